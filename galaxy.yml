@@ -1,0 +1,24 @@
+---
+namespace: bronze
+name: talos
+version: 0.1.0
+readme: README.md
+description: Build, upgrade and repair Kubernetes clusters on bare-metal Talos Linux
+authors:
+  - The bronze.talos maintainers
+license:
+  - GPL-3.0-or-later
+tags: [infrastructure, linux, kubernetes, talos, cilium, longhorn]
+dependencies:
+  kubernetes.core: ">=6.2.0"
+build_ignore:
+  - .*
+  - bench
+  - collections
+  - dist
+  - lab
+  - molecule
+  - tests
+  - tools
+  - Makefile
+  - pyproject.toml

@@ -1,0 +1,50 @@
+"""Make this checkout, its lab and the collections that it uses importable in the virtual environment."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import zipfile
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
+COLLECTIONS = SITE_PACKAGES / "ansible_collections"
+
+# The community package carries both collections, so set-up needs no Galaxy server.
+COMMUNITY_PACKAGE = "ansible==12.3.0"
+BORROWED = ("kubernetes/core", "awx/awx")
+
+
+def unpack_borrowed_collections() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", scratch, COMMUNITY_PACKAGE]
+        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+        wanted = tuple(f"ansible_collections/{name}/" for name in BORROWED)
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            wheel.extractall(SITE_PACKAGES, [name for name in wheel.namelist() if name.startswith(wanted)])
+
+
+def link_checkout() -> None:
+    # One link to the whole checkout would make a loop, since the checkout holds the virtual environment.
+    collection = COLLECTIONS / "bronze" / "talos"
+    shutil.rmtree(collection, ignore_errors=True)
+    collection.mkdir(parents=True)
+    for name in ("galaxy.yml", "meta", "playbooks", "plugins", "roles"):
+        (collection / name).symlink_to(CHECKOUT / name)
+
+
+def link_lab() -> None:
+    package = SITE_PACKAGES / "lab"
+    package.unlink(missing_ok=True)
+    package.symlink_to(CHECKOUT / "lab")
+    command = Path(sys.prefix) / "bin" / "lab"
+    command.write_text(f'#!/bin/sh\nexec "{sys.executable}" -P -m lab "$@"\n')
+    command.chmod(0o755)
+
+
+if __name__ == "__main__":
+    unpack_borrowed_collections()
+    link_checkout()
+    link_lab()
