@@ -1,0 +1,94 @@
+"""What the Talos half of the lab and its Kubernetes half know of each other.
+
+The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
+
+    cluster = KubernetesCluster(directory, address, hosts, harm, on_write=None)
+    cluster.port                                   # the API server listens on address:port
+    await cluster.start(config_documents, snapshot=None)   # returns once the API answers; may follow stop()
+    await cluster.stop()                           # kills the servers; their data is not reused
+    cluster.host_changed(host)                     # after any change to a Host attribute; returns at once
+    await cluster.snapshot()                       # bytes: the etcd database and its SHA-256
+    await cluster.drain(host)                      # a legacy upgrade's own drain; uncordons after the next boot
+    await cluster.before_power_off(host)           # while host.up is still true
+    await cluster.add_volume(name, hosts)          # hosts: inventory names, or Host objects
+    cluster.manifests(host)                        # {id: [object, ...]}; needs no running cluster
+    await cluster.command(name, args)              # text to print; raises KubeError
+
+`hosts` is read again on every use, so a list that grows is fine. Only `drain`, `snapshot`, `add_volume` and
+`command` need a started cluster; the rest does nothing without one.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Protocol
+
+Document = Mapping[str, Any]
+
+Harm = Callable[[str, str, str], None]
+"""Records a harm: its kind (as `volume faulted`), the inventory name of the host (or ""), and a sentence of detail."""
+
+OnWrite = Callable[[str], None]
+"""Called after each write by an outside client, with a line such as `patch nodes w1`."""
+
+KUBE_FAULTS: Mapping[str, str] = {
+    "slow-rebuild": "Longhorn replicas take ten minutes to rebuild on this host, or until the fault is cleared",
+    "disk-not-ready": "Longhorn finds this host's disks not Ready",
+    "kubelet-down": "the kubelet stops reporting, so the Node is not Ready although the machine is up",
+    "cni-crash": "CNI agents that start on this host crash",
+}
+"""The names in `Host.faults` that the Kubernetes half acts on, and what each does."""
+
+
+class KubeError(Exception):
+    """A request that the Kubernetes half cannot carry out; the message is meant for the user."""
+
+
+class Host(Protocol):
+    """A machine, as the Kubernetes half sees it. It never writes to one."""
+
+    @property
+    def name(self) -> str:
+        """The inventory name."""
+
+    @property
+    def hostname(self) -> str:
+        """The current hostname, which names the Node."""
+
+    @property
+    def address(self) -> str:
+        """The current address."""
+
+    @property
+    def role(self) -> str:
+        """`controlplane` or `worker`."""
+
+    @property
+    def up(self) -> bool:
+        """Whether it is booted with a config of this cluster, so that its kubelet runs."""
+
+    @property
+    def boot_id(self) -> str:
+        """Differs after every boot."""
+
+    @property
+    def talos_version(self) -> str:
+        """The running version, as `v1.12.6`."""
+
+    @property
+    def documents(self) -> Sequence[Document]:
+        """The active machine config, parsed; empty in maintenance mode."""
+
+    @property
+    def extensions(self) -> Collection[str]:
+        """The running extensions, as `iscsi-tools` or `siderolabs/iscsi-tools`."""
+
+    @property
+    def volumes(self) -> Mapping[str, int]:
+        """Mounted user volumes: mount point (as `/var/mnt/longhorn`) to size in bytes."""
+
+    @property
+    def system_disk_size(self) -> int:
+        """In bytes."""
+
+    @property
+    def faults(self) -> Collection[str]:
+        """The faults in force."""
