@@ -1,0 +1,1 @@
+"""The Kubernetes half of the lab: a real control plane, with simulated kubelets, Argo CD and Longhorn."""

@@ -1,0 +1,83 @@
+"""The lab's Helm repository, built from the stand-in charts in lab/charts."""
+
+import gzip
+import hashlib
+import io
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import yaml
+
+from lab.kube.objects import Object
+from lab.seam import KubeError
+from lab.upstream import upstream_file
+
+SOURCES = Path(__file__).resolve().parents[1] / "charts"
+# Upstream has none of these versions, so a stand-in can never be taken for the real chart.
+CILIUM_VERSIONS = ("1.19.90", "1.20.90", "1.20.91")
+DEFAULT_CILIUM = "1.20.90"
+ARGOCD_VERSION = "10.1.90"
+
+
+def build_repository(directory: Path, cilium_chart: Path | str | None = None) -> dict[str, str]:
+    """Write the archives and their index, and return the inventory variables that pin the default ones."""
+    directory.mkdir(parents=True, exist_ok=True)
+    if cilium_chart:
+        cilium = [_publish(directory, _read_chart(Path(cilium_chart)))]
+    else:
+        cilium = [_publish(directory, _package("cilium", each, {"appVersion": each})) for each in CILIUM_VERSIONS]
+    crd = upstream_file("argocd-application-crd.yaml")
+    replaced = {"crds/application.yaml": crd.read_bytes()} if crd else {}
+    argocd = _publish(directory, _package("argo-cd", ARGOCD_VERSION, {}, replaced))
+    index = {"apiVersion": "v1", "entries": {"cilium": cilium[::-1], "argo-cd": [argocd]}}
+    (directory / "index.yaml").write_text(yaml.safe_dump(index))
+    default = next((entry for entry in cilium if entry["version"] == DEFAULT_CILIUM), cilium[0])
+    return {
+        "talos_cilium_version": default["version"],
+        "talos_cilium_sha256": default["digest"],
+        "talos_argocd_version": argocd["version"],
+        "talos_argocd_sha256": argocd["digest"],
+    }
+
+
+def _package(name: str, version: str, metadata: Object, replaced: Mapping[str, bytes] | None = None) -> bytes:
+    source = SOURCES / name
+    files = {path.relative_to(source).as_posix(): path.read_bytes() for path in source.rglob("*") if path.is_file()}
+    files |= replaced or {}
+    files["Chart.yaml"] = yaml.safe_dump(yaml.safe_load(files["Chart.yaml"]) | metadata | {"version": version}).encode()
+    files["values.yaml"] = files["values.yaml"].replace(b"tag: v0.0.0", f"tag: v{version}".encode())
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, content in sorted(files.items()):
+            member = tarfile.TarInfo(f"{name}/{path}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def _read_chart(path: Path) -> bytes:
+    try:
+        archive = path.read_bytes()
+        name = _metadata(archive)["name"]
+    except (OSError, tarfile.TarError, KeyError) as error:
+        raise KubeError(f"{path} is not a Helm chart archive: {error}") from error
+    if name != "cilium":
+        raise KubeError(f"{path} is the chart {name}, not cilium")
+    return archive
+
+
+def _metadata(archive: bytes) -> Object:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as members:
+        for member in members:
+            if member.name.split("/")[1:] == ["Chart.yaml"] and (file := members.extractfile(member)):
+                return dict(yaml.safe_load(file))
+    raise KeyError("Chart.yaml")
+
+
+def _publish(directory: Path, archive: bytes) -> Object:
+    metadata = _metadata(archive)
+    file = f"{metadata['name']}-{metadata['version']}.tgz"
+    (directory / file).write_bytes(archive)
+    entry = {key: metadata[key] for key in ("apiVersion", "name", "version", "appVersion")}
+    return entry | {"digest": hashlib.sha256(archive).hexdigest(), "urls": [file]}

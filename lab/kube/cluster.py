@@ -1,0 +1,111 @@
+"""The Kubernetes half of the lab, as `lab.seam` describes it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.kube import drain, manifests
+from lab.kube.api import ApiError
+from lab.kube.config import Config
+from lab.kube.hooks import write_reporter
+from lab.kube.kubelets import Kubelets
+from lab.kube.manifest_controller import ManifestController
+from lab.kube.objects import Object
+from lab.kube.pki import write_private
+from lab.kube.runtime import Runtime, node_name
+from lab.kube.servers import PORT, Servers
+from lab.seam import Document, Harm, Host, KubeError, OnWrite
+
+
+@dataclass
+class _Running:
+    servers: Servers
+    runtime: Runtime
+    kubelets: Kubelets
+    manifests: ManifestController
+
+
+class KubernetesCluster:
+    port = PORT
+
+    def __init__(
+        self, directory: Path, address: str, hosts: Iterable[Host], harm: Harm, on_write: OnWrite | None = None
+    ) -> None:
+        self.address = address
+        self._directory = directory.resolve()
+        self._hosts = hosts
+        self._harm = harm
+        self._on_write = on_write
+        self._running: _Running | None = None
+        self._cleanup = AsyncExitStack()
+
+    async def start(self, config_documents: Sequence[Document], snapshot: bytes | None = None) -> None:
+        await self.stop()
+        try:
+            await self._start(Config(config_documents), snapshot)
+        except BaseException:
+            await self.stop()
+            raise
+        for host in self._hosts:
+            self.host_changed(host)
+
+    async def _start(self, config: Config, snapshot: bytes | None) -> None:
+        servers = Servers(self._directory, self.address, config)
+        audit_url = None
+        if self._on_write:
+            reporter = write_reporter(self._on_write)
+            audit_url = await reporter.start(self.address)
+            self._cleanup.push_async_callback(reporter.stop)
+        self._cleanup.push_async_callback(servers.stop)
+        api = servers.client()
+        self._cleanup.push_async_callback(api.close)
+        names = [name for host in self._hosts for name in _serving_names(host)]
+        await servers.start(api, [*names, *config.cluster("apiServer", "certSANs", default=[])], snapshot, audit_url)
+        write_private(self._directory / "kubeconfig", servers.kubeconfig("admin"))
+        runtime = Runtime(api, self._hosts, self._harm)
+        self._cleanup.push_async_callback(runtime.close)
+        self._running = _Running(servers, runtime, Kubelets(runtime, servers), ManifestController(runtime))
+
+    async def stop(self) -> None:
+        self._running = None
+        await self._cleanup.aclose()
+
+    def host_changed(self, host: Host) -> None:
+        if running := self._running:
+            running.servers.certify(_serving_names(host))
+            running.kubelets.host_changed(host)
+            running.manifests.host_changed(host)
+
+    async def snapshot(self) -> bytes:
+        return await self._started().servers.snapshot()
+
+    async def drain(self, host: Host) -> None:
+        running = self._started()
+        running.kubelets.drained_in_boot[node_name(host)] = host.boot_id
+        await drain.drain(running.runtime, host)
+
+    async def before_power_off(self, host: Host) -> None:
+        if self._running:
+            with suppress(ApiError):
+                await drain.report_workloads_left(self._running.runtime, host)
+
+    def manifests(self, host: Host) -> dict[str, list[Object]]:
+        return manifests.render(host)
+
+    async def add_volume(self, name: str, hosts: Sequence[str | Host]) -> None:
+        await self.command("longhorn-volume", [name, *(each if isinstance(each, str) else each.name for each in hosts)])
+
+    async def command(self, name: str, args: Sequence[str]) -> str:
+        raise KubeError(f"unknown command {name}")
+
+    def _started(self) -> _Running:
+        if not self._running:
+            raise KubeError("Kubernetes is not running: the cluster has not been bootstrapped")
+        return self._running
+
+
+def _serving_names(host: Host) -> list[str]:
+    if host.role != "controlplane":
+        return []
+    return [host.address, *Config(host.documents).cluster("apiServer", "certSANs", default=[])]

@@ -1,0 +1,65 @@
+"""The drain that a node performs on itself, and the harm of going down without one."""
+
+import asyncio
+from contextlib import suppress
+
+from lab.kube.api import NODES, PODS, ApiError
+from lab.kube.node import CORDONED_BY_TALOS
+from lab.kube.objects import UNSCHEDULABLE, Object, dig, is_terminating, is_workload, name_of, namespace_of, new
+from lab.kube.runtime import Runtime, node_name
+from lab.seam import Host
+
+# Talos gives a pod a minute and the drain five; the lab's clock runs faster.
+_PATIENCE = 20.0
+
+
+async def drain(runtime: Runtime, host: Host) -> None:
+    """Cordon and evict. Like Talos, carry on when a pod will not go."""
+    path = NODES.path(name=node_name(host))
+    node = await runtime.api.get(path)
+    if not node:
+        return
+    if not node["spec"].get("unschedulable"):
+        cordon = {"metadata": {"annotations": {CORDONED_BY_TALOS: "true"}}, "spec": {"unschedulable": True}}
+        runtime.nodes.remember(await runtime.api.patch(path, cordon))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_PATIENCE):
+            await asyncio.gather(*(_evict(runtime, pod) for pod in await _workloads(runtime, host)))
+
+
+async def report_workloads_left(runtime: Runtime, host: Host) -> None:
+    cordoned = dig(runtime.nodes.get(node_name(host)), "spec", "unschedulable")
+    left = [
+        f"{namespace_of(pod)}/{name_of(pod)}"
+        for pod in await _workloads(runtime, host)
+        if not is_terminating(pod) and not (cordoned and _ignores_cordons(pod))
+    ]
+    if left:
+        runtime.harm("reboot without a drain", host.name, f"it still ran {', '.join(left)}")
+
+
+async def _workloads(runtime: Runtime, host: Host) -> list[Object]:
+    listing = await runtime.api.request("GET", PODS.path(), fieldSelector=f"spec.nodeName={node_name(host)}")
+    return list(filter(is_workload, listing["items"]))
+
+
+async def _evict(runtime: Runtime, pod: Object) -> None:
+    path = PODS.path_of(pod)
+    while dig(await runtime.api.get(path), "metadata", "uid") == pod["metadata"]["uid"]:
+        try:
+            eviction = new("policy/v1", "Eviction", name_of(pod), namespace_of(pod))
+            await runtime.api.request("POST", f"{path}/eviction", eviction)
+        except ApiError as error:
+            if error.status != 429:
+                return
+        await asyncio.sleep(0.25)
+
+
+def _ignores_cordons(pod: Object) -> bool:
+    """No drain can keep such a pod away: its replacement may land on the same node."""
+    return any(
+        each.get("operator") == "Exists"
+        and each.get("key", UNSCHEDULABLE) == UNSCHEDULABLE
+        and each.get("effect", "NoSchedule") == "NoSchedule"
+        for each in pod["spec"].get("tolerations", [])
+    )

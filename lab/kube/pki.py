@@ -1,0 +1,103 @@
+"""Certificates under the cluster's own authorities."""
+
+import base64
+import ipaddress
+import ssl
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from lab.seam import KubeError
+
+PEM = serialization.Encoding.PEM
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    certificate: Path
+    key: Path
+
+
+def write_private(path: Path, content: bytes) -> Path:
+    path.touch(mode=0o600)
+    path.write_bytes(content)
+    return path
+
+
+def _subject(name: str, group: str) -> x509.Name:
+    parts = ((NameOID.ORGANIZATION_NAME, group), (NameOID.COMMON_NAME, name))
+    return x509.Name([x509.NameAttribute(oid, text) for oid, text in parts if text])
+
+
+def _alternative_names(names: Iterable[str]) -> x509.SubjectAlternativeName:
+    def general(name: str) -> x509.GeneralName:
+        try:
+            return x509.IPAddress(ipaddress.ip_address(name))
+        except ValueError:
+            return x509.DNSName(name)
+
+    return x509.SubjectAlternativeName([general(name) for name in dict.fromkeys(names) if name])
+
+
+class Authority:
+    """A CA from the machine config. It keeps its files, and those that it issues, in one folder."""
+
+    def __init__(self, folder: Path, name: str, encoded: Mapping[str, str] | None) -> None:
+        if not encoded or not encoded.get("key"):
+            raise KubeError(f"the machine config has no key for the {name} CA; it must be a control plane's")
+        self._folder = folder
+        self.pem = base64.b64decode(encoded["crt"])
+        self.files = self._write(f"{name}-ca", self.pem, base64.b64decode(encoded["key"]))
+        self._certificate = x509.load_pem_x509_certificate(self.pem)
+        key = serialization.load_pem_private_key(self.files.key.read_bytes(), None)
+        if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
+            raise KubeError(f"the {name} CA's key is neither ECDSA nor RSA")
+        self._key = key
+
+    def issue(self, name: str, group: str = "", hosts: Iterable[str] = ()) -> KeyPair:
+        key = ec.generate_private_key(ec.SECP256R1())
+        usages = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
+        builder = (
+            x509.CertificateBuilder()
+            .subject_name(_subject(name, group))
+            .issuer_name(self._certificate.subject)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(datetime.now(UTC) - timedelta(hours=1))
+            .not_valid_after(datetime.now(UTC) + timedelta(days=365))
+            .add_extension(usages, critical=False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
+        )
+        if names := _alternative_names(hosts):
+            builder = builder.add_extension(names, critical=False)
+        private = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        return self._write(name.replace(":", "-"), builder.sign(self._key, hashes.SHA256()).public_bytes(PEM), private)
+
+    def client_context(self, name: str, group: str) -> ssl.SSLContext:
+        return self._context(ssl.PROTOCOL_TLS_CLIENT, self.issue(name, group))
+
+    def server_context(self, name: str, address: str) -> ssl.SSLContext:
+        return self._context(ssl.PROTOCOL_TLS_SERVER, self.issue(name, hosts=[address]))
+
+    def _context(self, protocol: int, pair: KeyPair) -> ssl.SSLContext:
+        context = ssl.SSLContext(protocol)
+        context.load_verify_locations(self.files.certificate)
+        context.load_cert_chain(pair.certificate, pair.key)
+        return context
+
+    def _write(self, name: str, certificate: bytes, key: bytes) -> KeyPair:
+        return KeyPair(
+            write_private(self._folder / f"{name}.crt", certificate), write_private(self._folder / f"{name}.key", key)
+        )
+
+
+def signing_request(name: str, group: str, hosts: Iterable[str]) -> bytes:
+    builder = x509.CertificateSigningRequestBuilder().subject_name(_subject(name, group))
+    builder = builder.add_extension(_alternative_names(hosts), critical=False)
+    return builder.sign(ec.generate_private_key(ec.SECP256R1()), hashes.SHA256()).public_bytes(PEM)
