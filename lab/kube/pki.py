@@ -72,10 +72,9 @@ class Authority:
             .not_valid_before(datetime.now(UTC) - timedelta(hours=1))
             .not_valid_after(datetime.now(UTC) + timedelta(days=365))
             .add_extension(usages, critical=False)
-            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), critical=False)
         )
-        if names := _alternative_names(hosts):
-            builder = builder.add_extension(names, critical=False)
+        if names := list(hosts):
+            builder = builder.add_extension(_alternative_names(names), critical=False)
         private = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         return self._write(name.replace(":", "-"), builder.sign(self._key, hashes.SHA256()).public_bytes(PEM), private)
 

@@ -3,12 +3,11 @@
 import asyncio
 import ctypes
 import os
-import shutil
 import signal
-import sys
 from pathlib import Path
 from typing import IO
 
+from lab.programs import command
 from lab.seam import KubeError
 
 _PR_SET_PDEATHSIG = 1
@@ -22,11 +21,8 @@ def _die_with_parent() -> None:
 async def launch(
     program: str, arguments: list[str], home: Path, output: IO[bytes] | int = asyncio.subprocess.PIPE
 ) -> asyncio.subprocess.Process:
-    path = shutil.which(program, path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
-    if not path:
-        raise KubeError(f"{program} is not installed; run `make setup`")
     return await asyncio.create_subprocess_exec(
-        path,
+        command(program),
         *arguments,
         stdin=asyncio.subprocess.DEVNULL,
         stdout=output,
