@@ -38,8 +38,9 @@ def registration(host: Host) -> Object:
     node = new("v1", "Node", name, metadata={"labels": labels}, spec={"taints": taints})
     wanted = talos_changes(node, host)
     labels |= wanted["metadata"]["labels"]
+    annotations = {key: value for key, value in wanted["metadata"]["annotations"].items() if value is not None}
     return node | {
-        "metadata": {"name": name, "labels": labels, "annotations": wanted["metadata"]["annotations"]},
+        "metadata": {"name": name, "labels": labels, "annotations": annotations},
         "spec": wanted["spec"],
         "status": status(node, host, has_network=False),
     }
