@@ -7,15 +7,26 @@ from pathlib import Path
 
 from lab.kube import drain, manifests
 from lab.kube.api import ApiError
+from lab.kube.argocd.controller import ArgoCD
 from lab.kube.config import Config
 from lab.kube.hooks import write_reporter
 from lab.kube.kubelets import Kubelets
+from lab.kube.longhorn import provision
+from lab.kube.longhorn.manager import Longhorn
 from lab.kube.manifest_controller import ManifestController
 from lab.kube.objects import Object
 from lab.kube.pki import write_private
 from lab.kube.runtime import Runtime, node_name
 from lab.kube.servers import PORT, Servers
 from lab.seam import Document, Harm, Host, KubeError, OnWrite
+
+COMMANDS = {
+    "argocd-pause": "",
+    "argocd-resume": "",
+    "longhorn-install": "[SETTING=VALUE]...",
+    "longhorn-volume": provision.USAGE,
+    "longhorn-api": "up|down",
+}
 
 
 @dataclass
@@ -24,6 +35,8 @@ class _Running:
     runtime: Runtime
     kubelets: Kubelets
     manifests: ManifestController
+    argocd: ArgoCD
+    longhorn: Longhorn
 
 
 class KubernetesCluster:
@@ -65,7 +78,10 @@ class KubernetesCluster:
         write_private(self._directory / "kubeconfig", servers.kubeconfig("admin"))
         runtime = Runtime(api, self._hosts, self._harm)
         self._cleanup.push_async_callback(runtime.close)
-        self._running = _Running(servers, runtime, Kubelets(runtime, servers), ManifestController(runtime))
+        kubelets, argocd = Kubelets(runtime, servers), ArgoCD(runtime, servers.home)
+        longhorn = Longhorn(runtime, self.address, servers.authority, self._cleanup)
+        await longhorn.resume()
+        self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), argocd, longhorn)
 
     async def stop(self) -> None:
         self._running = None
@@ -76,6 +92,7 @@ class KubernetesCluster:
             running.servers.certify(_serving_names(host))
             running.kubelets.host_changed(host)
             running.manifests.host_changed(host)
+            running.longhorn.wake(0)
 
     async def snapshot(self) -> bytes:
         return await self._started().servers.snapshot()
@@ -97,7 +114,19 @@ class KubernetesCluster:
         await self.command("longhorn-volume", [name, *(each if isinstance(each, str) else each.name for each in hosts)])
 
     async def command(self, name: str, args: Sequence[str]) -> str:
-        raise KubeError(f"unknown command {name}")
+        match name:
+            case "argocd-pause" | "argocd-resume":
+                self._started().argocd.pause(name == "argocd-pause")
+            case "longhorn-install":
+                await self._started().longhorn.install(args)
+            case "longhorn-volume":
+                await self._started().longhorn.add_volume(args)
+            case "longhorn-api":
+                await self._started().longhorn.set_api(args)
+            case _:
+                known = "".join(f"\n  {command} {usage}".rstrip() for command, usage in COMMANDS.items())
+                raise KubeError(f"there is no command {name}; the commands are:{known}")
+        return ""
 
     def _started(self) -> _Running:
         if not self._running:

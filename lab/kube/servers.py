@@ -214,6 +214,7 @@ class Servers:
             "controllers": ",".join(CONTROLLERS),
             "cluster-signing-cert-file": self.authority.files.certificate,
             "cluster-signing-key-file": self.authority.files.key,
+            "pvclaimbinder-sync-period": "3s",
             "flex-volume-plugin-dir": self.home / "flex-volumes",
         }
         await self._launch("kube-controller-manager", common | manager)

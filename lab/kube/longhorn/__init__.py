@@ -1,0 +1,1 @@
+"""A simulation of Longhorn's manager and admission webhook."""

@@ -1,0 +1,80 @@
+"""What Longhorn's chart would put into the cluster, and the outage of its API."""
+
+import functools
+from collections.abc import Mapping
+
+from lab.kube.api import Api, Resource
+from lab.kube.longhorn.nodes import MANAGER
+from lab.kube.longhorn.store import DEFAULT_SETTINGS, KINDS, NAMESPACE, custom, resource
+from lab.kube.objects import Object, new, parse_objects, workload
+from lab.kube.runtime import until
+from lab.seam import KubeError
+from lab.upstream import upstream_file
+
+_CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
+_API_SERVICE = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta2.longhorn.io"
+
+
+async def is_installed(api: Api) -> bool:
+    return await api.get(_CRDS.path(name="volumes.longhorn.io")) is not None
+
+
+async def install(api: Api, settings: Mapping[str, str]) -> None:
+    upstream = upstream_file("longhorn-crds.yaml")
+    for crd in parse_objects(upstream.read_text()) if upstream else map(_open_crd, KINDS):
+        await api.apply(crd)
+    for kind in KINDS:
+        await until(f"Longhorn's {kind} resource", functools.partial(api.resource_of, custom(kind, "")))
+    privileged = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
+    await api.apply(new("v1", "Namespace", NAMESPACE, metadata={"labels": privileged}))
+    await api.apply(new("v1", "ServiceAccount", "default", NAMESPACE))
+    await configure(api, {**DEFAULT_SETTINGS, "create-default-disk-labeled-nodes": "true", **settings})
+    pod = {"containers": [{"name": MANAGER, "image": "longhornio/longhorn-manager:v1.12.1"}]}
+    await api.apply(workload("DaemonSet", MANAGER, NAMESPACE, {"app": MANAGER}, pod))
+
+
+async def configure(api: Api, settings: Mapping[str, str]) -> None:
+    for name, value in settings.items():
+        await api.apply(custom("Setting", name, value=value))
+
+
+def parse_settings(arguments: list[str]) -> dict[str, str]:
+    settings = dict(argument.partition("=")[::2] for argument in arguments)
+    for name, value in settings.items():
+        if name not in DEFAULT_SETTINGS or not value:
+            raise KubeError(f"{name} is not SETTING=VALUE for one of: {', '.join(DEFAULT_SETTINGS)}")
+        if DEFAULT_SETTINGS[name].isdigit() and not value.isdigit():
+            raise KubeError(f"{name} takes a number, not {value}")
+    return settings
+
+
+async def set_readable(api: Api, readable: bool) -> None:
+    """Routing the API group to a Service that does not exist makes every request for it fail with 503."""
+    if readable:
+        await api.delete(_API_SERVICE)
+    else:
+        unmanaged = {"labels": {"kube-aggregator.kubernetes.io/automanaged": None}}
+        service = {"namespace": NAMESPACE, "name": "absent", "port": 443}
+        await api.patch(_API_SERVICE, {"metadata": unmanaged, "spec": {"service": service}})
+
+    async def has_changed() -> bool:
+        try:
+            await api.request("GET", resource("Setting").path(), limit="1")
+        except KubeError:
+            return not readable
+        return readable
+
+    await until("Longhorn's API to change", has_changed)
+
+
+def _open_crd(kind: str) -> Object:
+    plural = resource(kind).plural
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1beta2", "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}
+    spec = {
+        "group": "longhorn.io",
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [version],
+    }
+    return new(_CRDS.api_version, "CustomResourceDefinition", f"{plural}.longhorn.io", spec=spec)

@@ -1,0 +1,100 @@
+"""Longhorn in one cluster: absent until it is installed, then one loop over all its nodes and volumes."""
+
+import asyncio
+import functools
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from lab.kube.api import ApiError
+from lab.kube.hooks import Hook
+from lab.kube.longhorn import install, provision, webhook
+from lab.kube.longhorn.nodes import reconcile_node
+from lab.kube.longhorn.store import NAMESPACE, Store
+from lab.kube.longhorn.volumes import Volumes, claim_users
+from lab.kube.objects import name_of
+from lab.kube.pki import Authority
+from lab.kube.runtime import Runtime, node_name, until
+from lab.seam import KubeError
+
+_SETTLE = 0.05
+
+
+class Longhorn:
+    def __init__(self, runtime: Runtime, address: str, authority: Authority, cleanup: AsyncExitStack) -> None:
+        self._runtime = runtime
+        self._address = address
+        self._authority = authority
+        self._cleanup = cleanup
+        self._store: Store | None = None
+        self._installing = asyncio.Lock()
+        self._queue = runtime.queue(self._reconcile)
+
+    def wake(self, seconds: float = _SETTLE) -> None:
+        self._queue.add_later("", seconds)
+
+    async def resume(self) -> None:
+        """Carry on with an installation that a restored snapshot holds."""
+        if await install.is_installed(self._runtime.api):
+            await self._start()
+
+    async def install(self, arguments: Sequence[str]) -> Store:
+        """Install Longhorn, or change the given settings of the one that is there."""
+        settings = install.parse_settings(list(arguments))
+        async with self._installing:
+            if self._store:
+                await install.configure(self._runtime.api, settings)
+                return self._store
+            await install.install(self._runtime.api, settings)
+            store = await self._start()
+            await until("Longhorn's managers", functools.partial(self._has_settled, store), 120)
+            return store
+
+    async def add_volume(self, arguments: Sequence[str]) -> None:
+        nodes = {host.name: node_name(host) for host in self._runtime.hosts if host.up}
+        request = provision.Request.parse(arguments, nodes)
+        await provision.provision(await self.install([]), request)
+
+    async def set_api(self, arguments: Sequence[str]) -> None:
+        if list(arguments) not in (["up"], ["down"]):
+            raise KubeError("expected up or down")
+        if not self._store:
+            raise KubeError("Longhorn is not installed")
+        await install.set_readable(self._runtime.api, arguments[0] == "up")
+
+    async def _start(self) -> Store:
+        store = Store(self._runtime)
+        hook = Hook(functools.partial(webhook.review, store))
+        url = await hook.start(self._address, self._authority.server_context("longhorn-webhook", self._address))
+        self._cleanup.push_async_callback(hook.stop)
+        await self._runtime.api.apply(webhook.configuration(url, self._authority.pem))
+        self._store, self._volumes = store, Volumes(store, self.wake)
+        for cache in store.caches:
+            cache.listeners.append(lambda _old, _new: self.wake())
+        self.wake()
+        return store
+
+    async def _has_settled(self, store: Store) -> bool:
+        """Whether every running machine that gets a manager pod has its Longhorn Node."""
+        managers = self._runtime.daemon_sets.get("longhorn-manager", NAMESPACE) or {}
+        status = managers.get("status", {})
+        reported = sum("status" in node for node in store.nodes)
+        down = sum(name_of(node) not in store.machines for node in self._runtime.nodes)
+        return "observedGeneration" in status and reported >= status["desiredNumberScheduled"] - down
+
+    async def _reconcile(self, _key: str) -> None:
+        if not (store := self._store):
+            return
+        await store.refresh()
+        names = sorted({name_of(node) for cache in (self._runtime.nodes, store.nodes) for node in cache})
+        users = claim_users(list(self._runtime.pods))
+        steps = [functools.partial(reconcile_node, store, name) for name in names]
+        steps += [functools.partial(self._volumes.reconcile, volume, users) for volume in store.volumes]
+        # One object's trouble must not hold the others up.
+        failure = None
+        for step in steps:
+            try:
+                await step()
+            except ApiError as error:
+                failure = error
+        if failure:
+            raise failure
