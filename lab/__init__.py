@@ -1,0 +1,1 @@
+"""A simulated data centre in which to rehearse and test the collection."""

@@ -1,0 +1,126 @@
+"""The `lab` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from lab import client
+from lab.fault_names import MACHINE_FAULTS
+from lab.layout import LabError, Layout
+from lab.seam import KUBE_FAULTS
+
+
+def _count(least: int, most: int) -> Callable[[str], int]:
+    def count(text: str) -> int:
+        if not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"must be from {least} to {most}")
+        return int(text)
+
+    return count
+
+
+def _absolute(text: str) -> str:
+    return str(Path(text).resolve())
+
+
+def _file(text: str) -> str:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a file")
+    return _absolute(text)
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", text):
+        raise argparse.ArgumentTypeError("use letters, digits, dots and dashes")
+    return text
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="lab", description="A simulated data centre of Talos machines.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, **options: Any) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, **options)
+        sub.add_argument("directory", metavar="DIR")
+        return sub
+
+    up = command("up", "start a lab in the background, and write its inventory")
+    up.add_argument("--controlplanes", type=_count(1, 99), default=3, metavar="N")
+    up.add_argument("--workers", type=_count(0, 5000), default=3, metavar="N")
+    up.add_argument("--spare", type=_count(0, 5000), default=0, metavar="N", help="machines left out of the inventory")
+    up.add_argument("--name", type=_name, default="lab", help="the cluster's name")
+    up.add_argument("--talos-version", default="v1.12.6", metavar="VERSION")
+    up.add_argument("--cilium-chart", type=_file, metavar="FILE", help="serve this chart instead of the stand-in")
+    up.add_argument("--no-storage", dest="storage", action="store_false", help="give the workers no storage preset")
+    up.add_argument("--reboot-seconds", type=float, default=1.0, metavar="SECONDS")
+    command("down", "stop all that the lab started")
+    command("calls", "print every Talos call so far, one JSON object a line")
+    command("writes", "print the number of writes so far, to Talos and to Kubernetes")
+    command("audit", "list harm, and exit 1 if there is any").add_argument("--json", action="store_true")
+    command("expect", "declare an outage, so that it is no harm").add_argument("kind", metavar="KIND", nargs="+")
+
+    volume = command("volume", "make an attached Longhorn volume with one replica on each host")
+    volume.add_argument("name", metavar="NAME")
+    volume.add_argument("hosts", metavar="HOST", nargs="+")
+
+    faults = "\n".join(f"  {name:22}{effect}" for name, effect in {**MACHINE_FAULTS, **KUBE_FAULTS}.items())
+    formatter = argparse.RawDescriptionHelpFormatter
+    fault = command("fault", "make something go wrong", epilog=f"faults:\n{faults}", formatter_class=formatter)
+    fault.add_argument("name", metavar="NAME")
+    fault.add_argument("host", metavar="HOST")
+    fault.add_argument("value", metavar="VALUE", nargs="?", default="")
+
+    kube = command("kube", "give a command to the simulated parts of Kubernetes")
+    kube.add_argument("name", metavar="NAME")
+    kube.add_argument("arguments", metavar="ARGS", nargs=argparse.REMAINDER)
+
+    kill = command("kill-after", "kill a process group right after the Nth write from now")
+    kill.add_argument("writes", metavar="N", type=int)
+    kill.add_argument("pidfile", metavar="PIDFILE", type=_absolute)
+    return parser
+
+
+def _audit(layout: Layout, as_json: bool) -> int:
+    harms = client.read(layout, layout.harms)
+    for line in harms:
+        harm = json.loads(line)
+        print(line if as_json else ": ".join(filter(None, (harm["kind"], harm["host"], harm["detail"]))))
+    return 1 if harms else 0
+
+
+def _run(options: dict[str, Any]) -> int:
+    layout = Layout(options["directory"])
+    match options["command"]:
+        case "up":
+            client.up(layout, options)
+            print(f"The lab is up; its inventory is {layout.inventory}")
+        case "down":
+            client.down(layout)
+        case "calls":
+            sys.stdout.writelines(f"{line}\n" for line in client.read(layout, layout.calls))
+        case "audit":
+            return _audit(layout, options["json"])
+        case _:
+            if output := client.ask(layout, options):
+                print(output.rstrip("\n"))
+    return 0
+
+
+def main() -> int:
+    try:
+        return _run(vars(_parser().parse_args()))
+    except BrokenPipeError:
+        return 0
+    except (LabError, OSError) as error:
+        print(f"lab: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,114 @@
+"""Makes things go wrong with a machine."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable
+
+from lab.factory import PullError
+from lab.fault_names import MACHINE_FAULTS
+from lab.layout import LabError
+from lab.seam import KUBE_FAULTS
+from lab.site import QUORUM_LOST, Site
+from lab.talos.machine import Machine, Phase
+from lab.talos.sequences import Sequencer
+
+DHCP_POOL_SUBNET = 200
+TIMED_FAULTS = ("slow-reboot", "late-api")
+
+
+def inject(site: Site, name: str, host: str, value: str) -> str:
+    """Returns what there is to print."""
+    if name not in MACHINE_FAULTS and name not in KUBE_FAULTS:
+        raise LabError(f"there is no fault {name!r}; choose from {', '.join([*MACHINE_FAULTS, *KUBE_FAULTS])}")
+    if name in TIMED_FAULTS and not re.fullmatch(r"(\d+(\.\d+)?)?", value):
+        raise LabError(f"{name} takes a number of seconds, not {value!r}")
+    machine = site.machine(host)
+    # Whoever injects a fault has declared the outage that it causes by itself.
+    with site.journal.expecting(QUORUM_LOST):
+        if name in ACTIONS:
+            ACTIONS[name](site, machine, value)
+        else:
+            machine.faults[name] = value
+        site.changed(machine)
+    return machine.lease if name == "dhcp" else ""
+
+
+def _down(site: Site, machine: Machine, _: str) -> None:
+    sequencer = Sequencer(site, machine)
+    sequencer.interrupt()
+    sequencer.cut_power()
+
+
+def _up(site: Site, machine: Machine, _: str) -> None:
+    if machine.phase is Phase.OFF:
+        sequencer = Sequencer(site, machine)
+        sequencer.interrupt()
+        sequencer.power_on()
+
+
+def _wipe(site: Site, machine: Machine, value: str) -> None:
+    _down(site, machine, value)
+    Sequencer(site, machine).wipe(system_disk=True)
+    _up(site, machine, value)
+
+
+def _swap_address(site: Site, machine: Machine, value: str) -> None:
+    if not value:
+        raise LabError("swap-address needs the other host as its value")
+    other = site.machine(value)
+    machine.lease, other.lease = other.lease, machine.lease
+    machine.unplug()
+    other.unplug()
+    site.changed(machine)
+    site.changed(other)
+    site.write_machines()
+
+
+def _dhcp(site: Site, machine: Machine, _: str) -> None:
+    machine.lease = site.block.address(DHCP_POOL_SUBNET, site.machines.index(machine))
+    site.changed(machine)
+    site.write_machines()
+
+
+def _require_blank(machine: Machine, fault: str) -> None:
+    if machine.installed or machine.phase is Phase.INSTALLING:
+        raise LabError(f"{fault} needs a machine without Talos on its disk, and {machine.name} has it")
+
+
+def _iso_extension(site: Site, machine: Machine, value: str) -> None:
+    _require_blank(machine, "iso-extension")
+    if not value:
+        raise LabError("iso-extension needs the extension as its value, such as siderolabs/intel-ucode")
+    names = [name if "/" in name else f"siderolabs/{name}" for name in (*machine.medium.extensions, value)]
+    try:
+        machine.image = machine.medium = site.factory.boot_medium(machine.medium.version, names)
+    except PullError as error:
+        raise LabError(f"{value} is not an official extension") from error
+
+
+def _user_volume(site: Site, machine: Machine, value: str) -> None:
+    _require_blank(machine, "user-volume")
+    disk = machine.storage.find("/dev/sda")
+    assert disk
+    disk.partitions[f"u-{value or 'data'}"] = disk.free // 2
+
+
+def _second_disk(site: Site, machine: Machine, _: str) -> None:
+    storage = machine.storage
+    if (first := storage.find("/dev/sda")) and not storage.find("/dev/sdc"):
+        storage.disks.append(dataclasses.replace(first, name="sdc", serial=f"SC{machine.serial}", partitions={}))
+
+
+ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
+    "down": _down,
+    "up": _up,
+    "wipe": _wipe,
+    "clear": lambda _site, machine, _value: machine.faults.clear(),
+    "swap-address": _swap_address,
+    "dhcp": _dhcp,
+    "iso-extension": _iso_extension,
+    "user-volume": _user_volume,
+    "second-disk": _second_disk,
+}

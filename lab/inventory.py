@@ -1,0 +1,53 @@
+"""Writes what lets playbooks run from the lab's directory with no other option."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from lab.layout import Layout
+from lab.network import Block
+
+HEADER = "# Written by `lab up`.\n"
+STORAGE = {
+    "talos_storage_preset": "longhorn-v1",
+    "talos_storage_disk_selector": "disk.transport == 'nvme' && !system_disk",
+}
+
+
+def write(
+    layout: Layout,
+    block: Block,
+    options: Mapping[str, Any],
+    groups: Mapping[str, Mapping[str, str]],
+    chart_variables: Mapping[str, Any],
+) -> None:
+    """`groups` gives the addresses of the `cp` and `w` machines by name."""
+    repository = f"http://{block.http_authority}/charts"
+    variables = {
+        "talos_cluster_name": options["name"],
+        "talos_endpoint": f"https://{block.vip}:6443",
+        "talos_version": options["talos_version"],
+        "talos_config_contract": min("v1.12", options["talos_version"].rpartition(".")[0]),
+        "talos_kubernetes_version": "v1.34.3",
+        "talos_install_disk": "/dev/sda",
+        **({} if groups["w"] else {"talos_schedule_on_controlplanes": True}),
+        "talos_image_factory": f"http://{block.http_authority}",
+        "talos_cilium_repo": repository,
+        "talos_argocd_repo": repository,
+        **chart_variables,
+    }
+    children: dict[str, dict[str, Any]] = {
+        group: {"hosts": {name: {"ansible_host": address} for name, address in groups[prefix].items()}}
+        for group, prefix in (("talos_controlplane", "cp"), ("talos_worker", "w"))
+    }
+    if groups["w"] and options["storage"]:
+        children["talos_worker"]["vars"] = STORAGE
+    inventory = {"all": {"vars": variables, "children": children}}
+    layout.inventory.write_text(HEADER + yaml.dump(inventory, Dumper=yaml.CSafeDumper, sort_keys=False))
+    settings = layout.root / "ansible.cfg"
+    if not settings.exists():
+        settings.write_text(f"{HEADER}[defaults]\ninventory = {layout.inventory.name}\n")
+    (layout.root / "clusters" / options["name"]).mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,82 @@
+"""The observer: every Talos call, every harm, and the trigger that kills a run after a write."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lab.layout import LabError, Layout
+
+log = logging.getLogger(__name__)
+
+
+def _append(path: Path, entry: dict[str, Any]) -> None:
+    with path.open("a") as file:
+        file.write(json.dumps({**entry, "time": round(time.time(), 3)}) + "\n")
+
+
+def _canonical(kind: str) -> str:
+    return kind.lower().replace("-", " ").replace("_", " ")
+
+
+class Journal:
+    """Writes to files, so that `lab calls` and `lab audit` also work once the lab is down."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._expected: set[str] = set()
+        self._writes_left = 0
+        self._victim = Path()
+        self.writes = 0
+        layout.calls.write_text("")
+        layout.harms.write_text("")
+
+    def call(self, host: str, rpc: str, write: bool, detail: dict[str, Any]) -> None:
+        _append(self._layout.calls, {"host": host, "rpc": rpc, "write": write, "detail": detail})
+
+    def harm(self, kind: str, host: str, detail: str) -> None:
+        expected = _canonical(kind) in self._expected
+        log.warning("%s: %s %s: %s", "declared outage" if expected else "harm", kind, host, detail)
+        if not expected:
+            _append(self._layout.harms, {"kind": kind, "host": host, "detail": detail})
+
+    def expect(self, kind: str) -> None:
+        self._expected.add(_canonical(kind))
+
+    @contextlib.contextmanager
+    def expecting(self, kind: str) -> Iterator[None]:
+        before = set(self._expected)
+        self.expect(kind)
+        try:
+            yield
+        finally:
+            self._expected = before
+
+    def kill_after(self, writes: int, pidfile: Path) -> None:
+        """Arm the trigger; 0 disarms it. The file is read only when it fires, so the run may start later."""
+        if writes < 0:
+            raise LabError("the number of writes cannot be negative")
+        self._writes_left, self._victim = writes, pidfile
+
+    def wrote(self, what: str) -> None:
+        self.writes += 1
+        if not self._writes_left:
+            return
+        self._writes_left -= 1
+        if self._writes_left:
+            return
+        try:
+            group = int(self._victim.read_text())
+            if group <= 1 or group == os.getpgrp():
+                raise ValueError(f"{group} is not the process group of a run")
+            os.killpg(group, signal.SIGKILL)
+            log.info("killed process group %d after: %s", group, what)
+        except (OSError, ValueError) as error:
+            log.warning("nothing was killed after %s: %s", what, error)

@@ -1,0 +1,167 @@
+"""The lab's LAN: a block of loopback addresses, and listeners that can be unplugged."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import ipaddress
+import logging
+import random
+import socket
+from collections.abc import Callable, Iterable
+from typing import cast
+
+from lab.layout import LabError
+
+log = logging.getLogger(__name__)
+
+HTTP_PORT = 18080
+HOSTS_PER_SUBNET = 250
+LINGER_SECONDS = 5.0
+
+
+class Block:
+    """127.N.0.0/16, ours for as long as we listen on its HTTP port."""
+
+    def __init__(self) -> None:
+        for number in random.sample(range(16, 250), k=234):
+            with contextlib.suppress(OSError):
+                self.http_socket = socket.create_server((f"127.{number}.0.1", HTTP_PORT))
+                break
+        else:
+            raise LabError(f"no block of loopback addresses has port {HTTP_PORT} free")
+        self.network = ipaddress.IPv4Network(f"127.{number}.0.0/16")
+        self.http_authority = f"{self.network[1]}:{HTTP_PORT}"
+        self.api_server = str(self.network[2])
+        self.vip = str(self.network[10])
+
+    def __contains__(self, address: str) -> bool:
+        return ipaddress.ip_address(address) in self.network
+
+    def address(self, first_subnet: int, index: int) -> str:
+        subnet, host = divmod(index, HOSTS_PER_SUBNET)
+        return str(self.network[(first_subnet + subnet) * 256 + host + 1])
+
+
+class Connection(asyncio.Protocol):
+    """An accepted connection, which its listener hangs up when it closes."""
+
+    transport: asyncio.Transport
+    ended = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def hang_up(self) -> None:
+        # Closing outright would send a reset, which can overtake our last words.
+        self.ended = True
+        with contextlib.suppress(OSError):
+            self.transport.write_eof()
+        asyncio.get_running_loop().call_later(LINGER_SECONDS, self.transport.abort)
+
+
+class Listener:
+    """A listening socket that opens and closes at once, so that no state change has to wait for it."""
+
+    def __init__(self, address: str, port: int, accept: Callable[[], Connection]) -> None:
+        self._accept = accept
+        self._socket = socket.create_server((address, port), backlog=512)
+        self._socket.setblocking(False)
+        self._connections: list[Connection] = []
+        self._starting: set[asyncio.Task[None]] = set()
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._socket, self._readable)
+
+    def _readable(self) -> None:
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            task = self._loop.create_task(self._serve(self._socket.accept()[0]))
+            self._starting.add(task)
+            task.add_done_callback(self._starting.discard)
+
+    async def _serve(self, client: socket.socket) -> None:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        _, connection = await self._loop.connect_accepted_socket(self._accept, client)
+        self._connections = [*(c for c in self._connections if not c.transport.is_closing()), connection]
+        if self._socket.fileno() < 0:
+            connection.hang_up()
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._socket)
+        self._socket.close()
+        for connection in self._connections:
+            if not connection.transport.is_closing():
+                connection.hang_up()
+
+
+class Port:
+    """One port, open on a changing set of the block's addresses."""
+
+    def __init__(self, block: Block, number: int, accept: Callable[[], Connection]) -> None:
+        self._block = block
+        self._number = number
+        self._accept = accept
+        self.listeners: dict[str, Listener] = {}
+
+    def open_on(self, addresses: Iterable[str]) -> None:
+        wanted = {address for address in addresses if address in self._block}
+        for address in self.listeners.keys() - wanted:
+            self.listeners.pop(address).close()
+        for address in wanted - self.listeners.keys():
+            try:
+                self.listeners[address] = Listener(address, self._number, self._accept)
+            except OSError as error:
+                log.warning("cannot listen on %s:%d: %s", address, self._number, error)
+
+    def close(self) -> None:
+        self.open_on([])
+
+
+class _RelayEnd(Connection):
+    peer: _RelayEnd | None = None
+
+    def data_received(self, data: bytes) -> None:
+        if self.peer and not self.peer.ended:
+            self.peer.transport.write(data)
+
+    def pause_writing(self) -> None:
+        if self.peer:
+            self.peer.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if self.peer:
+            self.peer.transport.resume_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.ended = True
+        if self.peer:
+            self.peer.transport.close()
+
+    def hang_up(self) -> None:
+        self.ended = True
+        self.transport.abort()
+
+
+class Relay(_RelayEnd):
+    """Passes a connection's bytes to and from another address."""
+
+    def __init__(self, address: str, port: int) -> None:
+        self._target = (address, port)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self.transport.pause_reading()
+        self._dialling = asyncio.create_task(self._dial())
+
+    async def _dial(self) -> None:
+        far_end = _RelayEnd()
+        far_end.peer = self
+        try:
+            await asyncio.get_running_loop().create_connection(lambda: far_end, *self._target)
+        except OSError:
+            self.hang_up()
+            return
+        self.peer = far_end
+        if self.ended:
+            far_end.hang_up()
+        else:
+            self.transport.resume_reading()

@@ -1,0 +1,188 @@
+"""The data centre: its machines, and what follows for all of them when one changes."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+from lab.factory import Factory
+from lab.journal import Journal
+from lab.kube.cluster import KubernetesCluster
+from lab.layout import LabError, Layout
+from lab.network import Block
+from lab.talos import pki
+from lab.talos.config import LINK, Config
+from lab.talos.etcd import Ring
+from lab.talos.gateway import Gateway
+from lab.talos.machine import Machine, Phase
+
+log = logging.getLogger(__name__)
+
+QUORUM_LOST = "quorum lost"
+SECOND_BOOTSTRAP = "second bootstrap"
+LATE_API_SECONDS = 15
+
+
+class Site:
+    """Only the primary etcd ring has Kubernetes behind it; others exist to be found out."""
+
+    def __init__(self, layout: Layout, block: Block, reboot_seconds: float) -> None:
+        self.layout = layout
+        self.block = block
+        self.reboot_seconds = reboot_seconds
+        self.journal = Journal(layout)
+        self.factory = Factory(block.http_authority)
+        self.machines: list[Machine] = []
+        self.authorities: dict[str, pki.Identity] = {}
+        self.rings: list[Ring] = []
+        self.primary: Ring | None = None
+        layout.kubernetes.mkdir(exist_ok=True)
+        self.kubernetes = KubernetesCluster(
+            layout.kubernetes, block.api_server, self.machines, self.journal.harm, self.journal.wrote
+        )
+        self.gateway = Gateway(block, self.kubernetes.port, self.changed)
+        self._served: Ring | None = None
+        self._servers = asyncio.Lock()
+        self._had_quorum = False
+        self._outlook: object = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def machine(self, name: str) -> Machine:
+        for machine in self.machines:
+            if machine.name == name:
+                return machine
+        raise LabError(f"there is no machine named {name!r}; see {self.layout.machines}")
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            log.error("a background task failed", exc_info=task.exception())
+
+    def changed(self, machine: Machine) -> None:
+        """Bring everything that depends on this machine up to date."""
+        machine.follow_config()
+        config = machine.config
+        if config and config.is_controlplane and config.authority not in self.authorities:
+            self.authorities[config.authority] = pki.Identity.from_config(config.get("machine.ca"))
+        controlplanes = [other for other in self.machines if other.is_controlplane]
+        self._settle_etcd(machine, controlplanes)
+        healthy = [other for other in controlplanes if other.etcd and other.etcd.healthy]
+        self.gateway.route([other for other in healthy if other.etcd and other.etcd.ring is self._served])
+        signers = {other.config.authority for other in healthy if other.config}
+        outlook, self._outlook = self._outlook, (signers, self._served)
+        for other in self.machines if outlook != self._outlook else dict.fromkeys([machine, *controlplanes]):
+            self._refresh(other, signers)
+
+    def _settle_etcd(self, cause: Machine, controlplanes: list[Machine]) -> None:
+        for ring in self.rings:
+            ring.elect()
+            ring.admit(self.machines)
+        if primary := self.primary:
+            if self._had_quorum and not primary.has_quorum:
+                count = f"{len(primary.active)} of {len(primary.voters)} etcd members are left"
+                self.journal.harm(QUORUM_LOST, cause.name, count)
+            self._had_quorum = primary.has_quorum
+            if not primary.has_data:
+                self._serve(None)
+        self.rings = [ring for ring in self.rings if ring.has_data]
+        for machine in controlplanes:
+            machine.boot.etcd_was_healthy |= bool(machine.etcd and machine.etcd.healthy)
+
+    def _refresh(self, machine: Machine, signers: set[str]) -> None:
+        config = machine.config
+        if config:
+            machine.boot.has_certificate |= config.is_controlplane or config.authority in signers
+        ours = self.primary.config.get("cluster.ca.crt") if self.primary else None
+        machine.in_cluster = bool(config and machine.boot.has_certificate and config.get("cluster.ca.crt") == ours)
+        machine.has_joined |= machine.up and self._served is not None
+        machine.listen()
+        self.announce(machine)
+        self.kubernetes.host_changed(machine)
+
+    def unmet_conditions(self, machine: Machine) -> list[dict[str, str]]:
+        """Why Talos would not call this machine ready."""
+        if machine.phase is not Phase.RUNNING:
+            return []
+        unmet = {}
+        if machine.is_controlplane and not (machine.etcd and machine.etcd.healthy):
+            unmet["services"] = "etcd not healthy"
+        elif machine.is_controlplane and not self.gateway.serves(machine):
+            unmet["staticPods"] = f"kube-system/kube-apiserver-{machine.hostname} not ready"
+        if "kubelet-down" in machine.faults:
+            unmet["services"] = "kubelet not healthy"
+        return [{"name": name, "reason": reason} for name, reason in unmet.items()]
+
+    def announce(self, machine: Machine) -> None:
+        """Put the machine's status into its event stream, if it is news."""
+        if machine.phase is Phase.OFF:
+            return
+        unmet = self.unmet_conditions(machine)
+        status = {"stage": machine.stage.upper(), "status": {"ready": not unmet, "unmet_conditions": unmet}}
+        earlier = (event.fields for event in reversed(machine.boot.events) if event.kind == "MachineStatusEvent")
+        if next(earlier, None) != status:
+            machine.emit("MachineStatusEvent", "", **status)
+
+    def bootstrap(self, machine: Machine, config: Config, snapshot: bytes | None) -> None:
+        """Start a ring, whatever exists elsewhere: Talos's own guard looks only at the one machine."""
+        rivals = [ring for ring in self.rings if ring.config.authority == config.authority]
+        holders = [member for ring in rivals for member in ring.members if member.has_data]
+        replaces_the_dead = snapshot is not None and not any(member.running for member in holders)
+        if holders and not replaces_the_dead:
+            names = ", ".join(member.machine.name for member in holders)
+            self.journal.harm(SECOND_BOOTSTRAP, machine.name, f"the cluster's etcd data was already on {names}")
+        ring = Ring(machine, config, self.changed)
+        self.rings.append(ring)
+        if not self.primary or (replaces_the_dead and self.primary in rivals):
+            self._serve(ring, snapshot)
+        self.changed(machine)
+
+    def _serve(self, ring: Ring | None, snapshot: bytes | None = None) -> None:
+        self.primary, self._served, self._had_quorum = ring, None, False
+        self.spawn(self._replace_servers(ring, snapshot))
+
+    async def _replace_servers(self, ring: Ring | None, snapshot: bytes | None) -> None:
+        async with self._servers:
+            await self.kubernetes.stop()
+            if not ring or ring is not self.primary:
+                return
+            self._write_kubeconfig(ring.config)
+            await self.kubernetes.start(ring.config.documents, snapshot)
+        delays = [float(m.faults["late-api"] or LATE_API_SECONDS) for m in self.machines if "late-api" in m.faults]
+        await asyncio.sleep(max(delays, default=0))
+        if ring is self.primary:
+            self._served = ring
+            self.changed(ring.members[0].machine)
+
+    def _write_kubeconfig(self, config: Config) -> None:
+        server = f"https://{self.block.api_server}:{self.kubernetes.port}"
+        self.layout.kubeconfig.touch(mode=0o600)
+        self.layout.kubeconfig.write_text(pki.admin_kubeconfig(config.get("cluster.ca"), "lab", server))
+
+    async def started_kubernetes(self) -> KubernetesCluster:
+        """Waits out a start that is under way."""
+        async with self._servers:
+            return self.kubernetes
+
+    def describe_machines(self) -> dict[str, dict[str, Any]]:
+        return {
+            machine.name: {
+                "address": machine.address,
+                "fingerprint": machine.maintenance_identity.fingerprint,
+                "uuid": machine.uuid,
+                "link": LINK,
+                "mac": machine.mac,
+            }
+            for machine in self.machines
+        }
+
+    def write_machines(self) -> None:
+        self.layout.machines.write_text(json.dumps(self.describe_machines(), indent=2) + "\n")

@@ -1,0 +1,1 @@
+"""Simulated Talos machines that answer the real talosctl."""

@@ -1,0 +1,157 @@
+"""The front door of the Talos API: authorises each call, and forwards it to the nodes that it names."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator
+from typing import Any
+
+from google.protobuf import json_format, message_factory
+from grpclib import GRPCError, Status
+from grpclib.const import Cardinality, Handler
+from grpclib.server import Server
+
+from lab.network import Connection
+from lab.site import Site
+from lab.talos import descriptors, rpc_config, rpc_etcd, rpc_resources, rpc_system
+from lab.talos.call import METHODS, Call, Reply
+from lab.talos.machine import API_PORT, Machine
+from lab.talos.tls import TlsConnection
+
+# Importing these fills the table of methods.
+HANDLER_MODULES = (rpc_config, rpc_etcd, rpc_resources, rpc_system)
+COSI = "cosi.resource.State"
+
+
+class Apid:
+    """One machine's gRPC service."""
+
+    def __init__(self, site: Site, machine: Machine) -> None:
+        self._site = site
+        self._machine = machine
+
+    def __mapping__(self) -> dict[str, Handler]:
+        mapping = {}
+        for name in METHODS:
+            method = descriptors.pool().FindMethodByName(name)
+            mapping[f"/{method.containing_service.full_name}/{method.name}"] = Handler(
+                functools.partial(self._serve, method),
+                Cardinality((method.client_streaming, method.server_streaming)),
+                message_factory.GetMessageClass(method.input_type),
+                message_factory.GetMessageClass(method.output_type),
+            )
+        return mapping
+
+    async def _serve(self, method: Any, stream: Any) -> None:
+        request = [message async for message in stream] if method.client_streaming else await stream.recv_message()
+        subject = (stream.peer.cert() or {}).get("subject", ())
+        roles = frozenset(value for part in subject for key, value in part if key == "organizationName")
+        reply_type = message_factory.GetMessageClass(method.output_type)
+        wrapped = "messages" in method.output_type.fields_by_name
+        node, nodes = self._addressees(method, stream.metadata)
+        gathered: list[Reply] = []
+
+        async def ask(target: str | None, metadata: Reply) -> None:
+            async for reply in self._answer(method, self._target(target), request, roles):
+                await deliver(reply | metadata)
+
+        async def deliver(reply: Reply) -> None:
+            if wrapped:
+                gathered.append(reply)
+            else:
+                await stream.send_message(reply_type(**reply))
+
+        async def ask_among_many(target: str) -> None:
+            try:
+                await ask(target, {"metadata": {"hostname": target}})
+            except GRPCError as error:
+                code = error.status.name.title().replace("_", "")
+                status = {"code": error.status.value, "message": error.message}
+                text = f"rpc error: code = {code} desc = {error.message}"
+                await deliver({"metadata": {"hostname": target, "error": text, "status": status}})
+
+        if len(nodes) > 1:
+            await asyncio.gather(*map(ask_among_many, nodes))
+        else:
+            await (ask_among_many(nodes[0]) if nodes else ask(node, {}))
+        if wrapped:
+            await stream.send_message(reply_type(messages=gathered))
+
+    def _addressees(self, method: Any, metadata: Any) -> tuple[str | None, list[str]]:
+        """`node` is answered as if called directly; `nodes` get one tagged reply each."""
+        machine = self._machine
+        node, nodes = metadata.get("node"), metadata.getall("nodes", [])
+        if not machine.config:
+            return None, []
+        if not machine.is_controlplane:
+            if any(target not in (*machine.addresses, machine.hostname) for target in ([node] if node else nodes)):
+                raise GRPCError(Status.PERMISSION_DENIED, "no request forwarding")
+            return None, []
+        if node:
+            return node, []
+        if nodes and method.containing_service.full_name == COSI:
+            raise GRPCError(Status.INVALID_ARGUMENT, f"one-2-many proxying is not supported for {method.full_name}")
+        return None, nodes
+
+    def _target(self, node: str | None) -> Machine:
+        if node is None:
+            return self._machine
+        host = node.removesuffix(f":{API_PORT}")
+        found = (m for m in self._site.machines if m.answers and (host in m.addresses or host == m.hostname))
+        target, origin = next(found, None), self._machine.config
+        if not target or not origin:
+            problem = f"Error while dialing: dial tcp {host}:{API_PORT}: connect: connection refused"
+        elif not target.config or target.config.authority not in origin.accepted_authorities:
+            problem = (
+                "authentication handshake failed: tls: failed to verify certificate: "
+                "x509: certificate signed by unknown authority"
+            )
+        else:
+            return target
+        raise GRPCError(Status.UNAVAILABLE, f'connection error: desc = "transport: {problem}"')
+
+    async def _answer(self, method: Any, target: Machine, request: Any, roles: frozenset[str]) -> AsyncIterator[Reply]:
+        known, journal = METHODS[method.full_name], self._site.journal
+        name = f"Resource{method.name}" if method.containing_service.full_name == COSI else method.name
+        journal.call(target.name, name, known.write, _detail(method, request))
+        if not target.config and not known.in_maintenance:
+            raise GRPCError(Status.UNIMPLEMENTED, "API is not implemented in maintenance mode")
+        if target.config and not roles & known.roles:
+            raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
+        call = Call(self._site, target, request, roles)
+        if method.server_streaming:
+            async for reply in known.handler(call):
+                yield reply
+            return
+        try:
+            reply = await known.handler(call)
+        finally:
+            if known.write:
+                journal.wrote(f"{name} {target.name}")
+        yield reply
+
+
+def _detail(method: Any, request: Any) -> dict[str, Any]:
+    """The request's fields for the journal, without a config or a snapshot."""
+    if method.client_streaming:
+        return {}
+    if method.name == "ApplyConfiguration":
+        return {"mode": rpc_config.mode_name(request), "dry_run": request.dry_run}
+    fields = json_format.MessageToDict(request, preserving_proto_field_name=True)
+    return {name: value for name, value in fields.items() if name != "options"}
+
+
+class Doorman:
+    """Gives each new connection to its machine's service, behind that machine's current TLS settings."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._servers: dict[Machine, Server] = {}
+
+    def __call__(self, machine: Machine) -> Connection:
+        if machine not in self._servers:
+            self._servers[machine] = Server([Apid(self._site, machine)])
+        # grpclib has no public way to serve a connection that it did not accept itself.
+        protocol = self._servers[machine]._protocol_factory()
+        return TlsConnection(machine.tls_context(self._site.authorities), protocol)

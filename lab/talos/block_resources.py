@@ -1,0 +1,99 @@
+"""The resources that describe disks, volumes and mounts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lab.talos.call import Call
+from lab.talos.disks import Volume, pretty_size
+from lab.talos.resource_types import Specs, resource
+
+FILESYSTEMS = {"EFI": "vfat", "META": "talosmeta"}
+OMITTED_WHEN_EMPTY = ("model", "serial", "modalias", "wwid", "uuid", "transport", "rotational", "symlinks")
+
+
+@resource("Disks.block.talos.dev", "runtime", "pretty_size", "readonly", "transport", "model", "serial")
+def disks(call: Call) -> Specs:
+    return {
+        disk.name: {key: value for key, value in disk.spec().items() if value or key not in OMITTED_WHEN_EMPTY}
+        for disk in call.machine.storage.disks
+    }
+
+
+@resource("SystemDisks.block.talos.dev", "runtime", "diskID")
+def system_disk(call: Call) -> Specs:
+    disk = call.machine.storage.system
+    return {"system-disk": {"diskID": disk.name, "devPath": disk.path}} if disk else {}
+
+
+@resource("DiscoveredVolumes.block.talos.dev", "runtime", "type", "pretty_size", "name", "partition_label")
+def discovered_volumes(call: Call) -> Specs:
+    def found(path: str, kind: str, size: int, name: str, **more: Any) -> dict[str, Any]:
+        return {"dev_path": path, "type": kind, "size": size, "pretty_size": pretty_size(size), "name": name, **more}
+
+    specs = {}
+    for disk in call.machine.storage.disks:
+        content = "squashfs" if disk.readonly else "gpt" if disk.partitions else ""
+        specs[disk.name] = found(disk.path, "disk", disk.size, content)
+        for label, size in disk.partitions.items():
+            path = disk.partition_path(label)
+            specs[path.removeprefix("/dev/")] = found(
+                path,
+                "partition",
+                size,
+                FILESYSTEMS.get(label, "xfs"),
+                parent=disk.name,
+                parent_dev_path=disk.path,
+                partition_label=label,
+                partition_index=disk.partition_index(label),
+            )
+    return specs
+
+
+def _status(volume: Volume) -> dict[str, Any]:
+    common = {"type": "partition", "mountSpec": {"targetPath": volume.target}}
+    if volume.label.startswith("u-"):
+        common["mountSpec"] = {"targetPath": volume.label.removeprefix("u-"), "parentId": "/var/mnt"}
+    if not volume.disk:
+        failed = {"phase": "failed", "preFailPhase": "waiting", "errorMessage": volume.error}
+        return common | (failed if volume.error else {"phase": "missing"})
+    location = volume.disk.partition_path(volume.label)
+    return common | {
+        "phase": "ready",
+        "location": location,
+        "mountLocation": location,
+        "partitionIndex": volume.disk.partition_index(volume.label),
+        "parentLocation": volume.disk.path,
+        "size": volume.size,
+        "prettySize": pretty_size(volume.size),
+        "filesystem": FILESYSTEMS.get(volume.label, "xfs"),
+    }
+
+
+@resource("VolumeStatuses.block.talos.dev", "runtime", "type", "phase", "location", "prettySize")
+def volume_statuses(call: Call) -> Specs:
+    system = call.machine.storage.system
+    volumes = [Volume("META", "", system), Volume("STATE", "/system/state", system), *call.machine.provisioned]
+    return {volume.label: _status(volume) for volume in volumes}
+
+
+def _mounts(call: Call) -> dict[str, dict[str, str]]:
+    return {
+        volume.label: {"source": volume.disk.partition_path(volume.label), "target": volume.target}
+        for volume in call.machine.provisioned
+        if volume.disk
+    }
+
+
+@resource("MountStatuses.block.talos.dev", "runtime", "source", "target", "filesystem", "spec.volumeID")
+def mount_statuses(call: Call) -> Specs:
+    flags = {"filesystem": "xfs", "readOnly": False, "projectQuotaSupport": False, "detached": False}
+    return {label: {"spec": {"volumeID": label}, **mount, **flags} for label, mount in _mounts(call).items()}
+
+
+@resource(
+    "MountStatuses.runtime.talos.dev", "runtime", "source", "target", extra_aliases=("mounts",), automatic_aliases=False
+)
+def legacy_mounts(call: Call) -> Specs:
+    flags = {"filesystemType": "xfs", "options": [], "encrypted": False}
+    return {label: {**mount, **flags} for label, mount in _mounts(call).items()}

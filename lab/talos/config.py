@@ -1,0 +1,122 @@
+"""A machine config, parsed once, and what Talos concludes from it."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+LINK = "eth0"
+LINK_ALTERNATIVE_NAME = "enp1s0"
+LINK_KINDS = ("LinkConfig", "BondConfig", "BridgeConfig", "VLANConfig", "DummyLinkConfig", "WireguardConfig")
+DHCP_KINDS = ("DHCPv4Config", "DHCPv6Config")
+
+# What Talos 1.12 changes without a reboot, besides `debug`, `cluster` and every other document.
+LIVE_MACHINE_FIELDS = frozenset(
+    {"ca", "acceptedCAs", "time", "certSANs", "install", "network", "sysfs", "sysctls", "logging", "controlPlane"}
+    | {"kubelet", "kernel", "registries", "pods", "seccompProfiles", "nodeAnnotations", "nodeLabels", "nodeTaints"}
+)
+LIVE_FEATURES = frozenset(
+    {"kubernetesTalosAPIAccess", "kubePrism", "hostDNS", "imageCache", "nodeAddressSortAlgorithm"}
+)
+
+COMPONENTS = {
+    "kube-apiserver": "apiServer",
+    "kube-controller-manager": "controllerManager",
+    "kube-scheduler": "scheduler",
+}
+
+
+def dig(value: Any, path: str, default: Any = None) -> Any:
+    """The value at a dotted path, or the default if it is missing or null."""
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return default if value is None else value
+
+
+class Config:
+    """The bytes that were applied, and their documents."""
+
+    def __init__(self, data: bytes) -> None:
+        self.text = data.decode("utf-8-sig")
+        self.documents: list[dict[str, Any]] = [d for d in yaml.load_all(self.text, yaml.CSafeLoader) if d]
+        self.main = next((document for document in self.documents if "kind" not in document), {})
+
+    def get(self, path: str, default: Any = None) -> Any:
+        return dig(self.main, path, default)
+
+    def of_kind(self, *kinds: str) -> list[dict[str, Any]]:
+        return [document for document in self.documents if document.get("kind") in kinds]
+
+    @cached_property
+    def is_controlplane(self) -> bool:
+        return self.get("machine.type") in ("controlplane", "init")
+
+    @cached_property
+    def authority(self) -> str:
+        """The Talos CA's certificate, which tells one cluster from another."""
+        return str(self.get("machine.ca.crt", ""))
+
+    @cached_property
+    def accepted_authorities(self) -> tuple[str, ...]:
+        return (self.authority, *(entry["crt"] for entry in self.get("machine.acceptedCAs", [])))
+
+    @cached_property
+    def hostname(self) -> str:
+        named = (document.get("hostname") for document in self.of_kind("HostnameConfig"))
+        return str(next(named, None) or self.get("machine.network.hostname", ""))
+
+    @cached_property
+    def images(self) -> dict[str, str]:
+        """The Kubernetes images that the config names, by component."""
+        images = {"kubelet": self.get("machine.kubelet.image")}
+        if self.is_controlplane:
+            images |= {name: self.get(f"cluster.{key}.image") for name, key in COMPONENTS.items()}
+        return {name: image for name, image in images.items() if image}
+
+    @cached_property
+    def _link_names(self) -> set[str]:
+        derived = self.of_kind("LinkAliasConfig", "BondConfig", "BridgeConfig", "VLANConfig")
+        return {LINK, LINK_ALTERNATIVE_NAME, *(document["name"] for document in derived)}
+
+    @cached_property
+    def _legacy_interfaces(self) -> list[dict[str, Any]]:
+        return [
+            entry
+            for entry in self.get("machine.network.interfaces", [])
+            if entry.get("interface") in self._link_names or entry.keys() & {"deviceSelector", "bond", "bridge"}
+        ]
+
+    @cached_property
+    def static_addresses(self) -> list[str]:
+        """In CIDR form. An address on a link that the machine lacks is never assigned."""
+        links = [link for link in self.of_kind(*LINK_KINDS) if link["name"] in self._link_names]
+        modern = [entry["address"] for link in links for entry in link.get("addresses") or []]
+        return modern + [address for entry in self._legacy_interfaces for address in entry.get("addresses") or []]
+
+    @cached_property
+    def uses_dhcp(self) -> bool:
+        asked = any(document["name"] in self._link_names for document in self.of_kind("DHCPv4Config"))
+        if asked or any(entry.get("dhcp") for entry in self._legacy_interfaces):
+            return True
+        return not self._legacy_interfaces and not self.of_kind(*LINK_KINDS, *DHCP_KINDS)
+
+    @cached_property
+    def boot_settings(self) -> dict[str, Any]:
+        """The part of the config that only a reboot can change."""
+        machine = {k: v for k, v in self.get("machine", {}).items() if k not in LIVE_MACHINE_FIELDS and v}
+        if self.get("machine.features") is not None:
+            machine["features"] = {k: v for k, v in self.get("machine.features").items() if k not in LIVE_FEATURES}
+        return {**{k: v for k, v in self.main.items() if k not in ("debug", "cluster")}, "machine": machine}
+
+
+def diff(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> str:
+    """Like Talos's, this hides no secret."""
+    before, after = (
+        yaml.dump_all(documents, Dumper=yaml.CSafeDumper, indent=4, sort_keys=False).splitlines(keepends=True)
+        for documents in (old, new)
+    )
+    return "".join(difflib.unified_diff(before, after, "a", "b"))

@@ -1,0 +1,147 @@
+"""Simulated etcd membership. The data itself is in the one real etcd of the Kubernetes half."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from lab.talos.config import Config
+from lab.talos.machine import Machine, Phase
+
+JOIN_STEP_SECONDS = 0.3
+
+
+class EtcdError(Exception):
+    """etcd refused, in its own words."""
+
+
+@dataclass(eq=False)
+class Member:
+    """An entry of the member list. Its data is on the machine whose `etcd` it is."""
+
+    ring: Ring
+    machine: Machine
+    hostname: str
+    address: str
+    learner: bool = False
+    id: int = field(default_factory=lambda: random.getrandbits(63) | 1 << 63)
+
+    @property
+    def has_data(self) -> bool:
+        return self.machine.etcd is self
+
+    @property
+    def running(self) -> bool:
+        return self.has_data and self.machine.booted and self in self.ring.members
+
+    @property
+    def responds(self) -> bool:
+        return self.running and "etcd-unhealthy" not in self.machine.faults
+
+    @property
+    def healthy(self) -> bool:
+        return self.responds and not self.learner and self.ring.has_quorum
+
+
+class Ring:
+    """The members that grew from one bootstrap."""
+
+    def __init__(self, founder: Machine, config: Config, changed: Callable[[Machine], None]) -> None:
+        self.config = config
+        self.members: list[Member] = []
+        self.leader: Member | None = self._add(founder, learner=False)
+        self.term = 2
+        self._changed = changed
+        self._joining: asyncio.Task[None] | None = None
+
+    @property
+    def voters(self) -> list[Member]:
+        return [member for member in self.members if not member.learner]
+
+    @property
+    def active(self) -> list[Member]:
+        return [member for member in self.voters if member.responds]
+
+    @property
+    def has_quorum(self) -> bool:
+        return len(self.active) > len(self.voters) // 2
+
+    @property
+    def has_data(self) -> bool:
+        return any(member.has_data for member in self.members)
+
+    def elect(self, avoiding: Member | None = None) -> None:
+        candidates = [member for member in self.active if member is not avoiding] if self.has_quorum else []
+        if self.leader not in candidates:
+            self.leader = next(iter(candidates), None)
+            self.term += bool(candidates)
+
+    def require_leader(self) -> Member:
+        if not self.leader:
+            raise EtcdError("etcdserver: no leader")
+        return self.leader
+
+    def remove(self, member: Member) -> None:
+        """etcd protects its quorum from the removal of a live voter, and from nothing else."""
+        self.require_leader()
+        if member in self.active:
+            if len(self.voters) == 1:
+                raise EtcdError("etcdserver: re-configuration failed due to not enough started members")
+            if len(self.active) - 1 <= (len(self.voters) - 1) // 2:
+                raise EtcdError("etcdserver: unhealthy cluster")
+        self.members.remove(member)
+
+    def leave(self, member: Member) -> None:
+        self.remove(member)
+        member.machine.etcd = None
+        member.machine.boot.left_etcd = True
+
+    def admit(self, machines: Sequence[Machine]) -> None:
+        """Let waiting control planes in, one after another."""
+        if (not self._joining or self._joining.done()) and self._next(machines):
+            self._joining = asyncio.create_task(self._join(machines))
+
+    def _add(self, machine: Machine, *, learner: bool) -> Member:
+        machine.etcd = Member(self, machine, machine.hostname, machine.address, learner)
+        self.members.append(machine.etcd)
+        return machine.etcd
+
+    def _former_entry(self, machine: Machine) -> Member | None:
+        wiped = (member for member in self.members if not member.has_data)
+        return next((m for m in wiped if (m.hostname, m.address) == (machine.hostname, machine.address)), None)
+
+    def _next(self, machines: Sequence[Machine]) -> Machine | None:
+        if not self.has_quorum:
+            return None
+        if learner := next((member for member in self.members if member.learner and member.responds), None):
+            return learner.machine
+        has_room = all(member.responds for member in self.members)
+        for machine in machines:
+            waits = not machine.etcd and machine.phase is Phase.RUNNING and not machine.boot.left_etcd
+            ours = machine.config and machine.config.get("cluster.etcd.ca.crt") == self.config.get(
+                "cluster.etcd.ca.crt"
+            )
+            if (
+                waits
+                and ours
+                and machine.booted
+                and machine.is_controlplane
+                and (has_room or self._former_entry(machine))
+            ):
+                return machine
+        return None
+
+    async def _join(self, machines: Sequence[Machine]) -> None:
+        while True:
+            await asyncio.sleep(JOIN_STEP_SECONDS)
+            if not (machine := self._next(machines)):
+                return
+            if machine.etcd:
+                machine.etcd.learner = False
+            elif entry := self._former_entry(machine):
+                entry.machine, machine.etcd = machine, entry
+            else:
+                self._add(machine, learner=True)
+            self._changed(machine)

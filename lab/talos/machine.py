@@ -1,0 +1,217 @@
+"""One machine: its hardware, what is on its disks, and the state that it shows to the outside."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import ssl
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from lab.factory import Image
+from lab.network import Block, Connection, Port
+from lab.talos import pki
+from lab.talos.config import Config
+from lab.talos.disks import Storage, Volume
+
+if TYPE_CHECKING:
+    from lab.talos.etcd import Member
+
+API_PORT = 50000
+
+
+class Phase(StrEnum):
+    """Talos's stages, and `off`. A control plane that runs still shows `booting` until it has etcd."""
+
+    OFF = "off"
+    MAINTENANCE = "maintenance"
+    INSTALLING = "installing"
+    RUNNING = "running"
+    REBOOTING = "rebooting"
+    UPGRADING = "upgrading"
+    RESETTING = "resetting"
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str
+    fields: dict[str, Any]
+    actor: str = ""
+
+
+@dataclass
+class Boot:
+    """What a machine forgets when it loses power."""
+
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    config: Config | None = None
+    config_version: int = 1
+    applied: bool = False
+    rollback: asyncio.TimerHandle | None = None
+    has_certificate: bool = False
+    etcd_was_healthy: bool = False
+    left_etcd: bool = False
+    recovery_snapshot: bytes | None = None
+    events: list[Event] = field(default_factory=list)
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def wake_watchers(self) -> None:
+        self.news.set()
+        self.news.clear()
+
+
+class Machine:
+    """Satisfies `lab.seam.Host`. Whoever changes one calls `Site.changed` afterwards."""
+
+    def __init__(
+        self, name: str, lease: str, block: Block, medium: Image, accept: Callable[[Machine], Connection]
+    ) -> None:
+        identity = uuid.uuid4()
+        self.name = name
+        self.lease = lease
+        self.uuid = str(identity)
+        self.serial = identity.hex[:8].upper()
+        self.mac = "52:54:" + identity.bytes[-4:].hex(":")
+        self.storage = Storage(self.serial)
+        self.maintenance_identity = pki.issue(None, "maintenance")
+        self.faults: dict[str, str] = {}
+
+        self.medium = medium
+        self.installed: Image | None = None
+        self.stored_config: Config | None = None
+        self.etcd: Member | None = None
+        self.has_joined = False
+
+        self.phase = Phase.MAINTENANCE
+        self.image = medium
+        self.boot = Boot()
+        self.sequence: asyncio.Task[None] | None = None
+        self.in_cluster = False
+        self.prefixes: list[str] = []
+        self.provisioned: list[Volume] = []
+
+        self._block = block
+        self._port = Port(block, API_PORT, lambda: accept(self))
+        self._trusted: tuple[str, ...] = ()
+        self._tls: tuple[object, ssl.SSLContext] | None = None
+
+    @property
+    def config(self) -> Config | None:
+        return self.boot.config
+
+    @property
+    def documents(self) -> Sequence[dict[str, Any]]:
+        return self.config.documents if self.config else []
+
+    @property
+    def is_controlplane(self) -> bool:
+        config = self.config or self.stored_config
+        return bool(config and config.is_controlplane)
+
+    @property
+    def role(self) -> str:
+        return "controlplane" if self.is_controlplane else "worker"
+
+    @property
+    def full_hostname(self) -> str:
+        config = self.config or self.stored_config
+        return (config and config.hostname) or f"talos-{self.uuid[:3]}-{self.uuid[3:6]}"
+
+    @property
+    def hostname(self) -> str:
+        """As the Node is named."""
+        qualified = self.config and self.config.get("machine.kubelet.registerWithFQDN")
+        return (self.full_hostname if qualified else self.full_hostname.partition(".")[0]).lower()
+
+    @property
+    def addresses(self) -> list[str]:
+        """Those of its addresses at which the LAN reaches it."""
+        held = (str(ipaddress.ip_interface(prefix).ip) for prefix in self.prefixes)
+        return [address for address in held if address in self._block]
+
+    @property
+    def address(self) -> str:
+        return next(iter(self.addresses), self.lease)
+
+    @property
+    def booted(self) -> bool:
+        """Whether the services of a configured machine run, and others can reach them."""
+        return self.config is not None and self.phase is not Phase.INSTALLING and bool(self.addresses)
+
+    @property
+    def up(self) -> bool:
+        return self.booted and self.in_cluster
+
+    @property
+    def answers(self) -> bool:
+        return bool(self._port.listeners)
+
+    @property
+    def boot_id(self) -> str:
+        return self.boot.id
+
+    @property
+    def talos_version(self) -> str:
+        return self.image.version
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        return self.image.extensions
+
+    @property
+    def volumes(self) -> dict[str, int]:
+        return {volume.target: volume.size for volume in self.provisioned if volume.disk and volume.label[:2] == "u-"}
+
+    @property
+    def system_disk_size(self) -> int:
+        return self.storage.system.size if self.storage.system else 0
+
+    @property
+    def stage(self) -> str:
+        waits_for_etcd = self.is_controlplane and not self.boot.etcd_was_healthy
+        return "booting" if self.phase is Phase.RUNNING and waits_for_etcd else self.phase.value
+
+    def activate(self, config: Config) -> None:
+        self.boot.config = config
+        self.boot.config_version += 1
+
+    def emit(self, kind: str, actor: str = "", **fields: Any) -> None:
+        self.boot.events.append(Event(kind, fields, actor))
+        self.boot.wake_watchers()
+
+    def follow_config(self) -> None:
+        """Take the addresses and mount the volumes that the active config asks for."""
+        config = self.config
+        static = config.static_addresses if config else []
+        leased = self.phase is not Phase.OFF and (not config or config.uses_dhcp)
+        self.prefixes = [prefix if "/" in prefix else f"{prefix}/32" for prefix in static]
+        self.prefixes += [f"{self.lease}/16"] if leased else []
+        self.provisioned = self.storage.provision(config) if config and self.storage.system else []
+        if "unmounted" in self.faults:
+            failed = [Volume(v.label, v.target, error="input/output error") for v in self.provisioned[1:]]
+            self.provisioned[1:] = failed
+
+    def listen(self) -> None:
+        """Open or close the Talos API. A worker has no CA key, so it is silent until a control plane signs for it."""
+        trusted = self.config.accepted_authorities if self.config else ()
+        if trusted != self._trusted:
+            self._port.close()
+            self._trusted = trusted
+        self._port.open_on(self.addresses if not self.config or self.boot.has_certificate else [])
+
+    def unplug(self) -> None:
+        self._port.close()
+
+    def tls_context(self, authorities: dict[str, pki.Identity]) -> ssl.SSLContext:
+        config = self.config
+        names = [*self.addresses, self.full_hostname, *(config.get("machine.certSANs", []) if config else [])]
+        key = (self._trusted, names)
+        if not self._tls or self._tls[0] != key:
+            issuer = authorities[self._trusted[0]] if self._trusted else None
+            private = None if issuer else self.maintenance_identity.key
+            identity = pki.issue(issuer, self.hostname, names=map(str, names), key=private)
+            self._tls = (key, pki.server_context(identity, self._trusted))
+        return self._tls[1]

@@ -1,0 +1,211 @@
+"""The resources that describe a machine, its network and its place in the cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lab.talos.call import Call
+from lab.talos.config import COMPONENTS, LINK, LINK_ALTERNATIVE_NAME
+from lab.talos.machine import Machine
+from lab.talos.resource_types import Specs, resource
+
+EXTENSION_SERVICES = {"iscsi-tools": "ext-iscsid", "qemu-guest-agent": "ext-qemu-guest-agent"}
+
+
+def service_states(machine: Machine) -> dict[str, tuple[str, bool]]:
+    """Each service's state, and whether it is healthy."""
+    names = ["containerd", "machined", "udevd", *(["apid"] if machine.config else [])]
+    if machine.booted:
+        names += ["cri", "kubelet", *(["trustd"] if machine.is_controlplane else [])]
+        names += [EXTENSION_SERVICES[name] for name in machine.extensions if name in EXTENSION_SERVICES]
+    states = {name: ("Running", name != "kubelet" or "kubelet-down" not in machine.faults) for name in names}
+    if machine.booted and machine.is_controlplane:
+        member = machine.etcd
+        stopped = "Finished" if machine.boot.left_etcd else "Waiting" if member else "Preparing"
+        states["etcd"] = ("Running", member.healthy) if member and member.running else (stopped, False)
+    return dict(sorted(states.items()))
+
+
+@resource("Services.v1alpha1.talos.dev", "runtime", "running", "healthy", "unknown", extra_aliases=("svc",))
+def services(call: Call) -> Specs:
+    # Talos publishes a service only while it runs.
+    return {
+        name: {"running": True, "healthy": healthy and name[:4] != "ext-", "unknown": name[:4] == "ext-"}
+        for name, (state, healthy) in service_states(call.machine).items()
+        if state == "Running"
+    }
+
+
+@resource("MachineStatuses.runtime.talos.dev", "runtime", "stage", "status.ready")
+def machine_status(call: Call) -> Specs:
+    unmet = call.site.unmet_conditions(call.machine)
+    return {"machine": {"stage": call.machine.stage, "status": {"ready": not unmet, "unmetConditions": unmet}}}
+
+
+@resource("Versions.runtime.talos.dev", "runtime", "version")
+def version(call: Call) -> Specs:
+    return {"version": {"version": call.machine.talos_version}}
+
+
+@resource("MachineConfigs.config.talos.dev", "config", sensitive=True)
+def machine_config(call: Call) -> Specs:
+    machine = call.machine
+    configs = {"v1alpha1": machine.config, "persistent": machine.stored_config if machine.boot.applied else None}
+    return {name: config.text for name, config in configs.items() if config}
+
+
+@resource("MachineTypes.config.talos.dev", "config")
+def machine_type(call: Call) -> Specs:
+    return {"machine-type": call.machine.role if call.machine.config else "unknown"}
+
+
+@resource("SystemInformations.hardware.talos.dev", "hardware", "manufacturer", "productName", "uuid")
+def system_information(call: Call) -> Specs:
+    identity = {"serialnumber": call.machine.serial, "uuid": call.machine.uuid}
+    return {"systeminformation": {"manufacturer": "Lab", "productName": "Simulated Server", **identity}}
+
+
+@resource("PlatformMetadatas.talos.dev", "runtime", "platform")
+def platform_metadata(call: Call) -> Specs:
+    return {"platformmetadata": {"platform": "metal"}}
+
+
+@resource("SecurityStates.talos.dev", "runtime", "secureBoot")
+def security_state(call: Call) -> Specs:
+    return {"securitystate": {"secureBoot": call.machine.image.secure_boot, "bootedWithUKI": True}}
+
+
+@resource(
+    "ExtensionStatuses.runtime.talos.dev", "runtime", "metadata.name", "metadata.version", extra_aliases=("extensions",)
+)
+def extensions(call: Call) -> Specs:
+    image = call.machine.image
+    items = [{"name": name, "version": "v1.0.0", "author": "Sidero Labs"} for name in image.extensions]
+    if image.schematic_id:
+        schematic = {"version": image.schematic_id, "author": "Image Factory", "extraInfo": image.schematic}
+        items.append({"name": "schematic", **schematic})
+    common = {"description": "", "compatibility": {"talos": {"version": ">= 1.0.0"}}}
+    return {str(index): {"image": f"{index}.sqsh", "metadata": item | common} for index, item in enumerate(items)}
+
+
+@resource(
+    "LinkStatuses.net.talos.dev",
+    "network",
+    "type",
+    "kind",
+    "hardwareAddr",
+    "linkState",
+    extra_aliases=("link", "links"),
+)
+def links(call: Call) -> Specs:
+    def link(index: int, link_type: str, kind: str, address: str, **more: Any) -> dict[str, Any]:
+        state = {"mtu": 1500, "operationalState": "up", "linkState": True, "slaveKind": "", "permanentAddr": ""}
+        return {"index": index, "type": link_type, "kind": kind, "hardwareAddr": address, **state, **more}
+
+    mac = call.machine.mac
+    hardware = {"permanentAddr": mac, "altNames": [LINK_ALTERNATIVE_NAME], "busPath": "0000:01:00.0", "driver": "igb"}
+    return {
+        "lo": link(1, "loopback", "", "00:00:00:00:00:00"),
+        "dummy0": link(3, "ether", "dummy", f"de:ad{mac[5:]}", operationalState="down", linkState=False),
+        LINK: link(8, "ether", "", mac, **hardware),
+    }
+
+
+@resource("AddressStatuses.net.talos.dev", "network", "address", "linkName", extra_aliases=("address", "addresses"))
+def addresses(call: Call) -> Specs:
+    held = [("lo", 1, "127.0.0.1/8", "host"), *((LINK, 8, prefix, "global") for prefix in call.machine.prefixes)]
+    return {
+        f"{link}/{prefix}": {
+            "address": prefix,
+            "linkIndex": index,
+            "linkName": link,
+            "family": "inet6" if ":" in prefix else "inet4",
+            "scope": scope,
+            "flags": "permanent",
+        }
+        for link, index, prefix, scope in held
+    }
+
+
+@resource("NodeAddresses.net.talos.dev", "network", "addresses")
+def node_addresses(call: Call) -> Specs:
+    prefixes = call.machine.prefixes
+    names = ("accumulative", "current", "routed", "accumulative-no-k8s", "current-no-k8s", "routed-no-k8s")
+    lists = {"default": prefixes[:1], **dict.fromkeys(names, prefixes)}
+    return {name: {"addresses": held, "sortAlgorithm": "v1"} for name, held in lists.items()}
+
+
+@resource("HostnameStatuses.net.talos.dev", "network", "hostname", "domainname", extra_aliases=("hostname",))
+def hostname(call: Call) -> Specs:
+    host, _, domain = call.machine.full_hostname.partition(".")
+    return {"hostname": {"hostname": host, "domainname": domain}}
+
+
+@resource("Nodenames.kubernetes.talos.dev", "k8s", "nodename")
+def nodename(call: Call) -> Specs:
+    spec = {"nodename": call.machine.hostname, "hostnameVersion": "1", "skipNodeRegistration": False}
+    return {"nodename": spec} if call.machine.config else {}
+
+
+@resource("KubeletSpecs.kubernetes.talos.dev", "k8s")
+def kubelet_spec(call: Call) -> Specs:
+    if not call.machine.booted:
+        return {}
+    mounts = call.config.get("machine.kubelet.extraMounts", [])
+    return {"kubelet": {"image": call.config.images.get("kubelet", ""), "extraMounts": mounts, "config": {}}}
+
+
+@resource("EtcdMembers.etcd.talos.dev", "etcd", "memberID")
+def etcd_member(call: Call) -> Specs:
+    member = call.machine.etcd
+    return {"local": {"memberID": f"{member.id:016x}"}} if member and member.healthy else {}
+
+
+@resource("Infos.cluster.talos.dev", "cluster", "clusterId", "clusterName")
+def cluster_info(call: Call) -> Specs:
+    if not (config := call.machine.config):
+        return {}
+    return {"current": {"clusterId": config.get("cluster.id"), "clusterName": config.get("cluster.clusterName")}}
+
+
+@resource("Members.cluster.talos.dev", "cluster", "hostname", "machineType", "operatingSystem", "addresses")
+def members(call: Call) -> Specs:
+    def cluster_id(machine: Machine) -> object:
+        # The discovery service remembers a machine for a while after it goes down.
+        config = machine.config or machine.stored_config
+        return config.get("cluster.id") if config and config.get("cluster.discovery.enabled") else None
+
+    ours = cluster_id(call.machine)
+    return {
+        machine.hostname: {
+            "nodeId": machine.uuid.replace("-", ""),
+            "addresses": machine.addresses or [machine.address],
+            "hostname": machine.full_hostname,
+            "machineType": machine.role,
+            "operatingSystem": f"Talos ({machine.talos_version})",
+            **({"controlPlane": {"apiServerPort": 6443}} if machine.is_controlplane else {}),
+        }
+        for machine in call.site.machines
+        if ours and cluster_id(machine) == ours
+    }
+
+
+@resource("Manifests.kubernetes.talos.dev", "controlplane")
+def manifests(call: Call) -> Specs:
+    machine = call.machine
+    return call.site.kubernetes.manifests(machine) if machine.config and machine.is_controlplane else {}
+
+
+@resource("StaticPodStatuses.kubernetes.talos.dev", "k8s", "phase", extra_aliases=("podstatus",))
+def static_pods(call: Call) -> Specs:
+    machine = call.machine
+    if not (machine.booted and machine.etcd):
+        return {}
+
+    def status(name: str) -> dict[str, Any]:
+        ready = name != "kube-apiserver" or call.site.gateway.serves(machine)
+        container = {"name": name, "image": call.config.images.get(name, ""), "ready": ready}
+        conditions = [{"type": "Ready", "status": str(ready)}]
+        return {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}
+
+    return {f"kube-system/{name}-{machine.hostname}": status(name) for name in COMPONENTS}

@@ -1,0 +1,187 @@
+"""Bootstrap, and the calls that read or change etcd."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+
+from grpclib import GRPCError, Status
+
+from lab.seam import KubeError
+from lab.talos.call import ADMIN, BACKUP, OPERATOR, READER, Call, Reply, rpc
+from lab.talos.etcd import EtcdError, Member
+from lab.talos.machine import Phase
+
+CHUNK = 256 * 1024
+DIGEST = hashlib.sha256().digest_size
+NOT_RUNNING = "dial tcp 127.0.0.1:2379: connect: connection refused"
+
+
+@contextmanager
+def _failing_as(prefix: str) -> Iterator[None]:
+    try:
+        yield
+    except (EtcdError, KubeError) as error:
+        raise GRPCError(Status.UNKNOWN, f"{prefix}{error}") from error
+
+
+def _local(call: Call, what: str) -> Member:
+    call.require_controlplane(what)
+    member = call.machine.etcd
+    if not member or not member.responds:
+        problem = "context deadline exceeded" if member and member.running else NOT_RUNNING
+        raise GRPCError(Status.UNKNOWN, f"failed to create etcd client: {problem}")
+    return member
+
+
+def _any_member(call: Call, what: str) -> Member:
+    """For most changes Talos dials every control plane, so the machine's own etcd need not run."""
+    call.require_controlplane(what)
+    rings = [ring for ring in call.site.rings if ring.config.authority == call.config.authority]
+    if call.machine.etcd:
+        rings = [call.machine.etcd.ring]
+    return next((member for ring in rings for member in ring.active), None) or _local(call, what)
+
+
+def validate_for_upgrade(call: Call) -> None:
+    ring = _any_member(call, "upgrade").ring
+    with _failing_as("error validating etcd for upgrade: "):
+        ring.require_leader()
+        if len(ring.members) == 2:
+            raise EtcdError("etcd member count(2) is insufficient to maintain quorum if upgrade commences")
+        for member in ring.members:
+            if not member.healthy:
+                rule = "all members must be healthy to perform an upgrade"
+                raise EtcdError(f"etcd member {member.id:016x} is not healthy; {rule}")
+
+
+def _restorable(snapshot: bytes | None, skip_hash_check: bool) -> bytes | None:
+    if not snapshot:
+        return None
+    has_digest = len(snapshot) % 512 == DIGEST
+    database = snapshot[:-DIGEST] if has_digest else snapshot
+    sealed = database + hashlib.sha256(database).digest()
+    return sealed if skip_hash_check or sealed == snapshot else None
+
+
+@rpc("Bootstrap", ADMIN, write=True)
+async def bootstrap(call: Call) -> Reply:
+    machine, request = call.machine, call.request
+    if machine.phase is not Phase.RUNNING:
+        raise GRPCError(Status.FAILED_PRECONDITION, "bootstrap is not available yet")
+    if not machine.is_controlplane:
+        raise GRPCError(Status.FAILED_PRECONDITION, "bootstrap can only be performed on a control plane node")
+    if machine.etcd:
+        raise GRPCError(Status.ALREADY_EXISTS, "etcd data directory is not empty")
+    snapshot = None
+    if request.recover_etcd:
+        snapshot = _restorable(machine.boot.recovery_snapshot, request.recover_skip_hash_check)
+        if not snapshot:
+            # Talos restores only after it has replied, so a bad snapshot shows as an etcd that never starts.
+            return {}
+    call.site.bootstrap(machine, call.config, snapshot)
+    if machine.faults.pop("lose-bootstrap-reply", None) is not None:
+        raise GRPCError(Status.UNAVAILABLE, "error reading from server: EOF")
+    return {}
+
+
+@rpc("EtcdRecover", ADMIN, write=True)
+async def recover(call: Call) -> Reply:
+    call.require_controlplane("etcd recover")
+    if not call.machine.booted:
+        raise GRPCError(Status.FAILED_PRECONDITION, "etcd service is not ready for recovery yet")
+    call.machine.boot.recovery_snapshot = b"".join(chunk.bytes for chunk in call.request)
+    return {}
+
+
+@rpc("EtcdSnapshot", OPERATOR | BACKUP)
+async def snapshot(call: Call) -> AsyncIterator[Reply]:
+    if _local(call, "etcd snapshot").ring is not call.site.primary:
+        raise GRPCError(Status.UNKNOWN, "the lab keeps data only for the first cluster that was bootstrapped")
+    with _failing_as("failed reading etcd snapshot: "):
+        data = await (await call.site.started_kubernetes()).snapshot()
+    for start in range(0, len(data), CHUNK):
+        yield {"bytes": data[start : start + CHUNK]}
+
+
+@rpc("EtcdMemberList", READER | BACKUP)
+async def member_list(call: Call) -> Reply:
+    ring = (_local if call.request.query_local else _any_member)(call, "member list").ring
+    with _failing_as(""):
+        ring.require_leader()
+    members = [
+        {
+            "id": member.id,
+            "hostname": member.hostname,
+            "peer_urls": [f"https://{member.address}:2380"],
+            "client_urls": [f"https://{member.address}:2379"],
+            "is_learner": member.learner,
+        }
+        for member in sorted(ring.members, key=lambda member: member.id)
+    ]
+    return {"members": members, "legacy_members": [member["hostname"] for member in members]}
+
+
+@rpc("EtcdStatus", READER | BACKUP)
+async def status(call: Call) -> Reply:
+    member = _local(call, "etcd status")
+    ring, index = member.ring, 1000 + call.site.journal.writes
+    return {
+        "member_status": {
+            "member_id": member.id,
+            "protocol_version": "3.6.8",
+            "storage_version": "3.6.0",
+            "db_size": 5_246_976,
+            "db_size_in_use": 2_625_536,
+            "leader": ring.leader.id if ring.leader else 0,
+            "raft_index": index,
+            "raft_term": ring.term,
+            "raft_applied_index": index,
+            "errors": [] if ring.leader else ["etcdserver: no leader"],
+            "is_learner": member.learner,
+        }
+    }
+
+
+@rpc("EtcdAlarmList", READER | BACKUP)
+async def alarm_list(call: Call) -> Reply:
+    ring = _local(call, "etcd alarm list").ring
+    with _failing_as("failed to list etcd alarms: "):
+        ring.require_leader()
+    alarmed = (member for member in ring.members if "etcd-alarm" in member.machine.faults)
+    return {"member_alarms": [{"member_id": member.id, "alarm": "NOSPACE"} for member in alarmed]}
+
+
+@rpc("EtcdLeaveCluster", ADMIN, write=True)
+async def leave(call: Call) -> Reply:
+    member = _local(call, "etcd leave")
+    with _failing_as("failed to leave cluster: "):
+        member.ring.leave(member)
+    call.site.changed(call.machine)
+    return {}
+
+
+@rpc("EtcdRemoveMemberByID", ADMIN, write=True)
+async def remove_member(call: Call) -> Reply:
+    ring = _any_member(call, "etcd remove member").ring
+    member = next((member for member in ring.members if member.id == call.request.member_id), None)
+    if not member:
+        raise GRPCError(Status.NOT_FOUND, "etcdserver: member not found")
+    with _failing_as("failed to remove member: "):
+        ring.remove(member)
+    call.site.changed(member.machine)
+    return {}
+
+
+@rpc("EtcdForfeitLeadership", ADMIN, write=True)
+async def forfeit_leadership(call: Call) -> Reply:
+    member = _local(call, "etcd forfeit leadership")
+    ring = member.ring
+    with _failing_as("failed to forfeit leadership: "):
+        if len(ring.voters) == 1:
+            raise EtcdError("cannot forfeit leadership, only one member")
+        if ring.require_leader() is not member:
+            return {}
+        ring.elect(avoiding=member)
+        return {"member": ring.require_leader().hostname}

@@ -1,0 +1,196 @@
+"""What a machine does over time: install, reboot, upgrade and reset."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Awaitable, Callable, Collection
+
+from lab.factory import Image, PullError, minor
+from lab.seam import KubeError
+from lab.site import Site
+from lab.talos.config import Config
+from lab.talos.disks import Disk
+from lab.talos.etcd import EtcdError
+from lab.talos.machine import Boot, Machine, Phase
+
+log = logging.getLogger(__name__)
+
+# Lets the reply to a request leave before the machine acts on it.
+REPLY_SECONDS = 0.1
+SLOW_REBOOT_SECONDS = 20
+LOCKED_PHASES = (Phase.REBOOTING, Phase.UPGRADING, Phase.RESETTING)
+
+
+class Sequencer:
+    """Runs one sequence at a time on a machine."""
+
+    def __init__(self, site: Site, machine: Machine) -> None:
+        self.site = site
+        self.machine = machine
+        self.actor = str(uuid.uuid4())
+
+    def begin(self, phase: Phase, steps: Callable[[], Awaitable[None]]) -> str:
+        """Like Talos, acknowledge a request with an actor ID, and drop it if another sequence holds the lock."""
+
+        async def run() -> None:
+            await asyncio.sleep(REPLY_SECONDS)
+            await steps()
+
+        if self.machine.phase not in LOCKED_PHASES:
+            self.interrupt()
+            if self.machine.phase is not Phase.INSTALLING:
+                self.machine.phase = phase
+            self.site.announce(self.machine)
+            self.machine.sequence = self.site.spawn(run())
+        return self.actor
+
+    def interrupt(self) -> None:
+        if self.machine.sequence:
+            self.machine.sequence.cancel()
+
+    def cut_power(self) -> None:
+        machine = self.machine
+        ended, machine.boot, machine.phase = machine.boot, Boot(id=machine.boot.id), Phase.OFF
+        if ended.rollback:
+            ended.rollback.cancel()
+        ended.wake_watchers()
+        self.site.changed(machine)
+
+    def power_on(self) -> None:
+        machine = self.machine
+        machine.image = machine.installed or machine.medium
+        machine.boot = Boot(config=machine.stored_config)
+        machine.phase = Phase.RUNNING if machine.stored_config else Phase.MAINTENANCE
+        self.site.changed(machine)
+
+    async def _shut_down(self) -> None:
+        if self.machine.up:
+            await self.site.kubernetes.before_power_off(self.machine)
+        self.machine.emit("TaskEvent", self.actor, task="stopAllServices", action="START")
+        await asyncio.sleep(REPLY_SECONDS)
+        self.cut_power()
+
+    async def _start_again(self) -> None:
+        slow = self.machine.faults.get("slow-reboot")
+        await asyncio.sleep(self.site.reboot_seconds if slow is None else float(slow or SLOW_REBOOT_SECONDS))
+        self.power_on()
+
+    async def _drain(self) -> None:
+        """Talos only logs a drain that fails, and carries on."""
+        if self.machine.up:
+            try:
+                await self.site.kubernetes.drain(self.machine)
+            except KubeError as error:
+                log.warning("%s: drain failed: %s", self.machine.name, error)
+
+    async def reboot(self) -> None:
+        await self._shut_down()
+        await self._start_again()
+
+    def configure(self, config: Config) -> None:
+        """Leave maintenance mode. A machine that already has Talos on a disk boots on, and installs nothing."""
+        machine = self.machine
+
+        async def steps() -> None:
+            await asyncio.sleep(REPLY_SECONDS)
+            machine.activate(config)
+            machine.boot.applied = True
+            if machine.installed:
+                machine.stored_config, machine.phase = config, Phase.RUNNING
+                self.site.changed(machine)
+            else:
+                await self._install(config)
+
+        machine.phase = Phase.INSTALLING
+        machine.sequence = self.site.spawn(steps())
+
+    async def _install(self, config: Config) -> None:
+        machine = self.machine
+        self.site.changed(machine)
+        if disk := machine.storage.install_target(config):
+            reference = config.get("machine.install.image", f"ghcr.io/siderolabs/installer:{machine.talos_version}")
+            image = await self._pull_until_found(reference)
+            await asyncio.sleep(self.site.reboot_seconds / 4)
+            machine.storage.install(disk)
+            machine.installed, machine.stored_config = image, config
+        else:
+            log.warning("%s: the install disk does not exist; back to maintenance mode", machine.name)
+        self.cut_power()
+        await self._start_again()
+
+    async def _pull_until_found(self, reference: str) -> Image:
+        while True:
+            try:
+                return self.site.factory.pull(reference)
+            except PullError as error:
+                log.warning("%s: stuck installing: %s", self.machine.name, error)
+                await self.site.factory.registered.wait()
+
+    async def upgrade(self, image: Image, *, staged: bool) -> None:
+        machine = self.machine
+        if not staged:
+            await self._drain()
+        await self._shut_down()
+        installer_accepts_host = -1 <= minor(image.version) - minor(machine.talos_version) <= 2
+        falls_back = machine.faults.pop("fallback", None) is not None
+        if installer_accepts_host and not falls_back:
+            machine.installed = image
+        await self._start_again()
+
+    async def reset(
+        self, *, graceful: bool, reboot: bool, system_disk: bool, labels: Collection[str], disks: Collection[Disk]
+    ) -> None:
+        machine = self.machine
+        if graceful:
+            await self._drain()
+            if machine.etcd and machine.etcd.running:
+                try:
+                    machine.etcd.ring.leave(machine.etcd)
+                except EtcdError as error:
+                    failure = {"message": f"failed to leave cluster: {error}"}
+                    machine.emit("SequenceEvent", self.actor, sequence="reset", error=failure)
+                    await self.reboot()
+                    return
+                self.site.changed(machine)
+        await self._shut_down()
+        for disk in disks:
+            disk.partitions.clear()
+        self.wipe(labels, system_disk=system_disk)
+        if reboot:
+            await self._start_again()
+
+    def wipe(self, labels: Collection[str] = (), *, system_disk: bool) -> None:
+        machine = self.machine
+        if system_disk or "STATE" in labels:
+            machine.stored_config = None
+        if system_disk or "EPHEMERAL" in labels:
+            machine.etcd, machine.has_joined = None, False
+        for label in labels:
+            machine.storage.wipe_partition(label)
+        if system_disk:
+            machine.storage.wipe_system_disk()
+            machine.installed = None
+        self.site.changed(machine)
+
+    def try_config(self, config: Config, seconds: float) -> None:
+        boot, previous = self.machine.boot, self.machine.config
+        assert previous
+
+        def roll_back() -> None:
+            self.machine.activate(previous)
+            self.site.changed(self.machine)
+
+        self.cancel_rollback()
+        boot.rollback = asyncio.get_running_loop().call_later(seconds, roll_back)
+        self.apply_live(config)
+
+    def cancel_rollback(self) -> None:
+        if self.machine.boot.rollback:
+            self.machine.boot.rollback.cancel()
+
+    def apply_live(self, config: Config) -> None:
+        self.machine.activate(config)
+        # Soon rather than now: the reply has to leave from the address that the request came to.
+        asyncio.get_running_loop().call_soon(self.site.changed, self.machine)

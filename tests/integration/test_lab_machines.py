@@ -1,0 +1,205 @@
+"""The lab's machines, driven by plain talosctl with none of the collection in between."""
+
+import hashlib
+import json
+import signal
+import socket
+import subprocess
+import sys
+import urllib.request
+
+import pytest
+import yaml
+from support.lab import BIN, Lab, wait_until
+
+LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
+CONTROLPLANES = ("cp1", "cp2", "cp3")
+
+
+class Admin:
+    """Someone with talosctl and a directory of configs."""
+
+    def __init__(self, lab):
+        self.lab = lab
+        self.variables = yaml.safe_load(lab.inventory.read_text())["all"]["vars"]
+        self.talosconfig = lab.cluster_dir / "talosconfig"
+        endpoint = self.variables["talos_endpoint"]
+        options = ("--kubernetes-version=1.34.3", "--with-docs=false", "--with-examples=false")
+        self.run("gen", "config", "lab", endpoint, *options)
+
+    def run(self, *arguments, check=True):
+        command = [BIN / "talosctl", *arguments]
+        environment = {"TALOSCONFIG": str(self.talosconfig), "HOME": str(self.lab.directory)}
+        result = subprocess.run(
+            command, cwd=self.lab.cluster_dir, env=environment, capture_output=True, text=True, timeout=300, check=False
+        )
+        assert not (check and result.returncode), result.stderr
+        return result
+
+    def on(self, host, *arguments, via=None, check=True):
+        return self.run(*arguments, "-e", self.lab.address(via or host), "-n", self.lab.address(host), check=check)
+
+    def refusal(self, host, *arguments):
+        result = self.on(host, *arguments, check=False)
+        assert result.returncode
+        return result.stderr
+
+    def spec(self, host, *arguments):
+        result = self.on(host, "get", *arguments, "-o", "json", check=False)
+        return json.loads(result.stdout)["spec"] if result.stdout else {}
+
+    def apply(self, host, *options, patches=(), check=True):
+        file = "controlplane.yaml" if host.startswith("cp") else "worker.yaml"
+        patches = [{"apiVersion": "v1alpha1", "kind": "HostnameConfig", "hostname": host, "auto": "off"}, *patches]
+        flags = [f"--config-patch={json.dumps(patch)}" for patch in patches]
+        return self.on(host, "apply-config", "-f", file, *flags, *options, check=check)
+
+    def wait_for_stage(self, host, stage, *options):
+        wait_until(lambda: self.spec(host, "machinestatus", *options).get("stage") == stage, f"{host} to be {stage}")
+
+    def install(self, *hosts):
+        for host in hosts:
+            self.apply(host, "--insecure")
+        for host in hosts:
+            self.wait_for_stage(host, "booting")
+
+    def api_answers(self):
+        with socket.socket() as probe:
+            return not probe.connect_ex((self.variables["talos_endpoint"].split("/")[2].split(":")[0], 6443))
+
+    def register_longhorn_schematic(self):
+        extensions = ["siderolabs/iscsi-tools", "siderolabs/util-linux-tools"]
+        body = json.dumps({"customization": {"systemExtensions": {"officialExtensions": extensions}}})
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        return json.load(opener.open(f"{self.variables['talos_image_factory']}/schematics", body.encode()))["id"]
+
+    def installer(self, version):
+        registry = self.variables["talos_image_factory"].removeprefix("http://")
+        return f"{registry}/metal-installer/{LONGHORN_SCHEMATIC}:{version}"
+
+
+@pytest.fixture
+def admin(tmp_path):
+    with Lab(tmp_path, workers=1, reboot_seconds=0.3) as lab:
+        yield Admin(lab)
+
+
+@pytest.fixture
+def cluster(admin):
+    admin.apply("w1", "--insecure")
+    admin.install(*CONTROLPLANES)
+    assert "connection refused" in admin.refusal("w1", "version")
+    assert not admin.api_answers()
+    admin.on("cp1", "bootstrap")
+    for host in (*CONTROLPLANES, "w1"):
+        admin.wait_for_stage(host, "running")
+    wait_until(admin.api_answers, "the Kubernetes API")
+    return admin
+
+
+def test_maintenance_mode_shows_disks_and_hides_the_rest(admin):
+    assert admin.spec("cp1", "disks", "sdb", "-i")["transport"] == "usb"
+    assert "not implemented in maintenance mode" in admin.refusal("cp1", "version", "-i")
+    assert "not authorized" in admin.refusal("cp1", "get", "mc", "-i")
+    assert "unknown authority" in admin.refusal("cp1", "version")
+    machines = admin.lab.machines()
+    wrong = admin.apply("cp1", "-i", "--cert-fingerprint", machines["cp2"]["fingerprint"], check=False)
+    assert "doesn't match the provided fingerprints" in wrong.stderr
+    assert admin.lab.writes() == []
+
+    admin.apply("cp1", "-i", "--cert-fingerprint", machines["cp1"]["fingerprint"])
+    admin.wait_for_stage("cp1", "booting")
+    assert "certificate required" in admin.refusal("cp1", "get", "disks", "-i")
+    assert "no such file or directory" in admin.refusal("cp1", "list", "/var/lib/etcd/member")
+
+    admin.on("cp1", "config", "new", "reader", "--roles=os:reader")
+    assert "not authorized" in admin.refusal("cp1", "--talosconfig=reader", "get", "mc")
+    assert "not authorized" in admin.refusal("cp1", "--talosconfig=reader", "reboot", "--wait=false")
+    admin.on("cp1", "--talosconfig=reader", "get", "machinestatus")
+
+
+def test_an_install_is_stuck_until_its_schematic_is_registered(admin):
+    volume = {
+        "apiVersion": "v1alpha1",
+        "kind": "UserVolumeConfig",
+        "name": "data",
+        "provisioning": {"diskSelector": {"match": "disk.size > 500u * GB && !system_disk"}, "maxSize": "100%"},
+    }
+    admin.apply("cp1", "-i", patches=[{"machine": {"install": {"image": admin.installer("v1.12.6")}}}, volume])
+    admin.wait_for_stage("cp1", "installing")
+    assert "bootstrap is not available yet" in admin.refusal("cp1", "bootstrap")
+    assert admin.register_longhorn_schematic() == LONGHORN_SCHEMATIC
+    admin.wait_for_stage("cp1", "booting")
+    assert admin.spec("cp1", "extensions", "2")["metadata"]["version"] == LONGHORN_SCHEMATIC
+    assert admin.spec("cp1", "mountstatus", "u-data")["source"] == "/dev/nvme0n1p1"
+
+
+def test_apply_modes_follow_talos(admin):
+    admin.install("cp1")
+    needs_reboot = [{"machine": {"env": {"MARK": "staged"}}}]
+    assert "immediate mode" in admin.apply("cp1", "--mode=no-reboot", patches=needs_reboot, check=False).stderr
+    too_new = [{"machine": {"kubelet": {"image": "kubelet:v1.99.0"}}}]
+    assert "too new" in admin.apply("cp1", patches=too_new, check=False).stderr
+    assert "No changes." in admin.apply("cp1", "--dry-run").stderr
+    admin.apply("cp1", "--mode=staged", patches=needs_reboot)
+    assert "MARK" in admin.spec("cp1", "mc", "persistent")
+    assert "MARK" not in admin.spec("cp1", "mc", "v1alpha1")
+
+    link = {"apiVersion": "v1alpha1", "kind": "LinkConfig", "name": "eth0", "addresses": [{"address": "192.0.2.9/24"}]}
+    admin.apply("cp1", "--mode=try", "--timeout=8s", patches=[link])
+    assert "connection refused" in admin.refusal("cp1", "version")
+    assert "192.0.2.9" not in wait_until(lambda: admin.spec("cp1", "mc", "v1alpha1"), "the rollback")
+
+
+def test_a_second_bootstrap_is_accepted_and_trips_the_audit(admin):
+    admin.install("cp1")
+    admin.on("cp1", "bootstrap")
+    assert "etcd data directory is not empty" in admin.refusal("cp1", "bootstrap")
+    admin.lab.fault("down", "cp1")
+    admin.install("cp2")
+    assert admin.lab.audit() == []
+    admin.on("cp2", "bootstrap")
+    assert [(harm["kind"], harm["host"]) for harm in admin.lab.audit()] == [("second bootstrap", "cp2")]
+
+
+def test_one_upgrade_is_harmless_and_a_parallel_reboot_trips_the_audit(cluster):
+    cluster.register_longhorn_schematic()
+    cluster.lab.fault("fallback", "w1")
+    for host, booted in (("w1", "v1.12.6"), ("cp3", "v1.12.7")):
+        cluster.on(host, "upgrade", "--image", cluster.installer("v1.12.7"), via="cp1")
+        assert cluster.spec(host, "version")["version"] == booted
+    assert cluster.lab.audit() == []
+
+    nodes = ",".join(map(cluster.lab.address, CONTROLPLANES))
+    cluster.run("reboot", "--wait=false", "-e", cluster.lab.address("cp1"), "-n", nodes)
+    wait_until(lambda: "quorum lost" in [harm["kind"] for harm in cluster.lab.audit()], "the harm")
+
+
+def test_a_snapshot_restores_a_cluster_whose_control_planes_were_wiped(cluster):
+    cluster.on("cp1", "kubeconfig", "kubeconfig")
+    through_the_vip = ("--kubeconfig", cluster.lab.cluster_dir / "kubeconfig")
+    cluster.lab.kubectl(*through_the_vip, "create", "namespace", "kept")
+    cluster.on("cp2", "etcd", "snapshot", "db")
+    snapshot = (cluster.lab.cluster_dir / "db").read_bytes()
+    assert hashlib.sha256(snapshot[:-32]).digest() == snapshot[-32:]
+
+    cluster.on("cp3", "reset", "--reboot", "--system-labels-to-wipe=STATE,EPHEMERAL", via="cp1")
+    assert "cp3" not in cluster.on("cp1", "etcd", "members").stdout
+    cluster.lab.fault("wipe", "cp1")
+    assert not cluster.api_answers()
+    cluster.lab.fault("wipe", "cp2")
+    cluster.install("cp1")
+    cluster.on("cp1", "bootstrap", "--recover-from=db")
+    wait_until(cluster.api_answers, "the Kubernetes API")
+    assert cluster.lab.get("namespace", "kept")
+    assert cluster.lab.audit() == []
+
+
+def test_kill_after_kills_a_process_group_at_the_nth_write(admin, tmp_path):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, start_new_session=True) as run:
+        (tmp_path / "run.pid").write_text(str(run.pid))
+        admin.lab.kill_after(2, tmp_path / "run.pid")
+        admin.apply("cp1", "-i")
+        assert run.poll() is None
+        admin.apply("cp2", "-i")
+        assert run.wait(timeout=60) == -signal.SIGKILL

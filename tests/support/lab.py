@@ -1,0 +1,104 @@
+"""A lab for one test, driven through its command line."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+BIN = Path(sys.executable).parent
+
+
+def wait_until(condition, what, seconds=180):
+    """Poll until the condition gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.5)
+    return result
+
+
+def _run(program, *arguments, check=True, stdin=None):
+    command = [str(BIN / program), *map(str, arguments)]
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=600, check=False)
+    assert not (check and result.returncode), f"{' '.join(command)} failed:\n{result.stdout}{result.stderr}"
+    return result
+
+
+class Lab:
+    """Keywords are the options of `lab up`: `Lab(tmp_path, controlplanes=1, workers=0, no_storage=True)`."""
+
+    def __init__(self, directory, **options):
+        self.directory = Path(directory)
+        self.inventory = self.directory / "inventory.yml"
+        self.cluster_dir = self.directory / "clusters" / options.get("name", "lab")
+        self.kubeconfig = self.directory / "lab" / "kubeconfig"
+        self._options = options
+
+    def __enter__(self):
+        return self.up()
+
+    def __exit__(self, *_):
+        self.down()
+
+    def command(self, name, *arguments):
+        return _run("lab", name, self.directory, *arguments).stdout.strip()
+
+    def up(self):
+        flags = {f"--{key.replace('_', '-')}": value for key, value in self._options.items()}
+        given = {flag: value for flag, value in flags.items() if value is not None and value is not False}
+        self.command("up", *(flag if value is True else f"{flag}={value}" for flag, value in given.items()))
+        return self
+
+    def down(self):
+        self.command("down")
+
+    def machines(self):
+        """By name: `address`, `fingerprint`, `uuid`, `link` and `mac`."""
+        return json.loads((self.directory / "lab" / "machines.json").read_text())
+
+    def address(self, host):
+        return self.machines()[host]["address"]
+
+    def calls(self, rpc=None):
+        calls = map(json.loads, self.command("calls").splitlines())
+        return [call for call in calls if rpc in (None, call["rpc"])]
+
+    def writes(self):
+        """The Talos calls that write."""
+        return [call for call in self.calls() if call["write"]]
+
+    def audit(self):
+        """The harms so far, each with `kind`, `host` and `detail`."""
+        result = _run("lab", "audit", self.directory, "--json", check=False)
+        harms = [json.loads(line) for line in result.stdout.splitlines()]
+        assert result.returncode == bool(harms), result.stderr
+        return harms
+
+    def fault(self, name, host, value=""):
+        return self.command("fault", name, host, value)
+
+    def expect(self, *kinds):
+        for kind in kinds:
+            self.command("expect", kind)
+
+    def volume(self, name, *hosts):
+        self.command("volume", name, *hosts)
+
+    def kube(self, name, *arguments):
+        return self.command("kube", name, *arguments)
+
+    def kill_after(self, writes, pidfile):
+        self.command("kill-after", writes, pidfile)
+
+    def kubectl(self, *arguments, stdin=None, check=True):
+        """Runs as an administrator, straight against the API server, so it also works without quorum."""
+        options = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.directory / "lab" / "kubectl-cache")
+        return _run("kubectl", *options, *arguments, stdin=stdin, check=check).stdout
+
+    def get(self, kind, name=None, namespace=None):
+        """One object, or None if it is missing. Without a name, a list: from every namespace unless one is given."""
+        scope = ["--namespace", namespace] if namespace else [] if name else ["--all-namespaces"]
+        selection = [name, "--ignore-not-found"] if name else []
+        found = json.loads(self.kubectl("get", kind, *selection, *scope, "--output", "json") or "null")
+        return found if name else found["items"]
