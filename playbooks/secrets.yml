@@ -1,0 +1,18 @@
+---
+- name: Create each cluster's secrets bundle, offline
+  hosts: talos_*
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Find the clusters
+      bronze.talos.talos_clusters:
+      run_once: true
+      register: _talos_clusters
+
+    - name: Create the bundle unless there is one
+      bronze.talos.talos_secrets:
+        host: "{{ item }}"
+        offline: true
+      loop: "{{ _talos_clusters.leads }}"
+      run_once: true

@@ -1,0 +1,92 @@
+---
+- name: Check everything before touching anything
+  hosts: talos_*
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Survey the clusters
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: survey
+
+- name: Prepare each cluster
+  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Prepare
+      block:
+        - name: Make sure of the secrets, and take the Lease
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: prepare
+      rescue:
+        - name: Stop the run
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: abort
+
+- name: Configure the nodes that need it
+  hosts: "{{ hostvars.localhost._talos_run.waves | default([]) | flatten }}"
+  serial: "{{ hostvars.localhost._talos_run.waves | default([]) | map('length') }}"
+  order: inventory
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Configure
+      block:
+        - name: Apply the machine config
+          ansible.builtin.import_role:
+            name: bronze.talos.machine_config
+      rescue:
+        - name: Stop the run
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: abort
+
+- name: Bring each cluster up
+  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  vars:
+    _talos_targets: "{{ hostvars.localhost._talos_run.targets }}"
+  tasks:
+    - name: Bring up
+      block:
+        - name: Bootstrap
+          ansible.builtin.import_role:
+            name: bronze.talos.bootstrap
+
+        - name: Build on the running cluster
+          when: _bootstrap_result.running
+          block:
+            - name: Keep other runs out
+              bronze.talos.talos_lock:
+
+            - name: Bring up the network
+              ansible.builtin.import_role:
+                name: bronze.talos.cni
+
+            - name: Approve kubelet certificates
+              ansible.builtin.import_role:
+                name: bronze.talos._kubelet_certs
+
+            - name: Hand over to Argo CD
+              ansible.builtin.import_role:
+                name: bronze.talos.gitops
+
+            - name: Register the data disks
+              ansible.builtin.import_role:
+                name: bronze.talos.storage
+
+            - name: Prepare for Linkerd
+              ansible.builtin.import_role:
+                name: bronze.talos.linkerd
+      always:
+        - name: Let other runs in
+          bronze.talos.talos_lock:
+            state: released

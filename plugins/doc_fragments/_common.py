@@ -1,0 +1,28 @@
+"""Documentation that all modules share."""
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  host:
+    description:
+      - The inventory host whose node and cluster the task is about.
+      - By default the host that the task runs for.
+    type: str
+attributes:
+  action:
+    description: Runs on the controller through an action plugin, and never connects to the host.
+    support: full
+  check_mode:
+    description: Can predict its changes without making them.
+    support: full
+  diff_mode:
+    description: Shows what changed, with secrets redacted, when run with C(--diff).
+    support: none
+requirements:
+  - talosctl
+  - The Python packages in the collection's C(requirements.txt)
+notes:
+  - The cluster is described by the C(talos_*) variables of the hosts in the groups C(talos_controlplane) and
+    C(talos_worker).
+"""

@@ -1,0 +1,52 @@
+"""helm, for rendering only."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from .._model import yaml_text
+from .._model.errors import TalosError
+from .._model.versions import Version
+from .._model.yaml_text import Document
+from .program import Piped, Program
+
+INSTALL_HINT = "Install Helm 3 or 4 on the machine that runs Ansible."
+
+
+class ChartRejected(TalosError):
+    """helm's own words."""
+
+
+class Helm:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        # With KUBECONFIG set, it never turns to ~/.kube.
+        self.program = Program("helm", INSTALL_HINT, {**environment, "KUBECONFIG": os.devnull})
+
+    def template(
+        self,
+        archive: Path,
+        *,
+        release: str,
+        namespace: str,
+        values: Document,
+        kubernetes: Version,
+        options: Sequence[str] = (),
+    ) -> list[Document]:
+        """The objects in Helm's install order, without hooks, and without asking any cluster."""
+        arguments: list[str | Piped] = [
+            *("template", release, str(archive), "--namespace", namespace, "--no-hooks"),
+            *("--kube-version", kubernetes.bare, "--values", Piped(json.dumps(values))),
+            *options,
+        ]
+        return yaml_text.load_all(self._run(arguments))
+
+    def default_values(self, archive: Path) -> Document:
+        return yaml_text.load(self._run(["show", "values", str(archive)])) or {}
+
+    def _run(self, arguments: Sequence[str | Piped]) -> str:
+        output = self.program.run(arguments, timeout=180)
+        if output.code:
+            complaint = output.stderr.partition("Error: ")[2] or output.stderr
+            raise ChartRejected(complaint.partition("\n\nUse --debug")[0].strip())
+        return output.stdout

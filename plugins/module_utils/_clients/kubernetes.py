@@ -1,0 +1,197 @@
+"""The Kubernetes API, as plain dictionaries.
+
+This speaks through urllib3 because the `kubernetes` package takes a client key only from a file, which a killed run
+would leave behind.
+"""
+
+import json
+import ssl
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import urllib3
+
+from .._model.certificates import ClientIdentity
+from .._model.errors import TalosError, Unreachable
+from .._model.yaml_text import Document
+from .program import pipe_holding
+
+FIELD_MANAGER = "bronze-talos"
+TIMEOUT = urllib3.Timeout(connect=5, read=45)
+# etcd times out now and then while members come and go.
+PAUSES_BEFORE_RETRY = (0.5, 2, 4)
+
+
+class Kind(NamedTuple):
+    api_version: str
+    plural: str
+
+    def path(self, name: str | None = None, namespace: str | None = None) -> str:
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        return f"{_group_path(self.api_version)}{scope}/{self.plural}" + (f"/{name}" if name else "")
+
+
+CONFIG_MAP = Kind("v1", "configmaps")
+NAMESPACE = Kind("v1", "namespaces")
+NODE = Kind("v1", "nodes")
+POD = Kind("v1", "pods")
+SECRET = Kind("v1", "secrets")
+DAEMON_SET = Kind("apps/v1", "daemonsets")
+DEPLOYMENT = Kind("apps/v1", "deployments")
+LEASE = Kind("coordination.k8s.io/v1", "leases")
+
+
+class ApiError(TalosError):
+    """The API server answered with an error. `details` is its Status object."""
+
+    def __init__(self, operation: str, status: int, details: Document) -> None:
+        super().__init__(f"Kubernetes refused {operation} ({status}): {details.get('message', 'no reason given')}")
+        self.status = status
+        self.details = details
+
+
+class Kubernetes:
+    def __init__(self, servers: Sequence[str], identity: ClientIdentity) -> None:
+        """The servers are tried in turn, so that a VIP on the move does not stop a run."""
+        self._servers = list(servers)
+        self._clock_offset = timedelta()
+        self._kinds: dict[tuple[str, str], tuple[Kind, bool]] = {}
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(cadata=identity.ca.decode())
+        with pipe_holding(identity.certificate) as certificate, pipe_holding(identity.key) as key:
+            context.load_cert_chain(f"/dev/fd/{certificate}", f"/dev/fd/{key}")
+        self._pool = urllib3.PoolManager(ssl_context=context, timeout=TIMEOUT, retries=False, maxsize=16)
+
+    def now(self) -> datetime:
+        """The time by the API server's clock, which all jobs share."""
+        return datetime.now(UTC) + self._clock_offset
+
+    def get(self, kind: Kind, name: str, namespace: str | None = None) -> Document | None:
+        """None if the object, or its whole kind, does not exist."""
+        try:
+            return self.request("GET", kind.path(name, namespace))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def find(self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = "") -> list[Document]:
+        """A kind that is not served is an error, since that is not the same as having no objects."""
+        query = {"labelSelector": labels, "fieldSelector": fields}
+        return list(self.request("GET", kind.path(namespace=namespace), query=query)["items"])
+
+    def create(self, kind: Kind, body: Document) -> Document:
+        return self.request("POST", kind.path(namespace=body["metadata"].get("namespace")), body)
+
+    def replace(self, kind: Kind, body: Document) -> Document:
+        """Fails with status 409 if the object changed since the body's resourceVersion."""
+        return self.request("PUT", kind.path(body["metadata"]["name"], body["metadata"].get("namespace")), body)
+
+    def merge(self, kind: Kind, name: str, namespace: str | None, patch: Document) -> Document:
+        return self.request("PATCH", kind.path(name, namespace), patch, content_type="application/merge-patch+json")
+
+    def apply(self, body: Document, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Document:
+        """A forced server-side apply."""
+        query = {"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else ""}
+        return self.request("PATCH", self.path_of(body), body, query, content_type="application/apply-patch+yaml")
+
+    def delete(self, kind: Kind, name: str, namespace: str | None = None, *, version: str | None = None) -> bool:
+        """Whether there was anything to delete. With a resourceVersion, only that very version is deleted."""
+        options = {"propagationPolicy": "Background", "preconditions": {"resourceVersion": version}}
+        try:
+            self.request("DELETE", kind.path(name, namespace), options)
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
+
+    def locate(self, body: Document) -> tuple[Kind, str, str | None]:
+        """Kind, name and namespace of any manifest, as `get` and `delete` take them."""
+        api_version = body["apiVersion"]
+        if (api_version, body["kind"]) not in self._kinds:
+            for resource in self.request("GET", _group_path(api_version))["resources"]:
+                if "/" not in resource["name"]:
+                    kind = Kind(api_version, resource["name"])
+                    self._kinds[api_version, resource["kind"]] = kind, resource["namespaced"]
+        if (api_version, body["kind"]) not in self._kinds:
+            raise ApiError(f"kind {body['kind']}", 404, {"message": f"{api_version} does not serve it"})
+        kind, namespaced = self._kinds[api_version, body["kind"]]
+        return kind, body["metadata"]["name"], body["metadata"].get("namespace", "default") if namespaced else None
+
+    def path_of(self, body: Document) -> str:
+        kind, name, namespace = self.locate(body)
+        return kind.path(name, namespace)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Document:
+        parameters = {"fieldManager": FIELD_MANAGER if method in ("POST", "PUT", "PATCH") else "", **(query or {})}
+        url = f"{path}?{urlencode({key: value for key, value in parameters.items() if value})}"
+        answer: Document = json.loads(self._exchange(method, url, body, content_type))
+        return answer
+
+    def text(self, path: str) -> str:
+        return self._exchange("GET", path, None, "").decode()
+
+    def unready_reason(self, server: str) -> str | None:
+        """Why this one API server is not ready; None if it is."""
+        try:
+            response = self._pool.request("GET", f"{server}/readyz", timeout=10)
+        except urllib3.exceptions.HTTPError as error:
+            return f"{server} does not answer ({_cause(error)})"
+        return None if response.status == 200 else f"{server} is not ready ({response.status})"
+
+    def _exchange(self, method: str, url: str, body: Any, content_type: str) -> bytes:
+        payload = None if body is None else json.dumps(body).encode()
+        for pause in (*PAUSES_BEFORE_RETRY, None):
+            response = self._send(method, url, payload, content_type)
+            if response.status < 300:
+                return response.data
+            details = _status(response.data)
+            is_passing = response.status in (502, 503, 504) or "etcdserver" in details.get("message", "")
+            if pause is None or not is_passing:
+                break
+            time.sleep(pause)
+        raise ApiError(f"{method} {url.partition('?')[0]}", response.status, details)
+
+    def _send(self, method: str, url: str, payload: bytes | None, content_type: str) -> urllib3.BaseHTTPResponse:
+        headers = {"User-Agent": FIELD_MANAGER, **({"Content-Type": content_type} if payload else {})}
+        causes = {}
+        for server in self._servers:
+            try:
+                response = self._pool.request(method, server + url, body=payload, headers=headers)
+            except urllib3.exceptions.HTTPError as error:
+                causes[server] = _cause(error)
+                continue
+            self._servers = list(dict.fromkeys([server, *self._servers]))
+            if date := response.headers.get("Date"):
+                self._clock_offset = parsedate_to_datetime(date) - datetime.now(UTC)
+            return response
+        listed = "; ".join(f"{server}: {cause}" for server, cause in sorted(causes.items()))
+        raise Unreachable(f"the Kubernetes API does not answer ({listed})")
+
+
+def _group_path(api_version: str) -> str:
+    return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+
+
+def _status(data: bytes) -> Document:
+    try:
+        return dict(json.loads(data))
+    except (ValueError, TypeError):
+        return {"message": data.decode(errors="replace").strip()[:200]}
+
+
+def _cause(error: urllib3.exceptions.HTTPError) -> str:
+    root = error.__cause__ or error.__context__ or error
+    return getattr(root, "strerror", None) or str(root)

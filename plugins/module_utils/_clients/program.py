@@ -1,0 +1,83 @@
+"""The one runner for external programs. Secrets travel on pipes: never in argv, the environment or a file."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Thread
+
+from .._model.errors import TalosError, Unreachable
+
+
+@dataclass(frozen=True)
+class Piped:
+    """An argument that becomes the path of a pipe which holds this content."""
+
+    content: str | bytes = field(repr=False)
+    prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Output:
+    code: int
+    stdout: str = field(repr=False)
+    stderr: str = field(repr=False)
+
+
+@contextmanager
+def pipe_holding(content: str | bytes) -> Iterator[int]:
+    reader, writer = os.pipe()
+
+    def feed() -> None:
+        with suppress(BrokenPipeError), os.fdopen(writer, "wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
+
+    # A pipe holds only 64 KiB, so writing must go on while the other end reads.
+    Thread(target=feed, daemon=True).start()
+    try:
+        yield reader
+    finally:
+        os.close(reader)
+
+
+class Program:
+    def __init__(self, name: str, install_hint: str, environment: Mapping[str, str]) -> None:
+        self.name = name
+        self._install_hint = install_hint
+        self._environment = environment
+
+    @property
+    def path(self) -> str:
+        # Beside Python too, for a virtual environment that was not activated.
+        folders = os.pathsep.join([self._environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+        if found := shutil.which(self.name, path=folders):
+            return found
+        raise TalosError(f"{self.name} was not found on PATH. {self._install_hint}")
+
+    def run(self, arguments: Sequence[str | Piped], timeout: float = 60) -> Output:
+        with ExitStack() as pipes:
+            argv, descriptors = [self.path], []
+            for argument in arguments:
+                if isinstance(argument, Piped):
+                    descriptors.append(pipes.enter_context(pipe_holding(argument.content)))
+                    argv.append(f"{argument.prefix}/dev/fd/{descriptors[-1]}")
+                else:
+                    argv.append(argument)
+            try:
+                done = subprocess.run(
+                    argv,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    pass_fds=descriptors,
+                    env=self._environment,
+                    timeout=timeout,
+                )
+            except subprocess.TimeoutExpired:
+                raise Unreachable(f"{self.name} {argv[1]} did not finish within {timeout:.0f} s") from None
+            except OSError as error:
+                raise TalosError(f"{argv[0]} cannot be run: {error.strerror}. {self._install_hint}") from None
+        return Output(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))

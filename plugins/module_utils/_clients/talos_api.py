@@ -1,0 +1,153 @@
+"""Calls to nodes, through talosctl."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .._model.certificates import ClientIdentity
+from .._model.client_configs import talosconfig
+from .._model.errors import TalosError, Unreachable
+from .._model.etcd import EtcdMember, EtcdStatus
+from .._model.machine import Access, Contact
+from .program import Output, Piped, Program
+
+ApplyMode = Literal["auto", "no-reboot", "staged", "try"]
+
+NO_ANSWER = ("Unavailable", "DeadlineExceeded", "Canceled")
+# What follows these words is a config diff, which Talos does not redact.
+DIFF = re.compile(r"(?:Config )?diff:.*", re.DOTALL)
+
+
+class RpcError(TalosError):
+    """The node answered with an error. `code` is gRPC's name for it, such as NotFound."""
+
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Resource:
+    id: str
+    spec: Any = field(repr=False)
+
+
+class TalosApi:
+    def __init__(self, talosctl: Program, identity: ClientIdentity) -> None:
+        self._talosctl = talosctl
+        self._talosconfig = talosconfig("run", identity, endpoints=[])
+        self.ca = identity.ca
+
+    def call(
+        self, target: str | Contact, *arguments: str | Piped, via: str | None = None, timeout: float = 60
+    ) -> Output:
+        """One node a call, since talosctl can hide a partial failure. Only a Contact in maintenance goes insecure."""
+        address = target if isinstance(target, str) else target.address
+        if isinstance(target, Contact) and target.access is Access.MAINTENANCE:
+            arguments = (*arguments, "--insecure")
+        output = self._run(arguments, via or address, [address], timeout)
+        if output.code:
+            raise _failure(arguments, address, output.stderr)
+        return output
+
+    def get(self, target: str | Contact, kind: str, resource_id: str | None = None) -> list[Resource]:
+        """No resource of that ID gives an empty list."""
+        try:
+            output = self.call(target, *_get(kind, resource_id))
+        except RpcError as error:
+            if resource_id and error.code == "NotFound":
+                return []
+            raise
+        return [resource for _, resource in _resources(output.stdout)]
+
+    def spec(self, target: str | Contact, kind: str, resource_id: str | None = None) -> Any:
+        return next((resource.spec for resource in self.get(target, kind, resource_id)), None)
+
+    def get_from_many(
+        self, via: str, addresses: Sequence[str], kind: str, resource_id: str | None = None
+    ) -> dict[str, list[Resource]]:
+        """One process for many nodes, through a control plane. A node that is missing from the result is unknown."""
+        # talosctl looks the kind up on the first node, and gives nothing if that one is down.
+        nodes = list(dict.fromkeys([via, *addresses]))
+        output = self._run(_get(kind, resource_id), via, nodes, timeout=60 + len(nodes))
+        found: dict[str, list[Resource]] = {address: [] for address in nodes} if output.code == 0 else {}
+        for address, resource in _resources(output.stdout):
+            found.setdefault(address, []).append(resource)
+        return found
+
+    def apply_config(self, target: Contact, config: str, mode: ApplyMode, *options: str) -> None:
+        if target.access is Access.MAINTENANCE:
+            # The machine that was inspected is the only one that may get the keys.
+            options = (*options, "--cert-fingerprint", target.fingerprint)
+        self.call(target, "apply-config", "--mode", mode, "--file", Piped(config), *options, timeout=180)
+
+    def boot_id(self, address: str) -> str:
+        return self.call(address, "read", "/proc/sys/kernel/random/boot_id", timeout=20).stdout.strip()
+
+    def list_folder(self, address: str, path: str) -> list[str]:
+        """The names in a folder; none if it does not exist."""
+        try:
+            output = self.call(address, "list", path)
+        except RpcError as error:
+            if "no such file or directory" in str(error):
+                return []
+            raise
+        names = (line.split()[-1] for line in output.stdout.splitlines() if line.strip())
+        return [name for name in names if name not in ("NAME", ".")]
+
+    def etcd_members(self, address: str) -> list[EtcdMember]:
+        rows = parse_table(self.call(address, "etcd", "members", timeout=20).stdout)
+        return [
+            EtcdMember(row["ID"], row["HOSTNAME"], tuple(row["PEER URLS"].split(",")), row["LEARNER"] == "true")
+            for row in rows
+        ]
+
+    def etcd_status(self, address: str, via: str) -> EtcdStatus:
+        output = self.call(address, "etcd", "status", via=via, timeout=20)
+        for row in parse_table(output.stdout):
+            return EtcdStatus(row["MEMBER"], row["LEADER"], row["ERRORS"])
+        raise _failure(("etcd", "status"), address, output.stderr)
+
+    def etcd_alarms(self, address: str) -> list[str]:
+        rows = parse_table(self.call(address, "etcd", "alarm", "list", timeout=20).stdout)
+        return [f"{row['ALARM']} on member {row['MEMBER']}" for row in rows]
+
+    def _run(self, arguments: Sequence[str | Piped], endpoint: str, nodes: Sequence[str], timeout: float) -> Output:
+        connection = ("--talosconfig", Piped(self._talosconfig), "--endpoints", endpoint, "--nodes", ",".join(nodes))
+        return self._talosctl.run([*arguments, *connection], timeout)
+
+
+def parse_table(text: str) -> list[dict[str, str]]:
+    """Cells can be empty or hold spaces, so they are cut at the headings' columns."""
+    header, *rows = text.splitlines() or [""]
+    headings = list(re.finditer(r"\S+(?: \S+)*", header))
+    ends = [*(heading.start() for heading in headings[1:]), None]
+    return [
+        {heading[0]: row[heading.start() : end].strip() for heading, end in zip(headings, ends, strict=True)}
+        for row in rows
+        if row.strip()
+    ]
+
+
+def _get(kind: str, resource_id: str | None) -> list[str]:
+    return ["get", kind, *([resource_id] if resource_id else []), "--output", "json"]
+
+
+def _resources(text: str) -> Iterator[tuple[str, Resource]]:
+    """The output is JSON objects one after another, not an array."""
+    decoder, position = json.JSONDecoder(), text.find("{")
+    while position >= 0:
+        item, end = decoder.raw_decode(text, position)
+        yield item["node"], Resource(str(item["metadata"]["id"]), item["spec"])
+        position = text.find("{", end)
+
+
+def _failure(arguments: Sequence[str | Piped], address: str, stderr: str) -> TalosError:
+    codes = re.findall(r"code = (\w+)", stderr)
+    cause = re.sub(r"rpc error: code = \w+ desc = |\d+ errors? occurred:|\t\* ", "", DIFF.sub("", stderr))
+    operation = " ".join(word for word in arguments[:2] if isinstance(word, str) and not word.startswith("-"))
+    message = f"talosctl {operation} failed on {address}: {' '.join(cause.split())}"
+    code = codes[-1] if codes else "Unknown"
+    return Unreachable(message) if code in NO_ANSWER else RpcError(message, code)

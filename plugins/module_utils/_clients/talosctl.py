@@ -1,0 +1,72 @@
+"""talosctl's offline work: generating, patching and validating."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from .._model.bundle import Bundle
+from .._model.errors import TalosError
+from .._model.versions import RELEASE, Minor, Version
+from .program import Output, Piped, Program
+
+INSTALL_HINT = "Install talosctl, at least as new as your newest node, on the machine that runs Ansible."
+
+
+class ConfigRejected(TalosError):
+    """talosctl's own words, which may quote values from the config."""
+
+
+class Talosctl:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        # With TALOSCONFIG set, it never turns to ~/.talos.
+        self.program = Program("talosctl", INSTALL_HINT, {**environment, "TALOSCONFIG": os.devnull})
+
+    @cached_property
+    def version(self) -> Version:
+        match = RELEASE.search(self._run(["version", "--client", "--short"]).stdout)
+        if not match:
+            raise TalosError(f"{self.program.path} does not say its version. {INSTALL_HINT}")
+        return Version.parse(match[0])
+
+    def generate_secrets(self, contract: Minor) -> str:
+        return self._run(["gen", "secrets", "--talos-version", str(contract), "--output-file", "-"]).stdout
+
+    def generate_config(
+        self, *, name: str, endpoint: str, role: str, bundle: Bundle, contract: Minor, kubernetes: Version
+    ) -> str:
+        """Without install disk and image, so that one result serves every node of the role."""
+        arguments: list[str | Piped] = [
+            *("gen", "config", name, endpoint),
+            *("--with-secrets", Piped(bundle.text)),
+            *("--talos-version", str(contract), "--kubernetes-version", kubernetes.bare),
+            *("--install-disk=", "--install-image=", "--with-docs=false", "--with-examples=false"),
+            *("--output-types", role, "--output", "-"),
+        ]
+        return self._run(arguments).stdout
+
+    def patch(self, config: str, patches: Sequence[str]) -> str:
+        """With no patches, this gives the config in talosctl's own encoding."""
+        arguments: list[str | Piped] = ["machineconfig", "patch", Piped(config)]
+        for patch in patches or ["machine: {}"]:
+            arguments += ["--patch", Piped(patch, prefix="@")]
+        return self._run(arguments).stdout
+
+    def validation_errors(self, config: str) -> list[str]:
+        output = self.program.run(["validate", "--mode", "metal", "--config", Piped(config)])
+        if output.code == 0:
+            return []
+        listed = re.findall(r"^\s*\* (.+)$", output.stderr, re.MULTILINE)
+        return [line for line in listed if not re.search(r"\d+ errors? occurred:$", line)] or [_complaint(output)]
+
+    def _run(self, arguments: Sequence[str | Piped]) -> Output:
+        output = self.program.run(arguments)
+        if output.code:
+            raise ConfigRejected(_complaint(output))
+        return output
+
+
+def _complaint(output: Output) -> str:
+    if panic := re.search(r"^panic: (.*)$", output.stderr, re.MULTILINE):
+        return f"talosctl crashed on it ({panic[1]})"
+    return output.stderr.replace("generating PKI and tokens\n", "").partition("\nUsage:")[0].strip()

@@ -1,0 +1,25 @@
+"""What a render takes from the running cluster rather than from the inventory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .._model.image import BootedImage
+from .._model.machine_config import Component
+from .._model.variables.cni import KubeProxyMode
+from .._model.versions import Version
+
+
+@dataclass(frozen=True)
+class ClusterBasis:
+    kube_proxy: KubeProxyMode
+    # The oldest API server's version, for which charts are rendered.
+    kubernetes: Version
+    inline_cni: bool = True
+    running_cilium: Version | None = None
+
+
+@dataclass(frozen=True)
+class NodeBasis:
+    booted: BootedImage = field(default_factory=BootedImage)
+    # A component that is not named gets the cluster's version.
+    components: Mapping[Component, Version] = field(default_factory=dict)

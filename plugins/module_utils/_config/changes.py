@@ -1,0 +1,94 @@
+"""Differences as an operator sees them: redacted, with their origin and impact."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._model import yaml_text
+from . import paths
+from .compare import ABSENT, Difference
+from .impact import Impact, can_cut_off, impact_of
+from .origins import BASE, origins_of
+from .patch import Origin, Patch
+from .redaction import MANIFEST_KEYS, manifest_objects, redact
+
+LONGEST_VALUE_LINES = 40
+LONGEST_LINE = 200
+
+
+@dataclass(frozen=True)
+class Change:
+    """Free of secrets. `before` and `after` are YAML, or None for a side that lacks the value."""
+
+    path: str
+    before: str | None
+    after: str | None
+    impact: Impact
+    can_cut_off: bool
+    origins: tuple[Origin, ...]
+
+    def as_result(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "before": self.before,
+            "after": self.after,
+            "impact": self.impact.name.lower(),
+            "try_mode": self.can_cut_off,
+            "origins": [{"layer": origin.layer, "source": origin.source} for origin in self.origins],
+        }
+
+    def lines(self, with_impact: bool = True) -> Iterator[str]:
+        impact = self.impact.value + (", in try mode" if self.can_cut_off else "")
+        source = "; ".join(map(str, self.origins)) or "no patch sets it any more"
+        yield f"@@ {self.path} ({f'{impact}; ' if with_impact else ''}{source})"
+        for sign, text in (("-", self.before), ("+", self.after)):
+            yield from (f"{sign} {line}".rstrip() for line in (text or "").splitlines())
+
+
+def describe(difference: Difference, patches: Sequence[Patch]) -> Change:
+    path, before, after = difference.path, difference.before, difference.after
+    if isinstance(before, list) and isinstance(after, list):
+        removed, added = _lacking(before, after), _lacking(after, before)
+        if removed or added:
+            before, after = removed or ABSENT, added or ABSENT
+    origins = origins_of(path, patches, after)
+    return Change(
+        path=paths.show(path),
+        before=_shown(before, path),
+        after=_shown(after, path),
+        impact=impact_of(difference),
+        can_cut_off=can_cut_off(difference),
+        origins=()
+        if after is ABSENT and isinstance(difference.after, list)
+        else tuple(origins or ([] if after is ABSENT else [BASE])),
+    )
+
+
+def _lacking(items: list[Any], others: list[Any]) -> list[Any]:
+    unmatched, lacking = list(others), []
+    for item in items:
+        if item in unmatched:
+            unmatched.remove(item)
+        else:
+            lacking.append(item)
+    return lacking
+
+
+def _shown(value: Any, path: paths.Path) -> str | None:
+    if value is ABSENT:
+        return None
+    lines = yaml_text.dump(_abridged(redact(value, path))).removesuffix("...\n").splitlines()
+    shown = [line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]}..." for line in lines[:LONGEST_VALUE_LINES]]
+    if len(lines) > LONGEST_VALUE_LINES:
+        shown.append(f"... and {len(lines) - LONGEST_VALUE_LINES} more lines")
+    return "\n".join(shown)
+
+
+def _abridged(value: Any) -> Any:
+    """A whole chart says more as a list of its objects than as its first lines."""
+    if not isinstance(value, dict):
+        return value
+    for key in MANIFEST_KEYS:
+        if (objects := manifest_objects(value.get(key))) and value[key].count("\n") > LONGEST_VALUE_LINES:
+            return {**value, key: [str(item.name) for item in objects]}
+    return value

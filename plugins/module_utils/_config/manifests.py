@@ -1,0 +1,55 @@
+"""A Helm release as plain objects that are safe to put in a machine config."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+from .._clients.chart_store import ChartStore
+from .._clients.files import write_if_changed
+from .._clients.helm import ChartRejected, Helm
+from .._model import yaml_text
+from .._model.errors import Problem, Refusal
+from .._model.versions import Version
+from .._model.yaml_text import Document
+from .._presets.cni.base import HelmRelease
+
+PRIVATE_KEY = re.compile(r"BEGIN [A-Z0-9 ]*PRIVATE KEY")
+
+
+class Manifests:
+    def __init__(self, helm: Helm, charts: ChartStore, scratch: Path) -> None:
+        self._helm = helm
+        self._charts = charts
+        self._scratch = scratch
+
+    def text(self, release: HelmRelease, kubernetes: Version) -> str:
+        """In our own layout, so that the bytes do not depend on the Helm version. Rendered once for the whole run."""
+        archive = self._charts.archive(release.chart)
+        inputs = [self._helm.program.path, release.chart.digest, release.name, release.namespace, release.values]
+        key = hashlib.sha256(json.dumps([*inputs, kubernetes.bare], sort_keys=True).encode()).hexdigest()
+        saved = self._scratch / f"manifest-{key}.yaml"
+        if not saved.is_file():
+            write_if_changed(saved, self._render(release, archive, kubernetes))
+        return saved.read_text(encoding="utf-8")
+
+    def objects(self, release: HelmRelease, kubernetes: Version) -> list[Document]:
+        return yaml_text.load_all(self.text(release, kubernetes))
+
+    def _render(self, release: HelmRelease, archive: Path, kubernetes: Version) -> str:
+        variable = f"{release.chart.variables}_values"
+        try:
+            objects = self._helm.template(
+                archive, release=release.name, namespace=release.namespace, values=release.values, kubernetes=kubernetes
+            )
+        except ChartRejected as error:
+            raise Refusal(Problem(variable, f"helm cannot render {release.chart.file_name}: {error}")) from None
+        text = yaml_text.dump_all(objects)
+        secrets = [each["metadata"]["name"] for each in objects if each["kind"] == "Secret"]
+        if secrets or PRIVATE_KEY.search(text):
+            cause = (
+                f"these values put {'the Secret ' + ', '.join(secrets) if secrets else 'a private key'} in the manifest"
+            )
+            remedy = "Set each tls.auto.method to cronJob, and create other Secrets apart from the chart."
+            raise Refusal(Problem(variable, cause, remedy))
+        return text

@@ -1,0 +1,99 @@
+"""One document of a patch: its text for talosctl, and its data for our own checks."""
+
+import codecs
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+from .._model import yaml_text
+from .._model.errors import Problem, Refusal
+from .._model.machine_config import MAIN, document_id
+from .patch_nodes import LARGEST_PATCH, Composer, OverLimit, to_data, to_text
+
+
+@dataclass(frozen=True)
+class Origin:
+    # `preset`, `group <name>`, `host` or `inventory`.
+    layer: str
+    # A file, relative to the cluster folder, or a variable.
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.layer}: {self.source}"
+
+
+@dataclass(frozen=True)
+class Patch:
+    origin: Origin
+    text: str = field(repr=False)
+    data: Any = field(repr=False, compare=False)
+
+    @classmethod
+    def from_data(cls, origin: Origin, data: Any) -> "Patch":
+        # JSON has one spelling for each value, so nothing is left for a YAML reader to guess.
+        return cls(origin, json.dumps(data, ensure_ascii=False, default=str), data)
+
+    @property
+    def is_json_patch(self) -> bool:
+        return isinstance(self.data, list)
+
+    @cached_property
+    def target(self) -> str:
+        return MAIN if self.is_json_patch else document_id(self.data)
+
+
+def decode(content: bytes, source: str) -> str:
+    """Text with plain newlines, from whatever an editor saved."""
+    if len(content) > LARGEST_PATCH:
+        raise Refusal(
+            Problem(source, "it is larger than 16 MiB", "Load large manifests from a URL or through Argo CD.")
+        )
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Refusal(Problem(source, f"line {line} is not UTF-8", "Save the file as UTF-8.")) from None
+    if "\0" in text:
+        raise Refusal(Problem(source, "it holds NUL bytes, as UTF-16 does", "Save the file as UTF-8."))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_patches(origin: Origin, text: str) -> list[Patch]:
+    """A patch for each document, since talosctl refuses two of one kind in a file. Empty ones are left out."""
+    patches, composer, first_line = [], Composer(), 1
+    for document in yaml_text.split_documents(decode(text.encode(), origin.source)):
+        try:
+            node = composer.compose(document)
+            # An alias may point into an earlier document, which talosctl will not see.
+            own_text = to_text(node) if node and composer.used_an_alias else document
+            data = to_data(node) if node else None
+        except OverLimit as error:
+            raise Refusal(Problem(origin.source, error.reason)) from None
+        except yaml.YAMLError as error:
+            hint = " A file with Jinja2 in it must end in .j2." if "{{" in document or "{%" in document else ""
+            cause = yaml_text.describe_error(error, first_line)
+            raise Refusal(Problem(origin.source, cause, f"It must be YAML or JSON.{hint}")) from None
+        if not is_empty(data):
+            _check_shape(origin, data, first_line)
+            patches.append(Patch(origin, own_text, data))
+        first_line += document.count("\n")
+    return patches
+
+
+def patches_from_value(origin: Origin, value: Any) -> list[Patch]:
+    return parse_patches(origin, value if isinstance(value, str) else Patch.from_data(origin, value).text)
+
+
+def is_empty(data: Any) -> bool:
+    return data in (None, {}, [], {"version": "v1alpha1"})
+
+
+def _check_shape(origin: Origin, data: Any, line: int) -> None:
+    is_operations = isinstance(data, list) and all(isinstance(each, dict) and "op" in each for each in data)
+    if not is_operations and not isinstance(data, dict):
+        cause = f"the document at line {line} is neither a mapping nor a list of JSON6902 operations"
+        raise Refusal(Problem(origin.source, cause))

@@ -1,0 +1,85 @@
+"""The user's patches for a node, in the order in which they layer."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._model.cluster import Cluster, Node
+from .._model.controller import Controller
+from .._model.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
+from .._model.inventory import ROLE_GROUPS
+from .patch import Origin, Patch, decode, parse_patches, patches_from_value
+
+PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
+EDITOR_PREFIXES = (".", "#", "~")
+
+
+class PatchFiles:
+    def __init__(self, cluster: Cluster, controller: Controller) -> None:
+        self._folder = cluster.folder
+        self._controller = controller
+        self._listings: dict[Path, list[Path]] = {}
+        self._texts: dict[Path, str] = {}
+        self._parsed: dict[tuple[Origin, str], list[Patch]] = {}
+
+    def for_node(self, node: Node) -> list[Patch]:
+        layers = [(f"group {group}", self._folder.group_patches / group) for group in node.groups]
+        patches: list[Patch] = []
+        problems: list[Problem] = []
+        for layer, folder in [*layers, ("host", self._folder.host_patches / node.name)]:
+            for path in self._files_in(folder):
+                with collecting(problems):
+                    patches += self._load(node, layer, path)
+        for index, value in enumerate(node.settings.patches):
+            with collecting(problems):
+                patches += patches_from_value(Origin("inventory", f"talos_patches[{index}]"), value)
+        refuse_if_any(problems)
+        return patches
+
+    def strays(self) -> Iterator[tuple[Problem, bool]]:
+        """Patches that no host gets, each with whether that is surely a mistake."""
+        groups = self._controller.group_names() | set(ROLE_GROUPS)
+        for root, kind, names in (
+            (self._folder.group_patches, "group", groups),
+            (self._folder.host_patches, "host", self._controller.host_names()),
+        ):
+            for path in sorted(root.glob("*")):
+                if _is_patch(path):
+                    remedy = f"Move it to {root.name}/<{kind}>/."
+                    yield Problem(self._source(path), f"it is outside any {kind}'s folder", remedy), True
+                elif path.name not in names and self._files_in(path):
+                    # `wokers` is near `talos_worker` only once the prefix is set aside.
+                    suggestion = did_you_mean(path.name, names) or did_you_mean(f"talos_{path.name}", ROLE_GROUPS)
+                    cause = f"the inventory has no such {kind}, so these patches are not applied"
+                    yield Problem(self._source(path), cause, suggestion), bool(nearest(path.name, names, likeness=1))
+
+    def _files_in(self, folder: Path) -> list[Path]:
+        if folder not in self._listings:
+            found = (path for path in folder.rglob("*") if _is_patch(path))
+            self._listings[folder] = sorted(
+                path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+            )
+        return self._listings[folder]
+
+    def _load(self, node: Node, layer: str, path: Path) -> list[Patch]:
+        origin = Origin(layer, self._source(path))
+        if path not in self._texts:
+            if not path.exists():
+                raise Refusal(Problem(origin.source, "it is a link to a file that does not exist"))
+            self._texts[path] = decode(self._controller.read(path), origin.source)
+        text = self._texts[path]
+        if path.suffix.lower() == ".j2":
+            text = self._controller.template(node.name, text, origin.source)
+        if (origin, text) not in self._parsed:
+            self._parsed[origin, text] = parse_patches(origin, text)
+        return self._parsed[origin, text]
+
+    def _source(self, path: Path) -> str:
+        return str(path.relative_to(self._folder.root))
+
+
+def _is_patch(path: Path) -> bool:
+    return (
+        path.suffix.strip().lower() in PATCH_SUFFIXES
+        and not path.name.startswith(EDITOR_PREFIXES)
+        and not path.is_dir()
+    )

@@ -1,0 +1,53 @@
+"""Patches that Talos accepts but that seldom mean what their author meant."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from .._model.errors import Problem
+from .._model.machine_config import MAIN
+from .._model.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor
+from .._presets.forms import REPLACED_SECTIONS
+from .origins import touches
+from .patch import Patch
+from .paths import Path, leaves, show
+
+PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}")
+# In these a `${NAME}` is most likely a shell's own.
+FREE_TEXT_KEYS = ("contents", "content", "manifest", "command", "args")
+TEXT_MAPS = ("nodeLabels", "nodeAnnotations", "labels", "annotations")
+
+
+def warnings(patch: Patch) -> Iterator[Problem]:
+    for path, value in leaves(patch.data):
+        if doubt := _doubt(patch, path, value):
+            yield Problem(f"{patch.origin.source}: {show(path)}", *doubt)
+
+
+def _doubt(patch: Patch, path: Path, value: Any) -> tuple[str, str] | None:
+    key = path[-1] if path else ""
+    if key == "permissions" and re.search(rf"permissions\"?:\s*{value}\b", patch.text) and _looks_octal(value):
+        return f"{value} is read as a decimal number, which is mode {value:04o}", f"Write 0o{value} for mode {value}."
+    if isinstance(value, str) and PLACEHOLDER.search(value) and not set(path) & set(FREE_TEXT_KEYS):
+        return "it holds a ${...} placeholder, which is applied as written", "Use a .j2 patch to fill in a value."
+    is_from_ansible = patch.origin.layer == "inventory" and patch.text.startswith(("{", "["))
+    must_be_text = key in ("hardwareAddr", "permanentAddr") or (len(path) > 1 and path[-2] in TEXT_MAPS)
+    if is_from_ansible and must_be_text and isinstance(value, (bool, int, float)):
+        return f"Ansible read it as {value!r}, not as text", "Put it in quotes to keep its spelling."
+    return None
+
+
+def _looks_octal(value: Any) -> bool:
+    # Ansible turns 0644 into 420 before we see it, and few people mean mode 0420.
+    return isinstance(value, int) and bool(re.fullmatch(r"[4-7][0457][0457]", str(value)))
+
+
+def outdated_forms(patch: Patch, contract: Minor) -> Iterator[Problem]:
+    if contract < KUBERNETES_DOCUMENTS_CONTRACT:
+        return
+    found: list[str] = []
+    for section, kind in REPLACED_SECTIONS.items():
+        if touches(patch, (MAIN, *section.split("."))) and not any(each.startswith(f"{section}.") for each in found):
+            found.append(section)
+            cause = f"{section} is not part of contract {contract}"
+            yield Problem(patch.origin.source, cause, f"Use a {kind} document instead.")

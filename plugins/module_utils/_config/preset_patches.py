@@ -1,0 +1,45 @@
+"""The patches that the inventory's variables and presets stand for."""
+
+from collections.abc import Iterator
+
+from .._model.cluster import Cluster, Node
+from .._model.variables.cni import KubeProxyMode
+from .._model.yaml_text import Document
+from .._presets import forms
+from .._presets.cni.registry import cni_preset
+from .._presets.storage.registry import storage_preset
+from .patch import Origin, Patch
+
+
+def preset_patches(
+    cluster: Cluster,
+    node: Node,
+    *,
+    image: str,
+    hostname: str | None,
+    kube_proxy: KubeProxyMode,
+    cni_manifest: str | None,
+) -> Iterator[Patch]:
+    settings, own = cluster.settings, node.settings
+    form = settings.config_contract, node.role
+
+    def from_variable(variable: str, documents: list[Document]) -> Iterator[Patch]:
+        return (Patch.from_data(Origin("preset", variable), document) for document in documents)
+
+    yield from from_variable(
+        "talos_install_disk and the installer image", forms.INSTALL.patches(*form, own.install_disk, image)
+    )
+    if hostname:
+        yield from from_variable("talos_hostname", forms.HOSTNAME.patches(*form, hostname))
+    if own.node_labels:
+        yield from from_variable("talos_node_labels", forms.NODE_LABELS.patches(*form, own.node_labels))
+    if settings.schedule_on_controlplanes:
+        yield from from_variable("talos_schedule_on_controlplanes", forms.WORKLOADS_ON_CONTROLPLANES.patches(*form))
+    if settings.kubelet_serving_certs:
+        arguments = {"rotate-server-certificates": "true"}
+        yield from from_variable("talos_kubelet_serving_certs", forms.KUBELET_ARGUMENTS.patches(*form, arguments))
+    yield from from_variable("talos_cni", cni_preset(settings).talos_patches(*form, kube_proxy))
+    if cni_manifest:
+        yield from from_variable("talos_cni", forms.INLINE_CNI.patches(*form, cni_manifest))
+    if storage := storage_preset(own):
+        yield from from_variable("talos_storage_preset", storage.talos_patches(*form, own))

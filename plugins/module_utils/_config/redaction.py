@@ -1,0 +1,157 @@
+"""Keeping secrets out of output: by where they stand in a document, and by their value anywhere else."""
+
+import binascii
+import re
+from base64 import b64decode
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import yaml
+
+from .._model import yaml_text
+from .paths import Item, Path
+
+HIDDEN = "<redacted>"
+# A shorter value is hidden where it stands, but not searched for: that would shred ordinary words.
+SHORTEST_SEARCHED = 6
+
+SECRET_NAME = re.compile(
+    r"(?:secret|token|passw(?:or)?d|passphrase|credentials?|authorization|(?:^|[_.-])(?:auth|pass|psk)"
+    r"|(?:private|preshared|api|access|auth|secret|client|encryption)[_.-]?key(?:[_.-]?data)?|[_.-]key)$",
+    re.IGNORECASE,
+)
+# Anything can be in these, so they are taken for secret.
+OPAQUE_KEYS = {"content", "stringData", "extraManifestHeaders", "headers", "environment"}
+MANIFEST_KEYS = {"contents", "manifest"}
+# Here `key` is a label's or a taint's name, or a place in a Secret.
+PUBLIC_KEY_PARENTS = re.compile(r"tolerations|taints|match(?:Expressions|Fields)|items|meta|.*KeyRef|.*Ref")
+SECRET_TEXT = (
+    re.compile(r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----).*?(?:-----END [A-Z0-9 ]*PRIVATE KEY-----|\Z)", re.DOTALL),
+    re.compile(r"(://)[^/\s@]+(?=@)"),
+    re.compile(r"((?:token|secret|passw(?:or)?d|auth_?key|api_?key)=)[^&\s\"']+", re.IGNORECASE),
+)
+ENCODED_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/=]+")
+
+
+def redact(value: Any, path: Path = ()) -> Any:
+    """The same structure with its secrets hidden. `path` says where in a document the value stands."""
+    return _redact(value, path, is_secret(path), [])
+
+
+def secrets_in(value: Any) -> list[str]:
+    found: list[str] = []
+    _redact(value, (), False, found)
+    return found
+
+
+def is_secret(path: Path) -> bool:
+    keys = [step for step in path if isinstance(step, str)]
+    if not keys:
+        return False
+    in_a_secret = any(isinstance(step, Item) and str(step.name).startswith("Secret/") for step in path)
+    is_plain_key = keys[-1] == "key" and not any(PUBLIC_KEY_PARENTS.fullmatch(key) for key in keys[-2:-1])
+    # As in a container's `env`, where the name stands beside the value.
+    named = [str(step.name) for step in path[-2:-1] if isinstance(step, Item) and keys[-1] == "value"]
+    return (
+        is_plain_key
+        or bool(OPAQUE_KEYS.intersection(keys))
+        or (in_a_secret and ("data" in keys or "annotations" in keys))
+        or any(SECRET_NAME.search(name) for name in (keys[-1], *named))
+    )
+
+
+def manifest_objects(text: Any) -> dict[Item, Any] | None:
+    """The Kubernetes objects in an inline manifest, or None if it cannot be read as such."""
+    return _manifest_objects(text) if isinstance(text, str) else None
+
+
+@lru_cache(maxsize=16)
+def _manifest_objects(text: str) -> dict[Item, Any] | None:
+    try:
+        objects = yaml_text.load_all(text)
+    except yaml.YAMLError:
+        return None
+    named = {Item(_object_name(each)): each for each in objects if isinstance(each, dict) and "kind" in each}
+    return named if len(named) == len(objects) else None
+
+
+def _object_name(manifest: dict[str, Any]) -> str:
+    place = (yaml_text.dig(manifest, "metadata", key) for key in ("namespace", "name"))
+    return "/".join(str(part) for part in (manifest["kind"], *place) if part)
+
+
+def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
+    if isinstance(value, dict):
+        if value.get("kind") == "Secret":
+            path = (*path, Item(_object_name(value)))
+        return {key: _redact_child(child, (*path, str(key)), hide, found) for key, child in value.items()}
+    if isinstance(value, list):
+        names = [item.get("name", index) if isinstance(item, dict) else index for index, item in enumerate(value)]
+        return [_redact(item, (*path, Item(str(name))), hide, found) for name, item in zip(names, value, strict=True)]
+    if value in (None, "") or isinstance(value, bool):
+        return value
+    if not hide and isinstance(value, str) and path and path[-1] in MANIFEST_KEYS:
+        if (objects := manifest_objects(value)) is not None:
+            return yaml_text.dump_all(_redact(each, path, False, found) for each in objects.values())
+        hide = bool(re.search(r"secret|token|passw|key", value, re.IGNORECASE))
+    if hide:
+        found.append(str(value))
+        return HIDDEN
+    return mask_patterns(value) if isinstance(value, str) else value
+
+
+def _redact_child(child: Any, path: Path, parent_is_hidden: bool, found: list[str]) -> Any:
+    # A mapping under a secret-sounding name, such as `auth` or `secret`, is judged key by key.
+    by_own_keys = isinstance(child, dict) and not is_secret((*path, "any"))
+    return _redact(child, path, parent_is_hidden or (is_secret(path) and not by_own_keys), found)
+
+
+def mask_patterns(text: str) -> str:
+    for pattern in SECRET_TEXT:
+        text = pattern.sub(rf"\1{HIDDEN}", text)
+    return ENCODED_PEM.sub(lambda match: HIDDEN if b"PRIVATE KEY" in _decoded(match[0]) else match[0], text)
+
+
+def _decoded(text: str) -> bytes:
+    with suppress(binascii.Error):
+        return b64decode(text[: len(text) // 4 * 4])
+    return b""
+
+
+class Redactor:
+    """Learns secrets from the documents that a run reads, and masks them in all that it prints or returns."""
+
+    def __init__(self) -> None:
+        self._secrets: set[str] = set()
+
+    def learn(self, document: Any) -> None:
+        self.learn_values(secrets_in(document))
+
+    def learn_values(self, values: Iterable[str]) -> None:
+        self._secrets |= {text for value in values for text in _forms(value) if len(text) >= SHORTEST_SEARCHED}
+
+    def mask(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.mask(child) for key, child in value.items()}
+        if isinstance(value, (list, tuple)):
+            return [self.mask(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        for secret in sorted((secret for secret in tuple(self._secrets) if secret in value), key=len, reverse=True):
+            value = _hide(secret, value)
+        return mask_patterns(value)
+
+
+def _forms(value: str) -> Iterator[str]:
+    yield value.strip()
+    # As Go and JSON quote it.
+    yield value.strip().replace("\n", "\\n").replace('"', '\\"')
+
+
+def _hide(secret: str, text: str) -> str:
+    # A password such as `cluster` must not eat part of `clusters/prod`.
+    if secret.isalpha() and len(secret) < 12:
+        return re.sub(rf"(?<![A-Za-z]){re.escape(secret)}(?![A-Za-z])", HIDDEN, text)
+    return text.replace(secret, HIDDEN)

@@ -1,0 +1,215 @@
+"""A node's config, as a pure function of the bundle, the inventory, the patches and the basis."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from .._clients.talosctl import ConfigRejected, Talosctl
+from .._model.bundle import Bundle
+from .._model.cluster import Cluster, Node, Role
+from .._model.errors import Problem, Refusal, collecting, refuse_if_any
+from .._model.image import InstallerImage, choose_image
+from .._model.machine_config import COMPONENTS, MAIN, MachineConfig, image_version, retagged
+from .._model.parallel import CPU_WORKERS, in_parallel
+from .._model.versions import HOSTNAME_DOCUMENT_CONTRACT, Version
+from .._model.yaml_text import nest
+from .._presets import forms
+from .._presets.cni.registry import cni_preset
+from .._presets.storage.registry import storage_preset
+from . import guards, patch_lint, paths
+from .basis import ClusterBasis, NodeBasis
+from .manifests import Manifests
+from .merge import merge, validation_problems
+from .origins import origins_of
+from .patch import Origin, Patch
+from .patch_files import PatchFiles
+from .preset_patches import preset_patches
+from .redaction import Redactor
+
+HOSTNAME_DOCUMENT = "HostnameConfig"
+# Stands in for the hostname, so that nodes which differ in nothing else share one render.
+ANY_HOSTNAME = "any-node"
+RUNNING_VERSION = Origin("cluster", "the running Kubernetes version")
+
+
+@dataclass(frozen=True)
+class Rendered:
+    config: MachineConfig
+    # What talosctl generated, before any patch.
+    base: MachineConfig
+    patches: tuple[Patch, ...] = field(repr=False)
+    image: InstallerImage
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a render depends on. Nodes with equal recipes share the work."""
+
+    role: Role
+    patches: tuple[Patch, ...]
+    versions: tuple[Version, ...]
+
+
+class Renderer:
+    def __init__(
+        self,
+        cluster: Cluster,
+        bundle: Bundle,
+        talosctl: Talosctl,
+        manifests: Manifests,
+        patch_files: PatchFiles,
+        redactor: Redactor,
+        warn: Callable[[Problem], None],
+    ) -> None:
+        self._cluster = cluster
+        self._bundle = bundle
+        self._talosctl = talosctl
+        self._manifests = manifests
+        self._patch_files = patch_files
+        self._redactor = redactor
+        self._warn = warn
+        self._base = cache(self._generate_base)
+        self._inspect = cache(self._inspect_patch)
+
+    def render(
+        self,
+        basis: ClusterBasis,
+        nodes: Mapping[Node, NodeBasis],
+        problems: list[Problem],
+        accepted: Mapping[Node, MachineConfig] | None = None,
+    ) -> dict[Node, Rendered]:
+        """Nodes whose config is sound; the others' problems are added to the list.
+
+        A config that equals the one in `accepted`, which the node already runs, is not validated again.
+        """
+        self._check_contract()
+        cni_preset(self._cluster.settings)
+        manifest = None
+        with collecting(problems):
+            manifest = self._cni_manifest(basis) if any(node.is_controlplane for node in nodes) else None
+        images: dict[Node, InstallerImage] = {}
+        sharers: dict[Recipe, list[Node]] = {}
+        for node, node_basis in nodes.items():
+            with collecting(problems, node.name):
+                images[node] = self.image(node, node_basis)
+                sharers.setdefault(self._recipe(node, basis, node_basis, images[node], manifest), []).append(node)
+        in_parallel(self._base, {recipe.role for recipe in sharers}, CPU_WORKERS)
+
+        def build(recipe: Recipe) -> dict[Node, Rendered]:
+            with collecting(problems, *(node.name for node in sharers[recipe])):
+                configs = self._build(recipe, sharers[recipe], accepted or {})
+                base = self._base(recipe.role)
+                return {node: Rendered(config, base, recipe.patches, images[node]) for node, config in configs.items()}
+            return {}
+
+        built = {
+            node: each for part in in_parallel(build, sharers, CPU_WORKERS).values() for node, each in part.items()
+        }
+        for node, rendered in built.items():
+            problems += (problem.on(node.name) for problem in self._config_problems(node, rendered, basis))
+        return built
+
+    def image(self, node: Node, basis: NodeBasis) -> InstallerImage:
+        storage = storage_preset(node.settings)
+        factory = self._cluster.settings.image_factory
+        return choose_image(node.settings, factory, basis.booted, storage.extensions if storage else ())
+
+    def _check_contract(self) -> None:
+        contract, client = self._cluster.settings.config_contract, self._talosctl.version
+        if contract > client.series:
+            cause = f"talosctl {client} cannot render contract {contract}, and would silently write {client.series}"
+            raise Refusal(Problem("talos_config_contract", cause, f"Install talosctl {contract} or later."))
+
+    def _cni_manifest(self, basis: ClusterBasis) -> str | None:
+        release = cni_preset(self._cluster.settings).release(self._cluster, basis.kube_proxy, basis.running_cilium)
+        return self._manifests.text(release, basis.kubernetes) if release and basis.inline_cni else None
+
+    def _recipe(
+        self, node: Node, basis: ClusterBasis, own: NodeBasis, image: InstallerImage, manifest: str | None
+    ) -> Recipe:
+        user_patches = self._patch_files.for_node(node)
+        refuse_if_any(problem for patch in user_patches for problem in self._inspect(patch))
+        can_share = self._cluster.settings.config_contract >= HOSTNAME_DOCUMENT_CONTRACT and not any(
+            patch.target == HOSTNAME_DOCUMENT for patch in user_patches
+        )
+        presets = preset_patches(
+            self._cluster,
+            node,
+            image=image.reference,
+            hostname=ANY_HOSTNAME if node.hostname and can_share else node.hostname,
+            kube_proxy=basis.kube_proxy,
+            cni_manifest=manifest,
+        )
+        versions = tuple(own.components.get(component, basis.kubernetes) for component in COMPONENTS)
+        return Recipe(node.role, (*presets, *user_patches), versions)
+
+    def _inspect_patch(self, patch: Patch) -> list[Problem]:
+        self._redactor.learn(patch.data)
+        for warning in patch_lint.warnings(patch):
+            self._warn(warning)
+        return list(patch_lint.outdated_forms(patch, self._cluster.settings.config_contract))
+
+    def _generate_base(self, role: Role) -> MachineConfig:
+        settings = self._cluster.settings
+        try:
+            text = self._talosctl.generate_config(
+                name=settings.cluster_name,
+                endpoint=settings.endpoint,
+                role=role,
+                bundle=self._bundle,
+                contract=settings.config_contract,
+                kubernetes=settings.kubernetes_version,
+            )
+        except ConfigRejected as error:
+            raise Refusal(Problem(f"{self._bundle.source} or talos_endpoint", str(error))) from None
+        return MachineConfig(text)
+
+    def _build(
+        self, recipe: Recipe, nodes: Sequence[Node], accepted: Mapping[Node, MachineConfig]
+    ) -> dict[Node, MachineConfig]:
+        base = self._base(recipe.role)
+        merged = merge(self._talosctl, base, recipe.patches)
+        shared = merge(self._talosctl, merged, list(self._version_patches(recipe, merged)))
+        configs = {node: self._named(shared, node) for node in nodes}
+        if any(config != accepted.get(node) for node, config in configs.items()):
+            refuse_if_any(validation_problems(self._talosctl, base, recipe.patches, shared))
+        return configs
+
+    def _named(self, config: MachineConfig, node: Node) -> MachineConfig:
+        if config.documents.get(HOSTNAME_DOCUMENT, {}).get("hostname") != ANY_HOSTNAME:
+            return config
+        return config.with_document(
+            HOSTNAME_DOCUMENT, forms.HOSTNAME.patches(HOSTNAME_DOCUMENT_CONTRACT, node.role, node.hostname)[0]
+        )
+
+    def _version_patches(self, recipe: Recipe, config: MachineConfig) -> Iterator[Patch]:
+        """Only the upgrade playbook moves Kubernetes, so a patch may choose an image's repository but not its tag."""
+        for (component, (section, kind)), version in zip(COMPONENTS.items(), recipe.versions, strict=True):
+            image = config.images.get(component, "")
+            if (written := image_version(image)) in (None, version):
+                continue
+            has_document = kind in config.documents
+            if written != self._cluster.settings.kubernetes_version:
+                for origin in origins_of(
+                    (kind, "image") if has_document else (MAIN, *section, "image"), recipe.patches
+                ):
+                    cause = (
+                        f"the tag of the {component} image follows talos_kubernetes_version, so {written} is ignored"
+                    )
+                    self._warn(Problem(origin.source, cause))
+            fields: Any = {"image": retagged(image, version)}
+            yield Patch.from_data(
+                RUNNING_VERSION, forms.document(kind, **fields) if has_document else nest(section, fields)
+            )
+
+    def _config_problems(self, node: Node, rendered: Rendered, basis: ClusterBasis) -> Iterator[Problem]:
+        contradictions = cni_preset(self._cluster.settings).config_problems(
+            rendered.config, node.role, basis.kube_proxy
+        )
+        for path, problem in (
+            *guards.config_problems(self._cluster, node, rendered.config),
+            *((paths.parse(problem.subject), problem) for problem in contradictions),
+        ):
+            sources = [origin.source for origin in origins_of(path, rendered.patches)]
+            yield replace(problem, subject=": ".join([*sources, problem.subject]))

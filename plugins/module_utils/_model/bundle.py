@@ -1,0 +1,67 @@
+"""The secrets bundle, in talosctl's own format."""
+
+from base64 import b64decode
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+from . import yaml_text
+from .certificates import Authority
+from .errors import Problem, Refusal
+from .yaml_text import Document, dig
+
+REQUIRED = (
+    "cluster.id",
+    "cluster.secret",
+    "secrets.bootstraptoken",
+    "trustdinfo.token",
+    "certs.k8sserviceaccount.key",
+    *(f"certs.{name}.{part}" for name in ("os", "k8s", "k8saggregator", "etcd") for part in ("crt", "key")),
+)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    data: Document = field(repr=False)
+    source: str
+
+    @classmethod
+    def parse(cls, content: str | dict[str, Any], source: str) -> "Bundle":
+        remedy = "It must be the output of `talosctl gen secrets`. Restore it from your backup."
+        try:
+            data = yaml_text.load(content) if isinstance(content, str) else content
+        except yaml.YAMLError as error:
+            raise Refusal(Problem(source, yaml_text.describe_error(error), remedy)) from None
+        if dig(data, "sops"):
+            remedy = "Decrypt it with a lookup: talos_secrets: \"{{ lookup('community.sops.sops', FILE) }}\"."
+            raise Refusal(Problem(source, "the bundle is encrypted with SOPS", remedy))
+        if missing := [path for path in REQUIRED if not dig(data, *path.split("."))]:
+            cause = "it is not a secrets bundle" if len(missing) == len(REQUIRED) else f"it lacks {', '.join(missing)}"
+            raise Refusal(Problem(source, cause, remedy))
+        return cls(data, source)
+
+    @property
+    def text(self) -> str:
+        return yaml_text.dump(self.data)
+
+    @property
+    def cluster_id(self) -> str:
+        return str(self.data["cluster"]["id"])
+
+    @cached_property
+    def talos_ca(self) -> Authority:
+        return self.authority("os")
+
+    @cached_property
+    def kubernetes_ca(self) -> Authority:
+        return self.authority("k8s")
+
+    def authority(self, name: str) -> Authority:
+        pair = self.data["certs"][name]
+        try:
+            return Authority.from_pem(b64decode(pair["crt"]), b64decode(pair["key"]))
+        except (ValueError, TypeError):
+            cause = f"certs.{name} is not a certificate with its key"
+            raise Refusal(Problem(self.source, cause, "Restore the bundle from your backup.")) from None

@@ -1,0 +1,95 @@
+"""Client certificates, issued from the cluster's own authorities without asking a node."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+SigningKey = ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+
+# A new machine's clock is often behind until NTP has set it.
+CLOCK_SKEW = timedelta(hours=1)
+# Talos writes and expects its own PEM label around what is plain PKCS#8.
+TALOS_KEY_LABEL, KEY_LABEL = b"ED25519 PRIVATE KEY", b"PRIVATE KEY"
+
+
+@dataclass(frozen=True)
+class ClientIdentity:
+    """All in PEM."""
+
+    ca: bytes
+    certificate: bytes
+    key: bytes = field(repr=False)
+
+    @property
+    def expires(self) -> datetime:
+        return x509.load_pem_x509_certificate(self.certificate).not_valid_after_utc
+
+
+@dataclass(frozen=True)
+class Authority:
+    certificate: x509.Certificate
+    key: SigningKey = field(repr=False)
+
+    @classmethod
+    def from_pem(cls, certificate: bytes, key: bytes) -> "Authority":
+        loaded = x509.load_pem_x509_certificate(certificate)
+        private = serialization.load_pem_private_key(key.replace(TALOS_KEY_LABEL, KEY_LABEL), password=None)
+        if not isinstance(private, SigningKey) or private.public_key() != loaded.public_key():
+            raise ValueError("the key does not belong to the certificate")
+        return cls(loaded, private)
+
+    @property
+    def pem(self) -> bytes:
+        return self.certificate.public_bytes(serialization.Encoding.PEM)
+
+    def has_issued(self, certificate: bytes) -> bool:
+        try:
+            x509.load_pem_x509_certificate(certificate).verify_directly_issued_by(self.certificate)
+        except (ValueError, TypeError, InvalidSignature):
+            return False
+        return True
+
+    def issue(self, user: str, group: str, lifetime: timedelta) -> ClientIdentity:
+        is_ed25519 = isinstance(self.key, ed25519.Ed25519PrivateKey)
+        key = ed25519.Ed25519PrivateKey.generate() if is_ed25519 else ec.generate_private_key(ec.SECP256R1())
+        subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group), x509.NameAttribute(NameOID.COMMON_NAME, user)]
+        now = datetime.now(UTC)
+        certificate = (
+            x509.CertificateBuilder()
+            .subject_name(x509.Name(subject))
+            .issuer_name(self.certificate.subject)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(now - CLOCK_SKEW)
+            .not_valid_after(now + lifetime)
+            .add_extension(key_usage("digital_signature"), critical=True)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+            .sign(self.key, None if is_ed25519 else hashes.SHA256())
+        )
+        return ClientIdentity(self.pem, certificate.public_bytes(serialization.Encoding.PEM), key_pem(key))
+
+
+def key_pem(key: SigningKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def key_usage(*allowed: str) -> x509.KeyUsage:
+    usages = (
+        "digital_signature",
+        "content_commitment",
+        "key_encipherment",
+        "data_encipherment",
+        "key_agreement",
+        "key_cert_sign",
+        "crl_sign",
+        "encipher_only",
+        "decipher_only",
+    )
+    return x509.KeyUsage(**{usage: usage in allowed for usage in usages})

@@ -1,0 +1,65 @@
+"""The talosconfig and kubeconfig formats."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from . import yaml_text
+from .certificates import KEY_LABEL, TALOS_KEY_LABEL, ClientIdentity
+from .errors import Problem, Refusal
+
+MALFORMED = (yaml.YAMLError, LookupError, TypeError, ValueError)
+
+
+def talosconfig(name: str, identity: ClientIdentity, endpoints: Sequence[str]) -> str:
+    context = {
+        "endpoints": list(endpoints),
+        "ca": _encode(identity.ca),
+        "crt": _encode(identity.certificate),
+        "key": _encode(identity.key),
+    }
+    return yaml_text.dump({"context": name, "contexts": {name: context}})
+
+
+def kubeconfig(name: str, identity: ClientIdentity, server: str, user: str = "admin") -> str:
+    login = f"{user}@{name}"
+    keys = {"client-certificate-data": _encode(identity.certificate), "client-key-data": _encode(identity.key)}
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": _encode(identity.ca)}}],
+        "users": [{"name": login, "user": keys}],
+        "contexts": [{"name": login, "context": {"cluster": name, "user": login, "namespace": "default"}}],
+        "current-context": login,
+    }
+    return yaml_text.dump(config)
+
+
+def talosconfig_identity(text: str, source: str) -> ClientIdentity:
+    try:
+        config = yaml_text.load(text)
+        context = config["contexts"][config["context"]]
+        key = b64decode(context["key"]).replace(TALOS_KEY_LABEL, KEY_LABEL)
+        return ClientIdentity(b64decode(context["ca"]), b64decode(context["crt"]), key)
+    except MALFORMED:
+        raise Refusal(Problem(source, "it is not a talosconfig whose current context has a certificate")) from None
+
+
+def kubeconfig_identity(text: str, source: str) -> ClientIdentity:
+    def named(section: str, name: str) -> Any:
+        return {item["name"]: item[section] for item in config[f"{section}s"]}[name]
+
+    try:
+        config = yaml_text.load(text)
+        context = named("context", config["current-context"])
+        user, cluster = named("user", context["user"]), named("cluster", context["cluster"])
+        parts = cluster["certificate-authority-data"], user["client-certificate-data"], user["client-key-data"]
+        return ClientIdentity(*map(b64decode, parts))
+    except MALFORMED:
+        raise Refusal(Problem(source, "it is not a kubeconfig whose current context embeds a certificate")) from None
+
+
+def _encode(pem: bytes) -> str:
+    return b64encode(pem).decode()

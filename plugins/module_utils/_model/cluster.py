@@ -1,0 +1,110 @@
+"""A cluster as the inventory describes it."""
+
+import ipaddress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from .errors import Problem, Refusal, did_you_mean
+from .settings import ClusterSettings, NodeSettings
+from .variables.cluster import Override
+
+Role = Literal["controlplane", "worker"]
+
+
+def parse_ip(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(text)
+    except ValueError:
+        return None
+
+
+def url_host(address: str) -> str:
+    return f"[{address}]" if ":" in address else address
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    role: Role
+    address: str
+    # In the order in which Ansible lets their variables win, `all` first.
+    groups: tuple[str, ...]
+    settings: NodeSettings
+
+    @property
+    def is_controlplane(self) -> bool:
+        return self.role == "controlplane"
+
+    @property
+    def hostname(self) -> str | None:
+        """None leaves the choice to Talos."""
+        if self.settings.hostname is None:
+            return None if parse_ip(self.name) else self.name.lower()
+        return self.settings.hostname or None
+
+
+@dataclass(frozen=True)
+class ClusterFolder:
+    root: Path
+
+    @property
+    def secrets(self) -> Path:
+        return self.root / "secrets.yaml"
+
+    @property
+    def group_patches(self) -> Path:
+        return self.root / "group_patches"
+
+    @property
+    def host_patches(self) -> Path:
+        return self.root / "host_patches"
+
+    @property
+    def gitops(self) -> Path:
+        return self.root / "gitops"
+
+    @property
+    def out(self) -> Path:
+        return self.root / "out"
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    settings: ClusterSettings
+    # Control planes first. A module that acts on one node gets only that node and the control planes.
+    nodes: tuple[Node, ...]
+
+    @property
+    def name(self) -> str:
+        return self.settings.cluster_name
+
+    @property
+    def folder(self) -> ClusterFolder:
+        return ClusterFolder(self.settings.cluster_dir or Path.cwd() / "clusters" / self.name)
+
+    @property
+    def backup_dir(self) -> Path:
+        return self.settings.backup_dir or self.folder.out / "snapshots"
+
+    @property
+    def controlplanes(self) -> list[Node]:
+        return [node for node in self.nodes if node.is_controlplane]
+
+    @property
+    def workers(self) -> list[Node]:
+        return [node for node in self.nodes if not node.is_controlplane]
+
+    @property
+    def bootstrap_node(self) -> Node:
+        return self.node(self.settings.bootstrap_host or min(node.name for node in self.controlplanes))
+
+    def node(self, name: str) -> Node:
+        for node in self.nodes:
+            if node.name == name:
+                return node
+        names = [node.name for node in self.nodes]
+        raise Refusal(Problem(name, f"cluster {self.name} has no such host", did_you_mean(name, names)))
+
+    def allows(self, override: Override) -> bool:
+        return override in self.settings.allow

@@ -1,0 +1,36 @@
+"""What the collection needs of Ansible. The action base provides it, so nothing below imports Ansible."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
+
+
+class Controller(Protocol):
+    # The process's environment, with the task's `environment:` on top.
+    environment: Mapping[str, str]
+    # The same in every task of one ansible-playbook process, and in no other.
+    run_id: str
+    # A folder that lives as long as the run. A killed run leaves it behind, so it is no place for a secret.
+    scratch: Path
+    under_awx: bool
+    forks: int
+
+    def read(self, path: Path) -> bytes:
+        """A file's content, decrypted if it is in Ansible Vault's format."""
+
+    def encrypt(self, content: bytes) -> bytes:
+        """With the run's Vault password."""
+
+    def template(self, host: str, text: str, source: str) -> str:
+        """Render with the host's variables. An undefined or null value raises a Refusal."""
+
+    def group_names(self) -> set[str]:
+        """All groups of the inventory."""
+
+    def host_names(self) -> set[str]:
+        """All hosts of the inventory."""
+
+    def say(self, message: str) -> None:
+        """Show progress at once."""
+
+    def warn(self, message: str) -> None: ...

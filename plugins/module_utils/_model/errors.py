@@ -1,0 +1,84 @@
+"""Typed errors. The action base turns them into a task failure, in one place."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+MOST_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One reason to refuse or warn: the variable, file or thing at fault, the cause, and the way out."""
+
+    subject: str
+    cause: str
+    remedy: str = ""
+    hosts: tuple[str, ...] = ()
+
+    def on(self, *hosts: str) -> "Problem":
+        return replace(self, hosts=hosts)
+
+    def __str__(self) -> str:
+        where = f"{name_some(self.hosts)}: " if self.hosts else ""
+        return f"{where}{self.subject}: {self.cause.rstrip('.')}. {self.remedy}".rstrip()
+
+
+class TalosError(Exception):
+    """A failure that is explained by its message alone."""
+
+
+class Refusal(TalosError):
+    """The request is wrong or unsafe, for all of these reasons."""
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = merge_hosts(problems)
+        lines = [str(problem) for problem in self.problems]
+        super().__init__(lines[0] if len(lines) == 1 else "\n- ".join([f"{len(lines)} problems:", *lines]))
+
+
+class Unreachable(TalosError):
+    """No answer came, so nothing is known: not even whether a write arrived."""
+
+
+class DeadlineExpired(TalosError):
+    """A wait ended without what it waited for."""
+
+
+def refuse_if_any(problems: Iterable[Problem]) -> None:
+    if found := list(problems):
+        raise Refusal(*found)
+
+
+@contextmanager
+def collecting(problems: list[Problem], *hosts: str) -> Iterator[None]:
+    """Add a refusal's problems to the list instead of stopping, so that all are reported together."""
+    try:
+        yield
+    except Refusal as refusal:
+        problems.extend(problem if problem.hosts else problem.on(*hosts) for problem in refusal.problems)
+
+
+def merge_hosts(problems: Iterable[Problem]) -> list[Problem]:
+    """One entry for a problem that many hosts share."""
+    hosts_of: dict[Problem, dict[str, None]] = {}
+    for problem in problems:
+        hosts_of.setdefault(problem.on(), {}).update(dict.fromkeys(problem.hosts))
+    return [problem.on(*hosts) for problem, hosts in hosts_of.items()]
+
+
+def name_some(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:MOST_NAMES_SHOWN])
+    return shown if len(names) <= MOST_NAMES_SHOWN else f"{shown} and {len(names) - MOST_NAMES_SHOWN} more"
+
+
+def nearest(name: str, candidates: Iterable[str], likeness: float = 0.7) -> str | None:
+    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
+    matches = difflib.get_close_matches(name.strip().lower(), by_lower_case, n=1, cutoff=likeness)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    match = nearest(name, candidates)
+    return f"Did you mean {match}?" if match else ""

@@ -1,0 +1,67 @@
+"""etcd as it was observed, and whether that is healthy."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True)
+class EtcdMember:
+    id: str
+    # Empty while the member has been added but has not started.
+    hostname: str
+    peer_urls: tuple[str, ...]
+    learner: bool
+
+    @property
+    def addresses(self) -> list[str]:
+        return [urlsplit(url).hostname or "" for url in self.peer_urls]
+
+    def __str__(self) -> str:
+        return self.hostname or f"{self.id} ({', '.join(self.addresses)})"
+
+
+@dataclass(frozen=True)
+class EtcdStatus:
+    member_id: str
+    leader_id: str
+    errors: str
+
+
+@dataclass(frozen=True)
+class Etcd:
+    """The live member list, and what each member answered. One that did not answer has no status."""
+
+    members: tuple[EtcdMember, ...]
+    statuses: Mapping[str, EtcdStatus]
+    alarms: tuple[str, ...] = ()
+
+    @property
+    def quorum(self) -> int:
+        return sum(not member.learner for member in self.members) // 2 + 1
+
+    @property
+    def leader(self) -> EtcdMember | None:
+        leaders = {status.leader_id for status in self.statuses.values() if status.leader_id.strip("0")}
+        return next((member for member in self.members if {member.id} == leaders), None)
+
+    def member(self, node_name: str | None, address: str) -> EtcdMember | None:
+        """By name first, since etcd may use another of the node's addresses than the inventory does."""
+        by_name = [member for member in self.members if member.hostname.partition(".")[0] == node_name]
+        return next(iter(by_name or (member for member in self.members if address in member.addresses)), None)
+
+    def complaint_about(self, member: EtcdMember) -> str | None:
+        status = self.statuses.get(member.id)
+        if status is None:
+            return f"etcd member {member} does not answer"
+        if status.errors:
+            return f"etcd member {member} reports: {status.errors}"
+        if member.learner:
+            return f"etcd member {member} is still a learner"
+        return None if status.leader_id.strip("0") else f"etcd member {member} sees no leader"
+
+    def complaints(self) -> Iterator[str]:
+        yield from filter(None, map(self.complaint_about, self.members))
+        if self.leader is None:
+            yield "the etcd members do not agree on a leader"
+        yield from (f"etcd has the alarm {alarm}" for alarm in self.alarms)

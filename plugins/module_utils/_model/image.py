@@ -1,0 +1,81 @@
+"""Which installer image a node should have, from its inventory and from what it booted."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from .errors import Problem, Refusal
+from .schematic import STOCK, Schematic
+from .variables.node import NodeVariables
+from .versions import Version
+
+
+@dataclass(frozen=True)
+class BootedImage:
+    """An image that no factory built counts as the stock schematic."""
+
+    schematic_id: str = STOCK.id
+    schematic: Schematic | None = STOCK
+    # By the names that they run under, such as `iscsi-tools`.
+    extensions: tuple[str, ...] = ()
+    secure_boot: bool = False
+
+
+@dataclass(frozen=True)
+class InstallerImage:
+    reference: str
+    # None for an image of the user's own, whose schematic cannot be known.
+    schematic_id: str | None
+    # Set when the factory may not have seen this schematic yet.
+    to_register: Schematic | None = None
+    # Extensions that the image must hold, but that can only be checked once it has booted.
+    unchecked: tuple[str, ...] = ()
+
+
+def factory_reference(factory: str, schematic_id: str, version: Version, secure_boot: bool) -> str:
+    repository = "metal-installer-secureboot" if secure_boot else "metal-installer"
+    return f"{urlsplit(factory).netloc}/{repository}/{schematic_id}:{version}"
+
+
+def choose_image(node: NodeVariables, factory: str, booted: BootedImage, required: Sequence[str]) -> InstallerImage:
+    extensions = tuple(dict.fromkeys([*node.extensions, *required]))
+    if node.installer_image:
+        return _own_image(node.installer_image, node.version, extensions)
+
+    def from_factory(schematic_id: str, new: Schematic | None, unchecked: tuple[str, ...] = ()) -> InstallerImage:
+        secure_boot = booted.secure_boot if node.secure_boot is None else node.secure_boot
+        reference = factory_reference(factory, schematic_id, node.version, secure_boot)
+        return InstallerImage(reference, schematic_id, new, unchecked)
+
+    if isinstance(node.schematic, Schematic):
+        schematic = node.schematic.with_extensions(extensions)
+        return from_factory(schematic.id, schematic)
+
+    schematic_id = node.schematic or booted.schematic_id
+    known = STOCK if schematic_id == STOCK.id else booted.schematic if schematic_id == booted.schematic_id else None
+    if known is None:
+        return from_factory(schematic_id, None, unchecked=extensions)
+    missing = [name for name in extensions if name not in known.extensions]
+    if not missing:
+        return from_factory(schematic_id, known if known.id == schematic_id else None)
+    if node.schematic:
+        raise Refusal(
+            Problem(
+                "talos_schematic",
+                f"schematic {schematic_id} lacks {', '.join(missing)}, and nothing can be added to an ID",
+                "Give the schematic as a mapping, or the ID of one that has them.",
+            )
+        )
+    schematic = known.with_extensions(missing)
+    return from_factory(schematic.id, schematic)
+
+
+def _own_image(reference: str, version: Version, extensions: tuple[str, ...]) -> InstallerImage:
+    has_tag = re.search(r"[:@][^/]*$", reference)
+    schematic_id = re.search(r"/([0-9a-f]{64})(?:[:@]|$)", reference)
+    return InstallerImage(
+        reference if has_tag else f"{reference}:{version}",
+        schematic_id[1] if schematic_id else None,
+        unchecked=extensions,
+    )

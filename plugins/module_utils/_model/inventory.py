@@ -1,0 +1,124 @@
+"""From an Ansible inventory's hosts to clusters, with every problem reported at once."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .cluster import Cluster, Node, Role, parse_ip
+from .errors import Problem, collecting, did_you_mean, nearest, refuse_if_any
+from .inventory_checks import cluster_problems, duplicate_problems
+from .settings import ClusterSettings, NodeSettings, parse_variables, variable_names
+from .variables.fields import PREFIX
+from .variables.node import HOSTNAME
+
+ROLE_GROUPS: dict[str, Role] = {"talos_controlplane": "controlplane", "talos_worker": "worker"}
+KNOWN_VARIABLES = variable_names(ClusterSettings) | variable_names(NodeSettings)
+# Often a lookup that decrypts, so one host's value stands for the cluster's.
+READ_ONCE = frozenset({"talos_secrets", "talos_linkerd_trust_anchor"})
+SURELY_A_TYPO = 0.9
+
+
+@dataclass(frozen=True)
+class InventoryHost:
+    name: str
+    groups: tuple[str, ...]
+    # Reading a value evaluates it, and raises a Refusal if it cannot be.
+    variables: Mapping[str, Any]
+
+    @property
+    def roles(self) -> list[Role]:
+        return [role for group, role in ROLE_GROUPS.items() if group in self.groups]
+
+    @property
+    def cluster_name(self) -> str:
+        return str(self.variables.get("talos_cluster_name") or "").strip()
+
+
+def load_clusters(hosts: Sequence[InventoryHost], *, with_all_workers: bool = True) -> list[Cluster]:
+    problems = list(_misspelt_variables(hosts))
+    members: dict[str, list[InventoryHost]] = defaultdict(list)
+    for host in hosts:
+        with collecting(problems, host.name):
+            members[host.cluster_name].append(host)
+    clusters: list[Cluster] = []
+    nodes: list[Node] = []
+    for name, cluster_hosts in members.items():
+        ordered = sorted(cluster_hosts, key=lambda host: "controlplane" not in host.roles)
+        own_nodes = [node for host in ordered if (node := _load_node(host, problems))]
+        nodes += own_nodes
+        if name and "controlplane" not in ordered[0].roles:
+            cause = f"cluster {name} has no host in the group talos_controlplane"
+            remedy = did_you_mean(name, set(members) - {name}) or "Add one."
+            problems.append(Problem("talos_cluster_name", cause, remedy, tuple(host.name for host in ordered)))
+        elif settings := _load_settings(ordered, problems):
+            clusters.append(Cluster(settings, tuple(own_nodes)))
+            roles = {host.name: host.roles for host in ordered}
+            problems += cluster_problems(clusters[-1], roles, with_all_workers)
+    refuse_if_any([*problems, *duplicate_problems(nodes, clusters)])
+    return clusters
+
+
+def unknown_variables(hosts: Iterable[InventoryHost]) -> Iterator[Problem]:
+    """Names that look like ours but may well be the user's own, so they only get a warning."""
+    for name, holders in _strange_names(hosts).items():
+        yield Problem(name, "the collection has no such variable", did_you_mean(name, KNOWN_VARIABLES), holders)
+
+
+def _strange_names(hosts: Iterable[InventoryHost]) -> dict[str, tuple[str, ...]]:
+    holders = defaultdict(list)
+    for host in hosts:
+        for name in host.variables:
+            if name.lower().startswith(PREFIX) and name not in KNOWN_VARIABLES:
+                holders[name].append(host.name)
+    return {name: tuple(names) for name, names in holders.items()}
+
+
+def _misspelt_variables(hosts: Iterable[InventoryHost]) -> Iterator[Problem]:
+    for name, holders in _strange_names(hosts).items():
+        if match := nearest(name, KNOWN_VARIABLES, SURELY_A_TYPO):
+            yield Problem(name, "there is no such variable", f"Did you mean {match}? If not, rename it.", holders)
+
+
+def _read(host: InventoryHost, names: Iterable[str], problems: list[Problem]) -> dict[str, Any]:
+    values = {}
+    for name in sorted(names):
+        if name in host.variables:
+            with collecting(problems, host.name):
+                values[name] = host.variables[name]
+    return values
+
+
+def _load_node(host: InventoryHost, problems: list[Problem]) -> Node | None:
+    if len(host.roles) != 1:
+        cause = "a host must be in exactly one of talos_controlplane and talos_worker"
+        problems.append(Problem("groups", cause, hosts=(host.name,)))
+        return None
+    values = _read(host, {*variable_names(NodeSettings), "ansible_host"}, problems)
+    address = str(values.get("ansible_host") or host.name).strip().lower()
+    if not parse_ip(address) and (
+        not HOSTNAME.fullmatch(address.replace("_", "-")) or address.rpartition(".")[2].isdigit()
+    ):
+        cause = f"{address!r} is neither an IP address nor a DNS name"
+        problems.append(Problem("ansible_host", cause, "Write it without a port or prefix length.", (host.name,)))
+    with collecting(problems, host.name):
+        settings = parse_variables(NodeSettings, values)
+        return Node(host.name, host.roles[0], str(parse_ip(address) or address), host.groups, settings)
+    return None
+
+
+def _load_settings(hosts: Sequence[InventoryHost], problems: list[Problem]) -> ClusterSettings | None:
+    """The control planes' values count, so that a module can do without the other workers' variables."""
+    values: dict[str, Any] = {}
+    source: dict[str, str] = {}
+    for host in hosts:
+        names = variable_names(ClusterSettings) - (READ_ONCE & set(values))
+        for name, value in _read(host, names, problems).items():
+            if name not in values and ("controlplane" in host.roles or not host.cluster_name):
+                values[name], source[name] = value, host.name
+            elif value != values.get(name):
+                cause = f"it differs from its value on {source.get(name, 'the control planes')}"
+                problems.append(Problem(name, cause, "Set it once, for the whole cluster.", (host.name,)))
+    with collecting(problems, *(host.name for host in hosts)):
+        return parse_variables(ClusterSettings, values)
+    return None

@@ -1,0 +1,47 @@
+"""A machine as it was observed."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from .image import BootedImage
+from .machine_config import MachineConfig
+from .versions import Version
+
+
+class Access(Enum):
+    MEMBER = "configured"  # It answers with this cluster's certificate authority.
+    MAINTENANCE = "maintenance"
+    FOREIGN = "foreign"  # It is configured, but not with our bundle.
+    SILENT = "unreachable"
+
+
+@dataclass(frozen=True)
+class Contact:
+    access: Access
+    # Where it answered, which before its first config may not be its final address.
+    address: str
+    fingerprint: str = ""
+    # Why it is silent or foreign.
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a machine that answers says of itself."""
+
+    contact: Contact
+    stage: str
+    version: Version
+    uuid: str
+    booted: BootedImage
+    # Both are None in maintenance mode; the config also when it was not asked for.
+    node_name: str | None = None
+    config: MachineConfig | None = None
+
+    @property
+    def address(self) -> str:
+        return self.contact.address
+
+    @property
+    def is_new(self) -> bool:
+        return self.contact.access is Access.MAINTENANCE

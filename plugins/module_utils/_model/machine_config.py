@@ -1,0 +1,131 @@
+"""A Talos machine config, read the same way whichever contract shaped it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any, Literal
+
+from . import yaml_text
+from .versions import Version
+from .yaml_text import Document, dig
+
+MAIN = "v1alpha1"
+CNI_MANIFEST_NAME = "cni"
+
+Component = Literal["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"]
+# Where each image is: its section of the main document, and the document that replaces that section.
+COMPONENTS: dict[Component, tuple[tuple[str, str], str]] = {
+    "kube-apiserver": (("cluster", "apiServer"), "KubeAPIServerConfig"),
+    "kube-controller-manager": (("cluster", "controllerManager"), "KubeControllerManagerConfig"),
+    "kube-scheduler": (("cluster", "scheduler"), "KubeSchedulerConfig"),
+    "kube-proxy": (("cluster", "proxy"), "KubeProxyConfig"),
+    "kubelet": (("machine", "kubelet"), "KubeletConfig"),
+}
+IMAGE_VERSION = re.compile(r":(v\d+\.\d+\.\d+(?:-(?:alpha|beta|rc|pre)\.\d+)?)([^/@]*)(?:@.*)?$")
+
+
+def document_id(document: Document) -> str:
+    """Talos merges a patch into the document of the same kind and name."""
+    kind, name = document.get("kind"), document.get("name")
+    return MAIN if not kind else f"{kind}/{name}" if name else str(kind)
+
+
+def image_version(image: str) -> Version | None:
+    match = IMAGE_VERSION.search(image)
+    return Version.parse(match[1]) if match else None
+
+
+def retagged(image: str, version: Version) -> str:
+    """The same repository and variant, such as `-fat`, at another version."""
+    return IMAGE_VERSION.sub(rf":{version}\2", image)
+
+
+# Most nodes of a cluster share their main document, so it is parsed once. Nothing may change the result.
+_parse_document = lru_cache(maxsize=64)(yaml_text.load)
+
+
+@dataclass(frozen=True)
+class MachineConfig:
+    text: str = field(repr=False)
+
+    @cached_property
+    def documents(self) -> dict[str, Document]:
+        parsed = map(_parse_document, yaml_text.split_documents(self.text))
+        return {document_id(document): document for document in parsed if document}
+
+    @property
+    def main(self) -> Document:
+        return self.documents.get(MAIN, {})
+
+    def of_kind(self, kind: str) -> Iterator[Document]:
+        return (document for document in self.documents.values() if document.get("kind") == kind)
+
+    def section(self, path: tuple[str, ...], kind: str) -> Document:
+        """A section of the main document, or the document that replaces it in later contracts."""
+        return self.documents.get(kind) or dig(self.main, *path, default={})
+
+    def with_document(self, identity: str, document: Document) -> "MachineConfig":
+        """Replace one document, and leave the text of all others as it is."""
+        parts = [
+            ("---\n" if part.startswith("---") else "") + yaml_text.dump(document)
+            if document_id(_parse_document(part) or {"kind": "empty"}) == identity
+            else part
+            for part in yaml_text.split_documents(self.text)
+        ]
+        return MachineConfig("".join(parts))
+
+    @property
+    def hostname(self) -> str | None:
+        name: str | None = self.section(("machine", "network"), "HostnameConfig").get("hostname")
+        return name
+
+    @property
+    def images(self) -> dict[Component, str]:
+        found = {name: self.section(*place).get("image") for name, place in COMPONENTS.items()}
+        return {name: image for name, image in found.items() if image}
+
+    @property
+    def kubernetes_versions(self) -> dict[Component, Version]:
+        return {name: version for name, image in self.images.items() if (version := image_version(image))}
+
+    @property
+    def has_documents_for_kubernetes(self) -> bool:
+        return "KubeClusterConfig" in self.documents
+
+    @property
+    def kube_proxy_enabled(self) -> bool:
+        proxy = self.section(("cluster", "proxy"), "KubeProxyConfig")
+        return bool(proxy.get("enabled", not proxy.get("disabled")))
+
+    @property
+    def talos_cni(self) -> str:
+        """The CNI that Talos itself installs: `flannel`, `custom` or `none`."""
+        if "KubeNetworkConfig" in self.documents:
+            return "flannel" if "KubeFlannelCNIConfig" in self.documents else "none"
+        return str(dig(self.main, "cluster", "network", "cni", "name") or "flannel")
+
+    @property
+    def kubeprism_port(self) -> int | None:
+        prism = self.section(("machine", "features", "kubePrism"), "KubePrismConfig")
+        return int(prism.get("port") or 7445) if prism.get("enabled", "kind" in prism) else None
+
+    @property
+    def inline_manifests(self) -> dict[str, str]:
+        entries = dig(self.main, "cluster", "inlineManifests", default=[])
+        return {
+            **{entry.get("name", ""): entry.get("contents", "") for entry in entries},
+            **{each["name"]: each.get("manifest", "") for each in self.of_kind("KubeInlineManifestConfig")},
+        }
+
+    @property
+    def node_labels(self) -> dict[str, Any]:
+        return {
+            **dig(self.main, "machine", "nodeLabels", default={}),
+            **dig(self.documents, "KubeNodeConfig", "labels", default={}),
+        }
+
+    @property
+    def network(self) -> Document:
+        """Pod and service subnets, and the DNS domain."""
+        return self.section(("cluster", "network"), "KubeNetworkConfig")

@@ -1,0 +1,23 @@
+"""Threads for work that waits on a process or the network."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CPU_WORKERS = min(os.cpu_count() or 2, 8)
+# Each talosctl takes some 80 MB.
+PROCESS_WORKERS = 8
+SOCKET_WORKERS = 64
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int = PROCESS_WORKERS
+) -> dict[Item, Result]:
+    """Each item's result, in the items' order. An error is raised once all work that began has ended."""
+    listed = list(items)
+    with ThreadPoolExecutor(workers) as pool:
+        return dict(zip(listed, pool.map(work, listed), strict=True))

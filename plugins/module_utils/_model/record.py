@@ -1,0 +1,82 @@
+"""The cluster record: what must outlive a run, kept in a ConfigMap so that any machine can resume."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from .errors import Problem, Refusal
+from .variables.cni import CniName, KubeProxyMode
+
+NAMESPACE = "kube-system"
+NAME = "bronze-talos"
+FORMAT = "1"
+NODE_PREFIX = "node."
+
+# pending: Talos owns the CNI. started: its Application exists. adopted: Argo CD owns it, and the inline manifest is
+# on its way out. done: Talos has forgotten it. The phase never goes back.
+Handover = Literal["pending", "started", "adopted", "done"]
+
+
+class _Stored(BaseModel):
+    # Keys that a later release adds survive a write by this one.
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, extra="allow")
+
+
+class NodeEntry(_Stored):
+    uuid: str = ""
+    macs: list[str] = Field(default_factory=list)
+    node_name: str = ""
+    state: Literal["in-service", "out-of-service", "removed"] = "in-service"
+    # Why it is out of service, such as `upgrade` or `evacuate`.
+    reason: str = ""
+    # What we changed to take it out of service, each with its earlier value.
+    restore: dict[str, Any] = Field(default_factory=dict)
+
+
+class Record(_Stored):
+    format: str = FORMAT
+    contract: str
+    cni: CniName
+    kube_proxy: KubeProxyMode
+    handover: Handover = "pending"
+    nodes: dict[str, NodeEntry] = Field(default_factory=dict, exclude=True)
+
+    @property
+    def argocd_owns_cni(self) -> bool:
+        return self.handover in ("adopted", "done")
+
+    def node(self, host: str) -> NodeEntry | None:
+        return self.nodes.get(node_key(host))
+
+    def entry(self, host: str) -> NodeEntry:
+        """The host's entry, added if it has none."""
+        return self.nodes.setdefault(node_key(host), NodeEntry())
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, str]) -> Self:
+        subject = f"ConfigMap {NAMESPACE}/{NAME}"
+        if data.get("format") != FORMAT:
+            cause = f"it has format {data.get('format')}, and this release reads format {FORMAT}"
+            raise Refusal(Problem(subject, cause, "Upgrade the collection."))
+        try:
+            nodes = {
+                key.removeprefix(NODE_PREFIX): NodeEntry.model_validate_json(value)
+                for key, value in data.items()
+                if key.startswith(NODE_PREFIX)
+            }
+            flat = {key: value for key, value in data.items() if not key.startswith(NODE_PREFIX)}
+            return cls.model_validate({**flat, "nodes": nodes})
+        except ValidationError as error:
+            causes = "; ".join(f"{'.'.join(map(str, each['loc']))} {each['msg']}".strip() for each in error.errors())
+            raise Refusal(Problem(subject, f"it is damaged: {causes}", "Repair it with kubectl edit.")) from None
+
+    def to_data(self) -> dict[str, str]:
+        nodes = {NODE_PREFIX + key: entry.model_dump_json(by_alias=True) for key, entry in self.nodes.items()}
+        return {**self.model_dump(by_alias=True), **nodes}
+
+
+def node_key(host: str) -> str:
+    """A host may be named by its IPv6 address, but a ConfigMap key cannot hold a colon."""
+    return host.replace(":", "_")

@@ -1,0 +1,118 @@
+"""Image Factory schematics. An ID is the SHA-256 of the factory's own serialisation, which this reproduces."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from . import yaml_text
+
+INDENT = 4
+
+
+class _Part(BaseModel):
+    """Fields are in the factory's order, on which the ID depends."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Overlay(_Part):
+    image: str = ""
+    name: str = ""
+    options: dict[str, Any] = {}
+
+
+class MetaValue(_Part):
+    key: int
+    value: str
+
+
+class SystemExtensions(_Part):
+    official_extensions: tuple[str, ...] = ()
+
+
+class SecureBoot(_Part):
+    enroll_keys: str = ""
+    include_well_known_certificates: bool = False
+
+
+class DiskImage(_Part):
+    sector_size: int = 0
+
+
+class Customization(_Part):
+    embedded_machine_configuration: str = ""
+    extra_kernel_args: tuple[str, ...] = ()
+    meta: tuple[MetaValue, ...] = ()
+    system_extensions: SystemExtensions = SystemExtensions()
+    bootloader: str = ""
+    secureboot: SecureBoot = SecureBoot()
+    disk_image: DiskImage = DiskImage()
+
+
+class Schematic(_Part):
+    owner: str = ""
+    overlay: Overlay = Overlay()
+    customization: Customization = Customization()
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        return self.customization.system_extensions.official_extensions
+
+    @property
+    def text(self) -> str:
+        data = self.as_written()
+        if options := yaml_text.dig(data, "overlay", "options"):
+            data["overlay"]["options"] = _sorted_keys(options)
+        return "".join(f"{line}\n" for line in _lines(data, 0))
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+    def as_written(self) -> dict[str, Any]:
+        data = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        return {**data, "customization": data.get("customization", {})}
+
+    def with_extensions(self, names: Iterable[str]) -> "Schematic":
+        """Order is part of the ID, so those already there stay where they are."""
+        extensions = [*self.extensions, *(name for name in dict.fromkeys(names) if name not in self.extensions)]
+        addition = {"customization": {"systemExtensions": {"officialExtensions": extensions}}}
+        return Schematic.model_validate(yaml_text.merged(self.as_written(), addition))
+
+
+def _sorted_keys(value: Any) -> Any:
+    return {key: _sorted_keys(value[key]) for key in sorted(value)} if isinstance(value, dict) else value
+
+
+def _lines(mapping: dict[str, Any], column: int) -> Iterator[str]:
+    inner = (column // INDENT + 1) * INDENT
+    for key, value in mapping.items():
+        head = f"{' ' * column}{key}:"
+        if value and isinstance(value, dict):
+            yield head
+            yield from _lines(value, inner)
+        elif value and isinstance(value, list):
+            yield head
+            for item in value:
+                text = "\n".join(_lines(item, inner + 2)) if isinstance(item, dict) else _scalar(item, inner + 2)
+                yield f"{' ' * inner}- {text.lstrip()}"
+        else:
+            yield f"{head} {_scalar(value, inner)}"
+
+
+def _scalar(value: Any, column: int) -> str:
+    first, *block = yaml_text.dump([value]).removesuffix("...\n").removeprefix("- ").splitlines()
+    # Go puts text that looks like another type in double quotes.
+    if (
+        first.startswith("'")
+        and yaml_text.dump([f"x{value}"]) == f"- x{value}\n"
+        and value[:1] not in "!&*#@`%|>[{'\","
+    ):
+        first = f'"{value}"'
+    return "\n".join([first, *(" " * column + line[2:] if line else "" for line in block)])
+
+
+STOCK = Schematic()

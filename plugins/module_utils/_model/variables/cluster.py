@@ -1,0 +1,75 @@
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, StringConstraints, field_validator
+
+from ..versions import OLDEST_KUBERNETES, Version
+from .fields import AnyCase, CommaSeparated, Contract, FilePath, FullVersion, Names, Seconds, Text, Url, Variables
+
+Override = Literal[
+    "rename", "drop_extensions", "install_disk", "ownerless_pods", "downtime", "wipe_data_disks", "api_down"
+]
+
+
+class ClusterVariables(Variables):
+    """The cluster"""
+
+    cluster_name: Annotated[Text, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
+    """Hosts that share this name form one cluster."""
+    endpoint: Url
+    """URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name."""
+    config_contract: Contract
+    """The Talos minor version whose config defaults and layout are used. Fixed when the cluster is created."""
+    kubernetes_version: FullVersion
+    """The Kubernetes version. A running cluster moves to it only through the upgrade playbook."""
+    cluster_dir: FilePath | None = None
+    """The folder for secrets, patches and output, which must exist. By default `clusters/<name>` under the working
+    directory."""
+    secrets: str | dict[str, Any] | None = Field(default=None, repr=False)
+    """The secrets bundle as text or a mapping, for SOPS or any other lookup. By default `secrets.yaml` in the cluster
+    folder."""
+    encrypt_secrets: bool = False
+    """Encrypt newly generated secrets with the run's Ansible Vault password before they are written."""
+    bootstrap_host: Text | None = None
+    """The only node that may start etcd. By default the first control plane by name. Required under AWX, which can
+    cut inventories down."""
+    schedule_on_controlplanes: bool | None = None
+    """Run workloads on control planes. False by default, but it must be stated when there are no workers."""
+    image_factory: Url = "https://factory.talos.dev"
+    """The Image Factory that builds installer images."""
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_an_api_server(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme != "https" or parts.path or parts.port == 0:
+            raise ValueError(f"it must be https:// and a host and port alone, such as https://{parts.hostname}:6443")
+        return url
+
+    @field_validator("kubernetes_version")
+    @classmethod
+    def _is_recent(cls, version: Version) -> Version:
+        if version.series < OLDEST_KUBERNETES:
+            raise ValueError(f"Kubernetes {version} is too old: the collection needs {OLDEST_KUBERNETES} or later")
+        return version
+
+
+class RunVariables(Variables):
+    """One run"""
+
+    nodes: Names = ()
+    """The hosts that a node playbook acts on."""
+    confirm: Names = ()
+    """Consent to destroy data, naming the hosts or the cluster that it destroys."""
+    allow: Annotated[tuple[Annotated[Override, AnyCase], ...], CommaSeparated] = ()
+    """Guards to override."""
+    lock_timeout: Seconds = 300
+    """Seconds after which a silent job's Lease expires."""
+    wait_timeout: Seconds = 900
+    """Seconds to wait for one step, such as an install, a reboot or a roll-out."""
+    try_timeout: Annotated[int, Field(ge=10)] = 60
+    """Seconds after which a node takes back a network change that was not confirmed."""
+    fail_on_drift: bool = False
+    """Make the plan playbook fail when anything differs."""
+    render_stage: Annotated[Literal["bootstrap", "joined"], AnyCase] | None = None
+    """Whether rendered configs hold the inline CNI (`bootstrap`) or not (`joined`). Required once `gitops/` exists."""

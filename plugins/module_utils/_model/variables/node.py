@@ -1,0 +1,89 @@
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, field_validator
+
+from ..disks import DiskSelector
+from ..schematic import Schematic
+from .fields import FilePath, FullVersion, Names, Quoted, Text, Variables
+
+DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+HOSTNAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
+
+
+class NodeVariables(Variables):
+    """Each node"""
+
+    version: FullVersion
+    """The Talos version. A running node moves to it only through the upgrade playbook."""
+    install_disk: Text | DiskSelector
+    """The system disk: a path, or a mapping with the keys of Talos's `diskSelector`."""
+    schematic: Text | Schematic | None = None
+    """An Image Factory schematic, as a mapping or an ID. By default the one that the node booted, also from an ISO."""
+    extensions: Names = ()
+    """Official extensions to add to the schematic, such as `siderolabs/intel-ucode`."""
+    secure_boot: bool | None = None
+    """Use the Secure Boot installer. By default as the node booted."""
+    installer_image: Text | None = None
+    """An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos version."""
+    patches: tuple[str | dict[str, Any] | list[Any], ...] = Field(default=(), repr=False)
+    """Talos patches, each text or a mapping, applied after all patch files."""
+    hostname: Text | Literal[False] | None = None
+    """The hostname. By default the inventory name; left to Talos when that is an IP address, or with `false`."""
+    node_labels: dict[Quoted, Quoted] = Field(default_factory=dict)
+    """Kubernetes labels of the node."""
+    maintenance_address: Text | None = None
+    """Where the node answers until its config gives it `ansible_host`, such as its DHCP address."""
+    cert_fingerprint: Text | None = None
+    """The fingerprint on a new node's console. With it, the config goes to no other machine."""
+
+    # A union reports one error for each member, so these pick the member first.
+    @field_validator("install_disk", mode="plain", json_schema_input_type=str | DiskSelector)
+    @classmethod
+    def _path_or_selector(cls, value: Any) -> str | DiskSelector:
+        if isinstance(value, dict):
+            return DiskSelector.model_validate(value)
+        if not str(value).strip().startswith("/dev/"):
+            raise ValueError(f"{value!r} is neither a path under /dev/ nor a selector mapping")
+        return str(value).strip()
+
+    @field_validator("schematic", mode="plain", json_schema_input_type=str | Schematic | None)
+    @classmethod
+    def _id_or_mapping(cls, value: Any) -> str | Schematic:
+        if isinstance(value, dict):
+            return Schematic.model_validate(value)
+        if not re.fullmatch(r"[0-9a-f]{64}", schematic_id := str(value).strip().lower()):
+            raise ValueError("it is neither a schematic ID of 64 hex digits nor a mapping")
+        return schematic_id
+
+    @field_validator("hostname", mode="plain", json_schema_input_type=str | Literal[False] | None)
+    @classmethod
+    def _name_or_false(cls, value: Any) -> str | Literal[False]:
+        name = str(value).strip().lower()
+        if name == "false":
+            return False
+        if not isinstance(value, str) or not HOSTNAME.fullmatch(name):
+            raise ValueError(f"{value!r} is not a hostname of letters, digits, hyphens and dots")
+        return name
+
+    @field_validator("extensions")
+    @classmethod
+    def _with_their_vendor(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple((name if "/" in name else f"siderolabs/{name}").lower() for name in names)
+
+
+class Requirement(BaseModel, extra="forbid", frozen=True):
+    key: Text
+    operator: Text
+    values: tuple[Quoted, ...] = ()
+
+
+class UserdataVariables(Variables):
+    """Boot-time user data"""
+
+    userdata_template: str | None = None
+    """A sandboxed Jinja2 template for `out/userdata/<host>`. Mark it `!unsafe`, or Ansible renders it first."""
+    userdata_template_file: FilePath | None = None
+    """A file that holds that template. The text wins when both are set."""
+    userdata_requirements: tuple[Requirement, ...] = ()
+    """Objects with `key`, `operator` and `values`, given to the template as `requirements`."""

@@ -1,0 +1,102 @@
+"""YAML as Talos reads it.
+
+PyYAML follows YAML 1.1, where `on` is true and a MAC address can be a number. Talos's Go library does not.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import yaml
+from yaml import CSafeDumper, CSafeLoader
+
+Document = dict[str, Any]
+
+TAG = "tag:yaml.org,2002:"
+PLAIN_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(?:0b[01]+|0o?[0-7]+|0x[0-9a-fA-F]+|0|[1-9][0-9]*)",
+    "float": r"[-+]?(?:(?:\.[0-9]+|[0-9]+\.[0-9]*)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
+    "merge": r"<<",
+}
+DOCUMENT_START = re.compile(r"^(?=---(?:[ \t]|$))", re.MULTILINE)
+NEVER_WRAP = 2**30
+
+
+class Loader(CSafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+
+class Dumper(CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _construct_int(_loader: Loader, node: yaml.ScalarNode) -> int:
+    return int(node.value, 8 if re.fullmatch(r"[-+]?0[0-7]+", node.value) else 0)
+
+
+def _represent_text(dumper: Dumper, text: str) -> yaml.ScalarNode:
+    return dumper.represent_scalar(f"{TAG}str", text, style="|" if "\n" in text else None)
+
+
+for _name, _pattern in PLAIN_SCALARS.items():
+    Loader.add_implicit_resolver(TAG + _name, re.compile(f"(?:{_pattern})$"), None)
+    # On top of YAML 1.1's own, so that text is quoted if either dialect would misread it.
+    Dumper.add_implicit_resolver(TAG + _name, re.compile(f"(?:{_pattern})$"), None)
+Dumper.add_implicit_resolver(f"{TAG}int", re.compile(r"(?:[-+]?[0-9][0-9_]*|0[xXoObB][0-9a-fA-F_]+|[yYnN])$"), None)
+Loader.add_constructor(f"{TAG}int", _construct_int)
+Dumper.add_representer(str, _represent_text)
+
+
+def load(text: str) -> Any:
+    return yaml.load(text, Loader)
+
+
+def load_all(text: str) -> list[Any]:
+    return [document for document in yaml.load_all(text, Loader) if document is not None]
+
+
+def dump(data: Any) -> str:
+    text: str = yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=NEVER_WRAP)
+    return text
+
+
+def dump_all(documents: Iterable[Any]) -> str:
+    return "---\n".join(dump(document) for document in documents)
+
+
+def split_documents(text: str) -> list[str]:
+    """The text of each document, untouched. YAML forbids a line that starts with `---` inside a value."""
+    return [part for part in DOCUMENT_START.split(text) if part]
+
+
+def describe_error(error: yaml.YAMLError, first_line: int = 1) -> str:
+    """Line and cause, without the excerpt that PyYAML adds: it could hold a secret."""
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + first_line}: {error.problem} {error.context or ''}".rstrip()
+    return getattr(error, "reason", "it is not YAML")
+
+
+def dig(data: Any, *path: str, default: Any = None) -> Any:
+    for key in path:
+        if not isinstance(data, dict) or data.get(key) is None:
+            return default
+        data = data[key]
+    return data
+
+
+def nest(path: Iterable[str], value: Any) -> Any:
+    for key in reversed(list(path)):
+        value = {key: value}
+    return value
+
+
+def merged(base: Document, override: Document) -> Document:
+    """Mappings merge and everything else is replaced, as in Helm's values."""
+    result = dict(base)
+    for key, value in override.items():
+        both_mappings = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both_mappings else value
+    return result

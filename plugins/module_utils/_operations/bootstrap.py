@@ -1,0 +1,132 @@
+"""Starting etcd exactly once. Talos's own guard sees one node only, so a second bootstrap would split the cluster."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from .._clients.talos_api import RpcError
+from .._model.cluster import Node
+from .._model.errors import Problem, Unreachable, name_some, refuse_if_any
+from .._model.machine import Access, Contact
+from .._model.parallel import in_parallel
+from .cluster_state import SEEN_NEW
+from .etcd import has_etcd_data
+from .machines import contact_all, contact_problem
+from .session import Session
+from .waiting import UNREADABLE
+
+KUBELET_CERTIFICATES = "/var/lib/kubelet/pki"
+LOST_REPLY_TIMEOUT = 60
+
+
+@dataclass(frozen=True)
+class Outcome:
+    started_now: bool = False
+    # Why the cluster cannot be bootstrapped in this run, which is no error.
+    put_off: str = ""
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """The control planes, by what is known of their etcd data."""
+
+    with_data: list[Node]
+    in_maintenance: list[Node]
+    unknown: dict[Node, str]
+
+
+def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
+    with session.exclusive("bootstrap"):
+        session.run_file(SEEN_NEW).unlink(missing_ok=True)
+        holdings = _settled_holdings(session)
+        if holdings.with_data:
+            return Outcome()
+        node = session.cluster.bootstrap_node
+        if waiting := [each.name for each in holdings.in_maintenance]:
+            return Outcome(put_off=f"not every control plane is configured: {name_some(waiting)}")
+        if node not in in_play:
+            return Outcome(put_off=f"{node.name}, the only node that may start etcd, is not in this run")
+        refuse_if_any(new_cluster_problems(session, contact_all(session, session.cluster.workers)))
+        if not session.check_mode:
+            session.wait(f"{node.name} to accept the bootstrap", lambda: _attempt(session, node))
+            session.wait(
+                f"etcd to start on {node.name}",
+                lambda: None if has_etcd_data(session, node.address) else "it has no data yet",
+                timeout=max(LOST_REPLY_TIMEOUT, session.settings.wait_timeout),
+                left="The bootstrap was sent once. Run site.yml again: it asks every control plane first.",
+            )
+        return Outcome(started_now=True)
+
+
+def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> Iterator[Problem]:
+    """Reasons not to bootstrap, even though no control plane has data."""
+    cluster = session.cluster
+    if session.controller.under_awx and not session.settings.bootstrap_host:
+        cause = "it must be set under AWX, where a job may see only a part of the inventory"
+        yield Problem("talos_bootstrap_host", cause, f"Set it to {cluster.bootstrap_node.name}.")
+    if cluster.name in session.settings.confirm:
+        return
+    workers = [node for node, found in contacts.items() if not node.is_controlplane and found.access is Access.MEMBER]
+    joined = in_parallel(lambda node: _has_joined(session, contacts[node].address), workers)
+    signs = []
+    if veterans := [node.name for node in workers if joined[node]]:
+        signs.append(f"{name_some(veterans)} once joined it")
+    if any(not path.name.startswith(".") and path.is_file() for path in cluster.backup_dir.glob("*")):
+        signs.append(f"{cluster.backup_dir} holds snapshots")
+    if signs:
+        cause = f"no control plane has etcd data, but the cluster has existed: {', and '.join(signs)}"
+        remedy = f"Recover it with restore.yml, or start an empty one with -e talos_confirm={cluster.name}."
+        yield Problem(f"cluster {cluster.name}", cause, remedy)
+
+
+def _has_joined(session: Session, address: str) -> bool:
+    """A kubelet gets its client certificate from a running cluster, and keeps it over reboots."""
+    return "kubelet-client-current.pem" in session.talos.list_folder(address, KUBELET_CERTIFICATES)
+
+
+def _holdings(session: Session) -> Holdings:
+    contacts = contact_all(session, session.cluster.controlplanes)
+    holdings = Holdings([], [], {})
+
+    def sort(node: Node) -> None:
+        found = contacts[node]
+        if found.access is Access.MAINTENANCE:
+            holdings.in_maintenance.append(node)
+        elif found.access is not Access.MEMBER:
+            holdings.unknown[node] = contact_problem(session, node, found).cause
+        else:
+            try:
+                if has_etcd_data(session, found.address):
+                    holdings.with_data.append(node)
+            except UNREADABLE as error:
+                holdings.unknown[node] = str(error)
+
+    in_parallel(sort, contacts)
+    holdings.in_maintenance.sort(key=lambda node: node.name)
+    return holdings
+
+
+def _settled_holdings(session: Session) -> Holdings:
+    """Waits for the control planes alone: workers and the VIP come only after the bootstrap."""
+    seen: list[Holdings] = []
+
+    def blockers() -> list[str]:
+        seen.append(holdings := _holdings(session))
+        return [] if holdings.with_data else sorted(f"{node.name}: {why}" for node, why in holdings.unknown.items())
+
+    left = "No bootstrap was sent: a control plane that cannot be asked may hold etcd's data."
+    session.wait("every control plane to answer", blockers, left=left)
+    return seen[-1]
+
+
+def _attempt(session: Session, node: Node) -> str | None:
+    try:
+        session.talos.call(node.address, "bootstrap", timeout=120)
+    except Unreachable:
+        # It may have arrived, so it is not sent again. The data folder will tell.
+        return None
+    except RpcError as error:
+        if error.code == "FailedPrecondition":
+            return str(error)
+        if error.code != "AlreadyExists":
+            raise
+    return None

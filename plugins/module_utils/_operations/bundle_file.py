@@ -1,0 +1,39 @@
+"""Creating the secrets bundle, once."""
+
+from .._clients.files import write_new
+from .._model.errors import Problem, refuse_if_any
+from .._model.machine import Access
+from .durability import require_durable
+from .machines import contact_all, contact_problem
+from .session import Session
+
+
+def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
+    """Whether it was, or in check mode would be, created. An existing one is read, to be sure that it can be."""
+    if session.has_bundle:
+        _ = session.bundle.talos_ca, session.bundle.kubernetes_ca
+        return False
+    path = session.cluster.folder.secrets
+    require_durable(session, path, "the secrets bundle", "Run secrets.yml elsewhere, and pass it as talos_secrets.")
+    if ask_nodes:
+        refuse_if_any(reasons_against_new_secrets(session))
+    if session.check_mode:
+        return True
+    content = session.talosctl.generate_secrets(session.settings.config_contract).encode()
+    created = write_new(path, session.controller.encrypt(content) if session.settings.encrypt_secrets else content)
+    session.say(f"created {path}. Back it up: it is the only way into the cluster")
+    return created
+
+
+def reasons_against_new_secrets(session: Session) -> list[Problem]:
+    """Every node must be in maintenance mode, including those outside the run."""
+    session.may_improvise_bundle = True
+    contacts = contact_all(session, session.cluster.nodes)
+    remedy = "New secrets are made only when every node answers in maintenance mode, or by secrets.yml."
+    return [
+        Problem("ansible_host", found.detail, remedy, (node.name,))
+        if found.access is Access.SILENT
+        else contact_problem(session, node, found)
+        for node, found in contacts.items()
+        if found.access is not Access.MAINTENANCE
+    ]

@@ -1,0 +1,45 @@
+"""The admin's talosconfig and kubeconfig in `out/`."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from .._clients.files import prepare_out, write_if_changed
+from .._model import client_configs
+from .._model.certificates import Authority, ClientIdentity
+from .._model.errors import Refusal
+from .session import Session
+
+LIFETIME = timedelta(days=365)
+RENEW_BEFORE = timedelta(days=90)
+
+
+def ensure_admin_files(session: Session) -> dict[Path, bool]:
+    """Each file, and whether it changed."""
+    cluster, bundle = session.cluster, session.bundle
+    out = cluster.folder.out if session.check_mode else prepare_out(cluster.folder)
+    talos = _identity(out / "talosconfig", client_configs.talosconfig_identity, bundle.talos_ca, "os:admin")
+    kubernetes = _identity(
+        out / "kubeconfig", client_configs.kubeconfig_identity, bundle.kubernetes_ca, "system:masters"
+    )
+    contents = {
+        # Not the VIP, which is gone exactly when talosctl is needed most.
+        out / "talosconfig": client_configs.talosconfig(
+            cluster.name, talos, [node.address for node in cluster.controlplanes]
+        ),
+        out / "kubeconfig": client_configs.kubeconfig(cluster.name, kubernetes, session.settings.endpoint),
+    }
+    return {path: write_if_changed(path, text, check_mode=session.check_mode) for path, text in contents.items()}
+
+
+def _identity(
+    path: Path, parse: Callable[[str, str], ClientIdentity], authority: Authority, group: str
+) -> ClientIdentity:
+    """The file's own certificate while that is good, so that a second run changes nothing."""
+    try:
+        existing = parse(path.read_text(), str(path))
+        if authority.has_issued(existing.certificate) and existing.expires - datetime.now(UTC) > RENEW_BEFORE:
+            return existing
+    except (OSError, UnicodeDecodeError, Refusal):
+        pass
+    return authority.issue("admin", group, LIFETIME)

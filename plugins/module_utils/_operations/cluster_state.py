@@ -1,0 +1,146 @@
+"""Where a cluster stands: not yet bootstrapped, running, or running without its API."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from .._clients.kubernetes import ApiError
+from .._config.basis import ClusterBasis, NodeBasis
+from .._model.cluster import Node
+from .._model.errors import Problem, Unreachable, refuse_if_any
+from .._model.machine import Access, Contact, Machine
+from .._model.machine_config import COMPONENTS, Component, MachineConfig
+from .._model.parallel import in_parallel
+from .._model.record import Record
+from .._model.settings import ClusterSettings
+from .._model.versions import Version
+from .etcd import has_etcd_data
+from .live_record import record_from_inventory, record_from_live_state, running_cilium
+from .machines import contact_all, contact_problem, observe_all
+from .session import Session
+
+# While this file exists, the run knows the cluster to be new. Its control planes go silent as they install, and
+# the other nodes' tasks could not tell that from a cluster that is out of reach.
+SEEN_NEW = "seen-new"
+
+
+class Phase(Enum):
+    NEW = "not bootstrapped"
+    RUNNING = "running"
+    API_DOWN = "bootstrapped, but its API does not answer"
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    phase: Phase
+    contacts: Mapping[Node, Contact]
+    # The nodes that were asked for and, once bootstrapped, the control planes; as far as they answer.
+    machines: Mapping[Node, Machine]
+    # When none is stored, what stands in for it.
+    record: Record
+    record_is_stored: bool
+    basis: ClusterBasis
+
+    def node_basis(self, node: Node) -> NodeBasis:
+        machine = self.machines[node]
+        if self.phase is Phase.NEW:
+            return NodeBasis(machine.booted)
+        own = machine.config.kubernetes_versions if machine.config else {}
+        return NodeBasis(machine.booted, {**oldest_versions(controlplane_configs(self.machines)), **own})
+
+
+def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
+    """Refuses when the phase cannot be known. It does not judge the inventory: see `disagreements`."""
+    seen_new = session.run_file(SEEN_NEW)
+    known_to_be_new = seen_new.exists()
+    contacts = contact_all(
+        session, list(dict.fromkeys([*([] if known_to_be_new else session.cluster.controlplanes), *nodes]))
+    )
+    phase, stored = (Phase.NEW, None) if known_to_be_new else _phase(session, contacts)
+    settings = session.settings
+    if phase is Phase.NEW:
+        seen_new.touch()
+        machines = observe_all(session, {node: contacts[node] for node in nodes})
+        basis = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
+        return ClusterState(phase, contacts, machines, record_from_inventory(settings), False, basis)
+
+    wanted = {node: found for node, found in contacts.items() if node in nodes or found.access is Access.MEMBER}
+    machines = observe_all(session, wanted)
+    configs = controlplane_configs(machines)
+    api_is_up = phase is Phase.RUNNING
+    record = stored or record_from_live_state(session, configs, api_is_up)
+    basis = ClusterBasis(
+        kube_proxy=record.kube_proxy if _enforces_kube_proxy(settings) else settings.kube_proxy_mode,
+        kubernetes=oldest_versions(configs).get("kube-apiserver", settings.kubernetes_version),
+        inline_cni=not record.argocd_owns_cni,
+        running_cilium=running_cilium(session, configs, api_is_up) if settings.cni == "cilium" else None,
+    )
+    return ClusterState(phase, contacts, machines, record, stored is not None, basis)
+
+
+def _phase(session: Session, contacts: Mapping[Node, Contact]) -> tuple[Phase, Record | None]:
+    members = [
+        found.address for node, found in contacts.items() if node.is_controlplane and found.access is Access.MEMBER
+    ]
+    if members:
+        try:
+            return Phase.RUNNING, session.records.read()
+        except Unreachable:
+            pass
+        except ApiError as error:
+            if error.status < 500:
+                raise
+        if any(in_parallel(lambda address: has_etcd_data(session, address), members).values()):
+            return Phase.API_DOWN, None
+    # A control plane that cannot be asked may hold the cluster's data.
+    unknown = [node for node, found in contacts.items() if found.access in (Access.SILENT, Access.FOREIGN)]
+    if any(node.is_controlplane for node in unknown):
+        refuse_if_any(_unknown_problem(session, node, contacts[node]) for node in unknown)
+    return Phase.NEW, None
+
+
+def _unknown_problem(session: Session, node: Node, found: Contact) -> Problem:
+    if found.access is Access.FOREIGN or not node.is_controlplane:
+        return contact_problem(session, node, found)
+    remedy = "A control plane that is unreachable may hold etcd's data, so nothing is done until it answers."
+    return Problem("ansible_host", found.detail, remedy, (node.name,))
+
+
+def controlplane_configs(machines: Mapping[Node, Machine]) -> list[MachineConfig]:
+    return [machine.config for node, machine in machines.items() if node.is_controlplane and machine.config]
+
+
+def oldest_versions(configs: Sequence[MachineConfig]) -> dict[Component, Version]:
+    running = [config.kubernetes_versions for config in configs]
+    found = {name: [versions[name] for versions in running if name in versions] for name in COMPONENTS}
+    return {name: min(versions) for name, versions in found.items() if versions}
+
+
+def _enforces_kube_proxy(settings: ClusterSettings) -> bool:
+    return settings.cni not in ("custom", "unmanaged")
+
+
+def disagreements(settings: ClusterSettings, state: ClusterState) -> Iterator[Problem]:
+    """What the inventory asks of a running cluster that cannot be changed, or not without consent."""
+    if state.phase is Phase.NEW:
+        return
+    record = state.record
+    for variable, actual, wanted in (
+        ("talos_config_contract", record.contract, str(settings.config_contract)),
+        ("talos_cni", record.cni, settings.cni),
+    ):
+        if actual != wanted:
+            cause = f"the cluster has {actual} and the inventory says {wanted}, but it is fixed once the cluster runs"
+            yield Problem(variable, cause, f"Set it to {actual}.")
+    mode = settings.kube_proxy_mode
+    has_consent = settings.confirm_kube_proxy == mode and state.record_is_stored
+    if record.cni == settings.cni and _enforces_kube_proxy(settings) and mode != record.kube_proxy and not has_consent:
+        cause = f"the cluster runs with kube-proxy {record.kube_proxy}, and the inventory says {mode}"
+        yield Problem("talos_kube_proxy", cause, f"Set it back, or consent with -e talos_confirm_kube_proxy={mode}.")
+    for node, machine in state.machines.items():
+        newest = max(machine.config.kubernetes_versions.values(), default=None) if machine.config else None
+        if newest and newest > settings.kubernetes_version:
+            cause = f"the node runs Kubernetes {newest} and the inventory says {settings.kubernetes_version}"
+            yield Problem(
+                "talos_kubernetes_version", cause, f"It is never downgraded: set it to {newest}.", (node.name,)
+            )

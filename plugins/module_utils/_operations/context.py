@@ -1,0 +1,86 @@
+"""What a module's run() is given beside its parameters."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from .._config.redaction import Redactor
+from .._model.cluster import Node
+from .._model.controller import Controller
+from .._model.errors import Problem, Refusal, did_you_mean, refuse_if_any
+from .._model.inventory import InventoryHost, load_clusters
+from .session import Session
+
+Params = dict[str, Any]
+Result = dict[str, Any]
+
+# How much of the inventory a module sees. Reading every host's variables for every host would be quadratic, so
+# `node` has only the task's host and its control planes; `cluster` has its cluster; `play`, each cluster in the play.
+Scope = Literal["node", "cluster", "play"]
+
+
+@dataclass
+class Context:
+    controller: Controller
+    redactor: Redactor
+    check_mode: bool
+    shows_diff: bool
+    scope: Scope
+    # The host that the task is for, and its variables, which are evaluated as they are read.
+    host: str
+    variables: Mapping[str, Any]
+    # All hosts of the play that have not failed, which is what `--limit` leaves.
+    play_hosts: Sequence[str]
+    read_hosts: Callable[[], list[InventoryHost]]
+    _opened: list[Session] = field(default_factory=list)
+
+    @cached_property
+    def hosts(self) -> list[InventoryHost]:
+        return self.read_hosts()
+
+    @cached_property
+    def sessions(self) -> list[Session]:
+        clusters = load_clusters(self.hosts, with_all_workers=self.scope != "node")
+        self._opened += [Session(cluster, self.controller, self.redactor, self.check_mode) for cluster in clusters]
+        return self._opened
+
+    @property
+    def session(self) -> Session:
+        """The session for the cluster of the task's host."""
+        return next(each for each in self.sessions if any(node.name == self.host for node in each.cluster.nodes))
+
+    @property
+    def node(self) -> Node:
+        return self.session.cluster.node(self.host)
+
+    def in_play(self, session: Session) -> list[Node]:
+        return [node for node in session.cluster.nodes if node.name in self.play_hosts]
+
+    def targets(self, session: Session, among: Sequence[str] | None = None) -> list[Node]:
+        """The cluster's nodes in the play, or among the given hosts, narrowed to `talos_nodes` when that is set."""
+        named = session.settings.nodes
+        known = self.controller.host_names()
+        refuse_if_any(
+            Problem("talos_nodes", f"the inventory has no host {name}", did_you_mean(name, known))
+            for name in named
+            if name not in known
+        )
+        hosts = self.play_hosts if among is None else among
+        return [node for node in session.cluster.nodes if node.name in hosts and (not named or node.name in named)]
+
+    def named_targets(self) -> dict[Session, list[Node]]:
+        """For playbooks that must never act on all nodes by default."""
+        named = {name for session in self.sessions for name in session.settings.nodes}
+        if not named:
+            raise Refusal(Problem("talos_nodes", "it must name the hosts to act on", "Add -e talos_nodes=w1,w2."))
+        found = {session: self.targets(session) for session in self.sessions if session.settings.nodes}
+        refuse_if_any(
+            Problem("talos_nodes", f"{name} is not a Talos node in this play", "Check --limit.")
+            for name in sorted(named - {node.name for nodes in found.values() for node in nodes})
+        )
+        return {session: nodes for session, nodes in found.items() if nodes}
+
+    def close(self) -> None:
+        for session in self._opened:
+            session.close()

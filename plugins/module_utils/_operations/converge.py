@@ -1,0 +1,182 @@
+"""Giving one node its config: by an install in maintenance mode, or live and never with a reboot."""
+
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from typing import NoReturn
+
+from .._clients.image_factory import register_schematic
+from .._config import impact, paths
+from .._config.compare import compare
+from .._model.cluster import Node
+from .._model.errors import DeadlineExpired, Problem, Refusal, TalosError, Unreachable
+from .._model.image import InstallerImage
+from .._model.machine import Access, Machine
+from .._model.machine_config import MachineConfig
+from . import controlplane_health
+from .cluster_state import ClusterState, Phase
+from .etcd import member_blocker
+from .identity import confirm_identity, record_identities
+from .machines import contact, installed_blocker, observe, read_config
+from .plan import Action, NodePlan
+from .session import Session
+from .waiting import blocker_of
+
+KUBELET = [paths.parse("machine.kubelet"), paths.parse("KubeletConfig")]
+# Talos changes its network a moment after it accepts the config, so one answer proves nothing.
+SETTLING_TIME = 4
+ROLLBACK_GRACE = 60
+
+
+def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
+    """Whether the node was, or in check mode would be, changed."""
+    if plan.action not in (Action.INSTALL, Action.APPLY):
+        return False
+    if problem := api_down_problem(session, state, plan.node):
+        raise Refusal(problem)
+    if session.check_mode:
+        return True
+    is_live_controlplane = plan.node.is_controlplane and state.phase is not Phase.NEW
+    with session.exclusive("controlplane") if is_live_controlplane else nullcontext():
+        (_install if plan.action is Action.INSTALL else _apply)(session, state, plan)
+    return True
+
+
+def api_down_problem(session: Session, state: ClusterState, node: Node) -> Problem | None:
+    """Without the API there is no Lease, so only a node that the operator names may be changed."""
+    if state.phase is not Phase.API_DOWN or (
+        session.cluster.allows("api_down") and node.name in session.settings.nodes
+    ):
+        return None
+    remedy = "To take back a patch that broke it, add api_down to talos_allow and name the hosts in talos_nodes."
+    return Problem("the Kubernetes API", "it does not answer, so the cluster cannot be locked", remedy, (node.name,))
+
+
+def register_image(session: Session, image: InstallerImage) -> None:
+    """Once a run, before the first node pulls the image."""
+    if image.to_register is None:
+        return
+    registered = session.run_file(f"schematic-{image.schematic_id}")
+    with session.exclusive("factory"):
+        if not registered.exists():
+            register_schematic(session.web, session.settings.image_factory, image.to_register)
+            registered.touch()
+
+
+def _before_write(session: Session, state: ClusterState, plan: NodePlan) -> None:
+    confirm_identity(session, state.record, plan.node, plan.machine)
+    if state.phase is Phase.RUNNING:
+        session.before_write()
+
+
+def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
+    node, joins = plan.node, state.phase is Phase.RUNNING
+    register_image(session, plan.rendered.image)
+    if joins and node.is_controlplane:
+        controlplane_health.require_healthy_etcd(session, node)
+    _before_write(session, state, plan)
+    session.talos.apply_config(plan.machine.contact, plan.rendered.config.text, "auto")
+    left = "It has its config. Its console tells why it does not come up."
+    if not joins and not node.is_controlplane:
+        session.wait(f"{node.name} to take its config", lambda: _still_in_maintenance(session, node), left=left)
+        return
+    session.wait(f"{node.name} to install and boot", lambda: _install_blocker(session, node), left=left)
+    if joins:
+        machine = observe(session, node, with_config=False)
+        if node.is_controlplane:
+            session.wait(f"{node.name} to join etcd", lambda: member_blocker(session, node, machine.node_name))
+        if state.record_is_stored:
+            record_identities(session, {node: machine})
+
+
+def _still_in_maintenance(session: Session, node: Node) -> str | None:
+    return "it is still in maintenance mode" if contact(session, node).access is Access.MAINTENANCE else None
+
+
+def _install_blocker(session: Session, node: Node) -> str | None:
+    found = contact(session, node)
+    if found.access is not Access.MEMBER:
+        return (
+            found.detail or f"it is {'still in maintenance mode' if found.access is Access.MAINTENANCE else 'foreign'}"
+        )
+    if found.address != node.address:
+        return f"it answers at {found.address}, and not yet at {node.address}"
+    return installed_blocker(session, node.address)
+
+
+def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
+    node, config = plan.node, plan.rendered.config
+    runs_controlplane = node.is_controlplane and state.phase is not Phase.NEW
+    restarts_api = runs_controlplane and plan.concerns(impact.API_SERVER)
+    if runs_controlplane and state.phase is Phase.RUNNING and (restarts_api or plan.can_cut_off):
+        controlplane_health.require_healthy_peers(session, node)
+    _before_write(session, state, plan)
+    api_server_before = controlplane_health.api_server_instance(session, plan.machine) if restarts_api else None
+
+    target = _try_first(session, plan) if plan.can_cut_off else plan.machine
+    session.talos.apply_config(target.contact, config.text, "no-reboot")
+    session.wait(f"{node.name} to run its new config", lambda: _config_blocker(session, target.address, config))
+
+    if restarts_api:
+        controlplane_health.wait_for_restart(session, node, plan.machine, api_server_before)
+    if runs_controlplane and (state.phase is Phase.RUNNING or restarts_api):
+        controlplane_health.wait_until_healthy(session, node, plan.machine.node_name)
+    if state.phase is Phase.RUNNING and plan.concerns(KUBELET):
+        left = "It has its new config. Take the patch back and run site.yml again."
+        session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session, node), left=left)
+    if state.record_is_stored and plan.concerns(impact.HOSTNAME):
+        record_identities(session, {node: observe(session, node, with_config=False)})
+
+
+def _try_first(session: Session, plan: NodePlan) -> Machine:
+    """Apply with a rollback timer, and return the machine only once it has kept answering at its final address."""
+    node, config, timeout = plan.node, plan.rendered.config, session.settings.try_timeout
+    started = time.monotonic()
+    # The reply may be lost with the old address.
+    with suppress(Unreachable):
+        session.talos.apply_config(plan.machine.contact, config.text, "try", "--timeout", f"{timeout}s")
+    answering_since: float | None = None
+
+    def unsettled() -> str | None:
+        nonlocal answering_since
+        if blocker := blocker_of(lambda: _config_blocker(session, node.address, config)):
+            answering_since = None
+            return blocker
+        answering_since = answering_since or time.monotonic()
+        return "its network is settling" if time.monotonic() - answering_since < SETTLING_TIME else None
+
+    try:
+        session.wait(f"{node.name} to answer with its new network", unsettled, timeout=timeout * 0.8)
+    except DeadlineExpired:
+        _report_rollback(session, plan, started + timeout)
+    return observe(session, node, with_config=False)
+
+
+def _report_rollback(session: Session, plan: NodePlan, rollback_at: float) -> NoReturn:
+    before = plan.machine.config
+    assert before is not None
+    session.wait(
+        f"{plan.node.name} to roll the change back",
+        lambda: _config_blocker(session, plan.machine.address, before),
+        timeout=max(rollback_at - time.monotonic(), 0) + ROLLBACK_GRACE,
+        left="The change was only tried and never stored, so a power cycle brings the old config back.",
+    )
+    culprits = sorted({origin.source for change in plan.changes if change.can_cut_off for origin in change.origins})
+    raise TalosError(
+        f"{plan.node.name} did not answer at {plan.node.address} with the network change from "
+        f"{', '.join(culprits) or 'a removed patch'}, so it has rolled back to its old config. To move a node, "
+        "set ansible_host to the new address and talos_maintenance_address to the old one."
+    )
+
+
+def _config_blocker(session: Session, address: str, wanted: MachineConfig) -> str | None:
+    return "it still runs another config" if compare(read_config(session, address), wanted) else None
+
+
+def _kubelet_blockers(session: Session, node: Node) -> Iterator[str]:
+    # A kubelet with a bad flag takes a moment to be seen failing.
+    for pause in (0, SETTLING_TIME / 2):
+        time.sleep(pause)
+        if not (session.talos.spec(node.address, "services", "kubelet") or {}).get("healthy"):
+            yield "it is not healthy"
+            return

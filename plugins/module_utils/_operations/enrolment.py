@@ -1,0 +1,60 @@
+"""After the bootstrap: the API comes up, the cluster gets its record, and each node is entered in it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from .._clients.kubernetes import NAMESPACE
+from .._model import record as record_place
+from .._model.cluster import Node
+from .._model.errors import refuse_if_any
+from .._model.machine import Access, Contact
+from .._model.record import Record
+from .cluster_state import disagreements, observe_cluster
+from .etcd import member_blocker
+from .identity import record_identities
+from .machines import contact_all, contact_problem, installed_blocker, observe_all
+from .session import Session
+
+
+def api_blocker(session: Session) -> str | None:
+    session.kubernetes.text("/readyz")
+    return None if session.kubernetes.get(NAMESPACE, record_place.NAMESPACE) else "it has no system namespace yet"
+
+
+def ensure_record(session: Session) -> bool:
+    """A running cluster without a record gets one from live state, and only if the inventory agrees."""
+    if session.records.read():
+        return False
+    state = observe_cluster(session, [])
+    refuse_if_any(disagreements(session.settings, state))
+    return session.check_mode or session.records.create(state.record)
+
+
+def enrol(session: Session, nodes: Sequence[Node]) -> bool:
+    record = session.records.read()
+    newcomers = [node for node in nodes if record is None or not _is_enrolled(record, node)]
+    if not newcomers or session.check_mode:
+        return bool(newcomers)
+    contacts: dict[Node, Contact] = {}
+
+    def absentees() -> Iterator[str]:
+        awaited = [node for node in newcomers if node not in contacts]
+        for node, found in contact_all(session, awaited).items():
+            if found.access in (Access.SILENT, Access.FOREIGN):
+                yield f"{node.name}: {contact_problem(session, node, found).cause}"
+            elif found.access is Access.MEMBER and (blocker := installed_blocker(session, found.address)):
+                yield blocker
+            else:
+                contacts[node] = found
+
+    session.wait("the new nodes to answer", absentees, left="The cluster runs. Their consoles tell what they wait for.")
+    members = {node: contacts[node] for node in newcomers if contacts[node].access is Access.MEMBER}
+    machines = observe_all(session, members, with_config=False)
+    for node in (node for node in machines if node.is_controlplane):
+        session.wait(f"{node.name} to join etcd", partial(member_blocker, session, node, machines[node].node_name))
+    return record_identities(session, machines)
+
+
+def _is_enrolled(record: Record, node: Node) -> bool:
+    entry = record.node(node.name)
+    return entry is not None and (bool(entry.node_name) or entry.state != "in-service")

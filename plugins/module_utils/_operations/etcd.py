@@ -1,0 +1,58 @@
+"""Reading etcd through the control planes."""
+
+from collections.abc import Sequence
+
+from .._clients.talos_api import RpcError
+from .._model.cluster import Node
+from .._model.errors import Unreachable
+from .._model.etcd import Etcd, EtcdMember, EtcdStatus
+from .._model.parallel import in_parallel
+from .machines import installed_blocker
+from .session import Session
+
+DATA_FOLDER = "/var/lib/etcd"
+
+
+def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
+    """The live member list from the first control plane that gives one, and every member's own status."""
+    causes = []
+    for node in through or session.cluster.controlplanes:
+        try:
+            members = session.talos.etcd_members(node.address)
+        except (Unreachable, RpcError) as error:
+            causes.append(str(error))
+            continue
+        if members:
+            return _with_statuses(session, node.address, members)
+    raise Unreachable(f"no control plane lists the etcd members ({'; '.join(causes)})")
+
+
+def _with_statuses(session: Session, via: str, members: Sequence[EtcdMember]) -> Etcd:
+    def status(member: EtcdMember) -> EtcdStatus | None:
+        # Through a control plane, since etcd may use a network that only the nodes are on.
+        try:
+            answer = session.talos.etcd_status(member.addresses[0], via)
+        except (Unreachable, RpcError):
+            return None
+        return answer if answer.member_id == member.id else None
+
+    statuses = {member.id: answer for member, answer in in_parallel(status, members).items() if answer}
+    try:
+        alarms = session.talos.etcd_alarms(via)
+    except (Unreachable, RpcError) as error:
+        alarms = [f"list unreadable ({error})"]
+    return Etcd(tuple(members), statuses, tuple(alarms))
+
+
+def member_blocker(session: Session, node: Node, node_name: str | None) -> str | None:
+    """What keeps this control plane from being a healthy voting member."""
+    etcd = read_etcd(session, [node])
+    member = etcd.member(node_name, node.address)
+    return etcd.complaint_about(member) if member else f"{node.name} is not an etcd member yet"
+
+
+def has_etcd_data(session: Session, address: str) -> bool:
+    """Raises Unreachable when that cannot be known: an unmounted partition looks empty too."""
+    if blocker := installed_blocker(session, address):
+        raise Unreachable(blocker)
+    return bool(session.talos.list_folder(address, DATA_FOLDER))

@@ -1,0 +1,65 @@
+"""Whether the machine at an address is the one that the record knows. After a DHCP change it may not be."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from .._model.cluster import Node
+from .._model.errors import Problem, refuse_if_any
+from .._model.machine import Machine
+from .._model.parallel import in_parallel
+from .._model.record import Record, node_key
+from .session import Session
+
+
+def identity_problems(
+    record: Record, node: Node, machine: Machine, macs: Sequence[str] | None = None
+) -> Iterator[Problem]:
+    """Cheap boards share a UUID, so the MAC addresses count too wherever they were read."""
+    entry = record.node(node.name)
+    is_known = entry is not None and entry.state != "removed" and bool(entry.uuid or entry.macs)
+    if (
+        entry
+        and is_known
+        and entry.uuid == machine.uuid
+        and (macs is None or not entry.macs or set(macs) & set(entry.macs))
+    ):
+        return
+    owners = [
+        key
+        for key, other in record.nodes.items()
+        if key != node_key(node.name)
+        and other.state != "removed"
+        and other.uuid == machine.uuid
+        and (set(macs or ()) & set(other.macs) or (is_known and macs is None))
+    ]
+    remedy = "Correct the address. If the hardware was replaced, run remove.yml for the host first."
+    if owners:
+        yield Problem("ansible_host", f"the machine at {machine.address} is {owners[0]}, not {node.name}", remedy)
+    elif entry and is_known and not machine.is_new:
+        seen = f"UUID {machine.uuid}" if entry.uuid != machine.uuid else f"MAC {', '.join(macs or ())}"
+        yield Problem("ansible_host", f"the machine at {machine.address} ({seen}) is not the one recorded", remedy)
+
+
+def confirm_identity(session: Session, record: Record, node: Node, machine: Machine) -> None:
+    """Call this before a write to the machine."""
+    if record.nodes:
+        problems = identity_problems(record, node, machine, read_macs(session, machine))
+        refuse_if_any(problem.on(node.name) for problem in problems)
+
+
+def read_macs(session: Session, machine: Machine) -> list[str]:
+    links = (resource.spec for resource in session.talos.get(machine.contact, "links"))
+    physical = (link for link in links if link.get("type") == "ether" and not link.get("kind"))
+    return sorted({link.get("permanentAddr") or link["hardwareAddr"] for link in physical})
+
+
+def record_identities(session: Session, machines: Mapping[Node, Machine]) -> bool:
+    macs = in_parallel(lambda node: read_macs(session, machines[node]), machines)
+
+    def remember(record: Record) -> None:
+        for node, machine in machines.items():
+            entry = record.entry(node.name)
+            entry.uuid, entry.macs, entry.node_name = machine.uuid, macs[node], machine.node_name or ""
+            if entry.state == "removed":
+                entry.state, entry.reason, entry.restore = "in-service", "", {}
+
+    return session.records.update(remember)

@@ -1,0 +1,107 @@
+"""The Lease that names the one run which may write to a cluster."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from threading import Event, Thread
+
+from .._clients.kubernetes import LEASE, ApiError, Kubernetes
+from .._model.errors import Problem, Refusal, TalosError
+from .._model.record import NAME, NAMESPACE
+from .._model.yaml_text import Document, dig
+
+# Set while the playbook holds the Lease. Without it, the task that took the Lease gives it back.
+WHOLE_RUN = "bronze.talos/whole-run"
+ATTEMPTS = 20
+
+
+class Lease:
+    def __init__(self, kubernetes: Kubernetes, holder: str, duration: int) -> None:
+        self._kubernetes = kubernetes
+        self._holder = holder
+        self._duration = duration
+        self._renewer: Thread | None = None
+        self._closed = Event()
+
+    def hold(self, *, whole_run: bool = False) -> None:
+        """Take or renew it, and keep renewing it until the task ends. Refuses if another run holds it."""
+        self._claim(whole_run)
+        if self._renewer is None:
+            self._renewer = Thread(target=self._keep_renewing, daemon=True)
+            self._renewer.start()
+
+    def release(self) -> None:
+        self._release(even_for_the_whole_run=True)
+
+    def close(self) -> None:
+        if self._renewer:
+            self._closed.set()
+            self._renewer.join()
+            # If the API is away, the Lease expires by itself.
+            with suppress(TalosError):
+                self._release(even_for_the_whole_run=False)
+
+    def _claim(self, whole_run: bool) -> None:
+        for _ in range(ATTEMPTS):
+            current = self._kubernetes.get(LEASE, NAME, NAMESPACE)
+            if current and not self._is_ours(current):
+                self._refuse_unless_expired(current)
+            body = self._renewed(current, whole_run)
+            try:
+                (self._kubernetes.replace if current else self._kubernetes.create)(LEASE, body)
+                return
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+        raise TalosError(f"Lease {NAMESPACE}/{NAME} keeps changing under this run")
+
+    def _renewed(self, current: Document | None, whole_run: bool) -> Document:
+        now = self._kubernetes.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        ours = current if current and self._is_ours(current) else {}
+        return {
+            "metadata": {
+                "name": NAME,
+                "namespace": NAMESPACE,
+                "resourceVersion": dig(current, "metadata", "resourceVersion"),
+                "annotations": {WHOLE_RUN: "true"} if whole_run else dig(ours, "metadata", "annotations"),
+            },
+            "spec": {
+                "holderIdentity": self._holder,
+                "leaseDurationSeconds": self._duration,
+                "acquireTime": dig(ours, "spec", "acquireTime", default=now),
+                "renewTime": now,
+            },
+        }
+
+    def _refuse_unless_expired(self, lease: Document) -> None:
+        spec = lease.get("spec", {})
+        if not spec.get("holderIdentity"):
+            return
+        renewed = datetime.fromisoformat(spec.get("renewTime") or lease["metadata"]["creationTimestamp"])
+        duration = timedelta(seconds=spec.get("leaseDurationSeconds") or self._duration)
+        if (remaining := (renewed + duration - self._kubernetes.now()).total_seconds()) > 0:
+            cause = f"another run is at work on this cluster: {spec['holderIdentity']}"
+            remedy = f"Let it finish. If it has died, its Lease expires in {remaining:.0f} s."
+            raise Refusal(Problem(f"Lease {NAMESPACE}/{NAME}", cause, remedy))
+
+    def _keep_renewing(self) -> None:
+        while not self._closed.wait(self._duration / 3):
+            # A lost Lease shows at the next write, which claims it again.
+            with suppress(TalosError):
+                self._claim(whole_run=False)
+
+    def _release(self, even_for_the_whole_run: bool) -> None:
+        for _ in range(ATTEMPTS):
+            current = self._kubernetes.get(LEASE, NAME, NAMESPACE)
+            if not current or not self._is_ours(current):
+                return
+            if dig(current, "metadata", "annotations", WHOLE_RUN) and not even_for_the_whole_run:
+                return
+            try:
+                self._kubernetes.delete(LEASE, NAME, NAMESPACE, version=current["metadata"]["resourceVersion"])
+                return
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+
+    def _is_ours(self, lease: Document) -> bool:
+        return bool(dig(lease, "spec", "holderIdentity") == self._holder)

@@ -1,0 +1,173 @@
+"""Finding machines and reading what they are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+
+import yaml
+from pydantic import ValidationError
+
+from .._clients.handshake import greet
+from .._clients.talos_api import Resource, RpcError, TalosApi
+from .._model import yaml_text
+from .._model.cluster import Node
+from .._model.disks import Disk
+from .._model.errors import Problem, Unreachable
+from .._model.image import BootedImage
+from .._model.machine import Access, Contact, Machine
+from .._model.machine_config import MAIN, MachineConfig
+from .._model.parallel import SOCKET_WORKERS, in_parallel
+from .._model.schematic import Schematic
+from .._model.versions import Version
+from .session import Session
+
+Query = tuple[str, str | None]
+
+STATUS: Query = ("machinestatus", "machine")
+VERSION: Query = ("version", None)
+SYSTEM: Query = ("systeminformation", None)
+EXTENSIONS: Query = ("extensions", None)
+SECURITY: Query = ("securitystate", None)
+NODE_NAME: Query = ("nodename", None)
+CONFIG: Query = ("machineconfig", MAIN)
+OPEN_IN_MAINTENANCE = (STATUS, VERSION, SYSTEM, EXTENSIONS, SECURITY)
+
+
+def contact(session: Session, node: Node) -> Contact:
+    return contact_all(session, [node])[node]
+
+
+def contact_all(session: Session, nodes: Sequence[Node]) -> dict[Node, Contact]:
+    talos = session.talos
+    greeted = in_parallel(lambda node: _greet(talos, node), nodes, SOCKET_WORKERS)
+    return in_parallel(lambda node: _classify(talos, greeted[node]), nodes)
+
+
+def _greet(talos: TalosApi, node: Node) -> Contact:
+    causes = []
+    for address in filter(None, dict.fromkeys([node.address, node.settings.maintenance_address])):
+        try:
+            listener = greet(address)
+        except Unreachable as error:
+            causes.append(str(error))
+            continue
+        return Contact(
+            Access.MEMBER if listener.is_signed_by(talos.ca) else Access.FOREIGN, address, listener.fingerprint
+        )
+    return Contact(Access.SILENT, node.address, detail="; ".join(causes))
+
+
+def _classify(talos: TalosApi, found: Contact) -> Contact:
+    """A certificate that is not ours is another cluster's, unless the machine also answers without one of ours."""
+    if found.access is not Access.FOREIGN:
+        return found
+    in_maintenance = Contact(Access.MAINTENANCE, found.address, found.fingerprint)
+    try:
+        talos.get(in_maintenance, *STATUS)
+    except (Unreachable, RpcError) as error:
+        return found if _still_listens(found) else Contact(Access.SILENT, found.address, detail=str(error))
+    return in_maintenance
+
+
+def _still_listens(found: Contact) -> bool:
+    try:
+        return greet(found.address).fingerprint == found.fingerprint
+    except Unreachable:
+        return False
+
+
+def contact_problem(session: Session, node: Node, found: Contact) -> Problem:
+    """Why a silent or foreign machine cannot be worked on."""
+    if found.access is Access.SILENT:
+        remedy = "If it is booting, run again. Otherwise leave it out with --limit, or retire it with remove.yml."
+        return Problem("ansible_host", found.detail, remedy, (node.name,))
+    if not session.has_bundle:
+        cause = "it does not exist, but the node is already configured"
+        remedy = "Restore the cluster's bundle, or recover it with adopt.yml. New secrets would never fit."
+        return Problem(str(session.cluster.folder.secrets), cause, remedy, (node.name,))
+    cause = "the node is configured with another certificate authority than this bundle's"
+    return Problem(session.bundle.source, cause, "Check that bundle and address are this cluster's.", (node.name,))
+
+
+def observe(session: Session, node: Node, *, with_config: bool = True) -> Machine:
+    """Raises Unreachable unless the node answers, with our certificate authority or in maintenance mode."""
+    found = contact(session, node)
+    if found.access in (Access.SILENT, Access.FOREIGN):
+        raise Unreachable(f"{node.name}: {contact_problem(session, node, found).cause}")
+    return observe_all(session, {node: found}, with_config=with_config)[node]
+
+
+def observe_all(session: Session, contacts: Mapping[Node, Contact], *, with_config: bool = True) -> dict[Node, Machine]:
+    """Those that answer. Members are read in batches through a control plane, one process for each kind of resource."""
+    talos = session.talos
+    members = [node for node, found in contacts.items() if found.access is Access.MEMBER]
+    member_queries = (*OPEN_IN_MAINTENANCE, NODE_NAME, *([CONFIG] if with_config else []))
+    queries = dict.fromkeys(members, member_queries)
+    queries |= {node: OPEN_IN_MAINTENANCE for node, found in contacts.items() if found.access is Access.MAINTENANCE}
+
+    batches: dict[Query, dict[str, list[Resource]]] = {query: {} for query in member_queries}
+    if proxy := next((contacts[node].address for node in members if node.is_controlplane), None):
+        addresses = [contacts[node].address for node in members]
+        batches = in_parallel(lambda query: talos.get_from_many(proxy, addresses, *query), member_queries)
+
+    def read(request: tuple[Node, Query]) -> list[Resource]:
+        found, query = contacts[request[0]], request[1]
+        batched = batches[query].get(found.address)
+        return talos.get(found, *query) if batched is None else batched
+
+    answers = in_parallel(read, [(node, query) for node, asked in queries.items() for query in asked])
+    machines = {
+        node: _machine(contacts[node], {query: answers[node, query] for query in asked})
+        for node, asked in queries.items()
+    }
+    for text in {
+        part for each in machines.values() if each.config for part in yaml_text.split_documents(each.config.text)
+    }:
+        session.redactor.learn(list(MachineConfig(text).documents.values()))
+    return machines
+
+
+def _machine(found: Contact, answers: Mapping[Query, list[Resource]]) -> Machine:
+    specs = {query: resources[0].spec for query, resources in answers.items() if resources}
+    if missing := [query[0] for query in (STATUS, VERSION, CONFIG) if query in answers and query not in specs]:
+        raise Unreachable(f"{found.address} does not report its {' and '.join(missing)} yet")
+    return Machine(
+        contact=found,
+        stage=specs[STATUS]["stage"],
+        version=Version.parse(specs[VERSION]["version"]),
+        uuid=specs.get(SYSTEM, {}).get("uuid", ""),
+        booted=_booted_image(answers[EXTENSIONS], bool(specs.get(SECURITY, {}).get("secureBoot"))),
+        node_name=specs.get(NODE_NAME, {}).get("nodename"),
+        config=MachineConfig(specs[CONFIG]) if CONFIG in specs else None,
+    )
+
+
+def _booted_image(extensions: Sequence[Resource], secure_boot: bool) -> BootedImage:
+    by_name = {resource.spec["metadata"]["name"]: resource.spec["metadata"] for resource in extensions}
+    # The factory adds one pseudo-extension that describes the schematic, and another for kernel modules.
+    stamp = by_name.pop("schematic", None)
+    names = tuple(name for name in by_name if name != "modules.dep")
+    if stamp is None:
+        return BootedImage(extensions=names, secure_boot=secure_boot)
+    try:
+        schematic = Schematic.model_validate(yaml_text.load(stamp.get("extraInfo", "")))
+    except (ValidationError, yaml.YAMLError):
+        schematic = None
+    return BootedImage(stamp["version"], schematic, names, secure_boot)
+
+
+def read_config(session: Session, address: str) -> MachineConfig:
+    return MachineConfig(session.talos.spec(address, *CONFIG) or "")
+
+
+def read_disks(session: Session, found: Contact) -> Iterator[Disk]:
+    volumes = [resource.spec for resource in session.talos.get(found, "discoveredvolumes")]
+    known = {field.name for field in fields(Disk)}
+    for resource in session.talos.get(found, "disks"):
+        labels = [each.get("partition_label", "") for each in volumes if each.get("parent") == resource.id]
+        yield Disk(**{key: value for key, value in resource.spec.items() if key in known}, partition_labels=labels)
+
+
+def installed_blocker(session: Session, address: str) -> str | None:
+    """Talos answers while it still installs, and before its data partition is mounted."""
+    volume = session.talos.spec(address, "volumestatus", "EPHEMERAL")
+    return None if volume and volume.get("phase") == "ready" else f"{address} has not mounted its data partition yet"

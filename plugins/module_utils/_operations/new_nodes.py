@@ -1,0 +1,77 @@
+"""Reasons not to install a machine that is in maintenance mode."""
+
+from collections.abc import Iterator, Mapping
+
+from pydantic import ValidationError
+
+from .._clients.kubernetes import NODE
+from .._model.cluster import Node
+from .._model.disks import DiskSelector, install_disk_problems
+from .._model.errors import Problem
+from .._model.machine import Machine
+from .._model.machine_config import MachineConfig
+from .._model.parallel import in_parallel
+from .._model.yaml_text import dig
+from .cluster_state import ClusterState, Phase
+from .etcd import read_etcd
+from .machines import read_disks
+from .session import Session
+
+
+def new_node_problems(
+    session: Session, state: ClusterState, configs: Mapping[Node, MachineConfig]
+) -> Iterator[Problem]:
+    def check(node: Node) -> list[Problem]:
+        return [each.on(node.name) for each in _machine_problems(session, node, state.machines[node], configs[node])]
+
+    for problems in in_parallel(check, configs).values():
+        yield from problems
+    if configs and state.phase is Phase.RUNNING:
+        yield from _leftover_problems(session, state, configs)
+    elif configs and state.phase is Phase.API_DOWN:
+        cause = "it does not answer, so there is no telling whether the cluster still lists this host"
+        remedy = "Bring the API back first. If etcd has lost quorum, see restore.yml."
+        yield Problem("the Kubernetes API", cause, remedy, tuple(node.name for node in configs))
+
+
+def _machine_problems(session: Session, node: Node, machine: Machine, config: MachineConfig) -> Iterator[Problem]:
+    expected = node.settings.cert_fingerprint
+    if expected and expected != machine.contact.fingerprint:
+        cause = f"the machine at {machine.address} shows the fingerprint {machine.contact.fingerprint}"
+        yield Problem("talos_cert_fingerprint", cause, "Compare with its console: each boot makes a new one.")
+    contract = session.settings.config_contract
+    if contract > machine.version.series:
+        cause = f"the machine booted Talos {machine.version}, which cannot read a config of contract {contract}"
+        yield Problem("talos_config_contract", cause, f"Boot it from an image of {contract} or later.")
+    # A patch may have changed what the variable says.
+    install = dig(config.main, "machine", "install", default={})
+    try:
+        selector = DiskSelector.model_validate(install["diskSelector"]) if "diskSelector" in install else None
+    except ValidationError:
+        yield Problem("machine.install.diskSelector", "it is empty or has a key that Talos no longer supports")
+        return
+    wanted = selector or install.get("disk") or node.settings.install_disk
+    yield from install_disk_problems(
+        wanted, list(read_disks(session, machine.contact)), session.cluster.allows("install_disk")
+    )
+
+
+def _leftover_problems(
+    session: Session, state: ClusterState, configs: Mapping[Node, MachineConfig]
+) -> Iterator[Problem]:
+    registered = session.kubernetes.find(NODE)
+    etcd = read_etcd(session) if any(node.is_controlplane for node in configs) else None
+    for node, config in configs.items():
+        entry = state.record.node(node.name)
+        names = {name.partition(".")[0] for name in (config.hostname, entry and entry.node_name) if name}
+        leftovers = [
+            f"the Node {each['metadata']['name']}"
+            for each in registered
+            if each["metadata"]["name"] in names
+            or {"type": "InternalIP", "address": node.address} in dig(each, "status", "addresses", default=[])
+        ]
+        if etcd and (member := etcd.member(min(names, default=None), node.address)):
+            leftovers.append(f"the etcd member {member}")
+        if leftovers:
+            cause = f"it is in maintenance mode, but the cluster still has {' and '.join(leftovers)}"
+            yield Problem("the machine", cause, "Run remove.yml for it, then site.yml.", (node.name,))

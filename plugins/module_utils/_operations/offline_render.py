@@ -1,0 +1,102 @@
+"""Writing configs and user data to `out/`, without asking any node."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jinja2 import Template
+
+from .._clients.files import prepare_out, write_if_changed
+from .._config.basis import ClusterBasis, NodeBasis
+from .._config.patch import decode
+from .._config.render import Rendered
+from .._config.userdata import parse_template, render_userdata
+from .._model.cluster import Node
+from .._model.errors import Problem, Refusal, collecting, refuse_if_any
+from .._model.schematic import STOCK
+from .._presets.cni.registry import cni_preset
+from .session import Session
+from .survey import stray_patch_problems
+
+
+@dataclass
+class Renders:
+    configs: Mapping[Node, Rendered]
+    assumptions: list[str]
+    userdata: dict[Node, str] = field(default_factory=dict)
+    # Hosts whose user data could not be made, each with the cause.
+    shortfalls: dict[str, str] = field(default_factory=dict)
+
+
+def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
+    settings = session.settings
+    problems = list(stray_patch_problems(session))
+    if settings.render_stage is None and session.cluster.folder.gitops.is_dir():
+        cause = "gitops/ exists, so Argo CD may own the CNI, and an inline manifest would then revert it"
+        remedy = "Set it to joined for a running cluster, or to bootstrap for a new one."
+        problems.append(Problem("talos_render_stage", cause, remedy))
+    templates = {}
+    for node in nodes:
+        with collecting(problems, node.name):
+            templates[node] = userdata_template(session, node)
+    basis = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version, settings.render_stage != "joined")
+    configs = {}
+    with collecting(problems):
+        configs = session.renderer.render(basis, dict.fromkeys(nodes, NodeBasis()), problems)
+    refuse_if_any(problems)
+
+    renders = Renders(configs, list(_assumptions(session, basis, configs)))
+    for node in nodes:
+        try:
+            renders.userdata[node] = _userdata(session, node, templates[node], configs[node].config.text)
+        except Refusal as refusal:
+            renders.shortfalls[node.name] = str(refusal)
+    return renders
+
+
+def write_renders(session: Session, renders: Renders) -> dict[Path, bool]:
+    """Each file, and whether it changed."""
+    out = session.cluster.folder.out if session.check_mode else prepare_out(session.cluster.folder)
+    contents = {out / "configs" / f"{node.name}.yaml": each.config.text for node, each in renders.configs.items()}
+    contents |= {out / "userdata" / node.name: text for node, text in renders.userdata.items()}
+    schematics = (each.image.to_register for each in renders.configs.values())
+    contents |= {out / "schematics" / f"{each.id}.yaml": each.text for each in schematics if each and each != STOCK}
+    # A machine must not boot from what an earlier run left.
+    for host in () if session.check_mode else renders.shortfalls:
+        (out / "userdata" / host).unlink(missing_ok=True)
+    return {path: write_if_changed(path, text, check_mode=session.check_mode) for path, text in contents.items()}
+
+
+def userdata_template(session: Session, node: Node) -> tuple[Template, str] | None:
+    text, source = node.settings.userdata_template, "talos_userdata_template"
+    if text is None and (path := node.settings.userdata_template_file):
+        text, source = decode(session.controller.read(path), str(path)), str(path)
+    return None if text is None else (parse_template(text, source), source)
+
+
+def _userdata(session: Session, node: Node, template: tuple[Template, str] | None, config: str) -> str:
+    if template is None:
+        return config
+    return render_userdata(
+        *template,
+        cluster_id=session.bundle.cluster_id,
+        host=node.name,
+        machine_config=config,
+        requirements=node.settings.userdata_requirements,
+    )
+
+
+def _assumptions(session: Session, basis: ClusterBasis, configs: Mapping[Node, Rendered]) -> Iterator[str]:
+    settings = session.settings
+    if not session.has_bundle:
+        yield "there is no secrets bundle yet, so a throw-away one stood in"
+    yield f"Kubernetes is at {basis.kubernetes} and kube-proxy is {basis.kube_proxy}, as the inventory says"
+    if release := cni_preset(settings).release(session.cluster, basis.kube_proxy, None):
+        holds = f"hold {release.name} {release.chart.version.bare} inline" if basis.inline_cni else "have no inline CNI"
+        yield f"the stage is {settings.render_stage or 'bootstrap'}: control planes {holds}"
+    if any(node.settings.schematic is None and not node.settings.installer_image for node in configs):
+        yield "hosts without talos_schematic booted the stock image"
+    if any(node.settings.secure_boot is None for node in configs):
+        yield "hosts without talos_secure_boot do not use Secure Boot"
+    for schematic in {each.image.to_register.id for each in configs.values() if each.image.to_register} - {STOCK.id}:
+        yield f"the Image Factory knows schematic {schematic}, which is in out/schematics/"

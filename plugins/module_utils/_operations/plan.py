@@ -1,0 +1,153 @@
+"""What each node needs: its rendered config beside its live one, and every reason to refuse."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+
+from .._config import guards, impact
+from .._config.basis import ClusterBasis, NodeBasis
+from .._config.changes import Change, describe
+from .._config.compare import Difference, compare
+from .._config.impact import Impact
+from .._config.paths import Path
+from .._config.render import Rendered
+from .._model.cluster import Node
+from .._model.errors import Problem, collecting, refuse_if_any
+from .._model.machine import Access, Machine
+from .cluster_state import ClusterState, Phase, disagreements
+from .identity import identity_problems
+from .machines import contact_problem
+from .new_nodes import new_node_problems
+from .session import Session
+
+
+class Action(Enum):
+    NONE = "up to date"
+    INSTALL = "will be installed"
+    APPLY = "will be changed without a reboot"
+    WAIT = "left as it is: the change needs a reboot, and waits for upgrade.yml"
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    node: Node
+    machine: Machine
+    rendered: Rendered = field(repr=False)
+    # For a new node, what its presets and patches add to the generated base.
+    differences: Sequence[Difference] = field(repr=False)
+
+    @property
+    def action(self) -> Action:
+        if self.machine.is_new:
+            return Action.INSTALL
+        if not self.differences:
+            return Action.NONE
+        return Action.WAIT if self.has(Impact.REBOOT) else Action.APPLY
+
+    @property
+    def changes(self) -> list[Change]:
+        return [describe(difference, self.rendered.patches) for difference in self.differences]
+
+    @property
+    def can_cut_off(self) -> bool:
+        return any(map(impact.can_cut_off, self.differences))
+
+    def has(self, wanted: Impact) -> bool:
+        return any(impact.impact_of(difference) is wanted for difference in self.differences)
+
+    def concerns(self, prefixes: list[Path]) -> bool:
+        return any(impact.concerns(difference, prefixes) for difference in self.differences)
+
+
+@dataclass(frozen=True)
+class Plan:
+    state: ClusterState
+    nodes: Mapping[Node, NodePlan]
+    # Nodes that are left out, each with the reason.
+    skipped: Mapping[Node, str]
+
+
+def plan_nodes(
+    session: Session,
+    state: ClusterState,
+    nodes: Sequence[Node],
+    *,
+    basis: ClusterBasis | None = None,
+    node_bases: Mapping[Node, NodeBasis] | None = None,
+) -> Plan:
+    """Raises a Refusal with every problem. The bases replace what is running, for operations that move it."""
+    problems = list(disagreements(session.settings, state))
+    skipped = {node: reason for node in nodes if (reason := _reason_to_skip(session, state, node))}
+    bases: dict[Node, NodeBasis] = {}
+    for node in (node for node in nodes if node not in skipped):
+        if machine := state.machines.get(node):
+            strangers = [problem.on(node.name) for problem in identity_problems(state.record, node, machine)]
+            problems += strangers
+            if not strangers:
+                bases[node] = (node_bases or {}).get(node) or state.node_basis(node)
+        else:
+            problems.append(contact_problem(session, node, state.contacts[node]))
+            # Its patches can be checked all the same.
+            bases[node] = NodeBasis()
+
+    live = {node: machine.config for node, machine in state.machines.items() if machine.config}
+    plans: dict[Node, NodePlan] = {}
+    with collecting(problems):
+        for node, rendered in session.renderer.render(basis or state.basis, bases, problems, live).items():
+            if node in state.machines:
+                differences = compare(live.get(node, rendered.base), rendered.config)
+                plans[node] = NodePlan(node, state.machines[node], rendered, differences)
+    problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
+    new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
+    refuse_if_any([*problems, *new_node_problems(session, state, new)])
+    return Plan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
+
+
+def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:
+    entry = state.record.node(node.name)
+    if entry and entry.state == "removed" and node.name not in session.settings.confirm:
+        return "removed from the cluster; name it in talos_confirm to add it again"
+    if state.contacts[node].access is not Access.SILENT:
+        return None
+    if entry and entry.state == "out-of-service":
+        return "out of service, and does not answer"
+    # A configured worker gets its API certificate from the cluster, so it is silent until that runs.
+    is_first_build = state.phase is not Phase.RUNNING or not state.record.nodes
+    if is_first_build and session.has_bundle and not node.is_controlplane:
+        return "does not answer, like any configured worker until the cluster runs"
+    return None
+
+
+def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    machine = plan.machine
+    if machine.config is None:
+        return
+    contract = session.settings.config_contract
+    if contract > machine.version.series:
+        cause = f"contract {contract} is newer than the Talos {machine.version} that the node runs"
+        yield Problem("talos_config_contract", cause, "Keep the contract with which the cluster was created.")
+    old_name, new_name = machine.config.hostname, plan.rendered.config.hostname
+    if new_name and machine.node_name in (new_name, new_name.partition(".")[0]):
+        old_name = new_name
+    elif new_name and not old_name:
+        old_name = machine.node_name
+    yield from guards.change_problems(plan.differences, old_name, new_name, session.cluster.allows("rename"))
+
+
+def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
+    """What only upgrade.yml will do for this node."""
+    machine, image = plan.machine, plan.rendered.image
+    if machine.config is None:
+        return
+    if machine.version != (wanted := plan.node.settings.version):
+        yield f"Talos {machine.version} to {wanted}" + (
+            ", a downgrade that it will refuse" if wanted < machine.version else ""
+        )
+    if image.schematic_id not in (None, machine.booted.schematic_id):
+        had = machine.booted.schematic.extensions if machine.booted.schematic else ()
+        added = [name for name in (image.to_register.extensions if image.to_register else ()) if name not in had]
+        gain = f", which adds {', '.join(added)}" if added else ""
+        yield f"schematic {machine.booted.schematic_id[:12]} to {str(image.schematic_id)[:12]}{gain}"
+    running = min(machine.config.kubernetes_versions.values(), default=None)
+    if running and running < session.settings.kubernetes_version:
+        yield f"Kubernetes {running} to {session.settings.kubernetes_version}"

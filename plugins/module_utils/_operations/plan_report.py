@@ -1,0 +1,119 @@
+"""A plan for people and for programs. Nodes with the same diff share an entry."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .._clients.files import prepare_out, write_if_changed
+from .._config import impact
+from .._config.changes import Change, describe
+from .._model.errors import name_some
+from .cluster_state import Phase
+from .plan import Action, NodePlan, Plan, pending_upgrades
+from .session import Session
+
+
+@dataclass(frozen=True)
+class Entry:
+    action: Action
+    changes: tuple[Change, ...]
+    upgrades: tuple[str, ...]
+
+    @classmethod
+    def of(cls, session: Session, plan: NodePlan) -> "Entry":
+        # Each new node gets its own name, which would make as many entries as nodes.
+        shown = (
+            each for each in plan.differences if not (plan.machine.is_new and impact.concerns(each, impact.HOSTNAME))
+        )
+        changes = tuple(describe(difference, plan.rendered.patches) for difference in shown)
+        return cls(plan.action, changes, tuple(pending_upgrades(session, plan)))
+
+    @property
+    def differs(self) -> bool:
+        return self.action is not Action.NONE or bool(self.upgrades)
+
+    @property
+    def headline(self) -> str:
+        if not self.upgrades:
+            return self.action.value
+        config = "config is up to date" if self.action is Action.NONE else self.action.value
+        return f"{config}; waiting for upgrade.yml: {'; '.join(self.upgrades)}"
+
+    def diff_lines(self) -> Iterator[str]:
+        for change in self.changes:
+            yield from change.lines(with_impact=self.action is not Action.INSTALL)
+
+
+class PlanReport:
+    def __init__(self, session: Session, plan: Plan) -> None:
+        self._session = session
+        self._plan = plan
+        self.entries: dict[Entry, list[str]] = {}
+        for node, node_plan in plan.nodes.items():
+            self.entries.setdefault(Entry.of(session, node_plan), []).append(node.name)
+        self._pending = list(_pending_for_cluster(session, plan))
+
+    @property
+    def differs(self) -> bool:
+        return bool(self._pending) or any(entry.differs for entry in self.entries)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self._pending)
+        if not self._session.has_bundle:
+            notes.append("There is no secrets bundle yet, so this plan was made with a throw-away one.")
+        skipped: dict[str, list[str]] = {}
+        for node, reason in self._plan.skipped.items():
+            skipped.setdefault(reason, []).append(node.name)
+        return [*notes, *(f"Skipped {name_some(names)}: {reason}." for reason, names in skipped.items())]
+
+    def as_result(self) -> dict[str, Any]:
+        return {
+            "cluster": self._session.cluster.name,
+            "phase": self._plan.state.phase.name.lower(),
+            "differs": self.differs,
+            "notes": self.notes,
+            "skipped": {node.name: reason for node, reason in self._plan.skipped.items()},
+            "groups": [
+                {
+                    "hosts": hosts,
+                    "action": entry.action.name.lower(),
+                    "waits_for_upgrade": list(entry.upgrades),
+                    "changes": [change.as_result() for change in entry.changes],
+                }
+                for entry, hosts in self.entries.items()
+            ],
+        }
+
+    def as_text(self, with_diffs: bool) -> str:
+        lines = [f"Cluster {self._session.cluster.name} is {self._plan.state.phase.value}.", *self.notes]
+        for entry, hosts in self.entries.items():
+            lines.append(f"{name_some(hosts)}: {entry.headline}")
+            if with_diffs or entry.action is Action.WAIT:
+                lines += (f"    {line}" for line in entry.diff_lines())
+        return "\n".join(lines)
+
+    def as_markdown(self) -> str:
+        verdict = "The cluster differs from the inventory." if self.differs else "Nothing differs."
+        blocks = [f"# Plan for cluster {self._session.cluster.name}", verdict, *self.notes]
+        for entry, hosts in self.entries.items():
+            blocks += [f"## {name_some(hosts)}", f"{entry.headline[0].upper()}{entry.headline[1:]}."]
+            if entry.changes:
+                blocks.append("\n".join(["````diff", *entry.diff_lines(), "````"]))
+        return "\n\n".join(blocks) + "\n"
+
+    def write(self) -> None:
+        out, mask = prepare_out(self._session.cluster.folder), self._session.redactor.mask
+        write_if_changed(out / "plan.json", json.dumps(mask(self.as_result()), indent=2) + "\n")
+        write_if_changed(out / "plan.md", mask(self.as_markdown()))
+
+
+def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:
+    state, settings = plan.state, session.settings
+    if state.phase is Phase.NEW:
+        yield f"etcd will be bootstrapped on {session.cluster.bootstrap_node.name}."
+    if state.phase is Phase.API_DOWN:
+        yield "The Kubernetes API does not answer, so only the nodes' configs were compared."
+    if state.basis.kube_proxy != settings.kube_proxy_mode:
+        yield f"kube-proxy will be switched from {state.basis.kube_proxy} to {settings.kube_proxy_mode}."

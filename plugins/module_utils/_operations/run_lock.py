@@ -1,0 +1,28 @@
+"""Holding the Lease from task to task."""
+
+from .._model.errors import Problem
+from .cluster_state import SEEN_NEW
+from .enrolment import api_blocker
+from .session import Session
+from .waiting import UNREADABLE, blocker_of
+
+HELD = "lease-held"
+
+
+def hold_for_run(session: Session) -> bool:
+    if session.check_mode or session.run_file(SEEN_NEW).exists() or blocker_of(lambda: api_blocker(session)):
+        return False
+    session.lease.hold(whole_run=True)
+    session.run_file(HELD).touch()
+    return True
+
+
+def release_for_run(session: Session) -> None:
+    if not session.run_file(HELD).exists():
+        return
+    try:
+        session.lease.release()
+    except UNREADABLE as error:
+        remedy = f"It expires within {session.settings.lock_timeout} s."
+        session.warn(Problem("the Lease", f"it could not be released: {error}", remedy))
+    session.run_file(HELD).unlink(missing_ok=True)

@@ -1,0 +1,143 @@
+"""One task's tools for one cluster, each made when it is first needed."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+from .._clients.chart_store import ChartStore
+from .._clients.files import write_new
+from .._clients.helm import Helm
+from .._clients.kubernetes import Kubernetes
+from .._clients.talos_api import TalosApi
+from .._clients.talosctl import Talosctl
+from .._clients.web import Web
+from .._config.manifests import Manifests
+from .._config.patch import decode
+from .._config.patch_files import PatchFiles
+from .._config.redaction import Redactor
+from .._config.render import Renderer
+from .._model.bundle import Bundle
+from .._model.certificates import ClientIdentity
+from .._model.cluster import Cluster, Node, url_host
+from .._model.controller import Controller
+from .._model.errors import Problem, Refusal, TalosError
+from .lease import Lease
+from .records import Records
+from .waiting import Probe, wait_for
+
+API_SERVER_PORT = 6443
+# A task's own certificates exist only in its memory, and must outlast the longest evacuation.
+TASK_CREDENTIAL_LIFETIME = timedelta(days=7)
+
+
+class Session:
+    def __init__(self, cluster: Cluster, controller: Controller, redactor: Redactor, check_mode: bool) -> None:
+        self.cluster = cluster
+        self.settings = cluster.settings
+        self.controller = controller
+        self.redactor = redactor
+        self.check_mode = check_mode
+        # Whether a missing bundle may be replaced by a throw-away one, for work that configures no node.
+        self.may_improvise_bundle = check_mode
+        self.talosctl = Talosctl(controller.environment)
+        self.helm = Helm(controller.environment)
+        self.web = Web(controller.environment)
+        self.charts = ChartStore(controller.environment)
+        self.manifests = Manifests(self.helm, self.charts, controller.scratch)
+        self.patch_files = PatchFiles(cluster, controller)
+        redactor.learn([self.settings.argocd_values, self.settings.cilium_values])
+
+    @property
+    def has_bundle(self) -> bool:
+        # A broken link is a bundle that cannot be read, never a missing one.
+        path = self.cluster.folder.secrets
+        return self.settings.secrets is not None or path.exists() or path.is_symlink()
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        path = self.cluster.folder.secrets
+        if self.settings.secrets is not None:
+            bundle = Bundle.parse(self.settings.secrets, "talos_secrets")
+        elif self.has_bundle:
+            bundle = Bundle.parse(decode(self.controller.read(path), str(path)), str(path))
+        elif self.may_improvise_bundle:
+            bundle = self._throwaway_bundle()
+        else:
+            remedy = "Restore it or set talos_secrets. For a new cluster, run secrets.yml or site.yml."
+            raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
+        self.redactor.learn(bundle.data)
+        return bundle
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        return Renderer(
+            self.cluster, self.bundle, self.talosctl, self.manifests, self.patch_files, self.redactor, self.warn
+        )
+
+    @cached_property
+    def talos_identity(self) -> ClientIdentity:
+        return self.bundle.talos_ca.issue("bronze-talos", "os:admin", TASK_CREDENTIAL_LIFETIME)
+
+    @cached_property
+    def kubernetes_identity(self) -> ClientIdentity:
+        return self.bundle.kubernetes_ca.issue("bronze-talos", "system:masters", TASK_CREDENTIAL_LIFETIME)
+
+    @cached_property
+    def talos(self) -> TalosApi:
+        return TalosApi(self.talosctl.program, self.talos_identity)
+
+    @cached_property
+    def kubernetes(self) -> Kubernetes:
+        servers = [self.settings.endpoint, *map(api_server_url, self.cluster.controlplanes)]
+        return Kubernetes(list(dict.fromkeys(servers)), self.kubernetes_identity)
+
+    @cached_property
+    def lease(self) -> Lease:
+        return Lease(self.kubernetes, self.controller.run_id, self.settings.lock_timeout)
+
+    @cached_property
+    def records(self) -> Records:
+        return Records(self.kubernetes, self.before_write)
+
+    def before_write(self) -> None:
+        """Call this before each write to a running cluster or one of its nodes."""
+        if self.check_mode:
+            raise TalosError("A write was attempted in check mode. This is a bug in bronze.talos.")
+        self.lease.hold()
+
+    @contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        """One fork of this run at a time. The Lease keeps other runs out."""
+        with self.run_file(f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def run_file(self, name: str) -> Path:
+        """A file that the tasks of this run share for this cluster."""
+        return self.controller.scratch / f"{self.cluster.name}.{name}"
+
+    def wait(self, what: str, probe: Probe, *, timeout: float | None = None, left: str = "") -> None:
+        wait_for(what, probe, timeout or self.settings.wait_timeout, self.say, left)
+
+    def say(self, message: str) -> None:
+        self.controller.say(f"[{self.cluster.name}] {message}")
+
+    def warn(self, problem: Problem) -> None:
+        self.controller.warn(str(problem))
+
+    def close(self) -> None:
+        if "lease" in vars(self):
+            self.lease.close()
+
+    def _throwaway_bundle(self) -> Bundle:
+        path = self.run_file("throwaway-bundle")
+        if not path.exists():
+            write_new(path, self.talosctl.generate_secrets(self.settings.config_contract))
+        return Bundle.parse(path.read_text(), "the throw-away bundle")
+
+
+def api_server_url(node: Node) -> str:
+    return f"https://{url_host(node.address)}:{API_SERVER_PORT}"

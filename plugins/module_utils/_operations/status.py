@@ -1,0 +1,91 @@
+"""A cluster at a glance. It reads only what a reader's credentials may."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from .._clients.kubernetes import NODE
+from .._model.cluster import Node
+from .._model.etcd import Etcd
+from .._model.machine import Access, Contact, Machine
+from .._model.record import Record
+from .._model.workloads import is_ready
+from .._model.yaml_text import Document, dig
+from .etcd import read_etcd
+from .machines import contact_all, observe_all
+from .session import Session
+from .waiting import UNREADABLE
+
+HEADINGS = {
+    "host": "HOST",
+    "role": "ROLE",
+    "stage": "STAGE",
+    "talos": "TALOS",
+    "schematic": "SCHEMATIC",
+    "kubernetes": "KUBERNETES",
+    "ready": "READY",
+    "etcd": "ETCD",
+    "service": "SERVICE",
+}
+SHORT_ID = 12
+
+
+def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]:
+    """A row for each node, with None for what could not be read."""
+    contacts = contact_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
+    machines = observe_all(session, contacts, with_config=False)
+    registered: dict[str, Document] = {}
+    etcd, record = None, None
+    if members := [node for node in session.cluster.controlplanes if contacts[node].access is Access.MEMBER]:
+        with suppress(*UNREADABLE):
+            etcd = read_etcd(session, members)
+        with suppress(*UNREADABLE):
+            registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
+            record = session.records.read()
+    return [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
+
+
+def _row(
+    node: Node,
+    found: Contact,
+    machine: Machine | None,
+    registered: dict[str, Document],
+    etcd: Etcd | None,
+    record: Record | None,
+) -> dict[str, Any]:
+    entry = record.node(node.name) if record else None
+    name = (machine.node_name if machine else None) or (entry.node_name if entry else None) or node.hostname
+    resource = registered.get(name or "")
+    return {
+        "host": node.name,
+        "role": node.role,
+        "address": found.address,
+        "stage": machine.stage if machine else found.access.value,
+        "talos": str(machine.version) if machine else None,
+        "schematic": machine.booted.schematic_id if machine else None,
+        "kubernetes": dig(resource, "status", "nodeInfo", "kubeletVersion"),
+        "ready": is_ready(resource) if resource else None,
+        "etcd": _etcd_role(etcd, node, name) if etcd and node.is_controlplane else None,
+        "service": entry.state if entry else None,
+    }
+
+
+def _etcd_role(etcd: Etcd, node: Node, name: str | None) -> str:
+    member = etcd.member(name, node.address)
+    if member is None:
+        return "absent"
+    if member.learner:
+        return "learner"
+    return "unhealthy" if etcd.complaint_about(member) else "leader" if member == etcd.leader else "follower"
+
+
+def as_table(rows: Sequence[dict[str, Any]]) -> str:
+    cells = [list(HEADINGS.values()), *([_cell(key, row[key]) for key in HEADINGS] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _cell(key: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else value[:SHORT_ID] if key == "schematic" else str(value)

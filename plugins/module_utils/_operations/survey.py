@@ -1,0 +1,90 @@
+"""Looking at whole clusters before anything is touched, and putting their work in order."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from .._config.impact import Impact
+from .._model.cluster import Node
+from .._model.errors import Problem, collecting, refuse_if_any
+from .._model.inventory import unknown_variables
+from .bootstrap import new_cluster_problems
+from .bundle_file import reasons_against_new_secrets
+from .cluster_state import Phase, observe_cluster
+from .context import Context
+from .converge import api_down_problem
+from .plan import Action, NodePlan, Plan, plan_nodes
+from .session import Session
+
+
+def survey(context: Context, *, to_apply: bool) -> dict[Session, Plan]:
+    """Raises one Refusal for the problems of all clusters."""
+    warn_of_unknown_variables(context)
+    problems: list[Problem] = []
+    plans = {}
+    for session in context.sessions:
+        with collecting(problems):
+            if nodes := context.targets(session):
+                problems += stray_patch_problems(session)
+                plans[session] = _survey_cluster(session, nodes, to_apply, problems)
+    refuse_if_any(problems)
+    return plans
+
+
+def warn_of_unknown_variables(context: Context) -> None:
+    if context.sessions:
+        for problem in unknown_variables(context.hosts):
+            context.controller.warn(str(problem))
+
+
+def stray_patch_problems(session: Session) -> Iterator[Problem]:
+    """A folder for a host that has left the inventory is only worth a warning."""
+    for problem, is_surely_a_mistake in session.patch_files.strays():
+        if is_surely_a_mistake:
+            yield problem
+        else:
+            session.warn(problem)
+
+
+def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, problems: list[Problem]) -> Plan:
+    session.may_improvise_bundle = True
+    state = observe_cluster(session, nodes)
+    if state.phase is Phase.NEW:
+        problems += new_cluster_problems(session, state.contacts)
+    plan = plan_nodes(session, state, nodes)
+    if not session.has_bundle and len(state.contacts) < len(session.cluster.nodes):
+        problems += reasons_against_new_secrets(session)
+    for each in plan.nodes.values():
+        if to_apply and each.action is Action.APPLY and (problem := api_down_problem(session, state, each.node)):
+            problems.append(problem)
+        if unchecked := each.machine.is_new and each.rendered.image.unchecked:
+            cause = f"it cannot be told before the install whether this image has {', '.join(unchecked)}"
+            session.warn(Problem("the installer image", cause))
+    return plan
+
+
+def lead_of(session: Session, nodes: Sequence[Node]) -> Node:
+    """The host whose tasks stand for the whole cluster."""
+    first = session.cluster.bootstrap_node
+    return first if first in nodes else nodes[0]
+
+
+def waves_of(plan: Plan) -> list[list[Node]]:
+    work = [each for each in plan.nodes.values() if each.action in (Action.INSTALL, Action.APPLY)]
+    if plan.state.phase is Phase.NEW:
+        return [[each.node for each in work]] if work else []
+    # Changes before joins, so that a newcomer meets the control planes as they are meant to be.
+    controlplanes = sorted((each for each in work if each.node.is_controlplane), key=lambda each: each.machine.is_new)
+    workers = [each for each in work if not each.node.is_controlplane]
+    # One worker goes first with a change that could break it, so that a bad patch stops there.
+    canary = [each for each in workers if _is_risky(each)][:1]
+    waves = [*([each] for each in controlplanes), canary, [each for each in workers if each not in canary]]
+    return [[each.node for each in wave] for wave in waves if wave]
+
+
+def _is_risky(plan: NodePlan) -> bool:
+    return plan.action is Action.APPLY and (plan.can_cut_off or plan.has(Impact.RESTART))
+
+
+def side_by_side(clusters: Sequence[list[list[Node]]]) -> list[list[str]]:
+    """Clusters do not wait for each other: each one's first wave runs together, then each one's second."""
+    return [[node.name for wave in waves for node in wave or ()] for waves in zip_longest(*clusters)]

@@ -1,0 +1,128 @@
+"""Each setting that the collection makes, in the form that each config contract takes."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._model.cluster import Role
+from .._model.disks import DiskSelector
+from .._model.machine_config import CNI_MANIFEST_NAME
+from .._model.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
+from .._model.yaml_text import Document, nest
+
+DELETE = {"$patch": "delete"}
+CEL_DISK_TYPES = {
+    "nvme": 'disk.transport == "nvme"',
+    "sd": 'disk.transport == "mmc"',
+    "hdd": "disk.rotational",
+    "ssd": "!disk.rotational",
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    in_main_document: Callable[..., Document]
+    # None where later contracts have no such setting.
+    in_own_document: Callable[..., Document] | None
+    own_document_from: Minor = KUBERNETES_DOCUMENTS_CONTRACT
+    controlplane_only: bool = False
+
+    def patches(self, contract: Minor, role: Role, *values: Any) -> list[Document]:
+        form = self.in_own_document if contract >= self.own_document_from else self.in_main_document
+        return [] if form is None or (self.controlplane_only and role != "controlplane") else [form(*values)]
+
+
+def document(kind: str, **fields: Any) -> Document:
+    return {"apiVersion": "v1alpha1", "kind": kind, **fields}
+
+
+def _main(path: str, value: Any) -> Document:
+    return dict(nest(path.split("."), value))
+
+
+def _disk_keys(disk: str | DiskSelector) -> Document:
+    return {"disk": disk} if isinstance(disk, str) else {"diskSelector": disk.as_written()}
+
+
+def _disk_expression(disk: str | DiskSelector) -> str:
+    if isinstance(disk, str):
+        # A link such as /dev/disk/by-id/... is never a disk's own path.
+        return f"{json.dumps(disk)} in disk.symlinks" if "/disk/" in disk else f"disk.dev_path == {json.dumps(disk)}"
+    terms = [f"glob({json.dumps(pattern)}, disk.{field})" for field, pattern in disk.patterns.items()]
+    if size := disk.size_condition:
+        terms.append(f"disk.size {size[0]} {size[1]}u")
+    if disk.type:
+        terms.append(CEL_DISK_TYPES[disk.type])
+    return " && ".join([*terms, 'disk.transport != ""', "!disk.readonly", "!disk.cdrom"])
+
+
+INSTALL = Setting(
+    lambda disk, image: _main("machine.install", {**_disk_keys(disk), "image": image}),
+    lambda disk, image: document(
+        "UnattendedInstallConfig",
+        installer={"image": image},
+        # Left out, wipe is true.
+        provisioning={"diskSelector": {"match": _disk_expression(disk)}, "wipe": False},
+    ),
+)
+HOSTNAME = Setting(
+    lambda name: _main("machine.network.hostname", name),
+    lambda name: document("HostnameConfig", auto="off", hostname=name),
+    own_document_from=HOSTNAME_DOCUMENT_CONTRACT,
+)
+NODE_LABELS = Setting(
+    lambda labels: _main("machine.nodeLabels", labels),
+    lambda labels: document("KubeNodeConfig", labels=labels),
+)
+NODE_ANNOTATIONS = Setting(
+    lambda annotations: _main("machine.nodeAnnotations", annotations),
+    lambda annotations: document("KubeNodeConfig", annotations=annotations),
+)
+WORKLOADS_ON_CONTROLPLANES = Setting(
+    lambda: _main("cluster.allowSchedulingOnControlPlanes", True),
+    lambda: document("KubeNodeConfig", taints={"node-role.kubernetes.io/control-plane": DELETE}),
+    controlplane_only=True,
+)
+NO_TALOS_CNI = Setting(
+    lambda: _main("cluster.network.cni.name", "none"),
+    lambda: document("KubeFlannelCNIConfig", **DELETE),
+    controlplane_only=True,
+)
+NO_KUBE_PROXY = Setting(
+    lambda: _main("cluster.proxy.disabled", True),
+    # Deleting the document would leave kube-proxy on.
+    lambda: document("KubeProxyConfig", enabled=False),
+    controlplane_only=True,
+)
+INLINE_CNI = Setting(
+    lambda manifest: _main("cluster.inlineManifests", [{"name": CNI_MANIFEST_NAME, "contents": manifest}]),
+    lambda manifest: document("KubeInlineManifestConfig", name=CNI_MANIFEST_NAME, manifest=manifest),
+    controlplane_only=True,
+)
+KUBELET_ARGUMENTS = Setting(
+    lambda arguments: _main("machine.kubelet.extraArgs", arguments),
+    lambda arguments: document("KubeletConfig", extraArgs=arguments),
+)
+KUBELET_MOUNTS = Setting(lambda mounts: _main("machine.kubelet.extraMounts", mounts), None)
+
+# Sections of the main document that a contract with Kubernetes documents rejects, and what replaces each.
+REPLACED_SECTIONS = {
+    "machine.install": "UnattendedInstallConfig",
+    "machine.kubelet.nodeIP": "KubeNodeConfig",
+    "machine.kubelet": "KubeletConfig",
+    "machine.nodeLabels": "KubeNodeConfig",
+    "machine.nodeAnnotations": "KubeNodeConfig",
+    "machine.nodeTaints": "KubeNodeConfig",
+    "machine.features.kubePrism": "KubePrismConfig",
+    "machine.features.hostDNS": "ResolverConfig",
+    "cluster.allowSchedulingOnControlPlanes": "KubeNodeConfig",
+    "cluster.network.cni": "KubeFlannelCNIConfig",
+    "cluster.network": "KubeNetworkConfig",
+    "cluster.proxy": "KubeProxyConfig",
+    "cluster.apiServer": "KubeAPIServerConfig",
+    "cluster.controllerManager": "KubeControllerManagerConfig",
+    "cluster.scheduler": "KubeSchedulerConfig",
+    "cluster.coreDNS": "KubeCoreDNSConfig",
+    "cluster.discovery": "DiscoveryServiceConfig",
+}

@@ -1,0 +1,114 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: cilium_bootstrap
+short_description: Expand the Cilium chart into the bootstrap manifest
+description:
+  - Renders the pinned chart with helm into the plain objects that M(bronze.talos.talos_patch) puts in the control
+    planes' inline manifest C(cni). The same input gives the same bytes, with Helm 3 and 4.
+  - The chart's digest is verified, hooks are dropped, and values that would put a Secret in the manifest are refused.
+  - It changes nothing. It needs no cluster, unless it is told to wait.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+requirements:
+  - helm
+options:
+  version:
+    description: The chart version. Replaces C(talos_cilium_version).
+    type: raw
+  values:
+    description: Helm values, merged over the preset's defaults. Replaces C(talos_cilium_values).
+    type: dict
+  tunnel:
+    description: The tunnel protocol. Replaces C(talos_cilium_tunnel).
+    type: str
+    choices: [vxlan, geneve]
+  wait:
+    description:
+      - Render for the running cluster's versions and kube-proxy mode, then wait for a ready agent on each node and
+        for one available operator.
+    type: bool
+    default: false
+  nodes:
+    description: The hosts whose agents to wait for. By default the hosts of the play.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: See what a change of values would render
+  bronze.talos.cilium_bootstrap:
+    values:
+      hubble:
+        relay:
+          enabled: true
+  run_once: true
+  register: cilium
+
+- name: Wait for Cilium after a bootstrap
+  bronze.talos.cilium_bootstrap:
+    wait: true
+  run_once: true
+"""
+
+RETURN = r"""
+manifest:
+  description: The objects as YAML documents, in Helm's install order.
+  type: str
+  returned: when C(talos_cni) is V(cilium)
+sha256:
+  description: The digest of RV(manifest).
+  type: str
+  returned: when C(talos_cni) is V(cilium)
+version:
+  description: The chart version.
+  type: str
+  returned: when C(talos_cni) is V(cilium)
+helm_values:
+  description: All values that were given to helm.
+  type: dict
+  returned: when C(talos_cni) is V(cilium)
+"""
+
+import hashlib
+
+from ..module_utils._config.basis import ClusterBasis
+from ..module_utils._operations.cluster_state import observe_cluster
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.readiness import cilium_blockers, serving_node_names
+from ..module_utils._presets.cni.cilium import Cilium
+
+SCOPE: Scope = "cluster"
+ARGUMENT_SPEC = {
+    "version": {"type": "raw"},
+    "values": {"type": "dict"},
+    "tunnel": {"type": "str", "choices": ["vxlan", "geneve"]},
+    "wait": {"type": "bool", "default": False},
+    "nodes": {"type": "list", "elements": "str"},
+}
+OPTION_VARIABLES = {"version": "talos_cilium_version", "values": "talos_cilium_values", "tunnel": "talos_cilium_tunnel"}
+
+
+def run(params: Params, context: Context) -> Result:
+    session = context.session
+    settings = session.settings
+    if settings.cni != "cilium":
+        return {"msg": f"The cluster's CNI is {settings.cni}."}
+    basis = (
+        observe_cluster(session, []).basis
+        if params["wait"]
+        else ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
+    )
+    release = Cilium().release(session.cluster, basis.kube_proxy, basis.running_cilium)
+    manifest = session.manifests.text(release, basis.kubernetes)
+    if params["wait"] and not session.check_mode:
+        names = serving_node_names(session, context.targets(session, params["nodes"]))
+        left = "The cluster runs. See: kubectl --namespace kube-system describe pods --selector k8s-app=cilium."
+        session.wait("Cilium", lambda: cilium_blockers(session, names), left=left)
+    return {
+        "manifest": manifest,
+        "sha256": hashlib.sha256(manifest.encode()).hexdigest(),
+        "version": release.chart.version.bare,
+        "helm_values": release.values,
+    }

@@ -1,0 +1,63 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_bootstrap
+short_description: Start a cluster's etcd exactly once, and record its nodes
+description:
+  - Bootstraps C(talos_bootstrap_host), and only when every control plane answers and has no etcd data. A control
+    plane that cannot be asked is never taken for empty.
+  - Refuses when the cluster seems to have existed before, unless C(talos_confirm) names it.
+  - Then waits for the Kubernetes API, creates the cluster record if there is none, and enters the play's nodes in it.
+  - Run it on one host of each cluster.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  nodes:
+    description: The hosts that this run is about. By default the hosts of the play.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Bootstrap the cluster
+  bronze.talos.talos_bootstrap:
+  run_once: true
+"""
+
+RETURN = r"""
+bootstrapped:
+  description: Whether this task started etcd.
+  type: bool
+  returned: success
+running:
+  description:
+    - Whether the Kubernetes API answers now.
+    - It does not in check mode on a new cluster, nor when the run leaves out a control plane that is needed.
+  type: bool
+  returned: success
+"""
+
+from ..module_utils._model.errors import Problem
+from ..module_utils._operations.bootstrap import Outcome, bootstrap
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.enrolment import api_blocker, enrol, ensure_record
+from ..module_utils._operations.waiting import blocker_of
+
+SCOPE: Scope = "cluster"
+ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
+
+
+def run(params: Params, context: Context) -> Result:
+    session = context.session
+    nodes = context.targets(session, params["nodes"])
+    is_up = not blocker_of(lambda: api_blocker(session))
+    outcome = Outcome() if is_up else bootstrap(session, nodes)
+    if session.check_mode and not is_up:
+        return {"changed": outcome != Outcome(), "bootstrapped": outcome.started_now, "running": False}
+    if outcome.put_off:
+        session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is put off: {outcome.put_off}"))
+        return {"bootstrapped": False, "running": False}
+    session.wait("the Kubernetes API", lambda: api_blocker(session), left="etcd is bootstrapped. Run site.yml again.")
+    changes = [outcome.started_now, ensure_record(session), enrol(session, nodes)]
+    return {"changed": any(changes), "bootstrapped": outcome.started_now, "running": True}

@@ -1,0 +1,51 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_info
+short_description: Show the nodes of each cluster
+description:
+  - Prints one table for each cluster in the play, and returns its rows. A node or an API that does not answer is
+    shown as such, and is no error.
+  - Run it once for the play.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options: {}
+"""
+
+EXAMPLES = r"""
+- name: Read the clusters
+  bronze.talos.talos_info:
+  run_once: true
+  register: info
+
+- name: Require every node to be Ready
+  ansible.builtin.assert:
+    that: info.clusters[talos_cluster_name].nodes | map(attribute='ready') is all
+"""
+
+RETURN = r"""
+clusters:
+  description:
+    - For each cluster by name, its C(nodes).
+    - Each node has C(host), C(role), C(address), C(stage), C(talos), C(schematic), C(kubernetes), C(ready), C(etcd)
+      and C(service). What could not be read is null.
+  type: dict
+  returned: success
+"""
+
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.status import as_table, read_status
+
+SCOPE: Scope = "play"
+ARGUMENT_SPEC: Params = {}
+
+
+def run(params: Params, context: Context) -> Result:
+    clusters = {}
+    for session in context.sessions:
+        session.may_improvise_bundle = True
+        rows = read_status(session, context.in_play(session))
+        context.controller.say(f"Cluster {session.cluster.name}\n{as_table(rows)}")
+        clusters[session.cluster.name] = {"nodes": rows}
+    return {"clusters": clusters}

@@ -1,0 +1,55 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_lock
+short_description: Hold a cluster's Lease for the whole run
+description:
+  - Every module that writes takes the Lease C(kube-system/bronze-talos) for the length of its task. This one holds
+    it from task to task, so that no other run can come between them.
+  - It fails, naming the holder, while another run has a Lease that has not expired.
+  - A cluster whose API does not answer has no Lease to take, which is no error here. The writing modules then refuse.
+  - It never reports a change.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  state:
+    description: Whether this run holds the Lease. Another run's Lease is never released.
+    type: str
+    choices: [held, released]
+    default: held
+"""
+
+EXAMPLES = r"""
+- name: Work under the Lease
+  block:
+    - name: Take it
+      bronze.talos.talos_lock:
+
+    - name: Configure the nodes
+      bronze.talos.talos_patch:
+  always:
+    - name: Give it back
+      bronze.talos.talos_lock:
+        state: released
+"""
+
+RETURN = r"""
+held:
+  description: Whether this run now holds the Lease.
+  type: bool
+  returned: success
+"""
+
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.run_lock import hold_for_run, release_for_run
+
+SCOPE: Scope = "node"
+ARGUMENT_SPEC = {"state": {"type": "str", "choices": ["held", "released"], "default": "held"}}
+
+
+def run(params: Params, context: Context) -> Result:
+    if params["state"] == "held":
+        return {"held": hold_for_run(context.session)}
+    release_for_run(context.session)
+    return {"held": False}

@@ -1,0 +1,86 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_plan
+short_description: Compare whole clusters with the inventory
+description:
+  - Validates the inventory and the patches of every cluster in the play, reads the nodes in batches, and reports
+    what each needs. It fails with all problems at once, and changes no node.
+  - Run it once for the play.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+attributes:
+  diff_mode:
+    support: full
+options:
+  purpose:
+    description:
+      - V(report) prints each diff, writes C(out/plan.json) and C(out/plan.md), and obeys C(talos_fail_on_drift).
+      - V(apply) prints a summary, and also refuses what could be planned but not applied.
+    type: str
+    choices: [report, apply]
+    default: report
+"""
+
+EXAMPLES = r"""
+- name: Show what would change
+  bronze.talos.talos_plan:
+  run_once: true
+  register: plan
+"""
+
+RETURN = r"""
+differs:
+  description: Whether any cluster differs from the inventory.
+  type: bool
+  returned: success
+clusters:
+  description: For each cluster, the content of C(out/plan.json).
+  type: list
+  elements: dict
+  returned: success
+leads:
+  description: One host of the play for each cluster, to run cluster-wide tasks on.
+  type: list
+  elements: str
+  returned: success
+targets:
+  description: The Talos nodes of the play, narrowed to C(talos_nodes) when that is set.
+  type: list
+  elements: str
+  returned: success
+waves:
+  description: The hosts that need work. Those of one wave can be configured together.
+  type: list
+  elements: list
+  returned: success
+"""
+
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.plan_report import PlanReport
+from ..module_utils._operations.survey import lead_of, side_by_side, survey, waves_of
+
+SCOPE: Scope = "play"
+ARGUMENT_SPEC = {"purpose": {"type": "str", "choices": ["report", "apply"], "default": "report"}}
+
+
+def run(params: Params, context: Context) -> Result:
+    is_report = params["purpose"] == "report"
+    plans = survey(context, to_apply=not is_report)
+    reports = {session: PlanReport(session, plan) for session, plan in plans.items()}
+    for report in reports.values():
+        context.controller.say(report.as_text(with_diffs=is_report or context.shows_diff))
+        if is_report and not context.check_mode:
+            report.write()
+    result = {
+        "differs": any(report.differs for report in reports.values()),
+        "clusters": [report.as_result() for report in reports.values()],
+        "leads": [lead_of(session, context.targets(session)).name for session in plans],
+        "targets": [node.name for session in plans for node in context.targets(session)],
+        "waves": side_by_side([waves_of(plan) for plan in plans.values()]),
+    }
+    drifted = [each.cluster.name for each, report in reports.items() if report.differs and each.settings.fail_on_drift]
+    if is_report and drifted:
+        return {**result, "failed": True, "msg": f"Drift: cluster {', '.join(drifted)} differs from the inventory."}
+    return result

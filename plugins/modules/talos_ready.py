@@ -1,0 +1,48 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_ready
+short_description: Wait until a cluster's nodes are Ready
+description:
+  - Waits for each node that the cluster record has in service.
+  - With C(talos_cni=unmanaged) it waits only until they have registered, since their network is not ours to bring up.
+  - Run it on one host of each cluster. It changes nothing, and does not wait in check mode.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  nodes:
+    description: The hosts to wait for. By default the hosts of the play.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Wait for the nodes
+  bronze.talos.talos_ready:
+  run_once: true
+"""
+
+RETURN = r"""
+nodes:
+  description: The Kubernetes names of the nodes that were waited for.
+  type: list
+  elements: str
+  returned: success
+"""
+
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.readiness import node_blockers, serving_node_names
+
+SCOPE: Scope = "cluster"
+ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
+
+
+def run(params: Params, context: Context) -> Result:
+    session = context.session
+    names = serving_node_names(session, context.targets(session, params["nodes"]))
+    if not session.check_mode:
+        need_ready = session.settings.cni != "unmanaged"
+        left = "They have their configs. See status.yml."
+        session.wait("the nodes", lambda: node_blockers(session, names, need_ready=need_ready), left=left)
+    return {"nodes": names}

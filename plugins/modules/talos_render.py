@@ -1,0 +1,83 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_render
+short_description: Write machine configs and user data without asking any node
+description:
+  - Writes C(out/configs/<host>.yaml) and C(out/userdata/<host>) for the hosts of the play, and says what it had to
+    assume. The files hold the cluster's keys, and get mode 0600.
+  - A user-data template that fails for one host fails the task, but only after all other hosts have their files.
+  - Run it once for the play.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  stage:
+    description: Whether control planes get the inline CNI (V(bootstrap)) or not. Replaces C(talos_render_stage).
+    type: str
+    choices: [bootstrap, joined]
+"""
+
+EXAMPLES = r"""
+- name: Write configs for machines that join by PXE
+  bronze.talos.talos_render:
+    stage: joined
+  run_once: true
+"""
+
+RETURN = r"""
+files:
+  description: The paths of all files.
+  type: list
+  elements: str
+  returned: success
+assumptions:
+  description: For each cluster, what a run with access to the nodes would have read from them.
+  type: dict
+  returned: success
+shortfalls:
+  description: For each host without user data, the cause.
+  type: dict
+  returned: success, and when a template failed
+"""
+
+from pathlib import Path
+
+from ..module_utils._model.errors import Problem, collecting, refuse_if_any
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.offline_render import render_offline, write_renders
+from ..module_utils._operations.survey import warn_of_unknown_variables
+
+SCOPE: Scope = "play"
+ARGUMENT_SPEC = {"stage": {"type": "str", "choices": ["bootstrap", "joined"]}}
+OPTION_VARIABLES = {"stage": "talos_render_stage"}
+
+
+def run(params: Params, context: Context) -> Result:
+    warn_of_unknown_variables(context)
+    problems: list[Problem] = []
+    renders = {}
+    for session in context.sessions:
+        with collecting(problems):
+            renders[session] = render_offline(session, context.targets(session))
+    refuse_if_any(problems)
+
+    files: dict[Path, bool] = {}
+    for session, each in renders.items():
+        files |= write_renders(session, each)
+        session.say("\n- ".join([f"rendered to {session.cluster.folder.out}, assuming that:", *each.assumptions]))
+    shortfalls = {host: cause for each in renders.values() for host, cause in each.shortfalls.items()}
+    result = {
+        "changed": any(files.values()),
+        "files": list(map(str, files)),
+        "assumptions": {session.cluster.name: each.assumptions for session, each in renders.items()},
+        "shortfalls": shortfalls,
+    }
+    if shortfalls:
+        lines = (f"{host}: {cause}" for host, cause in shortfalls.items())
+        return {
+            **result,
+            "failed": True,
+            "msg": "\n- ".join(["All other hosts have their user data, but not:", *lines]),
+        }
+    return result

@@ -1,0 +1,83 @@
+"""The base of every action plugin: it runs a module's run() in Ansible's worker process, on the controller.
+
+Shipping a module costs a second or more for each host. This way the libraries are imported once, before Ansible forks.
+"""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any, ClassVar
+
+from ansible.module_utils.basic import missing_required_lib
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._model.errors import Refusal, TalosError
+
+COLLECTION = __name__.rpartition(".plugin_utils.")[0]
+COMMON_ARGUMENTS = {"host": {"type": "str"}}
+
+try:
+    from ..module_utils._config.redaction import Redactor
+    from ..module_utils._operations.context import Context
+    from ._controller import AnsibleController
+    from ._inventory import Inventory, plain
+
+    MISSING_LIBRARY = None
+except ModuleNotFoundError as error:
+    MISSING_LIBRARY = error.name
+
+
+class TalosAction(ActionBase):  # type: ignore[misc]
+    """A subclass runs the module that is named like its own file."""
+
+    _requires_connection = False
+    module: ClassVar[ModuleType]
+    missing_library: ClassVar[str | None] = MISSING_LIBRARY
+
+    def __init_subclass__(cls) -> None:
+        try:
+            cls.module = import_module(f"{COLLECTION}.modules.{cls.__module__.rpartition('.')[2]}")
+        except ModuleNotFoundError as error:
+            cls.missing_library = error.name
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        if self.missing_library:
+            remedy = (
+                f"Run: {sys.executable} -m pip install -r requirements.txt, with the collection's file of that name."
+            )
+            return {"failed": True, "msg": f"{missing_required_lib(self.missing_library.partition('.')[0])} {remedy}"}
+        _, params = self.validate_argument_spec({**COMMON_ARGUMENTS, **self.module.ARGUMENT_SPEC})
+        redactor = Redactor()
+        context = self._context(params, task_vars or {}, redactor)
+        try:
+            result = {"changed": False, **self.module.run(plain(params), context)}
+        except TalosError as error:
+            result = {"failed": True, "msg": str(error)}
+            if isinstance(error, Refusal):
+                result["problems"] = [{**vars(problem), "hosts": list(problem.hosts)} for problem in error.problems]
+        finally:
+            context.close()
+        masked: dict[str, Any] = redactor.mask(result)
+        return masked
+
+    def _context(self, params: dict[str, Any], task_vars: dict[str, Any], redactor: "Redactor") -> "Context":
+        # Options that stand for an inventory variable, and win over it.
+        options = getattr(self.module, "OPTION_VARIABLES", {})
+        overrides = {variable: params[option] for option, variable in options.items() if params[option] is not None}
+        host = str(params["host"] or task_vars["inventory_hostname"])
+        inventory = Inventory(task_vars, self._templar, self._task.get_variable_manager(), host, overrides)
+        environment: dict[str, Any] = {}
+        self._compute_environment_string(environment)
+        scope = self.module.SCOPE
+        return Context(
+            controller=AnsibleController(self._loader, inventory, environment, redactor),
+            redactor=redactor,
+            check_mode=bool(self._task.check_mode),
+            shows_diff=bool(self._task.diff),
+            scope=scope,
+            host=host,
+            variables=inventory.variables(host),
+            play_hosts=inventory.play_hosts,
+            read_hosts=lambda: inventory.hosts(scope),
+        )

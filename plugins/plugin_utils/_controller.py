@@ -1,0 +1,81 @@
+"""Ansible's files, Vault, templates and display, behind the plain interface that module_utils expects."""
+
+import json
+import os
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleError
+from ansible.parsing.vault import is_encrypted, match_encrypt_secret
+from ansible.template import trust_as_template
+from ansible.utils.display import Display
+
+from ..module_utils._config.redaction import Redactor
+from ..module_utils._model.errors import Problem, Refusal
+from ._inventory import Inventory, plain
+from ._templates import with_null_checks
+
+AWX_JOB_VARIABLES = ("awx_job_id", "tower_job_id")
+
+
+class AnsibleController:
+    def __init__(self, loader: Any, inventory: Inventory, environment: Mapping[str, Any], redactor: Redactor) -> None:
+        self._loader = loader
+        self._inventory = inventory
+        self._redactor = redactor
+        self.environment: Mapping[str, str] = {
+            **os.environ,
+            **{str(key): str(value) for key, value in environment.items()},
+        }
+        # Ansible makes this folder anew for each run, with a random name.
+        self.scratch = Path(constants.DEFAULT_LOCAL_TMP)
+        job = next((inventory.task_vars[name] for name in AWX_JOB_VARIABLES if name in inventory.task_vars), None)
+        self.under_awx = job is not None or "AWX_PRIVATE_DATA_DIR" in os.environ
+        owner = f"AWX job {job}" if job is not None else f"{os.environ.get('USER', 'ansible')}@{socket.gethostname()}"
+        self.run_id = f"{owner} ({self.scratch.name})"
+        self.forks = int(inventory.task_vars.get("ansible_forks", constants.DEFAULT_FORKS))
+
+    def read(self, path: Path) -> bytes:
+        try:
+            content = path.read_bytes()
+            return bytes(self._loader._vault.decrypt(content)) if is_encrypted(content) else content
+        except OSError as error:
+            raise Refusal(Problem(str(path), f"it cannot be read: {error.strerror}")) from None
+        except AnsibleError:
+            cause = "it is encrypted with Ansible Vault, and this run has no password that opens it"
+            raise Refusal(Problem(str(path), cause, "Add --ask-vault-pass or --vault-password-file.")) from None
+
+    def encrypt(self, content: bytes) -> bytes:
+        vault = self._loader._vault
+        try:
+            vault_id, secret = match_encrypt_secret(vault.secrets, constants.DEFAULT_VAULT_ENCRYPT_IDENTITY)
+        except (AnsibleError, IndexError):
+            secret = None
+        if secret is None:
+            remedy = "Add --ask-vault-pass or --vault-password-file."
+            raise Refusal(Problem("talos_encrypt_secrets", "this run has no Vault password", remedy))
+        return bytes(vault.encrypt(content, secret, vault_id))
+
+    def template(self, host: str, text: str, source: str) -> str:
+        templar = self._inventory.variables(host).templar
+        try:
+            result = templar.template(trust_as_template(with_null_checks(text, source)), escape_backslashes=False)
+        except AnsibleError as error:
+            raise Refusal(Problem(source, f"the template failed: {error.message}")) from None
+        # A template that is one expression gives its value, not text.
+        return str.__str__(result) if isinstance(result, str) else json.dumps(plain(result))
+
+    def group_names(self) -> set[str]:
+        return set(self._inventory.groups)
+
+    def host_names(self) -> set[str]:
+        return set(self._inventory.groups["all"])
+
+    def say(self, message: str) -> None:
+        Display().display(self._redactor.mask(message))
+
+    def warn(self, message: str) -> None:
+        Display().warning(self._redactor.mask(message))

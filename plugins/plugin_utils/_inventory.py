@@ -1,0 +1,128 @@
+"""Ansible's inventory and variables as plain Python values."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.inventory.helpers import sort_groups
+
+from ..module_utils._model.errors import Problem, Refusal, did_you_mean, nearest
+from ..module_utils._model.inventory import ROLE_GROUPS, InventoryHost
+from ..module_utils._model.variables.fields import PREFIX
+from ..module_utils._operations.context import Scope
+
+
+class HostVariables(Mapping[str, Any]):
+    def __init__(self, raw: Mapping[str, Any], templar: Any) -> None:
+        self._raw = raw
+        self.templar = templar.copy_with_new_env(available_variables=raw)
+        self._values: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            try:
+                self._values[name] = plain(self.templar.template(self._raw[name]))
+            except AnsibleError as error:
+                remedy = "Mark text that holds {{ }} of its own with !unsafe."
+                raise Refusal(Problem(name, f"Ansible cannot evaluate it: {error.message}", remedy)) from None
+        return self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._raw
+
+    def __iter__(self) -> Iterator[str]:
+        # A result that the user registered as `talos_something` is no misspelt variable.
+        return (str(name) for name, value in self._raw.items() if not (isinstance(value, dict) and "changed" in value))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class Inventory:
+    def __init__(
+        self, task_vars: Mapping[str, Any], templar: Any, variable_manager: Any, host: str, overrides: Mapping[str, Any]
+    ) -> None:
+        self.task_vars = task_vars
+        self.groups: Mapping[str, list[str]] = task_vars["groups"]
+        self.play_hosts = [str(name) for name in task_vars.get("ansible_play_hosts") or [host]]
+        self._templar = templar
+        self._manager = variable_manager._inventory
+        self._host = host
+        self._overrides = overrides
+        self._variables: dict[str, HostVariables] = {}
+
+    def variables(self, host: str) -> HostVariables:
+        if host not in self._variables:
+            hostvars = self.task_vars["hostvars"]
+            own = self.task_vars if host == self.task_vars["inventory_hostname"] else None
+            if own is None:
+                own = {**self._beyond_hostvars, **hostvars.raw_get(host), **self._from_play} if host in hostvars else {}
+            self._variables[host] = HostVariables({**own, **self._overrides}, self._templar)
+        return self._variables[host]
+
+    @cached_property
+    def _own_inventory_variables(self) -> Mapping[str, Any]:
+        return dict(self.task_vars["hostvars"].raw_get(self.task_vars["inventory_hostname"]))
+
+    @cached_property
+    def _beyond_hostvars(self) -> Mapping[str, Any]:
+        """What `hostvars` lacks: the variables of the play, its roles and the task."""
+        return {name: value for name, value in self.task_vars.items() if name not in self._own_inventory_variables}
+
+    @cached_property
+    def _from_play(self) -> Mapping[str, Any]:
+        """Our variables that the play overrides, which holds for each of its hosts."""
+        own = self._own_inventory_variables
+        return {
+            name: value for name, value in self.task_vars.items() if name.startswith(PREFIX) and own.get(name) != value
+        }
+
+    def hosts(self, scope: Scope) -> list[InventoryHost]:
+        controlplanes, workers = (self.groups.get(group, []) for group in ROLE_GROUPS)
+        nodes = dict.fromkeys([*controlplanes, *workers])
+        anchors = [name for name in (self.play_hosts if scope == "play" else [self._host]) if name in nodes]
+        self._refuse_misspelt_groups(has_nodes=bool(anchors))
+        candidates = dict.fromkeys([*controlplanes, self._host]) if scope == "node" else nodes
+        hosts = {name: self._inventory_host(name) for name in candidates}
+        clusters = {_cluster_name(hosts[name]) for name in anchors}
+        # A host with no cluster name is kept, so that the mistake is reported rather than the host overlooked.
+        return [host for host in hosts.values() if _cluster_name(host) in {*clusters, ""}]
+
+    def _inventory_host(self, name: str) -> InventoryHost:
+        groups = tuple(str(group.name) for group in sort_groups(self._manager.get_host(name).get_groups()))
+        return InventoryHost(str(name), groups, self.variables(name))
+
+    def _refuse_misspelt_groups(self, has_nodes: bool) -> None:
+        nodes = {name for group in ROLE_GROUPS for name in self.groups.get(group, [])}
+        for group, members in self.groups.items():
+            if set(members) - nodes and nearest(group, ROLE_GROUPS, likeness=0.9):
+                raise Refusal(
+                    Problem(f"group {group}", "its hosts have no Talos role", did_you_mean(group, ROLE_GROUPS))
+                )
+        if not has_nodes:
+            raise Refusal(Problem(self._host, f"it is in neither of the groups {' and '.join(ROLE_GROUPS)}"))
+
+
+def plain(value: Any) -> Any:
+    """Without Ansible's tagged and lazy types, which YAML and pydantic do not know."""
+    if isinstance(value, Mapping):
+        return {plain(key): plain(child) for key, child in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, str):
+        return str.__str__(value)
+    for kind in (bool, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    return value
+
+
+def _cluster_name(host: InventoryHost) -> str:
+    with suppress(Refusal):
+        return host.cluster_name
+    return ""

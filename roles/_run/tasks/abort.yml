@@ -1,0 +1,11 @@
+---
+- name: Let other runs in
+  bronze.talos.talos_lock:
+    host: "{{ item }}"
+    state: released
+  loop: "{{ hostvars.localhost._talos_run.leads }}"
+  run_once: true
+
+- name: Stop after the failure above
+  ansible.builtin.fail:
+    msg: "The run stopped at: {{ ansible_failed_task.name | default('a failure on another host') }}"

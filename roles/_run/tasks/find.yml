@@ -1,0 +1,9 @@
+---
+- name: Validate the inventory
+  bronze.talos.talos_clusters:
+    require_nodes: "{{ _run_needs_named_nodes | default(false) }}"
+  run_once: true
+  register: _run_found
+
+- name: Pass the work on
+  ansible.builtin.import_tasks: publish.yml

@@ -1,0 +1,9 @@
+---
+- name: Create the secrets bundle of a new cluster
+  bronze.talos.talos_secrets:
+
+- name: Write the talosconfig and kubeconfig
+  bronze.talos.talos_client_configs:
+
+- name: Keep other runs out
+  bronze.talos.talos_lock:

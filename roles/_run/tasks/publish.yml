@@ -1,0 +1,11 @@
+---
+# A fact on localhost rather than groups: --limit cannot hide it, and the next playbook in the run replaces it whole.
+- name: Tell the following plays which hosts have work
+  ansible.builtin.set_fact:
+    _talos_run:
+      leads: "{{ _run_found.leads }}"
+      targets: "{{ _run_found.targets }}"
+      waves: "{{ _run_found.waves | default([]) }}"
+  delegate_to: localhost
+  delegate_facts: true
+  run_once: true

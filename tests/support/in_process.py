@@ -1,0 +1,82 @@
+"""The collection's modules without Ansible around them, which saves its start-up in tests of many cases."""
+
+import os
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
+from ansible_collections.bronze.talos.plugins.module_utils._model.inventory import InventoryHost
+from ansible_collections.bronze.talos.plugins.module_utils._operations.context import Context
+from support.lab import BIN
+
+
+class PlainController:
+    """No Vault and no templates: those are Ansible's, and are tested through ansible-playbook."""
+
+    under_awx = False
+    forks = 10
+
+    def __init__(self, directory, hosts):
+        self.scratch = Path(tempfile.mkdtemp(dir=directory, prefix="run-"))
+        self.run_id = self.scratch.name
+        self.environment = {**os.environ, "PATH": str(BIN), "XDG_CACHE_HOME": str(directory / "home" / ".cache")}
+        self.hosts = hosts
+        self.said, self.warnings = [], []
+        self.say, self.warn = self.said.append, self.warnings.append
+
+    def read(self, path):
+        return path.read_bytes()
+
+    def group_names(self):
+        return {group for host in self.hosts for group in host.groups}
+
+    def host_names(self):
+        return {host.name for host in self.hosts}
+
+
+def read_inventory(path, overrides):
+    """An inventory of `all.vars` and one level of groups, as the lab writes it."""
+    top = yaml.safe_load(path.read_text())["all"]
+    hosts = []
+    for group, content in top["children"].items():
+        for name, own in ((content or {}).get("hosts") or {}).items():
+            variables = {**top["vars"], **content.get("vars", {}), **(own or {}), **overrides}
+            variables.setdefault("talos_cluster_dir", str(path.parent / "clusters" / variables["talos_cluster_name"]))
+            hosts.append(InventoryHost(name, ("all", group), variables))
+    return hosts
+
+
+def open_context(directory, host=None, *, check_mode=False, limit=None, **variables):
+    """A new run on the inventory in this folder. Use `.session` for operations, and `.close()` after a write."""
+    hosts = read_inventory(Path(directory) / "inventory.yml", variables)
+    own = next(each for each in hosts if host in (None, each.name))
+    return Context(
+        controller=PlainController(Path(directory), hosts),
+        redactor=Redactor(),
+        check_mode=check_mode,
+        shows_diff=False,
+        scope="cluster",
+        host=own.name,
+        variables=own.variables,
+        play_hosts=limit or [each.name for each in hosts],
+        read_hosts=lambda: hosts,
+    )
+
+
+def run_module(directory, name, host=None, options=None, **keywords):
+    """The module's result. A failure is raised, as the TalosError that the action base would report."""
+    module = import_module(f"ansible_collections.bronze.talos.plugins.modules.{name}")
+    validation = ArgumentSpecValidator(module.ARGUMENT_SPEC).validate(options or {})
+    assert not validation.error_messages
+    params = validation.validated_parameters
+    standing_in = getattr(module, "OPTION_VARIABLES", {})
+    keywords |= {variable: params[option] for option, variable in standing_in.items() if params[option] is not None}
+    context = open_context(directory, host, **keywords)
+    try:
+        return {"changed": False, **module.run(params, context)}
+    finally:
+        context.close()
