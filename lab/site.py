@@ -18,6 +18,7 @@ from lab.talos.config import LINK, Config
 from lab.talos.etcd import Ring
 from lab.talos.gateway import Gateway
 from lab.talos.machine import Machine, Phase
+from lab.talos.node_status import watch_readiness
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ class Site:
         self.gateway = Gateway(block, self.kubernetes.port, self.changed)
         self._served: Ring | None = None
         self._servers = asyncio.Lock()
+        self._ready_nodes: set[str] = set()
+        self._node_watch: asyncio.Task[None] | None = None
         self._had_quorum = False
         self._outlook: object = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -117,6 +120,8 @@ class Site:
             unmet["services"] = "etcd not healthy"
         elif machine.is_controlplane and not self.gateway.serves(machine):
             unmet["staticPods"] = f"kube-system/kube-apiserver-{machine.hostname} not ready"
+        if not machine.up or machine.hostname not in self._ready_nodes:
+            unmet["nodeReady"] = f'node "{machine.hostname}" is not ready'
         if "kubelet-down" in machine.faults:
             unmet["services"] = "kubelet not healthy"
         return [{"name": name, "reason": reason} for name, reason in unmet.items()]
@@ -151,21 +156,28 @@ class Site:
 
     async def _replace_servers(self, ring: Ring | None, snapshot: bytes | None) -> None:
         async with self._servers:
+            if self._node_watch:
+                self._node_watch.cancel()
+            self._ready_nodes.clear()
             await self.kubernetes.stop()
             if not ring or ring is not self.primary:
                 return
-            self._write_kubeconfig(ring.config)
+            server = f"https://{self.block.api_server}:{self.kubernetes.port}"
+            self.layout.kubeconfig.touch(mode=0o600)
+            self.layout.kubeconfig.write_text(pki.admin_kubeconfig(ring.config.get("cluster.ca"), "lab", server))
             await self.kubernetes.start(ring.config.documents, snapshot)
+            self._node_watch = self.spawn(watch_readiness(server, ring.config, self._node_changed))
         delays = [float(m.faults["late-api"] or LATE_API_SECONDS) for m in self.machines if "late-api" in m.faults]
         await asyncio.sleep(max(delays, default=0))
         if ring is self.primary:
             self._served = ring
             self.changed(ring.members[0].machine)
 
-    def _write_kubeconfig(self, config: Config) -> None:
-        server = f"https://{self.block.api_server}:{self.kubernetes.port}"
-        self.layout.kubeconfig.touch(mode=0o600)
-        self.layout.kubeconfig.write_text(pki.admin_kubeconfig(config.get("cluster.ca"), "lab", server))
+    def _node_changed(self, name: str, ready: bool) -> None:
+        (self._ready_nodes.add if ready else self._ready_nodes.discard)(name)
+        for machine in self.machines:
+            if machine.hostname == name:
+                self.announce(machine)
 
     async def started_kubernetes(self) -> KubernetesCluster:
         """Waits out a start that is under way."""

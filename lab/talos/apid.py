@@ -21,7 +21,8 @@ from lab.talos.tls import TlsConnection
 
 # Importing these fills the table of methods.
 HANDLER_MODULES = (rpc_config, rpc_etcd, rpc_resources, rpc_system)
-COSI = "cosi.resource.State"
+COSI = rpc_resources.SERVICE
+CARDINALITIES = {(kind.client_streaming, kind.server_streaming): kind for kind in Cardinality}
 
 
 class Apid:
@@ -37,7 +38,7 @@ class Apid:
             method = descriptors.pool().FindMethodByName(name)
             mapping[f"/{method.containing_service.full_name}/{method.name}"] = Handler(
                 functools.partial(self._serve, method),
-                Cardinality((method.client_streaming, method.server_streaming)),
+                CARDINALITIES[method.client_streaming, method.server_streaming],
                 message_factory.GetMessageClass(method.input_type),
                 message_factory.GetMessageClass(method.output_type),
             )
@@ -47,7 +48,7 @@ class Apid:
         request = [message async for message in stream] if method.client_streaming else await stream.recv_message()
         subject = (stream.peer.cert() or {}).get("subject", ())
         roles = frozenset(value for part in subject for key, value in part if key == "organizationName")
-        reply_type = message_factory.GetMessageClass(method.output_type)
+        reply_type: Any = message_factory.GetMessageClass(method.output_type)
         wrapped = "messages" in method.output_type.fields_by_name
         node, nodes = self._addressees(method, stream.metadata)
         gathered: list[Reply] = []

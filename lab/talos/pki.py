@@ -93,23 +93,39 @@ def issue(
     return Identity(builder.sign(signer, digest), key)
 
 
+def _present(context: ssl.SSLContext, identity: Identity) -> None:
+    with os.fdopen(os.memfd_create("identity"), "wb", buffering=0) as file:
+        file.write(identity.certificate_pem + identity.key_pem)
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+
+
 def server_context(identity: Identity, client_authorities: Iterable[str] = ()) -> ssl.SSLContext:
     """Demands a client certificate when given authorities, which are base64 as in a machine config."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     context.num_tickets = 0
     context.set_alpn_protocols(["h2"])
-    with os.fdopen(os.memfd_create("identity"), "wb", buffering=0) as file:
-        file.write(identity.certificate_pem + identity.key_pem)
-        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    _present(context, identity)
     for authority in client_authorities:
         context.verify_mode = ssl.CERT_REQUIRED
         context.load_verify_locations(cadata=base64.b64decode(authority).decode())
     return context
 
 
+def _admin(authority: Mapping[str, str]) -> Identity:
+    return issue(Identity.from_config(authority), "admin", organisations=["system:masters"])
+
+
+def admin_context(authority: Mapping[str, str]) -> ssl.SSLContext:
+    context = ssl.create_default_context(cadata=base64.b64decode(authority["crt"]).decode())
+    # Python 3.13 would demand key identifiers, which Kubernetes does not.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    _present(context, _admin(authority))
+    return context
+
+
 def admin_kubeconfig(authority: Mapping[str, str], cluster: str, server: str) -> str:
-    admin = issue(Identity.from_config(authority), "admin", organisations=["system:masters"])
+    admin = _admin(authority)
     user = f"admin@{cluster}"
     credentials = {
         "client-certificate-data": base64.b64encode(admin.certificate_pem).decode(),

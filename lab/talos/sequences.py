@@ -68,7 +68,9 @@ class Sequencer:
     async def _shut_down(self) -> None:
         if self.machine.up:
             await self.site.kubernetes.before_power_off(self.machine)
-        self.machine.emit("TaskEvent", self.actor, task="stopAllServices", action="START")
+        # In a reboot or an upgrade this event makes talosctl pause, and it would miss a boot as quick as the lab's.
+        if self.machine.phase is Phase.RESETTING:
+            self.machine.emit("TaskEvent", self.actor, task="stopAllServices", action="START")
         await asyncio.sleep(REPLY_SECONDS)
         self.cut_power()
 

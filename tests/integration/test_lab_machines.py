@@ -10,6 +10,7 @@ import urllib.request
 
 import pytest
 import yaml
+
 from support.lab import BIN, Lab, wait_until
 
 LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
@@ -193,6 +194,43 @@ def test_a_snapshot_restores_a_cluster_whose_control_planes_were_wiped(cluster):
     wait_until(cluster.api_answers, "the Kubernetes API")
     assert cluster.lab.get("namespace", "kept")
     assert cluster.lab.audit() == []
+
+
+def test_faults_move_addresses_and_change_hardware(admin):
+    lab, home = admin.lab, admin.lab.address("cp1")
+    assert lab.fault("dhcp", "cp1") == lab.address("cp1") != home
+    link = {"apiVersion": "v1alpha1", "kind": "LinkConfig", "name": "eth0", "addresses": [{"address": f"{home}/16"}]}
+    admin.apply("cp1", "-i", patches=[link])
+    wait_until(lambda: not admin.run("version", "-e", home, "-n", home, check=False).returncode, "the static address")
+
+    before = lab.machines()
+    lab.fault("swap-address", "cp2", "cp3")
+    answer = admin.run("get", "systeminformation", "-i", "-n", before["cp2"]["address"], "-o", "json")
+    assert json.loads(answer.stdout)["spec"]["uuid"] == before["cp3"]["uuid"]
+
+    lab.fault("second-disk", "w1")
+    lab.fault("user-volume", "w1")
+    lab.fault("iso-extension", "w1", "siderolabs/intel-ucode")
+    assert admin.spec("w1", "disks", "sdc", "-i")["model"] == admin.spec("w1", "disks", "sda", "-i")["model"]
+    assert admin.spec("w1", "discoveredvolumes", "sda1", "-i")["partition_label"] == "u-data"
+    assert "siderolabs/intel-ucode" in admin.spec("w1", "extensions", "1", "-i")["metadata"]["extraInfo"]
+
+
+def test_the_api_is_served_only_with_quorum_and_a_config_that_starts_it(cluster):
+    assert "kube-proxy" in cluster.on("cp1", "get", "manifests").stdout
+    cluster.lab.fault("etcd-unhealthy", "cp2")
+    assert "is not healthy" in cluster.refusal("cp1", "upgrade", "--image", "ghcr.io/siderolabs/installer:v1.12.7")
+    cluster.lab.fault("down", "cp3")
+    assert not cluster.api_answers()
+    cluster.lab.fault("clear", "cp2")
+    assert cluster.api_answers()
+
+    for host in ("cp1", "cp2"):
+        cluster.apply(host, patches=[{"cluster": {"apiServer": {"extraArgs": {"no-such-flag": "true"}}}}])
+    assert not cluster.api_answers()
+    cluster.apply("cp1", patches=[{"cluster": {"apiServer": {"extraArgs": {"event-ttl": "2h"}}}}])
+    wait_until(cluster.api_answers, "the Kubernetes API")
+    assert "staticPods" in json.dumps(cluster.spec("cp2", "machinestatus"))
 
 
 def test_kill_after_kills_a_process_group_at_the_nth_write(admin, tmp_path):
