@@ -1,0 +1,92 @@
+"""Applications in the cluster. One that the user's Git owns is only ever read."""
+
+from enum import Enum
+
+from ..._clients.kubernetes import NAMESPACE, ApiError, Kind
+from ..._model.errors import Problem, TalosError
+from ..._model.yaml_text import Document
+from ..._presets.gitops.application import API_VERSION
+from ..._presets.gitops.status import OUR_LABEL, as_stored, is_ours, sync_blockers
+from ..session import Session
+
+APPLICATION = Kind(API_VERSION, "applications")
+ATTEMPTS = 20
+
+
+class Ensured(Enum):
+    NO_ARGOCD = "Argo CD is not installed"
+    UNCHANGED = "up to date"
+    CREATED = "created"
+    UPDATED = "updated"
+    AWAITS_COMMIT = "owned by Git, where it differs from the inventory"
+
+    @property
+    def changed(self) -> bool:
+        return self in (Ensured.CREATED, Ensured.UPDATED)
+
+
+def serves_applications(session: Session) -> bool:
+    try:
+        resources = session.kubernetes.request("GET", f"/apis/{API_VERSION}")["resources"]
+    except ApiError as error:
+        if error.status == 404:
+            return False
+        raise
+    return any(each["name"] == APPLICATION.plural for each in resources)
+
+
+def live_application(session: Session, wanted: Document) -> Document | None:
+    return session.kubernetes.get(APPLICATION, wanted["metadata"]["name"], wanted["metadata"]["namespace"])
+
+
+def verdict_on(live: Document | None, wanted: Document) -> Ensured:
+    """What ensuring it would come to. In Git, the project and the sync policy are the user's to choose."""
+    if live is None:
+        return Ensured.CREATED
+    if is_ours(live):
+        return Ensured.UNCHANGED if live["spec"] == wanted["spec"] else Ensured.UPDATED
+    has_same_source = as_stored(live["spec"].get("source")) == as_stored(wanted["spec"]["source"])
+    return Ensured.UNCHANGED if has_same_source else Ensured.AWAITS_COMMIT
+
+
+def ensure_application(session: Session, wanted: Document) -> Ensured:
+    """Does not wait for a sync. In check mode it only predicts."""
+    for _ in range(ATTEMPTS):
+        live = live_application(session, wanted)
+        if live is None and not _has_home(session, wanted):
+            return Ensured.NO_ARGOCD
+        verdict = verdict_on(live, wanted)
+        if session.check_mode or not verdict.changed:
+            return verdict
+        session.before_write()
+        try:
+            if live is None:
+                session.kubernetes.create(
+                    APPLICATION, {**wanted, "metadata": {**wanted["metadata"], "labels": OUR_LABEL}}
+                )
+            else:
+                # With its resourceVersion, so that one which Git has adopted meanwhile is not overwritten.
+                session.kubernetes.replace(APPLICATION, {**live, "spec": wanted["spec"]})
+            return verdict
+        except ApiError as error:
+            if error.status != 409:
+                raise
+    raise TalosError(f"{title(wanted)} keeps changing under this run")
+
+
+def wait_until_synced(session: Session, wanted: Document, left: str = "") -> None:
+    session.wait(title(wanted), lambda: sync_blockers(live_application(session, wanted)), left=left)
+
+
+def commit_reminder(session: Session, wanted: Document) -> Problem:
+    exported = session.cluster.folder.gitops / f"{wanted['metadata']['name']}.yaml"
+    cause = "it differs from the inventory, and is not edited because your Git owns it"
+    return Problem(title(wanted), cause, f"Commit {exported}, and run site.yml again once Argo CD has it.")
+
+
+def title(application: Document) -> str:
+    return f"Application {application['metadata']['namespace']}/{application['metadata']['name']}"
+
+
+def _has_home(session: Session, wanted: Document) -> bool:
+    return serves_applications(session) and bool(session.kubernetes.get(NAMESPACE, wanted["metadata"]["namespace"]))

@@ -1,0 +1,35 @@
+"""Which Cilium may follow which, and with which Kubernetes it was tested."""
+
+from collections.abc import Iterator
+
+from ..._model.errors import Problem
+from ..._model.versions import Minor, Version
+
+# From each release's own list of the Kubernetes versions in its end-to-end tests.
+TESTED_KUBERNETES = {
+    Minor(1, 18): (Minor(1, 30), Minor(1, 33)),
+    Minor(1, 19): (Minor(1, 31), Minor(1, 34)),
+    Minor(1, 20): (Minor(1, 33), Minor(1, 36)),
+}
+
+
+def step_problems(running: Version | None, wanted: Version) -> Iterator[Problem]:
+    if running is None:
+        return
+    cause = f"the cluster runs Cilium {running.bare} and the inventory says {wanted.bare}"
+    following = Minor(running.series.major, running.series.minor + 1)
+    if wanted < running:
+        yield Problem("talos_cilium_version", cause, f"It is never downgraded: set it to {running.bare}.")
+    elif wanted.series > following:
+        remedy = f"Cilium moves one minor version at a time: go to {following.major}.{following.minor} first."
+        yield Problem("talos_cilium_version", cause, remedy)
+
+
+def untested_pair(cilium: Version, kubernetes: Version) -> Problem | None:
+    """For a warning. None also for a Cilium of which nothing is known."""
+    oldest, newest = TESTED_KUBERNETES.get(cilium.series, (kubernetes.series, kubernetes.series))
+    if oldest <= kubernetes.series <= newest:
+        return None
+    cause = f"Cilium {cilium.bare} is tested with Kubernetes {oldest} to {newest}, and not with {kubernetes}"
+    remedy = "Upgrade Cilium first." if kubernetes.series > newest else "Upgrade Kubernetes first."
+    return Problem("talos_cilium_version", cause, remedy)

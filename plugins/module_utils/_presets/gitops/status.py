@@ -1,0 +1,66 @@
+"""Reading a live Application: who owns it, and whether its status is about the spec that it has now."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..._model.yaml_text import Document, dig
+
+TRACKING = "argocd.argoproj.io/tracking-id"
+# Only on Applications that the collection itself created. The exported files lack it.
+OUR_LABEL = {"app.kubernetes.io/managed-by": "bronze-talos"}
+# What Argo CD, in each of its tracking modes, and Flux put on the objects that they apply.
+GIT_MARKS = (TRACKING, "argocd.argoproj.io/instance", "app.kubernetes.io/instance", "kustomize.toolkit.fluxcd.io/name")
+ERROR_CONDITIONS = ("ComparisonError", "InvalidSpecError", "SyncError", "UnknownError")
+
+
+def is_ours(live: Document) -> bool:
+    """False for one that somebody else created, and for ours once a root Application has adopted it."""
+    metadata = live["metadata"]
+    marks = {**metadata.get("labels", {}), **metadata.get("annotations", {})}
+    is_claimed = bool(metadata.get("ownerReferences")) or any(mark in marks for mark in GIT_MARKS)
+    return OUR_LABEL.items() <= marks.items() and not is_claimed
+
+
+def as_stored(value: Any, in_values: bool = False) -> Any:
+    """Without what Argo CD loses on the way to its status: nulls, and outside Helm values all that is empty."""
+    if isinstance(value, list):
+        return [as_stored(each, in_values) for each in value]
+    if not isinstance(value, dict):
+        return value
+    stored = {key: as_stored(each, in_values or key == "valuesObject") for key, each in value.items()}
+    return {key: each for key, each in stored.items() if each or (in_values and each not in (None, {}))}
+
+
+def is_compared(live: Document) -> bool:
+    """An Application has no observedGeneration, so after an edit its status goes on describing the old spec."""
+    compared_to = dig(live, "status", "sync", "comparedTo", default={})
+    return all(
+        as_stored(compared_to.get(part) or {}) == as_stored(live["spec"].get(part) or {})
+        for part in ("source", "sources", "destination")
+    )
+
+
+def leftovers(live: Document) -> list[Document]:
+    """The objects that an earlier spec rendered and this one does not."""
+    return [each for each in dig(live, "status", "resources", default=[]) if each.get("requiresPruning")]
+
+
+def sync_blockers(live: Document | None) -> Iterator[str]:
+    """Nothing once it is Synced and Healthy for this very spec. Objects that only await pruning do not count."""
+    if live is None:
+        yield "it does not exist"
+        return
+    status = live.get("status", {})
+    if not is_compared(live):
+        yield "Argo CD has not compared this spec yet"
+        return
+    errors = [each for each in status.get("conditions", []) if each["type"] in ERROR_CONDITIONS]
+    yield from (f"{each['type']}: {each.get('message', '')}" for each in errors)
+    if live.get("operation"):
+        yield f"a sync is running ({dig(status, 'operationState', 'message', default='just started')})"
+    if (sync := dig(status, "sync", "status")) != "Synced":
+        behind = [each for each in status.get("resources", []) if each.get("status") == "OutOfSync"]
+        if sync != "OutOfSync" or not behind or any(not each.get("requiresPruning") for each in behind):
+            yield f"it is {sync or 'Unknown'}"
+    if (health := dig(status, "health", "status", default="Unknown")) != "Healthy":
+        yield f"its health is {health}"
