@@ -1,0 +1,19 @@
+---
+- name: Find the clusters
+  hosts: talos_*
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Read the inventory
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: find
+
+# A cluster that fails does not cost the others their backup.
+- name: Back each cluster up
+  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  gather_facts: false
+  tasks:
+    - name: Save a snapshot of etcd
+      bronze.talos.talos_backup:

@@ -1,0 +1,39 @@
+"""Moving a snapshot between memory and a node. talosctl cannot use a pipe for this, since it seeks in the file."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .._model.errors import TalosError
+from .talos_api import TalosApi
+
+TIMEOUT = 3600
+
+
+def download(talos: TalosApi, address: str) -> bytes:
+    # talosctl writes PATH.part, and renames it.
+    with _fleeting("snapshot.part") as part:
+        path = part.with_suffix("")
+        talos.call(address, "etcd", "snapshot", str(path), timeout=TIMEOUT)
+        return path.read_bytes()
+
+
+def bootstrap_from(talos: TalosApi, address: str, snapshot: bytes) -> None:
+    with _fleeting("snapshot") as path:
+        path.write_bytes(snapshot)
+        talos.call(address, "bootstrap", "--recover-from", str(path), timeout=TIMEOUT)
+
+
+@contextmanager
+def _fleeting(name: str) -> Iterator[Path]:
+    """A path in a private folder. On Linux it links to a nameless file, which even a killed run cannot leave behind."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="bronze-talos-") as folder, tempfile.TemporaryFile() as nameless:
+            path, handle = Path(folder, name), Path(f"/proc/{os.getpid()}/fd/{nameless.fileno()}")
+            if handle.exists():
+                path.symlink_to(handle)
+            yield path
+    except OSError as error:
+        raise TalosError(f"{tempfile.gettempdir()} cannot hold the snapshot: {error.strerror}. Set TMPDIR.") from None

@@ -1,0 +1,116 @@
+"""Taking a snapshot of etcd, and keeping the newest ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..._clients import snapshot_transfer
+from ..._clients.age import Recipients
+from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.talos_api import RpcError
+from ..._model import snapshot
+from ..._model.cluster import Node
+from ..._model.errors import Problem, Refusal, TalosError, Unreachable
+from ..._model.etcd import EtcdStatus
+from ..._model.parallel import in_parallel
+from ..durability import require_durable
+from ..etcd import read_etcd
+from ..session import Session
+
+
+@dataclass(frozen=True)
+class Backup:
+    path: Path
+    source: Node
+    deleted: Sequence[Path]
+
+
+class Store:
+    """The cluster's snapshot folder. Making one checks that snapshots can be kept there."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.folder = session.cluster.backup_dir
+        self._recipients = Recipients(session.settings.backup_recipients)
+        require_durable(session, self.folder, "the snapshot", "Set talos_backup_dir to a mounted volume.")
+
+    def new_path(self, label: str = "") -> Path:
+        cluster, now = self._session.cluster.name, datetime.now(UTC)
+        return self.folder / snapshot.file_name(cluster, now, encrypted=bool(self._recipients), label=label)
+
+    def save(self, path: Path, sources: Sequence[Node]) -> Node:
+        """From the first of these control planes that gives a sound snapshot."""
+        source, content = _first_sound_snapshot(self._session, sources)
+        if self.folder.is_relative_to(self._session.cluster.folder.out):
+            prepare_out(self._session.cluster.folder)
+        write_if_changed(path, self._recipients.encrypt(content) if self._recipients else content)
+        self._session.say(f"saved {path} from {source.name}")
+        return source
+
+    def prune(self, newest: Path) -> list[Path]:
+        session = self._session
+        names = snapshot.expired(names_in(self.folder), session.cluster.name, newest.name, session.settings.backup_keep)
+        return [path for path in (self.folder / name for name in names) if session.check_mode or self._delete(path)]
+
+    def _delete(self, path: Path) -> bool:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            self._session.warn(Problem(str(path), f"this old snapshot cannot be deleted: {error.strerror}"))
+            return False
+        return True
+
+
+def back_up(session: Session) -> Backup:
+    """It changes nothing in the cluster, so it needs no Lease."""
+    store, sources = Store(session), _healthy_members(session)
+    path = store.new_path()
+    source = sources[0] if session.check_mode else store.save(path, sources)
+    return Backup(path, source, store.prune(path))
+
+
+def names_in(folder: Path) -> list[str]:
+    return [path.name for path in folder.glob("*") if path.is_file()]
+
+
+def own_statuses(session: Session, nodes: Sequence[Node]) -> dict[Node, EtcdStatus]:
+    """Of those whose etcd answers, which it also does without quorum."""
+
+    def status(node: Node) -> EtcdStatus | None:
+        try:
+            return session.talos.etcd_status(node.address, node.address)
+        except (Unreachable, RpcError):
+            return None
+
+    return {node: answer for node, answer in in_parallel(status, nodes).items() if answer}
+
+
+def _healthy_members(session: Session) -> list[Node]:
+    """Followers first, to spare the leader. A member that is cut off would give a snapshot too, but a stale one."""
+    statuses = own_statuses(session, session.cluster.controlplanes)
+    try:
+        etcd = read_etcd(session, list(statuses))
+    except Unreachable as error:
+        causes = [str(error)]
+    else:
+        healthy = {member.id for member in etcd.members if not etcd.complaint_about(member)}
+        if nodes := [node for node, status in statuses.items() if status.member_id in healthy]:
+            return sorted(nodes, key=lambda node: statuses[node].member_id == statuses[node].leader_id)
+        causes = list(etcd.complaints())
+    cause = f"no member is healthy enough to give a current snapshot: {'; '.join(causes)}"
+    raise Refusal(Problem("etcd", cause, "Earlier snapshots are untouched."))
+
+
+def _first_sound_snapshot(session: Session, sources: Sequence[Node]) -> tuple[Node, bytes]:
+    causes = []
+    for node in sources:
+        try:
+            content = snapshot_transfer.download(session.talos, node.address)
+        except (Unreachable, RpcError) as error:
+            causes.append(f"{node.name}: {error}")
+            continue
+        if not (damage := snapshot.damage(content)):
+            return node, content
+        causes.append(f"{node.name}: {damage}")
+    raise TalosError(f"No sound snapshot could be taken ({'; '.join(causes) or 'no etcd member answers'}).")

@@ -1,0 +1,78 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_backup
+short_description: Save a verified snapshot of a cluster's etcd
+description:
+  - Takes the snapshot from a healthy member, verifies its checksum, and writes it atomically with mode 0600.
+  - Old snapshots of the cluster are deleted only after the new one is safe. No other file is ever deleted.
+  - Under AWX it refuses a folder that would vanish with the job.
+  - It changes nothing in the cluster and takes no Lease. It always reports a change.
+  - Run it on one host of each cluster.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  directory:
+    description: Where snapshots are kept. By default C(talos_backup_dir).
+    type: path
+  keep:
+    description: How many of the cluster's snapshots stay, or V(0) for all. By default C(talos_backup_keep).
+    type: int
+  recipients:
+    description: Public keys, of age or SSH, to encrypt the snapshot to. By default C(talos_backup_recipients).
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Keep a week of daily snapshots, encrypted
+  bronze.talos.talos_backup:
+    directory: /srv/backup/etcd
+    keep: 7
+    recipients:
+      - "{{ lookup('ansible.builtin.file', 'backup-key.pub') }}"
+  run_once: true
+"""
+
+RETURN = r"""
+path:
+  description: The snapshot file, which in check mode is not written.
+  type: str
+  returned: success
+  sample: /srv/backup/etcd/etcd-prod-20260301T020000Z.snapshot.age
+source:
+  description: The control plane that gave the snapshot.
+  type: str
+  returned: success
+deleted:
+  description: The old snapshots that were deleted.
+  type: list
+  elements: str
+  returned: success
+"""
+
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.recovery.backup import back_up
+
+SCOPE: Scope = "node"
+ARGUMENT_SPEC = {
+    "directory": {"type": "path"},
+    "keep": {"type": "int"},
+    "recipients": {"type": "list", "elements": "str"},
+}
+OPTION_VARIABLES = {
+    "directory": "talos_backup_dir",
+    "keep": "talos_backup_keep",
+    "recipients": "talos_backup_recipients",
+}
+
+
+def run(params: Params, context: Context) -> Result:
+    backup = back_up(context.session)
+    return {
+        "changed": True,
+        "path": str(backup.path),
+        "source": backup.source.name,
+        "deleted": [str(path) for path in backup.deleted],
+    }
