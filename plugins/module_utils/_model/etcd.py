@@ -1,4 +1,4 @@
-"""etcd as it was observed, and whether that is healthy."""
+"""etcd as it was observed, whether that is healthy, and whether it can spare a member."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -37,8 +37,12 @@ class Etcd:
     alarms: tuple[str, ...] = ()
 
     @property
+    def voters(self) -> list[EtcdMember]:
+        return [member for member in self.members if not member.learner]
+
+    @property
     def quorum(self) -> int:
-        return sum(not member.learner for member in self.members) // 2 + 1
+        return len(self.voters) // 2 + 1
 
     @property
     def leader(self) -> EtcdMember | None:
@@ -65,3 +69,15 @@ class Etcd:
         if self.leader is None:
             yield "the etcd members do not agree on a leader"
         yield from (f"etcd has the alarm {alarm}" for alarm in self.alarms)
+
+    def can_spare(self, member: EtcdMember | None) -> bool:
+        """Whether the others, were they all healthy, would still be a quorum. With one or two voters they are not."""
+        return sum(voter != member for voter in self.voters) >= self.quorum
+
+    def outage_blockers(self, member: EtcdMember | None) -> Iterator[str]:
+        """The quorum gate: why this member may not go down now. Ask `can_spare` as well.
+
+        Its own complaint never counts, since a reboot may be the cure. None stands for a node that is no member.
+        """
+        own = self.complaint_about(member) if member else None
+        yield from (complaint for complaint in self.complaints() if complaint != own)

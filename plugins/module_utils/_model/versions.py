@@ -78,6 +78,33 @@ HOSTNAME_DOCUMENT_CONTRACT = Minor(1, 12)
 KUBERNETES_DOCUMENTS_CONTRACT = Minor(1, 14)
 
 
+@dataclass(frozen=True)
+class UpgradeMethod:
+    """How to call `talosctl upgrade` so that it neither drains nor waits: the collection does both."""
+
+    flags: tuple[str, ...]
+    # Otherwise the call only installs, and the reboot is ours to ask for.
+    reboots: bool
+    # Gets past the node's own refusal to take one of two etcd members down.
+    downtime_flags: tuple[str, ...] = ()
+
+
+# By whether the client, and the node, have the lifecycle API.
+UPGRADE_METHODS = {
+    (False, False): UpgradeMethod(("--wait=false",), reboots=True, downtime_flags=("--force",)),
+    (True, False): UpgradeMethod(
+        ("--legacy", "--drain=false", "--wait=false"), reboots=True, downtime_flags=("--force",)
+    ),
+    (True, True): UpgradeMethod(("--no-reboot", "--drain=false"), reboots=False),
+}
+
+
+def upgrade_method(client: Version, node: Version) -> UpgradeMethod:
+    """For a client that is at least as new as the node's series."""
+    first = min(minor for minor, series in TALOS_SERIES.items() if series.has_lifecycle_api)
+    return UPGRADE_METHODS[client.series >= first, node.series >= first]
+
+
 def pairing_problems(talos: Version, kubernetes: Version) -> Iterator[Problem]:
     series = TALOS_SERIES.get(talos.series)
     if series is None:

@@ -1,16 +1,18 @@
 """Reading etcd through the control planes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from .._clients.talos_api import RpcError
 from .._model.cluster import Node
-from .._model.errors import Unreachable
+from .._model.errors import Problem, Refusal, Unreachable
 from .._model.etcd import Etcd, EtcdMember, EtcdStatus
 from .._model.parallel import in_parallel
 from .machines import installed_blocker
 from .session import Session
 
 DATA_FOLDER = "/var/lib/etcd"
+# Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member.
+GATE_TIMEOUT = 60
 
 
 def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
@@ -49,6 +51,31 @@ def member_blocker(session: Session, node: Node, node_name: str | None) -> str |
     etcd = read_etcd(session, [node])
     member = etcd.member(node_name, node.address)
     return etcd.complaint_about(member) if member else f"{node.name} is not an etcd member yet"
+
+
+def downtime_problem(session: Session, etcd: Etcd, node: Node, node_name: str | None) -> Problem | None:
+    if etcd.can_spare(etcd.member(node_name, node.address)) or session.cluster.allows("downtime"):
+        return None
+    cause = f"with {len(etcd.voters)} of them, the Kubernetes API is away while this node is down"
+    return Problem("etcd members", cause, "Add downtime to talos_allow to accept that.", (node.name,))
+
+
+def require_quorum_without(session: Session, node: Node, node_name: str | None) -> bool:
+    """Wait until this control plane may go down. False if that costs quorum, and the operator has accepted it."""
+    keeps_quorum = False
+
+    def blockers() -> Iterator[str]:
+        nonlocal keeps_quorum
+        etcd = read_etcd(session, sorted(session.cluster.controlplanes, key=lambda each: each is node))
+        if problem := downtime_problem(session, etcd, node, node_name):
+            raise Refusal(problem)
+        member = etcd.member(node_name, node.address)
+        keeps_quorum = etcd.can_spare(member)
+        return etcd.outage_blockers(member)
+
+    timeout = min(GATE_TIMEOUT, session.settings.wait_timeout)
+    session.wait(f"etcd to do without {node.name}", blockers, timeout=timeout, left=f"{node.name} stays up.")
+    return keeps_quorum
 
 
 def has_etcd_data(session: Session, address: str) -> bool:

@@ -1,8 +1,27 @@
-from typing import Annotated
+import re
+from datetime import datetime, time, timedelta
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, StringConstraints
+from pydantic import BeforeValidator, PlainValidator, StringConstraints, WithJsonSchema
 
-from .fields import Text, Variables
+from .fields import FilePath, Text, Variables
+
+
+def _moment(value: Any) -> datetime | time:
+    if isinstance(value, (int, float)):
+        raise ValueError(f'YAML read this as the number {value}. Put it in quotes, as in "05:30"')
+    text = str(value).strip()
+    try:
+        if clock := re.fullmatch(r"(\d{1,2}):(\d\d)", text):
+            return time(int(clock[1]), int(clock[2]))
+        if ":" in text:
+            return datetime.fromisoformat(text).astimezone()
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is neither a time of day, such as 05:30, nor a moment, such as 2030-01-31T05:30+01:00")
+
+
+Moment = Annotated[datetime | time, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
 
 
 class UpgradeVariables(Variables):
@@ -10,3 +29,17 @@ class UpgradeVariables(Variables):
 
     max_unavailable: Annotated[Text, StringConstraints(pattern=r"^[1-9][0-9]*%?$"), BeforeValidator(str)] = "1"
     """Workers that may be down at once: a number or a percentage."""
+    window_end: Moment | None = None
+    """No further node is begun after this: an ISO 8601 date and time, or `HH:MM` for the next such time after the run
+    began. Without an offset, it is in the time zone of the machine that runs Ansible."""
+    before_node_tasks: FilePath | None = None
+    """A file of tasks to run for each node of an upgrade or a reboot, before it is taken out of service."""
+    after_node_tasks: FilePath | None = None
+    """A file of tasks to run for each node once it is healthy again, before the next one begins."""
+
+    def window_closes(self, run_began: datetime) -> datetime | None:
+        if not isinstance(self.window_end, time):
+            return self.window_end
+        today = run_began.astimezone().date()
+        moments = (datetime.combine(today + timedelta(days), self.window_end).astimezone() for days in (0, 1))
+        return next(moment for moment in moments if moment >= run_began)
