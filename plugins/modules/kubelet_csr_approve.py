@@ -1,0 +1,69 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: kubelet_csr_approve
+short_description: Approve the serving certificates of verified kubelets
+description:
+  - Approves a pending request only if its signer, signature, usages and subject are those of a kubelet's serving
+    certificate, the API server authenticated its requester as a node, and it asks for nothing but names and addresses
+    that the Talos API confirms for that host of the inventory. Then waits until it is signed.
+  - Any other request is left alone, never denied, and is reported with every reason.
+  - Kubelets ask again before their certificate expires, so run this on a schedule.
+  - Run it on one host of each cluster.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  nodes:
+    description: The hosts whose requests are reviewed. By default the hosts of the play.
+    type: list
+    elements: str
+  restarted:
+    description:
+      - Those of the hosts whose kubelet has just started. Each gets 90 seconds to ask, unless it holds a certificate.
+      - One that does not ask causes a warning.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Approve renewals
+  bronze.talos.kubelet_csr_approve:
+  run_once: true
+  register: review
+
+- name: Fail if a request could not be verified
+  ansible.builtin.assert:
+    that: review.left_alone == {}
+  run_once: true
+"""
+
+RETURN = r"""
+approved:
+  description: The name of each request that was approved, with its Node.
+  type: dict
+  returned: success
+  sample: {csr-8b2kq: w1}
+left_alone:
+  description: The name of each request that stays pending, with all reasons.
+  type: dict
+  returned: success
+  sample: {csr-x7m4d: ["it asks for the name 'cp1', which belongs to cp1"]}
+"""
+
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.pki.kubelet_certificates import review_requests
+
+SCOPE: Scope = "cluster"
+ARGUMENT_SPEC = {
+    "nodes": {"type": "list", "elements": "str"},
+    "restarted": {"type": "list", "elements": "str", "default": []},
+}
+
+
+def run(params: Params, context: Context) -> Result:
+    session = context.session
+    nodes = context.targets(session, params["nodes"])
+    review = review_requests(session, nodes, [node for node in nodes if node.name in params["restarted"]])
+    return {"changed": bool(review.approved), "approved": review.approved, "left_alone": review.left_alone}
