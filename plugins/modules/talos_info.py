@@ -3,10 +3,11 @@
 
 DOCUMENTATION = r"""
 module: talos_info
-short_description: Show the nodes of each cluster
+short_description: Show the nodes of each cluster, and when its certificates expire
 description:
-  - Prints one table for each cluster in the play, and returns its rows. A node or an API that does not answer is
-    shown as such, and is no error.
+  - Prints both as tables for each cluster in the play, and returns their rows. A node or an API that does not answer
+    is shown as such, and is no error.
+  - A reader's C(talos_talosconfig) and C(talos_kubeconfig) are enough; it needs no secrets bundle.
   - Run it once for the play.
 author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
@@ -27,14 +28,16 @@ EXAMPLES = r"""
 RETURN = r"""
 clusters:
   description:
-    - For each cluster by name, its C(nodes).
+    - For each cluster by name, its C(nodes) and C(certificates).
     - Each node has C(host), C(role), C(address), C(stage), C(talos), C(schematic), C(kubernetes), C(ready), C(etcd)
       and C(service). What could not be read is null.
+    - Each certificate has C(name), C(expires) in UTC, and the time C(left) as text.
   type: dict
   returned: success
 """
 
 from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.pki import expiry
 from ..module_utils._operations.status import as_table, read_status
 
 SCOPE: Scope = "play"
@@ -46,6 +49,8 @@ def run(params: Params, context: Context) -> Result:
     for session in context.sessions:
         session.may_improvise_bundle = True
         rows = read_status(session, context.in_play(session))
-        context.controller.say(f"Cluster {session.cluster.name}\n{as_table(rows)}")
-        clusters[session.cluster.name] = {"nodes": rows}
+        certificates = expiry.read_expiries(session, ask_kubernetes=any(row["ready"] is not None for row in rows))
+        tables = [as_table(rows), *([as_table(certificates, expiry.HEADINGS)] if certificates else [])]
+        context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))
+        clusters[session.cluster.name] = {"nodes": rows, "certificates": certificates}
     return {"clusters": clusters}

@@ -1,13 +1,19 @@
 """Kubelet certificates and issued credentials, against the real API server and its signer."""
 
 import json
+import shutil
+import subprocess
 from base64 import b64decode
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography import x509
 
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._operations.pki.kubelet_certificates import review_requests
+from ansible_collections.bronze.talos.plugins.module_utils._operations.status import read_status
 from support.in_process import open_context, run_module
-from support.lab import Lab
+from support.lab import BIN, Lab, wait_until
 from support.project import Project
 from support.signing_requests import node_subject, pkcs10, signing_request
 
@@ -79,3 +85,102 @@ def test_requests_for_anothers_identity_stay_pending_with_every_reason(lab):
     assert "is not a node" in reasons["admin"][0]
     assert {each["metadata"]["name"] for each in lab.get("csr") if not each["status"]} == set(reasons)
     lab.kubectl("delete", "csr", *reasons)
+
+
+def test_a_machine_that_is_not_the_recorded_one_vouches_for_nothing(lab):
+    def record_uuid(uuid):
+        context = open_context(lab.directory)
+        context.session.records.update(lambda record: setattr(record.entry("w1"), "uuid", uuid))
+        context.close()
+
+    submit(lab, "replaced", pkcs10(node_subject("w1"), ["w1"], [lab.address("w1")]))
+    record_uuid("another")
+    (reason,) = approve(lab)["left_alone"]["replaced"]
+    assert "is not the one recorded" in reason
+    record_uuid(lab.machines()["w1"]["uuid"])
+    assert approve(lab)["approved"] == {"replaced": "w1"}
+
+
+def test_a_restarted_kubelet_that_never_asks_causes_a_warning(lab):
+    lab.kubectl("delete", "csr", "--all")
+    context = open_context(lab.directory, talos_wait_timeout=1)
+    assert review_requests(context.session, context.session.cluster.nodes, [context.node]).approved == {}
+    (warning,) = context.controller.warnings
+    assert "to ask for a serving certificate: cp1" in warning
+
+
+@pytest.fixture(scope="module")
+def reader(lab):
+    run = Project(lab.directory).run("credentials", "-vvv")
+    folder = lab.cluster_dir / "out" / "credentials" / "reader"
+    run.says(f"wrote reader credentials to {folder}")
+    assert "LS0tLS1" not in run.output
+    return folder
+
+
+def may(folder, *action):
+    options = ("--kubeconfig", folder / "kubeconfig", "--cache-dir", folder.parent / "cache")
+    result = subprocess.run([BIN / "kubectl", *options, "auth", "can-i", *action], capture_output=True, text=True)
+    assert result.stdout.strip() in ("yes", "no"), result.stderr
+    return result.stdout.strip() == "yes"
+
+
+def talosctl(lab, folder, *arguments):
+    options = ("--talosconfig", folder / "talosconfig", "--nodes", lab.address("w1"))
+    return subprocess.run([BIN / "talosctl", *options, *arguments], capture_output=True, text=True)
+
+
+def test_a_reader_sees_the_cluster_but_no_secret_and_changes_nothing(lab, reader):
+    wait_until(lambda: may(reader, "list", "pods", "--all-namespaces"), "the reader's rights")
+    assert may(reader, "list", "nodes")
+    assert not may(reader, "get", "secrets", "--namespace", "kube-system")
+    assert not may(reader, "update", "configmap/bronze-talos", "--namespace", "kube-system")
+    assert not may(reader, "patch", "nodes")
+    assert talosctl(lab, reader, "get", "hostname").returncode == 0
+    assert "PermissionDenied" in talosctl(lab, reader, "get", "machineconfig").stderr
+    assert "PermissionDenied" in talosctl(lab, reader, "reboot", "--wait=false").stderr
+
+
+def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):
+    job = Project(tmp_path)
+    job.cluster_dir.mkdir(parents=True)
+    shutil.copy(lab.inventory, job.inventory)
+    job.set(talos_talosconfig=str(reader / "talosconfig"), talos_kubeconfig=(reader / "kubeconfig").read_text())
+    run = job.run("status", "-vvv").says("v1.34.3 yes leader in-service", "v1.34.3 yes - in-service")
+    run.says("Talos CA", "Kubernetes CA", "talos_talosconfig", "talos_kubeconfig", " 7h5")
+    assert "WARNING" not in run.output
+    assert "LS0tLS1" not in run.output
+
+    with pytest.raises(Refusal, match="the node is already configured"):
+        run_module(tmp_path, "talos_secrets")
+    assert list(job.cluster_dir.iterdir()) == []
+
+
+def test_status_says_when_it_has_no_credentials(lab, tmp_path):
+    context = open_context(lab.directory, check_mode=True, talos_cluster_dir=str(tmp_path))
+    assert {row["stage"] for row in read_status(context.session, context.session.cluster.nodes)} == {"foreign"}
+    (warning,) = context.controller.warnings
+    assert "this run has no credentials for it" in warning
+
+
+def test_status_with_the_bundle_lists_every_authority_and_written_config(lab, reader):
+    rows = run_module(lab.directory, "talos_info")["clusters"]["lab"]["certificates"]
+    left = {row["name"]: datetime.fromisoformat(row["expires"]) - datetime.now(UTC) for row in rows}
+    assert all(left[f"{name} CA"].days > 3600 for name in ("Talos", "Kubernetes", "Kubernetes aggregator", "etcd"))
+    assert left["out/kubeconfig"].days == 364
+    assert timedelta(hours=7) < left["out/credentials/reader/talosconfig"] <= timedelta(hours=8)
+
+
+def test_credentials_are_issued_while_another_run_holds_the_lease_and_despite_given_ones(lab, reader):
+    other = open_context(lab.directory)
+    other.session.before_write()
+    try:
+        for role in ("operator", "admin"):
+            run_module(lab.directory, "talos_credentials", options={"role": role}, talos_kubeconfig="expired\nlong ago")
+    finally:
+        other.close()
+    operator, admin = reader.with_name("operator"), reader.with_name("admin")
+    assert not may(operator, "get", "secrets")
+    assert "PermissionDenied" in talosctl(lab, operator, "get", "machineconfig").stderr
+    assert may(admin, "get", "secrets")
+    assert talosctl(lab, admin, "get", "machineconfig").returncode == 0

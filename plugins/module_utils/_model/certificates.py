@@ -27,7 +27,13 @@ class ClientIdentity:
 
     @property
     def expires(self) -> datetime:
-        return x509.load_pem_x509_certificate(self.certificate).not_valid_after_utc
+        return expiry_of(self.certificate)
+
+    def checked(self) -> "ClientIdentity":
+        """Raises ValueError or TypeError unless each part is what it claims to be."""
+        x509.load_pem_x509_certificates(self.ca)
+        key_of(x509.load_pem_x509_certificate(self.certificate), self.key)
+        return self
 
 
 @dataclass(frozen=True)
@@ -38,10 +44,7 @@ class Authority:
     @classmethod
     def from_pem(cls, certificate: bytes, key: bytes) -> "Authority":
         loaded = x509.load_pem_x509_certificate(certificate)
-        private = serialization.load_pem_private_key(key.replace(TALOS_KEY_LABEL, KEY_LABEL), password=None)
-        if not isinstance(private, SigningKey) or private.public_key() != loaded.public_key():
-            raise ValueError("the key does not belong to the certificate")
-        return cls(loaded, private)
+        return cls(loaded, key_of(loaded, key))
 
     @property
     def pem(self) -> bytes:
@@ -53,6 +56,10 @@ class Authority:
         except (ValueError, TypeError, InvalidSignature):
             return False
         return True
+
+    @property
+    def expires(self) -> datetime:
+        return self.certificate.not_valid_after_utc
 
     def issue(self, user: str, group: str, lifetime: timedelta) -> ClientIdentity:
         is_ed25519 = isinstance(self.key, ed25519.Ed25519PrivateKey)
@@ -74,6 +81,17 @@ class Authority:
         return ClientIdentity(self.pem, certificate.public_bytes(serialization.Encoding.PEM), key_pem(key))
 
 
+def key_of(certificate: x509.Certificate, key: bytes) -> SigningKey:
+    private = serialization.load_pem_private_key(key.replace(TALOS_KEY_LABEL, KEY_LABEL), password=None)
+    if not isinstance(private, SigningKey) or private.public_key() != certificate.public_key():
+        raise ValueError("the key does not belong to the certificate")
+    return private
+
+
+def expiry_of(certificate: bytes) -> datetime:
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc
+
+
 def key_pem(key: SigningKey) -> bytes:
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -93,3 +111,7 @@ def key_usage(*allowed: str) -> x509.KeyUsage:
         "decipher_only",
     )
     return x509.KeyUsage(**{usage: usage in allowed for usage in usages})
+
+
+def timestamp(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -42,9 +42,11 @@ def talosconfig_identity(text: str, source: str) -> ClientIdentity:
         config = yaml_text.load(text)
         context = config["contexts"][config["context"]]
         key = b64decode(context["key"]).replace(TALOS_KEY_LABEL, KEY_LABEL)
-        return ClientIdentity(b64decode(context["ca"]), b64decode(context["crt"]), key)
+        return ClientIdentity(b64decode(context["ca"]), b64decode(context["crt"]), key).checked()
     except MALFORMED:
-        raise Refusal(Problem(source, "it is not a talosconfig whose current context has a certificate")) from None
+        raise Refusal(
+            Problem(source, "it is not a talosconfig whose current context has a certificate and its key")
+        ) from None
 
 
 def kubeconfig_identity(text: str, source: str) -> ClientIdentity:
@@ -56,9 +58,10 @@ def kubeconfig_identity(text: str, source: str) -> ClientIdentity:
         context = named("context", config["current-context"])
         user, cluster = named("user", context["user"]), named("cluster", context["cluster"])
         parts = cluster["certificate-authority-data"], user["client-certificate-data"], user["client-key-data"]
-        return ClientIdentity(*map(b64decode, parts))
+        return ClientIdentity(*map(b64decode, parts)).checked()
     except MALFORMED:
-        raise Refusal(Problem(source, "it is not a kubeconfig whose current context embeds a certificate")) from None
+        cause = "it is not a kubeconfig whose current context embeds a certificate and its key"
+        raise Refusal(Problem(source, cause)) from None
 
 
 def _encode(pem: bytes) -> str:

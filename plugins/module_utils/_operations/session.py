@@ -21,10 +21,12 @@ from .._config.redaction import Redactor
 from .._config.render import Renderer
 from .._model.bundle import Bundle
 from .._model.certificates import ClientIdentity
+from .._model.client_configs import kubeconfig_identity, talosconfig_identity
 from .._model.cluster import Cluster, Node, url_host
 from .._model.controller import Controller
 from .._model.errors import Problem, Refusal, TalosError
 from .lease import Lease
+from .pki.given_credentials import read_given
 from .records import Records
 from .waiting import Probe, wait_for
 
@@ -42,13 +44,15 @@ class Session:
         self.check_mode = check_mode
         # Whether a missing bundle may be replaced by a throw-away one, for work that configures no node.
         self.may_improvise_bundle = check_mode
+        # False for work that must act with the bundle, whatever else the run was given.
+        self.uses_given_credentials = self.settings.has_given_credentials
         self.talosctl = Talosctl(controller.environment)
         self.helm = Helm(controller.environment)
         self.web = Web(controller.environment)
         self.charts = ChartStore(controller.environment)
         self.manifests = Manifests(self.helm, self.charts, controller.scratch)
         self.patch_files = PatchFiles(cluster, controller)
-        redactor.learn([self.settings.argocd_values, self.settings.cilium_values])
+        redactor.learn([self.settings.argocd_values, self.settings.cilium_values, self.settings.linkerd_values])
 
     @property
     def has_bundle(self) -> bool:
@@ -63,6 +67,9 @@ class Session:
             bundle = Bundle.parse(self.settings.secrets, "talos_secrets")
         elif self.has_bundle:
             bundle = Bundle.parse(decode(self.controller.read(path), str(path)), str(path))
+        elif self.uses_given_credentials:
+            remedy = "talos_talosconfig and talos_kubeconfig replace it only together, and never to render or issue."
+            raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
         elif self.may_improvise_bundle:
             bundle = self._throwaway_bundle()
         else:
@@ -73,16 +80,23 @@ class Session:
 
     @cached_property
     def renderer(self) -> Renderer:
+        if self.settings.talosconfig and not self.bundle.talos_ca.has_issued(self.talos_identity.certificate):
+            cause = f"it was not issued from the bundle {self.bundle.source}"
+            raise Refusal(Problem("talos_talosconfig", cause, "Check that both are this cluster's."))
         return Renderer(
             self.cluster, self.bundle, self.talosctl, self.manifests, self.patch_files, self.redactor, self.warn
         )
 
     @cached_property
     def talos_identity(self) -> ClientIdentity:
+        if self.uses_given_credentials and (given := self.settings.talosconfig):
+            return read_given("talos_talosconfig", given, talosconfig_identity, self.controller, self.redactor)
         return self.bundle.talos_ca.issue("bronze-talos", "os:admin", TASK_CREDENTIAL_LIFETIME)
 
     @cached_property
     def kubernetes_identity(self) -> ClientIdentity:
+        if self.uses_given_credentials and (given := self.settings.kubeconfig):
+            return read_given("talos_kubeconfig", given, kubeconfig_identity, self.controller, self.redactor)
         return self.bundle.kubernetes_ca.issue("bronze-talos", "system:masters", TASK_CREDENTIAL_LIFETIME)
 
     @cached_property

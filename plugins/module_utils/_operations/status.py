@@ -1,11 +1,12 @@
 """A cluster at a glance. It reads only what a reader's credentials may."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from .._clients.kubernetes import NODE
 from .._model.cluster import Node
+from .._model.errors import Problem
 from .._model.etcd import Etcd
 from .._model.machine import Access, Contact, Machine
 from .._model.record import Record
@@ -39,9 +40,14 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
     if members := [node for node in session.cluster.controlplanes if contacts[node].access is Access.MEMBER]:
         with suppress(*UNREADABLE):
             etcd = read_etcd(session, members)
-        with suppress(*UNREADABLE):
+        try:
             registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
             record = session.records.read()
+        except UNREADABLE as error:
+            session.warn(Problem(f"cluster {session.cluster.name}", str(error)))
+    if foreign := tuple(node.name for node in nodes if contacts[node].access is Access.FOREIGN):
+        remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
+        session.warn(Problem("the Talos API", "this run has no credentials for it", remedy, foreign))
     return [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
 
 
@@ -79,8 +85,8 @@ def _etcd_role(etcd: Etcd, node: Node, name: str | None) -> str:
     return "unhealthy" if etcd.complaint_about(member) else "leader" if member == etcd.leader else "follower"
 
 
-def as_table(rows: Sequence[dict[str, Any]]) -> str:
-    cells = [list(HEADINGS.values()), *([_cell(key, row[key]) for key in HEADINGS] for row in rows)]
+def as_table(rows: Sequence[dict[str, Any]], headings: Mapping[str, str] = HEADINGS) -> str:
+    cells = [list(headings.values()), *([_cell(key, row[key]) for key in headings] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 

@@ -1,0 +1,17 @@
+---
+- name: Issue short-lived credentials for each cluster
+  hosts: talos_*
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Find the clusters
+      bronze.talos.talos_clusters:
+      run_once: true
+      register: _talos_clusters
+
+    - name: Issue a talosconfig and a kubeconfig
+      bronze.talos.talos_credentials:
+        host: "{{ item }}"
+      loop: "{{ _talos_clusters.leads }}"
+      run_once: true

@@ -1,0 +1,116 @@
+"""Linkerd's trust anchor, the issuer under it, and whether a cluster's present ones may be touched."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.x509.oid import NameOID
+
+from .certificates import CLOCK_SKEW, Authority, key_usage
+from .errors import Problem
+
+NAMESPACE = "linkerd"
+ISSUER_SECRET = "linkerd-identity-issuer"
+ISSUER_SCHEME = "kubernetes.io/tls"
+TRUST_ROOTS, TRUST_ROOTS_KEY = "linkerd-identity-trust-roots", "ca-bundle.crt"
+ANCHOR_NAME, ISSUER_NAME = "root.linkerd.cluster.local", "identity.linkerd.cluster.local"
+ANCHOR_LIFETIME = timedelta(days=3650)
+SECRET_TITLE = f"Secret {NAMESPACE}/{ISSUER_SECRET}"
+UNREADABLE_PEM = (ValueError, TypeError, UnsupportedAlgorithm)
+
+
+@dataclass(frozen=True)
+class LiveIssuer:
+    secret_type: str
+    certificate: bytes
+    key: bytes = field(repr=False)
+    is_cert_managers: bool = False
+
+
+def new_anchor(now: datetime) -> Authority:
+    return _new_authority(ANCHOR_NAME, None, now, now + ANCHOR_LIFETIME)
+
+
+def new_issuer(anchor: Authority, now: datetime, lifetime: timedelta) -> Authority:
+    return _new_authority(ISSUER_NAME, anchor, now, min(now + lifetime, anchor.expires))
+
+
+def _new_authority(name: str, parent: Authority | None, now: datetime, until: datetime) -> Authority:
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(parent.certificate.subject if parent else subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - CLOCK_SKEW)
+        .not_valid_after(until)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0 if parent else 1), critical=True)
+        .add_extension(key_usage("key_cert_sign", "crl_sign"), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .sign(parent.key if parent else key, hashes.SHA256())
+    )
+    return Authority(certificate, key)
+
+
+def ec_key_pem(authority: Authority) -> bytes:
+    return authority.key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+
+
+def parse_anchor(pem: bytes) -> Authority:
+    """From a certificate and its key in one text. A ValueError says why Linkerd could not use it."""
+    try:
+        anchor = Authority.from_pem(pem, pem)
+    except UNREADABLE_PEM:
+        raise ValueError("it must hold a certificate and that certificate's unencrypted key, both in PEM") from None
+    if not (isinstance(anchor.key, ec.EllipticCurvePrivateKey) and isinstance(anchor.key.curve, ec.SECP256R1)):
+        raise ValueError("its key must be ECDSA P-256")
+    if not isinstance(anchor.certificate.signature_hash_algorithm, hashes.SHA256):
+        raise ValueError("it must be signed with SHA-256")
+    extensions = [each.value for each in anchor.certificate.extensions]
+    is_ca = any(isinstance(each, x509.BasicConstraints) and each.ca and each.path_length != 0 for each in extensions)
+    if not is_ca or any(isinstance(each, x509.KeyUsage) and not each.key_cert_sign for each in extensions):
+        raise ValueError("it must be a CA that may sign another CA")
+    return anchor
+
+
+def trust_problems(
+    anchor: Authority, source: str, roots: bytes | None, issuer: LiveIssuer | None, now: datetime
+) -> Iterator[Problem]:
+    """Proxies trust only the roots that they started with, so another anchor would split the mesh."""
+    remedy = "Give the anchor that the mesh was set up with. To replace it, follow docs/identity.md."
+    if anchor.expires <= now:
+        yield Problem(source, f"the trust anchor expired on {anchor.expires:%Y-%m-%d}", "See docs/identity.md.")
+    if roots is not None and anchor.certificate not in _certificates(roots):
+        yield Problem(f"ConfigMap {NAMESPACE}/{TRUST_ROOTS}", f"it does not hold the trust anchor of {source}", remedy)
+    if issuer is None:
+        return
+    if issuer.is_cert_managers:
+        yield Problem(SECRET_TITLE, "cert-manager renews it", "Delete its Certificate and the Secret, to hand it over.")
+    elif issuer.secret_type != ISSUER_SCHEME:
+        cause = f"its type is {issuer.secret_type}, not {ISSUER_SCHEME}, so another installation of Linkerd owns it"
+        yield Problem(SECRET_TITLE, cause, "Unset talos_linkerd_version, or remove that installation.")
+    elif not anchor.has_issued(issuer.certificate):
+        yield Problem(SECRET_TITLE, f"its issuer is not signed by the trust anchor of {source}", remedy)
+
+
+def is_due(anchor: Authority, issuer: LiveIssuer, now: datetime, lifetime: timedelta) -> bool:
+    """Once a third of the lifetime is left, unless the anchor ends too soon for a new issuer to last any longer."""
+    try:
+        expires = Authority.from_pem(issuer.certificate, issuer.key).expires
+    except UNREADABLE_PEM:
+        return True
+    return expires - now < lifetime / 3 and expires < anchor.expires
+
+
+def _certificates(pem: bytes) -> list[x509.Certificate]:
+    try:
+        return x509.load_pem_x509_certificates(pem)
+    except ValueError:
+        return []

@@ -1,0 +1,63 @@
+"""Short-lived client configs, for people and jobs that should not hold the secrets bundle."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from ..._clients.files import prepare_out, write_if_changed
+from ..._model import client_configs
+from ..._model.errors import Problem, Refusal, Unreachable
+from ..._presets.access import GROUPS, READERS, USER_PREFIX, reader_access
+from ..durability import require_durable
+from ..session import Session
+
+
+@dataclass(frozen=True)
+class Issued:
+    talosconfig: Path
+    kubeconfig: Path
+    expires: datetime
+
+
+def issue_credentials(session: Session) -> Issued:
+    settings, cluster = session.settings, session.cluster
+    # Credentials from a throw-away bundle would open nothing, and given ones may be the expired ones to replace.
+    session.may_improvise_bundle = session.uses_given_credentials = False
+    bundle, role, lifetime = session.bundle, settings.credentials_role, settings.credentials_lifetime
+    user = settings.credentials_user or role
+    parent = settings.credentials_dir / cluster.name if settings.credentials_dir else cluster.folder.out / "credentials"
+    require_durable(session, parent / user, "the credentials", "Set talos_credentials_dir to a mounted volume.")
+    if GROUPS[role] == READERS:
+        _grant_reading(session)
+
+    talos = bundle.talos_ca.issue(USER_PREFIX + user, f"os:{role}", lifetime)
+    kubernetes = bundle.kubernetes_ca.issue(USER_PREFIX + user, GROUPS[role], lifetime)
+    expires = min(talos.expires, kubernetes.expires, bundle.talos_ca.expires, bundle.kubernetes_ca.expires)
+    issued = Issued(parent / user / "talosconfig", parent / user / "kubeconfig", expires)
+    if not session.check_mode:
+        if not settings.credentials_dir:
+            prepare_out(cluster.folder)
+        endpoints = [node.address for node in cluster.controlplanes]
+        write_if_changed(issued.talosconfig, client_configs.talosconfig(cluster.name, talos, endpoints))
+        write_if_changed(
+            issued.kubeconfig, client_configs.kubeconfig(cluster.name, kubernetes, settings.endpoint, user)
+        )
+    return issued
+
+
+def _grant_reading(session: Session) -> None:
+    """Writes, and so needs the Lease, only where a grant is missing or was edited."""
+    for wanted in reader_access():
+        try:
+            live = session.kubernetes.get(*session.kubernetes.locate(wanted)) or {}
+        except Unreachable as error:
+            # An outage is when a talosconfig is needed most.
+            cause = f"the rights of the group {READERS} could not be checked: {error}"
+            session.warn(Problem("the kubeconfig", cause, "If it is refused later, run credentials.yml again."))
+            return
+        if live.get("roleRef", wanted.get("roleRef")) != wanted.get("roleRef"):
+            cause = f"it binds the role {live['roleRef']['name']}, not {wanted['roleRef']['name']}"
+            raise Refusal(Problem(f"{wanted['kind']} {wanted['metadata']['name']}", cause, "Delete it."))
+        if not session.check_mode and any(live.get(part) != wanted.get(part) for part in ("rules", "subjects")):
+            session.before_write()
+            session.kubernetes.apply(wanted)

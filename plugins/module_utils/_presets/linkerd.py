@@ -1,0 +1,79 @@
+"""Linkerd's namespace and Applications. They hold no certificate, so a renewal needs no commit."""
+
+from datetime import datetime
+
+from .._model.charts import Chart
+from .._model.cluster import Cluster
+from .._model.linkerd_pki import ISSUER_SCHEME, NAMESPACE
+from .._model.yaml_text import Document, merged
+from .cni.base import HelmRelease
+from .gitops.application import helm_application
+
+# With these the chart renders neither the issuer's Secret nor the ConfigMap of trust roots.
+IDENTITY_VALUES = {"identity": {"externalCA": True, "issuer": {"scheme": ISSUER_SCHEME}}}
+# On the namespace, because a reader may not open the Secret.
+EXPIRY_ANNOTATIONS = {
+    "Linkerd trust anchor": "bronze.talos/trust-anchor-expires",
+    "Linkerd issuer": "bronze.talos/issuer-expires",
+}
+WEBHOOKS = {
+    "linkerd-proxy-injector": "MutatingWebhookConfiguration",
+    "linkerd-sp-validator": "ValidatingWebhookConfiguration",
+    "linkerd-policy-validator": "ValidatingWebhookConfiguration",
+}
+WEBHOOK_SECRETS = [f"{name}-k8s-tls" for name in WEBHOOKS]
+
+
+def namespace(anchor_expires: datetime, issuer_expires: datetime) -> Document:
+    """The chart leaves its namespace to whoever installs it."""
+    labels = {
+        # linkerd-init needs NET_ADMIN, which the baseline level that Talos enforces forbids.
+        "pod-security.kubernetes.io/enforce": "privileged",
+        "config.linkerd.io/admission-webhooks": "disabled",
+        "linkerd.io/is-control-plane": "true",
+        "linkerd.io/control-plane-ns": NAMESPACE,
+    }
+    dates = (anchor_expires.isoformat(), issuer_expires.isoformat())
+    annotations = {"linkerd.io/inject": "disabled", **dict(zip(EXPIRY_ANNOTATIONS.values(), dates, strict=True))}
+    metadata = {"name": NAMESPACE, "labels": labels, "annotations": annotations}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
+def linkerd_applications(cluster: Cluster) -> list[Document]:
+    settings = cluster.settings
+    if (version := settings.linkerd_version) is None:
+        return []
+    charts: tuple[tuple[str, Document, list[Document]], ...] = (
+        ("linkerd-crds", settings.linkerd_crds_values, []),
+        ("linkerd-control-plane", merged(settings.linkerd_values, IDENTITY_VALUES), _new_in_each_render()),
+    )
+    # No RespectIgnoreDifferences: a full sync must replace the webhooks' certificates, which last a year.
+    return [
+        helm_application(
+            HelmRelease(Chart(name, version, settings.linkerd_repo, "talos_linkerd"), name, NAMESPACE, values),
+            settings.argocd_namespace,
+            ignore_differences=ignored,
+            sync_options=["CreateNamespace=true"],
+        )
+        for name, values, ignored in charts
+    ]
+
+
+def _new_in_each_render() -> list[Document]:
+    """The webhooks' certificates, the checksums over them, and a schedule that is taken from the clock."""
+    checksum = "/spec/template/metadata/annotations/checksum~1config"
+    return [
+        *({"kind": "Secret", "name": name, "jsonPointers": ["/data"]} for name in WEBHOOK_SECRETS),
+        *(
+            _ignored(
+                "admissionregistration.k8s.io", kind, f"{name}-webhook-config", "/webhooks/0/clientConfig/caBundle"
+            )
+            for name, kind in WEBHOOKS.items()
+        ),
+        *(_ignored("apps", "Deployment", name, checksum) for name in ("linkerd-proxy-injector", "linkerd-destination")),
+        _ignored("batch", "CronJob", "linkerd-heartbeat", "/spec/schedule"),
+    ]
+
+
+def _ignored(group: str, kind: str, name: str, pointer: str) -> Document:
+    return {"group": group, "kind": kind, "name": name, "jsonPointers": [pointer]}

@@ -1,0 +1,74 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_credentials
+short_description: Issue a short-lived talosconfig and kubeconfig
+description:
+  - Signs both from the secrets bundle and writes them with mode 0600. Each run issues new ones, and returns only
+    their paths. They cannot be revoked, so keep the lifetime short.
+  - For a reader or an operator it also grants the group C(bronze-talos:readers) the right to view the cluster,
+    without its Secrets.
+  - Run it on one host of each cluster.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  role:
+    description: What they allow. By default C(talos_credentials_role), else V(reader).
+    type: str
+    choices: [reader, operator, admin]
+  lifetime:
+    description: Such as V(30m), V(8h) or V(90d). By default C(talos_credentials_lifetime), else V(8h).
+    type: str
+  user:
+    description: Whom they are for. By default C(talos_credentials_user), else the role's name.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Let the person on call reboot nodes for one shift
+  bronze.talos.talos_credentials:
+    role: operator
+    lifetime: 12h
+    user: on-call
+  run_once: true
+"""
+
+RETURN = r"""
+talosconfig:
+  description: The path of the talosconfig.
+  type: str
+  returned: success
+kubeconfig:
+  description: The path of the kubeconfig.
+  type: str
+  returned: success
+expires:
+  description: When they stop working, in UTC.
+  type: str
+  returned: success
+"""
+
+from ..module_utils._model.certificates import timestamp
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.pki.credentials import issue_credentials
+
+SCOPE: Scope = "node"
+ARGUMENT_SPEC = {
+    "role": {"type": "str", "choices": ["reader", "operator", "admin"]},
+    "lifetime": {"type": "str"},
+    "user": {"type": "str"},
+}
+OPTION_VARIABLES = {option: f"talos_credentials_{option}" for option in ARGUMENT_SPEC}
+
+
+def run(params: Params, context: Context) -> Result:
+    session = context.session
+    issued = issue_credentials(session)
+    expires = timestamp(issued.expires)
+    verb = "would write" if session.check_mode else "wrote"
+    session.say(
+        f"{verb} {session.settings.credentials_role} credentials to {issued.kubeconfig.parent}, until {expires}"
+    )
+    paths = {"talosconfig": str(issued.talosconfig), "kubeconfig": str(issued.kubeconfig)}
+    return {"changed": True, **paths, "expires": expires}

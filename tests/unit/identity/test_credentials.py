@@ -1,0 +1,109 @@
+"""Admin credentials need no grant, so nothing here dials."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from cryptography import x509
+
+from ansible_collections.bronze.talos.plugins.module_utils._model import client_configs
+from ansible_collections.bronze.talos.plugins.module_utils._model.certificates import ClientIdentity
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._model.linkerd_pki import new_anchor
+from ansible_collections.bronze.talos.plugins.module_utils._operations.pki.credentials import issue_credentials
+from ansible_collections.bronze.talos.plugins.module_utils._operations.pki.expiry import read_expiries, time_left
+from support.in_process import run_module
+from support.offline import PaperCluster
+
+STRANGER = new_anchor(datetime.now(UTC))
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    return PaperCluster(tmp_path, talos_credentials_role="admin")
+
+
+def talosconfig(identity):
+    return client_configs.talosconfig("lab", identity, [])
+
+
+def test_credentials_carry_the_role_user_and_lifetime_in_private_files(cluster):
+    result = run_module(cluster.directory, "talos_credentials", options={"user": "on-call", "lifetime": "90m"})
+    for name, group in (("talosconfig", "os:admin"), ("kubeconfig", "system:masters")):
+        path = Path(result[name])
+        identity = getattr(client_configs, f"{name}_identity")(path.read_text(), name)
+        subject = x509.load_pem_x509_certificate(identity.certificate).subject.rfc4514_string()
+        assert subject == f"CN=bronze-talos:on-call,O={group}"
+        assert timedelta(minutes=80) < identity.expires - datetime.now(UTC) <= timedelta(minutes=90)
+        assert path == cluster.cluster_dir / "out" / "credentials" / "on-call" / name
+        assert path.stat().st_mode & 0o777 == 0o600
+    assert (cluster.cluster_dir / "out" / ".gitignore").is_file()
+
+
+def test_clusters_that_share_a_folder_do_not_overwrite_each_other(cluster, tmp_path):
+    result = run_module(cluster.directory, "talos_credentials", talos_credentials_dir=str(tmp_path / "shared"))
+    assert result["kubeconfig"] == str(tmp_path / "shared" / "lab" / "admin" / "kubeconfig")
+
+
+def test_check_mode_writes_no_credentials_and_improvises_no_bundle(cluster):
+    assert run_module(cluster.directory, "talos_credentials", check_mode=True)["changed"]
+    assert not (cluster.cluster_dir / "out").exists()
+    (cluster.cluster_dir / "secrets.yaml").unlink()
+    with pytest.raises(Refusal, match="bundle does not exist"):
+        run_module(cluster.directory, "talos_credentials", check_mode=True)
+
+
+def test_an_awx_job_does_not_issue_credentials_that_vanish_with_it(cluster, monkeypatch):
+    monkeypatch.chdir(cluster.directory)
+    context = cluster.context()
+    context.controller.under_awx = True
+    with pytest.raises(Refusal, match="would vanish with this job"):
+        issue_credentials(context.session)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("lifetime", 8), ("lifetime", "0h"), ("lifetime", "366d"), ("role", "root"), ("user", "../x"), ("user", "a:b")],
+)
+def test_a_bad_request_names_its_variable(cluster, variable, value):
+    with pytest.raises(Refusal, match=f"talos_credentials_{variable}"):
+        run_module(cluster.directory, "talos_credentials", **{f"talos_credentials_{variable}": value})
+
+
+def test_given_credentials_that_cannot_work_are_refused_without_being_shown(cluster):
+    good, expired = (STRANGER.issue("me", "os:reader", timedelta(minutes=minutes)) for minutes in (9, -9))
+    causes = {
+        talosconfig(expired): "its certificate expired at",
+        talosconfig(ClientIdentity(good.ca, good.certificate, expired.key)): "it is not a talosconfig",
+        client_configs.kubeconfig("lab", good, "https://192.0.2.10:6443"): "it is not a talosconfig",
+        talosconfig(good).replace("\n", " "): "it is not a talosconfig",
+    }
+    for text, cause in causes.items():
+        with pytest.raises(Refusal, match=f"^talos_talosconfig: {cause}") as refusal:
+            _ = cluster.context(talos_talosconfig=text).session.talos_identity
+        assert "LS0t" not in str(refusal.value)
+
+
+def test_nothing_is_rendered_from_a_bundle_that_did_not_issue_the_given_talosconfig(cluster):
+    with pytest.raises(Refusal, match="talos_talosconfig: it was not issued from the bundle"):
+        cluster.render(talos_talosconfig=talosconfig(STRANGER.issue("me", "os:admin", timedelta(hours=1))))
+
+
+def test_given_credentials_are_never_paired_with_a_throwaway_bundle(cluster):
+    (cluster.cluster_dir / "secrets.yaml").unlink()
+    given = talosconfig(STRANGER.issue("me", "os:admin", timedelta(hours=1)))
+    with pytest.raises(Refusal, match="replace it only together"):
+        _ = cluster.context(check_mode=True, talos_talosconfig=given).session.kubernetes_identity
+
+
+def test_an_authority_that_ends_soon_causes_a_warning(cluster):
+    old = new_anchor(datetime.now(UTC) - timedelta(days=3640))
+    context = cluster.context(talos_talosconfig=talosconfig(old.issue("me", "os:reader", timedelta(hours=1))))
+    assert read_expiries(context.session, ask_kubernetes=False)[0]["left"] == "9d"
+    (warning,) = context.controller.warnings
+    assert "the Talos CA is valid only until" in warning
+
+
+@pytest.mark.parametrize(("minutes", "text"), [(-1, "expired"), (65, "1h05m"), (2879, "47h59m"), (2880, "2d")])
+def test_time_left_is_readable(minutes, text):
+    assert time_left(timedelta(minutes=minutes)) == text
