@@ -100,7 +100,9 @@ class Replicas:
         healthy = sorted(filter(is_healthy, replicas), key=_is_leaving)
         failed = list(filter(is_failed, replicas))
         if rebuilding := [each for each in replicas if not is_healthy(each) and not is_failed(each)]:
-            await self._rebuild(rebuilding[0])
+            # Longhorn drops the evicted replica in the very pass that finds its replacement healthy.
+            if await self._rebuild(rebuilding[0]) and len(healthy) >= wanted and _is_leaving(healthy[-1]):
+                await self._store.replicas.delete(healthy[-1])
         elif surplus := [*filter(_is_leaving, healthy[wanted:]), *(failed if len(healthy) >= wanted else [])]:
             await self._store.replicas.delete(surplus[0])
         elif sum(not _is_leaving(each) for each in healthy) < wanted:
@@ -113,13 +115,15 @@ class Replicas:
         since = self._rebuilding_since.get(name_of(replica), time.monotonic())
         return int((time.monotonic() - since) / seconds * 100)
 
-    async def _rebuild(self, replica: Object) -> None:
+    async def _rebuild(self, replica: Object) -> bool:
+        """Whether the rebuild has ended."""
         self._rebuilding_since.setdefault(name_of(replica), time.monotonic())
         if self.progress(replica) < 100:
             self._look_again(_REBUILD_SECONDS / 2)
-            return
+            return False
         await update_spec(self._store.replicas, replica, healthyAt=now(), lastHealthyAt=now())
         del self._rebuilding_since[name_of(replica)]
+        return True
 
     async def _add(self, volume: Object, failed: list[Object]) -> bool:
         for replica in failed:

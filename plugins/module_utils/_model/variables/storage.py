@@ -1,6 +1,24 @@
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from .fields import AnyCase, Names, Seconds, Text, Variables
+from pydantic import AfterValidator, ByteSize, Field
+
+from ..versions import Version
+from .fields import AnyCase, FullVersion, Names, Seconds, Text, Url, Variables
+
+
+def _longhorn_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
+    """For one bad tag, Longhorn drops the whole disk and only logs it."""
+    for tag in tags:
+        if not re.fullmatch(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", tag, re.ASCII):
+            raise ValueError(
+                f"{tag!r} is not a Longhorn tag. Use up to 63 letters, digits, '-', '_' and '.', "
+                "with a letter or digit at both ends"
+            )
+    return tuple(sorted(set(tags)))
+
+
+Tags = Annotated[Names, AfterValidator(_longhorn_tags)]
 
 
 class StorageVariables(Variables):
@@ -10,14 +28,30 @@ class StorageVariables(Variables):
     """The storage preset. Unset means no storage."""
     storage_disk_selector: Text | None = None
     """A CEL expression that picks the data disk. Required with a preset."""
-    storage_tags: Names = ()
+    storage_tags: Tags = ()
     """Longhorn tags of the disk."""
+    storage_node_tags: Tags = ()
+    """Longhorn tags of the node."""
+    storage_reserved: ByteSize | None = None
+    """Space on the disk that Longhorn leaves alone, in bytes or as in `50GiB`. Unset or 0 means Longhorn's default."""
+    storage_register: Annotated[Literal["api", "config"], AnyCase] = "api"
+    """Label the Node for Longhorn once its disk is checked (`api`), or through the machine config, unchecked."""
 
 
 class EvacuationVariables(Variables):
-    """Taking nodes out of service"""
+    """Longhorn, and taking nodes out of service"""
 
+    longhorn_export: bool = True
+    """Export an Argo CD Application for Longhorn when a node has its preset. Turn it off if you install it yourself."""
+    longhorn_version: FullVersion = Version.parse("1.12.1")
+    """The chart version in that Application."""
+    longhorn_repo: Url = "https://charts.longhorn.io"
+    """The chart repository in that Application."""
+    longhorn_values: dict[str, Any] = Field(default_factory=dict)
+    """Helm values, merged over those that Talos needs."""
     evacuation: Annotated[Literal["auto", "always"], AnyCase] = "auto"
     """Before a reboot, move only last healthy replicas off the node (`auto`), or all of them."""
     evacuation_timeout: Seconds = 600
     """Seconds without progress after which an evacuation is given up."""
+    drain_timeout: Seconds = 600
+    """Seconds in which a node's pods must leave and its volumes detach."""

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 
 from ..._model.cluster import Cluster
 from ..._model.yaml_text import Document
+from ..linkerd import linkerd_applications
+from ..storage.longhorn import longhorn_applications
 
 # A provider gives nothing for a cluster that does not use it.
 Provider = Callable[[Cluster], Iterable[Document]]
 
-PROVIDERS: list[Provider] = []
+PROVIDERS: list[Provider] = [linkerd_applications, longhorn_applications]

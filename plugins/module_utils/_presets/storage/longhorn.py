@@ -1,11 +1,30 @@
-from ..._model.cluster import Role
+"""Longhorn's v1 data engine, on a Talos user volume."""
+
+import json
+from collections.abc import Iterator
+
+from ..._model.charts import Chart
+from ..._model.cluster import Cluster, Role
 from ..._model.variables.storage import StorageVariables
 from ..._model.versions import Minor
-from ..._model.yaml_text import Document
+from ..._model.yaml_text import Document, merged
 from .. import forms
+from ..gitops.application import HelmRelease, helm_application
 
+PRESET = "longhorn-v1"
+NAMESPACE = "longhorn-system"
 VOLUME = "longhorn"
 MOUNT_POINT = f"/var/mnt/{VOLUME}"
+DISK_LABEL = "node.longhorn.io/create-default-disk"
+DISKS_ANNOTATION = "node.longhorn.io/default-disks-config"
+TAGS_ANNOTATION = "node.longhorn.io/default-node-tags"
+
+VALUES = {
+    # Without the first, every node gets a disk on its system partition, and the annotation is ignored for good.
+    "defaultSettings": {"createDefaultDiskLabeledNodes": True, "defaultDataPath": MOUNT_POINT},
+    # Argo CD runs this upgrade hook before the first install too, when its service account does not exist.
+    "preUpgradeChecker": {"jobEnabled": False},
+}
 
 
 class LonghornV1:
@@ -19,7 +38,37 @@ class LonghornV1:
             "source": MOUNT_POINT,
             "options": ["bind", "rshared", "rw"],
         }
-        return [
+        patches = [
             forms.document("UserVolumeConfig", name=VOLUME, provisioning=provisioning),
             *forms.KUBELET_MOUNTS.patches(contract, role, [mount]),
         ]
+        if settings.storage_register == "config":
+            patches += forms.NODE_LABELS.patches(contract, role, self.node_labels(settings))
+            patches += forms.NODE_ANNOTATIONS.patches(contract, role, self.node_annotations(settings))
+        return patches
+
+    def node_labels(self, settings: StorageVariables) -> dict[str, str]:
+        return {DISK_LABEL: "config"}
+
+    def node_annotations(self, settings: StorageVariables) -> dict[str, str]:
+        disk = {
+            "path": MOUNT_POINT,
+            "allowScheduling": True,
+            "storageReserved": settings.storage_reserved,
+            "tags": settings.storage_tags,
+        }
+        annotations = {
+            DISKS_ANNOTATION: [{key: value for key, value in disk.items() if value}],
+            TAGS_ANNOTATION: settings.storage_node_tags,
+        }
+        return {key: json.dumps(value, separators=(",", ":")) for key, value in annotations.items() if value}
+
+
+def longhorn_applications(cluster: Cluster) -> Iterator[Document]:
+    settings = cluster.settings
+    if settings.longhorn_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
+        chart = Chart("longhorn", settings.longhorn_version, settings.longhorn_repo, "talos_longhorn")
+        release = HelmRelease(chart, "longhorn", NAMESPACE, merged(VALUES, settings.longhorn_values))
+        # Talos enforces the baseline profile outside kube-system.
+        labels = {"pod-security.kubernetes.io/enforce": "privileged"}
+        yield helm_application(release, settings.argocd_namespace, namespace_labels=labels)

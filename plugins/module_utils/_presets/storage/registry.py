@@ -1,9 +1,9 @@
 from ..._model.variables.storage import StorageVariables
 from .base import StoragePreset
-from .longhorn import LonghornV1
+from .longhorn import PRESET, LonghornV1
 
 PRESETS: dict[str, StoragePreset] = {
-    "longhorn-v1": LonghornV1(),
+    PRESET: LonghornV1(),
 }
 
 

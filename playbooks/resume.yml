@@ -1,0 +1,43 @@
+---
+- name: Find the nodes that talos_nodes names
+  hosts: talos_*
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Read the inventory
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: find
+      vars:
+        _run_needs_named_nodes: true
+
+- name: Put the nodes back into service
+  hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
+  order: inventory
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Resume
+      block:
+        - name: Keep other runs out
+          bronze.talos.talos_lock:
+
+        - name: Let pods and replicas back
+          ansible.builtin.import_role:
+            name: bronze.talos.node_evacuate
+            tasks_from: resume
+      rescue:
+        - name: Stop the run
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: abort
+
+- name: Finish
+  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  gather_facts: false
+  tasks:
+    - name: Let other runs in
+      bronze.talos.talos_lock:
+        state: released

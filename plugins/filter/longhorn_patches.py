@@ -1,0 +1,97 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+name: longhorn_patches
+short_description: The Talos patches that prepare a node for Longhorn
+description:
+  - Gives the patches of the preset V(longhorn-v1), exactly as the playbooks apply them.
+  - The node's image also needs the extensions C(siderolabs/iscsi-tools) and C(siderolabs/util-linux-tools), which no
+    patch can add.
+author: The bronze.talos maintainers (!UNKNOWN)
+positional: contract
+options:
+  _input:
+    description: A CEL expression that picks the data disk.
+    type: str
+    required: true
+  contract:
+    description: The cluster's config contract, such as V(v1.12).
+    type: str
+    required: true
+  register:
+    description: With V(config), the patches also hold the Node's label and annotations.
+    type: str
+    choices: [api, config]
+    default: api
+  tags:
+    description: Longhorn tags of the disk, for the annotation.
+    type: list
+    elements: str
+    default: []
+  node_tags:
+    description: Longhorn tags of the node, for the annotation.
+    type: list
+    elements: str
+    default: []
+  reserved:
+    description: Space that Longhorn leaves alone, in bytes or as in V(50GiB), for the annotation.
+    type: raw
+"""
+
+EXAMPLES = r"""
+- name: Write the patches for a cluster that another tool configures
+  ansible.builtin.copy:
+    content: "{{ patches | map('to_nice_yaml') | join('---\n') }}"
+    dest: longhorn.yaml
+    mode: "0644"
+  vars:
+    patches: "{{ '!system_disk' | bronze.talos.longhorn_patches('v1.12', register='config', tags=['ssd']) }}"
+"""
+
+RETURN = r"""
+_value:
+  description: The patches, one document each.
+  type: list
+  elements: dict
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..module_utils._model.errors import Problem, Refusal
+from ..module_utils._model.settings import parse_variables
+from ..module_utils._model.variables.fields import Contract
+from ..module_utils._model.variables.storage import StorageVariables
+from ..module_utils._presets.storage.longhorn import LonghornV1
+from ..plugin_utils._filter import talos_filter
+
+
+def longhorn_patches(
+    disk_selector: str,
+    contract: Any,
+    *,
+    register: str = "api",
+    tags: Sequence[str] = (),
+    node_tags: Sequence[str] = (),
+    reserved: Any = None,
+) -> list[dict[str, Any]]:
+    given = {
+        "talos_storage_disk_selector": disk_selector,
+        "talos_storage_register": register,
+        "talos_storage_tags": tags,
+        "talos_storage_node_tags": node_tags,
+        "talos_storage_reserved": reserved,
+    }
+    settings = parse_variables(StorageVariables, given)
+    if settings.storage_disk_selector is None:
+        raise Refusal(Problem("the disk selector", "it is empty", "Give a CEL expression, such as !system_disk."))
+    # The patches are the same for both roles.
+    return LonghornV1().talos_patches(TypeAdapter(Contract).validate_python(contract), "worker", settings)
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Any]:
+        return {"longhorn_patches": talos_filter(longhorn_patches)}

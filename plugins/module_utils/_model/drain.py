@@ -1,0 +1,128 @@
+"""Which pods a drain moves, and what their disruption budgets allow."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from .errors import Problem
+from .workloads import is_ready
+from .yaml_text import Document, dig
+
+MIRROR = "kubernetes.io/config.mirror"
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+
+
+@dataclass(frozen=True)
+class Budget:
+    name: str
+    # How many of its pods may be evicted now.
+    allowed: int
+    # How many of its pods run on each node.
+    pods: Mapping[str, int]
+
+
+def full_name(resource: Document) -> str:
+    return f"{resource['metadata']['namespace']}/{resource['metadata']['name']}"
+
+
+def is_finished(pod: Document) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def is_terminating(pod: Document) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def is_instance_manager(pod: Document) -> bool:
+    return bool(dig(pod, "metadata", "labels", "longhorn.io/component") == "instance-manager")
+
+
+def claims_of(pod: Document) -> set[tuple[str, str]]:
+    names = (dig(volume, "persistentVolumeClaim", "claimName") for volume in dig(pod, "spec", "volumes", default=[]))
+    return {(pod["metadata"]["namespace"], name) for name in names if name}
+
+
+def must_leave(pod: Document, cordoned_since: datetime | None = None) -> bool:
+    """A pod that tolerates the cordon is evicted once. If its replacement came back, so would the next."""
+    is_mirror = MIRROR in dig(pod, "metadata", "annotations", default={})
+    if is_mirror or _owner_kind(pod) == "DaemonSet" or is_finished(pod):
+        return False
+    if cordoned_since is None or not _tolerates_cordon(pod):
+        return True
+    return datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) < cordoned_since
+
+
+def eviction_problems(
+    pods: Iterable[Document], budgets: Sequence[Document], allows_ownerless: bool
+) -> Iterator[Problem]:
+    """What no amount of waiting would mend."""
+    for pod in (each for each in pods if not is_terminating(each)):
+        subject = f"pod {full_name(pod)}"
+        if not _owner_kind(pod) and not allows_ownerless:
+            remedy = "Delete it yourself, or add ownerless_pods to talos_allow."
+            yield Problem(subject, "it has no controller, so nothing would start it again", remedy)
+        if len(guards := budgets_of(pod, budgets)) > 1:
+            cause = f"the budgets {' and '.join(map(full_name, guards))} select it, and Kubernetes evicts no such pod"
+            yield Problem(subject, cause, "Leave it under one budget.")
+
+
+def budgets_of(pod: Document, budgets: Iterable[Document]) -> list[Document]:
+    """Those that an eviction of the pod consults."""
+    if dig(pod, "status", "phase") == "Pending":
+        return []
+    return [budget for budget in budgets if _selects(budget, pod)]
+
+
+def budget_blocker(pod: Document, budgets: Iterable[Document]) -> str | None:
+    """The budget that would refuse the pod's eviction now."""
+    for budget in budgets_of(pod, budgets):
+        status = budget.get("status", {})
+        healthy, needed = status.get("currentHealthy", 0), status.get("desiredHealthy", 0)
+        spares_unready = budget["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow" or healthy >= needed > 0
+        if not status.get("disruptionsAllowed") and (is_ready(pod) or not spares_unready):
+            return f"pod {full_name(pod)} is held by budget {full_name(budget)} ({healthy} healthy, {needed} needed)"
+    return None
+
+
+def count_budgets(pods: Iterable[Document], budgets: Iterable[Document]) -> list[Budget]:
+    """Longhorn lifts its instance managers' budgets during a drain, so those do not count."""
+    by_namespace = defaultdict(list)
+    for pod in pods:
+        if dig(pod, "spec", "nodeName") and must_leave(pod) and not is_instance_manager(pod):
+            by_namespace[pod["metadata"]["namespace"]].append(pod)
+    counted = []
+    for budget in budgets:
+        own = (pod for pod in by_namespace[budget["metadata"]["namespace"]] if _selects(budget, pod))
+        if per_node := Counter(pod["spec"]["nodeName"] for pod in own):
+            counted.append(Budget(full_name(budget), dig(budget, "status", "disruptionsAllowed", default=0), per_node))
+    return counted
+
+
+def _owner_kind(pod: Document) -> str | None:
+    owners = dig(pod, "metadata", "ownerReferences", default=[])
+    return next((owner["kind"] for owner in owners if owner.get("controller")), None)
+
+
+def _tolerates_cordon(pod: Document) -> bool:
+    return any(
+        each.get("key") in (None, CORDON_TAINT) and each.get("effect") in (None, "NoSchedule") and not each.get("value")
+        for each in dig(pod, "spec", "tolerations", default=[])
+    )
+
+
+def _selects(budget: Document, pod: Document) -> bool:
+    """An empty selector takes the whole namespace, and a missing one takes nothing."""
+    selector = dig(budget, "spec", "selector")
+    if selector is None or budget["metadata"]["namespace"] != pod["metadata"]["namespace"]:
+        return False
+    labels = dig(pod, "metadata", "labels", default={})
+    return dig(selector, "matchLabels", default={}).items() <= labels.items() and all(
+        _holds(expression, labels) for expression in dig(selector, "matchExpressions", default=[])
+    )
+
+
+def _holds(expression: Document, labels: Mapping[str, str]) -> bool:
+    key, operator = expression["key"], expression["operator"]
+    matches = labels.get(key) in expression["values"] if operator in ("In", "NotIn") else key in labels
+    return matches == (operator in ("In", "Exists"))

@@ -1,0 +1,190 @@
+"""Whether Longhorn's volumes can do without a node: for a while, or for good."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .errors import Problem
+from .longhorn import DRAIN_POLICY, EVICT_ALL_ON_CORDON, Longhorn, Replica, Volume
+from .placement import Placement
+
+Purpose = Literal["reboot", "removal"]
+
+
+@dataclass(frozen=True)
+class Situation:
+    longhorn: Longhorn
+    node: str
+    # The other nodes that the record has out of service.
+    others_out: frozenset[str] = frozenset()
+    # Its Kubernetes Node is not Ready or is gone, so Longhorn moves nothing off it.
+    is_dead: bool = False
+    allows_downtime: bool = False
+
+    @property
+    def volumes(self) -> list[Volume]:
+        return self.longhorn.volumes_on(self.node)
+
+    def placement(self) -> Placement:
+        return Placement(self.longhorn, self.others_out | {self.node})
+
+    def holds_last_replica(self, volume: Volume) -> bool:
+        elsewhere = {replica.node for replica in self.longhorn.usable(volume)} - self.others_out - {self.node}
+        return not elsewhere and any(replica.has_data for replica in volume.replicas_on(self.node))
+
+
+@dataclass
+class Verdict:
+    refusals: list[Problem] = field(default_factory=list)
+    # What Longhorn mends by itself.
+    waits: list[Problem] = field(default_factory=list)
+    to_move: list[Volume] = field(default_factory=list)
+    # Volumes that go down with the node, by consent.
+    kept: list[Volume] = field(default_factory=list)
+    empties_node: bool = False
+
+
+def judge_evacuation(situation: Situation, purpose: Purpose, always: bool) -> Verdict:
+    if situation.is_dead:
+        return Verdict(list(wipe_problems(situation))) if purpose == "removal" else judge_outage(situation)
+    if purpose == "removal" or always or situation.longhorn.settings[DRAIN_POLICY] == EVICT_ALL_ON_CORDON:
+        return judge_emptying(situation)
+    return judge_outage(situation)
+
+
+def judge_outage(situation: Situation) -> Verdict:
+    """The node goes down, and comes back with its replicas."""
+    verdict, placement = Verdict(), situation.placement()
+    for volume in situation.volumes:
+        serves = not situation.is_dead and not all(each.is_failed for each in volume.replicas_on(situation.node))
+        absent = sorted(situation.others_out & {replica.node for replica in volume.replicas})
+        if serves and absent:
+            cause = f"it also has a replica on {', '.join(absent)}, which is out of service"
+            verdict.refusals.append(Problem(str(volume), cause, "Put that back first, with resume.yml."))
+        elif serves and (ailment := _degraded_elsewhere(situation, volume)):
+            verdict.waits.append(Problem(str(volume), ailment))
+        elif situation.holds_last_replica(volume):
+            staying = [each for each in volume.replicas if each.node != situation.node and not each.is_failed]
+            obstacle = _immovable(situation, volume) or placement.place(volume, staying, 1)
+            _judge_last_replica(situation, volume, obstacle, verdict)
+    return verdict
+
+
+def judge_emptying(situation: Situation) -> Verdict:
+    """Every replica leaves. Longhorn deletes one only when its volume has all the replicas it wants without it."""
+    longhorn, verdict, placement = situation.longhorn, Verdict(empties_node=True), situation.placement()
+    emptying = {name for name, node in longhorn.nodes.items() if node.flags["evictionRequested"]} | {situation.node}
+
+    def stays(replica: Replica) -> bool:
+        if replica.node in emptying or replica.is_leaving:
+            return False
+        return longhorn.is_usable(replica) or placement.is_open_to(replica)
+
+    # Evictions that are under way on other nodes need room too.
+    for volume in (each for each in longhorn.volumes if emptying & {replica.node for replica in each.replicas}):
+        staying = list(filter(stays, volume.replicas))
+        obstacle = _immovable(situation, volume) or placement.place(volume, staying, volume.wanted - len(staying))
+        if not volume.replicas_on(situation.node):
+            continue
+        if obstacle:
+            remedy = "Add a storage node or room, or lower the volume's replica count."
+            verdict.refusals.append(Problem(str(volume), f"its replica cannot leave the node: {obstacle}", remedy))
+        else:
+            verdict.to_move.append(volume)
+    return verdict
+
+
+def unmoved_problems(verdict: Verdict) -> Iterator[Problem]:
+    for volume in verdict.to_move:
+        remedy = "Move it first, with evacuate.yml or longhorn_evacuate."
+        yield Problem(str(volume), "its last healthy replica is on the node", remedy)
+
+
+def stop_problems(situation: Situation) -> Iterator[Problem]:
+    """Why the node may not go down at this moment."""
+    verdict = judge_outage(situation)
+    yield from (*verdict.refusals, *verdict.waits, *unmoved_problems(verdict))
+    for volume in verdict.kept:
+        if not volume.is_detached:
+            cause = "its last healthy replica is on the node, and it is still attached"
+            yield Problem(str(volume), cause, "Drain the node or stop the workload first.")
+
+
+def wipe_problems(situation: Situation) -> Iterator[Problem]:
+    """Why the node's replicas may not be destroyed at this moment."""
+    for volume in situation.volumes:
+        if not situation.is_dead:
+            yield Problem(str(volume), "it still has a replica on the node", "Evacuate the node for removal first.")
+        elif situation.holds_last_replica(volume):
+            remedy = "Bring the node back, or delete the volume if its data is lost."
+            yield Problem(str(volume), "its last replica is on the node, which is not Ready", remedy)
+
+
+def recovery_blockers(longhorn: Longhorn, name: str, is_cordoned: bool) -> Iterator[str]:
+    """What a node that is back still lacks. A replica that Longhorn may not rebuild here is not waited for."""
+    if (node := longhorn.nodes.get(name)) is None:
+        return
+    if node.fault:
+        yield f"Longhorn's node is not Ready ({node.fault})"
+    yield from (f"disk {disk.path} is not Ready ({disk.fault})" for disk in node.disks if disk.fault)
+    for volume in (each for each in longhorn.volumes_on(name) if each.is_in_use):
+        own = volume.replicas_on(name)
+        healthy = len(longhorn.usable(volume))
+        if healthy >= volume.wanted:
+            if volume.status.get("robustness") in ("degraded", "faulted"):
+                yield f"{volume} is {volume.status['robustness']}"
+        elif not is_cordoned and any(not longhorn.is_usable(each) and _may_be_rebuilt(longhorn, each) for each in own):
+            yield f"{volume} has {healthy} of {volume.wanted} healthy replicas{rebuild_note(volume)}"
+
+
+def rebuild_note(volume: Volume) -> str:
+    return "" if volume.rebuilt is None else f" (rebuilding, {volume.rebuilt}%)"
+
+
+def _may_be_rebuilt(longhorn: Longhorn, replica: Replica) -> bool:
+    disk = longhorn.disk_of(replica)
+    return disk is not None and disk.is_open and longhorn.nodes[replica.node].flags["allowScheduling"]
+
+
+def _judge_last_replica(situation: Situation, volume: Volume, obstacle: str | None, verdict: Verdict) -> None:
+    cause = f"its last healthy replica is on the node and cannot leave it: {obstacle}"
+    if not obstacle:
+        verdict.to_move.append(volume)
+    elif not situation.allows_downtime:
+        remedy = "Give it somewhere to go, or accept its outage with `downtime` in talos_allow."
+        verdict.refusals.append(Problem(str(volume), cause, remedy))
+    elif volume.attached_to not in ("", situation.node):
+        remedy = f"It is attached on {volume.attached_to}, which a drain would not end. Stop its workload first."
+        verdict.refusals.append(Problem(str(volume), cause, remedy))
+    else:
+        verdict.kept.append(volume)
+
+
+def _degraded_elsewhere(situation: Situation, volume: Volume) -> str | None:
+    """A volume that wants more replicas than the cluster can hold is as whole as it will get."""
+    longhorn = situation.longhorn
+    if not volume.is_in_use:
+        return None
+    own = volume.replicas_on(situation.node)
+    others = [replica for replica in volume.replicas if replica not in own]
+    sound = [replica for replica in others if longhorn.is_usable(replica)]
+    if len(sound) + len(own) >= volume.wanted:
+        is_unexplained = volume.status.get("robustness") == "degraded" and all(map(longhorn.is_usable, own))
+        return "Longhorn reports it degraded" if is_unexplained else None
+    if ailing := sorted({replica.node for replica in others if replica not in sound}):
+        return f"it is degraded: its replica on {', '.join(ailing)} is not healthy{rebuild_note(volume)}"
+    has_place = situation.placement().place(volume, volume.replicas, 1) is None
+    return "it is degraded: a replica is yet to be rebuilt" if has_place and longhorn.usable(volume) else None
+
+
+def _immovable(situation: Situation, volume: Volume) -> str | None:
+    node = situation.longhorn.nodes.get(situation.node)
+    if situation.is_dead or node is None or node.fault:
+        return "the node is not Ready"
+    if volume.spec.get("dataLocality") == "strict-local":
+        return "the volume is strict-local"
+    if volume.spec.get("dataEngine") == "v2":
+        return "Longhorn does not evict replicas of the v2 data engine"
+    if any(replica.has_data for replica in volume.replicas) and not situation.longhorn.usable(volume):
+        return "it has no healthy replica to copy"
+    return None

@@ -1,0 +1,72 @@
+"""The gates that a node passes before it is drained, stopped or wiped. What cannot be read blocks."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ..._clients.kubernetes import NODE
+from ..._model import outage
+from ..._model.cluster import Node
+from ..._model.errors import Problem, refuse_if_any
+from ..._model.longhorn import Longhorn
+from ..._model.outage import Situation, Verdict
+from ..._model.workloads import is_ready
+from ..session import Session
+from ..waiting import UNREADABLE
+from .longhorn_api import read_longhorn, wait_for_longhorn
+from .service import names_out_of_service, node_names
+
+
+def situation_in(session: Session, longhorn: Longhorn, name: str) -> Situation:
+    return next(_situations(session, longhorn, [name]))
+
+
+def _situations(session: Session, longhorn: Longhorn, names: Sequence[str]) -> Iterator[Situation]:
+    out, downtime = names_out_of_service(session), session.cluster.allows("downtime")
+    registered = session.kubernetes.find(NODE, fields=f"metadata.name={names[0]}" if len(names) == 1 else "")
+    ready = {node["metadata"]["name"] for node in registered if is_ready(node)}
+    return (Situation(longhorn, name, out - {name}, name not in ready, downtime) for name in names)
+
+
+def problems_now(
+    session: Session, nodes: Sequence[Node], judge: Callable[[Situation], Iterable[Problem]]
+) -> list[Problem]:
+    try:
+        if (longhorn := read_longhorn(session)) is None:
+            return []
+        situations = zip(nodes, _situations(session, longhorn, node_names(session, nodes)), strict=True)
+        return [problem.on(node.name) for node, situation in situations for problem in judge(situation)]
+    except UNREADABLE as error:
+        problem = Problem("Longhorn", f"its volumes cannot be read: {error}", "Run again when it answers.")
+        return [problem.on(*(node.name for node in nodes))]
+
+
+def stop_problems(session: Session, node: Node) -> list[Problem]:
+    """Why the node may not go down at this moment."""
+    return problems_now(session, [node], outage.stop_problems)
+
+
+def wipe_problems(session: Session, node: Node) -> list[Problem]:
+    """Why the node may not be reset or forgotten at this moment."""
+    return problems_now(session, [node], outage.wipe_problems)
+
+
+def pass_gate(
+    session: Session, node: Node, name: str, judge: Callable[[Situation], Verdict]
+) -> tuple[Longhorn | None, Verdict]:
+    """Refuses what cannot be done, and waits for what Longhorn mends. Hold GATE_LOCK until the node is claimed."""
+    seen: Longhorn | None = None
+    verdict = Verdict()
+
+    def blockers_in(longhorn: Longhorn) -> list[str]:
+        nonlocal seen, verdict
+        seen, verdict = longhorn, judge(situation_in(session, longhorn, name))
+        refuse_if_any(problem.on(node.name) for problem in verdict.refusals)
+        return [f"{problem.subject}: {problem.cause}" for problem in verdict.waits]
+
+    if not session.check_mode:
+        # The Lease comes first: a verdict is worth nothing while another run is at work.
+        session.before_write()
+        wait_for_longhorn(session, f"the volumes of {node.name}", name, blockers_in, left="The node is left as it is.")
+    elif longhorn := read_longhorn(session):
+        for blocker in blockers_in(longhorn):
+            session.warn(Problem("the run would wait", blocker, hosts=(node.name,)))
+    return seen, verdict

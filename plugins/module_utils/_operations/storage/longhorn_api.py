@@ -1,0 +1,86 @@
+"""Reading Longhorn, changing the little that is ours to change, and waiting for its rebuilds."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from ..._clients.kubernetes import Kind
+from ..._model.longhorn import Longhorn
+from ..._model.yaml_text import Document
+from ..session import Session
+
+CRD = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions")
+# Replicas before volumes, so that no replica is seen without its volume.
+PLURALS = ("settings", "nodes", "instancemanagers", "engines", "replicas", "volumes")
+
+
+def kind(plural: str) -> Kind:
+    return Kind("longhorn.io/v1beta2", plural)
+
+
+def read_longhorn(session: Session) -> Longhorn | None:
+    """None if it is not installed. Only a missing definition says so: any other failure is raised."""
+    if session.kubernetes.get(CRD, "volumes.longhorn.io") is None:
+        return None
+    return Longhorn.of({plural: session.kubernetes.find(kind(plural)) for plural in PLURALS})
+
+
+def set_flags(session: Session, name: str, flags: Mapping[str, bool]) -> bool:
+    """In one patch, since the webhook refuses a node that both takes replicas and evicts them."""
+
+    def patch_for(node: Document) -> Document:
+        spec = {**node["spec"], **flags}
+        spec["allowScheduling"] = bool(spec.get("allowScheduling")) and not spec.get("evictionRequested")
+        changes = {flag: spec[flag] for flag in flags if spec[flag] != bool(node["spec"].get(flag))}
+        return {"spec": changes} if changes else {}
+
+    return _patch(session, "nodes", name, patch_for)
+
+
+def set_setting(session: Session, name: str, value: str) -> bool:
+    return _patch(session, "settings", name, lambda setting: {} if setting.get("value") == value else {"value": value})
+
+
+def _patch(session: Session, plural: str, name: str, patch_for: Callable[[Document], Document]) -> bool:
+    """Retried, because the webhook turns changes away while Longhorn syncs a node's disks."""
+    patched = []
+
+    def attempt() -> None:
+        if session.kubernetes.get(CRD, f"{plural}.longhorn.io") is None:
+            return
+        for found in session.kubernetes.find(kind(plural), fields=f"metadata.name={name}"):
+            if patch := patch_for(found):
+                session.before_write()
+                patched.append(session.kubernetes.merge(kind(plural), name, found["metadata"]["namespace"], patch))
+
+    left = "The node is recorded as out of service; resume.yml puts it back."
+    session.wait(f"Longhorn to accept a change of {name}", attempt, left=left)
+    return bool(patched)
+
+
+def wait_for_longhorn(
+    session: Session,
+    what: str,
+    name: str,
+    blockers_in: Callable[[Longhorn], Iterable[str]],
+    *,
+    timeout: float | None = None,
+    left: str,
+) -> None:
+    """A rebuild can take hours, so the deadline starts anew whenever one of the node's volumes gets further."""
+    reached: set[tuple[str, int, int | None]] = set()
+    is_done = False
+
+    def probe() -> list[str]:
+        nonlocal is_done
+        longhorn = read_longhorn(session)
+        blockers = list(blockers_in(longhorn)) if longhorn else []
+        is_done = not blockers
+        stages = {
+            (volume.name, sum(each.is_healthy and not each.is_leaving for each in volume.replicas), volume.rebuilt)
+            for volume in (longhorn.volumes_on(name) if longhorn else ())
+        }
+        has_progressed = not stages <= reached
+        reached.update(stages)
+        return [] if has_progressed else blockers
+
+    while not is_done:
+        session.wait(what, probe, timeout=timeout, left=left)

@@ -1,0 +1,181 @@
+"""Offering data disks to Longhorn, through the label and annotation of their Nodes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..._clients.kubernetes import NODE
+from ..._clients.talos_api import Resource
+from ..._model.cluster import Node
+from ..._model.errors import Problem, merge_hosts, refuse_if_any
+from ..._model.longhorn import Longhorn
+from ..._model.parallel import in_parallel
+from ..._model.yaml_text import Document, dig
+from ..._presets.storage import longhorn_checks as checks
+from ..._presets.storage.longhorn import MOUNT_POINT, PRESET, VOLUME, LonghornV1
+from ..._presets.storage.longhorn_checks import DataVolume
+from ..machines import EXTENSIONS, NODE_NAME, Query
+from ..readiness import node_blockers
+from ..session import Session
+from .longhorn_api import read_longhorn
+from .service import node_names
+
+VOLUME_STATUS: Query = ("volumestatus", f"u-{VOLUME}")
+MOUNT_STATUS: Query = ("mountstatuses.block.talos.dev", f"u-{VOLUME}")
+# Longhorn looks at its disks twice a minute.
+DISK_TIMEOUT = 120
+
+
+@dataclass
+class Registration:
+    # By host: registered, ready, ignored, waiting or skipped.
+    states: dict[str, str] = field(default_factory=dict)
+    # By host, the labels and annotations that were changed.
+    changes: dict[str, Document] = field(default_factory=dict)
+
+
+def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Registration:
+    outcome = Registration({node.name: "skipped" for node in nodes})
+    nodes = _in_service(session, [node for node in nodes if node.settings.storage_preset == PRESET], allow_waiting)
+    if not nodes:
+        return outcome
+    known = dict(zip(nodes, node_names(session, nodes), strict=True))
+    volumes = _settled_volumes(session, nodes)
+    pending = {node: found for node in nodes if (found := checks.pending_problem(volumes[node], node.settings))}
+    fit = [node for node in nodes if node not in pending]
+    waiting = [problem.on(node.name) for node, problem in pending.items()]
+    faults = [each.on(node.name) for node in fit for each in checks.volume_problems(volumes[node], node.settings)]
+    refuse_if_any(faults if allow_waiting else [*waiting, *faults])
+    _warn(session, waiting)
+    outcome.states |= {node.name: "waiting" if node in pending else "registered" for node in nodes}
+
+    names = {node: known[node] for node in fit}
+    outcome.changes = _label(session, names)
+    longhorn = read_longhorn(session) if fit else None
+    # Definitions without a node mean that Longhorn has not started yet, which is fine: disks come first.
+    if longhorn and longhorn.nodes:
+        outcome.states |= _confirm(session, longhorn, names, volumes)
+    return outcome
+
+
+def _in_service(session: Session, nodes: list[Node], allow_unknown: bool) -> list[Node]:
+    record = session.records.read() if nodes else None
+    if record is None:
+        return [] if allow_unknown else nodes
+    serving = [node for node in nodes if record.entry(node.name).state == "in-service"]
+    return [node for node in serving if record.entry(node.name).node_name or not allow_unknown]
+
+
+def _read(session: Session, nodes: Sequence[Node], *queries: Query) -> dict[tuple[Node, Query], list[Resource]]:
+    """One process for each query, and one more for each node that the batch did not reach."""
+    talos, proxy = session.talos, session.cluster.controlplanes[0].address
+    addresses = [node.address for node in nodes]
+    batches = in_parallel(lambda query: talos.get_from_many(proxy, addresses, *query) if nodes[1:] else {}, queries)
+
+    def read(request: tuple[Node, Query]) -> list[Resource]:
+        address, query = request[0].address, request[1]
+        return batches[query][address] if address in batches[query] else talos.get(address, *query)
+
+    return in_parallel(read, [(node, query) for node in nodes for query in queries])
+
+
+def _settled_volumes(session: Session, nodes: Sequence[Node]) -> dict[Node, DataVolume]:
+    volumes: dict[Node, DataVolume] = {}
+
+    def unsettled() -> Iterator[str]:
+        awaited = [node for node in nodes if node not in volumes]
+        answers = _read(session, awaited, EXTENSIONS, VOLUME_STATUS, MOUNT_STATUS)
+        for node in awaited:
+            volume = DataVolume(
+                extensions=[each.spec["metadata"]["name"] for each in answers[node, EXTENSIONS]],
+                status=next((each.spec for each in answers[node, VOLUME_STATUS]), None),
+                is_mounted=any(each.spec.get("target") == MOUNT_POINT for each in answers[node, MOUNT_STATUS]),
+            )
+            if volume.is_settled:
+                volumes[node] = volume
+            else:
+                yield f"{node.name} has not mounted {MOUNT_POINT} (the volume is {dig(volume.status, 'phase')})"
+
+    session.wait("the data volumes", unsettled, left="No disk was registered. Run site.yml again.")
+    return volumes
+
+
+def _label(session: Session, names: Mapping[Node, str]) -> dict[str, Document]:
+    """Talos itself labels the nodes that register through their config."""
+    ours = {node: name for node, name in names.items() if node.settings.storage_register == "api"}
+    if not ours:
+        return {}
+    live = _metadata_of_nodes(session)
+    if not session.check_mode and not live.keys() >= set(ours.values()):
+        session.wait("the Nodes", lambda: node_blockers(session, list(ours.values()), need_ready=False))
+        live = _metadata_of_nodes(session)
+    changes = {node: change for node, name in ours.items() if (change := _change(node, live.get(name, {})))}
+    if changes and not session.check_mode:
+        refuse_if_any(_strangers(session, {node: ours[node] for node in changes}))
+        session.before_write()
+        in_parallel(lambda node: session.kubernetes.merge(NODE, ours[node], None, {"metadata": changes[node]}), changes)
+    return {node.name: change for node, change in changes.items()}
+
+
+def _metadata_of_nodes(session: Session) -> dict[str, Document]:
+    return {each["metadata"]["name"]: each["metadata"] for each in session.kubernetes.find(NODE)}
+
+
+def _change(node: Node, metadata: Document) -> Document:
+    preset = LonghornV1()
+    wanted: Document = {
+        "labels": preset.node_labels(node.settings),
+        "annotations": preset.node_annotations(node.settings),
+    }
+    changes = {
+        part: {key: value for key, value in entries.items() if dig(metadata, part, key) != value}
+        for part, entries in wanted.items()
+    }
+    return {part: entries for part, entries in changes.items() if entries}
+
+
+def _strangers(session: Session, names: Mapping[Node, str]) -> Iterator[Problem]:
+    """The disk that was checked must be that of the Node that is labelled."""
+    for (node, _), answer in _read(session, list(names), NODE_NAME).items():
+        if (found := next((each.spec["nodename"] for each in answer), "unnamed")) != names[node]:
+            cause = f"the machine at {node.address} is {found}, not {names[node]}"
+            yield Problem("ansible_host", cause, "Correct the address.", (node.name,))
+
+
+def _confirm(
+    session: Session, longhorn: Longhorn, names: Mapping[Node, str], volumes: Mapping[Node, DataVolume]
+) -> dict[str, str]:
+    def blockers(fault_of: Callable[[Longhorn, str], str]) -> list[str]:
+        heeded = {node: name for node, name in names.items() if not checks.ignored_problem(longhorn, name)}
+        return [f"{node.name}: {fault}" for node, name in heeded.items() if (fault := fault_of(longhorn, name))]
+
+    def probe(fault_of: Callable[[Longhorn, str], str]) -> list[str]:
+        nonlocal longhorn
+        longhorn = read_longhorn(session) or longhorn
+        return blockers(fault_of)
+
+    for what, fault_of, timeout in (
+        ("Longhorn on the nodes", checks.node_fault, session.settings.wait_timeout),
+        ("the disks to be Ready", checks.disk_fault, min(DISK_TIMEOUT, session.settings.wait_timeout)),
+    ):
+        if not session.check_mode and blockers(fault_of):
+            session.wait(what, partial(probe, fault_of), timeout=timeout, left="The Nodes are labelled.")
+
+    states, notes, faults = {}, [], []
+    for node, name in names.items():
+        disk = checks.own_disk(longhorn, name)
+        if ignored := checks.ignored_problem(longhorn, name):
+            states[node.name] = "ignored"
+            notes.append(ignored.on(node.name))
+        elif disk and not disk.fault:
+            states[node.name] = "ready"
+            notes += (problem.on(node.name) for problem in checks.drift_problems(disk, node.settings))
+            faults += [wrong.on(node.name)] if (wrong := checks.size_problem(disk, volumes[node])) else []
+    _warn(session, notes)
+    refuse_if_any(faults)
+    return states
+
+
+def _warn(session: Session, problems: Sequence[Problem]) -> None:
+    for problem in merge_hosts(problems):
+        session.warn(problem)

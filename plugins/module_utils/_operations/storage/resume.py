@@ -1,0 +1,49 @@
+"""Giving a node back to Longhorn."""
+
+from ..._model.cluster import Node
+from ..._model.errors import Problem
+from ..._model.longhorn import DRAIN_POLICY, Longhorn
+from ..._model.outage import recovery_blockers
+from ..session import Session
+from .longhorn_api import set_flags, set_setting, wait_for_longhorn
+from .service import is_cordoned, node_name, release, saved, set_cordon
+
+# Keys in the record: the flags of Longhorn's node, and what is borrowed while last replicas move.
+FLAGS = "longhorn"
+LAST_REPLICAS = "lastReplicas"
+
+
+def restore(session: Session, node: Node, wait: bool = True) -> bool:
+    """The node stays out of service in the record until the wait has ended well."""
+    name, flags = node_name(session, node), saved(session, node, FLAGS)
+    if session.check_mode:
+        return flags is not None
+    changes = [stop_moving_last_replicas(session, node, name), bool(flags) and set_flags(session, name, flags or {})]
+    if wait:
+        _await_recovery(session, node, name)
+    return any([*changes, release(session, node, FLAGS)])
+
+
+def stop_moving_last_replicas(session: Session, node: Node, name: str) -> bool:
+    earlier = saved(session, node, LAST_REPLICAS)
+    if earlier is None:
+        return False
+    set_setting(session, DRAIN_POLICY, earlier["drainPolicy"])
+    if not earlier["unschedulable"]:
+        set_cordon(session, name, False)
+    return release(session, node, LAST_REPLICAS)
+
+
+def _await_recovery(session: Session, node: Node, name: str) -> None:
+    stay_degraded: list[str] = []
+
+    def blockers_in(longhorn: Longhorn) -> list[str]:
+        in_use = (volume for volume in longhorn.volumes_on(name) if volume.is_in_use)
+        stay_degraded[:] = [str(volume) for volume in in_use if len(longhorn.usable(volume)) < volume.wanted]
+        return list(recovery_blockers(longhorn, name, is_cordoned(session, name)))
+
+    left = "The node stays out of service in the record. Run resume.yml again."
+    wait_for_longhorn(session, f"the disks and volumes of {node.name}", name, blockers_in, left=left)
+    for volume in stay_degraded:
+        remedy = "Longhorn rebuilds only on nodes that are up, uncordoned and open for scheduling."
+        session.warn(Problem(volume, "it stays degraded", remedy, (node.name,)))

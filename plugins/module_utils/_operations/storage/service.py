@@ -1,0 +1,80 @@
+"""Who is out of service, in the cluster record.
+
+Each step saves what it is about to change under a key of its own. The node is back when the last key is released.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..._clients.kubernetes import NODE
+from ..._model.cluster import Node
+from ..._model.errors import Problem, refuse_if_any
+from ..._model.record import Record
+from ..._model.workloads import is_ready
+from ..session import Session
+
+# Held from reading a gate until the node is claimed, so that two forks cannot both pass.
+GATE_LOCK = "service"
+
+
+def node_name(session: Session, node: Node) -> str:
+    return node_names(session, [node])[0]
+
+
+def node_names(session: Session, nodes: Sequence[Node]) -> list[str]:
+    """Never guessed: under a wrong name, a node would seem to hold nothing."""
+    record = session.records.read()
+    names = {node: record.entry(node.name).node_name if record else "" for node in nodes}
+    unknown = Problem("the cluster record", "it does not know the node", "Run site.yml.")
+    refuse_if_any(unknown.on(node.name) for node, name in names.items() if not name)
+    return list(names.values())
+
+
+def is_dead(session: Session, name: str) -> bool:
+    return not is_ready(session.kubernetes.get(NODE, name))
+
+
+def is_cordoned(session: Session, name: str) -> bool:
+    return bool((session.kubernetes.get(NODE, name) or {}).get("spec", {}).get("unschedulable"))
+
+
+def set_cordon(session: Session, name: str, cordoned: bool) -> bool:
+    if session.kubernetes.get(NODE, name) is None or is_cordoned(session, name) == cordoned:
+        return False
+    session.before_write()
+    session.kubernetes.merge(NODE, name, None, {"spec": {"unschedulable": cordoned or None}})
+    return True
+
+
+def names_out_of_service(session: Session) -> frozenset[str]:
+    record = session.records.read()
+    entries = record.nodes.values() if record else ()
+    return frozenset(entry.node_name for entry in entries if entry.state == "out-of-service")
+
+
+def saved(session: Session, node: Node, key: str) -> dict[str, Any] | None:
+    record = session.records.read()
+    entry = record.node(node.name) if record else None
+    return entry.restore.get(key) if entry else None
+
+
+def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[str, Any]) -> bool:
+    """Call this before the change. What is saved already wins: a rerun would take our own values for the earlier."""
+
+    def take_out(record: Record) -> None:
+        entry = record.entry(node.name)
+        if entry.state == "in-service":
+            entry.state, entry.reason = "out-of-service", reason
+        entry.restore[key] = {**earlier, **entry.restore.get(key, {})}
+
+    return session.records.update(take_out)
+
+
+def release(session: Session, node: Node, key: str) -> bool:
+    def put_back(record: Record) -> None:
+        entry = record.entry(node.name)
+        entry.restore.pop(key, None)
+        if entry.state == "out-of-service" and not entry.restore:
+            entry.state, entry.reason = "in-service", ""
+
+    return session.records.update(put_back)

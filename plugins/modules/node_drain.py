@@ -1,0 +1,86 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: node_drain
+short_description: Cordon a node and evict its pods, within their budgets
+description:
+  - Marks the node out of service in the cluster record, cordons it, evicts its pods concurrently, and waits for its
+    volumes to detach. DaemonSet pods, mirror pods and finished pods stay. Data in C(emptyDir) volumes is lost.
+  - A budget's refusal is retried until the deadline. Then the task undoes its cordon, and fails naming pod and budget.
+  - Refuses at once a pod under two budgets, and a pod without a controller unless C(talos_allow) has
+    C(ownerless_pods).
+  - A drain stops the node's Longhorn replicas, so it passes the same gate as M(bronze.talos.longhorn_evacuate).
+  - Check mode fails on what would be refused, and returns what would be waited for.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  state:
+    description: V(uncordoned) undoes this module's own cordon. One that was there before stays.
+    type: str
+    choices: [drained, uncordoned]
+    default: drained
+  reason:
+    description: Why the node is out of service, for the record. A node that is out already keeps its reason.
+    type: str
+    default: evacuate
+  timeout:
+    description: Seconds in which the pods must leave and the volumes detach. Replaces C(talos_drain_timeout).
+    type: int
+  allow_dead:
+    description: Only cordon a node that is not Ready, instead of refusing because its pods cannot be stopped.
+    type: bool
+    default: false
+  wait:
+    description: With O(state=uncordoned), wait first until the node is Ready.
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Drain the node
+  bronze.talos.node_drain:
+    state: drained
+    timeout: 1200
+
+- name: Let pods back
+  bronze.talos.node_drain:
+    state: uncordoned
+"""
+
+RETURN = r"""
+evicted:
+  description: The evicted pods, as C(namespace/name).
+  type: list
+  elements: str
+  returned: when O(state=drained)
+blockers:
+  description: In check mode, the budgets and volumes that would hold the drain up as they are now.
+  type: list
+  elements: str
+  returned: when O(state=drained)
+"""
+
+from ..module_utils._model.errors import Problem
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.storage.drain import drain, uncordon
+
+SCOPE: Scope = "node"
+ARGUMENT_SPEC = {
+    "state": {"type": "str", "choices": ["drained", "uncordoned"], "default": "drained"},
+    "reason": {"type": "str", "default": "evacuate"},
+    "timeout": {"type": "int"},
+    "allow_dead": {"type": "bool", "default": False},
+    "wait": {"type": "bool", "default": True},
+}
+OPTION_VARIABLES = {"timeout": "talos_drain_timeout"}
+
+
+def run(params: Params, context: Context) -> Result:
+    session, node = context.session, context.node
+    if params["state"] == "uncordoned":
+        return {"changed": uncordon(session, node, params["wait"])}
+    outcome = drain(session, node, params["reason"], params["allow_dead"])
+    for blocker in outcome.blockers:
+        session.warn(Problem("the drain would wait", blocker, hosts=(node.name,)))
+    return {"changed": outcome.changed, "evicted": outcome.evicted, "blockers": outcome.blockers}
