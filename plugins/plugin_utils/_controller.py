@@ -50,13 +50,10 @@ class AnsibleController:
 
     def encrypt(self, content: bytes) -> bytes:
         vault = self._loader._vault
-        try:
-            vault_id, secret = match_encrypt_secret(vault.secrets, constants.DEFAULT_VAULT_ENCRYPT_IDENTITY)
-        except (AnsibleError, IndexError):
-            secret = None
-        if secret is None:
+        if not vault.secrets:
             remedy = "Add --ask-vault-pass or --vault-password-file."
             raise Refusal(Problem("talos_encrypt_secrets", "this run has no Vault password", remedy))
+        vault_id, secret = match_encrypt_secret(vault.secrets, constants.DEFAULT_VAULT_ENCRYPT_IDENTITY)
         return bytes(vault.encrypt(content, secret, vault_id))
 
     def template(self, host: str, text: str, source: str) -> str:

@@ -50,7 +50,8 @@ class Talosctl:
         arguments: list[str | Piped] = ["machineconfig", "patch", Piped(config)]
         for patch in patches or ["machine: {}"]:
             arguments += ["--patch", Piped(patch, prefix="@")]
-        return self._run(arguments).stdout
+        # It prints a newline of its own, which a block of text at the very end would swallow.
+        return self._run(arguments).stdout.removesuffix("\n")
 
     def validation_errors(self, config: str) -> list[str]:
         output = self.program.run(["validate", "--mode", "metal", "--config", Piped(config)])

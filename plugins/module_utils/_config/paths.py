@@ -39,10 +39,10 @@ def overlaps(path: Path, prefix: Path) -> bool:
 
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if isinstance(value, dict):
+    if value and isinstance(value, dict):
         for key, child in value.items():
             yield from leaves(child, (*path, str(key)))
-    elif isinstance(value, list):
+    elif value and isinstance(value, list):
         for index, child in enumerate(value):
             yield from leaves(child, (*path, Item(index)))
     else:

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from .._model import yaml_text
+from .._model.errors import Problem, Refusal
 from .paths import Item, Path
 
 HIDDEN = "<redacted>"
@@ -32,12 +33,28 @@ SECRET_TEXT = (
     re.compile(r"(://)[^/\s@]+(?=@)"),
     re.compile(r"((?:token|secret|passw(?:or)?d|auth_?key|api_?key)=)[^&\s\"']+", re.IGNORECASE),
 )
+# A line of a settings file that is embedded as text, in YAML, JSON, TOML or INI.
+SECRET_LINE = re.compile(r"((?:secret|token|passw(?:or)?d|passphrase|[_.-]key|apikey)[\"']?[ \t]*[:=][ \t]*)\S.*", re.I)
 ENCODED_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/=]+")
 
 
 def redact(value: Any, path: Path = ()) -> Any:
     """The same structure with its secrets hidden. `path` says where in a document the value stands."""
     return _redact(value, path, is_secret(path), [])
+
+
+def redact_whole(value: Any) -> Any:
+    """By structure and then by value, for data or YAML text that stands alone."""
+    if not isinstance(value, str):
+        redactor = Redactor()
+        redactor.learn(value)
+        return redactor.mask(redact(value))
+    try:
+        documents = yaml_text.load_all(value)
+    except yaml.YAMLError as error:
+        raise Refusal(Problem("the text to redact", yaml_text.describe_error(error), "It must be YAML.")) from None
+    has_structure = any(isinstance(document, (dict, list)) for document in documents)
+    return yaml_text.dump_all(redact_whole(documents)) if has_structure else mask_patterns(value)
 
 
 def secrets_in(value: Any) -> list[str]:
@@ -99,7 +116,7 @@ def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
     if hide:
         found.append(str(value))
         return HIDDEN
-    return mask_patterns(value) if isinstance(value, str) else value
+    return SECRET_LINE.sub(rf"\1{HIDDEN}", mask_patterns(value)) if isinstance(value, str) else value
 
 
 def _redact_child(child: Any, path: Path, parent_is_hidden: bool, found: list[str]) -> Any:
@@ -125,12 +142,18 @@ class Redactor:
 
     def __init__(self) -> None:
         self._secrets: set[str] = set()
+        self._public = ""
+
+    def exempt(self, names: Iterable[str]) -> None:
+        """Host names and paths steer the playbook, so they stay whole even if a Secret happens to hold one."""
+        self._public += "".join(f"{name}\0" for name in names)
 
     def learn(self, document: Any) -> None:
         self.learn_values(secrets_in(document))
 
     def learn_values(self, values: Iterable[str]) -> None:
-        self._secrets |= {text for value in values for text in _forms(value) if len(text) >= SHORTEST_SEARCHED}
+        forms = (text for value in values for text in _forms(value))
+        self._secrets.update([text for text in forms if len(text) >= SHORTEST_SEARCHED and text not in self._public])
 
     def mask(self, value: Any) -> Any:
         if isinstance(value, dict):

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from .errors import Problem, Refusal
 from .schematic import STOCK, Schematic
-from .variables.node import NodeVariables
+from .variables.node import ImageVariables
 from .versions import Version
 
 
@@ -38,7 +38,7 @@ def factory_reference(factory: str, schematic_id: str, version: Version, secure_
     return f"{urlsplit(factory).netloc}/{repository}/{schematic_id}:{version}"
 
 
-def choose_image(node: NodeVariables, factory: str, booted: BootedImage, required: Sequence[str]) -> InstallerImage:
+def choose_image(node: ImageVariables, factory: str, booted: BootedImage, required: Sequence[str]) -> InstallerImage:
     extensions = tuple(dict.fromkeys([*node.extensions, *required]))
     if node.installer_image:
         return _own_image(node.installer_image, node.version, extensions)

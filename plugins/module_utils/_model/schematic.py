@@ -83,6 +83,10 @@ class Schematic(_Part):
         return Schematic.model_validate(yaml_text.merged(self.as_written(), addition))
 
 
+def official_name(extension: str) -> str:
+    return (extension if "/" in extension else f"siderolabs/{extension}").lower()
+
+
 def _sorted_keys(value: Any) -> Any:
     return {key: _sorted_keys(value[key]) for key in sorted(value)} if isinstance(value, dict) else value
 

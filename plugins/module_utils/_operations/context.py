@@ -42,6 +42,9 @@ class Context:
     @cached_property
     def sessions(self) -> list[Session]:
         clusters = load_clusters(self.hosts, with_all_workers=self.scope != "node")
+        for cluster in clusters:
+            names = (name for node in cluster.nodes for name in (node.name, node.address, node.role))
+            self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
         self._opened += [Session(cluster, self.controller, self.redactor, self.check_mode) for cluster in clusters]
         return self._opened
 

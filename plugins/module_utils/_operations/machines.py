@@ -63,8 +63,9 @@ def _classify(talos: TalosApi, found: Contact) -> Contact:
     in_maintenance = Contact(Access.MAINTENANCE, found.address, found.fingerprint)
     try:
         talos.get(in_maintenance, *STATUS)
-    except (Unreachable, RpcError) as error:
-        return found if _still_listens(found) else Contact(Access.SILENT, found.address, detail=str(error))
+    except (Unreachable, RpcError):
+        restarting = Contact(Access.SILENT, found.address, detail=f"{found.address} is restarting its API")
+        return found if _still_listens(found) else restarting
     return in_maintenance
 
 

@@ -6,6 +6,8 @@ from pydantic import Field, StringConstraints, field_validator
 from ..versions import OLDEST_KUBERNETES, Version
 from .fields import AnyCase, CommaSeparated, Contract, FilePath, FullVersion, Names, Seconds, Text, Url, Variables
 
+PUBLIC_FACTORY = "https://factory.talos.dev"
+
 Override = Literal[
     "rename", "drop_extensions", "install_disk", "ownerless_pods", "downtime", "wipe_data_disks", "api_down"
 ]
@@ -35,7 +37,7 @@ class ClusterVariables(Variables):
     cut inventories down."""
     schedule_on_controlplanes: bool | None = None
     """Run workloads on control planes. False by default, but it must be stated when there are no workers."""
-    image_factory: Url = "https://factory.talos.dev"
+    image_factory: Url = PUBLIC_FACTORY
     """The Image Factory that builds installer images."""
 
     @field_validator("endpoint")

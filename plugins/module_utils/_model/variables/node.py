@@ -4,20 +4,18 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, field_validator
 
 from ..disks import DiskSelector
-from ..schematic import Schematic
+from ..schematic import Schematic, official_name
 from .fields import FilePath, FullVersion, Names, Quoted, Text, Variables
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOSTNAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
 
 
-class NodeVariables(Variables):
-    """Each node"""
+class ImageVariables(Variables):
+    """What each node boots"""
 
     version: FullVersion
     """The Talos version. A running node moves to it only through the upgrade playbook."""
-    install_disk: Text | DiskSelector
-    """The system disk: a path, or a mapping with the keys of Talos's `diskSelector`."""
     schematic: Text | Schematic | None = None
     """An Image Factory schematic, as a mapping or an ID. By default the one that the node booted, also from an ISO."""
     extensions: Names = ()
@@ -26,6 +24,27 @@ class NodeVariables(Variables):
     """Use the Secure Boot installer. By default as the node booted."""
     installer_image: Text | None = None
     """An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos version."""
+
+    @field_validator("schematic", mode="plain", json_schema_input_type=str | Schematic | None)
+    @classmethod
+    def _id_or_mapping(cls, value: Any) -> str | Schematic:
+        if isinstance(value, dict):
+            return Schematic.model_validate(value)
+        if not re.fullmatch(r"[0-9a-f]{64}", schematic_id := str(value).strip().lower()):
+            raise ValueError("it is neither a schematic ID of 64 hex digits nor a mapping")
+        return schematic_id
+
+    @field_validator("extensions")
+    @classmethod
+    def _with_their_vendor(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(official_name, names))
+
+
+class NodeVariables(ImageVariables):
+    """Each node"""
+
+    install_disk: Text | DiskSelector
+    """The system disk: a path, or a mapping with the keys of Talos's `diskSelector`."""
     patches: tuple[str | dict[str, Any] | list[Any], ...] = Field(default=(), repr=False)
     """Talos patches, each text or a mapping, applied after all patch files."""
     hostname: Text | Literal[False] | None = None
@@ -37,7 +56,7 @@ class NodeVariables(Variables):
     cert_fingerprint: Text | None = None
     """The fingerprint on a new node's console. With it, the config goes to no other machine."""
 
-    # A union reports one error for each member, so these pick the member first.
+    # A union would report one error for each of its members.
     @field_validator("install_disk", mode="plain", json_schema_input_type=str | DiskSelector)
     @classmethod
     def _path_or_selector(cls, value: Any) -> str | DiskSelector:
@@ -46,15 +65,6 @@ class NodeVariables(Variables):
         if not str(value).strip().startswith("/dev/"):
             raise ValueError(f"{value!r} is neither a path under /dev/ nor a selector mapping")
         return str(value).strip()
-
-    @field_validator("schematic", mode="plain", json_schema_input_type=str | Schematic | None)
-    @classmethod
-    def _id_or_mapping(cls, value: Any) -> str | Schematic:
-        if isinstance(value, dict):
-            return Schematic.model_validate(value)
-        if not re.fullmatch(r"[0-9a-f]{64}", schematic_id := str(value).strip().lower()):
-            raise ValueError("it is neither a schematic ID of 64 hex digits nor a mapping")
-        return schematic_id
 
     @field_validator("hostname", mode="plain", json_schema_input_type=str | Literal[False] | None)
     @classmethod
@@ -65,11 +75,6 @@ class NodeVariables(Variables):
         if not isinstance(value, str) or not HOSTNAME.fullmatch(name):
             raise ValueError(f"{value!r} is not a hostname of letters, digits, hyphens and dots")
         return name
-
-    @field_validator("extensions")
-    @classmethod
-    def _with_their_vendor(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple((name if "/" in name else f"siderolabs/{name}").lower() for name in names)
 
 
 class Requirement(BaseModel, extra="forbid", frozen=True):
