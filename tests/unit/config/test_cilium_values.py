@@ -1,0 +1,41 @@
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium_values import cilium_values
+
+
+def test_user_values_merge_over_the_defaults():
+    values = cilium_values({"hubble": {"relay": {"enabled": True}}, "operator": {"replicas": 3}}, controlplanes=1)
+    assert values["hubble"]["relay"] == {"enabled": True}
+    assert values["hubble"]["tls"]["auto"]["method"] == "cronJob"
+    assert values["operator"]["replicas"] == 3
+
+
+def test_one_control_plane_gets_one_operator():
+    assert cilium_values({}, controlplanes=1)["operator"]["replicas"] == 1
+    assert "replicas" not in cilium_values({}, controlplanes=3).get("operator", {})
+
+
+def test_kubeprism_is_used_only_without_kube_proxy():
+    replaced, enabled = cilium_values({}), cilium_values({}, kube_proxy="enabled")
+    assert (replaced["kubeProxyReplacement"], replaced["k8sServiceHost"], replaced["k8sServicePort"]) == (
+        True,
+        "localhost",
+        7445,
+    )
+    assert enabled["kubeProxyReplacement"] is False
+    assert "k8sServiceHost" not in enabled
+
+
+@pytest.mark.parametrize(
+    ("values", "key"),
+    [
+        ({"ipam": {"mode": "cluster-pool"}}, "ipam.mode"),
+        ({"ipam": None}, "ipam.mode"),
+        ({"kubeProxyReplacement": False}, "kubeProxyReplacement"),
+        ({"tunnelProtocol": "geneve"}, "tunnelProtocol"),
+    ],
+)
+def test_overriding_an_owned_key_is_an_error_that_names_it(values, key):
+    with pytest.raises(Refusal, match=f"talos_cilium_values.{key}: the Cilium preset owns"):
+        cilium_values(values)
