@@ -74,7 +74,7 @@ helm_values:
 import hashlib
 
 from ..module_utils._config.basis import ClusterBasis
-from ..module_utils._operations.cluster_state import observe_cluster
+from ..module_utils._operations.cni.state import read_state
 from ..module_utils._operations.context import Context, Params, Result, Scope
 from ..module_utils._operations.readiness import cilium_blockers, serving_node_names
 from ..module_utils._presets.cni.cilium import Cilium
@@ -95,11 +95,8 @@ def run(params: Params, context: Context) -> Result:
     settings = session.settings
     if settings.cni != "cilium":
         return {"msg": f"The cluster's CNI is {settings.cni}."}
-    basis = (
-        observe_cluster(session, []).basis
-        if params["wait"]
-        else ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
-    )
+    offline = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
+    basis = read_state(session).basis if params["wait"] else offline
     release = Cilium().release(session.cluster, basis.kube_proxy, basis.running_cilium)
     manifest = session.manifests.text(release, basis.kubernetes)
     if params["wait"] and not session.check_mode:

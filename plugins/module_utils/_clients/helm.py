@@ -41,8 +41,8 @@ class Helm:
         ]
         return yaml_text.load_all(self._run(arguments))
 
-    def default_values(self, archive: Path) -> Document:
-        return yaml_text.load(self._run(["show", "values", str(archive)])) or {}
+    def version(self) -> Version:
+        return Version.parse(self._run(["version", "--template", "{{.Version}}"]).partition("+")[0])
 
     def _run(self, arguments: Sequence[str | Piped]) -> str:
         output = self.program.run(arguments, timeout=180)

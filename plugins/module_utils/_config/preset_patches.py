@@ -8,7 +8,7 @@ from .._model.yaml_text import Document
 from .._presets import forms
 from .._presets.cni.registry import cni_preset
 from .._presets.storage.registry import storage_preset
-from .patch import Origin, Patch
+from .patch import Origin, Patch, patches_from_value
 
 
 def preset_patches(
@@ -39,6 +39,8 @@ def preset_patches(
         arguments = {"rotate-server-certificates": "true"}
         yield from from_variable("talos_kubelet_serving_certs", forms.KUBELET_ARGUMENTS.patches(*form, arguments))
     yield from from_variable("talos_cni", cni_preset(settings).talos_patches(*form, kube_proxy))
+    for index, document in enumerate(settings.cni_custom.documents if settings.cni_custom else ()):
+        yield from patches_from_value(Origin("preset", f"talos_cni_custom.documents[{index}]"), document)
     if cni_manifest:
         yield from from_variable("talos_cni", forms.INLINE_CNI.patches(*form, cni_manifest))
     if storage := storage_preset(own):

@@ -10,6 +10,7 @@ from .._config import impact
 from .._config.changes import Change, describe
 from .._model.errors import name_some
 from .cluster_state import Phase
+from .cni.review import network_drift
 from .plan import Action, NodePlan, Plan, pending_upgrades
 from .session import Session
 
@@ -117,3 +118,4 @@ def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:
         yield "The Kubernetes API does not answer, so only the nodes' configs were compared."
     if state.basis.kube_proxy != settings.kube_proxy_mode:
         yield f"kube-proxy will be switched from {state.basis.kube_proxy} to {settings.kube_proxy_mode}."
+    yield from network_drift(session, state)

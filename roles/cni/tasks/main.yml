@@ -1,4 +1,11 @@
 ---
+- name: Have the API server guard the cluster record
+  bronze.talos.talos_admission_guard:
+
+# Before the waits, since it may be the change that repairs Cilium.
+- name: Keep Cilium in step with the inventory
+  bronze.talos.cni_sync:
+
 - name: Wait for Cilium's agents and operator
   bronze.talos.cilium_bootstrap:
     wait: true
@@ -6,4 +13,8 @@
 
 - name: Wait for the nodes to be Ready
   bronze.talos.talos_ready:
+    nodes: "{{ _talos_targets | default(omit) }}"
+
+- name: Switch kube-proxy, if the inventory asks for it with consent
+  bronze.talos.kube_proxy_switch:
     nodes: "{{ _talos_targets | default(omit) }}"

@@ -1,11 +1,52 @@
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
 
-from .fields import AnyCase, FilePath, FullVersion, Sha256, Text, Url, Variables
+from .fields import AnyCase, FilePath, FullVersion, Quoted, Sha256, Text, Url, Variables
 
 CniName = Literal["cilium", "flannel", "custom", "unmanaged"]
 KubeProxyMode = Literal["replaced", "enabled"]
+
+# Over SSH, a user name alone is no secret.
+URL_WITH_CREDENTIALS = re.compile(r"(?<!ssh)://[^/\s@]+@|://[^/\s@:]*:(?!\d+/)[^\s@]+@", re.IGNORECASE)
+
+
+def _without_credentials(url: str) -> str:
+    if URL_WITH_CREDENTIALS.search(url):
+        raise ValueError("the URL holds credentials, which would end up in Git. Give them to Argo CD as a Secret")
+    return url
+
+
+RepositoryUrl = Annotated[Text, AfterValidator(_without_credentials)]
+
+
+class CustomSource(BaseModel):
+    """An Argo CD source. Other keys, such as `helm`, pass through."""
+
+    model_config = ConfigDict(alias_generator=to_camel, extra="allow", frozen=True, hide_input_in_errors=True)
+
+    repo_url: RepositoryUrl = Field(alias="repoURL")
+    chart: Text | None = None
+    path: Text | None = None
+    target_revision: Quoted
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.chart is None) == (self.path is None):
+            raise ValueError("it needs exactly one of chart and path")
+        return self
+
+
+class CustomCni(BaseModel):
+    """A CNI that the collection has no preset for."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    documents: tuple[str | dict[str, Any], ...] = Field(min_length=1, repr=False)
+    source: CustomSource | None = None
+    namespace: Text = "kube-system"
 
 
 class CniVariables(Variables):
@@ -13,8 +54,9 @@ class CniVariables(Variables):
 
     cni: Annotated[CniName, AnyCase] = "cilium"
     """The CNI preset. Fixed when the cluster is created."""
-    cni_custom: dict[str, Any] | None = None
-    """For the `custom` preset: Talos `documents` that bring up a network, and an Argo CD `source`."""
+    cni_custom: CustomCni | None = None
+    """For the `custom` preset: Talos `documents` that bring up a network, and an Argo CD `source` with the `namespace`
+    that it goes to."""
     kube_proxy: Annotated[KubeProxyMode, AnyCase] | None = None
     """Whether the CNI replaces kube-proxy. By default `replaced` with Cilium and `enabled` otherwise; not enforced
     for `custom` and `unmanaged`."""
@@ -57,7 +99,7 @@ class GitopsVariables(Variables):
     """The Helm repository, or a mirror of it."""
     argocd_sha256: Sha256 | None = None
     """The digest of a chart version that has no built-in pin."""
-    gitops_repo: Text | None = None
+    gitops_repo: RepositoryUrl | None = None
     """The Git repository of the root Application. Without it, none is exported."""
     gitops_path: Text | None = None
     """Where `gitops/` is in that repository. By default `clusters/<name>/gitops`."""

@@ -1,12 +1,13 @@
 """Applications in the cluster. One that the user's Git owns is only ever read."""
 
+import json
 from enum import Enum
 
-from ..._clients.kubernetes import NAMESPACE, ApiError, Kind
+from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, ApiError, Kind
 from ..._model.errors import Problem, TalosError
 from ..._model.yaml_text import Document
 from ..._presets.gitops.application import API_VERSION
-from ..._presets.gitops.status import OUR_LABEL, as_stored, is_ours, sync_blockers
+from ..._presets.gitops.status import OUR_LABEL, as_stored, has_given_up, is_ours, sync_blockers
 from ..session import Session
 
 APPLICATION = Kind(API_VERSION, "applications")
@@ -43,9 +44,11 @@ def verdict_on(live: Document | None, wanted: Document) -> Ensured:
     """What ensuring it would come to. In Git, the project and the sync policy are the user's to choose."""
     if live is None:
         return Ensured.CREATED
+    # As the server has it, where every key is text.
+    spec = json.loads(json.dumps(wanted["spec"]))
     if is_ours(live):
-        return Ensured.UNCHANGED if live["spec"] == wanted["spec"] else Ensured.UPDATED
-    has_same_source = as_stored(live["spec"].get("source")) == as_stored(wanted["spec"]["source"])
+        return Ensured.UNCHANGED if live["spec"] == spec else Ensured.UPDATED
+    has_same_source = as_stored(live["spec"].get("source")) == as_stored(spec["source"])
     return Ensured.UNCHANGED if has_same_source else Ensured.AWAITS_COMMIT
 
 
@@ -74,14 +77,28 @@ def ensure_application(session: Session, wanted: Document) -> Ensured:
     raise TalosError(f"{title(wanted)} keeps changing under this run")
 
 
+def retry_failed_sync(session: Session, live: Document) -> bool:
+    """Whether one was started, or in check mode would be."""
+    is_due = is_ours(live) and has_given_up(live)
+    if is_due and not session.check_mode:
+        # An operation does not inherit the options of the sync policy.
+        sync = {"syncOptions": live["spec"]["syncPolicy"].get("syncOptions", [])}
+        session.before_write()
+        place = live["metadata"]["name"], live["metadata"]["namespace"]
+        session.kubernetes.merge(
+            APPLICATION, *place, {"operation": {"initiatedBy": {"username": FIELD_MANAGER}, "sync": sync}}
+        )
+    return is_due
+
+
 def wait_until_synced(session: Session, wanted: Document, left: str = "") -> None:
     session.wait(title(wanted), lambda: sync_blockers(live_application(session, wanted)), left=left)
 
 
-def commit_reminder(session: Session, wanted: Document) -> Problem:
+def commit_reminder(session: Session, wanted: Document, live: Document | None = None) -> Problem:
     exported = session.cluster.folder.gitops / f"{wanted['metadata']['name']}.yaml"
     cause = "it differs from the inventory, and is not edited because your Git owns it"
-    return Problem(title(wanted), cause, f"Commit {exported}, and run site.yml again once Argo CD has it.")
+    return Problem(title(live or wanted), cause, f"Commit {exported}, and run site.yml again once Argo CD has it.")
 
 
 def title(application: Document) -> str:

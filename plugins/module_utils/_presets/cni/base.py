@@ -1,9 +1,8 @@
 """What a CNI preset answers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from ..._model.charts import Chart
 from ..._model.cluster import Cluster, Role
 from ..._model.errors import Problem
 from ..._model.machine_config import MachineConfig
@@ -11,22 +10,23 @@ from ..._model.variables.cni import KubeProxyMode
 from ..._model.versions import Minor, Version
 from ..._model.yaml_text import Document
 from .. import forms
+from ..gitops.application import HelmRelease as HelmRelease
 
 
 @dataclass(frozen=True)
-class HelmRelease:
-    """The one description from which both the bootstrap manifest and the Argo CD Application are made."""
+class LiveNetwork:
+    """What a running cluster has in its system namespace."""
 
-    chart: Chart
-    name: str
-    namespace: str
-    values: Document
+    daemon_sets: Collection[str]
+    cilium_config: Mapping[str, str] | None
 
 
 class CniPreset:
     """The answers of a CNI that Talos runs by itself. A preset overrides those that differ."""
 
     can_replace_kube_proxy = False
+    # Kind and name of what must be healthy, and keep its pods, through a hand-over.
+    proof_workloads: tuple[tuple[str, str], ...] = ()
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
         return forms.NO_KUBE_PROXY.patches(contract, role) if kube_proxy == "replaced" else []
@@ -34,6 +34,19 @@ class CniPreset:
     def release(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> HelmRelease | None:
         """The chart behind the bootstrap manifest, if there is one. `running` is the version that the cluster has."""
         return None
+
+    def application(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Document | None:
+        """The Argo CD Application, if there is one."""
+        return None
+
+    def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
+        """Where the running cluster contradicts the preset."""
+        if ("kube-proxy" in live.daemon_sets) != (kube_proxy == "enabled"):
+            cause = f"it {'is missing' if kube_proxy == 'enabled' else 'exists'}, although kube-proxy is {kube_proxy}"
+            remedy = (
+                f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}." if self.can_replace_kube_proxy else ""
+            )
+            yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy)
 
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         """Where patches contradict the preset. Each subject is the config path at fault."""

@@ -9,6 +9,8 @@ from ..._model.variables.cni import KubeProxyMode
 from ..._model.yaml_text import Document, merged, nest
 
 KUBEPRISM_PORT = 7445
+# On the agents' pods, so that a switch restarts them whatever the other values are.
+MODE_ANNOTATION = "bronze-talos/kube-proxy"
 
 # The chart's lists without SYS_MODULE, which Talos grants to no workload.
 AGENT_CAPABILITIES = "CHOWN KILL NET_ADMIN NET_RAW IPC_LOCK SYS_ADMIN SYS_RESOURCE DAC_OVERRIDE FOWNER SETGID SETUID"
@@ -68,6 +70,7 @@ def _owned(kube_proxy: KubeProxyMode, tunnel: str | None, service_mesh: bool) ->
         "cgroup.autoMount.enabled": False,
         "cgroup.hostRoot": "/sys/fs/cgroup",
         "kubeProxyReplacement": kube_proxy == "replaced",
+        f"podAnnotations.{MODE_ANNOTATION}": kube_proxy,
         "tunnelProtocol": tunnel,
         **{f"{reader}.secretsNamespace.name": "cilium-secrets" for reader in SECRET_READERS},
     }

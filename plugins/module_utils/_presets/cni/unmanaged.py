@@ -6,7 +6,7 @@ from ..._model.machine_config import MachineConfig
 from ..._model.variables.cni import KubeProxyMode
 from ..._model.versions import Minor
 from ..._model.yaml_text import Document
-from .base import CniPreset
+from .base import CniPreset, LiveNetwork
 
 
 class Unmanaged(CniPreset):
@@ -16,6 +16,9 @@ class Unmanaged(CniPreset):
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
         return []
+
+    def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
+        return iter(())
 
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         return iter(())

@@ -4,12 +4,24 @@ Whatever is false or empty is left out, since Argo CD drops it when it stores a 
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+from ..._model.charts import Chart
+from ..._model.cluster import Cluster
 from ..._model.yaml_text import Document
-from ..cni.base import HelmRelease
 
 API_VERSION = "argoproj.io/v1alpha1"
 THIS_CLUSTER = "https://kubernetes.default.svc"
+
+
+@dataclass(frozen=True)
+class HelmRelease:
+    """The one description from which both the bootstrap manifest and the Argo CD Application are made."""
+
+    chart: Chart
+    name: str
+    namespace: str
+    values: Document
 
 
 def application(
@@ -66,3 +78,19 @@ def helm_application(
         namespace_labels=namespace_labels,
         sync_options=sync_options,
     )
+
+
+def root_application(cluster: Cluster) -> Document | None:
+    """It applies the exported folder, itself included."""
+    settings = cluster.settings
+    if settings.gitops_repo is None:
+        return None
+    source = {
+        "repoURL": settings.gitops_repo,
+        "path": settings.gitops_path or f"clusters/{cluster.name}/gitops",
+        "targetRevision": settings.gitops_revision,
+    }
+    root = application("root", settings.argocd_namespace, source, settings.argocd_namespace)
+    # Applied server-side, a value that Git drops would stay in an Application that the collection created.
+    del root["spec"]["syncPolicy"]["syncOptions"]
+    return root

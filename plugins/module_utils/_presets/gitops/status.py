@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._model.yaml_text import Document, dig
+from .application import THIS_CLUSTER
 
+MANAGER = "argocd-controller"
 TRACKING = "argocd.argoproj.io/tracking-id"
 # Only on Applications that the collection itself created. The exported files lack it.
 OUR_LABEL = {"app.kubernetes.io/managed-by": "bronze-talos"}
@@ -45,7 +47,7 @@ def leftovers(live: Document) -> list[Document]:
     return [each for each in dig(live, "status", "resources", default=[]) if each.get("requiresPruning")]
 
 
-def sync_blockers(live: Document | None) -> Iterator[str]:
+def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterator[str]:
     """Nothing once it is Synced and Healthy for this very spec. Objects that only await pruning do not count."""
     if live is None:
         yield "it does not exist"
@@ -62,5 +64,33 @@ def sync_blockers(live: Document | None) -> Iterator[str]:
         behind = [each for each in status.get("resources", []) if each.get("status") == "OutOfSync"]
         if sync != "OutOfSync" or not behind or any(not each.get("requiresPruning") for each in behind):
             yield f"it is {sync or 'Unknown'}"
-    if (health := dig(status, "health", "status", default="Unknown")) != "Healthy":
+    if (health := dig(status, "health", "status", default="Unknown")) != "Healthy" and need_health:
         yield f"its health is {health}"
+
+
+def is_tracked(manifest: Document | None) -> bool:
+    """Whether Argo CD has applied this object, in whichever mode it tracks."""
+    managers = {each["manager"] for each in dig(manifest, "metadata", "managedFields", default=[])}
+    return MANAGER in managers or TRACKING in dig(manifest, "metadata", "annotations", default={})
+
+
+def is_for_this_cluster(live: Document) -> bool:
+    destination = live["spec"].get("destination", {})
+    return str(destination.get("server")).startswith(THIS_CLUSTER) or destination.get("name") == "in-cluster"
+
+
+def installs_chart(live: Document, chart: str) -> bool:
+    sources = [live["spec"].get("source") or {}, *live["spec"].get("sources", [])]
+    return is_for_this_cluster(live) and any(source.get("chart") == chart for source in sources)
+
+
+def syncs_by_itself(live: Document) -> bool:
+    automated = dig(live, "spec", "syncPolicy", "automated")
+    return automated is not None and automated.get("enabled") is not False
+
+
+def has_given_up(live: Document) -> bool:
+    """Argo CD does not try again by itself once the sync of a spec has failed."""
+    has_failed = dig(live, "status", "operationState", "phase") in ("Failed", "Error")
+    is_behind = is_compared(live) and dig(live, "status", "sync", "status") == "OutOfSync"
+    return has_failed and is_behind and not live.get("operation")

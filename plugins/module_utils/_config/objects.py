@@ -1,0 +1,94 @@
+"""Kubernetes objects: their names, and how two versions of one differ."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from .._model.yaml_text import Document, dig, merged, nest
+from . import paths
+from .compare import ABSENT, differences
+from .redaction import redact
+
+TEMPLATE = ("spec", "template")
+RESTART_MARK = (*TEMPLATE, "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
+LONGEST_VALUE = 120
+
+
+class Reference(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, manifest: Document) -> "Reference":
+        metadata = manifest["metadata"]
+        return cls(manifest["apiVersion"], manifest["kind"], metadata.get("namespace") or "", metadata["name"])
+
+    @classmethod
+    def of_resource(cls, resource: Document) -> "Reference":
+        """From an entry of an Application's status."""
+        api_version = f"{resource.get('group', '')}/{resource['version']}".lstrip("/")
+        return cls(api_version, resource["kind"], resource.get("namespace", ""), resource["name"])
+
+    @property
+    def stub(self) -> Document:
+        place = {"namespace": self.namespace} if self.namespace else {}
+        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {"name": self.name, **place}}
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The same in every version of its API."""
+        return self.namespace, self.name, self.api_version.rpartition("/")[0], self.kind
+
+    @property
+    def inventory_keys(self) -> set[str]:
+        """In Talos's bootstrap inventory. Releases differ in whether a cluster-wide object keeps a stray namespace."""
+        key = "_".join(self.identity[1:]).replace(":", "__")
+        return {f"{self.namespace}_{key}", f"_{key}"}
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+def replacement(wanted: Document, live: Document) -> Document:
+    """The wanted object as an update of the live one: it keeps others' marks, and `kubectl rollout restart`'s."""
+    kept = {key: value for key, value in live["metadata"].items() if key != "managedFields"}
+    own = {key: wanted["metadata"][key] for key in ("labels", "annotations") if wanted["metadata"].get(key)}
+    body = {**wanted, "metadata": merged(kept, own)}
+    restarted = dig(live, *RESTART_MARK)
+    return merged(body, nest(RESTART_MARK, restarted)) if restarted else body
+
+
+def content(manifest: Document) -> Document:
+    """Without what the server keeps for itself."""
+    marks = {key: dig(manifest, "metadata", key, default={}) for key in ("labels", "annotations")}
+    return {**{key: value for key, value in manifest.items() if key != "status"}, "metadata": marks}
+
+
+def difference_lines(subject: object, before: Any, after: Any) -> list[str]:
+    return [
+        f"{paths.show(each.path)}: {_shown(each.before, each.path)} -> {_shown(each.after, each.path)}"
+        for each in differences((str(subject),), before, after)
+    ]
+
+
+def pod_differences(before: Iterable[Document], after: Iterable[Document]) -> list[str]:
+    """What would replace or remove a running pod. ConfigMaps are shown with it, as they explain a checksum."""
+    new = {Reference.of(each): each for each in after}
+    pairs = {Reference.of(old): (old, new.get(Reference.of(old))) for old in before}
+
+    def lines(kinds: tuple[str, ...], *part: str) -> Iterator[str]:
+        for reference, (old, counterpart) in pairs.items():
+            if reference.kind in kinds and counterpart is None:
+                yield f"{reference}: it is not rendered"
+            elif reference.kind in kinds:
+                yield from difference_lines(".".join((str(reference), *part)), dig(old, *part), dig(counterpart, *part))
+
+    in_pods = list(lines(("DaemonSet", "Deployment", "StatefulSet"), *TEMPLATE))
+    return [*in_pods, *lines(("ConfigMap",), "data")] if in_pods else []
+
+
+def _shown(value: Any, path: paths.Path) -> str:
+    text = "(absent)" if value is ABSENT else json.dumps(redact(value, path), default=str)
+    return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}..."

@@ -1,0 +1,68 @@
+"""Talos's bootstrap manifests: giving control planes a new set, and making Talos forget what has left it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..._clients.kubernetes import CONFIG_MAP
+from ..._config.objects import Reference
+from ..._model.cluster import Node
+from ..._model.errors import name_some
+from ..._model.yaml_text import Document, dig
+from ..cluster_state import observe_cluster
+from ..converge import converge
+from ..plan import Action, Plan, plan_nodes
+from ..session import Session
+
+INVENTORY = ("talos-bootstrap-manifests-inventory", "kube-system")
+INVENTORY_MARK = "config.k8s.io/owning-inventory"
+
+
+def rendered_objects(session: Session, address: str, manifest: str) -> list[Document]:
+    """What this control plane has made of its config, such as the manifest `10-kube-proxy`."""
+    return list(session.talos.spec(address, "manifests", manifest) or [])
+
+
+def left_out(session: Session, targets: Sequence[Node]) -> Iterator[str]:
+    if missing := [node.name for node in session.cluster.controlplanes if node not in targets]:
+        yield f"it changes every control plane, and this run leaves out {name_some(missing)}"
+
+
+def plan_with(session: Session, nodes: Sequence[Node], **basis: Any) -> Plan:
+    state = observe_cluster(session, nodes)
+    return plan_nodes(session, state, nodes, basis=replace(state.basis, **basis))
+
+
+def held_back(plan: Plan) -> Iterator[str]:
+    """The control planes that cannot take their config now."""
+    yield from (f"{node.name} is {reason}" for node, reason in plan.skipped.items() if node.is_controlplane)
+    for node, each in plan.nodes.items():
+        if node.is_controlplane and each.action is Action.WAIT:
+            yield f"{node.name} waits for a reboot, which upgrade.yml does"
+        elif node.is_controlplane and each.action is Action.INSTALL:
+            yield f"{node.name} is not installed yet"
+
+
+def configure_controlplanes(session: Session, plan: Plan) -> None:
+    for node, each in plan.nodes.items():
+        if node.is_controlplane:
+            converge(session, plan.state, each)
+
+
+def wait_until_dropped(session: Session, manifest: str) -> None:
+    """A control plane that still renders the objects would create or list them again."""
+
+    def holders() -> Iterator[str]:
+        for node in session.cluster.controlplanes:
+            if rendered_objects(session, node.address, manifest):
+                yield f"{node.name} still has it"
+
+    session.wait(f"Talos to drop the manifest {manifest}", holders, left="Run site.yml again.")
+
+
+def forget(session: Session, references: Iterable[Reference]) -> None:
+    """From Talos 1.13 on, `talosctl upgrade-k8s` deletes what the inventory lists and the config lacks."""
+    keys = {key for reference in references for key in reference.inventory_keys}
+    if listed := keys & set(dig(session.kubernetes.get(CONFIG_MAP, *INVENTORY), "data", default={})):
+        session.before_write()
+        session.kubernetes.merge(CONFIG_MAP, *INVENTORY, {"data": dict.fromkeys(listed)})

@@ -1,0 +1,76 @@
+"""Whether Argo CD can take Cilium over without replacing a pod."""
+
+from collections.abc import Iterator
+
+import yaml
+
+from ..._clients.helm import ChartRejected
+from ..._config.objects import pod_differences
+from ..._model import yaml_text
+from ..._model.errors import Problem, Refusal
+from ..._model.versions import Version
+from ..._model.yaml_text import Document, dig
+from ..._presets.cni.cilium import Cilium
+from ..._presets.cni.rollout import WORKLOAD_KINDS
+from ..._presets.gitops.status import MANAGER, is_for_this_cluster
+from ..cni.objects import live_object
+from ..cni.state import CniState, wanted_objects
+from ..session import Session
+from .applications import title
+
+RENDERED_HERE = {"releaseName", "values", "valuesObject", "kubeVersion", "apiVersions", "skipCrds", "skipTests"}
+
+
+def require_seamless(session: Session, state: CniState, application: Document) -> None:
+    rendered = _render(session, state, application)
+    live, predicted = [], []
+    for each in rendered:
+        if each["kind"] in (*WORKLOAD_KINDS, "ConfigMap") and (current := live_object(session, each)):
+            live.append(current)
+            predicted.append(session.kubernetes.apply(each, manager=MANAGER, dry_run=True))
+    # What the Application leaves out survives an apply, so the server's prediction alone would miss it.
+    lines = pod_differences(wanted_objects(session, state.basis), rendered) or pod_differences(live, predicted)
+    if lines:
+        cause = "\n    ".join(["it renders other pods than those that run (running -> rendered):", *lines])
+        raise Refusal(Problem(title(application), cause, f"\n  {_remedy(session)}"))
+
+
+def _render(session: Session, state: CniState, application: Document) -> list[Document]:
+    """As Argo CD does: for the API server's version and APIs, and with the chart's CRDs."""
+    release = Cilium().release(session.cluster, state.basis.kube_proxy, state.basis.running_cilium)
+    helm = dig(application, "spec", "source", "helm", default={})
+    causes = list(_reasons_not_to_render(application, release.chart.version))
+    if not causes:
+        groups = session.kubernetes.request("GET", "/apis")["groups"]
+        served = [version["groupVersion"] for group in groups for version in group["versions"]]
+        try:
+            return session.helm.template(
+                session.charts.archive(release.chart),
+                release=helm.get("releaseName") or application["metadata"]["name"],
+                namespace=dig(application, "spec", "destination", "namespace", default="default"),
+                values=helm.get("valuesObject") or yaml_text.load(helm.get("values", "")) or {},
+                kubernetes=Version.parse(helm["kubeVersion"]) if helm.get("kubeVersion") else state.basis.kubernetes,
+                options=["--include-crds", f"--api-versions={','.join(helm.get('apiVersions') or served)}"],
+            )
+        except yaml.YAMLError as error:
+            causes = [f"its values are not YAML: {yaml_text.describe_error(error)}"]
+        except (ChartRejected, ValueError) as error:
+            causes = [f"it cannot be rendered: {error}"]
+    raise Refusal(*(Problem(title(application), cause, _remedy(session)) for cause in causes))
+
+
+def _reasons_not_to_render(application: Document, version: Version) -> Iterator[str]:
+    source = application["spec"].get("source") or {}
+    if not is_for_this_cluster(application):
+        yield "its destination is another cluster"
+    if source.get("chart") != "cilium" or application["spec"].get("sources"):
+        yield "its source is not the Cilium chart alone, so what it would change cannot be told"
+    elif (revision := source.get("targetRevision", "")).removeprefix("v") != version.bare:
+        yield f"it has version {revision}, and the cluster has {version.bare}"
+    if others := sorted(key for key, value in source.get("helm", {}).items() if value and key not in RENDERED_HERE):
+        yield f"it uses {', '.join(others)}, so what it would change cannot be told"
+
+
+def _remedy(session: Session) -> str:
+    exported = session.cluster.folder.gitops / "cilium.yaml"
+    return f"Talos keeps its manifest. Make the Application and talos_cilium_values agree: {exported} does."

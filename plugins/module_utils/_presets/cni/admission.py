@@ -1,0 +1,76 @@
+"""The admission policy by which the API server refuses the edits to the cluster record that the modules refuse."""
+
+import json
+from typing import get_args
+
+from ..._model import record
+from ..._model.variables.cni import CniName
+from ..._model.yaml_text import Document
+
+API_VERSION = "admissionregistration.k8s.io/v1"
+NAME = "bronze-talos-record"
+# On the record. It names the target mode, and stays for as long as the switch is unfinished.
+CONSENT = "bronze.talos/confirm-kube-proxy"
+
+
+def guard_objects() -> list[Document]:
+    """The policy and its binding, with the server's defaults written out so that they compare equal."""
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": ["UPDATE", "DELETE"],
+        "resources": ["configmaps"],
+        "scope": "Namespaced",
+    }
+    policy = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {
+            "matchPolicy": "Equivalent",
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": record.NAMESPACE}},
+            "objectSelector": {},
+            "resourceRules": [rule],
+        },
+        # A request that deletes a whole collection has no name of its own.
+        "matchConditions": [{"name": "is-the-record", "expression": f"oldObject.metadata.name == '{record.NAME}'"}],
+        "variables": [
+            {"name": "before", "expression": "oldObject.?data.orValue({})"},
+            {"name": "after", "expression": "object == null ? variables.before : object.?data.orValue({})"},
+        ],
+        "validations": [
+            {"expression": expression, "message": message, "reason": "Forbidden"} for expression, message in _rules()
+        ],
+    }
+    binding = {"policyName": NAME, "validationActions": ["Deny"]}
+    return [
+        {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": NAME}, "spec": spec}
+        for kind, spec in (("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding))
+    ]
+
+
+def _rules() -> list[tuple[str, str]]:
+    """A value that is no longer one of the choices may be repaired."""
+
+    def both(key: str) -> tuple[str, str]:
+        return f"variables.before[?'{key}'].orValue('')", f"variables.after[?'{key}'].orValue('')"
+
+    (old_cni, cni), (old_mode, mode), (old_phase, phase) = map(both, ("cni", "kubeProxy", "handover"))
+    ranks = json.dumps({name: rank for rank, name in enumerate(get_args(record.Handover))})
+    return [
+        (
+            "request.operation != 'DELETE'",
+            "The cluster record cannot be deleted. Set talos_admission_guard to false and run site.yml first.",
+        ),
+        (
+            f"{cni} == {old_cni} || !({old_cni} in {json.dumps(get_args(CniName))})",
+            "The CNI preset is fixed when the cluster is created.",
+        ),
+        (
+            f"{mode} == {old_mode} || object.metadata.?annotations[?'{CONSENT}'] == optional.of({mode})",
+            f"A kube-proxy switch needs the annotation {CONSENT} with the target mode. "
+            "Run site.yml with talos_confirm_kube_proxy instead.",
+        ),
+        (
+            f"{ranks}[?{phase}].orValue(0) >= {ranks}[?{old_phase}].orValue(0)",
+            "The hand-over to Argo CD never goes back.",
+        ),
+    ]

@@ -1,0 +1,28 @@
+from collections.abc import Iterator
+
+from ..._model.cluster import Cluster, Role
+from ..._model.errors import Problem
+from ..._model.machine_config import MachineConfig
+from ..._model.variables.cni import KubeProxyMode
+from ..._model.versions import Version
+from ..._model.yaml_text import Document, dig
+from ..gitops.application import application
+from .unmanaged import Unmanaged
+
+
+class Custom(Unmanaged):
+    """It knows nothing of the CNI: `talos_cni_custom` passes through to Talos and to Argo CD."""
+
+    def application(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Document | None:
+        custom = cluster.settings.cni_custom
+        if custom is None or custom.source is None:
+            return None
+        source = custom.source.model_dump(by_alias=True, exclude_unset=True)
+        return application("cni", cluster.settings.argocd_namespace, source, custom.namespace)
+
+    def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
+        external = dig(config.main, "cluster", "extraManifests") or list(config.of_kind("KubeExternalManifestConfig"))
+        if role == "controlplane" and config.talos_cni == "none" and not (config.inline_manifests or external):
+            path = "KubeFlannelCNIConfig" if config.has_documents_for_kubernetes else "cluster.network.cni"
+            cause = "Talos's own CNI is off and no manifest brings up a network, which Argo CD needs to start"
+            yield Problem(path, cause, "Add the CNI's manifest to talos_cni_custom.documents.")

@@ -1,0 +1,66 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: gitops_export
+short_description: Write the cluster's Argo CD Applications to files
+description:
+  - Writes the Applications of the CNI and of the other presets in use to C(gitops/) in the cluster folder, and a root
+    Application when C(talos_gitops_repo) is set. The same inventory gives the same bytes.
+  - Refuses to write a Secret, a private key or a URL with credentials.
+  - Removes the files that it wrote earlier and no longer would. It leaves your own files alone.
+  - Does nothing when C(talos_argocd_enabled) is false and C(talos_gitops_repo) is not set.
+  - Run it on one host of each cluster.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+attributes:
+  diff_mode:
+    support: full
+requirements:
+  - helm
+options:
+  offline:
+    description:
+      - Do not ask the cluster for its Cilium version and kube-proxy mode, but take both from the inventory.
+      - This is for a cluster that does not run yet. For one that does, committing the result bypasses the guards on
+        both.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Write the Applications
+  bronze.talos.gitops_export:
+  run_once: true
+"""
+
+RETURN = r"""
+files:
+  description: The exported files.
+  type: list
+  elements: path
+  returned: success
+"""
+
+from ..module_utils._config.basis import ClusterBasis
+from ..module_utils._operations.cni.state import read_state
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.gitops.export import export
+
+SCOPE: Scope = "cluster"
+ARGUMENT_SPEC = {"offline": {"type": "bool", "default": False}}
+
+
+def run(params: Params, context: Context) -> Result:
+    session = context.session
+    settings = session.settings
+    if not (settings.argocd_enabled or settings.gitops_repo):
+        return {"files": []}
+    offline = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
+    exported = export(session, offline if params["offline"] else read_state(session).basis)
+    result = {"changed": bool(exported.changed), "files": list(map(str, exported.files))}
+    diff = [
+        {"before_header": str(path), "after_header": str(path), "before": before, "after": after}
+        for path, (before, after) in exported.changed.items()
+    ]
+    return {**result, "diff": diff} if context.shows_diff else result

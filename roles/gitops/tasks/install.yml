@@ -1,0 +1,25 @@
+---
+- name: Install Argo CD from its verified chart
+  kubernetes.core.helm:
+    binary_path: "{{ _gitops_argocd.helm.binary_path }}"
+    chart_ref: "{{ _gitops_argocd.helm.chart_ref }}"
+    release_name: "{{ _gitops_argocd.helm.release_name }}"
+    release_namespace: "{{ _gitops_argocd.helm.release_namespace }}"
+    create_namespace: true
+    values_files: "{{ _gitops_argocd.helm.values_files }}"
+    timeout: "{{ _gitops_argocd.helm.timeout }}"
+  environment: "{{ _gitops_argocd.helm_environment }}"
+  delegate_to: localhost
+  become: false
+  vars:
+    ansible_connection: local
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  # Its result repeats the values. The next task tells of a failure without them.
+  no_log: true
+  failed_when: false
+  register: _gitops_helm
+
+- name: Confirm that the cluster has the release
+  bronze.talos.argocd_release:
+    state: installed
+    helm_message: "{{ _gitops_helm.msg | default(omit) }}"
