@@ -1,10 +1,16 @@
 """The Image Factory."""
 
 import json
+from urllib.parse import urlsplit
 
+import yaml
+
+from .._model import yaml_text
 from .._model.errors import Problem, Refusal, TalosError
 from .._model.schematic import Schematic
-from .web import Web
+from .web import HttpError, Web
+
+MANIFEST_TYPES = "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json"
 
 
 def register_schematic(web: Web, factory: str, schematic: Schematic) -> None:
@@ -25,3 +31,24 @@ def register_schematic(web: Web, factory: str, schematic: Schematic) -> None:
     if given_id != schematic.id:
         cause = f"the factory calls this schematic {given_id}, not {schematic.id}"
         raise Refusal(Problem("talos_schematic", cause, "Set talos_schematic to the factory's ID."))
+
+
+def read_schematic(web: Web, factory: str, schematic_id: str) -> Schematic | None:
+    """What is behind an ID, if the factory tells."""
+    try:
+        return Schematic.model_validate(yaml_text.load(web.fetch(f"{factory}/schematics/{schematic_id}").decode()))
+    except (TalosError, ValueError, yaml.YAMLError):
+        return None
+
+
+def has_image(web: Web, factory: str, reference: str) -> bool | None:
+    """None if the image is not this factory's, or the factory gives no clear answer."""
+    registry, _, name = reference.partition("/")
+    repository, _, tag = name.rpartition(":")
+    if registry != urlsplit(factory).netloc or "@" in name:
+        return None
+    try:
+        web.fetch(f"{factory}/v2/{repository}/manifests/{tag}", headers={"Accept": MANIFEST_TYPES})
+    except TalosError as error:
+        return False if isinstance(error, HttpError) and error.status in (400, 404) else None
+    return True

@@ -1,0 +1,50 @@
+"""The stages of a Kubernetes upgrade, and what speaks against one."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from .errors import Problem
+from .machine_config import Component
+from .record import Record
+from .versions import Minor, Version
+
+STATIC_PODS: tuple[Component, ...] = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
+# Each is finished on all control planes first: KubePrism may send a new scheduler to any node's API server.
+STAGES: dict[str, tuple[Component, ...]] = {
+    "API servers": ("kube-apiserver",),
+    "controller managers and schedulers": ("kube-controller-manager", "kube-scheduler"),
+    "kube-proxy and manifests": ("kube-proxy",),
+}
+CONTROL_PLANE: tuple[Component, ...] = (*STATIC_PODS, "kube-proxy")
+
+DEPRECATED_API = re.compile(r"^apiserver_requested_deprecated_apis\{(.*)\} 1$", re.MULTILINE)
+
+
+def behind(running: Mapping[Component, Version], components: tuple[Component, ...], target: Version) -> list[Component]:
+    return [component for component in components if running.get(component, target) < target]
+
+
+def step_problems(oldest: Mapping[str, Version], target: Version) -> Iterator[Problem]:
+    """`oldest` has each node's oldest component."""
+    for name, running in oldest.items():
+        if target.minor > running.minor + 1:
+            cause = f"the node runs Kubernetes {running}, and {target} is more than one minor version ahead"
+            remedy = f"Upgrade to {Minor(running.major, running.minor + 1)} first."
+            yield Problem("talos_kubernetes_version", cause, remedy, (name,))
+
+
+def handover_problems(record: Record) -> Iterator[Problem]:
+    if record.handover not in ("pending", "done"):
+        cause = "the hand-over of the CNI to Argo CD is begun but not finished"
+        yield Problem("talos_kubernetes_version", cause, "Run site.yml to finish it.")
+
+
+def removed_api_warnings(metrics: str, target: Version) -> Iterator[Problem]:
+    """An API server counts only the requests that it has had itself, since it started."""
+    for listed in DEPRECATED_API.findall(metrics):
+        labels = dict(re.findall(r'(\w+)="([^"]*)"', listed))
+        release = labels.get("removed_release")
+        if release and Minor(*map(int, release.split("."))) <= target.series:
+            api = "/".join(filter(None, (labels.get(key) for key in ("group", "version", "resource"))))
+            cause = f"a client still uses it, and Kubernetes {release} removes it"
+            yield Problem(f"API {api}", cause, "The API server's audit log names the client.")

@@ -1,0 +1,90 @@
+"""Whether a node needs another image, whether it may have it, and whether it got it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from .errors import Problem
+from .image import InstallerImage
+from .machine import Machine
+from .machine_config import image_version
+from .versions import TALOS_SERIES, Version, pairing_problems
+
+
+@dataclass(frozen=True)
+class Target:
+    version: Version
+    image: InstallerImage
+
+    def is_running_on(self, machine: Machine) -> bool:
+        return machine.version == self.version and self.image.schematic_id in (None, machine.booted.schematic_id)
+
+    def __str__(self) -> str:
+        return describe_image(self.version, self.image.schematic_id)
+
+
+def describe_image(version: Version, schematic_id: str | None) -> str:
+    return f"Talos {version}" + (f" with schematic {schematic_id[:12]}" if schematic_id else "")
+
+
+def running_image(machine: Machine) -> str:
+    return describe_image(machine.version, machine.booted.schematic_id)
+
+
+def path_problems(machine: Machine, target: Target, client: Version) -> Iterator[Problem]:
+    running, wanted = machine.version, target.version
+    series = TALOS_SERIES.get(wanted.series)
+    if wanted < running:
+        cause = f"the node runs Talos {running}, so {wanted} would be a downgrade"
+        yield Problem("talos_version", cause, f"Set it to {running} or later.")
+    elif series and running.series < series.upgrades_from:
+        cause = (
+            f"Talos {wanted} can only be installed from {series.upgrades_from} or later, and the node runs {running}"
+        )
+        yield Problem("talos_version", cause, "Upgrade one minor version at a time.")
+    if (tagged := image_version(target.image.reference)) not in (None, wanted):
+        cause = f"its tag is {tagged}, and talos_version is {wanted}"
+        yield Problem("talos_installer_image", cause, "Leave the tag out, and it follows talos_version.")
+    if client.series < wanted.series:
+        cause = f"{client} is too old to install Talos {wanted}"
+        yield Problem("talosctl", cause, f"Install talosctl {wanted.series} or later.")
+    # The installer does not look at the Kubernetes version.
+    for kubernetes in sorted(set(machine.config.kubernetes_versions.values())) if machine.config else ():
+        for problem in pairing_problems(wanted, kubernetes):
+            remedy = f"{problem.remedy} Upgrade Kubernetes first, with the Talos version that runs now."
+            yield Problem("talos_version", f"{problem.cause}, which the node runs", remedy)
+    if machine.booted.secure_boot and target.image.schematic_id and "-secureboot/" not in target.image.reference:
+        cause = f"the node uses Secure Boot, and would not start from {target.image.reference}"
+        yield Problem("talos_secure_boot", cause, "Unset it, or name a Secure Boot installer.")
+
+
+def lost_extensions(machine: Machine, kept: Iterable[str]) -> list[str]:
+    """Extensions run under their names without the vendor."""
+    booted = machine.booted
+    had = (booted.schematic.extensions if booted.schematic else ()) or booted.extensions
+    names = set(map(_without_vendor, kept))
+    return [name for name in had if _without_vendor(name) not in names]
+
+
+def extension_problems(machine: Machine, kept: Iterable[str]) -> Iterator[Problem]:
+    if lost := lost_extensions(machine, kept):
+        remedy = "Add them to talos_extensions, or add drop_extensions to talos_allow."
+        yield Problem("talos_schematic", f"the new image lacks {', '.join(lost)}, which the node runs", remedy)
+
+
+def outcome_problems(before: Machine, after: Machine, target: Target, may_drop_extensions: bool) -> Iterator[Problem]:
+    """For a node that has booted again."""
+    if not target.is_running_on(after):
+        cause = f"the node came back with {running_image(after)} instead of {target}"
+        remedy = "Talos has fallen back to its other boot slot; the node's console tells why."
+        yield Problem("the upgrade", cause, remedy)
+        return
+    running = [*after.booted.extensions, *(after.booted.schematic.extensions if after.booted.schematic else ())]
+    names = set(map(_without_vendor, running))
+    missing = [name for name in target.image.unchecked if _without_vendor(name) not in names]
+    if absent := dict.fromkeys([*missing, *([] if may_drop_extensions else lost_extensions(before, running))]):
+        cause = f"the node came back without {', '.join(absent)}"
+        yield Problem(target.image.reference, cause, "Name an image that has them.")
+
+
+def _without_vendor(name: str) -> str:
+    return name.rpartition("/")[2]

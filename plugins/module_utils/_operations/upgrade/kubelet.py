@@ -1,0 +1,84 @@
+"""The last stage of a Kubernetes upgrade: one node's kubelet."""
+
+from collections.abc import Collection
+
+from ..._clients.kubernetes import NODE
+from ..._model.cluster import Node
+from ..._model.errors import Problem, refuse_if_any
+from ..._model.kubernetes_upgrade import STATIC_PODS, step_problems
+from ..._model.machine_config import COMPONENTS
+from ..._model.turns import turn_of
+from ..._model.versions import pairing_problems
+from ..._model.workloads import node_blocker
+from ..cluster_state import ClusterState
+from ..session import Session
+from ..storage.service import node_name
+from .kubernetes import (
+    control_plane_has_moved,
+    controlplanes,
+    is_behind,
+    kubelet_version,
+    move,
+    plan_move,
+    pod_blockers,
+    versions_of,
+)
+from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
+from .turns import note
+from .work import observe_steady
+
+
+def upgrade_kubelet(session: Session, node: Node, play: Collection[str]) -> bool:
+    state = observe_steady(session, node)
+    if not needs_kubelet(session, state, node):
+        return False
+    if session.check_mode:
+        return True
+    if is_begun(session, node):
+        return _replace(session, state, node)
+
+    def afresh() -> None:
+        _replace(session, observe_steady(session, node), node)
+
+    return within_turn(session, node, "kubelet", play, afresh)
+
+
+def needs_kubelet(session: Session, state: ClusterState, node: Node) -> bool:
+    """Refuses what may not be done."""
+    target, machine = session.settings.kubernetes_version, state.machines.get(node)
+    if machine is None or not is_behind(machine, target):
+        return turn_of(state.record.node(node.name)) is not None
+    problems = list(step_problems({node.name: min(versions_of(machine).values())}, target))
+    # In check mode the earlier stages have not happened.
+    if not session.check_mode:
+        problems += pairing_problems(machine.version, target)
+        if not control_plane_has_moved(state, target):
+            problems.append(Problem("the kubelet", f"the control plane is not at {target} yet", "Run upgrade.yml."))
+    refuse_if_any(problem.on(node.name) for problem in problems)
+    return True
+
+
+def needs_drain(session: Session, node: Node) -> bool:
+    """Kubernetes lets pods run on through a kubelet's patch release, and through no other."""
+    running = kubelet_version(session.kubernetes.get(NODE, node_name(session, node)))
+    return running is None or running.series != session.settings.kubernetes_version.series
+
+
+def _replace(session: Session, state: ClusterState, node: Node) -> bool:
+    target, name = session.settings.kubernetes_version, node_name(session, node)
+    machines = list(controlplanes(state).values())
+    session.wait(f"the control plane to run {target}", lambda: pod_blockers(session, machines, STATIC_PODS))
+    plans = plan_move(session, state, [node], list(COMPONENTS))
+    if needs_drain(session, node):
+        take_out(session, node)
+    note(session, node, step="changing")
+    changed = any(move(session, state, plan, ["kubelet"]) for plan in plans)
+
+    def blocker() -> str | None:
+        registered = session.kubernetes.get(NODE, name)
+        running = kubelet_version(registered)
+        return node_blocker(name, registered) if running == target else f"it still reports {running}"
+
+    session.wait(f"the kubelet of {node.name} to run {target}", blocker, left=LEFT_FOR_RERUN)
+    note(session, node, step="changed")
+    return changed

@@ -1,0 +1,176 @@
+"""Moving the control plane to another Kubernetes version, through the same render as every other change."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
+
+from ..._clients.kubernetes import NODE, POD
+from ..._config.basis import NodeBasis
+from ..._model.cluster import Node
+from ..._model.errors import Problem, Refusal, name_some, refuse_if_any
+from ..._model.kubernetes_upgrade import (
+    CONTROL_PLANE,
+    STAGES,
+    STATIC_PODS,
+    behind,
+    handover_problems,
+    removed_api_warnings,
+    step_problems,
+)
+from ..._model.machine import Machine
+from ..._model.machine_config import Component, image_version
+from ..._model.versions import Version, pairing_problems
+from ..._model.workloads import is_ready
+from ..._model.yaml_text import Document, dig
+from ..._presets.cni.cilium_versions import untested_pair
+from ..cluster_state import ClusterState, Phase, observe_cluster
+from ..converge import converge
+from ..identity import confirm_identity
+from ..plan import Action, NodePlan, plan_nodes
+from ..session import Session
+from .images import pull
+from .manifests import sync_manifests
+from .turns import warn_of_closed_window, window_has_closed
+
+LEFT = "The next run carries on from here."
+
+
+def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]:
+    """The stages that changed something, or would. All are gone through for as long as a kubelet is still behind."""
+    target = session.settings.kubernetes_version
+    state = observe_running(session)
+    if not any(is_behind(machine, target) for machine in controlplanes(state).values()):
+        return []
+    if problem := left_out_problem(state, hosts, target):
+        session.warn(problem)
+        return []
+    refuse_if_any(kubernetes_problems(session, state, after_talos=hosts if session.check_mode else ()))
+    changed = []
+    for stage, components in STAGES.items():
+        nodes = [node for node, each in controlplanes(state).items() if behind(versions_of(each), components, target)]
+        changed += [stage] if nodes else []
+        if session.check_mode:
+            continue
+        for plan in plan_move(session, state, nodes, components):
+            if window_has_closed(session):
+                warn_of_closed_window(session, f"Kubernetes {target}")
+                return changed if plan.node is not nodes[0] else changed[:-1]
+            session.say(f"{plan.node.name}: {' and '.join(components)} to {target}")
+            move(session, state, plan, components)
+            _wait_for_pods(session, [plan.machine], components)
+        _wait_for_pods(session, list(controlplanes(state).values()), components)
+        state = observe_running(session) if nodes else state
+    if not session.check_mode and sync_manifests(session, next(iter(controlplanes(state).values()))):
+        changed.append(list(STAGES)[-1])
+    return list(dict.fromkeys(changed))
+
+
+def observe_running(session: Session) -> ClusterState:
+    state = observe_cluster(session, [])
+    if state.phase is not Phase.RUNNING:
+        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
+    return state
+
+
+def controlplanes(state: ClusterState) -> dict[Node, Machine]:
+    return {
+        node: machine
+        for node, machine in state.machines.items()
+        if node.is_controlplane and machine.config and _is_member(state, node)
+    }
+
+
+def versions_of(machine: Machine) -> Mapping[Component, Version]:
+    return machine.config.kubernetes_versions if machine.config else {}
+
+
+def is_behind(machine: Machine, target: Version) -> bool:
+    return any(version < target for version in versions_of(machine).values())
+
+
+def control_plane_has_moved(state: ClusterState, target: Version) -> bool:
+    return not any(behind(versions_of(each), CONTROL_PLANE, target) for each in controlplanes(state).values())
+
+
+def kubelet_version(registered: Document | None) -> Version | None:
+    reported = dig(registered, "status", "nodeInfo", "kubeletVersion")
+    return Version.parse(reported) if reported else None
+
+
+def left_out_problem(state: ClusterState, hosts: Collection[str], target: Version) -> Problem | None:
+    pending = [node for node, each in controlplanes(state).items() if behind(versions_of(each), CONTROL_PLANE, target)]
+    if names := [node.name for node in pending if node.name not in hosts]:
+        cause = f"it is put off, since all control planes go first and this run leaves out {name_some(names)}"
+        return Problem(f"Kubernetes {target}", cause)
+    return None
+
+
+def kubernetes_problems(session: Session, state: ClusterState, after_talos: Collection[str] = ()) -> Iterator[Problem]:
+    """It also warns. The hosts in `after_talos` will have the inventory's Talos version by then."""
+    target = session.settings.kubernetes_version
+    yield from handover_problems(state.record)
+    registered = {each["metadata"]["name"]: kubelet_version(each) for each in session.kubernetes.find(NODE)}
+    yield from step_problems({name: version for name, version in registered.items() if version}, target)
+    yield from step_problems(
+        {node.name: min(versions_of(each).values()) for node, each in controlplanes(state).items()}, target
+    )
+    for node in session.cluster.controlplanes:
+        if node not in controlplanes(state) and _is_member(state, node):
+            yield Problem("the control plane", "it does not answer, and each stage needs all of them", "", (node.name,))
+    for node, machine in state.machines.items():
+        if node.name not in after_talos:
+            yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
+    if (cilium := state.basis.running_cilium) and (problem := untested_pair(cilium, target)):
+        # A patch release makes the pair no worse than it is.
+        if state.basis.kubernetes.series == target.series:
+            session.warn(problem)
+        else:
+            yield problem
+    for problem in removed_api_warnings(session.kubernetes.text("/metrics"), target):
+        session.warn(problem)
+
+
+def plan_move(
+    session: Session, state: ClusterState, nodes: Sequence[Node], components: Sequence[Component]
+) -> list[NodePlan]:
+    moved = dict.fromkeys(components, session.settings.kubernetes_version)
+    running = {node: state.node_basis(node) for node in nodes if node in state.machines}
+    bases = {node: NodeBasis(basis.booted, {**basis.components, **moved}) for node, basis in running.items()}
+    plans = list(plan_nodes(session, state, nodes, node_bases=bases).nodes.values()) if nodes else []
+    remedy = "Run upgrade.yml, which rolls that out first."
+    refuse_if_any(
+        Problem("the config", "another change to it needs a reboot", remedy, (plan.node.name,))
+        for plan in plans
+        if plan.action is Action.WAIT and not session.check_mode
+    )
+    return plans
+
+
+def move(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> bool:
+    """The images are pulled first, so that a version that does not exist stops nothing."""
+    confirm_identity(session, state.record, plan.node, plan.machine)
+    for component, image in plan.rendered.config.images.items():
+        if component in components and component != "kube-proxy":
+            pull(session, plan.machine, image, "system" if component == "kubelet" else "cri")
+    return converge(session, state, plan)
+
+
+def pod_blockers(session: Session, machines: Sequence[Machine], components: Sequence[Component]) -> Iterator[str]:
+    target = session.settings.kubernetes_version
+    for component in (each for each in components if each in STATIC_PODS):
+        for machine in machines:
+            name = f"{component}-{machine.node_name}"
+            pod = session.kubernetes.get(POD, name, "kube-system")
+            if pod is None or image_version(pod["spec"]["containers"][0]["image"]) != target:
+                yield f"{name} does not run it yet"
+            elif not is_ready(pod):
+                yield f"{name} is not ready"
+
+
+def _wait_for_pods(session: Session, machines: Sequence[Machine], components: Sequence[Component]) -> None:
+    what = f"Kubernetes {session.settings.kubernetes_version}"
+    session.wait(what, partial(pod_blockers, session, machines, components), left=LEFT)
+
+
+def _is_member(state: ClusterState, node: Node) -> bool:
+    entry = state.record.node(node.name)
+    return entry is not None and entry.state != "removed"

@@ -1,0 +1,62 @@
+"""Updating Talos's own manifests, such as kube-proxy and CoreDNS, which Talos creates once and never touches again."""
+
+import re
+from collections.abc import Iterator
+
+from ..._clients.kubernetes import NODE
+from ..._model.machine import Machine
+from ..._model.workloads import is_ready
+from ..._model.yaml_text import Document, dig
+from ..._presets.cni.rollout import WORKLOAD_KINDS, rollout_blocker
+from ..live_record import ARGOCD_MARK
+from ..session import Session
+
+# Inline and extra manifests begin with 99, or are named by a URL. They may hold the CNI, and have other owners.
+TALOS_OWN = re.compile(r"(?!99)\d\d-[a-z0-9-]+")
+MANAGER = "talos"
+LEFT = "No kubelet was upgraded. The next run carries on from here."
+
+
+def sync_manifests(session: Session, controlplane: Machine) -> bool:
+    """Whether anything changed. Nothing is ever deleted."""
+    objects: list[Document] = []
+
+    def stale() -> str | None:
+        rendered = session.talos.get(controlplane.address, "manifests")
+        objects[:] = [each for manifest in rendered if TALOS_OWN.fullmatch(manifest.id) for each in manifest.spec]
+        config = controlplane.config
+        if config and config.kube_proxy_enabled and "kube-proxy" in config.images:
+            return None if config.images["kube-proxy"] in _images(objects) else "kube-proxy has its old image"
+        return None if objects else "there are none"
+
+    session.wait("Talos to render its manifests", stale, left=LEFT)
+    session.redactor.learn(objects)
+    updated = [each for each in objects if _update(session, each)]
+    session.wait("Talos's workloads to roll out", lambda: _rollout_blockers(session, objects), left=LEFT)
+    return bool(updated)
+
+
+def _images(objects: list[Document]) -> set[str]:
+    pods = (dig(each, "spec", "template", "spec", "containers", default=[]) for each in objects)
+    return {container["image"] for containers in pods for container in containers}
+
+
+def _update(session: Session, wanted: Document) -> bool:
+    live = session.kubernetes.get(*session.kubernetes.locate(wanted))
+    if dig(live, "metadata", "annotations", ARGOCD_MARK):
+        return False
+    session.before_write()
+    return _content(session.kubernetes.apply(wanted, manager=MANAGER)) != _content(live or {})
+
+
+def _content(resource: Document) -> Document:
+    return {key: value for key, value in resource.items() if key not in ("metadata", "status")}
+
+
+def _rollout_blockers(session: Session, objects: list[Document]) -> Iterator[str]:
+    down = sum(not is_ready(node) for node in session.kubernetes.find(NODE))
+    for each in objects:
+        if each["kind"] in WORKLOAD_KINDS:
+            live = session.kubernetes.get(*session.kubernetes.locate(each))
+            if live and (blocker := rollout_blocker(live, nodes_down=down)):
+                yield blocker

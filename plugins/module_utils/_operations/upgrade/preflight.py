@@ -1,0 +1,121 @@
+"""Everything that can be known to stop a roll, before it touches a node."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..._clients.kubernetes import NODE
+from ..._model.cluster import Node
+from ..._model.errors import DeadlineExpired, Problem, Refusal, collecting
+from ..._model.machine import Access
+from ..._model.turns import open_turns, turn_of
+from ..._model.workloads import node_blocker
+from ..cluster_state import ClusterState, Phase, observe_cluster
+from ..etcd import GATE_TIMEOUT, downtime_problem, read_etcd
+from ..machines import contact_all
+from ..recovery.backup import Store
+from ..session import Session
+from ..storage.evacuate import evacuation_problems_of_all
+from .images import require_installer
+from .kubernetes import kubernetes_problems
+from .turns import read_record, unfinished_problem
+from .work import Work, observe_steady, work_problems
+
+# An only control plane that a killed run sent into a reboot takes the API with it.
+API_TIMEOUT = 300
+
+
+def observe_for_roll(session: Session, nodes: Sequence[Node]) -> ClusterState:
+    """Once the nodes that a killed run left rebooting are back."""
+    contacts = contact_all(session, session.cluster.controlplanes).values()
+    if all(found.access in (Access.MEMBER, Access.SILENT) for found in contacts):
+        timeout = min(API_TIMEOUT, session.settings.wait_timeout)
+        session.wait("the Kubernetes API", lambda: _api_blocker(session), timeout=timeout, left="Nothing was changed.")
+        record = read_record(session)
+        for node in (node for node in nodes if turn_of(record.node(node.name))):
+            observe_steady(session, node)
+    state = observe_cluster(session, nodes)
+    if state.phase is not Phase.RUNNING:
+        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
+    return state
+
+
+def preflight_problems(
+    session: Session, state: ClusterState, nodes: Sequence[Node], works: Mapping[Node, Work], *, moves_kubernetes: bool
+) -> list[Problem]:
+    hosts = [node.name for node in nodes]
+    only_reboot = any(work.only_reboot for work in works.values())
+    problems = [problem for work in works.values() for problem in work_problems(session, work)]
+    problems += _image_problems(session, works, refused={host for problem in problems for host in problem.hosts})
+    problems += filter(None, [unfinished_problem(state.record, hosts)])
+    problems += _hook_problems(session)
+    problems += _etcd_problems(session, state, works, only_reboot)
+    problems += _node_problems(session, state, works, [] if only_reboot else nodes)
+    if not only_reboot:
+        with collecting(problems):
+            Store(session)
+    if moves_kubernetes:
+        problems += kubernetes_problems(session, state, after_talos=hosts)
+    # While a node is out, the volumes cannot be judged for the others. Each is judged again at its turn.
+    if not open_turns(state.record):
+        problems += evacuation_problems_of_all(session, list(works), "reboot")
+    return problems
+
+
+def _api_blocker(session: Session) -> None:
+    session.records.read()
+
+
+def _image_problems(session: Session, works: Mapping[Node, Work], refused: set[str]) -> list[Problem]:
+    users: dict[str, list[Work]] = {}
+    for node, work in works.items():
+        if work.upgrades and node.name not in refused:
+            users.setdefault(work.target.image.reference, []).append(work)
+    problems: list[Problem] = []
+    for alike in users.values():
+        with collecting(problems, *(work.plan.node.name for work in alike)):
+            require_installer(session, alike[0].target.image, alike[0].plan.machine)
+    return problems
+
+
+def _hook_problems(session: Session) -> Iterator[Problem]:
+    settings = session.settings
+    hooks = {"talos_before_node_tasks": settings.before_node_tasks, "talos_after_node_tasks": settings.after_node_tasks}
+    yield from (
+        Problem(name, f"there is no file {path}") for name, path in hooks.items() if path and not path.is_file()
+    )
+
+
+def _etcd_problems(
+    session: Session, state: ClusterState, works: Mapping[Node, Work], only_reboot: bool
+) -> Iterator[Problem]:
+    """A reboot may be the cure for a sick member, so there the gate at each node's turn decides."""
+    readings = []
+
+    def complaints() -> Iterator[str]:
+        readings.append(read_etcd(session))
+        return iter(()) if only_reboot else readings[-1].complaints()
+
+    try:
+        session.wait("etcd to be healthy", complaints, timeout=min(GATE_TIMEOUT, session.settings.wait_timeout))
+    except DeadlineExpired as error:
+        yield Problem("etcd", str(error), "Repair it first, or retire a dead member with remove.yml.")
+    for node in (node for node in works if node.is_controlplane and readings):
+        yield from filter(None, [downtime_problem(session, readings[-1], node, state.machines[node].node_name)])
+
+
+def _node_problems(
+    session: Session, state: ClusterState, works: Mapping[Node, Work], must_be_ready: Sequence[Node]
+) -> Iterator[Problem]:
+    registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
+    for node in session.cluster.nodes:
+        entry = state.record.node(node.name)
+        if entry is None and node in works:
+            yield Problem("the cluster record", "the node is not in it", "Run site.yml first.", (node.name,))
+        elif (
+            entry
+            and entry.state == "in-service"
+            and (cause := node_blocker(entry.node_name, registered.get(entry.node_name)))
+        ):
+            if node in must_be_ready:
+                yield Problem("the cluster's health", cause, "Repair the node, or leave it out with --limit.")
+            else:
+                session.warn(Problem("the cluster's health", cause))

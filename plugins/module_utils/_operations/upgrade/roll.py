@@ -1,0 +1,123 @@
+"""The preflight of a roll over a whole cluster, and the order in which its nodes go."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..._clients.kubernetes import NODE
+from ..._model.cluster import Node
+from ..._model.errors import Problem, collecting, name_some, refuse_if_any
+from ..._model.record import Record
+from ..._model.turns import turn_of
+from ..._model.waves import plan_waves
+from ..._model.workloads import is_ready
+from ..etcd import read_etcd
+from ..plan import plan_nodes
+from ..session import Session
+from .kubernetes import (
+    control_plane_has_moved,
+    is_behind,
+    kubelet_version,
+    left_out_problem,
+    observe_running,
+    versions_of,
+)
+from .preflight import observe_for_roll, preflight_problems
+from .turns import read_limits, read_record, warn_of_closed_window, window_has_closed, workers_at_once
+from .work import Work
+
+
+@dataclass(frozen=True)
+class Roll:
+    # What each node needs, in words.
+    steps: Mapping[Node, Sequence[str]] = field(default_factory=dict)
+    waves: Sequence[list[Node]] = ()
+    # Set when Kubernetes moves after the waves.
+    kubernetes: str = ""
+    notes: Sequence[str] = ()
+
+    def lines(self) -> Iterator[str]:
+        yield from self.notes
+        for number, wave in enumerate(self.waves, 1):
+            alike: dict[str, list[str]] = {}
+            for node in wave:
+                alike.setdefault("; ".join(self.steps[node]), []).append(node.name)
+            yield from (f"Wave {number}: {', '.join(names)}: {steps}" for steps, names in alike.items())
+        if self.kubernetes:
+            yield f"{'Then ' if self.waves else ''}{self.kubernetes}"
+        if not (self.waves or self.kubernetes):
+            yield "Nothing to do."
+
+
+def plan_roll(session: Session, nodes: Sequence[Node], *, only_reboot: bool) -> Roll:
+    """Raises one Refusal with every problem."""
+    target, hosts = session.settings.kubernetes_version, [node.name for node in nodes]
+    is_closed = window_has_closed(session)
+    state = observe_for_roll(session, nodes)
+    new = [node for node in nodes if node in state.machines and state.machines[node].is_new]
+    notes = [f"Skipped {name_some([node.name for node in new])}: not installed, which site.yml does."] if new else []
+    problems: list[Problem] = []
+    works: dict[Node, Work] = {}
+    with collecting(problems):
+        plan = plan_nodes(session, state, [node for node in nodes if node not in new])
+        notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items())
+        works = {node: Work(state, each, only_reboot) for node, each in plan.nodes.items()}
+
+    moves = not only_reboot and any(_awaits_kubernetes(session, work) for work in works.values())
+    if moves and (problem := left_out_problem(state, hosts, target)):
+        session.warn(problem)
+        moves = False
+    works = {node: work for node, work in works.items() if work.steps}
+    if moves and all(_is_kubelet_turn(work) and len(work.steps) == 1 for work in works.values()):
+        # The kubelets' own roll begins with them.
+        works = {}
+    if is_closed and (works or moves):
+        warn_of_closed_window(session, "all that is not begun")
+        works, moves = {node: work for node, work in works.items() if work.turn}, False
+    if works or moves:
+        problems += preflight_problems(session, state, nodes, works, moves_kubernetes=moves)
+    refuse_if_any(problems)
+    oldest = min(
+        (version for each in state.machines.values() for version in versions_of(each).values()), default=target
+    )
+    kubernetes = f"Kubernetes {oldest} to {target}: the control plane in stages, then the kubelets." if moves else ""
+    steps = {node: work.steps for node, work in works.items()}
+    return Roll(steps, _waves(session, state.record, list(works)), kubernetes, notes)
+
+
+def plan_kubelet_roll(session: Session, nodes: Sequence[Node]) -> Roll:
+    """Planned only once the control plane has moved, as replicas move too."""
+    target, record = session.settings.kubernetes_version, read_record(session)
+    registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
+    steps = {}
+    for node in nodes:
+        entry = record.node(node.name)
+        resource = registered.get(entry.node_name) if entry and entry.state != "removed" else None
+        running = kubelet_version(resource)
+        is_off = entry is not None and entry.state == "out-of-service" and not is_ready(resource)
+        if turn_of(entry) or (running and running < target and not is_off):
+            steps[node] = [f"kubelet {running} to {target}"]
+    if not steps or (not session.check_mode and not control_plane_has_moved(observe_running(session), target)):
+        return Roll()
+    return Roll(steps, _waves(session, record, list(steps)))
+
+
+def _awaits_kubernetes(session: Session, work: Work) -> bool:
+    return is_behind(work.plan.machine, session.settings.kubernetes_version) or _is_kubelet_turn(work)
+
+
+def _is_kubelet_turn(work: Work) -> bool:
+    return work.turn is not None and work.turn.purpose == "kubelet"
+
+
+def _waves(session: Session, record: Record, nodes: Sequence[Node]) -> list[list[Node]]:
+    """Those whose turn was interrupted, then each control plane with the etcd leader last, then the workers."""
+    interrupted = [node for node in nodes if turn_of(record.node(node.name))]
+    rest = {record.entry(node.name).node_name: node for node in nodes if node not in interrupted}
+    leading = [name for name, node in rest.items() if node.is_controlplane]
+    if len(leading) > 1:
+        etcd = read_etcd(session)
+        leading.sort(key=lambda name: etcd.member(name, rest[name].address) == etcd.leader)
+    workers, size = [name for name in rest if name not in leading], workers_at_once(session, record)
+    planned = plan_waves(workers, read_limits(session) if size > 1 and workers else [], size)
+    waves = [interrupted, *([rest[name] for name in wave] for wave in (*([name] for name in leading), *planned))]
+    return [wave for wave in waves if wave]

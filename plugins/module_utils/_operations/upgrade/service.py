@@ -1,0 +1,138 @@
+"""What surrounds the work on a node: its turn, its way out of service, and its way back."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..._clients.kubernetes import NODE, POD
+from ..._model.cluster import Node
+from ..._model.errors import Problem, TalosError
+from ..._model.turns import Purpose, Turn
+from ..._model.workloads import is_ready, node_blocker
+from ..._model.yaml_text import dig
+from ..._presets.cni import cilium
+from ..etcd import member_blocker
+from ..session import Session, api_server_url
+from ..storage.drain import drain, uncordon
+from ..storage.evacuate import evacuate
+from ..storage.resume import restore
+from ..storage.service import node_name
+from .turns import end_turn, read_turn, require_quorum, stop_the_roll, take_turn
+
+LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."
+
+
+def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str], *, wait: bool = True) -> bool:
+    """Whether the node has its turn. The tasks that follow then leave it to `bring_back` and `end` to finish."""
+    if not take_turn(session, node, purpose, play, wait=wait):
+        return False
+    _mark(session, node).touch()
+    # Before the drain, so that no workload moves for a reboot that would then be refused.
+    if purpose != "kubelet":
+        with _abandoning_on_failure(session, node):
+            require_quorum(session, node)
+    return True
+
+
+def end(session: Session, node: Node) -> bool:
+    _mark(session, node).unlink(missing_ok=True)
+    return end_turn(session, node)
+
+
+def is_begun(session: Session, node: Node) -> bool:
+    """By an earlier task of this run."""
+    return _mark(session, node).exists()
+
+
+def within_turn(
+    session: Session, node: Node, purpose: Purpose, play: Collection[str], work: Callable[[], None]
+) -> bool:
+    """For a module that is used alone: all that the role `upgrade` does around it. False if the window has closed."""
+    if not begin(session, node, purpose, play):
+        return False
+    with _abandoning_on_failure(session, node):
+        work()
+        bring_back(session, node)
+    end(session, node)
+    return True
+
+
+def take_out(session: Session, node: Node) -> None:
+    """Nothing is left to do here when the role `node_evacuate` has run."""
+    evacuate(session, node, "reboot", "upgrade")
+    drain(session, node, "upgrade")
+
+
+def bring_back(session: Session, node: Node) -> bool:
+    turn = read_turn(session, node)
+    if turn is None or session.check_mode:
+        return turn is not None
+    session.before_write()
+    name = node_name(session, node)
+    uncordoned = "cordon" not in turn.inherited and uncordon(session, node)
+    session.wait(f"{node.name} to be healthy", lambda: _blockers(session, node, name, turn), left=LEFT_FOR_RERUN)
+    restored = "longhorn" not in turn.inherited and restore(session, node)
+    return uncordoned or restored
+
+
+def abandon(session: Session, node: Node) -> bool:
+    """After a failure. A machine in doubt stays drained, and only an untouched one gives its turn up."""
+    stop_the_roll(session, node)
+    if not is_begun(session, node):
+        return False
+    _mark(session, node).unlink()
+    try:
+        turn = read_turn(session, node)
+        if turn is None or turn.step == "changing":
+            return False
+        undone = [
+            "cordon" not in turn.inherited and uncordon(session, node, wait=False),
+            "longhorn" not in turn.inherited and restore(session, node, wait=False),
+            turn.step == "begun" and end_turn(session, node),
+        ]
+    except TalosError as error:
+        session.warn(Problem(node.name, f"it could not be put back in service: {error}", LEFT_FOR_RERUN))
+        return False
+    return any(undone)
+
+
+def agent_container(session: Session, name: str) -> str:
+    """The ID of the node's Cilium agent, if it has a ready one."""
+    pods = session.kubernetes.find(
+        POD, cilium.NAMESPACE, labels=f"k8s-app={cilium.AGENT}", fields=f"spec.nodeName={name}"
+    )
+    containers = (each for pod in pods if is_ready(pod) for each in dig(pod, "status", "containerStatuses", default=[]))
+    return str(next((each.get("containerID", "") for each in containers), ""))
+
+
+def controlplane_blocker(session: Session, node: Node, name: str | None) -> str | None:
+    return session.kubernetes.unready_reason(api_server_url(node)) or member_blocker(session, node, name)
+
+
+def _mark(session: Session, node: Node) -> Path:
+    return session.run_file(f"turn-{node.name}")
+
+
+@contextmanager
+def _abandoning_on_failure(session: Session, node: Node) -> Iterator[None]:
+    try:
+        yield
+    except TalosError:
+        abandon(session, node)
+        raise
+
+
+def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[str]:
+    """A quick reboot can pass before Kubernetes misses the node, so Ready alone may still be the old boot's."""
+    registered = session.kubernetes.get(NODE, name)
+    if blocker := node_blocker(name, registered):
+        yield blocker
+    elif turn.new_boot and dig(registered, "status", "nodeInfo", "bootID") != turn.new_boot:
+        yield "its kubelet has not reported since the reboot"
+    elif (session.settings.cni == "cilium" or turn.old_agent) and agent_container(session, name) in (
+        "",
+        turn.old_agent,
+    ):
+        yield "its Cilium agent is not ready"
+    elif node.is_controlplane and (blocker := controlplane_blocker(session, node, name)):
+        yield blocker

@@ -1,0 +1,148 @@
+"""Taking turns: which nodes may be worked on now."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from ..._model.cluster import Node
+from ..._model.errors import DeadlineExpired, Problem, Refusal, name_some
+from ..._model.record import Record, node_key
+from ..._model.turns import KEY, Purpose, Turn, open_turns, turn_blockers, turn_of
+from ..._model.waves import Limit, wave_size
+from ..etcd import require_quorum_without
+from ..session import Session
+from ..storage.drain import read_budgets
+from ..storage.longhorn_api import read_longhorn
+from ..storage.service import GATE_LOCK, claim, node_name, release
+from ..waiting import blocker_of
+
+BEGAN = "roll-began"
+# Names the first node that failed. Ansible stops no other host for it under the free strategy, so we do.
+FAILED = "roll-failed"
+
+
+def read_record(session: Session) -> Record:
+    if record := session.records.read():
+        return record
+    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record yet", "Run site.yml first."))
+
+
+def read_turn(session: Session, node: Node) -> Turn | None:
+    return turn_of(read_record(session).node(node.name))
+
+
+def read_limits(session: Session) -> list[Limit]:
+    longhorn = read_longhorn(session)
+    volumes = [Limit.of_volume(name, holders) for name, holders in (longhorn.holders() if longhorn else {}).items()]
+    return [*volumes, *(Limit(f"budget {each.name}", each.allowed, each.pods) for each in read_budgets(session))]
+
+
+def workers_at_once(session: Session, record: Record) -> int:
+    present = {key for key, entry in record.nodes.items() if entry.state != "removed"}
+    return wave_size(session.settings.max_unavailable, len(present - _controlplane_keys(session)))
+
+
+def window_has_closed(session: Session) -> bool:
+    began = session.run_file(BEGAN)
+    if not began.exists():
+        began.touch()
+    closes = session.settings.window_closes(datetime.fromtimestamp(began.stat().st_mtime, UTC))
+    return closes is not None and datetime.now(UTC) >= closes
+
+
+def warn_of_closed_window(session: Session, left: str) -> None:
+    session.warn(Problem("talos_window_end", f"it has passed, so {left} is left for the next run"))
+
+
+def take_turn(session: Session, node: Node, purpose: Purpose, play: Collection[str], *, wait: bool = True) -> bool:
+    """False once the window has closed, and also while others are in the way unless we `wait`.
+
+    A node that has its turn already, from a run that was stopped, keeps it.
+    """
+    has_turn = False
+
+    def blockers() -> list[str]:
+        nonlocal has_turn
+        with session.exclusive(GATE_LOCK):
+            record = read_record(session)
+            has_turn = turn_of(record.node(node.name)) is not None
+            if has_turn or window_has_closed(session):
+                return []
+            _refuse_if_hopeless(session, node, record, play)
+            if found := list(_blockers(session, node, record)):
+                return found if wait else []
+            turn = Turn(purpose=purpose, inherited=list(record.entry(node.name).restore))
+            claim(session, node, purpose, KEY, turn.model_dump(by_alias=True))
+            has_turn = True
+            return []
+
+    session.wait("the Kubernetes API", session.before_write)
+    # The queue may be long, so only one that stands still is given up.
+    while True:
+        at_first = blocker_of(blockers)
+        try:
+            if at_first:
+                left = f"{node.name} is untouched. In a play of your own, use serial or the free strategy."
+                session.wait(f"the turn of {node.name}", blockers, left=left)
+            break
+        except DeadlineExpired:
+            if blocker_of(blockers) == at_first:
+                raise
+    if not has_turn and window_has_closed(session):
+        warn_of_closed_window(session, node.name)
+    return has_turn
+
+
+def require_quorum(session: Session, node: Node) -> bool:
+    """Whether etcd keeps its quorum. Only with `downtime` does this return if not."""
+    return not node.is_controlplane or require_quorum_without(session, node, node_name(session, node))
+
+
+def note(session: Session, node: Node, **changes: Any) -> None:
+    def edit(record: Record) -> None:
+        entry = record.entry(node.name)
+        if turn := turn_of(entry):
+            entry.restore[KEY] = turn.model_copy(update=changes).model_dump(by_alias=True)
+
+    session.records.update(edit)
+
+
+def end_turn(session: Session, node: Node) -> bool:
+    if read_turn(session, node) is None:
+        return False
+    return session.check_mode or release(session, node, KEY)
+
+
+def stop_the_roll(session: Session, node: Node) -> None:
+    with suppress(FileExistsError), session.run_file(FAILED).open("x") as mark:
+        mark.write(node.name)
+
+
+def _blockers(session: Session, node: Node, record: Record) -> Iterator[str]:
+    holders, size = list(open_turns(record)), workers_at_once(session, record)
+    names = {key: entry.node_name for key, entry in record.nodes.items()}
+    limits = read_limits(session) if 0 < len(holders) < size else []
+    return turn_blockers(node_key(node.name), holders, _controlplane_keys(session), size, names, limits)
+
+
+def _refuse_if_hopeless(session: Session, node: Node, record: Record, play: Collection[str]) -> None:
+    failed = session.run_file(FAILED)
+    if failed.exists() and (culprit := failed.read_text()) != node.name:
+        raise Refusal(Problem("the roll", f"it stopped when {culprit} failed", "This node is untouched.", (node.name,)))
+    if record.node(node.name) is None:
+        raise Refusal(Problem(node.name, "it is not in the cluster record", "Run site.yml first."))
+    if problem := unfinished_problem(record, play):
+        raise Refusal(problem)
+
+
+def unfinished_problem(record: Record, hosts: Collection[str]) -> Problem | None:
+    """For turns that nothing in this run will end."""
+    if left_out := sorted(set(open_turns(record)) - set(map(node_key, hosts))):
+        remedy = "Run upgrade.yml with it included, which finishes it first, or resume.yml or remove.yml for it."
+        return Problem(name_some(left_out), "an earlier run stopped in the middle of this node", remedy)
+    return None
+
+
+def _controlplane_keys(session: Session) -> set[str]:
+    return {node_key(each.name) for each in session.cluster.controlplanes}
