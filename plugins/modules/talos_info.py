@@ -11,7 +11,11 @@ description:
   - Run it once for the play.
 author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
-options: {}
+options:
+  nodes:
+    description: The hosts to show. By default the hosts of the play.
+    type: list
+    elements: str
 """
 
 EXAMPLES = r"""
@@ -41,14 +45,15 @@ from ..module_utils._operations.pki import expiry
 from ..module_utils._operations.status import as_table, read_status
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC: Params = {}
+ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:
     clusters = {}
     for session in context.sessions:
         session.may_improvise_bundle = True
-        rows = read_status(session, context.in_play(session))
+        named = [node for node in session.cluster.nodes if node.name in (params["nodes"] or ())]
+        rows = read_status(session, named if params["nodes"] else context.in_play(session))
         certificates = expiry.read_expiries(session, ask_kubernetes=any(row["ready"] is not None for row in rows))
         tables = [as_table(rows), *([as_table(certificates, expiry.HEADINGS)] if certificates else [])]
         context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))

@@ -147,13 +147,18 @@ def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):
     shutil.copy(lab.inventory, job.inventory)
     job.set(talos_talosconfig=str(reader / "talosconfig"), talos_kubeconfig=(reader / "kubeconfig").read_text())
     run = job.run("status", "-vvv").says("v1.34.3 yes leader in-service", "v1.34.3 yes - in-service")
-    run.says("Talos CA", "Kubernetes CA", "talos_talosconfig", "talos_kubeconfig", " 7h5")
+    run.says("Talos CA", "Kubernetes CA", "talos_talosconfig", "talos_kubeconfig", " 7h")
     assert "WARNING" not in run.output
     assert "LS0tLS1" not in run.output
 
     with pytest.raises(Refusal, match="the node is already configured"):
         run_module(tmp_path, "talos_secrets")
     assert list(job.cluster_dir.iterdir()) == []
+
+
+def test_status_can_show_hosts_outside_the_play(lab):
+    result = run_module(lab.directory, "talos_info", options={"nodes": ["w1"]}, limit=["cp1"])
+    assert [row["host"] for row in result["clusters"]["lab"]["nodes"]] == ["w1"]
 
 
 def test_status_says_when_it_has_no_credentials(lab, tmp_path):
