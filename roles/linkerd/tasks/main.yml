@@ -1,2 +1,9 @@
 ---
-[]
+- name: Prepare for Linkerd, and keep its issuer valid
+  when: talos_linkerd_version | default(none) is truthy
+  block:
+    - name: Provide the trust anchor and the issuer
+      bronze.talos.linkerd_identity:
+
+    - name: Have Argo CD install the charts
+      bronze.talos.linkerd_applications:

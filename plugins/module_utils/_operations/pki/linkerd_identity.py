@@ -1,0 +1,112 @@
+"""Giving Linkerd its namespace, its trust roots and an issuer, and renewing that issuer."""
+
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from ..._clients.kubernetes import CONFIG_MAP, NAMESPACE, SECRET
+from ..._model import linkerd_pki as pki
+from ..._model.certificates import Authority, expiry_of
+from ..._model.errors import Problem, Refusal, refuse_if_any
+from ..._model.yaml_text import Document, dig, merged
+from ..._presets import linkerd
+from ..session import Session
+from .linkerd_anchor import VARIABLE, anchor_source, read_anchor, store_anchor
+
+CERT_MANAGER_MARK = "cert-manager.io/certificate-name"
+WEBHOOK_NOTICE = timedelta(days=60)
+
+
+@dataclass(frozen=True)
+class MeshIdentity:
+    changes: list[str]
+    anchor_expires: datetime
+    issuer_expires: datetime
+
+
+def ensure_identity(session: Session) -> MeshIdentity:
+    kubernetes, lifetime = session.kubernetes, session.settings.linkerd_issuer_lifetime
+    secret = kubernetes.get(SECRET, pki.ISSUER_SECRET, pki.NAMESPACE)
+    config_map = kubernetes.get(CONFIG_MAP, pki.TRUST_ROOTS, pki.NAMESPACE)
+    roots: bytes | None = dig(config_map, "data", pki.TRUST_ROOTS_KEY, default="").encode() if config_map else None
+    live, now = _live_issuer(secret), kubernetes.now()
+
+    stored = read_anchor(session)
+    anchor = stored or _first_anchor(session, now, mesh_exists=bool(secret or config_map))
+    refuse_if_any(pki.trust_problems(anchor, anchor_source(session), roots, live, now))
+    if live and not pki.is_due(anchor, live, now, lifetime):
+        issuer = Authority.from_pem(live.certificate, live.key)
+    else:
+        issuer = pki.new_issuer(anchor, now, lifetime)
+
+    wanted = {
+        NAMESPACE: linkerd.namespace(anchor.expires, issuer.expires),
+        CONFIG_MAP: _trust_roots(roots or anchor.pem),
+        SECRET: _issuer_secret(issuer, roots or anchor.pem),
+    }
+    found = {NAMESPACE: kubernetes.get(NAMESPACE, pki.NAMESPACE), CONFIG_MAP: config_map, SECRET: secret}
+    changes = [] if stored else ["created the trust anchor"]
+    # The namespace's dates are to follow the Secret, so it goes last unless the others need it first.
+    for kind in (CONFIG_MAP, SECRET, NAMESPACE) if found[NAMESPACE] else wanted:
+        body = merged(found[kind] or {}, wanted[kind])
+        if body == found[kind]:
+            continue
+        changes.append(f"{'updated' if found[kind] else 'created'} {body['kind']} {body['metadata']['name']}")
+        if not session.check_mode:
+            session.before_write()
+            # Either fails if the object is no longer what was judged above.
+            (kubernetes.replace if found[kind] else kubernetes.create)(kind, body)
+    _warn_of_expiry(session, anchor, now)
+    return MeshIdentity(changes, anchor.expires, issuer.expires)
+
+
+def _live_issuer(secret: Document | None) -> pki.LiveIssuer | None:
+    if secret is None:
+        return None
+    is_cert_managers = CERT_MANAGER_MARK in dig(secret, "metadata", "annotations", default={})
+    return pki.LiveIssuer(secret["type"], _data(secret, "tls.crt"), _data(secret, "tls.key"), is_cert_managers)
+
+
+def _data(secret: Document, key: str) -> bytes:
+    return b64decode(dig(secret, "data", key, default=""))
+
+
+def _first_anchor(session: Session, now: datetime, mesh_exists: bool) -> Authority:
+    if mesh_exists:
+        cause = "it does not exist, but the cluster already has an issuer or trust roots for Linkerd"
+        remedy = f"Restore it or set {VARIABLE}. No running proxy would trust a new one."
+        raise Refusal(Problem(anchor_source(session), cause, remedy))
+    if not session.check_mode:
+        session.before_write()
+    anchor = pki.new_anchor(now)
+    store_anchor(session, anchor)
+    return anchor
+
+
+def _trust_roots(roots: bytes) -> Document:
+    return {**_object("ConfigMap", pki.TRUST_ROOTS), "data": {pki.TRUST_ROOTS_KEY: roots.decode()}}
+
+
+def _issuer_secret(issuer: Authority, roots: bytes) -> Document:
+    parts = {"tls.crt": issuer.pem, "tls.key": pki.ec_key_pem(issuer), "ca.crt": roots}
+    data = {key: b64encode(pem).decode() for key, pem in parts.items()}
+    return {**_object("Secret", pki.ISSUER_SECRET), "type": pki.ISSUER_SCHEME, "data": data}
+
+
+def _object(kind: str, name: str) -> Document:
+    labels = {"linkerd.io/control-plane-component": "identity", "linkerd.io/control-plane-ns": pki.NAMESPACE}
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": pki.NAMESPACE, "labels": labels}}
+
+
+def _warn_of_expiry(session: Session, anchor: Authority, now: datetime) -> None:
+    if anchor.expires - now < session.settings.linkerd_issuer_lifetime:
+        cause = f"the trust anchor expires on {anchor.expires:%Y-%m-%d}, and no issuer can outlast it"
+        session.warn(Problem(anchor_source(session), cause, "To replace it, follow docs/identity.md."))
+    for name in linkerd.WEBHOOK_SECRETS:
+        secret = session.kubernetes.get(SECRET, name, pki.NAMESPACE) or {}
+        with suppress(ValueError):
+            if (expires := expiry_of(_data(secret, "tls.crt"))) - now < WEBHOOK_NOTICE:
+                cause = f"the webhook's certificate expires on {expires:%Y-%m-%d}"
+                remedy = "Hard-refresh the Application linkerd-control-plane, and sync all of it."
+                session.warn(Problem(f"Secret {pki.NAMESPACE}/{name}", cause, remedy))
