@@ -8,3 +8,13 @@
     - name: Compare the clusters with the inventory
       bronze.talos.talos_plan:
       run_once: true
+      register: _talos_plan
+
+    - name: Keep the plan as a job artifact
+      ansible.builtin.set_stats:
+        data:
+          bronze_talos_plan:
+            differs: "{{ _talos_plan.differs }}"
+            clusters: "{{ _talos_plan.clusters }}"
+        aggregate: false
+      run_once: true

@@ -5,6 +5,7 @@ Shipping a module costs a second or more for each host. This way the libraries a
 
 import sys
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -43,9 +44,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         if self.missing_library:
-            remedy = (
-                f"Run: {sys.executable} -m pip install -r requirements.txt, with the collection's file of that name."
-            )
+            remedy = f"Run: {sys.executable} -m pip install -r {Path(__file__).parents[2] / 'requirements.txt'}"
             return {"failed": True, "msg": f"{missing_required_lib(self.missing_library.partition('.')[0])} {remedy}"}
         _, params = self.validate_argument_spec({**COMMON_ARGUMENTS, **self.module.ARGUMENT_SPEC})
         redactor = Redactor()

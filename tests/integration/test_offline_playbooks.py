@@ -55,7 +55,8 @@ def test_the_bundle_is_created_once_and_vault_and_variable_give_the_same_configs
 
 def test_templates_see_each_hosts_variables_and_other_patches_stay_literal(cluster):
     cluster.set(rack="{{ inventory_hostname }}-rack", names=["a", "b"])
-    template = "machine:\n  nodeLabels:\n    rack: {{ rack }}\n{% for name in names %}\n    {{ name }}: {{ loop.index -}}  \n0\n{% endfor %}\n"
+    template = "machine:\n  nodeLabels:\n    rack: {{ rack }}\n"
+    template += "{% for name in names %}\n    {{ name }}: {{ loop.index -}}  \n0\n{% endfor %}\n"
     cluster.write("group_patches/all/labels.yaml.j2", template)
     cluster.write("group_patches/all/literal.yaml", "machine: {nodeAnnotations: {a: '{{ .Values.x }} ${HOST}'}}")
     cluster.write("group_patches/all/value.j2", "{{ {'machine': {'certSANs': [ansible_host]}} }}")

@@ -40,6 +40,7 @@ class Project:
         self.directory = Path(directory)
         self.inventory = self.directory / "inventory.yml"
         self.cluster_dir = self.directory / "clusters" / cluster
+        self.bin = BIN
         self.home = self.directory / "home"
         self.temporary = self.directory / "tmp"
         self.home.mkdir(parents=True, exist_ok=True)
@@ -57,7 +58,7 @@ class Project:
     def command(self, playbook, *options, **variables):
         name = playbook if str(playbook).endswith(".yml") else f"bronze.talos.{playbook}"
         extra = ["--extra-vars", json.dumps(variables)] if variables else []
-        return [str(BIN / "ansible-playbook"), "--inventory", str(self.inventory), str(name), *options, *extra]
+        return [str(self.bin / "ansible-playbook"), "--inventory", str(self.inventory), str(name), *options, *extra]
 
     def start(self, playbook, *options, **variables):
         """In the background, as the leader of its own process group. Its output is on `stdout`."""

@@ -15,7 +15,7 @@ from .variables.node import HOSTNAME
 ROLE_GROUPS: dict[str, Role] = {"talos_controlplane": "controlplane", "talos_worker": "worker"}
 KNOWN_VARIABLES = variable_names(ClusterSettings) | variable_names(NodeSettings)
 # Often a lookup that decrypts, so one host's value stands for the cluster's.
-READ_ONCE = frozenset({"talos_secrets", "talos_linkerd_trust_anchor"})
+READ_ONCE = frozenset({"talos_secrets", "talos_linkerd_trust_anchor", "talos_talosconfig", "talos_kubeconfig"})
 SURELY_A_TYPO = 0.9
 
 

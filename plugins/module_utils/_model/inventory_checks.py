@@ -13,7 +13,7 @@ from .versions import pairing_problems
 def cluster_problems(cluster: Cluster, roles: Mapping[str, list[Role]], with_all_workers: bool) -> Iterator[Problem]:
     settings = cluster.settings
     controlplanes = [name for name, held in roles.items() if "controlplane" in held]
-    if not cluster.folder.root.is_dir():
+    if not cluster.folder.root.is_dir() and not settings.has_given_credentials:
         yield Problem("talos_cluster_dir", f"{cluster.folder.root} does not exist", "Create it, or name another.")
     if settings.bootstrap_host and settings.bootstrap_host not in controlplanes:
         cause = f"{settings.bootstrap_host} is not a control plane of cluster {cluster.name}"

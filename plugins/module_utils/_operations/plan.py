@@ -8,6 +8,7 @@ from .._config import guards, impact
 from .._config.basis import ClusterBasis, NodeBasis
 from .._config.changes import Change, describe
 from .._config.compare import Difference, compare
+from .._config.encoding import compare_with_live
 from .._config.impact import Impact
 from .._config.paths import Path
 from .._config.render import Rendered
@@ -95,12 +96,17 @@ def plan_nodes(
     with collecting(problems):
         for node, rendered in session.renderer.render(basis or state.basis, bases, problems, live).items():
             if node in state.machines:
-                differences = compare(live.get(node, rendered.base), rendered.config)
-                plans[node] = NodePlan(node, state.machines[node], rendered, differences)
+                plans[node] = _plan_node(session, node, state.machines[node], rendered)
     problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
     new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new)])
     return Plan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
+
+
+def _plan_node(session: Session, node: Node, machine: Machine, rendered: Rendered) -> NodePlan:
+    if machine.config is None:
+        return NodePlan(node, machine, rendered, compare(rendered.base, rendered.config))
+    return NodePlan(node, machine, rendered, compare_with_live(session.talosctl, machine.config, rendered.config))
 
 
 def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:

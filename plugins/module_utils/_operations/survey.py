@@ -47,6 +47,8 @@ def stray_patch_problems(session: Session) -> Iterator[Problem]:
 
 def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, problems: list[Problem]) -> Plan:
     session.may_improvise_bundle = True
+    # First, so that a reader's credentials are answered with what is missing, not with a refused call.
+    _ = session.bundle
     state = observe_cluster(session, nodes)
     if state.phase is Phase.NEW:
         problems += new_cluster_problems(session, state.contacts)

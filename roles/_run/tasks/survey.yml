@@ -5,5 +5,12 @@
   run_once: true
   register: _run_found
 
+- name: Keep what was found as a job artifact
+  ansible.builtin.set_stats:
+    data:
+      bronze_talos_site: "{{ _run_found.clusters }}"
+    aggregate: false
+  run_once: true
+
 - name: Pass the work on
   ansible.builtin.import_tasks: publish.yml

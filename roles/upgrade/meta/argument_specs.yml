@@ -7,22 +7,18 @@ argument_specs:
       - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
     options:
       talos_cluster_name:
-        description: Hosts that share this name form one cluster.
+        description: Hosts that share this name form one cluster. Required.
         type: str
-        required: true
       talos_endpoint:
-        description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name.'
+        description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name. Required.'
         type: str
-        required: true
       talos_config_contract:
         description: The Talos minor version whose config defaults and layout are used. Fixed when the cluster is
-          created.
+          created. Required.
         type: raw
-        required: true
       talos_kubernetes_version:
-        description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook.
+        description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook. Required.
         type: str
-        required: true
       talos_cluster_dir:
         description: The folder for secrets, patches and output, which must exist. By default C(clusters/<name>)
           under the working directory.
@@ -44,9 +40,8 @@ argument_specs:
         type: str
         default: https://factory.talos.dev
       talos_version:
-        description: The Talos version. A running node moves to it only through the upgrade playbook.
+        description: The Talos version. A running node moves to it only through the upgrade playbook. Required.
         type: str
-        required: true
       talos_schematic:
         description: An Image Factory schematic, as a mapping or an ID. By default the one that the node booted,
           also from an ISO.

@@ -1,0 +1,13 @@
+---
+title: bronze.talos
+changes_file: changelog.yaml
+changes_format: combined
+notesdir: fragments
+keep_fragments: false
+output_formats: [md]
+sections:
+  - [major_changes, Major Changes]
+  - [minor_changes, Minor Changes]
+  - [deprecated_features, Deprecated Features]
+  - [security_fixes, Security Fixes]
+  - [bugfixes, Bugfixes]
