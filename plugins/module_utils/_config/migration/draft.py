@@ -1,0 +1,98 @@
+"""An inventory and its cluster folder, before they are written."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._model.cluster import Role
+from ..._model.errors import Problem, merge_hosts
+from ..._model.inventory import ROLE_GROUPS, InventoryHost
+from ..._model.machine_config import MachineConfig
+from ..._model.yaml_text import Document
+from .texts import comment, inventory_text
+
+GROUPS: dict[Role, str] = {role: group for group, role in ROLE_GROUPS.items()}
+# A host that is added later must not inherit these, even where the hosts so far agree on them.
+NEVER_SHARED = ("ansible_host", "talos_hostname", "talos_node_labels")
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    name: str
+    role: Role
+    variables: Mapping[str, Any]
+
+    @property
+    def patch_folder(self) -> str:
+        return f"host_patches/{self.name}"
+
+
+@dataclass
+class Draft:
+    variables: dict[str, Any]
+    hosts: Sequence[Host]
+    # By their path in the cluster folder.
+    patches: dict[str, str] = field(default_factory=dict, repr=False)
+    # None where there is none, or where `talos_secrets` looks it up.
+    bundle: str | None = field(default=None, repr=False)
+    # Values that are secret because of where they came from, wherever they end up.
+    confidential: set[str] = field(default_factory=set, repr=False)
+    # What could not be carried over, or needs the operator's attention.
+    leftovers: list[Problem] = field(default_factory=list)
+
+    @property
+    def leftover_lines(self) -> list[str]:
+        return [str(problem) for problem in merge_hosts(self.leftovers)]
+
+    def inventory_hosts(self, overrides: Mapping[str, Any]) -> list[InventoryHost]:
+        return [
+            InventoryHost(host.name, ("all", GROUPS[host.role]), {**self.variables, **host.variables, **overrides})
+            for host in self.hosts
+        ]
+
+    def inventory(self, remarks: Iterable[str]) -> str:
+        """Each variable is stated once, as high up as it holds."""
+        everywhere = _shared(self.hosts)
+        children: Document = {}
+        for role, group in GROUPS.items():
+            members = [host for host in self.hosts if host.role == role]
+            in_group = _shared(members)
+            own = _without(in_group, everywhere)
+            hosts = {host.name: _without(host.variables, in_group) for host in members}
+            children[group] = {**({"vars": own} if own else {}), "hosts": hosts}
+        return comment(remarks) + inventory_text(
+            {"all": {"vars": {**self.variables, **everywhere}, "children": children}}
+        )
+
+
+def group_folder(role: Role | None) -> str:
+    return f"group_patches/{GROUPS[role] if role else 'all'}"
+
+
+def as_name(text: str) -> str:
+    """Fit for a cluster, a host and a file."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("._-") or "unnamed"
+
+
+def network_variables(controlplanes: Sequence[MachineConfig]) -> dict[str, Any]:
+    """Stated in full, because each default would install something in a running cluster."""
+    is_stock = all(config.talos_cni == "flannel" and config.kube_proxy_enabled for config in controlplanes)
+    has_proxy = any(config.kube_proxy_enabled for config in controlplanes)
+    return {
+        "talos_cni": "flannel" if is_stock else "unmanaged",
+        "talos_kube_proxy": "enabled" if has_proxy else "replaced",
+        "talos_argocd_enabled": False,
+    }
+
+
+def _shared(hosts: Sequence[Host]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in (hosts[0].variables.items() if hosts else ())
+        if name not in NEVER_SHARED and all(host.variables.get(name) == value for host in hosts)
+    }
+
+
+def _without(variables: Mapping[str, Any], inherited: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in variables.items() if name not in inherited}

@@ -1,0 +1,98 @@
+"""The variables that describe running machines. Whatever no variable can say is left to patches."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..._model.cluster import Role
+from ..._model.disks import DiskSelector
+from ..._model.errors import Problem
+from ..._model.image import BootedImage
+from ..._model.machine import Machine
+from ..._model.machine_config import COMPONENTS, MachineConfig
+from ..._model.schematic import STOCK
+from ..._model.variables.node import HOSTNAME
+from ..._model.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor
+from ..._model.yaml_text import dig
+from .installer import factory_image, is_stock, repository_of
+from .texts import is_sensitive
+
+PUBLIC_FACTORY = "factory.talos.dev"
+
+
+def role_of(config: MachineConfig) -> Role:
+    return "controlplane" if dig(config.main, "machine", "type") in ("controlplane", "init") else "worker"
+
+
+def cluster_identity(config: MachineConfig) -> tuple[str, str]:
+    """The cluster's name and endpoint."""
+    own = config.documents.get("KubeClusterConfig", {})
+    return (
+        str(own.get("clusterName") or dig(config.main, "cluster", "clusterName", default="")),
+        str(own.get("endpoint") or dig(config.main, "cluster", "controlPlane", "endpoint", default="")),
+    )
+
+
+def hostname_variable(config: MachineConfig, contract: Minor) -> str | bool:
+    """False where the variable would write the name in another place or spelling than the config has it."""
+    if contract >= HOSTNAME_DOCUMENT_CONTRACT:
+        name = dig(config.documents, "HostnameConfig", "hostname", default="")
+    else:
+        name = dig(config.main, "machine", "network", "hostname", default="")
+    return str(name) if HOSTNAME.fullmatch(name) else False
+
+
+def install_disk(config: MachineConfig) -> str | dict[str, str] | None:
+    install = dig(config.main, "machine", "install", default={})
+    if selector := install.get("diskSelector"):
+        try:
+            return DiskSelector.model_validate(selector).as_written()
+        except ValidationError:
+            return None
+    return str(install["disk"]) if str(install.get("disk")).startswith("/dev/") else None
+
+
+def installer_reference(config: MachineConfig) -> str:
+    own = dig(config.documents, "UnattendedInstallConfig", "installer", "image")
+    return str(own or dig(config.main, "machine", "install", "image", default=""))
+
+
+def image_variables(machine: Machine, config: MachineConfig) -> dict[str, Any]:
+    """What the machine booted counts: an upgrade leaves the old image in the config. No tag is kept."""
+    booted, reference = machine.booted, installer_reference(config)
+    named = factory_image(reference)
+    if named and named.platform not in ("", "metal"):
+        return {"talos_installer_image": repository_of(reference).replace(named.schematic_id, booted.schematic_id)}
+    if not named and not is_stock(reference) and booted.schematic_id == STOCK.id:
+        return {"talos_installer_image": repository_of(reference)}
+    return {"talos_schematic": _schematic(booted), "talos_secure_boot": booted.secure_boot}
+
+
+def _schematic(booted: BootedImage) -> str | dict[str, Any]:
+    """A mapping can be edited, but it must give the same ID, and bring no secret into the inventory."""
+    schematic = booted.schematic
+    if schematic is None or schematic.id != booted.schematic_id or is_sensitive(schematic.as_written()):
+        return booted.schematic_id
+    return schematic.as_written()
+
+
+def factory_variable(configs: Sequence[MachineConfig]) -> dict[str, str]:
+    registries = {image.registry for config in configs if (image := factory_image(installer_reference(config)))}
+    is_own = len(registries) == 1 and PUBLIC_FACTORY not in registries
+    return {"talos_image_factory": f"https://{registries.pop()}"} if is_own else {}
+
+
+def obstacles_to_upgrades(machine: Machine, config: MachineConfig) -> Iterator[Problem]:
+    booted, own_image = machine.booted, image_variables(machine, config).get("talos_installer_image")
+    if own_image:
+        cause = f"upgrades will install {own_image}, with talos_version as its tag"
+        yield Problem("talos_installer_image", cause, "Check that such images exist.")
+    elif booted.extensions and booted.schematic_id == STOCK.id:
+        cause = f"the node runs {', '.join(booted.extensions)}, from an image that no Image Factory built"
+        yield Problem("talos_extensions", cause, "Name them before the next upgrade.")
+    needed = list(COMPONENTS) if role_of(config) == "controlplane" else ["kubelet"]
+    for component in needed:
+        if component not in config.kubernetes_versions and (component != "kube-proxy" or config.kube_proxy_enabled):
+            cause = "the config names no version of it, so it will not follow talos_kubernetes_version"
+            yield Problem(f"the {component} image", cause, "Take it out of the patches before the next upgrade.")

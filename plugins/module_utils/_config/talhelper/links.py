@@ -1,0 +1,184 @@
+"""`networkInterfaces` as the network documents that talhelper makes of them from Talos 1.12 on."""
+
+import ipaddress
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+from pydantic import Field
+
+from ..._model.yaml_text import Document
+from ..._presets.forms import document
+from .schema import Part
+
+DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
+BOND_KEYS = {
+    **{
+        key: key
+        for key in """
+            xmitHashPolicy lacpRate arpValidate arpAllTargets primaryReselect failOverMac adSelect miimon updelay
+            downdelay arpInterval minLinks lpInterval packetsPerSlave numPeerNotif allSlavesActive useCarrier
+            adActorSysPrio adUserPortKey
+        """.split()
+    },
+    "mode": "bondMode",
+    "arpIPTarget": "arpIpTargets",
+    "resendIgmp": "resendIGMP",
+    "tlbDynamicLb": "tlbLogicalLb",
+    "peerNotifyDelay": "peerNotifDelay",
+}
+
+
+class Selector(Part):
+    hardware_addr: str = ""
+    permanent_addr: str = ""
+    bus_path: str = ""
+    driver: str = ""
+    pci_id: str = Field(default="", alias="pciID")
+    physical: bool | None = None
+
+    @property
+    def expression(self) -> str:
+        patterns = {
+            "mac(link.hardware_addr)": self.hardware_addr,
+            "mac(link.permanent_addr)": self.permanent_addr,
+            "link.bus_path": self.bus_path,
+            "link.driver": self.driver,
+            "link.pciid": self.pci_id,
+        }
+        terms = [f'glob("{pattern}", {subject})' for subject, pattern in patterns.items() if pattern]
+        if self.physical is not None:
+            terms.append("link.type == 1" if self.physical else "link.type != 1")
+        return " && ".join(terms)
+
+
+class Route(Part):
+    network: str = ""
+    gateway: str = ""
+    source: str = ""
+    metric: int = 0
+    mtu: int = 0
+
+
+class DhcpOptions(Part):
+    route_metric: int = 0
+    ipv4: bool = Field(default=True, alias="ipv4")
+    ipv6: bool = Field(default=False, alias="ipv6")
+
+
+class Vip(Part):
+    ip: str = ""
+
+
+class Link(Part):
+    addresses: list[str] = Field(default_factory=list)
+    routes: list[Route] = Field(default_factory=list)
+    mtu: int = 0
+    dhcp: bool = False
+    dhcp_options: DhcpOptions = Field(default_factory=DhcpOptions)
+    vip: Vip = Field(default_factory=Vip)
+
+
+class Vlan(Link):
+    vlan_id: int
+
+
+class Bond(Part):
+    interfaces: list[str] = Field(default_factory=list)
+    device_selectors: list[Selector] = Field(default_factory=list)
+
+    def undeclared(self, prefix: str = "") -> Iterator[str]:
+        return (path for path in super().undeclared(prefix) if path.removeprefix(prefix) not in BOND_KEYS)
+
+
+class Bridge(Part):
+    interfaces: list[str] = Field(default_factory=list)
+    stp: dict[str, bool] = Field(default_factory=dict)
+    vlan: dict[str, bool] = Field(default_factory=dict)
+
+
+class Device(Link):
+    interface: str = ""
+    device_selector: Selector | None = None
+    bond: Bond | None = None
+    bridge: Bridge | None = None
+    wireguard: Document | None = None
+    vlans: list[Vlan] = Field(default_factory=list)
+
+
+def link_documents(devices: Sequence[Device]) -> Iterator[Document]:
+    taken = {device.interface for device in devices}
+    for device in devices:
+        name = device.interface or _free_name(device, taken)
+        taken.add(name)
+        yield from _alias(name, device.device_selector)
+        yield from _device(name, device)
+        yield from _services(name, device)
+        for vlan in device.vlans:
+            own_name = f"{name}.{vlan.vlan_id}"
+            yield document("VLANConfig", name=own_name, vlanID=vlan.vlan_id, parent=name, **_addressing(vlan))
+            yield from _services(own_name, vlan)
+
+
+def _free_name(device: Device, taken: set[str]) -> str:
+    stem = "bond" if device.bond else "br" if device.bridge else "wg" if device.wireguard else "ethSel"
+    return next(name for number in count() if (name := f"{stem}{number}") not in taken)
+
+
+def _alias(name: str, selector: Selector | None) -> Iterator[Document]:
+    if selector and selector.expression:
+        yield document("LinkAliasConfig", name=name, selector={"match": selector.expression})
+
+
+def _device(name: str, device: Device) -> Iterator[Document]:
+    addressing = _addressing(device)
+    if bond := device.bond:
+        members = {f"{name}-m{index}": selector for index, selector in enumerate(bond.device_selectors)}
+        for member, selector in members.items():
+            yield from _alias(member, selector)
+        options = {BOND_KEYS[key]: value for key, value in (bond.model_extra or {}).items() if key in BOND_KEYS}
+        yield document("BondConfig", name=name, links=[*bond.interfaces, *members], **_set(options), **addressing)
+    elif bridge := device.bridge:
+        parts = {"links": bridge.interfaces, "stp": bridge.stp, "vlan": {"filtering": True}}
+        if not bridge.vlan.get("vlanFiltering"):
+            del parts["vlan"]
+        yield document("BridgeConfig", name=name, **_set(parts), **addressing)
+    elif device.wireguard:
+        yield document("WireguardConfig", **{**device.wireguard, "name": name, **addressing})
+    elif addressing:
+        yield document("LinkConfig", name=name, **addressing)
+
+
+def _services(name: str, link: Link) -> Iterator[Document]:
+    options = link.dhcp_options
+    for kind, is_wanted in (("DHCPv4Config", options.ipv4), ("DHCPv6Config", options.ipv6)):
+        if link.dhcp and is_wanted:
+            yield document(kind, name=name, **_set({"routeMetric": options.route_metric}))
+    if link.vip.ip:
+        yield document("Layer2VIPConfig", name=link.vip.ip, link=name)
+
+
+def _addressing(link: Link) -> Document:
+    routes = [
+        _set(
+            {
+                "destination": "" if route.network in DEFAULT_ROUTES else route.network,
+                **route.model_dump(include={"gateway", "source", "metric", "mtu"}),
+            }
+        )
+        for route in link.routes
+    ]
+    return _set(
+        {"mtu": link.mtu, "addresses": [{"address": _prefix(each)} for each in link.addresses], "routes": routes}
+    )
+
+
+def _prefix(address: str) -> str:
+    try:
+        return address if "/" in address else ipaddress.ip_interface(address).with_prefixlen
+    except ValueError:
+        return address
+
+
+def _set(fields: Mapping[str, Any]) -> Document:
+    return {key: value for key, value in fields.items() if value or value is False}

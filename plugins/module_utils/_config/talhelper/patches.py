@@ -1,0 +1,99 @@
+"""The texts that a talconfig.yaml holds or names with `@`, as talhelper would pass them on."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ..._model.errors import Problem, collecting
+from ..._model.machine_config import MAIN
+from ..migration.draft import as_name
+from ..patch import Origin, Patch, parse_patches
+from .layout import Level, Piece
+from .project import Project, is_encrypted, sops_lookup
+
+# How people write braces that are not meant for talhelper: {{ "{{" }} or {{ `{{ .Values.x }}` }}.
+GO_LITERAL = re.compile(r'\{\{\s*(?:"([^"\\\n]*)"|`([^`]*)`)\s*\}\}')
+GO_TEMPLATE = "it holds a Go template, so it is not carried over", "Write it as a .j2 patch."
+
+
+def without_go_literals(text: str) -> str | None:
+    """None for a real template, which only talhelper can render."""
+    if "{{" in GO_LITERAL.sub("", text):
+        return None
+    return GO_LITERAL.sub(lambda match: match[1] or match[2] or "", text)
+
+
+class Texts:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self.problems: list[Problem] = []
+        self.leftovers: list[Problem] = []
+
+    def patches(self, entries: Sequence[str], place: str, level: Level) -> Iterator[Piece]:
+        for index, entry in enumerate(entries):
+            with collecting(self.problems):
+                if entry.startswith("@"):
+                    yield from self._from_file(entry, f"{place}[{index}]", level, substitutes=True)
+                else:
+                    yield from self._piece(f"{place}[{index}]", level, entry, None, substitutes=False)
+
+    def extra_manifests(self, entries: Sequence[str], place: str, level: Level) -> Iterator[Piece]:
+        for index, entry in enumerate(entries):
+            with collecting(self.problems):
+                yield from self._from_file(entry, f"{place}[{index}]", level, substitutes=False)
+
+    def content(self, value: str, source: str, substitutes: bool) -> str | None:
+        """A machine file's or an inline manifest's. None if it cannot be carried over."""
+        if not value.startswith("@"):
+            return value
+        path = self._project.locate(value)
+        with collecting(self.problems):
+            text = self._project.read(path)
+            if not is_encrypted(text):
+                return self._project.substitution.in_lines(text, str(path)) if substitutes else text
+            cause = f"{path.name} is encrypted with SOPS, so it is not carried over"
+            self.leftovers.append(Problem(source, cause, "Write a .j2 patch that reads it with a lookup."))
+        return None
+
+    def plain_values(self, values: Mapping[str, str] | None, source: str) -> dict[str, str]:
+        """Labels or annotations, without those that are templates."""
+        texts = {key: without_go_literals(value) for key, value in (values or {}).items()}
+        self.leftovers += (Problem(f"{source}.{key}", *GO_TEMPLATE) for key, text in texts.items() if text is None)
+        return {key: text for key, text in texts.items() if text is not None}
+
+    def _from_file(self, reference: str, source: str, level: Level, substitutes: bool) -> Iterator[Piece]:
+        path = self._project.locate(reference)
+        text = self._project.read(path)
+        if not is_encrypted(text):
+            yield from self._piece(source, level, text, path, substitutes)
+            return
+        cause = f"{path.name} stays encrypted and is read through a lookup, which fills in no ${{VAR}} and no $$"
+        self.leftovers.append(Problem(source, cause, "Install community.sops, and check it with plan.yml."))
+        yield Piece(source, level, f"{as_name(path.stem)}.yaml.j2", f"{{{{ {sops_lookup(path)} }}}}\n")
+
+    def _piece(self, source: str, level: Level, raw: str, path: Path | None, substitutes: bool) -> Iterator[Piece]:
+        text = without_go_literals(raw)
+        if text is None:
+            self.leftovers.append(Problem(f"{source} ({path.name})" if path else source, *GO_TEMPLATE))
+            return
+        if substitutes:
+            text = self._project.substitution.in_yaml(text, str(path))
+        if parsed := parse_patches(Origin(level, str(path or source)), text):
+            name = as_name(path.stem if path else _topic(parsed[0]))
+            yield Piece(source, level, f"{name}.yaml", text if text.endswith("\n") else _with_final_newline(text))
+
+
+def _with_final_newline(text: str) -> str:
+    """Unless that would add one to a block of text at the patch's end."""
+    as_given, ended = (parse_patches(Origin("", ""), each) for each in (text, f"{text}\n"))
+    return f"{text}\n" if [each.data for each in as_given] == [each.data for each in ended] else text
+
+
+def _topic(patch: Patch) -> str:
+    """Such as `machine-kubelet`."""
+    if patch.is_json_patch:
+        return "-".join(str(patch.data[0].get("path")).split("/")[1:3])
+    if patch.target != MAIN:
+        return patch.target
+    section, content = next(iter(patch.data.items()))
+    return f"{section}-{next(iter(content))}" if isinstance(content, dict) and content else str(section)

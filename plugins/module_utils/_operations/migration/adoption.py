@@ -1,0 +1,168 @@
+"""A draft that describes a running cluster, proved by planning with it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ..._clients.talosctl import ConfigRejected
+from ..._config import paths
+from ..._config.compare import compare
+from ..._config.migration import running
+from ..._config.migration.draft import Draft, Host, as_name, network_variables
+from ..._config.migration.edits import edits_between, patch_files
+from ..._model.errors import Problem, Refusal, collecting, refuse_if_any
+from ..._model.machine_config import CNI_MANIFEST_NAME, MAIN, MachineConfig
+from ..._model.parallel import CPU_WORKERS, in_parallel
+from ..._model.versions import Minor, Version
+from ..._model.yaml_text import dig, merged
+from ..cluster_state import ClusterState, observe_cluster
+from ..context import Context
+from ..plan import pending_upgrades, plan_nodes
+from ..session import Session
+from .discovery import Discovery, Member, discover
+from .rehearsal import rehearse
+from .request import Request, passed_on, required
+
+OLDEST_CONTRACT = Minor(1, 2)
+
+
+def draft_from_cluster(context: Context, request: Request) -> Draft:
+    talosconfig = required(request.adopt_talosconfig, "talos_adopt_talosconfig", "~/.talos/config")
+    found = discover(context, talosconfig, required(request.adopt_endpoint, "talos_adopt_endpoint", "ADDRESS"))
+    kubernetes = _kubernetes_version(found)
+    contract = request.config_contract or _contract(found, kubernetes)
+    members = {_host(found, member, contract): member for member in found.members}
+    variables = {**_cluster_variables(found, contract, kubernetes), **passed_on(context)}
+    draft = Draft(variables, list(members), bundle=found.bundle, leftovers=[*found.leftovers, *_remarks(found)])
+
+    session = rehearse(context, draft)
+    state = observe_cluster(session, session.cluster.nodes)
+    generated = _without_patches(session, state)
+    owns_manifest = session.settings.cni == "cilium"
+    draft.patches = patch_files(
+        {
+            host: edits_between(generated[host.name], _without_cni(each.config) if owns_manifest else each.config)
+            for host, each in members.items()
+        }
+    )
+    draft.leftovers += _what_a_plan_shows(session, state)
+    return draft
+
+
+def _kubernetes_version(found: Discovery) -> Version:
+    """The newest, since the inventory may never name one older than a node runs."""
+    configured = [version for member in found.members for version in member.config.kubernetes_versions.values()]
+    reported = (dig(node, "status", "nodeInfo", "kubeletVersion") for node in found.kubernetes_nodes.values())
+    return max(configured or map(Version.parse, filter(None, reported)))
+
+
+def _contract(found: Discovery, kubernetes: Version) -> Minor:
+    """A config does not name its contract: it is the newest of those whose defaults need the fewest patches."""
+    if found.record:
+        return Version.parse(f"{found.record.contract}.0").series
+    session, live = found.session, found.members[0].config
+    newest = min(session.talosctl.version.series, *(member.machine.version.series for member in found.members))
+    bundle, (name, endpoint) = session.bundle, running.cluster_identity(live)
+
+    def distance(contract: Minor) -> float:
+        # An old bundle lacks secrets that newer contracts need.
+        with suppress(ConfigRejected):
+            text = session.talosctl.generate_config(
+                name=as_name(name),
+                endpoint=endpoint,
+                role="controlplane",
+                bundle=bundle,
+                contract=contract,
+                kubernetes=kubernetes,
+            )
+            return len(edits_between(MachineConfig(text), live))
+        return float("inf")
+
+    candidates = [Minor(newest.major, minor) for minor in range(newest.minor, OLDEST_CONTRACT.minor - 1, -1)]
+    distances = in_parallel(distance, candidates, CPU_WORKERS)
+    return min(candidates, key=distances.__getitem__)
+
+
+def _cluster_variables(found: Discovery, contract: Minor, kubernetes: Version) -> dict[str, Any]:
+    controlplanes = [member.config for member in found.members if member.role == "controlplane"]
+    name, endpoint = running.cluster_identity(controlplanes[0])
+    record = found.record
+    return {
+        "talos_cluster_name": as_name(name),
+        "talos_endpoint": endpoint,
+        "talos_config_contract": str(contract),
+        "talos_kubernetes_version": str(kubernetes),
+        "talos_schedule_on_controlplanes": all(
+            dig(config.main, "cluster", "allowSchedulingOnControlPlanes") for config in controlplanes
+        ),
+        **running.factory_variable([member.config for member in found.members]),
+        **network_variables(controlplanes),
+        **({"talos_cni": record.cni, "talos_kube_proxy": record.kube_proxy} if record else {}),
+    }
+
+
+def _host(found: Discovery, member: Member, contract: Minor) -> Host:
+    machine, config = member.machine, member.config
+    recorded = (
+        key for key, entry in (found.record.nodes if found.record else {}).items() if entry.node_name == member.name
+    )
+    variables = {
+        "ansible_host": machine.address,
+        "talos_hostname": running.hostname_variable(config, contract),
+        "talos_version": str(machine.version),
+        "talos_install_disk": running.install_disk(config) or _system_disk(found.session, member),
+        **running.image_variables(machine, config),
+    }
+    return Host(as_name(next(recorded, member.name)), member.role, variables)
+
+
+def _system_disk(session: Session, member: Member) -> str:
+    if path := dig(session.talos.spec(member.machine.address, "systemdisk"), "devPath"):
+        return str(path)
+    raise Refusal(Problem("talos_install_disk", "the node has no system disk, as in a container").on(member.name))
+
+
+def _remarks(found: Discovery) -> Iterator[Problem]:
+    addresses = [member.machine.address for member in found.members]
+    staged = found.session.talos.get_from_many(addresses[0], addresses, "machineconfig")
+    for member in found.members:
+        yield from (each.on(member.name) for each in running.obstacles_to_upgrades(member.machine, member.config))
+        configs = [MachineConfig(resource.spec) for resource in staged.get(member.machine.address, ())]
+        if len(configs) > 1 and compare(configs[0], configs[1]):
+            cause = "another config waits for the next boot, and only the active one was adopted"
+            yield Problem("its config", cause, "Add the staged change as a patch.", (member.name,))
+    if found.record and found.record.handover != "pending":
+        cause = "Argo CD owns the CNI, and the values that it was given cannot be recovered"
+        yield Problem("talos_argocd_enabled", cause, "Restate talos_cilium_values, then set this to true.")
+
+
+def _without_patches(session: Session, state: ClusterState) -> dict[str, MachineConfig]:
+    problems: list[Problem] = []
+    bases = {node: state.node_basis(node) for node in session.cluster.nodes if node in state.machines}
+    rendered = session.renderer.render(replace(state.basis, inline_cni=False), bases, problems)
+    # What a guard holds against the generated defaults, such as their subnets, the patches may yet mend.
+    if lacking := [node.name for node in session.cluster.nodes if node not in rendered]:
+        refuse_if_any(problems or [Problem("ansible_host", "it has stopped answering", "Run again.", tuple(lacking))])
+    return {node.name: each.config for node, each in rendered.items()}
+
+
+def _without_cni(config: MachineConfig) -> MachineConfig:
+    """The preset renders this manifest. In a patch, it would outlive the hand-over and revert the CNI."""
+    manifests = dig(config.main, "cluster", "inlineManifests", default=[])
+    others = [each for each in manifests if each.get("name") != CNI_MANIFEST_NAME]
+    trimmed = config.with_document(MAIN, merged(config.main, {"cluster": {"inlineManifests": others}}))
+    return trimmed.with_document(f"KubeInlineManifestConfig/{CNI_MANIFEST_NAME}", {})
+
+
+def _what_a_plan_shows(session: Session, state: ClusterState) -> list[Problem]:
+    leftovers: list[Problem] = []
+    with collecting(leftovers):
+        for node, plan in plan_nodes(session, state, session.cluster.nodes).nodes.items():
+            cause, remedy = "it could not be reproduced, so site.yml would change it", "See plan.yml."
+            leftovers += (Problem(paths.show(each.path), cause, remedy, (node.name,)) for each in plan.differences)
+            leftovers += (
+                Problem("upgrade.yml", f"it would take the node from {step}", hosts=(node.name,))
+                for step in pending_upgrades(session, plan)
+            )
+    return leftovers

@@ -1,0 +1,112 @@
+"""Writing a draft: all of it or nothing, and over nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..._clients.files import PRIVATE, PUBLIC, write_new
+from ..._config.migration.draft import Draft
+from ..._config.migration.texts import holds_credentials, is_sensitive
+from ..._model.cluster import ClusterFolder
+from ..._model.errors import Problem, Refusal, refuse_if_any
+from ..context import Context, Result
+from .request import Request
+
+INVENTORY_FILE = "inventory.yml"
+MOVE_IT = "Move it away, or run this in an empty directory."
+
+
+@dataclass(frozen=True)
+class File:
+    text: str = field(repr=False)
+    is_private: bool
+
+
+def deliver(context: Context, request: Request, draft: Draft) -> Result:
+    name = draft.variables["talos_cluster_name"]
+    inventory = Path.cwd() / INVENTORY_FILE
+    folder = ClusterFolder(request.cluster_dir or Path.cwd() / "clusters" / name)
+    leftovers: list[str] = context.redactor.mask(draft.leftover_lines)
+    # The inventory comes last, so that a run which is killed leaves none that lacks its patches.
+    files = {**_cluster_files(draft, folder), inventory: _inventory_file(draft, leftovers)}
+    refuse_if_any(_obstacles(context, files, folder))
+    missing = {path: file for path, file in files.items() if not path.exists()}
+
+    def content(path: Path, file: File) -> bytes:
+        is_encrypted = request.encrypt_secrets and file.is_private and path != inventory
+        return context.controller.encrypt(file.text.encode()) if is_encrypted else file.text.encode()
+
+    contents = {path: (content(path, file), PRIVATE if file.is_private else PUBLIC) for path, file in missing.items()}
+    if not context.check_mode:
+        _write_all(contents, folder.root)
+
+    private = [str(path) for path, file in files.items() if file.is_private]
+    for path in private:
+        context.controller.warn(f"{path} holds credentials, and has mode 0600. Commit it only encrypted.")
+    for line in leftovers:
+        context.controller.warn(line)
+    outcome = f"Left to you: {len(leftovers)}, listed in {INVENTORY_FILE}" if leftovers else "Nothing was left out"
+    verb = "would write" if context.check_mode else "wrote"
+    context.controller.say(f"[{name}] {verb} {len(missing)} files for {len(draft.hosts)} hosts. {outcome}.")
+    return {
+        "changed": bool(missing),
+        "inventory": str(inventory),
+        "cluster_dir": str(folder.root),
+        "files": list(map(str, files)),
+        "private_files": private,
+        "leftovers": leftovers,
+    }
+
+
+def _cluster_files(draft: Draft, folder: ClusterFolder) -> dict[Path, File]:
+    files = {folder.secrets: File(draft.bundle, is_private=True)} if draft.bundle else {}
+    for path, text in draft.patches.items():
+        is_private = not path.endswith(".j2") and holds_credentials(text, draft.confidential)
+        files[folder.root / path] = File(text, is_private)
+    return files
+
+
+def _inventory_file(draft: Draft, leftovers: Sequence[str]) -> File:
+    text = draft.inventory(["Left to you:", *(f"- {line}" for line in leftovers)] if leftovers else [])
+    values = [draft.variables, *(dict(host.variables) for host in draft.hosts)]
+    return File(text, is_private=is_sensitive(values, draft.confidential))
+
+
+def _obstacles(context: Context, files: Mapping[Path, File], folder: ClusterFolder) -> Iterator[Problem]:
+    """A file that already has the right content is none, so a run that was killed can be repeated."""
+    for path, file in files.items():
+        is_taken = path.exists() or path.is_symlink()
+        if is_taken and not (path.is_file() and context.controller.read(path) == file.text.encode()):
+            yield Problem(str(path), "it exists, and nothing is overwritten", MOVE_IT)
+    for root in (folder.group_patches, folder.host_patches):
+        for path in sorted(root.rglob("*")):
+            if path not in files and not path.is_dir() and not path.name.startswith("."):
+                yield Problem(str(path), "it would be applied together with the new patches", MOVE_IT)
+
+
+def _write_all(contents: Mapping[Path, tuple[bytes, int]], root: Path) -> None:
+    folders = {root, *root.parents, *(folder for path in contents for folder in path.parents)}
+    new_folders = sorted(folder for folder in folders if not folder.exists())
+    written: list[Path] = []
+    try:
+        for folder in new_folders:
+            _make(folder)
+        for path, (content, mode) in contents.items():
+            if not write_new(path, content, mode):
+                raise Refusal(Problem(str(path), "something else has just created it", MOVE_IT))
+            written.append(path)
+    except BaseException:
+        for path in written:
+            path.unlink(missing_ok=True)
+        for folder in reversed(new_folders):
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise Refusal(Problem(str(folder), f"it cannot be created: {error.strerror}")) from None

@@ -1,0 +1,186 @@
+"""From a talosconfig and one address to a running cluster's secrets and machines. It only reads."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..._clients.handshake import greet
+from ..._clients.kubernetes import NODE
+from ..._clients.program import Piped
+from ..._clients.talos_api import RpcError, TalosApi
+from ..._clients.talosctl import ConfigRejected, Talosctl
+from ..._config.encoding import reencoded
+from ..._config.migration.old_key import with_one_key
+from ..._config.migration.running import cluster_identity, role_of
+from ..._config.patch import decode
+from ..._model.bundle import Bundle
+from ..._model.client_configs import talosconfig_identity
+from ..._model.cluster import Cluster, Node, Role
+from ..._model.errors import Problem, Refusal, Unreachable, refuse_if_any
+from ..._model.etcd import EtcdMember
+from ..._model.machine import Access, Contact, Machine
+from ..._model.machine_config import MachineConfig
+from ..._model.parallel import CPU_WORKERS, in_parallel
+from ..._model.record import Record
+from ..._model.settings import ClusterSettings, NodeSettings
+from ..._model.yaml_text import Document, dig
+from ..context import Context
+from ..machines import CONFIG, contact_all, observe_all
+from ..session import Session
+
+ENDPOINT = "talos_adopt_endpoint"
+CONTROLPLANE_LABEL = "node-role.kubernetes.io/control-plane"
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    # Its name in Kubernetes.
+    name: str
+    machine: Machine
+    # In talosctl's own encoding.
+    config: MachineConfig
+
+    @property
+    def role(self) -> Role:
+        return role_of(self.config)
+
+
+@dataclass(frozen=True)
+class Discovery:
+    # It can reach the machines and the API, and knows no other setting.
+    session: Session
+    bundle: str = field(repr=False)
+    # Control planes first.
+    members: list[Member]
+    kubernetes_nodes: Mapping[str, Document]
+    record: Record | None
+    leftovers: list[Problem]
+
+
+def discover(context: Context, talosconfig: Path, address: str) -> Discovery:
+    talosctl = Talosctl(context.controller.environment)
+    config = _first_config(context, talosctl, talosconfig, address)
+    bundle = _recover_bundle(talosctl, config, address)
+    name, endpoint = cluster_identity(config)
+    settings = ClusterSettings.model_construct(cluster_name=name, endpoint=endpoint, secrets=bundle)  # type: ignore[call-arg]
+    cluster = Cluster(settings, (_node(address, "controlplane", address),))
+    session = Session(cluster, context.controller, context.redactor, check_mode=True)
+    try:
+        listed = {node["metadata"]["name"]: node for node in session.kubernetes.find(NODE)}
+    except Unreachable as error:
+        remedy = "Only Kubernetes knows all the nodes, so bring it up first."
+        raise Refusal(Problem("the Kubernetes API", str(error), remedy)) from None
+    leftovers: list[Problem] = []
+    machines = _find_machines(session, address, listed, leftovers)
+    configs = in_parallel(lambda name: _readable(talosctl, name, machines[name]), machines, CPU_WORKERS)
+    members = sorted(
+        (Member(name, machine, configs[name]) for name, machine in machines.items()),
+        key=lambda member: (member.role, member.name),
+    )
+    refuse_if_any(missing_controlplanes(session.talos.etcd_members(address), members))
+    return Discovery(session, bundle, members, listed, session.records.read(), leftovers)
+
+
+def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str) -> MachineConfig:
+    identity = talosconfig_identity(decode(context.controller.read(path), str(path)), str(path))
+    try:
+        expires, is_ours = identity.expires, greet(address).is_signed_by(identity.ca)
+    except ValueError:
+        raise Refusal(Problem(str(path), "the certificates of its current context are damaged")) from None
+    except Unreachable as error:
+        raise Refusal(Problem(ENDPOINT, str(error), "Give a control plane's address, without a port.")) from None
+    if expires < datetime.now(UTC):
+        raise Refusal(Problem(str(path), f"its certificate expired on {expires:%Y-%m-%d}", "Issue a new one."))
+    if not is_ours:
+        cause = f"the machine at {address} is not of the cluster of this talosconfig's current context"
+        raise Refusal(Problem(str(path), cause, "Check the address, and `talosctl config contexts`."))
+    try:
+        config = MachineConfig(TalosApi(talosctl.program, identity).spec(address, *CONFIG) or "")
+    except RpcError as error:
+        if error.code != "PermissionDenied":
+            raise
+        raise Refusal(Problem(str(path), "it may not read machine configs", "It needs the role os:admin.")) from None
+    context.redactor.learn(list(config.documents.values()))
+    if role_of(config) != "controlplane":
+        raise Refusal(Problem(ENDPOINT, f"{address} is a worker, which lacks the keys", "Name a control plane."))
+    return config
+
+
+def _recover_bundle(talosctl: Talosctl, config: MachineConfig, address: str) -> str:
+    arguments: list[str | Piped] = ["gen", "secrets", "--from-controlplane-config", Piped(config.text)]
+    output = talosctl.program.run([*arguments, "--output-file", "-"])
+    if output.code:
+        raise Refusal(_unreadable(talosctl).on(address))
+    Bundle.parse(output.stdout, f"the secrets of {address}")
+    return with_one_key(output.stdout)
+
+
+def _readable(talosctl: Talosctl, name: str, machine: Machine) -> MachineConfig:
+    assert machine.config is not None
+    try:
+        return reencoded(talosctl, machine.config)
+    except ConfigRejected:
+        raise Refusal(_unreadable(talosctl).on(name)) from None
+
+
+def _unreadable(talosctl: Talosctl) -> Problem:
+    # Without talosctl's words, which quote the config.
+    return Problem("its config", f"talosctl {talosctl.version} cannot read it", "Use one as new as the newest node.")
+
+
+def _node(name: str, role: Role, address: str) -> Node:
+    return Node(name, role, address, (), NodeSettings.model_construct())  # type: ignore[call-arg]
+
+
+def _find_machines(
+    session: Session, via: str, listed: Mapping[str, Document], leftovers: list[Problem]
+) -> dict[str, Machine]:
+    candidates: dict[str, dict[str, Node]] = {}
+    for node in _sightings(session, via, listed):
+        candidates.setdefault(node.name, {}).setdefault(node.address, node)
+    found: dict[str, tuple[Node, Contact]] = {}
+    # Most answer at their first address, and the others may each take a timeout.
+    for choice in (slice(1), slice(1, None)):
+        asked = [node for name, nodes in candidates.items() if name not in found for node in [*nodes.values()][choice]]
+        for node, contact in contact_all(session, asked).items():
+            if contact.access is Access.MEMBER:
+                found.setdefault(node.name, (node, contact))
+    # Whoever answers counts under the name that it gives itself, so that none is taken twice or for another.
+    machines: dict[str, Machine] = {}
+    for node, machine in observe_all(session, dict(found.values())).items():
+        machines.setdefault(machine.node_name or node.name, machine)
+
+    problems = []
+    for name in sorted({*listed, *(name for name in candidates if name not in found)} - set(machines)):
+        silence = f"it does not answer at {', '.join(candidates.get(name, ())) or 'any address'}"
+        if name not in listed:
+            leftovers.append(Problem(name, f"only Talos's discovery lists it, and {silence}, so it is left out"))
+        elif "talos" not in dig(listed[name], "status", "nodeInfo", "osImage", default="").lower():
+            leftovers.append(Problem(name, "it does not run Talos, so it is left out"))
+        else:
+            problems.append(Problem(f"Node {name}", silence, "Bring it back, or delete the Node if it is gone."))
+    refuse_if_any(problems)
+    return machines
+
+
+def _sightings(session: Session, via: str, listed: Mapping[str, Document]) -> Iterator[Node]:
+    """Kubernetes comes first: Talos's discovery may be off, and lists a VIP among a machine's addresses."""
+    for name, node in listed.items():
+        is_controlplane = CONTROLPLANE_LABEL in dig(node, "metadata", "labels", default={})
+        for kind in ("InternalIP", "ExternalIP"):
+            for entry in dig(node, "status", "addresses", default=[]):
+                if entry["type"] == kind:
+                    yield _node(name, "controlplane" if is_controlplane else "worker", entry["address"])
+    for member in session.talos.get(via, "members"):
+        for address in member.spec.get("addresses") or ():
+            yield _node(member.id, "worker" if member.spec.get("machineType") == "worker" else "controlplane", address)
+
+
+def missing_controlplanes(etcd: list[EtcdMember], members: list[Member]) -> Iterator[Problem]:
+    """A member that neither Kubernetes nor discovery lists would be missing from every count of quorum."""
+    found = [member.name for member in members if member.role == "controlplane"]
+    if len(etcd) > len(found):
+        names = ", ".join(map(str, etcd))
+        cause = f"its members are {names}, but the control planes that answer are {', '.join(found) or 'none'}"
+        yield Problem("etcd", cause, "Bring the others back, or remove them with `talosctl etcd remove-member`.")

@@ -1,0 +1,45 @@
+"""What the operator asks of an adoption or an import, when there is no inventory yet."""
+
+from typing import Any, TypeVar
+
+from ..._model.errors import Problem, Refusal
+from ..._model.settings import parse_variables, variable_names
+from ..._model.variables.fields import Contract, FilePath, FullVersion
+from ..._model.variables.migration import MigrationVariables
+from ..context import Context
+
+T = TypeVar("T")
+
+# Written to the inventory as they were given, in place of what would be worked out.
+PASSED_ON = (
+    "talos_cluster_name",
+    "talos_cluster_dir",
+    "talos_config_contract",
+    "talos_encrypt_secrets",
+    "talos_image_factory",
+    "talos_cni_custom",
+    *(f"talos_cilium_{name}" for name in ("values", "tunnel", "chart", "repo", "sha256")),
+)
+
+
+class Request(MigrationVariables):
+    cluster_dir: FilePath | None = None
+    config_contract: Contract | None = None
+    encrypt_secrets: bool = False
+    version: FullVersion | None = None
+    kubernetes_version: FullVersion | None = None
+
+
+def read_request(context: Context) -> Request:
+    return parse_variables(Request, {name: context.variables.get(name) for name in variable_names(Request)})
+
+
+def passed_on(context: Context) -> dict[str, Any]:
+    values = {name: context.variables.get(name) for name in PASSED_ON}
+    return {name: value for name, value in values.items() if value not in (None, "")}
+
+
+def required(value: T | None, variable: str, example: str) -> T:
+    if value is None:
+        raise Refusal(Problem(variable, "it is required and not set", f"Add -e {variable}={example}."))
+    return value

@@ -1,0 +1,343 @@
+"""talhelper projects, converted, and then rendered from the files that were written."""
+
+import shutil
+import stat
+from pathlib import Path
+
+import pytest
+import yaml
+
+from ansible_collections.bronze.talos.plugins.module_utils._clients.files import write_new
+from ansible_collections.bronze.talos.plugins.module_utils._model import yaml_text
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._operations.migration import delivery
+from ansible_collections.bronze.talos.plugins.module_utils._operations.offline_render import render_offline
+from support.in_process import open_context
+from support.migration import BareProject, files_in, host_variables, migrate
+from support.offline import bundle_text
+
+ORCHARD = Path(__file__).parents[1] / "fixtures" / "talhelper"
+PASSWORD = 'marker: "pass" #word'
+LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
+SMALL = """
+clusterName: small
+talosVersion: v1.12.6
+kubernetesVersion: v1.34.3
+endpoint: https://192.0.2.10:6443
+nodes:
+  - hostname: cp1
+    ipAddress: 192.0.2.11
+    controlPlane: true
+    installDisk: /dev/sda
+"""
+SOPS_FOOTER = "sops:\n  mac: ENC[AES256_GCM,data:x,type:str]\n"
+# Stands in for community.sops, which is not installed: it reads the plain twin of the encrypted file.
+SOPS_LOOKUP = """
+from pathlib import Path
+from ansible.plugins.lookup import LookupBase
+
+class LookupModule(LookupBase):
+    def run(self, terms, variables=None):
+        return [Path(term + ".plain").read_text().rstrip() for term in terms]
+"""
+
+
+@pytest.fixture
+def convert(tmp_path):
+    def run(talconfig, files=None, **keywords):
+        for name, text in {"talconfig.yaml": talconfig, "talsecret.yaml": bundle_text(), **(files or {})}.items():
+            if text is not None:
+                write_new(tmp_path / "talos" / name, text)
+        return migrate(tmp_path, "talos_import_talhelper", talos_import_file="talos/talconfig.yaml", **keywords)
+
+    return run
+
+
+def rendered(directory):
+    session = open_context(directory).session
+    return {node.name: each.config for node, each in render_offline(session, session.cluster.nodes).configs.items()}
+
+
+def rendered_by_ansible(project):
+    project.run("render")
+    return {path.stem: MachineConfig(path.read_text()) for path in (project.cluster_dir / "out" / "configs").iterdir()}
+
+
+@pytest.fixture(scope="module")
+def orchard(tmp_path_factory):
+    project = BareProject(tmp_path_factory.mktemp("orchard"), "orchard")
+    (shutil.copytree(ORCHARD, project.directory / "talos") / "talsecret.yaml").write_text(bundle_text())
+    project.environment["REGISTRY_PASSWORD"] = PASSWORD
+    project.conversion = project.run("import_talhelper", "-vvv", talos_import_file="talos/talconfig.yaml")
+    del project.environment["REGISTRY_PASSWORD"]
+    project.configs = rendered_by_ansible(project)
+    return project
+
+
+def test_the_bundle_is_kept_and_no_secret_is_printed(orchard):
+    orchard.conversion.says("Nothing was left out", "registry.yaml holds credentials")
+    assert (orchard.cluster_dir / "secrets.yaml").read_text() == bundle_text()
+    key = yaml.safe_load(bundle_text())["certs"]["os"]["key"]
+    assert orchard.configs["apple"].main["machine"]["ca"]["key"] == key
+    assert key not in orchard.conversion.output
+    assert "marker" not in orchard.conversion.output
+    [holder] = (path for path in orchard.cluster_dir.glob("*_patches/*/*") if "marker" in path.read_text())
+    assert (holder.parent.name, stat.S_IMODE(holder.stat().st_mode)) == ("all", 0o600)
+
+
+def test_no_default_is_left_to_change_the_cluster(orchard):
+    stated = {"talos_cni": "unmanaged", "talos_kube_proxy": "replaced", "talos_argocd_enabled": False}
+    assert stated.items() <= host_variables(orchard.directory)["apple"].items()
+
+
+def test_what_holds_for_the_cluster_reaches_every_node(orchard):
+    assert sorted(orchard.configs) == ["apple", "pear", "plum"]
+    for name, config in orchard.configs.items():
+        machine, cluster = config.main["machine"], config.main["cluster"]
+        assert config.hostname == name
+        assert machine["kubelet"]["extraArgs"] == {"max-pods": "200"}
+        assert machine["registries"]["config"]["registry.example"]["auth"]["password"] == PASSWORD
+        assert cluster["controlPlane"]["endpoint"] == "https://192.0.2.10:6443"
+        assert cluster["network"] == {
+            "cni": {"name": "none"},
+            "dnsDomain": "cluster.example",
+            "podSubnets": ["10.42.0.0/16"],
+            "serviceSubnets": ["10.96.0.0/12"],
+        }
+        assert config.inline_manifests == {"greeting": (ORCHARD / "patches" / "greeting.yaml").read_text()}
+
+
+def test_a_control_plane_gets_its_labels_network_and_deletions(orchard):
+    config = orchard.configs["apple"]
+    assert config.node_labels == {"zone": "1.30", "on": "on"}
+    assert config.main["cluster"]["allowSchedulingOnControlPlanes"] is True
+    assert config.main["cluster"]["apiServer"]["certSANs"] == ["api.example"]
+    assert "admissionControl" not in config.main["cluster"]["apiServer"]
+    documents = config.documents
+    assert documents["LinkAliasConfig/ethSel0"]["selector"] == {
+        "match": 'glob("52:54:00:12:34:56", mac(link.hardware_addr))'
+    }
+    assert documents["LinkConfig/ethSel0"]["routes"] == [{"gateway": "192.0.2.1"}]
+    assert documents["Layer2VIPConfig/192.0.2.10"]["link"] == "ethSel0"
+    assert documents["ResolverConfig"]["nameservers"] == [{"address": "192.0.2.53"}]
+
+
+def test_an_anchor_name_that_is_used_again_means_the_latest(orchard):
+    assert {name: config.main["machine"]["certSANs"] for name, config in orchard.configs.items()} == {
+        "apple": ["api.example", "192.0.2.11"],
+        "pear": ["api.example", "192.0.2.21"],
+        "plum": ["api.example"],
+    }
+
+
+def test_a_worker_takes_from_its_role_what_it_does_not_set(orchard):
+    pear, plum = (orchard.configs[name].main["machine"] for name in ("pear", "plum"))
+    assert [(file["permissions"], file["content"]) for file in pear["files"]] == [
+        (0o644, "$HOME"),
+        (0o600, "{{ kept }}"),
+    ]
+    assert "files" not in plum
+    assert plum["nodeTaints"] == {"dedicated": "gpu:NoSchedule"}
+    assert pear["install"]["diskSelector"] == {"serial": "0012345"}
+    assert pear["install"]["image"] == f"factory.talos.dev/metal-installer/{LONGHORN_SCHEMATIC}:v1.12.6"
+    assert plum["install"]["image"] == f"factory.talos.dev/metal-installer-secureboot/{LONGHORN_SCHEMATIC}:v1.12.6"
+    assert all("UserVolumeConfig/data" in orchard.configs[name].documents for name in ("pear", "plum"))
+
+
+def test_before_talos_1_12_the_network_stays_in_the_main_document(convert, tmp_path):
+    own = """
+    nameservers: [192.0.2.53]
+    disableSearchDomain: true
+    networkInterfaces: [{interface: eth0, dhcp: true}]
+    schematic: {customization: {extraKernelArgs: [net.ifnames=0]}}
+    """
+    old_bundle = yaml_text.merged(
+        yaml.safe_load(bundle_text()), {"secrets": {"aescbcencryptionsecret": "b2xkIGtleQ=="}}
+    )
+    talconfig = SMALL.replace("v1.12.6", "v1.11.5").replace("cp1", "CP1") + own
+    assert convert(talconfig, {"talsecret.yaml": yaml.safe_dump(old_bundle)})["leftovers"] == []
+    config = rendered(tmp_path)["CP1"]
+    assert list(config.documents) == ["v1alpha1"]
+    assert config.main["machine"]["network"] == {
+        "hostname": "CP1",
+        "interfaces": [{"interface": "eth0", "dhcp": True}],
+        "nameservers": ["192.0.2.53"],
+        "disableSearchDomain": True,
+    }
+    assert config.main["machine"]["install"]["extraKernelArgs"] == ["net.ifnames=0"]
+    assert config.main["cluster"]["aescbcEncryptionSecret"] == "b2xkIGtleQ=="
+    assert host_variables(tmp_path)["CP1"]["talos_cni"] == "flannel"
+
+
+def test_talos_accepts_every_kind_of_document_that_fields_become(convert, tmp_path):
+    own = """
+    networkInterfaces:
+      - interface: bond0
+        bond:
+          mode: 802.3ad
+          miimon: 100
+          resendIgmp: 2
+          peerNotifyDelay: 200
+          tlbDynamicLb: 1
+          deviceSelectors: [{driver: igb}]
+        dhcp: true
+        dhcpOptions: {ipv6: true, routeMetric: 50}
+        vlans: [{vlanId: 7, addresses: [198.51.100.7], mtu: 1400, vip: {ip: 198.51.100.8}}]
+      - {interface: br0, bridge: {interfaces: [eth3], stp: {enabled: true}, vlan: {vlanFiltering: true}}}
+      - interface: wg0
+        wireguard: {privateKey: AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE=, listenPort: 51820}
+    ingressFirewall:
+      defaultAction: block
+      rules: [{name: apid, portSelector: {ports: [50000], protocol: tcp}, ingress: [{subnet: 192.0.2.0/24}]}]
+    extensionServices: [{name: nut, environment: [UPS=one]}]
+    volumes: [{name: EPHEMERAL, provisioning: {maxSize: 50GiB}}]
+    extraManifests: [watchdog.yaml]
+    """
+    watchdog = "apiVersion: v1alpha1\nkind: WatchdogTimerConfig\ndevice: /dev/watchdog0\n"
+    assert convert(SMALL + own, {"watchdog.yaml": watchdog})["leftovers"] == []
+    documents = rendered(tmp_path)["cp1"].documents
+    assert set(documents) == set(
+        """v1alpha1 HostnameConfig LinkAliasConfig/bond0-m0 BondConfig/bond0 DHCPv4Config/bond0 DHCPv6Config/bond0
+        VLANConfig/bond0.7 Layer2VIPConfig/198.51.100.8 BridgeConfig/br0 WireguardConfig/wg0 NetworkDefaultActionConfig
+        NetworkRuleConfig/apid ExtensionServiceConfig/nut VolumeConfig/EPHEMERAL WatchdogTimerConfig""".split()
+    )
+    assert {"links": ["bond0-m0"], "bondMode": "802.3ad"}.items() <= documents["BondConfig/bond0"].items()
+    assert documents["VLANConfig/bond0.7"]["addresses"] == [{"address": "198.51.100.7/32"}]
+
+
+def test_the_cluster_s_patches_still_win_over_a_node_s(convert, tmp_path):
+    own = "    patches: ['machine: {sysctls: {vm.swappiness: \"1\"}}']\n"
+    [remark] = convert(SMALL + own + "patches: ['machine: {sysctls: {vm.swappiness: \"2\"}}']\n")["leftovers"]
+    assert "their order decides machine.sysctls.vm.swappiness" in remark
+    assert rendered(tmp_path)["cp1"].main["machine"]["sysctls"] == {"vm.swappiness": "2"}
+
+
+def test_one_entry_with_several_addresses_becomes_several_hosts(convert, tmp_path):
+    convert(
+        SMALL + "  - {hostname: w, ipAddress: '192.0.2.21, 192.0.2.22', ignoreHostname: true, installDisk: /dev/sda}"
+    )
+    hosts = host_variables(tmp_path)
+    assert [(hosts[name]["ansible_host"], hosts[name]["talos_hostname"]) for name in ("w-1", "w-2")] == [
+        ("192.0.2.21", False),
+        ("192.0.2.22", False),
+    ]
+
+
+def test_what_is_not_carried_over_is_named(convert, tmp_path):
+    own = """
+    filenameTmpl: x
+    nodeLabel: {rack: a}
+    nodeAnnotations: {image: "{{ .MachineConfig.MachineInstall.InstallImage }}"}
+    networkInterfaces: [{interface: eth0, ignore: true}]
+    machineFiles: [{path: /var/x, op: create, content: "@x.sops.yaml"}]
+    patches: ["machine: {type: '{{ .MachineConfig.MachineType }}'}", "machine: {sysctl: {a: marker}}"]
+    """
+    files = {"x.sops.yaml": SOPS_FOOTER, "talsecret.yaml": None}
+    result = convert(SMALL.replace("v1.12.6", "v1.13.2") + own, files)
+    named = [f"nodes[0].{key}" for key in ("filenameTmpl", "nodeLabel", "nodeAnnotations.image", "machineFiles[0]")]
+    named += ["networkInterfaces[0].ignore", "nodes[0].patches[0]", "talsecret.yaml", "talos_config_contract"]
+    for subject in (*named, "Talos does not know the key machine.sysctl.a"):
+        [line] = (line for line in result["leftovers"] if subject in line)
+        assert line in result["warnings"]
+        assert line in (tmp_path / "inventory.yml").read_text()
+    assert "marker" not in str(result)
+    assert host_variables(tmp_path)["cp1"]["talos_cni"] == "unmanaged"
+
+
+def test_sops_files_stay_encrypted_and_are_read_through_a_lookup(convert, tmp_path):
+    old_bundle = yaml_text.merged(
+        yaml.safe_load(bundle_text()), {"secrets": {"aescbcencryptionsecret": "b2xkIGtleQ=="}}
+    )
+    files = {
+        "talsecret.yaml": None,
+        "talsecret.sops.yaml": "secrets:\n  aescbcencryptionsecret: ENC[x]\n  secretboxencryptionsecret: ENC[x]\n"
+        + SOPS_FOOTER,
+        "talsecret.sops.yaml.plain": yaml.safe_dump(old_bundle),
+        "env.sops.yaml": SOPS_FOOTER,
+        "env.sops.yaml.plain": "machine: {env: {TOKEN: hidden}}",
+    }
+    result = convert(SMALL + "patches: ['@env.sops.yaml']", files)
+    assert result["private_files"] == []
+    project = BareProject(tmp_path, "small")
+    write_new(
+        project.home / ".ansible/collections/ansible_collections/community/sops/plugins/lookup/sops.py", SOPS_LOOKUP
+    )
+    main = rendered_by_ansible(project)["cp1"].main
+    assert main["cluster"]["id"] == old_bundle["cluster"]["id"]
+    assert main["cluster"]["aescbcEncryptionSecret"] == "b2xkIGtleQ=="
+    assert main["machine"]["env"] == {"TOKEN": "hidden"}
+
+
+@pytest.mark.parametrize(
+    ("talconfig", "cause"),
+    [
+        (
+            SMALL + "domain: ${NO_DOMAIN}\npatches: ['machine: {env: {a: $NO_A}}']",
+            r"(?s)NO_DOMAIN\} has no value.*NO_A",
+        ),
+        (SMALL + "patches: ['machine: [']", r"patches\[0\]: line 2"),
+        (SMALL + "patches: []\npatches: []", "patches: it is given twice"),
+        (SMALL + "  - {hostname: cp1, ipAddress: 192.0.2.12, installDisk: /dev/sda}", "2 nodes have the hostname cp1"),
+        (SMALL.replace("cp1", "../cp1"), "nodes.0.hostname"),
+        (SMALL.replace("    installDisk: /dev/sda\n", ""), "cp1: installDisk: it is required"),
+        (SMALL.replace("controlPlane: true", "controlPlane: false"), "none is a control plane"),
+        (SMALL.replace("talosVersion: v1.12.6", ""), "Add -e talos_version"),
+        (SMALL.replace("v1.34.3", "1.30"), "kubernetesVersion: YAML read this as the number 1.3"),
+        ("- a list", "it is not a talconfig.yaml"),
+        ("", "it is not a talconfig.yaml"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_bad_input_is_refused_with_its_cause_and_nothing_written(convert, tmp_path, talconfig, cause):
+    with pytest.raises(Refusal, match=cause):
+        convert(talconfig)
+    assert [path.name for path in tmp_path.iterdir()] == ["talos"]
+
+
+def test_files_with_credentials_can_be_encrypted_before_they_reach_the_disk(tmp_path):
+    project = BareProject(tmp_path, "small")
+    (tmp_path / "talconfig.yaml").write_text(SMALL + "patches: ['machine: {env: {API_TOKEN: marker}}']")
+    (tmp_path / "talsecret.yaml").write_text(bundle_text())
+    (tmp_path / "password").write_text("open sesame")
+    variables = {"talos_import_file": "talconfig.yaml", "talos_encrypt_secrets": True}
+    project.run("import_talhelper", "--vault-password-file=password", **variables)
+    assert [text[:14] for text in files_in(project.cluster_dir).values()] == ["$ANSIBLE_VAULT"] * 2
+
+
+def test_every_missing_file_is_named(tmp_path):
+    project = BareProject(tmp_path)
+    (tmp_path / "talconfig.yaml").write_text(SMALL + "patches: ['@one.yaml', '@two.yaml']")
+    run = project.fail("import_talhelper", talos_import_file="talconfig.yaml")
+    run.says("one.yaml: it cannot be read", "two.yaml: it cannot be read")
+    assert not project.inventory.exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["inventory.yml", "clusters/small/secrets.yaml", "clusters/small/group_patches/all/a.yaml"]
+)
+def test_a_file_in_the_way_stops_it_with_nothing_written(convert, tmp_path, name):
+    write_new(tmp_path / name, "mine")
+    with pytest.raises(Refusal, match=name):
+        convert(SMALL)
+    assert {path: text for path, text in files_in(tmp_path).items() if not path.startswith("talos/")} == {name: "mine"}
+
+
+def test_a_write_that_fails_takes_the_others_back(convert, tmp_path, monkeypatch):
+    def until_the_disk_is_full(path, *arguments):
+        if path.name == "inventory.yml":
+            raise TalosError("No space left on device")
+        return write_new(path, *arguments)
+
+    monkeypatch.setattr(delivery, "write_new", until_the_disk_is_full)
+    with pytest.raises(TalosError, match="No space"):
+        convert(SMALL + "domain: cluster.example")
+    assert [path.name for path in tmp_path.iterdir()] == ["talos"]
+
+
+def test_check_mode_writes_nothing_and_a_second_run_changes_nothing(convert, tmp_path):
+    assert convert(SMALL, check_mode=True, talos_cluster_dir="elsewhere")["changed"] is True
+    assert [path.name for path in tmp_path.iterdir()] == ["talos"]
+    assert [convert(SMALL, talos_cluster_dir="elsewhere")["changed"] for _ in range(2)] == [True, False]
+    assert (tmp_path / "elsewhere" / "secrets.yaml").is_file()
+    assert host_variables(tmp_path)["cp1"]["talos_cluster_dir"] == "elsewhere"

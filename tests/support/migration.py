@@ -1,0 +1,48 @@
+"""Adopting and importing, which start from a working directory that has no inventory."""
+
+from contextlib import chdir
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
+from ansible_collections.bronze.talos.plugins.module_utils._operations.context import Context
+from support.in_process import PlainController
+from support.project import Project
+
+
+class BareProject(Project):
+    """Passes no `--inventory` until there is one."""
+
+    def command(self, playbook, *options, **variables):
+        command = super().command(playbook, *options, **variables)
+        return command if self.inventory.exists() else [command[0], *command[3:]]
+
+
+def migrate(directory, module, *, check_mode=False, environment=None, **variables):
+    """The result of `talos_adopt` or `talos_import_talhelper`, run in this folder, with the `warnings` that it gave."""
+    Path(directory).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as scratch, chdir(directory):
+        controller = PlainController(Path(scratch), [])
+        controller.environment |= environment or {}
+        context = Context(controller, Redactor(), check_mode, False, "cluster", "localhost", variables, [], list)
+        result = import_module(f"ansible_collections.bronze.talos.plugins.modules.{module}").run({}, context)
+    return {**result, "warnings": controller.warnings}
+
+
+def files_in(directory):
+    """Each file's text, by its relative path."""
+    paths = sorted(path for path in Path(directory).rglob("*") if path.is_file())
+    return {str(path.relative_to(directory)): path.read_text() for path in paths}
+
+
+def host_variables(directory):
+    """What Ansible would give each host."""
+    top = yaml.safe_load((Path(directory) / "inventory.yml").read_text())["all"]
+    return {
+        name: {**top["vars"], **group.get("vars", {}), **own}
+        for group in top["children"].values()
+        for name, own in group["hosts"].items()
+    }
