@@ -28,6 +28,10 @@
           ansible.builtin.import_role:
             name: bronze.talos.node_evacuate
             tasks_from: resume
+
+        - name: End the turn of an upgrade that stopped here
+          bronze.talos.talos_turn:
+            state: ended
       rescue:
         - name: Stop the run
           ansible.builtin.import_role:

@@ -122,10 +122,14 @@ def wipe_problems(situation: Situation) -> Iterator[Problem]:
 
 def recovery_blockers(longhorn: Longhorn, name: str, is_cordoned: bool) -> Iterator[str]:
     """What a node that is back still lacks. A replica that Longhorn may not rebuild here is not waited for."""
-    if (node := longhorn.nodes.get(name)) is None:
+    node = longhorn.nodes.get(name)
+    # On a node without storage, Longhorn's manager may never be Ready.
+    if node is None or not node.disks:
         return
     if node.fault:
         yield f"Longhorn's node is not Ready ({node.fault})"
+    elif not is_cordoned and not (node.is_schedulable and node.runs_instance_manager):
+        yield "Longhorn has not started its instance manager there"
     yield from (f"disk {disk.path} is not Ready ({disk.fault})" for disk in node.disks if disk.fault)
     for volume in (each for each in longhorn.volumes_on(name) if each.is_in_use):
         own = volume.replicas_on(name)

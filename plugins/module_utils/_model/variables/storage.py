@@ -1,7 +1,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, ByteSize, Field
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
 from ..versions import Version
 from .fields import AnyCase, FullVersion, Names, Seconds, Text, Url, Variables
@@ -18,6 +18,15 @@ def _longhorn_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(tags)))
 
 
+def _with_unit(value: Any) -> Any:
+    """Kubernetes writes 50Gi for 50GiB."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT]i?)?B?", str(value).strip(), re.IGNORECASE)
+    if not match:
+        raise ValueError(f"{value!r} is not a size. Write bytes, or a number with a unit, such as 50GiB")
+    return f"{match[1]}{match[2] or ''}B"
+
+
+Size = Annotated[ByteSize, BeforeValidator(_with_unit)]
 Tags = Annotated[Names, AfterValidator(_longhorn_tags)]
 
 
@@ -32,7 +41,7 @@ class StorageVariables(Variables):
     """Longhorn tags of the disk."""
     storage_node_tags: Tags = ()
     """Longhorn tags of the node."""
-    storage_reserved: ByteSize | None = None
+    storage_reserved: Size | None = None
     """Space on the disk that Longhorn leaves alone, in bytes or as in `50GiB`. Unset or 0 means Longhorn's default."""
     storage_register: Annotated[Literal["api", "config"], AnyCase] = "api"
     """Label the Node for Longhorn once its disk is checked (`api`), or through the machine config, unchecked."""

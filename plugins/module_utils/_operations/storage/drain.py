@@ -16,7 +16,7 @@ from ..._model.workloads import node_blocker
 from ..._model.yaml_text import Document
 from ..session import Session
 from .attachments import attachment_blockers
-from .gates import pass_gate
+from .gates import pass_gate, rehearsed_evacuation
 from .service import GATE_LOCK, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
@@ -39,7 +39,8 @@ def read_budgets(session: Session) -> list[Budget]:
 def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -> Drain:
     name = node_name(session, node)
     with session.exclusive(GATE_LOCK):
-        longhorn, verdict = pass_gate(session, node, name, _judge)
+        is_rehearsed = session.check_mode and rehearsed_evacuation(session, node).exists()
+        longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_rehearsed else _judge)
         earlier = saved(session, node, CORDON)
         since = datetime.fromisoformat(earlier["since"]) if earlier else session.kubernetes.now().replace(microsecond=0)
         eviction = _Eviction(session, name, since, [volume.name for volume in verdict.kept])

@@ -9,7 +9,7 @@ from ..._model.errors import DeadlineExpired, Problem, TalosError
 from ..._model.longhorn import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
 from ..._model.outage import Purpose, Situation, Verdict, judge_evacuation, rebuild_note
 from ..session import Session
-from .gates import pass_gate, problems_now, situation_in
+from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
 from .longhorn_api import set_flags, set_setting, wait_for_longhorn
 from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
 from .service import GATE_LOCK, claim, is_cordoned, node_name, saved, set_cordon
@@ -42,6 +42,8 @@ def evacuate(session: Session, node: Node, purpose: Purpose, reason: str) -> Eva
         flags = {"allowScheduling": False, **({"evictionRequested": True} if verdict.empties_node else {})}
         earlier = {flag: was for flag, was in longhorn.nodes[name].flags.items() if flags.get(flag, was) != was}
         if session.check_mode:
+            if moved:
+                rehearsed_evacuation(session, node).touch()
             return Evacuation(bool(moved or earlier) or saved(session, node, FLAGS) is None, moved=moved)
         changes = [claim(session, node, reason, FLAGS, earlier), set_flags(session, name, flags)]
         # The drain policy is the whole cluster's, so the lock is kept for as long as it is borrowed.

@@ -1,6 +1,7 @@
 """The gates that a node passes before it is drained, stopped or wiped. What cannot be read blocks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from ..._clients.kubernetes import NODE
 from ..._model import outage
@@ -47,6 +48,11 @@ def stop_problems(session: Session, node: Node) -> list[Problem]:
 def wipe_problems(session: Session, node: Node) -> list[Problem]:
     """Why the node may not be reset or forgotten at this moment."""
     return problems_now(session, [node], outage.wipe_problems)
+
+
+def rehearsed_evacuation(session: Session, node: Node) -> Path:
+    """In check mode, this file tells the drain that the replicas in its way would have moved by then."""
+    return session.run_file(f"would-evacuate.{node.name}")
 
 
 def pass_gate(
