@@ -1,0 +1,282 @@
+"""Taking nodes out of service on three storage nodes. Each test leaves all of them in service."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._operations.storage import gates
+from ansible_collections.bronze.talos.plugins.module_utils._operations.storage.drain import read_budgets
+from ansible_collections.bronze.talos.plugins.module_utils._operations.storage.evacuate import evacuate
+from ansible_collections.bronze.talos.plugins.module_utils._operations.storage.forget import forget_node
+from support.in_process import open_context
+from support.lab import Lab, wait_until
+from support.storage_site import CONTAINERS, LONGHORN, Site
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("evacuation"), controlplanes=1, workers=3) as lab:
+        site = Site(lab)
+        site.project.set(talos_argocd_enabled=False)
+        site.project.run("site")
+        yield site
+
+
+@pytest.fixture
+def site(running):
+    yield running
+    running.clear()
+
+
+def test_without_longhorn_there_is_nothing_to_evacuate(running):
+    assert running.evacuate("w1") == {"changed": False, "installed": False, "moved": []}
+    assert running.entry("w1")["state"] == "in-service"
+    running.lab.kube("longhorn-install")
+
+
+def test_three_replicas_on_three_nodes_allow_a_reboot_but_no_removal(site):
+    site.lab.volume("db", "w1", "w2", "w3")
+    with pytest.raises(Refusal, match=r"volume db .*node anti-affinity"):
+        site.evacuate("w1", {"purpose": "removal"})
+    assert site.is_untouched("w1")
+
+    assert site.project.run("evacuate", talos_nodes="w1").changed == {"w1"}
+    assert (site.entry("w1")["state"], site.entry("w1")["reason"]) == ("out-of-service", "evacuate")
+    assert site.is_cordoned("w1")
+    assert site.holders("db") == ["w1", "w2", "w3"]
+    assert site.status("db")["currentNodeID"] != "w1"
+    assert not site.evacuate("w1")["changed"]
+    assert not site.drain("w1")["changed"]
+    for take_out in (site.evacuate, site.drain):
+        with pytest.raises(Refusal, match=r"volume db .*w1, which is out of service"):
+            take_out("w2")
+
+    site.lab.fault("down", "w1")
+    site.lab.fault("up", "w1")
+    site.project.run("resume", talos_nodes="w1")
+    assert site.status("db")["robustness"] == "healthy"
+    assert site.is_untouched("w1")
+    assert site.lab.get("lease", "bronze-talos", "kube-system") is None
+    assert site.lab.audit() == []
+
+
+def test_the_next_node_waits_while_a_volume_is_degraded(site):
+    site.lab.volume("slow", "w2", "w1", "w3")
+    site.drain("w1")
+    site.lab.fault("slow-rebuild", "w1")
+    site.drain("w1", {"state": "uncordoned"})
+    wait_until(
+        lambda: site.lab.get("engines.longhorn.io", "slow-e-0", LONGHORN)["status"]["rebuildStatus"], "a rebuild"
+    )
+    with pytest.raises(DeadlineExpired, match=r"volume slow .*its replica on w1 is not healthy"):
+        site.evacuate("w2", talos_wait_timeout=2)
+    with pytest.raises(DeadlineExpired, match=r"volume slow .*2 of 3 healthy replicas"):
+        site.evacuate("w1", {"state": "restored"}, talos_wait_timeout=2)
+    assert site.is_untouched("w2")
+
+    site.lab.fault("clear", "w1")
+    assert site.evacuate("w2")["changed"]
+    site.resume("w2")
+
+
+def test_an_unreadable_longhorn_api_blocks(running):
+    running.lab.kube("longhorn-api", "down")
+    try:
+        with pytest.raises(DeadlineExpired, match=r"503.*left as it is"):
+            running.evacuate("w2", talos_wait_timeout=1)
+    finally:
+        running.lab.kube("longhorn-api", "up")
+    assert running.is_untouched("w2")
+
+
+def test_only_one_of_two_forks_passes_the_gate(site):
+    site.lab.volume("shared", "w1", "w2")
+    first = open_context(site.lab.directory, "w1")
+    forks = [first, replace(first, host="w2", _opened=[])]
+    with ThreadPoolExecutor() as pool:
+        attempts = [pool.submit(evacuate, fork.session, fork.node, "reboot", "test") for fork in forks]
+    for fork in forks:
+        fork.close()
+    refused = [str(attempt.exception()) for attempt in attempts if attempt.exception()]
+    assert len(refused) == 1
+    assert "which is out of service" in refused[0]
+    assert sorted(site.entry(host)["state"] for host in ("w1", "w2")) == ["in-service", "out-of-service"]
+    site.resume("w1")
+    site.resume("w2")
+
+
+def test_a_second_job_is_refused_and_names_the_first(running):
+    first = open_context(running.lab.directory, "w1")
+    first.session.before_write()
+    try:
+        for take_out in (running.evacuate, running.drain):
+            with pytest.raises(Refusal, match=f"another run is at work on this cluster: {first.controller.run_id}"):
+                take_out("w2")
+    finally:
+        first.close()
+    assert running.is_untouched("w2")
+
+
+def test_a_reboot_moves_last_replicas_and_no_others(site):
+    site.lab.kube("longhorn-volume", "archive", "w1", "detached")
+    site.lab.volume("pair", "w1", "w2")
+    with pytest.raises(Refusal, match=r"volume archive .*last healthy replica"):
+        site.drain("w1")
+    assert site.project.run("evacuate", "--check", talos_nodes="w1").changed == {"w1"}
+    assert site.holders("archive") == ["w1"]
+    assert site.is_untouched("w1")
+
+    assert site.evacuate("w1")["moved"] == ["archive"]
+    wait_until(lambda: "w1" not in site.holders("archive"), "the old replica to go")
+    assert site.holders("pair") == ["w1", "w2"]
+    assert site.drain_policy() == "block-if-contains-last-replica"
+    assert not site.is_cordoned("w1")
+
+    assert site.evacuate("w1", {"mode": "always"})["moved"] == ["pair"]
+    assert site.holders("pair") == ["w2", "w3"]
+    site.resume("w1")
+    assert site.is_untouched("w1")
+
+
+@pytest.mark.parametrize("mode", ["auto", "always"])
+def test_a_move_without_progress_gives_the_node_its_settings_back(site, mode):
+    site.lab.volume(f"stuck-{mode}", "w1")
+    for host in ("w2", "w3"):
+        site.lab.fault("slow-rebuild", host)
+    with pytest.raises(DeadlineExpired, match=rf"volume stuck-{mode} .*was not drained"):
+        site.evacuate("w1", {"mode": mode, "timeout": 2})
+    for host in ("w2", "w3"):
+        site.lab.fault("clear", host)
+    assert site.is_untouched("w1")
+    assert site.drain_policy() == "block-if-contains-last-replica"
+
+
+def test_resuming_gives_back_the_drain_policy_that_a_killed_run_had_borrowed(site, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    site.lab.kube("longhorn-volume", "orphan", "w1", "detached")
+    monkeypatch.setattr(f"{evacuate.__module__}._await_move", killed)
+    with pytest.raises(KeyboardInterrupt):
+        site.evacuate("w1")
+    assert site.drain_policy() == "block-for-eviction-if-contains-last-replica"
+    site.resume("w1")
+    assert site.drain_policy() == "block-if-contains-last-replica"
+    assert site.is_untouched("w1")
+
+
+def test_a_strict_local_volume_needs_downtime_and_detaches_first(site):
+    site.lab.kube("longhorn-volume", "local", "w1", "strict-local")
+    with pytest.raises(Refusal, match=r"volume local .*strict-local.*downtime"):
+        site.evacuate("w1")
+    with pytest.raises(Refusal, match=r"volume local .*strict-local"):
+        site.evacuate("w1", {"purpose": "removal"}, talos_allow="downtime")
+
+    context = open_context(site.lab.directory, "w1", talos_allow="downtime")
+    site.evacuate("w1", talos_allow="downtime")
+    assert "still attached" in str(gates.stop_problems(context.session, context.node)[0])
+    site.drain("w1", talos_allow="downtime")
+    assert site.status("local")["state"] == "detached"
+    assert gates.stop_problems(context.session, context.node) == []
+    site.resume("w1")
+
+
+def test_what_an_admin_turned_off_stays_off(site):
+    def allow_scheduling(value):
+        patch = json.dumps({"spec": {"allowScheduling": value}})
+        site.lab.kubectl("patch", "nodes.longhorn.io", "w1", "-n", LONGHORN, "--type=merge", "--patch", patch)
+
+    site.lab.volume("kept", "w2", "w1")
+    allow_scheduling(False)
+    site.lab.kubectl("cordon", "w1")
+    site.evacuate("w1")
+    site.drain("w1")
+    site.resume("w1")
+    assert site.flags("w1") == {"allowScheduling": False, "evictionRequested": False}
+    assert site.is_cordoned("w1")
+    assert site.entry("w1")["state"] == "in-service"
+    allow_scheduling(True)
+    site.lab.kubectl("uncordon", "w1")
+
+
+def test_a_budget_that_never_yields_is_named_and_the_node_is_put_back(site):
+    site.deploy("lonely", "w2")
+    site.protect("guard", {"app": "lonely"})
+    assert [
+        (each.name, each.allowed, each.pods) for each in read_budgets(open_context(site.lab.directory).session)
+    ] == [("default/guard", 0, {"w2": 1})]
+    (blocker,) = site.drain("w2", check_mode=True)["blockers"]
+    assert "pod default/lonely-" in blocker
+    assert "budget default/guard" in blocker
+
+    run = site.project.fail("evacuate", talos_nodes="w2", talos_drain_timeout=2)
+    run.says("pod default/lonely-", "budget default/guard", "cordon is undone")
+    assert site.is_untouched("w2")
+    assert site.lab.get("lease", "bronze-talos", "kube-system") is None
+
+    site.protect("second", {"app": "lonely"})
+    with pytest.raises(Refusal, match=r"pod default/lonely-.*default/guard and default/second"):
+        site.drain("w2")
+    assert site.is_untouched("w2")
+
+
+def test_a_drain_evicts_the_rest_while_it_retries_a_budget(site):
+    site.deploy("held", "w2")
+    site.deploy("other", "w2")
+    site.deploy("tolerant", "w2", tolerations=[{"operator": "Exists"}])
+    site.protect("for-now", {"app": "held"})
+    with ThreadPoolExecutor() as pool:
+        draining = pool.submit(site.drain, "w2")
+        wait_until(lambda: not site.lab.get("deployment", "other", "default")["status"].get("readyReplicas"), "other")
+        assert not draining.done()
+        site.lab.kubectl("delete", "pdb", "for-now")
+    evicted = {name.split("-")[0] for name in draining.result()["evicted"]}
+    assert evicted >= {"default/held", "default/other", "longhorn"}
+    assert not site.drain("w2")["changed"]
+    site.resume("w2")
+
+
+def test_a_pod_without_a_controller_is_evicted_only_by_consent(site):
+    site.apply("v1", "Pod", "bare", {"nodeName": "w3", "containers": CONTAINERS})
+    with pytest.raises(Refusal, match=r"pod default/bare: it has no controller.*ownerless_pods"):
+        site.drain("w3")
+    assert site.is_untouched("w3")
+    assert "default/bare" in site.drain("w3", talos_allow="ownerless_pods")["evicted"]
+    site.resume("w3")
+
+
+def test_a_volume_that_stays_attached_fails_the_drain(site):
+    site.lab.kube("longhorn-volume", "manual", "w2", "w1", "by-hand")
+    assert site.drain("w2", check_mode=True)["blockers"] == ["volume manual (default/manual) is attached without a pod"]
+    with pytest.raises(DeadlineExpired, match="cordon is undone"):
+        site.drain("w2", {"timeout": 2})
+    assert not site.is_cordoned("w2")
+    assert site.status("manual")["robustness"] == "healthy"
+
+
+def test_a_dead_node_is_removed_unless_it_holds_a_last_replica(running):
+    site = running
+    site.lab.volume("survivor", "w1", "w2", "w3")
+    site.lab.kube("longhorn-volume", "only", "w3", "detached")
+    site.lab.fault("down", "w3")
+    wait_until(lambda: site.status("survivor")["robustness"] == "degraded", "the replica to fail")
+    wait_until(lambda: site.lab.get("node", "w3")["status"]["conditions"][0]["status"] != "True", "w3 to be missed")
+    with pytest.raises(Refusal, match=r"volume only .*last replica"):
+        site.evacuate("w3", {"purpose": "removal"}, talos_allow="downtime")
+
+    site.lab.kubectl("delete", "volumes.longhorn.io", "only", "-n", LONGHORN)
+    assert site.evacuate("w3", {"purpose": "removal", "reason": "remove"})["moved"] == []
+    with pytest.raises(Refusal, match="not Ready"):
+        site.drain("w3")
+    assert site.drain("w3", {"allow_dead": True})["evicted"] == []
+    assert site.entry("w3")["reason"] == "remove"
+
+    site.lab.kubectl("delete", "node", "w3")
+    context = open_context(site.lab.directory)
+    assert forget_node(context.session, "w3")
+    context.close()
+    assert site.lab.get("nodes.longhorn.io", "w3", LONGHORN) is None
+    assert site.holders("survivor") == ["w1", "w2"]
