@@ -206,11 +206,24 @@ def test_talos_accepts_every_kind_of_document_that_fields_become(convert, tmp_pa
     assert documents["VLANConfig/bond0.7"]["addresses"] == [{"address": "198.51.100.7/32"}]
 
 
-def test_the_cluster_s_patches_still_win_over_a_node_s(convert, tmp_path):
-    own = "    patches: ['machine: {sysctls: {vm.swappiness: \"1\"}}']\n"
-    [remark] = convert(SMALL + own + "patches: ['machine: {sysctls: {vm.swappiness: \"2\"}}']\n")["leftovers"]
-    assert "their order decides machine.sysctls.vm.swappiness" in remark
-    assert rendered(tmp_path)["cp1"].main["machine"]["sysctls"] == {"vm.swappiness": "2"}
+def test_the_cluster_s_patches_still_win_over_a_node_s_and_only_those_are_not_shared(convert, tmp_path):
+    own = "    patches: ['machine: {env: {WINNER: node}}']\n"
+    common = "patches: ['machine: {env: {WINNER: cluster}}', 'machine: {time: {disabled: true}}']\n"
+    assert convert(SMALL + own + common)["leftovers"] == []
+    assert list(files_in(tmp_path / "clusters" / "small")) == [
+        "group_patches/all/01-machine-time.yaml",
+        "host_patches/cp1/01-machine-env.yaml",
+        "host_patches/cp1/02-machine-env.yaml",
+        "secrets.yaml",
+    ]
+    assert rendered(tmp_path)["cp1"].main["machine"]["env"] == {"WINNER": "cluster"}
+
+
+def test_a_patch_that_only_applies_after_a_node_s_stays_after_it(convert, tmp_path):
+    own = "    patches: ['machine: {env: {A: a}}']\n"
+    [remark] = convert(SMALL + own + "patches: ['[{op: add, path: /machine/env/B, value: b}]']")["leftovers"]
+    assert "each host has its own copy of all" in remark
+    assert rendered(tmp_path)["cp1"].main["machine"]["env"] == {"A": "a", "B": "b"}
 
 
 def test_one_entry_with_several_addresses_becomes_several_hosts(convert, tmp_path):

@@ -1,10 +1,14 @@
 """Where converted patches go. talhelper applies the cluster's patches last, and the collection applies them first."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from ..migration.draft import Host, group_folder
+from ..origins import touches
+from ..patch import Origin, Patch, parse_patches
+from ..paths import Path
 
 Level = Literal["cluster", "role", "node"]
 
@@ -19,11 +23,21 @@ class Piece:
     file_name: str
     text: str = field(repr=False)
 
+    @cached_property
+    def patches(self) -> list[Patch]:
+        """None for a template, which holds what only SOPS can read."""
+        return [] if self.file_name.endswith(".j2") else parse_patches(Origin(self.level, self.source), self.text)
 
-def by_level(sequences: Mapping[Host, Sequence[Piece]]) -> dict[str, str]:
-    """Each patch once, at the level where talconfig.yaml has it. That changes the order in which they apply."""
+
+def by_level(sequences: Mapping[Host, Sequence[Piece]], contested: Collection[Path] = ()) -> dict[str, str]:
+    """Each patch once, at the level where talconfig.yaml has it. That changes the order in which they apply.
+
+    Those that touch a contested path keep their order, so each host gets its own copy of them.
+    """
 
     def folder_of(piece: Piece, host: Host) -> str:
+        if any(touches(patch, path) for path in contested for patch in piece.patches):
+            return host.patch_folder
         for role in {"cluster": (None, host.role), "role": (host.role,), "node": ()}[piece.level]:
             if all(piece in own for other, own in sequences.items() if role in (None, other.role)):
                 return group_folder(role)

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..._clients.talosctl import Talosctl
+from ..._config import paths
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.compare import compare
 from ..._config.migration import old_key
 from ..._config.migration.draft import Draft, Host, as_name, network_variables
 from ..._config.migration.texts import Template
-from ..._config.patch import Origin, parse_patches
-from ..._config.paths import show
 from ..._config.talhelper import layout
 from ..._config.talhelper.fields import NOT_CARRIED, NodeFields, at, piece
 from ..._config.talhelper.layout import Piece
@@ -29,6 +28,8 @@ from ..context import Context
 from ..session import Session
 from .rehearsal import rehearse
 from .request import Request, passed_on, required
+
+Sequences = Mapping[Host, Sequence[Piece]]
 
 # talhelper's fields are settings of the main document, which later contracts reject.
 NEWEST_CONTRACT = Minor(1, 13)
@@ -62,7 +63,7 @@ def draft_from_talhelper(context: Context, request: Request) -> Draft:
     sequences = {host: [*first, *pieces] for host, pieces in own.items()}
 
     controlplanes = _lay_out(rehearse(context, draft), draft, sequences)
-    draft.variables |= network_variables(controlplanes) if controlplanes else _assumed_network(draft)
+    draft.variables |= network_variables(controlplanes) if controlplanes else _assumed_network(sequences)
     if any(path.endswith(".j2") for path in draft.patches):
         # A patch that could not be read may bring another CNI.
         draft.variables["talos_cni"] = "unmanaged"
@@ -139,29 +140,39 @@ def _host_problems(hosts: Sequence[Host]) -> Iterator[Problem]:
         yield Problem("nodes", "none is a control plane", "Set controlPlane: true on at least one.")
 
 
-def _lay_out(session: Session, draft: Draft, sequences: Mapping[Host, Sequence[Piece]]) -> list[MachineConfig]:
-    """Patches are shared only if that renders what talhelper's order does. Gives the control planes' configs."""
-    exact, by_level = layout.in_order(sequences), layout.by_level(sequences)
-    draft.patches = exact
+def _lay_out(session: Session, draft: Draft, sequences: Sequences) -> list[MachineConfig]:
+    """Patches are shared as far as that renders what talhelper's order does. Gives the control planes' configs."""
+    draft.patches = exact = layout.in_order(sequences)
     expected, problems = _render(session, {})
-    obstacle = "not every host can be rendered"
-    if len(expected) == len(sequences):
-        draft.patches = by_level
-        shared, shared_problems = _render(session, expected)
-        moved = {show(each.path) for node in shared for each in compare(expected[node], shared[node])}
-        if moved:
-            obstacle = f"their order decides {name_some(sorted(moved))}"
-        elif len(shared) < len(expected):
-            obstacle = "some only apply in talhelper's order"
-        else:
-            obstacle, problems = "", shared_problems
-    if obstacle and by_level != exact:
-        remedy = "Move to group_patches/ those that can go first."
-        draft.leftovers.append(Problem("patches", f"each host has its own copy, because {obstacle}", remedy))
+    is_complete = len(expected) == len(sequences)
+    shared_problems = _share(session, draft, sequences, expected) if is_complete else None
+    if shared_problems is None and layout.by_level(sequences) != exact:
         draft.patches = exact
-    draft.leftovers += problems
+        reason = "they only give the same in talhelper's order" if is_complete else "not every host can be rendered"
+        remedy = "Move to group_patches/ those that can go first."
+        draft.leftovers.append(Problem("patches", f"each host has its own copy of all, because {reason}", remedy))
+    draft.leftovers += problems if shared_problems is None else shared_problems
     controlplanes = session.cluster.controlplanes
     return [expected[node] for node in controlplanes] if all(node in expected for node in controlplanes) else []
+
+
+def _share(
+    session: Session, draft: Draft, sequences: Sequences, expected: Mapping[Node, MachineConfig]
+) -> list[Problem] | None:
+    """The problems of the layout that it leaves in the draft, or None if none gives the expected configs."""
+    contested: set[paths.Path] = set()
+    while True:
+        draft.patches = layout.by_level(sequences, contested)
+        configs, problems = _render(session, expected)
+        moved = {each.path for node in configs for each in compare(expected[node], configs[node])}
+        if len(configs) < len(expected) or (moved and moved <= contested):
+            return None
+        if not moved:
+            if contested:
+                names = name_some(sorted(map(paths.show, contested)))
+                session.say(f"their order matters, so each host has its own copy of the patches that set {names}")
+            return problems
+        contested |= moved
 
 
 def _render(session: Session, valid: Mapping[Node, MachineConfig]) -> tuple[dict[Node, MachineConfig], list[Problem]]:
@@ -171,9 +182,8 @@ def _render(session: Session, valid: Mapping[Node, MachineConfig]) -> tuple[dict
     return {node: each.config for node, each in rendered.items()}, problems
 
 
-def _assumed_network(draft: Draft) -> dict[str, Any]:
+def _assumed_network(sequences: Sequences) -> dict[str, Any]:
     """For control planes that cannot be rendered. With `unmanaged`, neither variable changes a config."""
-    plain = ((path, text) for path, text in draft.patches.items() if not path.endswith(".j2"))
-    patches = (patch for path, text in plain for patch in parse_patches(Origin("host", path), text))
+    patches = (patch for pieces in sequences.values() for each in pieces for patch in each.patches)
     is_replaced = any(yaml_text.dig(patch.data, "cluster", "proxy", "disabled") for patch in patches)
     return {"talos_kube_proxy": "replaced" if is_replaced else "enabled", "talos_argocd_enabled": False}
