@@ -10,11 +10,6 @@
     upgrade_purpose: reboot
 
 - name: Finish
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
-  gather_facts: false
-  strategy: linear
-  any_errors_fatal: true
-  tasks:
-    - name: Let other runs in
-      bronze.talos.talos_lock:
-        state: released
+  ansible.builtin.import_playbook: _finish_roll.yml
+  vars:
+    upgrade_purpose: reboot

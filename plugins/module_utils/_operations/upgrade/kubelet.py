@@ -11,6 +11,7 @@ from ..._model.turns import turn_of
 from ..._model.versions import pairing_problems
 from ..._model.workloads import node_blocker
 from ..cluster_state import ClusterState
+from ..converge import converge
 from ..session import Session
 from ..storage.service import node_name
 from .kubernetes import (
@@ -18,9 +19,9 @@ from .kubernetes import (
     controlplanes,
     is_behind,
     kubelet_version,
-    move,
     plan_move,
     pod_blockers,
+    pull_images,
     versions_of,
 )
 from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
@@ -69,10 +70,12 @@ def _replace(session: Session, state: ClusterState, node: Node) -> bool:
     machines = list(controlplanes(state).values())
     session.wait(f"the control plane to run {target}", lambda: pod_blockers(session, machines, STATIC_PODS))
     plans = plan_move(session, state, [node], list(COMPONENTS))
+    for plan in plans:
+        pull_images(session, state, plan, ["kubelet"])
     if needs_drain(session, node):
         take_out(session, node)
     note(session, node, step="changing")
-    changed = any(move(session, state, plan, ["kubelet"]) for plan in plans)
+    changed = any(converge(session, state, plan) for plan in plans)
 
     def blocker() -> str | None:
         registered = session.kubernetes.get(NODE, name)

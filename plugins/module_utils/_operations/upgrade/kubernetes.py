@@ -55,7 +55,8 @@ def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]
                 warn_of_closed_window(session, f"Kubernetes {target}")
                 return changed if plan.node is not nodes[0] else changed[:-1]
             session.say(f"{plan.node.name}: {' and '.join(components)} to {target}")
-            move(session, state, plan, components)
+            pull_images(session, state, plan, components)
+            converge(session, state, plan)
             _wait_for_pods(session, [plan.machine], components)
         _wait_for_pods(session, list(controlplanes(state).values()), components)
         state = observe_running(session) if nodes else state
@@ -145,13 +146,12 @@ def plan_move(
     return plans
 
 
-def move(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> bool:
-    """The images are pulled first, so that a version that does not exist stops nothing."""
+def pull_images(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> None:
+    """Before the config changes, so that a version that does not exist stops nothing."""
     confirm_identity(session, state.record, plan.node, plan.machine)
     for component, image in plan.rendered.config.images.items():
         if component in components and component != "kube-proxy":
             pull(session, plan.machine, image, "system" if component == "kubelet" else "cri")
-    return converge(session, state, plan)
 
 
 def pod_blockers(session: Session, machines: Sequence[Machine], components: Sequence[Component]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from ..._clients.talos_api import RpcError
 from ..._config.compare import compare
@@ -16,11 +17,11 @@ from ..converge import converge, register_image
 from ..identity import confirm_identity
 from ..machines import observe
 from ..plan import Action
-from ..session import Session
+from ..session import Session, api_server_url
 from ..storage.gates import stop_problems
 from ..storage.service import node_name
 from .images import require_installer
-from .service import LEFT_FOR_RERUN, agent_container, controlplane_blocker, is_begun, take_out, within_turn
+from .service import LEFT_FOR_RERUN, agent_container, is_begun, take_out, within_turn
 from .turns import note, require_quorum
 from .work import Work, assess
 
@@ -79,6 +80,7 @@ def _restart(session: Session, work: Work, old_boot: str) -> tuple[Work, str]:
         keeps_quorum = _pass_gates(session, node)
         _stage_config(session, work)
         note(session, node, step="changing", old_boot=old_boot, old_agent=agent_container(session, name))
+        session.before_write()
         # Without a reply the request may still have arrived, which the wait will show.
         with suppress(Unreachable):
             _send_down(session, work, keeps_quorum)
@@ -86,8 +88,8 @@ def _restart(session: Session, work: Work, old_boot: str) -> tuple[Work, str]:
         if work.upgrades:
             refuse_if_any(_outcome_problems(session, work, returned))
         if node.is_controlplane:
-            what = f"control plane {node.name} to be healthy"
-            session.wait(what, lambda: controlplane_blocker(session, node, returned.node_name), left=LEFT_FOR_RERUN)
+            api_blocker = partial(session.kubernetes.unready_reason, api_server_url(node))
+            session.wait(f"the API server of {node.name}", api_blocker, left=LEFT_FOR_RERUN)
     assert returned.config is not None
     differences = compare(returned.config, work.plan.rendered.config)
     return replace(work, plan=replace(work.plan, machine=returned, differences=differences)), new_boot
@@ -149,7 +151,7 @@ def _wait_for_return(session: Session, node: Node, old_boot: str) -> tuple[Machi
         except Unreachable:
             return "it does not answer"
         seen.append((machine, boot))
-        # A control plane is `booting` until etcd is healthy, which has a wait of its own.
+        # A control plane is `booting` until etcd is healthy, which is waited for before its turn ends.
         is_up = machine.stage == "running" or (node.is_controlplane and machine.stage == "booting")
         return None if is_up else f"it is {machine.stage}"
 

@@ -12,7 +12,7 @@ from ..._model.workloads import is_ready, node_blocker
 from ..._model.yaml_text import dig
 from ..._presets.cni import cilium
 from ..etcd import member_blocker
-from ..session import Session, api_server_url
+from ..session import Session
 from ..storage.drain import drain, uncordon
 from ..storage.evacuate import evacuate
 from ..storage.resume import restore
@@ -105,10 +105,6 @@ def agent_container(session: Session, name: str) -> str:
     return str(next((each.get("containerID", "") for each in containers), ""))
 
 
-def controlplane_blocker(session: Session, node: Node, name: str | None) -> str | None:
-    return session.kubernetes.unready_reason(api_server_url(node)) or member_blocker(session, node, name)
-
-
 def _mark(session: Session, node: Node) -> Path:
     return session.run_file(f"turn-{node.name}")
 
@@ -134,5 +130,5 @@ def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[s
         turn.old_agent,
     ):
         yield "its Cilium agent is not ready"
-    elif node.is_controlplane and (blocker := controlplane_blocker(session, node, name)):
+    elif node.is_controlplane and (blocker := member_blocker(session, node, name)):
         yield blocker

@@ -1,0 +1,22 @@
+---
+# The last part of upgrade.yml and reboot.yml, which set upgrade_purpose.
+- name: Finish
+  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Let other runs in
+      bronze.talos.talos_lock:
+        state: released
+
+    - name: Show the state of each node
+      bronze.talos.talos_info:
+        nodes: "{{ hostvars.localhost._talos_run.targets }}"
+      run_once: true
+      register: _talos_info
+
+    - name: Give it to AWX as the job's artifact
+      ansible.builtin.set_stats:
+        data: "{{ {'bronze_talos_' ~ upgrade_purpose: _talos_info.clusters} }}"
+        aggregate: false
+      run_once: true

@@ -1,0 +1,181 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._model import kubernetes_upgrade, upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._model.image import (
+    BootedImage,
+    InstallerImage,
+    factory_reference,
+)
+from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact, Machine
+from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._model.record import NodeEntry, Record
+from ansible_collections.bronze.talos.plugins.module_utils._model.schematic import STOCK
+from ansible_collections.bronze.talos.plugins.module_utils._model.settings import parse_variables
+from ansible_collections.bronze.talos.plugins.module_utils._model.turns import Turn, open_turns, turn_blockers
+from ansible_collections.bronze.talos.plugins.module_utils._model.variables.upgrade import UpgradeVariables
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version, upgrade_method
+from ansible_collections.bronze.talos.plugins.module_utils._model.waves import Limit
+
+v = Version.parse
+ISCSI = STOCK.with_extensions(["siderolabs/iscsi-tools"])
+WITH_ISCSI = BootedImage(ISCSI.id, ISCSI, ("iscsi-tools",))
+
+
+def machine(version="1.12.6", booted=None, kubernetes="1.34.3"):
+    config = MachineConfig(f"machine: {{kubelet: {{image: 'kubelet:v{kubernetes}'}}}}\n")
+    return Machine(
+        Contact(Access.MEMBER, "192.0.2.1"), "running", v(version), "", booted or BootedImage(), "w1", config
+    )
+
+
+def target(version, schematic=STOCK, secure_boot=False):
+    reference = factory_reference("https://factory.example", schematic.id, v(version), secure_boot)
+    return upgrade.Target(v(version), InstallerImage(reference, schematic.id))
+
+
+def own_image(reference, version="1.12.7", required=()):
+    return upgrade.Target(v(version), InstallerImage(reference, None, unchecked=required))
+
+
+def said(problems):
+    return " ".join(map(str, problems))
+
+
+def test_a_node_needs_an_upgrade_when_its_version_or_its_schematic_differs():
+    assert target("1.12.6").is_running_on(machine())
+    assert not target("1.12.7").is_running_on(machine())
+    assert not target("1.12.6", ISCSI).is_running_on(machine())
+    assert own_image("example/installer:v1.12.6", "1.12.6").is_running_on(machine(booted=WITH_ISCSI))
+
+
+@pytest.mark.parametrize(
+    ("node", "wanted", "client", "cause"),
+    [
+        (machine(), target("1.12.5"), "1.12.6", "would be a downgrade"),
+        (machine("1.14.0"), target("1.14.0-rc.1"), "1.14.0", "would be a downgrade"),
+        (machine("1.11.5"), target("1.14.0"), "1.14.0", "can only be installed from v1.12 or later"),
+        (machine(), target("1.13.0"), "1.12.6", "v1.12.6 is too old to install Talos v1.13.0"),
+        (machine(kubernetes="1.31.4"), target("1.14.0"), "1.14.0", "does not support Kubernetes v1.31.4, which the"),
+        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7"), "1.12.6", "the node uses Secure Boot"),
+        (machine(), own_image("example/installer:v1.12.6"), "1.12.6", "its tag is v1.12.6"),
+    ],
+)
+def test_an_unsafe_path_is_refused_for_its_one_cause(node, wanted, client, cause):
+    [problem] = upgrade.path_problems(node, wanted, v(client))
+    assert cause in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("node", "wanted", "client"),
+    [
+        (machine(), target("1.12.9"), "1.12.0"),
+        (machine(), target("1.14.0"), "1.14.0"),
+        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7", secure_boot=True), "1.13.1"),
+    ],
+)
+def test_a_supported_path_passes(node, wanted, client):
+    assert said(upgrade.path_problems(node, wanted, v(client))) == ""
+
+
+@pytest.mark.parametrize("booted", [WITH_ISCSI, BootedImage(extensions=("iscsi-tools",))])
+def test_an_extension_is_missed_whether_or_not_a_factory_built_the_image(booted):
+    assert "iscsi-tools, which the node runs" in said(upgrade.extension_problems(machine(booted=booted), []))
+    assert said(upgrade.extension_problems(machine(booted=booted), ISCSI.extensions)) == ""
+
+
+@pytest.mark.parametrize("wanted", [target("1.12.7"), target("1.12.6", ISCSI)])
+def test_the_old_version_or_the_old_schematic_is_a_fallback_that_names_both(wanted):
+    problems = upgrade.outcome_problems(machine(), machine(), wanted, may_drop_extensions=False)
+    assert f"came back with Talos v1.12.6 with schematic {STOCK.id[:12]} instead of {wanted}" in said(problems)
+
+
+def test_an_image_that_could_not_be_read_is_judged_once_it_has_booted():
+    before, after, wanted = machine(booted=WITH_ISCSI), machine("1.12.7"), own_image("example/installer:v1.12.7")
+    assert "without siderolabs/iscsi-tools" in said(upgrade.outcome_problems(before, after, wanted, False))
+    assert said(upgrade.outcome_problems(before, after, wanted, True)) == ""
+    wanted = own_image("example/installer:v1.12.7", required=("siderolabs/zfs",))
+    assert "without siderolabs/zfs" in said(upgrade.outcome_problems(before, after, wanted, True))
+
+
+@pytest.mark.parametrize(
+    ("client", "node", "flags", "reboots"),
+    [
+        ("1.12.6", "1.11.0", "--wait=false", True),
+        ("1.13.2", "1.12.6", "--legacy --drain=false --wait=false", True),
+        ("1.14.0", "1.13.2", "--no-reboot --drain=false", False),
+        ("1.15.0", "1.14.0", "--no-reboot --drain=false", False),
+    ],
+)
+def test_talosctl_is_never_left_to_drain_or_wait(client, node, flags, reboots):
+    method = upgrade_method(v(client), v(node))
+    assert (" ".join(method.flags), method.reboots) == (flags, reboots)
+
+
+def test_kubernetes_moves_one_minor_version_at_a_time():
+    [problem] = kubernetes_upgrade.step_problems({"w1": v("1.33.9"), "w2": v("1.34.0")}, v("1.35.0"))
+    assert (problem.hosts, problem.remedy) == (("w1",), "Upgrade to v1.34 first.")
+
+
+@pytest.mark.parametrize(("phase", "count"), [("pending", 0), ("started", 1), ("adopted", 1), ("done", 0)])
+def test_only_a_handover_under_way_stands_against_kubernetes(phase, count):
+    record = Record(contract="v1.12", cni="cilium", kube_proxy="replaced", handover=phase)
+    assert len(list(kubernetes_upgrade.handover_problems(record))) == count
+
+
+def test_only_apis_that_the_target_removes_are_warned_of():
+    line = 'apiserver_requested_deprecated_apis{{group="{}",removed_release="{}",resource="{}",version="v1beta1"}} 1\n'
+    metrics = "".join(line.format(*each) for each in [("a.io", "1.35", "x"), ("b.io", "1.36", "y"), ("", "", "z")])
+    [warning] = kubernetes_upgrade.removed_api_warnings(metrics, v("1.35.0"))
+    assert warning.subject == "API a.io/v1beta1/x"
+
+
+@pytest.mark.parametrize(
+    ("node", "holders", "size", "blocker"),
+    [
+        ("cp1", [], 1, ""),
+        ("cp1", ["w1"], 9, "a control plane goes alone"),
+        ("w1", ["cp1"], 9, "a control plane goes alone"),
+        ("w1", ["w3"], 1, "talos_max_unavailable allows 1"),
+        ("w1", ["w3"], 2, ""),
+        ("w1", ["w2"], 2, "it shares volume db with node-w2"),
+    ],
+)
+def test_who_may_have_a_turn_beside_whom(node, holders, size, blocker):
+    names = {host: f"node-{host}" for host in ("cp1", "w1", "w2", "w3")}
+    found = said(turn_blockers(node, holders, {"cp1"}, size, names, [Limit.of_volume("db", ["node-w1", "node-w2"])]))
+    assert found.startswith(blocker)
+    assert bool(found) == bool(blocker)
+
+
+def test_a_turn_survives_the_record_and_ends_with_the_nodes_removal():
+    turn = Turn(purpose="reboot", step="changing", old_boot="b1")
+    restore = {"turn": turn.model_dump(by_alias=True)}
+    nodes = {"w1": NodeEntry(restore=restore), "w2": NodeEntry(state="removed", restore=restore), "w3": NodeEntry()}
+    stored = Record(contract="v1.12", cni="cilium", kube_proxy="replaced", nodes=nodes).to_data()
+    assert open_turns(Record.from_data(stored)) == {"w1": turn}
+    assert (turn.has_rebooted("b1"), turn.has_rebooted("b2")) == (False, True)
+    assert not Turn(purpose="reboot").has_rebooted("b2")
+
+
+def closes(value, began):
+    return parse_variables(UpgradeVariables, {"talos_window_end": value}).window_closes(began)
+
+
+def test_a_time_of_day_is_the_next_one_after_the_run_began():
+    evening = datetime(2030, 1, 15, 22, 0).astimezone()
+    assert closes("23:30", evening) == evening + timedelta(hours=1.5)
+    assert closes("5:30", evening) == evening + timedelta(hours=7.5)
+    assert closes("2030-01-01T05:30+01:00", evening) == datetime(2030, 1, 1, 4, 30, tzinfo=UTC)
+    assert closes(None, evening) is None
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [(1350, "Put it in quotes"), ("25:00", "neither"), ("dawn", "neither"), ("2030-01-01", "neither")],
+)
+def test_a_window_end_that_is_no_moment_is_refused(value, cause):
+    with pytest.raises(Refusal, match=f"talos_window_end: .*{cause}"):
+        closes(value, None)
