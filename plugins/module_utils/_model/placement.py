@@ -37,7 +37,7 @@ class Placement:
     def place(self, volume: Volume, staying: Collection[Replica], count: int) -> str | None:
         """Find disks for this many more replicas. If there are none, the reason, and no room is taken."""
         taken = [(replica.node, replica.disk) for replica in staying]
-        chosen = []
+        chosen: list[Spot] = []
         for _ in range(count):
             spot = self._choose(volume, taken)
             if isinstance(spot, str):
