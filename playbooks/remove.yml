@@ -1,0 +1,53 @@
+---
+- name: Check everything before touching anything
+  hosts: talos_*
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Check that the nodes can go
+      bronze.talos.talos_removal_plan:
+      run_once: true
+      register: _run_found
+
+    - name: Pass the work on
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: publish
+
+- name: Remove the nodes, one at a time
+  hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
+  serial: 1
+  order: inventory
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Remove
+      block:
+        - name: Keep other runs out
+          bronze.talos.talos_lock:
+
+        - name: Move replicas and pods off the node
+          ansible.builtin.import_role:
+            name: bronze.talos.node_evacuate
+          vars:
+            node_evacuate_reason: remove
+            node_evacuate_purpose: removal
+          when: inventory_hostname in _run_found.recorded
+
+        - name: Leave etcd, wipe the machine, and forget the node
+          bronze.talos.talos_remove:
+      rescue:
+        - name: Stop the run
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: abort
+
+- name: Finish
+  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  gather_facts: false
+  tasks:
+    - name: Let other runs in
+      bronze.talos.talos_lock:
+        state: released

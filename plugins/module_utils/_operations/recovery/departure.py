@@ -1,0 +1,176 @@
+"""What is left of a host that is to be removed, and every reason why it must stay."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from ..._clients.kubernetes import NODE
+from ..._model.cluster import Node
+from ..._model.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
+from ..._model.etcd import Etcd, EtcdMember
+from ..._model.machine import Access, Contact, Machine
+from ..._model.membership import leave_problems, without
+from ..._model.record import Record, node_key
+from ..._model.workloads import is_ready
+from ..._model.yaml_text import Document, dig
+from ..enrolment import api_blocker
+from ..etcd import read_etcd
+from ..identity import identity_problems, read_macs
+from ..machines import contact, observe_all
+from ..session import Session, api_server_url
+from ..storage.evacuate import evacuation_problems
+from ..waiting import blocker_of
+
+# Kubernetes takes about a minute to notice that a node has died.
+NOTICE_TIMEOUT = 120
+
+
+@dataclass(frozen=True)
+class Departure:
+    node: Node
+    record: Record
+    contact: Contact
+    # None unless it answers with this cluster's config.
+    machine: Machine | None
+    node_name: str | None
+    registered: Document | None
+    member: EtcdMember | None
+
+    @property
+    def state(self) -> str:
+        entry = self.record.node(self.node.name)
+        return entry.state if entry else "in-service"
+
+    @property
+    def is_recorded(self) -> bool:
+        """A host whose first run was cut off can be a Node that the record has not heard of."""
+        entry = self.record.node(self.node.name)
+        return entry is not None and entry.node_name == self.node_name
+
+    @property
+    def is_complete(self) -> bool:
+        return self.state == "removed" and not (self.machine or self.registered or self.member)
+
+    @property
+    def signs_of_life(self) -> list[str]:
+        """Of a host whose machine cannot be wiped. It may be well, and only out of this controller's reach."""
+        return [f"its Node {self.node_name} is Ready"] if not self.machine and is_ready(self.registered) else []
+
+
+def plan_removal(session: Session, nodes: Sequence[Node]) -> list[Departure]:
+    """Those with work left, in the order in which they can go. Raises a Refusal with every problem."""
+    record = require_record(session)
+    etcd = read_etcd(session)
+    found = [inspect(session, record, etcd, node) for node in nodes]
+
+    def urgency(each: Departure) -> tuple[bool, ...]:
+        # What is broken goes first, since it holds the others up.
+        is_sick = bool(each.member and etcd.complaint_about(each.member))
+        return not is_sick, each.machine is not None, each.state == "in-service", each.node.is_controlplane
+
+    departures = sorted((each for each in found if not each.is_complete), key=urgency)
+    problems: list[Problem] = []
+    for each in departures:
+        own = list(departure_problems(session, each, etcd))
+        if each.is_recorded:
+            own += evacuation_problems(session, each.node, "removal")
+        problems += (problem.on(each.node.name) for problem in own)
+        if each.member:
+            etcd = without(etcd, each.member)
+    refuse_if_any(problems)
+    return departures
+
+
+def require_record(session: Session) -> Record:
+    if blocker := blocker_of(lambda: api_blocker(session)):
+        remedy = "No node can be removed without it. If etcd has lost quorum, see restore.yml."
+        raise Refusal(Problem(f"cluster {session.cluster.name}", blocker, remedy))
+    if record := session.records.read():
+        return record
+    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record", "Run site.yml first."))
+
+
+def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
+    seen: list[Departure] = []
+
+    def unsettled() -> list[str]:
+        seen.append(departure := _look(session, record, etcd, node))
+        is_resetting = departure.machine is not None and departure.machine.stage == "resetting"
+        return ["it is being reset"] if is_resetting else departure.signs_of_life
+
+    patience = min(NOTICE_TIMEOUT, session.settings.wait_timeout)
+    with suppress(DeadlineExpired):
+        session.wait(f"{node.name} to be either up or down", unsettled, timeout=patience)
+    return seen[-1] if seen else _look(session, record, etcd, node)
+
+
+def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
+    found = contact(session, node)
+    is_ours = found.access is Access.MEMBER
+    machine = observe_all(session, {node: found}, with_config=False)[node] if is_ours else None
+    entry = record.node(node.name)
+    # An address or a name may have passed to another host since.
+    taken = {
+        other.node_name
+        for key, other in record.nodes.items()
+        if key != node_key(node.name) and other.state != "removed" and other.node_name
+    }
+    names = (
+        entry and entry.node_name,
+        machine and machine.node_name,
+        node.hostname and node.hostname.partition(".")[0],
+    )
+    name = next((each for each in names if each), None) or _name_at(session, node.address)
+    name = None if name in taken else name
+    # Also for a worker: the inventory may have moved a control plane to the other group.
+    member = etcd.member(name and name.partition(".")[0], node.address)
+    if member and taken & {member.hostname, member.hostname.partition(".")[0]}:
+        member = None
+    return Departure(node, record, found, machine, name, session.kubernetes.get(NODE, name) if name else None, member)
+
+
+def _name_at(session: Session, address: str) -> str | None:
+    for each in session.kubernetes.find(NODE):
+        if {"type": "InternalIP", "address": address} in dig(each, "status", "addresses", default=[]):
+            return str(each["metadata"]["name"])
+    return None
+
+
+def departure_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
+    node = departure.node
+    if node.name not in session.settings.confirm:
+        cause = "removal wipes the machine, so it must name the host"
+        yield Problem("talos_confirm", cause, "Give it the same names as talos_nodes.")
+    yield from _machine_problems(session, departure, etcd)
+    if departure.member:
+        yield from leave_problems(etcd, departure.member, accepts_downtime=session.cluster.allows("downtime"))
+        yield from _api_problems(session, departure, without(etcd, departure.member))
+
+
+def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
+    if machine := departure.machine:
+        remedy = "Correct the address. If the host is dead, switch this machine off or move it meanwhile."
+        for problem in identity_problems(departure.record, departure.node, machine, read_macs(session, machine)):
+            yield replace(problem, remedy=remedy)
+        return
+    signs = departure.signs_of_life
+    if departure.member and not etcd.complaint_about(departure.member):
+        signs = [*signs, "its etcd member is healthy"]
+    if signs:
+        cause = f"{departure.contact.address} is {departure.contact.access.value}, but {' and '.join(signs)}"
+        yield Problem("ansible_host", cause, "Correct the address, or switch the machine off to remove it as dead.")
+
+
+def _api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:
+    """Only a control plane that serves the API can take it away."""
+    node, kubernetes = departure.node, session.kubernetes
+    if not rest.members or not departure.machine or kubernetes.unready_reason(api_server_url(node)):
+        return
+    if urlsplit(session.settings.endpoint).hostname == node.address and not session.cluster.allows("downtime"):
+        remedy = "Point it elsewhere and run site.yml first, or add downtime to talos_allow."
+        yield Problem("talos_endpoint", "it is this control plane's own address", remedy)
+    if all(
+        kubernetes.unready_reason(api_server_url(peer)) for peer in session.cluster.controlplanes if peer is not node
+    ):
+        yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")

@@ -1,0 +1,159 @@
+"""Removing one host for good. Each step reads what is left to do, so a run that was cut off is simply run again."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..._clients.kubernetes import NODE
+from ..._clients.talos_api import RpcError
+from ..._model.cluster import Node
+from ..._model.errors import DeadlineExpired, Problem, TalosError, Unreachable, refuse_if_any
+from ..._model.etcd import EtcdMember
+from ..._model.machine import Access, Machine
+from ..._model.membership import leave_problems
+from ..._model.record import Record
+from ..enrolment import api_blocker
+from ..etcd import read_etcd
+from ..identity import confirm_identity
+from ..machines import contact
+from ..session import Session
+from ..storage.drain import drain
+from ..storage.forget import forget_node
+from ..storage.gates import wipe_problems
+from .departure import Departure, departure_problems, inspect, require_record
+from .wipe import retirement_wipe
+
+REASON = "remove"
+RETURN_TIMEOUT = 600
+RUN_AGAIN = "Run remove.yml again to finish."
+
+
+@dataclass(frozen=True)
+class Removal:
+    changed: bool = False
+    left_etcd: bool = False
+    wiped: list[str] = field(default_factory=list)
+
+
+def remove(session: Session, node: Node) -> Removal:
+    with session.exclusive("controlplane"):
+        departure = _cleared_to_go(session, node)
+        if departure.is_complete:
+            return Removal()
+        machine, with_data = departure.machine, session.cluster.allows("wipe_data_disks")
+        wipe = retirement_wipe(session, machine.address, with_data=with_data) if machine else None
+        removal = Removal(True, departure.member is not None, wipe.names if wipe else [])
+        if session.check_mode:
+            return removal
+        if departure.node_name:
+            _require_empty(session, node, departure.node_name)
+        if departure.member:
+            _leave_etcd(session, departure, departure.member)
+        if machine and wipe:
+            confirm_identity(session, departure.record, node, machine)
+            boot = session.talos.boot_id(machine.address)
+            session.before_write()
+            session.say(f"wiping {', '.join(wipe.names)} on {node.name}")
+            wipe.send(session, machine.address)
+            _await_maintenance(session, node, machine, boot)
+        elif departure.contact.access is Access.SILENT:
+            cause = "it does not answer, so it was not wiped, and its disk may still hold the cluster's keys"
+            remedy = "Erase the disk. If the machine comes back, run remove.yml for it again."
+            session.warn(Problem("the machine", cause, remedy, (node.name,)))
+        _forget(session, departure)
+        return removal
+
+
+def _cleared_to_go(session: Session, node: Node) -> Departure:
+    record = require_record(session)
+    etcd = read_etcd(session)
+    departure = inspect(session, record, etcd, node)
+    if not departure.is_complete:
+        refuse_if_any(problem.on(node.name) for problem in departure_problems(session, departure, etcd))
+    return departure
+
+
+def _require_empty(session: Session, node: Node, name: str) -> None:
+    def record_name(record: Record) -> None:
+        record.entry(node.name).node_name = name
+
+    session.records.update(record_name)
+    refuse_if_any(wipe_problems(session, node))
+    # As a rule this has been done, and then it costs nothing.
+    drain(session, node, REASON, allow_dead=True)
+
+
+def _leave_etcd(session: Session, departure: Departure, member: EtcdMember) -> None:
+    node = departure.node
+    survivors = [peer for peer in session.cluster.controlplanes if peer is not node]
+
+    def still_listed() -> str | None:
+        # Counted afresh before each attempt: a drain can take long, and etcd refuses changes just after one.
+        etcd = read_etcd(session, survivors)
+        if all(each.id != member.id for each in etcd.members):
+            return None
+        problems = leave_problems(etcd, member, accepts_downtime=session.cluster.allows("downtime"))
+        refuse_if_any(problem.on(node.name) for problem in problems)
+        session.before_write()
+        if departure.machine and not etcd.complaint_about(member):
+            if etcd.leader == member:
+                session.talos.call(departure.machine.address, "etcd", "forfeit-leadership")
+            session.talos.call(departure.machine.address, "etcd", "leave")
+        else:
+            _remove_through(session, survivors, member)
+        return f"etcd still lists {member}"
+
+    session.wait(f"{node.name} to leave etcd", still_listed, left=f"It has not been wiped. {RUN_AGAIN}")
+    session.wait("the Kubernetes API", lambda: api_blocker(session), left=f"{node.name} has left etcd. {RUN_AGAIN}")
+    if len(read_etcd(session, survivors).members) == 2:
+        cause = "it has two members now, and stops when either does"
+        session.warn(Problem("etcd", cause, "Add a third control plane with site.yml soon."))
+
+
+def _remove_through(session: Session, survivors: list[Node], member: EtcdMember) -> None:
+    causes = []
+    for survivor in survivors:
+        try:
+            session.talos.call(survivor.address, "etcd", "remove-member", member.id)
+            return
+        except (Unreachable, RpcError) as error:
+            causes.append(str(error))
+    raise Unreachable("; ".join(causes))
+
+
+def _await_maintenance(session: Session, node: Node, machine: Machine, boot: str) -> None:
+    def still_configured() -> str | None:
+        if contact(session, node).access is not Access.MEMBER:
+            return None
+        if session.talos.boot_id(machine.address) != boot:
+            raise TalosError(
+                f"{node.name} came back from its reset with its config. Its console tells why. {RUN_AGAIN}"
+            )
+        return "it still runs"
+
+    def away() -> str | None:
+        if contact(session, node).access is Access.MAINTENANCE:
+            return None
+        return still_configured() or "it does not answer yet"
+
+    session.wait(f"{node.name} to shut down", still_configured, left=f"It is still a Node. {RUN_AGAIN}")
+    with suppress(DeadlineExpired):
+        patience = min(RETURN_TIMEOUT, session.settings.wait_timeout)
+        session.wait(f"{node.name} to return in maintenance mode", away, timeout=patience)
+        return
+    # Without its config it takes an address from DHCP, which need not be one that the inventory knows.
+    cause = "it went down for its reset, but was not seen in maintenance mode, so the wipe is unconfirmed"
+    session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
+
+
+def _forget(session: Session, departure: Departure) -> None:
+    """The Node goes only now, since a running kubelet would register it again. The record goes last."""
+    if name := departure.node_name:
+        session.before_write()
+        session.kubernetes.delete(NODE, name)
+        forget_node(session, name)
+
+    def mark_removed(record: Record) -> None:
+        entry = record.entry(departure.node.name)
+        entry.state, entry.reason, entry.restore = "removed", "", {}
+
+    session.records.update(mark_removed)

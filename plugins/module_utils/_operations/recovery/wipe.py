@@ -1,0 +1,69 @@
+"""Resetting a machine. The partitions are always named: with none, Talos erases the whole disk, itself included."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..._clients.talos_api import Resource
+from ..._model.disks import DATA_PARTITIONS
+from ..._model.errors import Unreachable
+from ..session import Session
+
+CONFIG_PARTITION = "STATE"
+# All but the first are folders on it, unless the config gives them partitions of their own.
+RUNTIME_PARTITIONS = ("EPHEMERAL", "ETCD", "CRI", "KUBELET", "LOG")
+
+
+@dataclass(frozen=True)
+class Wipe:
+    partitions: Sequence[str]
+    disks: Sequence[str] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.partitions, *self.disks]
+
+    def send(self, session: Session, address: str) -> None:
+        """Talos's own drain and etcd leave are off, since it carries on when the drain fails."""
+        arguments = [
+            "--graceful=false",
+            "--reboot",
+            "--wait=false",
+            "--system-labels-to-wipe",
+            ",".join(self.partitions),
+        ]
+        if self.disks:
+            arguments += ["--user-disks-to-wipe", ",".join(self.disks)]
+        # The reply may be lost as the machine goes down. What it comes back as will tell.
+        with suppress(Unreachable):
+            session.talos.call(address, "reset", *arguments)
+
+
+def runtime_wipe(session: Session, address: str) -> Wipe:
+    """The machine keeps its config and its data disks, and comes back without etcd's data."""
+    return Wipe(_runtime_partitions(session.talos.get(address, "volumestatus")))
+
+
+def retirement_wipe(session: Session, address: str, *, with_data: bool) -> Wipe:
+    """The machine comes back in maintenance mode."""
+    volumes = session.talos.get(address, "volumestatus")
+    system_disk = (session.talos.spec(address, "systemdisk") or {}).get("devPath")
+    data = dict(_data_volumes(volumes)) if with_data else {}
+    beside_talos = [name for name, disk in data.items() if disk == system_disk]
+    disks = sorted({disk for disk in data.values() if disk != system_disk})
+    return Wipe([CONFIG_PARTITION, *_runtime_partitions(volumes), *beside_talos], disks)
+
+
+def _runtime_partitions(volumes: Collection[Resource]) -> list[str]:
+    located = {volume.id for volume in volumes if _disk_of(volume)}
+    return [RUNTIME_PARTITIONS[0], *(name for name in RUNTIME_PARTITIONS[1:] if name in located)]
+
+
+def _data_volumes(volumes: Collection[Resource]) -> Iterator[tuple[str, str]]:
+    return ((each.id, disk) for each in volumes if each.id.startswith(DATA_PARTITIONS) and (disk := _disk_of(each)))
+
+
+def _disk_of(volume: Resource) -> str | None:
+    """None for a volume that is a folder, or that was never provisioned."""
+    disk: str | None = volume.spec.get({"partition": "parentLocation", "disk": "location"}.get(volume.spec.get("type")))
+    return disk

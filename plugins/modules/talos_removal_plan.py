@@ -1,0 +1,65 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_removal_plan
+short_description: Check that nodes can be removed, and put them in order
+description:
+  - Checks for all hosts in C(talos_nodes) what M(bronze.talos.talos_remove) and M(bronze.talos.longhorn_evacuate)
+    would refuse. It fails with all problems at once, and changes nothing.
+  - Quorum is counted as it will be once the earlier hosts are gone. Dead hosts go first.
+  - Run it once for the play.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+"""
+
+EXAMPLES = r"""
+- name: Check the removal
+  bronze.talos.talos_removal_plan:
+  run_once: true
+  register: removal
+"""
+
+RETURN = r"""
+leads:
+  description: One host for each cluster that has work left.
+  type: list
+  elements: str
+  returned: success
+targets:
+  description: The hosts that are not wholly removed yet, in the order in which to remove them.
+  type: list
+  elements: str
+  returned: success
+recorded:
+  description: Those targets whose Node the cluster record knows. Only they can be evacuated.
+  type: list
+  elements: str
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils._model.errors import Problem, collecting, refuse_if_any
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.recovery.departure import plan_removal
+from ..module_utils._operations.survey import warn_of_unknown_variables
+
+SCOPE: Scope = "play"
+ARGUMENT_SPEC: dict[str, Any] = {}
+
+
+def run(params: Params, context: Context) -> Result:
+    warn_of_unknown_variables(context)
+    problems: list[Problem] = []
+    orders = []
+    for session, nodes in context.named_targets().items():
+        with collecting(problems):
+            orders.append(plan_removal(session, nodes))
+    refuse_if_any(problems)
+    departures = [each for order in orders for each in order]
+    return {
+        "leads": [order[0].node.name for order in orders if order],
+        "targets": [each.node.name for each in departures],
+        "recorded": [each.node.name for each in departures if each.is_recorded],
+    }

@@ -1,0 +1,54 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_remove
+short_description: Remove a node from its cluster for good
+description:
+  - Needs C(talos_confirm) to name the host. Refuses to break quorum, to remove the last control plane, and to wipe
+    a node that still has Longhorn replicas. Move those with M(bronze.talos.longhorn_evacuate) first.
+  - Drains the node, takes it out of etcd, resets it to maintenance mode, deletes its Node and Longhorn's node, and
+    marks it as removed in the cluster record.
+  - Data disks are wiped only with C(wipe_data_disks) in C(talos_allow).
+  - A host that is dead, already wiped or half removed gets the steps that are left.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+"""
+
+EXAMPLES = r"""
+- name: Move the replicas off the node
+  bronze.talos.longhorn_evacuate:
+    state: evacuated
+    purpose: removal
+
+- name: Remove it
+  bronze.talos.talos_remove:
+  vars:
+    talos_confirm: w3
+"""
+
+RETURN = r"""
+left_etcd:
+  description: Whether this task removed its etcd member.
+  type: bool
+  returned: success
+wiped:
+  description: The partitions and disks that this task had the machine wipe.
+  type: list
+  elements: str
+  returned: success
+  sample: [STATE, EPHEMERAL, /dev/nvme0n1]
+"""
+
+from dataclasses import asdict
+from typing import Any
+
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.recovery.removal import remove
+
+SCOPE: Scope = "node"
+ARGUMENT_SPEC: dict[str, Any] = {}
+
+
+def run(params: Params, context: Context) -> Result:
+    return asdict(remove(context.session, context.node))
