@@ -14,6 +14,16 @@
 - name: Back each cluster up
   hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false
+  strategy: linear
   tasks:
     - name: Save a snapshot of etcd
       bronze.talos.talos_backup:
+      register: _backup
+
+    - name: Leave the files' names as a job artifact
+      ansible.builtin.set_stats:
+        aggregate: false
+        data:
+          bronze_talos_backup:
+            snapshots: "{{ ansible_play_hosts | map('extract', hostvars, ['_backup', 'path']) }}"
+      run_once: true

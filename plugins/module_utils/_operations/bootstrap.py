@@ -1,13 +1,15 @@
 """Starting etcd exactly once. Talos's own guard sees one node only, so a second bootstrap would split the cluster."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from .._clients.talos_api import RpcError
 from .._model.cluster import Node
 from .._model.errors import Problem, Unreachable, name_some, refuse_if_any
 from .._model.machine import Access, Contact
 from .._model.parallel import in_parallel
+from .._model.snapshot import cluster_of
 from .cluster_state import SEEN_NEW
 from .etcd import has_etcd_data
 from .machines import contact_all, contact_problem
@@ -47,7 +49,8 @@ def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
             return Outcome(put_off=f"{node.name}, the only node that may start etcd, is not in this run")
         refuse_if_any(new_cluster_problems(session, contact_all(session, session.cluster.workers)))
         if not session.check_mode:
-            session.wait(f"{node.name} to accept the bootstrap", lambda: _attempt(session, node))
+            send = partial(session.talos.call, node.address, "bootstrap", timeout=120)
+            session.wait(f"{node.name} to accept the bootstrap", lambda: attempt_bootstrap(send))
             session.wait(
                 f"etcd to start on {node.name}",
                 lambda: None if has_etcd_data(session, node.address) else "it has no data yet",
@@ -57,12 +60,16 @@ def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
         return Outcome(started_now=True)
 
 
+def bootstrap_host_problems(session: Session) -> Iterator[Problem]:
+    if session.controller.under_awx and not session.settings.bootstrap_host:
+        cause = "it must be set under AWX, where a job may see only a part of the inventory"
+        yield Problem("talos_bootstrap_host", cause, f"Set it to {session.cluster.bootstrap_node.name}.")
+
+
 def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> Iterator[Problem]:
     """Reasons not to bootstrap, even though no control plane has data."""
     cluster = session.cluster
-    if session.controller.under_awx and not session.settings.bootstrap_host:
-        cause = "it must be set under AWX, where a job may see only a part of the inventory"
-        yield Problem("talos_bootstrap_host", cause, f"Set it to {cluster.bootstrap_node.name}.")
+    yield from bootstrap_host_problems(session)
     if cluster.name in session.settings.confirm:
         return
     workers = [node for node, found in contacts.items() if not node.is_controlplane and found.access is Access.MEMBER]
@@ -70,7 +77,9 @@ def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> 
     signs = []
     if veterans := [node.name for node in workers if joined[node]]:
         signs.append(f"{name_some(veterans)} once joined it")
-    if any(not path.name.startswith(".") and path.is_file() for path in cluster.backup_dir.glob("*")):
+    # Clusters may share the folder, and a file with a name of the operator's own may be anyone's.
+    files = (path.name for path in cluster.backup_dir.glob("*") if path.is_file() and not path.name.startswith("."))
+    if any(cluster_of(name) in (None, cluster.name) for name in files):
         signs.append(f"{cluster.backup_dir} holds snapshots")
     if signs:
         cause = f"no control plane has etcd data, but the cluster has existed: {', and '.join(signs)}"
@@ -118,9 +127,10 @@ def _settled_holdings(session: Session) -> Holdings:
     return seen[-1]
 
 
-def _attempt(session: Session, node: Node) -> str | None:
+def attempt_bootstrap(send: Callable[[], object]) -> str | None:
+    """Why it must be sent again, if it must."""
     try:
-        session.talos.call(node.address, "bootstrap", timeout=120)
+        send()
     except Unreachable:
         # It may have arrived, so it is not sent again. The data folder will tell.
         return None

@@ -1,0 +1,89 @@
+"""Reading keys out of a snapshot, with no etcd to serve it. The file is a bbolt tree of protobuf messages."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+MAGIC = 0xED0CDAED
+META = struct.Struct("<16xI4xI4xQ")  # magic, page size, root page
+PAGE = struct.Struct("<8xHH4x")  # flags, number of elements
+BRANCH_ELEMENT = struct.Struct("<8xQ")  # child page
+LEAF_ELEMENT = struct.Struct("<4xIII")  # offset from the element, key size, value size
+BUCKET = struct.Struct("<Q8x")  # root page, or 0 if the only page follows inline
+IS_BRANCH = 1
+# A revision that deletes its key has one byte more.
+REVISION_SIZE = 17
+KEY, MOD_REVISION, VALUE = 1, 3, 5
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: bytes = field(repr=False)
+    # Kubernetes shows it as the object's resourceVersion.
+    revision: int
+
+
+def read_keys(snapshot: bytes, prefixes: tuple[str, ...]) -> dict[str, Entry]:
+    """The current value of each key with one of the prefixes. Raises ValueError if this is no etcd database."""
+    wanted = tuple(prefix.encode() for prefix in prefixes)
+    found: dict[str, Entry] = {}
+    try:
+        # The tree is sorted by revision, so the last word on a key is the current one.
+        for revision, message in _revisions(memoryview(snapshot)):
+            blobs = dict(blob_fields(message))
+            if not (key := bytes(blobs[KEY])).startswith(wanted):
+                continue
+            if len(revision) == REVISION_SIZE:
+                numbers = {number: value for number, value in _fields(message) if isinstance(value, int)}
+                found[key.decode()] = Entry(bytes(blobs.get(VALUE, b"")), numbers[MOD_REVISION])
+            else:
+                found.pop(key.decode(), None)
+    except (struct.error, LookupError, RecursionError) as error:
+        raise ValueError("its structure is not that of an etcd database") from error
+    return found
+
+
+def blob_fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """The strings and sub-messages of a protobuf message, each with its field number."""
+    return ((number, value) for number, value in _fields(message) if not isinstance(value, int))
+
+
+def _revisions(data: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
+    magic, page_size, root = META.unpack_from(data)
+    if magic != MAGIC:
+        raise ValueError("it does not begin like an etcd database")
+
+    def walk(page: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
+        flags, count = PAGE.unpack_from(page)
+        for element in range(PAGE.size, PAGE.size + count * LEAF_ELEMENT.size, LEAF_ELEMENT.size):
+            if flags & IS_BRANCH:
+                yield from walk(data[BRANCH_ELEMENT.unpack_from(page, element)[0] * page_size :])
+            else:
+                offset, key_size, value_size = LEAF_ELEMENT.unpack_from(page, element)
+                pair = page[element + offset :]
+                yield pair[:key_size], pair[key_size : key_size + value_size]
+
+    bucket = {bytes(name): value for name, value in walk(data[root * page_size :])}[b"key"]
+    (top,) = BUCKET.unpack_from(bucket)
+    return walk(data[top * page_size :] if top else bucket[BUCKET.size :])
+
+
+def _fields(message: memoryview) -> Iterator[tuple[int, int | memoryview]]:
+    """The messages read here have only two of protobuf's wire types: numbers, and blobs with a length."""
+    position = 0
+    while position < len(message):
+        tag, position = _varint(message, position)
+        number, position = _varint(message, position)
+        if tag & 7:
+            yield tag >> 3, message[position : position + number]
+            position += number
+        else:
+            yield tag >> 3, number
+
+
+def _varint(data: memoryview, position: int) -> tuple[int, int]:
+    value = shift = 0
+    while data[position] & 0x80:
+        value |= (data[position] & 0x7F) << shift
+        position, shift = position + 1, shift + 7
+    return value | data[position] << shift, position + 1

@@ -1,0 +1,102 @@
+"""What a snapshot tells of its cluster, which a restore must know before there is an API to ask."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from . import record
+from .errors import Problem
+from .etcd_database import Entry, blob_fields, read_keys
+from .record import Record
+from .settings import ClusterSettings
+from .versions import Version
+
+RECORD = f"/registry/configmaps/{record.NAMESPACE}/{record.NAME}"
+LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"
+# The API server publishes the authorities that it trusts here.
+AUTHORITIES = "/registry/configmaps/kube-system/extension-apiserver-authentication"
+API_SERVERS = "/registry/pods/kube-system/kube-apiserver-"
+CILIUM_AGENT = "/registry/daemonsets/kube-system/cilium"
+
+PROTOBUF, ENCRYPTED = b"k8s\0", b"k8s:enc:"
+ENVELOPE_OBJECT = CONFIG_MAP_DATA = 2
+ARGOCD_MARK = b"argocd.argoproj.io/tracking-id"
+
+
+@dataclass(frozen=True)
+class SnapshotContents:
+    entries: Mapping[str, Entry] = field(repr=False)
+
+    @classmethod
+    def read(cls, snapshot: bytes) -> Self:
+        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, CILIUM_AGENT)))
+
+    @property
+    def hides_config_maps(self) -> bool:
+        """Talos encrypts only Secrets, unless it is told otherwise."""
+        return self._value(AUTHORITIES).startswith(ENCRYPTED)
+
+    @property
+    def record(self) -> Record | None:
+        data = self._config_map(RECORD)
+        return Record.from_data(data) if data else None
+
+    @property
+    def lease_version(self) -> str | None:
+        return str(self.entries[LEASE].revision) if LEASE in self.entries else None
+
+    @property
+    def kubernetes(self) -> Version | None:
+        """The newest API server's, since it may have stored what an older one cannot read."""
+        pods = (entry.value for key, entry in self.entries.items() if key.startswith(API_SERVERS))
+        return max(filter(None, (_image_version(b"kube-apiserver", pod) for pod in pods)), default=None)
+
+    @property
+    def cilium(self) -> Version | None:
+        return _image_version(b"cilium", self._value(CILIUM_AGENT))
+
+    @property
+    def talos_owns_cni(self) -> bool:
+        if stored := self.record:
+            return not stored.argocd_owns_cni
+        return not self.hides_config_maps and ARGOCD_MARK not in self._value(CILIUM_AGENT)
+
+    def trusts(self, authority: bytes) -> bool:
+        return authority.decode().strip() in self._config_map(AUTHORITIES).get("client-ca-file", "")
+
+    def _value(self, key: str) -> bytes:
+        return self.entries[key].value if key in self.entries else b""
+
+    def _config_map(self, key: str) -> dict[str, str]:
+        if not (stored := self._value(key)).startswith(PROTOBUF):
+            return {}
+        config_map = dict(blob_fields(memoryview(stored)[len(PROTOBUF) :]))[ENVELOPE_OBJECT]
+        pairs = (dict(blob_fields(pair)) for number, pair in blob_fields(config_map) if number == CONFIG_MAP_DATA)
+        return {str(pair[1], "utf-8"): str(pair.get(2, b""), "utf-8") for pair in pairs}
+
+
+def _image_version(name: bytes, stored: bytes) -> Version | None:
+    match = re.search(name + rb":(v\d+\.\d+\.\d+)", stored)
+    return Version.parse(match[1].decode()) if match else None
+
+
+def mismatches(contents: SnapshotContents, settings: ClusterSettings, authority: bytes) -> Iterator[Problem]:
+    """Reasons why this snapshot cannot become the cluster that the inventory and the bundle describe."""
+    if not contents.hides_config_maps and not contents.trusts(authority):
+        cause = "it comes from a cluster with another certificate authority than this bundle's"
+        yield Problem("talos_snapshot", cause, "Only the bundle that it was taken with can read its Secrets.")
+        return
+    if stored := contents.record:
+        for variable, actual, wanted in (
+            ("talos_config_contract", stored.contract, str(settings.config_contract)),
+            ("talos_cni", stored.cni, settings.cni),
+        ):
+            if actual != wanted:
+                cause = f"the snapshot's cluster has {actual}, and the inventory says {wanted}"
+                yield Problem(variable, cause, f"Set it to {actual}.")
+    if (version := contents.kubernetes) and version > settings.kubernetes_version:
+        cause = (
+            f"the snapshot's cluster runs Kubernetes {version}, and the inventory says {settings.kubernetes_version}"
+        )
+        yield Problem("talos_kubernetes_version", cause, f"It is never downgraded: set it to {version}.")

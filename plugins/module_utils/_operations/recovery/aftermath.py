@@ -1,0 +1,112 @@
+"""After a restore, etcd describes the cluster as it was. This brings it together with the machines as they are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, ApiError
+from ..._model import record as record_place
+from ..._model.cluster import Node
+from ..._model.errors import Problem
+from ..._model.machine import Access, Contact, Machine
+from ..._model.parallel import in_parallel
+from ..._model.record import Record, node_key
+from ..._model.yaml_text import dig
+from ..._presets.cni import cilium
+from ..enrolment import ensure_record
+from ..etcd import member_blocker
+from ..identity import record_identities
+from ..machines import contact_all, observe_all
+from ..readiness import agent_blockers, node_blockers
+from ..session import Session
+from ..waiting import UNREADABLE
+from .restore_plan import Snapshot
+
+# On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.
+UNFINISHED = "bronze.talos/restoring"
+# Their watches began at a revision that etcd has not reached again, so they would miss every change until then.
+STALE_PODS = (f"k8s-app in ({cilium.AGENT},kube-proxy,flannel,kube-dns)", f"name={cilium.OPERATOR}")
+LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes this restore."
+
+
+def is_unfinished(session: Session, snapshot: Snapshot) -> bool:
+    stored = session.kubernetes.get(CONFIG_MAP, record_place.NAME, record_place.NAMESPACE)
+    return bool(dig(stored, "metadata", "annotations", UNFINISHED) == snapshot.digest)
+
+
+def take_over(session: Session, snapshot: Snapshot) -> None:
+    """The run that held the Lease when the snapshot was taken is history. A run that has claimed it since is not."""
+    if version := snapshot.contents.lease_version:
+        try:
+            session.kubernetes.delete(LEASE, record_place.NAME, record_place.NAMESPACE, version=version)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+    ensure_record(session)
+    session.records.update(lambda record: None, {UNFINISHED: snapshot.digest})
+
+
+def settle(session: Session, in_play: Sequence[Node]) -> None:
+    session.before_write()
+    record = session.records.read()
+    assert record is not None
+    contacts = contact_all(session, in_play)
+    answering = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
+    observed = observe_all(session, answering, with_config=False)
+    machines = {node: machine for node, machine in observed.items() if _is_itself(record, node, machine)}
+    controlplanes = {node: machine.node_name for node, machine in machines.items() if node.is_controlplane}
+    for node, name in controlplanes.items():
+        session.wait(f"{node.name} to join etcd", partial(member_blocker, session, node, name), left=LEFT)
+    record_identities(session, machines)
+    in_parallel(partial(_restart_kubelet, session), [node for node in machines if not node.is_controlplane])
+    _replace_stale_pods(session, {machine.node_name for machine in machines.values()})
+    names = [name for name in controlplanes.values() if name]
+    session.wait("the control planes' Nodes", lambda: _network_blockers(session, names), left=LEFT)
+    for problem in _leftovers(session, record, contacts, machines):
+        session.warn(problem)
+    session.records.update(lambda record: None, {UNFINISHED: None})
+
+
+def _is_itself(record: Record, node: Node, machine: Machine) -> bool:
+    """Hardware may have been replaced since the snapshot, so the name in its config decides."""
+    others = (entry for key, entry in record.nodes.items() if key != node_key(node.name) and entry.state != "removed")
+    return all(entry.node_name != machine.node_name for entry in others)
+
+
+def _restart_kubelet(session: Session, node: Node) -> None:
+    """Before its pods are deleted: a kubelet with a stale watch would leave them terminating."""
+    try:
+        session.talos.call(node.address, "service", "kubelet", "restart", timeout=120)
+    except UNREADABLE as error:
+        session.warn(Problem("the kubelet", f"it was not restarted: {error}", "Reboot the node.", (node.name,)))
+
+
+def _replace_stale_pods(session: Session, node_names: set[str | None]) -> None:
+    session.before_write()
+    for selector in STALE_PODS:
+        for pod in session.kubernetes.find(POD, cilium.NAMESPACE, labels=selector):
+            if dig(pod, "spec", "nodeName") in node_names:
+                session.kubernetes.delete(POD, pod["metadata"]["name"], cilium.NAMESPACE)
+
+
+def _network_blockers(session: Session, names: Sequence[str]) -> Iterator[str]:
+    yield from node_blockers(session, names, need_ready=session.settings.cni != "unmanaged")
+    if session.settings.cni == "cilium":
+        yield from agent_blockers(session, names)
+
+
+def _leftovers(
+    session: Session, record: Record, contacts: Mapping[Node, Contact], machines: Mapping[Node, Machine]
+) -> Iterator[Problem]:
+    for node, found in contacts.items():
+        entry = record.node(node.name)
+        if node in machines or not entry or entry.state == "removed":
+            continue
+        if found.access is Access.MEMBER:
+            yield Problem("ansible_host", f"another node answers at {found.address}", "Correct it.", (node.name,))
+        else:
+            cause = f"the snapshot lists it, but it is {found.access.value}"
+            yield Problem("the machine", cause, "If it is gone for good, run remove.yml for it.", (node.name,))
+    in_inventory = {node_key(node.name) for node in session.cluster.nodes}
+    if gone := [key for key, entry in record.nodes.items() if key not in in_inventory and entry.state != "removed"]:
+        remedy = "Put it back in the inventory, and run remove.yml for it."
+        yield Problem("the host", "the snapshot lists it, and the inventory does not", remedy, tuple(gone))

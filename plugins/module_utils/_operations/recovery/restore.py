@@ -1,0 +1,109 @@
+"""Replacing a cluster's etcd with a snapshot."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ..._clients import snapshot_transfer
+from ..._model.cluster import Node
+from ..._model.errors import Problem, Refusal, TalosError, refuse_if_any
+from ..._model.parallel import in_parallel
+from ..bootstrap import attempt_bootstrap
+from ..converge import converge, register_image
+from ..enrolment import api_blocker
+from ..etcd import has_etcd_data
+from ..session import Session
+from ..waiting import blocker_of
+from .aftermath import is_unfinished, settle, take_over
+from .backup import Store
+from .restore_plan import RestorePlan, Snapshot, load_snapshot, plan_restore, request_problems
+from .wipe import runtime_wipe
+
+RUN_AGAIN = "Run restore.yml again."
+
+
+@dataclass(frozen=True)
+class Restoration:
+    wiped: Sequence[Node] = ()
+    installed: Sequence[Node] = ()
+    # What etcd held just before.
+    previous: Path | None = None
+
+
+def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
+    problems = list(request_problems(session, in_play))
+    try:
+        snapshot = load_snapshot(session)
+    except Refusal as refusal:
+        raise Refusal(*problems, *refusal.problems) from None
+    api_is_up = not blocker_of(lambda: api_blocker(session))
+    if api_is_up and is_unfinished(session, snapshot):
+        refuse_if_any(problems)
+        session.say("etcd already runs from this snapshot; finishing that restore")
+        if not session.check_mode:
+            settle(session, in_play)
+        return Restoration()
+
+    plan = plan_restore(session, snapshot, api_is_up, problems)
+    installs = plan.to_install.nodes
+    for node, reason in plan.to_install.skipped.items():
+        session.say(f"{node.name} is left out: {reason}")
+    if session.check_mode:
+        return Restoration(plan.to_wipe, list(installs))
+    if api_is_up:
+        session.before_write()
+    for each in installs.values():
+        register_image(session, each.rendered.image)
+    previous = _save_current_state(session, plan)
+    # Before any install, or the newcomer would join the old etcd.
+    _wipe_together(session, plan.to_wipe)
+    in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
+    _recover(session, snapshot, plan.members)
+    take_over(session, snapshot)
+    settle(session, in_play)
+    return Restoration(plan.to_wipe, list(installs), previous)
+
+
+def _save_current_state(session: Session, plan: RestorePlan) -> Path | None:
+    """A member gives its data even without quorum, and that may be newer than any backup."""
+    if not plan.to_wipe:
+        return None
+    try:
+        store = Store(session)
+        path = store.new_path("before-restore")
+        store.save(path, plan.to_wipe)
+    except TalosError as error:
+        if plan.has_quorum:
+            raise TalosError(f"The working etcd could not be saved, so nothing was wiped. {error}") from None
+        session.warn(Problem("etcd", f"what is left of it could not be saved before the wipe: {error}"))
+        return None
+    return path
+
+
+def _wipe_together(session: Session, nodes: Sequence[Node]) -> None:
+    """One that was wiped alone would get the old data back from the others."""
+    boots = in_parallel(lambda node: session.talos.boot_id(node.address), nodes)
+    wipes = in_parallel(lambda node: runtime_wipe(session, node.address), nodes)
+    in_parallel(lambda node: wipes[node].send(session, node.address), nodes)
+
+    def not_back(node: Node) -> str | None:
+        return "it has not rebooted yet" if session.talos.boot_id(node.address) == boots[node] else None
+
+    for node in nodes:
+        session.wait(f"{node.name} to come back from its wipe", partial(not_back, node), left=RUN_AGAIN)
+
+
+def _recover(session: Session, snapshot: Snapshot, members: Sequence[Node]) -> None:
+    founder = session.cluster.bootstrap_node
+
+    def holders() -> Iterator[str]:
+        with_data = in_parallel(lambda node: has_etcd_data(session, node.address), members)
+        return (f"{node.name} has etcd data" for node in members if with_data[node])
+
+    session.wait("every control plane to be empty", holders, left=f"The snapshot was not sent. {RUN_AGAIN}")
+    session.say(f"starting etcd on {founder.name} from {snapshot.path}")
+    send = partial(snapshot_transfer.bootstrap_from, session.talos, founder.address, snapshot.data)
+    session.wait(f"{founder.name} to accept the snapshot", lambda: attempt_bootstrap(send), left=RUN_AGAIN)
+    left = f"The snapshot was sent. `talosctl logs etcd` on {founder.name} tells why it does not run."
+    session.wait("the Kubernetes API", lambda: api_blocker(session), left=left)
