@@ -162,9 +162,9 @@ def _create_kube_proxy(session: Session) -> None:
         return rollout_blocker(live or {})
 
     session.wait("Talos to render kube-proxy", unrendered, left=left)
-    for manifest in talos_manifests.rendered_objects(session, address, MANIFEST):
+    for drift in objects.drifted(session, talos_manifests.rendered_objects(session, address, MANIFEST)):
         session.before_write()
-        session.kubernetes.apply(manifest, manager="talos")
+        session.kubernetes.apply(drift.wanted, manager="talos")
     session.wait("kube-proxy on every node", unready, left=left)
 
 

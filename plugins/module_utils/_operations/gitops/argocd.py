@@ -44,8 +44,8 @@ def is_present(session: Session) -> bool:
 
 
 def is_due(session: Session, state: CniState) -> bool:
-    is_unfinished = INSTALLING in state.notes and not _is_deployed(session)
-    return is_unfinished or not is_present(session)
+    """A release that was deployed is left alone even without its controller, since it holds somebody's values."""
+    return (INSTALLING in state.notes or not is_present(session)) and not _is_deployed(session)
 
 
 def lack_of_room(session: Session) -> str | None:

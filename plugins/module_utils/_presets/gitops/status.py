@@ -43,8 +43,9 @@ def is_compared(live: Document) -> bool:
 
 
 def leftovers(live: Document) -> list[Document]:
-    """The objects that an earlier spec rendered and this one does not."""
-    return [each for each in dig(live, "status", "resources", default=[]) if each.get("requiresPruning")]
+    """The objects that an earlier spec rendered and this one does not. A hook is marked alike, but may be at work."""
+    resources = dig(live, "status", "resources", default=[])
+    return [each for each in resources if each.get("requiresPruning") and not each.get("hook")]
 
 
 def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterator[str]:

@@ -1,0 +1,130 @@
+from copy import deepcopy
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._config.objects import (
+    Reference,
+    pod_differences,
+    replacement,
+)
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._model.yaml_text import merged
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.rollout import rollout_blocker
+from ansible_collections.bronze.talos.plugins.module_utils._presets.gitops.argocd import has_room, installer_problems
+from ansible_collections.bronze.talos.plugins.module_utils._presets.gitops.status import (
+    OUR_LABEL,
+    TRACKING,
+    has_given_up,
+    is_ours,
+    leftovers,
+    sync_blockers,
+)
+
+SPEC = {
+    "source": {"chart": "cilium", "targetRevision": "1.20.0", "helm": {"valuesObject": {"debug": {"enabled": False}}}},
+    "destination": {"namespace": "kube-system"},
+}
+SYNCED = {
+    "metadata": {"labels": OUR_LABEL},
+    "spec": SPEC,
+    "status": {"sync": {"status": "Synced", "comparedTo": deepcopy(SPEC)}, "health": {"status": "Healthy"}},
+}
+AGENT = {
+    "apiVersion": "apps/v1",
+    "kind": "DaemonSet",
+    "metadata": {"name": "cilium", "generation": 2},
+    "spec": {"template": {"spec": {"containers": [{"name": "agent", "env": [{"name": "HOST", "value": "a"}]}]}}},
+    "status": {"observedGeneration": 2, "desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": 3},
+}
+
+
+def values(**given):
+    return {"spec": {"source": {"helm": {"valuesObject": given}}}}
+
+
+def out_of_sync(**resource):
+    return {"status": {"sync": {"status": "OutOfSync"}, "resources": [{"status": "OutOfSync", **resource}]}}
+
+
+@pytest.mark.parametrize(
+    ("change", "blocker"),
+    [
+        ({}, None),
+        (values(dropped=None), None),
+        (out_of_sync(requiresPruning=True), None),
+        (values(MTU=1400), "not compared"),
+        (values(hubble={"enabled": False}), "not compared"),
+        (out_of_sync(), "OutOfSync"),
+        ({"operation": {"sync": {}}}, "a sync is running"),
+        ({"status": {"health": {"status": "Progressing"}}}, "Progressing"),
+        ({"status": {"conditions": [{"type": "ComparisonError", "message": "no chart"}]}}, "no chart"),
+    ],
+)
+def test_an_application_is_done_only_when_synced_and_healthy_for_this_spec(change, blocker):
+    assert [blocker in each for each in sync_blockers(merged(SYNCED, change))] == ([True] if blocker else [])
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {"labels": {"app.kubernetes.io/managed-by": "Helm"}},
+        {"annotations": {TRACKING: "root"}},
+        {"labels": {"app.kubernetes.io/instance": "root"}},
+        {"ownerReferences": [{"kind": "ApplicationSet"}]},
+    ],
+)
+def test_an_application_that_another_tool_applies_is_not_ours(metadata):
+    assert is_ours(SYNCED)
+    assert not is_ours(merged(SYNCED, {"metadata": metadata}))
+
+
+def test_a_hook_is_no_leftover():
+    assert leftovers(out_of_sync(requiresPruning=True))
+    assert not leftovers(out_of_sync(requiresPruning=True, hook=True))
+
+
+def test_a_failed_sync_is_retried_only_while_something_is_out_of_sync():
+    failed = merged(SYNCED, {"status": {"operationState": {"phase": "Failed"}}})
+    assert not has_given_up(failed)
+    assert has_given_up(merged(failed, out_of_sync()))
+
+
+def test_only_a_pod_template_counts_as_a_difference_and_secrets_in_it_are_hidden():
+    assert pod_differences([AGENT], [merged(AGENT, {"metadata": {"annotations": {TRACKING: "cilium"}}})]) == []
+    assert pod_differences([AGENT], []) == ["DaemonSet/cilium: it is not rendered"]
+    other = deepcopy(AGENT)
+    other["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "API_TOKEN", "value": "marker"}]
+    gone, added = pod_differences([AGENT], [other])
+    assert gone.endswith('env[HOST]: {"name": "HOST", "value": "a"} -> (absent)')
+    assert "API_TOKEN" in added
+    assert "marker" not in added
+
+
+def test_an_update_does_not_undo_a_restart_by_hand():
+    mark = {"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "noon"}}}}}
+    restarted = merged(AGENT, mark)
+    assert replacement(AGENT, restarted)["spec"] == restarted["spec"]
+
+
+@pytest.mark.parametrize("status", [{"observedGeneration": 1}, {"updatedNumberScheduled": 2}, {"numberAvailable": 2}])
+def test_a_rollout_needs_every_pod_updated_and_available(status):
+    assert rollout_blocker(AGENT) is None
+    assert rollout_blocker(merged(AGENT, {"status": status}))
+
+
+def test_a_role_has_the_inventory_key_that_talos_gives_it():
+    role = Reference("rbac.authorization.k8s.io/v1", "ClusterRole", "", "system:cilium")
+    assert role.inventory_keys == {"_system__cilium_rbac.authorization.k8s.io_ClusterRole"}
+
+
+@pytest.mark.parametrize(("helm", "core", "is_refused"), [(3, 2, False), (4, 2, True), (4, 4, False)])
+def test_helm_4_needs_a_newer_kubernetes_core(helm, core, is_refused):
+    problems = list(installer_problems(Version(helm, 2, 0), Version(6, core, 0)))
+    assert ["kubernetes.core:>=6.4.0" in each.remedy for each in problems] == ([True] if is_refused else [])
+
+
+def test_argocd_has_room_on_a_control_plane_only_if_it_tolerates_the_taint():
+    taint = {"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}
+    node = {"spec": {"taints": [taint]}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+    assert not has_room([node], {})
+    assert has_room([node], {"global": {"tolerations": [taint]}})
