@@ -123,6 +123,9 @@ def test_a_snapshot_is_read_without_an_etcd(lab, snapshot):
     assert contents.record.to_data() == record(lab)["data"]
     assert (str(contents.kubernetes), str(contents.cilium)) == ("v1.34.3", "v1.20.90")
     assert not contents.talos_owns_cni
+    assert contents.lease_version
+    # etcd keeps a deleted key's history, and the Lease has been released since.
+    assert SnapshotContents.read(back_up(lab).read_bytes()).lease_version is None
 
 
 def test_a_truncated_snapshot_is_refused_with_nothing_changed(lab, snapshot, tmp_path):
