@@ -23,7 +23,7 @@
 
 - name: Catch up on the nodes that no longer fitted their waves
   hosts: >-
-    {{ hostvars.localhost._talos_run.waves | default([]) | flatten | map('extract', hostvars)
+    {{ hostvars.localhost._talos_run.waves | default([]) | flatten | map('extract', hostvars | default({}))
        | selectattr('_upgrade_turn.deferred') | map(attribute='inventory_hostname') }}
   serial: 1
   gather_facts: false
