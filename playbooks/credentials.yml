@@ -1,6 +1,7 @@
 ---
 - name: Issue short-lived credentials for each cluster
-  hosts: talos_*
+  # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
+  hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

@@ -1,6 +1,7 @@
 ---
 - name: Check everything before touching anything
-  hosts: talos_*
+  # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
+  hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

@@ -42,6 +42,7 @@ from ..module_utils._model.errors import Problem
 from ..module_utils._operations.bootstrap import Outcome, bootstrap
 from ..module_utils._operations.context import Context, Params, Result, Scope
 from ..module_utils._operations.enrolment import api_blocker, enrol, ensure_record
+from ..module_utils._operations.first_build import forget_first_build
 from ..module_utils._operations.waiting import blocker_of
 
 SCOPE: Scope = "cluster"
@@ -59,5 +60,7 @@ def run(params: Params, context: Context) -> Result:
         session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is put off: {outcome.put_off}"))
         return {"bootstrapped": False, "running": False}
     session.wait("the Kubernetes API", lambda: api_blocker(session), left="etcd is bootstrapped. Run site.yml again.")
+    if not session.check_mode:
+        forget_first_build(session)
     changes = [outcome.started_now, ensure_record(session), enrol(session, nodes)]
     return {"changed": any(changes), "bootstrapped": outcome.started_now, "running": True}

@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: talos_ready
 short_description: Wait until a cluster's nodes are Ready
 description:
-  - Waits for each node that the cluster record has in service.
+  - Waits for each node that the cluster record has in service, and fails for one that never joined.
   - With C(talos_cni=unmanaged) it waits only until they have registered, since their network is not ours to bring up.
   - Run it on one host of each cluster. It changes nothing, and does not wait in check mode.
 author: The bronze.talos maintainers (!UNKNOWN)
@@ -31,7 +31,9 @@ nodes:
   returned: success
 """
 
+from ..module_utils._model.errors import refuse_if_any
 from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.first_build import absentee_problems
 from ..module_utils._operations.readiness import node_blockers, serving_node_names
 
 SCOPE: Scope = "cluster"
@@ -40,8 +42,10 @@ ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 def run(params: Params, context: Context) -> Result:
     session = context.session
-    names = serving_node_names(session, context.targets(session, params["nodes"]))
+    nodes = context.targets(session, params["nodes"])
+    names = serving_node_names(session, nodes)
     if not session.check_mode:
+        refuse_if_any(absentee_problems(session, nodes))
         need_ready = session.settings.cni != "unmanaged"
         left = "They have their configs. See status.yml."
         session.wait("the nodes", lambda: node_blockers(session, names, need_ready=need_ready), left=left)

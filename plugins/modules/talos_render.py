@@ -54,6 +54,7 @@ OPTION_VARIABLES = {"stage": "talos_render_stage"}
 
 
 def run(params: Params, context: Context) -> Result:
+    context.is_offline = True
     warn_of_unknown_variables(context)
     problems: list[Problem] = []
     renders = {}

@@ -4,11 +4,13 @@ Shipping a module costs a second or more for each host. This way the libraries a
 """
 
 import sys
+import traceback
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
+from ansible.errors import AnsibleError
 from ansible.module_utils.basic import missing_required_lib
 from ansible.plugins.action import ActionBase
 
@@ -55,6 +57,13 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             result = {"failed": True, "msg": str(error)}
             if isinstance(error, Refusal):
                 result["problems"] = [{**vars(problem), "hosts": list(problem.hosts)} for problem in error.problems]
+        except AnsibleError:
+            raise
+        except Exception as error:
+            # Left to Ansible, its text would be printed unmasked.
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            bug = f"{type(error).__name__} in {Path(where.filename).name}, line {where.lineno}: {error}"
+            result = {"failed": True, "msg": f"This is a bug in bronze.talos. Please report it. {bug}"}
         finally:
             context.close()
         masked: dict[str, Any] = redactor.mask(result)

@@ -65,6 +65,13 @@ class AnsibleController:
         # A template that is one expression gives its value, not text.
         return str.__str__(result) if isinstance(result, str) else json.dumps(plain(result))
 
+    def resolve(self, address: str) -> str:
+        try:
+            # IPv4 first, by the order of the address families.
+            return str(min(socket.getaddrinfo(address, None, type=socket.SOCK_STREAM))[4][0])
+        except OSError:
+            return address
+
     def group_names(self) -> set[str]:
         return set(self._inventory.groups)
 

@@ -9,6 +9,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.inventory.helpers import sort_groups
 
+from ..module_utils._config.userdata import is_userdata_template
 from ..module_utils._model.errors import Problem, Refusal, did_you_mean, nearest
 from ..module_utils._model.inventory import ROLE_GROUPS, InventoryHost
 from ..module_utils._model.variables.fields import PREFIX
@@ -22,9 +23,12 @@ class HostVariables(Mapping[str, Any]):
         self._values: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
+        raw = self._raw[name]
+        if name == "talos_userdata_template" and isinstance(raw, str) and is_userdata_template(raw):
+            return plain(raw)
         if name not in self._values:
             try:
-                self._values[name] = plain(self.templar.template(self._raw[name]))
+                self._values[name] = plain(self.templar.template(raw))
             except AnsibleError as error:
                 remedy = "Mark text that holds {{ }} of its own with !unsafe."
                 raise Refusal(Problem(name, f"Ansible cannot evaluate it: {error.message}", remedy)) from None
@@ -69,8 +73,11 @@ class Inventory:
 
     @cached_property
     def _beyond_hostvars(self) -> Mapping[str, Any]:
-        """What `hostvars` lacks: the variables of the play, its roles and the task."""
-        return {name: value for name, value in self.task_vars.items() if name not in self._own_inventory_variables}
+        """What `hostvars` lacks: the variables of the play, its roles and the task. Not this host's connection."""
+        own = self._own_inventory_variables
+        return {
+            name: value for name, value in self.task_vars.items() if name not in own and not name.startswith("ansible_")
+        }
 
     @cached_property
     def _from_play(self) -> Mapping[str, Any]:
@@ -103,7 +110,9 @@ class Inventory:
                     Problem(f"group {group}", "its hosts have no Talos role", did_you_mean(group, ROLE_GROUPS))
                 )
         if not has_nodes:
-            raise Refusal(Problem(self._host, f"it is in neither of the groups {' and '.join(ROLE_GROUPS)}"))
+            subject = self._host if nodes else "the inventory"
+            cause = f"it {'is in neither of' if nodes else 'has no host in'} the groups {' and '.join(ROLE_GROUPS)}"
+            raise Refusal(Problem(subject, cause, "Check --inventory, the group names, and any warning above."))
 
 
 def plain(value: Any) -> Any:

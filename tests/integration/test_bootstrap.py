@@ -102,6 +102,7 @@ def test_a_cluster_that_once_ran_is_not_started_anew_without_consent(lab, projec
     lab.fault("wipe", "cp1")
     wait_until(lambda: stages(lab)["cp1"] == "maintenance", "cp1")
     assert all(words in refusal(lab) for words in ("w1 once joined it", "restore.yml", "talos_confirm=lab"))
+    assert "w1 once joined it" in refusal(lab, limit=["cp1"])
     run_module(lab.directory, "talos_patch", "cp1")
     assert "w1 once joined it" in refusal(lab, "talos_bootstrap")
 
@@ -110,6 +111,13 @@ def test_a_cluster_that_once_ran_is_not_started_anew_without_consent(lab, projec
     assert "holds snapshots" in refusal(lab, "talos_bootstrap")
     assert len(lab.calls("Bootstrap")) == 1
     assert run_module(lab.directory, "talos_bootstrap", check_mode=True, talos_confirm="lab")["bootstrapped"]
+
+
+def test_a_silent_worker_is_not_taken_for_a_new_one(lab, project):
+    (project.cluster_dir / "out" / "snapshots" / "etcd-1.snapshot").unlink()
+    lab.fault("wipe", "cp1")
+    wait_until(lambda: stages(lab)["cp1"] == "maintenance", "cp1")
+    assert "w1 cannot be asked whether the cluster has existed" in refusal(lab, limit=["cp1"])
 
 
 def test_one_inventory_builds_two_one_node_clusters(tmp_path):

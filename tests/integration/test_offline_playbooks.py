@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.lab import BIN
-from support.offline import PaperCluster, bundle_text
+from support.offline import VARIABLES, PaperCluster, bundle_text
 
 
 @pytest.fixture
@@ -54,8 +54,8 @@ def test_the_bundle_is_created_once_and_vault_and_variable_give_the_same_configs
 
 
 def test_templates_see_each_hosts_variables_and_other_patches_stay_literal(cluster):
-    cluster.set(rack="{{ inventory_hostname }}-rack", names=["a", "b"])
-    template = "machine:\n  nodeLabels:\n    rack: {{ rack }}\n"
+    cluster.set(rack="{{ inventory_hostname }}-rack", names=["a", "b"], unset="{{ none }}")
+    template = "machine:\n  nodeLabels:\n    rack: {{ rack | lower ~ unset | default('', true) }}\n"
     template += "{% for name in names %}\n    {{ name }}: {{ loop.index -}}  \n0\n{% endfor %}\n"
     cluster.write("group_patches/all/labels.yaml.j2", template)
     cluster.write("group_patches/all/literal.yaml", "machine: {nodeAnnotations: {a: '{{ .Values.x }} ${HOST}'}}")
@@ -69,10 +69,16 @@ def test_templates_see_each_hosts_variables_and_other_patches_stay_literal(clust
 def test_template_errors_name_file_and_cause_and_nothing_is_written(cluster):
     cluster.set("w1", nothing="{{ none }}")
     cluster.write("host_patches/w1/null.yaml.j2", "machine:\n  nodeLabels: {a: '{{ nothing }}'}")
+    cluster.write("host_patches/w1/joined.yaml.j2", "machine: {certSANs: [{{ 'a-' ~ nothing }}]}")
     cluster.write("host_patches/w2/undefined.yaml.j2", "machine: {nodeLabels: {a: '{{ nowhere }}'}}")
     cluster.write("host_patches/cp1/syntax.yaml.j2", "machine:\n  nodeLabels:\n    a: {{ 1 + }}")
     run = cluster.fail("render").says(
-        "null.yaml.j2", "the value at line 2 is null", "undefined.yaml.j2", "'nowhere' is undefined"
+        "null.yaml.j2",
+        "a value at line 2 is null",
+        "joined.yaml.j2",
+        "a value at line 1 is null",
+        "undefined.yaml.j2",
+        "'nowhere' is undefined",
     )
     run.says("cp1: host_patches/cp1/syntax.yaml.j2: line 3:")
     assert not (cluster.cluster_dir / "out").exists()
@@ -86,11 +92,11 @@ def test_user_data_that_fails_for_one_host_still_reaches_the_others(cluster):
         talos_userdata_requirements=[{"key": "zone", "operator": "In", "values": ["a"]}],
     )
     cluster.set("w1", talos_userdata_requirements=[])
-    cluster.set("w2", talos_userdata_template="the text wins")
+    cluster.set("w2", talos_userdata_template="the text wins on {{ host }}")
     cluster.fail("render").says("All other hosts have their user data", "w1:")
     userdata = cluster.cluster_dir / "out" / "userdata"
     assert (userdata / "cp1").read_text() == f"cp1 44 a\n{cluster.config('cp1').text}"
-    assert (userdata / "w2").read_text() == "the text wins"
+    assert (userdata / "w2").read_text() == "the text wins on w2"
     assert not (userdata / "w1").exists()
 
 
@@ -101,6 +107,20 @@ def test_inventory_mistakes_are_all_reported_and_a_misspelt_group_is_noticed(clu
     )
     cluster.add_host("talos_workers", "w3")
     cluster.fail("render").says("group talos_workers", "Did you mean talos_worker?")
+
+
+def test_an_inventory_that_does_not_parse_fails_the_run(cluster):
+    cluster.inventory.write_text("all:\n\tvars: {}")
+    cluster.fail("plan").says("the inventory: it has no host in the groups")
+
+
+def test_hosts_may_be_named_by_their_addresses(cluster):
+    groups = {"talos_controlplane": {"hosts": {"192.0.2.11": None}}, "talos_worker": {"hosts": {"192.0.2.21": None}}}
+    cluster.inventory.write_text(
+        json.dumps({"all": {"vars": {**VARIABLES, "talos_cni": "flannel"}, "children": groups}})
+    )
+    cluster.run("render")
+    assert cluster.config("192.0.2.21").hostname is None
 
 
 def test_the_filters(cluster):

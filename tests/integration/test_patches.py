@@ -166,6 +166,7 @@ def test_a_two_megabyte_inline_manifest_works(cluster):
             "machine: {registries: {config: {r: {auth: {pasword: marker}}}}}",
             "machine.registries.config.r.auth.pasword",
         ),
+        ("w1", "machine: {registries: {config: {r: {auth: {username: u, password:marker}}}}}", "auth.password:"),
         ("w1", "machine: {sysctls: marker}", "cannot unmarshal"),
         ("w1", "machine: {nodeLabels: {'a b': c}}", 'name "a b" is invalid'),
         ("w1", "apiVersion: v1alpha1\nkind: LinkConfgi", "kind's spelling"),
@@ -217,11 +218,18 @@ def test_patches_that_no_host_gets_are_pointed_out(cluster):
     cluster.write("group_patches/wokers/a.yaml", "debug: true")
     assert "group_patches/wokers: the inventory has no such group" in warnings(cluster)
     assert "Did you mean talos_worker?" in warnings(cluster)
+    for name in ("group_patch/all/a.yaml", "host_patches/w1/a.yaml.txt"):
+        cluster.write(name, "debug: true")
+    assert all(words in warnings(cluster) for words in ("Did you mean group_patches?", "a.yaml.txt: this file is not"))
     cluster.write("host_patches/W1/a.yaml", "debug: true")
     cluster.write("group_patches/loose.yaml", "debug: true")
     assert all(
         words in refusal(cluster) for words in ("Did you mean w1?", "loose.yaml: it is outside any group's folder")
     )
+
+
+def test_a_workers_taint_gets_a_warning(cluster):
+    assert "may not taint itself" in warnings(cluster, talos_patches=["machine: {nodeTaints: {a: 'b:NoSchedule'}}"])
 
 
 def test_a_contract_newer_than_talosctl_is_refused(cluster):

@@ -284,6 +284,30 @@ def test_a_second_run_is_refused_while_the_first_holds_the_lease(lab, patch):
     assert lab.writes() == writes
 
 
+@pytest.mark.usefixtures("no_writes")
+def test_a_node_that_never_joined_fails_the_wait_for_nodes(lab, project):
+    inventory = project.inventory.read_text()
+    project.add_host("talos_worker", "spare1", ansible_host=lab.address("spare1"))
+    try:
+        assert "spare1: the machine: it has not joined" in refusal(lab, "talos_ready")
+    finally:
+        project.inventory.write_text(inventory)
+
+
+def test_a_kubelet_change_that_broke_one_worker_goes_no_further_on_a_rerun(lab, project):
+    path = project.write("group_patches/talos_worker/flag.yaml", "machine: {kubelet: {extraArgs: {v: '3'}}}")
+    assert run_module(lab.directory, "talos_plan")["waves"] == [["w1"], ["w2"]]
+    lab.fault("kubelet-down", "w1")
+    try:
+        with pytest.raises(TalosError, match="the kubelet of w1"):
+            run_module(lab.directory, "talos_patch", "w1", talos_wait_timeout=3)
+        assert "w1: the kubelet: it is not healthy" in refusal(lab, options={"purpose": "apply"})
+    finally:
+        path.unlink()
+        lab.fault("clear", "w1")
+    assert run_module(lab.directory, "talos_patch", "w1")["changed"]
+
+
 def test_a_patch_that_breaks_an_api_server_stops_at_the_first_control_plane_and_can_be_taken_back(lab, project):
     path = project.write(
         "group_patches/talos_controlplane/flag.yaml", "cluster: {apiServer: {extraArgs: {no-such-flag: x}}}"

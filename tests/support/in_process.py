@@ -31,6 +31,9 @@ class PlainController:
     def read(self, path):
         return path.read_bytes()
 
+    def resolve(self, address):
+        return address
+
     def group_names(self):
         return {group for host in self.hosts for group in host.groups}
 

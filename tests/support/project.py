@@ -82,6 +82,7 @@ class Project:
                 os.killpg(process.pid, 9)
                 raise
         assert "Traceback" not in output, output
+        assert "This is a bug" not in output, output
         assert "goroutine " not in output, output
         return Run(process.returncode, output)
 

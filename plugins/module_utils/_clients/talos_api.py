@@ -77,11 +77,11 @@ class TalosApi:
             found.setdefault(address, []).append(resource)
         return found
 
-    def apply_config(self, target: Contact, config: str, mode: ApplyMode, *options: str) -> None:
+    def apply_config(self, target: Contact, config: str, mode: ApplyMode, *options: str, timeout: float = 180) -> None:
         if target.access is Access.MAINTENANCE:
             # The machine that was inspected is the only one that may get the keys.
             options = (*options, "--cert-fingerprint", target.fingerprint)
-        self.call(target, "apply-config", "--mode", mode, "--file", Piped(config), *options, timeout=180)
+        self.call(target, "apply-config", "--mode", mode, "--file", Piped(config), *options, timeout=timeout)
 
     def boot_id(self, address: str) -> str:
         return self.call(address, "read", "/proc/sys/kernel/random/boot_id", timeout=20).stdout.strip()

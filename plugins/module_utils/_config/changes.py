@@ -10,7 +10,7 @@ from .compare import ABSENT, Difference
 from .impact import Impact, can_cut_off, impact_of
 from .origins import BASE, origins_of
 from .patch import Origin, Patch
-from .redaction import MANIFEST_KEYS, manifest_objects, redact
+from .redaction import MANIFEST_KEYS, is_secret_flag, manifest_objects, redact
 
 LONGEST_VALUE_LINES = 40
 LONGEST_LINE = 200
@@ -47,7 +47,8 @@ class Change:
 
 def describe(difference: Difference, patches: Sequence[Patch]) -> Change:
     path, before, after = difference.path, difference.before, difference.after
-    if isinstance(before, list) and isinstance(after, list):
+    # A command line is shown whole, since only the flag before it marks a value as secret.
+    if isinstance(before, list) and isinstance(after, list) and not any(map(is_secret_flag, before + after)):
         removed, added = _lacking(before, after), _lacking(after, before)
         if removed or added:
             before, after = removed or ABSENT, added or ABSENT

@@ -29,19 +29,19 @@ API_SERVER = _paths("""
     cluster.apiServer cluster.controlPlane cluster.aggregatorCA cluster.acceptedCAs KubeAPIServerConfig
     KubeAdmissionControlConfig KubeAuditPolicyConfig KubeAuthenticationConfig KubeAuthorizerConfig KubeClusterConfig
 """)
+STATIC_PODS = {
+    "kube-apiserver": API_SERVER,
+    "kube-controller-manager": _paths("cluster.controllerManager KubeControllerManagerConfig"),
+    "kube-scheduler": _paths("cluster.scheduler KubeSchedulerConfig"),
+}
+KUBELET = _paths("machine.kubelet KubeletConfig")
 HOSTNAME = _paths("machine.network.hostname HostnameConfig")
 
 # The first match wins. A path that is not here counts as needing a reboot.
 IMPACTS = (
     (Impact.INSTALL, _paths("machine.install UnattendedInstallConfig VolumeConfig")),
-    (
-        Impact.RESTART,
-        API_SERVER
-        + _paths("""
-            cluster.controllerManager cluster.scheduler machine.controlPlane machine.kubelet machine.pods
-            ExtensionServiceConfig KubeControllerManagerConfig KubeSchedulerConfig KubeletConfig
-        """),
-    ),
+    *((Impact.RESTART, prefixes) for prefixes in STATIC_PODS.values()),
+    (Impact.RESTART, KUBELET + _paths("machine.controlPlane machine.pods ExtensionServiceConfig")),
     (
         Impact.LIVE,
         NETWORK

@@ -88,7 +88,9 @@ def _without_values(complaint: str) -> str:
             keys = [show(path) for path, _ in leaves(yaml_text.load(complaint.partition(UNKNOWN_KEYS)[2]))]
         except yaml.YAMLError:
             keys = []
-        return f"Talos does not know the key {', '.join(keys)}".rstrip()
+        # Without a space after its colon, the value is part of the key.
+        names = ", ".join(re.sub(r"([:= ]).+", r"\1<value>", key) for key in keys)
+        return f"Talos does not know the key {names}".rstrip()
     complaint = re.sub(r" `[^`]*`", "", complaint)
     complaint = re.sub(
         r"error decoding \S* to \S+ yaml: unmarshal errors:|error decoding document |/v1alpha1/ ", "", complaint

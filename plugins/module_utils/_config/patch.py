@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,9 @@ from .._model import yaml_text
 from .._model.errors import Problem, Refusal
 from .._model.machine_config import MAIN, document_id
 from .patch_nodes import LARGEST_PATCH, Composer, OverLimit, to_data, to_text
+
+# It changes nothing for Talos, and would be cut off from its document.
+YAML_DIRECTIVE = re.compile(r"^%YAML .*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ def decode(content: bytes, source: str) -> str:
 def parse_patches(origin: Origin, text: str) -> list[Patch]:
     """A patch for each document, since talosctl refuses two of one kind in a file. Empty ones are left out."""
     patches, composer, first_line = [], Composer(), 1
-    for document in yaml_text.split_documents(decode(text.encode(), origin.source)):
+    for document in yaml_text.split_documents(YAML_DIRECTIVE.sub("", decode(text.encode(), origin.source))):
         try:
             node = composer.compose(document)
             # An alias may point into an earlier document, which talosctl will not see.

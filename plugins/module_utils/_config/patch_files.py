@@ -1,5 +1,6 @@
 """The user's patches for a node, in the order in which they layer."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from .._model.inventory import ROLE_GROUPS
 from .patch import Origin, Patch, decode, parse_patches, patches_from_value
 
 PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
+MISNAMED = re.compile(r"\.(?:(?:ya?ml|json)\.txt|jinja2?|te?mpl|tpl|patch)$", re.IGNORECASE)
 EDITOR_PREFIXES = (".", "#", "~")
 
 
@@ -38,10 +40,17 @@ class PatchFiles:
     def strays(self) -> Iterator[tuple[Problem, bool]]:
         """Patches that no host gets, each with whether that is surely a mistake."""
         groups = self._controller.group_names() | set(ROLE_GROUPS)
+        expected = (self._folder.group_patches.name, self._folder.host_patches.name)
+        for path in sorted(self._folder.root.glob("*/")):
+            if path.name not in expected and (match := nearest(path.name, expected, likeness=0.8)):
+                yield Problem(path.name, "patches are not read from this folder", f"Did you mean {match}?"), False
         for root, kind, names in (
             (self._folder.group_patches, "group", groups),
             (self._folder.host_patches, "host", self._controller.host_names()),
         ):
+            for path in sorted(path for path in root.rglob("*") if MISNAMED.search(path.name)):
+                remedy = f"Its name must end in one of {', '.join(PATCH_SUFFIXES)}."
+                yield Problem(self._source(path), "this file is not applied", remedy), False
             for path in sorted(root.glob("*")):
                 if _is_patch(path):
                     remedy = f"Move it to {root.name}/<{kind}>/."

@@ -1,5 +1,7 @@
 """A patch's YAML as a tree that keeps every scalar's spelling, built within limits."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -50,6 +52,7 @@ class Composer:
             node = ScalarNode(tag, event.value, style=event.style or None)
         else:
             node = self._collection(event, depth)
+        node.start_mark = event.start_mark
         if event.anchor:
             size = self._values - values_before, self._bytes - bytes_before, self._deepest - depth
             self._anchors[event.anchor] = node, *size
@@ -85,7 +88,21 @@ class Composer:
 
 
 def to_data(node: Node) -> object:
-    return yaml_text.Loader("").construct_document(node)
+    try:
+        return yaml_text.Loader("").construct_document(node)
+    except (ValueError, KeyError):
+        # Python's own message quotes the value.
+        raise yaml.MarkedYAMLError(problem="a value does not fit its !! tag", problem_mark=node.start_mark) from None
+
+
+def load_within_limits(text: str) -> list[Any]:
+    """Only aliases can make a document larger than its text, and without them libyaml is many times quicker."""
+    if not re.search(r"[\s\[{,]\*\w", text):
+        with suppress(ValueError, KeyError):
+            return yaml_text.load_all(text)
+    composer = Composer()
+    roots = [composer.compose(document) for document in yaml_text.split_documents(text)]
+    return [data for root in roots if root and (data := to_data(root)) is not None]
 
 
 class _SpellingKeeper(yaml.SafeDumper):

@@ -12,6 +12,7 @@ import yaml
 
 from .._model import yaml_text
 from .._model.errors import Problem, Refusal
+from .patch_nodes import load_within_limits
 from .paths import Item, Path
 
 HIDDEN = "<redacted>"
@@ -23,6 +24,8 @@ SECRET_NAME = re.compile(
     r"|(?:private|preshared|api|access|auth|secret|client|encryption)[_.-]?key(?:[_.-]?data)?|[_.-]key)$",
     re.IGNORECASE,
 )
+SECRET_VARIABLE = re.compile(r"(?:[A-Z0-9]+_)*(?:SECRET|TOKEN|PASS(?:WORD|WD)?|PWD|KEY|CREDENTIALS?)(?:_[A-Z0-9]+)*")
+SECRET_FLAG = re.compile(r"--?[\w-]*(?:token|secret|passw(?:or)?d|key)")
 # Anything can be in these, so they are taken for secret.
 OPAQUE_KEYS = {"content", "stringData", "extraManifestHeaders", "headers", "environment"}
 MANIFEST_KEYS = {"contents", "manifest"}
@@ -30,7 +33,10 @@ MANIFEST_KEYS = {"contents", "manifest"}
 PUBLIC_KEY_PARENTS = re.compile(r"tolerations|taints|match(?:Expressions|Fields)|items|meta|.*KeyRef|.*Ref")
 SECRET_TEXT = (
     re.compile(r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----).*?(?:-----END [A-Z0-9 ]*PRIVATE KEY-----|\Z)", re.DOTALL),
-    re.compile(r"(://)[^/\s@]+(?=@)"),
+    re.compile(r"(://)[^/\s]+(?=@)"),
+    # The same without a scheme, as proxies are often written. An image's digest is no host.
+    re.compile(r"^([\w.-]+:)[^/\s]+(?=@(?!sha\d+:))"),
+    re.compile(r"(--[\w-]*(?:token|secret|password) )(?!-)\S+"),
     re.compile(r"((?:token|secret|passw(?:or)?d|auth_?key|api_?key)=)[^&\s\"']+", re.IGNORECASE),
 )
 # A line of a settings file that is embedded as text, in YAML, JSON, TOML or INI.
@@ -75,7 +81,7 @@ def is_secret(path: Path) -> bool:
         is_plain_key
         or bool(OPAQUE_KEYS.intersection(keys))
         or (in_a_secret and ("data" in keys or "annotations" in keys))
-        or any(SECRET_NAME.search(name) for name in (keys[-1], *named))
+        or any(SECRET_NAME.search(name) or SECRET_VARIABLE.fullmatch(name) for name in (keys[-1], *named))
     )
 
 
@@ -87,7 +93,7 @@ def manifest_objects(text: Any) -> dict[Item, Any] | None:
 @lru_cache(maxsize=16)
 def _manifest_objects(text: str) -> dict[Item, Any] | None:
     try:
-        objects = yaml_text.load_all(text)
+        objects = load_within_limits(text)
     except yaml.YAMLError:
         return None
     named = {Item(_object_name(each)): each for each in objects if isinstance(each, dict) and "kind" in each}
@@ -105,8 +111,7 @@ def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
             path = (*path, Item(_object_name(value)))
         return {key: _redact_child(child, (*path, str(key)), hide, found) for key, child in value.items()}
     if isinstance(value, list):
-        names = [item.get("name", index) if isinstance(item, dict) else index for index, item in enumerate(value)]
-        return [_redact(item, (*path, Item(str(name))), hide, found) for name, item in zip(names, value, strict=True)]
+        return list(_redact_items(value, path, hide, found))
     if value in (None, "") or isinstance(value, bool):
         return value
     if not hide and isinstance(value, str) and path and path[-1] in MANIFEST_KEYS:
@@ -117,6 +122,17 @@ def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
         found.append(str(value))
         return HIDDEN
     return SECRET_LINE.sub(rf"\1{HIDDEN}", mask_patterns(value)) if isinstance(value, str) else value
+
+
+def _redact_items(items: list[Any], path: Path, hide: bool, found: list[str]) -> Iterator[Any]:
+    for index, item in enumerate(items):
+        name = item.get("name", index) if isinstance(item, dict) else index
+        yield _redact(item, (*path, Item(str(name))), hide or (index > 0 and is_secret_flag(items[index - 1])), found)
+
+
+def is_secret_flag(item: Any) -> bool:
+    """Whether the next item of a command line is a secret."""
+    return isinstance(item, str) and bool(SECRET_FLAG.fullmatch(item))
 
 
 def _redact_child(child: Any, path: Path, parent_is_hidden: bool, found: list[str]) -> Any:

@@ -204,6 +204,9 @@ class Renderer:
             )
 
     def _config_problems(self, node: Node, rendered: Rendered, basis: ClusterBasis) -> Iterator[Problem]:
+        for origin in () if node.is_controlplane else origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
+            cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
+            self._warn(Problem(origin.source, cause, "Use the kubelet's registerWithTaints, or kubectl taint."))
         contradictions = cni_preset(self._cluster.settings).config_problems(
             rendered.config, node.role, basis.kube_proxy
         )

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError
+from jinja2 import StrictUndefined, Template, TemplateAssertionError, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from .._model.controller import Controller
 from .._model.errors import Problem, Refusal
-from .._model.variables.node import Requirement
+from .._model.variables.node import Requirement, UserdataVariables
+from .patch import decode
 
 
 class _Requirement(dict[str, Any]):
@@ -32,6 +34,26 @@ def parse_template(text: str, source: str) -> Template:
         return sandbox.from_string(text)
     except TemplateSyntaxError as error:
         raise Refusal(Problem(source, f"line {error.lineno}: {error.message}")) from None
+
+
+def load_template(settings: UserdataVariables, controller: Controller) -> tuple[Template, str] | None:
+    """The parsed template and where it is from, if there is one."""
+    text, source = settings.userdata_template, "talos_userdata_template"
+    if text is None and (path := settings.userdata_template_file):
+        text, source = decode(controller.read(path), str(path)), str(path)
+    return None if text is None else (parse_template(text, source), source)
+
+
+def is_userdata_template(text: str) -> bool:
+    """Whether this is ours to render, and not an expression with which Ansible is to fetch the template."""
+    try:
+        names = meta.find_undeclared_variables(ImmutableSandboxedEnvironment().parse(text))
+    except TemplateAssertionError:
+        # It has a filter that only Ansible knows.
+        return False
+    except TemplateSyntaxError:
+        return True
+    return bool(names & {"cluster_id", "host", "machine_config", "requirements"})
 
 
 def render_userdata(

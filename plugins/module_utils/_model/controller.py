@@ -24,6 +24,9 @@ class Controller(Protocol):
     def template(self, host: str, text: str, source: str) -> str:
         """Render with the host's variables. An undefined or null value raises a Refusal."""
 
+    def resolve(self, address: str) -> str:
+        """A DNS name's IP address. Anything else, and a name that is unknown, comes back as it is."""
+
     def group_names(self) -> set[str]:
         """All groups of the inventory."""
 

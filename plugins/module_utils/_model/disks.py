@@ -15,6 +15,8 @@ SIZE = re.compile(r"\s*(>=|<=|==|>|<)?\s*([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgtp])(i?
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 # Talos's prefixes for the partitions of user and raw volumes.
 DATA_PARTITIONS = ("u-", "r-")
+# What a user volume that takes a whole disk is formatted as.
+DATA_FORMATS = ("xfs", "ext4", "extfs", "btrfs", "luks")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Disk:
     cdrom: bool = False
     symlinks: Sequence[str] = ()
     partition_labels: Sequence[str] = ()
+    # What the whole disk is formatted as, such as `gpt` or `xfs`.
+    content: str = ""
 
     def __str__(self) -> str:
         details = [self.pretty_size, self.transport, f"model {self.model or '?'}", f"serial {self.serial or '?'}"]
@@ -119,5 +123,7 @@ def install_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], ove
     for disk in found:
         if disk.transport == "usb":
             yield Problem("talos_install_disk", f"{disk.dev_path} is a USB disk, perhaps the boot stick", remedy)
+        if disk.content in DATA_FORMATS:
+            yield Problem("talos_install_disk", f"{disk.dev_path} is one {disk.content} volume, with data", remedy)
         if volumes := [label for label in disk.partition_labels if label.startswith(DATA_PARTITIONS)]:
             yield Problem("talos_install_disk", f"{disk.dev_path} holds the user volume {', '.join(volumes)}", remedy)

@@ -10,6 +10,8 @@ from .schematic import STOCK, Schematic
 from .variables.node import ImageVariables
 from .versions import Version
 
+METAL = "metal"
+
 
 @dataclass(frozen=True)
 class BootedImage:
@@ -20,6 +22,7 @@ class BootedImage:
     # By the names that they run under, such as `iscsi-tools`.
     extensions: tuple[str, ...] = ()
     secure_boot: bool = False
+    platform: str = METAL
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,10 @@ class InstallerImage:
     unchecked: tuple[str, ...] = ()
 
 
-def factory_reference(factory: str, schematic_id: str, version: Version, secure_boot: bool) -> str:
-    repository = "metal-installer-secureboot" if secure_boot else "metal-installer"
-    return f"{urlsplit(factory).netloc}/{repository}/{schematic_id}:{version}"
+def _repository(node: ImageVariables, factory: str, booted: BootedImage) -> str:
+    """The platform is built into the image, so another one's installer would lose the node its network settings."""
+    secure_boot = booted.secure_boot if node.secure_boot is None else node.secure_boot
+    return f"{urlsplit(factory).netloc}/{node.platform or booted.platform}-installer{'-secureboot' * secure_boot}"
 
 
 def choose_image(node: ImageVariables, factory: str, booted: BootedImage, required: Sequence[str]) -> InstallerImage:
@@ -44,9 +48,9 @@ def choose_image(node: ImageVariables, factory: str, booted: BootedImage, requir
         return _own_image(node.installer_image, node.version, extensions)
 
     def from_factory(schematic_id: str, new: Schematic | None, unchecked: tuple[str, ...] = ()) -> InstallerImage:
-        secure_boot = booted.secure_boot if node.secure_boot is None else node.secure_boot
-        reference = factory_reference(factory, schematic_id, node.version, secure_boot)
-        return InstallerImage(reference, schematic_id, new, unchecked)
+        return InstallerImage(
+            f"{_repository(node, factory, booted)}/{schematic_id}:{node.version}", schematic_id, new, unchecked
+        )
 
     if isinstance(node.schematic, Schematic):
         schematic = node.schematic.with_extensions(extensions)

@@ -1,7 +1,7 @@
 """From an Ansible inventory's hosts to clusters, with every problem reported at once."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,9 @@ from .variables.node import HOSTNAME
 ROLE_GROUPS: dict[str, Role] = {"talos_controlplane": "controlplane", "talos_worker": "worker"}
 KNOWN_VARIABLES = variable_names(ClusterSettings) | variable_names(NodeSettings)
 # Often a lookup that decrypts, so one host's value stands for the cluster's.
-READ_ONCE = frozenset({"talos_secrets", "talos_linkerd_trust_anchor", "talos_talosconfig", "talos_kubeconfig"})
+READ_ONCE = frozenset(
+    {"talos_secrets", "talos_linkerd_trust_anchor", "talos_talosconfig", "talos_kubeconfig", "talos_backup_identity"}
+)
 SURELY_A_TYPO = 0.9
 
 
@@ -35,7 +37,10 @@ class InventoryHost:
         return str(self.variables.get("talos_cluster_name") or "").strip()
 
 
-def load_clusters(hosts: Sequence[InventoryHost], *, with_all_workers: bool = True) -> list[Cluster]:
+def load_clusters(
+    hosts: Sequence[InventoryHost], *, with_all_workers: bool = True, resolve: Callable[[str], str] = str
+) -> list[Cluster]:
+    """Talos knows a node by its addresses, not by what DNS calls it, so names go through `resolve`."""
     problems = list(_misspelt_variables(hosts))
     members: dict[str, list[InventoryHost]] = defaultdict(list)
     for host in hosts:
@@ -45,7 +50,7 @@ def load_clusters(hosts: Sequence[InventoryHost], *, with_all_workers: bool = Tr
     nodes: list[Node] = []
     for name, cluster_hosts in members.items():
         ordered = sorted(cluster_hosts, key=lambda host: "controlplane" not in host.roles)
-        own_nodes = [node for host in ordered if (node := _load_node(host, problems))]
+        own_nodes = [node for host in ordered if (node := _load_node(host, resolve, problems))]
         nodes += own_nodes
         if name and "controlplane" not in ordered[0].roles:
             cause = f"cluster {name} has no host in the group talos_controlplane"
@@ -89,7 +94,7 @@ def _read(host: InventoryHost, names: Iterable[str], problems: list[Problem]) ->
     return values
 
 
-def _load_node(host: InventoryHost, problems: list[Problem]) -> Node | None:
+def _load_node(host: InventoryHost, resolve: Callable[[str], str], problems: list[Problem]) -> Node | None:
     if len(host.roles) != 1:
         cause = "a host must be in exactly one of talos_controlplane and talos_worker"
         problems.append(Problem("groups", cause, hosts=(host.name,)))
@@ -103,7 +108,7 @@ def _load_node(host: InventoryHost, problems: list[Problem]) -> Node | None:
         problems.append(Problem("ansible_host", cause, "Write it without a port or prefix length.", (host.name,)))
     with collecting(problems, host.name):
         settings = parse_variables(NodeSettings, values)
-        return Node(host.name, host.roles[0], str(parse_ip(address) or address), host.groups, settings)
+        return Node(host.name, host.roles[0], str(parse_ip(address) or resolve(address)), host.groups, settings)
     return None
 
 

@@ -4,6 +4,7 @@ from .._clients.files import write_new
 from .._model.errors import Problem, refuse_if_any
 from .._model.machine import Access
 from .durability import require_durable
+from .first_build import note_first_build
 from .machines import contact_all, contact_problem
 from .session import Session
 
@@ -21,6 +22,8 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
         return True
     content = session.talosctl.generate_secrets(session.settings.config_contract).encode()
     created = write_new(path, session.controller.encrypt(content) if session.settings.encrypt_secrets else content)
+    if created:
+        note_first_build(session)
     session.say(f"created {path}. Back it up: it is the only way into the cluster")
     return created
 

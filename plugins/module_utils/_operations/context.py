@@ -33,6 +33,8 @@ class Context:
     # All hosts of the play that have not failed, which is what `--limit` leaves.
     play_hosts: Sequence[str]
     read_hosts: Callable[[], list[InventoryHost]]
+    # Set before the first session is used, it keeps even DNS from being asked.
+    is_offline: bool = False
     _opened: list[Session] = field(default_factory=list)
 
     @cached_property
@@ -41,7 +43,8 @@ class Context:
 
     @cached_property
     def sessions(self) -> list[Session]:
-        clusters = load_clusters(self.hosts, with_all_workers=self.scope != "node")
+        resolve = str if self.is_offline else self.controller.resolve
+        clusters = load_clusters(self.hosts, with_all_workers=self.scope != "node", resolve=resolve)
         for cluster in clusters:
             names = (name for node in cluster.nodes for name in (node.name, node.address, node.role))
             self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])

@@ -1,16 +1,15 @@
 """The checks before and after a live change to a control plane."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from .._clients.kubernetes import POD
 from .._model.cluster import Node
 from .._model.errors import DeadlineExpired
-from .._model.machine import Machine
-from .._model.yaml_text import dig
+from .._model.workloads import is_ready
+from .._model.yaml_text import Document, dig
 from .etcd import member_blocker, read_etcd
 from .session import Session, api_server_url
-from .waiting import UNREADABLE
 
 # Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member.
 GATE_TIMEOUT = 60
@@ -27,14 +26,21 @@ def require_healthy_etcd(session: Session, newcomer: Node) -> None:
     )
 
 
-def require_healthy_peers(session: Session, node: Node) -> None:
-    """A control plane whose own API server is down has nothing to lose, and must stay open to repair."""
-    if session.kubernetes.unready_reason(api_server_url(node)):
-        return
+def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_off: bool) -> None:
+    """A control plane that is broken already has only its etcd member to lose, and must stay open to repair."""
 
     def blockers() -> Iterator[str]:
+        pods = static_pods(session)
+        unready = [pod for pod in pods.values() if not is_ready(pod)]
+        own_pod_is_down = any(dig(pod, "spec", "nodeName") == node_name for pod in unready)
+        is_broken = own_pod_is_down or bool(session.kubernetes.unready_reason(api_server_url(node)))
+        if is_broken and not can_cut_off:
+            return
         etcd = read_etcd(session)
         yield from etcd.complaints()
+        if is_broken:
+            return
+        yield from (f"{pod['metadata']['name']} is not ready" for pod in unready)
         for peer in session.cluster.controlplanes:
             is_member = etcd.member(peer.hostname, peer.address) is not None
             if is_member and (reason := session.kubernetes.unready_reason(api_server_url(peer))):
@@ -44,31 +50,43 @@ def require_healthy_peers(session: Session, node: Node) -> None:
     session.wait("the control planes to be healthy", blockers, timeout=timeout, left=f"{node.name} is untouched.")
 
 
-def api_server_instance(session: Session, machine: Machine) -> object:
-    """Something that differs once the node's API server has been replaced."""
-    try:
-        pod = session.kubernetes.get(POD, f"kube-apiserver-{machine.node_name}", "kube-system")
-    except UNREADABLE:
-        return None
-    return dig(pod, "metadata", "uid"), dig(pod, "metadata", "annotations")
+def static_pods(session: Session) -> dict[str, Document]:
+    """The API servers, controller managers and schedulers, by name."""
+    pods = session.kubernetes.find(POD, "kube-system", labels="tier=control-plane")
+    return {pod["metadata"]["name"]: pod for pod in pods}
 
 
-def wait_for_restart(session: Session, node: Node, machine: Machine, instance_before: object) -> None:
-    """Until the old process has gone, its answers say nothing about the new config."""
+def wait_for_restart(session: Session, node: Node, before: Mapping[str, Document | None]) -> None:
+    """Until these pods have been replaced, their health says nothing about the new config."""
 
-    def old_instance() -> str | None:
-        is_down = session.kubernetes.unready_reason(api_server_url(node))
-        return None if is_down or api_server_instance(session, machine) != instance_before else "the old one still runs"
+    def old_instances() -> Iterator[str]:
+        if session.kubernetes.unready_reason(api_server_url(node)):
+            return
+        now = static_pods(session)
+        yield from (f"the old {name} still runs" for name, pod in before.items() if _is_same(pod, now.get(name)))
 
-    # Not every such setting makes Talos restart it.
+    # Not every such setting makes Talos restart them.
     with suppress(DeadlineExpired):
-        session.wait(f"the API server of {node.name} to restart", old_instance, timeout=RESTART_NOTICE_TIMEOUT)
+        session.wait(f"{node.name} to restart its components", old_instances, timeout=RESTART_NOTICE_TIMEOUT)
 
 
-def wait_until_healthy(session: Session, node: Node, node_name: str | None) -> None:
+def _is_same(before: Document | None, now: Document | None) -> bool:
+    return all(dig(before, "metadata", key) == dig(now, "metadata", key) for key in ("uid", "annotations"))
+
+
+def wait_until_healthy(session: Session, node: Node, node_name: str, restarted: Mapping[str, object]) -> None:
+    def blockers() -> Iterator[str]:
+        if reason := session.kubernetes.unready_reason(api_server_url(node)) or member_blocker(
+            session, node, node_name
+        ):
+            yield reason
+        elif restarted:
+            pods = static_pods(session)
+            yield from (f"{name} is not ready" for name in restarted if not is_ready(pods.get(name)))
+
     session.wait(
         f"control plane {node.name} to be healthy",
-        lambda: session.kubernetes.unready_reason(api_server_url(node)) or member_blocker(session, node, node_name),
+        blockers,
         timeout=min(RECOVERY_TIMEOUT, session.settings.wait_timeout),
         left="It has its new config, and no further node was changed. Take the patch back and run site.yml again.",
     )

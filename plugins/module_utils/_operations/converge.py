@@ -6,8 +6,9 @@ from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from .._clients.image_factory import register_schematic
-from .._config import impact, paths
+from .._config import impact
 from .._config.compare import compare
+from .._config.impact import Impact
 from .._model.cluster import Node
 from .._model.errors import DeadlineExpired, Problem, Refusal, TalosError, Unreachable
 from .._model.image import InstallerImage
@@ -16,13 +17,13 @@ from .._model.machine_config import MachineConfig
 from . import controlplane_health
 from .cluster_state import ClusterState, Phase
 from .etcd import member_blocker
+from .first_build import note_first_build
 from .identity import confirm_identity, record_identities
 from .machines import contact, installed_blocker, observe, read_config
 from .plan import Action, NodePlan
 from .session import Session
 from .waiting import blocker_of
 
-KUBELET = [paths.parse("machine.kubelet"), paths.parse("KubeletConfig")]
 # Talos changes its network a moment after it accepts the config, so one answer proves nothing.
 SETTLING_TIME = 4
 ROLLBACK_GRACE = 60
@@ -78,6 +79,7 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
     session.talos.apply_config(plan.machine.contact, plan.rendered.config.text, "auto")
     left = "It has its config. Its console tells why it does not come up."
     if not joins and not node.is_controlplane:
+        note_first_build(session)
         session.wait(f"{node.name} to take its config", lambda: _still_in_maintenance(session, node), left=left)
         return
     session.wait(f"{node.name} to install and boot", lambda: _install_blocker(session, node), left=left)
@@ -105,23 +107,26 @@ def _install_blocker(session: Session, node: Node) -> str | None:
 
 
 def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
-    node, config = plan.node, plan.rendered.config
+    node, config, node_name = plan.node, plan.rendered.config, plan.machine.node_name or ""
+    is_running = state.phase is Phase.RUNNING
     runs_controlplane = node.is_controlplane and state.phase is not Phase.NEW
-    restarts_api = runs_controlplane and plan.concerns(impact.API_SERVER)
-    if runs_controlplane and state.phase is Phase.RUNNING and (restarts_api or plan.can_cut_off):
-        controlplane_health.require_healthy_peers(session, node)
+    restarting = [f"{name}-{node_name}" for name, paths in impact.STATIC_PODS.items() if plan.concerns(paths)]
+    pods = {}
+    if runs_controlplane and is_running and (plan.has(Impact.RESTART) or plan.can_cut_off):
+        controlplane_health.require_healthy_peers(session, node, node_name, plan.can_cut_off)
+        # A component that the config turns off has no pod to wait for.
+        pods = {name: pod for name, pod in controlplane_health.static_pods(session).items() if name in restarting}
     _before_write(session, state, plan)
-    api_server_before = controlplane_health.api_server_instance(session, plan.machine) if restarts_api else None
 
     target = _try_first(session, plan) if plan.can_cut_off else plan.machine
     session.talos.apply_config(target.contact, config.text, "no-reboot")
     session.wait(f"{node.name} to run its new config", lambda: _config_blocker(session, target.address, config))
 
-    if restarts_api:
-        controlplane_health.wait_for_restart(session, node, plan.machine, api_server_before)
-    if runs_controlplane and (state.phase is Phase.RUNNING or restarts_api):
-        controlplane_health.wait_until_healthy(session, node, plan.machine.node_name)
-    if state.phase is Phase.RUNNING and plan.concerns(KUBELET):
+    if pods:
+        controlplane_health.wait_for_restart(session, node, pods)
+    if runs_controlplane and (is_running or plan.concerns(impact.API_SERVER)):
+        controlplane_health.wait_until_healthy(session, node, node_name, pods)
+    if is_running and plan.concerns(impact.KUBELET):
         left = "It has its new config. Take the patch back and run site.yml again."
         session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session, node), left=left)
     if state.record_is_stored and plan.concerns(impact.HOSTNAME):
@@ -134,7 +139,9 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
     started = time.monotonic()
     # The reply may be lost with the old address.
     with suppress(Unreachable):
-        session.talos.apply_config(plan.machine.contact, config.text, "try", "--timeout", f"{timeout}s")
+        session.talos.apply_config(
+            plan.machine.contact, config.text, "try", "--timeout", f"{timeout}s", timeout=timeout / 3
+        )
     answering_since: float | None = None
 
     def unsettled() -> str | None:
@@ -146,7 +153,11 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
         return "its network is settling" if time.monotonic() - answering_since < SETTLING_TIME else None
 
     try:
-        session.wait(f"{node.name} to answer with its new network", unsettled, timeout=timeout * 0.8)
+        session.wait(
+            f"{node.name} to answer with its new network",
+            unsettled,
+            timeout=max(started + timeout * 0.8 - time.monotonic(), 1),
+        )
     except DeadlineExpired:
         _report_rollback(session, plan, started + timeout)
     return observe(session, node, with_config=False)
@@ -173,10 +184,14 @@ def _config_blocker(session: Session, address: str, wanted: MachineConfig) -> st
     return "it still runs another config" if compare(read_config(session, address), wanted) else None
 
 
+def kubelet_is_healthy(session: Session, node: Node) -> bool:
+    return bool((session.talos.spec(node.address, "services", "kubelet") or {}).get("healthy"))
+
+
 def _kubelet_blockers(session: Session, node: Node) -> Iterator[str]:
     # A kubelet with a bad flag takes a moment to be seen failing.
     for pause in (0, SETTLING_TIME / 2):
         time.sleep(pause)
-        if not (session.talos.spec(node.address, "services", "kubelet") or {}).get("healthy"):
+        if not kubelet_is_healthy(session, node):
             yield "it is not healthy"
             return

@@ -1,7 +1,7 @@
 """Finding machines and reading what they are."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import yaml
 from pydantic import ValidationError
@@ -11,8 +11,8 @@ from .._clients.talos_api import Resource, RpcError, TalosApi
 from .._model import yaml_text
 from .._model.cluster import Node
 from .._model.disks import Disk
-from .._model.errors import Problem, Unreachable
-from .._model.image import BootedImage
+from .._model.errors import Problem, Refusal, Unreachable
+from .._model.image import METAL, BootedImage
 from .._model.machine import Access, Contact, Machine
 from .._model.machine_config import MAIN, MachineConfig
 from .._model.parallel import SOCKET_WORKERS, in_parallel
@@ -27,9 +27,10 @@ VERSION: Query = ("version", None)
 SYSTEM: Query = ("systeminformation", None)
 EXTENSIONS: Query = ("extensions", None)
 SECURITY: Query = ("securitystate", None)
+PLATFORM: Query = ("platformmetadata", None)
 NODE_NAME: Query = ("nodename", None)
 CONFIG: Query = ("machineconfig", MAIN)
-OPEN_IN_MAINTENANCE = (STATUS, VERSION, SYSTEM, EXTENSIONS, SECURITY)
+OPEN_IN_MAINTENANCE = (STATUS, VERSION, SYSTEM, EXTENSIONS, SECURITY, PLATFORM)
 
 
 def contact(session: Session, node: Node) -> Contact:
@@ -63,7 +64,13 @@ def _classify(talos: TalosApi, found: Contact) -> Contact:
     in_maintenance = Contact(Access.MAINTENANCE, found.address, found.fingerprint)
     try:
         talos.get(in_maintenance, *STATUS)
-    except (Unreachable, RpcError):
+    except RpcError as error:
+        # talosctl 1.14 first asks for the version, which Talos 1.12 does not tell in maintenance mode.
+        remedy = "Use a talosctl of the version that the machine booted, or boot it from a newer image."
+        raise Refusal(
+            Problem(found.address, f"it is in maintenance mode but cannot be read ({error})", remedy)
+        ) from None
+    except Unreachable:
         restarting = Contact(Access.SILENT, found.address, detail=f"{found.address} is restarting its API")
         return found if _still_listens(found) else restarting
     return in_maintenance
@@ -136,24 +143,28 @@ def _machine(found: Contact, answers: Mapping[Query, list[Resource]]) -> Machine
         stage=specs[STATUS]["stage"],
         version=Version.parse(specs[VERSION]["version"]),
         uuid=specs.get(SYSTEM, {}).get("uuid", ""),
-        booted=_booted_image(answers[EXTENSIONS], bool(specs.get(SECURITY, {}).get("secureBoot"))),
+        booted=replace(
+            _booted_image(answers[EXTENSIONS]),
+            secure_boot=bool(specs.get(SECURITY, {}).get("secureBoot")),
+            platform=specs.get(PLATFORM, {}).get("platform") or METAL,
+        ),
         node_name=specs.get(NODE_NAME, {}).get("nodename"),
         config=MachineConfig(specs[CONFIG]) if CONFIG in specs else None,
     )
 
 
-def _booted_image(extensions: Sequence[Resource], secure_boot: bool) -> BootedImage:
+def _booted_image(extensions: Sequence[Resource]) -> BootedImage:
     by_name = {resource.spec["metadata"]["name"]: resource.spec["metadata"] for resource in extensions}
     # The factory adds one pseudo-extension that describes the schematic, and another for kernel modules.
     stamp = by_name.pop("schematic", None)
     names = tuple(name for name in by_name if name != "modules.dep")
     if stamp is None:
-        return BootedImage(extensions=names, secure_boot=secure_boot)
+        return BootedImage(extensions=names)
     try:
         schematic = Schematic.model_validate(yaml_text.load(stamp.get("extraInfo", "")))
     except (ValidationError, yaml.YAMLError):
         schematic = None
-    return BootedImage(stamp["version"], schematic, names, secure_boot)
+    return BootedImage(stamp["version"], schematic, names)
 
 
 def read_config(session: Session, address: str) -> MachineConfig:
@@ -165,7 +176,11 @@ def read_disks(session: Session, found: Contact) -> Iterator[Disk]:
     known = {field.name for field in fields(Disk)}
     for resource in session.talos.get(found, "disks"):
         labels = [each.get("partition_label", "") for each in volumes if each.get("parent") == resource.id]
-        yield Disk(**{key: value for key, value in resource.spec.items() if key in known}, partition_labels=labels)
+        whole = next(
+            (each.get("name", "") for each in volumes if each.get("dev_path") == resource.spec["dev_path"]), ""
+        )
+        described = {key: value for key, value in resource.spec.items() if key in known}
+        yield Disk(**described, partition_labels=labels, content=whole)
 
 
 def installed_blocker(session: Session, address: str) -> str | None:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 
-from pydantic import ValidationError
-
 from .._clients.kubernetes import NODE
 from .._model.cluster import Node
-from .._model.disks import DiskSelector, install_disk_problems
+from .._model.disks import install_disk_problems
 from .._model.errors import Problem
 from .._model.machine import Machine
 from .._model.machine_config import MachineConfig
 from .._model.parallel import in_parallel
 from .._model.yaml_text import dig
+from .._presets.forms import install_disk_of
 from .cluster_state import ClusterState, Phase
 from .etcd import read_etcd
 from .machines import read_disks
@@ -43,17 +42,12 @@ def _machine_problems(session: Session, node: Node, machine: Machine, config: Ma
     if contract > machine.version.series:
         cause = f"the machine booted Talos {machine.version}, which cannot read a config of contract {contract}"
         yield Problem("talos_config_contract", cause, f"Boot it from an image of {contract} or later.")
-    # A patch may have changed what the variable says.
-    install = dig(config.main, "machine", "install", default={})
-    try:
-        selector = DiskSelector.model_validate(install["diskSelector"]) if "diskSelector" in install else None
-    except ValidationError:
-        yield Problem("machine.install.diskSelector", "it is empty or has a key that Talos no longer supports")
-        return
-    wanted = selector or install.get("disk") or node.settings.install_disk
-    yield from install_disk_problems(
-        wanted, list(read_disks(session, machine.contact)), session.cluster.allows("install_disk")
-    )
+    overridden = session.cluster.allows("install_disk")
+    if wanted := install_disk_of(config, node.settings.install_disk):
+        yield from install_disk_problems(wanted, list(read_disks(session, machine.contact)), overridden)
+    elif not overridden:
+        cause = "a patch picks the install disk in a way that cannot be checked beforehand"
+        yield Problem("talos_install_disk", cause, "Use this variable alone, or add install_disk to talos_allow.")
 
 
 def _leftover_problems(

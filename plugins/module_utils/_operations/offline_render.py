@@ -8,9 +8,8 @@ from jinja2 import Template
 
 from .._clients.files import prepare_out, write_if_changed
 from .._config.basis import ClusterBasis, NodeBasis
-from .._config.patch import decode
 from .._config.render import Rendered
-from .._config.userdata import parse_template, render_userdata
+from .._config.userdata import load_template, render_userdata
 from .._model.cluster import Node
 from .._model.errors import Problem, Refusal, collecting, refuse_if_any
 from .._model.schematic import STOCK
@@ -38,7 +37,7 @@ def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
     templates = {}
     for node in nodes:
         with collecting(problems, node.name):
-            templates[node] = userdata_template(session, node)
+            templates[node] = load_template(node.settings, session.controller)
     basis = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version, settings.render_stage != "joined")
     configs = {}
     with collecting(problems):
@@ -67,13 +66,6 @@ def write_renders(session: Session, renders: Renders) -> dict[Path, bool]:
     return {path: write_if_changed(path, text, check_mode=session.check_mode) for path, text in contents.items()}
 
 
-def userdata_template(session: Session, node: Node) -> tuple[Template, str] | None:
-    text, source = node.settings.userdata_template, "talos_userdata_template"
-    if text is None and (path := node.settings.userdata_template_file):
-        text, source = decode(session.controller.read(path), str(path)), str(path)
-    return None if text is None else (parse_template(text, source), source)
-
-
 def _userdata(session: Session, node: Node, template: tuple[Template, str] | None, config: str) -> str:
     if template is None:
         return config
@@ -96,7 +88,7 @@ def _assumptions(session: Session, basis: ClusterBasis, configs: Mapping[Node, R
         yield f"the stage is {settings.render_stage or 'bootstrap'}: control planes {holds}"
     if any(node.settings.schematic is None and not node.settings.installer_image for node in configs):
         yield "hosts without talos_schematic booted the stock image"
-    if any(node.settings.secure_boot is None for node in configs):
-        yield "hosts without talos_secure_boot do not use Secure Boot"
+    if any(None in (node.settings.secure_boot, node.settings.platform) for node in configs):
+        yield "hosts without talos_platform are metal, and those without talos_secure_boot do not use it"
     for schematic in {each.image.to_register.id for each in configs.values() if each.image.to_register} - {STOCK.id}:
         yield f"the Image Factory knows schematic {schematic}, which is in out/schematics/"

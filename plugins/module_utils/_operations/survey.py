@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from .._config import impact
 from .._config.impact import Impact
+from .._config.userdata import load_template
 from .._model.cluster import Node
 from .._model.errors import Problem, collecting, refuse_if_any
 from .._model.inventory import unknown_variables
-from .bootstrap import new_cluster_problems
+from .._model.parallel import in_parallel
 from .bundle_file import reasons_against_new_secrets
 from .cluster_state import Phase, observe_cluster
 from .context import Context
-from .converge import api_down_problem
+from .converge import api_down_problem, kubelet_is_healthy
+from .first_build import first_build_problems
 from .plan import Action, NodePlan, Plan, plan_nodes
 from .session import Session
 
@@ -49,12 +52,17 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
     session.may_improvise_bundle = True
     # First, so that a reader's credentials are answered with what is missing, not with a refused call.
     _ = session.bundle
+    for node in nodes:
+        with collecting(problems, node.name):
+            load_template(node.settings, session.controller)
     state = observe_cluster(session, nodes)
     if state.phase is Phase.NEW:
-        problems += new_cluster_problems(session, state.contacts)
+        problems += first_build_problems(session, state)
     plan = plan_nodes(session, state, nodes)
     if not session.has_bundle and len(state.contacts) < len(session.cluster.nodes):
         problems += reasons_against_new_secrets(session)
+    if to_apply and state.phase is Phase.RUNNING:
+        problems += _broken_canaries(session, plan)
     for each in plan.nodes.values():
         if to_apply and each.action is Action.APPLY and (problem := api_down_problem(session, state, each.node)):
             problems.append(problem)
@@ -62,6 +70,18 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
             cause = f"it cannot be told before the install whether this image has {', '.join(unchecked)}"
             session.warn(Problem("the installer image", cause))
     return plan
+
+
+def _broken_canaries(session: Session, plan: Plan) -> Iterator[Problem]:
+    """A node that an earlier run broke counts as up to date, so each rerun would break one more."""
+    if not any(each.action is Action.APPLY and each.concerns(impact.KUBELET) for each in plan.nodes.values()):
+        return
+    done = [node for node, each in plan.nodes.items() if each.action is Action.NONE]
+    for node, is_healthy in in_parallel(lambda node: kubelet_is_healthy(session, node), done).items():
+        if not is_healthy:
+            cause = "it is not healthy with the config that other nodes are about to get"
+            remedy = "Take the patch back. If that is not the cause, leave this node out with --limit."
+            yield Problem("the kubelet", cause, remedy, (node.name,))
 
 
 def lead_of(session: Session, nodes: Sequence[Node]) -> Node:

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
 from .._model.cluster import Role
 from .._model.disks import DiskSelector
-from .._model.machine_config import CNI_MANIFEST_NAME
+from .._model.machine_config import CNI_MANIFEST_NAME, MachineConfig
 from .._model.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
-from .._model.yaml_text import Document, nest
+from .._model.yaml_text import Document, dig, nest
 
 DELETE = {"$patch": "delete"}
 CEL_DISK_TYPES = {
@@ -55,6 +57,20 @@ def _disk_expression(disk: str | DiskSelector) -> str:
     if disk.type:
         terms.append(CEL_DISK_TYPES[disk.type])
     return " && ".join([*terms, 'disk.transport != ""', "!disk.readonly", "!disk.cdrom"])
+
+
+def install_disk_of(config: MachineConfig, stated: str | DiskSelector) -> str | DiskSelector | None:
+    """What the config installs to, which a patch may have changed. None if only Talos can evaluate that."""
+    if expression := dig(config.documents, "UnattendedInstallConfig", "provisioning", "diskSelector", "match"):
+        # talosctl writes the expression back in its own layout.
+        return stated if expression.split() == _disk_expression(stated).split() else None
+    install = dig(config.main, "machine", "install", default={})
+    try:
+        return (
+            DiskSelector.model_validate(install["diskSelector"]) if "diskSelector" in install else install.get("disk")
+        )
+    except ValidationError:
+        return None
 
 
 INSTALL = Setting(

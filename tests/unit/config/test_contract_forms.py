@@ -86,6 +86,13 @@ def test_contract_1_14_gets_no_section_that_it_rejects_and_workers_no_control_pl
     assert kinds == {"UnattendedInstallConfig", "HostnameConfig", "KubeNodeConfig", "KubeletConfig"}
 
 
+@pytest.mark.parametrize("contract", [Minor(1, 12), V1_14], ids=str)
+def test_the_disk_that_is_checked_is_the_one_in_the_config(contract):
+    config = MachineConfig(dump_all(forms.INSTALL.patches(contract, "worker", "/dev/sdb", "image")))
+    assert forms.install_disk_of(config, stated="/dev/sdb") == "/dev/sdb"
+    assert forms.install_disk_of(config, stated="/dev/sda") == (None if contract == V1_14 else "/dev/sdb")
+
+
 def test_an_older_contract_gets_only_the_main_document():
     assert not any("kind" in patch for patch in all_patches(Minor(1, 11), "controlplane"))
 

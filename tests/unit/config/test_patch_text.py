@@ -33,6 +33,8 @@ def test_what_windows_saves_reads_as_the_clean_text(encoding):
         (b"a: b\n---\nc:\n\td: hunter22", "line 4: found character that cannot start any token"),
         (b"a: {{ name }}", "must end in .j2"),
         (b"a: *missing", "no anchor"),
+        (b"a: !!int hunter22", "does not fit its !! tag"),
+        (b"a: b\nc: !hunter", "line 2: could not determine"),
         (b"just words", "neither a mapping nor a list"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -43,6 +45,10 @@ def test_a_bad_patch_is_refused_with_file_and_cause(content, words):
     assert str(caught.value).startswith("p.yaml: ")
     assert words in str(caught.value)
     assert "hunter22" not in str(caught.value)
+
+
+def test_a_yaml_directive_is_accepted():
+    assert [patch.data for patch in parse_patches(ORIGIN, "%YAML 1.1\n---\na: b")] == [{"a": "b"}]
 
 
 def test_a_document_reaches_talosctl_as_it_was_written():

@@ -53,6 +53,11 @@ def test_a_node_keeps_the_schematic_and_secure_boot_that_it_booted():
     assert image.reference == f"factory.example/metal-installer-secureboot/{FIRMWARE.id}:v1.12.6"
 
 
+def test_a_node_keeps_its_platform():
+    assert "/nocloud-installer/" in choose(BootedImage(platform="nocloud")).reference
+    assert "/nocloud-installer/" in choose(BootedImage(), talos_platform="NoCloud").reference
+
+
 def test_extensions_are_added_once_and_then_the_id_stays():
     first = choose(BootedImage(FIRMWARE.id, FIRMWARE), LONGHORN)
     assert first.to_register.extensions == ("siderolabs/bnx2-bnx2x", *LONGHORN)
@@ -79,6 +84,7 @@ DISKS = [
     Disk("/dev/sda", 500 * 10**9, model="Boot SSD", serial="A1", transport="sata", symlinks=["/dev/disk/by-id/a1"]),
     Disk("/dev/sdb", 16 * 10**9, model="Stick", serial="B2", transport="usb"),
     Disk("/dev/nvme0n1", 2**41, model="Data SSD", serial="C3", transport="nvme", partition_labels=["u-longhorn"]),
+    Disk("/dev/sdc", 10**12, model="Whole", transport="sata", content="xfs"),
     Disk("/dev/loop0", 10**8, readonly=True),
 ]
 
@@ -95,6 +101,7 @@ def test_an_install_disk_that_matches_one_plain_disk_passes(wanted):
         ("/dev/sdz", "matches no disk", False),
         ("/dev/loop0", "matches no disk", False),
         ({"model": "*SSD"}, "matches 2 disks", True),
+        ("/dev/sdc", "is one xfs volume", True),
         ("/dev/sdb", "is a USB disk", True),
         ({"size": ">= 2TiB"}, "holds the user volume u-longhorn", True),
     ],

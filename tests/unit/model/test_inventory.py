@@ -108,6 +108,11 @@ def test_hosts_form_one_cluster_for_each_name(hosts, tmp_path):
     }
 
 
+def test_a_dns_name_stands_for_its_address(hosts):
+    (cluster,) = load_clusters(hosts(w1={"ansible_host": "W1.example"}), resolve={"w1.example": "192.0.2.77"}.get)
+    assert [node.address for node in cluster.nodes] == ["192.0.2.11", "192.0.2.77"]
+
+
 def test_a_variable_of_the_users_own_only_gets_a_warning(hosts):
     inventory = hosts(talos_rack_position=3)
     assert load_clusters(inventory)

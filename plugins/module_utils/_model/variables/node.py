@@ -1,11 +1,11 @@
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
 from ..disks import DiskSelector
 from ..schematic import Schematic, official_name
-from .fields import FilePath, FullVersion, Names, Quoted, Text, Variables
+from .fields import AnyCase, FilePath, FullVersion, Names, Quoted, Text, Variables
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOSTNAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
@@ -22,6 +22,8 @@ class ImageVariables(Variables):
     """Official extensions to add to the schematic, such as `siderolabs/intel-ucode`."""
     secure_boot: bool | None = None
     """Use the Secure Boot installer. By default as the node booted."""
+    platform: Annotated[Text, AnyCase] | None = None
+    """The Talos platform whose installer to use, such as `nocloud`. By default as the node booted, else `metal`."""
     installer_image: Text | None = None
     """An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos version."""
 
@@ -87,7 +89,8 @@ class UserdataVariables(Variables):
     """Boot-time user data"""
 
     userdata_template: str | None = None
-    """A sandboxed Jinja2 template for `out/userdata/<host>`. Mark it `!unsafe`, or Ansible renders it first."""
+    """A sandboxed Jinja2 template for `out/userdata/<host>`. Ansible leaves it alone if it uses one of the
+    template's own names, or is marked `!unsafe`."""
     userdata_template_file: FilePath | None = None
     """A file that holds that template. The text wins when both are set."""
     userdata_requirements: tuple[Requirement, ...] = ()

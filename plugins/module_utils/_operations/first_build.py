@@ -1,0 +1,54 @@
+"""Workers are silent during a first build, so silence alone tells neither that they are new nor that they work."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .._clients.files import prepare_out, write_if_changed
+from .._model.cluster import Node
+from .._model.errors import Problem, name_some
+from .._model.machine import Access
+from .bootstrap import new_cluster_problems
+from .cluster_state import ClusterState
+from .machines import contact_all
+from .session import Session
+
+
+def note_first_build(session: Session) -> None:
+    prepare_out(session.cluster.folder)
+    write_if_changed(_mark(session), "This cluster has not been bootstrapped yet.\n")
+
+
+def forget_first_build(session: Session) -> None:
+    _mark(session).unlink(missing_ok=True)
+
+
+def _mark(session: Session) -> Path:
+    return session.cluster.folder.out / "never-bootstrapped"
+
+
+def first_build_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
+    """Every worker is asked, whatever --limit leaves."""
+    cluster = session.cluster
+    contacts = {
+        **contact_all(session, [node for node in cluster.nodes if node not in state.contacts]),
+        **state.contacts,
+    }
+    yield from new_cluster_problems(session, contacts)
+    silent = [node.name for node in cluster.workers if contacts[node].access is Access.SILENT]
+    all_are_blank = all(contacts[node].access is Access.MAINTENANCE for node in cluster.controlplanes)
+    is_known_to_be_first = not session.has_bundle or _mark(session).exists() or cluster.name in session.settings.confirm
+    if silent and all_are_blank and not is_known_to_be_first:
+        cause = f"every control plane is blank, and {name_some(silent)} cannot be asked whether the cluster has existed"
+        remedy = (
+            f"Switch them on, recover with restore.yml, or start an empty one with -e talos_confirm={cluster.name}."
+        )
+        yield Problem(f"cluster {cluster.name}", cause, remedy)
+
+
+def absentee_problems(session: Session, nodes: Sequence[Node]) -> Iterator[Problem]:
+    """A first build does not wait for a worker's install, so one that fell back to maintenance mode shows only here."""
+    record = session.records.read()
+    for node in nodes:
+        if record is None or record.node(node.name) is None:
+            remedy = "If its install failed, its console tells why. Then run site.yml again."
+            yield Problem("the machine", "it has not joined the cluster", remedy, (node.name,))
