@@ -2,9 +2,9 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: setup lint test test-unit test-integration demo
+.PHONY: setup demo lint test test-unit test-integration test-newest crash-sweep bench generate charts dist lint-dist
 
-setup: .venv/.programs .venv/.collections
+setup: .venv/.programs .venv/.collections .venv/.wheels
 
 .venv/.packages: tools/requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed; name it with PYTHON=." if sys.version_info < (3, 11) else 0)'
@@ -18,6 +18,12 @@ setup: .venv/.programs .venv/.collections
 
 .venv/.collections: tools/install_collections.py .venv/.packages
 	.venv/bin/python $<
+	@touch $@
+
+# For the test that installs the collection into a clean environment, since no test reaches the network.
+.venv/.wheels: requirements.txt .venv/.packages
+	.venv/bin/python -m pip download --quiet --dest .venv/wheels --constraint tools/requirements.txt \
+		--requirement requirements.txt ansible-core
 	@touch $@
 
 lint: setup
@@ -36,3 +42,29 @@ test-integration: setup
 
 demo: setup
 	tools/demo.sh
+
+test-newest: setup
+	tools/test_newest.sh
+
+crash-sweep: setup
+	CRASH_SWEEP=all .venv/bin/pytest tests/integration -k crash
+
+bench: setup
+	.venv/bin/python bench/waves.py
+	.venv/bin/python bench/upgrade_overhead.py
+	.venv/bin/python bench/converged.py
+
+generate: setup
+	.venv/bin/python tools/generate.py
+
+charts: setup
+	.venv/bin/python tools/charts.py
+
+dist: setup
+	.venv/bin/python tools/dist.py dist
+
+# galaxy-importer needs an older ansible-lint, so these two get an environment of their own.
+lint-dist: dist
+	test -x .venv/publishing/bin/python || $(PYTHON) -m venv .venv/publishing
+	.venv/publishing/bin/python -m pip install --quiet --requirement tools/publishing-requirements.txt
+	tools/lint_dist.sh

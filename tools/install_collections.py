@@ -1,5 +1,6 @@
 """Make this checkout, its lab and the collections that it uses importable in the virtual environment."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
 COLLECTIONS = SITE_PACKAGES / "ansible_collections"
 
 # The community package carries both collections, so set-up needs no Galaxy server.
-COMMUNITY_PACKAGE = "ansible==12.3.0"
+COMMUNITY_PACKAGE = os.environ.get("COMMUNITY_PACKAGE", "ansible==12.3.0")
 BORROWED = ("kubernetes/core", "awx/awx")
 
 

@@ -1,4 +1,7 @@
-"""Install the real programs that the collection and the lab run into the virtual environment."""
+"""Install the real programs that the collection and the lab run into the virtual environment.
+
+With a prefix name and packages as arguments, it installs only those, built for this machine.
+"""
 
 import asyncio
 import platform
@@ -79,5 +82,10 @@ async def main() -> None:
             expose(prefix / "bin" / packaged_name, name, emulator)
 
 
+async def install_native(prefix_name: str, *packages: str) -> None:
+    records = await solve(["conda-forge"], list(packages), virtual_packages=VirtualPackage.detect())
+    await install(records, target_prefix=VENV / "programs" / prefix_name, show_progress=False)
+
+
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(install_native(*sys.argv[1:]) if sys.argv[1:] else main())

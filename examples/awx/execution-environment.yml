@@ -1,0 +1,26 @@
+---
+# Put the collection's tarball beside this file, then: ansible-builder build --tag bronze-talos
+version: 3
+images:
+  base_image:
+    name: fedora:42
+dependencies:
+  ansible_core:
+    package_pip: ansible-core>=2.19
+  ansible_runner:
+    package_pip: ansible-runner
+  galaxy:
+    collections:
+      - name: collections/bronze-talos-0.1.0.tar.gz
+        type: file
+additional_build_files:
+  - src: bronze-talos-0.1.0.tar.gz
+    dest: collections
+  - src: install-programs.sh
+    dest: scripts
+additional_build_steps:
+  prepend_base:
+    - RUN dnf install --assumeyes python3 tar gzip && dnf clean all
+  append_final:
+    - COPY _build/scripts/install-programs.sh /tmp/
+    - RUN bash /tmp/install-programs.sh && rm /tmp/install-programs.sh

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# talosctl must be at least as new as your newest node, and as the version that you upgrade to.
+set -euo pipefail
+talosctl=v1.12.6
+helm=v3.19.0
+arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+cd "$(mktemp -d)"
+
+release=https://github.com/siderolabs/talos/releases/download/$talosctl
+curl --fail --location --remote-name-all "$release/talosctl-linux-$arch" "$release/sha256sum.txt"
+sha256sum --check --ignore-missing sha256sum.txt
+install "talosctl-linux-$arch" /usr/local/bin/talosctl
+
+archive=helm-$helm-linux-$arch.tar.gz
+curl --fail --location --remote-name-all "https://get.helm.sh/$archive" "https://get.helm.sh/$archive.sha256sum"
+sha256sum --check "$archive.sha256sum"
+tar --extract --file "$archive" --strip-components 1 --directory /usr/local/bin "linux-$arch/helm"

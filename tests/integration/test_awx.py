@@ -1,0 +1,94 @@
+"""The wrapper playbooks through ansible-runner, as AWX runs them: each job in a folder and home that then vanish."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import ansible_runner
+import pytest
+import yaml
+
+from ansible_collections.bronze.talos.plugins.module_utils._operations.durability import CONTAINER_MARKS
+from support.lab import Lab
+from support.offline import bundle_text
+from support.project import Project
+
+WRAPPERS = Path(__file__).parents[2] / "examples" / "awx" / "playbooks"
+BUNDLE = yaml.safe_load(bundle_text())
+SECRETS = [*(pair["key"][60:100] for pair in BUNDLE["certs"].values()), *BUNDLE["secrets"].values()]
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("awx"), controlplanes=1, workers=0) as lab:
+        yield lab
+        assert lab.audit() == []
+
+
+@pytest.fixture
+def job(lab, tmp_path_factory, monkeypatch):
+    def run(playbook, **variables):
+        private = tmp_path_factory.mktemp("job")
+        shutil.copytree(WRAPPERS, private / "project" / "playbooks")
+        (private / "project" / "clusters" / "lab").mkdir(parents=True)
+        environment = {**Project(private).environment, "AWX_PRIVATE_DATA_DIR": str(private)}
+        monkeypatch.setenv("PATH", environment["PATH"])
+        defaults = {"awx_job_id": 7, "talos_secrets": bundle_text(), "talos_bootstrap_host": "cp1"}
+        runner = ansible_runner.run(
+            private_data_dir=str(private),
+            playbook=f"playbooks/{playbook}.yml",
+            inventory=str(lab.inventory),
+            envvars=environment,
+            extravars={**defaults, **variables},
+            verbosity=3,
+            cmdline="--diff",
+            quiet=True,
+            # A prompt would wait for ever.
+            settings={"idle_timeout": 600},
+        )
+        events = list(runner.events)
+        text = " ".join(" ".join(event.get("stdout", "") for event in events).split())
+        assert not [secret for secret in SECRETS if secret in json.dumps(events)]
+        assert not (private / "project" / "clusters" / "lab" / "secrets.yaml").exists()
+        stats = next(event for event in events if event["event"] == "playbook_on_stats")
+        shutil.rmtree(private)
+        return runner.status, text, stats["event_data"].get("artifact_data", {})
+
+    return run
+
+
+def test_a_job_makes_no_bundle_that_would_vanish_with_it(lab, job):
+    status, text, _ = job("site", talos_secrets="")
+    assert (status, "the secrets bundle would vanish with this job" in text) == ("failed", True), text
+    assert lab.writes() == []
+
+
+def test_a_job_must_be_told_the_bootstrap_host(lab, job):
+    status, text, _ = job("site", talos_bootstrap_host="")
+    assert (status, "it must be set under AWX" in text) == ("failed", True), text
+    assert lab.writes() == []
+
+
+def test_jobs_that_share_only_the_bundle_build_and_check_a_cluster(job):
+    status, text, artifacts = job("site")
+    assert status == "successful", text
+    assert artifacts["bronze_talos_site"][0]["groups"][0]["action"] == "install"
+    status, text, artifacts = job("plan", talos_fail_on_drift=True)
+    assert (status, artifacts.get("bronze_talos_plan", {}).get("differs")) == ("successful", False), text
+
+
+def test_a_snapshot_goes_only_where_it_outlives_the_job(job, tmp_path):
+    status, text, _ = job("backup")
+    assert (status, "would vanish with this job" in text) == ("failed", True), text
+    if any(mark.exists() for mark in CONTAINER_MARKS) or "KUBERNETES_SERVICE_HOST" in os.environ:
+        pytest.skip("in a container, no folder that a test can make outlives the job")
+    status, text, artifacts = job("backup", talos_backup_dir=str(tmp_path))
+    assert status == "successful", text
+    (snapshot,) = (path for path in tmp_path.rglob("etcd*"))
+    assert snapshot.name in json.dumps(artifacts["bronze_talos_backup"])
+
+
+def test_a_job_makes_no_trust_anchor_that_would_vanish_with_it(job):
+    status, text, _ = job("site", talos_linkerd_version="2026.7.1")
+    assert (status, "trust anchor would vanish with this job" in text) == ("failed", True), text

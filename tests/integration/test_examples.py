@@ -1,0 +1,106 @@
+"""The examples and the README's inventory, as far as they run without machines. Their addresses are never dialled."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from jsonschema import validate
+
+from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from lab.kube.charts import build_repository
+from support.lab import BIN
+from support.project import Project
+
+ROOT = Path(__file__).parents[2]
+AWX = ROOT / "examples" / "awx"
+
+
+def render(directory):
+    project = Project(directory, cluster="prod")
+    charts = build_repository(directory / "charts")
+    project.run("secrets")
+    project.run("render", **charts, talos_cilium_chart=f"charts/cilium-{charts['talos_cilium_version']}.tgz")
+    return {path.stem: MachineConfig(path.read_text()) for path in (project.cluster_dir / "out" / "configs").iterdir()}
+
+
+def test_the_bare_metal_example_renders_static_addresses_and_a_vip(tmp_path):
+    shutil.copytree(ROOT / "examples" / "bare-metal", tmp_path, dirs_exist_ok=True)
+    configs = render(tmp_path)
+    assert configs["w3"].documents["LinkConfig/lan"]["addresses"] == [{"address": "192.0.2.23/24"}]
+    assert sorted(name for name, each in configs.items() if "Layer2VIPConfig/192.0.2.10" in each.documents) == [
+        "cp1",
+        "cp2",
+        "cp3",
+    ]
+
+
+def test_the_readmes_inventory_renders_and_fits_the_schema(tmp_path):
+    inventory = re.search(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    validate(
+        yaml.safe_load(inventory)["all"]["vars"], json.loads((ROOT / "docs" / "inventory.schema.json").read_text())
+    )
+    (tmp_path / "inventory.yml").write_text(inventory)
+    (tmp_path / "clusters" / "prod").mkdir(parents=True)
+    assert "UserVolumeConfig/longhorn" in render(tmp_path)["w1"].documents
+
+
+def test_links_and_variables_in_the_manual_exist():
+    known = set(json.loads((ROOT / "docs" / "inventory.schema.json").read_text())["properties"])
+    known |= {path.stem for path in (ROOT / "plugins" / "modules").iterdir()} | {"talos_controlplane", "talos_worker"}
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
+        text = page.read_text()
+        assert set(re.findall(r"\btalos_[a-z0-9_]*[a-z0-9]\b", text)) <= known, page
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+            assert (page.parent / target).exists(), f"{page}: {target}"
+
+
+def run(*command, **keywords):
+    result = subprocess.run(
+        [BIN / command[0], *command[1:]], stdin=subprocess.DEVNULL, capture_output=True, text=True, **keywords
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("kind", ["module", "filter"])
+def test_ansible_doc_reads_every_plugin(kind):
+    folder = ROOT / "plugins" / ("modules" if kind == "module" else kind)
+    names = {f"bronze.talos.{path.stem}" for path in folder.glob("*.py")}
+    assert set(json.loads(run("ansible-doc", "--type", kind, "--json", *names))) == names
+
+
+def test_the_execution_environment_is_well_formed(tmp_path):
+    shutil.copytree(AWX, tmp_path / "awx")
+    run("python", ROOT / "tools" / "dist.py", tmp_path / "awx")
+    run("ansible-builder", "create", cwd=tmp_path / "awx")
+    (build_file,) = (tmp_path / "awx" / "context").glob("*file")
+    assert "install-programs.sh" in build_file.read_text()
+
+    (tarball,) = (tmp_path / "awx" / "context" / "_build" / "collections").iterdir()
+    shutil.unpack_archive(tarball, tmp_path / "ansible_collections" / "bronze" / "talos", filter="data")
+    assert "pydantic" in run("ansible-builder", "introspect", tmp_path)
+
+
+def test_the_awx_playbook_gives_only_arguments_that_its_modules_take():
+    (play,) = yaml.safe_load((AWX / "configure-awx.yml").read_text())
+    calls = [(name, task[name]) for task in play["tasks"] for name in task if name.startswith("awx.awx.")]
+    documented = json.loads(run("ansible-doc", "--json", *(name for name, _ in calls)))
+
+    def check(arguments, options):
+        by_name = {name: option for key, option in options.items() for name in (key, *option.get("aliases", ()))}
+        assert {key for key, option in options.items() if option.get("required")} <= set(arguments)
+        for name, value in arguments.items():
+            option = by_name[name]
+            assert "choices" not in option or value in option["choices"]
+            for item in (value if isinstance(value, list) else [value]) if "suboptions" in option else ():
+                check(item, option["suboptions"])
+
+    assert len(calls) == len(play["tasks"])
+    for name, arguments in calls:
+        check(arguments, documented[name]["doc"]["options"])
+    assert {job["playbook"] for job in play["vars"]["jobs"]} == {path.stem for path in (AWX / "playbooks").iterdir()}
+    run("ansible-playbook", "--syntax-check", *(AWX / "playbooks").iterdir(), AWX / "configure-awx.yml")

@@ -1,0 +1,21 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.lab import BIN
+from support.project import Project
+
+ROOT = Path(__file__).parents[2]
+SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_the_scenario_converges_is_idempotent_and_verifies(scenario, tmp_path):
+    environment = {**Project(tmp_path).environment, "MOLECULE_EPHEMERAL_DIRECTORY": str(tmp_path / "molecule")}
+    command = [BIN / "molecule", "test", "--scenario-name", scenario]
+    result = subprocess.run(
+        command, cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout[-20_000:] + result.stderr[-5000:]
+    assert "The node serves, on the wanted versions" in result.stdout + result.stderr

@@ -1,0 +1,27 @@
+"""Fetch every pinned chart into the cache, verified by its digest."""
+
+import os
+import sys
+
+from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import ChartStore
+from ansible_collections.bronze.talos.plugins.module_utils._model.charts import PINS, Chart
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._model.settings import ClusterSettings
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+
+
+def pinned_charts() -> list[Chart]:
+    charts = []
+    for name, versions in PINS.items():
+        prefix = name.replace("-", "")
+        repository = ClusterSettings.model_fields[f"{prefix}_repo"].default
+        charts += [Chart(name, Version.parse(version), repository, f"talos_{prefix}") for version in versions]
+    return charts
+
+
+if __name__ == "__main__":
+    try:
+        for chart in pinned_charts():
+            print(ChartStore(os.environ).archive(chart))
+    except TalosError as error:
+        sys.exit(str(error))
