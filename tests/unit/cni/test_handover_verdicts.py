@@ -15,6 +15,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.gitops.statu
     OUR_LABEL,
     TRACKING,
     has_given_up,
+    is_catching_up,
     is_ours,
     leftovers,
     sync_blockers,
@@ -76,6 +77,12 @@ def test_an_application_is_done_only_when_synced_and_healthy_for_this_spec(chang
 def test_an_application_that_another_tool_applies_is_not_ours(metadata):
     assert is_ours(SYNCED)
     assert not is_ours(merged(SYNCED, {"metadata": metadata}))
+
+
+def test_an_interrupted_change_is_waited_for_and_a_repository_outage_is_not():
+    assert is_catching_up(merged(SYNCED, out_of_sync()))
+    assert not is_catching_up(merged(SYNCED, {"status": {"sync": {"status": "Unknown"}}}))
+    assert not is_catching_up(SYNCED)
 
 
 def test_a_hook_is_no_leftover():

@@ -135,7 +135,7 @@ def _through_application(session: Session, state: CniState, owner: Ownership, le
     if ensured is Ensured.NO_ARGOCD:
         return Outcome(put_off=("Argo CD owns Cilium, and is not installed",))
     retried = applications.retry_failed_sync(session, live) if live else False
-    if session.check_mode or not (ensured.changed or retried or (live and not status.is_compared(live))):
+    if session.check_mode or not (ensured.changed or retried or (live and status.is_catching_up(live))):
         return Outcome(ensured.changed or retried or (live is not None and _sweep(session, live)), differences=changes)
     wait_for_application(session, owner.wanted, need_health=False, left=left)
     session.wait("Cilium to roll out", lambda: rollout_blockers(session, excuse_nodes_down=True), left=left)

@@ -69,6 +69,12 @@ def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterato
         yield f"its health is {health}"
 
 
+def is_catching_up(live: Document) -> bool:
+    """Whether a change is still on its way. A repository that is merely out of reach is none."""
+    is_known = dig(live, "status", "sync", "status") != "Unknown"
+    return not is_compared(live) or (is_known and any(sync_blockers(live, need_health=False)))
+
+
 def is_tracked(manifest: Document | None) -> bool:
     """Whether Argo CD has applied this object, in whichever mode it tracks."""
     managers = {each["manager"] for each in dig(manifest, "metadata", "managedFields", default=[])}
