@@ -47,7 +47,7 @@ test-newest: setup
 	tools/test_newest.sh
 
 crash-sweep: setup
-	CRASH_SWEEP=all .venv/bin/pytest tests/integration -k crash
+	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/test_upgrade_crashes.py
 
 bench: setup
 	.venv/bin/python bench/waves.py

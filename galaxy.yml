@@ -9,6 +9,8 @@ authors:
 license:
   - GPL-3.0-or-later
 tags: [infrastructure, linux, kubernetes, talos, cilium, longhorn]
+# Galaxy requires this. Set it to the real address before publishing.
+repository: https://git.example.com/bronze/talos
 dependencies:
   kubernetes.core: ">=6.2.0"
 build_ignore:

@@ -40,9 +40,9 @@ def to_yaml(data: Any) -> str:
 
 def groups(settings: type[Variables]) -> Iterator[tuple[type[Variables], list[str]]]:
     """Each group of variables, with those that it declares itself."""
-    for group in settings.__mro__[1:]:
+    for group in settings.mro()[1:]:
         if issubclass(group, Variables) and group is not Variables:
-            yield group, [PREFIX + name for name in group.__annotations__ if name in group.model_fields]
+            yield group, [PREFIX + name for name in group.__annotations__ if name in settings.model_fields]
 
 
 def alternatives(name: str) -> list[dict[str, Any]]:

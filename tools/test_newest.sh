@@ -6,7 +6,7 @@ pinned=$PWD/.venv
 newest=$pinned/newest
 
 # The newest ansible-core needs a newer Python than the collection does.
-"$pinned/bin/python" tools/install_programs.py python 'python==3.13.*'
+"$pinned/bin/python" tools/install_programs.py python 'python=3.13'
 "$pinned/programs/python/bin/python" -m venv "$newest"
 grep --invert-match '^ansible-core' tools/requirements.txt >"$newest/requirements.txt"
 "$newest/bin/pip" install --quiet --upgrade ansible-core --requirement "$newest/requirements.txt"

@@ -70,11 +70,6 @@ def platform_metadata(call: Call) -> Specs:
     return {"platformmetadata": {"platform": "metal"}}
 
 
-@resource("PlatformMetadatas.talos.dev", "runtime", "platform")
-def platform_metadata(call: Call) -> Specs:
-    return {"platformmetadata": {"platform": "metal"}}
-
-
 @resource("SecurityStates.talos.dev", "runtime", "secureBoot")
 def security_state(call: Call) -> Specs:
     return {"securitystate": {"secureBoot": call.machine.image.secure_boot, "bootedWithUKI": True}}

@@ -53,6 +53,10 @@ argument_specs:
       talos_secure_boot:
         description: Use the Secure Boot installer. By default as the node booted.
         type: bool
+      talos_platform:
+        description: The Talos platform whose installer to use, such as C(nocloud). By default as the node booted,
+          else C(metal).
+        type: str
       talos_installer_image:
         description: An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos
           version.
