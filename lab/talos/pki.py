@@ -6,8 +6,8 @@ import base64
 import datetime
 import hashlib
 import ipaddress
-import os
 import ssl
+import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -94,7 +94,7 @@ def issue(
 
 
 def _present(context: ssl.SSLContext, identity: Identity) -> None:
-    with os.fdopen(os.memfd_create("identity"), "wb", buffering=0) as file:
+    with tempfile.TemporaryFile(buffering=0) as file:
         file.write(identity.certificate_pem + identity.key_pem)
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
 

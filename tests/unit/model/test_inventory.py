@@ -81,7 +81,7 @@ def test_letter_case_spaces_and_a_missing_v_give_the_clean_result(hosts):
     sloppy = {"talos_version": " 1.12.6 ", "talos_config_contract": 1.12, "talos_kubernetes_version": "V1.34.3"}
     (cluster,) = load_clusters(hosts(**sloppy, talos_cni=" Cilium", talos_allow="Rename, downtime"))
     (clean,) = load_clusters(hosts(talos_allow=["rename", "downtime"]))
-    assert cluster.settings.model_dump() == clean.settings.model_dump()
+    assert dict(cluster.settings) == dict(clean.settings)
     assert cluster.nodes[0].settings == clean.nodes[0].settings
 
 
