@@ -10,6 +10,8 @@ from .workloads import condition
 from .yaml_text import Document, dig
 
 DRAIN_POLICY = "node-drain-policy"
+HOLD_LAST = "block-if-contains-last-replica"
+HOLD_LAST_IF_RUNNING = "allow-if-replica-is-stopped"
 EVICT_ALL_ON_CORDON = "block-for-eviction"
 EVICT_LAST_ON_CORDON = "block-for-eviction-if-contains-last-replica"
 LABELLED_NODES_ONLY = "create-default-disk-labeled-nodes"
@@ -19,7 +21,7 @@ DEFAULT_SETTINGS = {
     "allow-empty-disk-selector-volume": "true",
     "allow-empty-node-selector-volume": "true",
     LABELLED_NODES_ONLY: "false",
-    DRAIN_POLICY: "block-if-contains-last-replica",
+    DRAIN_POLICY: HOLD_LAST,
     "replica-disk-soft-anti-affinity": "true",
     "replica-soft-anti-affinity": "false",
     "replica-zone-soft-anti-affinity": "true",

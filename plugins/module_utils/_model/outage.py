@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .errors import Problem
-from .longhorn import DRAIN_POLICY, EVICT_ALL_ON_CORDON, Longhorn, Replica, Volume
+from .longhorn import DRAIN_POLICY, EVICT_ALL_ON_CORDON, HOLD_LAST, HOLD_LAST_IF_RUNNING, Longhorn, Replica, Volume
 from .placement import Placement
 
 Purpose = Literal["reboot", "removal"]
@@ -20,6 +20,7 @@ class Situation:
     # Its Kubernetes Node is not Ready or is gone, so Longhorn moves nothing off it.
     is_dead: bool = False
     allows_downtime: bool = False
+    cordoned: frozenset[str] = frozenset()
 
     @property
     def volumes(self) -> list[Volume]:
@@ -28,9 +29,12 @@ class Situation:
     def placement(self) -> Placement:
         return Placement(self.longhorn, self.others_out | {self.node})
 
+    def other_holders(self, volume: Volume) -> set[str]:
+        """The nodes that would serve the volume without this one."""
+        return {replica.node for replica in self.longhorn.usable(volume)} - self.others_out - {self.node}
+
     def holds_last_replica(self, volume: Volume) -> bool:
-        elsewhere = {replica.node for replica in self.longhorn.usable(volume)} - self.others_out - {self.node}
-        return not elsewhere and any(replica.has_data for replica in volume.replicas_on(self.node))
+        return not self.other_holders(volume) and any(replica.has_data for replica in volume.replicas_on(self.node))
 
 
 @dataclass
@@ -64,9 +68,11 @@ def judge_outage(situation: Situation) -> Verdict:
         elif serves and (ailment := _degraded_elsewhere(situation, volume)):
             verdict.waits.append(Problem(str(volume), ailment))
         elif situation.holds_last_replica(volume):
-            staying = [each for each in volume.replicas if each.node != situation.node and not each.is_failed]
-            obstacle = _immovable(situation, volume) or placement.place(volume, staying, 1)
+            obstacle = _immovable(situation, volume) or _place_copy(situation, volume, placement)
             _judge_last_replica(situation, volume, obstacle, verdict)
+        elif cordoned := _cordoned_holders(situation, volume):
+            cause = f"its other healthy replicas are all on cordoned nodes ({cordoned}), which Longhorn does not count"
+            verdict.refusals.append(Problem(str(volume), cause, "Uncordon one, or the drain would never end."))
     return verdict
 
 
@@ -150,6 +156,23 @@ def _may_be_rebuilt(longhorn: Longhorn, replica: Replica) -> bool:
     return disk is not None and disk.is_open and longhorn.nodes[replica.node].flags["allowScheduling"]
 
 
+def _place_copy(situation: Situation, volume: Volume, placement: Placement) -> str | None:
+    """A copy that is being rebuilt, as after a killed run, has its place already."""
+    staying = [each for each in volume.replicas if each.node != situation.node and not each.is_failed]
+    is_under_way = not volume.is_detached and any(not each.has_data and placement.is_open_to(each) for each in staying)
+    return None if is_under_way else placement.place(volume, staying, 1)
+
+
+def _cordoned_holders(situation: Situation, volume: Volume) -> str | None:
+    """Longhorn keeps the instance manager's budget until each volume has a healthy replica on an uncordoned node."""
+    longhorn, holders = situation.longhorn, situation.other_holders(volume)
+    policy, node = longhorn.settings[DRAIN_POLICY], longhorn.nodes.get(situation.node)
+    is_held = policy == HOLD_LAST or (policy == HOLD_LAST_IF_RUNNING and volume.is_in_use)
+    if situation.is_dead or node is None or not node.runs_instance_manager or not is_held:
+        return None
+    return ", ".join(sorted(holders)) if holders <= situation.cordoned else None
+
+
 def _judge_last_replica(situation: Situation, volume: Volume, obstacle: str | None, verdict: Verdict) -> None:
     cause = f"its last healthy replica is on the node and cannot leave it: {obstacle}"
     if not obstacle:
@@ -188,7 +211,7 @@ def _immovable(situation: Situation, volume: Volume) -> str | None:
     if volume.spec.get("dataLocality") == "strict-local":
         return "the volume is strict-local"
     if volume.spec.get("dataEngine") == "v2":
-        return "Longhorn does not evict replicas of the v2 data engine"
+        return "the collection moves no replicas of the v2 data engine"
     if any(replica.has_data for replica in volume.replicas) and not situation.longhorn.usable(volume):
         return "it has no healthy replica to copy"
     return None

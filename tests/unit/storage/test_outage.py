@@ -46,7 +46,7 @@ def test_emptying_names_every_volume_that_cannot_move(purpose, always, policy):
     assert names(verdict.to_move) == ["b"]
     assert [(problem.subject, problem.cause.partition(": ")[2]) for problem in verdict.refusals] == [
         ("volume a", "every other node that takes replicas has one already (node anti-affinity)"),
-        ("volume c", "Longhorn does not evict replicas of the v2 data engine"),
+        ("volume c", "the collection moves no replicas of the v2 data engine"),
         ("volume d", "it has no healthy replica to copy"),
         ("volume e", "no free disk matches its disk tags"),
     ]
@@ -111,6 +111,26 @@ def test_a_node_that_shares_a_volume_with_one_out_of_service_is_refused():
     objects, out = three_nodes().volume("a", "w1 w2 w3"), frozenset({"w2"})
     assert "w2, which is out of service" in text(judge(objects, others_out=out, allows_downtime=True).refusals)
     assert not judge(three_nodes().volume("a", "w1 w3").volume("b", "w2 w3"), others_out=out).refusals
+
+
+@pytest.mark.parametrize(
+    ("replicas", "policy", "on", "is_refused"),
+    [
+        ("w1 w2", "block-if-contains-last-replica", "", True),
+        ("w1 w2 w3", "block-if-contains-last-replica", "", False),
+        ("w1 w2", "allow-if-replica-is-stopped", "w3", True),
+        ("w1 w2", "allow-if-replica-is-stopped", "", False),
+        ("w1 w2", "always-allow", "w3", False),
+    ],
+)
+def test_a_drain_that_longhorn_would_hold_for_a_cordoned_node_is_refused(replicas, policy, on, is_refused):
+    verdict = judge(three_nodes(node_drain_policy=policy).volume("a", replicas, on=on), cordoned=frozenset({"w2"}))
+    assert ("all on cordoned nodes (w2)" in text(verdict.refusals)) == is_refused
+
+
+def test_a_move_that_a_killed_run_began_needs_no_second_place():
+    verdict = judge(Objects("w1", "w2").volume("a", "w1 w2:rebuilding", on="w1", numberOfReplicas=1))
+    assert (names(verdict.to_move), verdict.refusals) == (["a"], [])
 
 
 def test_downtime_keeps_only_a_last_replica_that_has_nowhere_to_go():

@@ -16,7 +16,7 @@ from ..._model.workloads import node_blocker
 from ..._model.yaml_text import Document
 from ..session import Session
 from .attachments import attachment_blockers
-from .gates import pass_gate, rehearsed_evacuation
+from .gates import last_replicas, pass_gate, rehearsed_evacuation
 from .service import GATE_LOCK, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
@@ -137,7 +137,12 @@ class _Eviction:
         if workloads := [pod for pod in leaving if not rules.is_instance_manager(pod)]:
             return self._evict_all(workloads)
         attached = list(attachment_blockers(self._session, self._name, pods, self._kept_volumes))
-        return attached or self._evict_all(leaving)
+        return attached or self._stranded(leaving) or self._evict_all(leaving)
+
+    def _stranded(self, managers: Sequence[Document]) -> list[str]:
+        """Another node may have failed since the gate, and Longhorn does not put back a budget that it has lifted."""
+        volumes = [] if all(map(rules.is_terminating, managers)) else last_replicas(self._session, self._name)
+        return [f"{volume} now has its last healthy replica here" for volume in volumes]
 
     def _evict_all(self, pods: Sequence[Document]) -> list[str]:
         if not pods:

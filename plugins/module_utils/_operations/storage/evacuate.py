@@ -12,7 +12,7 @@ from ..session import Session
 from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
 from .longhorn_api import set_flags, set_setting, wait_for_longhorn
 from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
-from .service import GATE_LOCK, claim, is_cordoned, node_name, saved, set_cordon
+from .service import GATE_LOCK, claim, is_cordoned, node_name, saved, saved_by_any, set_cordon
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,11 @@ def _judge(session: Session, purpose: Purpose, situation: Situation) -> Verdict:
 
 def _start_moving_last_replicas(session: Session, node: Node, name: str, reason: str, longhorn: Longhorn) -> None:
     """An eviction request moves every replica. Only this policy, on a cordoned node, picks the last healthy ones."""
-    earlier = {"drainPolicy": longhorn.settings[DRAIN_POLICY], "unschedulable": is_cordoned(session, name)}
-    claim(session, node, reason, LAST_REPLICAS, earlier)
+    policy = longhorn.settings[DRAIN_POLICY]
+    # A killed run may have left it borrowed for another node, whose entry then has the cluster's own.
+    if policy == EVICT_LAST_ON_CORDON and (borrowed := saved_by_any(session, LAST_REPLICAS)):
+        policy = borrowed["drainPolicy"]
+    claim(session, node, reason, LAST_REPLICAS, {"drainPolicy": policy, "unschedulable": is_cordoned(session, name)})
     set_setting(session, DRAIN_POLICY, EVICT_LAST_ON_CORDON)
     set_cordon(session, name, True)
 

@@ -7,13 +7,15 @@ from ..._clients.kubernetes import NODE
 from ..._model import outage
 from ..._model.cluster import Node
 from ..._model.errors import Problem, refuse_if_any
-from ..._model.longhorn import Longhorn
+from ..._model.longhorn import Longhorn, Volume
 from ..._model.outage import Situation, Verdict
 from ..._model.workloads import is_ready
 from ..session import Session
 from ..waiting import UNREADABLE
 from .longhorn_api import read_longhorn, wait_for_longhorn
 from .service import names_out_of_service, node_names
+
+CORDONED = "spec.unschedulable=true"
 
 
 def situation_in(session: Session, longhorn: Longhorn, name: str) -> Situation:
@@ -24,7 +26,8 @@ def _situations(session: Session, longhorn: Longhorn, names: Sequence[str]) -> I
     out, downtime = names_out_of_service(session), session.cluster.allows("downtime")
     registered = session.kubernetes.find(NODE, fields=f"metadata.name={names[0]}" if len(names) == 1 else "")
     ready = {node["metadata"]["name"] for node in registered if is_ready(node)}
-    return (Situation(longhorn, name, out - {name}, name not in ready, downtime) for name in names)
+    cordoned = frozenset(each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields=CORDONED))
+    return (Situation(longhorn, name, out - {name}, name not in ready, downtime, cordoned) for name in names)
 
 
 def problems_now(
@@ -48,6 +51,14 @@ def stop_problems(session: Session, node: Node) -> list[Problem]:
 def wipe_problems(session: Session, node: Node) -> list[Problem]:
     """Why the node may not be reset or forgotten at this moment."""
     return problems_now(session, [node], outage.wipe_problems)
+
+
+def last_replicas(session: Session, name: str) -> list[Volume]:
+    """The volumes that only this node can serve at this moment."""
+    if (longhorn := read_longhorn(session)) is None:
+        return []
+    situation = situation_in(session, longhorn, name)
+    return list(filter(situation.holds_last_replica, situation.volumes))
 
 
 def rehearsed_evacuation(session: Session, node: Node) -> Path:

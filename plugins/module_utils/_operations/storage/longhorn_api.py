@@ -35,8 +35,12 @@ def set_flags(session: Session, name: str, flags: Mapping[str, bool]) -> bool:
     return _patch(session, "nodes", name, patch_for)
 
 
-def set_setting(session: Session, name: str, value: str) -> bool:
-    return _patch(session, "settings", name, lambda setting: {} if setting.get("value") == value else {"value": value})
+def set_setting(session: Session, name: str, value: str, *, only_from: str | None = None) -> bool:
+    def patch_for(setting: Document) -> Document:
+        current = setting.get("value")
+        return {"value": value} if current != value and only_from in (None, current) else {}
+
+    return _patch(session, "settings", name, patch_for)
 
 
 def _patch(session: Session, plural: str, name: str, patch_for: Callable[[Document], Document]) -> bool:

@@ -2,7 +2,7 @@
 
 from ..._model.cluster import Node
 from ..._model.errors import Problem
-from ..._model.longhorn import DRAIN_POLICY, Longhorn
+from ..._model.longhorn import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
 from ..._model.outage import recovery_blockers
 from ..session import Session
 from .longhorn_api import set_flags, set_setting, wait_for_longhorn
@@ -28,7 +28,8 @@ def stop_moving_last_replicas(session: Session, node: Node, name: str) -> bool:
     earlier = saved(session, node, LAST_REPLICAS)
     if earlier is None:
         return False
-    set_setting(session, DRAIN_POLICY, earlier["drainPolicy"])
+    # A policy that an administrator has chosen since stays.
+    set_setting(session, DRAIN_POLICY, earlier["drainPolicy"], only_from=EVICT_LAST_ON_CORDON)
     if not earlier["unschedulable"]:
         set_cordon(session, name, False)
     return release(session, node, LAST_REPLICAS)

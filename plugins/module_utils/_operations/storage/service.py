@@ -58,6 +58,12 @@ def saved(session: Session, node: Node, key: str) -> dict[str, Any] | None:
     return entry.restore.get(key) if entry else None
 
 
+def saved_by_any(session: Session, key: str) -> dict[str, Any] | None:
+    record = session.records.read()
+    entries = record.nodes.values() if record else ()
+    return next((entry.restore[key] for entry in entries if key in entry.restore), None)
+
+
 def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[str, Any]) -> bool:
     """Call this before the change. What is saved already wins: a rerun would take our own values for the earlier."""
 
