@@ -35,7 +35,7 @@ def is_terminating(pod: Document) -> bool:
 
 
 def is_instance_manager(pod: Document) -> bool:
-    return bool(dig(pod, "metadata", "labels", "longhorn.io/component") == "instance-manager")
+    return _is_longhorns(pod, "instance-manager")
 
 
 def claims_of(pod: Document) -> set[tuple[str, str]]:
@@ -48,7 +48,7 @@ def must_leave(pod: Document, cordoned_since: datetime | None = None) -> bool:
     is_mirror = MIRROR in dig(pod, "metadata", "annotations", default={})
     if is_mirror or _owner_kind(pod) == "DaemonSet" or is_finished(pod):
         return False
-    if cordoned_since is None or not _tolerates_cordon(pod):
+    if cordoned_since is None or not _ignores_cordon(pod):
         return True
     return datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) < cordoned_since
 
@@ -104,8 +104,13 @@ def _owner_kind(pod: Document) -> str | None:
     return next((owner["kind"] for owner in owners if owner.get("controller")), None)
 
 
-def _tolerates_cordon(pod: Document) -> bool:
-    return any(
+def _is_longhorns(pod: Document, component: str) -> bool:
+    return bool(dig(pod, "metadata", "labels", "longhorn.io/component") == component)
+
+
+def _ignores_cordon(pod: Document) -> bool:
+    """Longhorn binds a backing image's manager to its node itself, cordoned or not."""
+    return _is_longhorns(pod, "backing-image-manager") or any(
         each.get("key") in (None, CORDON_TAINT) and each.get("effect") in (None, "NoSchedule") and not each.get("value")
         for each in dig(pod, "spec", "tolerations", default=[])
     )

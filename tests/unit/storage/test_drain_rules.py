@@ -49,6 +49,12 @@ def test_daemon_set_mirror_and_finished_pods_stay():
     ]
 
 
+def test_a_backing_image_manager_is_evicted_once():
+    manager = pod(owner="BackingImageManager", labels={"longhorn.io/component": "backing-image-manager"})
+    assert must_leave(manager, datetime(2026, 1, 3, tzinfo=UTC))
+    assert not must_leave(manager, datetime(2026, 1, 1, tzinfo=UTC))
+
+
 def test_a_pod_that_tolerates_the_cordon_is_evicted_once():
     before, after = datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 3, tzinfo=UTC)
     tolerant = pod(tolerations=[{"operator": "Exists"}])
