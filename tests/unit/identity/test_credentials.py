@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
+from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import ApiError, Kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._model import client_configs
 from ansible_collections.bronze.talos.plugins.module_utils._model.certificates import ClientIdentity
 from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
@@ -38,6 +39,15 @@ def test_credentials_carry_the_role_user_and_lifetime_in_private_files(cluster):
         assert path == cluster.cluster_dir / "out" / "credentials" / "on-call" / name
         assert path.stat().st_mode & 0o777 == 0o600
     assert (cluster.cluster_dir / "out" / ".gitignore").is_file()
+
+
+def test_credentials_are_issued_while_the_api_server_has_no_etcd(cluster, monkeypatch):
+    def without_etcd(*_, **__):
+        raise ApiError("GET", 500, {"message": "etcdserver: request timed out"})
+
+    monkeypatch.setattr(Kubernetes, "request", without_etcd)
+    result = run_module(cluster.directory, "talos_credentials", options={"role": "operator"})
+    assert Path(result["talosconfig"]).is_file()
 
 
 def test_clusters_that_share_a_folder_do_not_overwrite_each_other(cluster, tmp_path):

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.kubernetes import ApiError
 from ..._model import client_configs
 from ..._model.errors import Problem, Refusal, Unreachable
 from ..._presets.access import GROUPS, READERS, USER_PREFIX, reader_access
@@ -50,8 +51,10 @@ def _grant_reading(session: Session) -> None:
     for wanted in reader_access():
         try:
             live = session.kubernetes.get(*session.kubernetes.locate(wanted)) or {}
-        except Unreachable as error:
-            # An outage is when a talosconfig is needed most.
+        except (Unreachable, ApiError) as error:
+            if isinstance(error, ApiError) and error.status < 500:
+                raise
+            # An outage is when a talosconfig is needed most. Without etcd, the API server answers with errors.
             cause = f"the rights of the group {READERS} could not be checked: {error}"
             session.warn(Problem("the kubeconfig", cause, "If it is refused later, run credentials.yml again."))
             return
