@@ -19,6 +19,10 @@ from ..etcd import read_etcd
 from ..session import Session
 
 
+class NoSnapshot(TalosError):
+    """No member gave a sound one. A failure to keep it on the controller is another matter."""
+
+
 @dataclass(frozen=True)
 class Backup:
     path: Path
@@ -113,4 +117,4 @@ def _first_sound_snapshot(session: Session, sources: Sequence[Node]) -> tuple[No
         if not (damage := snapshot.damage(content)):
             return node, content
         causes.append(f"{node.name}: {damage}")
-    raise TalosError(f"No sound snapshot could be taken ({'; '.join(causes) or 'no etcd member answers'}).")
+    raise NoSnapshot(f"No sound snapshot could be taken ({'; '.join(causes) or 'no etcd member answers'}).")

@@ -1,6 +1,6 @@
 """What is left of a host that is to be removed, and every reason why it must stay."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
@@ -10,7 +10,7 @@ from ..._model.cluster import Node
 from ..._model.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
 from ..._model.etcd import Etcd, EtcdMember
 from ..._model.machine import Access, Contact, Machine
-from ..._model.membership import leave_problems, without
+from ..._model.membership import leave_problems, short_name, without
 from ..._model.record import Record, node_key
 from ..._model.workloads import is_ready
 from ..._model.yaml_text import Document, dig
@@ -21,6 +21,7 @@ from ..machines import contact, observe_all
 from ..session import Session, api_server_url
 from ..storage.evacuate import evacuation_problems
 from ..waiting import blocker_of
+from .backup import own_statuses
 
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120
@@ -51,6 +52,13 @@ class Departure:
     @property
     def is_complete(self) -> bool:
         return self.state == "removed" and not (self.machine or self.registered or self.member)
+
+    @property
+    def addresses(self) -> set[str]:
+        """The inventory may know the machine by a name where others use a number, or the reverse."""
+        reported = dig(self.registered, "status", "addresses", default=[])
+        own = (each["address"] for each in reported if each["type"] in ("InternalIP", "Hostname"))
+        return {each.lower() for each in (self.node.address, *own)}
 
     @property
     def signs_of_life(self) -> list[str]:
@@ -124,10 +132,22 @@ def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure
     name = next((each for each in names if each), None) or _name_at(session, node.address)
     name = None if name in taken else name
     # Also for a worker: the inventory may have moved a control plane to the other group.
-    member = etcd.member(name and name.partition(".")[0], node.address)
-    if member and taken & {member.hostname, member.hostname.partition(".")[0]}:
-        member = None
+    member = member_of(session, etcd, node, name, taken, answers=machine is not None)
     return Departure(node, record, found, machine, name, session.kubernetes.get(NODE, name) if name else None, member)
+
+
+def member_of(
+    session: Session, etcd: Etcd, node: Node, name: str | None, taken: Collection[str], *, answers: bool
+) -> EtcdMember | None:
+    """A member that is missed here would be wiped with no count of quorum. `taken` has the other hosts' Nodes."""
+    others = set(map(short_name, taken))
+    unclaimed = [each for each in etcd.members if short_name(each.hostname) not in others]
+    by_name = (each for each in unclaimed if name and short_name(each.hostname) == short_name(name))
+    by_address = (each for each in unclaimed if node.address in each.addresses)
+    member = next(by_name, None) or next(by_address, None)
+    if member is None and unclaimed and answers and (own := own_statuses(session, [node]).get(node)):
+        return next((each for each in unclaimed if each.id == own.member_id), None)
+    return member
 
 
 def _name_at(session: Session, address: str) -> str | None:
@@ -145,7 +165,7 @@ def departure_problems(session: Session, departure: Departure, etcd: Etcd) -> It
     yield from _machine_problems(session, departure, etcd)
     if departure.member:
         yield from leave_problems(etcd, departure.member, accepts_downtime=session.cluster.allows("downtime"))
-        yield from _api_problems(session, departure, without(etcd, departure.member))
+        yield from api_problems(session, departure, without(etcd, departure.member))
 
 
 def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
@@ -162,15 +182,16 @@ def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Ite
         yield Problem("ansible_host", cause, "Correct the address, or switch the machine off to remove it as dead.")
 
 
-def _api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:
-    """Only a control plane that serves the API can take it away."""
+def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:
+    """Why the Kubernetes API cannot do without this control plane. A dead one takes nothing away."""
     node, kubernetes = departure.node, session.kubernetes
-    if not rest.members or not departure.machine or kubernetes.unready_reason(api_server_url(node)):
+    if not rest.members or not departure.machine:
         return
-    if urlsplit(session.settings.endpoint).hostname == node.address and not session.cluster.allows("downtime"):
+    # Ready or not: its API server may be restarting, and every kubelet would still be left without one.
+    if urlsplit(session.settings.endpoint).hostname in departure.addresses and not session.cluster.allows("downtime"):
         remedy = "Point it elsewhere and run site.yml first, or add downtime to talos_allow."
         yield Problem("talos_endpoint", "it is this control plane's own address", remedy)
-    if all(
+    if not kubernetes.unready_reason(api_server_url(node)) and all(
         kubernetes.unready_reason(api_server_url(peer)) for peer in session.cluster.controlplanes if peer is not node
     ):
         yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")

@@ -140,6 +140,9 @@ def _await_maintenance(session: Session, node: Node, machine: Machine, boot: str
         patience = min(RETURN_TIMEOUT, session.settings.wait_timeout)
         session.wait(f"{node.name} to return in maintenance mode", away, timeout=patience)
         return
+    # A moment of silence is no reset.
+    if still_configured():
+        raise TalosError(f"{node.name} still runs with its config, so it was not wiped. {RUN_AGAIN}")
     # Without its config it takes an address from DHCP, which need not be one that the inventory knows.
     cause = "it went down for its reset, but was not seen in maintenance mode, so the wipe is unconfirmed"
     session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))

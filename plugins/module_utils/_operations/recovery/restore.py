@@ -1,13 +1,14 @@
 """Replacing a cluster's etcd with a snapshot."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from ..._clients import snapshot_transfer
 from ..._model.cluster import Node
-from ..._model.errors import Problem, Refusal, TalosError, refuse_if_any
+from ..._model.errors import DeadlineExpired, Problem, Refusal, TalosError, Unreachable, refuse_if_any
 from ..._model.parallel import in_parallel
 from ..bootstrap import attempt_bootstrap
 from ..converge import converge, register_image
@@ -16,11 +17,12 @@ from ..etcd import has_etcd_data
 from ..session import Session
 from ..waiting import blocker_of
 from .aftermath import is_unfinished, settle, take_over
-from .backup import Store
+from .backup import NoSnapshot, Store
 from .restore_plan import RestorePlan, Snapshot, load_snapshot, plan_restore, request_problems
 from .wipe import runtime_wipe
 
 RUN_AGAIN = "Run restore.yml again."
+UNPACK_TIMEOUT = 60
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,14 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
     installs = plan.to_install.nodes
     for node, reason in plan.to_install.skipped.items():
         session.say(f"{node.name} is left out: {reason}")
+    store = Store(session) if plan.to_wipe else None
     if session.check_mode:
         return Restoration(plan.to_wipe, list(installs))
     if api_is_up:
         session.before_write()
     for each in installs.values():
         register_image(session, each.rendered.image)
-    previous = _save_current_state(session, plan)
+    previous = _save_current_state(session, store, plan) if store else None
     # Before any install, or the newcomer would join the old etcd.
     _wipe_together(session, plan.to_wipe)
     in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
@@ -65,17 +68,14 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
     return Restoration(plan.to_wipe, list(installs), previous)
 
 
-def _save_current_state(session: Session, plan: RestorePlan) -> Path | None:
+def _save_current_state(session: Session, store: Store, plan: RestorePlan) -> Path | None:
     """A member gives its data even without quorum, and that may be newer than any backup."""
-    if not plan.to_wipe:
-        return None
+    path = store.new_path("before-restore")
     try:
-        store = Store(session)
-        path = store.new_path("before-restore")
         store.save(path, plan.to_wipe)
     except TalosError as error:
-        if plan.has_quorum:
-            raise TalosError(f"The working etcd could not be saved, so nothing was wiped. {error}") from None
+        if plan.has_quorum or not isinstance(error, NoSnapshot):
+            raise TalosError(f"What etcd holds could not be saved, so nothing was wiped. {error}") from None
         session.warn(Problem("etcd", f"what is left of it could not be saved before the wipe: {error}"))
         return None
     return path
@@ -103,7 +103,35 @@ def _recover(session: Session, snapshot: Snapshot, members: Sequence[Node]) -> N
 
     session.wait("every control plane to be empty", holders, left=f"The snapshot was not sent. {RUN_AGAIN}")
     session.say(f"starting etcd on {founder.name} from {snapshot.path}")
-    send = partial(snapshot_transfer.bootstrap_from, session.talos, founder.address, snapshot.data)
-    session.wait(f"{founder.name} to accept the snapshot", lambda: attempt_bootstrap(send), left=RUN_AGAIN)
+    _send_snapshot(session, founder, snapshot)
     left = f"The snapshot was sent. `talosctl logs etcd` on {founder.name} tells why it does not run."
     session.wait("the Kubernetes API", lambda: api_blocker(session), left=left)
+
+
+def _send_snapshot(session: Session, founder: Node, snapshot: Snapshot) -> None:
+    """An upload is long, and one that breaks starts nothing. The data folder tells that from a lost reply."""
+    silence: str | None = None
+
+    def send() -> None:
+        nonlocal silence
+        try:
+            snapshot_transfer.bootstrap_from(session.talos, founder.address, snapshot.data)
+        except Unreachable as error:
+            silence = str(error)
+
+    def no_data() -> str | None:
+        return None if has_etcd_data(session, founder.address) else "its data folder is empty"
+
+    def not_accepted() -> str | None:
+        nonlocal silence
+        if silence:
+            # A second upload would truncate the file that Talos may be restoring from.
+            with suppress(DeadlineExpired):
+                patience = min(UNPACK_TIMEOUT, session.settings.wait_timeout / 2)
+                session.wait(f"{founder.name} to unpack the snapshot", no_data, timeout=patience)
+            if not no_data():
+                return None
+        silence = None
+        return attempt_bootstrap(send) or silence
+
+    session.wait(f"{founder.name} to accept the snapshot", not_accepted, left=RUN_AGAIN)

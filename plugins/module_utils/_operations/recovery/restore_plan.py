@@ -24,9 +24,7 @@ from ..plan import Plan, plan_nodes
 from ..session import Session
 from ..waiting import UNREADABLE
 from .backup import names_in, own_statuses
-
-# Where Longhorn keeps replicas when it was given no disk: on the partition that a restore wipes.
-DEFAULT_REPLICA_FOLDER = "/var/lib/longhorn/replicas"
+from .wipe import endangered_folders
 
 
 @dataclass(frozen=True)
@@ -145,10 +143,10 @@ def _wipe_problems(session: Session, node: Node, machine: Machine, *, will_be_wi
     if is_worker or (expected and expected != (machine.node_name or expected).partition(".")[0]):
         cause = f"the machine at {machine.address} is {machine.node_name}, not this control plane"
         yield Problem("ansible_host", cause, "Correct the address.")
-    may_lose_data = will_be_wiped and not session.cluster.allows("wipe_data_disks")
-    if may_lose_data and session.talos.list_folder(machine.address, DEFAULT_REPLICA_FOLDER):
-        cause = "it holds Longhorn replicas, which would be wiped along with etcd"
-        yield Problem(DEFAULT_REPLICA_FOLDER, cause, "Save them, then add wipe_data_disks to talos_allow.")
+    if will_be_wiped and not session.cluster.allows("wipe_data_disks"):
+        for folder in endangered_folders(session, machine.address):
+            cause = "it holds data on EPHEMERAL, which would be wiped along with etcd"
+            yield Problem(folder, cause, "Save it, then add wipe_data_disks to talos_allow.")
 
 
 def _rollback_problems(

@@ -3,15 +3,20 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from ..._clients.talos_api import Resource
 from ..._model.disks import DATA_PARTITIONS
 from ..._model.errors import Unreachable
+from ..._model.yaml_text import dig
 from ..session import Session
 
 CONFIG_PARTITION = "STATE"
 # All but the first are folders on it, unless the config gives them partitions of their own.
 RUNTIME_PARTITIONS = ("EPHEMERAL", "ETCD", "CRI", "KUBELET", "LOG")
+# Where Longhorn keeps replicas when it was given no disk, and where Rook keeps Ceph's monitors.
+STORAGE_FOLDERS = ("/var/lib/longhorn/replicas", "/var/lib/rook")
+USER_VOLUMES = PurePosixPath("/var/mnt")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,16 @@ class Wipe:
 def runtime_wipe(session: Session, address: str) -> Wipe:
     """The machine keeps its config and its data disks, and comes back without etcd's data."""
     return Wipe(_runtime_partitions(session.talos.get(address, "volumestatus")))
+
+
+def endangered_folders(session: Session, address: str) -> list[str]:
+    """Those known to hold workloads' data that go with EPHEMERAL, as a user volume of the type `directory` does."""
+    folders = [*map(PurePosixPath, STORAGE_FOLDERS)]
+    if names := session.talos.list_folder(address, str(USER_VOLUMES)):
+        volumes = (each for each in session.talos.get(address, "volumestatus") if _disk_of(each))
+        mounts = {USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default=each.id[2:]) for each in volumes}
+        folders += (folder for name in names if (folder := USER_VOLUMES / name) not in mounts)
+    return [folder for folder in map(str, folders) if session.talos.list_folder(address, folder)]
 
 
 def retirement_wipe(session: Session, address: str, *, with_data: bool) -> Wipe:

@@ -1,0 +1,128 @@
+"""Guards of removal and restore, in situations that the lab does not stage."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._clients import snapshot_transfer
+from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
+from ansible_collections.bronze.talos.plugins.module_utils._model.cluster import Node
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError, Unreachable
+from ansible_collections.bronze.talos.plugins.module_utils._model.etcd import Etcd, EtcdMember, EtcdStatus
+from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact
+from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery import departure, removal, restore
+from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.backup import NoSnapshot
+from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.wipe import endangered_folders
+from ansible_collections.bronze.talos.plugins.module_utils._operations.waiting import wait_for
+
+CP1, CP2 = (Node(f"cp-{n}", "controlplane", f"192.0.2.{n}", (), None) for n in (1, 2))
+
+
+def session_with(endpoint="https://192.0.2.10:6443", allow=(), ready=(CP1, CP2), **talos):
+    warnings = []
+    return SimpleNamespace(
+        talos=SimpleNamespace(**talos),
+        settings=SimpleNamespace(endpoint=endpoint, wait_timeout=0.02),
+        cluster=SimpleNamespace(controlplanes=[CP1, CP2], allows=lambda name: name in allow),
+        kubernetes=SimpleNamespace(
+            unready_reason=lambda url: None if any(node.address in url for node in ready) else "down"
+        ),
+        wait=lambda what, probe, timeout=60, left="": wait_for(what, probe, timeout, print, left),
+        warnings=warnings,
+        warn=warnings.append,
+    )
+
+
+def etcd_with(hostname):
+    """Its peers use a network that the inventory does not know."""
+    names = enumerate((hostname, "cp-2"), 1)
+    return Etcd(tuple(EtcdMember(f"{n}", name, (f"https://198.51.100.{n}:2380",), False) for n, name in names), {})
+
+
+def api_objections(session, machine="alive"):
+    addresses = [{"type": "InternalIP", "address": "198.51.100.1"}, {"type": "Hostname", "address": "cp-1"}]
+    leaving = departure.Departure(CP1, None, None, machine, "cp-1", {"status": {"addresses": addresses}}, None)
+    return [problem.subject for problem in departure.api_problems(session, leaving, etcd_with("cp-3"))]
+
+
+@pytest.mark.parametrize("host", ["192.0.2.1", "198.51.100.1", "cp-1"])
+@pytest.mark.parametrize("ready", [(CP1, CP2), (CP2,)])
+def test_the_control_plane_that_is_the_endpoint_goes_only_with_consent_or_dead(host, ready):
+    endpoint = f"https://{host}:6443"
+    assert api_objections(session_with(endpoint, ready=ready)) == ["talos_endpoint"]
+    assert api_objections(session_with(endpoint, ["downtime"], ready)) == []
+    assert api_objections(session_with(endpoint, ready=ready), machine=None) == []
+
+
+def test_the_only_working_api_server_stays_even_with_consent():
+    assert api_objections(session_with(allow=["downtime"], ready=[CP1])) == ["the Kubernetes API"]
+    assert api_objections(session_with()) == []
+
+
+def test_a_member_is_found_although_its_node_spells_the_hostname_differently():
+    assert departure.member_of(session_with(), etcd_with("CP_1"), CP1, "cp-1", {"cp-2"}, answers=False).id == "1"
+
+
+def test_a_member_under_another_name_and_address_is_found_by_asking_the_machine():
+    session = session_with(etcd_status=lambda *_: EtcdStatus("1", "2", ""))
+    assert departure.member_of(session, etcd_with("old-name"), CP1, "cp-1", {"cp-2"}, answers=True).id == "1"
+
+
+def test_another_host_s_member_is_never_taken():
+    assert departure.member_of(session_with(), etcd_with("CP_1"), CP1, "cp-1", {"cp-1", "cp-2"}, answers=True) is None
+
+
+def test_a_machine_that_was_silent_for_a_moment_does_not_pass_for_wiped(monkeypatch):
+    answers = iter([Access.SILENT])
+    monkeypatch.setattr(removal, "contact", lambda *_: Contact(next(answers, Access.MEMBER), CP1.address))
+    with pytest.raises(TalosError, match="was not wiped"):
+        removal._await_maintenance(session_with(boot_id=lambda _: "same"), CP1, CP1, "same")
+
+
+def test_data_that_would_go_with_etcd_is_found_and_data_on_its_own_disk_is_not():
+    mounted = ["disk", "legacy", "folder", "plain"]
+    files = {"/var/mnt": [*mounted, "empty"], "/var/lib/longhorn/replicas": ["pvc"]}
+    files |= {f"/var/mnt/{name}": ["data"] for name in mounted}
+    partition = {"type": "partition", "parentLocation": "/dev/sdb"}
+    volumes = [
+        Resource("u-disk", {**partition, "mountSpec": {"targetPath": "disk"}}),
+        Resource("/dev/sdb-2", {**partition, "mountSpec": {"targetPath": "/var/mnt/legacy"}}),
+        Resource("u-folder", {"type": "directory", "mountSpec": {"targetPath": "folder"}}),
+    ]
+    session = session_with(list_folder=lambda _, path: files.get(path, []), get=lambda *_: volumes)
+    assert endangered_folders(session, "") == ["/var/lib/longhorn/replicas", "/var/mnt/folder", "/var/mnt/plain"]
+
+
+def save_without_quorum(session, error):
+    def save(*_):
+        raise error
+
+    store = SimpleNamespace(new_path=Path, save=save)
+    return restore._save_current_state(session, store, SimpleNamespace(to_wipe=[CP1], has_quorum=False))
+
+
+def test_a_full_disk_on_the_controller_does_not_cost_what_is_left_of_etcd():
+    with pytest.raises(TalosError, match="nothing was wiped"):
+        save_without_quorum(session_with(), TalosError("No space left on device"))
+
+
+def test_an_etcd_that_gives_nothing_does_not_stop_its_restore():
+    session = session_with()
+    assert save_without_quorum(session, NoSnapshot("no etcd member answers")) is None
+    assert len(session.warnings) == 1
+
+
+@pytest.mark.parametrize(("arrived", "uploads"), [(False, 2), (True, 1)])
+def test_a_snapshot_is_sent_again_only_if_it_did_not_arrive(monkeypatch, arrived, uploads):
+    sent = []
+
+    def upload(*arguments):
+        sent.append(arguments)
+        if len(sent) == 1:
+            raise Unreachable("connection reset")
+
+    monkeypatch.setattr(snapshot_transfer, "bootstrap_from", upload)
+    monkeypatch.setattr(restore, "has_etcd_data", lambda *_: arrived)
+    restore._send_snapshot(session_with(), CP1, SimpleNamespace(data=b""))
+    assert len(sent) == uploads
