@@ -73,19 +73,16 @@ def test_a_schematic_that_may_hold_a_secret_is_named_by_its_id(customization):
     assert running.image_variables(*booted(schematic, ""))["talos_schematic"] == schematic.id
 
 
-@pytest.mark.parametrize(
-    ("schematic", "image", "expected"),
-    [
-        (STOCK, "registry.example:5000/me/installer:v1.9.0@sha256:ab", "registry.example:5000/me/installer"),
-        (
-            UCODE,
-            f"factory.example/nocloud-installer/{STOCK.id}:v1.9.0",
-            f"factory.example/nocloud-installer/{UCODE.id}",
-        ),
-    ],
-)
-def test_an_image_of_another_kind_is_kept_without_its_tag(schematic, image, expected):
-    assert running.image_variables(*booted(schematic, image)) == {"talos_installer_image": expected}
+def test_an_image_of_the_user_s_own_is_kept_without_its_tag():
+    variables = running.image_variables(*booted(STOCK, "registry.example:5000/me/installer:v1.9.0@sha256:ab"))
+    assert variables == {"talos_installer_image": "registry.example:5000/me/installer"}
+
+
+@pytest.mark.parametrize("repository", ["nocloud-installer", "metal-installer", "installer"])
+def test_the_booted_platform_is_stated_and_the_schematic_stays_editable(repository):
+    image = BootedImage(UCODE.id, UCODE, platform="nocloud")
+    variables = running.image_variables(*booted(image, f"factory.talos.dev/{repository}/{STOCK.id}:v1.9.0"))
+    assert variables == {"talos_schematic": UCODE.as_written(), "talos_secure_boot": False, "talos_platform": "nocloud"}
 
 
 def test_what_an_upgrade_would_lose_or_miss_is_named():

@@ -77,7 +77,7 @@ def test_an_inline_patch_keeps_its_meaning_in_a_file(tmp_path, patch, expected):
     [
         (f"factory.talos.dev/metal-installer-secureboot/{OTHER_ID}", {}, None, (OTHER_ID, True)),
         (f"factory.talos.dev/installer/{OTHER_ID}", {}, None, (f"factory.talos.dev/installer/{OTHER_ID}",)),
-        (None, {"mode": "nocloud"}, None, (f"factory.talos.dev/nocloud-installer/{STOCK.id}",)),
+        (None, {"mode": "nocloud"}, None, (STOCK.as_written(), False, "nocloud")),
         (None, {}, "mirror.example/{{ .ID }}:{{.Version}}", (f"mirror.example/{STOCK.id}",)),
     ],
 )

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from ..._model.cluster import Role
 from ..._model.disks import DiskSelector
 from ..._model.errors import Problem
-from ..._model.image import BootedImage
+from ..._model.image import METAL, BootedImage
 from ..._model.machine import Machine
 from ..._model.machine_config import COMPONENTS, MachineConfig
 from ..._model.schematic import STOCK
@@ -61,12 +61,10 @@ def installer_reference(config: MachineConfig) -> str:
 def image_variables(machine: Machine, config: MachineConfig) -> dict[str, Any]:
     """What the machine booted counts: an upgrade leaves the old image in the config. No tag is kept."""
     booted, reference = machine.booted, installer_reference(config)
-    named = factory_image(reference)
-    if named and named.platform not in ("", "metal"):
-        return {"talos_installer_image": repository_of(reference).replace(named.schematic_id, booted.schematic_id)}
-    if not named and not is_stock(reference) and booted.schematic_id == STOCK.id:
+    if not factory_image(reference) and not is_stock(reference) and booted.schematic_id == STOCK.id:
         return {"talos_installer_image": repository_of(reference)}
-    return {"talos_schematic": _schematic(booted), "talos_secure_boot": booted.secure_boot}
+    platform = {} if booted.platform == METAL else {"talos_platform": booted.platform}
+    return {"talos_schematic": _schematic(booted), "talos_secure_boot": booted.secure_boot, **platform}
 
 
 def _schematic(booted: BootedImage) -> str | dict[str, Any]:

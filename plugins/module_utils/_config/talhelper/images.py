@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from ..._model.errors import Problem
+from ..._model.image import METAL
 from ..._model.schematic import STOCK, Schematic
 from ..._model.versions import Version
 from ..migration.installer import factory_image, repository_of
@@ -27,11 +28,13 @@ def image_variables(
         reference = _from_template(factory.model_copy(update={"installer_template": None}), spec, schematic, version)
     named = factory_image(reference)
     variables: dict[str, Any]
-    if named and (named.registry, named.platform) == (factory.registry_url, "metal"):
+    if named and named.platform and named.registry == factory.registry_url:
         is_known = named.schematic_id == schematic.id
         variables = {
             "talos_schematic": schematic.as_written() if is_known else named.schematic_id,
             "talos_secure_boot": named.secure_boot,
+            # talhelper says `metal` unasked, so there the platform that the node booted is the better guide.
+            **({} if named.platform == METAL else {"talos_platform": named.platform}),
         }
     else:
         is_known = False
