@@ -4,11 +4,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._model import kubernetes_upgrade, upgrade
 from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.image import (
-    BootedImage,
-    InstallerImage,
-    factory_reference,
-)
+from ansible_collections.bronze.talos.plugins.module_utils._model.image import BootedImage, InstallerImage
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact, Machine
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.module_utils._model.record import NodeEntry, Record
@@ -32,7 +28,7 @@ def machine(version="1.12.6", booted=None, kubernetes="1.34.3"):
 
 
 def target(version, schematic=STOCK, secure_boot=False):
-    reference = factory_reference("https://factory.example", schematic.id, v(version), secure_boot)
+    reference = f"factory.example/metal-installer{'-secureboot' * secure_boot}/{schematic.id}:{v(version)}"
     return upgrade.Target(v(version), InstallerImage(reference, schematic.id))
 
 
