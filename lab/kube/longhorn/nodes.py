@@ -115,6 +115,7 @@ def _is_protected_elsewhere(store: Store, replica: Object) -> bool:
     return any(
         is_healthy(other)
         and node_of(other) != node_of(replica)
+        and not store.is_cordoned(node_of(other))
         and store.instance_manager(node_of(other))
         and store.budgets.get(instance_manager_name(node_of(other)), NAMESPACE)
         for other in store.replicas.under(replica["spec"]["volumeName"])
