@@ -1,8 +1,14 @@
 """etcd as it was observed, whether that is healthy, and whether it can spare a member."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+
+def short_name(hostname: str) -> str:
+    """etcd keeps a hostname as it is written, and Talos makes a Node's name of it like this."""
+    return re.sub(r"[^a-z0-9-]", "", hostname.partition(".")[0].lower().replace("_", "-")).strip("-")
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Etcd:
 
     def member(self, node_name: str | None, address: str) -> EtcdMember | None:
         """By name first, since etcd may use another of the node's addresses than the inventory does."""
-        by_name = [member for member in self.members if member.hostname.partition(".")[0] == node_name]
+        by_name = [each for each in self.members if node_name and short_name(each.hostname) == short_name(node_name)]
         return next(iter(by_name or (member for member in self.members if address in member.addresses)), None)
 
     def complaint_about(self, member: EtcdMember) -> str | None:

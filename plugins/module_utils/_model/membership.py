@@ -1,16 +1,10 @@
 """Whether etcd can lose a member for good. Talos and etcd allow much that costs the cluster its quorum."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from .errors import Problem
 from .etcd import Etcd, EtcdMember
-
-
-def short_name(hostname: str) -> str:
-    """etcd keeps a hostname as it is written, and Talos makes a Node's name of it like this."""
-    return re.sub(r"[^a-z0-9-]", "", hostname.partition(".")[0].lower().replace("_", "-")).strip("-")
 
 
 def without(etcd: Etcd, member: EtcdMember) -> Etcd:

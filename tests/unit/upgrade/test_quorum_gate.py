@@ -23,6 +23,15 @@ def test_one_or_two_members_cannot_spare_one(size, spared):
     assert blockers(etcd, 1) == []
 
 
+@pytest.mark.parametrize("hostname", ["rack-cp1", "Rack_CP1", "rack-cp1.example.com"])
+def test_a_member_on_another_network_is_found_by_its_node_name(hostname):
+    member = EtcdMember("a1", hostname, ("https://198.51.100.1:2380",), False)
+    unstarted = EtcdMember("a2", "", ("https://198.51.100.2:2380",), True)
+    etcd = Etcd((unstarted, member), {})
+    assert etcd.member("rack-cp1", "192.0.2.1") == member
+    assert etcd.member(None, "192.0.2.1") is None
+
+
 def test_a_learner_does_not_count_towards_quorum():
     etcd = ring(3, learners=[3])
     assert not etcd.can_spare(etcd.members[0])

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from ..._clients.kubernetes import NODE
 from ..._model.cluster import Node
 from ..._model.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
-from ..._model.etcd import Etcd, EtcdMember
+from ..._model.etcd import Etcd, EtcdMember, short_name
 from ..._model.machine import Access, Contact, Machine
-from ..._model.membership import leave_problems, short_name, without
+from ..._model.membership import leave_problems, without
 from ..._model.record import Record, node_key
 from ..._model.workloads import is_ready
 from ..._model.yaml_text import Document, dig
