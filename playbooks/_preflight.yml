@@ -1,7 +1,8 @@
 ---
 # The first part of upgrade.yml and reboot.yml, which set upgrade_purpose.
 - name: Check everything before touching anything
-  hosts: talos_*
+  # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
+  hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

@@ -109,9 +109,10 @@ def test_inventory_mistakes_are_all_reported_and_a_misspelt_group_is_noticed(clu
     cluster.fail("render").says("group talos_workers", "Did you mean talos_worker?")
 
 
-def test_an_inventory_that_does_not_parse_fails_the_run(cluster):
+@pytest.mark.parametrize("playbook", ["plan", "upgrade"])
+def test_an_inventory_that_does_not_parse_fails_the_run(cluster, playbook):
     cluster.inventory.write_text("all:\n\tvars: {}")
-    cluster.fail("plan").says("the inventory: it has no host in the groups")
+    cluster.fail(playbook).says("the inventory: it has no host in the groups")
 
 
 def test_hosts_may_be_named_by_their_addresses(cluster):
