@@ -30,6 +30,9 @@ options:
     description: Whether the cluster runs Linkerd, whose sidecars must see connections to Services.
     type: bool
     default: false
+  version:
+    description: The chart's version. Up to 1.18, Argo CD must be told to make Hubble's certificates during the sync.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -60,8 +63,14 @@ def cilium_values(
     tunnel: str | None = None,
     controlplanes: int = 3,
     service_mesh: bool = False,
+    version: str | None = None,
 ) -> dict[str, Any]:
-    given = {"talos_cilium_values": values, "talos_kube_proxy": kube_proxy, "talos_cilium_tunnel": tunnel}
+    given = {
+        "talos_cilium_values": values,
+        "talos_kube_proxy": kube_proxy,
+        "talos_cilium_tunnel": tunnel,
+        "talos_cilium_version": version,
+    }
     settings = parse_variables(CniVariables, given)
     return preset.cilium_values(
         settings.cilium_values,
@@ -69,6 +78,7 @@ def cilium_values(
         tunnel=settings.cilium_tunnel,
         controlplanes=int(controlplanes),
         service_mesh=service_mesh,
+        version=settings.cilium_version,
     )
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium_values import cilium_values
 
 
@@ -9,6 +10,12 @@ def test_user_values_merge_over_the_defaults():
     assert values["hubble"]["relay"] == {"enabled": True}
     assert values["hubble"]["tls"]["auto"]["method"] == "cronJob"
     assert values["operator"]["replicas"] == 3
+
+
+def test_the_certificate_job_runs_during_argocds_sync_only_where_it_is_a_hook():
+    hooked, plain = (cilium_values({}, version=Version.parse(each))["certgen"] for each in ("1.18.12", "1.19.0"))
+    assert hooked["annotations"] == {"job": {"argocd.argoproj.io/hook": "Sync"}}
+    assert "annotations" not in plain
 
 
 def test_one_control_plane_gets_one_operator():

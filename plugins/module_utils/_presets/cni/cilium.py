@@ -44,6 +44,7 @@ class Cilium(CniPreset):
             tunnel=settings.cilium_tunnel,
             controlplanes=len(cluster.controlplanes),
             service_mesh=settings.linkerd_version is not None,
+            version=chart.version,
         )
         refuse_if_any(step_problems(running, _own_image_version(values) or chart.version))
         return HelmRelease(chart, "cilium", NAMESPACE, values)

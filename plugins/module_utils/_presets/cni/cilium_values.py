@@ -6,11 +6,13 @@ from typing import Any
 
 from ..._model.errors import Problem, refuse_if_any
 from ..._model.variables.cni import KubeProxyMode
+from ..._model.versions import Minor, Version
 from ..._model.yaml_text import Document, merged, nest
 
 KUBEPRISM_PORT = 7445
 # On the agents' pods, so that a switch restarts them whatever the other values are.
 MODE_ANNOTATION = "bronze-talos/kube-proxy"
+LAST_WITH_CERTIFICATE_HOOK = Minor(1, 18)
 
 # The chart's lists without SYS_MODULE, which Talos grants to no workload.
 AGENT_CAPABILITIES = "CHOWN KILL NET_ADMIN NET_RAW IPC_LOCK SYS_ADMIN SYS_RESOURCE DAC_OVERRIDE FOWNER SETGID SETUID"
@@ -31,10 +33,14 @@ def cilium_values(
     tunnel: str | None = None,
     controlplanes: int = 3,
     service_mesh: bool = False,
+    version: Version | None = None,
 ) -> Document:
     owned = _owned(kube_proxy, tunnel, service_mesh)
     refuse_if_any(_overrides(user_values, owned))
     defaults = _defaults(controlplanes)
+    if version and version.series <= LAST_WITH_CERTIFICATE_HOOK:
+        # As a post-install hook, the Job would wait for a healthy Hubble Relay, which waits for its certificates.
+        defaults["certgen.annotations.job"] = {"argocd.argoproj.io/hook": "Sync"}
     layers = [_tree(defaults), user_values, _tree({key: value for key, value in owned.items() if value is not None})]
     return reduce(merged, layers)
 
