@@ -164,8 +164,16 @@ def test_site_finishes_the_switch_and_then_hands_over(cluster):
     assert "never goes back" in denial(cluster, edit({"handover": "pending"}))
 
 
-def test_after_the_handover_the_fields_of_the_bootstrap_go_too(cluster):
+def test_site_brings_kube_proxy_back_although_an_agent_is_down(cluster):
+    cluster.lab.fault("cni-crash", "w1")
+    cluster.lab.kubectl("delete", "pods", "--namespace", SYSTEM, "--selector=k8s-app=cilium")
     ask_for(cluster, "enabled")
+    cluster.fail("site", talos_wait_timeout=10).says("kube-proxy serves every node")
+    cluster.lab.fault("clear", "w1")
+    assert "kube-proxy" in cluster.names("daemonsets")
+
+
+def test_after_the_handover_the_fields_of_the_bootstrap_go_too(cluster):
     cluster.module("kube_proxy_switch")
     assert_runs_with(cluster, "enabled")
 

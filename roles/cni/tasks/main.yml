@@ -6,6 +6,12 @@
 - name: Keep Cilium in step with the inventory
   bronze.talos.cni_sync:
 
+# Also before the waits, since the agents may be down for want of it.
+- name: Bring kube-proxy back, if the inventory asks for it with consent
+  bronze.talos.kube_proxy_switch:
+    nodes: "{{ _talos_targets | default(omit) }}"
+  when: talos_confirm_kube_proxy | default('') | string | trim | lower == 'enabled'
+
 - name: Wait for Cilium's agents and operator
   bronze.talos.cilium_bootstrap:
     wait: true
