@@ -76,9 +76,9 @@ def run(params: Params, context: Context) -> Result:
         return {"put_off": []}
     state = read_state(session)
     if not argocd.is_due(session, state):
-        # An earlier run may have been killed between helm and its proof.
+        # An earlier run may have been killed between helm and its proof, or the user has installed Argo CD since.
         if argocd.INSTALLING in state.notes and not session.check_mode:
-            argocd.verify(session, "")
+            argocd.conclude(session)
         return {"put_off": []}
     if reason := argocd.lack_of_room(session):
         return Outcome(put_off=(reason,)).report(session, "the install of Argo CD")

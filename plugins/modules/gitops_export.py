@@ -44,6 +44,7 @@ files:
 
 from ..module_utils._config.basis import ClusterBasis
 from ..module_utils._operations.cni.state import read_state
+from ..module_utils._operations.cni.sync import ownership
 from ..module_utils._operations.context import Context, Params, Result, Scope
 from ..module_utils._operations.gitops.export import export
 
@@ -56,8 +57,13 @@ def run(params: Params, context: Context) -> Result:
     settings = session.settings
     if not (settings.argocd_enabled or settings.gitops_repo):
         return {"files": []}
-    offline = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
-    exported = export(session, offline if params["offline"] else read_state(session).basis)
+    if params["offline"]:
+        exported = export(session, ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version))
+    else:
+        state = read_state(session)
+        exported = export(
+            session, state.basis, ownership(session, state).application if settings.cni == "cilium" else None
+        )
     result = {"changed": bool(exported.changed), "files": list(map(str, exported.files))}
     diff = [
         {"before_header": str(path), "after_header": str(path), "before": before, "after": after}

@@ -113,6 +113,10 @@ class ArgoCD:
         status = previous | {"sync": sync, "health": previous.get("health", {"status": "Unknown"})}
         problem, items = await self._compare(application, memory)
         operation = None
+        if problem and problem["type"] == "InvalidSpecError":
+            # Upstream gives up before it compares, so the status goes on naming the earlier spec, or none.
+            status["sync"] = previous.get("sync", {}) | {"status": "Unknown"}
+            status["health"] = {"status": "Unknown"}
         if not problem:
             synced = all(item.synced for item in items)
             sync |= {"status": "Synced" if synced else "OutOfSync", "revision": spec["source"]["targetRevision"]}

@@ -19,12 +19,19 @@ SECRET_IN_TEXT = re.compile(r"""\bkind["']?\s*:\s*["']?Secret\b""")
 REFERENCE = re.compile(r".*Refs?|ignoreDifferences")
 
 
-def exported_files(cluster: Cluster, cni_application: Document | None) -> dict[str, str]:
+def exported_files(
+    cluster: Cluster, cni_application: Document | None, live_cni: Document | None = None
+) -> dict[str, str]:
     """By file name. Keys are sorted, so that the bytes do not depend on the inventory's layout."""
     provided = [each for provider in PROVIDERS for each in provider(cluster)]
     applications = [each for each in (cni_application, *provided, root_application(cluster)) if each]
     refuse_if_any(problem for each in applications for problem in secret_problems(each))
-    return {file_name(each): HEADER + yaml_text.dump(_in_order(each)) for each in applications}
+    files = {file_name(each): each for each in applications}
+    if cni_application and live_cni:
+        # Under another name than the live one's, it would be a second Application that fights the first.
+        place = {key: live_cni["metadata"][key] for key in ("name", "namespace")}
+        files[file_name(cni_application)] = {**cni_application, "metadata": place}
+    return {name: HEADER + yaml_text.dump(_in_order(each)) for name, each in files.items()}
 
 
 def file_name(application: Document) -> str:

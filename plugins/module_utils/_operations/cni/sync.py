@@ -14,7 +14,7 @@ from ..gitops import applications
 from ..gitops.applications import APPLICATION, Ensured, title
 from ..gitops.export import export
 from ..session import Session
-from . import objects, talos_manifests
+from . import field_owners, objects, talos_manifests
 from .objects import Drift
 from .state import (
     CniState,
@@ -59,11 +59,15 @@ def known_objects(state: CniState) -> list[Reference]:
     return [Reference(*each) for each in json.loads(state.notes.get(OBJECTS, "[]"))]
 
 
+def managed_objects(application: Document | None) -> list[Reference]:
+    return list(map(Reference.of_resource, dig(application, "status", "resources", default=[])))
+
+
 def pending_changes(session: Session, state: CniState) -> list[str]:
     """It only reads, and it refuses what keep_in_step would."""
     owner = ownership(session, state)
     if owner.by_argocd and owner.application:
-        return _application_changes(session, state, owner)
+        return _application_changes(session, state, owner) or list(_stuck(owner.application))
     if owner.by_argocd and session.settings.argocd_enabled:
         return [f"{title(owner.wanted)}: it is missing"]
     return _lines(*_object_changes(session, state, wanted_objects(session, state.basis)))
@@ -124,22 +128,31 @@ def _application_changes(session: Session, state: CniState, owner: Ownership) ->
 
 def _through_application(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
     live, changes = owner.application, tuple(_application_changes(session, state, owner))
+    released = (
+        bool(changes) and state.record.handover != "done" and field_owners.release(session, managed_objects(live))
+    )
     if live and not status.is_ours(live):
         swept = _sweep(session, live)
         if not changes:
-            return Outcome(swept)
-        exported = bool(export(session, state.basis).changed)
+            return Outcome(swept, _stuck(live))
+        exported = bool(export(session, state.basis, live).changed)
         reminder = str(applications.commit_reminder(session, owner.wanted, live))
-        return Outcome(swept or exported, (reminder,), changes)
+        return Outcome(released or swept or exported, (reminder,), changes)
     ensured = _ensure(session, owner)
     if ensured is Ensured.NO_ARGOCD:
         return Outcome(put_off=("Argo CD owns Cilium, and is not installed",))
     retried = applications.retry_failed_sync(session, live) if live else False
     if session.check_mode or not (ensured.changed or retried or (live and status.is_catching_up(live))):
-        return Outcome(ensured.changed or retried or (live is not None and _sweep(session, live)), differences=changes)
+        if ensured.changed or retried or live is None:
+            return Outcome(ensured.changed or retried, differences=changes)
+        return Outcome(_sweep(session, live), _stuck(live))
     wait_for_application(session, owner.wanted, need_health=False, left=left)
     session.wait("Cilium to roll out", lambda: rollout_blockers(session, excuse_nodes_down=True), left=left)
     return Outcome(ensured.changed or retried, differences=changes)
+
+
+def _stuck(live: Document) -> tuple[str, ...]:
+    return tuple(f"{title(live)}: {reason}" for reason in status.stuck_reasons(live))
 
 
 def _ensure(session: Session, owner: Ownership) -> Ensured:

@@ -14,7 +14,7 @@ from ..._config.paths import leaves
 from ..._model.errors import Problem, Refusal, TalosError, refuse_if_any
 from ..._model.versions import Version
 from ..._model.workloads import condition
-from ..._model.yaml_text import Document
+from ..._model.yaml_text import Document, dig
 from ..._presets.cni.rollout import rollout_blocker
 from ..._presets.gitops import argocd
 from ..client_files import ensure_admin_files
@@ -25,6 +25,7 @@ from .applications import serves_applications
 STATEFUL_SET = Kind("apps/v1", "statefulsets")
 # On the record while an install of ours is unproven. Anyone else's is left alone, in whatever state.
 INSTALLING = "bronze.talos/installing-argocd"
+HELM_RELEASE = "meta.helm.sh/release-name"
 # The scheduler tries a pod again within this time once a node has room.
 SCHEDULER_BACKOFF = timedelta(seconds=15)
 # Each of these would point helm at another cluster than the kubeconfig's.
@@ -45,7 +46,7 @@ def is_present(session: Session) -> bool:
 
 def is_due(session: Session, state: CniState) -> bool:
     """A release that was deployed is left alone even without its controller, since it holds somebody's values."""
-    return (INSTALLING in state.notes or not is_present(session)) and not _is_deployed(session)
+    return (not is_present(session) or (INSTALLING in state.notes and _is_ours(session))) and not _is_deployed(session)
 
 
 def lack_of_room(session: Session) -> str | None:
@@ -94,6 +95,11 @@ def verify(session: Session, helm_said: str) -> None:
         raise TalosError(
             f"helm did not install Argo CD: {' '.join(said.split())} The next run starts the install afresh."
         )
+    conclude(session)
+
+
+def conclude(session: Session) -> None:
+    values_file(session).unlink(missing_ok=True)
     annotate_record(session, INSTALLING, None)
 
 
@@ -128,6 +134,11 @@ def _workloads(session: Session, namespace: str | None, labels: str) -> list[Doc
     return [
         each for kind in (STATEFUL_SET, DEPLOYMENT) for each in session.kubernetes.find(kind, namespace, labels=labels)
     ]
+
+
+def _is_ours(session: Session) -> bool:
+    controllers = _workloads(session, session.settings.argocd_namespace, argocd.CONTROLLER)
+    return all(dig(each, "metadata", "annotations", HELM_RELEASE) == argocd.RELEASE for each in controllers)
 
 
 def _revisions(session: Session) -> list[Document]:

@@ -7,6 +7,7 @@ from ..._clients.files import PUBLIC, write_if_changed
 from ..._config.basis import ClusterBasis
 from ..._config.export import HEADER, exported_files, file_name
 from ..._model.errors import Problem, Refusal
+from ..._model.yaml_text import Document
 from ..cni.state import wanted_application, wanted_objects
 from ..session import Session
 
@@ -18,11 +19,11 @@ class Export:
     changed: dict[Path, tuple[str, str]]
 
 
-def export(session: Session, basis: ClusterBasis) -> Export:
+def export(session: Session, basis: ClusterBasis, live_cni: Document | None = None) -> Export:
     folder, cni = session.cluster.folder, wanted_application(session, basis)
     if not folder.root.is_dir():
         raise Refusal(Problem("talos_cluster_dir", f"{folder.root} is not a folder", "Create it."))
-    wanted = {folder.gitops / name: text for name, text in exported_files(session.cluster, cni).items()}
+    wanted = {folder.gitops / name: text for name, text in exported_files(session.cluster, cni, live_cni).items()}
     present = {
         path: path.read_text(errors="replace") for path in sorted(folder.gitops.glob("*.yaml")) if path.is_file()
     }

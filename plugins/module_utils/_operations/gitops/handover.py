@@ -3,19 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from ..._clients.kubernetes import FIELD_MANAGER, ApiError
 from ..._config.export import secret_problems
 from ..._config.objects import Reference
 from ..._model.cluster import Node
-from ..._model.errors import Problem, TalosError, name_some, refuse_if_any
+from ..._model.errors import Problem, name_some, refuse_if_any
 from ..._model.machine_config import CNI_MANIFEST_NAME
 from ..._model.record import Handover, Record
-from ..._model.yaml_text import Document, dig
 from ..._presets.cni import cilium
 from ..._presets.gitops import status
 from ..._presets.gitops.argocd import PODS
-from ..cni import sync, talos_manifests
-from ..cni.objects import ATTEMPTS, live_object
+from ..cni import field_owners, sync, talos_manifests
 from ..cni.state import (
     CniState,
     Outcome,
@@ -25,14 +22,12 @@ from ..cni.state import (
     wanted_application,
     wanted_objects,
 )
-from ..cni.talos_manifests import INVENTORY_MARK
 from ..session import Session
 from . import applications, argocd
 from .adoption import require_seamless
 from .applications import Ensured, title
 
 PHASES = get_args(Handover)
-BOOTSTRAP_MANAGERS = ("talos", "talosctl", FIELD_MANAGER)
 LEFT = "Cilium runs as before, and Talos keeps its manifest. Run site.yml again."
 
 
@@ -144,37 +139,8 @@ def _advance(session: Session, phase: Handover) -> None:
 def _disown(session: Session, state: CniState) -> None:
     application = sync.ownership(session, state).application
     references = {
-        *map(Reference.of_resource, dig(application, "status", "resources", default=[])),
+        *sync.managed_objects(application),
         *(sync.known_objects(state) or map(Reference.of, wanted_objects(session, state.basis))),
     }
     talos_manifests.forget(session, references)
-    for reference in sorted(references):
-        _release(session, reference)
-
-
-def _release(session: Session, reference: Reference) -> None:
-    """While the bootstrap shares a field with Argo CD, no change of values can remove that field."""
-    for _ in range(ATTEMPTS):
-        live = live_object(session, reference.stub)
-        if live is None or not (metadata := _released(live["metadata"])):
-            return
-        session.before_write()
-        try:
-            patch = {"metadata": {**metadata, "resourceVersion": live["metadata"]["resourceVersion"]}}
-            session.kubernetes.merge(*session.kubernetes.locate(reference.stub), patch)
-            return
-        except ApiError as error:
-            if error.status != 409:
-                raise
-    raise TalosError(f"{reference} keeps changing under this run")
-
-
-def _released(metadata: Document) -> Document:
-    managers = metadata.get("managedFields", [])
-    kept = [each for each in managers if each["manager"] not in BOOTSTRAP_MANAGERS]
-    changes: Document = {}
-    if kept != managers and any(each["manager"] == status.MANAGER for each in kept):
-        changes["managedFields"] = kept
-    if INVENTORY_MARK in metadata.get("annotations", {}):
-        changes["annotations"] = {INVENTORY_MARK: None}
-    return changes
+    field_owners.release(session, references)

@@ -54,19 +54,37 @@ def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterato
         yield "it does not exist"
         return
     status = live.get("status", {})
+    yield from _errors(live)
     if not is_compared(live):
         yield "Argo CD has not compared this spec yet"
         return
-    errors = [each for each in status.get("conditions", []) if each["type"] in ERROR_CONDITIONS]
-    yield from (f"{each['type']}: {each.get('message', '')}" for each in errors)
     if live.get("operation"):
         yield f"a sync is running ({dig(status, 'operationState', 'message', default='just started')})"
-    if (sync := dig(status, "sync", "status")) != "Synced":
-        behind = [each for each in status.get("resources", []) if each.get("status") == "OutOfSync"]
-        if sync != "OutOfSync" or not behind or any(not each.get("requiresPruning") for each in behind):
-            yield f"it is {sync or 'Unknown'}"
+    if not _is_synced(status):
+        yield f"it is {dig(status, 'sync', 'status') or 'Unknown'}"
     if (health := dig(status, "health", "status", default="Unknown")) != "Healthy" and need_health:
         yield f"its health is {health}"
+
+
+def stuck_reasons(live: Document) -> Iterator[str]:
+    """Why the cluster may not have this spec, and will not get it without help."""
+    yield from _errors(live)
+    if is_compared(live) and not (_is_synced(live["status"]) or syncs_by_itself(live) or live.get("operation")):
+        yield "it is not Synced, and does not sync by itself"
+
+
+def _errors(live: Document) -> Iterator[str]:
+    """Argo CD never compares a spec that it finds invalid. Any other error may be about the spec before."""
+    kinds = ERROR_CONDITIONS if is_compared(live) else ("InvalidSpecError",)
+    conditions = dig(live, "status", "conditions", default=[])
+    return (f"{each['type']}: {each.get('message', '')}" for each in conditions if each["type"] in kinds)
+
+
+def _is_synced(status: Document) -> bool:
+    behind = [each for each in status.get("resources", []) if each.get("status") == "OutOfSync"]
+    only_awaits_pruning = bool(behind) and all(each.get("requiresPruning") for each in behind)
+    sync = dig(status, "sync", "status")
+    return bool(sync == "Synced" or (sync == "OutOfSync" and only_awaits_pruning))
 
 
 def is_catching_up(live: Document) -> bool:
