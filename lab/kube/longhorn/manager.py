@@ -75,6 +75,7 @@ class Longhorn:
 
     async def _has_settled(self, store: Store) -> bool:
         """Whether every running machine that gets a manager pod has its Longhorn Node."""
+        await store.refresh()
         managers = self._runtime.daemon_sets.get("longhorn-manager", NAMESPACE) or {}
         status = managers.get("status", {})
         reported = sum("status" in node for node in store.nodes)
