@@ -37,14 +37,15 @@ def up(layout: Layout, options: dict[str, Any]) -> None:
             raise LabError(f"a lab is already running in {layout.root}")
         shutil.rmtree(layout.kubernetes, ignore_errors=True)
         layout.kubeconfig.unlink(missing_ok=True)
-        with layout.log.open("w") as log:
+        # Without a standard input, the lock has descriptor 0, which the daemon's own would replace.
+        with layout.log.open("w") as log, os.fdopen(fcntl.fcntl(lock, fcntl.F_DUPFD, 3)) as held:
             daemon = subprocess.Popen(
                 [sys.executable, "-m", "lab.daemon", json.dumps({**options, "directory": str(layout.root)})],
                 cwd=Path(__file__).resolve().parents[1],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                pass_fds=[lock.fileno()],
+                pass_fds=[held.fileno()],
                 start_new_session=True,
                 text=True,
             )

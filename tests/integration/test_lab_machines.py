@@ -241,3 +241,11 @@ def test_kill_after_kills_a_process_group_at_the_nth_write(admin, tmp_path):
         assert run.poll() is None
         admin.apply("cp2", "-i")
         assert run.wait(timeout=60) == -signal.SIGKILL
+
+
+def test_a_lab_that_was_started_without_standard_input_can_be_stopped(tmp_path):
+    subprocess.run(["sh", "-c", '"$0" up "$1" --controlplanes 1 --workers 0 <&-', BIN / "lab", tmp_path], check=True)
+    lab = Lab(tmp_path)
+    lab.down()
+    with pytest.raises(AssertionError, match="no lab is running"):
+        lab.command("writes")
