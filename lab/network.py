@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 HTTP_PORT = 18080
 HOSTS_PER_SUBNET = 250
+RETRY_SECONDS = 2
 LINGER_SECONDS = 5.0
 
 
@@ -101,9 +102,12 @@ class Port:
         self._number = number
         self._accept = accept
         self.listeners: dict[str, Listener] = {}
+        self._retry: asyncio.TimerHandle | None = None
 
     def open_on(self, addresses: Iterable[str]) -> None:
         wanted = {address for address in addresses if address in self._block}
+        if self._retry:
+            self._retry.cancel()
         for address in self.listeners.keys() - wanted:
             self.listeners.pop(address).close()
         for address in wanted - self.listeners.keys():
@@ -111,6 +115,9 @@ class Port:
                 self.listeners[address] = Listener(address, self._number, self._accept)
             except OSError as error:
                 log.warning("cannot listen on %s:%d: %s", address, self._number, error)
+        # Talos's port is among those that Linux lends to outgoing connections.
+        if wanted - self.listeners.keys():
+            self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self.open_on, wanted)
 
     def close(self) -> None:
         self.open_on([])

@@ -6,6 +6,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Coroutine
+from itertools import chain
 from typing import Any
 
 from lab.factory import Factory
@@ -51,6 +52,7 @@ class Site:
         self._node_watch: asyncio.Task[None] | None = None
         self._had_quorum = False
         self._outlook: object = None
+        self._last_found: dict[str, list[Machine]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def machine(self, name: str) -> Machine:
@@ -58,6 +60,14 @@ class Site:
             if machine.name == name:
                 return machine
         raise LabError(f"there is no machine named {name!r}; see {self.layout.machines}")
+
+    def answering_at(self, host: str) -> Machine | None:
+        """By address or hostname. The last one found is tried first, or a read of every node would be quadratic."""
+        for machine in chain(self._last_found.get(host, ()), self.machines):
+            if machine.answers and (host in machine.addresses or host == machine.hostname):
+                self._last_found[host] = [machine]
+                return machine
+        return None
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

@@ -99,8 +99,7 @@ class Apid:
         if node is None:
             return self._machine
         host = node.removesuffix(f":{API_PORT}")
-        found = (m for m in self._site.machines if m.answers and (host in m.addresses or host == m.hostname))
-        target, origin = next(found, None), self._machine.config
+        target, origin = self._site.answering_at(host), self._machine.config
         if not target or not origin:
             problem = f"Error while dialing: dial tcp {host}:{API_PORT}: connect: connection refused"
         elif not target.config or target.config.authority not in origin.accepted_authorities:
