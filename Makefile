@@ -47,7 +47,7 @@ test-newest: setup
 	tools/test_newest.sh
 
 crash-sweep: setup
-	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/test_upgrade_crashes.py
+	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/test_upgrade_crashes.py --numprocesses 2
 
 bench: setup
 	.venv/bin/python bench/waves.py
