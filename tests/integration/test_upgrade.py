@@ -208,6 +208,7 @@ def test_the_next_node_waits_while_a_ready_node_still_rebuilds_its_replica(clust
         with fault(cluster, "slow-rebuild", "w1"):
             assert any(re.search(r"rebuilding, [1-9]", line) for line in run.stdout)
             assert cluster.rows()["w1"]["ready"]
+            assert cluster.out_of_service() == {"w1"}
             assert cluster.restarted() == ["w1"]
         output, _ = run.communicate(timeout=1200)
     assert run.returncode == 0, output
