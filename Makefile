@@ -41,7 +41,7 @@ test-integration: setup
 	.venv/bin/pytest tests/integration --numprocesses 2 --dist loadfile
 
 demo: setup
-	tools/demo.sh
+	tools/demo.sh $(TALOS)
 
 test-newest: setup
 	tools/test_newest.sh

@@ -35,6 +35,12 @@ def _file(text: str) -> str:
     return _absolute(text)
 
 
+def _version(text: str) -> str:
+    if not re.match(r"v?1\.\d+($|\.)", text):
+        raise argparse.ArgumentTypeError(f"{text} is not a version of Talos, such as v1.13.9")
+    return f"v{text.removeprefix('v')}"
+
+
 def _name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*", text):
         raise argparse.ArgumentTypeError("use letters, digits, dots and dashes")
@@ -55,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--workers", type=_count(0, 5000), default=3, metavar="N")
     up.add_argument("--spare", type=_count(0, 5000), default=0, metavar="N", help="machines left out of the inventory")
     up.add_argument("--name", type=_name, default="lab", help="the cluster's name")
-    up.add_argument("--talos-version", default="v1.12.6", metavar="VERSION")
+    up.add_argument("--talos-version", type=_version, default="v1.12.6", metavar="VERSION")
     up.add_argument("--cilium-chart", type=_file, metavar="FILE", help="serve this chart instead of the stand-in")
     up.add_argument("--no-storage", dest="storage", action="store_false", help="give the workers no storage preset")
     up.add_argument("--reboot-seconds", type=float, default=1.0, metavar="SECONDS")
@@ -64,6 +70,12 @@ def _parser() -> argparse.ArgumentParser:
     command("writes", "print the number of writes so far, to Talos and to Kubernetes")
     command("audit", "list harm, and exit 1 if there is any").add_argument("--json", action="store_true")
     command("expect", "declare an outage, so that it is no harm").add_argument("kind", metavar="KIND", nargs="+")
+
+    command("show", "print what a machine does not tell: its slots, and settings in force").add_argument(
+        "host", metavar="HOST"
+    )
+    talosctl = command("talosctl", "make DIR/lab/bin/talosctl the client of a Talos version")
+    talosctl.add_argument("talos_version", type=_version, metavar="VERSION")
 
     volume = command("volume", "make an attached Longhorn volume with one replica on each host")
     volume.add_argument("name", metavar="NAME")
@@ -100,6 +112,12 @@ def _run(options: dict[str, Any]) -> int:
         case "up":
             client.up(layout, options)
             print(f"The lab is up; its inventory is {layout.inventory}")
+            try:
+                client.link_talosctl(layout, options["talos_version"])
+            except LabError as error:
+                print(f"lab: {error}, so these machines validate and upgrade as older ones do", file=sys.stderr)
+        case "talosctl":
+            client.link_talosctl(layout, options["talos_version"])
         case "down":
             client.down(layout)
         case "calls":

@@ -57,6 +57,8 @@ class Control:
                 site.journal.expect(" ".join(request["kind"]))
             case "kill-after":
                 site.journal.kill_after(request["writes"], Path(request["pidfile"]))
+            case "show":
+                return json.dumps(site.describe_insides(site.machine(request["host"])), indent=2)
             case "writes":
                 return str(site.journal.writes)
             case "volume":

@@ -16,7 +16,7 @@ from aiohttp import web
 from lab.talos.config import dig
 
 PUBLIC_FACTORY = "factory.talos.dev"
-RELEASE = re.compile(r"v1\.1[1-4]\.(\d|1[01])")
+RELEASE = re.compile(r"v1\.1[1-4]\.(\d|1[01])(-rc\.\d)?")
 FACTORY_IMAGE = re.compile(r"([^/]+)/(?:metal-)?installer(-secureboot)?/([0-9a-f]{64}):(.+)")
 PLAIN_IMAGE = re.compile(r".+/siderolabs/installer:(v1\.1[1-3]\.\d+)")
 MANIFEST_TYPE = "application/vnd.oci.image.index.v1+json"
@@ -53,7 +53,18 @@ class Image:
     schematic_id: str = ""
     schematic: str = ""
     extensions: tuple[str, ...] = ()
-    secure_boot: bool = False
+    # Whose key signed it, if it is for Secure Boot.
+    signer: str = ""
+    factory: str = ""
+    # What its installer added to the kernel's command line.
+    kernel_arguments: tuple[str, ...] = ()
+
+    @property
+    def overlay(self) -> str:
+        return str(dig(yaml.safe_load(self.schematic), "overlay.name", ""))
+
+    def __str__(self) -> str:
+        return f"{self.version} {self.schematic_id[:12]}".strip()
 
 
 def _ordered(value: Any, shape: dict[str, Any] | None) -> Any:
@@ -109,8 +120,8 @@ class Factory:
         self.registered.clear()
         return identifier
 
-    def boot_medium(self, version: str, extensions: list[str]) -> Image:
-        identifier = self.register({"customization": {"systemExtensions": {"officialExtensions": extensions}}})
+    def boot_medium(self, version: str, extensions: list[str], **more: Any) -> Image:
+        identifier = self.register({"customization": {"systemExtensions": {"officialExtensions": extensions}}, **more})
         return self.pull(f"{self._authority}/metal-installer/{identifier}:{version}")
 
     def pull(self, reference: str) -> Image:
@@ -123,7 +134,8 @@ class Factory:
                 names = dig(yaml.safe_load(text), "customization.systemExtensions.officialExtensions", [])
                 if all(str(name).startswith("siderolabs/") for name in names):
                     extensions = tuple(dict.fromkeys(name.removeprefix("siderolabs/") for name in names))
-                    return Image(version, identifier, text, extensions, bool(secure_boot))
+                    url = f"{'https' if registry == PUBLIC_FACTORY else 'http'}://{registry}/"
+                    return Image(version, identifier, text, extensions, url if secure_boot else "", url)
         raise PullError(f'failed to pull image "{reference}": failed to resolve reference: {reference}: not found')
 
     def routes(self) -> list[web.RouteDef]:

@@ -6,16 +6,16 @@ import dataclasses
 import re
 from collections.abc import Callable
 
-from lab.factory import PullError
-from lab.fault_names import MACHINE_FAULTS
+from lab.factory import RELEASE, Image, PullError
+from lab.fault_names import MACHINE_FAULTS, TIMED_FAULTS
 from lab.layout import LabError
 from lab.seam import KUBE_FAULTS
 from lab.site import QUORUM_LOST, Site
 from lab.talos.machine import Machine, Phase
 from lab.talos.sequences import Sequencer
+from lab.talos.slots import Slots
 
 DHCP_POOL_SUBNET = 200
-TIMED_FAULTS = ("slow-reboot", "late-api")
 
 
 def inject(site: Site, name: str, host: str, value: str) -> str:
@@ -88,6 +88,49 @@ def _iso_extension(site: Site, machine: Machine, value: str) -> None:
         raise LabError(f"{value} is not an official extension") from error
 
 
+def _disk_image(site: Site, machine: Machine, value: str) -> None:
+    _require_blank(machine, "disk-image")
+    if not RELEASE.fullmatch(version := value or machine.medium.version):
+        raise LabError(f"the lab has no Talos {version}")
+    disk = machine.storage.find("/dev/sda")
+    assert disk
+    _down(site, machine, value)
+    machine.storage.install(disk)
+    machine.slots = Slots(site.factory.boot_medium(version, []))
+    _up(site, machine, value)
+
+
+def _replace_image(machine: Machine, image: Image) -> None:
+    """As if it had always run this one."""
+    machine.image = image
+    if machine.slots and machine.slots.running:
+        machine.slots.images[machine.slots.running] = image
+    else:
+        machine.medium = image
+
+
+def _board(site: Site, machine: Machine, _: str) -> None:
+    machine.overlay = "rpi_generic"
+    names = [f"siderolabs/{name}" for name in machine.extensions]
+    overlay = {"image": "siderolabs/sbc-raspberrypi", "name": machine.overlay}
+    _replace_image(machine, site.factory.boot_medium(machine.talos_version, names, overlay=overlay))
+
+
+def _own_image(site: Site, machine: Machine, _: str) -> None:
+    _replace_image(machine, Image(machine.talos_version, extensions=machine.extensions))
+
+
+def _secure_boot(site: Site, machine: Machine, _: str) -> None:
+    machine.trusted_signer = machine.image.factory or "the operator"
+    _replace_image(machine, dataclasses.replace(machine.image, signer=machine.trusted_signer))
+
+
+def _etcd_gave_up(site: Site, machine: Machine, _: str) -> None:
+    if not (machine.booted and machine.is_controlplane) or machine.etcd:
+        raise LabError(f"etcd-gave-up needs a control plane that waits for etcd, and {machine.name} does not")
+    machine.boot.etcd_gave_up = True
+
+
 def _user_volume(site: Site, machine: Machine, value: str) -> None:
     _require_blank(machine, "user-volume")
     disk = machine.storage.find("/dev/sda")
@@ -109,6 +152,11 @@ ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "swap-address": _swap_address,
     "dhcp": _dhcp,
     "iso-extension": _iso_extension,
+    "disk-image": _disk_image,
+    "board": _board,
+    "own-image": _own_image,
+    "secure-boot": _secure_boot,
+    "etcd-gave-up": _etcd_gave_up,
     "user-volume": _user_volume,
     "second-disk": _second_disk,
 }

@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from lab import programs
+from lab.factory import minor
 from lab.layout import Layout
 from lab.network import Block
 
@@ -15,6 +17,11 @@ STORAGE = {
     "talos_storage_preset": "longhorn-v1",
     "talos_storage_disk_selector": "disk.transport == 'nvme' && !system_disk",
 }
+
+
+def _contract(version: str) -> str:
+    """The machines' own, if a talosctl at hand can render it."""
+    return f"v1.{minor(version) if programs.own_talosctl(minor(version)) else programs.DEFAULT_TALOSCTL}"
 
 
 def write(
@@ -30,7 +37,7 @@ def write(
         "talos_cluster_name": options["name"],
         "talos_endpoint": f"https://{block.vip}:6443",
         "talos_version": options["talos_version"],
-        "talos_config_contract": min("v1.12", options["talos_version"].rpartition(".")[0]),
+        "talos_config_contract": _contract(options["talos_version"]),
         "talos_kubernetes_version": "v1.34.3",
         "talos_install_disk": "/dev/sda",
         **({} if groups["w"] else {"talos_schedule_on_controlplanes": True}),

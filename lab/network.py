@@ -99,7 +99,7 @@ class Port:
 
     def __init__(self, block: Block, number: int, accept: Callable[[], Connection]) -> None:
         self._block = block
-        self._number = number
+        self.number = number
         self._accept = accept
         self.listeners: dict[str, Listener] = {}
         self._retry: asyncio.TimerHandle | None = None
@@ -112,9 +112,9 @@ class Port:
             self.listeners.pop(address).close()
         for address in wanted - self.listeners.keys():
             try:
-                self.listeners[address] = Listener(address, self._number, self._accept)
+                self.listeners[address] = Listener(address, self.number, self._accept)
             except OSError as error:
-                log.warning("cannot listen on %s:%d: %s", address, self._number, error)
+                log.warning("cannot listen on %s:%d: %s", address, self.number, error)
         # Talos's port is among those that Linux lends to outgoing connections.
         if wanted - self.listeners.keys():
             self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self.open_on, wanted)

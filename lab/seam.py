@@ -51,7 +51,7 @@ class Host(Protocol):
 
     @property
     def hostname(self) -> str:
-        """The current hostname, which names the Node."""
+        """The name under which its kubelet registers."""
 
     @property
     def address(self) -> str:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 QUORUM_LOST = "quorum lost"
 SECOND_BOOTSTRAP = "second bootstrap"
-LATE_API_SECONDS = 15
+TOKENS_INVALID = "tokens invalidated"
 
 
 class Site:
@@ -51,6 +51,7 @@ class Site:
         self._ready_nodes: set[str] = set()
         self._node_watch: asyncio.Task[None] | None = None
         self._had_quorum = False
+        self._token_claims: tuple[str, set[str]] | None = None
         self._outlook: object = None
         self._last_found: dict[str, list[Machine]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -90,10 +91,18 @@ class Site:
         self._settle_etcd(machine, controlplanes)
         healthy = [other for other in controlplanes if other.etcd and other.etcd.healthy]
         self.gateway.route([other for other in healthy if other.etcd and other.etcd.ring is self._served])
+        if self.gateway.serves(machine) and config:
+            self._check_tokens(machine, *config.token_claims)
         signers = {other.config.authority for other in healthy if other.config}
         outlook, self._outlook = self._outlook, (signers, self._served)
         for other in self.machines if outlook != self._outlook else dict.fromkeys([machine, *controlplanes]):
             self._refresh(other, signers)
+
+    def _check_tokens(self, machine: Machine, issuers: list[str], audiences: list[str]) -> None:
+        """Running pods hold tokens with the claims of the first API server."""
+        issuer, held = self._token_claims = self._token_claims or (issuers[0], set(audiences))
+        if issuer not in issuers or not held & set(audiences):
+            self.journal.harm(TOKENS_INVALID, machine.name, f"its API server refuses the pods' tokens from {issuer}")
 
     def _settle_etcd(self, cause: Machine, controlplanes: list[Machine]) -> None:
         for ring in self.rings:
@@ -132,8 +141,10 @@ class Site:
             unmet["staticPods"] = f"kube-system/kube-apiserver-{machine.hostname} not ready"
         if not machine.up or machine.hostname not in self._ready_nodes:
             unmet["nodeReady"] = f'node "{machine.hostname}" is not ready'
-        if "kubelet-down" in machine.faults:
+        if not machine.kubelet_is_healthy:
             unmet["services"] = "kubelet not healthy"
+        if machine.boot.is_settling:
+            unmet["time"] = "time is not in sync"
         return [{"name": name, "reason": reason} for name, reason in unmet.items()]
 
     def announce(self, machine: Machine) -> None:
@@ -141,6 +152,8 @@ class Site:
         if machine.phase is Phase.OFF:
             return
         unmet = self.unmet_conditions(machine)
+        if machine.stage == "running" and not unmet and machine.slots and machine.slots.is_on_trial:
+            machine.slots.fallback = None
         status = {"stage": machine.stage.upper(), "status": {"ready": not unmet, "unmet_conditions": unmet}}
         earlier = (event.fields for event in reversed(machine.boot.events) if event.kind == "MachineStatusEvent")
         if next(earlier, None) != status:
@@ -161,7 +174,7 @@ class Site:
         self.changed(machine)
 
     def _serve(self, ring: Ring | None, snapshot: bytes | None = None) -> None:
-        self.primary, self._served, self._had_quorum = ring, None, False
+        self.primary, self._served, self._had_quorum, self._token_claims = ring, None, False, None
         self.spawn(self._replace_servers(ring, snapshot))
 
     async def _replace_servers(self, ring: Ring | None, snapshot: bytes | None) -> None:
@@ -177,8 +190,7 @@ class Site:
             self.layout.kubeconfig.write_text(pki.admin_kubeconfig(ring.config.get("cluster.ca"), "lab", server))
             await self.kubernetes.start(ring.config.documents, snapshot)
             self._node_watch = self.spawn(watch_readiness(server, ring.config, self._node_changed))
-        delays = [float(m.faults["late-api"] or LATE_API_SECONDS) for m in self.machines if "late-api" in m.faults]
-        await asyncio.sleep(max(delays, default=0))
+        await asyncio.sleep(max(machine.seconds_of("late-api") for machine in self.machines))
         if ring is self.primary:
             self._served = ring
             self.changed(ring.members[0].machine)
@@ -204,6 +216,17 @@ class Site:
                 "mac": machine.mac,
             }
             for machine in self.machines
+        }
+
+    def describe_insides(self, machine: Machine) -> dict[str, Any]:
+        """What a real machine has, but does not tell through its API."""
+        slots = machine.slots
+        return {
+            "slots": {name: str(image) for name, image in slots.images.items()} if slots else {},
+            **{key: getattr(slots, key, None) for key in ("default", "running", "fallback")},
+            "kernel_arguments": machine.image.kernel_arguments,
+            "registry_users": machine.boot.registry_credentials,
+            "kubelet_is_healthy": machine.kubelet_is_healthy,
         }
 
     def write_machines(self) -> None:

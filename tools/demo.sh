@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Build a cluster on a lab of three control planes and three workers, show it, and stop the lab.
+# An argument names the machines' version of Talos.
 set -euo pipefail
 site=$(cd "$(dirname "$0")/.." && pwd)/playbooks/site.yml
 directory=$(mktemp -d)
@@ -10,7 +11,12 @@ show() {
   kubectl --kubeconfig clusters/lab/out/kubeconfig --cache-dir cache "$@"
 }
 
-lab up "$directory"
+talos=${1:-v1.12.6}
+lab up "$directory" --talos-version "$talos"
+# Fails unless that version's own talosctl is at hand.
+lab talosctl "$directory" "$talos"
+export PATH=$directory/lab/bin:$PATH
+talosctl version --client --short
 cd "$directory"
 ansible-playbook "$site"
 show get nodes --label-columns node.longhorn.io/create-default-disk

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from lab.bridge import as_main_document
 from lab.kube.objects import dig
 from lab.seam import Document
 
@@ -16,7 +17,7 @@ COMPONENTS = {
 
 class Config:
     def __init__(self, documents: Iterable[Document]) -> None:
-        self._main = next((document for document in documents if "machine" in document), {})
+        self._main = as_main_document(documents)
 
     def machine(self, *path: str, default: Any = None) -> Any:
         return dig(self._main, "machine", *path, default=default)

@@ -218,7 +218,7 @@ class Runtime:
 
 
 def node_name(host: Host) -> str:
-    return host.hostname.partition(".")[0].lower()
+    return host.hostname
 
 
 async def until(what: str, probe: Callable[[], Awaitable[Any]], seconds: float = 300) -> None:

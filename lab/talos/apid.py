@@ -7,21 +7,24 @@ import functools
 from collections.abc import AsyncIterator
 from typing import Any
 
-from google.protobuf import json_format, message_factory
+from google.protobuf import empty_pb2, json_format, message_factory
 from grpclib import GRPCError, Status
 from grpclib.const import Cardinality, Handler
 from grpclib.server import Server
 
 from lab.network import Connection
 from lab.site import Site
-from lab.talos import descriptors, rpc_config, rpc_etcd, rpc_resources, rpc_system
-from lab.talos.call import METHODS, Call, Reply
+from lab.talos import descriptors, rpc_config, rpc_etcd, rpc_images, rpc_resources, rpc_system
+from lab.talos.call import METHODS, Call, Method, Reply
 from lab.talos.machine import API_PORT, Machine
 from lab.talos.tls import TlsConnection
 
 # Importing these fills the table of methods.
-HANDLER_MODULES = (rpc_config, rpc_etcd, rpc_resources, rpc_system)
+HANDLER_MODULES = (rpc_config, rpc_etcd, rpc_images, rpc_resources, rpc_system)
 COSI = rpc_resources.SERVICE
+MAINTENANCE_ROLES = frozenset({"os:reader"})
+# What the journal puts before a method's name, which alone would be ambiguous.
+PREFIXES = {COSI: "Resource", "machine.ImageService": "Image", "machine.LifecycleService": "Lifecycle"}
 CARDINALITIES = {(kind.client_streaming, kind.server_streaming): kind for kind in Cardinality}
 
 
@@ -35,7 +38,11 @@ class Apid:
     def __mapping__(self) -> dict[str, Handler]:
         mapping = {}
         for name in METHODS:
-            method = descriptors.pool().FindMethodByName(name)
+            try:
+                method = descriptors.pool().FindMethodByName(name)
+            except KeyError:
+                # No talosctl at hand knows it, so none can call it.
+                continue
             mapping[f"/{method.containing_service.full_name}/{method.name}"] = Handler(
                 functools.partial(self._serve, method),
                 CARDINALITIES[method.client_streaming, method.server_streaming],
@@ -113,23 +120,43 @@ class Apid:
 
     async def _answer(self, method: Any, target: Machine, request: Any, roles: frozenset[str]) -> AsyncIterator[Reply]:
         known, journal = METHODS[method.full_name], self._site.journal
-        name = f"Resource{method.name}" if method.containing_service.full_name == COSI else method.name
+        service = method.containing_service.full_name
+        if target.minor < known.since:
+            raise GRPCError(Status.UNIMPLEMENTED, f"unknown service {service}")
+        name = PREFIXES.get(service, "") + method.name
         journal.call(target.name, name, known.write, _detail(method, request))
-        if not target.config and not known.in_maintenance:
-            raise GRPCError(Status.UNIMPLEMENTED, "API is not implemented in maintenance mode")
-        if target.config and not roles & known.roles:
-            raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
-        call = Call(self._site, target, request, roles)
-        if method.server_streaming:
-            async for reply in known.handler(call):
-                yield reply
-            return
+        _authorise(target, known, roles)
+        call = Call(self._site, target, request, roles if target.config else MAINTENANCE_ROLES)
         try:
+            if method.server_streaming:
+                async for reply in known.handler(call):
+                    yield reply
+                return
             reply = await known.handler(call)
         finally:
             if known.write:
                 journal.wrote(f"{name} {target.name}")
         yield reply
+
+
+def _authorise(target: Machine, method: Method, roles: frozenset[str]) -> None:
+    if not target.config and method.in_maintenance:
+        return
+    if not target.config and target.minor < 13:
+        raise GRPCError(Status.UNIMPLEMENTED, "API is not implemented in maintenance mode")
+    if not method.roles & (roles if target.config else MAINTENANCE_ROLES):
+        raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
+
+
+class _Methods(dict[str, Handler]):
+    """grpclib's own answer to an unknown method lacks the content type, and talosctl would not see Unimplemented."""
+
+    def get(self, path: str, _: Any = None) -> Any:
+        async def refuse(_: Any) -> None:
+            service, _, method = path.strip("/").partition("/")
+            raise GRPCError(Status.UNIMPLEMENTED, f"unknown method {method} for service {service}")
+
+        return super().get(path) or Handler(refuse, Cardinality.STREAM_STREAM, empty_pb2.Empty, empty_pb2.Empty)
 
 
 def _detail(method: Any, request: Any) -> dict[str, Any]:
@@ -151,7 +178,8 @@ class Doorman:
 
     def __call__(self, machine: Machine) -> Connection:
         if machine not in self._servers:
-            self._servers[machine] = Server([Apid(self._site, machine)])
+            server = self._servers[machine] = Server([Apid(self._site, machine)])
+            server._mapping = _Methods(server._mapping)
         # grpclib has no public way to serve a connection that it did not accept itself.
         protocol = self._servers[machine]._protocol_factory()
         return TlsConnection(machine.tls_context(self._site.authorities), protocol)

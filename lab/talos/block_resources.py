@@ -6,9 +6,19 @@ from typing import Any
 
 from lab.talos.call import Call
 from lab.talos.disks import Volume, pretty_size
+from lab.talos.machine import Machine
 from lab.talos.resource_types import Specs, resource
 
 FILESYSTEMS = {"EFI": "vfat", "META": "talosmeta"}
+FOLDERS = (
+    *("/var/log", "/var/log/audit", "/var/log/audit/kube", "/var/log/containers", "/var/log/pods", "/var/lib"),
+    *("/var/lib/etcd", "/var/lib/containerd", "/var/lib/kubelet", "/var/lib/cni", "/var/lib/kubelet/seccomp"),
+    *("/var/lib/kubelet/seccomp/profiles", "/var/mnt", "/var/run/lock"),
+)
+OVERLAYS = ("/etc/cni", "/etc/kubernetes", "/usr/libexec/kubernetes", "/opt")
+# The others are known by their paths. 1.14 names all that may have a partition of their own.
+FOLDER_IDS = {"/var/lib/etcd": "ETCD"}
+NEWER_FOLDER_IDS = {**FOLDER_IDS, "/var/lib/containerd": "CRI", "/var/lib/kubelet": "KUBELET", "/var/log": "LOG"}
 OMITTED_WHEN_EMPTY = ("model", "serial", "modalias", "wwid", "uuid", "transport", "rotational", "symlinks")
 
 
@@ -74,14 +84,29 @@ def _status(volume: Volume) -> dict[str, Any]:
 def volume_statuses(call: Call) -> Specs:
     system = call.machine.storage.system
     volumes = [Volume("META", "", system), Volume("STATE", "/system/state", system), *call.machine.provisioned]
-    return {volume.label: _status(volume) for volume in volumes}
+    statuses = {volume.label: _status(volume) for volume in volumes}
+    if not call.machine.config:
+        return statuses
+    if (phase := call.machine.boot.ephemeral) != "ready":
+        statuses["EPHEMERAL"] = _status(Volume("EPHEMERAL", "/var")) | {"phase": phase}
+    kinds = {**dict.fromkeys(folder_volumes(call.machine), "directory"), **dict.fromkeys(OVERLAYS, "overlay")}
+    paths = folder_volumes(call.machine)
+    for name, kind in (kinds | {"/var/run": "symlink"}).items():
+        statuses[name] = {"type": kind, "phase": "ready", "mountSpec": {"targetPath": paths.get(name, name)}}
+    return statuses
+
+
+def folder_volumes(machine: Machine) -> dict[str, str]:
+    """The volumes that are only folders on EPHEMERAL: their paths, by ID."""
+    names = NEWER_FOLDER_IDS if machine.minor >= 14 else FOLDER_IDS
+    return {names.get(path, path): path for path in FOLDERS}
 
 
 def _mounts(call: Call) -> dict[str, dict[str, str]]:
     return {
         volume.label: {"source": volume.disk.partition_path(volume.label), "target": volume.target}
         for volume in call.machine.provisioned
-        if volume.disk
+        if volume.disk and call.machine.boot.mounted
     }
 
 

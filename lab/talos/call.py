@@ -46,7 +46,10 @@ class Method:
     handler: Callable[[Call], Any]
     roles: frozenset[str]
     write: bool
+    # Whether 1.12's small server for maintenance mode has it. Later versions serve all to a reader.
     in_maintenance: bool
+    # The first minor version that has it.
+    since: int
 
 
 METHODS: dict[str, Method] = {}
@@ -59,9 +62,10 @@ def rpc(
     write: bool = False,
     in_maintenance: bool = False,
     service: str = "machine.MachineService",
+    since: int = 0,
 ) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
-        METHODS[f"{service}.{name}"] = Method(handler, roles, write, in_maintenance)
+        METHODS[f"{service}.{name}"] = Method(handler, roles, write, in_maintenance, since)
         return handler
 
     return register

@@ -9,12 +9,15 @@ from typing import Any
 
 import yaml
 
+from lab.bridge import as_main_document
+
+KUBERNETES_PORT = 6443
 LINK = "eth0"
 LINK_ALTERNATIVE_NAME = "enp1s0"
 LINK_KINDS = ("LinkConfig", "BondConfig", "BridgeConfig", "VLANConfig", "DummyLinkConfig", "WireguardConfig")
 DHCP_KINDS = ("DHCPv4Config", "DHCPv6Config")
 
-# What Talos 1.12 changes without a reboot, besides `debug`, `cluster` and every other document.
+# What Talos 1.12 and 1.13 change without a reboot, besides `debug`, `cluster` and every other document.
 LIVE_MACHINE_FIELDS = frozenset(
     {"ca", "acceptedCAs", "time", "certSANs", "install", "network", "sysfs", "sysctls", "logging", "controlPlane"}
     | {"kubelet", "kernel", "registries", "pods", "seccompProfiles", "nodeAnnotations", "nodeLabels", "nodeTaints"}
@@ -44,9 +47,11 @@ class Config:
         self.text = data.decode("utf-8-sig")
         self.documents: list[dict[str, Any]] = [d for d in yaml.load_all(self.text, yaml.CSafeLoader) if d]
         self.main = next((document for document in self.documents if "kind" not in document), {})
+        self._bridged = as_main_document(self.documents)
 
     def get(self, path: str, default: Any = None) -> Any:
-        return dig(self.main, path, default)
+        """A setting of the main document, also where a later contract keeps it in a document of its own."""
+        return dig(self._bridged, path, default)
 
     def of_kind(self, *kinds: str) -> list[dict[str, Any]]:
         return [document for document in self.documents if document.get("kind") in kinds]
@@ -76,6 +81,48 @@ class Config:
         if self.is_controlplane:
             images |= {name: self.get(f"cluster.{key}.image") for name, key in COMPONENTS.items()}
         return {name: image for name, image in images.items() if image}
+
+    @cached_property
+    def unattended_install(self) -> dict[str, Any] | None:
+        return next(iter(self.of_kind("UnattendedInstallConfig")), None)
+
+    @cached_property
+    def installer(self) -> str:
+        return str(dig(self.unattended_install, "installer.image") or self.get("machine.install.image", ""))
+
+    @cached_property
+    def api_port(self) -> int:
+        return int(self.get("cluster.controlPlane.localAPIServerPort") or KUBERNETES_PORT)
+
+    @cached_property
+    def token_claims(self) -> tuple[list[str], list[str]]:
+        """The issuers and the audiences of service-account tokens that its API server accepts. The first one signs."""
+        account = next(iter(self.of_kind("KubeServiceAccountConfig")), None)
+        issuer = dig(account, "issuer.issuerURL") or self.get("cluster.controlPlane.endpoint")
+        issuers = self.get("cluster.apiServer.extraArgs.service-account-issuer")
+        audiences = self.get("cluster.apiServer.extraArgs.api-audiences")
+        return (
+            _flag_values(issuers) or [issuer, *dig(account, "accepted.issuers", [])],
+            _flag_values(audiences) or dig(account, "accepted.audiences") or [issuer],
+        )
+
+    @cached_property
+    def registry_credentials(self) -> dict[str, str]:
+        """The user name for each registry."""
+        legacy = {host: dig(each, "auth.username") for host, each in self.get("machine.registries.config", {}).items()}
+        modern = {each["name"]: each.get("username") for each in self.of_kind("RegistryAuthConfig")}
+        return {host: user for host, user in (legacy | modern).items() if user}
+
+    def kubelet_settings(self, minor: int) -> list[Any]:
+        """All that Talos restarts the kubelet for."""
+        prism = self.get("machine.features.kubePrism", {})
+        return [
+            self.get("machine.kubelet"),
+            self.get("cluster.externalCloudProvider"),
+            prism if prism.get("enabled") else self.get("cluster.controlPlane.endpoint"),
+            self.is_controlplane and self.get("cluster.allowSchedulingOnControlPlanes", False),
+            minor >= 14 and self.get("machine.nodeTaints", {}),
+        ]
 
     @cached_property
     def _link_names(self) -> set[str]:
@@ -111,6 +158,10 @@ class Config:
         if self.get("machine.features") is not None:
             machine["features"] = {k: v for k, v in self.get("machine.features").items() if k not in LIVE_FEATURES}
         return {**{k: v for k, v in self.main.items() if k not in ("debug", "cluster")}, "machine": machine}
+
+
+def _flag_values(value: Any) -> list[str]:
+    return [part for each in (value if isinstance(value, list) else [value or ""]) for part in each.split(",") if part]
 
 
 def diff(old: list[dict[str, Any]], new: list[dict[str, Any]]) -> str:

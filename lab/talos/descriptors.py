@@ -16,6 +16,8 @@ from lab import programs
 from lab.layout import LabError
 
 ROOT_FILES = ("machine/machine.proto", "storage/storage.proto", "v1alpha1/state.proto", "v1alpha1/meta.proto")
+# A talosctl carries these from 1.13 on.
+NEWER_FILES = ("machine/image.proto", "machine/lifecycle.proto")
 LENGTH_DELIMITED = 2
 DEPENDENCY_INDEX_FIELDS = (10, 11)
 SYNTAX_FIELD = 12
@@ -32,9 +34,13 @@ def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
             return value, position
 
 
+def _start(data: mmap.mmap, name: str) -> int:
+    return data.find(b"\n" + bytes([len(name)]) + name.encode() + b"\x12")
+
+
 def _cut(data: mmap.mmap, name: str) -> descriptor_pb2.FileDescriptorProto:
     """No length is stored, so a descriptor ends where its fields stop coming in order."""
-    start = end = data.find(b"\n" + bytes([len(name)]) + name.encode() + b"\x12")
+    start = end = _start(data, name)
     if start < 0:
         raise LabError(f"this talosctl does not carry the descriptor of {name}")
     previous = 0
@@ -60,7 +66,7 @@ def _extract(binary: Path) -> bytes:
                     add(dependency)
                 files[name] = file
 
-        for root in ROOT_FILES:
+        for root in (*ROOT_FILES, *(name for name in NEWER_FILES if _start(data, name) >= 0)):
             add(root)
     return descriptor_pb2.FileDescriptorSet(file=files.values()).SerializeToString()
 
@@ -82,7 +88,7 @@ def _cached(binary: Path) -> bytes:
 @functools.cache
 def pool() -> Any:
     result: Any = descriptor_pool.DescriptorPool()
-    for file in descriptor_pb2.FileDescriptorSet.FromString(_cached(programs.binary("talosctl"))).file:
+    for file in descriptor_pb2.FileDescriptorSet.FromString(_cached(programs.newest_talosctl_binary())).file:
         result.Add(file)
     return result
 

@@ -127,6 +127,8 @@ class Storage:
 
     def install_target(self, config: Config) -> Disk | None:
         """Of several disks that match, Talos takes the first."""
+        if expression := dig(config.unattended_install, "provisioning.diskSelector.match"):
+            return next((disk for disk in self.disks if cel.matches(expression, {"disk": disk.spec()})), None)
         if (selector := config.get("machine.install.diskSelector")) is not None:
             return next((disk for disk in self.disks if disk.fits(selector)), None)
         disk = self.find(config.get("machine.install.disk", ""))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import random
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -34,7 +35,10 @@ class Member:
 
     @property
     def running(self) -> bool:
-        return self.has_data and self.machine.booted and self in self.ring.members
+        machine = self.machine
+        pinned = machine.config.get("cluster.etcd.image", "") if machine.config else ""
+        is_too_old = machine.minor >= 14 and re.search(r":v?3\.[0-5]\.", pinned)
+        return self.has_data and machine.booted and self in self.ring.members and not is_too_old
 
     @property
     def responds(self) -> bool:
@@ -109,8 +113,7 @@ class Ring:
         return machine.etcd
 
     def _former_entry(self, machine: Machine) -> Member | None:
-        wiped = (member for member in self.members if not member.has_data)
-        return next((m for m in wiped if (m.hostname, m.address) == (machine.hostname, machine.address)), None)
+        return next((m for m in self.members if m.hostname == machine.hostname and not m.has_data), None)
 
     def _next(self, machines: Sequence[Machine]) -> Machine | None:
         if not self.has_quorum:
@@ -119,7 +122,8 @@ class Ring:
             return learner.machine
         has_room = all(member.responds for member in self.members)
         for machine in machines:
-            waits = not machine.etcd and machine.phase is Phase.RUNNING and not machine.boot.left_etcd
+            has_stopped = machine.boot.left_etcd or machine.boot.etcd_gave_up
+            waits = not machine.etcd and machine.phase is Phase.RUNNING and not has_stopped
             ours = machine.config and machine.config.get("cluster.etcd.ca.crt") == self.config.get(
                 "cluster.etcd.ca.crt"
             )
@@ -141,7 +145,8 @@ class Ring:
             if machine.etcd:
                 machine.etcd.learner = False
             elif entry := self._former_entry(machine):
-                entry.machine, machine.etcd = machine, entry
+                # Talos removes the member of its own name, and then joins like any other.
+                self.members.remove(entry)
             else:
                 self._add(machine, learner=True)
             self._changed(machine)

@@ -1,4 +1,4 @@
-"""Port 6443 on the VIP and on each control plane. All of them lead to the one real API server."""
+"""Port 6443 on the VIP, and each control plane's own port. All of them lead to the one real API server."""
 
 from __future__ import annotations
 
@@ -10,11 +10,17 @@ from collections.abc import Callable, Sequence
 
 from lab import programs
 from lab.network import Block, Port, Relay
-from lab.talos.config import Config
+from lab.talos.config import KUBERNETES_PORT, Config
 from lab.talos.machine import Machine
 
-KUBERNETES_PORT = 6443
 RESTART_SECONDS = 1.0
+# Talos renders no API server whose extraArgs have one of these. 1.14 adds tls-min-version.
+DENIED_FLAGS = frozenset(
+    {"etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "client-ca-file", "requestheader-client-ca-file"}
+    | {"proxy-client-cert-file", "proxy-client-key-file", "encryption-provider-config", "authorization-config"}
+    | {"kubelet-client-certificate", "kubelet-client-key", "tls-cert-file", "tls-private-key-file"}
+    | {"service-account-key-file", "service-account-signing-key-file"}
+)
 
 
 @functools.cache
@@ -23,9 +29,10 @@ def known_flags() -> frozenset[str]:
     return frozenset(re.findall(r"^\s+(?:-\w, )?--([\w-]+)", usage.stdout, re.MULTILINE))
 
 
-def starts_api_server(config: Config) -> bool:
+def starts_api_server(config: Config, minor: int) -> bool:
     flags = config.get("cluster.apiServer.extraArgs", {})
-    return not flags or flags.keys() <= known_flags()
+    denied = DENIED_FLAGS | {"tls-min-version"} if minor >= 14 else DENIED_FLAGS
+    return not flags or flags.keys() <= known_flags() - denied
 
 
 class Gateway:
@@ -34,8 +41,8 @@ class Gateway:
     def __init__(self, block: Block, target_port: int, changed: Callable[[Machine], None]) -> None:
         self._block = block
         self._changed = changed
-        self._port = functools.partial(Port, block, KUBERNETES_PORT, lambda: Relay(block.api_server, target_port))
-        self._vip = self._port()
+        self._port = functools.partial(Port, block, accept=lambda: Relay(block.api_server, target_port))
+        self._vip = self._port(KUBERNETES_PORT)
         self._holder: Machine | None = None
         self._ports: dict[Machine, Port] = {}
         self._settings: dict[Machine, tuple[str, object]] = {}
@@ -48,18 +55,22 @@ class Gateway:
         """The candidates are the control planes with a healthy etcd."""
         for machine in candidates:
             self._restart_if_changed(machine)
-        serving = [m for m in candidates if m not in self._restarting and m.config and starts_api_server(m.config)]
-        for machine in self._ports.keys() - set(serving):
+        serving = {
+            each: each.config.api_port
+            for each in candidates
+            if each not in self._restarting and each.config and starts_api_server(each.config, each.minor)
+        }
+        for machine in [each for each, port in self._ports.items() if port.number != serving.get(each)]:
             self._ports.pop(machine).close()
-        for machine in serving:
-            self._ports.setdefault(machine, self._port()).open_on(machine.addresses)
+        for machine, number in serving.items():
+            self._ports.setdefault(machine, self._port(number)).open_on(machine.addresses)
         if self._holder not in serving:
             self._vip.close()
             self._holder = next(iter(serving), None)
             self._vip.open_on([self._block.vip] if self._holder else [])
 
     def _restart_if_changed(self, machine: Machine) -> None:
-        settings = machine.config.get("cluster.apiServer") if machine.config else None
+        settings = machine.config and [machine.config.get(f"cluster.{key}") for key in ("apiServer", "controlPlane")]
         boot_id, previous = self._settings.get(machine, ("", None))
         self._settings[machine] = (machine.boot_id, settings)
         if boot_id == machine.boot_id and settings != previous:

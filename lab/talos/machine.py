@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import datetime
 import ipaddress
 import ssl
 import uuid
@@ -11,16 +12,19 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from lab.factory import Image
+from lab.factory import Image, minor
+from lab.fault_names import TIMED_FAULTS
 from lab.network import Block, Connection, Port
 from lab.talos import pki
 from lab.talos.config import Config
 from lab.talos.disks import Storage, Volume
+from lab.talos.slots import Slots
 
 if TYPE_CHECKING:
     from lab.talos.etcd import Member
 
 API_PORT = 50000
+CERTIFICATE_LIFETIME = datetime.timedelta(hours=24)
 
 
 class Phase(StrEnum):
@@ -52,6 +56,19 @@ class Boot:
     applied: bool = False
     rollback: asyncio.TimerHandle | None = None
     has_certificate: bool = False
+    # EPHEMERAL's phase in an install, and whether the boot has come as far as mounting it.
+    ephemeral: str = "ready"
+    mounted: bool = False
+    is_settling: bool = False
+    install_error: str = ""
+    installer: asyncio.Task[int] | None = None
+    applying: bool = False
+    pulled: set[tuple[str, str]] = field(default_factory=set)
+    registry_credentials: dict[str, str] = field(default_factory=dict)
+    kubelet_settings: object = None
+    kubelet_is_broken: bool = False
+    etcd_gave_up: bool = False
+    etcd_start: asyncio.Task[None] | None = None
     etcd_was_healthy: bool = False
     left_etcd: bool = False
     recovery_snapshot: bytes | None = None
@@ -80,7 +97,10 @@ class Machine:
         self.faults: dict[str, str] = {}
 
         self.medium = medium
-        self.installed: Image | None = None
+        self.slots: Slots | None = None
+        # What the hardware demands of an image: a board's overlay, and the key that Secure Boot trusts.
+        self.overlay = ""
+        self.trusted_signer = ""
         self.stored_config: Config | None = None
         self.etcd: Member | None = None
         self.has_joined = False
@@ -96,11 +116,29 @@ class Machine:
         self._block = block
         self._port = Port(block, API_PORT, lambda: accept(self))
         self._trusted: tuple[str, ...] = ()
+        self._certified: tuple[object, datetime.datetime] = (None, self.clock)
         self._tls: tuple[object, ssl.SSLContext] | None = None
 
     @property
     def config(self) -> Config | None:
         return self.boot.config
+
+    @property
+    def installed(self) -> Image | None:
+        """The image that its next boot from the disk starts."""
+        return self.slots.images[self.slots.default] if self.slots else None
+
+    @property
+    def minor(self) -> int:
+        return minor(self.image.version)
+
+    @property
+    def clock(self) -> datetime.datetime:
+        return datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=self.seconds_of("clock-ahead"))
+
+    def seconds_of(self, fault: str, usual: float = 0) -> float:
+        """The value of a fault that takes a number of seconds."""
+        return float(self.faults[fault] or TIMED_FAULTS[fault]) if fault in self.faults else usual
 
     @property
     def documents(self) -> Sequence[dict[str, Any]]:
@@ -123,8 +161,14 @@ class Machine:
     @property
     def hostname(self) -> str:
         """As the Node is named."""
+        override = self.config and self.config.get("machine.kubelet.extraArgs.hostname-override")
+        return str(override or self.nodename)
+
+    @property
+    def nodename(self) -> str:
+        """As Talos takes the Node to be named."""
         qualified = self.config and self.config.get("machine.kubelet.registerWithFQDN")
-        return (self.full_hostname if qualified else self.full_hostname.partition(".")[0]).lower()
+        return (self.full_hostname if qualified else self.full_hostname.partition(".")[0]).lower().replace("_", "-")
 
     @property
     def addresses(self) -> list[str]:
@@ -139,11 +183,15 @@ class Machine:
     @property
     def booted(self) -> bool:
         """Whether the services of a configured machine run, and others can reach them."""
-        return self.config is not None and self.phase is not Phase.INSTALLING and bool(self.addresses)
+        return self.boot.mounted and bool(self.addresses)
 
     @property
     def up(self) -> bool:
         return self.booted and self.in_cluster
+
+    @property
+    def kubelet_is_healthy(self) -> bool:
+        return "kubelet-down" not in self.faults and not self.boot.kubelet_is_broken
 
     @property
     def answers(self) -> bool:
@@ -163,7 +211,8 @@ class Machine:
 
     @property
     def volumes(self) -> dict[str, int]:
-        return {volume.target: volume.size for volume in self.provisioned if volume.disk and volume.label[:2] == "u-"}
+        mounted = self.provisioned if self.boot.mounted else []
+        return {volume.target: volume.size for volume in mounted if volume.disk and volume.label[:2] == "u-"}
 
     @property
     def system_disk_size(self) -> int:
@@ -172,11 +221,29 @@ class Machine:
     @property
     def stage(self) -> str:
         waits_for_etcd = self.is_controlplane and not self.boot.etcd_was_healthy
-        return "booting" if self.phase is Phase.RUNNING and waits_for_etcd else self.phase.value
+        if self.phase is Phase.INSTALLING and self.config and self.config.unattended_install:
+            return "booting"
+        is_booting = self.phase is Phase.RUNNING and (waits_for_etcd or not self.boot.mounted)
+        return "booting" if is_booting else self.phase.value
 
     def activate(self, config: Config) -> None:
         self.boot.config = config
         self.boot.config_version += 1
+        if self.boot.mounted:
+            self._follow_live(config)
+
+    def start_services(self) -> None:
+        assert self.config
+        self.boot.mounted = True
+        self.boot.registry_credentials = self.config.registry_credentials
+        self.boot.kubelet_settings = self.config.kubelet_settings(self.minor)
+
+    def _follow_live(self, config: Config) -> None:
+        """Before 1.14, containerd keeps the credentials with which it started."""
+        if self.minor >= 14:
+            self.boot.registry_credentials = config.registry_credentials
+        if (settings := config.kubelet_settings(self.minor)) != self.boot.kubelet_settings:
+            self.boot.kubelet_settings, self.boot.kubelet_is_broken = settings, "fragile-kubelet" in self.faults
 
     def emit(self, kind: str, actor: str = "", **fields: Any) -> None:
         self.boot.events.append(Event(kind, fields, actor))
@@ -200,7 +267,12 @@ class Machine:
         if trusted != self._trusted:
             self._port.close()
             self._trusted = trusted
-        self._port.open_on(self.addresses if not self.config or self.boot.has_certificate else [])
+        is_closed = self.config and (
+            not self.boot.has_certificate or (self.phase is Phase.INSTALLING and self.minor < 13)
+        )
+        self._port.open_on([] if is_closed else self.addresses)
+        if (subject := (self.boot.id, trusted, self.addresses)) != self._certified[0]:
+            self._certified = (subject, self.clock)
 
     def unplug(self) -> None:
         self._port.close()
@@ -208,10 +280,14 @@ class Machine:
     def tls_context(self, authorities: dict[str, pki.Identity]) -> ssl.SSLContext:
         config = self.config
         names = [*self.addresses, self.full_hostname, *(config.get("machine.certSANs", []) if config else [])]
-        key = (self._trusted, names)
+        if self.clock - self._certified[1] > CERTIFICATE_LIFETIME / 2:
+            self._certified = (self._certified[0], self.clock)
+        key = (self._trusted, names, start := self._certified[1])
         if not self._tls or self._tls[0] != key:
             issuer = authorities[self._trusted[0]] if self._trusted else None
             private = None if issuer else self.maintenance_identity.key
-            identity = pki.issue(issuer, self.hostname, names=map(str, names), key=private)
+            identity = pki.issue(
+                issuer, self.hostname, names=map(str, names), lifetime=CERTIFICATE_LIFETIME, start=start, key=private
+            )
             self._tls = (key, pki.server_context(identity, self._trusted))
         return self._tls[1]

@@ -67,6 +67,7 @@ def issue(
     organisations: Iterable[str] = (),
     names: Iterable[str] = (),
     lifetime: datetime.timedelta = YEAR,
+    start: datetime.datetime | None = None,
     key: Any = None,
 ) -> Identity:
     """A server certificate if it has names, else a client's; self-signed without an issuer."""
@@ -75,15 +76,15 @@ def issue(
     subject = x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, common_name[:64])])
     alternatives = [_alternative_name(name) for name in names]
     usage = ExtendedKeyUsageOID.SERVER_AUTH if alternatives else ExtendedKeyUsageOID.CLIENT_AUTH
-    now = datetime.datetime.now(datetime.UTC)
+    start = start or datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=10)
     builder = (
         x509.CertificateBuilder()
         .subject_name(subject)
         .issuer_name(issuer.certificate.subject if issuer else subject)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(now - datetime.timedelta(seconds=10))
-        .not_valid_after(now + lifetime)
+        .not_valid_before(start)
+        .not_valid_after(start + lifetime)
         .add_extension(x509.ExtendedKeyUsage([usage]), critical=False)
     )
     if alternatives:

@@ -21,6 +21,8 @@ class ResourceType:
     extra_aliases: tuple[str, ...] = ()
     automatic_aliases: bool = True
     sensitive: bool = False
+    # The first minor version that has it.
+    since: int = 0
 
     @property
     def singular(self) -> str:

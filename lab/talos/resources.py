@@ -6,7 +6,7 @@ from typing import Any
 
 from lab.talos.call import Call
 from lab.talos.config import COMPONENTS, LINK, LINK_ALTERNATIVE_NAME
-from lab.talos.machine import Machine
+from lab.talos.machine import Machine, Phase
 from lab.talos.resource_types import Specs, resource
 
 EXTENSION_SERVICES = {"iscsi-tools": "ext-iscsid", "qemu-guest-agent": "ext-qemu-guest-agent"}
@@ -18,10 +18,11 @@ def service_states(machine: Machine) -> dict[str, tuple[str, bool]]:
     if machine.booted:
         names += ["cri", "kubelet", *(["trustd"] if machine.is_controlplane else [])]
         names += [EXTENSION_SERVICES[name] for name in machine.extensions if name in EXTENSION_SERVICES]
-    states = {name: ("Running", name != "kubelet" or "kubelet-down" not in machine.faults) for name in names}
+    states = {name: ("Running", name != "kubelet" or machine.kubelet_is_healthy) for name in names}
     if machine.booted and machine.is_controlplane:
         member = machine.etcd
         stopped = "Finished" if machine.boot.left_etcd else "Waiting" if member else "Preparing"
+        stopped = "Failed" if machine.boot.etcd_gave_up else stopped
         states["etcd"] = ("Running", member.healthy) if member and member.running else (stopped, False)
     return dict(sorted(states.items()))
 
@@ -45,6 +46,19 @@ def machine_status(call: Call) -> Specs:
 @resource("Versions.runtime.talos.dev", "runtime", "version")
 def version(call: Call) -> Specs:
     return {"version": {"version": call.machine.talos_version}}
+
+
+@resource("UnattendedInstallStatuses.runtime.talos.dev", "runtime", "phase", since=14)
+def unattended_install(call: Call) -> Specs:
+    machine = call.machine
+    if not (machine.config and machine.config.unattended_install):
+        return {}
+    error, phase = machine.boot.install_error, "installed"
+    if machine.phase is Phase.INSTALLING:
+        stuck = "failed" if machine.storage.install_target(machine.config) else "pending"
+        phase = "waiting-for-reboot" if machine.installed else stuck if error else "installing"
+    spec = {"image": machine.config.installer, "phase": phase, "error": error}
+    return {"unattended-install": {key: value for key, value in spec.items() if value}}
 
 
 @resource("MachineConfigs.config.talos.dev", "config", sensitive=True)
@@ -72,7 +86,7 @@ def platform_metadata(call: Call) -> Specs:
 
 @resource("SecurityStates.talos.dev", "runtime", "secureBoot")
 def security_state(call: Call) -> Specs:
-    return {"securitystate": {"secureBoot": call.machine.image.secure_boot, "bootedWithUKI": True}}
+    return {"securitystate": {"secureBoot": bool(call.machine.trusted_signer), "bootedWithUKI": True}}
 
 
 @resource(
@@ -82,7 +96,11 @@ def extensions(call: Call) -> Specs:
     image = call.machine.image
     items = [{"name": name, "version": "v1.0.0", "author": "Sidero Labs"} for name in image.extensions]
     if image.schematic_id:
-        schematic = {"version": image.schematic_id, "author": "Image Factory", "extraInfo": image.schematic}
+        schematic = {
+            "version": image.schematic_id,
+            "author": f"Image Factory ({image.factory})",
+            "extraInfo": image.schematic,
+        }
         items.append({"name": "schematic", **schematic})
     common = {"description": "", "compatibility": {"talos": {"version": ">= 1.0.0"}}}
     return {str(index): {"image": f"{index}.sqsh", "metadata": item | common} for index, item in enumerate(items)}
@@ -143,7 +161,7 @@ def hostname(call: Call) -> Specs:
 
 @resource("Nodenames.kubernetes.talos.dev", "k8s", "nodename")
 def nodename(call: Call) -> Specs:
-    spec = {"nodename": call.machine.hostname, "hostnameVersion": "1", "skipNodeRegistration": False}
+    spec = {"nodename": call.machine.nodename, "hostnameVersion": "1", "skipNodeRegistration": False}
     return {"nodename": spec} if call.machine.config else {}
 
 
@@ -168,6 +186,11 @@ def cluster_info(call: Call) -> Specs:
     return {"current": {"clusterId": config.get("cluster.id"), "clusterName": config.get("cluster.clusterName")}}
 
 
+def _api_port(machine: Machine) -> int:
+    config = machine.config or machine.stored_config
+    return config.api_port if config else 0
+
+
 @resource("Members.cluster.talos.dev", "cluster", "hostname", "machineType", "operatingSystem", "addresses")
 def members(call: Call) -> Specs:
     def cluster_id(machine: Machine) -> object:
@@ -183,7 +206,7 @@ def members(call: Call) -> Specs:
             "hostname": machine.full_hostname,
             "machineType": machine.role,
             "operatingSystem": f"Talos ({machine.talos_version})",
-            **({"controlPlane": {"apiServerPort": 6443}} if machine.is_controlplane else {}),
+            **({"controlPlane": {"apiServerPort": _api_port(machine)}} if machine.is_controlplane else {}),
         }
         for machine in call.site.machines
         if ours and cluster_id(machine) == ours

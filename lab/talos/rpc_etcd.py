@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -11,9 +12,12 @@ from grpclib import GRPCError, Status
 from lab.seam import KubeError
 from lab.talos.call import ADMIN, BACKUP, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.etcd import EtcdError, Member
-from lab.talos.machine import Phase
+from lab.talos.machine import API_PORT, Phase
+from lab.talos.sequences import Sequencer
 
 CHUNK = 256 * 1024
+START_SECONDS = 0.5
+ETCD_VERSIONS = {11: "3.6.5", 12: "3.6.8", 13: "3.6.12", 14: "3.7.1"}
 DIGEST = hashlib.sha256().digest_size
 NOT_RUNNING = "dial tcp 127.0.0.1:2379: connect: connection refused"
 
@@ -67,31 +71,45 @@ def _restorable(snapshot: bytes | None, skip_hash_check: bool) -> bytes | None:
 
 @rpc("Bootstrap", ADMIN, write=True)
 async def bootstrap(call: Call) -> Reply:
-    machine, request = call.machine, call.request
-    if machine.phase is not Phase.RUNNING:
+    machine, boot = call.machine, call.machine.boot
+    if machine.faults.pop("closed-at-bootstrap", None) is not None:
+        sequencer = Sequencer(call.site, machine)
+        sequencer.begin(Phase.REBOOTING, sequencer.reboot)
+        refused = f"Error while dialing: dial tcp {machine.address}:{API_PORT}: connect: connection refused"
+        raise GRPCError(Status.UNAVAILABLE, f'connection error: desc = "transport: {refused}"')
+    if machine.phase is not Phase.RUNNING or not machine.booted:
         raise GRPCError(Status.FAILED_PRECONDITION, "bootstrap is not available yet")
     if not machine.is_controlplane:
         raise GRPCError(Status.FAILED_PRECONDITION, "bootstrap can only be performed on a control plane node")
     if machine.etcd:
         raise GRPCError(Status.ALREADY_EXISTS, "etcd data directory is not empty")
-    snapshot = None
-    if request.recover_etcd:
-        snapshot = _restorable(machine.boot.recovery_snapshot, request.recover_skip_hash_check)
-        if not snapshot:
-            # Talos restores only after it has replied, so a bad snapshot shows as an etcd that never starts.
-            return {}
-    call.site.bootstrap(machine, call.config, snapshot)
+    # Talos stops the etcd service, whatever it was doing, and replies before the new one has pulled its image.
+    if boot.etcd_start:
+        boot.etcd_start.cancel()
+    boot.etcd_gave_up, boot.etcd_start = False, call.site.spawn(_start_etcd(call))
     if machine.faults.pop("lose-bootstrap-reply", None) is not None:
         raise GRPCError(Status.UNAVAILABLE, "error reading from server: EOF")
     return {}
 
 
+async def _start_etcd(call: Call) -> None:
+    machine, request = call.machine, call.request
+    await asyncio.sleep(machine.seconds_of("slow-etcd", START_SECONDS))
+    snapshot = _restorable(machine.boot.recovery_snapshot, request.recover_skip_hash_check)
+    # A bad snapshot shows only as an etcd that never starts.
+    if snapshot or not request.recover_etcd:
+        call.site.bootstrap(machine, call.config, snapshot if request.recover_etcd else None)
+
+
 @rpc("EtcdRecover", ADMIN, write=True)
 async def recover(call: Call) -> Reply:
     call.require_controlplane("etcd recover")
+    boot = call.machine.boot
     if not call.machine.booted:
         raise GRPCError(Status.FAILED_PRECONDITION, "etcd service is not ready for recovery yet")
-    call.machine.boot.recovery_snapshot = b"".join(chunk.bytes for chunk in call.request)
+    if boot.recovery_snapshot and boot.etcd_start and not boot.etcd_start.done():
+        call.site.journal.harm("snapshot truncated", call.machine.name, "an upload replaced the one being restored")
+    boot.recovery_snapshot = b"".join(chunk.bytes for chunk in call.request)
     return {}
 
 
@@ -130,7 +148,7 @@ async def status(call: Call) -> Reply:
     return {
         "member_status": {
             "member_id": member.id,
-            "protocol_version": "3.6.8",
+            "protocol_version": ETCD_VERSIONS[call.machine.minor],
             "storage_version": "3.6.0",
             "db_size": 5_246_976,
             "db_size_in_use": 2_625_536,

@@ -41,16 +41,16 @@ def _definition(kind: ResourceType) -> dict[str, Any]:
 
 
 @functools.cache
-def _definitions() -> dict[str, dict[str, Any]]:
+def _definitions(minor: int) -> dict[str, dict[str, Any]]:
     itself = ResourceType(DEFINITIONS, "meta", lambda _: {}, extra_aliases=("api-resources",))
-    return {kind.name.lower(): _definition(kind) for kind in (itself, *TYPES.values())}
+    return {kind.name.lower(): _definition(kind) for kind in (itself, *TYPES.values()) if kind.since <= minor}
 
 
 def _find(call: Call) -> dict[str, dict[str, Any]]:
     request = call.request
     if request.type == DEFINITIONS:
-        return _definitions()
-    if not (kind := TYPES.get(request.type)):
+        return _definitions(call.machine.minor)
+    if not (kind := TYPES.get(request.type)) or kind.since > call.machine.minor:
         raise GRPCError(Status.PERMISSION_DENIED, f'resource type "{request.type}" is not supported')
     if kind.sensitive and not call.roles & ADMIN:
         raise GRPCError(Status.PERMISSION_DENIED, "not authorized")

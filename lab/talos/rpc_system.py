@@ -1,4 +1,4 @@
-"""Calls about the machine itself: power, upgrades, services, files and events."""
+"""Calls about the machine itself: power, services, files and events."""
 
 from __future__ import annotations
 
@@ -14,13 +14,12 @@ from collections.abc import AsyncIterator
 import yaml
 from grpclib import GRPCError, Status
 
-from lab.factory import PullError
 from lab.talos import descriptors, pki
+from lab.talos.block_resources import folder_volumes
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.disks import FIXED_PARTITIONS, Disk
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources import service_states
-from lab.talos.rpc_etcd import validate_for_upgrade
 from lab.talos.sequences import Sequencer
 
 
@@ -60,21 +59,21 @@ async def client_configuration(call: Call) -> Reply:
 @rpc("Reboot", OPERATOR, write=True)
 async def reboot(call: Call) -> Reply:
     sequencer = Sequencer(call.site, call.machine)
+    if call.machine.faults.pop("dropped-reboot", None) is not None:
+        return {"actor_id": sequencer.actor}
     return {"actor_id": sequencer.begin(Phase.REBOOTING, sequencer.reboot)}
 
 
-@rpc("Upgrade", ADMIN, write=True)
-async def upgrade(call: Call) -> Reply:
-    request = call.request
-    try:
-        image = call.site.factory.pull(request.image)
-    except PullError as error:
-        raise GRPCError(Status.UNKNOWN, f'error validating installer image "{request.image}": {error}') from error
-    if call.machine.is_controlplane and not request.force:
-        validate_for_upgrade(call)
+@rpc("Rollback", ADMIN, write=True)
+async def rollback(call: Call) -> Reply:
+    """A toggle: a second call undoes the first."""
+    slots = call.machine.slots
+    if not slots or slots.other not in slots.images:
+        raise GRPCError(Status.UNKNOWN, "cannot rollback: there is no other boot entry")
+    slots.default, slots.fallback = slots.other, None
     sequencer = Sequencer(call.site, call.machine)
-    actor = sequencer.begin(Phase.UPGRADING, functools.partial(sequencer.upgrade, image, staged=request.stage))
-    return {"ack": "Upgrade request received", "actor_id": actor}
+    sequencer.begin(Phase.REBOOTING, sequencer.reboot)
+    return {}
 
 
 def _user_disk(machine: Machine, path: str) -> Disk:
@@ -94,6 +93,9 @@ async def reset(call: Call) -> Reply:
     if (mode == "SYSTEM_DISK" and request.user_disks_to_wipe) or (mode == "USER_DISKS" and partitions):
         raise GRPCError(Status.UNKNOWN, f"reset failed: invalid input, wipe mode {mode} doesn't support this parameter")
     located = {*FIXED_PARTITIONS, *(volume.label for volume in machine.provisioned if volume.disk)}
+    # 1.14 lets a volume that is only a folder be named, if its partition goes too.
+    if machine.minor >= 14 and any(each.label == "EPHEMERAL" and each.wipe for each in partitions):
+        located |= folder_volumes(machine).keys()
     for partition in partitions:
         if partition.label not in located:
             raise GRPCError(Status.UNKNOWN, f'failed to get volume status with label "{partition.label}": not found')
@@ -114,11 +116,11 @@ def _files(machine: Machine) -> dict[str, bytes | None]:
     files: dict[str, bytes | None] = {"/proc/sys/kernel/random/boot_id": f"{machine.boot_id}\n".encode(), "/var": None}
     if machine.booted:
         files |= {"/var/lib/kubelet": None, "/var/mnt": None, **dict.fromkeys(machine.volumes)}
-    if machine.booted and machine.is_controlplane and not machine.boot.left_etcd:
+    if machine.booted and machine.is_controlplane and (machine.minor >= 14 or not machine.boot.left_etcd):
         files["/var/lib/etcd"] = None
-    if machine.etcd:
+    if machine.booted and machine.etcd:
         files |= {"/var/lib/etcd/member/snap/db": b"", "/var/lib/etcd/member/wal": None}
-    if machine.has_joined:
+    if machine.booted and machine.has_joined:
         files["/var/lib/kubelet/pki/kubelet-client-current.pem"] = b""
     for path in list(files):
         while path != "/":
@@ -179,20 +181,9 @@ async def service_restart(call: Call) -> Reply:
     name = call.request.id
     if name not in service_states(call.machine):
         raise GRPCError(Status.UNKNOWN, f'service "{name}" not defined')
-    if name not in ("kubelet", "cri", "apid", "trustd") and not name.startswith("ext-"):
+    if name != "kubelet" and not name.startswith("ext-"):
         raise GRPCError(Status.UNKNOWN, f'service "{name}" doesn\'t support restart operation via API')
     return {"resp": f'Service "{name}" restarted'}
-
-
-@rpc("ImagePull", OPERATOR, write=True)
-async def image_pull(call: Call) -> Reply:
-    """Only installers can be missing; the lab takes every other image to exist."""
-    if "installer" in call.request.reference:
-        try:
-            call.site.factory.pull(call.request.reference)
-        except PullError as error:
-            raise GRPCError(Status.NOT_FOUND, f"error pulling image: {error}") from error
-    return {}
 
 
 @rpc("Events", READER)

@@ -7,19 +7,23 @@ import logging
 import uuid
 from collections.abc import Awaitable, Callable, Collection
 
-from lab.factory import Image, PullError, minor
+from lab.factory import Image, PullError
 from lab.seam import KubeError
 from lab.site import Site
+from lab.talos import installer
 from lab.talos.config import Config
 from lab.talos.disks import Disk
 from lab.talos.etcd import EtcdError
 from lab.talos.machine import Boot, Machine, Phase
+from lab.talos.slots import Slots
 
 log = logging.getLogger(__name__)
 
 # Lets the reply to a request leave before the machine acts on it.
 REPLY_SECONDS = 0.1
-SLOW_REBOOT_SECONDS = 20
+MOUNT_SECONDS = 0.1
+# How long a control plane tries to join etcd before that service fails.
+JOIN_SECONDS = 30 * 60
 LOCKED_PHASES = (Phase.REBOOTING, Phase.UPGRADING, Phase.RESETTING)
 
 
@@ -53,17 +57,60 @@ class Sequencer:
     def cut_power(self) -> None:
         machine = self.machine
         ended, machine.boot, machine.phase = machine.boot, Boot(id=machine.boot.id), Phase.OFF
-        if ended.rollback:
-            ended.rollback.cancel()
+        for pending in (ended.rollback, ended.installer, ended.etcd_start):
+            if pending:
+                pending.cancel()
+        if machine.slots:
+            machine.slots.running = None
         ended.wake_watchers()
         self.site.changed(machine)
 
     def power_on(self) -> None:
         machine = self.machine
-        machine.image = machine.installed or machine.medium
+        if (image := self._choose_image()) is None:
+            return
+        machine.image = image
         machine.boot = Boot(config=machine.stored_config)
         machine.phase = Phase.RUNNING if machine.stored_config else Phase.MAINTENANCE
+        if machine.stored_config:
+            self._boot_on()
         self.site.changed(machine)
+
+    def _choose_image(self) -> Image | None:
+        """None if the machine does not start."""
+        machine, slots = self.machine, self.machine.slots
+        if slots is None or "pxe" in machine.faults:
+            return machine.medium
+        if "iso-first" in machine.faults:
+            log.warning("%s: its ISO has halted, since a disk has Talos", machine.name)
+            return None
+        if slots.fallback and machine.faults.pop("fallback", None) is not None:
+            slots.fall_back()
+        image = slots.boot()
+        if lack := installer.what_hardware_misses(machine, image):
+            self.site.journal.harm(installer.UNBOOTABLE, machine.name, f"Talos {image} lacks {lack}")
+            return None
+        return image
+
+    def _boot_on(self) -> None:
+        """The API answers before EPHEMERAL is mounted, and so before any service runs."""
+        machine, boot = self.machine, self.machine.boot
+
+        def later(seconds: float, step: Callable[[], None]) -> None:
+            def in_this_boot() -> None:
+                if machine.boot is boot:
+                    step()
+                    self.site.changed(machine)
+
+            asyncio.get_running_loop().call_later(seconds, in_this_boot)
+
+        later(machine.seconds_of("slow-mount", MOUNT_SECONDS), machine.start_services)
+        if machine.is_controlplane:
+            later(JOIN_SECONDS, lambda: setattr(boot, "etcd_gave_up", not machine.etcd))
+        if seconds := machine.seconds_of("slow-ready"):
+            del machine.faults["slow-ready"]
+            boot.is_settling = True
+            later(seconds, lambda: setattr(boot, "is_settling", False))
 
     async def _shut_down(self) -> None:
         if self.machine.up:
@@ -75,8 +122,7 @@ class Sequencer:
         self.cut_power()
 
     async def _start_again(self) -> None:
-        slow = self.machine.faults.get("slow-reboot")
-        await asyncio.sleep(self.site.reboot_seconds if slow is None else float(slow or SLOW_REBOOT_SECONDS))
+        await asyncio.sleep(self.machine.seconds_of("slow-reboot", self.site.reboot_seconds))
         self.power_on()
 
     async def _drain(self) -> None:
@@ -88,6 +134,9 @@ class Sequencer:
                 log.warning("%s: drain failed: %s", self.machine.name, error)
 
     async def reboot(self) -> None:
+        # Cutting short the first boot of a new image counts as its failure.
+        if (slots := self.machine.slots) and slots.is_on_trial:
+            slots.fall_back()
         await self._shut_down()
         await self._start_again()
 
@@ -101,6 +150,7 @@ class Sequencer:
             machine.boot.applied = True
             if machine.installed:
                 machine.stored_config, machine.phase = config, Phase.RUNNING
+                self._boot_on()
                 self.site.changed(machine)
             else:
                 await self._install(config)
@@ -109,14 +159,26 @@ class Sequencer:
         machine.sequence = self.site.spawn(steps())
 
     async def _install(self, config: Config) -> None:
-        machine = self.machine
+        machine, boot, step = self.machine, self.machine.boot, self.site.reboot_seconds / 8
+        boot.ephemeral = "waiting"
         self.site.changed(machine)
         if disk := machine.storage.install_target(config):
-            reference = config.get("machine.install.image", f"ghcr.io/siderolabs/installer:{machine.talos_version}")
-            image = await self._pull_until_found(reference)
-            await asyncio.sleep(self.site.reboot_seconds / 4)
+            image = await self._pull_until_found(
+                config.installer or f"ghcr.io/siderolabs/installer:{machine.talos_version}"
+            )
+            await asyncio.sleep(step)
+            boot.ephemeral = "failed"
+            await asyncio.sleep(step)
             machine.storage.install(disk)
-            machine.installed, machine.stored_config = image, config
+            machine.slots, machine.stored_config = Slots(installer.with_arguments(image, config)), config
+            boot.ephemeral, boot.install_error = "ready", ""
+            self.site.changed(machine)
+            await asyncio.sleep(machine.seconds_of("slow-install", step))
+            boot.ephemeral = "closed"
+            await asyncio.sleep(step)
+        elif config.unattended_install:
+            boot.install_error = "no disk matched the selector"
+            return
         else:
             log.warning("%s: the install disk does not exist; back to maintenance mode", machine.name)
         self.cut_power()
@@ -128,17 +190,17 @@ class Sequencer:
                 return self.site.factory.pull(reference)
             except PullError as error:
                 log.warning("%s: stuck installing: %s", self.machine.name, error)
+                self.machine.boot.install_error = str(error)
                 await self.site.factory.registered.wait()
 
     async def upgrade(self, image: Image, *, staged: bool) -> None:
         machine = self.machine
         if not staged:
             await self._drain()
+        assert machine.config
+        if complaint := await installer.upgrade(self.site, machine, installer.with_arguments(image, machine.config)):
+            log.warning("%s: the installer failed: %s", machine.name, complaint)
         await self._shut_down()
-        installer_accepts_host = -1 <= minor(image.version) - minor(machine.talos_version) <= 2
-        falls_back = machine.faults.pop("fallback", None) is not None
-        if installer_accepts_host and not falls_back:
-            machine.installed = image
         await self._start_again()
 
     async def reset(
@@ -173,7 +235,7 @@ class Sequencer:
             machine.storage.wipe_partition(label)
         if system_disk:
             machine.storage.wipe_system_disk()
-            machine.installed = None
+            machine.slots = None
         self.site.changed(machine)
 
     def try_config(self, config: Config, seconds: float) -> None:

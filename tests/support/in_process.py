@@ -11,7 +11,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._model.inventory import InventoryHost
 from ansible_collections.bronze.talos.plugins.module_utils._operations.context import Context
-from support.lab import BIN
+from support.lab import programs_of
 
 
 class PlainController:
@@ -23,7 +23,11 @@ class PlainController:
     def __init__(self, directory, hosts):
         self.scratch = Path(tempfile.mkdtemp(dir=directory, prefix="run-"))
         self.run_id = self.scratch.name
-        self.environment = {**os.environ, "PATH": str(BIN), "XDG_CACHE_HOME": str(directory / "home" / ".cache")}
+        self.environment = {
+            **os.environ,
+            "PATH": programs_of(directory),
+            "XDG_CACHE_HOME": str(directory / "home" / ".cache"),
+        }
         self.hosts = hosts
         self.said, self.warnings = [], []
         self.say, self.warn = self.said.append, self.warnings.append

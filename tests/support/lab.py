@@ -1,12 +1,27 @@
 """A lab for one test, driven through its command line."""
 
 import json
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import pytest
+
+from lab import programs
+
 BIN = Path(sys.executable).parent
+
+
+def programs_of(directory):
+    """A search path that begins with the talosctl of the lab in this folder, if there is one."""
+    return f"{directory}/lab/bin{os.pathsep}{BIN}"
+
+
+def needs_talosctl(*minors):
+    missing = [f"talosctl-1.{minor}" for minor in minors if not programs.own_talosctl(minor)]
+    return pytest.mark.skipif(bool(missing), reason=f"LAB_PROGRAMS has no {' and no '.join(missing)}")
 
 
 def wait_until(condition, what, seconds=180):
@@ -77,6 +92,12 @@ class Lab:
 
     def fault(self, name, host, value=""):
         return self.command("fault", name, host, value)
+
+    def show(self, host):
+        return json.loads(self.command("show", host))
+
+    def use_talosctl(self, version):
+        self.command("talosctl", version)
 
     def expect(self, *kinds):
         for kind in kinds:

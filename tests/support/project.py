@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from support.lab import BIN
+from support.lab import BIN, programs_of
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Project:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "XDG_"))}
         self.environment = {
             **inherited,
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{programs_of(self.directory)}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(self.home),
             "TMPDIR": str(self.temporary),
             "ANSIBLE_NOCOLOR": "1",
@@ -129,5 +129,5 @@ class Project:
     def talosctl(self, address, *arguments):
         options = ["--talosconfig", self.cluster_dir / "out" / "talosconfig", "-e", address, "-n", address]
         return subprocess.run(
-            [BIN / "talosctl", *options, *arguments], capture_output=True, text=True, check=True
+            ["talosctl", *options, *arguments], env=self.environment, capture_output=True, text=True, check=True
         ).stdout
