@@ -21,6 +21,8 @@ SECTIONS = {
     "KubeCoreDNSConfig": "cluster.coreDNS",
     "KubePrismConfig": "machine.features.kubePrism",
 }
+# The sections of `cluster` that end up in the API server's pod.
+API_SERVER_SECTIONS = ("apiServer", "controlPlane", "serviceAccount")
 FIELDS = {
     ("KubeletConfig", "config"): "machine.kubelet.extraConfig",
     ("KubeAPIServerConfig", "certExtraSANs"): "cluster.apiServer.certSANs",
@@ -79,7 +81,8 @@ def _reshaped(kind: str, document: Mapping[str, Any]) -> Fields:
             pair = document.get("issuingCA") or {"cert": document["acceptedCAs"][0], "key": ""}
             return {"cluster.ca": {"crt": _encoded(pair["cert"]), "key": _encoded(pair["key"])}}
         case "KubeServiceAccountConfig":
-            return {"cluster.serviceAccount.key": _encoded(document["issuer"]["privateKey"])}
+            claims = [document["issuer"]["issuerURL"], document.get("accepted")]
+            return {"cluster.serviceAccount": {"key": _encoded(document["issuer"]["privateKey"]), "claims": claims}}
         case "KubeEtcdEncryptionConfig":
             providers = document["config"]["resources"][0]["providers"]
             keys = [key["secret"] for each in providers for key in each.get("secretbox", {}).get("keys", [])]

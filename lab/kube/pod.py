@@ -4,6 +4,7 @@ import ipaddress
 from collections import defaultdict
 from dataclasses import dataclass
 
+from lab.bridge import API_SERVER_SECTIONS
 from lab.kube.config import COMPONENTS, Config, as_text, tag_of
 from lab.kube.objects import MIRROR, Object, condition, dig, digest, name_of, new, now, owner_of, reference_to
 from lab.seam import Host
@@ -96,7 +97,8 @@ class StaticPods:
     def _mirror(self, host: Host, node: Object, program: str, section: str) -> Object:
         config = Config(host.documents)
         history = self._history[host.name, host.boot_id, program]
-        settings = digest(config.cluster(section))
+        sections = API_SERVER_SECTIONS if section == "apiServer" else (section,)
+        settings = digest([config.cluster(each) for each in sections])
         if history[-1:] != [settings]:
             history.append(settings)
         image = config.image(section, program)

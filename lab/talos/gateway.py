@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 
 from lab import programs
+from lab.bridge import API_SERVER_SECTIONS
 from lab.network import Block, Port, Relay
 from lab.talos.config import KUBERNETES_PORT, Config
 from lab.talos.machine import Machine
@@ -70,7 +71,7 @@ class Gateway:
             self._vip.open_on([self._block.vip] if self._holder else [])
 
     def _restart_if_changed(self, machine: Machine) -> None:
-        settings = machine.config and [machine.config.get(f"cluster.{key}") for key in ("apiServer", "controlPlane")]
+        settings = machine.config and [machine.config.get(f"cluster.{key}") for key in API_SERVER_SECTIONS]
         boot_id, previous = self._settings.get(machine, ("", None))
         self._settings[machine] = (machine.boot_id, settings)
         if boot_id == machine.boot_id and settings != previous:

@@ -37,6 +37,9 @@ options:
   reserved:
     description: Space that Longhorn leaves alone, in bytes or as in V(50GiB), for the annotation.
     type: raw
+  version:
+    description: The Talos version that the node runs. It matters before 1.12, which reads no size in per cent.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -63,8 +66,9 @@ from pydantic import TypeAdapter
 
 from ..module_utils._model.errors import Problem, Refusal
 from ..module_utils._model.settings import parse_variables
-from ..module_utils._model.variables.fields import Contract
+from ..module_utils._model.variables.fields import Contract, FullVersion
 from ..module_utils._model.variables.storage import StorageVariables
+from ..module_utils._model.versions import RELATIVE_SIZES
 from ..module_utils._presets.storage.longhorn import LonghornV1
 from ..plugin_utils._filter import talos_filter
 
@@ -77,6 +81,7 @@ def longhorn_patches(
     tags: Sequence[str] = (),
     node_tags: Sequence[str] = (),
     reserved: Any = None,
+    version: str | None = None,
 ) -> list[dict[str, Any]]:
     given = {
         "talos_storage_disk_selector": disk_selector,
@@ -88,8 +93,9 @@ def longhorn_patches(
     settings = parse_variables(StorageVariables, given)
     if settings.storage_disk_selector is None:
         raise Refusal(Problem("the disk selector", "it is empty", "Give a CEL expression, such as !system_disk."))
+    talos = TypeAdapter(FullVersion).validate_python(version).series if version else RELATIVE_SIZES
     # The patches are the same for both roles.
-    return LonghornV1().talos_patches(TypeAdapter(Contract).validate_python(contract), "worker", settings)
+    return LonghornV1().talos_patches(TypeAdapter(Contract).validate_python(contract), "worker", settings, talos)
 
 
 class FilterModule:

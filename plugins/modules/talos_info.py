@@ -35,6 +35,7 @@ clusters:
     - For each cluster by name, its C(nodes) and C(certificates).
     - Each node has C(host), C(role), C(address), C(stage), C(talos), C(schematic), C(kubernetes), C(ready), C(etcd)
       and C(service). What could not be read is null.
+    - A node's C(armed) tells of an image that was installed and that its next reboot starts, and is otherwise null.
     - Each certificate has C(name), C(expires) in UTC, and the time C(left) as text.
   type: dict
   returned: success

@@ -127,8 +127,8 @@ def test_an_install_is_stuck_until_its_schematic_is_registered(admin):
         "provisioning": {"diskSelector": {"match": "disk.size > 500u * GB && !system_disk"}, "maxSize": "100%"},
     }
     admin.apply("cp1", "-i", patches=[{"machine": {"install": {"image": admin.installer("v1.12.6")}}}, volume])
-    admin.wait_for_stage("cp1", "installing")
-    assert "bootstrap is not available yet" in admin.refusal("cp1", "bootstrap")
+    wait_until(lambda: "stuck installing" in (admin.lab.directory / "lab" / "lab.log").read_text(), "the install")
+    assert "connection refused" in admin.refusal("cp1", "bootstrap")
     assert admin.register_longhorn_schematic() == LONGHORN_SCHEMATIC
     admin.wait_for_stage("cp1", "booting")
     assert admin.spec("cp1", "extensions", "2")["metadata"]["version"] == LONGHORN_SCHEMATIC

@@ -74,8 +74,11 @@ def open_context(directory, host=None, *, check_mode=False, limit=None, **variab
     )
 
 
-def run_module(directory, name, host=None, options=None, **keywords):
-    """The module's result. A failure is raised, as the TalosError that the action base would report."""
+def run_module(directory, name, host=None, options=None, *, warnings=None, **keywords):
+    """The module's result. A failure is raised, as the TalosError that the action base would report.
+
+    What it warns of is added to the list `warnings`.
+    """
     module = import_module(f"ansible_collections.bronze.talos.plugins.modules.{name}")
     validation = ArgumentSpecValidator(module.ARGUMENT_SPEC).validate(options or {})
     assert not validation.error_messages
@@ -87,3 +90,5 @@ def run_module(directory, name, host=None, options=None, **keywords):
         return {"changed": False, **module.run(params, context)}
     finally:
         context.close()
+        if warnings is not None:
+            warnings += context.controller.warnings

@@ -11,6 +11,8 @@ from support.lab import Lab, wait_until
 from support.project import Project
 
 SHORT_LEASE = 10
+# The least that is a cluster, for tests about the machines.
+BARE = {"talos_cni": "flannel", "talos_argocd_enabled": False}
 
 
 class Rolling:
@@ -35,6 +37,28 @@ class Rolling:
     def restarted(self):
         """In order, the hosts that were sent down since `new_writes` was last asked."""
         return [call["host"] for call in self.new_writes() if call["rpc"] in ("Upgrade", "Reboot")]
+
+    def new_rpcs(self):
+        return [call["rpc"] for call in self.new_writes()]
+
+    @contextmanager
+    def fault(self, name, *hosts, value=""):
+        for host in hosts:
+            self.lab.fault(name, host, value)
+        try:
+            yield
+        finally:
+            for host in hosts:
+                self.lab.fault("clear", host)
+
+    def plan(self, **variables):
+        """Each host's entry in the plan."""
+        groups = self.module("talos_plan", **variables)["clusters"][0]["groups"]
+        return {host: group for group in groups for host in group["hosts"]}
+
+    def config(self, host, identity="v1alpha1"):
+        output = self.project.talosctl(self.lab.address(host), "get", "machineconfig", identity, "--output", "json")
+        return json.loads(output)["spec"]
 
     def entries(self):
         data = self.lab.get("configmap", "bronze-talos", "kube-system")["data"]

@@ -5,12 +5,13 @@ import socket
 import ssl
 from base64 import b64encode
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from .._model.errors import Unreachable
+from .._model.errors import ClockSkew, Unreachable
 
 TALOS_PORT = 50000
 TIMEOUT = 10
@@ -25,6 +26,19 @@ class Listener:
         """As the machine shows it on its console."""
         key = self.certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
         return b64encode(hashlib.sha256(key).digest()).decode()
+
+    def clock_skew(self, address: str) -> ClockSkew | None:
+        """A node's certificate begins at its own "now", at each boot and change of address."""
+        now, first, last = (
+            datetime.now(UTC),
+            self.certificate.not_valid_before_utc,
+            self.certificate.not_valid_after_utc,
+        )
+        return (
+            None
+            if first <= now <= last
+            else ClockSkew(address, ((first if now < first else last) - now).total_seconds())
+        )
 
     def is_signed_by(self, authorities: bytes) -> bool:
         for authority in x509.load_pem_x509_certificates(authorities):

@@ -7,7 +7,7 @@ would leave behind.
 import json
 import ssl
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ import urllib3
 from .._model.certificates import ClientIdentity
 from .._model.errors import TalosError, Unreachable
 from .._model.yaml_text import Document
-from .program import pipe_holding
+from .descriptors import descriptor_holding
 
 FIELD_MANAGER = "bronze-talos"
 TIMEOUT = urllib3.Timeout(connect=5, read=45)
@@ -55,14 +55,15 @@ class ApiError(TalosError):
 
 
 class Kubernetes:
-    def __init__(self, servers: Sequence[str], identity: ClientIdentity) -> None:
-        """The servers are tried in turn, so that a VIP on the move does not stop a run."""
-        self._servers = list(servers)
+    def __init__(self, endpoint: str, others: Callable[[], Sequence[str]], identity: ClientIdentity) -> None:
+        """The others are tried when the endpoint is silent, so that a VIP on the move does not stop a run."""
+        self._endpoint = self._last_answered = endpoint
+        self._others = others
         self._clock_offset = timedelta()
         self._kinds: dict[tuple[str, str], tuple[Kind, bool]] = {}
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=identity.ca.decode())
-        with pipe_holding(identity.certificate) as certificate, pipe_holding(identity.key) as key:
+        with descriptor_holding(identity.certificate) as certificate, descriptor_holding(identity.key) as key:
             context.load_cert_chain(f"/dev/fd/{certificate}", f"/dev/fd/{key}")
         self._pool = urllib3.PoolManager(ssl_context=context, timeout=TIMEOUT, retries=False, maxsize=16)
 
@@ -164,16 +165,20 @@ class Kubernetes:
             time.sleep(pause)
         raise ApiError(f"{method} {url.partition('?')[0]}", response.status, details)
 
+    def _servers(self) -> Iterator[str]:
+        yield (first := self._last_answered)
+        yield from (server for server in dict.fromkeys([self._endpoint, *self._others()]) if server != first)
+
     def _send(self, method: str, url: str, payload: bytes | None, content_type: str) -> urllib3.BaseHTTPResponse:
         headers = {"User-Agent": FIELD_MANAGER, **({"Content-Type": content_type} if payload else {})}
         causes = {}
-        for server in self._servers:
+        for server in self._servers():
             try:
                 response = self._pool.request(method, server + url, body=payload, headers=headers)
             except urllib3.exceptions.HTTPError as error:
                 causes[server] = _cause(error)
                 continue
-            self._servers = list(dict.fromkeys([server, *self._servers]))
+            self._last_answered = server
             if date := response.headers.get("Date"):
                 self._clock_offset = parsedate_to_datetime(date) - datetime.now(UTC)
             return response

@@ -1,21 +1,21 @@
-"""The one runner for external programs. Secrets travel on pipes: never in argv, the environment or a file."""
+"""The one runner for external programs. Secrets travel in memory: never in argv, the environment or a file."""
 
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Thread
 
 from .._model.errors import TalosError, Unreachable
+from .descriptors import descriptor_holding
 
 
 @dataclass(frozen=True)
 class Piped:
-    """An argument that becomes the path of a pipe which holds this content."""
+    """An argument that becomes the path of a descriptor which holds this content."""
 
     content: str | bytes = field(repr=False)
     prefix: str = ""
@@ -26,22 +26,6 @@ class Output:
     code: int
     stdout: str = field(repr=False)
     stderr: str = field(repr=False)
-
-
-@contextmanager
-def pipe_holding(content: str | bytes) -> Iterator[int]:
-    reader, writer = os.pipe()
-
-    def feed() -> None:
-        with suppress(BrokenPipeError), os.fdopen(writer, "wb") as stream:
-            stream.write(content.encode() if isinstance(content, str) else content)
-
-    # A pipe holds only 64 KiB, so writing must go on while the other end reads.
-    Thread(target=feed, daemon=True).start()
-    try:
-        yield reader
-    finally:
-        os.close(reader)
 
 
 class Program:
@@ -59,11 +43,11 @@ class Program:
         raise TalosError(f"{self.name} was not found on PATH. {self._install_hint}")
 
     def run(self, arguments: Sequence[str | Piped], timeout: float = 60) -> Output:
-        with ExitStack() as pipes:
+        with ExitStack() as held:
             argv, descriptors = [self.path], []
             for argument in arguments:
                 if isinstance(argument, Piped):
-                    descriptors.append(pipes.enter_context(pipe_holding(argument.content)))
+                    descriptors.append(held.enter_context(descriptor_holding(argument.content)))
                     argv.append(f"{argument.prefix}/dev/fd/{descriptors[-1]}")
                 else:
                     argv.append(argument)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._model.errors import TalosError
+from .._model.errors import NothingArrived, TalosError, Unreachable
 from .talos_api import TalosApi
 
 TIMEOUT = 3600
@@ -23,7 +23,11 @@ def download(talos: TalosApi, address: str) -> bytes:
 def bootstrap_from(talos: TalosApi, address: str, snapshot: bytes) -> None:
     with _fleeting("snapshot") as path:
         path.write_bytes(snapshot)
-        talos.call(address, "bootstrap", "--recover-from", str(path), timeout=TIMEOUT)
+        try:
+            talos.call(address, "bootstrap", "--recover-from", str(path), timeout=TIMEOUT)
+        except Unreachable as error:
+            # The bootstrap is a second call, which follows only a whole upload.
+            raise (NothingArrived(str(error)) if "error uploading snapshot" in str(error) else error) from None
 
 
 @contextmanager

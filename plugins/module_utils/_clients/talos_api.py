@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from .._model.certificates import ClientIdentity
 from .._model.client_configs import talosconfig
-from .._model.errors import TalosError, Unreachable
+from .._model.errors import ClockSkew, NothingArrived, TalosError, Unreachable
 from .._model.etcd import EtcdMember, EtcdStatus
 from .._model.machine import Access, Contact
 from .program import Output, Piped, Program
@@ -16,8 +17,11 @@ from .program import Output, Piped, Program
 ApplyMode = Literal["auto", "no-reboot", "staged", "try"]
 
 NO_ANSWER = ("Unavailable", "DeadlineExceeded", "Canceled")
+NO_CONNECTION = ("Error while dialing", "authentication handshake failed")
+NOT_VALID_NOW = re.compile(r"current time ([\dTZ:+-]+) is (?:before|after) ([\dTZ:+-]+)")
 # What follows these words is a config diff, which Talos does not redact.
 DIFF = re.compile(r"(?:Config )?diff:.*", re.DOTALL)
+OLDER_SERVER = re.compile(r"^WARNING: .* is older than client version .*$", re.MULTILINE)
 
 
 class RpcError(TalosError):
@@ -52,10 +56,12 @@ class TalosApi:
             raise _failure(arguments, address, output.stderr)
         return output
 
-    def get(self, target: str | Contact, kind: str, resource_id: str | None = None) -> list[Resource]:
+    def get(
+        self, target: str | Contact, kind: str, resource_id: str | None = None, timeout: float = 60
+    ) -> list[Resource]:
         """No resource of that ID gives an empty list."""
         try:
-            output = self.call(target, *_get(kind, resource_id))
+            output = self.call(target, *_get(kind, resource_id), timeout=timeout)
         except RpcError as error:
             if resource_id and error.code == "NotFound":
                 return []
@@ -96,6 +102,10 @@ class TalosApi:
             raise
         names = (line.split()[-1] for line in output.stdout.splitlines() if line.strip())
         return [name for name in names if name not in ("NAME", ".")]
+
+    def service_states(self, address: str) -> dict[str, str]:
+        """Such as `Running` or `Failed`. The resource of that name lists only those that run."""
+        return {row["SERVICE"]: row["STATE"] for row in parse_table(self.call(address, "service", timeout=20).stdout)}
 
     def etcd_members(self, address: str) -> list[EtcdMember]:
         rows = parse_table(self.call(address, "etcd", "members", timeout=20).stdout)
@@ -146,8 +156,16 @@ def _resources(text: str) -> Iterator[tuple[str, Resource]]:
 
 def _failure(arguments: Sequence[str | Piped], address: str, stderr: str) -> TalosError:
     codes = re.findall(r"code = (\w+)", stderr)
+    stderr = OLDER_SERVER.sub("", stderr)
     cause = re.sub(r"rpc error: code = \w+ desc = |\d+ errors? occurred:|\t\* ", "", DIFF.sub("", stderr))
     operation = " ".join(word for word in arguments[:2] if isinstance(word, str) and not word.startswith("-"))
     message = f"talosctl {operation} failed on {address}: {' '.join(cause.split())}"
     code = codes[-1] if codes else "Unknown"
-    return Unreachable(message) if code in NO_ANSWER else RpcError(message, code)
+    if code not in NO_ANSWER:
+        return RpcError(message, code)
+    if times := NOT_VALID_NOW.search(stderr):
+        now, limit = map(datetime.fromisoformat, times.groups())
+        return ClockSkew(address, (limit - now).total_seconds())
+    if "tls: expired certificate" in stderr:
+        return NothingArrived(f"{message}. Either the clocks differ by over an hour, or the credentials have expired")
+    return (NothingArrived if any(words in stderr for words in NO_CONNECTION) else Unreachable)(message)

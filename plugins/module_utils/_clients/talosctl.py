@@ -19,8 +19,10 @@ class ConfigRejected(TalosError):
 
 class Talosctl:
     def __init__(self, environment: Mapping[str, str]) -> None:
+        # A proxy is for the factory and the charts: nodes are greeted directly, and talosctl must go the same way.
+        direct = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
         # With TALOSCONFIG set, it never turns to ~/.talos.
-        self.program = Program("talosctl", INSTALL_HINT, {**environment, "TALOSCONFIG": os.devnull})
+        self.program = Program("talosctl", INSTALL_HINT, {**direct, "TALOSCONFIG": os.devnull})
 
     @cached_property
     def version(self) -> Version:

@@ -23,3 +23,5 @@ class NodeBasis:
     booted: BootedImage = field(default_factory=BootedImage)
     # A component that is not named gets the cluster's version.
     components: Mapping[Component, Version] = field(default_factory=dict)
+    # The Talos that has to accept the config now. Without a machine, the inventory's.
+    talos: Version | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._model import yaml_text
+from .._model.versions import Minor
 from . import paths
 from .compare import ABSENT, Difference
 from .impact import Impact, can_cut_off, impact_of
@@ -45,7 +46,7 @@ class Change:
             yield from (f"{sign} {line}".rstrip() for line in (text or "").splitlines())
 
 
-def describe(difference: Difference, patches: Sequence[Patch]) -> Change:
+def describe(difference: Difference, patches: Sequence[Patch], talos: Minor) -> Change:
     path, before, after = difference.path, difference.before, difference.after
     # A command line is shown whole, since only the flag before it marks a value as secret.
     if isinstance(before, list) and isinstance(after, list) and not any(map(is_secret_flag, before + after)):
@@ -57,7 +58,7 @@ def describe(difference: Difference, patches: Sequence[Patch]) -> Change:
         path=paths.show(path),
         before=_shown(before, path),
         after=_shown(after, path),
-        impact=impact_of(difference),
+        impact=impact_of(difference, talos),
         can_cut_off=can_cut_off(difference),
         origins=()
         if after is ABSENT and isinstance(difference.after, list)

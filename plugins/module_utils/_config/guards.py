@@ -95,6 +95,19 @@ def change_problems(
         yield Problem("talos_hostname", cause, remedy)
 
 
+def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Problem]:
+    """For a control plane. Unless a patch says otherwise, the endpoint is the issuer and audience of pods' tokens."""
+    issuer, audiences = running.token_issuers[0], running.token_audiences
+    if issuer in wanted.token_issuers and set(audiences) & set(wanted.token_audiences):
+        return
+    flags = f"service-account-issuer to {issuer} and api-audiences to {','.join(audiences)}"
+    keep = f"{flags} in cluster.apiServer.extraArgs"
+    if "KubeServiceAccountConfig" in wanted.documents:
+        keep = f"issuer.issuerURL of KubeServiceAccountConfig to {issuer}"
+    cause = f"running pods hold tokens from {issuer}, and the API server would refuse them until each is replaced"
+    yield Problem("talos_endpoint", cause, f"Set {keep} for the control planes, or add endpoint to talos_allow.")
+
+
 def _drops_encryption(difference: Difference) -> bool:
     is_system_volume = str(difference.path[0]).startswith("VolumeConfig/") and len(difference.path) == 1
     return is_system_volume and any(

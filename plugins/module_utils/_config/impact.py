@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import Any
 
+from .._model.versions import RESTARTS_FOR_MORE, Minor
 from . import paths
 from .compare import ABSENT, Difference
 from .paths import Path
@@ -28,60 +29,107 @@ NETWORK = _paths("""
 API_SERVER = _paths("""
     cluster.apiServer cluster.controlPlane cluster.aggregatorCA cluster.acceptedCAs KubeAPIServerConfig
     KubeAdmissionControlConfig KubeAuditPolicyConfig KubeAuthenticationConfig KubeAuthorizerConfig KubeClusterConfig
+    KubeAPIServerCAConfig KubeAggregatorCAConfig KubeEtcdEncryptionConfig KubeServiceAccountConfig
 """)
 STATIC_PODS = {
     "kube-apiserver": API_SERVER,
     "kube-controller-manager": _paths("cluster.controllerManager KubeControllerManagerConfig"),
     "kube-scheduler": _paths("cluster.scheduler KubeSchedulerConfig"),
 }
-KUBELET = _paths("machine.kubelet KubeletConfig")
+# Its own settings, its way to the API server, and the taints with which it registers.
+KUBELET = _paths("""
+    machine.kubelet machine.features.kubePrism cluster.allowSchedulingOnControlPlanes cluster.controlPlane.endpoint
+    cluster.externalCloudProvider KubeletConfig KubeClusterConfig.endpoint KubeCredentialProviderConfig KubeNodeConfig
+    KubePrismConfig
+""")
+CONTAINERD = _paths("CRIBaseRuntimeSpecConfig CRICustomizationConfig")
+NODE_METADATA = _paths("KubeNodeConfig.labels KubeNodeConfig.annotations")
+TAINTS = _paths("machine.nodeTaints")
 HOSTNAME = _paths("machine.network.hostname HostnameConfig")
+NODE_NAME = HOSTNAME + _paths("""
+    machine.kubelet.registerWithFQDN machine.kubelet.extraArgs.hostname-override KubeNodeConfig.registerWithFQDN
+    KubeletConfig.extraArgs.hostname-override
+""")
 
 # The first match wins. A path that is not here counts as needing a reboot.
 IMPACTS = (
     (Impact.INSTALL, _paths("machine.install UnattendedInstallConfig VolumeConfig")),
     *((Impact.RESTART, prefixes) for prefixes in STATIC_PODS.values()),
-    (Impact.RESTART, KUBELET + _paths("machine.controlPlane machine.pods ExtensionServiceConfig")),
+    (
+        Impact.RESTART,
+        _paths("machine.controlPlane machine.pods ContainerConfig ExtensionServiceConfig KubeStaticPodConfig"),
+    ),
     (
         Impact.LIVE,
         NETWORK
         + HOSTNAME
+        + NODE_METADATA
+        + TAINTS
         + _paths("""
             debug machine.acceptedCAs machine.certSANs machine.kernel machine.logging machine.nodeAnnotations
-            machine.nodeLabels machine.nodeTaints machine.registries machine.seccompProfiles machine.sysctls
-            machine.sysfs machine.time machine.features.hostDNS machine.features.imageCache machine.features.kubePrism
-            machine.features.kubernetesTalosAPIAccess machine.features.nodeAddressSortAlgorithm
-            cluster.adminKubeconfig cluster.allowSchedulingOnControlPlanes cluster.clusterName cluster.coreDNS
-            cluster.discovery cluster.externalCloudProvider cluster.extraManifestHeaders cluster.extraManifests
-            cluster.inlineManifests cluster.network.cni cluster.proxy
-            DiscoveryServiceConfig EventSinkConfig ExistingVolumeConfig FilesystemTrimConfig KernelModuleConfig
-            KmsgLogConfig KubeCoreDNSConfig KubeExternalManifestConfig KubeFlannelCNIConfig KubeInlineManifestConfig
-            KubeNodeConfig KubePrismConfig KubeProxyConfig KubeTalosAPIAccessConfig OOMConfig RawVolumeConfig
-            RegistryAuthConfig RegistryMirrorConfig RegistryTLSConfig ResolverConfig StaticHostConfig
-            SwapVolumeConfig SysctlConfig SysfsConfig TimeSyncConfig TrustedRootsConfig UserVolumeConfig
+            machine.nodeLabels machine.registries machine.seccompProfiles machine.sysctls machine.sysfs machine.time
+            machine.features.hostDNS machine.features.imageCache machine.features.kubernetesTalosAPIAccess
+            machine.features.nodeAddressSortAlgorithm cluster.adminKubeconfig cluster.clusterName cluster.coreDNS
+            cluster.discovery cluster.extraManifestHeaders cluster.extraManifests cluster.inlineManifests
+            cluster.network.cni cluster.proxy
+            DiscoveryServiceConfig EtcFileConfig EventSinkConfig FilesystemScrubConfig FilesystemTrimConfig
+            HTTPProbeConfig ImageCacheConfig ImageVerificationConfig KernelModuleConfig KmsgLogConfig KubeCoreDNSConfig
+            KubeExternalManifestConfig KubeFlannelCNIConfig KubeInlineManifestConfig KubeProxyConfig
+            KubeTalosAPIAccessConfig OOMConfig RegistryMirrorConfig RegistryTLSConfig ResolverConfig SideroLinkConfig
+            StaticHostConfig SysctlConfig SysfsConfig TCPProbeConfig TimeSyncConfig TrustedRootsConfig UdevRulesConfig
             WatchdogTimerConfig ZswapConfig
         """),
     ),
+    # Services read these only as they start, and a device must not lose its driver under its users.
+    (
+        Impact.REBOOT,
+        _paths(
+            "DiscoveryIdentityConfig EnvironmentConfig KubeNetworkConfig PCIDriverRebindConfig SecurityProfileConfig"
+        ),
+    ),
 )
 KERNEL_MODULES = _paths("machine.kernel KernelModuleConfig")
-DATA_VOLUMES = _paths("UserVolumeConfig RawVolumeConfig SwapVolumeConfig ExistingVolumeConfig")
+PARTITIONS = _paths("UserVolumeConfig RawVolumeConfig SwapVolumeConfig")
+DATA_VOLUMES = PARTITIONS + _paths(
+    "ExistingVolumeConfig ExternalVolumeConfig LVMLogicalVolumeConfig LVMVolumeGroupConfig RAIDArrayConfig"
+)
 SYSCTLS = _paths("machine.sysctls SysctlConfig")
 CERTIFICATE_NAMES = _paths("machine.certSANs")
+REGISTRY_DOCUMENTS, REGISTRY_SETTINGS = _paths("RegistryAuthConfig"), _paths("machine.registries.config")
 
 
 def concerns(difference: Difference, prefixes: list[Path]) -> bool:
     return any(paths.starts_with(difference.path, prefix) for prefix in prefixes)
 
 
-def impact_of(difference: Difference) -> Impact:
-    # Talos accepts both at once, but never unloads a module, and must not pull a disk from under its users.
-    if concerns(difference, KERNEL_MODULES) and difference.before is not ABSENT:
+def restarts_kubelet(difference: Difference, talos: Minor) -> bool:
+    """Or containerd, without which the kubelet is not healthy either."""
+    if concerns(difference, TAINTS) or _is_registry_credential(difference):
+        return talos >= RESTARTS_FOR_MORE
+    return concerns(difference, KUBELET + CONTAINERD) and not concerns(difference, NODE_METADATA)
+
+
+def impact_of(difference: Difference, talos: Minor) -> Impact:
+    """On a node that runs this version."""
+    if restarts_kubelet(difference, talos):
+        return Impact.RESTART
+    # Talos accepts these at once. But containerd keeps its credentials, and a module is never unloaded.
+    if _is_registry_credential(difference) or (
+        concerns(difference, KERNEL_MODULES) and difference.before is not ABSENT
+    ):
         return Impact.REBOOT
     if concerns(difference, DATA_VOLUMES):
-        if "provisioning" in difference.path:
+        if concerns(difference, PARTITIONS) and "provisioning" in difference.path:
             return Impact.INSTALL
+        # A disk must not be pulled from under its users.
         return Impact.LIVE if difference.before is ABSENT and len(difference.path) == 1 else Impact.REBOOT
     return next((impact for impact, prefixes in IMPACTS if concerns(difference, prefixes)), Impact.REBOOT)
+
+
+def _is_registry_credential(difference: Difference) -> bool:
+    return concerns(difference, REGISTRY_DOCUMENTS) or (
+        concerns(difference, REGISTRY_SETTINGS) and difference.path[5:6] == ("auth",)
+    )
 
 
 def can_cut_off(difference: Difference) -> bool:

@@ -29,7 +29,7 @@ def merge(talosctl: Talosctl, base: MachineConfig, patches: Sequence[Patch]) -> 
         return _apply(talosctl, base, patches)
     except ConfigRejected as error:
         problems = list(_rejected_patches(talosctl, base, patches))
-        raise Refusal(*(problems or [Problem("the patches together", _without_values(str(error)))])) from None
+        raise Refusal(*(problems or [Problem("the patches together", without_values(str(error)))])) from None
 
 
 def validation_problems(
@@ -78,10 +78,10 @@ def _rejected_patches(talosctl: Talosctl, config: MachineConfig, patches: Sequen
 
 def _problem(source: str, complaint: str) -> Problem:
     remedy = next((remedy for words, remedy in REMEDIES.items() if words in complaint), "")
-    return Problem(source, _without_values(complaint), remedy)
+    return Problem(source, without_values(complaint), remedy)
 
 
-def _without_values(complaint: str) -> str:
+def without_values(complaint: str) -> str:
     """talosctl echoes the value of a misspelt or mistyped key, which may be a password."""
     if UNKNOWN_KEYS in complaint:
         try:

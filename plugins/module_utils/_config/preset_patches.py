@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .._model.cluster import Cluster, Node
 from .._model.variables.cni import KubeProxyMode
+from .._model.versions import Minor
 from .._model.yaml_text import Document
 from .._presets import forms
 from .._presets.cni.registry import cni_preset
@@ -19,6 +20,7 @@ def preset_patches(
     hostname: str | None,
     kube_proxy: KubeProxyMode,
     cni_manifest: str | None,
+    talos: Minor,
 ) -> Iterator[Patch]:
     settings, own = cluster.settings, node.settings
     form = settings.config_contract, node.role
@@ -44,4 +46,4 @@ def preset_patches(
     if cni_manifest:
         yield from from_variable("talos_cni", forms.INLINE_CNI.patches(*form, cni_manifest))
     if storage := storage_preset(own):
-        yield from from_variable("talos_storage_preset", storage.talos_patches(*form, own))
+        yield from from_variable("talos_storage_preset", storage.talos_patches(*form, own, talos))

@@ -26,6 +26,7 @@ from .patch import Origin, Patch
 from .patch_files import PatchFiles
 from .preset_patches import preset_patches
 from .redaction import Redactor
+from .startup import startup_problems
 
 HOSTNAME_DOCUMENT = "HostnameConfig"
 # Stands in for the hostname, so that nodes which differ in nothing else share one render.
@@ -140,6 +141,7 @@ class Renderer:
             hostname=ANY_HOSTNAME if node.hostname and can_share else node.hostname,
             kube_proxy=basis.kube_proxy,
             cni_manifest=manifest,
+            talos=min(node.settings.version, own.talos or node.settings.version).series,
         )
         versions = tuple(own.components.get(component, basis.kubernetes) for component in COMPONENTS)
         return Recipe(node.role, (*presets, *user_patches), versions)
@@ -212,6 +214,7 @@ class Renderer:
         )
         for path, problem in (
             *guards.config_problems(self._cluster, node, rendered.config),
+            *startup_problems(rendered.config, node.settings.version.series),
             *((paths.parse(problem.subject), problem) for problem in contradictions),
         ):
             sources = [origin.source for origin in origins_of(path, rendered.patches)]

@@ -106,12 +106,23 @@ class DiskSelector(BaseModel):
         )
 
 
+def _matching(wanted: str | DiskSelector, disks: Sequence[Disk]) -> tuple[str, list[Disk]]:
+    if isinstance(wanted, str):
+        return wanted, [disk for disk in disks if wanted in (disk.dev_path, *disk.symlinks)]
+    return str(wanted.as_written()), [disk for disk in disks if wanted.matches(disk)]
+
+
+def kept_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], kept: str) -> Iterator[Problem]:
+    name, found = _matching(wanted, disks)
+    if kept not in (disk.dev_path for disk in found):
+        cause = f"the machine has Talos on {kept}, so it would install nothing on {name}"
+        remedy = f"Name {kept}, or erase that disk first. With install_disk in talos_allow it runs from {kept}."
+        yield Problem("talos_install_disk", cause, remedy)
+
+
 def install_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], overridden: bool) -> Iterator[Problem]:
     usable = [disk for disk in disks if not disk.readonly and not disk.cdrom]
-    if isinstance(wanted, str):
-        name, found = wanted, [disk for disk in usable if wanted in (disk.dev_path, *disk.symlinks)]
-    else:
-        name, found = str(wanted.as_written()), [disk for disk in usable if wanted.matches(disk)]
+    name, found = _matching(wanted, usable)
     listing = f"The disks are: {'; '.join(map(str, usable)) or 'none'}."
     if not found:
         yield Problem("talos_install_disk", f"{name} matches no disk", listing)

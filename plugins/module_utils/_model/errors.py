@@ -42,6 +42,19 @@ class Unreachable(TalosError):
     """No answer came, so nothing is known: not even whether a write arrived."""
 
 
+class NothingArrived(Unreachable):
+    """The request never left, so it is safe to send again."""
+
+
+class ClockSkew(NothingArrived):
+    """A node's certificate is not valid by this machine's clock."""
+
+    def __init__(self, address: str, seconds: float) -> None:
+        """`seconds` is how far ahead the certificate begins; if negative, how long ago it ended."""
+        when = f"begins in {seconds:.0f} s" if seconds >= 0 else f"ended {-seconds:.0f} s ago"
+        super().__init__(f"the clocks of {address} and of this machine differ: its certificate {when} by ours")
+
+
 class DeadlineExpired(TalosError):
     """A wait ended without what it waited for."""
 

@@ -1,7 +1,7 @@
 """Which installer image a node should have, from its inventory and from what it booted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -23,6 +23,8 @@ class BootedImage:
     extensions: tuple[str, ...] = ()
     secure_boot: bool = False
     platform: str = METAL
+    # The host of the Image Factory that built it. Empty if that does not name itself, and None if none did.
+    factory: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,18 @@ def _repository(node: ImageVariables, factory: str, booted: BootedImage) -> str:
     """The platform is built into the image, so another one's installer would lose the node its network settings."""
     secure_boot = booted.secure_boot if node.secure_boot is None else node.secure_boot
     return f"{urlsplit(factory).netloc}/{node.platform or booted.platform}-installer{'-secureboot' * secure_boot}"
+
+
+def signer_problems(node: ImageVariables, factory: str, booted: BootedImage) -> Iterator[Problem]:
+    """The installer overwrites the boot loader too, so with another's signature neither slot would start."""
+    host = urlsplit(factory).netloc
+    if booted.secure_boot and not node.installer_image and booted.factory != host:
+        maker = {None: "no Image Factory", "": "a factory that does not name itself"}.get(
+            booted.factory, booted.factory
+        )
+        cause = f"the node uses Secure Boot with an image that {maker} built, so it may not trust the keys of {host}"
+        remedy = "Name an installer that it trusts. If it does trust those keys, add replace_image to talos_allow."
+        yield Problem("talos_installer_image", cause, remedy)
 
 
 def choose_image(node: ImageVariables, factory: str, booted: BootedImage, required: Sequence[str]) -> InstallerImage:

@@ -21,8 +21,13 @@ class Contact:
     # Where it answered, which before its first config may not be its final address.
     address: str
     fingerprint: str = ""
-    # Why it is silent or foreign.
+    # Why it is silent or foreign, or cannot be read in maintenance mode, and the way out if that is not the usual one.
     detail: str = ""
+    remedy: str = ""
+
+    @property
+    def is_readable(self) -> bool:
+        return self.access in (Access.MEMBER, Access.MAINTENANCE) and not self.detail
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,10 @@ class Machine:
     # Both are None in maintenance mode; the config also when it was not asked for.
     node_name: str | None = None
     config: MachineConfig | None = None
+    # What its next boot would use, if that is not the config that it runs.
+    staged: MachineConfig | None = None
+    # In maintenance mode, the disk that has Talos already. Such a machine installs nothing.
+    kept_disk: str | None = None
 
     @property
     def address(self) -> str:

@@ -12,6 +12,7 @@ from .yaml_text import Document, dig
 
 MAIN = "v1alpha1"
 CNI_MANIFEST_NAME = "cni"
+API_SERVER_PORT = 6443
 
 Component = Literal["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"]
 # Where each image is: its section of the main document, and the document that replaces that section.
@@ -79,6 +80,50 @@ class MachineConfig:
     def hostname(self) -> str | None:
         name: str | None = self.section(("machine", "network"), "HostnameConfig").get("hostname")
         return name
+
+    @property
+    def registers_with_fqdn(self) -> bool:
+        return bool(self.section(("machine", "kubelet"), "KubeNodeConfig").get("registerWithFQDN"))
+
+    @property
+    def node_name_override(self) -> str | None:
+        return next(iter(self.flag("kubelet", "hostname-override")), None)
+
+    def node_name(self, hostname: str) -> str:
+        """The Node that a machine with this config and this full hostname registers."""
+        name = (hostname if self.registers_with_fqdn else hostname.partition(".")[0]).lower().replace("_", "-")
+        return self.node_name_override or re.sub(r"[^a-z0-9.-]", "", name).strip("-.")
+
+    def flag(self, component: Component, name: str) -> list[str]:
+        """The values of one of its extraArgs, which may be a list or have commas."""
+        value = dig(self.section(*COMPONENTS[component]), "extraArgs", name, default=[])
+        return [part for each in (value if isinstance(value, list) else [value]) for part in str(each).split(",")]
+
+    @property
+    def installer(self) -> str:
+        own = dig(self.documents, "UnattendedInstallConfig", "installer", "image")
+        return str(own or dig(self.main, "machine", "install", "image", default=""))
+
+    @property
+    def api_server_port(self) -> int:
+        own = dig(self.documents, "KubeAPIServerConfig", "apiPort")
+        return int(own or dig(self.main, "cluster", "controlPlane", "localAPIServerPort") or API_SERVER_PORT)
+
+    @property
+    def token_issuers(self) -> list[str]:
+        """Those whose service-account tokens the API server accepts. It signs as the first."""
+        accepted = dig(self.documents, "KubeServiceAccountConfig", "accepted", "issuers", default=[])
+        return self.flag("kube-apiserver", "service-account-issuer") or [self._own_issuer, *accepted]
+
+    @property
+    def token_audiences(self) -> list[str]:
+        accepted = dig(self.documents, "KubeServiceAccountConfig", "accepted", "audiences")
+        return self.flag("kube-apiserver", "api-audiences") or accepted or [self._own_issuer]
+
+    @property
+    def _own_issuer(self) -> str:
+        own = dig(self.documents, "KubeServiceAccountConfig", "issuer", "issuerURL")
+        return str(own or self.section(("cluster", "controlPlane"), "KubeClusterConfig").get("endpoint"))
 
     @property
     def images(self) -> dict[Component, str]:

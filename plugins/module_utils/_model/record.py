@@ -24,6 +24,20 @@ class _Stored(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, extra="allow")
 
 
+class ArmedImage(_Stored):
+    """An image that was installed beside the running one. Any reboot starts it, and the node does not tell."""
+
+    image: str
+    version: str
+    # It holds only for as long as this boot lasts.
+    boot: str
+    # False until the installer has reported success.
+    confirmed: bool = False
+
+    def __str__(self) -> str:
+        return f"Talos {self.version} {'is' if self.confirmed else 'may be'} installed, and any reboot starts it"
+
+
 class NodeEntry(_Stored):
     uuid: str = ""
     macs: list[str] = Field(default_factory=list)
@@ -33,6 +47,10 @@ class NodeEntry(_Stored):
     reason: str = ""
     # What we changed to take it out of service, each with its earlier value.
     restore: dict[str, Any] = Field(default_factory=dict)
+    armed: ArmedImage | None = None
+
+    def armed_in(self, boot: str | None) -> ArmedImage | None:
+        return self.armed if self.armed and self.armed.boot == boot else None
 
 
 class Record(_Stored):

@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from .errors import Problem
-from .image import InstallerImage
+from .image import InstallerImage, signer_problems
 from .machine import Machine
 from .machine_config import image_version
+from .schematic import Schematic
+from .talosctl_fit import upgrade_misfits
+from .variables.node import ImageVariables
 from .versions import TALOS_SERIES, Version, pairing_problems
 
 
@@ -44,9 +47,7 @@ def path_problems(machine: Machine, target: Target, client: Version) -> Iterator
     if (tagged := image_version(target.image.reference)) not in (None, wanted):
         cause = f"its tag is {tagged}, and talos_version is {wanted}"
         yield Problem("talos_installer_image", cause, "Leave the tag out, and it follows talos_version.")
-    if client.series < wanted.series:
-        cause = f"{client} is too old to install Talos {wanted}"
-        yield Problem("talosctl", cause, f"Install talosctl {wanted.series} or later.")
+    yield from upgrade_misfits(client, running, wanted)
     # The installer does not look at the Kubernetes version.
     for kubernetes in sorted(set(machine.config.kubernetes_versions.values())) if machine.config else ():
         for problem in pairing_problems(wanted, kubernetes):
@@ -55,6 +56,22 @@ def path_problems(machine: Machine, target: Target, client: Version) -> Iterator
     if machine.booted.secure_boot and target.image.schematic_id and "-secureboot/" not in target.image.reference:
         cause = f"the node uses Secure Boot, and would not start from {target.image.reference}"
         yield Problem("talos_secure_boot", cause, "Unset it, or name a Secure Boot installer.")
+
+
+def replacement_problems(
+    machine: Machine, settings: ImageVariables, factory: str, old: Schematic | None, new: Schematic | None
+) -> Iterator[Problem]:
+    """Why the machine might not start from its new image. Talos compares nothing. None is a schematic unknown."""
+    booted, consent = machine.booted, "or add replace_image to talos_allow"
+    yield from signer_problems(settings, factory, booted)
+    if booted.factory is None and not (settings.schematic or settings.installer_image or booted.secure_boot):
+        cause = "no Image Factory built the node's image, so the factory's may lack an overlay or drivers that it needs"
+        yield Problem("talos_schematic", cause, f"Set it or talos_installer_image, {consent}.")
+    if booted.factory is not None and old and (old.overlay != new.overlay if new else old.overlay.name):
+        had, gets = (each.overlay.name or "none" if each else "not known" for each in (old, new))
+        change = "its image or options change" if had == gets else f"the new image's is {gets}"
+        cause = f"the node's overlay is {had} and {change}, so it might not boot"
+        yield Problem("talos_schematic", cause, f"Give it the overlay that the node has, {consent}.")
 
 
 def lost_extensions(machine: Machine, kept: Iterable[str]) -> list[str]:

@@ -58,16 +58,14 @@ class TalosSeries:
     oldest_kubernetes: Minor
     newest_kubernetes: Minor
     upgrades_from: Minor
-    # With it, talosctl installs, drains and reboots in steps of its own, and nothing checks etcd.
-    has_lifecycle_api: bool
 
 
 TALOS_SERIES = {
-    Minor(1, 10): TalosSeries(Minor(1, 28), Minor(1, 33), upgrades_from=Minor(1, 8), has_lifecycle_api=False),
-    Minor(1, 11): TalosSeries(Minor(1, 29), Minor(1, 34), upgrades_from=Minor(1, 9), has_lifecycle_api=False),
-    Minor(1, 12): TalosSeries(Minor(1, 30), Minor(1, 35), upgrades_from=Minor(1, 10), has_lifecycle_api=False),
-    Minor(1, 13): TalosSeries(Minor(1, 31), Minor(1, 36), upgrades_from=Minor(1, 11), has_lifecycle_api=True),
-    Minor(1, 14): TalosSeries(Minor(1, 32), Minor(1, 37), upgrades_from=Minor(1, 12), has_lifecycle_api=True),
+    Minor(1, 10): TalosSeries(Minor(1, 28), Minor(1, 33), upgrades_from=Minor(1, 8)),
+    Minor(1, 11): TalosSeries(Minor(1, 29), Minor(1, 34), upgrades_from=Minor(1, 9)),
+    Minor(1, 12): TalosSeries(Minor(1, 30), Minor(1, 35), upgrades_from=Minor(1, 10)),
+    Minor(1, 13): TalosSeries(Minor(1, 31), Minor(1, 36), upgrades_from=Minor(1, 11)),
+    Minor(1, 14): TalosSeries(Minor(1, 32), Minor(1, 37), upgrades_from=Minor(1, 12)),
 }
 
 # The cluster record is guarded by a ValidatingAdmissionPolicy, which is stable from this version.
@@ -77,32 +75,12 @@ OLDEST_KUBERNETES = Minor(1, 30)
 HOSTNAME_DOCUMENT_CONTRACT = Minor(1, 12)
 KUBERNETES_DOCUMENTS_CONTRACT = Minor(1, 14)
 
-
-@dataclass(frozen=True)
-class UpgradeMethod:
-    """How to call `talosctl upgrade` so that it neither drains nor waits: the collection does both."""
-
-    flags: tuple[str, ...]
-    # Otherwise the call only installs, and the reboot is ours to ask for.
-    reboots: bool
-    # Gets past the node's own refusal to take one of two etcd members down.
-    downtime_flags: tuple[str, ...] = ()
-
-
-# By whether the client, and the node, have the lifecycle API.
-UPGRADE_METHODS = {
-    (False, False): UpgradeMethod(("--wait=false",), reboots=True, downtime_flags=("--force",)),
-    (True, False): UpgradeMethod(
-        ("--legacy", "--drain=false", "--wait=false"), reboots=True, downtime_flags=("--force",)
-    ),
-    (True, True): UpgradeMethod(("--no-reboot", "--drain=false"), reboots=False),
-}
-
-
-def upgrade_method(client: Version, node: Version) -> UpgradeMethod:
-    """For a client that is at least as new as the node's series."""
-    first = min(minor for minor, series in TALOS_SERIES.items() if series.has_lifecycle_api)
-    return UPGRADE_METHODS[client.series >= first, node.series >= first]
+# The first version that reads a volume's size in per cent.
+RELATIVE_SIZES = Minor(1, 12)
+# From here on, an upgrade is an install that checks no etcd, and maintenance mode tells its version.
+LIFECYCLE_API = Minor(1, 13)
+# From here on, Talos restarts containerd for new credentials and the kubelet for new taints.
+RESTARTS_FOR_MORE = Minor(1, 14)
 
 
 def pairing_problems(talos: Version, kubernetes: Version) -> Iterator[Problem]:

@@ -1,12 +1,14 @@
 """Starting etcd exactly once. Talos's own guard sees one node only, so a second bootstrap would split the cluster."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from .._clients.talos_api import RpcError
 from .._model.cluster import Node
-from .._model.errors import Problem, Unreachable, name_some, refuse_if_any
+from .._model.errors import NothingArrived, Problem, Unreachable, name_some, refuse_if_any
 from .._model.machine import Access, Contact
 from .._model.parallel import in_parallel
 from .._model.snapshot import cluster_of
@@ -35,6 +37,11 @@ class Holdings:
     in_maintenance: list[Node]
     unknown: dict[Node, str]
 
+    @property
+    def doubts(self) -> list[str]:
+        causes = {**self.unknown, **dict.fromkeys(self.in_maintenance, "it is in maintenance mode")}
+        return sorted(f"{node.name}: {why}" for node, why in causes.items())
+
 
 def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
     with session.exclusive("bootstrap"):
@@ -49,15 +56,35 @@ def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
             return Outcome(put_off=f"{node.name}, the only node that may start etcd, is not in this run")
         refuse_if_any(new_cluster_problems(session, contact_all(session, session.cluster.workers)))
         if not session.check_mode:
-            send = partial(session.talos.call, node.address, "bootstrap", timeout=120)
-            session.wait(f"{node.name} to accept the bootstrap", lambda: attempt_bootstrap(send))
-            session.wait(
-                f"etcd to start on {node.name}",
-                lambda: None if has_etcd_data(session, node.address) else "it has no data yet",
-                timeout=max(LOST_REPLY_TIMEOUT, session.settings.wait_timeout),
-                left="The bootstrap was sent once. Run site.yml again: it asks every control plane first.",
-            )
+            _start_etcd(session, node)
         return Outcome(started_now=True)
+
+
+def _start_etcd(session: Session, node: Node) -> None:
+    """It is only ever sent to this one node, where a second bootstrap merely starts the service anew."""
+    send = partial(session.talos.call, node.address, "bootstrap", timeout=120)
+    send_again_at: float | None = None
+
+    def blockers() -> list[str]:
+        nonlocal send_again_at
+        if send_again_at is not None:
+            if time.monotonic() < send_again_at:
+                return [] if has_etcd_data(session, node.address) else ["it has no data yet"]
+            holdings = _holdings(session)
+            if holdings.with_data or holdings.unknown or holdings.in_maintenance:
+                return [] if holdings.with_data else holdings.doubts
+        send_again_at = 0
+        try:
+            if refusal := attempt_bootstrap(send):
+                return [refusal]
+            send_again_at = math.inf
+        except Unreachable:
+            send_again_at = time.monotonic() + LOST_REPLY_TIMEOUT
+        return ["it has no data yet"]
+
+    left = "Run site.yml again: it asks every control plane first."
+    timeout = max(2 * LOST_REPLY_TIMEOUT, session.settings.wait_timeout)
+    session.wait(f"etcd to start on {node.name}", blockers, timeout=timeout, left=left)
 
 
 def bootstrap_host_problems(session: Session) -> Iterator[Problem]:
@@ -120,7 +147,7 @@ def _settled_holdings(session: Session) -> Holdings:
 
     def blockers() -> list[str]:
         seen.append(holdings := _holdings(session))
-        return [] if holdings.with_data else sorted(f"{node.name}: {why}" for node, why in holdings.unknown.items())
+        return holdings.doubts if holdings.unknown and not holdings.with_data else []
 
     left = "No bootstrap was sent: a control plane that cannot be asked may hold etcd's data."
     session.wait("every control plane to answer", blockers, left=left)
@@ -128,12 +155,11 @@ def _settled_holdings(session: Session) -> Holdings:
 
 
 def attempt_bootstrap(send: Callable[[], object]) -> str | None:
-    """Why it must be sent again, if it must."""
+    """Why it must be sent again, if it must. Raises Unreachable if it may have arrived."""
     try:
         send()
-    except Unreachable:
-        # It may have arrived, so it is not sent again. The data folder will tell.
-        return None
+    except NothingArrived as error:
+        return str(error)
     except RpcError as error:
         if error.code == "FailedPrecondition":
             return str(error)

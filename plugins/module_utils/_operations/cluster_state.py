@@ -16,7 +16,7 @@ from .._model.settings import ClusterSettings
 from .._model.versions import Version
 from .etcd import has_etcd_data
 from .live_record import record_from_inventory, record_from_live_state, running_cilium
-from .machines import contact_all, contact_problem, observe_all
+from .machines import HALTING_ISO, contact_all, contact_problem, observe_all
 from .session import Session
 
 # While this file exists, the run knows the cluster to be new. Its control planes go silent as they install, and
@@ -44,9 +44,11 @@ class ClusterState:
     def node_basis(self, node: Node) -> NodeBasis:
         machine = self.machines[node]
         if self.phase is Phase.NEW:
-            return NodeBasis(machine.booted)
+            return NodeBasis(machine.booted, talos=machine.version)
         own = machine.config.kubernetes_versions if machine.config else {}
-        return NodeBasis(machine.booted, {**oldest_versions(controlplane_configs(self.machines)), **own})
+        return NodeBasis(
+            machine.booted, {**oldest_versions(controlplane_configs(self.machines)), **own}, machine.version
+        )
 
 
 def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
@@ -100,10 +102,10 @@ def _phase(session: Session, contacts: Mapping[Node, Contact]) -> tuple[Phase, R
 
 
 def _unknown_problem(session: Session, node: Node, found: Contact) -> Problem:
-    if found.access is Access.FOREIGN or not node.is_controlplane:
+    if found.access is Access.FOREIGN or found.remedy or not node.is_controlplane:
         return contact_problem(session, node, found)
     remedy = "A control plane that is unreachable may hold etcd's data, so nothing is done until it answers."
-    return Problem("ansible_host", found.detail, remedy, (node.name,))
+    return Problem("ansible_host", found.detail, f"{remedy} {HALTING_ISO}", (node.name,))
 
 
 def controlplane_configs(machines: Mapping[Node, Machine]) -> list[MachineConfig]:

@@ -9,12 +9,11 @@ from .._model.errors import DeadlineExpired
 from .._model.workloads import is_ready
 from .._model.yaml_text import Document, dig
 from .etcd import member_blocker, read_etcd
-from .session import Session, api_server_url
+from .session import Session
 
 # Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member.
 GATE_TIMEOUT = 60
 RESTART_NOTICE_TIMEOUT = 60
-RECOVERY_TIMEOUT = 300
 
 
 def require_healthy_etcd(session: Session, newcomer: Node) -> None:
@@ -33,7 +32,7 @@ def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_
         pods = static_pods(session)
         unready = [pod for pod in pods.values() if not is_ready(pod)]
         own_pod_is_down = any(dig(pod, "spec", "nodeName") == node_name for pod in unready)
-        is_broken = own_pod_is_down or bool(session.kubernetes.unready_reason(api_server_url(node)))
+        is_broken = own_pod_is_down or bool(session.api_server_blocker(node))
         if is_broken and not can_cut_off:
             return
         etcd = read_etcd(session)
@@ -43,7 +42,7 @@ def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_
         yield from (f"{pod['metadata']['name']} is not ready" for pod in unready)
         for peer in session.cluster.controlplanes:
             is_member = etcd.member(peer.hostname, peer.address) is not None
-            if is_member and (reason := session.kubernetes.unready_reason(api_server_url(peer))):
+            if is_member and (reason := session.api_server_blocker(peer)):
                 yield reason
 
     timeout = min(GATE_TIMEOUT, session.settings.wait_timeout)
@@ -60,7 +59,7 @@ def wait_for_restart(session: Session, node: Node, before: Mapping[str, Document
     """Until these pods have been replaced, their health says nothing about the new config."""
 
     def old_instances() -> Iterator[str]:
-        if session.kubernetes.unready_reason(api_server_url(node)):
+        if session.api_server_blocker(node):
             return
         now = static_pods(session)
         yield from (f"the old {name} still runs" for name, pod in before.items() if _is_same(pod, now.get(name)))
@@ -76,9 +75,7 @@ def _is_same(before: Document | None, now: Document | None) -> bool:
 
 def wait_until_healthy(session: Session, node: Node, node_name: str, restarted: Mapping[str, object]) -> None:
     def blockers() -> Iterator[str]:
-        if reason := session.kubernetes.unready_reason(api_server_url(node)) or member_blocker(
-            session, node, node_name
-        ):
+        if reason := session.api_server_blocker(node) or member_blocker(session, node, node_name):
             yield reason
         elif restarted:
             pods = static_pods(session)
@@ -87,6 +84,5 @@ def wait_until_healthy(session: Session, node: Node, node_name: str, restarted: 
     session.wait(
         f"control plane {node.name} to be healthy",
         blockers,
-        timeout=min(RECOVERY_TIMEOUT, session.settings.wait_timeout),
         left="It has its new config, and no further node was changed. Take the patch back and run site.yml again.",
     )

@@ -10,16 +10,17 @@ from .._config import impact
 from .._config.compare import compare
 from .._config.impact import Impact
 from .._model.cluster import Node
-from .._model.errors import DeadlineExpired, Problem, Refusal, TalosError, Unreachable
+from .._model.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable
 from .._model.image import InstallerImage
 from .._model.machine import Access, Machine
 from .._model.machine_config import MachineConfig
 from . import controlplane_health
+from .boot_state import installed_blocker, warn_of_other_images
 from .cluster_state import ClusterState, Phase
 from .etcd import member_blocker
 from .first_build import note_first_build
 from .identity import confirm_identity, record_identities
-from .machines import contact, installed_blocker, observe, read_config
+from .machines import contact, observe, read_config
 from .plan import Action, NodePlan
 from .session import Session
 from .waiting import blocker_of
@@ -84,7 +85,8 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
         return
     session.wait(f"{node.name} to install and boot", lambda: _install_blocker(session, node), left=left)
     if joins:
-        machine = observe(session, node, with_config=False)
+        machine = observe(session, node)
+        warn_of_other_images(session, {node: machine})
         if node.is_controlplane:
             session.wait(f"{node.name} to join etcd", lambda: member_blocker(session, node, machine.node_name))
         if state.record_is_stored:
@@ -121,16 +123,17 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     target = _try_first(session, plan) if plan.can_cut_off else plan.machine
     session.talos.apply_config(target.contact, config.text, "no-reboot")
     session.wait(f"{node.name} to run its new config", lambda: _config_blocker(session, target.address, config))
+    session.api_servers.learn(node, config)
 
     if pods:
         controlplane_health.wait_for_restart(session, node, pods)
     if runs_controlplane and (is_running or plan.concerns(impact.API_SERVER)):
         controlplane_health.wait_until_healthy(session, node, node_name, pods)
-    if is_running and plan.concerns(impact.KUBELET):
+    if is_running and plan.restarts_kubelet:
         left = "It has its new config. Take the patch back and run site.yml again."
         session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session, node), left=left)
-    if state.record_is_stored and plan.concerns(impact.HOSTNAME):
-        record_identities(session, {node: observe(session, node, with_config=False)})
+    if state.record_is_stored and plan.concerns(impact.NODE_NAME):
+        record_identities(session, {node: observe(session, node)})
 
 
 def _try_first(session: Session, plan: NodePlan) -> Machine:
@@ -143,10 +146,18 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
             plan.machine.contact, config.text, "try", "--timeout", f"{timeout}s", timeout=timeout / 3
         )
     answering_since: float | None = None
+    skews: list[ClockSkew] = []
+
+    def not_running() -> str | None:
+        try:
+            return _config_blocker(session, node.address, config)
+        except ClockSkew as skew:
+            skews.append(skew)
+            raise
 
     def unsettled() -> str | None:
         nonlocal answering_since
-        if blocker := blocker_of(lambda: _config_blocker(session, node.address, config)):
+        if blocker := blocker_of(not_running):
             answering_since = None
             return blocker
         answering_since = answering_since or time.monotonic()
@@ -159,6 +170,11 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
             timeout=max(started + timeout * 0.8 - time.monotonic(), 1),
         )
     except DeadlineExpired:
+        if skews:
+            remedy = "The change was only tried, and the node takes it back. Set both clocks by NTP."
+            raise Refusal(
+                Problem("the network change", f"it cannot be confirmed, as {skews[0]}", remedy, (node.name,))
+            ) from None
         _report_rollback(session, plan, started + timeout)
     return observe(session, node, with_config=False)
 

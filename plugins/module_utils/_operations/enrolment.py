@@ -1,7 +1,6 @@
 """After the bootstrap: the API comes up, the cluster gets its record, and each node is entered in it."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from .._clients.kubernetes import NAMESPACE
 from .._model import record as record_place
@@ -9,10 +8,11 @@ from .._model.cluster import Node
 from .._model.errors import refuse_if_any
 from .._model.machine import Access, Contact
 from .._model.record import Record
+from .boot_state import installed_blocker, warn_of_other_images
 from .cluster_state import disagreements, observe_cluster
-from .etcd import member_blocker
+from .etcd_join import JOINING, await_member
 from .identity import record_identities
-from .machines import contact_all, contact_problem, installed_blocker, observe_all
+from .machines import contact_all, contact_problem, observe_all
 from .session import Session
 
 
@@ -49,12 +49,13 @@ def enrol(session: Session, nodes: Sequence[Node]) -> bool:
 
     session.wait("the new nodes to answer", absentees, left="The cluster runs. Their consoles tell what they wait for.")
     members = {node: contacts[node] for node in newcomers if contacts[node].access is Access.MEMBER}
-    machines = observe_all(session, members, with_config=False)
+    machines = observe_all(session, members)
+    warn_of_other_images(session, machines)
     for node in (node for node in machines if node.is_controlplane):
-        session.wait(f"{node.name} to join etcd", partial(member_blocker, session, node, machines[node].node_name))
-    return record_identities(session, machines)
+        await_member(session, node, machines[node])
+    return record_identities(session, machines) or bool(machines)
 
 
 def _is_enrolled(record: Record, node: Node) -> bool:
     entry = record.node(node.name)
-    return entry is not None and (bool(entry.node_name) or entry.state != "in-service")
+    return entry is not None and JOINING not in entry.restore and (bool(entry.node_name) or entry.state != "in-service")

@@ -7,7 +7,7 @@ from .._model.cluster import Node
 from .._model.errors import Problem, Refusal, Unreachable
 from .._model.etcd import Etcd, EtcdMember, EtcdStatus
 from .._model.parallel import in_parallel
-from .machines import installed_blocker
+from .boot_state import installed_blocker, mount_blocker
 from .session import Session
 
 DATA_FOLDER = "/var/lib/etcd"
@@ -80,6 +80,11 @@ def require_quorum_without(session: Session, node: Node, node_name: str | None) 
 
 def has_etcd_data(session: Session, address: str) -> bool:
     """Raises Unreachable when that cannot be known: an unmounted partition looks empty too."""
+    if session.talos.list_folder(address, DATA_FOLDER):
+        return True
     if blocker := installed_blocker(session, address):
+        raise Unreachable(blocker)
+    has_partition = (session.talos.spec(address, "volumestatus", "ETCD") or {}).get("type") == "partition"
+    if has_partition and (blocker := mount_blocker(session, address, "ETCD")):
         raise Unreachable(blocker)
     return bool(session.talos.list_folder(address, DATA_FOLDER))

@@ -1,5 +1,6 @@
 """Finding machines and reading what they are."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 
 from .._clients.handshake import greet
 from .._clients.talos_api import Resource, RpcError, TalosApi
+from .._config.compare import compare
 from .._model import yaml_text
 from .._model.cluster import Node
 from .._model.disks import Disk
@@ -17,6 +19,7 @@ from .._model.machine import Access, Contact, Machine
 from .._model.machine_config import MAIN, MachineConfig
 from .._model.parallel import SOCKET_WORKERS, in_parallel
 from .._model.schematic import Schematic
+from .._model.talosctl_fit import maintenance_remedy
 from .._model.versions import Version
 from .session import Session
 
@@ -30,7 +33,12 @@ SECURITY: Query = ("securitystate", None)
 PLATFORM: Query = ("platformmetadata", None)
 NODE_NAME: Query = ("nodename", None)
 CONFIG: Query = ("machineconfig", MAIN)
+CONFIGS: Query = ("machineconfig", None)
+SYSTEM_DISK: Query = ("systemdisk", None)
+# Beside the active config: the one for the next boot. It exists once any config was applied in this boot.
+STORED = "persistent"
 OPEN_IN_MAINTENANCE = (STATUS, VERSION, SYSTEM, EXTENSIONS, SECURITY, PLATFORM)
+HALTING_ISO = "A Talos ISO halts, and never answers, on a machine that has Talos on a disk."
 
 
 def contact(session: Session, node: Node) -> Contact:
@@ -51,9 +59,11 @@ def _greet(talos: TalosApi, node: Node) -> Contact:
         except Unreachable as error:
             causes.append(str(error))
             continue
-        return Contact(
-            Access.MEMBER if listener.is_signed_by(talos.ca) else Access.FOREIGN, address, listener.fingerprint
-        )
+        if not listener.is_signed_by(talos.ca):
+            return Contact(Access.FOREIGN, address, listener.fingerprint)
+        if skew := listener.clock_skew(address):
+            return Contact(Access.SILENT, address, detail=str(skew), remedy="Set both clocks by NTP.")
+        return Contact(Access.MEMBER, address, listener.fingerprint)
     return Contact(Access.SILENT, node.address, detail="; ".join(causes))
 
 
@@ -65,11 +75,9 @@ def _classify(talos: TalosApi, found: Contact) -> Contact:
     try:
         talos.get(in_maintenance, *STATUS)
     except RpcError as error:
-        # talosctl 1.14 first asks for the version, which Talos 1.12 does not tell in maintenance mode.
-        remedy = "Use a talosctl of the version that the machine booted, or boot it from a newer image."
-        raise Refusal(
-            Problem(found.address, f"it is in maintenance mode but cannot be read ({error})", remedy)
-        ) from None
+        # Only maintenance mode answers at all without a client certificate, so even an error is proof of it.
+        remedy = maintenance_remedy() if error.code == "Unimplemented" else "Its console may tell why."
+        return replace(in_maintenance, detail=f"it is in maintenance mode but cannot be read ({error})", remedy=remedy)
     except Unreachable:
         restarting = Contact(Access.SILENT, found.address, detail=f"{found.address} is restarting its API")
         return found if _still_listens(found) else restarting
@@ -84,10 +92,12 @@ def _still_listens(found: Contact) -> bool:
 
 
 def contact_problem(session: Session, node: Node, found: Contact) -> Problem:
-    """Why a silent or foreign machine cannot be worked on."""
+    """Why a machine that is not readable cannot be worked on."""
+    if found.remedy:
+        return Problem(found.address, found.detail, found.remedy, (node.name,))
     if found.access is Access.SILENT:
         remedy = "If it is booting, run again. Otherwise leave it out with --limit, or retire it with remove.yml."
-        return Problem("ansible_host", found.detail, remedy, (node.name,))
+        return Problem("ansible_host", found.detail, f"{remedy} {HALTING_ISO}", (node.name,))
     if not session.has_bundle:
         cause = "it does not exist, but the node is already configured"
         remedy = "Restore the cluster's bundle, or recover it with adopt.yml. New secrets would never fit."
@@ -101,6 +111,8 @@ def observe(session: Session, node: Node, *, with_config: bool = True) -> Machin
     found = contact(session, node)
     if found.access in (Access.SILENT, Access.FOREIGN):
         raise Unreachable(f"{node.name}: {contact_problem(session, node, found).cause}")
+    if not found.is_readable:
+        raise Refusal(contact_problem(session, node, found))
     return observe_all(session, {node: found}, with_config=with_config)[node]
 
 
@@ -108,18 +120,19 @@ def observe_all(session: Session, contacts: Mapping[Node, Contact], *, with_conf
     """Those that answer. Members are read in batches through a control plane, one process for each kind of resource."""
     talos = session.talos
     members = [node for node, found in contacts.items() if found.access is Access.MEMBER]
-    member_queries = (*OPEN_IN_MAINTENANCE, NODE_NAME, *([CONFIG] if with_config else []))
+    member_queries = (*OPEN_IN_MAINTENANCE, NODE_NAME, *([CONFIGS] if with_config else []))
     queries = dict.fromkeys(members, member_queries)
-    queries |= {node: OPEN_IN_MAINTENANCE for node, found in contacts.items() if found.access is Access.MAINTENANCE}
+    blank = [node for node, found in contacts.items() if found.access is Access.MAINTENANCE and found.is_readable]
+    queries |= dict.fromkeys(blank, (*OPEN_IN_MAINTENANCE, SYSTEM_DISK))
 
-    batches: dict[Query, dict[str, list[Resource]]] = {query: {} for query in member_queries}
+    batches: dict[Query, dict[str, list[Resource]]] = {}
     if proxy := next((contacts[node].address for node in members if node.is_controlplane), None):
         addresses = [contacts[node].address for node in members]
         batches = in_parallel(lambda query: talos.get_from_many(proxy, addresses, *query), member_queries)
 
     def read(request: tuple[Node, Query]) -> list[Resource]:
         found, query = contacts[request[0]], request[1]
-        batched = batches[query].get(found.address)
+        batched = batches.get(query, {}).get(found.address)
         return talos.get(found, *query) if batched is None else batched
 
     answers = in_parallel(read, [(node, query) for node, asked in queries.items() for query in asked])
@@ -127,17 +140,22 @@ def observe_all(session: Session, contacts: Mapping[Node, Contact], *, with_conf
         node: _machine(contacts[node], {query: answers[node, query] for query in asked})
         for node, asked in queries.items()
     }
-    for text in {
-        part for each in machines.values() if each.config for part in yaml_text.split_documents(each.config.text)
-    }:
+    configs = (config for each in machines.values() for config in (each.config, each.staged) if config)
+    for text in {part for config in configs for part in yaml_text.split_documents(config.text)}:
         session.redactor.learn(list(MachineConfig(text).documents.values()))
+    for node, machine in machines.items():
+        if machine.config:
+            session.api_servers.learn(node, machine.config)
     return machines
 
 
 def _machine(found: Contact, answers: Mapping[Query, list[Resource]]) -> Machine:
     specs = {query: resources[0].spec for query, resources in answers.items() if resources}
-    if missing := [query[0] for query in (STATUS, VERSION, CONFIG) if query in answers and query not in specs]:
+    configs = {resource.id: MachineConfig(resource.spec) for resource in answers.get(CONFIGS, ())}
+    specs[CONFIGS] = active = configs.get(MAIN)
+    if missing := [query[0] for query in (STATUS, VERSION, CONFIGS) if query in answers and not specs.get(query)]:
         raise Unreachable(f"{found.address} does not report its {' and '.join(missing)} yet")
+    stored = configs.get(STORED)
     return Machine(
         contact=found,
         stage=specs[STATUS]["stage"],
@@ -148,8 +166,10 @@ def _machine(found: Contact, answers: Mapping[Query, list[Resource]]) -> Machine
             secure_boot=bool(specs.get(SECURITY, {}).get("secureBoot")),
             platform=specs.get(PLATFORM, {}).get("platform") or METAL,
         ),
-        node_name=specs.get(NODE_NAME, {}).get("nodename"),
-        config=MachineConfig(specs[CONFIG]) if CONFIG in specs else None,
+        node_name=(active and active.node_name_override) or specs.get(NODE_NAME, {}).get("nodename"),
+        config=active,
+        staged=stored if active and stored and compare(active, stored) else None,
+        kept_disk=specs.get(SYSTEM_DISK, {}).get("devPath"),
     )
 
 
@@ -164,7 +184,9 @@ def _booted_image(extensions: Sequence[Resource]) -> BootedImage:
         schematic = Schematic.model_validate(yaml_text.load(stamp.get("extraInfo", "")))
     except (ValidationError, yaml.YAMLError):
         schematic = None
-    return BootedImage(stamp["version"], schematic, names)
+    # As in "Image Factory (https://factory.talos.dev/)".
+    factory = re.search(r"\(https?://([^/)]+)", stamp.get("author", ""))
+    return BootedImage(stamp["version"], schematic, names, factory=factory[1] if factory else "")
 
 
 def read_config(session: Session, address: str) -> MachineConfig:
@@ -181,9 +203,3 @@ def read_disks(session: Session, found: Contact) -> Iterator[Disk]:
         )
         described = {key: value for key, value in resource.spec.items() if key in known}
         yield Disk(**described, partition_labels=labels, content=whole)
-
-
-def installed_blocker(session: Session, address: str) -> str | None:
-    """Talos answers while it still installs, and before its data partition is mounted."""
-    volume = session.talos.spec(address, "volumestatus", "EPHEMERAL")
-    return None if volume and volume.get("phase") == "ready" else f"{address} has not mounted its data partition yet"

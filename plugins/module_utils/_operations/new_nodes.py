@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from .._clients.kubernetes import NODE
 from .._model.cluster import Node
-from .._model.disks import install_disk_problems
+from .._model.disks import install_disk_problems, kept_disk_problems
 from .._model.errors import Problem
+from .._model.image import signer_problems
 from .._model.machine import Machine
 from .._model.machine_config import MachineConfig
 from .._model.parallel import in_parallel
@@ -43,7 +44,15 @@ def _machine_problems(session: Session, node: Node, machine: Machine, config: Ma
         cause = f"the machine booted Talos {machine.version}, which cannot read a config of contract {contract}"
         yield Problem("talos_config_contract", cause, f"Boot it from an image of {contract} or later.")
     overridden = session.cluster.allows("install_disk")
-    if wanted := install_disk_of(config, node.settings.install_disk):
+    wanted = install_disk_of(config, node.settings.install_disk)
+    if machine.kept_disk:
+        if wanted and not overridden:
+            yield from kept_disk_problems(wanted, list(read_disks(session, machine.contact)), machine.kept_disk)
+        return
+    # An install that does not start loses nothing, so a factory that does not name itself passes.
+    if machine.booted.factory != "" and not session.cluster.allows("replace_image"):
+        yield from signer_problems(node.settings, session.settings.image_factory, machine.booted)
+    if wanted:
         yield from install_disk_problems(wanted, list(read_disks(session, machine.contact)), overridden)
     elif not overridden:
         cause = "a patch picks the install disk in a way that cannot be checked beforehand"

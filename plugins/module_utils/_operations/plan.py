@@ -15,7 +15,9 @@ from .._config.render import Rendered
 from .._model.cluster import Node
 from .._model.errors import Problem, collecting, refuse_if_any
 from .._model.machine import Access, Machine
-from .cluster_state import ClusterState, Phase, disagreements
+from .._model.machine_config import MachineConfig
+from .._model.record import ArmedImage
+from .cluster_state import ClusterState, Phase, controlplane_configs, disagreements
 from .identity import identity_problems
 from .machines import contact_problem
 from .new_nodes import new_node_problems
@@ -36,25 +38,36 @@ class NodePlan:
     rendered: Rendered = field(repr=False)
     # For a new node, what its presets and patches add to the generated base.
     differences: Sequence[Difference] = field(repr=False)
+    # What the next boot would change by a staged config that the inventory does not ask for.
+    stale: Sequence[Difference] = field(default=(), repr=False)
+    armed: ArmedImage | None = None
 
     @property
     def action(self) -> Action:
         if self.machine.is_new:
             return Action.INSTALL
-        if not self.differences:
+        if not self.differences and not self.stale:
             return Action.NONE
         return Action.WAIT if self.has(Impact.REBOOT) else Action.APPLY
 
     @property
     def changes(self) -> list[Change]:
-        return [describe(difference, self.rendered.patches) for difference in self.differences]
+        return [
+            describe(difference, self.rendered.patches, self.machine.version.series) for difference in self.differences
+        ]
 
     @property
     def can_cut_off(self) -> bool:
         return any(map(impact.can_cut_off, self.differences))
 
+    @property
+    def restarts_kubelet(self) -> bool:
+        return any(impact.restarts_kubelet(difference, self.machine.version.series) for difference in self.differences)
+
     def has(self, wanted: Impact) -> bool:
-        return any(impact.impact_of(difference) is wanted for difference in self.differences)
+        return any(
+            impact.impact_of(difference, self.machine.version.series) is wanted for difference in self.differences
+        )
 
     def concerns(self, prefixes: list[Path]) -> bool:
         return any(impact.concerns(difference, prefixes) for difference in self.differences)
@@ -96,24 +109,30 @@ def plan_nodes(
     with collecting(problems):
         for node, rendered in session.renderer.render(basis or state.basis, bases, problems, live).items():
             if node in state.machines:
-                plans[node] = _plan_node(session, node, state.machines[node], rendered)
+                plans[node] = _plan_node(session, state, node, rendered)
     problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
+    problems += _token_problems(session, state, plans)
     new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new)])
     return Plan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
 
 
-def _plan_node(session: Session, node: Node, machine: Machine, rendered: Rendered) -> NodePlan:
+def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rendered) -> NodePlan:
+    machine, entry = state.machines[node], state.record.node(node.name)
     if machine.config is None:
         return NodePlan(node, machine, rendered, compare(rendered.base, rendered.config))
-    return NodePlan(node, machine, rendered, compare_with_live(session.talosctl, machine.config, rendered.config))
+    differences = compare_with_live(session.talosctl, machine.config, rendered.config)
+    staged = machine.staged
+    stale = compare(machine.config, staged) if staged and compare(staged, rendered.config) else []
+    armed = entry.armed_in(session.talos.boot_id(machine.address)) if entry and entry.armed else None
+    return NodePlan(node, machine, rendered, differences, stale, armed)
 
 
 def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:
     entry = state.record.node(node.name)
     if entry and entry.state == "removed" and node.name not in session.settings.confirm:
         return "removed from the cluster; name it in talos_confirm to add it again"
-    if state.contacts[node].access is not Access.SILENT:
+    if state.contacts[node].access is not Access.SILENT or state.contacts[node].remedy:
         return None
     if entry and entry.state == "out-of-service":
         return "out of service, and does not answer"
@@ -132,19 +151,38 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     if contract > machine.version.series:
         cause = f"contract {contract} is newer than the Talos {machine.version} that the node runs"
         yield Problem("talos_config_contract", cause, "Keep the contract with which the cluster was created.")
-    old_name, new_name = machine.config.hostname, plan.rendered.config.hostname
-    if new_name and machine.node_name in (new_name, new_name.partition(".")[0]):
-        old_name = new_name
-    elif new_name and not old_name:
-        old_name = machine.node_name
+    old_name = new_name = machine.node_name
+    if plan.concerns(impact.NODE_NAME):
+        new_name = _node_name_under(session, machine, machine.config, plan.rendered.config)
+        old_name = old_name or _node_name_under(session, machine, machine.config, machine.config)
     yield from guards.change_problems(plan.differences, old_name, new_name, session.cluster.allows("rename"))
+
+
+def _node_name_under(session: Session, machine: Machine, running: MachineConfig, config: MachineConfig) -> str | None:
+    """None if Talos would choose a new hostname."""
+    if config.hostname or running.hostname:
+        return config.node_name(config.hostname or "") or None
+    status = session.talos.spec(machine.address, "hostname", "hostname") or {}
+    return config.node_name(f"{status.get('hostname', '')}.{status.get('domainname', '')}") or None
+
+
+def _token_problems(session: Session, state: ClusterState, plans: Mapping[Node, NodePlan]) -> Iterator[Problem]:
+    peers = controlplane_configs(state.machines)
+    if state.phase is Phase.NEW or not peers or session.cluster.allows("endpoint"):
+        return
+    for node, plan in plans.items():
+        if node.is_controlplane:
+            problems = guards.token_problems(plan.machine.config or peers[0], plan.rendered.config)
+            yield from (problem.on(node.name) for problem in problems)
 
 
 def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
     """What only upgrade.yml will do for this node."""
     machine, image = plan.machine, plan.rendered.image
-    if machine.config is None:
+    if machine.is_new and not machine.kept_disk:
         return
+    if plan.armed:
+        yield str(plan.armed)
     if machine.version != (wanted := plan.node.settings.version):
         yield f"Talos {machine.version} to {wanted}" + (
             ", a downgrade that it will refuse" if wanted < machine.version else ""
@@ -154,6 +192,6 @@ def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
         added = [name for name in (image.to_register.extensions if image.to_register else ()) if name not in had]
         gain = f", which adds {', '.join(added)}" if added else ""
         yield f"schematic {machine.booted.schematic_id[:12]} to {str(image.schematic_id)[:12]}{gain}"
-    running = min(machine.config.kubernetes_versions.values(), default=None)
+    running = min(machine.config.kubernetes_versions.values(), default=None) if machine.config else None
     if running and running < session.settings.kubernetes_version:
         yield f"Kubernetes {running} to {session.settings.kubernetes_version}"

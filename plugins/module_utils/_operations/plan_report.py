@@ -20,6 +20,9 @@ class Entry:
     action: Action
     changes: tuple[Change, ...]
     upgrades: tuple[str, ...]
+    # What a staged config that the inventory does not ask for would change at the next boot.
+    stale: tuple[Change, ...]
+    kept_disk: str | None
 
     @classmethod
     def of(cls, session: Session, plan: NodePlan) -> "Entry":
@@ -27,8 +30,10 @@ class Entry:
         shown = (
             each for each in plan.differences if not (plan.machine.is_new and impact.concerns(each, impact.HOSTNAME))
         )
-        changes = tuple(describe(difference, plan.rendered.patches) for difference in shown)
-        return cls(plan.action, changes, tuple(pending_upgrades(session, plan)))
+        talos = plan.machine.version.series
+        changes = tuple(describe(difference, plan.rendered.patches, talos) for difference in shown)
+        stale = tuple(describe(difference, (), talos) for difference in plan.stale)
+        return cls(plan.action, changes, tuple(pending_upgrades(session, plan)), stale, plan.machine.kept_disk)
 
     @property
     def differs(self) -> bool:
@@ -36,10 +41,15 @@ class Entry:
 
     @property
     def headline(self) -> str:
-        if not self.upgrades:
-            return self.action.value
-        config = "config is up to date" if self.action is Action.NONE else self.action.value
-        return f"{config}; waiting for upgrade.yml: {'; '.join(self.upgrades)}"
+        parts = ["config is up to date" if self.action is Action.NONE and self.upgrades else self.action.value]
+        if self.kept_disk:
+            parts = [f"will be configured, but not installed: it keeps the Talos on {self.kept_disk}"]
+        if self.stale:
+            paths = name_some([change.path for change in self.stale])
+            parts.append(f"a staged config that the next boot would apply is dropped ({paths})")
+        if self.upgrades:
+            parts.append(f"waiting for upgrade.yml: {'; '.join(self.upgrades)}")
+        return "; ".join(parts)
 
     def diff_lines(self) -> Iterator[str]:
         for change in self.changes:
@@ -81,6 +91,7 @@ class PlanReport:
                     "hosts": hosts,
                     "action": entry.action.name.lower(),
                     "waits_for_upgrade": list(entry.upgrades),
+                    "staged": [change.path for change in entry.stale],
                     "changes": [change.as_result() for change in entry.changes],
                 }
                 for entry, hosts in self.entries.items()

@@ -22,15 +22,15 @@ from .._config.render import Renderer
 from .._model.bundle import Bundle
 from .._model.certificates import ClientIdentity
 from .._model.client_configs import kubeconfig_identity, talosconfig_identity
-from .._model.cluster import Cluster, Node, url_host
+from .._model.cluster import Cluster, Node
 from .._model.controller import Controller
 from .._model.errors import Problem, Refusal, TalosError
+from .api_servers import ApiServers
 from .lease import Lease
 from .pki.given_credentials import read_given
 from .records import Records
 from .waiting import Probe, wait_for
 
-API_SERVER_PORT = 6443
 # A task's own certificates exist only in its memory, and must outlast the longest evacuation.
 TASK_CREDENTIAL_LIFETIME = timedelta(days=7)
 
@@ -51,6 +51,7 @@ class Session:
         self.web = Web(controller.environment)
         self.charts = ChartStore(controller.environment)
         self.manifests = Manifests(self.helm, self.charts, controller.scratch)
+        self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
         self.patch_files = PatchFiles(cluster, controller)
         redactor.learn([self.settings.argocd_values, self.settings.cilium_values, self.settings.linkerd_values])
 
@@ -105,8 +106,11 @@ class Session:
 
     @cached_property
     def kubernetes(self) -> Kubernetes:
-        servers = [self.settings.endpoint, *map(api_server_url, self.cluster.controlplanes)]
-        return Kubernetes(list(dict.fromkeys(servers)), self.kubernetes_identity)
+        return Kubernetes(self.settings.endpoint, self.api_servers.urls, self.kubernetes_identity)
+
+    def api_server_blocker(self, node: Node) -> str | None:
+        """Why this control plane's own API server is not ready; None if it is."""
+        return self.kubernetes.unready_reason(self.api_servers.url(node))
 
     @cached_property
     def lease(self) -> Lease:
@@ -151,7 +155,3 @@ class Session:
         if not path.exists():
             write_new(path, self.talosctl.generate_secrets(self.settings.config_contract))
         return Bundle.parse(path.read_text(), "the throw-away bundle")
-
-
-def api_server_url(node: Node) -> str:
-    return f"https://{url_host(node.address)}:{API_SERVER_PORT}"

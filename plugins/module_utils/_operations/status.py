@@ -13,7 +13,7 @@ from .._model.record import Record
 from .._model.workloads import is_ready
 from .._model.yaml_text import Document, dig
 from .etcd import read_etcd
-from .machines import contact_all, observe_all
+from .machines import contact_all, contact_problem, observe_all
 from .session import Session
 from .waiting import UNREADABLE
 
@@ -48,7 +48,12 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
     if foreign := tuple(node.name for node in nodes if contacts[node].access is Access.FOREIGN):
         remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
         session.warn(Problem("the Talos API", "this run has no credentials for it", remedy, foreign))
-    return [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
+    for node in (node for node in nodes if contacts[node].remedy):
+        session.warn(contact_problem(session, node, contacts[node]))
+    rows = [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
+    for row in (row for row in rows if row["armed"]):
+        session.warn(Problem("its other boot slot", row["armed"], "Run upgrade.yml to finish.", (row["host"],)))
+    return rows
 
 
 def _row(
@@ -62,6 +67,8 @@ def _row(
     entry = record.node(node.name) if record else None
     name = (machine.node_name if machine else None) or (entry.node_name if entry else None) or node.hostname
     resource = registered.get(name or "")
+    # From the Node, since a reader may not ask the machine for its boot ID.
+    armed = entry.armed_in(dig(resource, "status", "nodeInfo", "bootID")) if entry else None
     return {
         "host": node.name,
         "role": node.role,
@@ -73,6 +80,7 @@ def _row(
         "ready": is_ready(resource) if resource else None,
         "etcd": _etcd_role(etcd, node, name) if etcd and node.is_controlplane else None,
         "service": entry.state if entry else None,
+        "armed": str(armed) if armed else None,
     }
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from .._config import impact
 from .._config.impact import Impact
 from .._config.userdata import load_template
 from .._model.cluster import Node
@@ -66,7 +65,7 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
     for each in plan.nodes.values():
         if to_apply and each.action is Action.APPLY and (problem := api_down_problem(session, state, each.node)):
             problems.append(problem)
-        if unchecked := each.machine.is_new and each.rendered.image.unchecked:
+        if unchecked := each.machine.is_new and not each.machine.kept_disk and each.rendered.image.unchecked:
             cause = f"it cannot be told before the install whether this image has {', '.join(unchecked)}"
             session.warn(Problem("the installer image", cause))
     return plan
@@ -74,7 +73,7 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
 
 def _broken_canaries(session: Session, plan: Plan) -> Iterator[Problem]:
     """A node that an earlier run broke counts as up to date, so each rerun would break one more."""
-    if not any(each.action is Action.APPLY and each.concerns(impact.KUBELET) for each in plan.nodes.values()):
+    if not any(each.action is Action.APPLY and each.restarts_kubelet for each in plan.nodes.values()):
         return
     done = [node for node, each in plan.nodes.items() if each.action is Action.NONE]
     for node, is_healthy in in_parallel(lambda node: kubelet_is_healthy(session, node), done).items():

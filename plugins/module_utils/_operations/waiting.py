@@ -1,5 +1,6 @@
 """Waits with a deadline, which say what they wait for whenever that changes."""
 
+import re
 import time
 from collections.abc import Callable, Iterable
 
@@ -13,6 +14,14 @@ Probe = Callable[[], str | Iterable[str] | None]
 FIRST_PAUSE, LONGEST_PAUSE, GROWTH = 0.25, 5.0, 1.25
 HEARTBEAT = 60
 UNREADABLE = (Unreachable, ApiError, RpcError)
+# What differs from one attempt to the next while the cause stays: ports, moments and durations.
+INCIDENTAL = re.compile(
+    r"(?<=[\w\]]):\d{4,5}\b|(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.]*|\b(?:[\d.]+ ?(?:[mµn]?s|m|h))+\b"
+)
+
+
+def gist(blocker: str) -> str:
+    return INCIDENTAL.sub("", blocker)
 
 
 def blocker_of(probe: Probe) -> str:
@@ -32,8 +41,8 @@ def wait_for(what: str, probe: Probe, timeout: float, say: Callable[[str], None]
         now = time.monotonic()
         if now >= deadline:
             raise DeadlineExpired(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker}. {left}".rstrip())
-        if blocker != said or now - said_at > HEARTBEAT:
+        if gist(blocker) != said or now - said_at > HEARTBEAT:
             say(f"waiting for {what}: {blocker}")
-            said, said_at = blocker, now
+            said, said_at = gist(blocker), now
         time.sleep(min(pause, deadline - now))
         pause = min(pause * GROWTH, LONGEST_PAUSE)

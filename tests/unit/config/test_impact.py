@@ -1,12 +1,18 @@
+import json
+
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._config import impact as table
 from ansible_collections.bronze.talos.plugins.module_utils._config.changes import describe
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._config.guards import change_problems
 from ansible_collections.bronze.talos.plugins.module_utils._config.impact import Impact
 from ansible_collections.bronze.talos.plugins.module_utils._config.patch import Origin, parse_patches
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor
+from lab.upstream import upstream_file
 
+OLDER, NEWEST = Minor(1, 13), Minor(1, 14)
 MAIN = "version: v1alpha1\n"
 VOLUME = "---\nkind: UserVolumeConfig\nname: data\nprovisioning: {maxSize: %s}"
 
@@ -37,11 +43,66 @@ def differences(before, after):
         ("", VOLUME % "1GB", Impact.LIVE, False),
         (VOLUME % "1GB", VOLUME % "2GB", Impact.INSTALL, False),
         (VOLUME % "1GB", "", Impact.REBOOT, False),
+        ("", "---\nkind: TCPProbeConfig\nname: gateway", Impact.LIVE, False),
+        ("", "---\nkind: LVMVolumeGroupConfig\nname: a", Impact.LIVE, False),
+        (
+            VOLUME.replace("UserVolume", "RAIDArray") % 1,
+            VOLUME.replace("UserVolume", "RAIDArray") % 2,
+            Impact.REBOOT,
+            False,
+        ),
     ],
 )
 def test_impact_is_judged_by_path(before, after, impact, in_try_mode):
-    (change,) = (describe(difference, []) for difference in differences(before, after))
+    (change,) = (describe(difference, [], OLDER) for difference in differences(before, after))
     assert (change.impact, change.can_cut_off) == (impact, in_try_mode)
+
+
+NODE = "---\nkind: KubeNodeConfig\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "older", "newest"),
+    [
+        ("", "machine: {registries: {config: {r: {auth: {username: a}}}}}", Impact.REBOOT, Impact.RESTART),
+        ("---\nkind: RegistryAuthConfig\nname: r", "", Impact.REBOOT, Impact.RESTART),
+        ("", "machine: {registries: {config: {auth: {tls: {insecureSkipVerify: true}}}}}", Impact.LIVE, Impact.LIVE),
+        ("", "machine: {registries: {mirrors: {r: {endpoints: [a]}}}}", Impact.LIVE, Impact.LIVE),
+        ("", "machine: {nodeTaints: {a: NoSchedule}}", Impact.LIVE, Impact.RESTART),
+        ("", "machine: {features: {kubePrism: {port: 1}}}", Impact.RESTART, Impact.RESTART),
+        ("", "cluster: {externalCloudProvider: {enabled: true}}", Impact.RESTART, Impact.RESTART),
+        (NODE, NODE + "labels: {a: b}\nannotations: {a: b}", Impact.LIVE, Impact.LIVE),
+        (
+            NODE,
+            NODE + "nodeIP: {validSubnets: [a]}\ntaints: {a: b}\nskipNodeRegistration: true",
+            Impact.RESTART,
+            Impact.RESTART,
+        ),
+    ],
+)
+def test_what_restarts_the_kubelet_or_containerd_depends_on_the_node(before, after, older, newest):
+    for talos, expected in ((OLDER, older), (NEWEST, newest)):
+        found = {
+            (table.impact_of(each, talos), table.restarts_kubelet(each, talos)) for each in differences(before, after)
+        }
+        assert found == {(expected, expected is Impact.RESTART)}
+
+
+@pytest.mark.parametrize("version", ["v1.12", "v1.13", "v1.14"])
+def test_no_kind_of_document_is_judged_by_default(version):
+    schema = upstream_file(f"talos-config-{version}.schema.json") or pytest.skip("upstream's schema is not at hand")
+    definitions = json.loads(schema.read_text())["$defs"].values()
+    kinds = {kind for each in definitions for kind in each.get("properties", {}).get("kind", {}).get("enum", ())}
+    lists = [
+        *(prefixes for _, prefixes in table.IMPACTS),
+        table.KUBELET,
+        table.CONTAINERD,
+        table.DATA_VOLUMES,
+        table.REGISTRY_DOCUMENTS,
+    ]
+    judged = {path[0] for prefixes in lists for path in prefixes}
+    # The schemas drop "Config" from two names.
+    assert {kind for kind in kinds if not {kind, f"{kind}Config"} & judged} == set()
 
 
 def test_a_changed_value_names_the_last_patch_that_sets_it_and_a_list_item_the_patch_that_adds_it():
@@ -51,7 +112,7 @@ def test_a_changed_value_names_the_last_patch_that_sets_it_and_a_list_item_the_p
     }
     patches = [patch for name, text in texts.items() for patch in parse_patches(Origin("host", name), text)]
     found = differences("machine: {certSANs: [b]}", "machine: {certSANs: [a, b], sysctls: {k: '2'}}")
-    assert [line for difference in found for line in describe(difference, patches).lines()] == [
+    assert [line for difference in found for line in describe(difference, patches, OLDER).lines()] == [
         "@@ machine.certSANs (live; host: a.yaml)",
         "+ - a",
         "@@ machine.sysctls.k (live; host: b.yaml)",

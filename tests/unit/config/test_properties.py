@@ -10,6 +10,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.paths import 
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor, redact_whole
 from ansible_collections.bronze.talos.plugins.module_utils._model import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -49,7 +50,7 @@ def test_any_changed_value_shows_in_the_diff(document, data):
     for step in parents:
         holder = holder[step]
     holder[last] = "CHANGED"
-    changes = [describe(difference, []) for difference in compare(config(document), config(changed))]
+    changes = [describe(difference, [], Minor(1, 12)) for difference in compare(config(document), config(changed))]
     assert any("CHANGED" in f"{change.path} {change.after}" for change in changes)
 
 
@@ -111,7 +112,7 @@ secrets = st.text("GHJKQW0123456789", min_size=8, max_size=30).map("Z{}".format)
 def test_no_secret_survives_redaction_wherever_it_is_placed(place, old, new):
     empty, before, after = config({"debug": False}), config(place(old)), config(place(new))
     diffs = [*compare(empty, before), *compare(before, after), *compare(after, empty)]
-    shown = [line for difference in diffs for line in describe(difference, []).lines()]
+    shown = [line for difference in diffs for line in describe(difference, [], Minor(1, 12)).lines()]
     output = "\n".join([*shown, redact_whole(before.text), str(redact_whole(place(new)))])
     assert "<redacted>" in output
     assert old not in output

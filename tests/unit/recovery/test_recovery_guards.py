@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._clients import snapshot_transfer
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
 from ansible_collections.bronze.talos.plugins.module_utils._model.cluster import Node
 from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError, Unreachable
@@ -25,9 +24,7 @@ def session_with(endpoint="https://192.0.2.10:6443", allow=(), ready=(CP1, CP2),
         talos=SimpleNamespace(**talos),
         settings=SimpleNamespace(endpoint=endpoint, wait_timeout=0.02),
         cluster=SimpleNamespace(controlplanes=[CP1, CP2], allows=lambda name: name in allow),
-        kubernetes=SimpleNamespace(
-            unready_reason=lambda url: None if any(node.address in url for node in ready) else "down"
-        ),
+        api_server_blocker=lambda node: None if node in ready else "down",
         wait=lambda what, probe, timeout=60, left="": wait_for(what, probe, timeout, print, left),
         warnings=warnings,
         warn=warnings.append,
@@ -113,16 +110,17 @@ def test_an_etcd_that_gives_nothing_does_not_stop_its_restore():
     assert len(session.warnings) == 1
 
 
-@pytest.mark.parametrize(("arrived", "uploads"), [(False, 2), (True, 1)])
-def test_a_snapshot_is_sent_again_only_if_it_did_not_arrive(monkeypatch, arrived, uploads):
-    sent = []
+@pytest.mark.parametrize(
+    ("failure", "uploads"), [("error uploading snapshot: connection reset", 2), ("error executing bootstrap: EOF", 1)]
+)
+def test_a_snapshot_is_sent_again_only_if_it_did_not_arrive(monkeypatch, failure, uploads):
+    sent, looks = [], iter([False, False, True])
 
-    def upload(*arguments):
+    def call(*arguments, **options):
         sent.append(arguments)
         if len(sent) == 1:
-            raise Unreachable("connection reset")
+            raise Unreachable(failure)
 
-    monkeypatch.setattr(snapshot_transfer, "bootstrap_from", upload)
-    monkeypatch.setattr(restore, "has_etcd_data", lambda *_: arrived)
-    restore._send_snapshot(session_with(), CP1, SimpleNamespace(data=b""))
+    monkeypatch.setattr(restore, "has_etcd_data", lambda *_: next(looks))
+    restore._send_snapshot(session_with(call=call), CP1, SimpleNamespace(data=b""))
     assert len(sent) == uploads

@@ -8,11 +8,12 @@ from ansible_collections.bronze.talos.plugins.module_utils._model.image import B
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact, Machine
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.module_utils._model.record import NodeEntry, Record
-from ansible_collections.bronze.talos.plugins.module_utils._model.schematic import STOCK
+from ansible_collections.bronze.talos.plugins.module_utils._model.schematic import STOCK, Schematic
 from ansible_collections.bronze.talos.plugins.module_utils._model.settings import parse_variables
 from ansible_collections.bronze.talos.plugins.module_utils._model.turns import Turn, open_turns, turn_blockers
+from ansible_collections.bronze.talos.plugins.module_utils._model.variables.node import ImageVariables
 from ansible_collections.bronze.talos.plugins.module_utils._model.variables.upgrade import UpgradeVariables
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version, upgrade_method
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._model.waves import Limit
 
 v = Version.parse
@@ -54,6 +55,8 @@ def test_a_node_needs_an_upgrade_when_its_version_or_its_schematic_differs():
         (machine("1.14.0"), target("1.14.0-rc.1"), "1.14.0", "would be a downgrade"),
         (machine("1.11.5"), target("1.14.0"), "1.14.0", "can only be installed from v1.12 or later"),
         (machine(), target("1.13.0"), "1.12.6", "v1.12.6 is too old to install Talos v1.13.0"),
+        (machine("1.13.0"), target("1.13.9"), "1.13.6", "leave the reboot to us. Install talosctl v1.13.7 or later."),
+        (machine("1.13.0"), target("1.13.9"), "1.14.0-alpha.2", "Install talosctl v1.14 or later."),
         (machine(kubernetes="1.31.4"), target("1.14.0"), "1.14.0", "does not support Kubernetes v1.31.4, which the"),
         (machine(booted=BootedImage(secure_boot=True)), target("1.12.7"), "1.12.6", "the node uses Secure Boot"),
         (machine(), own_image("example/installer:v1.12.6"), "1.12.6", "its tag is v1.12.6"),
@@ -96,18 +99,34 @@ def test_an_image_that_could_not_be_read_is_judged_once_it_has_booted():
     assert "without siderolabs/zfs" in said(upgrade.outcome_problems(before, after, wanted, True))
 
 
+BOARD = Schematic.model_validate({"overlay": {"image": "siderolabs/sbc-raspberrypi", "name": "rpi_generic"}})
+TUNED = Schematic.model_validate({"overlay": {**BOARD.overlay.model_dump(), "options": {"configTxt": "a"}}})
+
+
 @pytest.mark.parametrize(
-    ("client", "node", "flags", "reboots"),
+    ("booted", "variables", "new", "words"),
     [
-        ("1.12.6", "1.11.0", "--wait=false", True),
-        ("1.13.2", "1.12.6", "--legacy --drain=false --wait=false", True),
-        ("1.14.0", "1.13.2", "--no-reboot --drain=false", False),
-        ("1.15.0", "1.14.0", "--no-reboot --drain=false", False),
+        (BootedImage(factory="factory.example"), {}, ISCSI, ""),
+        (BootedImage(), {}, STOCK, "no Image Factory built the node's image"),
+        (BootedImage(), {"schematic": STOCK.id}, STOCK, ""),
+        (BootedImage(BOARD.id, BOARD, factory=""), {}, BOARD.with_extensions(["a"]), ""),
+        (BootedImage(BOARD.id, BOARD, factory=""), {}, TUNED, "its image or options change"),
+        (BootedImage(BOARD.id, BOARD, factory=""), {}, None, "the new image's is not known"),
+        (BootedImage(secure_boot=True, factory="factory.example"), {}, STOCK, ""),
+        (BootedImage(secure_boot=True, factory="own.example"), {}, STOCK, "an image that own.example built"),
+        (BootedImage(secure_boot=True, factory=""), {}, STOCK, "a factory that does not name itself"),
+        (BootedImage(secure_boot=True), {"installer_image": "own.example/signed"}, None, ""),
     ],
 )
-def test_talosctl_is_never_left_to_drain_or_wait(client, node, flags, reboots):
-    method = upgrade_method(v(client), v(node))
-    assert (" ".join(method.flags), method.reboots) == (flags, reboots)
+def test_an_image_is_replaced_unasked_only_by_one_that_is_known_to_boot(booted, variables, new, words):
+    settings = parse_variables(
+        ImageVariables, {f"talos_{key}": value for key, value in {"version": "1.12.7", **variables}.items()}
+    )
+    found = said(
+        upgrade.replacement_problems(machine(booted=booted), settings, "https://factory.example", booted.schematic, new)
+    )
+    assert words in found
+    assert bool(found) == bool(words)
 
 
 def test_kubernetes_moves_one_minor_version_at_a_time():

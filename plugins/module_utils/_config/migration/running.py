@@ -53,14 +53,9 @@ def install_disk(config: MachineConfig) -> str | dict[str, str] | None:
     return str(install["disk"]) if str(install.get("disk")).startswith("/dev/") else None
 
 
-def installer_reference(config: MachineConfig) -> str:
-    own = dig(config.documents, "UnattendedInstallConfig", "installer", "image")
-    return str(own or dig(config.main, "machine", "install", "image", default=""))
-
-
 def image_variables(machine: Machine, config: MachineConfig) -> dict[str, Any]:
     """What the machine booted counts: an upgrade leaves the old image in the config. No tag is kept."""
-    booted, reference = machine.booted, installer_reference(config)
+    booted, reference = machine.booted, config.installer
     if not factory_image(reference) and not is_stock(reference) and booted.schematic_id == STOCK.id:
         return {"talos_installer_image": repository_of(reference)}
     platform = {} if booted.platform == METAL else {"talos_platform": booted.platform}
@@ -76,7 +71,7 @@ def _schematic(booted: BootedImage) -> str | dict[str, Any]:
 
 
 def factory_variable(configs: Sequence[MachineConfig]) -> dict[str, str]:
-    registries = {image.registry for config in configs if (image := factory_image(installer_reference(config)))}
+    registries = {image.registry for config in configs if (image := factory_image(config.installer))}
     is_own = len(registries) == 1 and PUBLIC_FACTORY not in registries
     return {"talos_image_factory": f"https://{registries.pop()}"} if is_own else {}
 

@@ -9,7 +9,15 @@ from .fields import AnyCase, CommaSeparated, Contract, FilePath, FullVersion, Na
 PUBLIC_FACTORY = "https://factory.talos.dev"
 
 Override = Literal[
-    "rename", "drop_extensions", "install_disk", "ownerless_pods", "downtime", "wipe_data_disks", "api_down"
+    "rename",
+    "drop_extensions",
+    "install_disk",
+    "ownerless_pods",
+    "downtime",
+    "wipe_data_disks",
+    "api_down",
+    "replace_image",
+    "endpoint",
 ]
 
 

@@ -13,7 +13,7 @@ from ..._model.record import Record, node_key
 from ..._model.yaml_text import dig
 from ..._presets.cni import cilium
 from ..enrolment import ensure_record
-from ..etcd import member_blocker
+from ..etcd_join import await_member
 from ..identity import record_identities
 from ..machines import contact_all, observe_all
 from ..readiness import agent_blockers, node_blockers
@@ -51,11 +51,11 @@ def settle(session: Session, in_play: Sequence[Node]) -> None:
     assert record is not None
     contacts = contact_all(session, in_play)
     answering = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
-    observed = observe_all(session, answering, with_config=False)
+    observed = observe_all(session, answering)
     machines = {node: machine for node, machine in observed.items() if _is_itself(record, node, machine)}
     controlplanes = {node: machine.node_name for node, machine in machines.items() if node.is_controlplane}
-    for node, name in controlplanes.items():
-        session.wait(f"{node.name} to join etcd", partial(member_blocker, session, node, name), left=LEFT)
+    for node in controlplanes:
+        await_member(session, node, machines[node], LEFT)
     record_identities(session, machines)
     in_parallel(partial(_restart_kubelet, session), [node for node in machines if not node.is_controlplane])
     _replace_stale_pods(session, {machine.node_name for machine in machines.values()})

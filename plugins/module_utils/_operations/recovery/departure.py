@@ -18,7 +18,7 @@ from ..enrolment import api_blocker
 from ..etcd import read_etcd
 from ..identity import identity_problems, read_macs
 from ..machines import contact, observe_all
-from ..session import Session, api_server_url
+from ..session import Session
 from ..storage.evacuate import evacuation_problems
 from ..waiting import blocker_of
 from .backup import own_statuses
@@ -184,14 +184,16 @@ def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Ite
 
 def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:
     """Why the Kubernetes API cannot do without this control plane. A dead one takes nothing away."""
-    node, kubernetes = departure.node, session.kubernetes
+    node = departure.node
     if not rest.members or not departure.machine:
         return
     # Ready or not: its API server may be restarting, and every kubelet would still be left without one.
     if urlsplit(session.settings.endpoint).hostname in departure.addresses and not session.cluster.allows("downtime"):
-        remedy = "Point it elsewhere and run site.yml first, or add downtime to talos_allow."
+        remedy = (
+            "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
+        )
         yield Problem("talos_endpoint", "it is this control plane's own address", remedy)
-    if not kubernetes.unready_reason(api_server_url(node)) and all(
-        kubernetes.unready_reason(api_server_url(peer)) for peer in session.cluster.controlplanes if peer is not node
+    if not session.api_server_blocker(node) and all(
+        session.api_server_blocker(peer) for peer in session.cluster.controlplanes if peer is not node
     ):
         yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")

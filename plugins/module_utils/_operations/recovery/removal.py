@@ -23,7 +23,6 @@ from .departure import Departure, departure_problems, inspect, require_record
 from .wipe import retirement_wipe
 
 REASON = "remove"
-RETURN_TIMEOUT = 600
 RUN_AGAIN = "Run remove.yml again to finish."
 
 
@@ -137,8 +136,7 @@ def _await_maintenance(session: Session, node: Node, machine: Machine, boot: str
 
     session.wait(f"{node.name} to shut down", still_configured, left=f"It is still a Node. {RUN_AGAIN}")
     with suppress(DeadlineExpired):
-        patience = min(RETURN_TIMEOUT, session.settings.wait_timeout)
-        session.wait(f"{node.name} to return in maintenance mode", away, timeout=patience)
+        session.wait(f"{node.name} to return in maintenance mode", away)
         return
     # A moment of silence is no reset.
     if still_configured():

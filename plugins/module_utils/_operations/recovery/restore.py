@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ..._clients import snapshot_transfer
 from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, Refusal, TalosError, Unreachable, refuse_if_any
+from ..._model.errors import Problem, Refusal, TalosError, Unreachable, refuse_if_any
 from ..._model.parallel import in_parallel
 from ..bootstrap import attempt_bootstrap
 from ..converge import converge, register_image
 from ..enrolment import api_blocker
 from ..etcd import has_etcd_data
 from ..session import Session
+from ..staging import drop_staged
 from ..waiting import blocker_of
 from .aftermath import is_unfinished, settle, take_over
 from .backup import NoSnapshot, Store
@@ -22,7 +23,6 @@ from .restore_plan import RestorePlan, Snapshot, load_snapshot, plan_restore, re
 from .wipe import runtime_wipe
 
 RUN_AGAIN = "Run restore.yml again."
-UNPACK_TIMEOUT = 60
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         register_image(session, each.rendered.image)
     previous = _save_current_state(session, store, plan) if store else None
     # Before any install, or the newcomer would join the old etcd.
+    for node in plan.to_wipe:
+        drop_staged(session, plan.to_install.state.machines[node])
     _wipe_together(session, plan.to_wipe)
     in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
     _recover(session, snapshot, plan.members)
@@ -109,29 +111,17 @@ def _recover(session: Session, snapshot: Snapshot, members: Sequence[Node]) -> N
 
 
 def _send_snapshot(session: Session, founder: Node, snapshot: Snapshot) -> None:
-    """An upload is long, and one that breaks starts nothing. The data folder tells that from a lost reply."""
-    silence: str | None = None
+    """Once it may have arrived it is never sent again: that would truncate the file that Talos is restoring from."""
+    send = partial(snapshot_transfer.bootstrap_from, session.talos, founder.address, snapshot.data)
 
-    def send() -> None:
-        nonlocal silence
-        try:
-            snapshot_transfer.bootstrap_from(session.talos, founder.address, snapshot.data)
-        except Unreachable as error:
-            silence = str(error)
+    def not_sent() -> str | None:
+        with suppress(Unreachable):
+            return attempt_bootstrap(send)
+        return None
 
-    def no_data() -> str | None:
-        return None if has_etcd_data(session, founder.address) else "its data folder is empty"
-
-    def not_accepted() -> str | None:
-        nonlocal silence
-        if silence:
-            # A second upload would truncate the file that Talos may be restoring from.
-            with suppress(DeadlineExpired):
-                patience = min(UNPACK_TIMEOUT, session.settings.wait_timeout / 2)
-                session.wait(f"{founder.name} to unpack the snapshot", no_data, timeout=patience)
-            if not no_data():
-                return None
-        silence = None
-        return attempt_bootstrap(send) or silence
-
-    session.wait(f"{founder.name} to accept the snapshot", not_accepted, left=RUN_AGAIN)
+    session.wait(f"{founder.name} to accept the snapshot", not_sent, left=RUN_AGAIN)
+    session.wait(
+        f"{founder.name} to unpack the snapshot",
+        lambda: None if has_etcd_data(session, founder.address) else "its data folder is empty",
+        left=f"`talosctl logs etcd` on it tells whether it is still at work. If not: {RUN_AGAIN}",
+    )

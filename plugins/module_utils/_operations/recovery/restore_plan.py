@@ -129,7 +129,7 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
 
 
 def _absence_problems(session: Session, node: Node, found: Contact) -> Iterator[Problem]:
-    if found.access is Access.FOREIGN:
+    if found.access is not Access.SILENT or found.remedy:
         yield contact_problem(session, node, found)
     elif node.name not in session.settings.confirm:
         cause = "it does not answer, so it cannot be wiped, and could bring the old etcd back beside the new one"

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from ..._model.cluster import Node
 from ..._model.turns import Purpose
 from ..session import Session
-from .images import require_installer
 from .kubelet import needs_drain, needs_kubelet
 from .service import begin
 from .turns import read_turn, require_quorum, window_has_closed
-from .work import assess, observe_steady
+from .work import assess, fetch_image, observe_steady
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,6 @@ def _needs_turn(session: Session, node: Node, purpose: Purpose) -> bool:
     if purpose == "kubelet":
         return needs_kubelet(session, observe_steady(session, node), node)
     work = assess(session, node, only_reboot=purpose == "reboot")
-    if work and work.upgrades:
-        require_installer(session, work.target.image, work.plan.machine)
+    if work:
+        fetch_image(session, work)
     return bool(work and work.steps)

@@ -1,19 +1,23 @@
 """Making sure of an image before a node is drained for it."""
 
+from collections.abc import Iterator
+
+from ..._clients import descriptors
 from ..._clients.image_factory import has_image
 from ..._clients.talos_api import RpcError
-from ..._model.errors import Problem, Refusal
+from ..._model.errors import Problem, Refusal, Unreachable
 from ..._model.image import InstallerImage
 from ..._model.machine import Machine
 from ..._model.schematic import STOCK
+from ..._model.talosctl_fit import pipe_misfits
 from ..converge import register_image
 from ..session import Session
 
 REMEDY = "Check the version, the schematic and the names of the extensions."
 
 
-def require_installer(session: Session, image: InstallerImage, machine: Machine) -> None:
-    """The factory is asked first. A node has the last word, as it may have mirrors and credentials that we lack."""
+def require_installer(session: Session, image: InstallerImage) -> None:
+    """As far as the factory tells."""
     reference = image.reference
     if not session.check_mode:
         register_image(session, image)
@@ -25,7 +29,11 @@ def require_installer(session: Session, image: InstallerImage, machine: Machine)
         raise Refusal(Problem(image.reference, "the Image Factory has no such installer image", REMEDY))
     if exists is None and session.check_mode:
         session.warn(Problem(image.reference, "only a node can tell whether it exists, and check mode asks none"))
-    elif exists is None:
+
+
+def pull_installer(session: Session, image: InstallerImage, machine: Machine) -> None:
+    """Each node has mirrors, names and credentials of its own. From 1.13 on, the install reuses what is pulled here."""
+    if not session.check_mode:
         pull(session, machine, image.reference, "system")
 
 
@@ -34,5 +42,13 @@ def pull(session: Session, machine: Machine, reference: str, namespace: str) -> 
     try:
         arguments = ("image", "pull", reference, "--namespace", namespace)
         session.talos.call(machine.address, *arguments, timeout=session.settings.wait_timeout)
-    except RpcError as error:
-        raise Refusal(Problem(reference, f"it cannot be pulled: {error}")) from None
+    except (RpcError, Unreachable) as error:
+        remedy = (
+            "Check the node's mirrors, DNS and registry credentials; a slow line needs a longer talos_wait_timeout."
+        )
+        raise Refusal(Problem(reference, f"it cannot be pulled: {error}", remedy)) from None
+
+
+def pull_misfits(session: Session, machine: Machine) -> Iterator[Problem]:
+    if not descriptors.CAN_BE_REREAD:
+        yield from pipe_misfits(session.talosctl.version, machine.version)

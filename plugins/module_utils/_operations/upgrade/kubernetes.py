@@ -1,10 +1,10 @@
 """Moving the control plane to another Kubernetes version, through the same render as every other change."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..._clients.kubernetes import NODE, POD
-from ..._config.basis import NodeBasis
 from ..._model.cluster import Node
 from ..._model.errors import Problem, Refusal, name_some, refuse_if_any
 from ..._model.kubernetes_upgrade import (
@@ -27,7 +27,7 @@ from ..converge import converge
 from ..identity import confirm_identity
 from ..plan import Action, NodePlan, plan_nodes
 from ..session import Session
-from .images import pull
+from .images import pull, pull_misfits
 from .manifests import sync_manifests
 from .turns import warn_of_closed_window, window_has_closed
 
@@ -118,6 +118,7 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
         if node not in controlplanes(state) and _is_member(state, node):
             yield Problem("the control plane", "it does not answer, and each stage needs all of them", "", (node.name,))
     for node, machine in state.machines.items():
+        yield from (problem.on(node.name) for problem in pull_misfits(session, machine))
         if node.name not in after_talos:
             yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
     if (cilium := state.basis.running_cilium) and (problem := untested_pair(cilium, target)):
@@ -135,7 +136,7 @@ def plan_move(
 ) -> list[NodePlan]:
     moved = dict.fromkeys(components, session.settings.kubernetes_version)
     running = {node: state.node_basis(node) for node in nodes if node in state.machines}
-    bases = {node: NodeBasis(basis.booted, {**basis.components, **moved}) for node, basis in running.items()}
+    bases = {node: replace(basis, components={**basis.components, **moved}) for node, basis in running.items()}
     plans = list(plan_nodes(session, state, nodes, node_bases=bases).nodes.values()) if nodes else []
     remedy = "Run upgrade.yml, which rolls that out first."
     refuse_if_any(

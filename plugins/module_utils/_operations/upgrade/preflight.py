@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..._clients.kubernetes import NODE
 from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, Refusal, collecting
+from ..._model.errors import DeadlineExpired, Problem, Refusal, collecting, name_some
 from ..._model.machine import Access
+from ..._model.parallel import in_parallel
 from ..._model.turns import open_turns, turn_of
 from ..._model.workloads import node_blocker
 from ..cluster_state import ClusterState, Phase, observe_cluster
@@ -14,21 +15,18 @@ from ..machines import contact_all
 from ..recovery.backup import Store
 from ..session import Session
 from ..storage.evacuate import evacuation_problems_of_all
-from .images import require_installer
+from .images import pull_installer, require_installer
 from .kubernetes import kubernetes_problems
 from .turns import read_record, unfinished_problem
 from .work import Work, observe_steady, work_problems
-
-# An only control plane that a killed run sent into a reboot takes the API with it.
-API_TIMEOUT = 300
 
 
 def observe_for_roll(session: Session, nodes: Sequence[Node]) -> ClusterState:
     """Once the nodes that a killed run left rebooting are back."""
     contacts = contact_all(session, session.cluster.controlplanes).values()
     if all(found.access in (Access.MEMBER, Access.SILENT) for found in contacts):
-        timeout = min(API_TIMEOUT, session.settings.wait_timeout)
-        session.wait("the Kubernetes API", lambda: _api_blocker(session), timeout=timeout, left="Nothing was changed.")
+        # An only control plane that is in its reboot takes the API with it.
+        session.wait("the Kubernetes API", lambda: _api_blocker(session), left="Nothing was changed.")
         record = read_record(session)
         for node in (node for node in nodes if turn_of(record.node(node.name))):
             observe_steady(session, node)
@@ -60,6 +58,21 @@ def preflight_problems(
     return problems
 
 
+def pull_problems(session: Session, works: Mapping[Node, Work]) -> list[Problem]:
+    """The preflight's one write, so it comes once nothing else speaks against the roll."""
+    problems: list[Problem] = []
+
+    def pull(node: Node) -> None:
+        with collecting(problems, node.name):
+            pull_installer(session, works[node].target.image, works[node].plan.machine)
+
+    if (nodes := [node for node, work in works.items() if work.upgrades]) and not session.check_mode:
+        session.before_write()
+        session.say(f"pulling the installer on {name_some([node.name for node in nodes])}")
+        in_parallel(pull, nodes)
+    return problems
+
+
 def _api_blocker(session: Session) -> None:
     session.records.read()
 
@@ -72,7 +85,7 @@ def _image_problems(session: Session, works: Mapping[Node, Work], refused: set[s
     problems: list[Problem] = []
     for alike in users.values():
         with collecting(problems, *(work.plan.node.name for work in alike)):
-            require_installer(session, alike[0].target.image, alike[0].plan.machine)
+            require_installer(session, alike[0].target.image)
     return problems
 
 

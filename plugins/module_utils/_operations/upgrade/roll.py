@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..._clients.kubernetes import NODE
 from ..._model.cluster import Node
 from ..._model.errors import Problem, collecting, name_some, refuse_if_any
+from ..._model.machine import Access
 from ..._model.record import Record
 from ..._model.turns import turn_of
 from ..._model.waves import plan_waves
@@ -21,7 +22,7 @@ from .kubernetes import (
     observe_running,
     versions_of,
 )
-from .preflight import observe_for_roll, preflight_problems
+from .preflight import observe_for_roll, preflight_problems, pull_problems
 from .turns import read_limits, read_record, warn_of_closed_window, window_has_closed, workers_at_once
 from .work import Work
 
@@ -53,7 +54,7 @@ def plan_roll(session: Session, nodes: Sequence[Node], *, only_reboot: bool) -> 
     target, hosts = session.settings.kubernetes_version, [node.name for node in nodes]
     is_closed = window_has_closed(session)
     state = observe_for_roll(session, nodes)
-    new = [node for node in nodes if node in state.machines and state.machines[node].is_new]
+    new = [node for node in nodes if state.contacts[node].access is Access.MAINTENANCE]
     notes = [f"Skipped {name_some([node.name for node in new])}: not installed, which site.yml does."] if new else []
     problems: list[Problem] = []
     works: dict[Node, Work] = {}
@@ -75,7 +76,7 @@ def plan_roll(session: Session, nodes: Sequence[Node], *, only_reboot: bool) -> 
         works, moves = {node: work for node, work in works.items() if work.turn}, False
     if works or moves:
         problems += preflight_problems(session, state, nodes, works, moves_kubernetes=moves)
-    refuse_if_any(problems)
+    refuse_if_any(problems or pull_problems(session, works))
     oldest = min(
         (version for each in state.machines.values() for version in versions_of(each).values()), default=target
     )

@@ -11,13 +11,14 @@ from ..._model.turns import Purpose, Turn
 from ..._model.workloads import is_ready, node_blocker
 from ..._model.yaml_text import dig
 from ..._presets.cni import cilium
+from ..boot_state import unready_blocker
 from ..etcd import member_blocker
 from ..session import Session
 from ..storage.drain import drain, uncordon
 from ..storage.evacuate import evacuate
 from ..storage.resume import restore
 from ..storage.service import node_name
-from .turns import end_turn, read_turn, require_quorum, stop_the_roll, take_turn
+from .turns import end_turn, read_record, read_turn, require_quorum, stop_the_roll, take_turn
 
 LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."
 
@@ -36,6 +37,14 @@ def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str],
 
 def end(session: Session, node: Node) -> bool:
     _mark(session, node).unlink(missing_ok=True)
+    entry = read_record(session).node(node.name)
+    boot = (
+        dig(session.kubernetes.get(NODE, entry.node_name), "status", "nodeInfo", "bootID")
+        if entry and entry.armed
+        else None
+    )
+    if entry and (armed := entry.armed_in(boot)):
+        session.warn(Problem("its other boot slot", str(armed), "Run upgrade.yml to finish.", (node.name,)))
     return end_turn(session, node)
 
 
@@ -130,5 +139,6 @@ def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[s
         turn.old_agent,
     ):
         yield "its Cilium agent is not ready"
-    elif node.is_controlplane and (blocker := member_blocker(session, node, name)):
-        yield blocker
+    else:
+        blocker = member_blocker(session, node, name) if node.is_controlplane else None
+        yield from filter(None, [blocker or (turn.new_boot and unready_blocker(session, node.address))])

@@ -15,7 +15,7 @@ from ..session import Session
 from ..storage.drain import read_budgets
 from ..storage.longhorn_api import read_longhorn
 from ..storage.service import GATE_LOCK, claim, node_name, release
-from ..waiting import blocker_of
+from ..waiting import blocker_of, gist
 
 BEGAN = "roll-began"
 # Names the first node that failed. Ansible stops no other host for it under the free strategy, so we do.
@@ -87,7 +87,7 @@ def take_turn(session: Session, node: Node, purpose: Purpose, play: Collection[s
                 session.wait(f"the turn of {node.name}", blockers, left=left)
             break
         except DeadlineExpired:
-            if blocker_of(blockers) == at_first:
+            if gist(blocker_of(blockers)) == gist(at_first):
                 raise
     if not has_turn and window_has_closed(session):
         warn_of_closed_window(session, node.name)

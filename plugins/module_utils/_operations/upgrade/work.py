@@ -7,15 +7,18 @@ from ..._clients.image_factory import read_schematic
 from ..._config.impact import Impact
 from ..._model.cluster import Node
 from ..._model.errors import Problem, Refusal, refuse_if_any
-from ..._model.schematic import STOCK
+from ..._model.machine import Access
+from ..._model.schematic import STOCK, Schematic
 from ..._model.turns import Turn, turn_of
-from ..._model.upgrade import Target, extension_problems, path_problems, running_image
+from ..._model.upgrade import Target, extension_problems, path_problems, replacement_problems, running_image
+from ..._model.versions import Version
+from ..boot_state import GOING_DOWN
 from ..cluster_state import ClusterState, Phase, observe_cluster
 from ..plan import NodePlan, plan_nodes
 from ..session import Session
+from .images import pull_installer, pull_misfits, require_installer
+from .installer_config import installer_config_problems
 from .service import LEFT_FOR_RERUN
-
-GOING_DOWN = ("upgrading", "rebooting", "shutting down")
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,12 @@ class Work:
             "config that needs a reboot": self.reconfigures,
             "reboot": self.only_reboot,
         }
-        return [step for step, is_needed in possible.items() if is_needed]
+        steps = [step for step, is_needed in possible.items() if is_needed]
+        return [*steps, str(self.plan.armed)] if self.plan.armed and self.restarts else steps
+
+    @property
+    def restarts(self) -> bool:
+        return self.upgrades or self.reconfigures or self.only_reboot
 
 
 def assess(session: Session, node: Node, *, only_reboot: bool) -> Work | None:
@@ -74,31 +82,64 @@ def observe_steady(session: Session, node: Node) -> ClusterState:
         if state.phase is not Phase.RUNNING:
             return "the Kubernetes API does not answer"
         machine = state.machines.get(node)
-        if machine is None and turn_of(state.record.node(node.name)):
+        if (
+            state.contacts[node].access is not Access.MAINTENANCE
+            and machine is None
+            and turn_of(state.record.node(node.name))
+        ):
             return state.contacts[node].detail
         return f"it is {machine.stage}" if machine and machine.stage in GOING_DOWN else None
 
     session.wait(f"{node.name} to answer", blocker, left=LEFT_FOR_RERUN)
-    if node in seen[-1].machines and seen[-1].machines[node].is_new:
+    if seen[-1].contacts[node].access is Access.MAINTENANCE:
         raise Refusal(Problem(node.name, "it is in maintenance mode", "Install it with site.yml."))
     return seen[-1]
 
 
-def work_problems(session: Session, work: Work) -> Iterator[Problem]:
+def fetch_image(session: Session, work: Work) -> None:
+    """For a node that no preflight has seen."""
     if work.upgrades:
-        problems = [*path_problems(work.plan.machine, work.target, session.talosctl.version), *_losses(session, work)]
-        yield from (problem.on(work.plan.node.name) for problem in problems)
+        require_installer(session, work.target.image)
+        pull_installer(session, work.target.image, work.plan.machine)
+
+
+def work_problems(session: Session, work: Work) -> Iterator[Problem]:
+    plan, problems = work.plan, list[Problem]()
+    if work.upgrades:
+        problems += path_problems(plan.machine, work.target, session.talosctl.version)
+        problems += pull_misfits(session, plan.machine)
+        problems += _losses(session, work)
+        problems += installer_config_problems(session, plan)
+    if (
+        (armed := plan.armed)
+        and work.restarts
+        and armed.confirmed
+        and Version.parse(armed.version) > work.target.version
+    ):
+        remedy = f"Set it to {armed.version}. To stay, evacuate the node and run `talosctl rollback`, which reboots it."
+        problems.append(Problem("talos_version", f"it is {work.target.version}, but {armed}", remedy))
+    return (problem.on(plan.node.name) for problem in problems)
 
 
 def _losses(session: Session, work: Work) -> Iterator[Problem]:
-    machine, image = work.plan.machine, work.target.image
-    is_same = image.schematic_id == machine.booted.schematic_id != STOCK.id
-    if is_same or not machine.booted.extensions or session.cluster.allows("drop_extensions"):
+    machine, image, factory = work.plan.machine, work.target.image, session.settings.image_factory
+    booted = machine.booted
+
+    def behind(schematic_id: str | None, known: Schematic | None) -> Schematic | None:
+        return known or (read_schematic(session.web, factory, schematic_id) if schematic_id else None)
+
+    old = behind(booted.schematic_id, booted.schematic)
+    is_same = image.schematic_id == booted.schematic_id
+    new = old if is_same else behind(image.schematic_id, image.to_register)
+    if not session.cluster.allows("replace_image"):
+        yield from replacement_problems(machine, work.plan.node.settings, factory, old, new)
+    if (
+        (is_same and booted.schematic_id != STOCK.id)
+        or not booted.extensions
+        or session.cluster.allows("drop_extensions")
+    ):
         return
-    schematic = image.to_register
-    if schematic is None and image.schematic_id:
-        schematic = read_schematic(session.web, session.settings.image_factory, image.schematic_id)
-    if schematic:
-        yield from extension_problems(machine, schematic.extensions)
+    if new:
+        yield from extension_problems(machine, new.extensions)
     else:
         session.warn(Problem(image.reference, "whether it keeps a node's extensions shows only once that has booted"))

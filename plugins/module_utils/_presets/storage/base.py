@@ -11,7 +11,9 @@ from ..._model.yaml_text import Document
 class StoragePreset(Protocol):
     extensions: tuple[str, ...]
 
-    def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables) -> list[Document]: ...
+    def talos_patches(
+        self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor
+    ) -> list[Document]: ...
 
     def node_labels(self, settings: StorageVariables) -> dict[str, str]: ...
 

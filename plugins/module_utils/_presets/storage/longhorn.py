@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ..._model.charts import Chart
 from ..._model.cluster import Cluster, Role
 from ..._model.variables.storage import StorageVariables
-from ..._model.versions import Minor
+from ..._model.versions import RELATIVE_SIZES, Minor
 from ..._model.yaml_text import Document, merged
 from .. import forms
 from ..gitops.application import HelmRelease, helm_application
@@ -30,8 +30,10 @@ VALUES = {
 class LonghornV1:
     extensions: tuple[str, ...] = ("siderolabs/iscsi-tools", "siderolabs/util-linux-tools")
 
-    def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables) -> list[Document]:
-        provisioning = {"diskSelector": {"match": settings.storage_disk_selector}, "maxSize": "100%"}
+    def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
+        # Without a maxSize the volume takes all free space too, but Talos wants one of the two.
+        size = {"maxSize": "100%"} if talos >= RELATIVE_SIZES else {"minSize": "1GiB"}
+        provisioning = {"diskSelector": {"match": settings.storage_disk_selector}, **size}
         mount = {
             "destination": MOUNT_POINT,
             "type": "bind",

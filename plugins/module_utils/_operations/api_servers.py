@@ -1,0 +1,42 @@
+"""Where each control plane's own API server listens, which a patch may have changed."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from .._clients.talos_api import TalosApi
+from .._model.cluster import Node, url_host
+from .._model.errors import TalosError
+from .._model.machine_config import API_SERVER_PORT, MAIN, MachineConfig
+from .._model.parallel import in_parallel
+
+# A node that is off must not hold up the search for one that is on.
+READ_TIMEOUT = 10
+
+
+class ApiServers:
+    def __init__(self, controlplanes: Sequence[Node], talos: Callable[[], TalosApi]) -> None:
+        self._controlplanes = controlplanes
+        self._talos = talos
+        self._ports: dict[Node, int] = {}
+        self._has_asked_all = False
+
+    def learn(self, node: Node, config: MachineConfig) -> None:
+        if node.is_controlplane:
+            self._ports[node] = config.api_server_port
+
+    def url(self, node: Node) -> str:
+        """With the usual port for as long as the config cannot be read, as by a reader's credentials."""
+        if node not in self._ports:
+            with suppress(TalosError):
+                for resource in self._talos().get(node.address, "machineconfig", MAIN, timeout=READ_TIMEOUT):
+                    self.learn(node, MachineConfig(resource.spec))
+        return self._known_url(node)
+
+    def urls(self) -> list[str]:
+        if not self._has_asked_all:
+            self._has_asked_all = True
+            in_parallel(self.url, self._controlplanes)
+        return list(map(self._known_url, self._controlplanes))
+
+    def _known_url(self, node: Node) -> str:
+        return f"https://{url_host(node.address)}:{self._ports.get(node, API_SERVER_PORT)}"

@@ -1,0 +1,55 @@
+"""How far a configured machine has come in its boot. Talos answers long before it is there."""
+
+from collections.abc import Mapping
+
+from .._config.migration.installer import factory_image
+from .._model.cluster import Node
+from .._model.errors import Problem
+from .._model.machine import Machine
+from .._model.machine_config import image_version
+from .._model.upgrade import running_image
+from .machines import STATUS
+from .session import Session
+
+GOING_DOWN = ("upgrading", "rebooting", "shutting down")
+
+
+def mount_blocker(session: Session, address: str, volume: str) -> str | None:
+    """A volume's phase `ready` only says that it is provisioned."""
+    is_mounted = session.talos.get(address, "mountstatuses.block.talos.dev", volume)
+    return None if is_mounted else f"{address} has not mounted its partition {volume} yet"
+
+
+def installed_blocker(session: Session, address: str) -> str | None:
+    """Until this passes, the install's own reboot may still be ahead."""
+    talos = session.talos
+    # Before 1.14 the kind is not found, which reads as no such resource.
+    install = talos.spec(address, "unattendedinstallstatuses", "unattended-install") or {"phase": "installed"}
+    if install.get("phase") != "installed":
+        return f"the install of {address} is {': '.join(filter(None, (install.get('phase'), install.get('error'))))}"
+    if blocker := mount_blocker(session, address, "EPHEMERAL"):
+        return blocker
+    is_healthy = (talos.spec(address, "services", "cri") or {}).get("healthy")
+    return None if is_healthy else f"{address} has not started its container runtime yet"
+
+
+def unready_blocker(session: Session, address: str) -> str | None:
+    """Until it has been running and ready once, a new image gives way to the old one if its boot is cut short."""
+    machine = session.talos.spec(address, *STATUS) or {}
+    status = machine.get("status", {})
+    if machine.get("stage") == "running" and status.get("ready"):
+        return None
+    reasons = "; ".join(each["reason"] for each in status.get("unmetConditions") or ())
+    return f"Talos does not call it ready ({reasons or machine.get('stage')})"
+
+
+def warn_of_other_images(session: Session, machines: Mapping[Node, Machine]) -> None:
+    """For nodes that have just taken their first config."""
+    for node, machine in machines.items():
+        reference = machine.config.installer if machine.config else ""
+        built = factory_image(reference)
+        if image_version(reference) not in (None, machine.version) or (
+            built and built.schematic_id != machine.booted.schematic_id
+        ):
+            cause = f"it runs {running_image(machine)}, since it had Talos on a disk or boots from elsewhere"
+            session.warn(Problem(reference, cause, "upgrade.yml installs this image.", (node.name,)))

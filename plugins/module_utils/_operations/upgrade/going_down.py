@@ -1,0 +1,170 @@
+"""Sending a drained node into its reboot, with its new image and config, or leaving it as it was."""
+
+import time
+
+from ..._clients.talos_api import RpcError
+from ..._model.cluster import Node
+from ..._model.errors import Problem, TalosError, Unreachable
+from ..._model.machine import Machine
+from ..._model.record import ArmedImage, Record
+from ..._model.talosctl_fit import UpgradeMethod, upgrade_method
+from ..boot_state import GOING_DOWN
+from ..converge import register_image
+from ..machines import STATUS, observe
+from ..plan import Action
+from ..session import Session
+from ..staging import drop_staged, stage
+from ..storage.gates import stop_problems
+from ..storage.service import node_name
+from .installer_config import apply_install_section
+from .service import LEFT_FOR_RERUN, agent_container
+from .turns import note, require_quorum
+from .work import Work
+
+# Talos enters its new stage at once, so a node that runs on for this long has not been told, or has dropped it.
+NOTICE_TIMEOUT = 45
+# talosctl's words for a failure that came after the pull.
+INSTALLER_FAILED = "error during upgrade"
+
+
+class StayedUp(TalosError):
+    """The node has its old boot, and is not on its way down."""
+
+
+def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Machine, str]:
+    """The machine that came back, and its boot ID. An armed image is booted, and nothing installed over it."""
+    node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
+    method = upgrade_method(session.talosctl.version, machine.version) if work.upgrades and not armed else None
+    keeps_quorum = _pass_gates(session, node)
+    if method:
+        register_image(session, work.target.image)
+        machine = apply_install_section(session, work.plan)
+    note(
+        session, node, step="changing", old_boot=old_boot, old_agent=agent_container(session, node_name(session, node))
+    )
+    if method and not method.reboots:
+        armed = _install(session, work, method, old_boot)
+        _pass_gates(session, node)
+    try:
+        # Last, so that little can fail between this and the reboot.
+        _stage_config(session, work, machine)
+        silence = _send(session, work, method if method and method.reboots else None, keeps_quorum)
+        returned = _wait_for_return(session, node, old_boot, silence)
+    except (RpcError, Unreachable, StayedUp) as error:
+        _take_back(session, node, armed)
+        if armed:
+            raise TalosError(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
+        raise
+    if armed:
+        _note_armed(session, node, None)
+    return returned
+
+
+def _pass_gates(session: Session, node: Node) -> bool:
+    """At the last moment, since a drain takes long. From 1.13 on, talosctl checks neither. Whether quorum is kept."""
+    session.wait(
+        f"the volumes to do without {node.name}",
+        lambda: [str(problem).rstrip(".") for problem in stop_problems(session, node)],
+        left=f"{node.name} stays up.",
+    )
+    return require_quorum(session, node)
+
+
+def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> ArmedImage:
+    """Noted before the call too: a second install in one boot would overwrite the image that runs."""
+    node = work.plan.node
+    armed = ArmedImage(image=work.target.image.reference, version=str(work.target.version), boot=boot)
+    _note_armed(session, node, armed)
+    try:
+        _call_upgrade(session, work, method.flags)
+    except Unreachable as error:
+        raise Unreachable(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
+    except RpcError as error:
+        # An installer can also fail after it has switched the slots.
+        if INSTALLER_FAILED not in str(error):
+            _note_armed(session, node, None)
+        note(session, node, step="begun", old_boot="", old_agent="")
+        raise
+    armed = armed.model_copy(update={"confirmed": True})
+    _note_armed(session, node, armed)
+    return armed
+
+
+def _note_armed(session: Session, node: Node, armed: ArmedImage | None) -> None:
+    def edit(record: Record) -> None:
+        record.entry(node.name).armed = armed
+
+    session.records.update(edit)
+
+
+def _call_upgrade(session: Session, work: Work, flags: tuple[str, ...]) -> None:
+    """The call lasts while the node pulls the image."""
+    session.before_write()
+    arguments = ("upgrade", "--image", work.target.image.reference, *flags)
+    session.talos.call(work.plan.machine.address, *arguments, timeout=session.settings.wait_timeout)
+
+
+def _stage_config(session: Session, work: Work, machine: Machine) -> None:
+    plan = work.plan
+    session.before_write()
+    # A network change that needs no reboot is left for afterwards, when it can be tried with a rollback.
+    if plan.differences and not work.only_reboot and not (plan.action is Action.APPLY and plan.can_cut_off):
+        try:
+            return stage(session, machine, plan.rendered.config)
+        except RpcError as error:
+            if not (work.upgrades and error.code == "InvalidArgument"):
+                raise
+            session.say(f"{plan.node.name} does not accept its new config yet, and gets it after the upgrade")
+    return drop_staged(session, machine)
+
+
+def _send(session: Session, work: Work, method: UpgradeMethod | None, keeps_quorum: bool) -> Unreachable | None:
+    """The call's error, if it got no reply. The request may still have arrived, which the wait will show."""
+    try:
+        if method:
+            _call_upgrade(session, work, (*method.flags, *(() if keeps_quorum else method.downtime_flags)))
+        else:
+            session.talos.call(work.plan.machine.address, "reboot", "--wait=false")
+    except Unreachable as error:
+        return error
+    return None
+
+
+def _take_back(session: Session, node: Node, armed: ArmedImage | None) -> None:
+    """The node runs on as it was, so no later reboot may bring it a config that nobody watches."""
+    try:
+        session.before_write()
+        drop_staged(session, observe(session, node))
+    except TalosError as error:
+        remedy = "The next site.yml, upgrade.yml or reboot.yml puts that right."
+        session.warn(Problem("its new config", f"it may still be staged: {error}", remedy, (node.name,)))
+    if not armed:
+        note(session, node, step="begun", old_boot="", old_agent="")
+
+
+def _wait_for_return(session: Session, node: Node, old_boot: str, silence: Unreachable | None) -> tuple[Machine, str]:
+    seen: list[tuple[Machine, str]] = []
+    patience, last_sign = min(NOTICE_TIMEOUT, session.settings.wait_timeout / 2), time.monotonic()
+    told = f"the call had failed ({silence})" if silence else "it had accepted the call"
+
+    def blocker() -> str | None:
+        nonlocal last_sign
+        try:
+            if (boot := session.talos.boot_id(node.address)) == old_boot:
+                if (session.talos.spec(node.address, *STATUS) or {}).get("stage") in GOING_DOWN:
+                    last_sign = time.monotonic()
+                elif time.monotonic() - last_sign > patience:
+                    raise StayedUp(f"{node.name} still runs as before, and is not going down: {told}")
+                return "it has not gone down yet"
+            machine = observe(session, node)
+        except Unreachable as error:
+            last_sign = time.monotonic()
+            return str(error)
+        seen.append((machine, boot))
+        # A control plane is `booting` until etcd is healthy, which is waited for before its turn ends.
+        is_up = machine.stage == "running" or (node.is_controlplane and machine.stage == "booting")
+        return None if is_up else f"it is {machine.stage}"
+
+    left = f"{f'The call had failed: {silence}. ' if silence else ''}It stays drained. {LEFT_FOR_RERUN}"
+    session.wait(f"{node.name} to boot", blocker, left=left)
+    return seen[-1]

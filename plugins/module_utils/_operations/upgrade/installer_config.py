@@ -1,0 +1,59 @@
+"""The installer validates and uses the config that a node runs, and never the one that is staged."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..._config import paths
+from ..._config.impact import concerns
+from ..._config.merge import without_values
+from ..._config.startup import startup_problems
+from ..._model.errors import Problem
+from ..._model.machine import Machine
+from ..._model.machine_config import MachineConfig
+from ..._model.versions import LIFECYCLE_API
+from ..._model.yaml_text import dig
+from ..plan import NodePlan
+from ..session import Session
+
+SECTION = [paths.parse("machine.install")]
+# The call names the image itself.
+IMAGE = [paths.parse("machine.install.image")]
+
+
+def installer_config_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    machine, target = plan.machine, plan.node.settings.version.series
+    if machine.version.series >= LIFECYCLE_API and dig(
+        plan.rendered.config.main, "machine", "install", "extraKernelArgs"
+    ):
+        cause = f"an upgrade from Talos {LIFECYCLE_API} or later drops them"
+        session.warn(Problem("machine.install.extraKernelArgs", cause, "Move them to talos_schematic."))
+    # An older talosctl is refused for the upgrade, and could not judge for the target.
+    if not machine.version.series < target <= session.talosctl.version.series:
+        return
+    config = _for_installer(session, plan)
+    causes = list(map(without_values, session.talosctl.validation_errors(config.text)))
+    causes += (f"{problem.subject}: {problem.cause}" for _, problem in startup_problems(config, target))
+    remedy = "Take that out of the patches, and roll it out with site.yml or upgrade.yml before raising talos_version."
+    yield from (Problem(f"the config that it runs does not fit Talos {target}", cause, remedy) for cause in causes)
+
+
+def apply_install_section(session: Session, plan: NodePlan) -> Machine:
+    """The machine as it is afterwards. The section changes nothing that runs."""
+    machine, config = plan.machine, _for_installer(session, plan)
+    if config is machine.config:
+        return machine
+    session.before_write()
+    session.talos.apply_config(machine.contact, config.text, "no-reboot")
+    return replace(machine, config=config, staged=None)
+
+
+def _for_installer(session: Session, plan: NodePlan) -> MachineConfig:
+    active = plan.machine.config
+    assert active is not None
+    if not any(concerns(each, SECTION) and not concerns(each, IMAGE) for each in plan.differences):
+        return active
+    # Talos appends to lists, so the old section goes first.
+    sections = ({"$patch": "delete"}, dig(plan.rendered.config.main, "machine", "install"))
+    patches = [json.dumps({"machine": {"install": section}}) for section in sections if section]
+    return MachineConfig(session.talosctl.patch(active.text, patches))

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._model.talosctl_fit import (
+    CLIENTS,
+    pipe_misfits,
+    upgrade_method,
+)
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+
+v = Version.parse
+
+
+@pytest.mark.parametrize(
+    ("client", "node", "flags", "reboots"),
+    [
+        ("1.12.6", "1.11.0", "--wait=false", True),
+        ("1.13.2", "1.12.6", "--legacy --drain=false --wait=false", True),
+        ("1.13.7", "1.13.2", "--no-reboot --drain=false", False),
+        ("1.14.0-rc.1", "1.13.2", "--no-reboot --drain=false", False),
+        ("1.15.0", "1.14.0", "--no-reboot --drain=false", False),
+    ],
+)
+def test_talosctl_is_never_left_to_drain_or_wait(client, node, flags, reboots):
+    method = upgrade_method(v(client), v(node))
+    assert (" ".join(method.flags), method.reboots) == (flags, reboots)
+
+
+@pytest.mark.parametrize(
+    ("client", "node", "reads_twice"),
+    [("1.12.6", "1.12.6", False), ("1.13.9", "1.13.9", True), ("1.14.0", "1.12.6", True), ("1.14.0", "1.13.9", False)],
+)
+def test_without_linux_a_talosctl_that_reads_its_config_twice_is_refused(client, node, reads_twice):
+    assert bool(list(pipe_misfits(v(client), v(node)))) == reads_twice
+
+
+@pytest.mark.parametrize("row", CLIENTS, ids=lambda row: row.name)
+def test_the_manual_has_the_same_table(row):
+    methods = (f"`{' '.join(each.flags)}`" if each else "no" for each in (row.upgrades_older, row.upgrades_newer))
+    cells = [row.name, "yes" if row.reads_older_in_maintenance else "no", *methods]
+    assert f"| {' | '.join(cells)} |" in (Path(__file__).parents[3] / "docs" / "talos-versions.md").read_text()
