@@ -17,6 +17,18 @@ jobs:
           python-version: "3.11"
       # First, so that the tests with the real charts run.
       - run: make charts
+      # So that the tests of Talos 1.13 and 1.14 run. No package registry has these clients.
+      - name: Fetch the newer talosctl releases
+        run: |
+          echo "LAB_PROGRAMS=$RUNNER_TEMP/programs" >>"$GITHUB_ENV"
+          mkdir "$RUNNER_TEMP/programs"
+          cd "$RUNNER_TEMP"
+          for version in v1.13.9 v1.14.0-rc.1; do
+            release=https://github.com/siderolabs/talos/releases/download/$version
+            curl --fail --location --remote-name-all "$release/talosctl-linux-amd64" "$release/sha256sum.txt"
+            sha256sum --check --ignore-missing sha256sum.txt
+            install talosctl-linux-amd64 "programs/talosctl-${version:1:4}"
+          done
       - run: .ci/run
   package:
     runs-on: ubuntu-latest

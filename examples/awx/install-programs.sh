@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# talosctl must be at least as new as your newest node, and as the version that you upgrade to.
+# talosctl should have the minor version of your newest node, or of the version that you upgrade to.
 set -euo pipefail
-talosctl=v1.12.6
+talosctl=v1.13.9
 helm=v3.19.0
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 cd "$(mktemp -d)"

@@ -11,6 +11,7 @@ import yaml
 from jsonschema import validate
 
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from lab import programs
 from lab.kube.charts import build_repository
 from support.lab import BIN
 from support.project import Project
@@ -22,8 +23,15 @@ AWX = ROOT / "examples" / "awx"
 def render(directory):
     project = Project(directory, cluster="prod")
     charts = build_repository(directory / "charts")
-    project.run("secrets")
-    project.run("render", **charts, talos_cilium_chart=f"charts/cilium-{charts['talos_cilium_version']}.tgz")
+    # Without the talosctl that the manual names, the contract before it stands in: the two have the same layout.
+    contract = {} if (talosctl := programs.own_talosctl(13)) else {"talos_config_contract": "v1.12"}
+    if talosctl:
+        (directory / "lab" / "bin").mkdir(parents=True)
+        (directory / "lab" / "bin" / "talosctl").symlink_to(talosctl)
+    project.run("secrets", **contract)
+    project.run(
+        "render", **contract, **charts, talos_cilium_chart=f"charts/cilium-{charts['talos_cilium_version']}.tgz"
+    )
     return {path.stem: MachineConfig(path.read_text()) for path in (project.cluster_dir / "out" / "configs").iterdir()}
 
 

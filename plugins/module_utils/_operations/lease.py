@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 from .._clients.kubernetes import LEASE, ApiError, Kubernetes
 from .._model.errors import Problem, Refusal, TalosError
@@ -21,13 +21,15 @@ class Lease:
         self._duration = duration
         self._renewer: Thread | None = None
         self._closed = Event()
+        self._claiming = Lock()
 
     def hold(self, *, whole_run: bool = False) -> None:
         """Take or renew it, and keep renewing it until the task ends. Refuses if another run holds it."""
-        self._claim(whole_run)
-        if self._renewer is None:
-            self._renewer = Thread(target=self._keep_renewing, daemon=True)
-            self._renewer.start()
+        with self._claiming:
+            self._claim(whole_run)
+            if self._renewer is None:
+                self._renewer = Thread(target=self._keep_renewing, daemon=True)
+                self._renewer.start()
 
     def release(self) -> None:
         self._release(even_for_the_whole_run=True)
