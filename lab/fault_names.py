@@ -12,7 +12,7 @@ MACHINE_FAULTS = {
     "no-mirror": "its registry mirror has no image at all",
     "slow-pull": "its pulls take VALUE seconds (20)",
     "slow-reboot": "its reboots take VALUE seconds (20)",
-    "slow-install": "its install reboots VALUE seconds after EPHEMERAL is ready (20)",
+    "slow-install": "its installs take VALUE seconds longer (20)",
     "slow-mount": "its boots mount EPHEMERAL VALUE seconds after the API answers (20)",
     "slow-ready": "after its next boot, Talos calls it ready only VALUE seconds later (20)",
     "slow-etcd": "etcd's data appears VALUE seconds after a bootstrap (20)",

@@ -11,7 +11,7 @@ from grpclib import GRPCError, Status
 
 from lab.factory import Image, PullError
 from lab.talos import installer
-from lab.talos.call import ADMIN, OPERATOR, Call, Reply, rpc
+from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.machine import Phase
 from lab.talos.rpc_etcd import validate_for_upgrade
 from lab.talos.sequences import Sequencer
@@ -85,8 +85,21 @@ async def upgrade(call: Call) -> AsyncIterator[Reply]:
     yield {"progress": {"exit_code": code}}
 
 
+@rpc("Processes", READER)
+async def processes(call: Call) -> Reply:
+    """Of all that run, only init and an installer."""
+    running = call.machine.boot.installer
+    commands = ["/sbin/init", *(["/bin/installer install --upgrade=true"] if running and not running.done() else [])]
+    return {
+        "processes": [
+            {"pid": pid, "state": "S", "executable": line.split()[0], "args": line}
+            for pid, line in enumerate(commands, 1)
+        ]
+    }
+
+
 async def _run_installer(call: Call, image: Image, said: list[str]) -> int:
-    await asyncio.sleep(INSTALL_SECONDS)
+    await asyncio.sleep(call.machine.seconds_of("slow-install", INSTALL_SECONDS))
     complaint = await installer.upgrade(call.site, call.machine, image)
     said.append(f"Error: {complaint}" if complaint else f"installation of {image.version} complete")
     return int(complaint is not None)

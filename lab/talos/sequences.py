@@ -113,6 +113,8 @@ class Sequencer:
             later(seconds, lambda: setattr(boot, "is_settling", False))
 
     async def _shut_down(self) -> None:
+        if (running := self.machine.boot.installer) and not running.done():
+            self.site.journal.harm("install cut short", self.machine.name, "it went down while its installer ran")
         if self.machine.up:
             await self.site.kubernetes.before_power_off(self.machine)
         # In a reboot or an upgrade this event makes talosctl pause, and it would miss a boot as quick as the lab's.

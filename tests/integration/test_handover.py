@@ -93,7 +93,7 @@ def test_argocd_and_the_handover_are_put_off_while_no_node_takes_its_pods(cluste
 
 def test_helm_4_with_a_kubernetes_core_that_cannot_drive_it_is_refused(cluster, tmp_path, monkeypatch):
     (tmp_path / "helm").symlink_to(BIN / "helm4")
-    monkeypatch.setattr("support.in_process.BIN", tmp_path)
+    monkeypatch.setattr("support.lab.BIN", tmp_path)
     if argocd_release._kubernetes_core() >= Version(6, 4, 0):
         pytest.skip("this kubernetes.core can drive Helm 4")
     with pytest.raises(Refusal, match=r"cannot drive Helm 4\.2\.0.*kubernetes\.core:>=6\.4\.0"):

@@ -4,8 +4,8 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
 from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, TalosError
-from support.lab import needs_talosctl, wait_until
-from support.rolling import BARE, running_cluster
+from support.lab import Lab, needs_talosctl
+from support.rolling import BARE, Rolling, running_cluster
 
 MARK = "machine: {env: {MARK: staged}}"
 OLDER, NEWER = "v1.12.6", "v1.13.0"
@@ -76,6 +76,9 @@ def test_a_node_that_cannot_pull_its_image_stays_in_service(cluster):
         for module in ("talos_turn", "talos_upgrade"):
             with pytest.raises(Refusal, match="it cannot be pulled"):
                 cluster.module(module, "w2", **wanted)
+        mirror = "machine: {registries: {mirrors: {registry.example: {endpoints: ['https://mirror.example']}}}}"
+        with pytest.raises(Refusal, match="It still has its old registry settings"):
+            cluster.module("talos_upgrade", "w2", talos_patches=[mirror], **wanted)
     with cluster.fault("slow-pull", "w2"), pytest.raises(Refusal, match=r"cannot be pulled: .* within 2 s"):
         cluster.module("talos_upgrade", "w2", talos_wait_timeout=2, **wanted)
     assert set(cluster.new_rpcs()) == {"ImagePull"}
@@ -105,6 +108,10 @@ def test_a_staged_config_that_the_inventory_lacks_is_drift_and_no_reboot_makes_i
     assert (entry["action"], entry["staged"]) == ("apply", ["machine.env.MARK"])
     assert cluster.module("talos_patch", "w1")["changed"]
     assert cluster.plan()["w1"]["action"] == "none"
+
+    stage_by_hand(cluster, "w1")
+    assert cluster.module("talos_patch", "w1", talos_patches=["machine: {env: {OTHER: one}}"])["action"] == "wait"
+    assert "MARK" not in cluster.config("w1", "persistent")
 
     stage_by_hand(cluster, "w1")
     cluster.module("talos_upgrade", "w1", {"reboot": True})
@@ -137,8 +144,9 @@ def test_a_run_that_dies_after_the_install_reboots_next_time_and_installs_nothin
     assert armed in cluster.plan()["w1"]["waits_for_upgrade"]
     cluster.project.run("resume", talos_nodes="w1").says(f"w1: its other boot slot: {armed}")
     assert cluster.rows()["w1"]["armed"] == armed
-    with pytest.raises(Refusal, match=f"talos_version: it is {NEWER}, but {armed}"):
-        cluster.module("talos_upgrade", "w1", {"reboot": True}, talos_version=NEWER)
+    for taken_back in ({"talos_version": NEWER}, {"talos_schematic": cluster.new_schematic()}):
+        with pytest.raises(Refusal, match=f"the inventory: it asks for .*, but {armed}.*talosctl rollback"):
+            cluster.module("talos_upgrade", "w1", {"reboot": True}, **taken_back)
 
     cluster.module("talos_upgrade", "w1")
     assert [rpc for rpc in cluster.new_rpcs() if rpc in ("LifecycleUpgrade", "Reboot")] == [
@@ -153,11 +161,11 @@ def test_a_run_that_dies_after_the_install_reboots_next_time_and_installs_nothin
 def test_an_install_whose_connection_breaks_is_booted_before_anything_is_installed_again(cluster):
     ask_for_upgrade(cluster)
     cluster.lab.fault("broken-upgrade", "w1")
-    with pytest.raises(TalosError, match=r"reset by peer.*may be installed.*w1 stays drained"):
+    with cluster.fault("slow-install", "w1", value="10"):
+        with pytest.raises(TalosError, match=r"reset by peer.*may be installed.*w1 stays drained"):
+            cluster.module("talos_upgrade", "w1")
+        cluster.new_writes()
         cluster.module("talos_upgrade", "w1")
-    wait_until(lambda: cluster.lab.show("w1")["fallback"], "the installer to finish alone")
-    cluster.new_writes()
-    cluster.module("talos_upgrade", "w1")
     assert "LifecycleUpgrade" not in cluster.new_rpcs()
     assert not cluster.plan()["w1"]["waits_for_upgrade"]
 
@@ -166,7 +174,7 @@ def test_an_install_whose_connection_breaks_is_booted_before_anything_is_install
 def test_a_failed_installer_is_quoted_and_the_next_run_still_gets_there(cluster):
     ask_for_upgrade(cluster)
     cluster.lab.fault("failing-installer", "w1")
-    with pytest.raises(TalosError, match="failed to mount the boot partition"):
+    with pytest.raises(TalosError, match=r"failed to mount the boot partition.*may be installed"):
         cluster.module("talos_upgrade", "w1", talos_patches=[MARK])
     assert cluster.cordoned() == set()
     assert "ApplyConfiguration" not in cluster.new_rpcs()
@@ -191,13 +199,25 @@ def test_a_dropped_reboot_after_the_install_keeps_the_node_drained(cluster):
     cluster.module("talos_upgrade", "w1")
 
 
+@on_newer
+def test_an_only_control_plane_is_upgraded_although_the_api_goes_away_with_it(cluster):
+    cluster.lab.expect("quorum-lost")
+    assert cluster.module("talos_upgrade", "cp1", talos_version="v1.13.1", talos_allow="downtime")["changed"]
+    assert cluster.entries()["cp1"]["armed"] is None
+
+
 @needs_talosctl(13)
 def test_the_audit_catches_a_second_install_in_one_boot(tmp_path):
-    with running_cluster(tmp_path, BARE, controlplanes=1, workers=0, talos_version=NEWER) as own:
+    with Lab(tmp_path, controlplanes=1, workers=0, talos_version=NEWER) as lab:
+        own = Rolling(lab)
+        own.project.set(**BARE)
+        for module in ("talos_secrets", "talos_client_configs", "talos_patch"):
+            own.module(module)
         for _ in range(2):
-            image = "ghcr.io/siderolabs/installer:v1.13.1"
-            own.project.talosctl(own.lab.address("cp1"), "upgrade", "--no-reboot", "--image", image)
-        assert [harm["kind"] for harm in own.lab.audit()] == ["running slot erased"]
+            own.project.talosctl(
+                lab.address("cp1"), "upgrade", "--no-reboot", "--image", "ghcr.io/siderolabs/installer:v1.13.1"
+            )
+        assert [harm["kind"] for harm in lab.audit()] == ["running slot erased"]
 
 
 @needs_talosctl(13, 14)

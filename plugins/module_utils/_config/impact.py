@@ -95,6 +95,7 @@ DATA_VOLUMES = PARTITIONS + _paths(
 )
 SYSCTLS = _paths("machine.sysctls SysctlConfig")
 CERTIFICATE_NAMES = _paths("machine.certSANs")
+REGISTRIES = _paths("machine.registries RegistryAuthConfig RegistryMirrorConfig RegistryTLSConfig")
 REGISTRY_DOCUMENTS, REGISTRY_SETTINGS = _paths("RegistryAuthConfig"), _paths("machine.registries.config")
 
 

@@ -37,6 +37,11 @@ class ArmedImage(_Stored):
     def __str__(self) -> str:
         return f"Talos {self.version} {'is' if self.confirmed else 'may be'} installed, and any reboot starts it"
 
+    @property
+    def remedy(self) -> str:
+        back = " To stay on the old one, evacuate the node and run `talosctl rollback`." * self.confirmed
+        return f"Run upgrade.yml, with that image in the inventory.{back}"
+
 
 class NodeEntry(_Stored):
     uuid: str = ""

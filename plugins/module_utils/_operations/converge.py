@@ -23,6 +23,7 @@ from .identity import confirm_identity, record_identities
 from .machines import contact, observe, read_config
 from .plan import Action, NodePlan
 from .session import Session
+from .staging import drop_staged
 from .waiting import blocker_of
 
 # Talos changes its network a moment after it accepts the config, so one answer proves nothing.
@@ -32,7 +33,7 @@ ROLLBACK_GRACE = 60
 
 def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
     """Whether the node was, or in check mode would be, changed."""
-    if plan.action not in (Action.INSTALL, Action.APPLY):
+    if not plan.has_work:
         return False
     if problem := api_down_problem(session, state, plan.node):
         raise Refusal(problem)
@@ -40,7 +41,7 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
         return True
     is_live_controlplane = plan.node.is_controlplane and state.phase is not Phase.NEW
     with session.exclusive("controlplane") if is_live_controlplane else nullcontext():
-        (_install if plan.action is Action.INSTALL else _apply)(session, state, plan)
+        {Action.INSTALL: _install, Action.APPLY: _apply, Action.WAIT: _unstage}[plan.action](session, state, plan)
     return True
 
 
@@ -69,6 +70,11 @@ def _before_write(session: Session, state: ClusterState, plan: NodePlan) -> None
     confirm_identity(session, state.record, plan.node, plan.machine)
     if state.phase is Phase.RUNNING:
         session.before_write()
+
+
+def _unstage(session: Session, state: ClusterState, plan: NodePlan) -> None:
+    _before_write(session, state, plan)
+    drop_staged(session, plan.machine)
 
 
 def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:

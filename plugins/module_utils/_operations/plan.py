@@ -51,6 +51,11 @@ class NodePlan:
         return Action.WAIT if self.has(Impact.REBOOT) else Action.APPLY
 
     @property
+    def has_work(self) -> bool:
+        """For site.yml, which drops a stale staged config even where the rest has to wait."""
+        return self.action in (Action.INSTALL, Action.APPLY) or bool(self.stale)
+
+    @property
     def changes(self) -> list[Change]:
         return [
             describe(difference, self.rendered.patches, self.machine.version.series) for difference in self.differences

@@ -52,7 +52,8 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
         session.warn(contact_problem(session, node, contacts[node]))
     rows = [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
     for row in (row for row in rows if row["armed"]):
-        session.warn(Problem("its other boot slot", row["armed"], "Run upgrade.yml to finish.", (row["host"],)))
+        if record and (armed := record.entry(row["host"]).armed):
+            session.warn(Problem("its other boot slot", str(armed), armed.remedy, (row["host"],)))
     return rows
 
 

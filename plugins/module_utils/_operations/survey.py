@@ -90,7 +90,7 @@ def lead_of(session: Session, nodes: Sequence[Node]) -> Node:
 
 
 def waves_of(plan: Plan) -> list[list[Node]]:
-    work = [each for each in plan.nodes.values() if each.action in (Action.INSTALL, Action.APPLY)]
+    work = [each for each in plan.nodes.values() if each.has_work]
     if plan.state.phase is Phase.NEW:
         return [[each.node for each in work]] if work else []
     # Changes before joins, so that a newcomer meets the control planes as they are meant to be.

@@ -18,6 +18,7 @@ Override = Literal[
     "api_down",
     "replace_image",
     "endpoint",
+    "untested",
 ]
 
 

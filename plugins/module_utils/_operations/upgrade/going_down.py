@@ -1,6 +1,8 @@
 """Sending a drained node into its reboot, with its new image and config, or leaving it as it was."""
 
+import re
 import time
+from functools import partial
 
 from ..._clients.talos_api import RpcError
 from ..._model.cluster import Node
@@ -35,6 +37,10 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
     """The machine that came back, and its boot ID. An armed image is booted, and nothing installed over it."""
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
     method = upgrade_method(session.talosctl.version, machine.version) if work.upgrades and not armed else None
+    if armed and not armed.confirmed:
+        session.wait(
+            f"an earlier install on {node.name}", partial(_installer_blocker, session, node), left=LEFT_FOR_RERUN
+        )
     keeps_quorum = _pass_gates(session, node)
     if method:
         register_image(session, work.target.image)
@@ -49,15 +55,12 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         # Last, so that little can fail between this and the reboot.
         _stage_config(session, work, machine)
         silence = _send(session, work, method if method and method.reboots else None, keeps_quorum)
-        returned = _wait_for_return(session, node, old_boot, silence)
+        return _wait_for_return(session, node, old_boot, silence)
     except (RpcError, Unreachable, StayedUp) as error:
         _take_back(session, node, armed)
         if armed:
             raise TalosError(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
         raise
-    if armed:
-        _note_armed(session, node, None)
-    return returned
 
 
 def _pass_gates(session: Session, node: Node) -> bool:
@@ -74,23 +77,30 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
     """Noted before the call too: a second install in one boot would overwrite the image that runs."""
     node = work.plan.node
     armed = ArmedImage(image=work.target.image.reference, version=str(work.target.version), boot=boot)
-    _note_armed(session, node, armed)
+    note_armed(session, node, armed)
     try:
         _call_upgrade(session, work, method.flags)
     except Unreachable as error:
         raise Unreachable(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
     except RpcError as error:
-        # An installer can also fail after it has switched the slots.
-        if INSTALLER_FAILED not in str(error):
-            _note_armed(session, node, None)
         note(session, node, step="begun", old_boot="", old_agent="")
+        # An installer can also fail after it has switched the slots.
+        if INSTALLER_FAILED in str(error):
+            raise TalosError(f"{error}. {armed}, so the next run reboots {node.name} first.") from None
+        note_armed(session, node, None)
         raise
     armed = armed.model_copy(update={"confirmed": True})
-    _note_armed(session, node, armed)
+    note_armed(session, node, armed)
     return armed
 
 
-def _note_armed(session: Session, node: Node, armed: ArmedImage | None) -> None:
+def _installer_blocker(session: Session, node: Node) -> str | None:
+    """It goes on when its caller is gone, and a reboot could catch it in the middle of the boot loader."""
+    is_running = re.search(r"/bin/installer install\b", session.talos.call(node.address, "processes").stdout)
+    return "its installer is still at work" if is_running else None
+
+
+def note_armed(session: Session, node: Node, armed: ArmedImage | None) -> None:
     def edit(record: Record) -> None:
         record.entry(node.name).armed = armed
 

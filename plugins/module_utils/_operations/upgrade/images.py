@@ -5,15 +5,22 @@ from collections.abc import Iterator
 from ..._clients import descriptors
 from ..._clients.image_factory import has_image
 from ..._clients.talos_api import RpcError
+from ..._config import impact
 from ..._model.errors import Problem, Refusal, Unreachable
 from ..._model.image import InstallerImage
 from ..._model.machine import Machine
 from ..._model.schematic import STOCK
 from ..._model.talosctl_fit import pipe_misfits
 from ..converge import register_image
+from ..plan import NodePlan
 from ..session import Session
 
 REMEDY = "Check the version, the schematic and the names of the extensions."
+CHECK_NODE = "Check the node's mirrors, DNS and registry credentials; a slow line needs a longer talos_wait_timeout."
+REGISTRIES_FIRST = (
+    "It still has its old registry settings. Roll the new ones out first, with the image that it runs now: "
+    "run site.yml and upgrade.yml before you change talos_version or the schematic."
+)
 
 
 def require_installer(session: Session, image: InstallerImage) -> None:
@@ -31,21 +38,25 @@ def require_installer(session: Session, image: InstallerImage) -> None:
         session.warn(Problem(image.reference, "only a node can tell whether it exists, and check mode asks none"))
 
 
-def pull_installer(session: Session, image: InstallerImage, machine: Machine) -> None:
+def pull_installer(session: Session, plan: NodePlan) -> None:
     """Each node has mirrors, names and credentials of its own. From 1.13 on, the install reuses what is pulled here."""
     if not session.check_mode:
-        pull(session, machine, image.reference, "system")
+        is_pending = plan.concerns(impact.REGISTRIES)
+        pull(
+            session,
+            plan.machine,
+            plan.rendered.image.reference,
+            "system",
+            REGISTRIES_FIRST if is_pending else CHECK_NODE,
+        )
 
 
-def pull(session: Session, machine: Machine, reference: str, namespace: str) -> None:
+def pull(session: Session, machine: Machine, reference: str, namespace: str, remedy: str = CHECK_NODE) -> None:
     session.before_write()
     try:
         arguments = ("image", "pull", reference, "--namespace", namespace)
         session.talos.call(machine.address, *arguments, timeout=session.settings.wait_timeout)
     except (RpcError, Unreachable) as error:
-        remedy = (
-            "Check the node's mirrors, DNS and registry credentials; a slow line needs a longer talos_wait_timeout."
-        )
         raise Refusal(Problem(reference, f"it cannot be pulled: {error}", remedy)) from None
 
 

@@ -64,7 +64,7 @@ def pull_problems(session: Session, works: Mapping[Node, Work]) -> list[Problem]
 
     def pull(node: Node) -> None:
         with collecting(problems, node.name):
-            pull_installer(session, works[node].target.image, works[node].plan.machine)
+            pull_installer(session, works[node].plan)
 
     if (nodes := [node for node, work in works.items() if work.upgrades]) and not session.check_mode:
         session.before_write()

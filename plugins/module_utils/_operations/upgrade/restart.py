@@ -15,7 +15,7 @@ from ..boot_state import unready_blocker
 from ..converge import converge
 from ..identity import confirm_identity
 from ..session import Session
-from .going_down import go_down_and_return
+from .going_down import go_down_and_return, note_armed
 from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
 from .turns import note, require_quorum
 from .work import Work, assess, fetch_image
@@ -79,12 +79,14 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
         confirm_identity(session, work.state.record, node, machine)
         returned, new_boot = go_down_and_return(session, work, old_boot)
         was_installed = not armed or (armed.confirmed and armed.image == work.target.image.reference)
-        if work.upgrades and (was_installed or work.target.is_running_on(returned)):
+        if (work.upgrades or armed) and (was_installed or work.target.is_running_on(returned)):
             refuse_if_any(_outcome_problems(session, work, returned))
         if node.is_controlplane:
             session.wait(
                 f"the API server of {node.name}", partial(session.api_server_blocker, node), left=LEFT_FOR_RERUN
             )
+    # Only now, since the API may have been away with this node.
+    note_armed(session, node, None)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
     if (armed or returned.version.series != machine.version.series) and (
         fresh := assess(session, node, only_reboot=work.only_reboot)

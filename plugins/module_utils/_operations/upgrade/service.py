@@ -44,7 +44,7 @@ def end(session: Session, node: Node) -> bool:
         else None
     )
     if entry and (armed := entry.armed_in(boot)):
-        session.warn(Problem("its other boot slot", str(armed), "Run upgrade.yml to finish.", (node.name,)))
+        session.warn(Problem("its other boot slot", str(armed), armed.remedy, (node.name,)))
     return end_turn(session, node)
 
 

@@ -8,6 +8,7 @@ from ..._config.impact import Impact
 from ..._model.cluster import Node
 from ..._model.errors import Problem, Refusal, refuse_if_any
 from ..._model.machine import Access
+from ..._model.record import ArmedImage
 from ..._model.schematic import STOCK, Schematic
 from ..._model.turns import Turn, turn_of
 from ..._model.upgrade import Target, extension_problems, path_problems, replacement_problems, running_image
@@ -100,7 +101,7 @@ def fetch_image(session: Session, work: Work) -> None:
     """For a node that no preflight has seen."""
     if work.upgrades:
         require_installer(session, work.target.image)
-        pull_installer(session, work.target.image, work.plan.machine)
+        pull_installer(session, work.plan)
 
 
 def work_problems(session: Session, work: Work) -> Iterator[Problem]:
@@ -110,15 +111,17 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
         problems += pull_misfits(session, plan.machine)
         problems += _losses(session, work)
         problems += installer_config_problems(session, plan)
-    if (
-        (armed := plan.armed)
-        and work.restarts
-        and armed.confirmed
-        and Version.parse(armed.version) > work.target.version
-    ):
-        remedy = f"Set it to {armed.version}. To stay, evacuate the node and run `talosctl rollback`, which reboots it."
-        problems.append(Problem("talos_version", f"it is {work.target.version}, but {armed}", remedy))
+    if plan.armed and work.restarts and not session.cluster.allows("replace_image"):
+        problems += _unwanted_image(work, plan.armed)
     return (problem.on(plan.node.name) for problem in problems)
+
+
+def _unwanted_image(work: Work, armed: ArmedImage) -> Iterator[Problem]:
+    """An upgrade goes on from the armed image to the inventory's, unless that would be a downgrade."""
+    is_too_new = Version.parse(armed.version) > work.target.version
+    if is_too_new or (work.only_reboot and armed.image != work.target.image.reference):
+        remedy = f"{armed.remedy} To boot it all the same, add replace_image to talos_allow."
+        yield Problem("the inventory", f"it asks for {work.target}, but {armed} ({armed.image})", remedy)
 
 
 def _losses(session: Session, work: Work) -> Iterator[Problem]:
@@ -133,6 +136,13 @@ def _losses(session: Session, work: Work) -> Iterator[Problem]:
     new = old if is_same else behind(image.schematic_id, image.to_register)
     if not session.cluster.allows("replace_image"):
         yield from replacement_problems(machine, work.plan.node.settings, factory, old, new)
+        if old is None and not is_same:
+            cause = (
+                f"neither the node nor the factory tells whether schematic {booted.schematic_id[:12]} has an overlay"
+            )
+            yield Problem(
+                "talos_schematic", cause, "Run again when the factory answers, or add replace_image to talos_allow."
+            )
     if (
         (is_same and booted.schematic_id != STOCK.id)
         or not booted.extensions
