@@ -6,13 +6,13 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
+from ansible._internal._task import TaskContext
 from ansible.errors import AnsibleError
 from ansible.inventory.helpers import sort_groups
 
 from ..module_utils._config.userdata import is_userdata_template
 from ..module_utils._model.errors import Problem, Refusal, did_you_mean, nearest
 from ..module_utils._model.inventory import ROLE_GROUPS, InventoryHost
-from ..module_utils._model.variables.fields import PREFIX
 from ..module_utils._operations.context import Scope
 
 
@@ -53,6 +53,8 @@ class Inventory:
         self.groups: Mapping[str, list[str]] = task_vars["groups"]
         self.play_hosts = [str(name) for name in task_vars.get("ansible_play_hosts") or [host]]
         self._templar = templar
+        self._task = TaskContext.current().task
+        self._variable_manager = variable_manager
         self._manager = variable_manager._inventory
         self._host = host
         self._overrides = overrides
@@ -60,32 +62,31 @@ class Inventory:
 
     def variables(self, host: str) -> HostVariables:
         if host not in self._variables:
-            hostvars = self.task_vars["hostvars"]
-            own = self.task_vars if host == self.task_vars["inventory_hostname"] else None
-            if own is None:
-                own = {**self._beyond_hostvars, **hostvars.raw_get(host), **self._from_play} if host in hostvars else {}
-            self._variables[host] = HostVariables({**own, **self._overrides}, self._templar)
+            is_own = host == self.task_vars["inventory_hostname"]
+            raw = self.task_vars if is_own else {**self._as_the_task_sees(host), **self._set_by_worker}
+            self._variables[host] = HostVariables({**raw, **self._overrides}, self._templar)
         return self._variables[host]
 
-    @cached_property
-    def _own_inventory_variables(self) -> Mapping[str, Any]:
-        return dict(self.task_vars["hostvars"].raw_get(self.task_vars["inventory_hostname"]))
+    def _as_the_task_sees(self, name: str) -> Mapping[str, Any]:
+        """`hostvars` lacks the variables of the play, its roles and the task, and only Ansible knows their rank."""
+        if (host := self._manager.get_host(name)) is None:
+            return {}
+        variables: Mapping[str, Any] = self._variable_manager.get_vars(
+            play=self._task.get_play(),
+            host=host,
+            task=self._task,
+            # Or else the play's pattern is matched anew for each host.
+            _hosts=self.task_vars.get("ansible_play_batch"),
+            _hosts_all=self.task_vars.get("ansible_play_hosts_all"),
+        )
+        return variables
 
     @cached_property
-    def _beyond_hostvars(self) -> Mapping[str, Any]:
-        """What `hostvars` lacks: the variables of the play, its roles and the task. Not this host's connection."""
-        own = self._own_inventory_variables
-        return {
-            name: value for name, value in self.task_vars.items() if name not in own and not name.startswith("ansible_")
-        }
-
-    @cached_property
-    def _from_play(self) -> Mapping[str, Any]:
-        """Our variables that the play overrides, which holds for each of its hosts."""
-        own = self._own_inventory_variables
-        return {
-            name: value for name, value in self.task_vars.items() if name.startswith(PREFIX) and own.get(name) != value
-        }
+    def _set_by_worker(self) -> Mapping[str, Any]:
+        """The variable manager knows nothing of a loop, nor of where lookups search."""
+        loop_names = map(self.task_vars.get, ("ansible_loop_var", "ansible_index_var"))
+        names = (*loop_names, "ansible_loop", "ansible_search_path")
+        return {name: self.task_vars[name] for name in names if name and name in self.task_vars}
 
     def hosts(self, scope: Scope) -> list[InventoryHost]:
         controlplanes, workers = (self.groups.get(group, []) for group in ROLE_GROUPS)
