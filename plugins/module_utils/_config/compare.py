@@ -18,6 +18,8 @@ class Difference:
     path: Path
     before: Any = field(repr=False)
     after: Any = field(repr=False)
+    # The patches behind `after`, once they have been looked up.
+    sources: tuple[str, ...] = field(default=(), compare=False)
 
 
 def compare(before: MachineConfig, after: MachineConfig) -> list[Difference]:

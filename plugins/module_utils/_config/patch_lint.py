@@ -28,6 +28,8 @@ def _doubt(patch: Patch, path: Path, value: Any) -> tuple[str, str] | None:
     key = path[-1] if path else ""
     if key == "permissions" and re.search(rf"permissions\"?:\s*{value}\b", patch.text) and _looks_octal(value):
         return f"{value} is read as a decimal number, which is mode {value:04o}", f"Write 0o{value} for mode {value}."
+    if path[:2] == ("machine", "disks") and key == "mountpoint" and not str(value).startswith("/var/"):
+        return "outside /var Talos can seldom create the folder, and the boot then waits for it", "Use one in /var/mnt."
     if isinstance(value, str) and PLACEHOLDER.search(value) and not set(path) & set(FREE_TEXT_KEYS):
         return "it holds a ${...} placeholder, which is applied as written", "Use a .j2 patch to fill in a value."
     is_from_ansible = patch.origin.layer == "inventory" and patch.text.startswith(("{", "["))
