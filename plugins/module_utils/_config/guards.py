@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._model.cluster import Cluster, Node, parse_ip
-from .._model.errors import Problem
+from .._model.errors import Problem, name_some
 from .._model.machine_config import MachineConfig
 from .._model.yaml_text import dig
 from . import paths
@@ -18,13 +18,14 @@ from .impact import concerns
 KEYS = [
     paths.parse(each)
     for each in """
-        machine.ca machine.token machine.systemDiskEncryption cluster.ca cluster.aggregatorCA cluster.etcd.ca
+        machine.ca machine.token cluster.ca cluster.aggregatorCA cluster.etcd.ca
         cluster.serviceAccount cluster.token cluster.id cluster.secret cluster.secretboxEncryptionSecret
         cluster.aescbcEncryptionSecret DiscoveryIdentityConfig KubeAPIServerCAConfig.issuingCA
         KubeAggregatorCAConfig.issuingCA KubeEtcdEncryptionConfig KubeServiceAccountConfig.issuer.privateKey
-        VolumeConfig.encryption UserVolumeConfig.encryption RawVolumeConfig.encryption
     """.split()
 ]
+SYSTEM_ENCRYPTION = [paths.parse("machine.systemDiskEncryption"), paths.parse("VolumeConfig.encryption")]
+DATA_ENCRYPTION = [paths.parse("UserVolumeConfig.encryption"), paths.parse("RawVolumeConfig.encryption")]
 ROLE = [paths.parse("machine.type")]
 NETWORK_PLAN = [
     paths.parse(f"{place}.{key}")
@@ -32,6 +33,7 @@ NETWORK_PLAN = [
     for key in ("podSubnets", "serviceSubnets", "dnsDomain")
 ]
 
+VIP_KINDS = ("Layer2VIPConfig", "HCloudVIPConfig")
 DEFAULT_SUBNETS = ("10.244.0.0/16", "10.96.0.0/12")
 
 RESERVED_LABEL = re.compile(r"(?:.*\.)?(?:kubernetes|k8s)\.io/.*")
@@ -52,6 +54,10 @@ def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iter
         if RESERVED_LABEL.fullmatch(label) and not KUBELET_LABEL.fullmatch(label):
             cause = "Kubernetes does not let a worker give itself this label, and would then refuse all of its labels"
             yield (*labels, label), Problem(label, cause, "Set it with kubectl, or use a domain of your own.")
+    for identity, document in () if node.is_controlplane else config.documents.items():
+        if document.get("kind") in VIP_KINDS:
+            cause = "a worker never holds a virtual IP, since etcd elects its holder"
+            yield (identity,), Problem(identity, cause, "Move it to group_patches/talos_controlplane.")
     network = paths.parse("KubeNetworkConfig" if has_documents else "cluster.network")
     for key, problem in _subnet_problems(cluster, node, config):
         yield (*network, key), problem
@@ -80,15 +86,22 @@ def _subnet_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Ite
 def change_problems(
     differences: Sequence[Difference], old_name: str | None, new_name: str | None, may_rename: bool
 ) -> Iterator[Problem]:
+    # The other role has other keys, so all else follows from this.
+    if role := next((each for each in differences if concerns(each, ROLE)), None):
+        remedy = (
+            f"Put the host back in talos_{role.before}, and run remove.yml for it. "
+            "Then move it, and run site.yml with its name in talos_confirm."
+        )
+        yield Problem("machine.type", f"a running node cannot change its role to {role.after}", remedy)
+        return
+    by_reason: dict[tuple[str, str], list[Difference]] = {}
     for difference in differences:
-        path = paths.show(difference.path)
-        if concerns(difference, KEYS) or _drops_encryption(difference):
-            remedy = "Take back the patch or bundle that changes it. After rotating a CA, extract the bundle anew."
-            yield Problem(path, "a certificate authority or key of a running node is never changed", remedy)
-        elif concerns(difference, ROLE):
-            yield Problem(path, "a running node cannot change its role", "Remove it with remove.yml, then add it anew.")
-        elif concerns(difference, NETWORK_PLAN) and not _only_adds(difference):
-            yield Problem(path, "it is fixed once the cluster runs", "Take back the patch that changes it.")
+        if reason := _why_it_is_fixed(difference):
+            by_reason.setdefault(reason, []).append(difference)
+    for reason, found in by_reason.items():
+        sources = dict.fromkeys(source for each in found for source in each.sources)
+        places = dict.fromkeys(_place(each) for each in found)
+        yield Problem(": ".join([*sources, name_some(list(places))]), *reason)
     if old_name != new_name and not may_rename:
         cause = f"the node would be renamed from {old_name or 'its own choice'} to {new_name or 'its own choice'}"
         remedy = "Kubernetes would see a new node. Keep the old name, or add rename to talos_allow."
@@ -108,7 +121,36 @@ def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Pr
     yield Problem("talos_endpoint", cause, f"Set {keep} for the control planes, or add endpoint to talos_allow.")
 
 
-def _drops_encryption(difference: Difference) -> bool:
+def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
+    """The cause and the remedy, for a value that a running node must keep."""
+    if concerns(difference, SYSTEM_ENCRYPTION) or _adds_or_drops_encrypted_volume(difference):
+        return (
+            "a system volume is encrypted when it is created, and on a running node that is never changed",
+            "Undo the change and run remove.yml for the node. Then redo it, and run site.yml with the node's name in "
+            "talos_confirm.",
+        )
+    if concerns(difference, DATA_ENCRYPTION):
+        return (
+            "a volume is encrypted when it is created, and on a running node that is never changed",
+            "Undo the change. Add a volume with another name, and move the data to it.",
+        )
+    if concerns(difference, KEYS):
+        return (
+            "a certificate authority or key of a running node is never changed",
+            "Take back the patch or bundle that changes it. After rotating a CA, extract the bundle anew.",
+        )
+    if concerns(difference, NETWORK_PLAN) and not _only_adds(difference):
+        return "it is fixed once the cluster runs", "Take back the patch that changes it."
+    return None
+
+
+def _place(difference: Difference) -> str:
+    """An encryption section as a whole, since its provider and keys change together."""
+    sections = (each for each in SYSTEM_ENCRYPTION + DATA_ENCRYPTION if concerns(difference, [each]))
+    return paths.show(difference.path[: len(next(sections, difference.path))])
+
+
+def _adds_or_drops_encrypted_volume(difference: Difference) -> bool:
     is_system_volume = str(difference.path[0]).startswith("VolumeConfig/") and len(difference.path) == 1
     return is_system_volume and any(
         side is not ABSENT and "encryption" in side for side in (difference.before, difference.after)

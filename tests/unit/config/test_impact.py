@@ -7,6 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.changes impor
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._config.guards import change_problems
 from ansible_collections.bronze.talos.plugins.module_utils._config.impact import Impact
+from ansible_collections.bronze.talos.plugins.module_utils._config.origins import with_sources
 from ansible_collections.bronze.talos.plugins.module_utils._config.patch import Origin, parse_patches
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor
@@ -133,6 +134,36 @@ def test_a_changed_value_names_the_last_patch_that_sets_it_and_a_list_item_the_p
 def test_some_changes_are_always_refused(before, after, words):
     (problem,) = change_problems(differences(before, after), "a", "a", may_rename=True)
     assert words in problem.cause
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "place", "way_out"),
+    [
+        ("", "machine: {systemDiskEncryption: {ephemeral: %s}}", "machine.systemDiskEncryption", "remove.yml"),
+        ("", "---\nkind: VolumeConfig\nname: EPHEMERAL\nencryption: %s", "VolumeConfig/EPHEMERAL", "remove.yml"),
+        (VOLUME % "1GB", VOLUME % "1GB" + "\nencryption: %s", "UserVolumeConfig/data.encryption", "another name"),
+    ],
+)
+def test_new_encryption_is_refused_once_with_its_file_and_a_way_out(before, after, place, way_out):
+    after %= "{provider: luks2, keys: [{slot: 0, nodeID: {}}]}"
+    found = with_sources(differences(before, after), parse_patches(Origin("host", "luks.yaml"), after))
+    (problem,) = change_problems(found, "a", "a", may_rename=True)
+    assert problem.subject == f"luks.yaml: {place}"
+    assert "encrypted when it is created" in problem.cause
+    assert way_out in problem.remedy
+
+
+def test_a_new_role_is_not_reported_as_the_keys_that_come_with_it():
+    worker = "machine: {type: worker, ca: {crt: a}}"
+    controlplane = "machine: {type: controlplane, ca: {crt: a, key: b}}\ncluster: {serviceAccount: {key: c}}"
+    (problem,) = change_problems(differences(worker, controlplane), "a", "a", may_rename=True)
+    assert "cannot change its role to controlplane. Put the host back in talos_worker" in str(problem)
+
+
+def test_another_bundle_is_one_problem():
+    before, after = (f"machine: {{token: {each}}}\ncluster: {{secret: {each}}}" for each in "ab")
+    (problem,) = change_problems(differences(before, after), "a", "a", may_rename=True)
+    assert problem.subject == "machine.token, cluster.secret"
 
 
 def test_a_rename_needs_consent():
