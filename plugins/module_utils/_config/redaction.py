@@ -30,7 +30,11 @@ SECRET_FLAG = re.compile(r"--?[\w-]*(?:token|secret|passw(?:or)?d|key)")
 OPAQUE_KEYS = {"content", "stringData", "extraManifestHeaders", "headers", "environment"}
 MANIFEST_KEYS = {"contents", "manifest"}
 # Here `key` is a label's or a taint's name, or a place in a Secret.
-PUBLIC_KEY_PARENTS = re.compile(r"tolerations|taints|match(?:Expressions|Fields)|items|meta|.*KeyRef|.*Ref")
+PUBLIC_KEY_PARENTS = re.compile(
+    r".*(?:[Tt]olerations|[Tt]aints|[Ll]abels|Expressions|Selectors?|Refs?)|matchFields|requirements|items|meta|extract"
+)
+# Under any parent, these make an item of a list a taint, a toleration or a selector's term.
+PUBLIC_KEY_SIBLINGS = {"effect", "operator", "values"}
 SECRET_TEXT = (
     re.compile(r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----).*?(?:-----END [A-Z0-9 ]*PRIVATE KEY-----|\Z)", re.DOTALL),
     re.compile(r"(://)[^/\s]+(?=@)"),
@@ -109,7 +113,11 @@ def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
     if isinstance(value, dict):
         if value.get("kind") == "Secret":
             path = (*path, Item(_object_name(value)))
-        return {key: _redact_child(child, (*path, str(key)), hide, found) for key, child in value.items()}
+        names = {"key"} if not hide and _key_is_a_name(value, path) else set()
+        return {
+            key: mask_patterns(child) if key in names else _redact_child(child, (*path, str(key)), hide, found)
+            for key, child in value.items()
+        }
     if isinstance(value, list):
         return list(_redact_items(value, path, hide, found))
     if value in (None, "") or isinstance(value, bool):
@@ -122,6 +130,11 @@ def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
         found.append(str(value))
         return HIDDEN
     return SECRET_LINE.sub(rf"\1{HIDDEN}", mask_patterns(value)) if isinstance(value, str) else value
+
+
+def _key_is_a_name(mapping: dict[Any, Any], path: Path) -> bool:
+    is_item = bool(path) and isinstance(path[-1], Item) and not is_secret((*path, "any"))
+    return is_item and isinstance(mapping.get("key"), str) and not PUBLIC_KEY_SIBLINGS.isdisjoint(mapping)
 
 
 def _redact_items(items: list[Any], path: Path, hide: bool, found: list[str]) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 import json
 from base64 import b64encode
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -143,3 +144,22 @@ def test_what_is_not_secret_stays_readable():
         "volumes": [{"secret": {"secretName": "tls"}}],
     }
     assert redact_whole(toleration) == toleration
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"machine": {"kubelet": {"extraConfig": {"registerWithTaints": [{"key": "dedicated"}]}}}},
+        {"machine": {"nodeLabels": {"key": "dedicated"}}},
+        {"allowedTopologies": [{"matchLabelExpressions": [{"key": "dedicated"}]}]},
+        {"defaultTolerations": [{"key": "dedicated"}]},
+        {"ownRules": [{"key": "dedicated", "operator": "Exists"}]},
+    ],
+)
+def test_a_key_that_is_only_a_name_stays_readable_there_and_elsewhere(place):
+    assert redact_whole([place, "a dedicated node"]) == [place, "a dedicated node"]
+
+
+def test_a_key_in_a_secret_is_hidden_whatever_stands_beside_it():
+    entries = {"key": "hunter22", "operator": "me"}
+    assert "hunter22" not in str(redact_whole([kubernetes("Secret", data=entries), {"credentials": [entries]}]))
