@@ -90,7 +90,7 @@ class Composer:
 def to_data(node: Node) -> object:
     try:
         return yaml_text.Loader("").construct_document(node)
-    except (ValueError, KeyError):
+    except (ValueError, KeyError, AttributeError):
         # Python's own message quotes the value.
         raise yaml.MarkedYAMLError(problem="a value does not fit its !! tag", problem_mark=node.start_mark) from None
 
@@ -98,7 +98,7 @@ def to_data(node: Node) -> object:
 def load_within_limits(text: str) -> list[Any]:
     """Only aliases can make a document larger than its text, and without them libyaml is many times quicker."""
     if not re.search(r"[\s\[{,]\*\w", text):
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError, KeyError, AttributeError):
             return yaml_text.load_all(text)
     composer = Composer()
     roots = [composer.compose(document) for document in yaml_text.split_documents(text)]

@@ -22,6 +22,8 @@ PLAIN_SCALARS = {
 }
 DOCUMENT_START = re.compile(r"^(?=---(?:[ \t]|$))", re.MULTILINE)
 NEVER_WRAP = 2**30
+# A password that starts with `!` is read as a tag, which PyYAML then quotes.
+QUOTED_TAG = re.compile(r"""tag ['"].*""", re.DOTALL)
 
 
 class Loader(CSafeLoader):
@@ -75,7 +77,8 @@ def split_documents(text: str) -> list[str]:
 def describe_error(error: yaml.YAMLError, first_line: int = 1) -> str:
     """Line and cause, without the excerpt that PyYAML adds: it could hold a secret."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + first_line}: {error.problem} {error.context or ''}".rstrip()
+        problem = QUOTED_TAG.sub("tag that a leading ! makes of a value without quotes", error.problem or "")
+        return f"line {error.problem_mark.line + first_line}: {problem} {error.context or ''}".rstrip()
     return getattr(error, "reason", "it is not YAML")
 
 
