@@ -9,6 +9,11 @@ import pytest
 from support.lab import BIN
 from support.offline import VARIABLES, PaperCluster, bundle_text
 
+STRIPPING_HEADER = "#jinja2: lstrip_blocks: True"
+# The spaces before their tags break the first, and shift a line of text in the second.
+INDENTED_IN_MAPPING = "machine:\n  sysctls:\n    a: b\n    {% if true %}\n    c: d\n    {% endif %}\n"
+INDENTED_IN_TEXT = "machine:\n  env:\n    A: |\n      b\n      {% if true %}\n      {{ 'c' }}\n{% endif %}\n"
+
 
 @pytest.fixture
 def cluster(tmp_path):
@@ -60,7 +65,13 @@ def test_templates_see_each_hosts_variables_and_other_patches_stay_literal(clust
     cluster.write("group_patches/all/labels.yaml.j2", template)
     cluster.write("group_patches/all/literal.yaml", "machine: {nodeAnnotations: {a: '{{ .Values.x }} ${HOST}'}}")
     cluster.write("group_patches/all/value.j2", "{{ {'machine': {'certSANs': [ansible_host]}} }}")
-    cluster.run("render")
+    cluster.write("host_patches/w1/mapping.yaml.j2", f"{STRIPPING_HEADER}\n{INDENTED_IN_MAPPING}")
+    cluster.write("host_patches/w1/stripped.yaml.j2", f"{STRIPPING_HEADER}\n{INDENTED_IN_TEXT}")
+    cluster.write("host_patches/w2/shifted.yaml.j2", INDENTED_IN_TEXT)
+    run = cluster.run("render").says("shifted.yaml.j2: the spaces before the {% %} tag at line 5", STRIPPING_HEADER)
+    assert run.text.count("the spaces before") == 1
+    assert cluster.config("w1").main["machine"]["sysctls"] == {"a": "b", "c": "d"}
+    assert cluster.config("w1").main["machine"]["env"] == {"A": "b\nc\n"}
     assert cluster.config("w2").node_labels == {"rack": "w2-rack", "a": "10", "b": "20"}
     assert cluster.config("w1").main["machine"]["nodeAnnotations"] == {"a": "{{ .Values.x }} ${HOST}"}
     assert cluster.config("w1").main["machine"]["certSANs"] == ["192.0.2.21"]
@@ -72,7 +83,10 @@ def test_template_errors_name_file_and_cause_and_nothing_is_written(cluster):
     cluster.write("host_patches/w1/joined.yaml.j2", "machine: {certSANs: [{{ 'a-' ~ nothing }}]}")
     cluster.write("host_patches/w2/undefined.yaml.j2", "machine: {nodeLabels: {a: '{{ nowhere }}'}}")
     cluster.write("host_patches/cp1/syntax.yaml.j2", "machine:\n  nodeLabels:\n    a: {{ 1 + }}")
+    cluster.write("host_patches/cp1/indented.yaml.j2", INDENTED_IN_MAPPING)
     run = cluster.fail("render").says(
+        "indented.yaml.j2: once rendered, line 4:",
+        STRIPPING_HEADER,
         "null.yaml.j2",
         "a value at line 2 is null",
         "joined.yaml.j2",
@@ -149,3 +163,24 @@ def test_the_filters(cluster):
     assert found["redacted"]["certs"]["os"]["key"] == found["redacted"]["secrets"]["bootstraptoken"] == "<redacted>"
     assert found["redacted"]["certs"]["os"]["crt"] in bundle_text()
     assert found["userdata"] == "h: config"
+
+
+def test_every_host_gets_its_variables_by_ansibles_precedence(cluster):
+    """One task renders all hosts, so all but the first are seen from another host's task."""
+    role = cluster.directory / "roles" / "own"
+    files = {
+        "defaults": {"talos_install_disk": "/dev/default"},
+        "tasks": [{"bronze.talos.talos_render": {}, "run_once": True, "loop": ["looped"]}],
+    }
+    for folder, content in files.items():
+        (role / folder).mkdir(parents=True)
+        (role / folder / "main.yml").write_text(json.dumps(content))
+    cluster.set(talos_install_disk=None, talos_installer_image="r.example/play:1")
+    cluster.set("w1", talos_install_disk="/dev/own", rack="host", talos_installer_image="r.example/host:1")
+    cluster.write("group_patches/all/rack.yaml.j2", "machine: {nodeLabels: {rack: {{ rack }}, item: {{ item }} }}")
+    play_variables = {"rack": "play", "talos_installer_image": "r.example/play:1"}
+    cluster.run(cluster.play([], roles=["own"], vars=play_variables))
+    configs = [cluster.config(host) for host in ("cp1", "w1", "w2")]
+    assert [each.main["machine"]["install"]["disk"] for each in configs] == ["/dev/default", "/dev/own", "/dev/default"]
+    assert configs[1].installer == "r.example/play:1"
+    assert configs[1].node_labels == {"rack": "play", "item": "looped"}

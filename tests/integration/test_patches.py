@@ -173,6 +173,7 @@ def test_a_two_megabyte_inline_manifest_works(cluster):
         ("w1", "- {op: remove, path: /machine/nothing/here}", "operation 1 (remove /machine/nothing/here)"),
         ("w1", "cluster: {network: {podSubnets: [10.96.0.0/16]}}", "overlaps serviceSubnets 10.96.0.0/12"),
         ("w1", "cluster: {network: {serviceSubnets: [192.0.2.0/24]}}", "overlaps the node's address"),
+        ("w1", "apiVersion: v1alpha1\nkind: Layer2VIPConfig\nname: 192.0.2.9\nlink: eth0", "never holds a virtual IP"),
         ("cp1", "cluster: {proxy: {disabled: true}}", "contradicts the kube-proxy mode"),
         ("cp1", "cluster: {network: {cni: {name: none}}}", "Use talos_cni instead"),
     ],
@@ -186,6 +187,26 @@ def test_a_bad_patch_is_refused_and_named_among_good_ones(cluster, host, text, w
     assert words in message
     assert not any(word in message for word in ("marker", "a.yaml", "z.yaml"))
     assert not (cluster.cluster_dir / "out").exists()
+
+
+def test_a_file_that_would_fail_the_boot_is_blamed_on_the_patch_that_lists_it(cluster):
+    for name, path in {"bad": "/etc/hello", "good": "/var/hello"}.items():
+        file = f"{{op: create, path: {path}, content: x, permissions: 0o644}}"
+        cluster.write(f"group_patches/all/{name}.yaml", f"machine: {{files: [{file}]}}")
+    assert refusal(cluster).startswith("w1: group_patches/all/bad.yaml: machine.files[/etc/hello]: Talos creates")
+
+
+def test_talosctls_complaints_name_the_files_own_line_and_the_talosctl_that_is_needed(cluster):
+    documents = [
+        "apiVersion: v1alpha1\nkind: EnvironmentConfig\nvariables: {A: b}",
+        "apiVersion: v1alpha1\nkind: VolumeConfig\nname: EPHEMERAL\ntrim: {enabled: true}",
+        "machine:\n  sysctls: marker",
+    ]
+    cluster.write("host_patches/w1/a.yaml", "\n---\n".join(documents))
+    first, second, third = refusal(cluster).splitlines()[1:]
+    assert "talosctl v1.12.6 is too old for the kind EnvironmentConfig. Install talosctl v1.13 or later" in first
+    assert "too old for the key trim.enabled, in the document at line 4. Install talosctl v1.14 or later" in second
+    assert "a.yaml: line 11: cannot unmarshal" in third
 
 
 def test_all_bad_patches_are_reported_together(cluster):
@@ -202,7 +223,9 @@ def test_doubtful_values_are_applied_as_written_with_a_warning(cluster):
         "host_patches/w1/a.yaml",
         f"machine:\n  files: [{file}]\n  registries: {{config: {{r: {{auth: {{password: '${{TOKEN}}'}}}}}}}}",
     )
-    said = warnings(cluster, talos_patches=[{"machine": {"nodeLabels": {"mode": True}}}])
+    disks = "machine: {disks: [{device: /dev/sdb, partitions: [{mountpoint: /data}]}]}"
+    said = warnings(cluster, talos_patches=[{"machine": {"nodeLabels": {"mode": True}}}, disks])
+    assert "talos_patches[1]: machine.disks[0].partitions[0].mountpoint: outside /var" in said
     assert "host_patches/w1/a.yaml: machine.files[0].permissions: 644 is read as a decimal" in said
     assert "host_patches/w1/a.yaml: machine.registries.config.r.auth.password: it holds a ${...}" in said
     assert "talos_patches[0]: machine.nodeLabels.mode: Ansible read it as True" in said

@@ -1,25 +1,17 @@
 """Layering patches through talosctl, and finding the patch to blame when it objects."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-import yaml
-
 from .._clients.talosctl import ConfigRejected, Talosctl
-from .._model import yaml_text
 from .._model.errors import Problem, Refusal
 from .._model.machine_config import MachineConfig
+from .complaints import explained, rejection
+from .complaints import without_values as without_values
 from .deletions import has_deletions, without_idle_deletions
 from .json_patch import apply_json_patch
 from .patch import Patch
-from .paths import leaves, show
 
-UNKNOWN_KEYS = "unknown keys found during decoding:"
-REMEDIES = {
-    "static hostname is already set": "Remove machine.network.hostname, and set talos_hostname instead.",
-    "not registered": "Check the kind's spelling, and that talosctl is as new as the nodes.",
-}
 # Enough for any real folder, and few enough for the usual limit on open files.
 MOST_PATCHES_A_CALL = 50
 
@@ -45,7 +37,7 @@ def validation_problems(
         config = _apply(talosctl, config, [patch])
         present = talosctl.validation_errors(config.text)
         culprits = {error: culprits.get(error, patch.origin.source) for error in errors if error in present}
-    return [_problem(culprits.get(error, "the rendered config"), error) for error in errors]
+    return [explained(culprits.get(error, "the rendered config"), error) for error in errors]
 
 
 def _apply(talosctl: Talosctl, config: MachineConfig, patches: Sequence[Patch]) -> MachineConfig:
@@ -73,26 +65,9 @@ def _rejected_patches(talosctl: Talosctl, config: MachineConfig, patches: Sequen
         try:
             config = _apply(talosctl, config, [patch])
         except ConfigRejected as error:
-            yield _problem(patch.origin.source, str(error))
+            yield rejection(patch, str(error), talosctl.version, was_sent_verbatim=_is_sent_verbatim(patch, config))
 
 
-def _problem(source: str, complaint: str) -> Problem:
-    remedy = next((remedy for words, remedy in REMEDIES.items() if words in complaint), "")
-    return Problem(source, without_values(complaint), remedy)
-
-
-def without_values(complaint: str) -> str:
-    """talosctl echoes the value of a misspelt or mistyped key, which may be a password."""
-    if UNKNOWN_KEYS in complaint:
-        try:
-            keys = [show(path) for path, _ in leaves(yaml_text.load(complaint.partition(UNKNOWN_KEYS)[2]))]
-        except yaml.YAMLError:
-            keys = []
-        # Without a space after its colon, the value is part of the key.
-        names = ", ".join(re.sub(r"([:= ]).+", r"\1<value>", key) for key in keys)
-        return f"Talos does not know the key {names}".rstrip()
-    complaint = re.sub(r" `[^`]*`", "", complaint)
-    complaint = re.sub(
-        r"error decoding \S* to \S+ yaml: unmarshal errors:|error decoding document |/v1alpha1/ ", "", complaint
-    )
-    return " ".join(complaint.replace("(line 1): ", "").split())
+def _is_sent_verbatim(patch: Patch, config: MachineConfig) -> bool:
+    is_pruned = has_deletions(patch) and without_idle_deletions(patch, config) != patch.text
+    return patch.is_verbatim and not patch.is_json_patch and not is_pruned

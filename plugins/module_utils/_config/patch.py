@@ -25,6 +25,10 @@ class Origin:
     # A file, relative to the cluster folder, or a variable.
     source: str
 
+    @property
+    def is_template(self) -> bool:
+        return self.source.lower().endswith(".j2")
+
     def __str__(self) -> str:
         return f"{self.layer}: {self.source}"
 
@@ -34,6 +38,9 @@ class Patch:
     origin: Origin
     text: str = field(repr=False)
     data: Any = field(repr=False, compare=False)
+    # Where the document begins in its file, and whether `text` still has the file's lines.
+    first_line: int = field(default=1, compare=False)
+    is_verbatim: bool = field(default=True, compare=False)
 
     @classmethod
     def from_data(cls, origin: Origin, data: Any) -> "Patch":
@@ -78,12 +85,13 @@ def parse_patches(origin: Origin, text: str) -> list[Patch]:
         except OverLimit as error:
             raise Refusal(Problem(origin.source, error.reason)) from None
         except yaml.YAMLError as error:
-            hint = " A file with Jinja2 in it must end in .j2." if "{{" in document or "{%" in document else ""
+            needs_rendering = not origin.is_template and ("{{" in document or "{%" in document)
+            hint = " A file with Jinja2 in it must end in .j2." if needs_rendering else ""
             cause = yaml_text.describe_error(error, first_line)
             raise Refusal(Problem(origin.source, cause, f"It must be YAML or JSON.{hint}")) from None
         if not is_empty(data):
             _check_shape(origin, data, first_line)
-            patches.append(Patch(origin, own_text, data))
+            patches.append(Patch(origin, own_text, data, first_line, is_verbatim=own_text == document))
         first_line += document.count("\n")
     return patches
 

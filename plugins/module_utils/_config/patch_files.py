@@ -9,6 +9,7 @@ from .._model.controller import Controller
 from .._model.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
 from .._model.inventory import ROLE_GROUPS
 from .patch import Origin, Patch, decode, parse_patches, patches_from_value
+from .patch_templates import parse_rendered, shifted_lines
 
 PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
 MISNAMED = re.compile(r"\.(?:(?:ya?ml|json)\.txt|jinja2?|te?mpl|tpl|patch)$", re.IGNORECASE)
@@ -76,11 +77,22 @@ class PatchFiles:
                 raise Refusal(Problem(origin.source, "it is a link to a file that does not exist"))
             self._texts[path] = decode(self._controller.read(path), origin.source)
         text = self._texts[path]
-        if path.suffix.lower() == ".j2":
-            text = self._controller.template(node.name, text, origin.source)
+        if origin.is_template:
+            return self._from_template(node, origin, text)
         if (origin, text) not in self._parsed:
             self._parsed[origin, text] = parse_patches(origin, text)
         return self._parsed[origin, text]
+
+    def _from_template(self, node: Node, origin: Origin, template: str) -> list[Patch]:
+        def render(text: str) -> str:
+            return self._controller.template(node.name, text, origin.source)
+
+        rendered = render(template)
+        if (origin, rendered) not in self._parsed:
+            patches = self._parsed[origin, rendered] = parse_rendered(origin, template, rendered)
+            if warning := shifted_lines(origin, template, patches, render):
+                self._controller.warn(str(warning))
+        return self._parsed[origin, rendered]
 
     def _source(self, path: Path) -> str:
         return str(path.relative_to(self._folder.root))

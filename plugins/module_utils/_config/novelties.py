@@ -1,0 +1,51 @@
+"""The Talos release that first knew a kind of document or a key. An older talosctl takes them for misspellings."""
+
+from collections.abc import Iterable
+
+from .._model.versions import Minor
+from . import paths
+
+NOVELTIES = {
+    Minor(1, 11): "ExistingVolumeConfig RawVolumeConfig SwapVolumeConfig ZswapConfig",
+    Minor(1, 12): """
+        BondConfig BridgeConfig DHCPv4Config DHCPv6Config DummyLinkConfig HCloudVIPConfig HostnameConfig Layer2VIPConfig
+        LinkAliasConfig LinkConfig OOMConfig RegistryAuthConfig RegistryMirrorConfig RegistryTLSConfig ResolverConfig
+        StaticHostConfig TimeSyncConfig VLANConfig WireguardConfig
+    """,
+    Minor(1, 13): """
+        BlackholeRouteConfig EnvironmentConfig ExternalVolumeConfig ImageVerificationConfig KubeSpanConfig
+        RoutingRuleConfig TCPProbeConfig VRFConfig
+
+        ExistingVolumeConfig.mount.disableAccessTime ExistingVolumeConfig.mount.secure
+        OOMConfig.strictCgroupClassOrdering UserVolumeConfig.mount VolumeConfig.mount
+        cluster.network.cni.flannel.kubeNetworkPoliciesEnabled
+    """,
+    Minor(1, 14): """
+        BGPInstanceConfig CRIBaseRuntimeSpecConfig CRICustomizationConfig ContainerConfig DiscoveryIdentityConfig
+        DiscoveryServiceConfig EtcFileConfig FilesystemScrubConfig FilesystemTrimConfig HTTPProbeConfig ImageCacheConfig
+        KernelModuleConfig KubeAPIServerCAConfig KubeAPIServerConfig KubeAdmissionControlConfig KubeAggregatorCAConfig
+        KubeAuditPolicyConfig KubeAuthenticationConfig KubeAuthorizerConfig KubeClusterConfig
+        KubeControllerManagerConfig KubeCoreDNSConfig KubeCredentialProviderConfig KubeEtcdEncryptionConfig
+        KubeExternalManifestConfig KubeFlannelCNIConfig KubeInlineManifestConfig KubeNetworkConfig KubeNodeConfig
+        KubePrismConfig KubeProxyConfig KubeSchedulerConfig KubeServiceAccountConfig KubeStaticPodConfig
+        KubeTalosAPIAccessConfig KubeletConfig LVMLogicalVolumeConfig LVMVolumeGroupConfig RAIDArrayConfig
+        SecurityProfileConfig SysctlConfig SysfsConfig UdevRulesConfig UnattendedInstallConfig VethConfig
+
+        DHCPv4Config.ignoreRoutes ExistingVolumeConfig.scrub ExistingVolumeConfig.trim
+        RawVolumeConfig.encryption.allowDiscards ResolverConfig.hostDNS ResolverConfig.nameservers.protocol
+        ResolverConfig.nameservers.tlsServerName SwapVolumeConfig.encryption.allowDiscards TimeSyncConfig.ntp.useNTS
+        UserVolumeConfig.encryption.allowDiscards UserVolumeConfig.filesystem.xfs UserVolumeConfig.scrub
+        UserVolumeConfig.trim VolumeConfig.encryption.allowDiscards VolumeConfig.filesystem
+        VolumeConfig.mount.disableAccessTime VolumeConfig.scrub VolumeConfig.trim
+    """,
+}
+FIRST_KNOWN = {paths.parse(name): release for release, names in NOVELTIES.items() for name in names.split()}
+# Before it, a flag in extraArgs has one value.
+FLAG_LISTS = Minor(1, 13)
+
+
+def release_needed(target: str, keys: Iterable[paths.Path], client: Minor) -> Minor | None:
+    """For these keys of one document. None if all that we know of them is as old as the client."""
+    places = [(target, *(step for step in key if isinstance(step, str))) for key in keys]
+    releases = (since for known, since in FIRST_KNOWN.items() for place in places if paths.starts_with(place, known))
+    return max((since for since in releases if since > client), default=None)

@@ -1,0 +1,43 @@
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._config.complaints import rejection
+from ansible_collections.bronze.talos.plugins.module_utils._config.patch import Origin, parse_patches
+from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+
+PREAMBLE = "error decoding document /v1alpha1/ (line 2): error decoding  to *v1alpha1.Config: yaml: "
+
+
+def explain(complaint, text="debug: true\n---\nmachine: {}", source="p.yaml", client="1.12.6"):
+    patch = parse_patches(Origin("host", source), text)[-1]
+    return str(rejection(patch, complaint, Version.parse(client), was_sent_verbatim=patch.is_verbatim))
+
+
+@pytest.mark.parametrize(
+    ("complaint", "words"),
+    [
+        ("unmarshal errors:\n  line 2: cannot unmarshal !hunter `` into bool", "line 3: cannot unmarshal a !tag into"),
+        ("construct errors: line 2: cannot construct !!hunter `` into bool", "line 3: cannot construct a !tag into"),
+        (
+            "construct errors: line 2: cannot construct !!str `a`bcde` into bool",
+            "line 3: cannot construct !!str into",
+        ),
+        ('unmarshal errors:\n  line 3: key "a" already defined at line 2', 'line 4: key "a" already defined at line 3'),
+    ],
+)
+def test_a_complaint_has_the_files_lines_and_no_value(complaint, words):
+    assert explain(PREAMBLE + complaint).startswith(f"p.yaml: {words}")
+
+
+def test_a_line_that_is_not_the_files_own_is_not_passed_off_as_one():
+    complaint = f"{PREAMBLE}unmarshal errors:\n  line 7: cannot unmarshal !!map into bool"
+    rewritten = explain(complaint, "machine: &a {}\n---\ndebug: *a")
+    assert rewritten == "p.yaml: cannot unmarshal !!map into bool, in the document at line 2."
+    assert explain(complaint, source="p.j2").startswith("p.j2: once rendered, line 8:")
+
+
+def test_a_newer_talosctl_is_asked_for_only_where_it_would_help():
+    complaint, volume = "unknown keys found during decoding:\nmount:\n  secur: true", "kind: VolumeConfig\nname: STATE"
+    assert "Install talosctl v1.13" in explain(complaint, volume)
+    assert "does not know the key mount.secur" in explain(complaint, volume, client="1.13.9")
+    flags = "machine: {kubelet: {extraArgs: {a: [b, c]}}}"
+    assert "Install talosctl v1.13" in explain("line 1: cannot unmarshal !!seq into string", flags)
