@@ -31,6 +31,9 @@ def cluster_problems(cluster: Cluster, roles: Mapping[str, list[Role]], with_all
 
 def _node_problems(cluster: Cluster, node: Node) -> Iterator[Problem]:
     settings, contract = node.settings, cluster.settings.config_contract
+    if "/" in node.name or node.name in (".", ".."):
+        cause = "it names the host's files, so it cannot be a path"
+        yield Problem("the inventory name", cause, "Rename the host, as in w1.")
     yield from pairing_problems(settings.version, cluster.settings.kubernetes_version)
     if contract > settings.version.series:
         cause = f"contract {contract} is newer than Talos {settings.version}, which could not read such a config"

@@ -1,6 +1,6 @@
 """All variables, by whether a cluster shares them, and their translation from what the user wrote."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,6 +19,18 @@ from .variables.storage import EvacuationVariables, StorageVariables
 from .variables.upgrade import UpgradeVariables
 
 V = TypeVar("V", bound=Variables)
+
+# By the first word of pydantic's type of error, such as `int_parsing`.
+EXPECTED = {
+    "string": 'text, in quotes if YAML would read it as something else, as in "1.10"',
+    "int": "a whole number without a unit, such as 60",
+    "bool": "true or false",
+    "tuple": "a list, as in [a, b]",
+    "list": "a list, as in [a, b]",
+    "dict": "a mapping, as in {key: value}",
+    "model": "a mapping, as in {key: value}",
+    "path": "a path, such as clusters/prod",
+}
 
 
 class ClusterSettings(
@@ -52,14 +64,41 @@ def parse_variables(model: type[V], values: Mapping[str, Any]) -> V:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        raise Refusal(*map(explain, error.errors())) from None
+        raise Refusal(*_explain_all(error.errors())) from None
+
+
+def _explain_all(errors: Sequence[ErrorDetails]) -> Iterator[Problem]:
+    """A union reports an error for each of its members, and any one of them would do."""
+    choices: dict[str, dict[str, None]] = {}
+    for error in errors:
+        problem = explain(error)
+        if expected := _expected(error):
+            choices.setdefault(problem.subject, {})[expected] = None
+        else:
+            yield problem
+    yield from (Problem(subject, f"it must be {'; or '.join(kinds)}") for subject, kinds in choices.items())
+
+
+def _expected(error: ErrorDetails) -> str | None:
+    kind, _, fault = error["type"].partition("_")
+    return EXPECTED.get(kind) if fault in ("type", "parsing", "from_float") else None
 
 
 def explain(error: ErrorDetails) -> Problem:
     # pydantic also lists the union members that it tried, such as `str` or `dict[str,any]`.
     parts = [str(part) for part in error["loc"] if part != "str" and "[" not in str(part)]
     subject = ".".join(parts) or "the value"
+    if expected := _expected(error):
+        return Problem(subject, f"it must be {expected}")
     match error["type"]:
+        case "greater_than":
+            return Problem(subject, f"it must be {error['ctx']['gt'] + 1} or more")
+        case "greater_than_equal":
+            return Problem(subject, f"it must be {error['ctx']['ge']} or more")
+        case "too_short":
+            return Problem(subject, f"it needs at least {error['ctx']['min_length']} item")
+        case "string_too_short":
+            return Problem(subject, "it must not be empty")
         case "missing":
             return Problem(subject, "it is required and not set", "Set it in the inventory.")
         case "extra_forbidden":

@@ -65,9 +65,9 @@ argument_specs:
         description: 'The system disk: a path, or a mapping with the keys of Talos''s C(diskSelector). Required.'
         type: raw
       talos_patches:
-        description: Talos patches, each text or a mapping, applied after all patch files.
-        type: list
-        elements: raw
+        description: Talos patches, each text or a mapping, applied after all patch files. A single one needs no
+          list.
+        type: raw
       talos_hostname:
         description: The hostname. By default the inventory name; left to Talos when that is an IP address, or with
           C(false).

@@ -57,6 +57,23 @@ def test_every_problem_is_reported_at_once_and_each_only_once(hosts):
         ({"talos_cluster_dir": "/nonexistent"}, "/nonexistent does not exist"),
         ({"talos_storage_preset": "longhorn-v1"}, "talos_storage_disk_selector"),
         ({"talos_hostname": "same"}, "several hosts would be named same"),
+        ({"talos_max_unavailable": 0}, "above 0, such as 2 or 25%"),
+        ({"talos_endpoint": "https://::1:6443"}, "as in https://[2001:db8::1]:6443"),
+        ({"talos_endpoint": "https://2001:db8::1:6443"}, "must stand in brackets"),
+        ({"talos_endpoint": "https://[2001:db8::1]:6443/api"}, "such as https://[2001:db8::1]:6443"),
+        ({"talos_endpoint": "https://api.example:port"}, "any port must be a number"),
+        ({"talos_patches": ["@tuning.yaml"]}, "not the names of files. Move the file to group_patches/"),
+        ({"talos_patches": "patches/tuning.yaml"}, "not the names of files"),
+        ({"talos_patches": [5]}, "; or a mapping, as in {key: value}; or a list"),
+        ({"talos_cluster_name": "my lab"}, "as in prod-1"),
+        ({"talos_cluster_name": 1.10}, "it must be text, in quotes"),
+        ({"talos_cilium_sha256": "abc"}, "it must be 64 hex digits"),
+        ({"talos_credentials_user": "jo doe"}, "as in jo.doe"),
+        ({"talos_wait_timeout": "5m"}, "a whole number without a unit, such as 60"),
+        ({"talos_wait_timeout": 0}, "it must be 1 or more"),
+        ({"talos_fail_on_drift": "maybe"}, "it must be true or false"),
+        ({"talos_node_labels": ["a=b"]}, "it must be a mapping"),
+        ({"talos_cluster_dir": 5}, "it must be a path"),
         ({"Talos_CNI": "flannel"}, "Did you mean talos_cni?"),
         ({"w1": {"ansible_host": "192.0.2.11"}}, "several hosts have the address 192.0.2.11"),
         ({"w1": {"talos_maintenance_address": "192.0.2.11"}}, "several hosts have the address 192.0.2.11"),
@@ -69,6 +86,23 @@ def test_every_problem_is_reported_at_once_and_each_only_once(hosts):
 )
 def test_bad_input_is_refused_with_its_cause(hosts, variables, words):
     assert words in str(refusal(hosts(**variables)))
+
+
+@pytest.mark.parametrize("name", ["../w1", "/tmp/w1", "rack/w1", ".."])
+def test_a_host_name_that_is_a_path_is_refused(hosts, name):
+    controlplane, worker = hosts(w1={"talos_hostname": "w1"})
+    assert "cannot be a path" in str(refusal([controlplane, InventoryHost(name, worker.groups, worker.variables)]))
+
+
+@pytest.mark.parametrize("patch", ["machine: {}", {"machine": {}}])
+def test_a_single_patch_needs_no_list(hosts, patch):
+    (cluster,) = load_clusters(hosts(talos_patches=patch))
+    assert cluster.nodes[0].settings.patches == (patch,)
+
+
+def test_a_name_may_be_a_number(hosts):
+    (cluster,) = load_clusters(hosts(talos_cluster_name=2024, talos_confirm=2024, talos_nodes=[101]))
+    assert (cluster.name, cluster.settings.confirm, cluster.settings.nodes) == ("2024", ("2024",), ("101",))
 
 
 def test_a_url_with_credentials_is_refused_without_being_repeated(hosts):

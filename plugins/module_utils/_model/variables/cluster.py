@@ -1,10 +1,22 @@
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, field_validator
 
 from ..versions import OLDEST_KUBERNETES, Version
-from .fields import AnyCase, CommaSeparated, Contract, FilePath, FullVersion, Names, Seconds, Text, Url, Variables
+from .fields import (
+    PLAIN_NAME,
+    AnyCase,
+    CommaSeparated,
+    Contract,
+    FilePath,
+    FullVersion,
+    InventoryName,
+    InventoryNames,
+    Seconds,
+    Url,
+    Variables,
+)
 
 PUBLIC_FACTORY = "https://factory.talos.dev"
 
@@ -25,7 +37,7 @@ Override = Literal[
 class ClusterVariables(Variables):
     """The cluster"""
 
-    cluster_name: Annotated[Text, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
+    cluster_name: Annotated[InventoryName, PLAIN_NAME]
     """Hosts that share this name form one cluster."""
     endpoint: Url
     """URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name."""
@@ -41,7 +53,7 @@ class ClusterVariables(Variables):
     folder."""
     encrypt_secrets: bool = False
     """Encrypt newly generated secrets with the run's Ansible Vault password before they are written."""
-    bootstrap_host: Text | None = None
+    bootstrap_host: InventoryName | None = None
     """The only node that may start etcd. By default the first control plane by name. Required under AWX, which can
     cut inventories down."""
     schedule_on_controlplanes: bool | None = None
@@ -54,7 +66,8 @@ class ClusterVariables(Variables):
     def _is_an_api_server(cls, url: str) -> str:
         parts = urlsplit(url)
         if parts.scheme != "https" or parts.path or parts.port == 0:
-            raise ValueError(f"it must be https:// and a host and port alone, such as https://{parts.hostname}:6443")
+            host = f"[{parts.hostname}]" if "[" in parts.netloc else parts.hostname
+            raise ValueError(f"it must be https:// and a host and port alone, such as https://{host}:6443")
         return url
 
     @field_validator("kubernetes_version")
@@ -68,9 +81,9 @@ class ClusterVariables(Variables):
 class RunVariables(Variables):
     """One run"""
 
-    nodes: Names = ()
+    nodes: InventoryNames = ()
     """The hosts that a node playbook acts on."""
-    confirm: Names = ()
+    confirm: InventoryNames = ()
     """Consent to destroy data, naming the hosts or the cluster that it destroys."""
     allow: Annotated[tuple[Annotated[Override, AnyCase], ...], CommaSeparated] = ()
     """Guards to override."""

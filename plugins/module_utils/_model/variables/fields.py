@@ -1,6 +1,7 @@
 """The base of all variable groups, and field types that forgive case and spaces but never guess."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -11,10 +12,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
     PlainValidator,
     StringConstraints,
     WithJsonSchema,
 )
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, core_schema
 
 from ..versions import Minor, Version
 
@@ -31,6 +36,25 @@ class Variables(BaseModel):
         hide_input_in_errors=True,
         use_attribute_docstrings=True,
     )
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A pattern for text. The JSON Schema gets the pattern, and the user gets the words."""
+
+    pattern: str
+    words: str
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        return {**handler(schema), "pattern": self.pattern}
+
+    def _check(self, text: str) -> str:
+        if not re.fullmatch(self.pattern, text):
+            raise ValueError(f"it must be {self.words}")
+        return text
 
 
 def _version(value: Any) -> Version:
@@ -59,15 +83,29 @@ def _split_commas(value: Any) -> Any:
     """`-e name=a,b` and AWX surveys can only give text."""
     if isinstance(value, str):
         return [item for item in re.split(r"[,\s]+", value) if item]
-    return value
+    return [value] if type(value) is int else value
+
+
+def _digits_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
 
 
 def _url_without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("it must be a URL that starts with https://")
-    if "@" in parts.netloc:
+    scheme, _, rest = url.partition("://")
+    authority = re.split(r"[/?#]", rest)[0]
+    if scheme.lower() not in ("http", "https") or not authority:
+        raise ValueError("it must be a URL that starts with https://, as in https://192.0.2.10:6443")
+    if "@" in authority:
         raise ValueError("the URL holds credentials, which would be written to files and logs. Remove them")
+    try:
+        parts = urlsplit(url)
+        host, _ = parts.hostname, parts.port
+    except ValueError:
+        host = None
+    if not host and (authority.count(":") > 1 or "[" in authority):
+        raise ValueError("an IPv6 address must stand in brackets before the port, as in https://[2001:db8::1]:6443")
+    if not host:
+        raise ValueError("it needs a host, and any port must be a number up to 65535, as in https://192.0.2.10:6443")
     return url.rstrip("/")
 
 
@@ -81,15 +119,19 @@ def _path(value: Any) -> Any:
     return Path(value.strip()).expanduser().absolute() if isinstance(value, str) else value
 
 
+PLAIN_NAME = Shape(r"^[A-Za-z0-9][A-Za-z0-9._-]*$", "letters and digits, with . _ or - after the first, as in prod-1")
 AnyCase = BeforeValidator(_word)
 CommaSeparated = BeforeValidator(_split_commas)
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Quoted = Annotated[str, BeforeValidator(_quoted)]
 Names = Annotated[tuple[Text, ...], CommaSeparated]
+# Of a host or cluster. It must match another or a folder, so a number that YAML has respelt does not go unnoticed.
+InventoryName = Annotated[Text, BeforeValidator(_digits_as_text)]
+InventoryNames = Annotated[tuple[InventoryName, ...], CommaSeparated]
 Url = Annotated[Text, AfterValidator(_url_without_credentials)]
 FilePath = Annotated[Path, BeforeValidator(_path)]
 Seconds = Annotated[int, Field(gt=0)]
-Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$"), AnyCase]
+Sha256 = Annotated[str, Shape(r"^[0-9a-f]{64}$", "64 hex digits, as sha256sum prints them"), AnyCase]
 FullVersion = Annotated[Version, PlainValidator(_version), WithJsonSchema({"type": "string"})]
 Contract = Annotated[Minor, PlainValidator(_contract), WithJsonSchema({"type": ["string", "number"]})]

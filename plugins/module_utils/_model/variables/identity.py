@@ -2,12 +2,12 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, StringConstraints, WithJsonSchema, field_validator
+from pydantic import Field, PlainValidator, WithJsonSchema, field_validator
 
 from ..linkerd_pki import parse_anchor
 from ..versions import Version
 from ..yaml_text import dig
-from .fields import AnyCase, FilePath, Text, Url, Variables
+from .fields import AnyCase, FilePath, Shape, Text, Url, Variables
 
 CredentialsRole = Literal["reader", "operator", "admin"]
 
@@ -40,6 +40,9 @@ def _linkerd_version(value: Any) -> Version:
 
 
 Lifetime = Annotated[timedelta, PlainValidator(_lifetime), WithJsonSchema({"type": "string"})]
+USER_NAME = Shape(
+    r"^[A-Za-z0-9][A-Za-z0-9.@_-]{0,47}$", "up to 48 letters and digits, with . @ _ or - after the first, as in jo.doe"
+)
 LinkerdVersion = Annotated[Version, PlainValidator(_linkerd_version), WithJsonSchema({"type": "string"})]
 
 
@@ -52,7 +55,7 @@ class IdentityVariables(Variables):
     """What the credentials playbook grants."""
     credentials_lifetime: Lifetime = Field(default="8h", validate_default=True)
     """How long those credentials last, in minutes, hours or days: `30m`, `8h`, `90d`. At most a year."""
-    credentials_user: Annotated[Text, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9.@_-]{0,47}$")] | None = None
+    credentials_user: Annotated[Text, USER_NAME] | None = None
     """Whom they are for, as audit logs will show it. By default the role's name."""
     credentials_dir: FilePath | None = None
     """A folder to write them to, under `<cluster>/<user>/`. By default they go to `out/credentials/<user>/`."""

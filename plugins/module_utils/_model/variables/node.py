@@ -9,6 +9,8 @@ from .fields import AnyCase, FilePath, FullVersion, Names, Quoted, Text, Variabl
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOSTNAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
+# talosctl takes these for a file to read.
+FILE_REFERENCE = re.compile(r"@.*|[^\s{\[#]+\.(?:ya?ml|json|j2)")
 
 
 class ImageVariables(Variables):
@@ -48,7 +50,7 @@ class NodeVariables(ImageVariables):
     install_disk: Text | DiskSelector
     """The system disk: a path, or a mapping with the keys of Talos's `diskSelector`."""
     patches: tuple[str | dict[str, Any] | list[Any], ...] = Field(default=(), repr=False)
-    """Talos patches, each text or a mapping, applied after all patch files."""
+    """Talos patches, each text or a mapping, applied after all patch files. A single one needs no list."""
     hostname: Text | Literal[False] | None = None
     """The hostname. By default the inventory name; left to Talos when that is an IP address, or with `false`."""
     node_labels: dict[Quoted, Quoted] = Field(default_factory=dict)
@@ -57,6 +59,17 @@ class NodeVariables(ImageVariables):
     """Where the node answers until its config gives it `ansible_host`, such as its DHCP address."""
     cert_fingerprint: Text | None = None
     """The fingerprint on a new node's console. With it, the config goes to no other machine."""
+
+    @field_validator("patches", mode="before", json_schema_input_type=str | dict[str, Any] | list[Any])
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        patches = value if isinstance(value, (list, tuple)) else [value]
+        if any(isinstance(each, str) and FILE_REFERENCE.fullmatch(each.strip()) for each in patches):
+            raise ValueError(
+                "it takes patches, not the names of files. Move the file to group_patches/<group>/ or "
+                "host_patches/<host>/, or write \"{{ lookup('file', 'tuning.yaml') }}\""
+            )
+        return patches
 
     # A union would report one error for each of its members.
     @field_validator("install_disk", mode="plain", json_schema_input_type=str | DiskSelector)

@@ -2,9 +2,9 @@ import re
 from datetime import datetime, time, timedelta
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, PlainValidator, StringConstraints, WithJsonSchema
+from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
-from .fields import FilePath, Text, Variables
+from .fields import FilePath, Shape, Text, Variables
 
 
 def _moment(value: Any) -> datetime | time:
@@ -22,12 +22,13 @@ def _moment(value: Any) -> datetime | time:
 
 
 Moment = Annotated[datetime | time, PlainValidator(_moment), WithJsonSchema({"type": "string"})]
+SOME_WORKERS = Shape(r"^[1-9][0-9]*%?$", "a whole number or percentage above 0, such as 2 or 25%")
 
 
 class UpgradeVariables(Variables):
     """Upgrades"""
 
-    max_unavailable: Annotated[Text, StringConstraints(pattern=r"^[1-9][0-9]*%?$"), BeforeValidator(str)] = "1"
+    max_unavailable: Annotated[Text, SOME_WORKERS, BeforeValidator(str)] = "1"
     """Workers that may be down at once: a number or a percentage."""
     window_end: Moment | None = None
     """No further node is begun after this: an ISO 8601 date and time, or `HH:MM` for the next such time after the run
