@@ -258,6 +258,35 @@ def test_what_is_not_carried_over_is_named(convert, tmp_path):
     assert host_variables(tmp_path)["cp1"]["talos_cni"] == "unmanaged"
 
 
+def test_a_patch_file_needs_no_at_sign_and_is_then_taken_as_it_is(convert, tmp_path):
+    patch = "machine: {env: {A: '$B {{ c }}'}}\n"
+    assert convert(SMALL + "patches: [patches/tuning.yaml]", {"patches/tuning.yaml": patch})["leftovers"] == []
+    assert files_in(tmp_path / "clusters" / "small")["group_patches/all/01-tuning.yaml"] == patch
+
+
+def test_nested_keys_that_talhelper_drops_are_named_and_left_out(convert, tmp_path):
+    own = """
+    kernelModules: [{name: a}, {name: b, comment: {by: marker}}]
+    volumes: [{name: EPHEMERAL, provisioning: {maxSize: 50GiB}, mount: {secure: false}}]
+    networkInterfaces:
+      - interface: wg0
+        wireguard:
+          privateKey: AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE=
+          peers: [{publicKey: AQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAEA=, presharedKey: marker}]
+    """
+    leftovers = convert(SMALL + own)["leftovers"]
+    assert sorted(line.partition(":")[0] for line in leftovers) == [
+        "nodes[0].kernelModules",
+        "nodes[0].networkInterfaces[0].wireguard.peers[0].presharedKey",
+        "nodes[0].volumes[0].mount",
+    ]
+    assert "machine.kernel.modules.comment.by, so it is left out" in str(leftovers)
+    written = files_in(tmp_path / "clusters" / "small")
+    assert "marker" not in str([leftovers, written])
+    modules = yaml.safe_load(written["host_patches/cp1/01-kernelModules.yaml"])
+    assert modules == {"machine": {"kernel": {"modules": [{"name": "a"}, {"name": "b"}]}}}
+
+
 def test_sops_files_stay_encrypted_and_are_read_through_a_lookup(convert, tmp_path):
     old_bundle = yaml_text.merged(
         yaml.safe_load(bundle_text()), {"secrets": {"aescbcencryptionsecret": "b2xkIGtleQ=="}}

@@ -38,7 +38,7 @@ DOCUMENT_FIELDS = {
 
 def piece(source: str, level: Level, documents: Iterable[Document]) -> Iterator[Piece]:
     if listed := [each for each in documents if each]:
-        yield Piece(source, level, f"{source.rpartition('.')[2]}.yaml", patch_text(listed))
+        yield Piece(source, level, f"{source.rpartition('.')[2]}.yaml", patch_text(listed), is_from_fields=True)
 
 
 def at(path: str, value: Any) -> Document:
@@ -114,7 +114,9 @@ class NodeFields:
         yield from self._machine()
         yield from self._network()
         for name, kind in DOCUMENT_FIELDS.items():
-            yield from self._piece(name, ({**forms.document(kind), **each} for each in self._value(name) or ()))
+            yield from self._piece(
+                name, ({**forms.document(kind), **each.declared()} for each in self._value(name) or ())
+            )
         if not node.override_patches:
             yield from texts.patches(group.patches, f"{self._group_key}.patches", "role")
         yield from texts.patches(node.patches, f"{self._own}.patches", "node")
@@ -163,7 +165,7 @@ class NodeFields:
             yield from self._piece("network_interfaces", [at("machine.network.interfaces", devices)])
         if firewall := self._value("ingress_firewall"):
             action = forms.document("NetworkDefaultActionConfig", ingress=firewall.default_action)
-            rules = ({**forms.document("NetworkRuleConfig"), **rule} for rule in firewall.rules)
+            rules = ({**forms.document("NetworkRuleConfig"), **rule.declared()} for rule in firewall.rules)
             yield from self._piece("ingress_firewall", [action, *rules])
 
     def _resolver(self) -> Iterator[Document]:

@@ -22,6 +22,8 @@ class Piece:
     level: Level
     file_name: str
     text: str = field(repr=False)
+    # Rather than a patch of the user's, in which talhelper forgives no unknown key.
+    is_from_fields: bool = False
 
     @cached_property
     def patches(self) -> list[Patch]:

@@ -91,10 +91,32 @@ class Bond(Part):
         return (path for path in super().undeclared(prefix) if path.removeprefix(prefix) not in BOND_KEYS)
 
 
+class SpanningTree(Part):
+    enabled: bool = False
+
+
+class BridgeVlan(Part):
+    vlan_filtering: bool = False
+
+
+class Peer(Part):
+    public_key: Any = None
+    endpoint: Any = None
+    persistent_keepalive_interval: Any = None
+    allowed_ips: Any = Field(default=None, alias="allowedIPs")
+
+
+class Wireguard(Part):
+    private_key: Any = None
+    listen_port: Any = None
+    firewall_mark: Any = None
+    peers: list[Peer] = Field(default_factory=list)
+
+
 class Bridge(Part):
     interfaces: list[str] = Field(default_factory=list)
-    stp: dict[str, bool] = Field(default_factory=dict)
-    vlan: dict[str, bool] = Field(default_factory=dict)
+    stp: SpanningTree = Field(default_factory=SpanningTree)
+    vlan: BridgeVlan = Field(default_factory=BridgeVlan)
 
 
 class Device(Link):
@@ -102,7 +124,7 @@ class Device(Link):
     device_selector: Selector | None = None
     bond: Bond | None = None
     bridge: Bridge | None = None
-    wireguard: Document | None = None
+    wireguard: Wireguard | None = None
     vlans: list[Vlan] = Field(default_factory=list)
 
 
@@ -139,12 +161,12 @@ def _device(name: str, device: Device) -> Iterator[Document]:
         options = {BOND_KEYS[key]: value for key, value in (bond.model_extra or {}).items() if key in BOND_KEYS}
         yield document("BondConfig", name=name, links=[*bond.interfaces, *members], **_set(options), **addressing)
     elif bridge := device.bridge:
-        parts = {"links": bridge.interfaces, "stp": bridge.stp, "vlan": {"filtering": True}}
-        if not bridge.vlan.get("vlanFiltering"):
+        parts = {"links": bridge.interfaces, "stp": bridge.stp.declared(), "vlan": {"filtering": True}}
+        if not bridge.vlan.vlan_filtering:
             del parts["vlan"]
         yield document("BridgeConfig", name=name, **_set(parts), **addressing)
     elif device.wireguard:
-        yield document("WireguardConfig", **{**device.wireguard, "name": name, **addressing})
+        yield document("WireguardConfig", name=name, **device.wireguard.declared(), **addressing)
     elif addressing:
         yield document("LinkConfig", name=name, **addressing)
 

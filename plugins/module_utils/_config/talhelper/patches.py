@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..._model.errors import Problem, collecting
+from ..._model.errors import Problem, Refusal, collecting
 from ..._model.machine_config import MAIN
 from ..migration.draft import as_name
 from ..patch import Origin, Patch, parse_patches
@@ -13,6 +13,8 @@ from .project import Project, is_encrypted, sops_lookup
 
 # How people write braces that are not meant for talhelper: {{ "{{" }} or {{ `{{ .Values.x }}` }}.
 GO_LITERAL = re.compile(r'\{\{\s*(?:"([^"\\\n]*)"|`([^`]*)`)\s*\}\}')
+# What Talos's own loader takes for the name of a file, even without `@`.
+BARE_PATH = re.compile(r"[^\[{ \n][^ \n]*")
 GO_TEMPLATE = "it holds a Go template, so it is not carried over", "Write it as a .j2 patch."
 
 
@@ -34,6 +36,8 @@ class Texts:
             with collecting(self.problems):
                 if entry.startswith("@"):
                     yield from self._from_file(entry, f"{place}[{index}]", level, substitutes=True)
+                elif BARE_PATH.fullmatch(entry):
+                    yield from self._from_bare_path(entry, f"{place}[{index}]", level)
                 else:
                     yield from self._piece(f"{place}[{index}]", level, entry, None, substitutes=False)
 
@@ -71,6 +75,14 @@ class Texts:
         self.leftovers.append(Problem(source, cause, "Install community.sops, and check it with plan.yml."))
         yield Piece(source, level, f"{as_name(path.stem)}.yaml.j2", f"{{{{ {sops_lookup(path)} }}}}\n")
 
+    def _from_bare_path(self, name: str, source: str, level: Level) -> Iterator[Piece]:
+        """talhelper leaves such a file to Talos, so it is neither decrypted nor filled in."""
+        path = self._project.locate(name)
+        text = self._project.read(path)
+        if is_encrypted(text):
+            raise Refusal(Problem(source, f"{path.name} is encrypted with SOPS", "Put @ before its name."))
+        yield from _as_piece(source, level, text, path)
+
     def _piece(self, source: str, level: Level, raw: str, path: Path | None, substitutes: bool) -> Iterator[Piece]:
         text = without_go_literals(raw)
         if text is None:
@@ -78,9 +90,13 @@ class Texts:
             return
         if substitutes:
             text = self._project.substitution.in_yaml(text, str(path))
-        if parsed := parse_patches(Origin(level, str(path or source)), text):
-            name = as_name(path.stem if path else _topic(parsed[0]))
-            yield Piece(source, level, f"{name}.yaml", text if text.endswith("\n") else _with_final_newline(text))
+        yield from _as_piece(source, level, text, path)
+
+
+def _as_piece(source: str, level: Level, text: str, path: Path | None) -> Iterator[Piece]:
+    if parsed := parse_patches(Origin(level, str(path or source)), text):
+        name = as_name(path.stem if path else _topic(parsed[0]))
+        yield Piece(source, level, f"{name}.yaml", text if text.endswith("\n") else _with_final_newline(text))
 
 
 def _with_final_newline(text: str) -> str:

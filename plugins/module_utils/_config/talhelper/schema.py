@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from ..._model.schematic import Schematic
-from ..._model.variables.fields import FullVersion, Text
+from ..._model.variables.fields import PLAIN_NAME, FullVersion, Text
 from ..._model.yaml_text import Document
 
 
@@ -23,6 +23,13 @@ class Part(BaseModel):
     def _without_blanks(cls, data: Any) -> Any:
         return without_nulls(data, depth=1)
 
+    def declared(self) -> Document:
+        """The fields that were given, less those that talhelper would drop."""
+        fields = type(self).model_fields.items()
+        return {
+            str(field.alias): _declared(getattr(self, name)) for name, field in fields if name in self.model_fields_set
+        }
+
     def undeclared(self, prefix: str = "") -> Iterator[str]:
         yield from (f"{prefix}{key}" for key in self.model_extra or ())
         for name, declared in type(self).model_fields.items():
@@ -32,6 +39,12 @@ class Part(BaseModel):
             for index, item in enumerate(value if isinstance(value, list) else ()):
                 if isinstance(item, Part):
                     yield from item.undeclared(f"{path}[{index}].")
+
+
+def _declared(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_declared, value))
+    return value.declared() if isinstance(value, Part) else value
 
 
 def without_nulls(data: Any, depth: int) -> Any:
@@ -53,9 +66,32 @@ class ImageFactory(Part):
     installer_template: str | None = Field(default=None, alias="installerURLTmpl")
 
 
+class FirewallRule(Part):
+    name: Any = None
+    port_selector: Any = None
+    ingress: Any = None
+
+
+class ExtensionService(Part):
+    name: Any = None
+    config_files: Any = None
+    environment: Any = None
+
+
+class Volume(Part):
+    name: Any = None
+    provisioning: Any = None
+    encryption: Any = None
+
+
+class UserVolume(Volume):
+    volume_type: Any = None
+    filesystem: Any = None
+
+
 class Firewall(Part):
     default_action: str = "accept"
-    rules: list[Document] = []
+    rules: list[FirewallRule] = []
 
 
 class MachineFile(Part):
@@ -91,9 +127,9 @@ class NodeConfig(Part):
     schematic: Schematic | None = None
     machine_spec: MachineSpec | None = None
     ingress_firewall: Firewall | None = None
-    extension_services: list[Document] | None = None
-    volumes: list[Document] | None = None
-    user_volumes: list[Document] | None = None
+    extension_services: list[ExtensionService] | None = None
+    volumes: list[Volume] | None = None
+    user_volumes: list[UserVolume] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -104,7 +140,7 @@ class NodeConfig(Part):
 
 
 class Node(NodeConfig):
-    hostname: Annotated[Text, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
+    hostname: Annotated[Text, PLAIN_NAME]
     ip_address: str = ""
     control_plane: bool = False
     install_disk: str | None = None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..._config.talhelper.layout import Piece
 from ..._config.talhelper.patches import Texts
 from ..._config.talhelper.project import Project, is_encrypted, sops_lookup
 from ..._config.talhelper.schema import ImageFactory, Talconfig
+from ..._config.talhelper.unknown_keys import without_unknown_keys
 from ..._model import yaml_text
 from ..._model.bundle import Bundle
 from ..._model.cluster import Node
@@ -60,7 +62,9 @@ def draft_from_talhelper(context: Context, request: Request) -> Draft:
     first = list(_take_bundle(context, project, draft))
     if variables["talos_cluster_name"] != config.cluster_name:
         first += piece("clusterName", "cluster", [at("cluster.clusterName", config.cluster_name)])
-    sequences = {host: [*first, *pieces] for host, pieces in own.items()}
+    talosctl = Talosctl(context.controller.environment)
+    mended = without_unknown_keys(talosctl, chain.from_iterable(own.values()), draft.leftovers)
+    sequences = {host: [*first, *(mended.get(each, each) for each in pieces)] for host, pieces in own.items()}
 
     controlplanes = _lay_out(rehearse(context, draft), draft, sequences)
     draft.variables |= network_variables(controlplanes) if controlplanes else _assumed_network(sequences)
