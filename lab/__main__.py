@@ -92,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     kube.add_argument("name", metavar="NAME")
     kube.add_argument("arguments", metavar="ARGS", nargs=argparse.REMAINDER)
 
-    kill = command("kill-after", "kill a process group right after the Nth write from now")
+    kill = command("kill-after", "kill a process and all its descendants right after the Nth write from now")
     kill.add_argument("writes", metavar="N", type=int)
     kill.add_argument("pidfile", metavar="PIDFILE", type=_absolute)
     return parser

@@ -22,6 +22,33 @@ def _append(path: Path, entry: dict[str, Any]) -> None:
         file.write(json.dumps({**entry, "time": round(time.time(), 3)}) + "\n")
 
 
+def _kill_tree(root: int) -> int:
+    """Ansible's workers have sessions of their own, so a signal to the group would miss them."""
+    os.kill(root, signal.SIGSTOP)
+    tree = {root}
+    # Each is stopped when it is found, so that none forks or is orphaned while the rest is looked for.
+    while children := _children_of(tree) - tree:
+        _signal(children, signal.SIGSTOP)
+        tree |= children
+    _signal(tree, signal.SIGKILL)
+    return len(tree)
+
+
+def _children_of(parents: set[int]) -> set[int]:
+    children = set()
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(status.read_text().rpartition(")")[2].split()[1]) in parents:
+                children.add(int(status.parent.name))
+    return children
+
+
+def _signal(processes: set[int], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process, number)
+
+
 def _canonical(kind: str) -> str:
     return kind.lower().replace("-", " ").replace("_", " ")
 
@@ -73,10 +100,9 @@ class Journal:
         if self._writes_left:
             return
         try:
-            group = int(self._victim.read_text())
-            if group <= 1 or group == os.getpgrp():
-                raise ValueError(f"{group} is not the process group of a run")
-            os.killpg(group, signal.SIGKILL)
-            log.info("killed process group %d after: %s", group, what)
+            run = int(self._victim.read_text())
+            if run <= 1 or run == os.getpgrp():
+                raise ValueError(f"{run} is not the process of a run")
+            log.info("killed %d processes after: %s", _kill_tree(run), what)
         except (OSError, ValueError) as error:
             log.warning("nothing was killed after %s: %s", what, error)

@@ -117,6 +117,9 @@ class Site:
                 self._serve(None)
         self.rings = [ring for ring in self.rings if ring.has_data]
         for machine in controlplanes:
+            # A member publishes its name each time that it starts.
+            if machine.etcd and machine.etcd.running and not machine.boot.etcd_was_healthy:
+                machine.etcd.hostname = machine.hostname
             machine.boot.etcd_was_healthy |= bool(machine.etcd and machine.etcd.healthy)
 
     def _refresh(self, machine: Machine, signers: set[str]) -> None:

@@ -22,6 +22,7 @@ action_groups:
     - talos_client_configs
     - talos_clusters
     - talos_credentials
+    - talos_evacuation_plan
     - talos_import_talhelper
     - talos_info
     - talos_kubernetes_upgrade
@@ -34,6 +35,7 @@ action_groups:
     - talos_render
     - talos_restore
     - talos_secrets
+    - talos_strays
     - talos_turn
     - talos_upgrade
     - talos_upgrade_plan

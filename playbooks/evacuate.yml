@@ -13,6 +13,10 @@
       vars:
         _run_needs_named_nodes: true
 
+    - name: Check that the cluster can do without all of them together
+      bronze.talos.talos_evacuation_plan:
+      run_once: true
+
 - name: Take the nodes out of service, one at a time
   hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
   serial: 1

@@ -1,7 +1,33 @@
 ---
-- name: Check everything before touching anything
+- name: Find the nodes that the inventory no longer has
   # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
   hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Compare the cluster with the inventory
+      bronze.talos.talos_strays:
+      run_once: true
+      register: _remove_strays
+
+    - name: Let those that talos_nodes names take part in this run
+      ansible.builtin.add_host:
+        name: "{{ item.name }}"
+        groups: "{{ item.groups }}"
+        ansible_host: "{{ item.ansible_host }}"
+        talos_cluster_name: "{{ item.talos_cluster_name }}"
+        talos_hostname: "{{ item.talos_hostname }}"
+        talos_version: "{{ item.talos_version }}"
+        # Nothing is installed, but every host must have a disk.
+        talos_install_disk: /dev/null
+        talos_storage_preset: ""
+        talos_maintenance_address: ""
+      loop: "{{ _remove_strays.hosts }}"
+      changed_when: false
+
+- name: Check everything before touching anything
+  hosts: talos_*
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

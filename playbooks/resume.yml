@@ -13,6 +13,10 @@
       vars:
         _run_needs_named_nodes: true
 
+    - name: Name the nodes that the inventory lacks
+      bronze.talos.talos_strays:
+      run_once: true
+
 - name: Put the nodes back into service
   hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
   order: inventory

@@ -42,7 +42,9 @@ class Config:
 
     @property
     def kubelet_version(self) -> str:
-        return tag_of(self.machine("kubelet", "image") or f"kubelet:{DEFAULT_KUBERNETES}")
+        """The binary's own, which knows nothing of the image's variant."""
+        tag = tag_of(self.machine("kubelet", "image") or f"kubelet:{DEFAULT_KUBERNETES}")
+        return tag.removesuffix("-fat").removesuffix("-slim")
 
     @property
     def kube_prism_port(self) -> int | None:

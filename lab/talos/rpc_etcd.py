@@ -145,6 +145,7 @@ async def member_list(call: Call) -> Reply:
 async def status(call: Call) -> Reply:
     member = _local(call, "etcd status")
     ring, index = member.ring, 1000 + call.site.journal.writes
+    alarms = [f"memberID:{each.id} alarm:NOSPACE " for each in ring.members if "etcd-alarm" in each.machine.faults]
     return {
         "member_status": {
             "member_id": member.id,
@@ -156,7 +157,7 @@ async def status(call: Call) -> Reply:
             "raft_index": index,
             "raft_term": ring.term,
             "raft_applied_index": index,
-            "errors": [] if ring.leader else ["etcdserver: no leader"],
+            "errors": [*([] if ring.leader else ["etcdserver: no leader"]), *alarms],
             "is_learner": member.learner,
         }
     }

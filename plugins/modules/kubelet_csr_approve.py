@@ -65,5 +65,6 @@ ARGUMENT_SPEC = {
 def run(params: Params, context: Context) -> Result:
     session = context.session
     nodes = context.targets(session, params["nodes"])
+    context.require_hosts("restarted", params["restarted"])
     review = review_requests(session, nodes, [node for node in nodes if node.name in params["restarted"]])
     return {"changed": bool(review.approved), "approved": review.approved, "left_alone": review.left_alone}

@@ -72,6 +72,7 @@ moved:
 """
 
 from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.stand_down import stand_down_member
 from ..module_utils._operations.storage.evacuate import evacuate
 from ..module_utils._operations.storage.resume import restore
 
@@ -90,5 +91,6 @@ OPTION_VARIABLES = {"mode": "talos_evacuation", "timeout": "talos_evacuation_tim
 def run(params: Params, context: Context) -> Result:
     if params["state"] == "restored":
         return {"changed": restore(context.session, context.node, params["wait"])}
+    handed_over = stand_down_member(context.session, context.node, params["reason"])
     outcome = evacuate(context.session, context.node, params["purpose"], params["reason"])
-    return {"changed": outcome.changed, "installed": outcome.installed, "moved": list(outcome.moved)}
+    return {"changed": outcome.changed or handed_over, "installed": outcome.installed, "moved": list(outcome.moved)}

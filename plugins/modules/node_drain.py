@@ -63,6 +63,7 @@ blockers:
 
 from ..module_utils._model.errors import Problem
 from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.stand_down import stand_down_member
 from ..module_utils._operations.storage.drain import drain, uncordon
 
 SCOPE: Scope = "node"
@@ -80,7 +81,8 @@ def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "uncordoned":
         return {"changed": uncordon(session, node, params["wait"])}
+    handed_over = stand_down_member(session, node, params["reason"])
     outcome = drain(session, node, params["reason"], params["allow_dead"])
     for blocker in outcome.blockers:
         session.warn(Problem("the drain would wait", blocker, hosts=(node.name,)))
-    return {"changed": outcome.changed, "evicted": outcome.evicted, "blockers": outcome.blockers}
+    return {"changed": outcome.changed or handed_over, "evicted": outcome.evicted, "blockers": outcome.blockers}

@@ -50,6 +50,7 @@ ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:
+    context.require_hosts("nodes", params["nodes"] or ())
     clusters = {}
     for session in context.sessions:
         session.may_improvise_bundle = True

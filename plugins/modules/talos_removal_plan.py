@@ -8,6 +8,7 @@ description:
   - Checks for all hosts in C(talos_nodes) what M(bronze.talos.talos_remove) and M(bronze.talos.longhorn_evacuate)
     would refuse. It fails with all problems at once, and changes nothing.
   - Quorum is counted as it will be once the earlier hosts are gone. Dead hosts go first.
+  - Prints for each host the replicas that move, and the partitions and disks that are wiped.
   - Run it once for the play.
 author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
@@ -43,6 +44,7 @@ from typing import Any
 from ..module_utils._model.errors import Problem, collecting, refuse_if_any
 from ..module_utils._operations.context import Context, Params, Result, Scope
 from ..module_utils._operations.recovery.departure import plan_removal
+from ..module_utils._operations.recovery.removal import describe
 from ..module_utils._operations.survey import warn_of_unknown_variables
 
 SCOPE: Scope = "play"
@@ -52,11 +54,13 @@ ARGUMENT_SPEC: dict[str, Any] = {}
 def run(params: Params, context: Context) -> Result:
     warn_of_unknown_variables(context)
     problems: list[Problem] = []
-    orders = []
+    orders, lines = [], list[str]()
     for session, nodes in context.named_targets().items():
         with collecting(problems):
             orders.append(plan_removal(session, nodes))
+            lines += (describe(session, each) for each in orders[-1])
     refuse_if_any(problems)
+    context.controller.say("\n".join(lines) or "Nothing to do.")
     departures = [each for order in orders for each in order]
     return {
         "leads": [order[0].node.name for order in orders if order],

@@ -72,6 +72,10 @@ drains:
   description: Whether the work that is left needs the node drained.
   type: bool
   returned: for O(state=begun)
+evacuation:
+  description: The O(bronze.talos.longhorn_evacuate#module:purpose) for its evacuation. It is V(removal) for a rename.
+  type: str
+  returned: for O(state=begun)
 before_tasks:
   description: The file in C(talos_before_node_tasks), as an absolute path, or null.
   type: str

@@ -3,7 +3,6 @@
 Shipping a module costs a second or more for each host. This way the libraries are imported once, before Ansible forks.
 """
 
-import sys
 import traceback
 from importlib import import_module
 from pathlib import Path
@@ -11,23 +10,23 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from ansible.errors import AnsibleError
-from ansible.module_utils.basic import missing_required_lib
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._model.errors import Refusal, TalosError
+from ._libraries import library_message, outdated_library
+from ._orphan import end_with_the_run
 
 COLLECTION = __name__.rpartition(".plugin_utils.")[0]
 COMMON_ARGUMENTS = {"host": {"type": "str"}}
 
 try:
-    from ..module_utils._config.redaction import Redactor
-    from ..module_utils._operations.context import Context
-    from ._controller import AnsibleController
-    from ._inventory import Inventory, plain
-
-    MISSING_LIBRARY = None
+    if not (MISSING_LIBRARY := outdated_library()):
+        from ..module_utils._config.redaction import Redactor
+        from ..module_utils._operations.context import Context
+        from ._controller import AnsibleController
+        from ._inventory import Inventory, plain
 except ModuleNotFoundError as error:
-    MISSING_LIBRARY = error.name
+    MISSING_LIBRARY = str(error.name).partition(".")[0]
 
 
 class TalosAction(ActionBase):  # type: ignore[misc]
@@ -39,15 +38,16 @@ class TalosAction(ActionBase):  # type: ignore[misc]
 
     def __init_subclass__(cls) -> None:
         try:
-            cls.module = import_module(f"{COLLECTION}.modules.{cls.__module__.rpartition('.')[2]}")
+            if not cls.missing_library:
+                cls.module = import_module(f"{COLLECTION}.modules.{cls.__module__.rpartition('.')[2]}")
         except ModuleNotFoundError as error:
-            cls.missing_library = error.name
+            cls.missing_library = str(error.name).partition(".")[0]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         if self.missing_library:
-            remedy = f"Run: {sys.executable} -m pip install -r {Path(__file__).parents[2] / 'requirements.txt'}"
-            return {"failed": True, "msg": f"{missing_required_lib(self.missing_library.partition('.')[0])} {remedy}"}
+            return {"failed": True, "msg": library_message(self.missing_library)}
+        end_with_the_run()
         _, params = self.validate_argument_spec({**COMMON_ARGUMENTS, **self.module.ARGUMENT_SPEC})
         redactor = Redactor()
         context = self._context(params, task_vars or {}, redactor)
@@ -74,7 +74,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         options = getattr(self.module, "OPTION_VARIABLES", {})
         overrides = {variable: params[option] for option, variable in options.items() if params[option] is not None}
         host = str(params["host"] or task_vars["inventory_hostname"])
-        inventory = Inventory(task_vars, self._templar, self._task.get_variable_manager(), host, overrides)
+        inventory = Inventory(task_vars, self._templar, self._task, host, overrides)
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
         scope = self.module.SCOPE

@@ -16,6 +16,7 @@ from ansible.utils.display import Display
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._model.errors import Problem, Refusal
 from ._inventory import Inventory, plain
+from ._orphan import run_pid
 from ._templates import with_null_checks
 
 AWX_JOB_VARIABLES = ("awx_job_id", "tower_job_id")
@@ -36,6 +37,7 @@ class AnsibleController:
         self.under_awx = job is not None or "AWX_PRIVATE_DATA_DIR" in os.environ
         owner = f"AWX job {job}" if job is not None else f"{os.environ.get('USER', 'ansible')}@{socket.gethostname()}"
         self.run_id = f"{owner} ({self.scratch.name})"
+        self.pid = run_pid()
         self.forks = int(inventory.task_vars.get("ansible_forks", constants.DEFAULT_FORKS))
 
     def read(self, path: Path) -> bytes:

@@ -6,7 +6,6 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from ansible._internal._task import TaskContext
 from ansible.errors import AnsibleError
 from ansible.inventory.helpers import sort_groups
 
@@ -47,15 +46,15 @@ class HostVariables(Mapping[str, Any]):
 
 class Inventory:
     def __init__(
-        self, task_vars: Mapping[str, Any], templar: Any, variable_manager: Any, host: str, overrides: Mapping[str, Any]
+        self, task_vars: Mapping[str, Any], templar: Any, task: Any, host: str, overrides: Mapping[str, Any]
     ) -> None:
         self.task_vars = task_vars
         self.groups: Mapping[str, list[str]] = task_vars["groups"]
         self.play_hosts = [str(name) for name in task_vars.get("ansible_play_hosts") or [host]]
         self._templar = templar
-        self._task = TaskContext.current().task
-        self._variable_manager = variable_manager
-        self._manager = variable_manager._inventory
+        self._task = task
+        self._variable_manager = task.get_variable_manager()
+        self._manager = self._variable_manager._inventory
         self._host = host
         self._overrides = overrides
         self._variables: dict[str, HostVariables] = {}

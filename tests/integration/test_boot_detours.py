@@ -9,6 +9,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._model.errors import 
 from support.lab import Lab, needs_talosctl
 from support.rolling import BARE, Rolling, running_cluster
 
+pytestmark = pytest.mark.long
+
 
 @contextmanager
 def blank(directory, **options):

@@ -7,11 +7,13 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from datetime import timedelta
 
 import pytest
 import yaml
 
-from support.lab import BIN, Lab, wait_until
+from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import greet
+from support.lab import BIN, Lab, needs_talosctl, wait_until
 
 LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
 CONTROLPLANES = ("cp1", "cp2", "cp3")
@@ -62,7 +64,7 @@ class Admin:
         for host in hosts:
             self.apply(host, "--insecure")
         for host in hosts:
-            self.wait_for_stage(host, "booting")
+            wait_until(lambda host=host: self.spec(host, "services", "cri").get("healthy"), f"{host} to boot")
 
     def api_answers(self):
         with socket.socket() as probe:
@@ -135,6 +137,24 @@ def test_an_install_is_stuck_until_its_schematic_is_registered(admin):
     assert admin.spec("cp1", "mountstatus", "u-data")["source"] == "/dev/nvme0n1p1"
 
 
+def test_a_configured_machine_answers_as_a_real_one_does(admin):
+    admin.install("cp1")
+    assert "code = Unimplemented desc = unknown method Memory" in admin.refusal("cp1", "memory")
+    assert "doesn't support restart operation" in admin.refusal("cp1", "service", "cri", "restart")
+    assert admin.spec("cp1", "volumestatus", "ETCD")["type"] == "directory"
+    certificate = greet(admin.lab.address("cp1")).certificate
+    assert certificate.not_valid_after_utc - certificate.not_valid_before_utc == timedelta(hours=24)
+
+
+@pytest.mark.parametrize("minor", [pytest.param(minor, marks=needs_talosctl(minor)) for minor in (13, 14)])
+def test_a_newer_machine_in_maintenance_mode_serves_a_reader(tmp_path, minor):
+    with Lab(tmp_path, controlplanes=1, workers=0, talos_version=f"v1.{minor}.0") as lab:
+        admin = Admin(lab)
+        assert f"v1.{minor}.0" in admin.on("cp1", "version", "-i").stdout
+        assert "not authorized" in admin.refusal("cp1", "reset", "-i", "--wait=false")
+        assert "Staged configuration" in admin.apply("cp1", "-i", "--mode=staged", "--dry-run").stderr
+
+
 def test_apply_modes_follow_talos(admin):
     admin.install("cp1")
     needs_reboot = [{"machine": {"env": {"MARK": "staged"}}}]
@@ -154,13 +174,17 @@ def test_apply_modes_follow_talos(admin):
 
 def test_a_second_bootstrap_is_accepted_and_trips_the_audit(admin):
     admin.install("cp1")
+    admin.lab.fault("slow-etcd", "cp1", "2")
     admin.on("cp1", "bootstrap")
+    assert "member" not in admin.on("cp1", "list", "/var/lib/etcd").stdout
+    wait_until(lambda: "member" in admin.on("cp1", "list", "/var/lib/etcd").stdout, "etcd's data")
     assert "etcd data directory is not empty" in admin.refusal("cp1", "bootstrap")
     admin.lab.fault("down", "cp1")
     admin.install("cp2")
     assert admin.lab.audit() == []
     admin.on("cp2", "bootstrap")
-    assert [(harm["kind"], harm["host"]) for harm in admin.lab.audit()] == [("second bootstrap", "cp2")]
+    harms = wait_until(admin.lab.audit, "the second etcd to start")
+    assert [(harm["kind"], harm["host"]) for harm in harms] == [("second bootstrap", "cp2")]
 
 
 def test_one_upgrade_is_harmless_and_a_parallel_reboot_trips_the_audit(cluster):
@@ -174,6 +198,14 @@ def test_one_upgrade_is_harmless_and_a_parallel_reboot_trips_the_audit(cluster):
     nodes = ",".join(map(cluster.lab.address, CONTROLPLANES))
     cluster.run("reboot", "--wait=false", "-e", cluster.lab.address("cp1"), "-n", nodes)
     wait_until(lambda: "quorum lost" in [harm["kind"] for harm in cluster.lab.audit()], "the harm")
+
+
+def test_a_wiped_control_plane_joins_again_with_a_new_id(cluster):
+    old = cluster.spec("cp3", "etcdmembers", "local")["memberID"]
+    cluster.lab.fault("wipe", "cp3")
+    cluster.install("cp3")
+    assert wait_until(lambda: cluster.spec("cp3", "etcdmembers", "local"), "cp3 to join")["memberID"] != old
+    assert old not in cluster.on("cp1", "etcd", "members").stdout
 
 
 def test_a_snapshot_restores_a_cluster_whose_control_planes_were_wiped(cluster):

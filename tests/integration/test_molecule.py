@@ -6,6 +6,7 @@ import pytest
 from support.lab import BIN
 from support.project import Project
 
+pytestmark = pytest.mark.long
 ROOT = Path(__file__).parents[2]
 SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
 

@@ -187,7 +187,7 @@ def test_plan_and_check_mode_show_a_change_without_making_it(lab, project, patch
     plan = json.loads((project.cluster_dir / "out" / "plan.json").read_text())
     assert [(group["hosts"], group["action"]) for group in plan["groups"]] == [
         (["cp1", "cp3"], "none"),
-        (["cp2"], "apply"),
+        (["cp2"], "wait"),
         (["w1", "w2"], "apply"),
     ]
     markdown = (project.cluster_dir / "out" / "plan.md").read_text()
@@ -195,11 +195,11 @@ def test_plan_and_check_mode_show_a_change_without_making_it(lab, project, patch
         "@@ machine.sysctls.vm.swappiness (live; group talos_worker: group_patches/talos_worker/tuning.yaml)\n+ '1'"
         in markdown
     )
-    assert "auth.password (live; host: host_patches/cp2/rotate.yaml)\n- <redacted>\n+ <redacted>" in markdown
+    assert "auth.password (needs a reboot; host: host_patches/cp2/rotate.yaml)\n- <redacted>\n+ <redacted>" in markdown
 
     kubernetes_writes = lab.command("writes")
     run = project.run("site", "--check", "--diff", "-vvvv").says("machine.sysctls.vm.swappiness")
-    assert run.changed == {"cp2", "w1", "w2"}
+    assert run.changed == {"w1", "w2"}
     assert lab.command("writes") == kubernetes_writes
     assert_no_secret_escaped(project, run)
 

@@ -8,6 +8,7 @@ from support.lab import needs_talosctl, programs_of
 from support.migration import host_variables, migrate
 from support.rolling import running_cluster
 
+pytestmark = pytest.mark.long
 HOSTS = ["cp1", "cp2", "cp3", "w1", "w2", "w3"]
 
 

@@ -13,6 +13,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._model.errors import 
 from support.lab import wait_until
 from support.rolling import SHORT_LEASE, running_cluster
 
+pytestmark = pytest.mark.long
 CONTROLPLANES, WORKERS = ["cp1", "cp2", "cp3"], ["w1", "w2", "w3"]
 NEEDS_A_REBOOT = "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: error}}"
 
@@ -119,17 +120,19 @@ def test_a_new_schematic_alone_upgrades_once_and_its_extension_is_not_dropped_un
     assert cluster.module("talos_upgrade", "cp2")["changed"]
     assert not cluster.module("talos_upgrade", "cp2")["changed"]
     cluster.project.set("cp2", talos_extensions=None)
-    assert not cluster.module("talos_upgrade", "cp2")["changed"]
-    for schematic in (cluster.new_schematic(), cluster.rows()["cp1"]["schematic"]):
+    assert "which drops siderolabs/intel-ucode" in cluster.plan()["cp2"]["waits_for_upgrade"][0]
+    for schematic in (None, cluster.new_schematic(), cluster.rows()["cp1"]["schematic"]):
         with pytest.raises(Refusal, match="lacks siderolabs/intel-ucode"):
             cluster.module("talos_upgrade", "cp2", talos_schematic=schematic)
     assert cluster.restarted() == ["cp2"]
+    cluster.module("talos_upgrade", "cp2", talos_allow="drop_extensions")
+    assert cluster.rows()["cp2"]["schematic"] == cluster.rows()["cp1"]["schematic"]
 
 
 def test_config_that_the_old_version_rejects_gets_a_reboot_of_its_own(cluster, monkeypatch):
     apply_config, upgrades = TalosApi.apply_config, len(cluster.lab.calls("Upgrade"))
 
-    # The lab's machines validate alike at every version.
+    # The lab's machines validate alike within a minor version.
     def as_an_old_version(*arguments):
         if len(cluster.lab.calls("Upgrade")) == upgrades:
             raise RpcError("unknown keys found during decoding", "InvalidArgument")
@@ -138,7 +141,7 @@ def test_config_that_the_old_version_rejects_gets_a_reboot_of_its_own(cluster, m
     monkeypatch.setattr(TalosApi, "apply_config", as_an_old_version)
     cluster.project.set("w3", talos_schematic=cluster.new_schematic(), talos_patches=["machine: {env: {NEW: 'yes'}}"])
     assert cluster.module("talos_upgrade", "w3")["changed"]
-    assert [call["rpc"] for call in cluster.new_writes()] == ["Upgrade", "ApplyConfiguration", "Reboot"]
+    assert [call["rpc"] for call in cluster.new_writes()] == ["ImagePull", "Upgrade", "ApplyConfiguration", "Reboot"]
     assert not cluster.module("talos_upgrade", "w3")["changed"]
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from support.rolling import SHORT_LEASE, running_cluster
 
+pytestmark = pytest.mark.long
 EVERY_WRITE = os.environ.get("BRONZE_CRASH_SWEEP") == "all"
 HOSTS = ["cp1", "cp2", "cp3", "w1", "w2"]
 UPGRADED = ["cp2", "w1"]

@@ -19,6 +19,7 @@ class PlainController:
 
     under_awx = False
     forks = 10
+    pid = os.getpid()
 
     def __init__(self, directory, hosts):
         self.scratch = Path(tempfile.mkdtemp(dir=directory, prefix="run-"))

@@ -126,6 +126,14 @@ class Project:
         members["hosts"] = {**(members.get("hosts") or {}), name: variables}
         self.inventory.write_text(yaml.safe_dump(inventory, sort_keys=False))
 
+    def drop_host(self, name):
+        """Gives its variables."""
+        inventory = yaml.safe_load(self.inventory.read_text())
+        (hosts,) = (group["hosts"] for group in inventory["all"]["children"].values() if name in group["hosts"])
+        variables = hosts.pop(name)
+        self.inventory.write_text(yaml.safe_dump(inventory, sort_keys=False))
+        return variables
+
     def talosctl(self, address, *arguments):
         options = ["--talosconfig", self.cluster_dir / "out" / "talosconfig", "-e", address, "-n", address]
         return subprocess.run(

@@ -61,11 +61,7 @@ class Kubernetes:
         self._others = others
         self._clock_offset = timedelta()
         self._kinds: dict[tuple[str, str], tuple[Kind, bool]] = {}
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.load_verify_locations(cadata=identity.ca.decode())
-        with descriptor_holding(identity.certificate) as certificate, descriptor_holding(identity.key) as key:
-            context.load_cert_chain(f"/dev/fd/{certificate}", f"/dev/fd/{key}")
-        self._pool = urllib3.PoolManager(ssl_context=context, timeout=TIMEOUT, retries=False, maxsize=16)
+        self._pool = urllib3.PoolManager(ssl_context=_context(identity), timeout=TIMEOUT, retries=False, maxsize=16)
 
     def now(self) -> datetime:
         """The time by the API server's clock, which all jobs share."""
@@ -95,9 +91,11 @@ class Kubernetes:
     def merge(self, kind: Kind, name: str, namespace: str | None, patch: Document) -> Document:
         return self.request("PATCH", kind.path(name, namespace), patch, content_type="application/merge-patch+json")
 
-    def apply(self, body: Document, *, manager: str = FIELD_MANAGER, dry_run: bool = False) -> Document:
-        """A forced server-side apply."""
-        query = {"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else ""}
+    def apply(
+        self, body: Document, *, manager: str = FIELD_MANAGER, dry_run: bool = False, force: bool = True
+    ) -> Document:
+        """A server-side apply. Without force, a field that another manager has set fails with status 409."""
+        query = {"fieldManager": manager, "force": "true" if force else "", "dryRun": "All" if dry_run else ""}
         return self.request("PATCH", self.path_of(body), body, query, content_type="application/apply-patch+yaml")
 
     def delete(self, kind: Kind, name: str, namespace: str | None = None, *, version: str | None = None) -> bool:
@@ -184,6 +182,26 @@ class Kubernetes:
             return response
         listed = "; ".join(f"{server}: {cause}" for server, cause in sorted(causes.items()))
         raise Unreachable(f"the Kubernetes API does not answer ({listed})")
+
+
+def foreign_reason(server: str, identity: ClientIdentity) -> str | None:
+    """Why this is not one of the cluster's API servers. Their certificates need not have its name yet."""
+    context = _context(identity)
+    context.check_hostname = False
+    with urllib3.PoolManager(ssl_context=context, assert_hostname=False, timeout=10, retries=False) as pool:
+        try:
+            pool.request("GET", f"{server}/readyz")
+        except urllib3.exceptions.HTTPError as error:
+            return _cause(error)
+    return None
+
+
+def _context(identity: ClientIdentity) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=identity.ca.decode())
+    with descriptor_holding(identity.certificate) as certificate, descriptor_holding(identity.key) as key:
+        context.load_cert_chain(f"/dev/fd/{certificate}", f"/dev/fd/{key}")
+    return context
 
 
 def _group_path(api_version: str) -> str:

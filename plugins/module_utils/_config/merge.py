@@ -6,8 +6,7 @@ from itertools import groupby
 from .._clients.talosctl import ConfigRejected, Talosctl
 from .._model.errors import Problem, Refusal
 from .._model.machine_config import MachineConfig
-from .complaints import explained, rejection
-from .complaints import without_values as without_values
+from .complaints import explained, rejection, without_values
 from .deletions import has_deletions, without_idle_deletions
 from .json_patch import apply_json_patch
 from .patch import Patch

@@ -10,6 +10,8 @@ class Controller(Protocol):
     environment: Mapping[str, str]
     # The same in every task of one ansible-playbook process, and in no other.
     run_id: str
+    # The process of the whole run, whose tasks end with it.
+    pid: int
     # A folder that lives as long as the run. A killed run leaves it behind, so it is no place for a secret.
     scratch: Path
     under_awx: bool

@@ -5,6 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from .errors import Problem
+
+ALARM = re.compile(r"memberID:(\d+)\s+alarm:(\w+)[, ]*")
+
 
 def short_name(hostname: str) -> str:
     """etcd keeps a hostname as it is written, and Talos makes a Node's name of it like this."""
@@ -32,6 +36,13 @@ class EtcdStatus:
     member_id: str
     leader_id: str
     errors: str
+
+    @property
+    def own_errors(self) -> str:
+        """Every member repeats all alarms. A full database still serves reads; a corrupt one is its member's fault."""
+        alarms = ALARM.findall(self.errors)
+        is_corrupt = any(kind == "CORRUPT" and int(member) == int(self.member_id, 16) for member, kind in alarms)
+        return "its data is corrupt" if is_corrupt else ALARM.sub("", self.errors).strip(", ")
 
 
 @dataclass(frozen=True)
@@ -64,8 +75,8 @@ class Etcd:
         status = self.statuses.get(member.id)
         if status is None:
             return f"etcd member {member} does not answer"
-        if status.errors:
-            return f"etcd member {member} reports: {status.errors}"
+        if status.own_errors:
+            return f"etcd member {member} reports: {status.own_errors}"
         if member.learner:
             return f"etcd member {member} is still a learner"
         return None if status.leader_id.strip("0") else f"etcd member {member} sees no leader"
@@ -87,3 +98,10 @@ class Etcd:
         """
         own = self.complaint_about(member) if member else None
         yield from (complaint for complaint in self.complaints() if complaint != own)
+
+
+def alarm_problem(alarm: str) -> Problem:
+    remedy = "Replace that member with remove.yml."
+    if alarm.startswith("NOSPACE"):
+        remedy = "Run backup.yml, then `talosctl etcd defrag` on each control plane, and `talosctl etcd alarm disarm`."
+    return Problem("etcd", f"it has the alarm {alarm}, and takes no writes", remedy)

@@ -43,6 +43,10 @@ def read_keys(snapshot: bytes, prefixes: tuple[str, ...]) -> dict[str, Entry]:
     return found
 
 
+def last_revision(snapshot: bytes) -> int:
+    return max((int.from_bytes(revision[:8]) for revision, _ in _revisions(memoryview(snapshot))), default=0)
+
+
 def blob_fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
     """The strings and sub-messages of a protobuf message, each with its field number."""
     return ((number, value) for number, value in _fields(message) if not isinstance(value, int))

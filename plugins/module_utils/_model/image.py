@@ -25,6 +25,8 @@ class BootedImage:
     platform: str = METAL
     # The host of the Image Factory that built it. Empty if that does not name itself, and None if none did.
     factory: str | None = None
+    # Those of its extensions that it has because the inventory once named them.
+    added: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,10 @@ def choose_image(node: ImageVariables, factory: str, booted: BootedImage, requir
     if known is None:
         return from_factory(schematic_id, None, unchecked=extensions)
     missing = [name for name in extensions if name not in known.extensions]
-    if not missing:
+    dropped = (
+        [] if node.schematic else [name for name in booted.added if name in known.extensions and name not in extensions]
+    )
+    if not missing and not dropped:
         return from_factory(schematic_id, known if known.id == schematic_id else None)
     if node.schematic:
         raise Refusal(
@@ -85,7 +90,7 @@ def choose_image(node: ImageVariables, factory: str, booted: BootedImage, requir
                 "Give the schematic as a mapping, or the ID of one that has them.",
             )
         )
-    schematic = known.with_extensions(missing)
+    schematic = known.without_extensions(dropped).with_extensions(missing)
     return from_factory(schematic.id, schematic)
 
 

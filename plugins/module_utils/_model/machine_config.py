@@ -123,7 +123,11 @@ class MachineConfig:
     @property
     def _own_issuer(self) -> str:
         own = dig(self.documents, "KubeServiceAccountConfig", "issuer", "issuerURL")
-        return str(own or self.section(("cluster", "controlPlane"), "KubeClusterConfig").get("endpoint"))
+        return str(own or self.endpoint)
+
+    @property
+    def endpoint(self) -> str:
+        return str(self.section(("cluster", "controlPlane"), "KubeClusterConfig").get("endpoint"))
 
     @property
     def images(self) -> dict[Component, str]:

@@ -53,6 +53,8 @@ class NodeEntry(_Stored):
     # What we changed to take it out of service, each with its earlier value.
     restore: dict[str, Any] = Field(default_factory=dict)
     armed: ArmedImage | None = None
+    # What talos_extensions named when its image was installed. Only those go again when the inventory drops them.
+    extensions: list[str] = Field(default_factory=list)
 
     def armed_in(self, boot: str | None) -> ArmedImage | None:
         return self.armed if self.armed and self.armed.boot == boot else None

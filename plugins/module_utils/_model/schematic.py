@@ -1,7 +1,7 @@
 """Image Factory schematics. An ID is the SHA-256 of the factory's own serialisation, which this reproduces."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -78,9 +78,16 @@ class Schematic(_Part):
 
     def with_extensions(self, names: Iterable[str]) -> "Schematic":
         """Order is part of the ID, so those already there stay where they are."""
-        extensions = [*self.extensions, *(name for name in dict.fromkeys(names) if name not in self.extensions)]
-        addition = {"customization": {"systemExtensions": {"officialExtensions": extensions}}}
-        return Schematic.model_validate(yaml_text.merged(self.as_written(), addition))
+        return self._holding(
+            [*self.extensions, *(name for name in dict.fromkeys(names) if name not in self.extensions)]
+        )
+
+    def without_extensions(self, names: Collection[str]) -> "Schematic":
+        return self._holding([name for name in self.extensions if name not in names])
+
+    def _holding(self, extensions: list[str]) -> "Schematic":
+        section = {"customization": {"systemExtensions": {"officialExtensions": extensions}}}
+        return Schematic.model_validate(yaml_text.merged(self.as_written(), section))
 
 
 def official_name(extension: str) -> str:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 DIGEST_SIZE = hashlib.sha256().digest_size
 SECTOR = 512
-NAME = re.compile(r"etcd-(?P<cluster>.+)-\d{8}T\d{6}Z(?P<label>\.[a-z-]+)?\.snapshot(?:\.age)?")
+NAME = re.compile(r"etcd-(?P<cluster>.+)-(?P<time>\d{8}T\d{6}Z)(?P<label>\.[a-z-]+)?\.snapshot(?:\.age)?")
 
 
 def damage(snapshot: bytes) -> str | None:
@@ -28,6 +28,11 @@ def cluster_of(name: str) -> str | None:
     """None for a file that a backup did not write."""
     match = NAME.fullmatch(name)
     return match["cluster"] if match else None
+
+
+def time_of(name: str) -> datetime | None:
+    match = NAME.fullmatch(name)
+    return datetime.strptime(match["time"], "%Y%m%dT%H%M%S%z") if match else None
 
 
 def backups(names: Iterable[str], cluster: str) -> list[str]:

@@ -33,6 +33,16 @@ def running_image(machine: Machine) -> str:
     return describe_image(machine.version, machine.booted.schematic_id)
 
 
+def extension_changes(machine: Machine, image: InstallerImage) -> str:
+    """To follow the new image in a sentence. Empty if there are none, or its schematic is not at hand."""
+    if image.to_register is None or machine.booted.schematic is None:
+        return ""
+    old, new = machine.booted.schematic.extensions, image.to_register.extensions
+    names = {"adds": [name for name in new if name not in old], "drops": [name for name in old if name not in new]}
+    changes = " and ".join(f"{verb} {', '.join(listed)}" for verb, listed in names.items() if listed)
+    return changes and f", which {changes}"
+
+
 def path_problems(machine: Machine, target: Target, client: Version) -> Iterator[Problem]:
     running, wanted = machine.version, target.version
     series = TALOS_SERIES.get(wanted.series)

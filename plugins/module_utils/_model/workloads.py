@@ -18,3 +18,34 @@ def node_blocker(name: str, node: Document | None) -> str | None:
         return f"{name} has not registered"
     reason = condition(node, "Ready").get("message", "no reason given")
     return None if is_ready(node) else f"{name} is not Ready ({reason})"
+
+
+def selects_node(terms: list[Document], node: Document) -> bool:
+    """Whether any term of a node selector may take the Node. An operator that compares numbers is taken to."""
+    labels = dig(node, "metadata", "labels", default={})
+    values = {"matchExpressions": labels, "matchFields": {"metadata.name": node["metadata"]["name"]}}
+
+    def holds(rule: Document, known: Document) -> bool:
+        is_among = known.get(rule["key"]) in (rule.get("values") or ())
+        has_key = rule["key"] in known
+        return {"In": is_among, "NotIn": not is_among, "DoesNotExist": not has_key}.get(rule["operator"], has_key)
+
+    return any(
+        all(holds(rule, known) for part, known in values.items() for rule in term.get(part, ())) for term in terms
+    )
+
+
+def untolerated_taints(node: Document, tolerations: list[Document]) -> list[str]:
+    """Those that keep a DaemonSet's pod away for good: Kubernetes's own come and go with the node's health."""
+
+    def tolerates(toleration: Document, taint: Document) -> bool:
+        has_value = toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
+        return has_value and all(toleration.get(part) in (None, "", taint[part]) for part in ("key", "effect"))
+
+    return [
+        f"{taint['key']}:{taint['effect']}"
+        for taint in dig(node, "spec", "taints", default=[])
+        if taint["effect"] != "PreferNoSchedule"
+        and not taint["key"].startswith(("node.kubernetes.io/", "node.cilium.io/", "node.cloudprovider.kubernetes.io/"))
+        and not any(tolerates(each, taint) for each in tolerations)
+    ]

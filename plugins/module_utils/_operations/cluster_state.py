@@ -1,7 +1,7 @@
 """Where a cluster stands: not yet bootstrapped, running, or running without its API."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from .._clients.kubernetes import ApiError
@@ -46,9 +46,9 @@ class ClusterState:
         if self.phase is Phase.NEW:
             return NodeBasis(machine.booted, talos=machine.version)
         own = machine.config.kubernetes_versions if machine.config else {}
-        return NodeBasis(
-            machine.booted, {**oldest_versions(controlplane_configs(self.machines)), **own}, machine.version
-        )
+        entry = None if machine.is_new else self.record.node(node.name)
+        booted = replace(machine.booted, added=tuple(entry.extensions)) if entry else machine.booted
+        return NodeBasis(booted, {**oldest_versions(controlplane_configs(self.machines)), **own}, machine.version)
 
 
 def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:

@@ -63,15 +63,20 @@ class Context:
     def in_play(self, session: Session) -> list[Node]:
         return [node for node in session.cluster.nodes if node.name in self.play_hosts]
 
+    def require_hosts(self, subject: str, names: Sequence[str]) -> None:
+        """A name that matches nothing would make a check pass that looked at no node."""
+        known = self.controller.host_names() | {"localhost"}
+        refuse_if_any(
+            Problem(subject, f"the inventory has no host {name}", did_you_mean(name, known))
+            for name in names
+            if name not in known
+        )
+
     def targets(self, session: Session, among: Sequence[str] | None = None) -> list[Node]:
         """The cluster's nodes in the play, or among the given hosts, narrowed to `talos_nodes` when that is set."""
         named = session.settings.nodes
-        known = self.controller.host_names()
-        refuse_if_any(
-            Problem("talos_nodes", f"the inventory has no host {name}", did_you_mean(name, known))
-            for name in named
-            if name not in known
-        )
+        self.require_hosts("talos_nodes", named)
+        self.require_hosts("nodes", among or ())
         hosts = self.play_hosts if among is None else among
         return [node for node in session.cluster.nodes if node.name in hosts and (not named or node.name in named)]
 

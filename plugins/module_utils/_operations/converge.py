@@ -20,6 +20,7 @@ from .cluster_state import ClusterState, Phase
 from .etcd import member_blocker
 from .first_build import note_first_build
 from .identity import confirm_identity, record_identities
+from .inline_manifests import sync_inline_manifests
 from .machines import contact, observe, read_config
 from .plan import Action, NodePlan
 from .session import Session
@@ -125,6 +126,8 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
         # A component that the config turns off has no pod to wait for.
         pods = {name: pod for name, pod in controlplane_health.static_pods(session).items() if name in restarting}
     _before_write(session, state, plan)
+    if is_running:
+        sync_inline_manifests(session, plan)
 
     target = _try_first(session, plan) if plan.can_cut_off else plan.machine
     session.talos.apply_config(target.contact, config.text, "no-reboot")

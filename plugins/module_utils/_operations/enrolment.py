@@ -24,7 +24,8 @@ def api_blocker(session: Session) -> str | None:
 def ensure_record(session: Session) -> bool:
     """A running cluster without a record gets one from live state, and only if the inventory agrees."""
     if session.records.read():
-        return False
+        # Any write stores the entries under the hosts' present names.
+        return bool(session.records.moves) and (session.check_mode or session.records.update(lambda record: None))
     state = observe_cluster(session, [])
     refuse_if_any(disagreements(session.settings, state))
     return session.check_mode or session.records.create(state.record)

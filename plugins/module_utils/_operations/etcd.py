@@ -16,7 +16,12 @@ GATE_TIMEOUT = 60
 
 
 def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
-    """The live member list from the first control plane that gives one, and every member's own status."""
+    """The live member list, and every member's own status."""
+    return _with_statuses(session, *list_members(session, through))
+
+
+def list_members(session: Session, through: Sequence[Node] | None = None) -> tuple[str, list[EtcdMember]]:
+    """From the first control plane that gives the list, with its address."""
     causes = []
     for node in through or session.cluster.controlplanes:
         try:
@@ -25,7 +30,7 @@ def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
             causes.append(str(error))
             continue
         if members:
-            return _with_statuses(session, node.address, members)
+            return node.address, members
     raise Unreachable(f"no control plane lists the etcd members ({'; '.join(causes)})")
 
 

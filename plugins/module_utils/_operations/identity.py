@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from .._clients.hardware import read_macs
 from .._model.cluster import Node
 from .._model.errors import Problem, refuse_if_any
 from .._model.machine import Machine
@@ -42,23 +43,19 @@ def identity_problems(
 def confirm_identity(session: Session, record: Record, node: Node, machine: Machine) -> None:
     """Call this before a write to the machine."""
     if record.nodes:
-        problems = identity_problems(record, node, machine, read_macs(session, machine))
+        problems = identity_problems(record, node, machine, read_macs(session.talos, machine.contact))
         refuse_if_any(problem.on(node.name) for problem in problems)
 
 
-def read_macs(session: Session, machine: Machine) -> list[str]:
-    links = (resource.spec for resource in session.talos.get(machine.contact, "links"))
-    physical = (link for link in links if link.get("type") == "ether" and not link.get("kind"))
-    return sorted({link.get("permanentAddr") or link["hardwareAddr"] for link in physical})
-
-
 def record_identities(session: Session, machines: Mapping[Node, Machine]) -> bool:
-    macs = in_parallel(lambda node: read_macs(session, machines[node]), machines)
+    macs = in_parallel(lambda node: read_macs(session.talos, machines[node].contact), machines)
 
     def remember(record: Record) -> None:
         for node, machine in machines.items():
             entry = record.entry(node.name)
             entry.uuid, entry.macs, entry.node_name = machine.uuid, macs[node], machine.node_name or ""
+            kept = entry.extensions if entry.state != "removed" else []
+            entry.extensions = sorted({*kept, *node.settings.extensions})
             if entry.state == "removed":
                 entry.state, entry.reason, entry.restore = "in-service", "", {}
 

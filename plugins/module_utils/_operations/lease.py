@@ -5,19 +5,23 @@ from datetime import datetime, timedelta
 from threading import Event, Lock, Thread
 
 from .._clients.kubernetes import LEASE, ApiError, Kubernetes
+from .._clients.processes import describe_process, has_ended
 from .._model.errors import Problem, Refusal, TalosError
 from .._model.record import NAME, NAMESPACE
 from .._model.yaml_text import Document, dig
 
 # Set while the playbook holds the Lease. Without it, the task that took the Lease gives it back.
 WHOLE_RUN = "bronze.talos/whole-run"
+# Lets a later run on the same machine see that the holder is dead, without waiting for the Lease to expire.
+PROCESS = "bronze.talos/process"
 ATTEMPTS = 20
 
 
 class Lease:
-    def __init__(self, kubernetes: Kubernetes, holder: str, duration: int) -> None:
+    def __init__(self, kubernetes: Kubernetes, holder: str, pid: int, duration: int) -> None:
         self._kubernetes = kubernetes
         self._holder = holder
+        self._process = describe_process(pid)
         self._duration = duration
         self._renewer: Thread | None = None
         self._closed = Event()
@@ -59,12 +63,16 @@ class Lease:
     def _renewed(self, current: Document | None, whole_run: bool) -> Document:
         now = self._kubernetes.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         ours = current if current and self._is_ours(current) else {}
+        notes = {
+            PROCESS: self._process,
+            WHOLE_RUN: "true" if whole_run else dig(ours, "metadata", "annotations", WHOLE_RUN),
+        }
         return {
             "metadata": {
                 "name": NAME,
                 "namespace": NAMESPACE,
                 "resourceVersion": dig(current, "metadata", "resourceVersion"),
-                "annotations": {WHOLE_RUN: "true"} if whole_run else dig(ours, "metadata", "annotations"),
+                "annotations": {key: value for key, value in notes.items() if value},
             },
             "spec": {
                 "holderIdentity": self._holder,
@@ -76,7 +84,7 @@ class Lease:
 
     def _refuse_unless_expired(self, lease: Document) -> None:
         spec = lease.get("spec", {})
-        if not spec.get("holderIdentity"):
+        if not spec.get("holderIdentity") or has_ended(dig(lease, "metadata", "annotations", PROCESS)):
             return
         renewed = datetime.fromisoformat(spec.get("renewTime") or lease["metadata"]["creationTimestamp"])
         duration = timedelta(seconds=spec.get("leaseDurationSeconds") or self._duration)

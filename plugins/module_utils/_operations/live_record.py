@@ -54,6 +54,16 @@ def _live_cni(session: Session, configs: Sequence[MachineConfig], api_is_up: boo
 
 def running_cilium(session: Session, configs: Sequence[MachineConfig], api_is_up: bool) -> Version | None:
     agent = (_live_agent(session) if api_is_up else None) or next(filter(None, map(_inline_agent, configs)), None)
+    return _version_of(agent)
+
+
+def any_cilium(session: Session) -> Version | None:
+    """Also one that is not ours, which may be in any namespace."""
+    agents = session.kubernetes.find(DAEMON_SET, labels=f"k8s-app={cilium.AGENT}")
+    return _version_of(next(iter(agents), None) or _live_agent(session))
+
+
+def _version_of(agent: Document | None) -> Version | None:
     containers = dig(agent, "spec", "template", "spec", "containers")
     return image_version(containers[0]["image"]) if containers else None
 

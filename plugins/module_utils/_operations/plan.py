@@ -10,6 +10,7 @@ from .._config.changes import Change, describe
 from .._config.compare import Difference, compare
 from .._config.encoding import compare_with_live
 from .._config.impact import Impact
+from .._config.origins import with_sources
 from .._config.paths import Path
 from .._config.render import Rendered
 from .._model.cluster import Node
@@ -17,7 +18,9 @@ from .._model.errors import Problem, collecting, refuse_if_any
 from .._model.machine import Access, Machine
 from .._model.machine_config import MachineConfig
 from .._model.record import ArmedImage
-from .cluster_state import ClusterState, Phase, controlplane_configs, disagreements
+from .._model.upgrade import extension_changes
+from .cluster_state import ClusterState, Phase, disagreements
+from .endpoint import endpoint_problems
 from .identity import identity_problems
 from .machines import contact_problem
 from .new_nodes import new_node_problems
@@ -41,6 +44,10 @@ class NodePlan:
     # What the next boot would change by a staged config that the inventory does not ask for.
     stale: Sequence[Difference] = field(default=(), repr=False)
     armed: ArmedImage | None = None
+    # The name of its Node, now and with the rendered config. None is a name that Talos has yet to choose.
+    node_names: tuple[str | None, str | None] = (None, None)
+    # Before the bootstrap there is no Node to leave behind.
+    has_node: bool = False
 
     @property
     def action(self) -> Action:
@@ -48,7 +55,11 @@ class NodePlan:
             return Action.INSTALL
         if not self.differences and not self.stale:
             return Action.NONE
-        return Action.WAIT if self.has(Impact.REBOOT) else Action.APPLY
+        return Action.WAIT if self.has(Impact.REBOOT) or self.renames else Action.APPLY
+
+    @property
+    def renames(self) -> bool:
+        return self.has_node and self.node_names[0] != self.node_names[1]
 
     @property
     def has_work(self) -> bool:
@@ -116,7 +127,7 @@ def plan_nodes(
             if node in state.machines:
                 plans[node] = _plan_node(session, state, node, rendered)
     problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
-    problems += _token_problems(session, state, plans)
+    problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
     new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new)])
     return Plan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
@@ -130,7 +141,12 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
     staged = machine.staged
     stale = compare(machine.config, staged) if staged and compare(staged, rendered.config) else []
     armed = entry.armed_in(session.talos.boot_id(machine.address)) if entry and entry.armed else None
-    return NodePlan(node, machine, rendered, differences, stale, armed)
+    old_name = new_name = machine.node_name
+    if any(impact.concerns(difference, impact.NODE_NAME) for difference in differences):
+        new_name = _node_name_under(session, machine, machine.config, rendered.config)
+        old_name = old_name or _node_name_under(session, machine, machine.config, machine.config)
+    has_node = bool(entry and entry.node_name)
+    return NodePlan(node, machine, rendered, differences, stale, armed, (old_name, new_name), has_node)
 
 
 def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:
@@ -156,11 +172,9 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     if contract > machine.version.series:
         cause = f"contract {contract} is newer than the Talos {machine.version} that the node runs"
         yield Problem("talos_config_contract", cause, "Keep the contract with which the cluster was created.")
-    old_name = new_name = machine.node_name
-    if plan.concerns(impact.NODE_NAME):
-        new_name = _node_name_under(session, machine, machine.config, plan.rendered.config)
-        old_name = old_name or _node_name_under(session, machine, machine.config, machine.config)
-    yield from guards.change_problems(plan.differences, old_name, new_name, session.cluster.allows("rename"))
+    yield from guards.change_problems(
+        with_sources(plan.differences, plan.rendered.patches), *plan.node_names, session.cluster.allows("rename")
+    )
 
 
 def _node_name_under(session: Session, machine: Machine, running: MachineConfig, config: MachineConfig) -> str | None:
@@ -171,21 +185,13 @@ def _node_name_under(session: Session, machine: Machine, running: MachineConfig,
     return config.node_name(f"{status.get('hostname', '')}.{status.get('domainname', '')}") or None
 
 
-def _token_problems(session: Session, state: ClusterState, plans: Mapping[Node, NodePlan]) -> Iterator[Problem]:
-    peers = controlplane_configs(state.machines)
-    if state.phase is Phase.NEW or not peers or session.cluster.allows("endpoint"):
-        return
-    for node, plan in plans.items():
-        if node.is_controlplane:
-            problems = guards.token_problems(plan.machine.config or peers[0], plan.rendered.config)
-            yield from (problem.on(node.name) for problem in problems)
-
-
 def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
     """What only upgrade.yml will do for this node."""
     machine, image = plan.machine, plan.rendered.image
     if machine.is_new and not machine.kept_disk:
         return
+    if plan.renames:
+        yield f"the Node {machine.node_name} is emptied and deleted, for a new name"
     if plan.armed:
         yield str(plan.armed)
     if machine.version != (wanted := plan.node.settings.version):
@@ -193,10 +199,8 @@ def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
             ", a downgrade that it will refuse" if wanted < machine.version else ""
         )
     if image.schematic_id not in (None, machine.booted.schematic_id):
-        had = machine.booted.schematic.extensions if machine.booted.schematic else ()
-        added = [name for name in (image.to_register.extensions if image.to_register else ()) if name not in had]
-        gain = f", which adds {', '.join(added)}" if added else ""
-        yield f"schematic {machine.booted.schematic_id[:12]} to {str(image.schematic_id)[:12]}{gain}"
+        old, new = machine.booted.schematic_id[:12], str(image.schematic_id)[:12]
+        yield f"schematic {old} to {new}{extension_changes(machine, image)}"
     running = min(machine.config.kubernetes_versions.values(), default=None) if machine.config else None
     if running and running < session.settings.kubernetes_version:
         yield f"Kubernetes {running} to {session.settings.kubernetes_version}"

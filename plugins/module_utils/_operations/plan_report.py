@@ -9,6 +9,7 @@ from .._clients.files import prepare_out, write_if_changed
 from .._config import impact
 from .._config.changes import Change, describe
 from .._model.errors import name_some
+from .cluster_notes import cluster_notes
 from .cluster_state import Phase
 from .cni.review import network_drift
 from .plan import Action, NodePlan, Plan, pending_upgrades
@@ -130,3 +131,5 @@ def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:
     if state.basis.kube_proxy != settings.kube_proxy_mode:
         yield f"kube-proxy will be switched from {state.basis.kube_proxy} to {settings.kube_proxy_mode}."
     yield from network_drift(session, state)
+    if state.phase is Phase.RUNNING:
+        yield from cluster_notes(session, state, [*plan.nodes, *plan.skipped])

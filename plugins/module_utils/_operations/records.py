@@ -8,15 +8,25 @@ from .._model.record import NAME, NAMESPACE, Record
 
 ATTEMPTS = 50
 
+Relabel = Callable[[Record], list[tuple[str, str]]]
+
 
 class Records:
-    def __init__(self, kubernetes: Kubernetes, before_write: Callable[[], None]) -> None:
+    def __init__(self, kubernetes: Kubernetes, before_write: Callable[[], None], relabel: Relabel) -> None:
+        """Every reading is relabelled for the inventory as it is now, and the next write stores that."""
         self._kubernetes = kubernetes
         self._before_write = before_write
+        self._relabel = relabel
+        # Of the last reading: each key that has moved, with its new one.
+        self.moves: list[tuple[str, str]] = []
 
     def read(self) -> Record | None:
         stored = self._kubernetes.get(CONFIG_MAP, NAME, NAMESPACE)
-        return Record.from_data(stored.get("data", {})) if stored else None
+        if stored is None:
+            return None
+        record = Record.from_data(stored.get("data", {}))
+        self.moves = self._relabel(record)
+        return record
 
     def create(self, record: Record) -> bool:
         """False if there is one already."""
@@ -38,6 +48,7 @@ class Records:
                 raise Refusal(Problem(f"ConfigMap {NAMESPACE}/{NAME}", "the cluster has no record", "Run site.yml."))
             record = Record.from_data(stored.get("data", {}))
             data_before, notes_before = record.to_data(), stored["metadata"].get("annotations", {})
+            self._relabel(record)
             change(record)
             notes = {key: value for key, value in {**notes_before, **(annotations or {})}.items() if value is not None}
             if (record.to_data(), notes) == (data_before, notes_before):

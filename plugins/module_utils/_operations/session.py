@@ -4,11 +4,12 @@ import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from .._clients.chart_store import ChartStore
 from .._clients.files import write_new
+from .._clients.hardware import read_hardware
 from .._clients.helm import Helm
 from .._clients.kubernetes import Kubernetes
 from .._clients.talos_api import TalosApi
@@ -25,6 +26,7 @@ from .._model.client_configs import kubeconfig_identity, talosconfig_identity
 from .._model.cluster import Cluster, Node
 from .._model.controller import Controller
 from .._model.errors import Problem, Refusal, TalosError
+from .._model.relabel import relabel
 from .api_servers import ApiServers
 from .lease import Lease
 from .pki.given_credentials import read_given
@@ -114,11 +116,15 @@ class Session:
 
     @cached_property
     def lease(self) -> Lease:
-        return Lease(self.kubernetes, self.controller.run_id, self.settings.lock_timeout)
+        return Lease(self.kubernetes, self.controller.run_id, self.controller.pid, self.settings.lock_timeout)
 
     @cached_property
     def records(self) -> Records:
-        return Records(self.kubernetes, self.before_write)
+        hosts = self.controller.host_names()
+        look = cache(lambda node: read_hardware(self.talos, node.address))
+        return Records(
+            self.kubernetes, self.before_write, lambda record: relabel(record, self.cluster.nodes, hosts, look)
+        )
 
     def before_write(self) -> None:
         """Call this before each write to a running cluster or one of its nodes."""

@@ -7,14 +7,16 @@ from typing import Any
 from .._clients.kubernetes import NODE
 from .._model.cluster import Node
 from .._model.errors import Problem
-from .._model.etcd import Etcd
+from .._model.etcd import Etcd, alarm_problem
 from .._model.machine import Access, Contact, Machine
 from .._model.record import Record
 from .._model.workloads import is_ready
 from .._model.yaml_text import Document, dig
+from .cluster_notes import left_out_problems
 from .etcd import read_etcd
 from .machines import contact_all, contact_problem, observe_all
 from .session import Session
+from .strays import warn_of_strays
 from .waiting import UNREADABLE
 
 HEADINGS = {
@@ -45,6 +47,10 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
             record = session.records.read()
         except UNREADABLE as error:
             session.warn(Problem(f"cluster {session.cluster.name}", str(error)))
+    for problem in (*map(alarm_problem, etcd.alarms if etcd else ()), *left_out_problems(record, nodes)):
+        session.warn(problem)
+    if record:
+        warn_of_strays(session)
     if foreign := tuple(node.name for node in nodes if contacts[node].access is Access.FOREIGN):
         remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
         session.warn(Problem("the Talos API", "this run has no credentials for it", remedy, foreign))

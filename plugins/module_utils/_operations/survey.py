@@ -6,7 +6,7 @@ from itertools import zip_longest
 from .._config.impact import Impact
 from .._config.userdata import load_template
 from .._model.cluster import Node
-from .._model.errors import Problem, collecting, refuse_if_any
+from .._model.errors import Problem, collecting, merge_hosts, refuse_if_any
 from .._model.inventory import unknown_variables
 from .._model.parallel import in_parallel
 from .bundle_file import reasons_against_new_secrets
@@ -14,8 +14,11 @@ from .cluster_state import Phase, observe_cluster
 from .context import Context
 from .converge import api_down_problem, kubelet_is_healthy
 from .first_build import first_build_problems
+from .idle_changes import idle_change_warnings
+from .inline_manifests import inline_manifest_warnings
 from .plan import Action, NodePlan, Plan, plan_nodes
 from .session import Session
+from .strays import warn_of_strays
 
 
 def survey(context: Context, *, to_apply: bool) -> dict[Session, Plan]:
@@ -62,6 +65,7 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
         problems += reasons_against_new_secrets(session)
     if to_apply and state.phase is Phase.RUNNING:
         problems += _broken_canaries(session, plan)
+    _warn(session, plan)
     for each in plan.nodes.values():
         if to_apply and each.action is Action.APPLY and (problem := api_down_problem(session, state, each.node)):
             problems.append(problem)
@@ -69,6 +73,18 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
             cause = f"it cannot be told before the install whether this image has {', '.join(unchecked)}"
             session.warn(Problem("the installer image", cause))
     return plan
+
+
+def _warn(session: Session, plan: Plan) -> None:
+    def warnings(node: Node) -> list[Problem]:
+        each = plan.nodes[node]
+        return [*idle_change_warnings(session, each), *(inline_manifest_warnings(session, each) if is_running else ())]
+
+    if is_running := plan.state.phase is Phase.RUNNING:
+        warn_of_strays(session)
+    found = in_parallel(warnings, plan.nodes)
+    for warning in merge_hosts(problem.on(node.name) for node, problems in found.items() for problem in problems):
+        session.warn(warning)
 
 
 def _broken_canaries(session: Session, plan: Plan) -> Iterator[Problem]:

@@ -11,6 +11,7 @@
     name: bronze.talos.node_evacuate
   vars:
     node_evacuate_reason: "{{ _upgrade_purpose }}"
+    node_evacuate_purpose: "{{ _upgrade_turn.evacuation | default('reboot') }}"
   when: _upgrade_turn.drains
 
 - name: Upgrade or reboot Talos, and confirm what booted

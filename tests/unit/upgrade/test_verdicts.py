@@ -1,9 +1,11 @@
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._model import kubernetes_upgrade, upgrade
 from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._model.etcd import EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._model.image import BootedImage, InstallerImage
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact, Machine
 from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
@@ -15,6 +17,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._model.variables.node
 from ansible_collections.bronze.talos.plugins.module_utils._model.variables.upgrade import UpgradeVariables
 from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._model.waves import Limit
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import kubernetes
 
 v = Version.parse
 ISCSI = STOCK.with_extensions(["siderolabs/iscsi-tools"])
@@ -194,3 +197,44 @@ def test_a_time_of_day_is_the_next_one_after_the_run_began():
 def test_a_window_end_that_is_no_moment_is_refused(value, cause):
     with pytest.raises(Refusal, match=f"talos_window_end: .*{cause}"):
         closes(value, None)
+
+
+@pytest.mark.parametrize(
+    ("cilium", "allow", "words"),
+    [
+        ("1.18.0", (), "not with v1.35.0"),
+        ("1.17.0", (), "does not know"),
+        ("1.20.0", (), ""),
+        ("1.18.0", ("untested",), ""),
+    ],
+)
+def test_a_cilium_that_is_not_ours_is_judged_too(cilium, allow, words):
+    agent = {"spec": {"template": {"spec": {"containers": [{"image": f"cilium:v{cilium}"}]}}}}
+    session = SimpleNamespace(
+        settings=SimpleNamespace(kubernetes_version=v("1.35.0")),
+        cluster=SimpleNamespace(allows=allow.__contains__),
+        kubernetes=SimpleNamespace(find=lambda *_, **__: [agent]),
+        warn=str,
+    )
+    state = SimpleNamespace(basis=SimpleNamespace(running_cilium=None, kubernetes=v("1.34.3")))
+    found = said(kubernetes._cilium_problems(session, state))
+    assert words in found
+    assert ("add untested to talos_allow" in found) == bool(words)
+
+
+def test_the_plan_says_that_a_digest_cannot_follow_an_upgrade():
+    (note,) = kubernetes.digest_notes([machine(kubernetes="1.34.3@sha256:abc"), machine()])
+    assert note.startswith("The kubelet image is pinned by a digest")
+
+
+@pytest.mark.parametrize(
+    ("errors", "complaint"),
+    [
+        ("memberID:10 alarm:NOSPACE", ""),
+        ("memberID:11 alarm:CORRUPT", ""),
+        ("memberID:10 alarm:CORRUPT", "its data is corrupt"),
+        ("etcdserver: no leader, memberID:10 alarm:NOSPACE", "etcdserver: no leader"),
+    ],
+)
+def test_of_all_alarms_only_its_own_corruption_counts_against_a_member(errors, complaint):
+    assert EtcdStatus("a", "a", errors).own_errors == complaint

@@ -31,6 +31,7 @@ Override = Literal[
     "replace_image",
     "endpoint",
     "untested",
+    "local_data",
 ]
 
 

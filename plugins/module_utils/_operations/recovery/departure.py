@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
+from ..._clients.hardware import read_macs
 from ..._clients.kubernetes import NODE
 from ..._model.cluster import Node
 from ..._model.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
@@ -16,12 +17,13 @@ from ..._model.workloads import is_ready
 from ..._model.yaml_text import Document, dig
 from ..enrolment import api_blocker
 from ..etcd import read_etcd
-from ..identity import identity_problems, read_macs
+from ..identity import identity_problems
 from ..machines import contact, observe_all
 from ..session import Session
 from ..storage.evacuate import evacuation_problems
 from ..waiting import blocker_of
 from .backup import own_statuses
+from .local_data import local_data_problems
 
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120
@@ -116,7 +118,7 @@ def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Departu
 def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
     found = contact(session, node)
     is_ours = found.access is Access.MEMBER
-    machine = observe_all(session, {node: found}, with_config=False)[node] if is_ours else None
+    machine = observe_all(session, {node: found})[node] if is_ours else None
     entry = record.node(node.name)
     # An address or a name may have passed to another host since.
     taken = {
@@ -125,8 +127,8 @@ def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure
         if key != node_key(node.name) and other.state != "removed" and other.node_name
     }
     names = (
-        entry and entry.node_name,
         machine and machine.node_name,
+        entry and entry.node_name,
         node.hostname and node.hostname.partition(".")[0],
     )
     name = next((each for each in names if each), None) or _name_at(session, node.address)
@@ -171,8 +173,12 @@ def departure_problems(session: Session, departure: Departure, etcd: Etcd) -> It
 def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
     if machine := departure.machine:
         remedy = "Correct the address. If the host is dead, switch this machine off or move it meanwhile."
-        for problem in identity_problems(departure.record, departure.node, machine, read_macs(session, machine)):
+        for problem in identity_problems(
+            departure.record, departure.node, machine, read_macs(session.talos, machine.contact)
+        ):
             yield replace(problem, remedy=remedy)
+        yield from _unknown_part_problems(session, departure, machine, etcd)
+        yield from local_data_problems(session, machine, departure.registered)
         return
     signs = departure.signs_of_life
     if departure.member and not etcd.complaint_about(departure.member):
@@ -180,6 +186,24 @@ def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Ite
     if signs:
         cause = f"{departure.contact.address} is {departure.contact.access.value}, but {' and '.join(signs)}"
         yield Problem("ansible_host", cause, "Correct the address, or switch the machine off to remove it as dead.")
+
+
+def _unknown_part_problems(session: Session, departure: Departure, machine: Machine, etcd: Etcd) -> Iterator[Problem]:
+    """Under a wrong name, or with none, a machine would seem to hold no replica and no vote."""
+    node, remedy = departure.node, "Correct the address or talos_hostname, and run site.yml."
+    wanted, entry = node.hostname, departure.record.node(node.name)
+    is_unrecorded = entry is None or not (entry.uuid or entry.macs)
+    if departure.node_name is None:
+        cause = f"it runs, and its Node {machine.node_name or 'has no name yet, or'} is on record for another host"
+        yield Problem("the machine", cause, remedy)
+    elif is_unrecorded and wanted and short_name(wanted) != short_name(departure.node_name):
+        yield Problem(
+            "ansible_host", f"the machine at {machine.address} is {departure.node_name}, not {wanted}", remedy
+        )
+    elif departure.member is None and machine.config and dig(machine.config.main, "machine", "type") != "worker":
+        own = own_statuses(session, [node]).get(node)
+        if own and any(each.id == own.member_id for each in etcd.members):
+            yield Problem("the machine", f"its etcd member {own.member_id} has the name of another host", remedy)
 
 
 def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:

@@ -19,7 +19,9 @@ from ..session import Session
 from ..storage.drain import drain
 from ..storage.forget import forget_node
 from ..storage.gates import wipe_problems
+from ..storage.longhorn_api import read_longhorn
 from .departure import Departure, departure_problems, inspect, require_record
+from .local_data import local_data
 from .wipe import retirement_wipe
 
 REASON = "remove"
@@ -158,3 +160,24 @@ def _forget(session: Session, departure: Departure) -> None:
         entry.state, entry.reason, entry.restore = "removed", "", {}
 
     session.records.update(mark_removed)
+
+
+def describe(session: Session, departure: Departure) -> str:
+    """All that the removal will do to it."""
+    node, machine, name = departure.node, departure.machine, departure.node_name
+    longhorn = read_longhorn(session)
+    volumes = list(map(str, longhorn.volumes_on(name))) if longhorn and name else []
+    wipe = machine and retirement_wipe(session, machine.address, with_data=session.cluster.allows("wipe_data_disks"))
+    lost = (
+        local_data(session, machine, departure.registered) if machine and session.cluster.allows("local_data") else []
+    )
+    steps = [
+        volumes and f"its replicas of {', '.join(volumes)} {'move' if machine else 'are given up'}",
+        departure.member and "it leaves etcd",
+        f"{', '.join(wipe.names)} are wiped"
+        if wipe
+        else f"it is {departure.contact.access.value}, so nothing is wiped",
+        lost and f"{', '.join(lost)} will be lost",
+        departure.registered and f"the Node {name} is deleted",
+    ]
+    return f"{node.name}: {'; '.join(step for step in steps if isinstance(step, str))}."

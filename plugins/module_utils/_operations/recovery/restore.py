@@ -1,6 +1,6 @@
 """Replacing a cluster's etcd with a snapshot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,7 @@ from ..waiting import blocker_of
 from .aftermath import is_unfinished, settle, take_over
 from .backup import NoSnapshot, Store
 from .restore_plan import RestorePlan, Snapshot, load_snapshot, plan_restore, request_problems
-from .wipe import runtime_wipe
+from .wipe import Wipe, runtime_wipe
 
 RUN_AGAIN = "Run restore.yml again."
 
@@ -52,6 +52,10 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
     for node, reason in plan.to_install.skipped.items():
         session.say(f"{node.name} is left out: {reason}")
     store = Store(session) if plan.to_wipe else None
+    wipes = in_parallel(lambda node: runtime_wipe(session, node.address), plan.to_wipe)
+    steps = [f"{node.name}: {', '.join(wipe.names)} is wiped." for node, wipe in wipes.items()]
+    steps += (f"{node.name}: it {each.action.value}." for node, each in installs.items())
+    session.say("\n".join([f"etcd goes back to {snapshot}.", *steps]))
     if session.check_mode:
         return Restoration(plan.to_wipe, list(installs))
     if api_is_up:
@@ -62,7 +66,7 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
     # Before any install, or the newcomer would join the old etcd.
     for node in plan.to_wipe:
         drop_staged(session, plan.to_install.state.machines[node])
-    _wipe_together(session, plan.to_wipe)
+    _wipe_together(session, wipes)
     in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
     _recover(session, snapshot, plan.members)
     take_over(session, snapshot)
@@ -83,16 +87,15 @@ def _save_current_state(session: Session, store: Store, plan: RestorePlan) -> Pa
     return path
 
 
-def _wipe_together(session: Session, nodes: Sequence[Node]) -> None:
+def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
     """One that was wiped alone would get the old data back from the others."""
-    boots = in_parallel(lambda node: session.talos.boot_id(node.address), nodes)
-    wipes = in_parallel(lambda node: runtime_wipe(session, node.address), nodes)
-    in_parallel(lambda node: wipes[node].send(session, node.address), nodes)
+    boots = in_parallel(lambda node: session.talos.boot_id(node.address), wipes)
+    in_parallel(lambda node: wipes[node].send(session, node.address), wipes)
 
     def not_back(node: Node) -> str | None:
         return "it has not rebooted yet" if session.talos.boot_id(node.address) == boots[node] else None
 
-    for node in nodes:
+    for node in wipes:
         session.wait(f"{node.name} to come back from its wipe", partial(not_back, node), left=RUN_AGAIN)
 
 

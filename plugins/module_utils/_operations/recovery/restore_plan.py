@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ..._clients import age
@@ -10,6 +11,7 @@ from ..._config.basis import ClusterBasis
 from ..._model import snapshot as snapshots
 from ..._model.cluster import Node
 from ..._model.errors import Problem, Refusal, collecting, name_some, refuse_if_any
+from ..._model.etcd_database import last_revision
 from ..._model.machine import Access, Contact, Machine
 from ..._model.parallel import in_parallel
 from ..._model.snapshot_contents import SnapshotContents, mismatches
@@ -38,6 +40,12 @@ class Snapshot:
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
+
+    def __str__(self) -> str:
+        taken = snapshots.time_of(self.path.name)
+        time = taken or datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+        when = f"{'taken' if taken else 'last written'} {time:%Y-%m-%d %H:%M:%S} UTC"
+        return f"{self.path} ({when}, revision {last_revision(self.data)})"
 
 
 @dataclass(frozen=True)

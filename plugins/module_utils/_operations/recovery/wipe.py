@@ -15,7 +15,8 @@ CONFIG_PARTITION = "STATE"
 # All but the first are folders on it, unless the config gives them partitions of their own.
 RUNTIME_PARTITIONS = ("EPHEMERAL", "ETCD", "CRI", "KUBELET", "LOG")
 # Where Longhorn keeps replicas when it was given no disk, and where Rook keeps Ceph's monitors.
-STORAGE_FOLDERS = ("/var/lib/longhorn/replicas", "/var/lib/rook")
+ROOK_FOLDER = "/var/lib/rook"
+STORAGE_FOLDERS = ("/var/lib/longhorn/replicas", ROOK_FOLDER)
 USER_VOLUMES = PurePosixPath("/var/mnt")
 
 
@@ -49,14 +50,20 @@ def runtime_wipe(session: Session, address: str) -> Wipe:
     return Wipe(_runtime_partitions(session.talos.get(address, "volumestatus")))
 
 
-def endangered_folders(session: Session, address: str) -> list[str]:
+def endangered_folders(session: Session, address: str, known: Sequence[str] = STORAGE_FOLDERS) -> list[str]:
     """Those known to hold workloads' data that go with EPHEMERAL, as a user volume of the type `directory` does."""
-    folders = [*map(PurePosixPath, STORAGE_FOLDERS)]
+    folders = [*map(PurePosixPath, known)]
     if names := session.talos.list_folder(address, str(USER_VOLUMES)):
-        volumes = (each for each in session.talos.get(address, "volumestatus") if _disk_of(each))
-        mounts = {USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default=each.id[2:]) for each in volumes}
+        mounts = mounts_with_a_disk(session, address)
         folders += (folder for name in names if (folder := USER_VOLUMES / name) not in mounts)
     return [folder for folder in map(str, folders) if session.talos.list_folder(address, folder)]
+
+
+def mounts_with_a_disk(session: Session, address: str) -> set[PurePosixPath]:
+    """The user volumes that outlive a wipe of EPHEMERAL."""
+    volumes = (each for each in session.talos.get(address, "volumestatus") if _disk_of(each))
+    mounts = {USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default=each.id[2:]) for each in volumes}
+    return {mount for mount in mounts if mount.parent == USER_VOLUMES}
 
 
 def retirement_wipe(session: Session, address: str, *, with_data: bool) -> Wipe:

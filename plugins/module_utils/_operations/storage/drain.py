@@ -1,6 +1,6 @@
 """Cordoning a node and evicting its pods, within their budgets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -36,6 +36,14 @@ def read_budgets(session: Session) -> list[Budget]:
     return rules.count_budgets(session.kubernetes.find(POD), budgets) if budgets else []
 
 
+def pod_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Problem]:
+    """What `drain` would refuse at once for the pods of these nodes."""
+    for node, name in names.items():
+        eviction = _Eviction(session, name, session.kubernetes.now(), [])
+        if not is_dead(session, name):
+            yield from (problem.on(node.name) for problem in eviction.problems(eviction.leaving(eviction.pods())))
+
+
 def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -> Drain:
     name = node_name(session, node)
     with session.exclusive(GATE_LOCK):
@@ -46,8 +54,8 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
         eviction = _Eviction(session, name, since, [volume.name for volume in verdict.kept])
         pods = eviction.leaving(eviction.pods())
         is_abandoned = is_dead(session, name)
-        if is_abandoned and pods and not allow_dead:
-            remedy = "Bring it back, or set allow_dead to cordon it and leave its pods."
+        if is_abandoned and pods and not (allow_dead or session.cluster.allows("downtime")):
+            remedy = "Bring it back, or add downtime to talos_allow to cordon it and leave its pods."
             raise Refusal(
                 Problem(f"Node {name}", "it is not Ready, so its pods cannot be stopped", remedy).on(node.name)
             )

@@ -1,7 +1,7 @@
 """Moving replicas off a node."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ..._model.cluster import Node
@@ -12,7 +12,17 @@ from ..session import Session
 from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
 from .longhorn_api import set_flags, set_setting, wait_for_longhorn
 from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
-from .service import GATE_LOCK, claim, is_cordoned, node_name, saved, saved_by_any, set_cordon
+from .service import (
+    GATE_LOCK,
+    claim,
+    is_cordoned,
+    names_out_of_service,
+    node_name,
+    node_names,
+    saved,
+    saved_by_any,
+    set_cordon,
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,21 @@ def evacuation_problems(session: Session, node: Node, purpose: Purpose) -> list[
 def evacuation_problems_of_all(session: Session, nodes: Sequence[Node], purpose: Purpose) -> list[Problem]:
     """The same for each of many nodes, taken alone, from one reading."""
     return problems_now(session, nodes, lambda situation: _judge(session, purpose, situation).refusals)
+
+
+def joint_evacuation_problems(session: Session, nodes: Sequence[Node]) -> list[Problem]:
+    """The same for nodes that are to be out together."""
+    named = frozenset(node_names(session, nodes)) - names_out_of_service(session)
+
+    def judge(situation: Situation) -> Iterator[Problem]:
+        others = named - {situation.node}
+        alone = _judge(session, "reboot", situation).refusals
+        together = _judge(session, "reboot", replace(situation, others_out=situation.others_out | others)).refusals
+        yield from alone or (
+            replace(each, remedy="That counts the other named nodes; name fewer.") for each in together
+        )
+
+    return problems_now(session, nodes, judge)
 
 
 def evacuate(session: Session, node: Node, purpose: Purpose, reason: str) -> Evacuation:

@@ -19,6 +19,7 @@ from ..readiness import node_blockers
 from ..session import Session
 from .longhorn_api import read_longhorn
 from .service import node_names
+from .taints import taint_problems
 
 VOLUME_STATUS: Query = ("volumestatus", f"u-{VOLUME}")
 MOUNT_STATUS: Query = ("mountstatuses.block.talos.dev", f"u-{VOLUME}")
@@ -54,6 +55,8 @@ def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Re
     longhorn = read_longhorn(session) if fit else None
     # Definitions without a node mean that Longhorn has not started yet, which is fine: disks come first.
     if longhorn and longhorn.nodes:
+        if record := session.records.read():
+            refuse_if_any(taint_problems(session, record, fit))
         outcome.states |= _confirm(session, longhorn, names, volumes)
     return outcome
 

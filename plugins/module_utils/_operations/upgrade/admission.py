@@ -3,13 +3,16 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ..._model import outage
 from ..._model.cluster import Node
 from ..._model.turns import Purpose
 from ..session import Session
+from ..storage.service import node_name
+from .images import pull_installer, require_installer
 from .kubelet import needs_drain, needs_kubelet
-from .service import begin
+from .service import abandoning_on_failure, begin
 from .turns import read_turn, require_quorum, window_has_closed
-from .work import assess, fetch_image, observe_steady
+from .work import Work, assess, observe_steady
 
 
 @dataclass(frozen=True)
@@ -17,25 +20,34 @@ class Admission:
     begun: bool = False
     deferred: bool = False
     drains: bool = False
+    evacuation: outage.Purpose = "reboot"
 
 
 def admit(session: Session, node: Node, purpose: Purpose, play: Collection[str], *, planned: bool) -> Admission:
-    if not planned and not _needs_turn(session, node, purpose):
+    # It takes a whole render, which a planned node has had. Only a rename needs another look at it.
+    looks = purpose != "kubelet" and (not planned or session.cluster.allows("rename"))
+    work = assess(session, node, only_reboot=purpose == "reboot") if looks else None
+    if not planned and not _needs_turn(session, node, purpose, work):
         return Admission()
     if session.check_mode:
         if purpose != "kubelet":
             require_quorum(session, node)
     elif not begin(session, node, purpose, play, wait=not planned):
         return Admission(deferred=not window_has_closed(session))
+    elif work and work.upgrades and not planned:
+        with abandoning_on_failure(session, node):
+            pull_installer(session, work.plan)
     turn = read_turn(session, node)
     is_done = turn is not None and turn.step == "changed"
-    return Admission(begun=True, drains=not is_done and (purpose != "kubelet" or needs_drain(session, node)))
+    # After a rename that an earlier run began, the Node on record is dead.
+    is_renamed = work is not None and work.plan.machine.node_name not in (None, node_name(session, node))
+    drains = not is_done and not is_renamed and (purpose != "kubelet" or needs_drain(session, node))
+    return Admission(begun=True, drains=drains, evacuation=work.purpose if work else "reboot")
 
 
-def _needs_turn(session: Session, node: Node, purpose: Purpose) -> bool:
+def _needs_turn(session: Session, node: Node, purpose: Purpose, work: Work | None) -> bool:
     if purpose == "kubelet":
         return needs_kubelet(session, observe_steady(session, node), node)
-    work = assess(session, node, only_reboot=purpose == "reboot")
-    if work:
-        fetch_image(session, work)
+    if work and work.upgrades:
+        require_installer(session, work.target.image)
     return bool(work and work.steps)

@@ -77,7 +77,7 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
     """Noted before the call too: a second install in one boot would overwrite the image that runs."""
     node = work.plan.node
     armed = ArmedImage(image=work.target.image.reference, version=str(work.target.version), boot=boot)
-    note_armed(session, node, armed)
+    _note_armed(session, node, armed)
     try:
         _call_upgrade(session, work, method.flags)
     except Unreachable as error:
@@ -87,10 +87,10 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
         # An installer can also fail after it has switched the slots.
         if INSTALLER_FAILED in str(error):
             raise TalosError(f"{error}. {armed}, so the next run reboots {node.name} first.") from None
-        note_armed(session, node, None)
+        _note_armed(session, node, None)
         raise
     armed = armed.model_copy(update={"confirmed": True})
-    note_armed(session, node, armed)
+    _note_armed(session, node, armed)
     return armed
 
 
@@ -100,7 +100,19 @@ def _installer_blocker(session: Session, node: Node) -> str | None:
     return "its installer is still at work" if is_running else None
 
 
-def note_armed(session: Session, node: Node, armed: ArmedImage | None) -> None:
+def note_image(session: Session, node: Node, *, is_the_inventorys: bool) -> None:
+    """For a node that has booted again."""
+
+    def edit(record: Record) -> None:
+        entry = record.entry(node.name)
+        entry.armed = None
+        if is_the_inventorys:
+            entry.extensions = sorted(node.settings.extensions)
+
+    session.records.update(edit)
+
+
+def _note_armed(session: Session, node: Node, armed: ArmedImage | None) -> None:
     def edit(record: Record) -> None:
         record.entry(node.name).armed = armed
 

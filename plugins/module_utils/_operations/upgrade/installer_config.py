@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..._config import paths
+from ..._config.complaints import without_values
 from ..._config.impact import concerns
-from ..._config.merge import without_values
 from ..._config.startup import startup_problems
 from ..._model.errors import Problem
 from ..._model.machine import Machine

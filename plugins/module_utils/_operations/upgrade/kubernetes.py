@@ -1,6 +1,6 @@
 """Moving the control plane to another Kubernetes version, through the same render as every other change."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,12 +21,14 @@ from ..._model.machine_config import Component, image_version
 from ..._model.versions import Version, pairing_problems
 from ..._model.workloads import is_ready
 from ..._model.yaml_text import Document, dig
-from ..._presets.cni.cilium_versions import untested_pair
+from ..._presets.cni.cilium_versions import unknown_release, untested_pair
 from ..cluster_state import ClusterState, Phase, observe_cluster
 from ..converge import converge
 from ..identity import confirm_identity
+from ..live_record import any_cilium
 from ..plan import Action, NodePlan, plan_nodes
 from ..session import Session
+from ..strays import find_strays
 from .images import pull, pull_misfits
 from .manifests import sync_manifests
 from .turns import warn_of_closed_window, window_has_closed
@@ -109,8 +111,7 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
     """It also warns. The hosts in `after_talos` will have the inventory's Talos version by then."""
     target = session.settings.kubernetes_version
     yield from handover_problems(state.record)
-    registered = {each["metadata"]["name"]: kubelet_version(each) for each in session.kubernetes.find(NODE)}
-    yield from step_problems({name: version for name, version in registered.items() if version}, target)
+    yield from _registered_problems(session)
     yield from step_problems(
         {node.name: min(versions_of(each).values()) for node, each in controlplanes(state).items()}, target
     )
@@ -121,14 +122,49 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
         yield from (problem.on(node.name) for problem in pull_misfits(session, machine))
         if node.name not in after_talos:
             yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
-    if (cilium := state.basis.running_cilium) and (problem := untested_pair(cilium, target)):
-        # A patch release makes the pair no worse than it is.
-        if state.basis.kubernetes.series == target.series:
-            session.warn(problem)
-        else:
-            yield problem
+    yield from _cilium_problems(session, state)
     for problem in removed_api_warnings(session.kubernetes.text("/metrics"), target):
         session.warn(problem)
+
+
+def _registered_problems(session: Session) -> Iterator[Problem]:
+    """The collection cannot move what the inventory lacks."""
+    target = session.settings.kubernetes_version
+    # A module for one node does not see the other workers, which are no strays for that.
+    hosts = session.controller.host_names()
+    strays = {
+        stray.node_name: stray for stray in find_strays(session) if stray.is_controlplane or stray.host not in hosts
+    }
+    for stray in (stray for stray in strays.values() if stray.is_controlplane):
+        cause = f"the inventory lacks this control plane, so kubelets at {target} would be newer than its API server"
+        yield Problem(stray.node_name, cause, stray.remedy)
+    for each in session.kubernetes.find(NODE):
+        name, running = each["metadata"]["name"], kubelet_version(each)
+        for problem in step_problems({name: running}, target) if running else ():
+            cause = f"the inventory lacks it, and its kubelet {running} is too old to be left behind"
+            yield Problem(f"Node {name}", cause, strays[name].remedy) if name in strays else problem
+
+
+def _cilium_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
+    """Whoever owns it."""
+    target = session.settings.kubernetes_version
+    if not (running := state.basis.running_cilium or any_cilium(session)):
+        return
+    if problem := untested_pair(running, target) or unknown_release(running):
+        # A patch release makes the pair no worse than it is.
+        if state.basis.kubernetes.series == target.series or session.cluster.allows("untested"):
+            session.warn(problem)
+        else:
+            yield replace(problem, remedy=f"{problem.remedy} Or add untested to talos_allow.")
+
+
+def digest_notes(machines: Iterable[Machine]) -> list[str]:
+    configs = (machine.config for machine in machines if machine.config)
+    pinned = sorted({component for config in configs for component, image in config.images.items() if "@" in image})
+    return [
+        f"The {name} image is pinned by a digest, which cannot follow: the new one is pulled by its tag."
+        for name in pinned
+    ]
 
 
 def plan_move(

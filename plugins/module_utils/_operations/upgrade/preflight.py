@@ -54,7 +54,9 @@ def preflight_problems(
         problems += kubernetes_problems(session, state, after_talos=hosts)
     # While a node is out, the volumes cannot be judged for the others. Each is judged again at its turn.
     if not open_turns(state.record):
-        problems += evacuation_problems_of_all(session, list(works), "reboot")
+        for purpose in dict.fromkeys(work.purpose for work in works.values()):
+            alike = [node for node, work in works.items() if work.purpose == purpose]
+            problems += evacuation_problems_of_all(session, alike, purpose)
     return problems
 
 

@@ -14,11 +14,14 @@ from ..._model.upgrade import outcome_problems
 from ..boot_state import unready_blocker
 from ..converge import converge
 from ..identity import confirm_identity
+from ..inline_manifests import sync_inline_manifests
 from ..session import Session
-from .going_down import go_down_and_return, note_armed
+from .going_down import go_down_and_return, note_image
+from .images import pull_installer, require_installer
+from .rename import retire_old_name
 from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
 from .turns import note, require_quorum
-from .work import Work, assess, fetch_image
+from .work import Work, assess
 
 
 def upgrade_node(session: Session, node: Node, play: Collection[str], *, only_reboot: bool) -> tuple[Work | None, bool]:
@@ -28,7 +31,8 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], *, only_re
         return work, False
     if is_begun(session, node):
         return work, _carry_out(session, work)
-    fetch_image(session, work)
+    if work.upgrades:
+        require_installer(session, work.target.image)
     if session.check_mode:
         require_quorum(session, node)
         return work, True
@@ -36,6 +40,8 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], *, only_re
     def afresh() -> None:
         # The turn may have been long in coming.
         if current := assess(session, node, only_reboot=only_reboot):
+            if current.upgrades:
+                pull_installer(session, current.plan)
             _carry_out(session, current)
 
     purpose: Purpose = "reboot" if only_reboot else "upgrade"
@@ -49,7 +55,7 @@ def _carry_out(session: Session, work: Work) -> bool:
     owes_reboot = (work.only_reboot or turn.purpose == "reboot") and not turn.has_rebooted(boot)
     restarts = work.upgrades or work.reconfigures or owes_reboot
     if restarts:
-        take_out(session, node)
+        take_out(session, node, work.purpose)
         work, boot = _restart(session, work, boot, is_second=turn.has_rebooted(boot))
     elif not turn.has_rebooted(boot):
         note(session, node, old_boot="", old_agent="")
@@ -65,14 +71,17 @@ def _carry_out(session: Session, work: Work) -> bool:
             refuse_if_any(_outcome_problems(session, work, work.plan.machine))
     if work.reconfigures:
         raise Refusal(Problem(node.name, "it came back without its new config", LEFT_FOR_RERUN))
+    renamed = retire_old_name(session, node, work.plan.machine)
     reconfigured = not work.only_reboot and converge(session, work.state, work.plan)
     note(session, node, step="changed", new_boot=boot)
-    return restarts or reconfigured
+    return restarts or renamed or reconfigured
 
 
 def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) -> tuple[Work, str]:
     """The work that is left afterwards, and the new boot's ID."""
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
+    if not work.only_reboot:
+        sync_inline_manifests(session, work.plan)
     if is_second:
         _let_image_settle(session, node)
     with session.exclusive("controlplane") if node.is_controlplane else nullcontext():
@@ -86,7 +95,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
                 f"the API server of {node.name}", partial(session.api_server_blocker, node), left=LEFT_FOR_RERUN
             )
     # Only now, since the API may have been away with this node.
-    note_armed(session, node, None)
+    note_image(session, node, is_the_inventorys=work.target.is_running_on(returned))
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
     if (armed or returned.version.series != machine.version.series) and (
         fresh := assess(session, node, only_reboot=work.only_reboot)
@@ -94,7 +103,16 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
         return fresh, new_boot
     assert returned.config is not None
     differences = compare(returned.config, work.plan.rendered.config)
-    return replace(work, plan=replace(work.plan, machine=returned, differences=differences, stale=())), new_boot
+    return replace(
+        work,
+        plan=replace(
+            work.plan,
+            machine=returned,
+            differences=differences,
+            stale=(),
+            has_node=work.plan.has_node and bool(differences),
+        ),
+    ), new_boot
 
 
 def _let_image_settle(session: Session, node: Node) -> None:

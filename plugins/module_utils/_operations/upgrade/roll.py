@@ -14,8 +14,10 @@ from ..._model.workloads import is_ready
 from ..etcd import read_etcd
 from ..plan import plan_nodes
 from ..session import Session
+from ..strays import warn_of_strays
 from .kubernetes import (
     control_plane_has_moved,
+    digest_notes,
     is_behind,
     kubelet_version,
     left_out_problem,
@@ -54,6 +56,7 @@ def plan_roll(session: Session, nodes: Sequence[Node], *, only_reboot: bool) -> 
     target, hosts = session.settings.kubernetes_version, [node.name for node in nodes]
     is_closed = window_has_closed(session)
     state = observe_for_roll(session, nodes)
+    warn_of_strays(session)
     new = [node for node in nodes if state.contacts[node].access is Access.MAINTENANCE]
     notes = [f"Skipped {name_some([node.name for node in new])}: not installed, which site.yml does."] if new else []
     problems: list[Problem] = []
@@ -81,6 +84,8 @@ def plan_roll(session: Session, nodes: Sequence[Node], *, only_reboot: bool) -> 
         (version for each in state.machines.values() for version in versions_of(each).values()), default=target
     )
     kubernetes = f"Kubernetes {oldest} to {target}: the control plane in stages, then the kubelets." if moves else ""
+    if moves:
+        notes += digest_notes(state.machines.values())
     steps = {node: work.steps for node, work in works.items()}
     return Roll(steps, _waves(session, state.record, list(works)), kubernetes, notes)
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..._clients.kubernetes import NODE, POD
+from ..._model import outage
 from ..._model.cluster import Node
 from ..._model.errors import Problem, TalosError
 from ..._model.turns import Purpose, Turn
@@ -30,7 +31,7 @@ def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str],
     _mark(session, node).touch()
     # Before the drain, so that no workload moves for a reboot that would then be refused.
     if purpose != "kubelet":
-        with _abandoning_on_failure(session, node):
+        with abandoning_on_failure(session, node):
             require_quorum(session, node)
     return True
 
@@ -59,16 +60,16 @@ def within_turn(
     """For a module that is used alone: all that the role `upgrade` does around it. False if the window has closed."""
     if not begin(session, node, purpose, play):
         return False
-    with _abandoning_on_failure(session, node):
+    with abandoning_on_failure(session, node):
         work()
         bring_back(session, node)
     end(session, node)
     return True
 
 
-def take_out(session: Session, node: Node) -> None:
+def take_out(session: Session, node: Node, purpose: outage.Purpose = "reboot") -> None:
     """Nothing is left to do here when the role `node_evacuate` has run."""
-    evacuate(session, node, "reboot", "upgrade")
+    evacuate(session, node, purpose, "upgrade")
     drain(session, node, "upgrade")
 
 
@@ -78,7 +79,11 @@ def bring_back(session: Session, node: Node) -> bool:
         return turn is not None
     session.before_write()
     name = node_name(session, node)
-    uncordoned = "cordon" not in turn.inherited and uncordon(session, node)
+    # Not the wait of `uncordon`, which says that the node stays cordoned: a turn that fails here uncordons it.
+    session.wait(
+        f"{node.name} to be Ready", lambda: node_blocker(name, session.kubernetes.get(NODE, name)), left=LEFT_FOR_RERUN
+    )
+    uncordoned = "cordon" not in turn.inherited and uncordon(session, node, wait=False)
     session.wait(f"{node.name} to be healthy", lambda: _blockers(session, node, name, turn), left=LEFT_FOR_RERUN)
     restored = "longhorn" not in turn.inherited and restore(session, node)
     return uncordoned or restored
@@ -119,7 +124,7 @@ def _mark(session: Session, node: Node) -> Path:
 
 
 @contextmanager
-def _abandoning_on_failure(session: Session, node: Node) -> Iterator[None]:
+def abandoning_on_failure(session: Session, node: Node) -> Iterator[None]:
     try:
         yield
     except TalosError:

@@ -8,16 +8,24 @@ from ..._config.impact import Impact
 from ..._model.cluster import Node
 from ..._model.errors import Problem, Refusal, refuse_if_any
 from ..._model.machine import Access
+from ..._model.outage import Purpose
 from ..._model.record import ArmedImage
 from ..._model.schematic import STOCK, Schematic
 from ..._model.turns import Turn, turn_of
-from ..._model.upgrade import Target, extension_problems, path_problems, replacement_problems, running_image
+from ..._model.upgrade import (
+    Target,
+    extension_changes,
+    extension_problems,
+    path_problems,
+    replacement_problems,
+    running_image,
+)
 from ..._model.versions import Version
 from ..boot_state import GOING_DOWN
 from ..cluster_state import ClusterState, Phase, observe_cluster
-from ..plan import NodePlan, plan_nodes
+from ..plan import Action, NodePlan, plan_nodes
 from ..session import Session
-from .images import pull_installer, pull_misfits, require_installer
+from .images import pull_misfits
 from .installer_config import installer_config_problems
 from .service import LEFT_FOR_RERUN
 
@@ -39,7 +47,16 @@ class Work:
 
     @property
     def reconfigures(self) -> bool:
-        return not self.only_reboot and self.plan.has(Impact.REBOOT)
+        return not self.only_reboot and self.plan.action is Action.WAIT
+
+    @property
+    def renames(self) -> bool:
+        return not self.only_reboot and self.plan.renames
+
+    @property
+    def purpose(self) -> Purpose:
+        """Replicas are tied to the Node's name, so they have to leave it as they would for a removal."""
+        return "removal" if self.renames else "reboot"
 
     @property
     def turn(self) -> Turn | None:
@@ -48,10 +65,12 @@ class Work:
     @property
     def steps(self) -> list[str]:
         """In words. None means that the node needs nothing."""
+        machine = self.plan.machine
         possible = {
             "finish what an earlier run began": self.turn is not None,
-            f"{running_image(self.plan.machine)} to {self.target}": self.upgrades,
-            "config that needs a reboot": self.reconfigures,
+            f"{running_image(machine)} to {self.target}{extension_changes(machine, self.target.image)}": self.upgrades,
+            "config that needs a reboot": self.reconfigures and self.plan.has(Impact.REBOOT),
+            f"the Node {machine.node_name} is emptied and deleted, for a new name": self.renames,
             "reboot": self.only_reboot,
         }
         steps = [step for step, is_needed in possible.items() if is_needed]
@@ -95,13 +114,6 @@ def observe_steady(session: Session, node: Node) -> ClusterState:
     if seen[-1].contacts[node].access is Access.MAINTENANCE:
         raise Refusal(Problem(node.name, "it is in maintenance mode", "Install it with site.yml."))
     return seen[-1]
-
-
-def fetch_image(session: Session, work: Work) -> None:
-    """For a node that no preflight has seen."""
-    if work.upgrades:
-        require_installer(session, work.target.image)
-        pull_installer(session, work.plan)
 
 
 def work_problems(session: Session, work: Work) -> Iterator[Problem]:

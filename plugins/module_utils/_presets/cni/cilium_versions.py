@@ -33,3 +33,10 @@ def untested_pair(cilium: Version, kubernetes: Version) -> Problem | None:
     cause = f"Cilium {cilium.bare} is tested with Kubernetes {oldest} to {newest}, and not with {kubernetes}"
     remedy = "Upgrade Cilium first." if kubernetes.series > newest else "Upgrade Kubernetes first."
     return Problem("talos_cilium_version", cause, remedy)
+
+
+def unknown_release(cilium: Version) -> Problem | None:
+    if cilium.series in TESTED_KUBERNETES:
+        return None
+    cause = f"the collection does not know with which Kubernetes Cilium {cilium.bare} is tested"
+    return Problem("the running Cilium", cause, "Look it up in Cilium's requirements.")

@@ -1,0 +1,26 @@
+"""Telling that a process has ended, which only another in the same boot and PID namespace of Linux can."""
+
+import os
+from pathlib import Path
+
+
+def describe_process(pid: int) -> str | None:
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}/{pid}"
+    except OSError:
+        return None
+
+
+def has_ended(description: str | None) -> bool:
+    """False wherever that cannot be told."""
+    pid = (description or "").rpartition("/")[2]
+    if not pid.isdecimal() or description != describe_process(int(pid)):
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except (PermissionError, OverflowError):
+        pass
+    return False

@@ -1,0 +1,40 @@
+"""What is amiss in a running cluster, whatever its nodes' configs are."""
+
+from collections.abc import Iterator, Sequence
+
+from .._model.cluster import Node
+from .._model.errors import Problem
+from .._model.etcd import alarm_problem
+from .._model.machine import Access
+from .._model.record import Record
+from .._model.turns import turn_of
+from .cluster_state import ClusterState
+from .session import Session
+from .storage.taints import taint_problems
+from .waiting import UNREADABLE
+
+
+def cluster_notes(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
+    yield from (f"The record will follow the machine of {old} to its name {new}." for old, new in session.records.moves)
+    yield from map(str, left_out_problems(state.record, nodes))
+    yield from map(str, _alarm_problems(session, state))
+    yield from map(str, taint_problems(session, state.record, nodes))
+
+
+def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[Problem]:
+    for node in nodes:
+        if record and (entry := record.node(node.name)) and entry.state == "out-of-service":
+            resume = f"resume.yml -e talos_nodes={node.name}"
+            finish = "upgrade.yml" if turn_of(entry) else {"remove": "remove.yml", "join": "site.yml"}.get(entry.reason)
+            remedy = f"Finish with {finish}, or put it back with {resume}." if finish else f"Put it back with {resume}."
+            yield Problem(node.name, f"it is out of service ({entry.reason})", remedy)
+
+
+def _alarm_problems(session: Session, state: ClusterState) -> list[Problem]:
+    causes = []
+    for node in (node for node in session.cluster.controlplanes if state.contacts[node].access is Access.MEMBER):
+        try:
+            return list(map(alarm_problem, session.talos.etcd_alarms(state.contacts[node].address)))
+        except UNREADABLE as error:
+            causes.append(str(error))
+    return [Problem("etcd", f"its alarms cannot be read: {'; '.join(causes)}")]

@@ -1,0 +1,45 @@
+"""Changes that a running node stores, and that do less than they seem to."""
+
+from collections.abc import Iterator
+
+from .._config import paths
+from .._config.compare import ABSENT
+from .._config.impact import PARTITIONS, concerns
+from .._model.disks import install_disk_problems, kept_disk_problems
+from .._model.errors import Problem
+from .._presets.forms import install_disk_of
+from .machines import SYSTEM_DISK, read_disks
+from .plan import NodePlan
+from .session import Session
+
+CLUSTER_NAME = list(map(paths.parse, ("cluster.clusterName", "KubeClusterConfig.clusterName")))
+INSTALL_DISK = list(
+    map(paths.parse, ("machine.install.disk", "machine.install.diskSelector", "UnattendedInstallConfig.provisioning"))
+)
+
+
+def idle_change_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    if plan.machine.is_new:
+        return
+    for difference in plan.differences:
+        if concerns(difference, CLUSTER_NAME) and difference.before is not ABSENT:
+            cause = f"cluster {difference.before} only gets the label {difference.after}, and keeps its keys and data"
+            remedy = "New client configs and snapshots bear the new name; the old snapshots are no longer pruned."
+            yield Problem("talos_cluster_name", cause, remedy)
+        elif concerns(difference, PARTITIONS) and "provisioning" in difference.path:
+            cause = "a volume that exists stays on its disk, with its size and its data"
+            yield Problem(
+                str(difference.path[0]), cause, "The new disk selector or size counts only when it is made anew."
+            )
+    if plan.concerns(INSTALL_DISK):
+        yield from _install_disk_warnings(session, plan)
+
+
+def _install_disk_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
+    system = (session.talos.spec(plan.machine.address, *SYSTEM_DISK) or {}).get("devPath")
+    disks = list(read_disks(session, plan.machine.contact))
+    if wanted and system and any(kept_disk_problems(wanted, disks, system)):
+        obstacles = [problem.cause for problem in install_disk_problems(wanted, disks, overridden=False)]
+        cause = f"the node stays on {system}, and only an install on a blank machine would use the new value"
+        yield Problem("talos_install_disk", ", but ".join([cause, *obstacles[:1]]))

@@ -1,0 +1,79 @@
+"""Carrying a change of an inline manifest through to its objects. Talos creates them once, and never updates them."""
+
+from collections.abc import Iterator
+
+from .._clients.kubernetes import ApiError
+from .._config import paths
+from .._config.redaction import manifest_objects
+from .._model.errors import Problem
+from .._model.machine_config import CNI_MANIFEST_NAME, MachineConfig
+from .._model.yaml_text import Document, dig
+from .cni.objects import live_object
+from .live_record import ARGOCD_MARK
+from .plan import NodePlan
+from .session import Session
+
+MANIFESTS = list(map(paths.parse, ("cluster.inlineManifests", "KubeInlineManifestConfig")))
+MANAGER = "talos"
+OWNER_MARKS = {
+    ARGOCD_MARK: "Argo CD",
+    "meta.helm.sh/release-name": "Helm",
+    "helm.toolkit.fluxcd.io/name": "Flux",
+    "kustomize.toolkit.fluxcd.io/name": "Flux",
+}
+
+
+def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    """What a change of this node's manifests will not do."""
+    for name, live, wanted in _changed(session, plan):
+        if wanted is None:
+            yield Problem(name, "no inline manifest holds it any more, and it stays", "Delete it with kubectl.")
+        elif owner := _other_owner(live):
+            yield Problem(name, f"{owner} manages it, so the inline manifest's change does not reach it")
+
+
+def sync_inline_manifests(session: Session, plan: NodePlan) -> None:
+    """Call this before the node gets its config: afterwards a rerun could not tell what had changed."""
+    for name, live, wanted in _changed(session, plan):
+        if wanted is None or _other_owner(live):
+            continue
+        session.before_write()
+        try:
+            _apply(session, live, wanted)
+        except ApiError as error:
+            # Someone else has set one of its fields since, or the field cannot be changed.
+            if error.status not in (409, 422):
+                raise
+            session.warn(Problem(name, f"the inline manifest's change does not reach it: {error}"))
+
+
+def _changed(session: Session, plan: NodePlan) -> Iterator[tuple[str, Document, Document | None]]:
+    """Each object that exists, with what it is to be. One that does not exist is Talos's to create."""
+    if plan.node.is_controlplane and plan.machine.config and plan.concerns(MANIFESTS):
+        old, new = (_objects(session, config) for config in (plan.machine.config, plan.rendered.config))
+        for name in {**old, **new}:
+            if old.get(name) != new.get(name) and (live := live_object(session, new.get(name) or old[name])):
+                yield name, live, new.get(name)
+
+
+def _objects(session: Session, config: MachineConfig) -> dict[str, Document]:
+    """Without the preset's Cilium, which has steps of its own."""
+    own = CNI_MANIFEST_NAME if session.settings.cni == "cilium" else None
+    manifests = (manifest_objects(text) or {} for name, text in config.inline_manifests.items() if name != own)
+    return {str(item.name): each for objects in manifests for item, each in objects.items() if "apiVersion" in each}
+
+
+def _other_owner(live: Document) -> str | None:
+    marks = {**dig(live, "metadata", "labels", default={}), **dig(live, "metadata", "annotations", default={})}
+    controllers = (each["kind"] for each in live["metadata"].get("ownerReferences", ()) if each.get("controller"))
+    return next((owner for mark, owner in OWNER_MARKS.items() if mark in marks), None) or next(controllers, None)
+
+
+def _apply(session: Session, live: Document, wanted: Document) -> None:
+    """Up to 1.12 Talos creates where later ones apply, and an apply neither changes nor drops what was created."""
+    kubernetes, metadata = session.kubernetes, live["metadata"]
+    owners = metadata.get("managedFields", [])
+    if {each["operation"] for each in owners if each["manager"] == MANAGER} == {"Update"}:
+        applied = [{**each, "operation": "Apply"} if each["manager"] == MANAGER else each for each in owners]
+        kubernetes.merge(*kubernetes.locate(wanted), {"metadata": {"managedFields": applied}})
+    kubernetes.apply(wanted, manager=MANAGER, force=False)

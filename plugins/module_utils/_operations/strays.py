@@ -1,0 +1,75 @@
+"""What the cluster has, and the inventory does not."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from .._clients.kubernetes import NODE
+from .._model.errors import Problem
+from .._model.etcd import short_name
+from .._model.record import node_key
+from .._model.workloads import is_ready
+from .._model.yaml_text import Document, dig
+from .etcd import list_members
+from .session import Session
+from .waiting import UNREADABLE
+
+CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
+
+
+@dataclass(frozen=True)
+class Stray:
+    # What remove.yml knows it by: its last name in the inventory, or else that of its Node.
+    host: str
+    node_name: str
+    address: str
+    is_controlplane: bool
+    # What is left of it, in words.
+    parts: str
+
+    @property
+    def remedy(self) -> str:
+        return f"Put it back, or run remove.yml with -e talos_nodes={self.host} -e talos_confirm={self.host}."
+
+
+def find_strays(session: Session) -> list[Stray]:
+    """For a session that has all the hosts of its cluster."""
+    record, nodes = session.records.read(), session.cluster.nodes
+    entries = {key: entry for key, entry in (record.nodes if record else {}).items() if entry.state != "removed"}
+    ours = {node_key(node.name) for node in nodes}
+    labels = {short_name(entry.node_name): key for key, entry in entries.items() if key not in ours}
+    names = {short_name(entry.node_name) for key, entry in entries.items() if key in ours}
+    # A host that is not on record yet is known by its name or its address.
+    newcomers = [node for node in nodes if node_key(node.name) not in entries]
+    names |= {short_name(node.hostname) for node in newcomers if node.hostname}
+    addresses = {node.address for node in newcomers}
+
+    registered = {short_name(each["metadata"]["name"]): each for each in session.kubernetes.find(NODE)}
+    members = {short_name(each.hostname): each for each in list_members(session)[1] if each.hostname}
+    strays = []
+    for name in sorted((registered.keys() | members.keys()) - names):
+        resource, member = registered.get(name), members.get(name)
+        node_name = resource["metadata"]["name"] if resource else name
+        address = _address(resource) or (member.addresses[0] if member else "")
+        parts = [f"a Node that is {'Ready' if is_ready(resource) else 'not Ready'}"] if resource else []
+        parts += ["an etcd member"] if member else []
+        is_controlplane = bool(member) or CONTROL_PLANE_LABEL in dig(resource, "metadata", "labels", default={})
+        if address not in addresses:
+            host = labels.get(name, node_name)
+            strays.append(Stray(host, node_name, address, is_controlplane, " and ".join(parts)))
+    return strays
+
+
+def warn_of_strays(session: Session) -> list[Stray]:
+    """Only a warning, since an autoscaler's nodes are in no inventory. A cluster that does not answer has none."""
+    with suppress(*UNREADABLE):
+        strays = find_strays(session)
+        for stray in strays:
+            cause = f"the cluster has it as {stray.parts}, and the inventory lacks it"
+            session.warn(Problem(stray.node_name, cause, stray.remedy))
+        return strays
+    return []
+
+
+def _address(resource: Document | None) -> str:
+    addresses = dig(resource, "status", "addresses", default=[])
+    return str(next((each["address"] for each in addresses if each["type"] == "InternalIP"), ""))

@@ -1,0 +1,45 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_evacuation_plan
+short_description: Check that a cluster can do without some nodes together
+description:
+  - Checks for all hosts in C(talos_nodes) at once what M(bronze.talos.longhorn_evacuate) and
+    M(bronze.talos.node_drain) would refuse, and that etcd keeps its quorum without them. It changes nothing.
+  - Run it once for the play.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+"""
+
+EXAMPLES = r"""
+- name: Check the evacuation
+  bronze.talos.talos_evacuation_plan:
+  run_once: true
+"""
+
+RETURN = r"""
+targets:
+  description: The hosts that were checked.
+  type: list
+  elements: str
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils._model.errors import refuse_if_any
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.stand_down import stand_down_problems
+from ..module_utils._operations.strays import warn_of_strays
+
+SCOPE: Scope = "play"
+ARGUMENT_SPEC: dict[str, Any] = {}
+
+
+def run(params: Params, context: Context) -> Result:
+    targets = context.named_targets()
+    for session in targets:
+        warn_of_strays(session)
+    refuse_if_any(problem for session, nodes in targets.items() for problem in stand_down_problems(session, nodes))
+    return {"targets": [node.name for nodes in targets.values() for node in nodes]}

@@ -1,0 +1,63 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_strays
+short_description: Name the Nodes and etcd members that the inventory lacks
+description:
+  - Warns of each, and changes nothing. A cluster that does not answer is passed over.
+  - Run it once for the play.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+"""
+
+EXAMPLES = r"""
+- name: Look for nodes that the inventory lacks
+  bronze.talos.talos_strays:
+  run_once: true
+  register: found
+"""
+
+RETURN = r"""
+strays:
+  description: The names by which the playbook C(remove) knows them.
+  type: list
+  elements: str
+  returned: success
+hosts:
+  description: For those that C(talos_nodes) names, the name, groups and variables that make a host of each.
+  type: list
+  elements: dict
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils._model.inventory import ROLE_GROUPS
+from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._operations.session import Session
+from ..module_utils._operations.strays import Stray, warn_of_strays
+
+SCOPE: Scope = "play"
+ARGUMENT_SPEC: dict[str, Any] = {}
+
+
+def run(params: Params, context: Context) -> Result:
+    found = [(session, stray) for session in context.sessions for stray in warn_of_strays(session)]
+    known = context.controller.host_names()
+    named = [(session, stray) for session, stray in found if stray.host in set(session.settings.nodes) - known]
+    return {"strays": [stray.host for _, stray in found], "hosts": [_as_host(*each) for each in named]}
+
+
+def _as_host(session: Session, stray: Stray) -> dict[str, Any]:
+    """It gets the cluster's variables from a control plane's groups."""
+    model = session.cluster.bootstrap_node
+    groups = [group for group in model.groups if group not in ("all", *ROLE_GROUPS)]
+    return {
+        "name": stray.host,
+        "groups": [*groups, "talos_controlplane" if stray.is_controlplane else "talos_worker"],
+        "ansible_host": stray.address,
+        "talos_cluster_name": session.cluster.name,
+        "talos_hostname": stray.node_name,
+        "talos_version": str(model.settings.version),
+    }
