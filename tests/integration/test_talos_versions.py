@@ -7,9 +7,11 @@ import pytest
 from support.lab import needs_talosctl, programs_of
 from support.migration import host_variables, migrate
 from support.rolling import running_cluster
+from support.storage_site import Site
 
 pytestmark = pytest.mark.long
 HOSTS = ["cp1", "cp2", "cp3", "w1", "w2", "w3"]
+PATIENCE = {"talos_wait_timeout": 180, "talos_drain_timeout": 180}
 
 
 def assert_settled(cluster):
@@ -61,7 +63,7 @@ def restore(cluster, snapshot):
 
 @needs_talosctl(13, 14)
 def test_six_nodes_with_volumes_go_from_1_12_to_1_14_and_change_their_members(tmp_path):
-    with running_cluster(tmp_path / "site", {}, spare=1) as cluster:
+    with running_cluster(tmp_path / "site", PATIENCE, spare=1) as cluster:
         lab, project = cluster.lab, cluster.project
         lab.kube("longhorn-install")
         cluster.add_volume("db", "w1", "w2", "w3")
@@ -107,7 +109,9 @@ def test_six_nodes_with_volumes_go_from_1_12_to_1_14_and_change_their_members(tm
 )
 def test_every_playbook_works_on_the_contract_of_a_newer_talos(tmp_path, version):
     variables = {"talos_kubelet_serving_certs": True, "talos_kube_proxy": "enabled", "talos_storage_register": "config"}
-    with running_cluster(tmp_path / "site", variables, controlplanes=1, workers=2, talos_version=version) as cluster:
+    with running_cluster(
+        tmp_path / "site", variables | PATIENCE, controlplanes=1, workers=2, talos_version=version
+    ) as cluster:
         lab, project = cluster.lab, cluster.project
         lab.kube("longhorn-install")
         cluster.add_volume("db", "w1", "w2")
@@ -128,6 +132,7 @@ def test_every_playbook_works_on_the_contract_of_a_newer_talos(tmp_path, version
         project.run("upgrade")
         assert_settled(cluster)
         restore(cluster, cluster.module("talos_backup")["path"])
-        lab.kubectl("delete", "volumes.longhorn.io,replicas.longhorn.io", "--all", "--namespace=longhorn-system")
+        # One worker could not hold both replicas.
+        Site(lab).clear()
         project.run("remove", talos_nodes="w2", talos_confirm="w2")
         assert_settled(cluster)

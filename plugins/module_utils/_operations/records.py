@@ -21,12 +21,15 @@ class Records:
         self.moves: list[tuple[str, str]] = []
 
     def read(self) -> Record | None:
-        stored = self._kubernetes.get(CONFIG_MAP, NAME, NAMESPACE)
-        if stored is None:
-            return None
-        record = Record.from_data(stored.get("data", {}))
-        self.moves = self._relabel(record)
+        record = self.as_stored()
+        if record is not None:
+            self.moves = self._relabel(record)
         return record
+
+    def as_stored(self) -> Record | None:
+        """For a reader that has no inventory to relabel it by."""
+        stored = self._kubernetes.get(CONFIG_MAP, NAME, NAMESPACE)
+        return None if stored is None else Record.from_data(stored.get("data", {}))
 
     def create(self, record: Record) -> bool:
         """False if there is one already."""

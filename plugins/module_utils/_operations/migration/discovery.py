@@ -79,7 +79,7 @@ def discover(context: Context, talosconfig: Path, address: str) -> Discovery:
         key=lambda member: (member.role, member.name),
     )
     refuse_if_any(missing_controlplanes(session.talos.etcd_members(address), members))
-    return Discovery(session, bundle, members, listed, session.records.read(), leftovers)
+    return Discovery(session, bundle, members, listed, session.records.as_stored(), leftovers)
 
 
 def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str) -> MachineConfig:
