@@ -44,8 +44,9 @@ ARGUMENT_SPEC: dict[str, Any] = {}
 
 def run(params: Params, context: Context) -> Result:
     found = [(session, stray) for session in context.sessions for stray in warn_of_strays(session)]
-    known = context.controller.host_names()
-    named = [(session, stray) for session, stray in found if stray.host in set(session.settings.nodes) - known]
+    named = [
+        (session, stray) for session, stray in found if stray.host in session.settings.nodes and not stray.is_shadowed
+    ]
     return {"strays": [stray.host for _, stray in found], "hosts": [_as_host(*each) for each in named]}
 
 

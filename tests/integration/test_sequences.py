@@ -3,17 +3,20 @@
 import json
 import os
 import signal
+import sys
 import time
 
 import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import restart
 from support.lab import wait_until
 from support.rolling import running_cluster
 
 pytestmark = pytest.mark.long
 SYSTEM = "kube-system"
+AS_W3 = "machine: {kubelet: {extraArgs: {hostname-override: w3}}}"
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +37,19 @@ def cluster(running):
 
 def apply(cluster, **body):
     cluster.lab.kubectl("apply", "--filename=-", stdin=json.dumps(body))
+
+
+def local_volume(cluster, name, node):
+    here = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]}
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/var/db"}}
+    spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [here]}}
+    apply(cluster, apiVersion="v1", kind="PersistentVolume", metadata={"name": name}, spec=spec)
+
+
+def stale_node(cluster, name, address):
+    status = {"nodeInfo": {"kubeletVersion": "v1.32.0"}, "addresses": [{"type": "InternalIP", "address": address}]}
+    body = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}
+    cluster.lab.kubectl("create", "--filename=-", stdin=json.dumps(body))
 
 
 def warnings_of(cluster, module, host=None, **keywords):
@@ -191,12 +207,7 @@ def test_each_remedy_and_state_of_a_reboot_that_goes_wrong_is_true(cluster):
 
 def test_a_kubernetes_upgrade_names_all_that_it_could_not_take_along(cluster):
     inventory = cluster.project.inventory.read_text()
-    stale = {"nodeInfo": {"kubeletVersion": "v1.32.0"}, "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}]}
-    cluster.lab.kubectl(
-        "create",
-        "--filename=-",
-        stdin=json.dumps({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "gone"}, "status": stale}),
-    )
+    stale_node(cluster, "gone", cluster.lab.address("w1").rpartition(".")[0] + ".99")
     cluster.project.drop_host("cp3")
     try:
         assert "cp3: the cluster has it as a Node that is Ready and an etcd member" in warnings_of(
@@ -211,16 +222,46 @@ def test_a_kubernetes_upgrade_names_all_that_it_could_not_take_along(cluster):
     assert "Node gone: the inventory lacks it, and its kubelet v1.32.0 is too old" in str(refusal.value)
 
 
-def test_a_new_hostname_waits_for_upgrade_which_empties_and_deletes_the_old_node(cluster):
+def test_a_new_hostname_waits_for_upgrade_which_empties_and_deletes_the_old_node(cluster, monkeypatch):
     cluster.add_volume("last", "w2")
     cluster.project.set("w2", talos_hostname="w2new")
     assert cluster.module("talos_patch", "w2", talos_allow="rename")["action"] == "wait"
-    cluster.project.run("upgrade", talos_allow="rename").says("Wave 1: w2: the Node w2 is emptied and deleted")
+    local_volume(cluster, "tied", "w2")
+    with pytest.raises(Refusal, match=r"PersistentVolume tied .* is tied to the Node w2"):
+        cluster.module("talos_upgrade", "w2", talos_allow="rename")
+    cluster.lab.kubectl("delete", "persistentvolume", "tied")
+    with pytest.raises(Refusal, match="the cluster has a Node w3 already"):
+        cluster.module("talos_upgrade", "w2", talos_allow="rename", talos_patches=[AS_W3])
+
+    # The first run dies when the machine is back under its new name.
+    with monkeypatch.context() as patched:
+        patched.setattr(restart, "note_image", lambda *_, **__: sys.exit())
+        with pytest.raises(SystemExit):
+            cluster.module("talos_upgrade", "w2", talos_allow="rename")
+    with pytest.raises(Refusal, match=r"being renamed\. Run upgrade\.yml"):
+        cluster.module("node_drain", "w2", {"state": "uncordoned"})
+    cluster.project.run("upgrade").says("w2: Node w2: it is w2new now")
     assert (cluster.lab.get("node", "w2"), cluster.entries()["w2"]["nodeName"]) == (None, "w2new")
     cluster.module("longhorn_disk_register", "w2")
     cluster.wait_for_volumes()
     assert "w2" not in holders(cluster, "last")
     assert not cluster.module("talos_plan")["differs"]
+
+
+def test_a_stale_node_never_leads_to_the_wipe_of_a_living_machine(cluster):
+    inventory = cluster.project.inventory.read_text()
+    stale_node(cluster, "w2", cluster.lab.address("w2"))
+    stale_node(cluster, "old", cluster.lab.address("w4"))
+    warned = warnings_of(cluster, "talos_strays")
+    assert "kubectl delete node w2" in warned
+    assert "remove.yml" not in warned
+    cluster.project.drop_host("w4")
+    try:
+        cluster.project.fail("remove", talos_nodes="old", talos_confirm="old").says("is w4, not old")
+    finally:
+        cluster.project.inventory.write_text(inventory)
+        cluster.lab.kubectl("delete", "node", "w2", "old")
+    assert cluster.new_writes() == []
 
 
 def test_a_host_that_was_renamed_in_the_inventory_is_still_emptied_when_it_is_removed(cluster):
@@ -240,19 +281,7 @@ def test_a_host_that_was_renamed_in_the_inventory_is_still_emptied_when_it_is_re
 
 
 def test_a_node_that_left_the_inventory_can_be_removed_but_its_local_data_only_with_consent(cluster):
-    here = {
-        "nodeSelectorTerms": [
-            {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["cp3"]}]}
-        ]
-    }
-    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/var/db"}}
-    apply(
-        cluster,
-        apiVersion="v1",
-        kind="PersistentVolume",
-        metadata={"name": "db"},
-        spec={**spec, "nodeAffinity": {"required": here}},
-    )
+    local_volume(cluster, "db", "cp3")
     cluster.project.drop_host("cp3")
     named = {"talos_nodes": "cp3", "talos_confirm": "cp3"}
     cluster.project.fail("remove", **named).says("PersistentVolume db (/var/db): its data is only on this machine")

@@ -29,6 +29,8 @@ class Turn(BaseModel):
     old_boot: str = ""
     old_agent: str = ""
     new_boot: str = ""
+    # Its Node was emptied for a new name, so that Node is to be deleted once the machine has the name.
+    renames: bool = False
 
     def has_rebooted(self, boot_id: str) -> bool:
         return self.old_boot not in ("", boot_id)

@@ -20,7 +20,9 @@ def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Nod
         yield from (problem.on(node.name) for problem in token_problems(running[node], wanted[node]))
     # While no API server answers, none can answer there either, and a change must still be possible to take back.
     moved = {config.endpoint for node, config in wanted.items() if config.endpoint != running[node].endpoint}
-    for endpoint in moved if state.phase is Phase.RUNNING else ():
+    for endpoint in moved if state.phase is Phase.RUNNING and not session.cluster.allows("untested") else ():
         if reason := foreign_reason(endpoint, session.kubernetes_identity):
-            remedy = "Set up the VIP, load balancer or name first, with a run of its own if that takes a patch."
+            remedy = (
+                "Set up the VIP, load balancer or name first. If only the nodes reach it, add untested to talos_allow."
+            )
             yield Problem("talos_endpoint", f"{endpoint} does not answer as this cluster ({reason})", remedy)

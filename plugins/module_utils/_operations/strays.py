@@ -25,9 +25,14 @@ class Stray:
     is_controlplane: bool
     # What is left of it, in words.
     parts: str
+    # Its name or its address is a host's, so remove.yml would wipe that host's machine instead.
+    is_shadowed: bool
 
     @property
     def remedy(self) -> str:
+        if self.is_shadowed:
+            member = ", and its member with `talosctl etcd remove-member`" * self.is_controlplane
+            return f"If it is gone for good, delete it with `kubectl delete node {self.node_name}`{member}."
         return f"Put it back, or run remove.yml with -e talos_nodes={self.host} -e talos_confirm={self.host}."
 
 
@@ -45,7 +50,7 @@ def find_strays(session: Session) -> list[Stray]:
 
     registered = {short_name(each["metadata"]["name"]): each for each in session.kubernetes.find(NODE)}
     members = {short_name(each.hostname): each for each in list_members(session)[1] if each.hostname}
-    strays = []
+    strays, hosts = [], session.controller.host_names()
     for name in sorted((registered.keys() | members.keys()) - names):
         resource, member = registered.get(name), members.get(name)
         node_name = resource["metadata"]["name"] if resource else name
@@ -55,7 +60,8 @@ def find_strays(session: Session) -> list[Stray]:
         is_controlplane = bool(member) or CONTROL_PLANE_LABEL in dig(resource, "metadata", "labels", default={})
         if address not in addresses:
             host = labels.get(name, node_name)
-            strays.append(Stray(host, node_name, address, is_controlplane, " and ".join(parts)))
+            is_shadowed = host in hosts or not address or any(node.address == address for node in nodes)
+            strays.append(Stray(host, node_name, address, is_controlplane, " and ".join(parts), is_shadowed))
     return strays
 
 

@@ -196,7 +196,11 @@ def _unknown_part_problems(session: Session, departure: Departure, machine: Mach
     if departure.node_name is None:
         cause = f"it runs, and its Node {machine.node_name or 'has no name yet, or'} is on record for another host"
         yield Problem("the machine", cause, remedy)
-    elif is_unrecorded and wanted and short_name(wanted) != short_name(departure.node_name):
+    elif (
+        wanted
+        and short_name(wanted) != short_name(departure.node_name)
+        and (is_unrecorded or _is_a_node(session, wanted))
+    ):
         yield Problem(
             "ansible_host", f"the machine at {machine.address} is {departure.node_name}, not {wanted}", remedy
         )
@@ -204,6 +208,10 @@ def _unknown_part_problems(session: Session, departure: Departure, machine: Mach
         own = own_statuses(session, [node]).get(node)
         if own and any(each.id == own.member_id for each in etcd.members):
             yield Problem("the machine", f"its etcd member {own.member_id} has the name of another host", remedy)
+
+
+def _is_a_node(session: Session, hostname: str) -> bool:
+    return any(short_name(each["metadata"]["name"]) == short_name(hostname) for each in session.kubernetes.find(NODE))
 
 
 def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:

@@ -29,25 +29,42 @@ def local_data_problems(session: Session, machine: Machine, registered: Document
             yield Problem(each, "its data is only on this machine, and would be wiped", remedy)
 
 
+def pinned_volumes(session: Session, registered: Document) -> list[str]:
+    """Those that only this Node can serve, in words."""
+    found = _local_volumes(session)
+    return [_describe(volume, path) for volume, path in found if selects_node(_terms(volume), registered)]
+
+
 def _volumes(session: Session, machine: Machine, registered: Document | None) -> Iterator[str]:
-    paths = {
-        index: (volume, PurePosixPath(path))
-        for index, volume in enumerate(session.kubernetes.find(PERSISTENT_VOLUME))
-        if (path := dig(volume, "spec", "local", "path") or dig(volume, "spec", "hostPath", "path"))
-    }
+    found = _local_volumes(session)
     spared = (
-        mounts_with_a_disk(session, machine.address) if paths and not session.cluster.allows("wipe_data_disks") else ()
+        mounts_with_a_disk(session, machine.address) if found and not session.cluster.allows("wipe_data_disks") else ()
     )
-    for volume, path in paths.values():
+    for volume, path in found:
         if not any(map(path.is_relative_to, ON_DISK)) or any(map(path.is_relative_to, spared)):
             continue
-        terms = dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
-        # One that is tied to no node has its data wherever its pod has run.
-        if (
-            selects_node(terms, registered)
-            if terms and registered
-            else session.talos.list_folder(machine.address, str(path))
-        ):
-            claim = dig(volume, "spec", "claimRef")
-            user = f", claim {claim['namespace']}/{claim['name']}" if claim else ""
-            yield f"PersistentVolume {volume['metadata']['name']} ({path}{user})"
+        if registered and (terms := _terms(volume)):
+            is_here = selects_node(terms, registered)
+        else:
+            # One that is tied to no node has its data wherever its pod has run.
+            is_here = bool(session.talos.list_folder(machine.address, str(path)))
+        if is_here:
+            yield _describe(volume, path)
+
+
+def _local_volumes(session: Session) -> list[tuple[Document, PurePosixPath]]:
+    return [
+        (volume, PurePosixPath(path))
+        for volume in session.kubernetes.find(PERSISTENT_VOLUME)
+        if (path := dig(volume, "spec", "local", "path") or dig(volume, "spec", "hostPath", "path"))
+    ]
+
+
+def _terms(volume: Document) -> list[Document]:
+    return list(dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[]))
+
+
+def _describe(volume: Document, path: PurePosixPath) -> str:
+    claim = dig(volume, "spec", "claimRef")
+    user = f", claim {claim['namespace']}/{claim['name']}" if claim else ""
+    return f"PersistentVolume {volume['metadata']['name']} ({path}{user})"

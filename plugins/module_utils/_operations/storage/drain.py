@@ -6,6 +6,7 @@ from datetime import datetime
 
 from ..._clients.kubernetes import NODE, POD, ApiError, Kind
 from ..._model import drain as rules
+from ..._model import turns
 from ..._model.cluster import Node
 from ..._model.drain import Budget, full_name
 from ..._model.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
@@ -76,6 +77,10 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     name, earlier = node_name(session, node), saved(session, node, CORDON)
     if earlier is None or session.check_mode:
         return earlier is not None
+    if wait and (saved(session, node, turns.KEY) or {}).get("renames"):
+        raise Refusal(
+            Problem(f"Node {name}", "a run stopped while it was being renamed", "Run upgrade.yml.", (node.name,))
+        )
     if wait:
         session.wait(
             f"{node.name} to be Ready",

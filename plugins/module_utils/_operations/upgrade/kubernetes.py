@@ -18,6 +18,7 @@ from ..._model.kubernetes_upgrade import (
 )
 from ..._model.machine import Machine
 from ..._model.machine_config import Component, image_version
+from ..._model.record import node_key
 from ..._model.versions import Version, pairing_problems
 from ..._model.workloads import is_ready
 from ..._model.yaml_text import Document, dig
@@ -131,9 +132,12 @@ def _registered_problems(session: Session) -> Iterator[Problem]:
     """The collection cannot move what the inventory lacks."""
     target = session.settings.kubernetes_version
     # A module for one node does not see the other workers, which are no strays for that.
-    hosts = session.controller.host_names()
+    record, hosts = session.records.read(), set(map(node_key, session.controller.host_names()))
+    listed = {entry.node_name for key, entry in record.nodes.items() if key in hosts} if record else set()
     strays = {
-        stray.node_name: stray for stray in find_strays(session) if stray.is_controlplane or stray.host not in hosts
+        stray.node_name: stray
+        for stray in find_strays(session)
+        if stray.is_controlplane or stray.node_name not in listed
     }
     for stray in (stray for stray in strays.values() if stray.is_controlplane):
         cause = f"the inventory lacks this control plane, so kubelets at {target} would be newer than its API server"

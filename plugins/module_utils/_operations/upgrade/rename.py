@@ -1,24 +1,43 @@
-"""The end of a rename: the old Node, which was emptied and drained, leaves as that of a removed machine does."""
+"""A Node's new name. The old Node is emptied and drained, and leaves as that of a removed machine does."""
+
+from collections.abc import Iterator
 
 from ..._clients.kubernetes import NODE
 from ..._model.cluster import Node
-from ..._model.errors import Problem
+from ..._model.errors import Problem, refuse_if_any
 from ..._model.machine import Machine
 from ..identity import record_identities
+from ..plan import NodePlan
+from ..recovery.local_data import pinned_volumes
 from ..session import Session
 from ..storage.forget import forget_node
+from ..storage.gates import wipe_problems
 from ..storage.service import node_name
+from .turns import note, read_turn
+
+
+def rename_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    old, new = plan.node_names
+    if new and session.kubernetes.get(NODE, new):
+        remedy = "Two machines would share it. Rename or remove that one first, in a run of its own."
+        yield Problem("talos_hostname", f"the cluster has a Node {new} already", remedy)
+    if old and (registered := session.kubernetes.get(NODE, old)) and not session.cluster.allows("local_data"):
+        remedy = "Make it anew for the new name afterwards, and add local_data to talos_allow."
+        for volume in pinned_volumes(session, registered):
+            yield Problem(volume, f"it is tied to the Node {old}, so its pod would find no node", remedy)
 
 
 def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     """The record goes last, so that a rerun still knows the old name."""
-    old = node_name(session, node)
-    if machine.node_name in (None, old):
+    turn = read_turn(session, node)
+    if turn is None or not turn.renames or machine.node_name in (None, old := node_name(session, node)):
         return False
+    refuse_if_any(wipe_problems(session, node))
     session.before_write()
     session.kubernetes.delete(NODE, old)
     forget_node(session, old)
     record_identities(session, {node: machine})
+    note(session, node, renames=False)
     if node.settings.storage_preset:
         cause = f"it is {machine.node_name} now, and its disk is not registered under that name"
         session.warn(Problem(f"Node {old}", cause, "Run site.yml.", (node.name,)))

@@ -51,11 +51,12 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], *, only_re
 def _carry_out(session: Session, work: Work) -> bool:
     node, turn = work.plan.node, work.turn
     assert turn is not None
+    # First, so that every gate looks at the Node that is alive.
+    renamed = retire_old_name(session, node, work.plan.machine)
     boot = session.talos.boot_id(node.address)
     owes_reboot = (work.only_reboot or turn.purpose == "reboot") and not turn.has_rebooted(boot)
     restarts = work.upgrades or work.reconfigures or owes_reboot
     if restarts:
-        take_out(session, node, work.purpose)
         work, boot = _restart(session, work, boot, is_second=turn.has_rebooted(boot))
     elif not turn.has_rebooted(boot):
         note(session, node, old_boot="", old_agent="")
@@ -71,7 +72,6 @@ def _carry_out(session: Session, work: Work) -> bool:
             refuse_if_any(_outcome_problems(session, work, work.plan.machine))
     if work.reconfigures:
         raise Refusal(Problem(node.name, "it came back without its new config", LEFT_FOR_RERUN))
-    renamed = retire_old_name(session, node, work.plan.machine)
     reconfigured = not work.only_reboot and converge(session, work.state, work.plan)
     note(session, node, step="changed", new_boot=boot)
     return restarts or renamed or reconfigured
@@ -80,6 +80,10 @@ def _carry_out(session: Session, work: Work) -> bool:
 def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) -> tuple[Work, str]:
     """The work that is left afterwards, and the new boot's ID."""
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
+    # Also before a second reboot, since the node may have a new Node by then.
+    take_out(session, node, work.purpose)
+    if work.renames:
+        note(session, node, renames=True)
     if not work.only_reboot:
         sync_inline_manifests(session, work.plan)
     if is_second:
@@ -96,6 +100,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
             )
     # Only now, since the API may have been away with this node.
     note_image(session, node, is_the_inventorys=work.target.is_running_on(returned))
+    retire_old_name(session, node, returned)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
     if (armed or returned.version.series != machine.version.series) and (
         fresh := assess(session, node, only_reboot=work.only_reboot)
@@ -103,16 +108,9 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
         return fresh, new_boot
     assert returned.config is not None
     differences = compare(returned.config, work.plan.rendered.config)
-    return replace(
-        work,
-        plan=replace(
-            work.plan,
-            machine=returned,
-            differences=differences,
-            stale=(),
-            has_node=work.plan.has_node and bool(differences),
-        ),
-    ), new_boot
+    has_old_node = work.plan.has_node and bool(differences) and returned.node_name == machine.node_name
+    plan = replace(work.plan, machine=returned, differences=differences, stale=(), has_node=has_old_node)
+    return replace(work, plan=plan), new_boot
 
 
 def _let_image_settle(session: Session, node: Node) -> None:

@@ -27,6 +27,7 @@ from ..plan import Action, NodePlan, plan_nodes
 from ..session import Session
 from .images import pull_misfits
 from .installer_config import installer_config_problems
+from .rename import rename_problems
 from .service import LEFT_FOR_RERUN
 
 
@@ -123,6 +124,8 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
         problems += pull_misfits(session, plan.machine)
         problems += _losses(session, work)
         problems += installer_config_problems(session, plan)
+    if work.renames:
+        problems += rename_problems(session, plan)
     if plan.armed and work.restarts and not session.cluster.allows("replace_image"):
         problems += _unwanted_image(work, plan.armed)
     return (problem.on(plan.node.name) for problem in problems)
