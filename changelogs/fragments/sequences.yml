@@ -12,6 +12,9 @@ minor_changes:
     and warns of changes that a running node only stores.
   - "``remove --check`` and ``restore --check`` say what they would move, wipe and restore."
   - A run on the same machine no longer waits for the Lease of one that was killed.
+  - >-
+    A chart version without a built-in pin no longer needs its digest. It is checked against the repository's index,
+    and the cluster record keeps the digest.
 bugfixes:
   - >-
     A host that was renamed in the inventory keeps its machine's entry in the record, so that ``remove`` no longer

@@ -40,7 +40,7 @@ put_off:
   returned: success
 """
 
-from ..module_utils._operations.cni.state import Outcome, read_state
+from ..module_utils._operations.cni.state import Outcome, read_state, remember_charts
 from ..module_utils._operations.cni.sync import keep_in_step
 from ..module_utils._operations.context import Context, Params, Result, Scope
 
@@ -52,5 +52,6 @@ def run(params: Params, context: Context) -> Result:
     session = context.session
     state = read_state(session)
     outcome = keep_in_step(session, state) if session.settings.cni == "cilium" else Outcome()
+    remember_charts(session)
     result = {**outcome.report(session, "the change of Cilium"), "differences": list(outcome.differences)}
     return {**result, "diff": {"prepared": "\n".join(outcome.differences)}} if context.shows_diff else result

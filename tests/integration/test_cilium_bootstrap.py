@@ -68,7 +68,10 @@ def test_values_that_would_put_a_secret_in_the_config_are_refused(tmp_path, vers
         ({"talos_cilium_sha256": "0" * 64}, "must have 0000"),
         ({"talos_cilium_version": "1.20.0", "talos_cilium_sha256": None}, "must have c5f01391"),
         ({"talos_cilium_version": "1.20.0"}, "is pinned to the digest"),
-        ({"talos_cilium_sha256": None}, "has no built-in pin"),
+        (
+            {"talos_cilium_sha256": None, "talos_cilium_repo": "http://127.0.0.1:1"},
+            "no built-in pin.*cannot be reached",
+        ),
     ],
 )
 def test_a_chart_with_the_wrong_digest_is_refused(tmp_path, variables, words):

@@ -1,5 +1,7 @@
 """One cluster's way from Talos owning Cilium to Argo CD owning it. Talos 1.13 keeps a bootstrap inventory."""
 
+import gzip
+import hashlib
 import json
 import subprocess
 from contextlib import contextmanager
@@ -74,9 +76,32 @@ def test_before_the_handover_values_are_added_to_live_cilium_and_removed_from_it
 def test_a_skipped_minor_is_refused_and_the_next_one_rolls_out(cluster):
     with pytest.raises(Refusal, match=r"one minor version at a time: go to 1\.20 first"):
         cluster.module("talos_plan", talos_cilium_version="1.21.0")
-    cluster.set(**cluster.cilium("1.20.90"))
+    cluster.set(talos_cilium_version="1.20.90", talos_cilium_sha256=None)
     assert cluster.module("cni_sync")["changed"]
     assert "v1.20.90" in json.dumps(cluster.lab.get("daemonset", "cilium", SYSTEM)["spec"])
+
+
+def test_a_chart_without_a_pin_keeps_the_digest_that_its_index_first_gave(cluster):
+    key, first = "chart.cilium-1.20.90.tgz", cluster.cilium("1.20.90")["talos_cilium_sha256"]
+    assert cluster.record()[key] == first
+    index = next((cluster.directory / "lab").rglob("index.yaml"))
+    archive = index.with_name("cilium-1.20.90.tgz")
+    listing, original = index.read_text(), archive.read_bytes()
+    replaced = gzip.compress(gzip.decompress(original), mtime=1)
+    second = hashlib.sha256(replaced).hexdigest()
+    (cluster.home / ".cache" / "bronze-talos" / "charts" / archive.name).unlink()
+    archive.write_bytes(replaced)
+    index.write_text(listing.replace(first, second))
+    try:
+        for module in ("talos_plan", "cni_sync"):
+            with pytest.raises(Refusal, match=f"must have {first}.*set talos_cilium_sha256"):
+                cluster.module(module)
+        assert not cluster.module("cni_sync", talos_cilium_sha256=second)["changed"]
+        assert cluster.record()[key] == second
+    finally:
+        archive.write_bytes(original)
+        index.write_text(listing)
+        cluster.module("cni_sync", talos_cilium_sha256=first)
 
 
 @pytest.mark.parametrize("module", ["talos_plan", "cni_sync", "gitops_export"])

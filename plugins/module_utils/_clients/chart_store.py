@@ -1,6 +1,7 @@
 """Finding a chart's archive: the user's file, the copy in the collection, the cache, or one verified download."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urljoin
@@ -10,6 +11,7 @@ import yaml
 from .._model import yaml_text
 from .._model.charts import Chart
 from .._model.errors import Problem, Refusal, TalosError
+from .._model.yaml_text import Document
 from .files import PUBLIC, write_if_changed
 from .web import Web
 
@@ -21,13 +23,28 @@ class ChartStore:
         home = Path(environment.get("HOME") or Path.home())
         self.cache = Path(environment.get("XDG_CACHE_HOME") or home / ".cache") / "bronze-talos" / "charts"
         self._web = Web(environment)
+        self._listings: dict[Chart, Document] = {}
+        self._recalled: dict[str, str] = {}
+        # The digests that the cluster record lacks or has wrong, by the archive's name.
+        self.learnt: dict[str, str] = {}
+
+    def recall(self, digests: Mapping[str, str]) -> None:
+        """What the cluster record remembers outranks an index, in which a version may have been replaced."""
+        self._recalled.update(digests)
+
+    def digest(self, chart: Chart) -> str:
+        recalled = self._recalled.get(chart.file_name)
+        digest = chart.pin or recalled or self._listed_digest(chart)
+        if digest != (recalled or chart.pin):
+            self.learnt[chart.file_name] = digest
+        return digest
 
     def archive(self, chart: Chart) -> Path:
-        digest = chart.digest
+        digest = self.digest(chart)
         if chart.archive:
             if not chart.archive.is_file():
                 raise Refusal(Problem(f"{chart.variables}_chart", f"{chart.archive} is not a file"))
-            _verify(chart, chart.archive.read_bytes(), f"{chart.variables}_chart", str(chart.archive))
+            self._verify(chart, chart.archive.read_bytes(), f"{chart.variables}_chart", str(chart.archive))
             return chart.archive
         cached = self.cache / chart.file_name
         for path in (EMBEDDED / chart.file_name, cached):
@@ -36,25 +53,48 @@ class ChartStore:
         write_if_changed(cached, self._download(chart), PUBLIC)
         return cached
 
-    def _download(self, chart: Chart) -> bytes:
-        index_url = f"{chart.repository}/index.yaml"
-        try:
-            index = yaml_text.load(self._web.fetch(index_url).decode(errors="replace"))
+    def _listing(self, chart: Chart) -> Document:
+        if chart not in self._listings:
+            index = yaml_text.load(self._web.fetch(_index_url(chart)).decode(errors="replace"))
             releases = yaml_text.dig(index, "entries", chart.name, default=[])
-            urls = [url for each in releases if each.get("version") == chart.version.bare for url in each["urls"]]
-            if not urls:
-                raise TalosError(f"{index_url} does not list it")
-            url = urljoin(index_url, urls[0])
+            listed = [each for each in releases if each.get("version") == chart.version.bare and each.get("urls")]
+            if not listed:
+                raise TalosError(f"{_index_url(chart)} does not list it")
+            self._listings[chart] = listed[0]
+        return self._listings[chart]
+
+    def _listed_digest(self, chart: Chart) -> str:
+        try:
+            digest = str(self._listing(chart).get("digest")).lower().removeprefix("sha256:")
+            if not re.fullmatch(r"[0-9a-f]{64}", digest):
+                raise TalosError(f"{_index_url(chart)} gives it no digest")
+        except (TalosError, yaml.YAMLError) as error:
+            cause = f"{chart.file_name} has no built-in pin, and {error}"
+            remedy = f"Check the version, or set {chart.variables}_sha256 to the archive's SHA-256."
+            raise Refusal(Problem(f"{chart.variables}_version", cause, remedy)) from None
+        return digest
+
+    def _download(self, chart: Chart) -> bytes:
+        try:
+            url = urljoin(_index_url(chart), self._listing(chart)["urls"][0])
             content = self._web.fetch(url)
         except (TalosError, yaml.YAMLError) as error:
             remedy = f"Name a mirror, or set {chart.variables}_chart to a local archive."
             cause = f"{chart.file_name} could not be downloaded: {error}"
             raise Refusal(Problem(f"{chart.variables}_repo", cause, remedy)) from None
-        _verify(chart, content, f"{chart.variables}_repo", url)
+        self._verify(chart, content, f"{chart.variables}_repo", url)
         return content
 
+    def _verify(self, chart: Chart, content: bytes, variable: str, origin: str) -> None:
+        actual, digest = hashlib.sha256(content).hexdigest(), self.digest(chart)
+        if actual == digest:
+            return
+        cause = f"{origin} has the SHA-256 digest {actual}, but {chart.file_name} must have {digest}"
+        remedy = f"Check the archive and {chart.variables}_version."
+        if not chart.pin and chart.file_name in self._recalled:
+            remedy = f"The cluster has used that one. If you trust the new archive, set {chart.variables}_sha256."
+        raise Refusal(Problem(variable, cause, remedy))
 
-def _verify(chart: Chart, content: bytes, variable: str, origin: str) -> None:
-    if (actual := hashlib.sha256(content).hexdigest()) != chart.digest:
-        cause = f"{origin} has the SHA-256 digest {actual}, but {chart.file_name} must have {chart.digest}"
-        raise Refusal(Problem(variable, cause, f"Check the archive and {chart.variables}_version."))
+
+def _index_url(chart: Chart) -> str:
+    return f"{chart.repository}/index.yaml"

@@ -26,7 +26,8 @@ class Manifests:
     def text(self, release: HelmRelease, kubernetes: Version) -> str:
         """In our own layout, so that the bytes do not depend on the Helm version. Rendered once for the whole run."""
         archive = self._charts.archive(release.chart)
-        inputs = [self._helm.program.path, release.chart.digest, release.name, release.namespace, release.values]
+        digest = self._charts.digest(release.chart)
+        inputs = [self._helm.program.path, digest, release.name, release.namespace, release.values]
         key = hashlib.sha256(json.dumps([*inputs, kubernetes.bare], sort_keys=True).encode()).hexdigest()
         saved = self._scratch / f"manifest-{key}.yaml"
         if not saved.is_file():

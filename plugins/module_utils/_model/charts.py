@@ -34,13 +34,10 @@ class Chart:
         return f"{self.name}-{self.version.bare}.tgz"
 
     @property
-    def digest(self) -> str:
-        pins = PINS.get(self.name, {})
-        pin = pins.get(self.version.bare)
+    def pin(self) -> str | None:
+        """The digest that the collection or the inventory gives it."""
+        pin = PINS.get(self.name, {}).get(self.version.bare)
         if pin and self.sha256 not in (None, pin):
             cause = f"{self.file_name} is pinned to the digest {pin}, not {self.sha256}"
             raise Refusal(Problem(f"{self.variables}_sha256", cause, "Remove the variable."))
-        if digest := pin or self.sha256:
-            return digest
-        remedy = f"Set {self.variables}_sha256 to the archive's SHA-256, or use one of {', '.join(pins)}."
-        raise Refusal(Problem(f"{self.variables}_version", f"{self.file_name} has no built-in pin", remedy))
+        return pin or self.sha256

@@ -13,6 +13,7 @@ NAMESPACE = "kube-system"
 NAME = "bronze-talos"
 FORMAT = "1"
 NODE_PREFIX = "node."
+CHART_PREFIX = "chart."
 
 # pending: Talos owns the CNI. started: its Application exists. adopted: Argo CD owns it, and the inline manifest is
 # on its way out. done: Talos has forgotten it. The phase never goes back.
@@ -67,6 +68,8 @@ class Record(_Stored):
     kube_proxy: KubeProxyMode
     handover: Handover = "pending"
     nodes: dict[str, NodeEntry] = Field(default_factory=dict, exclude=True)
+    # The digests of charts without a pin, by the archive's name.
+    charts: dict[str, str] = Field(default_factory=dict, exclude=True)
 
     @property
     def argocd_owns_cni(self) -> bool:
@@ -86,20 +89,21 @@ class Record(_Stored):
             cause = f"it has format {data.get('format')}, and this release reads format {FORMAT}"
             raise Refusal(Problem(subject, cause, "Upgrade the collection."))
         try:
-            nodes = {
-                key.removeprefix(NODE_PREFIX): NodeEntry.model_validate_json(value)
-                for key, value in data.items()
-                if key.startswith(NODE_PREFIX)
-            }
-            flat = {key: value for key, value in data.items() if not key.startswith(NODE_PREFIX)}
-            return cls.model_validate({**flat, "nodes": nodes})
+            nodes = {key: NodeEntry.model_validate_json(value) for key, value in _under(NODE_PREFIX, data).items()}
+            flat = {key: value for key, value in data.items() if not key.startswith((NODE_PREFIX, CHART_PREFIX))}
+            return cls.model_validate({**flat, "nodes": nodes, "charts": _under(CHART_PREFIX, data)})
         except ValidationError as error:
             causes = "; ".join(f"{'.'.join(map(str, each['loc']))} {each['msg']}".strip() for each in error.errors())
             raise Refusal(Problem(subject, f"it is damaged: {causes}", "Repair it with kubectl edit.")) from None
 
     def to_data(self) -> dict[str, str]:
         nodes = {NODE_PREFIX + key: entry.model_dump_json(by_alias=True) for key, entry in self.nodes.items()}
-        return {**self.model_dump(by_alias=True), **nodes}
+        charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
+        return {**self.model_dump(by_alias=True), **nodes, **charts}
+
+
+def _under(prefix: str, data: Mapping[str, str]) -> dict[str, str]:
+    return {key.removeprefix(prefix): value for key, value in data.items() if key.startswith(prefix)}
 
 
 def node_key(host: str) -> str:

@@ -71,6 +71,7 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     configs = controlplane_configs(machines)
     api_is_up = phase is Phase.RUNNING
     record = stored or record_from_live_state(session, configs, api_is_up)
+    session.charts.recall(record.charts)
     basis = ClusterBasis(
         kube_proxy=record.kube_proxy if _enforces_kube_proxy(settings) else settings.kube_proxy_mode,
         kubernetes=oldest_versions(configs).get("kube-apiserver", settings.kubernetes_version),

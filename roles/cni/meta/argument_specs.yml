@@ -72,7 +72,7 @@ argument_specs:
         type: str
         default: https://helm.cilium.io
       talos_cilium_sha256:
-        description: The digest of a chart version that has no built-in pin.
+        description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
         type: str
       talos_admission_guard:
         description: Have the API server refuse edits to the cluster record that the modules would refuse.

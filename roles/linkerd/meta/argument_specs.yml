@@ -79,7 +79,7 @@ argument_specs:
         type: str
         default: https://argoproj.github.io/argo-helm
       talos_argocd_sha256:
-        description: The digest of a chart version that has no built-in pin.
+        description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
         type: str
       talos_gitops_repo:
         description: The Git repository of the root Application. Without it, none is exported.

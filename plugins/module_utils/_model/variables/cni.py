@@ -73,7 +73,7 @@ class CniVariables(Variables):
     cilium_repo: Url = "https://helm.cilium.io"
     """The Helm repository, or a mirror of it."""
     cilium_sha256: Sha256 | None = None
-    """The digest of a chart version that has no built-in pin."""
+    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
     admission_guard: bool = True
     """Have the API server refuse edits to the cluster record that the modules would refuse."""
 
@@ -98,7 +98,7 @@ class GitopsVariables(Variables):
     argocd_repo: Url = "https://argoproj.github.io/argo-helm"
     """The Helm repository, or a mirror of it."""
     argocd_sha256: Sha256 | None = None
-    """The digest of a chart version that has no built-in pin."""
+    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
     gitops_repo: RepositoryUrl | None = None
     """The Git repository of the root Application. Without it, none is exported."""
     gitops_path: Text | None = None

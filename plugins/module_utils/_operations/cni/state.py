@@ -61,6 +61,7 @@ def read_state(session: Session) -> CniState:
         subject = f"ConfigMap {record_place.NAMESPACE}/{record_place.NAME}"
         raise Refusal(Problem(subject, "the cluster has no record", "Run site.yml."))
     record = Record.from_data(stored.get("data", {})) if stored else record_from_inventory(settings)
+    session.charts.recall(record.charts)
     notes = dig(stored, "metadata", "annotations", default={})
     # Cilium is the first to take over from kube-proxy, and the last to give way to it.
     takes_over = notes.get(CONSENT) == settings.kube_proxy_mode == "replaced"
@@ -76,6 +77,12 @@ def read_state(session: Session) -> CniState:
 
 def annotate_record(session: Session, key: str, value: str | None) -> bool:
     return session.records.update(lambda _: None, {key: value})
+
+
+def remember_charts(session: Session) -> None:
+    """It is no change of the cluster, and is not reported as one."""
+    if session.charts.learnt and not session.check_mode:
+        session.records.update(lambda record: record.charts.update(session.charts.learnt))
 
 
 def wanted_objects(session: Session, basis: ClusterBasis) -> list[Document]:

@@ -18,7 +18,7 @@ from ..._model.yaml_text import Document, dig
 from ..._presets.cni.rollout import rollout_blocker
 from ..._presets.gitops import argocd
 from ..client_files import ensure_admin_files
-from ..cni.state import CniState, annotate_record
+from ..cni.state import CniState, annotate_record, remember_charts
 from ..session import Session
 from .applications import serves_applications
 
@@ -63,6 +63,7 @@ def prepare(session: Session, kubernetes_core: Version | None) -> dict[str, Any]
         return {}
     ensure_admin_files(session)
     annotate_record(session, INSTALLING, release.chart.version.bare)
+    remember_charts(session)
     _drop_release(session)
     write_if_changed(values_file(session), json.dumps(release.values))
     session.before_write()

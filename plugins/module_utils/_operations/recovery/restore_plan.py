@@ -178,6 +178,7 @@ def _state_to_come(
     """New control planes are configured for the cluster in the snapshot, which the inventory may be ahead of."""
     settings = session.settings
     record = contents.record or record_from_inventory(settings)
+    session.charts.recall(record.charts)
     # Its machine identities are stale: any hardware may have become a control plane since.
     record.nodes = {key: entry for key, entry in record.nodes.items() if entry.state == "removed"}
     basis = ClusterBasis(
