@@ -151,7 +151,7 @@ def test_a_newer_machine_in_maintenance_mode_serves_a_reader(tmp_path, minor):
     with Lab(tmp_path, controlplanes=1, workers=0, talos_version=f"v1.{minor}.0") as lab:
         admin = Admin(lab)
         assert f"v1.{minor}.0" in admin.on("cp1", "version", "-i").stdout
-        assert "not authorized" in admin.refusal("cp1", "reset", "-i", "--wait=false")
+        assert "not authorized" in admin.refusal("cp1", "reset", "--insecure", "--wait=false")
         assert "Staged configuration" in admin.apply("cp1", "-i", "--mode=staged", "--dry-run").stderr
 
 

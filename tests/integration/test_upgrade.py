@@ -165,10 +165,10 @@ def test_upgrade_stops_when_a_node_falls_back_and_the_next_run_begins_with_it(cl
 
 def test_a_run_that_is_killed_after_the_install_is_finished_first_by_the_next(cluster):
     cluster.project.set("w2", talos_schematic=cluster.new_schematic())
-    upgrades = len(cluster.lab.calls("Upgrade"))
+    slot = cluster.lab.show("w2")["default"]
     cluster.lab.fault("slow-reboot", "w2", str(SHORT_LEASE + 5))
     with cluster.started("upgrade", talos_lock_timeout=SHORT_LEASE):
-        wait_until(lambda: len(cluster.lab.calls("Upgrade")) > upgrades, "the install")
+        wait_until(lambda: cluster.lab.show("w2")["default"] != slot, "the install")
     assert cluster.cordoned() == {"w2"}
 
     cluster.project.set("w1", talos_schematic=cluster.new_schematic())
