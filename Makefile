@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: setup demo lint test test-unit test-integration test-newest crash-sweep bench generate charts dist lint-dist
+.PHONY: setup demo lint test test-unit test-integration test-newest crash-sample crash-sweep histories bench generate charts dist lint-dist
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -38,7 +38,7 @@ test-unit: setup
 	.venv/bin/pytest tests/unit
 
 test-integration: setup
-	.venv/bin/pytest tests/integration --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest tests/integration -m 'not sweep' --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 demo: setup
 	tools/demo.sh $(TALOS)
@@ -46,8 +46,14 @@ demo: setup
 test-newest: setup
 	tools/test_newest.sh
 
+crash-sample: setup
+	BRONZE_CRASH_SEED=$(SEED) .venv/bin/pytest tests/integration/test_*_crashes.py --numprocesses 2 -rP
+
 crash-sweep: setup
-	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/test_upgrade_crashes.py --numprocesses 2
+	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/test_*_crashes.py --numprocesses 2 -rP
+
+histories: setup
+	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) .venv/bin/pytest tests/integration/test_histories.py --numprocesses 2
 
 bench: setup
 	.venv/bin/python bench/waves.py

@@ -1,19 +1,13 @@
-"""upgrade.yml is killed after one of its writes and run again.
+"""upgrade.yml is killed after one of its writes and run again."""
 
-A seeded sample of the writes by default; every one of them with BRONZE_CRASH_SWEEP=all.
-"""
-
-import os
-import random
-import signal
 from itertools import count
 
 import pytest
 
-from support.rolling import SHORT_LEASE, running_cluster
+from support.crashes import crash_and_rerun, points, writes_of
+from support.rolling import running_cluster
 
 pytestmark = pytest.mark.long
-EVERY_WRITE = os.environ.get("BRONZE_CRASH_SWEEP") == "all"
 HOSTS = ["cp1", "cp2", "cp3", "w1", "w2"]
 UPGRADED = ["cp2", "w1"]
 PATCH_RELEASES = count(4)
@@ -56,38 +50,19 @@ def end_state(cluster):
 def run_undisturbed(cluster, ask):
     """Its number of writes, and the state that it leaves."""
     ask(cluster)
-    before = int(cluster.lab.command("writes"))
-    cluster.project.run("upgrade")
-    writes, state = int(cluster.lab.command("writes")) - before, end_state(cluster)
+    writes, state = writes_of(cluster, "upgrade"), end_state(cluster)
     assert all(state.pop("open to replicas"))
     clean = {"differs": False, "kubernetes versions": 1, "ready": HOSTS, "left out": set(), "locked": False, "harm": []}
     assert state == clean
     return writes, end_state(cluster)
 
 
-def killed_after(cluster, writes):
-    """False if the run ended before that many writes."""
-    pidfile = cluster.lab.directory / "run.pid"
-    cluster.lab.kill_after(writes, pidfile)
-    with cluster.started("upgrade", talos_lock_timeout=SHORT_LEASE) as process:
-        pidfile.write_text(str(process.pid))
-        output, _ = process.communicate(timeout=1200)
-    cluster.lab.kill_after(0, pidfile)
-    assert process.returncode in (0, -signal.SIGKILL), output
-    return process.returncode != 0
-
-
 def sweep(cluster, ask, reference, sample, restarted):
     writes, expected = reference
-    chance = random.Random(6)
-    # Renewals of the Lease are writes too, so their number varies, and the full sweep goes on until a run outlives it.
-    points = count(1) if EVERY_WRITE else [1 + int(chance.uniform(*part) * writes) for part in sample]
-    for point in points:
+    for point in points(writes, sample):
         ask(cluster)
-        if not killed_after(cluster, point):
-            assert point > writes * 0.8
+        if not crash_and_rerun(cluster, point, writes, "upgrade"):
             break
-        cluster.rerun("upgrade")
         assert end_state(cluster) == expected, f"after a kill at write {point}"
         assert cluster.restarted() == restarted, f"after a kill at write {point}"
 

@@ -1,0 +1,35 @@
+"""Seeded sequences of runs, edits, faults and kills. `make histories SEEDS=17 STEPS=1,4-6` replays part of one."""
+
+import os
+import random
+
+import pytest
+
+from support.histories import events
+from support.histories.remedies import assert_healthy, follow_remedies
+from support.histories.runs import draw_command, judged_run
+from support.histories.world import new_world
+
+pytestmark = pytest.mark.sweep
+
+
+def numbers(variable, default):
+    ranges = (part.split("-") for part in (os.environ.get(variable) or default).split(","))
+    return [number for ends in ranges for number in range(int(ends[0]), int(ends[-1]) + 1)]
+
+
+@pytest.mark.parametrize("seed", numbers("BRONZE_SEEDS", "1-2"))
+def test_no_history_does_harm_and_the_remedies_lead_back(tmp_path, seed):
+    with new_world(tmp_path) as world:
+        for step in numbers("BRONZE_STEPS", "1-15"):
+            # Each step has its own dice, so that leaving one out keeps the others as they were.
+            chance = random.Random(f"{seed}.{step}")
+            if chance.random() < 0.5:
+                (event,) = chance.choices(list(events.WEIGHTS), list(events.WEIGHTS.values()))
+                print(f"seed {seed}, step {step}: {event(world, chance)}")
+            else:
+                command = draw_command(world, chance)
+                print(f"seed {seed}, step {step}: {command}")
+                print(f"    it ended with {judged_run(world, command).code}")
+        follow_remedies(world, print)
+        assert_healthy(world)

@@ -1,0 +1,75 @@
+"""A user who knows nothing but what the messages say, on the way back to a healthy cluster."""
+
+import re
+
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError
+from support.histories.runs import Command, judged_run
+from support.histories.world import VOLUMES
+from support.lab import wait_until
+
+ROUNDS = 10
+
+
+def follow_remedies(world, tell):
+    world.lift_faults()
+    command, text = None, ""
+    for _ in range(ROUNDS):
+        if command is None:
+            text, waits = _complaints(world)
+            if not text:
+                return
+            command = _remedy(world, text, Command("site")) or Command("upgrade" if waits else "site")
+        tell(f"remedy: {command}")
+        run = judged_run(world, command)
+        text = run.text.rpartition("fatal:")[2]
+        if run.code == 0:
+            command = None
+        else:
+            command = _remedy(world, text, command)
+            assert command, f"it names no remedy that can be followed:\n{run.output}"
+    raise AssertionError(f"{ROUNDS} remedies did not lead to a clean plan. The last words: {text}")
+
+
+def assert_healthy(world):
+    wait_until(lambda: world.robustness() == dict.fromkeys(VOLUMES, "healthy"), "healthy volumes", 60)
+    nodes = {node["metadata"]["name"] for node in world.lab.get("nodes")}
+    assert {replica["spec"]["nodeID"] for replica in world.lab.get("replicas.longhorn.io")} <= nodes
+
+
+def _complaints(world):
+    """What the plan holds against the cluster, and whether only upgrade.yml can mend it."""
+    try:
+        plan = world.module("talos_plan")["clusters"][0]
+    except TalosError as error:
+        return str(error), False
+    is_for_site = any(group["action"] in ("apply", "install") or group["staged"] for group in plan["groups"])
+    waits = any(group["action"] == "wait" or group["waits_for_upgrade"] for group in plan["groups"])
+    notes = [note for note in plan["notes"] if not note.startswith("Skipped")]
+    return " ".join(["It differs.", *notes]) if plan["differs"] else "", waits and not is_for_site
+
+
+def _remedy(world, text, failed):
+    def again(**variables):
+        merged = {
+            name: ",".join(filter(None, [failed.variables.get(name), value])) for name, value in variables.items()
+        }
+        return Command(failed.playbook, failed.variables | merged)
+
+    if found := re.search(r"(talos_\w+): [^:]*never downgraded: set it to (v[\d.]*\d)", text):
+        world.project.set(**{found[1]: found[2]})
+        return again()
+    if found := re.search(r"(\w+(?:, \w+)*): talos_version: the node runs Talos (v[\d.]*\d)", text):
+        for host in set(re.findall(r"\w+", found[1])) & set(world.hosts()):
+            world.project.set(host, talos_version=found[2])
+        return again()
+    if found := re.search(r"[Ff]inish with (upgrade|site)\.yml", text):
+        return Command(found[1])
+    if found := re.search(r"resume\.yml -e talos_nodes=([\w,]*\w)", text):
+        return Command("resume", {"talos_nodes": found[1]})
+    if found := re.search(r"[Aa]dd (\w+) to talos_allow", text):
+        return again(talos_allow=found[1])
+    if found := re.search(r"talos_confirm=([\w,]*\w)", text):
+        return again(talos_confirm=found[1])
+    if found := re.search(r"[Rr]un (site|upgrade)\.yml", text):
+        return Command(found[1])
+    return None

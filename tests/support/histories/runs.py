@@ -1,0 +1,139 @@
+"""One run of a playbook, and the rules by which it is judged."""
+
+import json
+import signal
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import yaml
+
+from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError
+from support.project import Run
+
+WEIGHTS = {"site": 6, "upgrade": 4, "remove": 3, "evacuate": 2, "resume": 2, "reboot": 2}
+WEIGHTS |= {"plan": 1, "status": 1, "backup": 1, "restore": 1}
+READERS = ("plan", "status", "backup")
+FOR_NAMED_NODES = ("remove", "evacuate", "resume", "reboot")
+# A fault makes a run wait in vain, and a history has three minutes.
+UNDER_A_FAULT, OTHERWISE = 15, 90
+COVERED_BY_DOWNTIME = {"quorum lost", "reboot without a drain"}
+
+
+@dataclass
+class Command:
+    playbook: str
+    variables: dict = field(default_factory=dict)
+    check: bool = False
+    limit: list | None = None
+    # After so many writes.
+    kill: int = 0
+
+    @property
+    def options(self):
+        return [*["--check"] * self.check, *(["--limit", ",".join(self.limit)] if self.limit else [])]
+
+    def __str__(self):
+        words = [self.playbook, *self.options, *([json.dumps(self.variables)] if self.variables else [])]
+        return " ".join(words) + f", to be killed after write {self.kill}" * bool(self.kill)
+
+
+def draw_command(world, chance):
+    (playbook,) = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
+    hosts = sorted(world.hosts())
+    command = Command(playbook, check=chance.random() < 0.2)
+    if chance.random() < 0.2:
+        command.limit = sorted(chance.sample(hosts, len(hosts) // 2))
+    if chance.random() < 0.3 and not command.check and playbook not in READERS:
+        command.kill = chance.randrange(1, 25)
+    if playbook in FOR_NAMED_NODES:
+        # What was just edited is what a user works on next.
+        edited = [host for host in command.limit or hosts if len(world.hosts()[host]) > 1]
+        command.variables["talos_nodes"] = chance.choice([*(command.limit or hosts), *edited * 3])
+    if playbook == "remove":
+        command.variables["talos_confirm"] = command.variables["talos_nodes"]
+    if playbook == "restore":
+        with suppress(TalosError):
+            snapshot = world.module("talos_backup", options={"directory": str(world.lab.directory / "vault")})["path"]
+            command.variables = {"talos_snapshot": snapshot, "talos_confirm": "lab", "talos_allow": "downtime"}
+    return command
+
+
+def judged_run(world, command):
+    plan = _plan(world) if command.playbook in ("site", "upgrade") and not command.check else None
+    harms, footprint, writes = len(world.lab.audit()), _footprint(world), world.lab.command("writes")
+    world.new_writes()
+
+    run = _execute(world, command)
+
+    calls = [call for call in world.new_writes() if call["rpc"] != "ImagePull"]
+    allowed = COVERED_BY_DOWNTIME if "downtime" in command.variables.get("talos_allow", "") else set()
+    harm = [each for each in world.lab.audit()[harms:] if each["kind"] not in allowed]
+    assert not harm, f"harm without consent: {harm}\n{run.output}"
+    assert not any(secret in run.text for secret in _secrets(world)), "a secret is in the output"
+    assert not any(words in run.text for words in ("Traceback", "This is a bug")), run.output
+    if command.check or command.playbook in READERS:
+        assert world.lab.command("writes") == writes, f"it wrote, although it may only read:\n{run.output}"
+    if run.code > 0 and not world.faults and "Gave up" not in run.text:
+        assert (calls, _footprint(world)) == ([], footprint), f"it refused after a write:\n{run.output}"
+    if run.code == 0 and plan and not world.faults:
+        _compare_with_plan(world, command, run, plan, calls)
+    return run
+
+
+def _execute(world, command):
+    patience = UNDER_A_FAULT if world.faults else OTHERWISE
+    variables = {f"talos_{name}_timeout": patience for name in ("wait", "drain", "evacuation")} | command.variables
+    pidfile = world.lab.directory / "run.pid"
+    world.lab.kill_after(command.kill, pidfile)
+    with world.started(command.playbook, *command.options, **variables) as process:
+        pidfile.write_text(str(process.pid))
+        output, _ = process.communicate(timeout=900)
+    world.lab.kill_after(0, pidfile)
+    assert process.returncode >= 0 or process.returncode == -signal.SIGKILL, output
+    return Run(process.returncode, output)
+
+
+def _plan(world):
+    with suppress(TalosError):
+        return world.module("talos_plan")["clusters"][0]
+    return None
+
+
+def _compare_with_plan(world, command, run, plan, calls):
+    def machines(is_wanted):
+        hosts = (host for group in plan["groups"] if is_wanted(group) for host in group["hosts"])
+        return {world.machine(host) for host in hosts if host in (command.limit or [host])}
+
+    def called(*rpcs):
+        return {call["host"] for call in calls if call["rpc"] in rpcs}
+
+    story = f"\nplan: {plan}\ncalls: {calls}\n{run.output}"
+    if not plan["differs"]:
+        assert (calls, run.changed) == ([], set()), f"the plan was clean, and the run changed something{story}"
+    elif plan["notes"]:
+        # A note is about the cluster, such as an earlier run to finish, and names no steps.
+        return
+    elif command.playbook == "site":
+        planned = machines(lambda group: group["action"] in ("apply", "install") or group["staged"])
+        assert called("ApplyConfiguration") == planned, f"site configured other nodes than its plan said{story}"
+        assert not called("Reboot", "Upgrade", "Reset"), f"site took a node down{story}"
+    else:
+        waiting = machines(lambda group: group["action"] == "wait" or group["waits_for_upgrade"])
+        assert called("Reboot", "Upgrade") <= waiting, f"upgrade rebooted a node that its plan did not name{story}"
+        assert waiting <= called("Reboot", "Upgrade", "ApplyConfiguration"), f"upgrade left a node out{story}"
+
+
+def _footprint(world):
+    """What a run changes in Kubernetes, apart from its Lease."""
+    found = world.lab.kubectl("get", "nodes,nodes.longhorn.io", "--all-namespaces", "--output=json", check=False)
+    nodes = json.loads(found or "{}").get("items", [])
+    flags = ("unschedulable", "allowScheduling", "evictionRequested")
+    return sorted(
+        (each["kind"], each["metadata"]["name"], flag) for each in nodes for flag in flags if each["spec"].get(flag)
+    )
+
+
+def _secrets(world):
+    bundle = yaml.safe_load((world.lab.cluster_dir / "secrets.yaml").read_text())
+    keys = (pair["key"] for pair in bundle["certs"].values())
+    return [*keys, *bundle["secrets"].values(), bundle["cluster"]["secret"], bundle["trustdinfo"]["token"]]
