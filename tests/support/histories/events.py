@@ -9,6 +9,8 @@ from support.histories.world import CONTROLPLANES, WORKERS
 LIVE_PATCH = "machine: {{sysctls: {{vm.swappiness: '{}'}}}}"
 REBOOT_PATCH = "machine: {{env: {{BUILD: '{}'}}}}"
 FAULTS = ("down", "fallback", "dropped-reboot", "failing-installer", "no-mirror", "kubelet-down", "etcd-unhealthy")
+# A worker that is off or not Ready would fault the volume of one replica all by itself.
+FOR_CONTROLPLANES = ("down", "kubelet-down", "etcd-unhealthy")
 
 
 def _one_host(world, chance, *groups):
@@ -118,7 +120,7 @@ def break_something(world, chance):
     """One fault at a time: two can cost quorum or a volume whatever the collection does."""
     world.lift_faults()
     name = chance.choice(FAULTS)
-    machine = world.machine(_one_host(world, chance, *([CONTROLPLANES] if name in ("down", "etcd-unhealthy") else [])))
+    machine = world.machine(_one_host(world, chance, *([CONTROLPLANES] if name in FOR_CONTROLPLANES else [])))
     world.lab.fault(name, machine)
     world.faults.append((name, machine))
     return f"the machine {machine} gets the fault {name}"

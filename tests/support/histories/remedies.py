@@ -67,7 +67,12 @@ def _remedy(world, text, failed):
     if found := re.search(r"resume\.yml -e talos_nodes=([\w,]*\w)", text):
         return Command("resume", {"talos_nodes": found[1]})
     if found := re.search(r"[Aa]dd (\w+) to talos_allow", text):
-        return again(talos_allow=found[1])
+        standing = world.inventory()["all"]["vars"].get("talos_allow", [])
+        if found[1] == "downtime":
+            return again(talos_allow=",".join([*standing, "downtime"]))
+        # Consent to an edit is needed by every run until the edit is carried out.
+        world.project.set(talos_allow=[*standing, found[1]])
+        return again()
     if found := re.search(r"talos_confirm=([\w,]*\w)", text):
         return again(talos_confirm=found[1])
     if found := re.search(r"[Rr]un (site|upgrade)\.yml", text):
