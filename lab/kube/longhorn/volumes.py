@@ -42,6 +42,9 @@ class Volumes:
             return
         wanted = dig(pod, "spec", "nodeName") or annotations_of(volume).get(HELD_ON) or self._node_for_eviction(volume)
         state, node = self._next_state(volume, wanted)
+        if state == "attached" and volume["status"]["state"] != state:
+            # Replicas start before the engine, so a reboot just after the attachment interrupts them.
+            await replicas.run(volume, attached=True)
         serving = state == "attached" and bool(store.instance_manager(node))
         scheduled = await replicas.replenish(volume) if serving else True
         whole = sum(map(is_healthy, replicas.of(volume))) >= volume["spec"]["numberOfReplicas"]
