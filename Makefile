@@ -47,10 +47,10 @@ test-newest: setup
 	tools/test_newest.sh
 
 crash-sample: setup
-	BRONZE_CRASH_SEED=$(SEED) .venv/bin/pytest tests/integration/test_*_crashes.py --numprocesses 2 -rP
+	BRONZE_CRASH_SEED=$(SEED) .venv/bin/pytest tests/integration/*/test_*_crashes.py --numprocesses 2 -rP
 
 crash-sweep: setup
-	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/test_*_crashes.py --numprocesses 2 -rP
+	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/*/test_*_crashes.py --numprocesses 2 -rP
 
 histories: setup
 	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) .venv/bin/pytest tests/integration/test_histories.py --numprocesses 2

@@ -19,7 +19,7 @@ from lab.talos.config import LINK, Config
 from lab.talos.etcd import Ring
 from lab.talos.gateway import Gateway
 from lab.talos.machine import Machine, Phase
-from lab.talos.node_status import watch_readiness
+from lab.talos.resources.node_status import watch_readiness
 
 log = logging.getLogger(__name__)
 

@@ -3,11 +3,11 @@
 import os
 import sys
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.charts import PINS, Chart
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import ChartStore
-from ansible_collections.bronze.talos.plugins.module_utils._model.charts import PINS, Chart
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._model.settings import ClusterSettings
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import ClusterSettings
 
 
 def pinned_charts() -> list[Chart]:

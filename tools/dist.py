@@ -10,8 +10,8 @@ from pathlib import Path
 
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.charts import PINS
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import EMBEDDED, ChartStore
-from ansible_collections.bronze.talos.plugins.module_utils._model.charts import PINS
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 

@@ -1,5 +1,5 @@
 ---
-# What `make generate` says of each role. `variables` names the groups in plugins/module_utils/_model/variables.
+# What `make generate` says of each role. `variables` names the groups in plugins/module_utils/_inventory/variables.
 machine_config:
   entry_points:
     main: Give a node its Talos config

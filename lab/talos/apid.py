@@ -14,9 +14,14 @@ from grpclib.server import Server
 
 from lab.network import Connection
 from lab.site import Site
-from lab.talos import descriptors, rpc_config, rpc_etcd, rpc_images, rpc_resources, rpc_system
+from lab.talos import descriptors
 from lab.talos.call import METHODS, Call, Method, Reply
 from lab.talos.machine import API_PORT, Machine
+from lab.talos.rpc import config as rpc_config
+from lab.talos.rpc import etcd as rpc_etcd
+from lab.talos.rpc import images as rpc_images
+from lab.talos.rpc import resources as rpc_resources
+from lab.talos.rpc import system as rpc_system
 from lab.talos.tls import TlsConnection
 
 # Importing these fills the table of methods.

@@ -51,9 +51,9 @@ _value:
 
 from typing import Any
 
-from ..module_utils._model.settings import parse_variables
-from ..module_utils._model.variables.cni import CniVariables
-from ..module_utils._presets.cni import cilium_values as preset
+from ..module_utils._inventory.settings import parse_variables
+from ..module_utils._inventory.variables.cni import CniVariables
+from ..module_utils._presets.cilium import values as preset
 from ..plugin_utils._filter import talos_filter
 
 

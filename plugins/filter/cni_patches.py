@@ -46,11 +46,11 @@ _value:
 
 from typing import Any
 
-from ..module_utils._model.cluster import Role
-from ..module_utils._model.settings import parse_variables
-from ..module_utils._model.variables.cni import CniVariables
-from ..module_utils._model.variables.fields import Contract
-from ..module_utils._presets.cni.registry import cni_preset
+from ..module_utils._inventory.cluster import Role
+from ..module_utils._inventory.settings import parse_variables
+from ..module_utils._inventory.variables.cni import CniVariables
+from ..module_utils._inventory.variables.fields import Contract
+from ..module_utils._presets.registry import cni_preset
 from ..plugin_utils._filter import talos_filter
 
 

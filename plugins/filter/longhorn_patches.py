@@ -64,12 +64,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..module_utils._model.errors import Problem, Refusal
-from ..module_utils._model.settings import parse_variables
-from ..module_utils._model.variables.fields import Contract, FullVersion
-from ..module_utils._model.variables.storage import StorageVariables
-from ..module_utils._model.versions import RELATIVE_SIZES
-from ..module_utils._presets.storage.longhorn import LonghornV1
+from ..module_utils._base.errors import Problem, Refusal
+from ..module_utils._base.versions import RELATIVE_SIZES
+from ..module_utils._inventory.settings import parse_variables
+from ..module_utils._inventory.variables.fields import Contract, FullVersion
+from ..module_utils._inventory.variables.storage import StorageVariables
+from ..module_utils._presets.longhorn.preset import LonghornV1
 from ..plugin_utils._filter import talos_filter
 
 

@@ -36,7 +36,7 @@ _value:
 from collections.abc import Sequence
 from typing import Any
 
-from ..module_utils._model.schematic import Schematic, official_name
+from ..module_utils._talos.schematic import Schematic, official_name
 from ..plugin_utils._filter import talos_filter
 
 

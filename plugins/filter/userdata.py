@@ -50,7 +50,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..module_utils._config.userdata import parse_template, render_userdata
-from ..module_utils._model.variables.node import Requirement
+from ..module_utils._inventory.variables.node import Requirement
 from ..plugin_utils._filter import talos_filter
 
 

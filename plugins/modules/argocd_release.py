@@ -53,11 +53,11 @@ put_off:
 import json
 from importlib.resources import files
 
-from ..module_utils._model.versions import Version
-from ..module_utils._operations.cni.state import Outcome, read_state
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.gitops import argocd
-from ..module_utils._presets.gitops.argocd import FIRST_CORE_FOR_HELM_4
+from ..module_utils._base.versions import Version
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.network.state import Outcome, read_state
+from ..module_utils._presets.argocd import install as argocd
+from ..module_utils._presets.argocd.chart import FIRST_CORE_FOR_HELM_4
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {

@@ -73,11 +73,11 @@ helm_values:
 
 import hashlib
 
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.readiness import cilium_blockers, serving_node_names
 from ..module_utils._config.basis import ClusterBasis
-from ..module_utils._operations.cni.state import read_state
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.readiness import cilium_blockers, serving_node_names
-from ..module_utils._presets.cni.cilium import Cilium
+from ..module_utils._jobs.site.network.state import read_state
+from ..module_utils._presets.cilium.preset import Cilium
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {

@@ -43,9 +43,9 @@ put_off:
   returned: success
 """
 
-from ..module_utils._operations.cni.state import read_state
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.gitops.handover import hand_over
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.network.handover import hand_over
+from ..module_utils._jobs.site.network.state import read_state
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

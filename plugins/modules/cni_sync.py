@@ -40,9 +40,9 @@ put_off:
   returned: success
 """
 
-from ..module_utils._operations.cni.state import Outcome, read_state, remember_charts
-from ..module_utils._operations.cni.sync import keep_in_step
-from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.network.state import Outcome, read_state, remember_charts
+from ..module_utils._jobs.site.network.sync import keep_in_step
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC: Params = {}

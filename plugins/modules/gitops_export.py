@@ -42,11 +42,11 @@ files:
   returned: success
 """
 
+from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._config.basis import ClusterBasis
-from ..module_utils._operations.cni.state import read_state
-from ..module_utils._operations.cni.sync import ownership
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.gitops.export import export
+from ..module_utils._jobs.site.network.export import export
+from ..module_utils._jobs.site.network.state import read_state
+from ..module_utils._jobs.site.network.sync import ownership
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"offline": {"type": "bool", "default": False}}

@@ -52,8 +52,8 @@ left_alone:
   sample: {csr-x7m4d: ["it asks for the name 'cp1', which belongs to cp1"]}
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.pki.kubelet_certificates import review_requests
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.identity.kubelet_certificates import review_requests
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {

@@ -30,9 +30,9 @@ applications:
   sample: {linkerd-crds: up to date, linkerd-control-plane: updated}
 """
 
-from ..module_utils._model.errors import Problem, Refusal
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.linkerd import ensure_applications
+from ..module_utils._base.errors import Problem, Refusal
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._presets.linkerd.install import ensure_applications
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC: Params = {}

@@ -39,9 +39,9 @@ issuer_expires:
   returned: success
 """
 
-from ..module_utils._model.certificates import timestamp
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.pki.linkerd_identity import ensure_identity
+from ..module_utils._base.certificates import timestamp
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._presets.linkerd.identity import ensure_identity
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC: Params = {}

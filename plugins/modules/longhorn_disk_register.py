@@ -58,9 +58,9 @@ disks:
   sample: {w1: ready, w2: waiting}
 """
 
-from ..module_utils._model import yaml_text
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.storage.register import register
+from ..module_utils._base import yaml_text
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._presets.longhorn.register import register
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {

@@ -71,10 +71,10 @@ moved:
   returned: when O(state=evacuated)
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.stand_down import stand_down_member
-from ..module_utils._operations.storage.evacuate import evacuate
-from ..module_utils._operations.storage.resume import restore
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.etcd.guard import stand_down_member
+from ..module_utils._presets.longhorn.evacuate import evacuate
+from ..module_utils._presets.longhorn.resume import restore
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {

@@ -61,10 +61,10 @@ blockers:
   returned: when O(state=drained)
 """
 
-from ..module_utils._model.errors import Problem
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.stand_down import stand_down_member
-from ..module_utils._operations.storage.drain import drain, uncordon
+from ..module_utils._base.errors import Problem
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.etcd.guard import stand_down_member
+from ..module_utils._cluster.outage.drain import drain, uncordon
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {

@@ -32,8 +32,8 @@ enabled:
   returned: success
 """
 
-from ..module_utils._operations.cni.admission import ensure_guard
-from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.network.admission import ensure_guard
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"enabled": {"type": "bool"}}

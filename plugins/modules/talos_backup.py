@@ -52,8 +52,8 @@ deleted:
   returned: success
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.recovery.backup import back_up
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.etcd.backup import back_up
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {

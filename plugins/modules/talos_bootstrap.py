@@ -38,12 +38,12 @@ running:
   returned: success
 """
 
-from ..module_utils._model.errors import Problem
-from ..module_utils._operations.bootstrap import Outcome, bootstrap
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.enrolment import api_blocker, enrol, ensure_record
-from ..module_utils._operations.first_build import forget_first_build
-from ..module_utils._operations.waiting import blocker_of
+from ..module_utils._base.errors import Problem
+from ..module_utils._base.waiting import blocker_of
+from ..module_utils._cluster.configure.first_build import forget_first_build
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.enrolment import api_blocker, enrol, ensure_record
+from ..module_utils._cluster.etcd.bootstrap import Outcome, bootstrap
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

@@ -38,8 +38,8 @@ kubeconfig:
   returned: success
 """
 
-from ..module_utils._operations.client_files import ensure_admin_files
-from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._cluster.client_files import ensure_admin_files
+from ..module_utils._cluster.context import Context, Params, Result, Scope
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC: Params = {}

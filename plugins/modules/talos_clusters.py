@@ -42,8 +42,8 @@ targets:
   returned: success
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.survey import lead_of, warn_of_unknown_variables
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.survey import lead_of, warn_of_unknown_variables
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {"require_nodes": {"type": "bool", "default": False}}

@@ -49,9 +49,9 @@ expires:
   returned: success
 """
 
-from ..module_utils._model.certificates import timestamp
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.pki.credentials import issue_credentials
+from ..module_utils._base.certificates import timestamp
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.identity.credentials import issue_credentials
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {

@@ -28,10 +28,10 @@ targets:
 
 from typing import Any
 
-from ..module_utils._model.errors import refuse_if_any
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.stand_down import stand_down_problems
-from ..module_utils._operations.strays import warn_of_strays
+from ..module_utils._base.errors import refuse_if_any
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.etcd.guard import stand_down_problems
+from ..module_utils._cluster.strays import warn_of_strays
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC: dict[str, Any] = {}

@@ -51,10 +51,10 @@ leftovers:
   returned: success
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.migration.conversion import draft_from_talhelper
-from ..module_utils._operations.migration.delivery import deliver
-from ..module_utils._operations.migration.request import read_request
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.migration.conversion import draft_from_talhelper
+from ..module_utils._jobs.migration.delivery import deliver
+from ..module_utils._jobs.migration.request import read_request
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"file": {"type": "path"}}

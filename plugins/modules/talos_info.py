@@ -41,9 +41,9 @@ clusters:
   returned: success
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.pki import expiry
-from ..module_utils._operations.status import as_table, read_status
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.identity import expiry
+from ..module_utils._jobs.site.status import as_table, read_status
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

@@ -47,9 +47,9 @@ stages:
   sample: [API servers, controller managers and schedulers, kube-proxy and manifests]
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.upgrade.kubelet import upgrade_kubelet
-from ..module_utils._operations.upgrade.kubernetes import upgrade_control_plane
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.roll.kubernetes.control_plane import upgrade_control_plane
+from ..module_utils._jobs.roll.kubernetes.kubelet import upgrade_kubelet
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {

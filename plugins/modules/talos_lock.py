@@ -41,8 +41,8 @@ held:
   returned: success
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.run_lock import hold_for_run, release_for_run
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.record.run_lock import hold_for_run, release_for_run
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"state": {"type": "str", "choices": ["held", "released"], "default": "held"}}

@@ -56,11 +56,11 @@ waits_for_upgrade:
   returned: success
 """
 
-from ..module_utils._operations.cluster_state import observe_cluster
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.converge import converge
-from ..module_utils._operations.plan import plan_nodes
-from ..module_utils._operations.plan_report import Entry
+from ..module_utils._cluster.configure.converge import converge
+from ..module_utils._cluster.configure.plan import plan_nodes
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.state import observe_cluster
+from ..module_utils._jobs.site.plan_report import Entry
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"patches": {"type": "list", "elements": "raw"}}

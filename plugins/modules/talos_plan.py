@@ -57,9 +57,9 @@ waves:
   returned: success
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.plan_report import PlanReport
-from ..module_utils._operations.survey import lead_of, side_by_side, survey, waves_of
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.plan_report import PlanReport
+from ..module_utils._jobs.site.survey import lead_of, side_by_side, survey, waves_of
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {"purpose": {"type": "str", "choices": ["report", "apply"], "default": "report"}}

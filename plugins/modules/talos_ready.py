@@ -31,10 +31,10 @@ nodes:
   returned: success
 """
 
-from ..module_utils._model.errors import refuse_if_any
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.first_build import absentee_problems
-from ..module_utils._operations.readiness import node_blockers, serving_node_names
+from ..module_utils._base.errors import refuse_if_any
+from ..module_utils._cluster.configure.first_build import absentee_problems
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.readiness import node_blockers, serving_node_names
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

@@ -41,11 +41,11 @@ recorded:
 
 from typing import Any
 
-from ..module_utils._model.errors import Problem, collecting, refuse_if_any
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.recovery.departure import plan_removal
-from ..module_utils._operations.recovery.removal import describe
-from ..module_utils._operations.survey import warn_of_unknown_variables
+from ..module_utils._base.errors import Problem, collecting, refuse_if_any
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.recovery.departure import plan_removal
+from ..module_utils._jobs.recovery.removal import describe
+from ..module_utils._jobs.site.survey import warn_of_unknown_variables
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC: dict[str, Any] = {}

@@ -43,8 +43,8 @@ wiped:
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.recovery.removal import remove
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.recovery.removal import remove
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC: dict[str, Any] = {}

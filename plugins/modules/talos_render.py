@@ -43,10 +43,10 @@ shortfalls:
 
 from pathlib import Path
 
-from ..module_utils._model.errors import Problem, collecting, refuse_if_any
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.offline_render import render_offline, write_renders
-from ..module_utils._operations.survey import warn_of_unknown_variables
+from ..module_utils._base.errors import Problem, collecting, refuse_if_any
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.offline_render import render_offline, write_renders
+from ..module_utils._jobs.site.survey import warn_of_unknown_variables
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {"stage": {"type": "str", "choices": ["bootstrap", "joined"]}}

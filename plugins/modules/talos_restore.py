@@ -52,8 +52,8 @@ previous:
   returned: success
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.recovery.restore import restore
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.recovery.restore import restore
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"snapshot": {"type": "path"}, "nodes": {"type": "list", "elements": "str"}}

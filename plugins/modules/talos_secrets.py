@@ -32,8 +32,8 @@ source:
   returned: success
 """
 
-from ..module_utils._operations.bundle_file import ensure_bundle
-from ..module_utils._operations.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.bundle_file import ensure_bundle
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"offline": {"type": "bool", "default": False}}

@@ -33,10 +33,10 @@ hosts:
 
 from typing import Any
 
-from ..module_utils._model.inventory import ROLE_GROUPS
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.session import Session
-from ..module_utils._operations.strays import Stray, warn_of_strays
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.session import Session
+from ..module_utils._cluster.strays import Stray, warn_of_strays
+from ..module_utils._inventory.hosts import ROLE_GROUPS
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC: dict[str, Any] = {}

@@ -86,9 +86,9 @@ after_tasks:
   returned: for O(state=begun)
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.upgrade import service
-from ..module_utils._operations.upgrade.admission import admit
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.roll import service
+from ..module_utils._jobs.roll.admission import admit
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {

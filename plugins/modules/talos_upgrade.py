@@ -50,8 +50,8 @@ image:
   returned: unless the node is removed, or out of service and off
 """
 
-from ..module_utils._operations.context import Context, Params, Result, Scope
-from ..module_utils._operations.upgrade.restart import upgrade_node
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.roll.restart import upgrade_node
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"version": {"type": "str"}, "reboot": {"type": "bool", "default": False}}

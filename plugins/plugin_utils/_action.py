@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._model.errors import Refusal, TalosError
+from ..module_utils._base.errors import Refusal, TalosError
 from ._libraries import library_message, outdated_library
 from ._orphan import end_with_the_run
 
@@ -21,8 +21,8 @@ COMMON_ARGUMENTS = {"host": {"type": "str"}}
 
 try:
     if not (MISSING_LIBRARY := outdated_library()):
+        from ..module_utils._cluster.context import Context
         from ..module_utils._config.redaction import Redactor
-        from ..module_utils._operations.context import Context
         from ._controller import AnsibleController
         from ._inventory import Inventory, plain
 except ModuleNotFoundError as error:

@@ -13,8 +13,8 @@ from ansible.parsing.vault import is_encrypted, match_encrypt_secret
 from ansible.template import trust_as_template
 from ansible.utils.display import Display
 
+from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._config.redaction import Redactor
-from ..module_utils._model.errors import Problem, Refusal
 from ._inventory import Inventory, plain
 from ._orphan import run_pid
 from ._templates import with_null_checks

@@ -7,8 +7,8 @@ from typing import Any
 from ansible.errors import AnsibleFilterError
 from pydantic import ValidationError
 
-from ..module_utils._model.errors import Refusal, TalosError
-from ..module_utils._model.settings import explain
+from ..module_utils._base.errors import Refusal, TalosError
+from ..module_utils._inventory.settings import explain
 from ._inventory import plain
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.inventory.helpers import sort_groups
 
+from ..module_utils._base.errors import Problem, Refusal, did_you_mean, nearest
+from ..module_utils._cluster.context import Scope
 from ..module_utils._config.userdata import is_userdata_template
-from ..module_utils._model.errors import Problem, Refusal, did_you_mean, nearest
-from ..module_utils._model.inventory import ROLE_GROUPS, InventoryHost
-from ..module_utils._operations.context import Scope
+from ..module_utils._inventory.hosts import ROLE_GROUPS, InventoryHost
 
 
 class HostVariables(Mapping[str, Any]):

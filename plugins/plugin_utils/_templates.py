@@ -5,7 +5,7 @@ from functools import cache
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
-from ..module_utils._model.errors import Problem, Refusal
+from ..module_utils._base.errors import Problem, Refusal
 
 # The filters that exist to be given a null.
 NULL_AWARE = ("default", "d", "ternary", "bool", "type_debug", "to_json", "to_yaml", "to_nice_json", "to_nice_yaml")

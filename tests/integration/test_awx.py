@@ -3,18 +3,18 @@
 import json
 import os
 import shutil
-from pathlib import Path
 
 import ansible_runner
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._operations.durability import CONTAINER_MARKS
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.durability import CONTAINER_MARKS
 from support.lab import Lab
 from support.offline import bundle_text
+from support.paths import ROOT
 from support.project import Project
 
-WRAPPERS = Path(__file__).parents[2] / "examples" / "awx" / "playbooks"
+WRAPPERS = ROOT / "examples" / "awx" / "playbooks"
 BUNDLE = yaml.safe_load(bundle_text())
 SECRETS = [*(pair["key"][60:100] for pair in BUNDLE["certs"].values()), *BUNDLE["secrets"].values()]
 

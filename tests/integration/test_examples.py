@@ -4,19 +4,18 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 from jsonschema import validate
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab import programs
 from lab.kube.charts import build_repository
 from support.lab import BIN
+from support.paths import ROOT
 from support.project import Project
 
-ROOT = Path(__file__).parents[2]
 AWX = ROOT / "examples" / "awx"
 
 

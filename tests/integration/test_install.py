@@ -10,12 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.workloads import is_ready
+from ansible_collections.bronze.talos.plugins.module_utils._base.workloads import is_ready
 from support.lab import BIN, Lab
 from support.offline import PaperCluster
+from support.paths import ROOT
 from support.project import Project
-
-ROOT = Path(__file__).parents[2]
 
 
 def run(*command, **keywords):

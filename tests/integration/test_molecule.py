@@ -1,5 +1,4 @@
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -7,7 +6,8 @@ from support.lab import BIN
 from support.project import Project
 
 pytestmark = pytest.mark.long
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
+
 SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
 
 

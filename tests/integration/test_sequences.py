@@ -9,8 +9,8 @@ import time
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import restart
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import restart
 from support.lab import wait_until
 from support.rolling import running_cluster
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
-from ansible_collections.bronze.talos.plugins.module_utils._model.inventory import InventoryHost
-from ansible_collections.bronze.talos.plugins.module_utils._operations.context import Context
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost
 from support.lab import programs_of
 
 

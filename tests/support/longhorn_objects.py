@@ -1,6 +1,6 @@
 """Longhorn's resources as its API shows them, for tests without a cluster."""
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.longhorn import Longhorn
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.observed import Longhorn
 
 GIB = 2**30
 STAMP = "2026-01-01T00:00:00Z"

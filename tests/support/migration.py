@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
-from ansible_collections.bronze.talos.plugins.module_utils._operations.context import Context
 from support.in_process import PlainController
 from support.project import Project
 

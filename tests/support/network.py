@@ -6,8 +6,8 @@ from itertools import count
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._operations.session import Session
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import Session
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.in_process import run_module
 from support.project import Project
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.in_process import open_context, run_module
 from support.lab import BIN
 from support.project import Project

@@ -1,11 +1,11 @@
 import ast
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 import yaml
 
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
+
 MODULE_UTILS = ROOT / "plugins" / "module_utils"
 MAY_IMPORT = {
     "_model": {"_model"},

@@ -1,7 +1,6 @@
 import runpy
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from support.paths import ROOT
 
 
 def test_generated_files_agree_with_the_models():

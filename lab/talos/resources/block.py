@@ -7,7 +7,7 @@ from typing import Any
 from lab.talos.call import Call
 from lab.talos.disks import Volume, pretty_size
 from lab.talos.machine import Machine
-from lab.talos.resource_types import Specs, resource
+from lab.talos.resources.types import Specs, resource
 
 FILESYSTEMS = {"EFI": "vfat", "META": "talosmeta"}
 FOLDERS = (

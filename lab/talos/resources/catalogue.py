@@ -7,7 +7,7 @@ from typing import Any
 from lab.talos.call import Call
 from lab.talos.config import COMPONENTS, LINK, LINK_ALTERNATIVE_NAME
 from lab.talos.machine import Machine, Phase
-from lab.talos.resource_types import Specs, resource
+from lab.talos.resources.types import Specs, resource
 
 EXTENSION_SERVICES = {"iscsi-tools": "ext-iscsid", "qemu-guest-agent": "ext-qemu-guest-agent"}
 

@@ -13,7 +13,7 @@ from lab.factory import Image, PullError
 from lab.talos import installer
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.machine import Phase
-from lab.talos.rpc_etcd import validate_for_upgrade
+from lab.talos.rpc.etcd import validate_for_upgrade
 from lab.talos.sequences import Sequencer
 
 INSTALL_SECONDS = 0.2

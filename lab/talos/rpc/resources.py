@@ -9,9 +9,11 @@ from typing import Any
 
 from grpclib import GRPCError, Status
 
-from lab.talos import block_resources, descriptors, resources
+from lab.talos import descriptors
 from lab.talos.call import ADMIN, READER, Call, Reply, rpc
-from lab.talos.resource_types import TYPES, ResourceType
+from lab.talos.resources import block as block_resources
+from lab.talos.resources import catalogue as resources
+from lab.talos.resources.types import TYPES, ResourceType
 
 # Importing these fills the table of types.
 PROVIDER_MODULES = (block_resources, resources)

@@ -15,11 +15,11 @@ import yaml
 from grpclib import GRPCError, Status
 
 from lab.talos import descriptors, pki
-from lab.talos.block_resources import folder_volumes
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.disks import FIXED_PARTITIONS, Disk
 from lab.talos.machine import Machine, Phase
-from lab.talos.resources import service_states
+from lab.talos.resources.block import folder_volumes
+from lab.talos.resources.catalogue import service_states
 from lab.talos.sequences import Sequencer
 
 

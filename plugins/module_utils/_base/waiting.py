@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from .._clients.kubernetes import ApiError
 from .._clients.talos_api import RpcError
-from .._model.errors import DeadlineExpired, Unreachable, name_some
+from .errors import DeadlineExpired, Unreachable, name_some
 
 # Says what still stands in the way, one reason or many. Nothing means done.
 Probe = Callable[[], str | Iterable[str] | None]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyrage
 
-from .._model.errors import Problem, Refusal, refuse_if_any
+from .._base.errors import Problem, Refusal, refuse_if_any
 
 HEADERS = (b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----")
 

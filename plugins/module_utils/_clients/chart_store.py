@@ -8,10 +8,10 @@ from urllib.parse import urljoin
 
 import yaml
 
-from .._model import yaml_text
-from .._model.charts import Chart
-from .._model.errors import Problem, Refusal, TalosError
-from .._model.yaml_text import Document
+from .._base import yaml_text
+from .._base.charts import Chart
+from .._base.errors import Problem, Refusal, TalosError
+from .._base.yaml_text import Document
 from .files import PUBLIC, write_if_changed
 from .web import Web
 

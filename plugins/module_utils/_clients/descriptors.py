@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Thread
 
-from .._model.errors import TalosError
+from .._base.errors import TalosError
 
 # Elsewhere there are only pipes, which are empty when talosctl opens its config a second time.
 CAN_BE_REREAD = sys.platform == "linux"

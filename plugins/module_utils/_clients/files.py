@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._model.cluster import ClusterFolder
-from .._model.errors import TalosError
+from .._base.errors import TalosError
+from .._inventory.cluster import ClusterFolder
 
 PRIVATE, PUBLIC = 0o600, 0o644
 

@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from .._model.errors import ClockSkew, Unreachable
+from .._base.errors import ClockSkew, Unreachable
 
 TALOS_PORT = 50000
 TIMEOUT = 10

@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .._model import yaml_text
-from .._model.errors import TalosError
-from .._model.versions import Version
-from .._model.yaml_text import Document
+from .._base import yaml_text
+from .._base.errors import TalosError
+from .._base.versions import Version
+from .._base.yaml_text import Document
 from .program import Piped, Program
 
 INSTALL_HINT = "Install Helm 3 or 4 on the machine that runs Ansible."

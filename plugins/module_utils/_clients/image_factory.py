@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from .._model import yaml_text
-from .._model.errors import Problem, Refusal, TalosError
-from .._model.schematic import Schematic
+from .._base import yaml_text
+from .._base.errors import Problem, Refusal, TalosError
+from .._talos.schematic import Schematic
 from .web import HttpError, Web
 
 MANIFEST_TYPES = "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json"

@@ -15,9 +15,9 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from .._model.certificates import ClientIdentity
-from .._model.errors import TalosError, Unreachable
-from .._model.yaml_text import Document
+from .._base.certificates import ClientIdentity
+from .._base.errors import TalosError, Unreachable
+from .._base.yaml_text import Document
 from .descriptors import descriptor_holding
 
 FIELD_MANAGER = "bronze-talos"

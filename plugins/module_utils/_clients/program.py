@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._model.errors import TalosError, Unreachable
+from .._base.errors import TalosError, Unreachable
 from .descriptors import descriptor_holding
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._model.errors import NothingArrived, TalosError, Unreachable
+from .._base.errors import NothingArrived, TalosError, Unreachable
 from .talos_api import TalosApi
 
 TIMEOUT = 3600

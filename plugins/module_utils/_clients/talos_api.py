@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from .._model.certificates import ClientIdentity
-from .._model.client_configs import talosconfig
-from .._model.errors import ClockSkew, NothingArrived, TalosError, Unreachable
-from .._model.etcd import EtcdMember, EtcdStatus
-from .._model.machine import Access, Contact
+from .._base.certificates import ClientIdentity
+from .._base.errors import ClockSkew, NothingArrived, TalosError, Unreachable
+from .._talos.client_configs import talosconfig
+from .._talos.etcd import EtcdMember, EtcdStatus
+from .._talos.machine import Access, Contact
 from .program import Output, Piped, Program
 
 ApplyMode = Literal["auto", "no-reboot", "staged", "try"]

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from .._model.bundle import Bundle
-from .._model.errors import TalosError
-from .._model.versions import RELEASE, Minor, Version
+from .._base.errors import TalosError
+from .._base.versions import RELEASE, Minor, Version
+from .._talos.bundle import Bundle
 from .program import Output, Piped, Program
 
 INSTALL_HINT = "Install talosctl, at least as new as your newest node, on the machine that runs Ansible."

@@ -6,7 +6,7 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener, proxy_bypass_environment  # type: ignore[attr-defined]
 
-from .._model.errors import TalosError, Unreachable
+from .._base.errors import TalosError, Unreachable
 
 TIMEOUT = 60
 

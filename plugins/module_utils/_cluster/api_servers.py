@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from .._base.errors import TalosError
+from .._base.parallel import in_parallel
 from .._clients.talos_api import TalosApi
-from .._model.cluster import Node, url_host
-from .._model.errors import TalosError
-from .._model.machine_config import API_SERVER_PORT, MAIN, MachineConfig
-from .._model.parallel import in_parallel
+from .._inventory.cluster import Node, url_host
+from .._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig
 
 # A node that is off must not hold up the search for one that is on.
 READ_TIMEOUT = 10

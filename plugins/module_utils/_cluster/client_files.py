@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from .._base.certificates import Authority, ClientIdentity
+from .._base.errors import Refusal
 from .._clients.files import prepare_out, write_if_changed
-from .._model import client_configs
-from .._model.certificates import Authority, ClientIdentity
-from .._model.errors import Refusal
+from .._talos import client_configs
 from .session import Session
 
 LIFETIME = timedelta(days=365)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from .._base.controller import Controller
+from .._base.errors import Problem, Refusal, did_you_mean, refuse_if_any
 from .._config.redaction import Redactor
-from .._model.cluster import Node
-from .._model.controller import Controller
-from .._model.errors import Problem, Refusal, did_you_mean, refuse_if_any
-from .._model.inventory import InventoryHost, load_clusters
+from .._inventory.cluster import Node
+from .._inventory.hosts import InventoryHost, load_clusters
 from .session import Session
 
 Params = dict[str, Any]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .._model.errors import Problem, Refusal
+from .._base.errors import Problem, Refusal
 from .session import Session
 
 CONTAINER_MARKS = (Path("/run/.containerenv"), Path("/var/run/secrets/kubernetes.io"))

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 
+from .._base.errors import refuse_if_any
 from .._clients.kubernetes import NAMESPACE
-from .._model import record as record_place
-from .._model.cluster import Node
-from .._model.errors import refuse_if_any
-from .._model.machine import Access, Contact
-from .._model.record import Record
-from .boot_state import installed_blocker, warn_of_other_images
-from .cluster_state import disagreements, observe_cluster
-from .etcd_join import JOINING, await_member
-from .identity import record_identities
-from .machines import contact_all, contact_problem, observe_all
+from .._inventory.cluster import Node
+from .._talos.machine import Access, Contact
+from .etcd.join import JOINING, await_member
+from .machines.boot_state import installed_blocker, warn_of_other_images
+from .machines.observe import contact_all, contact_problem, observe_all
+from .record import format as record_place
+from .record.format import Record
+from .record.identity import record_identities
 from .session import Session
+from .state import disagreements, observe_cluster
 
 
 def api_blocker(session: Session) -> str | None:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..._config.patch import decode
-from ..._config.redaction import Redactor
-from ..._model.certificates import ClientIdentity
-from ..._model.controller import Controller
-from ..._model.errors import Problem, Refusal
+from .._base.certificates import ClientIdentity
+from .._base.controller import Controller
+from .._base.errors import Problem, Refusal
+from .._config.patches.patch import decode
+from .._config.redaction import Redactor
 
 # Any config with a key in it is longer. Text must never be taken for a path, which errors would show.
 LONGEST_PATH = 400

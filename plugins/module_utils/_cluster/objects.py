@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..._clients.kubernetes import ApiError
-from ..._config.objects import Reference, content, difference_lines, replacement
-from ..._model.errors import TalosError
-from ..._model.parallel import in_parallel
-from ..._model.yaml_text import Document
-from ..session import Session
+from .._base.errors import TalosError
+from .._base.parallel import in_parallel
+from .._base.yaml_text import Document
+from .._clients.kubernetes import ApiError
+from .._config.kubernetes.objects import Reference, content, difference_lines, replacement
+from .session import Session
 
 ATTEMPTS = 20
 

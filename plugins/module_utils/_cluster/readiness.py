@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from .._base.workloads import is_ready, node_blocker
+from .._base.yaml_text import dig
 from .._clients.kubernetes import DEPLOYMENT, NODE, POD
-from .._model.cluster import Node
-from .._model.workloads import is_ready, node_blocker
-from .._model.yaml_text import dig
-from .._presets.cni import cilium
+from .._inventory.cluster import Node
+from .._presets.cilium import preset as cilium
 from .session import Session
 
 

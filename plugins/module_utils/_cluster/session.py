@@ -7,31 +7,31 @@ from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import Path
 
+from .._base.certificates import ClientIdentity
+from .._base.controller import Controller
+from .._base.errors import Problem, Refusal, TalosError
+from .._base.waiting import Probe, wait_for
 from .._clients.chart_store import ChartStore
 from .._clients.files import write_new
-from .._clients.hardware import read_hardware
 from .._clients.helm import Helm
 from .._clients.kubernetes import Kubernetes
 from .._clients.talos_api import TalosApi
 from .._clients.talosctl import Talosctl
 from .._clients.web import Web
-from .._config.manifests import Manifests
-from .._config.patch import decode
-from .._config.patch_files import PatchFiles
+from .._config.kubernetes.manifests import Manifests
+from .._config.patches.files import PatchFiles
+from .._config.patches.patch import decode
 from .._config.redaction import Redactor
 from .._config.render import Renderer
-from .._model.bundle import Bundle
-from .._model.certificates import ClientIdentity
-from .._model.client_configs import kubeconfig_identity, talosconfig_identity
-from .._model.cluster import Cluster, Node
-from .._model.controller import Controller
-from .._model.errors import Problem, Refusal, TalosError
-from .._model.relabel import relabel
+from .._inventory.cluster import Cluster, Node
+from .._talos.bundle import Bundle
+from .._talos.client_configs import kubeconfig_identity, talosconfig_identity
 from .api_servers import ApiServers
-from .lease import Lease
-from .pki.given_credentials import read_given
-from .records import Records
-from .waiting import Probe, wait_for
+from .given_credentials import read_given
+from .machines.hardware import read_hardware
+from .record.lease import Lease
+from .record.relabel import relabel
+from .record.store import Records
 
 # A task's own certificates exist only in its memory, and must outlast the longest evacuation.
 TASK_CREDENTIAL_LIFETIME = timedelta(days=7)

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from .._base.errors import Problem, Unreachable, refuse_if_any
+from .._base.parallel import in_parallel
+from .._base.versions import Version
 from .._clients.kubernetes import ApiError
 from .._config.basis import ClusterBasis, NodeBasis
-from .._model.cluster import Node
-from .._model.errors import Problem, Unreachable, refuse_if_any
-from .._model.machine import Access, Contact, Machine
-from .._model.machine_config import COMPONENTS, Component, MachineConfig
-from .._model.parallel import in_parallel
-from .._model.record import Record
-from .._model.settings import ClusterSettings
-from .._model.versions import Version
-from .etcd import has_etcd_data
-from .live_record import record_from_inventory, record_from_live_state, running_cilium
-from .machines import HALTING_ISO, contact_all, contact_problem, observe_all
+from .._inventory.cluster import Node
+from .._inventory.settings import ClusterSettings
+from .._talos.machine import Access, Contact, Machine
+from .._talos.machine_config import COMPONENTS, Component, MachineConfig
+from .etcd.reading import has_etcd_data
+from .machines.observe import HALTING_ISO, contact_all, contact_problem, observe_all
+from .record.format import Record
+from .record.from_live_state import record_from_inventory, record_from_live_state, running_cilium
 from .session import Session
 
 # While this file exists, the run knows the cluster to be new. Its control planes go silent as they install, and

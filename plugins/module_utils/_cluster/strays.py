@@ -3,15 +3,15 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from .._base.errors import Problem
+from .._base.waiting import UNREADABLE
+from .._base.workloads import is_ready
+from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import NODE
-from .._model.errors import Problem
-from .._model.etcd import short_name
-from .._model.record import node_key
-from .._model.workloads import is_ready
-from .._model.yaml_text import Document, dig
-from .etcd import list_members
+from .._talos.etcd import short_name
+from .etcd.reading import list_members
+from .record.format import node_key
 from .session import Session
-from .waiting import UNREADABLE
 
 CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 

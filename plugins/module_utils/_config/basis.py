@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .._model.image import BootedImage
-from .._model.machine_config import Component
-from .._model.variables.cni import KubeProxyMode
-from .._model.versions import Version
+from .._base.versions import Version
+from .._inventory.variables.cni import KubeProxyMode
+from .._talos.image import BootedImage
+from .._talos.machine_config import Component
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._model import yaml_text
-from .._model.versions import Minor
+from .._base import yaml_text
+from .._base.versions import Minor
 from . import paths
 from .compare import ABSENT, Difference
 from .impact import Impact, can_cut_off, impact_of
-from .origins import BASE, origins_of
-from .patch import Origin, Patch
+from .patches.origins import BASE, origins_of
+from .patches.patch import Origin, Patch
 from .redaction import MANIFEST_KEYS, is_secret_flag, manifest_objects, redact
 
 LONGEST_VALUE_LINES = 40

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._model.machine_config import MAIN, MachineConfig
+from .._talos.machine_config import MAIN, MachineConfig
 from .paths import Item, Path
 from .redaction import MANIFEST_KEYS, manifest_objects
 

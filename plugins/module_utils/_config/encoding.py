@@ -1,7 +1,7 @@
 """A node returns its config as it was sent, and a hand-written one spells the same meaning in other ways."""
 
 from .._clients.talosctl import ConfigRejected, Talosctl
-from .._model.machine_config import MachineConfig
+from .._talos.machine_config import MachineConfig
 from .compare import Difference, compare
 
 

@@ -7,10 +7,10 @@ from itertools import combinations
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._model.cluster import Cluster, Node, parse_ip
-from .._model.errors import Problem, name_some
-from .._model.machine_config import MachineConfig
-from .._model.yaml_text import dig
+from .._base.errors import Problem, name_some
+from .._base.yaml_text import dig
+from .._inventory.cluster import Cluster, Node, parse_ip
+from .._talos.machine_config import MachineConfig
 from . import paths
 from .compare import ABSENT, Difference
 from .impact import concerns

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from .errors import Problem
-from .image import InstallerImage, signer_problems
-from .machine import Machine
-from .machine_config import image_version
-from .schematic import Schematic
-from .talosctl_fit import upgrade_misfits
-from .variables.node import ImageVariables
-from .versions import TALOS_SERIES, Version, pairing_problems
+from .._base.errors import Problem
+from .._base.versions import TALOS_SERIES, Version, pairing_problems
+from .._inventory.variables.node import ImageVariables
+from .._talos.image import InstallerImage, signer_problems
+from .._talos.machine import Machine
+from .._talos.machine_config import image_version
+from .._talos.schematic import Schematic
+from .._talos.talosctl_fit import upgrade_misfits
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Any
 
-from .._model.versions import RESTARTS_FOR_MORE, Minor
+from .._base.versions import RESTARTS_FOR_MORE, Minor
 from . import paths
 from .compare import ABSENT, Difference
 from .paths import Path

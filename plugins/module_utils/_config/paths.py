@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._model.machine_config import MAIN
+from .._talos.machine_config import MAIN
 
 
 @dataclass(frozen=True)

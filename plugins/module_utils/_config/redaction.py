@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from .._model import yaml_text
-from .._model.errors import Problem, Refusal
-from .patch_nodes import load_within_limits
+from .._base import yaml_text
+from .._base.errors import Problem, Refusal
+from .patches.nodes import load_within_limits
 from .paths import Item, Path
 
 HIDDEN = "<redacted>"

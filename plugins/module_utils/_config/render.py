@@ -5,26 +5,28 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
+from .._base.errors import Problem, Refusal, collecting, refuse_if_any
+from .._base.parallel import CPU_WORKERS, in_parallel
+from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Version
+from .._base.yaml_text import nest
 from .._clients.talosctl import ConfigRejected, Talosctl
-from .._model.bundle import Bundle
-from .._model.cluster import Cluster, Node, Role
-from .._model.errors import Problem, Refusal, collecting, refuse_if_any
-from .._model.image import InstallerImage, choose_image
-from .._model.machine_config import COMPONENTS, MAIN, MachineConfig, image_version, retagged
-from .._model.parallel import CPU_WORKERS, in_parallel
-from .._model.versions import HOSTNAME_DOCUMENT_CONTRACT, Version
-from .._model.yaml_text import nest
-from .._presets import forms
-from .._presets.cni.registry import cni_preset
+from .._inventory.cluster import Cluster, Node, Role
+from .._presets.registry import cni_preset
 from .._presets.storage.registry import storage_preset
-from . import guards, patch_lint, paths
+from .._talos import forms
+from .._talos.bundle import Bundle
+from .._talos.image import InstallerImage, choose_image
+from .._talos.machine_config import COMPONENTS, MAIN, MachineConfig, image_version, retagged
+from . import hazards as guards
+from . import paths
 from .basis import ClusterBasis, NodeBasis
-from .manifests import Manifests
-from .merge import merge, validation_problems
-from .origins import origins_of
-from .patch import Origin, Patch
-from .patch_files import PatchFiles
-from .preset_patches import preset_patches
+from .kubernetes.manifests import Manifests
+from .patches import lint as patch_lint
+from .patches.files import PatchFiles
+from .patches.merge import merge, validation_problems
+from .patches.origins import origins_of
+from .patches.patch import Origin, Patch
+from .patches.presets import preset_patches
 from .redaction import Redactor
 from .startup import startup_problems
 

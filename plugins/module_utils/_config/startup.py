@@ -4,10 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from .._model.errors import Problem
-from .._model.machine_config import COMPONENTS, MAIN, Component, MachineConfig
-from .._model.versions import Minor
-from .._model.yaml_text import dig
+from .._base.errors import Problem
+from .._base.versions import Minor
+from .._base.yaml_text import dig
+from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig
 from .paths import Item, Path
 
 Findings = Iterator[tuple[Path, Problem]]

@@ -7,10 +7,10 @@ from typing import Any
 from jinja2 import StrictUndefined, Template, TemplateAssertionError, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from .._model.controller import Controller
-from .._model.errors import Problem, Refusal
-from .._model.variables.node import Requirement, UserdataVariables
-from .patch import decode
+from .._base.controller import Controller
+from .._base.errors import Problem, Refusal
+from .._inventory.variables.node import Requirement, UserdataVariables
+from .patches.patch import decode
 
 
 class _Requirement(dict[str, Any]):

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from ..._model.cluster import Cluster, Role
-from ..._model.errors import Problem
-from ..._model.machine_config import MachineConfig
-from ..._model.variables.cni import KubeProxyMode
-from ..._model.versions import Minor, Version
-from ..._model.yaml_text import Document
-from .. import forms
-from ..gitops.application import HelmRelease as HelmRelease
+from .._base.errors import Problem
+from .._base.versions import Minor, Version
+from .._base.yaml_text import Document
+from .._inventory.cluster import Cluster, Role
+from .._inventory.variables.cni import KubeProxyMode
+from .._presets.argocd.application import HelmRelease as HelmRelease
+from .._talos import forms
+from .._talos.machine_config import MachineConfig
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from ..._model.cluster import Role
-from ..._model.variables.storage import StorageVariables
-from ..._model.versions import Minor
-from ..._model.yaml_text import Document
+from .._base.versions import Minor
+from .._base.yaml_text import Document
+from .._inventory.cluster import Role
+from .._inventory.variables.storage import StorageVariables
 
 
 class StoragePreset(Protocol):

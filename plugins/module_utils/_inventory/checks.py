@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 
+from .._base.errors import Problem, did_you_mean
+from .._base.versions import pairing_problems
 from .cluster import Cluster, Node, Role
-from .errors import Problem, did_you_mean
 from .variables.node import HOSTNAME
-from .versions import pairing_problems
 
 
 def cluster_problems(cluster: Cluster, roles: Mapping[str, list[Role]], with_all_workers: bool) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from .errors import Problem, Refusal, did_you_mean
+from .._base.errors import Problem, Refusal, did_you_mean
 from .settings import ClusterSettings, NodeSettings
 from .variables.cluster import Override
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._base.errors import Problem, collecting, did_you_mean, nearest, refuse_if_any
+from .checks import cluster_problems, duplicate_problems
 from .cluster import Cluster, Node, Role, parse_ip
-from .errors import Problem, collecting, did_you_mean, nearest, refuse_if_any
-from .inventory_checks import cluster_problems, duplicate_problems
 from .settings import ClusterSettings, NodeSettings, parse_variables, variable_names
 from .variables.fields import PREFIX
 from .variables.node import HOSTNAME

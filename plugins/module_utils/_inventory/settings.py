@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from .errors import Problem, Refusal
+from .._base.errors import Problem, Refusal
 from .variables.backup import BackupVariables
 from .variables.cluster import ClusterVariables, RunVariables
 from .variables.cni import CniVariables, GitopsVariables

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from ..._model.cluster import Cluster, Role
-from ..._model.errors import Problem
-from ..._model.machine_config import MachineConfig
-from ..._model.variables.cni import KubeProxyMode
-from ..._model.versions import Version
-from ..._model.yaml_text import Document, dig
-from ..gitops.application import application
+from .._base.errors import Problem
+from .._base.versions import Version
+from .._base.yaml_text import Document, dig
+from .._inventory.cluster import Cluster, Role
+from .._inventory.variables.cni import KubeProxyMode
+from .._talos.machine_config import MachineConfig
+from .argocd.application import application
 from .unmanaged import Unmanaged
 
 

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
-from ..._model.cluster import Role
-from ..._model.errors import Problem
-from ..._model.machine_config import MachineConfig
-from ..._model.variables.cni import KubeProxyMode
-from .base import CniPreset, talos_cni_problems
+from .._base.errors import Problem
+from .._contracts.network import CniPreset, talos_cni_problems
+from .._inventory.cluster import Role
+from .._inventory.variables.cni import KubeProxyMode
+from .._talos.machine_config import MachineConfig
 
 
 class Flannel(CniPreset):

@@ -1,7 +1,7 @@
-from ..._model.errors import Problem, Refusal
-from ..._model.variables.cni import CniVariables
-from .base import CniPreset
-from .cilium import Cilium
+from .._base.errors import Problem, Refusal
+from .._contracts.network import CniPreset
+from .._inventory.variables.cni import CniVariables
+from .cilium.preset import Cilium
 from .custom import Custom
 from .flannel import Flannel
 from .unmanaged import Unmanaged

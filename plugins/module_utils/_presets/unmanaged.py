@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from ..._model.cluster import Role
-from ..._model.errors import Problem
-from ..._model.machine_config import MachineConfig
-from ..._model.variables.cni import KubeProxyMode
-from ..._model.versions import Minor
-from ..._model.yaml_text import Document
-from .base import CniPreset, LiveNetwork
+from .._base.errors import Problem
+from .._base.versions import Minor
+from .._base.yaml_text import Document
+from .._contracts.network import CniPreset, LiveNetwork
+from .._inventory.cluster import Role
+from .._inventory.variables.cni import KubeProxyMode
+from .._talos.machine_config import MachineConfig
 
 
 class Unmanaged(CniPreset):

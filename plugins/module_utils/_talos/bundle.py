@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from . import yaml_text
-from .certificates import Authority
-from .errors import Problem, Refusal
-from .yaml_text import Document, dig
+from .._base import yaml_text
+from .._base.certificates import Authority
+from .._base.errors import Problem, Refusal
+from .._base.yaml_text import Document, dig
 
 REQUIRED = (
     "cluster.id",

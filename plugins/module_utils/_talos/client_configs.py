@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from . import yaml_text
-from .certificates import KEY_LABEL, TALOS_KEY_LABEL, ClientIdentity
-from .errors import Problem, Refusal
+from .._base import yaml_text
+from .._base.certificates import KEY_LABEL, TALOS_KEY_LABEL, ClientIdentity
+from .._base.errors import Problem, Refusal
 
 MALFORMED = (yaml.YAMLError, LookupError, TypeError, ValueError)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from .errors import Problem
+from .._base.errors import Problem
 
 ALARM = re.compile(r"memberID:(\d+)\s+alarm:(\w+)[, ]*")
 

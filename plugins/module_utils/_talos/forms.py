@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from .._model.cluster import Role
-from .._model.disks import DiskSelector
-from .._model.machine_config import CNI_MANIFEST_NAME, MachineConfig
-from .._model.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
-from .._model.yaml_text import Document, dig, nest
+from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
+from .._base.yaml_text import Document, dig, nest
+from .._inventory.cluster import Role
+from .disks import DiskSelector
+from .machine_config import CNI_MANIFEST_NAME, MachineConfig
 
 DELETE = {"$patch": "delete"}
 CEL_DISK_TYPES = {

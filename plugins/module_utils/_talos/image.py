@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from .errors import Problem, Refusal
+from .._base.errors import Problem, Refusal
+from .._base.versions import Version
+from .._inventory.variables.node import ImageVariables
 from .schematic import STOCK, Schematic
-from .variables.node import ImageVariables
-from .versions import Version
 
 METAL = "metal"
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from .._base.versions import Version
 from .image import BootedImage
 from .machine_config import MachineConfig
-from .versions import Version
 
 
 class Access(Enum):

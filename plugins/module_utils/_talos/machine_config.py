@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from . import yaml_text
-from .versions import Version
-from .yaml_text import Document, dig
+from .._base import yaml_text
+from .._base.versions import Version
+from .._base.yaml_text import Document, dig
 
 MAIN = "v1alpha1"
 CNI_MANIFEST_NAME = "cni"

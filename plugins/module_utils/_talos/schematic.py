@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from . import yaml_text
+from .._base import yaml_text
 
 INDENT = 4
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .errors import Problem
-from .versions import LIFECYCLE_API, Minor, Version
+from .._base.errors import Problem
+from .._base.versions import LIFECYCLE_API, Minor, Version
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._operations.pki.kubelet_certificates import review_requests
-from ansible_collections.bronze.talos.plugins.module_utils._operations.status import read_status
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.kubelet_certificates import review_requests
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status import read_status
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until
 from support.project import Project

@@ -11,13 +11,13 @@ from datetime import timedelta
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.plan import pending_upgrades, plan_nodes
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.state import observe_cluster
 from ansible_collections.bronze.talos.plugins.module_utils._config.basis import NodeBasis
-from ansible_collections.bronze.talos.plugins.module_utils._model.bundle import Bundle
-from ansible_collections.bronze.talos.plugins.module_utils._model.client_configs import talosconfig
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._operations.cluster_state import observe_cluster
-from ansible_collections.bronze.talos.plugins.module_utils._operations.plan import pending_upgrades, plan_nodes
+from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
+from ansible_collections.bronze.talos.plugins.module_utils._talos.client_configs import talosconfig
 from support.in_process import open_context
 from support.lab import BIN, Lab, wait_until
 from support.migration import BareProject, files_in, host_variables, migrate

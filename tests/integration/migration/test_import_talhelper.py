@@ -2,22 +2,22 @@
 
 import shutil
 import stat
-from pathlib import Path
 
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.files import write_new
-from ansible_collections.bronze.talos.plugins.module_utils._model import yaml_text
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._operations.migration import delivery
-from ansible_collections.bronze.talos.plugins.module_utils._operations.offline_render import render_offline
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration import delivery
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.in_process import open_context
 from support.migration import BareProject, files_in, host_variables, migrate
 from support.offline import bundle_text
+from support.paths import ROOT
 
-ORCHARD = Path(__file__).parents[1] / "fixtures" / "talhelper"
+ORCHARD = ROOT / "tests" / "fixtures" / "talhelper"
 PASSWORD = 'marker: "pass" #word'
 LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
 SMALL = """

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.yaml_text import load_all
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium import Cilium
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import load_all
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from lab.kube.charts import build_repository
 from support.in_process import run_module
 from support.lab import BIN

@@ -9,10 +9,10 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 from cryptography import x509
 from cryptography.x509.verification import ExtensionPolicy, PolicyBuilder, Store
 
-from ansible_collections.bronze.talos.plugins.module_utils._model import linkerd_pki as pki
-from ansible_collections.bronze.talos.plugins.module_utils._model.certificates import Authority
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._operations.pki.linkerd_identity import ensure_identity
+from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import Authority
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.identity import ensure_identity
 from support.in_process import open_context, run_module
 from support.lab import Lab
 from support.project import Project

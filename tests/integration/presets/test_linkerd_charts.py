@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model import linkerd_pki as pki
-from ansible_collections.bronze.talos.plugins.module_utils._model.yaml_text import dig
-from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import linkerd_applications
+from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import dig
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import linkerd_applications
 from support.offline import PaperCluster
 
 pytestmark = pytest.mark.skipif(

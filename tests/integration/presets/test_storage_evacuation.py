@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._operations.storage import gates
-from ansible_collections.bronze.talos.plugins.module_utils._operations.storage.drain import read_budgets
-from ansible_collections.bronze.talos.plugins.module_utils._operations.storage.evacuate import evacuate
-from ansible_collections.bronze.talos.plugins.module_utils._operations.storage.forget import forget_node
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain import read_budgets
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import gates
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.evacuate import evacuate
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.forget import forget_node
 from support.in_process import open_context
 from support.lab import Lab, wait_until
 from support.storage_site import CONTAINERS, LONGHORN, Site

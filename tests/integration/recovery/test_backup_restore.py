@@ -8,12 +8,12 @@ import pyrage
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients import snapshot_transfer
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._model.snapshot_contents import SnapshotContents
-from ansible_collections.bronze.talos.plugins.module_utils._operations.machines import read_config
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery import restore as restoring
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.aftermath import UNFINISHED
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import restore as restoring
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.aftermath import UNFINISHED
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_contents import SnapshotContents
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until
 from support.project import Project

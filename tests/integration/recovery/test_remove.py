@@ -5,10 +5,10 @@ import json
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access
-from ansible_collections.bronze.talos.plugins.module_utils._operations.machines import contact, read_disks
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery import removal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import contact, read_disks
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import removal
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access
 from support.in_process import open_context, run_module
 from support.lab import Lab, wait_until
 from support.project import Project

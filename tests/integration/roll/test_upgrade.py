@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError, TalosApi
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
 from support.lab import wait_until
 from support.rolling import SHORT_LEASE, running_cluster
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, TalosError
 from support.lab import Lab, needs_talosctl
 from support.rolling import BARE, Rolling, running_cluster
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium_versions import TESTED_KUBERNETES
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.versions import TESTED_KUBERNETES
 from support.rolling import running_cluster
 
 TARGET = "v1.35.2"

@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._clients import snapshot_transfer
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, Unreachable
 from support.lab import Lab, needs_talosctl
 from support.rolling import BARE, Rolling, running_cluster
 

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.workloads import is_ready
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.workloads import is_ready
 from support.in_process import run_module
 from support.lab import Lab, wait_until
 from support.project import Project

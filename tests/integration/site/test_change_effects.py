@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from support.lab import needs_talosctl
 from support.rolling import BARE, running_cluster
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.modules import argocd_release
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network

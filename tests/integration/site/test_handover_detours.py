@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from support.lab import Lab, wait_until
 from support.network import SYSTEM, Network
 

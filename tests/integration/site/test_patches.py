@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._operations.offline_render import render_offline
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.lab import BIN
 from support.offline import PaperCluster
 

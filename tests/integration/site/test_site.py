@@ -8,9 +8,9 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._model.workloads import is_ready
-from ansible_collections.bronze.talos.plugins.module_utils._operations.machines import read_config
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._base.workloads import is_ready
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until
 from support.offline import bundle_text
@@ -152,7 +152,7 @@ def test_the_written_client_configs_work_and_are_renewed_before_they_expire(lab,
     ]
     assert "w2" in subprocess.run(kubectl, capture_output=True, text=True, check=True).stdout
 
-    files = "ansible_collections.bronze.talos.plugins.module_utils._operations.client_files"
+    files = "ansible_collections.bronze.talos.plugins.module_utils._cluster.client_files"
     assert not run_module(lab.directory, "talos_client_configs")["changed"]
     before = [(out / name).read_text() for name in ("talosconfig", "kubeconfig")]
     monkeypatch.setattr(f"{files}.RENEW_BEFORE", timedelta(days=366))

@@ -2,7 +2,7 @@
 
 import re
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
 from support.histories.runs import Command, judged_run
 from support.histories.world import VOLUMES
 from support.lab import wait_until

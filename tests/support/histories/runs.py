@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
 from support.project import Run
 
 WEIGHTS = {"site": 6, "upgrade": 4, "remove": 3, "evacuate": 2, "resume": 2, "reboot": 2}

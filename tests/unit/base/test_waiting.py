@@ -3,10 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import DeadlineExpired, Unreachable
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact
-from ansible_collections.bronze.talos.plugins.module_utils._operations import controlplane_health, waiting
-from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import preflight
+from ansible_collections.bronze.talos.plugins.module_utils._base import waiting
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Unreachable
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import controlplane_health
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import preflight
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 
 
 @pytest.fixture

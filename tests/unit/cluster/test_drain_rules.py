@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.drain import (
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain_rules import (
     Budget,
     budget_blocker,
     budgets_of,

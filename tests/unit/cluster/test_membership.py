@@ -2,8 +2,8 @@ from itertools import product
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.etcd import Etcd, EtcdMember, EtcdStatus
-from ansible_collections.bronze.talos.plugins.module_utils._model.membership import leave_problems
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.membership import leave_problems
+from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 
 
 def reasons(states, downtime=False):

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.cluster import Node
-from ansible_collections.bronze.talos.plugins.module_utils._model.record import NodeEntry, Record
-from ansible_collections.bronze.talos.plugins.module_utils._model.relabel import Hardware, relabel
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Record
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.relabel import Hardware, relabel
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
 
 
 def entry(machine, **more):

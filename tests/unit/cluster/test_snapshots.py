@@ -9,12 +9,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._clients import age, snapshot_transfer
-from ansible_collections.bronze.talos.plugins.module_utils._model import snapshot
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._operations.bootstrap import new_cluster_problems
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.backup import Store
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.restore_plan import load_snapshot
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd import snapshot
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import Store
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.bootstrap import new_cluster_problems
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.restore_plan import load_snapshot
 from support.offline import PaperCluster
 
 KEY = pyrage.x25519.Identity.generate()

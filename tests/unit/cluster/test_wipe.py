@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.wipe import (
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.wipe import (
     Wipe,
     retirement_wipe,
     runtime_wipe,

@@ -1,7 +1,7 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.patch import Origin, decode, parse_patches
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, decode, parse_patches
 
 ORIGIN = Origin("host", "p.yaml")
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))

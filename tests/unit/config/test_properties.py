@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
 from ansible_collections.bronze.talos.plugins.module_utils._config.changes import describe
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._config.paths import Item, leaves
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor, redact_whole
-from ansible_collections.bronze.talos.plugins.module_utils._model import yaml_text
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 

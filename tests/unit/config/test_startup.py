@@ -1,8 +1,8 @@
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
 from ansible_collections.bronze.talos.plugins.module_utils._config.startup import startup_problems
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.inventory import (
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import (
     InventoryHost,
     load_clusters,
     unknown_variables,

@@ -5,13 +5,13 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.patch import Origin, parse_patches
-from ansible_collections.bronze.talos.plugins.module_utils._config.patch_lint import outdated_forms
-from ansible_collections.bronze.talos.plugins.module_utils._model.disks import DiskSelector
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig, document_id
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor
-from ansible_collections.bronze.talos.plugins.module_utils._model.yaml_text import dump_all, load_all, merged
-from ansible_collections.bronze.talos.plugins.module_utils._presets import forms
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
+from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import dump_all, load_all, merged
+from ansible_collections.bronze.talos.plugins.module_utils._config.patches.lint import outdated_forms
+from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
+from ansible_collections.bronze.talos.plugins.module_utils._talos import forms
+from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import DiskSelector
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig, document_id
 from lab.upstream import upstream_file
 
 V1_14 = Minor(1, 14)

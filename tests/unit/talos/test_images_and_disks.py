@@ -1,11 +1,11 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.disks import Disk, DiskSelector, install_disk_problems
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.image import BootedImage, choose_image
-from ansible_collections.bronze.talos.plugins.module_utils._model.schematic import STOCK, Schematic
-from ansible_collections.bronze.talos.plugins.module_utils._model.variables.node import ImageVariables
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.node import ImageVariables
+from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import Disk, DiskSelector, install_disk_problems
+from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage, choose_image
+from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK, Schematic
 
 LONGHORN = ["siderolabs/iscsi-tools", "siderolabs/util-linux-tools"]
 FIRMWARE = STOCK.with_extensions(["siderolabs/bnx2-bnx2x"])

@@ -2,7 +2,7 @@ from itertools import product
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.etcd import Etcd, EtcdMember, EtcdStatus
+from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 
 
 def ring(size, *, silent=(), learners=(), alarms=(), leaders=None):

@@ -1,13 +1,12 @@
-from pathlib import Path
-
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.talosctl_fit import (
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._talos.talosctl_fit import (
     CLIENTS,
     pipe_misfits,
     upgrade_method,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+from support.paths import ROOT
 
 v = Version.parse
 
@@ -39,4 +38,4 @@ def test_without_linux_a_talosctl_that_reads_its_config_twice_is_refused(client,
 def test_the_manual_has_the_same_table(row):
     methods = (f"`{' '.join(each.flags)}`" if each else "no" for each in (row.upgrades_older, row.upgrades_newer))
     cells = [row.name, "yes" if row.reads_older_in_maintenance else "no", *methods]
-    assert f"| {' | '.join(cells)} |" in (Path(__file__).parents[3] / "docs" / "talos-versions.md").read_text()
+    assert f"| {' | '.join(cells)} |" in (ROOT / "docs" / "talos-versions.md").read_text()

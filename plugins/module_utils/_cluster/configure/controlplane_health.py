@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from .._clients.kubernetes import POD
-from .._model.cluster import Node
-from .._model.errors import DeadlineExpired
-from .._model.workloads import is_ready
-from .._model.yaml_text import Document, dig
-from .etcd import member_blocker, read_etcd
-from .session import Session
+from ..._base.errors import DeadlineExpired
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import POD
+from ..._inventory.cluster import Node
+from ..etcd.reading import member_blocker, read_etcd
+from ..session import Session
 
 # Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member.
 GATE_TIMEOUT = 60

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from typing import NoReturn
 
-from .._clients.image_factory import register_schematic
-from .._config import impact
-from .._config.compare import compare
-from .._config.impact import Impact
-from .._model.cluster import Node
-from .._model.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable
-from .._model.image import InstallerImage
-from .._model.machine import Access, Machine
-from .._model.machine_config import MachineConfig
+from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable
+from ..._base.waiting import blocker_of
+from ..._clients.image_factory import register_schematic
+from ..._config import impact
+from ..._config.compare import compare
+from ..._config.impact import Impact
+from ..._inventory.cluster import Node
+from ..._talos.image import InstallerImage
+from ..._talos.machine import Access, Machine
+from ..._talos.machine_config import MachineConfig
+from ..etcd.reading import member_blocker
+from ..machines.boot_state import installed_blocker, warn_of_other_images
+from ..machines.observe import contact, observe, read_config
+from ..machines.staging import drop_staged
+from ..record.identity import confirm_identity, record_identities
+from ..session import Session
+from ..state import ClusterState, Phase
 from . import controlplane_health
-from .boot_state import installed_blocker, warn_of_other_images
-from .cluster_state import ClusterState, Phase
-from .etcd import member_blocker
 from .first_build import note_first_build
-from .identity import confirm_identity, record_identities
 from .inline_manifests import sync_inline_manifests
-from .machines import contact, observe, read_config
 from .plan import Action, NodePlan
-from .session import Session
-from .staging import drop_staged
-from .waiting import blocker_of
 
 # Talos changes its network a moment after it accepts the config, so one answer proves nothing.
 SETTLING_TIME = 4

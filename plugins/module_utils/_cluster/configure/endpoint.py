@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from .._clients.kubernetes import foreign_reason
-from .._config.guards import token_problems
-from .._model.cluster import Node
-from .._model.errors import Problem
-from .._model.machine_config import MachineConfig
-from .cluster_state import ClusterState, Phase, controlplane_configs
-from .session import Session
+from ..._base.errors import Problem
+from ..._clients.kubernetes import foreign_reason
+from ..._config.hazards import token_problems
+from ..._inventory.cluster import Node
+from ..._talos.machine_config import MachineConfig
+from ..session import Session
+from ..state import ClusterState, Phase, controlplane_configs
 
 
 def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Node, MachineConfig]) -> Iterator[Problem]:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .._clients.files import prepare_out, write_if_changed
-from .._model.cluster import Node
-from .._model.errors import Problem, name_some
-from .._model.machine import Access
-from .bootstrap import new_cluster_problems
-from .cluster_state import ClusterState
-from .machines import contact_all
-from .session import Session
+from ..._base.errors import Problem, name_some
+from ..._clients.files import prepare_out, write_if_changed
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access
+from ..etcd.bootstrap import new_cluster_problems
+from ..machines.observe import contact_all
+from ..session import Session
+from ..state import ClusterState
 
 
 def note_first_build(session: Session) -> None:

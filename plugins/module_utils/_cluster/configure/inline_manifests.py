@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from .._clients.kubernetes import ApiError
-from .._config import paths
-from .._config.redaction import manifest_objects
-from .._model.errors import Problem
-from .._model.machine_config import CNI_MANIFEST_NAME, MachineConfig
-from .._model.yaml_text import Document, dig
-from .cni.objects import live_object
-from .live_record import ARGOCD_MARK
+from ..._base.errors import Problem
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import ApiError
+from ..._config import paths
+from ..._config.redaction import manifest_objects
+from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig
+from ..objects import live_object
+from ..record.from_live_state import ARGOCD_MARK
+from ..session import Session
 from .plan import NodePlan
-from .session import Session
 
 MANIFESTS = list(map(paths.parse, ("cluster.inlineManifests", "KubeInlineManifestConfig")))
 MANAGER = "talos"

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 
-from .._clients.kubernetes import NODE
-from .._model.cluster import Node
-from .._model.disks import install_disk_problems, kept_disk_problems
-from .._model.errors import Problem
-from .._model.image import signer_problems
-from .._model.machine import Machine
-from .._model.machine_config import MachineConfig
-from .._model.parallel import in_parallel
-from .._model.yaml_text import dig
-from .._presets.forms import install_disk_of
-from .cluster_state import ClusterState, Phase
-from .etcd import read_etcd
-from .machines import read_disks
-from .session import Session
+from ..._base.errors import Problem
+from ..._base.parallel import in_parallel
+from ..._base.yaml_text import dig
+from ..._clients.kubernetes import NODE
+from ..._inventory.cluster import Node
+from ..._talos.disks import install_disk_problems, kept_disk_problems
+from ..._talos.forms import install_disk_of
+from ..._talos.image import signer_problems
+from ..._talos.machine import Machine
+from ..._talos.machine_config import MachineConfig
+from ..etcd.reading import read_etcd
+from ..machines.observe import read_disks
+from ..session import Session
+from ..state import ClusterState, Phase
 
 
 def new_node_problems(

@@ -4,27 +4,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-from .._config import guards, impact
-from .._config.basis import ClusterBasis, NodeBasis
-from .._config.changes import Change, describe
-from .._config.compare import Difference, compare
-from .._config.encoding import compare_with_live
-from .._config.impact import Impact
-from .._config.origins import with_sources
-from .._config.paths import Path
-from .._config.render import Rendered
-from .._model.cluster import Node
-from .._model.errors import Problem, collecting, refuse_if_any
-from .._model.machine import Access, Machine
-from .._model.machine_config import MachineConfig
-from .._model.record import ArmedImage
-from .._model.upgrade import extension_changes
-from .cluster_state import ClusterState, Phase, disagreements
+from ..._base.errors import Problem, collecting, refuse_if_any
+from ..._config import hazards as guards
+from ..._config import impact
+from ..._config.basis import ClusterBasis, NodeBasis
+from ..._config.changes import Change, describe
+from ..._config.compare import Difference, compare
+from ..._config.encoding import compare_with_live
+from ..._config.image_change import extension_changes
+from ..._config.impact import Impact
+from ..._config.patches.origins import with_sources
+from ..._config.paths import Path
+from ..._config.render import Rendered
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Machine
+from ..._talos.machine_config import MachineConfig
+from ..machines.observe import contact_problem
+from ..record.format import ArmedImage
+from ..record.identity import identity_problems
+from ..session import Session
+from ..state import ClusterState, Phase, disagreements
 from .endpoint import endpoint_problems
-from .identity import identity_problems
-from .machines import contact_problem
 from .new_nodes import new_node_problems
-from .session import Session
 
 
 class Action(Enum):

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ..._base.errors import Problem, Refusal, TalosError, Unreachable
+from ..._base.parallel import in_parallel
 from ..._clients import snapshot_transfer
 from ..._clients.age import Recipients
 from ..._clients.files import prepare_out, write_if_changed
 from ..._clients.talos_api import RpcError
-from ..._model import snapshot
-from ..._model.cluster import Node
-from ..._model.errors import Problem, Refusal, TalosError, Unreachable
-from ..._model.etcd import EtcdStatus
-from ..._model.parallel import in_parallel
+from ..._inventory.cluster import Node
+from ..._talos.etcd import EtcdStatus
 from ..durability import require_durable
-from ..etcd import read_etcd
 from ..session import Session
+from . import snapshot
+from .reading import read_etcd
 
 
 class NoSnapshot(TalosError):

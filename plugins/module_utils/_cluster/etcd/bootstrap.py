@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .._clients.talos_api import RpcError
-from .._model.cluster import Node
-from .._model.errors import NothingArrived, Problem, Unreachable, name_some, refuse_if_any
-from .._model.machine import Access, Contact
-from .._model.parallel import in_parallel
-from .._model.snapshot import cluster_of
-from .cluster_state import SEEN_NEW
-from .etcd import has_etcd_data
-from .machines import contact_all, contact_problem
-from .session import Session
-from .waiting import UNREADABLE
+from ..._base.errors import NothingArrived, Problem, Unreachable, name_some, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._base.waiting import UNREADABLE
+from ..._clients.talos_api import RpcError
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Contact
+from ..machines.observe import contact_all, contact_problem
+from ..session import Session
+from ..state import SEEN_NEW
+from .reading import has_etcd_data
+from .snapshot import cluster_of
 
 KUBELET_CERTIFICATES = "/var/lib/kubelet/pki"
 LOST_REPLY_TIMEOUT = 60

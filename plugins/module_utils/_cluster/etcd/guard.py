@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._model.cluster import Node
-from .._model.errors import Problem, name_some, refuse_if_any
-from .._model.etcd import Etcd
-from .._model.record import Record
-from .etcd import read_etcd
-from .session import Session
-from .storage.drain import pod_problems
-from .storage.evacuate import joint_evacuation_problems
-from .storage.service import node_names
+from ..._base.errors import Problem, name_some, refuse_if_any
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.evacuate import joint_evacuation_problems
+from ..._talos.etcd import Etcd
+from ..outage.drain import pod_problems
+from ..record.format import Record
+from ..record.service import node_names
+from ..session import Session
+from .reading import read_etcd
 
 # These stop the node themselves, behind gates of their own.
 GUARDED_REASONS = ("upgrade", "reboot", "kubelet", "remove")

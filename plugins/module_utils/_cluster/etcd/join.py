@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from .._model.cluster import Node
-from .._model.machine import Machine
-from .etcd import has_etcd_data, member_blocker
-from .identity import record_identities
-from .session import Session
-from .staging import drop_staged
-from .storage.drain import drain, uncordon
-from .storage.service import claim, release, saved
-from .waiting import blocker_of
+from ..._base.waiting import blocker_of
+from ..._inventory.cluster import Node
+from ..._talos.machine import Machine
+from ..machines.staging import drop_staged
+from ..outage.drain import drain, uncordon
+from ..record.identity import record_identities
+from ..record.service import claim, release, saved
+from ..session import Session
+from .reading import has_etcd_data, member_blocker
 
 # In the record while the node is out of service for its reboot, so that a rerun finishes it.
 JOINING = "join"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .errors import Problem
-from .etcd import Etcd, EtcdMember
+from ..._base.errors import Problem
+from ..._talos.etcd import Etcd, EtcdMember
 
 
 def without(etcd: Etcd, member: EtcdMember) -> Etcd:

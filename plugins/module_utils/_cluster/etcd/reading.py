@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._clients.talos_api import RpcError
-from .._model.cluster import Node
-from .._model.errors import Problem, Refusal, Unreachable
-from .._model.etcd import Etcd, EtcdMember, EtcdStatus
-from .._model.parallel import in_parallel
-from .boot_state import installed_blocker, mount_blocker
-from .session import Session
+from ..._base.errors import Problem, Refusal, Unreachable
+from ..._base.parallel import in_parallel
+from ..._clients.talos_api import RpcError
+from ..._inventory.cluster import Node
+from ..._talos.etcd import Etcd, EtcdMember, EtcdStatus
+from ..machines.boot_state import installed_blocker, mount_blocker
+from ..session import Session
 
 DATA_FOLDER = "/var/lib/etcd"
 # Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member.

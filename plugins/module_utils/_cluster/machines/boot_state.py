@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from .._config.migration.installer import factory_image
-from .._model.cluster import Node
-from .._model.errors import Problem
-from .._model.machine import Machine
-from .._model.machine_config import image_version
-from .._model.upgrade import running_image
-from .machines import STATUS
-from .session import Session
+from ..._base.errors import Problem
+from ..._config.image_change import running_image
+from ..._inventory.cluster import Node
+from ..._talos.installer import factory_image
+from ..._talos.machine import Machine
+from ..._talos.machine_config import image_version
+from ..session import Session
+from .observe import STATUS
 
 GOING_DOWN = ("upgrading", "rebooting", "shutting down")
 

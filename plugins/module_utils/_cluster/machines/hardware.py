@@ -1,10 +1,10 @@
 """Asking a machine what it is."""
 
-from .._model.errors import TalosError
-from .._model.machine import Contact
-from .._model.relabel import Hardware
-from .handshake import greet
-from .talos_api import TalosApi
+from ..._base.errors import TalosError
+from ..._clients.handshake import greet
+from ..._clients.talos_api import TalosApi
+from ..._talos.machine import Contact
+from ..record.relabel import Hardware
 
 
 def read_macs(talos: TalosApi, target: str | Contact) -> list[str]:

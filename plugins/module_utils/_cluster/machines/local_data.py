@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from ..._base.errors import Problem
+from ..._base.workloads import selects_node
+from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import Kind
-from ..._model.errors import Problem
-from ..._model.machine import Machine
-from ..._model.workloads import selects_node
-from ..._model.yaml_text import Document, dig
+from ..._talos.machine import Machine
 from ..session import Session
 from .wipe import ROOK_FOLDER, endangered_folders, mounts_with_a_disk
 

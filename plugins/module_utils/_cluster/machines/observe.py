@@ -7,21 +7,21 @@ from dataclasses import fields, replace
 import yaml
 from pydantic import ValidationError
 
-from .._clients.handshake import greet
-from .._clients.talos_api import Resource, RpcError, TalosApi
-from .._config.compare import compare
-from .._model import yaml_text
-from .._model.cluster import Node
-from .._model.disks import Disk
-from .._model.errors import Problem, Refusal, Unreachable
-from .._model.image import METAL, BootedImage
-from .._model.machine import Access, Contact, Machine
-from .._model.machine_config import MAIN, MachineConfig
-from .._model.parallel import SOCKET_WORKERS, in_parallel
-from .._model.schematic import Schematic
-from .._model.talosctl_fit import maintenance_remedy
-from .._model.versions import Version
-from .session import Session
+from ..._base import yaml_text
+from ..._base.errors import Problem, Refusal, Unreachable
+from ..._base.parallel import SOCKET_WORKERS, in_parallel
+from ..._base.versions import Version
+from ..._clients.handshake import greet
+from ..._clients.talos_api import Resource, RpcError, TalosApi
+from ..._config.compare import compare
+from ..._inventory.cluster import Node
+from ..._talos.disks import Disk
+from ..._talos.image import METAL, BootedImage
+from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine_config import MAIN, MachineConfig
+from ..._talos.schematic import Schematic
+from ..._talos.talosctl_fit import maintenance_remedy
+from ..session import Session
 
 Query = tuple[str, str | None]
 

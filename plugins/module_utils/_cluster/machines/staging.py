@@ -1,8 +1,8 @@
 """The config that a node's next boot uses. Talos keeps a staged one until then, whatever becomes of the run."""
 
-from .._model.machine import Machine
-from .._model.machine_config import MachineConfig
-from .session import Session
+from ..._talos.machine import Machine
+from ..._talos.machine_config import MachineConfig
+from ..session import Session
 
 
 def stage(session: Session, machine: Machine, config: MachineConfig) -> None:

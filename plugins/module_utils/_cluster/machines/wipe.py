@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from ..._base.errors import Unreachable
+from ..._base.yaml_text import dig
 from ..._clients.talos_api import Resource
-from ..._model.disks import DATA_PARTITIONS
-from ..._model.errors import Unreachable
-from ..._model.yaml_text import dig
+from ..._talos.disks import DATA_PARTITIONS
 from ..session import Session
 
 CONFIG_PARTITION = "STATE"

@@ -4,21 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._base.workloads import node_blocker
+from ..._base.yaml_text import Document
 from ..._clients.kubernetes import NODE, POD, ApiError, Kind
-from ..._model import drain as rules
-from ..._model import turns
-from ..._model.cluster import Node
-from ..._model.drain import Budget, full_name
-from ..._model.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
-from ..._model.longhorn import Longhorn
-from ..._model.outage import Situation, Verdict, judge_outage, unmoved_problems
-from ..._model.parallel import in_parallel
-from ..._model.workloads import node_blocker
-from ..._model.yaml_text import Document
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.attachments import attachment_blockers
+from ..._presets.longhorn.gates import last_replicas, pass_gate, rehearsed_evacuation
+from ..._presets.longhorn.observed import Longhorn
+from ..._presets.longhorn.verdicts import Situation, Verdict, judge_outage, unmoved_problems
+from ..record import turns
+from ..record.service import GATE_LOCK, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
 from ..session import Session
-from .attachments import attachment_blockers
-from .gates import last_replicas, pass_gate, rehearsed_evacuation
-from .service import GATE_LOCK, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
+from . import drain_rules as rules
+from .drain_rules import Budget, full_name
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
 CORDON = "cordon"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from .errors import Problem
-from .workloads import is_ready
-from .yaml_text import Document, dig
+from ..._base.errors import Problem
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
 
 MIRROR = "kubernetes.io/config.mirror"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .errors import name_some
+from ..._base.errors import name_some
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from .errors import Problem, Refusal
-from .variables.cni import CniName, KubeProxyMode
+from ..._base.errors import Problem, Refusal
+from ..._inventory.variables.cni import CniName, KubeProxyMode
 
 NAMESPACE = "kube-system"
 NAME = "bronze-talos"

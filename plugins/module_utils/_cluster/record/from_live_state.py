@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from .._clients.kubernetes import DAEMON_SET
-from .._config.paths import Item
-from .._config.redaction import manifest_objects
-from .._model.machine_config import CNI_MANIFEST_NAME, MachineConfig, image_version
-from .._model.record import Handover, Record
-from .._model.settings import ClusterSettings
-from .._model.variables.cni import CniName, KubeProxyMode
-from .._model.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor, Version
-from .._model.yaml_text import Document, dig
-from .._presets.cni import cilium
-from .session import Session
+from ..._base.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor, Version
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import DAEMON_SET
+from ..._config.paths import Item
+from ..._config.redaction import manifest_objects
+from ..._inventory.settings import ClusterSettings
+from ..._inventory.variables.cni import CniName, KubeProxyMode
+from ..._presets.cilium import preset as cilium
+from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig, image_version
+from ..session import Session
+from .format import Handover, Record
 
 ARGOCD_MARK = "argocd.argoproj.io/tracking-id"
 

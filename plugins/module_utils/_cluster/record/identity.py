@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from .._clients.hardware import read_macs
-from .._model.cluster import Node
-from .._model.errors import Problem, refuse_if_any
-from .._model.machine import Machine
-from .._model.parallel import in_parallel
-from .._model.record import Record, node_key
-from .session import Session
+from ..._base.errors import Problem, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._inventory.cluster import Node
+from ..._talos.machine import Machine
+from ..machines.hardware import read_macs
+from ..session import Session
+from .format import Record, node_key
 
 
 def identity_problems(

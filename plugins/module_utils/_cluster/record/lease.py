@@ -4,11 +4,11 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from threading import Event, Lock, Thread
 
-from .._clients.kubernetes import LEASE, ApiError, Kubernetes
-from .._clients.processes import describe_process, has_ended
-from .._model.errors import Problem, Refusal, TalosError
-from .._model.record import NAME, NAMESPACE
-from .._model.yaml_text import Document, dig
+from ..._base.errors import Problem, Refusal, TalosError
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import LEASE, ApiError, Kubernetes
+from ..._clients.processes import describe_process, has_ended
+from .format import NAME, NAMESPACE
 
 # Set while the playbook holds the Lease. Without it, the task that took the Lease gives it back.
 WHOLE_RUN = "bronze.talos/whole-run"

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from .cluster import Node
-from .etcd import short_name
-from .record import NodeEntry, Record, node_key
+from ..._inventory.cluster import Node
+from ..._talos.etcd import short_name
+from .format import NodeEntry, Record, node_key
 
 
 @dataclass(frozen=True)

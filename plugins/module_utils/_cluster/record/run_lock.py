@@ -1,10 +1,10 @@
 """Holding the Lease from task to task."""
 
-from .._model.errors import Problem
-from .cluster_state import SEEN_NEW
-from .enrolment import api_blocker
-from .session import Session
-from .waiting import UNREADABLE, blocker_of
+from ..._base.errors import Problem
+from ..._base.waiting import UNREADABLE, blocker_of
+from ..enrolment import api_blocker
+from ..session import Session
+from ..state import SEEN_NEW
 
 HELD = "lease-held"
 

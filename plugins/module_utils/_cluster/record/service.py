@@ -6,12 +6,12 @@ Each step saves what it is about to change under a key of its own. The node is b
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._base.errors import Problem, refuse_if_any
+from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE
-from ..._model.cluster import Node
-from ..._model.errors import Problem, refuse_if_any
-from ..._model.record import Record
-from ..._model.workloads import is_ready
+from ..._inventory.cluster import Node
 from ..session import Session
+from .format import Record
 
 # Held from reading a gate until the node is claimed, so that two forks cannot both pass.
 GATE_LOCK = "service"

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from .._clients.kubernetes import CONFIG_MAP, ApiError, Kubernetes
-from .._model.errors import Problem, Refusal, TalosError
-from .._model.record import NAME, NAMESPACE, Record
+from ..._base.errors import Problem, Refusal, TalosError
+from ..._clients.kubernetes import CONFIG_MAP, ApiError, Kubernetes
+from .format import NAME, NAMESPACE, Record
 
 ATTEMPTS = 50
 

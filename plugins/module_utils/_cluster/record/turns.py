@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from .errors import name_some
-from .record import NodeEntry, Record
-from .waves import Limit, clashes
+from ..._base.errors import name_some
+from ..outage.waves import Limit, clashes
+from .format import NodeEntry, Record
 
 # Among what a node's entry has to restore, so that the node counts as out of service until its turn ends.
 KEY = "turn"

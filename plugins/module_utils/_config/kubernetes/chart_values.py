@@ -5,9 +5,9 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._model import yaml_text
-from .._model.errors import Problem, did_you_mean
-from .._model.yaml_text import Document
+from ..._base import yaml_text
+from ..._base.errors import Problem, did_you_mean
+from ..._base.yaml_text import Document
 
 REFERENCE = re.compile(r"\.Values((?:\.\w+)+)")
 

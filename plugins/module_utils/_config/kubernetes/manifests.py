@@ -5,14 +5,14 @@ import json
 import re
 from pathlib import Path
 
-from .._clients.chart_store import ChartStore
-from .._clients.files import write_if_changed
-from .._clients.helm import ChartRejected, Helm
-from .._model import yaml_text
-from .._model.errors import Problem, Refusal
-from .._model.versions import Version
-from .._model.yaml_text import Document
-from .._presets.cni.base import HelmRelease
+from ..._base import yaml_text
+from ..._base.errors import Problem, Refusal
+from ..._base.versions import Version
+from ..._base.yaml_text import Document
+from ..._clients.chart_store import ChartStore
+from ..._clients.files import write_if_changed
+from ..._clients.helm import ChartRejected, Helm
+from ..._contracts.network import HelmRelease
 
 PRIVATE_KEY = re.compile(r"BEGIN [A-Z0-9 ]*PRIVATE KEY")
 

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from .._model.yaml_text import Document, dig, merged, nest
-from . import paths
-from .compare import ABSENT, differences
-from .redaction import redact
+from ..._base.yaml_text import Document, dig, merged, nest
+from .. import paths
+from ..compare import ABSENT, differences
+from ..redaction import redact
 
 TEMPLATE = ("spec", "template")
 RESTART_MARK = (*TEMPLATE, "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")

@@ -4,12 +4,12 @@ import re
 
 import yaml
 
-from .._model import yaml_text
-from .._model.errors import Problem
-from .._model.versions import Minor, Version
+from ..._base import yaml_text
+from ..._base.errors import Problem
+from ..._base.versions import Minor, Version
+from ..paths import Item, Path, leaves, show
 from .novelties import FLAG_LISTS, release_needed
 from .patch import Patch
-from .paths import Item, Path, leaves, show
 
 UNKNOWN_KEYS = "unknown keys found during decoding:"
 UNKNOWN_KIND = "not registered"

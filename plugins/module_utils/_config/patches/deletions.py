@@ -4,9 +4,9 @@ from typing import Any
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from .._model.machine_config import MachineConfig
+from ..._talos.machine_config import MachineConfig
+from .nodes import Composer, to_data, to_text
 from .patch import Patch, is_empty
-from .patch_nodes import Composer, to_data, to_text
 
 IDENTITY_KEYS = {"apiVersion", "kind", "name", "version"}
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._model.cluster import Cluster, Node
-from .._model.controller import Controller
-from .._model.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
-from .._model.inventory import ROLE_GROUPS
+from ..._base.controller import Controller
+from ..._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
+from ..._inventory.cluster import Cluster, Node
+from ..._inventory.hosts import ROLE_GROUPS
 from .patch import Origin, Patch, decode, parse_patches, patches_from_value
-from .patch_templates import parse_rendered, shifted_lines
+from .templates import parse_rendered, shifted_lines
 
 PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
 MISNAMED = re.compile(r"\.(?:(?:ya?ml|json)\.txt|jinja2?|te?mpl|tpl|patch)$", re.IGNORECASE)

@@ -3,8 +3,8 @@
 import jsonpatch
 import jsonpointer
 
-from .._clients.talosctl import ConfigRejected
-from .._model.machine_config import MAIN, MachineConfig
+from ..._clients.talosctl import ConfigRejected
+from ..._talos.machine_config import MAIN, MachineConfig
 from .patch import Patch
 
 FAILURES = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, KeyError)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .._model.errors import Problem
-from .._model.machine_config import MAIN
-from .._model.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor
-from .._presets.forms import REPLACED_SECTIONS
+from ..._base.errors import Problem
+from ..._base.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor
+from ..._talos.forms import REPLACED_SECTIONS
+from ..._talos.machine_config import MAIN
+from ..paths import Path, leaves, show
 from .origins import touches
 from .patch import Patch
-from .paths import Path, leaves, show
 
 PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}")
 # In these a `${NAME}` is most likely a shell's own.

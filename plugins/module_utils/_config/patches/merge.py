@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from .._clients.talosctl import ConfigRejected, Talosctl
-from .._model.errors import Problem, Refusal
-from .._model.machine_config import MachineConfig
+from ..._base.errors import Problem, Refusal
+from ..._clients.talosctl import ConfigRejected, Talosctl
+from ..._talos.machine_config import MachineConfig
 from .complaints import explained, rejection, without_values
 from .deletions import has_deletions, without_idle_deletions
 from .json_patch import apply_json_patch

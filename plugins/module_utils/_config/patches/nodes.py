@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from .._model import yaml_text
+from ..._base import yaml_text
 
 DEEPEST_NESTING = 100
 MOST_VALUES = 1_000_000

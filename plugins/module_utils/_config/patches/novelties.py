@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from .._model.versions import Minor
-from . import paths
+from ..._base.versions import Minor
+from .. import paths
 
 NOVELTIES = {
     Minor(1, 11): "ExistingVolumeConfig RawVolumeConfig SwapVolumeConfig ZswapConfig",

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from .._model import yaml_text
-from .._model.errors import Problem, Refusal
-from .._model.machine_config import MAIN, document_id
-from .patch_nodes import LARGEST_PATCH, Composer, OverLimit, to_data, to_text
+from ..._base import yaml_text
+from ..._base.errors import Problem, Refusal
+from ..._talos.machine_config import MAIN, document_id
+from .nodes import LARGEST_PATCH, Composer, OverLimit, to_data, to_text
 
 # It changes nothing for Talos, and would be cut off from its document.
 YAML_DIRECTIVE = re.compile(r"^%YAML .*", re.MULTILINE)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from .._model.cluster import Cluster, Node
-from .._model.variables.cni import KubeProxyMode
-from .._model.versions import Minor
-from .._model.yaml_text import Document
-from .._presets import forms
-from .._presets.cni.registry import cni_preset
-from .._presets.storage.registry import storage_preset
+from ..._base.versions import Minor
+from ..._base.yaml_text import Document
+from ..._inventory.cluster import Cluster, Node
+from ..._inventory.variables.cni import KubeProxyMode
+from ..._presets.registry import cni_preset
+from ..._presets.storage.registry import storage_preset
+from ..._talos import forms
 from .patch import Origin, Patch, patches_from_value
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from .._model.errors import Problem, Refusal
+from ..._base.errors import Problem, Refusal
 from .patch import Origin, Patch, parse_patches
 
 HEADER = "#jinja2:"

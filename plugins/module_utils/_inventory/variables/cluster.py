@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from ..versions import OLDEST_KUBERNETES, Version
+from ..._base.versions import OLDEST_KUBERNETES, Version
 from .fields import (
     PLAIN_NAME,
     AnyCase,

@@ -21,7 +21,7 @@ from pydantic import (
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
-from ..versions import Minor, Version
+from ..._base.versions import Minor, Version
 
 PREFIX = "talos_"
 

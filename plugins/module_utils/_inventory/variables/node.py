@@ -3,8 +3,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from ..disks import DiskSelector
-from ..schematic import Schematic, official_name
+from ..._talos.disks import DiskSelector
+from ..._talos.schematic import Schematic, official_name
 from .fields import AnyCase, FilePath, FullVersion, Names, Quoted, Text, Variables
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"

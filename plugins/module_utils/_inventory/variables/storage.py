@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
-from ..versions import Version
+from ..._base.versions import Version
 from .fields import AnyCase, FullVersion, Names, Seconds, Text, Url, Variables
 
 

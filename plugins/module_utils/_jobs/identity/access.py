@@ -1,8 +1,8 @@
 """What each role of issued credentials may do in Kubernetes. Talos has roles of the same names built in."""
 
-from .._model import record
-from .._model.variables.identity import CredentialsRole
-from .._model.yaml_text import Document
+from ..._base.yaml_text import Document
+from ..._cluster.record import format as record
+from ..._inventory.variables.identity import CredentialsRole
 
 RBAC = "rbac.authorization.k8s.io"
 # So that no choice of name inherits the rights of an existing user.

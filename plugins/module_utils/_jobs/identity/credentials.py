@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from ..._base.errors import Problem, Refusal, Unreachable
 from ..._clients.files import prepare_out, write_if_changed
 from ..._clients.kubernetes import ApiError
-from ..._model import client_configs
-from ..._model.errors import Problem, Refusal, Unreachable
-from ..._presets.access import GROUPS, READERS, USER_PREFIX, reader_access
-from ..durability import require_durable
-from ..session import Session
+from ..._cluster.durability import require_durable
+from ..._cluster.session import Session
+from ..._talos import client_configs
+from .access import GROUPS, READERS, USER_PREFIX, reader_access
 
 
 @dataclass(frozen=True)

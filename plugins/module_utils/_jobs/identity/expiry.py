@@ -5,14 +5,15 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from ..._base.certificates import expiry_of, timestamp
+from ..._base.errors import Problem, Refusal
+from ..._base.waiting import UNREADABLE
+from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NAMESPACE
-from ..._model import client_configs, linkerd_pki
-from ..._model.certificates import expiry_of, timestamp
-from ..._model.errors import Problem, Refusal
-from ..._model.yaml_text import dig
-from ..._presets.linkerd import EXPIRY_ANNOTATIONS
-from ..session import Session
-from ..waiting import UNREADABLE
+from ..._cluster.session import Session
+from ..._presets.linkerd import pki as linkerd_pki
+from ..._presets.linkerd.preset import EXPIRY_ANNOTATIONS
+from ..._talos import client_configs
 
 Expiry = tuple[str, datetime]
 

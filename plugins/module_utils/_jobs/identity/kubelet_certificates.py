@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ..._base.errors import DeadlineExpired, Problem, Refusal
+from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import ApiError, Kind
-from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, Refusal
-from ..._model.serving_requests import is_for_serving, is_pending, reasons_against, requesting_node
-from ..._model.yaml_text import Document, dig
-from ..session import Session
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
 from .node_identities import known_names, read_identities
+from .serving_requests import is_for_serving, is_pending, reasons_against, requesting_node
 
 SIGNING_REQUEST = Kind("certificates.k8s.io/v1", "certificatesigningrequests")
 KUBELET_PKI, SERVING_CERTIFICATE = "/var/lib/kubelet/pki", "kubelet-server-current.pem"

@@ -5,14 +5,14 @@ from ipaddress import ip_interface
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..._model.cluster import Node
-from ..._model.machine import Access, Machine
-from ..._model.parallel import in_parallel
-from ..._model.record import Record
-from ..._model.serving_requests import NodeIdentity
-from ..identity import identity_problems
-from ..machines import Query, contact_all, observe_all
-from ..session import Session
+from ..._base.parallel import in_parallel
+from ..._cluster.machines.observe import Query, contact_all, observe_all
+from ..._cluster.record.format import Record
+from ..._cluster.record.identity import identity_problems
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Machine
+from .serving_requests import NodeIdentity
 
 # Without the pod and service networks, where the API server's own address is.
 ADDRESSES: Query = ("nodeaddresses", "current-no-k8s")

@@ -5,22 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
+from ..._base.parallel import CPU_WORKERS, in_parallel
+from ..._base.versions import Minor, Version
+from ..._base.yaml_text import dig, merged
 from ..._clients.talosctl import ConfigRejected
+from ..._cluster.configure.plan import pending_upgrades, plan_nodes
+from ..._cluster.context import Context
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, observe_cluster
 from ..._config import paths
 from ..._config.compare import compare
-from ..._config.migration import running
-from ..._config.migration.draft import Draft, Host, as_name, network_variables
-from ..._config.migration.edits import edits_between, patch_files
-from ..._model.errors import Problem, Refusal, collecting, refuse_if_any
-from ..._model.machine_config import CNI_MANIFEST_NAME, MAIN, MachineConfig
-from ..._model.parallel import CPU_WORKERS, in_parallel
-from ..._model.versions import Minor, Version
-from ..._model.yaml_text import dig, merged
-from ..cluster_state import ClusterState, observe_cluster
-from ..context import Context
-from ..plan import pending_upgrades, plan_nodes
-from ..session import Session
+from ..._talos.machine_config import CNI_MANIFEST_NAME, MAIN, MachineConfig
 from .discovery import Discovery, Member, discover
+from .drafts import running
+from .drafts.draft import Draft, Host, as_name, network_variables
+from .drafts.edits import edits_between, patch_files
 from .rehearsal import rehearse
 from .request import Request, passed_on, required
 

@@ -6,30 +6,30 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from ..._base import yaml_text
+from ..._base.errors import Problem, name_some, refuse_if_any
+from ..._base.versions import Minor, Version
 from ..._clients.talosctl import Talosctl
+from ..._cluster.context import Context
+from ..._cluster.session import Session
 from ..._config import paths
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.compare import compare
-from ..._config.migration import old_key
-from ..._config.migration.draft import Draft, Host, as_name, network_variables
-from ..._config.migration.texts import Template
-from ..._config.talhelper import layout
-from ..._config.talhelper.fields import NOT_CARRIED, NodeFields, at, piece
-from ..._config.talhelper.layout import Piece
-from ..._config.talhelper.patches import Texts
-from ..._config.talhelper.project import Project, is_encrypted, sops_lookup
-from ..._config.talhelper.schema import ImageFactory, Talconfig
-from ..._config.talhelper.unknown_keys import without_unknown_keys
-from ..._model import yaml_text
-from ..._model.bundle import Bundle
-from ..._model.cluster import Node
-from ..._model.errors import Problem, name_some, refuse_if_any
-from ..._model.machine_config import MachineConfig
-from ..._model.versions import Minor, Version
-from ..context import Context
-from ..session import Session
+from ..._inventory.cluster import Node
+from ..._talos.bundle import Bundle
+from ..._talos.machine_config import MachineConfig
+from .drafts import old_key
+from .drafts.draft import Draft, Host, as_name, network_variables
+from .drafts.texts import Template
 from .rehearsal import rehearse
 from .request import Request, passed_on, required
+from .talhelper import layout
+from .talhelper.fields import NOT_CARRIED, NodeFields, at, piece
+from .talhelper.layout import Piece
+from .talhelper.patches import Texts
+from .talhelper.project import Project, is_encrypted, sops_lookup
+from .talhelper.schema import ImageFactory, Talconfig
+from .talhelper.unknown_keys import without_unknown_keys
 
 Sequences = Mapping[Host, Sequence[Piece]]
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._clients.files import PRIVATE, PUBLIC, write_new
-from ..._config.migration.draft import Draft
-from ..._config.migration.texts import holds_credentials, is_sensitive
-from ..._model.cluster import ClusterFolder
-from ..._model.errors import Problem, Refusal, refuse_if_any
-from ..context import Context, Result
+from ..._cluster.context import Context, Result
+from ..._inventory.cluster import ClusterFolder
+from .drafts.draft import Draft
+from .drafts.texts import holds_credentials, is_sensitive
 from .request import Request
 
 INVENTORY_FILE = "inventory.yml"

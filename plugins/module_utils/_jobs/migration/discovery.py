@@ -5,29 +5,29 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ..._base.errors import Problem, Refusal, Unreachable, refuse_if_any
+from ..._base.parallel import CPU_WORKERS, in_parallel
+from ..._base.yaml_text import Document, dig
 from ..._clients.handshake import greet
 from ..._clients.kubernetes import NODE
 from ..._clients.program import Piped
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._clients.talosctl import ConfigRejected, Talosctl
+from ..._cluster.context import Context
+from ..._cluster.machines.observe import CONFIG, contact_all, observe_all
+from ..._cluster.record.format import Record
+from ..._cluster.session import Session
 from ..._config.encoding import reencoded
-from ..._config.migration.old_key import with_one_key
-from ..._config.migration.running import cluster_identity, role_of
-from ..._config.patch import decode
-from ..._model.bundle import Bundle
-from ..._model.client_configs import talosconfig_identity
-from ..._model.cluster import Cluster, Node, Role
-from ..._model.errors import Problem, Refusal, Unreachable, refuse_if_any
-from ..._model.etcd import EtcdMember
-from ..._model.machine import Access, Contact, Machine
-from ..._model.machine_config import MachineConfig
-from ..._model.parallel import CPU_WORKERS, in_parallel
-from ..._model.record import Record
-from ..._model.settings import ClusterSettings, NodeSettings
-from ..._model.yaml_text import Document, dig
-from ..context import Context
-from ..machines import CONFIG, contact_all, observe_all
-from ..session import Session
+from ..._config.patches.patch import decode
+from ..._inventory.cluster import Cluster, Node, Role
+from ..._inventory.settings import ClusterSettings, NodeSettings
+from ..._talos.bundle import Bundle
+from ..._talos.client_configs import talosconfig_identity
+from ..._talos.etcd import EtcdMember
+from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine_config import MachineConfig
+from .drafts.old_key import with_one_key
+from .drafts.running import cluster_identity, role_of
 
 ENDPOINT = "talos_adopt_endpoint"
 CONTROLPLANE_LABEL = "node-role.kubernetes.io/control-plane"

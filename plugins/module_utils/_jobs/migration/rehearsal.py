@@ -2,14 +2,14 @@
 
 from pathlib import PurePosixPath
 
-from ..._config.migration.draft import Draft
-from ..._config.patch import Origin, Patch, parse_patches
-from ..._config.patch_files import PatchFiles
-from ..._model.cluster import Cluster, Node
-from ..._model.controller import Controller
-from ..._model.inventory import load_clusters
-from ..context import Context
-from ..session import Session
+from ..._base.controller import Controller
+from ..._cluster.context import Context
+from ..._cluster.session import Session
+from ..._config.patches.files import PatchFiles
+from ..._config.patches.patch import Origin, Patch, parse_patches
+from ..._inventory.cluster import Cluster, Node
+from ..._inventory.hosts import load_clusters
+from .drafts.draft import Draft
 
 
 class _DraftPatches(PatchFiles):

@@ -2,11 +2,11 @@
 
 from typing import Any, TypeVar
 
-from ..._model.errors import Problem, Refusal
-from ..._model.settings import parse_variables, variable_names
-from ..._model.variables.fields import Contract, FilePath, FullVersion
-from ..._model.variables.migration import MigrationVariables
-from ..context import Context
+from ..._base.errors import Problem, Refusal
+from ..._cluster.context import Context
+from ..._inventory.settings import parse_variables, variable_names
+from ..._inventory.variables.fields import Contract, FilePath, FullVersion
+from ..._inventory.variables.migration import MigrationVariables
 
 T = TypeVar("T")
 

@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from ..._base.errors import Problem
+from ..._base.parallel import in_parallel
+from ..._base.waiting import UNREADABLE
+from ..._base.yaml_text import dig
 from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, ApiError
-from ..._model import record as record_place
-from ..._model.cluster import Node
-from ..._model.errors import Problem
-from ..._model.machine import Access, Contact, Machine
-from ..._model.parallel import in_parallel
-from ..._model.record import Record, node_key
-from ..._model.yaml_text import dig
-from ..._presets.cni import cilium
-from ..enrolment import ensure_record
-from ..etcd_join import await_member
-from ..identity import record_identities
-from ..machines import contact_all, observe_all
-from ..readiness import agent_blockers, node_blockers
-from ..session import Session
-from ..waiting import UNREADABLE
+from ..._cluster.enrolment import ensure_record
+from ..._cluster.etcd.join import await_member
+from ..._cluster.machines.observe import contact_all, observe_all
+from ..._cluster.readiness import agent_blockers, node_blockers
+from ..._cluster.record import format as record_place
+from ..._cluster.record.format import Record, node_key
+from ..._cluster.record.identity import record_identities
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.cilium import preset as cilium
+from ..._talos.machine import Access, Contact, Machine
 from .restore_plan import Snapshot
 
 # On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.

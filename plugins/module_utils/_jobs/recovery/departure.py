@@ -5,25 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from ..._clients.hardware import read_macs
+from ..._base.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
+from ..._base.waiting import blocker_of
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
-from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
-from ..._model.etcd import Etcd, EtcdMember, short_name
-from ..._model.machine import Access, Contact, Machine
-from ..._model.membership import leave_problems, without
-from ..._model.record import Record, node_key
-from ..._model.workloads import is_ready
-from ..._model.yaml_text import Document, dig
-from ..enrolment import api_blocker
-from ..etcd import read_etcd
-from ..identity import identity_problems
-from ..machines import contact, observe_all
-from ..session import Session
-from ..storage.evacuate import evacuation_problems
-from ..waiting import blocker_of
-from .backup import own_statuses
-from .local_data import local_data_problems
+from ..._cluster.enrolment import api_blocker
+from ..._cluster.etcd.backup import own_statuses
+from ..._cluster.etcd.membership import leave_problems, without
+from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.machines.hardware import read_macs
+from ..._cluster.machines.local_data import local_data_problems
+from ..._cluster.machines.observe import contact, observe_all
+from ..._cluster.record.format import Record, node_key
+from ..._cluster.record.identity import identity_problems
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.evacuate import evacuation_problems
+from ..._talos.etcd import Etcd, EtcdMember, short_name
+from ..._talos.machine import Access, Contact, Machine
 
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120

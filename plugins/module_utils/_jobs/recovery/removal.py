@@ -3,26 +3,26 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, refuse_if_any
 from ..._clients.kubernetes import NODE
 from ..._clients.talos_api import RpcError
-from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, TalosError, Unreachable, refuse_if_any
-from ..._model.etcd import EtcdMember
-from ..._model.machine import Access, Machine
-from ..._model.membership import leave_problems
-from ..._model.record import Record
-from ..enrolment import api_blocker
-from ..etcd import read_etcd
-from ..identity import confirm_identity
-from ..machines import contact
-from ..session import Session
-from ..storage.drain import drain
-from ..storage.forget import forget_node
-from ..storage.gates import wipe_problems
-from ..storage.longhorn_api import read_longhorn
+from ..._cluster.enrolment import api_blocker
+from ..._cluster.etcd.membership import leave_problems
+from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.machines.local_data import local_data
+from ..._cluster.machines.observe import contact
+from ..._cluster.machines.wipe import retirement_wipe
+from ..._cluster.outage.drain import drain
+from ..._cluster.record.format import Record
+from ..._cluster.record.identity import confirm_identity
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.api import read_longhorn
+from ..._presets.longhorn.forget import forget_node
+from ..._presets.longhorn.gates import wipe_problems
+from ..._talos.etcd import EtcdMember
+from ..._talos.machine import Access, Machine
 from .departure import Departure, departure_problems, inspect, require_record
-from .local_data import local_data
-from .wipe import retirement_wipe
 
 REASON = "remove"
 RUN_AGAIN = "Run remove.yml again to finish."

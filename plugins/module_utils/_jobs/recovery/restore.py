@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from ..._base.errors import Problem, Refusal, TalosError, Unreachable, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._base.waiting import blocker_of
 from ..._clients import snapshot_transfer
-from ..._model.cluster import Node
-from ..._model.errors import Problem, Refusal, TalosError, Unreachable, refuse_if_any
-from ..._model.parallel import in_parallel
-from ..bootstrap import attempt_bootstrap
-from ..converge import converge, register_image
-from ..enrolment import api_blocker
-from ..etcd import has_etcd_data
-from ..session import Session
-from ..staging import drop_staged
-from ..waiting import blocker_of
+from ..._cluster.configure.converge import converge, register_image
+from ..._cluster.enrolment import api_blocker
+from ..._cluster.etcd.backup import NoSnapshot, Store
+from ..._cluster.etcd.bootstrap import attempt_bootstrap
+from ..._cluster.etcd.reading import has_etcd_data
+from ..._cluster.machines.staging import drop_staged
+from ..._cluster.machines.wipe import Wipe, runtime_wipe
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
 from .aftermath import is_unfinished, settle, take_over
-from .backup import NoSnapshot, Store
 from .restore_plan import RestorePlan, Snapshot, load_snapshot, plan_restore, request_problems
-from .wipe import Wipe, runtime_wipe
 
 RUN_AGAIN = "Run restore.yml again."
 

@@ -6,27 +6,27 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ..._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._base.versions import Version
+from ..._base.waiting import UNREADABLE
+from ..._base.yaml_text import dig
 from ..._clients import age
+from ..._cluster.configure.plan import Plan, plan_nodes
+from ..._cluster.etcd import snapshot as snapshots
+from ..._cluster.etcd.backup import names_in, own_statuses
+from ..._cluster.etcd.bootstrap import bootstrap_host_problems
+from ..._cluster.etcd.reading import has_etcd_data, read_etcd
+from ..._cluster.machines.observe import contact_all, contact_problem, observe_all, read_config
+from ..._cluster.machines.wipe import endangered_folders
+from ..._cluster.record.from_live_state import record_from_inventory
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
 from ..._config.basis import ClusterBasis
-from ..._model import snapshot as snapshots
-from ..._model.cluster import Node
-from ..._model.errors import Problem, Refusal, collecting, name_some, refuse_if_any
-from ..._model.etcd_database import last_revision
-from ..._model.machine import Access, Contact, Machine
-from ..._model.parallel import in_parallel
-from ..._model.snapshot_contents import SnapshotContents, mismatches
-from ..._model.versions import Version
-from ..._model.yaml_text import dig
-from ..bootstrap import bootstrap_host_problems
-from ..cluster_state import ClusterState, Phase, controlplane_configs, oldest_versions
-from ..etcd import has_etcd_data, read_etcd
-from ..live_record import record_from_inventory
-from ..machines import contact_all, contact_problem, observe_all, read_config
-from ..plan import Plan, plan_nodes
-from ..session import Session
-from ..waiting import UNREADABLE
-from .backup import names_in, own_statuses
-from .wipe import endangered_folders
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Contact, Machine
+from .etcd_database import last_revision
+from .snapshot_contents import SnapshotContents, mismatches
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from . import record
-from .errors import Problem
+from ..._base.errors import Problem
+from ..._base.versions import Version
+from ..._cluster.record import format as record
+from ..._cluster.record.format import Record
+from ..._inventory.settings import ClusterSettings
 from .etcd_database import Entry, blob_fields, read_keys
-from .record import Record
-from .settings import ClusterSettings
-from .versions import Version
 
 RECORD = f"/registry/configmaps/{record.NAMESPACE}/{record.NAME}"
 LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ..._model import outage
-from ..._model.cluster import Node
-from ..._model.turns import Purpose
-from ..session import Session
-from ..storage.service import node_name
+from ..._cluster.record.service import node_name
+from ..._cluster.record.turns import Purpose
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.longhorn import verdicts as outage
 from .images import pull_installer, require_installer
-from .kubelet import needs_drain, needs_kubelet
+from .kubernetes.kubelet import needs_drain, needs_kubelet
 from .service import abandoning_on_failure, begin
 from .turns import read_turn, require_quorum, window_has_closed
 from .work import Work, assess, observe_steady

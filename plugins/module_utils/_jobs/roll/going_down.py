@@ -4,20 +4,20 @@ import re
 import time
 from functools import partial
 
+from ..._base.errors import Problem, TalosError, Unreachable
 from ..._clients.talos_api import RpcError
-from ..._model.cluster import Node
-from ..._model.errors import Problem, TalosError, Unreachable
-from ..._model.machine import Machine
-from ..._model.record import ArmedImage, Record
-from ..._model.talosctl_fit import UpgradeMethod, upgrade_method
-from ..boot_state import GOING_DOWN
-from ..converge import register_image
-from ..machines import STATUS, observe
-from ..plan import Action
-from ..session import Session
-from ..staging import drop_staged, stage
-from ..storage.gates import stop_problems
-from ..storage.service import node_name
+from ..._cluster.configure.converge import register_image
+from ..._cluster.configure.plan import Action
+from ..._cluster.machines.boot_state import GOING_DOWN
+from ..._cluster.machines.observe import STATUS, observe
+from ..._cluster.machines.staging import drop_staged, stage
+from ..._cluster.record.format import ArmedImage, Record
+from ..._cluster.record.service import node_name
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.gates import stop_problems
+from ..._talos.machine import Machine
+from ..._talos.talosctl_fit import UpgradeMethod, upgrade_method
 from .installer_config import apply_install_section
 from .service import LEFT_FOR_RERUN, agent_container
 from .turns import note, require_quorum

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from ..._base.errors import Problem, Refusal, Unreachable
 from ..._clients import descriptors
 from ..._clients.image_factory import has_image
 from ..._clients.talos_api import RpcError
+from ..._cluster.configure.converge import register_image
+from ..._cluster.configure.plan import NodePlan
+from ..._cluster.session import Session
 from ..._config import impact
-from ..._model.errors import Problem, Refusal, Unreachable
-from ..._model.image import InstallerImage
-from ..._model.machine import Machine
-from ..._model.schematic import STOCK
-from ..._model.talosctl_fit import pipe_misfits
-from ..converge import register_image
-from ..plan import NodePlan
-from ..session import Session
+from ..._talos.image import InstallerImage
+from ..._talos.machine import Machine
+from ..._talos.schematic import STOCK
+from ..._talos.talosctl_fit import pipe_misfits
 
 REMEDY = "Check the version, the schematic and the names of the extensions."
 CHECK_NODE = "Check the node's mirrors, DNS and registry credentials; a slow line needs a longer talos_wait_timeout."

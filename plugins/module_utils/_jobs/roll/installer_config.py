@@ -4,17 +4,17 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..._base.errors import Problem
+from ..._base.versions import LIFECYCLE_API
+from ..._base.yaml_text import dig
+from ..._cluster.configure.plan import NodePlan
+from ..._cluster.session import Session
 from ..._config import paths
-from ..._config.complaints import without_values
 from ..._config.impact import concerns
+from ..._config.patches.complaints import without_values
 from ..._config.startup import startup_problems
-from ..._model.errors import Problem
-from ..._model.machine import Machine
-from ..._model.machine_config import MachineConfig
-from ..._model.versions import LIFECYCLE_API
-from ..._model.yaml_text import dig
-from ..plan import NodePlan
-from ..session import Session
+from ..._talos.machine import Machine
+from ..._talos.machine_config import MachineConfig
 
 SECTION = [paths.parse("machine.install")]
 # The call names the image itself.

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..._base.errors import Problem, collecting, name_some, refuse_if_any
+from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE
-from ..._model.cluster import Node
-from ..._model.errors import Problem, collecting, name_some, refuse_if_any
-from ..._model.machine import Access
-from ..._model.record import Record
-from ..._model.turns import turn_of
-from ..._model.waves import plan_waves
-from ..._model.workloads import is_ready
-from ..etcd import read_etcd
-from ..plan import plan_nodes
-from ..session import Session
-from ..strays import warn_of_strays
-from .kubernetes import (
+from ..._cluster.configure.plan import plan_nodes
+from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.outage.waves import plan_waves
+from ..._cluster.record.format import Record
+from ..._cluster.record.turns import turn_of
+from ..._cluster.session import Session
+from ..._cluster.strays import warn_of_strays
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access
+from .kubernetes.control_plane import (
     control_plane_has_moved,
     digest_notes,
     is_behind,

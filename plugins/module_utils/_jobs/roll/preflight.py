@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..._base.errors import DeadlineExpired, Problem, Refusal, collecting, name_some
+from ..._base.parallel import in_parallel
+from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
-from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, Refusal, collecting, name_some
-from ..._model.machine import Access
-from ..._model.parallel import in_parallel
-from ..._model.turns import open_turns, turn_of
-from ..._model.workloads import node_blocker
-from ..cluster_state import ClusterState, Phase, observe_cluster
-from ..etcd import GATE_TIMEOUT, downtime_problem, read_etcd
-from ..machines import contact_all
-from ..recovery.backup import Store
-from ..session import Session
-from ..storage.evacuate import evacuation_problems_of_all
+from ..._cluster.etcd.backup import Store
+from ..._cluster.etcd.reading import GATE_TIMEOUT, downtime_problem, read_etcd
+from ..._cluster.machines.observe import contact_all
+from ..._cluster.record.turns import open_turns, turn_of
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.evacuate import evacuation_problems_of_all
+from ..._talos.machine import Access
 from .images import pull_installer, require_installer
-from .kubernetes import kubernetes_problems
+from .kubernetes.control_plane import kubernetes_problems
 from .turns import read_record, unfinished_problem
 from .work import Work, observe_steady, work_problems
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
+from ..._base.errors import Problem, refuse_if_any
 from ..._clients.kubernetes import NODE
-from ..._model.cluster import Node
-from ..._model.errors import Problem, refuse_if_any
-from ..._model.machine import Machine
-from ..identity import record_identities
-from ..plan import NodePlan
-from ..recovery.local_data import pinned_volumes
-from ..session import Session
-from ..storage.forget import forget_node
-from ..storage.gates import wipe_problems
-from ..storage.service import node_name
+from ..._cluster.configure.plan import NodePlan
+from ..._cluster.machines.local_data import pinned_volumes
+from ..._cluster.record.identity import record_identities
+from ..._cluster.record.service import node_name
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.forget import forget_node
+from ..._presets.longhorn.gates import wipe_problems
+from ..._talos.machine import Machine
 from .turns import note, read_turn
 
 

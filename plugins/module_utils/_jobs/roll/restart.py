@@ -5,17 +5,17 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+from ..._base.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
+from ..._cluster.configure.converge import converge
+from ..._cluster.configure.inline_manifests import sync_inline_manifests
+from ..._cluster.machines.boot_state import unready_blocker
+from ..._cluster.record.identity import confirm_identity
+from ..._cluster.record.turns import Purpose
+from ..._cluster.session import Session
 from ..._config.compare import compare
-from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
-from ..._model.machine import Machine
-from ..._model.turns import Purpose
-from ..._model.upgrade import outcome_problems
-from ..boot_state import unready_blocker
-from ..converge import converge
-from ..identity import confirm_identity
-from ..inline_manifests import sync_inline_manifests
-from ..session import Session
+from ..._config.image_change import outcome_problems
+from ..._inventory.cluster import Node
+from ..._talos.machine import Machine
 from .going_down import go_down_and_return, note_image
 from .images import pull_installer, require_installer
 from .rename import retire_old_name

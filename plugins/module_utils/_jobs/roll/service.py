@@ -4,21 +4,21 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..._base.errors import Problem, TalosError
+from ..._base.workloads import is_ready, node_blocker
+from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE, POD
-from ..._model import outage
-from ..._model.cluster import Node
-from ..._model.errors import Problem, TalosError
-from ..._model.turns import Purpose, Turn
-from ..._model.workloads import is_ready, node_blocker
-from ..._model.yaml_text import dig
-from ..._presets.cni import cilium
-from ..boot_state import unready_blocker
-from ..etcd import member_blocker
-from ..session import Session
-from ..storage.drain import drain, uncordon
-from ..storage.evacuate import evacuate
-from ..storage.resume import restore
-from ..storage.service import node_name
+from ..._cluster.etcd.reading import member_blocker
+from ..._cluster.machines.boot_state import unready_blocker
+from ..._cluster.outage.drain import drain, uncordon
+from ..._cluster.record.service import node_name
+from ..._cluster.record.turns import Purpose, Turn
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.cilium import preset as cilium
+from ..._presets.longhorn import verdicts as outage
+from ..._presets.longhorn.evacuate import evacuate
+from ..._presets.longhorn.resume import restore
 from .turns import end_turn, read_record, read_turn, require_quorum, stop_the_roll, take_turn
 
 LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."

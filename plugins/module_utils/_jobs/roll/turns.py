@@ -5,17 +5,17 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, Refusal, name_some
-from ..._model.record import Record, node_key
-from ..._model.turns import KEY, Purpose, Turn, open_turns, turn_blockers, turn_of
-from ..._model.waves import Limit, wave_size
-from ..etcd import require_quorum_without
-from ..session import Session
-from ..storage.drain import read_budgets
-from ..storage.longhorn_api import read_longhorn
-from ..storage.service import GATE_LOCK, claim, node_name, release
-from ..waiting import blocker_of, gist
+from ..._base.errors import DeadlineExpired, Problem, Refusal, name_some
+from ..._base.waiting import blocker_of, gist
+from ..._cluster.etcd.reading import require_quorum_without
+from ..._cluster.outage.drain import read_budgets
+from ..._cluster.outage.waves import Limit, wave_size
+from ..._cluster.record.format import Record, node_key
+from ..._cluster.record.service import GATE_LOCK, claim, node_name, release
+from ..._cluster.record.turns import KEY, Purpose, Turn, open_turns, turn_blockers, turn_of
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.api import read_longhorn
 
 BEGAN = "roll-began"
 # Names the first node that failed. Ansible stops no other host for it under the free strategy, so we do.

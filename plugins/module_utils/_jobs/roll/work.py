@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._base.versions import Version
 from ..._clients.image_factory import read_schematic
-from ..._config.impact import Impact
-from ..._model.cluster import Node
-from ..._model.errors import Problem, Refusal, refuse_if_any
-from ..._model.machine import Access
-from ..._model.outage import Purpose
-from ..._model.record import ArmedImage
-from ..._model.schematic import STOCK, Schematic
-from ..._model.turns import Turn, turn_of
-from ..._model.upgrade import (
+from ..._cluster.configure.plan import Action, NodePlan, plan_nodes
+from ..._cluster.machines.boot_state import GOING_DOWN
+from ..._cluster.record.format import ArmedImage
+from ..._cluster.record.turns import Turn, turn_of
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._config.image_change import (
     Target,
     extension_changes,
     extension_problems,
@@ -20,11 +20,11 @@ from ..._model.upgrade import (
     replacement_problems,
     running_image,
 )
-from ..._model.versions import Version
-from ..boot_state import GOING_DOWN
-from ..cluster_state import ClusterState, Phase, observe_cluster
-from ..plan import Action, NodePlan, plan_nodes
-from ..session import Session
+from ..._config.impact import Impact
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.verdicts import Purpose
+from ..._talos.machine import Access
+from ..._talos.schematic import STOCK, Schematic
 from .images import pull_misfits
 from .installer_config import installer_config_problems
 from .rename import rename_problems

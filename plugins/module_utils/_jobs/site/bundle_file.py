@@ -1,12 +1,12 @@
 """Creating the secrets bundle, once."""
 
-from .._clients.files import write_new
-from .._model.errors import Problem, refuse_if_any
-from .._model.machine import Access
-from .durability import require_durable
-from .first_build import note_first_build
-from .machines import contact_all, contact_problem
-from .session import Session
+from ..._base.errors import Problem, refuse_if_any
+from ..._clients.files import write_new
+from ..._cluster.configure.first_build import note_first_build
+from ..._cluster.durability import require_durable
+from ..._cluster.machines.observe import contact_all, contact_problem
+from ..._cluster.session import Session
+from ..._talos.machine import Access
 
 
 def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:

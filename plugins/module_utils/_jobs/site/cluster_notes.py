@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._model.cluster import Node
-from .._model.errors import Problem
-from .._model.etcd import alarm_problem
-from .._model.machine import Access
-from .._model.record import Record
-from .._model.turns import turn_of
-from .cluster_state import ClusterState
-from .session import Session
-from .storage.taints import taint_problems
-from .waiting import UNREADABLE
+from ..._base.errors import Problem
+from ..._base.waiting import UNREADABLE
+from ..._cluster.record.format import Record
+from ..._cluster.record.turns import turn_of
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState
+from ..._inventory.cluster import Node
+from ..._presets.longhorn.taints import taint_problems
+from ..._talos.etcd import alarm_problem
+from ..._talos.machine import Access
 
 
 def cluster_notes(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:

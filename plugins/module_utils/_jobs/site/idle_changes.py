@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from .._config import paths
-from .._config.compare import ABSENT
-from .._config.impact import PARTITIONS, concerns
-from .._model.disks import install_disk_problems, kept_disk_problems
-from .._model.errors import Problem
-from .._presets.forms import install_disk_of
-from .machines import SYSTEM_DISK, read_disks
-from .plan import NodePlan
-from .session import Session
+from ..._base.errors import Problem
+from ..._cluster.configure.plan import NodePlan
+from ..._cluster.machines.observe import SYSTEM_DISK, read_disks
+from ..._cluster.session import Session
+from ..._config import paths
+from ..._config.compare import ABSENT
+from ..._config.impact import PARTITIONS, concerns
+from ..._talos.disks import install_disk_problems, kept_disk_problems
+from ..._talos.forms import install_disk_of
 
 CLUSTER_NAME = list(map(paths.parse, ("cluster.clusterName", "KubeClusterConfig.clusterName")))
 INSTALL_DISK = list(

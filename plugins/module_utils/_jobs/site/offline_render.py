@@ -6,15 +6,15 @@ from pathlib import Path
 
 from jinja2 import Template
 
-from .._clients.files import prepare_out, write_if_changed
-from .._config.basis import ClusterBasis, NodeBasis
-from .._config.render import Rendered
-from .._config.userdata import load_template, render_userdata
-from .._model.cluster import Node
-from .._model.errors import Problem, Refusal, collecting, refuse_if_any
-from .._model.schematic import STOCK
-from .._presets.cni.registry import cni_preset
-from .session import Session
+from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
+from ..._clients.files import prepare_out, write_if_changed
+from ..._cluster.session import Session
+from ..._config.basis import ClusterBasis, NodeBasis
+from ..._config.render import Rendered
+from ..._config.userdata import load_template, render_userdata
+from ..._inventory.cluster import Node
+from ..._presets.registry import cni_preset
+from ..._talos.schematic import STOCK
 from .survey import stray_patch_problems
 
 

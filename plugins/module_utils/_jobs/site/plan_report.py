@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._clients.files import prepare_out, write_if_changed
-from .._config import impact
-from .._config.changes import Change, describe
-from .._model.errors import name_some
+from ..._base.errors import name_some
+from ..._clients.files import prepare_out, write_if_changed
+from ..._cluster.configure.plan import Action, NodePlan, Plan, pending_upgrades
+from ..._cluster.session import Session
+from ..._cluster.state import Phase
+from ..._config import impact
+from ..._config.changes import Change, describe
 from .cluster_notes import cluster_notes
-from .cluster_state import Phase
-from .cni.review import network_drift
-from .plan import Action, NodePlan, Plan, pending_upgrades
-from .session import Session
+from .network.review import network_drift
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .._clients.kubernetes import NODE
-from .._model.cluster import Node
-from .._model.errors import Problem
-from .._model.etcd import Etcd, alarm_problem
-from .._model.machine import Access, Contact, Machine
-from .._model.record import Record
-from .._model.workloads import is_ready
-from .._model.yaml_text import Document, dig
+from ..._base.errors import Problem
+from ..._base.waiting import UNREADABLE
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import NODE
+from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.machines.observe import contact_all, contact_problem, observe_all
+from ..._cluster.record.format import Record
+from ..._cluster.session import Session
+from ..._cluster.strays import warn_of_strays
+from ..._inventory.cluster import Node
+from ..._talos.etcd import Etcd, alarm_problem
+from ..._talos.machine import Access, Contact, Machine
 from .cluster_notes import left_out_problems
-from .etcd import read_etcd
-from .machines import contact_all, contact_problem, observe_all
-from .session import Session
-from .strays import warn_of_strays
-from .waiting import UNREADABLE
 
 HEADINGS = {
     "host": "HOST",

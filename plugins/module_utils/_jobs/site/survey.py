@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from .._config.impact import Impact
-from .._config.userdata import load_template
-from .._model.cluster import Node
-from .._model.errors import Problem, collecting, merge_hosts, refuse_if_any
-from .._model.inventory import unknown_variables
-from .._model.parallel import in_parallel
+from ..._base.errors import Problem, collecting, merge_hosts, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._cluster.configure.converge import api_down_problem, kubelet_is_healthy
+from ..._cluster.configure.first_build import first_build_problems
+from ..._cluster.configure.inline_manifests import inline_manifest_warnings
+from ..._cluster.configure.plan import Action, NodePlan, Plan, plan_nodes
+from ..._cluster.context import Context
+from ..._cluster.session import Session
+from ..._cluster.state import Phase, observe_cluster
+from ..._cluster.strays import warn_of_strays
+from ..._config.impact import Impact
+from ..._config.userdata import load_template
+from ..._inventory.cluster import Node
+from ..._inventory.hosts import unknown_variables
 from .bundle_file import reasons_against_new_secrets
-from .cluster_state import Phase, observe_cluster
-from .context import Context
-from .converge import api_down_problem, kubelet_is_healthy
-from .first_build import first_build_problems
 from .idle_changes import idle_change_warnings
-from .inline_manifests import inline_manifest_warnings
-from .plan import Action, NodePlan, Plan, plan_nodes
-from .session import Session
-from .strays import warn_of_strays
 
 
 def survey(context: Context, *, to_apply: bool) -> dict[Session, Plan]:

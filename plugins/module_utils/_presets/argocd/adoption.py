@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import yaml
 
+from ..._base import yaml_text
+from ..._base.errors import Problem, Refusal
+from ..._base.versions import Version
+from ..._base.yaml_text import Document, dig
 from ..._clients.helm import ChartRejected
-from ..._config.objects import pod_differences
-from ..._model import yaml_text
-from ..._model.errors import Problem, Refusal
-from ..._model.versions import Version
-from ..._model.yaml_text import Document, dig
-from ..._presets.cni.cilium import Cilium
-from ..._presets.cni.rollout import WORKLOAD_KINDS
-from ..._presets.gitops.status import MANAGER, is_for_this_cluster
-from ..cni.objects import live_object
-from ..cni.state import CniState, wanted_objects
-from ..session import Session
-from .applications import title
+from ..._cluster.objects import live_object
+from ..._cluster.session import Session
+from ..._config.kubernetes.objects import pod_differences
+from ..._jobs.site.network.state import CniState, wanted_objects
+from ..cilium.preset import Cilium
+from ..cni.rollout import WORKLOAD_KINDS
+from .delivery import title
+from .status import MANAGER, is_for_this_cluster
 
 RENDERED_HERE = {"releaseName", "values", "valuesObject", "kubeVersion", "apiVersions", "skipCrds", "skipTests"}
 

@@ -6,9 +6,9 @@ Whatever is false or empty is left out, since Argo CD drops it when it stores a 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..._model.charts import Chart
-from ..._model.cluster import Cluster
-from ..._model.yaml_text import Document
+from ..._base.charts import Chart
+from ..._base.yaml_text import Document
+from ..._inventory.cluster import Cluster
 
 API_VERSION = "argoproj.io/v1alpha1"
 THIS_CLUSTER = "https://kubernetes.default.svc"

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..._model.charts import Chart
-from ..._model.errors import Problem
-from ..._model.variables.cni import GitopsVariables
-from ..._model.versions import Version
-from ..._model.workloads import is_ready
-from ..._model.yaml_text import Document, dig
+from ..._base.charts import Chart
+from ..._base.errors import Problem
+from ..._base.versions import Version
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
+from ..._inventory.variables.cni import GitopsVariables
 from .application import HelmRelease
 
 DEFAULT_VERSION = Version(10, 1, 1)

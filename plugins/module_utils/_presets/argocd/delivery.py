@@ -3,12 +3,12 @@
 import json
 from enum import Enum
 
+from ..._base.errors import Problem, TalosError
+from ..._base.yaml_text import Document
 from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, ApiError, Kind
-from ..._model.errors import Problem, TalosError
-from ..._model.yaml_text import Document
-from ..._presets.gitops.application import API_VERSION
-from ..._presets.gitops.status import OUR_LABEL, as_stored, has_given_up, is_ours, sync_blockers
-from ..session import Session
+from ..._cluster.session import Session
+from .application import API_VERSION
+from .status import OUR_LABEL, as_stored, has_given_up, is_ours, sync_blockers
 
 APPLICATION = Kind(API_VERSION, "applications")
 ATTEMPTS = 20

@@ -8,19 +8,19 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from ..._base.errors import Problem, Refusal, TalosError, refuse_if_any
+from ..._base.versions import Version
+from ..._base.workloads import condition
+from ..._base.yaml_text import Document, dig
 from ..._clients.files import write_if_changed
 from ..._clients.kubernetes import DEPLOYMENT, NODE, POD, SECRET, Kind
+from ..._cluster.client_files import ensure_admin_files
+from ..._cluster.session import Session
 from ..._config.paths import leaves
-from ..._model.errors import Problem, Refusal, TalosError, refuse_if_any
-from ..._model.versions import Version
-from ..._model.workloads import condition
-from ..._model.yaml_text import Document, dig
-from ..._presets.cni.rollout import rollout_blocker
-from ..._presets.gitops import argocd
-from ..client_files import ensure_admin_files
-from ..cni.state import CniState, annotate_record, remember_charts
-from ..session import Session
-from .applications import serves_applications
+from ..._jobs.site.network.state import CniState, annotate_record, remember_charts
+from ..cni.rollout import rollout_blocker
+from . import chart as argocd
+from .delivery import serves_applications
 
 STATEFUL_SET = Kind("apps/v1", "statefulsets")
 # On the record while an install of ours is unproven. Anyone else's is left alone, in whatever state.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..._model.yaml_text import Document, dig
+from ..._base.yaml_text import Document, dig
 from .application import THIS_CLUSTER
 
 MANAGER = "argocd-controller"

@@ -1,17 +1,17 @@
 from collections.abc import Iterator, Mapping
 
-from ..._model.charts import Chart
-from ..._model.cluster import Cluster, Role
-from ..._model.errors import Problem, refuse_if_any
-from ..._model.machine_config import MachineConfig, image_version
-from ..._model.variables.cni import KubeProxyMode
-from ..._model.versions import Minor, Version
-from ..._model.yaml_text import Document, dig
-from .. import forms
-from ..gitops.application import helm_application
-from .base import CniPreset, HelmRelease, LiveNetwork, talos_cni_problems
-from .cilium_values import KUBEPRISM_PORT, cilium_values
-from .cilium_versions import step_problems
+from ..._base.charts import Chart
+from ..._base.errors import Problem, refuse_if_any
+from ..._base.versions import Minor, Version
+from ..._base.yaml_text import Document, dig
+from ..._contracts.network import CniPreset, HelmRelease, LiveNetwork, talos_cni_problems
+from ..._inventory.cluster import Cluster, Role
+from ..._inventory.variables.cni import KubeProxyMode
+from ..._talos import forms
+from ..._talos.machine_config import MachineConfig, image_version
+from ..argocd.application import helm_application
+from .values import KUBEPRISM_PORT, cilium_values
+from .versions import step_problems
 
 DEFAULT_VERSION = Version(1, 20, 0)
 NAMESPACE = "kube-system"

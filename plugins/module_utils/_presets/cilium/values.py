@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
-from ..._model.errors import Problem, refuse_if_any
-from ..._model.variables.cni import KubeProxyMode
-from ..._model.versions import Minor, Version
-from ..._model.yaml_text import Document, merged, nest
+from ..._base.errors import Problem, refuse_if_any
+from ..._base.versions import Minor, Version
+from ..._base.yaml_text import Document, merged, nest
+from ..._inventory.variables.cni import KubeProxyMode
 
 KUBEPRISM_PORT = 7445
 # On the agents' pods, so that a switch restarts them whatever the other values are.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..._model.errors import Problem
-from ..._model.versions import Minor, Version
+from ..._base.errors import Problem
+from ..._base.versions import Minor, Version
 
 # From each release's own list of the Kubernetes versions in its end-to-end tests.
 TESTED_KUBERNETES = {

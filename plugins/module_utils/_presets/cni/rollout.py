@@ -1,6 +1,6 @@
 """Whether a workload runs its current pod template, judged from its status."""
 
-from ..._model.yaml_text import Document, dig
+from ..._base.yaml_text import Document, dig
 
 WORKLOAD_KINDS = ("DaemonSet", "Deployment", "StatefulSet")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
-from ..._model.cluster import Cluster
-from ..._model.yaml_text import Document
-from ..linkerd import linkerd_applications
-from ..storage.longhorn import longhorn_applications
+from ..._base.yaml_text import Document
+from ..._inventory.cluster import Cluster
+from ..linkerd.preset import linkerd_applications
+from ..longhorn.preset import longhorn_applications
 
 # A provider gives nothing for a cluster that does not use it.
 Provider = Callable[[Cluster], Iterable[Document]]

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from ..._base.certificates import Authority, expiry_of
+from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import CONFIG_MAP, NAMESPACE, SECRET
-from ..._model import linkerd_pki as pki
-from ..._model.certificates import Authority, expiry_of
-from ..._model.errors import Problem, Refusal, refuse_if_any
-from ..._model.yaml_text import Document, dig, merged
-from ..._presets import linkerd
-from ..session import Session
-from .linkerd_anchor import VARIABLE, anchor_source, read_anchor, store_anchor
+from ..._cluster.session import Session
+from . import pki
+from . import preset as linkerd
+from .anchor import VARIABLE, anchor_source, read_anchor, store_anchor
 
 CERT_MANAGER_MARK = "cert-manager.io/certificate-name"
 WEBHOOK_NOTICE = timedelta(days=60)

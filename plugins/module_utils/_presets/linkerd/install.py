@@ -1,10 +1,10 @@
 """Linkerd's Applications in the cluster."""
 
-from .._model.errors import Problem
-from .._presets.gitops.status import sync_blockers
-from .._presets.linkerd import linkerd_applications
-from .gitops.applications import Ensured, commit_reminder, ensure_application, live_application, title
-from .session import Session
+from ..._base.errors import Problem
+from ..._cluster.session import Session
+from ..argocd.delivery import Ensured, commit_reminder, ensure_application, live_application, title
+from ..argocd.status import sync_blockers
+from .preset import linkerd_applications
 
 
 def ensure_applications(session: Session) -> dict[str, Ensured]:

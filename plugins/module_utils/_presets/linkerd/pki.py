@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import NameOID
 
-from .certificates import CLOCK_SKEW, Authority, key_usage
-from .errors import Problem
+from ..._base.certificates import CLOCK_SKEW, Authority, key_usage
+from ..._base.errors import Problem
 
 NAMESPACE = "linkerd"
 ISSUER_SECRET = "linkerd-identity-issuer"

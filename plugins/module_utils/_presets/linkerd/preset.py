@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from .._model.charts import Chart
-from .._model.cluster import Cluster
-from .._model.linkerd_pki import ISSUER_SCHEME, NAMESPACE
-from .._model.yaml_text import Document, merged
-from .cni.base import HelmRelease
-from .gitops.application import helm_application
+from ..._base.charts import Chart
+from ..._base.yaml_text import Document, merged
+from ..._contracts.network import HelmRelease
+from ..._inventory.cluster import Cluster
+from ..argocd.application import helm_application
+from .pki import ISSUER_SCHEME, NAMESPACE
 
 # With these the chart renders neither the issuer's Secret nor the ConfigMap of trust roots.
 IDENTITY_VALUES = {"identity": {"externalCA": True, "issuer": {"scheme": ISSUER_SCHEME}}}

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from ..._base.yaml_text import Document
 from ..._clients.kubernetes import Kind
-from ..._model.longhorn import Longhorn
-from ..._model.yaml_text import Document
-from ..session import Session
+from ..._cluster.session import Session
+from .observed import Longhorn
 
 CRD = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions")
 # Replicas before volumes, so that no replica is seen without its volume.

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, Kind
-from ..._model.drain import claims_of, full_name, is_finished
-from ..._model.longhorn import Volume
-from ..._model.yaml_text import Document, dig
-from ..session import Session
-from .longhorn_api import read_longhorn
+from ..._cluster.outage.drain_rules import claims_of, full_name, is_finished
+from ..._cluster.session import Session
+from .api import read_longhorn
+from .observed import Volume
 
 ATTACHMENT = Kind("storage.k8s.io/v1", "volumeattachments")
 CLAIM = Kind("v1", "persistentvolumeclaims")

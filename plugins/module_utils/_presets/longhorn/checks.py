@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from ..._model.errors import Problem
-from ..._model.longhorn import LABELLED_NODES_ONLY, Longhorn, StorageDisk
-from ..._model.settings import NodeSettings
-from ..._model.yaml_text import Document
-from .longhorn import MOUNT_POINT, VOLUME, LonghornV1
+from ..._base.errors import Problem
+from ..._base.yaml_text import Document
+from ..._inventory.settings import NodeSettings
+from .observed import LABELLED_NODES_ONLY, Longhorn, StorageDisk
+from .preset import MOUNT_POINT, VOLUME, LonghornV1
 
 # A filesystem is a little smaller than its partition.
 SIZE_TOLERANCE = 0.1

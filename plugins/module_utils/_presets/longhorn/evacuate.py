@@ -4,15 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..._model.cluster import Node
-from ..._model.errors import DeadlineExpired, Problem, TalosError
-from ..._model.longhorn import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
-from ..._model.outage import Purpose, Situation, Verdict, judge_evacuation, rebuild_note
-from ..session import Session
-from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
-from .longhorn_api import set_flags, set_setting, wait_for_longhorn
-from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
-from .service import (
+from ..._base.errors import DeadlineExpired, Problem, TalosError
+from ..._cluster.record.service import (
     GATE_LOCK,
     claim,
     is_cordoned,
@@ -23,6 +16,13 @@ from .service import (
     saved_by_any,
     set_cordon,
 )
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from .api import set_flags, set_setting, wait_for_longhorn
+from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
+from .observed import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
+from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
+from .verdicts import Purpose, Situation, Verdict, judge_evacuation, rebuild_note
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Removing a node from Longhorn, once its Kubernetes Node is gone."""
 
-from ..._model.errors import refuse_if_any
-from ..._model.outage import wipe_problems
-from ..session import Session
+from ..._base.errors import refuse_if_any
+from ..._cluster.session import Session
+from .api import kind, read_longhorn, set_flags
 from .gates import situation_in
-from .longhorn_api import kind, read_longhorn, set_flags
+from .verdicts import wipe_problems
 
 
 def forget_node(session: Session, name: str) -> bool:

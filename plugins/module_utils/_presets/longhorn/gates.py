@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ..._base.errors import Problem, refuse_if_any
+from ..._base.waiting import UNREADABLE
+from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE
-from ..._model import outage
-from ..._model.cluster import Node
-from ..._model.errors import Problem, refuse_if_any
-from ..._model.longhorn import Longhorn, Volume
-from ..._model.outage import Situation, Verdict
-from ..._model.workloads import is_ready
-from ..session import Session
-from ..waiting import UNREADABLE
-from .longhorn_api import read_longhorn, wait_for_longhorn
-from .service import names_out_of_service, node_names
+from ..._cluster.record.service import names_out_of_service, node_names
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from . import verdicts as outage
+from .api import read_longhorn, wait_for_longhorn
+from .observed import Longhorn, Volume
+from .verdicts import Situation, Verdict
 
 CORDONED = "spec.unschedulable=true"
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from .workloads import condition
-from .yaml_text import Document, dig
+from ..._base.workloads import condition
+from ..._base.yaml_text import Document, dig
 
 DRAIN_POLICY = "node-drain-policy"
 HOLD_LAST = "block-if-contains-last-replica"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from .longhorn import Longhorn, Replica, StorageDisk, StorageNode, Volume
+from .observed import Longhorn, Replica, StorageDisk, StorageNode, Volume
 
 
 class Spot(NamedTuple):

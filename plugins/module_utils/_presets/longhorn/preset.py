@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
-from ..._model.charts import Chart
-from ..._model.cluster import Cluster, Role
-from ..._model.variables.storage import StorageVariables
-from ..._model.versions import RELATIVE_SIZES, Minor
-from ..._model.yaml_text import Document, merged
-from .. import forms
-from ..gitops.application import HelmRelease, helm_application
+from ..._base.charts import Chart
+from ..._base.versions import RELATIVE_SIZES, Minor
+from ..._base.yaml_text import Document, merged
+from ..._inventory.cluster import Cluster, Role
+from ..._inventory.variables.storage import StorageVariables
+from ..._talos import forms
+from ..argocd.application import HelmRelease, helm_application
 
 PRESET = "longhorn-v1"
 NAMESPACE = "longhorn-system"

@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from ..._base.errors import Problem, merge_hosts, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
 from ..._clients.talos_api import Resource
-from ..._model.cluster import Node
-from ..._model.errors import Problem, merge_hosts, refuse_if_any
-from ..._model.longhorn import Longhorn
-from ..._model.parallel import in_parallel
-from ..._model.yaml_text import Document, dig
-from ..._presets.storage import longhorn_checks as checks
-from ..._presets.storage.longhorn import MOUNT_POINT, PRESET, VOLUME, LonghornV1
-from ..._presets.storage.longhorn_checks import DataVolume
-from ..machines import EXTENSIONS, NODE_NAME, Query
-from ..readiness import node_blockers
-from ..session import Session
-from .longhorn_api import read_longhorn
-from .service import node_names
+from ..._cluster.machines.observe import EXTENSIONS, NODE_NAME, Query
+from ..._cluster.readiness import node_blockers
+from ..._cluster.record.service import node_names
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from . import checks
+from .api import read_longhorn
+from .checks import DataVolume
+from .observed import Longhorn
+from .preset import MOUNT_POINT, PRESET, VOLUME, LonghornV1
 from .taints import taint_problems
 
 VOLUME_STATUS: Query = ("volumestatus", f"u-{VOLUME}")

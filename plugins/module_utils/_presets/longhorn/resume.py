@@ -1,12 +1,12 @@
 """Giving a node back to Longhorn."""
 
-from ..._model.cluster import Node
-from ..._model.errors import Problem
-from ..._model.longhorn import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
-from ..._model.outage import recovery_blockers
-from ..session import Session
-from .longhorn_api import set_flags, set_setting, wait_for_longhorn
-from .service import is_cordoned, node_name, release, saved, set_cordon
+from ..._base.errors import Problem
+from ..._cluster.record.service import is_cordoned, node_name, release, saved, set_cordon
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from .api import set_flags, set_setting, wait_for_longhorn
+from .observed import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
+from .verdicts import recovery_blockers
 
 # Keys in the record: the flags of Longhorn's node, and what is borrowed while last replicas move.
 FLAGS = "longhorn"

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..._base.errors import Problem
+from ..._base.workloads import untolerated_taints
+from ..._base.yaml_text import dig
 from ..._clients.kubernetes import DAEMON_SET, NODE, POD
-from ..._model.cluster import Node
-from ..._model.errors import Problem
-from ..._model.record import Record
-from ..._model.workloads import untolerated_taints
-from ..._model.yaml_text import dig
-from ..._presets.storage.longhorn import PRESET
-from ..session import Session
+from ..._cluster.record.format import Record
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from .preset import PRESET
 
 MANAGER = "metadata.name=longhorn-manager"
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .errors import Problem
-from .longhorn import DRAIN_POLICY, EVICT_ALL_ON_CORDON, HOLD_LAST, HOLD_LAST_IF_RUNNING, Longhorn, Replica, Volume
+from ..._base.errors import Problem
+from .observed import DRAIN_POLICY, EVICT_ALL_ON_CORDON, HOLD_LAST, HOLD_LAST_IF_RUNNING, Longhorn, Replica, Volume
 from .placement import Placement
 
 Purpose = Literal["reboot", "removal"]

@@ -1,6 +1,6 @@
-from ..._model.variables.storage import StorageVariables
-from .base import StoragePreset
-from .longhorn import PRESET, LonghornV1
+from ..._contracts.storage import StoragePreset
+from ..._inventory.variables.storage import StorageVariables
+from ..longhorn.preset import PRESET, LonghornV1
 
 PRESETS: dict[str, StoragePreset] = {
     PRESET: LonghornV1(),

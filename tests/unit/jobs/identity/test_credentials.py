@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import ClientIdentity
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import ApiError, Kubernetes
-from ansible_collections.bronze.talos.plugins.module_utils._model import client_configs
-from ansible_collections.bronze.talos.plugins.module_utils._model.certificates import ClientIdentity
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.linkerd_pki import new_anchor
-from ansible_collections.bronze.talos.plugins.module_utils._operations.pki.credentials import issue_credentials
-from ansible_collections.bronze.talos.plugins.module_utils._operations.pki.expiry import read_expiries, time_left
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.credentials import issue_credentials
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.expiry import read_expiries, time_left
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.pki import new_anchor
+from ansible_collections.bronze.talos.plugins.module_utils._talos import client_configs
 from support.in_process import run_module
 from support.offline import PaperCluster
 

@@ -5,7 +5,10 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.serving_requests import NodeIdentity, reasons_against
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.serving_requests import (
+    NodeIdentity,
+    reasons_against,
+)
 from support.signing_requests import node_subject, pkcs10, signing_request
 
 W1 = NodeIdentity(

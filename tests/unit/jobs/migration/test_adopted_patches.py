@@ -1,14 +1,17 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.migration import running
-from ansible_collections.bronze.talos.plugins.module_utils._config.migration.draft import Host
-from ansible_collections.bronze.talos.plugins.module_utils._config.migration.edits import edits_between, patch_files
-from ansible_collections.bronze.talos.plugins.module_utils._model import yaml_text
-from ansible_collections.bronze.talos.plugins.module_utils._model.image import BootedImage
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact, Machine
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._model.schematic import STOCK, Schematic
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Minor, Version
+from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts import running
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.draft import Host
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.edits import (
+    edits_between,
+    patch_files,
+)
+from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact, Machine
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK, Schematic
 
 DELETE = {"$patch": "delete"}
 UCODE = STOCK.with_extensions(["siderolabs/intel-ucode"])

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.etcd import EtcdMember
-from ansible_collections.bronze.talos.plugins.module_utils._operations.migration.discovery import missing_controlplanes
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.discovery import missing_controlplanes
+from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import EtcdMember
 
 
 def test_an_etcd_member_that_was_not_found_stops_the_adoption():

@@ -2,8 +2,11 @@ import pytest
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar, trust_as_template
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.migration.draft import Draft, Host
-from ansible_collections.bronze.talos.plugins.module_utils._config.migration.texts import Template, holds_credentials
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.draft import Draft, Host
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.texts import (
+    Template,
+    holds_credentials,
+)
 
 
 def as_ansible_reads(draft, remarks=()):

@@ -2,15 +2,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.talhelper.images import image_variables
-from ansible_collections.bronze.talos.plugins.module_utils._config.talhelper.patches import Texts
-from ansible_collections.bronze.talos.plugins.module_utils._config.talhelper.project import Project
-from ansible_collections.bronze.talos.plugins.module_utils._config.talhelper.schema import ImageFactory, MachineSpec
-from ansible_collections.bronze.talos.plugins.module_utils._config.talhelper.substitution import Substitution
-from ansible_collections.bronze.talos.plugins.module_utils._model import yaml_text
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.schematic import STOCK
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.images import image_variables
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.patches import Texts
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.project import Project
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.schema import (
+    ImageFactory,
+    MachineSpec,
+)
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.substitution import Substitution
+from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK
 
 OTHER_ID = "a" * 64
 

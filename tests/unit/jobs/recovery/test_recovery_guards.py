@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError, Unreachable
+from ansible_collections.bronze.talos.plugins.module_utils._base.waiting import wait_for
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
-from ansible_collections.bronze.talos.plugins.module_utils._model.cluster import Node
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import TalosError, Unreachable
-from ansible_collections.bronze.talos.plugins.module_utils._model.etcd import Etcd, EtcdMember, EtcdStatus
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery import departure, removal, restore
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.backup import NoSnapshot
-from ansible_collections.bronze.talos.plugins.module_utils._operations.recovery.wipe import endangered_folders
-from ansible_collections.bronze.talos.plugins.module_utils._operations.waiting import wait_for
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import NoSnapshot
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.wipe import endangered_folders
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import departure, removal, restore
+from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 
 CP1, CP2 = (Node(f"cp-{n}", "controlplane", f"192.0.2.{n}", (), None) for n in (1, 2))
 

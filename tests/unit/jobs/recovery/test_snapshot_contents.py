@@ -2,10 +2,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model import snapshot_contents as keys
-from ansible_collections.bronze.talos.plugins.module_utils._model.etcd_database import Entry
-from ansible_collections.bronze.talos.plugins.module_utils._model.snapshot_contents import SnapshotContents, mismatches
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import snapshot_contents as keys
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.etcd_database import Entry
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_contents import (
+    SnapshotContents,
+    mismatches,
+)
 
 SETTINGS = SimpleNamespace(config_contract="v1.12", cni="cilium", kubernetes_version=Version.parse("v1.34.3"))
 RECORD = {"format": "1", "contract": "v1.12", "cni": "cilium", "kubeProxy": "replaced"}

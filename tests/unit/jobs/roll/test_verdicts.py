@@ -3,21 +3,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model import kubernetes_upgrade, upgrade
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.etcd import EtcdStatus
-from ansible_collections.bronze.talos.plugins.module_utils._model.image import BootedImage, InstallerImage
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine import Access, Contact, Machine
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._model.record import NodeEntry, Record
-from ansible_collections.bronze.talos.plugins.module_utils._model.schematic import STOCK, Schematic
-from ansible_collections.bronze.talos.plugins.module_utils._model.settings import parse_variables
-from ansible_collections.bronze.talos.plugins.module_utils._model.turns import Turn, open_turns, turn_blockers
-from ansible_collections.bronze.talos.plugins.module_utils._model.variables.node import ImageVariables
-from ansible_collections.bronze.talos.plugins.module_utils._model.variables.upgrade import UpgradeVariables
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._model.waves import Limit
-from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.waves import Limit
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Record
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.turns import Turn, open_turns, turn_blockers
+from ansible_collections.bronze.talos.plugins.module_utils._config import image_change as upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.node import ImageVariables
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.upgrade import UpgradeVariables
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.kubernetes import control_plane as kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.kubernetes import stages as kubernetes_upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import EtcdStatus
+from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage, InstallerImage
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact, Machine
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK, Schematic
 
 v = Version.parse
 ISCSI = STOCK.with_extensions(["siderolabs/iscsi-tools"])

@@ -3,9 +3,9 @@ from base64 import b64encode
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.export import exported_files
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium import Cilium
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import exported_files
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from support.in_process import run_module
 from support.offline import PaperCluster
 

@@ -2,16 +2,15 @@ from copy import deepcopy
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.objects import (
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import merged
+from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.objects import (
     Reference,
     pod_differences,
     replacement,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._model.yaml_text import merged
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.rollout import rollout_blocker
-from ansible_collections.bronze.talos.plugins.module_utils._presets.gitops.argocd import has_room, installer_problems
-from ansible_collections.bronze.talos.plugins.module_utils._presets.gitops.status import (
+from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.chart import has_room, installer_problems
+from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.status import (
     OUR_LABEL,
     TRACKING,
     has_given_up,
@@ -20,6 +19,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.gitops.statu
     leftovers,
     sync_blockers,
 )
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.rollout import rollout_blocker
 
 SPEC = {
     "source": {"chart": "cilium", "targetRevision": "1.20.0", "helm": {"valuesObject": {"debug": {"enabled": False}}}},

@@ -1,8 +1,8 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium_values import cilium_values
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values
 
 
 def test_user_values_merge_over_the_defaults():

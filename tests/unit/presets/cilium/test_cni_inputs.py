@@ -1,20 +1,17 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.filter.cni_patches import cni_patches
-from ansible_collections.bronze.talos.plugins.module_utils._config.chart_values import unknown_values
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.module_utils._model.settings import parse_variables
-from ansible_collections.bronze.talos.plugins.module_utils._model.variables.cni import CniVariables
-from ansible_collections.bronze.talos.plugins.module_utils._model.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.base import LiveNetwork
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium import Cilium
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium_values import cilium_values
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium_versions import (
-    step_problems,
-    untested_pair,
-)
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.custom import Custom
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.chart_values import unknown_values
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import LiveNetwork
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.cni import CniVariables
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.versions import step_problems, untested_pair
+from ansible_collections.bronze.talos.plugins.module_utils._presets.custom import Custom
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.offline import PaperCluster
 from support.real_charts import real_cilium_chart
 

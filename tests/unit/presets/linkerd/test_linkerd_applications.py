@@ -1,9 +1,9 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.export import exported_files
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.cilium import Cilium
-from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import linkerd_applications
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import exported_files
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import linkerd_applications
 from support.offline import PaperCluster
 
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
-from ansible_collections.bronze.talos.plugins.module_utils._model import linkerd_pki as pki
-from ansible_collections.bronze.talos.plugins.module_utils._model.certificates import key_pem
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._operations.pki import linkerd_anchor
+from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import key_pem
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import anchor as linkerd_anchor
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
 from support.offline import PaperCluster, bundle_text
 
 NOW = datetime.now(UTC).replace(microsecond=0)

@@ -6,10 +6,14 @@ from unittest.mock import Mock
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.longhorn import EVICT_LAST_ON_CORDON, HOLD_LAST
-from ansible_collections.bronze.talos.plugins.module_utils._model.record import Record
-from ansible_collections.bronze.talos.plugins.module_utils._operations.storage import drain, evacuate, resume
-from ansible_collections.bronze.talos.plugins.module_utils._operations.storage.longhorn_api import read_longhorn
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage import drain
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import Record
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import evacuate, resume
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.api import read_longhorn
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.observed import (
+    EVICT_LAST_ON_CORDON,
+    HOLD_LAST,
+)
 from support.longhorn_objects import Objects
 
 INSTANCE_MANAGER = {

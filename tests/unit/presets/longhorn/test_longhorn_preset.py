@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.bronze.talos.plugins.filter.longhorn_patches import longhorn_patches
-from ansible_collections.bronze.talos.plugins.module_utils._model.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._model.inventory import InventoryHost, load_clusters
-from ansible_collections.bronze.talos.plugins.module_utils._presets.storage import longhorn_checks as checks
-from ansible_collections.bronze.talos.plugins.module_utils._presets.storage.longhorn import longhorn_applications
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, load_clusters
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import checks
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import longhorn_applications
 from support.longhorn_objects import GIB, Objects
 
 STORAGE = {"talos_storage_preset": "longhorn-v1", "talos_storage_disk_selector": "!system_disk"}

@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.outage import (
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import (
     Situation,
     judge_evacuation,
     recovery_blockers,

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from ansible_collections.bronze.talos.plugins.module_utils._model.outage import Situation, judge_emptying
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import Situation, judge_emptying
 from lab.kube.longhorn.scheduler import choose_disk
 from support.longhorn_objects import Objects
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._model.cluster import Role
-from ..._model.errors import Problem, merge_hosts
-from ..._model.inventory import ROLE_GROUPS, InventoryHost
-from ..._model.machine_config import MachineConfig
-from ..._model.yaml_text import Document
+from ...._base.errors import Problem, merge_hosts
+from ...._base.yaml_text import Document
+from ...._inventory.cluster import Role
+from ...._inventory.hosts import ROLE_GROUPS, InventoryHost
+from ...._talos.machine_config import MachineConfig
 from .texts import comment, inventory_text
 
 GROUPS: dict[Role, str] = {role: group for group, role in ROLE_GROUPS.items()}

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._model.machine_config import MAIN, MachineConfig
-from ..._model.yaml_text import Document, merged, nest
-from ..._presets.forms import DELETE
-from ..compare import ABSENT, differences
+from ...._base.yaml_text import Document, merged, nest
+from ...._config.compare import ABSENT, differences
+from ...._talos.forms import DELETE
+from ...._talos.machine_config import MAIN, MachineConfig
 from .draft import GROUPS, Host, as_name, group_folder
 from .texts import comment, holds_credentials, patch_text
 

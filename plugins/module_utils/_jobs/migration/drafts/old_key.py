@@ -3,7 +3,7 @@
 talosctl refuses a bundle with both keys, and no longer writes the old one to a config. So a patch carries that.
 """
 
-from ..._model import yaml_text
+from ...._base import yaml_text
 
 IN_CONFIG = "aescbcEncryptionSecret"
 IN_BUNDLE = "aescbcencryptionsecret"

@@ -5,17 +5,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..._model.cluster import Role
-from ..._model.disks import DiskSelector
-from ..._model.errors import Problem
-from ..._model.image import METAL, BootedImage
-from ..._model.machine import Machine
-from ..._model.machine_config import COMPONENTS, MachineConfig
-from ..._model.schematic import STOCK
-from ..._model.variables.node import HOSTNAME
-from ..._model.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor
-from ..._model.yaml_text import dig
-from .installer import factory_image, is_stock, repository_of
+from ...._base.errors import Problem
+from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor
+from ...._base.yaml_text import dig
+from ...._inventory.cluster import Role
+from ...._inventory.variables.node import HOSTNAME
+from ...._talos.disks import DiskSelector
+from ...._talos.image import METAL, BootedImage
+from ...._talos.installer import factory_image, is_stock, repository_of
+from ...._talos.machine import Machine
+from ...._talos.machine_config import COMPONENTS, MachineConfig
+from ...._talos.schematic import STOCK
 from .texts import is_sensitive
 
 PUBLIC_FACTORY = "factory.talos.dev"

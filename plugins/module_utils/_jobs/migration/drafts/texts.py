@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from ..._model import yaml_text
-from ..patch import Origin, parse_patches
-from ..paths import leaves
-from ..redaction import mask_patterns, secrets_in
+from ...._base import yaml_text
+from ...._config.patches.patch import Origin, parse_patches
+from ...._config.paths import leaves
+from ...._config.redaction import mask_patterns, secrets_in
 
 JINJA = re.compile(r"\{[{%#]")
 # A schematic may hold a whole machine config under this key.

@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..._model.cluster import Role
-from ..._model.errors import Problem
-from ..._model.settings import explain
-from ..._model.variables.node import HOSTNAME
-from ..._model.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
-from ..._model.yaml_text import Document, nest
-from ..._presets import forms
-from ..migration.draft import Host
-from ..migration.texts import patch_text
+from ...._base.errors import Problem
+from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
+from ...._base.yaml_text import Document, nest
+from ...._inventory.cluster import Role
+from ...._inventory.settings import explain
+from ...._inventory.variables.node import HOSTNAME
+from ...._talos import forms
+from ..drafts.draft import Host
+from ..drafts.texts import patch_text
 from .images import image_variables
 from .layout import Level, Piece
 from .links import Device, link_documents

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from ..._model.errors import Problem
-from ..._model.image import METAL
-from ..._model.schematic import STOCK, Schematic
-from ..._model.versions import Version
-from ..migration.installer import factory_image, repository_of
+from ...._base.errors import Problem
+from ...._base.versions import Version
+from ...._talos.image import METAL
+from ...._talos.installer import factory_image, repository_of
+from ...._talos.schematic import STOCK, Schematic
 from .schema import ImageFactory, MachineSpec
 
 DEFAULT_TEMPLATE = "{{.RegistryURL}}/{{.Mode}}-installer{{if .Secureboot}}-secureboot{{end}}/{{.ID}}:{{.Version}}"

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from ..migration.draft import Host, group_folder
-from ..origins import touches
-from ..patch import Origin, Patch, parse_patches
-from ..paths import Path
+from ...._config.patches.origins import touches
+from ...._config.patches.patch import Origin, Patch, parse_patches
+from ...._config.paths import Path
+from ..drafts.draft import Host, group_folder
 
 Level = Literal["cluster", "role", "node"]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
-from ..._model.yaml_text import Document
-from ..._presets.forms import document
+from ...._base.yaml_text import Document
+from ...._talos.forms import document
 from .schema import Part
 
 DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..._model.errors import Problem, Refusal, collecting
-from ..._model.machine_config import MAIN
-from ..migration.draft import as_name
-from ..patch import Origin, Patch, parse_patches
+from ...._base.errors import Problem, Refusal, collecting
+from ...._config.patches.patch import Origin, Patch, parse_patches
+from ...._talos.machine_config import MAIN
+from ..drafts.draft import as_name
 from .layout import Level, Piece
 from .project import Project, is_encrypted, sops_lookup
 

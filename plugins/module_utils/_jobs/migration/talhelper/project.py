@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import ValidationError
 from yaml import MappingNode, ScalarNode
 
-from ..._model.controller import Controller
-from ..._model.errors import Problem, Refusal, refuse_if_any
-from ..._model.settings import explain
-from ..patch import decode
-from ..patch_nodes import to_data
+from ...._base.controller import Controller
+from ...._base.errors import Problem, Refusal, refuse_if_any
+from ...._config.patches.nodes import to_data
+from ...._config.patches.patch import decode
+from ...._inventory.settings import explain
 from .schema import Talconfig
 from .substitution import NAME, Substitution, compose_all, explained, repeated_keys, with_spelling_kept
 

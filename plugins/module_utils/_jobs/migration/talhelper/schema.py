@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from ..._model.schematic import Schematic
-from ..._model.variables.fields import PLAIN_NAME, FullVersion, Text
-from ..._model.yaml_text import Document
+from ...._base.yaml_text import Document
+from ...._inventory.variables.fields import PLAIN_NAME, FullVersion, Text
+from ...._talos.schematic import Schematic
 
 
 class Part(BaseModel):

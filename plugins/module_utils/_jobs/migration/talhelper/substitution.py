@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from ..._model import yaml_text
-from ..._model.errors import Problem, Refusal
-from ..patch_nodes import Composer, OverLimit, to_text
-from ..redaction import SHORTEST_SEARCHED
+from ...._base import yaml_text
+from ...._base.errors import Problem, Refusal
+from ...._config.patches.nodes import Composer, OverLimit, to_text
+from ...._config.redaction import SHORTEST_SEARCHED
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 REFERENCE = re.compile(

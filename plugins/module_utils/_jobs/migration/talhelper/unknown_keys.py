@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._clients.talosctl import ConfigRejected, Talosctl
-from ..._model.errors import Problem
-from ..complaints import key_name, unknown_keys
-from ..merge import MOST_PATCHES_A_CALL
-from ..migration.texts import patch_text
-from ..novelties import release_needed
-from ..patch import Patch
-from ..paths import Path
+from ...._base.errors import Problem
+from ...._clients.talosctl import ConfigRejected, Talosctl
+from ...._config.patches.complaints import key_name, unknown_keys
+from ...._config.patches.merge import MOST_PATCHES_A_CALL
+from ...._config.patches.novelties import release_needed
+from ...._config.patches.patch import Patch
+from ...._config.paths import Path
+from ..drafts.texts import patch_text
 from .layout import Piece
 
 EMPTY_CONFIG = "version: v1alpha1\nmachine: {}\ncluster: {}\n"

@@ -4,35 +4,27 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..._clients.kubernetes import NODE, POD
-from ..._model.cluster import Node
-from ..._model.errors import Problem, Refusal, name_some, refuse_if_any
-from ..._model.kubernetes_upgrade import (
-    CONTROL_PLANE,
-    STAGES,
-    STATIC_PODS,
-    behind,
-    handover_problems,
-    removed_api_warnings,
-    step_problems,
-)
-from ..._model.machine import Machine
-from ..._model.machine_config import Component, image_version
-from ..._model.record import node_key
-from ..._model.versions import Version, pairing_problems
-from ..._model.workloads import is_ready
-from ..._model.yaml_text import Document, dig
-from ..._presets.cni.cilium_versions import unknown_release, untested_pair
-from ..cluster_state import ClusterState, Phase, observe_cluster
-from ..converge import converge
-from ..identity import confirm_identity
-from ..live_record import any_cilium
-from ..plan import Action, NodePlan, plan_nodes
-from ..session import Session
-from ..strays import find_strays
-from .images import pull, pull_misfits
+from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
+from ...._base.versions import Version, pairing_problems
+from ...._base.workloads import is_ready
+from ...._base.yaml_text import Document, dig
+from ...._clients.kubernetes import NODE, POD
+from ...._cluster.configure.converge import converge
+from ...._cluster.configure.plan import Action, NodePlan, plan_nodes
+from ...._cluster.record.format import node_key
+from ...._cluster.record.from_live_state import any_cilium
+from ...._cluster.record.identity import confirm_identity
+from ...._cluster.session import Session
+from ...._cluster.state import ClusterState, Phase, observe_cluster
+from ...._cluster.strays import find_strays
+from ...._inventory.cluster import Node
+from ...._presets.cilium.versions import unknown_release, untested_pair
+from ...._talos.machine import Machine
+from ...._talos.machine_config import Component, image_version
+from ..images import pull, pull_misfits
+from ..turns import warn_of_closed_window, window_has_closed
 from .manifests import sync_manifests
-from .turns import warn_of_closed_window, window_has_closed
+from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, removed_api_warnings, step_problems
 
 LEFT = "The next run carries on from here."
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Collection
 
-from ..._clients.kubernetes import NODE
-from ..._model.cluster import Node
-from ..._model.errors import Problem, refuse_if_any
-from ..._model.kubernetes_upgrade import STATIC_PODS, step_problems
-from ..._model.machine_config import COMPONENTS
-from ..._model.turns import turn_of
-from ..._model.versions import pairing_problems
-from ..._model.workloads import node_blocker
-from ..cluster_state import ClusterState
-from ..converge import converge
-from ..session import Session
-from ..storage.service import node_name
-from .kubernetes import (
+from ...._base.errors import Problem, refuse_if_any
+from ...._base.versions import pairing_problems
+from ...._base.workloads import node_blocker
+from ...._clients.kubernetes import NODE
+from ...._cluster.configure.converge import converge
+from ...._cluster.record.service import node_name
+from ...._cluster.record.turns import turn_of
+from ...._cluster.session import Session
+from ...._cluster.state import ClusterState
+from ...._inventory.cluster import Node
+from ...._talos.machine_config import COMPONENTS
+from ..service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
+from ..turns import note
+from ..work import observe_steady
+from .control_plane import (
     control_plane_has_moved,
     controlplanes,
     is_behind,
@@ -24,9 +26,7 @@ from .kubernetes import (
     pull_images,
     versions_of,
 )
-from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
-from .turns import note
-from .work import observe_steady
+from .stages import STATIC_PODS, step_problems
 
 
 def upgrade_kubelet(session: Session, node: Node, play: Collection[str]) -> bool:

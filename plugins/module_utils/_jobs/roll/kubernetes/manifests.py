@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from ..._clients.kubernetes import NODE
-from ..._model.machine import Machine
-from ..._model.workloads import is_ready
-from ..._model.yaml_text import Document, dig
-from ..._presets.cni.rollout import WORKLOAD_KINDS, rollout_blocker
-from ..live_record import ARGOCD_MARK
-from ..session import Session
+from ...._base.workloads import is_ready
+from ...._base.yaml_text import Document, dig
+from ...._clients.kubernetes import NODE
+from ...._cluster.record.from_live_state import ARGOCD_MARK
+from ...._cluster.session import Session
+from ...._presets.cni.rollout import WORKLOAD_KINDS, rollout_blocker
+from ...._talos.machine import Machine
 
 # Inline and extra manifests begin with 99, or are named by a URL. They may hold the CNI, and have other owners.
 TALOS_OWN = re.compile(r"(?!99)\d\d-[a-z0-9-]+")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from .errors import Problem
-from .machine_config import Component
-from .record import Record
-from .versions import Minor, Version
+from ...._base.errors import Problem
+from ...._base.versions import Minor, Version
+from ...._cluster.record.format import Record
+from ...._talos.machine_config import Component
 
 STATIC_PODS: tuple[Component, ...] = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 # Each is finished on all control planes first: KubePrism may send a new scheduler to any node's API server.

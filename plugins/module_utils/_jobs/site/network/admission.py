@@ -1,11 +1,11 @@
 """Putting the admission guard in place, or taking it away."""
 
-from ..._clients.kubernetes import CONFIG_MAP, ApiError
-from ..._config.objects import Reference
-from ..._model import record
-from ..._presets.cni.admission import NAME, guard_objects
-from ..session import Session
-from . import objects
+from ...._clients.kubernetes import CONFIG_MAP, ApiError
+from ...._cluster import objects
+from ...._cluster.record import format as record
+from ...._cluster.session import Session
+from ...._config.kubernetes.objects import Reference
+from .admission_policy import NAME, guard_objects
 
 
 def ensure_guard(session: Session) -> bool:

@@ -3,9 +3,9 @@
 import json
 from typing import get_args
 
-from ..._model import record
-from ..._model.variables.cni import CniName
-from ..._model.yaml_text import Document
+from ...._base.yaml_text import Document
+from ...._cluster.record import format as record
+from ...._inventory.variables.cni import CniName
 
 API_VERSION = "admissionregistration.k8s.io/v1"
 NAME = "bronze-talos-record"

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._clients.files import PUBLIC, write_if_changed
-from ..._config.basis import ClusterBasis
-from ..._config.export import HEADER, exported_files, file_name
-from ..._model.errors import Problem, Refusal
-from ..._model.yaml_text import Document
-from ..cni.state import wanted_application, wanted_objects
-from ..session import Session
+from ...._base.errors import Problem, Refusal
+from ...._base.yaml_text import Document
+from ...._clients.files import PUBLIC, write_if_changed
+from ...._cluster.session import Session
+from ...._config.basis import ClusterBasis
+from ...._config.kubernetes.export import HEADER, exported_files, file_name
+from .state import wanted_application, wanted_objects
 
 
 @dataclass(frozen=True)

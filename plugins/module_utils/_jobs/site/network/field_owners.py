@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from ..._clients.kubernetes import FIELD_MANAGER, ApiError
-from ..._config.objects import Reference
-from ..._model.errors import TalosError
-from ..._model.yaml_text import Document
-from ..._presets.gitops import status
-from ..session import Session
-from .objects import ATTEMPTS, live_object
+from ...._base.errors import TalosError
+from ...._base.yaml_text import Document
+from ...._clients.kubernetes import FIELD_MANAGER, ApiError
+from ...._cluster.objects import ATTEMPTS, live_object
+from ...._cluster.session import Session
+from ...._config.kubernetes.objects import Reference
+from ...._presets.argocd import status
 from .talos_manifests import INVENTORY_MARK
 
 BOOTSTRAP_MANAGERS = ("talos", "talosctl", FIELD_MANAGER)

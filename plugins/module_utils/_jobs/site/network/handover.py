@@ -3,29 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from ..._config.export import secret_problems
-from ..._config.objects import Reference
-from ..._model.cluster import Node
-from ..._model.errors import Problem, name_some, refuse_if_any
-from ..._model.machine_config import CNI_MANIFEST_NAME
-from ..._model.record import Handover, Record
-from ..._presets.cni import cilium
-from ..._presets.gitops import status
-from ..._presets.gitops.argocd import PODS
-from ..cni import field_owners, sync, talos_manifests
-from ..cni.state import (
-    CniState,
-    Outcome,
-    live_agent,
-    nodes_down,
-    rollout_blockers,
-    wanted_application,
-    wanted_objects,
-)
-from ..session import Session
-from . import applications, argocd
-from .adoption import require_seamless
-from .applications import Ensured, title
+from ...._base.errors import Problem, name_some, refuse_if_any
+from ...._cluster.record.format import Handover, Record
+from ...._cluster.session import Session
+from ...._config.kubernetes.export import secret_problems
+from ...._config.kubernetes.objects import Reference
+from ...._inventory.cluster import Node
+from ...._presets.argocd import delivery as applications
+from ...._presets.argocd import install as argocd
+from ...._presets.argocd import status
+from ...._presets.argocd.adoption import require_seamless
+from ...._presets.argocd.chart import PODS
+from ...._presets.argocd.delivery import Ensured, title
+from ...._presets.cilium import preset as cilium
+from ...._talos.machine_config import CNI_MANIFEST_NAME
+from . import field_owners, sync, talos_manifests
+from .state import CniState, Outcome, live_agent, nodes_down, rollout_blockers, wanted_application, wanted_objects
 
 PHASES = get_args(Handover)
 LEFT = "Cilium runs as before, and Talos keeps its manifest. Run site.yml again."

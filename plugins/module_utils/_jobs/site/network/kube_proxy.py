@@ -6,22 +6,23 @@ finishes an interrupted switch, or takes it back, by doing all steps for the mod
 
 from collections.abc import Iterator, Sequence
 
-from ..._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
-from ..._config.objects import Reference
-from ..._model.cluster import Node
-from ..._model.errors import Problem, refuse_if_any
-from ..._model.record import Record
-from ..._model.variables.cni import KubeProxyMode
-from ..._model.yaml_text import dig
-from ..._presets.cni import cilium
-from ..._presets.cni.admission import CONSENT
-from ..._presets.cni.cilium_values import KUBEPRISM_PORT, MODE_ANNOTATION
-from ..._presets.cni.rollout import rollout_blocker
-from ..._presets.gitops.status import is_ours
-from ..plan import Plan
-from ..readiness import agent_blockers
-from ..session import Session
-from . import objects, sync, talos_manifests
+from ...._base.errors import Problem, refuse_if_any
+from ...._base.yaml_text import dig
+from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
+from ...._cluster import objects
+from ...._cluster.configure.plan import Plan
+from ...._cluster.readiness import agent_blockers
+from ...._cluster.record.format import Record
+from ...._cluster.session import Session
+from ...._config.kubernetes.objects import Reference
+from ...._inventory.cluster import Node
+from ...._inventory.variables.cni import KubeProxyMode
+from ...._presets.argocd.status import is_ours
+from ...._presets.cilium import preset as cilium
+from ...._presets.cilium.values import KUBEPRISM_PORT, MODE_ANNOTATION
+from ...._presets.cni.rollout import rollout_blocker
+from . import sync, talos_manifests
+from .admission_policy import CONSENT
 from .state import (
     CniState,
     Outcome,

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from ..._config.basis import ClusterBasis
-from ..._config.chart_values import unknown_values
-from ..._config.export import exported_files
-from ..._model.errors import name_some
-from ..._presets.cni.cilium_versions import untested_pair
-from ..._presets.cni.registry import cni_preset
-from ..cluster_state import ClusterState, Phase
-from ..gitops.applications import Ensured, live_application, title, verdict_on
-from ..session import Session
+from ...._base.errors import name_some
+from ...._cluster.session import Session
+from ...._cluster.state import ClusterState, Phase
+from ...._config.basis import ClusterBasis
+from ...._config.kubernetes.chart_values import unknown_values
+from ...._config.kubernetes.export import exported_files
+from ...._presets.argocd.delivery import Ensured, live_application, title, verdict_on
+from ...._presets.cilium.versions import untested_pair
+from ...._presets.registry import cni_preset
 from .state import CniState, live_network, read_state, wanted_application
 from .sync import pending_changes
 

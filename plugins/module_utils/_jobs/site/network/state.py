@@ -4,24 +4,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
-from ..._config.basis import ClusterBasis
-from ..._config.objects import Reference
-from ..._model import record as record_place
-from ..._model.errors import Problem, Refusal, refuse_if_any
-from ..._model.record import Record
-from ..._model.variables.cni import KubeProxyMode
-from ..._model.versions import Version
-from ..._model.workloads import is_ready
-from ..._model.yaml_text import Document, dig
-from ..._presets.cni import cilium
-from ..._presets.cni.admission import CONSENT
-from ..._presets.cni.base import LiveNetwork
-from ..._presets.cni.registry import cni_preset
-from ..._presets.cni.rollout import rollout_blocker
-from ..cluster_state import ClusterState, Phase, disagreements
-from ..live_record import record_from_inventory, running_cilium
-from ..session import Session
+from ...._base.errors import Problem, Refusal, refuse_if_any
+from ...._base.versions import Version
+from ...._base.workloads import is_ready
+from ...._base.yaml_text import Document, dig
+from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
+from ...._cluster.record import format as record_place
+from ...._cluster.record.format import Record
+from ...._cluster.record.from_live_state import record_from_inventory, running_cilium
+from ...._cluster.session import Session
+from ...._cluster.state import ClusterState, Phase, disagreements
+from ...._config.basis import ClusterBasis
+from ...._config.kubernetes.objects import Reference
+from ...._contracts.network import LiveNetwork
+from ...._inventory.variables.cni import KubeProxyMode
+from ...._presets.cilium import preset as cilium
+from ...._presets.cni.rollout import rollout_blocker
+from ...._presets.registry import cni_preset
+from .admission_policy import CONSENT
 
 
 @dataclass(frozen=True)

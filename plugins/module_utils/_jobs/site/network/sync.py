@@ -4,27 +4,20 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..._config.export import secret_problems
-from ..._config.objects import Reference, difference_lines
-from ..._model.errors import Problem, name_some, refuse_if_any
-from ..._model.yaml_text import Document, dig
-from ..._presets.cni import cilium
-from ..._presets.gitops import status
-from ..gitops import applications
-from ..gitops.applications import APPLICATION, Ensured, title
-from ..gitops.export import export
-from ..session import Session
-from . import field_owners, objects, talos_manifests
-from .objects import Drift
-from .state import (
-    CniState,
-    Outcome,
-    annotate_record,
-    live_agent,
-    rollout_blockers,
-    wanted_application,
-    wanted_objects,
-)
+from ...._base.errors import Problem, name_some, refuse_if_any
+from ...._base.yaml_text import Document, dig
+from ...._cluster import objects
+from ...._cluster.objects import Drift
+from ...._cluster.session import Session
+from ...._config.kubernetes.export import secret_problems
+from ...._config.kubernetes.objects import Reference, difference_lines
+from ...._presets.argocd import delivery as applications
+from ...._presets.argocd import status
+from ...._presets.argocd.delivery import APPLICATION, Ensured, title
+from ...._presets.cilium import preset as cilium
+from . import field_owners, talos_manifests
+from .export import export
+from .state import CniState, Outcome, annotate_record, live_agent, rollout_blockers, wanted_application, wanted_objects
 
 # On the record: what the values rendered last time, so that what they no longer render can go.
 OBJECTS = "bronze.talos/cni-objects"

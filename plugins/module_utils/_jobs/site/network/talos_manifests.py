@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._clients.kubernetes import CONFIG_MAP
-from ..._config.objects import Reference
-from ..._model.cluster import Node
-from ..._model.errors import name_some
-from ..._model.yaml_text import Document, dig
-from ..cluster_state import observe_cluster
-from ..converge import converge
-from ..plan import Action, Plan, plan_nodes
-from ..session import Session
+from ...._base.errors import name_some
+from ...._base.yaml_text import Document, dig
+from ...._clients.kubernetes import CONFIG_MAP
+from ...._cluster.configure.converge import converge
+from ...._cluster.configure.plan import Action, Plan, plan_nodes
+from ...._cluster.session import Session
+from ...._cluster.state import observe_cluster
+from ...._config.kubernetes.objects import Reference
+from ...._inventory.cluster import Node
 
 INVENTORY = ("talos-bootstrap-manifests-inventory", "kube-system")
 INVENTORY_MARK = "config.k8s.io/owning-inventory"

@@ -1,0 +1,1 @@
+"""What a machine answers to `talosctl get`."""
