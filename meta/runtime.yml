@@ -15,6 +15,7 @@ action_groups:
     - longhorn_disk_register
     - longhorn_evacuate
     - node_drain
+    - node_guards
     - talos_admission_guard
     - talos_adopt
     - talos_backup

@@ -3,11 +3,15 @@
 import os
 import sys
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.charts import PINS, Chart
+from ansible_collections.bronze.talos.plugins.module_utils._base.charts import Chart
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import ChartStore
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import ClusterSettings
+from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd import chart as argocd
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium import preset as cilium
+
+PINS = {"cilium": cilium.PINS, "argo-cd": argocd.PINS}
 
 
 def pinned_charts() -> list[Chart]:
@@ -15,7 +19,9 @@ def pinned_charts() -> list[Chart]:
     for name, versions in PINS.items():
         prefix = name.replace("-", "")
         repository = ClusterSettings.model_fields[f"{prefix}_repo"].default
-        charts += [Chart(name, Version.parse(version), repository, f"talos_{prefix}") for version in versions]
+        charts += [
+            Chart(name, Version.parse(version), repository, f"talos_{prefix}", pins=versions) for version in versions
+        ]
     return charts
 
 

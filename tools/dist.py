@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 import yaml
+from charts import PINS
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.charts import PINS
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import EMBEDDED, ChartStore
 
 CHECKOUT = Path(__file__).resolve().parents[1]

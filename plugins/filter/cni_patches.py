@@ -46,11 +46,11 @@ _value:
 
 from typing import Any
 
-from ..module_utils._inventory.cluster import Role
 from ..module_utils._inventory.settings import parse_variables
 from ..module_utils._inventory.variables.cni import CniVariables
 from ..module_utils._inventory.variables.fields import Contract
-from ..module_utils._presets.registry import cni_preset
+from ..module_utils._presets.registry import PRESETS
+from ..module_utils._talos.machine_config import Role
 from ..plugin_utils._filter import talos_filter
 
 
@@ -64,7 +64,9 @@ def cni_patches(
 ) -> list[dict[str, Any]]:
     given = {"talos_cni": cni, "talos_config_contract": contract, "talos_role": role, "talos_kube_proxy": kube_proxy}
     arguments = parse_variables(_Arguments, given)
-    return cni_preset(arguments).talos_patches(arguments.config_contract, arguments.role, arguments.kube_proxy_mode)
+    return PRESETS.network(arguments).talos_patches(
+        arguments.config_contract, arguments.role, arguments.kube_proxy_mode
+    )
 
 
 class FilterModule:

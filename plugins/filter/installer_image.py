@@ -49,11 +49,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from ..module_utils._config.image_choice import choose_image
 from ..module_utils._inventory.settings import parse_variables
 from ..module_utils._inventory.variables.cluster import PUBLIC_FACTORY
 from ..module_utils._inventory.variables.fields import Url
 from ..module_utils._inventory.variables.node import ImageVariables
-from ..module_utils._talos.image import BootedImage, choose_image
+from ..module_utils._talos.image import BootedImage
 from ..plugin_utils._filter import talos_filter
 
 

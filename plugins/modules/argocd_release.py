@@ -75,12 +75,12 @@ def run(params: Params, context: Context) -> Result:
     if not session.settings.argocd_enabled:
         return {"put_off": []}
     state = read_state(session)
-    if not argocd.is_due(session, state):
+    if not argocd.is_due(session, state.notes):
         # An earlier run may have been killed between helm and its proof, or the user has installed Argo CD since.
         if argocd.INSTALLING in state.notes and not session.check_mode:
             argocd.conclude(session)
         return {"put_off": []}
-    if reason := argocd.lack_of_room(session):
+    if reason := session.gitops.lack_of_room():
         return Outcome(put_off=(reason,)).report(session, "the install of Argo CD")
     return {"changed": True, "put_off": [], **argocd.prepare(session, _kubernetes_core())}
 

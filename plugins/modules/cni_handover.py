@@ -56,4 +56,4 @@ def run(params: Params, context: Context) -> Result:
     state = read_state(session)
     outcome = hand_over(session, state, context.targets(session, params["nodes"]))
     record = (session.records.read() if outcome.changed else None) or state.record
-    return {**outcome.report(session, "the hand-over to Argo CD"), "phase": record.handover}
+    return {**outcome.report(session, f"the hand-over to {session.gitops.name}"), "phase": record.handover}

@@ -41,7 +41,7 @@ put_off:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.site.network.state import Outcome, read_state, remember_charts
+from ..module_utils._jobs.site.network.state import Outcome, read_state
 from ..module_utils._jobs.site.network.sync import keep_in_step
 
 SCOPE: Scope = "cluster"
@@ -51,7 +51,10 @@ ARGUMENT_SPEC: Params = {}
 def run(params: Params, context: Context) -> Result:
     session = context.session
     state = read_state(session)
-    outcome = keep_in_step(session, state) if session.settings.cni == "cilium" else Outcome()
-    remember_charts(session)
-    result = {**outcome.report(session, "the change of Cilium"), "differences": list(outcome.differences)}
+    outcome = keep_in_step(session, state) if session.network.agent else Outcome()
+    session.remember_charts()
+    result = {
+        **outcome.report(session, f"the change of {session.network.name}"),
+        "differences": list(outcome.differences),
+    }
     return {**result, "diff": {"prepared": "\n".join(outcome.differences)}} if context.shows_diff else result

@@ -55,15 +55,13 @@ ARGUMENT_SPEC = {"offline": {"type": "bool", "default": False}}
 def run(params: Params, context: Context) -> Result:
     session = context.session
     settings = session.settings
-    if not (settings.argocd_enabled or settings.gitops_repo):
+    if not session.gitops.exports:
         return {"files": []}
     if params["offline"]:
         exported = export(session, ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version))
     else:
         state = read_state(session)
-        exported = export(
-            session, state.basis, ownership(session, state).application if settings.cni == "cilium" else None
-        )
+        exported = export(session, state.basis, ownership(session, state).delivery if session.network.agent else None)
     result = {"changed": bool(exported.changed), "files": list(map(str, exported.files))}
     diff = [
         {"before_header": str(path), "after_header": str(path), "before": before, "after": after}

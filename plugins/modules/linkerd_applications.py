@@ -32,7 +32,8 @@ applications:
 
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._presets.linkerd.install import ensure_applications
+from ..module_utils._cluster.deliveries import wording
+from ..module_utils._presets.linkerd.install import ensure_releases
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC: Params = {}
@@ -41,8 +42,8 @@ ARGUMENT_SPEC: Params = {}
 def run(params: Params, context: Context) -> Result:
     if context.session.settings.linkerd_version is None:
         raise Refusal(Problem("talos_linkerd_version", "it is required and not set", "Set it in the inventory."))
-    outcomes = ensure_applications(context.session)
+    outcomes = ensure_releases(context.session)
     return {
         "changed": any(each.changed for each in outcomes.values()),
-        "applications": {name: each.value for name, each in outcomes.items()},
+        "applications": {name: wording(context.session.gitops, each) for name, each in outcomes.items()},
     }

@@ -43,6 +43,7 @@ options:
     default: true
 seealso:
   - module: bronze.talos.node_drain
+  - module: bronze.talos.node_guards
 """
 
 EXAMPLES = r"""
@@ -72,7 +73,8 @@ moved:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.etcd.guard import stand_down_member
+from ..module_utils._cluster.etcd.guard import EtcdGuard
+from ..module_utils._cluster.outage.guards import outage_of
 from ..module_utils._presets.longhorn.evacuate import evacuate
 from ..module_utils._presets.longhorn.resume import restore
 
@@ -91,6 +93,6 @@ OPTION_VARIABLES = {"mode": "talos_evacuation", "timeout": "talos_evacuation_tim
 def run(params: Params, context: Context) -> Result:
     if params["state"] == "restored":
         return {"changed": restore(context.session, context.node, params["wait"])}
-    handed_over = stand_down_member(context.session, context.node, params["reason"])
+    handed_over = EtcdGuard(context.session).prepare(outage_of(context.session.records, context.node, params["reason"]))
     outcome = evacuate(context.session, context.node, params["purpose"], params["reason"])
     return {"changed": outcome.changed or handed_over, "installed": outcome.installed, "moved": list(outcome.moved)}

@@ -63,8 +63,9 @@ blockers:
 
 from ..module_utils._base.errors import Problem
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.etcd.guard import stand_down_member
+from ..module_utils._cluster.etcd.guard import EtcdGuard
 from ..module_utils._cluster.outage.drain import drain, uncordon
+from ..module_utils._cluster.outage.guards import outage_of
 
 SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
@@ -81,7 +82,7 @@ def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "uncordoned":
         return {"changed": uncordon(session, node, params["wait"])}
-    handed_over = stand_down_member(session, node, params["reason"])
+    handed_over = EtcdGuard(session).prepare(outage_of(session.records, node, params["reason"]))
     outcome = drain(session, node, params["reason"], params["allow_dead"])
     for blocker in outcome.blockers:
         session.warn(Problem("the drain would wait", blocker, hosts=(node.name,)))

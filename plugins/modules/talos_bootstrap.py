@@ -52,14 +52,16 @@ ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 def run(params: Params, context: Context) -> Result:
     session = context.session
     nodes = context.targets(session, params["nodes"])
-    is_up = not blocker_of(lambda: api_blocker(session))
+    is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
     outcome = Outcome() if is_up else bootstrap(session, nodes)
     if session.check_mode and not is_up:
         return {"changed": outcome != Outcome(), "bootstrapped": outcome.started_now, "running": False}
     if outcome.put_off:
         session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is put off: {outcome.put_off}"))
         return {"bootstrapped": False, "running": False}
-    session.wait("the Kubernetes API", lambda: api_blocker(session), left="etcd is bootstrapped. Run site.yml again.")
+    session.wait(
+        "the Kubernetes API", lambda: api_blocker(session.kubernetes), left="etcd is bootstrapped. Run site.yml again."
+    )
     if not session.check_mode:
         forget_first_build(session)
     changes = [outcome.started_now, ensure_record(session), enrol(session, nodes)]

@@ -28,10 +28,15 @@ targets:
 
 from typing import Any
 
-from ..module_utils._base.errors import refuse_if_any
+from ..module_utils._base.errors import Problem, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.etcd.guard import stand_down_problems
+from ..module_utils._cluster.outage.drain import pod_problems
+from ..module_utils._cluster.outage.guards import objections
+from ..module_utils._cluster.record.service import node_names
+from ..module_utils._cluster.session import Session
 from ..module_utils._cluster.strays import warn_of_strays
+from ..module_utils._contracts.guard import Outage
+from ..module_utils._inventory.cluster import Node
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC: dict[str, Any] = {}
@@ -41,5 +46,10 @@ def run(params: Params, context: Context) -> Result:
     targets = context.named_targets()
     for session in targets:
         warn_of_strays(session)
-    refuse_if_any(problem for session, nodes in targets.items() for problem in stand_down_problems(session, nodes))
+    refuse_if_any(problem for session, nodes in targets.items() for problem in _problems(session, nodes))
     return {"targets": [node.name for nodes in targets.values() for node in nodes]}
+
+
+def _problems(session: Session, nodes: list[Node]) -> list[Problem]:
+    names = dict(zip(nodes, node_names(session.records, nodes), strict=True))
+    return [*objections(session, Outage(names, "evacuate")), *pod_problems(session, names)]

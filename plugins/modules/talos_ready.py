@@ -43,10 +43,10 @@ ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 def run(params: Params, context: Context) -> Result:
     session = context.session
     nodes = context.targets(session, params["nodes"])
-    names = serving_node_names(session, nodes)
+    names = serving_node_names(session.records, nodes)
     if not session.check_mode:
-        refuse_if_any(absentee_problems(session, nodes))
-        need_ready = session.settings.cni != "unmanaged"
+        refuse_if_any(absentee_problems(session.records, nodes))
+        need_ready = session.network.comes_with_the_cluster
         left = "They have their configs. See status.yml."
-        session.wait("the nodes", lambda: node_blockers(session, names, need_ready=need_ready), left=left)
+        session.wait("the nodes", lambda: node_blockers(session.kubernetes, names, need_ready=need_ready), left=left)
     return {"nodes": names}

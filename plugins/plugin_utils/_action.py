@@ -23,6 +23,7 @@ try:
     if not (MISSING_LIBRARY := outdated_library()):
         from ..module_utils._cluster.context import Context
         from ..module_utils._config.redaction import Redactor
+        from ..module_utils._presets.registry import PRESETS
         from ._controller import AnsibleController
         from ._inventory import Inventory, plain
 except ModuleNotFoundError as error:
@@ -79,6 +80,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         self._compute_environment_string(environment)
         scope = self.module.SCOPE
         return Context(
+            presets=PRESETS,
             controller=AnsibleController(self._loader, inventory, environment, redactor),
             redactor=redactor,
             check_mode=bool(self._task.check_mode),

@@ -3,10 +3,10 @@ import subprocess
 import pytest
 
 from support.lab import BIN
+from support.paths import ROOT
 from support.project import Project
 
 pytestmark = pytest.mark.long
-from support.paths import ROOT
 
 SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
 

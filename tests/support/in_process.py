@@ -11,6 +11,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost
+from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.lab import programs_of
 
 
@@ -58,11 +59,12 @@ def read_inventory(path, overrides):
     return hosts
 
 
-def open_context(directory, host=None, *, check_mode=False, limit=None, **variables):
+def open_context(directory, host=None, *, check_mode=False, limit=None, presets=PRESETS, **variables):
     """A new run on the inventory in this folder. Use `.session` for operations, and `.close()` after a write."""
     hosts = read_inventory(Path(directory) / "inventory.yml", variables)
     own = next(each for each in hosts if host in (None, each.name))
     return Context(
+        presets=presets,
         controller=PlainController(Path(directory), hosts),
         redactor=Redactor(),
         check_mode=check_mode,

@@ -9,6 +9,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
+from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.in_process import PlainController
 from support.project import Project
 
@@ -27,7 +28,9 @@ def migrate(directory, module, *, check_mode=False, environment=None, **variable
     with TemporaryDirectory() as scratch, chdir(directory):
         controller = PlainController(Path(scratch), [])
         controller.environment |= environment or {}
-        context = Context(controller, Redactor(), check_mode, False, "cluster", "localhost", variables, [], list)
+        context = Context(
+            PRESETS, controller, Redactor(), check_mode, False, "cluster", "localhost", variables, [], list
+        )
         result = import_module(f"ansible_collections.bronze.talos.plugins.modules.{module}").run({}, context)
     return {**result, "warnings": controller.warnings}
 

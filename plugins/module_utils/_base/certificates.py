@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
@@ -13,6 +13,7 @@ SigningKey = ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey | rsa.RSAPri
 
 # A new machine's clock is often behind until NTP has set it.
 CLOCK_SKEW = timedelta(hours=1)
+UNREADABLE_PEM = (ValueError, TypeError, UnsupportedAlgorithm)
 # Talos writes and expects its own PEM label around what is plain PKCS#8.
 TALOS_KEY_LABEL, KEY_LABEL = b"ED25519 PRIVATE KEY", b"PRIVATE KEY"
 
@@ -115,3 +116,20 @@ def key_usage(*allowed: str) -> x509.KeyUsage:
 
 def timestamp(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def parse_anchor(pem: bytes) -> Authority:
+    """From a certificate and its key in one text. A ValueError says why it is no trust anchor for a mesh."""
+    try:
+        anchor = Authority.from_pem(pem, pem)
+    except UNREADABLE_PEM:
+        raise ValueError("it must hold a certificate and that certificate's unencrypted key, both in PEM") from None
+    if not (isinstance(anchor.key, ec.EllipticCurvePrivateKey) and isinstance(anchor.key.curve, ec.SECP256R1)):
+        raise ValueError("its key must be ECDSA P-256")
+    if not isinstance(anchor.certificate.signature_hash_algorithm, hashes.SHA256):
+        raise ValueError("it must be signed with SHA-256")
+    extensions = [each.value for each in anchor.certificate.extensions]
+    is_ca = any(isinstance(each, x509.BasicConstraints) and each.ca and each.path_length != 0 for each in extensions)
+    if not is_ca or any(isinstance(each, x509.KeyUsage) and not each.key_cert_sign for each in extensions):
+        raise ValueError("it must be a CA that may sign another CA")
+    return anchor

@@ -4,8 +4,10 @@ import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 MOST_NAMES_SHOWN = 8
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,11 @@ class Refusal(TalosError):
         super().__init__(lines[0] if len(lines) == 1 else "\n- ".join([f"{len(lines)} problems:", *lines]))
 
 
-class Unreachable(TalosError):
+class Unreadable(TalosError):
+    """A system gave no answer, or an error for one. To a gate or a wait, that is a reason to block."""
+
+
+class Unreachable(Unreadable):
     """No answer came, so nothing is known: not even whether a write arrived."""
 
 
@@ -57,6 +63,13 @@ class ClockSkew(NothingArrived):
 
 class DeadlineExpired(TalosError):
     """A wait ended without what it waited for."""
+
+
+def certain(value: T | None) -> T:
+    """For what the code before has made sure of. The action base reports the error as a bug."""
+    if value is None:
+        raise LookupError("a value that must exist is missing")
+    return value
 
 
 def refuse_if_any(problems: Iterable[Problem]) -> None:

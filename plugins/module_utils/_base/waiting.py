@@ -3,17 +3,17 @@
 import re
 import time
 from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
-from .._clients.kubernetes import ApiError
-from .._clients.talos_api import RpcError
-from .errors import DeadlineExpired, Unreachable, name_some
+from .errors import DeadlineExpired, Unreadable, name_some
 
-# Says what still stands in the way, one reason or many. Nothing means done.
-Probe = Callable[[], str | Iterable[str] | None]
+# What still stands in the way, one reason or many. Nothing means done.
+Blockers = str | Iterable[str] | None
+Judge = Callable[[Any], Blockers]
+Seen = TypeVar("Seen")
 
 FIRST_PAUSE, LONGEST_PAUSE, GROWTH = 0.25, 5.0, 1.25
 HEARTBEAT = 60
-UNREADABLE = (Unreachable, ApiError, RpcError)
 # What differs from one attempt to the next while the cause stays: ports, moments and durations.
 INCIDENTAL = re.compile(
     r"(?<=[\w\]]):\d{4,5}\b|(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.]*|\b(?:[\d.]+ ?(?:[mµn]?s|m|h))+\b"
@@ -24,20 +24,39 @@ def gist(blocker: str) -> str:
     return INCIDENTAL.sub("", blocker)
 
 
-def blocker_of(probe: Probe) -> str:
+def blocker_of(probe: Callable[[], Blockers]) -> str:
     """What cannot be read blocks."""
     try:
-        found = probe()
-        return found if isinstance(found, str) else name_some(list(found or ()))
-    except UNREADABLE as error:
+        return _worded(probe())
+    except Unreadable as error:
         return str(error)
 
 
-def wait_for(what: str, probe: Probe, timeout: float, say: Callable[[str], None], left: str = "") -> None:
-    """`left` tells the operator, should the deadline pass, in what state things are."""
+def _worded(blockers: Any) -> str:
+    return blockers if isinstance(blockers, str) else name_some(list(blockers or ()))
+
+
+def wait_for(
+    what: str,
+    look: Callable[[], Seen],
+    timeout: float,
+    say: Callable[[str], None],
+    left: str = "",
+    judge: Judge | None = None,
+) -> Seen:
+    """What it saw last. `judge` gives the blockers in that; without one, `look` itself gives them.
+
+    `left` tells the operator, should the deadline pass, in what state things are.
+    """
     deadline = time.monotonic() + timeout
     pause, said, said_at = FIRST_PAUSE, "", 0.0
-    while blocker := blocker_of(probe):
+    while True:
+        try:
+            seen = look()
+            if not (blocker := _worded(judge(seen) if judge else seen)):
+                return seen
+        except Unreadable as error:
+            blocker = str(error)
         now = time.monotonic()
         if now >= deadline:
             raise DeadlineExpired(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker}. {left}".rstrip())

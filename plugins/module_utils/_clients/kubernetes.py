@@ -16,7 +16,7 @@ from urllib.parse import urlencode
 import urllib3
 
 from .._base.certificates import ClientIdentity
-from .._base.errors import TalosError, Unreachable
+from .._base.errors import TalosError, Unreachable, Unreadable
 from .._base.yaml_text import Document
 from .descriptors import descriptor_holding
 
@@ -24,6 +24,9 @@ FIELD_MANAGER = "bronze-talos"
 TIMEOUT = urllib3.Timeout(connect=5, read=45)
 # etcd times out now and then while members come and go.
 PAUSES_BEFORE_RETRY = (0.5, 2, 4)
+MOST_LOST_RACES = 50
+# From the edit of `update`, this deletes the object.
+DELETED: Document = {}
 
 
 class Kind(NamedTuple):
@@ -45,7 +48,7 @@ DEPLOYMENT = Kind("apps/v1", "deployments")
 LEASE = Kind("coordination.k8s.io/v1", "leases")
 
 
-class ApiError(TalosError):
+class ApiError(Unreadable):
     """The API server answered with an error. `details` is its Status object."""
 
     def __init__(self, operation: str, status: int, details: Document) -> None:
@@ -55,8 +58,15 @@ class ApiError(TalosError):
 
 
 class Kubernetes:
-    def __init__(self, endpoint: str, others: Callable[[], Sequence[str]], identity: ClientIdentity) -> None:
+    def __init__(
+        self,
+        endpoint: str,
+        others: Callable[[], Sequence[str]],
+        identity: ClientIdentity,
+        before_write: Callable[[], None],
+    ) -> None:
         """The others are tried when the endpoint is silent, so that a VIP on the move does not stop a run."""
+        self._before_write = before_write
         self._endpoint = self._last_answered = endpoint
         self._others = others
         self._clock_offset = timedelta()
@@ -81,12 +91,33 @@ class Kubernetes:
         query = {"labelSelector": labels, "fieldSelector": fields}
         return list(self.request("GET", kind.path(namespace=namespace), query=query)["items"])
 
-    def create(self, kind: Kind, body: Document) -> Document:
-        return self.request("POST", kind.path(namespace=body["metadata"].get("namespace")), body)
+    def update(
+        self,
+        kind: Kind,
+        name: str,
+        namespace: str | None,
+        edit: Callable[[Document | None], Document | None],
+        *,
+        dry_run: bool = False,
+    ) -> tuple[Document | None, Document | None]:
+        """Create or change an object by compare-and-swap. Gives it as it was, and as it was written, if it was.
 
-    def replace(self, kind: Kind, body: Document) -> Document:
-        """Fails with status 409 if the object changed since the body's resourceVersion."""
-        return self.request("PUT", kind.path(body["metadata"]["name"], body["metadata"].get("namespace")), body)
+        `edit` gets the live object, runs again after a lost race, and gives None to leave things as they are.
+        """
+        for _ in range(MOST_LOST_RACES):
+            live = self.get(kind, name, namespace)
+            if (body := edit(live)) is None:
+                return live, None
+            try:
+                if live and body is DELETED:
+                    self.delete(kind, name, namespace, version=live["metadata"]["resourceVersion"])
+                    return live, body
+                method, path = ("PUT", kind.path(name, namespace)) if live else ("POST", kind.path(None, namespace))
+                return live, self.request(method, path, body, {"dryRun": "All" if dry_run else ""})
+            except ApiError as error:
+                if error.status != 409 and not (live and error.status == 404):
+                    raise
+        raise TalosError(f"{kind.path(name, namespace)} keeps changing under this run")
 
     def merge(self, kind: Kind, name: str, namespace: str | None, patch: Document) -> Document:
         return self.request("PATCH", kind.path(name, namespace), patch, content_type="application/merge-patch+json")
@@ -134,6 +165,9 @@ class Kubernetes:
         query: Mapping[str, str] | None = None,
         content_type: str = "application/json",
     ) -> Document:
+        # Claiming the Lease is the one write that needs no Lease.
+        if method != "GET" and not (query or {}).get("dryRun") and LEASE.api_version not in path:
+            self._before_write()
         parameters = {"fieldManager": FIELD_MANAGER if method in ("POST", "PUT", "PATCH") else "", **(query or {})}
         url = f"{path}?{urlencode({key: value for key, value in parameters.items() if value})}"
         answer: Document = json.loads(self._exchange(method, url, body, content_type))

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 from .._base.certificates import ClientIdentity
-from .._base.errors import ClockSkew, NothingArrived, TalosError, Unreachable
+from .._base.errors import ClockSkew, NothingArrived, TalosError, Unreachable, Unreadable, certain
 from .._talos.client_configs import talosconfig
 from .._talos.etcd import EtcdMember, EtcdStatus
 from .._talos.machine import Access, Contact
@@ -16,6 +16,8 @@ from .program import Output, Piped, Program
 
 ApplyMode = Literal["auto", "no-reboot", "staged", "try"]
 
+# Every other command counts as a write.
+READS = ("get", "list", "read", "processes", "etcd members", "etcd status", "etcd alarm list", "etcd snapshot")
 NO_ANSWER = ("Unavailable", "DeadlineExceeded", "Canceled")
 NO_CONNECTION = ("Error while dialing", "authentication handshake failed")
 NOT_VALID_NOW = re.compile(r"current time ([\dTZ:+-]+) is (?:before|after) ([\dTZ:+-]+)")
@@ -24,7 +26,7 @@ DIFF = re.compile(r"(?:Config )?diff:.*", re.DOTALL)
 OLDER_SERVER = re.compile(r"^WARNING: .* is older than client version .*$", re.MULTILINE)
 
 
-class RpcError(TalosError):
+class RpcError(Unreadable):
     """The node answered with an error. `code` is gRPC's name for it, such as NotFound."""
 
     def __init__(self, message: str, code: str) -> None:
@@ -39,8 +41,10 @@ class Resource:
 
 
 class TalosApi:
-    def __init__(self, talosctl: Program, identity: ClientIdentity) -> None:
+    def __init__(self, talosctl: Program, identity: ClientIdentity, before_write: Callable[[], None] | None) -> None:
+        """Without `before_write`, it only reads."""
         self._talosctl = talosctl
+        self._before_write = before_write
         self._talosconfig = talosconfig("run", identity, endpoints=[])
         self.ca = identity.ca
 
@@ -48,6 +52,8 @@ class TalosApi:
         self, target: str | Contact, *arguments: str | Piped, via: str | None = None, timeout: float = 60
     ) -> Output:
         """One node a call, since talosctl can hide a partial failure. Only a Contact in maintenance goes insecure."""
+        if not _only_reads(arguments):
+            certain(self._before_write)()
         address = target if isinstance(target, str) else target.address
         if isinstance(target, Contact) and target.access is Access.MAINTENANCE:
             arguments = (*arguments, "--insecure")
@@ -139,6 +145,10 @@ def parse_table(text: str) -> list[dict[str, str]]:
         for row in rows
         if row.strip()
     ]
+
+
+def _only_reads(arguments: Sequence[str | Piped]) -> bool:
+    return list(arguments) == ["service"] or any(list(arguments[: len(each)]) == each for each in map(str.split, READS))
 
 
 def _get(kind: str, resource_id: str | None) -> list[str]:

@@ -12,6 +12,9 @@ from .program import Output, Piped, Program
 
 INSTALL_HINT = "Install talosctl, at least as new as your newest node, on the machine that runs Ansible."
 
+# Most of a call is talosctl's start, which takes a quarter less on one thread and without collecting garbage.
+QUICK_START = {"GOMAXPROCS": "1", "GOGC": "off", "GOMEMLIMIT": "200MiB"}
+
 
 class ConfigRejected(TalosError):
     """talosctl's own words, which may quote values from the config."""
@@ -22,7 +25,7 @@ class Talosctl:
         # A proxy is for the factory and the charts: nodes are greeted directly, and talosctl must go the same way.
         direct = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
         # With TALOSCONFIG set, it never turns to ~/.talos.
-        self.program = Program("talosctl", INSTALL_HINT, {**direct, "TALOSCONFIG": os.devnull})
+        self.program = Program("talosctl", INSTALL_HINT, {**QUICK_START, **direct, "TALOSCONFIG": os.devnull})
 
     @cached_property
     def version(self) -> Version:

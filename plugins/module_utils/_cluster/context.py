@@ -8,7 +8,8 @@ from typing import Any, Literal
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal, did_you_mean, refuse_if_any
 from .._config.redaction import Redactor
-from .._inventory.cluster import Node
+from .._contracts.presets import Presets
+from .._inventory.cluster import Cluster, Node
 from .._inventory.hosts import InventoryHost, load_clusters
 from .session import Session
 
@@ -22,6 +23,7 @@ Scope = Literal["node", "cluster", "play"]
 
 @dataclass
 class Context:
+    presets: Presets
     controller: Controller
     redactor: Redactor
     check_mode: bool
@@ -48,8 +50,11 @@ class Context:
         for cluster in clusters:
             names = (name for node in cluster.nodes for name in (node.name, node.address, node.role))
             self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
-        self._opened += [Session(cluster, self.controller, self.redactor, self.check_mode) for cluster in clusters]
+        self._opened += [self.open(cluster, self.check_mode) for cluster in clusters]
         return self._opened
+
+    def open(self, cluster: Cluster, check_mode: bool) -> Session:
+        return Session(cluster, self.presets, self.controller, self.redactor, check_mode)
 
     @property
     def session(self) -> Session:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from .._base.errors import refuse_if_any
-from .._clients.kubernetes import NAMESPACE
+from .._clients.kubernetes import NAMESPACE, Kubernetes
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Contact
 from .etcd.join import JOINING, await_member
@@ -16,9 +16,9 @@ from .session import Session
 from .state import disagreements, observe_cluster
 
 
-def api_blocker(session: Session) -> str | None:
-    session.kubernetes.text("/readyz")
-    return None if session.kubernetes.get(NAMESPACE, record_place.NAMESPACE) else "it has no system namespace yet"
+def api_blocker(kubernetes: Kubernetes) -> str | None:
+    kubernetes.text("/readyz")
+    return None if kubernetes.get(NAMESPACE, record_place.NAMESPACE) else "it has no system namespace yet"
 
 
 def ensure_record(session: Session) -> bool:
@@ -27,7 +27,7 @@ def ensure_record(session: Session) -> bool:
         # Any write stores the entries under the hosts' present names.
         return bool(session.records.moves) and (session.check_mode or session.records.update(lambda record: None))
     state = observe_cluster(session, [])
-    refuse_if_any(disagreements(session.settings, state))
+    refuse_if_any(disagreements(session, state))
     return session.check_mode or session.records.create(state.record)
 
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from .._base.errors import TalosError
 from .._base.parallel import in_parallel
+from .._base.references import Reference
 from .._base.yaml_text import Document
-from .._clients.kubernetes import ApiError
-from .._config.kubernetes.objects import Reference, content, difference_lines, replacement
-from .session import Session
-
-ATTEMPTS = 20
+from .._clients.kubernetes import ApiError, Kubernetes
+from .._config.kubernetes.objects import content, difference_lines, replacement
 
 
 @dataclass(frozen=True)
@@ -19,60 +17,57 @@ class Drift:
     lines: Sequence[str]
 
 
-def live_object(session: Session, manifest: Document) -> Document | None:
+def live_object(kubernetes: Kubernetes, manifest: Document) -> Document | None:
     """None also when its kind is not served."""
     try:
-        return session.kubernetes.get(*session.kubernetes.locate(manifest))
+        return kubernetes.get(*kubernetes.locate(manifest))
     except ApiError as error:
         if error.status == 404:
             return None
         raise
 
 
-def drifted(session: Session, objects: Sequence[Document], has_run: Iterable[Reference] = ()) -> list[Drift]:
+def drifted(kubernetes: Kubernetes, objects: Sequence[Document], has_run: Iterable[Reference] = ()) -> list[Drift]:
     """A Job cannot be changed, and one that has run may be gone."""
     finished = {each for each in has_run if each.kind == "Job"}
 
     def lines_of(index: int) -> list[str]:
         wanted = objects[index]
-        return [] if Reference.of(wanted) in finished else _put(session, wanted, dry_run=True)
+        return [] if Reference.of(wanted) in finished else _differences(kubernetes, wanted)
 
     return [
         Drift(objects[index], lines) for index, lines in in_parallel(lines_of, range(len(objects))).items() if lines
     ]
 
 
-def align(session: Session, drifts: Iterable[Drift]) -> None:
+def align(kubernetes: Kubernetes, drifts: Iterable[Drift]) -> None:
     for drift in drifts:
-        session.before_write()
-        _put(session, drift.wanted, dry_run=False)
+        kubernetes.update(*kubernetes.locate(drift.wanted), partial(_updated, drift.wanted))
 
 
-def delete(session: Session, references: Iterable[Reference]) -> bool:
-    existing = [each for each in references if live_object(session, each.stub)]
+def delete(kubernetes: Kubernetes, references: Iterable[Reference]) -> bool:
+    existing = [each for each in references if live_object(kubernetes, each.stub)]
     for reference in existing:
-        session.before_write()
-        session.kubernetes.delete(*session.kubernetes.locate(reference.stub))
+        kubernetes.delete(*kubernetes.locate(reference.stub))
     return bool(existing)
 
 
-def _put(session: Session, wanted: Document, dry_run: bool) -> list[str]:
+def _updated(wanted: Document, live: Document | None) -> Document | None:
     """A whole update, because an apply would leave the fields that Talos set and the render no longer has."""
-    kubernetes, reference = session.kubernetes, Reference.of(wanted)
-    for _ in range(ATTEMPTS):
-        live = live_object(session, wanted)
-        try:
-            if live is None:
-                if not dry_run:
-                    kind, _name, namespace = kubernetes.locate(wanted)
-                    kubernetes.request("POST", kind.path(namespace=namespace), wanted)
-                return [f"{reference}: it is missing"]
-            if reference.kind == "Job":
-                return []
-            query = {"dryRun": "All" if dry_run else ""}
-            updated = kubernetes.request("PUT", kubernetes.path_of(wanted), replacement(wanted, live), query)
-            return difference_lines(reference, content(live), content(updated))
-        except ApiError as error:
-            if error.status != 409:
-                raise
-    raise TalosError(f"{reference} keeps changing under this run")
+    if live is None:
+        return wanted
+    return None if wanted["kind"] == "Job" else replacement(wanted, live)
+
+
+def _differences(kubernetes: Kubernetes, wanted: Document) -> list[str]:
+    """As the server sees them, with its defaults."""
+    live = updated = None
+    try:
+        place = kubernetes.locate(wanted)
+        live, updated = kubernetes.update(*place, lambda live: live and _updated(wanted, live), dry_run=True)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    if live is None:
+        return [f"{Reference.of(wanted)}: it is missing"]
+    return difference_lines(Reference.of(wanted), content(live), content(updated)) if updated else []

@@ -1,38 +1,67 @@
-"""Waiting for nodes, and for Cilium on them."""
+"""Waiting for nodes, and for the CNI on them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 
-from .._base.workloads import is_ready, node_blocker
-from .._base.yaml_text import dig
-from .._clients.kubernetes import DEPLOYMENT, NODE, POD
+from .._base.workloads import condition, is_ready, node_blocker
+from .._base.yaml_text import Document, dig
+from .._clients.kubernetes import DAEMON_SET, DEPLOYMENT, NODE, POD, Kubernetes
+from .._contracts.network import Agent
 from .._inventory.cluster import Node
-from .._presets.cilium import preset as cilium
-from .session import Session
+from .record.store import Records
+
+# The scheduler tries a pod again within this time once a node has room.
+SCHEDULER_BACKOFF = timedelta(seconds=15)
 
 
-def serving_node_names(session: Session, nodes: Sequence[Node]) -> list[str]:
+def serving_node_names(records: Records, nodes: Sequence[Node]) -> list[str]:
     """The Kubernetes names of those nodes that the record has in service."""
-    record = session.records.read()
+    record = records.read()
     entries = (record.node(node.name) for node in nodes) if record else ()
     return [entry.node_name for entry in entries if entry and entry.node_name and entry.state == "in-service"]
 
 
-def node_blockers(session: Session, names: Sequence[str], *, need_ready: bool = True) -> Iterator[str]:
-    registered = {node["metadata"]["name"]: node for node in session.kubernetes.find(NODE)}
+def node_blockers(kubernetes: Kubernetes, names: Sequence[str], *, need_ready: bool = True) -> Iterator[str]:
+    registered = {node["metadata"]["name"]: node for node in kubernetes.find(NODE)}
     for name in names:
         if (blocker := node_blocker(name, registered.get(name))) and (need_ready or name not in registered):
             yield blocker
 
 
-def agent_blockers(session: Session, names: Sequence[str]) -> Iterator[str]:
+def live_agent(kubernetes: Kubernetes, agent: Agent) -> Document | None:
+    return kubernetes.get(DAEMON_SET, agent.name, agent.namespace)
+
+
+def ready_agents(kubernetes: Kubernetes, agent: Agent, names: Sequence[str]) -> list[Document]:
+    """The pods on these Nodes, and perhaps on others."""
     only_node = f"spec.nodeName={names[0]}" if len(names) == 1 else ""
-    pods = session.kubernetes.find(POD, cilium.NAMESPACE, labels=f"k8s-app={cilium.AGENT}", fields=only_node)
-    served = {dig(pod, "spec", "nodeName") for pod in pods if is_ready(pod)}
+    return list(filter(is_ready, kubernetes.find(POD, agent.namespace, labels=agent.pods, fields=only_node)))
+
+
+def agent_blockers(kubernetes: Kubernetes, agent: Agent, names: Sequence[str]) -> Iterator[str]:
+    served = {dig(pod, "spec", "nodeName") for pod in ready_agents(kubernetes, agent, names)}
     yield from (f"no ready agent on {name}" for name in names if name not in served)
 
 
-def cilium_blockers(session: Session, names: Sequence[str]) -> Iterator[str]:
+def network_blockers(kubernetes: Kubernetes, agent: Agent, names: Sequence[str]) -> Iterator[str]:
     """One operator is enough: a second replica may have no node to run on."""
-    yield from agent_blockers(session, names)
-    if not dig(session.kubernetes.get(DEPLOYMENT, cilium.OPERATOR, cilium.NAMESPACE), "status", "availableReplicas"):
+    yield from agent_blockers(kubernetes, agent, names)
+    if not dig(kubernetes.get(DEPLOYMENT, agent.operator, agent.namespace), "status", "availableReplicas"):
         yield "no operator is available"
+
+
+def stranded_pods(kubernetes: Kubernetes, namespace: str, labels: str) -> Iterator[str]:
+    """The pods for which the scheduler has found no node, although it has had the time."""
+    for pod in kubernetes.find(POD, namespace, labels=labels, fields="status.phase=Pending"):
+        scheduled = condition(pod, "PodScheduled")
+        if scheduled.get("reason") == "Unschedulable":
+            changes = [scheduled, *(condition(node, "Ready") for node in kubernetes.find(NODE))]
+            if kubernetes.now() - max(_changed_at(changes)) > SCHEDULER_BACKOFF:
+                yield f"pod {namespace}/{pod['metadata']['name']} cannot be scheduled ({scheduled.get('message')})"
+
+
+def _changed_at(conditions: list[Document]) -> Iterator[datetime]:
+    for each in conditions:
+        with suppress(KeyError):
+            yield datetime.fromisoformat(each["lastTransitionTime"])

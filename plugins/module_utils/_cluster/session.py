@@ -1,7 +1,7 @@
 """One task's tools for one cluster, each made when it is first needed."""
 
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, cached_property
@@ -9,8 +9,8 @@ from pathlib import Path
 
 from .._base.certificates import ClientIdentity
 from .._base.controller import Controller
-from .._base.errors import Problem, Refusal, TalosError
-from .._base.waiting import Probe, wait_for
+from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable
+from .._base.waiting import Judge, Seen, wait_for
 from .._clients.chart_store import ChartStore
 from .._clients.files import write_new
 from .._clients.helm import Helm
@@ -23,6 +23,9 @@ from .._config.patches.files import PatchFiles
 from .._config.patches.patch import decode
 from .._config.redaction import Redactor
 from .._config.render import Renderer
+from .._contracts.gitops import GitOps
+from .._contracts.guard import Guard
+from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
 from .._talos.bundle import Bundle
 from .._talos.client_configs import kubeconfig_identity, talosconfig_identity
@@ -38,12 +41,17 @@ TASK_CREDENTIAL_LIFETIME = timedelta(days=7)
 
 
 class Session:
-    def __init__(self, cluster: Cluster, controller: Controller, redactor: Redactor, check_mode: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, presets: Presets, controller: Controller, redactor: Redactor, check_mode: bool
+    ) -> None:
         self.cluster = cluster
         self.settings = cluster.settings
+        self.presets = presets
+        self.network = presets.networks[self.settings.cni]
         self.controller = controller
         self.redactor = redactor
         self.check_mode = check_mode
+        self._needs_lease = True
         # Whether a missing bundle may be replaced by a throw-away one, for work that configures no node.
         self.may_improvise_bundle = check_mode
         # False for work that must act with the bundle, whatever else the run was given.
@@ -55,7 +63,7 @@ class Session:
         self.manifests = Manifests(self.helm, self.charts, controller.scratch)
         self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
         self.patch_files = PatchFiles(cluster, controller)
-        redactor.learn([self.settings.argocd_values, self.settings.cilium_values, self.settings.linkerd_values])
+        redactor.learn([value for name, value in self.settings if name.endswith("_values")])
 
     @property
     def has_bundle(self) -> bool:
@@ -87,7 +95,14 @@ class Session:
             cause = f"it was not issued from the bundle {self.bundle.source}"
             raise Refusal(Problem("talos_talosconfig", cause, "Check that both are this cluster's."))
         return Renderer(
-            self.cluster, self.bundle, self.talosctl, self.manifests, self.patch_files, self.redactor, self.warn
+            self.cluster,
+            self.presets,
+            self.bundle,
+            self.talosctl,
+            self.manifests,
+            self.patch_files,
+            self.redactor,
+            self.warn,
         )
 
     @cached_property
@@ -104,15 +119,23 @@ class Session:
 
     @cached_property
     def talos(self) -> TalosApi:
-        return TalosApi(self.talosctl.program, self.talos_identity)
+        return TalosApi(self.talosctl.program, self.talos_identity, self._before_talos_write)
 
     @cached_property
     def kubernetes(self) -> Kubernetes:
-        return Kubernetes(self.settings.endpoint, self.api_servers.urls, self.kubernetes_identity)
+        return Kubernetes(self.settings.endpoint, self.api_servers.urls, self.kubernetes_identity, self.before_write)
 
     def api_server_blocker(self, node: Node) -> str | None:
         """Why this control plane's own API server is not ready; None if it is."""
         return self.kubernetes.unready_reason(self.api_servers.url(node))
+
+    @cached_property
+    def gitops(self) -> GitOps:
+        return self.presets.gitops(self)
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        return [guard(self) for guard in self.presets.guards]
 
     @cached_property
     def lease(self) -> Lease:
@@ -122,15 +145,35 @@ class Session:
     def records(self) -> Records:
         hosts = self.controller.host_names()
         look = cache(lambda node: read_hardware(self.talos, node.address))
-        return Records(
-            self.kubernetes, self.before_write, lambda record: relabel(record, self.cluster.nodes, hosts, look)
-        )
+        return Records(self.kubernetes, lambda record: relabel(record, self.cluster.nodes, hosts, look))
+
+    def remember_charts(self) -> None:
+        """It is no change of the cluster, and is not reported as one."""
+        if self.charts.learnt and not self.check_mode:
+            self.records.update(lambda record: record.charts.update(self.charts.learnt))
 
     def before_write(self) -> None:
-        """Call this before each write to a running cluster or one of its nodes."""
+        """The clients call this. Others need it only before they read a gate, or let another program write."""
         if self.check_mode:
             raise TalosError("A write was attempted in check mode. This is a bug in bronze.talos.")
-        self.lease.hold()
+        if self._needs_lease:
+            self.lease.hold()
+
+    @contextmanager
+    def without_lease(self, when: bool = True) -> Iterator[None]:
+        """For writes to machines while there may be no API to hold a Lease."""
+        earlier, self._needs_lease = self._needs_lease, self._needs_lease and not when
+        try:
+            yield
+        finally:
+            self._needs_lease = earlier
+
+    def _before_talos_write(self) -> None:
+        try:
+            self.before_write()
+        except Unreachable as error:
+            # It must not pass for a call that may have arrived.
+            raise Unreadable(str(error)) from None
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
@@ -143,8 +186,16 @@ class Session:
         """A file that the tasks of this run share for this cluster."""
         return self.controller.scratch / f"{self.cluster.name}.{name}"
 
-    def wait(self, what: str, probe: Probe, *, timeout: float | None = None, left: str = "") -> None:
-        wait_for(what, probe, timeout or self.settings.wait_timeout, self.say, left)
+    def wait(
+        self,
+        what: str,
+        look: Callable[[], Seen],
+        judge: Judge | None = None,
+        *,
+        timeout: float | None = None,
+        left: str = "",
+    ) -> Seen:
+        return wait_for(what, look, timeout or self.settings.wait_timeout, self.say, left, judge)
 
     def say(self, message: str) -> None:
         self.controller.say(f"[{self.cluster.name}] {message}")

@@ -10,13 +10,12 @@ from .._base.versions import Version
 from .._clients.kubernetes import ApiError
 from .._config.basis import ClusterBasis, NodeBasis
 from .._inventory.cluster import Node
-from .._inventory.settings import ClusterSettings
 from .._talos.machine import Access, Contact, Machine
 from .._talos.machine_config import COMPONENTS, Component, MachineConfig
 from .etcd.reading import has_etcd_data
 from .machines.observe import HALTING_ISO, contact_all, contact_problem, observe_all
 from .record.format import Record
-from .record.from_live_state import record_from_inventory, record_from_live_state, running_cilium
+from .record.from_live_state import record_from_inventory, record_from_live_state, running_cni
 from .session import Session
 
 # While this file exists, the run knows the cluster to be new. Its control planes go silent as they install, and
@@ -73,10 +72,10 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     record = stored or record_from_live_state(session, configs, api_is_up)
     session.charts.recall(record.charts)
     basis = ClusterBasis(
-        kube_proxy=record.kube_proxy if _enforces_kube_proxy(settings) else settings.kube_proxy_mode,
+        kube_proxy=record.kube_proxy if session.network.is_managed else settings.kube_proxy_mode,
         kubernetes=oldest_versions(configs).get("kube-apiserver", settings.kubernetes_version),
-        inline_cni=not record.argocd_owns_cni,
-        running_cilium=running_cilium(session, configs, api_is_up) if settings.cni == "cilium" else None,
+        inline_cni=not record.gitops_owns_cni,
+        running_cni=running_cni(session, configs, api_is_up),
     )
     return ClusterState(phase, contacts, machines, record, stored is not None, basis)
 
@@ -119,15 +118,11 @@ def oldest_versions(configs: Sequence[MachineConfig]) -> dict[Component, Version
     return {name: min(versions) for name, versions in found.items() if versions}
 
 
-def _enforces_kube_proxy(settings: ClusterSettings) -> bool:
-    return settings.cni not in ("custom", "unmanaged")
-
-
-def disagreements(settings: ClusterSettings, state: ClusterState) -> Iterator[Problem]:
+def disagreements(session: Session, state: ClusterState) -> Iterator[Problem]:
     """What the inventory asks of a running cluster that cannot be changed, or not without consent."""
     if state.phase is Phase.NEW:
         return
-    record = state.record
+    record, settings = state.record, session.settings
     for variable, actual, wanted in (
         ("talos_config_contract", record.contract, str(settings.config_contract)),
         ("talos_cni", record.cni, settings.cni),
@@ -137,7 +132,7 @@ def disagreements(settings: ClusterSettings, state: ClusterState) -> Iterator[Pr
             yield Problem(variable, cause, f"Set it to {actual}.")
     mode = settings.kube_proxy_mode
     has_consent = settings.confirm_kube_proxy == mode and state.record_is_stored
-    if record.cni == settings.cni and _enforces_kube_proxy(settings) and mode != record.kube_proxy and not has_consent:
+    if record.cni == settings.cni and session.network.is_managed and mode != record.kube_proxy and not has_consent:
         cause = f"the cluster runs with kube-proxy {record.kube_proxy}, and the inventory says {mode}"
         yield Problem("talos_kube_proxy", cause, f"Set it back, or consent with -e talos_confirm_kube_proxy={mode}.")
     for node, machine in state.machines.items():

@@ -3,8 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .._base.errors import Problem
-from .._base.waiting import UNREADABLE
+from .._base.errors import Problem, Unreadable
 from .._base.workloads import is_ready
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import NODE
@@ -67,7 +66,7 @@ def find_strays(session: Session) -> list[Stray]:
 
 def warn_of_strays(session: Session) -> list[Stray]:
     """Only a warning, since an autoscaler's nodes are in no inventory. A cluster that does not answer has none."""
-    with suppress(*UNREADABLE):
+    with suppress(Unreadable):
         strays = find_strays(session)
         for stray in strays:
             cause = f"the cluster has it as {stray.parts}, and the inventory lacks it"

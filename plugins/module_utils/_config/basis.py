@@ -15,7 +15,7 @@ class ClusterBasis:
     # The oldest API server's version, for which charts are rendered.
     kubernetes: Version
     inline_cni: bool = True
-    running_cilium: Version | None = None
+    running_cni: Version | None = None
 
 
 @dataclass(frozen=True)

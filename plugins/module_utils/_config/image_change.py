@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from .._base.errors import Problem
 from .._base.versions import TALOS_SERIES, Version, pairing_problems
 from .._inventory.variables.node import ImageVariables
-from .._talos.image import InstallerImage, signer_problems
+from .._talos.image import InstallerImage
 from .._talos.machine import Machine
 from .._talos.machine_config import image_version
 from .._talos.schematic import Schematic
 from .._talos.talosctl_fit import upgrade_misfits
+from .image_choice import signer_problems
 
 
 @dataclass(frozen=True)

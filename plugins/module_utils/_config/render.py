@@ -10,16 +10,16 @@ from .._base.parallel import CPU_WORKERS, in_parallel
 from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Version
 from .._base.yaml_text import nest
 from .._clients.talosctl import ConfigRejected, Talosctl
-from .._inventory.cluster import Cluster, Node, Role
-from .._presets.registry import cni_preset
-from .._presets.storage.registry import storage_preset
+from .._contracts.presets import Presets
+from .._contracts.release import HelmRelease
+from .._inventory.cluster import Cluster, Node
 from .._talos import forms
 from .._talos.bundle import Bundle
-from .._talos.image import InstallerImage, choose_image
-from .._talos.machine_config import COMPONENTS, MAIN, MachineConfig, image_version, retagged
-from . import hazards as guards
-from . import paths
+from .._talos.image import InstallerImage
+from .._talos.machine_config import COMPONENTS, MAIN, MachineConfig, Role, image_version, retagged
+from . import hazards, paths
 from .basis import ClusterBasis, NodeBasis
+from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
 from .patches import lint as patch_lint
 from .patches.files import PatchFiles
@@ -58,6 +58,7 @@ class Renderer:
     def __init__(
         self,
         cluster: Cluster,
+        presets: Presets,
         bundle: Bundle,
         talosctl: Talosctl,
         manifests: Manifests,
@@ -66,6 +67,8 @@ class Renderer:
         warn: Callable[[Problem], None],
     ) -> None:
         self._cluster = cluster
+        self._presets = presets
+        self._network = presets.network(cluster.settings)
         self._bundle = bundle
         self._talosctl = talosctl
         self._manifests = manifests
@@ -87,7 +90,6 @@ class Renderer:
         A config that equals the one in `accepted`, which the node already runs, is not validated again.
         """
         self._check_contract()
-        cni_preset(self._cluster.settings)
         manifest = None
         with collecting(problems):
             manifest = self._cni_manifest(basis) if any(node.is_controlplane for node in nodes) else None
@@ -114,7 +116,7 @@ class Renderer:
         return built
 
     def image(self, node: Node, basis: NodeBasis) -> InstallerImage:
-        storage = storage_preset(node.settings)
+        storage = self._presets.storage(node.settings)
         factory = self._cluster.settings.image_factory
         return choose_image(node.settings, factory, basis.booted, storage.extensions if storage else ())
 
@@ -125,8 +127,12 @@ class Renderer:
             raise Refusal(Problem("talos_config_contract", cause, f"Install talosctl {contract} or later."))
 
     def _cni_manifest(self, basis: ClusterBasis) -> str | None:
-        release = cni_preset(self._cluster.settings).release(self._cluster, basis.kube_proxy, basis.running_cilium)
-        return self._manifests.text(release, basis.kubernetes) if release and basis.inline_cni else None
+        release = self._network.release(self._cluster, basis.kube_proxy, basis.running_cni)
+        return (
+            self._manifests.text(release, basis.kubernetes)
+            if isinstance(release, HelmRelease) and basis.inline_cni
+            else None
+        )
 
     def _recipe(
         self, node: Node, basis: ClusterBasis, own: NodeBasis, image: InstallerImage, manifest: str | None
@@ -139,6 +145,7 @@ class Renderer:
         presets = preset_patches(
             self._cluster,
             node,
+            self._presets,
             image=image.reference,
             hostname=ANY_HOSTNAME if node.hostname and can_share else node.hostname,
             kube_proxy=basis.kube_proxy,
@@ -211,11 +218,9 @@ class Renderer:
         for origin in () if node.is_controlplane else origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
             cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
             self._warn(Problem(origin.source, cause, "Use the kubelet's registerWithTaints, or kubectl taint."))
-        contradictions = cni_preset(self._cluster.settings).config_problems(
-            rendered.config, node.role, basis.kube_proxy
-        )
+        contradictions = self._network.config_problems(rendered.config, node.role, basis.kube_proxy)
         for path, problem in (
-            *guards.config_problems(self._cluster, node, rendered.config),
+            *hazards.config_problems(self._cluster, node, rendered.config),
             *startup_problems(rendered.config, node.settings.version.series),
             *((paths.parse(problem.subject), problem) for problem in contradictions),
         ):

@@ -1,58 +1,88 @@
-"""What a CNI preset answers."""
+"""What a CNI preset answers. None of it asks the cluster: the jobs read, and the preset judges."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .._base.errors import Problem
+from .._base.references import Reference
 from .._base.versions import Minor, Version
 from .._base.yaml_text import Document
-from .._inventory.cluster import Cluster, Role
+from .._inventory.cluster import Cluster
 from .._inventory.variables.cni import KubeProxyMode
-from .._presets.argocd.application import HelmRelease as HelmRelease
 from .._talos import forms
-from .._talos.machine_config import MachineConfig
+from .._talos.machine_config import MachineConfig, Role
+from .release import Release
+
+
+@dataclass(frozen=True)
+class Agent:
+    """The workloads of a CNI that the collection installs. They must keep their pods through a hand-over."""
+
+    namespace: str
+    # The DaemonSet, the Deployment and the ConfigMap, and the selectors of the first two's pods.
+    name: str
+    operator: str
+    config: str
+    pods: str
+    operator_pods: str
 
 
 @dataclass(frozen=True)
 class LiveNetwork:
-    """What a running cluster has in its system namespace."""
-
+    # The names of those in the system namespace.
     daemon_sets: Collection[str]
-    cilium_config: Mapping[str, str] | None
+    # The agent's ConfigMap data and its DaemonSet, where they exist.
+    config: Mapping[str, str] | None = None
+    agent: Document | None = None
 
 
-class CniPreset:
+class Network:
     """The answers of a CNI that Talos runs by itself. A preset overrides those that differ."""
 
+    name = "the network"
+    # False where the user's patches say all there is to say about the CNI and kube-proxy.
+    is_managed = True
     can_replace_kube_proxy = False
-    # Kind and name of what must be healthy, and keep its pods, through a hand-over.
-    proof_workloads: tuple[tuple[str, str], ...] = ()
+    # False where nodes stay NotReady until the user has installed a CNI.
+    comes_with_the_cluster = True
+    agent: Agent | None = None
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
-        return forms.NO_KUBE_PROXY.patches(contract, role) if kube_proxy == "replaced" else []
+        is_replaced = self.is_managed and kube_proxy == "replaced"
+        return forms.NO_KUBE_PROXY.patches(contract, role) if is_replaced else []
 
-    def release(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> HelmRelease | None:
-        """The chart behind the bootstrap manifest, if there is one. `running` is the version that the cluster has."""
+    def release(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Release | None:
+        """A HelmRelease is also the bootstrap manifest. `running` is the version that the cluster has."""
         return None
-
-    def application(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Document | None:
-        """The Argo CD Application, if there is one."""
-        return None
-
-    def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
-        """Where the running cluster contradicts the preset."""
-        if ("kube-proxy" in live.daemon_sets) != (kube_proxy == "enabled"):
-            cause = f"it {'is missing' if kube_proxy == 'enabled' else 'exists'}, although kube-proxy is {kube_proxy}"
-            remedy = (
-                f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}." if self.can_replace_kube_proxy else ""
-            )
-            yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy)
 
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         """Where patches contradict the preset. Each subject is the config path at fault."""
-        if role == "controlplane" and config.kube_proxy_enabled != (kube_proxy == "enabled"):
+        if self.is_managed and role == "controlplane" and config.kube_proxy_enabled != (kube_proxy == "enabled"):
             path = "KubeProxyConfig.enabled" if config.has_documents_for_kubernetes else "cluster.proxy.disabled"
             yield Problem(path, f"it contradicts the kube-proxy mode {kube_proxy}", "Use talos_kube_proxy instead.")
+
+    def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
+        """Where the running cluster contradicts the preset."""
+        if self.is_managed and ("kube-proxy" in live.daemon_sets) != (kube_proxy == "enabled"):
+            cause = f"it {'is missing' if kube_proxy == 'enabled' else 'exists'}, although kube-proxy is {kube_proxy}"
+            remedy = f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}." * self.can_replace_kube_proxy
+            yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy)
+
+    def replacement_obstacle(self, config: MachineConfig) -> str | None:
+        """Why it cannot stand in for kube-proxy on a node that runs this config."""
+        return None
+
+    def mode_blockers(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterable[str]:
+        """What of it is still set for the other kube-proxy mode."""
+        return ()
+
+    def support_problem(self, version: Version, kubernetes: Version, *, if_unknown: bool = False) -> Problem | None:
+        """Why this version of it is not known to work with that of Kubernetes."""
+        return None
+
+    def is_spent(self, leftover: Reference) -> bool:
+        """Whether an object that its values no longer render may be deleted unasked."""
+        return False
 
 
 def talos_cni_problems(config: MachineConfig, role: Role, preset: str, needed: str) -> Iterator[Problem]:

@@ -1,20 +1,28 @@
-"""What a storage preset answers."""
+"""What a storage preset answers. Whether its volumes can do without a node is a question for a Guard."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 
+from .._base.errors import Problem
 from .._base.versions import Minor
 from .._base.yaml_text import Document
-from .._inventory.cluster import Role
+from .._clients.kubernetes import Kubernetes
+from .._inventory.cluster import Node
 from .._inventory.variables.storage import StorageVariables
+from .._talos.machine_config import Role
+from .release import AddOn
 
 
-class StoragePreset(Protocol):
-    extensions: tuple[str, ...]
+class Storage(AddOn, ABC):
+    # Those that its nodes' image must have.
+    extensions: tuple[str, ...] = ()
+    # Where it may keep data on the system disk, which a wipe would take along.
+    folders: tuple[str, ...] = ()
 
-    def talos_patches(
-        self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor
-    ) -> list[Document]: ...
+    @abstractmethod
+    def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
+        """For a node with this preset. `talos` is the oldest version that has to accept them."""
 
-    def node_labels(self, settings: StorageVariables) -> dict[str, str]: ...
-
-    def node_annotations(self, settings: StorageVariables) -> dict[str, str]: ...
+    def live_problems(self, kubernetes: Kubernetes, nodes: Mapping[str, Node]) -> Iterable[Problem]:
+        """For a plan: why it will not use these nodes, which have the preset. They come by their Nodes' names."""
+        return ()

@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from .._base.errors import Problem, did_you_mean
 from .._base.versions import pairing_problems
-from .cluster import Cluster, Node, Role
+from .._talos.machine_config import Role
+from .cluster import Cluster, Node
 from .variables.node import HOSTNAME
 
 

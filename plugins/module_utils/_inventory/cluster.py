@@ -3,13 +3,11 @@
 import ipaddress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from .._base.errors import Problem, Refusal, did_you_mean
+from .._talos.machine_config import Role
 from .settings import ClusterSettings, NodeSettings
 from .variables.cluster import Override
-
-Role = Literal["controlplane", "worker"]
 
 
 def parse_ip(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

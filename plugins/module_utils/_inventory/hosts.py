@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._base.errors import Problem, collecting, did_you_mean, nearest, refuse_if_any
+from .._talos.machine_config import Role
 from .checks import cluster_problems, duplicate_problems
-from .cluster import Cluster, Node, Role, parse_ip
+from .cluster import Cluster, Node, parse_ip
 from .settings import ClusterSettings, NodeSettings, parse_variables, variable_names
 from .variables.fields import PREFIX
 from .variables.node import HOSTNAME

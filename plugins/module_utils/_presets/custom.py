@@ -2,23 +2,25 @@ from collections.abc import Iterator
 
 from .._base.errors import Problem
 from .._base.versions import Version
-from .._base.yaml_text import Document, dig
-from .._inventory.cluster import Cluster, Role
+from .._base.yaml_text import dig
+from .._contracts.network import Network
+from .._contracts.release import PassedSource, Release
+from .._inventory.cluster import Cluster
 from .._inventory.variables.cni import KubeProxyMode
-from .._talos.machine_config import MachineConfig
-from .argocd.application import application
-from .unmanaged import Unmanaged
+from .._talos.machine_config import MachineConfig, Role
 
 
-class Custom(Unmanaged):
-    """It knows nothing of the CNI: `talos_cni_custom` passes through to Talos and to Argo CD."""
+class Custom(Network):
+    """It knows nothing of the CNI: `talos_cni_custom` passes through to Talos and to GitOps."""
 
-    def application(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Document | None:
+    is_managed = False
+    can_replace_kube_proxy = True
+
+    def release(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Release | None:
         custom = cluster.settings.cni_custom
         if custom is None or custom.source is None:
             return None
-        source = custom.source.model_dump(by_alias=True, exclude_unset=True)
-        return application("cni", cluster.settings.argocd_namespace, source, custom.namespace)
+        return PassedSource("cni", custom.namespace, custom.source.model_dump(by_alias=True, exclude_unset=True))
 
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         external = dig(config.main, "cluster", "extraManifests") or list(config.of_kind("KubeExternalManifestConfig"))

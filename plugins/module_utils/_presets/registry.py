@@ -1,27 +1,21 @@
-from .._base.errors import Problem, Refusal
-from .._contracts.network import CniPreset
-from .._inventory.variables.cni import CniVariables
+"""The only file that names the presets."""
+
+from .._cluster.etcd.guard import EtcdGuard
+from .._contracts.presets import Presets
+from .argocd.preset import ArgoCd
 from .cilium.preset import Cilium
 from .custom import Custom
 from .flannel import Flannel
+from .linkerd.preset import Linkerd
+from .longhorn.guard import LonghornGuard
+from .longhorn.preset import LonghornV1
 from .unmanaged import Unmanaged
 
-PRESETS: dict[str, CniPreset] = {
-    "cilium": Cilium(),
-    "flannel": Flannel(),
-    "custom": Custom(),
-    "unmanaged": Unmanaged(),
-}
-
-
-def cni_preset(settings: CniVariables) -> CniPreset:
-    preset = PRESETS[settings.cni]
-    if settings.kube_proxy_mode == "replaced" and not preset.can_replace_kube_proxy:
-        raise Refusal(Problem("talos_kube_proxy", f"{settings.cni} cannot replace kube-proxy", "Set it to enabled."))
-    if settings.cni == "custom" and settings.cni_custom is None:
-        raise Refusal(Problem("talos_cni_custom", "the preset custom needs it", "Give it the CNI's Talos documents."))
-    if settings.cni != "custom" and settings.cni_custom is not None:
-        raise Refusal(
-            Problem("talos_cni_custom", f"the preset {settings.cni} would ignore it", "Set talos_cni to custom.")
-        )
-    return preset
+PRESETS = Presets(
+    networks={"cilium": Cilium(), "flannel": Flannel(), "custom": Custom(), "unmanaged": Unmanaged()},
+    storages={"longhorn-v1": LonghornV1()},
+    add_ons=[Linkerd()],
+    gitops=ArgoCd,
+    # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.
+    guards=[EtcdGuard, LonghornGuard],
+)

@@ -9,9 +9,8 @@ from pydantic import ValidationError
 
 from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
 from .._base.yaml_text import Document, dig, nest
-from .._inventory.cluster import Role
 from .disks import DiskSelector
-from .machine_config import CNI_MANIFEST_NAME, MachineConfig
+from .machine_config import CNI_MANIFEST_NAME, MachineConfig, Role
 
 DELETE = {"$patch": "delete"}
 CEL_DISK_TYPES = {

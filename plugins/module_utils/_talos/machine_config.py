@@ -10,6 +10,7 @@ from .._base import yaml_text
 from .._base.versions import Version
 from .._base.yaml_text import Document, dig
 
+Role = Literal["controlplane", "worker"]
 MAIN = "v1alpha1"
 CNI_MANIFEST_NAME = "cni"
 API_SERVER_PORT = 6443

@@ -1,10 +1,10 @@
 ---
-- name: Move the replicas that must not go down with the node
-  bronze.talos.longhorn_evacuate:
-    state: evacuated
+- name: Have the guards prepare, such as by moving last replicas off the node
+  bronze.talos.node_guards:
+    state: prepared
     purpose: "{{ node_evacuate_purpose | default(omit) }}"
     reason: "{{ node_evacuate_reason | default(omit) }}"
-  register: _node_evacuate_replicas
+  register: _node_evacuate_guards
 
 - name: Drain, or leave the node as it was
   block:
@@ -15,11 +15,11 @@
         allow_dead: "{{ node_evacuate_allow_dead | default(node_evacuate_purpose | default('reboot') == 'removal') }}"
       register: _node_evacuate_drain
   rescue:
-    - name: Give the node back to Longhorn
-      bronze.talos.longhorn_evacuate:
+    - name: Give the node back to the guards
+      bronze.talos.node_guards:
         state: restored
         wait: false
-      when: _node_evacuate_replicas is changed
+      when: _node_evacuate_guards is changed
 
     - name: Stop after the failed drain
       ansible.builtin.fail:

@@ -3,6 +3,6 @@
   bronze.talos.node_drain:
     state: uncordoned
 
-- name: Give the node back to Longhorn, and wait for its disks and volumes
-  bronze.talos.longhorn_evacuate:
+- name: Give the node back to the guards, and wait for its disks and volumes
+  bronze.talos.node_guards:
     state: restored

@@ -3,7 +3,7 @@
   vars:
     _upgrade_purpose: "{{ upgrade_purpose | default('upgrade') }}"
   block:
-    - name: Wait for the node's turn, and for etcd to do without it
+    - name: Wait for the node's turn, and for the guards to admit it
       bronze.talos.talos_turn:
         purpose: "{{ _upgrade_purpose }}"
         planned: "{{ _upgrade_planned | default(false) }}"

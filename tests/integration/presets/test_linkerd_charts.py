@@ -8,7 +8,8 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import dig
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
-from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import linkerd_applications
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import Linkerd
+from support.applications import applications_of
 from support.offline import PaperCluster
 
 pytestmark = pytest.mark.skipif(
@@ -44,7 +45,7 @@ def remove(value, pointer):
 
 
 def test_the_charts_use_our_issuer_and_trust_roots_and_bring_none(session):
-    crds, objects = (render(session, each) for each in linkerd_applications(session.cluster))
+    crds, objects = (render(session, each) for each in applications_of(Linkerd(), session.cluster))
     assert {kind for kind, _ in crds} == {"CustomResourceDefinition"}
     assert not {("Secret", pki.ISSUER_SECRET), ("ConfigMap", pki.TRUST_ROOTS), ("Namespace", "linkerd")} & set(objects)
     pod = objects["Deployment", "linkerd-identity"]["spec"]["template"]["spec"]
@@ -56,7 +57,7 @@ def test_the_charts_use_our_issuer_and_trust_roots_and_bring_none(session):
 
 
 def test_all_that_differs_between_two_renders_is_ignored(session):
-    _, application = linkerd_applications(session.cluster)
+    _, application = applications_of(Linkerd(), session.cluster)
     first, second = render(session, application), render(session, application)
     assert first != second
     for objects in (first, second):

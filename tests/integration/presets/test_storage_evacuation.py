@@ -8,9 +8,10 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain import read_budgets
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import gates
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.evacuate import evacuate
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.forget import forget_node
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.gates import problems_now
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import stop_problems
 from support.in_process import open_context
 from support.lab import Lab, wait_until
 from support.storage_site import CONTAINERS, LONGHORN, Site
@@ -177,10 +178,10 @@ def test_a_strict_local_volume_needs_downtime_and_detaches_first(site):
 
     context = open_context(site.lab.directory, "w1", talos_allow="downtime")
     site.evacuate("w1", talos_allow="downtime")
-    assert "still attached" in str(gates.stop_problems(context.session, context.node)[0])
+    assert "still attached" in str(problems_now(context.session, {context.node: "w1"}, stop_problems)[0])
     site.drain("w1", talos_allow="downtime")
     assert site.status("local")["state"] == "detached"
-    assert gates.stop_problems(context.session, context.node) == []
+    assert problems_now(context.session, {context.node: "w1"}, stop_problems) == []
     site.resume("w1")
 
 
@@ -206,8 +207,8 @@ def test_a_budget_that_never_yields_is_named_and_the_node_is_put_back(site):
     site.deploy("lonely", "w2")
     site.protect("guard", {"app": "lonely"})
     assert [
-        (each.name, each.allowed, each.pods) for each in read_budgets(open_context(site.lab.directory).session)
-    ] == [("default/guard", 0, {"w2": 1})]
+        (each.name, each.allowed, each.shares) for each in read_budgets(open_context(site.lab.directory).session)
+    ] == [("budget default/guard", 0, {"w2": 1})]
     (blocker,) = site.drain("w2", check_mode=True)["blockers"]
     assert "pod default/lonely-" in blocker
     assert "budget default/guard" in blocker

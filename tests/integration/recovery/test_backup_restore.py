@@ -211,7 +211,7 @@ def test_new_control_planes_are_restored_from_an_encrypted_snapshot(lab, project
     assert not list(project.temporary.glob("bronze-talos-*"))
     assert_recovered(lab, project, CONTROLPLANES)
     assert json.loads(record(lab)["data"]["node.cp3"])["uuid"] == lab.machines()["spare1"]["uuid"]
-    config = read_config(open_context(lab.directory).session, lab.address("spare1"))
+    config = read_config(open_context(lab.directory).session.talos, lab.address("spare1"))
     assert "cni" not in config.inline_manifests
     assert str(config.kubernetes_versions["kube-apiserver"]) == "v1.34.3"
     assert not run_module(lab.directory, "talos_plan")["differs"]

@@ -8,6 +8,7 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import contact, read_disks
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import removal
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.guard import LonghornGuard
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access
 from support.in_process import open_context, run_module
 from support.lab import Lab, wait_until
@@ -52,7 +53,7 @@ def partitions(lab, host):
     context = open_context(lab.directory, host)
     found = contact(context.session, context.node)
     assert found.access is Access.MAINTENANCE
-    return {label for disk in read_disks(context.session, found) for label in disk.partition_labels}
+    return {label for disk in read_disks(context.session.talos, found) for label in disk.partition_labels}
 
 
 def plan(lab, hosts, **variables):
@@ -164,9 +165,9 @@ def test_the_live_leader_is_removed_by_runs_that_are_cut_off_at_each_step(lab, m
     def cut_off(*_):
         raise TalosError("cut off")
 
-    for step in ("confirm_identity", "_await_maintenance", "forget_node"):
+    for step in ((removal, "confirm_identity"), (removal, "_await_maintenance"), (LonghornGuard, "forget")):
         with monkeypatch.context() as patched:
-            patched.setattr(removal, step, cut_off)
+            patched.setattr(*step, cut_off)
             with pytest.raises(TalosError, match="cut off"):
                 remove(lab, "cp1")
     assert remove(lab, "cp1")["changed"]

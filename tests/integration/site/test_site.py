@@ -69,7 +69,7 @@ def no_writes(lab):
 
 
 def live(lab, host):
-    return read_config(open_context(lab.directory).session, lab.address(host))
+    return read_config(open_context(lab.directory).session.talos, lab.address(host))
 
 
 def refusal(lab, module="talos_plan", host=None, **keywords):

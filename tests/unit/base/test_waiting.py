@@ -55,7 +55,7 @@ def test_waits_for_work_under_way_last_as_long_as_the_operator_allows(clock, mon
         cluster=SimpleNamespace(controlplanes=[]),
         records=SimpleNamespace(read=silent),
         api_server_blocker=lambda node: "no answer",
-        wait=lambda what, probe, timeout=2000, left="": waiting.wait_for(what, probe, timeout, len),
+        wait=lambda what, look, judge=None, timeout=2000, left="": waiting.wait_for(what, look, timeout, len),
     )
     monkeypatch.setattr(preflight, "contact_all", lambda *_: {"cp1": Contact(Access.SILENT, "192.0.2.1")})
     with pytest.raises(DeadlineExpired, match="after 2000 s"):

@@ -1,14 +1,16 @@
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import POD
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain import read_budgets
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain_rules import (
-    Budget,
     budget_blocker,
     budgets_of,
-    count_budgets,
     must_leave,
 )
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.guard import LonghornGuard
 
 
 def pod(owner="ReplicaSet", node="w1", phase="Running", ready=True, tolerations=(), **metadata):
@@ -51,8 +53,9 @@ def test_daemon_set_mirror_and_finished_pods_stay():
 
 def test_a_backing_image_manager_is_evicted_once():
     manager = pod(owner="BackingImageManager", labels={"longhorn.io/component": "backing-image-manager"})
-    assert must_leave(manager, datetime(2026, 1, 3, tzinfo=UTC))
-    assert not must_leave(manager, datetime(2026, 1, 1, tzinfo=UTC))
+    place = LonghornGuard(None).place_of(manager)
+    assert must_leave(manager, datetime(2026, 1, 3, tzinfo=UTC), place)
+    assert not must_leave(manager, datetime(2026, 1, 1, tzinfo=UTC), place)
 
 
 def test_a_pod_that_tolerates_the_cordon_is_evicted_once():
@@ -94,4 +97,6 @@ def test_only_a_budget_that_would_refuse_is_a_blocker():
 def test_budgets_count_only_the_workloads_that_a_drain_evicts():
     manager = pod(labels={"longhorn.io/component": "instance-manager"})
     pods = [pod(), pod(), pod(node="w2"), pod("DaemonSet"), pod(node=None), manager]
-    assert count_budgets(pods, [budget({}, allowed=2)]) == [Budget("shop/guard", 2, {"w1": 2, "w2": 1})]
+    kubernetes = SimpleNamespace(find=lambda kind: pods if kind == POD else [budget({}, allowed=2)])
+    (limit,) = read_budgets(SimpleNamespace(kubernetes=kubernetes, guards=[LonghornGuard(None)]))
+    assert (limit.name, limit.allowed, limit.shares) == ("budget shop/guard", 2, {"w1": 2, "w2": 1})

@@ -24,13 +24,13 @@ SESSION = SimpleNamespace(
 
 
 def test_a_restore_keeps_the_config_and_reaches_etcds_own_partition():
-    assert runtime_wipe(SESSION, "") == Wipe(["EPHEMERAL", "ETCD"])
+    assert runtime_wipe(SESSION.talos, "") == Wipe(["EPHEMERAL", "ETCD"])
 
 
 def test_a_removal_spares_data_volumes():
-    assert retirement_wipe(SESSION, "", with_data=False) == Wipe(["STATE", "EPHEMERAL", "ETCD"], [])
+    assert retirement_wipe(SESSION.talos, "", with_data=False) == Wipe(["STATE", "EPHEMERAL", "ETCD"], [])
 
 
 def test_data_on_the_system_disk_is_wiped_by_partition_and_other_data_by_disk():
-    wipe = retirement_wipe(SESSION, "", with_data=True)
+    wipe = retirement_wipe(SESSION.talos, "", with_data=True)
     assert wipe == Wipe(["STATE", "EPHEMERAL", "ETCD", "u-scratch"], ["/dev/nvme0n1", "/dev/sdc"])

@@ -2,9 +2,10 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._config.image_choice import choose_image
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.node import ImageVariables
 from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import Disk, DiskSelector, install_disk_problems
-from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage, choose_image
+from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK, Schematic
 
 LONGHORN = ["siderolabs/iscsi-tools", "siderolabs/util-linux-tools"]

@@ -6,13 +6,11 @@ from contextlib import suppress
 from ..._base.errors import DeadlineExpired
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import POD
+from ..._clients.kubernetes import POD, Kubernetes
 from ..._inventory.cluster import Node
-from ..etcd.reading import member_blocker, read_etcd
+from ..etcd.reading import gate_timeout, member_blocker, read_etcd
 from ..session import Session
 
-# Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member.
-GATE_TIMEOUT = 60
 RESTART_NOTICE_TIMEOUT = 60
 
 
@@ -20,7 +18,7 @@ def require_healthy_etcd(session: Session, newcomer: Node) -> None:
     session.wait(
         f"etcd to be healthy before {newcomer.name} joins",
         lambda: read_etcd(session).complaints(),
-        timeout=min(GATE_TIMEOUT, session.settings.wait_timeout),
+        timeout=gate_timeout(session),
         left=f"{newcomer.name} is untouched. Retire a dead member with remove.yml first.",
     )
 
@@ -29,7 +27,7 @@ def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_
     """A control plane that is broken already has only its etcd member to lose, and must stay open to repair."""
 
     def blockers() -> Iterator[str]:
-        pods = static_pods(session)
+        pods = static_pods(session.kubernetes)
         unready = [pod for pod in pods.values() if not is_ready(pod)]
         own_pod_is_down = any(dig(pod, "spec", "nodeName") == node_name for pod in unready)
         is_broken = own_pod_is_down or bool(session.api_server_blocker(node))
@@ -45,13 +43,13 @@ def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_
             if is_member and (reason := session.api_server_blocker(peer)):
                 yield reason
 
-    timeout = min(GATE_TIMEOUT, session.settings.wait_timeout)
+    timeout = gate_timeout(session)
     session.wait("the control planes to be healthy", blockers, timeout=timeout, left=f"{node.name} is untouched.")
 
 
-def static_pods(session: Session) -> dict[str, Document]:
+def static_pods(kubernetes: Kubernetes) -> dict[str, Document]:
     """The API servers, controller managers and schedulers, by name."""
-    pods = session.kubernetes.find(POD, "kube-system", labels="tier=control-plane")
+    pods = kubernetes.find(POD, "kube-system", labels="tier=control-plane")
     return {pod["metadata"]["name"]: pod for pod in pods}
 
 
@@ -61,7 +59,7 @@ def wait_for_restart(session: Session, node: Node, before: Mapping[str, Document
     def old_instances() -> Iterator[str]:
         if session.api_server_blocker(node):
             return
-        now = static_pods(session)
+        now = static_pods(session.kubernetes)
         yield from (f"the old {name} still runs" for name, pod in before.items() if _is_same(pod, now.get(name)))
 
     # Not every such setting makes Talos restart them.
@@ -78,7 +76,7 @@ def wait_until_healthy(session: Session, node: Node, node_name: str, restarted: 
         if reason := session.api_server_blocker(node) or member_blocker(session, node, node_name):
             yield reason
         elif restarted:
-            pods = static_pods(session)
+            pods = static_pods(session.kubernetes)
             yield from (f"{name} is not ready" for name in restarted if not is_ready(pods.get(name)))
 
     session.wait(

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from typing import NoReturn
 
-from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable
+from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable, certain
 from ..._base.waiting import blocker_of
 from ..._clients.image_factory import register_schematic
+from ..._clients.talos_api import TalosApi
 from ..._config import impact
 from ..._config.compare import compare
 from ..._config.impact import Impact
@@ -41,7 +42,8 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
     if session.check_mode:
         return True
     is_live_controlplane = plan.node.is_controlplane and state.phase is not Phase.NEW
-    with session.exclusive("controlplane") if is_live_controlplane else nullcontext():
+    alone = session.exclusive("controlplane") if is_live_controlplane else nullcontext()
+    with alone, session.without_lease(when=state.phase is not Phase.RUNNING):
         {Action.INSTALL: _install, Action.APPLY: _apply, Action.WAIT: _unstage}[plan.action](session, state, plan)
     return True
 
@@ -67,15 +69,9 @@ def register_image(session: Session, image: InstallerImage) -> None:
             registered.touch()
 
 
-def _before_write(session: Session, state: ClusterState, plan: NodePlan) -> None:
-    confirm_identity(session, state.record, plan.node, plan.machine)
-    if state.phase is Phase.RUNNING:
-        session.before_write()
-
-
 def _unstage(session: Session, state: ClusterState, plan: NodePlan) -> None:
-    _before_write(session, state, plan)
-    drop_staged(session, plan.machine)
+    confirm_identity(session.talos, state.record, plan.node, plan.machine)
+    drop_staged(session.talos, plan.machine)
 
 
 def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
@@ -83,7 +79,7 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
     register_image(session, plan.rendered.image)
     if joins and node.is_controlplane:
         controlplane_health.require_healthy_etcd(session, node)
-    _before_write(session, state, plan)
+    confirm_identity(session.talos, state.record, plan.node, plan.machine)
     session.talos.apply_config(plan.machine.contact, plan.rendered.config.text, "auto")
     left = "It has its config. Its console tells why it does not come up."
     if not joins and not node.is_controlplane:
@@ -124,14 +120,18 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     if runs_controlplane and is_running and (plan.has(Impact.RESTART) or plan.can_cut_off):
         controlplane_health.require_healthy_peers(session, node, node_name, plan.can_cut_off)
         # A component that the config turns off has no pod to wait for.
-        pods = {name: pod for name, pod in controlplane_health.static_pods(session).items() if name in restarting}
-    _before_write(session, state, plan)
+        pods = {
+            name: pod for name, pod in controlplane_health.static_pods(session.kubernetes).items() if name in restarting
+        }
+    confirm_identity(session.talos, state.record, plan.node, plan.machine)
     if is_running:
         sync_inline_manifests(session, plan)
 
     target = _try_first(session, plan) if plan.can_cut_off else plan.machine
-    session.talos.apply_config(target.contact, config.text, "no-reboot")
-    session.wait(f"{node.name} to run its new config", lambda: _config_blocker(session, target.address, config))
+    # The try has claimed it, and may have moved the API's address.
+    with session.without_lease(when=plan.can_cut_off):
+        session.talos.apply_config(target.contact, config.text, "no-reboot")
+    session.wait(f"{node.name} to run its new config", lambda: _config_blocker(session.talos, target.address, config))
     session.api_servers.learn(node, config)
 
     if pods:
@@ -140,7 +140,7 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
         controlplane_health.wait_until_healthy(session, node, node_name, pods)
     if is_running and plan.restarts_kubelet:
         left = "It has its new config. Take the patch back and run site.yml again."
-        session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session, node), left=left)
+        session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session.talos, node), left=left)
     if state.record_is_stored and plan.concerns(impact.NODE_NAME):
         record_identities(session, {node: observe(session, node)})
 
@@ -159,7 +159,7 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
 
     def not_running() -> str | None:
         try:
-            return _config_blocker(session, node.address, config)
+            return _config_blocker(session.talos, node.address, config)
         except ClockSkew as skew:
             skews.append(skew)
             raise
@@ -189,11 +189,10 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
 
 
 def _report_rollback(session: Session, plan: NodePlan, rollback_at: float) -> NoReturn:
-    before = plan.machine.config
-    assert before is not None
+    before = certain(plan.machine.config)
     session.wait(
         f"{plan.node.name} to roll the change back",
-        lambda: _config_blocker(session, plan.machine.address, before),
+        lambda: _config_blocker(session.talos, plan.machine.address, before),
         timeout=max(rollback_at - time.monotonic(), 0) + ROLLBACK_GRACE,
         left="The change was only tried and never stored, so a power cycle brings the old config back.",
     )
@@ -205,18 +204,18 @@ def _report_rollback(session: Session, plan: NodePlan, rollback_at: float) -> No
     )
 
 
-def _config_blocker(session: Session, address: str, wanted: MachineConfig) -> str | None:
-    return "it still runs another config" if compare(read_config(session, address), wanted) else None
+def _config_blocker(talos: TalosApi, address: str, wanted: MachineConfig) -> str | None:
+    return "it still runs another config" if compare(read_config(talos, address), wanted) else None
 
 
-def kubelet_is_healthy(session: Session, node: Node) -> bool:
-    return bool((session.talos.spec(node.address, "services", "kubelet") or {}).get("healthy"))
+def kubelet_is_healthy(talos: TalosApi, node: Node) -> bool:
+    return bool((talos.spec(node.address, "services", "kubelet") or {}).get("healthy"))
 
 
-def _kubelet_blockers(session: Session, node: Node) -> Iterator[str]:
+def _kubelet_blockers(talos: TalosApi, node: Node) -> Iterator[str]:
     # A kubelet with a bad flag takes a moment to be seen failing.
     for pause in (0, SETTLING_TIME / 2):
         time.sleep(pause)
-        if not kubelet_is_healthy(session, node):
+        if not kubelet_is_healthy(talos, node):
             yield "it is not healthy"
             return

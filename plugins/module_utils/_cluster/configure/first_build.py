@@ -9,6 +9,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..etcd.bootstrap import new_cluster_problems
 from ..machines.observe import contact_all
+from ..record.store import Records
 from ..session import Session
 from ..state import ClusterState
 
@@ -45,9 +46,9 @@ def first_build_problems(session: Session, state: ClusterState) -> Iterator[Prob
         yield Problem(f"cluster {cluster.name}", cause, remedy)
 
 
-def absentee_problems(session: Session, nodes: Sequence[Node]) -> Iterator[Problem]:
+def absentee_problems(records: Records, nodes: Sequence[Node]) -> Iterator[Problem]:
     """A first build does not wait for a worker's install, so one that fell back to maintenance mode shows only here."""
-    record = session.records.read()
+    record = records.read()
     for node in nodes:
         if record is None or record.node(node.name) is None:
             remedy = "If its install failed, its console tells why. Then run site.yml again."

@@ -7,16 +7,15 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import ApiError
 from ..._config import paths
 from ..._config.redaction import manifest_objects
+from ..._contracts.gitops import GitOps
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig
 from ..objects import live_object
-from ..record.from_live_state import ARGOCD_MARK
 from ..session import Session
 from .plan import NodePlan
 
 MANIFESTS = list(map(paths.parse, ("cluster.inlineManifests", "KubeInlineManifestConfig")))
 MANAGER = "talos"
 OWNER_MARKS = {
-    ARGOCD_MARK: "Argo CD",
     "meta.helm.sh/release-name": "Helm",
     "helm.toolkit.fluxcd.io/name": "Flux",
     "kustomize.toolkit.fluxcd.io/name": "Flux",
@@ -28,16 +27,15 @@ def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Probl
     for name, live, wanted in _changed(session, plan):
         if wanted is None:
             yield Problem(name, "no inline manifest holds it any more, and it stays", "Delete it with kubectl.")
-        elif owner := _other_owner(live):
+        elif owner := _other_owner(session.gitops, live):
             yield Problem(name, f"{owner} manages it, so the inline manifest's change does not reach it")
 
 
 def sync_inline_manifests(session: Session, plan: NodePlan) -> None:
     """Call this before the node gets its config: afterwards a rerun could not tell what had changed."""
     for name, live, wanted in _changed(session, plan):
-        if wanted is None or _other_owner(live):
+        if wanted is None or _other_owner(session.gitops, live):
             continue
-        session.before_write()
         try:
             _apply(session, live, wanted)
         except ApiError as error:
@@ -52,21 +50,22 @@ def _changed(session: Session, plan: NodePlan) -> Iterator[tuple[str, Document, 
     if plan.node.is_controlplane and plan.machine.config and plan.concerns(MANIFESTS):
         old, new = (_objects(session, config) for config in (plan.machine.config, plan.rendered.config))
         for name in {**old, **new}:
-            if old.get(name) != new.get(name) and (live := live_object(session, new.get(name) or old[name])):
+            if old.get(name) != new.get(name) and (live := live_object(session.kubernetes, new.get(name) or old[name])):
                 yield name, live, new.get(name)
 
 
 def _objects(session: Session, config: MachineConfig) -> dict[str, Document]:
-    """Without the preset's Cilium, which has steps of its own."""
-    own = CNI_MANIFEST_NAME if session.settings.cni == "cilium" else None
+    """Without the preset's CNI, which has steps of its own."""
+    own = CNI_MANIFEST_NAME if session.network.agent else None
     manifests = (manifest_objects(text) or {} for name, text in config.inline_manifests.items() if name != own)
     return {str(item.name): each for objects in manifests for item, each in objects.items() if "apiVersion" in each}
 
 
-def _other_owner(live: Document) -> str | None:
+def _other_owner(gitops: GitOps, live: Document) -> str | None:
     marks = {**dig(live, "metadata", "labels", default={}), **dig(live, "metadata", "annotations", default={})}
     controllers = (each["kind"] for each in live["metadata"].get("ownerReferences", ()) if each.get("controller"))
-    return next((owner for mark, owner in OWNER_MARKS.items() if mark in marks), None) or next(controllers, None)
+    owners = {gitops.mark: gitops.name, **OWNER_MARKS}
+    return next((owner for mark, owner in owners.items() if mark in marks), None) or next(controllers, None)
 
 
 def _apply(session: Session, live: Document, wanted: Document) -> None:

@@ -6,10 +6,10 @@ from ..._base.errors import Problem
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
+from ..._config.image_choice import signer_problems
 from ..._inventory.cluster import Node
 from ..._talos.disks import install_disk_problems, kept_disk_problems
 from ..._talos.forms import install_disk_of
-from ..._talos.image import signer_problems
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
 from ..etcd.reading import read_etcd
@@ -47,13 +47,13 @@ def _machine_problems(session: Session, node: Node, machine: Machine, config: Ma
     wanted = install_disk_of(config, node.settings.install_disk)
     if machine.kept_disk:
         if wanted and not overridden:
-            yield from kept_disk_problems(wanted, list(read_disks(session, machine.contact)), machine.kept_disk)
+            yield from kept_disk_problems(wanted, list(read_disks(session.talos, machine.contact)), machine.kept_disk)
         return
     # An install that does not start loses nothing, so a factory that does not name itself passes.
     if machine.booted.factory != "" and not session.cluster.allows("replace_image"):
         yield from signer_problems(node.settings, session.settings.image_factory, machine.booted)
     if wanted:
-        yield from install_disk_problems(wanted, list(read_disks(session, machine.contact)), overridden)
+        yield from install_disk_problems(wanted, list(read_disks(session.talos, machine.contact)), overridden)
     elif not overridden:
         cause = "a patch picks the install disk in a way that cannot be checked beforehand"
         yield Problem("talos_install_disk", cause, "Use this variable alone, or add install_disk to talos_allow.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from ..._base.errors import Problem, collecting, refuse_if_any
-from ..._config import hazards as guards
-from ..._config import impact
+from ..._clients.talos_api import TalosApi
+from ..._config import hazards, impact
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare
@@ -107,7 +107,7 @@ def plan_nodes(
     node_bases: Mapping[Node, NodeBasis] | None = None,
 ) -> Plan:
     """Raises a Refusal with every problem. The bases replace what is running, for operations that move it."""
-    problems = list(disagreements(session.settings, state))
+    problems = list(disagreements(session, state))
     skipped = {node: reason for node in nodes if (reason := _reason_to_skip(session, state, node))}
     bases: dict[Node, NodeBasis] = {}
     for node in (node for node in nodes if node not in skipped):
@@ -144,8 +144,8 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
     armed = entry.armed_in(session.talos.boot_id(machine.address)) if entry and entry.armed else None
     old_name = new_name = machine.node_name
     if any(impact.concerns(difference, impact.NODE_NAME) for difference in differences):
-        new_name = _node_name_under(session, machine, machine.config, rendered.config)
-        old_name = old_name or _node_name_under(session, machine, machine.config, machine.config)
+        new_name = _node_name_under(session.talos, machine, machine.config, rendered.config)
+        old_name = old_name or _node_name_under(session.talos, machine, machine.config, machine.config)
     has_node = bool(entry and entry.node_name)
     return NodePlan(node, machine, rendered, differences, stale, armed, (old_name, new_name), has_node)
 
@@ -173,16 +173,16 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     if contract > machine.version.series:
         cause = f"contract {contract} is newer than the Talos {machine.version} that the node runs"
         yield Problem("talos_config_contract", cause, "Keep the contract with which the cluster was created.")
-    yield from guards.change_problems(
+    yield from hazards.change_problems(
         with_sources(plan.differences, plan.rendered.patches), *plan.node_names, session.cluster.allows("rename")
     )
 
 
-def _node_name_under(session: Session, machine: Machine, running: MachineConfig, config: MachineConfig) -> str | None:
+def _node_name_under(talos: TalosApi, machine: Machine, running: MachineConfig, config: MachineConfig) -> str | None:
     """None if Talos would choose a new hostname."""
     if config.hostname or running.hostname:
         return config.node_name(config.hostname or "") or None
-    status = session.talos.spec(machine.address, "hostname", "hostname") or {}
+    status = talos.spec(machine.address, "hostname", "hostname") or {}
     return config.node_name(f"{status.get('hostname', '')}.{status.get('domainname', '')}") or None
 
 

@@ -6,17 +6,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable
-from ..._base.parallel import in_parallel
 from ..._clients import snapshot_transfer
 from ..._clients.age import Recipients
 from ..._clients.files import prepare_out, write_if_changed
-from ..._clients.talos_api import RpcError
+from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
-from ..._talos.etcd import EtcdStatus
 from ..durability import require_durable
 from ..session import Session
 from . import snapshot
-from .reading import read_etcd
+from .reading import own_statuses, read_etcd
 
 
 class NoSnapshot(TalosError):
@@ -45,7 +43,7 @@ class Store:
 
     def save(self, path: Path, sources: Sequence[Node]) -> Node:
         """From the first of these control planes that gives a sound snapshot."""
-        source, content = _first_sound_snapshot(self._session, sources)
+        source, content = _first_sound_snapshot(self._session.talos, sources)
         if self.folder.is_relative_to(self._session.cluster.folder.out):
             prepare_out(self._session.cluster.folder)
         write_if_changed(path, self._recipients.encrypt(content) if self._recipients else content)
@@ -78,21 +76,9 @@ def names_in(folder: Path) -> list[str]:
     return [path.name for path in folder.glob("*") if path.is_file()]
 
 
-def own_statuses(session: Session, nodes: Sequence[Node]) -> dict[Node, EtcdStatus]:
-    """Of those whose etcd answers, which it also does without quorum."""
-
-    def status(node: Node) -> EtcdStatus | None:
-        try:
-            return session.talos.etcd_status(node.address, node.address)
-        except (Unreachable, RpcError):
-            return None
-
-    return {node: answer for node, answer in in_parallel(status, nodes).items() if answer}
-
-
 def _healthy_members(session: Session) -> list[Node]:
     """Followers first, to spare the leader. A member that is cut off would give a snapshot too, but a stale one."""
-    statuses = own_statuses(session, session.cluster.controlplanes)
+    statuses = own_statuses(session.talos, session.cluster.controlplanes)
     try:
         etcd = read_etcd(session, list(statuses))
     except Unreachable as error:
@@ -106,11 +92,11 @@ def _healthy_members(session: Session) -> list[Node]:
     raise Refusal(Problem("etcd", cause, "Earlier snapshots are untouched."))
 
 
-def _first_sound_snapshot(session: Session, sources: Sequence[Node]) -> tuple[Node, bytes]:
+def _first_sound_snapshot(talos: TalosApi, sources: Sequence[Node]) -> tuple[Node, bytes]:
     causes = []
     for node in sources:
         try:
-            content = snapshot_transfer.download(session.talos, node.address)
+            content = snapshot_transfer.download(talos, node.address)
         except (Unreachable, RpcError) as error:
             causes.append(f"{node.name}: {error}")
             continue

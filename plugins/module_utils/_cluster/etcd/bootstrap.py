@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..._base.errors import NothingArrived, Problem, Unreachable, name_some, refuse_if_any
+from ..._base.errors import NothingArrived, Problem, Unreachable, Unreadable, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
-from ..._base.waiting import UNREADABLE
-from ..._clients.talos_api import RpcError
+from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Contact
 from ..machines.observe import contact_all, contact_problem
@@ -56,7 +55,8 @@ def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
             return Outcome(put_off=f"{node.name}, the only node that may start etcd, is not in this run")
         refuse_if_any(new_cluster_problems(session, contact_all(session, session.cluster.workers)))
         if not session.check_mode:
-            _start_etcd(session, node)
+            with session.without_lease():
+                _start_etcd(session, node)
         return Outcome(started_now=True)
 
 
@@ -100,7 +100,7 @@ def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> 
     if cluster.name in session.settings.confirm:
         return
     workers = [node for node, found in contacts.items() if not node.is_controlplane and found.access is Access.MEMBER]
-    joined = in_parallel(lambda node: _has_joined(session, contacts[node].address), workers)
+    joined = in_parallel(lambda node: _has_joined(session.talos, contacts[node].address), workers)
     signs = []
     if veterans := [node.name for node in workers if joined[node]]:
         signs.append(f"{name_some(veterans)} once joined it")
@@ -114,9 +114,9 @@ def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> 
         yield Problem(f"cluster {cluster.name}", cause, remedy)
 
 
-def _has_joined(session: Session, address: str) -> bool:
+def _has_joined(talos: TalosApi, address: str) -> bool:
     """A kubelet gets its client certificate from a running cluster, and keeps it over reboots."""
-    return "kubelet-client-current.pem" in session.talos.list_folder(address, KUBELET_CERTIFICATES)
+    return "kubelet-client-current.pem" in talos.list_folder(address, KUBELET_CERTIFICATES)
 
 
 def _holdings(session: Session) -> Holdings:
@@ -133,7 +133,7 @@ def _holdings(session: Session) -> Holdings:
             try:
                 if has_etcd_data(session, found.address):
                     holdings.with_data.append(node)
-            except UNREADABLE as error:
+            except Unreadable as error:
                 holdings.unknown[node] = str(error)
 
     in_parallel(sort, contacts)
@@ -143,15 +143,12 @@ def _holdings(session: Session) -> Holdings:
 
 def _settled_holdings(session: Session) -> Holdings:
     """Waits for the control planes alone: workers and the VIP come only after the bootstrap."""
-    seen: list[Holdings] = []
-
-    def blockers() -> list[str]:
-        seen.append(holdings := _holdings(session))
-        return holdings.doubts if holdings.unknown and not holdings.with_data else []
-
-    left = "No bootstrap was sent: a control plane that cannot be asked may hold etcd's data."
-    session.wait("every control plane to answer", blockers, left=left)
-    return seen[-1]
+    return session.wait(
+        "every control plane to answer",
+        partial(_holdings, session),
+        lambda holdings: holdings.doubts if holdings.unknown and not holdings.with_data else [],
+        left="No bootstrap was sent: a control plane that cannot be asked may hold etcd's data.",
+    )
 
 
 def attempt_bootstrap(send: Callable[[], object]) -> str | None:

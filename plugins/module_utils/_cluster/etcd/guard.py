@@ -1,49 +1,111 @@
-"""Taking nodes out of service for someone who may then pull their plugs."""
+"""etcd's say in stopping a node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import partial
 
-from ..._base.errors import Problem, name_some, refuse_if_any
+from ..._base.errors import DeadlineExpired, Problem, name_some, refuse_if_any
+from ..._contracts.guard import Guard, Outage
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.evacuate import joint_evacuation_problems
 from ..._talos.etcd import Etcd
-from ..outage.drain import pod_problems
 from ..record.format import Record
-from ..record.service import node_names
+from ..record.service import read_record
 from ..session import Session
-from .reading import read_etcd
-
-# These stop the node themselves, behind gates of their own.
-GUARDED_REASONS = ("upgrade", "reboot", "kubelet", "remove")
+from .membership import leave_problems, without
+from .reading import gate_timeout, member_blocker, member_of, read_etcd
 
 
-def stand_down_problems(session: Session, nodes: Sequence[Node]) -> list[Problem]:
-    """For all of them together."""
-    names = node_names(session, nodes)
-    problems = [
-        *joint_evacuation_problems(session, nodes),
-        *pod_problems(session, dict(zip(nodes, names, strict=True))),
-    ]
-    if any(node.is_controlplane for node in nodes) and (record := session.records.read()):
-        problems += _quorum_problems(session, record, read_etcd(session), nodes)
-    return problems
+class EtcdGuard(Guard):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def objections(self, outage: Outage) -> Iterable[Problem]:
+        session = self._session
+        if outage.is_in_turns:
+            return _roll_problems(session, outage)
+        if not outage.is_together:
+            return _leave_problems(session, outage)
+        is_concerned = any(node.is_controlplane for node in outage.nodes)
+        return _quorum_problems(session, read_record(session), read_etcd(session), outage.nodes) if is_concerned else ()
+
+    def admit(self, outage: Outage) -> None:
+        if outage.reason == "remove":
+            refuse_if_any(self.objections(outage))
+        else:
+            self.clear(outage)
+
+    def prepare(self, outage: Outage) -> bool:
+        """For a node that someone may switch off, it refuses what would cost quorum, and has a leader hand over."""
+        session, node = self._session, outage.node
+        if not node.is_controlplane or not outage.is_together:
+            return False
+        etcd = _read_beside(session, node)
+        refuse_if_any(_quorum_problems(session, read_record(session), etcd, [node]))
+        member = etcd.member(outage.name, node.address)
+        if member is None or member != etcd.leader or not etcd.can_spare(member):
+            return False
+        if not session.check_mode:
+            session.talos.call(node.address, "etcd", "forfeit-leadership")
+        return True
+
+    def clear(self, outage: Outage) -> None:
+        """A member that is removed is counted again with each attempt to take it out."""
+        session, node = self._session, outage.node
+
+        def blockers(etcd: Etcd) -> Iterator[str]:
+            refuse_if_any(_downtime_problems(session, etcd, node, outage.name))
+            return etcd.outage_blockers(etcd.member(outage.name, node.address))
+
+        if node.is_controlplane and outage.reason in ("upgrade", "reboot"):
+            look, left = partial(_read_beside, session, node), f"{node.name} stays up."
+            session.wait(f"etcd to do without {node.name}", look, blockers, timeout=gate_timeout(session), left=left)
+
+    def ailments(self, outage: Outage) -> Iterator[str]:
+        if outage.node.is_controlplane and (blocker := member_blocker(self._session, outage.node, outage.name)):
+            yield blocker
 
 
-def stand_down_member(session: Session, node: Node, reason: str) -> bool:
-    """Refuses what would cost quorum, and has a leader hand over. Whether it did, or would."""
-    if not node.is_controlplane or reason in GUARDED_REASONS or not (record := session.records.read()):
+def costs_quorum(session: Session, outage: Outage) -> bool:
+    """For a node that the guards have cleared, which then was with `downtime`."""
+    if not outage.node.is_controlplane or not session.cluster.allows("downtime"):
         return False
-    etcd = read_etcd(session, sorted(session.cluster.controlplanes, key=lambda each: each is node))
-    refuse_if_any(_quorum_problems(session, record, etcd, [node]))
-    member = etcd.member(record.entry(node.name).node_name, node.address)
-    if member is None or member != etcd.leader or not etcd.can_spare(member):
-        return False
-    if not session.check_mode:
-        session.before_write()
-        session.talos.call(node.address, "etcd", "forfeit-leadership")
-    return True
+    etcd = _read_beside(session, outage.node)
+    return not etcd.can_spare(etcd.member(outage.name, outage.node.address))
 
 
-def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Sequence[Node]) -> Iterator[Problem]:
+def _read_beside(session: Session, node: Node) -> Etcd:
+    """Through this node only if no other answers."""
+    return read_etcd(session, sorted(session.cluster.controlplanes, key=lambda each: each is node))
+
+
+def _roll_problems(session: Session, outage: Outage) -> Iterator[Problem]:
+    """A reboot may be the cure for a sick member, so there the gate at each node's turn decides."""
+    judge = (lambda _: None) if outage.reason == "reboot" else Etcd.complaints
+    try:
+        etcd = session.wait("etcd to be healthy", partial(read_etcd, session), judge, timeout=gate_timeout(session))
+    except DeadlineExpired as error:
+        yield Problem("etcd", str(error), "Repair it first, or retire a dead member with remove.yml.")
+        return
+    for node, name in outage.nodes.items():
+        yield from _downtime_problems(session, etcd, node, name) if node.is_controlplane else ()
+
+
+def _downtime_problems(session: Session, etcd: Etcd, node: Node, name: str) -> Iterator[Problem]:
+    if not etcd.can_spare(etcd.member(name, node.address)) and not session.cluster.allows("downtime"):
+        cause = f"with {len(etcd.voters)} of them, the Kubernetes API is away while this node is down"
+        yield Problem("etcd members", cause, "Add downtime to talos_allow to accept that.", (node.name,))
+
+
+def _leave_problems(session: Session, outage: Outage) -> Iterator[Problem]:
+    """They leave one after another. Workers are looked up too: the inventory may have moved a control plane."""
+    record, etcd = read_record(session), read_etcd(session)
+    for node, name in outage.nodes.items():
+        if member := member_of(session.talos, etcd, node, name, record.others_nodes(node.name), answers=True):
+            problems = leave_problems(etcd, member, accepts_downtime=session.cluster.allows("downtime"))
+            yield from (problem.on(node.name) for problem in problems)
+            etcd = without(etcd, member)
+
+
+def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Iterable[Node]) -> Iterator[Problem]:
     """A cluster that cannot spare even one member has to be able to empty it all the same."""
     leaving = {node: record.entry(node.name) for node in session.cluster.controlplanes}
     members = {node: etcd.member(entry.node_name, node.address) for node, entry in leaving.items()}

@@ -30,9 +30,9 @@ def await_member(session: Session, node: Node, machine: Machine, left: str = "")
     if has_given_up:
         _reboot(session, node, machine, left)
         session.wait(f"{node.name} to join etcd", not_joined, left=left)
-    if saved(session, node, JOINING) is not None:
+    if saved(session.records, node, JOINING) is not None:
         uncordon(session, node, wait=False)
-        release(session, node, JOINING)
+        release(session.records, node, JOINING)
 
 
 def _has_given_up(session: Session, address: str) -> bool:
@@ -47,8 +47,7 @@ def _reboot(session: Session, node: Node, machine: Machine, left: str) -> None:
     # Its kubelet runs without etcd, so it may have pods.
     drain(session, node, JOINING, allow_dead=True)
     boot = session.talos.boot_id(machine.address)
-    session.before_write()
-    drop_staged(session, machine)
+    drop_staged(session.talos, machine)
     session.talos.call(machine.address, "reboot", "--wait=false")
     session.wait(
         f"{node.name} to boot",

@@ -1,23 +1,26 @@
 """Reading etcd through the control planes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 
-from ..._base.errors import Problem, Refusal, Unreachable
+from ..._base.errors import Unreachable
 from ..._base.parallel import in_parallel
-from ..._clients.talos_api import RpcError
+from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
-from ..._talos.etcd import Etcd, EtcdMember, EtcdStatus
+from ..._talos.etcd import Etcd, EtcdMember, EtcdStatus, short_name
 from ..machines.boot_state import installed_blocker, mount_blocker
 from ..session import Session
 
 DATA_FOLDER = "/var/lib/etcd"
-# Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member.
-GATE_TIMEOUT = 60
+
+
+def gate_timeout(session: Session) -> float:
+    """Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member."""
+    return min(60, session.settings.wait_timeout)
 
 
 def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
     """The live member list, and every member's own status."""
-    return _with_statuses(session, *list_members(session, through))
+    return _with_statuses(session.talos, *list_members(session, through))
 
 
 def list_members(session: Session, through: Sequence[Node] | None = None) -> tuple[str, list[EtcdMember]]:
@@ -34,18 +37,18 @@ def list_members(session: Session, through: Sequence[Node] | None = None) -> tup
     raise Unreachable(f"no control plane lists the etcd members ({'; '.join(causes)})")
 
 
-def _with_statuses(session: Session, via: str, members: Sequence[EtcdMember]) -> Etcd:
+def _with_statuses(talos: TalosApi, via: str, members: Sequence[EtcdMember]) -> Etcd:
     def status(member: EtcdMember) -> EtcdStatus | None:
         # Through a control plane, since etcd may use a network that only the nodes are on.
         try:
-            answer = session.talos.etcd_status(member.addresses[0], via)
+            answer = talos.etcd_status(member.addresses[0], via)
         except (Unreachable, RpcError):
             return None
         return answer if answer.member_id == member.id else None
 
     statuses = {member.id: answer for member, answer in in_parallel(status, members).items() if answer}
     try:
-        alarms = session.talos.etcd_alarms(via)
+        alarms = talos.etcd_alarms(via)
     except (Unreachable, RpcError) as error:
         alarms = [f"list unreadable ({error})"]
     return Etcd(tuple(members), statuses, tuple(alarms))
@@ -58,31 +61,6 @@ def member_blocker(session: Session, node: Node, node_name: str | None) -> str |
     return etcd.complaint_about(member) if member else f"{node.name} is not an etcd member yet"
 
 
-def downtime_problem(session: Session, etcd: Etcd, node: Node, node_name: str | None) -> Problem | None:
-    if etcd.can_spare(etcd.member(node_name, node.address)) or session.cluster.allows("downtime"):
-        return None
-    cause = f"with {len(etcd.voters)} of them, the Kubernetes API is away while this node is down"
-    return Problem("etcd members", cause, "Add downtime to talos_allow to accept that.", (node.name,))
-
-
-def require_quorum_without(session: Session, node: Node, node_name: str | None) -> bool:
-    """Wait until this control plane may go down. False if that costs quorum, and the operator has accepted it."""
-    keeps_quorum = False
-
-    def blockers() -> Iterator[str]:
-        nonlocal keeps_quorum
-        etcd = read_etcd(session, sorted(session.cluster.controlplanes, key=lambda each: each is node))
-        if problem := downtime_problem(session, etcd, node, node_name):
-            raise Refusal(problem)
-        member = etcd.member(node_name, node.address)
-        keeps_quorum = etcd.can_spare(member)
-        return etcd.outage_blockers(member)
-
-    timeout = min(GATE_TIMEOUT, session.settings.wait_timeout)
-    session.wait(f"etcd to do without {node.name}", blockers, timeout=timeout, left=f"{node.name} stays up.")
-    return keeps_quorum
-
-
 def has_etcd_data(session: Session, address: str) -> bool:
     """Raises Unreachable when that cannot be known: an unmounted partition looks empty too."""
     if session.talos.list_folder(address, DATA_FOLDER):
@@ -90,6 +68,32 @@ def has_etcd_data(session: Session, address: str) -> bool:
     if blocker := installed_blocker(session, address):
         raise Unreachable(blocker)
     has_partition = (session.talos.spec(address, "volumestatus", "ETCD") or {}).get("type") == "partition"
-    if has_partition and (blocker := mount_blocker(session, address, "ETCD")):
+    if has_partition and (blocker := mount_blocker(session.talos, address, "ETCD")):
         raise Unreachable(blocker)
     return bool(session.talos.list_folder(address, DATA_FOLDER))
+
+
+def own_statuses(talos: TalosApi, nodes: Sequence[Node]) -> dict[Node, EtcdStatus]:
+    """Of those whose etcd answers, which it also does without quorum."""
+
+    def status(node: Node) -> EtcdStatus | None:
+        try:
+            return talos.etcd_status(node.address, node.address)
+        except (Unreachable, RpcError):
+            return None
+
+    return {node: answer for node, answer in in_parallel(status, nodes).items() if answer}
+
+
+def member_of(
+    talos: TalosApi, etcd: Etcd, node: Node, name: str | None, taken: Collection[str], *, answers: bool
+) -> EtcdMember | None:
+    """A member that is missed here would be wiped with no count of quorum. `taken` has the other hosts' Nodes."""
+    others = set(map(short_name, taken))
+    unclaimed = [each for each in etcd.members if short_name(each.hostname) not in others]
+    by_name = (each for each in unclaimed if name and short_name(each.hostname) == short_name(name))
+    by_address = (each for each in unclaimed if node.address in each.addresses)
+    member = next(by_name, None) or next(by_address, None)
+    if member is None and unclaimed and answers and (own := own_statuses(talos, [node]).get(node)):
+        return next((each for each in unclaimed if each.id == own.member_id), None)
+    return member

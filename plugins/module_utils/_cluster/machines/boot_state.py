@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from ..._base.errors import Problem
+from ..._clients.talos_api import TalosApi
 from ..._config.image_change import running_image
 from ..._inventory.cluster import Node
-from ..._talos.installer import factory_image
+from ..._talos.image import factory_image
 from ..._talos.machine import Machine
 from ..._talos.machine_config import image_version
 from ..session import Session
@@ -14,9 +15,9 @@ from .observe import STATUS
 GOING_DOWN = ("upgrading", "rebooting", "shutting down")
 
 
-def mount_blocker(session: Session, address: str, volume: str) -> str | None:
+def mount_blocker(talos: TalosApi, address: str, volume: str) -> str | None:
     """A volume's phase `ready` only says that it is provisioned."""
-    is_mounted = session.talos.get(address, "mountstatuses.block.talos.dev", volume)
+    is_mounted = talos.get(address, "mountstatuses.block.talos.dev", volume)
     return None if is_mounted else f"{address} has not mounted its partition {volume} yet"
 
 
@@ -27,15 +28,15 @@ def installed_blocker(session: Session, address: str) -> str | None:
     install = talos.spec(address, "unattendedinstallstatuses", "unattended-install") or {"phase": "installed"}
     if install.get("phase") != "installed":
         return f"the install of {address} is {': '.join(filter(None, (install.get('phase'), install.get('error'))))}"
-    if blocker := mount_blocker(session, address, "EPHEMERAL"):
+    if blocker := mount_blocker(session.talos, address, "EPHEMERAL"):
         return blocker
     is_healthy = (talos.spec(address, "services", "cri") or {}).get("healthy")
     return None if is_healthy else f"{address} has not started its container runtime yet"
 
 
-def unready_blocker(session: Session, address: str) -> str | None:
+def unready_blocker(talos: TalosApi, address: str) -> str | None:
     """Until it has been running and ready once, a new image gives way to the old one if its boot is cut short."""
-    machine = session.talos.spec(address, *STATUS) or {}
+    machine = talos.spec(address, *STATUS) or {}
     status = machine.get("status", {})
     if machine.get("stage") == "running" and status.get("ready"):
         return None

@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 from ..._base.errors import Problem
 from ..._base.workloads import selects_node
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import Kind
+from ..._clients.kubernetes import Kind, Kubernetes
 from ..._talos.machine import Machine
 from ..session import Session
-from .wipe import ROOK_FOLDER, endangered_folders, mounts_with_a_disk
+from .wipe import endangered_folders, mounts_with_a_disk
 
 PERSISTENT_VOLUME = Kind("v1", "persistentvolumes")
 # All else on a Talos node is in memory, or a device.
@@ -18,7 +18,7 @@ ON_DISK = ("/var", "/opt")
 
 def local_data(session: Session, machine: Machine, registered: Document | None) -> list[str]:
     """What the wipe of a removal would destroy, in words."""
-    folders = (f"the folder {each}" for each in endangered_folders(session, machine.address, [ROOK_FOLDER]))
+    folders = (f"the folder {each}" for each in endangered_folders(session.talos, machine.address))
     return [*folders, *_volumes(session, machine, registered)]
 
 
@@ -29,16 +29,18 @@ def local_data_problems(session: Session, machine: Machine, registered: Document
             yield Problem(each, "its data is only on this machine, and would be wiped", remedy)
 
 
-def pinned_volumes(session: Session, registered: Document) -> list[str]:
+def pinned_volumes(kubernetes: Kubernetes, registered: Document) -> list[str]:
     """Those that only this Node can serve, in words."""
-    found = _local_volumes(session)
+    found = _local_volumes(kubernetes)
     return [_describe(volume, path) for volume, path in found if selects_node(_terms(volume), registered)]
 
 
 def _volumes(session: Session, machine: Machine, registered: Document | None) -> Iterator[str]:
-    found = _local_volumes(session)
+    found = _local_volumes(session.kubernetes)
     spared = (
-        mounts_with_a_disk(session, machine.address) if found and not session.cluster.allows("wipe_data_disks") else ()
+        mounts_with_a_disk(session.talos, machine.address)
+        if found and not session.cluster.allows("wipe_data_disks")
+        else ()
     )
     for volume, path in found:
         if not any(map(path.is_relative_to, ON_DISK)) or any(map(path.is_relative_to, spared)):
@@ -52,10 +54,10 @@ def _volumes(session: Session, machine: Machine, registered: Document | None) ->
             yield _describe(volume, path)
 
 
-def _local_volumes(session: Session) -> list[tuple[Document, PurePosixPath]]:
+def _local_volumes(kubernetes: Kubernetes) -> list[tuple[Document, PurePosixPath]]:
     return [
         (volume, PurePosixPath(path))
-        for volume in session.kubernetes.find(PERSISTENT_VOLUME)
+        for volume in kubernetes.find(PERSISTENT_VOLUME)
         if (path := dig(volume, "spec", "local", "path") or dig(volume, "spec", "hostPath", "path"))
     ]
 

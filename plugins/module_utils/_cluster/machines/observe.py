@@ -189,14 +189,14 @@ def _booted_image(extensions: Sequence[Resource]) -> BootedImage:
     return BootedImage(stamp["version"], schematic, names, factory=factory[1] if factory else "")
 
 
-def read_config(session: Session, address: str) -> MachineConfig:
-    return MachineConfig(session.talos.spec(address, *CONFIG) or "")
+def read_config(talos: TalosApi, address: str) -> MachineConfig:
+    return MachineConfig(talos.spec(address, *CONFIG) or "")
 
 
-def read_disks(session: Session, found: Contact) -> Iterator[Disk]:
-    volumes = [resource.spec for resource in session.talos.get(found, "discoveredvolumes")]
+def read_disks(talos: TalosApi, found: Contact) -> Iterator[Disk]:
+    volumes = [resource.spec for resource in talos.get(found, "discoveredvolumes")]
     known = {field.name for field in fields(Disk)}
-    for resource in session.talos.get(found, "disks"):
+    for resource in talos.get(found, "disks"):
         labels = [each.get("partition_label", "") for each in volumes if each.get("parent") == resource.id]
         whole = next(
             (each.get("name", "") for each in volumes if each.get("dev_path") == resource.spec["dev_path"]), ""

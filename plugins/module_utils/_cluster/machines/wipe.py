@@ -7,16 +7,15 @@ from pathlib import PurePosixPath
 
 from ..._base.errors import Unreachable
 from ..._base.yaml_text import dig
-from ..._clients.talos_api import Resource
+from ..._clients.talos_api import Resource, TalosApi
 from ..._talos.disks import DATA_PARTITIONS
 from ..session import Session
 
 CONFIG_PARTITION = "STATE"
 # All but the first are folders on it, unless the config gives them partitions of their own.
 RUNTIME_PARTITIONS = ("EPHEMERAL", "ETCD", "CRI", "KUBELET", "LOG")
-# Where Longhorn keeps replicas when it was given no disk, and where Rook keeps Ceph's monitors.
+# Where Rook keeps Ceph's monitors, on the system disk.
 ROOK_FOLDER = "/var/lib/rook"
-STORAGE_FOLDERS = ("/var/lib/longhorn/replicas", ROOK_FOLDER)
 USER_VOLUMES = PurePosixPath("/var/mnt")
 
 
@@ -45,31 +44,31 @@ class Wipe:
             session.talos.call(address, "reset", *arguments)
 
 
-def runtime_wipe(session: Session, address: str) -> Wipe:
+def runtime_wipe(talos: TalosApi, address: str) -> Wipe:
     """The machine keeps its config and its data disks, and comes back without etcd's data."""
-    return Wipe(_runtime_partitions(session.talos.get(address, "volumestatus")))
+    return Wipe(_runtime_partitions(talos.get(address, "volumestatus")))
 
 
-def endangered_folders(session: Session, address: str, known: Sequence[str] = STORAGE_FOLDERS) -> list[str]:
+def endangered_folders(talos: TalosApi, address: str, known: Sequence[str] = ()) -> list[str]:
     """Those known to hold workloads' data that go with EPHEMERAL, as a user volume of the type `directory` does."""
-    folders = [*map(PurePosixPath, known)]
-    if names := session.talos.list_folder(address, str(USER_VOLUMES)):
-        mounts = mounts_with_a_disk(session, address)
+    folders = [*map(PurePosixPath, (*known, ROOK_FOLDER))]
+    if names := talos.list_folder(address, str(USER_VOLUMES)):
+        mounts = mounts_with_a_disk(talos, address)
         folders += (folder for name in names if (folder := USER_VOLUMES / name) not in mounts)
-    return [folder for folder in map(str, folders) if session.talos.list_folder(address, folder)]
+    return [folder for folder in map(str, folders) if talos.list_folder(address, folder)]
 
 
-def mounts_with_a_disk(session: Session, address: str) -> set[PurePosixPath]:
+def mounts_with_a_disk(talos: TalosApi, address: str) -> set[PurePosixPath]:
     """The user volumes that outlive a wipe of EPHEMERAL."""
-    volumes = (each for each in session.talos.get(address, "volumestatus") if _disk_of(each))
+    volumes = (each for each in talos.get(address, "volumestatus") if _disk_of(each))
     mounts = {USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default=each.id[2:]) for each in volumes}
     return {mount for mount in mounts if mount.parent == USER_VOLUMES}
 
 
-def retirement_wipe(session: Session, address: str, *, with_data: bool) -> Wipe:
+def retirement_wipe(talos: TalosApi, address: str, *, with_data: bool) -> Wipe:
     """The machine comes back in maintenance mode."""
-    volumes = session.talos.get(address, "volumestatus")
-    system_disk = (session.talos.spec(address, "systemdisk") or {}).get("devPath")
+    volumes = talos.get(address, "volumestatus")
+    system_disk = (talos.spec(address, "systemdisk") or {}).get("devPath")
     data = dict(_data_volumes(volumes)) if with_data else {}
     beside_talos = [name for name, disk in data.items() if disk == system_disk]
     disks = sorted({disk for disk in data.values() if disk != system_disk})

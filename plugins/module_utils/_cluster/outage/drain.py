@@ -7,20 +7,20 @@ from datetime import datetime
 from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.workloads import node_blocker
-from ..._base.yaml_text import Document
+from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD, ApiError, Kind
+from ..._contracts.guard import DrainTerms, Limit, Outage, PodPlace
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.attachments import attachment_blockers
-from ..._presets.longhorn.gates import last_replicas, pass_gate, rehearsed_evacuation
-from ..._presets.longhorn.observed import Longhorn
-from ..._presets.longhorn.verdicts import Situation, Verdict, judge_outage, unmoved_problems
 from ..record import turns
 from ..record.service import GATE_LOCK, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
 from ..session import Session
 from . import drain_rules as rules
-from .drain_rules import Budget, full_name
+from .drain_rules import full_name
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
+ATTACHMENT = Kind("storage.k8s.io/v1", "volumeattachments")
+
+CLAIM = Kind("v1", "persistentvolumeclaims")
 CORDON = "cordon"
 
 
@@ -32,29 +32,29 @@ class Drain:
     blockers: list[str] = field(default_factory=list)
 
 
-def read_budgets(session: Session) -> list[Budget]:
+def read_budgets(session: Session) -> list[Limit]:
     budgets = session.kubernetes.find(BUDGET)
-    return rules.count_budgets(session.kubernetes.find(POD), budgets) if budgets else []
+    pods = session.kubernetes.find(POD) if budgets else []
+    return rules.count_budgets((pod for pod in pods if _place_of(session, pod) != "last"), budgets)
 
 
 def pod_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Problem]:
     """What `drain` would refuse at once for the pods of these nodes."""
     for node, name in names.items():
         eviction = _Eviction(session, name, session.kubernetes.now(), [])
-        if not is_dead(session, name):
+        if not is_dead(session.kubernetes, name):
             yield from (problem.on(node.name) for problem in eviction.problems(eviction.leaving(eviction.pods())))
 
 
 def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -> Drain:
-    name = node_name(session, node)
+    name = node_name(session.records, node)
     with session.exclusive(GATE_LOCK):
-        is_rehearsed = session.check_mode and rehearsed_evacuation(session, node).exists()
-        longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_rehearsed else _judge)
-        earlier = saved(session, node, CORDON)
+        terms = [guard.drain_terms(Outage({node: name}, reason)) for guard in session.guards]
+        earlier = saved(session.records, node, CORDON)
         since = datetime.fromisoformat(earlier["since"]) if earlier else session.kubernetes.now().replace(microsecond=0)
-        eviction = _Eviction(session, name, since, [volume.name for volume in verdict.kept])
+        eviction = _Eviction(session, name, since, terms)
         pods = eviction.leaving(eviction.pods())
-        is_abandoned = is_dead(session, name)
+        is_abandoned = is_dead(session.kubernetes, name)
         if is_abandoned and pods and not (allow_dead or session.cluster.allows("downtime")):
             remedy = "Bring it back, or add downtime to talos_allow to cordon it and leave its pods."
             raise Refusal(
@@ -63,10 +63,10 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
         pods = [] if is_abandoned else pods
         refuse_if_any(problem.on(node.name) for problem in eviction.problems(pods))
         if session.check_mode:
-            blockers = [] if is_abandoned else list(eviction.forecast(pods, longhorn))
+            blockers = [] if is_abandoned else list(eviction.forecast(pods))
             return Drain(earlier is None or bool(pods), list(map(full_name, pods)), blockers)
-        cordon = {"unschedulable": is_cordoned(session, name), "since": since.isoformat()}
-        changes = [claim(session, node, reason, CORDON, cordon), set_cordon(session, name, True)]
+        cordon = {"unschedulable": is_cordoned(session.kubernetes, name), "since": since.isoformat()}
+        changes = [claim(session, node, reason, CORDON, cordon), set_cordon(session.kubernetes, name, True)]
     if not is_abandoned:
         _await_drain(session, node, eviction, undo=earlier is None)
     return Drain(any(changes) or bool(eviction.evicted), eviction.evicted)
@@ -74,10 +74,10 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
 
 def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     """A cordon that was there before ours stays."""
-    name, earlier = node_name(session, node), saved(session, node, CORDON)
+    name, earlier = node_name(session.records, node), saved(session.records, node, CORDON)
     if earlier is None or session.check_mode:
         return earlier is not None
-    if wait and (saved(session, node, turns.KEY) or {}).get("renames"):
+    if wait and (saved(session.records, node, turns.KEY) or {}).get("renames"):
         raise Refusal(
             Problem(f"Node {name}", "a run stopped while it was being renamed", "Run upgrade.yml.", (node.name,))
         )
@@ -88,15 +88,12 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
             left="The node stays cordoned and out of service. Run resume.yml again.",
         )
     if not earlier["unschedulable"]:
-        set_cordon(session, name, False)
-    return release(session, node, CORDON)
+        set_cordon(session.kubernetes, name, False)
+    return release(session.records, node, CORDON)
 
 
-def _judge(situation: Situation) -> Verdict:
-    """A drain ends the node's replicas just as a reboot does, but moves none."""
-    verdict = judge_outage(situation)
-    verdict.refusals += unmoved_problems(verdict)
-    return verdict
+def _place_of(session: Session, pod: Document) -> PodPlace:
+    return next((place for guard in session.guards if (place := guard.place_of(pod))), None)
 
 
 def _await_drain(session: Session, node: Node, eviction: "_Eviction", undo: bool) -> None:
@@ -113,49 +110,49 @@ def _await_drain(session: Session, node: Node, eviction: "_Eviction", undo: bool
 
 
 class _Eviction:
-    def __init__(self, session: Session, name: str, since: datetime, kept_volumes: Sequence[str]) -> None:
+    def __init__(self, session: Session, name: str, since: datetime, terms: Sequence[DrainTerms]) -> None:
         self._session = session
         self._name = name
         self._since = since
-        self._kept_volumes = kept_volumes
+        self._terms = terms
         self.evicted: list[str] = []
 
     def pods(self) -> list[Document]:
         return self._session.kubernetes.find(POD, fields=f"spec.nodeName={self._name}")
 
     def leaving(self, pods: Sequence[Document]) -> list[Document]:
-        """Longhorn never lifts the budget of an instance manager that holds a last replica. It is left alone."""
-        return [
-            pod
-            for pod in pods
-            if rules.must_leave(pod, self._since) and not (self._kept_volumes and rules.is_instance_manager(pod))
-        ]
+        movable = (pod for pod in pods if rules.must_leave(pod, self._since, _place_of(self._session, pod)))
+        return [pod for pod in movable if not any(terms.spares(pod) for terms in self._terms)]
 
     def problems(self, pods: Sequence[Document]) -> list[Problem]:
         allows_ownerless = self._session.cluster.allows("ownerless_pods")
         return list(rules.eviction_problems(pods, self._session.kubernetes.find(BUDGET), allows_ownerless))
 
-    def forecast(self, pods: Sequence[Document], longhorn: Longhorn | None) -> Iterator[str]:
+    def forecast(self, pods: Sequence[Document]) -> Iterator[str]:
         budgets = self._session.kubernetes.find(BUDGET)
-        workloads = (pod for pod in pods if not rules.is_instance_manager(pod))
-        yield from filter(None, (rules.budget_blocker(pod, budgets) for pod in workloads))
-        for volume in longhorn.volumes if longhorn else ():
-            if volume.attached_to == self._name and not volume.has_pod:
-                yield f"{volume} is attached without a pod"
+        yield from filter(None, (rules.budget_blocker(pod, budgets) for pod in self._workloads(pods)))
+        yield from (blocker for terms in self._terms for blocker in terms.forecast)
 
     def advance(self) -> list[str]:
-        """Instance managers go last: they serve the volumes of the other pods, and may have no budget."""
         pods = self.pods()
         leaving = self.leaving(pods)
-        if workloads := [pod for pod in leaving if not rules.is_instance_manager(pod)]:
+        if workloads := self._workloads(leaving):
             return self._evict_all(workloads)
-        attached = list(attachment_blockers(self._session, self._name, pods, self._kept_volumes))
-        return attached or self._stranded(leaving) or self._evict_all(leaving)
+        held = [blocker for terms in self._terms for blocker in terms.blockers(leaving)]
+        return held or list(self._attachments(pods)) or self._evict_all(leaving)
 
-    def _stranded(self, managers: Sequence[Document]) -> list[str]:
-        """Another node may have failed since the gate, and Longhorn does not put back a budget that it has lifted."""
-        volumes = [] if all(map(rules.is_terminating, managers)) else last_replicas(self._session, self._name)
-        return [f"{volume} now has its last healthy replica here" for volume in volumes]
+    def _workloads(self, pods: Sequence[Document]) -> list[Document]:
+        return [pod for pod in pods if _place_of(self._session, pod) != "last"]
+
+    def _attachments(self, staying: Sequence[Document]) -> Iterator[str]:
+        """The volumes that the node has not let go of, although no pod there needs them."""
+        kubernetes = self._session.kubernetes
+        claims = {claim for pod in staying if not rules.is_finished(pod) for claim in rules.claims_of(pod)}
+        needed = {dig(kubernetes.get(CLAIM, claim, namespace), "spec", "volumeName") for namespace, claim in claims}
+        for attachment in kubernetes.find(ATTACHMENT):
+            source = dig(attachment, "spec", "source", "persistentVolumeName", default=attachment["metadata"]["name"])
+            if attachment["spec"]["nodeName"] == self._name and source not in needed:
+                yield f"volume {source} is still attached"
 
     def _evict_all(self, pods: Sequence[Document]) -> list[str]:
         if not pods:
@@ -163,8 +160,6 @@ class _Eviction:
         if problems := self.problems(pods):
             return [f"{problem.subject}: {problem.cause}" for problem in problems]
         running = {full_name(pod): pod for pod in pods if not rules.is_terminating(pod)}
-        if running:
-            self._session.before_write()
         errors = in_parallel(lambda name: self._evict(running[name]), running)
         self.evicted += [name for name, error in errors.items() if not error and name not in self.evicted]
         refused = {name: error for name, error in errors.items() if error}

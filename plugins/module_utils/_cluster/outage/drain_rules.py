@@ -2,24 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from ..._base.errors import Problem
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
+from ..._contracts.guard import Limit, PodPlace
 
 MIRROR = "kubernetes.io/config.mirror"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
-
-
-@dataclass(frozen=True)
-class Budget:
-    name: str
-    # How many of its pods may be evicted now.
-    allowed: int
-    # How many of its pods run on each node.
-    pods: Mapping[str, int]
 
 
 def full_name(resource: Document) -> str:
@@ -34,21 +25,17 @@ def is_terminating(pod: Document) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
-def is_instance_manager(pod: Document) -> bool:
-    return _is_longhorns(pod, "instance-manager")
-
-
 def claims_of(pod: Document) -> set[tuple[str, str]]:
     names = (dig(volume, "persistentVolumeClaim", "claimName") for volume in dig(pod, "spec", "volumes", default=[]))
     return {(pod["metadata"]["namespace"], name) for name in names if name}
 
 
-def must_leave(pod: Document, cordoned_since: datetime | None = None) -> bool:
+def must_leave(pod: Document, cordoned_since: datetime | None = None, place: PodPlace = None) -> bool:
     """A pod that tolerates the cordon is evicted once. If its replacement came back, so would the next."""
     is_mirror = MIRROR in dig(pod, "metadata", "annotations", default={})
     if is_mirror or _owner_kind(pod) == "DaemonSet" or is_finished(pod):
         return False
-    if cordoned_since is None or not _ignores_cordon(pod):
+    if cordoned_since is None or not (place == "bound" or _tolerates_cordon(pod)):
         return True
     return datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) < cordoned_since
 
@@ -85,17 +72,18 @@ def budget_blocker(pod: Document, budgets: Iterable[Document]) -> str | None:
     return None
 
 
-def count_budgets(pods: Iterable[Document], budgets: Iterable[Document]) -> list[Budget]:
-    """Longhorn lifts its instance managers' budgets during a drain, so those do not count."""
+def count_budgets(pods: Iterable[Document], budgets: Iterable[Document]) -> list[Limit]:
     by_namespace = defaultdict(list)
     for pod in pods:
-        if dig(pod, "spec", "nodeName") and must_leave(pod) and not is_instance_manager(pod):
+        if dig(pod, "spec", "nodeName") and must_leave(pod):
             by_namespace[pod["metadata"]["namespace"]].append(pod)
     counted = []
     for budget in budgets:
         own = (pod for pod in by_namespace[budget["metadata"]["namespace"]] if _selects(budget, pod))
         if per_node := Counter(pod["spec"]["nodeName"] for pod in own):
-            counted.append(Budget(full_name(budget), dig(budget, "status", "disruptionsAllowed", default=0), per_node))
+            counted.append(
+                Limit(f"budget {full_name(budget)}", dig(budget, "status", "disruptionsAllowed", default=0), per_node)
+            )
     return counted
 
 
@@ -104,13 +92,8 @@ def _owner_kind(pod: Document) -> str | None:
     return next((owner["kind"] for owner in owners if owner.get("controller")), None)
 
 
-def _is_longhorns(pod: Document, component: str) -> bool:
-    return bool(dig(pod, "metadata", "labels", "longhorn.io/component") == component)
-
-
-def _ignores_cordon(pod: Document) -> bool:
-    """Longhorn binds a backing image's manager to its node itself, cordoned or not."""
-    return _is_longhorns(pod, "backing-image-manager") or any(
+def _tolerates_cordon(pod: Document) -> bool:
+    return any(
         each.get("key") in (None, CORDON_TAINT) and each.get("effect") in (None, "NoSchedule") and not each.get("value")
         for each in dig(pod, "spec", "tolerations", default=[])
     )

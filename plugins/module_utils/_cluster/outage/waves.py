@@ -1,26 +1,10 @@
 """Which workers may be down together: a graph colouring in which each colour is a wave."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..._base.errors import name_some
-
-
-@dataclass(frozen=True, eq=False)
-class Limit:
-    """Something spread over nodes that can miss only so much of itself, such as the pods under one budget.
-
-    A node whose own share is over the limit can still go, without the others: its drain takes one pod at a time.
-    """
-
-    name: str
-    allowed: int
-    shares: Mapping[str, int]
-
-    @classmethod
-    def of_volume(cls, name: str, holders: Iterable[str]) -> "Limit":
-        return cls(f"volume {name}", 1, dict.fromkeys(holders, 1))
+from ..._contracts.guard import Limit
 
 
 def wave_size(max_unavailable: str, workers: int) -> int:

@@ -72,7 +72,7 @@ class Record(_Stored):
     charts: dict[str, str] = Field(default_factory=dict, exclude=True)
 
     @property
-    def argocd_owns_cni(self) -> bool:
+    def gitops_owns_cni(self) -> bool:
         return self.handover in ("adopted", "done")
 
     def node(self, host: str) -> NodeEntry | None:
@@ -81,6 +81,11 @@ class Record(_Stored):
     def entry(self, host: str) -> NodeEntry:
         """The host's entry, added if it has none."""
         return self.nodes.setdefault(node_key(host), NodeEntry())
+
+    def others_nodes(self, host: str) -> set[str]:
+        """The names of the other hosts' Nodes."""
+        others = (entry for key, entry in self.nodes.items() if key != node_key(host) and entry.state != "removed")
+        return {entry.node_name for entry in others if entry.node_name}
 
     @classmethod
     def from_data(cls, data: Mapping[str, str]) -> Self:

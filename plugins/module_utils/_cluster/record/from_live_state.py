@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 from ..._base.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor, Version
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import DAEMON_SET
+from ..._clients.kubernetes import DAEMON_SET, Kubernetes
 from ..._config.paths import Item
 from ..._config.redaction import manifest_objects
+from ..._contracts.network import Agent
 from ..._inventory.settings import ClusterSettings
 from ..._inventory.variables.cni import CniName, KubeProxyMode
-from ..._presets.cilium import preset as cilium
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig, image_version
+from ..readiness import live_agent
 from ..session import Session
 from .format import Handover, Record
-
-ARGOCD_MARK = "argocd.argoproj.io/tracking-id"
 
 
 def record_from_inventory(settings: ClusterSettings) -> Record:
@@ -39,39 +38,40 @@ def _live_contract(claimed: Minor, configs: Sequence[MachineConfig]) -> Minor:
 
 
 def _live_cni(session: Session, configs: Sequence[MachineConfig], api_is_up: bool) -> tuple[CniName, Handover]:
-    claimed = session.settings.cni
-    if claimed in ("custom", "unmanaged"):
-        return claimed, "pending"
+    if not session.network.is_managed:
+        return session.settings.cni, "pending"
     if any(config.talos_cni == "flannel" for config in configs):
         return "flannel", "pending"
-    if all(map(_inline_agent, configs)):
-        return "cilium", "pending"
-    # The inline manifest leaves a control plane only after Argo CD has taken Cilium over.
-    if not api_is_up or dig(_live_agent(session), "metadata", "annotations", ARGOCD_MARK):
-        return "cilium", "adopted"
-    return ("cilium" if any(map(_inline_agent, configs)) else "unmanaged"), "pending"
+    for name, agent in ((name, each.agent) for name, each in session.presets.networks.items() if each.agent):
+        inline = [_inline_agent(agent, config) for config in configs]
+        # The inline manifest leaves a control plane only after the GitOps controller has taken the CNI over.
+        if not all(inline) and (not api_is_up or session.gitops.owns(live_agent(session.kubernetes, agent))):
+            return name, "adopted"
+        if all(inline) or any(inline):
+            return name, "pending"
+    return "unmanaged", "pending"
 
 
-def running_cilium(session: Session, configs: Sequence[MachineConfig], api_is_up: bool) -> Version | None:
-    agent = (_live_agent(session) if api_is_up else None) or next(filter(None, map(_inline_agent, configs)), None)
-    return _version_of(agent)
+def running_cni(session: Session, configs: Sequence[MachineConfig], api_is_up: bool) -> Version | None:
+    """The version of a CNI that the collection installs."""
+    if not (agent := session.network.agent):
+        return None
+    live = live_agent(session.kubernetes, agent) if api_is_up else None
+    return _version_of(live or next(filter(None, (_inline_agent(agent, config) for config in configs)), None))
 
 
-def any_cilium(session: Session) -> Version | None:
-    """Also one that is not ours, which may be in any namespace."""
-    agents = session.kubernetes.find(DAEMON_SET, labels=f"k8s-app={cilium.AGENT}")
-    return _version_of(next(iter(agents), None) or _live_agent(session))
+def version_anywhere(kubernetes: Kubernetes, agent: Agent) -> Version | None:
+    """Also of one that is not ours, which may be in any namespace."""
+    return _version_of(
+        next(iter(kubernetes.find(DAEMON_SET, labels=agent.pods)), None) or live_agent(kubernetes, agent)
+    )
 
 
-def _version_of(agent: Document | None) -> Version | None:
-    containers = dig(agent, "spec", "template", "spec", "containers")
+def _version_of(daemon_set: Document | None) -> Version | None:
+    containers = dig(daemon_set, "spec", "template", "spec", "containers")
     return image_version(containers[0]["image"]) if containers else None
 
 
-def _live_agent(session: Session) -> Document | None:
-    return session.kubernetes.get(DAEMON_SET, cilium.AGENT, cilium.NAMESPACE)
-
-
-def _inline_agent(config: MachineConfig) -> Document | None:
+def _inline_agent(agent: Agent, config: MachineConfig) -> Document | None:
     objects = manifest_objects(config.inline_manifests.get(CNI_MANIFEST_NAME)) or {}
-    return objects.get(Item(f"DaemonSet/{cilium.NAMESPACE}/{cilium.AGENT}"))
+    return objects.get(Item(f"DaemonSet/{agent.namespace}/{agent.name}"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.parallel import in_parallel
+from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..machines.hardware import read_macs
@@ -40,10 +41,10 @@ def identity_problems(
         yield Problem("ansible_host", f"the machine at {machine.address} ({seen}) is not the one recorded", remedy)
 
 
-def confirm_identity(session: Session, record: Record, node: Node, machine: Machine) -> None:
+def confirm_identity(talos: TalosApi, record: Record, node: Node, machine: Machine) -> None:
     """Call this before a write to the machine."""
     if record.nodes:
-        problems = identity_problems(record, node, machine, read_macs(session.talos, machine.contact))
+        problems = identity_problems(record, node, machine, read_macs(talos, machine.contact))
         refuse_if_any(problem.on(node.name) for problem in problems)
 
 

@@ -1,12 +1,13 @@
 """The Lease that names the one run which may write to a cluster."""
 
+import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 from threading import Event, Lock, Thread
 
 from ..._base.errors import Problem, Refusal, TalosError
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import LEASE, ApiError, Kubernetes
+from ..._clients.kubernetes import DELETED, LEASE, Kubernetes
 from ..._clients.processes import describe_process, has_ended
 from .format import NAME, NAMESPACE
 
@@ -14,7 +15,8 @@ from .format import NAME, NAMESPACE
 WHOLE_RUN = "bronze.talos/whole-run"
 # Lets a later run on the same machine see that the holder is dead, without waiting for the Lease to expire.
 PROCESS = "bronze.talos/process"
-ATTEMPTS = 20
+# No other run can take a Lease that was claimed a moment ago, so the writes of one burst share a claim.
+SECONDS_FRESH = 1
 
 
 class Lease:
@@ -26,11 +28,15 @@ class Lease:
         self._renewer: Thread | None = None
         self._closed = Event()
         self._claiming = Lock()
+        self._claimed_at = 0.0
 
     def hold(self, *, whole_run: bool = False) -> None:
         """Take or renew it, and keep renewing it until the task ends. Refuses if another run holds it."""
         with self._claiming:
-            self._claim(whole_run)
+            if whole_run or not 0 <= time.time() - self._claimed_at < min(SECONDS_FRESH, self._duration / 3):
+                began = time.time()
+                self._claim(whole_run)
+                self._claimed_at = began
             if self._renewer is None:
                 self._renewer = Thread(target=self._keep_renewing, daemon=True)
                 self._renewer.start()
@@ -47,18 +53,12 @@ class Lease:
                 self._release(even_for_the_whole_run=False)
 
     def _claim(self, whole_run: bool) -> None:
-        for _ in range(ATTEMPTS):
-            current = self._kubernetes.get(LEASE, NAME, NAMESPACE)
+        def claimed(current: Document | None) -> Document:
             if current and not self._is_ours(current):
                 self._refuse_unless_expired(current)
-            body = self._renewed(current, whole_run)
-            try:
-                (self._kubernetes.replace if current else self._kubernetes.create)(LEASE, body)
-                return
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
-        raise TalosError(f"Lease {NAMESPACE}/{NAME} keeps changing under this run")
+            return self._renewed(current, whole_run)
+
+        self._kubernetes.update(LEASE, NAME, NAMESPACE, claimed)
 
     def _renewed(self, current: Document | None, whole_run: bool) -> Document:
         now = self._kubernetes.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -100,18 +100,12 @@ class Lease:
                 self._claim(whole_run=False)
 
     def _release(self, even_for_the_whole_run: bool) -> None:
-        for _ in range(ATTEMPTS):
-            current = self._kubernetes.get(LEASE, NAME, NAMESPACE)
-            if not current or not self._is_ours(current):
-                return
-            if dig(current, "metadata", "annotations", WHOLE_RUN) and not even_for_the_whole_run:
-                return
-            try:
-                self._kubernetes.delete(LEASE, NAME, NAMESPACE, version=current["metadata"]["resourceVersion"])
-                return
-            except ApiError as error:
-                if error.status != 409:
-                    raise
+        def released(current: Document | None) -> Document | None:
+            is_kept = dig(current, "metadata", "annotations", WHOLE_RUN) and not even_for_the_whole_run
+            return DELETED if current and self._is_ours(current) and not is_kept else None
+
+        self._claimed_at = 0
+        self._kubernetes.update(LEASE, NAME, NAMESPACE, released)
 
     def _is_ours(self, lease: Document) -> bool:
         return bool(dig(lease, "spec", "holderIdentity") == self._holder)

@@ -37,8 +37,7 @@ def relabel(
             continue
         if not own and not has_orphans and not any(_is_named_for(entry, node) for entry in in_use.values()):
             continue
-        if (source := _source(in_use, node, listed, look(node))) not in (None, key):
-            assert source is not None
+        if (source := _source(in_use, node, listed, look(node))) and source != key:
             for entries in (record.nodes, in_use):
                 _swap(entries, source, key)
             moves.append((source, key))

@@ -1,7 +1,7 @@
 """Holding the Lease from task to task."""
 
-from ..._base.errors import Problem
-from ..._base.waiting import UNREADABLE, blocker_of
+from ..._base.errors import Problem, Unreadable
+from ..._base.waiting import blocker_of
 from ..enrolment import api_blocker
 from ..session import Session
 from ..state import SEEN_NEW
@@ -10,7 +10,7 @@ HELD = "lease-held"
 
 
 def hold_for_run(session: Session) -> bool:
-    if session.check_mode or session.run_file(SEEN_NEW).exists() or blocker_of(lambda: api_blocker(session)):
+    if session.check_mode or session.run_file(SEEN_NEW).exists() or blocker_of(lambda: api_blocker(session.kubernetes)):
         return False
     session.lease.hold(whole_run=True)
     session.run_file(HELD).touch()
@@ -22,7 +22,7 @@ def release_for_run(session: Session) -> None:
         return
     try:
         session.lease.release()
-    except UNREADABLE as error:
+    except Unreadable as error:
         remedy = f"It expires within {session.settings.lock_timeout} s."
         session.warn(Problem("the Lease", f"it could not be released: {error}", remedy))
     session.run_file(HELD).unlink(missing_ok=True)

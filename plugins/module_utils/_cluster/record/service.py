@@ -6,60 +6,60 @@ Each step saves what it is about to change under a key of its own. The node is b
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._base.errors import Problem, refuse_if_any
+from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._base.workloads import is_ready
-from ..._clients.kubernetes import NODE
+from ..._clients.kubernetes import NODE, Kubernetes
 from ..._inventory.cluster import Node
 from ..session import Session
 from .format import Record
+from .store import Records
 
 # Held from reading a gate until the node is claimed, so that two forks cannot both pass.
 GATE_LOCK = "service"
 
 
-def node_name(session: Session, node: Node) -> str:
-    return node_names(session, [node])[0]
+def node_name(records: Records, node: Node) -> str:
+    return node_names(records, [node])[0]
 
 
-def node_names(session: Session, nodes: Sequence[Node]) -> list[str]:
+def node_names(records: Records, nodes: Sequence[Node]) -> list[str]:
     """Never guessed: under a wrong name, a node would seem to hold nothing."""
-    record = session.records.read()
+    record = records.read()
     names = {node: record.entry(node.name).node_name if record else "" for node in nodes}
     unknown = Problem("the cluster record", "it does not know the node", "Run site.yml.")
     refuse_if_any(unknown.on(node.name) for node, name in names.items() if not name)
     return list(names.values())
 
 
-def is_dead(session: Session, name: str) -> bool:
-    return not is_ready(session.kubernetes.get(NODE, name))
+def is_dead(kubernetes: Kubernetes, name: str) -> bool:
+    return not is_ready(kubernetes.get(NODE, name))
 
 
-def is_cordoned(session: Session, name: str) -> bool:
-    return bool((session.kubernetes.get(NODE, name) or {}).get("spec", {}).get("unschedulable"))
+def is_cordoned(kubernetes: Kubernetes, name: str) -> bool:
+    return bool((kubernetes.get(NODE, name) or {}).get("spec", {}).get("unschedulable"))
 
 
-def set_cordon(session: Session, name: str, cordoned: bool) -> bool:
-    if session.kubernetes.get(NODE, name) is None or is_cordoned(session, name) == cordoned:
+def set_cordon(kubernetes: Kubernetes, name: str, cordoned: bool) -> bool:
+    if kubernetes.get(NODE, name) is None or is_cordoned(kubernetes, name) == cordoned:
         return False
-    session.before_write()
-    session.kubernetes.merge(NODE, name, None, {"spec": {"unschedulable": cordoned or None}})
+    kubernetes.merge(NODE, name, None, {"spec": {"unschedulable": cordoned or None}})
     return True
 
 
-def names_out_of_service(session: Session) -> frozenset[str]:
-    record = session.records.read()
+def names_out_of_service(records: Records) -> frozenset[str]:
+    record = records.read()
     entries = record.nodes.values() if record else ()
     return frozenset(entry.node_name for entry in entries if entry.state == "out-of-service")
 
 
-def saved(session: Session, node: Node, key: str) -> dict[str, Any] | None:
-    record = session.records.read()
+def saved(records: Records, node: Node, key: str) -> dict[str, Any] | None:
+    record = records.read()
     entry = record.node(node.name) if record else None
     return entry.restore.get(key) if entry else None
 
 
-def saved_by_any(session: Session, key: str) -> dict[str, Any] | None:
-    record = session.records.read()
+def saved_by_any(records: Records, key: str) -> dict[str, Any] | None:
+    record = records.read()
     entries = record.nodes.values() if record else ()
     return next((entry.restore[key] for entry in entries if key in entry.restore), None)
 
@@ -76,11 +76,17 @@ def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[
     return session.records.update(take_out)
 
 
-def release(session: Session, node: Node, key: str) -> bool:
+def release(records: Records, node: Node, key: str) -> bool:
     def put_back(record: Record) -> None:
         entry = record.entry(node.name)
         entry.restore.pop(key, None)
         if entry.state == "out-of-service" and not entry.restore:
             entry.state, entry.reason = "in-service", ""
 
-    return session.records.update(put_back)
+    return records.update(put_back)
+
+
+def read_record(session: Session) -> Record:
+    if record := session.records.read():
+        return record
+    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record yet", "Run site.yml first."))

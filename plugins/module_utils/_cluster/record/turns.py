@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from ..._base.errors import name_some
-from ..outage.waves import Limit, clashes
+from ..._contracts.guard import Limit
+from ..outage.waves import clashes
 from .format import NodeEntry, Record
 
 # Among what a node's entry has to restore, so that the node counts as out of service until its turn ends.
@@ -25,7 +26,7 @@ class Turn(BaseModel):
     step: Step = "begun"
     # What was already to be restored when the turn began. That is someone else's to undo.
     inherited: list[str] = []
-    # The boot, and the Cilium agent's container, that the reboot ends; then the boot that was verified.
+    # The boot, and the CNI agent's container, that the reboot ends; then the boot that was verified.
     old_boot: str = ""
     old_agent: str = ""
     new_boot: str = ""

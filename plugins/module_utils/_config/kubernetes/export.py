@@ -1,15 +1,12 @@
 """The files of `gitops/`, which are meant for Git and so must hold no secret."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ..._base import yaml_text
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.yaml_text import Document
-from ..._inventory.cluster import Cluster
 from ..._inventory.variables.cni import URL_WITH_CREDENTIALS
-from ..._presets.argocd.application import root_application
-from ..._presets.gitops.registry import PROVIDERS
 from .. import paths
 from ..redaction import ENCODED_PEM, mask_patterns
 from .manifests import PRIVATE_KEY
@@ -19,29 +16,16 @@ SECRET_IN_TEXT = re.compile(r"""\bkind["']?\s*:\s*["']?Secret\b""")
 REFERENCE = re.compile(r".*Refs?|ignoreDifferences")
 
 
-def exported_files(
-    cluster: Cluster, cni_application: Document | None, live_cni: Document | None = None
-) -> dict[str, str]:
+def exported_files(documents: Mapping[str, Document]) -> dict[str, str]:
     """By file name. Keys are sorted, so that the bytes do not depend on the inventory's layout."""
-    provided = [each for provider in PROVIDERS for each in provider(cluster)]
-    applications = [each for each in (cni_application, *provided, root_application(cluster)) if each]
-    refuse_if_any(problem for each in applications for problem in secret_problems(each))
-    files = {file_name(each): each for each in applications}
-    if cni_application and live_cni:
-        # Under another name than the live one's, it would be a second Application that fights the first.
-        place = {key: live_cni["metadata"][key] for key in ("name", "namespace")}
-        files[file_name(cni_application)] = {**cni_application, "metadata": place}
-    return {name: HEADER + yaml_text.dump(_in_order(each)) for name, each in files.items()}
+    refuse_if_any(problem for name, each in documents.items() for problem in secret_problems(name, each))
+    return {f"{name}.yaml": HEADER + yaml_text.dump(_in_order(each)) for name, each in documents.items()}
 
 
-def file_name(application: Document) -> str:
-    return f"{application['metadata']['name']}.yaml"
-
-
-def secret_problems(application: Document) -> Iterator[Problem]:
-    for path, value in paths.leaves(application):
+def secret_problems(name: str, document: Document) -> Iterator[Problem]:
+    for path, value in paths.leaves(document):
         if found := _secret_in(path, str(value)):
-            subject = f"gitops/{file_name(application)}: {paths.show(path)}"
+            subject = f"gitops/{name}.yaml: {paths.show(path)}"
             yield Problem(subject, f"{found} would be written to Git", "Create it in the cluster by other means.")
 
 

@@ -12,7 +12,7 @@ from ..._base.yaml_text import Document
 from ..._clients.chart_store import ChartStore
 from ..._clients.files import write_if_changed
 from ..._clients.helm import ChartRejected, Helm
-from ..._contracts.network import HelmRelease
+from ..._contracts.release import HelmRelease
 
 PRIVATE_KEY = re.compile(r"BEGIN [A-Z0-9 ]*PRIVATE KEY")
 

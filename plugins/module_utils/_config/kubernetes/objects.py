@@ -1,9 +1,10 @@
-"""Kubernetes objects: their names, and how two versions of one differ."""
+"""How two versions of a Kubernetes object differ."""
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..._base.references import Reference
 from ..._base.yaml_text import Document, dig, merged, nest
 from .. import paths
 from ..compare import ABSENT, differences
@@ -12,43 +13,6 @@ from ..redaction import redact
 TEMPLATE = ("spec", "template")
 RESTART_MARK = (*TEMPLATE, "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 LONGEST_VALUE = 120
-
-
-class Reference(NamedTuple):
-    api_version: str
-    kind: str
-    namespace: str
-    name: str
-
-    @classmethod
-    def of(cls, manifest: Document) -> "Reference":
-        metadata = manifest["metadata"]
-        return cls(manifest["apiVersion"], manifest["kind"], metadata.get("namespace") or "", metadata["name"])
-
-    @classmethod
-    def of_resource(cls, resource: Document) -> "Reference":
-        """From an entry of an Application's status."""
-        api_version = f"{resource.get('group', '')}/{resource['version']}".lstrip("/")
-        return cls(api_version, resource["kind"], resource.get("namespace", ""), resource["name"])
-
-    @property
-    def stub(self) -> Document:
-        place = {"namespace": self.namespace} if self.namespace else {}
-        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": {"name": self.name, **place}}
-
-    @property
-    def identity(self) -> tuple[str, ...]:
-        """The same in every version of its API."""
-        return self.namespace, self.name, self.api_version.rpartition("/")[0], self.kind
-
-    @property
-    def inventory_keys(self) -> set[str]:
-        """In Talos's bootstrap inventory. Releases differ in whether a cluster-wide object keeps a stray namespace."""
-        key = "_".join(self.identity[1:]).replace(":", "__")
-        return {f"{self.namespace}_{key}", f"_{key}"}
-
-    def __str__(self) -> str:
-        return f"{self.kind}/{self.name}"
 
 
 def replacement(wanted: Document, live: Document) -> Document:

@@ -4,6 +4,7 @@ from typing import Any
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from ..._base.errors import certain
 from ..._talos.machine_config import MachineConfig
 from .nodes import Composer, to_data, to_text
 from .patch import Patch, is_empty
@@ -17,8 +18,7 @@ def has_deletions(patch: Patch) -> bool:
 
 def without_idle_deletions(patch: Patch, config: MachineConfig) -> str | None:
     """The patch's text, less the deletions that have no target in this config. None if nothing is left."""
-    root = Composer().compose(patch.text)
-    assert root is not None
+    root = certain(Composer().compose(patch.text))
     kept = _prune(root, config.documents.get(patch.target, ...))
     if kept is root:
         return patch.text

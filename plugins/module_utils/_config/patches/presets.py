@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from ..._base.versions import Minor
 from ..._base.yaml_text import Document
+from ..._contracts.presets import Presets
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.cni import KubeProxyMode
-from ..._presets.registry import cni_preset
-from ..._presets.storage.registry import storage_preset
 from ..._talos import forms
 from .patch import Origin, Patch, patches_from_value
 
@@ -15,6 +14,7 @@ from .patch import Origin, Patch, patches_from_value
 def preset_patches(
     cluster: Cluster,
     node: Node,
+    presets: Presets,
     *,
     image: str,
     hostname: str | None,
@@ -40,10 +40,10 @@ def preset_patches(
     if settings.kubelet_serving_certs:
         arguments = {"rotate-server-certificates": "true"}
         yield from from_variable("talos_kubelet_serving_certs", forms.KUBELET_ARGUMENTS.patches(*form, arguments))
-    yield from from_variable("talos_cni", cni_preset(settings).talos_patches(*form, kube_proxy))
+    yield from from_variable("talos_cni", presets.network(settings).talos_patches(*form, kube_proxy))
     for index, document in enumerate(settings.cni_custom.documents if settings.cni_custom else ()):
         yield from patches_from_value(Origin("preset", f"talos_cni_custom.documents[{index}]"), document)
     if cni_manifest:
         yield from from_variable("talos_cni", forms.INLINE_CNI.patches(*form, cni_manifest))
-    if storage := storage_preset(own):
+    if storage := presets.storage(own):
         yield from from_variable("talos_storage_preset", storage.talos_patches(*form, own, talos))

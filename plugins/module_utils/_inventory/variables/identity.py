@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, WithJsonSchema, field_validator
 
+from ..._base.certificates import parse_anchor
 from ..._base.versions import Version
 from ..._base.yaml_text import dig
-from ..._presets.linkerd.pki import parse_anchor
 from .fields import AnyCase, FilePath, Shape, Text, Url, Variables
 
 CredentialsRole = Literal["reader", "operator", "admin"]

@@ -62,5 +62,4 @@ def _grant_reading(session: Session) -> None:
             cause = f"it binds the role {live['roleRef']['name']}, not {wanted['roleRef']['name']}"
             raise Refusal(Problem(f"{wanted['kind']} {wanted['metadata']['name']}", cause, "Delete it."))
         if not session.check_mode and any(live.get(part) != wanted.get(part) for part in ("rules", "subjects")):
-            session.before_write()
             session.kubernetes.apply(wanted)

@@ -6,13 +6,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..._base.certificates import expiry_of, timestamp
-from ..._base.errors import Problem, Refusal
-from ..._base.waiting import UNREADABLE
-from ..._base.yaml_text import dig
-from ..._clients.kubernetes import NAMESPACE
+from ..._base.errors import Problem, Refusal, Unreadable
 from ..._cluster.session import Session
-from ..._presets.linkerd import pki as linkerd_pki
-from ..._presets.linkerd.preset import EXPIRY_ANNOTATIONS
 from ..._talos import client_configs
 
 Expiry = tuple[str, datetime]
@@ -30,7 +25,7 @@ def read_expiries(session: Session, *, ask_kubernetes: bool) -> list[dict[str, A
     if not (session.has_bundle or session.settings.has_given_credentials):
         return []
     now = datetime.now(UTC)
-    authorities = [*_cluster_authorities(session), *(_mesh_authorities(session) if ask_kubernetes else ())]
+    authorities = [*_cluster_authorities(session), *(_add_on_authorities(session) if ask_kubernetes else ())]
     for name, expires in authorities:
         if expires - now < NOTICE:
             session.warn(
@@ -57,12 +52,10 @@ def _cluster_authorities(session: Session) -> Iterator[Expiry]:
         yield "etcd CA", session.bundle.authority("etcd").expires
 
 
-def _mesh_authorities(session: Session) -> Iterator[Expiry]:
-    with suppress(*UNREADABLE, ValueError):
-        namespace = session.kubernetes.get(NAMESPACE, linkerd_pki.NAMESPACE)
-        for name, key in EXPIRY_ANNOTATIONS.items():
-            if date := dig(namespace, "metadata", "annotations", key):
-                yield name, datetime.fromisoformat(date).astimezone(UTC)
+def _add_on_authorities(session: Session) -> Iterator[Expiry]:
+    for add_on in session.presets.add_ons:
+        with suppress(Unreadable, ValueError):
+            yield from add_on.authorities(session.kubernetes)
 
 
 def _credentials(session: Session) -> Iterator[Expiry]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import ApiError, Kind
+from ..._clients.kubernetes import ApiError, Kind, Kubernetes
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .node_identities import known_names, read_identities
@@ -48,11 +48,11 @@ def review_requests(session: Session, nodes: Sequence[Node], restarted: Sequence
             # Other signers' requests have approvers of their own.
             if is_for_serving(request):
                 session.warn(Problem(f"CertificateSigningRequest {name}", f"it is left alone: {'; '.join(reasons)}"))
-        elif session.check_mode or _approve(session, request):
+        elif session.check_mode or _approve(session.kubernetes, request):
             review.approved[name] = str(requesting_node(request))
     if review.approved and not session.check_mode:
         left = "The requests are approved. Check kube-controller-manager, which signs them."
-        session.wait("the kubelets' certificates", lambda: _unsigned(session, review), left=left)
+        session.wait("the kubelets' certificates", lambda: _unsigned(session.kubernetes, review), left=left)
     return review
 
 
@@ -78,12 +78,11 @@ def _give_time_to_ask(session: Session, nodes: Sequence[Node]) -> None:
         session.warn(Problem("talos_kubelet_serving_certs", str(error), "Run site.yml again once they have."))
 
 
-def _approve(session: Session, request: Document) -> bool:
+def _approve(kubernetes: Kubernetes, request: Document) -> bool:
     """The body's resourceVersion ties the approval to the very request that was checked."""
-    session.before_write()
     path = f"{SIGNING_REQUEST.path(request['metadata']['name'])}/approval"
     try:
-        session.kubernetes.request("PUT", path, {**request, "status": {"conditions": [APPROVAL]}})
+        kubernetes.request("PUT", path, {**request, "status": {"conditions": [APPROVAL]}})
     except ApiError as error:
         if error.status in (404, 409):
             return False
@@ -91,8 +90,8 @@ def _approve(session: Session, request: Document) -> bool:
     return True
 
 
-def _unsigned(session: Session, review: Review) -> Iterator[str]:
-    for request in session.kubernetes.find(SIGNING_REQUEST):
+def _unsigned(kubernetes: Kubernetes, review: Review) -> Iterator[str]:
+    for request in kubernetes.find(SIGNING_REQUEST):
         name = request["metadata"]["name"]
         if name not in review.approved or dig(request, "status", "certificate"):
             continue

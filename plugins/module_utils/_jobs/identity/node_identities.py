@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..._base.parallel import in_parallel
+from ..._clients.talos_api import TalosApi
 from ..._cluster.machines.observe import Query, contact_all, observe_all
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
@@ -29,7 +30,7 @@ def read_identities(session: Session, nodes: Sequence[Node], record: Record | No
     contacts = contact_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
     members = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
     machines = observe_all(session, members, with_config=False)
-    addresses, hostnames = (_specs(session, machines, query) for query in (ADDRESSES, HOSTNAME))
+    addresses, hostnames = (_specs(session.talos, machines, query) for query in (ADDRESSES, HOSTNAME))
     return [
         NodeIdentity(
             host=node.name,
@@ -44,12 +45,12 @@ def read_identities(session: Session, nodes: Sequence[Node], record: Record | No
     ]
 
 
-def _specs(session: Session, machines: Mapping[Node, Machine], query: Query) -> dict[Node, dict[str, Any]]:
+def _specs(talos: TalosApi, machines: Mapping[Node, Machine], query: Query) -> dict[Node, dict[str, Any]]:
     proxy = next((machine.address for node, machine in machines.items() if node.is_controlplane), None)
-    batch = session.talos.get_from_many(proxy, [each.address for each in machines.values()], *query) if proxy else {}
+    batch = talos.get_from_many(proxy, [each.address for each in machines.values()], *query) if proxy else {}
 
     def read(node: Node) -> dict[str, Any]:
-        found = batch.get(machines[node].address) or session.talos.get(machines[node].contact, *query)
+        found = batch.get(machines[node].address) or talos.get(machines[node].contact, *query)
         return dict(found[0].spec) if found else {}
 
     return in_parallel(read, machines)

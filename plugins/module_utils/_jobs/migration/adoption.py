@@ -9,6 +9,7 @@ from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import dig, merged
+from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import ConfigRejected
 from ..._cluster.configure.plan import pending_upgrades, plan_nodes
 from ..._cluster.context import Context
@@ -39,7 +40,7 @@ def draft_from_cluster(context: Context, request: Request) -> Draft:
     session = rehearse(context, draft)
     state = observe_cluster(session, session.cluster.nodes)
     generated = _without_patches(session, state)
-    owns_manifest = session.settings.cni == "cilium"
+    owns_manifest = session.network.agent is not None
     draft.patches = patch_files(
         {
             host: edits_between(generated[host.name], _without_cni(each.config) if owns_manifest else each.config)
@@ -111,14 +112,14 @@ def _host(found: Discovery, member: Member, contract: Minor) -> Host:
         "ansible_host": machine.address,
         "talos_hostname": running.hostname_variable(config, contract),
         "talos_version": str(machine.version),
-        "talos_install_disk": running.install_disk(config) or _system_disk(found.session, member),
+        "talos_install_disk": running.install_disk(config) or _system_disk(found.session.talos, member),
         **running.image_variables(machine, config),
     }
     return Host(as_name(next(recorded, member.name)), member.role, variables)
 
 
-def _system_disk(session: Session, member: Member) -> str:
-    if path := dig(session.talos.spec(member.machine.address, "systemdisk"), "devPath"):
+def _system_disk(talos: TalosApi, member: Member) -> str:
+    if path := dig(talos.spec(member.machine.address, "systemdisk"), "devPath"):
         return str(path)
     raise Refusal(Problem("talos_install_disk", "the node has no system disk, as in a container").on(member.name))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..._base.errors import Problem, Refusal, Unreachable, refuse_if_any
+from ..._base.errors import Problem, Refusal, Unreachable, certain, refuse_if_any
 from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.handshake import greet
@@ -19,13 +19,13 @@ from ..._cluster.record.format import Record
 from ..._cluster.session import Session
 from ..._config.encoding import reencoded
 from ..._config.patches.patch import decode
-from ..._inventory.cluster import Cluster, Node, Role
+from ..._inventory.cluster import Cluster, Node
 from ..._inventory.settings import ClusterSettings, NodeSettings
 from ..._talos.bundle import Bundle
 from ..._talos.client_configs import talosconfig_identity
 from ..._talos.etcd import EtcdMember
 from ..._talos.machine import Access, Contact, Machine
-from ..._talos.machine_config import MachineConfig
+from ..._talos.machine_config import MachineConfig, Role
 from .drafts.old_key import with_one_key
 from .drafts.running import cluster_identity, role_of
 
@@ -65,7 +65,7 @@ def discover(context: Context, talosconfig: Path, address: str) -> Discovery:
     name, endpoint = cluster_identity(config)
     settings = ClusterSettings.model_construct(cluster_name=name, endpoint=endpoint, secrets=bundle)  # type: ignore[call-arg]
     cluster = Cluster(settings, (_node(address, "controlplane", address),))
-    session = Session(cluster, context.controller, context.redactor, check_mode=True)
+    session = context.open(cluster, check_mode=True)
     try:
         listed = {node["metadata"]["name"]: node for node in session.kubernetes.find(NODE)}
     except Unreachable as error:
@@ -96,7 +96,7 @@ def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str
         cause = f"the machine at {address} is not of the cluster of this talosconfig's current context"
         raise Refusal(Problem(str(path), cause, "Check the address, and `talosctl config contexts`."))
     try:
-        config = MachineConfig(TalosApi(talosctl.program, identity).spec(address, *CONFIG) or "")
+        config = MachineConfig(TalosApi(talosctl.program, identity, None).spec(address, *CONFIG) or "")
     except RpcError as error:
         if error.code != "PermissionDenied":
             raise
@@ -117,9 +117,8 @@ def _recover_bundle(talosctl: Talosctl, config: MachineConfig, address: str) -> 
 
 
 def _readable(talosctl: Talosctl, name: str, machine: Machine) -> MachineConfig:
-    assert machine.config is not None
     try:
-        return reencoded(talosctl, machine.config)
+        return reencoded(talosctl, certain(machine.config))
     except ConfigRejected:
         raise Refusal(_unreadable(talosctl).on(name)) from None
 
@@ -137,7 +136,7 @@ def _find_machines(
     session: Session, via: str, listed: Mapping[str, Document], leftovers: list[Problem]
 ) -> dict[str, Machine]:
     candidates: dict[str, dict[str, Node]] = {}
-    for node in _sightings(session, via, listed):
+    for node in _sightings(session.talos, via, listed):
         candidates.setdefault(node.name, {}).setdefault(node.address, node)
     found: dict[str, tuple[Node, Contact]] = {}
     # Most answer at their first address, and the others may each take a timeout.
@@ -164,7 +163,7 @@ def _find_machines(
     return machines
 
 
-def _sightings(session: Session, via: str, listed: Mapping[str, Document]) -> Iterator[Node]:
+def _sightings(talos: TalosApi, via: str, listed: Mapping[str, Document]) -> Iterator[Node]:
     """Kubernetes comes first: Talos's discovery may be off, and lists a VIP among a machine's addresses."""
     for name, node in listed.items():
         is_controlplane = CONTROLPLANE_LABEL in dig(node, "metadata", "labels", default={})
@@ -172,7 +171,7 @@ def _sightings(session: Session, via: str, listed: Mapping[str, Document]) -> It
             for entry in dig(node, "status", "addresses", default=[]):
                 if entry["type"] == kind:
                     yield _node(name, "controlplane" if is_controlplane else "worker", entry["address"])
-    for member in session.talos.get(via, "members"):
+    for member in talos.get(via, "members"):
         for address in member.spec.get("addresses") or ():
             yield _node(member.id, "worker" if member.spec.get("machineType") == "worker" else "controlplane", address)
 

@@ -37,6 +37,6 @@ def rehearse(context: Context, draft: Draft) -> Session:
     folder = context.controller.scratch
     hosts = draft.inventory_hosts({"talos_cluster_dir": str(folder), "talos_secrets": draft.bundle})
     [cluster] = load_clusters(hosts)
-    session = Session(cluster, context.controller, context.redactor, check_mode=True)
+    session = context.open(cluster, check_mode=True)
     session.patch_files = _DraftPatches(cluster, context.controller, draft)
     return session

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from ..._base.errors import Problem
+from ..._base.errors import Problem, Unreadable, certain
 from ..._base.parallel import in_parallel
-from ..._base.waiting import UNREADABLE
 from ..._base.yaml_text import dig
-from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, ApiError
+from ..._clients.kubernetes import LEASE, POD, ApiError
 from ..._cluster.enrolment import ensure_record
 from ..._cluster.etcd.join import await_member
 from ..._cluster.machines.observe import contact_all, observe_all
@@ -15,22 +14,20 @@ from ..._cluster.readiness import agent_blockers, node_blockers
 from ..._cluster.record import format as record_place
 from ..._cluster.record.format import Record, node_key
 from ..._cluster.record.identity import record_identities
+from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from ..._presets.cilium import preset as cilium
 from ..._talos.machine import Access, Contact, Machine
 from .restore_plan import Snapshot
 
 # On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.
 UNFINISHED = "bronze.talos/restoring"
-# Their watches began at a revision that etcd has not reached again, so they would miss every change until then.
-STALE_PODS = (f"k8s-app in ({cilium.AGENT},kube-proxy,flannel,kube-dns)", f"name={cilium.OPERATOR}")
+TALOS_PODS = ("kube-system", "k8s-app in (kube-proxy,flannel,kube-dns)")
 LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes this restore."
 
 
-def is_unfinished(session: Session, snapshot: Snapshot) -> bool:
-    stored = session.kubernetes.get(CONFIG_MAP, record_place.NAME, record_place.NAMESPACE)
-    return bool(dig(stored, "metadata", "annotations", UNFINISHED) == snapshot.digest)
+def is_unfinished(records: Records, snapshot: Snapshot) -> bool:
+    return records.notes().get(UNFINISHED) == snapshot.digest
 
 
 def take_over(session: Session, snapshot: Snapshot) -> None:
@@ -42,17 +39,16 @@ def take_over(session: Session, snapshot: Snapshot) -> None:
             if error.status != 409:
                 raise
     ensure_record(session)
-    session.records.update(lambda record: None, {UNFINISHED: snapshot.digest})
+    session.records.note(UNFINISHED, snapshot.digest)
 
 
 def settle(session: Session, in_play: Sequence[Node]) -> None:
-    session.before_write()
-    record = session.records.read()
-    assert record is not None
+    record = certain(session.records.read())
     contacts = contact_all(session, in_play)
     answering = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
     observed = observe_all(session, answering)
-    machines = {node: machine for node, machine in observed.items() if _is_itself(record, node, machine)}
+    # Hardware may have been replaced since the snapshot, so the name in its config decides.
+    machines = {node: each for node, each in observed.items() if each.node_name not in record.others_nodes(node.name)}
     controlplanes = {node: machine.node_name for node, machine in machines.items() if node.is_controlplane}
     for node in controlplanes:
         await_member(session, node, machines[node], LEFT)
@@ -63,35 +59,30 @@ def settle(session: Session, in_play: Sequence[Node]) -> None:
     session.wait("the control planes' Nodes", lambda: _network_blockers(session, names), left=LEFT)
     for problem in _leftovers(session, record, contacts, machines):
         session.warn(problem)
-    session.records.update(lambda record: None, {UNFINISHED: None})
-
-
-def _is_itself(record: Record, node: Node, machine: Machine) -> bool:
-    """Hardware may have been replaced since the snapshot, so the name in its config decides."""
-    others = (entry for key, entry in record.nodes.items() if key != node_key(node.name) and entry.state != "removed")
-    return all(entry.node_name != machine.node_name for entry in others)
+    session.records.note(UNFINISHED, None)
 
 
 def _restart_kubelet(session: Session, node: Node) -> None:
     """Before its pods are deleted: a kubelet with a stale watch would leave them terminating."""
     try:
         session.talos.call(node.address, "service", "kubelet", "restart", timeout=120)
-    except UNREADABLE as error:
+    except Unreadable as error:
         session.warn(Problem("the kubelet", f"it was not restarted: {error}", "Reboot the node.", (node.name,)))
 
 
 def _replace_stale_pods(session: Session, node_names: set[str | None]) -> None:
-    session.before_write()
-    for selector in STALE_PODS:
-        for pod in session.kubernetes.find(POD, cilium.NAMESPACE, labels=selector):
+    """Their watches began at a revision that etcd has not reached again, so they would miss every change until then."""
+    agents = ((each.namespace, pods) for each in session.presets.agents for pods in (each.pods, each.operator_pods))
+    for namespace, selector in (TALOS_PODS, *agents):
+        for pod in session.kubernetes.find(POD, namespace, labels=selector):
             if dig(pod, "spec", "nodeName") in node_names:
-                session.kubernetes.delete(POD, pod["metadata"]["name"], cilium.NAMESPACE)
+                session.kubernetes.delete(POD, pod["metadata"]["name"], namespace)
 
 
 def _network_blockers(session: Session, names: Sequence[str]) -> Iterator[str]:
-    yield from node_blockers(session, names, need_ready=session.settings.cni != "unmanaged")
-    if session.settings.cni == "cilium":
-        yield from agent_blockers(session, names)
+    yield from node_blockers(session.kubernetes, names, need_ready=session.network.comes_with_the_cluster)
+    if agent := session.network.agent:
+        yield from agent_blockers(session.kubernetes, agent, names)
 
 
 def _leftovers(

@@ -1,32 +1,34 @@
 """What is left of a host that is to be removed, and every reason why it must stay."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from urllib.parse import urlsplit
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
 from ..._base.waiting import blocker_of
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import NODE
+from ..._clients.kubernetes import NODE, Kubernetes
 from ..._cluster.enrolment import api_blocker
-from ..._cluster.etcd.backup import own_statuses
-from ..._cluster.etcd.membership import leave_problems, without
-from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.etcd.membership import without
+from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.local_data import local_data_problems
 from ..._cluster.machines.observe import contact, observe_all
-from ..._cluster.record.format import Record, node_key
+from ..._cluster.outage import guards
+from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
 from ..._cluster.session import Session
+from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.evacuate import evacuation_problems
 from ..._talos.etcd import Etcd, EtcdMember, short_name
 from ..._talos.machine import Access, Contact, Machine
 
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120
+REASON = "remove"
 
 
 @dataclass(frozen=True)
@@ -82,18 +84,20 @@ def plan_removal(session: Session, nodes: Sequence[Node]) -> list[Departure]:
     departures = sorted((each for each in found if not each.is_complete), key=urgency)
     problems: list[Problem] = []
     for each in departures:
-        own = list(departure_problems(session, each, etcd))
-        if each.is_recorded:
-            own += evacuation_problems(session, each.node, "removal")
-        problems += (problem.on(each.node.name) for problem in own)
+        problems += (problem.on(each.node.name) for problem in departure_problems(session, each, etcd))
         if each.member:
             etcd = without(etcd, each.member)
-    refuse_if_any(problems)
+    refuse_if_any([*problems, *guards.objections(session, outage_of(departures))])
     return departures
 
 
+def outage_of(departures: Sequence[Departure]) -> Outage:
+    names = {each.node: each.node_name or "" for each in departures}
+    return Outage(names, REASON, names)
+
+
 def require_record(session: Session) -> Record:
-    if blocker := blocker_of(lambda: api_blocker(session)):
+    if blocker := blocker_of(lambda: api_blocker(session.kubernetes)):
         remedy = "No node can be removed without it. If etcd has lost quorum, see restore.yml."
         raise Refusal(Problem(f"cluster {session.cluster.name}", blocker, remedy))
     if record := session.records.read():
@@ -102,17 +106,14 @@ def require_record(session: Session) -> Record:
 
 
 def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
-    seen: list[Departure] = []
-
-    def unsettled() -> list[str]:
-        seen.append(departure := _look(session, record, etcd, node))
+    def unsettled(departure: Departure) -> list[str]:
         is_resetting = departure.machine is not None and departure.machine.stage == "resetting"
         return ["it is being reset"] if is_resetting else departure.signs_of_life
 
-    patience = min(NOTICE_TIMEOUT, session.settings.wait_timeout)
+    look, patience = partial(_look, session, record, etcd, node), min(NOTICE_TIMEOUT, session.settings.wait_timeout)
     with suppress(DeadlineExpired):
-        session.wait(f"{node.name} to be either up or down", unsettled, timeout=patience)
-    return seen[-1] if seen else _look(session, record, etcd, node)
+        return session.wait(f"{node.name} to be either up or down", look, unsettled, timeout=patience)
+    return look()
 
 
 def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
@@ -121,39 +122,21 @@ def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure
     machine = observe_all(session, {node: found})[node] if is_ours else None
     entry = record.node(node.name)
     # An address or a name may have passed to another host since.
-    taken = {
-        other.node_name
-        for key, other in record.nodes.items()
-        if key != node_key(node.name) and other.state != "removed" and other.node_name
-    }
+    taken = record.others_nodes(node.name)
     names = (
         machine and machine.node_name,
         entry and entry.node_name,
         node.hostname and node.hostname.partition(".")[0],
     )
-    name = next((each for each in names if each), None) or _name_at(session, node.address)
+    name = next((each for each in names if each), None) or _name_at(session.kubernetes, node.address)
     name = None if name in taken else name
     # Also for a worker: the inventory may have moved a control plane to the other group.
-    member = member_of(session, etcd, node, name, taken, answers=machine is not None)
+    member = member_of(session.talos, etcd, node, name, taken, answers=machine is not None)
     return Departure(node, record, found, machine, name, session.kubernetes.get(NODE, name) if name else None, member)
 
 
-def member_of(
-    session: Session, etcd: Etcd, node: Node, name: str | None, taken: Collection[str], *, answers: bool
-) -> EtcdMember | None:
-    """A member that is missed here would be wiped with no count of quorum. `taken` has the other hosts' Nodes."""
-    others = set(map(short_name, taken))
-    unclaimed = [each for each in etcd.members if short_name(each.hostname) not in others]
-    by_name = (each for each in unclaimed if name and short_name(each.hostname) == short_name(name))
-    by_address = (each for each in unclaimed if node.address in each.addresses)
-    member = next(by_name, None) or next(by_address, None)
-    if member is None and unclaimed and answers and (own := own_statuses(session, [node]).get(node)):
-        return next((each for each in unclaimed if each.id == own.member_id), None)
-    return member
-
-
-def _name_at(session: Session, address: str) -> str | None:
-    for each in session.kubernetes.find(NODE):
+def _name_at(kubernetes: Kubernetes, address: str) -> str | None:
+    for each in kubernetes.find(NODE):
         if {"type": "InternalIP", "address": address} in dig(each, "status", "addresses", default=[]):
             return str(each["metadata"]["name"])
     return None
@@ -166,7 +149,6 @@ def departure_problems(session: Session, departure: Departure, etcd: Etcd) -> It
         yield Problem("talos_confirm", cause, "Give it the same names as talos_nodes.")
     yield from _machine_problems(session, departure, etcd)
     if departure.member:
-        yield from leave_problems(etcd, departure.member, accepts_downtime=session.cluster.allows("downtime"))
         yield from api_problems(session, departure, without(etcd, departure.member))
 
 
@@ -199,19 +181,19 @@ def _unknown_part_problems(session: Session, departure: Departure, machine: Mach
     elif (
         wanted
         and short_name(wanted) != short_name(departure.node_name)
-        and (is_unrecorded or _is_a_node(session, wanted))
+        and (is_unrecorded or _is_a_node(session.kubernetes, wanted))
     ):
         yield Problem(
             "ansible_host", f"the machine at {machine.address} is {departure.node_name}, not {wanted}", remedy
         )
     elif departure.member is None and machine.config and dig(machine.config.main, "machine", "type") != "worker":
-        own = own_statuses(session, [node]).get(node)
+        own = own_statuses(session.talos, [node]).get(node)
         if own and any(each.id == own.member_id for each in etcd.members):
             yield Problem("the machine", f"its etcd member {own.member_id} has the name of another host", remedy)
 
 
-def _is_a_node(session: Session, hostname: str) -> bool:
-    return any(short_name(each["metadata"]["name"]) == short_name(hostname) for each in session.kubernetes.find(NODE))
+def _is_a_node(kubernetes: Kubernetes, hostname: str) -> bool:
+    return any(short_name(each["metadata"]["name"]) == short_name(hostname) for each in kubernetes.find(NODE))
 
 
 def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:

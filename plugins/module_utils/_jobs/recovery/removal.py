@@ -3,28 +3,25 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, refuse_if_any
-from ..._clients.kubernetes import NODE
-from ..._clients.talos_api import RpcError
+from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, collecting, refuse_if_any
+from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.membership import leave_problems
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.local_data import local_data
 from ..._cluster.machines.observe import contact
 from ..._cluster.machines.wipe import retirement_wipe
+from ..._cluster.outage import guards
 from ..._cluster.outage.drain import drain
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
+from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.api import read_longhorn
-from ..._presets.longhorn.forget import forget_node
-from ..._presets.longhorn.gates import wipe_problems
 from ..._talos.etcd import EtcdMember
 from ..._talos.machine import Access, Machine
-from .departure import Departure, departure_problems, inspect, require_record
+from .departure import Departure, departure_problems, inspect, outage_of, require_record
 
-REASON = "remove"
 RUN_AGAIN = "Run remove.yml again to finish."
 
 
@@ -41,18 +38,17 @@ def remove(session: Session, node: Node) -> Removal:
         if departure.is_complete:
             return Removal()
         machine, with_data = departure.machine, session.cluster.allows("wipe_data_disks")
-        wipe = retirement_wipe(session, machine.address, with_data=with_data) if machine else None
+        wipe = retirement_wipe(session.talos, machine.address, with_data=with_data) if machine else None
         removal = Removal(True, departure.member is not None, wipe.names if wipe else [])
         if session.check_mode:
             return removal
         if departure.node_name:
-            _require_empty(session, node, departure.node_name)
+            _require_empty(session, outage_of([departure]))
         if departure.member:
             _leave_etcd(session, departure, departure.member)
         if machine and wipe:
-            confirm_identity(session, departure.record, node, machine)
+            confirm_identity(session.talos, departure.record, node, machine)
             boot = session.talos.boot_id(machine.address)
-            session.before_write()
             session.say(f"wiping {', '.join(wipe.names)} on {node.name}")
             wipe.send(session, machine.address)
             _await_maintenance(session, node, machine, boot)
@@ -69,18 +65,22 @@ def _cleared_to_go(session: Session, node: Node) -> Departure:
     etcd = read_etcd(session)
     departure = inspect(session, record, etcd, node)
     if not departure.is_complete:
-        refuse_if_any(problem.on(node.name) for problem in departure_problems(session, departure, etcd))
+        problems = [problem.on(node.name) for problem in departure_problems(session, departure, etcd)]
+        with collecting(problems):
+            guards.admit(session, outage_of([departure]))
+        refuse_if_any(problems)
     return departure
 
 
-def _require_empty(session: Session, node: Node, name: str) -> None:
+def _require_empty(session: Session, outage: Outage) -> None:
     def record_name(record: Record) -> None:
-        record.entry(node.name).node_name = name
+        record.entry(outage.node.name).node_name = outage.name
 
     session.records.update(record_name)
-    refuse_if_any(wipe_problems(session, node))
+    guards.require_no_losses(session, outage)
     # As a rule this has been done, and then it costs nothing.
-    drain(session, node, REASON, allow_dead=True)
+    drain(session, outage.node, outage.reason, allow_dead=True)
+    guards.clear(session, outage)
 
 
 def _leave_etcd(session: Session, departure: Departure, member: EtcdMember) -> None:
@@ -94,27 +94,28 @@ def _leave_etcd(session: Session, departure: Departure, member: EtcdMember) -> N
             return None
         problems = leave_problems(etcd, member, accepts_downtime=session.cluster.allows("downtime"))
         refuse_if_any(problem.on(node.name) for problem in problems)
-        session.before_write()
         if departure.machine and not etcd.complaint_about(member):
             if etcd.leader == member:
                 session.talos.call(departure.machine.address, "etcd", "forfeit-leadership")
             session.talos.call(departure.machine.address, "etcd", "leave")
         else:
-            _remove_through(session, survivors, member)
+            _remove_through(session.talos, survivors, member)
         return f"etcd still lists {member}"
 
     session.wait(f"{node.name} to leave etcd", still_listed, left=f"It has not been wiped. {RUN_AGAIN}")
-    session.wait("the Kubernetes API", lambda: api_blocker(session), left=f"{node.name} has left etcd. {RUN_AGAIN}")
+    session.wait(
+        "the Kubernetes API", lambda: api_blocker(session.kubernetes), left=f"{node.name} has left etcd. {RUN_AGAIN}"
+    )
     if len(read_etcd(session, survivors).members) == 2:
         cause = "it has two members now, and stops when either does"
         session.warn(Problem("etcd", cause, "Add a third control plane with site.yml soon."))
 
 
-def _remove_through(session: Session, survivors: list[Node], member: EtcdMember) -> None:
+def _remove_through(talos: TalosApi, survivors: list[Node], member: EtcdMember) -> None:
     causes = []
     for survivor in survivors:
         try:
-            session.talos.call(survivor.address, "etcd", "remove-member", member.id)
+            talos.call(survivor.address, "etcd", "remove-member", member.id)
             return
         except (Unreachable, RpcError) as error:
             causes.append(str(error))
@@ -151,9 +152,7 @@ def _await_maintenance(session: Session, node: Node, machine: Machine, boot: str
 def _forget(session: Session, departure: Departure) -> None:
     """The Node goes only now, since a running kubelet would register it again. The record goes last."""
     if name := departure.node_name:
-        session.before_write()
-        session.kubernetes.delete(NODE, name)
-        forget_node(session, name)
+        guards.delete_node(session, name)
 
     def mark_removed(record: Record) -> None:
         entry = record.entry(departure.node.name)
@@ -165,14 +164,14 @@ def _forget(session: Session, departure: Departure) -> None:
 def describe(session: Session, departure: Departure) -> str:
     """All that the removal will do to it."""
     node, machine, name = departure.node, departure.machine, departure.node_name
-    longhorn = read_longhorn(session)
-    volumes = list(map(str, longhorn.volumes_on(name))) if longhorn and name else []
-    wipe = machine and retirement_wipe(session, machine.address, with_data=session.cluster.allows("wipe_data_disks"))
+    wipe = machine and retirement_wipe(
+        session.talos, machine.address, with_data=session.cluster.allows("wipe_data_disks")
+    )
     lost = (
         local_data(session, machine, departure.registered) if machine and session.cluster.allows("local_data") else []
     )
     steps = [
-        volumes and f"its replicas of {', '.join(volumes)} {'move' if machine else 'are given up'}",
+        *(step for guard in session.guards if name for step in guard.removal_steps(name)),
         departure.member and "it leaves etcd",
         f"{', '.join(wipe.names)} are wiped"
         if wipe

@@ -39,8 +39,8 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         snapshot = load_snapshot(session)
     except Refusal as refusal:
         raise Refusal(*problems, *refusal.problems) from None
-    api_is_up = not blocker_of(lambda: api_blocker(session))
-    if api_is_up and is_unfinished(session, snapshot):
+    api_is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
+    if api_is_up and is_unfinished(session.records, snapshot):
         refuse_if_any(problems)
         session.say("etcd already runs from this snapshot; finishing that restore")
         if not session.check_mode:
@@ -52,7 +52,7 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
     for node, reason in plan.to_install.skipped.items():
         session.say(f"{node.name} is left out: {reason}")
     store = Store(session) if plan.to_wipe else None
-    wipes = in_parallel(lambda node: runtime_wipe(session, node.address), plan.to_wipe)
+    wipes = in_parallel(lambda node: runtime_wipe(session.talos, node.address), plan.to_wipe)
     steps = [f"{node.name}: {', '.join(wipe.names)} is wiped." for node, wipe in wipes.items()]
     steps += (f"{node.name}: it {each.action.value}." for node, each in installs.items())
     session.say("\n".join([f"etcd goes back to {snapshot}.", *steps]))
@@ -63,12 +63,13 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
     for each in installs.values():
         register_image(session, each.rendered.image)
     previous = _save_current_state(session, store, plan) if store else None
-    # Before any install, or the newcomer would join the old etcd.
-    for node in plan.to_wipe:
-        drop_staged(session, plan.to_install.state.machines[node])
-    _wipe_together(session, wipes)
-    in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
-    _recover(session, snapshot, plan.members)
+    with session.without_lease():
+        # Before any install, or the newcomer would join the old etcd.
+        for node in plan.to_wipe:
+            drop_staged(session.talos, plan.to_install.state.machines[node])
+        _wipe_together(session, wipes)
+        in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
+        _recover(session, snapshot, plan.members)
     take_over(session, snapshot)
     settle(session, in_play)
     return Restoration(plan.to_wipe, list(installs), previous)
@@ -110,7 +111,7 @@ def _recover(session: Session, snapshot: Snapshot, members: Sequence[Node]) -> N
     session.say(f"starting etcd on {founder.name} from {snapshot.path}")
     _send_snapshot(session, founder, snapshot)
     left = f"The snapshot was sent. `talosctl logs etcd` on {founder.name} tells why it does not run."
-    session.wait("the Kubernetes API", lambda: api_blocker(session), left=left)
+    session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
 
 
 def _send_snapshot(session: Session, founder: Node, snapshot: Snapshot) -> None:

@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ..._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
+from ..._base.errors import Problem, Refusal, Unreadable, collecting, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.versions import Version
-from ..._base.waiting import UNREADABLE
 from ..._base.yaml_text import dig
 from ..._clients import age
 from ..._cluster.configure.plan import Plan, plan_nodes
 from ..._cluster.etcd import snapshot as snapshots
-from ..._cluster.etcd.backup import names_in, own_statuses
+from ..._cluster.etcd.backup import names_in
 from ..._cluster.etcd.bootstrap import bootstrap_host_problems
-from ..._cluster.etcd.reading import has_etcd_data, read_etcd
+from ..._cluster.etcd.reading import has_etcd_data, own_statuses, read_etcd
 from ..._cluster.machines.observe import contact_all, contact_problem, observe_all, read_config
 from ..._cluster.machines.wipe import endangered_folders
 from ..._cluster.record.from_live_state import record_from_inventory
@@ -110,7 +109,7 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
     configured = [node for node, machine in machines.items() if not machine.is_new]
     with_data = in_parallel(lambda node: has_etcd_data(session, machines[node].address), configured)
     to_wipe = [node for node in configured if with_data[node]]
-    has_quorum = any(status.leader_id.strip("0") for status in own_statuses(session, to_wipe).values())
+    has_quorum = any(status.leader_id.strip("0") for status in own_statuses(session.talos, to_wipe).values())
 
     for node in controlplanes:
         own = _absence_problems(session, node, contacts[node]) if node not in machines else ()
@@ -152,7 +151,8 @@ def _wipe_problems(session: Session, node: Node, machine: Machine, *, will_be_wi
         cause = f"the machine at {machine.address} is {machine.node_name}, not this control plane"
         yield Problem("ansible_host", cause, "Correct the address.")
     if will_be_wiped and not session.cluster.allows("wipe_data_disks"):
-        for folder in endangered_folders(session, machine.address):
+        known = [folder for storage in session.presets.storages.values() for folder in storage.folders]
+        for folder in endangered_folders(session.talos, machine.address, known):
             cause = "it holds data on EPHEMERAL, which would be wiped along with etcd"
             yield Problem(folder, cause, "Save it, then add wipe_data_disks to talos_allow.")
 
@@ -182,10 +182,10 @@ def _state_to_come(
     # Its machine identities are stale: any hardware may have become a control plane since.
     record.nodes = {key: entry for key, entry in record.nodes.items() if entry.state == "removed"}
     basis = ClusterBasis(
-        kube_proxy=settings.kube_proxy_mode if settings.cni in ("custom", "unmanaged") else record.kube_proxy,
+        kube_proxy=record.kube_proxy if session.network.is_managed else settings.kube_proxy_mode,
         kubernetes=_kubernetes_version(session, contents, contacts, machines),
-        inline_cni=contents.talos_owns_cni,
-        running_cilium=contents.cilium if settings.cni == "cilium" else None,
+        inline_cni=contents.talos_owns(session.network.agent, session.gitops.mark),
+        running_cni=contents.version_of(session.network.agent),
     )
     return ClusterState(Phase.NEW, contacts, machines, record, False, basis)
 
@@ -197,8 +197,8 @@ def _kubernetes_version(
 
     def kubelet(node: Node) -> Version | None:
         try:
-            return read_config(session, contacts[node].address).kubernetes_versions.get("kubelet")
-        except UNREADABLE:
+            return read_config(session.talos, contacts[node].address).kubernetes_versions.get("kubelet")
+        except Unreadable:
             return None
 
     survivors = oldest_versions(controlplane_configs(machines)).get("kube-apiserver")

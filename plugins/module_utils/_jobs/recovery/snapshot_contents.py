@@ -9,6 +9,7 @@ from ..._base.errors import Problem
 from ..._base.versions import Version
 from ..._cluster.record import format as record
 from ..._cluster.record.format import Record
+from ..._contracts.network import Agent
 from ..._inventory.settings import ClusterSettings
 from .etcd_database import Entry, blob_fields, read_keys
 
@@ -17,11 +18,10 @@ LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"
 # The API server publishes the authorities that it trusts here.
 AUTHORITIES = "/registry/configmaps/kube-system/extension-apiserver-authentication"
 API_SERVERS = "/registry/pods/kube-system/kube-apiserver-"
-CILIUM_AGENT = "/registry/daemonsets/kube-system/cilium"
+DAEMON_SETS = "/registry/daemonsets/"
 
 PROTOBUF, ENCRYPTED = b"k8s\0", b"k8s:enc:"
 ENVELOPE_OBJECT = CONFIG_MAP_DATA = 2
-ARGOCD_MARK = b"argocd.argoproj.io/tracking-id"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class SnapshotContents:
 
     @classmethod
     def read(cls, snapshot: bytes) -> Self:
-        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, CILIUM_AGENT)))
+        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, DAEMON_SETS)))
 
     @property
     def hides_config_maps(self) -> bool:
@@ -52,18 +52,19 @@ class SnapshotContents:
         pods = (entry.value for key, entry in self.entries.items() if key.startswith(API_SERVERS))
         return max(filter(None, (_image_version(b"kube-apiserver", pod) for pod in pods)), default=None)
 
-    @property
-    def cilium(self) -> Version | None:
-        return _image_version(b"cilium", self._value(CILIUM_AGENT))
+    def version_of(self, agent: Agent | None) -> Version | None:
+        return _image_version(agent.name.encode(), self._daemon_set(agent)) if agent else None
 
-    @property
-    def talos_owns_cni(self) -> bool:
+    def talos_owns(self, agent: Agent | None, gitops_mark: str) -> bool:
         if stored := self.record:
-            return not stored.argocd_owns_cni
-        return not self.hides_config_maps and ARGOCD_MARK not in self._value(CILIUM_AGENT)
+            return not stored.gitops_owns_cni
+        return not self.hides_config_maps and gitops_mark.encode() not in self._daemon_set(agent)
 
     def trusts(self, authority: bytes) -> bool:
         return authority.decode().strip() in self._config_map(AUTHORITIES).get("client-ca-file", "")
+
+    def _daemon_set(self, agent: Agent | None) -> bytes:
+        return self._value(f"{DAEMON_SETS}{agent.namespace}/{agent.name}") if agent else b""
 
     def _value(self, key: str) -> bytes:
         return self.entries[key].value if key in self.entries else b""

@@ -3,15 +3,16 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ..._cluster.outage import guards
 from ..._cluster.record.service import node_name
 from ..._cluster.record.turns import Purpose
 from ..._cluster.session import Session
+from ..._contracts.guard import Absence
 from ..._inventory.cluster import Node
-from ..._presets.longhorn import verdicts as outage
 from .images import pull_installer, require_installer
 from .kubernetes.kubelet import needs_drain, needs_kubelet
 from .service import abandoning_on_failure, begin
-from .turns import read_turn, require_quorum, window_has_closed
+from .turns import read_turn, window_has_closed
 from .work import Work, assess, observe_steady
 
 
@@ -20,7 +21,7 @@ class Admission:
     begun: bool = False
     deferred: bool = False
     drains: bool = False
-    evacuation: outage.Purpose = "reboot"
+    evacuation: Absence = "reboot"
 
 
 def admit(session: Session, node: Node, purpose: Purpose, play: Collection[str], *, planned: bool) -> Admission:
@@ -30,8 +31,7 @@ def admit(session: Session, node: Node, purpose: Purpose, play: Collection[str],
     if not planned and not _needs_turn(session, node, purpose, work):
         return Admission()
     if session.check_mode:
-        if purpose != "kubelet":
-            require_quorum(session, node)
+        guards.admit(session, guards.outage_of(session.records, node, purpose))
     elif not begin(session, node, purpose, play, wait=not planned):
         return Admission(deferred=not window_has_closed(session))
     elif work and work.upgrades and not planned:
@@ -40,7 +40,7 @@ def admit(session: Session, node: Node, purpose: Purpose, play: Collection[str],
     turn = read_turn(session, node)
     is_done = turn is not None and turn.step == "changed"
     # After a rename that an earlier run began, the Node on record is dead.
-    is_renamed = work is not None and work.plan.machine.node_name not in (None, node_name(session, node))
+    is_renamed = work is not None and work.plan.machine.node_name not in (None, node_name(session.records, node))
     drains = not is_done and not is_renamed and (purpose != "kubelet" or needs_drain(session, node))
     return Admission(begun=True, drains=drains, evacuation=work.purpose if work else "reboot")
 

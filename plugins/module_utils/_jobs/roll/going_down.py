@@ -4,23 +4,25 @@ import re
 import time
 from functools import partial
 
-from ..._base.errors import Problem, TalosError, Unreachable
-from ..._clients.talos_api import RpcError
+from ..._base.errors import Problem, TalosError, Unreachable, Unreadable, certain
+from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.configure.converge import register_image
 from ..._cluster.configure.plan import Action
+from ..._cluster.etcd.guard import costs_quorum
 from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.machines.observe import STATUS, observe
 from ..._cluster.machines.staging import drop_staged, stage
+from ..._cluster.outage import guards
 from ..._cluster.record.format import ArmedImage, Record
 from ..._cluster.record.service import node_name
+from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.gates import stop_problems
 from ..._talos.machine import Machine
 from ..._talos.talosctl_fit import UpgradeMethod, upgrade_method
 from .installer_config import apply_install_section
 from .service import LEFT_FOR_RERUN, agent_container
-from .turns import note, require_quorum
+from .turns import note
 from .work import Work
 
 # Talos enters its new stage at once, so a node that runs on for this long has not been told, or has dropped it.
@@ -39,68 +41,65 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
     method = upgrade_method(session.talosctl.version, machine.version) if work.upgrades and not armed else None
     if armed and not armed.confirmed:
         session.wait(
-            f"an earlier install on {node.name}", partial(_installer_blocker, session, node), left=LEFT_FOR_RERUN
+            f"an earlier install on {node.name}", partial(_installer_blocker, session.talos, node), left=LEFT_FOR_RERUN
         )
-    keeps_quorum = _pass_gates(session, node)
+    # At the last moment, since a drain takes long. From 1.13 on, talosctl checks nothing itself.
+    outage = guards.outage_of(session.records, node, "reboot" if work.only_reboot else "upgrade", work.purpose)
+    guards.clear(session, outage)
+    keeps_quorum = not (method and method.reboots and costs_quorum(session, outage))
     if method:
         register_image(session, work.target.image)
         machine = apply_install_section(session, work.plan)
     note(
-        session, node, step="changing", old_boot=old_boot, old_agent=agent_container(session, node_name(session, node))
+        session.records,
+        node,
+        step="changing",
+        old_boot=old_boot,
+        old_agent=agent_container(session, node_name(session.records, node)),
     )
     if method and not method.reboots:
         armed = _install(session, work, method, old_boot)
-        _pass_gates(session, node)
+        guards.clear(session, outage)
     try:
         # Last, so that little can fail between this and the reboot.
         _stage_config(session, work, machine)
         silence = _send(session, work, method if method and method.reboots else None, keeps_quorum)
         return _wait_for_return(session, node, old_boot, silence)
-    except (RpcError, Unreachable, StayedUp) as error:
+    except (Unreadable, StayedUp) as error:
         _take_back(session, node, armed)
         if armed:
             raise TalosError(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
         raise
 
 
-def _pass_gates(session: Session, node: Node) -> bool:
-    """At the last moment, since a drain takes long. From 1.13 on, talosctl checks neither. Whether quorum is kept."""
-    session.wait(
-        f"the volumes to do without {node.name}",
-        lambda: [str(problem).rstrip(".") for problem in stop_problems(session, node)],
-        left=f"{node.name} stays up.",
-    )
-    return require_quorum(session, node)
-
-
 def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> ArmedImage:
     """Noted before the call too: a second install in one boot would overwrite the image that runs."""
     node = work.plan.node
     armed = ArmedImage(image=work.target.image.reference, version=str(work.target.version), boot=boot)
-    _note_armed(session, node, armed)
+    _note_armed(session.records, node, armed)
     try:
         _call_upgrade(session, work, method.flags)
     except Unreachable as error:
         raise Unreachable(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
     except RpcError as error:
-        note(session, node, step="begun", old_boot="", old_agent="")
+        note(session.records, node, step="begun", old_boot="", old_agent="")
         # An installer can also fail after it has switched the slots.
         if INSTALLER_FAILED in str(error):
             raise TalosError(f"{error}. {armed}, so the next run reboots {node.name} first.") from None
-        _note_armed(session, node, None)
+        _note_armed(session.records, node, None)
         raise
     armed = armed.model_copy(update={"confirmed": True})
-    _note_armed(session, node, armed)
+    _note_armed(session.records, node, armed)
     return armed
 
 
-def _installer_blocker(session: Session, node: Node) -> str | None:
+def _installer_blocker(talos: TalosApi, node: Node) -> str | None:
     """It goes on when its caller is gone, and a reboot could catch it in the middle of the boot loader."""
-    is_running = re.search(r"/bin/installer install\b", session.talos.call(node.address, "processes").stdout)
+    is_running = re.search(r"/bin/installer install\b", talos.call(node.address, "processes").stdout)
     return "its installer is still at work" if is_running else None
 
 
-def note_image(session: Session, node: Node, *, is_the_inventorys: bool) -> None:
+def note_image(records: Records, node: Node, *, is_the_inventorys: bool) -> None:
     """For a node that has booted again."""
 
     def edit(record: Record) -> None:
@@ -109,35 +108,33 @@ def note_image(session: Session, node: Node, *, is_the_inventorys: bool) -> None
         if is_the_inventorys:
             entry.extensions = sorted(node.settings.extensions)
 
-    session.records.update(edit)
+    records.update(edit)
 
 
-def _note_armed(session: Session, node: Node, armed: ArmedImage | None) -> None:
+def _note_armed(records: Records, node: Node, armed: ArmedImage | None) -> None:
     def edit(record: Record) -> None:
         record.entry(node.name).armed = armed
 
-    session.records.update(edit)
+    records.update(edit)
 
 
 def _call_upgrade(session: Session, work: Work, flags: tuple[str, ...]) -> None:
     """The call lasts while the node pulls the image."""
-    session.before_write()
     arguments = ("upgrade", "--image", work.target.image.reference, *flags)
     session.talos.call(work.plan.machine.address, *arguments, timeout=session.settings.wait_timeout)
 
 
 def _stage_config(session: Session, work: Work, machine: Machine) -> None:
     plan = work.plan
-    session.before_write()
     # A network change that needs no reboot is left for afterwards, when it can be tried with a rollback.
     if plan.differences and not work.only_reboot and not (plan.action is Action.APPLY and plan.can_cut_off):
         try:
-            return stage(session, machine, plan.rendered.config)
+            return stage(session.talos, machine, plan.rendered.config)
         except RpcError as error:
             if not (work.upgrades and error.code == "InvalidArgument"):
                 raise
             session.say(f"{plan.node.name} does not accept its new config yet, and gets it after the upgrade")
-    return drop_staged(session, machine)
+    return drop_staged(session.talos, machine)
 
 
 def _send(session: Session, work: Work, method: UpgradeMethod | None, keeps_quorum: bool) -> Unreachable | None:
@@ -155,38 +152,39 @@ def _send(session: Session, work: Work, method: UpgradeMethod | None, keeps_quor
 def _take_back(session: Session, node: Node, armed: ArmedImage | None) -> None:
     """The node runs on as it was, so no later reboot may bring it a config that nobody watches."""
     try:
-        session.before_write()
-        drop_staged(session, observe(session, node))
+        drop_staged(session.talos, observe(session, node))
     except TalosError as error:
         remedy = "The next site.yml, upgrade.yml or reboot.yml puts that right."
         session.warn(Problem("its new config", f"it may still be staged: {error}", remedy, (node.name,)))
     if not armed:
-        note(session, node, step="begun", old_boot="", old_agent="")
+        note(session.records, node, step="begun", old_boot="", old_agent="")
 
 
 def _wait_for_return(session: Session, node: Node, old_boot: str, silence: Unreachable | None) -> tuple[Machine, str]:
-    seen: list[tuple[Machine, str]] = []
     patience, last_sign = min(NOTICE_TIMEOUT, session.settings.wait_timeout / 2), time.monotonic()
     told = f"the call had failed ({silence})" if silence else "it had accepted the call"
 
-    def blocker() -> str | None:
+    def look() -> tuple[Machine | None, str]:
         nonlocal last_sign
         try:
-            if (boot := session.talos.boot_id(node.address)) == old_boot:
-                if (session.talos.spec(node.address, *STATUS) or {}).get("stage") in GOING_DOWN:
-                    last_sign = time.monotonic()
-                elif time.monotonic() - last_sign > patience:
-                    raise StayedUp(f"{node.name} still runs as before, and is not going down: {told}")
-                return "it has not gone down yet"
-            machine = observe(session, node)
-        except Unreachable as error:
+            if (boot := session.talos.boot_id(node.address)) != old_boot:
+                return observe(session, node), boot
+            if (session.talos.spec(node.address, *STATUS) or {}).get("stage") in GOING_DOWN:
+                last_sign = time.monotonic()
+        except Unreachable:
             last_sign = time.monotonic()
-            return str(error)
-        seen.append((machine, boot))
+            raise
+        if time.monotonic() - last_sign > patience:
+            raise StayedUp(f"{node.name} still runs as before, and is not going down: {told}")
+        return None, boot
+
+    def blocker(seen: tuple[Machine | None, str]) -> str | None:
+        if (machine := seen[0]) is None:
+            return "it has not gone down yet"
         # A control plane is `booting` until etcd is healthy, which is waited for before its turn ends.
         is_up = machine.stage == "running" or (node.is_controlplane and machine.stage == "booting")
         return None if is_up else f"it is {machine.stage}"
 
     left = f"{f'The call had failed: {silence}. ' if silence else ''}It stays drained. {LEFT_FOR_RERUN}"
-    session.wait(f"{node.name} to boot", blocker, left=left)
-    return seen[-1]
+    machine, boot = session.wait(f"{node.name} to boot", look, blocker, left=left)
+    return certain(machine), boot

@@ -52,7 +52,6 @@ def pull_installer(session: Session, plan: NodePlan) -> None:
 
 
 def pull(session: Session, machine: Machine, reference: str, namespace: str, remedy: str = CHECK_NODE) -> None:
-    session.before_write()
     try:
         arguments = ("image", "pull", reference, "--namespace", namespace)
         session.talos.call(machine.address, *arguments, timeout=session.settings.wait_timeout)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..._base.errors import Problem
+from ..._base.errors import Problem, certain
 from ..._base.versions import LIFECYCLE_API
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import NodePlan
@@ -43,14 +43,12 @@ def apply_install_section(session: Session, plan: NodePlan) -> Machine:
     machine, config = plan.machine, _for_installer(session, plan)
     if config is machine.config:
         return machine
-    session.before_write()
     session.talos.apply_config(machine.contact, config.text, "no-reboot")
     return replace(machine, config=config, staged=None)
 
 
 def _for_installer(session: Session, plan: NodePlan) -> MachineConfig:
-    active = plan.machine.config
-    assert active is not None
+    active = certain(plan.machine.config)
     if not any(concerns(each, SECTION) and not concerns(each, IMAGE) for each in plan.differences):
         return active
     # Talos appends to lists, so the old section goes first.

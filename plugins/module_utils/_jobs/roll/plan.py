@@ -8,8 +8,10 @@ from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.plan import plan_nodes
 from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.outage import guards
 from ..._cluster.outage.waves import plan_waves
 from ..._cluster.record.format import Record
+from ..._cluster.record.service import read_record
 from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.strays import warn_of_strays
@@ -25,7 +27,7 @@ from .kubernetes.control_plane import (
     versions_of,
 )
 from .preflight import observe_for_roll, preflight_problems, pull_problems
-from .turns import read_limits, read_record, warn_of_closed_window, window_has_closed, workers_at_once
+from .turns import warn_of_closed_window, window_has_closed, workers_at_once
 from .work import Work
 
 
@@ -124,6 +126,6 @@ def _waves(session: Session, record: Record, nodes: Sequence[Node]) -> list[list
         etcd = read_etcd(session)
         leading.sort(key=lambda name: etcd.member(name, rest[name].address) == etcd.leader)
     workers, size = [name for name in rest if name not in leading], workers_at_once(session, record)
-    planned = plan_waves(workers, read_limits(session) if size > 1 and workers else [], size)
+    planned = plan_waves(workers, guards.limits(session) if size > 1 and workers else [], size)
     waves = [interrupted, *([rest[name] for name in wave] for wave in (*([name] for name in leading), *planned))]
     return [wave for wave in waves if wave]

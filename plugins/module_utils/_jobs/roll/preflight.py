@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..._base.errors import DeadlineExpired, Problem, Refusal, collecting, name_some
+from ..._base.errors import Problem, Refusal, collecting, name_some
 from ..._base.parallel import in_parallel
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
 from ..._cluster.etcd.backup import Store
-from ..._cluster.etcd.reading import GATE_TIMEOUT, downtime_problem, read_etcd
 from ..._cluster.machines.observe import contact_all
-from ..._cluster.record.turns import open_turns, turn_of
+from ..._cluster.outage import guards
+from ..._cluster.record.service import read_record
+from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.evacuate import evacuation_problems_of_all
 from ..._talos.machine import Access
 from .images import pull_installer, require_installer
 from .kubernetes.control_plane import kubernetes_problems
-from .turns import read_record, unfinished_problem
+from .turns import unfinished_problem
 from .work import Work, observe_steady, work_problems
 
 
@@ -26,7 +27,7 @@ def observe_for_roll(session: Session, nodes: Sequence[Node]) -> ClusterState:
     contacts = contact_all(session, session.cluster.controlplanes).values()
     if all(found.access in (Access.MEMBER, Access.SILENT) for found in contacts):
         # An only control plane that is in its reboot takes the API with it.
-        session.wait("the Kubernetes API", lambda: _api_blocker(session), left="Nothing was changed.")
+        session.wait("the Kubernetes API", session.records.read, lambda _: None, left="Nothing was changed.")
         record = read_record(session)
         for node in (node for node in nodes if turn_of(record.node(node.name))):
             observe_steady(session, node)
@@ -45,18 +46,15 @@ def preflight_problems(
     problems += _image_problems(session, works, refused={host for problem in problems for host in problem.hosts})
     problems += filter(None, [unfinished_problem(state.record, hosts)])
     problems += _hook_problems(session)
-    problems += _etcd_problems(session, state, works, only_reboot)
+    names = {node: state.machines[node].node_name or "" for node in works}
+    renamed = [node for node, work in works.items() if work.renames]
+    problems += guards.objections(session, Outage(names, "reboot" if only_reboot else "upgrade", renamed))
     problems += _node_problems(session, state, works, [] if only_reboot else nodes)
     if not only_reboot:
         with collecting(problems):
             Store(session)
     if moves_kubernetes:
         problems += kubernetes_problems(session, state, after_talos=hosts)
-    # While a node is out, the volumes cannot be judged for the others. Each is judged again at its turn.
-    if not open_turns(state.record):
-        for purpose in dict.fromkeys(work.purpose for work in works.values()):
-            alike = [node for node, work in works.items() if work.purpose == purpose]
-            problems += evacuation_problems_of_all(session, alike, purpose)
     return problems
 
 
@@ -73,10 +71,6 @@ def pull_problems(session: Session, works: Mapping[Node, Work]) -> list[Problem]
         session.say(f"pulling the installer on {name_some([node.name for node in nodes])}")
         in_parallel(pull, nodes)
     return problems
-
-
-def _api_blocker(session: Session) -> None:
-    session.records.read()
 
 
 def _image_problems(session: Session, works: Mapping[Node, Work], refused: set[str]) -> list[Problem]:
@@ -97,24 +91,6 @@ def _hook_problems(session: Session) -> Iterator[Problem]:
     yield from (
         Problem(name, f"there is no file {path}") for name, path in hooks.items() if path and not path.is_file()
     )
-
-
-def _etcd_problems(
-    session: Session, state: ClusterState, works: Mapping[Node, Work], only_reboot: bool
-) -> Iterator[Problem]:
-    """A reboot may be the cure for a sick member, so there the gate at each node's turn decides."""
-    readings = []
-
-    def complaints() -> Iterator[str]:
-        readings.append(read_etcd(session))
-        return iter(()) if only_reboot else readings[-1].complaints()
-
-    try:
-        session.wait("etcd to be healthy", complaints, timeout=min(GATE_TIMEOUT, session.settings.wait_timeout))
-    except DeadlineExpired as error:
-        yield Problem("etcd", str(error), "Repair it first, or retire a dead member with remove.yml.")
-    for node in (node for node in works if node.is_controlplane and readings):
-        yield from filter(None, [downtime_problem(session, readings[-1], node, state.machines[node].node_name)])
 
 
 def _node_problems(

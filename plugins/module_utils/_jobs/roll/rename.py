@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from ..._base.errors import Problem, refuse_if_any
+from ..._base.errors import Problem
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.machines.local_data import pinned_volumes
+from ..._cluster.outage import guards
 from ..._cluster.record.identity import record_identities
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
+from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.forget import forget_node
-from ..._presets.longhorn.gates import wipe_problems
 from ..._talos.machine import Machine
 from .turns import note, read_turn
 
@@ -23,21 +23,19 @@ def rename_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
         yield Problem("talos_hostname", f"the cluster has a Node {new} already", remedy)
     if old and (registered := session.kubernetes.get(NODE, old)) and not session.cluster.allows("local_data"):
         remedy = "Make it anew for the new name afterwards, and add local_data to talos_allow."
-        for volume in pinned_volumes(session, registered):
+        for volume in pinned_volumes(session.kubernetes, registered):
             yield Problem(volume, f"it is tied to the Node {old}, so its pod would find no node", remedy)
 
 
 def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     """The record goes last, so that a rerun still knows the old name."""
     turn = read_turn(session, node)
-    if turn is None or not turn.renames or machine.node_name in (None, old := node_name(session, node)):
+    if turn is None or not turn.renames or machine.node_name in (None, old := node_name(session.records, node)):
         return False
-    refuse_if_any(wipe_problems(session, node))
-    session.before_write()
-    session.kubernetes.delete(NODE, old)
-    forget_node(session, old)
+    guards.require_no_losses(session, Outage({node: old}, turn.purpose, [node]))
+    guards.delete_node(session, old)
     record_identities(session, {node: machine})
-    note(session, node, renames=False)
+    note(session.records, node, renames=False)
     if node.settings.storage_preset:
         cause = f"it is {machine.node_name} now, and its disk is not registered under that name"
         session.warn(Problem(f"Node {old}", cause, "Run site.yml.", (node.name,)))

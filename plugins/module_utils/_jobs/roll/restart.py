@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
-from ..._base.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
+from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
 from ..._cluster.configure.converge import converge
 from ..._cluster.configure.inline_manifests import sync_inline_manifests
 from ..._cluster.machines.boot_state import unready_blocker
+from ..._cluster.outage import guards
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.record.turns import Purpose
 from ..._cluster.session import Session
@@ -20,7 +21,7 @@ from .going_down import go_down_and_return, note_image
 from .images import pull_installer, require_installer
 from .rename import retire_old_name
 from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
-from .turns import note, require_quorum
+from .turns import note
 from .work import Work, assess
 
 
@@ -33,8 +34,9 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], *, only_re
         return work, _carry_out(session, work)
     if work.upgrades:
         require_installer(session, work.target.image)
+    purpose: Purpose = "reboot" if only_reboot else "upgrade"
     if session.check_mode:
-        require_quorum(session, node)
+        guards.admit(session, guards.outage_of(session.records, node, purpose))
         return work, True
 
     def afresh() -> None:
@@ -44,13 +46,11 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], *, only_re
                 pull_installer(session, current.plan)
             _carry_out(session, current)
 
-    purpose: Purpose = "reboot" if only_reboot else "upgrade"
     return work, within_turn(session, node, purpose, play, afresh)
 
 
 def _carry_out(session: Session, work: Work) -> bool:
-    node, turn = work.plan.node, work.turn
-    assert turn is not None
+    node, turn = work.plan.node, certain(work.turn)
     # First, so that every gate looks at the Node that is alive.
     renamed = retire_old_name(session, node, work.plan.machine)
     boot = session.talos.boot_id(node.address)
@@ -59,7 +59,7 @@ def _carry_out(session: Session, work: Work) -> bool:
     if restarts:
         work, boot = _restart(session, work, boot, is_second=turn.has_rebooted(boot))
     elif not turn.has_rebooted(boot):
-        note(session, node, old_boot="", old_agent="")
+        note(session.records, node, old_boot="", old_agent="")
     elif not work.only_reboot:
         refuse_if_any(_outcome_problems(session, work, work.plan.machine))
     if work.upgrades:
@@ -73,7 +73,7 @@ def _carry_out(session: Session, work: Work) -> bool:
     if work.reconfigures:
         raise Refusal(Problem(node.name, "it came back without its new config", LEFT_FOR_RERUN))
     reconfigured = not work.only_reboot and converge(session, work.state, work.plan)
-    note(session, node, step="changed", new_boot=boot)
+    note(session.records, node, step="changed", new_boot=boot)
     return restarts or renamed or reconfigured
 
 
@@ -83,13 +83,13 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
     # Also before a second reboot, since the node may have a new Node by then.
     take_out(session, node, work.purpose)
     if work.renames:
-        note(session, node, renames=True)
+        note(session.records, node, renames=True)
     if not work.only_reboot:
         sync_inline_manifests(session, work.plan)
     if is_second:
         _let_image_settle(session, node)
     with session.exclusive("controlplane") if node.is_controlplane else nullcontext():
-        confirm_identity(session, work.state.record, node, machine)
+        confirm_identity(session.talos, work.state.record, node, machine)
         returned, new_boot = go_down_and_return(session, work, old_boot)
         was_installed = not armed or (armed.confirmed and armed.image == work.target.image.reference)
         if (work.upgrades or armed) and (was_installed or work.target.is_running_on(returned)):
@@ -99,15 +99,14 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
                 f"the API server of {node.name}", partial(session.api_server_blocker, node), left=LEFT_FOR_RERUN
             )
     # Only now, since the API may have been away with this node.
-    note_image(session, node, is_the_inventorys=work.target.is_running_on(returned))
+    note_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
     retire_old_name(session, node, returned)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
     if (armed or returned.version.series != machine.version.series) and (
         fresh := assess(session, node, only_reboot=work.only_reboot)
     ):
         return fresh, new_boot
-    assert returned.config is not None
-    differences = compare(returned.config, work.plan.rendered.config)
+    differences = compare(certain(returned.config), work.plan.rendered.config)
     has_old_node = work.plan.has_node and bool(differences) and returned.node_name == machine.node_name
     plan = replace(work.plan, machine=returned, differences=differences, stale=(), has_node=has_old_node)
     return replace(work, plan=plan), new_boot
@@ -116,7 +115,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
 def _let_image_settle(session: Session, node: Node) -> None:
     """The next reboot may be what the node needs to become ready, so it goes ahead in the end."""
     try:
-        session.wait(f"{node.name} to keep its image", partial(unready_blocker, session, node.address))
+        session.wait(f"{node.name} to keep its image", partial(unready_blocker, session.talos, node.address))
     except DeadlineExpired as error:
         session.warn(Problem(node.name, str(error), "It is rebooted all the same, and may return on its old image."))
 

@@ -5,21 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..._base.errors import Problem, TalosError
-from ..._base.workloads import is_ready, node_blocker
+from ..._base.workloads import node_blocker
 from ..._base.yaml_text import dig
-from ..._clients.kubernetes import NODE, POD
-from ..._cluster.etcd.reading import member_blocker
+from ..._clients.kubernetes import NODE
 from ..._cluster.machines.boot_state import unready_blocker
+from ..._cluster.outage import guards
 from ..._cluster.outage.drain import drain, uncordon
-from ..._cluster.record.service import node_name
+from ..._cluster.readiness import ready_agents
+from ..._cluster.record.service import node_name, read_record
 from ..._cluster.record.turns import Purpose, Turn
 from ..._cluster.session import Session
+from ..._contracts.guard import Absence, Outage
 from ..._inventory.cluster import Node
-from ..._presets.cilium import preset as cilium
-from ..._presets.longhorn import verdicts as outage
-from ..._presets.longhorn.evacuate import evacuate
-from ..._presets.longhorn.resume import restore
-from .turns import end_turn, read_record, read_turn, require_quorum, stop_the_roll, take_turn
+from .turns import end_turn, read_turn, stop_the_roll, take_turn
 
 LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."
 
@@ -30,9 +28,8 @@ def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str],
         return False
     _mark(session, node).touch()
     # Before the drain, so that no workload moves for a reboot that would then be refused.
-    if purpose != "kubelet":
-        with abandoning_on_failure(session, node):
-            require_quorum(session, node)
+    with abandoning_on_failure(session, node):
+        guards.admit(session, guards.outage_of(session.records, node, purpose))
     return True
 
 
@@ -67,9 +64,9 @@ def within_turn(
     return True
 
 
-def take_out(session: Session, node: Node, purpose: outage.Purpose = "reboot") -> None:
+def take_out(session: Session, node: Node, absence: Absence = "reboot") -> None:
     """Nothing is left to do here when the role `node_evacuate` has run."""
-    evacuate(session, node, purpose, "upgrade")
+    guards.prepare(session, guards.outage_of(session.records, node, "upgrade", absence))
     drain(session, node, "upgrade")
 
 
@@ -78,14 +75,14 @@ def bring_back(session: Session, node: Node) -> bool:
     if turn is None or session.check_mode:
         return turn is not None
     session.before_write()
-    name = node_name(session, node)
+    name = node_name(session.records, node)
     # Not the wait of `uncordon`, which says that the node stays cordoned: a turn that fails here uncordons it.
     session.wait(
         f"{node.name} to be Ready", lambda: node_blocker(name, session.kubernetes.get(NODE, name)), left=LEFT_FOR_RERUN
     )
     uncordoned = "cordon" not in turn.inherited and uncordon(session, node, wait=False)
     session.wait(f"{node.name} to be healthy", lambda: _blockers(session, node, name, turn), left=LEFT_FOR_RERUN)
-    restored = "longhorn" not in turn.inherited and restore(session, node)
+    restored = guards.restore(session, node, wait=True, sparing=turn.inherited)
     return uncordoned or restored
 
 
@@ -101,7 +98,7 @@ def abandon(session: Session, node: Node) -> bool:
             return False
         undone = [
             "cordon" not in turn.inherited and uncordon(session, node, wait=False),
-            "longhorn" not in turn.inherited and restore(session, node, wait=False),
+            guards.restore(session, node, wait=False, sparing=turn.inherited),
             turn.step == "begun" and end_turn(session, node),
         ]
     except TalosError as error:
@@ -111,11 +108,9 @@ def abandon(session: Session, node: Node) -> bool:
 
 
 def agent_container(session: Session, name: str) -> str:
-    """The ID of the node's Cilium agent, if it has a ready one."""
-    pods = session.kubernetes.find(
-        POD, cilium.NAMESPACE, labels=f"k8s-app={cilium.AGENT}", fields=f"spec.nodeName={name}"
-    )
-    containers = (each for pod in pods if is_ready(pod) for each in dig(pod, "status", "containerStatuses", default=[]))
+    """The ID of the node's CNI agent, if it has a ready one."""
+    pods = (pod for agent in session.presets.agents for pod in ready_agents(session.kubernetes, agent, [name]))
+    containers = (each for pod in pods for each in dig(pod, "status", "containerStatuses", default=[]))
     return str(next((each.get("containerID", "") for each in containers), ""))
 
 
@@ -139,11 +134,12 @@ def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[s
         yield blocker
     elif turn.new_boot and dig(registered, "status", "nodeInfo", "bootID") != turn.new_boot:
         yield "its kubelet has not reported since the reboot"
-    elif (session.settings.cni == "cilium" or turn.old_agent) and agent_container(session, name) in (
+    elif (session.network.agent or turn.old_agent) and agent_container(session, name) in (
         "",
         turn.old_agent,
     ):
-        yield "its Cilium agent is not ready"
-    else:
-        blocker = member_blocker(session, node, name) if node.is_controlplane else None
-        yield from filter(None, [blocker or (turn.new_boot and unready_blocker(session, node.address))])
+        yield f"its {session.network.name if session.network.agent else 'network'} agent is not ready"
+    elif ailments := guards.ailments(session, Outage({node: name}, turn.purpose)):
+        yield from ailments
+    elif turn.new_boot and (blocker := unready_blocker(session.talos, node.address)):
+        yield blocker

@@ -7,35 +7,22 @@ from typing import Any
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, name_some
 from ..._base.waiting import blocker_of, gist
-from ..._cluster.etcd.reading import require_quorum_without
-from ..._cluster.outage.drain import read_budgets
-from ..._cluster.outage.waves import Limit, wave_size
+from ..._cluster.outage import guards
+from ..._cluster.outage.waves import wave_size
 from ..._cluster.record.format import Record, node_key
-from ..._cluster.record.service import GATE_LOCK, claim, node_name, release
+from ..._cluster.record.service import GATE_LOCK, claim, read_record, release
+from ..._cluster.record.store import Records
 from ..._cluster.record.turns import KEY, Purpose, Turn, open_turns, turn_blockers, turn_of
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.api import read_longhorn
 
 BEGAN = "roll-began"
 # Names the first node that failed. Ansible stops no other host for it under the free strategy, so we do.
 FAILED = "roll-failed"
 
 
-def read_record(session: Session) -> Record:
-    if record := session.records.read():
-        return record
-    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record yet", "Run site.yml first."))
-
-
 def read_turn(session: Session, node: Node) -> Turn | None:
     return turn_of(read_record(session).node(node.name))
-
-
-def read_limits(session: Session) -> list[Limit]:
-    longhorn = read_longhorn(session)
-    volumes = [Limit.of_volume(name, holders) for name, holders in (longhorn.holders() if longhorn else {}).items()]
-    return [*volumes, *(Limit(f"budget {each.name}", each.allowed, each.pods) for each in read_budgets(session))]
 
 
 def workers_at_once(session: Session, record: Record) -> int:
@@ -94,24 +81,19 @@ def take_turn(session: Session, node: Node, purpose: Purpose, play: Collection[s
     return has_turn
 
 
-def require_quorum(session: Session, node: Node) -> bool:
-    """Whether etcd keeps its quorum. Only with `downtime` does this return if not."""
-    return not node.is_controlplane or require_quorum_without(session, node, node_name(session, node))
-
-
-def note(session: Session, node: Node, **changes: Any) -> None:
+def note(records: Records, node: Node, **changes: Any) -> None:
     def edit(record: Record) -> None:
         entry = record.entry(node.name)
         if turn := turn_of(entry):
             entry.restore[KEY] = turn.model_copy(update=changes).model_dump(by_alias=True)
 
-    session.records.update(edit)
+    records.update(edit)
 
 
 def end_turn(session: Session, node: Node) -> bool:
     if read_turn(session, node) is None:
         return False
-    return session.check_mode or release(session, node, KEY)
+    return session.check_mode or release(session.records, node, KEY)
 
 
 def stop_the_roll(session: Session, node: Node) -> None:
@@ -122,7 +104,7 @@ def stop_the_roll(session: Session, node: Node) -> None:
 def _blockers(session: Session, node: Node, record: Record) -> Iterator[str]:
     holders, size = list(open_turns(record)), workers_at_once(session, record)
     names = {key: entry.node_name for key, entry in record.nodes.items()}
-    limits = read_limits(session) if 0 < len(holders) < size else []
+    limits = guards.limits(session) if 0 < len(holders) < size else []
     return turn_blockers(node_key(node.name), holders, _controlplane_keys(session), size, names, limits)
 
 

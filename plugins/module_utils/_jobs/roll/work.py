@@ -21,8 +21,8 @@ from ..._config.image_change import (
     running_image,
 )
 from ..._config.impact import Impact
+from ..._contracts.guard import Absence
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.verdicts import Purpose
 from ..._talos.machine import Access
 from ..._talos.schematic import STOCK, Schematic
 from .images import pull_misfits
@@ -55,7 +55,7 @@ class Work:
         return not self.only_reboot and self.plan.renames
 
     @property
-    def purpose(self) -> Purpose:
+    def purpose(self) -> Absence:
         """Replicas are tied to the Node's name, so they have to leave it as they would for a removal."""
         return "removal" if self.renames else "reboot"
 
@@ -95,26 +95,23 @@ def assess(session: Session, node: Node, *, only_reboot: bool) -> Work | None:
 
 def observe_steady(session: Session, node: Node) -> ClusterState:
     """Waits out a reboot: another fork's control plane may be in one, or this node after a killed run."""
-    seen: list[ClusterState] = []
 
-    def blocker() -> str | None:
+    def look() -> ClusterState:
         session.records.read()
-        seen.append(state := observe_cluster(session, [node]))
+        return observe_cluster(session, [node])
+
+    def blocker(state: ClusterState) -> str | None:
         if state.phase is not Phase.RUNNING:
             return "the Kubernetes API does not answer"
-        machine = state.machines.get(node)
-        if (
-            state.contacts[node].access is not Access.MAINTENANCE
-            and machine is None
-            and turn_of(state.record.node(node.name))
-        ):
-            return state.contacts[node].detail
+        machine, found = state.machines.get(node), state.contacts[node]
+        if found.access is not Access.MAINTENANCE and machine is None and turn_of(state.record.node(node.name)):
+            return found.detail
         return f"it is {machine.stage}" if machine and machine.stage in GOING_DOWN else None
 
-    session.wait(f"{node.name} to answer", blocker, left=LEFT_FOR_RERUN)
-    if seen[-1].contacts[node].access is Access.MAINTENANCE:
+    state = session.wait(f"{node.name} to answer", look, blocker, left=LEFT_FOR_RERUN)
+    if state.contacts[node].access is Access.MAINTENANCE:
         raise Refusal(Problem(node.name, "it is in maintenance mode", "Install it with site.yml."))
-    return seen[-1]
+    return state
 
 
 def work_problems(session: Session, work: Work) -> Iterator[Problem]:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..._base.errors import Problem
-from ..._base.waiting import UNREADABLE
+from ..._base.errors import Problem, Unreadable
 from ..._cluster.record.format import Record
 from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._inventory.cluster import Node
-from ..._presets.longhorn.taints import taint_problems
 from ..._talos.etcd import alarm_problem
 from ..._talos.machine import Access
 
@@ -18,7 +16,11 @@ def cluster_notes(session: Session, state: ClusterState, nodes: Sequence[Node]) 
     yield from (f"The record will follow the machine of {old} to its name {new}." for old, new in session.records.moves)
     yield from map(str, left_out_problems(state.record, nodes))
     yield from map(str, _alarm_problems(session, state))
-    yield from map(str, taint_problems(session, state.record, nodes))
+    entries = ((state.record.node(node.name), node) for node in nodes)
+    serving = {entry.node_name: node for entry, node in entries if entry and entry.state == "in-service"}
+    for storage in session.presets.storages.values():
+        own = {name: node for name, node in serving.items() if session.presets.storage(node.settings) is storage}
+        yield from map(str, storage.live_problems(session.kubernetes, own))
 
 
 def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[Problem]:
@@ -35,6 +37,6 @@ def _alarm_problems(session: Session, state: ClusterState) -> list[Problem]:
     for node in (node for node in session.cluster.controlplanes if state.contacts[node].access is Access.MEMBER):
         try:
             return list(map(alarm_problem, session.talos.etcd_alarms(state.contacts[node].address)))
-        except UNREADABLE as error:
+        except Unreadable as error:
             causes.append(str(error))
     return [Problem("etcd", f"its alarms cannot be read: {'; '.join(causes)}")]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ..._base.errors import Problem
+from ..._clients.talos_api import TalosApi
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.machines.observe import SYSTEM_DISK, read_disks
-from ..._cluster.session import Session
 from ..._config import paths
 from ..._config.compare import ABSENT
 from ..._config.impact import PARTITIONS, concerns
@@ -18,7 +18,7 @@ INSTALL_DISK = list(
 )
 
 
-def idle_change_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
+def idle_change_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
     if plan.machine.is_new:
         return
     for difference in plan.differences:
@@ -32,13 +32,13 @@ def idle_change_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
                 str(difference.path[0]), cause, "The new disk selector or size counts only when it is made anew."
             )
     if plan.concerns(INSTALL_DISK):
-        yield from _install_disk_warnings(session, plan)
+        yield from _install_disk_warnings(talos, plan)
 
 
-def _install_disk_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
+def _install_disk_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
     wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
-    system = (session.talos.spec(plan.machine.address, *SYSTEM_DISK) or {}).get("devPath")
-    disks = list(read_disks(session, plan.machine.contact))
+    system = (talos.spec(plan.machine.address, *SYSTEM_DISK) or {}).get("devPath")
+    disks = list(read_disks(talos, plan.machine.contact))
     if wanted and system and any(kept_disk_problems(wanted, disks, system)):
         obstacles = [problem.cause for problem in install_disk_problems(wanted, disks, overridden=False)]
         cause = f"the node stays on {system}, and only an install on a blank machine would use the new value"

@@ -12,8 +12,8 @@ from ..._cluster.session import Session
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.render import Rendered
 from ..._config.userdata import load_template, render_userdata
+from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Node
-from ..._presets.registry import cni_preset
 from ..._talos.schematic import STOCK
 from .survey import stray_patch_problems
 
@@ -31,7 +31,7 @@ def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
     settings = session.settings
     problems = list(stray_patch_problems(session))
     if settings.render_stage is None and session.cluster.folder.gitops.is_dir():
-        cause = "gitops/ exists, so Argo CD may own the CNI, and an inline manifest would then revert it"
+        cause = f"gitops/ exists, so {session.gitops.name} may own the CNI, and an inline manifest would then revert it"
         remedy = "Set it to joined for a running cluster, or to bootstrap for a new one."
         problems.append(Problem("talos_render_stage", cause, remedy))
     templates = {}
@@ -83,7 +83,7 @@ def _assumptions(session: Session, basis: ClusterBasis, configs: Mapping[Node, R
     if not session.has_bundle:
         yield "there is no secrets bundle yet, so a throw-away one stood in"
     yield f"Kubernetes is at {basis.kubernetes} and kube-proxy is {basis.kube_proxy}, as the inventory says"
-    if release := cni_preset(settings).release(session.cluster, basis.kube_proxy, None):
+    if isinstance(release := session.network.release(session.cluster, basis.kube_proxy, None), HelmRelease):
         holds = f"hold {release.name} {release.chart.version.bare} inline" if basis.inline_cni else "have no inline CNI"
         yield f"the stage is {settings.render_stage or 'bootstrap'}: control planes {holds}"
     if any(node.settings.schematic is None and not node.settings.installer_image for node in configs):

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._base.errors import Problem
-from ..._base.waiting import UNREADABLE
+from ..._base.errors import Problem, Unreadable
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
@@ -40,12 +39,12 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
     registered: dict[str, Document] = {}
     etcd, record = None, None
     if members := [node for node in session.cluster.controlplanes if contacts[node].access is Access.MEMBER]:
-        with suppress(*UNREADABLE):
+        with suppress(Unreadable):
             etcd = read_etcd(session, members)
         try:
             registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
             record = session.records.read()
-        except UNREADABLE as error:
+        except Unreadable as error:
             session.warn(Problem(f"cluster {session.cluster.name}", str(error)))
     for problem in (*map(alarm_problem, etcd.alarms if etcd else ()), *left_out_problems(record, nodes)):
         session.warn(problem)

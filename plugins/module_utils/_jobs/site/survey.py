@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 from ..._base.errors import Problem, collecting, merge_hosts, refuse_if_any
 from ..._base.parallel import in_parallel
+from ..._clients.talos_api import TalosApi
 from ..._cluster.configure.converge import api_down_problem, kubelet_is_healthy
 from ..._cluster.configure.first_build import first_build_problems
 from ..._cluster.configure.inline_manifests import inline_manifest_warnings
@@ -64,7 +65,7 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
     if not session.has_bundle and len(state.contacts) < len(session.cluster.nodes):
         problems += reasons_against_new_secrets(session)
     if to_apply and state.phase is Phase.RUNNING:
-        problems += _broken_canaries(session, plan)
+        problems += _broken_canaries(session.talos, plan)
     _warn(session, plan)
     for each in plan.nodes.values():
         if to_apply and each.action is Action.APPLY and (problem := api_down_problem(session, state, each.node)):
@@ -78,7 +79,10 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
 def _warn(session: Session, plan: Plan) -> None:
     def warnings(node: Node) -> list[Problem]:
         each = plan.nodes[node]
-        return [*idle_change_warnings(session, each), *(inline_manifest_warnings(session, each) if is_running else ())]
+        return [
+            *idle_change_warnings(session.talos, each),
+            *(inline_manifest_warnings(session, each) if is_running else ()),
+        ]
 
     if is_running := plan.state.phase is Phase.RUNNING:
         warn_of_strays(session)
@@ -87,12 +91,12 @@ def _warn(session: Session, plan: Plan) -> None:
         session.warn(warning)
 
 
-def _broken_canaries(session: Session, plan: Plan) -> Iterator[Problem]:
+def _broken_canaries(talos: TalosApi, plan: Plan) -> Iterator[Problem]:
     """A node that an earlier run broke counts as up to date, so each rerun would break one more."""
     if not any(each.action is Action.APPLY and each.restarts_kubelet for each in plan.nodes.values()):
         return
     done = [node for node, each in plan.nodes.items() if each.action is Action.NONE]
-    for node, is_healthy in in_parallel(lambda node: kubelet_is_healthy(session, node), done).items():
+    for node, is_healthy in in_parallel(lambda node: kubelet_is_healthy(talos, node), done).items():
         if not is_healthy:
             cause = "it is not healthy with the config that other nodes are about to get"
             remedy = "Take the patch back. If that is not the cause, leave this node out with --limit."

@@ -1,45 +1,46 @@
-"""Whether Argo CD can take Cilium over without replacing a pod."""
+"""Whether Argo CD can take a release over without replacing a pod."""
 
 from collections.abc import Iterator
 
 import yaml
 
 from ..._base import yaml_text
+from ..._base.charts import Chart
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
+from ..._base.workloads import WORKLOAD_KINDS
 from ..._base.yaml_text import Document, dig
 from ..._clients.helm import ChartRejected
 from ..._cluster.objects import live_object
 from ..._cluster.session import Session
 from ..._config.kubernetes.objects import pod_differences
-from ..._jobs.site.network.state import CniState, wanted_objects
-from ..cilium.preset import Cilium
-from ..cni.rollout import WORKLOAD_KINDS
-from .delivery import title
+from ..._contracts.release import HelmRelease
+from .application import title
 from .status import MANAGER, is_for_this_cluster
 
 RENDERED_HERE = {"releaseName", "values", "valuesObject", "kubeVersion", "apiVersions", "skipCrds", "skipTests"}
 
 
-def require_seamless(session: Session, state: CniState, application: Document) -> None:
-    rendered = _render(session, state, application)
+def require_seamless(
+    session: Session, release: HelmRelease, application: Document, running: list[Document], kubernetes: Version
+) -> None:
+    rendered = _render(session, release, application, kubernetes)
     live, predicted = [], []
     for each in rendered:
-        if each["kind"] in (*WORKLOAD_KINDS, "ConfigMap") and (current := live_object(session, each)):
+        if each["kind"] in (*WORKLOAD_KINDS, "ConfigMap") and (current := live_object(session.kubernetes, each)):
             live.append(current)
             predicted.append(session.kubernetes.apply(each, manager=MANAGER, dry_run=True))
     # What the Application leaves out survives an apply, so the server's prediction alone would miss it.
-    lines = pod_differences(wanted_objects(session, state.basis), rendered) or pod_differences(live, predicted)
+    lines = pod_differences(running, rendered) or pod_differences(live, predicted)
     if lines:
         cause = "\n    ".join(["it renders other pods than those that run (running -> rendered):", *lines])
-        raise Refusal(Problem(title(application), cause, f"\n  {_remedy(session)}"))
+        raise Refusal(Problem(title(application), cause, f"\n  {_remedy(session, release)}"))
 
 
-def _render(session: Session, state: CniState, application: Document) -> list[Document]:
+def _render(session: Session, release: HelmRelease, application: Document, kubernetes: Version) -> list[Document]:
     """As Argo CD does: for the API server's version and APIs, and with the chart's CRDs."""
-    release = Cilium().release(session.cluster, state.basis.kube_proxy, state.basis.running_cilium)
     helm = dig(application, "spec", "source", "helm", default={})
-    causes = list(_reasons_not_to_render(application, release.chart.version))
+    causes = list(_reasons_not_to_render(application, release.chart))
     if not causes:
         groups = session.kubernetes.request("GET", "/apis")["groups"]
         served = [version["groupVersion"] for group in groups for version in group["versions"]]
@@ -49,28 +50,30 @@ def _render(session: Session, state: CniState, application: Document) -> list[Do
                 release=helm.get("releaseName") or application["metadata"]["name"],
                 namespace=dig(application, "spec", "destination", "namespace", default="default"),
                 values=helm.get("valuesObject") or yaml_text.load(helm.get("values", "")) or {},
-                kubernetes=Version.parse(helm["kubeVersion"]) if helm.get("kubeVersion") else state.basis.kubernetes,
+                kubernetes=Version.parse(helm["kubeVersion"]) if helm.get("kubeVersion") else kubernetes,
                 options=["--include-crds", f"--api-versions={','.join(helm.get('apiVersions') or served)}"],
             )
         except yaml.YAMLError as error:
             causes = [f"its values are not YAML: {yaml_text.describe_error(error)}"]
         except (ChartRejected, ValueError) as error:
             causes = [f"it cannot be rendered: {error}"]
-    raise Refusal(*(Problem(title(application), cause, _remedy(session)) for cause in causes))
+    raise Refusal(*(Problem(title(application), cause, _remedy(session, release)) for cause in causes))
 
 
-def _reasons_not_to_render(application: Document, version: Version) -> Iterator[str]:
+def _reasons_not_to_render(application: Document, chart: Chart) -> Iterator[str]:
     source = application["spec"].get("source") or {}
     if not is_for_this_cluster(application):
         yield "its destination is another cluster"
-    if source.get("chart") != "cilium" or application["spec"].get("sources"):
-        yield "its source is not the Cilium chart alone, so what it would change cannot be told"
-    elif (revision := source.get("targetRevision", "")).removeprefix("v") != version.bare:
-        yield f"it has version {revision}, and the cluster has {version.bare}"
+    if source.get("chart") != chart.name or application["spec"].get("sources"):
+        yield f"its source is not the {chart.name.title()} chart alone, so what it would change cannot be told"
+    elif (revision := source.get("targetRevision", "")).removeprefix("v") != chart.version.bare:
+        yield f"it has version {revision}, and the cluster has {chart.version.bare}"
     if others := sorted(key for key, value in source.get("helm", {}).items() if value and key not in RENDERED_HERE):
         yield f"it uses {', '.join(others)}, so what it would change cannot be told"
 
 
-def _remedy(session: Session) -> str:
-    exported = session.cluster.folder.gitops / "cilium.yaml"
-    return f"Talos keeps its manifest. Make the Application and talos_cilium_values agree: {exported} does."
+def _remedy(session: Session, release: HelmRelease) -> str:
+    exported = session.cluster.folder.gitops / f"{release.name}.yaml"
+    return (
+        f"Talos keeps its manifest. Make the Application and {release.chart.variables}_values agree: {exported} does."
+    )

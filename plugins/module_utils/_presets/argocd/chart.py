@@ -7,10 +7,11 @@ from ..._base.errors import Problem
 from ..._base.versions import Version
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
+from ..._contracts.release import HelmRelease
 from ..._inventory.variables.cni import GitopsVariables
-from .application import HelmRelease
 
 DEFAULT_VERSION = Version(10, 1, 1)
+PINS = {"10.1.1": "a677dfa6ca7e9f9a71fe9bf54ea86a9011d5c7db8e137c5171e78c4493af20e5"}
 RELEASE = "argocd"
 # The chart and the plain manifests both set these.
 PODS = "app.kubernetes.io/part-of=argocd"
@@ -28,6 +29,7 @@ def argocd_release(settings: GitopsVariables) -> HelmRelease:
         variables="talos_argocd",
         archive=settings.argocd_chart,
         sha256=settings.argocd_sha256,
+        pins=PINS,
     )
     return HelmRelease(chart, RELEASE, settings.argocd_namespace, settings.argocd_values)
 

@@ -1,34 +1,114 @@
-"""Applications in the cluster. One that the user's Git owns is only ever read."""
+"""One release's Application in the cluster."""
 
 import json
-from enum import Enum
+from collections.abc import Iterable
 
-from ..._base.errors import Problem, TalosError
-from ..._base.yaml_text import Document
-from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, ApiError, Kind
+from ..._base.errors import Problem
+from ..._base.versions import Version
+from ..._base.yaml_text import Document, dig, merged
+from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, ApiError, Kind, Kubernetes
 from ..._cluster.session import Session
-from .application import API_VERSION
-from .status import OUR_LABEL, as_stored, has_given_up, is_ours, sync_blockers
+from ..._config.kubernetes.objects import difference_lines
+from ..._contracts.gitops import Ensured
+from ..._contracts.release import HelmRelease, Release
+from . import status
+from .adoption import require_seamless
+from .application import API_VERSION, application, title
 
 APPLICATION = Kind(API_VERSION, "applications")
-ATTEMPTS = 20
 
 
-class Ensured(Enum):
-    NO_ARGOCD = "Argo CD is not installed"
-    UNCHANGED = "up to date"
-    CREATED = "created"
-    UPDATED = "updated"
-    AWAITS_COMMIT = "owned by Git, where it differs from the inventory"
+class Application:
+    def __init__(self, session: Session, release: Release, sample: Document | None) -> None:
+        self._session, self._release = session, release
+        self._wanted = application(release, session.settings.argocd_namespace)
+        self._see(self._read(self._wanted) or (None if sample is None else self._rival(sample)))
 
-    @property
-    def changed(self) -> bool:
-        return self in (Ensured.CREATED, Ensured.UPDATED)
+    def refresh(self) -> None:
+        self._see(self._read(self._wanted) or (self._live and self._read(self._live)))
+
+    def document(self) -> Document:
+        # Under another name than the live one's, it would be a second Application that fights the first.
+        return {**self._wanted, "metadata": dict(zip(("name", "namespace"), _place(self._shown), strict=True))}
+
+    def differences(self) -> list[str]:
+        if self._live is None:
+            return [f"{self.title}: it is missing"]
+        if _verdict_on(self._live, self._wanted) is Ensured.UNCHANGED:
+            return []
+        part = ("spec", "source") if self.is_foreign else ("spec",)
+        live, wanted = dig(self._live, *part, default={}), dig(self._wanted, *part)
+        return difference_lines(f"{self.title}: {'.'.join(part)}", live, wanted)
+
+    def blockers(self, *, need_health: bool = True) -> Iterable[str]:
+        return status.sync_blockers(self._live, need_health=need_health)
+
+    def stuck_reasons(self) -> Iterable[str]:
+        return status.stuck_reasons(self._live) if self._live else ()
+
+    def ensure(self) -> Ensured:
+        kubernetes, wanted = self._session.kubernetes, self._wanted
+
+        def edited(live: Document | None) -> Document | None:
+            if self._session.check_mode or not _verdict_on(live, wanted).changed:
+                return None
+            created = merged(wanted, {"metadata": {"labels": status.OUR_LABEL}})
+            return {**live, "spec": wanted["spec"]} if live else created
+
+        name, namespace = _place(wanted)
+        if not self._read(wanted) and not (serves_applications(kubernetes) and kubernetes.get(NAMESPACE, namespace)):
+            return Ensured.NO_CONTROLLER
+        return _verdict_on(kubernetes.update(APPLICATION, name, namespace, edited)[0], wanted)
+
+    def retry(self) -> bool:
+        if not self._live or self.is_foreign or not status.has_given_up(self._live):
+            return False
+        if not self._session.check_mode:
+            # An operation does not inherit the options of the sync policy.
+            sync = {"syncOptions": self._live["spec"]["syncPolicy"].get("syncOptions", [])}
+            operation = {"initiatedBy": {"username": FIELD_MANAGER}, "sync": sync}
+            self._session.kubernetes.merge(APPLICATION, *_place(self._live), {"operation": operation})
+        return True
+
+    def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
+        if isinstance(self._release, HelmRelease):
+            adopter = self._shown if self.is_foreign else self._wanted
+            require_seamless(self._session, self._release, adopter, running, kubernetes)
+
+    def adoption_obstacle(self, has_applied: bool) -> str | None:
+        if not status.syncs_by_itself(self._shown) and not has_applied:
+            return f"{self.title} is yours and does not sync by itself. Sync it once"
+        if self._shown["metadata"].get("finalizers"):
+            cause = f"with its finalizer, deleting it would delete {self._session.network.name}"
+            self._session.warn(Problem(self.title, cause, "Remove that."))
+        return None
+
+    def _see(self, live: Document | None) -> None:
+        self._live, self._shown = live, live or self._wanted
+        self.title, self.exists = title(self._shown), live is not None
+        self.is_foreign = live is not None and not status.is_ours(live)
+        self.is_catching_up = live is not None and status.is_catching_up(live)
+        self.objects = list(map(status.reference_of, dig(live, "status", "resources", default=[])))
+        self.leftovers = list(
+            map(status.reference_of, status.leftovers(live) if live and status.is_compared(live) else ())
+        )
+
+    def _read(self, known: Document) -> Document | None:
+        return self._session.kubernetes.get(APPLICATION, *_place(known))
+
+    def _rival(self, sample: Document) -> Document | None:
+        """A second Application for the same objects would fight the first."""
+        kubernetes, chart = self._session.kubernetes, self._wanted["spec"]["source"].get("chart")
+        tracker = dig(sample, "metadata", "annotations", status.TRACKING, default="").partition(":")[0]
+        for each in kubernetes.find(APPLICATION) if serves_applications(kubernetes) else ():
+            if status.installs_chart(each, chart) or each["metadata"]["name"] == tracker.rpartition("_")[2]:
+                return each
+        return None
 
 
-def serves_applications(session: Session) -> bool:
+def serves_applications(kubernetes: Kubernetes) -> bool:
     try:
-        resources = session.kubernetes.request("GET", f"/apis/{API_VERSION}")["resources"]
+        resources = kubernetes.request("GET", f"/apis/{API_VERSION}")["resources"]
     except ApiError as error:
         if error.status == 404:
             return False
@@ -36,74 +116,17 @@ def serves_applications(session: Session) -> bool:
     return any(each["name"] == APPLICATION.plural for each in resources)
 
 
-def live_application(session: Session, wanted: Document) -> Document | None:
-    return session.kubernetes.get(APPLICATION, wanted["metadata"]["name"], wanted["metadata"]["namespace"])
-
-
-def verdict_on(live: Document | None, wanted: Document) -> Ensured:
+def _verdict_on(live: Document | None, wanted: Document) -> Ensured:
     """What ensuring it would come to. In Git, the project and the sync policy are the user's to choose."""
     if live is None:
         return Ensured.CREATED
     # As the server has it, where every key is text.
     spec = json.loads(json.dumps(wanted["spec"]))
-    if is_ours(live):
+    if status.is_ours(live):
         return Ensured.UNCHANGED if live["spec"] == spec else Ensured.UPDATED
-    has_same_source = as_stored(live["spec"].get("source")) == as_stored(spec["source"])
+    has_same_source = status.as_stored(live["spec"].get("source")) == status.as_stored(spec["source"])
     return Ensured.UNCHANGED if has_same_source else Ensured.AWAITS_COMMIT
 
 
-def ensure_application(session: Session, wanted: Document) -> Ensured:
-    """Does not wait for a sync. In check mode it only predicts."""
-    for _ in range(ATTEMPTS):
-        live = live_application(session, wanted)
-        if live is None and not _has_home(session, wanted):
-            return Ensured.NO_ARGOCD
-        verdict = verdict_on(live, wanted)
-        if session.check_mode or not verdict.changed:
-            return verdict
-        session.before_write()
-        try:
-            if live is None:
-                session.kubernetes.create(
-                    APPLICATION, {**wanted, "metadata": {**wanted["metadata"], "labels": OUR_LABEL}}
-                )
-            else:
-                # With its resourceVersion, so that one which Git has adopted meanwhile is not overwritten.
-                session.kubernetes.replace(APPLICATION, {**live, "spec": wanted["spec"]})
-            return verdict
-        except ApiError as error:
-            if error.status != 409:
-                raise
-    raise TalosError(f"{title(wanted)} keeps changing under this run")
-
-
-def retry_failed_sync(session: Session, live: Document) -> bool:
-    """Whether one was started, or in check mode would be."""
-    is_due = is_ours(live) and has_given_up(live)
-    if is_due and not session.check_mode:
-        # An operation does not inherit the options of the sync policy.
-        sync = {"syncOptions": live["spec"]["syncPolicy"].get("syncOptions", [])}
-        session.before_write()
-        place = live["metadata"]["name"], live["metadata"]["namespace"]
-        session.kubernetes.merge(
-            APPLICATION, *place, {"operation": {"initiatedBy": {"username": FIELD_MANAGER}, "sync": sync}}
-        )
-    return is_due
-
-
-def wait_until_synced(session: Session, wanted: Document, left: str = "") -> None:
-    session.wait(title(wanted), lambda: sync_blockers(live_application(session, wanted)), left=left)
-
-
-def commit_reminder(session: Session, wanted: Document, live: Document | None = None) -> Problem:
-    exported = session.cluster.folder.gitops / f"{wanted['metadata']['name']}.yaml"
-    cause = "it differs from the inventory, and is not edited because your Git owns it"
-    return Problem(title(live or wanted), cause, f"Commit {exported}, and run site.yml again once Argo CD has it.")
-
-
-def title(application: Document) -> str:
-    return f"Application {application['metadata']['namespace']}/{application['metadata']['name']}"
-
-
-def _has_home(session: Session, wanted: Document) -> bool:
-    return serves_applications(session) and bool(session.kubernetes.get(NAMESPACE, wanted["metadata"]["namespace"]))
+def _place(application: Document) -> tuple[str, str]:
+    return application["metadata"]["name"], application["metadata"]["namespace"]

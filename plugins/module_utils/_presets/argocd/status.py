@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..._base.references import Reference
 from ..._base.yaml_text import Document, dig
 from .application import THIS_CLUSTER
 
@@ -119,3 +120,9 @@ def has_given_up(live: Document) -> bool:
     has_failed = dig(live, "status", "operationState", "phase") in ("Failed", "Error")
     is_behind = is_compared(live) and dig(live, "status", "sync", "status") == "OutOfSync"
     return has_failed and is_behind and not live.get("operation")
+
+
+def reference_of(resource: Document) -> Reference:
+    """From an entry of an Application's status."""
+    api_version = f"{resource.get('group', '')}/{resource['version']}".lstrip("/")
+    return Reference(api_version, resource["kind"], resource.get("namespace", ""), resource["name"])

@@ -2,28 +2,36 @@ from collections.abc import Iterator, Mapping
 
 from ..._base.charts import Chart
 from ..._base.errors import Problem, refuse_if_any
+from ..._base.references import Reference
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import Document, dig
-from ..._contracts.network import CniPreset, HelmRelease, LiveNetwork, talos_cni_problems
-from ..._inventory.cluster import Cluster, Role
+from ..._contracts.network import Agent, LiveNetwork, Network, talos_cni_problems
+from ..._contracts.release import HelmRelease
+from ..._inventory.cluster import Cluster
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
-from ..._talos.machine_config import MachineConfig, image_version
-from ..argocd.application import helm_application
-from .values import KUBEPRISM_PORT, cilium_values
-from .versions import step_problems
+from ..._talos.machine_config import MachineConfig, Role, image_version
+from .values import KUBEPRISM_PORT, MODE_ANNOTATION, cilium_values
+from .versions import step_problems, unknown_release, untested_pair
 
 DEFAULT_VERSION = Version(1, 20, 0)
+PINS = {
+    "1.18.0": "7f9557f24b944ab06a0a661a1be236eedf0966341deb6ecd326209d6ab116a85",
+    "1.18.12": "5923f9d9fcb11bc4692ad52353cc791b935d96e09ba0c535c5a8b88ea8a37572",
+    "1.19.6": "21c43cf53841f9ab0375047d95aa4c64051ea52bbd2c679416e6408f5f1c9179",
+    "1.20.0": "c5f013912360d1a334f44ef25f36da59ba3414cdb48f466ee12d0c4fdff27883",
+}
 NAMESPACE = "kube-system"
-AGENT = "cilium"
-OPERATOR = "cilium-operator"
 CONFIG = "cilium-config"
 CERTIFICATE_JOB = "hubble-generate-certs"
+# Cilium gives its identities the labels of the pods that they stand for, a GitOps controller's marks included.
+IDENTITIES = {"group": "cilium.io", "kind": "CiliumIdentity"}
 
 
-class Cilium(CniPreset):
+class Cilium(Network):
+    name = "Cilium"
     can_replace_kube_proxy = True
-    proof_workloads = (("DaemonSet", AGENT), ("Deployment", OPERATOR))
+    agent: Agent = Agent(NAMESPACE, "cilium", "cilium-operator", CONFIG, "k8s-app=cilium", "name=cilium-operator")
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
         return [*forms.NO_TALOS_CNI.patches(contract, role), *super().talos_patches(contract, role, kube_proxy)]
@@ -37,6 +45,7 @@ class Cilium(CniPreset):
             variables="talos_cilium",
             archive=settings.cilium_chart,
             sha256=settings.cilium_sha256,
+            pins=PINS,
         )
         values = cilium_values(
             settings.cilium_values,
@@ -47,31 +56,42 @@ class Cilium(CniPreset):
             version=chart.version,
         )
         refuse_if_any(step_problems(running, _own_image_version(values) or chart.version))
-        return HelmRelease(chart, "cilium", NAMESPACE, values)
-
-    def application(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Document:
-        # Cilium gives its identities the labels of the pods that they stand for, Argo CD's own marks included.
-        identities = {"group": "cilium.io", "kind": "CiliumIdentity"}
-        release = self.release(cluster, kube_proxy, running)
-        return helm_application(release, cluster.settings.argocd_namespace, ignore_differences=[identities])
+        return HelmRelease(chart, "cilium", NAMESPACE, values, [IDENTITIES])
 
     def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         yield from super().live_problems(live, kube_proxy)
         if "kube-flannel" in live.daemon_sets:
             yield Problem(f"DaemonSet {NAMESPACE}/kube-flannel", "a second CNI runs beside Cilium", "Delete it.")
         subject = f"ConfigMap {NAMESPACE}/{CONFIG}"
-        if live.cilium_config is None:
+        if live.config is None:
             yield Problem(subject, "it is missing")
-        elif (actual := configured_mode(live.cilium_config)) != kube_proxy:
+        elif (actual := configured_mode(live.config)) != kube_proxy:
             yield Problem(subject, f"it is set for kube-proxy {actual}, although kube-proxy is {kube_proxy}")
 
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         yield from super().config_problems(config, role, kube_proxy)
         yield from talos_cni_problems(config, role, "cilium", needed="none")
-        if kube_proxy == "replaced" and config.kubeprism_port != KUBEPRISM_PORT:
+        if kube_proxy == "replaced" and self.replacement_obstacle(config):
             path = "KubePrismConfig" if config.has_documents_for_kubernetes else "machine.features.kubePrism"
             cause = f"without kube-proxy, Cilium reaches the API through KubePrism on port {KUBEPRISM_PORT}"
             yield Problem(path, cause, "Leave KubePrism as it is, or set talos_kube_proxy to enabled.")
+
+    def replacement_obstacle(self, config: MachineConfig) -> str | None:
+        is_served = config.kubeprism_port == KUBEPRISM_PORT
+        return None if is_served else f"the node does not run KubePrism on port {KUBEPRISM_PORT} yet"
+
+    def mode_blockers(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[str]:
+        if configured_mode(live.config or {}) != kube_proxy:
+            yield f"{CONFIG} has the old mode"
+        if dig(live.agent, "spec", "template", "metadata", "annotations", MODE_ANNOTATION) != kube_proxy:
+            yield "the agents' pod template has the old mode"
+
+    def support_problem(self, version: Version, kubernetes: Version, *, if_unknown: bool = False) -> Problem | None:
+        return untested_pair(version, kubernetes) or (unknown_release(version) if if_unknown else None)
+
+    def is_spent(self, leftover: Reference) -> bool:
+        """The certificate Job is named after its content, so a change of values leaves the old one behind."""
+        return leftover.kind == "Job" and leftover.name.startswith(CERTIFICATE_JOB)
 
 
 def configured_mode(cilium_config: Mapping[str, str]) -> KubeProxyMode:

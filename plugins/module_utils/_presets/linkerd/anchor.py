@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ..._base.certificates import Authority
+from ..._base.certificates import Authority, parse_anchor
 from ..._base.errors import Problem, Refusal
 from ..._clients.files import write_new
 from ..._cluster.durability import require_durable
 from ..._cluster.session import Session
-from .pki import ec_key_pem, parse_anchor
+from .pki import ec_key_pem
 
 VARIABLE = "talos_linkerd_trust_anchor"
 VAULT_HEADER = b"$ANSIBLE_VAULT;"

@@ -54,9 +54,9 @@ def ensure_identity(session: Session) -> MeshIdentity:
             continue
         changes.append(f"{'updated' if found[kind] else 'created'} {body['kind']} {body['metadata']['name']}")
         if not session.check_mode:
-            session.before_write()
             # Either fails if the object is no longer what was judged above.
-            (kubernetes.replace if found[kind] else kubernetes.create)(kind, body)
+            path = kubernetes.path_of(body)
+            kubernetes.request(*(("PUT", path) if found[kind] else ("POST", path.rpartition("/")[0])), body)
     _warn_of_expiry(session, anchor, now)
     return MeshIdentity(changes, anchor.expires, issuer.expires)
 

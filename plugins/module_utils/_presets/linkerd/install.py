@@ -1,22 +1,23 @@
-"""Linkerd's Applications in the cluster."""
+"""Having the GitOps controller install Linkerd's charts."""
 
 from ..._base.errors import Problem
+from ..._cluster.deliveries import commit_reminder
 from ..._cluster.session import Session
-from ..argocd.delivery import Ensured, commit_reminder, ensure_application, live_application, title
-from ..argocd.status import sync_blockers
-from .preset import linkerd_applications
+from ..._contracts.gitops import Ensured
+from .preset import Linkerd
 
 
-def ensure_applications(session: Session) -> dict[str, Ensured]:
+def ensure_releases(session: Session) -> dict[str, Ensured]:
     """Nothing that the collection does depends on the mesh, so a run does not wait for it."""
     outcomes = {}
-    for wanted in linkerd_applications(session.cluster):
-        outcome = outcomes[wanted["metadata"]["name"]] = ensure_application(session, wanted)
+    for release in Linkerd().releases(session.cluster):
+        delivery = session.gitops.delivery(release)
+        outcome = outcomes[release.name] = delivery.ensure()
         if outcome is Ensured.AWAITS_COMMIT:
-            session.warn(commit_reminder(session, wanted))
-        elif outcome is Ensured.UNCHANGED and (blockers := list(sync_blockers(live_application(session, wanted)))):
-            session.warn(Problem(title(wanted), "; ".join(blockers)))
-    if Ensured.NO_ARGOCD in outcomes.values():
-        cause = f"Linkerd is not installed, since the namespace {session.settings.argocd_namespace} has no Argo CD"
+            session.warn(commit_reminder(session, release, delivery))
+        elif outcome is Ensured.UNCHANGED and (blockers := list(delivery.blockers())):
+            session.warn(Problem(delivery.title, "; ".join(blockers)))
+    if Ensured.NO_CONTROLLER in outcomes.values():
+        cause = f"Linkerd is not installed, since the namespace {session.gitops.pods[0]} has no {session.gitops.name}"
         session.warn(Problem("talos_linkerd_version", cause, "Install its charts as docs/identity.md shows."))
     return outcomes

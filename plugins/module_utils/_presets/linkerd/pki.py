@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import NameOID
 
-from ..._base.certificates import CLOCK_SKEW, Authority, key_usage
+from ..._base.certificates import CLOCK_SKEW, UNREADABLE_PEM, Authority, key_usage
 from ..._base.errors import Problem
 
 NAMESPACE = "linkerd"
@@ -21,7 +20,6 @@ TRUST_ROOTS, TRUST_ROOTS_KEY = "linkerd-identity-trust-roots", "ca-bundle.crt"
 ANCHOR_NAME, ISSUER_NAME = "root.linkerd.cluster.local", "identity.linkerd.cluster.local"
 ANCHOR_LIFETIME = timedelta(days=3650)
 SECRET_TITLE = f"Secret {NAMESPACE}/{ISSUER_SECRET}"
-UNREADABLE_PEM = (ValueError, TypeError, UnsupportedAlgorithm)
 
 
 @dataclass(frozen=True)
@@ -61,23 +59,6 @@ def _new_authority(name: str, parent: Authority | None, now: datetime, until: da
 
 def ec_key_pem(authority: Authority) -> bytes:
     return authority.key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
-
-
-def parse_anchor(pem: bytes) -> Authority:
-    """From a certificate and its key in one text. A ValueError says why Linkerd could not use it."""
-    try:
-        anchor = Authority.from_pem(pem, pem)
-    except UNREADABLE_PEM:
-        raise ValueError("it must hold a certificate and that certificate's unencrypted key, both in PEM") from None
-    if not (isinstance(anchor.key, ec.EllipticCurvePrivateKey) and isinstance(anchor.key.curve, ec.SECP256R1)):
-        raise ValueError("its key must be ECDSA P-256")
-    if not isinstance(anchor.certificate.signature_hash_algorithm, hashes.SHA256):
-        raise ValueError("it must be signed with SHA-256")
-    extensions = [each.value for each in anchor.certificate.extensions]
-    is_ca = any(isinstance(each, x509.BasicConstraints) and each.ca and each.path_length != 0 for each in extensions)
-    if not is_ca or any(isinstance(each, x509.KeyUsage) and not each.key_cert_sign for each in extensions):
-        raise ValueError("it must be a CA that may sign another CA")
-    return anchor
 
 
 def trust_problems(

@@ -1,12 +1,13 @@
-"""Linkerd's namespace and Applications. They hold no certificate, so a renewal needs no commit."""
+"""Linkerd's namespace and releases. They hold no certificate, so a renewal needs no commit."""
 
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from ..._base.charts import Chart
-from ..._base.yaml_text import Document, merged
-from ..._contracts.network import HelmRelease
+from ..._base.yaml_text import Document, dig, merged
+from ..._clients.kubernetes import Kind, Kubernetes
+from ..._contracts.release import AddOn, HelmRelease
 from ..._inventory.cluster import Cluster
-from ..argocd.application import helm_application
 from .pki import ISSUER_SCHEME, NAMESPACE
 
 # With these the chart renders neither the issuer's Secret nor the ConfigMap of trust roots.
@@ -39,24 +40,23 @@ def namespace(anchor_expires: datetime, issuer_expires: datetime) -> Document:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
-def linkerd_applications(cluster: Cluster) -> list[Document]:
-    settings = cluster.settings
-    if (version := settings.linkerd_version) is None:
-        return []
-    charts: tuple[tuple[str, Document, list[Document]], ...] = (
-        ("linkerd-crds", settings.linkerd_crds_values, []),
-        ("linkerd-control-plane", merged(settings.linkerd_values, IDENTITY_VALUES), _new_in_each_render()),
-    )
-    # No RespectIgnoreDifferences: a full sync must replace the webhooks' certificates, which last a year.
-    return [
-        helm_application(
-            HelmRelease(Chart(name, version, settings.linkerd_repo, "talos_linkerd"), name, NAMESPACE, values),
-            settings.argocd_namespace,
-            ignore_differences=ignored,
-            sync_options=["CreateNamespace=true"],
-        )
-        for name, values, ignored in charts
-    ]
+class Linkerd(AddOn):
+    def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
+        settings = cluster.settings
+        if (version := settings.linkerd_version) is None:
+            return
+        for name, values, volatile in (
+            ("linkerd-crds", settings.linkerd_crds_values, []),
+            ("linkerd-control-plane", merged(settings.linkerd_values, IDENTITY_VALUES), _new_in_each_render()),
+        ):
+            chart = Chart(name, version, settings.linkerd_repo, "talos_linkerd")
+            yield HelmRelease(chart, name, NAMESPACE, values, volatile, namespace_labels={})
+
+    def authorities(self, kubernetes: Kubernetes) -> Iterator[tuple[str, datetime]]:
+        live = kubernetes.get(Kind("v1", "namespaces"), NAMESPACE)
+        for name, key in EXPIRY_ANNOTATIONS.items():
+            if date := dig(live, "metadata", "annotations", key):
+                yield name, datetime.fromisoformat(date).astimezone(UTC)
 
 
 def _new_in_each_render() -> list[Document]:

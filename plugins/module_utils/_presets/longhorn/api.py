@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from ..._base.yaml_text import Document
-from ..._clients.kubernetes import Kind
+from ..._clients.kubernetes import Kind, Kubernetes
 from ..._cluster.session import Session
 from .observed import Longhorn
 
@@ -16,11 +16,11 @@ def kind(plural: str) -> Kind:
     return Kind("longhorn.io/v1beta2", plural)
 
 
-def read_longhorn(session: Session) -> Longhorn | None:
+def read_longhorn(kubernetes: Kubernetes) -> Longhorn | None:
     """None if it is not installed. Only a missing definition says so: any other failure is raised."""
-    if session.kubernetes.get(CRD, "volumes.longhorn.io") is None:
+    if kubernetes.get(CRD, "volumes.longhorn.io") is None:
         return None
-    return Longhorn.of({plural: session.kubernetes.find(kind(plural)) for plural in PLURALS})
+    return Longhorn.of({plural: kubernetes.find(kind(plural)) for plural in PLURALS})
 
 
 def set_flags(session: Session, name: str, flags: Mapping[str, bool]) -> bool:
@@ -52,7 +52,6 @@ def _patch(session: Session, plural: str, name: str, patch_for: Callable[[Docume
             return
         for found in session.kubernetes.find(kind(plural), fields=f"metadata.name={name}"):
             if patch := patch_for(found):
-                session.before_write()
                 patched.append(session.kubernetes.merge(kind(plural), name, found["metadata"]["namespace"], patch))
 
     left = "The node is recorded as out of service; resume.yml puts it back."
@@ -75,7 +74,7 @@ def wait_for_longhorn(
 
     def probe() -> list[str]:
         nonlocal is_done
-        longhorn = read_longhorn(session)
+        longhorn = read_longhorn(session.kubernetes)
         blockers = list(blockers_in(longhorn)) if longhorn else []
         is_done = not blockers
         stages = {

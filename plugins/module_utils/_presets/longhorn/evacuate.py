@@ -1,6 +1,6 @@
 """Moving replicas off a node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,18 +11,18 @@ from ..._cluster.record.service import (
     is_cordoned,
     names_out_of_service,
     node_name,
-    node_names,
     saved,
     saved_by_any,
     set_cordon,
 )
 from ..._cluster.session import Session
+from ..._contracts.guard import Absence, Outage
 from ..._inventory.cluster import Node
 from .api import set_flags, set_setting, wait_for_longhorn
 from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
 from .observed import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
 from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
-from .verdicts import Purpose, Situation, Verdict, judge_evacuation, rebuild_note
+from .verdicts import Situation, Verdict, judge_evacuation, rebuild_note
 
 
 @dataclass(frozen=True)
@@ -32,33 +32,26 @@ class Evacuation:
     moved: tuple[str, ...] = ()
 
 
-def evacuation_problems(session: Session, node: Node, purpose: Purpose) -> list[Problem]:
-    """What `evacuate` would refuse at once."""
-    return evacuation_problems_of_all(session, [node], purpose)
-
-
-def evacuation_problems_of_all(session: Session, nodes: Sequence[Node], purpose: Purpose) -> list[Problem]:
-    """The same for each of many nodes, taken alone, from one reading."""
-    return problems_now(session, nodes, lambda situation: _judge(session, purpose, situation).refusals)
-
-
-def joint_evacuation_problems(session: Session, nodes: Sequence[Node]) -> list[Problem]:
-    """The same for nodes that are to be out together."""
-    named = frozenset(node_names(session, nodes)) - names_out_of_service(session)
+def evacuation_problems(session: Session, outage: Outage) -> list[Problem]:
+    """What `evacuate` would refuse at once, from one reading."""
+    together = (
+        frozenset(outage.nodes.values()) - names_out_of_service(session.records) if outage.is_together else frozenset()
+    )
+    absences = {name: outage.absence(node) for node, name in outage.nodes.items()}
 
     def judge(situation: Situation) -> Iterator[Problem]:
-        others = named - {situation.node}
-        alone = _judge(session, "reboot", situation).refusals
-        together = _judge(session, "reboot", replace(situation, others_out=situation.others_out | others)).refusals
-        yield from alone or (
-            replace(each, remedy="That counts the other named nodes; name fewer.") for each in together
-        )
+        yield from (alone := _judge(session, absences[situation.node], situation).refusals)
+        if not alone and (others := together - {situation.node}):
+            for each in _judge(
+                session, "reboot", replace(situation, others_out=situation.others_out | others)
+            ).refusals:
+                yield replace(each, remedy="That counts the other named nodes; name fewer.")
 
-    return problems_now(session, nodes, judge)
+    return problems_now(session, outage.nodes, judge)
 
 
-def evacuate(session: Session, node: Node, purpose: Purpose, reason: str) -> Evacuation:
-    name = node_name(session, node)
+def evacuate(session: Session, node: Node, purpose: Absence, reason: str) -> Evacuation:
+    name = node_name(session.records, node)
     with session.exclusive(GATE_LOCK):
         longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, purpose))
         if longhorn is None or name not in longhorn.nodes:
@@ -69,7 +62,7 @@ def evacuate(session: Session, node: Node, purpose: Purpose, reason: str) -> Eva
         if session.check_mode:
             if moved:
                 rehearsed_evacuation(session, node).touch()
-            return Evacuation(bool(moved or earlier) or saved(session, node, FLAGS) is None, moved=moved)
+            return Evacuation(bool(moved or earlier) or saved(session.records, node, FLAGS) is None, moved=moved)
         changes = [claim(session, node, reason, FLAGS, earlier), set_flags(session, name, flags)]
         # The drain policy is the whole cluster's, so the lock is kept for as long as it is borrowed.
         if moved and not verdict.empties_node:
@@ -81,7 +74,7 @@ def evacuate(session: Session, node: Node, purpose: Purpose, reason: str) -> Eva
     return Evacuation(any(changes) or bool(moved), moved=moved)
 
 
-def _judge(session: Session, purpose: Purpose, situation: Situation) -> Verdict:
+def _judge(session: Session, purpose: Absence, situation: Situation) -> Verdict:
     return judge_evacuation(situation, purpose, always=session.settings.evacuation == "always")
 
 
@@ -89,11 +82,17 @@ def _start_moving_last_replicas(session: Session, node: Node, name: str, reason:
     """An eviction request moves every replica. Only this policy, on a cordoned node, picks the last healthy ones."""
     policy = longhorn.settings[DRAIN_POLICY]
     # A killed run may have left it borrowed for another node, whose entry then has the cluster's own.
-    if policy == EVICT_LAST_ON_CORDON and (borrowed := saved_by_any(session, LAST_REPLICAS)):
+    if policy == EVICT_LAST_ON_CORDON and (borrowed := saved_by_any(session.records, LAST_REPLICAS)):
         policy = borrowed["drainPolicy"]
-    claim(session, node, reason, LAST_REPLICAS, {"drainPolicy": policy, "unschedulable": is_cordoned(session, name)})
+    claim(
+        session,
+        node,
+        reason,
+        LAST_REPLICAS,
+        {"drainPolicy": policy, "unschedulable": is_cordoned(session.kubernetes, name)},
+    )
     set_setting(session, DRAIN_POLICY, EVICT_LAST_ON_CORDON)
-    set_cordon(session, name, True)
+    set_cordon(session.kubernetes, name, True)
 
 
 def _await_move(session: Session, node: Node, name: str, last_replicas_of: tuple[str, ...] | None) -> None:

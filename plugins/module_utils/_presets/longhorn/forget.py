@@ -9,7 +9,7 @@ from .verdicts import wipe_problems
 
 def forget_node(session: Session, name: str) -> bool:
     """Longhorn keeps a node for as long as a replica names it, and a replacement could not use the old disk entry."""
-    longhorn = read_longhorn(session)
+    longhorn = read_longhorn(session.kubernetes)
     if longhorn is None or name not in longhorn.nodes:
         return False
     if session.check_mode:
@@ -18,11 +18,10 @@ def forget_node(session: Session, name: str) -> bool:
     set_flags(session, name, {"allowScheduling": False})
 
     def delete() -> str | None:
-        current = read_longhorn(session)
+        current = read_longhorn(session.kubernetes)
         if current is None or name not in current.nodes:
             return None
         refuse_if_any(problem.on(name) for problem in wipe_problems(situation_in(session, current, name)))
-        session.before_write()
         for volume in current.volumes_on(name):
             for replica in volume.replicas_on(name):
                 session.kubernetes.delete(kind("replicas"), replica.name, replica.namespace)

@@ -1,16 +1,14 @@
 """The gates that a node passes before it is drained, stopped or wiped. What cannot be read blocks."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..._base.errors import Problem, refuse_if_any
-from ..._base.waiting import UNREADABLE
+from ..._base.errors import Problem, Unreadable, refuse_if_any
 from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE
-from ..._cluster.record.service import names_out_of_service, node_names
+from ..._cluster.record.service import names_out_of_service
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from . import verdicts as outage
 from .api import read_longhorn, wait_for_longhorn
 from .observed import Longhorn, Volume
 from .verdicts import Situation, Verdict
@@ -23,7 +21,7 @@ def situation_in(session: Session, longhorn: Longhorn, name: str) -> Situation:
 
 
 def _situations(session: Session, longhorn: Longhorn, names: Sequence[str]) -> Iterator[Situation]:
-    out, downtime = names_out_of_service(session), session.cluster.allows("downtime")
+    out, downtime = names_out_of_service(session.records), session.cluster.allows("downtime")
     registered = session.kubernetes.find(NODE, fields=f"metadata.name={names[0]}" if len(names) == 1 else "")
     ready = {node["metadata"]["name"] for node in registered if is_ready(node)}
     cordoned = frozenset(each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields=CORDONED))
@@ -31,31 +29,21 @@ def _situations(session: Session, longhorn: Longhorn, names: Sequence[str]) -> I
 
 
 def problems_now(
-    session: Session, nodes: Sequence[Node], judge: Callable[[Situation], Iterable[Problem]]
+    session: Session, nodes: Mapping[Node, str], judge: Callable[[Situation], Iterable[Problem]]
 ) -> list[Problem]:
     try:
-        if (longhorn := read_longhorn(session)) is None:
+        if (longhorn := read_longhorn(session.kubernetes)) is None:
             return []
-        situations = zip(nodes, _situations(session, longhorn, node_names(session, nodes)), strict=True)
+        situations = zip(nodes, _situations(session, longhorn, list(nodes.values())), strict=True)
         return [problem.on(node.name) for node, situation in situations for problem in judge(situation)]
-    except UNREADABLE as error:
+    except Unreadable as error:
         problem = Problem("Longhorn", f"its volumes cannot be read: {error}", "Run again when it answers.")
         return [problem.on(*(node.name for node in nodes))]
 
 
-def stop_problems(session: Session, node: Node) -> list[Problem]:
-    """Why the node may not go down at this moment."""
-    return problems_now(session, [node], outage.stop_problems)
-
-
-def wipe_problems(session: Session, node: Node) -> list[Problem]:
-    """Why the node may not be reset or forgotten at this moment."""
-    return problems_now(session, [node], outage.wipe_problems)
-
-
 def last_replicas(session: Session, name: str) -> list[Volume]:
     """The volumes that only this node can serve at this moment."""
-    if (longhorn := read_longhorn(session)) is None:
+    if (longhorn := read_longhorn(session.kubernetes)) is None:
         return []
     situation = situation_in(session, longhorn, name)
     return list(filter(situation.holds_last_replica, situation.volumes))
@@ -83,7 +71,7 @@ def pass_gate(
         # The Lease comes first: a verdict is worth nothing while another run is at work.
         session.before_write()
         wait_for_longhorn(session, f"the volumes of {node.name}", name, blockers_in, left="The node is left as it is.")
-    elif longhorn := read_longhorn(session):
+    elif longhorn := read_longhorn(session.kubernetes):
         for blocker in blockers_in(longhorn):
             session.warn(Problem("the run would wait", blocker, hosts=(node.name,)))
     return seen, verdict

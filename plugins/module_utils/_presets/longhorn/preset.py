@@ -1,15 +1,20 @@
 """Longhorn's v1 data engine, on a Talos user volume."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ..._base.charts import Chart
+from ..._base.errors import Problem
 from ..._base.versions import RELATIVE_SIZES, Minor
 from ..._base.yaml_text import Document, merged
-from ..._inventory.cluster import Cluster, Role
+from ..._clients.kubernetes import Kubernetes
+from ..._contracts.release import HelmRelease
+from ..._contracts.storage import Storage
+from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.storage import StorageVariables
 from ..._talos import forms
-from ..argocd.application import HelmRelease, helm_application
+from ..._talos.machine_config import Role
+from .taints import taint_problems
 
 PRESET = "longhorn-v1"
 NAMESPACE = "longhorn-system"
@@ -27,8 +32,10 @@ VALUES = {
 }
 
 
-class LonghornV1:
-    extensions: tuple[str, ...] = ("siderolabs/iscsi-tools", "siderolabs/util-linux-tools")
+class LonghornV1(Storage):
+    extensions = ("siderolabs/iscsi-tools", "siderolabs/util-linux-tools")
+    # Where it keeps replicas when it was given no disk.
+    folders = ("/var/lib/longhorn/replicas",)
 
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
         # Without a maxSize the volume takes all free space too, but Talos wants one of the two.
@@ -65,12 +72,13 @@ class LonghornV1:
         }
         return {key: json.dumps(value, separators=(",", ":")) for key, value in annotations.items() if value}
 
+    def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
+        settings = cluster.settings
+        if settings.longhorn_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
+            chart = Chart("longhorn", settings.longhorn_version, settings.longhorn_repo, "talos_longhorn")
+            # Talos enforces the baseline profile outside kube-system.
+            labels = {"pod-security.kubernetes.io/enforce": "privileged"}
+            yield HelmRelease(chart, "longhorn", NAMESPACE, merged(VALUES, settings.longhorn_values), (), labels)
 
-def longhorn_applications(cluster: Cluster) -> Iterator[Document]:
-    settings = cluster.settings
-    if settings.longhorn_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
-        chart = Chart("longhorn", settings.longhorn_version, settings.longhorn_repo, "talos_longhorn")
-        release = HelmRelease(chart, "longhorn", NAMESPACE, merged(VALUES, settings.longhorn_values))
-        # Talos enforces the baseline profile outside kube-system.
-        labels = {"pod-security.kubernetes.io/enforce": "privileged"}
-        yield helm_application(release, settings.argocd_namespace, namespace_labels=labels)
+    def live_problems(self, kubernetes: Kubernetes, nodes: Mapping[str, Node]) -> Iterator[Problem]:
+        return taint_problems(kubernetes, nodes)

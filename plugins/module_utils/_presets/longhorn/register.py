@@ -7,11 +7,12 @@ from functools import partial
 from ..._base.errors import Problem, merge_hosts, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import NODE
+from ..._clients.kubernetes import NODE, Kubernetes
 from ..._clients.talos_api import Resource
 from ..._cluster.machines.observe import EXTENSIONS, NODE_NAME, Query
 from ..._cluster.readiness import node_blockers
 from ..._cluster.record.service import node_names
+from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from . import checks
@@ -37,10 +38,12 @@ class Registration:
 
 def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Registration:
     outcome = Registration({node.name: "skipped" for node in nodes})
-    nodes = _in_service(session, [node for node in nodes if node.settings.storage_preset == PRESET], allow_waiting)
+    nodes = _in_service(
+        session.records, [node for node in nodes if node.settings.storage_preset == PRESET], allow_waiting
+    )
     if not nodes:
         return outcome
-    known = dict(zip(nodes, node_names(session, nodes), strict=True))
+    known = dict(zip(nodes, node_names(session.records, nodes), strict=True))
     volumes = _settled_volumes(session, nodes)
     pending = {node: found for node in nodes if (found := checks.pending_problem(volumes[node], node.settings))}
     fit = [node for node in nodes if node not in pending]
@@ -52,17 +55,16 @@ def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Re
 
     names = {node: known[node] for node in fit}
     outcome.changes = _label(session, names)
-    longhorn = read_longhorn(session) if fit else None
+    longhorn = read_longhorn(session.kubernetes) if fit else None
     # Definitions without a node mean that Longhorn has not started yet, which is fine: disks come first.
     if longhorn and longhorn.nodes:
-        if record := session.records.read():
-            refuse_if_any(taint_problems(session, record, fit))
+        refuse_if_any(taint_problems(session.kubernetes, {name: node for node, name in names.items()}))
         outcome.states |= _confirm(session, longhorn, names, volumes)
     return outcome
 
 
-def _in_service(session: Session, nodes: list[Node], allow_unknown: bool) -> list[Node]:
-    record = session.records.read() if nodes else None
+def _in_service(records: Records, nodes: list[Node], allow_unknown: bool) -> list[Node]:
+    record = records.read() if nodes else None
     if record is None:
         return [] if allow_unknown else nodes
     serving = [node for node in nodes if record.entry(node.name).state == "in-service"]
@@ -108,20 +110,19 @@ def _label(session: Session, names: Mapping[Node, str]) -> dict[str, Document]:
     ours = {node: name for node, name in names.items() if node.settings.storage_register == "api"}
     if not ours:
         return {}
-    live = _metadata_of_nodes(session)
+    live = _metadata_of_nodes(session.kubernetes)
     if not session.check_mode and not live.keys() >= set(ours.values()):
-        session.wait("the Nodes", lambda: node_blockers(session, list(ours.values()), need_ready=False))
-        live = _metadata_of_nodes(session)
+        session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(ours.values()), need_ready=False))
+        live = _metadata_of_nodes(session.kubernetes)
     changes = {node: change for node, name in ours.items() if (change := _change(node, live.get(name, {})))}
     if changes and not session.check_mode:
         refuse_if_any(_strangers(session, {node: ours[node] for node in changes}))
-        session.before_write()
         in_parallel(lambda node: session.kubernetes.merge(NODE, ours[node], None, {"metadata": changes[node]}), changes)
     return {node.name: change for node, change in changes.items()}
 
 
-def _metadata_of_nodes(session: Session) -> dict[str, Document]:
-    return {each["metadata"]["name"]: each["metadata"] for each in session.kubernetes.find(NODE)}
+def _metadata_of_nodes(kubernetes: Kubernetes) -> dict[str, Document]:
+    return {each["metadata"]["name"]: each["metadata"] for each in kubernetes.find(NODE)}
 
 
 def _change(node: Node, metadata: Document) -> Document:
@@ -154,7 +155,7 @@ def _confirm(
 
     def probe(fault_of: Callable[[Longhorn, str], str]) -> list[str]:
         nonlocal longhorn
-        longhorn = read_longhorn(session) or longhorn
+        longhorn = read_longhorn(session.kubernetes) or longhorn
         return blockers(fault_of)
 
     for what, fault_of, timeout in (

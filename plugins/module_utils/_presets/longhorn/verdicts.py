@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ..._base.errors import Problem
+from ..._contracts.guard import Absence
 from .observed import DRAIN_POLICY, EVICT_ALL_ON_CORDON, HOLD_LAST, HOLD_LAST_IF_RUNNING, Longhorn, Replica, Volume
 from .placement import Placement
-
-Purpose = Literal["reboot", "removal"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Verdict:
     empties_node: bool = False
 
 
-def judge_evacuation(situation: Situation, purpose: Purpose, always: bool) -> Verdict:
+def judge_evacuation(situation: Situation, purpose: Absence, always: bool) -> Verdict:
     if situation.is_dead:
         return Verdict(list(wipe_problems(situation))) if purpose == "removal" else judge_outage(situation)
     if purpose == "removal" or always or situation.longhorn.settings[DRAIN_POLICY] == EVICT_ALL_ON_CORDON:

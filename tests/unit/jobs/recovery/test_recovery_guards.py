@@ -9,9 +9,11 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import T
 from ansible_collections.bronze.talos.plugins.module_utils._base.waiting import wait_for
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import NoSnapshot
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import member_of
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.wipe import endangered_folders
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import departure, removal, restore
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 
@@ -58,16 +60,16 @@ def test_the_only_working_api_server_stays_even_with_consent():
 
 
 def test_a_member_is_found_although_its_node_spells_the_hostname_differently():
-    assert departure.member_of(session_with(), etcd_with("CP_1"), CP1, "cp-1", {"cp-2"}, answers=False).id == "1"
+    assert member_of(session_with().talos, etcd_with("CP_1"), CP1, "cp-1", {"cp-2"}, answers=False).id == "1"
 
 
 def test_a_member_under_another_name_and_address_is_found_by_asking_the_machine():
     session = session_with(etcd_status=lambda *_: EtcdStatus("1", "2", ""))
-    assert departure.member_of(session, etcd_with("old-name"), CP1, "cp-1", {"cp-2"}, answers=True).id == "1"
+    assert member_of(session.talos, etcd_with("old-name"), CP1, "cp-1", {"cp-2"}, answers=True).id == "1"
 
 
 def test_another_host_s_member_is_never_taken():
-    assert departure.member_of(session_with(), etcd_with("CP_1"), CP1, "cp-1", {"cp-1", "cp-2"}, answers=True) is None
+    assert member_of(session_with().talos, etcd_with("CP_1"), CP1, "cp-1", {"cp-1", "cp-2"}, answers=True) is None
 
 
 def test_a_machine_that_was_silent_for_a_moment_does_not_pass_for_wiped(monkeypatch):
@@ -88,7 +90,11 @@ def test_data_that_would_go_with_etcd_is_found_and_data_on_its_own_disk_is_not()
         Resource("u-folder", {"type": "directory", "mountSpec": {"targetPath": "folder"}}),
     ]
     session = session_with(list_folder=lambda _, path: files.get(path, []), get=lambda *_: volumes)
-    assert endangered_folders(session, "") == ["/var/lib/longhorn/replicas", "/var/mnt/folder", "/var/mnt/plain"]
+    assert endangered_folders(session.talos, "", LonghornV1.folders) == [
+        "/var/lib/longhorn/replicas",
+        "/var/mnt/folder",
+        "/var/mnt/plain",
+    ]
 
 
 def save_without_quorum(session, error):

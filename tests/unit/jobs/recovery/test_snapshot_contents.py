@@ -9,8 +9,11 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapsh
     SnapshotContents,
     mismatches,
 )
+from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.preset import ArgoCd
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 
 SETTINGS = SimpleNamespace(config_contract="v1.12", cni="cilium", kubernetes_version=Version.parse("v1.34.3"))
+AGENT = "/registry/daemonsets/kube-system/cilium"
 RECORD = {"format": "1", "contract": "v1.12", "cni": "cilium", "kubeProxy": "replaced"}
 
 
@@ -32,15 +35,15 @@ def contents(values):
 @pytest.mark.parametrize(
     ("values", "inline"),
     [
-        ({keys.RECORD: config_map({**RECORD, "handover": "started"}), keys.CILIUM_AGENT: keys.ARGOCD_MARK}, True),
+        ({keys.RECORD: config_map({**RECORD, "handover": "started"}), AGENT: ArgoCd.mark.encode()}, True),
         ({keys.RECORD: config_map({**RECORD, "handover": "adopted"})}, False),
-        ({keys.CILIUM_AGENT: keys.ARGOCD_MARK}, False),
-        ({keys.CILIUM_AGENT: b"cilium:v1.20.0"}, True),
+        ({AGENT: ArgoCd.mark.encode()}, False),
+        ({AGENT: b"cilium:v1.20.0"}, True),
         ({keys.AUTHORITIES: b"k8s:enc:secretbox:v1:key1:..."}, False),
     ],
 )
 def test_the_cni_is_inline_only_while_argocd_is_known_not_to_own_it(values, inline):
-    assert contents(values).talos_owns_cni == inline
+    assert contents(values).talos_owns(Cilium.agent, ArgoCd.mark) == inline
 
 
 def test_all_that_the_inventory_contradicts_is_named():

@@ -5,15 +5,16 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.waves import Limit
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Record
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.turns import Turn, open_turns, turn_blockers
 from ansible_collections.bronze.talos.plugins.module_utils._config import image_change as upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Limit
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.node import ImageVariables
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.upgrade import UpgradeVariables
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.kubernetes import control_plane as kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.kubernetes import stages as kubernetes_upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage, InstallerImage
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact, Machine
@@ -141,7 +142,7 @@ def test_kubernetes_moves_one_minor_version_at_a_time():
 @pytest.mark.parametrize(("phase", "count"), [("pending", 0), ("started", 1), ("adopted", 1), ("done", 0)])
 def test_only_a_handover_under_way_stands_against_kubernetes(phase, count):
     record = Record(contract="v1.12", cni="cilium", kube_proxy="replaced", handover=phase)
-    assert len(list(kubernetes_upgrade.handover_problems(record))) == count
+    assert len(list(kubernetes_upgrade.handover_problems(record, "Argo CD"))) == count
 
 
 def test_only_apis_that_the_target_removes_are_warned_of():
@@ -216,9 +217,11 @@ def test_a_cilium_that_is_not_ours_is_judged_too(cilium, allow, words):
         cluster=SimpleNamespace(allows=allow.__contains__),
         kubernetes=SimpleNamespace(find=lambda *_, **__: [agent]),
         warn=str,
+        presets=PRESETS,
+        network=PRESETS.networks["unmanaged"],
     )
-    state = SimpleNamespace(basis=SimpleNamespace(running_cilium=None, kubernetes=v("1.34.3")))
-    found = said(kubernetes._cilium_problems(session, state))
+    state = SimpleNamespace(basis=SimpleNamespace(running_cni=None, kubernetes=v("1.34.3")))
+    found = said(kubernetes._network_problems(session, state))
     assert words in found
     assert ("add untested to talos_allow" in found) == bool(words)
 

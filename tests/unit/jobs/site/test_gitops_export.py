@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import exported_files
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
+from ansible_collections.bronze.talos.plugins.module_utils._config.basis import ClusterBasis
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from support.in_process import run_module
 from support.offline import PaperCluster
 
@@ -19,8 +19,7 @@ def paper(tmp_path):
 
 
 def files(paper, **variables):
-    cluster = paper.context(talos_cni="cilium", **variables).session.cluster
-    return exported_files(cluster, Cilium().application(cluster, "replaced", None))
+    return wanted_files(paper.context(talos_cni="cilium", **variables).session, ClusterBasis("replaced", None))
 
 
 def export(paper, **variables):

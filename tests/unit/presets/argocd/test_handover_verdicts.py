@@ -2,10 +2,11 @@ from copy import deepcopy
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.references import Reference
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.workloads import rollout_blocker
 from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import merged
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.objects import (
-    Reference,
     pod_differences,
     replacement,
 )
@@ -19,7 +20,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.statu
     leftovers,
     sync_blockers,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cni.rollout import rollout_blocker
 
 SPEC = {
     "source": {"chart": "cilium", "targetRevision": "1.20.0", "helm": {"valuesObject": {"debug": {"enabled": False}}}},

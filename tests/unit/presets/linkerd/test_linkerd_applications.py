@@ -1,9 +1,11 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import exported_files
+from ansible_collections.bronze.talos.plugins.module_utils._config.basis import ClusterBasis
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
-from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import linkerd_applications
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import Linkerd
+from support.applications import applications_of
 from support.offline import PaperCluster
 
 
@@ -13,15 +15,16 @@ def cluster_with(tmp_path):
     return lambda **variables: paper.context(**variables).session.cluster
 
 
-def test_linkerd_is_exported_only_when_its_version_is_set(cluster_with):
-    assert exported_files(cluster_with(), None) == {}
-    files = exported_files(cluster_with(talos_linkerd_version="2026.7.1"), None)
+def test_linkerd_is_exported_only_when_its_version_is_set(tmp_path):
+    paper = PaperCluster(tmp_path)
+    assert wanted_files(paper.context().session, ClusterBasis("enabled", None)) == {}
+    files = wanted_files(paper.context(talos_linkerd_version="2026.7.1").session, ClusterBasis("enabled", None))
     assert set(files) == {"linkerd-crds.yaml", "linkerd-control-plane.yaml"}
 
 
 @pytest.mark.parametrize("version", ["2026.7.1", "edge-26.7.1", " Edge-26.7.1", "v2026.7.1"])
 def test_a_release_name_gives_its_charts_version(cluster_with, version):
-    applications = linkerd_applications(cluster_with(talos_linkerd_version=version))
+    applications = applications_of(Linkerd(), cluster_with(talos_linkerd_version=version))
     assert [each["spec"]["source"]["targetRevision"] for each in applications] == ["2026.7.1", "2026.7.1"]
 
 
@@ -33,7 +36,9 @@ def test_a_version_that_names_no_pair_of_charts_is_refused(cluster_with, version
 
 def test_users_values_are_merged_but_cannot_replace_the_issuer(cluster_with):
     values = {"identity": {"issuer": {"issuanceLifetime": "1h"}}}
-    _, control_plane = linkerd_applications(cluster_with(talos_linkerd_version="2026.7.1", talos_linkerd_values=values))
+    _, control_plane = applications_of(
+        Linkerd(), cluster_with(talos_linkerd_version="2026.7.1", talos_linkerd_values=values)
+    )
     assert control_plane["spec"]["source"]["helm"]["valuesObject"] == {
         "identity": {"externalCA": True, "issuer": {"issuanceLifetime": "1h", "scheme": "kubernetes.io/tls"}}
     }

@@ -1,6 +1,7 @@
 """What others do to the cluster between one step and the next."""
 
 from datetime import UTC, datetime
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -8,8 +9,10 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage import drain
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import Record
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import DrainTerms
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import evacuate, resume
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.api import read_longhorn
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.guard import LonghornGuard, drain_blockers
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.observed import (
     EVICT_LAST_ON_CORDON,
     HOLD_LAST,
@@ -53,7 +56,9 @@ def policy():
 
 
 def borrow(session, host):
-    evacuate._start_moving_last_replicas(session, SimpleNamespace(name=host), host, "test", read_longhorn(session))
+    evacuate._start_moving_last_replicas(
+        session, SimpleNamespace(name=host), host, "test", read_longhorn(session.kubernetes)
+    )
 
 
 def give_back(session, host):
@@ -89,5 +94,7 @@ def test_a_drain_policy_that_was_chosen_after_a_killed_run_stays(policy):
 )
 def test_the_instance_manager_stays_if_the_other_replica_fails_during_the_drain(policy, replicas, blocker, evicted):
     session = session_with(Objects("w1", "w2", "w3").volume("a", replicas, on="w3"), policy)
-    eviction = drain._Eviction(session, "w1", datetime.now(UTC), kept_volumes=[])
+    session.guards = [LonghornGuard(session)]
+    terms = DrainTerms(blockers=partial(drain_blockers, session, "w1", []))
+    eviction = drain._Eviction(session, "w1", datetime.now(UTC), [terms])
     assert (eviction.advance(), eviction.evicted) == ([blocker], evicted)

@@ -7,7 +7,8 @@ from ansible_collections.bronze.talos.plugins.filter.longhorn_patches import lon
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, load_clusters
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import checks
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import longhorn_applications
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
+from support.applications import applications_of
 from support.longhorn_objects import GIB, Objects
 
 STORAGE = {"talos_storage_preset": "longhorn-v1", "talos_storage_disk_selector": "!system_disk"}
@@ -72,7 +73,7 @@ def test_reserved_space_may_be_written_as_in_kubernetes(written, size):
 
 def test_the_application_has_what_talos_needs_under_the_values_of_the_user():
     values = {"defaultSettings": {"defaultReplicaCount": 2}}
-    (application,) = longhorn_applications(cluster(**STORAGE, talos_longhorn_values=values))
+    (application,) = applications_of(LonghornV1(), cluster(**STORAGE, talos_longhorn_values=values))
     assert application["spec"]["source"]["helm"]["valuesObject"]["defaultSettings"] == {
         "createDefaultDiskLabeledNodes": True,
         "defaultDataPath": "/var/mnt/longhorn",
@@ -84,7 +85,7 @@ def test_the_application_has_what_talos_needs_under_the_values_of_the_user():
 
 @pytest.mark.parametrize("variables", [{}, {**STORAGE, "talos_longhorn_export": False}])
 def test_no_application_is_exported_unasked(variables):
-    assert list(longhorn_applications(cluster(**variables))) == []
+    assert list(applications_of(LonghornV1(), cluster(**variables))) == []
 
 
 def test_a_disk_with_the_size_of_the_system_disk_is_a_failure():

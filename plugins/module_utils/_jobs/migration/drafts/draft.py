@@ -7,9 +7,8 @@ from typing import Any
 
 from ...._base.errors import Problem, merge_hosts
 from ...._base.yaml_text import Document
-from ...._inventory.cluster import Role
 from ...._inventory.hosts import ROLE_GROUPS, InventoryHost
-from ...._talos.machine_config import MachineConfig
+from ...._talos.machine_config import MachineConfig, Role
 from .texts import comment, inventory_text
 
 GROUPS: dict[Role, str] = {role: group for group, role in ROLE_GROUPS.items()}

@@ -8,13 +8,11 @@ from pydantic import ValidationError
 from ...._base.errors import Problem
 from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor
 from ...._base.yaml_text import dig
-from ...._inventory.cluster import Role
 from ...._inventory.variables.node import HOSTNAME
 from ...._talos.disks import DiskSelector
-from ...._talos.image import METAL, BootedImage
-from ...._talos.installer import factory_image, is_stock, repository_of
+from ...._talos.image import METAL, BootedImage, factory_image, is_stock, repository_of
 from ...._talos.machine import Machine
-from ...._talos.machine_config import COMPONENTS, MachineConfig
+from ...._talos.machine_config import COMPONENTS, MachineConfig, Role
 from ...._talos.schematic import STOCK
 from .texts import is_sensitive
 

@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from ...._base.errors import Problem
 from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
 from ...._base.yaml_text import Document, nest
-from ...._inventory.cluster import Role
 from ...._inventory.settings import explain
 from ...._inventory.variables.node import HOSTNAME
 from ...._talos import forms
+from ...._talos.machine_config import Role
 from ..drafts.draft import Host
 from ..drafts.texts import patch_text
 from .images import image_variables

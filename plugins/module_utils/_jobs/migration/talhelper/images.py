@@ -5,8 +5,7 @@ from typing import Any
 
 from ...._base.errors import Problem
 from ...._base.versions import Version
-from ...._talos.image import METAL
-from ...._talos.installer import factory_image, repository_of
+from ...._talos.image import METAL, factory_image, repository_of
 from ...._talos.schematic import STOCK, Schematic
 from .schema import ImageFactory, MachineSpec
 

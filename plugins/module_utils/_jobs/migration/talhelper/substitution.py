@@ -54,7 +54,9 @@ class Substitution:
             return MappingNode(node.tag, pairs, flow_style=False)
         if isinstance(node, SequenceNode):
             return SequenceNode(node.tag, [self.in_tree(item, source) for item in node.value], flow_style=False)
-        assert isinstance(node, ScalarNode)
+        return self._in_scalar(node, source) if isinstance(node, ScalarNode) else node
+
+    def _in_scalar(self, node: ScalarNode, source: str) -> Node:
         value = self.in_text(node.value, source)
         if value == node.value:
             return node

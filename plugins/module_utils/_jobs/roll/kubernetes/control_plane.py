@@ -12,13 +12,12 @@ from ...._clients.kubernetes import NODE, POD
 from ...._cluster.configure.converge import converge
 from ...._cluster.configure.plan import Action, NodePlan, plan_nodes
 from ...._cluster.record.format import node_key
-from ...._cluster.record.from_live_state import any_cilium
+from ...._cluster.record.from_live_state import version_anywhere
 from ...._cluster.record.identity import confirm_identity
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase, observe_cluster
 from ...._cluster.strays import find_strays
 from ...._inventory.cluster import Node
-from ...._presets.cilium.versions import unknown_release, untested_pair
 from ...._talos.machine import Machine
 from ...._talos.machine_config import Component, image_version
 from ..images import pull, pull_misfits
@@ -103,7 +102,7 @@ def left_out_problem(state: ClusterState, hosts: Collection[str], target: Versio
 def kubernetes_problems(session: Session, state: ClusterState, after_talos: Collection[str] = ()) -> Iterator[Problem]:
     """It also warns. The hosts in `after_talos` will have the inventory's Talos version by then."""
     target = session.settings.kubernetes_version
-    yield from handover_problems(state.record)
+    yield from handover_problems(state.record, session.gitops.name)
     yield from _registered_problems(session)
     yield from step_problems(
         {node.name: min(versions_of(each).values()) for node, each in controlplanes(state).items()}, target
@@ -115,7 +114,7 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
         yield from (problem.on(node.name) for problem in pull_misfits(session, machine))
         if node.name not in after_talos:
             yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
-    yield from _cilium_problems(session, state)
+    yield from _network_problems(session, state)
     for problem in removed_api_warnings(session.kubernetes.text("/metrics"), target):
         session.warn(problem)
 
@@ -141,17 +140,18 @@ def _registered_problems(session: Session) -> Iterator[Problem]:
             yield Problem(f"Node {name}", cause, strays[name].remedy) if name in strays else problem
 
 
-def _cilium_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
-    """Whoever owns it."""
+def _network_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
+    """Of any CNI that a preset knows, whoever owns it."""
     target = session.settings.kubernetes_version
-    if not (running := state.basis.running_cilium or any_cilium(session)):
-        return
-    if problem := untested_pair(running, target) or unknown_release(running):
-        # A patch release makes the pair no worse than it is.
-        if state.basis.kubernetes.series == target.series or session.cluster.allows("untested"):
-            session.warn(problem)
-        else:
-            yield replace(problem, remedy=f"{problem.remedy} Or add untested to talos_allow.")
+    for network in session.presets.networks.values():
+        running = state.basis.running_cni if network is session.network else None
+        running = running or (version_anywhere(session.kubernetes, network.agent) if network.agent else None)
+        if running and (problem := network.support_problem(running, target, if_unknown=True)):
+            # A patch release makes the pair no worse than it is.
+            if state.basis.kubernetes.series == target.series or session.cluster.allows("untested"):
+                session.warn(problem)
+            else:
+                yield replace(problem, remedy=f"{problem.remedy} Or add untested to talos_allow.")
 
 
 def digest_notes(machines: Iterable[Machine]) -> list[str]:
@@ -181,7 +181,7 @@ def plan_move(
 
 def pull_images(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> None:
     """Before the config changes, so that a version that does not exist stops nothing."""
-    confirm_identity(session, state.record, plan.node, plan.machine)
+    confirm_identity(session.talos, state.record, plan.node, plan.machine)
     for component, image in plan.rendered.config.images.items():
         if component in components and component != "kube-proxy":
             pull(session, plan.machine, image, "system" if component == "kubelet" else "cri")

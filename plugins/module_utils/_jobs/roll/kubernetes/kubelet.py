@@ -61,12 +61,12 @@ def needs_kubelet(session: Session, state: ClusterState, node: Node) -> bool:
 
 def needs_drain(session: Session, node: Node) -> bool:
     """Kubernetes lets pods run on through a kubelet's patch release, and through no other."""
-    running = kubelet_version(session.kubernetes.get(NODE, node_name(session, node)))
+    running = kubelet_version(session.kubernetes.get(NODE, node_name(session.records, node)))
     return running is None or running.series != session.settings.kubernetes_version.series
 
 
 def _replace(session: Session, state: ClusterState, node: Node) -> bool:
-    target, name = session.settings.kubernetes_version, node_name(session, node)
+    target, name = session.settings.kubernetes_version, node_name(session.records, node)
     machines = list(controlplanes(state).values())
     session.wait(f"the control plane to run {target}", lambda: pod_blockers(session, machines, STATIC_PODS))
     plans = plan_move(session, state, [node], list(COMPONENTS))
@@ -74,7 +74,7 @@ def _replace(session: Session, state: ClusterState, node: Node) -> bool:
         pull_images(session, state, plan, ["kubelet"])
     if needs_drain(session, node):
         take_out(session, node)
-    note(session, node, step="changing")
+    note(session.records, node, step="changing")
     changed = any(converge(session, state, plan) for plan in plans)
 
     def blocker() -> str | None:
@@ -83,5 +83,5 @@ def _replace(session: Session, state: ClusterState, node: Node) -> bool:
         return node_blocker(name, registered) if running == target else f"it still reports {running}"
 
     session.wait(f"the kubelet of {node.name} to run {target}", blocker, left=LEFT_FOR_RERUN)
-    note(session, node, step="changed")
+    note(session.records, node, step="changed")
     return changed

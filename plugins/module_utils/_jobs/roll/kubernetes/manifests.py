@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from ...._base.workloads import is_ready
+from ...._base.workloads import WORKLOAD_KINDS, is_ready, rollout_blocker
 from ...._base.yaml_text import Document, dig
-from ...._clients.kubernetes import NODE
-from ...._cluster.record.from_live_state import ARGOCD_MARK
+from ...._clients.kubernetes import NODE, Kubernetes
 from ...._cluster.session import Session
-from ...._presets.cni.rollout import WORKLOAD_KINDS, rollout_blocker
 from ...._talos.machine import Machine
 
 # Inline and extra manifests begin with 99, or are named by a URL. They may hold the CNI, and have other owners.
@@ -19,20 +17,21 @@ LEFT = "No kubelet was upgraded. The next run carries on from here."
 
 def sync_manifests(session: Session, controlplane: Machine) -> bool:
     """Whether anything changed. Nothing is ever deleted."""
-    objects: list[Document] = []
 
-    def stale() -> str | None:
-        rendered = session.talos.get(controlplane.address, "manifests")
-        objects[:] = [each for manifest in rendered if TALOS_OWN.fullmatch(manifest.id) for each in manifest.spec]
+    def rendered() -> list[Document]:
+        manifests = session.talos.get(controlplane.address, "manifests")
+        return [each for manifest in manifests if TALOS_OWN.fullmatch(manifest.id) for each in manifest.spec]
+
+    def stale(objects: list[Document]) -> str | None:
         config = controlplane.config
         if config and config.kube_proxy_enabled and "kube-proxy" in config.images:
             return None if config.images["kube-proxy"] in _images(objects) else "kube-proxy has its old image"
         return None if objects else "there are none"
 
-    session.wait("Talos to render its manifests", stale, left=LEFT)
+    objects = session.wait("Talos to render its manifests", rendered, stale, left=LEFT)
     session.redactor.learn(objects)
     updated = [each for each in objects if _update(session, each)]
-    session.wait("Talos's workloads to roll out", lambda: _rollout_blockers(session, objects), left=LEFT)
+    session.wait("Talos's workloads to roll out", lambda: _rollout_blockers(session.kubernetes, objects), left=LEFT)
     return bool(updated)
 
 
@@ -43,9 +42,8 @@ def _images(objects: list[Document]) -> set[str]:
 
 def _update(session: Session, wanted: Document) -> bool:
     live = session.kubernetes.get(*session.kubernetes.locate(wanted))
-    if dig(live, "metadata", "annotations", ARGOCD_MARK):
+    if session.gitops.owns(live):
         return False
-    session.before_write()
     return _content(session.kubernetes.apply(wanted, manager=MANAGER)) != _content(live or {})
 
 
@@ -53,10 +51,10 @@ def _content(resource: Document) -> Document:
     return {key: value for key, value in resource.items() if key not in ("metadata", "status")}
 
 
-def _rollout_blockers(session: Session, objects: list[Document]) -> Iterator[str]:
-    down = sum(not is_ready(node) for node in session.kubernetes.find(NODE))
+def _rollout_blockers(kubernetes: Kubernetes, objects: list[Document]) -> Iterator[str]:
+    down = sum(not is_ready(node) for node in kubernetes.find(NODE))
     for each in objects:
         if each["kind"] in WORKLOAD_KINDS:
-            live = session.kubernetes.get(*session.kubernetes.locate(each))
+            live = kubernetes.get(*kubernetes.locate(each))
             if live and (blocker := rollout_blocker(live, nodes_down=down)):
                 yield blocker

@@ -33,9 +33,9 @@ def step_problems(oldest: Mapping[str, Version], target: Version) -> Iterator[Pr
             yield Problem("talos_kubernetes_version", cause, remedy, (name,))
 
 
-def handover_problems(record: Record) -> Iterator[Problem]:
+def handover_problems(record: Record, controller: str) -> Iterator[Problem]:
     if record.handover not in ("pending", "done"):
-        cause = "the hand-over of the CNI to Argo CD is begun but not finished"
+        cause = f"the hand-over of the CNI to {controller} is begun but not finished"
         yield Problem("talos_kubernetes_version", cause, "Run site.yml to finish it.")
 
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...._base.errors import Problem, Refusal
-from ...._base.yaml_text import Document
 from ...._clients.files import PUBLIC, write_if_changed
 from ...._cluster.session import Session
 from ...._config.basis import ClusterBasis
-from ...._config.kubernetes.export import HEADER, exported_files, file_name
-from .state import wanted_application, wanted_objects
+from ...._config.kubernetes.export import HEADER, exported_files
+from ...._contracts.gitops import Delivery
+from .state import wanted_objects, wanted_release
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,17 @@ class Export:
     changed: dict[Path, tuple[str, str]]
 
 
-def export(session: Session, basis: ClusterBasis, live_cni: Document | None = None) -> Export:
-    folder, cni = session.cluster.folder, wanted_application(session, basis)
+def wanted_files(session: Session, basis: ClusterBasis, live_cni: Delivery | None = None) -> dict[str, str]:
+    cni = wanted_release(session, basis)
+    documents = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster)])
+    return exported_files({**documents, cni.name: live_cni.document()} if cni and live_cni else documents)
+
+
+def export(session: Session, basis: ClusterBasis, live_cni: Delivery | None = None) -> Export:
+    folder, cni = session.cluster.folder, wanted_release(session, basis)
     if not folder.root.is_dir():
         raise Refusal(Problem("talos_cluster_dir", f"{folder.root} is not a folder", "Create it."))
-    wanted = {folder.gitops / name: text for name, text in exported_files(session.cluster, cni, live_cni).items()}
+    wanted = {folder.gitops / name: text for name, text in wanted_files(session, basis, live_cni).items()}
     present = {
         path: path.read_text(errors="replace") for path in sorted(folder.gitops.glob("*.yaml")) if path.is_file()
     }
@@ -32,7 +38,7 @@ def export(session: Session, basis: ClusterBasis, live_cni: Document | None = No
     changed = {
         path: (present.get(path, ""), text) for path, text in (wanted | outdated).items() if present.get(path) != text
     }
-    if cni and folder.gitops / file_name(cni) in changed:
+    if cni and folder.gitops / f"{cni.name}.yaml" in changed:
         # Values that helm rejects, or that render a Secret, must not reach Git.
         wanted_objects(session, basis)
     for path in () if session.check_mode else changed:

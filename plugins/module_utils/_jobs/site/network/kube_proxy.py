@@ -1,4 +1,4 @@
-"""Switching between kube-proxy and Cilium's replacement: the new side up on every node, then the old side down.
+"""Switching between kube-proxy and the CNI's replacement: the new side up on every node, then the old side down.
 
 The consent stands on the record from the first write to the last, and every step can be repeated. So a later run
 finishes an interrupted switch, or takes it back, by doing all steps for the mode that the inventory then has.
@@ -6,40 +6,28 @@ finishes an interrupted switch, or takes it back, by doing all steps for the mod
 
 from collections.abc import Iterator, Sequence
 
-from ...._base.errors import Problem, refuse_if_any
+from ...._base.errors import Problem, certain, refuse_if_any
+from ...._base.references import Reference
+from ...._base.workloads import rollout_blocker
 from ...._base.yaml_text import dig
 from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
 from ...._cluster import objects
 from ...._cluster.configure.plan import Plan
 from ...._cluster.readiness import agent_blockers
 from ...._cluster.record.format import Record
+from ...._cluster.record.store import Records
 from ...._cluster.session import Session
-from ...._config.kubernetes.objects import Reference
 from ...._inventory.cluster import Node
 from ...._inventory.variables.cni import KubeProxyMode
-from ...._presets.argocd.status import is_ours
-from ...._presets.cilium import preset as cilium
-from ...._presets.cilium.values import KUBEPRISM_PORT, MODE_ANNOTATION
-from ...._presets.cni.rollout import rollout_blocker
 from . import sync, talos_manifests
 from .admission_policy import CONSENT
-from .state import (
-    CniState,
-    Outcome,
-    annotate_record,
-    live_agent,
-    live_network,
-    nodes_down,
-    read_state,
-    rollout_blockers,
-    wanted_objects,
-)
+from .state import CniState, Outcome, live_network, nodes_down, read_state, rollout_blockers, wanted_objects
 
-NAME = "kube-proxy"
+NAME, NAMESPACE = "kube-proxy", "kube-system"
 MANIFEST = "10-kube-proxy"
 OBJECTS = (
-    Reference("apps/v1", "DaemonSet", cilium.NAMESPACE, NAME),
-    Reference("v1", "ServiceAccount", cilium.NAMESPACE, NAME),
+    Reference("apps/v1", "DaemonSet", NAMESPACE, NAME),
+    Reference("v1", "ServiceAccount", NAMESPACE, NAME),
     Reference("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", NAME),
 )
 RESUME = "Correct the cause and run site.yml again, or set talos_kube_proxy back to undo the switch."
@@ -55,17 +43,17 @@ def switch(session: Session, state: CniState, targets: Sequence[Node]) -> Outcom
     refuse_if_any(_problems(session, plan, mode))
     if session.check_mode:
         return Outcome(changed=True)
-    begun = annotate_record(session, CONSENT, mode)
+    begun = session.records.note(CONSENT, mode)
     outcome = _replace(session, plan) if mode == "replaced" else _enable(session, plan)
     if outcome.put_off:
         return Outcome(begun or outcome.changed, outcome.put_off)
-    annotate_record(session, CONSENT, None)
+    session.records.note(CONSENT, None)
     return Outcome(changed=True)
 
 
 def _is_due(session: Session, state: CniState) -> bool:
     mode = session.settings.kube_proxy_mode
-    if session.settings.cni != "cilium":
+    if not session.network.agent:
         return False
     if mode != state.record.kube_proxy or state.is_switching:
         return True
@@ -79,18 +67,18 @@ def _problems(session: Session, plan: Plan, mode: KubeProxyMode) -> Iterator[Pro
     yield from (Problem(subject, reason, "Nothing was switched.") for reason in talos_manifests.held_back(plan))
     # Going back to kube-proxy must stay possible when it was the replacement that made a node unready.
     if mode == "replaced":
-        for name in nodes_down(session):
-            yield Problem(subject, f"{name} is not Ready, so Cilium cannot be verified on it", "Repair or remove it.")
+        for name in nodes_down(session.kubernetes):
+            cause = f"{name} is not Ready, so {session.network.name} cannot be verified on it"
+            yield Problem(subject, cause, "Repair or remove it.")
         for node, each in plan.nodes.items():
-            if each.machine.config and each.machine.config.kubeprism_port != KUBEPRISM_PORT:
-                cause = f"the node does not run KubePrism on port {KUBEPRISM_PORT} yet"
-                yield Problem(subject, cause, "Let it take its new config first.", (node.name,))
+            if each.machine.config and (obstacle := session.network.replacement_obstacle(each.machine.config)):
+                yield Problem(subject, obstacle, "Let it take its new config first.", (node.name,))
 
 
 def _replace(session: Session, plan: Plan) -> Outcome:
-    outcome = _set_cilium(session, "replaced", left=f"kube-proxy still serves every node. {RESUME}")
+    outcome = _set_cni(session, "replaced", left=f"kube-proxy still serves every node. {RESUME}")
     if not outcome.put_off:
-        _record(session, "replaced")
+        _record(session.records, "replaced")
         talos_manifests.configure_controlplanes(session, plan)
         talos_manifests.wait_until_dropped(session, MANIFEST)
         _delete_kube_proxy(session)
@@ -100,86 +88,80 @@ def _replace(session: Session, plan: Plan) -> Outcome:
 def _enable(session: Session, plan: Plan) -> Outcome:
     talos_manifests.configure_controlplanes(session, plan)
     _create_kube_proxy(session)
-    _record(session, "enabled")
-    return _set_cilium(
-        session, "enabled", left="kube-proxy serves every node. Correct the cause and run site.yml again."
-    )
+    _record(session.records, "enabled")
+    return _set_cni(session, "enabled", left="kube-proxy serves every node. Correct the cause and run site.yml again.")
 
 
-def _record(session: Session, mode: KubeProxyMode) -> None:
+def _record(records: Records, mode: KubeProxyMode) -> None:
     def change(record: Record) -> None:
         record.kube_proxy = mode
 
-    session.records.update(change)
+    records.update(change)
 
 
-def _set_cilium(session: Session, mode: KubeProxyMode, left: str) -> Outcome:
+def _set_cni(session: Session, mode: KubeProxyMode, left: str) -> Outcome:
     state = read_state(session).with_mode(mode)
     outcome = sync.keep_in_step(session, state, left=left)
     # Git may differ from the inventory in other ways, once it has the mode.
-    if outcome.put_off and any(_mode_blockers(session, mode)):
+    if outcome.put_off and any(session.network.mode_blockers(live_network(session), mode)):
         return outcome
     owner = sync.ownership(session, state)
-    if owner.by_argocd and owner.application and not outcome.put_off:
-        sync.wait_for_application(session, owner.application, need_health=False, left=left)
-        if is_ours(owner.application):
+    if owner.by_gitops and owner.delivery.exists and not outcome.put_off:
+        sync.wait_for_delivery(session, owner.delivery, need_health=False, left=left)
+        if not owner.delivery.is_foreign:
             _drop_bootstrap_fields(session, state)
 
     def blockers() -> Iterator[str]:
-        yield from _mode_blockers(session, mode)
+        yield from session.network.mode_blockers(live_network(session), mode)
         yield from rollout_blockers(session)
-        yield from agent_blockers(session, [node["metadata"]["name"] for node in session.kubernetes.find(NODE)])
+        names = [node["metadata"]["name"] for node in session.kubernetes.find(NODE)]
+        yield from agent_blockers(session.kubernetes, certain(session.network.agent), names)
 
-    session.wait(f"every Cilium agent to run with kube-proxy {mode}", blockers, left=left)
+    session.wait(f"every {session.network.name} agent to run with kube-proxy {mode}", blockers, left=left)
     return Outcome(outcome.changed)
 
 
 def _drop_bootstrap_fields(session: Session, state: CniState) -> None:
-    """Until the hand-over is done, a field that Argo CD no longer renders stays, because Talos still owns it."""
+    """Until the hand-over is done, a field that GitOps no longer renders stays, because Talos still owns it."""
     if state.record.handover != "done":
         objects.align(
-            session, objects.drifted(session, wanted_objects(session, state.basis), sync.known_objects(state))
+            session.kubernetes,
+            objects.drifted(session.kubernetes, wanted_objects(session, state.basis), sync.known_objects(state)),
         )
-
-
-def _mode_blockers(session: Session, mode: KubeProxyMode) -> Iterator[str]:
-    if cilium.configured_mode(live_network(session).cilium_config or {}) != mode:
-        yield f"{cilium.CONFIG} has the old mode"
-    if dig(live_agent(session), "spec", "template", "metadata", "annotations", MODE_ANNOTATION) != mode:
-        yield "the agents' pod template has the old mode"
 
 
 def _create_kube_proxy(session: Session) -> None:
     """Talos skips for ever what its inventory lists."""
-    address, left = session.cluster.bootstrap_node.address, f"Cilium still serves every node. {RESUME}"
+    address, left = session.cluster.bootstrap_node.address, f"{session.network.name} still serves every node. {RESUME}"
 
     def unrendered() -> str | None:
-        return None if talos_manifests.rendered_objects(session, address, MANIFEST) else "it has not yet"
+        return None if talos_manifests.rendered_objects(session.talos, address, MANIFEST) else "it has not yet"
 
     def unready() -> str | None:
-        live = session.kubernetes.get(DAEMON_SET, NAME, cilium.NAMESPACE)
+        live = session.kubernetes.get(DAEMON_SET, NAME, NAMESPACE)
         if not dig(live, "status", "desiredNumberScheduled"):
             return "it is scheduled on no node"
         return rollout_blocker(live or {})
 
     session.wait("Talos to render kube-proxy", unrendered, left=left)
-    for drift in objects.drifted(session, talos_manifests.rendered_objects(session, address, MANIFEST)):
-        session.before_write()
+    for drift in objects.drifted(
+        session.kubernetes, talos_manifests.rendered_objects(session.talos, address, MANIFEST)
+    ):
         session.kubernetes.apply(drift.wanted, manager="talos")
     session.wait("kube-proxy on every node", unready, left=left)
 
 
 def _delete_kube_proxy(session: Session) -> None:
     """Talos never does."""
-    settings = session.kubernetes.find(CONFIG_MAP, cilium.NAMESPACE, labels=f"k8s-app={NAME}")
+    settings = session.kubernetes.find(CONFIG_MAP, NAMESPACE, labels=f"k8s-app={NAME}")
     references = [
         *OBJECTS,
-        *(Reference("v1", "ConfigMap", cilium.NAMESPACE, each["metadata"]["name"]) for each in settings),
+        *(Reference("v1", "ConfigMap", NAMESPACE, each["metadata"]["name"]) for each in settings),
     ]
-    talos_manifests.forget(session, references)
-    objects.delete(session, references)
+    talos_manifests.forget(session.kubernetes, references)
+    objects.delete(session.kubernetes, references)
     session.wait(
         "kube-proxy to go",
-        lambda: (f"{each} still exists" for each in references if objects.live_object(session, each.stub)),
-        left="Cilium serves every node.",
+        lambda: (f"{each} still exists" for each in references if objects.live_object(session.kubernetes, each.stub)),
+        left=f"{session.network.name} serves every node.",
     )

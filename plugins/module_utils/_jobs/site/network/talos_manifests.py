@@ -5,22 +5,23 @@ from dataclasses import replace
 from typing import Any
 
 from ...._base.errors import name_some
+from ...._base.references import Reference
 from ...._base.yaml_text import Document, dig
-from ...._clients.kubernetes import CONFIG_MAP
+from ...._clients.kubernetes import CONFIG_MAP, Kubernetes
+from ...._clients.talos_api import TalosApi
 from ...._cluster.configure.converge import converge
 from ...._cluster.configure.plan import Action, Plan, plan_nodes
 from ...._cluster.session import Session
 from ...._cluster.state import observe_cluster
-from ...._config.kubernetes.objects import Reference
 from ...._inventory.cluster import Node
 
 INVENTORY = ("talos-bootstrap-manifests-inventory", "kube-system")
 INVENTORY_MARK = "config.k8s.io/owning-inventory"
 
 
-def rendered_objects(session: Session, address: str, manifest: str) -> list[Document]:
+def rendered_objects(talos: TalosApi, address: str, manifest: str) -> list[Document]:
     """What this control plane has made of its config, such as the manifest `10-kube-proxy`."""
-    return list(session.talos.spec(address, "manifests", manifest) or [])
+    return list(talos.spec(address, "manifests", manifest) or [])
 
 
 def left_out(session: Session, targets: Sequence[Node]) -> Iterator[str]:
@@ -54,15 +55,14 @@ def wait_until_dropped(session: Session, manifest: str) -> None:
 
     def holders() -> Iterator[str]:
         for node in session.cluster.controlplanes:
-            if rendered_objects(session, node.address, manifest):
+            if rendered_objects(session.talos, node.address, manifest):
                 yield f"{node.name} still has it"
 
     session.wait(f"Talos to drop the manifest {manifest}", holders, left="Run site.yml again.")
 
 
-def forget(session: Session, references: Iterable[Reference]) -> None:
+def forget(kubernetes: Kubernetes, references: Iterable[Reference]) -> None:
     """From Talos 1.13 on, `talosctl upgrade-k8s` deletes what the inventory lists and the config lacks."""
     keys = {key for reference in references for key in reference.inventory_keys}
-    if listed := keys & set(dig(session.kubernetes.get(CONFIG_MAP, *INVENTORY), "data", default={})):
-        session.before_write()
-        session.kubernetes.merge(CONFIG_MAP, *INVENTORY, {"data": dict.fromkeys(listed)})
+    if listed := keys & set(dig(kubernetes.get(CONFIG_MAP, *INVENTORY), "data", default={})):
+        kubernetes.merge(CONFIG_MAP, *INVENTORY, {"data": dict.fromkeys(listed)})

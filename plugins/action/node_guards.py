@@ -1,0 +1,5 @@
+from ..plugin_utils._action import TalosAction
+
+
+class ActionModule(TalosAction):
+    pass

@@ -1,0 +1,94 @@
+"""What a GitOps preset answers. What the user's Git owns is only ever read."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import Protocol
+
+from .._base.references import Reference
+from .._base.versions import Version
+from .._base.yaml_text import Document
+from .release import Release
+
+
+class Ensured(Enum):
+    NO_CONTROLLER = "not installed"
+    UNCHANGED = "up to date"
+    CREATED = "created"
+    UPDATED = "updated"
+    AWAITS_COMMIT = "owned by Git, where it differs from the inventory"
+
+    @property
+    def changed(self) -> bool:
+        return self in (Ensured.CREATED, Ensured.UPDATED)
+
+
+class Delivery(Protocol):
+    """One release as the controller has it, at the last reading."""
+
+    title: str
+    exists: bool
+    # It exists, and somebody else made it or Git has adopted it.
+    is_foreign: bool
+    # Whether a change is still on its way to the cluster.
+    is_catching_up: bool
+    # What it has applied, and those of them that it no longer renders.
+    objects: list[Reference]
+    leftovers: list[Reference]
+
+    def refresh(self) -> None: ...
+
+    def document(self) -> Document:
+        """For the export: as the inventory wants it, under the name that it has in the cluster."""
+
+    def differences(self) -> list[str]:
+        """Between it and the inventory."""
+
+    def blockers(self, *, need_health: bool = True) -> Iterable[str]:
+        """Nothing once the cluster has what it describes."""
+
+    def stuck_reasons(self) -> Iterable[str]:
+        """Why the cluster will not get that without help."""
+
+    def ensure(self) -> Ensured:
+        """Create or edit it, without waiting. In check mode this only predicts."""
+
+    def retry(self) -> bool:
+        """Have the controller try again if it has given up. Whether it was, or would be, asked to."""
+
+    def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
+        """Refuses unless it can adopt these objects without replacing a pod."""
+
+    def adoption_obstacle(self, has_applied: bool) -> str | None:
+        """Why a foreign one will not adopt them by itself."""
+
+
+class GitOps(Protocol):
+    """The controller of one cluster."""
+
+    name: str
+    # Whether the collection is to install it and give it work, and whether it is to write `gitops/`.
+    is_enabled: bool
+    exports: bool
+    # What it leaves on each object that it applies: an annotation or label, and the field manager's name.
+    mark: str
+    field_manager: str
+    # The namespace and the selector of its own pods.
+    pods: tuple[str, str]
+    # Ends a sentence about a release that it has applied and no longer holds, with the way out.
+    if_orphaned: str
+
+    def documents(self, releases: Iterable[Release]) -> dict[str, Document]:
+        """The export, by name. It asks no cluster."""
+
+    def owns(self, live: Document | None) -> bool:
+        """Whether it has applied this object."""
+
+    def delivery(self, release: Release, sample: Document | None = None) -> Delivery:
+        """With a sample of the release's live objects, even an empty one, one of another name is found too."""
+
+    def is_present(self) -> bool: ...
+
+    def lack_of_room(self) -> str | None:
+        """Why it cannot be installed yet."""
+
+    def readiness_blockers(self) -> Iterable[str]: ...

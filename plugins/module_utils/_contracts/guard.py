@@ -1,0 +1,124 @@
+"""What a guard answers: anything that has a say in stopping a node.
+
+A guard finds its system by itself, and consents where there is none. What it cannot read blocks. The questions stand
+in the order of a node's turn; upgrade, reboot, evacuation and removal all ask them through `_cluster/outage/guards.py`.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .._base.errors import Problem
+from .._base.yaml_text import Document
+from .._inventory.cluster import Node
+
+# Whether the Node comes back under its name, with its disks.
+Absence = Literal["reboot", "removal"]
+# `last` pods serve the others, and their system lifts their budgets. `bound` ones return in spite of a cordon.
+PodPlace = Literal["last", "bound"] | None
+
+
+@dataclass(frozen=True)
+class Outage:
+    # Each with the name of its Node, which is empty if it has none.
+    nodes: Mapping[Node, str]
+    # upgrade, reboot, kubelet or remove; any other means that someone may pull the nodes' plugs.
+    reason: str
+    for_good: Collection[Node] = ()
+
+    @property
+    def node(self) -> Node:
+        """Only `objections` is asked about more than one."""
+        return next(iter(self.nodes))
+
+    @property
+    def name(self) -> str:
+        return self.nodes[self.node]
+
+    @property
+    def is_in_turns(self) -> bool:
+        return self.reason in ("upgrade", "reboot", "kubelet")
+
+    @property
+    def is_together(self) -> bool:
+        return not self.is_in_turns and self.reason != "remove"
+
+    def absence(self, node: Node) -> Absence:
+        return "removal" if node in self.for_good else "reboot"
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """Something spread over Nodes that can miss only so much of itself, such as the pods under one budget.
+
+    A node whose own share is over the limit can still go, without the others: its drain takes one pod at a time.
+    """
+
+    name: str
+    allowed: int
+    shares: Mapping[str, int]
+
+    @classmethod
+    def of_volume(cls, name: str, holders: Iterable[str]) -> "Limit":
+        return cls(f"volume {name}", 1, dict.fromkeys(holders, 1))
+
+
+@dataclass(frozen=True)
+class DrainTerms:
+    # The pods that are left where they are.
+    spares: Callable[[Document], bool] = lambda pod: False
+    # Asked when only `last` pods are left, with those: why the drain may not go on, or is not done.
+    blockers: Callable[[Sequence[Document]], Iterable[str]] = lambda pods: ()
+    # For check mode, what it would wait for.
+    forecast: Sequence[str] = ()
+
+
+class Guard:
+    """Each answer is consent until a guard overrides it."""
+
+    # Under which `prepare` saves in the node's record what `restore` puts back.
+    key = ""
+
+    def limits(self) -> Iterable[Limit]:
+        """Which nodes may not go together?"""
+        return ()
+
+    def objections(self, outage: Outage) -> Iterable[Problem]:
+        """May these stop? Asked before anything is touched, so it only reads."""
+        return ()
+
+    def admit(self, outage: Outage) -> None:
+        """May this one begin now? It waits or refuses, and only reads."""
+
+    def prepare(self, outage: Outage) -> bool:
+        """What must happen before the drain. Whether that changed anything, or in check mode would."""
+        return False
+
+    def place_of(self, pod: Document) -> PodPlace:
+        return None
+
+    def drain_terms(self, outage: Outage) -> DrainTerms:
+        """May it be drained now, and how? It waits or refuses."""
+        return DrainTerms()
+
+    def clear(self, outage: Outage) -> None:
+        """May it stop at this moment? It waits or refuses, and only reads."""
+
+    def ailments(self, outage: Outage) -> Iterable[str]:
+        """Is all whole again, now that the node is back?"""
+        return ()
+
+    def restore(self, node: Node, wait: bool) -> bool:
+        """Undo `prepare`, and with `wait` see the repair through. Whether that changed anything, or would."""
+        return False
+
+    def removal_steps(self, name: str) -> Iterable[str]:
+        """What removing this Node would do, for a plan."""
+        return ()
+
+    def losses(self, outage: Outage) -> Iterable[Problem]:
+        """What would be lost if the Node went for good at this moment?"""
+        return ()
+
+    def forget(self, name: str) -> None:
+        """The Node is deleted."""

@@ -1,0 +1,48 @@
+"""What a preset wants installed, in words that any GitOps controller understands."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from .._base.charts import Chart
+from .._base.yaml_text import Document
+from .._clients.kubernetes import Kubernetes
+from .._inventory.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class HelmRelease:
+    """The one description from which both a bootstrap manifest and the controller's objects are made."""
+
+    chart: Chart
+    name: str
+    namespace: str
+    values: Document
+    # What changes by itself and must be let be: each a `kind`, perhaps with `group`, `name` and `jsonPointers`.
+    volatile: Sequence[Document] = ()
+    # Set, even if empty, when the controller is to create the namespace.
+    namespace_labels: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class PassedSource:
+    """The user's own source, which goes to the controller as it is."""
+
+    name: str
+    namespace: str
+    source: Document
+
+
+Release = HelmRelease | PassedSource
+
+
+class AddOn:
+    """A system that runs on the cluster, and that the collection exports for the GitOps controller to install."""
+
+    def releases(self, cluster: Cluster) -> Iterable[HelmRelease]:
+        """None for a cluster that does not use it."""
+        return ()
+
+    def authorities(self, kubernetes: Kubernetes) -> Iterable[tuple[str, datetime]]:
+        """Its certificate authorities and their ends, as far as a reader's credentials can tell."""
+        return ()

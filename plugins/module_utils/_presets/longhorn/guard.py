@@ -1,0 +1,100 @@
+"""Longhorn's say in stopping a node."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+from ..._base.errors import Problem
+from ..._base.yaml_text import Document, dig
+from ..._cluster.outage.drain_rules import is_terminating
+from ..._cluster.record.service import is_dead, read_record
+from ..._cluster.record.turns import open_turns
+from ..._cluster.session import Session
+from ..._contracts.guard import DrainTerms, Guard, Limit, Outage, PodPlace
+from ..._inventory.cluster import Node
+from .api import read_longhorn
+from .attachments import attachment_blockers
+from .evacuate import evacuate, evacuation_problems
+from .forget import forget_node
+from .gates import last_replicas, pass_gate, problems_now, rehearsed_evacuation
+from .resume import FLAGS, restore
+from .verdicts import Situation, Verdict, judge_outage, stop_problems, unmoved_problems, wipe_problems
+
+PLACES: dict[str, PodPlace] = {
+    # They serve the volumes of the other pods, and may have no budget.
+    "instance-manager": "last",
+    "backing-image-manager": "bound",
+}
+
+
+class LonghornGuard(Guard):
+    key = FLAGS
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def limits(self) -> Iterator[Limit]:
+        longhorn = read_longhorn(self._session.kubernetes)
+        for name, holders in (longhorn.holders() if longhorn else {}).items():
+            yield Limit.of_volume(name, holders)
+
+    def objections(self, outage: Outage) -> list[Problem]:
+        # While a node is out, the volumes cannot be judged for the others. Each is judged again at its turn.
+        if not outage.nodes or (outage.is_in_turns and open_turns(read_record(self._session))):
+            return []
+        return evacuation_problems(self._session, outage)
+
+    def prepare(self, outage: Outage) -> bool:
+        return evacuate(self._session, outage.node, outage.absence(outage.node), outage.reason).changed
+
+    def place_of(self, pod: Document) -> PodPlace:
+        return PLACES.get(dig(pod, "metadata", "labels", "longhorn.io/component"))
+
+    def drain_terms(self, outage: Outage) -> DrainTerms:
+        session, node, name = self._session, outage.node, outage.name
+        is_rehearsed = session.check_mode and rehearsed_evacuation(session, node).exists()
+        longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_rehearsed else _judge)
+        kept, volumes = [volume.name for volume in verdict.kept], longhorn.volumes if longhorn else ()
+        return DrainTerms(
+            # Longhorn never lifts the budget of an instance manager that holds a last replica.
+            spares=lambda pod: bool(kept) and self.place_of(pod) == "last",
+            blockers=partial(drain_blockers, session, name, kept),
+            forecast=[
+                f"{each} is attached without a pod" for each in volumes if each.attached_to == name and not each.has_pod
+            ],
+        )
+
+    def clear(self, outage: Outage) -> None:
+        self._session.wait(
+            f"the volumes to do without {outage.node.name}",
+            lambda: [str(problem).rstrip(".") for problem in problems_now(self._session, outage.nodes, stop_problems)],
+            left=f"{outage.node.name} stays up.",
+        )
+
+    def restore(self, node: Node, wait: bool) -> bool:
+        return restore(self._session, node, wait)
+
+    def removal_steps(self, name: str) -> Iterator[str]:
+        longhorn = read_longhorn(self._session.kubernetes)
+        if longhorn and (volumes := ", ".join(map(str, longhorn.volumes_on(name)))):
+            yield f"its replicas of {volumes} {'are given up' if is_dead(self._session.kubernetes, name) else 'move'}"
+
+    def losses(self, outage: Outage) -> list[Problem]:
+        return problems_now(self._session, outage.nodes, wipe_problems)
+
+    def forget(self, name: str) -> None:
+        forget_node(self._session, name)
+
+
+def drain_blockers(session: Session, name: str, kept: Collection[str], managers: Sequence[Document]) -> list[str]:
+    """Another node may have failed since the gate, and Longhorn does not put back a budget that it has lifted."""
+    if attached := list(attachment_blockers(session.kubernetes, name, kept)):
+        return attached
+    volumes = [] if all(map(is_terminating, managers)) else last_replicas(session, name)
+    return [f"{volume} now has its last healthy replica here" for volume in volumes]
+
+
+def _judge(situation: Situation) -> Verdict:
+    """A drain ends the node's replicas just as a reboot does, but moves none."""
+    verdict = judge_outage(situation)
+    verdict.refusals += unmoved_problems(verdict)
+    return verdict

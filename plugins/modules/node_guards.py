@@ -1,0 +1,65 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: node_guards
+short_description: Have every guard prepare for a node's outage, or take the node back
+description:
+  - A guard is whatever has a say in stopping a node, such as etcd or Longhorn. Each finds its system by itself.
+  - It fails, with the node as it was, if one of them objects or cannot be read.
+author: The bronze.talos maintainers (!UNKNOWN)
+extends_documentation_fragment: bronze.talos._common
+options:
+  state:
+    description: V(restored) undoes what the guards did to prepare.
+    type: str
+    choices: [prepared, restored]
+    default: prepared
+  purpose:
+    description: Whether the node comes back with its data.
+    type: str
+    choices: [reboot, removal]
+    default: reboot
+  reason:
+    description: Why the node is out of service, for the record.
+    type: str
+    default: evacuate
+  wait:
+    description: With O(state=restored), wait until all is whole again.
+    type: bool
+    default: true
+"""
+
+EXAMPLES = r"""
+- name: Make etcd and the volumes safe from the node's reboot
+  bronze.talos.node_guards:
+"""
+
+RETURN = r"""
+restored:
+  description: Whether the node was given back.
+  type: bool
+  returned: success
+"""
+
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.outage import guards
+
+SCOPE: Scope = "node"
+ARGUMENT_SPEC = {
+    "state": {"type": "str", "choices": ["prepared", "restored"], "default": "prepared"},
+    "purpose": {"type": "str", "choices": ["reboot", "removal"], "default": "reboot"},
+    "reason": {"type": "str", "default": "evacuate"},
+    "wait": {"type": "bool", "default": True},
+}
+
+
+def run(params: Params, context: Context) -> Result:
+    session, node = context.session, context.node
+    if params["state"] == "restored":
+        return {"changed": guards.restore(session, node, wait=params["wait"]), "restored": True}
+    outage = guards.outage_of(session.records, node, params["reason"], params["purpose"])
+    # A turn has asked at its beginning.
+    if not outage.is_in_turns:
+        guards.admit(session, outage)
+    return {"changed": guards.prepare(session, outage), "restored": False}
