@@ -113,7 +113,7 @@ def role_files() -> Iterator[tuple[str, str]]:
         if "entry_points" in about:
             # Checking a variable evaluates it, and these are often lookups that decrypt.
             names = [name for group in about["variables"] for name in by_group[group] if name not in READ_ONCE]
-            options = {name: role_option(name) for name in names}
+            options = {**about.get("options", {}), **{name: role_option(name) for name in names}}
             specs = {
                 entry: {"short_description": text, "description": about["description"], "options": options}
                 for entry, text in about["entry_points"].items()

@@ -1,5 +1,6 @@
 ---
-# What `make generate` says of each role. `variables` names the groups in plugins/module_utils/_inventory/variables.
+# What `make generate` says of each role. `variables` names the groups in plugins/module_utils/_inventory/variables,
+# and `options` are the role's own.
 machine_config:
   entry_points:
     main: Give a node its Talos config
@@ -37,12 +38,28 @@ node_evacuate:
   description:
     - Moves Longhorn replicas as needed and drains the node, or undoes both. Run it on each node to act on.
   variables: [ClusterVariables, EvacuationVariables, RunVariables]
+  options:
+    node_evacuate_purpose:
+      description: Whether the node comes back with its data. By default C(reboot).
+      type: str
+      choices: [reboot, removal]
+    node_evacuate_reason:
+      description: Why the node is out of service, for the record. By default C(evacuate).
+      type: str
+    node_evacuate_allow_dead:
+      description: Cordon a node that is not Ready, and leave its pods. By default only for a removal.
+      type: bool
 upgrade:
   entry_points:
     main: Upgrade or reboot a node safely
   description:
     - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
   variables: [ClusterVariables, ImageVariables, UpgradeVariables, EvacuationVariables, RunVariables]
+  options:
+    upgrade_purpose:
+      description: What the node's turn is for. By default C(upgrade).
+      type: str
+      choices: [upgrade, reboot, kubelet]
 linkerd:
   entry_points:
     main: Prepare a cluster for Linkerd

@@ -1,5 +1,3 @@
-from ..plugin_utils._action import TalosAction
+from ..plugin_utils._action import action_for
 
-
-class ActionModule(TalosAction):
-    pass
+ActionModule = action_for(__name__)

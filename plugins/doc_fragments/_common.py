@@ -3,6 +3,7 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+author: The bronze.talos maintainers (!UNKNOWN)
 options:
   host:
     description:
@@ -25,4 +26,20 @@ requirements:
 notes:
   - The cluster is described by the C(talos_*) variables of the hosts in the groups C(talos_controlplane) and
     C(talos_worker).
+"""
+
+    NODES = r"""
+options:
+  nodes:
+    description:
+      - The hosts that the task is about. By default the hosts of the play.
+      - A task that changes every control plane is put off or refused unless all of them are among these.
+    type: list
+    elements: str
+"""
+
+    INTERNAL = r"""
+options: {}
+notes:
+  - This is a step of the collection's own playbooks and roles, and of little use apart from them.
 """

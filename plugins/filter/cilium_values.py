@@ -54,7 +54,7 @@ from typing import Any
 from ..module_utils._inventory.settings import parse_variables
 from ..module_utils._inventory.variables.cni import CniVariables
 from ..module_utils._presets.cilium import values as preset
-from ..plugin_utils._filter import talos_filter
+from ..plugin_utils._filter import filter_module
 
 
 def cilium_values(
@@ -82,6 +82,4 @@ def cilium_values(
     )
 
 
-class FilterModule:
-    def filters(self) -> dict[str, Any]:
-        return {"cilium_values": talos_filter(cilium_values)}
+FilterModule = filter_module(cilium_values=cilium_values)

@@ -51,7 +51,7 @@ from ..module_utils._inventory.variables.cni import CniVariables
 from ..module_utils._inventory.variables.fields import Contract
 from ..module_utils._presets.registry import PRESETS
 from ..module_utils._talos.machine_config import Role
-from ..plugin_utils._filter import talos_filter
+from ..plugin_utils._filter import filter_module
 
 
 class _Arguments(CniVariables):
@@ -69,6 +69,4 @@ def cni_patches(
     )
 
 
-class FilterModule:
-    def filters(self) -> dict[str, Any]:
-        return {"cni_patches": talos_filter(cni_patches)}
+FilterModule = filter_module(cni_patches=cni_patches)

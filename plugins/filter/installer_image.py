@@ -55,7 +55,7 @@ from ..module_utils._inventory.variables.cluster import PUBLIC_FACTORY
 from ..module_utils._inventory.variables.fields import Url
 from ..module_utils._inventory.variables.node import ImageVariables
 from ..module_utils._talos.image import BootedImage
-from ..plugin_utils._filter import talos_filter
+from ..plugin_utils._filter import filter_module
 
 
 def installer_image(
@@ -75,6 +75,4 @@ def installer_image(
     return choose_image(settings, TypeAdapter(Url).validate_python(factory), BootedImage(), required=()).reference
 
 
-class FilterModule:
-    def filters(self) -> dict[str, Any]:
-        return {"installer_image": talos_filter(installer_image)}
+FilterModule = filter_module(installer_image=installer_image)

@@ -70,7 +70,7 @@ from ..module_utils._inventory.settings import parse_variables
 from ..module_utils._inventory.variables.fields import Contract, FullVersion
 from ..module_utils._inventory.variables.storage import StorageVariables
 from ..module_utils._presets.longhorn.preset import LonghornV1
-from ..plugin_utils._filter import talos_filter
+from ..plugin_utils._filter import filter_module
 
 
 def longhorn_patches(
@@ -98,6 +98,4 @@ def longhorn_patches(
     return LonghornV1().talos_patches(TypeAdapter(Contract).validate_python(contract), "worker", settings, talos)
 
 
-class FilterModule:
-    def filters(self) -> dict[str, Any]:
-        return {"longhorn_patches": talos_filter(longhorn_patches)}
+FilterModule = filter_module(longhorn_patches=longhorn_patches)

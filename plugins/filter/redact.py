@@ -29,12 +29,8 @@ _value:
   type: raw
 """
 
-from typing import Any
 
 from ..module_utils._config.redaction import redact_whole
-from ..plugin_utils._filter import talos_filter
+from ..plugin_utils._filter import filter_module
 
-
-class FilterModule:
-    def filters(self) -> dict[str, Any]:
-        return {"redact": talos_filter(redact_whole)}
+FilterModule = filter_module(redact=redact_whole)

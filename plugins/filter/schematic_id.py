@@ -37,7 +37,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..module_utils._talos.schematic import Schematic, official_name
-from ..plugin_utils._filter import talos_filter
+from ..plugin_utils._filter import filter_module
 
 
 def schematic_id(schematic: Any, extensions: Sequence[str] = ()) -> str:
@@ -45,6 +45,4 @@ def schematic_id(schematic: Any, extensions: Sequence[str] = ()) -> str:
     return Schematic.model_validate(schematic).with_extensions(map(official_name, names)).id
 
 
-class FilterModule:
-    def filters(self) -> dict[str, Any]:
-        return {"schematic_id": talos_filter(schematic_id)}
+FilterModule = filter_module(schematic_id=schematic_id)

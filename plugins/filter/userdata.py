@@ -51,7 +51,7 @@ from typing import Any
 
 from ..module_utils._config.userdata import parse_template, render_userdata
 from ..module_utils._inventory.variables.node import Requirement
-from ..plugin_utils._filter import talos_filter
+from ..plugin_utils._filter import filter_module
 
 
 def userdata(
@@ -73,6 +73,4 @@ def userdata(
     )
 
 
-class FilterModule:
-    def filters(self) -> dict[str, Any]:
-        return {"userdata": talos_filter(userdata)}
+FilterModule = filter_module(userdata=userdata)

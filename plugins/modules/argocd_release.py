@@ -8,8 +8,7 @@ description:
   - The two steps around M(kubernetes.core.helm) in the role C(bronze.talos.gitops).
   - An Argo CD that is present is left alone, whoever installed it and whatever its version and values.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 requirements:
   - helm
 options:
@@ -54,12 +53,11 @@ import json
 from importlib.resources import files
 
 from ..module_utils._base.versions import Version
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.site.network.state import Outcome, read_state
 from ..module_utils._presets.argocd import install as argocd
 from ..module_utils._presets.argocd.chart import FIRST_CORE_FOR_HELM_4
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "installed"], "default": "prepared"},
     "helm_message": {"type": "str", "default": ""},

@@ -9,8 +9,7 @@ description:
     planes' inline manifest C(cni). The same input gives the same bytes, with Helm 3 and 4.
   - The chart's digest is verified, hooks are dropped, and values that would put a Secret in the manifest are refused.
   - It changes nothing. It needs no cluster, unless it is told to wait.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 requirements:
   - helm
 options:
@@ -30,10 +29,6 @@ options:
         for one available operator.
     type: bool
     default: false
-  nodes:
-    description: The hosts whose agents to wait for. By default the hosts of the play.
-    type: list
-    elements: str
 """
 
 EXAMPLES = r"""

@@ -12,15 +12,9 @@ description:
   - The cluster record has the phase, so an interrupted hand-over goes on where it stopped.
   - For the preset V(custom) it only creates the Application.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 requirements:
   - helm
-options:
-  nodes:
-    description: The hosts that this run is about, which must include every control plane. By default those of the play.
-    type: list
-    elements: str
 """
 
 EXAMPLES = r"""

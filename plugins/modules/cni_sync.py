@@ -12,11 +12,8 @@ description:
   - It refuses a downgrade, a skipped minor version, and an inventory that contradicts the cluster record. It leaves
     a change of the kube-proxy mode to M(bronze.talos.kube_proxy_switch), and does nothing for other CNIs.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
-attributes:
-  diff_mode:
-    support: full
+attributes: {diff_mode: {support: full}}
 requirements:
   - helm
 """
@@ -45,7 +42,6 @@ from ..module_utils._jobs.site.network.state import Outcome, read_state
 from ..module_utils._jobs.site.network.sync import keep_in_step
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC: Params = {}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -11,11 +11,8 @@ description:
   - Removes the files that it wrote earlier and no longer would. It leaves your own files alone.
   - Does nothing when C(talos_argocd_enabled) is false and C(talos_gitops_repo) is not set.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
-attributes:
-  diff_mode:
-    support: full
+attributes: {diff_mode: {support: full}}
 requirements:
   - helm
 options:

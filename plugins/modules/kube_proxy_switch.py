@@ -10,15 +10,9 @@ description:
     side serving. Cilium's agents restart. No node reboots.
   - It finishes an interrupted switch, or takes it back if the inventory has the old mode again.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 requirements:
   - helm
-options:
-  nodes:
-    description: The hosts that this run is about, which must include every control plane. By default those of the play.
-    type: list
-    elements: str
 """
 
 EXAMPLES = r"""

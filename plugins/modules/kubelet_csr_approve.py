@@ -11,13 +11,8 @@ description:
   - Any other request is left alone, never denied, and is reported with every reason.
   - Kubelets ask again before their certificate expires, so run this on a schedule.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 options:
-  nodes:
-    description: The hosts whose requests are reviewed. By default the hosts of the play.
-    type: list
-    elements: str
   restarted:
     description:
       - Those of the hosts whose kubelet has just started. Each gets 90 seconds to ask, unless it holds a certificate.

@@ -9,7 +9,6 @@ description:
     that your Git owns is never edited.
   - Does not wait for Argo CD, but warns of an unchanged Application that is not Synced and Healthy.
   - Run it on one host of each cluster, after M(bronze.talos.linkerd_identity).
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options: {}
 """
@@ -31,12 +30,9 @@ applications:
 """
 
 from ..module_utils._base.errors import Problem, Refusal
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.deliveries import wording
 from ..module_utils._presets.linkerd.install import ensure_releases
-
-SCOPE: Scope = "node"
-ARGUMENT_SPEC: Params = {}
 
 
 def run(params: Params, context: Context) -> Result:

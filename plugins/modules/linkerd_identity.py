@@ -12,7 +12,6 @@ description:
   - Renews the issuer once less than a third of C(talos_linkerd_issuer_lifetime) is left. Refuses to touch an issuer or
     trust roots that belong to another anchor.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options: {}
 """
@@ -40,11 +39,8 @@ issuer_expires:
 """
 
 from ..module_utils._base.certificates import timestamp
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._presets.linkerd.identity import ensure_identity
-
-SCOPE: Scope = "node"
-ARGUMENT_SPEC: Params = {}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -12,11 +12,8 @@ description:
     warns where Longhorn would ignore the annotation.
   - When C(talos_storage_register) is V(config), Talos sets label and annotation, and the task only checks.
   - Nodes without the preset V(longhorn-v1), and nodes that are out of service, are skipped.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
-attributes:
-  diff_mode:
-    support: full
+attributes: {diff_mode: {support: full}}
 options:
   nodes:
     description: Hosts to register in one task, which is faster than a task for each. By default the task's host.

@@ -13,7 +13,6 @@ description:
     of the move.
   - Nothing moves off a node that is not Ready. Its removal passes if every volume has a healthy replica elsewhere.
   - Without Longhorn there is nothing to do.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   state:
@@ -72,13 +71,12 @@ moved:
   returned: when O(state=evacuated)
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.etcd.guard import EtcdGuard
 from ..module_utils._cluster.outage.guards import outage_of
 from ..module_utils._presets.longhorn.evacuate import evacuate
 from ..module_utils._presets.longhorn.resume import restore
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["evacuated", "restored"], "default": "evacuated"},
     "purpose": {"type": "str", "choices": ["reboot", "removal"], "default": "reboot"},

@@ -12,7 +12,6 @@ description:
     C(ownerless_pods).
   - A drain stops the node's Longhorn replicas, so it passes the same gate as M(bronze.talos.longhorn_evacuate).
   - Check mode fails on what would be refused, and returns what would be waited for.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   state:
@@ -62,12 +61,11 @@ blockers:
 """
 
 from ..module_utils._base.errors import Problem
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.etcd.guard import EtcdGuard
 from ..module_utils._cluster.outage.drain import drain, uncordon
 from ..module_utils._cluster.outage.guards import outage_of
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["drained", "uncordoned"], "default": "drained"},
     "reason": {"type": "str", "default": "evacuate"},

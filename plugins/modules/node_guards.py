@@ -7,8 +7,7 @@ short_description: Have every guard prepare for a node's outage, or take the nod
 description:
   - A guard is whatever has a say in stopping a node, such as etcd or Longhorn. Each finds its system by itself.
   - It fails, with the node as it was, if one of them objects or cannot be read.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:
   state:
     description: V(restored) undoes what the guards did to prepare.
@@ -42,10 +41,9 @@ restored:
   returned: success
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.outage import guards
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "restored"], "default": "prepared"},
     "purpose": {"type": "str", "choices": ["reboot", "removal"], "default": "reboot"},

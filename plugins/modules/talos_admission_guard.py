@@ -10,7 +10,6 @@ description:
   - They deny deleting the record, changing its CNI preset, taking the hand-over back, and changing its kube-proxy
     mode without an annotation that names the new mode.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   enabled:
@@ -32,10 +31,9 @@ enabled:
   returned: success
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.site.network.admission import ensure_guard
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"enabled": {"type": "bool"}}
 OPTION_VARIABLES = {"enabled": "talos_admission_guard"}
 

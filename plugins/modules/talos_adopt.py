@@ -9,7 +9,6 @@ description:
     working directory, with patches that render to the configs that the nodes run.
   - It plans with those files before it writes them, and lists whatever still differs.
   - It changes nothing in the cluster, overwrites no file, and writes all files or none. It needs no inventory.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   talosconfig:

@@ -10,7 +10,6 @@ description:
   - Under AWX it refuses a folder that would vanish with the job.
   - It changes nothing in the cluster and takes no Lease. It always reports a change.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   directory:
@@ -52,10 +51,9 @@ deleted:
   returned: success
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.etcd.backup import back_up
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "directory": {"type": "path"},
     "keep": {"type": "int"},

@@ -10,13 +10,7 @@ description:
   - Refuses when the cluster seems to have existed before, unless C(talos_confirm) names it.
   - Then waits for the Kubernetes API, creates the cluster record if there is none, and enters the play's nodes in it.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
-options:
-  nodes:
-    description: The hosts that this run is about. By default the hosts of the play.
-    type: list
-    elements: str
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 """
 
 EXAMPLES = r"""

@@ -8,7 +8,6 @@ description:
   - Writes C(out/talosconfig) and C(out/kubeconfig) from the secrets bundle, without asking a node.
   - Their certificates last a year, and are renewed when less than 90 days are left.
   - C(~/.talos) and C(~/.kube) are never read or written.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options: {}
 """
@@ -39,10 +38,7 @@ kubeconfig:
 """
 
 from ..module_utils._cluster.client_files import ensure_admin_files
-from ..module_utils._cluster.context import Context, Params, Result, Scope
-
-SCOPE: Scope = "node"
-ARGUMENT_SPEC: Params = {}
+from ..module_utils._cluster.context import Context, Params, Result
 
 
 def run(params: Params, context: Context) -> Result:

@@ -7,8 +7,7 @@ short_description: List the clusters in the play
 description:
   - Validates the inventory without asking any node, and picks one host of the play to stand for each cluster.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:
   require_nodes:
     description: Fail unless C(talos_nodes) names hosts of the play.

@@ -10,7 +10,6 @@ description:
   - For a reader or an operator it also grants the group C(bronze-talos:readers) the right to view the cluster,
     without its Secrets.
   - Run it on one host of each cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   role:
@@ -50,10 +49,9 @@ expires:
 """
 
 from ..module_utils._base.certificates import timestamp
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.identity.credentials import issue_credentials
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "role": {"type": "str", "choices": ["reader", "operator", "admin"]},
     "lifetime": {"type": "str"},

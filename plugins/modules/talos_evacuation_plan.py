@@ -8,8 +8,7 @@ description:
   - Checks for all hosts in C(talos_nodes) at once what M(bronze.talos.longhorn_evacuate) and
     M(bronze.talos.node_drain) would refuse, and that etcd keeps its quorum without them. It changes nothing.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 """
 
 EXAMPLES = r"""
@@ -26,7 +25,6 @@ targets:
   returned: success
 """
 
-from typing import Any
 
 from ..module_utils._base.errors import Problem, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
@@ -39,7 +37,6 @@ from ..module_utils._contracts.guard import Outage
 from ..module_utils._inventory.cluster import Node
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC: dict[str, Any] = {}
 
 
 def run(params: Params, context: Context) -> Result:

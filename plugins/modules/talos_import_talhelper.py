@@ -9,7 +9,6 @@ description:
     C(inventory.yml) to the working directory, with patches that render to the configs that talhelper generates.
   - It renders those files before it writes them, and names each field that it cannot carry over.
   - It uses no network, overwrites no file, and writes all files or none. It needs no inventory.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   file:

@@ -9,13 +9,7 @@ description:
     is shown as such, and is no error.
   - A reader's C(talos_talosconfig) and C(talos_kubeconfig) are enough; it needs no secrets bundle.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
-options:
-  nodes:
-    description: The hosts to show. By default the hosts of the play.
-    type: list
-    elements: str
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 """
 
 EXAMPLES = r"""

@@ -11,8 +11,7 @@ description:
     manifests, the CNI among them, are left alone.
   - Refuses while a hand-over to Argo CD is unfinished, or if the running Cilium or Talos does not support the version.
     Warns of APIs that are still in use and that the version removes.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 options:
   part:
     description:
@@ -21,10 +20,6 @@ options:
     type: str
     choices: [controlplane, kubelet]
     required: true
-  nodes:
-    description: The hosts that this run is about. By default the hosts of the play.
-    type: list
-    elements: str
 """
 
 EXAMPLES = r"""
@@ -47,11 +42,10 @@ stages:
   sample: [API servers, controller managers and schedulers, kube-proxy and manifests]
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.roll.kubernetes.control_plane import upgrade_control_plane
 from ..module_utils._jobs.roll.kubernetes.kubelet import upgrade_kubelet
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "part": {"type": "str", "choices": ["controlplane", "kubelet"], "required": True},
     "nodes": {"type": "list", "elements": "str"},

@@ -10,8 +10,7 @@ description:
   - It fails, naming the holder, while another run has a Lease that has not expired.
   - A cluster whose API does not answer has no Lease to take, which is no error here. The writing modules then refuse.
   - It never reports a change.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:
   state:
     description: Whether this run holds the Lease. Another run's Lease is never released.
@@ -41,10 +40,9 @@ held:
   returned: success
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.record.run_lock import hold_for_run, release_for_run
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"state": {"type": "str", "choices": ["held", "released"], "default": "held"}}
 
 

@@ -11,11 +11,8 @@ description:
   - A running node is changed live and never rebooted. If its change needs a reboot, it is left as it is.
   - A change that could cut the node off is tried first, and stored only if the node keeps answering.
   - Control planes of a running cluster change one at a time, whatever the number of forks.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
-attributes:
-  diff_mode:
-    support: full
+attributes: {diff_mode: {support: full}}
 options:
   patches:
     description:
@@ -58,11 +55,10 @@ waits_for_upgrade:
 
 from ..module_utils._cluster.configure.converge import converge
 from ..module_utils._cluster.configure.plan import plan_nodes
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.state import observe_cluster
 from ..module_utils._jobs.site.plan_report import Entry
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"patches": {"type": "list", "elements": "raw"}}
 OPTION_VARIABLES = {"patches": "talos_patches"}
 

@@ -8,11 +8,8 @@ description:
   - Validates the inventory and the patches of every cluster in the play, reads the nodes in batches, and reports
     what each needs. It fails with all problems at once, and changes no node.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
-attributes:
-  diff_mode:
-    support: full
+attributes: {diff_mode: {support: full}}
 options:
   purpose:
     description:

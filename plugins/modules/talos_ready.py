@@ -8,13 +8,7 @@ description:
   - Waits for each node that the cluster record has in service, and fails for one that never joined.
   - With C(talos_cni=unmanaged) it waits only until they have registered, since their network is not ours to bring up.
   - Run it on one host of each cluster. It changes nothing, and does not wait in check mode.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
-options:
-  nodes:
-    description: The hosts to wait for. By default the hosts of the play.
-    type: list
-    elements: str
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes, bronze.talos._common.internal]
 """
 
 EXAMPLES = r"""

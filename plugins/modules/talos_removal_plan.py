@@ -10,8 +10,7 @@ description:
   - Quorum is counted as it will be once the earlier hosts are gone. Dead hosts go first.
   - Prints for each host the replicas that move, and the partitions and disks that are wiped.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 """
 
 EXAMPLES = r"""
@@ -39,7 +38,6 @@ recorded:
   returned: success
 """
 
-from typing import Any
 
 from ..module_utils._base.errors import Problem, collecting, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
@@ -48,7 +46,6 @@ from ..module_utils._jobs.recovery.removal import describe
 from ..module_utils._jobs.site.survey import warn_of_unknown_variables
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC: dict[str, Any] = {}
 
 
 def run(params: Params, context: Context) -> Result:

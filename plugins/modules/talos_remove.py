@@ -11,7 +11,6 @@ description:
     marks it as removed in the cluster record.
   - Data disks are wiped only with C(wipe_data_disks) in C(talos_allow).
   - A host that is dead, already wiped or half removed gets the steps that are left.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 """
 
@@ -41,13 +40,9 @@ wiped:
 """
 
 from dataclasses import asdict
-from typing import Any
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.recovery.removal import remove
-
-SCOPE: Scope = "node"
-ARGUMENT_SPEC: dict[str, Any] = {}
 
 
 def run(params: Params, context: Context) -> Result:

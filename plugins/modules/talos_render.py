@@ -9,7 +9,6 @@ description:
     assume. The files hold the cluster's keys, and get mode 0600.
   - A user-data template that fails for one host fails the task, but only after all other hosts have their files.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   stage:

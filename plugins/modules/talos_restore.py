@@ -12,18 +12,13 @@ description:
   - Then enters the present machines in the cluster record, and restarts the kubelets and network pods.
   - A control plane that does not answer stops it, unless C(talos_confirm) names that host too.
   - Run it on one host of the cluster.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 options:
   snapshot:
     description:
       - The snapshot file. By default C(talos_snapshot).
       - An encrypted one is decrypted with C(talos_backup_identity).
     type: path
-  nodes:
-    description: The hosts that this run is about, with every control plane. By default the hosts of the play.
-    type: list
-    elements: str
 """
 
 EXAMPLES = r"""

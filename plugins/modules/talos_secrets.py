@@ -8,7 +8,6 @@ description:
   - Writes C(secrets.yaml) to the cluster folder with mode 0600, unless it exists or C(talos_secrets) is set. It never
     overwrites a bundle, and returns none of it.
   - With C(talos_encrypt_secrets) the file is encrypted with Ansible Vault before it reaches the disk.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
 options:
   offline:

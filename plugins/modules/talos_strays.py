@@ -7,8 +7,7 @@ short_description: Name the Nodes and etcd members that the inventory lacks
 description:
   - Warns of each, and changes nothing. A cluster that does not answer is passed over.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 """
 
 EXAMPLES = r"""
@@ -39,7 +38,6 @@ from ..module_utils._cluster.strays import Stray, warn_of_strays
 from ..module_utils._inventory.hosts import ROLE_GROUPS
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC: dict[str, Any] = {}
 
 
 def run(params: Params, context: Context) -> Result:

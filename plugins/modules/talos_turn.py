@@ -11,8 +11,7 @@ description:
     C(talos_max_unavailable), unless they share a volume or more pods than a budget allows.
   - No turn begins after C(talos_window_end), or once another node of the run has failed.
   - Waiting for a turn needs the free strategy or C(serial), since the linear strategy holds every host at this task.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:
   state:
     description:
@@ -86,11 +85,10 @@ after_tasks:
   returned: for O(state=begun)
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.roll import service
 from ..module_utils._jobs.roll.admission import admit
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["begun", "healthy", "ended", "abandoned"], "default": "begun"},
     "purpose": {"type": "str", "choices": ["upgrade", "reboot", "kubelet"], "default": "upgrade"},

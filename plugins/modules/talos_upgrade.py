@@ -13,11 +13,8 @@ description:
   - Afterwards it requires a new boot ID and the wanted version and schematic. Anything else is a failure.
   - Used alone, it also waits for the node's turn, evacuates and drains the node, and returns it to service once it is
     healthy. So it is safe with any number of forks and any strategy. A node that was out of service stays out.
-author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common
-attributes:
-  diff_mode:
-    support: full
+attributes: {diff_mode: {support: full}}
 options:
   version:
     description: The Talos version. Replaces C(talos_version).
@@ -50,10 +47,9 @@ image:
   returned: unless the node is removed, or out of service and off
 """
 
-from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.roll.restart import upgrade_node
 
-SCOPE: Scope = "node"
 ARGUMENT_SPEC = {"version": {"type": "str"}, "reboot": {"type": "bool", "default": False}}
 OPTION_VARIABLES = {"version": "talos_version"}
 

@@ -12,8 +12,7 @@ description:
   - A wave has at most C(talos_max_unavailable) workers, never two with replicas of one volume, and never more pods
     than a budget allows.
   - Run it once for the play.
-author: The bronze.talos maintainers (!UNKNOWN)
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes, bronze.talos._common.internal]
 options:
   purpose:
     description:
@@ -23,10 +22,6 @@ options:
     type: str
     choices: [upgrade, reboot, kubelet]
     default: upgrade
-  nodes:
-    description: The hosts that this run is about. By default the hosts of the play.
-    type: list
-    elements: str
 """
 
 EXAMPLES = r"""

@@ -21,7 +21,7 @@ COMMON_ARGUMENTS = {"host": {"type": "str"}}
 
 try:
     if not (MISSING_LIBRARY := outdated_library()):
-        from ..module_utils._cluster.context import Context
+        from ..module_utils._cluster.context import Context, Scope
         from ..module_utils._config.redaction import Redactor
         from ..module_utils._presets.registry import PRESETS
         from ._controller import AnsibleController
@@ -31,25 +31,16 @@ except ModuleNotFoundError as error:
 
 
 class TalosAction(ActionBase):  # type: ignore[misc]
-    """A subclass runs the module that is named like its own file."""
-
     _requires_connection = False
     module: ClassVar[ModuleType]
     missing_library: ClassVar[str | None] = MISSING_LIBRARY
-
-    def __init_subclass__(cls) -> None:
-        try:
-            if not cls.missing_library:
-                cls.module = import_module(f"{COLLECTION}.modules.{cls.__module__.rpartition('.')[2]}")
-        except ModuleNotFoundError as error:
-            cls.missing_library = str(error.name).partition(".")[0]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         if self.missing_library:
             return {"failed": True, "msg": library_message(self.missing_library)}
         end_with_the_run()
-        _, params = self.validate_argument_spec({**COMMON_ARGUMENTS, **self.module.ARGUMENT_SPEC})
+        _, params = self.validate_argument_spec({**COMMON_ARGUMENTS, **getattr(self.module, "ARGUMENT_SPEC", {})})
         redactor = Redactor()
         context = self._context(params, task_vars or {}, redactor)
         try:
@@ -78,7 +69,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         inventory = Inventory(task_vars, self._templar, self._task, host, overrides)
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
-        scope = self.module.SCOPE
+        scope: Scope = getattr(self.module, "SCOPE", "node")
         return Context(
             presets=PRESETS,
             controller=AnsibleController(self._loader, inventory, environment, redactor),
@@ -91,3 +82,12 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             play_hosts=inventory.play_hosts,
             read_hosts=lambda: inventory.hosts(scope),
         )
+
+
+def action_for(plugin: str) -> type[TalosAction]:
+    """The action that runs the module which is named like this action plugin."""
+    try:
+        own = {} if MISSING_LIBRARY else {"module": import_module(f"{COLLECTION}.modules.{plugin.rpartition('.')[2]}")}
+        return type("ActionModule", (TalosAction,), {"__module__": plugin, **own})
+    except ModuleNotFoundError as error:
+        return type("ActionModule", (TalosAction,), {"missing_library": str(error.name).partition(".")[0]})

@@ -12,7 +12,12 @@ from ..module_utils._inventory.settings import explain
 from ._inventory import plain
 
 
-def talos_filter(function: Callable[..., Any]) -> Callable[..., Any]:
+def filter_module(**functions: Callable[..., Any]) -> type:
+    filters = {name: _as_filter(function) for name, function in functions.items()}
+    return type("FilterModule", (), {"filters": lambda _: filters})
+
+
+def _as_filter(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def with_plain_values(*arguments: Any, **keywords: Any) -> Any:
         try:

@@ -83,7 +83,7 @@ def run_module(directory, name, host=None, options=None, *, warnings=None, **key
     What it warns of is added to the list `warnings`.
     """
     module = import_module(f"ansible_collections.bronze.talos.plugins.modules.{name}")
-    validation = ArgumentSpecValidator(module.ARGUMENT_SPEC).validate(options or {})
+    validation = ArgumentSpecValidator(getattr(module, "ARGUMENT_SPEC", {})).validate(options or {})
     assert not validation.error_messages
     params = validation.validated_parameters
     standing_in = getattr(module, "OPTION_VARIABLES", {})

@@ -1,19 +1,21 @@
 import ast
+from collections import Counter
 from importlib import import_module
 
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.doc_fragments._common import ModuleDocFragment
 from support.paths import ROOT
 
 MODULE_UTILS = ROOT / "plugins" / "module_utils"
-MAY_IMPORT = {
-    "_model": {"_model"},
-    "_clients": {"_clients", "_model"},
-    "_presets": {"_presets", "_model"},
-    "_config": {"_config", "_presets", "_clients", "_model"},
-    "_operations": {"_operations", "_config", "_presets", "_clients", "_model"},
-}
+# From the ground up. Folders that share a floor do not know each other.
+FLOORS = ["_base", "_talos", "_inventory", "_clients", "_contracts", "_config", "_cluster", "_presets _jobs"]
+FLOOR = {folder: number for number, floor in enumerate(FLOORS) for folder in floor.split()}
+PRESETS = {path.stem for path in (MODULE_UTILS / "_presets").iterdir()} - {"registry", "__pycache__"}
+MOST_FILES = 15
+# Ansible wants these flat.
+FLAT = ("plugins/modules", "plugins/action")
 MODULES = sorted(path.stem for path in (ROOT / "plugins" / "modules").glob("*.py"))
 
 
@@ -25,16 +27,63 @@ def imports(path):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) - node.level + 1] if node.level else ()
-            yield ".".join([*base, *filter(None, [node.module])])
+            yield from (".".join([*base, *filter(None, [node.module]), alias.name]) for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_point_down_and_never_at_ansible_or_the_lab(layer):
-    found = {(path.name, name) for path in (MODULE_UTILS / layer).rglob("*.py") for name in imports(path)}
-    own = {(file, name) for file, name in found if name.startswith("plugins.")}
-    assert own
-    assert not {(file, name) for file, name in own if name.split(".")[2] not in MAY_IMPORT[layer]}
-    assert not {(file, name) for file, name in found if name.split(".")[0] in ("ansible", "lab")}
+def ties(folder):
+    """Each import within module_utils, as the parts of the importing file's path and of the imported name."""
+    for path in folder.rglob("*.py"):
+        for name in imports(path):
+            if name.startswith("plugins.module_utils."):
+                yield path.with_suffix("").relative_to(ROOT / "plugins").parts[1:], tuple(name.split(".")[2:])
+
+
+def test_imports_point_down():
+    found = list(ties(MODULE_UTILS))
+    assert {own[0] for own, _ in found} == set(FLOOR)
+    assert not [(own, other) for own, other in found if own[0] != other[0] and FLOOR[other[0]] >= FLOOR[own[0]]]
+
+
+@pytest.mark.parametrize("floor", ["_jobs", "_presets"])
+def test_no_job_knows_another_and_only_the_registry_knows_several_presets(floor):
+    found = [(own, other) for own, other in ties(MODULE_UTILS / floor) if other[0] == floor]
+    assert found
+    assert not [(own, other) for own, other in found if own[1] not in (other[1], "registry")]
+
+
+@pytest.mark.parametrize("folder", ["modules", "filter", "plugin_utils"])
+def test_a_plugin_reaches_a_preset_only_if_it_is_named_for_it(folder):
+    found = [(own[0], other[1]) for own, other in ties(ROOT / "plugins" / folder) if other[0] == "_presets"]
+    assert found
+    assert not [(plugin, preset) for plugin, preset in found if preset in PRESETS and not plugin.startswith(preset)]
+
+
+def test_no_job_or_lower_floor_tells_the_presets_apart_by_name():
+    # The variables have to name them, and a migration writes variables.
+    paths = (path for folder in ("_config", "_cluster", "_jobs") for path in (MODULE_UTILS / folder).rglob("*.py"))
+    trees = {path: ast.parse(path.read_text()) for path in paths if "migration" not in path.parts}
+    assert not [
+        (path.name, node.lineno)
+        for path, tree in trees.items()
+        for node in ast.walk(tree)
+        if (isinstance(node, ast.Attribute) and node.attr.startswith(tuple(PRESETS)))
+        or (isinstance(node, ast.Constant) and node.value in PRESETS - {"flannel", "unmanaged", "custom"})
+    ]
+
+
+def test_module_utils_import_neither_ansible_nor_the_lab_and_assert_nothing():
+    paths = list(MODULE_UTILS.rglob("*.py"))
+    assert not [path for path in paths for name in imports(path) if name.split(".")[0] in ("ansible", "lab")]
+    nodes = (
+        (path, node) for path in (ROOT / "plugins").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))
+    )
+    assert not [path for path, node in nodes if isinstance(node, ast.Assert)]
+
+
+@pytest.mark.parametrize("top", ["plugins", "lab", "tests"])
+def test_no_folder_is_crowded(top):
+    sizes = Counter(str(path.parent.relative_to(ROOT)) for path in (ROOT / top).rglob("[!_]*.py"))
+    assert not {folder: size for folder, size in sizes.items() if size > MOST_FILES and folder not in FLAT}
 
 
 def test_the_lab_imports_nothing_from_the_collection():
@@ -57,6 +106,9 @@ def test_documented_options_are_the_accepted_ones(name):
     module = import_module(f"ansible_collections.bronze.talos.plugins.modules.{name}")
     documentation = yaml.safe_load(module.DOCUMENTATION)
     assert documentation["module"] == name
-    assert essentials(documentation.get("options") or {}) == essentials(module.ARGUMENT_SPEC)
+    options = documentation.get("options") or {}
+    if "bronze.talos._common.nodes" in documentation["extends_documentation_fragment"]:
+        options |= yaml.safe_load(ModuleDocFragment.NODES)["options"]
+    assert essentials(options) == essentials(getattr(module, "ARGUMENT_SPEC", {}))
     assert f"bronze.talos.{name}" in module.EXAMPLES
     assert yaml.safe_load(module.RETURN)

@@ -100,17 +100,8 @@ def key_pem(key: SigningKey) -> bytes:
 
 
 def key_usage(*allowed: str) -> x509.KeyUsage:
-    usages = (
-        "digital_signature",
-        "content_commitment",
-        "key_encipherment",
-        "data_encipherment",
-        "key_agreement",
-        "key_cert_sign",
-        "crl_sign",
-        "encipher_only",
-        "decipher_only",
-    )
+    usages = "digital_signature content_commitment key_encipherment data_encipherment key_agreement".split()
+    usages += "key_cert_sign crl_sign encipher_only decipher_only".split()
     return x509.KeyUsage(**{usage: usage in allowed for usage in usages})
 
 

@@ -10,6 +10,7 @@ from .errors import DeadlineExpired, Unreadable, name_some
 # What still stands in the way, one reason or many. Nothing means done.
 Blockers = str | Iterable[str] | None
 Judge = Callable[[Any], Blockers]
+Say = Callable[[str], None]
 Seen = TypeVar("Seen")
 
 FIRST_PAUSE, LONGEST_PAUSE, GROWTH = 0.25, 5.0, 1.25
@@ -37,12 +38,7 @@ def _worded(blockers: Any) -> str:
 
 
 def wait_for(
-    what: str,
-    look: Callable[[], Seen],
-    timeout: float,
-    say: Callable[[str], None],
-    left: str = "",
-    judge: Judge | None = None,
+    what: str, look: Callable[[], Seen], timeout: float, say: Say, left: str = "", judge: Judge | None = None
 ) -> Seen:
     """What it saw last. `judge` gives the blockers in that; without one, `look` itself gives them.
 

@@ -25,7 +25,8 @@ TIMEOUT = urllib3.Timeout(connect=5, read=45)
 # etcd times out now and then while members come and go.
 PAUSES_BEFORE_RETRY = (0.5, 2, 4)
 MOST_LOST_RACES = 50
-# From the edit of `update`, this deletes the object.
+# From the live object, or None, to the one to write. None leaves things as they are, and DELETED deletes it.
+Edit = Callable[[Document | None], Document | None]
 DELETED: Document = {}
 
 
@@ -59,14 +60,10 @@ class ApiError(Unreadable):
 
 class Kubernetes:
     def __init__(
-        self,
-        endpoint: str,
-        others: Callable[[], Sequence[str]],
-        identity: ClientIdentity,
-        before_write: Callable[[], None],
+        self, endpoint: str, others: Callable[[], Sequence[str]], identity: ClientIdentity, claim: Callable[[], None]
     ) -> None:
         """The others are tried when the endpoint is silent, so that a VIP on the move does not stop a run."""
-        self._before_write = before_write
+        self._before_write = claim
         self._endpoint = self._last_answered = endpoint
         self._others = others
         self._clock_offset = timedelta()
@@ -92,18 +89,9 @@ class Kubernetes:
         return list(self.request("GET", kind.path(namespace=namespace), query=query)["items"])
 
     def update(
-        self,
-        kind: Kind,
-        name: str,
-        namespace: str | None,
-        edit: Callable[[Document | None], Document | None],
-        *,
-        dry_run: bool = False,
+        self, kind: Kind, name: str, namespace: str | None, edit: Edit, *, dry_run: bool = False
     ) -> tuple[Document | None, Document | None]:
-        """Create or change an object by compare-and-swap. Gives it as it was, and as it was written, if it was.
-
-        `edit` gets the live object, runs again after a lost race, and gives None to leave things as they are.
-        """
+        """Create or change an object by compare-and-swap. Gives it as it was, and as it was written, if it was."""
         for _ in range(MOST_LOST_RACES):
             live = self.get(kind, name, namespace)
             if (body := edit(live)) is None:

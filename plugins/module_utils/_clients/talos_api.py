@@ -2,18 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 from .._base.certificates import ClientIdentity
 from .._base.errors import ClockSkew, NothingArrived, TalosError, Unreachable, Unreadable, certain
+from .._base.parallel import in_parallel
 from .._talos.client_configs import talosconfig
 from .._talos.etcd import EtcdMember, EtcdStatus
 from .._talos.machine import Access, Contact
 from .program import Output, Piped, Program
 
+# A kind of resource, and perhaps an ID.
+Query = tuple[str, str | None]
 ApplyMode = Literal["auto", "no-reboot", "staged", "try"]
 
 # Every other command counts as a write.
@@ -54,8 +57,8 @@ class TalosApi:
         """One node a call, since talosctl can hide a partial failure. Only a Contact in maintenance goes insecure."""
         if not _only_reads(arguments):
             certain(self._before_write)()
-        address = target if isinstance(target, str) else target.address
-        if isinstance(target, Contact) and target.access is Access.MAINTENANCE:
+        address = _address(target)
+        if _is_insecure(target):
             arguments = (*arguments, "--insecure")
         output = self._run(arguments, via or address, [address], timeout)
         if output.code:
@@ -88,6 +91,22 @@ class TalosApi:
         for address, resource in _resources(output.stdout):
             found.setdefault(address, []).append(resource)
         return found
+
+    def get_each(
+        self, via: str | None, requests: Collection[tuple[str | Contact, Query]]
+    ) -> dict[tuple[str | Contact, Query], list[Resource]]:
+        """One process for each query, through a control plane, and one more for each node which that did not reach."""
+        asked: dict[Query, list[str]] = {}
+        for target, query in requests:
+            if via and not _is_insecure(target):
+                asked.setdefault(query, []).append(_address(target))
+        batches = in_parallel(lambda query: self.get_from_many(certain(via), asked[query], *query), asked)
+
+        def read(request: tuple[str | Contact, Query]) -> list[Resource]:
+            batched = batches.get(request[1], {}).get(_address(request[0]))
+            return self.get(request[0], *request[1]) if batched is None else batched
+
+        return in_parallel(read, requests)
 
     def apply_config(self, target: Contact, config: str, mode: ApplyMode, *options: str, timeout: float = 180) -> None:
         if target.access is Access.MAINTENANCE:
@@ -145,6 +164,14 @@ def parse_table(text: str) -> list[dict[str, str]]:
         for row in rows
         if row.strip()
     ]
+
+
+def _address(target: str | Contact) -> str:
+    return target if isinstance(target, str) else target.address
+
+
+def _is_insecure(target: str | Contact) -> bool:
+    return isinstance(target, Contact) and target.access is Access.MAINTENANCE
 
 
 def _only_reads(arguments: Sequence[str | Piped]) -> bool:

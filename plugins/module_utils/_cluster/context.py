@@ -17,7 +17,7 @@ Params = dict[str, Any]
 Result = dict[str, Any]
 
 # How much of the inventory a module sees. Reading every host's variables for every host would be quadratic, so
-# `node` has only the task's host and its control planes; `cluster` has its cluster; `play`, each cluster in the play.
+# `node`, the default, has only the task's host and its control planes; `cluster` its cluster; `play` each in the play.
 Scope = Literal["node", "cluster", "play"]
 
 

@@ -25,7 +25,7 @@ def ensure_record(session: Session) -> bool:
     """A running cluster without a record gets one from live state, and only if the inventory agrees."""
     if session.records.read():
         # Any write stores the entries under the hosts' present names.
-        return bool(session.records.moves) and (session.check_mode or session.records.update(lambda record: None))
+        return bool(session.records.moves) and (session.check_mode or session.records.set())
     state = observe_cluster(session, [])
     refuse_if_any(disagreements(session, state))
     return session.check_mode or session.records.create(state.record)

@@ -94,16 +94,8 @@ class Session:
         if self.settings.talosconfig and not self.bundle.talos_ca.has_issued(self.talos_identity.certificate):
             cause = f"it was not issued from the bundle {self.bundle.source}"
             raise Refusal(Problem("talos_talosconfig", cause, "Check that both are this cluster's."))
-        return Renderer(
-            self.cluster,
-            self.presets,
-            self.bundle,
-            self.talosctl,
-            self.manifests,
-            self.patch_files,
-            self.redactor,
-            self.warn,
-        )
+        tools = self.talosctl, self.manifests, self.patch_files, self.redactor, self.warn
+        return Renderer(self.cluster, self.presets, self.bundle, *tools)
 
     @cached_property
     def talos_identity(self) -> ClientIdentity:
@@ -187,13 +179,7 @@ class Session:
         return self.controller.scratch / f"{self.cluster.name}.{name}"
 
     def wait(
-        self,
-        what: str,
-        look: Callable[[], Seen],
-        judge: Judge | None = None,
-        *,
-        timeout: float | None = None,
-        left: str = "",
+        self, what: str, look: Callable[[], Seen], judge: Judge | None = None, *, timeout: float = 0, left: str = ""
     ) -> Seen:
         return wait_for(what, look, timeout or self.settings.wait_timeout, self.say, left, judge)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._clients.talosctl import ConfigRejected, Talosctl
 from .._talos.machine_config import MAIN, MachineConfig
 from .paths import Item, Path
 from .redaction import MANIFEST_KEYS, manifest_objects
@@ -82,3 +83,18 @@ def _same(before: Any, after: Any) -> bool:
 def _is_unset(path: Path, value: Any) -> bool:
     """Versions of talosctl differ in which empty sections they write, such as `machine.network`."""
     return value is ABSENT or (path[0] == MAIN and len(path) <= 3 and value in ({}, [], None))
+
+
+def reencoded(talosctl: Talosctl, config: MachineConfig) -> MachineConfig:
+    """As talosctl writes it, with `"1"` for a sysctl of `1`, and `1m0s` for `60s`."""
+    return MachineConfig(talosctl.patch(config.text, []))
+
+
+def compare_with_live(talosctl: Talosctl, live: MachineConfig, rendered: MachineConfig) -> list[Difference]:
+    """Without differences in spelling. It starts no process for a node that is up to date."""
+    differences = compare(live, rendered)
+    try:
+        return compare(reencoded(talosctl, live), rendered) if differences else []
+    except ConfigRejected:
+        # The node knows a kind that this talosctl does not.
+        return differences

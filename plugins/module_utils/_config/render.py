@@ -54,27 +54,19 @@ class Recipe:
     versions: tuple[Version, ...]
 
 
+@dataclass(repr=False)
 class Renderer:
-    def __init__(
-        self,
-        cluster: Cluster,
-        presets: Presets,
-        bundle: Bundle,
-        talosctl: Talosctl,
-        manifests: Manifests,
-        patch_files: PatchFiles,
-        redactor: Redactor,
-        warn: Callable[[Problem], None],
-    ) -> None:
-        self._cluster = cluster
-        self._presets = presets
-        self._network = presets.network(cluster.settings)
-        self._bundle = bundle
-        self._talosctl = talosctl
-        self._manifests = manifests
-        self._patch_files = patch_files
-        self._redactor = redactor
-        self._warn = warn
+    _cluster: Cluster
+    _presets: Presets
+    _bundle: Bundle
+    _talosctl: Talosctl
+    _manifests: Manifests
+    _patch_files: PatchFiles
+    _redactor: Redactor
+    _warn: Callable[[Problem], None]
+
+    def __post_init__(self) -> None:
+        self._network = self._presets.network(self._cluster.settings)
         self._base = cache(self._generate_base)
         self._inspect = cache(self._inspect_patch)
 

@@ -6,6 +6,18 @@ argument_specs:
     description: &id001
       - Moves Longhorn replicas as needed and drains the node, or undoes both. Run it on each node to act on.
     options: &id002
+      node_evacuate_purpose:
+        description: Whether the node comes back with its data. By default C(reboot).
+        type: str
+        choices:
+          - reboot
+          - removal
+      node_evacuate_reason:
+        description: Why the node is out of service, for the record. By default C(evacuate).
+        type: str
+      node_evacuate_allow_dead:
+        description: Cordon a node that is not Ready, and leave its pods. By default only for a removal.
+        type: bool
       talos_cluster_name:
         description: Hosts that share this name form one cluster. Required.
         type: str

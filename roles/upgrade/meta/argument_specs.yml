@@ -6,6 +6,13 @@ argument_specs:
     description:
       - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
     options:
+      upgrade_purpose:
+        description: What the node's turn is for. By default C(upgrade).
+        type: str
+        choices:
+          - upgrade
+          - reboot
+          - kubelet
       talos_cluster_name:
         description: Hosts that share this name form one cluster. Required.
         type: str

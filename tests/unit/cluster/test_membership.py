@@ -2,8 +2,12 @@ from itertools import product
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.membership import leave_problems
-from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
+from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import (
+    Etcd,
+    EtcdMember,
+    EtcdStatus,
+    leave_problems,
+)
 
 
 def reasons(states, downtime=False):

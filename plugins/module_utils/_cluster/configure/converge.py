@@ -17,9 +17,8 @@ from ..._talos.image import InstallerImage
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
 from ..etcd.reading import member_blocker
-from ..machines.boot_state import installed_blocker, warn_of_other_images
+from ..machines.boot_state import drop_staged, installed_blocker, warn_of_other_images
 from ..machines.observe import contact, observe, read_config
-from ..machines.staging import drop_staged
 from ..record.identity import confirm_identity, record_identities
 from ..session import Session
 from ..state import ClusterState, Phase

@@ -9,8 +9,7 @@ from ..._clients.talos_api import TalosApi
 from ..._config import hazards, impact
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.changes import Change, describe
-from ..._config.compare import Difference, compare
-from ..._config.encoding import compare_with_live
+from ..._config.compare import Difference, compare, compare_with_live
 from ..._config.image_change import extension_changes
 from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources

@@ -6,11 +6,10 @@ from functools import partial
 from ..._base.errors import DeadlineExpired, Problem, name_some, refuse_if_any
 from ..._contracts.guard import Guard, Outage
 from ..._inventory.cluster import Node
-from ..._talos.etcd import Etcd
+from ..._talos.etcd import Etcd, leave_problems, without
 from ..record.format import Record
 from ..record.service import read_record
 from ..session import Session
-from .membership import leave_problems, without
 from .reading import gate_timeout, member_blocker, member_of, read_etcd
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from ..._base.waiting import blocker_of
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
-from ..machines.staging import drop_staged
+from ..machines.boot_state import drop_staged
 from ..outage.drain import drain, uncordon
 from ..record.identity import record_identities
 from ..record.service import claim, release, saved

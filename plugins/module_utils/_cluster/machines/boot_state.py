@@ -1,4 +1,7 @@
-"""How far a configured machine has come in its boot. Talos answers long before it is there."""
+"""How far a configured machine has come in its boot, and which config its next one uses.
+
+Talos answers long before it is up, and keeps a staged config until the next boot, whatever becomes of the run.
+"""
 
 from collections.abc import Mapping
 
@@ -8,7 +11,7 @@ from ..._config.image_change import running_image
 from ..._inventory.cluster import Node
 from ..._talos.image import factory_image
 from ..._talos.machine import Machine
-from ..._talos.machine_config import image_version
+from ..._talos.machine_config import MachineConfig, image_version
 from ..session import Session
 from .observe import STATUS
 
@@ -54,3 +57,13 @@ def warn_of_other_images(session: Session, machines: Mapping[Node, Machine]) -> 
         ):
             cause = f"it runs {running_image(machine)}, since it had Talos on a disk or boots from elsewhere"
             session.warn(Problem(reference, cause, "upgrade.yml installs this image.", (node.name,)))
+
+
+def stage(talos: TalosApi, machine: Machine, config: MachineConfig) -> None:
+    talos.apply_config(machine.contact, config.text, "staged")
+
+
+def drop_staged(talos: TalosApi, machine: Machine) -> None:
+    """Call this before a reboot that is not meant to change the config."""
+    if machine.config and machine.staged:
+        stage(talos, machine, machine.config)

@@ -12,7 +12,7 @@ from ..._base.errors import Problem, Refusal, Unreachable
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
 from ..._base.versions import Version
 from ..._clients.handshake import greet
-from ..._clients.talos_api import Resource, RpcError, TalosApi
+from ..._clients.talos_api import Query, Resource, RpcError, TalosApi
 from ..._config.compare import compare
 from ..._inventory.cluster import Node
 from ..._talos.disks import Disk
@@ -22,8 +22,6 @@ from ..._talos.machine_config import MAIN, MachineConfig
 from ..._talos.schematic import Schematic
 from ..._talos.talosctl_fit import maintenance_remedy
 from ..session import Session
-
-Query = tuple[str, str | None]
 
 STATUS: Query = ("machinestatus", "machine")
 VERSION: Query = ("version", None)
@@ -118,26 +116,16 @@ def observe(session: Session, node: Node, *, with_config: bool = True) -> Machin
 
 def observe_all(session: Session, contacts: Mapping[Node, Contact], *, with_config: bool = True) -> dict[Node, Machine]:
     """Those that answer. Members are read in batches through a control plane, one process for each kind of resource."""
-    talos = session.talos
     members = [node for node, found in contacts.items() if found.access is Access.MEMBER]
     member_queries = (*OPEN_IN_MAINTENANCE, NODE_NAME, *([CONFIGS] if with_config else []))
     queries = dict.fromkeys(members, member_queries)
     blank = [node for node, found in contacts.items() if found.access is Access.MAINTENANCE and found.is_readable]
     queries |= dict.fromkeys(blank, (*OPEN_IN_MAINTENANCE, SYSTEM_DISK))
 
-    batches: dict[Query, dict[str, list[Resource]]] = {}
-    if proxy := next((contacts[node].address for node in members if node.is_controlplane), None):
-        addresses = [contacts[node].address for node in members]
-        batches = in_parallel(lambda query: talos.get_from_many(proxy, addresses, *query), member_queries)
-
-    def read(request: tuple[Node, Query]) -> list[Resource]:
-        found, query = contacts[request[0]], request[1]
-        batched = batches.get(query, {}).get(found.address)
-        return talos.get(found, *query) if batched is None else batched
-
-    answers = in_parallel(read, [(node, query) for node, asked in queries.items() for query in asked])
+    proxy = next((contacts[node].address for node in members if node.is_controlplane), None)
+    answers = session.talos.get_each(proxy, [(contacts[node], query) for node in queries for query in queries[node]])
     machines = {
-        node: _machine(contacts[node], {query: answers[node, query] for query in asked})
+        node: _machine(contacts[node], {query: answers[contacts[node], query] for query in asked})
         for node, asked in queries.items()
     }
     configs = (config for each in machines.values() for config in (each.config, each.staged) if config)

@@ -1,6 +1,7 @@
 """Reading the cluster record, and changing it by compare-and-swap."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from ..._base.errors import Problem, Refusal
 from ..._base.yaml_text import Document, dig
@@ -36,6 +37,10 @@ class Records:
 
     def note(self, key: str, value: str | None) -> bool:
         return self.update(lambda _: None, {key: value})
+
+    def set(self, host: str | None = None, **fields: Any) -> bool:
+        """Fields of a host's entry, or of the record itself."""
+        return self.update(lambda record: vars(record.entry(host) if host else record).update(fields))
 
     def create(self, record: Record) -> bool:
         """False if there is one already."""

@@ -1,16 +1,25 @@
-"""Short-lived client configs, for people and jobs that should not hold the secrets bundle."""
+"""Short-lived client configs, and the rights of each role, for people and jobs that should not hold the bundle."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from ..._base.errors import Problem, Refusal, Unreachable
+from ..._base.yaml_text import Document
 from ..._clients.files import prepare_out, write_if_changed
 from ..._clients.kubernetes import ApiError
 from ..._cluster.durability import require_durable
+from ..._cluster.record import format as record
 from ..._cluster.session import Session
+from ..._inventory.variables.identity import CredentialsRole
 from ..._talos import client_configs
-from .access import GROUPS, READERS, USER_PREFIX, reader_access
+
+RBAC = "rbac.authorization.k8s.io"
+# So that no choice of name inherits the rights of an existing user.
+USER_PREFIX = "bronze-talos:"
+READERS = "bronze-talos:readers"
+READER_ROLE = "bronze-talos:reader"
+GROUPS: dict[CredentialsRole, str] = {"reader": READERS, "operator": READERS, "admin": "system:masters"}
 
 
 @dataclass(frozen=True)
@@ -63,3 +72,23 @@ def _grant_reading(session: Session) -> None:
             raise Refusal(Problem(f"{wanted['kind']} {wanted['metadata']['name']}", cause, "Delete it."))
         if not session.check_mode and any(live.get(part) != wanted.get(part) for part in ("rules", "subjects")):
             session.kubernetes.apply(wanted)
+
+
+def reader_access() -> list[Document]:
+    """Kubernetes's own `view`, which has neither Secrets nor Nodes, and all that the status playbook reads."""
+    rules = [
+        {"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [record.NAME], "verbs": ["get"]},
+    ]
+    role = {"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": READER_ROLE}, "rules": rules}
+    return [role, _binding(READER_ROLE, READER_ROLE), _binding("bronze-talos:view", "view")]
+
+
+def _binding(name: str, role: str) -> Document:
+    return {
+        "apiVersion": f"{RBAC}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
+        "subjects": [{"apiGroup": RBAC, "kind": "Group", "name": READERS}],
+    }

@@ -5,9 +5,8 @@ from ipaddress import ip_interface
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..._base.parallel import in_parallel
-from ..._clients.talos_api import TalosApi
-from ..._cluster.machines.observe import Query, contact_all, observe_all
+from ..._clients.talos_api import Query, TalosApi
+from ..._cluster.machines.observe import contact_all, observe_all
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
 from ..._cluster.session import Session
@@ -47,13 +46,10 @@ def read_identities(session: Session, nodes: Sequence[Node], record: Record | No
 
 def _specs(talos: TalosApi, machines: Mapping[Node, Machine], query: Query) -> dict[Node, dict[str, Any]]:
     proxy = next((machine.address for node, machine in machines.items() if node.is_controlplane), None)
-    batch = talos.get_from_many(proxy, [each.address for each in machines.values()], *query) if proxy else {}
-
-    def read(node: Node) -> dict[str, Any]:
-        found = batch.get(machines[node].address) or talos.get(machines[node].contact, *query)
-        return dict(found[0].spec) if found else {}
-
-    return in_parallel(read, machines)
+    answers = talos.get_each(proxy, [(machine.contact, query) for machine in machines.values()])
+    return {
+        node: next((each.spec for each in answers[machine.contact, query]), {}) for node, machine in machines.items()
+    }
 
 
 def _full_name(hostname: Mapping[str, str]) -> str:

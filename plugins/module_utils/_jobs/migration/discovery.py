@@ -17,7 +17,7 @@ from ..._cluster.context import Context
 from ..._cluster.machines.observe import CONFIG, contact_all, observe_all
 from ..._cluster.record.format import Record
 from ..._cluster.session import Session
-from ..._config.encoding import reencoded
+from ..._config.compare import reencoded
 from ..._config.patches.patch import decode
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.settings import ClusterSettings, NodeSettings

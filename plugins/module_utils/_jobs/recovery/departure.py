@@ -12,7 +12,6 @@ from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, Kubernetes
 from ..._cluster.enrolment import api_blocker
-from ..._cluster.etcd.membership import without
 from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.local_data import local_data_problems
@@ -23,7 +22,7 @@ from ..._cluster.record.identity import identity_problems
 from ..._cluster.session import Session
 from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
-from ..._talos.etcd import Etcd, EtcdMember, short_name
+from ..._talos.etcd import Etcd, EtcdMember, short_name, without
 from ..._talos.machine import Access, Contact, Machine
 
 # Kubernetes takes about a minute to notice that a node has died.

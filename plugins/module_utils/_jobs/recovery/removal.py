@@ -6,19 +6,17 @@ from dataclasses import dataclass, field
 from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, collecting, refuse_if_any
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.enrolment import api_blocker
-from ..._cluster.etcd.membership import leave_problems
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.local_data import local_data
 from ..._cluster.machines.observe import contact
 from ..._cluster.machines.wipe import retirement_wipe
 from ..._cluster.outage import guards
 from ..._cluster.outage.drain import drain
-from ..._cluster.record.format import Record
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
 from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
-from ..._talos.etcd import EtcdMember
+from ..._talos.etcd import EtcdMember, leave_problems
 from ..._talos.machine import Access, Machine
 from .departure import Departure, departure_problems, inspect, outage_of, require_record
 
@@ -73,10 +71,7 @@ def _cleared_to_go(session: Session, node: Node) -> Departure:
 
 
 def _require_empty(session: Session, outage: Outage) -> None:
-    def record_name(record: Record) -> None:
-        record.entry(outage.node.name).node_name = outage.name
-
-    session.records.update(record_name)
+    session.records.set(outage.node.name, node_name=outage.name)
     guards.require_no_losses(session, outage)
     # As a rule this has been done, and then it costs nothing.
     drain(session, outage.node, outage.reason, allow_dead=True)
@@ -153,12 +148,7 @@ def _forget(session: Session, departure: Departure) -> None:
     """The Node goes only now, since a running kubelet would register it again. The record goes last."""
     if name := departure.node_name:
         guards.delete_node(session, name)
-
-    def mark_removed(record: Record) -> None:
-        entry = record.entry(departure.node.name)
-        entry.state, entry.reason, entry.restore = "removed", "", {}
-
-    session.records.update(mark_removed)
+    session.records.set(departure.node.name, state="removed", reason="", restore={})
 
 
 def describe(session: Session, departure: Departure) -> str:

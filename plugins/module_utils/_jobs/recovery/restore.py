@@ -15,7 +15,7 @@ from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.backup import NoSnapshot, Store
 from ..._cluster.etcd.bootstrap import attempt_bootstrap
 from ..._cluster.etcd.reading import has_etcd_data
-from ..._cluster.machines.staging import drop_staged
+from ..._cluster.machines.boot_state import drop_staged
 from ..._cluster.machines.wipe import Wipe, runtime_wipe
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node

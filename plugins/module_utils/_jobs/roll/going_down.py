@@ -9,13 +9,11 @@ from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.configure.converge import register_image
 from ..._cluster.configure.plan import Action
 from ..._cluster.etcd.guard import costs_quorum
-from ..._cluster.machines.boot_state import GOING_DOWN
+from ..._cluster.machines.boot_state import GOING_DOWN, drop_staged, stage
 from ..._cluster.machines.observe import STATUS, observe
-from ..._cluster.machines.staging import drop_staged, stage
 from ..._cluster.outage import guards
-from ..._cluster.record.format import ArmedImage, Record
+from ..._cluster.record.format import ArmedImage
 from ..._cluster.record.service import node_name
-from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
@@ -76,7 +74,7 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
     """Noted before the call too: a second install in one boot would overwrite the image that runs."""
     node = work.plan.node
     armed = ArmedImage(image=work.target.image.reference, version=str(work.target.version), boot=boot)
-    _note_armed(session.records, node, armed)
+    session.records.set(node.name, armed=armed)
     try:
         _call_upgrade(session, work, method.flags)
     except Unreachable as error:
@@ -86,10 +84,10 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
         # An installer can also fail after it has switched the slots.
         if INSTALLER_FAILED in str(error):
             raise TalosError(f"{error}. {armed}, so the next run reboots {node.name} first.") from None
-        _note_armed(session.records, node, None)
+        session.records.set(node.name, armed=None)
         raise
     armed = armed.model_copy(update={"confirmed": True})
-    _note_armed(session.records, node, armed)
+    session.records.set(node.name, armed=armed)
     return armed
 
 
@@ -97,25 +95,6 @@ def _installer_blocker(talos: TalosApi, node: Node) -> str | None:
     """It goes on when its caller is gone, and a reboot could catch it in the middle of the boot loader."""
     is_running = re.search(r"/bin/installer install\b", talos.call(node.address, "processes").stdout)
     return "its installer is still at work" if is_running else None
-
-
-def note_image(records: Records, node: Node, *, is_the_inventorys: bool) -> None:
-    """For a node that has booted again."""
-
-    def edit(record: Record) -> None:
-        entry = record.entry(node.name)
-        entry.armed = None
-        if is_the_inventorys:
-            entry.extensions = sorted(node.settings.extensions)
-
-    records.update(edit)
-
-
-def _note_armed(records: Records, node: Node, armed: ArmedImage | None) -> None:
-    def edit(record: Record) -> None:
-        record.entry(node.name).armed = armed
-
-    records.update(edit)
 
 
 def _call_upgrade(session: Session, work: Work, flags: tuple[str, ...]) -> None:

@@ -11,13 +11,14 @@ from ..._cluster.configure.inline_manifests import sync_inline_manifests
 from ..._cluster.machines.boot_state import unready_blocker
 from ..._cluster.outage import guards
 from ..._cluster.record.identity import confirm_identity
+from ..._cluster.record.store import Records
 from ..._cluster.record.turns import Purpose
 from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._config.image_change import outcome_problems
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
-from .going_down import go_down_and_return, note_image
+from .going_down import go_down_and_return
 from .images import pull_installer, require_installer
 from .rename import retire_old_name
 from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
@@ -99,7 +100,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
                 f"the API server of {node.name}", partial(session.api_server_blocker, node), left=LEFT_FOR_RERUN
             )
     # Only now, since the API may have been away with this node.
-    note_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
+    _note_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
     retire_old_name(session, node, returned)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
     if (armed or returned.version.series != machine.version.series) and (
@@ -110,6 +111,12 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
     has_old_node = work.plan.has_node and bool(differences) and returned.node_name == machine.node_name
     plan = replace(work.plan, machine=returned, differences=differences, stale=(), has_node=has_old_node)
     return replace(work, plan=plan), new_boot
+
+
+def _note_image(records: Records, node: Node, *, is_the_inventorys: bool) -> None:
+    records.set(
+        node.name, armed=None, **({"extensions": sorted(node.settings.extensions)} if is_the_inventorys else {})
+    )
 
 
 def _let_image_settle(session: Session, node: Node) -> None:

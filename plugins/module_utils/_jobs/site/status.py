@@ -18,17 +18,7 @@ from ..._talos.etcd import Etcd, alarm_problem
 from ..._talos.machine import Access, Contact, Machine
 from .cluster_notes import left_out_problems
 
-HEADINGS = {
-    "host": "HOST",
-    "role": "ROLE",
-    "stage": "STAGE",
-    "talos": "TALOS",
-    "schematic": "SCHEMATIC",
-    "kubernetes": "KUBERNETES",
-    "ready": "READY",
-    "etcd": "ETCD",
-    "service": "SERVICE",
-}
+HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd service".split()}
 SHORT_ID = 12
 
 

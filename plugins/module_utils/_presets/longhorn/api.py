@@ -65,7 +65,7 @@ def wait_for_longhorn(
     name: str,
     blockers_in: Callable[[Longhorn], Iterable[str]],
     *,
-    timeout: float | None = None,
+    timeout: float = 0,
     left: str,
 ) -> None:
     """A rebuild can take hours, so the deadline starts anew whenever one of the node's volumes gets further."""

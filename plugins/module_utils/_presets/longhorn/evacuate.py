@@ -5,16 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, TalosError
-from ..._cluster.record.service import (
-    GATE_LOCK,
-    claim,
-    is_cordoned,
-    names_out_of_service,
-    node_name,
-    saved,
-    saved_by_any,
-    set_cordon,
-)
+from ..._cluster.record import service
 from ..._cluster.session import Session
 from ..._contracts.guard import Absence, Outage
 from ..._inventory.cluster import Node
@@ -35,7 +26,9 @@ class Evacuation:
 def evacuation_problems(session: Session, outage: Outage) -> list[Problem]:
     """What `evacuate` would refuse at once, from one reading."""
     together = (
-        frozenset(outage.nodes.values()) - names_out_of_service(session.records) if outage.is_together else frozenset()
+        frozenset(outage.nodes.values()) - service.names_out_of_service(session.records)
+        if outage.is_together
+        else frozenset()
     )
     absences = {name: outage.absence(node) for node, name in outage.nodes.items()}
 
@@ -51,8 +44,8 @@ def evacuation_problems(session: Session, outage: Outage) -> list[Problem]:
 
 
 def evacuate(session: Session, node: Node, purpose: Absence, reason: str) -> Evacuation:
-    name = node_name(session.records, node)
-    with session.exclusive(GATE_LOCK):
+    name = service.node_name(session.records, node)
+    with session.exclusive(service.GATE_LOCK):
         longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, purpose))
         if longhorn is None or name not in longhorn.nodes:
             return Evacuation(installed=longhorn is not None)
@@ -62,8 +55,10 @@ def evacuate(session: Session, node: Node, purpose: Absence, reason: str) -> Eva
         if session.check_mode:
             if moved:
                 rehearsed_evacuation(session, node).touch()
-            return Evacuation(bool(moved or earlier) or saved(session.records, node, FLAGS) is None, moved=moved)
-        changes = [claim(session, node, reason, FLAGS, earlier), set_flags(session, name, flags)]
+            return Evacuation(
+                bool(moved or earlier) or service.saved(session.records, node, FLAGS) is None, moved=moved
+            )
+        changes = [service.claim(session, node, reason, FLAGS, earlier), set_flags(session, name, flags)]
         # The drain policy is the whole cluster's, so the lock is kept for as long as it is borrowed.
         if moved and not verdict.empties_node:
             _start_moving_last_replicas(session, node, name, reason, longhorn)
@@ -82,17 +77,17 @@ def _start_moving_last_replicas(session: Session, node: Node, name: str, reason:
     """An eviction request moves every replica. Only this policy, on a cordoned node, picks the last healthy ones."""
     policy = longhorn.settings[DRAIN_POLICY]
     # A killed run may have left it borrowed for another node, whose entry then has the cluster's own.
-    if policy == EVICT_LAST_ON_CORDON and (borrowed := saved_by_any(session.records, LAST_REPLICAS)):
+    if policy == EVICT_LAST_ON_CORDON and (borrowed := service.saved_by_any(session.records, LAST_REPLICAS)):
         policy = borrowed["drainPolicy"]
-    claim(
+    service.claim(
         session,
         node,
         reason,
         LAST_REPLICAS,
-        {"drainPolicy": policy, "unschedulable": is_cordoned(session.kubernetes, name)},
+        {"drainPolicy": policy, "unschedulable": service.is_cordoned(session.kubernetes, name)},
     )
     set_setting(session, DRAIN_POLICY, EVICT_LAST_ON_CORDON)
-    set_cordon(session.kubernetes, name, True)
+    service.set_cordon(session.kubernetes, name, True)
 
 
 def _await_move(session: Session, node: Node, name: str, last_replicas_of: tuple[str, ...] | None) -> None:

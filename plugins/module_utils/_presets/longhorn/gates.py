@@ -1,4 +1,4 @@
-"""The gates that a node passes before it is drained, stopped or wiped. What cannot be read blocks."""
+"""The gates that a node passes before it is drained, stopped, wiped or forgotten. What cannot be read blocks."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,9 +9,9 @@ from ..._clients.kubernetes import NODE
 from ..._cluster.record.service import names_out_of_service
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from .api import read_longhorn, wait_for_longhorn
+from .api import kind, read_longhorn, set_flags, wait_for_longhorn
 from .observed import Longhorn, Volume
-from .verdicts import Situation, Verdict
+from .verdicts import Situation, Verdict, wipe_problems
 
 CORDONED = "spec.unschedulable=true"
 
@@ -75,3 +75,28 @@ def pass_gate(
         for blocker in blockers_in(longhorn):
             session.warn(Problem("the run would wait", blocker, hosts=(node.name,)))
     return seen, verdict
+
+
+def forget_node(session: Session, name: str) -> bool:
+    """Longhorn keeps a node for as long as a replica names it, and a replacement could not use the old disk entry."""
+    longhorn = read_longhorn(session.kubernetes)
+    if longhorn is None or name not in longhorn.nodes:
+        return False
+    if session.check_mode:
+        return True
+    refuse_if_any(problem.on(name) for problem in wipe_problems(situation_in(session, longhorn, name)))
+    set_flags(session, name, {"allowScheduling": False})
+
+    def delete() -> str | None:
+        current = read_longhorn(session.kubernetes)
+        if current is None or name not in current.nodes:
+            return None
+        refuse_if_any(problem.on(name) for problem in wipe_problems(situation_in(session, current, name)))
+        for volume in current.volumes_on(name):
+            for replica in volume.replicas_on(name):
+                session.kubernetes.delete(kind("replicas"), replica.name, replica.namespace)
+        session.kubernetes.delete(kind("nodes"), name, current.nodes[name].namespace)
+        return "it is being deleted"
+
+    session.wait(f"Longhorn to let go of {name}", delete, left="Longhorn still lists the node. Run again.")
+    return True

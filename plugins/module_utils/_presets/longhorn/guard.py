@@ -5,17 +5,17 @@ from functools import partial
 
 from ..._base.errors import Problem
 from ..._base.yaml_text import Document, dig
-from ..._cluster.outage.drain_rules import is_terminating
+from ..._clients.kubernetes import POD, Kubernetes
+from ..._cluster.outage.drain_rules import claims_of, full_name, is_finished, is_terminating
 from ..._cluster.record.service import is_dead, read_record
 from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
 from ..._contracts.guard import DrainTerms, Guard, Limit, Outage, PodPlace
 from ..._inventory.cluster import Node
 from .api import read_longhorn
-from .attachments import attachment_blockers
 from .evacuate import evacuate, evacuation_problems
-from .forget import forget_node
-from .gates import last_replicas, pass_gate, problems_now, rehearsed_evacuation
+from .gates import forget_node, last_replicas, pass_gate, problems_now, rehearsed_evacuation
+from .observed import Volume
 from .resume import FLAGS, restore
 from .verdicts import Situation, Verdict, judge_outage, stop_problems, unmoved_problems, wipe_problems
 
@@ -98,3 +98,23 @@ def _judge(situation: Situation) -> Verdict:
     verdict = judge_outage(situation)
     verdict.refusals += unmoved_problems(verdict)
     return verdict
+
+
+def attachment_blockers(kubernetes: Kubernetes, name: str, kept_volumes: Collection[str]) -> Iterator[str]:
+    """A kept volume goes down with the node, so it may be attached nowhere."""
+    longhorn = read_longhorn(kubernetes)
+    for volume in longhorn.volumes if longhorn else ():
+        if volume.attached_to == name:
+            yield f"{volume} is still attached"
+        elif volume.name in kept_volumes:
+            yield from _users_elsewhere(kubernetes, volume)
+
+
+def _users_elsewhere(kubernetes: Kubernetes, volume: Volume) -> Iterator[str]:
+    """A pod that found another node is about to attach the volume again."""
+    pods = kubernetes.find(POD, volume.claim[0]) if all(volume.claim) else []
+    placed = (pod for pod in pods if dig(pod, "spec", "nodeName") and not is_finished(pod))
+    if users := [full_name(pod) for pod in placed if volume.claim in claims_of(pod)]:
+        yield f"{volume} has its last replica here, and pod {users[0]} uses it (stop that workload)"
+    elif not volume.is_detached:
+        yield f"{volume} has its last replica here, and is still attached"

@@ -8,8 +8,8 @@ from ..._base.errors import Problem, merge_hosts, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, Kubernetes
-from ..._clients.talos_api import Resource
-from ..._cluster.machines.observe import EXTENSIONS, NODE_NAME, Query
+from ..._clients.talos_api import Query, Resource
+from ..._cluster.machines.observe import EXTENSIONS, NODE_NAME
 from ..._cluster.readiness import node_blockers
 from ..._cluster.record.service import node_names
 from ..._cluster.record.store import Records
@@ -72,16 +72,9 @@ def _in_service(records: Records, nodes: list[Node], allow_unknown: bool) -> lis
 
 
 def _read(session: Session, nodes: Sequence[Node], *queries: Query) -> dict[tuple[Node, Query], list[Resource]]:
-    """One process for each query, and one more for each node that the batch did not reach."""
-    talos, proxy = session.talos, session.cluster.controlplanes[0].address
-    addresses = [node.address for node in nodes]
-    batches = in_parallel(lambda query: talos.get_from_many(proxy, addresses, *query) if nodes[1:] else {}, queries)
-
-    def read(request: tuple[Node, Query]) -> list[Resource]:
-        address, query = request[0].address, request[1]
-        return batches[query][address] if address in batches[query] else talos.get(address, *query)
-
-    return in_parallel(read, [(node, query) for node in nodes for query in queries])
+    proxy = session.cluster.controlplanes[0].address if nodes[1:] else None
+    answers = session.talos.get_each(proxy, [(node.address, query) for node in nodes for query in queries])
+    return {(node, query): answers[node.address, query] for node in nodes for query in queries}
 
 
 def _settled_volumes(session: Session, nodes: Sequence[Node]) -> dict[Node, DataVolume]:

@@ -16,16 +16,7 @@ from ...._talos.machine_config import COMPONENTS
 from ..service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
 from ..turns import note
 from ..work import observe_steady
-from .control_plane import (
-    control_plane_has_moved,
-    controlplanes,
-    is_behind,
-    kubelet_version,
-    plan_move,
-    pod_blockers,
-    pull_images,
-    versions_of,
-)
+from . import control_plane
 from .stages import STATIC_PODS, step_problems
 
 
@@ -47,13 +38,13 @@ def upgrade_kubelet(session: Session, node: Node, play: Collection[str]) -> bool
 def needs_kubelet(session: Session, state: ClusterState, node: Node) -> bool:
     """Refuses what may not be done."""
     target, machine = session.settings.kubernetes_version, state.machines.get(node)
-    if machine is None or not is_behind(machine, target):
+    if machine is None or not control_plane.is_behind(machine, target):
         return turn_of(state.record.node(node.name)) is not None
-    problems = list(step_problems({node.name: min(versions_of(machine).values())}, target))
+    problems = list(step_problems({node.name: min(control_plane.versions_of(machine).values())}, target))
     # In check mode the earlier stages have not happened.
     if not session.check_mode:
         problems += pairing_problems(machine.version, target)
-        if not control_plane_has_moved(state, target):
+        if not control_plane.control_plane_has_moved(state, target):
             problems.append(Problem("the kubelet", f"the control plane is not at {target} yet", "Run upgrade.yml."))
     refuse_if_any(problem.on(node.name) for problem in problems)
     return True
@@ -61,17 +52,19 @@ def needs_kubelet(session: Session, state: ClusterState, node: Node) -> bool:
 
 def needs_drain(session: Session, node: Node) -> bool:
     """Kubernetes lets pods run on through a kubelet's patch release, and through no other."""
-    running = kubelet_version(session.kubernetes.get(NODE, node_name(session.records, node)))
+    running = control_plane.kubelet_version(session.kubernetes.get(NODE, node_name(session.records, node)))
     return running is None or running.series != session.settings.kubernetes_version.series
 
 
 def _replace(session: Session, state: ClusterState, node: Node) -> bool:
     target, name = session.settings.kubernetes_version, node_name(session.records, node)
-    machines = list(controlplanes(state).values())
-    session.wait(f"the control plane to run {target}", lambda: pod_blockers(session, machines, STATIC_PODS))
-    plans = plan_move(session, state, [node], list(COMPONENTS))
+    machines = list(control_plane.controlplanes(state).values())
+    session.wait(
+        f"the control plane to run {target}", lambda: control_plane.pod_blockers(session, machines, STATIC_PODS)
+    )
+    plans = control_plane.plan_move(session, state, [node], list(COMPONENTS))
     for plan in plans:
-        pull_images(session, state, plan, ["kubelet"])
+        control_plane.pull_images(session, state, plan, ["kubelet"])
     if needs_drain(session, node):
         take_out(session, node)
     note(session.records, node, step="changing")
@@ -79,7 +72,7 @@ def _replace(session: Session, state: ClusterState, node: Node) -> bool:
 
     def blocker() -> str | None:
         registered = session.kubernetes.get(NODE, name)
-        running = kubelet_version(registered)
+        running = control_plane.kubelet_version(registered)
         return node_blocker(name, registered) if running == target else f"it still reports {running}"
 
     session.wait(f"the kubelet of {node.name} to run {target}", blocker, left=LEFT_FOR_RERUN)

@@ -1,11 +1,20 @@
-"""Putting the admission guard in place, or taking it away."""
+"""The admission policy by which the API server refuses the edits to the record that the modules refuse."""
+
+import json
+from typing import get_args
 
 from ...._base.references import Reference
+from ...._base.yaml_text import Document
 from ...._clients.kubernetes import CONFIG_MAP, ApiError, Kubernetes
 from ...._cluster import objects
 from ...._cluster.record import format as record
 from ...._cluster.session import Session
-from .admission_policy import NAME, guard_objects
+from ...._inventory.variables.cni import CniName
+
+API_VERSION = "admissionregistration.k8s.io/v1"
+NAME = "bronze-talos-record"
+# On the record. It names the target mode, and stays for as long as the switch is unfinished.
+CONSENT = "bronze.talos/confirm-kube-proxy"
 
 
 def ensure_guard(session: Session) -> bool:
@@ -44,3 +53,66 @@ def is_enforced(kubernetes: Kubernetes) -> bool:
             return NAME in str(error)
         raise
     return False
+
+
+def guard_objects() -> list[Document]:
+    """The policy and its binding, with the server's defaults written out so that they compare equal."""
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": ["UPDATE", "DELETE"],
+        "resources": ["configmaps"],
+        "scope": "Namespaced",
+    }
+    policy = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {
+            "matchPolicy": "Equivalent",
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": record.NAMESPACE}},
+            "objectSelector": {},
+            "resourceRules": [rule],
+        },
+        # A request that deletes a whole collection has no name of its own.
+        "matchConditions": [{"name": "is-the-record", "expression": f"oldObject.metadata.name == '{record.NAME}'"}],
+        "variables": [
+            {"name": "before", "expression": "oldObject.?data.orValue({})"},
+            {"name": "after", "expression": "object == null ? variables.before : object.?data.orValue({})"},
+        ],
+        "validations": [
+            {"expression": expression, "message": message, "reason": "Forbidden"} for expression, message in _rules()
+        ],
+    }
+    binding = {"policyName": NAME, "validationActions": ["Deny"]}
+    return [
+        {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": NAME}, "spec": spec}
+        for kind, spec in (("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding))
+    ]
+
+
+def _rules() -> list[tuple[str, str]]:
+    """A value that is no longer one of the choices may be repaired."""
+
+    def both(key: str) -> tuple[str, str]:
+        return f"variables.before[?'{key}'].orValue('')", f"variables.after[?'{key}'].orValue('')"
+
+    (old_cni, cni), (old_mode, mode), (old_phase, phase) = map(both, ("cni", "kubeProxy", "handover"))
+    ranks = json.dumps({name: rank for rank, name in enumerate(get_args(record.Handover))})
+    return [
+        (
+            "request.operation != 'DELETE'",
+            "The cluster record cannot be deleted. Set talos_admission_guard to false and run site.yml first.",
+        ),
+        (
+            f"{cni} == {old_cni} || !({old_cni} in {json.dumps(get_args(CniName))})",
+            "The CNI preset is fixed when the cluster is created.",
+        ),
+        (
+            f"{mode} == {old_mode} || object.metadata.?annotations[?'{CONSENT}'] == optional.of({mode})",
+            f"A kube-proxy switch needs the annotation {CONSENT} with the target mode. "
+            "Run site.yml with talos_confirm_kube_proxy instead.",
+        ),
+        (
+            f"{ranks}[?{phase}].orValue(0) >= {ranks}[?{old_phase}].orValue(0)",
+            "The hand-over to Argo CD never goes back.",
+        ),
+    ]

@@ -14,13 +14,11 @@ from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
 from ...._cluster import objects
 from ...._cluster.configure.plan import Plan
 from ...._cluster.readiness import agent_blockers
-from ...._cluster.record.format import Record
-from ...._cluster.record.store import Records
 from ...._cluster.session import Session
 from ...._inventory.cluster import Node
 from ...._inventory.variables.cni import KubeProxyMode
 from . import sync, talos_manifests
-from .admission_policy import CONSENT
+from .admission import CONSENT
 from .state import CniState, Outcome, live_network, nodes_down, read_state, rollout_blockers, wanted_objects
 
 NAME, NAMESPACE = "kube-proxy", "kube-system"
@@ -78,7 +76,7 @@ def _problems(session: Session, plan: Plan, mode: KubeProxyMode) -> Iterator[Pro
 def _replace(session: Session, plan: Plan) -> Outcome:
     outcome = _set_cni(session, "replaced", left=f"kube-proxy still serves every node. {RESUME}")
     if not outcome.put_off:
-        _record(session.records, "replaced")
+        session.records.set(kube_proxy="replaced")
         talos_manifests.configure_controlplanes(session, plan)
         talos_manifests.wait_until_dropped(session, MANIFEST)
         _delete_kube_proxy(session)
@@ -88,15 +86,8 @@ def _replace(session: Session, plan: Plan) -> Outcome:
 def _enable(session: Session, plan: Plan) -> Outcome:
     talos_manifests.configure_controlplanes(session, plan)
     _create_kube_proxy(session)
-    _record(session.records, "enabled")
+    session.records.set(kube_proxy="enabled")
     return _set_cni(session, "enabled", left="kube-proxy serves every node. Correct the cause and run site.yml again.")
-
-
-def _record(records: Records, mode: KubeProxyMode) -> None:
-    def change(record: Record) -> None:
-        record.kube_proxy = mode
-
-    records.update(change)
 
 
 def _set_cni(session: Session, mode: KubeProxyMode, left: str) -> Outcome:

@@ -20,7 +20,7 @@ from ...._config.basis import ClusterBasis
 from ...._contracts.network import LiveNetwork
 from ...._contracts.release import HelmRelease, Release
 from ...._inventory.variables.cni import KubeProxyMode
-from .admission_policy import CONSENT
+from .admission import CONSENT
 
 
 @dataclass(frozen=True)

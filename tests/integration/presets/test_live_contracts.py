@@ -1,0 +1,201 @@
+"""What every guard and every GitOps preset must do, and that the jobs ask a guard which they have never heard of."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import (
+    DeadlineExpired,
+    Problem,
+    Refusal,
+    refuse_if_any,
+)
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.guards import objections, outage_of
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.gitops import Ensured
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Guard, Limit
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.release import PassedSource
+from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
+from support.in_process import open_context
+from support.preset_inputs import GUARDS, SOURCE
+from support.rolling import running_cluster
+
+every_guard = pytest.mark.parametrize("guard", PRESETS.guards, ids=lambda guard: guard.__name__)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("contracts"), {}, workers=3) as cluster:
+        session = open_context(cluster.lab.directory).session
+        # Before any system but etcd is there.
+        cluster.objections_at_first = objections(session, outage_of(session, session.cluster.node("w1"), "upgrade"))
+        cluster.lab.kube("longhorn-install")
+        cluster.add_volume("pair", "w1", "w2")
+        yield cluster
+
+
+def opened(cluster, **keywords):
+    return closing(open_context(cluster.lab.directory, **keywords))
+
+
+def asked(context, guard, reason="upgrade"):
+    session = context.session
+    return guard(session), outage_of(session, session.cluster.node(GUARDS[guard.__name__][0]), reason)
+
+
+def test_a_guard_consents_where_its_system_is_absent(cluster):
+    assert cluster.objections_at_first == []
+
+
+@every_guard
+def test_a_guard_consents_to_a_healthy_cluster_and_its_questions_only_read(cluster, guard):
+    writes = cluster.lab.command("writes")
+    with opened(cluster) as context:
+        own, outage = asked(context, guard)
+        own.admit(outage)
+        own.clear(outage)
+        assert [*own.objections(outage), *own.ailments(outage)] == []
+        assert all(set(limit.shares) <= set(cluster.entries()) for limit in own.limits())
+    with opened(cluster, check_mode=True) as context:
+        own, outage = asked(context, guard, "evacuate")
+        own.prepare(outage)
+        own.drain_terms(outage)
+        own.restore(outage.node, wait=True)
+    assert cluster.lab.command("writes") == writes
+
+
+@every_guard
+def test_a_guard_undoes_what_it_prepared_and_both_can_be_repeated(cluster, guard):
+    with opened(cluster) as context:
+        own, outage = asked(context, guard, "evacuate")
+        own.prepare(outage)
+        assert not own.prepare(outage)
+        assert set(cluster.entries()[outage.node.name]["restore"]) <= {own.key}
+        own.restore(outage.node, wait=True)
+        assert not own.restore(outage.node, wait=True)
+    assert cluster.out_of_service() == set()
+
+
+@every_guard
+def test_a_guard_holds_a_node_back_while_its_system_is_unwell_or_unreadable(cluster, guard):
+    for trouble in GUARDS[guard.__name__][1]:
+        with trouble(cluster), opened(cluster, talos_wait_timeout=1) as context:
+            own, outage = asked(context, guard)
+            with pytest.raises(DeadlineExpired, match="stays up"):
+                own.clear(outage)
+
+
+class Veto(Guard):
+    """All that a new guard takes. It notes each question, and says no to one."""
+
+    def __init__(self, no_to=None):
+        self.no_to, self.questions = no_to, []
+
+    def answer(self, question):
+        self.questions.append(question)
+        return [Problem("the veto", f"it says no to {question}")] * (question == self.no_to)
+
+    def limits(self):
+        return [Limit("the veto", 1, {"w1": 1, "w3": 1})]
+
+    def objections(self, outage):
+        return self.answer("objections")
+
+    def admit(self, outage):
+        refuse_if_any(self.answer("admit"))
+
+    def prepare(self, outage):
+        refuse_if_any(self.answer("prepare"))
+        return False
+
+    def clear(self, outage):
+        refuse_if_any(self.answer("clear"))
+
+    def ailments(self, outage):
+        return self.answer("ailments")
+
+    def restore(self, node, wait):
+        return bool(self.answer("restore"))
+
+    def losses(self, outage):
+        return self.answer("losses")
+
+    def forget(self, name):
+        self.answer("forget")
+
+
+def beside(veto):
+    return {"presets": replace(PRESETS, guards=[*PRESETS.guards, lambda _: veto])}
+
+
+@pytest.mark.parametrize(
+    ("module", "options"),
+    [
+        ("talos_upgrade_plan", {}),
+        ("talos_upgrade_plan", {"purpose": "reboot"}),
+        ("talos_evacuation_plan", {}),
+        ("talos_removal_plan", {}),
+    ],
+)
+def test_every_plan_asks_a_new_guard(cluster, module, options):
+    variables = {"talos_nodes": "w3", "talos_confirm": "w3", "talos_version": "v1.12.7"}
+    with pytest.raises(Refusal, match="says no to objections"):
+        cluster.module(module, None, options, check_mode=True, **variables, **beside(Veto("objections")))
+
+
+def test_the_waves_keep_a_new_guards_limits(cluster):
+    keywords = {"talos_nodes": "w1,w3", "talos_max_unavailable": 2, "options": {"purpose": "reboot"}}
+    assert cluster.module("talos_upgrade_plan", **keywords)["waves"] == [["w1", "w3"]]
+    assert cluster.module("talos_upgrade_plan", **keywords, **beside(Veto()))["waves"] == [["w1"], ["w3"]]
+
+
+@pytest.mark.parametrize("question", ["admit", "prepare", "clear"])
+def test_a_new_guards_no_leaves_the_node_up_and_in_service(cluster, question):
+    with pytest.raises(Refusal, match=f"says no to {question}"):
+        cluster.module("talos_upgrade", "w3", {"reboot": True}, **beside(Veto(question)))
+    assert (cluster.restarted(), cluster.out_of_service(), cluster.cordoned()) == ([], set(), set())
+
+
+def test_an_evacuation_that_the_last_guard_refuses_is_undone_by_the_others(cluster):
+    with pytest.raises(Refusal, match="says no to prepare"):
+        cluster.module("node_guards", "w3", **beside(Veto("prepare")))
+    assert cluster.out_of_service() == set()
+
+
+def test_a_reboot_and_a_removal_put_their_questions_in_order(cluster):
+    in_turn, for_good = Veto(), Veto()
+    cluster.module("talos_upgrade", "w3", {"reboot": True}, **beside(in_turn))
+    cluster.module("talos_remove", "w3", talos_confirm="w3", **beside(for_good))
+    assert list(dict.fromkeys(in_turn.questions)) == ["admit", "prepare", "clear", "ailments", "restore"]
+    assert for_good.questions == ["admit", "losses", "clear", "forget"]
+    assert cluster.lab.audit() == []
+
+
+def test_gitops_owns_what_it_has_applied_and_nothing_else(cluster):
+    with opened(cluster) as context:
+        gitops = context.session.gitops
+        assert (gitops.is_present(), gitops.lack_of_room(), list(gitops.readiness_blockers())) == (True, None, [])
+        assert gitops.owns(cluster.lab.get("daemonset", "cilium", "kube-system"))
+        assert not gitops.owns(cluster.lab.get("deployment", "coredns", "kube-system"))
+        assert not gitops.owns(None)
+
+
+def test_gitops_creates_and_edits_a_delivery_until_git_has_it(cluster):
+    def delivery(context, revision):
+        source = {**SOURCE, "repoURL": context.session.settings.cilium_repo, "targetRevision": revision}
+        return context.session.gitops.delivery(PassedSource("sample", "default", source))
+
+    with opened(cluster, check_mode=True) as context:
+        assert delivery(context, "1.0.0").ensure() is Ensured.CREATED
+        assert not delivery(context, "1.0.0").exists
+    with opened(cluster) as context:
+        outcomes = [delivery(context, revision).ensure() for revision in ("1.0.0", "1.0.0", "2.0.0")]
+        assert outcomes == [Ensured.CREATED, Ensured.UNCHANGED, Ensured.UPDATED]
+        committed = delivery(context, "2.0.0").document()
+        committed["metadata"]["annotations"] = {context.session.gitops.mark: "root"}
+        cluster.lab.kubectl("apply", "--filename=-", stdin=json.dumps(committed))
+
+        newer = delivery(context, "3.0.0")
+        assert (newer.is_foreign, newer.ensure()) == (True, Ensured.AWAITS_COMMIT)
+        assert (len(newer.differences()), delivery(context, "2.0.0").differences()) == (1, [])
