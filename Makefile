@@ -38,7 +38,7 @@ test-unit: setup
 	.venv/bin/pytest tests/unit
 
 test-integration: setup
-	.venv/bin/pytest tests/integration -m 'not sweep' --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest tests/integration --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 demo: setup
 	tools/demo.sh $(TALOS)

@@ -5,15 +5,16 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.kube import drain, manifests
+from lab.kube import drain
 from lab.kube.api import ApiError
 from lab.kube.argocd.controller import ArgoCD
 from lab.kube.config import Config
 from lab.kube.hooks import write_reporter
-from lab.kube.kubelets import Kubelets
+from lab.kube.kubelet.kubelets import Kubelets
 from lab.kube.longhorn import provision
 from lab.kube.longhorn.manager import Longhorn
-from lab.kube.manifest_controller import ManifestController
+from lab.kube.manifests import render as manifests
+from lab.kube.manifests.controller import ManifestController
 from lab.kube.objects import Object
 from lab.kube.pki import write_private
 from lab.kube.runtime import Runtime, node_name

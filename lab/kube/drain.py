@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from lab.kube.api import NODES, PODS, ApiError
-from lab.kube.node import CORDONED_BY_TALOS
+from lab.kube.kubelet.node import CORDONED_BY_TALOS
 from lab.kube.objects import UNSCHEDULABLE, Object, dig, is_terminating, is_workload, name_of, namespace_of, new
 from lab.kube.runtime import Runtime, node_name
 from lab.seam import Host

@@ -21,7 +21,7 @@ COMMON_ARGUMENTS = {"host": {"type": "str"}}
 
 try:
     if not (MISSING_LIBRARY := outdated_library()):
-        from ..module_utils._cluster.context import Context, Scope
+        from ..module_utils._cluster.context import Context
         from ..module_utils._config.redaction import Redactor
         from ..module_utils._presets.registry import PRESETS
         from ._controller import AnsibleController
@@ -69,18 +69,17 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         inventory = Inventory(task_vars, self._templar, self._task, host, overrides)
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
-        scope: Scope = getattr(self.module, "SCOPE", "node")
         return Context(
             presets=PRESETS,
             controller=AnsibleController(self._loader, inventory, environment, redactor),
             redactor=redactor,
             check_mode=bool(self._task.check_mode),
             shows_diff=bool(self._task.diff),
-            scope=scope,
+            scope=getattr(self.module, "SCOPE", "node"),
             host=host,
             variables=inventory.variables(host),
             play_hosts=inventory.play_hosts,
-            read_hosts=lambda: inventory.hosts(scope),
+            read_hosts=inventory.hosts,
         )
 
 

@@ -10,7 +10,7 @@ from support.histories.remedies import assert_healthy, follow_remedies
 from support.histories.runs import draw_command, judged_run
 from support.histories.world import new_world
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.long
 
 
 def numbers(variable, default):

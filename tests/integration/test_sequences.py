@@ -280,6 +280,16 @@ def test_a_host_that_was_renamed_in_the_inventory_is_still_emptied_when_it_is_re
     assert (cluster.lab.get("node", "w1"), {"w1", "w9"} & set(cluster.entries())) == (None, {"w9"})
 
 
+def test_a_removed_host_that_trades_names_with_a_member_stays_removed_until_it_is_confirmed(cluster):
+    removed, member = cluster.project.drop_host("w9"), cluster.project.drop_host("w3")
+    cluster.project.add_host("talos_worker", "w3", **removed)
+    cluster.project.add_host("talos_worker", "w9", talos_hostname="w3", **member)
+    assert list(cluster.module("talos_plan")["clusters"][0]["skipped"]) == ["w3"]
+    # A task for one node has to see the other's entry move too.
+    cluster.project.run("site", "--limit=w3", talos_confirm="w3")
+    assert [cluster.entries()[host]["nodeName"] for host in ("w3", "w9")] == ["w1", "w3"]
+
+
 def test_a_node_that_left_the_inventory_can_be_removed_but_its_local_data_only_with_consent(cluster):
     local_volume(cluster, "db", "cp3")
     cluster.project.drop_host("cp3")

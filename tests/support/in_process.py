@@ -73,7 +73,7 @@ def open_context(directory, host=None, *, check_mode=False, limit=None, presets=
         host=own.name,
         variables=own.variables,
         play_hosts=limit or [each.name for each in hosts],
-        read_hosts=lambda: hosts,
+        read_hosts=lambda scope: hosts,
     )
 
 

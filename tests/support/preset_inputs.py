@@ -40,7 +40,7 @@ def _silent_longhorn(cluster):
         cluster.lab.kube("longhorn-api", "up")
 
 
-# By class: a host that it has a say about, and what must make it hold that host back. The lab has a volume on w1 and w2.
+# By class: a host that it has a say about, and what makes it hold that back. The lab has a volume on w1 and w2.
 GUARDS = {
     "EtcdGuard": ("cp2", [_sick_member]),
     "LonghornGuard": ("w1", [_degraded_volume, _silent_longhorn]),

@@ -2,10 +2,10 @@
 
 import base64
 
-from lab.kube import node as nodes
-from lab.kube import pod as pods
 from lab.kube.config import Config
-from lab.kube.network import Network
+from lab.kube.kubelet import node as nodes
+from lab.kube.kubelet import pod as pods
+from lab.kube.kubelet.network import Network
 from lab.kube.objects import Object, annotations_of, dig, is_finished, is_ready, is_terminating, name_of, new, now
 from lab.kube.pki import signing_request
 from lab.kube.runtime import Runtime, node_name

@@ -1,5 +1,6 @@
 """Longhorn's Nodes, their instance managers, and the budgets that hold a drain back."""
 
+from lab.kube.kubelet.node import extension_names
 from lab.kube.longhorn import disks
 from lab.kube.longhorn.store import (
     NAMESPACE,
@@ -14,7 +15,6 @@ from lab.kube.longhorn.store import (
     update_status,
     verdict,
 )
-from lab.kube.node import extension_names
 from lab.kube.objects import Object, condition_of, dig, is_ready, labels_of, name_of, new, owner_of, reference_to
 
 MANAGER = "longhorn-manager"

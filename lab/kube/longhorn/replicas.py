@@ -17,7 +17,7 @@ from lab.kube.longhorn.store import (
     update_spec,
     update_status,
 )
-from lab.kube.objects import Object, dig, name_of, now, reference_to
+from lab.kube.objects import Object, condition_of, dig, name_of, now, reference_to
 
 _REBUILD_SECONDS = 1.0
 _SLOW_REBUILD_SECONDS = 600.0
@@ -61,6 +61,11 @@ class Replicas:
     def can_run(self, replica: Object) -> bool:
         return bool(self._store.instance_manager(node_of(replica))) and holds(self._disk(replica)[2], "Ready")
 
+    def _keeps_running(self, replica: Object) -> bool:
+        """Only the data plane fails an attached replica. A disk that no manager reports on still works."""
+        is_unreported = condition_of(self._disk(replica)[2], "Ready").get("reason") == "NodeNotReady"
+        return self.can_run(replica) or (is_unreported and bool(self._store.instance_manager(node_of(replica))))
+
     def can_move(self, volume: Object) -> bool:
         """Whether a replica is to be evicted, and could be."""
         replicas = self.of(volume)
@@ -74,7 +79,7 @@ class Replicas:
         for replica in self.of(volume):
             name, manager = name_of(replica), store.instance_manager(node_of(replica))
             interrupted = attached and (
-                not self.can_run(replica) or self._started_under.setdefault(name, manager) != manager
+                not self._keeps_running(replica) or self._started_under.setdefault(name, manager) != manager
             )
             if not is_failed(replica) and (interrupted or not store.runtime.nodes.get(node_of(replica))):
                 replica = await update_spec(store.replicas, replica, failedAt=now(), lastFailedAt=now())

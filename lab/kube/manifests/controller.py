@@ -1,7 +1,7 @@
 """Talos's manifest controller. It only ever creates; from 1.13 on, not even that for what its inventory lists."""
 
-from lab.kube import manifests
 from lab.kube.api import CONFIG_MAPS, ApiError
+from lab.kube.manifests import render as manifests
 from lab.kube.objects import Object, annotated, dig, digest, group_of, name_of, namespace_of, new, prerequisites_first
 from lab.kube.runtime import Runtime
 from lab.seam import Host, KubeError

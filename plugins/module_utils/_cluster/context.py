@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 from .._base.controller import Controller
@@ -34,14 +34,14 @@ class Context:
     variables: Mapping[str, Any]
     # All hosts of the play that have not failed, which is what `--limit` leaves.
     play_hosts: Sequence[str]
-    read_hosts: Callable[[], list[InventoryHost]]
+    read_hosts: Callable[[Scope], list[InventoryHost]]
     # Set before the first session is used, it keeps even DNS from being asked.
     is_offline: bool = False
     _opened: list[Session] = field(default_factory=list)
 
     @cached_property
     def hosts(self) -> list[InventoryHost]:
-        return self.read_hosts()
+        return self.read_hosts(self.scope)
 
     @cached_property
     def sessions(self) -> list[Session]:
@@ -51,6 +51,8 @@ class Context:
             names = (name for node in cluster.nodes for name in (node.name, node.address, node.role))
             self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
         self._opened += [self.open(cluster, self.check_mode) for cluster in clusters]
+        for session in self._opened if self.scope == "node" else ():
+            session.all_nodes = cache(lambda: load_clusters(self.read_hosts("cluster"), resolve=resolve)[0].nodes)
         return self._opened
 
     def open(self, cluster: Cluster, check_mode: bool) -> Session:

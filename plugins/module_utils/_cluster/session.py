@@ -1,7 +1,7 @@
 """One task's tools for one cluster, each made when it is first needed."""
 
 import fcntl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, cached_property
@@ -32,8 +32,9 @@ from .._talos.client_configs import kubeconfig_identity, talosconfig_identity
 from .api_servers import ApiServers
 from .given_credentials import read_given
 from .machines.hardware import read_hardware
+from .record.format import Record
 from .record.lease import Lease
-from .record.relabel import relabel
+from .record.relabel import is_in_doubt, relabel
 from .record.store import Records
 
 # A task's own certificates exist only in its memory, and must outlast the longest evacuation.
@@ -46,6 +47,8 @@ class Session:
     ) -> None:
         self.cluster = cluster
         self.settings = cluster.settings
+        # A session for one node has no other worker, unless it asks.
+        self.all_nodes: Callable[[], Sequence[Node]] = lambda: cluster.nodes
         self.presets = presets
         self.network = presets.networks[self.settings.cni]
         self.controller = controller
@@ -135,9 +138,13 @@ class Session:
 
     @cached_property
     def records(self) -> Records:
-        hosts = self.controller.host_names()
-        look = cache(lambda node: read_hardware(self.talos, node.address))
-        return Records(self.kubernetes, lambda record: relabel(record, self.cluster.nodes, hosts, look))
+        hosts, look = self.controller.host_names(), cache(lambda node: read_hardware(self.talos, node.address))
+
+        def relabelled(record: Record) -> list[tuple[str, str]]:
+            needs_all = any(is_in_doubt(record, node) for node in self.cluster.nodes)
+            return relabel(record, self.all_nodes() if needs_all else self.cluster.nodes, hosts, look)
+
+        return Records(self.kubernetes, relabelled)
 
     def remember_charts(self) -> None:
         """It is no change of the cluster, and is not reported as one."""

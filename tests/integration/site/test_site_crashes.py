@@ -9,7 +9,7 @@ from support.lab import Lab
 from support.network import Network
 from support.rolling import Rolling
 
-pytestmark = pytest.mark.sweep
+pytestmark = pytest.mark.long
 WITHOUT_ARGOCD = {"talos_argocd_enabled": False}
 HOSTS = ["cp1", "cp2", "w1"]
 

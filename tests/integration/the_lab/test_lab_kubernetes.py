@@ -328,6 +328,12 @@ def test_longhorn_rebuilds_after_a_reboot_and_evicts_to_a_free_node(storage):
     assert not storage.harms
 
 
+def test_new_manager_pods_interrupt_no_replica(storage):
+    storage.kubectl("delete", "pods", "-n", LONGHORN, "-lapp=longhorn-manager")
+    eventually(storage.is_healthy)
+    assert (storage.robustness("data"), storage.harms) == ("healthy", [])
+
+
 def test_drain_moves_a_volume_with_its_pod(storage):
     storage.command("longhorn-volume", "moving", "w1", "w2")
     storage.call(storage.cluster.drain(storage.hosts["w1"]))

@@ -39,9 +39,15 @@ def relabel(
             continue
         if (source := _source(in_use, node, listed, look(node))) and source != key:
             for entries in (record.nodes, in_use):
-                _swap(entries, source, key)
+                _swap(entries, source, key, keeps_removed=source in listed)
             moves.append((source, key))
     return moves
+
+
+def is_in_doubt(record: Record, node: Node) -> bool:
+    """Whether its entry may belong to another host now, which only the whole cluster's hosts can tell."""
+    entry = record.node(node.name)
+    return entry is not None and node.hostname is not None and not _is_named_for(entry, node)
 
 
 def _source(entries: dict[str, NodeEntry], node: Node, listed: set[str], hardware: Hardware | None) -> str | None:
@@ -82,8 +88,8 @@ def _is_named_for(entry: NodeEntry, node: Node) -> bool:
     return node.hostname is not None and short_name(entry.node_name) == short_name(node.hostname)
 
 
-def _swap(entries: dict[str, NodeEntry], source: str, key: str) -> None:
+def _swap(entries: dict[str, NodeEntry], source: str, key: str, keeps_removed: bool) -> None:
     """What the host had before is kept under the old label, so that no entry is ever lost."""
     displaced, entries[key] = entries.get(key), entries.pop(source)
-    if displaced and displaced.state != "removed":
+    if displaced and (keeps_removed or displaced.state != "removed"):
         entries[source] = displaced

@@ -1,0 +1,1 @@
+"""A simulation of every machine's kubelet, with its Node, its pods and its network."""

@@ -1,0 +1,1 @@
+"""The manifests that Talos renders, and its controller that creates them."""
