@@ -29,7 +29,7 @@ def migrate(directory, module, *, check_mode=False, environment=None, **variable
         controller = PlainController(Path(scratch), [])
         controller.environment |= environment or {}
         context = Context(
-            PRESETS, controller, Redactor(), check_mode, False, "cluster", "localhost", variables, [], list
+            PRESETS, controller, Redactor(), check_mode, False, "cluster", "localhost", variables, [], lambda scope: []
         )
         result = import_module(f"ansible_collections.bronze.talos.plugins.modules.{module}").run({}, context)
     return {**result, "warnings": controller.warnings}
