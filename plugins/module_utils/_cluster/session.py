@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import Path
+from threading import Lock
 
 from .._base.certificates import ClientIdentity
 from .._base.controller import Controller
@@ -54,7 +55,7 @@ class Session:
         self.controller = controller
         self.redactor = redactor
         self.check_mode = check_mode
-        self._needs_lease = True
+        self._needs_lease, self._claiming = True, Lock()
         # Whether a missing bundle may be replaced by a throw-away one, for work that configures no node.
         self.may_improvise_bundle = check_mode
         # False for work that must act with the bundle, whatever else the run was given.
@@ -156,7 +157,9 @@ class Session:
         if self.check_mode:
             raise TalosError("A write was attempted in check mode. This is a bug in bronze.talos.")
         if self._needs_lease:
-            self.lease.hold()
+            # Threads may write side by side, and must share one Lease.
+            with self._claiming:
+                self.lease.hold()
 
     @contextmanager
     def without_lease(self, when: bool = True) -> Iterator[None]:

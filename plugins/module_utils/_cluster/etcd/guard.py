@@ -67,7 +67,7 @@ def costs_quorum(session: Session, outage: Outage) -> bool:
     """For a node that the guards have cleared, which then was with `downtime`."""
     if not outage.node.is_controlplane or not session.cluster.allows("downtime"):
         return False
-    etcd = _read_beside(session, outage.node)
+    etcd = session.wait("etcd's members", partial(_read_beside, session, outage.node), lambda _: None)
     return not etcd.can_spare(etcd.member(outage.name, outage.node.address))
 
 

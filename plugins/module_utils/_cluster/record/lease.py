@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 from datetime import datetime, timedelta
-from threading import Event, Lock, Thread
+from threading import Event, Thread
 
 from ..._base.errors import Problem, Refusal, TalosError
 from ..._base.yaml_text import Document, dig
@@ -27,19 +27,17 @@ class Lease:
         self._duration = duration
         self._renewer: Thread | None = None
         self._closed = Event()
-        self._claiming = Lock()
         self._claimed_at = 0.0
 
     def hold(self, *, whole_run: bool = False) -> None:
         """Take or renew it, and keep renewing it until the task ends. Refuses if another run holds it."""
-        with self._claiming:
-            if whole_run or not 0 <= time.time() - self._claimed_at < min(SECONDS_FRESH, self._duration / 3):
-                began = time.time()
-                self._claim(whole_run)
-                self._claimed_at = began
-            if self._renewer is None:
-                self._renewer = Thread(target=self._keep_renewing, daemon=True)
-                self._renewer.start()
+        began = time.time()
+        if whole_run or not 0 <= began - self._claimed_at < min(SECONDS_FRESH, self._duration / 3):
+            self._claim(whole_run)
+            self._claimed_at = began
+        if self._renewer is None:
+            self._renewer = Thread(target=self._keep_renewing, daemon=True)
+            self._renewer.start()
 
     def release(self) -> None:
         self._release(even_for_the_whole_run=True)

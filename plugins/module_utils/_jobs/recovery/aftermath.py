@@ -53,7 +53,10 @@ def settle(session: Session, in_play: Sequence[Node]) -> None:
     for node in controlplanes:
         await_member(session, node, machines[node], LEFT)
     record_identities(session, machines)
-    in_parallel(partial(_restart_kubelet, session), [node for node in machines if not node.is_controlplane])
+    session.before_write()
+    # A moment without the API must not pass for a kubelet that cannot be restarted.
+    with session.without_lease():
+        in_parallel(partial(_restart_kubelet, session), [node for node in machines if not node.is_controlplane])
     _replace_stale_pods(session, {machine.node_name for machine in machines.values()})
     names = [name for name in controlplanes.values() if name]
     session.wait("the control planes' Nodes", lambda: _network_blockers(session, names), left=LEFT)

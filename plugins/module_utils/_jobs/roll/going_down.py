@@ -59,9 +59,11 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         armed = _install(session, work, method, old_boot)
         guards.clear(session, outage)
     try:
-        # Last, so that little can fail between this and the reboot.
-        _stage_config(session, work, machine)
-        silence = _send(session, work, method if method and method.reboots else None, keeps_quorum)
+        # Last, and on one claim, so that little can fail between this and the reboot.
+        session.before_write()
+        with session.without_lease():
+            _stage_config(session, work, machine)
+            silence = _send(session, work, method if method and method.reboots else None, keeps_quorum)
         return _wait_for_return(session, node, old_boot, silence)
     except (Unreadable, StayedUp) as error:
         _take_back(session, node, armed)

@@ -5,6 +5,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._config.basis import ClusterBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import HEADER
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from support.in_process import run_module
 from support.offline import PaperCluster
@@ -67,3 +68,10 @@ def test_a_file_that_is_no_longer_exported_goes_and_the_users_own_stays(paper):
     assert not export(paper, **repository)["changed"]
     assert export(paper)["changed"]
     assert list(own.parent.iterdir()) == [own]
+
+
+def test_variables_that_do_not_fit_the_cni_cost_no_exported_file(paper):
+    exported = paper.write("gitops/cni.yaml", f"{HEADER}kind: Application\n")
+    with pytest.raises(Refusal, match="talos_cni_custom: the preset custom needs it"):
+        export(paper, talos_cni="custom")
+    assert exported.exists()

@@ -75,7 +75,7 @@ def read_state(session: Session) -> CniState:
 
 
 def wanted_release(session: Session, basis: ClusterBasis) -> Release | None:
-    return session.network.release(session.cluster, basis.kube_proxy, basis.running_cni)
+    return session.presets.network(session.settings).release(session.cluster, basis.kube_proxy, basis.running_cni)
 
 
 def wanted_objects(session: Session, basis: ClusterBasis) -> list[Document]:
