@@ -4,6 +4,7 @@ With a prefix name and packages as arguments, it installs only those, built for 
 """
 
 import asyncio
+import os
 import platform
 import shlex
 import shutil
@@ -89,3 +90,5 @@ async def install_native(prefix_name: str, *packages: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install_native(*sys.argv[1:]) if sys.argv[1:] else main())
+    # rattler's threads can abort an interpreter that shuts down while they wind up.
+    os._exit(0)
