@@ -37,6 +37,7 @@ def up(layout: Layout, options: dict[str, Any]) -> None:
         if not _try_lock(lock):
             raise LabError(f"a lab is already running in {layout.root}")
         shutil.rmtree(layout.kubernetes, ignore_errors=True)
+        shutil.rmtree(layout.git, ignore_errors=True)
         layout.kubeconfig.unlink(missing_ok=True)
         layout.talosctl.unlink(missing_ok=True)
         # Without a standard input, the lock has descriptor 0, which the daemon's own would replace.

@@ -16,6 +16,8 @@ from aiohttp import web
 
 from lab import faults, inventory
 from lab.factory import RELEASE
+from lab.git import Repository
+from lab.kube.argocd import real
 from lab.kube.charts import build_repository
 from lab.layout import LabError, Layout
 from lab.network import Block
@@ -64,6 +66,10 @@ class Control:
             case "volume":
                 hosts = [site.machine(name) for name in request["hosts"]]
                 await (await site.started_kubernetes()).add_volume(request["name"], hosts)
+            case "commit":
+                revision = await Repository(site.layout).commit()
+                await (await site.started_kubernetes()).announce_push()
+                return revision
             case "kube":
                 return await (await site.started_kubernetes()).command(request["name"], request["arguments"])
         return ""
@@ -72,9 +78,12 @@ class Control:
 def _build(layout: Layout, options: dict[str, Any]) -> Site:
     if not RELEASE.fullmatch(options["talos_version"]):
         raise LabError(f"the lab has no Talos {options['talos_version']}; it knows v1.11.0 to v1.14.11")
+    if options["real_gitops"]:
+        real.require_usable()
     descriptors.pool()
     block = Block()
     site = Site(layout, block, options["reboot_seconds"])
+    site.kubernetes.real_gitops = options["real_gitops"]
     medium, doorman = site.factory.boot_medium(options["talos_version"], []), Doorman(site)
     groups = {
         prefix: {f"{prefix}{index + 1}": block.address(subnet, first + index) for index in range(options[count])}
@@ -96,7 +105,7 @@ async def _serve(options: dict[str, Any]) -> None:
     layout = Layout(options["directory"])
     site = _build(layout, options)
     application = web.Application()
-    application.add_routes([*site.factory.routes(), web.static("/charts", layout.charts)])
+    application.add_routes([*site.factory.routes(), *Repository(layout).routes(), web.static("/charts", layout.charts)])
     runner = web.AppRunner(application)
     await runner.setup()
     await web.SockSite(runner, site.block.http_socket).start()

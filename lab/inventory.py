@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from lab import programs
+from lab import git, programs
 from lab.factory import minor
 from lab.layout import Layout
 from lab.network import Block
@@ -44,6 +44,7 @@ def write(
         "talos_image_factory": f"http://{block.http_authority}",
         "talos_cilium_repo": repository,
         "talos_argocd_repo": repository,
+        **({"talos_gitops_repo": f"http://{block.http_authority}{git.PATH}"} if options["git"] else {}),
         **chart_variables,
     }
     children: dict[str, dict[str, Any]] = {

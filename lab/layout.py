@@ -27,6 +27,7 @@ class Layout:
         self.lock = self.state / "lab.pid"
         self.talosctl = self.state / "bin" / "talosctl"
         self.charts = self.state / "charts"
+        self.git = self.state / "git"
         self.kubernetes = self.state / "kubernetes"
 
     @contextmanager

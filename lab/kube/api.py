@@ -42,6 +42,7 @@ NODES = Resource("v1", "nodes", namespaced=False)
 PODS = Resource("v1", "pods")
 CONFIG_MAPS = Resource("v1", "configmaps")
 DAEMON_SETS = Resource("apps/v1", "daemonsets")
+CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
 
 
 class Api:

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import yaml
 
+from lab.kube.cilium import CRASHING_CILIUM
 from lab.kube.objects import Object
 from lab.seam import KubeError
 from lab.upstream import upstream_file
 
 SOURCES = Path(__file__).resolve().parents[1] / "charts"
 # Upstream has none of these versions, so a stand-in can never be taken for the real chart.
-CILIUM_VERSIONS = ("1.19.90", "1.20.90", "1.20.91")
+CILIUM_VERSIONS = ("1.19.90", "1.20.90", "1.20.91", CRASHING_CILIUM)
 DEFAULT_CILIUM = "1.20.90"
 ARGOCD_VERSION = "10.1.90"
 

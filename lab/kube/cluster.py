@@ -7,7 +7,9 @@ from pathlib import Path
 
 from lab.kube import drain
 from lab.kube.api import ApiError
-from lab.kube.argocd.controller import ArgoCD
+from lab.kube.argocd.controller import ArgoCD, announce_push
+from lab.kube.argocd.real import RealArgoCD
+from lab.kube.cilium import Operator
 from lab.kube.config import Config
 from lab.kube.hooks import write_reporter
 from lab.kube.kubelet.kubelets import Kubelets
@@ -36,7 +38,7 @@ class _Running:
     runtime: Runtime
     kubelets: Kubelets
     manifests: ManifestController
-    argocd: ArgoCD
+    argocd: ArgoCD | RealArgoCD
     longhorn: Longhorn
 
 
@@ -47,6 +49,7 @@ class KubernetesCluster:
         self, directory: Path, address: str, hosts: Iterable[Host], harm: Harm, on_write: OnWrite | None = None
     ) -> None:
         self.address = address
+        self.real_gitops = False
         self._directory = directory.resolve()
         self._hosts = hosts
         self._harm = harm
@@ -79,7 +82,13 @@ class KubernetesCluster:
         write_private(self._directory / "kubeconfig", servers.kubeconfig("admin"))
         runtime = Runtime(api, self._hosts, self._harm)
         self._cleanup.push_async_callback(runtime.close)
-        kubelets, argocd = Kubelets(runtime, servers), ArgoCD(runtime, servers.home)
+        kubelets = Kubelets(runtime, servers)
+        Operator(runtime)
+        argocd = (
+            RealArgoCD(runtime, servers.home, self.address, self._directory / "kubeconfig", self._cleanup)
+            if self.real_gitops
+            else ArgoCD(runtime, servers.home)
+        )
         longhorn = Longhorn(runtime, self.address, servers.authority, self._cleanup)
         await longhorn.resume()
         self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), argocd, longhorn)
@@ -113,6 +122,10 @@ class KubernetesCluster:
 
     async def add_volume(self, name: str, hosts: Sequence[str | Host]) -> None:
         await self.command("longhorn-volume", [name, *(each if isinstance(each, str) else each.name for each in hosts)])
+
+    async def announce_push(self) -> None:
+        if self._running:
+            await announce_push(self._running.runtime.api)
 
     async def command(self, name: str, args: Sequence[str]) -> str:
         match name:

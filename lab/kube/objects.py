@@ -98,6 +98,17 @@ def workload(kind: str, name: str, namespace: str, labels: Mapping[str, str], po
     return new("apps/v1", kind, name, namespace, metadata={"labels": dict(labels)}, spec=spec)
 
 
+def open_crd(group: str, kind: str, plural: str, versions: Iterable[str], scope: str = "Cluster") -> Object:
+    """It takes any content. The first version is the stored one."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = [
+        {"name": name, "served": True, "storage": not index, "subresources": {"status": {}}, "schema": schema}
+        for index, name in enumerate(versions)
+    ]
+    spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": served}
+    return new("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
+
+
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

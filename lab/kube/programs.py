@@ -19,7 +19,11 @@ def _die_with_parent() -> None:
 
 
 async def launch(
-    program: str, arguments: list[str], home: Path, output: IO[bytes] | int = asyncio.subprocess.PIPE
+    program: str,
+    arguments: list[str],
+    home: Path,
+    output: IO[bytes] | int = asyncio.subprocess.PIPE,
+    environment: dict[str, str] | None = None,
 ) -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(
         command(program),
@@ -29,7 +33,7 @@ async def launch(
         stderr=output,
         cwd=home,
         # None of the user's environment: a proxy or a kubeconfig there would lead out of the lab.
-        env={"HOME": str(home), "PATH": os.defpath, "GOGC": "200"},
+        env={"HOME": str(home), "PATH": os.defpath, "GOGC": "200", **(environment or {})},
         preexec_fn=_die_with_parent,
     )
 

@@ -92,8 +92,10 @@ hubble:
   enabled: true
   relay:
     enabled: false
+    rollOutPods: false
   ui:
     enabled: false
+    rollOutPods: false
   tls:
     enabled: true
     auto:
@@ -103,6 +105,7 @@ hubble:
       schedule: 0 0 1 */4 *
 envoy:
   enabled: null
+  connectTimeoutSeconds: 2
   rollOutPods: false
   podAnnotations: {}
 operator:
@@ -110,6 +113,13 @@ operator:
   rollOutPods: false
   podAnnotations: {}
   resources: {}
+  affinity:
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels:
+              io.cilium/app: operator
   image:
     repository: quay.io/cilium/operator
     tag: v0.0.0

@@ -1,1 +1,1 @@
-"""A simulation of Argo CD's application controller, over real `helm template` and server-side apply."""
+"""Argo CD: a simulation of its controller over the real helm and git, or the real programs."""

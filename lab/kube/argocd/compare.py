@@ -1,6 +1,7 @@
 """Comparing an Application's rendered objects with the cluster."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from lab.kube.api import ApiError
@@ -9,11 +10,14 @@ from lab.kube.runtime import Cache, Runtime
 
 MANAGER = "argocd-controller"
 TRACKING = "argocd.argoproj.io/tracking-id"
+SERVER_SIDE = "ServerSideApply=true"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _HELM_HOOKS = {
     "pre-install": "PreSync",
     "pre-upgrade": "PreSync",
     "post-install": "PostSync",
     "post-upgrade": "PostSync",
+    "pre-delete": "PreDelete",
 }
 
 
@@ -87,8 +91,8 @@ class LiveState:
         cache = await self._cache(obj)
         return cache.get(name_of(obj), namespace_of(obj)) if cache else None
 
-    async def apply(self, obj: Object) -> None:
-        applied = await self._runtime.api.apply(obj, MANAGER)
+    async def apply(self, obj: Object, options: Collection[str] = (SERVER_SIDE,)) -> None:
+        applied = await self._write(obj, options)
         if cache := await self._cache(obj):
             cache.remember(applied)
 
@@ -97,11 +101,11 @@ class LiveState:
             await cache.delete(live)
 
     async def compare(self, application: Object, wanted: list[Object]) -> list[Item]:
-        items = []
+        items, options = [], dig(application, "spec", "syncPolicy", "syncOptions", default=[])
         for obj in wanted:
             if not hook_phases(obj):
                 live = await self.get(obj)
-                items.append(Item(obj, live, live is not None and await self._matches(obj, live)))
+                items.append(Item(obj, live, live is not None and await self._matches(obj, live, options)))
         claimed = {item.live["metadata"]["uid"] for item in items if item.live}
         tracked = await self.tracked(application)
         return items + [
@@ -120,11 +124,22 @@ class LiveState:
             if annotations_of(live).get(TRACKING) == _tracking_id(application, live)
         ]
 
-    async def _matches(self, wanted: Object, live: Object) -> bool:
+    async def _write(self, obj: Object, options: Collection[str], **query: str) -> Object:
+        """Only for a custom kind is a client-side apply a plain merge patch, in which a null deletes."""
+        api, live = self._runtime.api, await self.get(obj)
+        if SERVER_SIDE in options or has_option(obj, SERVER_SIDE) or group_of(obj) != "argoproj.io":
+            return await api.apply(obj, MANAGER, **query)
+        marked = annotated(obj, _LAST_APPLIED, json.dumps(obj, sort_keys=True))
+        if not live:
+            return await api.create(marked, MANAGER)
+        patch = _with_deletions(json.loads(annotations_of(live).get(_LAST_APPLIED, "{}")), marked)
+        return await api.patch(await api.path_of(obj), patch, fieldManager=MANAGER, **query)
+
+    async def _matches(self, wanted: Object, live: Object, options: Collection[str]) -> bool:
         uid, inputs = live["metadata"]["uid"], digest([wanted, _content(live)])
         if self._verdicts.get(uid, ("", False))[0] != inputs:
             try:
-                predicted = await self._runtime.api.apply(wanted, MANAGER, dryRun="All")
+                predicted = await self._write(wanted, options, dryRun="All")
             except ApiError as error:
                 if not error.status:
                     raise
@@ -145,6 +160,11 @@ class LiveState:
             self._caches[key].listeners.append(lambda _old, _new: self._changed())
         await self._caches[key].filled.wait()
         return self._caches[key]
+
+
+def _with_deletions(before: Object, after: Object) -> Object:
+    both = (key for key in after if isinstance(after[key], dict) and isinstance(before.get(key), dict))
+    return dict.fromkeys(before) | after | {key: _with_deletions(before[key], after[key]) for key in both}
 
 
 def _content(obj: Object) -> Object:

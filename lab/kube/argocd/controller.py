@@ -2,19 +2,22 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from lab.kube.api import ApiError, Resource
-from lab.kube.argocd.compare import Item, LiveState, has_option
+from lab.kube.api import Api, ApiError, Resource
+from lab.kube.argocd.compare import Item, LiveState, has_option, hook_phases
 from lab.kube.argocd.health import overall_health
-from lab.kube.argocd.render import render
+from lab.kube.argocd.policy import automatic_sync
+from lab.kube.argocd.render import Rendered, render
 from lab.kube.argocd.sync import Sync
 from lab.kube.objects import (
     Object,
     annotations_of,
     dig,
     digest,
+    group_of,
     is_ready,
     is_terminating,
     labels_of,
@@ -28,9 +31,12 @@ from lab.seam import KubeError
 APPLICATIONS = Resource("argoproj.io/v1alpha1", "applications")
 REFRESH = "argocd.argoproj.io/refresh"
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
+PRE_DELETE = ["pre-delete-finalizer.argocd.argoproj.io", "pre-delete-finalizer.argocd.argoproj.io/cleanup"]
 # Seconds for which the old status stands after a change, and between two attempts to heal or to render.
 _STALE = 0.7
 _BACKOFF = 3.0
+# A failed automatic sync is tried again after a pause that begins with these seconds and doubles.
+_FIRST_RETRY = 5
 
 
 @dataclass
@@ -38,14 +44,20 @@ class _Memory:
     """What the controller knows of one Application, beyond its status."""
 
     compared: str = ""
-    rendered: str = ""
-    wanted: list[Object] = field(default_factory=list)
+    renders: dict[str, Rendered] = field(default_factory=dict)
     sync: Sync | None = None
     synced_at: float = 0
 
 
-def _is_controller(pod: Object | None) -> bool:
+def is_controller(pod: Object | None) -> bool:
     return pod is not None and labels_of(pod).get("app.kubernetes.io/name", "").endswith("-application-controller")
+
+
+async def announce_push(api: Api) -> None:
+    """What a Git host's webhook comes to."""
+    for application in dig(await api.get(APPLICATIONS.path()), "items", default=[]):
+        if dig(application, "spec", "source", "path"):
+            await api.patch(APPLICATIONS.path_of(application), {"metadata": {"annotations": {REFRESH: "normal"}}})
 
 
 class ArgoCD:
@@ -64,7 +76,7 @@ class ArgoCD:
         self._wake()
 
     def _pod_changed(self, _old: Object | None, pod: Object | None) -> None:
-        if _is_controller(pod):
+        if is_controller(pod):
             if not self._applications:
                 self._applications = self._runtime.cache(APPLICATIONS)
                 self._applications.listeners.append(lambda _old, _new: self._wake())
@@ -76,7 +88,7 @@ class ArgoCD:
 
     def _is_running(self, namespace: str) -> bool:
         pods = (pod for pod in self._runtime.pods if namespace_of(pod) == namespace)
-        return not self._paused and any(_is_controller(pod) and is_ready(pod) for pod in pods)
+        return not self._paused and any(is_controller(pod) and is_ready(pod) for pod in pods)
 
     async def _reconcile(self, key: str) -> None:
         namespace, name = key.split("/")
@@ -85,23 +97,23 @@ class ArgoCD:
             return
         memory = self._memories.setdefault(application["metadata"]["uid"], _Memory())
         if is_terminating(application):
-            await self._cascade(application)
+            await self._finalize(application, memory)
         elif memory.compared != (spec := digest(application["spec"])):
             memory.compared = spec
             await asyncio.sleep(_STALE)
             self._queue.add(key)
         elif application.get("operation"):
-            await self._operate(application, memory)
+            await self._operate(key, application, memory)
         elif await self._refresh(application, memory):
             self._queue.add_later(key, _BACKOFF)
 
-    async def _wanted(self, application: Object, memory: _Memory) -> list[Object]:
-        inputs = digest([application["spec"].get(part) for part in ("source", "destination")])
-        if memory.rendered != inputs or annotations_of(application).get(REFRESH) == "hard":
-            objects = await render(self._runtime.api, application, self._home)
-            memory.wanted = [await self._state.prepare(application, obj) for obj in objects]
-            memory.rendered = inputs
-        return memory.wanted
+    async def _wanted(self, application: Object, source: Object, memory: _Memory) -> Rendered:
+        inputs = digest([source, application["spec"].get("destination")])
+        if inputs not in memory.renders:
+            rendered = await render(self._runtime.api, application, source, self._home)
+            objects = [await self._state.prepare(application, obj) for obj in rendered.objects]
+            memory.renders[inputs] = replace(rendered, objects=objects)
+        return memory.renders[inputs]
 
     async def _refresh(self, application: Object, memory: _Memory) -> bool:
         """Compare, and start an automatic sync if one is due. Returns whether to look again later."""
@@ -111,112 +123,134 @@ class ArgoCD:
             compared_to["ignoreDifferences"] = spec["ignoreDifferences"]
         sync = {"status": "Unknown", "comparedTo": compared_to}
         status = previous | {"sync": sync, "health": previous.get("health", {"status": "Unknown"})}
-        problem, items = await self._compare(application, memory)
+        metadata = application["metadata"] | {"annotations": annotations_of(application)}
+        if metadata["annotations"].pop(REFRESH, None):
+            memory.renders.clear()
+        problem, rendered, items = await self._compare(application, memory)
         operation = None
         if problem and problem["type"] == "InvalidSpecError":
             # Upstream gives up before it compares, so the status goes on naming the earlier spec, or none.
             status["sync"] = previous.get("sync", {}) | {"status": "Unknown"}
             status["health"] = {"status": "Unknown"}
-        if not problem:
+        elif not rendered:
+            # It compares with nothing, so every object seems to await pruning.
+            status["resources"] = [item.status() | {"status": "Unknown"} for item in items]
+        else:
             synced = all(item.synced for item in items)
-            sync |= {"status": "Synced" if synced else "OutOfSync", "revision": spec["source"]["targetRevision"]}
+            sync |= {"status": "Synced" if synced else "OutOfSync", "revision": rendered.revision}
             status["resources"] = [item.status() for item in items]
             status["health"] = {"status": overall_health(item.live for item in items)}
-            status["sourceType"] = "Helm"
-            operation, problem = _automatic_sync(application, items)
-        status.pop("conditions", None)
-        if problem:
-            status["conditions"] = [problem]
-        postponed = operation and _was_attempted(application) and time.monotonic() < memory.synced_at + _BACKOFF
+            operation, problem = automatic_sync(application, rendered.revision, items)
+            others = [each for each in metadata.get("finalizers", []) if each not in PRE_DELETE]
+            metadata["finalizers"] = others + PRE_DELETE * bool(_pre_delete_hooks(rendered))
+        status["conditions"] = [
+            *filter(None, [problem]),
+            *map(_exclusion, rendered.excluded if rendered else ()),
+        ] or None
+        is_early = time.monotonic() < memory.synced_at + _BACKOFF
+        postponed = operation and operation["sync"].get("resources") and is_early
         changes = {"operation": operation} if operation and not postponed else {}
-        if changes or status != previous or REFRESH in annotations_of(application):
-            annotations = {key: value for key, value in annotations_of(application).items() if key != REFRESH}
-            changes["metadata"] = application["metadata"] | {"annotations": annotations}
-            await self._store(application | changes | {"status": status | {"reconciledAt": now()}})
+        has_new_finalizers = metadata.get("finalizers", []) != application["metadata"].get("finalizers", [])
+        if (
+            changes
+            or has_new_finalizers
+            or _without_nulls(status) != previous
+            or REFRESH in annotations_of(application)
+        ):
+            await self._store(
+                application | changes | {"metadata": metadata, "status": status | {"reconciledAt": now()}}
+            )
         return bool(postponed or (problem and problem["type"] == "ComparisonError"))
 
-    async def _compare(self, application: Object, memory: _Memory) -> tuple[Object | None, list[Item]]:
+    async def _compare(self, application: Object, memory: _Memory) -> tuple[Object | None, Rendered | None, list[Item]]:
         if (project := application["spec"].get("project")) != "default":
-            return {"type": "InvalidSpecError", "message": f"project {project} does not exist"}, []
+            message = f"Application referencing project {project} which does not exist"
+            return {"type": "InvalidSpecError", "message": message}, None, []
         try:
-            return None, await self._state.compare(application, await self._wanted(application, memory))
+            rendered = await self._wanted(application, application["spec"].get("source") or {}, memory)
         except ApiError:
             raise
         except KubeError as error:
-            return {"type": "ComparisonError", "message": f"Failed to load target state: {error}"}, []
+            problem = {"type": "ComparisonError", "message": f"Failed to load target state: {error}"}
+            return problem, None, await self._state.compare(application, [])
+        return None, rendered, await self._state.compare(application, rendered.objects)
 
-    async def _operate(self, application: Object, memory: _Memory) -> None:
+    async def _operate(self, key: str, application: Object, memory: _Memory) -> None:
         status = application.get("status", {})
-        state = status.get("operationState") or {}
-        if state.get("phase") not in ("Running", "Terminating") or state["operation"] != application["operation"]:
-            memory.sync = None
-            started = {"operation": application["operation"], "phase": "Running", "startedAt": now()}
-            await self._store(application | {"status": status | {"operationState": started}})
-            return
-        progress = await self._advance(application, memory)
+        before = state = status.get("operationState") or {}
+        if state.get("phase") not in ("Running", "Terminating"):
+            memory.sync, state = None, {"operation": application["operation"], "phase": "Running", "startedAt": now()}
+        elif state["phase"] == "Running" and "finishedAt" in state:
+            if (pause := memory.synced_at + _FIRST_RETRY * 2 ** state["retryCount"] - time.monotonic()) > 0:
+                self._queue.add_later(key, pause)
+                await self._refresh(application, memory)
+                return
+            state = {name: value for name, value in state.items() if name not in ("finishedAt", "syncResult")}
+        progress = await self._advance(application, state, memory)
         if progress["phase"] != "Running":
-            memory.synced_at = time.monotonic()
-            progress["finishedAt"] = now()
-            application = {key: value for key, value in application.items() if key != "operation"}
-        if state | progress != state:
+            memory.sync, memory.synced_at, progress["finishedAt"] = None, time.monotonic(), now()
+            count, limit = state.get("retryCount", 0), dig(state, "operation", "retry", "limit", default=0)
+            if progress["phase"] != "Succeeded" and state["phase"] != "Terminating" and count < limit:
+                message = f"{progress['message']}. Retrying attempt #{count + 1}."
+                progress |= {"phase": "Running", "retryCount": count + 1, "message": message}
+            else:
+                application = {name: value for name, value in application.items() if name != "operation"}
+        if _without_nulls(state | progress) != before:
             await self._store(application | {"status": status | {"operationState": state | progress}})
         else:
             await self._refresh(application, memory)
 
-    async def _advance(self, application: Object, memory: _Memory) -> Object:
-        state = application["status"]["operationState"]
-        source = application["spec"].get("source") or {"repoURL": ""}
-        result = state.get("syncResult") or {"revision": source.get("targetRevision", ""), "source": source}
+    async def _advance(self, application: Object, state: Object, memory: _Memory) -> Object:
+        """The source is the operation's own: after the first pass, as the status has kept it."""
+        source = dig(state, "operation", "sync", "source") or application["spec"].get("source") or {"repoURL": ""}
+        result = dict(state.get("syncResult") or {"revision": source.get("targetRevision", ""), "source": source})
         try:
             if state["phase"] == "Terminating":
-                raise KubeError("Operation terminated")
-            memory.sync = memory.sync or Sync(self._state, application, await self._wanted(application, memory))
-            waiting = await memory.sync.advance()
+                return {"phase": "Failed", "message": "Operation terminated"}
+            rendered = await self._wanted(application, result["source"], memory)
+            result["revision"], memory.sync = rendered.revision, memory.sync or Sync(self._state, application)
+            waiting = await memory.sync.advance(rendered.objects)
             phase, message = ("Running", waiting) if waiting else ("Succeeded", "successfully synced (all tasks run)")
-            results, result = list(memory.sync.results), memory.sync.target
         except KubeError as error:
             phase, message = "Failed" if memory.sync else "Error", str(error)
-            results, memory.sync = memory.sync.results if memory.sync else [], None
+        results = list(memory.sync.results) if memory.sync else []
         return {"phase": phase, "message": message, "syncResult": result | {"resources": results}}
 
-    async def _cascade(self, application: Object) -> None:
+    async def _finalize(self, application: Object, memory: _Memory) -> None:
         finalizers = application["metadata"].get("finalizers", [])
-        others = [each for each in finalizers if not each.startswith(FINALIZER)]
-        if others == finalizers:
-            return
-        for live in await self._state.tracked(application):
+        others = [each for each in finalizers if not each.startswith(FINALIZER) and each not in PRE_DELETE]
+        if PRE_DELETE[0] in finalizers:
+            hooks = _pre_delete_hooks(await self._wanted(application, application["spec"]["source"], memory))
+            for hook in hooks:
+                await self._state.apply(hook)
+            if overall_health([await self._state.get(hook) for hook in hooks]) != "Healthy":
+                return
+        cascades = any(each.startswith(FINALIZER) for each in finalizers)
+        for live in await self._state.tracked(application) if cascades else ():
             if not has_option(live, "Delete=false") and annotations_of(live).get("helm.sh/resource-policy") != "keep":
                 await self._state.delete(live)
-        await self._store(application | {"metadata": application["metadata"] | {"finalizers": others}})
+        if others != finalizers:
+            await self._store(application | {"metadata": application["metadata"] | {"finalizers": others}})
 
     async def _store(self, application: Object) -> None:
         path = APPLICATIONS.path_of(application)
+        application = application | {"status": _without_nulls(application.get("status", {}))}
         stored = await self._runtime.api.request("PUT", path, application, fieldManager="argocd-application-controller")
         if self._applications and not is_terminating(stored):
             self._applications.remember(stored)
 
 
-def _was_attempted(application: Object) -> bool:
-    return bool(dig(application, "status", "operationState", "syncResult", "source") == application["spec"]["source"])
+def _without_nulls(value: Any) -> Any:
+    """Upstream writes its status as a merge patch, in which a null deletes."""
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_nulls(each) for key, each in value.items() if each is not None}
 
 
-def _automatic_sync(application: Object, items: list[Item]) -> tuple[Object | None, Object | None]:
-    """The operation that the sync policy calls for, or else the condition that says why there is none."""
-    policy = application["spec"].get("syncPolicy") or {}
-    automated = policy.get("automated")
-    if automated is None or automated.get("enabled") is False or application.get("operation"):
-        return None, None
-    if all(item.synced or not (item.wanted or automated.get("prune")) for item in items):
-        return None, None
-    if _was_attempted(application):
-        last = application["status"]["operationState"]
-        if last["phase"] != "Succeeded":
-            return None, {"type": "SyncError", "message": f"Failed last sync attempt: {last.get('message')}"}
-        if not automated.get("selfHeal"):
-            return None, None
-    request = {
-        "revision": application["spec"]["source"]["targetRevision"],
-        "prune": bool(automated.get("prune")),
-        "syncOptions": policy.get("syncOptions", []),
-    }
-    return {"initiatedBy": {"automated": True}, "sync": request}, None
+def _pre_delete_hooks(rendered: Rendered) -> list[Object]:
+    return [obj for obj in rendered.objects if "PreDelete" in hook_phases(obj)]
+
+
+def _exclusion(obj: Object) -> Object:
+    message = f"Resource {group_of(obj)}/{obj['kind']} {name_of(obj)} is excluded in the settings"
+    return {"type": "ExcludedResourceWarning", "message": message}

@@ -1,4 +1,4 @@
-"""Argo CD's health checks for the built-in workloads."""
+"""Argo CD's health checks for the built-in kinds."""
 
 from collections.abc import Iterable
 
@@ -13,6 +13,8 @@ def health_of(live: Object) -> str:
         if condition_of(status, "Failed").get("status") == "True":
             return "Degraded"
         return "Healthy" if condition_of(status, "Complete").get("status") == "True" else "Progressing"
+    if live["kind"] == "Service" and live["spec"].get("type") == "LoadBalancer":
+        return "Healthy" if dig(status, "loadBalancer", "ingress") else "Progressing"
     if live["kind"] == "DaemonSet":
         wanted, counts = status.get("desiredNumberScheduled", 0), ["updatedNumberScheduled", "numberAvailable"]
     elif live["kind"] in ("Deployment", "StatefulSet"):

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
@@ -10,24 +11,58 @@ import aiohttp
 import yaml
 
 from lab.kube import programs
-from lab.kube.api import Api
+from lab.kube.api import CRDS, Api
 from lab.kube.objects import Object, dig, name_of, parse_objects
 from lab.seam import KubeError
 
 _EXCLUDED_KINDS = ("Endpoints", "EndpointSlice", "Lease", "CiliumIdentity", "CiliumEndpoint")
 
 
-async def render(api: Api, application: Object, home: Path) -> list[Object]:
-    source = application["spec"].get("source") or {}
-    if not source.get("chart"):
-        raise KubeError("the lab renders only a single source that is a Helm chart")
-    helm = source.get("helm") or {}
+@dataclass(frozen=True)
+class Rendered:
+    revision: str
+    objects: list[Object]
+    excluded: list[Object]
+
+
+async def render(api: Api, application: Object, source: Object, home: Path) -> Rendered:
+    if source.get("chart"):
+        revision, objects = source["targetRevision"], await _template(api, application, source, home)
+    elif source.get("path"):
+        revision, objects = await _read_folder(source, home)
+    else:
+        raise KubeError("the lab renders only a single source that is a Helm chart or a folder of manifests")
+    excluded = [obj for obj in objects if obj["kind"] in _EXCLUDED_KINDS]
+    return Rendered(revision, [obj for obj in objects if obj not in excluded], excluded)
+
+
+async def _read_folder(source: Object, home: Path) -> tuple[str, list[Object]]:
+    _require_loopback(source["repoURL"])
+    with tempfile.TemporaryDirectory(dir=home) as folder:
+        await programs.run("git", ["clone", "--", source["repoURL"], folder], home)
+        await programs.run("git", ["-C", folder, "checkout", source.get("targetRevision") or "HEAD", "--"], home)
+        revision = await programs.run("git", ["-C", folder, "rev-parse", "HEAD"], home)
+        if not Path(folder, source["path"]).is_dir():
+            raise KubeError(f"{source['path']}: app path does not exist")
+        files = sorted(Path(folder, source["path"]).glob("*.y*ml"))
+        return revision.strip(), [obj for file in files for obj in parse_objects(file.read_text())]
+
+
+async def _served(api: Api) -> list[str]:
+    """Each API, and each kind that a CRD adds to one."""
     groups = (await api.request("GET", "/apis"))["groups"]
     served = [version["groupVersion"] for group in groups for version in group["versions"]]
+    for spec in (crd["spec"] for crd in (await api.request("GET", CRDS.path()))["items"]):
+        served += [f"{spec['group']}/{each['name']}/{spec['names']['kind']}" for each in spec["versions"]]
+    return served
+
+
+async def _template(api: Api, application: Object, source: Object, home: Path) -> list[Object]:
+    helm = source.get("helm") or {}
     options: dict[str, object] = {
         "namespace": dig(application, "spec", "destination", "namespace", default="default"),
         "kube-version": helm.get("kubeVersion") or (await api.request("GET", "/version"))["gitVersion"],
-        "api-versions": ",".join(helm.get("apiVersions") or served),
+        "api-versions": ",".join(helm.get("apiVersions") or await _served(api)),
         "include-crds": str(not helm.get("skipCrds")).lower(),
     }
     parameters = [
@@ -40,8 +75,7 @@ async def render(api: Api, application: Object, home: Path) -> list[Object]:
         values.write_text(json.dumps(helm["valuesObject"]) if "valuesObject" in helm else helm.get("values", ""))
         release = helm.get("releaseName") or name_of(application)
         arguments = ["template", *programs.flags(options | {"values": values}), *parameters, "--", release, str(chart)]
-        objects = parse_objects(await programs.run("helm", arguments, home))
-    return [obj for obj in objects if obj["kind"] not in _EXCLUDED_KINDS]
+        return parse_objects(await programs.run("helm", arguments, home))
 
 
 async def _download(source: Object) -> bytes:
@@ -53,10 +87,15 @@ async def _download(source: Object) -> bytes:
     raise KubeError(f'chart "{source["chart"]}" version "{source.get("targetRevision")}" not found in the repository')
 
 
-async def _fetch(url: str) -> bytes:
+def _require_loopback(url: str) -> str:
     host = urlsplit(url).hostname or ""
     if not _is_loopback(host):
         raise KubeError(f"the lab reaches no repository outside its loopback network, such as {host or 'this one'}")
+    return host
+
+
+async def _fetch(url: str) -> bytes:
+    host = _require_loopback(url)
     try:
         async with aiohttp.ClientSession() as session, session.get(url, allow_redirects=False) as response:
             if response.status != 200:

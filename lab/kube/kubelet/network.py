@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from lab.kube.api import CONFIG_MAPS
-from lab.kube.config import Config
+from lab.kube.cilium import CRASHING_CILIUM
+from lab.kube.config import Config, tag_of
 from lab.kube.objects import Object, dig, is_terminating, name_of, namespace_of, owner_of
 from lab.kube.runtime import Runtime, node_name
 from lab.seam import Host
@@ -76,6 +77,8 @@ class Network:
         settings = await self._runtime.api.get(CONFIG_MAPS.path(namespace_of(pod), "cilium-config"))
         if not settings:
             return 'configmap "cilium-config" not found'
+        if tag_of(pod["spec"]["containers"][0]["image"]) == f"v{CRASHING_CILIUM}":
+            return "the agent crashed"
         env = {each["name"]: each.get("value") for each in pod["spec"]["containers"][0].get("env", [])}
         server, port = env.get("KUBERNETES_SERVICE_HOST"), env.get("KUBERNETES_SERVICE_PORT")
         if not server and not kernel.proxies:

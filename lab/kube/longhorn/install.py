@@ -3,20 +3,19 @@
 import functools
 from collections.abc import Mapping
 
-from lab.kube.api import Api, Resource
+from lab.kube.api import CRDS, Api
 from lab.kube.longhorn.nodes import MANAGER
 from lab.kube.longhorn.store import DEFAULT_SETTINGS, KINDS, NAMESPACE, custom, resource
-from lab.kube.objects import Object, new, parse_objects, workload
+from lab.kube.objects import Object, new, open_crd, parse_objects, workload
 from lab.kube.runtime import until
 from lab.seam import KubeError
 from lab.upstream import upstream_file
 
-_CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
 _API_SERVICE = "/apis/apiregistration.k8s.io/v1/apiservices/v1beta2.longhorn.io"
 
 
 async def is_installed(api: Api) -> bool:
-    return await api.get(_CRDS.path(name="volumes.longhorn.io")) is not None
+    return await api.get(CRDS.path(name="volumes.longhorn.io")) is not None
 
 
 async def install(api: Api, settings: Mapping[str, str]) -> None:
@@ -68,13 +67,4 @@ async def set_readable(api: Api, readable: bool) -> None:
 
 
 def _open_crd(kind: str) -> Object:
-    plural = resource(kind).plural
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1beta2", "served": True, "storage": True, "subresources": {"status": {}}, "schema": schema}
-    spec = {
-        "group": "longhorn.io",
-        "scope": "Namespaced",
-        "names": {"kind": kind, "plural": plural},
-        "versions": [version],
-    }
-    return new(_CRDS.api_version, "CustomResourceDefinition", f"{plural}.longhorn.io", spec=spec)
+    return open_crd("longhorn.io", kind, resource(kind).plural, ["v1beta2"], "Namespaced")

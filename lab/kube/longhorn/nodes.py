@@ -95,11 +95,13 @@ async def _report(store: Store, node: Object, problem: tuple[str, str] | None, r
 
 
 def _should_evict(store: Store, node: Object, replica: Object) -> bool:
-    if not holds(node["status"], "Ready"):
+    statuses = dig(node, "status", "diskStatus", default={})
+    # The request is passed on through this list, which a disk that is not Ready has empty.
+    if not any(name_of(replica) in dig(each, "scheduledReplica", default={}) for each in statuses.values()):
         return False
     on_evicting_disk = any(
         dig(node, "spec", "disks", name, "evictionRequested") and status["diskUUID"] == replica["spec"].get("diskID")
-        for name, status in node["status"]["diskStatus"].items()
+        for name, status in statuses.items()
     )
     return bool(node["spec"].get("evictionRequested")) or on_evicting_disk or _policy_evicts(store, replica)
 

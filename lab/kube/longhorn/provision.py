@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from lab.kube.longhorn.replicas import new_replica
 from lab.kube.longhorn.scheduler import Placement
 from lab.kube.longhorn.store import NAMESPACE, Store, custom, holds
-from lab.kube.longhorn.volumes import DRIVER, HELD_ON
+from lab.kube.longhorn.tickets import BACKUP, BY_HAND, RESTORE, open_tickets
+from lab.kube.longhorn.volumes import DRIVER, SHARDS_ON
 from lab.kube.objects import Object, dig, is_ready, labels_of, new, workload
 from lab.kube.runtime import until
 from lab.seam import KubeError
 
 USAGE = (
-    "NAME HOST... [detached] [strict-local] [by-hand] [size=GIB] [used=GIB] [replicas=N] "
-    "[node-tags=A,B] [disk-tags=A,B]"
+    "NAME HOST... [detached] [strict-local] [by-hand] [standby] [backup] [sharded] "
+    "[size=GIB] [used=GIB] [replicas=N] [node-tags=A,B] [disk-tags=A,B]"
 )
-_SWITCHES = ("detached", "strict-local", "by-hand")
+_TICKETS = {"by-hand": BY_HAND, "standby": RESTORE, "backup": BACKUP}
+_WITHOUT_POD = {"detached", "sharded", *_TICKETS}
+_SWITCHES = ("strict-local", *_WITHOUT_POD)
 _NUMBERS = ("size", "used", "replicas")
 _GIB = 2**30
 
@@ -53,13 +56,16 @@ async def provision(store: Store, request: Request) -> None:
         raise KubeError(f"volume {request.name} exists already")
     placements = [await _ready_disk(store, node) for node in request.nodes]
     volume = await store.volumes.create(_volume(request))
-    for placement in placements:
+    tickets = [kind for switch, kind in _TICKETS.items() if switch in request.options]
+    await open_tickets(store, volume, tickets, request.nodes[0])
+    for placement in () if "sharded" in request.options else placements:
         await store.replicas.create(new_replica(volume, placement, healthy=True))
     for obj in _claim_and_user(request, volume["spec"]["size"]):
         await store.runtime.api.apply(obj)
     status = {
         "state": "detached",
         "robustness": "unknown",
+        "isStandby": "standby" in request.options,
         "actualSize": int(request.options.get("used", 0)) * _GIB,
         "kubernetesStatus": {
             "namespace": "default",
@@ -73,9 +79,9 @@ async def provision(store: Store, request: Request) -> None:
     async def in_use() -> bool:
         pods = [pod for pod in store.runtime.pods if labels_of(pod).get("app") == request.name]
         state = dig(store.volumes.get(request.name, NAMESPACE), "status", "state")
-        return state == "attached" and ("by-hand" in request.options or any(map(is_ready, pods)))
+        return state == "attached" and (bool(tickets) or any(map(is_ready, pods)))
 
-    if "detached" not in request.options:
+    if not request.options.keys() & {"detached", "sharded"}:
         await until(f"volume {request.name} to attach", in_use, 120)
 
 
@@ -92,18 +98,23 @@ async def _ready_disk(store: Store, name: str) -> Placement:
 
 
 def _volume(request: Request) -> Object:
-    spec = {
+    spec: Object = {
         "size": str(int(request.options.get("size", 1)) * _GIB),
         "numberOfReplicas": int(request.options.get("replicas", len(request.nodes))),
         "dataLocality": "strict-local" if "strict-local" in request.options else "disabled",
         "dataEngine": "v1",
+        "staleReplicaTimeout": 30,
         "accessMode": "rwo",
         "frontend": "blockdev",
         "nodeSelector": request.tags("node-tags"),
         "diskSelector": request.tags("disk-tags"),
         **{f"replica{scope}SoftAntiAffinity": "ignored" for scope in ("", "Zone", "Disk")},
     }
-    annotations = {HELD_ON: request.nodes[0]} if "by-hand" in request.options else {}
+    annotations = {}
+    if "sharded" in request.options:
+        layout = {"type": "sharded", "mode": "erasureCoding", "dataChunks": len(request.nodes) - 1, "parityChunks": 1}
+        spec |= {"dataEngine": "v2", "dataLayout": layout}
+        annotations[SHARDS_ON] = ",".join(request.nodes)
     metadata = {"labels": {"longhornvolume": request.name}, "annotations": annotations}
     return custom("Volume", request.name, metadata=metadata, spec=spec)
 
@@ -132,5 +143,5 @@ def _claim_and_user(request: Request, size: str) -> list[Object]:
     return [
         new("v1", "PersistentVolume", name, spec=common | volume),
         new("v1", "PersistentVolumeClaim", name, "default", spec=common | claim),
-        *([] if request.options.keys() & {"detached", "by-hand"} else [user]),
+        *([] if request.options.keys() & _WITHOUT_POD else [user]),
     ]

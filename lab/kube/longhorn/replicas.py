@@ -108,7 +108,7 @@ class Replicas:
             # Longhorn drops the evicted replica in the very pass that finds its replacement healthy.
             if await self._rebuild(rebuilding[0]) and len(healthy) >= wanted and _is_leaving(healthy[-1]):
                 await self._store.replicas.delete(healthy[-1])
-        elif surplus := [*filter(_is_leaving, healthy[wanted:]), *(failed if len(healthy) >= wanted else [])]:
+        elif surplus := [*filter(_is_leaving, healthy[wanted:]), *_stale(volume, failed)]:
             await self._store.replicas.delete(surplus[0])
         elif sum(not _is_leaving(each) for each in healthy) < wanted:
             return await self._add(volume, [each for each in failed if not _is_leaving(each)])
@@ -155,6 +155,12 @@ class Replicas:
             if status["diskUUID"] == replica["spec"].get("diskID"):
                 return node, dig(node, "spec", "disks", name, default={}), status
         return node, {}, {}
+
+
+def _stale(volume: Object, failed: list[Object]) -> list[Object]:
+    """Until then a failed replica stays, also on a node that is being emptied."""
+    minutes = volume["spec"].get("staleReplicaTimeout", 0)
+    return [each for each in failed if minutes and _age(each["spec"]["failedAt"]) > minutes * 60]
 
 
 def _age(timestamp: str) -> float:

@@ -9,13 +9,14 @@ from lab.seam import Host
 
 NAMESPACE = "longhorn-system"
 API_VERSION = "longhorn.io/v1beta2"
-KINDS = ("Engine", "InstanceManager", "Node", "Replica", "Setting", "Volume")
+KINDS = ("Engine", "InstanceManager", "Node", "Replica", "Setting", "Volume", "VolumeAttachment")
 DEFAULT_SETTINGS: Mapping[str, str] = {
     "allow-empty-disk-selector-volume": "true",
     "allow-empty-node-selector-volume": "true",
     "auto-salvage": "true",
     "create-default-disk-labeled-nodes": "false",
     "default-data-path": "/var/lib/longhorn/",
+    "detach-manually-attached-volumes-when-cordoned": "false",
     "disable-scheduling-on-cordoned-node": "true",
     "node-drain-policy": "block-if-contains-last-replica",
     "replica-disk-soft-anti-affinity": "true",
@@ -71,6 +72,7 @@ class Store:
         self.instance_managers = runtime.cache(resource("InstanceManager"))
         self.budgets = runtime.cache(Resource("policy/v1", "poddisruptionbudgets"))
         self.attachments = runtime.cache(Resource("storage.k8s.io/v1", "volumeattachments", namespaced=False))
+        self.tickets = runtime.cache(resource("VolumeAttachment"))
         self._settings = runtime.cache(resource("Setting"))
         self.settings: dict[str, str] = dict(DEFAULT_SETTINGS)
         self.machines: dict[str, Host] = {}
@@ -78,7 +80,7 @@ class Store:
     @property
     def caches(self) -> list[Cache]:
         own = [self.nodes, self.volumes, self.replicas, self.engines, self.instance_managers, self._settings]
-        return [*own, self.budgets, self.attachments, self.runtime.nodes, self.runtime.pods]
+        return [*own, self.tickets, self.budgets, self.attachments, self.runtime.nodes, self.runtime.pods]
 
     async def refresh(self) -> None:
         for cache in self.caches:

@@ -15,10 +15,11 @@ from lab.kube.longhorn.store import (
     update_status,
     verdict,
 )
+from lab.kube.longhorn.tickets import wanted_node
 from lab.kube.objects import Object, annotations_of, dig, digest, is_finished, name_of, namespace_of, new, reference_to
 
 DRIVER = "driver.longhorn.io"
-HELD_ON = "lab.bronze.talos/attached-by-hand"
+SHARDS_ON = "lab.bronze.talos/shards-on"
 _DETACH_SECONDS = 0.3
 
 
@@ -34,13 +35,17 @@ class Volumes:
         store, replicas = self._store, self._replicas
         if not dig(volume, "status", "state"):
             return
+        if shards := annotations_of(volume).get(SHARDS_ON):
+            await self._judge_shards(volume, shards.split(","))
+            return
         claim = volume["status"].get("kubernetesStatus", {})
         pod = users.get((claim.get("namespace", ""), claim.get("pvcName", "")))
         await replicas.run(volume, volume["status"]["state"] == "attached")
         if not any(map(is_healthy, replicas.of(volume))):
             await self._fault(volume)
             return
-        wanted = dig(pod, "spec", "nodeName") or annotations_of(volume).get(HELD_ON) or self._node_for_eviction(volume)
+        wanted = await wanted_node(store, volume, dig(pod, "spec", "nodeName", default=""))
+        wanted = wanted or self._node_for_eviction(volume)
         state, node = self._next_state(volume, wanted)
         if state == "attached" and volume["status"]["state"] != state:
             # Replicas start before the engine, so a reboot just after the attachment interrupts them.
@@ -62,6 +67,15 @@ class Volumes:
         volume = await update_status(store.volumes, volume, status)
         await self._report_engine(volume)
         await self._report_attachment(volume, for_pod=pod is not None)
+
+    async def _judge_shards(self, volume: Object, nodes: list[str]) -> None:
+        """It has no replicas, and no budget protects it."""
+        lost = [node for node in nodes if not self._store.instance_manager(node)]
+        if len(lost) > 1 and volume["status"].get("robustness") != "faulted":
+            host = self._store.runtime.inventory_name(lost[-1])
+            self._store.runtime.harm("volume faulted", host, f"volume {name_of(volume)} lost more than one shard")
+        robustness = ("healthy", "degraded", "faulted")[min(len(lost), 2)]
+        await update_status(self._store.volumes, volume, {"robustness": robustness})
 
     def _next_state(self, volume: Object, wanted: str) -> tuple[str, str]:
         name, state, node = name_of(volume), volume["status"]["state"], volume["status"].get("currentNodeID", "")

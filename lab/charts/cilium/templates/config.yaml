@@ -33,6 +33,15 @@ data:
   {{- if .Values.l2announcements.enabled }}
   enable-l2-announcements: "true"
   {{- end }}
+  {{- if .Values.bgpControlPlane.enabled }}
+  enable-bgp-control-plane: "true"
+  {{- end }}
+  {{- if .Values.gatewayAPI.enabled }}
+  enable-gateway-api: "true"
+  {{- end }}
+  {{- if .Values.ingressController.enabled }}
+  enable-ingress-controller: "true"
+  {{- end }}
   {{- if .Values.prometheus.enabled }}
   prometheus-serve-addr: ":9962"
   {{- end }}

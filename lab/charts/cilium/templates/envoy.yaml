@@ -1,4 +1,12 @@
 {{- if ne (toString .Values.envoy.enabled) "false" }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: cilium-envoy-config
+  namespace: {{ .Release.Namespace }}
+data:
+  connect-timeout: {{ .Values.envoy.connectTimeoutSeconds }}s
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -17,7 +25,7 @@ spec:
     metadata:
       annotations:
         {{- if .Values.envoy.rollOutPods }}
-        cilium.io/cilium-envoy-configmap-checksum: {{ .Chart.Version | sha256sum | quote }}
+        cilium.io/cilium-envoy-configmap-checksum: {{ .Values.envoy.connectTimeoutSeconds | toString | sha256sum | quote }}
         {{- end }}
         {{- with .Values.envoy.podAnnotations }}
         {{- toYaml . | nindent 8 }}

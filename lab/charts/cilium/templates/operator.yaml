@@ -39,13 +39,9 @@ spec:
       serviceAccountName: cilium-operator
       priorityClassName: system-cluster-critical
       tolerations: {{ toJson .Values.operator.tolerations }}
-      affinity:
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  io.cilium/app: operator
+      {{- with .Values.operator.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       containers:
         - name: cilium-operator
           image: {{ .Values.operator.image.repository }}-generic:{{ .Values.operator.image.tag }}

@@ -1,0 +1,62 @@
+"""The lab's Git host: one repository, read over HTTP, whose work tree is the lab's directory."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from asyncio.subprocess import PIPE
+
+from aiohttp import web
+
+from lab.layout import LabError, Layout
+from lab.programs import command
+
+PATH = "/git/cluster.git"
+_SERVICE = "git-upload-pack"
+
+
+class Repository:
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get(f"{PATH}/info/refs", self._references), web.post(f"{PATH}/{_SERVICE}", self._pack)]
+
+    async def commit(self) -> str:
+        """Every cluster's `gitops/` as it is now, and nothing else: the rest of its folder holds keys."""
+        folders = [str(path) for path in self._layout.root.glob("clusters/*/gitops")]
+        if not folders:
+            raise LabError("there is no clusters/*/gitops to commit; run site.yml first")
+        in_tree = (f"--git-dir={self._layout.git}", f"--work-tree={self._layout.root}")
+        await self._git("init", "--bare", "--initial-branch=main", str(self._layout.git))
+        await self._git(*in_tree, "--literal-pathspecs", "add", "--all", "--force", "--", *folders)
+        author = ("-c", "user.name=lab", "-c", "user.email=")
+        await self._git(*in_tree, *author, "commit", "--allow-empty", "--message=Commit the export")
+        return (await self._git(*in_tree, "rev-parse", "HEAD")).decode().strip()
+
+    async def _references(self, _request: web.Request) -> web.Response:
+        if not self._layout.git.exists():
+            raise web.HTTPNotFound
+        greeting = f"# service={_SERVICE}\n".encode()
+        references = await self._git("upload-pack", "--stateless-rpc", "--advertise-refs", str(self._layout.git))
+        body = b"%04x%b0000%b" % (len(greeting) + 4, greeting, references)
+        return web.Response(body=body, content_type=f"application/x-{_SERVICE}-advertisement")
+
+    async def _pack(self, request: web.Request) -> web.Response:
+        body = await self._git("upload-pack", "--stateless-rpc", str(self._layout.git), stdin=await request.read())
+        return web.Response(body=body, content_type=f"application/x-{_SERVICE}-result")
+
+    async def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        process = await asyncio.create_subprocess_exec(
+            command("git"),
+            *arguments,
+            cwd=self._layout.root,
+            env={"PATH": os.defpath},
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+        )
+        output, errors = await process.communicate(stdin)
+        if process.returncode:
+            raise LabError(f"git failed: {errors.decode().strip()}")
+        return output
