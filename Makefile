@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py handover*.py cni_presets.py kube_proxy_switch.py))
 
-.PHONY: setup demo lint test test-unit test-integration test-newest crash-sample crash-sweep histories bench generate charts dist lint-dist
+.PHONY: setup demo lint test test-unit test-integration test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -45,6 +46,12 @@ demo: setup
 
 test-newest: setup
 	tools/test_newest.sh
+
+# Argo CD's controller listens on every address, so these run where there is only loopback.
+test-real-gitops: setup
+	test -d .venv/programs/redis || .venv/bin/python tools/install_programs.py redis redis-server
+	BRONZE_REAL_GITOPS=1 unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		.venv/bin/pytest $(GITOPS_TESTS) --numprocesses 2 --dist loadfile
 
 crash-sample: setup
 	BRONZE_CRASH_SEED=$(SEED) .venv/bin/pytest tests/integration/*/test_*_crashes.py --numprocesses 2 -rP

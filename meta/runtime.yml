@@ -6,6 +6,7 @@ action_groups:
     - argocd_release
     - cilium_bootstrap
     - cni_handover
+    - cni_objects
     - cni_sync
     - gitops_export
     - kube_proxy_switch

@@ -12,7 +12,9 @@
     execution_environment: bronze-talos
     # A volume that is mounted into the jobs. Anything else vanishes with them.
     backup_dir: /backups/{{ cluster }}
-    bundle: "{{ lookup('file', 'clusters/' ~ cluster ~ '/secrets.yaml') }}"
+    # Under the working directory, where secrets.yml writes it. A relative path would be sought beside this file.
+    bundle_file: "{{ ('clusters/' ~ cluster ~ '/secrets.yaml') | realpath }}"
+    bundle: "{{ lookup('file', bundle_file) }}"
     credential_type: "{{ lookup('file', 'credential-type.yml') | from_yaml }}"
     ask_nodes:
       question_name: Hosts, with commas between them
@@ -42,6 +44,13 @@
       - {name: resume, playbook: resume, survey: ["{{ ask_nodes }}"]}
       - {name: remove, playbook: remove, survey: ["{{ ask_nodes }}", "{{ ask_confirm }}", "{{ ask_allow }}"]}
   tasks:
+    - name: Find the bundle
+      ansible.builtin.assert:
+        that: bundle_file is abs and bundle_file is file
+        fail_msg: "{{ bundle_file }} is no file. Run this where clusters/ is, or set bundle_file to an absolute path."
+        quiet: true
+      tags: bundle
+
     - name: Create the credential type
       awx.awx.credential_type:
         name: Talos secrets bundle

@@ -49,14 +49,10 @@ put_off:
   returned: success
 """
 
-import json
-from importlib.resources import files
 
-from ..module_utils._base.versions import Version
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.site.network.state import Outcome, read_state
 from ..module_utils._presets.argocd import install as argocd
-from ..module_utils._presets.argocd.chart import FIRST_CORE_FOR_HELM_4
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "installed"], "default": "prepared"},
@@ -80,15 +76,4 @@ def run(params: Params, context: Context) -> Result:
         return {"put_off": []}
     if reason := session.gitops.lack_of_room():
         return Outcome(put_off=(reason,)).report(session, "the install of Argo CD")
-    return {"changed": True, "put_off": [], **argocd.prepare(session, _kubernetes_core())}
-
-
-def _kubernetes_core() -> Version | None:
-    try:
-        manifest = files("ansible_collections.kubernetes.core") / "MANIFEST.json"
-    except ImportError:
-        return None
-    # A Git checkout has no manifest, and is taken to be recent.
-    if not manifest.is_file():
-        return FIRST_CORE_FOR_HELM_4
-    return Version.parse(json.loads(manifest.read_text())["collection_info"]["version"])
+    return {"changed": True, "put_off": [], **argocd.prepare(session)}

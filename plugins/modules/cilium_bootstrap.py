@@ -71,7 +71,7 @@ import hashlib
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import network_blockers, serving_node_names
 from ..module_utils._config.basis import ClusterBasis
-from ..module_utils._jobs.site.network.state import read_state
+from ..module_utils._jobs.site.network.state import note_rollout, read_state
 from ..module_utils._presets.cilium.preset import Cilium
 
 SCOPE: Scope = "cluster"
@@ -92,12 +92,13 @@ def run(params: Params, context: Context) -> Result:
         return {"msg": f"The cluster's CNI is {settings.cni}."}
     offline = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
     basis = read_state(session).basis if params["wait"] else offline
-    release = Cilium().release(session.cluster, basis.kube_proxy, basis.running_cni)
-    manifest = session.manifests.text(release, basis.kubernetes)
+    release = Cilium().release(session.cluster, basis.kube_proxy, basis.running_cni, basis.proven_cni)
+    manifest = session.manifests.inline(release, basis.kubernetes)
     if params["wait"] and not session.check_mode:
         names = serving_node_names(session.records, context.targets(session, params["nodes"]))
         left = "The cluster runs. See: kubectl --namespace kube-system describe pods --selector k8s-app=cilium."
         session.wait("Cilium", lambda: network_blockers(session.kubernetes, Cilium.agent, names), left=left)
+        note_rollout(session)
     return {
         "manifest": manifest,
         "sha256": hashlib.sha256(manifest.encode()).hexdigest(),

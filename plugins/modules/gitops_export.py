@@ -42,8 +42,7 @@ files:
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._config.basis import ClusterBasis
 from ..module_utils._jobs.site.network.export import export
-from ..module_utils._jobs.site.network.state import read_state
-from ..module_utils._jobs.site.network.sync import ownership
+from ..module_utils._jobs.site.network.state import ownership, read_state
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"offline": {"type": "bool", "default": False}}
@@ -58,7 +57,7 @@ def run(params: Params, context: Context) -> Result:
         exported = export(session, ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version))
     else:
         state = read_state(session)
-        exported = export(session, state.basis, ownership(session, state).delivery if session.network.agent else None)
+        exported = export(session, state.basis, ownership(session, state) if session.network.agent else None)
     result = {"changed": bool(exported.changed), "files": list(map(str, exported.files))}
     diff = [
         {"before_header": str(path), "after_header": str(path), "before": before, "after": after}

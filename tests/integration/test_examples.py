@@ -106,8 +106,16 @@ def test_the_awx_playbook_gives_only_arguments_that_its_modules_take():
             for item in (value if isinstance(value, list) else [value]) if "suboptions" in option else ():
                 check(item, option["suboptions"])
 
-    assert len(calls) == len(play["tasks"])
+    assert len(calls) == len(play["tasks"]) - 1
     for name, arguments in calls:
         check(arguments, documented[name]["doc"]["options"])
     assert {job["playbook"] for job in play["vars"]["jobs"]} == {path.stem for path in (AWX / "playbooks").iterdir()}
     run("ansible-playbook", "--syntax-check", *(AWX / "playbooks").iterdir(), AWX / "configure-awx.yml")
+
+
+def test_the_awx_playbook_finds_the_bundle_under_the_working_directory(tmp_path):
+    project = Project(tmp_path, cluster="prod")
+    project.inventory.write_text("all: {}")
+    project.fail(AWX / "configure-awx.yml", "--tags=bundle").says(f"{project.cluster_dir}/secrets.yaml is no file")
+    project.write("secrets.yaml", "")
+    project.run(AWX / "configure-awx.yml", "--tags=bundle")

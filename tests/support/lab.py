@@ -12,6 +12,7 @@ import pytest
 from lab import programs
 
 BIN = Path(sys.executable).parent
+REAL_GITOPS = bool(os.environ.get("BRONZE_REAL_GITOPS"))
 
 
 def programs_of(directory):
@@ -48,7 +49,7 @@ class Lab:
         self.inventory = self.directory / "inventory.yml"
         self.cluster_dir = self.directory / "clusters" / options.get("name", "lab")
         self.kubeconfig = self.directory / "lab" / "kubeconfig"
-        self._options = options
+        self._options = {"real_gitops": REAL_GITOPS, **options}
 
     def __enter__(self):
         return self.up()

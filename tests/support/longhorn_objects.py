@@ -24,6 +24,7 @@ def _named(name, **fields):
 class Objects:
     def __init__(self, *nodes, **settings):
         self.nodes, self.volumes, self.replicas, self.managers = {}, [], [], []
+        self.attachments = []
         self.settings = {name.replace("_", "-"): value for name, value in settings.items()}
         for name in nodes:
             self.node(name).disk(name)
@@ -63,6 +64,10 @@ class Objects:
             self.replica(volume, node, f"{node}-0", state or "healthy")
         return self
 
+    def ticket(self, volume, kind, node):
+        self.attachments.append(_named(volume, spec={"attachmentTickets": {kind: {"type": kind, "nodeID": node}}}))
+        return self
+
     def replica(self, volume, node, disk, state="healthy"):
         name, size = f"r{len(self.replicas)}", volume["spec"]["size"]
         spec = {"volumeName": volume["metadata"]["name"], "volumeSize": size, "nodeID": node, "diskID": disk}
@@ -80,6 +85,7 @@ class Objects:
                 "replicas": self.replicas,
                 "instancemanagers": self.managers,
                 "engines": [],
+                "volumeattachments": self.attachments,
                 "settings": [_named(name, value=value) for name, value in self.settings.items()],
             }
         )

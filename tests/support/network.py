@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import Session
+from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.status import sync_blockers
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.in_process import run_module
+from support.lab import wait_until
 from support.project import Project
 
 SYSTEM = "kube-system"
@@ -84,6 +86,22 @@ class Network(Project):
             {"op": "replace", "path": "/spec", "value": application["spec"]},
         ]
         self.lab.kubectl("patch", "application", "cilium", "-n", "argocd", "--type=json", "-p", json.dumps(patch))
+
+    def warnings(self, name, **keywords):
+        found = []
+        self.module(name, warnings=found, **keywords)
+        return " ".join(found)
+
+    def running_version(self):
+        pod = self.lab.get("daemonset", "cilium", SYSTEM)["spec"]["template"]["spec"]
+        return pod["containers"][0]["image"].rpartition(":v")[2]
+
+    def wait_for_sync(self, name="cilium"):
+        def is_synced():
+            live = self.application(name)
+            return live and not any(sync_blockers(live, need_health=False))
+
+        wait_until(is_synced, f"Application {name} to sync")
 
     def plan_notes(self, **keywords):
         return " ".join(self.module("talos_plan", **keywords)["clusters"][0]["notes"])

@@ -14,7 +14,7 @@ NETWORKS = {
     "custom": {"talos_cni_custom": {"documents": [MANIFEST], "source": SOURCE}},
     "unmanaged": {},
 }
-STORAGES = {"longhorn-v1": {"talos_storage_disk_selector": "!system_disk"}}
+STORAGES = {"longhorn-v1": {"talos_storage_disk_selector": "!system_disk"}, "longhorn-client": {}}
 
 
 @contextmanager

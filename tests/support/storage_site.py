@@ -45,6 +45,17 @@ class Site:
     def status(self, volume):
         return self.lab.get("volumes.longhorn.io", volume, LONGHORN)["status"]
 
+    def break_disk(self, host):
+        self.lab.fault("disk-not-ready", host)
+        self.wait_for_disk(host, "False")
+
+    def wait_for_disk(self, host, ready):
+        def conditions():
+            (disk,) = self.lab.get("nodes.longhorn.io", host, LONGHORN)["status"]["diskStatus"].values()
+            return {each["type"]: each["status"] for each in disk["conditions"]}
+
+        wait_until(lambda: conditions()["Ready"] == ready, f"the disk of {host}")
+
     def drain_policy(self):
         return self.lab.get("settings.longhorn.io", "node-drain-policy", LONGHORN)["value"]
 
@@ -65,5 +76,5 @@ class Site:
     def clear(self):
         self.lab.kubectl("delete", "deployments,pdb,pods", "--all", "--namespace=default", "--wait=false")
         self.lab.kubectl("delete", "volumes.longhorn.io,replicas.longhorn.io", "--all", f"--namespace={LONGHORN}")
-        self.lab.kubectl("delete", "volumeattachments", "--all")
+        self.lab.kubectl("delete", "volumeattachments.storage.k8s.io", "--all")
         wait_until(lambda: not self.lab.get("pods", namespace="default"), "the pods to end")

@@ -22,8 +22,9 @@ from .descriptors import descriptor_holding
 
 FIELD_MANAGER = "bronze-talos"
 TIMEOUT = urllib3.Timeout(connect=5, read=45)
-# etcd times out now and then while members come and go.
+# etcd times out now and then while members come and go, and a new API server's caches take a moment to fill.
 PAUSES_BEFORE_RETRY = (0.5, 2, 4)
+LONGEST_RETRY_AFTER = 15
 MOST_LOST_RACES = 50
 # From the live object, or None, to the one to write. None leaves things as they are, and DELETED deletes it.
 Edit = Callable[[Document | None], Document | None]
@@ -46,6 +47,7 @@ POD = Kind("v1", "pods")
 SECRET = Kind("v1", "secrets")
 DAEMON_SET = Kind("apps/v1", "daemonsets")
 DEPLOYMENT = Kind("apps/v1", "deployments")
+CRD = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions")
 LEASE = Kind("coordination.k8s.io/v1", "leases")
 
 
@@ -141,6 +143,14 @@ class Kubernetes:
         kind, namespaced = self._kinds[api_version, body["kind"]]
         return kind, body["metadata"]["name"], body["metadata"].get("namespace", "default") if namespaced else None
 
+    def serves(self, api_version: str, kind: str) -> bool:
+        try:
+            return bool(self.locate({"apiVersion": api_version, "kind": kind, "metadata": {"name": ""}}))
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+
     def path_of(self, body: Document) -> str:
         kind, name, namespace = self.locate(body)
         return kind.path(name, namespace)
@@ -180,9 +190,12 @@ class Kubernetes:
                 return response.data
             details = _status(response.data)
             is_passing = response.status in (502, 503, 504) or "etcdserver" in details.get("message", "")
-            if pause is None or not is_passing:
+            # To an eviction, 429 is a budget's answer.
+            is_busy = response.status == 429 and "/eviction" not in url
+            if pause is None or not (is_passing or is_busy):
                 break
-            time.sleep(pause)
+            asked = urllib3.Retry().get_retry_after(response) if is_busy else None
+            time.sleep(max(pause, min(asked or 0, LONGEST_RETRY_AFTER)))
         raise ApiError(f"{method} {url.partition('?')[0]}", response.status, details)
 
     def _servers(self) -> Iterator[str]:

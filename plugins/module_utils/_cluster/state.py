@@ -76,6 +76,7 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
         kubernetes=oldest_versions(configs).get("kube-apiserver", settings.kubernetes_version),
         inline_cni=not record.gitops_owns_cni,
         running_cni=running_cni(session, configs, api_is_up),
+        proven_cni=record.proven_cni,
     )
     return ClusterState(phase, contacts, machines, record, stored is not None, basis)
 

@@ -15,7 +15,9 @@ class ClusterBasis:
     # The oldest API server's version, for which charts are rendered.
     kubernetes: Version
     inline_cni: bool = True
+    # The CNI's version in its pod template, and the last one that rolled out.
     running_cni: Version | None = None
+    proven_cni: Version | None = None
 
 
 @dataclass(frozen=True)

@@ -119,9 +119,9 @@ class Renderer:
             raise Refusal(Problem("talos_config_contract", cause, f"Install talosctl {contract} or later."))
 
     def _cni_manifest(self, basis: ClusterBasis) -> str | None:
-        release = self._network.release(self._cluster, basis.kube_proxy, basis.running_cni)
+        release = self._network.release(self._cluster, basis.kube_proxy, basis.running_cni, basis.proven_cni)
         return (
-            self._manifests.text(release, basis.kubernetes)
+            self._manifests.inline(release, basis.kubernetes)
             if isinstance(release, HelmRelease) and basis.inline_cni
             else None
         )
@@ -210,6 +210,8 @@ class Renderer:
         for origin in () if node.is_controlplane else origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
             cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
             self._warn(Problem(origin.source, cause, "Use the kubelet's registerWithTaints, or kubectl taint."))
+        for doubt in self._network.config_doubts(self._cluster, rendered.config, basis.kube_proxy):
+            self._warn(doubt)
         contradictions = self._network.config_problems(rendered.config, node.role, basis.kube_proxy)
         for path, problem in (
             *hazards.config_problems(self._cluster, node, rendered.config),

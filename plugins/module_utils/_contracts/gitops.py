@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Protocol
 
+from .._base.errors import Problem
 from .._base.references import Reference
 from .._base.versions import Version
 from .._base.yaml_text import Document
@@ -34,6 +35,8 @@ class Delivery(Protocol):
     # What it has applied, and those of them that it no longer renders.
     objects: list[Reference]
     leftovers: list[Reference]
+    # Kind and name of what it renders and will never apply.
+    excluded: list[tuple[str, str]]
 
     def refresh(self) -> None: ...
 
@@ -54,6 +57,9 @@ class Delivery(Protocol):
 
     def retry(self) -> bool:
         """Have the controller try again if it has given up. Whether it was, or would be, asked to."""
+
+    def end_stale_work(self) -> bool:
+        """Stop the controller from trying on with an earlier release. Whether it was, or would be, asked to."""
 
     def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
         """Refuses unless it can adopt these objects without replacing a pod."""
@@ -77,8 +83,11 @@ class GitOps(Protocol):
     # Ends a sentence about a release that it has applied and no longer holds, with the way out.
     if_orphaned: str
 
-    def documents(self, releases: Iterable[Release]) -> dict[str, Document]:
+    def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
         """The export, by name. It asks no cluster."""
+
+    def for_git(self, manifest: Document) -> Document:
+        """A plain object as it joins the export, where its kind may come to exist only in the same sync."""
 
     def owns(self, live: Document | None) -> bool:
         """Whether it has applied this object."""
@@ -87,6 +96,9 @@ class GitOps(Protocol):
         """With a sample of the release's live objects, even an empty one, one of another name is found too."""
 
     def is_present(self) -> bool: ...
+
+    def install_problems(self) -> Iterable[Problem]:
+        """Why this machine could not install it."""
 
     def lack_of_room(self) -> str | None:
         """Why it cannot be installed yet."""

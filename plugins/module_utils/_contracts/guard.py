@@ -79,6 +79,13 @@ class Guard:
     # Under which `prepare` saves in the node's record what `restore` puts back.
     key = ""
 
+    def leftovers(self) -> Iterable[Problem]:
+        """What a killed run has left changed for the whole cluster."""
+        return ()
+
+    def tidy(self) -> None:
+        """Undo that. Every playbook that takes the Lease begins with this."""
+
     def limits(self) -> Iterable[Limit]:
         """Which nodes may not go together?"""
         return ()

@@ -1,6 +1,6 @@
 """What a CNI preset answers. None of it asks the cluster: the jobs read, and the preset judges."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .._base.errors import Problem
@@ -11,7 +11,10 @@ from .._inventory.cluster import Cluster
 from .._inventory.variables.cni import KubeProxyMode
 from .._talos import forms
 from .._talos.machine_config import MachineConfig, Role
-from .release import Release
+from .release import HelmRelease, Release
+
+# Of an API version and a kind.
+Serves = Callable[[str, str], bool]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Agent:
     config: str
     pods: str
     operator_pods: str
+    # DaemonSets that only some values render.
+    companions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,17 @@ class Network:
     # False where nodes stay NotReady until the user has installed a CNI.
     comes_with_the_cluster = True
     agent: Agent | None = None
+    # In the cluster folder, for manifests of the CNI's own kinds.
+    folder: str | None = None
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
         is_replaced = self.is_managed and kube_proxy == "replaced"
         return forms.NO_KUBE_PROXY.patches(contract, role) if is_replaced else []
 
-    def release(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Release | None:
-        """A HelmRelease is also the bootstrap manifest. `running` is the version that the cluster has."""
+    def release(
+        self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
+    ) -> Release | None:
+        """A HelmRelease is also the bootstrap manifest. The cluster has `running`, and `proven` last rolled out."""
         return None
 
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
@@ -60,6 +69,26 @@ class Network:
         if self.is_managed and role == "controlplane" and config.kube_proxy_enabled != (kube_proxy == "enabled"):
             path = "KubeProxyConfig.enabled" if config.has_documents_for_kubernetes else "cluster.proxy.disabled"
             yield Problem(path, f"it contradicts the kube-proxy mode {kube_proxy}", "Use talos_kube_proxy instead.")
+
+    def config_doubts(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterable[Problem]:
+        """For warnings."""
+        return ()
+
+    def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterable[Problem]:
+        """Why some of these objects could not work with the release. They come by where they are."""
+        return ()
+
+    def object_doubts(self, release: HelmRelease, objects: Mapping[str, Document], serves: Serves) -> Iterable[Problem]:
+        """For warnings. `serves` knows the kinds that the cluster has or is about to get."""
+        return ()
+
+    def retired_kinds(self, version: Version) -> Iterable[tuple[str, str]]:
+        """API and kind of what this version no longer reads."""
+        return ()
+
+    def read_at_start(self, release: HelmRelease) -> Iterable[str]:
+        """The CRDs that its operator looks for only as it starts."""
+        return ()
 
     def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         """Where the running cluster contradicts the preset."""

@@ -22,6 +22,11 @@ class HelmRelease:
     volatile: Sequence[Document] = ()
     # Set, even if empty, when the controller is to create the namespace.
     namespace_labels: Mapping[str, str] | None = None
+    # The APIs without which the chart may refuse to render, and those, with a kind, for which it renders more.
+    assumed_apis: Sequence[str] = ()
+    sensed_apis: Sequence[str] = ()
+    # Its pre-delete hook destroys data.
+    uninstalls_on_delete: bool = False
 
 
 @dataclass(frozen=True)

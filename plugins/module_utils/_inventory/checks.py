@@ -41,7 +41,7 @@ def _node_problems(cluster: Cluster, node: Node) -> Iterator[Problem]:
         yield Problem("talos_config_contract", cause, f"Use {settings.version.series} or older.")
     if node.hostname and not HOSTNAME.fullmatch(node.hostname):
         yield Problem("talos_hostname", "the inventory name is not a valid hostname", "Set talos_hostname.")
-    if settings.storage_preset and not settings.storage_disk_selector:
+    if settings.storage_preset not in (None, "longhorn-client") and not settings.storage_disk_selector:
         remedy = "Set it to a CEL expression, such as \"disk.transport == 'nvme' && !system_disk\"."
         yield Problem("talos_storage_disk_selector", "a storage preset needs it", remedy)
     if settings.installer_image and (settings.schematic or settings.extensions):

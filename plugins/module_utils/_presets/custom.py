@@ -16,7 +16,9 @@ class Custom(Network):
     is_managed = False
     can_replace_kube_proxy = True
 
-    def release(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> Release | None:
+    def release(
+        self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
+    ) -> Release | None:
         custom = cluster.settings.cni_custom
         if custom is None or custom.source is None:
             return None

@@ -8,12 +8,12 @@ from .custom import Custom
 from .flannel import Flannel
 from .linkerd.preset import Linkerd
 from .longhorn.guard import LonghornGuard
-from .longhorn.preset import LonghornV1
+from .longhorn.preset import LonghornClient, LonghornV1
 from .unmanaged import Unmanaged
 
 PRESETS = Presets(
     networks={"cilium": Cilium(), "flannel": Flannel(), "custom": Custom(), "unmanaged": Unmanaged()},
-    storages={"longhorn-v1": LonghornV1()},
+    storages={"longhorn-v1": LonghornV1(), "longhorn-client": LonghornClient()},
     add_ons=[Linkerd()],
     gitops=ArgoCd,
     # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.

@@ -156,6 +156,11 @@ class MachineConfig:
         return str(dig(self.main, "cluster", "network", "cni", "name") or "flannel")
 
     @property
+    def forwards_dns_to_host(self) -> bool:
+        host_dns = dig(self.documents, "ResolverConfig", "hostDNS") or dig(self.main, "machine", "features", "hostDNS")
+        return bool(dig(host_dns, "enabled") and dig(host_dns, "forwardKubeDNSToHost"))
+
+    @property
     def kubeprism_port(self) -> int | None:
         prism = self.section(("machine", "features", "kubePrism"), "KubePrismConfig")
         return int(prism.get("port") or 7445) if prism.get("enabled", "kind" in prism) else None

@@ -24,3 +24,6 @@
 - name: Switch kube-proxy, if the inventory asks for it with consent
   bronze.talos.kube_proxy_switch:
     nodes: "{{ _talos_targets | default(omit) }}"
+
+- name: Apply Cilium's own objects, such as address pools
+  bronze.talos.cni_objects:

@@ -40,10 +40,11 @@ argument_specs:
         type: str
         default: https://factory.talos.dev
       talos_storage_preset:
-        description: The storage preset. Unset means no storage.
+        description: 'The storage preset. C(longhorn-client) mounts volumes and has no disk. Unset means no storage.
+          Choices: C(longhorn-v1), C(longhorn-client).'
         type: str
       talos_storage_disk_selector:
-        description: A CEL expression that picks the data disk. Required with a preset.
+        description: A CEL expression that picks the data disk. Required with a preset that has one.
         type: str
       talos_storage_tags:
         description: Longhorn tags of the disk.
@@ -72,7 +73,8 @@ argument_specs:
         elements: raw
       talos_allow:
         description: 'Guards to override. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
-          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data).'
+          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
+          C(downgrade), C(dead_disks).'
         type: list
         elements: raw
       talos_lock_timeout:

@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import dig
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import Linkerd
-from support.applications import applications_of
+from support.applications import applications_of, values_of
 from support.offline import PaperCluster
 
 pytestmark = pytest.mark.skipif(
@@ -31,7 +31,7 @@ def render(session, application):
         chart,
         release=source["helm"]["releaseName"],
         namespace=application["spec"]["destination"]["namespace"],
-        values=source["helm"].get("valuesObject", {}),
+        values=values_of(application),
         kubernetes=session.settings.kubernetes_version,
     )
     return {(each["kind"], each["metadata"]["name"]): each for each in objects}

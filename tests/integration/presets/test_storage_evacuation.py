@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.evacuate import evacuate
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.gates import forget_node, problems_now
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import stop_problems
-from support.in_process import open_context
+from support.in_process import open_context, run_module
 from support.lab import Lab, wait_until
 from support.storage_site import CONTAINERS, LONGHORN, Site
 
@@ -154,15 +154,20 @@ def test_a_move_without_progress_gives_the_node_its_settings_back(site, mode):
     assert site.drain_policy() == "block-if-contains-last-replica"
 
 
-def test_resuming_gives_back_the_drain_policy_that_a_killed_run_had_borrowed(site, monkeypatch):
+@pytest.mark.parametrize("by", ["resuming", "any run"])
+def test_the_drain_policy_that_a_killed_run_had_borrowed_is_drift_and_is_given_back(site, monkeypatch, by):
     def killed(*_):
         raise KeyboardInterrupt
 
-    site.lab.kube("longhorn-volume", "orphan", "w1", "detached")
+    site.lab.kube("longhorn-volume", f"orphan-{by[0]}", "w1", "detached")
     monkeypatch.setattr(f"{evacuate.__module__}._await_move", killed)
     with pytest.raises(KeyboardInterrupt):
         site.evacuate("w1")
     assert site.drain_policy() == "block-for-eviction-if-contains-last-replica"
+    assert "a run has borrowed its setting node-drain-policy" in str(run_module(site.lab.directory, "talos_plan"))
+    if by == "any run":
+        run_module(site.lab.directory, "talos_lock")
+        assert site.drain_policy() == "block-if-contains-last-replica"
     site.resume("w1")
     assert site.drain_policy() == "block-if-contains-last-replica"
     assert site.is_untouched("w1")
@@ -248,13 +253,89 @@ def test_a_pod_without_a_controller_is_evicted_only_by_consent(site):
     site.resume("w3")
 
 
-def test_a_volume_that_stays_attached_fails_the_drain(site):
+def test_a_volume_that_is_attached_by_hand_is_refused_before_the_cordon(site):
     site.lab.kube("longhorn-volume", "manual", "w2", "w1", "by-hand")
-    assert site.drain("w2", check_mode=True)["blockers"] == ["volume manual (default/manual) is attached without a pod"]
-    with pytest.raises(DeadlineExpired, match="cordon is undone"):
-        site.drain("w2", {"timeout": 2})
-    assert not site.is_cordoned("w2")
-    assert site.status("manual")["robustness"] == "healthy"
+    for take_out in (site.evacuate, site.drain):
+        with pytest.raises(Refusal, match=r"volume manual .*attached to the node by hand"):
+            take_out("w2")
+    assert site.is_untouched("w2")
+
+
+def test_a_backup_is_waited_for_before_the_cordon(site):
+    site.lab.kube("longhorn-volume", "saved", "w2", "w1", "backup")
+    with pytest.raises(DeadlineExpired, match=r"volume saved .*a backup keeps it attached"):
+        site.drain("w2", talos_wait_timeout=1)
+    assert site.is_untouched("w2")
+    site.lab.kubectl("delete", "volumeattachments.longhorn.io", "saved", f"--namespace={LONGHORN}")
+    site.drain("w2")
+    site.resume("w2")
+
+
+def test_a_standby_volume_is_refused_by_name_and_stays_attached_by_consent(site):
+    site.lab.kube("longhorn-volume", "spare", "w2", "w1", "standby")
+    with pytest.raises(Refusal, match=r"volume spare .*standby volume.*downtime"):
+        site.evacuate("w2")
+    assert site.is_untouched("w2")
+    for take_out in (site.evacuate, site.drain):
+        take_out("w2", talos_allow="downtime")
+    context = open_context(site.lab.directory, "w2", talos_allow="downtime")
+    assert problems_now(context.session, {context.node: "w2"}, stop_problems) == []
+    site.lab.fault("down", "w2")
+    wait_until(lambda: site.status("spare")["currentNodeID"] == "w1", "another node to take it")
+    site.lab.fault("up", "w2")
+    site.resume("w2")
+    assert site.lab.audit() == []
+
+
+def test_a_sharded_volume_keeps_every_storage_node_in_service(site):
+    site.lab.kube("longhorn-volume", "coded", "w1", "w2", "w3", "sharded")
+    site.project.fail("evacuate", talos_nodes="w1").says("volume coded", "it is sharded")
+    assert site.is_untouched("w1")
+
+
+def test_a_disk_that_was_dead_before_is_not_waited_for_and_one_that_died_meanwhile_needs_consent(site):
+    site.lab.volume("worn", "w2", "w1")
+    site.break_disk("w1")
+    warnings = []
+    site.evacuate("w1", warnings=warnings)
+    assert "disk /var/mnt/longhorn: it is not Ready" in " ".join(warnings)
+    site.evacuate("w1", {"state": "restored"}, talos_wait_timeout=5)
+    site.lab.fault("clear", "w1")
+    wait_until(lambda: site.status("worn")["robustness"] == "healthy", "the rebuild")
+
+    site.evacuate("w1")
+    site.break_disk("w1")
+    with pytest.raises(DeadlineExpired, match=r"is not Ready.*add dead_disks to talos_allow"):
+        site.evacuate("w1", {"state": "restored"}, talos_wait_timeout=1)
+    site.evacuate("w1", {"state": "restored"}, talos_allow="dead_disks")
+    assert site.is_untouched("w1")
+    site.lab.fault("clear", "w1")
+
+
+def test_emptying_deletes_the_replicas_of_a_dead_disk_unless_one_is_the_last(site):
+    site.lab.kube("longhorn-volume", "cold", "w1", "w2", "detached")
+    site.lab.kube("longhorn-volume", "sole", "w1", "detached")
+    site.break_disk("w1")
+    with pytest.raises(Refusal, match=r"volume sole .*disk /var/mnt/longhorn is not Ready"):
+        site.evacuate("w1", {"mode": "always"})
+    assert site.holders("cold") == ["w1", "w2"]
+    site.lab.kubectl("delete", "volumes.longhorn.io", "sole", f"--namespace={LONGHORN}")
+    site.evacuate("w1", {"mode": "always", "timeout": 20})
+    assert site.holders("cold") == ["w2"]
+    site.lab.fault("clear", "w1")
+    site.resume("w1")
+
+
+def test_emptying_deletes_a_failed_replica_once_its_volume_is_whole_elsewhere(site):
+    site.lab.volume("mended", "w2", "w1")
+    site.evacuate("w1")
+    site.break_disk("w1")
+    wait_until(lambda: site.status("mended")["robustness"] == "degraded", "the replica to fail")
+    site.lab.fault("clear", "w1")
+    site.wait_for_disk("w1", "True")
+    site.evacuate("w1", {"mode": "always", "timeout": 20})
+    assert site.holders("mended") == ["w2", "w3"]
+    site.resume("w1")
 
 
 def test_a_dead_node_is_removed_unless_it_holds_a_last_replica(running):

@@ -10,7 +10,8 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.modules import argocd_release
+from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.install import kubernetes_core
+from support.applications import values_of
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network
 
@@ -105,8 +106,8 @@ def test_a_chart_without_a_pin_keeps_the_digest_that_its_index_first_gave(cluste
 
 
 @pytest.mark.parametrize("module", ["talos_plan", "cni_sync", "gitops_export"])
-def test_a_downgrade_is_refused(cluster, module):
-    with pytest.raises(Refusal, match=r"runs Cilium 1\.20\.90 .* never downgraded"):
+def test_a_downgrade_needs_consent(cluster, module):
+    with pytest.raises(Refusal, match=r"runs Cilium 1\.20\.90 .* add downgrade to talos_allow"):
         cluster.module(module, **cluster.cilium("1.19.90"))
 
 
@@ -119,10 +120,11 @@ def test_argocd_and_the_handover_are_put_off_while_no_node_takes_its_pods(cluste
 def test_helm_4_with_a_kubernetes_core_that_cannot_drive_it_is_refused(cluster, tmp_path, monkeypatch):
     (tmp_path / "helm").symlink_to(BIN / "helm4")
     monkeypatch.setattr("support.lab.BIN", tmp_path)
-    if argocd_release._kubernetes_core() >= Version(6, 4, 0):
+    if kubernetes_core() >= Version(6, 4, 0):
         pytest.skip("this kubernetes.core can drive Helm 4")
-    with pytest.raises(Refusal, match=r"cannot drive Helm 4\.2\.0.*kubernetes\.core:>=6\.4\.0"):
-        cluster.module("argocd_release")
+    for module in ("talos_plan", "argocd_release"):
+        with pytest.raises(Refusal, match=r"cannot drive Helm 4\.2\.0.*kubernetes\.core:>=6\.4\.0"):
+            cluster.module(module)
 
 
 def test_a_failed_install_tells_the_cause_without_the_values(cluster):
@@ -186,7 +188,7 @@ def test_a_users_application_that_lacks_kubeprism_is_refused_with_the_difference
     own = cluster.exported()
     own["metadata"]["name"] = "my-cni"
     del own["spec"]["syncPolicy"]
-    del own["spec"]["source"]["helm"]["valuesObject"]["k8sServiceHost"]
+    own["spec"]["source"]["helm"] = {"releaseName": "cilium", "valuesObject": values_of(own) | {"k8sServiceHost": ""}}
     cluster.lab.kubectl("create", "--filename", "-", stdin=json.dumps(own))
     with pytest.raises(Refusal, match=r"(?s)argocd/my-cni.*KUBERNETES_SERVICE_HOST.*Talos keeps its manifest"):
         cluster.module("cni_handover")
@@ -299,7 +301,7 @@ def test_an_application_that_git_owns_is_exported_and_never_edited(cluster):
     (reason,) = cluster.module("cni_sync")["put_off"]
     assert f"Commit {cluster.cluster_dir}/gitops/cilium.yaml" in reason
     assert cluster.application()["spec"] == spec
-    assert "valuesObject.MTU: (absent) -> 1400" in cluster.plan_notes()
+    assert "values.MTU: (absent) -> 1400" in cluster.plan_notes()
     cluster.commit()
     assert cluster.module("cni_sync")["put_off"] == []
     wait_until(lambda: cluster.cilium_config().get("mtu") == "1400", "Argo CD to apply the commit")

@@ -47,7 +47,7 @@ def test_the_export_takes_the_name_of_the_users_application(cluster):
 
 def test_a_spec_that_argocd_rejects_is_named_as_the_blocker(cluster):
     wait_until(lambda: cluster.application("my-cni").get("status"), "Argo CD to look at it")
-    with pytest.raises(DeadlineExpired, match="InvalidSpecError: project gone does not exist"):
+    with pytest.raises(DeadlineExpired, match=r"InvalidSpecError: .*project gone which does not exist"):
         cluster.module("cni_handover", talos_wait_timeout=3)
 
 
@@ -71,5 +71,8 @@ def test_a_change_that_argocd_cannot_fetch_stays_a_warning_and_drift(cluster):
     set_spec(cluster, spec)
     cluster.set(talos_cilium_repo=spec["source"]["repoURL"])
     wait_until(lambda: cluster.application("my-cni")["status"].get("conditions"), "the comparison to fail")
+    jobs = cluster.names("jobs")
+    assert all(each["requiresPruning"] for each in cluster.application("my-cni")["status"]["resources"])
     assert "ComparisonError" in cluster.module("cni_sync")["put_off"][0]
+    assert cluster.names("jobs") == jobs != set()
     assert "ComparisonError" in cluster.plan_notes()

@@ -339,7 +339,7 @@ def test_drain_moves_a_volume_with_its_pod(storage):
     storage.call(storage.cluster.drain(storage.hosts["w1"]))
     storage.call(storage.cluster.before_power_off(storage.hosts["w1"]))
     eventually(lambda: storage.robustness("moving") == "degraded")
-    assert "w1" not in [each["spec"]["nodeName"] for each in storage.list("volumeattachments")]
+    assert "w1" not in [each["spec"]["nodeName"] for each in storage.list("volumeattachments.storage.k8s.io")]
     storage.boot("w1")
     eventually(lambda: storage.robustness("moving") == "healthy")
     assert not storage.harms

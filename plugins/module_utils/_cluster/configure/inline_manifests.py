@@ -3,23 +3,18 @@
 from collections.abc import Iterator
 
 from ..._base.errors import Problem
-from ..._base.yaml_text import Document, dig
+from ..._base.yaml_text import Document
 from ..._clients.kubernetes import ApiError
 from ..._config import paths
 from ..._config.redaction import manifest_objects
-from ..._contracts.gitops import GitOps
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig
+from ..deliveries import other_owner
 from ..objects import live_object
 from ..session import Session
 from .plan import NodePlan
 
 MANIFESTS = list(map(paths.parse, ("cluster.inlineManifests", "KubeInlineManifestConfig")))
 MANAGER = "talos"
-OWNER_MARKS = {
-    "meta.helm.sh/release-name": "Helm",
-    "helm.toolkit.fluxcd.io/name": "Flux",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
-}
 
 
 def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
@@ -27,14 +22,14 @@ def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Probl
     for name, live, wanted in _changed(session, plan):
         if wanted is None:
             yield Problem(name, "no inline manifest holds it any more, and it stays", "Delete it with kubectl.")
-        elif owner := _other_owner(session.gitops, live):
+        elif owner := other_owner(session.gitops, live):
             yield Problem(name, f"{owner} manages it, so the inline manifest's change does not reach it")
 
 
 def sync_inline_manifests(session: Session, plan: NodePlan) -> None:
     """Call this before the node gets its config: afterwards a rerun could not tell what had changed."""
     for name, live, wanted in _changed(session, plan):
-        if wanted is None or _other_owner(session.gitops, live):
+        if wanted is None or other_owner(session.gitops, live):
             continue
         try:
             _apply(session, live, wanted)
@@ -59,13 +54,6 @@ def _objects(session: Session, config: MachineConfig) -> dict[str, Document]:
     own = CNI_MANIFEST_NAME if session.network.agent else None
     manifests = (manifest_objects(text) or {} for name, text in config.inline_manifests.items() if name != own)
     return {str(item.name): each for objects in manifests for item, each in objects.items() if "apiVersion" in each}
-
-
-def _other_owner(gitops: GitOps, live: Document) -> str | None:
-    marks = {**dig(live, "metadata", "labels", default={}), **dig(live, "metadata", "annotations", default={})}
-    controllers = (each["kind"] for each in live["metadata"].get("ownerReferences", ()) if each.get("controller"))
-    owners = {gitops.mark: gitops.name, **OWNER_MARKS}
-    return next((owner for mark, owner in owners.items() if mark in marks), None) or next(controllers, None)
 
 
 def _apply(session: Session, live: Document, wanted: Document) -> None:

@@ -73,6 +73,13 @@ class NodePlan:
         ]
 
     @property
+    def extensions(self) -> set[str]:
+        """Those that it runs or is to get, by their short names."""
+        image = self.rendered.image
+        coming = (*image.unchecked, *(image.to_register.extensions if image.to_register else ()))
+        return {*self.machine.booted.extensions, *(name.rpartition("/")[2] for name in coming)}
+
+    @property
     def can_cut_off(self) -> bool:
         return any(map(impact.can_cut_off, self.differences))
 

@@ -30,9 +30,9 @@ def await_member(session: Session, node: Node, machine: Machine, left: str = "")
     if has_given_up:
         _reboot(session, node, machine, left)
         session.wait(f"{node.name} to join etcd", not_joined, left=left)
-    if saved(session.records, node, JOINING) is not None:
+    if saved(session.records, node.name, JOINING) is not None:
         uncordon(session, node, wait=False)
-        release(session.records, node, JOINING)
+        release(session.records, node.name, JOINING)
 
 
 def _has_given_up(session: Session, address: str) -> bool:

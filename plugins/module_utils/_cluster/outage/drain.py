@@ -50,7 +50,7 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
     name = node_name(session.records, node)
     with session.exclusive(GATE_LOCK):
         terms = [guard.drain_terms(Outage({node: name}, reason)) for guard in session.guards]
-        earlier = saved(session.records, node, CORDON)
+        earlier = saved(session.records, node.name, CORDON)
         since = datetime.fromisoformat(earlier["since"]) if earlier else session.kubernetes.now().replace(microsecond=0)
         eviction = _Eviction(session, name, since, terms)
         pods = eviction.leaving(eviction.pods())
@@ -74,10 +74,10 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
 
 def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     """A cordon that was there before ours stays."""
-    name, earlier = node_name(session.records, node), saved(session.records, node, CORDON)
+    name, earlier = node_name(session.records, node), saved(session.records, node.name, CORDON)
     if earlier is None or session.check_mode:
         return earlier is not None
-    if wait and (saved(session.records, node, turns.KEY) or {}).get("renames"):
+    if wait and (saved(session.records, node.name, turns.KEY) or {}).get("renames"):
         raise Refusal(
             Problem(f"Node {name}", "a run stopped while it was being renamed", "Run upgrade.yml.", (node.name,))
         )
@@ -89,7 +89,7 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
         )
     if not earlier["unschedulable"]:
         set_cordon(session.kubernetes, name, False)
-    return release(session.records, node, CORDON)
+    return release(session.records, node.name, CORDON)
 
 
 def _place_of(session: Session, pod: Document) -> PodPlace:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from ..._base.errors import Problem, Refusal
+from ..._base.versions import Version
 from ..._inventory.variables.cni import CniName, KubeProxyMode
 
 NAMESPACE = "kube-system"
@@ -67,6 +68,8 @@ class Record(_Stored):
     cni: CniName
     kube_proxy: KubeProxyMode
     handover: Handover = "pending"
+    # The last version of the CNI that was seen on every node.
+    cni_version: str = ""
     nodes: dict[str, NodeEntry] = Field(default_factory=dict, exclude=True)
     # The digests of charts without a pin, by the archive's name.
     charts: dict[str, str] = Field(default_factory=dict, exclude=True)
@@ -74,6 +77,10 @@ class Record(_Stored):
     @property
     def gitops_owns_cni(self) -> bool:
         return self.handover in ("adopted", "done")
+
+    @property
+    def proven_cni(self) -> Version | None:
+        return Version.parse(self.cni_version) if self.cni_version else None
 
     def node(self, host: str) -> NodeEntry | None:
         return self.nodes.get(node_key(host))
@@ -104,7 +111,8 @@ class Record(_Stored):
     def to_data(self) -> dict[str, str]:
         nodes = {NODE_PREFIX + key: entry.model_dump_json(by_alias=True) for key, entry in self.nodes.items()}
         charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
-        return {**self.model_dump(by_alias=True), **nodes, **charts}
+        flat = self.model_dump(by_alias=True, exclude=None if self.cni_version else {"cni_version"})
+        return {**flat, **nodes, **charts}
 
 
 def _under(prefix: str, data: Mapping[str, str]) -> dict[str, str]:

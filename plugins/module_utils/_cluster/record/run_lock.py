@@ -14,6 +14,8 @@ def hold_for_run(session: Session) -> bool:
         return False
     session.lease.hold(whole_run=True)
     session.run_file(HELD).touch()
+    for guard in session.guards:
+        guard.tidy()
     return True
 
 

@@ -52,9 +52,9 @@ def names_out_of_service(records: Records) -> frozenset[str]:
     return frozenset(entry.node_name for entry in entries if entry.state == "out-of-service")
 
 
-def saved(records: Records, node: Node, key: str) -> dict[str, Any] | None:
+def saved(records: Records, host: str, key: str) -> dict[str, Any] | None:
     record = records.read()
-    entry = record.node(node.name) if record else None
+    entry = record.node(host) if record else None
     return entry.restore.get(key) if entry else None
 
 
@@ -76,9 +76,9 @@ def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[
     return session.records.update(take_out)
 
 
-def release(records: Records, node: Node, key: str) -> bool:
+def release(records: Records, host: str, key: str) -> bool:
     def put_back(record: Record) -> None:
-        entry = record.entry(node.name)
+        entry = record.entry(host)
         entry.restore.pop(key, None)
         if entry.state == "out-of-service" and not entry.restore:
             entry.state, entry.reason = "in-service", ""

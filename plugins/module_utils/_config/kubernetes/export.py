@@ -1,7 +1,11 @@
 """The files of `gitops/`, which are meant for Git and so must hold no secret."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import yaml
 
 from ..._base import yaml_text
 from ..._base.errors import Problem, refuse_if_any
@@ -16,17 +20,29 @@ SECRET_IN_TEXT = re.compile(r"""\bkind["']?\s*:\s*["']?Secret\b""")
 REFERENCE = re.compile(r".*Refs?|ignoreDifferences")
 
 
-def exported_files(documents: Mapping[str, Document]) -> dict[str, str]:
+def exported_files(files: Mapping[str, Sequence[Document]]) -> dict[str, str]:
     """By file name. Keys are sorted, so that the bytes do not depend on the inventory's layout."""
-    refuse_if_any(problem for name, each in documents.items() for problem in secret_problems(name, each))
-    return {f"{name}.yaml": HEADER + yaml_text.dump(_in_order(each)) for name, each in documents.items()}
+    refuse_if_any(problem for name in files for each in files[name] for problem in secret_problems(name, each))
+    return {f"{name}.yaml": HEADER + yaml_text.dump_all(map(in_order, each)) for name, each in files.items()}
 
 
 def secret_problems(name: str, document: Document) -> Iterator[Problem]:
-    for path, value in paths.leaves(document):
+    # A schema speaks of Secrets, and holds none.
+    for path, value in () if document["kind"] == "CustomResourceDefinition" else _leaves(document):
         if found := _secret_in(path, str(value)):
             subject = f"gitops/{name}.yaml: {paths.show(path)}"
             yield Problem(subject, f"{found} would be written to Git", "Create it in the cluster by other means.")
+
+
+def _leaves(document: Document) -> Iterator[tuple[paths.Path, Any]]:
+    """Also those of Helm values that are given as text."""
+    for path, value in paths.leaves(document):
+        values = None
+        if path[-1] == "values" and isinstance(value, str):
+            with suppress(yaml.YAMLError):
+                values = yaml_text.load(value)
+        inner = paths.leaves(values) if isinstance(values, dict) else [((), value)]
+        yield from (((*path, *rest), leaf) for rest, leaf in inner)
 
 
 def _secret_in(path: paths.Path, text: str) -> str | None:
@@ -38,7 +54,7 @@ def _secret_in(path: paths.Path, text: str) -> str | None:
     return "a URL with credentials" if URL_WITH_CREDENTIALS.search(text) else None
 
 
-def _in_order(document: Document) -> Document:
+def in_order(document: Document) -> Document:
     ordered = sorted(document.items(), key=lambda item: str(item[0]))
     return {key: _ordered_value(value) for key, value in ordered}
 
@@ -46,4 +62,4 @@ def _in_order(document: Document) -> Document:
 def _ordered_value(value: object) -> object:
     if isinstance(value, list):
         return list(map(_ordered_value, value))
-    return _in_order(value) if isinstance(value, dict) else value
+    return in_order(value) if isinstance(value, dict) else value

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..._base import yaml_text
@@ -16,6 +17,13 @@ from ..._contracts.release import HelmRelease
 
 PRIVATE_KEY = re.compile(r"BEGIN [A-Z0-9 ]*PRIVATE KEY")
 
+API_VERSION = re.compile(r"^apiVersion: (\S+)", re.MULTILINE)
+
+
+def is_built_in(api_version: str) -> bool:
+    group = api_version.rpartition("/")[0]
+    return "." not in group or (group.endswith(".k8s.io") and not group.startswith("gateway."))
+
 
 class Manifests:
     def __init__(self, helm: Helm, charts: ChartStore, scratch: Path) -> None:
@@ -23,25 +31,35 @@ class Manifests:
         self._charts = charts
         self._scratch = scratch
 
-    def text(self, release: HelmRelease, kubernetes: Version) -> str:
+    def inline(self, release: HelmRelease, kubernetes: Version) -> str:
+        """For a machine config. Talos would fail on a kind that a new cluster does not serve."""
+        documents = yaml_text.split_documents(self.text(release, kubernetes))
+        return "".join(each for each in documents if all(map(is_built_in, API_VERSION.findall(each))))
+
+    def text(self, release: HelmRelease, kubernetes: Version, served: Sequence[str] = ()) -> str:
         """In our own layout, so that the bytes do not depend on the Helm version. Rendered once for the whole run."""
         archive = self._charts.archive(release.chart)
         digest = self._charts.digest(release.chart)
-        inputs = [self._helm.program.path, digest, release.name, release.namespace, release.values]
+        inputs = [self._helm.program.path, digest, release.name, release.namespace, release.values, list(served)]
         key = hashlib.sha256(json.dumps([*inputs, kubernetes.bare], sort_keys=True).encode()).hexdigest()
         saved = self._scratch / f"manifest-{key}.yaml"
         if not saved.is_file():
-            write_if_changed(saved, self._render(release, archive, kubernetes))
+            write_if_changed(saved, self._render(release, archive, kubernetes, served))
         return saved.read_text(encoding="utf-8")
 
-    def objects(self, release: HelmRelease, kubernetes: Version) -> list[Document]:
-        return yaml_text.load_all(self.text(release, kubernetes))
+    def objects(self, release: HelmRelease, kubernetes: Version, served: Sequence[str] = ()) -> list[Document]:
+        return yaml_text.load_all(self.text(release, kubernetes, served))
 
-    def _render(self, release: HelmRelease, archive: Path, kubernetes: Version) -> str:
+    def _render(self, release: HelmRelease, archive: Path, kubernetes: Version, served: Sequence[str]) -> str:
         variable = f"{release.chart.variables}_values"
         try:
             objects = self._helm.template(
-                archive, release=release.name, namespace=release.namespace, values=release.values, kubernetes=kubernetes
+                archive,
+                release=release.name,
+                namespace=release.namespace,
+                values=release.values,
+                kubernetes=kubernetes,
+                options=[f"--api-versions={api}" for api in (*release.assumed_apis, *served)],
             )
         except ChartRejected as error:
             raise Refusal(Problem(variable, f"helm cannot render {release.chart.file_name}: {error}")) from None

@@ -32,6 +32,8 @@ Override = Literal[
     "endpoint",
     "untested",
     "local_data",
+    "downgrade",
+    "dead_disks",
 ]
 
 

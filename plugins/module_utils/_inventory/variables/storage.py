@@ -33,10 +33,10 @@ Tags = Annotated[Names, AfterValidator(_longhorn_tags)]
 class StorageVariables(Variables):
     """Storage of each node"""
 
-    storage_preset: Annotated[Literal["longhorn-v1"], AnyCase] | None = None
-    """The storage preset. Unset means no storage."""
+    storage_preset: Annotated[Literal["longhorn-v1", "longhorn-client"], AnyCase] | None = None
+    """The storage preset. `longhorn-client` mounts volumes and has no disk. Unset means no storage."""
     storage_disk_selector: Text | None = None
-    """A CEL expression that picks the data disk. Required with a preset."""
+    """A CEL expression that picks the data disk. Required with a preset that has one."""
     storage_tags: Tags = ()
     """Longhorn tags of the disk."""
     storage_node_tags: Tags = ()

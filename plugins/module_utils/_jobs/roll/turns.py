@@ -93,7 +93,7 @@ def note(records: Records, node: Node, **changes: Any) -> None:
 def end_turn(session: Session, node: Node) -> bool:
     if read_turn(session, node) is None:
         return False
-    return session.check_mode or release(session.records, node, KEY)
+    return session.check_mode or release(session.records, node.name, KEY)
 
 
 def stop_the_roll(session: Session, node: Node) -> None:

@@ -16,6 +16,7 @@ def cluster_notes(session: Session, state: ClusterState, nodes: Sequence[Node]) 
     yield from (f"The record will follow the machine of {old} to its name {new}." for old, new in session.records.moves)
     yield from map(str, left_out_problems(state.record, nodes))
     yield from map(str, _alarm_problems(session, state))
+    yield from (str(problem) for guard in session.guards for problem in guard.leftovers())
     entries = ((state.record.node(node.name), node) for node in nodes)
     serving = {entry.node_name: node for entry, node in entries if entry and entry.state == "in-service"}
     for storage in session.presets.storages.values():

@@ -40,6 +40,8 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
         session.warn(problem)
     if record:
         warn_of_strays(session)
+        for problem in (problem for guard in session.guards for problem in guard.leftovers()):
+            session.warn(problem)
     if foreign := tuple(node.name for node in nodes if contacts[node].access is Access.FOREIGN):
         remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
         session.warn(Problem("the Talos API", "this run has no credentials for it", remedy, foreign))

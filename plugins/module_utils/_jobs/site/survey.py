@@ -86,6 +86,10 @@ def _warn(session: Session, plan: Plan) -> None:
 
     if is_running := plan.state.phase is Phase.RUNNING:
         warn_of_strays(session)
+    extensions = {node: each.extensions for node, each in plan.nodes.items()}
+    for storage in session.presets.storages.values():
+        for doubt in storage.doubts(session.cluster, extensions):
+            session.warn(doubt)
     found = in_parallel(warnings, plan.nodes)
     for warning in merge_hosts(problem.on(node.name) for node, problems in found.items() for problem in problems):
         session.warn(warning)

@@ -11,6 +11,7 @@ from ..._base.versions import Version
 from ..._base.workloads import WORKLOAD_KINDS
 from ..._base.yaml_text import Document, dig
 from ..._clients.helm import ChartRejected
+from ..._cluster.deliveries import sensed_apis
 from ..._cluster.objects import live_object
 from ..._cluster.session import Session
 from ..._config.kubernetes.objects import pod_differences
@@ -44,6 +45,7 @@ def _render(session: Session, release: HelmRelease, application: Document, kuber
     if not causes:
         groups = session.kubernetes.request("GET", "/apis")["groups"]
         served = [version["groupVersion"] for group in groups for version in group["versions"]]
+        served += sensed_apis(session.kubernetes, release)
         try:
             return session.helm.template(
                 session.charts.archive(release.chart),

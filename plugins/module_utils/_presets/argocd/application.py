@@ -3,16 +3,22 @@
 Whatever is false or empty is left out, since Argo CD drops it when it stores a spec.
 """
 
+from ..._base import yaml_text
 from ..._base.yaml_text import Document
+from ..._config.kubernetes.export import in_order
 from ..._contracts.release import HelmRelease, PassedSource, Release
 from ..._inventory.cluster import Cluster
 
 API_VERSION = "argoproj.io/v1alpha1"
 THIS_CLUSTER = "https://kubernetes.default.svc"
+PRE_DELETE = (
+    "Deleting this Application runs the chart's uninstall hook, also with --cascade=orphan. "
+    "To keep the software, first strip both pre-delete finalizers, and then delete it at once."
+)
 
 
 def application(release: Release, argocd_namespace: str) -> Document:
-    """It heals itself but never prunes, and has no finalizer: deleting it leaves what it installed running."""
+    """It heals itself but never prunes, and has no finalizer: deleting it runs only a chart's pre-delete hooks."""
     policy: Document = {"automated": {"selfHeal": True}, "syncOptions": ["ServerSideApply=true"]}
     spec: Document = {
         "project": "default",
@@ -28,7 +34,9 @@ def application(release: Release, argocd_namespace: str) -> Document:
         # Without RespectIgnoreDifferences, so that a full sync renews what a chart makes anew, such as certificates.
         if release.volatile:
             spec["ignoreDifferences"] = list(release.volatile)
-    metadata = {"name": release.name, "namespace": argocd_namespace}
+    metadata: Document = {"name": release.name, "namespace": argocd_namespace}
+    if isinstance(release, HelmRelease) and release.uninstalls_on_delete:
+        metadata["annotations"] = {"bronze.talos/before-you-delete": PRE_DELETE}
     return {"apiVersion": API_VERSION, "kind": "Application", "metadata": metadata, "spec": spec}
 
 
@@ -37,11 +45,13 @@ def title(application: Document) -> str:
 
 
 def _helm_source(release: HelmRelease) -> Document:
+    # As text, since a null in valuesObject is lost in Argo CD's status and in a client-side apply.
+    values = {"values": yaml_text.dump(in_order(release.values))} if release.values else {}
     return {
         "repoURL": release.chart.repository,
         "chart": release.chart.name,
         "targetRevision": release.chart.version.bare,
-        "helm": {"releaseName": release.name, **({"valuesObject": release.values} if release.values else {})},
+        "helm": {"releaseName": release.name, **values},
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ..._base.errors import Problem
 from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig, merged
-from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, ApiError, Kind, Kubernetes
+from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, Kind
 from ..._cluster.session import Session
 from ..._config.kubernetes.objects import difference_lines
 from ..._contracts.gitops import Ensured
@@ -29,16 +29,18 @@ class Application:
 
     def document(self) -> Document:
         # Under another name than the live one's, it would be a second Application that fights the first.
-        return {**self._wanted, "metadata": dict(zip(("name", "namespace"), _place(self._shown), strict=True))}
+        return merged(self._wanted, {"metadata": dict(zip(("name", "namespace"), _place(self._shown), strict=True))})
 
     def differences(self) -> list[str]:
         if self._live is None:
             return [f"{self.title}: it is missing"]
         if _verdict_on(self._live, self._wanted) is Ensured.UNCHANGED:
             return []
-        part = ("spec", "source") if self.is_foreign else ("spec",)
-        live, wanted = dig(self._live, *part, default={}), dig(self._wanted, *part)
-        return difference_lines(f"{self.title}: {'.'.join(part)}", live, wanted)
+        live, wanted = (
+            {**({} if self.is_foreign else spec), "source": status.meaning(spec.get("source"))}
+            for spec in (self._live["spec"], self._wanted["spec"])
+        )
+        return difference_lines(f"{self.title}: spec", live, wanted) or [f"{self.title}: its values are written anew"]
 
     def blockers(self, *, need_health: bool = True) -> Iterable[str]:
         return status.sync_blockers(self._live, need_health=need_health)
@@ -56,7 +58,9 @@ class Application:
             return {**live, "spec": wanted["spec"]} if live else created
 
         name, namespace = _place(wanted)
-        if not self._read(wanted) and not (serves_applications(kubernetes) and kubernetes.get(NAMESPACE, namespace)):
+        if not self._read(wanted) and not (
+            kubernetes.serves(API_VERSION, "Application") and kubernetes.get(NAMESPACE, namespace)
+        ):
             return Ensured.NO_CONTROLLER
         return _verdict_on(kubernetes.update(APPLICATION, name, namespace, edited)[0], wanted)
 
@@ -68,6 +72,17 @@ class Application:
             sync = {"syncOptions": self._live["spec"]["syncPolicy"].get("syncOptions", [])}
             operation = {"initiatedBy": {"username": FIELD_MANAGER}, "sync": sync}
             self._session.kubernetes.merge(APPLICATION, *_place(self._live), {"operation": operation})
+        return True
+
+    def end_stale_work(self) -> bool:
+        def ended(live: Document | None) -> Document | None:
+            if self._session.check_mode or not (live and status.hangs_on_another_source(live)):
+                return None
+            return merged(live, {"status": {"operationState": {"phase": "Terminating"}}})
+
+        if not (self._live and status.syncs_by_itself(self._live) and status.hangs_on_another_source(self._live)):
+            return False
+        self._session.kubernetes.update(APPLICATION, *_place(self._live), ended)
         return True
 
     def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
@@ -88,6 +103,7 @@ class Application:
         self.title, self.exists = title(self._shown), live is not None
         self.is_foreign = live is not None and not status.is_ours(live)
         self.is_catching_up = live is not None and status.is_catching_up(live)
+        self.excluded = status.excluded(live)
         self.objects = list(map(status.reference_of, dig(live, "status", "resources", default=[])))
         self.leftovers = list(
             map(status.reference_of, status.leftovers(live) if live and status.is_compared(live) else ())
@@ -100,20 +116,10 @@ class Application:
         """A second Application for the same objects would fight the first."""
         kubernetes, chart = self._session.kubernetes, self._wanted["spec"]["source"].get("chart")
         tracker = dig(sample, "metadata", "annotations", status.TRACKING, default="").partition(":")[0]
-        for each in kubernetes.find(APPLICATION) if serves_applications(kubernetes) else ():
+        for each in kubernetes.find(APPLICATION) if kubernetes.serves(API_VERSION, "Application") else ():
             if status.installs_chart(each, chart) or each["metadata"]["name"] == tracker.rpartition("_")[2]:
                 return each
         return None
-
-
-def serves_applications(kubernetes: Kubernetes) -> bool:
-    try:
-        resources = kubernetes.request("GET", f"/apis/{API_VERSION}")["resources"]
-    except ApiError as error:
-        if error.status == 404:
-            return False
-        raise
-    return any(each["name"] == APPLICATION.plural for each in resources)
 
 
 def _verdict_on(live: Document | None, wanted: Document) -> Ensured:
@@ -124,7 +130,7 @@ def _verdict_on(live: Document | None, wanted: Document) -> Ensured:
     spec = json.loads(json.dumps(wanted["spec"]))
     if status.is_ours(live):
         return Ensured.UNCHANGED if live["spec"] == spec else Ensured.UPDATED
-    has_same_source = status.as_stored(live["spec"].get("source")) == status.as_stored(spec["source"])
+    has_same_source = status.meaning(live["spec"].get("source")) == status.meaning(spec["source"])
     return Ensured.UNCHANGED if has_same_source else Ensured.AWAITS_COMMIT
 
 

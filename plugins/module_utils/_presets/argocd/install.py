@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Collection
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +42,21 @@ def is_due(session: Session, notes: Collection[str]) -> bool:
     return (not is_present(session) or (INSTALLING in notes and _is_ours(session))) and not _is_deployed(session)
 
 
-def prepare(session: Session, kubernetes_core: Version | None) -> dict[str, Any]:
+def kubernetes_core() -> Version | None:
+    try:
+        manifest = files("ansible_collections.kubernetes.core") / "MANIFEST.json"
+    except ImportError:
+        return None
+    # A Git checkout has no manifest, and is taken to be recent.
+    if not manifest.is_file():
+        return chart.FIRST_CORE_FOR_HELM_4
+    return Version.parse(json.loads(manifest.read_text())["collection_info"]["version"])
+
+
+def prepare(session: Session) -> dict[str, Any]:
     """The arguments and the environment for kubernetes.core.helm, with no secret among them."""
     release = chart.argocd_release(session.settings)
-    refuse_if_any(chart.installer_problems(session.helm.version(), kubernetes_core))
+    refuse_if_any(session.gitops.install_problems())
     archive = session.charts.archive(release.chart)
     if session.check_mode:
         return {}

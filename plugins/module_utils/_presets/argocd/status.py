@@ -1,10 +1,15 @@
 """Reading a live Application: who owns it, and whether its status is about the spec that it has now."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
+import yaml
+
+from ..._base import yaml_text
 from ..._base.references import Reference
-from ..._base.yaml_text import Document, dig
+from ..._base.yaml_text import Document, dig, merged
 from .application import THIS_CLUSTER
 
 MANAGER = "argocd-controller"
@@ -14,6 +19,9 @@ OUR_LABEL = {"app.kubernetes.io/managed-by": "bronze-talos"}
 # What Argo CD, in each of its tracking modes, and Flux put on the objects that they apply.
 GIT_MARKS = (TRACKING, "argocd.argoproj.io/instance", "app.kubernetes.io/instance", "kustomize.toolkit.fluxcd.io/name")
 ERROR_CONDITIONS = ("ComparisonError", "InvalidSpecError", "SyncError", "UnknownError")
+EXCLUDED = re.compile(r"Resource \S*/(\w+) (\S+) is excluded")
+# A sync says so, without limit, before a chart's post-install hook. Group, kind and name follow.
+AWAITS_HEALTH = "waiting for healthy state of "
 
 
 def is_ours(live: Document) -> bool:
@@ -34,6 +42,18 @@ def as_stored(value: Any, in_values: bool = False) -> Any:
     return {key: each for key, each in stored.items() if each or (in_values and each not in (None, {}))}
 
 
+def meaning(source: Document | None) -> Document:
+    """With its Helm values parsed, in whichever of the two forms it has them. A null among them counts."""
+    helm = dict(dig(source, "helm", default={}))
+    given, text = helm.pop("valuesObject", None), helm.pop("values", "")
+    try:
+        values = given or yaml_text.load(text)
+    except yaml.YAMLError:
+        values = text
+    rest = as_stored({**(source or {}), "helm": helm})
+    return merged(rest, {"helm": {"values": json.loads(json.dumps(values))}}) if values else rest
+
+
 def is_compared(live: Document) -> bool:
     """An Application has no observedGeneration, so after an edit its status goes on describing the old spec."""
     compared_to = dig(live, "status", "sync", "comparedTo", default={})
@@ -45,7 +65,9 @@ def is_compared(live: Document) -> bool:
 
 def leftovers(live: Document) -> list[Document]:
     """The objects that an earlier spec rendered and this one does not. A hook is marked alike, but may be at work."""
-    resources = dig(live, "status", "resources", default=[])
+    # While it cannot render, Argo CD marks every object so.
+    is_known = dig(live, "status", "sync", "status") != "Unknown"
+    resources = dig(live, "status", "resources", default=[]) if is_known else []
     return [each for each in resources if each.get("requiresPruning") and not each.get("hook")]
 
 
@@ -59,8 +81,10 @@ def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterato
     if not is_compared(live):
         yield "Argo CD has not compared this spec yet"
         return
-    if live.get("operation"):
-        yield f"a sync is running ({dig(status, 'operationState', 'message', default='just started')})"
+    message = dig(status, "operationState", "message", default="just started")
+    awaits_address = message.startswith(f"{AWAITS_HEALTH}/Service/") and not hangs_on_another_source(live)
+    if live.get("operation") and (need_health or not awaits_address):
+        yield f"a sync is running ({message})"
     if not _is_synced(status):
         yield f"it is {dig(status, 'sync', 'status') or 'Unknown'}"
     if (health := dig(status, "health", "status", default="Unknown")) != "Healthy" and need_health:
@@ -70,6 +94,10 @@ def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterato
 def stuck_reasons(live: Document) -> Iterator[str]:
     """Why the cluster may not have this spec, and will not get it without help."""
     yield from _errors(live)
+    if live.get("operation") and dig(live, "status", "operationState", "retryCount"):
+        yield f"its sync keeps failing: {dig(live, 'status', 'operationState', 'message')}"
+    elif hangs_on_another_source(live):
+        yield f"the sync of an earlier spec does not end: {dig(live, 'status', 'operationState', 'message')}"
     if is_compared(live) and not (_is_synced(live["status"]) or syncs_by_itself(live) or live.get("operation")):
         yield "it is not Synced, and does not sync by itself"
 
@@ -126,3 +154,17 @@ def reference_of(resource: Document) -> Reference:
     """From an entry of an Application's status."""
     api_version = f"{resource.get('group', '')}/{resource['version']}".lstrip("/")
     return Reference(api_version, resource["kind"], resource.get("namespace", ""), resource["name"])
+
+
+def hangs_on_another_source(live: Document) -> bool:
+    """A sync keeps its own source, whatever the spec says by then, while it is retried or waits for health."""
+    state = dig(live, "status", "operationState", default={})
+    source = dig(state, "operation", "sync", "source") or dig(state, "syncResult", "source")
+    hangs = state.get("phase") == "Running" and (state.get("retryCount") or AWAITS_HEALTH in state.get("message", ""))
+    return bool(hangs and source) and as_stored(source) != as_stored(live["spec"].get("source"))
+
+
+def excluded(live: Document | None) -> list[tuple[str, str]]:
+    conditions = dig(live, "status", "conditions", default=[])
+    messages = (each["message"] for each in conditions if each["type"] == "ExcludedResourceWarning")
+    return [found for message in messages for found in EXCLUDED.findall(message)]

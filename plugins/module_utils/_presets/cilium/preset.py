@@ -5,12 +5,13 @@ from ..._base.errors import Problem, refuse_if_any
 from ..._base.references import Reference
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import Document, dig
-from ..._contracts.network import Agent, LiveNetwork, Network, talos_cni_problems
+from ..._contracts.network import Agent, LiveNetwork, Network, Serves, talos_cni_problems
 from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Cluster
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
 from ..._talos.machine_config import MachineConfig, Role, image_version
+from . import kinds
 from .values import KUBEPRISM_PORT, MODE_ANNOTATION, cilium_values
 from .versions import step_problems, unknown_release, untested_pair
 
@@ -26,17 +27,24 @@ CONFIG = "cilium-config"
 CERTIFICATE_JOB = "hubble-generate-certs"
 # Cilium gives its identities the labels of the pods that they stand for, a GitOps controller's marks included.
 IDENTITIES = {"group": "cilium.io", "kind": "CiliumIdentity"}
+MONITORING = "monitoring.coreos.com/v1"
+GATEWAY_CLASS = "gateway.networking.k8s.io/v1/GatewayClass"
 
 
 class Cilium(Network):
     name = "Cilium"
     can_replace_kube_proxy = True
-    agent: Agent = Agent(NAMESPACE, "cilium", "cilium-operator", CONFIG, "k8s-app=cilium", "name=cilium-operator")
+    agent: Agent = Agent(
+        NAMESPACE, "cilium", "cilium-operator", CONFIG, "k8s-app=cilium", "name=cilium-operator", ("cilium-envoy",)
+    )
+    folder = "cilium"
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
         return [*forms.NO_TALOS_CNI.patches(contract, role), *super().talos_patches(contract, role, kube_proxy)]
 
-    def release(self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None) -> HelmRelease:
+    def release(
+        self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
+    ) -> HelmRelease:
         settings = cluster.settings
         chart = Chart(
             name="cilium",
@@ -55,8 +63,11 @@ class Cilium(Network):
             service_mesh=settings.linkerd_version is not None,
             version=chart.version,
         )
-        refuse_if_any(step_problems(running, _own_image_version(values) or chart.version))
-        return HelmRelease(chart, "cilium", NAMESPACE, values, [IDENTITIES])
+        wanted = _own_image_version(values) or chart.version
+        refuse_if_any(step_problems(running, wanted, may_go_back=wanted == proven or cluster.allows("downgrade")))
+        return HelmRelease(
+            chart, "cilium", NAMESPACE, values, [IDENTITIES], assumed_apis=[MONITORING], sensed_apis=[GATEWAY_CLASS]
+        )
 
     def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         yield from super().live_problems(live, kube_proxy)
@@ -75,6 +86,26 @@ class Cilium(Network):
             path = "KubePrismConfig" if config.has_documents_for_kubernetes else "machine.features.kubePrism"
             cause = f"without kube-proxy, Cilium reaches the API through KubePrism on port {KUBEPRISM_PORT}"
             yield Problem(path, cause, "Leave KubePrism as it is, or set talos_kube_proxy to enabled.")
+
+    def config_doubts(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
+        bpf = dig(cluster.settings.cilium_values, "bpf", default={})
+        routes_by_bpf = kube_proxy == "replaced" and dig(bpf, "masquerade") and not dig(bpf, "hostLegacyRouting")
+        if routes_by_bpf and config.forwards_dns_to_host:
+            cause = "it turns eBPF host routing on, with which CoreDNS may not reach Talos's host DNS"
+            remedy = "Set bpf.hostLegacyRouting to true, or Talos's forwardKubeDNSToHost to false in a patch."
+            yield Problem("talos_cilium_values.bpf.masquerade", cause, remedy)
+
+    def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterator[Problem]:
+        return kinds.problems(release, objects)
+
+    def object_doubts(self, release: HelmRelease, objects: Mapping[str, Document], serves: Serves) -> Iterator[Problem]:
+        return kinds.doubts(release, objects, serves)
+
+    def retired_kinds(self, version: Version) -> list[tuple[str, str]]:
+        return [(kinds.ALPHA, kind) for kind, series in kinds.GONE_IN.items() if series <= version.series]
+
+    def read_at_start(self, release: HelmRelease) -> list[str]:
+        return [f"{plural}.{kinds.GATEWAY_GROUP}" for plural in kinds.gateway_kinds(release).values()]
 
     def replacement_obstacle(self, config: MachineConfig) -> str | None:
         is_served = config.kubeprism_port == KUBEPRISM_PORT

@@ -55,8 +55,9 @@ def _defaults(controlplanes: int) -> dict[str, Any]:
         "certgen.tolerations": [
             {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}
         ],
-        # Agents read their settings only at start.
+        # Each workload reads its settings only at start, and has a switch of its own.
         "rollOutCiliumPods": True,
+        **{f"{workload}.rollOutPods": True for workload in ("operator", "envoy", "hubble.relay", "hubble.ui")},
         # Helm 3 keeps a null default and Helm 4 drops it, and the chart renders the two differently.
         "k8s.apiServerURLs": "",
         "debug.verbose": "",

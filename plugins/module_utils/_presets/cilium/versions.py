@@ -13,15 +13,17 @@ TESTED_KUBERNETES = {
 }
 
 
-def step_problems(running: Version | None, wanted: Version) -> Iterator[Problem]:
+def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool = False) -> Iterator[Problem]:
     if running is None:
         return
     cause = f"the cluster runs Cilium {running.bare} and the inventory says {wanted.bare}"
-    following = Minor(running.series.major, running.series.minor + 1)
-    if wanted < running:
-        yield Problem("talos_cilium_version", cause, f"It is never downgraded: set it to {running.bare}.")
-    elif wanted.series > following:
-        remedy = f"Cilium moves one minor version at a time: go to {following.major}.{following.minor} first."
+    if abs(steps := wanted.minor - running.minor) > 1 or wanted.major != running.major:
+        between = f"{running.major}.{running.minor + (1 if steps > 0 else -1)}"
+        yield Problem(
+            "talos_cilium_version", cause, f"Cilium moves one minor version at a time: go to {between} first."
+        )
+    elif wanted < running and not may_go_back:
+        remedy = f"Set it to {running.bare}, or add downgrade to talos_allow to go back."
         yield Problem("talos_cilium_version", cause, remedy)
 
 

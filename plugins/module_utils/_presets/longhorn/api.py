@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from ..._base.yaml_text import Document
-from ..._clients.kubernetes import Kind, Kubernetes
+from ..._clients.kubernetes import CRD, Kind, Kubernetes
 from ..._cluster.session import Session
-from .observed import Longhorn
+from .observed import Longhorn, Replica
 
-CRD = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions")
 # Replicas before volumes, so that no replica is seen without its volume.
-PLURALS = ("settings", "nodes", "instancemanagers", "engines", "replicas", "volumes")
+PLURALS = ("settings", "nodes", "instancemanagers", "engines", "volumeattachments", "replicas", "volumes")
 
 
 def kind(plural: str) -> Kind:
@@ -87,3 +86,8 @@ def wait_for_longhorn(
 
     while not is_done:
         session.wait(what, probe, timeout=timeout, left=left)
+
+
+def delete_replicas(kubernetes: Kubernetes, replicas: Iterable[Replica]) -> None:
+    for replica in replicas:
+        kubernetes.delete(kind("replicas"), replica.name, replica.namespace)

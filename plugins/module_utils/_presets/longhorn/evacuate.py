@@ -9,11 +9,11 @@ from ..._cluster.record import service
 from ..._cluster.session import Session
 from ..._contracts.guard import Absence, Outage
 from ..._inventory.cluster import Node
-from .api import set_flags, set_setting, wait_for_longhorn
+from .api import delete_replicas, set_flags, set_setting, wait_for_longhorn
 from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
 from .observed import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
-from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
-from .verdicts import Situation, Verdict, judge_evacuation, rebuild_note
+from .resume import DEAD_DISKS, FLAGS, LAST_REPLICAS, SINCE, dead_disks, restore, stop_moving_last_replicas
+from .verdicts import Situation, Verdict, judge_evacuation, rebuild_note, worthless_replicas
 
 
 @dataclass(frozen=True)
@@ -52,18 +52,22 @@ def evacuate(session: Session, node: Node, purpose: Absence, reason: str) -> Eva
         moved = tuple(volume.name for volume in verdict.to_move)
         flags = {"allowScheduling": False, **({"evictionRequested": True} if verdict.empties_node else {})}
         earlier = {flag: was for flag, was in longhorn.nodes[name].flags.items() if flags.get(flag, was) != was}
+        dead = dead_disks(longhorn, name)
+        for problem in dead.values():
+            session.warn(problem.on(node.name))
         if session.check_mode:
             if moved:
                 rehearsed_evacuation(session, node).touch()
             return Evacuation(
-                bool(moved or earlier) or service.saved(session.records, node, FLAGS) is None, moved=moved
+                bool(moved or earlier) or service.saved(session.records, node.name, FLAGS) is None, moved=moved
             )
-        changes = [service.claim(session, node, reason, FLAGS, earlier), set_flags(session, name, flags)]
+        notes = {DEAD_DISKS: list(dead), SINCE: session.kubernetes.now().isoformat(timespec="seconds")}
+        changes = [service.claim(session, node, reason, FLAGS, earlier | notes), set_flags(session, name, flags)]
         # The drain policy is the whole cluster's, so the lock is kept for as long as it is borrowed.
         if moved and not verdict.empties_node:
             _start_moving_last_replicas(session, node, name, reason, longhorn)
             _await_move(session, node, name, moved)
-        changes.append(stop_moving_last_replicas(session, node, name))
+        changes.append(stop_moving_last_replicas(session, node.name, name))
     if moved and verdict.empties_node:
         _await_move(session, node, name, None)
     return Evacuation(any(changes) or bool(moved), moved=moved)
@@ -95,6 +99,8 @@ def _await_move(session: Session, node: Node, name: str, last_replicas_of: tuple
 
     def replicas_left(longhorn: Longhorn) -> Iterator[str]:
         situation = situation_in(session, longhorn, name)
+        if last_replicas_of is None:
+            delete_replicas(session.kubernetes, worthless_replicas(situation))
         for volume in situation.volumes:
             if last_replicas_of is None or (volume.name in last_replicas_of and situation.holds_last_replica(volume)):
                 yield f"{volume}{rebuild_note(volume)}"

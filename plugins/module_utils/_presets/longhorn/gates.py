@@ -9,7 +9,7 @@ from ..._clients.kubernetes import NODE
 from ..._cluster.record.service import names_out_of_service
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from .api import kind, read_longhorn, set_flags, wait_for_longhorn
+from .api import delete_replicas, kind, read_longhorn, set_flags, wait_for_longhorn
 from .observed import Longhorn, Volume
 from .verdicts import Situation, Verdict, wipe_problems
 
@@ -92,9 +92,7 @@ def forget_node(session: Session, name: str) -> bool:
         if current is None or name not in current.nodes:
             return None
         refuse_if_any(problem.on(name) for problem in wipe_problems(situation_in(session, current, name)))
-        for volume in current.volumes_on(name):
-            for replica in volume.replicas_on(name):
-                session.kubernetes.delete(kind("replicas"), replica.name, replica.namespace)
+        delete_replicas(session.kubernetes, (each for volume in current.volumes for each in volume.replicas_on(name)))
         session.kubernetes.delete(kind("nodes"), name, current.nodes[name].namespace)
         return "it is being deleted"
 

@@ -7,7 +7,7 @@ from ..._base.errors import Problem
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, Kubernetes
 from ..._cluster.outage.drain_rules import claims_of, full_name, is_finished, is_terminating
-from ..._cluster.record.service import is_dead, read_record
+from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
 from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
 from ..._contracts.guard import DrainTerms, Guard, Limit, Outage, PodPlace
@@ -15,8 +15,8 @@ from ..._inventory.cluster import Node
 from .api import read_longhorn
 from .evacuate import evacuate, evacuation_problems
 from .gates import forget_node, last_replicas, pass_gate, problems_now, rehearsed_evacuation
-from .observed import Volume
-from .resume import FLAGS, restore
+from .observed import DRAIN_POLICY, Volume
+from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
 from .verdicts import Situation, Verdict, judge_outage, stop_problems, unmoved_problems, wipe_problems
 
 PLACES: dict[str, PodPlace] = {
@@ -31,6 +31,19 @@ class LonghornGuard(Guard):
 
     def __init__(self, session: Session) -> None:
         self._session = session
+
+    def leftovers(self) -> Iterator[Problem]:
+        if saved_by_any(self._session.records, LAST_REPLICAS):
+            cause = f"a run has borrowed its setting {DRAIN_POLICY}, so last replicas leave every cordoned node"
+            yield Problem("Longhorn", cause, "If that run has ended, run site.yml to give it back.")
+
+    def tidy(self) -> None:
+        # A move that is under way holds this lock.
+        with self._session.exclusive(GATE_LOCK):
+            record = self._session.records.read()
+            for host, entry in record.nodes.items() if record else ():
+                if LAST_REPLICAS in entry.restore:
+                    stop_moving_last_replicas(self._session, host, entry.node_name)
 
     def limits(self) -> Iterator[Limit]:
         longhorn = read_longhorn(self._session.kubernetes)
@@ -54,12 +67,15 @@ class LonghornGuard(Guard):
         is_rehearsed = session.check_mode and rehearsed_evacuation(session, node).exists()
         longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_rehearsed else _judge)
         kept, volumes = [volume.name for volume in verdict.kept], longhorn.volumes if longhorn else ()
+        left = [volume.name for volume in verdict.left_attached]
         return DrainTerms(
-            # Longhorn never lifts the budget of an instance manager that holds a last replica.
-            spares=lambda pod: bool(kept) and self.place_of(pod) == "last",
-            blockers=partial(drain_blockers, session, name, kept),
+            # Longhorn never lifts the budget of an instance manager that holds a last replica or serves a volume.
+            spares=lambda pod: bool(kept or left) and self.place_of(pod) == "last",
+            blockers=partial(drain_blockers, session, name, kept, left),
             forecast=[
-                f"{each} is attached without a pod" for each in volumes if each.attached_to == name and not each.has_pod
+                f"{each} is attached without a pod"
+                for each in volumes
+                if each.attached_to == name and not each.has_pod and each.name not in left
             ],
         )
 
@@ -82,12 +98,15 @@ class LonghornGuard(Guard):
         return problems_now(self._session, outage.nodes, wipe_problems)
 
     def forget(self, name: str) -> None:
+        self.tidy()
         forget_node(self._session, name)
 
 
-def drain_blockers(session: Session, name: str, kept: Collection[str], managers: Sequence[Document]) -> list[str]:
+def drain_blockers(
+    session: Session, name: str, kept: Collection[str], left: Collection[str], managers: Sequence[Document]
+) -> list[str]:
     """Another node may have failed since the gate, and Longhorn does not put back a budget that it has lifted."""
-    if attached := list(attachment_blockers(session.kubernetes, name, kept)):
+    if attached := list(attachment_blockers(session.kubernetes, name, kept, left)):
         return attached
     volumes = [] if all(map(is_terminating, managers)) else last_replicas(session, name)
     return [f"{volume} now has its last healthy replica here" for volume in volumes]
@@ -100,11 +119,13 @@ def _judge(situation: Situation) -> Verdict:
     return verdict
 
 
-def attachment_blockers(kubernetes: Kubernetes, name: str, kept_volumes: Collection[str]) -> Iterator[str]:
+def attachment_blockers(
+    kubernetes: Kubernetes, name: str, kept_volumes: Collection[str], left: Collection[str]
+) -> Iterator[str]:
     """A kept volume goes down with the node, so it may be attached nowhere."""
     longhorn = read_longhorn(kubernetes)
     for volume in longhorn.volumes if longhorn else ():
-        if volume.attached_to == name:
+        if volume.attached_to == name and volume.name not in left:
             yield f"{volume} is still attached"
         elif volume.name in kept_volumes:
             yield from _users_elsewhere(kubernetes, volume)

@@ -15,13 +15,17 @@ HOLD_LAST_IF_RUNNING = "allow-if-replica-is-stopped"
 EVICT_ALL_ON_CORDON = "block-for-eviction"
 EVICT_LAST_ON_CORDON = "block-for-eviction-if-contains-last-replica"
 LABELLED_NODES_ONLY = "create-default-disk-labeled-nodes"
+DETACH_ON_CORDON = "detach-manually-attached-volumes-when-cordoned"
+REPLENISHMENT_WAIT = "replica-replenishment-wait-interval"
 
 # What Longhorn assumes for a setting that has no resource.
 DEFAULT_SETTINGS = {
     "allow-empty-disk-selector-volume": "true",
     "allow-empty-node-selector-volume": "true",
     LABELLED_NODES_ONLY: "false",
+    DETACH_ON_CORDON: "false",
     DRAIN_POLICY: HOLD_LAST,
+    REPLENISHMENT_WAIT: "600",
     "replica-disk-soft-anti-affinity": "true",
     "replica-soft-anti-affinity": "false",
     "replica-zone-soft-anti-affinity": "true",
@@ -142,6 +146,12 @@ class Volume:
     replicas: tuple[Replica, ...]
     # In percent, while a replica is being rebuilt.
     rebuilt: int | None = None
+    # Who asks for it to be attached: each one's type, such as `csi-attacher`, and node.
+    tickets: frozenset[tuple[str, str]] = frozenset()
+
+    @property
+    def is_sharded(self) -> bool:
+        return bool(dig(self.spec, "dataLayout", "type") not in (None, "", "replicated"))
 
     @property
     def wanted(self) -> int:
@@ -201,12 +211,26 @@ class Longhorn:
             for rebuild in dig(engine, "status", "rebuildStatus", default={}).values()
             if rebuild.get("isRebuilding")
         }
+        tickets = {
+            each["metadata"]["name"]: frozenset(
+                (ticket.get("type", ""), ticket.get("nodeID", ""))
+                for ticket in dig(each, "spec", "attachmentTickets", default={}).values()
+            )
+            for each in resources["volumeattachments"]
+        }
         volumes = {volume["metadata"]["name"]: volume for volume in resources["volumes"]}
         settings = {each["metadata"]["name"]: each["value"] for each in resources["settings"] if each.get("value")}
         return cls(
             nodes={node.name: node for node in nodes},
             volumes=tuple(
-                Volume(name, volume["spec"], volume.get("status", {}), tuple(replicas[name]), rebuilt.get(name))
+                Volume(
+                    name,
+                    volume["spec"],
+                    volume.get("status", {}),
+                    tuple(replicas[name]),
+                    rebuilt.get(name),
+                    tickets.get(name, frozenset()),
+                )
                 for name, volume in sorted(volumes.items())
             ),
             settings={**DEFAULT_SETTINGS, **settings},
@@ -221,6 +245,11 @@ class Longhorn:
 
     def disk_of(self, replica: Replica) -> StorageDisk | None:
         return self._disks.get((replica.node, replica.disk))
+
+    def dead_disk_of(self, replica: Replica) -> StorageDisk | None:
+        """On a node that is not Ready no disk is, which tells nothing."""
+        disk = self.disk_of(replica)
+        return disk if disk and disk.fault and not self.nodes[replica.node].fault else None
 
     def is_usable(self, replica: Replica) -> bool:
         """A detached volume's replica still counts as healthy to Longhorn when its node or disk is gone."""

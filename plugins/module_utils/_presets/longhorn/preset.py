@@ -1,12 +1,12 @@
 """Longhorn's v1 data engine, on a Talos user volume."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from ..._base.charts import Chart
-from ..._base.errors import Problem
+from ..._base.errors import Problem, Refusal
 from ..._base.versions import RELATIVE_SIZES, Minor
-from ..._base.yaml_text import Document, merged
+from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import Kubernetes
 from ..._contracts.release import HelmRelease
 from ..._contracts.storage import Storage
@@ -24,6 +24,7 @@ DISK_LABEL = "node.longhorn.io/create-default-disk"
 DISKS_ANNOTATION = "node.longhorn.io/default-disks-config"
 TAGS_ANNOTATION = "node.longhorn.io/default-node-tags"
 
+DELETION_FLAG = "defaultSettings.deletingConfirmationFlag"
 VALUES = {
     # Without the first, every node gets a disk on its system partition, and the annotation is ignored for good.
     "defaultSettings": {"createDefaultDiskLabeledNodes": True, "defaultDataPath": MOUNT_POINT},
@@ -32,8 +33,16 @@ VALUES = {
 }
 
 
-class LonghornV1(Storage):
+class LonghornClient(Storage):
+    """For a node that mounts volumes and has no disk."""
+
     extensions = ("siderolabs/iscsi-tools", "siderolabs/util-linux-tools")
+
+    def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
+        return []
+
+
+class LonghornV1(LonghornClient):
     # Where it keeps replicas when it was given no disk.
     folders = ("/var/lib/longhorn/replicas",)
 
@@ -75,10 +84,32 @@ class LonghornV1(Storage):
     def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
         settings = cluster.settings
         if settings.longhorn_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
+            if str(dig(settings.longhorn_values, *DELETION_FLAG.split("."))).lower() == "true":
+                cause = "with it, deleting the exported release would delete every volume"
+                raise Refusal(Problem(f"talos_longhorn_values.{DELETION_FLAG}", cause, "Remove it."))
             chart = Chart("longhorn", settings.longhorn_version, settings.longhorn_repo, "talos_longhorn")
             # Talos enforces the baseline profile outside kube-system.
             labels = {"pod-security.kubernetes.io/enforce": "privileged"}
-            yield HelmRelease(chart, "longhorn", NAMESPACE, merged(VALUES, settings.longhorn_values), (), labels)
+            yield HelmRelease(
+                chart,
+                "longhorn",
+                NAMESPACE,
+                merged(VALUES, settings.longhorn_values),
+                (),
+                labels,
+                uninstalls_on_delete=True,
+            )
+
+    def doubts(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
+        settings = cluster.settings
+        is_confined = any(dig(settings.longhorn_values, part, "nodeSelector") for part in ("global", "longhornManager"))
+        takers = (node for node in extensions if not node.is_controlplane or settings.schedule_on_controlplanes)
+        lacking = tuple(node.name for node in takers if "iscsi-tools" not in extensions[node])
+        if lacking and not is_confined and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
+            cause = (
+                "unless they are tainted, its manager crashes there for lack of iscsi-tools, and its sync never ends"
+            )
+            yield Problem("Longhorn", cause, "Give them talos_storage_preset: longhorn-client.", lacking)
 
     def live_problems(self, kubernetes: Kubernetes, nodes: Mapping[str, Node]) -> Iterator[Problem]:
         return taint_problems(kubernetes, nodes)

@@ -1,10 +1,11 @@
 """Whether Longhorn's volumes can do without a node: for a while, or for good."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from ..._base.errors import Problem
 from ..._contracts.guard import Absence
+from .holds import lasting_hold, passing_holds
 from .observed import DRAIN_POLICY, EVICT_ALL_ON_CORDON, HOLD_LAST, HOLD_LAST_IF_RUNNING, Longhorn, Replica, Volume
 from .placement import Placement
 
@@ -43,6 +44,8 @@ class Verdict:
     to_move: list[Volume] = field(default_factory=list)
     # Volumes that go down with the node, by consent.
     kept: list[Volume] = field(default_factory=list)
+    # Standby volumes that stay attached as it goes down, by consent.
+    left_attached: list[Volume] = field(default_factory=list)
     empties_node: bool = False
 
 
@@ -56,7 +59,7 @@ def judge_evacuation(situation: Situation, purpose: Absence, always: bool) -> Ve
 
 def judge_outage(situation: Situation) -> Verdict:
     """The node goes down, and comes back with its replicas."""
-    verdict, placement = Verdict(), situation.placement()
+    verdict, placement = _judge_beyond_replicas(situation), situation.placement()
     for volume in situation.volumes:
         serves = not situation.is_dead and not all(each.is_failed for each in volume.replicas_on(situation.node))
         absent = sorted(situation.others_out & {replica.node for replica in volume.replicas})
@@ -76,7 +79,8 @@ def judge_outage(situation: Situation) -> Verdict:
 
 def judge_emptying(situation: Situation) -> Verdict:
     """Every replica leaves. Longhorn deletes one only when its volume has all the replicas it wants without it."""
-    longhorn, verdict, placement = situation.longhorn, Verdict(empties_node=True), situation.placement()
+    longhorn, verdict, placement = situation.longhorn, _judge_beyond_replicas(situation), situation.placement()
+    verdict.empties_node = True
     emptying = {name for name, node in longhorn.nodes.items() if node.flags["evictionRequested"]} | {situation.node}
 
     def stays(replica: Replica) -> bool:
@@ -116,6 +120,7 @@ def stop_problems(situation: Situation) -> Iterator[Problem]:
 
 def wipe_problems(situation: Situation) -> Iterator[Problem]:
     """Why the node's replicas may not be destroyed at this moment."""
+    yield from _sharded_problems(situation)
     for volume in situation.volumes:
         if not situation.is_dead:
             yield Problem(str(volume), "it still has a replica on the node", "Evacuate the node for removal first.")
@@ -124,8 +129,13 @@ def wipe_problems(situation: Situation) -> Iterator[Problem]:
             yield Problem(str(volume), "its last replica is on the node, which is not Ready", remedy)
 
 
-def recovery_blockers(longhorn: Longhorn, name: str, is_cordoned: bool) -> Iterator[str]:
-    """What a node that is back still lacks. A replica that Longhorn may not rebuild here is not waited for."""
+def recovery_blockers(
+    longhorn: Longhorn, name: str, is_cordoned: bool, lost_disks: Collection[str] = ()
+) -> Iterator[str]:
+    """What a node that is back still lacks. A replica that Longhorn may not rebuild here is not waited for.
+
+    Nor are the disks at the paths in `lost_disks`, while they are not Ready.
+    """
     node = longhorn.nodes.get(name)
     # On a node without storage, Longhorn's manager may never be Ready.
     if node is None or not node.disks:
@@ -134,15 +144,50 @@ def recovery_blockers(longhorn: Longhorn, name: str, is_cordoned: bool) -> Itera
         yield f"Longhorn's node is not Ready ({node.fault})"
     elif not is_cordoned and not (node.is_schedulable and node.runs_instance_manager):
         yield "Longhorn has not started its instance manager there"
-    yield from (f"disk {disk.path} is not Ready ({disk.fault})" for disk in node.disks if disk.fault)
+    lost = [disk for disk in node.disks if disk.fault and disk.path in lost_disks]
+    yield from (
+        f"disk {disk.path} is not Ready ({disk.fault})" for disk in node.disks if disk.fault and disk not in lost
+    )
     for volume in (each for each in longhorn.volumes_on(name) if each.is_in_use):
-        own = volume.replicas_on(name)
+        own = [each for each in volume.replicas_on(name) if longhorn.disk_of(each) not in lost]
         healthy = len(longhorn.usable(volume))
         if healthy >= volume.wanted:
             if volume.status.get("robustness") in ("degraded", "faulted"):
                 yield f"{volume} is {volume.status['robustness']}"
         elif not is_cordoned and any(not longhorn.is_usable(each) and _may_be_rebuilt(longhorn, each) for each in own):
             yield f"{volume} has {healthy} of {volume.wanted} healthy replicas{rebuild_note(volume)}"
+
+
+def worthless_replicas(situation: Situation) -> Iterator[Replica]:
+    """On a node that is being emptied, those that Longhorn would never evict and that their volumes can do without."""
+    longhorn = situation.longhorn
+    for volume in situation.volumes:
+        others = [each for each in longhorn.usable(volume) if each.node in situation.other_holders(volume)]
+        for replica in volume.replicas_on(situation.node):
+            if (others and longhorn.dead_disk_of(replica)) or (replica.is_failed and len(others) >= volume.wanted):
+                yield replica
+
+
+def _judge_beyond_replicas(situation: Situation) -> Verdict:
+    """Volumes that may have no replica on the node."""
+    verdict = Verdict(list(_sharded_problems(situation)))
+    for volume in () if situation.is_dead else situation.longhorn.volumes:
+        verdict.waits += passing_holds(volume, situation.node)
+        if hold := lasting_hold(situation.longhorn, volume, situation.node):
+            if situation.allows_downtime and volume.status.get("isStandby") and situation.other_holders(volume):
+                verdict.left_attached.append(volume)
+            else:
+                verdict.refusals.append(hold)
+    return verdict
+
+
+def _sharded_problems(situation: Situation) -> Iterator[Problem]:
+    """Its data is in shards, which have no Replica, so any node with a disk may hold some."""
+    node = situation.longhorn.nodes.get(situation.node)
+    for volume in situation.longhorn.volumes if node and node.disks else ():
+        if volume.is_sharded:
+            cause = "it is sharded, and the collection cannot tell whether it can do without the node"
+            yield Problem(str(volume), cause, "Move its data to a replicated volume, and delete it.")
 
 
 def rebuild_note(volume: Volume) -> str:
@@ -211,5 +256,6 @@ def _immovable(situation: Situation, volume: Volume) -> str | None:
     if volume.spec.get("dataEngine") == "v2":
         return "the collection moves no replicas of the v2 data engine"
     if any(replica.has_data for replica in volume.replicas) and not situation.longhorn.usable(volume):
-        return "it has no healthy replica to copy"
+        dead = filter(None, map(situation.longhorn.dead_disk_of, volume.replicas_on(situation.node)))
+        return "it has no healthy replica to copy" + "".join(f", and disk {disk.path} is not Ready" for disk in dead)
     return None

@@ -27,7 +27,7 @@ def session_with(endpoint="https://192.0.2.10:6443", allow=(), ready=(CP1, CP2),
         settings=SimpleNamespace(endpoint=endpoint, wait_timeout=0.02),
         cluster=SimpleNamespace(controlplanes=[CP1, CP2], allows=lambda name: name in allow),
         api_server_blocker=lambda node: None if node in ready else "down",
-        wait=lambda what, probe, timeout=60, left="": wait_for(what, probe, timeout, print, left),
+        wait=lambda what, probe, timeout=3, left="": wait_for(what, probe, timeout, print, left),
         warnings=warnings,
         warn=warnings.append,
     )

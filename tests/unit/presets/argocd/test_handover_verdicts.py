@@ -14,10 +14,12 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.chart
 from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.status import (
     OUR_LABEL,
     TRACKING,
+    hangs_on_another_source,
     has_given_up,
     is_catching_up,
     is_ours,
     leftovers,
+    meaning,
     sync_blockers,
 )
 
@@ -135,3 +137,33 @@ def test_argocd_has_room_on_a_control_plane_only_if_it_tolerates_the_taint():
     node = {"spec": {"taints": [taint]}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
     assert not has_room([node], {})
     assert has_room([node], {"global": {"tolerations": [taint]}})
+
+
+def running(source=SPEC["source"], **state):
+    operation = {"sync": {"source": source}}
+    return {"operation": operation, "status": {"operationState": {"phase": "Running", "operation": operation, **state}}}
+
+
+def test_a_sync_that_awaits_only_an_address_holds_nothing_up():
+    for awaited, is_done in (("/Service/cilium-ingress", True), ("apps/DaemonSet/cilium", False)):
+        live = merged(SYNCED, running(message=f"waiting for healthy state of {awaited}"))
+        assert any(sync_blockers(live, need_health=False)) is not is_done
+
+
+@pytest.mark.parametrize(
+    ("state", "hangs"),
+    [
+        ({"retryCount": 1}, True),
+        ({"message": "waiting for healthy state of apps/DaemonSet/cilium"}, True),
+        ({"message": "waiting for completion of hook batch/Job/certs"}, False),
+    ],
+)
+def test_only_a_sync_that_hangs_on_an_earlier_source_is_ended(state, hangs):
+    assert hangs_on_another_source(merged(SYNCED, running({"chart": "cilium"}, **state))) is hangs
+    assert not hangs_on_another_source(merged(SYNCED, running(**state)))
+
+
+def test_values_mean_the_same_as_text_and_as_an_object_and_a_null_counts():
+    as_text = meaning({"helm": {"values": "operator: {affinity: null}"}})
+    assert as_text == meaning({"helm": {"valuesObject": {"operator": {"affinity": None}}}})
+    assert as_text != meaning({"helm": {"valuesObject": {"operator": {}}}})

@@ -7,7 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.value
 
 def test_user_values_merge_over_the_defaults():
     values = cilium_values({"hubble": {"relay": {"enabled": True}}, "operator": {"replicas": 3}}, controlplanes=1)
-    assert values["hubble"]["relay"] == {"enabled": True}
+    assert values["hubble"]["relay"] == {"enabled": True, "rollOutPods": True}
     assert values["hubble"]["tls"]["auto"]["method"] == "cronJob"
     assert values["operator"]["replicas"] == 3
 

@@ -23,8 +23,9 @@ SOURCE = {"repoURL": "https://charts.example", "chart": "net", "targetRevision":
     [
         ("1.19.6", "1.19.6", None),
         ("1.19.6", "1.20.0", None),
-        ("1.19.6", "1.19.5", "never downgraded"),
-        ("1.20.0", "1.20.0-rc.1", "never downgraded"),
+        ("1.19.6", "1.19.5", "add downgrade to talos_allow"),
+        ("1.20.0", "1.20.0-rc.1", "add downgrade to talos_allow"),
+        ("1.20.0", "1.18.12", "go to 1.19 first"),
         ("1.18.12", "1.20.0", "go to 1.19 first"),
     ],
 )
@@ -115,3 +116,28 @@ def test_the_filter_gives_the_patches_of_the_contract_and_role():
 def test_flannel_cannot_replace_kube_proxy():
     with pytest.raises(Refusal, match="flannel cannot replace kube-proxy"):
         cni_patches("flannel", "v1.12", kube_proxy="replaced")
+
+
+@pytest.mark.parametrize(("proven", "allow"), [(Version(1, 19, 6), []), (Version(1, 20, 0), ["downgrade"])])
+def test_cilium_goes_back_to_what_last_rolled_out_or_by_consent(tmp_path, proven, allow):
+    paper = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_version="1.19.6")
+    cluster, running = paper.context(talos_allow=allow).session.cluster, Version(1, 20, 0)
+    assert Cilium().release(cluster, "replaced", running, proven).chart.version == Version(1, 19, 6)
+    with pytest.raises(Refusal, match="add downgrade"):
+        Cilium().release(paper.context().session.cluster, "replaced", running, running)
+
+
+@pytest.mark.parametrize(
+    ("bpf", "forwards", "is_doubted"),
+    [
+        ({"masquerade": True}, True, True),
+        ({"masquerade": True}, False, False),
+        ({"masquerade": True, "hostLegacyRouting": True}, True, False),
+    ],
+)
+def test_masquerading_that_may_cut_coredns_off_gets_both_ways_out(tmp_path, bpf, forwards, is_doubted):
+    cluster = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_values={"bpf": bpf}).context().session.cluster
+    host_dns = f"{{enabled: true, forwardKubeDNSToHost: {forwards}}}"
+    config = MachineConfig(f"version: v1alpha1\nmachine: {{features: {{hostDNS: {host_dns}}}}}\n")
+    remedies = [each.remedy for each in Cilium().config_doubts(cluster, config, "replaced")]
+    assert ["hostLegacyRouting" in each and "forwardKubeDNSToHost" in each for each in remedies] == [True] * is_doubted

@@ -5,7 +5,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.basis import 
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import Linkerd
-from support.applications import applications_of
+from support.applications import applications_of, values_of
 from support.offline import PaperCluster
 
 
@@ -39,7 +39,7 @@ def test_users_values_are_merged_but_cannot_replace_the_issuer(cluster_with):
     _, control_plane = applications_of(
         Linkerd(), cluster_with(talos_linkerd_version="2026.7.1", talos_linkerd_values=values)
     )
-    assert control_plane["spec"]["source"]["helm"]["valuesObject"] == {
+    assert values_of(control_plane) == {
         "identity": {"externalCA": True, "issuer": {"issuanceLifetime": "1h", "scheme": "kubernetes.io/tls"}}
     }
     with pytest.raises(Refusal, match=r"Remove identity\.issuer\.tls"):

@@ -62,7 +62,7 @@ def borrow(session, host):
 
 
 def give_back(session, host):
-    resume.stop_moving_last_replicas(session, SimpleNamespace(name=host), host)
+    resume.stop_moving_last_replicas(session, host, host)
 
 
 @pytest.mark.parametrize("order", [("w1", "w2"), ("w2", "w1")], ids=" then ".join)
@@ -95,6 +95,6 @@ def test_a_drain_policy_that_was_chosen_after_a_killed_run_stays(policy):
 def test_the_instance_manager_stays_if_the_other_replica_fails_during_the_drain(policy, replicas, blocker, evicted):
     session = session_with(Objects("w1", "w2", "w3").volume("a", replicas, on="w3"), policy)
     session.guards = [LonghornGuard(session)]
-    terms = DrainTerms(blockers=partial(drain_blockers, session, "w1", []))
+    terms = DrainTerms(blockers=partial(drain_blockers, session, "w1", [], []))
     eviction = drain._Eviction(session, "w1", datetime.now(UTC), [terms])
     assert (eviction.advance(), eviction.evicted) == ([blocker], evicted)

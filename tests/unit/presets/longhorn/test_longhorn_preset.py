@@ -8,7 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, load_clusters
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import checks
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
-from support.applications import applications_of
+from support.applications import applications_of, values_of
 from support.longhorn_objects import GIB, Objects
 
 STORAGE = {"talos_storage_preset": "longhorn-v1", "talos_storage_disk_selector": "!system_disk"}
@@ -74,7 +74,7 @@ def test_reserved_space_may_be_written_as_in_kubernetes(written, size):
 def test_the_application_has_what_talos_needs_under_the_values_of_the_user():
     values = {"defaultSettings": {"defaultReplicaCount": 2}}
     (application,) = applications_of(LonghornV1(), cluster(**STORAGE, talos_longhorn_values=values))
-    assert application["spec"]["source"]["helm"]["valuesObject"]["defaultSettings"] == {
+    assert values_of(application)["defaultSettings"] == {
         "createDefaultDiskLabeledNodes": True,
         "defaultDataPath": "/var/mnt/longhorn",
         "defaultReplicaCount": 2,
@@ -104,3 +104,23 @@ def test_a_schematic_id_that_lacks_an_extension_is_not_blamed_on_a_missing_upgra
     problem = checks.pending_problem(checks.DataVolume(["iscsi-tools"], None, is_mounted=False), settings)
     assert problem.cause.endswith("does not run siderolabs/util-linux-tools")
     assert "image in the inventory" in problem.remedy
+
+
+@pytest.mark.parametrize("flag", [True, "true"])
+def test_no_export_lets_a_deleted_application_delete_every_volume(flag):
+    with pytest.raises(Refusal, match="deletingConfirmationFlag: with it, deleting"):
+        applications_of(
+            LonghornV1(),
+            cluster(**STORAGE, talos_longhorn_values={"defaultSettings": {"deletingConfirmationFlag": flag}}),
+        )
+    (application,) = applications_of(LonghornV1(), cluster(**STORAGE))
+    assert "first strip both pre-delete finalizers" in str(application["metadata"]["annotations"])
+
+
+@pytest.mark.parametrize(
+    ("extensions", "values", "hosts"),
+    [((), {}, [("cp1",)]), (EXTENSIONS, {}, []), ((), {"longhornManager": {"nodeSelector": {"disk": "yes"}}}, [])],
+)
+def test_a_node_on_which_longhorns_manager_would_crash_is_named(extensions, values, hosts):
+    own = cluster(**STORAGE, talos_longhorn_values=values)
+    assert [each.hosts for each in LonghornV1().doubts(own, {own.nodes[0]: extensions})] == hosts

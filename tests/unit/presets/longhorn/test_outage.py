@@ -1,5 +1,6 @@
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import resume
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import (
     Situation,
     judge_evacuation,
@@ -174,3 +175,35 @@ def test_a_node_without_disks_is_back_though_its_manager_crashes():
 
 def test_holders_include_failed_replicas():
     assert three_nodes().volume("a", "w1 w2:failed").read().holders() == {"a": {"w1", "w2"}}
+
+
+def test_a_sharded_volume_stops_every_gate_although_it_has_no_replica():
+    objects = three_nodes().volume("ec", "", dataEngine="v2", dataLayout={"type": "sharded", "parityChunks": 1})
+    for purpose in ("reboot", "removal"):
+        assert "volume ec: it is sharded" in text(judge(objects, purpose, allows_downtime=True).refusals)
+    assert "it is sharded" in text(wipe_problems(Situation(objects.read(), "w1", is_dead=True)))
+    assert not judge(three_nodes().volume("plain", "w1 w2", dataLayout={"type": "replicated"})).refusals
+
+
+@pytest.mark.parametrize(
+    ("kind", "node", "detaches", "refusals", "waits"),
+    [
+        ("longhorn-api", "w1", "false", 1, 0),
+        ("longhorn-api", "w1", "true", 0, 0),
+        ("longhorn-api", "w2", "false", 0, 0),
+        ("volume-clone-controller", "w1", "false", 0, 1),
+        ("csi-attacher", "w1", "false", 0, 0),
+    ],
+)
+def test_a_lasting_ticket_refuses_and_a_passing_one_is_waited_for(kind, node, detaches, refusals, waits):
+    objects = three_nodes(detach_manually_attached_volumes_when_cordoned=detaches).volume("a", "w2 w3", on=node)
+    verdict = judge(objects.ticket("a", kind, node))
+    assert (len(verdict.refusals), len(verdict.waits)) == (refusals, waits)
+
+
+@pytest.mark.parametrize(
+    ("away", "wanted", "is_said"), [(700, "w1 w2", True), (500, "w1 w2", False), (700, "w1 w2 w3", False)]
+)
+def test_a_turn_that_outlasts_longhorns_patience_is_said_where_a_spare_node_gets_copies(away, wanted, is_said):
+    notes = resume._afterwords(three_nodes().volume("a", wanted, on="w2").read(), "w1", away)
+    assert ("replica-replenishment-wait-interval" in text(notes)) is is_said

@@ -8,8 +8,9 @@ from ...._clients.files import PUBLIC, write_if_changed
 from ...._cluster.session import Session
 from ...._config.basis import ClusterBasis
 from ...._config.kubernetes.export import HEADER, exported_files
-from ...._contracts.gitops import Delivery
-from .state import wanted_objects, wanted_release
+from ...._contracts.release import HelmRelease
+from .own_files import read_own_objects
+from .state import Ownership, wanted_release
 
 
 @dataclass(frozen=True)
@@ -19,17 +20,22 @@ class Export:
     changed: dict[Path, tuple[str, str]]
 
 
-def wanted_files(session: Session, basis: ClusterBasis, live_cni: Delivery | None = None) -> dict[str, str]:
-    cni = wanted_release(session, basis)
-    documents = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster)])
-    return exported_files({**documents, cni.name: live_cni.document()} if cni and live_cni else documents)
+def wanted_files(session: Session, basis: ClusterBasis, owner: Ownership | None = None) -> dict[str, str]:
+    """Committed, a release for a CNI that another tool owns would fight that tool."""
+    cni = None if owner and owner.by_other else wanted_release(session, basis)
+    files = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster)])
+    if cni and owner:
+        files[cni.name] = [owner.delivery.document()]
+    if own := read_own_objects(session):
+        files[f"{session.network.folder}-objects"] = list(map(session.gitops.for_git, own.values()))
+    return exported_files(files)
 
 
-def export(session: Session, basis: ClusterBasis, live_cni: Delivery | None = None) -> Export:
+def export(session: Session, basis: ClusterBasis, owner: Ownership | None = None) -> Export:
     folder, cni = session.cluster.folder, wanted_release(session, basis)
     if not folder.root.is_dir():
         raise Refusal(Problem("talos_cluster_dir", f"{folder.root} is not a folder", "Create it."))
-    wanted = {folder.gitops / name: text for name, text in wanted_files(session, basis, live_cni).items()}
+    wanted = {folder.gitops / name: text for name, text in wanted_files(session, basis, owner).items()}
     present = {
         path: path.read_text(errors="replace") for path in sorted(folder.gitops.glob("*.yaml")) if path.is_file()
     }
@@ -38,9 +44,9 @@ def export(session: Session, basis: ClusterBasis, live_cni: Delivery | None = No
     changed = {
         path: (present.get(path, ""), text) for path, text in (wanted | outdated).items() if present.get(path) != text
     }
-    if cni and folder.gitops / f"{cni.name}.yaml" in changed:
+    if isinstance(cni, HelmRelease) and folder.gitops / f"{cni.name}.yaml" in changed:
         # Values that helm rejects, or that render a Secret, must not reach Git.
-        wanted_objects(session, basis)
+        session.manifests.text(cni, basis.kubernetes)
     for path in () if session.check_mode else changed:
         if path in wanted:
             write_if_changed(path, wanted[path], PUBLIC)

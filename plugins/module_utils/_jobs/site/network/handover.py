@@ -15,7 +15,18 @@ from ...._contracts.gitops import Ensured
 from ...._inventory.cluster import Node
 from ...._talos.machine_config import CNI_MANIFEST_NAME
 from . import field_owners, sync, talos_manifests
-from .state import CniState, Outcome, agent_daemon_set, nodes_down, rollout_blockers, wanted_objects, wanted_release
+from .state import (
+    CniState,
+    Outcome,
+    agent_daemon_set,
+    lack_of_kinds,
+    nodes_down,
+    ownership,
+    rollout_blockers,
+    wanted_objects,
+    wanted_release,
+)
+from .through_gitops import ensure_delivery, wait_for_delivery
 
 PHASES = get_args(Handover)
 LEFT = "The CNI runs as before, and Talos keeps its manifest. Run site.yml again."
@@ -25,19 +36,23 @@ def hand_over(session: Session, state: CniState, targets: Sequence[Node]) -> Out
     if not session.network.agent:
         return _pass_through(session, state)
     record = state.record
-    # Once the controller owns the CNI, what is left only protects it, so that is finished whatever the inventory says.
-    if record.handover == "done" or not (session.gitops.is_enabled or record.gitops_owns_cni):
+    if record.handover == "done":
+        return Outcome()
+    # Once another owns the CNI, what is left only protects it, so that is finished whatever the inventory says.
+    is_taken = record.gitops_owns_cni or bool(ownership(session, state).by_other)
+    if not (session.gitops.is_enabled or is_taken):
         return Outcome()
     if reasons := tuple(talos_manifests.left_out(session, targets)):
         return Outcome(put_off=reasons)
-    if not record.gitops_owns_cni and (reasons := tuple(_obstacles(session, state))):
+    if not is_taken and (reasons := tuple(_obstacles(session, state))):
         return Outcome(put_off=reasons)
     plan = talos_manifests.plan_with(session, session.cluster.controlplanes, inline_cni=False)
     if reasons := tuple(talos_manifests.held_back(plan)):
         return Outcome(put_off=reasons)
-    if not record.gitops_owns_cni and (reasons := _adopt(session, state)):
+    if not is_taken and (reasons := _adopt(session, state)):
         return Outcome(put_off=reasons)
     if not session.check_mode:
+        _advance(session.records, "adopted")
         talos_manifests.configure_controlplanes(session, plan)
         talos_manifests.wait_until_dropped(session, f"99-{CNI_MANIFEST_NAME}")
         _disown(session, state)
@@ -51,7 +66,7 @@ def _pass_through(session: Session, state: CniState) -> Outcome:
     if release is None or not session.gitops.is_enabled:
         return Outcome()
     delivery = session.gitops.delivery(release)
-    match ensured := sync.ensure(release, delivery):
+    match ensured := ensure_delivery(release, delivery):
         case Ensured.NO_CONTROLLER:
             return Outcome(changed=True) if session.check_mode else Outcome(put_off=(wording(session.gitops, ensured),))
         case Ensured.AWAITS_COMMIT:
@@ -63,6 +78,7 @@ def _pass_through(session: Session, state: CniState) -> Outcome:
 def _obstacles(session: Session, state: CniState) -> Iterator[str]:
     if state.is_switching:
         yield "a kube-proxy switch is unfinished"
+    yield from filter(None, [lack_of_kinds(session, state.basis)])
     if down := nodes_down(session.kubernetes):
         yield f"{session.network.name} cannot be healthy while {name_some(down)} is not Ready"
     if not session.gitops.is_present():
@@ -91,7 +107,7 @@ def _adopt(session: Session, state: CniState) -> tuple[str, ...]:
         session.wait(f"{cni} and {controller}", lambda: None if _stranded(session) else _unhealthy(session), left=LEFT)
     if stranded := _stranded(session):
         return stranded
-    owner = sync.ownership(session, state)
+    owner = ownership(session, state)
     delivery = owner.delivery
     refuse_if_any(secret_problems(owner.release.name, delivery.document()))
     # In check mode the changes of this run were not made, so the pods that run are not those to compare with.
@@ -105,9 +121,8 @@ def _adopt(session: Session, state: CniState) -> tuple[str, ...]:
         delivery.ensure()
         delivery.retry()
     _advance(session.records, "started")
-    sync.wait_for_delivery(session, delivery, need_health=True, left=LEFT)
+    wait_for_delivery(session, delivery, LEFT)
     session.wait(f"{cni} under {controller}", lambda: _unadopted(session), left=LEFT)
-    _advance(session.records, "adopted")
     return ()
 
 
@@ -125,9 +140,11 @@ def _advance(records: Records, phase: Handover) -> None:
 
 
 def _disown(session: Session, state: CniState) -> None:
+    owner = ownership(session, state)
     references = {
-        *sync.ownership(session, state).delivery.objects,
+        *owner.delivery.objects,
         *(sync.known_objects(state) or map(Reference.of, wanted_objects(session, state.basis))),
     }
     talos_manifests.forget(session.kubernetes, references)
-    field_owners.release(session, references)
+    if not owner.by_other:
+        field_owners.release(session, references)

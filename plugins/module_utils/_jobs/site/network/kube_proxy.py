@@ -6,7 +6,7 @@ finishes an interrupted switch, or takes it back, by doing all steps for the mod
 
 from collections.abc import Iterator, Sequence
 
-from ...._base.errors import Problem, certain, refuse_if_any
+from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.references import Reference
 from ...._base.workloads import rollout_blocker
 from ...._base.yaml_text import dig
@@ -19,7 +19,8 @@ from ...._inventory.cluster import Node
 from ...._inventory.variables.cni import KubeProxyMode
 from . import sync, talos_manifests
 from .admission import CONSENT
-from .state import CniState, Outcome, live_network, nodes_down, read_state, rollout_blockers, wanted_objects
+from .state import CniState, Outcome, live_network, nodes_down, ownership, read_state, rollout_blockers, wanted_objects
+from .through_gitops import wait_for_delivery
 
 NAME, NAMESPACE = "kube-proxy", "kube-system"
 MANIFEST = "10-kube-proxy"
@@ -38,6 +39,8 @@ def switch(session: Session, state: CniState, targets: Sequence[Node]) -> Outcom
     if reasons := tuple(talos_manifests.left_out(session, targets)):
         return Outcome(put_off=reasons)
     plan = talos_manifests.plan_with(session, session.cluster.nodes, kube_proxy=mode)
+    if (owner := ownership(session, state)).by_other:
+        raise Refusal(Problem("the kube-proxy switch", sync.hands_off(session, owner), "Set talos_kube_proxy back."))
     refuse_if_any(_problems(session, plan, mode))
     if session.check_mode:
         return Outcome(changed=True)
@@ -96,9 +99,9 @@ def _set_cni(session: Session, mode: KubeProxyMode, left: str) -> Outcome:
     # Git may differ from the inventory in other ways, once it has the mode.
     if outcome.put_off and any(session.network.mode_blockers(live_network(session), mode)):
         return outcome
-    owner = sync.ownership(session, state)
+    owner = ownership(session, state)
     if owner.by_gitops and owner.delivery.exists and not outcome.put_off:
-        sync.wait_for_delivery(session, owner.delivery, need_health=False, left=left)
+        wait_for_delivery(session, owner.delivery, left)
         if not owner.delivery.is_foreign:
             _drop_bootstrap_fields(session, state)
 

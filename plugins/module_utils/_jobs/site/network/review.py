@@ -1,49 +1,91 @@
 """What a plan says of the network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from ...._base.charts import Chart
-from ...._base.errors import Problem, name_some
+from ...._base.errors import Problem, name_some, refuse_if_any
+from ...._base.references import Reference
+from ...._base.versions import Version
+from ...._base.yaml_text import Document
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase
 from ...._config.kubernetes.chart_values import unknown_values
 from ...._contracts.release import HelmRelease
 from ...._inventory.variables.fields import PREFIX
 from .export import wanted_files
-from .state import CniState, live_network, read_state, wanted_release
-from .sync import pending_changes
+from .own_files import read_own_objects
+from .own_objects import blind_operators, defined_kinds, own_changes
+from .state import CniState, crashes, live_network, ownership, read_state, wanted_release
+from .sync import pending_changes, restarting
 
 
 def network_drift(session: Session, cluster: ClusterState) -> list[str]:
     """It also warns of doubtful settings, and refuses now what a later step would."""
+    is_running, gitops, own = cluster.phase is Phase.RUNNING, session.gitops, read_own_objects(session)
+    problems: list[Problem] = []
     if isinstance(release := wanted_release(session, cluster.basis), HelmRelease):
-        for problem in _doubts(session, release.chart):
+        problems += session.network.object_problems(release, own)
+        problems += _retired_objects(session, release, cluster.basis.running_cni) if is_running else ()
+        for problem in _doubts(session, release, own, is_running):
             session.warn(problem)
-    if session.gitops.exports:
+    if gitops.is_enabled and (cluster.phase is Phase.NEW or (is_running and not gitops.is_present())):
+        problems += gitops.install_problems()
+    refuse_if_any(problems)
+    if gitops.exports:
         wanted_files(session, cluster.basis)
-    has_record = cluster.phase is Phase.RUNNING and cluster.record_is_stored
-    return list(_drift(session, read_state(session))) if has_record else []
+    if is_running and cluster.record_is_stored:
+        return list(_drift(session, read_state(session)))
+    return [f"These will be applied: {name_some(list(own))}."] if own and cluster.phase is Phase.NEW else []
 
 
-def _doubts(session: Session, chart: Chart) -> Iterator[Problem]:
+def _retired_objects(session: Session, release: HelmRelease, running: Version | None) -> Iterator[Problem]:
+    """Whoever has made them."""
+    network, kubernetes, wanted = session.network, session.kubernetes, release.chart.version
+    for kind in set(network.retired_kinds(wanted)) - set(network.retired_kinds(running or wanted)):
+        found = kubernetes.find(kubernetes.locate(Reference(*kind, "", "").stub)[0]) if kubernetes.serves(*kind) else []
+        for each in found:
+            cause = f"{network.name} {wanted.bare} no longer reads this kind"
+            yield Problem(
+                f"{kind[1]}/{each['metadata']['name']}", cause, "Migrate it, and delete it, before the upgrade."
+            )
+
+
+def _doubts(session: Session, release: HelmRelease, own: Mapping[str, Document], is_running: bool) -> Iterator[Problem]:
+    chart, defined = release.chart, set(defined_kinds(own.values()))
     yield from filter(None, [session.network.support_problem(chart.version, session.settings.kubernetes_version)])
     variable = f"{chart.variables}_values"
     if values := getattr(session.settings, variable.removeprefix(PREFIX)):
         yield from unknown_values(session.charts.archive(chart), values, variable)
+    yield from session.network.object_doubts(
+        release, own, lambda *kind: kind in defined or (is_running and session.kubernetes.serves(*kind))
+    )
 
 
 def _drift(session: Session, state: CniState) -> Iterator[str]:
-    network, gitops = session.network, session.gitops
+    network, gitops, release = session.network, session.gitops, wanted_release(session, state.basis)
     if state.is_switching:
         yield "A kube-proxy switch is unfinished."
     else:
         yield from map(str, network.live_problems(live_network(session), state.record.kube_proxy))
-    if network.agent:
-        if changes := pending_changes(session, state):
-            yield f"{network.name} differs from the inventory: {name_some(changes)}."
-        if gitops.is_enabled and state.record.handover != "done":
-            yield f"The hand-over of {network.name} to {gitops.name} is {state.record.handover}, and not done."
-    elif gitops.is_enabled and (release := wanted_release(session, state.basis)):
-        delivery = gitops.delivery(release)
-        if delivery.differences():
-            yield f"{delivery.title} differs from the inventory."
+    if isinstance(release, HelmRelease):
+        yield from _chart_drift(session, state, release)
+    elif gitops.is_enabled and release and (delivery := gitops.delivery(release)).differences():
+        yield f"{delivery.title} differs from the inventory."
+
+
+def _chart_drift(session: Session, state: CniState, release: HelmRelease) -> Iterator[str]:
+    name, gitops, phase = session.network.name, session.gitops, state.record.handover
+    other = ownership(session, state).by_other
+    if changes := pending_changes(session, state):
+        yield f"{name} differs from the inventory: {name_some(changes)}."
+        if workloads := restarting(session, state):
+            yield f"That replaces the pods of {', '.join(workloads)}."
+    if failing := list(crashes(session)):
+        yield f"{name} does not start: {name_some(failing)}."
+    if changes := own_changes(session, state.notes):
+        yield f"The cluster differs from {session.network.folder}/: {name_some(changes)}."
+    if not other and blind_operators(session, release):
+        yield f"{name}'s operator will be restarted, since it is older than CRDs that it looks for only as it starts."
+    if phase != "done" and other:
+        yield f"{other} has taken {name} over, so its manifest will leave the control planes' configs."
+    elif phase != "done" and gitops.is_enabled:
+        yield f"The hand-over of {name} to {gitops.name} is {phase}, and not done."

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.versions import Version
 from ...._base.workloads import is_ready, rollout_blocker
 from ...._base.yaml_text import Document, dig
-from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, Kubernetes
+from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, POD, Kubernetes
+from ...._cluster.deliveries import other_owner, sensed_apis
 from ...._cluster.readiness import live_agent
 from ...._cluster.record import format as record_place
 from ...._cluster.record.format import Record
@@ -17,6 +19,8 @@ from ...._cluster.record.store import NO_RECORD
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase, disagreements
 from ...._config.basis import ClusterBasis
+from ...._config.kubernetes.manifests import is_built_in
+from ...._contracts.gitops import Delivery
 from ...._contracts.network import LiveNetwork
 from ...._contracts.release import HelmRelease, Release
 from ...._inventory.variables.cni import KubeProxyMode
@@ -69,18 +73,38 @@ def read_state(session: Session) -> CniState:
         kubernetes=Version.parse(session.kubernetes.request("GET", "/version")["gitVersion"]),
         inline_cni=not record.gitops_owns_cni,
         running_cni=running_cni(session, [], api_is_up=True),
+        proven_cni=record.proven_cni,
     )
     refuse_if_any(disagreements(session, ClusterState(Phase.RUNNING, {}, {}, record, stored is not None, basis)))
     return CniState(record, notes, basis)
 
 
 def wanted_release(session: Session, basis: ClusterBasis) -> Release | None:
-    return session.presets.network(session.settings).release(session.cluster, basis.kube_proxy, basis.running_cni)
+    return session.presets.network(session.settings).release(
+        session.cluster, basis.kube_proxy, basis.running_cni, basis.proven_cni
+    )
+
+
+def rendered_objects(session: Session, basis: ClusterBasis) -> list[Document]:
+    """As the chart renders for the APIs that the running cluster has."""
+    if not isinstance(release := wanted_release(session, basis), HelmRelease):
+        return []
+    return session.manifests.objects(release, basis.kubernetes, sensed_apis(session.kubernetes, release))
 
 
 def wanted_objects(session: Session, basis: ClusterBasis) -> list[Document]:
-    release = wanted_release(session, basis)
-    return session.manifests.objects(release, basis.kubernetes) if isinstance(release, HelmRelease) else []
+    """Those of them that it can take."""
+    return [each for each in rendered_objects(session, basis) if _is_served(session.kubernetes, each)]
+
+
+def lack_of_kinds(session: Session, basis: ClusterBasis) -> str | None:
+    objects = (each for each in rendered_objects(session, basis) if not _is_served(session.kubernetes, each))
+    kinds = ", ".join(sorted({each["kind"] for each in objects}))
+    return f"the values render {kinds}, which the cluster has no CRD for" if kinds else None
+
+
+def _is_served(kubernetes: Kubernetes, manifest: Document) -> bool:
+    return is_built_in(manifest["apiVersion"]) or kubernetes.serves(manifest["apiVersion"], manifest["kind"])
 
 
 def agent_daemon_set(session: Session) -> Document | None:
@@ -107,3 +131,45 @@ def rollout_blockers(
             yield f"{title} {name} is missing"
         elif blocker := rollout_blocker(live, nodes_down=down, every_replica=every_replica):
             yield blocker
+    for name in agent.companions:
+        if live := session.kubernetes.get(DAEMON_SET, name, agent.namespace):
+            yield from filter(None, [rollout_blocker(live, nodes_down=down)])
+
+
+def crashes(session: Session) -> Iterator[str]:
+    agent = certain(session.network.agent)
+    for selector in (agent.pods, agent.operator_pods):
+        for pod in session.kubernetes.find(POD, agent.namespace, labels=selector):
+            parts = ("initContainerStatuses", "containerStatuses")
+            waits = (dig(each, "state", "waiting") for part in parts for each in dig(pod, "status", part, default=[]))
+            if failure := next((each for each in waits if str(dig(each, "reason")).endswith("BackOff")), None):
+                cause = failure.get("message") or failure["reason"]
+                yield f"{pod['metadata']['name']} on {dig(pod, 'spec', 'nodeName')}: {cause}"
+
+
+def note_rollout(session: Session) -> None:
+    """The version to which a failed upgrade may always return. It is no change of the cluster."""
+    if session.network.agent and not session.check_mode and not any(rollout_blockers(session, excuse_nodes_down=True)):
+        session.records.set(cni_version=str(running_cni(session, [], api_is_up=True) or ""))
+
+
+@dataclass(frozen=True)
+class Ownership:
+    release: Release
+    # Whatever its name and whoever made it.
+    delivery: Delivery
+    by_gitops: bool
+    # Another tool that has taken it over, such as Helm.
+    by_other: str | None
+
+
+def ownership(session: Session, state: CniState) -> Ownership:
+    release, agent = certain(wanted_release(session, state.basis)), agent_daemon_set(session)
+    by_gitops = session.gitops.owns(agent)
+    by_other = None if by_gitops else other_owner(session.gitops, agent)
+    return Ownership(release, session.gitops.delivery(release, agent or {}), by_gitops, by_other)
+
+
+def wait_for_rollout(session: Session, left: str) -> None:
+    blockers = partial(rollout_blockers, session, excuse_nodes_down=True)
+    session.wait(f"{session.network.name} to roll out", blockers, left=left)

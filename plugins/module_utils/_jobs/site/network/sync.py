@@ -1,60 +1,82 @@
 """Keeping the live CNI in step with the inventory: by ourselves until GitOps has applied it, then through that."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 
-from ...._base.errors import Problem, certain, name_some, refuse_if_any
+from ...._base.errors import Problem
 from ...._base.references import Reference
+from ...._base.workloads import WORKLOAD_KINDS
 from ...._base.yaml_text import Document
 from ...._clients.kubernetes import Kubernetes
 from ...._cluster import objects
-from ...._cluster.deliveries import commit_reminder
 from ...._cluster.objects import Drift
 from ...._cluster.session import Session
-from ...._config.kubernetes.export import secret_problems
-from ...._contracts.gitops import Delivery, Ensured
-from ...._contracts.release import Release
-from . import field_owners, talos_manifests
-from .export import export
-from .state import CniState, Outcome, agent_daemon_set, rollout_blockers, wanted_objects, wanted_release
+from . import talos_manifests
+from .state import (
+    CniState,
+    Outcome,
+    Ownership,
+    lack_of_kinds,
+    note_rollout,
+    ownership,
+    wait_for_rollout,
+    wanted_objects,
+)
+from .through_gitops import (
+    change_through_gitops,
+    delivery_changes,
+    ensure_delivery,
+    excluded_drifts,
+    stuck,
+    supply_excluded,
+)
 
 # On the record: what the values rendered last time, so that what they no longer render can go.
 OBJECTS = "bronze.talos/cni-objects"
 LEFT = "See: kubectl --namespace kube-system get pods. Correct the cause, or take the change back, and run site.yml."
 
 
-@dataclass(frozen=True)
-class Ownership:
-    release: Release
-    # Whatever its name and whoever made it.
-    delivery: Delivery
-    by_gitops: bool
-
-
-def ownership(session: Session, state: CniState) -> Ownership:
-    release, agent = certain(wanted_release(session, state.basis)), agent_daemon_set(session)
-    return Ownership(release, session.gitops.delivery(release, agent or {}), session.gitops.owns(agent))
+def hands_off(session: Session, owner: Ownership) -> str:
+    return f"{owner.by_other} owns {session.network.name}, so the inventory's version and values do not reach it"
 
 
 def pending_changes(session: Session, state: CniState) -> list[str]:
     """It only reads, and it refuses what keep_in_step would."""
     owner = ownership(session, state)
+    if owner.by_other:
+        session.warn(Problem(f"cluster {session.cluster.name}", hands_off(session, owner)))
+        return []
     if owner.by_gitops and (owner.delivery.exists or session.gitops.is_enabled):
-        return _delivery_changes(session, state, owner.delivery) or list(_stuck(owner.delivery))
+        changes = delivery_changes(session, state, owner.delivery) or list(stuck(owner.delivery))
+        return changes or _lines(excluded_drifts(session, state, owner.delivery), ())
     return _lines(*_object_changes(session.kubernetes, state, wanted_objects(session, state.basis)))
+
+
+def restarting(session: Session, state: CniState) -> list[str]:
+    """The workloads whose pods the inventory's version and values would replace."""
+    workloads = [each for each in wanted_objects(session, state.basis) if each["kind"] in WORKLOAD_KINDS]
+    drifts = objects.drifted(session.kubernetes, workloads)
+    return [each.wanted["metadata"]["name"] for each in drifts if any(".spec.template." in line for line in each.lines)]
 
 
 def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome:
     owner = ownership(session, state)
+    if owner.by_other:
+        return Outcome(put_off=(hands_off(session, owner),))
+    note_rollout(session)
     if not owner.by_gitops:
-        return _directly(session, state, owner, left)
-    if owner.delivery.exists or session.gitops.is_enabled:
-        return _through_gitops(session, state, owner, left)
-    changes = tuple(pending_changes(session, state))
-    reason = f"{session.gitops.name} owns {session.network.name}, and {session.gitops.if_orphaned}"
-    return Outcome(put_off=(reason,) if changes else (), differences=changes)
+        outcome = _directly(session, state, owner, left)
+    elif owner.delivery.exists or session.gitops.is_enabled:
+        outcome = change_through_gitops(session, state, owner, left)
+        outcome = replace(outcome, changed=supply_excluded(session, state, owner.delivery) or outcome.changed)
+    else:
+        changes = tuple(pending_changes(session, state))
+        reason = f"{session.gitops.name} owns {session.network.name}, and {session.gitops.if_orphaned}"
+        return Outcome(put_off=(reason,) if changes else (), differences=changes)
+    if outcome.changed:
+        note_rollout(session)
+    return outcome
 
 
 def known_objects(state: CniState) -> list[Reference]:
@@ -79,76 +101,17 @@ def _directly(session: Session, state: CniState, owner: Ownership, left: str) ->
     wanted, delivery = wanted_objects(session, state.basis), owner.delivery
     drifts, dropped = _object_changes(session.kubernetes, state, wanted)
     changes = tuple(_lines(drifts, dropped))
+    if lack := lack_of_kinds(session, state.basis):
+        session.warn(Problem(session.network.name, lack, "They are left out until site.yml runs after that is there."))
     if session.check_mode:
         return Outcome(bool(changes), differences=changes)
     # Its first sync may come at any moment, and must not bring the old values back.
-    edited = delivery.exists and not delivery.is_foreign and ensure(owner.release, delivery).changed
+    edited = delivery.exists and not delivery.is_foreign and ensure_delivery(owner.release, delivery).changed
     objects.align(session.kubernetes, drifts)
     # A namespace may hold more than the chart put there.
     objects.delete(session.kubernetes, (each for each in dropped if each.kind != "Namespace"))
     talos_manifests.forget(session.kubernetes, dropped)
     session.records.note(OBJECTS, json.dumps(sorted(map(Reference.of, wanted))))
     if changes:
-        _wait_for_rollout(session, left)
+        wait_for_rollout(session, left)
     return Outcome(edited or bool(changes), differences=changes)
-
-
-def _delivery_changes(session: Session, state: CniState, delivery: Delivery) -> list[str]:
-    if changes := delivery.differences():
-        # Values that helm rejects, or that render a Secret, must not reach the controller.
-        wanted_objects(session, state.basis)
-    return changes
-
-
-def _through_gitops(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
-    delivery, changes = owner.delivery, tuple(_delivery_changes(session, state, owner.delivery))
-    released = bool(changes) and state.record.handover != "done" and field_owners.release(session, delivery.objects)
-    if delivery.is_foreign:
-        swept = _sweep(session, delivery)
-        if not changes:
-            return Outcome(swept, _stuck(delivery))
-        exported = bool(export(session, state.basis, delivery).changed)
-        return Outcome(
-            released or swept or exported, (str(commit_reminder(session, owner.release, delivery)),), changes
-        )
-    ensured = ensure(owner.release, delivery)
-    if ensured is Ensured.NO_CONTROLLER:
-        return Outcome(put_off=(f"{session.gitops.name} owns {session.network.name}, and is not installed",))
-    changed = delivery.retry() or ensured.changed
-    if not session.check_mode and (changed or delivery.is_catching_up):
-        wait_for_delivery(session, delivery, need_health=False, left=left)
-        _wait_for_rollout(session, left)
-    elif delivery.exists and not changed:
-        return Outcome(_sweep(session, delivery), _stuck(delivery))
-    return Outcome(changed, differences=changes)
-
-
-def _wait_for_rollout(session: Session, left: str) -> None:
-    blockers = partial(rollout_blockers, session, excuse_nodes_down=True)
-    session.wait(f"{session.network.name} to roll out", blockers, left=left)
-
-
-def _stuck(delivery: Delivery) -> tuple[str, ...]:
-    return tuple(f"{delivery.title}: {reason}" for reason in delivery.stuck_reasons())
-
-
-def ensure(release: Release, delivery: Delivery) -> Ensured:
-    refuse_if_any(secret_problems(release.name, delivery.document()))
-    return delivery.ensure()
-
-
-def wait_for_delivery(session: Session, delivery: Delivery, *, need_health: bool, left: str) -> None:
-    def blockers() -> Iterable[str]:
-        delivery.refresh()
-        _sweep(session, delivery)
-        return delivery.blockers(need_health=need_health)
-
-    session.wait(delivery.title, blockers, left=left)
-    if names := [str(each) for each in delivery.leftovers if not session.network.is_spent(each)]:
-        cause = f"it never prunes, and its values no longer render {name_some(names)}"
-        session.warn(Problem(delivery.title, cause, "Sync it once with pruning."))
-
-
-def _sweep(session: Session, delivery: Delivery) -> bool:
-    spent = list(filter(session.network.is_spent, delivery.leftovers))
-    return bool(spent) if session.check_mode else objects.delete(session.kubernetes, spent)

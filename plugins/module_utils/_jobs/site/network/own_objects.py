@@ -1,0 +1,152 @@
+"""Applying the manifests of the CNI's own folder: the CRDs before the CNI, and the rest once it serves their kinds."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
+from ...._base.references import Reference
+from ...._base.workloads import is_ready
+from ...._base.yaml_text import Document, dig
+from ...._clients.kubernetes import CRD, POD, ApiError, Kubernetes
+from ...._cluster import objects
+from ...._cluster.deliveries import other_owner
+from ...._cluster.session import Session
+from ...._config.kubernetes.objects import content, difference_lines
+from ...._contracts.release import HelmRelease
+from . import field_owners
+from .own_files import FIRST, read_own_objects
+from .state import CniState, Outcome, ownership, wait_for_rollout, wanted_objects, wanted_release
+
+# On the record: what the folder held last time, so that what has left it can go.
+APPLIED = "bronze.talos/cni-own-objects"
+ADDRESS_TIMEOUT = 20
+LEFT = "Check their apiVersion and kind, and the operator's log. The CNI runs; run site.yml again."
+
+
+def own_changes(session: Session, notes: Mapping[str, str]) -> list[str]:
+    own = read_own_objects(session).values()
+    gone = (f"{each}: it has left the folder, and is deleted" for each in _dropped(session, notes, own))
+    return [*(line for each in own for line in _differences(session.kubernetes, each)), *gone]
+
+
+def apply_definitions(session: Session) -> Outcome:
+    return _apply(
+        session, {place: each for place, each in read_own_objects(session).items() if each["kind"] == FIRST[0]}
+    )
+
+
+def apply_objects(session: Session, state: CniState) -> Outcome:
+    own, release = read_own_objects(session), wanted_release(session, state.basis)
+    if not isinstance(release, HelmRelease):
+        return Outcome()
+    refuse_if_any(session.network.object_problems(release, own))
+    restarted = not ownership(session, state).by_other and _restart_blind_operator(session, release)
+    outcome, dropped = _apply(session, own), _dropped(session, state.notes, own.values())
+    if not session.check_mode:
+        objects.delete(session.kubernetes, dropped)
+        session.records.note(APPLIED, json.dumps(sorted(map(Reference.of, own.values()))) if own else None)
+        _await_addresses(session, state, is_likely=outcome.changed)
+    differences = (*outcome.differences, *(f"{each}: it is deleted" for each in dropped))
+    return Outcome(restarted or outcome.changed or bool(dropped), outcome.put_off, differences)
+
+
+def _apply(session: Session, own: Mapping[str, Document]) -> Outcome:
+    kubernetes, written, put_off, differences = session.kubernetes, [], [], list[str]()
+    for place, wanted in own.items():
+        if not session.check_mode:
+            _await_kind(session, place, wanted["apiVersion"], wanted["kind"])
+        live, lines = objects.live_object(kubernetes, wanted), _differences(kubernetes, wanted)
+        differences += lines
+        if session.gitops.owns(live):
+            field_owners.release(session, [Reference.of(wanted)])
+        if lines and (owner := other_owner(session.gitops, live)):
+            put_off.append(f"{owner} owns {Reference.of(wanted)}. Commit the export, or change it there")
+        elif lines:
+            written.append(wanted)
+            if not session.check_mode:
+                _write(kubernetes, place, wanted)
+    for kind in () if session.check_mode else defined_kinds(written):
+        _await_kind(session, "a new CRD", *kind)
+    return Outcome(bool(written), tuple(put_off), tuple(differences))
+
+
+def defined_kinds(own: Iterable[Document]) -> Iterator[tuple[str, str]]:
+    for spec in (dig(each, "spec", default={}) for each in own if each["kind"] == FIRST[0]):
+        versions = (each["name"] for each in spec.get("versions", ()) if each.get("served"))
+        yield from ((f"{spec.get('group')}/{version}", dig(spec, "names", "kind")) for version in versions)
+
+
+def _await_kind(session: Session, what: str, api_version: str, kind: str) -> None:
+    blocker = f"the API does not serve {kind} as {api_version}"
+    session.wait(what, lambda: None if session.kubernetes.serves(api_version, kind) else blocker, left=LEFT)
+
+
+def _write(kubernetes: Kubernetes, place: str, wanted: Document) -> None:
+    # Otherwise it would land in one namespace from here, and in another from Git.
+    if kubernetes.locate(wanted)[2] and "namespace" not in wanted["metadata"]:
+        raise Refusal(Problem(place, "it names no namespace", "Give it metadata.namespace."))
+    try:
+        kubernetes.apply(wanted)
+    except ApiError as error:
+        raise Refusal(Problem(place, str(error))) from None
+
+
+def _differences(kubernetes: Kubernetes, wanted: Document) -> list[str]:
+    reference, live = Reference.of(wanted), objects.live_object(kubernetes, wanted)
+    try:
+        predicted = kubernetes.apply(wanted, dry_run=True)
+    except ApiError as error:
+        # Its kind or its namespace may be yet to come.
+        return [f"{reference}: {'it is missing' if error.status == 404 else error}"]
+    return difference_lines(reference, content(live), content(predicted)) if live else [f"{reference}: it is missing"]
+
+
+def _dropped(session: Session, notes: Mapping[str, str], own: Iterable[Document]) -> list[Reference]:
+    """A CRD or a namespace would take others' objects along, and what Git has adopted is Git's to prune."""
+    current = {Reference.of(each).identity for each in own}
+    known = (Reference(*each) for each in json.loads(notes.get(APPLIED, "[]")))
+    gone = (each for each in known if each.identity not in current and each.kind not in FIRST)
+    found = {each: objects.live_object(session.kubernetes, each.stub) for each in gone}
+    return [each for each, live in found.items() if live and not other_owner(session.gitops, live)]
+
+
+def blind_operators(session: Session, release: HelmRelease) -> list[Document]:
+    """The pods that started before a CRD existed which they look for only once."""
+    kubernetes, agent = session.kubernetes, certain(session.network.agent)
+    definitions = [kubernetes.get(CRD, name) for name in session.network.read_at_start(release)]
+    if not definitions or not all(definitions):
+        return []
+    newest = max(dig(each, "metadata", "creationTimestamp") for each in definitions)
+    pods = filter(is_ready, kubernetes.find(POD, agent.namespace, labels=agent.operator_pods))
+    return [
+        pod for pod in pods if dig(pod["status"]["containerStatuses"][0], "state", "running", "startedAt") <= newest
+    ]
+
+
+def _restart_blind_operator(session: Session, release: HelmRelease) -> bool:
+    if (pods := blind_operators(session, release)) and not session.check_mode:
+        # These times are in whole seconds, and the new pods must be seen to be younger.
+        time.sleep(1)
+        for pod in pods:
+            session.kubernetes.delete(POD, pod["metadata"]["name"], pod["metadata"]["namespace"])
+        wait_for_rollout(session, LEFT)
+    return bool(pods)
+
+
+def _await_addresses(session: Session, state: CniState, *, is_likely: bool) -> None:
+    services = [each for each in wanted_objects(session, state.basis) if dig(each, "spec", "type") == "LoadBalancer"]
+
+    def waiting() -> Iterator[str]:
+        for each in filter(None, (objects.live_object(session.kubernetes, service) for service in services)):
+            if not dig(each, "status", "loadBalancer", "ingress"):
+                yield f"Service {each['metadata']['namespace']}/{each['metadata']['name']}"
+
+    if is_likely:
+        with suppress(DeadlineExpired):
+            session.wait("addresses", waiting, timeout=min(ADDRESS_TIMEOUT, session.settings.wait_timeout))
+    for name in waiting():
+        session.warn(
+            Problem(name, "it has no address", f"Put an address pool in the folder {session.network.folder}/.")
+        )

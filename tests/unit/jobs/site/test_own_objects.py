@@ -1,0 +1,82 @@
+"""The folder cilium/, as far as it is judged without a cluster."""
+
+import pytest
+import yaml
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._config.basis import ClusterBasis
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.own_files import read_own_objects
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
+from support.offline import PaperCluster
+
+POOL = "apiVersion: cilium.io/v2\nkind: CiliumLoadBalancerIPPool\nmetadata:\n  name: lan\nspec: {}\n"
+BGP, L2 = {"bgpControlPlane": {"enabled": True}}, {"l2announcements": {"enabled": True}}
+
+
+@pytest.fixture
+def paper(tmp_path):
+    return PaperCluster(tmp_path, talos_cni="cilium")
+
+
+def read(paper):
+    return list(read_own_objects(paper.context().session).values())
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbf" + POOL.replace("\n", "\r\n").encode(),
+        f"---\n# pools\n---\n{POOL}---\n",
+        POOL.replace("lan\n", "lan\n  resourceVersion: '7'\n") + "status: {}\n",
+        yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(POOL)]}),
+    ],
+    ids=["from Windows", "with empty documents", "from kubectl get", "as a list"],
+)
+def test_a_file_gives_the_same_object_however_it_was_saved(paper, saved):
+    paper.write("cilium/pools/lan.yml", saved)
+    paper.write("cilium/.lan.yaml", "an editor's: [")
+    assert read(paper) == [yaml.safe_load(POOL)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("a: [", "line"), ("MTU: 1400", "lacks apiVersion"), ("- a", "lacks apiVersion"), (POOL, "also in cilium/a.yaml")],
+)
+def test_a_faulty_file_is_named(paper, text, cause):
+    paper.write("cilium/a.yaml", POOL)
+    paper.write("cilium/b.yaml", text)
+    with pytest.raises(Refusal, match=f"cilium/b.yaml.*{cause}"):
+        read(paper)
+
+
+def test_the_objects_join_the_export_but_a_secret_never_does(paper):
+    def exported():
+        return wanted_files(paper.context().session, ClusterBasis("replaced", None))["cilium-objects.yaml"]
+
+    paper.write("cilium/pool.yaml", POOL)
+    assert "SkipDryRunOnMissingResource=true" in str(yaml.safe_load(exported())["metadata"]["annotations"])
+    paper.write("cilium/bgp.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: bgp}, stringData: {a: marker}}")
+    with pytest.raises(Refusal, match="a Secret would be written to Git") as refusal:
+        exported()
+    assert "marker" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "api", "version", "values", "refusal", "doubt"),
+    [
+        ("CiliumL2AnnouncementPolicy", "v2alpha1", "1.20.0", L2, "", ""),
+        ("CiliumL2AnnouncementPolicy", "v2alpha1", "1.20.0", {}, "needs l2announcements.enabled", ""),
+        ("CiliumL2AnnouncementPolicy", "v2", "1.20.0", L2, "only as cilium.io/v2alpha1", ""),
+        ("CiliumBGPPeerConfig", "v2", "1.20.0", {}, "needs bgpControlPlane.enabled", ""),
+        ("CiliumBGPPeerConfig", "v2alpha1", "1.20.0", BGP, "", "deprecated"),
+        ("CiliumBGPPeeringPolicy", "v2alpha1", "1.18.0", BGP, "", "1.19 drops this kind"),
+        ("CiliumBGPPeeringPolicy", "v2alpha1", "1.19.6", BGP, "no longer reads", "drops"),
+    ],
+)
+def test_an_object_that_cannot_work_or_will_stop_working_is_named(paper, kind, api, version, values, refusal, doubt):
+    cluster = paper.context(talos_cilium_version=version, talos_cilium_values=values).session.cluster
+    release, own = Cilium().release(cluster, "replaced", None), {"f": {"apiVersion": f"cilium.io/{api}", "kind": kind}}
+    found = Cilium().object_problems(release, own), Cilium().object_doubts(release, own, lambda *_: True)
+    for problems, expected in zip(found, (refusal, doubt), strict=True):
+        assert [expected in each.cause for each in problems] == [True] * bool(expected)
