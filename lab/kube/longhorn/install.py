@@ -20,8 +20,9 @@ async def is_installed(api: Api) -> bool:
 
 async def install(api: Api, settings: Mapping[str, str]) -> None:
     upstream = upstream_file("longhorn-crds.yaml")
-    for crd in parse_objects(upstream.read_text()) if upstream else map(_open_crd, KINDS):
-        await api.apply(crd)
+    supplied = {crd["spec"]["names"]["kind"]: crd for crd in (parse_objects(upstream.read_text()) if upstream else ())}
+    for kind in KINDS:
+        await api.apply(supplied.get(kind) or _open_crd(kind))
     for kind in KINDS:
         await until(f"Longhorn's {kind} resource", functools.partial(api.resource_of, custom(kind, "")))
     privileged = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
