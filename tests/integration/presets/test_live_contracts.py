@@ -29,7 +29,9 @@ def cluster(tmp_path_factory):
     with running_cluster(tmp_path_factory.mktemp("contracts"), {}, workers=3) as cluster:
         session = open_context(cluster.lab.directory).session
         # Before any system but etcd is there.
-        cluster.objections_at_first = objections(session, outage_of(session, session.cluster.node("w1"), "upgrade"))
+        cluster.objections_at_first = objections(
+            session, outage_of(session.records, session.cluster.node("w1"), "upgrade")
+        )
         cluster.lab.kube("longhorn-install")
         cluster.add_volume("pair", "w1", "w2")
         yield cluster
@@ -41,7 +43,7 @@ def opened(cluster, **keywords):
 
 def asked(context, guard, reason="upgrade"):
     session = context.session
-    return guard(session), outage_of(session, session.cluster.node(GUARDS[guard.__name__][0]), reason)
+    return guard(session), outage_of(session.records, session.cluster.node(GUARDS[guard.__name__][0]), reason)
 
 
 def test_a_guard_consents_where_its_system_is_absent(cluster):

@@ -166,7 +166,7 @@ def test_the_drain_policy_that_a_killed_run_had_borrowed_is_drift_and_is_given_b
     assert site.drain_policy() == "block-for-eviction-if-contains-last-replica"
     assert "a run has borrowed its setting node-drain-policy" in str(run_module(site.lab.directory, "talos_plan"))
     if by == "any run":
-        run_module(site.lab.directory, "talos_lock")
+        site.project.run("resume", talos_nodes="w2")
         assert site.drain_policy() == "block-if-contains-last-replica"
     site.resume("w1")
     assert site.drain_policy() == "block-if-contains-last-replica"

@@ -71,7 +71,8 @@ def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[
         entry = record.entry(node.name)
         if entry.state == "in-service":
             entry.state, entry.reason = "out-of-service", reason
-        entry.restore[key] = {**earlier, **entry.restore.get(key, {})}
+        kept = entry.restore.setdefault(key, {})
+        kept |= {name: value for name, value in earlier.items() if name not in kept}
 
     return session.records.update(take_out)
 

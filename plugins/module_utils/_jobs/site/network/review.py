@@ -15,7 +15,7 @@ from .export import wanted_files
 from .own_files import read_own_objects
 from .own_objects import blind_operators, defined_kinds, own_changes
 from .state import CniState, crashes, live_network, ownership, read_state, wanted_release
-from .sync import pending_changes, restarting
+from .sync import pending_changes, restart_notes
 
 
 def network_drift(session: Session, cluster: ClusterState) -> list[str]:
@@ -77,8 +77,7 @@ def _chart_drift(session: Session, state: CniState, release: HelmRelease) -> Ite
     other = ownership(session, state).by_other
     if changes := pending_changes(session, state):
         yield f"{name} differs from the inventory: {name_some(changes)}."
-        if workloads := restarting(session, state):
-            yield f"That replaces the pods of {', '.join(workloads)}."
+        yield from restart_notes(session, state)
     if failing := list(crashes(session)):
         yield f"{name} does not start: {name_some(failing)}."
     if changes := own_changes(session, state.notes):

@@ -1,14 +1,15 @@
 """Keeping the live CNI in step with the inventory: by ourselves until GitOps has applied it, then through that."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from http import HTTPStatus
 
 from ...._base.errors import Problem
 from ...._base.references import Reference
 from ...._base.workloads import WORKLOAD_KINDS
 from ...._base.yaml_text import Document
-from ...._clients.kubernetes import Kubernetes
+from ...._clients.kubernetes import ApiError, Kubernetes
 from ...._cluster import objects
 from ...._cluster.objects import Drift
 from ...._cluster.session import Session
@@ -53,11 +54,18 @@ def pending_changes(session: Session, state: CniState) -> list[str]:
     return _lines(*_object_changes(session.kubernetes, state, wanted_objects(session, state.basis)))
 
 
-def restarting(session: Session, state: CniState) -> list[str]:
-    """The workloads whose pods the inventory's version and values would replace."""
+def restart_notes(session: Session, state: CniState) -> Iterator[str]:
+    """What the inventory's version and values would do to the workloads."""
     workloads = [each for each in wanted_objects(session, state.basis) if each["kind"] in WORKLOAD_KINDS]
-    drifts = objects.drifted(session.kubernetes, workloads)
-    return [each.wanted["metadata"]["name"] for each in drifts if any(".spec.template." in line for line in each.lines)]
+    try:
+        drifts = objects.drifted(session.kubernetes, workloads)
+    except ApiError as error:
+        if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+            raise
+        yield f"The values cannot be applied: {error}"
+        return
+    if names := [each.wanted["metadata"]["name"] for each in drifts if ".spec.template." in " ".join(each.lines)]:
+        yield f"That replaces the pods of {', '.join(names)}."
 
 
 def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome:
