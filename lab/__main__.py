@@ -63,7 +63,10 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--name", type=_name, default="lab", help="the cluster's name")
     up.add_argument("--talos-version", type=_version, default="v1.12.6", metavar="VERSION")
     up.add_argument("--cilium-chart", type=_file, metavar="FILE", help="serve this chart instead of the stand-in")
-    up.add_argument("--no-storage", dest="storage", action="store_false", help="give the workers no storage preset")
+    up.add_argument(
+        "--storage", choices=["longhorn-v1", "rook-ceph"], default="longhorn-v1", help="the workers' preset"
+    )
+    up.add_argument("--no-storage", dest="storage", action="store_const", const="", help="give the workers none")
     up.add_argument("--git", action="store_true", help="set talos_gitops_repo to the lab's own repository")
     up.add_argument("--real-gitops", action="store_true", help="run the real Argo CD from LAB_PROGRAMS")
     up.add_argument("--reboot-seconds", type=float, default=1.0, metavar="SECONDS")

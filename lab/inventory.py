@@ -13,10 +13,7 @@ from lab.layout import Layout
 from lab.network import Block
 
 HEADER = "# Written by `lab up`.\n"
-STORAGE = {
-    "talos_storage_preset": "longhorn-v1",
-    "talos_storage_disk_selector": "disk.transport == 'nvme' && !system_disk",
-}
+DATA_DISK = "disk.transport == 'nvme' && !system_disk"
 
 
 def _contract(version: str) -> str:
@@ -52,7 +49,10 @@ def write(
         for group, prefix in (("talos_controlplane", "cp"), ("talos_worker", "w"))
     }
     if groups["w"] and options["storage"]:
-        children["talos_worker"]["vars"] = STORAGE
+        children["talos_worker"]["vars"] = {
+            "talos_storage_preset": options["storage"],
+            "talos_storage_disk_selector": DATA_DISK,
+        }
     inventory = {"all": {"vars": variables, "children": children}}
     layout.inventory.write_text(HEADER + yaml.dump(inventory, Dumper=yaml.CSafeDumper, sort_keys=False))
     settings = layout.root / "ansible.cfg"

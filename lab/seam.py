@@ -32,7 +32,7 @@ OnWrite = Callable[[str], None]
 """Called after each write by an outside client, with a line such as `patch nodes w1`."""
 
 KUBE_FAULTS: Mapping[str, str] = {
-    "slow-rebuild": "Longhorn replicas take ten minutes to rebuild on this host, or until the fault is cleared",
+    "slow-rebuild": "Longhorn's replicas and Ceph's OSDs recover in ten minutes here, or when the fault is cleared",
     "disk-not-ready": "Longhorn finds this host's disks not Ready",
     "kubelet-down": "the kubelet stops reporting, so the Node is not Ready although the machine is up",
     "cni-crash": "CNI agents that start on this host crash",

@@ -37,7 +37,7 @@ node_evacuate:
     resume: Put a node back into service
   description:
     - Moves Longhorn replicas as needed and drains the node, or undoes both. Run it on each node to act on.
-  variables: [ClusterVariables, EvacuationVariables, RunVariables]
+  variables: [ClusterVariables, EvacuationVariables, GuardVariables, RunVariables]
   options:
     node_evacuate_purpose:
       description: Whether the node comes back with its data. By default C(reboot).
@@ -54,7 +54,7 @@ upgrade:
     main: Upgrade or reboot a node safely
   description:
     - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
-  variables: [ClusterVariables, ImageVariables, UpgradeVariables, EvacuationVariables, RunVariables]
+  variables: [ClusterVariables, ImageVariables, UpgradeVariables, EvacuationVariables, GuardVariables, RunVariables]
   options:
     upgrade_purpose:
       description: What the node's turn is for. By default C(upgrade).

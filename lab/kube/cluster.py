@@ -18,6 +18,7 @@ from lab.kube.longhorn.manager import Longhorn
 from lab.kube.manifests import render as manifests
 from lab.kube.manifests.controller import ManifestController
 from lab.kube.objects import Object
+from lab.kube.operators import cloudnativepg, rook
 from lab.kube.pki import write_private
 from lab.kube.runtime import Runtime, node_name
 from lab.kube.servers import PORT, Servers
@@ -26,6 +27,8 @@ from lab.seam import Document, Harm, Host, KubeError, OnWrite
 COMMANDS = {
     "argocd-pause": "",
     "argocd-resume": "",
+    "rook-install": rook.USAGE,
+    "cnpg-database": cloudnativepg.USAGE,
     "longhorn-install": "[SETTING=VALUE]...",
     "longhorn-volume": provision.USAGE,
     "longhorn-api": "up|down",
@@ -40,6 +43,8 @@ class _Running:
     manifests: ManifestController
     argocd: ArgoCD | RealArgoCD
     longhorn: Longhorn
+    rook: rook.Rook
+    databases: cloudnativepg.CloudNativePg
 
 
 class KubernetesCluster:
@@ -90,8 +95,10 @@ class KubernetesCluster:
             else ArgoCD(runtime, servers.home)
         )
         longhorn = Longhorn(runtime, self.address, servers.authority, self._cleanup)
-        await longhorn.resume()
-        self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), argocd, longhorn)
+        operators = longhorn, rook.Rook(runtime), cloudnativepg.CloudNativePg(runtime)
+        for operator in operators:
+            await operator.resume()
+        self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), argocd, *operators)
 
     async def stop(self) -> None:
         self._running = None
@@ -131,6 +138,10 @@ class KubernetesCluster:
         match name:
             case "argocd-pause" | "argocd-resume":
                 self._started().argocd.pause(name == "argocd-pause")
+            case "rook-install":
+                await self._started().rook.install(args)
+            case "cnpg-database":
+                await self._started().databases.add(args)
             case "longhorn-install":
                 await self._started().longhorn.install(args)
             case "longhorn-volume":

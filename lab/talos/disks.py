@@ -154,11 +154,12 @@ class Storage:
         limit = next((d for d in config.of_kind("VolumeConfig") if d["name"] == "EPHEMERAL"), {})
         wanted = parse_size(dig(limit, "provisioning.maxSize", "100%"), self.system.free)
         self.system.partitions.setdefault("EPHEMERAL", min(wanted, self.system.free))
-        user = [d for d in config.of_kind("UserVolumeConfig") if d.get("volumeType") != "directory"]
+        user = [d for d in config.of_kind("UserVolumeConfig", "RawVolumeConfig") if d.get("volumeType") != "directory"]
         return [Volume("EPHEMERAL", "/var", self.system), *map(self._provision_user_volume, user)]
 
     def _provision_user_volume(self, document: Mapping[str, Any]) -> Volume:
-        label, target = f"u-{document['name']}", f"/var/mnt/{document['name']}"
+        name, is_raw = document["name"], document["kind"] == "RawVolumeConfig"
+        label, target = (f"r-{name}", "") if is_raw else (f"u-{name}", f"/var/mnt/{name}")
         if existing := next((disk for disk in self.disks if label in disk.partitions), None):
             return Volume(label, target, existing)
         selector = dig(document, "provisioning.diskSelector.match", "false")

@@ -44,7 +44,7 @@ def load(data: bytes, minor: int, installed: bool) -> tuple[Config, list[str]]:
 
 
 def _require_sizes_in_bytes(config: Config) -> None:
-    for volume in config.of_kind("UserVolumeConfig", "VolumeConfig"):
+    for volume in config.of_kind("UserVolumeConfig", "RawVolumeConfig", "VolumeConfig"):
         if str(dig(volume, "provisioning.maxSize")).endswith("%"):
             raise Invalid(f"error decoding document {volume['kind']}/{volume['name']}: unhandled size name: %")
 

@@ -14,7 +14,9 @@ NETWORKS = {
     "custom": {"talos_cni_custom": {"documents": [MANIFEST], "source": SOURCE}},
     "unmanaged": {},
 }
-STORAGES = {"longhorn-v1": {"talos_storage_disk_selector": "!system_disk"}, "longhorn-client": {}}
+DISK = {"talos_storage_disk_selector": "!system_disk"}
+STORAGES = {"longhorn-v1": DISK, "longhorn-client": {}, "rook-ceph": DISK}
+GATE = {"name": "open", "api_version": "v1", "kind": "Node", "that": "'closed' not in object.metadata.labels"}
 
 
 @contextmanager
@@ -40,8 +42,42 @@ def _silent_longhorn(cluster):
         cluster.lab.kube("longhorn-api", "up")
 
 
-# By class: a host that it has a say about, and what makes it hold that back. The lab has a volume on w1 and w2.
+@contextmanager
+def _closed_gate(cluster):
+    cluster.lab.kubectl("label", "node", "w3", "closed=yes")
+    yield
+    cluster.lab.kubectl("label", "node", "w3", "closed-")
+
+
+@contextmanager
+def _recovering_osds(cluster):
+    with cluster.fault("slow-rebuild", "cp1"):
+        wait_until(lambda: cluster.ceph_health() == "HEALTH_WARN", "Ceph to degrade")
+        yield
+    wait_until(lambda: cluster.ceph_health() == "HEALTH_OK", "Ceph to recover")
+
+
+@contextmanager
+def _missing_replica(cluster):
+    with cluster.fault("kubelet-down", "cp3"):
+        wait_until(lambda: cluster.database("db")["readyInstances"] == 1, "the replica to be missed")
+        yield
+    wait_until(lambda: cluster.database("db")["readyInstances"] == 2, "the replica to return")
+
+
+def install_guarded_systems(cluster):
+    cluster.lab.kube("longhorn-install")
+    cluster.add_volume("pair", "w1", "w2")
+    cluster.lab.kube("rook-install", "cp1", "cp2", "cp3")
+    cluster.lab.kube("cnpg-database", "db", "cp2", "cp3", "local")
+    cluster.project.set(talos_gates=[GATE])
+
+
+# By class: a host that it has a say about, and what makes it hold that back.
 GUARDS = {
     "EtcdGuard": ("cp2", [_sick_member]),
+    "GatesGuard": ("w1", [_closed_gate]),
+    "RookGuard": ("cp2", [_recovering_osds]),
+    "CloudNativePgGuard": ("cp2", [_missing_replica]),
     "LonghornGuard": ("w1", [_degraded_volume, _silent_longhorn]),
 }

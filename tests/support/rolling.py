@@ -86,6 +86,12 @@ class Rolling:
     def wait_for_volumes(self):
         wait_until(lambda: set(self.robustness().values()) == {"healthy"}, "healthy volumes")
 
+    def ceph_health(self):
+        return self.lab.get("cephcluster", "rook-ceph", "rook-ceph")["status"]["ceph"]["health"]
+
+    def database(self, name):
+        return self.lab.get("clusters.postgresql.cnpg.io", name, "default")["status"]
+
     @contextmanager
     def started(self, playbook, *options, **variables):
         """A run in the background, which is killed at the end if it still goes."""

@@ -76,7 +76,7 @@ def _status(volume: Volume) -> dict[str, Any]:
         "parentLocation": volume.disk.path,
         "size": volume.size,
         "prettySize": pretty_size(volume.size),
-        "filesystem": FILESYSTEMS.get(volume.label, "xfs"),
+        **({} if volume.label.startswith("r-") else {"filesystem": FILESYSTEMS.get(volume.label, "xfs")}),
     }
 
 

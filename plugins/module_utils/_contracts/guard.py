@@ -67,6 +67,8 @@ class Limit:
 class DrainTerms:
     # The pods that are left where they are.
     spares: Callable[[Document], bool] = lambda pod: False
+    # Why a pod must wait for what the cordon sets off, such as a switchover. Until then its budget is no news.
+    holds: Callable[[Document], str | None] = lambda pod: None
     # Asked when only `last` pods are left, with those: why the drain may not go on, or is not done.
     blockers: Callable[[Sequence[Document]], Iterable[str]] = lambda pods: ()
     # For check mode, what it would wait for.

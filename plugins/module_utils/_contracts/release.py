@@ -25,6 +25,8 @@ class HelmRelease:
     # The APIs without which the chart may refuse to render, and those, with a kind, for which it renders more.
     assumed_apis: Sequence[str] = ()
     sensed_apis: Sequence[str] = ()
+    # The releases that bring the kinds which it renders.
+    after: Sequence[str] = ()
     # Its pre-delete hook destroys data.
     uninstalls_on_delete: bool = False
 

@@ -18,6 +18,8 @@ class Storage(AddOn, ABC):
     extensions: tuple[str, ...] = ()
     # Where it may keep data on the system disk, which a wipe would take along.
     folders: tuple[str, ...] = ()
+    # Whether site.yml has to announce a disk under its Node's name.
+    registers_disks = False
 
     @abstractmethod
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:

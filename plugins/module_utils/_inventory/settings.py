@@ -12,10 +12,11 @@ from .variables.backup import BackupVariables
 from .variables.cluster import ClusterVariables, RunVariables
 from .variables.cni import CniVariables, GitopsVariables
 from .variables.fields import PREFIX, Variables
+from .variables.guards import GuardVariables
 from .variables.identity import IdentityVariables, LinkerdVariables
 from .variables.migration import MigrationVariables
 from .variables.node import NodeVariables, UserdataVariables
-from .variables.storage import EvacuationVariables, StorageVariables
+from .variables.storage import EvacuationVariables, RookVariables, StorageVariables
 from .variables.upgrade import UpgradeVariables
 
 V = TypeVar("V", bound=Variables)
@@ -39,6 +40,8 @@ class ClusterSettings(
     CniVariables,
     GitopsVariables,
     EvacuationVariables,
+    RookVariables,
+    GuardVariables,
     UpgradeVariables,
     BackupVariables,
     IdentityVariables,

@@ -4,18 +4,22 @@ from .._cluster.etcd.guard import EtcdGuard
 from .._contracts.presets import Presets
 from .argocd.preset import ArgoCd
 from .cilium.preset import Cilium
+from .cloudnativepg.guard import CloudNativePgGuard
 from .custom import Custom
 from .flannel import Flannel
+from .gates import GatesGuard
 from .linkerd.preset import Linkerd
 from .longhorn.guard import LonghornGuard
 from .longhorn.preset import LonghornClient, LonghornV1
+from .rook.guard import RookGuard
+from .rook.preset import RookCeph
 from .unmanaged import Unmanaged
 
 PRESETS = Presets(
     networks={"cilium": Cilium(), "flannel": Flannel(), "custom": Custom(), "unmanaged": Unmanaged()},
-    storages={"longhorn-v1": LonghornV1(), "longhorn-client": LonghornClient()},
+    storages={"longhorn-v1": LonghornV1(), "longhorn-client": LonghornClient(), "rook-ceph": RookCeph()},
     add_ons=[Linkerd()],
     gitops=ArgoCd,
     # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.
-    guards=[EtcdGuard, LonghornGuard],
+    guards=[EtcdGuard, GatesGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
 )

@@ -83,7 +83,7 @@ argument_specs:
         type: str
       talos_storage_preset:
         description: 'The storage preset. C(longhorn-client) mounts volumes and has no disk. Unset means no storage.
-          Choices: C(longhorn-v1), C(longhorn-client).'
+          Choices: C(longhorn-v1), C(longhorn-client), C(rook-ceph).'
         type: str
       talos_storage_disk_selector:
         description: A CEL expression that picks the data disk. Required with a preset that has one.

@@ -83,12 +83,11 @@ argument_specs:
         description: A file of tasks to run for each node once it is healthy again, before the next one begins.
         type: str
       talos_longhorn_export:
-        description: Export an Argo CD Application for Longhorn when a node has its preset. Turn it off if you install
-          it yourself.
+        description: Export a release for Longhorn when a node has its preset. Turn it off if you install it yourself.
         type: bool
         default: true
       talos_longhorn_version:
-        description: The chart version in that Application.
+        description: The chart version in that release.
         type: str
         default:
           major: 1
@@ -96,7 +95,7 @@ argument_specs:
           patch: 1
           prerelease: ''
       talos_longhorn_repo:
-        description: The chart repository in that Application.
+        description: The chart repository in that release.
         type: str
         default: https://charts.longhorn.io
       talos_longhorn_values:
@@ -115,6 +114,15 @@ argument_specs:
         description: Seconds in which a node's pods must leave and its volumes detach.
         type: int
         default: 600
+      talos_gates:
+        description: Conditions that must hold before each node is drained. Each has C(name), C(api_version), C(kind)
+          and C(that), and may have C(namespace), C(selector), C(may_be_empty) and C(timeout).
+        type: list
+        elements: raw
+      talos_ceph_ignore:
+        description: Ceph's health codes that hold no node back, such as C(RECENT_CRASH).
+        type: list
+        elements: raw
       talos_nodes:
         description: The hosts that a node playbook acts on.
         type: list

@@ -18,7 +18,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard impo
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.release import PassedSource
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.in_process import open_context
-from support.preset_inputs import GUARDS, SOURCE
+from support.preset_inputs import GUARDS, SOURCE, install_guarded_systems
 from support.rolling import running_cluster
 
 every_guard = pytest.mark.parametrize("guard", PRESETS.guards, ids=lambda guard: guard.__name__)
@@ -32,8 +32,7 @@ def cluster(tmp_path_factory):
         cluster.objections_at_first = objections(
             session, outage_of(session.records, session.cluster.node("w1"), "upgrade")
         )
-        cluster.lab.kube("longhorn-install")
-        cluster.add_volume("pair", "w1", "w2")
+        install_guarded_systems(cluster)
         yield cluster
 
 

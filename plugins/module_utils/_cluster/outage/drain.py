@@ -130,19 +130,25 @@ class _Eviction:
 
     def forecast(self, pods: Sequence[Document]) -> Iterator[str]:
         budgets = self._session.kubernetes.find(BUDGET)
-        yield from filter(None, (rules.budget_blocker(pod, budgets) for pod in self._workloads(pods)))
+        free = (pod for pod in self._workloads(pods) if not self._hold_on(pod))
+        yield from filter(None, (rules.budget_blocker(pod, budgets) for pod in free))
         yield from (blocker for terms in self._terms for blocker in terms.forecast)
 
     def advance(self) -> list[str]:
         pods = self.pods()
         leaving = self.leaving(pods)
         if workloads := self._workloads(leaving):
-            return self._evict_all(workloads)
+            holds = [self._hold_on(pod) for pod in workloads]
+            free = [pod for pod, hold in zip(workloads, holds, strict=True) if not hold]
+            return [*filter(None, holds), *self._evict_all(free)]
         held = [blocker for terms in self._terms for blocker in terms.blockers(leaving)]
         return held or list(self._attachments(pods)) or self._evict_all(leaving)
 
     def _workloads(self, pods: Sequence[Document]) -> list[Document]:
         return [pod for pod in pods if _place_of(self._session, pod) != "last"]
+
+    def _hold_on(self, pod: Document) -> str | None:
+        return next(filter(None, (terms.holds(pod) for terms in self._terms)), None)
 
     def _attachments(self, staying: Sequence[Document]) -> Iterator[str]:
         """The volumes that the node has not let go of, although no pod there needs them."""

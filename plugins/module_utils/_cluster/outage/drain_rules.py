@@ -49,7 +49,9 @@ def eviction_problems(
         if not _owner_kind(pod) and not allows_ownerless:
             remedy = "Delete it yourself, or add ownerless_pods to talos_allow."
             yield Problem(subject, "it has no controller, so nothing would start it again", remedy)
-        if len(guards := budgets_of(pod, budgets)) > 1:
+        guards = budgets_of(pod, budgets)
+        # An operator that swaps its budgets, as Rook does, has two for a moment.
+        if len({_controller(each).get("uid") or full_name(each) for each in guards}) > 1:
             cause = f"the budgets {' and '.join(map(full_name, guards))} select it, and Kubernetes evicts no such pod"
             yield Problem(subject, cause, "Leave it under one budget.")
 
@@ -87,9 +89,13 @@ def count_budgets(pods: Iterable[Document], budgets: Iterable[Document]) -> list
     return counted
 
 
+def _controller(resource: Document) -> Document:
+    owners = dig(resource, "metadata", "ownerReferences", default=[])
+    return next((owner for owner in owners if owner.get("controller")), {})
+
+
 def _owner_kind(pod: Document) -> str | None:
-    owners = dig(pod, "metadata", "ownerReferences", default=[])
-    return next((owner["kind"] for owner in owners if owner.get("controller")), None)
+    return _controller(pod).get("kind")
 
 
 def _tolerates_cordon(pod: Document) -> bool:

@@ -33,7 +33,7 @@ Tags = Annotated[Names, AfterValidator(_longhorn_tags)]
 class StorageVariables(Variables):
     """Storage of each node"""
 
-    storage_preset: Annotated[Literal["longhorn-v1", "longhorn-client"], AnyCase] | None = None
+    storage_preset: Annotated[Literal["longhorn-v1", "longhorn-client", "rook-ceph"], AnyCase] | None = None
     """The storage preset. `longhorn-client` mounts volumes and has no disk. Unset means no storage."""
     storage_disk_selector: Text | None = None
     """A CEL expression that picks the data disk. Required with a preset that has one."""
@@ -51,11 +51,11 @@ class EvacuationVariables(Variables):
     """Longhorn, and taking nodes out of service"""
 
     longhorn_export: bool = True
-    """Export an Argo CD Application for Longhorn when a node has its preset. Turn it off if you install it yourself."""
+    """Export a release for Longhorn when a node has its preset. Turn it off if you install it yourself."""
     longhorn_version: FullVersion = Version.parse("1.12.1")
-    """The chart version in that Application."""
+    """The chart version in that release."""
     longhorn_repo: Url = "https://charts.longhorn.io"
-    """The chart repository in that Application."""
+    """The chart repository in that release."""
     longhorn_values: dict[str, Any] = Field(default_factory=dict)
     """Helm values, merged over those that Talos needs."""
     evacuation: Annotated[Literal["auto", "always"], AnyCase] = "auto"
@@ -64,3 +64,24 @@ class EvacuationVariables(Variables):
     """Seconds without progress after which an evacuation is given up."""
     drain_timeout: Seconds = 600
     """Seconds in which a node's pods must leave and its volumes detach."""
+
+
+class RookVariables(Variables):
+    """Rook"""
+
+    rook_export: bool = True
+    """Export Rook's releases when a node has its preset. Turn it off if you install it yourself."""
+    rook_version: FullVersion = Version.parse("1.20.6")
+    """The version of the charts `rook-ceph` and `rook-ceph-cluster`."""
+    rook_repo: Url = "https://charts.rook.io/release"
+    """Their repository."""
+    rook_values: dict[str, Any] = Field(default_factory=dict)
+    """Helm values for the operator."""
+    rook_cluster_values: dict[str, Any] = Field(default_factory=dict)
+    """Helm values for the cluster, merged over those that give it the preset's partitions."""
+    rook_csi_version: FullVersion = Version.parse("1.0.4")
+    """The version of the chart `ceph-csi-drivers`, which Rook needs from 1.20 on."""
+    rook_csi_repo: Url = "https://ceph.github.io/ceph-csi-operator"
+    """Its repository."""
+    rook_csi_values: dict[str, Any] = Field(default_factory=dict)
+    """Helm values for the drivers, merged over those that Rook needs."""

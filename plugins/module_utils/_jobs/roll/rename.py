@@ -36,7 +36,7 @@ def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     guards.delete_node(session, old)
     record_identities(session, {node: machine})
     note(session.records, node, renames=False)
-    if node.settings.storage_preset and node.settings.storage_disk_selector:
+    if (storage := session.presets.storage(node.settings)) and storage.registers_disks:
         cause = f"it is {machine.node_name} now, and its disk is not registered under that name"
         session.warn(Problem(f"Node {old}", cause, "Run site.yml.", (node.name,)))
     return True

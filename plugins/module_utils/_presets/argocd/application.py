@@ -31,6 +31,9 @@ def application(release: Release, argocd_namespace: str) -> Document:
             policy["syncOptions"].append("CreateNamespace=true")
         if release.namespace_labels:
             policy["managedNamespaceMetadata"] = {"labels": dict(release.namespace_labels)}
+        # Argo CD knows no order among Applications, and by default gives up after five attempts.
+        if release.after:
+            policy["retry"] = {"limit": -1}
         # Without RespectIgnoreDifferences, so that a full sync renews what a chart makes anew, such as certificates.
         if release.volatile:
             spec["ignoreDifferences"] = list(release.volatile)

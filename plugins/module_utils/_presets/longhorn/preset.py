@@ -45,6 +45,7 @@ class LonghornClient(Storage):
 class LonghornV1(LonghornClient):
     # Where it keeps replicas when it was given no disk.
     folders = ("/var/lib/longhorn/replicas",)
+    registers_disks = True
 
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
         # Without a maxSize the volume takes all free space too, but Talos wants one of the two.

@@ -1,0 +1,1 @@
+"""Operators that a lab has only once they are installed."""

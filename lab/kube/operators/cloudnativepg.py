@@ -1,0 +1,127 @@
+"""CloudNativePG's operator: a database's pods and budgets, the switchover on a cordon, and the failover."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from lab.kube.api import PODS
+from lab.kube.objects import Object, dig, is_ready, is_terminating, labels_of, name_of, namespace_of, new, reference_to
+from lab.kube.operators.base import Operator
+from lab.kube.runtime import Runtime, until
+from lab.seam import KubeError
+
+USAGE = "NAME HOST... [no-budgets] [local]"
+CLUSTER, ROLE = "cnpg.io/cluster", "cnpg.io/instanceRole"
+HEALTHY, WAITING = "Cluster in healthy state", "Waiting for the instances to become active"
+# On a database: its instances' nodes, and whether local volumes tie them to those.
+_NODES, _LOCAL = "lab.bronze.talos/nodes", "lab.bronze.talos/local"
+_KINDS = {"Cluster": "clusters"}
+_PROMOTION = 1.5
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+class CloudNativePg(Operator):
+    api_version = "postgresql.cnpg.io/v1"
+    kinds = _KINDS
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        # By database: when its promotion began, and the process that serves as its primary.
+        self._promoting: dict[str, float] = {}
+        self._serving: dict[str, str] = {}
+
+    async def add(self, arguments: Sequence[str]) -> None:
+        if len(words := [each for each in arguments if each not in ("no-budgets", "local")]) < 2:
+            raise KubeError(f"it takes {USAGE}")
+        name, nodes = words[0], list(map(self.node_of, words[1:]))
+        await self.define()
+        notes = {_NODES: " ".join(nodes), **({_LOCAL: "true"} if "local" in arguments else {})}
+        spec = {"instances": len(nodes), "enablePDB": "no-budgets" not in arguments}
+        await self.runtime.api.apply(
+            new(self.api_version, "Cluster", name, "default", metadata={"annotations": notes}, spec=spec)
+        )
+
+        async def is_healthy() -> bool:
+            return bool(dig(self.owners.get(name, "default"), "status", "phase") == HEALTHY)
+
+        await until(f"the database {name}", is_healthy, 120)
+
+    async def reconcile(self, owner: Object) -> None:
+        uid, wanted = owner["metadata"]["uid"], owner["spec"]["instances"]
+        names = [f"{name_of(owner)}-{number + 1}" for number in range(wanted)]
+        pods = {name: pod for name in names if (pod := self.runtime.pods.get(name, namespace_of(owner)))}
+        current, target = (dig(owner, "status", key, default=names[0]) for key in ("currentPrimary", "targetPrimary"))
+        ready = [name for name, pod in pods.items() if is_ready(pod) and self.uptime(pod) is not None]
+        self._observe(owner, pods.get(current))
+        if current != target and target in ready:
+            if time.monotonic() - self._promoting.setdefault(uid, time.monotonic()) >= _PROMOTION:
+                current = target
+                del self._promoting[uid]
+        elif dig(owner, "status", "phase") and (uid in self._serving or ready):
+            target = self._next_primary(current, pods, ready, wanted) or current
+        phase = "Switchover in progress" if current != target else HEALTHY if len(ready) == wanted else WAITING
+        status = {"currentPrimary": current, "targetPrimary": target, "readyInstances": len(ready), "phase": phase}
+        await self.keep_budgets(owner, _budgets(owner))
+        for index, name in enumerate(names):
+            role = "primary" if name == current else "replica"
+            if name not in pods:
+                await self.runtime.pods.create(_pod(owner, index, role))
+            elif labels_of(pods[name])[ROLE] != role and not is_terminating(pods[name]):
+                await self.runtime.api.patch(PODS.path_of(pods[name]), {"metadata": {"labels": {ROLE: role}}})
+        if status != owner.get("status"):
+            await self.owners.set_status(owner, status)
+
+    def _observe(self, owner: Object, primary: Object | None) -> None:
+        uid, runs = owner["metadata"]["uid"], primary is not None and self.uptime(primary) is not None
+        former = self._serving.pop(uid, None)
+        if primary and runs:
+            self._serving[uid] = f"{name_of(primary)} {primary['metadata']['uid']}"
+        is_replaced = former and primary and former != self._serving.get(uid) and former.split()[0] == name_of(primary)
+        if former and (not runs or is_replaced):
+            self.runtime.harm("database without a primary", "", f"{former.split()[0]} stopped while it was the primary")
+
+    def _next_primary(self, current: str, pods: Mapping[str, Object], ready: list[str], wanted: int) -> str | None:
+        others = [name for name in ready if name != current]
+        if current not in ready:
+            return next(iter(others), None)
+        node = pods[current]["spec"]["nodeName"]
+        is_settled = len(ready) == wanted and all(pods[name]["spec"]["nodeName"] != node for name in others)
+        if self.is_cordoned(pods[current]) and is_settled:
+            return next((name for name in others if not self.is_cordoned(pods[name])), None)
+        return None
+
+
+def _budgets(owner: Object) -> dict[str, Object]:
+    spec, name = owner["spec"], name_of(owner)
+    window = spec.get("nodeMaintenanceWindow", {})
+    is_open = window.get("inProgress") and window.get("reusePVC", True)
+    least = {
+        "primary": int(not (is_open and spec["instances"] == 1)),
+        "replica": 0 if is_open else spec["instances"] - 2,
+    }
+    return {
+        f"{name}-{role}".removesuffix("-replica"): {
+            "minAvailable": count,
+            "selector": {"matchLabels": {CLUSTER: name, ROLE: role}},
+        }
+        for role, count in least.items()
+        if count > 0 and spec.get("enablePDB", True)
+    }
+
+
+def _pod(owner: Object, index: int, role: str) -> Object:
+    notes, name = owner["metadata"]["annotations"], name_of(owner)
+    home = notes[_NODES].split()[index : index + 1] or ["none"]
+    near = {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": home}]}
+    apart = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {CLUSTER: name}}}
+    affinity = {
+        "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": near}]},
+        "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]},
+    }
+    spec = {
+        "containers": [{"name": "postgres", "image": "ghcr.io/cloudnative-pg/postgresql:18"}],
+        "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}],
+        **({"nodeSelector": {_HOSTNAME: home[0]}} if _LOCAL in notes else {"affinity": affinity}),
+    }
+    labels = {CLUSTER: name, ROLE: role, "cnpg.io/podRole": "instance"}
+    metadata = {"labels": labels, "ownerReferences": [reference_to(owner)]}
+    return new("v1", "Pod", f"{name}-{index + 1}", namespace_of(owner), metadata=metadata, spec=spec)

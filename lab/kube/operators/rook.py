@@ -1,0 +1,153 @@
+"""Ceph with three copies over hosts, and Rook's operator: its status, which goes stale without it, and its budgets."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from lab.kube.objects import Object, dig, labels_of, new, now, workload
+from lab.kube.operators.base import Operator
+from lab.kube.runtime import Runtime, until
+from lab.seam import KubeError
+
+USAGE = "HOST... [no-budgets]"
+NAMESPACE, OSD, MON, OPERATOR = "rook-ceph", "rook-ceph-osd", "rook-ceph-mon", "rook-ceph-operator"
+DOMAIN = "topology-location-host"
+# A list of codes on the CephCluster, for warnings that linger.
+WARNINGS = "lab.bronze.talos/warnings"
+# Upstream looks every 60 s, and a recovery takes what it takes.
+_STATUS_INTERVAL, _RECOVERY, _SLOW_RECOVERY = 2.0, 3.0, 600.0
+_KINDS = {kind: f"{kind.lower()}s" for kind in ("CephCluster", "CephBlockPool", "CephFilesystem", "CephObjectStore")}
+_CONTAINERS = [{"name": "ceph", "image": "quay.io/ceph/ceph:v20"}]
+_ON_CONTROLPLANES = [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]
+
+
+@dataclass(frozen=True)
+class _State:
+    domains: set[str]
+    down: set[str]
+    # Those that lack data: they are down, or have not caught up.
+    behind: set[str]
+    monitors: int
+    monitors_up: int
+
+    @property
+    def has_quorum(self) -> bool:
+        return self.monitors_up * 2 > self.monitors
+
+    @property
+    def outage(self) -> str | None:
+        """At worst, a copy that is being backfilled does not count towards the two that a pool needs."""
+        if not self.has_quorum:
+            return f"{self.monitors_up} of {self.monitors} monitors are up"
+        return f"{', '.join(sorted(self.behind))} all lack data" if self.down and len(self.behind) > 1 else None
+
+
+class Rook(Operator):
+    api_version = "ceph.rook.io/v1"
+    kinds = _KINDS
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self._checked = 0.0
+        self._draining: str | None = None
+        self._is_available = False
+
+    async def install(self, arguments: Sequence[str]) -> None:
+        nodes = [self.node_of(each) for each in arguments if each != "no-budgets"]
+        if not nodes:
+            raise KubeError(f"it takes {USAGE}")
+        await self.define()
+        for each in _objects(nodes, "no-budgets" not in arguments):
+            await self.runtime.api.apply(each)
+
+        async def is_healthy() -> bool:
+            return any(dig(each, "status", "ceph", "health") == "HEALTH_OK" for each in self.owners)
+
+        await until("Ceph's health", is_healthy, 120)
+
+    async def reconcile(self, owner: Object) -> None:
+        pods = [pod for pod in self.runtime.pods if pod["metadata"]["namespace"] == NAMESPACE]
+        if not (state := self._state(pods)).domains:
+            return
+        if state.outage and self._is_available:
+            self.runtime.harm("Ceph unavailable", "", state.outage)
+        self._is_available = not state.outage and (self._is_available or not state.behind)
+        has_operator = any(labels_of(pod)["app"] == OPERATOR and self.uptime(pod) is not None for pod in pods)
+        if has_operator and time.monotonic() - self._checked >= _STATUS_INTERVAL:
+            self._checked = time.monotonic()
+            if dig(owner, "spec", "disruptionManagement", "managePodBudgets") and state.has_quorum:
+                await self._manage_budgets(owner, state)
+            await self.owners.set_status(owner, {"ceph": _status(owner, state)})
+
+    def _state(self, pods: Sequence[Object]) -> _State:
+        """A daemon is known by its pods, since its Deployment always has one."""
+        osds, monitors = (
+            {
+                (labels_of(pod).get(DOMAIN, ""), labels_of(pod)["ceph_daemon_id"])
+                for pod in pods
+                if labels_of(pod)["app"] == app
+            }
+            for app in (OSD, MON)
+        )
+        running = {labels_of(pod).get("ceph_daemon_id"): pod for pod in pods if self.uptime(pod) is not None}
+        down = {domain for domain, name in osds if name not in running}
+        behind = {domain for domain, name in osds if name in running and self._is_recovering(running[name])}
+        monitors_up = sum(name in running for _, name in monitors)
+        return _State({domain for domain, _ in osds}, down, down | behind, len(monitors), monitors_up)
+
+    def _is_recovering(self, pod: Object) -> bool:
+        host = self.host_of(pod)
+        needed = _SLOW_RECOVERY if host and "slow-rebuild" in host.faults else _RECOVERY
+        return (self.uptime(pod) or 0) < needed
+
+    async def _manage_budgets(self, owner: Object, state: _State) -> None:
+        draining = "" if not state.behind else self._draining or min(state.down, default="")
+        if draining != self._draining:
+            data = {"draining-failure-domain": draining}
+            await self.runtime.api.apply(new("v1", "ConfigMap", "rook-ceph-pdbstatemap", NAMESPACE, data=data))
+            self._draining = draining
+        wanted = {f"{OSD}-host-{each}": _budget(0, {DOMAIN: each}) for each in state.domains - {draining}}
+        wanted = wanted if draining else {OSD: _budget(1, {"app": OSD})}
+        if state.monitors > 2:
+            wanted[f"{MON}-pdb"] = _budget(max(0, 1 - state.monitors + state.monitors_up), {"app": MON})
+        await self.keep_budgets(owner, wanted)
+
+
+def _budget(unavailable: int, labels: Object) -> Object:
+    return {"maxUnavailable": unavailable, "selector": {"matchLabels": labels}}
+
+
+def _status(owner: Object, state: _State) -> Object:
+    lingering = dig(owner, "metadata", "annotations", WARNINGS, default="").split()
+    raised = {
+        "OSD_DOWN": state.down,
+        "OSD_HOST_DOWN": state.down,
+        "PG_DEGRADED": state.behind,
+        "PG_AVAILABILITY": state.outage,
+        "MON_DOWN": state.monitors_up < state.monitors,
+    }
+    codes = [*(code for code, holds in raised.items() if holds), *lingering] if state.has_quorum else ["error"]
+    health = "HEALTH_ERR" if not state.has_quorum else "HEALTH_WARN" if codes else "HEALTH_OK"
+    details = {code: {"severity": health, "message": code.lower().replace("_", " ")} for code in codes}
+    return {"health": health, "lastChecked": now(), **({"details": details} if details else {})}
+
+
+def _objects(nodes: Sequence[str], with_budgets: bool) -> Iterator[Object]:
+    def deployment(name: str, labels: dict[str, str], **pod: Object) -> Object:
+        spec = {"containers": _CONTAINERS, "tolerations": _ON_CONTROLPLANES, **pod}
+        return workload("Deployment", name, NAMESPACE, labels, spec, strategy={"type": "Recreate"})
+
+    yield new("v1", "Namespace", NAMESPACE)
+    yield new("v1", "ServiceAccount", "default", NAMESPACE)
+    yield deployment(OPERATOR, {"app": OPERATOR})
+    daemons: list[tuple[str, str, str, Object]] = [
+        (MON, name, node, {}) for name, node in zip("abc", nodes, strict=False)
+    ]
+    daemons += [(OSD, str(number), node, {DOMAIN: node}) for number, node in enumerate(sorted([*nodes, *nodes]))]
+    for app, name, node, labels in daemons:
+        pin = {"kubernetes.io/hostname": node}
+        yield deployment(f"{app}-{name}", {"app": app, "ceph_daemon_id": name, **labels}, nodeSelector=pin)
+    pool = {"failureDomain": "host", "replicated": {"size": 3}}
+    yield new(Rook.api_version, "CephBlockPool", "ceph-blockpool", NAMESPACE, spec=pool)
+    spec = {"disruptionManagement": {"managePodBudgets": with_budgets}}
+    yield new(Rook.api_version, "CephCluster", NAMESPACE, NAMESPACE, spec=spec)

@@ -1,0 +1,105 @@
+"""The base of a guard that changes nothing: it answers every question from one judgement of what it reads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from ..._base.errors import Problem, Unreadable, refuse_if_any
+from ..._base.waiting import Blockers, blocker_of
+from ..._contracts.guard import DrainTerms, Guard, Outage
+from ..._inventory.cluster import Node
+from ..record.service import is_cordoned, names_out_of_service, node_name
+from ..record.turns import turn_of
+from ..session import Session
+
+
+@dataclass(frozen=True)
+class Question:
+    """May this Node stop?"""
+
+    name: str
+    for_good: bool = False
+    allows_downtime: bool = False
+    # Other Nodes that are out of service or go with it, and those of them that no roll will bring back.
+    away: Collection[str] = ()
+    staying_away: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    problem: Problem
+    # Waiting would not mend it.
+    is_lasting: bool = False
+
+
+def wait_at_gate(session: Session, node: Node, what: str, look: Callable[[], Blockers], timeout: float = 0) -> None:
+    if not session.check_mode:
+        session.wait(what, look, timeout=timeout, left=f"{node.name} stays up.")
+    elif blocker := blocker_of(look):
+        session.warn(Problem("the run would wait", blocker, hosts=(node.name,)))
+
+
+class JudgingGuard(Guard, ABC):
+    system: str
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @abstractmethod
+    def judge(self, question: Question) -> Iterable[Finding]: ...
+
+    @abstractmethod
+    def recovery_blockers(self, name: str) -> Iterable[str]:
+        """For a Node that is back, and takes pods."""
+
+    def objections(self, outage: Outage) -> list[Problem]:
+        try:
+            return [
+                finding.problem.on(node.name)
+                for node, question in self._questions(outage)
+                for finding in self.judge(question)
+                if finding.is_lasting
+            ]
+        except Unreadable as error:
+            return [Problem(self.system, f"it cannot be read: {error}", "Run again when it answers.")]
+
+    def admit(self, outage: Outage) -> None:
+        # A kubelet's restart stops no pod, and a drain for it passes the gate by itself.
+        if outage.reason != "kubelet":
+            self.clear(outage)
+
+    def drain_terms(self, outage: Outage) -> DrainTerms:
+        self.clear(outage)
+        return DrainTerms()
+
+    def clear(self, outage: Outage) -> None:
+        def blockers() -> list[str]:
+            found = [each for _, question in self._questions(outage) for each in self.judge(question)]
+            refuse_if_any(each.problem.on(outage.node.name) for each in found if each.is_lasting)
+            return [str(each.problem).rstrip(".") for each in found]
+
+        wait_at_gate(self._session, outage.node, f"{self.system} to do without {outage.node.name}", blockers)
+
+    def ailments(self, outage: Outage) -> Iterable[str]:
+        return () if is_cordoned(self._session.kubernetes, outage.name) else self.recovery_blockers(outage.name)
+
+    def restore(self, node: Node, wait: bool) -> bool:
+        session = self._session
+        if wait and not session.check_mode:
+            outage = Outage({node: node_name(session.records, node)}, "resume")
+            left = "The node is back in service."
+            session.wait(f"{self.system} on {node.name}", lambda: self.ailments(outage), left=left)
+        return False
+
+    def losses(self, outage: Outage) -> list[Problem]:
+        return self.objections(outage)
+
+    def _questions(self, outage: Outage) -> Iterator[tuple[Node, Question]]:
+        session, record = self._session, self._session.records.read()
+        returning = {entry.node_name for entry in record.nodes.values() if turn_of(entry)} if record else set()
+        together = set(outage.nodes.values()) if outage.is_together else set()
+        out, downtime = names_out_of_service(session.records) | together, session.cluster.allows("downtime")
+        for node, name in outage.nodes.items():
+            if name:
+                away = out - {name}
+                yield node, Question(name, node in outage.for_good, downtime, away, away - returning)

@@ -1,0 +1,90 @@
+"""CloudNativePG's clusters as they are observed, and whether one can do without a node."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..._base.errors import Problem
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
+from ..._cluster.outage.judging import Finding, Question
+
+CLUSTER_LABEL = "cnpg.io/cluster"
+HEALTHY = "Cluster in healthy state"
+WAYS_OUT = (
+    "Give it an instance on another node. Or accept its downtime: set its enablePDB to false or, "
+    "with one instance, its nodeMaintenanceWindow to inProgress and reusePVC."
+)
+
+
+@dataclass(frozen=True)
+class Instance:
+    name: str
+    node: str
+    is_ready: bool
+
+
+@dataclass(frozen=True)
+class Database:
+    cluster: Document
+    instances: Sequence[Instance]
+
+    @classmethod
+    def of(cls, cluster: Document, pods: Sequence[Document]) -> "Database":
+        own = (
+            pod for pod in pods if database_of(pod) == (cluster["metadata"]["namespace"], cluster["metadata"]["name"])
+        )
+        return cls(
+            cluster, [Instance(pod["metadata"]["name"], pod["spec"].get("nodeName", ""), is_ready(pod)) for pod in own]
+        )
+
+    def __str__(self) -> str:
+        return f"database {self.cluster['metadata']['namespace']}/{self.cluster['metadata']['name']}"
+
+    @property
+    def wanted(self) -> int:
+        return int(dig(self.cluster, "spec", "instances", default=1))
+
+    @property
+    def primaries(self) -> set[str]:
+        """Two names during a switchover."""
+        return {dig(self.cluster, "status", key, default="") for key in ("currentPrimary", "targetPrimary")}
+
+    @property
+    def protects_primary(self) -> bool:
+        window = dig(self.cluster, "spec", "nodeMaintenanceWindow", default={})
+        is_open = self.wanted == 1 and window.get("inProgress") and window.get("reusePVC", True)
+        return dig(self.cluster, "spec", "enablePDB", default=True) and not is_open
+
+    def on(self, node: str) -> list[Instance]:
+        return [each for each in self.instances if each.node == node]
+
+    def lives_only_on(self, node: str) -> bool:
+        return len(self.on(node)) >= self.wanted
+
+
+def database_of(pod: Document) -> tuple[str, str | None]:
+    return pod["metadata"]["namespace"], dig(pod, "metadata", "labels", CLUSTER_LABEL)
+
+
+def findings(database: Database, question: Question, is_dead: bool) -> Iterator[Finding]:
+    own, subject = database.on(question.name), str(database)
+    if not own or is_dead:
+        return
+    if database.lives_only_on(question.name):
+        if database.protects_primary:
+            cause = "it has no instance on another node, so its budget would hold the drain up for ever"
+            yield Finding(Problem(subject, cause, WAYS_OUT), is_lasting=True)
+        return
+    # A replica that does not serve is no loss, and a reboot may be its cure.
+    if not any(each.is_ready or each.name in database.primaries for each in own):
+        return
+    others = [each for each in database.instances if each not in own]
+    for each in (each for each in others if each.node in question.away):
+        cause = f"its instance {each.name} is on {each.node}, which is out of service"
+        yield Finding(Problem(subject, cause), each.node in question.staying_away)
+    if (ready := sum(each.is_ready for each in others)) < database.wanted - len(own):
+        yield Finding(Problem(subject, f"{ready} of its {database.wanted - len(own)} other instances are ready"))
+    elif len(database.primaries) > 1:
+        yield Finding(Problem(subject, "it is changing its primary"))
+    elif all(each.is_ready for each in own) and (phase := dig(database.cluster, "status", "phase")) != HEALTHY:
+        yield Finding(Problem(subject, f"its phase is: {phase}"))

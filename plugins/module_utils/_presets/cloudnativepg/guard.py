@@ -1,0 +1,56 @@
+"""CloudNativePG's say in stopping a node. A cordon alone makes it switch a primary over."""
+
+from collections.abc import Iterator
+
+from ..._base.errors import Problem
+from ..._base.yaml_text import Document
+from ..._clients.kubernetes import CRD, POD, Kind, Kubernetes
+from ..._cluster.outage.judging import Finding, JudgingGuard, Question
+from ..._cluster.record.service import is_dead
+from ..._contracts.guard import DrainTerms, Limit, Outage
+from .databases import Database, database_of, findings
+
+CLUSTER = Kind("postgresql.cnpg.io/v1", "clusters")
+INSTANCES = "cnpg.io/podRole=instance"
+
+
+def read_databases(kubernetes: Kubernetes) -> list[Database]:
+    if kubernetes.get(CRD, "clusters.postgresql.cnpg.io") is None:
+        return []
+    pods = kubernetes.find(POD, labels=INSTANCES)
+    # One that is hibernated has no pods, and so no say.
+    return [Database.of(cluster, pods) for cluster in kubernetes.find(CLUSTER)]
+
+
+class CloudNativePgGuard(JudgingGuard):
+    system = "CloudNativePG"
+
+    def limits(self) -> Iterator[Limit]:
+        for database in read_databases(self._session.kubernetes):
+            yield Limit(str(database), 1, {each.node: 1 for each in database.instances if each.node})
+
+    def judge(self, question: Question) -> Iterator[Finding]:
+        kubernetes = self._session.kubernetes
+        for database in (each for each in read_databases(kubernetes) if each.on(question.name)):
+            yield from findings(database, question, is_dead(kubernetes, question.name))
+
+    def drain_terms(self, outage: Outage) -> DrainTerms:
+        super().drain_terms(outage)
+        for database in read_databases(self._session.kubernetes):
+            if database.lives_only_on(outage.name):
+                cause = "it has no instance on another node, and is down until its pod runs again"
+                self._session.warn(Problem(str(database), cause, hosts=(outage.node.name,)))
+        return DrainTerms(holds=self._switchover)
+
+    def recovery_blockers(self, name: str) -> Iterator[str]:
+        for database in read_databases(self._session.kubernetes):
+            yield from (f"{each.name} of {database} is not ready" for each in database.on(name) if not each.is_ready)
+
+    def _switchover(self, pod: Document) -> str | None:
+        """Without a budget, nothing else keeps the eviction from overtaking it."""
+        kubernetes, (namespace, name) = self._session.kubernetes, database_of(pod)
+        if not name or not (cluster := kubernetes.get(CLUSTER, name, namespace)):
+            return None
+        database = Database.of(cluster, kubernetes.find(POD, namespace, labels=INSTANCES))
+        is_held = pod["metadata"]["name"] in database.primaries and not database.lives_only_on(pod["spec"]["nodeName"])
+        return f"{database} has yet to switch over from {pod['metadata']['name']}" if is_held else None

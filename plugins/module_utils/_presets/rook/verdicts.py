@@ -1,0 +1,89 @@
+"""Whether Ceph can do without a node."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+
+from ..._base.errors import Problem, name_some
+from ..._base.yaml_text import dig
+from ..._cluster.outage.judging import Finding, Question
+from .observed import LEVELS, Ceph, Daemon
+
+# The operator looks every minute, and never while it is down.
+OLDEST_HEALTH = timedelta(minutes=10)
+# What a daemon's absence explains.
+CAUSED_BY = {
+    "mon": {"MON_DOWN"},
+    "osd": {
+        *("OSD_DOWN", "OSD_FLAGS", "PG_DEGRADED", "FS_DEGRADED", "MDS_INSUFFICIENT_STANDBY"),
+        *(f"OSD_{level.upper()}_DOWN" for level in LEVELS),
+    },
+}
+DOWNTIME = "Add downtime to talos_allow to accept that."
+
+
+def findings(ceph: Ceph, question: Question, ignored: Collection[str], now: datetime) -> Iterator[Finding]:
+    own = ceph.on(question.name)
+    if question.for_good and (pinned := [str(each) for each in own if each.is_pinned]):
+        remedy = "A drain moves no data. Purge its OSDs and fail its monitor over first, as Rook's manual says."
+        yield Finding(Problem(str(ceph), f"the node has {name_some(pinned)}", remedy), is_lasting=True)
+    # Once they have stopped, the node's end changes nothing, and only its return brings Ceph back to health.
+    elif any(each.is_running for each in own):
+        yield from _outage_findings(ceph, question, own, ignored, now)
+
+
+def recovery_blockers(ceph: Ceph, node: str, ignored: Collection[str], now: datetime) -> Iterator[str]:
+    """What other nodes lack is for the next node's gate to judge."""
+    down = [each for each in ceph.daemons if not each.is_ready]
+    if unready := [each for each in down if each.node == node and not _is_given_up(each, ignored)]:
+        yield f"{name_some(list(map(str, unready)))} of {ceph} is not ready"
+    elif ceph.on(node):
+        yield from (str(each).rstrip(".") for each in _health_problems(ceph, down, ignored, now))
+
+
+def _outage_findings(
+    ceph: Ceph, question: Question, own: list[Daemon], ignored: Collection[str], now: datetime
+) -> Iterator[Finding]:
+    domains = {each.domain for each in own if each.kind == "osd"}
+    if not question.allows_downtime:
+        yield from (Finding(Problem(str(ceph), cause, DOWNTIME), True) for cause in _downtimes(ceph, own, domains))
+    absent = [each for each in ceph.daemons if not each.is_ready or each.node in question.away]
+    fatal = [each for each in absent if each.kind == "osd" and domains and each.domain not in domains]
+    monitors = [each for each in ceph.all("mon") if each not in own]
+    if len(monitors) < len(ceph.all("mon")) and sum(each not in absent for each in monitors) < ceph.quorum:
+        fatal += [each for each in monitors if each in absent]
+    for daemon in (each for each in fatal if not _is_given_up(each, ignored) or each.node in question.away):
+        state = "which is out of service" if daemon.node in question.away else "and is not ready"
+        problem = Problem(str(ceph), f"{daemon} is on {daemon.node or 'no node'}, {state}")
+        yield Finding(problem, daemon.node in question.staying_away)
+    if domains and ceph.draining_domain not in ("", *domains):
+        yield Finding(Problem(str(ceph), f"Rook still waits for the data of {ceph.draining_domain}"))
+    expected = [each for each in absent if each in own or each.node in question.away or each.domain in domains]
+    yield from map(Finding, _health_problems(ceph, expected, ignored, now))
+
+
+def _downtimes(ceph: Ceph, own: list[Daemon], domains: set[str]) -> Iterator[str]:
+    monitors, leaving = len(ceph.all("mon")), sum(each.kind == "mon" for each in own)
+    if leaving and monitors - leaving < ceph.quorum:
+        yield f"with {monitors - leaving} of {monitors} monitors it has no quorum while the node is down"
+    if domains and {each.domain for each in ceph.all("osd")} == domains:
+        yield "all its OSDs are in the node's failure domain"
+    elif domains and ceph.fragile_pools:
+        yield f"{name_some(ceph.fragile_pools)} may have every copy on the node"
+
+
+def _is_given_up(daemon: Daemon, ignored: Collection[str]) -> bool:
+    return daemon.kind == "osd" and "OSD_DOWN" in ignored
+
+
+def _health_problems(ceph: Ceph, absent: list[Daemon], ignored: Collection[str], now: datetime) -> Iterator[Problem]:
+    checked = ceph.status.get("lastChecked")
+    moments = [now - OLDEST_HEALTH, *(each.changed for each in ceph.daemons if each.changed and each.is_ready)]
+    if not checked or datetime.fromisoformat(checked) <= max(moments):
+        yield Problem(str(ceph), f"its health dates from {checked or 'no time'}", "Rook's operator has to renew it.")
+        return
+    details = dig(ceph.status, "details", default={})
+    excused = {*ignored, *(code for each in absent for code in CAUSED_BY[each.kind])}
+    if ceph.status.get("health") != "HEALTH_OK" and (not details or details.keys() - excused):
+        reasons = (f"{code} ({each.get('message')})" for code, each in details.items() if code not in excused)
+        cause = f"it is {ceph.status.get('health')}: {', '.join(reasons) or 'no reason given'}"
+        yield Problem(str(ceph), cause, "talos_ceph_ignore takes the codes that you accept.")
