@@ -26,6 +26,7 @@ action_groups:
     - talos_credentials
     - talos_evacuation_plan
     - talos_import_talhelper
+    - talos_import_topf
     - talos_info
     - talos_kubernetes_upgrade
     - talos_lock

@@ -39,6 +39,7 @@ PREFIXES = {
             )
         },
     ),
+    "sops": (["go-sops>=3.10"], {"sops": "sops"}),
     "helm4": (["kubernetes-helm==4.2.0"], {"helm4": "helm"}),
 }
 

@@ -51,9 +51,9 @@ leftovers:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.migration.conversion import draft_from_talhelper
-from ..module_utils._jobs.migration.delivery import deliver
+from ..module_utils._jobs.migration.delivery import deliver, open_sources
 from ..module_utils._jobs.migration.request import read_request
+from ..module_utils._jobs.migration.talhelper.conversion import draft_from_talhelper
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"file": {"type": "path"}}
@@ -61,5 +61,5 @@ OPTION_VARIABLES = {"file": "talos_import_file"}
 
 
 def run(params: Params, context: Context) -> Result:
-    request = read_request(context)
-    return deliver(context, request, draft_from_talhelper(context, request))
+    request, sources = read_request(context), open_sources(context)
+    return deliver(context, request, draft_from_talhelper(context, request, sources), sources)

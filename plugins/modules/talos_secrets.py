@@ -7,7 +7,8 @@ short_description: Create a cluster's secrets bundle
 description:
   - Writes C(secrets.yaml) to the cluster folder with mode 0600, unless it exists or C(talos_secrets) is set. It never
     overwrites a bundle, and returns none of it.
-  - With C(talos_encrypt_secrets) the file is encrypted with Ansible Vault before it reaches the disk.
+  - With C(talos_encrypt_secrets) the file is encrypted before it reaches the disk. With SOPS, its name is
+    C(secrets.sops.yaml).
 extends_documentation_fragment: bronze.talos._common
 options:
   offline:

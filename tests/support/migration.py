@@ -9,8 +9,10 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
-from support.in_process import PlainController
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from support.in_process import PlainController, open_context
 from support.project import Project
 
 
@@ -23,7 +25,7 @@ class BareProject(Project):
 
 
 def migrate(directory, module, *, check_mode=False, environment=None, **variables):
-    """The result of `talos_adopt` or `talos_import_talhelper`, run in this folder, with the `warnings` that it gave."""
+    """The result of an adoption or an import, run in this folder, with the `warnings` that it gave."""
     Path(directory).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch, chdir(directory):
         controller = PlainController(Path(scratch), [])
@@ -49,3 +51,13 @@ def host_variables(directory):
         for group in top["children"].values()
         for name, own in group["hosts"].items()
     }
+
+
+def rendered(directory):
+    session = open_context(directory).session
+    return {node.name: each.config for node, each in render_offline(session, session.cluster.nodes).configs.items()}
+
+
+def rendered_by_ansible(project):
+    project.run("render")
+    return {path.stem: MachineConfig(path.read_text()) for path in (project.cluster_dir / "out" / "configs").iterdir()}

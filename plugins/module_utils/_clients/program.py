@@ -42,7 +42,7 @@ class Program:
             return found
         raise TalosError(f"{self.name} was not found on PATH. {self._install_hint}")
 
-    def run(self, arguments: Sequence[str | Piped], timeout: float = 60) -> Output:
+    def run(self, arguments: Sequence[str | Piped], timeout: float = 60, folder: Path | None = None) -> Output:
         with ExitStack() as held:
             argv, descriptors = [self.path], []
             for argument in arguments:
@@ -58,6 +58,7 @@ class Program:
                     capture_output=True,
                     pass_fds=descriptors,
                     env=self._environment,
+                    cwd=folder,
                     timeout=timeout,
                 )
             except subprocess.TimeoutExpired:

@@ -21,9 +21,9 @@ from .._clients.talosctl import Talosctl
 from .._clients.web import Web
 from .._config.kubernetes.manifests import Manifests
 from .._config.patches.files import PatchFiles
-from .._config.patches.patch import decode
 from .._config.redaction import Redactor
 from .._config.render import Renderer
+from .._config.user_files import UserFiles
 from .._contracts.gitops import GitOps
 from .._contracts.guard import Guard
 from .._contracts.presets import Presets
@@ -54,6 +54,7 @@ class Session:
         self.network = presets.networks[self.settings.cni]
         self.controller = controller
         self.redactor = redactor
+        self.warn: Callable[[Problem], None] = lambda problem: controller.warn(str(problem))
         self.check_mode = check_mode
         self._needs_lease, self._claiming = True, Lock()
         # Whether a missing bundle may be replaced by a throw-away one, for work that configures no node.
@@ -66,7 +67,8 @@ class Session:
         self.charts = ChartStore(controller.environment)
         self.manifests = Manifests(self.helm, self.charts, controller.scratch)
         self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
-        self.patch_files = PatchFiles(cluster, controller)
+        self.files = UserFiles(controller, redactor)
+        self.patch_files = PatchFiles(cluster, controller, self.files)
         redactor.learn([value for name, value in self.settings if name.endswith("_values")])
 
     @property
@@ -81,7 +83,7 @@ class Session:
         if self.settings.secrets is not None:
             bundle = Bundle.parse(self.settings.secrets, "talos_secrets")
         elif self.has_bundle:
-            bundle = Bundle.parse(decode(self.controller.read(path), str(path)), str(path))
+            bundle = Bundle.parse(self.files.read(path).text, str(path))
         elif self.uses_given_credentials:
             remedy = "talos_talosconfig and talos_kubeconfig replace it only together, and never to render or issue."
             raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
@@ -195,9 +197,6 @@ class Session:
 
     def say(self, message: str) -> None:
         self.controller.say(f"[{self.cluster.name}] {message}")
-
-    def warn(self, problem: Problem) -> None:
-        self.controller.warn(str(problem))
 
     def close(self) -> None:
         if "lease" in vars(self):

@@ -9,9 +9,9 @@ from .._base.versions import Minor
 from . import paths
 from .compare import ABSENT, Difference
 from .impact import Impact, can_cut_off, impact_of
-from .patches.origins import BASE, origins_of
+from .patches.origins import BASE, origins_of, touches
 from .patches.patch import Origin, Patch
-from .redaction import MANIFEST_KEYS, is_secret_flag, manifest_objects, redact
+from .redaction import HIDDEN, MANIFEST_KEYS, is_secret_flag, manifest_objects, redact
 
 LONGEST_VALUE_LINES = 40
 LONGEST_LINE = 200
@@ -54,10 +54,14 @@ def describe(difference: Difference, patches: Sequence[Patch], talos: Minor) -> 
         if removed or added:
             before, after = removed or ABSENT, added or ABSENT
     origins = origins_of(path, patches, after)
+    encrypted = [patch for patch in patches if patch.origin.is_encrypted]
+    is_secret = any(origin.is_encrypted for origin in origins)
+    # What has left an encrypted file, or is overridden, no longer shows where it came from.
+    was_secret = bool(encrypted) and (after is ABSENT or not origins or any(touches(each, path) for each in encrypted))
     return Change(
         path=paths.show(path),
-        before=_shown(before, path),
-        after=_shown(after, path),
+        before=HIDDEN if was_secret and before is not ABSENT else _shown(before, path),
+        after=HIDDEN if is_secret and after is not ABSENT else _shown(after, path),
         impact=impact_of(difference, talos),
         can_cut_off=can_cut_off(difference),
         origins=()

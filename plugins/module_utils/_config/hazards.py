@@ -58,6 +58,11 @@ def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iter
         if document.get("kind") in VIP_KINDS:
             cause = "a worker never holds a virtual IP, since etcd elects its holder"
             yield (identity,), Problem(identity, cause, "Move it to group_patches/talos_controlplane.")
+    entries = dig(config.documents, "KubeEtcdEncryptionConfig", "config", "resources", default=[])
+    if sum("secrets" in dig(entry, "resources", default=[]) for entry in entries) > 1:
+        cause = "it lists secrets twice, since a patch's entry comes after the generated one, and only the first counts"
+        remedy = "To replace the entry, put a document of this kind with `$patch: delete` before yours."
+        yield ("KubeEtcdEncryptionConfig",), Problem("KubeEtcdEncryptionConfig", cause, remedy)
     network = paths.parse("KubeNetworkConfig" if has_documents else "cluster.network")
     for key, problem in _subnet_problems(cluster, node, config):
         yield (*network, key), problem

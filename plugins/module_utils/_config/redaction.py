@@ -18,6 +18,8 @@ from .paths import Item, Path
 HIDDEN = "<redacted>"
 # A shorter value is hidden where it stands, but not searched for: that would shred ordinary words.
 SHORTEST_SEARCHED = 6
+# Results that a playbook acts on, which an encrypted file may happen to hold too.
+STEERING_WORDS = "reboot removal upgrade kubelet install "
 
 SECRET_NAME = re.compile(
     r"(?:secret|token|passw(?:or)?d|passphrase|credentials?|authorization|(?:^|[_.-])(?:auth|pass|psk)"
@@ -171,7 +173,7 @@ class Redactor:
 
     def __init__(self) -> None:
         self._secrets: set[str] = set()
-        self._public = ""
+        self._public = STEERING_WORDS
 
     def exempt(self, names: Iterable[str]) -> None:
         """Host names and paths steer the playbook, so they stay whole even if a Secret happens to hold one."""

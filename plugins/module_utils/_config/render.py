@@ -36,6 +36,10 @@ ANY_HOSTNAME = "any-node"
 RUNNING_VERSION = Origin("cluster", "the running Kubernetes version")
 
 
+class IgnoredTag(Problem):
+    """A warning of something that a patch says and the config does not."""
+
+
 @dataclass(frozen=True)
 class Rendered:
     config: MachineConfig
@@ -200,7 +204,7 @@ class Renderer:
                     cause = (
                         f"the tag of the {component} image follows talos_kubernetes_version, so {written} is ignored"
                     )
-                    self._warn(Problem(origin.source, cause))
+                    self._warn(IgnoredTag(origin.source, cause))
             fields: Any = {"image": retagged(image, version)}
             yield Patch.from_data(
                 RUNNING_VERSION, forms.document(kind, **fields) if has_document else nest(section, fields)

@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass
+from os.path import lexists
 from pathlib import Path
 
 from .._base.errors import Problem, Refusal, did_you_mean
@@ -48,7 +49,13 @@ class ClusterFolder:
 
     @property
     def secrets(self) -> Path:
-        return self.root / "secrets.yaml"
+        """Of both, the plain one: people keep a decrypted copy beside the other."""
+        plain = self.root / "secrets.yaml"
+        return self.sops_secrets if lexists(self.sops_secrets) and not lexists(plain) else plain
+
+    @property
+    def sops_secrets(self) -> Path:
+        return self.root / "secrets.sops.yaml"
 
     @property
     def group_patches(self) -> Path:

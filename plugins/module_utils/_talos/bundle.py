@@ -35,7 +35,7 @@ class Bundle:
         except yaml.YAMLError as error:
             raise Refusal(Problem(source, yaml_text.describe_error(error), remedy)) from None
         if dig(data, "sops"):
-            remedy = "Decrypt it with a lookup: talos_secrets: \"{{ lookup('community.sops.sops', FILE) }}\"."
+            remedy = "Remove the variable, and keep the file as secrets.sops.yaml in the cluster folder."
             raise Refusal(Problem(source, "the bundle is encrypted with SOPS", remedy))
         if missing := [path for path in REQUIRED if not dig(data, *path.split("."))]:
             cause = "it is not a secrets bundle" if len(missing) == len(REQUIRED) else f"it lacks {', '.join(missing)}"

@@ -1,15 +1,26 @@
 """Image Factory schematics. An ID is the SHA-256 of the factory's own serialisation, which this reproduces."""
 
 import hashlib
+import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from .._base import yaml_text
 
 INDENT = 4
+# Text that Go takes for another type, and so puts in double quotes. It ignores `_` in a number.
+OTHER_TYPE = re.compile(
+    r"|~|null|Null|NULL|true|True|TRUE|false|False|FALSE|[yYnN]|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF|<<"
+    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?"
+    r"|\d{4}-\d\d?-\d\d?(?:[Tt]\d\d?:\d\d?:\d\d?(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)| \d\d?:\d\d?:\d\d?(?:\.\d+)?)?"
+)
+NUMBER = re.compile(
+    r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
+)
 
 
 class _Part(BaseModel):
@@ -47,7 +58,8 @@ class Customization(_Part):
     extra_kernel_args: tuple[str, ...] = ()
     meta: tuple[MetaValue, ...] = ()
     system_extensions: SystemExtensions = SystemExtensions()
-    bootloader: str = ""
+    # `none` is the factory's word for no choice.
+    bootloader: Annotated[str, AfterValidator(lambda name: "" if name.lower() == "none" else name.lower())] = ""
     secureboot: SecureBoot = SecureBoot()
     disk_image: DiskImage = DiskImage()
 
@@ -64,8 +76,9 @@ class Schematic(_Part):
     @property
     def text(self) -> str:
         data = self.as_written()
-        if options := yaml_text.dig(data, "overlay", "options"):
-            data["overlay"]["options"] = _sorted_keys(options)
+        if "overlay" in data:
+            options = {"options": _sorted_keys(self.overlay.options)} if self.overlay.options else {}
+            data["overlay"] = {"image": self.overlay.image, "name": self.overlay.name, **options}
         return "".join(f"{line}\n" for line in _lines(data, 0))
 
     @property
@@ -101,7 +114,7 @@ def _sorted_keys(value: Any) -> Any:
 def _lines(mapping: dict[str, Any], column: int) -> Iterator[str]:
     inner = (column // INDENT + 1) * INDENT
     for key, value in mapping.items():
-        head = f"{' ' * column}{key}:"
+        head = f"{' ' * column}{_scalar(key, column)}:"
         if value and isinstance(value, dict):
             yield head
             yield from _lines(value, inner)
@@ -114,15 +127,20 @@ def _lines(mapping: dict[str, Any], column: int) -> Iterator[str]:
             yield f"{head} {_scalar(value, inner)}"
 
 
+class _Emitter(yaml.SafeDumper):
+    """It quotes only for the sake of syntax."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+
 def _scalar(value: Any, column: int) -> str:
-    first, *block = yaml_text.dump([value]).removesuffix("...\n").removeprefix("- ").splitlines()
-    # Go puts text that looks like another type in double quotes.
-    if (
-        first.startswith("'")
-        and yaml_text.dump([f"x{value}"]) == f"- x{value}\n"
-        and value[:1] not in "!&*#@`%|>[{'\","
-    ):
-        first = f'"{value}"'
+    if not isinstance(value, str):
+        return yaml_text.dump([value]).removeprefix("- ").strip()
+    if OTHER_TYPE.fullmatch(value) or (value[0] != "_" and NUMBER.fullmatch(value.replace("_", ""))):
+        return f'"{value}"'
+    style = None if "\n" not in value else "|" if value.strip() else '"'
+    text = yaml.dump([value], Dumper=_Emitter, default_style=style, allow_unicode=True, width=yaml_text.NEVER_WRAP)
+    first, *block = text.removesuffix("...\n").removeprefix("- ").splitlines()
     return "\n".join([first, *(" " * column + line[2:] if line else "" for line in block)])
 
 

@@ -24,8 +24,9 @@ argument_specs:
           under the working directory.
         type: str
       talos_encrypt_secrets:
-        description: Encrypt newly generated secrets with the run's Ansible Vault password before they are written.
-        type: bool
+        description: 'Encrypt newly generated secrets before they are written: with the run''s Ansible Vault password
+          if it is true, or with SOPS.'
+        type: raw
         default: false
       talos_bootstrap_host:
         description: The only node that may start etcd. By default the first control plane by name. Required under

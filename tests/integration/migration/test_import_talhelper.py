@@ -10,15 +10,13 @@ from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_tex
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.files import write_new
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration import delivery
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
-from support.in_process import open_context
-from support.migration import BareProject, files_in, host_variables, migrate
+from support.migration import BareProject, files_in, host_variables, migrate, rendered, rendered_by_ansible
 from support.offline import bundle_text
 from support.paths import ROOT
+from support.sops import SopsKey, files_with
 
 ORCHARD = ROOT / "tests" / "fixtures" / "talhelper"
-PASSWORD = 'marker: "pass" #word'
+PASSWORD = 'marker:"pass"#word'
 LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
 SMALL = """
 clusterName: small
@@ -31,16 +29,6 @@ nodes:
     controlPlane: true
     installDisk: /dev/sda
 """
-SOPS_FOOTER = "sops:\n  mac: ENC[AES256_GCM,data:x,type:str]\n"
-# Stands in for community.sops, which is not installed: it reads the plain twin of the encrypted file.
-SOPS_LOOKUP = """
-from pathlib import Path
-from ansible.plugins.lookup import LookupBase
-
-class LookupModule(LookupBase):
-    def run(self, terms, variables=None):
-        return [Path(term + ".plain").read_text().rstrip() for term in terms]
-"""
 
 
 @pytest.fixture
@@ -52,16 +40,6 @@ def convert(tmp_path):
         return migrate(tmp_path, "talos_import_talhelper", talos_import_file="talos/talconfig.yaml", **keywords)
 
     return run
-
-
-def rendered(directory):
-    session = open_context(directory).session
-    return {node.name: each.config for node, each in render_offline(session, session.cluster.nodes).configs.items()}
-
-
-def rendered_by_ansible(project):
-    project.run("render")
-    return {path.stem: MachineConfig(path.read_text()) for path in (project.cluster_dir / "out" / "configs").iterdir()}
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +88,7 @@ def test_what_holds_for_the_cluster_reaches_every_node(orchard):
 
 def test_a_control_plane_gets_its_labels_network_and_deletions(orchard):
     config = orchard.configs["apple"]
-    assert config.node_labels == {"zone": "1.30", "on": "on"}
+    assert config.node_labels == {"zone": "1.3", "on": "on"}
     assert config.main["cluster"]["allowSchedulingOnControlPlanes"] is True
     assert config.main["cluster"]["apiServer"]["certSANs"] == ["api.example"]
     assert "admissionControl" not in config.main["cluster"]["apiServer"]
@@ -243,10 +221,10 @@ def test_what_is_not_carried_over_is_named(convert, tmp_path):
     nodeLabel: {rack: a}
     nodeAnnotations: {image: "{{ .MachineConfig.MachineInstall.InstallImage }}"}
     networkInterfaces: [{interface: eth0, ignore: true}]
-    machineFiles: [{path: /var/x, op: create, content: "@x.sops.yaml"}]
+    machineFiles: [{path: /var/x, op: create, content: "@x.env"}]
     patches: ["machine: {type: '{{ .MachineConfig.MachineType }}'}", "machine: {sysctl: {a: marker}}"]
     """
-    files = {"x.sops.yaml": SOPS_FOOTER, "talsecret.yaml": None}
+    files = {"x.env": "A=1\nB=2\n", "talsecret.yaml": None}
     result = convert(SMALL.replace("v1.12.6", "v1.13.2") + own, files)
     named = [f"nodes[0].{key}" for key in ("filenameTmpl", "nodeLabel", "nodeAnnotations.image", "machineFiles[0]")]
     named += ["networkInterfaces[0].ignore", "nodes[0].patches[0]", "talsecret.yaml", "talos_config_contract"]
@@ -287,28 +265,47 @@ def test_nested_keys_that_talhelper_drops_are_named_and_left_out(convert, tmp_pa
     assert modules == {"machine": {"kernel": {"modules": [{"name": "a"}, {"name": "b"}]}}}
 
 
-def test_sops_files_stay_encrypted_and_are_read_through_a_lookup(convert, tmp_path):
+def test_what_sops_had_encrypted_stays_encrypted_wherever_it_goes(convert, tmp_path):
     old_bundle = yaml_text.merged(
         yaml.safe_load(bundle_text()), {"secrets": {"aescbcencryptionsecret": "b2xkIGtleQ=="}}
     )
-    files = {
-        "talsecret.yaml": None,
-        "talsecret.sops.yaml": "secrets:\n  aescbcencryptionsecret: ENC[x]\n  secretboxencryptionsecret: ENC[x]\n"
-        + SOPS_FOOTER,
-        "talsecret.sops.yaml.plain": yaml.safe_dump(old_bundle),
-        "env.sops.yaml": SOPS_FOOTER,
-        "env.sops.yaml.plain": "machine: {env: {TOKEN: hidden}}",
-    }
-    result = convert(SMALL + "patches: ['@env.sops.yaml']", files)
-    assert result["private_files"] == []
+    key = SopsKey(tmp_path, "path_regex: talos/")
+    key.encrypt("talos/talsecret.sops.yaml", yaml.safe_dump(old_bundle))
+    key.encrypt("talos/talenv.sops.yaml", "SITE: walnut-grove")
+    key.encrypt("talos/file.sops.yaml", "word: cedar-hollow")
+    kept = key.encrypt("talos/env.sops.yaml", "machine: {env: {A: maple-ridge}}")
+    own = """
+    machineFiles: [{path: /var/x, op: create, content: "@file.sops.yaml"}]
+    patches: ['@env.sops.yaml', 'machine: {env: {B: $SITE}}', 'machine: {time: {disabled: true}}']
+    """
+    with pytest.raises(Refusal, match=r"talenv\.sops\.yaml: it is encrypted with SOPS, and no key"):
+        convert(SMALL + own, {"talsecret.yaml": None})
+    result, again = (convert(SMALL + own, {"talsecret.yaml": None}, environment=key.environment) for _ in range(2))
+    assert (result["private_files"], result["leftovers"], again["changed"]) == ([], [], False)
+    secrets = "walnut-grove", "cedar-hollow", "maple-ridge", "b2xkIGtleQ==", old_bundle["cluster"]["secret"]
+    assert files_with(tmp_path, *secrets) == []
+
     project = BareProject(tmp_path, "small")
-    write_new(
-        project.home / ".ansible/collections/ansible_collections/community/sops/plugins/lookup/sops.py", SOPS_LOOKUP
-    )
+    written = files_in(project.cluster_dir)
+    assert written["host_patches/cp1/02-env.sops.yaml"] == kept.read_text()
+    assert [name for name in written if ".sops." not in name] == ["host_patches/cp1/04-machine-time.yaml"]
+    project.environment |= key.environment
     main = rendered_by_ansible(project)["cp1"].main
-    assert main["cluster"]["id"] == old_bundle["cluster"]["id"]
-    assert main["cluster"]["aescbcEncryptionSecret"] == "b2xkIGtleQ=="
-    assert main["machine"]["env"] == {"TOKEN": "hidden"}
+    assert (main["cluster"]["id"], main["cluster"]["aescbcEncryptionSecret"]) == (
+        old_bundle["cluster"]["id"],
+        secrets[3],
+    )
+    assert main["machine"]["env"] == {"A": "maple-ridge", "B": "walnut-grove"}
+    assert main["machine"]["files"][0]["content"] == "word: cedar-hollow\n"
+
+
+def test_an_encrypted_value_that_the_inventory_needs_is_named(convert, tmp_path):
+    key = SopsKey(tmp_path)
+    key.encrypt("talos/talenv.sops.yaml", "VIP: 192.0.2.99")
+    result = convert(SMALL.replace("192.0.2.10", "${VIP}"), environment=key.environment, talos_encrypt_secrets="sops")
+    assert "inventory.yml: it holds values from talenv.sops.yaml" in str(result["leftovers"])
+    assert result["private_files"] == [result["inventory"]]
+    assert key.decrypt(tmp_path / "clusters" / "small" / "secrets.sops.yaml")
 
 
 @pytest.mark.parametrize(

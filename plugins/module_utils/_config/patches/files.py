@@ -8,7 +8,8 @@ from ..._base.controller import Controller
 from ..._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.hosts import ROLE_GROUPS
-from .patch import Origin, Patch, decode, parse_patches, patches_from_value
+from ..user_files import UserFile, UserFiles
+from .patch import Origin, Patch, parse_patches, patches_from_value
 from .templates import parse_rendered, shifted_lines
 
 PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
@@ -17,11 +18,12 @@ EDITOR_PREFIXES = (".", "#", "~")
 
 
 class PatchFiles:
-    def __init__(self, cluster: Cluster, controller: Controller) -> None:
+    def __init__(self, cluster: Cluster, controller: Controller, files: UserFiles) -> None:
         self._folder = cluster.folder
         self._controller = controller
+        self._files = files
         self._listings: dict[Path, list[Path]] = {}
-        self._texts: dict[Path, str] = {}
+        self._contents: dict[Path, UserFile] = {}
         self._parsed: dict[tuple[Origin, str], list[Patch]] = {}
 
     def for_node(self, node: Node) -> list[Patch]:
@@ -71,12 +73,14 @@ class PatchFiles:
         return self._listings[folder]
 
     def _load(self, node: Node, layer: str, path: Path) -> list[Patch]:
-        origin = Origin(layer, self._source(path))
-        if path not in self._texts:
+        source = self._source(path)
+        if path not in self._contents:
             if not path.exists():
-                raise Refusal(Problem(origin.source, "it is a link to a file that does not exist"))
-            self._texts[path] = decode(self._controller.read(path), origin.source)
-        text = self._texts[path]
+                raise Refusal(Problem(source, "it is a link to a file that does not exist"))
+            self._contents[path] = self._files.read(path, source)
+            if ".sops" in path.suffixes and not self._contents[path].ciphertext:
+                self._controller.warn(str(Problem(source, "in spite of its name, SOPS has not encrypted it")))
+        text, origin = self._contents[path].text, Origin(layer, source, bool(self._contents[path].ciphertext))
         if origin.is_template:
             return self._from_template(node, origin, text)
         if (origin, text) not in self._parsed:

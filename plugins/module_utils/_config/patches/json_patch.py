@@ -1,5 +1,7 @@
 """JSON6902 lists. talosctl refuses them on a config with several documents, so they are applied here."""
 
+from typing import Any
+
 import jsonpatch
 import jsonpointer
 
@@ -18,7 +20,7 @@ def apply_json_patch(config: MachineConfig, patch: Patch) -> MachineConfig:
     main = config.main
     for number, operation in enumerate(patch.data, start=1):
         try:
-            main = jsonpatch.apply_patch(main, [operation])
+            main = jsonpatch.apply_patch(main, [_as_talos_reads(operation, main)])
         except FAILURES as error:
             # The library's own message quotes the document, keys and all.
             cause = CAUSES.get(type(error), "the path does not exist in the v1alpha1 document")
@@ -26,3 +28,11 @@ def apply_json_patch(config: MachineConfig, patch: Patch) -> MachineConfig:
     if not isinstance(main, dict):
         raise ConfigRejected("it replaces the v1alpha1 document with something that is not a mapping")
     return config.with_document(MAIN, main)
+
+
+def _as_talos_reads(operation: dict[str, Any], main: Any) -> dict[str, Any]:
+    """Its library replaces a key that a mapping lacks."""
+    if operation["op"] != "replace" or not operation.get("path"):
+        return operation
+    parent, _ = jsonpointer.JsonPointer(operation["path"]).to_last(main)
+    return {**operation, "op": "add"} if isinstance(parent, dict) else operation

@@ -24,6 +24,8 @@ class Origin:
     layer: str
     # A file, relative to the cluster folder, or a variable.
     source: str
+    # With SOPS, so that all its values are secret.
+    is_encrypted: bool = False
 
     @property
     def is_template(self) -> bool:

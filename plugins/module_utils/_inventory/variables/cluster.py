@@ -1,7 +1,7 @@
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
 
 from ..._base.versions import OLDEST_KUBERNETES, Version
 from .fields import (
@@ -20,6 +20,16 @@ from .fields import (
 
 PUBLIC_FACTORY = "https://factory.talos.dev"
 
+
+def _encryption(value: Any) -> Any:
+    word = str(value).strip().lower()
+    try:
+        return word if word == "sops" else TypeAdapter(bool).validate_python(word)
+    except ValidationError:
+        raise ValueError("it must be true for Ansible Vault, sops, or false") from None
+
+
+Encryption = Annotated[bool | Literal["sops"], BeforeValidator(_encryption)]
 Override = Literal[
     "rename",
     "drop_extensions",
@@ -52,10 +62,11 @@ class ClusterVariables(Variables):
     """The folder for secrets, patches and output, which must exist. By default `clusters/<name>` under the working
     directory."""
     secrets: str | dict[str, Any] | None = Field(default=None, repr=False)
-    """The secrets bundle as text or a mapping, for SOPS or any other lookup. By default `secrets.yaml` in the cluster
-    folder."""
-    encrypt_secrets: bool = False
-    """Encrypt newly generated secrets with the run's Ansible Vault password before they are written."""
+    """The secrets bundle as text or a mapping, from any lookup. By default `secrets.yaml` in the cluster folder, or
+    else `secrets.sops.yaml`."""
+    encrypt_secrets: Encryption = False
+    """Encrypt newly generated secrets before they are written: with the run's Ansible Vault password if it is true, or
+    with SOPS."""
     bootstrap_host: InventoryName | None = None
     """The only node that may start etcd. By default the first control plane by name. Required under AWX, which can
     cut inventories down."""

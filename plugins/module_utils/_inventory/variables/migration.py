@@ -9,4 +9,4 @@ class MigrationVariables(Variables):
     adopt_endpoint: Text | None = None
     """The address of one of its control planes."""
     import_file: FilePath | None = None
-    """The `talconfig.yaml` to convert."""
+    """The `talconfig.yaml` or `topf.yaml` to convert."""

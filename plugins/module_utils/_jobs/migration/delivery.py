@@ -5,11 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._clients.files import PRIVATE, PUBLIC, write_new
 from ..._cluster.context import Context, Result
+from ..._config.user_files import UserFile, UserFiles
 from ..._inventory.cluster import ClusterFolder
 from .drafts.draft import Draft
+from .drafts.sources import SEALED, Sources
 from .drafts.texts import holds_credentials, is_sensitive
 from .request import Request
 
@@ -20,21 +23,31 @@ MOVE_IT = "Move it away, or run this in an empty directory."
 @dataclass(frozen=True)
 class File:
     text: str = field(repr=False)
-    is_private: bool
+    is_private: bool = False
 
 
-def deliver(context: Context, request: Request, draft: Draft) -> Result:
+def open_sources(context: Context) -> Sources:
+    return Sources(UserFiles(context.controller, context.redactor))
+
+
+def deliver(context: Context, request: Request, draft: Draft, sources: Sources) -> Result:
     name = draft.variables["talos_cluster_name"]
     inventory = Path.cwd() / INVENTORY_FILE
     folder = ClusterFolder(request.cluster_dir or Path.cwd() / "clusters" / name)
+    if origin := sources.origin_of("", [draft.variables, *(host.variables for host in draft.hosts)]):
+        cause = f"it holds values from {origin.name}, and cannot be encrypted with SOPS"
+        draft.leftovers.append(Problem(INVENTORY_FILE, cause, "Encrypt it with Ansible Vault before you commit it."))
+        draft.confidential |= sources.secrets.keys()
     leftovers: list[str] = context.redactor.mask(draft.leftover_lines)
     # The inventory comes last, so that a run which is killed leaves none that lacks its patches.
-    files = {**_cluster_files(draft, folder), inventory: _inventory_file(draft, leftovers)}
-    refuse_if_any(_obstacles(context, files, folder))
+    files = {**_cluster_files(request, draft, folder, sources), inventory: _inventory_file(draft, leftovers)}
+    refuse_if_any(_obstacles(sources, files, folder))
     missing = {path: file for path, file in files.items() if not path.exists()}
 
     def content(path: Path, file: File) -> bytes:
-        is_encrypted = request.encrypt_secrets and file.is_private and path != inventory
+        if path.name.endswith(SEALED):
+            return sources.seal(file.text, path).encode()
+        is_encrypted = request.encrypt_secrets is True and file.is_private and path != inventory
         return context.controller.encrypt(file.text.encode()) if is_encrypted else file.text.encode()
 
     contents = {path: (content(path, file), PRIVATE if file.is_private else PUBLIC) for path, file in missing.items()}
@@ -59,11 +72,17 @@ def deliver(context: Context, request: Request, draft: Draft) -> Result:
     }
 
 
-def _cluster_files(draft: Draft, folder: ClusterFolder) -> dict[Path, File]:
-    files = {folder.secrets: File(draft.bundle, is_private=True)} if draft.bundle else {}
+def _cluster_files(request: Request, draft: Draft, folder: ClusterFolder, sources: Sources) -> dict[Path, File]:
+    files, uses_sops = {}, request.encrypt_secrets == "sops"
+    if draft.bundle:
+        is_sealed = uses_sops or draft.bundle in sources.secrets
+        files[folder.sops_secrets if is_sealed else folder.secrets] = File(draft.bundle, is_private=not is_sealed)
     for path, text in draft.patches.items():
-        is_private = not path.endswith(".j2") and holds_credentials(text, draft.confidential)
-        files[folder.root / path] = File(text, is_private)
+        is_private = not path.endswith((".j2", SEALED)) and holds_credentials(text, draft.confidential)
+        if is_private and uses_sops:
+            files[folder.root / (path.removesuffix(".yaml") + SEALED)] = File(text)
+        else:
+            files[folder.root / path] = File(text, is_private)
     return files
 
 
@@ -73,16 +92,21 @@ def _inventory_file(draft: Draft, leftovers: Sequence[str]) -> File:
     return File(text, is_private=is_sensitive(values, draft.confidential))
 
 
-def _obstacles(context: Context, files: Mapping[Path, File], folder: ClusterFolder) -> Iterator[Problem]:
+def _obstacles(sources: Sources, files: Mapping[Path, File], folder: ClusterFolder) -> Iterator[Problem]:
     """A file that already has the right content is none, so a run that was killed can be repeated."""
     for path, file in files.items():
         is_taken = path.exists() or path.is_symlink()
-        if is_taken and not (path.is_file() and context.controller.read(path) == file.text.encode()):
+        if is_taken and not (path.is_file() and _holds(sources.files.read(path), file.text)):
             yield Problem(str(path), "it exists, and nothing is overwritten", MOVE_IT)
     for root in (folder.group_patches, folder.host_patches):
         for path in sorted(root.rglob("*")):
             if path not in files and not path.is_dir() and not path.name.startswith("."):
                 yield Problem(str(path), "it would be applied together with the new patches", MOVE_IT)
+
+
+def _holds(file: UserFile, text: str) -> bool:
+    """sops has a layout of its own."""
+    return yaml_text.load_all(file.text) == yaml_text.load_all(text) if file.ciphertext else file.text == text
 
 
 def _write_all(contents: Mapping[Path, tuple[bytes, int]], root: Path) -> None:

@@ -1,10 +1,14 @@
 """What the operator asks of an adoption or an import, when there is no inventory yet."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from ..._base.errors import Problem, Refusal
 from ..._cluster.context import Context
-from ..._inventory.settings import parse_variables, variable_names
+from ..._inventory.settings import explain, parse_variables, variable_names
+from ..._inventory.variables.cluster import Encryption
 from ..._inventory.variables.fields import Contract, FilePath, FullVersion
 from ..._inventory.variables.migration import MigrationVariables
 
@@ -25,7 +29,7 @@ PASSED_ON = (
 class Request(MigrationVariables):
     cluster_dir: FilePath | None = None
     config_contract: Contract | None = None
-    encrypt_secrets: bool = False
+    encrypt_secrets: Encryption = False
     version: FullVersion | None = None
     kubernetes_version: FullVersion | None = None
 
@@ -43,3 +47,12 @@ def required(value: T | None, variable: str, example: str) -> T:
     if value is None:
         raise Refusal(Problem(variable, "it is required and not set", f"Add -e {variable}={example}."))
     return value
+
+
+def file_problems(error: ValidationError, source: str) -> Iterator[Problem]:
+    """For a peer's file, in which the advice to set something in the inventory would mislead."""
+    for details in error.errors():
+        problem = explain(details)
+        yield Problem(
+            f"{source}: {problem.subject}", problem.cause, "" if details["type"] == "missing" else problem.remedy
+        )

@@ -14,14 +14,16 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
     if session.has_bundle:
         _ = session.bundle.talos_ca, session.bundle.kubernetes_ca
         return False
-    path = session.cluster.folder.secrets
+    folder, encryption = session.cluster.folder, session.settings.encrypt_secrets
+    path = folder.sops_secrets if encryption == "sops" else folder.secrets
     require_durable(session, path, "the secrets bundle", "Run secrets.yml elsewhere, and pass it as talos_secrets.")
     if ask_nodes:
         refuse_if_any(reasons_against_new_secrets(session))
     if session.check_mode:
         return True
-    content = session.talosctl.generate_secrets(session.settings.config_contract).encode()
-    created = write_new(path, session.controller.encrypt(content) if session.settings.encrypt_secrets else content)
+    text = session.talosctl.generate_secrets(session.settings.config_contract)
+    content = (session.files.seal(text, path) if encryption == "sops" else text).encode()
+    created = write_new(path, session.controller.encrypt(content) if encryption is True else content)
     if created:
         note_first_build(session)
     session.say(f"created {path}. Back it up: it is the only way into the cluster")

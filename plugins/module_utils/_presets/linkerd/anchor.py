@@ -46,10 +46,11 @@ def store_anchor(session: Session, anchor: Authority) -> None:
 
 
 def _must_encrypt(session: Session) -> bool:
-    if session.settings.encrypt_secrets:
+    if session.settings.encrypt_secrets is True:
         return True
-    if session.settings.secrets is not None:
-        cause = "the bundle comes from talos_secrets, so a new trust anchor would be the only key in a plain file"
-        raise Refusal(Problem(VARIABLE, cause, "Set it from the same store, or set talos_encrypt_secrets."))
-    bundle = session.cluster.folder.secrets
+    bundle, is_given = session.cluster.folder.secrets, session.settings.secrets is not None
+    if is_given or (bundle.is_file() and session.files.read(bundle).ciphertext):
+        store = "talos_secrets" if is_given else "SOPS"
+        cause = f"the bundle comes from {store}, so a new trust anchor would be the only key in a plain file"
+        raise Refusal(Problem(VARIABLE, cause, "Set it from the same store, or set talos_encrypt_secrets to true."))
     return bundle.is_file() and bundle.read_bytes().startswith(VAULT_HEADER)

@@ -4,7 +4,6 @@ from ansible.template import Templar, trust_as_template
 
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.draft import Draft, Host
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.texts import (
-    Template,
     holds_credentials,
 )
 
@@ -20,8 +19,8 @@ def test_ansible_reads_text_as_it_was_meant(text):
     assert as_ansible_reads(Draft({"a": {"key": text, "1": [text]}}, []))["vars"] == {"a": {"key": text, "1": [text]}}
 
 
-def test_a_template_is_evaluated_and_a_remark_stays_a_comment():
-    assert as_ansible_reads(Draft({"a": Template("{{ 1 + 1 }}")}, []), ["two\nlines: b"])["vars"] == {"a": 2}
+def test_a_remark_stays_a_comment():
+    assert as_ansible_reads(Draft({"a": 2}, []), ["two\nlines: b"])["vars"] == {"a": 2}
 
 
 def test_a_variable_is_stated_as_high_up_as_it_holds_except_for_a_host_s_identity():

@@ -5,6 +5,9 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
+from ansible_collections.bronze.talos.plugins.module_utils._config.user_files import UserFiles
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.sources import Sources
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.images import image_variables
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.patches import Texts
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.project import Project
@@ -22,7 +25,7 @@ def project(folder, files, **environment):
     for name, text in files.items():
         (folder / name).write_text(text)
     controller = SimpleNamespace(read=lambda path: path.read_bytes(), environment=environment)
-    return Project(folder / "talconfig.yaml", controller)
+    return Project(folder / "talconfig.yaml", Sources(UserFiles(controller, Redactor())), environment)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +43,7 @@ def test_variables_are_filled_in_once(text, expected):
     assert (substitution.in_text(text, "f"), substitution.unset) == (expected, {})
 
 
-@pytest.mark.parametrize(
-    ("value", "plain"), [("1500", 1500), ("true", True), ("[a, b]", ["a", "b"]), ("a: b #c", "a: b #c"), ("*a", "*a")]
-)
+@pytest.mark.parametrize(("value", "plain"), [("1500", 1500), ("true", True), ("[a, b]", ["a", "b"]), ("b #c", "b")])
 def test_a_value_has_its_own_type_only_outside_quotes(value, plain):
     text = Substitution({"A": value}, {}).in_yaml('plain: ${A}\nquoted: "${A}" # ${B}\n', "f")
     assert yaml_text.load(text) == {"plain": plain, "quoted": value}
@@ -60,11 +61,9 @@ def test_talenv_is_text_in_either_syntax_and_wins_over_the_environment(tmp_path)
     assert substitution.confidential == {"from-the-environment"}
 
 
-def test_an_encrypted_variable_is_never_taken_for_its_value(tmp_path):
-    found = project(tmp_path, {"talenv.yaml": "A: old", "talenv.sops.yaml": "A: ENC[AES256_GCM,data:x]\nsops: {}"})
-    found.substitution.in_text("${A}", "f")
-    with pytest.raises(Refusal, match=r"sops exec-env .*talenv\.sops\.yaml"):
-        found.refuse_unset_variables()
+def test_a_talenv_that_talhelper_would_ignore_is_refused_by_its_line(tmp_path):
+    with pytest.raises(Refusal, match=r"talenv\.yaml: line 2 is no variable"):
+        project(tmp_path, {"talenv.yaml": "A: a\nmy-name: b"})
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any
 
 from ...._base.errors import Problem, merge_hosts
@@ -13,14 +14,14 @@ from .texts import comment, inventory_text
 
 GROUPS: dict[Role, str] = {role: group for group, role in ROLE_GROUPS.items()}
 # A host that is added later must not inherit these, even where the hosts so far agree on them.
-NEVER_SHARED = ("ansible_host", "talos_hostname", "talos_node_labels")
+NEVER_SHARED = ("ansible_host", "talos_hostname", "talos_node_labels", "topf_node_data")
 
 
 @dataclass(frozen=True, eq=False)
 class Host:
     name: str
     role: Role
-    variables: Mapping[str, Any]
+    variables: dict[str, Any]
 
     @property
     def patch_folder(self) -> str:
@@ -33,7 +34,6 @@ class Draft:
     hosts: Sequence[Host]
     # By their path in the cluster folder.
     patches: dict[str, str] = field(default_factory=dict, repr=False)
-    # None where there is none, or where `talos_secrets` looks it up.
     bundle: str | None = field(default=None, repr=False)
     # Values that are secret because of where they came from, wherever they end up.
     confidential: set[str] = field(default_factory=set, repr=False)
@@ -67,6 +67,10 @@ class Draft:
 
 def group_folder(role: Role | None) -> str:
     return f"group_patches/{GROUPS[role] if role else 'all'}"
+
+
+def file_stem(path: PurePath) -> str:
+    return as_name(re.sub(r"(\.sops)?\.ya?ml(\.tpl)?$|\.\w+$", "", path.name))
 
 
 def as_name(text: str) -> str:

@@ -16,10 +16,6 @@ JINJA = re.compile(r"\{[{%#]")
 EMBEDDED_CONFIG = "embeddedMachineConfiguration"
 
 
-class Template(str):
-    """Text that Ansible is meant to evaluate."""
-
-
 class _Mode(int):
     """A file's permissions."""
 
@@ -39,9 +35,6 @@ def _literal(dumper: yaml_text.Dumper, text: str) -> yaml.ScalarNode:
 
 
 _InventoryDumper.add_representer(str, _literal)
-_InventoryDumper.add_representer(
-    Template, lambda dumper, text: dumper.represent_scalar(f"{yaml_text.TAG}str", str(text), style='"')
-)
 _PatchDumper.add_representer(_Mode, lambda dumper, mode: dumper.represent_scalar(f"{yaml_text.TAG}int", f"0o{mode:o}"))
 
 

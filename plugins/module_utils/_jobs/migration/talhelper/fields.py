@@ -8,21 +8,20 @@ from pydantic import ValidationError
 
 from ...._base.errors import Problem
 from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
-from ...._base.yaml_text import Document, nest
+from ...._base.yaml_text import Document
 from ...._inventory.settings import explain
 from ...._inventory.variables.node import HOSTNAME
 from ...._talos import forms
 from ...._talos.machine_config import Role
 from ..drafts.draft import Host
-from ..drafts.texts import patch_text
+from ..drafts.layout import Level, Piece, at, piece
+from ..drafts.parts import without_nulls
 from .images import image_variables
-from .layout import Level, Piece
 from .links import Device, link_documents
 from .patches import Texts
-from .schema import MachineSpec, Node, NodeConfig, Talconfig, without_nulls
+from .schema import MachineSpec, Node, NodeConfig, Talconfig
 
 LOAD_BALANCER_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
-NOT_CARRIED = "the collection has no use for it, or does not know it, so it is not carried over"
 # Fields that are one value of the main document, or a list of documents of one kind.
 MAIN_FIELDS = {
     "node_taints": "machine.nodeTaints",
@@ -34,15 +33,6 @@ DOCUMENT_FIELDS = {
     "volumes": "VolumeConfig",
     "user_volumes": "UserVolumeConfig",
 }
-
-
-def piece(source: str, level: Level, documents: Iterable[Document]) -> Iterator[Piece]:
-    if listed := [each for each in documents if each]:
-        yield Piece(source, level, f"{source.rpartition('.')[2]}.yaml", patch_text(listed), is_from_fields=True)
-
-
-def at(path: str, value: Any) -> Document:
-    return dict(nest(path.split("."), value)) if value else {}
 
 
 def cluster_pieces(config: Talconfig, texts: Texts, role: Role) -> Iterator[Piece]:
@@ -117,12 +107,12 @@ class NodeFields:
             yield from self._piece(
                 name, ({**forms.document(kind), **each.declared()} for each in self._value(name) or ())
             )
-        if not node.override_patches:
+        if not node.overrides("patches"):
             yield from texts.patches(group.patches, f"{self._group_key}.patches", "role")
         yield from texts.patches(node.patches, f"{self._own}.patches", "node")
         yield from texts.patches(self.config.patches, "patches", "cluster")
         yield from texts.extra_manifests(node.extra_manifests, f"{self._own}.extraManifests", "node")
-        if not node.override_extra_manifests:
+        if not node.overrides("extra_manifests"):
             yield from texts.extra_manifests(group.extra_manifests, f"{self._group_key}.extraManifests", "role")
 
     def _machine(self) -> Iterator[Piece]:
@@ -142,7 +132,7 @@ class NodeFields:
         if schematic and not spec.use_uki and not self._has_network_documents:
             arguments = list(schematic.customization.extra_kernel_args)
             yield from self._piece("schematic", [at("machine.install.extraKernelArgs", arguments)])
-        sans = [*node.cert_sans, *([] if node.override_cert_sans else self._group.cert_sans)]
+        sans = [*node.cert_sans, *([] if node.overrides("cert_sans") else self._group.cert_sans)]
         yield from piece("certSANs", "node" if node.cert_sans else "role", [at("machine.certSANs", sans)])
 
     def _files(self) -> Iterator[Document]:
@@ -187,6 +177,8 @@ class NodeFields:
                 continue
             cause = "talhelper leaves it out of the network documents, and so does the import"
             self.texts.leftovers += (Problem(path, cause) for path in device.undeclared(source))
+            cause = "talhelper takes only an address with its port or prefix here, so it is left out"
+            self.texts.leftovers += (Problem(f"{source}wireguard.{path}", cause) for path in device.unparsed())
             yield device
 
     @property

@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import Field
 
 from ...._base.yaml_text import Document
+from ...._inventory.cluster import parse_ip
 from ...._talos.forms import document
-from .schema import Part
+from ..drafts.parts import Part
 
 DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
 BOND_KEYS = {
@@ -103,7 +104,14 @@ class Peer(Part):
     public_key: Any = None
     endpoint: Any = None
     persistent_keepalive_interval: Any = None
-    allowed_ips: Any = Field(default=None, alias="allowedIPs")
+    allowed_ips: list[str] = Field(default_factory=list, alias="allowedIPs")
+
+    def parsed(self) -> Document:
+        """Less what talhelper cannot parse, which it drops without a word."""
+        host, _, port = str(self.endpoint).rpartition(":")
+        endpoint = self.endpoint if port.isdecimal() and parse_ip(host.strip("[]")) else None
+        prefixes = [each for each in self.allowed_ips if "/" in each and parse_ip(each.partition("/")[0])]
+        return _set(self.declared() | {"endpoint": endpoint, "allowedIPs": prefixes})
 
 
 class Wireguard(Part):
@@ -126,6 +134,13 @@ class Device(Link):
     bridge: Bridge | None = None
     wireguard: Wireguard | None = None
     vlans: list[Vlan] = Field(default_factory=list)
+
+    def unparsed(self) -> Iterator[str]:
+        for index, peer in enumerate(self.wireguard.peers if self.wireguard else ()):
+            kept = peer.parsed()
+            yield from (
+                f"peers[{index}].{key}" for key, value in _set(peer.declared()).items() if kept.get(key) != value
+            )
 
 
 def link_documents(devices: Sequence[Device]) -> Iterator[Document]:
@@ -166,7 +181,8 @@ def _device(name: str, device: Device) -> Iterator[Document]:
             del parts["vlan"]
         yield document("BridgeConfig", name=name, **_set(parts), **addressing)
     elif device.wireguard:
-        yield document("WireguardConfig", name=name, **device.wireguard.declared(), **addressing)
+        settings = _set(device.wireguard.declared() | {"peers": [peer.parsed() for peer in device.wireguard.peers]})
+        yield document("WireguardConfig", name=name, **settings, **addressing)
     elif addressing:
         yield document("LinkConfig", name=name, **addressing)
 

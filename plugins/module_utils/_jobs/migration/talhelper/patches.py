@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from yaml import ScalarNode
+
 from ...._base.errors import Problem, Refusal, collecting
 from ...._config.patches.patch import Origin, Patch, parse_patches
 from ...._talos.machine_config import MAIN
-from ..drafts.draft import as_name
-from .layout import Level, Piece
-from .project import Project, is_encrypted, sops_lookup
+from ..drafts.draft import as_name, file_stem
+from ..drafts.go_yaml import compose_all, is_rewritten_alike, rewritten
+from ..drafts.layout import Level, Piece
+from .project import Project
 
 # How people write braces that are not meant for talhelper: {{ "{{" }} or {{ `{{ .Values.x }}` }}.
 GO_LITERAL = re.compile(r'\{\{\s*(?:"([^"\\\n]*)"|`([^`]*)`)\s*\}\}')
@@ -52,12 +55,21 @@ class Texts:
             return value
         path = self._project.locate(value)
         with collecting(self.problems):
-            text = self._project.read(path)
-            if not is_encrypted(text):
-                return self._project.substitution.in_lines(text, str(path)) if substitutes else text
-            cause = f"{path.name} is encrypted with SOPS, so it is not carried over"
-            self.leftovers.append(Problem(source, cause, "Write a .j2 patch that reads it with a lookup."))
+            file = self._project.sources.read(path)
+            text = self._filled_content(file.text, path, source) if substitutes else file.text
+            return self._project.sources.taint(text, path) if file.ciphertext else text
         return None
+
+    def _filled_content(self, text: str, path: Path, source: str) -> str:
+        """Whatever its format, talhelper takes it for YAML, and writes it anew."""
+        bare = rewritten(text, str(path))
+        if bare != text and any(isinstance(root, ScalarNode) for root in compose_all(text, str(path))):
+            cause = f"as in talhelper, {path.name} is read as YAML, which joins its lines and drops its comments"
+            self.leftovers.append(Problem(source, cause, "Correct the patch if the nodes should get it whole."))
+        elif not is_rewritten_alike(text):
+            cause = f"talhelper writes {path.name} anew, and may lay out its folded texts, tags or symbols otherwise"
+            self.leftovers.append(Problem(source, cause, "Check it with plan.yml."))
+        return self._project.substitution.in_text(bare, str(path))
 
     def plain_values(self, values: Mapping[str, str] | None, source: str) -> dict[str, str]:
         """Labels or annotations, without those that are templates."""
@@ -67,21 +79,18 @@ class Texts:
 
     def _from_file(self, reference: str, source: str, level: Level, substitutes: bool) -> Iterator[Piece]:
         path = self._project.locate(reference)
-        text = self._project.read(path)
-        if not is_encrypted(text):
-            yield from self._piece(source, level, text, path, substitutes)
-            return
-        cause = f"{path.name} stays encrypted and is read through a lookup, which fills in no ${{VAR}} and no $$"
-        self.leftovers.append(Problem(source, cause, "Install community.sops, and check it with plan.yml."))
-        yield Piece(source, level, f"{as_name(path.stem)}.yaml.j2", f"{{{{ {sops_lookup(path)} }}}}\n")
+        file = self._project.sources.read(path)
+        for each in self._piece(source, level, file.text, path, substitutes):
+            if file.ciphertext:
+                self._project.sources.taint(each.text, path)
+            yield each
 
     def _from_bare_path(self, name: str, source: str, level: Level) -> Iterator[Piece]:
         """talhelper leaves such a file to Talos, so it is neither decrypted nor filled in."""
         path = self._project.locate(name)
-        text = self._project.read(path)
-        if is_encrypted(text):
+        if (file := self._project.sources.read(path)).ciphertext:
             raise Refusal(Problem(source, f"{path.name} is encrypted with SOPS", "Put @ before its name."))
-        yield from _as_piece(source, level, text, path)
+        yield from _as_piece(source, level, file.text, path)
 
     def _piece(self, source: str, level: Level, raw: str, path: Path | None, substitutes: bool) -> Iterator[Piece]:
         text = without_go_literals(raw)
@@ -95,7 +104,7 @@ class Texts:
 
 def _as_piece(source: str, level: Level, text: str, path: Path | None) -> Iterator[Piece]:
     if parsed := parse_patches(Origin(level, str(path or source)), text):
-        name = as_name(path.stem if path else _topic(parsed[0]))
+        name = file_stem(path) if path else as_name(_topic(parsed[0]))
         yield Piece(source, level, f"{name}.yaml", text if text.endswith("\n") else _with_final_newline(text))
 
 

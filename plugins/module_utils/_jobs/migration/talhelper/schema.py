@@ -1,63 +1,25 @@
 """The fields of a talconfig.yaml. Parts that are Talos's own types stay plain data, for talosctl to judge."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import Field, model_validator
 
 from ...._base.yaml_text import Document
 from ...._inventory.variables.fields import PLAIN_NAME, FullVersion, Text
 from ...._talos.schematic import Schematic
-
-
-class Part(BaseModel):
-    """A field that is not declared is kept aside, so that it can be named."""
-
-    model_config = ConfigDict(
-        alias_generator=to_camel, extra="allow", frozen=True, defer_build=True, hide_input_in_errors=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, data: Any) -> Any:
-        return without_nulls(data, depth=1)
-
-    def declared(self) -> Document:
-        """The fields that were given, less those that talhelper would drop."""
-        fields = type(self).model_fields.items()
-        return {
-            str(field.alias): _declared(getattr(self, name)) for name, field in fields if name in self.model_fields_set
-        }
-
-    def undeclared(self, prefix: str = "") -> Iterator[str]:
-        yield from (f"{prefix}{key}" for key in self.model_extra or ())
-        for name, declared in type(self).model_fields.items():
-            value, path = getattr(self, name), f"{prefix}{declared.alias}"
-            if isinstance(value, Part):
-                yield from value.undeclared(f"{path}.")
-            for index, item in enumerate(value if isinstance(value, list) else ()):
-                if isinstance(item, Part):
-                    yield from item.undeclared(f"{path}[{index}].")
-
-
-def _declared(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_declared, value))
-    return value.declared() if isinstance(value, Part) else value
-
-
-def without_nulls(data: Any, depth: int) -> Any:
-    """Go reads a key with no value as if it were not there."""
-    if not isinstance(data, dict) or not depth:
-        return data
-    return {key: without_nulls(value, depth - 1) for key, value in data.items() if value not in (None, "")}
+from ..drafts.parts import Part, without_nulls
 
 
 class MachineSpec(Part):
     mode: str = "metal"
     secureboot: bool = False
     use_uki: bool = Field(default=False, alias="useUKI")
+
+    @property
+    def is_zero(self) -> bool:
+        """To Go, for which a default that is spelt out is a value like any other."""
+        others = (self.model_extra or {}).keys() & {"arch", "bootMethod", "imageSuffix"}
+        return not (others or any(self.declared().values()))
 
 
 class ImageFactory(Part):
@@ -91,7 +53,7 @@ class UserVolume(Volume):
 
 class Firewall(Part):
     default_action: str = "accept"
-    rules: list[FirewallRule] = []
+    rules: list[FirewallRule] = Field(default_factory=list)
 
 
 class MachineFile(Part):
@@ -120,9 +82,9 @@ class NodeConfig(Part):
     kernel_modules: list[Document] | None = None
     nameservers: list[str] | None = None
     network_interfaces: list[Document] | None = None
-    extra_manifests: list[str] = []
+    extra_manifests: list[str] = Field(default_factory=list)
     cert_sans: list[str] = Field(default=[], alias="certSANs")
-    patches: list[str] = []
+    patches: list[str] = Field(default_factory=list)
     talos_image_url: str | None = Field(default=None, alias="talosImageURL")
     schematic: Schematic | None = None
     machine_spec: MachineSpec | None = None
@@ -157,7 +119,11 @@ class Node(NodeConfig):
     def sets(self, name: str) -> bool:
         """Whether its own value replaces the role's. An empty list does, and `false` does not."""
         value = getattr(self, name)
-        return value is not None and value is not False and not (name == "machine_spec" and value == MachineSpec())
+        return value is not None and value is not False and not (name == "machine_spec" and value.is_zero)
+
+    def overrides(self, name: str) -> bool:
+        """Without a list of its own, it gets the role's whatever its switch says."""
+        return getattr(self, f"override_{name}") and name in self.model_fields_set
 
 
 class Talconfig(Part):
@@ -168,13 +134,13 @@ class Talconfig(Part):
     domain: str | None = None
     allow_scheduling_on_masters: bool = False
     allow_scheduling_on_control_planes: bool = False
-    additional_machine_cert_sans: list[str] = []
-    additional_api_server_cert_sans: list[str] = []
-    inline_manifests: list[InlineManifest] = []
-    cluster_pod_nets: list[str] = []
-    cluster_svc_nets: list[str] = []
+    additional_machine_cert_sans: list[str] = Field(default_factory=list)
+    additional_api_server_cert_sans: list[str] = Field(default_factory=list)
+    inline_manifests: list[InlineManifest] = Field(default_factory=list)
+    cluster_pod_nets: list[str] = Field(default_factory=list)
+    cluster_svc_nets: list[str] = Field(default_factory=list)
     cni_config: Document | None = None
-    patches: list[str] = []
+    patches: list[str] = Field(default_factory=list)
     nodes: Annotated[list[Node], Field(min_length=1)]
     image_factory: ImageFactory = Field(default_factory=ImageFactory)
     control_plane: NodeConfig = Field(default_factory=NodeConfig)

@@ -11,8 +11,8 @@ from ...._config.patches.merge import MOST_PATCHES_A_CALL
 from ...._config.patches.novelties import release_needed
 from ...._config.patches.patch import Patch
 from ...._config.paths import Path
+from ..drafts.layout import Piece
 from ..drafts.texts import patch_text
-from .layout import Piece
 
 EMPTY_CONFIG = "version: v1alpha1\nmachine: {}\ncluster: {}\n"
 

@@ -43,6 +43,9 @@ def _objects_in(session: Session, root: Path, path: Path) -> Iterator[Document]:
         documents = yaml_text.load_all(decode(session.controller.read(root / path), str(path)))
     except yaml.YAMLError as error:
         raise Refusal(Problem(str(path), yaml_text.describe_error(error))) from None
+    if any(dig(document, "sops") for document in documents):
+        cause = "it is encrypted with SOPS, and this folder is applied and exported as it is"
+        raise Refusal(Problem(str(path), cause, "Keep it with your other encrypted manifests."))
     for number, document in enumerate(documents, 1):
         for each in dig(document, "items", default=[]) if dig(document, "kind") == "List" else [document]:
             fields = ("apiVersion", "kind", "metadata.name")

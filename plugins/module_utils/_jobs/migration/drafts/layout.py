@@ -1,14 +1,16 @@
-"""Where converted patches go. talhelper applies the cluster's patches last, and the collection applies them first."""
+"""Where converted patches go. A peer may apply them in another order than the collection's layers."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
+from ...._base.yaml_text import Document, nest
 from ...._config.patches.origins import touches
 from ...._config.patches.patch import Origin, Patch, parse_patches
 from ...._config.paths import Path
-from ..drafts.draft import Host, group_folder
+from .draft import Host, group_folder
+from .texts import patch_text
 
 Level = Literal["cluster", "role", "node"]
 
@@ -17,22 +19,26 @@ Level = Literal["cluster", "role", "node"]
 class Piece:
     """One patch file."""
 
-    # Where talconfig.yaml has it.
+    # Where the project has it.
     source: str
     level: Level
     file_name: str
     text: str = field(repr=False)
     # Rather than a patch of the user's, in which talhelper forgives no unknown key.
     is_from_fields: bool = False
+    # For a template: each host, with what it gives there.
+    results: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @cached_property
     def patches(self) -> list[Patch]:
-        """None for a template, which holds what only SOPS can read."""
-        return [] if self.file_name.endswith(".j2") else parse_patches(Origin(self.level, self.source), self.text)
+        return [patch for host in dict(self.results) or [""] for patch in self.patches_for(host)]
+
+    def patches_for(self, host: str) -> list[Patch]:
+        return parse_patches(Origin(self.level, self.source), dict(self.results).get(host, self.text))
 
 
 def by_level(sequences: Mapping[Host, Sequence[Piece]], contested: Collection[Path] = ()) -> dict[str, str]:
-    """Each patch once, at the level where talconfig.yaml has it. That changes the order in which they apply.
+    """Each patch once, at the level where the project has it. That changes the order in which they apply.
 
     Those that touch a contested path keep their order, so each host gets its own copy of them.
     """
@@ -53,7 +59,7 @@ def by_level(sequences: Mapping[Host, Sequence[Piece]], contested: Collection[Pa
 
 
 def in_order(sequences: Mapping[Host, Sequence[Piece]]) -> dict[str, str]:
-    """Each host with its own copy of every patch, in talhelper's order."""
+    """Each host with its own copy of every patch, in the peer's order."""
     return _numbered({host.patch_folder: pieces for host, pieces in sequences.items()})
 
 
@@ -63,3 +69,12 @@ def _numbered(folders: Mapping[str, Sequence[Piece]]) -> dict[str, str]:
         for folder, pieces in folders.items()
         for number, piece in enumerate(pieces, start=1)
     }
+
+
+def piece(source: str, level: Level, documents: Iterable[Document]) -> Iterator[Piece]:
+    if listed := [each for each in documents if each]:
+        yield Piece(source, level, f"{source.rpartition('.')[2]}.yaml", patch_text(listed), is_from_fields=True)
+
+
+def at(path: str, value: Any) -> Document:
+    return dict(nest(path.split("."), value)) if value else {}

@@ -1,0 +1,58 @@
+"""The real sops, on content in memory."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from .._base.errors import Problem, Refusal, TalosError
+from .program import Output, Piped, Program
+
+ENCRYPTED_VALUE = "ENC[AES256_GCM,"
+METADATA = re.compile(r'^\s*"?sops(?:_version=|"?:)|^\[sops\]$|"sops": ?\{', re.MULTILINE)
+FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".env": "dotenv", ".ini": "ini"}
+NO_KEY = 128
+# A hardware token may wait for a touch.
+TIMEOUT = 120
+
+
+def is_encrypted(text: str) -> bool:
+    return ENCRYPTED_VALUE in text and bool(METADATA.search(text))
+
+
+class Sops:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._program = Program("sops", "Install sops 3.9 or later.", environment)
+
+    def decrypt(self, text: str, path: Path) -> str:
+        """`path` gives the format, and the name in messages."""
+        done = self._run(path, ["--decrypt"], text)
+        if done.code == NO_KEY:
+            remedy = "Give this run one of its keys, such as through SOPS_AGE_KEY_FILE."
+            raise Refusal(Problem(str(path), "it is encrypted with SOPS, and no key at hand opens it", remedy))
+        if done.code:
+            remedy = "If it was edited without sops, restore it from Git."
+            raise Refusal(Problem(str(path), f"sops cannot decrypt it: {_first_line(done)}", remedy))
+        return done.stdout
+
+    def encrypt(self, text: str, like: Path) -> str:
+        """YAML, by the creation rule for that path. sops looks for `.sops.yaml` from its working directory up."""
+        like = like.absolute()
+        folder = next(each for each in like.parents if each.is_dir())
+        done = self._run(like, ["--encrypt", "--filename-override", str(like)], text, folder, "yaml")
+        if done.code:
+            remedy = "It needs a creation rule for this path, in a .sops.yaml in its folder or above."
+            raise Refusal(Problem(str(like), f"sops cannot encrypt for it: {_first_line(done)}", remedy))
+        return done.stdout
+
+    def _run(self, path: Path, options: list[str], text: str, folder: Path | None = None, form: str = "") -> Output:
+        form = form or FORMATS.get(path.suffix.lower(), "binary")
+        try:
+            return self._program.run(
+                [*options, "--input-type", form, "--output-type", form, Piped(text)], TIMEOUT, folder
+            )
+        except TalosError as error:
+            raise Refusal(Problem(str(path), f"it takes SOPS, and {error}")) from None
+
+
+def _first_line(done: Output) -> str:
+    return done.stderr.strip().partition("\n")[0].partition(". File has")[0]

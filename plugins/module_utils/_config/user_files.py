@@ -1,0 +1,73 @@
+"""A user's file as text, whatever it is encrypted with. What SOPS had hidden is a secret from then on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._base import yaml_text
+from .._base.controller import Controller
+from .._base.errors import Problem, Refusal
+from .._clients import sops
+from .patches.patch import decode
+from .paths import leaves
+from .redaction import Redactor, secrets_in
+
+# Their values are Talos's own words, which messages need.
+STRUCTURE = ("apiVersion", "kind", "version", "op", "$patch")
+
+
+@dataclass(frozen=True)
+class UserFile:
+    text: str = field(repr=False)
+    # As it is on disk, if SOPS has encrypted it, and the values that it hides.
+    ciphertext: str | None = field(default=None, repr=False)
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+
+
+class UserFiles:
+    def __init__(self, controller: Controller, redactor: Redactor) -> None:
+        self._controller, self._redactor = controller, redactor
+        self._sops = sops.Sops(controller.environment)
+        # A failure too, or each node would ask a key service anew.
+        self._opened: dict[Path, UserFile | Refusal] = {}
+
+    def read(self, path: Path, source: str = "") -> UserFile:
+        text = decode(self._controller.read(path), source or str(path))
+        if not sops.is_encrypted(text):
+            return UserFile(text)
+        if path not in self._opened:
+            try:
+                self._opened[path] = self._open(text, path)
+            except Refusal as refusal:
+                self._opened[path] = refusal
+        if isinstance(opened := self._opened[path], Refusal):
+            raise opened
+        return opened
+
+    def seal(self, text: str, like: Path, secrets: frozenset[str] = frozenset()) -> str:
+        """Encrypted by the rule for that path. A rule made for Kubernetes's Secrets would hide nothing here."""
+        ciphertext = self._sops.encrypt(text, like)
+        documents = yaml_text.load_all(text)
+        hidden = self._open(ciphertext, like.with_suffix(".yaml")).secrets
+        values = {str(value) for document in documents for _, value in leaves(document)} - hidden
+        if any(secret and secret in value for secret in (*secrets, *secrets_in(documents)) for value in values):
+            cause = "its creation rule in .sops.yaml would leave secrets readable"
+            raise Refusal(
+                Problem(str(like), cause, "Give this path a rule without encrypted_regex, before the others.")
+            )
+        return ciphertext
+
+    def _open(self, ciphertext: str, path: Path) -> UserFile:
+        text = self._sops.decrypt(ciphertext, path)
+        has_values = sops.FORMATS.get(path.suffix.lower()) in ("yaml", "json")
+        secrets = frozenset(_hidden_values(ciphertext, text) if has_values else [text])
+        self._redactor.learn_values(secrets)
+        return UserFile(text, ciphertext, secrets)
+
+
+def _hidden_values(ciphertext: str, text: str) -> Iterator[str]:
+    """By what is not readable, since encrypted comments shift the items of a list."""
+    readable = {str(value) for _, value in leaves(yaml_text.load_all(ciphertext))}
+    for path, value in leaves(yaml_text.load_all(text)):
+        if str(value) not in readable and path[-1] not in STRUCTURE:
+            yield str(value)

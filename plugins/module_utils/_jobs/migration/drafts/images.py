@@ -1,0 +1,33 @@
+"""The variables that stand for an installer image."""
+
+from typing import Any
+
+from ...._base.errors import Problem
+from ...._base.versions import Version
+from ...._talos.image import METAL, factory_image, repository_of
+from ...._talos.schematic import Schematic
+
+IMAGE_VARIABLES = ("talos_schematic", "talos_secure_boot", "talos_platform", "talos_installer_image")
+
+
+def variables_for_image(
+    reference: str, registry: str, version: Version, schematic: Schematic | None = None
+) -> tuple[dict[str, Any], list[Problem]]:
+    """With what the operator must know of them. `schematic` may be the one behind the reference's ID."""
+    named, repository = factory_image(reference), repository_of(reference)
+    if reference != f"{repository}:{version}":
+        cause = "its tag is not Talos's version alone, so it does not follow talos_version"
+        return {"talos_installer_image": reference}, [
+            Problem("talos_installer_image", cause, "Change both to upgrade.")
+        ]
+    if not (named and named.platform and named.registry == registry):
+        return {"talos_installer_image": repository}, []
+    variables = {
+        "talos_schematic": schematic.as_written()
+        if schematic and schematic.id == named.schematic_id
+        else named.schematic_id,
+        "talos_secure_boot": named.secure_boot,
+        # The peers say `metal` unasked, so there the platform that the node booted is the better guide.
+        **({} if named.platform == METAL else {"talos_platform": named.platform}),
+    }
+    return variables, []

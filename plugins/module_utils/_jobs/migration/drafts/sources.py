@@ -1,0 +1,51 @@
+"""A project's files. Whatever comes out of an encrypted one goes into no plain one."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...._base.errors import Problem, Refusal
+from ...._config.paths import leaves
+from ...._config.user_files import UserFile, UserFiles
+from .layout import Piece
+
+SEALED = ".sops.yaml"
+
+
+@dataclass(repr=False)
+class Sources:
+    files: UserFiles
+    # Each with the encrypted file that it is from, whose creation rule then encrypts what holds it.
+    secrets: dict[str, Path] = field(default_factory=dict)
+    # By their plain text, so that one which does not change is copied as it is.
+    ciphertexts: dict[str, str] = field(default_factory=dict)
+
+    def read(self, path: Path) -> UserFile:
+        file = self.files.read(path)
+        if file.ciphertext and path.suffix.lower() in (".yaml", ".yml"):
+            self.ciphertexts[file.text] = file.ciphertext
+        return file
+
+    def taint(self, text: str, path: Path) -> str:
+        if text:
+            self.secrets[text] = path
+        return text
+
+    def origin_of(self, text: str, data: object = None) -> Path | None:
+        """In the data too, where a value has no quotes or escapes."""
+        texts = [text, *(str(value) for _, value in leaves(data))]
+        return next((path for secret, path in self.secrets.items() if any(secret in each for each in texts)), None)
+
+    def marked(self, piece: Piece) -> Piece:
+        """One that is to be encrypted says so by its name."""
+        if piece.results or not (origin := self.origin_of(piece.text, [each.data for each in piece.patches])):
+            return piece
+        if any(patch.is_json_patch for patch in piece.patches):
+            cause = f"it holds a value from {origin.name}, and SOPS cannot encrypt a JSON6902 list"
+            raise Refusal(Problem(piece.source, cause, "Write it as a strategic merge patch."))
+        self.taint(piece.text, origin)
+        return replace(piece, file_name=piece.file_name.removesuffix(".yaml") + SEALED)
+
+    def seal(self, text: str, target: Path) -> str:
+        return self.ciphertexts.get(text) or self.files.seal(
+            text, self.origin_of(text) or target, frozenset(self.secrets)
+        )

@@ -1,0 +1,112 @@
+"""Laying an import's patches out, and proving by renders that they say what the peer's order does."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..._base import yaml_text
+from ..._base.errors import Problem, name_some
+from ..._cluster.context import Context
+from ..._cluster.session import Session
+from ..._config import paths
+from ..._config.basis import ClusterBasis, NodeBasis
+from ..._config.compare import compare
+from ..._config.render import IgnoredTag, Rendered
+from ..._inventory.cluster import Node
+from .drafts import layout
+from .drafts.draft import Draft, Host, network_variables
+from .drafts.images import IMAGE_VARIABLES, variables_for_image
+from .drafts.layout import Piece
+from .rehearsal import Render, rehearse
+
+Sequences = Mapping[Host, Sequence[Piece]]
+
+
+def host_problems(hosts: Sequence[Host], how_to_lead: str) -> Iterator[Problem]:
+    for name, times in Counter(host.name for host in hosts).items():
+        if times > 1:
+            yield Problem("nodes", f"{times} nodes have the hostname {name}", "Give each its own.")
+    if not any(host.role == "controlplane" for host in hosts):
+        yield Problem("nodes", "none is a control plane", f"Set {how_to_lead} on at least one.")
+
+
+def complete(context: Context, draft: Draft, sequences: Sequences, peer: str, render: Render | None = None) -> None:
+    """Give the draft its patches, and the variables that only its configs tell."""
+    _lay_out(rehearse(context, draft, lambda _: None, render), draft, sequences, peer)
+    # Only now do the files have the names that a message may give.
+    warnings: list[Problem] = []
+    session = rehearse(context, draft, warnings.append, render)
+    rendered, problems = _render(session, {})
+    draft.leftovers += [*problems, *(each for each in warnings if isinstance(each, IgnoredTag))]
+    for warning in dict.fromkeys(each for each in warnings if not isinstance(each, IgnoredTag)):
+        context.controller.warn(str(warning))
+    for host in draft.hosts:
+        if (node := session.cluster.node(host.name)) in rendered:
+            draft.leftovers += (
+                each.on(host.name) for each in _follow_patched_image(session, host, node, rendered[node])
+            )
+    controlplanes = [rendered[node].config for node in session.cluster.controlplanes if node in rendered]
+    is_known = len(controlplanes) == len(session.cluster.controlplanes)
+    draft.variables |= network_variables(controlplanes) if is_known else _assumed_network(sequences)
+
+
+def _follow_patched_image(session: Session, host: Host, node: Node, rendered: Rendered) -> Iterator[Problem]:
+    """Upgrades take their image from the variables alone."""
+    image = yaml_text.dig(rendered.config.main, "machine", "install", "image", default=rendered.image.reference)
+    if image == rendered.image.reference:
+        return
+    variables, remarks = variables_for_image(
+        image, urlsplit(session.settings.image_factory).netloc, node.settings.version
+    )
+    for name in IMAGE_VARIABLES:
+        host.variables.pop(name, None)
+    host.variables.update(variables)
+    cause = "a patch sets it. The inventory now names the same image, and upgrades follow only the inventory"
+    yield from [*remarks, Problem("machine.install.image", cause, "Take it out of the patch.")]
+
+
+def _lay_out(session: Session, draft: Draft, sequences: Sequences, peer: str) -> None:
+    """Patches are shared as far as that renders what the peer's order does."""
+    draft.patches = exact = layout.in_order(sequences)
+    expected, _ = _render(session, {})
+    is_complete = len(expected) == len(sequences)
+    if not (is_complete and _share(session, draft, sequences, expected)) and layout.by_level(sequences) != exact:
+        draft.patches = exact
+        reason = f"they only give the same in {peer}'s order" if is_complete else "not every host can be rendered"
+        remedy = "Move to group_patches/ those that can go first."
+        draft.leftovers.append(Problem("patches", f"each host has its own copy of all, because {reason}", remedy))
+
+
+def _share(session: Session, draft: Draft, sequences: Sequences, expected: Mapping[Node, Rendered]) -> bool:
+    """Whether it leaves a layout in the draft that gives the expected configs."""
+    contested: set[paths.Path] = set()
+    while True:
+        draft.patches = layout.by_level(sequences, contested)
+        found, _ = _render(session, expected)
+        moved = {each.path for node in found for each in compare(expected[node].config, found[node].config)}
+        if len(found) < len(expected) or (moved and moved <= contested):
+            return False
+        if not moved:
+            if contested:
+                names = name_some(sorted(map(paths.show, contested)))
+                session.say(f"their order matters, so each host has its own copy of the patches that set {names}")
+            return True
+        contested |= moved
+
+
+def _render(session: Session, valid: Mapping[Node, Rendered]) -> tuple[dict[Node, Rendered], list[Problem]]:
+    problems: list[Problem] = []
+    basis = ClusterBasis(session.settings.kube_proxy_mode, session.settings.kubernetes_version)
+    nodes, accepted = (
+        dict.fromkeys(session.cluster.nodes, NodeBasis()),
+        {node: each.config for node, each in valid.items()},
+    )
+    return session.renderer.render(basis, nodes, problems, accepted), problems
+
+
+def _assumed_network(sequences: Sequences) -> dict[str, Any]:
+    """For control planes that cannot be rendered. With `unmanaged`, neither variable changes a config."""
+    patches = (patch for pieces in sequences.values() for each in pieces for patch in each.patches)
+    is_replaced = any(yaml_text.dig(patch.data, "cluster", "proxy", "disabled") for patch in patches)
+    return {"talos_kube_proxy": "replaced" if is_replaced else "enabled", "talos_argocd_enabled": False}

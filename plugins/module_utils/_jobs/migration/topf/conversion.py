@@ -1,0 +1,173 @@
+"""A draft that says what a topf project says, proved by rendering it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
+from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
+from ...._base.yaml_text import dig
+from ...._clients.talosctl import Talosctl
+from ...._cluster.context import Context
+from ...._inventory.variables.node import HOSTNAME
+from ...._talos.schematic import Schematic
+from .. import proof
+from ..drafts.bundle import take_bundle
+from ..drafts.draft import Draft, Host, as_name
+from ..drafts.images import variables_for_image
+from ..drafts.layout import Level, Piece, at, piece
+from ..drafts.parts import NOT_CARRIED
+from ..drafts.sources import Sources
+from ..request import Request, passed_on, required
+from .patches import Patches
+from .project import PUBLIC_REGISTRY, Project
+from .schema import Node, TopfConfig
+from .templates import Templates
+
+
+def draft_from_topf(context: Context, request: Request, sources: Sources) -> Draft:
+    project = Project(required(request.import_file, "talos_import_file", "topf.yaml"), sources)
+    config = project.config
+    # topf's default moves with its own version.
+    version = required(config.talos_version or request.version, "talos_version", "VERSION, or set talosVersion")
+    leftovers = list(_not_carried(config))
+    contract = request.config_contract or _contract(context, _version(str(version)), leftovers)
+    variables = {**_cluster_variables(project, str(version), contract), **passed_on(context)}
+    draft = Draft(variables, [_host(project, node) for node in config.nodes], leftovers=leftovers)
+    refuse_if_any(proof.host_problems(draft.hosts, "role: control-plane"))
+
+    topfs = {node.host: _topfs_view(config, node) for node in config.nodes}
+    ours = {host.name: {**variables, **host.variables, "inventory_hostname": host.name} for host in draft.hosts}
+    templates = Templates(context.controller.environment, topfs, ours)
+    for node, host in zip(config.nodes, draft.hosts, strict=True):
+        schematic = project.schematic(node, templates)
+        known = schematic if isinstance(schematic, Schematic) else None
+        identity = topfs[node.host]["topf_schematic_id"] = known.id if known else schematic
+        own = _version(node.talos_version or str(version))
+        image, _ = variables_for_image(project.installer(node, str(identity), own), project.registry, own, known)
+        host.variables.update(image)
+
+    sequences = _sequences(context, project, draft, sources, templates)
+    refuse_if_any(problem for host, pieces in sequences.items() for problem in _learn(host, pieces, contract))
+    proof.complete(context, draft, sequences, "topf", templates.as_ansible)
+    return draft
+
+
+def _version(text: str) -> Version:
+    try:
+        return Version.parse(text)
+    except ValueError as error:
+        raise Refusal(Problem("talosVersion", str(error))) from None
+
+
+def _not_carried(config: TopfConfig) -> Iterator[Problem]:
+    yield from (Problem(path, NOT_CARRIED) for path in config.undeclared())
+    if config.nodes_provider:
+        yield Problem("nodesProvider", "the import runs no program, so its nodes are missing", "Add them as hosts.")
+
+
+def _contract(context: Context, version: Version, leftovers: list[Problem]) -> Minor:
+    client = Talosctl(context.controller.environment).version
+    if client.series < version.series:
+        cause = f"it is {client.series}, and not topf's {version.series}, so the configs differ: talosctl is {client}"
+        leftovers.append(Problem("talos_config_contract", cause, f"Import again with talosctl {version.series}."))
+    return min(version.series, client.series)
+
+
+def _cluster_variables(project: Project, version: str, contract: Minor) -> dict[str, Any]:
+    """The versions keep their spelling, since templates print them."""
+    config = project.config
+    return {
+        "talos_cluster_name": as_name(config.cluster_name),
+        "talos_endpoint": config.cluster_endpoint,
+        "talos_version": version,
+        "talos_config_contract": str(contract),
+        "talos_kubernetes_version": config.kubernetes_version,
+        # Only a patch turns it on.
+        "talos_schedule_on_controlplanes": False,
+        **({} if project.registry == PUBLIC_REGISTRY else {"talos_image_factory": f"https://{project.registry}"}),
+        "talos_cni": "unmanaged",
+        "topf_data": project.public(config.data),
+        # A host's own wins.
+        "topf_node_data": {},
+    }
+
+
+def _host(project: Project, node: Node) -> Host:
+    variables = {
+        "ansible_host": node.ip or node.host,
+        "topf_role": node.role,
+        **({"talos_version": node.talos_version} if node.talos_version else {}),
+        **({"topf_node_data": data} if (data := project.public(node.data)) else {}),
+    }
+    return Host(node.host, "worker" if node.role == "worker" else "controlplane", variables)
+
+
+def _topfs_view(config: TopfConfig, node: Node) -> dict[str, Any]:
+    return {
+        "talos_cluster_name": config.cluster_name,
+        "talos_endpoint": config.cluster_endpoint,
+        "talos_kubernetes_version": config.kubernetes_version,
+        "talos_version": config.talos_version,
+        "topf_data": config.data,
+        "inventory_hostname": node.host,
+        "ansible_host": node.ip,
+        "topf_role": node.role,
+        "topf_node_data": node.data,
+    }
+
+
+def _sequences(
+    context: Context, project: Project, draft: Draft, sources: Sources, templates: Templates
+) -> proof.Sequences:
+    config = project.config
+    first = list(_take_bundle(context, project, draft, sources))
+    if draft.variables["talos_cluster_name"] != config.cluster_name:
+        first += piece("clusterName", "cluster", [at("cluster.clusterName", config.cluster_name)])
+    own = {node.host: list(first) for node in config.nodes}
+    folders: list[tuple[str, Level, list[str]]] = [("all", "cluster", list(own))]
+    folders += [
+        (role, "role", [each.host for each in config.nodes if each.role == role])
+        for role in ("control-plane", "worker")
+    ]
+    folders += [(f"node/{host}", "node", [host]) for host in own]
+    patches = Patches(
+        project.path.parent / config.patches_dir, sources, templates, project.path if project.secrets else None
+    )
+    for folder in folders:
+        for host, each in patches.of_folder(*folder):
+            own[host].append(each)
+    refuse_if_any(patches.problems)
+    draft.leftovers += patches.leftovers
+    if patches.expanded:
+        reason = "they need what the inventory cannot give, such as encrypted data"
+        context.controller.say(f"{name_some(patches.expanded)} became plain patches, since {reason}")
+    return {host: list(map(sources.marked, own[host.name])) for host in draft.hosts}
+
+
+def _take_bundle(context: Context, project: Project, draft: Draft, sources: Sources) -> Iterator[Piece]:
+    path = project.path.parent / project.config.secrets_path
+    if project.config.secrets_provider or not path.exists():
+        cause = (
+            "it comes from a program, and the import runs none" if project.config.secrets_provider else "there is none"
+        )
+        remedy = "For a running cluster, save what `topf secrets` prints as secrets.yaml in the cluster folder."
+        draft.leftovers.append(Problem("the secrets bundle", cause, remedy))
+    else:
+        yield from take_bundle(draft, sources.read(path).text, path, sources, context.redactor)
+
+
+def _learn(host: Host, pieces: Sequence[Piece], contract: Minor) -> Iterator[Problem]:
+    """topf leaves the disk and the hostname to patches, and the inventory has to know both."""
+    documents = [patch.data for each in pieces for patch in each.patches_for(host.name)]
+
+    def last(*paths: str) -> Any:
+        found = (dig(each, *path.split(".")) for path in paths for each in reversed(documents))
+        return next(filter(None, found), None)
+
+    disk = last("machine.install.diskSelector", "machine.install.disk")
+    if not disk:
+        yield Problem("machine.install", "no patch gives it a disk or a diskSelector", hosts=(host.name,))
+    name = last("hostname" if contract >= HOSTNAME_DOCUMENT_CONTRACT else "machine.network.hostname")
+    host.variables["talos_install_disk"] = disk
+    if name != host.name or not HOSTNAME.fullmatch(name):
+        host.variables["talos_hostname"] = name if HOSTNAME.fullmatch(str(name or "")) else False
