@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
-GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py handover*.py cni_presets.py kube_proxy_switch.py))
+GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
 .PHONY: setup demo lint test test-unit test-integration test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist
 

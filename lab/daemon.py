@@ -17,8 +17,9 @@ from aiohttp import web
 from lab import faults, inventory
 from lab.factory import RELEASE
 from lab.git import Repository
-from lab.kube.argocd import real
+from lab.kube.argocd import real as real_argocd
 from lab.kube.charts import build_repository
+from lab.kube.flux import real as real_flux
 from lab.layout import LabError, Layout
 from lab.network import Block
 from lab.seam import KubeError
@@ -78,12 +79,14 @@ class Control:
 def _build(layout: Layout, options: dict[str, Any]) -> Site:
     if not RELEASE.fullmatch(options["talos_version"]):
         raise LabError(f"the lab has no Talos {options['talos_version']}; it knows v1.11.0 to v1.14.11")
-    if options["real_gitops"]:
-        real.require_usable()
+    real_gitops = options["gitops"] if options["real_gitops"] else ""
+    if real_gitops == "argocd":
+        real_argocd.require_usable()
+    flux_crds = real_flux.require_usable() if real_gitops == "flux" else None
     descriptors.pool()
     block = Block()
     site = Site(layout, block, options["reboot_seconds"])
-    site.kubernetes.real_gitops = options["real_gitops"]
+    site.kubernetes.real_gitops = real_gitops
     medium, doorman = site.factory.boot_medium(options["talos_version"], []), Doorman(site)
     groups = {
         prefix: {f"{prefix}{index + 1}": block.address(subnet, first + index) for index in range(options[count])}
@@ -97,7 +100,7 @@ def _build(layout: Layout, options: dict[str, Any]) -> Site:
     site.write_machines()
     layout.charts.mkdir(exist_ok=True)
     chart = Path(options["cilium_chart"]) if options["cilium_chart"] else None
-    inventory.write(layout, block, options, groups, build_repository(layout.charts, chart))
+    inventory.write(layout, block, options, groups, build_repository(layout.charts, chart, flux_crds))
     return site
 
 

@@ -41,6 +41,8 @@ def write(
         "talos_image_factory": f"http://{block.http_authority}",
         "talos_cilium_repo": repository,
         "talos_argocd_repo": repository,
+        "talos_flux_repo": repository,
+        **({"talos_gitops": "flux"} if options["gitops"] == "flux" else {}),
         **({"talos_gitops_repo": f"http://{block.http_authority}{git.PATH}"} if options["git"] else {}),
         **chart_variables,
     }

@@ -3,7 +3,7 @@
 The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
 
     cluster = KubernetesCluster(directory, address, hosts, harm, on_write=None)
-    cluster.real_gitops = True                     # before a start: the real Argo CD
+    cluster.real_gitops = "argocd"                 # before a start: that controller, or flux, is the real one
     cluster.port                                   # the API server listens on address:port
     await cluster.start(config_documents, snapshot=None)   # returns once the API answers; may follow stop()
     await cluster.stop()                           # kills the servers; their data is not reused
@@ -13,7 +13,7 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     await cluster.before_power_off(host)           # while host.up is still true
     await cluster.add_volume(name, hosts)          # hosts: inventory names, or Host objects
     cluster.manifests(host)                        # {id: [object, ...]}; needs no running cluster
-    await cluster.announce_push()                  # tells Argo CD of a commit
+    await cluster.announce_push()                  # tells the GitOps controller of a commit
     await cluster.command(name, args)              # text to print; raises KubeError
 
 `hosts` is read again on every use, so a list that grows is fine. Only `drain`, `snapshot`, `add_volume` and

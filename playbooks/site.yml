@@ -76,7 +76,7 @@
               ansible.builtin.import_role:
                 name: bronze.talos._kubelet_certs
 
-            - name: Hand over to Argo CD
+            - name: Hand over to Argo CD or Flux
               ansible.builtin.import_role:
                 name: bronze.talos.gitops
 

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import yaml
 
+from lab.kube.api import Resource
 from lab.kube.cilium import CRASHING_CILIUM
-from lab.kube.objects import Object
+from lab.kube.flux.kinds import GIT_REPOSITORIES, HELM_REPOSITORIES, KINDS, KUSTOMIZATIONS, RELEASES
+from lab.kube.objects import Object, open_crd
 from lab.seam import KubeError
 from lab.upstream import upstream_file
 
@@ -19,9 +21,12 @@ SOURCES = Path(__file__).resolve().parents[1] / "charts"
 CILIUM_VERSIONS = ("1.19.90", "1.20.90", "1.20.91", CRASHING_CILIUM)
 DEFAULT_CILIUM = "1.20.90"
 ARGOCD_VERSION = "10.1.90"
+FLUX_VERSION = "2.18.90"
 
 
-def build_repository(directory: Path, cilium_chart: Path | str | None = None) -> dict[str, str]:
+def build_repository(
+    directory: Path, cilium_chart: Path | str | None = None, flux_crds: Path | None = None
+) -> dict[str, str]:
     """Write the archives and their index, and return the inventory variables that pin the default ones."""
     directory.mkdir(parents=True, exist_ok=True)
     if cilium_chart:
@@ -31,7 +36,12 @@ def build_repository(directory: Path, cilium_chart: Path | str | None = None) ->
     crd = upstream_file("argocd-application-crd.yaml")
     replaced = {"crds/application.yaml": crd.read_bytes()} if crd else {}
     argocd = _publish(directory, _package("argo-cd", ARGOCD_VERSION, {}, replaced))
-    index = {"apiVersion": "v1", "entries": {"cilium": cilium[::-1], "argo-cd": [argocd]}}
+    own = flux_crds.read_bytes() if flux_crds else _open_crds(RELEASES, HELM_REPOSITORIES, GIT_REPOSITORIES)
+    crds = {"crds/flux.yaml": own}
+    flux = _publish(
+        directory, _package("flux2", FLUX_VERSION, {}, crds | {"crds/git.yaml": _open_crds(KUSTOMIZATIONS)})
+    )
+    index = {"apiVersion": "v1", "entries": {"cilium": cilium[::-1], "argo-cd": [argocd], "flux2": [flux]}}
     (directory / "index.yaml").write_text(yaml.safe_dump(index))
     default = next((entry for entry in cilium if entry["version"] == DEFAULT_CILIUM), cilium[0])
     return {
@@ -39,7 +49,15 @@ def build_repository(directory: Path, cilium_chart: Path | str | None = None) ->
         "talos_cilium_sha256": default["digest"],
         "talos_argocd_version": argocd["version"],
         "talos_argocd_sha256": argocd["digest"],
+        "talos_flux_version": flux["version"],
+        "talos_flux_sha256": flux["digest"],
     }
+
+
+def _open_crds(*resources: Resource) -> bytes:
+    parts = ((*each.api_version.split("/"), each.plural) for each in resources)
+    crds = (open_crd(group, KINDS[plural], plural, [version], "Namespaced") for group, version, plural in parts)
+    return yaml.safe_dump_all(crds).encode()
 
 
 def _package(name: str, version: str, metadata: Object, replaced: Mapping[str, bytes] | None = None) -> bytes:

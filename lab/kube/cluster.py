@@ -1,6 +1,6 @@
 """The Kubernetes half of the lab, as `lab.seam` describes it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,9 @@ from lab.kube.argocd.controller import ArgoCD, announce_push
 from lab.kube.argocd.real import RealArgoCD
 from lab.kube.cilium import Operator
 from lab.kube.config import Config
+from lab.kube.flux.controller import Flux
+from lab.kube.flux.kustomize import Kustomizations
+from lab.kube.flux.real import RealFlux
 from lab.kube.hooks import write_reporter
 from lab.kube.kubelet.kubelets import Kubelets
 from lab.kube.longhorn import provision
@@ -20,6 +23,7 @@ from lab.kube.manifests.controller import ManifestController
 from lab.kube.objects import Object
 from lab.kube.operators import cloudnativepg, rook
 from lab.kube.pki import write_private
+from lab.kube.real_controller import RealController
 from lab.kube.runtime import Runtime, node_name
 from lab.kube.servers import PORT, Servers
 from lab.seam import Document, Harm, Host, KubeError, OnWrite
@@ -27,6 +31,8 @@ from lab.seam import Document, Harm, Host, KubeError, OnWrite
 COMMANDS = {
     "argocd-pause": "",
     "argocd-resume": "",
+    "flux-pause": "",
+    "flux-resume": "",
     "rook-install": rook.USAGE,
     "cnpg-database": cloudnativepg.USAGE,
     "longhorn-install": "[SETTING=VALUE]...",
@@ -41,7 +47,8 @@ class _Running:
     runtime: Runtime
     kubelets: Kubelets
     manifests: ManifestController
-    argocd: ArgoCD | RealArgoCD
+    gitops: Mapping[str, ArgoCD | Flux | RealController]
+    kustomizations: Kustomizations
     longhorn: Longhorn
     rook: rook.Rook
     databases: cloudnativepg.CloudNativePg
@@ -54,7 +61,7 @@ class KubernetesCluster:
         self, directory: Path, address: str, hosts: Iterable[Host], harm: Harm, on_write: OnWrite | None = None
     ) -> None:
         self.address = address
-        self.real_gitops = False
+        self.real_gitops = ""
         self._directory = directory.resolve()
         self._hosts = hosts
         self._harm = harm
@@ -89,16 +96,17 @@ class KubernetesCluster:
         self._cleanup.push_async_callback(runtime.close)
         kubelets = Kubelets(runtime, servers)
         Operator(runtime)
-        argocd = (
-            RealArgoCD(runtime, servers.home, self.address, self._directory / "kubeconfig", self._cleanup)
-            if self.real_gitops
-            else ArgoCD(runtime, servers.home)
-        )
+        for_real = runtime, servers.home, self.address, self._directory / "kubeconfig", self._cleanup
+        gitops: Mapping[str, ArgoCD | Flux | RealController] = {
+            "argocd": RealArgoCD(*for_real) if self.real_gitops == "argocd" else ArgoCD(runtime, servers.home),
+            "flux": RealFlux(*for_real) if self.real_gitops == "flux" else Flux(runtime, servers.home),
+        }
+        git = Kustomizations(runtime, servers.home)
         longhorn = Longhorn(runtime, self.address, servers.authority, self._cleanup)
         operators = longhorn, rook.Rook(runtime), cloudnativepg.CloudNativePg(runtime)
         for operator in operators:
             await operator.resume()
-        self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), argocd, *operators)
+        self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), gitops, git, *operators)
 
     async def stop(self) -> None:
         self._running = None
@@ -132,12 +140,13 @@ class KubernetesCluster:
 
     async def announce_push(self) -> None:
         if self._running:
+            self._running.kustomizations.announce_push()
             await announce_push(self._running.runtime.api)
 
     async def command(self, name: str, args: Sequence[str]) -> str:
         match name:
-            case "argocd-pause" | "argocd-resume":
-                self._started().argocd.pause(name == "argocd-pause")
+            case "argocd-pause" | "argocd-resume" | "flux-pause" | "flux-resume":
+                self._started().gitops[name.partition("-")[0]].pause(name.endswith("-pause"))
             case "rook-install":
                 await self._started().rook.install(args)
             case "cnpg-database":

@@ -43,6 +43,7 @@ from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.site.network.own_objects import apply_definitions
 from ..module_utils._jobs.site.network.state import Outcome, read_state
 from ..module_utils._jobs.site.network.sync import keep_in_step
+from ..module_utils._jobs.site.network.takeover import take_over
 
 SCOPE: Scope = "cluster"
 
@@ -50,10 +51,12 @@ SCOPE: Scope = "cluster"
 def run(params: Params, context: Context) -> Result:
     session = context.session
     state = read_state(session)
+    if is_taken_over := take_over(session, state):
+        state = read_state(session)
     # First, since the chart renders more for some kinds, and the operator looks for them only as it starts.
     defined = apply_definitions(session).changed
     outcome = keep_in_step(session, state) if session.network.agent else Outcome()
-    outcome = replace(outcome, changed=outcome.changed or defined)
+    outcome = replace(outcome, changed=outcome.changed or defined or is_taken_over)
     session.remember_charts()
     result = {
         **outcome.report(session, f"the change of {session.network.name}"),

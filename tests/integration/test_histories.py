@@ -18,9 +18,9 @@ def numbers(variable, default):
     return [number for ends in ranges for number in range(int(ends[0]), int(ends[-1]) + 1)]
 
 
-@pytest.mark.parametrize("seed", numbers("BRONZE_SEEDS", "1-2"))
+@pytest.mark.parametrize("seed", numbers("BRONZE_SEEDS", "1,101"))
 def test_no_history_does_harm_and_the_remedies_lead_back(tmp_path, seed):
-    with new_world(tmp_path) as world:
+    with new_world(tmp_path, with_operators=seed > 100) as world:
         for step in numbers("BRONZE_STEPS", "1-15"):
             # Each step has its own dice, so that leaving one out keeps the others as they were.
             chance = random.Random(f"{seed}.{step}")

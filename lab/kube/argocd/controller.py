@@ -10,7 +10,6 @@ from lab.kube.api import Api, ApiError, Resource
 from lab.kube.argocd.compare import Item, LiveState, has_option, hook_phases
 from lab.kube.argocd.health import overall_health
 from lab.kube.argocd.policy import automatic_sync
-from lab.kube.argocd.render import Rendered, render
 from lab.kube.argocd.sync import Sync
 from lab.kube.objects import (
     Object,
@@ -25,6 +24,7 @@ from lab.kube.objects import (
     namespace_of,
     now,
 )
+from lab.kube.render import Rendered, render
 from lab.kube.runtime import Cache, Runtime
 from lab.seam import KubeError
 

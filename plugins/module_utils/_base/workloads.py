@@ -1,8 +1,12 @@
 """Whether Kubernetes objects are ready, judged from their status."""
 
+from collections.abc import Iterable
+
 from .yaml_text import Document, dig
 
 WORKLOAD_KINDS = ("DaemonSet", "Deployment", "StatefulSet")
+# A Ready node loses these in a moment.
+PASSING_TAINTS = ("node.kubernetes.io/not-ready", "node.cilium.io/agent-not-ready")
 
 
 def condition(resource: Document | None, name: str) -> Document:
@@ -69,3 +73,19 @@ def rollout_blocker(workload: Document, *, nodes_down: int = 0, every_replica: b
             wanted if every_replica else min(wanted, 1)
         )
     return None if is_done else f"{name} has {updated} of {wanted} pods updated and {available} available"
+
+
+def has_room(nodes: Iterable[Document], placement: Document) -> bool:
+    """Whether any node would take a pod with these `tolerations` and this `nodeSelector`."""
+    tolerations, selector = dig(placement, "tolerations", default=[]), dig(placement, "nodeSelector", default={})
+
+    def repels(taint: Document) -> bool:
+        is_tolerated = any(each.get("key") in (None, "", taint["key"]) for each in tolerations)
+        return taint["effect"] != "PreferNoSchedule" and taint["key"] not in PASSING_TAINTS and not is_tolerated
+
+    return any(
+        is_ready(node)
+        and selector.items() <= dig(node, "metadata", "labels", default={}).items()
+        and not any(map(repels, dig(node, "spec", "taints", default=[])))
+        for node in nodes
+    )

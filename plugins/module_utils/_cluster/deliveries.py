@@ -1,14 +1,23 @@
 """Releases in the hands of the GitOps controller, or of another tool."""
 
-from .._base.errors import Problem
+from collections.abc import Iterator
+
+from .._base.errors import Problem, Refusal
+from .._base.workloads import WORKLOAD_KINDS, rollout_blocker
 from .._base.yaml_text import Document, dig
-from .._clients.kubernetes import Kubernetes
+from .._clients.kubernetes import DEPLOYMENT, Kind, Kubernetes
+from .._config.kubernetes.objects import pod_differences
 from .._contracts.gitops import Delivery, Ensured, GitOps
 from .._contracts.release import HelmRelease, Release
+from .objects import live_object
 from .session import Session
 
+STATEFUL_SET = Kind("apps/v1", "statefulsets")
+# Only on what the collection itself created for a controller. The exported files lack it.
+OUR_LABEL = {"app.kubernetes.io/managed-by": "bronze-talos"}
 # Flux drives Helm, so its marks come first.
 OWNER_MARKS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
     "helm.toolkit.fluxcd.io/name": "Flux",
     "kustomize.toolkit.fluxcd.io/name": "Flux",
     "meta.helm.sh/release-name": "Helm",
@@ -38,5 +47,47 @@ def other_owner(gitops: GitOps, live: Document | None) -> str | None:
     controllers = (
         each["kind"] for each in dig(live, "metadata", "ownerReferences", default=()) if each.get("controller")
     )
-    owners = {gitops.mark: gitops.name, **OWNER_MARKS}
+    owners = {gitops.marks[0]: gitops.name, **OWNER_MARKS}
     return next((owner for mark, owner in owners.items() if mark in marks), None) or next(controllers, None)
+
+
+def served_apis(kubernetes: Kubernetes, release: HelmRelease) -> list[str]:
+    """What a controller tells a chart of the cluster."""
+    groups = kubernetes.request("GET", "/apis")["groups"]
+    return [
+        *(each["groupVersion"] for group in groups for each in group["versions"]),
+        *sensed_apis(kubernetes, release),
+    ]
+
+
+def adoption_differences(session: Session, running: list[Document], rendered: list[Document]) -> str | None:
+    """How the pods would change if the controller applied what it renders."""
+    live, predicted = [], []
+    for each in rendered:
+        if each["kind"] in (*WORKLOAD_KINDS, "ConfigMap") and (current := live_object(session.kubernetes, each)):
+            live.append(current)
+            predicted.append(session.kubernetes.apply(each, manager=session.gitops.field_manager, dry_run=True))
+    # What it leaves out survives an apply, so the server's prediction alone would miss it.
+    if lines := pod_differences(running, rendered) or pod_differences(live, predicted):
+        return "\n    ".join(["it renders other pods than those that run (running -> rendered):", *lines])
+    return None
+
+
+def find_controllers(kubernetes: Kubernetes, labels: str, wanted: str, variable: str) -> list[Document]:
+    found = workloads(kubernetes, None, labels)
+    namespaces = {each["metadata"]["namespace"] for each in found}
+    if namespaces and wanted not in namespaces:
+        cause = f"the controller already runs in the namespace {min(namespaces)}, and not in {wanted}"
+        raise Refusal(Problem(variable, cause, f"Set it to {min(namespaces)}."))
+    return [each for each in found if each["metadata"]["namespace"] == wanted]
+
+
+def workloads(kubernetes: Kubernetes, namespace: str | None, labels: str) -> list[Document]:
+    return [each for kind in (STATEFUL_SET, DEPLOYMENT) for each in kubernetes.find(kind, namespace, labels=labels)]
+
+
+def controller_blockers(kubernetes: Kubernetes, namespace: str, labels: str, *served: tuple[str, str]) -> Iterator[str]:
+    yield from filter(
+        None, (rollout_blocker(each, every_replica=True) for each in workloads(kubernetes, namespace, labels))
+    )
+    yield from (f"the API does not serve {kind}s" for version, kind in served if not kubernetes.serves(version, kind))

@@ -129,7 +129,7 @@ class Session:
 
     @cached_property
     def gitops(self) -> GitOps:
-        return self.presets.gitops(self)
+        return self.presets.gitops[self.settings.gitops_preset](self)
 
     @cached_property
     def guards(self) -> list[Guard]:

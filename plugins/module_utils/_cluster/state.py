@@ -12,8 +12,10 @@ from .._config.basis import ClusterBasis, NodeBasis
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Contact, Machine
 from .._talos.machine_config import COMPONENTS, Component, MachineConfig
+from .deliveries import other_owner
 from .etcd.reading import has_etcd_data
 from .machines.observe import HALTING_ISO, contact_all, contact_problem, observe_all
+from .readiness import live_agent
 from .record.format import Record
 from .record.from_live_state import record_from_inventory, record_from_live_state, running_cni
 from .session import Session
@@ -71,14 +73,21 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     api_is_up = phase is Phase.RUNNING
     record = stored or record_from_live_state(session, configs, api_is_up)
     session.charts.recall(record.charts)
+    is_taken_over = record.is_taken_over_by(settings)
     basis = ClusterBasis(
-        kube_proxy=record.kube_proxy if session.network.is_managed else settings.kube_proxy_mode,
+        kube_proxy=record.kube_proxy if session.network.is_managed and not is_taken_over else settings.kube_proxy_mode,
         kubernetes=oldest_versions(configs).get("kube-apiserver", settings.kubernetes_version),
-        inline_cni=not record.gitops_owns_cni,
+        inline_cni=not record.gitops_owns_cni and not (is_taken_over and (not api_is_up or cni_owner(session))),
         running_cni=running_cni(session, configs, api_is_up),
         proven_cni=record.proven_cni,
     )
     return ClusterState(phase, contacts, machines, record, stored is not None, basis)
+
+
+def cni_owner(session: Session) -> str | None:
+    """Who manages its agents, if that is neither Talos nor the collection."""
+    agent = session.network.agent
+    return other_owner(session.gitops, live_agent(session.kubernetes, agent)) if agent else None
 
 
 def _phase(session: Session, contacts: Mapping[Node, Contact]) -> tuple[Phase, Record | None]:
@@ -128,7 +137,11 @@ def disagreements(session: Session, state: ClusterState) -> Iterator[Problem]:
         ("talos_config_contract", record.contract, str(settings.config_contract)),
         ("talos_cni", record.cni, settings.cni),
     ):
-        if actual != wanted:
+        if actual == "unmanaged" != wanted and session.network.agent:
+            if not record.is_taken_over_by(settings):
+                remedy = f"Set it back, or take the running one over with -e talos_confirm_cni={wanted}."
+                yield Problem(variable, f"the cluster's CNI is unmanaged, and the inventory says {wanted}", remedy)
+        elif actual != wanted:
             cause = f"the cluster has {actual} and the inventory says {wanted}, but it is fixed once the cluster runs"
             yield Problem(variable, cause, f"Set it to {actual}.")
     mode = settings.kube_proxy_mode

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Protocol
 
-from .._base.errors import Problem
 from .._base.references import Reference
 from .._base.versions import Version
 from .._base.yaml_text import Document
-from .release import Release
+from .release import HelmRelease, Release
 
 
 class Ensured(Enum):
@@ -30,6 +29,8 @@ class Delivery(Protocol):
     exists: bool
     # It exists, and somebody else made it or Git has adopted it.
     is_foreign: bool
+    # It is foreign, and what it installs cannot be compared with the inventory.
+    is_opaque: bool
     # Whether a change is still on its way to the cluster.
     is_catching_up: bool
     # What it has applied, and those of them that it no longer renders.
@@ -40,7 +41,7 @@ class Delivery(Protocol):
 
     def refresh(self) -> None: ...
 
-    def document(self) -> Document:
+    def documents(self) -> list[Document]:
         """For the export: as the inventory wants it, under the name that it has in the cluster."""
 
     def differences(self) -> list[str]:
@@ -64,6 +65,9 @@ class Delivery(Protocol):
     def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
         """Refuses unless it can adopt these objects without replacing a pod."""
 
+    def hazards(self) -> Iterable[str]:
+        """How its own settings could come to uninstall the release."""
+
     def adoption_obstacle(self, has_applied: bool) -> str | None:
         """Why a foreign one will not adopt them by itself."""
 
@@ -75,13 +79,14 @@ class GitOps(Protocol):
     # Whether the collection is to install it and give it work, and whether it is to write `gitops/`.
     is_enabled: bool
     exports: bool
-    # What it leaves on each object that it applies: an annotation or label, and the field manager's name.
-    mark: str
+    # The annotations and labels that it leaves on each object that it applies, its very own first.
+    marks: tuple[str, ...]
     field_manager: str
     # The namespace and the selector of its own pods.
     pods: tuple[str, str]
     # Ends a sentence about a release that it has applied and no longer holds, with the way out.
     if_orphaned: str
+    how_to_prune: str
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
         """The export, by name. It asks no cluster."""
@@ -95,10 +100,11 @@ class GitOps(Protocol):
     def delivery(self, release: Release, sample: Document | None = None) -> Delivery:
         """With a sample of the release's live objects, even an empty one, one of another name is found too."""
 
-    def is_present(self) -> bool: ...
+    def own_release(self) -> HelmRelease:
+        """What installs the controller itself."""
 
-    def install_problems(self) -> Iterable[Problem]:
-        """Why this machine could not install it."""
+    def controllers(self) -> list[Document]:
+        """The workloads by which it is known to be present. It refuses if they are in another namespace."""
 
     def lack_of_room(self) -> str | None:
         """Why it cannot be installed yet."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.errors import Problem, Refusal
 from .._inventory.cluster import Cluster
-from .._inventory.variables.cni import CniName, CniVariables
+from .._inventory.variables.cni import CniName, CniVariables, GitopsName
 from .._inventory.variables.storage import StorageVariables
 from .gitops import GitOps
 from .guard import Guard
@@ -21,7 +21,7 @@ class Presets:
     storages: Mapping[str, Storage]
     add_ons: Sequence[AddOn]
     # These work on a running cluster, so each is made from a session.
-    gitops: Callable[[Any], GitOps]
+    gitops: Mapping[GitopsName, Callable[[Any], GitOps]]
     guards: Sequence[Callable[[Any], Guard]]
 
     @property

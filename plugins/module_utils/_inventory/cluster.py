@@ -93,6 +93,10 @@ class Cluster:
         return self.settings.backup_dir or self.folder.out / "snapshots"
 
     @property
+    def gitops_path(self) -> str:
+        return self.settings.gitops_path or f"clusters/{self.name}/gitops"
+
+    @property
     def controlplanes(self) -> list[Node]:
         return [node for node in self.nodes if node.is_controlplane]
 

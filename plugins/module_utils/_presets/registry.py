@@ -7,6 +7,7 @@ from .cilium.preset import Cilium
 from .cloudnativepg.guard import CloudNativePgGuard
 from .custom import Custom
 from .flannel import Flannel
+from .flux.preset import Flux
 from .gates import GatesGuard
 from .linkerd.preset import Linkerd
 from .longhorn.guard import LonghornGuard
@@ -19,7 +20,8 @@ PRESETS = Presets(
     networks={"cilium": Cilium(), "flannel": Flannel(), "custom": Custom(), "unmanaged": Unmanaged()},
     storages={"longhorn-v1": LonghornV1(), "longhorn-client": LonghornClient(), "rook-ceph": RookCeph()},
     add_ons=[Linkerd()],
-    gitops=ArgoCd,
+    # Without a controller, the export is Argo CD's.
+    gitops={"argocd": ArgoCd, "flux": Flux, "none": ArgoCd},
     # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.
     guards=[EtcdGuard, GatesGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
 )

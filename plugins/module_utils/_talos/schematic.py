@@ -14,9 +14,12 @@ from .._base import yaml_text
 INDENT = 4
 # Text that Go takes for another type, and so puts in double quotes. It ignores `_` in a number.
 OTHER_TYPE = re.compile(
-    r"|~|null|Null|NULL|true|True|TRUE|false|False|FALSE|[yYnN]|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF|<<"
-    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?"
+    r"|~|null|Null|NULL|true|True|TRUE|false|False|FALSE|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
     r"|\d{4}-\d\d?-\d\d?(?:[Tt]\d\d?:\d\d?:\d\d?(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)| \d\d?:\d\d?:\d\d?(?:\.\d+)?)?"
+)
+# What only YAML 1.1 would, it puts in single ones.
+OLD_TYPE = re.compile(
+    r"[yYnN]|yes|Yes|YES|no|No|NO|on|On|ON|off|Off|OFF|<<|[-+]?[0-9][0-9_]*(?::[0-5]?[0-9])+(?:\.[0-9_]*)?"
 )
 NUMBER = re.compile(
     r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
@@ -108,7 +111,14 @@ def official_name(extension: str) -> str:
 
 
 def _sorted_keys(value: Any) -> Any:
-    return {key: _sorted_keys(value[key]) for key in sorted(value)} if isinstance(value, dict) else value
+    if not isinstance(value, dict):
+        return value
+    return {key: _sorted_keys(value[key]) for key in sorted(value, key=_as_go_sorts)}
+
+
+def _as_go_sorts(key: str) -> list[tuple[bool, int, str]]:
+    """Letters come after all else, and digits count as numbers."""
+    return [(part.isalpha(), int(part) if part.isdecimal() else 0, part) for part in re.findall(r"\d+|\D", key)]
 
 
 def _lines(mapping: dict[str, Any], column: int) -> Iterator[str]:
@@ -138,6 +148,8 @@ def _scalar(value: Any, column: int) -> str:
         return yaml_text.dump([value]).removeprefix("- ").strip()
     if OTHER_TYPE.fullmatch(value) or (value[0] != "_" and NUMBER.fullmatch(value.replace("_", ""))):
         return f'"{value}"'
+    if OLD_TYPE.fullmatch(value):
+        return f"'{value}'"
     style = None if "\n" not in value else "|" if value.strip() else '"'
     text = yaml.dump([value], Dumper=_Emitter, default_style=style, allow_unicode=True, width=yaml_text.NEVER_WRAP)
     first, *block = text.removesuffix("...\n").removeprefix("- ").splitlines()

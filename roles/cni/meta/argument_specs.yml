@@ -41,10 +41,14 @@ argument_specs:
         type: str
         default: https://factory.talos.dev
       talos_cni:
-        description: 'The CNI preset. Fixed when the cluster is created. Choices: C(cilium), C(flannel), C(custom),
-          C(unmanaged).'
+        description: 'The CNI preset. Fixed when the cluster is created, but for C(talos_confirm_cni). Choices:
+          C(cilium), C(flannel), C(custom), C(unmanaged).'
         type: str
         default: cilium
+      talos_confirm_cni:
+        description: 'Consent to take the running CNI of an C(unmanaged) cluster under a preset, naming that. Choices:
+          C(cilium), C(flannel), C(custom), C(unmanaged).'
+        type: str
       talos_cni_custom:
         description: 'For the C(custom) preset: Talos C(documents) that bring up a network, and an Argo CD C(source)
           with the C(namespace) that it goes to.'

@@ -41,10 +41,14 @@ argument_specs:
         type: str
         default: https://factory.talos.dev
       talos_cni:
-        description: 'The CNI preset. Fixed when the cluster is created. Choices: C(cilium), C(flannel), C(custom),
-          C(unmanaged).'
+        description: 'The CNI preset. Fixed when the cluster is created, but for C(talos_confirm_cni). Choices:
+          C(cilium), C(flannel), C(custom), C(unmanaged).'
         type: str
         default: cilium
+      talos_confirm_cni:
+        description: 'Consent to take the running CNI of an C(unmanaged) cluster under a preset, naming that. Choices:
+          C(cilium), C(flannel), C(custom), C(unmanaged).'
+        type: str
       talos_cni_custom:
         description: 'For the C(custom) preset: Talos C(documents) that bring up a network, and an Argo CD C(source)
           with the C(namespace) that it goes to.'
@@ -79,8 +83,12 @@ argument_specs:
         description: Have the API server refuse edits to the cluster record that the modules would refuse.
         type: bool
         default: true
+      talos_gitops:
+        description: 'The controller that is installed if it is absent, and that the CNI is handed over to. By default
+          C(argocd). Choices: C(argocd), C(flux), C(none).'
+        type: str
       talos_argocd_enabled:
-        description: Install Argo CD if it is absent, and hand the CNI over to it.
+        description: False makes C(none) the default of C(talos_gitops).
         type: bool
         default: true
       talos_argocd_version:
@@ -103,14 +111,38 @@ argument_specs:
       talos_argocd_sha256:
         description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
         type: str
+      talos_flux_version:
+        description: The version of the C(flux2) chart. By default 2.18.3.
+        type: str
+      talos_flux_values:
+        description: Helm values for that install.
+        type: dict
+      talos_flux_namespace:
+        description: The namespace of Flux and its HelmReleases.
+        type: str
+        default: flux-system
+      talos_flux_chart:
+        description: A local chart archive, instead of a download.
+        type: str
+      talos_flux_repo:
+        description: The Helm repository, or a mirror of it.
+        type: str
+        default: https://fluxcd-community.github.io/helm-charts
+      talos_flux_sha256:
+        description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
+        type: str
+      talos_flux_git_secret:
+        description: The name of the Secret with which Flux reads a private C(talos_gitops_repo).
+        type: str
       talos_gitops_repo:
-        description: The Git repository of the root Application. Without it, none is exported.
+        description: The Git repository of the root Application or Kustomization. Without it, none is exported.
         type: str
       talos_gitops_path:
         description: Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
         type: str
       talos_gitops_revision:
-        description: The branch, tag or commit that the root Application follows.
+        description: The branch, tag or commit that the root follows. For Flux C(HEAD) means C(main), and a tag
+          is C(refs/tags/NAME).
         type: str
         default: HEAD
       talos_nodes:

@@ -1,14 +1,14 @@
 ---
-- name: Install Argo CD from its verified chart
+- name: Install the controller from its verified chart
   kubernetes.core.helm:
-    binary_path: "{{ _gitops_argocd.helm.binary_path }}"
-    chart_ref: "{{ _gitops_argocd.helm.chart_ref }}"
-    release_name: "{{ _gitops_argocd.helm.release_name }}"
-    release_namespace: "{{ _gitops_argocd.helm.release_namespace }}"
+    binary_path: "{{ _gitops_controller.helm.binary_path }}"
+    chart_ref: "{{ _gitops_controller.helm.chart_ref }}"
+    release_name: "{{ _gitops_controller.helm.release_name }}"
+    release_namespace: "{{ _gitops_controller.helm.release_namespace }}"
     create_namespace: true
-    values_files: "{{ _gitops_argocd.helm.values_files }}"
-    timeout: "{{ _gitops_argocd.helm.timeout }}"
-  environment: "{{ _gitops_argocd.helm_environment }}"
+    values_files: "{{ _gitops_controller.helm.values_files }}"
+    timeout: "{{ _gitops_controller.helm.timeout }}"
+  environment: "{{ _gitops_controller.helm_environment }}"
   delegate_to: localhost
   become: false
   vars:
@@ -20,6 +20,6 @@
   register: _gitops_helm
 
 - name: Confirm that the cluster has the release
-  bronze.talos.argocd_release:
+  bronze.talos.gitops_release:
     state: installed
     helm_message: "{{ _gitops_helm.msg | default(omit) }}"

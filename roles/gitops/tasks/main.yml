@@ -1,15 +1,15 @@
 ---
-- name: Export the Applications
+- name: Export the releases
   bronze.talos.gitops_export:
 
-- name: Find out whether Argo CD must be installed
-  bronze.talos.argocd_release:
-  register: _gitops_argocd
+- name: Find out whether the controller must be installed
+  bronze.talos.gitops_release:
+  register: _gitops_controller
 
-- name: Install Argo CD
+- name: Install the controller
   ansible.builtin.include_tasks: install.yml
-  when: _gitops_argocd.helm is defined
+  when: _gitops_controller.helm is defined
 
-- name: Hand the CNI over to Argo CD
+- name: Hand the CNI over to the controller
   bronze.talos.cni_handover:
     nodes: "{{ _talos_targets | default(omit) }}"

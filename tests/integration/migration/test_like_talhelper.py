@@ -45,7 +45,7 @@ CASES = {
     ),
     "dollars in talenv": (
         "patches:\n- |\n  machine: {env: {A: '${A}', B: '${B}', C: '${C}', D: '${D}'}}",
-        {"talenv.yaml": "A: robot\\$CI # note\nB: abc$DEFxyz\nexport C=\"$A\\\\\\t\"\nD: '$A'"},
+        {"talenv.yaml": "A: robot\\$CI # note\nB: abc$DEFxyz\nC: \"$A\\\\\\t\"\nD: '$A'"},
         {"machine.env": {"A": "robot$CI", "B": "abcxyz", "C": "robot$CI\\t", "D": "$A"}},
         "",
     ),
@@ -218,5 +218,5 @@ def test_a_schematic_is_written_as_the_factory_writes_it():
     schematic = Schematic.model_validate({"overlay": {"image": "a"}, "customization": {"extraKernelArgs": arguments}})
     assert [line.strip().removeprefix("- ") for line in schematic.text.splitlines()] == [
         *("overlay:", "image: a", 'name: ""', "customization:", "extraKernelArgs:"),
-        *('""', '"1_000"', '"12:30"', "=", '"<<"', "'a: b'", "-a", '"2026-01-02"'),
+        *('""', '"1_000"', "'12:30'", "=", "'<<'", "'a: b'", "-a", '"2026-01-02"'),
     ]

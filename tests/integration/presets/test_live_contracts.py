@@ -1,6 +1,5 @@
 """What every guard and every GitOps preset must do, and that the jobs ask a guard which they have never heard of."""
 
-import json
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,12 +12,11 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import (
     refuse_if_any,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.guards import objections, outage_of
-from ansible_collections.bronze.talos.plugins.module_utils._contracts.gitops import Ensured
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Guard, Limit
-from ansible_collections.bronze.talos.plugins.module_utils._contracts.release import PassedSource
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
+from support.gitops_contract import assert_gitops_contract
 from support.in_process import open_context
-from support.preset_inputs import GUARDS, SOURCE, install_guarded_systems
+from support.preset_inputs import GUARDS, install_guarded_systems
 from support.rolling import running_cluster
 
 every_guard = pytest.mark.parametrize("guard", PRESETS.guards, ids=lambda guard: guard.__name__)
@@ -173,30 +171,5 @@ def test_a_reboot_and_a_removal_put_their_questions_in_order(cluster):
     assert cluster.lab.audit() == []
 
 
-def test_gitops_owns_what_it_has_applied_and_nothing_else(cluster):
-    with opened(cluster) as context:
-        gitops = context.session.gitops
-        assert (gitops.is_present(), gitops.lack_of_room(), list(gitops.readiness_blockers())) == (True, None, [])
-        assert gitops.owns(cluster.lab.get("daemonset", "cilium", "kube-system"))
-        assert not gitops.owns(cluster.lab.get("deployment", "coredns", "kube-system"))
-        assert not gitops.owns(None)
-
-
-def test_gitops_creates_and_edits_a_delivery_until_git_has_it(cluster):
-    def delivery(context, revision):
-        source = {**SOURCE, "repoURL": context.session.settings.cilium_repo, "targetRevision": revision}
-        return context.session.gitops.delivery(PassedSource("sample", "default", source))
-
-    with opened(cluster, check_mode=True) as context:
-        assert delivery(context, "1.0.0").ensure() is Ensured.CREATED
-        assert not delivery(context, "1.0.0").exists
-    with opened(cluster) as context:
-        outcomes = [delivery(context, revision).ensure() for revision in ("1.0.0", "1.0.0", "2.0.0")]
-        assert outcomes == [Ensured.CREATED, Ensured.UNCHANGED, Ensured.UPDATED]
-        committed = delivery(context, "2.0.0").document()
-        committed["metadata"]["annotations"] = {context.session.gitops.mark: "root"}
-        cluster.lab.kubectl("apply", "--filename=-", stdin=json.dumps(committed))
-
-        newer = delivery(context, "3.0.0")
-        assert (newer.is_foreign, newer.ensure()) == (True, Ensured.AWAITS_COMMIT)
-        assert (len(newer.differences()), delivery(context, "2.0.0").differences()) == (1, [])
+def test_argocd_keeps_the_contract_of_a_gitops_preset(cluster):
+    assert_gitops_contract(cluster.lab, {"annotations": {"argocd.argoproj.io/tracking-id": "root"}})

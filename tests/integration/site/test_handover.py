@@ -10,7 +10,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.install import kubernetes_core
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.gitops_install import kubernetes_core
 from support.applications import values_of
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network
@@ -113,7 +113,7 @@ def test_a_downgrade_needs_consent(cluster, module):
 
 def test_argocd_and_the_handover_are_put_off_while_no_node_takes_its_pods(cluster):
     with no_room(cluster):
-        for module in ("argocd_release", "cni_handover"):
+        for module in ("gitops_release", "cni_handover"):
             assert cluster.module(module)["put_off"] == ["no node can run Argo CD's pods yet"]
 
 
@@ -122,7 +122,7 @@ def test_helm_4_with_a_kubernetes_core_that_cannot_drive_it_is_refused(cluster, 
     monkeypatch.setattr("support.lab.BIN", tmp_path)
     if kubernetes_core() >= Version(6, 4, 0):
         pytest.skip("this kubernetes.core can drive Helm 4")
-    for module in ("talos_plan", "argocd_release"):
+    for module in ("talos_plan", "gitops_release"):
         with pytest.raises(Refusal, match=r"cannot drive Helm 4\.2\.0.*kubernetes\.core:>=6\.4\.0"):
             cluster.module(module)
 
@@ -135,7 +135,7 @@ def test_a_failed_install_tells_the_cause_without_the_values(cluster):
 
 
 def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_values(cluster):
-    prepared = cluster.module("argocd_release")
+    prepared = cluster.module("gitops_release")
     command = [BIN / "helm", "install", "argocd", prepared["helm"]["chart_ref"], "-n", "argocd", "--create-namespace"]
     # With a pod that never starts, helm waits until it is killed.
     stuck = ["--wait", "--timeout", "20m"]
@@ -159,12 +159,12 @@ def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_val
 
 
 def test_an_argocd_that_is_present_is_left_alone(cluster):
-    assert cluster.module("argocd_release", talos_argocd_values={"server": {"replicas": 3}}) == {
+    assert cluster.module("gitops_release", talos_argocd_values={"server": {"replicas": 3}}) == {
         "changed": False,
         "put_off": [],
     }
     with pytest.raises(Refusal, match="already runs in the namespace argocd"):
-        cluster.module("argocd_release", talos_argocd_namespace="gitops")
+        cluster.module("gitops_release", talos_argocd_namespace="gitops")
 
 
 def test_the_handover_is_put_off_while_a_control_plane_waits_for_a_reboot(cluster):

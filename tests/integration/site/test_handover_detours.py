@@ -28,10 +28,10 @@ def set_spec(cluster, spec):
 
 
 def test_the_users_argocd_is_left_alone_after_an_install_of_ours_came_to_nothing(cluster):
-    prepared = cluster.module("argocd_release")
+    prepared = cluster.module("gitops_release")
     command = [BIN / "helm", "install", "mine", prepared["helm"]["chart_ref"], "-n", "argocd", "--create-namespace"]
     subprocess.run(command, env={**cluster.environment, **prepared["helm_environment"]}, check=True)
-    assert "helm" not in cluster.module("argocd_release")
+    assert "helm" not in cluster.module("gitops_release")
     assert "installing" not in json.dumps(cluster.lab.get("configmap", "bronze-talos", SYSTEM))
     assert not (cluster.cluster_dir / "out" / "argocd-values.json").exists()
 

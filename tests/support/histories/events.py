@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from contextlib import suppress
 
 from support.histories.world import CONTROLPLANES, WORKERS
@@ -123,6 +124,8 @@ def break_something(world, chance):
     machine = world.machine(_one_host(world, chance, *([CONTROLPLANES] if name in FOR_CONTROLPLANES else [])))
     world.lab.fault(name, machine)
     world.faults.append((name, machine))
+    # What the fault itself costs must be on record before the next run is judged.
+    time.sleep(1)
     return f"the machine {machine} gets the fault {name}"
 
 

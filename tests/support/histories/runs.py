@@ -16,7 +16,7 @@ READERS = ("plan", "status", "backup")
 FOR_NAMED_NODES = ("remove", "evacuate", "resume", "reboot")
 # A fault makes a run wait in vain, and a history has three minutes.
 UNDER_A_FAULT, OTHERWISE = 15, 90
-COVERED_BY_DOWNTIME = {"quorum lost", "reboot without a drain"}
+COVERED_BY_DOWNTIME = {"quorum lost", "reboot without a drain", "Ceph unavailable", "database without a primary"}
 
 
 @dataclass

@@ -44,10 +44,14 @@ class World(Rolling):
 
 
 @contextmanager
-def new_world(directory):
+def new_world(directory, with_operators):
     with running_cluster(directory, VARIABLES, workers=3, spare=1) as cluster:
         world = World(cluster.lab)
         world.lab.kube("longhorn-install")
         for name, hosts in VOLUMES.items():
             world.add_volume(name, *hosts)
+        if with_operators:
+            # On the control planes, since a history renames and drops only workers, and no remedy purges an OSD.
+            world.lab.kube("rook-install", *world.hosts(CONTROLPLANES))
+            world.lab.kube("cnpg-database", "db", "w1", "w2")
         yield world

@@ -6,6 +6,7 @@ from ..._base.errors import Problem
 from ..._base.yaml_text import Document
 from ..._clients.kubernetes import ApiError
 from ..._config import paths
+from ..._config.paths import Item
 from ..._config.redaction import manifest_objects
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig
 from ..deliveries import other_owner
@@ -20,6 +21,8 @@ MANAGER = "talos"
 def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
     """What a change of this node's manifests will not do."""
     for name, live, wanted in _changed(session, plan):
+        if wanted is None and other_owner(session.gitops, live):
+            continue
         if wanted is None:
             yield Problem(name, "no inline manifest holds it any more, and it stays", "Delete it with kubectl.")
         elif owner := other_owner(session.gitops, live):
@@ -44,7 +47,9 @@ def _changed(session: Session, plan: NodePlan) -> Iterator[tuple[str, Document, 
     """Each object that exists, with what it is to be. One that does not exist is Talos's to create."""
     if plan.node.is_controlplane and plan.machine.config and plan.concerns(MANIFESTS):
         old, new = (_objects(session, config) for config in (plan.machine.config, plan.rendered.config))
-        for name in {**old, **new}:
+        # What a takeover moves into the preset's manifest has not left.
+        moved = manifest_objects(plan.rendered.config.inline_manifests.get(CNI_MANIFEST_NAME)) or {}
+        for name in (name for name in {**old, **new} if name in new or Item(name) not in moved):
             if old.get(name) != new.get(name) and (live := live_object(session.kubernetes, new.get(name) or old[name])):
                 yield name, live, new.get(name)
 

@@ -24,6 +24,11 @@ class Question:
     away: Collection[str] = ()
     staying_away: Collection[str] = ()
 
+    def absence(self, subject: str, what: str, node: str) -> "Finding":
+        is_lasting = node in self.staying_away
+        remedy = "Take one out at a time; resume.yml brings a node back." * is_lasting
+        return Finding(Problem(subject, f"{what} is on {node}, which is out of service", remedy), is_lasting)
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
-from ..._inventory.variables.cni import CniName, KubeProxyMode
+from ..._inventory.variables.cni import CniName, CniVariables, KubeProxyMode
 
 NAMESPACE = "kube-system"
 NAME = "bronze-talos"
@@ -16,7 +16,7 @@ FORMAT = "1"
 NODE_PREFIX = "node."
 CHART_PREFIX = "chart."
 
-# pending: Talos owns the CNI. started: its Application exists. adopted: Argo CD owns it, and the inline manifest is
+# pending: Talos owns the CNI. started: its release exists. adopted: another owns it, and the inline manifest is
 # on its way out. done: Talos has forgotten it. The phase never goes back.
 Handover = Literal["pending", "started", "adopted", "done"]
 
@@ -81,6 +81,10 @@ class Record(_Stored):
     @property
     def proven_cni(self) -> Version | None:
         return Version.parse(self.cni_version) if self.cni_version else None
+
+    def is_taken_over_by(self, settings: CniVariables) -> bool:
+        """Whether this run has consent to bring an unmanaged CNI under the inventory's preset."""
+        return self.cni == "unmanaged" != settings.cni == settings.confirm_cni
 
     def node(self, host: str) -> NodeEntry | None:
         return self.nodes.get(node_key(host))

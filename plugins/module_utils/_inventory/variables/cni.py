@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_camel
 from .fields import AnyCase, FilePath, FullVersion, Quoted, Sha256, Text, Url, Variables
 
 CniName = Literal["cilium", "flannel", "custom", "unmanaged"]
+GitopsName = Literal["argocd", "flux", "none"]
 KubeProxyMode = Literal["replaced", "enabled"]
 
 # Over SSH, a user name alone is no secret.
@@ -15,7 +16,9 @@ URL_WITH_CREDENTIALS = re.compile(r"(?<!ssh)://[^/\s@]+@|://[^/\s@:]*:(?!\d+/)[^
 
 def _without_credentials(url: str) -> str:
     if URL_WITH_CREDENTIALS.search(url):
-        raise ValueError("the URL holds credentials, which would end up in Git. Give them to Argo CD as a Secret")
+        raise ValueError(
+            "the URL holds credentials, which would end up in Git. Give them to the controller as a Secret"
+        )
     return url
 
 
@@ -53,7 +56,9 @@ class CniVariables(Variables):
     """The CNI"""
 
     cni: Annotated[CniName, AnyCase] = "cilium"
-    """The CNI preset. Fixed when the cluster is created."""
+    """The CNI preset. Fixed when the cluster is created, but for `talos_confirm_cni`."""
+    confirm_cni: Annotated[CniName, AnyCase] | None = None
+    """Consent to take the running CNI of an `unmanaged` cluster under a preset, naming that."""
     cni_custom: CustomCni | None = None
     """For the `custom` preset: Talos `documents` that bring up a network, and an Argo CD `source` with the `namespace`
     that it goes to."""
@@ -83,10 +88,12 @@ class CniVariables(Variables):
 
 
 class GitopsVariables(Variables):
-    """Argo CD and GitOps"""
+    """Argo CD, Flux and GitOps"""
 
+    gitops: Annotated[GitopsName, AnyCase] | None = None
+    """The controller that is installed if it is absent, and that the CNI is handed over to. By default `argocd`."""
     argocd_enabled: bool = True
-    """Install Argo CD if it is absent, and hand the CNI over to it."""
+    """False makes `none` the default of `talos_gitops`."""
     argocd_version: FullVersion | None = None
     """The version of the `argo-cd` chart. By default 10.1.1."""
     argocd_values: dict[str, Any] = Field(default_factory=dict, repr=False)
@@ -99,9 +106,27 @@ class GitopsVariables(Variables):
     """The Helm repository, or a mirror of it."""
     argocd_sha256: Sha256 | None = None
     """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
+    flux_version: FullVersion | None = None
+    """The version of the `flux2` chart. By default 2.18.3."""
+    flux_values: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """Helm values for that install."""
+    flux_namespace: Text = "flux-system"
+    """The namespace of Flux and its HelmReleases."""
+    flux_chart: FilePath | None = None
+    """A local chart archive, instead of a download."""
+    flux_repo: Url = "https://fluxcd-community.github.io/helm-charts"
+    """The Helm repository, or a mirror of it."""
+    flux_sha256: Sha256 | None = None
+    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
+    flux_git_secret: Text | None = None
+    """The name of the Secret with which Flux reads a private `talos_gitops_repo`."""
     gitops_repo: RepositoryUrl | None = None
-    """The Git repository of the root Application. Without it, none is exported."""
+    """The Git repository of the root Application or Kustomization. Without it, none is exported."""
     gitops_path: Text | None = None
     """Where `gitops/` is in that repository. By default `clusters/<name>/gitops`."""
     gitops_revision: Text = "HEAD"
-    """The branch, tag or commit that the root Application follows."""
+    """The branch, tag or commit that the root follows. For Flux `HEAD` means `main`, and a tag is `refs/tags/NAME`."""
+
+    @property
+    def gitops_preset(self) -> GitopsName:
+        return self.gitops or ("argocd" if self.argocd_enabled else "none")

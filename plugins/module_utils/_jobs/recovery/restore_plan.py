@@ -184,7 +184,7 @@ def _state_to_come(
     basis = ClusterBasis(
         kube_proxy=record.kube_proxy if session.network.is_managed else settings.kube_proxy_mode,
         kubernetes=_kubernetes_version(session, contents, contacts, machines),
-        inline_cni=contents.talos_owns(session.network.agent, session.gitops.mark),
+        inline_cni=contents.talos_owns(session.network.agent, session.gitops.marks[0]),
         running_cni=contents.version_of(session.network.agent),
     )
     return ClusterState(Phase.NEW, contacts, machines, record, False, basis)

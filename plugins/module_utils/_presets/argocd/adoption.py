@@ -8,16 +8,13 @@ from ..._base import yaml_text
 from ..._base.charts import Chart
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
-from ..._base.workloads import WORKLOAD_KINDS
 from ..._base.yaml_text import Document, dig
 from ..._clients.helm import ChartRejected
-from ..._cluster.deliveries import sensed_apis
-from ..._cluster.objects import live_object
+from ..._cluster.deliveries import adoption_differences, served_apis
 from ..._cluster.session import Session
-from ..._config.kubernetes.objects import pod_differences
 from ..._contracts.release import HelmRelease
 from .application import title
-from .status import MANAGER, is_for_this_cluster
+from .status import is_for_this_cluster
 
 RENDERED_HERE = {"releaseName", "values", "valuesObject", "kubeVersion", "apiVersions", "skipCrds", "skipTests"}
 
@@ -25,16 +22,7 @@ RENDERED_HERE = {"releaseName", "values", "valuesObject", "kubeVersion", "apiVer
 def require_seamless(
     session: Session, release: HelmRelease, application: Document, running: list[Document], kubernetes: Version
 ) -> None:
-    rendered = _render(session, release, application, kubernetes)
-    live, predicted = [], []
-    for each in rendered:
-        if each["kind"] in (*WORKLOAD_KINDS, "ConfigMap") and (current := live_object(session.kubernetes, each)):
-            live.append(current)
-            predicted.append(session.kubernetes.apply(each, manager=MANAGER, dry_run=True))
-    # What the Application leaves out survives an apply, so the server's prediction alone would miss it.
-    lines = pod_differences(running, rendered) or pod_differences(live, predicted)
-    if lines:
-        cause = "\n    ".join(["it renders other pods than those that run (running -> rendered):", *lines])
+    if cause := adoption_differences(session, running, _render(session, release, application, kubernetes)):
         raise Refusal(Problem(title(application), cause, f"\n  {_remedy(session, release)}"))
 
 
@@ -43,9 +31,7 @@ def _render(session: Session, release: HelmRelease, application: Document, kuber
     helm = dig(application, "spec", "source", "helm", default={})
     causes = list(_reasons_not_to_render(application, release.chart))
     if not causes:
-        groups = session.kubernetes.request("GET", "/apis")["groups"]
-        served = [version["groupVersion"] for group in groups for version in group["versions"]]
-        served += sensed_apis(session.kubernetes, release)
+        served = served_apis(session.kubernetes, release)
         try:
             return session.helm.template(
                 session.charts.archive(release.chart),

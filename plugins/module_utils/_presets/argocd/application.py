@@ -65,7 +65,7 @@ def root_application(cluster: Cluster) -> Document | None:
         return None
     source = {
         "repoURL": settings.gitops_repo,
-        "path": settings.gitops_path or f"clusters/{cluster.name}/gitops",
+        "path": cluster.gitops_path,
         "targetRevision": settings.gitops_revision,
     }
     root = application(PassedSource("root", settings.argocd_namespace, source), settings.argocd_namespace)

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable
 
-from ..._base.errors import Problem
 from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, Kind
+from ..._cluster.deliveries import OUR_LABEL
 from ..._cluster.session import Session
 from ..._config.kubernetes.objects import difference_lines
 from ..._contracts.gitops import Ensured
@@ -19,6 +19,8 @@ APPLICATION = Kind(API_VERSION, "applications")
 
 
 class Application:
+    is_opaque = False
+
     def __init__(self, session: Session, release: Release, sample: Document | None) -> None:
         self._session, self._release = session, release
         self._wanted = application(release, session.settings.argocd_namespace)
@@ -27,9 +29,9 @@ class Application:
     def refresh(self) -> None:
         self._see(self._read(self._wanted) or (self._live and self._read(self._live)))
 
-    def document(self) -> Document:
+    def documents(self) -> list[Document]:
         # Under another name than the live one's, it would be a second Application that fights the first.
-        return merged(self._wanted, {"metadata": dict(zip(("name", "namespace"), _place(self._shown), strict=True))})
+        return [merged(self._wanted, {"metadata": dict(zip(("name", "namespace"), _place(self._shown), strict=True))})]
 
     def differences(self) -> list[str]:
         if self._live is None:
@@ -54,7 +56,7 @@ class Application:
         def edited(live: Document | None) -> Document | None:
             if self._session.check_mode or not _verdict_on(live, wanted).changed:
                 return None
-            created = merged(wanted, {"metadata": {"labels": status.OUR_LABEL}})
+            created = merged(wanted, {"metadata": {"labels": OUR_LABEL}})
             return {**live, "spec": wanted["spec"]} if live else created
 
         name, namespace = _place(wanted)
@@ -93,10 +95,12 @@ class Application:
     def adoption_obstacle(self, has_applied: bool) -> str | None:
         if not status.syncs_by_itself(self._shown) and not has_applied:
             return f"{self.title} is yours and does not sync by itself. Sync it once"
-        if self._shown["metadata"].get("finalizers"):
-            cause = f"with its finalizer, deleting it would delete {self._session.network.name}"
-            self._session.warn(Problem(self.title, cause, "Remove that."))
         return None
+
+    def hazards(self) -> Iterable[str]:
+        finalizers = self._shown["metadata"].get("finalizers", ())
+        if any(each.startswith("resources-finalizer") for each in finalizers):
+            yield f"with its finalizer, deleting it would delete {self._session.network.name}. Remove that"
 
     def _see(self, live: Document | None) -> None:
         self._live, self._shown = live, live or self._wanted

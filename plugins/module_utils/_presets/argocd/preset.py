@@ -2,27 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..._base.errors import Problem
-from ..._base.workloads import rollout_blocker
+from ..._base.workloads import has_room
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import NODE
+from ..._cluster.deliveries import controller_blockers, find_controllers
 from ..._cluster.session import Session
 from ..._contracts.gitops import Delivery
-from ..._contracts.release import Release
-from . import chart, install, status
+from ..._contracts.release import HelmRelease, Release
+from . import chart, status
 from .application import API_VERSION, application, root_application
 from .delivery import Application
 
 
 class ArgoCd:
     name = "Argo CD"
-    mark = status.TRACKING
+    marks: tuple[str, ...] = (status.TRACKING,)
     field_manager = status.MANAGER
-    if_orphaned = "its Application is not in this cluster. Set talos_argocd_enabled to recreate it"
+    if_orphaned = "its Application is not in this cluster. Set talos_gitops to argocd to recreate it"
+    how_to_prune = "Sync it once with pruning."
 
     def __init__(self, session: Session) -> None:
         self._session, settings = session, session.settings
-        self.is_enabled = settings.argocd_enabled
+        self.is_enabled = settings.gitops_preset == "argocd"
         self.exports = self.is_enabled or bool(settings.gitops_repo)
         self.pods = settings.argocd_namespace, chart.PODS
 
@@ -46,18 +47,18 @@ class ArgoCd:
     def delivery(self, release: Release, sample: Document | None = None) -> Delivery:
         return Application(self._session, release, sample)
 
-    def is_present(self) -> bool:
-        return install.is_present(self._session)
+    def own_release(self) -> HelmRelease:
+        return chart.argocd_release(self._session.settings)
 
-    def install_problems(self) -> Iterator[Problem]:
-        return chart.installer_problems(self._session.helm.version(), install.kubernetes_core())
+    def controllers(self) -> list[Document]:
+        return find_controllers(self._session.kubernetes, chart.CONTROLLER, self.pods[0], "talos_argocd_namespace")
 
     def lack_of_room(self) -> str | None:
-        has_room = chart.has_room(self._session.kubernetes.find(NODE), self._session.settings.argocd_values)
-        return None if has_room else "no node can run Argo CD's pods yet"
+        """The chart's install waits for one of its pods."""
+        placement = dig(self._session.settings.argocd_values, "global", default={})
+        return (
+            None if has_room(self._session.kubernetes.find(NODE), placement) else "no node can run Argo CD's pods yet"
+        )
 
     def readiness_blockers(self) -> Iterator[str]:
-        workloads = install.argocd_workloads(self._session.kubernetes, *self.pods)
-        yield from filter(None, (rollout_blocker(each, every_replica=True) for each in workloads))
-        if not self._session.kubernetes.serves(API_VERSION, "Application"):
-            yield "the API does not serve Applications"
+        return controller_blockers(self._session.kubernetes, *self.pods, (API_VERSION, "Application"))

@@ -10,12 +10,11 @@ import yaml
 from ..._base import yaml_text
 from ..._base.references import Reference
 from ..._base.yaml_text import Document, dig, merged
+from ..._cluster.deliveries import OUR_LABEL
 from .application import THIS_CLUSTER
 
 MANAGER = "argocd-controller"
 TRACKING = "argocd.argoproj.io/tracking-id"
-# Only on Applications that the collection itself created. The exported files lack it.
-OUR_LABEL = {"app.kubernetes.io/managed-by": "bronze-talos"}
 # What Argo CD, in each of its tracking modes, and Flux put on the objects that they apply.
 GIT_MARKS = (TRACKING, "argocd.argoproj.io/instance", "app.kubernetes.io/instance", "kustomize.toolkit.fluxcd.io/name")
 ERROR_CONDITIONS = ("ComparisonError", "InvalidSpecError", "SyncError", "UnknownError")

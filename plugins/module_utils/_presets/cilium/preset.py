@@ -5,12 +5,14 @@ from ..._base.errors import Problem, refuse_if_any
 from ..._base.references import Reference
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import Document, dig
+from ..._config.paths import Item
+from ..._config.redaction import manifest_objects
 from ..._contracts.network import Agent, LiveNetwork, Network, Serves, talos_cni_problems
 from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Cluster
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
-from ..._talos.machine_config import MachineConfig, Role, image_version
+from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig, Role, image_version
 from . import kinds
 from .values import KUBEPRISM_PORT, MODE_ANNOTATION, cilium_values
 from .versions import step_problems, unknown_release, untested_pair
@@ -82,6 +84,12 @@ class Cilium(Network):
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         yield from super().config_problems(config, role, kube_proxy)
         yield from talos_cni_problems(config, role, "cilium", needed="none")
+        agents = Item(f"DaemonSet/{NAMESPACE}/{self.agent.name}")
+        for name, text in config.inline_manifests.items():
+            if name != CNI_MANIFEST_NAME and agents in (manifest_objects(text) or {}):
+                path = "KubeInlineManifestConfig" if config.has_documents_for_kubernetes else "cluster.inlineManifests"
+                cause = f"the manifest {name} holds a Cilium of its own, to which Talos would revert the preset's"
+                yield Problem(path, cause, "Take it out of the patch. Its objects stay.")
         if kube_proxy == "replaced" and self.replacement_obstacle(config):
             path = "KubePrismConfig" if config.has_documents_for_kubernetes else "machine.features.kubePrism"
             cause = f"without kube-proxy, Cilium reaches the API through KubePrism on port {KUBEPRISM_PORT}"

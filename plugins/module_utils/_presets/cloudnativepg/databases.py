@@ -80,8 +80,7 @@ def findings(database: Database, question: Question, is_dead: bool) -> Iterator[
         return
     others = [each for each in database.instances if each not in own]
     for each in (each for each in others if each.node in question.away):
-        cause = f"its instance {each.name} is on {each.node}, which is out of service"
-        yield Finding(Problem(subject, cause), each.node in question.staying_away)
+        yield question.absence(subject, f"its instance {each.name}", each.node)
     if (ready := sum(each.is_ready for each in others)) < database.wanted - len(own):
         yield Finding(Problem(subject, f"{ready} of its {database.wanted - len(own)} other instances are ready"))
     elif len(database.primaries) > 1:

@@ -51,10 +51,11 @@ def _outage_findings(
     monitors = [each for each in ceph.all("mon") if each not in own]
     if len(monitors) < len(ceph.all("mon")) and sum(each not in absent for each in monitors) < ceph.quorum:
         fatal += [each for each in monitors if each in absent]
-    for daemon in (each for each in fatal if not _is_given_up(each, ignored) or each.node in question.away):
-        state = "which is out of service" if daemon.node in question.away else "and is not ready"
-        problem = Problem(str(ceph), f"{daemon} is on {daemon.node or 'no node'}, {state}")
-        yield Finding(problem, daemon.node in question.staying_away)
+    for daemon in fatal:
+        if daemon.node in question.away:
+            yield question.absence(str(ceph), str(daemon), daemon.node)
+        elif not _is_given_up(daemon, ignored):
+            yield Finding(Problem(str(ceph), f"{daemon} is on {daemon.node or 'no node'}, and is not ready"))
     if domains and ceph.draining_domain not in ("", *domains):
         yield Finding(Problem(str(ceph), f"Rook still waits for the data of {ceph.draining_domain}"))
     expected = [each for each in absent if each in own or each.node in question.away or each.domain in domains]

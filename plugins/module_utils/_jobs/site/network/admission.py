@@ -15,6 +15,8 @@ API_VERSION = "admissionregistration.k8s.io/v1"
 NAME = "bronze-talos-record"
 # On the record. It names the target mode, and stays for as long as the switch is unfinished.
 CONSENT = "bronze.talos/confirm-kube-proxy"
+# It names the preset that has taken an unmanaged CNI over.
+TAKEOVER = "bronze.talos/confirm-cni"
 
 
 def ensure_guard(session: Session) -> bool:
@@ -97,22 +99,25 @@ def _rules() -> list[tuple[str, str]]:
 
     (old_cni, cni), (old_mode, mode), (old_phase, phase) = map(both, ("cni", "kubeProxy", "handover"))
     ranks = json.dumps({name: rank for rank, name in enumerate(get_args(record.Handover))})
+    consent = f"object.metadata.?annotations[?'{TAKEOVER}'] == optional.of({cni})"
+    is_taken_over = f"({old_cni} == 'unmanaged' && object != null && {consent})"
     return [
         (
             "request.operation != 'DELETE'",
             "The cluster record cannot be deleted. Set talos_admission_guard to false and run site.yml first.",
         ),
         (
-            f"{cni} == {old_cni} || !({old_cni} in {json.dumps(get_args(CniName))})",
+            f"{cni} == {old_cni} || {is_taken_over} || !({old_cni} in {json.dumps(get_args(CniName))})",
             "The CNI preset is fixed when the cluster is created.",
         ),
         (
-            f"{mode} == {old_mode} || object.metadata.?annotations[?'{CONSENT}'] == optional.of({mode})",
+            f"{mode} == {old_mode} || {is_taken_over} || "
+            f"object.metadata.?annotations[?'{CONSENT}'] == optional.of({mode})",
             f"A kube-proxy switch needs the annotation {CONSENT} with the target mode. "
             "Run site.yml with talos_confirm_kube_proxy instead.",
         ),
         (
             f"{ranks}[?{phase}].orValue(0) >= {ranks}[?{old_phase}].orValue(0)",
-            "The hand-over to Argo CD never goes back.",
+            "The hand-over never goes back.",
         ),
     ]

@@ -25,7 +25,7 @@ def wanted_files(session: Session, basis: ClusterBasis, owner: Ownership | None 
     cni = None if owner and owner.by_other else wanted_release(session, basis)
     files = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster)])
     if cni and owner:
-        files[cni.name] = [owner.delivery.document()]
+        files[cni.name] = owner.delivery.documents()
     if own := read_own_objects(session):
         files[f"{session.network.folder}-objects"] = list(map(session.gitops.for_git, own.values()))
     return exported_files(files)

@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from ...._base.errors import certain, name_some, refuse_if_any
+from ...._base.errors import certain, name_some
 from ...._base.references import Reference
 from ...._cluster.deliveries import commit_reminder, wording
 from ...._cluster.readiness import stranded_pods
 from ...._cluster.record.format import Handover, Record
 from ...._cluster.record.store import Records
 from ...._cluster.session import Session
-from ...._config.kubernetes.export import secret_problems
 from ...._contracts.gitops import Ensured
 from ...._inventory.cluster import Node
 from ...._talos.machine_config import CNI_MANIFEST_NAME
@@ -26,7 +25,7 @@ from .state import (
     wanted_objects,
     wanted_release,
 )
-from .through_gitops import ensure_delivery, wait_for_delivery
+from .through_gitops import ensure_delivery, require_no_secrets, wait_for_delivery, warn_of_hazards
 
 PHASES = get_args(Handover)
 LEFT = "The CNI runs as before, and Talos keeps its manifest. Run site.yml again."
@@ -36,7 +35,7 @@ def hand_over(session: Session, state: CniState, targets: Sequence[Node]) -> Out
     if not session.network.agent:
         return _pass_through(session, state)
     record = state.record
-    if record.handover == "done":
+    if record.handover == "done" or record.cni != session.settings.cni:
         return Outcome()
     # Once another owns the CNI, what is left only protects it, so that is finished whatever the inventory says.
     is_taken = record.gitops_owns_cni or bool(ownership(session, state).by_other)
@@ -81,7 +80,7 @@ def _obstacles(session: Session, state: CniState) -> Iterator[str]:
     yield from filter(None, [lack_of_kinds(session, state.basis)])
     if down := nodes_down(session.kubernetes):
         yield f"{session.network.name} cannot be healthy while {name_some(down)} is not Ready"
-    if not session.gitops.is_present():
+    if not session.gitops.controllers():
         if reason := session.gitops.lack_of_room():
             yield reason
         elif not session.check_mode:
@@ -109,12 +108,13 @@ def _adopt(session: Session, state: CniState) -> tuple[str, ...]:
         return stranded
     owner = ownership(session, state)
     delivery = owner.delivery
-    refuse_if_any(secret_problems(owner.release.name, delivery.document()))
+    require_no_secrets(owner.release, delivery)
     # In check mode the changes of this run were not made, so the pods that run are not those to compare with.
     if not (session.check_mode and not owner.by_gitops and sync.pending_changes(session, state)):
         delivery.require_seamless(wanted_objects(session, state.basis), state.basis.kubernetes)
     if delivery.is_foreign and (obstacle := delivery.adoption_obstacle(owner.by_gitops)):
         return (obstacle,)
+    warn_of_hazards(session, delivery)
     if session.check_mode:
         return ()
     if not delivery.is_foreign:

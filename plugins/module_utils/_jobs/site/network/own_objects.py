@@ -42,11 +42,13 @@ def apply_objects(session: Session, state: CniState) -> Outcome:
     if not isinstance(release, HelmRelease):
         return Outcome()
     refuse_if_any(session.network.object_problems(release, own))
-    restarted = not ownership(session, state).by_other and _restart_blind_operator(session, release)
+    is_ours = not ownership(session, state).by_other
+    restarted = is_ours and _restart_blind_operator(session, release)
     outcome, dropped = _apply(session, own), _dropped(session, state.notes, own.values())
     if not session.check_mode:
         objects.delete(session.kubernetes, dropped)
         session.records.note(APPLIED, json.dumps(sorted(map(Reference.of, own.values()))) if own else None)
+    if is_ours and not session.check_mode:
         _await_addresses(session, state, is_likely=outcome.changed)
     differences = (*outcome.differences, *(f"{each}: it is deleted" for each in dropped))
     return Outcome(restarted or outcome.changed or bool(dropped), outcome.put_off, differences)

@@ -12,10 +12,13 @@ from ...._config.kubernetes.chart_values import unknown_values
 from ...._contracts.release import HelmRelease
 from ...._inventory.variables.fields import PREFIX
 from .export import wanted_files
+from .gitops_install import install_problems
 from .own_files import read_own_objects
 from .own_objects import blind_operators, defined_kinds, own_changes
-from .state import CniState, crashes, live_network, ownership, read_state, wanted_release
+from .state import CniState, crashes, live_network, ownership, read_state, state_of, wanted_release
 from .sync import pending_changes, restart_notes
+from .takeover import takeover_notes
+from .through_gitops import warn_of_hazards
 
 
 def network_drift(session: Session, cluster: ClusterState) -> list[str]:
@@ -27,11 +30,13 @@ def network_drift(session: Session, cluster: ClusterState) -> list[str]:
         problems += _retired_objects(session, release, cluster.basis.running_cni) if is_running else ()
         for problem in _doubts(session, release, own, is_running):
             session.warn(problem)
-    if gitops.is_enabled and (cluster.phase is Phase.NEW or (is_running and not gitops.is_present())):
-        problems += gitops.install_problems()
+    if gitops.is_enabled and (cluster.phase is Phase.NEW or (is_running and not gitops.controllers())):
+        problems += install_problems(session)
     refuse_if_any(problems)
     if gitops.exports:
         wanted_files(session, cluster.basis)
+    if is_running and cluster.record.is_taken_over_by(session.settings):
+        return list(takeover_notes(session, state_of(session, cluster)))
     if is_running and cluster.record_is_stored:
         return list(_drift(session, read_state(session)))
     return [f"These will be applied: {name_some(list(own))}."] if own and cluster.phase is Phase.NEW else []
@@ -74,7 +79,9 @@ def _drift(session: Session, state: CniState) -> Iterator[str]:
 
 def _chart_drift(session: Session, state: CniState, release: HelmRelease) -> Iterator[str]:
     name, gitops, phase = session.network.name, session.gitops, state.record.handover
-    other = ownership(session, state).by_other
+    owner = ownership(session, state)
+    other = owner.by_other
+    warn_of_hazards(session, owner.delivery)
     if changes := pending_changes(session, state):
         yield f"{name} differs from the inventory: {name_some(changes)}."
         yield from restart_notes(session, state)

@@ -26,6 +26,9 @@ from ...._contracts.release import HelmRelease, Release
 from ...._inventory.variables.cni import KubeProxyMode
 from .admission import CONSENT
 
+# On the record: who owned the CNI when it came under its preset. The inventory need not know that one's values.
+HANDS_OFF = "bronze.talos/cni-owner"
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -68,8 +71,9 @@ def read_state(session: Session) -> CniState:
     notes = dig(stored, "metadata", "annotations", default={})
     # The CNI is the first to take over from kube-proxy, and the last to give way to it.
     takes_over = notes.get(CONSENT) == settings.kube_proxy_mode == "replaced"
+    follows_inventory = takes_over or record.is_taken_over_by(settings)
     basis = ClusterBasis(
-        kube_proxy="replaced" if takes_over else record.kube_proxy,
+        kube_proxy=settings.kube_proxy_mode if follows_inventory else record.kube_proxy,
         kubernetes=Version.parse(session.kubernetes.request("GET", "/version")["gitVersion"]),
         inline_cni=not record.gitops_owns_cni,
         running_cni=running_cni(session, [], api_is_up=True),
@@ -77,6 +81,11 @@ def read_state(session: Session) -> CniState:
     )
     refuse_if_any(disagreements(session, ClusterState(Phase.RUNNING, {}, {}, record, stored is not None, basis)))
     return CniState(record, notes, basis)
+
+
+def state_of(session: Session, cluster: ClusterState) -> CniState:
+    """For a plan, which also has a cluster whose record is yet to be stored."""
+    return CniState(cluster.record, session.records.notes(), cluster.basis)
 
 
 def wanted_release(session: Session, basis: ClusterBasis) -> Release | None:
@@ -165,9 +174,11 @@ class Ownership:
 
 def ownership(session: Session, state: CniState) -> Ownership:
     release, agent = certain(wanted_release(session, state.basis)), agent_daemon_set(session)
-    by_gitops = session.gitops.owns(agent)
-    by_other = None if by_gitops else other_owner(session.gitops, agent)
-    return Ownership(release, session.gitops.delivery(release, agent or {}), by_gitops, by_other)
+    delivery, other = session.gitops.delivery(release, agent or {}), other_owner(session.gitops, agent)
+    if earlier := other if state.record.is_taken_over_by(session.settings) else state.notes.get(HANDS_OFF):
+        return Ownership(release, delivery, False, earlier)
+    by_gitops = session.gitops.owns(agent) and not delivery.is_opaque
+    return Ownership(release, delivery, by_gitops, None if by_gitops else other)
 
 
 def wait_for_rollout(session: Session, left: str) -> None:

@@ -54,8 +54,17 @@ def change_through_gitops(session: Session, state: CniState, owner: Ownership, l
 
 
 def ensure_delivery(release: Release, delivery: Delivery) -> Ensured:
-    refuse_if_any(secret_problems(release.name, delivery.document()))
+    require_no_secrets(release, delivery)
     return delivery.ensure()
+
+
+def require_no_secrets(release: Release, delivery: Delivery) -> None:
+    refuse_if_any(problem for each in delivery.documents() for problem in secret_problems(release.name, each))
+
+
+def warn_of_hazards(session: Session, delivery: Delivery) -> None:
+    for hazard in delivery.hazards():
+        session.warn(Problem(delivery.title, hazard))
 
 
 def wait_for_delivery(session: Session, delivery: Delivery, left: str) -> None:
@@ -70,7 +79,7 @@ def wait_for_delivery(session: Session, delivery: Delivery, left: str) -> None:
     session.wait(delivery.title, blockers, left=left)
     if names := [str(each) for each in delivery.leftovers if not session.network.is_spent(each)]:
         cause = f"it never prunes, and its values no longer render {name_some(names)}"
-        session.warn(Problem(delivery.title, cause, "Sync it once with pruning."))
+        session.warn(Problem(delivery.title, cause, session.gitops.how_to_prune))
 
 
 def stuck(delivery: Delivery) -> tuple[str, ...]:
@@ -107,11 +116,17 @@ def _rescue(session: Session, state: CniState, owner: Ownership) -> bool:
     # One that works would heal the cluster back to what Git has.
     if owner.delivery.is_foreign and not any(session.gitops.readiness_blockers()):
         return False
-    mark = session.gitops.mark
     for each in (each for each in wanted_objects(session, state.basis) if each["kind"] != "Job"):
-        tracking = dig(objects.live_object(session.kubernetes, each), "metadata", "annotations", mark)
-        marked = merged(each, {"metadata": {"annotations": {mark: tracking}}}) if tracking else each
-        session.kubernetes.apply(marked, manager=session.gitops.field_manager)
+        live = objects.live_object(session.kubernetes, each)
+        marks = {
+            part: {
+                key: value
+                for key, value in dig(live, "metadata", part, default={}).items()
+                if key in session.gitops.marks
+            }
+            for part in ("labels", "annotations")
+        }
+        session.kubernetes.apply(merged(each, {"metadata": marks}), manager=session.gitops.field_manager)
     return True
 
 

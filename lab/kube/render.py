@@ -1,4 +1,4 @@
-"""The repo server's part: from an Application's source to objects."""
+"""From an Application's source to objects, as Argo CD's repo server does it. The lab's Flux uses it too."""
 
 import ipaddress
 import json

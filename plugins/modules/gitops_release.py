@@ -2,11 +2,11 @@
 # GNU General Public License v3.0+ (see COPYING)
 
 DOCUMENTATION = r"""
-module: argocd_release
-short_description: Prepare and verify the install of Argo CD
+module: gitops_release
+short_description: Prepare and verify the install of Argo CD or Flux
 description:
   - The two steps around M(kubernetes.core.helm) in the role C(bronze.talos.gitops).
-  - An Argo CD that is present is left alone, whoever installed it and whatever its version and values.
+  - A controller that is present is left alone, whoever installed it and whatever its version and values.
   - Run it on one host of each cluster.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 requirements:
@@ -14,8 +14,8 @@ requirements:
 options:
   state:
     description:
-      - V(prepared) finds out whether Argo CD must be installed. If so, it verifies the chart, clears an install that
-        an earlier run left unfinished, and writes C(talos_argocd_values) to a private file in C(out/).
+      - V(prepared) finds out whether it must be installed. If so, it verifies the chart, clears an install that
+        an earlier run left unfinished, and writes its values to a private file in C(out/).
       - V(installed) removes that file, and fails unless the cluster has the release.
     type: str
     choices: [prepared, installed]
@@ -27,10 +27,10 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Find out whether Argo CD must be installed
-  bronze.talos.argocd_release:
+- name: Find out whether the controller must be installed
+  bronze.talos.gitops_release:
   run_once: true
-  register: argocd
+  register: controller
 """
 
 RETURN = r"""
@@ -49,10 +49,8 @@ put_off:
   returned: success
 """
 
-
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._jobs.site.network.state import Outcome, read_state
-from ..module_utils._presets.argocd import install as argocd
+from ..module_utils._jobs.site.network import gitops_install
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "installed"], "default": "prepared"},
@@ -62,18 +60,8 @@ ARGUMENT_SPEC = {
 
 def run(params: Params, context: Context) -> Result:
     session = context.session
-    if params["state"] == "installed":
-        if not session.check_mode:
-            argocd.verify(session, params["helm_message"])
-        return {"put_off": []}
-    if not session.settings.argocd_enabled:
-        return {"put_off": []}
-    state = read_state(session)
-    if not argocd.is_due(session, state.notes):
-        # An earlier run may have been killed between helm and its proof, or the user has installed Argo CD since.
-        if argocd.INSTALLING in state.notes and not session.check_mode:
-            argocd.conclude(session)
-        return {"put_off": []}
-    if reason := session.gitops.lack_of_room():
-        return Outcome(put_off=(reason,)).report(session, "the install of Argo CD")
-    return {"changed": True, "put_off": [], **argocd.prepare(session)}
+    if params["state"] == "prepared":
+        return gitops_install.prepare_if_due(session)
+    if not session.check_mode:
+        gitops_install.verify(session, params["helm_message"])
+    return {"put_off": []}

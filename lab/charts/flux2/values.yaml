@@ -1,0 +1,6 @@
+helmController:
+  tolerations: []
+sourceController:
+  tolerations: []
+kustomizeController:
+  tolerations: []

@@ -1,0 +1,145 @@
+"""The GitOps controller's install, around the one task that runs helm: what comes before it, and what proves it."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from ...._base.errors import Problem, TalosError, refuse_if_any
+from ...._base.versions import Version
+from ...._base.yaml_text import Document, dig
+from ...._clients.files import write_if_changed
+from ...._clients.kubernetes import SECRET
+from ...._cluster.client_files import ensure_admin_files
+from ...._cluster.session import Session
+from ...._config.paths import leaves
+from .state import Outcome, read_state
+
+FIRST_CORE_FOR_HELM_4 = Version(6, 4, 0)
+HELM_RELEASE = "meta.helm.sh/release-name"
+# Each of these would point helm at another cluster than the kubeconfig's.
+REDIRECTIONS = (
+    *(f"K8S_AUTH_{name}" for name in ("KUBECONFIG", "CONTEXT", "HOST", "API_KEY")),
+    *(f"HELM_KUBE{name}" for name in ("CONTEXT", "APISERVER", "TOKEN", "CAFILE", "ASUSER")),
+)
+
+
+def prepare_if_due(session: Session) -> dict[str, Any]:
+    """A module's result, with the arguments and the environment for kubernetes.core.helm if that must run."""
+    if not session.gitops.is_enabled:
+        return {"put_off": []}
+    is_unproven = _installing(session) in read_state(session).notes
+    if not _is_due(session, is_unproven):
+        # An earlier run may have been killed between helm and its proof, or the user has installed it since.
+        if is_unproven and not session.check_mode:
+            _conclude(session)
+        return {"put_off": []}
+    if reason := session.gitops.lack_of_room():
+        return Outcome(put_off=(reason,)).report(session, f"the install of {session.gitops.name}")
+    return {"changed": True, "put_off": [], **_prepare(session)}
+
+
+def verify(session: Session, helm_said: str) -> None:
+    _values_file(session).unlink(missing_ok=True)
+    if not _is_deployed(session):
+        # helm may quote any of the values.
+        session.redactor.learn_values(str(value) for _, value in leaves(session.gitops.own_release().values))
+        said = " ".join(session.redactor.mask(helm_said.partition("stderr:")[2] or helm_said).split())
+        raise TalosError(f"helm did not install {session.gitops.name}: {said} The next run starts the install afresh.")
+    _conclude(session)
+
+
+def install_problems(session: Session) -> Iterator[Problem]:
+    """Why this machine could not install it."""
+    return installer_problems(session.gitops.name, session.helm.version(), kubernetes_core())
+
+
+def installer_problems(name: str, helm: Version, core: Version | None) -> Iterator[Problem]:
+    upgrade = f"ansible-galaxy collection install 'kubernetes.core:>={FIRST_CORE_FOR_HELM_4.bare}'"
+    if core is None:
+        yield Problem("kubernetes.core", f"the collection that installs {name} was not found", f"Run: {upgrade}")
+    elif helm.major >= 4 and core < FIRST_CORE_FOR_HELM_4:
+        cause = f"version {core.bare} cannot drive Helm {helm.bare}, so {name} cannot be installed"
+        yield Problem("kubernetes.core", cause, f"Put Helm 3 first on PATH, or run: {upgrade}")
+
+
+def kubernetes_core() -> Version | None:
+    try:
+        manifest = files("ansible_collections.kubernetes.core") / "MANIFEST.json"
+    except ImportError:
+        return None
+    # A Git checkout has no manifest, and is taken to be recent.
+    if not manifest.is_file():
+        return FIRST_CORE_FOR_HELM_4
+    return Version.parse(json.loads(manifest.read_text())["collection_info"]["version"])
+
+
+def _prepare(session: Session) -> dict[str, Any]:
+    """No secret is among what it gives."""
+    release = session.gitops.own_release()
+    refuse_if_any(install_problems(session))
+    archive = session.charts.archive(release.chart)
+    if session.check_mode:
+        return {}
+    ensure_admin_files(session)
+    session.records.note(_installing(session), release.chart.version.bare)
+    session.remember_charts()
+    _drop_release(session)
+    write_if_changed(_values_file(session), json.dumps(release.values))
+    session.before_write()
+    return {
+        "helm": {
+            # The module joins these into one command line.
+            "binary_path": shlex.quote(session.helm.program.path),
+            "values_files": [shlex.quote(str(_values_file(session)))],
+            "chart_ref": str(archive),
+            "release_name": release.name,
+            "release_namespace": release.namespace,
+            "timeout": f"{session.settings.wait_timeout}s",
+        },
+        "helm_environment": {
+            **dict.fromkeys(REDIRECTIONS, ""),
+            # Given as an option, the admin's key would be copied to a temporary file.
+            "KUBECONFIG": str(session.cluster.folder.out / "kubeconfig"),
+            "KUBECACHEDIR": str(session.run_file("kube-cache")),
+            "HELM_DRIVER": "secret",
+        },
+    }
+
+
+def _conclude(session: Session) -> None:
+    _values_file(session).unlink(missing_ok=True)
+    session.records.note(_installing(session), None)
+
+
+def _installing(session: Session) -> str:
+    """On the record while an install of ours is unproven. Anyone else's is left alone, in whatever state."""
+    return f"bronze.talos/installing-{session.gitops.own_release().name}"
+
+
+def _values_file(session: Session) -> Path:
+    return session.cluster.folder.out / f"{session.gitops.own_release().name}-values.json"
+
+
+def _is_due(session: Session, is_unproven: bool) -> bool:
+    """A release that was deployed is left alone even without its controller, since it holds somebody's values."""
+    controllers, name = session.gitops.controllers(), session.gitops.own_release().name
+    is_ours = is_unproven and all(dig(each, "metadata", "annotations", HELM_RELEASE) == name for each in controllers)
+    return (not controllers or is_ours) and not _is_deployed(session)
+
+
+def _revisions(session: Session) -> list[Document]:
+    release = session.gitops.own_release()
+    return session.kubernetes.find(SECRET, release.namespace, labels=f"owner=helm,name={release.name}")
+
+
+def _is_deployed(session: Session) -> bool:
+    return any(each["metadata"]["labels"].get("status") == "deployed" for each in _revisions(session))
+
+
+def _drop_release(session: Session) -> None:
+    """helm would not touch a release that a killed run left pending, whereas a new install adopts its objects."""
+    for each in _revisions(session):
+        session.kubernetes.delete(SECRET, each["metadata"]["name"], each["metadata"]["namespace"])

@@ -1,0 +1,77 @@
+"""Flux, as the contract GitOps knows it."""
+
+from collections.abc import Iterable, Iterator
+
+from ..._base.charts import Chart
+from ..._base.versions import Version
+from ..._base.workloads import has_room
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import NODE
+from ..._cluster.deliveries import controller_blockers, find_controllers
+from ..._cluster.session import Session
+from ..._contracts.gitops import Delivery
+from ..._contracts.release import HelmRelease, Release
+from . import status
+from .delivery import FluxRelease
+from .resources import HELM_API, KEEP, SOURCE_API, resources, root_resources
+
+DEFAULT_VERSION = Version(2, 18, 3)
+PINS = {"2.18.3": "3fb83376c55eb7df91062330efbe58238c1ed9702db298a4774f85ea0de2650d"}
+# The chart, the flux command and the Flux Operator all set these.
+COMPONENT = "app.kubernetes.io/part-of=flux,app.kubernetes.io/component"
+NEEDED = "(helm-controller,source-controller)"
+HELMS_MARKS = ("app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
+
+
+class Flux:
+    name = "Flux"
+    is_enabled = exports = True
+    marks: tuple[str, ...] = (status.NAME, status.NAMESPACE, *KEEP, *HELMS_MARKS)
+    field_manager = "helm-controller"
+    if_orphaned = "its HelmRelease is not in this cluster"
+    how_to_prune = "Delete them with kubectl."
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.pods = session.settings.flux_namespace, f"app in {NEEDED}"
+
+    def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
+        files = {each.name: resources(each, each.name, self.pods[0]) for each in releases}
+        return files | ({"root": root} if (root := root_resources(self._session.cluster)) else {})
+
+    def for_git(self, manifest: Document) -> Document:
+        return manifest
+
+    def owns(self, live: Document | None) -> bool:
+        return not {status.NAME, status.KUSTOMIZATION}.isdisjoint(dig(live, "metadata", "labels", default={}))
+
+    def delivery(self, release: Release, sample: Document | None = None) -> Delivery:
+        return FluxRelease(self._session, release, sample)
+
+    def own_release(self) -> HelmRelease:
+        settings = self._session.settings
+        chart = Chart(
+            name="flux2",
+            version=settings.flux_version or DEFAULT_VERSION,
+            repository=settings.flux_repo,
+            variables="talos_flux",
+            archive=settings.flux_chart,
+            sha256=settings.flux_sha256,
+            pins=PINS,
+        )
+        return HelmRelease(chart, "flux", settings.flux_namespace, settings.flux_values)
+
+    def controllers(self) -> list[Document]:
+        labels = f"{COMPONENT}=helm-controller"
+        return find_controllers(self._session.kubernetes, labels, self.pods[0], "talos_flux_namespace")
+
+    def lack_of_room(self) -> str | None:
+        """The chart's install waits for the Job of its `cli`."""
+        nodes, values = self._session.kubernetes.find(NODE), self._session.settings.flux_values
+        parts = ("cli", "helmController", "sourceController")
+        fits = all(has_room(nodes, dig(values, part, default={})) for part in parts)
+        return None if fits else "no node can run Flux's pods yet"
+
+    def readiness_blockers(self) -> Iterator[str]:
+        served = (HELM_API, "HelmRelease"), (SOURCE_API, "HelmRepository")
+        return controller_blockers(self._session.kubernetes, self.pods[0], f"{COMPONENT} in {NEEDED}", *served)
