@@ -11,6 +11,7 @@ from cryptography.x509.verification import ExtensionPolicy, PolicyBuilder, Store
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import Authority
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import parse_anchor
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.identity import ensure_identity
 from support.in_process import open_context, run_module
@@ -143,4 +144,4 @@ def test_a_new_anchor_goes_into_the_vault_and_not_in_check_mode(lab):
     run = project.run(play, "--vault-password-file", project.write("password", "sesame"), talos_encrypt_secrets=True)
     run.says("ok=2 changed=1")
     anchor = VaultLib([("default", VaultSecret(b"sesame"))]).decrypt(anchor_file(lab).read_bytes())
-    assert pki.parse_anchor(anchor).has_issued(issuer_of(lab)["tls.crt"])
+    assert parse_anchor(anchor).has_issued(issuer_of(lab)["tls.crt"])

@@ -14,6 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.obs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import restore as restoring
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.aftermath import UNFINISHED
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_contents import SnapshotContents
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until
 from support.project import Project
@@ -121,8 +122,8 @@ def test_backup_passes_over_a_sick_member_and_the_leader(lab, tmp_path):
 def test_a_snapshot_is_read_without_an_etcd(lab, snapshot):
     contents = SnapshotContents.read(snapshot.read_bytes())
     assert contents.record.to_data() == record(lab)["data"]
-    assert (str(contents.kubernetes), str(contents.cilium)) == ("v1.34.3", "v1.20.90")
-    assert not contents.talos_owns_cni
+    assert (str(contents.kubernetes), str(contents.version_of(Cilium.agent))) == ("v1.34.3", "v1.20.90")
+    assert not contents.talos_owns(Cilium.agent, "")
     assert contents.lease_version
     # etcd keeps a deleted key's history, and the Lease has been released since.
     assert SnapshotContents.read(back_up(lab).read_bytes()).lease_version is None
