@@ -9,9 +9,8 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 from cryptography import x509
 from cryptography.x509.verification import ExtensionPolicy, PolicyBuilder, Store
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import Authority
+from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import Authority, parse_anchor
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import parse_anchor
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.identity import ensure_identity
 from support.in_process import open_context, run_module

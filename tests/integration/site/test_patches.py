@@ -8,7 +8,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
-from support.lab import BIN
+from lab import programs
+from support.lab import BIN, needs_talosctl
 from support.offline import PaperCluster
 
 SPELLINGS = """\
@@ -269,3 +270,18 @@ def test_the_stage_must_be_stated_once_gitops_exists(cluster):
     (cluster.cluster_dir / "gitops").mkdir()
     assert "talos_render_stage" in refusal(cluster)
     assert isinstance(cluster.render(talos_render_stage="joined"), MachineConfig)
+
+
+@needs_talosctl(14)
+def test_an_encryption_entry_is_refused_beside_the_generated_one_and_replaces_it_after_a_deletion(tmp_path):
+    paper = PaperCluster(tmp_path, talos_version="v1.14.0", talos_config_contract="v1.14")
+    (tmp_path / "lab" / "bin").mkdir(parents=True)
+    (tmp_path / "lab" / "bin" / "talosctl").symlink_to(programs.own_talosctl(14))
+    head = "apiVersion: v1alpha1\nkind: KubeEtcdEncryptionConfig\n"
+    own = f"{head}config: {{resources: [{{resources: [secrets], providers: [{{identity: {{}}}}]}}]}}\n"
+    paper.write("host_patches/cp1/own.yaml", own)
+    with pytest.raises(Refusal, match=r"own\.yaml: KubeEtcdEncryptionConfig: it lists secrets twice"):
+        paper.render("cp1")
+    paper.write("host_patches/cp1/own.yaml", f"{head}$patch: delete\n---\n{own}")
+    (entry,) = paper.render("cp1").documents["KubeEtcdEncryptionConfig"]["config"]["resources"]
+    assert entry["providers"] == [{"identity": {}}]

@@ -281,3 +281,9 @@ def test_a_lab_that_was_started_without_standard_input_can_be_stopped(tmp_path):
     lab.down()
     with pytest.raises(AssertionError, match="no lab is running"):
         lab.command("writes")
+
+
+@pytest.mark.skipif(len(socket.if_nameindex()) == 1, reason="this machine has only loopback")
+def test_the_real_argocd_is_refused_where_it_would_listen_beyond_loopback(tmp_path):
+    with pytest.raises(AssertionError, match="a network namespace that has only loopback"):
+        Lab(tmp_path, controlplanes=1, workers=0, real_gitops=True).up()

@@ -8,6 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain_rules import (
     budget_blocker,
     budgets_of,
+    eviction_problems,
     must_leave,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.guard import LonghornGuard
@@ -100,3 +101,12 @@ def test_budgets_count_only_the_workloads_that_a_drain_evicts():
     kubernetes = SimpleNamespace(find=lambda kind: pods if kind == POD else [budget({}, allowed=2)])
     (limit,) = read_budgets(SimpleNamespace(kubernetes=kubernetes, guards=[LonghornGuard(None)]))
     assert (limit.name, limit.allowed, limit.shares) == ("budget shop/guard", 2, {"w1": 2, "w2": 1})
+
+
+@pytest.mark.parametrize(("owners", "is_refused"), [("aa", False), ("ab", True), ("a ", True), ("  ", True)])
+def test_two_budgets_are_refused_unless_one_operator_is_swapping_them(owners, is_refused):
+    budgets = [budget({}), budget({})]
+    for number, (each, owner) in enumerate(zip(budgets, owners, strict=True)):
+        references = [{"uid": owner, "controller": True}] if owner.strip() else []
+        each["metadata"] |= {"name": f"guard-{number}", "ownerReferences": references}
+    assert bool(list(eviction_problems([pod()], budgets, allows_ownerless=False))) is is_refused
