@@ -8,7 +8,8 @@ from .._base.errors import Problem, Refusal, TalosError
 from .program import Output, Piped, Program
 
 ENCRYPTED_VALUE = "ENC[AES256_GCM,"
-METADATA = re.compile(r'^\s*"?sops(?:_version=|"?:)|^\[sops\]$|"sops": ?\{', re.MULTILINE)
+# At the top level: a plain patch may embed an encrypted manifest.
+METADATA = re.compile(r'^(?:sops:|sops_version=|\[sops\]$)|\A\s*\{(?s:.)*[^\\]"sops"\s*:', re.MULTILINE)
 FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".env": "dotenv", ".ini": "ini"}
 NO_KEY = 128
 # A hardware token may wait for a touch.

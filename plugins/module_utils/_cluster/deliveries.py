@@ -15,9 +15,12 @@ from .session import Session
 STATEFUL_SET = Kind("apps/v1", "statefulsets")
 # Only on what the collection itself created for a controller. The exported files lack it.
 OUR_LABEL = {"app.kubernetes.io/managed-by": "bronze-talos"}
-# Flux drives Helm, so its marks come first.
+# Flux drives Helm, so its marks come before Helm's.
 OWNER_MARKS = {
-    "argocd.argoproj.io/tracking-id": "Argo CD",
+    # Its annotation, and for its other ways of tracking, its field managers.
+    **dict.fromkeys(
+        ("argocd.argoproj.io/tracking-id", "argocd-controller", "argocd-application-controller"), "Argo CD"
+    ),
     "helm.toolkit.fluxcd.io/name": "Flux",
     "kustomize.toolkit.fluxcd.io/name": "Flux",
     "meta.helm.sh/release-name": "Helm",
@@ -44,6 +47,7 @@ def sensed_apis(kubernetes: Kubernetes, release: HelmRelease) -> list[str]:
 def other_owner(gitops: GitOps, live: Document | None) -> str | None:
     """Who manages an object, if that is neither Talos nor the collection."""
     marks = {**dig(live, "metadata", "labels", default={}), **dig(live, "metadata", "annotations", default={})}
+    marks |= {each["manager"]: "" for each in dig(live, "metadata", "managedFields", default=())}
     controllers = (
         each["kind"] for each in dig(live, "metadata", "ownerReferences", default=()) if each.get("controller")
     )

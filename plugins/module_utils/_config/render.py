@@ -29,6 +29,7 @@ from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
 from .redaction import Redactor
 from .startup import startup_problems
+from .user_files import values_in
 
 HOSTNAME_DOCUMENT = "HostnameConfig"
 # Stands in for the hostname, so that nodes which differ in nothing else share one render.
@@ -153,6 +154,9 @@ class Renderer:
 
     def _inspect_patch(self, patch: Patch) -> list[Problem]:
         self._redactor.learn(patch.data)
+        if patch.origin.is_encrypted and patch.origin.is_template:
+            # sops takes a template for one value.
+            self._redactor.learn_values(values_in([patch.data]))
         for warning in patch_lint.warnings(patch):
             self._warn(warning)
         return list(patch_lint.outdated_forms(patch, self._cluster.settings.config_contract))

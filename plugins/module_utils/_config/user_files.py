@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .._base import yaml_text
 from .._base.controller import Controller
@@ -13,7 +14,7 @@ from .paths import leaves
 from .redaction import Redactor, secrets_in
 
 # Their values are Talos's own words, which messages need.
-STRUCTURE = ("apiVersion", "kind", "version", "op", "$patch")
+STRUCTURE = ("apiVersion", "kind", "version")
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,11 @@ class UserFiles:
             raise opened
         return opened
 
-    def seal(self, text: str, like: Path, secrets: frozenset[str] = frozenset()) -> str:
+    def seal(self, text: str, like: Path, *, wholly: bool = False) -> str:
         """Encrypted by the rule for that path. A rule made for Kubernetes's Secrets would hide nothing here."""
-        ciphertext = self._sops.encrypt(text, like)
-        documents = yaml_text.load_all(text)
-        hidden = self._open(ciphertext, like.with_suffix(".yaml")).secrets
-        values = {str(value) for document in documents for _, value in leaves(document)} - hidden
-        if any(secret and secret in value for secret in (*secrets, *secrets_in(documents)) for value in values):
+        ciphertext, documents = self._sops.encrypt(text, like), yaml_text.load_all(text)
+        readable = set(values_in(documents)) - self._open(ciphertext, like.with_suffix(".yaml")).secrets
+        if readable if wholly else readable.intersection(secrets_in(documents)):
             cause = "its creation rule in .sops.yaml would leave secrets readable"
             raise Refusal(
                 Problem(str(like), cause, "Give this path a rule without encrypted_regex, before the others.")
@@ -65,9 +64,13 @@ class UserFiles:
         return UserFile(text, ciphertext, secrets)
 
 
-def _hidden_values(ciphertext: str, text: str) -> Iterator[str]:
-    """By what is not readable, since encrypted comments shift the items of a list."""
-    readable = {str(value) for _, value in leaves(yaml_text.load_all(ciphertext))}
-    for path, value in leaves(yaml_text.load_all(text)):
-        if str(value) not in readable and path[-1] not in STRUCTURE:
+def values_in(documents: list[Any]) -> Iterator[str]:
+    for path, value in leaves(documents) if documents else ():
+        is_structure = path[-1] == "$patch" or (len(path) == 2 and path[-1] in STRUCTURE)
+        if not is_structure and value not in (None, "", [], {}):
             yield str(value)
+
+
+def _hidden_values(ciphertext: str, text: str) -> set[str]:
+    """By what is not readable, since encrypted comments shift the items of a list."""
+    return set(values_in(yaml_text.load_all(text))) - set(values_in(yaml_text.load_all(ciphertext)))

@@ -10,7 +10,7 @@ from .._base.waiting import blocker_of
 from .._clients.kubernetes import Kubernetes
 from .._cluster.outage.drain import CORDON
 from .._cluster.outage.judging import wait_at_gate
-from .._cluster.record.service import saved
+from .._cluster.record.service import is_dead, saved
 from .._cluster.session import Session
 from .._contracts.guard import Guard, Outage
 from .._inventory.variables.guards import Gate
@@ -28,8 +28,10 @@ class GatesGuard(Guard):
 
     def admit(self, outage: Outage) -> None:
         session, node = self._session, outage.node
-        # What a drained node lacks, such as its OSDs, may be just what a gate asks for.
-        if self._gates and saved(session.records, node.name, CORDON) is None:
+        if not self._gates or not outage.name:
+            return
+        # What a drained or dead node lacks, such as its OSDs, may be just what a gate asks for.
+        if saved(session.records, node.name, CORDON) is None and not is_dead(session.kubernetes, outage.name):
             timeout = max(gate.timeout or session.settings.wait_timeout for gate in self._gates)
             wait_at_gate(session, node, f"the gates before {node.name}", self._closed, timeout)
 

@@ -299,6 +299,22 @@ def test_what_sops_had_encrypted_stays_encrypted_wherever_it_goes(convert, tmp_p
     assert main["machine"]["files"][0]["content"] == "word: cedar-hollow\n"
 
 
+def test_an_encrypted_variable_is_followed_into_a_list_but_not_into_other_words(convert, tmp_path):
+    key = SopsKey(tmp_path)
+    key.encrypt("talos/talenv.sops.yaml", "SANS: walnut.example, cedar.example\nV: 42")
+    own = """
+    certSANs: [$SANS]
+    nodeTaints: {pin: "$V:NoSchedule"}
+    patches: ['[{op: add, path: /machine/env, value: {A: "142"}}]']
+    """
+    assert convert(SMALL + own, environment=key.environment)["leftovers"] == []
+    written = files_in(tmp_path / "clusters" / "small")
+    assert [name.rpartition("-")[2] for name in written if ".sops." in name] == [
+        "nodeTaints.sops.yaml",
+        "certSANs.sops.yaml",
+    ]
+
+
 def test_an_encrypted_value_that_the_inventory_needs_is_named(convert, tmp_path):
     key = SopsKey(tmp_path)
     key.encrypt("talos/talenv.sops.yaml", "VIP: 192.0.2.99")

@@ -1,6 +1,7 @@
 """topf projects, converted and rendered by Ansible. With the real topf at hand, the two are compared."""
 
 import random
+from pathlib import Path
 
 import pytest
 import yaml
@@ -41,6 +42,8 @@ ACTIONS = {
     "{{ with .Data.sizes }}{{ .a }}{{ $.Data.region }}{{ end }}{{/* none */}} {% {# x": "1north {% {# x",
     '{{ $all := join "," .Data.zones }}{{ printf "%s/%02d" $all (len .Data.zones) | b64enc }}': "YixhLzAy",
     '{{ env "SITE" | trimPrefix "ho" | quote }} {{ replace "." "-" `a.b` | squote }}': "\"me\" 'a-b'",
+    '{{ quote "a&<é" }} {{ toJson .Data.sizes }} {{ add "10" 1 }}': '"a&<é" {"a":1,"b":2} 11',
+    "{{ range $i, $z := .Data.zones }}{{ index $.Data.zones $i }}{{ end }}": "ba",
     "a {{- .Data.region -}} \n        b{{ if true }}\n      c{{ end }}": "anorthb\nc",
 }
 
@@ -94,10 +97,10 @@ def test_templates_stay_templates_and_ansible_renders_what_topf_does(tmp_path):
 def test_encrypted_data_reaches_neither_the_inventory_nor_a_plain_patch(tmp_path):
     key = SopsKey(tmp_path)
     project = project_in(tmp_path, {"topf.yaml": None, "secrets.yaml": None})
-    key.encrypt("talos/topf.yaml", CONFIG.replace("north", "north, word: walnut-grove"), "--encrypted-regex=^word$")
+    key.encrypt("talos/topf.yaml", CONFIG.replace("north", "north, kind: walnut-grove"), "--encrypted-regex=^kind$")
     bundle = key.encrypt("talos/secrets.yaml", bundle_text())
     key.encrypt("talos/worker/env.yaml", "machine: {env: {A: maple-ridge}}")
-    write_new(tmp_path / "talos" / "all" / "word.yaml.tpl", annotating(["{{ .Data.word | b64enc }}"]))
+    write_new(tmp_path / "talos" / "all" / "word.yaml.tpl", annotating(["{{ .Data.kind | b64enc }}"]))
     assert imported(project, **key.environment)["leftovers"] == []
     assert files_with(tmp_path, "walnut-grove", "d2FsbnV0LWdyb3Zl", "maple-ridge") == []
     assert (project.cluster_dir / "secrets.sops.yaml").read_text() == bundle.read_text()
@@ -105,6 +108,27 @@ def test_encrypted_data_reaches_neither_the_inventory_nor_a_plain_patch(tmp_path
     configs = rendered_by_ansible(project)
     assert configs["elm"].main["machine"]["nodeAnnotations"] == {"n0": "d2FsbnV0LWdyb3Zl"}
     assert_like_topf(project, configs, **key.environment)
+
+
+def test_a_rule_that_would_leave_a_changed_secret_readable_is_refused(tmp_path):
+    key = SopsKey(tmp_path, "encrypted_regex: ^word$")
+    project = project_in(tmp_path, {"topf.yaml": None, "all/a.yaml.tpl": annotating(["{{ .Data.op.word | b64enc }}"])})
+    key.encrypt("talos/topf.yaml", CONFIG.replace("north", "north, op: {word: walnut}"), "--encrypted-regex=^word$")
+    with pytest.raises(Refusal, match="would leave secrets readable"):
+        imported(project, **key.environment)
+
+
+def test_what_go_prints_otherwise_is_rendered_for_each_host_and_the_environment_counts_as_secret(tmp_path):
+    action = '{{ printf "%v" .Data.fast }} {{ env "WORD" }}'
+    result = imported(project_in(tmp_path, {"node/oak/a.yaml.tpl": annotating([action])}), WORD="walnut-grove")
+    (path,) = (Path(each) for each in result["private_files"] if "host_patches" in each)
+    assert "true walnut-grove" in path.read_text()
+
+
+@pytest.mark.parametrize("action", ["{{ .Node.IP.Is4 }}", "{{ $a := 1 }}{{ if true }}{{ $a := 2 }}{{ end }}{{ $a }}"])
+def test_a_template_that_would_mean_something_else_is_named(tmp_path, action):
+    (line,) = imported(project_in(tmp_path, {"all/a.yaml.tpl": annotating([action])}))["leftovers"]
+    assert "cannot translate" in line
 
 
 def test_what_cannot_be_carried_over_is_named(tmp_path):
@@ -123,7 +147,7 @@ def test_what_cannot_be_carried_over_is_named(tmp_path):
     ("files", "cause"),
     [
         ({"all/a.yaml.tpl": "a: {{ .Data.regoin }}"}, r"all/a\.yaml\.tpl: the template fails: .*regoin"),
-        ({"all/01-install.yaml.tpl": None}, "no patch gives it a disk"),
+        ({"all/01-install.yaml.tpl": "{{ toYaml .Data }}"}, "(?s)no patch gives it a disk.*the function toYaml"),
         ({"topf.yaml": CONFIG.replace("role: worker", "role: minion")}, r"nodes\.1\.role"),
         ({"topf.yaml": CONFIG.replace("elm", "oak")}, "2 nodes have the hostname oak"),
         ({"topf.yaml": CONFIG.replace("1.12.6", "latest")}, "talosVersion"),
@@ -152,6 +176,7 @@ def test_a_generated_project_renders_as_in_topf(tmp_path, seed):
         part |= {key: value for key, value in choices.items() if chance.random() < 0.4}
     config["nodes"][1] |= chance.choice([{}, {"talosVersion": "v1.12.7"}])
     actions = [*ACTIONS, "{{ .SchematicID }}", "{{ .TalosVersion }}", "{{ .Data.zones }} {{ .Data.sizes }}"]
+    actions += ['{{ printf "%v" .Data.fast }} {{ squote .Data.fast }}', '{{ toJson "a&b" }}']
     folders = ("all", "control-plane", "worker", "node/oak", "node/elm")
     files = {f"{folder}/{chance.choice('0z')}.yaml.tpl": annotating(chance.sample(actions, 4)) for folder in folders}
     files["image.yaml.tpl"] = "customization:\n  extraKernelArgs:\n    - name={{ .Node.Host }}\n"

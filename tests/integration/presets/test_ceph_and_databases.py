@@ -143,6 +143,17 @@ def test_a_gate_that_is_false_broken_or_empty_blocks_and_says_why(cluster, chang
     assert cluster.restarted() == []
 
 
+def test_a_cordon_by_hand_is_refused_and_a_dead_node_is_not_held_by_a_gate(cluster):
+    cluster.lab.kubectl("cordon", "w3")
+    with pytest.raises(Refusal, match="would not start again"):
+        reboot(cluster, "w3")
+    cluster.lab.kubectl("uncordon", "w3")
+    with cluster.fault("kubelet-down", "w3"):
+        cluster.lab.kubectl("wait", "node/w3", "--for=condition=Ready=Unknown")
+        cluster.module("node_guards", "w3", talos_gates=CEPH_IS_WELL | {"that": "false", "timeout": 1})
+    cluster.lab.kubectl("wait", "node/w3", "--for=condition=Ready")
+
+
 def test_a_gate_may_accept_that_nothing_matches_and_an_unknown_kind_is_refused_in_the_plan(cluster):
     gate = CEPH_IS_WELL | {"selector": "team=none", "may_be_empty": True, "timeout": 1}
     assert not cluster.module("node_guards", "w3", talos_gates=gate)["changed"]

@@ -109,6 +109,16 @@ def test_neither_a_deleted_release_nor_a_failed_install_uninstalls_cilium(cluste
     assert (cluster.pod_uids("k8s-app=cilium"), cluster.lab.audit()) == (agents, [])
 
 
+def test_a_second_release_of_the_chart_is_named(cluster):
+    cluster.module("gitops_export")
+    twin = exported(cluster)[-1]
+    apply(
+        cluster, [twin | {"metadata": {"name": "twin", "namespace": SYSTEM}, "spec": twin["spec"] | {"suspend": True}}]
+    )
+    assert "HelmRelease kube-system/twin installs the same chart" in cluster.warnings("talos_plan")
+    cluster.lab.kubectl("delete", "helmrelease", "twin", "--namespace", SYSTEM)
+
+
 def test_git_takes_the_export_over_and_a_change_then_waits_for_its_commit(cluster):
     pods = cluster.pod_uids()
     cluster.module("gitops_export")

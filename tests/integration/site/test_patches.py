@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
@@ -270,6 +271,13 @@ def test_the_stage_must_be_stated_once_gitops_exists(cluster):
     (cluster.cluster_dir / "gitops").mkdir()
     assert "talos_render_stage" in refusal(cluster)
     assert isinstance(cluster.render(talos_render_stage="joined"), MachineConfig)
+
+
+def test_a_plain_patch_may_embed_a_manifest_that_sops_has_encrypted(cluster):
+    manifest = "kind: Secret\ndata: {a: 'ENC[AES256_GCM,data:x]'}\nsops:\n  version: 3.9.0\n"
+    patch = {"cluster": {"inlineManifests": [{"name": "own", "contents": manifest}]}}
+    cluster.write("host_patches/cp1/own.yaml", yaml_text.dump(patch))
+    assert cluster.render("cp1").inline_manifests == {"own": manifest}
 
 
 @needs_talosctl(14)

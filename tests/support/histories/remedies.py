@@ -21,11 +21,13 @@ def follow_remedies(world, tell):
             command = _remedy(world, text, Command("site")) or Command("upgrade" if waits else "site")
         tell(f"remedy: {command}")
         run = judged_run(world, command)
-        text = run.text.rpartition("fatal:")[2]
+        failures = run.text.split("fatal:")[1:]
+        text = " ".join(failures)
         if run.code == 0:
             command = None
         else:
-            command = _remedy(world, text, command)
+            # The last failure may only say where the run stopped.
+            command = next(filter(None, (_remedy(world, each, command) for each in reversed(failures))), None)
             assert command, f"it names no remedy that can be followed:\n{run.output}"
     raise AssertionError(f"{ROUNDS} remedies did not lead to a clean plan. The last words: {text}")
 

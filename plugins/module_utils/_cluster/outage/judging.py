@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from ..._base.errors import Problem, Unreadable, refuse_if_any
+from ..._base.errors import DeadlineExpired, Problem, Unreadable, refuse_if_any
 from ..._base.waiting import Blockers, blocker_of
+from ..._clients.kubernetes import CRD, NODE
 from ..._contracts.guard import DrainTerms, Guard, Outage
 from ..._inventory.cluster import Node
 from ..record.service import is_cordoned, names_out_of_service, node_name
+from ..record.turns import KEY as TURN
 from ..record.turns import turn_of
 from ..session import Session
 
@@ -23,6 +25,11 @@ class Question:
     # Other Nodes that are out of service or go with it, and those of them that no roll will bring back.
     away: Collection[str] = ()
     staying_away: Collection[str] = ()
+    # All Nodes that are cordoned, and those of them that the collection will not uncordon.
+    cordoned: Collection[str] = ()
+    cordoned_by_hand: Collection[str] = ()
+    # The collection is to bring it back into service.
+    returns: bool = False
 
     def absence(self, subject: str, what: str, node: str) -> "Finding":
         is_lasting = node in self.staying_away
@@ -46,6 +53,8 @@ def wait_at_gate(session: Session, node: Node, what: str, look: Callable[[], Blo
 
 class JudgingGuard(Guard, ABC):
     system: str
+    # The CRD by which it is found.
+    definition: str
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -53,9 +62,12 @@ class JudgingGuard(Guard, ABC):
     @abstractmethod
     def judge(self, question: Question) -> Iterable[Finding]: ...
 
-    @abstractmethod
     def recovery_blockers(self, name: str) -> Iterable[str]:
         """For a Node that is back, and takes pods."""
+        return ()
+
+    def is_present(self) -> bool:
+        return self._session.kubernetes.get(CRD, self.definition) is not None
 
     def objections(self, outage: Outage) -> list[Problem]:
         try:
@@ -86,25 +98,37 @@ class JudgingGuard(Guard, ABC):
         wait_at_gate(self._session, outage.node, f"{self.system} to do without {outage.node.name}", blockers)
 
     def ailments(self, outage: Outage) -> Iterable[str]:
-        return () if is_cordoned(self._session.kubernetes, outage.name) else self.recovery_blockers(outage.name)
+        is_moot = outage.reason == "kubelet" or is_cordoned(self._session.kubernetes, outage.name)
+        return () if is_moot else self.recovery_blockers(outage.name)
 
     def restore(self, node: Node, wait: bool) -> bool:
         session = self._session
         if wait and not session.check_mode:
             outage = Outage({node: node_name(session.records, node)}, "resume")
-            left = "The node is back in service."
-            session.wait(f"{self.system} on {node.name}", lambda: self.ailments(outage), left=left)
+            try:
+                session.wait(f"{self.system} on {node.name}", lambda: self.ailments(outage))
+            except DeadlineExpired as error:
+                # There is nothing to undo, and the next node's gate holds it back.
+                session.warn(Problem(self.system, str(error), hosts=(node.name,)))
         return False
 
     def losses(self, outage: Outage) -> list[Problem]:
         return self.objections(outage)
 
     def _questions(self, outage: Outage) -> Iterator[tuple[Node, Question]]:
+        if not self.is_present():
+            return
         session, record = self._session, self._session.records.read()
-        returning = {entry.node_name for entry in record.nodes.values() if turn_of(entry)} if record else set()
+        entries = record.nodes.values() if record else ()
+        returning = {entry.node_name for entry in entries if turn_of(entry)}
         together = set(outage.nodes.values()) if outage.is_together else set()
         out, downtime = names_out_of_service(session.records) | together, session.cluster.allows("downtime")
+        cordoned = {
+            each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields="spec.unschedulable=true")
+        }
+        by_hand = cordoned - {entry.node_name for entry in entries if entry.restore.keys() - {TURN}}
         for node, name in outage.nodes.items():
             if name:
                 away = out - {name}
-                yield node, Question(name, node in outage.for_good, downtime, away, away - returning)
+                others = away, away - returning, cordoned, by_hand
+                yield node, Question(name, node in outage.for_good, downtime, *others, outage.is_in_turns)

@@ -81,6 +81,13 @@ def findings(database: Database, question: Question, is_dead: bool) -> Iterator[
     others = [each for each in database.instances if each not in own]
     for each in (each for each in others if each.node in question.away):
         yield question.absence(subject, f"its instance {each.name}", each.node)
+    # One with a local volume waits for its node, and names none.
+    if question.staying_away and (pending := [each for each in others if not each.node]):
+        yield question.absence(subject, f"the volume of {pending[0].name} probably", min(question.staying_away))
+    leads = any(each.name in database.primaries for each in own)
+    if leads and others and all(each.node in question.cordoned_by_hand for each in others):
+        cause = "its other instances are on cordoned nodes, to which it never switches over"
+        yield Finding(Problem(subject, cause, "Uncordon one."), is_lasting=True)
     if (ready := sum(each.is_ready for each in others)) < database.wanted - len(own):
         yield Finding(Problem(subject, f"{ready} of its {database.wanted - len(own)} other instances are ready"))
     elif len(database.primaries) > 1:

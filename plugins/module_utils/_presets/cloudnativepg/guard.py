@@ -11,11 +11,12 @@ from ..._contracts.guard import DrainTerms, Limit, Outage
 from .databases import Database, database_of, findings
 
 CLUSTER = Kind("postgresql.cnpg.io/v1", "clusters")
+DEFINITION = "clusters.postgresql.cnpg.io"
 INSTANCES = "cnpg.io/podRole=instance"
 
 
 def read_databases(kubernetes: Kubernetes) -> list[Database]:
-    if kubernetes.get(CRD, "clusters.postgresql.cnpg.io") is None:
+    if kubernetes.get(CRD, DEFINITION) is None:
         return []
     pods = kubernetes.find(POD, labels=INSTANCES)
     # One that is hibernated has no pods, and so no say.
@@ -23,7 +24,7 @@ def read_databases(kubernetes: Kubernetes) -> list[Database]:
 
 
 class CloudNativePgGuard(JudgingGuard):
-    system = "CloudNativePG"
+    system, definition = "CloudNativePG", DEFINITION
 
     def limits(self) -> Iterator[Limit]:
         for database in read_databases(self._session.kubernetes):
@@ -41,10 +42,6 @@ class CloudNativePgGuard(JudgingGuard):
                 cause = "it has no instance on another node, and is down until its pod runs again"
                 self._session.warn(Problem(str(database), cause, hosts=(outage.node.name,)))
         return DrainTerms(holds=self._switchover)
-
-    def recovery_blockers(self, name: str) -> Iterator[str]:
-        for database in read_databases(self._session.kubernetes):
-            yield from (f"{each.name} of {database} is not ready" for each in database.on(name) if not each.is_ready)
 
     def _switchover(self, pod: Document) -> str | None:
         """Without a budget, nothing else keeps the eviction from overtaking it."""

@@ -35,7 +35,9 @@ class FluxRelease:
         self._session, self._release = session, release
         self.excluded: list[tuple[str, str]] = []
         self._place = release.name, session.settings.flux_namespace
-        live = session.kubernetes.get(RELEASE, *self._place) or (None if sample is None else self._rival(sample))
+        live = session.kubernetes.get(RELEASE, *self._place) or (
+            None if sample is None else next(self._rivals(sample), None)
+        )
         if live:
             # Under another name, the export would be a second release that fights the first.
             self._place = live["metadata"]["name"], live["metadata"]["namespace"]
@@ -116,7 +118,10 @@ class FluxRelease:
             raise Refusal(*(Problem(self.title, cause, remedy) for cause in causes))
 
     def hazards(self) -> Iterable[str]:
-        return status.hazards(self._live) if self._live else ()
+        yield from status.hazards(self._live) if self._live else ()
+        for each in self._rivals({}) if self._live else ():
+            if (place := (each["metadata"]["name"], each["metadata"]["namespace"])) != self._place:
+                yield f"HelmRelease {place[1]}/{place[0]} installs the same chart. Suspend one, and only then delete it"
 
     def adoption_obstacle(self, has_applied: bool) -> str | None:
         return f"{self.title} is yours and is suspended" if dig(self._live, "spec", "suspend") else None
@@ -154,7 +159,7 @@ class FluxRelease:
         is_repository = resource["kind"] == "HelmRepository"
         return {"annotations": {REQUESTED: self._session.kubernetes.now().isoformat()}} if is_repository else {}
 
-    def _rival(self, sample: Document) -> Document | None:
+    def _rivals(self, sample: Document) -> Iterator[Document]:
         kubernetes, labels = self._session.kubernetes, dig(sample, "metadata", "labels", default={})
         chart = status.meaning(resources(self._release, *self._place)[-1])["chart"]
         for each in kubernetes.find(RELEASE) if kubernetes.serves(HELM_API, "HelmRelease") else ():
@@ -163,5 +168,4 @@ class FluxRelease:
             if place == (labels.get(status.NAME), labels.get(status.NAMESPACE)) or (
                 is_named and not dig(each, "spec", "kubeConfig")
             ):
-                return each
-        return None
+                yield each

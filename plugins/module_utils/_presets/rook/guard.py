@@ -11,13 +11,14 @@ from . import verdicts
 from .observed import APPS, HOSTNAME, Ceph, daemon_of, guarded_level, is_fragile, pool_specs
 
 API_VERSION = "ceph.rook.io/v1"
+DEFINITION = "cephclusters.ceph.rook.io"
 POOL_OWNERS = ("cephblockpools", "cephfilesystems", "cephobjectstores")
 # A canary only finds a node for a monitor to come.
 DAEMONS = f"app in ({','.join(APPS)}),!mon_canary"
 
 
 class RookGuard(JudgingGuard):
-    system = "Ceph"
+    system, definition = "Ceph", DEFINITION
 
     def limits(self) -> Iterator[Limit]:
         for ceph in read_clusters(self._session.kubernetes):
@@ -37,14 +38,13 @@ class RookGuard(JudgingGuard):
 
 
 def read_clusters(kubernetes: Kubernetes) -> list[Ceph]:
-    if kubernetes.get(CRD, "cephclusters.ceph.rook.io") is None:
+    if kubernetes.get(CRD, DEFINITION) is None:
         return []
-    known = (node["metadata"] for node in kubernetes.find(NODE))
-    nodes = {dig(each, "labels", HOSTNAME, default=each["name"]): each["name"] for each in known}
+    nodes = {dig(each, "metadata", "labels", HOSTNAME, default=""): each for each in kubernetes.find(NODE)}
     return [_read(kubernetes, each, nodes) for each in kubernetes.find(Kind(API_VERSION, "cephclusters"))]
 
 
-def _read(kubernetes: Kubernetes, cluster: Document, nodes: dict[str, str]) -> Ceph:
+def _read(kubernetes: Kubernetes, cluster: Document, nodes: dict[str, Document]) -> Ceph:
     namespace = cluster["metadata"]["namespace"]
     owners = (each for plural in POOL_OWNERS for each in kubernetes.find(Kind(API_VERSION, plural), namespace))
     pools = [(f"{owner['kind']} {owner['metadata']['name']}", spec) for owner in owners for spec in pool_specs(owner)]

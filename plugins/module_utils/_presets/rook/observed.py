@@ -24,7 +24,7 @@ class Daemon:
     is_ready: bool = True
     # An OSD's failure domain.
     domain: str = ""
-    # When it last started, or became ready or unready.
+    # When its node last came or went, or it became ready.
     changed: datetime | None = None
 
     def __str__(self) -> str:
@@ -71,8 +71,8 @@ def guarded_level(pools: Sequence[Document]) -> str:
     return next((level for level in LEVELS if level in used), "host")
 
 
-def daemon_of(deployment: Document, pods: Sequence[Document], nodes: Mapping[str, str], level: str) -> Daemon:
-    """`nodes` gives a Node's name by its hostname label, by which Rook pins."""
+def daemon_of(deployment: Document, pods: Sequence[Document], nodes: Mapping[str, Document], level: str) -> Daemon:
+    """`nodes` gives each Node by its hostname label, by which Rook pins."""
     labels = deployment["metadata"]["labels"]
     marks = {key: labels.get(key) for key in ("app", "ceph_daemon_id")}
     own = [pod for pod in pods if marks.items() <= pod["metadata"]["labels"].items()]
@@ -80,15 +80,20 @@ def daemon_of(deployment: Document, pods: Sequence[Document], nodes: Mapping[str
     pin = dig(deployment, "spec", "template", "spec", "nodeSelector", HOSTNAME)
     containers = (each for pod in own for each in dig(pod, "status", "containerStatuses", default=()))
     starts = [moment for each in containers if (moment := dig(each, "state", "running", "startedAt"))]
-    moments = [*starts, *filter(None, (condition(pod, "Ready").get("lastTransitionTime") for pod in own))]
-    node = nodes.get(pin, pin) if pin else next(filter(None, (pod["spec"].get("nodeName") for pod in own)), "")
+    # One that keeps crashing must not keep all health too old.
+    ready, home = list(filter(is_ready, own)), nodes.get(pin)
+    changes = (condition(each, "Ready").get("lastTransitionTime") for each in (*ready, home))
+    moments = [*(starts if ready else ()), *filter(None, changes)]
+    node = dig(home, "metadata", "name", default=pin) or next(
+        filter(None, (pod["spec"].get("nodeName") for pod in own)), ""
+    )
     return Daemon(
         kind=APPS[labels["app"]],
         identity=labels.get("ceph_daemon_id", deployment["metadata"]["name"]),
         node=node,
         is_pinned=bool(pin),
         is_running=bool(starts),
-        is_ready=any(map(is_ready, own)),
+        is_ready=bool(ready),
         domain=labels.get(f"topology-location-{level}", node),
         changed=max(map(datetime.fromisoformat, moments), default=None),
     )

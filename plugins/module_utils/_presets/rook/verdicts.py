@@ -14,10 +14,11 @@ OLDEST_HEALTH = timedelta(minutes=10)
 CAUSED_BY = {
     "mon": {"MON_DOWN"},
     "osd": {
-        *("OSD_DOWN", "OSD_FLAGS", "PG_DEGRADED", "FS_DEGRADED", "MDS_INSUFFICIENT_STANDBY"),
+        *("OSD_DOWN", "OSD_FLAGS", "FS_DEGRADED", "MDS_INSUFFICIENT_STANDBY"),
         *(f"OSD_{level.upper()}_DOWN" for level in LEVELS),
     },
 }
+DEGRADED = ["PG_DEGRADED"]
 DOWNTIME = "Add downtime to talos_allow to accept that."
 
 
@@ -35,9 +36,11 @@ def recovery_blockers(ceph: Ceph, node: str, ignored: Collection[str], now: date
     """What other nodes lack is for the next node's gate to judge."""
     down = [each for each in ceph.daemons if not each.is_ready]
     if unready := [each for each in down if each.node == node and not _is_given_up(each, ignored)]:
-        yield f"{name_some(list(map(str, unready)))} of {ceph} is not ready"
+        names = name_some(list(map(str, unready)))
+        yield f"{names} of {ceph} is not ready; OSD_DOWN in talos_ceph_ignore gives an OSD up"
     elif ceph.on(node):
-        yield from (str(each).rstrip(".") for each in _health_problems(ceph, down, ignored, now))
+        excused = DEGRADED * any(each.kind == "osd" and each.node != node for each in down)
+        yield from (str(each).rstrip(".") for each in _health_problems(ceph, down, [*ignored, *excused], now))
 
 
 def _outage_findings(
@@ -46,6 +49,9 @@ def _outage_findings(
     domains = {each.domain for each in own if each.kind == "osd"}
     if not question.allows_downtime:
         yield from (Finding(Problem(str(ceph), cause, DOWNTIME), True) for cause in _downtimes(ceph, own, domains))
+    if question.returns and question.name in question.cordoned_by_hand and any(each.is_pinned for each in own):
+        cause = "the node is cordoned, so its daemons would not start again after the drain"
+        yield Finding(Problem(str(ceph), cause, "Uncordon it first."), is_lasting=True)
     absent = [each for each in ceph.daemons if not each.is_ready or each.node in question.away]
     fatal = [each for each in absent if each.kind == "osd" and domains and each.domain not in domains]
     monitors = [each for each in ceph.all("mon") if each not in own]
@@ -59,7 +65,9 @@ def _outage_findings(
     if domains and ceph.draining_domain not in ("", *domains):
         yield Finding(Problem(str(ceph), f"Rook still waits for the data of {ceph.draining_domain}"))
     expected = [each for each in absent if each in own or each.node in question.away or each.domain in domains]
-    yield from map(Finding, _health_problems(ceph, expected, ignored, now))
+    # An OSD that has merely crashed would hide another node's recovery behind its own.
+    drained = [each for each in expected if each.kind == "osd" and each.node in {*question.away, *question.cordoned}]
+    yield from map(Finding, _health_problems(ceph, expected, [*ignored, *DEGRADED * bool(drained)], now))
 
 
 def _downtimes(ceph: Ceph, own: list[Daemon], domains: set[str]) -> Iterator[str]:
@@ -78,7 +86,7 @@ def _is_given_up(daemon: Daemon, ignored: Collection[str]) -> bool:
 
 def _health_problems(ceph: Ceph, absent: list[Daemon], ignored: Collection[str], now: datetime) -> Iterator[Problem]:
     checked = ceph.status.get("lastChecked")
-    moments = [now - OLDEST_HEALTH, *(each.changed for each in ceph.daemons if each.changed and each.is_ready)]
+    moments = [now - OLDEST_HEALTH, *(each.changed for each in ceph.daemons if each.changed)]
     if not checked or datetime.fromisoformat(checked) <= max(moments):
         yield Problem(str(ceph), f"its health dates from {checked or 'no time'}", "Rook's operator has to renew it.")
         return

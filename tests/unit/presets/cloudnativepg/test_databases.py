@@ -55,3 +55,9 @@ def test_a_whole_or_sleeping_database_a_sick_replica_and_accepted_downtime_let_t
 def test_the_last_replica_stays_while_the_primarys_node_is_out():
     assert judged(database(), "b", away={"a"}).startswith("waits: its instance 0 is on a")
     assert judged(database(), "b", away={"a"}, staying_away={"a"}).startswith("refused")
+    assert judged(database(["a", ""], unready=[""]), staying_away={"b"}).startswith("refused")
+
+
+def test_a_primary_that_could_not_switch_over_is_refused():
+    assert "never switches over" in judged(database(), cordoned_by_hand={"b"})
+    assert judged(database(), "b", cordoned_by_hand={"a"}) == ""

@@ -56,8 +56,19 @@ def test_what_holds_a_storage_node_back_and_no_other(cluster, words):
 
 def test_a_node_may_go_on_whose_own_absence_explains_the_warnings():
     half_drained = ceph("OSD_DOWN", "PG_DEGRADED", "MON_DOWN", changed={"a0": STOPPED, "a": STOPPED})
-    assert judged(replace(half_drained, draining_domain="a")) == ""
+    assert judged(replace(half_drained, draining_domain="a"), cordoned={"a"}) == ""
     assert judged(ceph("PG_AVAILABILITY", age=60, changed=dict.fromkeys(("a", "a0", "a1"), STOPPED))) == ""
+
+
+def test_an_osd_that_has_crashed_does_not_hide_another_nodes_recovery():
+    assert "PG_DEGRADED" in judged(ceph("OSD_DOWN", "PG_DEGRADED", changed={"a0": STOPPED}))
+    back = ceph("OSD_DOWN", "PG_DEGRADED", changed={"a0": STOPPED, "a1": STOPPED})
+    assert "PG_DEGRADED" in " ".join(verdicts.recovery_blockers(back, "a", ["OSD_DOWN"], NOW))
+
+
+def test_a_turn_is_refused_under_a_cordon_that_would_keep_the_daemons_down():
+    assert "Uncordon it first" in judged(ceph(), cordoned_by_hand={"a"}, returns=True)
+    assert judged(ceph(), cordoned_by_hand={"a"}) == ""
 
 
 def test_a_node_that_is_out_of_service_counts_as_down_before_its_pods_are():

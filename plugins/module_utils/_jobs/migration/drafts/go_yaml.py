@@ -56,7 +56,7 @@ def respelt(node: Node) -> Node:
         return MappingNode(node.tag, [(respelt(key), respelt(value)) for key, value in node.value], flow_style=False)
     if isinstance(node, SequenceNode):
         return SequenceNode(node.tag, list(map(respelt, node.value)), flow_style=False)
-    if not isinstance(node, ScalarNode) or node.style or (value := _respelt(node.value)) == node.value:
+    if not isinstance(node, ScalarNode) or node.style or (value := respelt_word(node.value)) == node.value:
         return node
     return Composer().compose(value) or node
 
@@ -68,7 +68,7 @@ def respelt_text(text: str, source: str) -> str:
     return text if changed == list(map(to_text, roots)) else "---\n".join(changed)
 
 
-def _respelt(text: str) -> str:
+def respelt_word(text: str) -> str:
     digits = text.replace("_", "") if text[:1] != "_" else ""
     if text in ("True", "TRUE", "False", "FALSE"):
         return text.lower()

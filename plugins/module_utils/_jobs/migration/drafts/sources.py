@@ -1,10 +1,12 @@
 """A project's files. Whatever comes out of an encrypted one goes into no plain one."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...._base.errors import Problem, Refusal
 from ...._config.paths import leaves
+from ...._config.redaction import SHORTEST_SEARCHED
 from ...._config.user_files import UserFile, UserFiles
 from .layout import Piece
 
@@ -33,7 +35,9 @@ class Sources:
     def origin_of(self, text: str, data: object = None) -> Path | None:
         """In the data too, where a value has no quotes or escapes."""
         texts = [text, *(str(value) for _, value in leaves(data))]
-        return next((path for secret, path in self.secrets.items() if any(secret in each for each in texts)), None)
+        return next(
+            (path for secret, path in self.secrets.items() if any(_holds(each, secret) for each in texts)), None
+        )
 
     def marked(self, piece: Piece) -> Piece:
         """One that is to be encrypted says so by its name."""
@@ -46,6 +50,18 @@ class Sources:
         return replace(piece, file_name=piece.file_name.removesuffix(".yaml") + SEALED)
 
     def seal(self, text: str, target: Path) -> str:
-        return self.ciphertexts.get(text) or self.files.seal(
-            text, self.origin_of(text) or target, frozenset(self.secrets)
-        )
+        """In a patch, a secret may have been changed beyond recognition, so none of its values may stay readable."""
+        is_patch = target.name != "secrets.sops.yaml" and text in self.secrets
+        return self.ciphertexts.get(text) or self.files.seal(text, self.origin_of(text) or target, wholly=is_patch)
+
+    def read_plain(self, path: Path, peer: str) -> str:
+        if (file := self.read(path)).ciphertext:
+            raise Refusal(Problem(str(path), f"it is encrypted with SOPS, and {peer} does not decrypt this file"))
+        return file.text
+
+
+def _holds(text: str, secret: str) -> bool:
+    """A short one only as a word of its own, since `10` is in every other patch."""
+    if len(secret) >= SHORTEST_SEARCHED:
+        return secret in text
+    return bool(re.search(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", text))

@@ -9,7 +9,7 @@ from yaml import MappingNode
 
 from ...._base.errors import Problem, Refusal, refuse_if_any
 from ...._config.patches.nodes import to_data
-from ..drafts.go_yaml import compose_all, explained, respelt
+from ..drafts.go_yaml import compose_all, explained, respelt, respelt_word
 from ..drafts.sources import Sources
 from ..request import file_problems
 from .dotenv import parse_dotenv
@@ -44,11 +44,9 @@ class Project:
         return next(reversed(self._beside("talsecret")), None)
 
     def talconfig(self) -> Talconfig:
-        source, file = str(self._path), self.sources.read(self._path)
-        if file.ciphertext:
-            raise Refusal(Problem(source, "it is encrypted with SOPS, and talhelper reads no such file"))
-        filled = self.substitution.in_yaml(file.text, source)
-        roots = compose_all(filled, source if filled == file.text else f"{source}, with its variables filled in")
+        source, text = str(self._path), self.sources.read_plain(self._path, "talhelper")
+        filled = self.substitution.in_yaml(text, source)
+        roots = compose_all(filled, source if filled == text else f"{source}, with its variables filled in")
         if len(roots) != 1 or not isinstance(roots[0], MappingNode):
             raise Refusal(Problem(source, "it is not a talconfig.yaml", "That is one YAML mapping, with `nodes`."))
         refuse_if_any(Problem(f"{source}: {key}", "it is given twice", "Keep one.") for key in repeated_keys(roots[0]))
@@ -68,4 +66,7 @@ class Project:
 
     def _note_use(self, name: str) -> None:
         if path := self._encrypted_in.get(name):
-            self.sources.taint(self._values[name], path)
+            # Filled into the text, it may become a list, or a number with another spelling.
+            parts = [part.strip(" []{}\"'") for part in self._values[name].split(",")]
+            for form in (self._values[name], *parts, *map(respelt_word, parts)):
+                self.sources.taint(form, path)

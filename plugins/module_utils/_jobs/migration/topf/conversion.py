@@ -37,7 +37,7 @@ def draft_from_topf(context: Context, request: Request, sources: Sources) -> Dra
 
     topfs = {node.host: _topfs_view(config, node) for node in config.nodes}
     ours = {host.name: {**variables, **host.variables, "inventory_hostname": host.name} for host in draft.hosts}
-    templates = Templates(context.controller.environment, topfs, ours)
+    templates = Templates(context.controller.environment, topfs, ours, draft.confidential)
     for node, host in zip(config.nodes, draft.hosts, strict=True):
         schematic = project.schematic(node, templates)
         known = schematic if isinstance(schematic, Schematic) else None
@@ -47,7 +47,9 @@ def draft_from_topf(context: Context, request: Request, sources: Sources) -> Dra
         host.variables.update(image)
 
     sequences = _sequences(context, project, draft, sources, templates)
-    refuse_if_any(problem for host, pieces in sequences.items() for problem in _learn(host, pieces, contract))
+    if problems := [problem for host, pieces in sequences.items() for problem in _learn(host, pieces, contract)]:
+        # The disk may be in one of those.
+        raise Refusal(*problems, *(each for each in draft.leftovers if ".y" in each.subject))
     proof.complete(context, draft, sequences, "topf", templates.as_ansible)
     return draft
 

@@ -63,12 +63,12 @@ class Patches:
 
     def _template(self, path: Path, source: str, level: Level, hosts: Sequence[str]) -> Iterator[tuple[str, Piece]]:
         try:
-            jinja = self.templates.translate(self.sources.read(path).text)
+            jinja = self.templates.translate(self.sources.read_plain(path, "topf"))
+            raw = {host: self.templates.as_topf(jinja, host, source) for host in hosts}
         except Untranslatable as what:
             cause = f"its template holds {what}, which the import cannot translate, so it is not carried over"
             self.leftovers.append(Problem(source, cause, "Write it as a .j2 patch."))
             return
-        raw = {host: self.templates.as_topf(jinja, host, source) for host in hosts}
         texts = {host: respelt_text(text, source) for host, text in raw.items()}
         if all(self.templates.is_same_in_ansible(jinja, host, text) for host, text in texts.items()):
             piece = Piece(source, level, f"{file_stem(path)}.yaml.j2", jinja, results=tuple(texts.items()))

@@ -55,7 +55,7 @@ class Project:
         if not named.startswith("@"):
             return named or STOCK
         path = self.path.parent / named[1:]
-        text = self._sources.read(path).text
+        text = self._sources.read_plain(path, "topf")
         try:
             if path.suffix == ".tpl":
                 text = templates.as_topf(templates.translate(text), node.host, str(path))

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 
 ACTION = re.compile(r"""\{\{(-\s)?\s*(/\*.*?\*/|(?:"(?:\\.|[^"\\])*"|`[^`]*`|.)*?)\s*?(\s-)?\}\}""", re.DOTALL)
 TOKEN = re.compile(r"""\s*("(?:\\.|[^"\\])*"|`[^`]*`|:=|[(|,]|\)(?:\.\w+)*|[^\s()|,:=]+|\S)""")
@@ -24,18 +25,19 @@ FIELDS = {
     "Node.Role": "topf_role",
     "Node.Data": "topf_node_data",
 }
+COMPARISONS = {"ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 # By name and number of arguments. A pipe gives the last.
 FUNCTIONS = {
-    **{(name, 2): f"({{0}} {sign} {{1}})" for name, sign in (("ne", "!="), ("lt", "<"), ("le", "<="), ("gt", ">"))},
-    **{(name, 2): f"({{0}} {sign} {{1}})" for name, sign in (("ge", ">="), ("add", "+"), ("sub", "-"), ("mul", "*"))},
+    **{(name, 2): f"({{0}} {sign} {{1}})" for name, sign in COMPARISONS.items()},
+    **{(name, 2): f"({{0}} | int {sign} {{1}} | int)" for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"))},
     **{(name, 1): f"({{0}} | {name})" for name in ("lower", "upper", "trim", "int", "first", "last")},
     ("not", 1): "(not {0})",
     ("empty", 1): "(not {0})",
     ("len", 1): "({0} | length)",
     ("toString", 1): "({0} | string)",
-    ("quote", 1): "({0} | string | tojson)",
-    ("squote", 1): '("\'" ~ {0} ~ "\'")',
-    ("toJson", 1): "({0} | tojson)",
+    ("quote", 1): "({0} | string | to_json(ensure_ascii=false))",
+    ("squote", 1): '("\'" ~ {0} | string ~ "\'")',
+    ("toJson", 1): "({0} | to_json(ensure_ascii=false, sort_keys=true, separators=',:'))",
     ("b64enc", 1): "({0} | b64encode)",
     ("b64dec", 1): "({0} | b64decode)",
     ("env", 1): "lookup('env', {0})",
@@ -75,6 +77,7 @@ class Translator:
     is_boolean: Callable[[str], bool]
     _blocks: list[_Block] = field(default_factory=list)
     _tokens: list[str] = field(default_factory=list)
+    _variables: set[str] = field(default_factory=set)
 
     def translate(self, template: str) -> str:
         parts, position = [], 0
@@ -119,6 +122,10 @@ class Translator:
             self._blocks.append(_Block("endif", value if keyword == "with" else self._dot, self._dot))
             return [f"if {_bare(value)}"]
         if names := self._declared():
+            # In Go it would end with its block, and in Jinja not with an `if`.
+            if self._blocks and names[0] in self._variables:
+                raise Untranslatable("a variable that hides another")
+            self._variables.add(names[0])
             return [f"set {names[0]} = {_bare(self._pipeline())}"]
         return []
 
@@ -193,12 +200,19 @@ def _call(name: str, arguments: list[str]) -> str:
     if name == "list":
         return f"[{', '.join(arguments)}]"
     if name == "index" and rest:
-        return first + "".join(f"[{key}]" if key.isdecimal() else f".get({key})" for key in rest)
+        return reduce(_item, rest, first)
     if name == "printf" and first.startswith('"') and not re.search(r"%(?!%|[sv]|0?\d*d)", first.replace("%%", "")):
         return f"({first.replace('%v', '%s')} | format({', '.join(rest)}))"
     if (name, len(arguments)) not in FUNCTIONS:
         raise Untranslatable(f"the function {name}")
     return FUNCTIONS[name, len(arguments)].format(*arguments)
+
+
+def _item(value: str, key: str) -> str:
+    """A key that a mapping lacks gives nothing, and is no error."""
+    if key.isdecimal() or key.startswith('"'):
+        return f"{value}[{key}]" if key.isdecimal() else f"{value}.get({key})"
+    return f"({value}.get({key}) if {value} is mapping else {value}[{key}])"
 
 
 def _bare(expression: str) -> str:

@@ -54,18 +54,21 @@ def pending_changes(session: Session, state: CniState) -> list[str]:
     return _lines(*_object_changes(session.kubernetes, state, wanted_objects(session, state.basis)))
 
 
-def restart_notes(session: Session, state: CniState) -> Iterator[str]:
-    """What the inventory's version and values would do to the workloads."""
+def restarting(session: Session, state: CniState) -> list[str]:
+    """The workloads whose pods the inventory's version and values would replace, by a dry run."""
     workloads = [each for each in wanted_objects(session, state.basis) if each["kind"] in WORKLOAD_KINDS]
+    drifts = objects.drifted(session.kubernetes, workloads)
+    return [each.wanted["metadata"]["name"] for each in drifts if ".spec.template." in " ".join(each.lines)]
+
+
+def restart_notes(session: Session, state: CniState) -> Iterator[str]:
     try:
-        drifts = objects.drifted(session.kubernetes, workloads)
+        if names := restarting(session, state):
+            yield f"That replaces the pods of {', '.join(names)}."
     except ApiError as error:
         if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
             raise
         yield f"The values cannot be applied: {error}"
-        return
-    if names := [each.wanted["metadata"]["name"] for each in drifts if ".spec.template." in " ".join(each.lines)]:
-        yield f"That replaces the pods of {', '.join(names)}."
 
 
 def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.yaml_text import dig
+from ...._clients.kubernetes import ApiError
 from ...._cluster.record.format import Record
 from ...._cluster.session import Session
 from ...._config.kubernetes.objects import difference_lines
 from ...._contracts.release import HelmRelease
 from .admission import TAKEOVER
 from .state import HANDS_OFF, CniState, live_network, ownership, wanted_objects, wanted_release
-from .sync import hands_off, restart_notes
+from .sync import hands_off, restart_notes, restarting
 
 
 def takeover_notes(session: Session, state: CniState) -> Iterator[str]:
@@ -32,7 +33,8 @@ def take_over(session: Session, state: CniState) -> bool:
 
     def change(record: Record) -> None:
         record.cni, record.kube_proxy = settings.cni, settings.kube_proxy_mode
-        record.handover = "done" if owner else record.handover
+        # Not yet done: Talos may still list its objects, and would prune them.
+        record.handover = "adopted" if owner else record.handover
 
     def attempt() -> None:
         session.records.update(change, {TAKEOVER: settings.cni, HANDS_OFF: owner})
@@ -55,6 +57,12 @@ def _judged_owner(session: Session, state: CniState) -> str | None:
     )
     if not (owner := ownership(session, state).by_other):
         refuse_if_any(_changed_settings(session, state, dict(live.config or {})))
+        try:
+            restarting(session, state)
+        except ApiError as error:
+            raise Refusal(
+                Problem("talos_confirm_cni", f"the preset's workloads cannot replace its own: {error}")
+            ) from None
     return owner
 
 
