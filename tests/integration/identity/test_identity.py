@@ -14,8 +14,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.kubele
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status import read_status
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until
+from support.objects.signing_requests import node_subject, pkcs10, signing_request
 from support.project import Project
-from support.signing_requests import node_subject, pkcs10, signing_request
 
 
 @pytest.fixture(scope="module")

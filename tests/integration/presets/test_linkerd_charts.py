@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import dig
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import Linkerd
-from support.applications import applications_of, values_of
+from support.objects.applications import applications_of, values_of
 from support.offline import PaperCluster
 
 pytestmark = pytest.mark.skipif(

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from lab.inventory import STORAGE
+from lab.inventory import DATA_DISK
 from support.crashes import crash_and_rerun, points, writes_of
 from support.lab import wait_until
 from support.rolling import running_cluster
@@ -45,7 +45,8 @@ def state_after_removal(cluster):
 
 
 def test_a_killed_removal_of_a_control_plane_with_a_replica_ends_the_same(tmp_path):
-    variables = {**VARIABLES, **STORAGE, "talos_schedule_on_controlplanes": True}
+    storage = {"talos_storage_preset": "longhorn-v1", "talos_storage_disk_selector": DATA_DISK}
+    variables = {**VARIABLES, **storage, "talos_schedule_on_controlplanes": True}
     request = {"talos_nodes": "cp3", "talos_confirm": "cp3"}
     with running_cluster(tmp_path, variables, workers=2) as cluster:
         lab = cluster.lab

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from lab.kube.objects import dig, new, open_crd
-from support.applications import values_of
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network
+from support.objects.applications import values_of
 
 GATEWAY = "gateway.networking.k8s.io"
 GATEWAY_CRDS = [

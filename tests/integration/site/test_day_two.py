@@ -8,9 +8,9 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from lab.kube.cilium import CRASHING_CILIUM
 from lab.kube.objects import dig, new
-from support.applications import values_of
 from support.lab import Lab, wait_until
 from support.network import SYSTEM, TRACKING, Network
+from support.objects.applications import values_of
 
 pytestmark = pytest.mark.long
 

@@ -11,9 +11,9 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.gitops_install import kubernetes_core
-from support.applications import values_of
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network
+from support.objects.applications import values_of
 
 CONTROLPLANES = ("cp1", "cp2")
 MARKER = "marker-7f3a9c"

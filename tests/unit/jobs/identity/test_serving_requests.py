@@ -9,7 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.servin
     NodeIdentity,
     reasons_against,
 )
-from support.signing_requests import node_subject, pkcs10, signing_request
+from support.objects.signing_requests import node_subject, pkcs10, signing_request
 
 W1 = NodeIdentity(
     host="w1",

@@ -5,7 +5,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.basis import 
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import Linkerd
-from support.applications import applications_of, values_of
+from support.objects.applications import applications_of, values_of
 from support.offline import PaperCluster
 
 

@@ -17,7 +17,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.obs
     EVICT_LAST_ON_CORDON,
     HOLD_LAST,
 )
-from support.longhorn_objects import Objects
+from support.objects.longhorn import Objects
 
 INSTANCE_MANAGER = {
     "metadata": {

@@ -8,8 +8,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, load_clusters
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import checks
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
-from support.applications import applications_of, values_of
-from support.longhorn_objects import GIB, Objects
+from support.objects.applications import applications_of, values_of
+from support.objects.longhorn import GIB, Objects
 
 STORAGE = {"talos_storage_preset": "longhorn-v1", "talos_storage_disk_selector": "!system_disk"}
 EXTENSIONS = ("iscsi-tools", "util-linux-tools")

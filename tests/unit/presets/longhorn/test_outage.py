@@ -8,7 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.ver
     stop_problems,
     wipe_problems,
 )
-from support.longhorn_objects import Objects
+from support.objects.longhorn import Objects
 
 WAITING_POD = {"kubernetesStatus": {"workloadsStatus": [{"podStatus": "Pending"}]}}
 

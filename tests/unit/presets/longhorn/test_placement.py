@@ -5,7 +5,7 @@ from collections import Counter
 
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import Situation, judge_emptying
 from lab.kube.longhorn.scheduler import choose_disk
-from support.longhorn_objects import Objects
+from support.objects.longhorn import Objects
 
 SWITCHES = (
     "replica-soft-anti-affinity",
