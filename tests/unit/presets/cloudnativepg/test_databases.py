@@ -43,6 +43,7 @@ def test_what_holds_back_a_node_with_an_instance_and_no_other(subject, words):
     [
         database(),
         database("ba", unready="a", status={"phase": "Waiting"}),
+        database("bac", unready="ac", status={"phase": "Waiting"}),
         database("a", enablePDB=False),
         database("a", nodeMaintenanceWindow={"inProgress": True}),
         database("", instances=2),
