@@ -14,6 +14,7 @@ minor_changes:
   - A node that was out for longer than Longhorn's ``replica-replenishment-wait-interval`` gets a warning.
   - The lab has a Git repository (``--git``) and can run the real Argo CD (``--real-gitops``).
 bugfixes:
+  - A CNI whose new agents crash no longer counts as rolled out because they made their nodes unready.
   - A null in Cilium's values no longer sends Argo CD into a loop, or gets lost through Git.
   - A corrected spec no longer waits for the retries of the bad one, and ``plan`` reports those and crashing agents.
   - Nothing is taken for a leftover while Argo CD cannot fetch the chart.

@@ -57,6 +57,12 @@ def untolerated_taints(node: Document, tolerations: list[Document]) -> list[str]
     ]
 
 
+def count_excused(nodes: Iterable[Document]) -> int:
+    """The nodes that are down. Not those that lack their network, which is what a CNI's failed roll-out does."""
+    complaints = (condition(node, "Ready").get("message", "") for node in nodes if not is_ready(node))
+    return sum("network not ready" not in each for each in complaints)
+
+
 def rollout_blocker(workload: Document, *, nodes_down: int = 0, every_replica: bool = False) -> str | None:
     """A DaemonSet is excused on as many nodes as are down. Of replicas, one that runs is enough by default."""
     name, status = workload["metadata"]["name"], workload.get("status", {})

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ...._base.workloads import WORKLOAD_KINDS, is_ready, rollout_blocker
+from ...._base.workloads import WORKLOAD_KINDS, count_excused, rollout_blocker
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import NODE, Kubernetes
 from ...._cluster.session import Session
@@ -52,7 +52,7 @@ def _content(resource: Document) -> Document:
 
 
 def _rollout_blockers(kubernetes: Kubernetes, objects: list[Document]) -> Iterator[str]:
-    down = sum(not is_ready(node) for node in kubernetes.find(NODE))
+    down = count_excused(kubernetes.find(NODE))
     for each in objects:
         if each["kind"] in WORKLOAD_KINDS:
             live = kubernetes.get(*kubernetes.locate(each))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.versions import Version
-from ...._base.workloads import is_ready, rollout_blocker
+from ...._base.workloads import count_excused, is_ready, rollout_blocker
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, POD, Kubernetes
 from ...._cluster.deliveries import other_owner, sensed_apis
@@ -134,7 +134,8 @@ def nodes_down(kubernetes: Kubernetes) -> list[str]:
 def rollout_blockers(
     session: Session, *, excuse_nodes_down: bool = False, every_replica: bool = False
 ) -> Iterator[str]:
-    agent, down = certain(session.network.agent), len(nodes_down(session.kubernetes)) if excuse_nodes_down else 0
+    agent = certain(session.network.agent)
+    down = count_excused(session.kubernetes.find(NODE)) if excuse_nodes_down else 0
     for title, kind, name in (("DaemonSet", DAEMON_SET, agent.name), ("Deployment", DEPLOYMENT, agent.operator)):
         if not (live := session.kubernetes.get(kind, name, agent.namespace)):
             yield f"{title} {name} is missing"
