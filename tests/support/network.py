@@ -56,7 +56,7 @@ class Network(Project):
         return self.lab.get("configmap", "cilium-config", SYSTEM)["data"]
 
     def talos_inventory(self):
-        return set(self.lab.get("configmap", "talos-bootstrap-manifests-inventory", SYSTEM)["data"])
+        return set(self.lab.get("configmap", "talos-bootstrap-manifests-inventory", SYSTEM).get("data", {}))
 
     def names(self, kind):
         return {each["metadata"]["name"] for each in self.lab.get(kind, namespace=SYSTEM)}

@@ -76,8 +76,8 @@ def test_a_cilium_that_helm_owns_is_not_written_to_and_its_version_is_still_judg
             "Helm owns Cilium, so the inventory's version and values do not reach it. No pod restarts."
             in cluster.plan_notes(**CONSENT)
         )
-        listed = json.dumps({"data": {"kube-system_cilium_apps_DaemonSet": ""}})
-        cluster.lab.kubectl("patch", "cm/talos-bootstrap-manifests-inventory", "-n", SYSTEM, "--patch", listed)
+        listed = "--from-literal=kube-system_cilium_apps_DaemonSet="
+        cluster.lab.kubectl("create", "configmap", "talos-bootstrap-manifests-inventory", "-n", SYSTEM, listed)
         cluster.run("site", **CONSENT)
         assert "kube-system_cilium_apps_DaemonSet" not in cluster.talos_inventory()
         assert not cluster.module("talos_plan")["differs"]
