@@ -35,6 +35,9 @@ MACHINE_FAULTS = {
     "secure-boot": "it boots only what the key of its image's maker has signed",
     "user-volume": "/dev/sda holds the user volume VALUE (data)",
     "second-disk": "it gains /dev/sdc, a twin of /dev/sda",
+    "pull-disk": "its data disk /dev/nvme0n1 is taken out",
+    "swap-disk": "a blank data disk takes the place of /dev/nvme0n1",
+    "no-kexec": "it hangs in a reboot or an upgrade that does not go through the firmware",
     "unmounted": "its user volumes fail to mount",
 }
 # Those whose value is a number of seconds, with its default.

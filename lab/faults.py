@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import secrets
 from collections.abc import Callable
 
 from lab.factory import RELEASE, Image, PullError
@@ -11,6 +12,7 @@ from lab.fault_names import MACHINE_FAULTS, TIMED_FAULTS
 from lab.layout import LabError
 from lab.seam import KUBE_FAULTS
 from lab.site import QUORUM_LOST, Site
+from lab.talos.disks import data_disk
 from lab.talos.machine import Machine, Phase
 from lab.talos.sequences import Sequencer
 from lab.talos.slots import Slots
@@ -144,6 +146,18 @@ def _second_disk(site: Site, machine: Machine, _: str) -> None:
         storage.disks.append(dataclasses.replace(first, name="sdc", serial=f"SC{machine.serial}", partitions={}))
 
 
+def _pull_disk(site: Site, machine: Machine, _: str) -> None:
+    if disk := machine.storage.find("/dev/nvme0n1"):
+        machine.boot.stale_volumes |= {each.label: each for each in machine.provisioned if each.disk is disk}
+        machine.storage.disks.remove(disk)
+    machine.faults.pop("disk-not-ready", None)
+
+
+def _swap_disk(site: Site, machine: Machine, value: str) -> None:
+    _pull_disk(site, machine, value)
+    machine.storage.disks.insert(1, data_disk(secrets.token_hex(4).upper()))
+
+
 ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "down": _down,
     "up": _up,
@@ -159,4 +173,6 @@ ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "etcd-gave-up": _etcd_gave_up,
     "user-volume": _user_volume,
     "second-disk": _second_disk,
+    "pull-disk": _pull_disk,
+    "swap-disk": _swap_disk,
 }

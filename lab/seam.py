@@ -10,7 +10,7 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     cluster.host_changed(host)                     # after any change to a Host attribute; returns at once
     await cluster.snapshot()                       # bytes: the etcd database and its SHA-256
     await cluster.drain(host)                      # a legacy upgrade's own drain; uncordons after the next boot
-    await cluster.before_power_off(host)           # while host.up is still true
+    await cluster.before_power_off(host, for_good) # while host.up is still true; for_good: it stays off
     await cluster.add_volume(name, hosts)          # hosts: inventory names, or Host objects
     cluster.manifests(host)                        # {id: [object, ...]}; needs no running cluster
     await cluster.announce_push()                  # tells the GitOps controller of a commit
@@ -86,6 +86,10 @@ class Host(Protocol):
     @property
     def volumes(self) -> Mapping[str, int]:
         """Mounted user volumes: mount point (as `/var/mnt/longhorn`) to size in bytes."""
+
+    @property
+    def filesystems(self) -> Mapping[str, str]:
+        """Those of them that can be read: mount point to an ID that no other filesystem has."""
 
     @property
     def system_disk_size(self) -> int:

@@ -157,7 +157,10 @@ class Site:
         unmet = self.unmet_conditions(machine)
         if machine.stage == "running" and not unmet and machine.slots and machine.slots.is_on_trial:
             machine.slots.fallback = None
-        status = {"stage": machine.stage.upper(), "status": {"ready": not unmet, "unmet_conditions": unmet}}
+        status = {
+            "stage": machine.stage.upper().replace(" ", "_"),
+            "status": {"ready": not unmet, "unmet_conditions": unmet},
+        }
         earlier = (event.fields for event in reversed(machine.boot.events) if event.kind == "MachineStatusEvent")
         if next(earlier, None) != status:
             machine.emit("MachineStatusEvent", "", **status)

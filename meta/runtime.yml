@@ -24,6 +24,7 @@ action_groups:
     - longhorn_evacuate
     - node_drain
     - node_guards
+    - node_metadata
     - talos_admission_guard
     - talos_adopt
     - talos_backup

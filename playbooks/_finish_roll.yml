@@ -1,5 +1,5 @@
 ---
-# The last part of upgrade.yml and reboot.yml, which set upgrade_purpose.
+# The last part of upgrade.yml, reboot.yml and rollback.yml, which set upgrade_purpose.
 - name: Finish
   hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false

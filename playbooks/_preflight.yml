@@ -1,5 +1,5 @@
 ---
-# The first part of upgrade.yml and reboot.yml, which set upgrade_purpose.
+# The first part of upgrade.yml, reboot.yml and rollback.yml, which set upgrade_purpose.
 - name: Check everything before touching anything
   # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
   hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
@@ -12,7 +12,7 @@
         name: bronze.talos._run
         tasks_from: find
       vars:
-        _run_needs_named_nodes: "{{ upgrade_purpose == 'reboot' }}"
+        _run_needs_named_nodes: "{{ upgrade_purpose != 'upgrade' }}"
 
     - name: Check
       block:

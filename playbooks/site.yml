@@ -72,6 +72,10 @@
               ansible.builtin.import_role:
                 name: bronze.talos.cni
 
+            - name: Label and taint the workers
+              bronze.talos.node_metadata:
+                nodes: "{{ _talos_targets }}"
+
             - name: Approve kubelet certificates
               ansible.builtin.import_role:
                 name: bronze.talos._kubelet_certs

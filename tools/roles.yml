@@ -51,7 +51,7 @@ node_evacuate:
       type: bool
 upgrade:
   entry_points:
-    main: Upgrade or reboot a node safely
+    main: Upgrade, reboot or roll back a node safely
   description:
     - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
   variables: [ClusterVariables, ImageVariables, UpgradeVariables, EvacuationVariables, GuardVariables, RunVariables]
@@ -59,7 +59,7 @@ upgrade:
     upgrade_purpose:
       description: What the node's turn is for. By default C(upgrade).
       type: str
-      choices: [upgrade, reboot, kubelet]
+      choices: [upgrade, reboot, rollback, kubelet]
 linkerd:
   entry_points:
     main: Prepare a cluster for Linkerd

@@ -127,10 +127,10 @@ class KubernetesCluster:
         running.kubelets.drained_in_boot[node_name(host)] = host.boot_id
         await drain.drain(running.runtime, host)
 
-    async def before_power_off(self, host: Host) -> None:
+    async def before_power_off(self, host: Host, for_good: bool = False) -> None:
         if self._running:
             with suppress(ApiError):
-                await drain.report_workloads_left(self._running.runtime, host)
+                await drain.report_workloads_left(self._running.runtime, host, for_good)
 
     def manifests(self, host: Host) -> dict[str, list[Object]]:
         return manifests.render(host)

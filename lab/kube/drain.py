@@ -27,12 +27,14 @@ async def drain(runtime: Runtime, host: Host) -> None:
             await asyncio.gather(*(_evict(runtime, pod) for pod in await _workloads(runtime, host)))
 
 
-async def report_workloads_left(runtime: Runtime, host: Host) -> None:
+async def report_workloads_left(runtime: Runtime, host: Host, for_good: bool) -> None:
+    """When the whole cluster goes off, pods have nowhere to go, and only those with volumes must stop first."""
+    is_closing = for_good and all(node["spec"].get("unschedulable") for node in runtime.nodes)
     cordoned = dig(runtime.nodes.get(node_name(host)), "spec", "unschedulable")
     left = [
         f"{namespace_of(pod)}/{name_of(pod)}"
         for pod in await _workloads(runtime, host)
-        if not is_terminating(pod) and not (cordoned and _ignores_cordons(pod))
+        if not is_terminating(pod) and (_has_claims(pod) if is_closing else not (cordoned and _ignores_cordons(pod)))
     ]
     if left:
         runtime.harm("reboot without a drain", host.name, f"it still ran {', '.join(left)}")
@@ -53,6 +55,10 @@ async def _evict(runtime: Runtime, pod: Object) -> None:
             if error.status != 429:
                 return
         await asyncio.sleep(0.25)
+
+
+def _has_claims(pod: Object) -> bool:
+    return any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", []))
 
 
 def _ignores_cordons(pod: Object) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,6 +41,7 @@ class Disk:
     transport: str = ""
     readonly: bool = False
     partitions: dict[str, int] = field(default_factory=dict)
+    wipes: int = 0
 
     @property
     def path(self) -> str:
@@ -109,6 +111,18 @@ class Volume:
     def size(self) -> int:
         return self.disk.partitions[self.label] if self.disk else 0
 
+    @property
+    def uuid(self) -> str:
+        return (
+            str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self.disk.serial} {self.disk.wipes} {self.label}"))
+            if self.disk
+            else ""
+        )
+
+
+def data_disk(serial: str) -> Disk:
+    return Disk("nvme0n1", 1_000_204_886_016, "LAB NVMe 1TB", f"NV{serial}", "nvme")
+
 
 class Storage:
     """All the disks of one machine."""
@@ -117,7 +131,7 @@ class Storage:
         self.system: Disk | None = None
         self.disks = [
             Disk("loop0", 75_005_952, readonly=True),
-            Disk("nvme0n1", 1_000_204_886_016, "LAB NVMe 1TB", f"NV{serial}", "nvme"),
+            data_disk(serial),
             Disk("sda", 240_057_409_536, "LAB SSD 240GB", f"SA{serial}", "sata"),
             Disk("sdb", 15_376_318_464, "LAB Flash Drive", f"US{serial}", "usb"),
         ]
@@ -148,14 +162,15 @@ class Storage:
             if label not in FIXED_PARTITIONS:
                 disk.partitions.pop(label, None)
 
-    def provision(self, config: Config) -> list[Volume]:
+    def provision(self, config: Config, stale: Mapping[str, Volume]) -> list[Volume]:
         """Make the partitions that the config asks for and that do not exist yet."""
         assert self.system
         limit = next((d for d in config.of_kind("VolumeConfig") if d["name"] == "EPHEMERAL"), {})
         wanted = parse_size(dig(limit, "provisioning.maxSize", "100%"), self.system.free)
         self.system.partitions.setdefault("EPHEMERAL", min(wanted, self.system.free))
         user = [d for d in config.of_kind("UserVolumeConfig", "RawVolumeConfig") if d.get("volumeType") != "directory"]
-        return [Volume("EPHEMERAL", "/var", self.system), *map(self._provision_user_volume, user)]
+        volumes = (stale.get(f"u-{each['name']}") or self._provision_user_volume(each) for each in user)
+        return [Volume("EPHEMERAL", "/var", self.system), *volumes]
 
     def _provision_user_volume(self, document: Mapping[str, Any]) -> Volume:
         name, is_raw = document["name"], document["kind"] == "RawVolumeConfig"

@@ -12,6 +12,11 @@ from lab.talos.config import Config
 from lab.talos.machine import Machine, Phase
 
 JOIN_STEP_SECONDS = 0.3
+ETCD_VERSIONS = {11: "3.6.5", 12: "3.6.8", 13: "3.6.12", 14: "3.7.1"}
+
+
+def etcd_series(talos_minor: int) -> str:
+    return ETCD_VERSIONS[talos_minor].rpartition(".")[0]
 
 
 class EtcdError(Exception):
@@ -57,6 +62,8 @@ class Ring:
         self.members: list[Member] = []
         self.leader: Member | None = self._add(founder, learner=False)
         self.term = 2
+        # It rises once every member runs a newer etcd, and never falls.
+        self.storage_version = etcd_series(founder.minor)
         self._changed = changed
         self._joining: asyncio.Task[None] | None = None
 
@@ -77,6 +84,9 @@ class Ring:
         return any(member.has_data for member in self.members)
 
     def elect(self, avoiding: Member | None = None) -> None:
+        if self.members and all(member.running for member in self.members):
+            oldest = min(etcd_series(member.machine.minor) for member in self.members)
+            self.storage_version = max(self.storage_version, oldest)
         candidates = [member for member in self.active if member is not avoiding] if self.has_quorum else []
         if self.leader not in candidates:
             self.leader = next(iter(candidates), None)

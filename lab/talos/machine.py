@@ -37,6 +37,7 @@ class Phase(StrEnum):
     REBOOTING = "rebooting"
     UPGRADING = "upgrading"
     RESETTING = "resetting"
+    SHUTTING_DOWN = "shutting down"
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Boot:
     ephemeral: str = "ready"
     mounted: bool = False
     is_settling: bool = False
+    # The volumes whose disks were pulled. They stay mounted, and are not provisioned again in this boot.
+    stale_volumes: dict[str, Volume] = field(default_factory=dict)
     install_error: str = ""
     installer: asyncio.Task[int] | None = None
     applying: bool = False
@@ -215,6 +218,11 @@ class Machine:
         return {volume.target: volume.size for volume in mounted if volume.disk and volume.label[:2] == "u-"}
 
     @property
+    def filesystems(self) -> dict[str, str]:
+        readable = (each for each in self.provisioned if each.label not in self.boot.stale_volumes)
+        return {volume.target: volume.uuid for volume in readable if volume.target in self.volumes}
+
+    @property
     def system_disk_size(self) -> int:
         return self.storage.system.size if self.storage.system else 0
 
@@ -256,7 +264,9 @@ class Machine:
         leased = self.phase is not Phase.OFF and (not config or config.uses_dhcp)
         self.prefixes = [prefix if "/" in prefix else f"{prefix}/32" for prefix in static]
         self.prefixes += [f"{self.lease}/16"] if leased else []
-        self.provisioned = self.storage.provision(config) if config and self.storage.system else []
+        self.provisioned = (
+            self.storage.provision(config, self.boot.stale_volumes) if config and self.storage.system else []
+        )
         if "unmounted" in self.faults:
             failed = [Volume(v.label, v.target, error="input/output error") for v in self.provisioned[1:]]
             self.provisioned[1:] = failed

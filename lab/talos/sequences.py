@@ -24,7 +24,7 @@ REPLY_SECONDS = 0.1
 MOUNT_SECONDS = 0.1
 # How long a control plane tries to join etcd before that service fails.
 JOIN_SECONDS = 30 * 60
-LOCKED_PHASES = (Phase.REBOOTING, Phase.UPGRADING, Phase.RESETTING)
+LOCKED_PHASES = (Phase.REBOOTING, Phase.UPGRADING, Phase.RESETTING, Phase.SHUTTING_DOWN)
 
 
 class Sequencer:
@@ -116,14 +116,17 @@ class Sequencer:
         if (running := self.machine.boot.installer) and not running.done():
             self.site.journal.harm("install cut short", self.machine.name, "it went down while its installer ran")
         if self.machine.up:
-            await self.site.kubernetes.before_power_off(self.machine)
+            await self.site.kubernetes.before_power_off(self.machine, self.machine.phase is Phase.SHUTTING_DOWN)
         # In a reboot or an upgrade this event makes talosctl pause, and it would miss a boot as quick as the lab's.
         if self.machine.phase is Phase.RESETTING:
             self.machine.emit("TaskEvent", self.actor, task="stopAllServices", action="START")
         await asyncio.sleep(REPLY_SECONDS)
         self.cut_power()
 
-    async def _start_again(self) -> None:
+    async def _start_again(self, by_kexec: bool = False) -> None:
+        if by_kexec and "no-kexec" in self.machine.faults:
+            self.site.journal.harm(installer.UNBOOTABLE, self.machine.name, "it hangs in kexec")
+            return
         await asyncio.sleep(self.machine.seconds_of("slow-reboot", self.site.reboot_seconds))
         self.power_on()
 
@@ -135,12 +138,17 @@ class Sequencer:
             except KubeError as error:
                 log.warning("%s: drain failed: %s", self.machine.name, error)
 
-    async def reboot(self) -> None:
+    async def reboot(self, *, powercycle: bool = False) -> None:
         # Cutting short the first boot of a new image counts as its failure.
         if (slots := self.machine.slots) and slots.is_on_trial:
             slots.fall_back()
         await self._shut_down()
-        await self._start_again()
+        await self._start_again(by_kexec=not powercycle)
+
+    async def shutdown(self, *, force: bool) -> None:
+        if not force:
+            await self._drain()
+        await self._shut_down()
 
     def configure(self, config: Config) -> None:
         """Leave maintenance mode. A machine that already has Talos on a disk boots on, and installs nothing."""
@@ -195,7 +203,7 @@ class Sequencer:
                 self.machine.boot.install_error = str(error)
                 await self.site.factory.registered.wait()
 
-    async def upgrade(self, image: Image, *, staged: bool) -> None:
+    async def upgrade(self, image: Image, *, staged: bool, powercycle: bool) -> None:
         machine = self.machine
         if not staged:
             await self._drain()
@@ -203,7 +211,7 @@ class Sequencer:
         if complaint := await installer.upgrade(self.site, machine, installer.with_arguments(image, machine.config)):
             log.warning("%s: the installer failed: %s", machine.name, complaint)
         await self._shut_down()
-        await self._start_again()
+        await self._start_again(by_kexec=not powercycle)
 
     async def reset(
         self, *, graceful: bool, reboot: bool, system_disk: bool, labels: Collection[str], disks: Collection[Disk]
@@ -223,6 +231,7 @@ class Sequencer:
         await self._shut_down()
         for disk in disks:
             disk.partitions.clear()
+            disk.wipes += 1
         self.wipe(labels, system_disk=system_disk)
         if reboot:
             await self._start_again()

@@ -26,7 +26,7 @@ options:
   purpose:
     description: The work that the turn is for.
     type: str
-    choices: [upgrade, reboot, kubelet]
+    choices: [upgrade, reboot, rollback, kubelet]
     default: upgrade
   planned:
     description:
@@ -91,7 +91,7 @@ from ..module_utils._jobs.roll.admission import admit
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["begun", "healthy", "ended", "abandoned"], "default": "begun"},
-    "purpose": {"type": "str", "choices": ["upgrade", "reboot", "kubelet"], "default": "upgrade"},
+    "purpose": {"type": "str", "choices": ["upgrade", "reboot", "rollback", "kubelet"], "default": "upgrade"},
     "planned": {"type": "bool", "default": False},
 }
 ENDINGS = {"healthy": service.bring_back, "ended": service.end, "abandoned": service.abandon}

@@ -3,7 +3,7 @@
 
 DOCUMENTATION = r"""
 module: talos_upgrade
-short_description: Upgrade or reboot a Talos node, and verify what booted
+short_description: Upgrade, reboot or roll back a Talos node, and verify what booted
 description:
   - Upgrades the node if its running version or its running schematic differs from the inventory's, and reboots it if
     its config needs that. Both share one reboot where the running version accepts the config.
@@ -21,6 +21,12 @@ options:
     type: str
   reboot:
     description: Only reboot the node, whatever it needs, and leave its image and config as they are.
+    type: bool
+    default: false
+  rollback:
+    description:
+      - Go back to the image from before the last upgrade, unless the node runs it already. This wins over O(reboot).
+      - Refuses where that version could not read the node's config or etcd's data.
     type: bool
     default: false
 """
@@ -49,13 +55,19 @@ image:
 
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.roll.restart import upgrade_node
+from ..module_utils._jobs.roll.work import Aim
 
-ARGUMENT_SPEC = {"version": {"type": "str"}, "reboot": {"type": "bool", "default": False}}
+ARGUMENT_SPEC = {
+    "version": {"type": "str"},
+    "reboot": {"type": "bool", "default": False},
+    "rollback": {"type": "bool", "default": False},
+}
 OPTION_VARIABLES = {"version": "talos_version"}
 
 
 def run(params: Params, context: Context) -> Result:
-    work, changed = upgrade_node(context.session, context.node, context.play_hosts, only_reboot=params["reboot"])
+    aim: Aim = "rollback" if params["rollback"] else "reboot" if params["reboot"] else "upgrade"
+    work, changed = upgrade_node(context.session, context.node, context.play_hosts, aim)
     if work is None:
         return {"steps": [], "msg": "The node is removed, or out of service and off."}
     diff = {"prepared": "\n".join(f"{context.host}: {step}" for step in work.steps)}

@@ -17,10 +17,10 @@ options:
   purpose:
     description:
       - V(upgrade) is for Talos versions, schematics and config that needs a reboot. It checks Kubernetes too.
-      - V(reboot) is for the hosts in C(talos_nodes).
+      - V(reboot) and V(rollback) are for the hosts in C(talos_nodes).
       - V(kubelet) is for the last stage of a Kubernetes upgrade.
     type: str
-    choices: [upgrade, reboot, kubelet]
+    choices: [upgrade, reboot, rollback, kubelet]
     default: upgrade
 """
 
@@ -70,23 +70,21 @@ from ..module_utils._jobs.site.survey import lead_of, side_by_side, stray_patch_
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {
-    "purpose": {"type": "str", "choices": ["upgrade", "reboot", "kubelet"], "default": "upgrade"},
+    "purpose": {"type": "str", "choices": ["upgrade", "reboot", "rollback", "kubelet"], "default": "upgrade"},
     "nodes": {"type": "list", "elements": "str"},
 }
 
 
 def run(params: Params, context: Context) -> Result:
     purpose = params["purpose"]
-    sessions = context.named_targets() if purpose == "reboot" else context.sessions
+    sessions = context.named_targets() if purpose in ("reboot", "rollback") else context.sessions
     targets = {session: nodes for session in sessions if (nodes := context.targets(session, params["nodes"]))}
     rolls, problems = {}, list[Problem]()
     for session, nodes in targets.items():
         problems += stray_patch_problems(session)
         with collecting(problems):
             rolls[session] = (
-                plan_kubelet_roll(session, nodes)
-                if purpose == "kubelet"
-                else plan_roll(session, nodes, only_reboot=purpose == "reboot")
+                plan_kubelet_roll(session, nodes) if purpose == "kubelet" else plan_roll(session, nodes, purpose)
             )
     refuse_if_any(problems)
     for session, roll in rolls.items():

@@ -77,17 +77,25 @@ def disk_status(store: Store, node: Object, name: str, host: Host | None, replic
     spec = node["spec"]["disks"][name]
     previous = dig(node, "status", "diskStatus", name, default={})
     mount, size = filesystem(host, spec["path"]) if host else ("", 0)
-    found = str(uuid.UUID(digest([node["metadata"]["uid"], name, mount]))) if host else ""
+    found = str(uuid.UUID(digest([node["metadata"]["uid"], name, host.filesystems.get(mount)]))) if host else ""
     identity = previous.get("diskUUID") or found
     subject = f"Disk {name}({spec['path']}) on node {name_of(node)}"
     problem = None
     if not host:
         problem = "NodeNotReady", f"{subject} is not ready: the node is not ready"
-    elif "disk-not-ready" in host.faults:
+    elif "disk-not-ready" in host.faults or mount not in ("/var", *host.filesystems):
         problem = "NoDiskInfo", f"{subject} is not ready: failed to get disk config: input/output error"
     elif found != identity:
         problem = "DiskFilesystemChanged", f"{subject} is not ready: record diskUUID doesn't match the one on the disk"
     held = [] if problem else [replica for replica in replicas if replica["spec"].get("diskID") == identity]
+    if (
+        host
+        and held
+        and mount == "/var"
+        and spec["path"].startswith("/var/mnt/")
+        and not previous.get("scheduledReplica")
+    ):
+        store.runtime.harm("replica on the system disk", host.name, f"nothing is mounted at {spec['path']}")
     scheduled = {name_of(replica): int(replica["spec"]["volumeSize"]) for replica in held}
     volumes = (store.volumes.get(replica["spec"]["volumeName"], node["metadata"]["namespace"]) for replica in held)
     used = sum(dig(volume, "status", "actualSize", default=0) for volume in volumes)

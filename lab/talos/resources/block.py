@@ -74,6 +74,7 @@ def _status(volume: Volume) -> dict[str, Any]:
         "mountLocation": location,
         "partitionIndex": volume.disk.partition_index(volume.label),
         "parentLocation": volume.disk.path,
+        "partitionUUID": volume.uuid,
         "size": volume.size,
         "prettySize": pretty_size(volume.size),
         **({} if volume.label.startswith("r-") else {"filesystem": FILESYSTEMS.get(volume.label, "xfs")}),

@@ -11,13 +11,12 @@ from grpclib import GRPCError, Status
 
 from lab.seam import KubeError
 from lab.talos.call import ADMIN, BACKUP, OPERATOR, READER, Call, Reply, rpc
-from lab.talos.etcd import EtcdError, Member
+from lab.talos.etcd import ETCD_VERSIONS, EtcdError, Member
 from lab.talos.machine import API_PORT, Phase
 from lab.talos.sequences import Sequencer
 
 CHUNK = 256 * 1024
 START_SECONDS = 0.5
-ETCD_VERSIONS = {11: "3.6.5", 12: "3.6.8", 13: "3.6.12", 14: "3.7.1"}
 DIGEST = hashlib.sha256().digest_size
 NOT_RUNNING = "dial tcp 127.0.0.1:2379: connect: connection refused"
 
@@ -150,7 +149,7 @@ async def status(call: Call) -> Reply:
         "member_status": {
             "member_id": member.id,
             "protocol_version": ETCD_VERSIONS[call.machine.minor],
-            "storage_version": "3.6.0",
+            "storage_version": f"{ring.storage_version}.0",
             "db_size": 5_246_976,
             "db_size_in_use": 2_625_536,
             "leader": ring.leader.id if ring.leader else 0,

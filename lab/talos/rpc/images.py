@@ -50,7 +50,10 @@ async def legacy_upgrade(call: Call) -> Reply:
     if machine.is_controlplane and not request.force and not (request.preserve and machine.minor >= 13):
         validate_for_upgrade(call)
     sequencer = Sequencer(call.site, machine)
-    actor = sequencer.begin(Phase.UPGRADING, functools.partial(sequencer.upgrade, image, staged=request.stage))
+    powercycle = request.reboot_mode == request.POWERCYCLE
+    actor = sequencer.begin(
+        Phase.UPGRADING, functools.partial(sequencer.upgrade, image, staged=request.stage, powercycle=powercycle)
+    )
     return {"ack": "Upgrade request received", "actor_id": actor}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import functools
 import io
@@ -14,9 +15,11 @@ from collections.abc import AsyncIterator
 import yaml
 from grpclib import GRPCError, Status
 
-from lab.talos import descriptors, pki
+from lab.factory import minor
+from lab.talos import descriptors, pki, validation
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.disks import FIXED_PARTITIONS, Disk
+from lab.talos.etcd import etcd_series
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources.block import folder_volumes
 from lab.talos.resources.catalogue import service_states
@@ -61,7 +64,15 @@ async def reboot(call: Call) -> Reply:
     sequencer = Sequencer(call.site, call.machine)
     if call.machine.faults.pop("dropped-reboot", None) is not None:
         return {"actor_id": sequencer.actor}
-    return {"actor_id": sequencer.begin(Phase.REBOOTING, sequencer.reboot)}
+    steps = functools.partial(sequencer.reboot, powercycle=call.request.mode != call.request.DEFAULT)
+    return {"actor_id": sequencer.begin(Phase.REBOOTING, steps)}
+
+
+@rpc("Shutdown", OPERATOR, write=True)
+async def shutdown(call: Call) -> Reply:
+    sequencer = Sequencer(call.site, call.machine)
+    steps = functools.partial(sequencer.shutdown, force=call.request.force)
+    return {"actor_id": sequencer.begin(Phase.SHUTTING_DOWN, steps)}
 
 
 @rpc("Rollback", ADMIN, write=True)
@@ -71,9 +82,24 @@ async def rollback(call: Call) -> Reply:
     if not slots or slots.other not in slots.images:
         raise GRPCError(Status.UNKNOWN, "cannot rollback: there is no other boot entry")
     slots.default, slots.fallback = slots.other, None
-    sequencer = Sequencer(call.site, call.machine)
-    sequencer.begin(Phase.REBOOTING, sequencer.reboot)
+    await _judge_old_version(call, minor(slots.images[slots.default].version))
+    if call.machine.faults.pop("dropped-reboot", None) is None:
+        sequencer = Sequencer(call.site, call.machine)
+        sequencer.begin(Phase.REBOOTING, sequencer.reboot)
     return {}
+
+
+async def _judge_old_version(call: Call, old: int) -> None:
+    """Talos checks nothing, and the observer does."""
+    machine, harm = call.machine, call.site.journal.harm
+    if old >= machine.minor or not machine.stored_config:
+        return
+    try:
+        await asyncio.to_thread(validation.load, machine.stored_config.text.encode(), old, installed=True)
+    except validation.Invalid:
+        harm("config unreadable", machine.name, f"Talos 1.{old} does not accept its config")
+    if machine.etcd and etcd_series(old) < machine.etcd.ring.storage_version:
+        harm("etcd data unreadable", machine.name, f"the etcd of Talos 1.{old} is older than its data")
 
 
 def _user_disk(machine: Machine, path: str) -> Disk:

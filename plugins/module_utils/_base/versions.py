@@ -58,14 +58,15 @@ class TalosSeries:
     oldest_kubernetes: Minor
     newest_kubernetes: Minor
     upgrades_from: Minor
+    etcd: Minor
 
 
 TALOS_SERIES = {
-    Minor(1, 10): TalosSeries(Minor(1, 28), Minor(1, 33), upgrades_from=Minor(1, 8)),
-    Minor(1, 11): TalosSeries(Minor(1, 29), Minor(1, 34), upgrades_from=Minor(1, 9)),
-    Minor(1, 12): TalosSeries(Minor(1, 30), Minor(1, 35), upgrades_from=Minor(1, 10)),
-    Minor(1, 13): TalosSeries(Minor(1, 31), Minor(1, 36), upgrades_from=Minor(1, 11)),
-    Minor(1, 14): TalosSeries(Minor(1, 32), Minor(1, 37), upgrades_from=Minor(1, 12)),
+    Minor(1, 10): TalosSeries(Minor(1, 28), Minor(1, 33), upgrades_from=Minor(1, 8), etcd=Minor(3, 5)),
+    Minor(1, 11): TalosSeries(Minor(1, 29), Minor(1, 34), upgrades_from=Minor(1, 9), etcd=Minor(3, 6)),
+    Minor(1, 12): TalosSeries(Minor(1, 30), Minor(1, 35), upgrades_from=Minor(1, 10), etcd=Minor(3, 6)),
+    Minor(1, 13): TalosSeries(Minor(1, 31), Minor(1, 36), upgrades_from=Minor(1, 11), etcd=Minor(3, 6)),
+    Minor(1, 14): TalosSeries(Minor(1, 32), Minor(1, 37), upgrades_from=Minor(1, 12), etcd=Minor(3, 7)),
 }
 
 # The cluster record is guarded by a ValidatingAdmissionPolicy, which is stable from this version.

@@ -41,12 +41,13 @@ def selects_node(terms: list[Document], node: Document) -> bool:
     )
 
 
+def tolerates(toleration: Document, taint: Document) -> bool:
+    has_value = toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
+    return has_value and all(toleration.get(part) in (None, "", taint[part]) for part in ("key", "effect"))
+
+
 def untolerated_taints(node: Document, tolerations: list[Document]) -> list[str]:
     """Those that keep a DaemonSet's pod away for good: Kubernetes's own come and go with the node's health."""
-
-    def tolerates(toleration: Document, taint: Document) -> bool:
-        has_value = toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
-        return has_value and all(toleration.get(part) in (None, "", taint[part]) for part in ("key", "effect"))
 
     return [
         f"{taint['key']}:{taint['effect']}"

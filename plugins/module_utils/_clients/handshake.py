@@ -50,14 +50,14 @@ class Listener:
         return False
 
 
-def greet(address: str) -> Listener:
+def greet(address: str, timeout: float = TIMEOUT) -> Listener:
     # Nothing is sent, and nothing trusted: talosctl verifies the node on every call that follows.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
     context.set_alpn_protocols(["h2"])
     try:
-        with socket.create_connection((address, TALOS_PORT), TIMEOUT) as plain, context.wrap_socket(plain) as tls:
+        with socket.create_connection((address, TALOS_PORT), timeout) as plain, context.wrap_socket(plain) as tls:
             return Listener(x509.load_der_x509_certificate(tls.getpeercert(binary_form=True) or b""))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

@@ -1,6 +1,6 @@
 """What a module's run() is given beside its parameters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, Literal
@@ -70,9 +70,9 @@ class Context:
     def in_play(self, session: Session) -> list[Node]:
         return [node for node in session.cluster.nodes if node.name in self.play_hosts]
 
-    def require_hosts(self, subject: str, names: Sequence[str]) -> None:
+    def require_hosts(self, subject: str, names: Sequence[str], groups: Collection[str] = ()) -> None:
         """A name that matches nothing would make a check pass that looked at no node."""
-        known = self.controller.host_names() | {"localhost"}
+        known = self.controller.host_names() | {"localhost", *groups}
         refuse_if_any(
             Problem(subject, f"the inventory has no host {name}", did_you_mean(name, known))
             for name in names
@@ -82,20 +82,26 @@ class Context:
     def targets(self, session: Session, among: Sequence[str] | None = None) -> list[Node]:
         """The cluster's nodes in the play, or among the given hosts, narrowed to `talos_nodes` when that is set."""
         named = session.settings.nodes
-        self.require_hosts("talos_nodes", named)
+        self.require_hosts("talos_nodes", named, self.controller.group_names())
         self.require_hosts("nodes", among or ())
         hosts = self.play_hosts if among is None else among
-        return [node for node in session.cluster.nodes if node.name in hosts and (not named or node.name in named)]
+        return [node for node in session.cluster.nodes if node.name in hosts and (not named or node.is_among(named))]
 
     def named_targets(self) -> dict[Session, list[Node]]:
         """For playbooks that must never act on all nodes by default."""
         named = {name for session in self.sessions for name in session.settings.nodes}
         if not named:
             raise Refusal(Problem("talos_nodes", "it must name the hosts to act on", "Add -e talos_nodes=w1,w2."))
+        groups = self.controller.group_names()
         found = {session: self.targets(session) for session in self.sessions if session.settings.nodes}
         refuse_if_any(
-            Problem("talos_nodes", f"{name} is not a Talos node in this play", "Check --limit.")
-            for name in sorted(named - {node.name for nodes in found.values() for node in nodes})
+            Problem(
+                "talos_nodes",
+                f"{name} {'has no' if name in groups else 'is not a'} Talos node in this play",
+                "Check --limit.",
+            )
+            for name in sorted(named)
+            if not any(node.is_among([name]) for nodes in found.values() for node in nodes)
         )
         return {session: nodes for session, nodes in found.items() if nodes}
 

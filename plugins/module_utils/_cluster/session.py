@@ -33,6 +33,7 @@ from .._talos.client_configs import kubeconfig_identity, talosconfig_identity
 from .api_servers import ApiServers
 from .given_credentials import read_given
 from .machines.hardware import read_hardware
+from .record.errands import read_errand
 from .record.format import Record
 from .record.lease import Lease
 from .record.relabel import is_in_doubt, relabel
@@ -57,6 +58,9 @@ class Session:
         self.warn: Callable[[Problem], None] = lambda problem: controller.warn(str(problem))
         self.check_mode = check_mode
         self._needs_lease, self._claiming = True, Lock()
+        # Set by the job that an unfinished errand waits for, and by those that end any.
+        self.is_on_errand = False
+        self._saw_no_errand = False
         # Whether a missing bundle may be replaced by a throw-away one, for work that configures no node.
         self.may_improvise_bundle = check_mode
         # False for work that must act with the bundle, whatever else the run was given.
@@ -161,7 +165,13 @@ class Session:
         if self._needs_lease:
             # Threads may write side by side, and must share one Lease.
             with self._claiming:
+                self.refuse_during_errand()
                 self.lease.hold()
+
+    def refuse_during_errand(self) -> None:
+        if not (self.is_on_errand or self._saw_no_errand) and (errand := read_errand(self.records)):
+            raise Refusal(errand.problem)
+        self._saw_no_errand = True
 
     @contextmanager
     def without_lease(self, when: bool = True) -> Iterator[None]:

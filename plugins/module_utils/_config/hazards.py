@@ -1,7 +1,6 @@
 """Configs, and changes to them, that Talos would accept and that would hurt."""
 
 import ipaddress
-import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
@@ -11,6 +10,7 @@ from .._base.errors import Problem, name_some
 from .._base.yaml_text import dig
 from .._inventory.cluster import Cluster, Node, parse_ip
 from .._talos.machine_config import MachineConfig
+from .._talos.node_metadata import is_restricted
 from . import paths
 from .compare import ABSENT, Difference
 from .impact import concerns
@@ -36,13 +36,6 @@ NETWORK_PLAN = [
 VIP_KINDS = ("Layer2VIPConfig", "HCloudVIPConfig")
 DEFAULT_SUBNETS = ("10.244.0.0/16", "10.96.0.0/12")
 
-RESERVED_LABEL = re.compile(r"(?:.*\.)?(?:kubernetes|k8s)\.io/.*")
-# What Kubernetes's NodeRestriction lets a kubelet set within the reserved domains.
-KUBELET_LABEL = re.compile(
-    r"(?:.*\.)?(?:kubelet|node)\.kubernetes\.io/.*|kubernetes\.io/(?:hostname|arch|os)"
-    r"|beta\.kubernetes\.io/(?:arch|os|instance-type)|(?:topology|failure-domain\.beta)\.kubernetes\.io/(?:zone|region)"
-)
-
 
 def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iterator[tuple[paths.Path, Problem]]:
     """Each with the path at fault, so that the patch behind it can be named."""
@@ -51,9 +44,12 @@ def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iter
         yield ROLE[0], Problem("machine.type", f"it is {role}, but the host is a {node.role}", "Remove it.")
     labels = paths.parse("KubeNodeConfig.labels" if has_documents else "machine.nodeLabels")
     for label in () if node.is_controlplane else map(str, config.node_labels):
-        if RESERVED_LABEL.fullmatch(label) and not KUBELET_LABEL.fullmatch(label):
+        if is_restricted(label):
             cause = "Kubernetes does not let a worker give itself this label, and would then refuse all of its labels"
-            yield (*labels, label), Problem(label, cause, "Set it with kubectl, or use a domain of your own.")
+            yield (
+                (*labels, label),
+                Problem(label, cause, "Move it to talos_node_labels, which sets it through the API."),
+            )
     for identity, document in () if node.is_controlplane else config.documents.items():
         if document.get("kind") in VIP_KINDS:
             cause = "a worker never holds a virtual IP, since etcd elects its holder"

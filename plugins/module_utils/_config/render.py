@@ -217,7 +217,7 @@ class Renderer:
     def _config_problems(self, node: Node, rendered: Rendered, basis: ClusterBasis) -> Iterator[Problem]:
         for origin in () if node.is_controlplane else origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
             cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
-            self._warn(Problem(origin.source, cause, "Use the kubelet's registerWithTaints, or kubectl taint."))
+            self._warn(Problem(origin.source, cause, "Move it to talos_node_taints."))
         for doubt in self._network.config_doubts(self._cluster, rendered.config, basis.kube_proxy):
             self._warn(doubt)
         contradictions = self._network.config_problems(rendered.config, node.role, basis.kube_proxy)

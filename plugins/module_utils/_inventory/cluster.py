@@ -1,6 +1,7 @@
 """A cluster as the inventory describes it."""
 
 import ipaddress
+from collections.abc import Collection
 from dataclasses import dataclass
 from os.path import lexists
 from pathlib import Path
@@ -34,6 +35,10 @@ class Node:
     @property
     def is_controlplane(self) -> bool:
         return self.role == "controlplane"
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """By its own name, or by that of a group."""
+        return self.name in names or any(group in names for group in self.groups)
 
     @property
     def hostname(self) -> str | None:
@@ -72,6 +77,11 @@ class ClusterFolder:
     @property
     def out(self) -> Path:
         return self.root / "out"
+
+    @property
+    def destroyed(self) -> Path:
+        """Lists the hosts that destroy.yml has wiped, until a cluster runs again."""
+        return self.out / "destroyed"
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,6 +36,8 @@ class EtcdStatus:
     member_id: str
     leader_id: str
     errors: str
+    # The version of its data. Empty before etcd 3.6.
+    storage: str = ""
 
     @property
     def own_errors(self) -> str:

@@ -90,6 +90,14 @@ NODE_LABELS = Setting(
     lambda labels: _main("machine.nodeLabels", labels),
     lambda labels: document("KubeNodeConfig", labels=labels),
 )
+NODE_TAINTS = Setting(
+    lambda taints: _main("machine.nodeTaints", taints),
+    lambda taints: document("KubeNodeConfig", taints=taints),
+)
+FIRST_TAINTS = Setting(
+    lambda taints: _main("machine.kubelet.extraConfig.registerWithTaints", taints),
+    lambda taints: document("KubeletConfig", config={"registerWithTaints": taints}),
+)
 NODE_ANNOTATIONS = Setting(
     lambda annotations: _main("machine.nodeAnnotations", annotations),
     lambda annotations: document("KubeNodeConfig", annotations=annotations),

@@ -41,7 +41,7 @@ argument_specs:
         type: str
         default: https://factory.talos.dev
       talos_nodes:
-        description: The hosts that a node playbook acts on.
+        description: The hosts, or groups of them, that a node playbook acts on.
         type: list
         elements: raw
       talos_confirm:

@@ -74,8 +74,18 @@ argument_specs:
           C(false).
         type: raw
       talos_node_labels:
-        description: Kubernetes labels of the node.
+        description: Kubernetes labels of the node. Those that a worker may not give itself, such as C(node-role.kubernetes.io/storage),
+          are set through the API.
         type: dict
+      talos_node_taints:
+        description: 'Kubernetes taints of the node: for each key its effect, after a value if it has one, as in
+          C(gpu:NoSchedule).'
+        type: dict
+      talos_reboot_mode:
+        description: 'C(powercycle) takes reboots and upgrades through the firmware, for a machine that hangs in
+          kexec. Choices: C(default), C(powercycle).'
+        type: str
+        default: default
       talos_maintenance_address:
         description: Where the node answers until its config gives it C(ansible_host), such as its DHCP address.
         type: str
@@ -150,7 +160,7 @@ argument_specs:
         type: bool
         default: true
       talos_nodes:
-        description: The hosts that a node playbook acts on.
+        description: The hosts, or groups of them, that a node playbook acts on.
         type: list
         elements: raw
       talos_confirm:

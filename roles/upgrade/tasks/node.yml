@@ -10,13 +10,14 @@
   ansible.builtin.import_role:
     name: bronze.talos.node_evacuate
   vars:
-    node_evacuate_reason: "{{ _upgrade_purpose }}"
+    node_evacuate_reason: "{{ 'reboot' if _upgrade_purpose == 'rollback' else _upgrade_purpose }}"
     node_evacuate_purpose: "{{ _upgrade_turn.evacuation | default('reboot') }}"
   when: _upgrade_turn.drains
 
-- name: Upgrade or reboot Talos, and confirm what booted
+- name: Upgrade, reboot or roll back Talos, and confirm what booted
   bronze.talos.talos_upgrade:
     reboot: "{{ _upgrade_purpose == 'reboot' }}"
+    rollback: "{{ _upgrade_purpose == 'rollback' }}"
   when: _upgrade_purpose != 'kubelet'
 
 - name: Upgrade the kubelet

@@ -146,7 +146,7 @@ def test_a_run_that_dies_after_the_install_reboots_next_time_and_installs_nothin
     cluster.project.run("resume", talos_nodes="w1").says(f"w1: its other boot slot: {armed}")
     assert cluster.rows()["w1"]["armed"] == armed
     for taken_back in ({"talos_version": NEWER}, {"talos_schematic": cluster.new_schematic()}):
-        with pytest.raises(Refusal, match=f"the inventory: it asks for .*, but {armed}.*talosctl rollback"):
+        with pytest.raises(Refusal, match=f"the inventory: it asks for .*, but {armed}.*rollback.yml"):
             cluster.module("talos_upgrade", "w1", {"reboot": True}, **taken_back)
 
     cluster.module("talos_upgrade", "w1")

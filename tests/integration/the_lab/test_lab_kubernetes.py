@@ -46,6 +46,7 @@ class Machine:
     extensions: tuple = ("siderolabs/iscsi-tools", "siderolabs/util-linux-tools")
     volumes: dict = field(default_factory=lambda: {"/var/mnt/longhorn": 500 * GIB})
     system_disk_size: int = 100 * GIB
+    filesystems = property(lambda self: {mount: mount for mount in self.volumes})
     faults: tuple = ()
 
 

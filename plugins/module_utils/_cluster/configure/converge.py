@@ -50,7 +50,7 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
 def api_down_problem(session: Session, state: ClusterState, node: Node) -> Problem | None:
     """Without the API there is no Lease, so only a node that the operator names may be changed."""
     if state.phase is not Phase.API_DOWN or (
-        session.cluster.allows("api_down") and node.name in session.settings.nodes
+        session.cluster.allows("api_down") and node.is_among(session.settings.nodes)
     ):
         return None
     remedy = "To take back a patch that broke it, add api_down to talos_allow and name the hosts in talos_nodes."

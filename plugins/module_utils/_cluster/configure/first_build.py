@@ -21,6 +21,7 @@ def note_first_build(session: Session) -> None:
 
 def forget_first_build(session: Session) -> None:
     _mark(session).unlink(missing_ok=True)
+    session.cluster.folder.destroyed.unlink(missing_ok=True)
 
 
 def _mark(session: Session) -> Path:

@@ -19,7 +19,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
 from ..machines.observe import contact_problem
-from ..record.format import ArmedImage
+from ..record.format import ArmedImage, Slots
 from ..record.identity import identity_problems
 from ..session import Session
 from ..state import ClusterState, Phase, disagreements
@@ -48,6 +48,7 @@ class NodePlan:
     node_names: tuple[str | None, str | None] = (None, None)
     # Before the bootstrap there is no Node to leave behind.
     has_node: bool = False
+    slots: Slots | None = None
 
     @property
     def action(self) -> Action:
@@ -153,7 +154,17 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
         new_name = _node_name_under(session.talos, machine, machine.config, rendered.config)
         old_name = old_name or _node_name_under(session.talos, machine, machine.config, machine.config)
     has_node = bool(entry and entry.node_name)
-    return NodePlan(node, machine, rendered, differences, stale, armed, (old_name, new_name), has_node)
+    return NodePlan(
+        node,
+        machine,
+        rendered,
+        differences,
+        stale,
+        armed,
+        (old_name, new_name),
+        has_node,
+        entry.slots if entry else None,
+    )
 
 
 def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:
@@ -201,6 +212,13 @@ def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
         yield f"the Node {machine.node_name} is emptied and deleted, for a new name"
     if plan.armed:
         yield str(plan.armed)
+    if (
+        plan.slots
+        and plan.slots.rolled_back
+        and plan.slots.after.version == str(plan.node.settings.version)
+        and plan.slots.after.schematic in (None, image.schematic_id)
+    ):
+        yield "the inventory asks for the image that the node was rolled back from"
     if machine.version != (wanted := plan.node.settings.version):
         yield f"Talos {machine.version} to {wanted}" + (
             ", a downgrade that it will refuse" if wanted < machine.version else ""

@@ -106,7 +106,7 @@ def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> 
         signs.append(f"{name_some(veterans)} once joined it")
     # Clusters may share the folder, and a file with a name of the operator's own may be anyone's.
     files = (path.name for path in cluster.backup_dir.glob("*") if path.is_file() and not path.name.startswith("."))
-    if any(cluster_of(name) in (None, cluster.name) for name in files):
+    if any(cluster_of(name) in (None, cluster.name) for name in files) and not cluster.folder.destroyed.exists():
         signs.append(f"{cluster.backup_dir} holds snapshots")
     if signs:
         cause = f"no control plane has etcd data, but the cluster has existed: {', and '.join(signs)}"

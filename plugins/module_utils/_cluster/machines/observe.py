@@ -46,7 +46,7 @@ def contact(session: Session, node: Node) -> Contact:
 def contact_all(session: Session, nodes: Sequence[Node]) -> dict[Node, Contact]:
     talos = session.talos
     greeted = in_parallel(lambda node: _greet(talos, node), nodes, SOCKET_WORKERS)
-    return in_parallel(lambda node: _classify(talos, greeted[node]), nodes)
+    return in_parallel(lambda node: classify(talos, greeted[node]), nodes)
 
 
 def _greet(talos: TalosApi, node: Node) -> Contact:
@@ -65,7 +65,7 @@ def _greet(talos: TalosApi, node: Node) -> Contact:
     return Contact(Access.SILENT, node.address, detail="; ".join(causes))
 
 
-def _classify(talos: TalosApi, found: Contact) -> Contact:
+def classify(talos: TalosApi, found: Contact) -> Contact:
     """A certificate that is not ours is another cluster's, unless the machine also answers without one of ours."""
     if found.access is not Access.FOREIGN:
         return found
@@ -135,6 +135,11 @@ def observe_all(session: Session, contacts: Mapping[Node, Contact], *, with_conf
         if machine.config:
             session.api_servers.learn(node, machine.config)
     return machines
+
+
+def observe_blank(talos: TalosApi, found: Contact) -> Machine:
+    """One in maintenance mode, which takes no cluster to read."""
+    return _machine(found, {query: talos.get(found, *query) for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK)})
 
 
 def _machine(found: Contact, answers: Mapping[Query, list[Resource]]) -> Machine:

@@ -12,7 +12,7 @@ from ..._clients.kubernetes import NODE, POD, ApiError, Kind
 from ..._contracts.guard import DrainTerms, Limit, Outage, PodPlace
 from ..._inventory.cluster import Node
 from ..record import turns
-from ..record.service import GATE_LOCK, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
+from ..record.service import DISK, GATE_LOCK, POWER, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
 from ..session import Session
 from . import drain_rules as rules
 from .drain_rules import full_name
@@ -76,7 +76,7 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     """A cordon that was there before ours stays."""
     name, earlier = node_name(session.records, node), saved(session.records, node.name, CORDON)
     if earlier is None or session.check_mode:
-        return earlier is not None
+        return earlier is not None or (wait and _give_up_errands(session, node))
     if wait and (saved(session.records, node.name, turns.KEY) or {}).get("renames"):
         raise Refusal(
             Problem(f"Node {name}", "a run stopped while it was being renamed", "Run upgrade.yml.", (node.name,))
@@ -89,7 +89,17 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
         )
     if not earlier["unschedulable"]:
         set_cordon(session.kubernetes, name, False)
+    if wait:
+        _give_up_errands(session, node)
     return release(session.records, node.name, CORDON)
+
+
+def _give_up_errands(session: Session, node: Node) -> bool:
+    """Whoever puts a node back by hand has no more use for startup.yml, or for a new disk."""
+    keys = [key for key in (POWER, DISK) if saved(session.records, node.name, key) is not None]
+    for key in () if session.check_mode else keys:
+        release(session.records, node.name, key)
+    return bool(keys)
 
 
 def _place_of(session: Session, pod: Document) -> PodPlace:

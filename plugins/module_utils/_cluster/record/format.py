@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
 from ..._inventory.variables.cni import CniName, CniVariables, KubeProxyMode
+from ..._talos.machine import Machine
 
 NAMESPACE = "kube-system"
 NAME = "bronze-talos"
@@ -41,8 +42,32 @@ class ArmedImage(_Stored):
 
     @property
     def remedy(self) -> str:
-        back = " To stay on the old one, evacuate the node and run `talosctl rollback`." * self.confirmed
+        back = " To stay on the old one, run rollback.yml." * self.confirmed
         return f"Run upgrade.yml, with that image in the inventory.{back}"
+
+
+class SlotImage(_Stored):
+    version: str
+    # None for an image of the user's own, which does not tell beforehand.
+    schematic: str | None = None
+    extensions: list[str] = Field(default_factory=list)
+
+    @classmethod
+    def of(cls, machine: Machine) -> Self:
+        booted = machine.booted
+        return cls(version=str(machine.version), schematic=booted.schematic_id, extensions=list(booted.extensions))
+
+    def runs_on(self, machine: Machine) -> bool:
+        return self.version == str(machine.version) and self.schematic in (None, machine.booted.schematic_id)
+
+
+class Slots(_Stored):
+    """The last upgrade. Talos does not tell what its other boot slot holds."""
+
+    # None if the upgrade was not ours.
+    before: SlotImage | None
+    after: SlotImage
+    rolled_back: bool = False
 
 
 class NodeEntry(_Stored):
@@ -57,6 +82,9 @@ class NodeEntry(_Stored):
     armed: ArmedImage | None = None
     # What talos_extensions named when its image was installed. Only those go again when the inventory drops them.
     extensions: list[str] = Field(default_factory=list)
+    slots: Slots | None = None
+    # The labels and taints that were set through the API.
+    marks: list[str] = Field(default_factory=list)
 
     def armed_in(self, boot: str | None) -> ArmedImage | None:
         return self.armed if self.armed and self.armed.boot == boot else None

@@ -10,7 +10,10 @@ HELD = "lease-held"
 
 
 def hold_for_run(session: Session) -> bool:
-    if session.check_mode or session.run_file(SEEN_NEW).exists() or blocker_of(lambda: api_blocker(session.kubernetes)):
+    if session.run_file(SEEN_NEW).exists() or blocker_of(lambda: api_blocker(session.kubernetes)):
+        return False
+    session.refuse_during_errand()
+    if session.check_mode:
         return False
     session.lease.hold(whole_run=True)
     session.run_file(HELD).touch()

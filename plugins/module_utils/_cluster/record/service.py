@@ -16,6 +16,8 @@ from .store import Records
 
 # Held from reading a gate until the node is claimed, so that two forks cannot both pass.
 GATE_LOCK = "service"
+# The keys of a node that was switched off, and of one whose data disk is being replaced.
+POWER, DISK = "power", "disk"
 
 
 def node_name(records: Records, node: Node) -> str:

@@ -8,6 +8,7 @@ from ..._contracts.presets import Presets
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
+from ..._talos.node_metadata import as_taints, is_restricted
 from .patch import Origin, Patch, patches_from_value
 
 
@@ -33,8 +34,12 @@ def preset_patches(
     )
     if hostname:
         yield from from_variable("talos_hostname", forms.HOSTNAME.patches(*form, hostname))
-    if own.node_labels:
-        yield from from_variable("talos_node_labels", forms.NODE_LABELS.patches(*form, own.node_labels))
+    if labels := {
+        key: value for key, value in own.node_labels.items() if node.is_controlplane or not is_restricted(key)
+    }:
+        yield from from_variable("talos_node_labels", forms.NODE_LABELS.patches(*form, labels))
+    if own.node_taints:
+        yield from from_variable("talos_node_taints", _taint_patches(settings.config_contract, node))
     if settings.schedule_on_controlplanes:
         yield from from_variable("talos_schedule_on_controlplanes", forms.WORKLOADS_ON_CONTROLPLANES.patches(*form))
     if settings.kubelet_serving_certs:
@@ -47,3 +52,10 @@ def preset_patches(
         yield from from_variable("talos_cni", forms.INLINE_CNI.patches(*form, cni_manifest))
     if storage := presets.storage(own):
         yield from from_variable("talos_storage_preset", storage.talos_patches(*form, own, talos))
+
+
+def _taint_patches(contract: Minor, node: Node) -> list[Document]:
+    """A worker may only register with taints, which keeps pods off it until the API has its word."""
+    if node.is_controlplane:
+        return forms.NODE_TAINTS.patches(contract, node.role, node.settings.node_taints)
+    return forms.FIRST_TAINTS.patches(contract, node.role, as_taints(node.settings.node_taints))

@@ -96,7 +96,7 @@ class RunVariables(Variables):
     """One run"""
 
     nodes: InventoryNames = ()
-    """The hosts that a node playbook acts on."""
+    """The hosts, or groups of them, that a node playbook acts on."""
     confirm: InventoryNames = ()
     """Consent to destroy data, naming the hosts or the cluster that it destroys."""
     allow: Annotated[tuple[Annotated[Override, AnyCase], ...], CommaSeparated] = ()

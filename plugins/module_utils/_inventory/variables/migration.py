@@ -1,9 +1,13 @@
-from .fields import FilePath, Text, Variables
+from .fields import FilePath, Names, Text, Variables
 
 
 class MigrationVariables(Variables):
-    """Adopting and importing"""
+    """Discovering, adopting and importing"""
 
+    addresses: Names = ()
+    """The IP addresses and subnets in which to discover machines: 4,096 addresses at most."""
+    draft_file: FilePath | None = None
+    """Where to write the inventory of the discovered machines. By default `discovered.yml` in the working directory."""
     adopt_talosconfig: FilePath | None = None
     """An admin talosconfig of the cluster to adopt."""
     adopt_endpoint: Text | None = None

@@ -5,12 +5,16 @@ from pydantic import BaseModel, Field, field_validator
 
 from ..._talos.disks import DiskSelector
 from ..._talos.schematic import Schematic, official_name
-from .fields import AnyCase, FilePath, FullVersion, Names, Quoted, Text, Variables
+from .fields import AnyCase, FilePath, FullVersion, Names, Quoted, Shape, Text, Variables
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 HOSTNAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
 # talosctl takes these for a file to read.
 FILE_REFERENCE = re.compile(r"@.*|[^\s{\[#]+\.(?:ya?ml|json|j2)")
+TAINT = Shape(
+    r"^(?:(?:[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?:)?(?:NoSchedule|PreferNoSchedule|NoExecute)$",
+    "NoSchedule, PreferNoSchedule or NoExecute, after a value and a colon if it has one, as in gpu:NoSchedule",
+)
 
 
 class ImageVariables(Variables):
@@ -54,7 +58,12 @@ class NodeVariables(ImageVariables):
     hostname: Text | Literal[False] | None = None
     """The hostname. By default the inventory name; left to Talos when that is an IP address, or with `false`."""
     node_labels: dict[Quoted, Quoted] = Field(default_factory=dict)
-    """Kubernetes labels of the node."""
+    """Kubernetes labels of the node. Those that a worker may not give itself, such as
+    `node-role.kubernetes.io/storage`, are set through the API."""
+    node_taints: dict[Quoted, Annotated[Quoted, TAINT]] = Field(default_factory=dict)
+    """Kubernetes taints of the node: for each key its effect, after a value if it has one, as in `gpu:NoSchedule`."""
+    reboot_mode: Annotated[Literal["default", "powercycle"], AnyCase] = "default"
+    """`powercycle` takes reboots and upgrades through the firmware, for a machine that hangs in kexec."""
     maintenance_address: Text | None = None
     """Where the node answers until its config gives it `ansible_host`, such as its DHCP address."""
     cert_fingerprint: Text | None = None

@@ -145,7 +145,9 @@ def departure_problems(session: Session, departure: Departure, etcd: Etcd) -> It
     node = departure.node
     if node.name not in session.settings.confirm:
         cause = "removal wipes the machine, so it must name the host"
-        yield Problem("talos_confirm", cause, "Give it the same names as talos_nodes.")
+        yield Problem(
+            "talos_confirm", cause, "Give it the same names as talos_nodes, and for a group each of its hosts."
+        )
     yield from _machine_problems(session, departure, etcd)
     if departure.member:
         yield from api_problems(session, departure, without(etcd, departure.member))

@@ -11,6 +11,7 @@ from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients import snapshot_transfer
 from ..._cluster.configure.converge import converge, register_image
+from ..._cluster.configure.first_build import forget_first_build
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.backup import NoSnapshot, Store
 from ..._cluster.etcd.bootstrap import attempt_bootstrap
@@ -34,6 +35,7 @@ class Restoration:
 
 
 def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
+    session.is_on_errand = True
     problems = list(request_problems(session, in_play))
     try:
         snapshot = load_snapshot(session)
@@ -70,6 +72,7 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         _wipe_together(session, wipes)
         in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
         _recover(session, snapshot, plan.members)
+    forget_first_build(session)
     take_over(session, snapshot)
     settle(session, in_play)
     return Restoration(plan.to_wipe, list(installs), previous)

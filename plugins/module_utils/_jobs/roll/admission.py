@@ -13,7 +13,7 @@ from .images import pull_installer, require_installer
 from .kubernetes.kubelet import needs_drain, needs_kubelet
 from .service import abandoning_on_failure, begin
 from .turns import read_turn, window_has_closed
-from .work import Work, assess, observe_steady
+from .work import Aim, Work, assess, observe_steady
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,11 @@ class Admission:
     evacuation: Absence = "reboot"
 
 
-def admit(session: Session, node: Node, purpose: Purpose, play: Collection[str], *, planned: bool) -> Admission:
+def admit(session: Session, node: Node, aim: Aim | Purpose, play: Collection[str], *, planned: bool) -> Admission:
+    purpose = "reboot" if aim == "rollback" else aim
     # It takes a whole render, which a planned node has had. Only a rename needs another look at it.
-    looks = purpose != "kubelet" and (not planned or session.cluster.allows("rename"))
-    work = assess(session, node, only_reboot=purpose == "reboot") if looks else None
+    looks = not planned or session.cluster.allows("rename")
+    work = assess(session, node, aim) if looks and aim != "kubelet" else None
     if not planned and not _needs_turn(session, node, purpose, work):
         return Admission()
     if session.check_mode:
@@ -38,7 +39,7 @@ def admit(session: Session, node: Node, purpose: Purpose, play: Collection[str],
         with abandoning_on_failure(session, node):
             pull_installer(session, work.plan)
     turn = read_turn(session, node)
-    is_done = turn is not None and turn.step == "changed"
+    is_done = turn is not None and turn.step == "changed" and aim != "rollback"
     # After a rename that an earlier run began, the Node on record is dead.
     is_renamed = work is not None and work.plan.machine.node_name not in (None, node_name(session.records, node))
     drains = not is_done and not is_renamed and (purpose != "kubelet" or needs_drain(session, node))

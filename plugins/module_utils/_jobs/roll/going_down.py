@@ -12,7 +12,7 @@ from ..._cluster.etcd.guard import costs_quorum
 from ..._cluster.machines.boot_state import GOING_DOWN, drop_staged, stage
 from ..._cluster.machines.observe import STATUS, observe
 from ..._cluster.outage import guards
-from ..._cluster.record.format import ArmedImage
+from ..._cluster.record.format import ArmedImage, SlotImage, Slots
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
@@ -55,21 +55,41 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         old_boot=old_boot,
         old_agent=agent_container(session, node_name(session.records, node)),
     )
+    if method:
+        _note_slots(session, work)
     if method and not method.reboots:
         armed = _install(session, work, method, old_boot)
         guards.clear(session, outage)
+    toggles = work.rolls_back and (not armed or armed.confirmed)
+    if toggles:
+        armed = _note_toggle(session, work, old_boot)
     try:
         # Last, and on one claim, so that little can fail between this and the reboot.
         session.before_write()
         with session.without_lease():
             _stage_config(session, work, machine)
-            silence = _send(session, work, method if method and method.reboots else None, keeps_quorum)
+            silence = _send(session, work, method if method and method.reboots else None, keeps_quorum, toggles)
         return _wait_for_return(session, node, old_boot, silence)
     except (Unreadable, StayedUp) as error:
-        _take_back(session, node, armed)
+        if toggles and isinstance(error, RpcError):
+            armed = work.plan.armed
+        _take_back(session, work, armed)
         if armed:
             raise TalosError(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
         raise
+
+
+def _note_slots(session: Session, work: Work) -> None:
+    after = SlotImage(version=str(work.target.version), schematic=work.target.image.schematic_id)
+    session.records.set(work.plan.node.name, slots=Slots(before=SlotImage.of(work.plan.machine), after=after))
+
+
+def _note_toggle(session: Session, work: Work, boot: str) -> ArmedImage:
+    """Should the reboot not follow, the default slot is in doubt, as after an install that broke off."""
+    rollback = certain(work.rollback)
+    armed = ArmedImage(image="its other boot slot", version=str(rollback.version), boot=boot)
+    session.records.set(work.plan.node.name, armed=armed, slots=rollback.slots)
+    return armed
 
 
 def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> ArmedImage:
@@ -86,7 +106,7 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
         # An installer can also fail after it has switched the slots.
         if INSTALLER_FAILED in str(error):
             raise TalosError(f"{error}. {armed}, so the next run reboots {node.name} first.") from None
-        session.records.set(node.name, armed=None)
+        session.records.set(node.name, armed=None, slots=work.plan.slots)
         raise
     armed = armed.model_copy(update={"confirmed": True})
     session.records.set(node.name, armed=armed)
@@ -118,25 +138,37 @@ def _stage_config(session: Session, work: Work, machine: Machine) -> None:
     return drop_staged(session.talos, machine)
 
 
-def _send(session: Session, work: Work, method: UpgradeMethod | None, keeps_quorum: bool) -> Unreachable | None:
+def _send(
+    session: Session, work: Work, method: UpgradeMethod | None, keeps_quorum: bool, toggles: bool
+) -> Unreachable | None:
     """The call's error, if it got no reply. The request may still have arrived, which the wait will show."""
+    address, mode = work.plan.machine.address, work.plan.node.settings.reboot_mode
     try:
         if method:
-            _call_upgrade(session, work, (*method.flags, *(() if keeps_quorum else method.downtime_flags)))
+            _call_upgrade(
+                session,
+                work,
+                (*method.flags, f"--reboot-mode={mode}", *(() if keeps_quorum else method.downtime_flags)),
+            )
+        elif toggles:
+            session.talos.call(address, "rollback")
         else:
-            session.talos.call(work.plan.machine.address, "reboot", "--wait=false")
+            session.talos.call(address, "reboot", f"--mode={mode}", "--wait=false")
     except Unreachable as error:
         return error
     return None
 
 
-def _take_back(session: Session, node: Node, armed: ArmedImage | None) -> None:
+def _take_back(session: Session, work: Work, armed: ArmedImage | None) -> None:
     """The node runs on as it was, so no later reboot may bring it a config that nobody watches."""
+    node = work.plan.node
     try:
         drop_staged(session.talos, observe(session, node))
     except TalosError as error:
         remedy = "The next site.yml, upgrade.yml or reboot.yml puts that right."
         session.warn(Problem("its new config", f"it may still be staged: {error}", remedy, (node.name,)))
+    if armed is work.plan.armed:
+        session.records.set(node.name, armed=armed, slots=work.plan.slots)
     if not armed:
         note(session.records, node, step="begun", old_boot="", old_agent="")
 

@@ -28,7 +28,7 @@ from .kubernetes.control_plane import (
 )
 from .preflight import observe_for_roll, preflight_problems, pull_problems
 from .turns import warn_of_closed_window, window_has_closed, workers_at_once
-from .work import Work
+from .work import Aim, Work
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Roll:
             yield "Nothing to do."
 
 
-def plan_roll(session: Session, nodes: Sequence[Node], *, only_reboot: bool) -> Roll:
+def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     """Raises one Refusal with every problem."""
     target, hosts = session.settings.kubernetes_version, [node.name for node in nodes]
     is_closed = window_has_closed(session)
@@ -66,12 +66,14 @@ def plan_roll(session: Session, nodes: Sequence[Node], *, only_reboot: bool) -> 
     with collecting(problems):
         plan = plan_nodes(session, state, [node for node in nodes if node not in new])
         notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items())
-        works = {node: Work(state, each, only_reboot) for node, each in plan.nodes.items()}
+        works = {node: Work(state, each, aim) for node, each in plan.nodes.items()}
 
-    moves = not only_reboot and any(_awaits_kubernetes(session, work) for work in works.values())
+    moves = aim == "upgrade" and any(_awaits_kubernetes(session, work) for work in works.values())
     if moves and (problem := left_out_problem(state, hosts, target)):
         session.warn(problem)
         moves = False
+    if idle := [node.name for node, work in works.items() if work.rollback and not work.rolls_back]:
+        notes.append(f"Skipped {name_some(idle)}: on the image from before the last upgrade already.")
     works = {node: work for node, work in works.items() if work.steps}
     if moves and all(_is_kubelet_turn(work) and len(work.steps) == 1 for work in works.values()):
         # The kubelets' own roll begins with them.

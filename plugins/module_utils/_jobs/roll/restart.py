@@ -15,34 +15,35 @@ from ..._cluster.record.store import Records
 from ..._cluster.record.turns import Purpose
 from ..._cluster.session import Session
 from ..._config.compare import compare
-from ..._config.image_change import outcome_problems
+from ..._config.image_change import outcome_problems, running_image
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from .going_down import go_down_and_return
 from .images import pull_installer, require_installer
 from .rename import retire_old_name
+from .rollback import note_rollback
 from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
-from .turns import note
-from .work import Work, assess
+from .turns import note, read_turn
+from .work import Aim, Work, assess
 
 
-def upgrade_node(session: Session, node: Node, play: Collection[str], *, only_reboot: bool) -> tuple[Work | None, bool]:
+def upgrade_node(session: Session, node: Node, play: Collection[str], aim: Aim) -> tuple[Work | None, bool]:
     """What the node needed, and whether that was done. In check mode, whether it would be."""
-    work = assess(session, node, only_reboot=only_reboot)
+    work = assess(session, node, aim)
     if work is None or not work.steps:
         return work, False
     if is_begun(session, node):
         return work, _carry_out(session, work)
     if work.upgrades:
         require_installer(session, work.target.image)
-    purpose: Purpose = "reboot" if only_reboot else "upgrade"
+    purpose: Purpose = "reboot" if work.only_reboot else "upgrade"
     if session.check_mode:
         guards.admit(session, guards.outage_of(session.records, node, purpose))
         return work, True
 
     def afresh() -> None:
         # The turn may have been long in coming.
-        if current := assess(session, node, only_reboot=only_reboot):
+        if current := assess(session, node, aim):
             if current.upgrades:
                 pull_installer(session, current.plan)
             _carry_out(session, current)
@@ -55,6 +56,8 @@ def _carry_out(session: Session, work: Work) -> bool:
     # First, so that every gate looks at the Node that is alive.
     renamed = retire_old_name(session, node, work.plan.machine)
     boot = session.talos.boot_id(node.address)
+    if work.rollback:
+        return _roll_back(session, work, boot)
     owes_reboot = (work.only_reboot or turn.purpose == "reboot") and not turn.has_rebooted(boot)
     restarts = work.upgrades or work.reconfigures or owes_reboot
     if restarts:
@@ -78,6 +81,29 @@ def _carry_out(session: Session, work: Work) -> bool:
     return restarts or renamed or reconfigured
 
 
+def _roll_back(session: Session, work: Work, boot: str) -> bool:
+    node, was_due = work.plan.node, work.rolls_back
+    if work.plan.armed and not work.plan.armed.confirmed:
+        # Only a boot shows which slot is the default.
+        work, boot = _restart(session, work, boot, is_second=False)
+    if work.rolls_back:
+        work, boot = _restart(session, work, boot, is_second=False)
+    if work.rolls_back:
+        cause = f"the node came back with {running_image(work.plan.machine)}"
+        remedy = "Its console tells why. It stays drained until rollback.yml, upgrade.yml or resume.yml is run."
+        raise Refusal(Problem("the rollback", cause, remedy, (node.name,)))
+    note_rollback(session, certain(work.rollback))
+    if not work.target.is_running_on(work.plan.machine):
+        cause = f"it asks for {work.target}, and the node runs {running_image(work.plan.machine)} now"
+        session.warn(
+            Problem("the inventory", cause, "Set it back, or upgrade.yml upgrades the node again.", (node.name,))
+        )
+    if not certain(read_turn(session, node)).has_rebooted(boot):
+        note(session.records, node, old_boot="", old_agent="")
+    note(session.records, node, step="changed", new_boot=boot)
+    return was_due
+
+
 def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) -> tuple[Work, str]:
     """The work that is left afterwards, and the new boot's ID."""
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
@@ -93,7 +119,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
         confirm_identity(session.talos, work.state.record, node, machine)
         returned, new_boot = go_down_and_return(session, work, old_boot)
         was_installed = not armed or (armed.confirmed and armed.image == work.target.image.reference)
-        if (work.upgrades or armed) and (was_installed or work.target.is_running_on(returned)):
+        if (work.upgrades or armed) and not work.rollback and (was_installed or work.target.is_running_on(returned)):
             refuse_if_any(_outcome_problems(session, work, returned))
         if node.is_controlplane:
             session.wait(
@@ -103,8 +129,8 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
     _note_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
     retire_old_name(session, node, returned)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
-    if (armed or returned.version.series != machine.version.series) and (
-        fresh := assess(session, node, only_reboot=work.only_reboot)
+    if (armed or work.rollback or returned.version.series != machine.version.series) and (
+        fresh := assess(session, node, work.aim)
     ):
         return fresh, new_boot
     differences = compare(certain(returned.config), work.plan.rendered.config)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._base.versions import Version
@@ -28,15 +29,30 @@ from ..._talos.schematic import STOCK, Schematic
 from .images import pull_misfits
 from .installer_config import installer_config_problems
 from .rename import rename_problems
+from .rollback import Rollback, rollback_problems
 from .service import LEFT_FOR_RERUN
+
+Aim = Literal["upgrade", "reboot", "rollback"]
 
 
 @dataclass(frozen=True)
 class Work:
     state: ClusterState
     plan: NodePlan
-    # A reboot that is asked for takes no new image or config along.
-    only_reboot: bool
+    aim: Aim
+
+    @property
+    def only_reboot(self) -> bool:
+        """A reboot or a rollback takes no new image or config along."""
+        return self.aim != "upgrade"
+
+    @property
+    def rollback(self) -> Rollback | None:
+        return Rollback(self.plan) if self.aim == "rollback" else None
+
+    @property
+    def rolls_back(self) -> bool:
+        return self.rollback is not None and self.rollback.is_due
 
     @property
     def target(self) -> Target:
@@ -72,23 +88,24 @@ class Work:
             f"{running_image(machine)} to {self.target}{extension_changes(machine, self.target.image)}": self.upgrades,
             "config that needs a reboot": self.reconfigures and self.plan.has(Impact.REBOOT),
             f"the Node {machine.node_name} is emptied and deleted, for a new name": self.renames,
-            "reboot": self.only_reboot,
+            "reboot": self.aim == "reboot",
+            str(self.rollback): self.rolls_back,
         }
         steps = [step for step, is_needed in possible.items() if is_needed]
         return [*steps, str(self.plan.armed)] if self.plan.armed and self.restarts else steps
 
     @property
     def restarts(self) -> bool:
-        return self.upgrades or self.reconfigures or self.only_reboot
+        return self.upgrades or self.reconfigures or self.aim == "reboot"
 
 
-def assess(session: Session, node: Node, *, only_reboot: bool) -> Work | None:
+def assess(session: Session, node: Node, aim: Aim) -> Work | None:
     """Refuses what may not be done. None for a node that has left the cluster, or is out of service and off."""
     state = observe_steady(session, node)
     plan = plan_nodes(session, state, [node]).nodes.get(node)
     if plan is None:
         return None
-    work = Work(state, plan, only_reboot)
+    work = Work(state, plan, aim)
     refuse_if_any(work_problems(session, work))
     return work
 
@@ -121,6 +138,8 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
         problems += pull_misfits(session, plan.machine)
         problems += _losses(session, work)
         problems += installer_config_problems(session, plan)
+    if work.rollback:
+        problems += rollback_problems(session, work.rollback)
     if work.renames:
         problems += rename_problems(session, plan)
     if plan.armed and work.restarts and not session.cluster.allows("replace_image"):

@@ -3,20 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 from ..._base.errors import Problem, Unreadable
+from ..._cluster.record.errands import read_errand
 from ..._cluster.record.format import Record
+from ..._cluster.record.service import POWER
 from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._inventory.cluster import Node
 from ..._talos.etcd import alarm_problem
 from ..._talos.machine import Access
+from .node_metadata import metadata_changes
+
+FINISHED_BY = {"remove": "remove.yml", "join": "site.yml", "replace_disk": "replace_disk.yml"}
 
 
 def cluster_notes(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
     yield from (f"The record will follow the machine of {old} to its name {new}." for old, new in session.records.moves)
-    yield from map(str, left_out_problems(state.record, nodes))
+    yield from map(str, errand_problems(session) or left_out_problems(state.record, nodes))
     yield from map(str, _alarm_problems(session, state))
     yield from (str(problem) for guard in session.guards for problem in guard.leftovers())
+    yield from (f"{change}." for change in metadata_changes(session, state.record, nodes))
     entries = ((state.record.node(node.name), node) for node in nodes)
     serving = {entry.node_name: node for entry, node in entries if entry and entry.state == "in-service"}
     for storage in session.presets.storages.values():
@@ -24,12 +30,19 @@ def cluster_notes(session: Session, state: ClusterState, nodes: Sequence[Node]) 
         yield from map(str, storage.live_problems(session.kubernetes, own))
 
 
+def errand_problems(session: Session) -> list[Problem]:
+    errand = read_errand(session.records)
+    return [errand.problem] if errand else []
+
+
 def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[Problem]:
     for node in nodes:
         if record and (entry := record.node(node.name)) and entry.state == "out-of-service":
             resume = f"resume.yml -e talos_nodes={node.name}"
-            finish = "upgrade.yml" if turn_of(entry) else {"remove": "remove.yml", "join": "site.yml"}.get(entry.reason)
+            finish = "upgrade.yml" if turn_of(entry) else FINISHED_BY.get(entry.reason)
             remedy = f"Finish with {finish}, or put it back with {resume}." if finish else f"Put it back with {resume}."
+            if POWER in entry.restore and not turn_of(entry):
+                remedy = f"Switch it on, and run startup.yml -e talos_nodes={node.name}."
             yield Problem(node.name, f"it is out of service ({entry.reason})", remedy)
 
 

@@ -16,7 +16,7 @@ from ..._cluster.strays import warn_of_strays
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, alarm_problem
 from ..._talos.machine import Access, Contact, Machine
-from .cluster_notes import left_out_problems
+from .cluster_notes import errand_problems, left_out_problems
 
 HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd service".split()}
 SHORT_ID = 12
@@ -36,7 +36,8 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
             record = session.records.read()
         except Unreadable as error:
             session.warn(Problem(f"cluster {session.cluster.name}", str(error)))
-    for problem in (*map(alarm_problem, etcd.alarms if etcd else ()), *left_out_problems(record, nodes)):
+    absences = (errand_problems(session) if record else []) or left_out_problems(record, nodes)
+    for problem in (*map(alarm_problem, etcd.alarms if etcd else ()), *absences):
         session.warn(problem)
     if record:
         warn_of_strays(session)

@@ -20,6 +20,7 @@ from ..._inventory.cluster import Node
 from ..._inventory.hosts import unknown_variables
 from .bundle_file import reasons_against_new_secrets
 from .idle_changes import idle_change_warnings
+from .node_metadata import eviction_problems
 
 
 def survey(context: Context, *, to_apply: bool) -> dict[Session, Plan]:
@@ -66,6 +67,8 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
         problems += reasons_against_new_secrets(session)
     if to_apply and state.phase is Phase.RUNNING:
         problems += _broken_canaries(session.talos, plan)
+    if state.phase is Phase.RUNNING:
+        problems += eviction_problems(session, state.record, nodes)
     _warn(session, plan)
     for each in plan.nodes.values():
         if to_apply and each.action is Action.APPLY and (problem := api_down_problem(session, state, each.node)):
