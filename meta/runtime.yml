@@ -32,6 +32,8 @@ action_groups:
     - talos_client_configs
     - talos_clusters
     - talos_credentials
+    - talos_destroy
+    - talos_discover
     - talos_evacuation_plan
     - talos_import_talhelper
     - talos_import_topf
@@ -44,8 +46,11 @@ action_groups:
     - talos_removal_plan
     - talos_remove
     - talos_render
+    - talos_replace_disk
     - talos_restore
     - talos_secrets
+    - talos_shutdown
+    - talos_startup
     - talos_strays
     - talos_turn
     - talos_upgrade

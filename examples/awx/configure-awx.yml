@@ -22,8 +22,18 @@
       type: text
       required: true
     ask_confirm:
-      question_name: The same hosts again, to confirm that they are wiped
+      question_name: The same hosts again, to confirm that their data goes
       variable: talos_confirm
+      type: text
+      required: true
+    ask_cluster:
+      question_name: The cluster's name, to confirm that this is for all of it
+      variable: talos_confirm
+      type: text
+      required: true
+    ask_addresses:
+      question_name: Addresses or subnets, with commas between them
+      variable: talos_addresses
       type: text
       required: true
     ask_allow:
@@ -43,6 +53,14 @@
       - {name: evacuate, playbook: evacuate, survey: ["{{ ask_nodes }}", "{{ ask_allow }}"]}
       - {name: resume, playbook: resume, survey: ["{{ ask_nodes }}"]}
       - {name: remove, playbook: remove, survey: ["{{ ask_nodes }}", "{{ ask_confirm }}", "{{ ask_allow }}"]}
+      - {name: discover, playbook: discover, survey: ["{{ ask_addresses }}"]}
+      - {name: rollback, playbook: rollback, survey: ["{{ ask_nodes }}", "{{ ask_allow }}"]}
+      - {name: replace disk, playbook: replace_disk, survey: ["{{ ask_nodes }}", "{{ ask_confirm }}"]}
+      - {name: shut nodes down, playbook: shutdown, survey: ["{{ ask_nodes }}", "{{ ask_allow }}"]}
+      - {name: start nodes up, playbook: startup, survey: ["{{ ask_nodes }}"]}
+      - {name: shutdown, playbook: shutdown, survey: ["{{ ask_cluster }}", "{{ ask_allow }}"]}
+      - {name: startup, playbook: startup}
+      - {name: destroy, playbook: destroy, survey: ["{{ ask_cluster }}"]}
   tasks:
     - name: Find the bundle
       ansible.builtin.assert:

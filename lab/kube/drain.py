@@ -5,7 +5,17 @@ from contextlib import suppress
 
 from lab.kube.api import NODES, PODS, ApiError
 from lab.kube.kubelet.node import CORDONED_BY_TALOS
-from lab.kube.objects import UNSCHEDULABLE, Object, dig, is_terminating, is_workload, name_of, namespace_of, new
+from lab.kube.objects import (
+    UNSCHEDULABLE,
+    Object,
+    dig,
+    is_ready,
+    is_terminating,
+    is_workload,
+    name_of,
+    namespace_of,
+    new,
+)
 from lab.kube.runtime import Runtime, node_name
 from lab.seam import Host
 
@@ -29,7 +39,7 @@ async def drain(runtime: Runtime, host: Host) -> None:
 
 async def report_workloads_left(runtime: Runtime, host: Host, for_good: bool) -> None:
     """When the whole cluster goes off, pods have nowhere to go, and only those with volumes must stop first."""
-    is_closing = for_good and all(node["spec"].get("unschedulable") for node in runtime.nodes)
+    is_closing = for_good and all(node["spec"].get("unschedulable") or not is_ready(node) for node in runtime.nodes)
     cordoned = dig(runtime.nodes.get(node_name(host)), "spec", "unschedulable")
     left = [
         f"{namespace_of(pod)}/{name_of(pod)}"

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from support.histories import events
-from support.histories.remedies import assert_healthy, follow_remedies
+from support.histories.remedies import assert_destroyable, assert_healthy, follow_remedies
 from support.histories.runs import draw_command, judged_run
 from support.histories.world import new_world
 
@@ -33,3 +33,4 @@ def test_no_history_does_harm_and_the_remedies_lead_back(tmp_path, seed):
                 print(f"    it ended with {judged_run(world, command).code}")
         follow_remedies(world, print)
         assert_healthy(world)
+        assert_destroyable(world)

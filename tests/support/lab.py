@@ -124,3 +124,10 @@ class Lab:
         selection = [name, "--ignore-not-found"] if name else []
         found = json.loads(self.kubectl("get", kind, *selection, *scope, "--output", "json") or "null")
         return found if name else found["items"]
+
+
+EACH_TALOS = [
+    "v1.12.6",
+    pytest.param("v1.13.9", marks=needs_talosctl(13)),
+    pytest.param("v1.14.0", marks=needs_talosctl(14)),
+]

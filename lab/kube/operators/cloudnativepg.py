@@ -4,13 +4,25 @@ import time
 from collections.abc import Mapping, Sequence
 
 from lab.kube.api import PODS
-from lab.kube.objects import Object, dig, is_ready, is_terminating, labels_of, name_of, namespace_of, new, reference_to
+from lab.kube.objects import (
+    Object,
+    annotations_of,
+    dig,
+    is_ready,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    new,
+    reference_to,
+)
 from lab.kube.operators.base import Operator
 from lab.kube.runtime import Runtime, until
 from lab.seam import KubeError
 
 USAGE = "NAME HOST... [no-budgets] [local]"
 CLUSTER, ROLE = "cnpg.io/cluster", "cnpg.io/instanceRole"
+HIBERNATION = "cnpg.io/hibernation"
 HEALTHY, WAITING = "Cluster in healthy state", "Waiting for the instances to become active"
 # On a database: its instances' nodes, and whether local volumes tie them to those.
 _NODES, _LOCAL = "lab.bronze.talos/nodes", "lab.bronze.talos/local"
@@ -51,6 +63,8 @@ class CloudNativePg(Operator):
         pods = {name: pod for name in names if (pod := self.runtime.pods.get(name, namespace_of(owner)))}
         current, target = (dig(owner, "status", key, default=names[0]) for key in ("currentPrimary", "targetPrimary"))
         ready = [name for name, pod in pods.items() if is_ready(pod) and self.uptime(pod) is not None]
+        if await self._hibernate(owner, pods, current):
+            return
         self._observe(owner, pods.get(current))
         if current != target and target in ready:
             if time.monotonic() - self._promoting.setdefault(uid, time.monotonic()) >= _PROMOTION:
@@ -69,6 +83,19 @@ class CloudNativePg(Operator):
                 await self.runtime.api.patch(PODS.path_of(pods[name]), {"metadata": {"labels": {ROLE: role}}})
         if status != owner.get("status"):
             await self.owners.set_status(owner, status)
+
+    async def _hibernate(self, owner: Object, pods: Mapping[str, Object], primary: str) -> bool:
+        """Only a healthy database begins. Its primary stops first, with no switchover."""
+        status = owner.get("status", {})
+        if annotations_of(owner).get(HIBERNATION) != "on" or status.get("phase") != HEALTHY:
+            return False
+        self._serving.pop(owner["metadata"]["uid"], None)
+        for pod in [pods[primary]] if primary in pods else list(pods.values()):
+            await self.runtime.pods.delete(pod)
+        state = {"status": "False", "reason": "DeletingPods"} if pods else {"status": "True", "reason": "Hibernated"}
+        if (asleep := status | {"readyInstances": 0, "conditions": [{"type": HIBERNATION, **state}]}) != status:
+            await self.owners.set_status(owner, asleep)
+        return True
 
     def _observe(self, owner: Object, primary: Object | None) -> None:
         uid, runs = owner["metadata"]["uid"], primary is not None and self.uptime(primary) is not None

@@ -80,6 +80,8 @@ class Guard:
 
     # Under which `prepare` saves in the node's record what `restore` puts back.
     key = ""
+    # A pod with this label serves volumes, so its own claims do not make it a client.
+    server_label = ""
 
     def leftovers(self) -> Iterable[Problem]:
         """What a killed run has left changed for the whole cluster."""
@@ -131,3 +133,26 @@ class Guard:
 
     def forget(self, name: str) -> None:
         """The Node is deleted."""
+
+    # The rest is asked in this order, as the whole cluster goes off and comes on. Each step may be repeated.
+
+    def rest_objections(self) -> Iterable[Problem]:
+        """Can it come to rest? It only reads."""
+        return ()
+
+    def pause(self) -> None:
+        """Before the pods with volumes are stopped."""
+
+    def rest(self) -> None:
+        """Once they have stopped, and every Node is cordoned."""
+
+    def wake_blockers(self, names: Collection[str]) -> Iterable[str]:
+        """These Nodes take pods again. May those with volumes start?"""
+        return ()
+
+    def unpause(self) -> None:
+        """Undo `pause`, and nothing else."""
+
+    def casualties(self) -> Iterable[str]:
+        """What has not recovered?"""
+        return ()

@@ -1,18 +1,18 @@
 """All presets, as the registry fills this in and the action base hands it down."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.errors import Problem, Refusal
-from .._inventory.cluster import Cluster
+from .._inventory.cluster import Cluster, Node
 from .._inventory.variables.cni import CniName, CniVariables, GitopsName
 from .._inventory.variables.storage import StorageVariables
 from .gitops import GitOps
 from .guard import Guard
 from .network import Agent, Network
 from .release import AddOn, HelmRelease
-from .storage import Storage
+from .storage import DiskSwap, Storage
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Presets:
     # These work on a running cluster, so each is made from a session.
     gitops: Mapping[GitopsName, Callable[[Any], GitOps]]
     guards: Sequence[Callable[[Any], Guard]]
+    # By storage preset, for those that can have their disk replaced.
+    disk_swaps: Mapping[str, Callable[[Any, Node], DiskSwap]] = field(default_factory=dict)
 
     @property
     def agents(self) -> list[Agent]:

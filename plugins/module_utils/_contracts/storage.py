@@ -13,6 +13,36 @@ from .._talos.machine_config import Role
 from .release import AddOn
 
 
+class DiskSwap(ABC):
+    """One node's data disk, on its way out."""
+
+    # Talos's ID of the volume on it.
+    volume: str
+
+    @abstractmethod
+    def objections(self) -> Iterable[Problem]:
+        """What would be lost with it? It only reads."""
+
+    @abstractmethod
+    def empty(self, reason: str) -> bool:
+        """Move off it what can move, and at least all that is nowhere else. Whether that changed anything, or would."""
+
+    @abstractmethod
+    def is_sound(self) -> bool: ...
+
+    @abstractmethod
+    def finds_new_filesystem(self) -> bool:
+        """Is what is mounted now not what it had? It may wait, and only reads."""
+
+    @abstractmethod
+    def take_new(self, status: Document) -> None:
+        """Give the old disk up for the mounted volume with this status. It may be repeated."""
+
+    @abstractmethod
+    def await_repair(self) -> None:
+        """Once the node is back in service."""
+
+
 class Storage(AddOn, ABC):
     # Those that its nodes' image must have.
     extensions: tuple[str, ...] = ()

@@ -12,6 +12,7 @@ from .gates import GatesGuard
 from .linkerd.preset import Linkerd
 from .longhorn.guard import LonghornGuard
 from .longhorn.preset import LonghornClient, LonghornV1
+from .longhorn.swap import LonghornDiskSwap
 from .rook.guard import RookGuard
 from .rook.preset import RookCeph
 from .unmanaged import Unmanaged
@@ -24,4 +25,5 @@ PRESETS = Presets(
     gitops={"argocd": ArgoCd, "flux": Flux, "none": ArgoCd},
     # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.
     guards=[EtcdGuard, GatesGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
+    disk_swaps={"longhorn-v1": LonghornDiskSwap},
 )

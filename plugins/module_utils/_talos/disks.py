@@ -39,6 +39,10 @@ class Disk:
     # What the whole disk is formatted as, such as `gpt` or `xfs`.
     content: str = ""
 
+    @property
+    def is_blank(self) -> bool:
+        return not self.partition_labels and self.content in ("", "gpt")
+
     def __str__(self) -> str:
         details = [self.pretty_size, self.transport, f"model {self.model or '?'}", f"serial {self.serial or '?'}"]
         return f"{self.dev_path} ({', '.join(filter(None, details))})"

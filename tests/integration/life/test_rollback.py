@@ -34,7 +34,7 @@ def upgraded(cluster, host, version=NEW, **variables):
 
 
 def test_a_node_whose_other_slot_is_unknown_needs_consent_and_one_without_stays_as_it_was(cluster):
-    with pytest.raises(Refusal, match="knows of no upgrade.*untested"):
+    with pytest.raises(Refusal, match=r"knows of no upgrade.*untested"):
         roll_back(cluster, "w1")
     assert cluster.new_writes() == []
 
@@ -59,6 +59,8 @@ def test_a_group_goes_back_once_and_the_plan_then_names_the_inventory(cluster):
     assert [(call["rpc"], call["host"]) for call in cluster.new_writes()] == [("Rollback", "w1"), ("Rollback", "w2")]
     assert {row["talos"] for row in cluster.rows().values()} == {OLD}
     assert "the node was rolled back from" in cluster.plan(talos_version=NEW)["w1"]["waits_for_upgrade"][0]
+    for host in ("w1", "w2"):
+        assert [each["path"] for each in cluster.module("talos_patch", host)["changes"]] == ["machine.install.image"]
     assert not cluster.module("talos_plan")["differs"]
 
 
@@ -76,7 +78,7 @@ def test_a_toggle_whose_reboot_was_dropped_is_not_toggled_again(cluster):
 
 def test_an_old_image_without_an_extension_needs_consent(cluster):
     upgraded(cluster, "w1", OLD, talos_extensions=["siderolabs/iscsi-tools"])
-    with pytest.raises(Refusal, match="the old image: it lacks .*iscsi-tools"):
+    with pytest.raises(Refusal, match=r"the old image: it lacks .*iscsi-tools"):
         roll_back(cluster, "w1")
     assert roll_back(cluster, "w1", talos_allow="drop_extensions")["changed"]
 
@@ -140,7 +142,7 @@ def test_an_older_talos_must_be_able_to_read_the_config_and_etcds_data(tmp_path)
             roll_back(cluster, "w1")
         cluster.module("talos_patch", "w1")
         for host in ("w1", "cp1"):
-            assert roll_back(cluster, host, talos_reboot_mode="powercycle")["changed"]
+            assert roll_back(cluster, host)["changed"]
 
         for host in ("cp1", "cp2", "cp3"):
             with cluster.fault("no-kexec", host):

@@ -16,6 +16,7 @@ CUSTOM = {
 }
 PRESETS = [
     {"talos_cni": "cilium", **LONGHORN, "talos_kubelet_serving_certs": True, "talos_node_labels": {"a": "b"}},
+    {"talos_cni": "flannel", "talos_node_taints": {"a": "b:NoSchedule"}},
     {"talos_cni": "cilium", "talos_kube_proxy": "enabled", "talos_install_disk": {"model": "WD*", "size": "> 1TB"}},
     {"talos_cni": "flannel", **LONGHORN, "talos_storage_register": "config", "talos_schedule_on_controlplanes": True},
     {"talos_cni": "custom", "talos_cni_custom": CUSTOM, "talos_install_disk": "/dev/disk/by-id/a"},

@@ -12,7 +12,8 @@ ROUNDS = 10
 
 def follow_remedies(world, tell):
     world.lift_faults()
-    command, text = None, ""
+    # After any power that went and came, this is what a user runs first.
+    command, text = Command("startup") if world.lab.calls("Shutdown") else None, ""
     for _ in range(ROUNDS):
         if command is None:
             text, waits = _complaints(world)
@@ -36,6 +37,11 @@ def assert_healthy(world):
     wait_until(lambda: world.robustness() == dict.fromkeys(VOLUMES, "healthy"), "healthy volumes", 60)
     nodes = {node["metadata"]["name"] for node in world.lab.get("nodes")}
     assert {replica["spec"]["nodeID"] for replica in world.lab.get("replicas.longhorn.io")} <= nodes
+
+
+def assert_destroyable(world):
+    world.module("talos_destroy", talos_confirm="lab")
+    assert {row["stage"] for row in world.rows().values()} == {"maintenance"}
 
 
 def _complaints(world):
@@ -64,6 +70,10 @@ def _remedy(world, text, failed):
         for host in set(re.findall(r"\w+", found[1])) & set(world.hosts()):
             world.project.set(host, talos_version=found[2])
         return again()
+    if "startup.yml" in text:
+        return Command("startup")
+    if found := re.search(r"(\w+): it is out of service \(replace_disk\)", text):
+        return Command("replace_disk", {"talos_nodes": found[1], "talos_confirm": found[1]})
     if found := re.search(r"[Ff]inish with (upgrade|site)\.yml", text):
         return Command(found[1])
     if found := re.search(r"resume\.yml -e talos_nodes=([\w,]*\w)", text):

@@ -12,11 +12,13 @@ from support.project import Run
 
 WEIGHTS = {"site": 6, "upgrade": 4, "remove": 3, "evacuate": 2, "resume": 2, "reboot": 2}
 WEIGHTS |= {"plan": 1, "status": 1, "backup": 1, "restore": 1}
-READERS = ("plan", "status", "backup")
-FOR_NAMED_NODES = ("remove", "evacuate", "resume", "reboot")
+WEIGHTS |= {"rollback": 2, "shutdown": 3, "startup": 2, "replace_disk": 2, "destroy": 1, "discover": 1}
+READERS = ("plan", "status", "backup", "discover")
+FOR_NAMED_NODES = ("remove", "evacuate", "resume", "reboot", "rollback", "shutdown", "replace_disk")
 # A fault makes a run wait in vain, and a history has three minutes.
 UNDER_A_FAULT, OTHERWISE = 15, 90
 COVERED_BY_DOWNTIME = {"quorum lost", "reboot without a drain", "Ceph unavailable", "database without a primary"}
+COVERED_BY_A_SHUTDOWN = {"quorum lost", "Ceph unavailable"}
 
 
 @dataclass
@@ -49,7 +51,14 @@ def draw_command(world, chance):
         # What was just edited is what a user works on next.
         edited = [host for host in command.limit or hosts if len(world.hosts()[host]) > 1]
         command.variables["talos_nodes"] = chance.choice([*(command.limit or hosts), *edited * 3])
-    if playbook == "remove":
+    if playbook == "shutdown" and chance.random() < 0.4:
+        command.variables = {"talos_confirm": "lab"}
+    # With consent and for real, it can only be a history's end.
+    if playbook == "destroy" and command.check:
+        command.variables = {"talos_confirm": "lab"}
+    if playbook == "discover":
+        command.variables = {"talos_addresses": ",".join(world.machines)}
+    if playbook in ("remove", "replace_disk"):
         command.variables["talos_confirm"] = command.variables["talos_nodes"]
     if playbook == "restore":
         with suppress(TalosError):
@@ -60,6 +69,8 @@ def draw_command(world, chance):
 
 def judged_run(world, command):
     plan = _plan(world) if command.playbook in ("site", "upgrade") and not command.check else None
+    if command.playbook == "startup":
+        world.lift_faults()
     harms, footprint, writes = len(world.lab.audit()), _footprint(world), world.lab.command("writes")
     world.new_writes()
 
@@ -67,6 +78,12 @@ def judged_run(world, command):
 
     calls = [call for call in world.new_writes() if call["rpc"] != "ImagePull"]
     allowed = COVERED_BY_DOWNTIME if "downtime" in command.variables.get("talos_allow", "") else set()
+    if command.playbook == "shutdown" and command.variables.get("talos_confirm") == "lab":
+        allowed = COVERED_BY_A_SHUTDOWN
+    # Someone has to switch these on again.
+    world.faults += [("down", call["host"]) for call in calls if call["rpc"] == "Shutdown"]
+    if command.playbook == "replace_disk" and "It is out of service. Swap" in run.text:
+        world.lab.fault("swap-disk", world.machine(command.variables["talos_nodes"]))
     harm = [each for each in world.lab.audit()[harms:] if each["kind"] not in allowed]
     assert not harm, f"harm without consent: {harm}\n{run.output}"
     assert not any(secret in run.text for secret in _secrets(world)), "a secret is in the output"

@@ -19,6 +19,8 @@ SAMPLES = {
     "INSTALL": (DiskSelector(model="WD*", size=">= 1TB", type="ssd"), "factory.example/i:v1"),
     "HOSTNAME": ("n1",),
     "NODE_LABELS": ({"rack": "1"},),
+    "NODE_TAINTS": ({"gpu": "yes:NoSchedule"},),
+    "FIRST_TAINTS": ([{"key": "gpu", "effect": "NoSchedule"}],),
     "NODE_ANNOTATIONS": ({"note": "x"},),
     "WORKLOADS_ON_CONTROLPLANES": (),
     "NO_TALOS_CNI": (),

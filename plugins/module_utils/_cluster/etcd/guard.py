@@ -21,6 +21,8 @@ class EtcdGuard(Guard):
         session = self._session
         if outage.is_in_turns:
             return _roll_problems(session, outage)
+        if outage.reason == "shutdown":
+            return _power_problems(session, outage)
         if not outage.is_together:
             return _leave_problems(session, outage)
         is_concerned = any(node.is_controlplane for node in outage.nodes)
@@ -54,13 +56,18 @@ class EtcdGuard(Guard):
             refuse_if_any(_downtime_problems(session, etcd, node, outage.name))
             return etcd.outage_blockers(etcd.member(outage.name, node.address))
 
-        if node.is_controlplane and outage.reason in ("upgrade", "reboot"):
+        if outage.reason == "shutdown":
+            refuse_if_any(_power_problems(session, outage))
+        elif node.is_controlplane and outage.reason in ("upgrade", "reboot"):
             look, left = partial(_read_beside, session, node), f"{node.name} stays up."
             session.wait(f"etcd to do without {node.name}", look, blockers, timeout=gate_timeout(session), left=left)
 
     def ailments(self, outage: Outage) -> Iterator[str]:
         if outage.node.is_controlplane and (blocker := member_blocker(self._session, outage.node, outage.name)):
             yield blocker
+
+    def casualties(self) -> Iterator[str]:
+        return read_etcd(self._session).complaints()
 
 
 def costs_quorum(session: Session, outage: Outage) -> bool:
@@ -102,6 +109,21 @@ def _leave_problems(session: Session, outage: Outage) -> Iterator[Problem]:
             problems = leave_problems(etcd, member, accepts_downtime=session.cluster.allows("downtime"))
             yield from (problem.on(node.name) for problem in problems)
             etcd = without(etcd, member)
+
+
+def _power_problems(session: Session, outage: Outage) -> Iterator[Problem]:
+    """Unlike an evacuation, this is certain to take the members away, whatever was counted when they went out."""
+    if session.cluster.allows("downtime") or not any(node.is_controlplane for node in outage.nodes):
+        return
+    record, etcd = read_record(session), read_etcd(session)
+    entries = {node: record.entry(node.name) for node in session.cluster.controlplanes}
+    leaving = {
+        node: entry for node, entry in entries.items() if node in outage.nodes or entry.state == "out-of-service"
+    }
+    away = {etcd.member(entry.node_name, node.address) for node, entry in leaving.items()}
+    if (left := sum(each not in away and not etcd.complaint_about(each) for each in etcd.voters)) < etcd.quorum:
+        cause = f"{left} of its {len(etcd.voters)} members would be left, which is no quorum"
+        yield Problem("etcd", cause, "Name fewer, shut the whole cluster down, or add downtime to talos_allow.")
 
 
 def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Iterable[Node]) -> Iterator[Problem]:

@@ -1,16 +1,24 @@
 """Asking a machine what it is."""
 
 from ..._base.errors import TalosError
+from ..._base.yaml_text import Document
 from ..._clients.handshake import greet
 from ..._clients.talos_api import TalosApi
 from ..._talos.machine import Contact
 from ..record.relabel import Hardware
 
 
+def physical_links(talos: TalosApi, target: str | Contact) -> dict[str, Document]:
+    links = talos.get(target, "links")
+    return {link.id: link.spec for link in links if link.spec.get("type") == "ether" and not link.spec.get("kind")}
+
+
+def mac_of(link: Document) -> str:
+    return str(link.get("permanentAddr") or link["hardwareAddr"])
+
+
 def read_macs(talos: TalosApi, target: str | Contact) -> list[str]:
-    links = (resource.spec for resource in talos.get(target, "links"))
-    physical = (link for link in links if link.get("type") == "ether" and not link.get("kind"))
-    return sorted({link.get("permanentAddr") or link["hardwareAddr"] for link in physical})
+    return sorted(set(map(mac_of, physical_links(talos, target).values())))
 
 
 def read_hardware(talos: TalosApi, address: str) -> Hardware | None:

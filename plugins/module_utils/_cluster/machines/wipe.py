@@ -5,11 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ..._base.errors import Unreachable
+from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable
 from ..._base.yaml_text import dig
 from ..._clients.talos_api import Resource, TalosApi
+from ..._inventory.cluster import Node
 from ..._talos.disks import DATA_PARTITIONS
+from ..._talos.machine import Access, Machine
 from ..session import Session
+from .observe import contact
 
 CONFIG_PARTITION = "STATE"
 # All but the first are folders on it, unless the config gives them partitions of their own.
@@ -42,6 +45,31 @@ class Wipe:
         # The reply may be lost as the machine goes down. What it comes back as will tell.
         with suppress(Unreachable):
             session.talos.call(address, "reset", *arguments)
+
+
+def await_maintenance(session: Session, node: Node, machine: Machine, boot: str, again: str) -> None:
+    def still_configured() -> str | None:
+        if contact(session, node).access is not Access.MEMBER:
+            return None
+        if session.talos.boot_id(machine.address) != boot:
+            raise TalosError(f"{node.name} came back from its reset with its config. Its console tells why. {again}")
+        return "it still runs"
+
+    def away() -> str | None:
+        if contact(session, node).access is Access.MAINTENANCE:
+            return None
+        return still_configured() or "it does not answer yet"
+
+    session.wait(f"{node.name} to shut down", still_configured, left=again)
+    with suppress(DeadlineExpired):
+        session.wait(f"{node.name} to return in maintenance mode", away)
+        return
+    # A moment of silence is no reset.
+    if still_configured():
+        raise TalosError(f"{node.name} still runs with its config, so it was not wiped. {again}")
+    # Without its config it takes an address from DHCP, which need not be one that the inventory knows.
+    cause = "it went down for its reset, but was not seen in maintenance mode, so the wipe is unconfirmed"
+    session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
 
 
 def runtime_wipe(talos: TalosApi, address: str) -> Wipe:

@@ -35,7 +35,7 @@ def must_leave(pod: Document, cordoned_since: datetime | None = None, place: Pod
     is_mirror = MIRROR in dig(pod, "metadata", "annotations", default={})
     if is_mirror or _owner_kind(pod) == "DaemonSet" or is_finished(pod):
         return False
-    if cordoned_since is None or not (place == "bound" or _tolerates_cordon(pod)):
+    if cordoned_since is None or not (place == "bound" or tolerates_cordon(pod)):
         return True
     return datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) < cordoned_since
 
@@ -51,7 +51,7 @@ def eviction_problems(
             yield Problem(subject, "it has no controller, so nothing would start it again", remedy)
         guards = budgets_of(pod, budgets)
         # An operator that swaps its budgets, as Rook does, has two for a moment.
-        if len({_controller(each).get("uid") or full_name(each) for each in guards}) > 1:
+        if len({controller_of(each).get("uid") or full_name(each) for each in guards}) > 1:
             cause = f"the budgets {' and '.join(map(full_name, guards))} select it, and Kubernetes evicts no such pod"
             yield Problem(subject, cause, "Leave it under one budget.")
 
@@ -89,16 +89,16 @@ def count_budgets(pods: Iterable[Document], budgets: Iterable[Document]) -> list
     return counted
 
 
-def _controller(resource: Document) -> Document:
+def controller_of(resource: Document) -> Document:
     owners = dig(resource, "metadata", "ownerReferences", default=[])
     return next((owner for owner in owners if owner.get("controller")), {})
 
 
 def _owner_kind(pod: Document) -> str | None:
-    return _controller(pod).get("kind")
+    return controller_of(pod).get("kind")
 
 
-def _tolerates_cordon(pod: Document) -> bool:
+def tolerates_cordon(pod: Document) -> bool:
     return any(
         each.get("key") in (None, CORDON_TAINT) and each.get("effect") in (None, "NoSchedule") and not each.get("value")
         for each in dig(pod, "spec", "tolerations", default=[])

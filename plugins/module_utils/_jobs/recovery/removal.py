@@ -1,15 +1,13 @@
 """Removing one host for good. Each step reads what is left to do, so a run that was cut off is simply run again."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, collecting, refuse_if_any
+from ..._base.errors import Problem, Unreachable, collecting, refuse_if_any
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.local_data import local_data
-from ..._cluster.machines.observe import contact
-from ..._cluster.machines.wipe import retirement_wipe
+from ..._cluster.machines.wipe import await_maintenance, retirement_wipe
 from ..._cluster.outage import guards
 from ..._cluster.outage.drain import drain
 from ..._cluster.record.identity import confirm_identity
@@ -17,7 +15,7 @@ from ..._cluster.session import Session
 from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember, leave_problems
-from ..._talos.machine import Access, Machine
+from ..._talos.machine import Access
 from .departure import Departure, departure_problems, inspect, outage_of, require_record
 
 RUN_AGAIN = "Run remove.yml again to finish."
@@ -49,7 +47,7 @@ def remove(session: Session, node: Node) -> Removal:
             boot = session.talos.boot_id(machine.address)
             session.say(f"wiping {', '.join(wipe.names)} on {node.name}")
             wipe.send(session, machine.address)
-            _await_maintenance(session, node, machine, boot)
+            await_maintenance(session, node, machine, boot, RUN_AGAIN)
         elif departure.contact.access is Access.SILENT:
             cause = "it does not answer, so it was not wiped, and its disk may still hold the cluster's keys"
             remedy = "Erase the disk. If the machine comes back, run remove.yml for it again."
@@ -115,33 +113,6 @@ def _remove_through(talos: TalosApi, survivors: list[Node], member: EtcdMember) 
         except (Unreachable, RpcError) as error:
             causes.append(str(error))
     raise Unreachable("; ".join(causes))
-
-
-def _await_maintenance(session: Session, node: Node, machine: Machine, boot: str) -> None:
-    def still_configured() -> str | None:
-        if contact(session, node).access is not Access.MEMBER:
-            return None
-        if session.talos.boot_id(machine.address) != boot:
-            raise TalosError(
-                f"{node.name} came back from its reset with its config. Its console tells why. {RUN_AGAIN}"
-            )
-        return "it still runs"
-
-    def away() -> str | None:
-        if contact(session, node).access is Access.MAINTENANCE:
-            return None
-        return still_configured() or "it does not answer yet"
-
-    session.wait(f"{node.name} to shut down", still_configured, left=f"It is still a Node. {RUN_AGAIN}")
-    with suppress(DeadlineExpired):
-        session.wait(f"{node.name} to return in maintenance mode", away)
-        return
-    # A moment of silence is no reset.
-    if still_configured():
-        raise TalosError(f"{node.name} still runs with its config, so it was not wiped. {RUN_AGAIN}")
-    # Without its config it takes an address from DHCP, which need not be one that the inventory knows.
-    cause = "it went down for its reset, but was not seen in maintenance mode, so the wipe is unconfirmed"
-    session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
 
 
 def _forget(session: Session, departure: Departure) -> None:

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from ..._base.errors import Problem
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import CRD, POD, Kind, Kubernetes
 from ..._cluster.outage.judging import Finding, Question
 
+CLUSTER = Kind("postgresql.cnpg.io/v1", "clusters")
+DEFINITION = "clusters.postgresql.cnpg.io"
+INSTANCES = "cnpg.io/podRole=instance"
 CLUSTER_LABEL = "cnpg.io/cluster"
 HEALTHY = "Cluster in healthy state"
 WAYS_OUT = (
@@ -60,6 +64,14 @@ class Database:
 
     def lives_only_on(self, node: str) -> bool:
         return len(self.on(node)) >= self.wanted
+
+
+def read_databases(kubernetes: Kubernetes) -> list[Database]:
+    if kubernetes.get(CRD, DEFINITION) is None:
+        return []
+    pods = kubernetes.find(POD, labels=INSTANCES)
+    # One that is hibernated has no pods, and so no say.
+    return [Database.of(cluster, pods) for cluster in kubernetes.find(CLUSTER)]
 
 
 def database_of(pod: Document) -> tuple[str, str | None]:

@@ -4,23 +4,12 @@ from collections.abc import Iterator
 
 from ..._base.errors import Problem
 from ..._base.yaml_text import Document
-from ..._clients.kubernetes import CRD, POD, Kind, Kubernetes
+from ..._clients.kubernetes import POD
 from ..._cluster.outage.judging import Finding, JudgingGuard, Question
 from ..._cluster.record.service import is_dead
 from ..._contracts.guard import DrainTerms, Limit, Outage
-from .databases import Database, database_of, findings
-
-CLUSTER = Kind("postgresql.cnpg.io/v1", "clusters")
-DEFINITION = "clusters.postgresql.cnpg.io"
-INSTANCES = "cnpg.io/podRole=instance"
-
-
-def read_databases(kubernetes: Kubernetes) -> list[Database]:
-    if kubernetes.get(CRD, DEFINITION) is None:
-        return []
-    pods = kubernetes.find(POD, labels=INSTANCES)
-    # One that is hibernated has no pods, and so no say.
-    return [Database.of(cluster, pods) for cluster in kubernetes.find(CLUSTER)]
+from . import hibernation
+from .databases import CLUSTER, DEFINITION, INSTANCES, Database, database_of, findings, read_databases
 
 
 class CloudNativePgGuard(JudgingGuard):
@@ -42,6 +31,18 @@ class CloudNativePgGuard(JudgingGuard):
                 cause = "it has no instance on another node, and is down until its pod runs again"
                 self._session.warn(Problem(str(database), cause, hosts=(outage.node.name,)))
         return DrainTerms(holds=self._switchover)
+
+    def rest_objections(self) -> Iterator[Problem]:
+        return hibernation.hibernation_problems(self._session)
+
+    def pause(self) -> None:
+        hibernation.hibernate(self._session)
+
+    def unpause(self) -> None:
+        hibernation.wake(self._session)
+
+    def casualties(self) -> Iterator[str]:
+        return hibernation.unhealthy(self._session)
 
     def _switchover(self, pod: Document) -> str | None:
         """Without a budget, nothing else keeps the eviction from overtaking it."""

@@ -34,6 +34,11 @@ def set_flags(session: Session, name: str, flags: Mapping[str, bool]) -> bool:
     return _patch(session, "nodes", name, patch_for)
 
 
+def set_disks(session: Session, name: str, disks: Mapping[str, Document | None]) -> bool:
+    """None takes a disk out."""
+    return _patch(session, "nodes", name, lambda _: {"spec": {"disks": dict(disks)}})
+
+
 def set_setting(session: Session, name: str, value: str, *, only_from: str | None = None) -> bool:
     def patch_for(setting: Document) -> Document:
         current = setting.get("value")

@@ -1,7 +1,8 @@
 """Longhorn's say in stopping a node."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from typing import TypeVar
 
 from ..._base.errors import Problem
 from ..._base.yaml_text import Document, dig
@@ -12,13 +13,15 @@ from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
 from ..._contracts.guard import DrainTerms, Guard, Limit, Outage, PodPlace
 from ..._inventory.cluster import Node
+from . import rest
 from .api import read_longhorn
 from .evacuate import evacuate, evacuation_problems
 from .gates import forget_node, last_replicas, pass_gate, problems_now, rehearsed_evacuation
-from .observed import DRAIN_POLICY, Volume
+from .observed import DRAIN_POLICY, Longhorn, Volume
 from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
 from .verdicts import Situation, Verdict, judge_outage, stop_problems, unmoved_problems, wipe_problems
 
+Answer = TypeVar("Answer")
 PLACES: dict[str, PodPlace] = {
     # They serve the volumes of the other pods, and may have no budget.
     "instance-manager": "last",
@@ -100,6 +103,23 @@ class LonghornGuard(Guard):
     def forget(self, name: str) -> None:
         self.tidy()
         forget_node(self._session, name)
+
+    def rest_objections(self) -> list[Problem]:
+        return [] if self._session.cluster.allows("downtime") else self._ask(rest.rest_problems)
+
+    def rest(self) -> None:
+        left = "Run shutdown.yml again, or startup.yml to undo it."
+        self._session.wait("Longhorn's volumes to detach", partial(self._ask, rest.rest_blockers), left=left)
+
+    def wake_blockers(self, names: Collection[str]) -> list[str]:
+        return self._ask(partial(rest.wake_blockers, names=names))
+
+    def casualties(self) -> list[str]:
+        return self._ask(rest.casualties)
+
+    def _ask(self, question: Callable[[Longhorn], Iterator[Answer]]) -> list[Answer]:
+        longhorn = read_longhorn(self._session.kubernetes)
+        return list(question(longhorn)) if longhorn else []
 
 
 def drain_blockers(

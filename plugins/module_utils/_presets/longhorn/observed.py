@@ -16,8 +16,10 @@ EVICT_ALL_ON_CORDON = "block-for-eviction"
 EVICT_LAST_ON_CORDON = "block-for-eviction-if-contains-last-replica"
 LABELLED_NODES_ONLY = "create-default-disk-labeled-nodes"
 DETACH_ON_CORDON = "detach-manually-attached-volumes-when-cordoned"
+RESERVED_SHARE = "storage-reserved-percentage-for-default-disk"
 REPLENISHMENT_WAIT = "replica-replenishment-wait-interval"
 
+NO_STATUS = "no status yet"
 # What Longhorn assumes for a setting that has no resource.
 DEFAULT_SETTINGS = {
     "allow-empty-disk-selector-volume": "true",
@@ -31,6 +33,7 @@ DEFAULT_SETTINGS = {
     "replica-zone-soft-anti-affinity": "true",
     "storage-minimal-available-percentage": "25",
     "storage-over-provisioning-percentage": "100",
+    RESERVED_SHARE: "30",
 }
 
 
@@ -39,7 +42,7 @@ def _fault(status: Document, name: str) -> str:
     found = condition({"status": status}, name)
     if found.get("status") == "True":
         return ""
-    return ": ".join(filter(None, [found.get("reason"), found.get("message")])) or "no status yet"
+    return ": ".join(filter(None, [found.get("reason"), found.get("message")])) or NO_STATUS
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,17 @@ class StorageDisk:
     available: int
     reserved: int
     scheduled: int
+    name: str = ""
+
+    @property
+    def awaits_node(self) -> bool:
+        """Its fault is only that nobody has looked at it."""
+        return self.fault.startswith(("NodeNotReady", NO_STATUS))
 
     @classmethod
-    def of(cls, spec: Document, status: Document) -> Self:
+    def of(cls, name: str, spec: Document, status: Document) -> Self:
         return cls(
+            name=name,
             uuid=status.get("diskUUID", ""),
             path=spec.get("path", "").rstrip("/"),
             is_block_device=spec.get("diskType") == "block",
@@ -100,7 +110,7 @@ class StorageNode:
             fault=_fault(status, "Ready"),
             runs_instance_manager=runs_instance_manager,
             disks=tuple(
-                StorageDisk.of(disk, dig(status, "diskStatus", name, default={}))
+                StorageDisk.of(name, disk, dig(status, "diskStatus", name, default={}))
                 for name, disk in dig(spec, "disks", default={}).items()
             ),
         )

@@ -55,7 +55,8 @@ def _await_recovery(session: Session, node: Node, name: str, earlier: Document |
         return list(recovery_blockers(longhorn, name, is_cordoned(session.kubernetes, name), lost))
 
     left = (
-        "The node stays out of service. Run resume.yml again; for a disk that has died, add dead_disks to talos_allow."
+        "The node stays out of service. Run resume.yml again; "
+        "for a disk that has died, run replace_disk.yml or add dead_disks to talos_allow."
     )
     wait_for_longhorn(session, f"the disks and volumes of {node.name}", name, blockers_in, left=left)
     for problem in notes:

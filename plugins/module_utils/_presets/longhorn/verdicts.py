@@ -190,6 +190,11 @@ def _sharded_problems(situation: Situation) -> Iterator[Problem]:
             yield Problem(str(volume), cause, "Move its data to a replicated volume, and delete it.")
 
 
+def degradation(longhorn: Longhorn, volume: Volume) -> str | None:
+    """On any node."""
+    return _degraded_elsewhere(Situation(longhorn, node=""), volume)
+
+
 def rebuild_note(volume: Volume) -> str:
     return "" if volume.rebuilt is None else f" (rebuilding, {volume.rebuilt}%)"
 

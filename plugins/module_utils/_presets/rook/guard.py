@@ -1,11 +1,14 @@
-"""Ceph's say in stopping a node. Rook sets and clears `noout` by itself, so nothing is written."""
+"""Ceph's say in stopping a node. Rook sets and clears `noout` by itself, so only a shutdown writes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, CRD, DEPLOYMENT, NODE, POD, Kind, Kubernetes
+from ..._cluster.outage.drain_rules import tolerates_cordon
 from ..._cluster.outage.judging import Finding, JudgingGuard, Question
+from ..._cluster.outage.stopping import stop_pods
 from ..._contracts.guard import Limit
 from . import verdicts
 from .observed import APPS, HOSTNAME, Ceph, daemon_of, guarded_level, is_fragile, pool_specs
@@ -15,10 +18,13 @@ DEFINITION = "cephclusters.ceph.rook.io"
 POOL_OWNERS = ("cephblockpools", "cephfilesystems", "cephobjectstores")
 # A canary only finds a node for a monitor to come.
 DAEMONS = f"app in ({','.join(APPS)}),!mon_canary"
+# In the order in which Rook's manual stops them.
+STOPPED = (["operator"], ["rgw", "mds", "nfs"], ["osd"], ["mon", "mgr"])
 
 
 class RookGuard(JudgingGuard):
     system, definition = "Ceph", DEFINITION
+    server_label = "rook_cluster"
 
     def limits(self) -> Iterator[Limit]:
         for ceph in read_clusters(self._session.kubernetes):
@@ -35,6 +41,30 @@ class RookGuard(JudgingGuard):
         kubernetes, ignored = self._session.kubernetes, self._session.settings.ceph_ignore
         for ceph in read_clusters(kubernetes):
             yield from verdicts.recovery_blockers(ceph, name, ignored, kubernetes.now())
+
+    def rest(self) -> None:
+        """The cordon keeps the daemons from returning until all machines are there, so none is marked out."""
+        for apps in STOPPED if self.is_present() else ():
+            selector = f"app in ({','.join(f'rook-ceph-{app}' for app in apps)})"
+            stop = partial(stop_pods, self._session, partial(self._running, selector))
+            self._session.wait("Ceph to stop", stop, left="Run shutdown.yml again, or startup.yml to undo it.")
+
+    def _running(self, selector: str) -> list[Document]:
+        """One that tolerates the cordon would only come back."""
+        pods = self._session.kubernetes.find(POD, labels=selector)
+        return [pod for pod in pods if dig(pod, "spec", "nodeName") and not tolerates_cordon(pod)]
+
+    def wake_blockers(self, names: Collection[str]) -> Iterator[str]:
+        """Clients need the daemons, and no clean bill of health."""
+        ignored = self._session.settings.ceph_ignore
+        for ceph in read_clusters(self._session.kubernetes):
+            down = (each for each in ceph.daemons if not each.is_ready and each.node in names)
+            yield from (f"{each} of {ceph} is not ready" for each in down if not verdicts.is_given_up(each, ignored))
+
+    def casualties(self) -> Iterator[str]:
+        kubernetes, ignored = self._session.kubernetes, self._session.settings.ceph_ignore
+        for ceph in read_clusters(kubernetes):
+            yield from (str(each).rstrip(".") for each in verdicts.health_problems(ceph, [], ignored, kubernetes.now()))
 
 
 def read_clusters(kubernetes: Kubernetes) -> list[Ceph]:

@@ -35,12 +35,12 @@ def findings(ceph: Ceph, question: Question, ignored: Collection[str], now: date
 def recovery_blockers(ceph: Ceph, node: str, ignored: Collection[str], now: datetime) -> Iterator[str]:
     """What other nodes lack is for the next node's gate to judge."""
     down = [each for each in ceph.daemons if not each.is_ready]
-    if unready := [each for each in down if each.node == node and not _is_given_up(each, ignored)]:
+    if unready := [each for each in down if each.node == node and not is_given_up(each, ignored)]:
         names = name_some(list(map(str, unready)))
         yield f"{names} of {ceph} is not ready; OSD_DOWN in talos_ceph_ignore gives an OSD up"
     elif ceph.on(node):
         excused = DEGRADED * any(each.kind == "osd" and each.node != node for each in down)
-        yield from (str(each).rstrip(".") for each in _health_problems(ceph, down, [*ignored, *excused], now))
+        yield from (str(each).rstrip(".") for each in health_problems(ceph, down, [*ignored, *excused], now))
 
 
 def _outage_findings(
@@ -60,14 +60,14 @@ def _outage_findings(
     for daemon in fatal:
         if daemon.node in question.away:
             yield question.absence(str(ceph), str(daemon), daemon.node)
-        elif not _is_given_up(daemon, ignored):
+        elif not is_given_up(daemon, ignored):
             yield Finding(Problem(str(ceph), f"{daemon} is on {daemon.node or 'no node'}, and is not ready"))
     if domains and ceph.draining_domain not in ("", *domains):
         yield Finding(Problem(str(ceph), f"Rook still waits for the data of {ceph.draining_domain}"))
     expected = [each for each in absent if each in own or each.node in question.away or each.domain in domains]
     # An OSD that has merely crashed would hide another node's recovery behind its own.
     drained = [each for each in expected if each.kind == "osd" and each.node in {*question.away, *question.cordoned}]
-    yield from map(Finding, _health_problems(ceph, expected, [*ignored, *DEGRADED * bool(drained)], now))
+    yield from map(Finding, health_problems(ceph, expected, [*ignored, *DEGRADED * bool(drained)], now))
 
 
 def _downtimes(ceph: Ceph, own: list[Daemon], domains: set[str]) -> Iterator[str]:
@@ -80,11 +80,11 @@ def _downtimes(ceph: Ceph, own: list[Daemon], domains: set[str]) -> Iterator[str
         yield f"{name_some(ceph.fragile_pools)} may have every copy on the node"
 
 
-def _is_given_up(daemon: Daemon, ignored: Collection[str]) -> bool:
+def is_given_up(daemon: Daemon, ignored: Collection[str]) -> bool:
     return daemon.kind == "osd" and "OSD_DOWN" in ignored
 
 
-def _health_problems(ceph: Ceph, absent: list[Daemon], ignored: Collection[str], now: datetime) -> Iterator[Problem]:
+def health_problems(ceph: Ceph, absent: list[Daemon], ignored: Collection[str], now: datetime) -> Iterator[Problem]:
     checked = ceph.status.get("lastChecked")
     moments = [now - OLDEST_HEALTH, *(each.changed for each in ceph.daemons if each.changed)]
     if not checked or datetime.fromisoformat(checked) <= max(moments):

@@ -1,0 +1,16 @@
+---
+- name: Find the machines that wait in maintenance mode
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Read them, and draft an inventory
+      bronze.talos.talos_discover:
+      register: _discover
+
+    - name: Keep both as a job artifact
+      ansible.builtin.set_stats:
+        aggregate: false
+        data:
+          bronze_talos_discover:
+            machines: "{{ _discover.machines }}"
+            draft: "{{ _discover.draft }}"

@@ -1,0 +1,63 @@
+"""From addresses to a report and a draft inventory."""
+
+from pathlib import Path
+from typing import Annotated
+
+from ..._base.errors import Problem, TalosError
+from ..._clients.files import PUBLIC, write_new
+from ..._clients.talosctl import Talosctl
+from ..._cluster.context import Context, Result
+from ..._inventory.settings import parse_variables, variable_names
+from ..._inventory.variables.fields import PLAIN_NAME, FilePath, FullVersion, InventoryName, Url
+from ..._inventory.variables.migration import MigrationVariables
+from .addresses import expand
+from .draft import draft
+from .scan import scan
+
+
+class Request(MigrationVariables):
+    cluster_name: Annotated[InventoryName, PLAIN_NAME] = "prod"
+    cluster_dir: FilePath | None = None
+    endpoint: Url | None = None
+    kubernetes_version: FullVersion | None = None
+    image_factory: Url | None = None
+
+    @property
+    def stated(self) -> dict[str, str]:
+        values = {f"talos_{name}": getattr(self, name) for name in Request.__annotations__}
+        return {name: str(value) for name, value in values.items() if value}
+
+
+def discover(context: Context) -> Result:
+    request = parse_variables(Request, {name: context.variables.get(name) for name in variable_names(Request)})
+    addresses, talosctl = expand(request.addresses), Talosctl(context.controller.environment)
+    blanks, others = scan(talosctl, addresses)
+    lines = [
+        *(line for each in blanks for line in each.lines()),
+        *(f"{address}: {why}" for address, why in others.items()),
+    ]
+    lines.append(f"{len(blanks)} of {len(addresses)} addresses have a machine in maintenance mode.")
+    # A terminal would obey the control characters in a machine's own words.
+    context.controller.say("\n".join("".join(filter(str.isprintable, line)) for line in lines))
+    result = {"machines": [each.as_result() for each in blanks], "others": others, "draft": "", "path": None}
+    if not blanks:
+        return result
+    text, path = (
+        draft(blanks, talosctl.version.series, request.stated),
+        request.draft_file or Path.cwd() / "discovered.yml",
+    )
+    folder = request.cluster_dir or Path.cwd() / "clusters" / request.cluster_name
+    return {**result, "draft": text, "path": str(path), "changed": _keep(context, path, text, folder)}
+
+
+def _keep(context: Context, path: Path, text: str, folder: Path) -> bool:
+    is_new = not path.exists() if context.check_mode else write_new(path, text, PUBLIC)
+    if not is_new and not (path.is_file() and path.read_bytes() == text.encode()):
+        context.controller.warn(str(Problem(str(path), "it exists, and is kept", "Name another in talos_draft_file.")))
+    if is_new and not context.check_mode:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise TalosError(f"{folder} cannot be made: {error.strerror}") from None
+        context.controller.say(f"Wrote {path}. Give each host its role there, then run plan.yml with it.")
+    return is_new

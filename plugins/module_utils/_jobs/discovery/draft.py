@@ -1,0 +1,118 @@
+"""An inventory for discovered machines, which lacks only their roles."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..._base.versions import TALOS_SERIES, Minor, Version
+from ..._talos.disks import DATA_FORMATS, DATA_PARTITIONS, Disk
+from .scan import Blank
+
+TESTED_KUBERNETES = Version(1, 34, 3)
+SMALLEST_SYSTEM_DISK = 10 * 10**9
+# A machine's words are written only if they mean nothing to YAML, Jinja, CEL or a pattern.
+PLAIN = re.compile(r"[\w .:/@+,()?-]+", re.ASCII)
+FIRST = "hostvars[groups.talos_controlplane[0]].ansible_host"
+
+
+def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> str:
+    """`given` has the cluster's name, and whatever else the user has stated."""
+    oldest = min(each.machine.version for each in blanks)
+    series = TALOS_SERIES.get(oldest.series)
+    newest = series.newest_kubernetes if series else TESTED_KUBERNETES.series
+    host = f"[{{{{ {FIRST} }}}}]" if ":" in blanks[0].machine.address else f"{{{{ {FIRST} }}}}"
+    guesses = {
+        "talos_endpoint": (f"https://{host}:6443", "For HA: a VIP, a load balancer or a DNS name."),
+        "talos_version": (str(oldest), ""),
+        "talos_config_contract": (str(min(oldest.series, client)), ""),
+        "talos_kubernetes_version": (
+            f"{newest}.0" if newest < TESTED_KUBERNETES.series else str(TESTED_KUBERNETES),
+            "",
+        ),
+        "talos_schedule_on_controlplanes": ("{{ groups.talos_worker | length == 0 }}", ""),
+    }
+    variables = {
+        **{name: (value, "") for name, value in given.items()},
+        **{name: each for name, each in guesses.items() if name not in given},
+    }
+    names = _names(blanks)
+    lines = [
+        "# Put each host's name under talos_controlplane or talos_worker. One without a role is left alone.",
+        "all:",
+        "  vars:",
+        *(f"    {name}: {json.dumps(value)}{f'  # {note}' * bool(note)}" for name, (value, note) in variables.items()),
+        "  children:",
+        "    talos_controlplane:",
+        "      hosts:",
+        f"        # {names[0]}:",
+        "    talos_worker:",
+        "      hosts:",
+        "  hosts:",
+    ]
+    for name, blank in zip(names, blanks, strict=True):
+        lines += [f"    {name}:", *(f"      {line}" for line in _host_lines(blank, oldest))]
+    return "\n".join([*lines, ""])
+
+
+def _names(blanks: Sequence[Blank]) -> list[str]:
+    """After the hardware, since a lease may change. Machines that would share a name are numbered."""
+    stems = [
+        f"node-{re.sub('[^0-9a-f]', '', min((link.mac for link in each.links), default=''))[-6:] or 'x'}"
+        for each in blanks
+    ]
+    counts = Counter(stems)
+    return [stem if counts[stem] == 1 else f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
+
+
+def _host_lines(blank: Blank, usual: Version) -> Iterator[str]:
+    machine, system = blank.machine, _system_disk(blank)
+    yield f"ansible_host: {json.dumps(machine.address)}"
+    if machine.version != usual:
+        yield f"talos_version: {machine.version}"
+    if system and (selector := _selector(system, blank.disks)):
+        fate = (
+            "keeps its Talos"
+            if machine.kept_disk
+            else "is erased"
+            if system.is_blank
+            else "is NOT BLANK, and is erased"
+        )
+        yield f"# {_plain(str(system))} {fate}."
+        yield f"talos_install_disk: {json.dumps(selector)}"
+    else:
+        yield "# No disk is plainly fit for Talos: set talos_install_disk."
+    for disk in blank.disks:
+        # By its bay, so that a replacement matches too.
+        if disk is not system and disk.is_blank and disk.transport != "usb" and PLAIN.fullmatch(disk.bus_path):
+            yield f"# For {_plain(str(disk))} as the disk of a talos_storage_preset:"
+            yield f"# talos_storage_disk_selector: disk.bus_path == '{disk.bus_path}' && !system_disk"
+
+
+def _system_disk(blank: Blank) -> Disk | None:
+    """The smallest that holds nothing, so that the large ones are left for data."""
+    if blank.machine.kept_disk:
+        return next((disk for disk in blank.disks if disk.dev_path == blank.machine.kept_disk), None)
+    fit = (
+        disk
+        for disk in blank.disks
+        if disk.transport != "usb"
+        and disk.size >= SMALLEST_SYSTEM_DISK
+        and disk.content not in DATA_FORMATS
+        and not any(label.startswith(DATA_PARTITIONS) for label in disk.partition_labels)
+    )
+    return min(fit, key=lambda disk: (not disk.is_blank, disk.rotational, disk.size), default=None)
+
+
+def _selector(disk: Disk, disks: Sequence[Disk]) -> dict[str, str] | None:
+    """Never by its path, which can change from boot to boot."""
+    for key, field in (("serial", "serial"), ("wwid", "wwid"), ("busPath", "bus_path")):
+        value = getattr(disk, field)
+        if PLAIN.fullmatch(value) and sum(getattr(other, field) == value for other in disks) == 1:
+            return {key: value}
+    return None
+
+
+def _plain(text: str) -> str:
+    return " ".join(PLAIN.findall(text))

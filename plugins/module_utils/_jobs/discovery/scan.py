@@ -1,0 +1,107 @@
+"""Reading the machines that wait in maintenance mode. It needs no credentials, and can write nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from typing import Any
+
+from ..._base.errors import Unreachable, Unreadable
+from ..._base.parallel import in_parallel
+from ..._clients.handshake import greet
+from ..._clients.talos_api import TalosApi
+from ..._clients.talosctl import Talosctl
+from ..._cluster.machines.hardware import mac_of, physical_links
+from ..._cluster.machines.observe import SYSTEM, classify, observe_blank, read_disks
+from ..._talos.bundle import Bundle
+from ..._talos.disks import Disk
+from ..._talos.machine import Access, Contact, Machine
+
+# A machine on the LAN answers within milliseconds, and most addresses never do.
+PATIENCE, AT_ONCE = 3, 128
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    mac: str
+    is_up: bool
+    driver: str
+    addresses: Sequence[str]
+
+    def __str__(self) -> str:
+        details = [self.mac, self.driver, "up" if self.is_up else "down", *self.addresses]
+        return f"{self.name} ({', '.join(filter(None, details))})"
+
+
+@dataclass(frozen=True)
+class Blank:
+    machine: Machine
+    product: str
+    serial: str
+    disks: Sequence[Disk]
+    links: Sequence[Link]
+
+    def lines(self) -> Iterator[str]:
+        machine = self.machine
+        kept = f", and has Talos on {machine.kept_disk}" if machine.kept_disk else ""
+        yield f"{machine.address}: {self.product or 'a machine'} that booted Talos {machine.version}{kept}"
+        yield f"  identity  serial {self.serial or '?'}, UUID {machine.uuid or '?'}"
+        yield f"  console   fingerprint {machine.contact.fingerprint}"
+        yield from (f"  disk      {disk}{'' if disk.is_blank else ', not blank'}" for disk in self.disks)
+        yield from (f"  link      {link}" for link in self.links)
+
+    def as_result(self) -> dict[str, Any]:
+        machine = self.machine
+        return {
+            "address": machine.address,
+            "talos": str(machine.version),
+            "uuid": machine.uuid,
+            "fingerprint": machine.contact.fingerprint,
+            "installed_on": machine.kept_disk,
+            "product": self.product,
+            "serial": self.serial,
+            "disks": list(map(asdict, self.disks)),
+            "links": list(map(asdict, self.links)),
+        }
+
+
+def scan(talosctl: Talosctl, addresses: Sequence[str]) -> tuple[list[Blank], dict[str, str]]:
+    """The blank machines, and why each other one that listens was not read."""
+    # talosctl wants a config even where it shows no certificate.
+    authority = Bundle.parse(talosctl.generate_secrets(talosctl.version.series), "a throw-away bundle").talos_ca
+    talos = TalosApi(talosctl.program, authority.issue("bronze-talos", "os:reader", timedelta(hours=1)), None)
+    listening = filter(None, in_parallel(_knock, addresses, AT_ONCE).values())
+    found = in_parallel(lambda contact: _read(talos, contact), listening)
+    others = {contact.address: each for contact, each in found.items() if isinstance(each, str)}
+    return [each for each in found.values() if isinstance(each, Blank)], others
+
+
+def _knock(address: str) -> Contact | None:
+    try:
+        return Contact(Access.FOREIGN, address, greet(address, PATIENCE).fingerprint)
+    except Unreachable:
+        return None
+
+
+def _read(talos: TalosApi, stranger: Contact) -> Blank | str:
+    found = classify(talos, stranger)
+    if not found.is_readable:
+        return f"{found.detail}. {found.remedy}".strip() if found.detail else "it is not in maintenance mode"
+    try:
+        system = talos.spec(found, *SYSTEM) or {}
+        return Blank(
+            machine=observe_blank(talos, found),
+            product=" ".join(filter(None, map(system.get, ("manufacturer", "productName")))),
+            serial=system.get("serialnumber", ""),
+            disks=[disk for disk in read_disks(talos, found) if disk.transport and not (disk.readonly or disk.cdrom)],
+            links=list(_links(talos, found)),
+        )
+    except Unreadable as error:
+        return str(error)
+
+
+def _links(talos: TalosApi, found: Contact) -> Iterator[Link]:
+    addresses = [each.spec for each in talos.get(found, "addresses") if each.spec.get("scope") == "global"]
+    for name, link in physical_links(talos, found).items():
+        own = [each["address"] for each in addresses if each["linkName"] == name]
+        yield Link(name, mac_of(link), bool(link.get("linkState")), link.get("driver", ""), own)

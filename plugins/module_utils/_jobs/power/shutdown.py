@@ -1,0 +1,172 @@
+"""Switching nodes off: some, which the others stand in for, or all, once everything has come to rest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from ..._base.errors import Problem, Refusal, TalosError, Unreachable, name_some, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._base.references import Reference
+from ..._base.waiting import blocker_of
+from ..._clients.kubernetes import NODE
+from ..._cluster.enrolment import api_blocker
+from ..._cluster.etcd.backup import Store, back_up
+from ..._cluster.machines.boot_state import drop_staged
+from ..._cluster.machines.hardware import read_macs
+from ..._cluster.machines.observe import contact_all, observe_all
+from ..._cluster.outage import guards
+from ..._cluster.outage.drain import CORDON, drain, pod_problems
+from ..._cluster.record.errands import NOTE, Errand, read_errand
+from ..._cluster.record.format import Record
+from ..._cluster.record.identity import identity_problems
+from ..._cluster.record.service import POWER, claim, is_dead, read_record, set_cordon
+from ..._cluster.record.turns import open_turns
+from ..._cluster.session import Session
+from ..._cluster.strays import warn_of_strays
+from ..._contracts.guard import Outage
+from ..._inventory.checks import consent_problems
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Machine
+from . import clients
+
+REASON = "shutdown"
+LEFT = "Run shutdown.yml again, or startup.yml to undo it."
+
+
+def shut_down(session: Session, nodes: Sequence[Node]) -> list[Node]:
+    """Those that were, or in check mode would be, switched off."""
+    is_whole = not session.settings.nodes or len(nodes) == len(session.cluster.nodes)
+    if is_whole:
+        refuse_if_any(consent_problems(session.cluster, nodes, "shut down"))
+    contacts = contact_all(session, session.cluster.nodes)
+    running = {node: contacts[node] for node in nodes if contacts[node].access is Access.MEMBER}
+    if blocker := blocker_of(lambda: api_blocker(session.kubernetes)):
+        return _finish_without_api(session, nodes, list(running), blocker)
+    record, machines = read_record(session), observe_all(session, running)
+    errand = read_errand(session.records)
+    session.is_on_errand = is_whole and errand is not None and errand.job == REASON
+    session.refuse_during_errand()
+    warn_of_strays(session)
+    problems = list(_machine_problems(session, record, nodes, machines))
+    if is_whole:
+        _bring_all_to_rest(session, machines, errand, problems)
+    else:
+        _take_out(session, record, machines, problems)
+    if not session.check_mode:
+        in_parallel(lambda node: drop_staged(session.talos, machines[node]), machines)
+        _switch_off(session, [node for node in machines if not node.is_controlplane])
+        # It could not be given back afterwards. The record keeps other runs away from these nodes.
+        session.lease.close()
+        with session.without_lease():
+            _switch_off(session, [node for node in machines if node.is_controlplane])
+    return list(machines)
+
+
+def _finish_without_api(session: Session, nodes: Sequence[Node], running: list[Node], blocker: str) -> list[Node]:
+    """A run that was cut off among the control planes has left nothing to bring to rest."""
+    controlplanes = [node for node in running if node.is_controlplane]
+    if len(controlplanes) < len(running) or controlplanes == session.cluster.controlplanes:
+        remedy = "Nothing can be brought to rest without it. Repair it, or use `talosctl shutdown --force`."
+        raise Refusal(Problem(f"cluster {session.cluster.name}", blocker, remedy))
+    if silent := tuple(node.name for node in nodes if node not in running):
+        session.warn(Problem("the machine", "neither it nor the API answers, so it is taken to be off", hosts=silent))
+    if not session.check_mode:
+        with session.without_lease():
+            _switch_off(session, running)
+    return running
+
+
+def _machine_problems(
+    session: Session, record: Record, nodes: Sequence[Node], machines: Mapping[Node, Machine]
+) -> Iterator[Problem]:
+    if unfinished := sorted(open_turns(record)):
+        yield Problem(name_some(unfinished), "an earlier run stopped in the middle of this node", "Run upgrade.yml.")
+    macs = in_parallel(lambda node: read_macs(session.talos, machines[node].contact), machines)
+    for node in nodes:
+        entry = record.node(node.name)
+        if node in machines and (entry is None or entry.state == "removed"):
+            yield Problem("the cluster record", "it does not know the node", "Run site.yml.", (node.name,))
+        elif node in machines:
+            yield from (each.on(node.name) for each in identity_problems(record, node, machines[node], macs[node]))
+        elif entry and entry.state != "removed" and POWER not in entry.restore:
+            if is_dead(session.kubernetes, entry.node_name):
+                session.warn(Problem("the machine", "it does not answer, and is left as it is", hosts=(node.name,)))
+            else:
+                cause = "it does not answer as a member, but its Node is Ready"
+                yield Problem("ansible_host", cause, "Correct the address, or run again in a minute.", (node.name,))
+
+
+def _take_out(session: Session, record: Record, machines: Mapping[Node, Machine], problems: list[Problem]) -> None:
+    names = {node: record.entry(node.name).node_name for node in machines}
+    refuse_if_any(problems or [*guards.objections(session, Outage(names, REASON)), *pod_problems(session, names)])
+    session.say(f"to be drained and switched off: {name_some([node.name for node in names]) or 'none'}")
+    for node, name in names.items():
+        outage = Outage({node: name}, REASON)
+        guards.admit(session, outage)
+        if not session.check_mode:
+            claim(session, node, REASON, POWER, {"inherited": list(record.entry(node.name).restore)})
+        try:
+            guards.prepare(session, outage)
+            drain(session, node, REASON)
+        except TalosError as error:
+            if session.check_mode:
+                raise
+            raise TalosError(f"{error} Nothing was switched off. {LEFT}") from None
+    for node in () if session.check_mode else names:
+        guards.clear(session, Outage({node: names[node]}, REASON))
+
+
+def _bring_all_to_rest(
+    session: Session, machines: Mapping[Node, Machine], errand: Errand | None, problems: list[Problem]
+) -> None:
+    pods = clients.client_pods(session)
+    problems += clients.ownerless_problems(session, pods)
+    refuse_if_any([*problems, *(problem for guard in session.guards for problem in guard.rest_objections())])
+    Store(session)
+    session.say(f"to be stopped: {len(pods)} pods with volumes, then {name_some([node.name for node in machines])}")
+    if session.check_mode:
+        return
+    session.before_write()
+    if errand is None:
+        back_up(session)
+    known = {Reference(*each) for each in errand.saved["owners"]} if errand else set()
+    names = _mark(session, list(machines), sorted(known | clients.owners_of(pods)))
+    for guard in session.guards:
+        guard.pause()
+    clients.stop_clients(session, LEFT)
+    in_parallel(lambda name: set_cordon(session.kubernetes, name, True), names)
+    for guard in session.guards:
+        guard.rest()
+
+
+def _mark(session: Session, nodes: Sequence[Node], owners: Sequence[Reference]) -> list[str]:
+    """All that startup.yml is to undo, in one write before any of it is done. Gives the names of the Nodes."""
+    cordoned = {each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields="spec.unschedulable=true")}
+    since = session.kubernetes.now().isoformat(timespec="seconds")
+
+    def take_out(record: Record) -> None:
+        for entry in map(record.entry, (node.name for node in nodes)):
+            entry.restore.setdefault(POWER, {"inherited": list(entry.restore)})
+            entry.restore.setdefault(CORDON, {"unschedulable": entry.node_name in cordoned, "since": since})
+            entry.state, entry.reason = "out-of-service", entry.reason or REASON
+
+    remedy = "Run startup.yml, or shutdown.yml to finish."
+    errand = Errand(job=REASON, cause="it is shut down, or on its way", remedy=remedy, saved={"owners": owners})
+    session.is_on_errand = True
+    session.records.update(take_out, {NOTE: errand.model_dump_json()})
+    record = read_record(session)
+    return [record.entry(node.name).node_name for node in nodes]
+
+
+def _switch_off(session: Session, nodes: Sequence[Node]) -> None:
+    """With --force, since Talos's own drain would wait five minutes for pods that have nowhere to go."""
+
+    def send(node: Node) -> None:
+        # The reply may be lost as the machine goes down. Its silence will tell.
+        with suppress(Unreachable):
+            session.talos.call(node.address, "shutdown", "--force", "--wait=false")
+
+    def still_on() -> Iterator[str]:
+        return (node.name for node, found in contact_all(session, nodes).items() if found.access is not Access.SILENT)
+
+    in_parallel(send, nodes)
+    session.wait("the machines to go off", still_on, left=LEFT)

@@ -1,0 +1,62 @@
+"""Putting databases to sleep for a shutdown. A mark on each says that it is ours to wake."""
+
+from collections.abc import Iterator
+
+from ..._base.errors import Problem
+from ..._base.workloads import condition
+from ..._base.yaml_text import Document, dig
+from ..._cluster.session import Session
+from .databases import CLUSTER, HEALTHY, Database, read_databases
+
+HIBERNATION = "cnpg.io/hibernation"
+# Holds what the other annotation was before.
+OURS = "bronze.talos/hibernated"
+
+
+def hibernation_problems(session: Session) -> Iterator[Problem]:
+    for database in () if session.cluster.allows("downtime") else read_databases(session.kubernetes):
+        if _is_awake(database) and (phase := dig(database.cluster, "status", "phase")) != HEALTHY:
+            remedy = "Repair it, or add downtime to talos_allow to stop its pods like any others."
+            yield Problem(str(database), f"only a healthy one hibernates, and its phase is: {phase}", remedy)
+
+
+def hibernate(session: Session) -> None:
+    def still_awake() -> Iterator[str]:
+        for database in read_databases(session.kubernetes):
+            if _is_awake(database) and dig(database.cluster, "status", "phase") == HEALTHY:
+                _annotate(session, database, {HIBERNATION: "on", OURS: _notes(database).get(HIBERNATION, "")})
+                yield str(database)
+            elif not _is_awake(database) and condition(database.cluster, HIBERNATION).get("status") != "True":
+                yield str(database)
+
+    session.wait("the databases to hibernate", still_awake, left="Run shutdown.yml again, or startup.yml to undo it.")
+
+
+def wake(session: Session) -> None:
+    """In a wait, since the operator's webhook judges each change, and may not run yet."""
+
+    def attempt() -> None:
+        for database in read_databases(session.kubernetes):
+            if OURS in (notes := _notes(database)):
+                _annotate(session, database, {HIBERNATION: notes[OURS] or None, OURS: None})
+
+    session.wait("CloudNativePG to wake its databases", attempt, left="Run startup.yml again.")
+
+
+def unhealthy(session: Session) -> Iterator[str]:
+    for database in filter(_is_awake, read_databases(session.kubernetes)):
+        if (ready := sum(each.is_ready for each in database.instances)) < database.wanted:
+            yield f"{database} has {ready} of {database.wanted} instances ready"
+
+
+def _notes(database: Database) -> Document:
+    return dict(dig(database.cluster, "metadata", "annotations", default={}))
+
+
+def _is_awake(database: Database) -> bool:
+    return _notes(database).get(HIBERNATION) != "on"
+
+
+def _annotate(session: Session, database: Database, notes: Document) -> None:
+    metadata = database.cluster["metadata"]
+    session.kubernetes.merge(CLUSTER, metadata["name"], metadata["namespace"], {"metadata": {"annotations": notes}})

@@ -1,0 +1,44 @@
+"""Longhorn as the whole cluster goes off and comes on. A volume that is detached meanwhile is never rebuilt."""
+
+from collections.abc import Collection, Iterator
+
+from ..._base.errors import Problem
+from .holds import lasting_hold
+from .observed import Longhorn
+from .verdicts import degradation
+
+
+def rest_problems(longhorn: Longhorn) -> Iterator[Problem]:
+    for volume in longhorn.volumes:
+        if hold := lasting_hold(longhorn, volume, volume.attached_to) if volume.attached_to else None:
+            yield hold
+
+
+def rest_blockers(longhorn: Longhorn) -> Iterator[str]:
+    """What nothing detaches was refused, or accepted, beforehand."""
+    for volume in longhorn.volumes:
+        node = longhorn.nodes.get(volume.attached_to)
+        is_stuck = node is not None and bool(node.fault or lasting_hold(longhorn, volume, node.name))
+        if not volume.is_detached and not is_stuck:
+            yield f"{volume} is still {volume.status.get('state')}"
+
+
+def wake_blockers(longhorn: Longhorn, names: Collection[str]) -> Iterator[str]:
+    """A volume that attaches before these are up fails its replica there. A disk that has died is not waited for."""
+    for node in (node for name, node in longhorn.nodes.items() if name in names and node.disks):
+        if node.fault or any(disk.awaits_node for disk in node.disks):
+            yield f"Longhorn's node {node.name} is not Ready"
+        elif not node.runs_instance_manager:
+            yield f"Longhorn has not started its instance manager on {node.name}"
+
+
+def casualties(longhorn: Longhorn) -> Iterator[str]:
+    for node in longhorn.nodes.values():
+        yield from (f"disk {disk.path} of {node.name} is not Ready ({disk.fault})" for disk in node.disks if disk.fault)
+    for volume in longhorn.volumes:
+        if volume.status.get("robustness") == "faulted":
+            yield f"{volume} is faulted"
+        elif ailment := degradation(longhorn, volume):
+            yield f"{volume}: {ailment}"
+        elif volume.has_pod and not volume.attached_to:
+            yield f"{volume} is not attached for its pod"

@@ -1,0 +1,40 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_shutdown
+short_description: Switch some nodes off, or a whole cluster
+description:
+  - The hosts in C(talos_nodes) are evacuated and drained first, as far as every guard agrees.
+  - The whole cluster needs its name in C(talos_confirm). It saves a snapshot, hibernates databases, stops the pods
+    with volumes past their budgets, stops Ceph, and switches off the workers and then the control planes.
+  - Run it on one host of each cluster. M(bronze.talos.talos_startup) undoes it.
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
+"""
+
+EXAMPLES = r"""
+- name: Switch the cluster off
+  bronze.talos.talos_shutdown:
+  vars:
+    talos_confirm: prod
+  run_once: true
+"""
+
+RETURN = r"""
+stopped:
+  description: The hosts that this task switched off.
+  type: list
+  elements: str
+  returned: success
+"""
+
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.power.shutdown import shut_down
+
+SCOPE: Scope = "cluster"
+ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
+
+
+def run(params: Params, context: Context) -> Result:
+    stopped = shut_down(context.session, context.targets(context.session, params["nodes"]))
+    return {"changed": bool(stopped), "stopped": [node.name for node in stopped]}

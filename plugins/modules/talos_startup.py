@@ -1,0 +1,48 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_startup
+short_description: Bring nodes, or a whole cluster, back after they were off
+description:
+  - Waits for the machines, which may come on in any order, and undoes what M(bronze.talos.talos_shutdown) did.
+  - Then, and after a power cut too, it waits for etcd, volumes, Ceph and databases. It fails with what has not
+    recovered within C(talos_wait_timeout).
+  - It switches no machine on. Run it on one host of each cluster.
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
+"""
+
+EXAMPLES = r"""
+- name: Wait for the cluster, and wake it
+  bronze.talos.talos_startup:
+  run_once: true
+"""
+
+RETURN = r"""
+started:
+  description: The hosts whose shutdown this task undid.
+  type: list
+  elements: str
+  returned: success
+casualties:
+  description: What has not recovered.
+  type: list
+  elements: str
+  returned: once the machines are there
+"""
+
+from dataclasses import asdict
+
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.power.startup import start_up
+
+SCOPE: Scope = "cluster"
+ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
+
+
+def run(params: Params, context: Context) -> Result:
+    outcome = start_up(context.session, context.targets(context.session, params["nodes"]))
+    if outcome.casualties:
+        message = "\n- ".join(["The cluster runs, but this has not recovered:", *outcome.casualties])
+        return {**asdict(outcome), "failed": True, "msg": message}
+    return asdict(outcome)
