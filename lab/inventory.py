@@ -59,5 +59,7 @@ def write(
     layout.inventory.write_text(HEADER + yaml.dump(inventory, Dumper=yaml.CSafeDumper, sort_keys=False))
     settings = layout.root / "ansible.cfg"
     if not settings.exists():
-        settings.write_text(f"{HEADER}[defaults]\ninventory = {layout.inventory.name}\n")
+        settings.write_text(
+            f"{HEADER}[defaults]\ninventory = {layout.inventory.name}\nstdout_callback = bronze.talos.progress\n"
+        )
     (layout.root / "clusters" / options["name"]).mkdir(parents=True, exist_ok=True)

@@ -55,3 +55,4 @@ action_groups:
     - talos_turn
     - talos_upgrade
     - talos_upgrade_plan
+    - talos_validate

@@ -8,6 +8,7 @@
   tasks:
     - name: Read the nodes
       bronze.talos.talos_info:
+        fail_on_unhealthy: "{{ talos_fail_on_unhealthy | default(false, true) }}"
       run_once: true
       register: _talos_info
 

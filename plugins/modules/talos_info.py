@@ -10,6 +10,17 @@ description:
   - A reader's C(talos_talosconfig) and C(talos_kubeconfig) are enough; it needs no secrets bundle.
   - Run it once for the play.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
+options:
+  fail_on_unhealthy:
+    description:
+      - Fail if a node is not running, Ready and in service, or if etcd, a volume, Ceph or a database is not well.
+      - A reader's credentials show only the nodes and etcd.
+    type: bool
+    default: false
+  certificates:
+    description: Whether to print the table of certificates too.
+    type: bool
+    default: true
 """
 
 EXAMPLES = r"""
@@ -33,25 +44,41 @@ clusters:
     - Each certificate has C(name), C(expires) in UTC, and the time C(left) as text.
   type: dict
   returned: success
+ailments:
+  description: What is not well, in words.
+  type: list
+  elements: str
+  returned: when it fails for O(fail_on_unhealthy)
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.identity import expiry
+from ..module_utils._jobs.site.health import ailments
 from ..module_utils._jobs.site.status import as_table, read_status
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
+ARGUMENT_SPEC = {
+    "nodes": {"type": "list", "elements": "str"},
+    "fail_on_unhealthy": {"type": "bool", "default": False},
+    "certificates": {"type": "bool", "default": True},
+}
 
 
 def run(params: Params, context: Context) -> Result:
     context.require_hosts("nodes", params["nodes"] or ())
-    clusters = {}
+    clusters, faults = {}, list[str]()
     for session in context.sessions:
         session.may_improvise_bundle = True
         named = [node for node in session.cluster.nodes if node.name in (params["nodes"] or ())]
         rows = read_status(session, named if params["nodes"] else context.in_play(session))
         certificates = expiry.read_expiries(session, ask_kubernetes=any(row["ready"] is not None for row in rows))
-        tables = [as_table(rows), *([as_table(certificates, expiry.HEADINGS)] if certificates else [])]
+        tables = [
+            as_table(rows),
+            *([as_table(certificates, expiry.HEADINGS)] if certificates and params["certificates"] else []),
+        ]
         context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))
         clusters[session.cluster.name] = {"nodes": rows, "certificates": certificates}
+        faults += dict.fromkeys(ailments(session, rows)) if params["fail_on_unhealthy"] else ()
+    if faults:
+        return {"clusters": clusters, "ailments": faults, "failed": True, "msg": "\n- ".join(["Not healthy:", *faults])}
     return {"clusters": clusters}

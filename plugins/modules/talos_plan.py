@@ -14,6 +14,7 @@ options:
   purpose:
     description:
       - V(report) prints each diff, writes C(out/plan.json) and C(out/plan.md), and obeys C(talos_fail_on_drift).
+        If it fails, the file's C(result) is V(error).
       - V(apply) prints a summary, and also refuses what could be planned but not applied.
     type: str
     choices: [report, apply]
@@ -33,7 +34,7 @@ differs:
   type: bool
   returned: success
 clusters:
-  description: For each cluster, the content of C(out/plan.json).
+  description: For each cluster, the content of C(out/plan.json), whose C(result) is V(clean) or V(drift).
   type: list
   elements: dict
   returned: success
@@ -54,7 +55,9 @@ waves:
   returned: success
 """
 
+from ..module_utils._base.errors import TalosError
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._jobs.site.plan_file import stamped, write_failure, write_plan
 from ..module_utils._jobs.site.plan_report import PlanReport
 from ..module_utils._jobs.site.survey import lead_of, side_by_side, survey, waves_of
 
@@ -64,15 +67,24 @@ ARGUMENT_SPEC = {"purpose": {"type": "str", "choices": ["report", "apply"], "def
 
 def run(params: Params, context: Context) -> Result:
     is_report = params["purpose"] == "report"
-    plans = survey(context, to_apply=not is_report)
-    reports = {session: PlanReport(session, plan) for session, plan in plans.items()}
-    for report in reports.values():
+    writes = is_report and not context.check_mode
+    try:
+        plans = survey(context, to_apply=not is_report)
+        reports = {session: PlanReport(session, plan) for session, plan in plans.items()}
+    except Exception as error:
+        if writes:
+            write_failure(context, str(error) if isinstance(error, TalosError) else "See the run's output.")
+        raise
+    contents = {
+        each: stamped(report.as_result(), "drift" if report.differs else "clean") for each, report in reports.items()
+    }
+    for session, report in reports.items():
         context.controller.say(report.as_text(with_diffs=is_report or context.shows_diff))
-        if is_report and not context.check_mode:
-            report.write()
+        if writes:
+            write_plan(session.cluster.folder, context.redactor, contents[session], report.as_markdown())
     result = {
         "differs": any(report.differs for report in reports.values()),
-        "clusters": [report.as_result() for report in reports.values()],
+        "clusters": list(contents.values()),
         "leads": [lead_of(session, context.targets(session)).name for session in plans],
         "targets": [node.name for session in plans for node in context.targets(session)],
         "waves": side_by_side([waves_of(plan) for plan in plans.values()]),

@@ -4,6 +4,9 @@ Shipping a module costs a second or more for each host. This way the libraries a
 """
 
 import traceback
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -69,7 +72,15 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         inventory = Inventory(task_vars, self._templar, self._task, host, overrides)
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
-        return Context(
+
+        @contextmanager
+        def elsewhere(folder: Path) -> Iterator[Context]:
+            other = inventory.of_checkout(self._loader, folder)
+            controller = AnsibleController(self._loader, other, environment, redactor)
+            with chdir(folder):
+                yield replace(context, controller=controller, play_hosts=other.play_hosts, read_hosts=other.hosts)
+
+        context = Context(
             presets=PRESETS,
             controller=AnsibleController(self._loader, inventory, environment, redactor),
             redactor=redactor,
@@ -80,7 +91,9 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             variables=inventory.variables(host),
             play_hosts=inventory.play_hosts,
             read_hosts=inventory.hosts,
+            elsewhere=elsewhere,
         )
+        return context
 
 
 def action_for(plugin: str) -> type[TalosAction]:

@@ -4,10 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 from ansible.inventory.helpers import sort_groups
+from ansible.inventory.manager import InventoryManager
+from ansible.vars.hostvars import HostVars
+from ansible.vars.manager import VariableManager
 
 from ..module_utils._base.errors import Problem, Refusal, did_you_mean, nearest
 from ..module_utils._cluster.context import Scope
@@ -46,18 +50,39 @@ class HostVariables(Mapping[str, Any]):
 
 class Inventory:
     def __init__(
-        self, task_vars: Mapping[str, Any], templar: Any, task: Any, host: str, overrides: Mapping[str, Any]
+        self,
+        task_vars: Mapping[str, Any],
+        templar: Any,
+        task: Any,
+        host: str,
+        overrides: Mapping[str, Any],
+        variable_manager: Any = None,
     ) -> None:
         self.task_vars = task_vars
         self.groups: Mapping[str, list[str]] = task_vars["groups"]
         self.play_hosts = [str(name) for name in task_vars.get("ansible_play_hosts") or [host]]
         self._templar = templar
         self._task = task
-        self._variable_manager = task.get_variable_manager()
+        self._variable_manager = variable_manager or task.get_variable_manager()
         self._manager = self._variable_manager._inventory
         self._host = host
         self._overrides = overrides
         self._variables: dict[str, HostVariables] = {}
+
+    def of_checkout(self, loader: Any, folder: Path) -> "Inventory":
+        """From the same sources under that folder. One that is outside the working directory is shared."""
+        here, sources = Path.cwd(), map(Path, self.task_vars["ansible_inventory_sources"])
+        moved = (folder / each.relative_to(here) if each.is_relative_to(here) else each for each in sources)
+        manager = InventoryManager(loader, [str(each) for each in moved if each.exists()])
+        variable_manager = VariableManager(loader, manager)
+        HostVars(manager, variable_manager, loader)
+        groups = manager.get_groups_dict()
+        nodes = [name for group in ROLE_GROUPS for name in groups.get(group, [])]
+        task_vars = {"groups": groups, "inventory_hostname": None, "ansible_play_hosts": nodes}
+        task_vars |= {"ansible_play_batch": nodes, "ansible_play_hosts_all": nodes}
+        return Inventory(
+            {**task_vars, **self._set_by_worker}, self._templar, self._task, "", self._overrides, variable_manager
+        )
 
     def variables(self, host: str) -> HostVariables:
         if host not in self._variables:

@@ -53,6 +53,8 @@ class Project:
             "TMPDIR": str(self.temporary),
             "ANSIBLE_NOCOLOR": "1",
             "ANSIBLE_FORKS": "10",
+            # Its recap and its verbose results are what tests read.
+            "ANSIBLE_STDOUT_CALLBACK": "default",
         }
 
     def command(self, playbook, *options, **variables):

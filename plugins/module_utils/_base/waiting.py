@@ -21,6 +21,18 @@ INCIDENTAL = re.compile(
 )
 
 
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return (
+        f"{hours} h {minutes} min"
+        if hours
+        else f"{minutes} min {rest} s".removesuffix(" 0 s")
+        if minutes
+        else f"{rest} s"
+    )
+
+
 def gist(blocker: str) -> str:
     return INCIDENTAL.sub("", blocker)
 
@@ -57,7 +69,8 @@ def wait_for(
         if now >= deadline:
             raise DeadlineExpired(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker}. {left}".rstrip())
         if gist(blocker) != said or now - said_at > HEARTBEAT:
-            say(f"waiting for {what}: {blocker}")
+            waited = now - deadline + timeout
+            say(f"waiting for {what}: {blocker}" + f" ({duration(waited)} of {duration(timeout)})" * (waited >= 1))
             said, said_at = gist(blocker), now
         time.sleep(min(pause, deadline - now))
         pause = min(pause * GROWTH, LONGEST_PAUSE)

@@ -1,8 +1,10 @@
 """What a module's run() is given beside its parameters."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from .._base.controller import Controller
@@ -35,6 +37,8 @@ class Context:
     # All hosts of the play that have not failed, which is what `--limit` leaves.
     play_hosts: Sequence[str]
     read_hosts: Callable[[Scope], list[InventoryHost]]
+    # The same run with the inventory of the checkout in a folder, which is the working directory meanwhile.
+    elsewhere: Callable[[Path], AbstractContextManager["Context"]] | None = None
     # Set before the first session is used, it keeps even DNS from being asked.
     is_offline: bool = False
     _opened: list[Session] = field(default_factory=list)
@@ -48,12 +52,15 @@ class Context:
         resolve = str if self.is_offline else self.controller.resolve
         clusters = load_clusters(self.hosts, with_all_workers=self.scope != "node", resolve=resolve)
         for cluster in clusters:
-            names = (name for node in cluster.nodes for name in (node.name, node.address, node.role))
-            self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
+            self.exempt_names(cluster)
         self._opened += [self.open(cluster, self.check_mode) for cluster in clusters]
         for session in self._opened if self.scope == "node" else ():
             session.all_nodes = cache(lambda: load_clusters(self.read_hosts("cluster"), resolve=resolve)[0].nodes)
         return self._opened
+
+    def exempt_names(self, cluster: Cluster) -> None:
+        names = (name for node in cluster.nodes for name in (node.name, node.address, node.role))
+        self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
 
     def open(self, cluster: Cluster, check_mode: bool) -> Session:
         return Session(cluster, self.presets, self.controller, self.redactor, check_mode)

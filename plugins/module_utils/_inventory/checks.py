@@ -11,10 +11,12 @@ from .cluster import Cluster, Node
 from .variables.node import HOSTNAME
 
 
-def cluster_problems(cluster: Cluster, roles: Mapping[str, list[Role]], with_all_workers: bool) -> Iterator[Problem]:
+def cluster_problems(
+    cluster: Cluster, roles: Mapping[str, list[Role]], with_all_workers: bool, needs_folder: bool
+) -> Iterator[Problem]:
     settings = cluster.settings
     controlplanes = [name for name, held in roles.items() if "controlplane" in held]
-    if not cluster.folder.root.is_dir() and not settings.has_given_credentials:
+    if needs_folder and not cluster.folder.root.is_dir() and not settings.has_given_credentials:
         yield Problem("talos_cluster_dir", f"{cluster.folder.root} does not exist", "Create it, or name another.")
     if settings.bootstrap_host and settings.bootstrap_host not in controlplanes:
         cause = f"{settings.bootstrap_host} is not a control plane of cluster {cluster.name}"

@@ -39,7 +39,11 @@ class InventoryHost:
 
 
 def load_clusters(
-    hosts: Sequence[InventoryHost], *, with_all_workers: bool = True, resolve: Callable[[str], str] = str
+    hosts: Sequence[InventoryHost],
+    *,
+    with_all_workers: bool = True,
+    needs_folder: bool = True,
+    resolve: Callable[[str], str] = str,
 ) -> list[Cluster]:
     """Talos knows a node by its addresses, not by what DNS calls it, so names go through `resolve`."""
     problems = list(_misspelt_variables(hosts))
@@ -60,7 +64,7 @@ def load_clusters(
         elif settings := _load_settings(ordered, problems):
             clusters.append(Cluster(settings, tuple(own_nodes)))
             roles = {host.name: host.roles for host in ordered}
-            problems += cluster_problems(clusters[-1], roles, with_all_workers)
+            problems += cluster_problems(clusters[-1], roles, with_all_workers, needs_folder)
     refuse_if_any([*problems, *duplicate_problems(nodes, clusters)])
     return clusters
 

@@ -91,11 +91,7 @@ argument_specs:
       talos_longhorn_version:
         description: The chart version in that release.
         type: str
-        default:
-          major: 1
-          minor: 12
-          patch: 1
-          prerelease: ''
+        default: 1.12.1
       talos_longhorn_repo:
         description: The chart repository in that release.
         type: str

@@ -56,6 +56,13 @@ def _complaints(world):
     return " ".join(["It differs.", *notes]) if plan["differs"] else "", waits and not is_for_site
 
 
+def _errand(text):
+    if "startup.yml" in text:
+        return Command("startup")
+    found = re.search(r"(\w+): it is out of service \(replace_disk\)", text)
+    return found and Command("replace_disk", {"talos_nodes": found[1], "talos_confirm": found[1]})
+
+
 def _remedy(world, text, failed):
     def again(**variables):
         merged = {
@@ -70,10 +77,8 @@ def _remedy(world, text, failed):
         for host in set(re.findall(r"\w+", found[1])) & set(world.hosts()):
             world.project.set(host, talos_version=found[2])
         return again()
-    if "startup.yml" in text:
-        return Command("startup")
-    if found := re.search(r"(\w+): it is out of service \(replace_disk\)", text):
-        return Command("replace_disk", {"talos_nodes": found[1], "talos_confirm": found[1]})
+    if command := _errand(text):
+        return command
     if found := re.search(r"[Ff]inish with (upgrade|site)\.yml", text):
         return Command(found[1])
     if found := re.search(r"resume\.yml -e talos_nodes=([\w,]*\w)", text):

@@ -3,7 +3,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from .fields import FilePath, Text, Variables
+from .fields import FilePath, Text
+from .review import ReviewVariables
 
 
 def _split_keys(value: Any) -> Any:
@@ -11,7 +12,7 @@ def _split_keys(value: Any) -> Any:
     return [key for key in re.split(r"[,\n]", value) if key.strip()] if isinstance(value, str) else value
 
 
-class BackupVariables(Variables):
+class BackupVariables(ReviewVariables):
     """Backup and restore"""
 
     backup_dir: FilePath | None = None

@@ -1,0 +1,30 @@
+"""Why a cluster is not well. What cannot be read counts against it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..._base.errors import Unreadable
+from ..._clients.kubernetes import ApiError
+from ..._cluster.session import Session
+from .cluster_notes import errand_problems
+
+
+def ailments(session: Session, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """`rows` are those of the status."""
+    for row in (row for row in rows if row["service"] != "removed"):
+        faults = {
+            f"it is {row['stage']}": row["stage"] != "running",
+            "its Node is not Ready": not row["ready"],
+            f"its etcd member is {row['etcd'] or 'unknown'}": row["role"] == "controlplane"
+            and row["etcd"] not in ("leader", "follower"),
+            "it is out of service": row["service"] == "out-of-service",
+        }
+        if found := [fault for fault, holds in faults.items() if holds]:
+            yield f"{row['host']}: {', and '.join(found)}"
+    for ask in (lambda: map(str, errand_problems(session)), *(guard.casualties for guard in session.guards)):
+        try:
+            yield from ask()
+        except Unreadable as error:
+            # A reader may see neither volumes nor databases.
+            if not (isinstance(error, ApiError) and error.status == 403 and session.uses_given_credentials):
+                yield str(error)

@@ -1,0 +1,104 @@
+"""What a checkout would change in a cluster that runs another. Nodes with the same change share an entry."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ...._base.errors import name_some
+from ...._config import hazards
+from ...._config.changes import Change, describe
+from ...._config.compare import compare
+from ...._config.impact import Impact
+from ...._config.render import Rendered
+from ...._inventory.cluster import Node
+from .keyless import Checked
+
+HEADLINES = {
+    Impact.REBOOT: "needs a reboot, by upgrade.yml",
+    Impact.RESTART: "restarts a component",
+    Impact.LIVE: "changes live",
+    Impact.INSTALL: "changes for its next install",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    headline: str
+    changes: tuple[Change, ...] = ()
+    # What a running node would refuse.
+    refusals: tuple[str, ...] = ()
+
+    def diff_lines(self) -> Iterator[str]:
+        return (line for change in self.changes for line in change.lines())
+
+
+class Comparison:
+    def __init__(self, old: Checked | None, new: Checked) -> None:
+        self.name, self.notes = new.cluster.name, list(_cluster_notes(old, new))
+        self.entries: dict[Entry, list[str]] = {}
+        earlier = {node.name: (node, rendered) for node, rendered in (old.configs if old else {}).items()}
+        for node, rendered in new.configs.items():
+            entry = _entry(new, *earlier[node.name], node, rendered) if node.name in earlier else Entry("is new")
+            if entry:
+                self.entries.setdefault(entry, []).append(node.name)
+        if gone := sorted(earlier.keys() - {node.name for node in new.cluster.nodes}):
+            self.entries[Entry("leaves the inventory, and stays in the cluster until remove.yml")] = gone
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.entries or self.notes)
+
+    def as_result(self) -> dict[str, Any]:
+        groups = [
+            {
+                "hosts": hosts,
+                "summary": entry.headline,
+                "refusals": list(entry.refusals),
+                "changes": [each.as_result() for each in entry.changes],
+            }
+            for entry, hosts in self.entries.items()
+        ]
+        return {"differs": self.differs, "notes": self.notes, "groups": groups}
+
+    def lines(self) -> Iterator[str]:
+        yield from self.notes if self.differs else ["No config differs."]
+        for entry, hosts in self.entries.items():
+            yield f"{name_some(hosts)}: {entry.headline}"
+            yield from (f"    REFUSED on a running node: {each}" for each in entry.refusals)
+            yield from (f"    {line}" for line in entry.diff_lines())
+
+    def blocks(self) -> Iterator[str]:
+        """Of Markdown."""
+        yield from self.notes if self.differs else ["No config differs."]
+        for entry, hosts in self.entries.items():
+            yield f"### {name_some(hosts)}: {entry.headline}"
+            yield from (f"**Refused on a running node:** {each}" for each in entry.refusals)
+            if entry.changes:
+                yield "\n".join(["````diff", *entry.diff_lines(), "````"])
+
+
+def _cluster_notes(old: Checked | None, new: Checked) -> Iterator[str]:
+    if old is None:
+        yield "The cluster is new."
+        return
+    for name in ("kubernetes_version", "config_contract", "cni", "kube_proxy_mode"):
+        if (before := getattr(old.cluster.settings, name)) != (after := getattr(new.cluster.settings, name)):
+            yield f"talos_{name.removesuffix('_mode')} goes from {before} to {after}."
+    for source in sorted(old.sealed.keys() | new.sealed.keys()):
+        if old.sealed.get(source) != new.sealed.get(source):
+            yield f"{source} differs, and is encrypted."
+
+
+def _entry(new: Checked, was: Node, before: Rendered, node: Node, after: Rendered) -> Entry | None:
+    differences = compare(before.config, after.config)
+    if not differences:
+        return None
+    changes = tuple(describe(each, after.patches, node.settings.version.series) for each in differences)
+    headline = next(words for impact, words in HEADLINES.items() if any(each.impact is impact for each in changes))
+    if was.settings.version != node.settings.version:
+        headline = f"goes from Talos {was.settings.version} to {node.settings.version}, by upgrade.yml"
+    elif before.image.reference != after.image.reference:
+        headline = "gets another image, by upgrade.yml"
+    names = (each.config.node_name(each.config.hostname or "") for each in (before, after))
+    problems = hazards.change_problems(differences, next(names), next(names), new.cluster.allows("rename"))
+    return Entry(headline, changes, tuple(map(str, problems)))

@@ -1,0 +1,119 @@
+"""Rendering a checkout with no key at all. What is encrypted is left out and named, even where a key is at hand."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ...._base.errors import Problem, Refusal, collecting, refuse_if_any
+from ...._base.versions import Version
+from ...._clients import sops
+from ...._cluster.context import Context
+from ...._cluster.session import Session
+from ...._config.patches.files import PatchFiles
+from ...._config.render import Rendered
+from ...._config.user_files import UserFile, UserFiles
+from ...._contracts.release import HelmRelease
+from ...._inventory.cluster import Cluster, Node
+from ...._inventory.hosts import READ_ONCE, load_clusters
+from ...._talos.bundle import Bundle
+from ..offline_render import render_offline
+
+VAULT = "$ANSIBLE_VAULT;"
+
+
+@dataclass
+class Checked:
+    cluster: Cluster
+    configs: Mapping[Node, Rendered] = field(default_factory=dict)
+    unchecked: list[str] = field(default_factory=list)
+    # The text of each encrypted patch, by its path in the cluster folder.
+    sealed: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+class _PlainFiles(UserFiles):
+    sealed: dict[str, str]
+
+    def read(self, path: Path, source: str = "") -> UserFile:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        if not text.startswith(VAULT) and not sops.is_encrypted(text):
+            return super().read(path, source)
+        self.sealed[source] = text
+        return UserFile("", ciphertext=text)
+
+
+class _WithoutSecrets(Mapping[str, Any]):
+    """These variables are often lookups that decrypt."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self._variables = variables
+
+    def __getitem__(self, name: str) -> Any:
+        return None if name in READ_ONCE else self._variables[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._variables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+
+def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[str, Version]) -> dict[str, Checked]:
+    """By the clusters' names. Two checkouts share the throw-away `bundles`, and are rendered for one `kubernetes`."""
+    problems: list[Problem] = []
+    checked = {}
+    hosts = [replace(host, variables=_WithoutSecrets(host.variables)) for host in context.hosts]
+    for cluster in load_clusters(hosts, needs_folder=False):
+        with collecting(problems):
+            checked[cluster.name] = _check(context, cluster, bundles, kubernetes.get(cluster.name))
+    refuse_if_any(problems)
+    return checked
+
+
+def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kubernetes: Version | None) -> Checked:
+    checked, settings = Checked(cluster), cluster.settings
+    context.exempt_names(cluster)
+    has_chart = _check_charts(context.open(cluster, check_mode=True), checked)
+    stage = settings.render_stage or ("joined" if cluster.folder.gitops.is_dir() else "bootstrap")
+    changes = {
+        "render_stage": stage if has_chart else "joined",
+        "kubernetes_version": kubernetes or settings.kubernetes_version,
+    }
+    session = context.open(replace(cluster, settings=settings.model_copy(update=changes)), check_mode=True)
+    if cluster.name not in bundles:
+        bundles[cluster.name] = Bundle.parse(
+            session.talosctl.generate_secrets(settings.config_contract), "a throw-away bundle"
+        )
+        context.redactor.learn(bundles[cluster.name].data)
+    session.bundle = bundles[cluster.name]
+    files = _PlainFiles(context.controller, context.redactor)
+    files.sealed = checked.sealed
+    session.patch_files = PatchFiles(session.cluster, context.controller, files)
+    renders = render_offline(session, [node for node in cluster.nodes if node.name in context.play_hosts])
+    refuse_if_any(Problem("its user data", cause, hosts=(host,)) for host, cause in renders.shortfalls.items())
+    checked.configs = renders.configs
+    checked.unchecked += (
+        f"{source}, which is encrypted, and was left out of the configs" for source in sorted(checked.sealed)
+    )
+    if not cluster.folder.root.is_dir():
+        checked.unchecked.append(f"patch files, since {cluster.folder.root} does not exist")
+    return checked
+
+
+def _check_charts(session: Session, checked: Checked) -> bool:
+    """Whether the CNI's chart, if it has one, is at hand."""
+    cluster, settings = session.cluster, session.settings
+    session.presets.releases(cluster)
+    release = session.presets.network(settings).release(cluster, settings.kube_proxy_mode, None)
+    if not isinstance(release, HelmRelease):
+        return True
+    try:
+        session.charts.archive(release.chart)
+    except Refusal as refusal:
+        checked.unchecked.append(f"the values of {release.name}, since {refusal.problems[0].cause}")
+        return False
+    session.manifests.text(release, settings.kubernetes_version)
+    return True

@@ -1,0 +1,96 @@
+"""What a person reads with the callback `progress`, and what cron reads."""
+
+import json
+import re
+
+import ansible_runner
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from support.lab import wait_until
+from support.rolling import BARE, running_cluster
+
+CALLBACK = {"ANSIBLE_STDOUT_CALLBACK": "bronze.talos.progress"}
+MOST_LINES = 30
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("output"), BARE, no_storage=True) as cluster:
+        cluster.project.environment |= CALLBACK
+        yield cluster
+
+
+def test_a_plan_for_six_nodes_is_short(cluster):
+    run = cluster.project.run("upgrade", "--check", talos_version="v1.12.7", talos_kubernetes_version="v1.35.0")
+    run.says("Wave 6: w3: Talos v1.12.6", "Would change: ")
+    assert len(run.output.splitlines()) <= MOST_LINES, run.output
+
+
+def test_a_refusal_is_short_and_comes_once(cluster):
+    output = cluster.project.fail("upgrade", talos_version="v1.12.5").output
+    assert (output.count("would be a downgrade"), output.count("ERROR")) == (1, 1), output
+    assert len(output.splitlines()) <= 5
+    assert re.fullmatch(r"Failed after \d+ s\.", output.splitlines()[-1])
+
+
+def test_a_roll_shows_waves_steps_waits_and_the_users_own_tasks_and_fails_once(cluster):
+    hook = cluster.project.directory / "hook.yml"
+    hook.write_text("- {name: My own check, ansible.builtin.debug: {msg: 'about {{ inventory_hostname }}'}}")
+    with cluster.fault("dropped-reboot", "w2"):
+        run = cluster.project.fail(
+            "reboot", talos_nodes="w1,w2", talos_before_node_tasks=str(hook), talos_wait_timeout=14
+        )
+
+    run.says("Wave 1 of 2: w1", "Wave 2 of 2: w2", "My own check", "about w1", "Changed: w1, w2.")
+    assert re.search(r"^\d\d:\d\d:\d\d w1: Drain the node \(\d+ s\)$", run.output, re.M), run.output
+    assert "waiting for w2 to boot" in run.output
+    assert (run.output.count("is not going down"), run.output.count("ERROR")) == (1, 1), run.output
+    assert "skipping" not in run.output
+
+
+def test_awx_gets_the_same_lines_and_its_artifacts(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", cluster.project.environment["PATH"])
+    runner = ansible_runner.run(
+        private_data_dir=str(tmp_path),
+        playbook="bronze.talos.plan",
+        inventory=str(cluster.lab.inventory),
+        envvars=cluster.project.environment,
+        extravars={"talos_cluster_dir": str(cluster.lab.cluster_dir)},
+        quiet=True,
+    )
+    events = list(runner.events)
+    lines = [line for event in events for line in event["stdout"].splitlines()]
+    assert (runner.status, lines[0], lines[-1][:7], len(lines)) == (
+        "successful",
+        "Cluster lab is running.",
+        "Done in",
+        3,
+    ), lines
+    assert events[-1]["event_data"]["artifact_data"]["bronze_talos_plan"]["differs"] is False
+
+
+def test_the_plan_file_tells_clean_drift_and_error_apart(cluster):
+    def written():
+        return json.loads((cluster.lab.cluster_dir / "out" / "plan.json").read_text())
+
+    for variables, result in (({}, "clean"), ({"talos_node_labels": {"a": "b"}}, "drift")):
+        cluster.module("talos_plan", **variables)
+        assert (written()["result"], written()["time"][-1]) == (result, "Z")
+    for variables, cause in (
+        ({"talos_patches": "machine: {typo: 1}"}, "typo"),
+        ({"talos_version": "new"}, "talos_version"),
+    ):
+        with pytest.raises(Refusal):
+            cluster.module("talos_plan", **variables)
+        assert (written()["result"], cause in written()["error"]) == ("error", True)
+
+
+def test_status_fails_on_request_and_only_then(cluster):
+    cluster.project.run("status", talos_fail_on_unhealthy=True)
+    with cluster.fault("kubelet-down", "w3"), cluster.fault("etcd-alarm", "cp2"):
+        wait_until(lambda: not cluster.rows()["w3"]["ready"], "the Node")
+        assert "failed" not in cluster.module("talos_info")
+        cluster.project.fail("status", talos_fail_on_unhealthy="yes").says(
+            "- w3: its Node is not Ready", "- etcd has the alarm NOSPACE"
+        )
