@@ -73,7 +73,14 @@ class CloudNativePg(Operator):
         elif dig(owner, "status", "phase") and (uid in self._serving or ready):
             target = self._next_primary(current, pods, ready, wanted) or current
         phase = "Switchover in progress" if current != target else HEALTHY if len(ready) == wanted else WAITING
-        status = {"currentPrimary": current, "targetPrimary": target, "readyInstances": len(ready), "phase": phase}
+        status: Object = {
+            "currentPrimary": current,
+            "targetPrimary": target,
+            "readyInstances": len(ready),
+            "phase": phase,
+        }
+        if annotations_of(owner).get(HIBERNATION) == "on":
+            status["conditions"] = [{"type": HIBERNATION, "status": "False", "reason": "WaitingForHealthy"}]
         await self.keep_budgets(owner, _budgets(owner))
         for index, name in enumerate(names):
             role = "primary" if name == current else "replica"

@@ -6,6 +6,7 @@ in the order of a node's turn; upgrade, reboot, evacuation and removal all ask t
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from .._base.errors import Problem
@@ -146,8 +147,8 @@ class Guard:
     def rest(self) -> None:
         """Once they have stopped, and every Node is cordoned."""
 
-    def wake_blockers(self, names: Collection[str]) -> Iterable[str]:
-        """These Nodes take pods again. May those with volumes start?"""
+    def wake_blockers(self, names: Mapping[str, datetime | None]) -> Iterable[str]:
+        """These Nodes take pods again, each with the time since which it has been off. May pods with volumes start?"""
         return ()
 
     def unpause(self) -> None:

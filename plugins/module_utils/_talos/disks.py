@@ -40,6 +40,11 @@ class Disk:
     content: str = ""
 
     @property
+    def is_physical(self) -> bool:
+        """A disk behind a RAID controller or a hypervisor's SCSI adapter has no transport."""
+        return not (self.readonly or self.cdrom or self.bus_path.startswith("/virtual") or self.transport == "iscsi")
+
+    @property
     def is_blank(self) -> bool:
         return not self.partition_labels and self.content in ("", "gpt")
 

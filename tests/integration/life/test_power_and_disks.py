@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.power import shutdown
 from support.lab import EACH_TALOS, wait_until
 from support.rolling import BARE, running_cluster
 from support.storage_site import LONGHORN, Site
@@ -75,6 +76,14 @@ def test_a_refusal_comes_before_the_first_write(cluster, module, keywords, cause
     assert cluster.lab.command("writes") == writes
 
 
+@pytest.mark.parametrize("request_", [{"talos_nodes": "cp1,cp2"}, {"talos_confirm": "lab"}])
+def test_nothing_is_switched_off_past_the_guards_when_the_api_cannot_be_read(cluster, monkeypatch, request_):
+    monkeypatch.setattr(shutdown, "api_blocker", lambda _: "it is not ready")
+    with pytest.raises(Refusal, match="Nothing can be brought to rest"):
+        cluster.module("talos_shutdown", **request_)
+    assert cluster.new_writes() == []
+
+
 def test_check_mode_says_what_would_happen_and_writes_nothing(cluster):
     writes = cluster.lab.command("writes")
     assert len(cluster.module("talos_shutdown", check_mode=True, talos_confirm="lab")["stopped"]) == 6
@@ -116,6 +125,9 @@ def test_a_dead_disk_costs_no_volume_unasked_and_longhorn_never_gets_the_system_
     lab.kubectl("delete", "volumes.longhorn.io,replicas.longhorn.io", "-n", LONGHORN, "-l", "longhornvolume=archive")
     old = disk_of(cluster, "w2")
 
+    cluster.module("talos_shutdown", talos_nodes="w2")
+    switch_on(cluster, "w2")
+    wait_until(lambda: cluster.rows()["w2"]["ready"], "the Node")
     assert "Put a blank disk in" in replace_disk(cluster, "w2")["msg"]
     lab.fault("second-disk", "w2")
     with pytest.raises(Refusal, match=r"Talos cannot provision it \(no disks matched"):
@@ -142,7 +154,15 @@ def test_what_cannot_come_to_rest_is_refused(cluster):
     cluster.lab.kube("longhorn-volume", "pinned", "w1", "by-hand")
     with pytest.raises(Refusal, match=r"(?s)pod default/lone: it has a volume.*volume pinned.*by hand"):
         cluster.module("talos_shutdown", talos_confirm="lab")
-    cluster.lab.kubectl("delete", "pod", "lone")
+    cluster.lab.kubectl("patch", DATABASES, "db", "--type=merge", "--patch", '{"spec": {"instances": 4}}')
+    wait_until(lambda: "Waiting" in cluster.database("db")["phase"], "an unhealthy database")
+    cluster.lab.kubectl("annotate", DATABASES, "db", f"{HIBERNATION}=on")
+    wait_until(lambda: cluster.database("db").get("conditions"), "the operator")
+    with pytest.raises(Refusal, match="database default/db: only a healthy one hibernates"):
+        cluster.module("talos_shutdown", talos_confirm="lab")
+    cluster.lab.kubectl("annotate", DATABASES, "db", f"{HIBERNATION}-")
+    cluster.lab.kubectl("patch", DATABASES, "db", "--type=merge", "--patch", '{"spec": {"instances": 2}}')
+    cluster.lab.kubectl("delete", "pod", "lone", "db-3", "db-4")
     cluster.lab.kubectl(
         "delete", "volumes.longhorn.io,replicas.longhorn.io", "-n", LONGHORN, "-l", "longhornvolume=pinned"
     )

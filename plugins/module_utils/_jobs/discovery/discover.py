@@ -51,13 +51,14 @@ def discover(context: Context) -> Result:
 
 
 def _keep(context: Context, path: Path, text: str, folder: Path) -> bool:
-    is_new = not path.exists() if context.check_mode else write_new(path, text, PUBLIC)
-    if not is_new and not (path.is_file() and path.read_bytes() == text.encode()):
-        context.controller.warn(str(Problem(str(path), "it exists, and is kept", "Name another in talos_draft_file.")))
-    if is_new and not context.check_mode:
+    if not context.check_mode and not path.exists():
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise TalosError(f"{folder} cannot be made: {error.strerror}") from None
+    is_new = not path.exists() if context.check_mode else write_new(path, text, PUBLIC)
+    if not is_new and not (path.is_file() and path.read_bytes() == text.encode()):
+        context.controller.warn(str(Problem(str(path), "it exists, and is kept", "Name another in talos_draft_file.")))
+    if is_new and not context.check_mode:
         context.controller.say(f"Wrote {path}. Give each host its role there, then run plan.yml with it.")
     return is_new

@@ -105,8 +105,12 @@ def _system_disk(blank: Blank) -> Disk | None:
     return min(fit, key=lambda disk: (not disk.is_blank, disk.rotational, disk.size), default=None)
 
 
-def _selector(disk: Disk, disks: Sequence[Disk]) -> dict[str, str] | None:
-    """Never by its path, which can change from boot to boot."""
+def _selector(disk: Disk, disks: Sequence[Disk]) -> dict[str, str] | str | None:
+    """Never by its own path, which can change. Talos's selectors match no disk without a transport."""
+    if not disk.transport:
+        return min(
+            (link for link in disk.symlinks if PLAIN.fullmatch(link) and "/by-diskseq/" not in link), default=None
+        )
     for key, field in (("serial", "serial"), ("wwid", "wwid"), ("busPath", "bus_path")):
         value = getattr(disk, field)
         if PLAIN.fullmatch(value) and sum(getattr(other, field) == value for other in disks) == 1:

@@ -93,7 +93,7 @@ def _read(talos: TalosApi, stranger: Contact) -> Blank | str:
             machine=observe_blank(talos, found),
             product=" ".join(filter(None, map(system.get, ("manufacturer", "productName")))),
             serial=system.get("serialnumber", ""),
-            disks=[disk for disk in read_disks(talos, found) if disk.transport and not (disk.readonly or disk.cdrom)],
+            disks=[disk for disk in read_disks(talos, found) if disk.is_physical],
             links=list(_links(talos, found)),
         )
     except Unreadable as error:

@@ -14,6 +14,7 @@ from ..._cluster.session import Session
 
 NAME = "bronze-talos-shutdown"
 API_VERSION = "admissionregistration.k8s.io/v1"
+MESSAGE = "the cluster is shut down, and pods with volumes wait for bronze.talos.startup"
 SOURCES = ("persistentVolumeClaim", "ephemeral")
 NUDGE = "bronze.talos/woken"
 
@@ -60,7 +61,7 @@ def start_clients(session: Session, owners: Sequence[Reference], left: str) -> N
     kubernetes = session.kubernetes
     objects.delete(kubernetes, map(Reference.of, reversed(_policy(session))))
     session.wait(
-        "the API server to admit pods", lambda: "it refuses them" * (NAME in (_refusal(kubernetes) or "")), left=left
+        "the API server to admit pods", lambda: "it refuses them" * (MESSAGE in (_refusal(kubernetes) or "")), left=left
     )
     # A controller that was refused waits up to a quarter of an hour before it tries again, unless its object changes.
     for owner in owners:
@@ -89,11 +90,17 @@ def _attachments(session: Session) -> Iterator[str]:
 
 
 def _refusal(kubernetes: Kubernetes) -> str | None:
-    """Of a dry run for a pod with a volume."""
-    spec = {"containers": [{"name": NAME, "image": NAME}], "volumes": [{"name": NAME, SOURCES[0]: {"claimName": NAME}}]}
+    """Of a dry run for a pod with a volume. Another rule may refuse it first, and then ours cannot be seen."""
+    spec = {
+        "containers": [{"name": "probe", "image": "probe"}],
+        "volumes": [{"name": "data", SOURCES[0]: {"claimName": "none"}}],
+    }
     try:
         kubernetes.request(
-            "POST", POD.path(namespace="kube-system"), {"metadata": {"name": NAME}, "spec": spec}, {"dryRun": "All"}
+            "POST",
+            POD.path(namespace="kube-system"),
+            {"metadata": {"generateName": "probe-"}, "spec": spec},
+            {"dryRun": "All"},
         )
     except ApiError as error:
         return str(error)
@@ -111,11 +118,10 @@ def _policy(session: Session) -> list[Document]:
         *(f"'{label}' in object.metadata.?labels.orValue({{}})" for label in _server_labels(session)),
     ]
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
-    message = "the cluster is shut down, and pods with volumes wait for bronze.talos.startup"
     specs = {
         "ValidatingAdmissionPolicy": {
             "matchConstraints": {"resourceRules": [rule]},
-            "validations": [{"expression": " || ".join(passes), "message": message, "reason": "Forbidden"}],
+            "validations": [{"expression": " || ".join(passes), "message": MESSAGE, "reason": "Forbidden"}],
         },
         "ValidatingAdmissionPolicyBinding": {"policyName": NAME, "validationActions": ["Deny"]},
     }

@@ -7,9 +7,11 @@ from ..._base.errors import Problem, Refusal, TalosError, Unreachable, name_some
 from ..._base.parallel import in_parallel
 from ..._base.references import Reference
 from ..._base.waiting import blocker_of
+from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.backup import Store, back_up
+from ..._cluster.etcd.reading import own_statuses
 from ..._cluster.machines.boot_state import drop_staged
 from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.observe import contact_all, observe_all
@@ -62,9 +64,14 @@ def shut_down(session: Session, nodes: Sequence[Node]) -> list[Node]:
 
 
 def _finish_without_api(session: Session, nodes: Sequence[Node], running: list[Node], blocker: str) -> list[Node]:
-    """A run that was cut off among the control planes has left nothing to bring to rest."""
-    controlplanes = [node for node in running if node.is_controlplane]
-    if len(controlplanes) < len(running) or controlplanes == session.cluster.controlplanes:
+    """A run that was cut off among the control planes has left no worker, no quorum, and nothing to bring to rest."""
+    is_partial = len(nodes) < len(session.cluster.nodes)
+    has_workers, lacks_none = (
+        not all(node.is_controlplane for node in running),
+        running == session.cluster.controlplanes,
+    )
+    has_quorum = any(each.leader_id.strip("0") for each in own_statuses(session.talos, running).values())
+    if is_partial or has_workers or lacks_none or has_quorum:
         remedy = "Nothing can be brought to rest without it. Repair it, or use `talosctl shutdown --force`."
         raise Refusal(Problem(f"cluster {session.cluster.name}", blocker, remedy))
     if silent := tuple(node.name for node in nodes if node not in running):
@@ -140,13 +147,17 @@ def _bring_all_to_rest(
 
 def _mark(session: Session, nodes: Sequence[Node], owners: Sequence[Reference]) -> list[str]:
     """All that startup.yml is to undo, in one write before any of it is done. Gives the names of the Nodes."""
-    cordoned = {each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields="spec.unschedulable=true")}
+    registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
     since = session.kubernetes.now().isoformat(timespec="seconds")
 
     def take_out(record: Record) -> None:
         for entry in map(record.entry, (node.name for node in nodes)):
-            entry.restore.setdefault(POWER, {"inherited": list(entry.restore)})
-            entry.restore.setdefault(CORDON, {"unschedulable": entry.node_name in cordoned, "since": since})
+            live = registered.get(entry.node_name)
+            power = entry.restore.setdefault(POWER, {"inherited": list(entry.restore)})
+            power |= {"boot": dig(live, "status", "nodeInfo", "bootID"), "since": since}
+            entry.restore.setdefault(
+                CORDON, {"unschedulable": bool(dig(live, "spec", "unschedulable")), "since": since}
+            )
             entry.state, entry.reason = "out-of-service", entry.reason or REASON
 
     remedy = "Run startup.yml, or shutdown.yml to finish."

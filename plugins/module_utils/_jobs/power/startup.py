@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreadable, name_some
 from ..._base.parallel import in_parallel
@@ -60,7 +61,7 @@ def start_up(session: Session, nodes: Sequence[Node]) -> Startup:
     names = [entry.node_name for entry in awaited.values()]
     session.wait("the Nodes", lambda: node_blockers(session.kubernetes, names), left=LEFT)
     if asleep:
-        _wake(session, asleep, names)
+        _wake(session, asleep, list(stopped.values()))
     _return_to_service(session, stopped)
     if asleep:
         write_errand(session.records, None)
@@ -116,9 +117,14 @@ def _ours(entry: NodeEntry) -> set[str]:
     return entry.restore.keys() - set(entry.restore[POWER]["inherited"])
 
 
-def _wake(session: Session, errand: Errand, names: Sequence[str]) -> None:
-    cordoned = {each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields="spec.unschedulable=true")}
-    serving = set(names) - cordoned
+def _wake(session: Session, errand: Errand, entries: Sequence[NodeEntry]) -> None:
+    registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
+    serving: dict[str, datetime | None] = {}
+    for entry in entries:
+        live, power = registered.get(entry.node_name), entry.restore[POWER]
+        if not dig(live, "spec", "unschedulable"):
+            was_off = power.get("boot") not in (None, dig(live, "status", "nodeInfo", "bootID"))
+            serving[entry.node_name] = datetime.fromisoformat(power["since"]) if was_off else None
     left = f"Pods with volumes are still held back. {LEFT}"
     session.wait(
         "the storage", lambda: [each for guard in session.guards for each in guard.wake_blockers(serving)], left=left

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._base.errors import DeadlineExpired, Problem, Unreadable, certain, refuse_if_any
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
@@ -124,9 +124,16 @@ def _sentence(session: Session, machine: Machine) -> Doomed:
     wipe = retirement_wipe(talos, address, with_data=session.cluster.allows("wipe_data_disks"))
     disks = {disk.dev_path: disk for disk in read_disks(talos, machine.contact)}
     system = (talos.spec(address, *SYSTEM_DISK) or {}).get("devPath", "")
+    others = {path: disk for path, disk in disks.items() if disk.is_physical and path != system and not disk.is_blank}
+    if session.cluster.allows("wipe_data_disks"):
+        # Ceph takes whole disks past Talos.
+        wipe = replace(
+            wipe, disks=sorted({*wipe.disks, *(path for path, disk in others.items() if disk.content == "bluestore")})
+        )
+    kept = (f"{disk} keeps its data" for path, disk in others.items() if path not in wipe.disks)
     folders = "".join(f", with {each}" for each in endangered_folders(talos, address))
     lines = [f"{', '.join(wipe.partitions)} on {disks.get(system, system)} are wiped{folders}"]
-    return Doomed(machine, wipe, [*lines, *(f"{disks.get(path, path)} is wiped whole" for path in wipe.disks)])
+    return Doomed(machine, wipe, [*lines, *(f"{disks.get(path, path)} is wiped whole" for path in wipe.disks), *kept])
 
 
 def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> None:

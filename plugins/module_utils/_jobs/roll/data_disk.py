@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..._base.errors import Problem, Refusal, certain, refuse_if_any
-from ..._base.yaml_text import Document
+from ..._base.yaml_text import Document, dig
 from ..._cluster.machines.boot_state import mount_blocker
 from ..._cluster.machines.observe import SYSTEM_DISK, read_disks
 from ..._cluster.outage import guards
@@ -92,7 +92,9 @@ def _take_out(session: Session, node: Node, swap: DiskSwap) -> dict[str, Any]:
         problems.append(Problem("an earlier run", "it stopped in the middle of this node", "Run upgrade.yml first."))
     refuse_if_any(problem.on(node.name) for problem in problems)
     guards.admit(session, outage)
-    inherited = [key for key in read_record(session).entry(node.name).restore if key not in (DISK, POWER, TURN)]
+    restore = read_record(session).entry(node.name).restore
+    # What a shutdown did is undone with the rest.
+    inherited = [key for key in dig(restore, POWER, "inherited", default=restore) if key not in (DISK, POWER, TURN)]
     notes = {"partition": status.get("partitionUUID", ""), "inherited": inherited}
     if session.check_mode:
         return notes
@@ -106,9 +108,9 @@ def _take_out(session: Session, node: Node, swap: DiskSwap) -> dict[str, Any]:
 
 
 def _is_swapped(session: Session, machine: Machine, swap: DiskSwap, notes: dict[str, Any]) -> bool:
-    disks = [disk for disk in read_disks(session.talos, machine.contact) if not disk.readonly and not disk.cdrom]
+    disks = [disk for disk in read_disks(session.talos, machine.contact) if disk.is_physical]
     if not any(swap.volume in disk.partition_labels for disk in disks):
-        return any(disk.is_blank and disk.transport not in ("", "usb") for disk in disks)
+        return any(disk.is_blank and disk.transport != "usb" for disk in disks)
     partition = (session.talos.spec(machine.address, "volumestatus", swap.volume) or {}).get("partitionUUID")
     return partition not in (None, notes["partition"]) or swap.finds_new_filesystem()
 

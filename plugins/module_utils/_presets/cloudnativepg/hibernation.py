@@ -15,7 +15,8 @@ OURS = "bronze.talos/hibernated"
 
 def hibernation_problems(session: Session) -> Iterator[Problem]:
     for database in () if session.cluster.allows("downtime") else read_databases(session.kubernetes):
-        if _is_awake(database) and (phase := dig(database.cluster, "status", "phase")) != HEALTHY:
+        if _cannot_begin(database):
+            phase = dig(database.cluster, "status", "phase")
             remedy = "Repair it, or add downtime to talos_allow to stop its pods like any others."
             yield Problem(str(database), f"only a healthy one hibernates, and its phase is: {phase}", remedy)
 
@@ -23,10 +24,12 @@ def hibernation_problems(session: Session) -> Iterator[Problem]:
 def hibernate(session: Session) -> None:
     def still_awake() -> Iterator[str]:
         for database in read_databases(session.kubernetes):
-            if _is_awake(database) and dig(database.cluster, "status", "phase") == HEALTHY:
+            if _cannot_begin(database) and session.cluster.allows("downtime"):
+                continue
+            if _is_awake(database):
                 _annotate(session, database, {HIBERNATION: "on", OURS: _notes(database).get(HIBERNATION, "")})
                 yield str(database)
-            elif not _is_awake(database) and condition(database.cluster, HIBERNATION).get("status") != "True":
+            elif condition(database.cluster, HIBERNATION).get("status") != "True":
                 yield str(database)
 
     session.wait("the databases to hibernate", still_awake, left="Run shutdown.yml again, or startup.yml to undo it.")
@@ -51,6 +54,12 @@ def unhealthy(session: Session) -> Iterator[str]:
 
 def _notes(database: Database) -> Document:
     return dict(dig(database.cluster, "metadata", "annotations", default={}))
+
+
+def _cannot_begin(database: Database) -> bool:
+    if _is_awake(database):
+        return bool(dig(database.cluster, "status", "phase") != HEALTHY)
+    return condition(database.cluster, HIBERNATION).get("reason") == "WaitingForHealthy"
 
 
 def _is_awake(database: Database) -> bool:

@@ -1,6 +1,7 @@
 """Longhorn's say in stopping a node."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
@@ -111,8 +112,9 @@ class LonghornGuard(Guard):
         left = "Run shutdown.yml again, or startup.yml to undo it."
         self._session.wait("Longhorn's volumes to detach", partial(self._ask, rest.rest_blockers), left=left)
 
-    def wake_blockers(self, names: Collection[str]) -> list[str]:
-        return self._ask(partial(rest.wake_blockers, names=names))
+    def wake_blockers(self, names: Mapping[str, datetime | None]) -> list[str]:
+        pods = [pod for labels in rest.SERVERS for pod in self._session.kubernetes.find(POD, labels=labels)]
+        return self._ask(partial(rest.wake_blockers, names=names, pods=pods))
 
     def casualties(self) -> list[str]:
         return self._ask(rest.casualties)

@@ -1,7 +1,8 @@
 """Ceph's say in stopping a node. Rook sets and clears `noout` by itself, so only a shutdown writes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from functools import partial
 
 from ..._base.yaml_text import Document, dig
@@ -54,7 +55,7 @@ class RookGuard(JudgingGuard):
         pods = self._session.kubernetes.find(POD, labels=selector)
         return [pod for pod in pods if dig(pod, "spec", "nodeName") and not tolerates_cordon(pod)]
 
-    def wake_blockers(self, names: Collection[str]) -> Iterator[str]:
+    def wake_blockers(self, names: Mapping[str, datetime | None]) -> Iterator[str]:
         """Clients need the daemons, and no clean bill of health."""
         ignored = self._session.settings.ceph_ignore
         for ceph in read_clusters(self._session.kubernetes):

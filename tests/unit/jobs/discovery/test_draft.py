@@ -57,6 +57,7 @@ def test_too_many_or_unclear_addresses_are_refused(written, cause):
         (blank(LARGE, replace(SMALL, partition_labels=["EFI"])), {"serial": "S2"}),
         (blank(LARGE, replace(SMALL, serial="S2")), {"wwid": "w.1"}),
         (blank(replace(SMALL, serial="{{ lookup('pipe', 'id') }}", wwid="*", model="a\nb: c")), {"busPath": "/pci/1"}),
+        (blank(replace(SMALL, transport="", symlinks=["/dev/disk/by-id/wwn-1"])), "/dev/disk/by-id/wwn-1"),
         (blank(replace(SMALL, transport="usb"), replace(LARGE, partition_labels=["u-longhorn"])), None),
     ],
 )
