@@ -31,6 +31,7 @@ action_groups:
     - talos_bootstrap
     - talos_client_configs
     - talos_clusters
+    - talos_contract_move
     - talos_credentials
     - talos_destroy
     - talos_discover

@@ -9,7 +9,7 @@
   vars:
     upgrade_purpose: upgrade
 
-- name: Upgrade Kubernetes
+- name: Move to a newer contract, and upgrade Kubernetes
   hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false
   strategy: linear
@@ -17,6 +17,16 @@
   tasks:
     - name: Upgrade
       block:
+        - name: Move to the inventory's contract, a canary first
+          bronze.talos.talos_contract_move:
+            nodes: "{{ _run_found.targets }}"
+          when: inventory_hostname in _run_found.busy
+          register: _upgrade_contract
+
+        - name: Save a snapshot of etcd that fits the new contract
+          bronze.talos.talos_backup:
+          when: _upgrade_contract.finished | default(false)
+
         - name: Upgrade the control plane, stage by stage
           bronze.talos.talos_kubernetes_upgrade:
             part: controlplane

@@ -11,6 +11,8 @@ description:
     then the workers.
   - A wave has at most C(talos_max_unavailable) workers, never two with replicas of one volume, and never more pods
     than a budget allows.
+  - If C(talos_config_contract) was raised, it proves that the configs keep their meaning, and writes the patches in the
+    new form. Without C(talos_confirm_contract) it then fails, so that they can be reviewed.
   - Run it once for the play.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes, bronze.talos._common.internal]
 options:
@@ -100,6 +102,6 @@ def run(params: Params, context: Context) -> Result:
         "targets": [node.name for nodes in targets.values() for node in nodes],
         "waves": waves,
         "steps": {node.name: list(steps) for roll in rolls.values() for node, steps in roll.steps.items()},
-        "busy": [leads[session] for session, roll in rolls.items() if roll.waves or roll.kubernetes],
+        "busy": [leads[session] for session, roll in rolls.items() if roll.waves or roll.contract or roll.kubernetes],
         "kubernetes": [leads[session] for session, roll in rolls.items() if roll.kubernetes],
     }

@@ -16,6 +16,7 @@ from .deliveries import other_owner
 from .etcd.reading import has_etcd_data
 from .machines.observe import HALTING_ISO, contact_all, contact_problem, observe_all
 from .readiness import live_agent
+from .record.contract import contract_problems
 from .record.format import Record
 from .record.from_live_state import record_from_inventory, record_from_live_state, running_cni
 from .session import Session
@@ -128,22 +129,20 @@ def oldest_versions(configs: Sequence[MachineConfig]) -> dict[Component, Version
     return {name: min(versions) for name, versions in found.items() if versions}
 
 
-def disagreements(session: Session, state: ClusterState) -> Iterator[Problem]:
+def disagreements(session: Session, state: ClusterState, *, moves_contract: bool = False) -> Iterator[Problem]:
     """What the inventory asks of a running cluster that cannot be changed, or not without consent."""
     if state.phase is Phase.NEW:
         return
     record, settings = state.record, session.settings
-    for variable, actual, wanted in (
-        ("talos_config_contract", record.contract, str(settings.config_contract)),
-        ("talos_cni", record.cni, settings.cni),
-    ):
-        if actual == "unmanaged" != wanted and session.network.agent:
-            if not record.is_taken_over_by(settings):
-                remedy = f"Set it back, or take the running one over with -e talos_confirm_cni={wanted}."
-                yield Problem(variable, f"the cluster's CNI is unmanaged, and the inventory says {wanted}", remedy)
-        elif actual != wanted:
-            cause = f"the cluster has {actual} and the inventory says {wanted}, but it is fixed once the cluster runs"
-            yield Problem(variable, cause, f"Set it to {actual}.")
+    yield from () if moves_contract else contract_problems(record, settings)
+    actual, wanted = record.cni, settings.cni
+    if actual == "unmanaged" != wanted and session.network.agent:
+        if not record.is_taken_over_by(settings):
+            remedy = f"Set it back, or take the running one over with -e talos_confirm_cni={wanted}."
+            yield Problem("talos_cni", f"the cluster's CNI is unmanaged, and the inventory says {wanted}", remedy)
+    elif actual != wanted:
+        cause = f"the cluster has {actual} and the inventory says {wanted}, but it is fixed once the cluster runs"
+        yield Problem("talos_cni", cause, f"Set it to {actual}.")
     mode = settings.kube_proxy_mode
     has_consent = settings.confirm_kube_proxy == mode and state.record_is_stored
     if record.cni == settings.cni and session.network.is_managed and mode != record.kube_proxy and not has_consent:

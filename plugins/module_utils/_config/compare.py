@@ -24,7 +24,11 @@ class Difference:
 
 
 def compare(before: MachineConfig, after: MachineConfig) -> list[Difference]:
-    return [] if before.text == after.text else list(_in_mappings((), before.documents, after.documents))
+    return [] if before.text == after.text else compare_documents(before.documents, after.documents)
+
+
+def compare_documents(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
+    return list(_in_mappings((), before, after))
 
 
 def differences(path: Path, before: Any, after: Any) -> Iterator[Difference]:

@@ -21,9 +21,11 @@ KEYS = [
         machine.ca machine.token cluster.ca cluster.aggregatorCA cluster.etcd.ca
         cluster.serviceAccount cluster.token cluster.id cluster.secret cluster.secretboxEncryptionSecret
         cluster.aescbcEncryptionSecret DiscoveryIdentityConfig KubeAPIServerCAConfig.issuingCA
-        KubeAggregatorCAConfig.issuingCA KubeEtcdEncryptionConfig KubeServiceAccountConfig.issuer.privateKey
+        KubeAggregatorCAConfig.issuingCA KubeServiceAccountConfig.issuer.privateKey
     """.split()
 ]
+SECRET_ENCRYPTION = [paths.parse("KubeEtcdEncryptionConfig")]
+KEPT_DEFAULTS_HINT = "A cluster that has moved to its contract needs the folder kept_defaults, which the move wrote."
 SYSTEM_ENCRYPTION = [paths.parse("machine.systemDiskEncryption"), paths.parse("VolumeConfig.encryption")]
 DATA_ENCRYPTION = [paths.parse("UserVolumeConfig.encryption"), paths.parse("RawVolumeConfig.encryption")]
 ROLE = [paths.parse("machine.type")]
@@ -134,6 +136,11 @@ def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
         return (
             "a volume is encrypted when it is created, and on a running node that is never changed",
             "Undo the change. Add a volume with another name, and move the data to it.",
+        )
+    if concerns(difference, SECRET_ENCRYPTION):
+        return (
+            "a key of a running node is never changed, nor are the providers that encrypt Secrets",
+            f"Take back the patch or bundle that changes it. {KEPT_DEFAULTS_HINT}",
         )
     if concerns(difference, KEYS):
         return (

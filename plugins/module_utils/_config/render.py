@@ -7,7 +7,7 @@ from typing import Any
 
 from .._base.errors import Problem, Refusal, collecting, refuse_if_any
 from .._base.parallel import CPU_WORKERS, in_parallel
-from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Version
+from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
 from .._base.yaml_text import nest
 from .._clients.talosctl import ConfigRejected, Talosctl
 from .._contracts.presets import Presets
@@ -22,6 +22,7 @@ from .basis import ClusterBasis, NodeBasis
 from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
 from .patches import lint as patch_lint
+from .patches.bundle_references import resolved
 from .patches.files import PatchFiles
 from .patches.merge import merge, validation_problems
 from .patches.origins import origins_of
@@ -72,7 +73,7 @@ class Renderer:
 
     def __post_init__(self) -> None:
         self._network = self._presets.network(self._cluster.settings)
-        self._base = cache(self._generate_base)
+        self._base = cache(lambda role: self._generate_base(role, self._cluster.settings.config_contract))
         self._inspect = cache(self._inspect_patch)
 
     def render(
@@ -117,6 +118,14 @@ class Renderer:
         factory = self._cluster.settings.image_factory
         return choose_image(node.settings, factory, basis.booted, storage.extensions if storage else ())
 
+    def defaults(self, role: Role, contract: Minor) -> MachineConfig:
+        """The config on which the presets and the user's patches layer under that contract."""
+        self._check_contract()
+        return merge(self._talosctl, self._generate_base(role, contract), self._kept_defaults(role, contract))
+
+    def _kept_defaults(self, role: Role, contract: Minor) -> list[Patch]:
+        return [resolved(patch, self._bundle) for patch in self._patch_files.kept_defaults(role, contract)]
+
     def _check_contract(self) -> None:
         contract, client = self._cluster.settings.config_contract, self._talosctl.version
         if contract > client.series:
@@ -134,7 +143,7 @@ class Renderer:
     def _recipe(
         self, node: Node, basis: ClusterBasis, own: NodeBasis, image: InstallerImage, manifest: str | None
     ) -> Recipe:
-        user_patches = self._patch_files.for_node(node)
+        user_patches = [resolved(patch, self._bundle) for patch in self._patch_files.for_node(node)]
         refuse_if_any(problem for patch in user_patches for problem in self._inspect(patch))
         can_share = self._cluster.settings.config_contract >= HOSTNAME_DOCUMENT_CONTRACT and not any(
             patch.target == HOSTNAME_DOCUMENT for patch in user_patches
@@ -150,7 +159,8 @@ class Renderer:
             talos=min(node.settings.version, own.talos or node.settings.version).series,
         )
         versions = tuple(own.components.get(component, basis.kubernetes) for component in COMPONENTS)
-        return Recipe(node.role, (*presets, *user_patches), versions)
+        kept = self._kept_defaults(node.role, self._cluster.settings.config_contract)
+        return Recipe(node.role, (*kept, *presets, *user_patches), versions)
 
     def _inspect_patch(self, patch: Patch) -> list[Problem]:
         self._redactor.learn(patch.data)
@@ -161,7 +171,7 @@ class Renderer:
             self._warn(warning)
         return list(patch_lint.outdated_forms(patch, self._cluster.settings.config_contract))
 
-    def _generate_base(self, role: Role) -> MachineConfig:
+    def _generate_base(self, role: Role, contract: Minor) -> MachineConfig:
         settings = self._cluster.settings
         try:
             text = self._talosctl.generate_config(
@@ -169,7 +179,7 @@ class Renderer:
                 endpoint=settings.endpoint,
                 role=role,
                 bundle=self._bundle,
-                contract=settings.config_contract,
+                contract=contract,
                 kubernetes=settings.kubernetes_version,
             )
         except ConfigRejected as error:

@@ -46,7 +46,7 @@ def _disk_keys(disk: str | DiskSelector) -> Document:
     return {"disk": disk} if isinstance(disk, str) else {"diskSelector": disk.as_written()}
 
 
-def _disk_expression(disk: str | DiskSelector) -> str:
+def disk_expression(disk: str | DiskSelector) -> str:
     if isinstance(disk, str):
         # A link such as /dev/disk/by-id/... is never a disk's own path.
         return f"{json.dumps(disk)} in disk.symlinks" if "/disk/" in disk else f"disk.dev_path == {json.dumps(disk)}"
@@ -62,7 +62,7 @@ def install_disk_of(config: MachineConfig, stated: str | DiskSelector) -> str | 
     """What the config installs to, which a patch may have changed. None if only Talos can evaluate that."""
     if expression := dig(config.documents, "UnattendedInstallConfig", "provisioning", "diskSelector", "match"):
         # talosctl writes the expression back in its own layout.
-        return stated if expression.split() == _disk_expression(stated).split() else None
+        return stated if expression.split() == disk_expression(stated).split() else None
     install = dig(config.main, "machine", "install", default={})
     try:
         return (
@@ -78,7 +78,7 @@ INSTALL = Setting(
         "UnattendedInstallConfig",
         installer={"image": image},
         # Left out, wipe is true.
-        provisioning={"diskSelector": {"match": _disk_expression(disk)}, "wipe": False},
+        provisioning={"diskSelector": {"match": disk_expression(disk)}, "wipe": False},
     ),
 )
 HOSTNAME = Setting(
@@ -149,3 +149,11 @@ REPLACED_SECTIONS = {
     "cluster.coreDNS": "KubeCoreDNSConfig",
     "cluster.discovery": "DiscoveryServiceConfig",
 }
+# Talos refuses these on a worker, where it let the sections that they replace pass.
+CONTROLPLANE_KINDS = frozenset(
+    """
+    KubeAPIServerConfig KubeAdmissionControlConfig KubeAggregatorCAConfig KubeAuditPolicyConfig KubeAuthenticationConfig
+    KubeAuthorizerConfig KubeControllerManagerConfig KubeCoreDNSConfig KubeEtcdEncryptionConfig KubeFlannelCNIConfig
+    KubeProxyConfig KubeSchedulerConfig KubeServiceAccountConfig KubeTalosAPIAccessConfig
+    """.split()
+)

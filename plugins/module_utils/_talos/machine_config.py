@@ -78,6 +78,10 @@ class MachineConfig:
         return MachineConfig("".join(parts))
 
     @property
+    def is_controlplane(self) -> bool:
+        return dig(self.main, "machine", "type") in ("controlplane", "init")
+
+    @property
     def hostname(self) -> str | None:
         name: str | None = self.section(("machine", "network"), "HostnameConfig").get("hostname")
         return name

@@ -25,8 +25,8 @@ argument_specs:
         description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name. Required.'
         type: str
       talos_config_contract:
-        description: The Talos minor version whose config defaults and layout are used. Fixed when the cluster is
-          created. Required.
+        description: The Talos minor version whose config defaults and layout are used. A running cluster moves
+          to a later one only with C(talos_confirm_contract). Required.
         type: raw
       talos_kubernetes_version:
         description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook. Required.

@@ -21,8 +21,8 @@ argument_specs:
         description: 'URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name. Required.'
         type: str
       talos_config_contract:
-        description: The Talos minor version whose config defaults and layout are used. Fixed when the cluster is
-          created. Required.
+        description: The Talos minor version whose config defaults and layout are used. A running cluster moves
+          to a later one only with C(talos_confirm_contract). Required.
         type: raw
       talos_kubernetes_version:
         description: The Kubernetes version. A running cluster moves to it only through the upgrade playbook. Required.
@@ -84,6 +84,9 @@ argument_specs:
       talos_after_node_tasks:
         description: A file of tasks to run for each node once it is healthy again, before the next one begins.
         type: str
+      talos_confirm_contract:
+        description: Consent to move a running cluster to another C(talos_config_contract), naming that contract.
+        type: raw
       talos_longhorn_export:
         description: Export a release for Longhorn when a node has its preset. Turn it off if you install it yourself.
         type: bool

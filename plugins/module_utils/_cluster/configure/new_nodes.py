@@ -6,6 +6,9 @@ from ..._base.errors import Problem
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
+from ..._config.contract.api_server import ENCRYPTION
+from ..._config.contract.meaning import meaning
+from ..._config.hazards import KEPT_DEFAULTS_HINT
 from ..._config.image_choice import signer_problems
 from ..._inventory.cluster import Node
 from ..._talos.disks import install_disk_problems, kept_disk_problems
@@ -15,7 +18,7 @@ from ..._talos.machine_config import MachineConfig
 from ..etcd.reading import read_etcd
 from ..machines.observe import read_disks
 from ..session import Session
-from ..state import ClusterState, Phase
+from ..state import ClusterState, Phase, controlplane_configs
 
 
 def new_node_problems(
@@ -28,10 +31,20 @@ def new_node_problems(
         yield from problems
     if configs and state.phase is Phase.RUNNING:
         yield from _leftover_problems(session, state, configs)
+        yield from _encryption_problems(state, configs)
     elif configs and state.phase is Phase.API_DOWN:
         cause = "it does not answer, so there is no telling whether the cluster still lists this host"
         remedy = "Bring the API back first. If etcd has lost quorum, see restore.yml."
         yield Problem("the Kubernetes API", cause, remedy, tuple(node.name for node in configs))
+
+
+def _encryption_problems(state: ClusterState, configs: Mapping[Node, MachineConfig]) -> Iterator[Problem]:
+    for node in (node for node in configs if node.is_controlplane):
+        running = [meaning(config).get(ENCRYPTION) for config in controlplane_configs(state.machines)]
+        if running and meaning(configs[node]).get(ENCRYPTION) not in running:
+            cause = "they are not those of the running control planes, which might then not read each other's Secrets"
+            remedy = f"Give it their patches. {KEPT_DEFAULTS_HINT}"
+            yield Problem("its encryption providers", cause, remedy, (node.name,))
 
 
 def _machine_problems(session: Session, node: Node, machine: Machine, config: MachineConfig) -> Iterator[Problem]:

@@ -1,15 +1,19 @@
 """What each node needs: its rendered config beside its live one, and every reason to refuse."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ..._base.errors import Problem, collecting, refuse_if_any
+from ..._base.versions import RESTARTS_FOR_MORE
 from ..._clients.talos_api import TalosApi
+from ..._clients.talosctl import ConfigRejected
 from ..._config import hazards, impact
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.changes import Change, describe
-from ..._config.compare import Difference, compare, compare_with_live
+from ..._config.compare import Difference, compare, compare_with_live, reencoded
+from ..._config.contract.proof import effective_differences, move_problems
 from ..._config.image_change import extension_changes
 from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources
@@ -19,6 +23,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
 from ..machines.observe import contact_problem
+from ..record.contract import ContractMove, is_settled
 from ..record.format import ArmedImage, Slots
 from ..record.identity import identity_problems
 from ..session import Session
@@ -49,11 +54,16 @@ class NodePlan:
     # Before the bootstrap there is no Node to leave behind.
     has_node: bool = False
     slots: Slots | None = None
+    # Set while the node has another contract's layout. The differences are then those in meaning.
+    move: ContractMove | None = None
+    moves_by_reboot: bool = False
 
     @property
     def action(self) -> Action:
         if self.machine.is_new:
             return Action.INSTALL
+        if self.move:
+            return Action.WAIT if self.moves_by_reboot else Action.APPLY
         if not self.differences and not self.stale:
             return Action.NONE
         return Action.WAIT if self.has(Impact.REBOOT) or self.renames else Action.APPLY
@@ -112,9 +122,13 @@ def plan_nodes(
     *,
     basis: ClusterBasis | None = None,
     node_bases: Mapping[Node, NodeBasis] | None = None,
+    move: ContractMove | None = None,
 ) -> Plan:
     """Raises a Refusal with every problem. The bases replace what is running, for operations that move it."""
-    problems = list(disagreements(session, state))
+    problems = list(disagreements(session, state, moves_contract=move is not None))
+    if not move and state.phase is not Phase.NEW and not is_settled(state.record, session.settings):
+        # Configs of two contracts differ everywhere, which would bury the cause.
+        refuse_if_any(problems)
     skipped = {node: reason for node in nodes if (reason := _reason_to_skip(session, state, node))}
     bases: dict[Node, NodeBasis] = {}
     for node in (node for node in nodes if node not in skipped):
@@ -133,7 +147,8 @@ def plan_nodes(
     with collecting(problems):
         for node, rendered in session.renderer.render(basis or state.basis, bases, problems, live).items():
             if node in state.machines:
-                plans[node] = _plan_node(session, state, node, rendered)
+                plan = _plan_node(session, state, node, rendered)
+                plans[node] = _as_move(session, plan, move) if move else plan
     problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
     problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
     new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
@@ -167,6 +182,18 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
     )
 
 
+def _as_move(session: Session, plan: NodePlan, move: ContractMove) -> NodePlan:
+    if plan.machine.config is None or not plan.differences:
+        return plan
+    running = plan.machine.config
+    with suppress(ConfigRejected):
+        running = reencoded(session.talosctl, running)
+    # Talos takes the same settings in other places at once, but up to 1.13 it goes by the place.
+    by_reboot = plan.machine.version.series < RESTARTS_FOR_MORE and plan.has(Impact.REBOOT)
+    differences = effective_differences(running, plan.rendered.config)
+    return replace(plan, differences=differences, move=move, moves_by_reboot=by_reboot)
+
+
 def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:
     entry = state.record.node(node.name)
     if entry and entry.state == "removed" and node.name not in session.settings.confirm:
@@ -189,10 +216,12 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     contract = session.settings.config_contract
     if contract > machine.version.series:
         cause = f"contract {contract} is newer than the Talos {machine.version} that the node runs"
-        yield Problem("talos_config_contract", cause, "Keep the contract with which the cluster was created.")
-    yield from hazards.change_problems(
-        with_sources(plan.differences, plan.rendered.patches), *plan.node_names, session.cluster.allows("rename")
-    )
+        yield Problem("talos_config_contract", cause, "Upgrade Talos first, under the contract that the cluster has.")
+    differences = with_sources(plan.differences, plan.rendered.patches)
+    if plan.move:
+        yield from move_problems(differences, machine.config, plan.move.source, plan.move.target)
+    else:
+        yield from hazards.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
 
 
 def _node_name_under(talos: TalosApi, machine: Machine, running: MachineConfig, config: MachineConfig) -> str | None:

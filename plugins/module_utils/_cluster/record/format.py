@@ -93,6 +93,8 @@ class NodeEntry(_Stored):
 class Record(_Stored):
     format: str = FORMAT
     contract: str
+    # The contract that some nodes may have already, while a move is unfinished.
+    moving_to: str = ""
     cni: CniName
     kube_proxy: KubeProxyMode
     handover: Handover = "pending"
@@ -143,7 +145,9 @@ class Record(_Stored):
     def to_data(self) -> dict[str, str]:
         nodes = {NODE_PREFIX + key: entry.model_dump_json(by_alias=True) for key, entry in self.nodes.items()}
         charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
-        flat = self.model_dump(by_alias=True, exclude=None if self.cni_version else {"cni_version"})
+        flat = self.model_dump(
+            by_alias=True, exclude={key for key in ("cni_version", "moving_to") if not getattr(self, key)}
+        )
         return {**flat, **nodes, **charts}
 
 

@@ -1,44 +1,75 @@
 """The user's patches for a node, in the order in which they layer."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from os.path import lexists
 from pathlib import Path
 
 from ..._base.controller import Controller
-from ..._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
+from ..._base.errors import Problem, Refusal, collecting, did_you_mean, name_some, nearest, refuse_if_any
+from ..._base.versions import Minor
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.hosts import ROLE_GROUPS
+from ..._talos.forms import CONTROLPLANE_KINDS
+from ..._talos.machine_config import Role
 from ..user_files import UserFile, UserFiles
+from . import variants
 from .patch import Origin, Patch, parse_patches, patches_from_value
 from .templates import parse_rendered, shifted_lines
 
 PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
 MISNAMED = re.compile(r"\.(?:(?:ya?ml|json)\.txt|jinja2?|te?mpl|tpl|patch)$", re.IGNORECASE)
 EDITOR_PREFIXES = (".", "#", "~")
+KEPT_DEFAULTS = "kept_defaults"
 
 
 class PatchFiles:
     def __init__(self, cluster: Cluster, controller: Controller, files: UserFiles) -> None:
         self._folder = cluster.folder
+        self._contract = cluster.settings.config_contract
         self._controller = controller
         self._files = files
         self._listings: dict[Path, list[Path]] = {}
         self._contents: dict[Path, UserFile] = {}
+        self._drafts: set[Path] = set()
         self._parsed: dict[tuple[Origin, str], list[Patch]] = {}
 
     def for_node(self, node: Node) -> list[Patch]:
-        layers = [(f"group {group}", self._folder.group_patches / group) for group in node.groups]
         patches: list[Patch] = []
         problems: list[Problem] = []
-        for layer, folder in [*layers, ("host", self._folder.host_patches / node.name)]:
-            for path in self._files_in(folder):
-                with collecting(problems):
-                    patches += self._load(node, layer, path)
+        for path, layer in self.files_of(node).items():
+            with collecting(problems):
+                patches += self.load(node, layer, path)
         for index, value in enumerate(node.settings.patches):
             with collecting(problems):
                 patches += patches_from_value(Origin("inventory", f"talos_patches[{index}]"), value)
         refuse_if_any(problems)
         return patches
+
+    def files_of(self, node: Node) -> dict[Path, str]:
+        """In order, each with its layer."""
+        layers = [(f"group {group}", self._folder.group_patches / group) for group in node.groups]
+        layers.append(("host", self._folder.host_patches / node.name))
+        return {path: layer for layer, folder in layers for path in self._files_in(folder)}
+
+    def all_files(self) -> list[Path]:
+        """Also those of groups and hosts that the inventory does not have yet."""
+        roots = (self._folder.group_patches, self._folder.host_patches)
+        return [path for root in roots for folder in sorted(root.glob("*/")) for path in self._files_in(folder)]
+
+    def kept_path(self, role: Role, contract: Minor) -> Path:
+        return self._folder.root / KEPT_DEFAULTS / str(contract) / f"{role}.yaml"
+
+    def kept_defaults(self, role: Role, contract: Minor) -> list[Patch]:
+        """What a cluster that has moved to this contract keeps of the earlier one's generated config."""
+        path = self.kept_path(role, contract)
+        return self._parse(self._origin("kept", path), path) if path in self._drafts or lexists(path) else []
+
+    def pretend(self, drafts: Mapping[Path, UserFile]) -> None:
+        """From now on, as if these files had been written."""
+        self._drafts.update(drafts)
+        self._contents.update(drafts)
+        self._listings.clear()
 
     def strays(self) -> Iterator[tuple[Problem, bool]]:
         """Patches that no host gets, each with whether that is surely a mistake."""
@@ -63,16 +94,34 @@ class PatchFiles:
                     suggestion = did_you_mean(path.name, names) or did_you_mean(f"talos_{path.name}", ROLE_GROUPS)
                     cause = f"the inventory has no such {kind}, so these patches are not applied"
                     yield Problem(self._source(path), cause, suggestion), bool(nearest(path.name, names, likeness=1))
+        if replaced := [self._source(path) for path in self._replaced_files()]:
+            cause = f"a newer form of each stands beside it, and under contract {self._contract} only that is applied"
+            yield Problem(name_some(replaced), cause, "Delete the old forms once the cluster has moved."), False
+
+    def _replaced_files(self) -> Iterator[Path]:
+        for path in self.all_files():
+            if (original := variants.original_of(path)) != path and original.exists():
+                yield original
 
     def _files_in(self, folder: Path) -> list[Path]:
         if folder not in self._listings:
-            found = (path for path in folder.rglob("*") if _is_patch(path))
-            self._listings[folder] = sorted(
-                path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-            )
+            found = [path for path in folder.rglob("*") if _is_patch(path)]
+            found += (path for path in self._drafts if path.is_relative_to(folder))
+            shown = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+            self._listings[folder] = variants.in_force(shown, self._contract)
         return self._listings[folder]
 
-    def _load(self, node: Node, layer: str, path: Path) -> list[Patch]:
+    def load(self, node: Node, layer: str, path: Path) -> list[Patch]:
+        origin = self._origin(layer, path)
+        patches = (
+            self._from_template(node, origin, self.read(path).text) if origin.is_template else self._parse(origin, path)
+        )
+        if node.is_controlplane or not variants.contract_of(path):
+            return patches
+        # The file that it replaces could give a worker the control plane's settings, to no effect.
+        return [patch for patch in patches if patch.target.partition("/")[0] not in CONTROLPLANE_KINDS]
+
+    def read(self, path: Path) -> UserFile:
         source = self._source(path)
         if path not in self._contents:
             if not path.exists():
@@ -80,9 +129,13 @@ class PatchFiles:
             self._contents[path] = self._files.read(path, source)
             if ".sops" in path.suffixes and not self._contents[path].ciphertext:
                 self._controller.warn(str(Problem(source, "in spite of its name, SOPS has not encrypted it")))
-        text, origin = self._contents[path].text, Origin(layer, source, bool(self._contents[path].ciphertext))
-        if origin.is_template:
-            return self._from_template(node, origin, text)
+        return self._contents[path]
+
+    def _origin(self, layer: str, path: Path) -> Origin:
+        return Origin(layer, self._source(path), bool(self.read(path).ciphertext))
+
+    def _parse(self, origin: Origin, path: Path) -> list[Patch]:
+        text = self.read(path).text
         if (origin, text) not in self._parsed:
             self._parsed[origin, text] = parse_patches(origin, text)
         return self._parsed[origin, text]

@@ -20,7 +20,7 @@ YAML_DIRECTIVE = re.compile(r"^%YAML .*", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Origin:
-    # `preset`, `group <name>`, `host` or `inventory`.
+    # `kept`, `preset`, `group <name>`, `host` or `inventory`.
     layer: str
     # A file, relative to the cluster folder, or a variable.
     source: str

@@ -55,7 +55,8 @@ class ClusterVariables(Variables):
     endpoint: Url
     """URL of the Kubernetes API, with its port: a VIP, a load balancer or a DNS name."""
     config_contract: Contract
-    """The Talos minor version whose config defaults and layout are used. Fixed when the cluster is created."""
+    """The Talos minor version whose config defaults and layout are used. A running cluster moves to a later one only
+    with `talos_confirm_contract`."""
     kubernetes_version: FullVersion
     """The Kubernetes version. A running cluster moves to it only through the upgrade playbook."""
     cluster_dir: FilePath | None = None

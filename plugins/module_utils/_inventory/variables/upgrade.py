@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
-from .fields import FilePath, Shape, Text, Variables
+from .fields import Contract, FilePath, Shape, Text, Variables
 
 
 def _moment(value: Any) -> datetime | time:
@@ -37,6 +37,8 @@ class UpgradeVariables(Variables):
     """A file of tasks to run for each node of an upgrade or a reboot, before it is taken out of service."""
     after_node_tasks: FilePath | None = None
     """A file of tasks to run for each node once it is healthy again, before the next one begins."""
+    confirm_contract: Contract | None = None
+    """Consent to move a running cluster to another `talos_config_contract`, naming that contract."""
 
     def window_closes(self, run_began: datetime) -> datetime | None:
         if not isinstance(self.window_end, time):

@@ -17,11 +17,12 @@ from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, observe_cluster
 from ..._config import paths
 from ..._config.compare import compare
+from ..._config.patches.edits import edits_between
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MAIN, MachineConfig
 from .discovery import Discovery, Member, discover
 from .drafts import running
 from .drafts.draft import Draft, Host, as_name, network_variables
-from .drafts.edits import edits_between, patch_files
+from .drafts.edits import patch_files
 from .rehearsal import rehearse
 from .request import Request, passed_on, required
 

@@ -10,6 +10,7 @@ from ..._cluster.configure.plan import plan_nodes
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.outage import guards
 from ..._cluster.outage.waves import plan_waves
+from ..._cluster.record.contract import is_settled
 from ..._cluster.record.format import Record
 from ..._cluster.record.service import read_record
 from ..._cluster.record.turns import turn_of
@@ -17,6 +18,7 @@ from ..._cluster.session import Session
 from ..._cluster.strays import warn_of_strays
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
+from .contract.plan import plan_contract_move
 from .kubernetes.control_plane import (
     control_plane_has_moved,
     digest_notes,
@@ -39,6 +41,8 @@ class Roll:
     # Set when Kubernetes moves after the waves.
     kubernetes: str = ""
     notes: Sequence[str] = ()
+    # Set when a move to another contract goes on, or ends, after the waves.
+    contract: str = ""
 
     def lines(self) -> Iterator[str]:
         yield from self.notes
@@ -47,9 +51,9 @@ class Roll:
             for node in wave:
                 alike.setdefault("; ".join(self.steps[node]), []).append(node.name)
             yield from (f"Wave {number}: {', '.join(names)}: {steps}" for steps, names in alike.items())
-        if self.kubernetes:
-            yield f"{'Then ' if self.waves else ''}{self.kubernetes}"
-        if not (self.waves or self.kubernetes):
+        afterwards = [step for step in (self.contract, self.kubernetes) if step]
+        yield from (f"{'Then ' if self.waves or index else ''}{step}" for index, step in enumerate(afterwards))
+        if not (self.waves or afterwards):
             yield "Nothing to do."
 
 
@@ -63,10 +67,11 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     notes = [f"Skipped {name_some([node.name for node in new])}: not installed, which site.yml does."] if new else []
     problems: list[Problem] = []
     works: dict[Node, Work] = {}
+    contract = plan_contract_move(session, state.record) if aim == "upgrade" else None
     with collecting(problems):
-        plan = plan_nodes(session, state, [node for node in nodes if node not in new])
-        notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items())
-        works = {node: Work(state, each, aim) for node, each in plan.nodes.items()}
+        plan = contract.plan if contract else plan_nodes(session, state, [node for node in nodes if node not in new])
+        notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items() if node in nodes)
+        works = {node: Work(state, each, aim) for node, each in plan.nodes.items() if node in nodes}
 
     moves = aim == "upgrade" and any(_awaits_kubernetes(session, work) for work in works.values())
     if moves and (problem := left_out_problem(state, hosts, target)):
@@ -81,9 +86,13 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     if is_closed and (works or moves):
         warn_of_closed_window(session, "all that is not begun")
         works, moves = {node: work for node, work in works.items() if work.turn}, False
-    if works or moves:
+    # A node that the move has harmed must not stand in the way back.
+    if works or moves or (contract and not contract.move.goes_back):
         problems += preflight_problems(session, state, nodes, works, moves_kubernetes=moves)
     refuse_if_any(problems or pull_problems(session, works))
+    if contract:
+        contract.write_files(session)
+        notes += contract.lines(session)
     oldest = min(
         (version for each in state.machines.values() for version in versions_of(each).values()), default=target
     )
@@ -91,12 +100,15 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     if moves:
         notes += digest_notes(state.machines.values())
     steps = {node: work.steps for node, work in works.items()}
-    return Roll(steps, _waves(session, state.record, list(works)), kubernetes, notes)
+    waves = _waves(session, state.record, list(works), with_canary=contract is not None)
+    return Roll(steps, waves, kubernetes, notes, contract.live_step(nodes) if contract else "")
 
 
 def plan_kubelet_roll(session: Session, nodes: Sequence[Node]) -> Roll:
     """Planned only once the control plane has moved, as replicas move too."""
     target, record = session.settings.kubernetes_version, read_record(session)
+    if not is_settled(record, session.settings) and not session.check_mode:
+        return Roll()
     registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
     steps = {}
     for node in nodes:
@@ -119,7 +131,7 @@ def _is_kubelet_turn(work: Work) -> bool:
     return work.turn is not None and work.turn.purpose == "kubelet"
 
 
-def _waves(session: Session, record: Record, nodes: Sequence[Node]) -> list[list[Node]]:
+def _waves(session: Session, record: Record, nodes: Sequence[Node], *, with_canary: bool = False) -> list[list[Node]]:
     """Those whose turn was interrupted, then each control plane with the etcd leader last, then the workers."""
     interrupted = [node for node in nodes if turn_of(record.node(node.name))]
     rest = {record.entry(node.name).node_name: node for node in nodes if node not in interrupted}
@@ -128,6 +140,10 @@ def _waves(session: Session, record: Record, nodes: Sequence[Node]) -> list[list
         etcd = read_etcd(session)
         leading.sort(key=lambda name: etcd.member(name, rest[name].address) == etcd.leader)
     workers, size = [name for name in rest if name not in leading], workers_at_once(session, record)
+    canary, workers = ([workers[:1]], workers[1:]) if with_canary else ([], workers)
     planned = plan_waves(workers, guards.limits(session) if size > 1 and workers else [], size)
-    waves = [interrupted, *([rest[name] for name in wave] for wave in (*([name] for name in leading), *planned))]
+    waves = [
+        interrupted,
+        *([rest[name] for name in wave] for wave in (*canary, *([name] for name in leading), *planned)),
+    ]
     return [wave for wave in waves if wave]

@@ -18,6 +18,7 @@ from ..._config.compare import compare
 from ..._config.image_change import outcome_problems, running_image
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
+from .contract.progress import note_beginning
 from .going_down import go_down_and_return
 from .images import pull_installer, require_installer
 from .rename import retire_old_name
@@ -58,6 +59,8 @@ def _carry_out(session: Session, work: Work) -> bool:
     boot = session.talos.boot_id(node.address)
     if work.rollback:
         return _roll_back(session, work, boot)
+    if work.plan.move:
+        note_beginning(session, work.plan.move)
     owes_reboot = (work.only_reboot or turn.purpose == "reboot") and not turn.has_rebooted(boot)
     restarts = work.upgrades or work.reconfigures or owes_reboot
     if restarts:
@@ -136,6 +139,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
     differences = compare(certain(returned.config), work.plan.rendered.config)
     has_old_node = work.plan.has_node and bool(differences) and returned.node_name == machine.node_name
     plan = replace(work.plan, machine=returned, differences=differences, stale=(), has_node=has_old_node)
+    plan = plan if differences else replace(plan, move=None)
     return replace(work, plan=plan), new_boot
 
 

@@ -9,6 +9,7 @@ from ..._base.versions import Version
 from ..._clients.image_factory import read_schematic
 from ..._cluster.configure.plan import Action, NodePlan, plan_nodes
 from ..._cluster.machines.boot_state import GOING_DOWN
+from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import ArmedImage
 from ..._cluster.record.turns import Turn, turn_of
 from ..._cluster.session import Session
@@ -86,6 +87,7 @@ class Work:
         possible = {
             "finish what an earlier run began": self.turn is not None,
             f"{running_image(machine)} to {self.target}{extension_changes(machine, self.target.image)}": self.upgrades,
+            f"{self.plan.move}, with a reboot": self.reconfigures and self.plan.move is not None,
             "config that needs a reboot": self.reconfigures and self.plan.has(Impact.REBOOT),
             f"the Node {machine.node_name} is emptied and deleted, for a new name": self.renames,
             "reboot": self.aim == "reboot",
@@ -102,7 +104,8 @@ class Work:
 def assess(session: Session, node: Node, aim: Aim) -> Work | None:
     """Refuses what may not be done. None for a node that has left the cluster, or is out of service and off."""
     state = observe_steady(session, node)
-    plan = plan_nodes(session, state, [node]).nodes.get(node)
+    move = contract_move(state.record, session.settings) if aim == "upgrade" else None
+    plan = plan_nodes(session, state, [node], move=move if move and move.has_consent else None).nodes.get(node)
     if plan is None:
         return None
     work = Work(state, plan, aim)

@@ -20,7 +20,7 @@ PUBLIC_FACTORY = "factory.talos.dev"
 
 
 def role_of(config: MachineConfig) -> Role:
-    return "controlplane" if dig(config.main, "machine", "type") in ("controlplane", "init") else "worker"
+    return "controlplane" if config.is_controlplane else "worker"
 
 
 def cluster_identity(config: MachineConfig) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import NODE, POD
 from ...._cluster.configure.converge import converge
 from ...._cluster.configure.plan import Action, NodePlan, plan_nodes
+from ...._cluster.record.contract import contract_move
 from ...._cluster.record.format import node_key
 from ...._cluster.record.from_live_state import version_anywhere
 from ...._cluster.record.identity import confirm_identity
@@ -36,6 +37,9 @@ def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]
         return []
     if problem := left_out_problem(state, hosts, target):
         session.warn(problem)
+        return []
+    if (move := contract_move(state.record, session.settings)) and move.has_consent and not session.check_mode:
+        session.warn(Problem(f"Kubernetes {target}", f"it is put off until all nodes have moved from {move}"))
         return []
     refuse_if_any(kubernetes_problems(session, state, after_talos=hosts if session.check_mode else ()))
     changed = []

@@ -1,0 +1,129 @@
+"""What a config makes a node do, in one layout for all contracts, with what the old layouts imply filled in."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..._base.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
+from ..._base.yaml_text import Document, dig, merged, nest
+from ..._talos.forms import CONTROLPLANE_KINDS, DELETE
+from ..._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig, document_id
+from .api_server import DEFAULT_AUTHORIZERS, authentication
+from .rewriting import UNSET, header
+from .translation import CONTROL_PLANE, FLANNEL, SWITCHES, Crossing, translate
+
+Documents = dict[str, Document]
+
+FIRST_CONTRACT = Minor(1, 0)
+AUDIT_POLICY = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "Metadata"}]}
+NETWORK = {"dnsDomain": "cluster.local", "podSubnets": ["10.244.0.0/16"], "serviceSubnets": ["10.96.0.0/12"]}
+# What a document means by leaving a field out.
+DEFAULTS: Documents = {
+    **{kind: {"enabled": True} for kind in SWITCHES.values()},
+    "KubeAPIServerConfig": {"apiPort": API_SERVER_PORT, "startupProbes": True},
+    "UnattendedInstallConfig": {"provisioning": {"wipe": True}},
+}
+
+
+def restated(config: MachineConfig, contract: Minor) -> tuple[Documents, dict[str, Any]]:
+    """In the layout of that contract and in one spelling; and the settings that the layout has no place for."""
+    has_documents = contract >= KUBERNETES_DOCUMENTS_CONTRACT
+    rewriting = translate(config.main, Crossing(FIRST_CONTRACT, contract))
+    documents = {identity: {**header(identity), **fields} for identity, fields in _implied(config, contract)}
+    for patch in rewriting.documents:
+        identity = document_id(patch)
+        if "$patch" in patch:
+            documents.pop(identity, None)
+        else:
+            documents[identity] = _patched(documents.get(identity, {}), patch)
+    for identity, own in config.documents.items():
+        documents[identity] = rewriting.rest if identity == MAIN else merged(documents.get(identity, {}), own)
+    for kind, defaults in DEFAULTS.items() if has_documents else ():
+        documents[kind] = merged({**header(kind), **defaults}, documents.get(kind, {}))
+    _drop_what_is_idle(documents, config)
+    return documents, rewriting.lost
+
+
+def meaning(config: MachineConfig) -> Documents:
+    """Shaped like a config of the newest contract, so that paths into it are judged and redacted like a config's."""
+    documents, lost = restated(config, KUBERNETES_DOCUMENTS_CONTRACT)
+    # Left out, these are off in the old form. The documents have them on.
+    for path, kind in (
+        ("machine.kubelet.disableManifestsDirectory", "KubeletConfig"),
+        ("machine.install.grubUseUKICmdline", "UnattendedInstallConfig"),
+    ):
+        if kind not in config.documents and not dig(config.main, *path.split(".")):
+            lost[path] = False
+    main = documents[MAIN]
+    for path, value in lost.items():
+        main = merged(main, nest(path.split("."), value))
+    urls = sorted(dig(main, "cluster", "extraManifests", default=[]))
+    documents[MAIN] = merged(main, {"cluster": {"inlineManifests": [], "extraManifests": urls}})
+    documents |= {
+        f"KubeInlineManifestConfig/{name}": {"manifest": text} for name, text in config.inline_manifests.items()
+    }
+    if authorizers := [identity for identity in documents if identity.startswith("KubeAuthorizerConfig/")]:
+        documents["KubeAuthorizerConfig"] = {"order": authorizers}
+    if "KubeAPIServerConfig" in documents:
+        documents["KubeAPIServerConfig"]["trustsHostCAs"] = "KubeAPIServerConfig" in config.documents
+    if dig(documents, "KubeProxyConfig", "enabled"):
+        documents["KubeProxyConfig"]["readsConfigFile"] = "KubeProxyConfig" in config.documents
+    return documents
+
+
+def _implied(config: MachineConfig, contract: Minor) -> Iterator[tuple[str, Document]]:
+    """What Talos assumes where a section of the main document stands in for a document."""
+    if dig(config.main, "machine", "features", "stableHostname") and contract >= HOSTNAME_DOCUMENT_CONTRACT:
+        yield "HostnameConfig", {"auto": "stable"}
+    if contract < KUBERNETES_DOCUMENTS_CONTRACT:
+        return
+    own_marks = {"labels": {CONTROL_PLANE: ""}, "taints": {CONTROL_PLANE: "NoSchedule"}}
+    implied: dict[str, Documents] = {
+        "UnattendedInstallConfig": {"UnattendedInstallConfig": {"provisioning": {"wipe": False}}},
+        "KubeNodeConfig": {"KubeNodeConfig": own_marks if config.is_controlplane else {}},
+        "KubeNetworkConfig": {"KubeNetworkConfig": NETWORK, "KubeFlannelCNIConfig": FLANNEL},
+        "KubeAuditPolicyConfig": {"KubeAuditPolicyConfig": {"configuration": AUDIT_POLICY}},
+        "KubeServiceAccountConfig": {"KubeServiceAccountConfig": {"issuer": {"issuerURL": config.endpoint}}},
+        "KubeAPIServerConfig": {
+            "KubeAPIServerConfig": {"startupProbes": False},
+            "KubeAuthenticationConfig": {"configuration": authentication()},
+            **{f"KubeAuthorizerConfig/{each['name']}": dict(each) for each in DEFAULT_AUTHORIZERS},
+        },
+    }
+    for kind, documents in implied.items():
+        yield from () if kind in config.documents else documents.items()
+
+
+def _patched(document: Document, patch: Document) -> Document:
+    result = dict(document)
+    for key, value in patch.items():
+        if value == DELETE:
+            result.pop(key, None)
+        else:
+            result[key] = _patched(dig(result, key, default={}), value) if isinstance(value, dict) else value
+    return result
+
+
+def _drop_what_is_idle(documents: Documents, config: MachineConfig) -> None:
+    """And spell in one way what can be spelt in several."""
+
+    def change(edit: Any, *path: str) -> None:
+        if (value := dig(documents, *path)) is not None:
+            documents.update(merged(documents, nest(path, edit(value))))
+
+    # Talos always adds the endpoint's host.
+    endpoint = urlsplit(config.endpoint).hostname
+    for place in ((MAIN, "cluster", "apiServer", "certSANs"), ("KubeAPIServerConfig", "certExtraSANs")):
+        change(lambda names: [name for name in names if name != endpoint], *place)
+    change(lambda certificates: sorted(set(certificates)), "KubeAPIServerCAConfig", "acceptedCAs")
+    change(lambda match: " ".join(match.split()), "UnattendedInstallConfig", "provisioning", "diskSelector", "match")
+    for identity, document in list(documents.items()):
+        kind = document.get("kind")
+        if kind in CONTROLPLANE_KINDS and not config.is_controlplane:
+            del documents[identity]
+        elif kind in SWITCHES.values() and document.get("enabled") is False:
+            documents[identity] = {**header(identity), "enabled": False}
+        elif kind:
+            documents[identity] = {key: value for key, value in document.items() if value not in UNSET}
+    if documents.get("ResolverConfig") == header("ResolverConfig"):
+        del documents["ResolverConfig"]
