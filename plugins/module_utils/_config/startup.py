@@ -57,6 +57,7 @@ def startup_problems(config: MachineConfig, talos: Minor) -> Findings:
     if dig(config.main, "machine", "type") == "worker":
         yield from _flag_problems(config, "kubelet", talos)
         return
+    yield from _probe_problems(config)
     for component in COMPONENTS:
         if component != "kube-proxy" or config.kube_proxy_enabled:
             yield from _flag_problems(config, component, talos)
@@ -94,6 +95,15 @@ def _disk_problems(config: MachineConfig) -> Findings:
             cause = "its device is not under /dev, so each boot would wait for it in vain"
             problem = Problem(f"machine.disks[{device}]", cause, "Write it as in /dev/sdb.")
             yield (MAIN, "machine", "disks", Item(device)), problem
+
+
+def _probe_problems(config: MachineConfig) -> Findings:
+    anonymous = ("KubeAuthenticationConfig", "configuration", "anonymous", "enabled")
+    server = config.documents.get("KubeAPIServerConfig")
+    if server and server.get("startupProbes", True) and dig(config.documents, *anonymous) is False:
+        cause = "the API server's probes are anonymous, so they would fail, and the kubelet would keep restarting it"
+        remedy = "Allow anonymous requests to /livez and /readyz, or set startupProbes of KubeAPIServerConfig to false."
+        yield anonymous, Problem("KubeAuthenticationConfig", cause, remedy)
 
 
 def _flag_problems(config: MachineConfig, component: Component, talos: Minor) -> Findings:

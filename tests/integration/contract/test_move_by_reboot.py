@@ -52,6 +52,7 @@ def test_a_member_that_the_inventory_lacks_stops_it(cluster):
 
 def test_files_are_written_neither_in_check_mode_nor_where_they_would_vanish(cluster, monkeypatch):
     assert cluster.module("talos_upgrade_plan", check_mode=True, **CONSENT)["waves"] == [["w1"], ["cp1"]]
+    assert cluster.module("talos_upgrade", "w1", check_mode=True, **CONSENT)["changed"]
     monkeypatch.chdir(cluster.lab.directory)
     monkeypatch.setattr("support.in_process.PlainController.under_awx", True)
     assert "the patches for contract v1.12 would vanish with this job" in refusal(cluster, **CONSENT)

@@ -4,6 +4,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._config.startup import startup_problems
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 
+NOT_ANONYMOUS = "kind: KubeAuthenticationConfig\nconfiguration: {anonymous: {enabled: false}}\n---\n"
+
 
 @pytest.mark.parametrize(
     ("text", "refused_on"),
@@ -24,6 +26,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config
         ("kind: KubeProxyConfig\nextraArgs: {config: a}", [13, 14]),
         ("kind: KubeAPIServerConfig\nextraArgs: {authentication-config: a}", [13, 14]),
         ("cluster: {apiServer: {extraArgs: {authentication-config: a}}}", []),
+        (f"{NOT_ANONYMOUS}kind: KubeAPIServerConfig", [13, 14]),
+        (f"{NOT_ANONYMOUS}kind: KubeAPIServerConfig\nstartupProbes: false", []),
         ("cluster: {etcd: {extraArgs: {listen-client-urls: a}}}", [13, 14]),
         ("cluster: {etcd: {extraArgs: {experimental-initial-corrupt-check: a}}}", [13]),
         ("cluster: {etcd: {extraArgs: {feature-gates: a}}}", [14]),

@@ -58,7 +58,7 @@ def contract_problems(record: Record, settings: ClusterSettings) -> Iterator[Pro
                 VARIABLE, f"{cause}, and {differs}", f"Set it to {record.moving_to}, and run upgrade.yml. {back}"
             )
     elif move:
-        remedy = f"Set it to {record.contract}, or move the cluster: run {move.command}."
+        remedy = f"Set it to {record.contract}, or move the cluster: run {move.command}, first with --check."
         yield Problem(VARIABLE, f"the cluster has {record.contract} and {differs}", remedy)
     elif not is_settled(record, settings):
         cause = f"the cluster has {record.contract} and {differs}, but a contract is never lowered"

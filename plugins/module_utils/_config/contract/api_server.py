@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._base.yaml_text import Document, dig
 from ..._talos.forms import DELETE
-from .rewriting import Rewriting, Unclear, expect
+from .rewriting import Rewriting, Unclear, expect, is_true
 
 SECTION = "cluster.apiServer"
 ENCRYPTION = "KubeEtcdEncryptionConfig"
@@ -86,7 +86,7 @@ def _authentication(flags: dict[str, Any]) -> Document | None:
     issuer = _oidc_issuer(flags) if {"oidc-issuer-url", "oidc-client-id"} <= flags.keys() else None
     if anonymous is None and issuer is None:
         return None
-    return authentication(anonymous=str(anonymous).lower() == "true", issuer=issuer)
+    return authentication(anonymous=is_true(anonymous or False, f"{SECTION}.extraArgs.anonymous-auth"), issuer=issuer)
 
 
 def _oidc_issuer(flags: dict[str, Any]) -> Document:

@@ -28,6 +28,7 @@ DEFAULTS: Documents = {
 def restated(config: MachineConfig, contract: Minor) -> tuple[Documents, dict[str, Any]]:
     """In the layout of that contract and in one spelling; and the settings that the layout has no place for."""
     has_documents = contract >= KUBERNETES_DOCUMENTS_CONTRACT
+    config = _spelt_out(config) if has_documents else config
     rewriting = translate(config.main, Crossing(FIRST_CONTRACT, contract))
     documents = {identity: {**header(identity), **fields} for identity, fields in _implied(config, contract)}
     for patch in rewriting.documents:
@@ -69,6 +70,21 @@ def meaning(config: MachineConfig) -> Documents:
     if dig(documents, "KubeProxyConfig", "enabled"):
         documents["KubeProxyConfig"]["readsConfigFile"] = "KubeProxyConfig" in config.documents
     return documents
+
+
+def _spelt_out(config: MachineConfig) -> MachineConfig:
+    """A patch that leaves a switch out says nothing about it, but a whole config does. And Talos ignores some parts."""
+    main = config.main
+    if dig(main, "machine", "features", "kubePrism"):
+        main = merged({"machine": {"features": {"kubePrism": {"enabled": False}}}}, main)
+    if dig(main, "cluster", "discovery"):
+        unstated = {"enabled": False, "registries": {"kubernetes": {"disabled": False}}}
+        main = merged({"cluster": {"discovery": unstated}}, main)
+    if "KubeAPIServerCAConfig" in config.documents:
+        main = merged(main, {"cluster": {"acceptedCAs": []}})
+    if "KubeAPIServerConfig" not in config.documents:
+        config = config.with_document("KubeAuthenticationConfig", {})
+    return config.with_document(MAIN, main)
 
 
 def _implied(config: MachineConfig, contract: Minor) -> Iterator[tuple[str, Document]]:

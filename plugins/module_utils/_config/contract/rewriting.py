@@ -80,6 +80,14 @@ def expect(value: Any, kind: type[Expected], path: str) -> Expected:
     return value
 
 
+def is_true(flag: Any, path: str) -> bool:
+    """As Go reads a flag's value."""
+    word = str(flag).lower()
+    if word not in ("true", "t", "1", "false", "f", "0"):
+        raise Unclear(path)
+    return word in ("true", "t", "1")
+
+
 def pem(encoded: Any, path: str) -> str:
     try:
         return b64decode("".join(expect(encoded, str, path).split()), validate=True).decode()

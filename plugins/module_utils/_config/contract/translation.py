@@ -14,7 +14,7 @@ from ..._base.yaml_text import Document, dig, merged
 from ..._talos.disks import DiskSelector
 from ..._talos.forms import DELETE, disk_expression
 from . import api_server
-from .rewriting import Rewriting, Unclear, expect, pem
+from .rewriting import Rewriting, Unclear, expect, is_true, pem
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 GENERATED_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -254,5 +254,5 @@ def _proxy_setting(flag: str, value: Any) -> Any:
     if value == DELETE:
         return value
     if flag == "ipvs-strict-arp":
-        return str(value).lower() == "true"
+        return is_true(value, f"cluster.proxy.extraArgs.{flag}")
     return value.split(",") if flag == "nodeport-addresses" and isinstance(value, str) else value

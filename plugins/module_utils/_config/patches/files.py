@@ -26,7 +26,7 @@ KEPT_DEFAULTS = "kept_defaults"
 class PatchFiles:
     def __init__(self, cluster: Cluster, controller: Controller, files: UserFiles) -> None:
         self._folder = cluster.folder
-        self._contract = cluster.settings.config_contract
+        self._settings = cluster.settings
         self._controller = controller
         self._files = files
         self._listings: dict[Path, list[Path]] = {}
@@ -95,7 +95,7 @@ class PatchFiles:
                     cause = f"the inventory has no such {kind}, so these patches are not applied"
                     yield Problem(self._source(path), cause, suggestion), bool(nearest(path.name, names, likeness=1))
         if replaced := [self._source(path) for path in self._replaced_files()]:
-            cause = f"a newer form of each stands beside it, and under contract {self._contract} only that is applied"
+            cause = f"a newer form of each stands beside it, and under this contract only that is applied"
             yield Problem(name_some(replaced), cause, "Delete the old forms once the cluster has moved."), False
 
     def _replaced_files(self) -> Iterator[Path]:
@@ -108,7 +108,7 @@ class PatchFiles:
             found = [path for path in folder.rglob("*") if _is_patch(path)]
             found += (path for path in self._drafts if path.is_relative_to(folder))
             shown = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
-            self._listings[folder] = variants.in_force(shown, self._contract)
+            self._listings[folder] = variants.in_force(shown, self._settings.config_contract)
         return self._listings[folder]
 
     def load(self, node: Node, layer: str, path: Path) -> list[Patch]:

@@ -27,6 +27,7 @@ from ..._contracts.guard import Absence
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.schematic import STOCK, Schematic
+from .contract.drafts import pretend_drafts
 from .images import pull_misfits
 from .installer_config import installer_config_problems
 from .rename import rename_problems
@@ -105,7 +106,11 @@ def assess(session: Session, node: Node, aim: Aim) -> Work | None:
     """Refuses what may not be done. None for a node that has left the cluster, or is out of service and off."""
     state = observe_steady(session, node)
     move = contract_move(state.record, session.settings) if aim == "upgrade" else None
-    plan = plan_nodes(session, state, [node], move=move if move and move.has_consent else None).nodes.get(node)
+    move = move if move and move.has_consent else None
+    if move and session.check_mode:
+        # The preflight has not written them.
+        pretend_drafts(session, move, state)
+    plan = plan_nodes(session, state, [node], move=move).nodes.get(node)
     if plan is None:
         return None
     work = Work(state, plan, aim)

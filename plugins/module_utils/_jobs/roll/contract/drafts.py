@@ -13,6 +13,7 @@ from ...._base.yaml_text import dig
 from ...._clients.files import PUBLIC
 from ...._cluster.record.contract import ContractMove
 from ...._cluster.session import Session
+from ...._cluster.state import ClusterState
 from ...._config.contract.api_server import PROVIDERS
 from ...._config.contract.kept_defaults import kept_defaults
 from ...._config.contract.patch_forms import NewForm, new_form, new_form_of_template
@@ -39,6 +40,14 @@ class Draft:
     # As it goes to disk: encrypted, if the file that it replaces is.
     content: bytes = field(repr=False)
     mode: int = PUBLIC
+
+
+def pretend_drafts(session: Session, move: ContractMove, state: ClusterState) -> dict[Path, Draft]:
+    """The session renders with them from now on. The way back needs none, as the old files are still there."""
+    running = {node: machine.config for node, machine in state.machines.items() if machine.config}
+    drafts = {} if move.goes_back else draft_files(session, move, running)
+    session.patch_files.pretend({path: draft.file for path, draft in drafts.items()})
+    return drafts
 
 
 def draft_files(session: Session, move: ContractMove, running: Mapping[Node, MachineConfig]) -> dict[Path, Draft]:

@@ -17,7 +17,7 @@ from ...._config.contract.proof import consequence
 from ...._config.image_change import Target, running_image
 from ...._inventory.cluster import Node
 from ...._talos.machine import Access
-from .drafts import Draft, draft_files
+from .drafts import Draft, pretend_drafts
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,8 @@ def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
         return None
     state = observe_cluster(session, session.cluster.nodes)
     members = [node for node in session.cluster.nodes if state.contacts[node].access is not Access.MAINTENANCE]
-    running = {node: machine.config for node, machine in state.machines.items() if machine.config}
     refuse_if_any(_absence_problems(session, state, move))
-    drafts = {} if move.goes_back else draft_files(session, move, running)
-    session.patch_files.pretend({path: draft.file for path, draft in drafts.items()})
+    drafts = pretend_drafts(session, move, state)
     problems: list[Problem] = []
     with collecting(problems):
         if drafts:
