@@ -47,7 +47,9 @@ def project(lab, tmp_path_factory):
 
 
 def nodes(lab):
-    return {each["metadata"]["name"]: (each["metadata"]["labels"], each["spec"].get("taints")) for each in lab.get("nodes")}
+    return {
+        each["metadata"]["name"]: (each["metadata"]["labels"], each["spec"].get("taints")) for each in lab.get("nodes")
+    }
 
 
 def is_settled(project, **variables):
@@ -55,7 +57,7 @@ def is_settled(project, **variables):
 
 
 def test_a_cluster_without_a_record_is_sent_to_site_first(lab, project):
-    project.fail("upgrade", **MOVE).says("no record yet", "Run site.yml under the contract that the cluster has")
+    project.fail("upgrade", **MOVE).says("no record yet", "Run site.yml first")
     project.run("site")
 
 
@@ -65,7 +67,7 @@ def test_awx_moves_it_once_a_checkout_has_written_the_files(lab, project, tmp_pa
     job = {**MOVE, "awx_job_id": 7, "talos_bootstrap_host": "alpha", "talos_backup_dir": str(tmp_path)}
     project.fail("upgrade", **job).says("the patches for contract v1.14 would vanish with this job")
     review = project.fail("upgrade", "-vvv", talos_config_contract="v1.14")
-    review.says("Review and commit these new files", "which needs consent", "machine.contract-v1.14.secret.yaml")
+    review.says("Review and commit these new files", "which needs consent", "cluster.contract-v1.14.secret.yaml")
     assert len(lab.writes()) == writes
 
     run = project.run("upgrade", "-vvv", **job)

@@ -71,7 +71,9 @@ def test_upgrade_moves_a_worker_first_and_a_second_run_has_nothing_to_do(cluster
     vault = ("--vault-password-file", password)
     # It says what the node runs already, so only its form is new.
     old = project.write("host_patches/w1/name.yaml.j2", 'machine: {network: {hostname: "{{ inventory_hostname }}"}}')
-    subprocess.run([BIN / "ansible-vault", "encrypt", *vault, old], check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    subprocess.run(
+        [BIN / "ansible-vault", "encrypt", *vault, old], check=True, stdin=subprocess.DEVNULL, capture_output=True
+    )
     cluster.lab.expect("quorum-lost")
 
     project.run("upgrade", *map(str, vault), **CONSENT).says("each config means what it does now.")
@@ -80,11 +82,15 @@ def test_upgrade_moves_a_worker_first_and_a_second_run_has_nothing_to_do(cluster
     assert "kind: HostnameConfig" in cluster.config("w1")
     new = old.with_name("name.contract-v1.12.yaml.j2")
     assert new.read_text().startswith("$ANSIBLE_VAULT;")
-    subprocess.run([BIN / "ansible-vault", "decrypt", *vault, new], check=True, stdin=subprocess.DEVNULL, capture_output=True)
+    subprocess.run(
+        [BIN / "ansible-vault", "decrypt", *vault, new], check=True, stdin=subprocess.DEVNULL, capture_output=True
+    )
     assert 'hostname: "{{ inventory_hostname }}"' in new.read_text()
     new.unlink()
     old.unlink()
     assert not cluster.module("talos_plan")["differs"]
     assert cluster.module("talos_upgrade_plan")["busy"] == []
     assert (cluster.out_of_service(), cluster.lab.audit()) == (set(), [])
-    assert "a contract is never lowered" in refusal(cluster, talos_config_contract="v1.11", talos_confirm_contract="v1.11")
+    assert "a contract is never lowered" in refusal(
+        cluster, talos_config_contract="v1.11", talos_confirm_contract="v1.11"
+    )

@@ -3,7 +3,7 @@
 Only what the later contract's generated config would reject or ignore is moved. All else stays where it is.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..._base.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_C
 from ..._base.yaml_text import Document, dig, merged
 from ..._talos.disks import DiskSelector
 from ..._talos.forms import DELETE, disk_expression
+from ..._talos.machine_config import MachineConfig
 from . import api_server
 from .rewriting import Rewriting, Unclear, expect, is_true, pem
 
@@ -99,8 +100,16 @@ class Crossing:
     target: Minor
     # The encryption keys that the generated config has, by their paths in the main document.
     keys: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    # Whether all nodes that get the patch have a static hostname.
-    is_named: bool = False
+    # The configs of the nodes that get the patch, for settings that another patch makes idle.
+    readers: Sequence[MachineConfig] = ()
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.readers) and all(config.hostname for config in self.readers)
+
+    @property
+    def selects_disk(self) -> bool:
+        return bool(self.readers) and all(dig(each.main, "machine", "install", "diskSelector") for each in self.readers)
 
     def passes(self, contract: Minor) -> bool:
         return self.source < contract <= self.target
@@ -123,7 +132,8 @@ def translate(main: Document, crossing: Crossing) -> Rewriting:
             rewriting.take(path)
     if crossing.passes(KUBERNETES_DOCUMENTS_CONTRACT):
         _move_plain_settings(rewriting)
-        for move in (_move_install, _move_node, _move_network, _move_discovery, _move_keys, _move_proxy_flags):
+        _move_install(rewriting, crossing.selects_disk)
+        for move in (_move_node, _move_network, _move_discovery, _move_keys, _move_proxy_flags):
             move(rewriting)
         api_server.move_encryption(rewriting, crossing.keys)
         for move in (api_server.move_flags, api_server.move_admission, api_server.move_authorizers):
@@ -157,8 +167,10 @@ def _move_plain_settings(rewriting: Rewriting) -> None:
             rewriting.lost[path] = False
 
 
-def _move_install(rewriting: Rewriting) -> None:
-    disk: str | DiskSelector | None = rewriting.take_value("machine.install.disk", str)
+def _move_install(rewriting: Rewriting, selects_disk: bool) -> None:
+    path = rewriting.take_value("machine.install.disk", str)
+    # A selector used to win over a path, in whichever patch it stood.
+    disk: str | DiskSelector | None = None if selects_disk else path
     if selector := rewriting.take_value("machine.install.diskSelector", dict):
         try:
             disk = DiskSelector.model_validate(selector)

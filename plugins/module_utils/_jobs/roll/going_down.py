@@ -128,7 +128,11 @@ def _call_upgrade(session: Session, work: Work, flags: tuple[str, ...]) -> None:
 def _stage_config(session: Session, work: Work, machine: Machine) -> None:
     plan = work.plan
     # A network change that needs no reboot is left for afterwards, when it can be tried with a rollback.
-    if (plan.differences or plan.move) and not work.only_reboot and not (plan.action is Action.APPLY and plan.can_cut_off):
+    if (
+        (plan.differences or plan.move)
+        and not work.only_reboot
+        and not (plan.action is Action.APPLY and plan.can_cut_off)
+    ):
         try:
             return stage(session.talos, machine, plan.rendered.config)
         except RpcError as error:

@@ -66,7 +66,9 @@ NODE, RBAC = (f"- {{kind: KubeAuthorizerConfig, name: {each.lower()}, type: {eac
 
 def config(text):
     documents = yaml_text.load(text)
-    return MachineConfig(yaml_text.dump_all({"apiVersion": "v1alpha1", **each} if "kind" in each else each for each in documents))
+    return MachineConfig(
+        yaml_text.dump_all({"apiVersion": "v1alpha1", **each} if "kind" in each else each for each in documents)
+    )
 
 
 def unexplained(old, new):

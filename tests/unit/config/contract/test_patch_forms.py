@@ -73,7 +73,9 @@ def test_an_operation_does_not_count_on_the_empty_network_section_that_v1_13_lac
     ],
 )
 def test_users_of_oidc_keep_their_names(flags, username):
-    text = rewritten(f"cluster: {{apiServer: {{extraArgs: {{oidc-issuer-url: 'https://a', oidc-client-id: b, {flags}}}}}}}")
+    text = rewritten(
+        f"cluster: {{apiServer: {{extraArgs: {{oidc-issuer-url: 'https://a', oidc-client-id: b, {flags}}}}}}}"
+    )
     (issuer,) = yaml_text.load(text)["configuration"]["jwt"]
     assert issuer == {"issuer": {"url": "https://a", "audiences": ["b"]}, "claimMappings": {"username": username}}
 

@@ -56,12 +56,14 @@ def draft_files(session: Session, move: ContractMove, running: Mapping[Node, Mac
     keys = {path: key for path in PROVIDERS if (key := dig(old["controlplane"].main, *path.split(".")))}
     crossing = Crossing(move.source, move.target, with_references(keys, session.bundle))
     drafts = dict(_kept_defaults(session, move, old))
-    problems = [problem for node in running for problem in _inventory_problems(node, crossing)]
+    problems = [
+        problem for node in running for problem in _inventory_problems(node, replace(crossing, readers=[running[node]]))
+    ]
     layers = {node: session.patch_files.files_of(node) for node in running}
     for path in session.patch_files.all_files():
         readers = {node: layers[node][path] for node in running if path in layers[node]}
         source = max(move.source, variants.contract_of(path) or move.source)
-        own = replace(crossing, source=source, is_named=all(running[node].hostname for node in readers))
+        own = replace(crossing, source=source, readers=[running[node] for node in readers])
         found: list[Problem] = []
         with collecting(found):
             if source < move.target and (text := _new_text(session, path, own, readers)) is not None:

@@ -88,9 +88,6 @@ def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
 
 def _absence_problems(session: Session, state: ClusterState, move: ContractMove) -> Iterator[Problem]:
     """A member that stayed behind could not follow once the cluster has moved."""
-    if not state.record_is_stored:
-        remedy = "Run site.yml under the contract that the cluster has, and raise it then."
-        yield Problem(VARIABLE, "the cluster has no record yet of the contract that it would move from", remedy)
     listed = {node_key(node.name): node for node in session.cluster.nodes}
     for key, entry in state.record.nodes.items():
         node = listed.get(key)
