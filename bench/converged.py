@@ -1,4 +1,4 @@
-"""How long a run takes on a cluster that needs nothing, beside two ways to do the same by hand.
+"""How long a run takes on a cluster that needs nothing or one label, beside two ways to do the same by hand.
 
 One lab grows through the sizes. Every verdict is a ratio within this run, so it holds on any machine.
 """
@@ -11,42 +11,18 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import yaml
+from measuring import Cost, first_release, give_each_node_a_patch, measure, playbook, verdict
 
 HERE = Path(__file__).resolve().parent
 CONTROLPLANES = 3
 COMPARED_SIZE = 100
 MOST_MEGABYTES = 400
-MOST_OF_SHELL_LOOP = {"plan": 0.4, "site": 1.0}
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    # Of the largest single process.
-    megabytes: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:6.1f} s {self.megabytes:5.0f} MB"
-
-
-def measure(*command: str | Path) -> Cost:
-    with tempfile.TemporaryFile("w+") as log:
-        started = time.monotonic()
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            sys.exit(f"{command} failed:\n{log.read()[-4000:]}")
-    return Cost(time.monotonic() - started, usage.ru_maxrss / 1024)
-
-
-def playbook(name: str, *options: str) -> Cost:
-    return measure("ansible-playbook", f"bronze.talos.{name}", *options)
+MOST_OF_SHELL_LOOP = {"plan": 0.2, "site": 1.0}
+MOST_OF_FIRST_RELEASE = 0.33
 
 
 class GrowingCluster:
@@ -56,6 +32,7 @@ class GrowingCluster:
         self._workers = list(self._group["hosts"].items())
         self._size = CONTROLPLANES + 1
         self._write_inventory()
+        give_each_node_a_patch(Path("clusters/lab"))
         playbook("site")
 
     def grow_to(self, size: int) -> None:
@@ -103,11 +80,13 @@ class GrowingCluster:
 
 def misses(costs: dict[int, dict[str, Cost]]) -> list[str]:
     found = []
+    if compared := costs.get(COMPARED_SIZE):
+        ratio = compared["label"].seconds / compared["label, at first"].seconds
+        found += verdict("a live label change, against the first release", ratio, MOST_OF_FIRST_RELEASE)
     for name, most in MOST_OF_SHELL_LOOP.items():
         if compared := costs.get(COMPARED_SIZE):
             ratio = compared[name].seconds / compared["shell loop"].seconds
-            print(f"{name} takes {ratio:.2f} of the shell loop (target {most})")
-            found += [f"{name} is too slow"] * (ratio > most)
+            found += verdict(f"{name}, against the shell loop", ratio, most)
             found += [f"{name} needs too much memory"] * (compared[name].megabytes > MOST_MEGABYTES)
         for small, large in pairwise(costs):
             before, after = costs[small][name], costs[large][name]
@@ -125,8 +104,12 @@ def run(sizes: list[int]) -> list[str]:
         if size == COMPARED_SIZE:
             costs[size]["shell loop"] = cluster.shell_loop()
             costs[size]["command tasks"] = measure("ansible-playbook", HERE / "command_tasks.yml")
+            costs[size]["label, at first"] = first_release("site", "--extra-vars", '{"talos_node_labels": {"a": "b"}}')
+            playbook("site")
+            costs[size]["label"] = playbook("site", "--extra-vars", '{"talos_node_labels": {"a": "b"}}')
+            playbook("site")
         for name, cost in costs[size].items():
-            print(f"{size:4} nodes  {name:14}{cost}", flush=True)
+            print(f"{size:4} nodes  {name:16}{cost}", flush=True)
     return misses(costs)
 
 
@@ -136,6 +119,7 @@ def main() -> None:
     sizes = sorted(parser.parse_args().sizes)
     directory = tempfile.mkdtemp(prefix="bronze-bench-")
     os.chdir(directory)
+    os.environ["XDG_CACHE_HOME"] = f"{directory}/cache"
     measure("lab", "up", ".", f"--controlplanes={CONTROLPLANES}", f"--workers={sizes[-1] - CONTROLPLANES}")
     try:
         missed = run(sizes)

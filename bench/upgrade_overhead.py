@@ -10,7 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from converged import CONTROLPLANES, measure, playbook
+from converged import CONTROLPLANES
+from measuring import measure, playbook
 
 MOST_SECONDS = 5.0
 
