@@ -6,6 +6,9 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     cluster.real_gitops = "argocd"                 # before a start: that controller, or flux, is the real one
     cluster.port                                   # the API server listens on address:port
     await cluster.start(config_documents, snapshot=None)   # returns once the API answers; may follow stop()
+    await cluster.restart(secrets, etcd_trust)     # the same data under other secrets; returns once the API answers
+    cluster.tls                                    # an administrator's TLS settings, which follow a restart
+    await cluster.accepts_token(token)             # whether the API server lets this bearer in
     await cluster.stop()                           # kills the servers; their data is not reused
     cluster.host_changed(host)                     # after any change to a Host attribute; returns at once
     await cluster.snapshot()                       # bytes: the etcd database and its SHA-256
@@ -16,8 +19,8 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     await cluster.announce_push()                  # tells the GitOps controller of a commit
     await cluster.command(name, args)              # text to print; raises KubeError
 
-`hosts` is read again on every use, so a list that grows is fine. Only `drain`, `snapshot`, `add_volume` and
-`command` need a started cluster; the rest does nothing without one.
+`hosts` is read again on every use, so a list that grows is fine. Only `restart`, `tls`, `drain`, `snapshot`,
+`add_volume` and `command` need a started cluster; the rest does nothing without one.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence

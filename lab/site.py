@@ -12,6 +12,7 @@ from typing import Any
 from lab.factory import Factory
 from lab.journal import Journal
 from lab.kube.cluster import KubernetesCluster
+from lab.kube.trust import Trust
 from lab.layout import LabError, Layout
 from lab.network import Block
 from lab.talos import pki
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 QUORUM_LOST = "quorum lost"
 SECOND_BOOTSTRAP = "second bootstrap"
 TOKENS_INVALID = "tokens invalidated"
+SERVERS_DISAGREE = "API servers disagree"
+REJOIN_SECONDS = 0.5
 
 
 class Site:
@@ -53,6 +56,11 @@ class Site:
         self._had_quorum = False
         self._token_claims: tuple[str, set[str]] | None = None
         self._outlook: object = None
+        # The secrets of each member as it last ran, and those of the real servers.
+        self._secrets_of: dict[Machine, object] = {}
+        self._servers_secrets: object = None
+        self._restart: asyncio.Task[None] | None = None
+        self._starting: set[Machine] = set()
         self._last_found: dict[str, list[Machine]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -90,13 +98,47 @@ class Site:
         controlplanes = [other for other in self.machines if other.is_controlplane]
         self._settle_etcd(machine, controlplanes)
         healthy = [other for other in controlplanes if other.etcd and other.etcd.healthy]
-        self.gateway.route([other for other in healthy if other.etcd and other.etcd.ring is self._served])
+        serving = [other for other in healthy if other.etcd and other.etcd.ring is self._served]
+        for other in serving:
+            self._follow_secrets(other, serving)
+        self.gateway.route(serving, self._starting)
         if self.gateway.serves(machine) and config:
             self._check_tokens(machine, *config.token_claims)
-        signers = {other.config.authority for other in healthy if other.config}
-        outlook, self._outlook = self._outlook, (signers, self._served)
+        signers = [other.config for other in healthy if other.config]
+        offers = {(each.accepted_authorities, each.get("machine.token")) for each in signers}
+        outlook, self._outlook = self._outlook, (offers, self._served, self._servers_secrets)
         for other in self.machines if outlook != self._outlook else dict.fromkeys([machine, *controlplanes]):
             self._refresh(other, signers)
+
+    def _follow_secrets(self, machine: Machine, serving: list[Machine]) -> None:
+        """The real servers run with the secrets of the control plane that changed them last."""
+        config, ring = machine.config, self._served
+        assert config
+        assert ring
+        wanted = config.secrets.of_api_server, machine.boot.etcd_trust.accepted
+        if self._secrets_of.setdefault(machine, (wanted, config.authority)) == (wanted, config.authority):
+            return
+        self._secrets_of[machine], ring.config = (wanted, config.authority), config
+        for other in serving:
+            if other.config and (quarrels := ", ".join(config.secrets.quarrels_with(other.config.secrets))):
+                self.journal.harm(SERVERS_DISAGREE, machine.name, f"it and {other.name} differ in: {quarrels}")
+        signers = ("", *config.secrets.service_account.accepted)
+        if holders := [each.name for each in self.machines if each.boot.token_signer not in signers]:
+            detail = f"its API server lacks the key of the pods' tokens on {', '.join(holders)}"
+            self.journal.harm(TOKENS_INVALID, machine.name, detail)
+        if wanted != self._servers_secrets:
+            self._servers_secrets = wanted
+            self._starting.add(machine)
+            if self._restart:
+                self._restart.cancel()
+            self._restart = self.spawn(self._restart_servers(machine, config, machine.boot.etcd_trust))
+
+    async def _restart_servers(self, machine: Machine, config: Config, etcd_trust: Trust) -> None:
+        async with self._servers:
+            self._write_kubeconfig(config)
+            await self.kubernetes.restart(config.secrets, etcd_trust)
+        self._starting.clear()
+        self.changed(machine)
 
     def _check_tokens(self, machine: Machine, issuers: list[str], audiences: list[str]) -> None:
         """Running pods hold tokens with the claims of the first API server."""
@@ -122,16 +164,36 @@ class Site:
                 machine.etcd.hostname = machine.hostname
             machine.boot.etcd_was_healthy |= bool(machine.etcd and machine.etcd.healthy)
 
-    def _refresh(self, machine: Machine, signers: set[str]) -> None:
-        config = machine.config
-        if config:
-            machine.boot.has_certificate |= config.is_controlplane or config.authority in signers
-        ours = self.primary.config.get("cluster.ca.crt") if self.primary else None
-        machine.in_cluster = bool(config and machine.boot.has_certificate and config.get("cluster.ca.crt") == ours)
+    def _refresh(self, machine: Machine, signers: list[Config]) -> None:
+        machine.certify(signers)
+        machine.in_cluster = machine.boot.has_certificate and self._kubelet_gets_in(machine)
+        if machine.up and self._served and not machine.boot.token_signer:
+            machine.boot.token_signer = self._served.config.secrets.service_account.issuer
         machine.has_joined |= machine.up and self._served is not None
         machine.listen()
         self.announce(machine)
         self.kubernetes.host_changed(machine)
+
+    def _kubelet_gets_in(self, machine: Machine) -> bool:
+        """Talos deletes a kubelet's certificate once the machine's own config no longer accepts its CA."""
+        if not (machine.config and self.primary):
+            return False
+        own, server = machine.config.secrets.kubernetes, self.primary.config.secrets.kubernetes
+        if not machine.has_joined:
+            machine.kubelet_issuer = server.issuer
+        elif machine.kubelet_issuer and machine.kubelet_issuer not in own.accepted:
+            machine.kubelet_issuer = ""
+            self.spawn(self._rejoin(machine))
+        return server.issuer in own.accepted and machine.kubelet_issuer in server.accepted
+
+    async def _rejoin(self, machine: Machine) -> None:
+        while not machine.kubelet_issuer:
+            config, ring = machine.config, self._served
+            trusts = config and ring and ring.config.secrets.kubernetes.issuer in config.secrets.kubernetes.accepted
+            if config and ring and trusts and await self.kubernetes.accepts_token(config.secrets.bootstrap_token):
+                machine.kubelet_issuer = ring.config.secrets.kubernetes.issuer
+                self.changed(machine)
+            await asyncio.sleep(REJOIN_SECONDS)
 
     def unmet_conditions(self, machine: Machine) -> list[dict[str, str]]:
         """Why Talos would not call this machine ready."""
@@ -167,7 +229,7 @@ class Site:
 
     def bootstrap(self, machine: Machine, config: Config, snapshot: bytes | None) -> None:
         """Start a ring, whatever exists elsewhere: Talos's own guard looks only at the one machine."""
-        rivals = [ring for ring in self.rings if ring.config.authority == config.authority]
+        rivals = [ring for ring in self.rings if ring.config.authority in config.accepted_authorities]
         holders = [member for ring in rivals for member in ring.members if member.has_data]
         replaces_the_dead = snapshot is not None and not any(member.running for member in holders)
         if holders and not replaces_the_dead:
@@ -181,7 +243,20 @@ class Site:
 
     def _serve(self, ring: Ring | None, snapshot: bytes | None = None) -> None:
         self.primary, self._served, self._had_quorum, self._token_claims = ring, None, False, None
+        if self._restart:
+            self._restart.cancel()
+        self._secrets_of.clear()
+        self._starting.clear()
+        self._servers_secrets = ring and (ring.config.secrets.of_api_server, ring.config.secrets.etcd.accepted)
         self.spawn(self._replace_servers(ring, snapshot))
+
+    @property
+    def _server_url(self) -> str:
+        return f"https://{self.block.api_server}:{self.kubernetes.port}"
+
+    def _write_kubeconfig(self, config: Config) -> None:
+        self.layout.kubeconfig.touch(mode=0o600)
+        self.layout.kubeconfig.write_text(pki.admin_kubeconfig(config.get("cluster.ca"), "lab", self._server_url))
 
     async def _replace_servers(self, ring: Ring | None, snapshot: bytes | None) -> None:
         async with self._servers:
@@ -191,11 +266,9 @@ class Site:
             await self.kubernetes.stop()
             if not ring or ring is not self.primary:
                 return
-            server = f"https://{self.block.api_server}:{self.kubernetes.port}"
-            self.layout.kubeconfig.touch(mode=0o600)
-            self.layout.kubeconfig.write_text(pki.admin_kubeconfig(ring.config.get("cluster.ca"), "lab", server))
+            self._write_kubeconfig(ring.config)
             await self.kubernetes.start(ring.config.documents, snapshot)
-            self._node_watch = self.spawn(watch_readiness(server, ring.config, self._node_changed))
+            self._node_watch = self.spawn(watch_readiness(self._server_url, self.kubernetes.tls, self._node_changed))
         await asyncio.sleep(max(machine.seconds_of("late-api") for machine in self.machines))
         if ring is self.primary:
             self._served = ring

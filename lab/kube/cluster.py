@@ -1,12 +1,13 @@
 """The Kubernetes half of the lab, as `lab.seam` describes it."""
 
+import ssl
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lab.kube import drain
-from lab.kube.api import ApiError
+from lab.kube.api import Api, ApiError
 from lab.kube.argocd.controller import ArgoCD, announce_push
 from lab.kube.argocd.real import RealArgoCD
 from lab.kube.cilium import Operator
@@ -26,6 +27,7 @@ from lab.kube.pki import write_private
 from lab.kube.real_controller import RealController
 from lab.kube.runtime import Runtime, node_name
 from lab.kube.servers import PORT, Servers
+from lab.kube.trust import Secrets, Trust
 from lab.seam import Document, Harm, Host, KubeError, OnWrite
 
 COMMANDS = {
@@ -87,7 +89,7 @@ class KubernetesCluster:
             audit_url = await reporter.start(self.address)
             self._cleanup.push_async_callback(reporter.stop)
         self._cleanup.push_async_callback(servers.stop)
-        api = servers.client()
+        api = Api(servers.url, servers.tls)
         self._cleanup.push_async_callback(api.close)
         names = [name for host in self._hosts for name in _serving_names(host)]
         await servers.start(api, [*names, *config.cluster("apiServer", "certSANs", default=[])], snapshot, audit_url)
@@ -107,6 +109,18 @@ class KubernetesCluster:
         for operator in operators:
             await operator.resume()
         self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), gitops, git, *operators)
+
+    async def restart(self, secrets: Secrets, etcd_trust: Trust) -> None:
+        running = self._started()
+        await running.servers.restart(running.runtime.api, secrets, etcd_trust)
+        write_private(self._directory / "kubeconfig", running.servers.kubeconfig("admin"))
+
+    @property
+    def tls(self) -> ssl.SSLContext:
+        return self._started().servers.tls
+
+    async def accepts_token(self, token: str) -> bool:
+        return self._running is not None and await self._running.servers.accepts_token(token)
 
     async def stop(self) -> None:
         self._running = None

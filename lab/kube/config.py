@@ -1,10 +1,12 @@
 """The parts of a machine config that concern Kubernetes, with Talos's defaults."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from lab.bridge import as_main_document
 from lab.kube.objects import dig
+from lab.kube.trust import Secrets
 from lab.seam import Document
 
 DEFAULT_KUBERNETES = "v1.35.2"
@@ -17,7 +19,12 @@ COMPONENTS = {
 
 class Config:
     def __init__(self, documents: Iterable[Document]) -> None:
-        self._main = as_main_document(documents)
+        self._documents = list(documents)
+        self._main = as_main_document(self._documents)
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets.of(self._documents)
 
     def machine(self, *path: str, default: Any = None) -> Any:
         return dig(self._main, "machine", *path, default=default)

@@ -1,9 +1,8 @@
 """Certificates under the cluster's own authorities."""
 
-import base64
 import ipaddress
 import ssl
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from lab.kube.trust import Trust
 from lab.seam import KubeError
 
 PEM = serialization.Encoding.PEM
@@ -45,15 +45,25 @@ def _alternative_names(names: Iterable[str]) -> x509.SubjectAlternativeName:
     return x509.SubjectAlternativeName([general(name) for name in dict.fromkeys(names) if name])
 
 
+def naming_issuer(builder: x509.CertificateBuilder, issuer: x509.Certificate) -> x509.CertificateBuilder:
+    """As Go does. All of Talos's CAs of one kind have the same name, and OpenSSL tells them apart only by this."""
+    for extension in issuer.extensions:
+        if isinstance(extension.value, x509.SubjectKeyIdentifier):
+            identifier = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(extension.value)
+            return builder.add_extension(identifier, critical=False)
+    return builder
+
+
 class Authority:
     """A CA from the machine config. It keeps its files, and those that it issues, in one folder."""
 
-    def __init__(self, folder: Path, name: str, encoded: Mapping[str, str] | None) -> None:
-        if not encoded or not encoded.get("key"):
+    def __init__(self, folder: Path, name: str, trust: Trust) -> None:
+        if not trust.key:
             raise KubeError(f"the machine config has no key for the {name} CA; it must be a control plane's")
         self._folder = folder
-        self.pem = base64.b64decode(encoded["crt"])
-        self.files = self._write(f"{name}-ca", self.pem, base64.b64decode(encoded["key"]))
+        self.pem = trust.issuer.encode()
+        self.files = self._write(f"{name}-ca", self.pem, trust.key.encode())
+        self.accepted = write_private(folder / f"{name}-accepted.crt", trust.file)
         self._certificate = x509.load_pem_x509_certificate(self.pem)
         key = serialization.load_pem_private_key(self.files.key.read_bytes(), None)
         if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
@@ -73,19 +83,19 @@ class Authority:
             .not_valid_after(datetime.now(UTC) + timedelta(days=365))
             .add_extension(usages, critical=False)
         )
+        builder = naming_issuer(builder, self._certificate)
         if names := list(hosts):
             builder = builder.add_extension(_alternative_names(names), critical=False)
         private = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
         return self._write(name.replace(":", "-"), builder.sign(self._key, hashes.SHA256()).public_bytes(PEM), private)
 
     def client_context(self, name: str, group: str) -> ssl.SSLContext:
-        return self._context(ssl.PROTOCOL_TLS_CLIENT, self.issue(name, group))
+        return self.equip(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), self.issue(name, group))
 
     def server_context(self, name: str, address: str) -> ssl.SSLContext:
-        return self._context(ssl.PROTOCOL_TLS_SERVER, self.issue(name, hosts=[address]))
+        return self.equip(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.issue(name, hosts=[address]))
 
-    def _context(self, protocol: int, pair: KeyPair) -> ssl.SSLContext:
-        context = ssl.SSLContext(protocol)
+    def equip(self, context: ssl.SSLContext, pair: KeyPair) -> ssl.SSLContext:
         context.load_verify_locations(self.files.certificate)
         context.load_cert_chain(pair.certificate, pair.key)
         return context

@@ -5,11 +5,15 @@ import base64
 import ipaddress
 import json
 import shutil
+import signal
+import ssl
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import aiohttp
 
 from lab.kube import programs
 from lab.kube.api import Api
@@ -17,6 +21,7 @@ from lab.kube.config import Config
 from lab.kube.objects import Object
 from lab.kube.pki import Authority, KeyPair, write_private
 from lab.kube.runtime import until
+from lab.kube.trust import Secrets, Trust
 from lab.seam import KubeError
 
 PORT = 6443
@@ -37,7 +42,9 @@ CONTROLLERS = (
     "persistentvolume-protection-controller",
     "persistentvolumeclaim-protection-controller",
     "replicaset-controller",
+    "root-ca-certificate-publisher-controller",
     "serviceaccount-controller",
+    "serviceaccount-token-controller",
     "statefulset-controller",
     "taint-eviction-controller",
     "ttl-after-finished-controller",
@@ -51,18 +58,26 @@ class Servers:
         self.home = directory / "kubernetes"
         shutil.rmtree(self.home, ignore_errors=True)
         self.home.mkdir(mode=0o700, parents=True)
-        self.authority = Authority(self.home, "kubernetes", config.cluster("ca"))
         self._address = address
         self._config = config
-        self._etcd_authority = Authority(self.home, "etcd", config.cluster("etcd", "ca"))
-        self._etcd = self._etcd_authority.issue("etcd", hosts=[address])
         self._etcd_url = f"https://{address}:2379"
-        account_key = base64.b64decode(config.cluster("serviceAccount", "key"))
-        self._account_key = write_private(self.home / "service-account.key", account_key)
         self._processes: dict[str, asyncio.subprocess.Process] = {}
         self._names: set[str] = set()
+        self._audit: dict[str, object] = {}
+        self._etcd_trust = config.secrets.etcd
+        self._take(config.secrets)
+        # The lab's own way in, which lasts through a change of authority.
+        self.tls = self.authority.client_context(INSIDERS, "system:masters")
 
-    def client(self, user: str = INSIDERS, group: str = "system:masters") -> Api:
+    def _take(self, secrets: Secrets) -> None:
+        """etcd reads its certificate anew for each connection, and whom it trusts only as it starts."""
+        self._secrets = secrets
+        self.authority = Authority(self.home, "kubernetes", secrets.kubernetes)
+        self._etcd_authority = Authority(self.home, "etcd", secrets.etcd)
+        self._etcd = self._etcd_authority.issue("etcd", hosts=[self._address])
+        self._account_key = write_private(self.home / "service-account.key", secrets.service_account.key.encode())
+
+    def client(self, user: str, group: str) -> Api:
         return Api(self.url, self.authority.client_context(user, group))
 
     def kubeconfig(self, user: str) -> bytes:
@@ -75,13 +90,41 @@ class Servers:
         """Make the serving certificate cover these names too. The API server reloads it by itself."""
         if not self._names.issuperset(names := set(names)):
             self._names |= names
-            self._serving = self.authority.issue("kube-apiserver", "kube-master", sorted(self._names))
+            self._issue_serving_certificate()
         return self._serving
+
+    def _issue_serving_certificate(self) -> None:
+        self._serving = self.authority.issue("kube-apiserver", "kube-master", sorted(self._names))
 
     async def start(self, api: Api, names: Iterable[str], snapshot: bytes | None, audit_url: str | None) -> None:
         await self._start_etcd(snapshot)
+        self._audit = self._audit_options(audit_url)
+        await self._start_kubernetes(api, names)
+
+    async def restart(self, api: Api, secrets: Secrets, etcd_trust: Trust) -> None:
+        """With other secrets, and the same data. One that was cancelled half way may be followed by another."""
+        await self._end("kube-scheduler", "kube-controller-manager", "kube-apiserver")
+        self._take(secrets)
+        self._issue_serving_certificate()
+        self.authority.equip(self.tls, self.authority.issue(INSIDERS, "system:masters"))
+        if etcd_trust.accepted != self._etcd_trust.accepted or "etcd" not in self._processes:
+            # It does not sync its writes, so it has to end in good order.
+            await self._end("etcd", how=signal.SIGTERM)
+            self._etcd_trust = etcd_trust
+            await self._start_etcd(None)
+        await self._start_kubernetes(api, ())
+
+    async def accepts_token(self, token: str) -> bool:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.load_verify_locations(self.authority.files.certificate)
+        with suppress(aiohttp.ClientError):
+            async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as session:
+                return (await session.get(f"{self.url}/api", ssl=tls)).ok
+        return False
+
+    async def _start_kubernetes(self, api: Api, names: Iterable[str]) -> None:
         await self._until_listening("etcd", 2379)
-        await self._launch("kube-apiserver", self._api_server_options(names) | self._audit_options(audit_url))
+        await self._launch("kube-apiserver", self._api_server_options(names) | self._audit)
 
         async def ready() -> Object:
             self._check_alive()
@@ -90,12 +133,16 @@ class Servers:
         await until("the API server", ready)
         await self._start_controllers()
 
-    async def stop(self) -> None:
-        for process in self._processes.values():
+    async def _end(self, *names: str, how: int = signal.SIGKILL) -> None:
+        for name in filter(self._processes.__contains__, names):
             with suppress(ProcessLookupError):
-                process.kill()
-        for process in self._processes.values():
-            await process.wait()
+                self._processes[name].send_signal(how)
+        for name in filter(self._processes.__contains__, names):
+            await self._processes[name].wait()
+            del self._processes[name]
+
+    async def stop(self) -> None:
+        await self._end(*self._processes)
         shutil.rmtree(self.home / "etcd", ignore_errors=True)
 
     async def snapshot(self) -> bytes:
@@ -130,7 +177,7 @@ class Servers:
             "advertise-client-urls": self._etcd_url,
             "cert-file": self._etcd.certificate,
             "key-file": self._etcd.key,
-            "trusted-ca-file": self._etcd_authority.files.certificate,
+            "trusted-ca-file": write_private(self.home / "etcd-trusted.crt", self._etcd_trust.file),
             "client-cert-auth": "true",
             "enable-grpc-gateway": "false",
             "unsafe-no-fsync": "true",
@@ -152,15 +199,12 @@ class Servers:
             "secure-port": PORT,
             "endpoint-reconciler-type": "none",
             "etcd-servers": self._etcd_url,
-            "etcd-cafile": self._etcd_authority.files.certificate,
+            "etcd-cafile": self._etcd_authority.accepted,
             "etcd-certfile": self._etcd.certificate,
             "etcd-keyfile": self._etcd.key,
             "etcd-count-metric-poll-period": 0,
             "tls-cert-file": serving.certificate,
             "tls-private-key-file": serving.key,
-            "client-ca-file": self.authority.files.certificate,
-            "service-account-key-file": self._account_key,
-            "service-account-signing-key-file": self._account_key,
             "service-account-issuer": config.endpoint,
             "service-cluster-ip-range": ",".join(config.service_subnets),
             "authorization-mode": "Node,RBAC",
@@ -170,20 +214,31 @@ class Servers:
             "admission-control-config-file": self._write("admission", admission),
             "enable-priority-and-fairness": "false",
             "profiling": "false",
-            **self._encryption_options(),
+            **self._secret_options(),
         }
 
-    def _encryption_options(self) -> dict[str, object]:
-        secret = self._config.cluster("secretboxEncryptionSecret")
-        if not secret:
-            return {}
-        providers = [{"secretbox": {"keys": [{"name": "key2", "secret": secret}]}}, {"identity": {}}]
+    def _secret_options(self) -> dict[str, object]:
+        secrets = self._secrets
+        aggregator = Authority(self.home, "aggregator", secrets.aggregator)
+        proxy = aggregator.issue("front-proxy-client")
         encryption = {
             "apiVersion": "apiserver.config.k8s.io/v1",
             "kind": "EncryptionConfiguration",
-            "resources": [{"resources": ["secrets"], "providers": providers}],
+            "resources": json.loads(secrets.encryption),
         }
-        return {"encryption-provider-config": self._write("encryption", encryption)}
+        return {
+            "client-ca-file": self.authority.accepted,
+            "service-account-key-file": write_private(self.home / "service-account.pub", secrets.service_account.file),
+            "service-account-signing-key-file": self._account_key,
+            "requestheader-client-ca-file": aggregator.accepted,
+            "requestheader-allowed-names": "front-proxy-client",
+            "requestheader-username-headers": "X-Remote-User",
+            "requestheader-group-headers": "X-Remote-Group",
+            "proxy-client-cert-file": proxy.certificate,
+            "proxy-client-key-file": proxy.key,
+            "enable-bootstrap-token-auth": "true",
+            "encryption-provider-config": self._write("encryption", encryption),
+        }
 
     def _audit_options(self, url: str | None) -> dict[str, object]:
         if not url:
@@ -214,6 +269,8 @@ class Servers:
             "controllers": ",".join(CONTROLLERS),
             "cluster-signing-cert-file": self.authority.files.certificate,
             "cluster-signing-key-file": self.authority.files.key,
+            "root-ca-file": self.authority.files.certificate,
+            "service-account-private-key-file": self._account_key,
             "pvclaimbinder-sync-period": "3s",
             "flex-volume-plugin-dir": self.home / "flex-volumes",
         }
@@ -231,7 +288,7 @@ class Servers:
         await until(program, listening)
 
     async def _launch(self, program: str, options: dict[str, object]) -> None:
-        with (self.home / f"{program}.log").open("wb") as log:
+        with (self.home / f"{program}.log").open("ab") as log:
             self._processes[program] = await programs.launch(program, programs.flags(options), self.home, log)
 
     def _check_alive(self) -> None:

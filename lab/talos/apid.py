@@ -114,11 +114,13 @@ class Apid:
         target, origin = self._site.answering_at(host), self._machine.config
         if not target or not origin:
             problem = f"Error while dialing: dial tcp {host}:{API_PORT}: connect: connection refused"
-        elif not target.config or target.config.authority not in origin.accepted_authorities:
+        elif not target.boot.has_certificate or target.boot.api_authorities[0] not in origin.accepted_authorities:
             problem = (
                 "authentication handshake failed: tls: failed to verify certificate: "
                 "x509: certificate signed by unknown authority"
             )
+        elif origin.authority not in target.boot.api_authorities:
+            problem = "error reading server preface: remote error: tls: unknown certificate authority"
         else:
             return target
         raise GRPCError(Status.UNAVAILABLE, f'connection error: desc = "transport: {problem}"')

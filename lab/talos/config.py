@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from lab.bridge import as_main_document
+from lab.kube.trust import Secrets
 
 KUBERNETES_PORT = 6443
 LINK = "eth0"
@@ -70,6 +71,10 @@ class Config:
         return (self.authority, *(entry["crt"] for entry in self.get("machine.acceptedCAs", [])))
 
     @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets.of(self.documents)
+
+    @cached_property
     def hostname(self) -> str:
         named = (document.get("hostname") for document in self.of_kind("HostnameConfig"))
         return str(next(named, None) or self.get("machine.network.hostname", ""))
@@ -119,6 +124,8 @@ class Config:
         return [
             self.get("machine.kubelet"),
             self.get("cluster.externalCloudProvider"),
+            self.secrets.kubernetes.accepted,
+            self.secrets.bootstrap_token,
             prism if prism.get("enabled") else self.get("cluster.controlPlane.endpoint"),
             self.is_controlplane and self.get("cluster.allowSchedulingOnControlPlanes", False),
             minor >= 14 and self.get("machine.nodeTaints", {}),

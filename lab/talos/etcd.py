@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from lab.kube.trust import Trust
 from lab.talos.config import Config
 from lab.talos.machine import Machine, Phase
 
@@ -47,7 +48,27 @@ class Member:
 
     @property
     def responds(self) -> bool:
-        return self.running and "etcd-unhealthy" not in self.machine.faults
+        return self.running and "etcd-unhealthy" not in self.machine.faults and self._is_understood
+
+    @property
+    def trust(self) -> Trust:
+        """A live change replaces its certificates, but not the CAs with which it started."""
+        config = self.machine.config or self.machine.stored_config
+        return config.secrets.etcd if config else Trust()
+
+    @property
+    def _is_understood(self) -> bool:
+        """By itself, and by the running members of a majority. Those that are off tell nothing."""
+        strangers = [
+            other
+            for other in self.ring.members
+            if other.running
+            and not (
+                other.trust.issuer in self.machine.boot.etcd_trust.accepted
+                and self.trust.issuer in other.machine.boot.etcd_trust.accepted
+            )
+        ]
+        return self not in strangers and len(strangers) * 2 < len(self.ring.members)
 
     @property
     def healthy(self) -> bool:
@@ -134,9 +155,7 @@ class Ring:
         for machine in machines:
             has_stopped = machine.boot.left_etcd or machine.boot.etcd_gave_up
             waits = not machine.etcd and machine.phase is Phase.RUNNING and not has_stopped
-            ours = machine.config and machine.config.get("cluster.etcd.ca.crt") == self.config.get(
-                "cluster.etcd.ca.crt"
-            )
+            ours = machine.config and machine.config.secrets.etcd.agrees_with(self.config.secrets.etcd)
             if (
                 waits
                 and ours

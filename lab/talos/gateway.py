@@ -1,4 +1,4 @@
-"""Port 6443 on the VIP, and each control plane's own port. All of them lead to the one real API server."""
+"""Port 6443 on the VIP, and each control plane's own ports. They lead to the one real API server, and etcd."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 import functools
 import re
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from lab import programs
 from lab.bridge import API_SERVER_SECTIONS
@@ -15,6 +15,7 @@ from lab.talos.config import KUBERNETES_PORT, Config
 from lab.talos.machine import Machine
 
 RESTART_SECONDS = 1.0
+ETCD_PORT = 2379
 # Talos renders no API server whose extraArgs have one of these. 1.14 adds tls-min-version.
 DENIED_FLAGS = frozenset(
     {"etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "client-ca-file", "requestheader-client-ca-file"}
@@ -46,20 +47,25 @@ class Gateway:
         self._vip = self._port(KUBERNETES_PORT)
         self._holder: Machine | None = None
         self._ports: dict[Machine, Port] = {}
+        self._etcd_ports: dict[Machine, Port] = {}
         self._settings: dict[Machine, tuple[str, object]] = {}
         self._restarting: dict[Machine, asyncio.TimerHandle] = {}
 
     def serves(self, machine: Machine) -> bool:
         return machine in self._ports
 
-    def route(self, candidates: Sequence[Machine]) -> None:
-        """The candidates are the control planes with a healthy etcd."""
+    def route(self, candidates: Sequence[Machine], starting: Collection[Machine] = ()) -> None:
+        """The candidates are the control planes with a healthy etcd. Those `starting` wait for the real server."""
+        for machine in self._etcd_ports.keys() - candidates:
+            self._etcd_ports.pop(machine).close()
         for machine in candidates:
             self._restart_if_changed(machine)
+            port = Port(self._block, ETCD_PORT, lambda: Relay(self._block.api_server, ETCD_PORT))
+            self._etcd_ports.setdefault(machine, port).open_on(machine.addresses)
         serving = {
             each: each.config.api_port
             for each in candidates
-            if each not in self._restarting and each.config and starts_api_server(each.config, each.minor)
+            if each not in (*self._restarting, *starting) and each.config and starts_api_server(each.config, each.minor)
         }
         for machine in [each for each, port in self._ports.items() if port.number != serving.get(each)]:
             self._ports.pop(machine).close()
@@ -71,7 +77,10 @@ class Gateway:
             self._vip.open_on([self._block.vip] if self._holder else [])
 
     def _restart_if_changed(self, machine: Machine) -> None:
-        settings = machine.config and [machine.config.get(f"cluster.{key}") for key in API_SERVER_SECTIONS]
+        settings = machine.config and [
+            *(machine.config.get(f"cluster.{key}") for key in API_SERVER_SECTIONS),
+            machine.config.secrets.of_static_pods,
+        ]
         boot_id, previous = self._settings.get(machine, ("", None))
         self._settings[machine] = (machine.boot_id, settings)
         if boot_id == machine.boot_id and settings != previous:

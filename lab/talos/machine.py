@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from lab.factory import Image, minor
 from lab.fault_names import TIMED_FAULTS
+from lab.kube.trust import Trust
 from lab.network import Block, Connection, Port
 from lab.talos import pki
 from lab.talos.config import Config
@@ -56,7 +57,13 @@ class Boot:
     config_version: int = 1
     applied: bool = False
     rollback: asyncio.TimerHandle | None = None
-    has_certificate: bool = False
+    # The CA that signed its API's certificate, and those whose clients it lets in.
+    api_authorities: tuple[str, ...] = ()
+    # What a worker's config said when it last got them.
+    certified_for: object = None
+    etcd_trust: Trust = field(default_factory=Trust)
+    # The key that signed the tokens of its pods.
+    token_signer: str = ""
     # EPHEMERAL's phase in an install, and whether the boot has come as far as mounting it.
     ephemeral: str = "ready"
     mounted: bool = False
@@ -77,6 +84,10 @@ class Boot:
     recovery_snapshot: bytes | None = None
     events: list[Event] = field(default_factory=list)
     news: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def has_certificate(self) -> bool:
+        return bool(self.api_authorities)
 
     def wake_watchers(self) -> None:
         self.news.set()
@@ -107,6 +118,8 @@ class Machine:
         self.stored_config: Config | None = None
         self.etcd: Member | None = None
         self.has_joined = False
+        # Once it has joined, the CA of its kubelet's certificate; empty while it asks for another.
+        self.kubelet_issuer = ""
 
         self.phase = Phase.MAINTENANCE
         self.image = medium
@@ -243,6 +256,7 @@ class Machine:
     def start_services(self) -> None:
         assert self.config
         self.boot.mounted = True
+        self.boot.etcd_trust = self.config.secrets.etcd
         self.boot.registry_credentials = self.config.registry_credentials
         self.boot.kubelet_settings = self.config.kubelet_settings(self.minor)
 
@@ -271,12 +285,25 @@ class Machine:
             failed = [Volume(v.label, v.target, error="input/output error") for v in self.provisioned[1:]]
             self.provisioned[1:] = failed
 
+    def certify(self, signers: Sequence[Config]) -> None:
+        """A worker asks trustd at each boot and change of its own secrets, and trusts the CAs in the reply."""
+        config, boot = self.config, self.boot
+        if not config:
+            return
+        if config.is_controlplane:
+            boot.api_authorities = config.accepted_authorities
+        elif boot.certified_for != (own := (config.accepted_authorities, config.get("machine.token"))):
+            for signer in signers:
+                if signer.authority in config.accepted_authorities and signer.get("machine.token") == own[1]:
+                    boot.api_authorities, boot.certified_for = signer.accepted_authorities, own
+                    return
+
     def listen(self) -> None:
         """Open or close the Talos API. A worker has no CA key, so it is silent until a control plane signs for it."""
-        trusted = self.config.accepted_authorities if self.config else ()
-        if trusted != self._trusted:
+        trusted = self.boot.api_authorities
+        if bool(trusted) != bool(self._trusted):
             self._port.close()
-            self._trusted = trusted
+        self._trusted = trusted
         is_closed = self.config and (
             not self.boot.has_certificate or (self.phase is Phase.INSTALLING and self.minor < 13)
         )

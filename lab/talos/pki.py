@@ -18,6 +18,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from lab.kube.pki import naming_issuer
+
 PEM = serialization.Encoding.PEM
 YEAR = datetime.timedelta(days=365)
 
@@ -89,6 +91,8 @@ def issue(
     )
     if alternatives:
         builder = builder.add_extension(x509.SubjectAlternativeName(alternatives), critical=False)
+    if issuer:
+        builder = naming_issuer(builder, issuer.certificate)
     signer = issuer.key if issuer else key
     digest = None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256()
     return Identity(builder.sign(signer, digest), key)
@@ -115,14 +119,6 @@ def server_context(identity: Identity, client_authorities: Iterable[str] = ()) -
 
 def _admin(authority: Mapping[str, str]) -> Identity:
     return issue(Identity.from_config(authority), "admin", organisations=["system:masters"])
-
-
-def admin_context(authority: Mapping[str, str]) -> ssl.SSLContext:
-    context = ssl.create_default_context(cadata=base64.b64decode(authority["crt"]).decode())
-    # Python 3.13 would demand key identifiers, which Kubernetes does not.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    _present(context, _admin(authority))
-    return context
 
 
 def admin_kubeconfig(authority: Mapping[str, str], cluster: str, server: str) -> str:

@@ -1,7 +1,11 @@
 """Every machine's kubelet: one reconciliation per Node, run whenever the Node, its pods or its machine change."""
 
+import asyncio
 import base64
+from contextlib import suppress
+from datetime import UTC, datetime
 
+from lab.kube.api import ApiError
 from lab.kube.config import Config
 from lab.kube.kubelet import node as nodes
 from lab.kube.kubelet import pod as pods
@@ -13,6 +17,7 @@ from lab.kube.servers import Servers
 from lab.seam import Host
 
 _CRASH_BACKOFF = 2.0
+_HEARTBEAT = 1.0
 
 
 class Kubelets:
@@ -25,6 +30,7 @@ class Kubelets:
         self._runs: dict[str, pods.Run] = {}
         self._node_of_host: dict[str, str] = {}
         self._requested: set[tuple[str, str, str]] = set()
+        self._first_authority, self._beats = servers.authority.pem.decode(), False
         self._queue = runtime.queue(self._reconcile, workers=8)
         runtime.nodes.listeners.append(self._node_changed)
         runtime.pods.listeners.append(self._pod_changed)
@@ -36,6 +42,20 @@ class Kubelets:
         if host.up:
             self._node_of_host[host.name] = node_name(host)
             self._queue.add(node_name(host))
+            if not self._beats and Config(host.documents).secrets.kubernetes.accepted != (self._first_authority,):
+                self._beats = True
+                self._runtime.spawn(self._renew_leases())
+
+    async def _renew_leases(self) -> None:
+        """Only once there is a second CA, when a heartbeat tells who still gets in. Other labs are spared the load."""
+        while True:
+            for name in filter(self._runtime.running_host, map(name_of, self._runtime.nodes)):
+                spec = {"holderIdentity": name, "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}
+                with suppress(ApiError):
+                    await self._runtime.api.apply(
+                        new("coordination.k8s.io/v1", "Lease", name, "kube-node-lease", spec=spec), "kubelet"
+                    )
+            await asyncio.sleep(_HEARTBEAT)
 
     def _node_changed(self, old: Object | None, node: Object | None) -> None:
         name = name_of(node or old or {})

@@ -99,10 +99,12 @@ class StaticPods:
         history = self._history[host.name, host.boot_id, program]
         sections = API_SERVER_SECTIONS if section == "apiServer" else (section,)
         settings = digest([config.cluster(each) for each in sections])
-        if history[-1:] != [settings]:
-            history.append(settings)
+        secrets = self._history[host.name, host.boot_id, "secrets"]
+        for versions, current in ((history, settings), (secrets, digest(repr(config.secrets.of_static_pods)))):
+            if versions[-1:] != [current]:
+                versions.append(current)
         image = config.image(section, program)
-        identity = digest([settings, len(history)])
+        identity = digest([settings, len(history), len(secrets)])
         arguments = [
             f"--{key}={as_text(value)}" for key, value in config.cluster(section, "extraArgs", default={}).items()
         ]
@@ -121,7 +123,7 @@ class StaticPods:
                 "kubernetes.io/config.hash": identity,
                 "kubernetes.io/config.source": "http",
                 "talos.dev/config-version": str(len(history)),
-                "talos.dev/secrets-version": "1",
+                "talos.dev/secrets-version": str(len(secrets)),
             },
             "ownerReferences": [reference_to(node)],
         }

@@ -68,7 +68,7 @@ class Authority:
         subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group), x509.NameAttribute(NameOID.COMMON_NAME, user)]
         now = datetime.now(UTC)
         certificate = (
-            x509.CertificateBuilder()
+            self._naming_itself(x509.CertificateBuilder())
             .subject_name(x509.Name(subject))
             .issuer_name(self.certificate.subject)
             .public_key(key.public_key())
@@ -80,6 +80,14 @@ class Authority:
             .sign(self.key, None if is_ed25519 else hashes.SHA256())
         )
         return ClientIdentity(self.pem, certificate.public_bytes(serialization.Encoding.PEM), key_pem(key))
+
+    def _naming_itself(self, builder: x509.CertificateBuilder) -> x509.CertificateBuilder:
+        """An authority and its successor have the same name, so a server that trusts both needs the key's ID."""
+        for extension in self.certificate.extensions:
+            if isinstance(extension.value, x509.SubjectKeyIdentifier):
+                identifier = x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(extension.value)
+                return builder.add_extension(identifier, critical=False)
+        return builder
 
 
 def key_of(certificate: x509.Certificate, key: bytes) -> SigningKey:
