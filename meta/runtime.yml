@@ -49,6 +49,7 @@ action_groups:
     - talos_render
     - talos_replace_disk
     - talos_restore
+    - talos_rotate
     - talos_secrets
     - talos_shutdown
     - talos_startup

@@ -1,20 +1,30 @@
-"""Who listens on a machine's Talos port. A TLS handshake tells in a millisecond, where talosctl takes seventy."""
+"""Who listens on a machine's ports, and whom they let in. A handshake takes a millisecond, and talosctl seventy."""
 
 import hashlib
 import socket
 import ssl
 from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import urllib3
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from .._base.errors import ClockSkew, Unreachable
+from .._base.certificates import ClientIdentity
+from .._base.errors import ClockSkew, Unreachable, Unreadable
+from .kubernetes import tls_context
+from .program import Program
+from .talos_api import TalosApi
 
 TALOS_PORT = 50000
 TIMEOUT = 10
+ETCD_PORT = 2379
+# The server's own word that it has turned a certificate down.
+GO_ALERT = "remote error: tls:"
+ALERTS = ("UNKNOWN_CA", "BAD_CERTIFICATE", "CERTIFICATE_REQUIRED", "DECRYPT_ERROR")
 
 
 @dataclass(frozen=True)
@@ -62,3 +72,60 @@ def greet(address: str, timeout: float = TIMEOUT) -> Listener:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise Unreachable(f"nothing answers at {address} on port {TALOS_PORT} ({cause})") from None
+
+
+def talos_admits(talosctl: Program, address: str, identity: ClientIdentity) -> bool:
+    """Like the others of its kind, it raises Unreadable if that cannot be told."""
+    try:
+        return bool(TalosApi(talosctl, identity, None).get(address, "version", timeout=2 * TIMEOUT))
+    except Unreachable as error:
+        if GO_ALERT in str(error):
+            return False
+        raise
+
+
+def kubernetes_admits(server: str, identity: ClientIdentity, headers: Mapping[str, str] | None = None) -> bool:
+    return _is_known(server, tls_context(identity), headers or {})
+
+
+def kubernetes_admits_token(server: str, authorities: bytes, token: str) -> bool:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=authorities.decode())
+    return _is_known(server, context, {"Authorization": f"Bearer {token}"})
+
+
+def _is_known(server: str, context: ssl.SSLContext, headers: Mapping[str, str]) -> bool:
+    """Whoever is forbidden something has been recognised."""
+    with urllib3.PoolManager(ssl_context=context, timeout=TIMEOUT, retries=False) as pool:
+        try:
+            status = pool.request("GET", f"{server}/api", headers=headers).status
+        except urllib3.exceptions.HTTPError as error:
+            raise Unreachable(f"{server} does not answer ({error.__cause__ or error})") from None
+    if status not in (200, 401, 403):
+        raise Unreadable(f"{server} answers with status {status}")
+    return status != 401
+
+
+def etcd_admits(address: str, identity: ClientIdentity) -> bool:
+    """In TLS 1.3 a refusal comes only after the handshake, so something has to be asked."""
+    context = tls_context(identity)
+    context.check_hostname = False
+    try:
+        with socket.create_connection((address, ETCD_PORT), TIMEOUT) as plain, context.wrap_socket(plain) as tls:
+            tls.sendall(b"GET /version HTTP/1.0\r\n\r\n")
+            if tls.recv(1):
+                return True
+            cause = "it hung up"
+    except OSError as error:
+        if any(alert in str(error) for alert in ALERTS):
+            return False
+        cause = error.strerror or str(error)
+    raise Unreachable(f"etcd does not answer at {address} on port {ETCD_PORT} ({cause})")
+
+
+def etcd_listens(address: str) -> bool:
+    try:
+        socket.create_connection((address, ETCD_PORT), TIMEOUT).close()
+    except OSError:
+        return False
+    return True

@@ -26,6 +26,7 @@ TIMEOUT = urllib3.Timeout(connect=5, read=45)
 PAUSES_BEFORE_RETRY = (0.5, 2, 4)
 LONGEST_RETRY_AFTER = 15
 MOST_LOST_RACES = 50
+PAGE_SIZE = 200
 # From the live object, or None, to the one to write. None leaves things as they are, and DELETED deletes it.
 Edit = Callable[[Document | None], Document | None]
 DELETED: Document = {}
@@ -70,7 +71,10 @@ class Kubernetes:
         self._others = others
         self._clock_offset = timedelta()
         self._kinds: dict[tuple[str, str], tuple[Kind, bool]] = {}
-        self._pool = urllib3.PoolManager(ssl_context=_context(identity), timeout=TIMEOUT, retries=False, maxsize=16)
+        self.use(identity)
+
+    def use(self, identity: ClientIdentity) -> None:
+        self._pool = urllib3.PoolManager(ssl_context=tls_context(identity), timeout=TIMEOUT, retries=False, maxsize=16)
 
     def now(self) -> datetime:
         """The time by the API server's clock, which all jobs share."""
@@ -89,6 +93,16 @@ class Kubernetes:
         """A kind that is not served is an error, since that is not the same as having no objects."""
         query = {"labelSelector": labels, "fieldSelector": fields}
         return list(self.request("GET", kind.path(namespace=namespace), query=query)["items"])
+
+    def pages(self, kind: Kind, *, fields: str = "") -> Iterator[list[Document]]:
+        """All objects of a kind that may be too many for one answer."""
+        query = {"limit": str(PAGE_SIZE), "fieldSelector": fields}
+        while True:
+            page = self.request("GET", kind.path(), query=query)
+            yield page["items"]
+            if not (rest := page["metadata"].get("continue")):
+                return
+            query["continue"] = rest
 
     def update(
         self, kind: Kind, name: str, namespace: str | None, edit: Edit, *, dry_run: bool = False
@@ -221,7 +235,7 @@ class Kubernetes:
 
 def foreign_reason(server: str, identity: ClientIdentity) -> str | None:
     """Why this is not one of the cluster's API servers. Their certificates need not have its name yet."""
-    context = _context(identity)
+    context = tls_context(identity)
     context.check_hostname = False
     with urllib3.PoolManager(ssl_context=context, assert_hostname=False, timeout=10, retries=False) as pool:
         try:
@@ -231,7 +245,7 @@ def foreign_reason(server: str, identity: ClientIdentity) -> str | None:
     return None
 
 
-def _context(identity: ClientIdentity) -> ssl.SSLContext:
+def tls_context(identity: ClientIdentity) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=identity.ca.decode())
     with descriptor_holding(identity.certificate) as certificate, descriptor_holding(identity.key) as key:

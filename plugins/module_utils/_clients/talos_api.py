@@ -48,6 +48,9 @@ class TalosApi:
         """Without `before_write`, it only reads."""
         self._talosctl = talosctl
         self._before_write = before_write
+        self.use(identity)
+
+    def use(self, identity: ClientIdentity) -> None:
         self._talosconfig = talosconfig("run", identity, endpoints=[])
         self.ca = identity.ca
 

@@ -1,6 +1,7 @@
 """The admin's talosconfig and kubeconfig in `out/`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def ensure_admin_files(session: Session) -> dict[Path, bool]:
     kubernetes = _identity(
         out / "kubeconfig", client_configs.kubeconfig_identity, bundle.kubernetes_ca, "system:masters"
     )
+    talos, kubernetes = replace(talos, ca=session.trusted("os")), replace(kubernetes, ca=session.trusted("k8s"))
     contents = {
         # Not the VIP, which is gone exactly when talosctl is needed most.
         out / "talosconfig": client_configs.talosconfig(

@@ -3,6 +3,7 @@
 import fcntl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import Path
@@ -87,7 +88,7 @@ class Session:
         if self.settings.secrets is not None:
             bundle = Bundle.parse(self.settings.secrets, "talos_secrets")
         elif self.has_bundle:
-            bundle = Bundle.parse(self.files.read(path).text, str(path))
+            bundle = self.read_bundle(path)
         elif self.uses_given_credentials:
             remedy = "talos_talosconfig and talos_kubeconfig replace it only together, and never to render or issue."
             raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
@@ -99,25 +100,52 @@ class Session:
         self.redactor.learn(bundle.data)
         return bundle
 
+    def read_bundle(self, path: Path) -> Bundle:
+        bundle = Bundle.parse(self.files.read(path).text, str(path))
+        self.redactor.learn(bundle.data)
+        return bundle
+
+    def reload_bundle(self) -> None:
+        """After a rotation has changed its files. The clients stay the same objects, since others hold them."""
+        for name in ("bundle", "renderer", "talos_identity", "kubernetes_identity"):
+            vars(self).pop(name, None)
+        self.talos.use(self.talos_identity)
+        self.kubernetes.use(self.kubernetes_identity)
+
+    def trusted(self, authority: str) -> bytes:
+        """The bundle's CA of that name. In a rotation, a node may show a certificate from the old one or the new."""
+        folder = self.cluster.folder
+        others = (folder.outgoing, folder.incoming) if folder.is_rotating else ()
+        bundles = (self.bundle, *(self.read_bundle(each.secrets) for each in others))
+        return b"".join(dict.fromkeys(bundle.authority(authority).pem for bundle in bundles))
+
     @cached_property
     def renderer(self) -> Renderer:
+        if self.cluster.folder.is_rotating and not self.is_on_errand:
+            cause = "a rotation of its secrets is unfinished, and no one bundle describes the nodes"
+            raise Refusal(Problem(f"cluster {self.cluster.name}", cause, "Run rotate.yml again, as it was begun."))
         if self.settings.talosconfig and not self.bundle.talos_ca.has_issued(self.talos_identity.certificate):
             cause = f"it was not issued from the bundle {self.bundle.source}"
             raise Refusal(Problem("talos_talosconfig", cause, "Check that both are this cluster's."))
+        return self.renderer_for(self.bundle)
+
+    def renderer_for(self, bundle: Bundle) -> Renderer:
         tools = self.talosctl, self.manifests, self.patch_files, self.redactor, self.warn
-        return Renderer(self.cluster, self.presets, self.bundle, *tools)
+        return Renderer(self.cluster, self.presets, bundle, *tools)
 
     @cached_property
     def talos_identity(self) -> ClientIdentity:
         if self.uses_given_credentials and (given := self.settings.talosconfig):
             return read_given("talos_talosconfig", given, talosconfig_identity, self.controller, self.redactor)
-        return self.bundle.talos_ca.issue("bronze-talos", "os:admin", TASK_CREDENTIAL_LIFETIME)
+        identity = self.bundle.talos_ca.issue("bronze-talos", "os:admin", TASK_CREDENTIAL_LIFETIME)
+        return replace(identity, ca=self.trusted("os"))
 
     @cached_property
     def kubernetes_identity(self) -> ClientIdentity:
         if self.uses_given_credentials and (given := self.settings.kubeconfig):
             return read_given("talos_kubeconfig", given, kubeconfig_identity, self.controller, self.redactor)
-        return self.bundle.kubernetes_ca.issue("bronze-talos", "system:masters", TASK_CREDENTIAL_LIFETIME)
+        identity = self.bundle.kubernetes_ca.issue("bronze-talos", "system:masters", TASK_CREDENTIAL_LIFETIME)
+        return replace(identity, ca=self.trusted("k8s"))
 
     @cached_property
     def talos(self) -> TalosApi:

@@ -30,18 +30,18 @@ class UserFiles:
         self._controller, self._redactor = controller, redactor
         self._sops = sops.Sops(controller.environment)
         # A failure too, or each node would ask a key service anew.
-        self._opened: dict[Path, UserFile | Refusal] = {}
+        self._opened: dict[tuple[Path, str], UserFile | Refusal] = {}
 
     def read(self, path: Path, source: str = "") -> UserFile:
         text = decode(self._controller.read(path), source or str(path))
         if not sops.is_encrypted(text):
             return UserFile(text)
-        if path not in self._opened:
+        if (path, text) not in self._opened:
             try:
-                self._opened[path] = self._open(text, path)
+                self._opened[path, text] = self._open(text, path)
             except Refusal as refusal:
-                self._opened[path] = refusal
-        if isinstance(opened := self._opened[path], Refusal):
+                self._opened[path, text] = refusal
+        if isinstance(opened := self._opened[path, text], Refusal):
             raise opened
         return opened
 

@@ -63,6 +63,29 @@ class ClusterFolder:
         return self.root / "secrets.sops.yaml"
 
     @property
+    def bundles(self) -> Path:
+        """Those that a rotation has replaced, each in a folder of its own."""
+        return self.root / "bundles"
+
+    @property
+    def outgoing(self) -> "ClusterFolder":
+        """Where an unfinished rotation keeps the old bundle."""
+        return ClusterFolder(self.bundles / "rotating")
+
+    @property
+    def incoming(self) -> "ClusterFolder":
+        return ClusterFolder(self.outgoing.root / "next")
+
+    @property
+    def is_rotating(self) -> bool:
+        return lexists(self.incoming.secrets)
+
+    @property
+    def retired(self) -> list["ClusterFolder"]:
+        """The newest first."""
+        return [ClusterFolder(path) for path in sorted(self.bundles.glob("until-*"), reverse=True)]
+
+    @property
     def group_patches(self) -> Path:
         return self.root / "group_patches"
 

@@ -16,6 +16,7 @@ from .variables.guards import GuardVariables
 from .variables.identity import IdentityVariables, LinkerdVariables
 from .variables.migration import MigrationVariables
 from .variables.node import NodeVariables, UserdataVariables
+from .variables.rotation import RotationVariables
 from .variables.storage import EvacuationVariables, RookVariables, StorageVariables
 from .variables.upgrade import UpgradeVariables
 
@@ -45,6 +46,7 @@ class ClusterSettings(
     UpgradeVariables,
     BackupVariables,
     IdentityVariables,
+    RotationVariables,
     LinkerdVariables,
     MigrationVariables,
     defer_build=False,

@@ -50,6 +50,25 @@ class Bundle:
     def cluster_id(self) -> str:
         return str(self.data["cluster"]["id"])
 
+    @property
+    def bootstrap_token(self) -> str:
+        return str(self.data["secrets"]["bootstraptoken"])
+
+    @property
+    def bootstrap_secret_name(self) -> str:
+        return f"bootstrap-token-{self.bootstrap_token.partition('.')[0]}"
+
+    @property
+    def secretbox_key(self) -> str | None:
+        key: str | None = self.data["secrets"].get("secretboxencryptionsecret")
+        return key
+
+    @property
+    def aescbc_key(self) -> str | None:
+        """Only clusters that began before Talos 1.3 have one."""
+        key: str | None = self.data["secrets"].get("aescbcencryptionsecret")
+        return key
+
     @cached_property
     def talos_ca(self) -> Authority:
         return self.authority("os")

@@ -64,12 +64,12 @@ class Store:
         return True
 
 
-def back_up(session: Session) -> Backup:
-    """It changes nothing in the cluster, so it needs no Lease."""
+def back_up(session: Session, label: str = "") -> Backup:
+    """It changes nothing in the cluster, so it needs no Lease. One with a label is put aside, and replaces none."""
     store, sources = Store(session), _healthy_members(session)
-    path = store.new_path()
+    path = store.new_path(label)
     source = sources[0] if session.check_mode else store.save(path, sources)
-    return Backup(path, source, store.prune(path))
+    return Backup(path, source, [] if label else store.prune(path))
 
 
 def names_in(folder: Path) -> list[str]:

@@ -23,9 +23,12 @@ from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
 from ..._config.basis import ClusterBasis
 from ..._inventory.cluster import Node
+from ..._talos.bundle import Bundle
 from ..._talos.machine import Access, Contact, Machine
 from .etcd_database import last_revision
 from .snapshot_contents import SnapshotContents, mismatches
+
+GO_BACK = "erase every node, make {} the cluster's bundle, restore, and rotate again."
 
 
 @dataclass(frozen=True)
@@ -78,10 +81,48 @@ def load_snapshot(session: Session) -> Snapshot:
         contents = SnapshotContents.read(data)
     except ValueError as error:
         raise Refusal(Problem(str(path), str(error), "Choose another snapshot.")) from None
+    _require_its_bundle(session, contents)
     refuse_if_any(mismatches(contents, session.settings, session.bundle.kubernetes_ca.pem))
     if contents.hides_config_maps:
         session.warn(Problem(str(path), "its ConfigMaps are encrypted, so it cannot be told whose snapshot it is"))
     return Snapshot(path, data, contents)
+
+
+def _require_its_bundle(session: Session, contents: SnapshotContents) -> None:
+    """For a cluster whose secrets were rotated."""
+    folder, bundle = session.cluster.folder, session.bundle
+    if folder.is_rotating:
+        cause = "a rotation of its secrets is unfinished, so the nodes may trust either bundle"
+        remedy = f"Finish it with rotate.yml. If etcd is lost, {GO_BACK.format(folder.outgoing.secrets)}"
+        raise Refusal(Problem(f"cluster {session.cluster.name}", cause, f"{remedy} Move {folder.outgoing.root} away."))
+    if not contents.belongs_to(bundle):
+        # Those that share the CA and the key are told apart by the token.
+        fitting = [each for each in _retired_bundles(session) if contents.belongs_to(each)]
+        if needed := max(fitting, key=contents.has_bootstrap_token_of, default=None):
+            cause = f"it was taken before a rotation, and needs the bundle {needed.source}"
+            raise Refusal(Problem("talos_snapshot", cause, f"Choose a later one, or {GO_BACK.format('that file')}"))
+        if contents.hides_config_maps or contents.trusts(bundle.kubernetes_ca.pem):
+            cause = f"its Secrets are encrypted with another key than that of {bundle.source}"
+            raise Refusal(
+                Problem("talos_snapshot", cause, f"It needs the bundle of its time, which {folder.bundles} lacks.")
+            )
+        return
+    for old in _retired_bundles(session):
+        if old.bootstrap_token != bundle.bootstrap_token and contents.has_bootstrap_token_of(old):
+            cause = f"it brings back the bootstrap token of {old.source}, which a rotation has replaced"
+            session.warn(
+                Problem(
+                    "talos_snapshot", cause, f"Afterwards, delete the Secret kube-system/{old.bootstrap_secret_name}."
+                )
+            )
+
+
+def _retired_bundles(session: Session) -> Iterator[Bundle]:
+    for folder in session.cluster.folder.retired:
+        try:
+            yield session.read_bundle(folder.secrets)
+        except Refusal as refusal:
+            session.warn(Problem("an older bundle", str(refusal)))
 
 
 def _newest(session: Session) -> str:

@@ -1,6 +1,7 @@
 """What a snapshot tells of its cluster, which a restore must know before there is an API to ask."""
 
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -11,6 +12,8 @@ from ..._cluster.record import format as record
 from ..._cluster.record.format import Record
 from ..._contracts.network import Agent
 from ..._inventory.settings import ClusterSettings
+from ..._talos.bundle import Bundle
+from . import secretbox
 from .etcd_database import Entry, blob_fields, read_keys
 
 RECORD = f"/registry/configmaps/{record.NAMESPACE}/{record.NAME}"
@@ -19,8 +22,10 @@ LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"
 AUTHORITIES = "/registry/configmaps/kube-system/extension-apiserver-authentication"
 API_SERVERS = "/registry/pods/kube-system/kube-apiserver-"
 DAEMON_SETS = "/registry/daemonsets/"
+SYSTEM_SECRETS = "/registry/secrets/kube-system/"
 
 PROTOBUF, ENCRYPTED = b"k8s\0", b"k8s:enc:"
+SECRETBOX, AESCBC = ENCRYPTED + b"secretbox:v1:key2:", ENCRYPTED + b"aescbc:v1:key1:"
 ENVELOPE_OBJECT = CONFIG_MAP_DATA = 2
 
 
@@ -30,7 +35,7 @@ class SnapshotContents:
 
     @classmethod
     def read(cls, snapshot: bytes) -> Self:
-        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, DAEMON_SETS)))
+        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, DAEMON_SETS, SYSTEM_SECRETS)))
 
     @property
     def hides_config_maps(self) -> bool:
@@ -62,6 +67,22 @@ class SnapshotContents:
 
     def trusts(self, authority: bytes) -> bool:
         return authority.decode().strip() in self._config_map(AUTHORITIES).get("client-ca-file", "")
+
+    def is_readable_with(self, bundle: Bundle) -> bool:
+        """By the Secrets of kube-system, under the names that Talos gives its keys. Any others are the user's own."""
+        values = [entry.value for key, entry in self.entries.items() if key.startswith(SYSTEM_SECRETS)]
+        boxes, key = (
+            [each.removeprefix(SECRETBOX) for each in values if each.startswith(SECRETBOX)],
+            bundle.secretbox_key,
+        )
+        lacks_aescbc = not bundle.aescbc_key and any(each.startswith(AESCBC) for each in values)
+        return not lacks_aescbc and all(key and secretbox.is_sealed_with(box, b64decode(key)) for box in boxes)
+
+    def belongs_to(self, bundle: Bundle) -> bool:
+        return (self.hides_config_maps or self.trusts(bundle.kubernetes_ca.pem)) and self.is_readable_with(bundle)
+
+    def has_bootstrap_token_of(self, bundle: Bundle) -> bool:
+        return SYSTEM_SECRETS + bundle.bootstrap_secret_name in self.entries
 
     def _daemon_set(self, agent: Agent | None) -> bytes:
         return self._value(f"{DAEMON_SETS}{agent.namespace}/{agent.name}") if agent else b""

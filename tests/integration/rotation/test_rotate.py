@@ -1,0 +1,130 @@
+"""Rotations on Talos 1.12, which holds only one of most keys."""
+
+import pytest
+from integration.rotation import rotating
+from integration.rotation.rotating import assert_settled, bundle_of, errand, is_refused, rotate, talos_error, writes
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from support.lab import wait_until
+from support.rolling import BARE, running_cluster
+
+pytestmark = pytest.mark.long
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    variables = {**BARE, "talos_wait_timeout": 120}
+    with running_cluster(
+        tmp_path_factory.mktemp("rotate"), variables, controlplanes=1, workers=1, no_storage=True
+    ) as up:
+        up.lab.expect("quorum-lost", *rotating.GAPS)
+        yield up
+
+
+def refusal(cluster, secrets, **variables):
+    before = writes(cluster)
+    with pytest.raises(Refusal) as caught:
+        rotate(cluster, secrets, **variables)
+    assert writes(cluster) == before
+    assert not (cluster.lab.cluster_dir / "bundles").exists()
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("secrets", "variables", "words"),
+    [
+        ("", {}, "it must name the secrets"),
+        ("talos_ca", {"talos_confirm": ""}, "Add -e talos_confirm=lab"),
+        ("talos_ca", {"limit": ["cp1"]}, "leaves out w1"),
+        ("secretbox", {}, "reads only one key"),
+        ("kubernetes_ca", {"talos_allow": ""}, "without the API until it restarts. Add downtime"),
+        ("tokens", {"talos_allow": ""}, "the Kubernetes API is away while this node is down"),
+        ("tokens", {"talos_before_node_tasks": "before.yml"}, "reboots nodes without these tasks"),
+    ],
+)
+def test_a_refusal_comes_before_any_write(cluster, secrets, variables, words):
+    assert words in refusal(cluster, secrets, **variables)
+
+
+def test_a_patch_that_pins_a_secret_is_refused_by_name(cluster):
+    token = bundle_of(cluster)["secrets"]["bootstraptoken"]
+    patch = cluster.project.write("group_patches/all/pin.yaml", f"cluster: {{token: {token}}}")
+    try:
+        assert "pin.yaml: cluster.token: it would not follow the new bundle" in refusal(cluster, "tokens")
+    finally:
+        patch.unlink()
+
+
+def test_it_does_not_begin_while_a_member_could_be_locked_out(cluster):
+    variables = cluster.project.drop_host("w1")
+    try:
+        assert "w1: the inventory lacks this member" in refusal(cluster, "talos_ca", talos_schedule_on_controlplanes=True)
+    finally:
+        cluster.project.add_host("talos_worker", "w1", **variables)
+    cluster.lab.fault("down", "w1")
+    try:
+        assert "w1: the node: it would be locked out" in refusal(cluster, "talos_ca")
+    finally:
+        cluster.lab.fault("up", "w1")
+        wait_until(lambda: cluster.rows()["w1"]["ready"], "w1")
+
+
+def test_the_plan_names_restarts_reboots_gaps_and_what_is_left_out(cluster):
+    before, files, warnings = writes(cluster), sorted(cluster.lab.cluster_dir.rglob("*")), []
+    plan = rotate(cluster, "all", check_mode=True, warnings=warnings)
+    assert (writes(cluster), sorted(cluster.lab.cluster_dir.rglob("*"))) == (before, files)
+    assert set(plan["gaps"]) == {"kubernetes_ca", "aggregator_ca", "service_account"}
+    assert list(plan["skipped_secrets"]) == ["secretbox"]
+    assert any("secretbox: it is not rotated" in each for each in warnings)
+    assert sum("reboots cp1" in step for step in plan["steps"]) == 4
+    assert "restarting the control planes' static pods and the kubelets" in plan["steps"][0]
+
+
+def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secrets_void(cluster, tmp_path):
+    lab, old, token = cluster.lab, bundle_of(cluster), rotating.add_secrets(cluster)
+    talosconfig, kubeconfig = (rotating.copy_of(cluster, name, tmp_path) for name in ("talosconfig", "kubeconfig"))
+    bearers = [
+        ["--token", token],
+        ["--token", old["secrets"]["bootstraptoken"]],
+        rotating.certificate_options(kubeconfig),
+    ]
+    assert not any(is_refused(cluster, *each) for each in bearers)
+
+    assert not rotate(cluster, "all", talos_window_end="2000-01-01T00:00:00Z")["finished"]
+    assert "issue" in errand(cluster)["saved"]["finished"]
+    before, warnings = writes(cluster), []
+    for module in ("talos_plan", "talos_lock", "talos_patch", "talos_render"):
+        with pytest.raises(Refusal, match="a rotation of its secrets is unfinished"):
+            cluster.module(module)
+    with pytest.raises(Refusal, match="a rotation of other secrets is unfinished"):
+        rotate(cluster, "talos_ca")
+    (stored := lab.cluster_dir / "bundles").rename(tmp_path / "away")
+    with pytest.raises(Refusal, match="lacks the bundles that it began with"):
+        rotate(cluster, "all")
+    (tmp_path / "away").rename(stored)
+    cluster.module("talos_info", warnings=warnings)
+    assert any("rotate.yml -e talos_rotate=all" in each for each in warnings)
+    assert writes(cluster) == before
+    assert not talos_error(cluster, lab.cluster_dir / "out" / "talosconfig", "w1")
+
+    run = cluster.project.run("rotate", "-vvv", talos_rotate="all", **rotating.REQUEST)
+    run.says("secretbox: it is not rotated", "The old etcd client certificate is refused", "reads all")
+    new, (retired,) = bundle_of(cluster), stored.glob("until-*")
+    assert rotating.values(old) & rotating.values(new) == {old["secrets"]["secretboxencryptionsecret"]}
+    assert not [value for value in rotating.values(old) | rotating.values(new) if value in run.output]
+    assert (bundle_of(cluster, retired), [each.name for each in retired.iterdir()]) == (old, ["secrets.yaml"])
+    assert all(is_refused(cluster, *each) for each in bearers)
+    assert not is_refused(cluster, "--token", rotating.secret_value(cluster, "robot", "token"))
+    assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
+    for host in ("cp1", "w1"):
+        assert talos_error(cluster, talosconfig, host)
+        assert not talos_error(cluster, lab.cluster_dir / "out" / "talosconfig", host)
+    assert not is_refused(cluster, *rotating.certificate_options(rotating.copy_of(cluster, "kubeconfig", tmp_path)))
+    published = lab.get("configmap", "extension-apiserver-authentication", "kube-system")["data"]
+    assert [published[f"{kind}client-ca-file"].count("BEGIN") for kind in ("", "requestheader-")] == [1, 1]
+    assert_settled(cluster)
+
+    first, last = sorted((lab.cluster_dir / "out" / "snapshots").iterdir())
+    with pytest.raises(Refusal, match=f"needs the bundle {retired}/secrets.yaml"):
+        cluster.module("talos_restore", talos_snapshot=str(first), check_mode=True, **rotating.REQUEST)
+    assert cluster.module("talos_restore", talos_snapshot=str(last), check_mode=True, **rotating.REQUEST)["wiped"]

@@ -1,0 +1,60 @@
+"""Rotations on Talos 1.14, which can hold two of each key."""
+
+import pytest
+from integration.rotation import rotating
+from integration.rotation.rotating import assert_settled, bundle_of, is_refused, rotate
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from support.lab import needs_talosctl
+from support.rolling import BARE, running_cluster
+
+pytestmark = [pytest.mark.long, needs_talosctl(14)]
+PATIENCE = {"talos_wait_timeout": 180, "talos_drain_timeout": 180}
+
+
+def test_every_secret_of_a_cluster_with_volumes_is_replaced_without_harm(tmp_path):
+    variables = {**PATIENCE, "talos_argocd_enabled": False, "talos_kubelet_serving_certs": True}
+    with running_cluster(tmp_path, variables, workers=2, talos_version="v1.14.0") as cluster:
+        cluster.lab.kube("longhorn-install")
+        cluster.add_volume("db", "w1", "w2")
+        old, token = bundle_of(cluster), rotating.add_secrets(cluster)
+        agents = {pod["metadata"]["uid"] for pod in cluster.lab.get("pods") if "cilium" in pod["metadata"]["name"]}
+
+        run = cluster.project.run("rotate", talos_rotate="all", **rotating.REQUEST)
+        print(run.output)
+        assert "it is not rotated" not in run.text
+        assert not rotating.values(old) & rotating.values(bundle_of(cluster))
+        assert cluster.restarted() == ["cp1", "cp2", "cp3", "w1", "w2", *["cp1", "cp2", "cp3"] * 3]
+        assert is_refused(cluster, "--token", token)
+        assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
+        assert agents
+        assert not agents & {pod["metadata"]["uid"] for pod in cluster.lab.get("pods")}
+        cluster.wait_for_volumes()
+        assert_settled(cluster)
+
+
+def test_an_older_contract_borrows_the_documents_and_a_snapshot_is_known_by_its_key(tmp_path):
+    variables = {**PATIENCE, **BARE, "talos_config_contract": "v1.12"}
+    with running_cluster(
+        tmp_path, variables, controlplanes=1, workers=1, no_storage=True, talos_version="v1.14.0"
+    ) as cluster:
+        lab = cluster.lab
+        lab.expect("quorum-lost")
+        token = rotating.add_secrets(cluster)
+
+        assert rotate(cluster, "tokens", talos_allow="")["finished"]
+        assert cluster.restarted() == []
+        warnings, (first, _) = [], sorted((lab.cluster_dir / "out" / "snapshots").iterdir())
+        restore = {"talos_snapshot": str(first), "check_mode": True, **rotating.REQUEST}
+        assert cluster.module("talos_restore", warnings=warnings, **restore)["wiped"]
+        assert any("it brings back the bootstrap token" in each for each in warnings)
+
+        outcome = rotate(cluster, "secretbox,aggregator_ca,service_account")
+        assert (outcome["finished"], outcome["gaps"]) == (True, {})
+        assert "kind: Kube" not in cluster.config("cp1")
+        assert is_refused(cluster, "--token", token)
+        assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
+        assert_settled(cluster)
+        oldest = min((lab.cluster_dir / "bundles").glob("until-*"))
+        with pytest.raises(Refusal, match=f"needs the bundle {oldest}/secrets.yaml"):
+            cluster.module("talos_restore", **restore)
