@@ -1,10 +1,13 @@
 """Rotations on Talos 1.12, which holds only one of most keys."""
 
+from functools import partial
+
 import pytest
 from integration.rotation import rotating
 from integration.rotation.rotating import assert_settled, bundle_of, errand, is_refused, rotate, talos_error, writes
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import turns
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
@@ -36,6 +39,7 @@ def refusal(cluster, secrets, **variables):
         ("", {}, "it must name the secrets"),
         ("talos_ca", {"talos_confirm": ""}, "Add -e talos_confirm=lab"),
         ("talos_ca", {"limit": ["cp1"]}, "leaves out w1"),
+        ("talos_ca", {"talos_window_end": "2000-01-01T00:00:00Z"}, "talos_window_end: it has passed"),
         ("secretbox", {}, "reads only one key"),
         ("kubernetes_ca", {"talos_allow": ""}, "without the API until it restarts. Add downtime"),
         ("tokens", {"talos_allow": ""}, "the Kubernetes API is away while this node is down"),
@@ -55,10 +59,23 @@ def test_a_patch_that_pins_a_secret_is_refused_by_name(cluster):
         patch.unlink()
 
 
+def test_kubelets_are_not_sent_to_join_with_a_token_that_is_void(cluster):
+    name = f"bootstrap-token-{bundle_of(cluster)['secrets']['bootstraptoken'][:6]}"
+    usage = partial(cluster.lab.kubectl, "patch", "secret", name, "--namespace=kube-system", "--patch")
+    usage('{"stringData": {"usage-bootstrap-authentication": "false"}}')
+    try:
+        wait_until(lambda: is_refused(cluster, "--token", bundle_of(cluster)["secrets"]["bootstraptoken"]), "its end")
+        assert "refuses the bootstrap token. Add tokens" in refusal(cluster, "kubernetes_ca")
+    finally:
+        usage('{"stringData": {"usage-bootstrap-authentication": "true"}}')
+
+
 def test_it_does_not_begin_while_a_member_could_be_locked_out(cluster):
     variables = cluster.project.drop_host("w1")
     try:
-        assert "w1: the inventory lacks this member" in refusal(cluster, "talos_ca", talos_schedule_on_controlplanes=True)
+        assert "w1: the inventory lacks this member" in refusal(
+            cluster, "talos_ca", talos_schedule_on_controlplanes=True
+        )
     finally:
         cluster.project.add_host("talos_worker", "w1", **variables)
     cluster.lab.fault("down", "w1")
@@ -80,7 +97,7 @@ def test_the_plan_names_restarts_reboots_gaps_and_what_is_left_out(cluster):
     assert "restarting the control planes' static pods and the kubelets" in plan["steps"][0]
 
 
-def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secrets_void(cluster, tmp_path):
+def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secrets_void(cluster, tmp_path, monkeypatch):
     lab, old, token = cluster.lab, bundle_of(cluster), rotating.add_secrets(cluster)
     talosconfig, kubeconfig = (rotating.copy_of(cluster, name, tmp_path) for name in ("talosconfig", "kubeconfig"))
     bearers = [
@@ -90,7 +107,9 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     ]
     assert not any(is_refused(cluster, *each) for each in bearers)
 
-    assert not rotate(cluster, "all", talos_window_end="2000-01-01T00:00:00Z")["finished"]
+    # As if the window closed just before the first reboot.
+    monkeypatch.setattr(turns, "window_has_closed", lambda _: True)
+    assert not rotate(cluster, "all")["finished"]
     assert "issue" in errand(cluster)["saved"]["finished"]
     before, warnings = writes(cluster), []
     for module in ("talos_plan", "talos_lock", "talos_patch", "talos_render"):
@@ -98,12 +117,15 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
             cluster.module(module)
     with pytest.raises(Refusal, match="a rotation of other secrets is unfinished"):
         rotate(cluster, "talos_ca")
+    (snapshot,) = (lab.cluster_dir / "out" / "snapshots").iterdir()
+    with pytest.raises(Refusal, match="the nodes may trust either bundle"):
+        cluster.module("talos_restore", talos_snapshot=str(snapshot), **rotating.REQUEST)
     (stored := lab.cluster_dir / "bundles").rename(tmp_path / "away")
     with pytest.raises(Refusal, match="lacks the bundles that it began with"):
         rotate(cluster, "all")
     (tmp_path / "away").rename(stored)
     cluster.module("talos_info", warnings=warnings)
-    assert any("rotate.yml -e talos_rotate=all" in each for each in warnings)
+    assert any("rotate.yml -e talos_confirm=lab" in each for each in warnings)
     assert writes(cluster) == before
     assert not talos_error(cluster, lab.cluster_dir / "out" / "talosconfig", "w1")
 

@@ -1,11 +1,14 @@
 """Rotations on Talos 1.14, which can hold two of each key."""
 
+import shutil
+
 import pytest
 from integration.rotation import rotating
 from integration.rotation.rotating import assert_settled, bundle_of, is_refused, rotate
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from support.lab import needs_talosctl
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import bundle_files
+from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
 
 pytestmark = [pytest.mark.long, needs_talosctl(14)]
@@ -58,3 +61,28 @@ def test_an_older_contract_borrows_the_documents_and_a_snapshot_is_known_by_its_
         oldest = min((lab.cluster_dir / "bundles").glob("until-*"))
         with pytest.raises(Refusal, match=f"needs the bundle {oldest}/secrets.yaml"):
             cluster.module("talos_restore", **restore)
+
+        for host in ("cp1", "w1"):
+            lab.fault("wipe", host)
+        shutil.copy(oldest / "secrets.yaml", lab.cluster_dir)
+        wait_until(lambda: {row["stage"] for row in cluster.rows().values()} == {"maintenance"}, "blank machines")
+        cluster.module("talos_restore", **{**restore, "check_mode": False})
+        cluster.project.run("site")
+        assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
+        assert not is_refused(cluster, "--token", token)
+
+
+def test_a_rotation_ends_without_a_machine_that_has_died_only_if_that_is_confirmed(tmp_path, monkeypatch):
+    with running_cluster(
+        tmp_path, {**PATIENCE, **BARE}, controlplanes=1, workers=2, no_storage=True, talos_version="v1.14.0"
+    ) as cluster:
+        switch = bundle_files.switch
+        monkeypatch.setattr(bundle_files, "switch", lambda *given: (switch(*given), cluster.lab.fault("down", "w2")))
+        with pytest.raises(DeadlineExpired, match=r"w2 to answer.*add its host to talos_confirm"):
+            rotate(cluster, "talos_ca", talos_wait_timeout=15)
+        monkeypatch.undo()
+        assert cluster.module("talos_backup")["changed"]
+        cluster.project.fail("site").says("a rotation of its secrets is unfinished")
+        assert rotate(cluster, "", talos_confirm="lab,w2")["finished"]
+        cluster.project.run("remove", talos_nodes="w2", talos_confirm="w2")
+        assert cluster.lab.get("node", "w2") is None

@@ -23,8 +23,9 @@ from ...._contracts.guard import Outage
 from ...._inventory.cluster import Node
 from ...._talos.bundle import Bundle
 from ...._talos.machine_config import MachineConfig
-from ..turns import unfinished_problem
+from ..turns import unfinished_problem, window_has_closed
 from . import bundle_files
+from .credentials import CREDENTIALS, admits
 from .edits import edited, final_levels
 from .objects import token_secrets
 from .secrets import PLACES, Bundles
@@ -49,14 +50,14 @@ def request_problems(session: Session, in_play: Sequence[Node]) -> Iterator[Prob
         yield Problem(f"cluster {cluster.name}", cause, "Check --limit and talos_nodes.")
 
 
-def propose(session: Session, problems: list[Problem]) -> Proposal:
+def propose(session: Session, request: Sequence[str], problems: list[Problem]) -> Proposal:
     """Shows the plan, and then raises a Refusal with these problems and all that it finds."""
     try:
         state, plans = _survey(session)
     except Refusal as refusal:
         raise Refusal(*problems, *refusal.problems) from None
     overlaps = all(plan.machine.version.series >= OVERLAPS for plan in plans.values())
-    request, impossible = session.settings.rotate, impossibilities(overlaps)
+    impossible = impossibilities(overlaps)
     secrets = [name for name in PLACES if (name in request or "all" in request) and name not in impossible]
     problems += (problem for name, problem in impossible.items() if name in request)
     refuse_if_any(() if secrets else problems)
@@ -74,7 +75,10 @@ def propose(session: Session, problems: list[Problem]) -> Proposal:
     if not session.cluster.allows("downtime"):
         remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
         problems += (Problem(name, gap, remedy) for name, gap in outages.items())
+    if window_has_closed(session):
+        problems.append(Problem("talos_window_end", "it has passed, and a rotation should not be left half done"))
     problems += _health_problems(session, state, plans, steps)
+    problems += _trial_problems(session, secrets, nodes[0])
     problems += _config_problems(session, state, plans, bundles, steps)
     with collecting(problems):
         Store(session)
@@ -146,10 +150,22 @@ def _health_problems(
             yield Problem("its next boot", "it has another config staged", "Run site.yml first.", (node.name,))
         if plan.armed and node in rebooted:
             yield Problem("its next boot", str(plan.armed), plan.armed.remedy, (node.name,))
-    # Also without a reboot, since a sick etcd is no ground to restart API servers on.
+    # Without a reboot no guard is concerned, but API servers are not restarted on a sick etcd either.
     yield from guards.objections(session, Outage(rebooted, "upgrade", [])) if rebooted else _etcd_problems(session)
     yield from pod_problems(session, rebooted)
     yield from hook_problems(session, steps)
+
+
+def _trial_problems(session: Session, secrets: list[str], node: Node) -> Iterator[Problem]:
+    """A pass ends when the new credential gets in, which it never would where the present one does not."""
+    for part in (part for part in ("aggregator_ca", "service_account") if part in secrets):
+        if not admits(session, session.bundle, node, part):
+            cause = f"{node.name} refuses the present {CREDENTIALS[part]}, so no pass could be proven"
+            yield Problem(part, cause, "Check the API server's extraArgs.")
+    keeps_token = "kubernetes_ca" in secrets and "tokens" not in secrets
+    if keeps_token and not admits(session, session.bundle, node, "bootstrap_token"):
+        cause = f"every kubelet has to join anew, and {node.name} refuses the bootstrap token"
+        yield Problem("kubernetes_ca", cause, "Add tokens to talos_rotate.")
 
 
 def _etcd_problems(session: Session) -> Iterator[Problem]:

@@ -34,11 +34,11 @@ class Rotation:
     is_resumed: bool = False
 
     def save(self) -> None:
-        session, request = self.session, ",".join(self.progress.request)
+        session = self.session
         errand = Errand(
             job=JOB,
             cause="a rotation of its secrets is unfinished",
-            remedy=f"Finish it with rotate.yml -e talos_rotate={request} -e talos_confirm={session.cluster.name}.",
+            remedy=f"Finish it with rotate.yml -e talos_confirm={session.cluster.name}.",
             saved=self.progress.model_dump(),
         )
         session.wait(

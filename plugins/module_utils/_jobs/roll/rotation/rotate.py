@@ -39,7 +39,7 @@ class Outcome:
 def rotate(session: Session, in_play: Sequence[Node]) -> Outcome:
     session.is_on_errand, session.uses_given_credentials, session.may_improvise_bundle = True, False, False
     problems = list(request_problems(session, in_play))
-    if fatal := [*[NOTHING_NAMED] * (not session.settings.rotate), *bundle_files.storage_problems(session)]:
+    if fatal := list(bundle_files.storage_problems(session)):
         raise Refusal(*fatal, *problems)
     bundles = bundle_files.read_bundles(session)
     errand = _read_errand(session, is_begun=bundles is not None)
@@ -49,7 +49,7 @@ def rotate(session: Session, in_play: Sequence[Node]) -> Outcome:
     if errand or (bundles and session.bundle.data != bundles.old.data):
         rotation, outcome = _resume(session, bundles, errand, problems)
     else:
-        rotation, outcome = _begin(session, problems)
+        rotation, outcome = _begin(session, bundles, problems)
     if session.check_mode:
         return outcome
     ensure_admin_files(session)
@@ -72,9 +72,12 @@ def _read_errand(session: Session, *, is_begun: bool) -> Errand | None:
         return None
 
 
-def _begin(session: Session, problems: list[Problem]) -> tuple[Rotation, Outcome]:
-    proposal = propose(session, problems)
-    bundles, request = proposal.bundles, sorted(set(session.settings.rotate))
+def _begin(session: Session, stored: Bundles | None, problems: list[Problem]) -> tuple[Rotation, Outcome]:
+    # Bundles that were stored, and given to no node, still say what was asked for.
+    if not (request := sorted(set(session.settings.rotate or (stored.secrets if stored else ())))):
+        raise Refusal(NOTHING_NAMED, *problems)
+    proposal = propose(session, request, problems)
+    bundles = proposal.bundles
     progress = Progress(request=request, bundles=bundles.fingerprint, overlaps=proposal.overlaps)
     rotation = Rotation(session, bundles, proposal.nodes, progress)
     if not session.check_mode:
@@ -98,9 +101,12 @@ def _resume(
         raise Refusal(Problem(str(folder.outgoing.root), cause, remedy), *problems)
     if progress is None:
         finished = [step.name for step in plan_steps(bundles.secrets, overlaps=True)]
-        progress = Progress(request=request, bundles=bundles.fingerprint, overlaps=True, finished=finished)
-    elif errand and progress.request != request:
-        problems.append(Problem("talos_rotate", "a rotation of other secrets is unfinished", errand.remedy))
+        begun_as = ["all"] if "all" in request else sorted(bundles.secrets)
+        progress = Progress(request=begun_as, bundles=bundles.fingerprint, overlaps=True, finished=finished)
+    if request not in ([], progress.request):
+        problems.append(
+            Problem("talos_rotate", "a rotation of other secrets is unfinished", "Leave it out to finish that one.")
+        )
     rotation = Rotation(session, bundles, _still_there(session), progress, is_resumed=True)
     refuse_if_any([*problems, *hook_problems(session, _steps_left(rotation))])
     outcome = _outcome(rotation)
@@ -135,7 +141,8 @@ def _steps_left(rotation: Rotation) -> list[Step]:
 
 def _outcome(rotation: Rotation, gaps: Mapping[str, str] | None = None) -> Outcome:
     secrets, progress = rotation.bundles.secrets, rotation.progress
-    left_out = impossibilities(progress.overlaps) if "all" in progress.request else {}
+    known = impossibilities(overlaps=False).items() if "all" in progress.request else ()
+    left_out = {name: problem for name, problem in known if name not in secrets}
     skipped = {name: problem.cause for name, problem in left_out.items()}
     for problem in left_out.values():
         rotation.session.warn(Problem(problem.subject, f"it is not rotated, since {problem.cause}", problem.remedy))

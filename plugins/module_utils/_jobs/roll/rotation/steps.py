@@ -62,13 +62,13 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Step]:
         Step("switch", "switch", "Make the new bundle the cluster's own"),
         *live("issue", "Use the new secrets", dict.fromkeys(paired, Level.ISSUE) | dict.fromkeys(swapped, Level.DROP)),
     ]
-    if chosen("secretbox", "service_account"):
-        work = {"secretbox": "Encrypt every Secret anew", "service_account": "Renew the tokens that Secrets hold"}
-        steps.append(Step("rewrite", "rewrite", ". ".join(work[name] for name in chosen(*work))))
     if "kubernetes_ca" in secrets or "service_account" in swapped:
         steps.append(
             Step("restart pods", "restart pods", "Restart the agents and stateless pods that have lost the API")
         )
+    if chosen("secretbox", "service_account"):
+        work = {"secretbox": "Encrypt every Secret anew", "service_account": "Renew the tokens that Secrets hold"}
+        steps.append(Step("rewrite", "rewrite", ". ".join(work[name] for name in chosen(*work))))
     token = {"trustd_token": Level.DROP} if "tokens" in secrets else {}
     if overlaps:
         steps += live("trustd", "Replace the token", token)
