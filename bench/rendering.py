@@ -75,7 +75,7 @@ def afresh(run: Callable[[], Cost]) -> Callable[[], Cost]:
 
 def costs_of(size: int, *, with_first_times: bool) -> dict[str, Cost]:
     peers = {
-        "talhelper": ["genconfig", "--offline-mode", "--no-gitignore", "--no-talosconfig", "--out-dir", "by-talhelper"],
+        "talhelper": ["genconfig", "--offline-mode", "--no-gitignore", "--out-dir", "by-talhelper"],
         "topf": ["--confirm=false", "render", "--output", "by-topf"],
     }
     runs: dict[str, Callable[[], Cost]] = {"an empty playbook": partial(measure, "ansible-playbook", "empty.yml")}

@@ -48,6 +48,31 @@
             name: bronze.talos._run
             tasks_from: abort
 
+- name: Change many workers at once, where nothing restarts
+  hosts: "{{ hostvars.localhost._talos_run.together | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  any_errors_fatal: true
+  tasks:
+    - name: Configure
+      block:
+        - name: Apply the machine configs
+          bronze.talos.talos_patch_together:
+          run_once: true
+          changed_when: false
+          register: _talos_together
+
+        - name: Count each change for its host
+          ansible.builtin.assert:
+            that: true
+            quiet: true
+          changed_when: inventory_hostname in _talos_together.hosts
+      rescue:
+        - name: Stop the run
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: abort
+
 - name: Bring each cluster up
   hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false

@@ -48,6 +48,11 @@ targets:
   type: list
   elements: str
   returned: success
+together:
+  description: Those of RV(waves) that are best left to M(bronze.talos.talos_patch_together), after all others.
+  type: list
+  elements: str
+  returned: success
 waves:
   description: The hosts that need work. Those of one wave can be configured together.
   type: list
@@ -59,7 +64,7 @@ from ..module_utils._base.errors import TalosError
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.site.plan_file import stamped, write_failure, write_plan
 from ..module_utils._jobs.site.plan_report import PlanReport
-from ..module_utils._jobs.site.survey import lead_of, side_by_side, survey, waves_of
+from ..module_utils._jobs.site.survey import lead_of, side_by_side, survey, together, waves_of
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {"purpose": {"type": "str", "choices": ["report", "apply"], "default": "report"}}
@@ -87,6 +92,7 @@ def run(params: Params, context: Context) -> Result:
         "clusters": list(contents.values()),
         "leads": [lead_of(session, context.targets(session)).name for session in plans],
         "targets": [node.name for session in plans for node in context.targets(session)],
+        "together": [node.name for plan in plans.values() for node in together(plan, context.controller.forks)],
         "waves": side_by_side([waves_of(plan) for plan in plans.values()]),
     }
     drifted = [each.cluster.name for each, report in reports.items() if report.differs and each.settings.fail_on_drift]

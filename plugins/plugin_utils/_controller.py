@@ -17,7 +17,7 @@ from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._config.redaction import Redactor
 from ._inventory import Inventory, plain
 from ._orphan import run_pid
-from ._templates import with_null_checks
+from ._templates import substituted, with_null_checks
 
 AWX_JOB_VARIABLES = ("awx_job_id", "tower_job_id")
 
@@ -59,7 +59,10 @@ class AnsibleController:
         return bytes(vault.encrypt(content, secret, vault_id))
 
     def template(self, host: str, text: str, source: str) -> str:
-        templar = self._inventory.variables(host).templar
+        variables = self._inventory.variables(host)
+        if (quick := substituted(text, variables)) is not None:
+            return quick
+        templar = variables.templar
         try:
             result = templar.template(trust_as_template(with_null_checks(text, source)), escape_backslashes=False)
         except AnsibleError as error:

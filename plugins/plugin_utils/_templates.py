@@ -1,7 +1,9 @@
 """Ansible renders a null as nothing, or as `None`, which in a patch would silently give a wrong value."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from functools import cache
+from typing import Any
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
@@ -9,6 +11,8 @@ from ..module_utils._base.errors import Problem, Refusal
 
 # The filters that exist to be given a null.
 NULL_AWARE = ("default", "d", "ternary", "bool", "type_debug", "to_json", "to_yaml", "to_nice_json", "to_nice_yaml")
+PRINTED_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|not|self)\b)([A-Za-z_]\w*) *\}\}", re.ASCII)
+BEYOND_NAMES = re.compile(r"\{[{%#]|\{\Z|#jinja2:|\r")
 
 
 @cache
@@ -53,3 +57,17 @@ def _dotted_name(node: nodes.Node | None) -> str | None:
     if isinstance(node, nodes.Getattr) and (parent := _dotted_name(node.node)):
         return f"{parent}.{node.attr}"
     return node.name if isinstance(node, nodes.Name) else None
+
+
+def substituted(text: str, variables: Mapping[str, Any]) -> str | None:
+    """Ansible compiles a template anew for each host. One that only prints text by its name can do without."""
+    pieces = PRINTED_NAME.split(text)
+    if any(BEYOND_NAMES.search(piece) for piece in pieces[::2]):
+        return None
+    try:
+        pieces[1::2] = [variables[name] for name in pieces[1::2]]
+    except (KeyError, Refusal):
+        return None
+    # Ansible treats a newline at the very end in a way of its own.
+    is_plain = all(isinstance(value, str) and "\n" not in value for value in pieces[1::2])
+    return "".join(pieces) if is_plain else None

@@ -12,7 +12,7 @@ from .._base import yaml_text
 from .._base.charts import Chart
 from .._base.errors import Problem, Refusal, TalosError
 from .._base.yaml_text import Document
-from .files import PUBLIC, write_if_changed
+from .files import PUBLIC, cache_folder, write_if_changed
 from .web import Web
 
 EMBEDDED = Path(__file__).parents[3] / "charts"
@@ -20,8 +20,7 @@ EMBEDDED = Path(__file__).parents[3] / "charts"
 
 class ChartStore:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        home = Path(environment.get("HOME") or Path.home())
-        self.cache = Path(environment.get("XDG_CACHE_HOME") or home / ".cache") / "bronze-talos" / "charts"
+        self.cache = cache_folder(environment) / "charts"
         self._web = Web(environment)
         self._listings: dict[Chart, Document] = {}
         self._recalled: dict[str, str] = {}

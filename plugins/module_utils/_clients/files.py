@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -69,3 +69,8 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise TalosError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def cache_folder(environment: Mapping[str, str]) -> Path:
+    home = Path(environment.get("HOME") or Path.home())
+    return Path(environment.get("XDG_CACHE_HOME") or home / ".cache") / "bronze-talos"

@@ -14,7 +14,7 @@ from .._base.controller import Controller
 from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable
 from .._base.waiting import Judge, Seen, wait_for
 from .._clients.chart_store import ChartStore
-from .._clients.files import write_new
+from .._clients.files import cache_folder, write_new
 from .._clients.helm import Helm
 from .._clients.kubernetes import Kubernetes
 from .._clients.talos_api import TalosApi
@@ -24,6 +24,7 @@ from .._config.kubernetes.manifests import Manifests
 from .._config.patches.files import PatchFiles
 from .._config.redaction import Redactor
 from .._config.render import Renderer
+from .._config.sharing.verdicts import Verdicts
 from .._config.user_files import UserFiles
 from .._contracts.gitops import GitOps
 from .._contracts.guard import Guard
@@ -137,7 +138,9 @@ class Session:
 
     def renderer_for(self, bundle: Bundle) -> Renderer:
         tools = self.talosctl, self.manifests, self.patch_files, self.redactor, self.warn
-        return Renderer(self.cluster, self.presets, bundle, *tools)
+        may_write = self.has_bundle and not self.check_mode
+        verdicts = Verdicts(cache_folder(self.controller.environment) / "verdicts", bundle, self.talosctl, may_write)
+        return Renderer(self.cluster, self.presets, bundle, *tools, verdicts)
 
     @cached_property
     def talos_identity(self) -> ClientIdentity:

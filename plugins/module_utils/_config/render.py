@@ -29,6 +29,8 @@ from .patches.origins import origins_of
 from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
 from .redaction import Redactor
+from .sharing.merges import Merges
+from .sharing.verdicts import Verdicts
 from .startup import startup_problems
 from .user_files import values_in
 
@@ -70,6 +72,7 @@ class Renderer:
     _patch_files: PatchFiles
     _redactor: Redactor
     _warn: Callable[[Problem], None]
+    _verdicts: Verdicts
 
     def __post_init__(self) -> None:
         self._network = self._presets.network(self._cluster.settings)
@@ -97,11 +100,14 @@ class Renderer:
             with collecting(problems, node.name):
                 images[node] = self.image(node, node_basis)
                 sharers.setdefault(self._recipe(node, basis, node_basis, images[node], manifest), []).append(node)
-        in_parallel(self._base, {recipe.role for recipe in sharers}, CPU_WORKERS)
+        merges = {
+            role: Merges(self._talosctl, base, {recipe.patches for recipe in sharers if recipe.role == role})
+            for role, base in in_parallel(self._base, {recipe.role for recipe in sharers}, CPU_WORKERS).items()
+        }
 
         def build(recipe: Recipe) -> dict[Node, Rendered]:
             with collecting(problems, *(node.name for node in sharers[recipe])):
-                configs = self._build(recipe, sharers[recipe], accepted or {})
+                configs = self._build(recipe, merges[recipe.role], sharers[recipe], accepted or {})
                 base = self._base(recipe.role)
                 return {node: Rendered(config, base, recipe.patches, images[node]) for node, config in configs.items()}
             return {}
@@ -109,6 +115,7 @@ class Renderer:
         built = {
             node: each for part in in_parallel(build, sharers, CPU_WORKERS).values() for node, each in part.items()
         }
+        self._verdicts.save()
         for node, rendered in built.items():
             problems += (problem.on(node.name) for problem in self._config_problems(node, rendered, basis))
         return built
@@ -187,14 +194,16 @@ class Renderer:
         return MachineConfig(text)
 
     def _build(
-        self, recipe: Recipe, nodes: Sequence[Node], accepted: Mapping[Node, MachineConfig]
+        self, recipe: Recipe, merges: Merges, nodes: Sequence[Node], accepted: Mapping[Node, MachineConfig]
     ) -> dict[Node, MachineConfig]:
         base = self._base(recipe.role)
-        merged = merge(self._talosctl, base, recipe.patches)
+        merged = merges.quick(recipe.patches) or merge(self._talosctl, base, recipe.patches)
         shared = merge(self._talosctl, merged, list(self._version_patches(recipe, merged)))
         configs = {node: self._named(shared, node) for node in nodes}
-        if any(config != accepted.get(node) for node, config in configs.items()):
+        is_running = all(config == accepted.get(node) for node, config in configs.items())
+        if not is_running and shared.text not in self._verdicts:
             refuse_if_any(validation_problems(self._talosctl, base, recipe.patches, shared))
+            self._verdicts.add(shared.text)
         return configs
 
     def _named(self, config: MachineConfig, node: Node) -> MachineConfig:

@@ -17,7 +17,7 @@ class _Requirement(dict[str, Any]):
     """In Jinja2, `requirement.values` would otherwise be the dictionary's method."""
 
     @property
-    def values(self) -> Any:
+    def values(self) -> Any:  # pylint: disable=invalid-overridden-method
         return self["values"]
 
 

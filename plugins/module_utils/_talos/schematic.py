@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Annotated, Any
 
 import yaml
@@ -76,7 +77,7 @@ class Schematic(_Part):
     def extensions(self) -> tuple[str, ...]:
         return self.customization.system_extensions.official_extensions
 
-    @property
+    @cached_property
     def text(self) -> str:
         data = self.as_written()
         if "overlay" in data:

@@ -5,7 +5,10 @@
     _talos_run:
       leads: "{{ _run_found.leads }}"
       targets: "{{ _run_found.targets }}"
-      waves: "{{ _run_found.waves | default([]) }}"
+      waves: "{{ _run_found.waves | default([]) | map('reject', 'in', _together) | map('list') | select | list }}"
+      together: "{{ _together }}"
+  vars:
+    _together: "{{ _run_found.together | default([]) }}"
   delegate_to: localhost
   delegate_facts: true
   run_once: true

@@ -94,3 +94,16 @@ def test_status_fails_on_request_and_only_then(cluster):
         cluster.project.fail("status", talos_fail_on_unhealthy="yes").says(
             "- w3: its Node is not Ready", "- etcd has the alarm NOSPACE"
         )
+
+
+def test_more_workers_than_forks_get_a_label_in_one_task_and_each_counts_its_change(cluster):
+    labels = {"talos_node_labels": {"rack": "a"}, "talos_nodes": "talos_worker"}
+    before = cluster.lab.writes()
+    cluster.project.run("site", "--forks=2", "--check", **labels).says("Would change: w1, w2, w3.")
+    assert cluster.lab.writes() == before
+
+    run = cluster.project.run("site", "--forks=2", "-v", **labels)
+
+    assert run.output.count('"hosts": ["w1", "w2", "w3"]') == 1, run.output
+    run.says("Changed: w1, w2, w3.")
+    cluster.project.run("plan", talos_fail_on_drift=True, **labels)

@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable, certain
+from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients.image_factory import register_schematic
 from ..._clients.talos_api import TalosApi
@@ -25,7 +26,7 @@ from ..state import ClusterState, Phase
 from . import controlplane_health
 from .first_build import note_first_build
 from .inline_manifests import sync_inline_manifests
-from .plan import Action, NodePlan
+from .plan import Action, NodePlan, Plan
 
 # Talos changes its network a moment after it accepts the config, so one answer proves nothing.
 SETTLING_TIME = 4
@@ -45,6 +46,15 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
     with alone, session.without_lease(when=state.phase is not Phase.RUNNING):
         {Action.INSTALL: _install, Action.APPLY: _apply, Action.WAIT: _unstage}[plan.action](session, state, plan)
     return True
+
+
+def converge_all(session: Session, plan: Plan) -> list[Node]:
+    """The nodes that were changed: those with a plain change side by side, after the others one by one."""
+    is_running = plan.state.phase is Phase.RUNNING
+    plain = [node for node, each in plan.nodes.items() if is_running and each.is_plain]
+    changed = {node: converge(session, plan.state, each) for node, each in plan.nodes.items() if node not in plain}
+    changed |= in_parallel(lambda node: converge(session, plan.state, plan.nodes[node]), plain)
+    return [node for node in changed if changed[node]]
 
 
 def api_down_problem(session: Session, state: ClusterState, node: Node) -> Problem | None:

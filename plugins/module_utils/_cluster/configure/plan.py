@@ -98,6 +98,16 @@ class NodePlan:
     def restarts_kubelet(self) -> bool:
         return any(impact.restarts_kubelet(difference, self.machine.version.series) for difference in self.differences)
 
+    @property
+    def is_risky(self) -> bool:
+        return self.action is Action.APPLY and (self.can_cut_off or self.has(Impact.RESTART))
+
+    @property
+    def is_plain(self) -> bool:
+        """A worker's change that restarts nothing, so that any number of them may be made at once."""
+        is_live = self.action is Action.APPLY and not self.is_risky and not self.concerns(impact.NODE_NAME)
+        return is_live and not self.node.is_controlplane
+
     def has(self, wanted: Impact) -> bool:
         return any(
             impact.impact_of(difference, self.machine.version.series) is wanted for difference in self.differences

@@ -95,7 +95,7 @@ class PatchFiles:
                     cause = f"the inventory has no such {kind}, so these patches are not applied"
                     yield Problem(self._source(path), cause, suggestion), bool(nearest(path.name, names, likeness=1))
         if replaced := [self._source(path) for path in self._replaced_files()]:
-            cause = f"a newer form of each stands beside it, and under this contract only that is applied"
+            cause = "a newer form of each stands beside it, and under this contract only that is applied"
             yield Problem(name_some(replaced), cause, "Delete the old forms once the cluster has moved."), False
 
     def _replaced_files(self) -> Iterator[Path]:

@@ -33,7 +33,7 @@ def validation_problems(
     culprits: dict[str, str] = {}
     config = base
     for patch in patches:
-        config = _apply(talosctl, config, [patch])
+        config = merge(talosctl, config, [patch])
         present = talosctl.validation_errors(config.text)
         culprits = {error: culprits.get(error, patch.origin.source) for error in errors if error in present}
     return [explained(culprits.get(error, "the rendered config"), error) for error in errors]

@@ -83,7 +83,7 @@ def _mark(patches: Patches, holes: Sequence[set[int]], fixed: set[str]) -> Filli
             if token not in fixed and token not in names and (marker := _marker(token, len(markers))):
                 pieces[place] = markers.setdefault(token, marker)
         texts.append("".join(pieces))
-    is_unclear = any(patch.is_json_patch or any(mark in patch.text for mark in MARKS) for patch in varying)
+    is_unclear = any(patch.is_json_patch or any(mark in patch.text for mark in ("$patch", *MARKS)) for patch in varying)
     if is_unclear or len(markers) > MOST_MARKERS:
         return None
     return Filling(tuple(texts), {marker: token for token, marker in markers.items()})

@@ -1,35 +1,31 @@
-"""What this talosctl has said of a config before. Only digests are kept, under a key that is in the bundle."""
+"""The configs that this talosctl has found valid before. Only digests are kept, under a key that is in the bundle."""
 
 import hmac
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
-from ..._base.versions import Version
+from ..._clients.talosctl import Talosctl
 from ..._talos.bundle import Bundle
 
-# valid: it has passed `talosctl validate`. encoded: it is spelt as talosctl writes it.
-Verdict = Literal["valid", "encoded"]
 MOST_KEPT = 20_000
 
 
 class Verdicts:
-    def __init__(self, cache: Path, bundle: Bundle, client: Version, *, may_write: bool) -> None:
-        self._key = f"{client} {bundle.data['certs']['os']['key']}".encode()
-        self._path, self._may_write = cache / self._digest("file", bundle.cluster_id), may_write
+    def __init__(self, cache: Path, bundle: Bundle, talosctl: Talosctl, may_write: bool) -> None:
+        self._key = f"{talosctl.version} {bundle.data['certs']['os']['key']}".encode()
+        self._path, self._may_write = cache / self._digest("the file's name"), may_write
         self._known: set[str] = set()
         self._news: list[str] = []
         # Without the file, talosctl is asked again.
         with suppress(OSError, ValueError):
             self._known = set(self._path.read_text().split())
 
-    def has(self, verdict: Verdict, text: str) -> bool:
-        return self._digest(verdict, text) in self._known
+    def __contains__(self, config: str) -> bool:
+        return self._digest(config) in self._known
 
-    def add(self, verdict: Verdict, text: str) -> None:
-        if (digest := self._digest(verdict, text)) not in self._known:
-            self._known.add(digest)
-            self._news.append(digest)
+    def add(self, config: str) -> None:
+        self._known.add(digest := self._digest(config))
+        self._news.append(digest)
 
     def save(self) -> None:
         """By appending, since forks save side by side."""
@@ -40,5 +36,5 @@ class Verdicts:
                 with self._path.open("a" if len(self._known) < MOST_KEPT else "w") as stream:
                     stream.write("".join(f"{digest}\n" for digest in news))
 
-    def _digest(self, purpose: str, text: str) -> str:
-        return hmac.digest(self._key, f"{purpose} {text}".encode(), "sha256")[:16].hex()
+    def _digest(self, text: str) -> str:
+        return hmac.digest(self._key, text.encode(), "sha256")[:16].hex()

@@ -1,12 +1,10 @@
 """A plan for people and for programs. Nodes with the same diff share an entry."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ..._base.errors import name_some
-from ..._clients.files import prepare_out, write_if_changed
 from ..._cluster.configure.plan import Action, NodePlan, Plan, pending_upgrades
 from ..._cluster.session import Session
 from ..._cluster.state import Phase
@@ -115,11 +113,6 @@ class PlanReport:
             if entry.changes:
                 blocks.append("\n".join(["````diff", *entry.diff_lines(), "````"]))
         return "\n\n".join(blocks) + "\n"
-
-    def write(self) -> None:
-        out, mask = prepare_out(self._session.cluster.folder), self._session.redactor.mask
-        write_if_changed(out / "plan.json", json.dumps(mask(self.as_result()), indent=2) + "\n")
-        write_if_changed(out / "plan.md", mask(self.as_markdown()))
 
 
 def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:

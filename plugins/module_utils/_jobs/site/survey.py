@@ -9,12 +9,11 @@ from ..._clients.talos_api import TalosApi
 from ..._cluster.configure.converge import api_down_problem, kubelet_is_healthy
 from ..._cluster.configure.first_build import first_build_problems
 from ..._cluster.configure.inline_manifests import inline_manifest_warnings
-from ..._cluster.configure.plan import Action, NodePlan, Plan, plan_nodes
+from ..._cluster.configure.plan import Action, Plan, plan_nodes
 from ..._cluster.context import Context
 from ..._cluster.session import Session
 from ..._cluster.state import Phase, observe_cluster
 from ..._cluster.strays import warn_of_strays
-from ..._config.impact import Impact
 from ..._config.userdata import load_template
 from ..._inventory.cluster import Node
 from ..._inventory.hosts import unknown_variables
@@ -124,13 +123,15 @@ def waves_of(plan: Plan) -> list[list[Node]]:
     controlplanes = sorted((each for each in work if each.node.is_controlplane), key=lambda each: each.machine.is_new)
     workers = [each for each in work if not each.node.is_controlplane]
     # One worker goes first with a change that could break it, so that a bad patch stops there.
-    canary = [each for each in workers if _is_risky(each)][:1]
+    canary = [each for each in workers if each.is_risky][:1]
     waves = [*([each] for each in controlplanes), canary, [each for each in workers if each not in canary]]
     return [[each.node for each in wave] for wave in waves if wave]
 
 
-def _is_risky(plan: NodePlan) -> bool:
-    return plan.action is Action.APPLY and (plan.can_cut_off or plan.has(Impact.RESTART))
+def together(plan: Plan, forks: int) -> list[Node]:
+    """Workers that one task changes much sooner than a task for each. As many as the forks gain nothing by it."""
+    plain = [node for node, each in plan.nodes.items() if each.is_plain]
+    return plain if plan.state.phase is Phase.RUNNING and len(plain) > forks else []
 
 
 def side_by_side(clusters: Sequence[list[list[Node]]]) -> list[list[str]]:

@@ -1,0 +1,40 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_patch_together
+short_description: Render and apply the configs of many nodes in one task
+description:
+  - Does what M(bronze.talos.talos_patch) does, with the same checks, for all nodes of the play at once.
+  - Workers whose change restarts nothing get it side by side. Any other node goes before them, alone.
+  - Run it once for the play.
+extends_documentation_fragment: bronze.talos._common
+"""
+
+EXAMPLES = r"""
+- name: Give every worker its new labels
+  bronze.talos.talos_patch_together:
+  run_once: true
+"""
+
+RETURN = r"""
+hosts:
+  description: The hosts that were changed.
+  type: list
+  elements: str
+  returned: success
+"""
+
+from ..module_utils._cluster.configure.converge import converge_all
+from ..module_utils._cluster.configure.plan import plan_nodes
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.state import observe_cluster
+
+SCOPE: Scope = "play"
+
+
+def run(params: Params, context: Context) -> Result:
+    targets = {session: nodes for session in context.sessions if (nodes := context.targets(session))}
+    plans = {session: plan_nodes(session, observe_cluster(session, nodes), nodes) for session, nodes in targets.items()}
+    hosts = [node.name for session, plan in plans.items() for node in converge_all(session, plan)]
+    return {"changed": bool(hosts), "hosts": hosts}
