@@ -3,7 +3,7 @@ VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
-.PHONY: setup demo lint test test-unit test-integration test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist
+.PHONY: setup demo lint test test-unit test-integration test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist sanity
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -66,6 +66,7 @@ bench: setup
 	.venv/bin/python bench/waves.py
 	.venv/bin/python bench/upgrade_overhead.py
 	.venv/bin/python bench/converged.py
+	.venv/bin/python bench/rendering.py
 
 generate: setup
 	.venv/bin/python tools/generate.py
@@ -81,3 +82,6 @@ lint-dist: dist
 	test -x .venv/publishing/bin/python || $(PYTHON) -m venv .venv/publishing
 	.venv/publishing/bin/python -m pip install --quiet --requirement tools/publishing-requirements.txt
 	tools/lint_dist.sh
+
+sanity: dist
+	tools/sanity.sh

@@ -40,9 +40,4 @@ jobs:
           python-version: "3.11"
       - run: make lint-dist
       - run: make test-newest
-      - name: ansible-test sanity
-        run: |
-          .venv/bin/ansible-galaxy collection install dist/*.tar.gz --no-deps --collections-path "$RUNNER_TEMP"
-          cd "$RUNNER_TEMP/ansible_collections/bronze/talos"
-          "$GITHUB_WORKSPACE/.venv/bin/ansible-test" sanity --python 3.11 \
-            --skip-test import --skip-test validate-modules --skip-test pep8 --skip-test pylint
+      - run: make sanity

@@ -29,8 +29,6 @@ _value:
   type: raw
 """
 
-
-from ..module_utils._config.redaction import redact_whole
 from ..plugin_utils._filter import filter_module
 
-FilterModule = filter_module(redact=redact_whole)
+FilterModule = filter_module("redact")

@@ -33,16 +33,6 @@ _value:
   type: str
 """
 
-from collections.abc import Sequence
-from typing import Any
-
-from ..module_utils._talos.schematic import Schematic, official_name
 from ..plugin_utils._filter import filter_module
 
-
-def schematic_id(schematic: Any, extensions: Sequence[str] = ()) -> str:
-    names = [extensions] if isinstance(extensions, str) else extensions
-    return Schematic.model_validate(schematic).with_extensions(map(official_name, names)).id
-
-
-FilterModule = filter_module(schematic_id=schematic_id)
+FilterModule = filter_module("schematic_id")

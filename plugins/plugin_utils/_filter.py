@@ -1,30 +1,19 @@
-"""The base of every filter: plain values in, and our errors out as Ansible's."""
+"""The base of every filter. It loads its code from `_filters` on first use, so that a missing library is named."""
 
-from collections.abc import Callable
-from functools import wraps
+from importlib import import_module
 from typing import Any
 
 from ansible.errors import AnsibleFilterError
-from pydantic import ValidationError
 
-from ..module_utils._base.errors import Refusal, TalosError
-from ..module_utils._inventory.settings import explain
-from ._inventory import plain
+from ._libraries import library_message
 
 
-def filter_module(**functions: Callable[..., Any]) -> type:
-    filters = {name: _as_filter(function) for name, function in functions.items()}
-    return type("FilterModule", (), {"filters": lambda _: filters})
-
-
-def _as_filter(function: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(function)
-    def with_plain_values(*arguments: Any, **keywords: Any) -> Any:
+def filter_module(name: str) -> type:
+    def apply(*arguments: Any, **keywords: Any) -> Any:
         try:
-            return function(*plain(arguments), **plain(keywords))
-        except ValidationError as error:
-            raise AnsibleFilterError(str(Refusal(*map(explain, error.errors())))) from None
-        except TalosError as error:
-            raise AnsibleFilterError(str(error)) from None
+            calling, code = (import_module(f"._filters.{each}", __package__) for each in ("calling", name))
+        except ModuleNotFoundError as error:
+            raise AnsibleFilterError(library_message(str(error.name).partition(".")[0])) from None
+        return calling.call(getattr(code, name), arguments, keywords)
 
-    return with_plain_values
+    return type("FilterModule", (), {"filters": lambda _self: {name: apply}})

@@ -51,9 +51,9 @@ def test_no_job_knows_another_and_only_the_registry_knows_several_presets(floor)
     assert not [(own, other) for own, other in found if own[1] not in (other[1], "registry")]
 
 
-@pytest.mark.parametrize("folder", ["modules", "filter", "plugin_utils"])
+@pytest.mark.parametrize("folder", ["modules", "plugin_utils"])
 def test_a_plugin_reaches_a_preset_only_if_it_is_named_for_it(folder):
-    found = [(own[0], other[1]) for own, other in ties(ROOT / "plugins" / folder) if other[0] == "_presets"]
+    found = [(own[-1], other[1]) for own, other in ties(ROOT / "plugins" / folder) if other[0] == "_presets"]
     assert found
     assert not [(plugin, preset) for plugin, preset in found if preset in PRESETS and not plugin.startswith(preset)]
 

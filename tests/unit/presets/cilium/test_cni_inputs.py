@@ -1,6 +1,5 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.filter.cni_patches import cni_patches
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.chart_values import unknown_values
@@ -12,6 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.value
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.versions import step_problems, untested_pair
 from ansible_collections.bronze.talos.plugins.module_utils._presets.custom import Custom
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.plugin_utils._filters.cni_patches import cni_patches
 from support.offline import PaperCluster
 from support.real_charts import real_cilium_chart
 

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.filter.longhorn_patches import longhorn_patches
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, load_clusters
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import checks
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
+from ansible_collections.bronze.talos.plugins.plugin_utils._filters.longhorn_patches import longhorn_patches
 from support.objects.applications import applications_of, values_of
 from support.objects.longhorn import GIB, Objects
 
