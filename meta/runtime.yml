@@ -42,6 +42,7 @@ action_groups:
     - talos_kubernetes_upgrade
     - talos_lock
     - talos_patch
+    - talos_patch_together
     - talos_plan
     - talos_ready
     - talos_removal_plan
@@ -58,3 +59,4 @@ action_groups:
     - talos_upgrade
     - talos_upgrade_plan
     - talos_validate
+    - talos_verify_snapshot

@@ -19,12 +19,20 @@
   tasks:
     - name: Save a snapshot of etcd
       bronze.talos.talos_backup:
+      when: not talos_verify | default('', true)
       register: _backup
+
+    - name: Check a snapshot
+      bronze.talos.talos_verify_snapshot:
+      when: _backup is skipped
+      register: _verified
 
     - name: Leave the files' names as a job artifact
       ansible.builtin.set_stats:
         aggregate: false
         data:
           bronze_talos_backup:
-            snapshots: "{{ ansible_play_hosts | map('extract', hostvars, ['_backup', 'path']) }}"
+            snapshots: >-
+              {{ ansible_play_hosts | map('extract', hostvars, '_backup') | reject('skipped') | map(attribute='path') }}
+            verified: "{{ ansible_play_hosts | map('extract', hostvars, '_verified') | reject('skipped') }}"
       run_once: true

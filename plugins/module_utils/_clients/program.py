@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,12 +35,37 @@ class Program:
         self._environment = environment
 
     @property
+    def is_installed(self) -> bool:
+        return bool(self._find())
+
+    @property
     def path(self) -> str:
-        # Beside Python too, for a virtual environment that was not activated.
-        folders = os.pathsep.join([self._environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-        if found := shutil.which(self.name, path=folders):
+        if found := self._find():
             return found
         raise TalosError(f"{self.name} was not found on PATH. {self._install_hint}")
+
+    def _find(self) -> str | None:
+        # Beside Python too, for a virtual environment that was not activated.
+        folders = os.pathsep.join([self._environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+        return shutil.which(self.name, path=folders)
+
+    @contextmanager
+    def serving(self, arguments: Sequence[str], folder: Path, log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+        with (
+            log.open("wb") as stream,
+            subprocess.Popen(
+                [self.path, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=stream,
+                stderr=stream,
+                env=self._environment,
+                cwd=folder,
+            ) as process,
+        ):
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def run(self, arguments: Sequence[str | Piped], timeout: float = 60, folder: Path | None = None) -> Output:
         with ExitStack() as held:
@@ -60,6 +85,7 @@ class Program:
                     env=self._environment,
                     cwd=folder,
                     timeout=timeout,
+                    check=False,
                 )
             except subprocess.TimeoutExpired:
                 raise Unreachable(f"{self.name} {argv[1]} did not finish within {timeout:.0f} s") from None

@@ -63,7 +63,9 @@ def consent_problems(cluster: Cluster, nodes: Sequence[Node], deed: str) -> Iter
 
 def duplicate_problems(nodes: Sequence[Node], clusters: Sequence[Cluster]) -> Iterator[Problem]:
     addresses = (
-        (address, node.name) for node in nodes for address in {node.address, node.settings.maintenance_address}
+        (address, node.name)
+        for node in nodes
+        for address in dict.fromkeys([node.address, node.settings.maintenance_address])
     )
     for address, hosts in _shared(addresses):
         yield Problem("ansible_host", f"several hosts have the address {address}", "Give each its own.", hosts)

@@ -16,6 +16,7 @@ from .variables.guards import GuardVariables
 from .variables.identity import IdentityVariables, LinkerdVariables
 from .variables.migration import MigrationVariables
 from .variables.node import NodeVariables, UserdataVariables
+from .variables.review import ReviewVariables
 from .variables.rotation import RotationVariables
 from .variables.storage import EvacuationVariables, RookVariables, StorageVariables
 from .variables.upgrade import UpgradeVariables
@@ -47,6 +48,7 @@ class ClusterSettings(
     BackupVariables,
     IdentityVariables,
     RotationVariables,
+    ReviewVariables,
     LinkerdVariables,
     MigrationVariables,
     defer_build=False,

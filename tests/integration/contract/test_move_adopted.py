@@ -5,10 +5,10 @@ from base64 import b64encode
 
 import pytest
 import yaml
+from integration.migration.test_adopt import FOR_ALL, FOR_CONTROLPLANES, PASSWORD, VOLUME, ByHand
 
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK
-from integration.migration.test_adopt import FOR_ALL, FOR_CONTROLPLANES, PASSWORD, VOLUME, ByHand
 from support.in_process import run_module
 from support.lab import Lab, needs_talosctl, programs_of
 from support.migration import BareProject

@@ -13,6 +13,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients import snaps
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import restore as restoring
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.aftermath import UNFINISHED
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.etcd_database import last_revision
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.scratch_etcd import ScratchEtcd
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_contents import SnapshotContents
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from support.in_process import open_context, run_module
@@ -127,6 +129,43 @@ def test_a_snapshot_is_read_without_an_etcd(lab, snapshot):
     assert contents.lease_version
     # etcd keeps a deleted key's history, and the Lease has been released since.
     assert SnapshotContents.read(back_up(lab).read_bytes()).lease_version is None
+
+
+def verify(lab, snapshot, **keywords):
+    return run_module(lab.directory, "talos_verify_snapshot", talos_verify=str(snapshot), **keywords)
+
+
+def test_the_latest_snapshot_is_verified_in_a_scratch_etcd_and_none_is_taken(lab, project, snapshot, monkeypatch):
+    before = lab.calls("EtcdSnapshot")
+    monkeypatch.setitem(project.environment, "ETCDCTL_ENDPOINTS", "unix://the-users-own:1")
+
+    run = project.run("backup", talos_verify="latest", talos_backup_dir=str(snapshot.parent))
+
+    revision, count = last_revision(snapshot.read_bytes()), lab.kubectl("get", "secrets", "-A", "-o", "name").count("/")
+    assert f"at revision {revision}. It restores into a scratch etcd." in run.output
+    assert f"This bundle reads {count} of its {count} Secrets." in run.output
+    assert lab.calls("EtcdSnapshot") == before
+
+
+def test_without_an_etcd_a_snapshot_is_only_read(lab, snapshot, monkeypatch):
+    served = verify(lab, snapshot)
+    monkeypatch.setattr(ScratchEtcd, "is_installed", False)
+    assert verify(lab, snapshot) | {"age": 0} == served | {"age": 0, "restored": False}
+    assert (served["restored"], served.get("failed")) == (True, None)
+    assert 0 <= served["age"] < 3600
+
+
+def test_verifying_names_the_secrets_that_the_bundle_does_not_open(lab, project, snapshot):
+    bundle = yaml.safe_load((lab.directory / "clusters/lab/secrets.yaml").read_text())
+    bundle["secrets"]["secretboxencryptionsecret"] = "A" * 43 + "="
+    result = verify(lab, snapshot, talos_secrets=yaml.safe_dump(bundle))
+    assert (result["failed"], len(result["unreadable"])) == (True, result["secrets"])
+    assert "has no key for the Secrets default/treasure" in result["msg"]
+
+
+def test_verifying_fails_without_a_backup(lab, tmp_path):
+    with pytest.raises(Refusal, match="holds no snapshot of cluster lab"):
+        verify(lab, "latest", talos_backup_dir=str(tmp_path))
 
 
 def test_a_truncated_snapshot_is_refused_with_nothing_changed(lab, snapshot, tmp_path):

@@ -43,7 +43,9 @@ def test_a_wait_repeats_a_cause_only_as_its_heartbeat(clock, cause):
 
 def test_a_wait_says_each_new_cause_and_each_step_of_progress(clock):
     causes = ["w1 does not answer", "w2 does not answer", "rebuilding, 10%", "rebuilding, 20%"]
-    assert lines_of(lambda: causes[min(int(clock.now / 5), 3)], 30) == [f"waiting for it: {each}" for each in causes]
+    lines = lines_of(lambda: causes[min(int(clock.now / 5), 3)], 30)
+    assert [line.partition(" (")[0] for line in lines] == [f"waiting for it: {each}" for each in causes]
+    assert lines[1].endswith(" (6 s of 30 s)")
 
 
 def test_waits_for_work_under_way_last_as_long_as_the_operator_allows(clock, monkeypatch):

@@ -1,10 +1,9 @@
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from .fields import FilePath, Text
-from .review import ReviewVariables
+from .fields import FilePath, Text, Variables
 
 
 def _split_keys(value: Any) -> Any:
@@ -12,7 +11,7 @@ def _split_keys(value: Any) -> Any:
     return [key for key in re.split(r"[,\n]", value) if key.strip()] if isinstance(value, str) else value
 
 
-class BackupVariables(ReviewVariables):
+class BackupVariables(Variables):
     """Backup and restore"""
 
     backup_dir: FilePath | None = None
@@ -25,3 +24,5 @@ class BackupVariables(ReviewVariables):
     """The private key that decrypts `talos_snapshot`: the text of an age identity file, or of an SSH key."""
     snapshot: FilePath | None = None
     """The snapshot file that the restore playbook brings back."""
+    verify: Literal["latest"] | FilePath | None = Field(default=None, union_mode="left_to_right")
+    """A snapshot file, or `latest`, that the backup playbook checks instead of taking one."""

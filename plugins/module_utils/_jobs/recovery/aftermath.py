@@ -18,7 +18,7 @@ from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Contact, Machine
-from .restore_plan import Snapshot
+from .snapshot_file import Snapshot
 
 # On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.
 UNFINISHED = "bronze.talos/restoring"

@@ -21,7 +21,8 @@ from ..._cluster.machines.wipe import Wipe, runtime_wipe
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .aftermath import is_unfinished, settle, take_over
-from .restore_plan import RestorePlan, Snapshot, load_snapshot, plan_restore, request_problems
+from .restore_plan import RestorePlan, plan_restore, request_problems
+from .snapshot_file import Snapshot, load_snapshot
 
 RUN_AGAIN = "Run restore.yml again."
 

@@ -1,7 +1,6 @@
 """What a snapshot tells of its cluster, which a restore must know before there is an API to ask."""
 
 import re
-from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -13,8 +12,8 @@ from ..._cluster.record.format import Record
 from ..._contracts.network import Agent
 from ..._inventory.settings import ClusterSettings
 from ..._talos.bundle import Bundle
-from . import secretbox
 from .etcd_database import Entry, blob_fields, read_keys
+from .stored_secrets import ENCRYPTED, PROTOBUF, opens
 
 RECORD = f"/registry/configmaps/{record.NAMESPACE}/{record.NAME}"
 LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"
@@ -24,8 +23,6 @@ API_SERVERS = "/registry/pods/kube-system/kube-apiserver-"
 DAEMON_SETS = "/registry/daemonsets/"
 SYSTEM_SECRETS = "/registry/secrets/kube-system/"
 
-PROTOBUF, ENCRYPTED = b"k8s\0", b"k8s:enc:"
-SECRETBOX, AESCBC = ENCRYPTED + b"secretbox:v1:key2:", ENCRYPTED + b"aescbc:v1:key1:"
 ENVELOPE_OBJECT = CONFIG_MAP_DATA = 2
 
 
@@ -69,14 +66,9 @@ class SnapshotContents:
         return authority.decode().strip() in self._config_map(AUTHORITIES).get("client-ca-file", "")
 
     def is_readable_with(self, bundle: Bundle) -> bool:
-        """By the Secrets of kube-system, under the names that Talos gives its keys. Any others are the user's own."""
+        """By the Secrets of kube-system."""
         values = [entry.value for key, entry in self.entries.items() if key.startswith(SYSTEM_SECRETS)]
-        boxes, key = (
-            [each.removeprefix(SECRETBOX) for each in values if each.startswith(SECRETBOX)],
-            bundle.secretbox_key,
-        )
-        lacks_aescbc = not bundle.aescbc_key and any(each.startswith(AESCBC) for each in values)
-        return not lacks_aescbc and all(key and secretbox.is_sealed_with(box, b64decode(key)) for box in boxes)
+        return all(opens(bundle, value) is not False for value in values)
 
     def belongs_to(self, bundle: Bundle) -> bool:
         return (self.hides_config_maps or self.trusts(bundle.kubernetes_ca.pem)) and self.is_readable_with(bundle)

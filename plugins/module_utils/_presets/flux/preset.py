@@ -37,7 +37,8 @@ class Flux:
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
         files = {each.name: resources(each, each.name, self.pods[0]) for each in releases}
-        return files | ({"root": root} if (root := root_resources(self._session.cluster)) else {})
+        root = root_resources(self._session.cluster)
+        return files | ({"root": root} if root else {})
 
     def for_git(self, manifest: Document) -> Document:
         return manifest

@@ -10,9 +10,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.waiting import 
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import NoSnapshot
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import member_of
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import wipe
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.wipe import endangered_folders
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import departure, removal, restore
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import departure, restore
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
@@ -74,9 +75,9 @@ def test_another_host_s_member_is_never_taken():
 
 def test_a_machine_that_was_silent_for_a_moment_does_not_pass_for_wiped(monkeypatch):
     answers = iter([Access.SILENT])
-    monkeypatch.setattr(removal, "contact", lambda *_: Contact(next(answers, Access.MEMBER), CP1.address))
+    monkeypatch.setattr(wipe, "contact", lambda *_: Contact(next(answers, Access.MEMBER), CP1.address))
     with pytest.raises(TalosError, match="was not wiped"):
-        removal._await_maintenance(session_with(boot_id=lambda _: "same"), CP1, CP1, "same")
+        wipe.await_maintenance(session_with(boot_id=lambda _: "same"), CP1, CP1, "same", "")
 
 
 def test_data_that_would_go_with_etcd_is_found_and_data_on_its_own_disk_is_not():

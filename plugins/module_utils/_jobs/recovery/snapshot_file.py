@@ -1,0 +1,122 @@
+"""Opening a snapshot file, and making sure that it is sound and this bundle's."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._clients import age
+from ..._cluster.etcd import snapshot as snapshots
+from ..._cluster.etcd.backup import names_in
+from ..._cluster.session import Session
+from ..._talos.bundle import Bundle
+from .etcd_database import last_revision
+from .snapshot_contents import SnapshotContents, mismatches
+
+GO_BACK = "erase every node, make {} the cluster's bundle, restore, and rotate again."
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One that has passed its checksum."""
+
+    path: Path
+    data: bytes = field(repr=False)
+    contents: SnapshotContents
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @property
+    def time(self) -> datetime:
+        return snapshots.time_of(self.path.name) or datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+
+    def __str__(self) -> str:
+        when = f"{'taken' if snapshots.time_of(self.path.name) else 'last written'} {self.time:%Y-%m-%d %H:%M:%S} UTC"
+        return f"{self.path} ({when}, revision {last_revision(self.data)})"
+
+
+def load_snapshot(session: Session) -> Snapshot:
+    if (path := session.settings.snapshot) is None:
+        raise Refusal(Problem("talos_snapshot", "it must name the file to restore", _newest(session)))
+    snapshot = open_snapshot(session, path)
+    contents = snapshot.contents
+    _require_its_bundle(session, contents)
+    refuse_if_any(mismatches(contents, session.settings, session.bundle.kubernetes_ca.pem))
+    if contents.hides_config_maps:
+        session.warn(Problem(str(path), "its ConfigMaps are encrypted, so it cannot be told whose snapshot it is"))
+    return snapshot
+
+
+def open_snapshot(session: Session, path: Path) -> Snapshot:
+    identity = session.settings.backup_identity
+    session.redactor.learn_values((identity or "").splitlines())
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise Refusal(Problem(str(path), f"it cannot be read: {error.strerror}", _newest(session))) from None
+    if age.is_encrypted(data):
+        if identity is None:
+            raise Refusal(Problem(str(path), "it is encrypted", "Give its private key as talos_backup_identity."))
+        data = age.decrypt(data, identity, str(path))
+    if damage := snapshots.damage(data):
+        raise Refusal(Problem(str(path), damage, "Choose another snapshot."))
+    try:
+        contents = SnapshotContents.read(data)
+    except ValueError as error:
+        raise Refusal(Problem(str(path), str(error), "Choose another snapshot.")) from None
+    return Snapshot(path, data, contents)
+
+
+def _require_its_bundle(session: Session, contents: SnapshotContents) -> None:
+    """For a cluster whose secrets were rotated."""
+    folder, bundle = session.cluster.folder, session.bundle
+    if folder.is_rotating:
+        cause = "a rotation of its secrets is unfinished, so the nodes may trust either bundle"
+        remedy = f"Finish it with rotate.yml. If etcd is lost, {GO_BACK.format(folder.outgoing.secrets)}"
+        raise Refusal(Problem(f"cluster {session.cluster.name}", cause, f"{remedy} Move {folder.outgoing.root} away."))
+    if not contents.belongs_to(bundle):
+        if needed := older_bundle_for(session, contents):
+            cause = f"it was taken before a rotation, and needs the bundle {needed.source}"
+            raise Refusal(Problem("talos_snapshot", cause, f"Choose a later one, or {GO_BACK.format('that file')}"))
+        if contents.hides_config_maps or contents.trusts(bundle.kubernetes_ca.pem):
+            cause = f"its Secrets are encrypted with another key than that of {bundle.source}"
+            raise Refusal(
+                Problem("talos_snapshot", cause, f"It needs the bundle of its time, which {folder.bundles} lacks.")
+            )
+        return
+    for old in _retired_bundles(session):
+        if old.bootstrap_token != bundle.bootstrap_token and contents.has_bootstrap_token_of(old):
+            cause = f"it brings back the bootstrap token of {old.source}, which a rotation has replaced"
+            session.warn(
+                Problem(
+                    "talos_snapshot", cause, f"Afterwards, delete the Secret kube-system/{old.bootstrap_secret_name}."
+                )
+            )
+
+
+def older_bundle_for(session: Session, contents: SnapshotContents) -> Bundle | None:
+    # Those that share the CA and the key are told apart by the token.
+    fitting = [each for each in _retired_bundles(session) if contents.belongs_to(each)]
+    return max(fitting, key=contents.has_bootstrap_token_of, default=None)
+
+
+def _retired_bundles(session: Session) -> Iterator[Bundle]:
+    for folder in session.cluster.folder.retired:
+        try:
+            yield session.read_bundle(folder.secrets)
+        except Refusal as refusal:
+            session.warn(Problem("an older bundle", str(refusal)))
+
+
+def newest_backup(session: Session) -> Path | None:
+    folder = session.cluster.backup_dir
+    names = snapshots.backups(names_in(folder), session.cluster.name)
+    return folder / names[-1] if names else None
+
+
+def _newest(session: Session) -> str:
+    return f"The newest is {path}." if (path := newest_backup(session)) else ""
