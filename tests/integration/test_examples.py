@@ -55,9 +55,36 @@ def test_the_readmes_inventory_renders_and_fits_the_schema(tmp_path):
     assert "UserVolumeConfig/longhorn" in render(tmp_path)["w1"].documents
 
 
+def test_renovate_finds_each_version_in_an_inventory_and_the_workflow():
+    config = json.loads((ROOT / "examples" / "review" / "renovate.json").read_text())
+    charts = ("cilium", "argocd", "flux", "longhorn")
+    files = {
+        "inventory.yml": (ROOT / "examples" / "bare-metal" / "inventory.yml").read_text(),
+        "group_vars/all.yml": "".join(
+            f'talos_{chart}_version: "1.2.{number}"\n' for number, chart in enumerate(charts)
+        ),
+        ".github/workflows/review.yml": (ROOT / "examples" / "review" / "review.yml").read_text(),
+    }
+    found = {
+        (name, match["currentValue"].lstrip("v"))
+        for manager in config["customManagers"]
+        for name, text in files.items()
+        if re.search(manager["managerFilePatterns"][0].strip("/"), name)
+        for match in re.finditer(manager["matchStrings"][0].replace("(?<", "(?P<"), text)
+    }
+    assert found == {
+        ("inventory.yml", "1.13.9"),
+        ("inventory.yml", "1.34.3"),
+        (".github/workflows/review.yml", "1.13.9"),
+        *(("group_vars/all.yml", f"1.2.{number}") for number in range(len(charts))),
+    }
+
+
 def test_links_and_variables_in_the_manual_exist():
     known = set(json.loads((ROOT / "docs" / "inventory.schema.json").read_text())["properties"])
     known |= {path.stem for path in (ROOT / "plugins" / "modules").iterdir()} | {"talos_controlplane", "talos_worker"}
+    # A value of talos_rotate.
+    known.add("talos_ca")
     for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         text = page.read_text()
         assert set(re.findall(r"\btalos_[a-z0-9_]*[a-z0-9]\b", text)) <= known, page

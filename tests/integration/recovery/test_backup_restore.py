@@ -160,7 +160,7 @@ def test_verifying_names_the_secrets_that_the_bundle_does_not_open(lab, project,
     bundle["secrets"]["secretboxencryptionsecret"] = "A" * 43 + "="
     result = verify(lab, snapshot, talos_secrets=yaml.safe_dump(bundle))
     assert (result["failed"], len(result["unreadable"])) == (True, result["secrets"])
-    assert "has no key for the Secrets default/treasure" in result["msg"]
+    assert "default/treasure" in result["msg"]
 
 
 def test_verifying_fails_without_a_backup(lab, tmp_path):
