@@ -59,12 +59,15 @@
         - name: Apply the machine configs
           bronze.talos.talos_patch_together:
           run_once: true
+          # The next task gives each host its own result.
           changed_when: false
+          failed_when: _talos_together.failures is not defined
           register: _talos_together
 
-        - name: Count each change for its host
+        - name: Change the node without a reboot
           ansible.builtin.assert:
-            that: true
+            that: inventory_hostname not in _talos_together.failures
+            fail_msg: "{{ _talos_together.failures[inventory_hostname] | default('It failed.') }}"
             quiet: true
           changed_when: inventory_hostname in _talos_together.hosts
       rescue:

@@ -38,4 +38,4 @@ jobs:
         working-directory: change
         run: |
           ansible-playbook -i inventory.yml bronze.talos.validate -e talos_compare=../base
-          cat clusters/*/out/validate.md >> "$GITHUB_STEP_SUMMARY"
+          find . -path "*/out/validate.md" -exec cat {} + >> "$GITHUB_STEP_SUMMARY"

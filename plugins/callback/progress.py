@@ -66,7 +66,8 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
     def v2_runner_on_ok(self, result: Any) -> None:
         task, host, is_changed = result.task, result.host.name, bool(result.result.get("changed"))
         if task.action.startswith(COLLECTION) and "waves" in result.result:
-            self._waves, self._wave = result.result["waves"], 0
+            together = set(result.result.get("together", ()))
+            self._waves, self._wave = [wave for wave in result.result["waves"] if set(wave) - together], 0
         if is_changed:
             self._changed[host] = None
         if not self._is_quiet(task):
@@ -79,7 +80,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             self._stamp(f"{host}: {task.name} ({took})", constants.COLOR_CHANGED if is_changed else constants.COLOR_OK)
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
-        if not self._is_ours(result.task):
+        if not self._is_ours(result.task) or (ignore_errors and not self._is_quiet(result.task)):
             super().v2_runner_on_failed(result, ignore_errors)
         elif not result.result.get("results"):
             self._report(result)

@@ -6,7 +6,8 @@ module: talos_patch_together
 short_description: Render and apply the configs of many nodes in one task
 description:
   - Does what M(bronze.talos.talos_patch) does, with the same checks, for all nodes of the play at once.
-  - Workers whose change restarts nothing get it side by side. Any other node goes before them, alone.
+  - Workers whose change restarts nothing get it side by side, as many as the forks and eight at most. Any other node
+    goes before them, alone.
   - Run it once for the play.
 extends_documentation_fragment: bronze.talos._common
 """
@@ -22,7 +23,11 @@ hosts:
   description: The hosts that were changed.
   type: list
   elements: str
-  returned: success
+  returned: once the nodes are planned
+failures:
+  description: The cause for each host whose change failed. No other change begins after one has.
+  type: dict
+  returned: once the nodes are planned
 """
 
 from ..module_utils._cluster.configure.converge import converge_all
@@ -36,5 +41,8 @@ SCOPE: Scope = "play"
 def run(params: Params, context: Context) -> Result:
     targets = {session: nodes for session in context.sessions if (nodes := context.targets(session))}
     plans = {session: plan_nodes(session, observe_cluster(session, nodes), nodes) for session, nodes in targets.items()}
-    hosts = [node.name for session, plan in plans.items() for node in converge_all(session, plan)]
-    return {"changed": bool(hosts), "hosts": hosts}
+    failures: dict[str, str] = {}
+    hosts = [node.name for session, plan in plans.items() for node in converge_all(session, plan, failures)]
+    result = {"changed": bool(hosts), "hosts": hosts, "failures": failures}
+    message = "\n".join(f"{host}: {cause}" for host, cause in failures.items())
+    return {**result, "failed": True, "msg": message} if failures else result

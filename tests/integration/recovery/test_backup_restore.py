@@ -163,9 +163,12 @@ def test_verifying_names_the_secrets_that_the_bundle_does_not_open(lab, project,
     assert "default/treasure" in result["msg"]
 
 
-def test_verifying_fails_without_a_backup(lab, tmp_path):
+def test_verifying_fails_without_a_recent_backup(lab, snapshot, tmp_path):
     with pytest.raises(Refusal, match="holds no snapshot of cluster lab"):
         verify(lab, "latest", talos_backup_dir=str(tmp_path))
+    (old := tmp_path / "etcd-lab-20200101T000000Z.snapshot").write_bytes(snapshot.read_bytes())
+    assert "over 8 days old" in verify(lab, "latest", talos_backup_dir=str(tmp_path))["msg"]
+    assert "failed" not in verify(lab, old)
 
 
 def test_a_truncated_snapshot_is_refused_with_nothing_changed(lab, snapshot, tmp_path):

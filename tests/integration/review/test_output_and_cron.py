@@ -6,7 +6,8 @@ import re
 import ansible_runner
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import converge
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
@@ -107,3 +108,17 @@ def test_more_workers_than_forks_get_a_label_in_one_task_and_each_counts_its_cha
     run.says("TASK [Apply the machine configs]", "Changed: w1, w2, w3.")
     assert "Install the node" not in run.output
     cluster.project.run("plan", talos_fail_on_drift=True, **labels)
+
+
+def test_a_failure_among_workers_that_change_together_is_named_and_stops_the_rest(cluster, monkeypatch):
+    apply = converge._apply
+
+    def failing(session, state, plan):
+        if plan.node.name == "w2":
+            raise TalosError("its disk is full")
+        apply(session, state, plan)
+
+    monkeypatch.setattr(converge, "_apply", failing)
+    monkeypatch.setattr(converge, "PROCESS_WORKERS", 1)
+    result = cluster.module("talos_patch_together", talos_node_labels={"rack": "b"}, talos_nodes="talos_worker")
+    assert (result["failed"], result["hosts"], result["msg"]) == (True, ["w1"], "w2: its disk is full")

@@ -42,9 +42,14 @@ def test_a_bad_patch_fails_with_its_file_and_a_missing_folder_does_not(tmp_path)
         run_module(tmp_path, "talos_validate")
 
     shutil.rmtree(tmp_path / "clusters")
-    unchecked = run_module(tmp_path, "talos_validate", check_mode=True)["clusters"]["lab"]["unchecked"]
+    unchecked = run_module(tmp_path, "talos_validate")["clusters"]["lab"]["unchecked"]
     assert "does not exist" in unchecked[-1]
     assert not (tmp_path / "clusters").exists()
+
+
+def test_a_refusal_names_the_patches_that_were_left_out(checkout):
+    checkout.write("host_patches/w1/typo.yaml", "machine: {kubelt: {}}")
+    checkout.fail("validate").says("vaulted.yaml: it is encrypted, and was left out")
 
 
 def test_a_comparison_groups_equal_nodes_and_tells_the_impact(checkout, tmp_path):
@@ -52,7 +57,8 @@ def test_a_comparison_groups_equal_nodes_and_tells_the_impact(checkout, tmp_path
     shutil.copytree(checkout.directory, tmp_path / "base")
     checkout.run("validate", talos_compare="../base").says("No config differs.")
 
-    checkout.set(rack="b", talos_kubernetes_version="v1.35.0")
+    checkout.set(rack="b", talos_kubernetes_version="v1.35.0", talos_argocd_version="9.9.9")
+    checkout.set(talos_argocd_values={"password": "hunter2-again"})
     checkout.set("cp1", talos_version="v1.12.7", talos_patches="cluster: {network: {dnsDomain: other.local}}")
     checkout.write("group_patches/talos_worker/env.yaml", "machine: {env: {API_PASSWORD: hunter2-hunter2}}")
     checkout.write("group_patches/all/token.sops.yaml", SOPS.format("new"))
@@ -71,6 +77,8 @@ def test_a_comparison_groups_equal_nodes_and_tells_the_impact(checkout, tmp_path
     for words in (
         "from v1.34.3 to v1.35.0",
         "token.sops.yaml differs",
+        "talos_argocd_version goes from unset to v9.9.9",
+        "talos_argocd_values differs",
         "- a\n+ b",
         "it is fixed once the cluster runs",
     ):

@@ -6,7 +6,7 @@ from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable, certain
-from ..._base.parallel import in_parallel
+from ..._base.parallel import PROCESS_WORKERS, in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients.image_factory import register_schematic
 from ..._clients.talos_api import TalosApi
@@ -48,12 +48,20 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
     return True
 
 
-def converge_all(session: Session, plan: Plan) -> list[Node]:
-    """The nodes that were changed: those with a plain change side by side, after the others one by one."""
+def converge_all(session: Session, plan: Plan, failures: dict[str, str]) -> list[Node]:
+    """The nodes that were changed: the plain ones side by side, after the others. None begins after a failure."""
+
+    def attempt(node: Node) -> bool:
+        try:
+            return not failures and converge(session, plan.state, plan.nodes[node])
+        except TalosError as error:
+            failures[node.name] = str(error)
+            return False
+
     is_running = plan.state.phase is Phase.RUNNING
     plain = [node for node, each in plan.nodes.items() if is_running and each.is_plain]
-    changed = {node: converge(session, plan.state, each) for node, each in plan.nodes.items() if node not in plain}
-    changed |= in_parallel(lambda node: converge(session, plan.state, plan.nodes[node]), plain)
+    changed = {node: attempt(node) for node in plan.nodes if node not in plain}
+    changed |= in_parallel(attempt, plain, min(session.controller.forks, PROCESS_WORKERS))
     return [node for node in changed if changed[node]]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ..._base.errors import Problem, Refusal, name_some
@@ -12,6 +12,9 @@ from . import stored_secrets
 from .etcd_database import last_revision, read_keys
 from .scratch_etcd import NotRestored, ScratchEtcd, Served
 from .snapshot_file import Snapshot, newest_backup, older_bundle_for, open_snapshot
+
+# Weekly backups pass.
+STALE_AFTER = timedelta(days=8)
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,11 @@ def verify(session: Session, wanted: Path | str | None) -> tuple[Verification, l
         unreadable=[name for name, verdict in opened.items() if verdict is False],
         unchecked=[name for name, verdict in opened.items() if verdict is None],
     )
-    return found, list(_problems(session, snapshot, found))
+    problems = list(_problems(session, snapshot, found))
+    if not isinstance(wanted, Path) and found.age > STALE_AFTER.total_seconds():
+        remedy = "See why backups have stopped: none is taken while talos_verify is set. To check this one, name it."
+        problems.append(Problem(found.path, f"it is the newest, and over {STALE_AFTER.days} days old", remedy))
+    return found, problems
 
 
 def _restored(session: Session, etcd: ScratchEtcd, snapshot: Snapshot) -> Served:

@@ -81,9 +81,12 @@ def _cluster_notes(old: Checked | None, new: Checked) -> Iterator[str]:
     if old is None:
         yield "The cluster is new."
         return
-    for name in ("kubernetes_version", "config_contract", "cni", "kube_proxy_mode"):
+    fields = [name for name, _ in new.cluster.settings if name.endswith(("_version", "_values"))]
+    for name in (*fields, "config_contract", "cni", "kube_proxy_mode"):
         if (before := getattr(old.cluster.settings, name)) != (after := getattr(new.cluster.settings, name)):
-            yield f"talos_{name.removesuffix('_mode')} goes from {before} to {after}."
+            # Helm values may hold secrets.
+            change = f"goes from {before or 'unset'} to {after or 'unset'}"
+            yield f"talos_{name.removesuffix('_mode')} {'differs' if name.endswith('_values') else change}."
     for source in sorted(old.sealed.keys() | new.sealed.keys()):
         if old.sealed.get(source) != new.sealed.get(source):
             yield f"{source} differs, and is encrypted."

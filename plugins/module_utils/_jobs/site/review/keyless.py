@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ...._base.errors import Problem, Refusal, collecting, refuse_if_any
+from ...._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
 from ...._base.versions import Version
 from ...._clients import sops
 from ...._cluster.context import Context
@@ -92,7 +92,12 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
     files = _PlainFiles(context.controller, context.redactor)
     files.sealed = checked.sealed
     session.patch_files = PatchFiles(session.cluster, context.controller, files)
-    renders = render_offline(session, [node for node in cluster.nodes if node.name in context.play_hosts])
+    try:
+        renders = render_offline(session, [node for node in cluster.nodes if node.name in context.play_hosts])
+    except Refusal as refusal:
+        remedy = "If a plain patch is only valid with one of them, move what it needs into the encrypted one."
+        hints = [Problem(name_some(sorted(checked.sealed)), "it is encrypted, and was left out", remedy)]
+        raise Refusal(*refusal.problems, *(hints if checked.sealed else ())) from None
     refuse_if_any(Problem("its user data", cause, hosts=(host,)) for host, cause in renders.shortfalls.items())
     checked.configs = renders.configs
     checked.unchecked += (

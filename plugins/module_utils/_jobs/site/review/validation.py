@@ -35,8 +35,8 @@ def validate(context: Context) -> Result:
         blocks = [f"## Cluster {name}", verdict, *(comparison.blocks() if comparison else ()), listing]
         pages.append(context.redactor.mask("\n\n".join(blocks) + "\n"))
         clusters[name] = {"unchecked": unchecked, **(comparison.as_result() if comparison else {})}
-        if not context.check_mode:
-            own.cluster.folder.root.mkdir(parents=True, exist_ok=True)
+        # Making the folder would hide a wrong talos_cluster_dir from site.yml.
+        if not context.check_mode and own.cluster.folder.root.is_dir():
             write_if_changed(prepare_out(own.cluster.folder) / "validate.md", pages[-1])
     return {"clusters": clusters, "markdown": "\n".join(pages)}
 
@@ -55,6 +55,8 @@ def _check_other(
         for each in ours.values():
             each.unchecked.append(f"the difference from {folder}, which is not valid itself: {refusal.problems[0]}")
         return None
+    for name in others.keys() - ours.keys():
+        context.controller.warn(f"Cluster {name} is only in {folder}. It runs on until destroy.yml.")
     for name in ours.keys() & others.keys():
         if ours[name].cluster.folder.root.resolve() == others[name].cluster.folder.root.resolve():
             ours[name].unchecked.append("how patch files differ, since both checkouts name one talos_cluster_dir")
