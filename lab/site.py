@@ -12,6 +12,7 @@ from typing import Any
 from lab.factory import Factory
 from lab.journal import Journal
 from lab.kube.cluster import KubernetesCluster
+from lab.kube.pki import write_private
 from lab.kube.trust import Trust
 from lab.layout import LabError, Layout
 from lab.network import Block
@@ -255,8 +256,8 @@ class Site:
         return f"https://{self.block.api_server}:{self.kubernetes.port}"
 
     def _write_kubeconfig(self, config: Config) -> None:
-        self.layout.kubeconfig.touch(mode=0o600)
-        self.layout.kubeconfig.write_text(pki.admin_kubeconfig(config.get("cluster.ca"), "lab", self._server_url))
+        text = pki.admin_kubeconfig(config.get("cluster.ca"), "lab", self._server_url)
+        write_private(self.layout.kubeconfig.with_suffix(".new"), text.encode()).replace(self.layout.kubeconfig)
 
     async def _replace_servers(self, ring: Ring | None, snapshot: bytes | None) -> None:
         async with self._servers:

@@ -122,14 +122,10 @@ class Session:
     @cached_property
     def renderer(self) -> Renderer:
         if self.cluster.folder.is_rotating and not self.is_on_errand:
+            name, stored = self.cluster.name, self.cluster.folder.outgoing.root
             cause = "a rotation of its secrets is unfinished, and no one bundle describes the nodes"
-            raise Refusal(
-                Problem(
-                    f"cluster {self.cluster.name}",
-                    cause,
-                    f"Finish it with rotate.yml -e talos_confirm={self.cluster.name}.",
-                )
-            )
+            remedy = f"Finish it with rotate.yml -e talos_confirm={name}. If the cluster is gone, move {stored} away."
+            raise Refusal(Problem(f"cluster {name}", cause, remedy))
         if self.settings.talosconfig and not self.bundle.talos_ca.has_issued(self.talos_identity.certificate):
             cause = f"it was not issued from the bundle {self.bundle.source}"
             raise Refusal(Problem("talos_talosconfig", cause, "Check that both are this cluster's."))

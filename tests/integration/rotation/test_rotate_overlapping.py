@@ -24,7 +24,6 @@ def test_every_secret_of_a_cluster_with_volumes_is_replaced_without_harm(tmp_pat
         agents = {pod["metadata"]["uid"] for pod in cluster.lab.get("pods") if "cilium" in pod["metadata"]["name"]}
 
         run = cluster.project.run("rotate", talos_rotate="all", **rotating.REQUEST)
-        print(run.output)
         assert "it is not rotated" not in run.text
         assert not rotating.values(old) & rotating.values(bundle_of(cluster))
         assert cluster.restarted() == ["cp1", "cp2", "cp3", "w1", "w2", *["cp1", "cp2", "cp3"] * 3]
@@ -67,7 +66,8 @@ def test_an_older_contract_borrows_the_documents_and_a_snapshot_is_known_by_its_
         shutil.copy(oldest / "secrets.yaml", lab.cluster_dir)
         wait_until(lambda: {row["stage"] for row in cluster.rows().values()} == {"maintenance"}, "blank machines")
         cluster.module("talos_restore", **{**restore, "check_mode": False})
-        cluster.project.run("site")
+        cluster.project.run("remove", talos_nodes="w1", talos_confirm="w1")
+        cluster.project.run("site", talos_confirm="w1")
         assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
         assert not is_refused(cluster, "--token", token)
 
@@ -86,3 +86,16 @@ def test_a_rotation_ends_without_a_machine_that_has_died_only_if_that_is_confirm
         assert rotate(cluster, "", talos_confirm="lab,w2")["finished"]
         cluster.project.run("remove", talos_nodes="w2", talos_confirm="w2")
         assert cluster.lab.get("node", "w2") is None
+
+
+def test_a_cluster_that_has_moved_to_documents_rotates_the_key_that_its_patches_refer_to(tmp_path):
+    variables = {**PATIENCE, **BARE, "talos_config_contract": "v1.12"}
+    with running_cluster(
+        tmp_path, variables, controlplanes=1, workers=1, no_storage=True, talos_version="v1.14.0"
+    ) as cluster:
+        rotating.add_secrets(cluster)
+        cluster.project.set(talos_config_contract="v1.14")
+        assert cluster.module("talos_contract_move", talos_confirm_contract="v1.14")["finished"]
+        assert rotate(cluster, "secretbox,aggregator_ca,discovery", talos_allow="")["finished"]
+        assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
+        assert_settled(cluster)

@@ -109,7 +109,8 @@ def test_keys_that_are_dropped_before_their_holders_renew_shut_those_out(operato
 def test_a_kubernetes_ca_that_signs_before_it_is_accepted_loses_the_kubelets(operator):
     with operator.applying("cp1", kubernetes_ca=Level.ISSUE):
         wait_until(lambda: operator.readiness("w1") == "Unknown", "w1 to be lost")
-        assert "CERTIFICATE_VERIFY_FAILED" in operator.session.api_server_blocker(operator.session.cluster.node("cp1"))
+        cp1 = operator.session.cluster.node("cp1")
+        wait_until(lambda: "CERTIFICATE_VERIFY_FAILED" in operator.session.api_server_blocker(cp1), "a new certificate")
 
         # With a bootstrap token that the control planes do not have yet, the kubelet cannot join anew either.
         seen = len(operator.log("kube-apiserver"))

@@ -3,7 +3,12 @@ from itertools import combinations, pairwise
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited, final_levels
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import (
+    Level,
+    also_encrypted,
+    edited,
+    final_levels,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.objects import restarts_harmlessly
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import PLACES, Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import gaps, plan_steps
@@ -90,6 +95,21 @@ def test_an_aescbc_key_reads_until_the_last_pass_and_is_then_gone(paper):
     assert bundles.new.aescbc_key is None
     last = edited(config, bundles, {"secretbox": Level.DROP})
     assert last.main["cluster"] == {"secretboxEncryptionSecret": bundles.new.secretbox_key}
+
+
+def test_an_aescbc_key_from_a_patch_stays(paper):
+    fields = {"secretboxEncryptionSecret": paper.bundles.old.secretbox_key, "aescbcEncryptionSecret": AESCBC}
+    config = MachineConfig(f"machine: {{type: controlplane}}\ncluster: {fields}")
+    for level in Level:
+        config = edited(config, paper.bundles, {"secretbox": level})
+    assert config.main["cluster"] == fields | {"secretboxEncryptionSecret": paper.bundles.new.secretbox_key}
+
+
+def test_what_else_the_key_encrypts_is_found(paper):
+    config = edited(paper.before["cp1"], paper.bundles, {"secretbox": Level.ACCEPT})
+    assert also_encrypted(config, paper.bundles.old) == []
+    wider = MachineConfig(config.text.replace("- secrets\n", "- configmaps\n"))
+    assert also_encrypted(wider, paper.bundles.old) == ["configmaps"]
 
 
 def test_gaps_depend_on_the_version_and_on_kubespan():

@@ -138,9 +138,6 @@ def _holds_only(provider: Document, secrets: set[str | None]) -> bool:
 def _secretbox(draft: _Draft, level: Level) -> None:
     """Both keys have the name that Talos renders, each in a provider of its own. The API server tries both."""
     fields = [draft.cluster.pop(f"{kind}EncryptionSecret", None) for kind in ("secretbox", "aescbc")]
-    if draft.returns_to_field(ENCRYPTION, level):
-        draft.cluster["secretboxEncryptionSecret"] = draft.new.secretbox_key
-        return
     implied = [*_provider("secretbox", "key2", fields[0]), *_provider("aescbc", "key1", fields[1]), {"identity": {}}]
     blank = document(ENCRYPTION, config={"resources": [{"providers": implied, "resources": ["secrets"]}]})
     entry = draft.documents.setdefault(ENCRYPTION, blank)["config"]["resources"][0]
@@ -148,6 +145,19 @@ def _secretbox(draft: _Draft, level: Level) -> None:
     rest = [each for each in entry["providers"] if not _holds_only(each, {draft.new.secretbox_key, *leaving})]
     place = 1 if level is Level.ACCEPT else 0
     entry["providers"] = [*rest[:place], *_provider("secretbox", "key2", draft.new.secretbox_key), *rest[place:]]
+    if draft.returns_to_field(ENCRYPTION, level):
+        draft.cluster["secretboxEncryptionSecret"] = draft.new.secretbox_key
+        # An adopted cluster may have this older key in a patch.
+        for key in (key for each in rest for key in dig(each, "aescbc", "keys", default=[])):
+            draft.cluster["aescbcEncryptionSecret"] = key["secret"]
+
+
+def also_encrypted(config: MachineConfig, bundle: Bundle) -> list[str]:
+    """What the bundle's key encrypts beside Secrets, which a patch may have asked for."""
+    entries = dig(config.documents, ENCRYPTION, "config", "resources", default=[])
+    ours = {bundle.secretbox_key, bundle.aescbc_key}
+    keyed = (entry for entry in entries if any(_holds_only(each, ours) for each in entry["providers"]))
+    return [name for entry in keyed for name in entry["resources"] if name != "secrets"]
 
 
 def _etcd_ca(draft: _Draft, level: Level) -> None:

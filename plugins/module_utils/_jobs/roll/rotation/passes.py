@@ -104,7 +104,7 @@ def _stage_token(rotation: Rotation, step: Step) -> None:
             machine = _meet(session, node)
         if machine.config and compare(machine.staged or machine.config, target := _target(rotation, step, machine)):
             confirm_identity(session.talos, read_record(session), node, machine)
-            rotation.progress.staged.append(node.name)
+            rotation.progress.staged.add(node.name)
             rotation.save()
             stage(session.talos, machine, target)
 
@@ -207,5 +207,5 @@ def _reboot(rotation: Rotation, step: Step, node: Node) -> None:
     if node.is_controlplane:
         session.wait(f"the API server of {node.name}", partial(session.api_server_blocker, node), left=RUN_AGAIN)
     note(session.records, node, step="changed", new_boot=boot)
-    rotation.progress.rebooted.append(node.name)
+    rotation.progress.rebooted.add(node.name)
     rotation.save()

@@ -26,7 +26,7 @@ from ...._talos.machine_config import MachineConfig
 from ..turns import unfinished_problem, window_has_closed
 from . import bundle_files
 from .credentials import CREDENTIALS, admits
-from .edits import edited, final_levels
+from .edits import also_encrypted, edited, final_levels
 from .objects import token_secrets
 from .secrets import PLACES, Bundles
 from .steps import OVERLAPS, Step, gaps, impossibilities, plan_steps
@@ -187,6 +187,10 @@ def _config_problems(
 ) -> list[Problem]:
     """The last pass must leave what site.yml renders from the new bundle, and Talos must take each one before it."""
     problems: list[Problem] = []
+    for node, plan in plans.items() if "secretbox" in bundles.secrets else ():
+        if others := also_encrypted(certain(plan.machine.config), bundles.old):
+            cause = f"it also encrypts {name_some(others)}, and only Secrets would be encrypted anew"
+            problems.append(Problem("secretbox", cause, "Leave it out of talos_rotate.", (node.name,)))
     bases, levels = {node: state.node_basis(node) for node in plans}, final_levels(bundles.secrets)
     for node, rendered in session.renderer_for(bundles.new).render(state.basis, bases, problems).items():
         rotated = edited(plans[node].rendered.config, bundles, levels)

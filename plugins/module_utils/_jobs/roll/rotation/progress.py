@@ -19,8 +19,8 @@ class Progress(BaseModel, extra="allow"):
     overlaps: bool
     finished: list[str] = []
     # Of the step at hand: the hosts that it has staged and rebooted, and the containers that it has to see replaced.
-    staged: list[str] = []
-    rebooted: list[str] = []
+    staged: set[str] = set()
+    rebooted: set[str] = set()
     containers: dict[str, dict[str, str]] = {}
 
 
@@ -39,7 +39,8 @@ class Rotation:
             job=JOB,
             cause="a rotation of its secrets is unfinished",
             remedy=f"Finish it with rotate.yml -e talos_confirm={session.cluster.name}.",
-            saved=self.progress.model_dump(),
+            saved=self.progress.model_dump()
+            | {key: sorted(getattr(self.progress, key)) for key in ("staged", "rebooted")},
         )
         session.wait(
             "the cluster record", lambda: write_errand(session.records, errand), lambda _: None, left=RUN_AGAIN
@@ -47,6 +48,6 @@ class Rotation:
 
     def finish(self, step: str) -> None:
         self.progress.finished.append(step)
-        self.progress.staged, self.progress.rebooted, self.progress.containers = [], [], {}
+        self.progress.staged, self.progress.rebooted, self.progress.containers = set(), set(), {}
         self.is_resumed = False
         self.save()
