@@ -5,9 +5,9 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-
 from integration.rotation import rotating
 from integration.rotation.rotating import REQUEST, assert_settled, bundle_of, talos_error
+
 from support.crashes import EVERY_WRITE, crash_and_rerun, points
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster

@@ -172,8 +172,8 @@ def _switch(rotation: Rotation) -> None:
 
 def _warn_of_pause(session: Session, step: Step) -> None:
     cause = "it is unfinished, and the old secrets may still be accepted"
-    hurry = " Do so within 12 hours, or a worker may need a power cycle to answer." * ("trustd_token" in step.levels)
-    session.warn(Problem("the rotation", cause, f"{RUN_AGAIN}{hurry}"))
+    hurry = "Run it within 12 hours, or a worker may need a power cycle to answer."
+    session.warn(Problem("the rotation", cause, f"{RUN_AGAIN} {hurry}" if "trustd_token" in step.levels else RUN_AGAIN))
 
 
 def _end(rotation: Rotation, outcome: Outcome) -> Outcome:

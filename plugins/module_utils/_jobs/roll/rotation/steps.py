@@ -1,6 +1,6 @@
 """The order of a rotation. Each step ends on every node before the next begins."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,6 +16,13 @@ SINGLE_BEFORE = ("aggregator_ca", "service_account", "secretbox")
 RESTART_STATIC_PODS = {"kubernetes_ca", "bootstrap_token", *SINGLE_BEFORE}
 RESTART_KUBELET = {"kubernetes_ca", "bootstrap_token"}
 BOTH: tuple[Role, ...] = ("controlplane", "worker")
+CONTROLPLANES = BOTH[:1]
+# Each is a reboot, since etcd reads whom it trusts only as it starts.
+ETCD_PASSES = {
+    Level.ACCEPT: "Accept the new etcd CA too",
+    Level.ISSUE: "Use the new etcd CA",
+    Level.DROP: "Drop the old etcd CA",
+}
 
 Way = Literal["live", "reboot", "at once", "switch", "rewrite", "restart pods", "forget"]
 
@@ -37,59 +44,66 @@ class Step:
             return f"{self.what}."
         if self.way == "reboot":
             return f"{self.what}: drains and reboots {names}, one at a time."
-        pods = "controlplane" in self.roles and RESTART_STATIC_PODS & self.levels.keys()
-        restarts = ["the control planes' static pods"] * bool(pods) + ["the kubelets"] * bool(
-            RESTART_KUBELET & self.levels.keys()
-        )
-        return f"{self.what}: on {names}, restarting {' and '.join(restarts) or 'nothing'}."
+        restarts = {
+            "the control planes' static pods": "controlplane" in self.roles and RESTART_STATIC_PODS & set(self.levels),
+            "the kubelets": RESTART_KUBELET & set(self.levels),
+        }
+        return f"{self.what}: on {names}, restarting {' and '.join(_those_needed(restarts)) or 'nothing'}."
 
 
 def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Step]:
     """`overlaps` says whether every node runs a version that can."""
-
-    def chosen(*names: str) -> list[str]:
-        return [name for name in names if name in secrets]
-
-    def live(name: str, what: str, levels: Levels, roles: tuple[Role, ...] = ()) -> Iterator[Step]:
-        roles = roles or (BOTH if levels.keys() - set(ONLY_ON_CONTROLPLANES) else ("controlplane",))
-        if levels:
-            yield Step(name, "live", f"{what} ({', '.join(levels)})", levels, roles)
-
-    paired = chosen("talos_ca", "kubernetes_ca", *(SINGLE_BEFORE if overlaps else ()))
-    swapped = [*chosen(*(() if overlaps else SINGLE_BEFORE)), *["bootstrap_token"] * ("tokens" in secrets)]
+    singles = [name for name in SINGLE_BEFORE if name in secrets]
+    paired = [name for name in ("talos_ca", "kubernetes_ca") if name in secrets] + (singles if overlaps else [])
+    swapped = ([] if overlaps else singles) + (["bootstrap_token"] if "tokens" in secrets else [])
     steps = [
-        *live("accept", "Accept the new secrets too", dict.fromkeys(paired, Level.ACCEPT)),
+        *_live("accept", "Accept the new secrets too", _at(Level.ACCEPT, paired)),
         Step("switch", "switch", "Make the new bundle the cluster's own"),
-        *live("issue", "Use the new secrets", dict.fromkeys(paired, Level.ISSUE) | dict.fromkeys(swapped, Level.DROP)),
+        *_live("issue", "Use the new secrets", _at(Level.ISSUE, paired) | _at(Level.DROP, swapped)),
+        *_renewals(secrets, overlaps),
     ]
-    if "kubernetes_ca" in secrets or "service_account" in swapped:
-        steps.append(
-            Step("restart pods", "restart pods", "Restart the agents and stateless pods that have lost the API")
-        )
-    if chosen("secretbox", "service_account"):
-        work = {"secretbox": "Encrypt every Secret anew", "service_account": "Renew the tokens that Secrets hold"}
-        steps.append(Step("rewrite", "rewrite", ". ".join(work[name] for name in chosen(*work))))
-    token = {"trustd_token": Level.DROP} if "tokens" in secrets else {}
-    if overlaps:
-        steps += live("trustd", "Replace the token", token)
-    purposes = ["Start every pod anew"] * bool(chosen("kubernetes_ca", "service_account"))
-    if purposes := [*purposes, *["Replace the trustd token"] * bool(token and not overlaps)]:
-        steps.append(Step("reboot", "reboot", ". ".join(purposes), {} if overlaps else token, BOTH))
-    # A kubelet changes its certificate only when its own config drops the CA, which the API servers must still accept.
-    steps += live(
-        "rejoin", "Let the kubelets join anew", dict.fromkeys(chosen("kubernetes_ca"), Level.DROP), ("worker",)
-    )
-    drop = dict.fromkeys(paired, Level.DROP)
-    steps += live("drop", "Drop the old secrets", drop, BOTH if "talos_ca" in secrets else ("controlplane",))
-    if chosen("kubernetes_ca", "aggregator_ca", "tokens"):
+    if "kubernetes_ca" in secrets:
+        # A kubelet changes its certificate only when its own config drops the CA. Until then it needs the old one.
+        steps += _live("rejoin", "Let the kubelets join anew", {"kubernetes_ca": Level.DROP}, ("worker",))
+    droppers = BOTH if "talos_ca" in secrets else CONTROLPLANES
+    steps += _live("drop", "Drop the old secrets", _at(Level.DROP, paired), droppers)
+    if {"kubernetes_ca", "aggregator_ca", "tokens"}.intersection(secrets):
         steps.append(Step("forget", "forget", "Delete what Kubernetes itself keeps of the old secrets"))
-    # etcd reads whom it trusts only as it starts.
-    passes = {Level.ACCEPT: "Accept the new etcd CA too", Level.ISSUE: "Use it", Level.DROP: "Drop the old etcd CA"}
-    for level, what in passes.items() if "etcd_ca" in secrets else ():
-        steps.append(Step(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, ("controlplane",)))
+    for level, what in ETCD_PASSES.items() if "etcd_ca" in secrets else ():
+        steps.append(Step(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, CONTROLPLANES))
     if "discovery" in secrets:
         steps.append(Step("discovery", "at once", "Replace the discovery identity", {"discovery": Level.DROP}, BOTH))
     return steps
+
+
+def _renewals(secrets: Collection[str], overlaps: bool) -> Iterator[Step]:
+    """For whatever was made with the old secrets, while those are still accepted."""
+    has_ca, has_key = "kubernetes_ca" in secrets, "service_account" in secrets
+    if has_ca or (has_key and not overlaps):
+        yield Step("restart pods", "restart pods", "Restart the agents and stateless pods that have lost the API")
+    rewrites = {"Encrypt every Secret anew": "secretbox" in secrets, "Renew the tokens that Secrets hold": has_key}
+    if work := _those_needed(rewrites):
+        yield Step("rewrite", "rewrite", ". ".join(work))
+    token = {"trustd_token": Level.DROP} if "tokens" in secrets else {}
+    if overlaps:
+        yield from _live("trustd", "Replace the token", token)
+    at_boot = {} if overlaps else token
+    if work := _those_needed({"Start every pod anew": has_ca or has_key, "Replace the trustd token": at_boot}):
+        yield Step("reboot", "reboot", ". ".join(work), at_boot, BOTH)
+
+
+def _live(name: str, what: str, levels: Levels, roles: tuple[Role, ...] = ()) -> Iterator[Step]:
+    if levels:
+        concerned = BOTH if levels.keys() - set(ONLY_ON_CONTROLPLANES) else CONTROLPLANES
+        yield Step(name, "live", f"{what} ({', '.join(levels)})", levels, roles or concerned)
+
+
+def _at(level: Level, parts: list[str]) -> dict[str, Level]:
+    return dict.fromkeys(parts, level)
+
+
+def _those_needed(work: Mapping[str, object]) -> list[str]:
+    return [what for what, is_needed in work.items() if is_needed]
 
 
 def impossibilities(overlaps: bool) -> dict[str, Problem]:
