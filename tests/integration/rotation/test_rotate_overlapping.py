@@ -7,6 +7,7 @@ from integration.rotation import rotating
 from integration.rotation.rotating import assert_settled, bundle_of, is_refused, rotate
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import back_up
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import bundle_files
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
@@ -88,7 +89,7 @@ def test_a_rotation_ends_without_a_machine_that_has_died_only_if_that_is_confirm
         assert cluster.lab.get("node", "w2") is None
 
 
-def test_a_cluster_that_has_moved_to_documents_rotates_the_key_that_its_patches_refer_to(tmp_path):
+def test_a_moved_cluster_rotates_and_a_snapshot_from_midway_brings_no_rotation_back(tmp_path, monkeypatch):
     variables = {**PATIENCE, **BARE, "talos_config_contract": "v1.12"}
     with running_cluster(
         tmp_path, variables, controlplanes=1, workers=1, no_storage=True, talos_version="v1.14.0"
@@ -98,4 +99,13 @@ def test_a_cluster_that_has_moved_to_documents_rotates_the_key_that_its_patches_
         assert cluster.module("talos_contract_move", talos_confirm_contract="v1.14")["finished"]
         assert rotate(cluster, "secretbox,aggregator_ca,discovery", talos_allow="")["finished"]
         assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
+        assert_settled(cluster)
+
+        midway, switch = [], bundle_files.switch
+        monkeypatch.setattr(
+            bundle_files, "switch", lambda *given: (switch(*given), midway.append(back_up(given[0], "midway")))
+        )
+        assert rotate(cluster, "talos_ca")["finished"]
+        cluster.lab.expect("quorum-lost", "reboot-without-a-drain")
+        cluster.module("talos_restore", talos_snapshot=str(midway[0].path), **rotating.REQUEST)
         assert_settled(cluster)

@@ -18,6 +18,7 @@ from ..._cluster.etcd.bootstrap import attempt_bootstrap
 from ..._cluster.etcd.reading import has_etcd_data
 from ..._cluster.machines.boot_state import drop_staged
 from ..._cluster.machines.wipe import Wipe, runtime_wipe
+from ..._cluster.record.errands import read_errand, write_errand
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .aftermath import is_unfinished, settle, take_over
@@ -46,6 +47,7 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         refuse_if_any(problems)
         session.say("etcd already runs from this snapshot; finishing that restore")
         if not session.check_mode:
+            _forget_rotation(session)
             settle(session, in_play)
         return Restoration()
 
@@ -74,8 +76,15 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         _recover(session, snapshot, plan.members)
     forget_first_build(session)
     take_over(session, snapshot)
+    _forget_rotation(session)
     settle(session, in_play)
     return Restoration(plan.to_wipe, list(installs), previous)
+
+
+def _forget_rotation(session: Session) -> None:
+    """The snapshot may be from the middle of one that has ended since."""
+    if (errand := read_errand(session.records)) and errand.job == "rotate":
+        write_errand(session.records, None)
 
 
 def _save_current_state(session: Session, store: Store, plan: RestorePlan) -> Path | None:

@@ -102,9 +102,13 @@ def _require_its_bundle(session: Session, contents: SnapshotContents) -> None:
             cause = f"it was taken before a rotation, and needs the bundle {needed.source}"
             raise Refusal(Problem("talos_snapshot", cause, f"Choose a later one, or {GO_BACK.format('that file')}"))
         if contents.hides_config_maps or contents.trusts(bundle.kubernetes_ca.pem):
-            cause = f"its Secrets are encrypted with another key than that of {bundle.source}"
+            cause = f"it has Secrets that are encrypted with another key than that of {bundle.source}"
             raise Refusal(
-                Problem("talos_snapshot", cause, f"It needs the bundle of its time, which {folder.bundles} lacks.")
+                Problem(
+                    "talos_snapshot",
+                    cause,
+                    f"No bundle in {folder.bundles} reads them all either. Choose another snapshot.",
+                )
             )
         return
     for old in _retired_bundles(session):

@@ -22,7 +22,7 @@ LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"
 AUTHORITIES = "/registry/configmaps/kube-system/extension-apiserver-authentication"
 API_SERVERS = "/registry/pods/kube-system/kube-apiserver-"
 DAEMON_SETS = "/registry/daemonsets/"
-SYSTEM_SECRETS = "/registry/secrets/kube-system/"
+SECRETS = "/registry/secrets/"
 
 PROTOBUF, ENCRYPTED = b"k8s\0", b"k8s:enc:"
 SECRETBOX, AESCBC = ENCRYPTED + b"secretbox:v1:key2:", ENCRYPTED + b"aescbc:v1:key1:"
@@ -35,7 +35,7 @@ class SnapshotContents:
 
     @classmethod
     def read(cls, snapshot: bytes) -> Self:
-        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, DAEMON_SETS, SYSTEM_SECRETS)))
+        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, DAEMON_SETS, SECRETS)))
 
     @property
     def hides_config_maps(self) -> bool:
@@ -69,8 +69,8 @@ class SnapshotContents:
         return authority.decode().strip() in self._config_map(AUTHORITIES).get("client-ca-file", "")
 
     def is_readable_with(self, bundle: Bundle) -> bool:
-        """By the Secrets of kube-system, under the names that Talos gives its keys. Any others are the user's own."""
-        values = [entry.value for key, entry in self.entries.items() if key.startswith(SYSTEM_SECRETS)]
+        """Every Secret under a key name of Talos's. Other names are the user's own, and not the bundle's."""
+        values = [entry.value for key, entry in self.entries.items() if key.startswith(SECRETS)]
         boxes, key = (
             [each.removeprefix(SECRETBOX) for each in values if each.startswith(SECRETBOX)],
             bundle.secretbox_key,
@@ -82,7 +82,7 @@ class SnapshotContents:
         return (self.hides_config_maps or self.trusts(bundle.kubernetes_ca.pem)) and self.is_readable_with(bundle)
 
     def has_bootstrap_token_of(self, bundle: Bundle) -> bool:
-        return SYSTEM_SECRETS + bundle.bootstrap_secret_name in self.entries
+        return f"{SECRETS}kube-system/{bundle.bootstrap_secret_name}" in self.entries
 
     def _daemon_set(self, agent: Agent | None) -> bytes:
         return self._value(f"{DAEMON_SETS}{agent.namespace}/{agent.name}") if agent else b""
