@@ -13,7 +13,7 @@ from ..._contracts.network import Agent
 from ..._inventory.settings import ClusterSettings
 from ..._talos.bundle import Bundle
 from .etcd_database import Entry, blob_fields, read_keys
-from .stored_secrets import ENCRYPTED, PROTOBUF, opens
+from .stored_secrets import ENCRYPTED, PROTOBUF, SECRETS, opens
 
 RECORD = f"/registry/configmaps/{record.NAMESPACE}/{record.NAME}"
 LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"
@@ -21,7 +21,6 @@ LEASE = f"/registry/leases/{record.NAMESPACE}/{record.NAME}"
 AUTHORITIES = "/registry/configmaps/kube-system/extension-apiserver-authentication"
 API_SERVERS = "/registry/pods/kube-system/kube-apiserver-"
 DAEMON_SETS = "/registry/daemonsets/"
-SYSTEM_SECRETS = "/registry/secrets/kube-system/"
 
 ENVELOPE_OBJECT = CONFIG_MAP_DATA = 2
 
@@ -32,7 +31,7 @@ class SnapshotContents:
 
     @classmethod
     def read(cls, snapshot: bytes) -> Self:
-        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, DAEMON_SETS, SYSTEM_SECRETS)))
+        return cls(read_keys(snapshot, (RECORD, LEASE, AUTHORITIES, API_SERVERS, DAEMON_SETS, SECRETS)))
 
     @property
     def hides_config_maps(self) -> bool:
@@ -66,15 +65,14 @@ class SnapshotContents:
         return authority.decode().strip() in self._config_map(AUTHORITIES).get("client-ca-file", "")
 
     def is_readable_with(self, bundle: Bundle) -> bool:
-        """By the Secrets of kube-system."""
-        values = [entry.value for key, entry in self.entries.items() if key.startswith(SYSTEM_SECRETS)]
-        return all(opens(bundle, value) is not False for value in values)
+        secrets = (entry.value for key, entry in self.entries.items() if key.startswith(SECRETS))
+        return all(opens(bundle, value) is not False for value in secrets)
 
     def belongs_to(self, bundle: Bundle) -> bool:
         return (self.hides_config_maps or self.trusts(bundle.kubernetes_ca.pem)) and self.is_readable_with(bundle)
 
     def has_bootstrap_token_of(self, bundle: Bundle) -> bool:
-        return SYSTEM_SECRETS + bundle.bootstrap_secret_name in self.entries
+        return f"{SECRETS}kube-system/{bundle.bootstrap_secret_name}" in self.entries
 
     def _daemon_set(self, agent: Agent | None) -> bytes:
         return self._value(f"{DAEMON_SETS}{agent.namespace}/{agent.name}") if agent else b""

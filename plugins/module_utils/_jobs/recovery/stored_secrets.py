@@ -8,7 +8,7 @@ from nacl.secret import SecretBox
 
 from ..._talos.bundle import Bundle
 
-PREFIX = "/registry/secrets/"
+SECRETS = "/registry/secrets/"
 PROTOBUF, ENCRYPTED = b"k8s\0", b"k8s:enc:"
 # Under the names that Talos gives its keys.
 SECRETBOX, AESCBC = ENCRYPTED + b"secretbox:v1:key2:", ENCRYPTED + b"aescbc:v1:key1:"

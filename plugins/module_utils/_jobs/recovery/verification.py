@@ -47,7 +47,7 @@ def verify(session: Session, wanted: Path | str | None) -> tuple[Verification, l
     snapshot, bundle, etcd = open_snapshot(session, path), session.bundle, ScratchEtcd(session.controller.environment)
     served = _restored(session, etcd, snapshot) if etcd.is_installed else _read(snapshot)
     opened = {
-        key.removeprefix(stored_secrets.PREFIX): stored_secrets.opens(bundle, value)
+        key.removeprefix(stored_secrets.SECRETS): stored_secrets.opens(bundle, value)
         for key, value in served.values.items()
     }
     found = Verification(
@@ -68,14 +68,14 @@ def verify(session: Session, wanted: Path | str | None) -> tuple[Verification, l
 
 def _restored(session: Session, etcd: ScratchEtcd, snapshot: Snapshot) -> Served:
     try:
-        return etcd.read(snapshot.data, stored_secrets.PREFIX, session.controller.scratch)
+        return etcd.read(snapshot.data, stored_secrets.SECRETS, session.controller.scratch)
     except NotRestored as error:
         remedy = "Check that this machine's etcd is as new as the cluster's, and that ~/.ansible/tmp has room."
         raise Refusal(Problem(str(snapshot.path), f"it did not restore, and {error}", remedy)) from None
 
 
 def _read(snapshot: Snapshot) -> Served:
-    entries = read_keys(snapshot.data, (stored_secrets.PREFIX,))
+    entries = read_keys(snapshot.data, (stored_secrets.SECRETS,))
     return Served(last_revision(snapshot.data), {key: entry.value for key, entry in entries.items()})
 
 
