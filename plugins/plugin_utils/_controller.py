@@ -50,12 +50,15 @@ class AnsibleController:
             cause = "it is encrypted with Ansible Vault, and this run has no password that opens it"
             raise Refusal(Problem(str(path), cause, "Add --ask-vault-pass or --vault-password-file.")) from None
 
-    def encrypt(self, content: bytes) -> bytes:
+    def encrypt(self, content: bytes, like: Path | None = None) -> bytes:
         vault = self._loader._vault
         if not vault.secrets:
             remedy = "Add --ask-vault-pass or --vault-password-file."
             raise Refusal(Problem("talos_encrypt_secrets", "this run has no Vault password", remedy))
-        vault_id, secret = match_encrypt_secret(vault.secrets, constants.DEFAULT_VAULT_ENCRYPT_IDENTITY)
+        if like:
+            _, vault_id, secret = vault.decrypt_and_get_vault_id(like.read_bytes())
+        else:
+            vault_id, secret = match_encrypt_secret(vault.secrets, constants.DEFAULT_VAULT_ENCRYPT_IDENTITY)
         return bytes(vault.encrypt(content, secret, vault_id))
 
     def template(self, host: str, text: str, source: str) -> str:

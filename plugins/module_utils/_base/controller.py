@@ -20,8 +20,8 @@ class Controller(Protocol):
     def read(self, path: Path) -> bytes:
         """A file's content, decrypted if it is in Ansible Vault's format."""
 
-    def encrypt(self, content: bytes) -> bytes:
-        """With the run's Vault password."""
+    def encrypt(self, content: bytes, like: Path | None = None) -> bytes:
+        """With the Vault password that opens that file, or else with the run's own."""
 
     def template(self, host: str, text: str, source: str) -> str:
         """Render with the host's variables. An undefined or null value raises a Refusal."""

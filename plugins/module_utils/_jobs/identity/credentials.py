@@ -37,6 +37,10 @@ def issue_credentials(session: Session) -> Issued:
     user = settings.credentials_user or role
     parent = settings.credentials_dir / cluster.name if settings.credentials_dir else cluster.folder.out / "credentials"
     require_durable(session, parent / user, "the credentials", "Set talos_credentials_dir to a mounted volume.")
+    if cluster.folder.is_rotating:
+        cause = "a rotation of its secrets is unfinished, so new credentials might not outlast it"
+        remedy = f"Finish it with rotate.yml. Until then, use the client configs in {cluster.folder.out}."
+        raise Refusal(Problem(f"cluster {cluster.name}", cause, remedy))
     if GROUPS[role] == READERS:
         _grant_reading(session)
 

@@ -167,7 +167,8 @@ def _take_back(session: Session, work: Work, armed: ArmedImage | None) -> None:
     """The node runs on as it was, so no later reboot may bring it a config that nobody watches."""
     node = work.plan.node
     try:
-        drop_staged(session.talos, observe(session, node))
+        if not work.stays_staged:
+            drop_staged(session.talos, observe(session, node))
     except TalosError as error:
         remedy = "The next site.yml, upgrade.yml or reboot.yml puts that right."
         session.warn(Problem("its new config", f"it may still be staged: {error}", remedy, (node.name,)))

@@ -42,6 +42,8 @@ class Work:
     state: ClusterState
     plan: NodePlan
     aim: Aim
+    # Whether its staged config must stay even if the reboot does not happen.
+    stays_staged: bool = False
 
     @property
     def only_reboot(self) -> bool:

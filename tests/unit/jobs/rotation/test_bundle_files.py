@@ -1,12 +1,18 @@
+from functools import partial
+from types import SimpleNamespace
+
 import pytest
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret, is_encrypted
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster import durability
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.credentials import issue_credentials
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import bundle_files
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.rotate import rotate
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
+from ansible_collections.bronze.talos.plugins.plugin_utils._controller import AnsibleController
 from support.offline import PaperCluster, bundle_text
 from support.sops import SopsKey, files_with
 
@@ -22,6 +28,8 @@ def rotate_files(session):
     assert session.bundle.data == OLD
     with pytest.raises(Refusal, match="a rotation of its secrets is unfinished"):
         _ = session.renderer
+    with pytest.raises(Refusal, match="might not outlast it"):
+        issue_credentials(session)
     bundle_files.switch(session, bundles)
     assert session.bundle.data == bundles.new.data != OLD
     return bundles.new.data, bundle_files.retire(session)
@@ -41,7 +49,9 @@ def test_a_bundle_in_the_vault_stays_there(tmp_path):
     cluster = PaperCluster(tmp_path)
     path = cluster.write("secrets.yaml", VAULT.encrypt(bundle_text()))
     session = cluster.context().session
-    session.controller.encrypt = VAULT.encrypt
+    # The run has another cluster's password too, and first.
+    loader = SimpleNamespace(_vault=VaultLib([("dev", VaultSecret(b"another")), *VAULT.secrets]))
+    session.controller.encrypt = partial(AnsibleController.encrypt, SimpleNamespace(_loader=loader))
     session.controller.read = lambda file: VAULT.decrypt(data) if is_encrypted(data := file.read_bytes()) else data
     new, retired = rotate_files(session)
     assert [yaml.safe_load(VAULT.decrypt(each.read_bytes())) for each in (path, retired)] == [new, OLD]
@@ -71,3 +81,13 @@ def test_secrets_that_could_not_be_kept_are_never_made(tmp_path, monkeypatch):
         session.records = None
         with pytest.raises(Refusal, match=words):
             rotate(session, session.cluster.nodes)
+
+
+def test_a_volume_for_the_old_bundles_does_not_keep_the_new_one(tmp_path, monkeypatch):
+    cluster = PaperCluster(tmp_path)
+    monkeypatch.setattr(durability, "_vanishes", lambda _, path: path.name != "bundles")
+    session = cluster.context().session
+    session.controller.under_awx = True
+    assert [each.subject for each in bundle_files.storage_problems(session)] == [
+        str(cluster.cluster_dir / "secrets.yaml")
+    ]

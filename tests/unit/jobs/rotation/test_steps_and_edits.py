@@ -1,8 +1,10 @@
 from itertools import combinations, pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import going_down
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import (
     Level,
     also_encrypted,
@@ -12,6 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.e
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.objects import restarts_harmlessly
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import PLACES, Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import gaps, plan_steps
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.work import Work
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab.kube.trust import Secrets
@@ -135,3 +138,13 @@ def test_only_agents_and_stateless_replicas_are_evicted_outside_a_turn(owner, vo
     token = {"projected": {"sources": [{"serviceAccountToken": {}}]}}
     assert restarts_harmlessly({"metadata": metadata, "spec": {"volumes": [token, volume]}}) is restarts
     assert not restarts_harmlessly({"metadata": metadata, "spec": {"volumes": [volume]}})
+
+
+@pytest.mark.parametrize("stays_staged", [False, True])
+def test_a_worker_that_did_not_reboot_keeps_the_token_staged_that_its_next_boot_needs(monkeypatch, stays_staged):
+    dropped = []
+    monkeypatch.setattr(going_down, "observe", lambda _, node: node)
+    monkeypatch.setattr(going_down, "drop_staged", lambda _, machine: dropped.append(machine))
+    work = Work(None, SimpleNamespace(node="w1", armed=None), "upgrade", stays_staged)
+    going_down._take_back(SimpleNamespace(talos=None), work, armed="not this run's")
+    assert dropped == ([] if stays_staged else ["w1"])

@@ -142,5 +142,5 @@ def _like(session: Session, old_path: Path, path: Path, text: str) -> Draft:
         raise Refusal(Problem(str(path), cause, "Give this path a rule without encrypted_regex, before the others."))
     content = (ciphertext or text).encode()
     if old_path.read_bytes().startswith(VAULT_HEADER):
-        content = session.controller.encrypt(content)
+        content = session.controller.encrypt(content, old_path)
     return Draft(UserFile(text, ciphertext), content, mode)

@@ -22,8 +22,9 @@ def storage_problems(session: Session) -> Iterator[Problem]:
         yield Problem("talos_secrets", "the bundle comes from a variable, where a new one cannot be stored", ELSEWHERE)
         return
     problems: list[Problem] = []
-    with collecting(problems):
-        require_durable(session, session.cluster.folder.bundles, "the new secrets", ELSEWHERE)
+    for path in (session.cluster.folder.bundles, *_own_files(session)):
+        with collecting(problems):
+            require_durable(session, path, "the new secrets", ELSEWHERE)
     yield from problems
 
 
@@ -40,7 +41,7 @@ def sealed(session: Session, bundle: Bundle) -> dict[Path, bytes]:
     for path in _own_files(session):
         present = session.controller.read(path).decode(errors="replace")
         content = (session.files.seal(bundle.text, path) if sops.is_encrypted(present) else bundle.text).encode()
-        contents[path] = session.controller.encrypt(content) if path.read_bytes().startswith(VAULT) else content
+        contents[path] = session.controller.encrypt(content, path) if path.read_bytes().startswith(VAULT) else content
     return contents
 
 

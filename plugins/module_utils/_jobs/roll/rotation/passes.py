@@ -201,7 +201,8 @@ def _reboot(rotation: Rotation, step: Step, node: Node) -> None:
         rendered = Rendered(target, config, (), session.renderer.image(node, state.node_basis(node)))
         entry = state.record.entry(node.name)
         plan = NodePlan(node, machine, rendered, compare(config, target), slots=entry.slots)
-        machine, boot = go_down_and_return(session, _Reboot(state, plan, "upgrade"), boot)
+        needs_token = "trustd_token" in step.levels and not node.is_controlplane
+        machine, boot = go_down_and_return(session, _Reboot(state, plan, "upgrade", stays_staged=needs_token), boot)
         if compare(certain(machine.config), target):
             raise Refusal(Problem(node.name, "it came back without its new config", RUN_AGAIN))
     if node.is_controlplane:
