@@ -20,12 +20,12 @@ def numbers(variable, default):
 
 @pytest.mark.parametrize("seed", numbers("BRONZE_SEEDS", "1,101"))
 def test_no_history_does_harm_and_the_remedies_lead_back(tmp_path, seed):
-    with new_world(tmp_path, with_operators=seed > 100) as world:
+    with new_world(tmp_path, with_operators=100 < seed <= 200, with_moves=seed > 200) as world:
         for step in numbers("BRONZE_STEPS", "1-15"):
             # Each step has its own dice, so that leaving one out keeps the others as they were.
             chance = random.Random(f"{seed}.{step}")
             if chance.random() < 0.5:
-                (event,) = chance.choices(list(events.WEIGHTS), list(events.WEIGHTS.values()))
+                event = events.draw_event(world, chance)
                 print(f"seed {seed}, step {step}: {event(world, chance)}")
             else:
                 command = draw_command(world, chance)

@@ -100,6 +100,12 @@ def change_kubernetes(world, chance):
     return f"Kubernetes becomes v1.34.{patch}"
 
 
+def raise_contract(world, _):
+    with world.editing() as top:
+        top["vars"]["talos_config_contract"] = "v1.12"
+    return "the contract becomes v1.12"
+
+
 def add_extension(world, chance):
     return _set_for_a_host(world, chance, talos_extensions=["siderolabs/intel-ucode"])
 
@@ -174,3 +180,8 @@ WEIGHTS = {
     label_by_hand: 1,
     delete_pods_by_hand: 1,
 }
+
+
+def draw_event(world, chance):
+    weights = WEIGHTS | ({raise_contract: 8} if world.with_moves else {})
+    return chance.choices(list(weights), list(weights.values()))[0]

@@ -56,9 +56,18 @@ def _complaints(world):
     return " ".join(["It differs.", *notes]) if plan["differs"] else "", waits and not is_for_site
 
 
-def _errand(text):
+def _errand(world, text):
+    if found := re.search(
+        r"(?:never lowered\.|inventory says v1\.11\.) Set it to (v1\.12)|under contract (v1\.11) first", text
+    ):
+        world.project.set(talos_config_contract=found[1] or found[2])
+        return Command("upgrade")
     if "startup.yml" in text:
         return Command("startup")
+    if "Finish it with rotate.yml" in text:
+        return Command("rotate", {"talos_confirm": "lab"})
+    if "talos_confirm_contract=v1.12" in text:
+        return Command("upgrade", {"talos_confirm_contract": "v1.12"})
     found = re.search(r"(\w+): it is out of service \(replace_disk\)", text)
     return found and Command("replace_disk", {"talos_nodes": found[1], "talos_confirm": found[1]})
 
@@ -77,7 +86,7 @@ def _remedy(world, text, failed):
         for host in set(re.findall(r"\w+", found[1])) & set(world.hosts()):
             world.project.set(host, talos_version=found[2])
         return again()
-    if command := _errand(text):
+    if command := _errand(world, text):
         return command
     if found := re.search(r"[Ff]inish with (upgrade|site)\.yml", text):
         return Command(found[1])

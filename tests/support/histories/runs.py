@@ -40,7 +40,8 @@ class Command:
 
 
 def draw_command(world, chance):
-    (playbook,) = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
+    weights = WEIGHTS | ({"rotate": 14, "upgrade": 10} if world.with_moves else {})
+    (playbook,) = chance.choices(list(weights), list(weights.values()))
     hosts = sorted(world.hosts())
     command = Command(playbook, check=chance.random() < 0.2)
     if chance.random() < 0.2:
@@ -56,6 +57,11 @@ def draw_command(world, chance):
     # With consent and for real, it can only be a history's end.
     if playbook == "destroy" and command.check:
         command.variables = {"talos_confirm": "lab"}
+    if playbook == "rotate":
+        secrets = chance.choice(["talos_ca", "talos_ca", "talos_ca,discovery", "tokens"])
+        command.variables = {"talos_rotate": secrets, "talos_confirm": "lab"}
+    if playbook == "upgrade" and world.with_moves and chance.random() < 0.7:
+        command.variables = {"talos_confirm_contract": "v1.12"}
     if playbook == "discover":
         command.variables = {"talos_addresses": ",".join(world.machines)}
     if playbook in ("remove", "replace_disk"):

@@ -16,6 +16,8 @@ class World(Rolling):
         super().__init__(lab)
         # The lab's name for the machine at each address.
         self.machines = {machine["address"]: name for name, machine in lab.machines().items()}
+        # Whether its secrets are rotated, and its contract is raised.
+        self.with_moves = False
         self.faults = []
         self.earlier_inventories = []
 
@@ -44,9 +46,11 @@ class World(Rolling):
 
 
 @contextmanager
-def new_world(directory, with_operators):
-    with running_cluster(directory, VARIABLES, workers=3, spare=1) as cluster:
+def new_world(directory, with_operators, with_moves):
+    variables = VARIABLES | ({"talos_config_contract": "v1.11"} if with_moves else {})
+    with running_cluster(directory, variables, workers=3, spare=1) as cluster:
         world = World(cluster.lab)
+        world.with_moves = with_moves
         world.lab.kube("longhorn-install")
         for name, hosts in VOLUMES.items():
             world.add_volume(name, *hosts)
