@@ -8,7 +8,7 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
-from support.lab import needs_talosctl
+from support.lab import needs_talosctl, wait_until
 from support.rolling import running_cluster
 
 pytestmark = [needs_talosctl(14), pytest.mark.long]
@@ -107,13 +107,21 @@ def test_a_canary_that_fails_gets_its_old_config_and_no_other_node_is_moved(clus
     cluster.new_writes()
 
 
-def test_a_limited_move_stays_unfinished_and_can_be_taken_back(cluster):
+def test_a_limited_move_stays_unfinished_holds_all_else_up_and_can_be_taken_back(cluster):
     before = {host: cluster.config(host) for host in ("w1", "cp2")}
     assert not cluster.module("talos_contract_move", "w1", limit=["w1", "cp2"])["finished"]
     assert (record(cluster), applied(cluster)) == (("v1.13", "v1.14"), ["w1", "cp2"])
     for contract in ("v1.13", "v1.14"):
         with pytest.raises(Refusal, match=r"move from v1\.13 to v1\.14 is unfinished"):
             cluster.module("talos_patch", "w1", talos_config_contract=contract)
+    newer = {"options": {"part": "controlplane"}, "talos_kubernetes_version": "v1.34.4"}
+    assert not cluster.module("talos_kubernetes_upgrade", **newer)["changed"]
+    assert not cluster.module("talos_contract_move", talos_window_end="2000-01-01T00:00")["changed"]
+    with cluster.fault("kubelet-down", "w1"):
+        wait_until(lambda: not cluster.rows()["w1"]["ready"], "w1 to be missed")
+        with pytest.raises(TalosError, match=r"w1 to be healthy.*No further node was moved"):
+            cluster.module("talos_contract_move", talos_wait_timeout=2)
+    assert applied(cluster) == []
     cluster.module("talos_contract_move", talos_config_contract="v1.13", talos_confirm_contract="v1.13")
     assert (record(cluster), applied(cluster)) == (("v1.13", None), ["w1", "cp2"])
     assert not any(compare(MachineConfig(text), MachineConfig(cluster.config(host))) for host, text in before.items())

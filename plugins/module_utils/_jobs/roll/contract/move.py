@@ -1,6 +1,7 @@
 """Moving the nodes that need no reboot for it, one at a time, and closing the move once no node is left."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -80,6 +81,10 @@ def _take_back(session: Session, plan: NodePlan) -> str:
                 session.talos.apply_config(plan.machine.contact, before.text, "no-reboot")
     except TalosError as error:
         return f"{name} could not be given its old config again ({error})."
+    # So that the run can give its Lease up.
+    with suppress(DeadlineExpired):
+        if plan.node.is_controlplane:
+            session.wait(f"the API server of {name}", partial(session.api_server_blocker, plan.node))
     return f"{name} has its old config."
 
 
