@@ -14,11 +14,12 @@ ORDER = ["w1", "cp1", "w2"]
 PATCH = "machine: {kubelet: {extraArgs: {max-pods: 150}}, features: {rbac: true}}"
 
 
-def go_back(cluster, source, target):
+def go_back(cluster, source, target, by_reboot):
     """Only an unfinished move can be taken back, so the record is made to show one."""
     patch = json.dumps({"data": {"contract": source, "movingTo": target}})
     cluster.lab.kubectl("patch", "configmap", "bronze-talos", "--namespace=kube-system", "--patch", patch)
-    cluster.project.run("upgrade", talos_config_contract=source, talos_confirm_contract=source)
+    run, name = (cluster.project.run, "upgrade") if by_reboot else (cluster.module, "talos_contract_move")
+    run(name, talos_config_contract=source, talos_confirm_contract=source)
     assert not cluster.module("talos_plan", talos_config_contract=source)["differs"]
     shutil.rmtree(cluster.lab.cluster_dir / "kept_defaults")
     (cluster.lab.cluster_dir / "group_patches" / "all" / f"own.contract-{target}.yaml").unlink()
@@ -60,7 +61,7 @@ def test_a_killed_move_ends_the_same(tmp_path, source, target, rebooted):
         writes = writes_of(cluster, "upgrade")
         assert end_state(cluster) == expected
         for point in points(writes, [(0.25, 0.7)]):
-            go_back(cluster, source, target)
+            go_back(cluster, source, target, bool(rebooted))
             if not crash_and_rerun(cluster, point, writes, "upgrade"):
                 break
             assert end_state(cluster) == expected, f"after a kill at write {point}"

@@ -28,7 +28,6 @@ def cluster(tmp_path_factory):
 
 
 def test_a_control_plane_that_cannot_read_them_gets_its_old_config_again(cluster, monkeypatch):
-    pytest.importorskip("lab.kube.trust", reason="the lab's API server keeps the providers with which it started")
     before, kept = cluster.config("cp1"), cluster.project.write("kept_defaults/v1.14/controlplane.yaml", "")
     monkeypatch.setattr(plan, "move_problems", lambda *_: ())
     with pytest.raises(TalosError, match="cp1 has its old config"):
@@ -41,3 +40,8 @@ def test_they_read_after_the_move(cluster):
     cluster.project.run("upgrade")
     assert "kind: KubeEtcdEncryptionConfig" in cluster.config("cp1")
     assert cluster.lab.get("secret", "from-before", "default")["data"] == {"a": "Yg=="}
+
+
+def test_its_kept_defaults_are_valid_without_its_bundle(cluster):
+    assert "aescbcencryptionsecret" in (cluster.lab.cluster_dir / "kept_defaults/v1.14/controlplane.yaml").read_text()
+    cluster.project.run("validate").says("The configs of 1 nodes are valid")

@@ -57,8 +57,8 @@ def move_problems(
     for sources, places in by_sources.items():
         cause = f"under contract {target} it would not be what the node runs, and a move changes no setting"
         remedy = (
-            f"If the change is meant, roll it out under contract {source} first, or make it after the move. "
-            f"If not, mend the patches for {target}."
+            f"Take the change back until after the move, or mend the patches for {target}. "
+            f"Before a move has begun, it can also be rolled out under contract {min(source, target)}."
         )
         yield Problem(": ".join([*sources, name_some(places)]), cause, remedy)
 

@@ -100,7 +100,7 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     if moves:
         notes += digest_notes(state.machines.values())
     steps = {node: work.steps for node, work in works.items()}
-    waves = _waves(session, state.record, list(works), with_canary=contract is not None)
+    waves = _waves(session, state.record, list(works), with_canary=bool(contract and contract.needs_canary))
     return Roll(steps, waves, kubernetes, notes, contract.live_step(nodes) if contract else "")
 
 

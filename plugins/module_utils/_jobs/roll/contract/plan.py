@@ -31,11 +31,16 @@ class MovePlan:
     def pending(self) -> list[NodePlan]:
         return [each for each in self.plan.nodes.values() if each.move]
 
+    @property
+    def needs_canary(self) -> bool:
+        return all(each.move for node, each in self.plan.nodes.items() if not node.is_controlplane)
+
     def live_order(self, nodes: Sequence[Node]) -> list[NodePlan]:
         """Of those that need no reboot: a worker as the canary, the control planes, and the other workers."""
         live = [each for each in self.pending if each.node in nodes and each.action is Action.APPLY]
         workers = [each for each in live if not each.node.is_controlplane]
-        return [*workers[:1], *(each for each in live if each.node.is_controlplane), *workers[1:]]
+        first = int(self.needs_canary)
+        return [*workers[:first], *(each for each in live if each.node.is_controlplane), *workers[first:]]
 
     def live_step(self, nodes: Sequence[Node]) -> str:
         names = [each.node.name for each in self.live_order(nodes)]
