@@ -58,7 +58,7 @@ def move_problems(
         cause = f"under contract {target} it would not be what the node runs, and a move changes no setting"
         remedy = (
             f"Take the change back until after the move, or mend the patches for {target}. "
-            f"Before a move has begun, it can also be rolled out under contract {min(source, target)}."
+            f"If the move has not begun, you can roll it out under contract {min(source, target)} first."
         )
         yield Problem(": ".join([*sources, name_some(places)]), cause, remedy)
 
