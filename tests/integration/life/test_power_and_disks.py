@@ -154,7 +154,8 @@ def test_what_cannot_come_to_rest_is_refused(cluster):
     cluster.lab.kube("longhorn-volume", "pinned", "w1", "by-hand")
     with pytest.raises(Refusal, match=r"(?s)pod default/lone: it has a volume.*volume pinned.*by hand"):
         cluster.module("talos_shutdown", talos_confirm="lab")
-    cluster.lab.kubectl("patch", DATABASES, "db", "--type=merge", "--patch", '{"spec": {"instances": 4}}')
+    # One instance more than there are nodes, so the database never becomes healthy.
+    cluster.lab.kubectl("patch", DATABASES, "db", "--type=merge", "--patch", '{"spec": {"instances": 7}}')
     wait_until(lambda: "Waiting" in cluster.database("db")["phase"], "an unhealthy database")
     cluster.lab.kubectl("annotate", DATABASES, "db", f"{HIBERNATION}=on")
     wait_until(lambda: cluster.database("db").get("conditions"), "the operator")
@@ -162,7 +163,8 @@ def test_what_cannot_come_to_rest_is_refused(cluster):
         cluster.module("talos_shutdown", talos_confirm="lab")
     cluster.lab.kubectl("annotate", DATABASES, "db", f"{HIBERNATION}-")
     cluster.lab.kubectl("patch", DATABASES, "db", "--type=merge", "--patch", '{"spec": {"instances": 2}}')
-    cluster.lab.kubectl("delete", "pod", "lone", "db-3", "db-4")
+    wait_until(lambda: "healthy" in cluster.database("db")["phase"], "a healthy database")
+    cluster.lab.kubectl("delete", "pod", "lone", *(f"db-{number}" for number in range(3, 8)))
     cluster.lab.kubectl(
         "delete", "volumes.longhorn.io,replicas.longhorn.io", "-n", LONGHORN, "-l", "longhornvolume=pinned"
     )
