@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+ON_THE_LAB := .venv/bin/pytest tests/integration --numprocesses 3 --dist loadfile --no-loadscope-reorder
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
-.PHONY: setup demo lint test test-unit test-integration test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist sanity
+.PHONY: setup demo lint test test-unit test-integration test-extended test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist sanity
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -39,7 +40,10 @@ test-unit: setup
 	.venv/bin/pytest tests/unit
 
 test-integration: setup
-	.venv/bin/pytest tests/integration --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(ON_THE_LAB) -m 'not extended'
+
+test-extended: setup
+	$(ON_THE_LAB) -m extended
 
 demo: setup
 	tools/demo.sh $(TALOS)

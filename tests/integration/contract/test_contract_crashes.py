@@ -9,7 +9,7 @@ from support.crashes import crash_and_rerun, points, writes_of
 from support.lab import needs_talosctl
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 ORDER = ["w1", "cp1", "w2"]
 PATCH = "machine: {kubelet: {extraArgs: {max-pods: 150}}, features: {rbac: true}}"
 

@@ -7,7 +7,7 @@ from support.crashes import crash_and_rerun, points, writes_of
 from support.rolling import BARE, running_cluster
 from support.storage_site import Site
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 HOSTS = ["w1", "w2", "cp1"]
 ONE_NODE = {"talos_nodes": "w1", "talos_confirm": "w1"}
 

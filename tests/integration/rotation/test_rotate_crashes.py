@@ -12,7 +12,7 @@ from support.crashes import EVERY_WRITE, crash_and_rerun, points
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 # Those of a rotation of the Talos CA on two nodes, at the least. Counting them would take a rotation of its own.
 WRITES = 12
 

@@ -21,6 +21,7 @@ from support.in_process import open_context
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
+pytestmark = pytest.mark.extended
 HOUR = timedelta(hours=1)
 
 
