@@ -1,7 +1,7 @@
 ---
 # For .github/workflows/ in the repository that holds inventory.yml and clusters/. It needs no secret.
 name: Review
-on:
+"on":
   pull_request:
 permissions:
   contents: read
