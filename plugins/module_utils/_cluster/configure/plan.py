@@ -13,6 +13,7 @@ from ..._config import hazards, impact
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare, compare_with_live, reencoded
+from ..._config.contract.meaning import in_both_layouts
 from ..._config.contract.proof import effective_differences, move_problems
 from ..._config.image_change import extension_changes
 from ..._config.impact import Impact
@@ -227,10 +228,11 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     if contract > machine.version.series:
         cause = f"contract {contract} is newer than the Talos {machine.version} that the node runs"
         yield Problem("talos_config_contract", cause, "Upgrade Talos first, under the contract that the cluster has.")
-    differences = with_sources(plan.differences, plan.rendered.patches)
     if plan.move:
+        differences = with_sources(plan.differences, in_both_layouts(plan.rendered.patches))
         yield from move_problems(differences, machine.config, plan.move.source, plan.move.target)
     else:
+        differences = with_sources(plan.differences, plan.rendered.patches)
         yield from hazards.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
 
 

@@ -1,6 +1,7 @@
 """What a config makes a node do, in one layout for all contracts, with what the old layouts imply filled in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,8 +9,9 @@ from ..._base.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_C
 from ..._base.yaml_text import Document, dig, merged, nest
 from ..._talos.forms import CONTROLPLANE_KINDS, DELETE
 from ..._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig, document_id
+from ..patches.patch import Patch
 from .api_server import DEFAULT_AUTHORIZERS, authentication
-from .rewriting import UNSET, header
+from .rewriting import UNSET, Unclear, header
 from .translation import CONTROL_PLANE, FLANNEL, SWITCHES, Crossing, translate
 
 Documents = dict[str, Document]
@@ -70,6 +72,18 @@ def meaning(config: MachineConfig) -> Documents:
     if dig(documents, "KubeProxyConfig", "enabled"):
         documents["KubeProxyConfig"]["readsConfigFile"] = "KubeProxyConfig" in config.documents
     return documents
+
+
+def in_both_layouts(patches: Sequence[Patch]) -> list[Patch]:
+    """So that a path into a config's meaning leads to the patch that sets it, whichever layout that has."""
+    found = []
+    for patch in patches:
+        found.append(patch)
+        if patch.target == MAIN and not patch.is_json_patch:
+            with suppress(Unclear):
+                rewriting = translate(patch.data, Crossing(FIRST_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT))
+                found += [Patch.from_data(patch.origin, document) for document in rewriting.documents]
+    return found
 
 
 def _spelt_out(config: MachineConfig) -> MachineConfig:
