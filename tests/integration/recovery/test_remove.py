@@ -165,11 +165,13 @@ def test_the_live_leader_is_removed_by_runs_that_are_cut_off_at_each_step(lab, m
     def cut_off(*_):
         raise TalosError("cut off")
 
-    for step in ((removal, "confirm_identity"), (removal, "_await_maintenance"), (LonghornGuard, "forget")):
+    for step in ((removal, "confirm_identity"), (removal, "await_maintenance"), (LonghornGuard, "forget")):
         with monkeypatch.context() as patched:
             patched.setattr(*step, cut_off)
             with pytest.raises(TalosError, match="cut off"):
                 remove(lab, "cp1")
+    with pytest.raises(Refusal, match=r"gone too far to be undone\. Run remove\.yml"):
+        run_module(lab.directory, "node_drain", "cp1", options={"state": "uncordoned"}, talos_wait_timeout=5)
     assert remove(lab, "cp1")["changed"]
 
     assert_removed(lab, "cp1")

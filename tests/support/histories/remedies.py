@@ -68,6 +68,8 @@ def _errand(world, text):
         return Command("rotate", {"talos_confirm": "lab"})
     if "talos_confirm_contract=v1.12" in text:
         return Command("upgrade", {"talos_confirm_contract": "v1.12"})
+    if found := re.search(r"(\w+): the machine: [^.]*\. Run remove\.yml for it", text):
+        return Command("remove", {"talos_nodes": found[1], "talos_confirm": found[1]})
     found = re.search(r"(\w+): it is out of service \(replace_disk\)", text)
     return found and Command("replace_disk", {"talos_nodes": found[1], "talos_confirm": found[1]})
 

@@ -72,6 +72,17 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
     return Drain(any(changes) or bool(eviction.evicted), eviction.evicted)
 
 
+def _await_return(session: Session, node: Node, name: str) -> None:
+    record = session.records.read()
+    left = "The node stays cordoned and out of service. Run resume.yml again."
+    if record and record.entry(node.name).reason == "remove":
+        finish = "Run remove.yml for it, then site.yml."
+        if session.kubernetes.get(NODE, name) is None:
+            raise Refusal(Problem("the machine", "its removal has gone too far to be undone", finish, (node.name,)))
+        left = f"It stays out of service, and its removal may have wiped it already. {finish}"
+    session.wait(f"{node.name} to be Ready", lambda: node_blocker(name, session.kubernetes.get(NODE, name)), left=left)
+
+
 def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     """A cordon that was there before ours stays."""
     name, earlier = node_name(session.records, node), saved(session.records, node.name, CORDON)
@@ -82,11 +93,7 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
             Problem(f"Node {name}", "a run stopped while it was being renamed", "Run upgrade.yml.", (node.name,))
         )
     if wait:
-        session.wait(
-            f"{node.name} to be Ready",
-            lambda: node_blocker(name, session.kubernetes.get(NODE, name)),
-            left="The node stays cordoned and out of service. Run resume.yml again.",
-        )
+        _await_return(session, node, name)
     if not earlier["unschedulable"]:
         set_cordon(session.kubernetes, name, False)
     if wait:
