@@ -9,7 +9,11 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 300
+    strategy:
+      fail-fast: false
+      matrix:
+        command: [.ci/run, make test-extended]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -29,7 +33,7 @@ jobs:
             sha256sum --check --ignore-missing sha256sum.txt
             install talosctl-linux-amd64 "programs/talosctl-${version:1:4}"
           done
-      - run: .ci/run
+      - run: ${{ matrix.command }}
   package:
     runs-on: ubuntu-latest
     timeout-minutes: 45

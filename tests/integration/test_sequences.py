@@ -14,7 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import res
 from support.lab import wait_until
 from support.rolling import running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 SYSTEM = "kube-system"
 AS_W3 = "machine: {kubelet: {extraArgs: {hostname-override: w3}}}"
 

@@ -13,7 +13,7 @@ from support.in_process import run_module
 from support.lab import Lab, needs_talosctl, programs_of
 from support.migration import BareProject
 
-pytestmark = [needs_talosctl(14), pytest.mark.long]
+pytestmark = [needs_talosctl(14), pytest.mark.long, pytest.mark.extended]
 OLD_KEY = b64encode(b"an older key, of thirty-two byte").decode()
 MOVE = {"talos_config_contract": "v1.14", "talos_confirm_contract": "v1.14"}
 

@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config
 from support.lab import needs_talosctl, wait_until
 from support.rolling import running_cluster
 
-pytestmark = [needs_talosctl(14), pytest.mark.long]
+pytestmark = [needs_talosctl(14), pytest.mark.long, pytest.mark.extended]
 OLD_KEY = b64encode(b"an older key, of thirty-two byte").decode()
 PATCH = """
 machine:

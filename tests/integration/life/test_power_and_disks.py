@@ -10,7 +10,7 @@ from support.lab import EACH_TALOS, wait_until
 from support.rolling import BARE, running_cluster
 from support.storage_site import LONGHORN, Site
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 WORKERS, CONTROLPLANES = ["w1", "w2", "w3"], ["cp1", "cp2", "cp3"]
 DATABASES, HIBERNATION = "clusters.postgresql.cnpg.io", "cnpg.io/hibernation"
 

@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.registry imp
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 WORKERS = ["w1", "w2", "w3"]
 ROOK, DATABASES = "--namespace=rook-ceph", "clusters.postgresql.cnpg.io"
 CEPH_IS_WELL = {

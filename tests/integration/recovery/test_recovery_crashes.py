@@ -10,7 +10,7 @@ from support.lab import wait_until
 from support.rolling import running_cluster
 from support.storage_site import Site
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 VARIABLES = {"talos_argocd_enabled": False, "talos_wait_timeout": 180}
 CONTROLPLANES = ["cp1", "cp2", "cp3"]
 

@@ -9,7 +9,7 @@ from support.migration import host_variables, migrate
 from support.rolling import running_cluster
 from support.storage_site import Site
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 HOSTS = ["cp1", "cp2", "cp3", "w1", "w2", "w3"]
 PATIENCE = {"talos_wait_timeout": 180, "talos_drain_timeout": 180}
 

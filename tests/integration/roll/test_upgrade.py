@@ -13,7 +13,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api im
 from support.lab import wait_until
 from support.rolling import SHORT_LEASE, running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 CONTROLPLANES, WORKERS = ["cp1", "cp2", "cp3"], ["w1", "w2", "w3"]
 NEEDS_A_REBOOT = "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: error}}"
 

@@ -73,6 +73,7 @@ def test_a_killed_talos_upgrade_ends_the_same_with_each_node_rebooted_once(clust
     sweep(cluster, ask_for_talos, reference, [(0.1, 0.45), (0.45, 0.8)], UPGRADED)
 
 
+@pytest.mark.extended
 def test_kubernetes_moves_stage_by_stage_and_a_killed_upgrade_ends_the_same(cluster):
     cluster.new_writes()
     reference = run_undisturbed(cluster, ask_for_kubernetes)

@@ -7,7 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api im
 from support.lab import Lab, needs_talosctl
 from support.rolling import BARE, Rolling, running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 MARK = "machine: {env: {MARK: staged}}"
 OLDER, NEWER = "v1.12.6", "v1.13.0"
 on_both = pytest.mark.parametrize("cluster", ["older", pytest.param("newer", marks=needs_talosctl(13))], indirect=True)

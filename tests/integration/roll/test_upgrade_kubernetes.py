@@ -7,6 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.versions import TESTED_KUBERNETES
 from support.rolling import running_cluster
 
+pytestmark = pytest.mark.extended
 TARGET = "v1.35.2"
 CONTROL_PLANE = {"part": "controlplane"}
 

@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import tur
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation i
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, needs_talosctl(14)]
+pytestmark = [pytest.mark.long, pytest.mark.extended, needs_talosctl(14)]
 PATIENCE = {"talos_wait_timeout": 180, "talos_drain_timeout": 180}
 
 

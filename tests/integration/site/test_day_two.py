@@ -12,7 +12,7 @@ from support.lab import Lab, wait_until
 from support.network import SYSTEM, TRACKING, Network
 from support.objects.applications import values_of
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 
 AGENT, OPERATOR, ENVOY = "k8s-app=cilium", "name=cilium-operator", "k8s-app=cilium-envoy"
 # A null, and texts that Helm's YAML would take for something else.

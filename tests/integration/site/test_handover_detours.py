@@ -9,6 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import D
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network
 
+pytestmark = pytest.mark.extended
 APPLICATION = ("application", "my-cni", "--namespace", "argocd")
 
 

@@ -9,7 +9,7 @@ from support.lab import Lab
 from support.network import Network
 from support.rolling import Rolling
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 WITHOUT_ARGOCD = {"talos_argocd_enabled": False}
 HOSTS = ["cp1", "cp2", "w1"]
 
