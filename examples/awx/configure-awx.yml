@@ -42,6 +42,7 @@
       type: multiselect
       choices: [downtime, ownerless_pods]
       required: false
+    # None for rotate, which could not store a new bundle in the credential.
     jobs:
       - {name: site, playbook: site}
       - {name: plan, playbook: plan}

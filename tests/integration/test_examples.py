@@ -136,7 +136,12 @@ def test_the_awx_playbook_gives_only_arguments_that_its_modules_take():
     assert len(calls) == len(play["tasks"]) - 1
     for name, arguments in calls:
         check(arguments, documented[name]["doc"]["options"])
-    assert {job["playbook"] for job in play["vars"]["jobs"]} == {path.stem for path in (AWX / "playbooks").iterdir()}
+    wrappers, used = (
+        {path.stem for path in (AWX / "playbooks").iterdir()},
+        {job["playbook"] for job in play["vars"]["jobs"]},
+    )
+    # These templates take the bundle from a credential, where a rotation could not store the new one.
+    assert used == wrappers - {"rotate"}
     run("ansible-playbook", "--syntax-check", *(AWX / "playbooks").iterdir(), AWX / "configure-awx.yml")
 
 

@@ -123,7 +123,8 @@ def test_a_limited_move_stays_unfinished_holds_all_else_up_and_can_be_taken_back
             cluster.module("talos_contract_move", talos_wait_timeout=2)
     assert applied(cluster) == []
     cluster.module("talos_contract_move", talos_config_contract="v1.13", talos_confirm_contract="v1.13")
-    assert (record(cluster), applied(cluster)) == (("v1.13", None), ["w1", "cp2"])
+    # The workers that never left v1.13 have proven it, so the way back needs no canary.
+    assert (record(cluster), applied(cluster)) == (("v1.13", None), ["cp2", "w1"])
     assert not any(compare(MachineConfig(text), MachineConfig(cluster.config(host))) for host, text in before.items())
 
 
