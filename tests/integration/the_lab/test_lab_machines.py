@@ -188,6 +188,12 @@ def test_a_second_bootstrap_is_accepted_and_trips_the_audit(admin):
 
 
 def test_one_upgrade_is_harmless_and_a_parallel_reboot_trips_the_audit(cluster):
+    def is_dns_placed():
+        pods = [pod for pod in cluster.lab.get("pods") if pod["metadata"]["name"].startswith("coredns")]
+        return len(pods) == 2 and all(pod["spec"].get("nodeName") for pod in pods)
+
+    # A pod that is bound just as the drain begins stays, on a real node too.
+    wait_until(is_dns_placed, "CoreDNS to have its nodes")
     cluster.register_longhorn_schematic()
     cluster.lab.fault("fallback", "w1")
     for host, booted in (("w1", "v1.12.6"), ("cp3", "v1.12.7")):
