@@ -54,7 +54,9 @@ def first_release(name: str, *options: str) -> Cost:
         archive = subprocess.run(["git", "-C", CHECKOUT, "archive", FIRST_RELEASE], capture_output=True, check=True)
         subprocess.run(["tar", "-x", "-C", collection], input=archive.stdout, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", collection / "plugins"], check=True)
-    return measure("env", f"ANSIBLE_COLLECTIONS_PATH={root}", "ansible-playbook", f"bronze.talos.{name}", *options)
+    # It lacks the callback that the lab's ansible.cfg names.
+    environment = f"ANSIBLE_COLLECTIONS_PATH={root}", "ANSIBLE_STDOUT_CALLBACK=default"
+    return measure("env", *environment, "ansible-playbook", f"bronze.talos.{name}", *options)
 
 
 def give_each_node_a_patch(cluster_dir: Path) -> None:
