@@ -165,13 +165,24 @@ def test_the_live_leader_is_removed_by_runs_that_are_cut_off_at_each_step(lab, m
     def cut_off(*_):
         raise TalosError("cut off")
 
-    for step in ((removal, "confirm_identity"), (removal, "await_maintenance"), (LonghornGuard, "forget")):
+    steps = {
+        (removal, "confirm_identity"): "it has left etcd",
+        (removal, "await_maintenance"): "it has left etcd|it is wiped",
+        (removal, "_forget"): "it is wiped",
+        (LonghornGuard, "forget"): "its Node is deleted",
+    }
+    session = open_context(lab.directory).session
+    for step, loss in steps.items():
+        if loss == "it is wiped":
+            wait_until(
+                lambda: contact(session, session.cluster.bootstrap_node).access is Access.MAINTENANCE, "the wipe"
+            )
         with monkeypatch.context() as patched:
             patched.setattr(*step, cut_off)
             with pytest.raises(TalosError, match="cut off"):
                 remove(lab, "cp1")
-    with pytest.raises(Refusal, match=r"gone too far to be undone\. Run remove\.yml"):
-        run_module(lab.directory, "node_drain", "cp1", options={"state": "uncordoned"}, talos_wait_timeout=5)
+        with pytest.raises(Refusal, match=rf"({loss}), so its removal has gone too far.*Run remove\.yml"):
+            run_module(lab.directory, "node_drain", "cp1", options={"state": "uncordoned"}, talos_wait_timeout=30)
     assert remove(lab, "cp1")["changed"]
 
     assert_removed(lab, "cp1")

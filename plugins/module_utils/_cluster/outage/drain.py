@@ -6,15 +6,15 @@ from datetime import datetime
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
 from ..._base.parallel import in_parallel
-from ..._base.workloads import node_blocker
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import NODE, POD, ApiError, Kind
+from ..._clients.kubernetes import POD, ApiError, Kind
 from ..._contracts.guard import DrainTerms, Limit, Outage, PodPlace
 from ..._inventory.cluster import Node
 from ..record import turns
 from ..record.service import DISK, GATE_LOCK, POWER, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
 from ..session import Session
 from . import drain_rules as rules
+from .coming_back import await_return
 from .drain_rules import full_name
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
@@ -72,17 +72,6 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
     return Drain(any(changes) or bool(eviction.evicted), eviction.evicted)
 
 
-def _await_return(session: Session, node: Node, name: str) -> None:
-    record = session.records.read()
-    left = "The node stays cordoned and out of service. Run resume.yml again."
-    if record and record.entry(node.name).reason == "remove":
-        finish = "Run remove.yml for it, then site.yml."
-        if session.kubernetes.get(NODE, name) is None:
-            raise Refusal(Problem("the machine", "its removal has gone too far to be undone", finish, (node.name,)))
-        left = f"It stays out of service, and its removal may have wiped it already. {finish}"
-    session.wait(f"{node.name} to be Ready", lambda: node_blocker(name, session.kubernetes.get(NODE, name)), left=left)
-
-
 def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     """A cordon that was there before ours stays."""
     name, earlier = node_name(session.records, node), saved(session.records, node.name, CORDON)
@@ -93,7 +82,7 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
             Problem(f"Node {name}", "a run stopped while it was being renamed", "Run upgrade.yml.", (node.name,))
         )
     if wait:
-        _await_return(session, node, name)
+        await_return(session, node, name)
     if not earlier["unschedulable"]:
         set_cordon(session.kubernetes, name, False)
     if wait:
