@@ -249,4 +249,4 @@ class Session:
         path = self.run_file("throwaway-bundle")
         if not path.exists():
             write_new(path, self.talosctl.generate_secrets(self.settings.config_contract))
-        return Bundle.parse(path.read_text(), "the throw-away bundle")
+        return Bundle.stand_in(path.read_text())

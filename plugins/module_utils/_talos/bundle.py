@@ -26,6 +26,8 @@ REQUIRED = (
 class Bundle:
     data: Document = field(repr=False)
     source: str
+    # A throw-away one, for work that configures no node.
+    is_stand_in: bool = False
 
     @classmethod
     def parse(cls, content: str | dict[str, Any], source: str) -> "Bundle":
@@ -41,6 +43,10 @@ class Bundle:
             cause = "it is not a secrets bundle" if len(missing) == len(REQUIRED) else f"it lacks {', '.join(missing)}"
             raise Refusal(Problem(source, cause, remedy))
         return cls(data, source)
+
+    @classmethod
+    def stand_in(cls, text: str) -> "Bundle":
+        return cls(yaml_text.load(text), "the throw-away bundle", is_stand_in=True)
 
     @property
     def text(self) -> str:

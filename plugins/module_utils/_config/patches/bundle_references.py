@@ -35,7 +35,7 @@ def resolved(patch: Patch, bundle: Bundle) -> Patch:
             return {key: replaced(child) for key, child in value.items()}
         if not isinstance(found := dig(bundle.data, *str(value[KEY]).split(".")), str):
             # It stands in for a bundle that may be older, and have a key of another kind.
-            if bundle.source.endswith("throw-away bundle") and value[KEY] == OLDER_KEY:
+            if bundle.is_stand_in and value[KEY] == OLDER_KEY:
                 return bundle.data["secrets"]["secretboxencryptionsecret"]
             cause = f"{bundle.source} has no {value[KEY]}"
             raise Refusal(Problem(patch.origin.source, cause, f"After {KEY}, name a value that the bundle has."))

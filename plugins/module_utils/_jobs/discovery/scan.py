@@ -68,7 +68,7 @@ class Blank:
 def scan(talosctl: Talosctl, addresses: Sequence[str]) -> tuple[list[Blank], dict[str, str]]:
     """The blank machines, and why each other one that listens was not read."""
     # talosctl wants a config even where it shows no certificate.
-    authority = Bundle.parse(talosctl.generate_secrets(talosctl.version.series), "a throw-away bundle").talos_ca
+    authority = Bundle.stand_in(talosctl.generate_secrets(talosctl.version.series)).talos_ca
     talos = TalosApi(talosctl.program, authority.issue("bronze-talos", "os:reader", timedelta(hours=1)), None)
     listening = filter(None, in_parallel(_knock, addresses, AT_ONCE).values())
     found = in_parallel(lambda contact: _read(talos, contact), listening)

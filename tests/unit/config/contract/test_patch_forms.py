@@ -102,3 +102,11 @@ def test_a_reference_follows_the_bundle_and_one_to_nothing_is_refused():
     assert yaml_text.load(resolved(patch, Bundle({"secrets": {"key": "k"}}, "b")).text) == {"a": [{"secret": "k"}]}
     with pytest.raises(Refusal, match=r"a\.yaml: b has no secrets\.key"):
         resolved(patch, Bundle({}, "b"))
+
+
+def test_only_a_stand_in_offers_its_secretbox_key_for_the_key_of_an_older_bundle():
+    (patch,) = parse_patches(ORIGIN, "key: {$bundle: secrets.aescbcencryptionsecret}")
+    stand_in = Bundle.stand_in("secrets: {secretboxencryptionsecret: k}")
+    assert resolved(patch, stand_in).data == {"key": "k"}
+    with pytest.raises(Refusal, match=r"has no secrets\.aescbcencryptionsecret"):
+        resolved(patch, Bundle(stand_in.data, stand_in.source))

@@ -84,9 +84,7 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
     }
     session = context.open(replace(cluster, settings=settings.model_copy(update=changes)), check_mode=True)
     if cluster.name not in bundles:
-        bundles[cluster.name] = Bundle.parse(
-            session.talosctl.generate_secrets(settings.config_contract), "a throw-away bundle"
-        )
+        bundles[cluster.name] = Bundle.stand_in(session.talosctl.generate_secrets(settings.config_contract))
         context.redactor.learn(bundles[cluster.name].data)
     session.bundle = bundles[cluster.name]
     files = _PlainFiles(context.controller, context.redactor)
