@@ -30,8 +30,8 @@ failures:
   returned: once the nodes are planned
 """
 
-from ..module_utils._cluster.configure.converge import converge_all
 from ..module_utils._cluster.configure.plan import plan_nodes
+from ..module_utils._cluster.configure.together import converge_all
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.state import observe_cluster
 

@@ -7,7 +7,8 @@ import ansible_runner
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import converge
+from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import together
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
@@ -110,15 +111,47 @@ def test_more_workers_than_forks_get_a_label_in_one_task_and_each_counts_its_cha
     cluster.project.run("plan", talos_fail_on_drift=True, **labels)
 
 
+def label_together(cluster, rack, **variables):
+    labels = {"talos_node_labels": {"rack": rack}, "talos_nodes": "talos_worker"}
+    return cluster.module("talos_patch_together", **labels, **variables)
+
+
+def instead_of_the_apply_on(monkeypatch, address, instead):
+    apply = TalosApi.apply_config
+    monkeypatch.setattr(
+        TalosApi,
+        "apply_config",
+        lambda talos, to, *rest: instead() if to.address == address else apply(talos, to, *rest),
+    )
+
+
 def test_a_failure_among_workers_that_change_together_is_named_and_stops_the_rest(cluster, monkeypatch):
-    apply = converge._apply
+    def fail():
+        raise TalosError("its disk is full")
 
-    def failing(session, state, plan):
-        if plan.node.name == "w2":
-            raise TalosError("its disk is full")
-        apply(session, state, plan)
-
-    monkeypatch.setattr(converge, "_apply", failing)
-    monkeypatch.setattr(converge, "PROCESS_WORKERS", 1)
-    result = cluster.module("talos_patch_together", talos_node_labels={"rack": "b"}, talos_nodes="talos_worker")
+    instead_of_the_apply_on(monkeypatch, cluster.lab.address("w2"), fail)
+    monkeypatch.setattr(together, "PROCESS_WORKERS", 1)
+    result = label_together(cluster, "b")
     assert (result["failed"], result["hosts"], result["msg"]) == (True, ["w1"], "w2: its disk is full")
+
+
+def test_a_worker_that_keeps_its_old_config_stops_the_next_batch(cluster, monkeypatch):
+    instead_of_the_apply_on(monkeypatch, cluster.lab.address("w2"), lambda: None)
+    monkeypatch.setattr(together, "BATCH_SIZE", 2)
+    result = label_together(cluster, "c", talos_wait_timeout=1)
+    assert (result["hosts"], list(result["failures"])) == (["w1"], ["w2"])
+    assert "it still runs another config" in result["msg"]
+
+
+def test_a_worker_with_the_recorded_uuid_and_other_network_cards_is_not_written_to(cluster):
+    def record(entry):
+        patch = json.dumps({"data": {"node.w2": json.dumps(entry)}})
+        cluster.lab.kubectl("patch", "configmap", "bronze-talos", "--namespace", "kube-system", "--patch", patch)
+
+    entry = json.loads(cluster.lab.get("configmap", "bronze-talos", "kube-system")["data"]["node.w2"])
+    record({**entry, "macs": ["02:00:00:00:00:99"]})
+    failures = label_together(cluster, "d")["failures"]
+    record(entry)
+    assert list(failures) == ["w2"]
+    assert "is not the one recorded" in failures["w2"]
+    assert "w2" in label_together(cluster, "d")["hosts"]

@@ -6,7 +6,6 @@ from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable, certain
-from ..._base.parallel import PROCESS_WORKERS, in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients.image_factory import register_schematic
 from ..._clients.talos_api import TalosApi
@@ -26,7 +25,7 @@ from ..state import ClusterState, Phase
 from . import controlplane_health
 from .first_build import note_first_build
 from .inline_manifests import sync_inline_manifests
-from .plan import Action, NodePlan, Plan
+from .plan import Action, NodePlan
 
 # Talos changes its network a moment after it accepts the config, so one answer proves nothing.
 SETTLING_TIME = 4
@@ -46,23 +45,6 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
     with alone, session.without_lease(when=state.phase is not Phase.RUNNING):
         {Action.INSTALL: _install, Action.APPLY: _apply, Action.WAIT: _unstage}[plan.action](session, state, plan)
     return True
-
-
-def converge_all(session: Session, plan: Plan, failures: dict[str, str]) -> list[Node]:
-    """The nodes that were changed: the plain ones side by side, after the others. None begins after a failure."""
-
-    def attempt(node: Node) -> bool:
-        try:
-            return not failures and converge(session, plan.state, plan.nodes[node])
-        except TalosError as error:
-            failures[node.name] = str(error)
-            return False
-
-    is_running = plan.state.phase is Phase.RUNNING
-    plain = [node for node, each in plan.nodes.items() if is_running and each.is_plain]
-    changed = {node: attempt(node) for node in plan.nodes if node not in plain}
-    changed |= in_parallel(attempt, plain, min(session.controller.forks, PROCESS_WORKERS))
-    return [node for node in changed if changed[node]]
 
 
 def api_down_problem(session: Session, state: ClusterState, node: Node) -> Problem | None:
@@ -148,7 +130,7 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     # The try has claimed it, and may have moved the API's address.
     with session.without_lease(when=plan.can_cut_off):
         session.talos.apply_config(target.contact, config.text, "no-reboot")
-    session.wait(f"{node.name} to run its new config", lambda: _config_blocker(session.talos, target.address, config))
+    await_config(session, plan, target.address)
     session.api_servers.learn(node, config)
 
     if pods:
@@ -160,6 +142,11 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
         session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session.talos, node), left=left)
     if state.record_is_stored and plan.concerns(impact.NODE_NAME):
         record_identities(session, {node: observe(session, node)})
+
+
+def await_config(session: Session, plan: NodePlan, address: str) -> None:
+    wanted = plan.rendered.config
+    session.wait(f"{plan.node.name} to run its new config", lambda: _config_blocker(session.talos, address, wanted))
 
 
 def _try_first(session: Session, plan: NodePlan) -> Machine:

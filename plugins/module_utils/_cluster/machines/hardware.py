@@ -1,15 +1,22 @@
 """Asking a machine what it is."""
 
+from collections.abc import Iterable
+
 from ..._base.errors import TalosError
 from ..._base.yaml_text import Document
 from ..._clients.handshake import greet
-from ..._clients.talos_api import TalosApi
+from ..._clients.talos_api import Query, Resource, TalosApi
 from ..._talos.machine import Contact
 from ..record.relabel import Hardware
 
+LINKS: Query = ("links", None)
+
 
 def physical_links(talos: TalosApi, target: str | Contact) -> dict[str, Document]:
-    links = talos.get(target, "links")
+    return _physical(talos.get(target, *LINKS))
+
+
+def _physical(links: Iterable[Resource]) -> dict[str, Document]:
     return {link.id: link.spec for link in links if link.spec.get("type") == "ether" and not link.spec.get("kind")}
 
 
@@ -17,8 +24,12 @@ def mac_of(link: Document) -> str:
     return str(link.get("permanentAddr") or link["hardwareAddr"])
 
 
+def macs_among(links: Iterable[Resource]) -> list[str]:
+    return sorted(set(map(mac_of, _physical(links).values())))
+
+
 def read_macs(talos: TalosApi, target: str | Contact) -> list[str]:
-    return sorted(set(map(mac_of, physical_links(talos, target).values())))
+    return macs_among(talos.get(target, *LINKS))
 
 
 def read_hardware(talos: TalosApi, address: str) -> Hardware | None:
