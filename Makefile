@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 export PATH := $(VENV)/bin:$(PATH)
+# Each playbook run would compile the whole collection anew.
+unexport PYTHONDONTWRITEBYTECODE
 ON_THE_LAB := .venv/bin/pytest tests/integration --numprocesses 3 --dist loadfile --no-loadscope-reorder
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 

@@ -18,17 +18,19 @@ from ansible.plugins.action import ActionBase
 from ..module_utils._base.errors import Refusal, TalosError
 from ._libraries import library_message, outdated_library
 from ._orphan import end_with_the_run
+from ._quick_imports import quick_imports
 
 COLLECTION = __name__.rpartition(".plugin_utils.")[0]
 COMMON_ARGUMENTS = {"host": {"type": "str"}}
 
 try:
     if not (MISSING_LIBRARY := outdated_library()):
-        from ..module_utils._cluster.context import Context
-        from ..module_utils._config.redaction import Redactor
-        from ..module_utils._presets.registry import PRESETS
-        from ._controller import AnsibleController
-        from ._inventory import Inventory, plain
+        with quick_imports():
+            from ..module_utils._cluster.context import Context
+            from ..module_utils._config.redaction import Redactor
+            from ..module_utils._presets.registry import PRESETS
+            from ._controller import AnsibleController
+            from ._inventory import Inventory, plain
 except ModuleNotFoundError as error:
     MISSING_LIBRARY = str(error.name).partition(".")[0]
 
@@ -98,8 +100,10 @@ class TalosAction(ActionBase):  # type: ignore[misc]
 
 def action_for(plugin: str) -> type[TalosAction]:
     """The action that runs the module which is named like this action plugin."""
+    name = f"{COLLECTION}.modules.{plugin.rpartition('.')[2]}"
     try:
-        own = {} if MISSING_LIBRARY else {"module": import_module(f"{COLLECTION}.modules.{plugin.rpartition('.')[2]}")}
+        with quick_imports():
+            own = {} if MISSING_LIBRARY else {"module": import_module(name)}
         return type("ActionModule", (TalosAction,), {"__module__": plugin, **own})
     except ModuleNotFoundError as error:
         return type("ActionModule", (TalosAction,), {"missing_library": str(error.name).partition(".")[0]})
