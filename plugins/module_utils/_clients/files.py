@@ -1,6 +1,7 @@
-"""Writing files so that a crash leaves the old content or the new, never a part."""
+"""Writing files so that a crash leaves the old content or the new, and Git never picks up a plain secret."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,8 +9,11 @@ from pathlib import Path
 
 from .._base.errors import TalosError
 from .._inventory.cluster import ClusterFolder
+from . import sops
 
 PRIVATE, PUBLIC = 0o600, 0o644
+ENCRYPTED_HEADERS = (b"$ANSIBLE_VAULT;", b"age-encryption.org/")
+IGNORE_NOTE = b"# bronze.talos: not encrypted, and must stay out of Git."
 
 
 def write_if_changed(path: Path, content: str | bytes, mode: int = PRIVATE, *, check_mode: bool = False) -> bool:
@@ -33,13 +37,76 @@ def write_new(path: Path, content: str | bytes, mode: int = PRIVATE) -> bool:
     return True
 
 
+def write_secret(path: Path, content: str | bytes, *, overwrite: bool = False) -> bool:
+    """Writes a private file. Unless the content is encrypted, Git ignores the file before it exists."""
+    data = content.encode() if isinstance(content, str) else content
+    if not overwrite and os.path.lexists(path):
+        return False
+    if not is_encrypted(data):
+        ignore_file(path)
+    written = write_if_changed(path, data) if overwrite else write_new(path, data)
+    if written and is_encrypted(data):
+        stop_ignoring(path)
+    return written
+
+
+def is_encrypted(content: bytes) -> bool:
+    return content.startswith(ENCRYPTED_HEADERS) or sops.is_encrypted(content.decode(errors="replace"))
+
+
+def ignore_file(path: Path) -> None:
+    """In the `.gitignore` beside it, which outranks the repository's other rules and moves with the folder."""
+    ignore_pattern(path.parent, _literal(path.name))
+
+
+def ignore_pattern(folder: Path, pattern: str) -> None:
+    path, block = folder / ".gitignore", _ignore_block(pattern)
+    with _explained(path):
+        present = path.read_bytes() if path.exists() else b""
+    _, found, later = present.replace(b"\r\n", b"\n").rpartition(block)
+    # The last rule that matches wins, so ours must follow any exception.
+    if found and not re.search(rb"^!", later, re.MULTILINE):
+        return
+    if present and not present.endswith(b"\n"):
+        present += b"\n"
+    with _explained(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_if_changed(path, present + block, PUBLIC)
+
+
+def stop_ignoring(path: Path) -> None:
+    """Takes back what `ignore_file` added, for a file that is encrypted now. The user's own rules stay."""
+    rules = path.parent / ".gitignore"
+    block = b"\r?\n".join(map(re.escape, _ignore_block(_literal(path.name)).split(b"\n")))
+    with _explained(rules):
+        rest, count = re.subn(block, b"", rules.read_bytes() if rules.exists() else b"")
+        if count and rest:
+            write_if_changed(rules, rest, PUBLIC)
+        elif count:
+            rules.unlink(missing_ok=True)
+
+
+def _ignore_block(pattern: str) -> bytes:
+    # The second rule is for the temporary file that a killed run may leave behind.
+    return IGNORE_NOTE + os.fsencode(f"\n/{pattern}\n/.{pattern}.*\n")
+
+
+def _literal(name: str) -> str:
+    return re.sub(r"[\\*?\[ ]", r"\\\g<0>", name)
+
+
+def prepare_private(folder: Path) -> Path:
+    """A folder that is all ours: private, and ignored by Git as a whole, whatever the repository says."""
+    with _explained(folder):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        folder.chmod(0o700)
+    write_if_changed(folder / ".gitignore", "*\n", PUBLIC)
+    return folder
+
+
 def prepare_out(folder: ClusterFolder) -> Path:
-    """The folder for generated files: private, and ignored by Git whatever the repository says."""
-    with _explained(folder.out):
-        folder.out.mkdir(mode=0o700, exist_ok=True)
-        folder.out.chmod(0o700)
-    write_if_changed(folder.out / ".gitignore", "*\n", PUBLIC)
-    return folder.out
+    """The folder for generated files."""
+    return prepare_private(folder.out)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Creating the secrets bundle, once."""
 
 from ..._base.errors import Problem, refuse_if_any
-from ..._clients.files import write_new
+from ..._clients.files import write_secret
 from ..._cluster.configure.first_build import note_first_build
 from ..._cluster.durability import require_durable
 from ..._cluster.machines.observe import contact_all, contact_problem
@@ -23,7 +23,7 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
         return True
     text = session.talosctl.generate_secrets(session.settings.config_contract)
     content = (session.files.seal(text, path) if encryption == "sops" else text).encode()
-    created = write_new(path, session.controller.encrypt(content) if encryption is True else content)
+    created = write_secret(path, session.controller.encrypt(content) if encryption is True else content)
     if created:
         note_first_build(session)
     session.say(f"created {path}. Back it up: it is the only way into the cluster")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..._base.certificates import Authority, parse_anchor
 from ..._base.errors import Problem, Refusal
-from ..._clients.files import write_new
+from ..._clients.files import write_secret
 from ..._cluster.durability import require_durable
 from ..._cluster.session import Session
 from .pki import ec_key_pem
@@ -40,7 +40,7 @@ def store_anchor(session: Session, anchor: Authority) -> None:
         content = session.controller.encrypt(content)
     if session.check_mode:
         return
-    if not write_new(path, content):
+    if not write_secret(path, content):
         raise Refusal(Problem(str(path), "another run has just created it", "Run site.yml again."))
     session.say(f"created {path}. Guard it and back it up like the secrets bundle")
 

@@ -1,0 +1,35 @@
+"""What Git would do with a file. Without Git, or outside a repository, it tracks and ignores nothing."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from .program import Output, Program
+
+# A Git hook sets these for its own repository and working directory.
+HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
+
+
+class Git:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        own = {name: value for name, value in environment.items() if name not in HOOK_VARIABLES}
+        self._program = Program("git", "Install Git.", own)
+
+    def is_in_repository(self, path: Path) -> bool:
+        return self._ask(path, "rev-parse", "--is-inside-work-tree").stdout.strip() == "true"
+
+    def is_tracked(self, path: Path) -> bool:
+        return bool(self._ask(path, "ls-files", "--", f":(literal){path.name}").stdout)
+
+    def is_ignored(self, path: Path) -> bool:
+        """Whether a rule matches the path, tracked or not. The file need not exist."""
+        return self._ask(path, "check-ignore", "--quiet", "--no-index", "--", f"./{path.name}").code == 0
+
+    def is_encrypted_on_commit(self, path: Path) -> bool:
+        """By a filter such as git-crypt, transcrypt or git-agecrypt."""
+        answer = self._ask(path, "check-attr", "filter", "--", path.name).stdout
+        return "crypt" in answer.rpartition(": filter: ")[2]
+
+    def _ask(self, path: Path, *arguments: str) -> Output:
+        if not (self._program.is_installed and path.parent.is_dir()):
+            return Output(1, "", "")
+        return self._program.run(arguments, folder=path.parent)
