@@ -50,6 +50,14 @@ def _up(site: Site, machine: Machine, _: str) -> None:
         sequencer.power_on()
 
 
+def _boot_menu(site: Site, machine: Machine, value: str) -> None:
+    if not machine.slots or machine.slots.other not in machine.slots.images:
+        raise LabError(f"boot-menu needs a machine that has been upgraded, and {machine.name} has only one image")
+    _down(site, machine, value)
+    machine.faults["boot-menu"] = ""
+    _up(site, machine, value)
+
+
 def _wipe(site: Site, machine: Machine, value: str) -> None:
     _down(site, machine, value)
     Sequencer(site, machine).wipe(system_disk=True)
@@ -161,6 +169,7 @@ def _swap_disk(site: Site, machine: Machine, value: str) -> None:
 ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "down": _down,
     "up": _up,
+    "boot-menu": _boot_menu,
     "wipe": _wipe,
     "clear": lambda _site, machine, _value: machine.faults.clear(),
     "swap-address": _swap_address,
