@@ -36,6 +36,18 @@ def system_disk(call: Call) -> Specs:
     return {"system-disk": {"diskID": disk.name, "devPath": disk.path}} if disk else {}
 
 
+@resource("BlockDevices.block.talos.dev", "runtime", "type", "partitionName", "generation")
+def block_devices(call: Call) -> Specs:
+    """What the kernel knows, whatever the partition table is."""
+    specs: dict[str, dict[str, Any]] = {}
+    for disk in call.machine.storage.disks:
+        specs[disk.name] = {"type": "disk", "generation": 1}
+        for label in disk.partitions:
+            name, number = disk.partition_path(label).removeprefix("/dev/"), disk.partition_index(label)
+            specs[name] = {"type": "partition", "partitionNumber": number, "parent": disk.name, "generation": 1}
+    return specs
+
+
 @resource("DiscoveredVolumes.block.talos.dev", "runtime", "type", "pretty_size", "name", "partition_label")
 def discovered_volumes(call: Call) -> Specs:
     def found(path: str, kind: str, size: int, name: str, **more: Any) -> dict[str, Any]:

@@ -48,6 +48,14 @@ class Storage(AddOn, ABC):
     extensions: tuple[str, ...] = ()
     # Where it may keep data on the system disk, which a wipe would take along.
     folders: tuple[str, ...] = ()
+    # Whether its guard moves the data out of those folders before a node is removed.
+    moves_replicas = False
+    # The file by which it marks any other folder that it uses as a disk.
+    disk_marker = ""
+    # Where it keeps programs, sockets and logs, which it makes again after a wipe.
+    runtime_folders: tuple[str, ...] = ()
+    # How the names of its CSI drivers end. Its guard answers for their volumes, also those that are tied to a Node.
+    csi_drivers: tuple[str, ...] = ()
     # Whether site.yml has to announce a disk under its Node's name.
     registers_disks = False
 

@@ -1,22 +1,44 @@
-"""Which disk an install would erase, judged the way Talos picks it."""
+"""A machine's disks, what they hold, and the selector by which Talos picks one for an install."""
 
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from .._base.errors import Problem
-
 SIZE = re.compile(r"\s*(>=|<=|==|>|<)?\s*([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 # Talos's prefixes for the partitions of user and raw volumes.
 DATA_PARTITIONS = ("u-", "r-")
-# What a user volume that takes a whole disk is formatted as.
-DATA_FORMATS = ("xfs", "ext4", "extfs", "btrfs", "luks")
+# The GPT types of an EFI system partition, a BIOS boot partition and an extended boot loader partition.
+BOOT_PARTITION_TYPES = (
+    "c12a7328-f81f-11d2-ba4b-00a0c93ec93b",
+    "21686148-6449-6e6f-744e-656564454649",
+    "bc13c2ff-59e6-4262-a352-b275fd6f7172",
+)
+CEPH_SIGNATURE = "bluestore"
+
+
+@dataclass(frozen=True)
+class Partition:
+    label: str = ""
+    # Its signature, such as `xfs` or `lvm2-pv`. It is empty where Talos knows none.
+    content: str = ""
+    type: str = ""
+
+    @property
+    def is_data_volume(self) -> bool:
+        """One that no operating system has for itself."""
+        return self.label.startswith(DATA_PARTITIONS) or self.content == CEPH_SIGNATURE
+
+    def __str__(self) -> str:
+        if self.label.startswith(DATA_PARTITIONS):
+            return f"the user volume {self.label}"
+        name = f"the partition {self.label}" if self.label else "a partition"
+        return f"{name} ({self.content or 'unknown content'})"
 
 
 @dataclass(frozen=True)
@@ -35,7 +57,7 @@ class Disk:
     readonly: bool = False
     cdrom: bool = False
     symlinks: Sequence[str] = ()
-    partition_labels: Sequence[str] = ()
+    partitions: Sequence[Partition] = ()
     # What the whole disk is formatted as, such as `gpt` or `xfs`.
     content: str = ""
 
@@ -45,8 +67,33 @@ class Disk:
         return not (self.readonly or self.cdrom or self.bus_path.startswith("/virtual") or self.transport == "iscsi")
 
     @property
+    def partition_labels(self) -> list[str]:
+        return [partition.label for partition in self.partitions]
+
+    @property
     def is_blank(self) -> bool:
-        return not self.partition_labels and self.content in ("", "gpt")
+        return not self.partitions and self.content in ("", "gpt")
+
+    @property
+    def has_operating_system(self) -> bool:
+        return any(partition.type.lower() in BOOT_PARTITION_TYPES for partition in self.partitions)
+
+    @property
+    def holds_data(self) -> bool:
+        """Any signature or partition counts, unless it is part of an operating system."""
+        if self.has_operating_system:
+            return any(partition.is_data_volume for partition in self.partitions)
+        return not self.is_blank
+
+    @property
+    def summary(self) -> str:
+        """What it holds, in words."""
+        if self.is_blank:
+            return "nothing"
+        if not self.partitions:
+            return f"one {self.content} volume"
+        partitions = ", ".join(map(str, self.partitions))
+        return f"an operating system: {partitions}" if self.has_operating_system else partitions
 
     def __str__(self) -> str:
         details = [self.pretty_size, self.transport, f"model {self.model or '?'}", f"serial {self.serial or '?'}"]
@@ -113,37 +160,3 @@ class DiskSelector(BaseModel):
                 for field, pattern in self.patterns.items()
             )
         )
-
-
-def _matching(wanted: str | DiskSelector, disks: Sequence[Disk]) -> tuple[str, list[Disk]]:
-    if isinstance(wanted, str):
-        return wanted, [disk for disk in disks if wanted in (disk.dev_path, *disk.symlinks)]
-    return str(wanted.as_written()), [disk for disk in disks if wanted.matches(disk)]
-
-
-def kept_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], kept: str) -> Iterator[Problem]:
-    name, found = _matching(wanted, disks)
-    if kept not in (disk.dev_path for disk in found):
-        cause = f"the machine has Talos on {kept}, so it would install nothing on {name}"
-        remedy = f"Name {kept}, or erase that disk first. With install_disk in talos_allow it runs from {kept}."
-        yield Problem("talos_install_disk", cause, remedy)
-
-
-def install_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], overridden: bool) -> Iterator[Problem]:
-    usable = [disk for disk in disks if not disk.readonly and not disk.cdrom]
-    name, found = _matching(wanted, usable)
-    listing = f"The disks are: {'; '.join(map(str, usable)) or 'none'}."
-    if not found:
-        yield Problem("talos_install_disk", f"{name} matches no disk", listing)
-    if overridden:
-        return
-    remedy = f"{listing} Name another, or add install_disk to talos_allow."
-    if len(found) > 1:
-        yield Problem("talos_install_disk", f"{name} matches {len(found)} disks", remedy)
-    for disk in found:
-        if disk.transport == "usb":
-            yield Problem("talos_install_disk", f"{disk.dev_path} is a USB disk, perhaps the boot stick", remedy)
-        if disk.content in DATA_FORMATS:
-            yield Problem("talos_install_disk", f"{disk.dev_path} is one {disk.content} volume, with data", remedy)
-        if volumes := [label for label in disk.partition_labels if label.startswith(DATA_PARTITIONS)]:
-            yield Problem("talos_install_disk", f"{disk.dev_path} holds the user volume {', '.join(volumes)}", remedy)

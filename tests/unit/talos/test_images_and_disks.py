@@ -2,9 +2,10 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.install_disk import install_disk_problems
 from ansible_collections.bronze.talos.plugins.module_utils._config.image_choice import choose_image
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.node import ImageVariables
-from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import Disk, DiskSelector, install_disk_problems
+from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import Disk, DiskSelector, Partition
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK, Schematic
 
@@ -84,7 +85,7 @@ def test_a_prerelease_comes_before_its_release():
 DISKS = [
     Disk("/dev/sda", 500 * 10**9, model="Boot SSD", serial="A1", transport="sata", symlinks=["/dev/disk/by-id/a1"]),
     Disk("/dev/sdb", 16 * 10**9, model="Stick", serial="B2", transport="usb"),
-    Disk("/dev/nvme0n1", 2**41, model="Data SSD", serial="C3", transport="nvme", partition_labels=["u-longhorn"]),
+    Disk("/dev/nvme0n1", 2**41, model="Data SSD", serial="C3", transport="nvme", partitions=[Partition("u-longhorn")]),
     Disk("/dev/sdc", 10**12, model="Whole", transport="sata", content="xfs"),
     Disk("/dev/loop0", 10**8, readonly=True),
 ]
@@ -102,7 +103,7 @@ def test_an_install_disk_that_matches_one_plain_disk_passes(wanted):
         ("/dev/sdz", "matches no disk", False),
         ("/dev/loop0", "matches no disk", False),
         ({"model": "*SSD"}, "matches 2 disks", True),
-        ("/dev/sdc", "is one xfs volume", True),
+        ("/dev/sdc", "holds one xfs volume", True),
         ("/dev/sdb", "is a USB disk", True),
         ({"size": ">= 2TiB"}, "holds the user volume u-longhorn", True),
     ],

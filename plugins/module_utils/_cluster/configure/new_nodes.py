@@ -11,11 +11,11 @@ from ..._config.contract.meaning import meaning
 from ..._config.hazards import KEPT_DEFAULTS_HINT
 from ..._config.image_choice import signer_problems
 from ..._inventory.cluster import Node
-from ..._talos.disks import install_disk_problems, kept_disk_problems
 from ..._talos.forms import install_disk_of
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
 from ..etcd.reading import read_etcd
+from ..machines.install_disk import install_disk_problems, kept_disk_problems
 from ..machines.observe import read_disks
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs

@@ -15,7 +15,7 @@ from ..._clients.handshake import greet
 from ..._clients.talos_api import Query, Resource, RpcError, TalosApi
 from ..._config.compare import compare
 from ..._inventory.cluster import Node
-from ..._talos.disks import Disk
+from ..._talos.disks import Disk, Partition
 from ..._talos.image import METAL, BootedImage
 from ..._talos.machine import Access, Contact, Machine
 from ..._talos.machine_config import MAIN, MachineConfig
@@ -188,12 +188,15 @@ def read_config(talos: TalosApi, address: str) -> MachineConfig:
 
 
 def read_disks(talos: TalosApi, found: Contact) -> Iterator[Disk]:
-    volumes = [resource.spec for resource in talos.get(found, "discoveredvolumes")]
+    probed = {resource.id: resource.spec for resource in talos.get(found, "discoveredvolumes")}
+    # Talos probes only GPT. The partitions of any other table, such as MBR, show only among the kernel's devices.
+    devices = {resource.id: resource.spec for resource in talos.get(found, "blockdevices")} | probed
     known = {field.name for field in fields(Disk)}
     for resource in talos.get(found, "disks"):
-        labels = [each.get("partition_label", "") for each in volumes if each.get("parent") == resource.id]
-        whole = next(
-            (each.get("name", "") for each in volumes if each.get("dev_path") == resource.spec["dev_path"]), ""
-        )
+        partitions = [
+            Partition(each.get("partition_label", ""), each.get("name", ""), each.get("partition_type", ""))
+            for each in devices.values()
+            if each.get("parent") == resource.id
+        ]
         described = {key: value for key, value in resource.spec.items() if key in known}
-        yield Disk(**described, partition_labels=labels, content=whole)
+        yield Disk(**described, partitions=partitions, content=probed.get(resource.id, {}).get("name", ""))

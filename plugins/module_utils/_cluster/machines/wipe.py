@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable
-from ..._base.yaml_text import dig
+from ..._base.yaml_text import Document, dig
 from ..._clients.talos_api import Resource, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.disks import DATA_PARTITIONS
@@ -88,7 +88,7 @@ def endangered_folders(talos: TalosApi, address: str, known: Sequence[str] = ())
 
 def mounts_with_a_disk(talos: TalosApi, address: str) -> set[PurePosixPath]:
     """The user volumes that outlive a wipe of EPHEMERAL."""
-    volumes = (each for each in talos.get(address, "volumestatus") if _disk_of(each))
+    volumes = (each for each in talos.get(address, "volumestatus") if disk_of(each.spec))
     mounts = {USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default=each.id[2:]) for each in volumes}
     return {mount for mount in mounts if mount.parent == USER_VOLUMES}
 
@@ -104,15 +104,20 @@ def retirement_wipe(talos: TalosApi, address: str, *, with_data: bool) -> Wipe:
 
 
 def _runtime_partitions(volumes: Collection[Resource]) -> list[str]:
-    located = {volume.id for volume in volumes if _disk_of(volume)}
+    located = {volume.id for volume in volumes if disk_of(volume.spec)}
     return [RUNTIME_PARTITIONS[0], *(name for name in RUNTIME_PARTITIONS[1:] if name in located)]
 
 
 def _data_volumes(volumes: Collection[Resource]) -> Iterator[tuple[str, str]]:
-    return ((each.id, disk) for each in volumes if each.id.startswith(DATA_PARTITIONS) and (disk := _disk_of(each)))
+    for volume in volumes:
+        if volume.id.startswith(DATA_PARTITIONS) and (disk := disk_of(volume.spec)):
+            yield volume.id, disk
 
 
-def _disk_of(volume: Resource) -> str | None:
-    """None for a volume that is a folder, or that was never provisioned."""
-    disk: str | None = volume.spec.get({"partition": "parentLocation", "disk": "location"}.get(volume.spec.get("type")))
+def disk_of(status: Document) -> str | None:
+    """From the spec of a VolumeStatus. None for a volume that is a folder, or that was never provisioned."""
+    if status.get("type") not in ("partition", "disk"):
+        return None
+    # An existing volume counts as a partition, also where it takes a whole disk and has no parent.
+    disk: str | None = status.get("parentLocation") or status.get("location")
     return disk

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..._base.versions import TALOS_SERIES, Minor, Version
-from ..._talos.disks import DATA_FORMATS, DATA_PARTITIONS, Disk
+from ..._talos.disks import Disk
 from .scan import Blank
 
 TESTED_KUBERNETES = Version(1, 34, 3)
@@ -72,13 +72,9 @@ def _host_lines(blank: Blank, usual: Version) -> Iterator[str]:
     if machine.version != usual:
         yield f"talos_version: {machine.version}"
     if system and (selector := _selector(system, blank.disks)):
-        fate = (
-            "keeps its Talos"
-            if machine.kept_disk
-            else "is erased"
-            if system.is_blank
-            else "is NOT BLANK, and is erased"
-        )
+        fate = "is erased" if system.is_blank else "is NOT BLANK: it holds an operating system, and is erased"
+        if machine.kept_disk:
+            fate = "keeps its Talos"
         yield f"# {_plain(str(system))} {fate}."
         yield f"talos_install_disk: {json.dumps(selector)}"
     else:
@@ -91,16 +87,13 @@ def _host_lines(blank: Blank, usual: Version) -> Iterator[str]:
 
 
 def _system_disk(blank: Blank) -> Disk | None:
-    """The smallest that holds nothing, so that the large ones are left for data."""
+    """The smallest that holds nothing, so that the large ones are left for data. Never one that holds data."""
     if blank.machine.kept_disk:
         return next((disk for disk in blank.disks if disk.dev_path == blank.machine.kept_disk), None)
     fit = (
         disk
         for disk in blank.disks
-        if disk.transport != "usb"
-        and disk.size >= SMALLEST_SYSTEM_DISK
-        and disk.content not in DATA_FORMATS
-        and not any(label.startswith(DATA_PARTITIONS) for label in disk.partition_labels)
+        if disk.transport != "usb" and disk.size >= SMALLEST_SYSTEM_DISK and not disk.holds_data
     )
     return min(fit, key=lambda disk: (not disk.is_blank, disk.rotational, disk.size), default=None)
 

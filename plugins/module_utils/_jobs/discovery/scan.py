@@ -47,7 +47,8 @@ class Blank:
         yield f"{machine.address}: {self.product or 'a machine'} that booted Talos {machine.version}{kept}"
         yield f"  identity  serial {self.serial or '?'}, UUID {machine.uuid or '?'}"
         yield f"  console   fingerprint {machine.contact.fingerprint}"
-        yield from (f"  disk      {disk}{'' if disk.is_blank else ', not blank'}" for disk in self.disks)
+        for disk in self.disks:
+            yield f"  disk      {disk}" if disk.is_blank else f"  disk      {disk}, not blank: it holds {disk.summary}"
         yield from (f"  link      {link}" for link in self.links)
 
     def as_result(self) -> dict[str, Any]:
@@ -60,7 +61,7 @@ class Blank:
             "installed_on": machine.kept_disk,
             "product": self.product,
             "serial": self.serial,
-            "disks": list(map(asdict, self.disks)),
+            "disks": [{**asdict(disk), "partition_labels": disk.partition_labels} for disk in self.disks],
             "links": list(map(asdict, self.links)),
         }
 

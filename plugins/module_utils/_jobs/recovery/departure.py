@@ -14,8 +14,10 @@ from ..._clients.kubernetes import NODE, Kubernetes
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs
-from ..._cluster.machines.local_data import local_data_problems
+from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
+from ..._cluster.machines.losses import Loss, LossKind, losses
 from ..._cluster.machines.observe import contact, observe_all
+from ..._cluster.machines.wipe import Wipe, retirement_wipe
 from ..._cluster.outage import guards
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
@@ -28,6 +30,7 @@ from ..._talos.machine import Access, Contact, Machine
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120
 REASON = "remove"
+WHOLE_DISKS = (LossKind.DISK, LossKind.OPERATING_SYSTEM)
 
 
 @dataclass(frozen=True)
@@ -161,7 +164,9 @@ def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Ite
         ):
             yield replace(problem, remedy=remedy)
         yield from _unknown_part_problems(session, departure, machine, etcd)
-        yield from local_data_problems(session, machine, departure.registered)
+        _, lost = plan_wipe(session, departure, machine)
+        # A data disk is wiped only with wipe_data_disks, which is the consent to lose it.
+        yield from local_data_problems(session, (loss for loss in lost if loss.kind not in WHOLE_DISKS))
         return
     signs = departure.signs_of_life
     if departure.member and not etcd.complaint_about(departure.member):
@@ -169,6 +174,14 @@ def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Ite
     if signs:
         cause = f"{departure.contact.address} is {departure.contact.access.value}, but {' and '.join(signs)}"
         yield Problem("ansible_host", cause, "Correct the address, or switch the machine off to remove it as dead.")
+
+
+def plan_wipe(session: Session, departure: Departure, machine: Machine) -> tuple[Wipe, list[Loss]]:
+    """The wipe, and what it destroys once the guards have moved the replicas away."""
+    wipe = retirement_wipe(session.talos, machine.address, with_data=session.cluster.allows("wipe_data_disks"))
+    contents, workloads = read_contents(session, machine, departure.node_name), read_workloads(session.kubernetes)
+    lost = losses(wipe, contents, workloads, session.presets.storages.values())
+    return wipe, [loss for loss in lost if loss.kind is not LossKind.REPLICAS]
 
 
 def _unknown_part_problems(session: Session, departure: Departure, machine: Machine, etcd: Etcd) -> Iterator[Problem]:

@@ -6,8 +6,7 @@ from ..._base.errors import Problem, Unreachable, collecting, refuse_if_any
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import read_etcd
-from ..._cluster.machines.local_data import local_data
-from ..._cluster.machines.wipe import await_maintenance, retirement_wipe
+from ..._cluster.machines.wipe import await_maintenance
 from ..._cluster.outage import guards
 from ..._cluster.outage.drain import drain
 from ..._cluster.record.identity import confirm_identity
@@ -16,7 +15,7 @@ from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember, leave_problems
 from ..._talos.machine import Access
-from .departure import Departure, departure_problems, inspect, outage_of, require_record
+from .departure import Departure, departure_problems, inspect, outage_of, plan_wipe, require_record
 
 RUN_AGAIN = "Run remove.yml again to finish."
 
@@ -26,6 +25,7 @@ class Removal:
     changed: bool = False
     left_etcd: bool = False
     wiped: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
 
 
 def remove(session: Session, node: Node) -> Removal:
@@ -33,9 +33,10 @@ def remove(session: Session, node: Node) -> Removal:
         departure = _cleared_to_go(session, node)
         if departure.is_complete:
             return Removal()
-        machine, with_data = departure.machine, session.cluster.allows("wipe_data_disks")
-        wipe = retirement_wipe(session.talos, machine.address, with_data=with_data) if machine else None
-        removal = Removal(True, departure.member is not None, wipe.names if wipe else [])
+        machine = departure.machine
+        wipe, lost = plan_wipe(session, departure, machine) if machine else (None, [])
+        subjects = [loss.subject for loss in lost]
+        removal = Removal(True, departure.member is not None, wipe.names if wipe else [], subjects)
         if session.check_mode:
             return removal
         if departure.node_name:
@@ -48,6 +49,8 @@ def remove(session: Session, node: Node) -> Removal:
             session.say(f"wiping {', '.join(wipe.names)} on {node.name}")
             wipe.send(session, machine.address)
             await_maintenance(session, node, machine, boot, RUN_AGAIN)
+            if subjects:
+                session.say(f"{node.name}: lost with the wipe: {'; '.join(subjects)}.")
         elif departure.contact.access is Access.SILENT:
             cause = "it does not answer, so it was not wiped, and its disk may still hold the cluster's keys"
             remedy = "Erase the disk. If the machine comes back, run remove.yml for it again."
@@ -125,19 +128,14 @@ def _forget(session: Session, departure: Departure) -> None:
 def describe(session: Session, departure: Departure) -> str:
     """All that the removal will do to it."""
     node, machine, name = departure.node, departure.machine, departure.node_name
-    wipe = machine and retirement_wipe(
-        session.talos, machine.address, with_data=session.cluster.allows("wipe_data_disks")
-    )
-    lost = (
-        local_data(session, machine, departure.registered) if machine and session.cluster.allows("local_data") else []
-    )
+    wipe, lost = plan_wipe(session, departure, machine) if machine else (None, [])
     steps = [
         *(step for guard in session.guards if name for step in guard.removal_steps(name)),
         departure.member and "it leaves etcd",
         f"{', '.join(wipe.names)} are wiped"
         if wipe
         else f"it is {departure.contact.access.value}, so nothing is wiped",
-        lost and f"{', '.join(lost)} will be lost",
+        lost and f"{', '.join(loss.subject for loss in lost)} will be lost",
         departure.registered and f"the Node {name} is deleted",
     ]
     return f"{node.name}: {'; '.join(step for step in steps if isinstance(step, str))}."

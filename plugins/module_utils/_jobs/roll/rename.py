@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from ..._base.errors import Problem
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.plan import NodePlan
-from ..._cluster.machines.local_data import pinned_volumes
+from ..._cluster.machines.local_data import read_workloads
+from ..._cluster.machines.losses import Contents, Loss, losses
+from ..._cluster.machines.wipe import Wipe
 from ..._cluster.outage import guards
 from ..._cluster.record.identity import record_identities
 from ..._cluster.record.service import node_name
@@ -21,10 +23,15 @@ def rename_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     if new and session.kubernetes.get(NODE, new):
         remedy = "Two machines would share it. Rename or remove that one first, in a run of its own."
         yield Problem("talos_hostname", f"the cluster has a Node {new} already", remedy)
-    if old and (registered := session.kubernetes.get(NODE, old)) and not session.cluster.allows("local_data"):
+    if old and not session.cluster.allows("local_data"):
         remedy = "Make it anew for the new name afterwards, and add local_data to talos_allow."
-        for volume in pinned_volumes(session.kubernetes, registered):
-            yield Problem(volume, f"it is tied to the Node {old}, so its pod would find no node", remedy)
+        for loss in rename_losses(session, old):
+            yield Problem(loss.subject, loss.cause, remedy)
+
+
+def rename_losses(session: Session, old_name: str) -> list[Loss]:
+    workloads, storages = read_workloads(session.kubernetes), session.presets.storages.values()
+    return losses(Wipe(()), Contents(old_name), workloads, storages, renames=True)
 
 
 def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:

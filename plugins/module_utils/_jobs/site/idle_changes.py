@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from ..._base.errors import Problem
 from ..._clients.talos_api import TalosApi
 from ..._cluster.configure.plan import NodePlan
+from ..._cluster.machines.install_disk import install_disk_problems, kept_disk_problems
 from ..._cluster.machines.observe import SYSTEM_DISK, read_disks
 from ..._config import paths
 from ..._config.compare import ABSENT
 from ..._config.impact import PARTITIONS, concerns
-from ..._talos.disks import install_disk_problems, kept_disk_problems
 from ..._talos.forms import install_disk_of
 
 CLUSTER_NAME = list(map(paths.parse, ("cluster.clusterName", "KubeClusterConfig.clusterName")))

@@ -45,6 +45,10 @@ class LonghornClient(Storage):
 class LonghornV1(LonghornClient):
     # Where it keeps replicas when it was given no disk.
     folders = ("/var/lib/longhorn/replicas",)
+    moves_replicas = True
+    disk_marker = "longhorn-disk.cfg"
+    runtime_folders = ("/var/lib/longhorn", "/var/lib/iscsi", "/var/lib/nfs")
+    csi_drivers = ("driver.longhorn.io",)
     registers_disks = True
 
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:

@@ -8,7 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.addresses import expand
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.draft import draft
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.scan import Blank, Link
-from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import Disk
+from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import BOOT_PARTITION_TYPES, Disk, Partition
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact, Machine
 
@@ -54,11 +54,14 @@ def test_too_many_or_unclear_addresses_are_refused(written, cause):
     [
         (blank(LARGE, SMALL), {"serial": "S1"}),
         (blank(LARGE, SMALL, kept="/dev/sdb"), {"serial": "S2"}),
-        (blank(LARGE, replace(SMALL, partition_labels=["EFI"])), {"serial": "S2"}),
+        (
+            blank(LARGE, replace(SMALL, partitions=[Partition("EFI", "vfat", BOOT_PARTITION_TYPES[0])])),
+            {"serial": "S2"},
+        ),
         (blank(LARGE, replace(SMALL, serial="S2")), {"wwid": "w.1"}),
         (blank(replace(SMALL, serial="{{ lookup('pipe', 'id') }}", wwid="*", model="a\nb: c")), {"busPath": "/pci/1"}),
         (blank(replace(SMALL, transport="", symlinks=["/dev/disk/by-id/wwn-1"])), "/dev/disk/by-id/wwn-1"),
-        (blank(replace(SMALL, transport="usb"), replace(LARGE, partition_labels=["u-longhorn"])), None),
+        (blank(replace(SMALL, transport="usb"), replace(LARGE, partitions=[Partition("u-longhorn")])), None),
     ],
 )
 def test_the_system_disk_is_the_smallest_empty_one_by_a_name_that_lasts(machine, selector):

@@ -1,0 +1,52 @@
+"""Whether an install may erase the disk that the config selects."""
+
+from collections.abc import Iterator, Sequence
+
+from ..._base.errors import Problem
+from ..._talos.disks import Disk, DiskSelector
+from .losses import Contents, Loss, LossKind, Workloads, losses
+from .wipe import Wipe
+
+
+def install_candidates(wanted: str | DiskSelector, disks: Sequence[Disk]) -> list[Disk]:
+    """Talos installs on the first."""
+    if isinstance(wanted, str):
+        return [disk for disk in _writable(disks) if wanted in (disk.dev_path, *disk.symlinks)]
+    return [disk for disk in _writable(disks) if wanted.matches(disk)]
+
+
+def install_losses(disks: Sequence[Disk]) -> list[Loss]:
+    return losses(Wipe((), [disk.dev_path for disk in disks]), Contents(disks=disks), Workloads())
+
+
+def kept_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], kept: str) -> Iterator[Problem]:
+    if kept not in (disk.dev_path for disk in install_candidates(wanted, disks)):
+        cause = f"the machine has Talos on {kept}, so it would install nothing on {_name(wanted)}"
+        remedy = f"Name {kept}, or erase that disk first. With install_disk in talos_allow it runs from {kept}."
+        yield Problem("talos_install_disk", cause, remedy)
+
+
+def install_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], overridden: bool) -> Iterator[Problem]:
+    found = install_candidates(wanted, disks)
+    listing = f"The disks are: {'; '.join(map(str, _writable(disks))) or 'none'}."
+    if not found:
+        yield Problem("talos_install_disk", f"{_name(wanted)} matches no disk", listing)
+    if overridden:
+        return
+    remedy = f"{listing} Name another, or add install_disk to talos_allow."
+    if len(found) > 1:
+        yield Problem("talos_install_disk", f"{_name(wanted)} matches {len(found)} disks", remedy)
+    for disk in found:
+        if disk.transport == "usb":
+            yield Problem("talos_install_disk", f"{disk.dev_path} is a USB disk, perhaps the boot stick", remedy)
+    for loss in install_losses(found):
+        if loss.kind is not LossKind.OPERATING_SYSTEM:
+            yield Problem("talos_install_disk", loss.cause, remedy)
+
+
+def _writable(disks: Sequence[Disk]) -> list[Disk]:
+    return [disk for disk in disks if not disk.readonly and not disk.cdrom]
+
+
+def _name(wanted: str | DiskSelector) -> str:
+    return wanted if isinstance(wanted, str) else str(wanted.as_written())

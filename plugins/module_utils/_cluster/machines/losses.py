@@ -1,0 +1,272 @@
+"""What a wipe destroys on a machine. Whatever is not recognised counts as data."""
+
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import PurePosixPath
+
+from ..._base.workloads import selects_node
+from ..._base.yaml_text import Document, dig
+from ..._contracts.storage import Storage
+from ..._talos.disks import Disk
+from ..._talos.machine_config import MachineConfig
+from ..outage.drain_rules import MIRROR, controller_of, full_name
+from .wipe import CONFIG_PARTITION, Wipe, disk_of
+
+EPHEMERAL = "EPHEMERAL"
+# The writable folders, which are on EPHEMERAL. All else on a Talos node is in memory, read-only, or a device.
+ON_EPHEMERAL = (PurePosixPath("/var"), PurePosixPath("/opt"))
+USER_VOLUMES = PurePosixPath("/var/mnt")
+# What Talos and Kubernetes fill, and fill again after a wipe. etcd's data has a guard and snapshots of its own.
+SYSTEM_FOLDERS = (
+    *("/var/lock", "/var/log", "/var/lost+found", "/var/run", "/var/system", "/opt/cni", "/opt/containerd", "/opt/nri"),
+    *("/var/lib/cni", "/var/lib/containerd", "/var/lib/etcd", "/var/lib/etcd.snapshot", "/var/lib/kubelet"),
+)
+VOLUME_PREFIXES = {"UserVolumeConfig": "u-", "RawVolumeConfig": "r-"}
+ONLY_HERE = "its data is only on this machine, and would be wiped"
+
+
+class LossKind(Enum):
+    FOLDER = auto()  # Files on EPHEMERAL that no PersistentVolume or pod accounts for.
+    REPLICAS = auto()  # A folder on EPHEMERAL whose storage system moves the data away before a removal.
+    VOLUME = auto()  # A PersistentVolume, or a pod's hostPath.
+    LOCKED = auto()  # An encrypted volume that is not wiped, and can never be opened again.
+    DISK = auto()  # A disk, or a user volume's partition, that the wipe names.
+    OPERATING_SYSTEM = auto()  # Such a disk, if it holds an operating system and no volume of Talos or Ceph.
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: LossKind
+    subject: str
+    cause: str = ONLY_HERE
+
+
+@dataclass(frozen=True)
+class Workloads:
+    """Kubernetes objects of the whole cluster, from its API or from a snapshot."""
+
+    nodes: Sequence[Document] = ()
+    persistent_volumes: Sequence[Document] = ()
+    pods: Sequence[Document] = ()
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What one machine holds."""
+
+    node_name: str | None = None
+    config: MachineConfig | None = None
+    disks: Sequence[Disk] = ()
+    # The spec of each VolumeStatus, by its ID.
+    volumes: Mapping[str, Document] = field(default_factory=dict)
+    # The names in a folder of the machine, and none if there is no such folder.
+    list_folder: Callable[[str], Sequence[str]] = lambda path: ()
+
+
+def losses(
+    wipe: Wipe,
+    contents: Contents,
+    workloads: Workloads,
+    storages: Collection[Storage] = (),
+    *,
+    wiped_too: Collection[str] = (),
+    renames: bool = False,
+) -> list[Loss]:
+    """`wiped_too` names the other Nodes that are wiped with this one, and so keep no copy of a volume.
+
+    A rename erases nothing. With `renames`, the volumes that are tied to the Node's present name count as lost.
+    """
+    judge = _Judge(wipe, contents, workloads, storages, wiped_too, renames)
+    return list(dict.fromkeys([*judge.disks(), *judge.locked_volumes(), *judge.data()]))
+
+
+@dataclass(frozen=True)
+class _Judge:
+    wipe: Wipe
+    contents: Contents
+    workloads: Workloads
+    storages: Collection[Storage]
+    wiped_too: Collection[str]
+    renames: bool
+
+    def disks(self) -> Iterator[Loss]:
+        for disk in self.contents.disks:
+            if disk.dev_path in self.wipe.disks and not disk.is_blank:
+                kind = LossKind.DISK if disk.holds_data else LossKind.OPERATING_SYSTEM
+                yield Loss(kind, f"{disk}, which holds {disk.summary}", f"{disk} holds {disk.summary}")
+        for name in self.wipe.partitions:
+            if name.startswith(tuple(VOLUME_PREFIXES.values())):
+                yield Loss(LossKind.DISK, f"the volume {name}")
+
+    def locked_volumes(self) -> Iterator[Loss]:
+        cause = "all its keys have lockToState, so it cannot be decrypted once STATE is wiped"
+        for name in self._locked():
+            if not self._is_wiped(name):
+                yield Loss(LossKind.LOCKED, f"the encrypted volume {name} on {self._disk(name)}", cause)
+
+    def data(self) -> Iterator[Loss]:
+        named = [*self._persistent_volumes(), *self._host_paths()]
+        yield from (loss for loss, _ in named)
+        if EPHEMERAL in self.wipe.partitions:
+            yield from self._folders([path for _, path in named if path])
+
+    def _persistent_volumes(self) -> Iterator[tuple[Loss, PurePosixPath | None]]:
+        cause = ONLY_HERE
+        if self.renames:
+            cause = f"it is tied to the Node {self.contents.node_name}, so its pod would find no node"
+        for volume in self.workloads.persistent_volumes:
+            if text := dig(volume, "spec", "local", "path") or dig(volume, "spec", "hostPath", "path"):
+                if self._loses_local_volume(volume, path := _path(text)):
+                    yield Loss(LossKind.VOLUME, _describe(volume, str(path)), cause), path
+            elif self._is_tied_here(volume) and not self._is_vouched_for(volume):
+                driver = dig(volume, "spec", "csi", "driver", default="no CSI driver")
+                unknown = "no other Node can serve it, so its data may be only on this machine"
+                yield Loss(LossKind.VOLUME, _describe(volume, driver), cause if self.renames else unknown), None
+
+    def _loses_local_volume(self, volume: Document, path: PurePosixPath) -> bool:
+        node, terms = self._node(), _terms(volume)
+        if node and terms:
+            return selects_node(terms, node) and (self.renames or self._is_lost(path))
+        # One that is tied to no node has its data wherever its pod has run.
+        return self._is_lost(path) and bool(self.contents.list_folder(str(path)))
+
+    def _is_tied_here(self, volume: Document) -> bool:
+        terms = _terms(volume)
+        selected = {node["metadata"]["name"] for node in self.workloads.nodes if selects_node(terms, node)}
+        return self.contents.node_name in selected and selected <= {self.contents.node_name, *self.wiped_too}
+
+    def _is_vouched_for(self, volume: Document) -> bool:
+        driver = dig(volume, "spec", "csi", "driver", default="")
+        return any(driver.endswith(storage.csi_drivers) for storage in self.storages)
+
+    def _host_paths(self) -> Iterator[tuple[Loss, PurePosixPath]]:
+        """A path that is above a system folder, such as /var, is there to look at the machine. It holds no data."""
+        recognised = [*self._system_folders(), *self._storage_folders()]
+        for pod in self.workloads.pods:
+            if _is_node_agent(pod) or dig(pod, "spec", "nodeName", default="") != self.contents.node_name:
+                continue
+            for path in _written_paths(pod):
+                if any(path.is_relative_to(each) or each.is_relative_to(path) for each in recognised):
+                    continue
+                if self._volume_at(path) == EPHEMERAL and self._is_lost(path) and not self._holds_replicas(path):
+                    yield Loss(LossKind.VOLUME, f"the hostPath {path} of pod {full_name(pod)}"), path
+
+    def _folders(self, named: Sequence[PurePosixPath]) -> Iterator[Loss]:
+        """The pod that wrote to a folder may have been drained or deleted long ago, so the disk itself is searched."""
+        storage_folders = self._storage_folders()
+        user_volumes = [USER_VOLUMES / name for name in self.contents.list_folder(str(USER_VOLUMES))]
+        candidates = {**dict.fromkeys(user_volumes, LossKind.FOLDER), **storage_folders}
+        recognised = {*self._system_folders(), *self._agent_folders(), *self._mounts(), *candidates, *named}
+        for root in ON_EPHEMERAL:
+            for path in self._unrecognised(root, {USER_VOLUMES, *recognised}):
+                candidates[path] = LossKind.REPLICAS if self._holds_replicas(path) else LossKind.FOLDER
+        for path, kind in sorted(candidates.items()):
+            if self._volume_at(path) == EPHEMERAL and self.contents.list_folder(str(path)):
+                yield Loss(kind, f"the folder {path}")
+
+    def _unrecognised(self, folder: PurePosixPath, recognised: set[PurePosixPath]) -> Iterator[PurePosixPath]:
+        for path in (folder / name for name in self.contents.list_folder(str(folder))):
+            if path in recognised:
+                continue
+            if any(each.is_relative_to(path) for each in recognised):
+                yield from self._unrecognised(path, recognised)
+            else:
+                yield path
+
+    def _system_folders(self) -> list[PurePosixPath]:
+        """With the files that the machine config writes at each boot."""
+        config = self.contents.config
+        files = dig(config.main, "machine", "files", default=[]) if config else []
+        of_storages = (folder for storage in self.storages for folder in storage.runtime_folders)
+        return [_path(each) for each in (*SYSTEM_FOLDERS, *of_storages, *(file["path"] for file in files))]
+
+    def _storage_folders(self) -> dict[PurePosixPath, LossKind]:
+        return {
+            _path(folder): LossKind.REPLICAS if storage.moves_replicas else LossKind.FOLDER
+            for storage in self.storages
+            for folder in storage.folders
+        }
+
+    def _agent_folders(self) -> set[PurePosixPath]:
+        """Those of any node, since this one may have lost its pods. Mounting all of /var/lib accounts for nothing."""
+        paths = {path for pod in self.workloads.pods if _is_node_agent(pod) for path in _written_paths(pod)}
+        system = self._system_folders()
+        return {path for path in paths if not any(each.is_relative_to(path) for each in system)}
+
+    def _holds_replicas(self, path: PurePosixPath) -> bool:
+        names = self.contents.list_folder(str(path))
+        return any(storage.disk_marker in names for storage in self.storages)
+
+    def _node(self) -> Document | None:
+        return next(
+            (each for each in self.workloads.nodes if each["metadata"]["name"] == self.contents.node_name), None
+        )
+
+    def _mounts(self) -> dict[PurePosixPath, str]:
+        """The IDs of the volumes that are mounted from a partition, a disk or the hypervisor."""
+        mounts = {}
+        for name, spec in self.contents.volumes.items():
+            if name == EPHEMERAL or not (disk_of(spec) or spec.get("type") == "external"):
+                continue
+            if target := dig(spec, "mountSpec", "targetPath"):
+                parent = dig(spec, "mountSpec", "parentId", default=str(USER_VOLUMES))
+                mounts[PurePosixPath("/var" if parent == EPHEMERAL else parent, target)] = name
+        return mounts
+
+    def _volume_at(self, path: PurePosixPath) -> str | None:
+        mounts = {**dict.fromkeys(ON_EPHEMERAL, EPHEMERAL), **self._mounts()}
+        return next((mounts[each] for each in (path, *path.parents) if each in mounts), None)
+
+    def _is_lost(self, path: PurePosixPath) -> bool:
+        name = self._volume_at(path)
+        return name is not None and (self._is_wiped(name) or name in self._locked())
+
+    def _is_wiped(self, name: str) -> bool:
+        return name in self.wipe.partitions or self._disk(name) in self.wipe.disks
+
+    def _disk(self, name: str) -> str | None:
+        return disk_of(self.contents.volumes.get(name, {}))
+
+    def _locked(self) -> Iterator[str]:
+        """Talos mixes a salt from STATE into each key with lockToState. One key without it still opens the volume."""
+        if CONFIG_PARTITION not in self.wipe.partitions or self.contents.config is None:
+            return
+        for kind, prefix in VOLUME_PREFIXES.items():
+            for document in self.contents.config.of_kind(kind):
+                name, keys = f"{prefix}{document['name']}", dig(document, "encryption", "keys", default=[])
+                if keys and all(key.get("lockToState") for key in keys) and self._disk(name):
+                    yield name
+
+
+def _path(text: str) -> PurePosixPath:
+    return PurePosixPath(posixpath.normpath(f"/{text.lstrip('/')}"))
+
+
+def _terms(volume: Document) -> list[Document]:
+    return list(dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[]))
+
+
+def _describe(volume: Document, source: str) -> str:
+    claim = dig(volume, "spec", "claimRef")
+    user = f", claim {claim['namespace']}/{claim['name']}" if claim else ""
+    return f"PersistentVolume {volume['metadata']['name']} ({source}{user})"
+
+
+def _is_node_agent(pod: Document) -> bool:
+    """A DaemonSet's pod or a static pod. What it keeps on a node is about that node."""
+    return controller_of(pod).get("kind") == "DaemonSet" or MIRROR in dig(pod, "metadata", "annotations", default={})
+
+
+def _written_paths(pod: Document) -> Iterator[PurePosixPath]:
+    host_paths = {
+        volume["name"]: source["path"]
+        for volume in dig(pod, "spec", "volumes", default=[])
+        if (source := volume.get("hostPath")) and source.get("type") not in ("Socket", "CharDevice", "BlockDevice")
+    }
+    for group in ("initContainers", "containers", "ephemeralContainers"):
+        for container in dig(pod, "spec", group, default=[]):
+            for mount in dig(container, "volumeMounts", default=[]):
+                if mount["name"] in host_paths and not mount.get("readOnly"):
+                    yield _path(f"{host_paths[mount['name']]}/{mount.get('subPath', '')}")
