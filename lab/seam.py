@@ -12,6 +12,8 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     await cluster.stop()                           # kills the servers; their data is not reused
     cluster.host_changed(host)                     # after any change to a Host attribute; returns at once
     await cluster.snapshot()                       # bytes: the etcd database and its SHA-256
+    cluster.database_file()                        # bytes: etcd's member/snap/db, which has no checksum
+    cluster.folders.on(host)                       # Longhorn's files on a machine, which outlast stop()
     await cluster.drain(host)                      # a legacy upgrade's own drain; uncordons after the next boot
     await cluster.before_power_off(host, for_good) # while host.up is still true; for_good: it stays off
     await cluster.add_volume(name, hosts)          # hosts: inventory names, or Host objects
@@ -20,7 +22,7 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     await cluster.command(name, args)              # text to print; raises KubeError
 
 `hosts` is read again on every use, so a list that grows is fine. Only `restart`, `tls`, `drain`, `snapshot`,
-`add_volume` and `command` need a started cluster; the rest does nothing without one.
+`database_file`, `add_volume` and `command` need a started cluster; the rest does nothing without one.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -18,6 +18,7 @@ from lab.kube.flux.real import RealFlux
 from lab.kube.hooks import write_reporter
 from lab.kube.kubelet.kubelets import Kubelets
 from lab.kube.longhorn import provision
+from lab.kube.longhorn.folders import Folders
 from lab.kube.longhorn.manager import Longhorn
 from lab.kube.manifests import render as manifests
 from lab.kube.manifests.controller import ManifestController
@@ -64,6 +65,7 @@ class KubernetesCluster:
     ) -> None:
         self.address = address
         self.real_gitops = ""
+        self.folders = Folders()
         self._directory = directory.resolve()
         self._hosts = hosts
         self._harm = harm
@@ -104,7 +106,7 @@ class KubernetesCluster:
             "flux": RealFlux(*for_real) if self.real_gitops == "flux" else Flux(runtime, servers.home),
         }
         git = Kustomizations(runtime, servers.home)
-        longhorn = Longhorn(runtime, self.address, servers.authority, self._cleanup)
+        longhorn = Longhorn(runtime, self.address, servers.authority, self._cleanup, self.folders)
         operators = longhorn, rook.Rook(runtime), cloudnativepg.CloudNativePg(runtime)
         for operator in operators:
             await operator.resume()
@@ -135,6 +137,14 @@ class KubernetesCluster:
 
     async def snapshot(self) -> bytes:
         return await self._started().servers.snapshot()
+
+    def database_file(self) -> bytes:
+        """The real etcd's own file, as it is on disk. It is read again until no commit came in between."""
+        path = self._started().servers.home / "etcd/member/snap/db"
+        earlier, content = None, path.read_bytes()
+        while content != earlier:
+            earlier, content = content, path.read_bytes()
+        return content
 
     async def drain(self, host: Host) -> None:
         running = self._started()

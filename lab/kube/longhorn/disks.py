@@ -1,11 +1,13 @@
 """The disks that Longhorn gives a node by itself, and what it reports of each."""
 
 import json
+import posixpath
 import re
 import uuid
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
+from lab.kube.longhorn.folders import DISK_CONFIG
 from lab.kube.longhorn.scheduler import fits
 from lab.kube.longhorn.store import Store, verdict
 from lab.kube.objects import Object, annotations_of, dig, digest, labels_of, name_of
@@ -87,6 +89,8 @@ def disk_status(store: Store, node: Object, name: str, host: Host | None, replic
         problem = "NoDiskInfo", f"{subject} is not ready: failed to get disk config: input/output error"
     elif found != identity:
         problem = "DiskFilesystemChanged", f"{subject} is not ready: record diskUUID doesn't match the one on the disk"
+    if host and (not problem or problem[0] == "DiskFilesystemChanged"):
+        store.folders.create(host, posixpath.join(spec["path"], DISK_CONFIG), json.dumps({"diskUUID": found}).encode())
     held = [] if problem else [replica for replica in replicas if replica["spec"].get("diskID") == identity]
     if (
         host

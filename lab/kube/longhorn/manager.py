@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from lab.kube.api import ApiError
 from lab.kube.hooks import Hook
 from lab.kube.longhorn import install, provision, webhook
+from lab.kube.longhorn.folders import Folders
 from lab.kube.longhorn.nodes import reconcile_node
 from lab.kube.longhorn.store import NAMESPACE, Store
 from lab.kube.longhorn.volumes import Volumes, claim_users
@@ -20,7 +21,10 @@ _SETTLE = 0.05
 
 
 class Longhorn:
-    def __init__(self, runtime: Runtime, address: str, authority: Authority, cleanup: AsyncExitStack) -> None:
+    def __init__(
+        self, runtime: Runtime, address: str, authority: Authority, cleanup: AsyncExitStack, folders: Folders
+    ) -> None:
+        self._folders = folders
         self._runtime = runtime
         self._address = address
         self._authority = authority
@@ -62,7 +66,7 @@ class Longhorn:
         await install.set_readable(self._runtime.api, arguments[0] == "up")
 
     async def _start(self) -> Store:
-        store = Store(self._runtime)
+        store = Store(self._runtime, self._folders)
         hook = Hook(functools.partial(webhook.review, store))
         url = await hook.start(self._address, self._authority.server_context("longhorn-webhook", self._address))
         self._cleanup.push_async_callback(hook.stop)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from lab.kube.longhorn.folders import data_path
 from lab.kube.longhorn.replicas import new_replica
 from lab.kube.longhorn.scheduler import Placement
 from lab.kube.longhorn.store import NAMESPACE, Store, custom, holds
@@ -59,7 +60,9 @@ async def provision(store: Store, request: Request) -> None:
     tickets = [kind for switch, kind in _TICKETS.items() if switch in request.options]
     await open_tickets(store, volume, tickets, request.nodes[0])
     for placement in () if "sharded" in request.options else placements:
-        await store.replicas.create(new_replica(volume, placement, healthy=True))
+        replica = new_replica(volume, placement, healthy=True)
+        store.folders.create(store.machines[placement.node], data_path(replica))
+        await store.replicas.create(replica)
     for obj in _claim_and_user(request, volume["spec"]["size"]):
         await store.runtime.api.apply(obj)
     status = {

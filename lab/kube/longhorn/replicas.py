@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from lab.kube.longhorn.folders import data_path
 from lab.kube.longhorn.scheduler import Placement, choose_disk, disk_takes_replicas, takes_replicas
 from lab.kube.longhorn.store import (
     NAMESPACE,
@@ -21,6 +22,7 @@ from lab.kube.objects import Object, condition_of, dig, name_of, now, reference_
 
 _REBUILD_SECONDS = 1.0
 _SLOW_REBUILD_SECONDS = 600.0
+_MOST_REBUILD_RETRIES = 5
 
 
 def new_replica(volume: Object, placement: Placement, healthy: bool) -> Object:
@@ -35,6 +37,7 @@ def new_replica(volume: Object, placement: Placement, healthy: bool) -> Object:
         "nodeID": placement.node,
         "diskID": placement.disk_uuid,
         "diskPath": placement.path,
+        "dataDirectoryName": f"{name}-{secrets.token_hex(4)}",
         "hardNodeAffinity": placement.node if volume["spec"].get("dataLocality") == "strict-local" else "",
         "healthyAt": now() if healthy else "",
         "failedAt": "",
@@ -54,6 +57,12 @@ class Replicas:
         self._look_again = look_again
         self._started_under: dict[str, str] = {}
         self._rebuilding_since: dict[str, float] = {}
+        store.replicas.listeners.append(self._delete_folder)
+
+    def _delete_folder(self, old: Object | None, new: Object | None) -> None:
+        """Only the manager on the replica's own node can, so the folder stays on a node that is down."""
+        if old and not new and (host := self._store.machines.get(node_of(old))):
+            self._store.folders.delete(host, data_path(old))
 
     def of(self, volume: Object) -> list[Object]:
         return self._store.replicas.under(name_of(volume))
@@ -76,6 +85,8 @@ class Replicas:
     async def run(self, volume: Object, attached: bool) -> None:
         """Start or stop the replicas, and fail those whose process, disk or node was lost."""
         store = self._store
+        await self._follow_engine(volume)
+        await self._delete_unusable(volume)
         for replica in self.of(volume):
             name, manager = name_of(replica), store.instance_manager(node_of(replica))
             interrupted = attached and (
@@ -87,8 +98,34 @@ class Replicas:
             if state == "stopped":
                 self._started_under.pop(name, None)
                 self._rebuilding_since.pop(name, None)
+            elif store.replicas.get(name, NAMESPACE):
+                self._open_folder(replica)
             replica = await update_spec(store.replicas, replica, desireState=state)
             await update_status(store.replicas, replica, {"currentState": state})
+
+    def _open_folder(self, replica: Object) -> None:
+        """A replica's process creates an empty volume where it finds none, and the engine reads from it."""
+        store = self._store
+        host = store.machines.get(node_of(replica))
+        if host and store.folders.create(host, data_path(replica)) and is_healthy(replica):
+            detail = f"volume {replica['spec']['volumeName']} reads from {data_path(replica)}, which did not exist"
+            store.runtime.harm("empty replica served", host.name, detail)
+
+    async def _follow_engine(self, volume: Object) -> None:
+        """A replica that the engine's status lists as RW counts as having data, even if it has failed."""
+        engine = self._store.engines.get(f"{name_of(volume)}-e-0", NAMESPACE)
+        modes = dig(engine, "status", "replicaModeMap", default={})
+        for replica in filter(is_failed, self.of(volume)):
+            if modes.get(name_of(replica)) == "RW" and not replica["spec"].get("healthyAt"):
+                await update_spec(self._store.replicas, replica, healthyAt=now(), rebuildRetryCount=0)
+
+    async def _delete_unusable(self, volume: Object) -> None:
+        """A failed replica with no rebuilds left is deleted, but not before the volume has a healthy one."""
+        replicas = self.of(volume)
+        if any(map(is_healthy, replicas)):
+            for replica in filter(is_failed, replicas):
+                if replica["spec"].get("rebuildRetryCount", 0) >= _MOST_REBUILD_RETRIES:
+                    await self._store.replicas.delete(replica)
 
     async def salvage(self, volume: Object) -> None:
         """Bring a faulted volume back from the replica that failed last."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from lab.kube.api import Resource
+from lab.kube.longhorn.folders import Folders
 from lab.kube.objects import Object, condition, condition_of, dig, digest, is_ready, is_terminating, name_of, new
 from lab.kube.runtime import Cache, Runtime, node_name
 from lab.seam import Host
@@ -63,8 +64,9 @@ def instance_manager_name(node: str) -> str:
 
 
 class Store:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, folders: Folders) -> None:
         self.runtime = runtime
+        self.folders = folders
         self.nodes = runtime.cache(resource("Node"))
         self.volumes = runtime.cache(resource("Volume"))
         self.replicas = runtime.cache(resource("Replica"), lambda replica: dig(replica, "spec", "volumeName"))
