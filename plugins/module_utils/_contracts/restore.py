@@ -1,7 +1,7 @@
 """What a guard sees of a snapshot before etcd starts from it, and what it may change there.
 
-Controllers act on the restored objects as soon as the API answers, before any write of ours could arrive. An object that
-would make them do harm must therefore be corrected in the snapshot itself.
+Controllers act on the restored objects as soon as the API answers, before any write of ours could arrive. An object
+that would make them do harm must therefore be corrected in the snapshot itself.
 """
 
 from collections.abc import Callable, Sequence
