@@ -18,6 +18,7 @@ from lab.talos.sequences import Sequencer
 CHUNK = 256 * 1024
 START_SECONDS = 0.5
 DIGEST = hashlib.sha256().digest_size
+DATABASE = "/var/lib/etcd/member/snap/db"
 NOT_RUNNING = "dial tcp 127.0.0.1:2379: connect: connection refused"
 
 
@@ -120,6 +121,14 @@ async def snapshot(call: Call) -> AsyncIterator[Reply]:
         data = await (await call.site.started_kubernetes()).snapshot()
     for start in range(0, len(data), CHUNK):
         yield {"bytes": data[start : start + CHUNK]}
+
+
+async def read_database(call: Call) -> bytes:
+    """A member's file can be read whether or not its etcd runs."""
+    if not call.machine.etcd or call.machine.etcd.ring is not call.site.primary:
+        raise GRPCError(Status.UNKNOWN, "the lab keeps data only for the first cluster that was bootstrapped")
+    with _failing_as(""):
+        return (await call.site.started_kubernetes()).database_file()
 
 
 @rpc("EtcdMemberList", READER | BACKUP)
