@@ -4,7 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
+from ..._base.errors import Problem, Refusal
 from .fields import Contract, FilePath, Shape, Text, Variables
+
+LONGEST_UNDATED_WINDOW = timedelta(hours=12)
 
 
 def _moment(value: Any) -> datetime | time:
@@ -32,7 +35,7 @@ class UpgradeVariables(Variables):
     """Workers that may be down at once: a number or a percentage."""
     window_end: Moment | None = None
     """No further node is begun after this: an ISO 8601 date and time, or `HH:MM` for the next such time after the run
-    began. Without an offset, it is in the time zone of the machine that runs Ansible."""
+    began, which must be within 12 hours. Without an offset, it is in the time zone of the machine that runs Ansible."""
     before_node_tasks: FilePath | None = None
     """A file of tasks to run for each node of an upgrade or a reboot, before it is taken out of service."""
     after_node_tasks: FilePath | None = None
@@ -45,4 +48,9 @@ class UpgradeVariables(Variables):
             return self.window_end
         today = run_began.astimezone().date()
         moments = (datetime.combine(today + timedelta(days), self.window_end).astimezone() for days in (0, 1))
-        return next(moment for moment in moments if moment >= run_began)
+        closes = next(moment for moment in moments if moment >= run_began)
+        if closes - run_began > LONGEST_UNDATED_WINDOW:
+            cause = f"the next {self.window_end:%H:%M} is more than 12 hours away, so the window may have ended already"
+            remedy = f"To run until then, give the date too: -e talos_window_end={closes.isoformat('T', 'minutes')}."
+            raise Refusal(Problem("talos_window_end", cause, remedy))
+        return closes
