@@ -26,6 +26,11 @@ class Contact:
     remedy: str = ""
 
     @property
+    def is_on(self) -> bool:
+        """Whether it has shown any certificate: ours, another CA's, or one that our clock calls invalid."""
+        return self.access is not Access.SILENT or bool(self.fingerprint)
+
+    @property
     def is_readable(self) -> bool:
         return self.access in (Access.MEMBER, Access.MAINTENANCE) and not self.detail
 
