@@ -17,10 +17,16 @@ def has_ended(description: str | None) -> bool:
     pid = (description or "").rpartition("/")[2]
     if not pid.isdecimal() or description != describe_process(int(pid)):
         return False
+    return not is_running(int(pid))
+
+
+def is_running(pid: int) -> bool:
+    """On Linux, a process that was killed counts as ended even before its parent has reaped it."""
     try:
-        os.kill(int(pid), 0)
+        os.kill(pid, 0)
+        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
     except ProcessLookupError:
+        return False
+    except (OSError, OverflowError):
         return True
-    except (PermissionError, OverflowError):
-        pass
-    return False
+    return state != b"Z"

@@ -39,6 +39,14 @@ class Lease:
             self._renewer = Thread(target=self._keep_renewing, daemon=True)
             self._renewer.start()
 
+    def renew(self) -> None:
+        """Extend it if this run holds it. A Lease that was released, or that another run took, stays as it is."""
+
+        def renewed(current: Document | None) -> Document | None:
+            return self._renewed(current, whole_run=False) if current and self._is_ours(current) else None
+
+        self._kubernetes.update(LEASE, NAME, NAMESPACE, renewed)
+
     def release(self) -> None:
         self._release(even_for_the_whole_run=True)
 
