@@ -13,6 +13,7 @@ from lab.bridge import API_SERVER_SECTIONS
 from lab.network import Block, Port, Relay
 from lab.talos.config import KUBERNETES_PORT, Config
 from lab.talos.machine import Machine
+from lab.talos.tls import GrpcOnlyRelay
 
 RESTART_SECONDS = 1.0
 ETCD_PORT = 2379
@@ -60,7 +61,7 @@ class Gateway:
             self._etcd_ports.pop(machine).close()
         for machine in candidates:
             self._restart_if_changed(machine)
-            port = Port(self._block, ETCD_PORT, lambda: Relay(self._block.api_server, ETCD_PORT))
+            port = Port(self._block, ETCD_PORT, functools.partial(self._etcd_relay, machine))
             self._etcd_ports.setdefault(machine, port).open_on(machine.addresses)
         serving = {
             each: each.config.api_port
@@ -75,6 +76,11 @@ class Gateway:
             self._vip.close()
             self._holder = next(iter(serving), None)
             self._vip.open_on([self._block.vip] if self._holder else [])
+
+    def _etcd_relay(self, machine: Machine) -> Relay:
+        """From Talos 1.14 on, etcd serves only gRPC on this port, and HTTP on another."""
+        relay = GrpcOnlyRelay if machine.minor >= 14 else Relay
+        return relay(self._block.api_server, ETCD_PORT)
 
     def _restart_if_changed(self, machine: Machine) -> None:
         settings = machine.config and [

@@ -1,19 +1,24 @@
-"""Server-side TLS that tells the client why a handshake failed.
-
-asyncio's own drops the alert, and talosctl would then print `EOF` where a real node gives `certificate required`.
-"""
+"""How a machine's gRPC ports treat a TLS handshake."""
 
 from __future__ import annotations
 
 import asyncio
+import io
 import ssl
 from typing import Any, cast
 
-from lab.network import Connection
+from lab.network import Connection, Relay
+
+RECORD_HEADER_SIZE = 5
+ALPN_EXTENSION = 16
 
 
 class TlsConnection(Connection):
-    """A protocol to the socket, and a transport to the protocol inside."""
+    """Server-side TLS that tells the client why a handshake failed.
+
+    asyncio's own drops the alert, and talosctl would then print `EOF` where a real node gives `certificate required`.
+    It is a protocol to the socket, and a transport to the protocol inside.
+    """
 
     def __init__(self, context: ssl.SSLContext, inner: asyncio.Protocol) -> None:
         self._incoming = ssl.MemoryBIO()
@@ -69,3 +74,46 @@ class TlsConnection(Connection):
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
         return {"ssl_object": self._tls}.get(name, default)
+
+
+class GrpcOnlyRelay(Relay):
+    """Hangs up on a client that does not offer HTTP/2 through ALPN.
+
+    grpc-go does so right after the TLS handshake. A relay cannot see that moment, so this does it at the ClientHello.
+    """
+
+    def __init__(self, address: str, port: int) -> None:
+        super().__init__(address, port)
+        self._hello = b""
+        self._is_admitted = False
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_admitted:
+            super().data_received(data)
+            return
+        self._hello += data
+        if len(self._hello) < RECORD_HEADER_SIZE + int.from_bytes(self._hello[3:RECORD_HEADER_SIZE]):
+            return
+        if b"h2" in _offered_protocols(self._hello):
+            self._is_admitted = True
+            super().data_received(self._hello)
+        else:
+            self.transport.close()
+
+
+def _offered_protocols(record: bytes) -> list[bytes]:
+    """The ALPN names in a TLS record that holds a ClientHello (RFC 8446, section 4.1.2, and RFC 7301)."""
+    hello = io.BytesIO(record[RECORD_HEADER_SIZE:])
+    hello.read(4 + 2 + 32)  # the message's type and length, the version, and the random bytes
+    for length_size in (1, 2, 1):  # the session ID, the cipher suites, and the compression methods
+        _read_vector(hello, length_size)
+    extensions = io.BytesIO(_read_vector(hello, 2))
+    by_type = {}
+    while extension_type := extensions.read(2):
+        by_type[int.from_bytes(extension_type)] = _read_vector(extensions, 2)
+    names = io.BytesIO(by_type.get(ALPN_EXTENSION, b"")[2:])
+    return list(iter(lambda: _read_vector(names, 1), b""))
+
+
+def _read_vector(stream: io.BytesIO, length_size: int) -> bytes:
+    return stream.read(int.from_bytes(stream.read(length_size)))

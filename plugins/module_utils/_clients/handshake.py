@@ -22,6 +22,8 @@ from .talos_api import TalosApi
 TALOS_PORT = 50000
 TIMEOUT = 10
 ETCD_PORT = 2379
+# The first bytes of an HTTP/2 client: the fixed preface, and an empty SETTINGS frame (RFC 9113, section 3.4).
+HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
 # The server's own word that it has turned a certificate down.
 GO_ALERT = "remote error: tls:"
 ALERTS = ("UNKNOWN_CA", "BAD_CERTIFICATE", "CERTIFICATE_REQUIRED", "DECRYPT_ERROR")
@@ -107,12 +109,16 @@ def _is_known(server: str, context: ssl.SSLContext, headers: Mapping[str, str]) 
 
 
 def etcd_admits(address: str, identity: ClientIdentity) -> bool:
-    """In TLS 1.3 a refusal comes only after the handshake, so something has to be asked."""
+    """In TLS 1.3 a refusal comes only after the handshake, so the certificate counts once the server has answered.
+
+    It speaks HTTP/2, because from Talos 1.14 on the port serves only gRPC and hangs up on other clients.
+    """
     context = tls_context(identity)
     context.check_hostname = False
+    context.set_alpn_protocols(["h2"])
     try:
         with socket.create_connection((address, ETCD_PORT), TIMEOUT) as plain, context.wrap_socket(plain) as tls:
-            tls.sendall(b"GET /version HTTP/1.0\r\n\r\n")
+            tls.sendall(HTTP2_PREFACE)
             if tls.recv(1):
                 return True
             cause = "it hung up"
