@@ -20,7 +20,18 @@ Query = tuple[str, str | None]
 ApplyMode = Literal["auto", "no-reboot", "staged", "try"]
 
 # Every other command counts as a write.
-READS = ("get", "list", "read", "processes", "etcd members", "etcd status", "etcd alarm list", "etcd snapshot")
+READS = (
+    "get",
+    "list",
+    "read",
+    "logs",
+    "processes",
+    "containers",
+    "etcd members",
+    "etcd status",
+    "etcd alarm list",
+    "etcd snapshot",
+)
 NO_ANSWER = ("Unavailable", "DeadlineExceeded", "Canceled")
 NO_CONNECTION = ("Error while dialing", "authentication handshake failed")
 NOT_VALID_NOW = re.compile(r"current time ([\dTZ:+-]+) is (?:before|after) ([\dTZ:+-]+)")

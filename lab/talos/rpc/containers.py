@@ -1,0 +1,47 @@
+"""The containers of Talos's own services. Of those, the lab has only apid."""
+
+from __future__ import annotations
+
+import asyncio
+
+from grpclib import GRPCError, Status
+
+from lab.talos.call import OPERATOR, READER, Call, Reply, rpc
+from lab.talos.machine import Boot, Machine
+
+NAMESPACE = "system"
+APID = "apid"
+FIRST_PID = 2000
+APID_EXITED = {"service": APID, "action": "WAITING", "message": "Runner exited without error, going to restart it"}
+# A real apid gives running calls up to 10 seconds to end, and Talos starts it again 5 seconds after that.
+STOP_SECONDS = 0.5
+START_SECONDS = 0.5
+
+
+@rpc("Containers", READER)
+async def containers(call: Call) -> Reply:
+    if call.request.namespace != NAMESPACE:
+        return {}
+    restarts = sum(event.fields == APID_EXITED for event in call.machine.boot.events)
+    apid = {"namespace": NAMESPACE, "id": APID, "pod_id": APID, "pid": FIRST_PID + restarts, "status": "RUNNING"}
+    return {"containers": [apid]}
+
+
+@rpc("Restart", OPERATOR, write=True)
+async def restart(call: Call) -> Reply:
+    """Replies as soon as the signal is sent, while the old process still runs."""
+    if (call.request.namespace, call.request.id) != (NAMESPACE, APID):
+        raise GRPCError(Status.UNKNOWN, f'container "{call.request.id}" not found')
+    call.site.spawn(_restart_apid(call.machine, call.machine.boot))
+    return {}
+
+
+async def _restart_apid(machine: Machine, boot: Boot) -> None:
+    await asyncio.sleep(STOP_SECONDS)
+    if machine.boot is not boot:
+        return
+    machine.unplug()
+    machine.emit("ServiceStateEvent", "", **APID_EXITED)
+    await asyncio.sleep(START_SECONDS)
+    if machine.boot is boot:
+        machine.listen()
