@@ -12,6 +12,7 @@ from typing import Literal
 from .._base.errors import Problem
 from .._base.yaml_text import Document
 from .._inventory.cluster import Node
+from .restore import Corrections, PendingRestore
 
 # Whether the Node comes back under its name, with its disks.
 Absence = Literal["reboot", "removal"]
@@ -23,9 +24,12 @@ PodPlace = Literal["last", "bound"] | None
 class Outage:
     # Each with the name of its Node, which is empty if it has none.
     nodes: Mapping[Node, str]
-    # upgrade, reboot, kubelet or remove; any other means that someone may pull the nodes' plugs.
+    # The operation that stops them: upgrade, reboot, kubelet or remove; any other means that someone may pull the
+    # nodes' plugs. Only the collection's own code sets it.
     reason: str
     for_good: Collection[Node] = ()
+    # The user's own words for it. They are stored and shown, and decide nothing.
+    label: str = ""
 
     @property
     def node(self) -> Node:
@@ -156,4 +160,14 @@ class Guard:
 
     def casualties(self) -> Iterable[str]:
         """What has not recovered?"""
+        return ()
+
+    # These two are asked when etcd is restored from a snapshot.
+
+    def correct_snapshot(self, pending: PendingRestore) -> Corrections:
+        """Which objects of the snapshot no longer match the machines? The API may be down, and it only reads."""
+        return Corrections()
+
+    def after_restore(self) -> Iterable[Problem]:
+        """The API is back. Restart what caches the old state, and return what the operator still has to repair."""
         return ()

@@ -170,7 +170,7 @@ argument_specs:
       talos_allow:
         description: 'Guards to override. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
           C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks).'
+          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot).'
         type: list
         elements: raw
       talos_lock_timeout:

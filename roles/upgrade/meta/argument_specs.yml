@@ -76,7 +76,8 @@ argument_specs:
         default: '1'
       talos_window_end:
         description: 'No further node is begun after this: an ISO 8601 date and time, or C(HH:MM) for the next such
-          time after the run began. Without an offset, it is in the time zone of the machine that runs Ansible.'
+          time after the run began, which must be within 12 hours. Without an offset, it is in the time zone of
+          the machine that runs Ansible.'
         type: str
       talos_before_node_tasks:
         description: A file of tasks to run for each node of an upgrade or a reboot, before it is taken out of service.
@@ -135,7 +136,7 @@ argument_specs:
       talos_allow:
         description: 'Guards to override. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
           C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks).'
+          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot).'
         type: list
         elements: raw
       talos_lock_timeout:

@@ -44,6 +44,8 @@ Override = Literal[
     "local_data",
     "downgrade",
     "dead_disks",
+    "lost_bundle",
+    "unverified_snapshot",
 ]
 
 
