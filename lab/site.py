@@ -219,7 +219,7 @@ class Site:
             return
         unmet = self.unmet_conditions(machine)
         if machine.stage == "running" and not unmet and machine.slots and machine.slots.is_on_trial:
-            machine.slots.fallback = None
+            machine.slots.drop_fallback()
         status = {
             "stage": machine.stage.upper().replace(" ", "_"),
             "status": {"ready": not unmet, "unmet_conditions": unmet},

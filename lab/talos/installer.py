@@ -41,7 +41,7 @@ async def upgrade(site: Site, machine: Machine, image: Image) -> str | None:
         await asyncio.to_thread(validation.load, machine.config.text.encode(), minor(image.version), installed=False)
     except validation.Invalid as error:
         return f"machine configuration is invalid: {error}"
-    if erased := machine.slots.install(image):
+    if erased := machine.slots.install(image, is_broken=machine.faults.pop("broken-image", None) is not None):
         site.journal.harm(SLOT_ERASED, machine.name, f"{image} was written over {erased}, which it runs")
     return None
 

@@ -65,9 +65,9 @@ class Sequencer:
         ended.wake_watchers()
         self.site.changed(machine)
 
-    def power_on(self) -> None:
+    def power_on(self, *, by_kexec: bool = False) -> None:
         machine = self.machine
-        if (image := self._choose_image()) is None:
+        if (image := self._choose_image(by_kexec)) is None:
             return
         machine.image = image
         machine.boot = Boot(config=machine.stored_config)
@@ -76,7 +76,7 @@ class Sequencer:
             self._boot_on()
         self.site.changed(machine)
 
-    def _choose_image(self) -> Image | None:
+    def _choose_image(self, by_kexec: bool) -> Image | None:
         """None if the machine does not start."""
         machine, slots = self.machine, self.machine.slots
         if slots is None or "pxe" in machine.faults:
@@ -86,7 +86,12 @@ class Sequencer:
             return None
         if slots.fallback and machine.faults.pop("fallback", None) is not None:
             slots.fall_back()
-        image = slots.boot()
+            by_kexec = False
+        slot = slots.default if machine.faults.pop("boot-menu", None) is None else slots.other
+        if slot in slots.broken:
+            log.warning("%s: Talos %s does not boot", machine.name, slots.images[slot])
+            return None
+        image = slots.boot(slot, by_kexec=by_kexec)
         if lack := installer.what_hardware_misses(machine, image):
             self.site.journal.harm(installer.UNBOOTABLE, machine.name, f"Talos {image} lacks {lack}")
             return None
@@ -128,7 +133,7 @@ class Sequencer:
             self.site.journal.harm(installer.UNBOOTABLE, self.machine.name, "it hangs in kexec")
             return
         await asyncio.sleep(self.machine.seconds_of("slow-reboot", self.site.reboot_seconds))
-        self.power_on()
+        self.power_on(by_kexec=by_kexec)
 
     async def _drain(self) -> None:
         """Talos only logs a drain that fails, and carries on."""
@@ -242,6 +247,7 @@ class Sequencer:
             machine.stored_config = None
         if system_disk or "EPHEMERAL" in labels:
             machine.etcd, machine.has_joined = None, False
+            self.site.kubernetes.folders.wipe_ephemeral(machine)
         for label in labels:
             machine.storage.wipe_partition(label)
         if system_disk:

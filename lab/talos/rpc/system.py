@@ -16,7 +16,7 @@ import yaml
 from grpclib import GRPCError, Status
 
 from lab.factory import minor
-from lab.talos import descriptors, pki, validation
+from lab.talos import boot_loader, descriptors, pki, validation
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.disks import FIXED_PARTITIONS, Disk
 from lab.talos.etcd import etcd_series
@@ -148,6 +148,7 @@ def _files(machine: Machine) -> dict[str, bytes | None]:
         files |= {"/var/lib/etcd/member/snap/db": b"", "/var/lib/etcd/member/wal": None}
     if machine.booted and machine.has_joined:
         files["/var/lib/kubelet/pki/kubelet-client-current.pem"] = b""
+    files |= boot_loader.efi_variables(machine)
     for path in list(files):
         while path != "/":
             path = posixpath.dirname(path)
@@ -163,6 +164,13 @@ async def read(call: Call) -> AsyncIterator[Reply]:
     if files[path] is None:
         raise GRPCError(Status.UNKNOWN, "path must be a regular file")
     yield {"bytes": files[path]}
+
+
+@rpc("Logs", READER)
+async def logs(call: Call) -> AsyncIterator[Reply]:
+    if call.request.id != "controller-runtime":
+        raise GRPCError(Status.UNIMPLEMENTED, f"the lab keeps no log of {call.request.id}")
+    yield {"bytes": boot_loader.controller_log(call.machine)}
 
 
 @rpc("List", READER)
