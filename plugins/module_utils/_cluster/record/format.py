@@ -100,6 +100,8 @@ class Record(_Stored):
     handover: Handover = "pending"
     # The last version of the CNI that was seen on every node.
     cni_version: str = ""
+    # A JSON list of the config paths that have held a value from Vault or SOPS. Empty text means unknown.
+    secret_paths: str = ""
     nodes: dict[str, NodeEntry] = Field(default_factory=dict, exclude=True)
     # The digests of charts without a pin, by the archive's name.
     charts: dict[str, str] = Field(default_factory=dict, exclude=True)
@@ -146,7 +148,8 @@ class Record(_Stored):
         nodes = {NODE_PREFIX + key: entry.model_dump_json(by_alias=True) for key, entry in self.nodes.items()}
         charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
         flat = self.model_dump(
-            by_alias=True, exclude={key for key in ("cni_version", "moving_to") if not getattr(self, key)}
+            by_alias=True,
+            exclude={key for key in ("cni_version", "moving_to", "secret_paths") if not getattr(self, key)},
         )
         return {**flat, **nodes, **charts}
 
