@@ -17,6 +17,8 @@ from ..module_utils._base.errors import Problem, Refusal, did_you_mean, nearest
 from ..module_utils._cluster.context import Scope
 from ..module_utils._config.userdata import is_userdata_template
 from ..module_utils._inventory.hosts import ROLE_GROUPS, InventoryHost
+from ..module_utils._jobs.site.review.checkouts import counterpart
+from ._stored_orders import refuse_stored_orders
 
 
 class HostVariables(Mapping[str, Any]):
@@ -70,9 +72,8 @@ class Inventory:
         self._variables: dict[str, HostVariables] = {}
 
     def of_checkout(self, loader: Any, folder: Path) -> "Inventory":
-        """From the same sources under that folder. One that is outside the working directory is shared."""
-        here, sources = Path.cwd(), map(Path, self.task_vars["ansible_inventory_sources"])
-        moved = (folder / each.relative_to(here) if each.is_relative_to(here) else each for each in sources)
+        """From that folder's copies of the same sources."""
+        moved = (counterpart(source, folder) for source in self.task_vars["ansible_inventory_sources"])
         manager = InventoryManager(loader, [str(each) for each in moved if each.exists()])
         variable_manager = VariableManager(loader, manager)
         HostVars(manager, variable_manager, loader)
@@ -121,7 +122,9 @@ class Inventory:
         hosts = {name: self._inventory_host(name) for name in candidates}
         clusters = {_cluster_name(hosts[name]) for name in anchors}
         # A host with no cluster name is kept, so that the mistake is reported rather than the host overlooked.
-        return [host for host in hosts.values() if _cluster_name(host) in {*clusters, ""}]
+        members = [host for host in hosts.values() if _cluster_name(host) in {*clusters, ""}]
+        refuse_stored_orders(self._variable_manager, {host.name: host.variables for host in members})
+        return members
 
     def _inventory_host(self, name: str) -> InventoryHost:
         groups = tuple(str(group.name) for group in sort_groups(self._manager.get_host(name).get_groups()))

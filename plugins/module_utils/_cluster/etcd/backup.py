@@ -8,13 +8,16 @@ from pathlib import Path
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable
 from ..._clients import snapshot_transfer
 from ..._clients.age import Recipients
-from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.files import ignore_pattern, prepare_out, write_if_changed
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..durability import require_durable
 from ..session import Session
 from . import snapshot
 from .reading import own_statuses, read_etcd
+
+# The folder may be the user's own, so Git is told to ignore only what we name.
+SNAPSHOT_FILES = "etcd-*-*T*Z.*"
 
 
 class NoSnapshot(TalosError):
@@ -43,12 +46,18 @@ class Store:
 
     def save(self, path: Path, sources: Sequence[Node]) -> Node:
         """From the first of these control planes that gives a sound snapshot."""
-        source, content = _first_sound_snapshot(self._session.talos, sources)
-        if self.folder.is_relative_to(self._session.cluster.folder.out):
-            prepare_out(self._session.cluster.folder)
-        write_if_changed(path, self._recipients.encrypt(content) if self._recipients else content)
+        source, content = first_sound_snapshot(self._session.talos, sources)
+        self.keep(path, content)
         self._session.say(f"saved {path} from {source.name}")
         return source
+
+    def keep(self, path: Path, content: bytes) -> None:
+        """Writes a file of this folder: ignored by Git, and encrypted if there are recipients."""
+        if self.folder.is_relative_to(self._session.cluster.folder.out):
+            prepare_out(self._session.cluster.folder)
+        else:
+            ignore_pattern(self.folder, SNAPSHOT_FILES)
+        write_if_changed(path, self._recipients.encrypt(content) if self._recipients else content)
 
     def prune(self, newest: Path) -> list[Path]:
         session = self._session
@@ -92,7 +101,7 @@ def _healthy_members(session: Session) -> list[Node]:
     raise Refusal(Problem("etcd", cause, "Earlier snapshots are untouched."))
 
 
-def _first_sound_snapshot(talos: TalosApi, sources: Sequence[Node]) -> tuple[Node, bytes]:
+def first_sound_snapshot(talos: TalosApi, sources: Sequence[Node]) -> tuple[Node, bytes]:
     causes = []
     for node in sources:
         try:

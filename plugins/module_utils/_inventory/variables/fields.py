@@ -24,6 +24,8 @@ from pydantic_core import CoreSchema, core_schema
 from ..._base.versions import Minor, Version
 
 PREFIX = "talos_"
+# Such as s3://bucket, nas:/export, me@nas:backups or rclone's remote:bucket. A time of day in a name is none.
+REMOTE_LOCATION = re.compile(r".*://|[^/:]*:(?!\d\d)")
 
 
 class Variables(BaseModel):
@@ -116,7 +118,14 @@ def _quoted(value: Any) -> Any:
 
 
 def _path(value: Any) -> Any:
-    return Path(value.strip()).expanduser().absolute() if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    if REMOTE_LOCATION.match(value.strip()):
+        raise ValueError(
+            "it is a URL or a remote location, and only a path on the controller works here. Use a local or mounted "
+            "one, and copy the files with your own tool. Put ./ before a local name that has a colon"
+        )
+    return Path(value.strip()).expanduser().absolute()
 
 
 PLAIN_NAME = Shape(r"^[A-Za-z0-9][A-Za-z0-9._-]*$", "letters and digits, with . _ or - after the first, as in prod-1")
