@@ -23,11 +23,7 @@ IMAGE = [paths.parse("machine.install.image")]
 
 def installer_config_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     machine, target = plan.machine, plan.node.settings.version.series
-    if machine.version.series >= LIFECYCLE_API and dig(
-        plan.rendered.config.main, "machine", "install", "extraKernelArgs"
-    ):
-        cause = f"an upgrade from Talos {LIFECYCLE_API} or later drops them"
-        session.warn(Problem("machine.install.extraKernelArgs", cause, "Move them to talos_schematic."))
+    yield from _dropped_kernel_arguments(session, plan)
     # An older talosctl is refused for the upgrade, and could not judge for the target.
     if not machine.version.series < target <= session.talosctl.version.series:
         return
@@ -36,6 +32,18 @@ def installer_config_problems(session: Session, plan: NodePlan) -> Iterator[Prob
     causes += (f"{problem.subject}: {problem.cause}" for _, problem in startup_problems(config, target))
     remedy = "Take that out of the patches, and roll it out with site.yml or upgrade.yml before raising talos_version."
     yield from (Problem(f"the config that it runs does not fit Talos {target}", cause, remedy) for cause in causes)
+
+
+def _dropped_kernel_arguments(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    """A node may need them to find its disk or its network, and no later plan would show that they are gone."""
+    arguments = dig(plan.rendered.config.main, "machine", "install", "extraKernelArgs")
+    if arguments and plan.machine.version.series >= LIFECYCLE_API and not session.cluster.allows("replace_image"):
+        cause = f"an upgrade from Talos {LIFECYCLE_API} or later would boot the node without these arguments"
+        remedy = (
+            "Move the arguments to customization.extraKernelArgs of talos_schematic, and set "
+            "machine.install.grubUseUKICmdline to true. To upgrade without them, add replace_image to talos_allow."
+        )
+        yield Problem("machine.install.extraKernelArgs", cause, remedy)
 
 
 def apply_install_section(session: Session, plan: NodePlan) -> Machine:
