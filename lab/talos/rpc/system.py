@@ -23,6 +23,7 @@ from lab.talos.etcd import etcd_series
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources.block import folder_volumes
 from lab.talos.resources.catalogue import service_states
+from lab.talos.rpc.etcd import CHUNK, DATABASE, read_database
 from lab.talos.sequences import Sequencer
 
 
@@ -137,8 +138,9 @@ async def reset(call: Call) -> Reply:
     return {"actor_id": sequencer.begin(Phase.RESETTING, steps)}
 
 
-def _files(machine: Machine) -> dict[str, bytes | None]:
+def _files(call: Call) -> dict[str, bytes | None]:
     """The few paths that tools look at; None marks a directory."""
+    machine = call.machine
     files: dict[str, bytes | None] = {"/proc/sys/kernel/random/boot_id": f"{machine.boot_id}\n".encode(), "/var": None}
     if machine.booted:
         files |= {"/var/lib/kubelet": None, "/var/mnt": None, **dict.fromkeys(machine.volumes)}
@@ -148,6 +150,8 @@ def _files(machine: Machine) -> dict[str, bytes | None]:
         files |= {"/var/lib/etcd/member/snap/db": b"", "/var/lib/etcd/member/wal": None}
     if machine.booted and machine.has_joined:
         files["/var/lib/kubelet/pki/kubelet-client-current.pem"] = b""
+    if machine.booted:
+        files |= call.site.kubernetes.folders.on(machine)
     files |= boot_loader.efi_variables(machine)
     for path in list(files):
         while path != "/":
@@ -158,12 +162,14 @@ def _files(machine: Machine) -> dict[str, bytes | None]:
 
 @rpc("Read", ADMIN)
 async def read(call: Call) -> AsyncIterator[Reply]:
-    files, path = _files(call.machine), call.request.path
+    files, path = _files(call), call.request.path
     if path not in files:
         raise GRPCError(Status.UNKNOWN, f"stat {path}: no such file or directory")
     if files[path] is None:
         raise GRPCError(Status.UNKNOWN, "path must be a regular file")
-    yield {"bytes": files[path]}
+    content = await read_database(call) if path == DATABASE else files[path] or b""
+    for start in range(0, len(content), CHUNK):
+        yield {"bytes": content[start : start + CHUNK]}
 
 
 @rpc("Logs", READER)
@@ -175,7 +181,7 @@ async def logs(call: Call) -> AsyncIterator[Reply]:
 
 @rpc("List", READER)
 async def list_files(call: Call) -> AsyncIterator[Reply]:
-    files, request = _files(call.machine), call.request
+    files, request = _files(call), call.request
     root = "/" + request.root.strip("/")
     if root not in files:
         raise GRPCError(Status.UNKNOWN, f"lstat {root}: no such file or directory")
