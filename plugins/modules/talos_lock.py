@@ -6,7 +6,8 @@ module: talos_lock
 short_description: Hold a cluster's Lease for the whole run
 description:
   - Every module that writes takes the Lease C(kube-system/bronze-talos) for the length of its task. This one holds
-    it from task to task, so that no other run can come between them.
+    it from task to task, so that no other run can come between them. A background process renews it meanwhile,
+    also during your own tasks, and ends with the run.
   - It fails, naming the holder, while another run has a Lease that has not expired.
   - A cluster whose API does not answer has no Lease to take, which is no error here. The writing modules then refuse.
   - It never reports a change.

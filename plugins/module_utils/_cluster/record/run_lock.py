@@ -5,6 +5,7 @@ from ..._base.waiting import blocker_of
 from ..enrolment import api_blocker
 from ..session import Session
 from ..state import SEEN_NEW
+from .lease_keeper import LeaseKeeper
 
 HELD = "lease-held"
 
@@ -17,6 +18,10 @@ def hold_for_run(session: Session) -> bool:
         return False
     session.lease.hold(whole_run=True)
     session.run_file(HELD).touch()
+    keeper = LeaseKeeper(session.cluster, session.controller)
+    with session.exclusive("lease-keeper"):
+        if not keeper.is_running:
+            keeper.start(session.kubernetes_identity)
     for guard in session.guards:
         guard.tidy()
     return True
@@ -25,6 +30,7 @@ def hold_for_run(session: Session) -> bool:
 def release_for_run(session: Session) -> None:
     if not session.run_file(HELD).exists():
         return
+    LeaseKeeper(session.cluster, session.controller).stop()
     try:
         session.lease.release()
     except Unreadable as error:
