@@ -8,6 +8,7 @@ description:
   - The hosts in C(talos_nodes) are evacuated and drained first, as far as every guard agrees.
   - The whole cluster needs its name in C(talos_confirm). It saves a snapshot, hibernates databases, stops the pods
     with volumes past their budgets, stops Ceph, and switches off the workers and then the control planes.
+  - It fails if one of the machines stays on, such as one with another certificate authority or in maintenance mode.
   - Run it on one host of each cluster. M(bronze.talos.talos_startup) undoes it.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 """
@@ -28,6 +29,7 @@ stopped:
   returned: success
 """
 
+from ..module_utils._base.errors import Refusal
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.power.shutdown import shut_down
 
@@ -36,5 +38,8 @@ ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:
-    stopped = shut_down(context.session, context.targets(context.session, params["nodes"]))
-    return {"changed": bool(stopped), "stopped": [node.name for node in stopped]}
+    outcome = shut_down(context.session, context.targets(context.session, params["nodes"]))
+    result: Result = {"changed": bool(outcome.stopped), "stopped": [node.name for node in outcome.stopped]}
+    if outcome.still_on:
+        result |= {"failed": True, "msg": f"Not every machine is off. {Refusal(*outcome.still_on)}"}
+    return result

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.references import Reference
 from ..._base.waiting import blocker_of
 from ..._base.yaml_text import dig
+from ..._clients.files import prepare_out
 from ..._clients.kubernetes import NODE
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.backup import Store, back_up
@@ -27,28 +29,45 @@ from ..._cluster.strays import warn_of_strays
 from ..._contracts.guard import Outage
 from ..._inventory.checks import consent_problems
 from ..._inventory.cluster import Node
-from ..._talos.machine import Access, Machine
+from ..._talos.machine import Access, Contact, Machine
 from . import clients
+from .reachability import still_running
 
 REASON = "shutdown"
 LEFT = "Run shutdown.yml again, or startup.yml to undo it."
+# In out/, from the moment that the control planes are told to go off. A cluster that is off can confirm nothing.
+MARKER = "shut-down"
 
 
-def shut_down(session: Session, nodes: Sequence[Node]) -> list[Node]:
-    """Those that were, or in check mode would be, switched off."""
+@dataclass(frozen=True)
+class Shutdown:
+    # Those that were, or in check mode would be, switched off.
+    stopped: Sequence[Node]
+    # Why some of the machines that were asked for are still on.
+    still_on: Sequence[Problem]
+
+
+def shut_down(session: Session, nodes: Sequence[Node]) -> Shutdown:
+    """A machine that takes no orders and serves no Node does not keep the others on."""
     is_whole = not session.settings.nodes or len(nodes) == len(session.cluster.nodes)
     if is_whole:
         refuse_if_any(consent_problems(session.cluster, nodes, "shut down"))
-    contacts = contact_all(session, session.cluster.nodes)
-    running = {node: contacts[node] for node in nodes if contacts[node].access is Access.MEMBER}
+    contacts = contact_all(session, nodes)
+    running = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
+    out_of_reach = still_running(session, contacts)
     if blocker := blocker_of(lambda: api_blocker(session.kubernetes)):
-        return _finish_without_api(session, nodes, list(running), blocker)
+        # They may be what is left of the cluster, with secrets that this run does not have.
+        refuse_if_any(each for node, each in out_of_reach.items() if contacts[node].access is not Access.MAINTENANCE)
+        _finish_without_api(session, contacts, blocker)
+        return Shutdown(list(running), list(out_of_reach.values()))
+    forget_shutdown(session)
     record, machines = read_record(session), observe_all(session, running)
     errand = read_errand(session.records)
     session.is_on_errand = is_whole and errand is not None and errand.job == REASON
     session.refuse_during_errand()
     warn_of_strays(session)
-    problems = list(_machine_problems(session, record, nodes, machines))
+    problems = list(_machine_problems(session, record, machines))
+    problems += _absence_problems(session, record, [node for node in nodes if node not in machines], out_of_reach)
     if is_whole:
         _bring_all_to_rest(session, machines, errand, problems)
     else:
@@ -58,48 +77,73 @@ def shut_down(session: Session, nodes: Sequence[Node]) -> list[Node]:
         _switch_off(session, [node for node in machines if not node.is_controlplane])
         # It could not be given back afterwards. The record keeps other runs away from these nodes.
         session.lease.close()
+        if is_whole:
+            _note_shutdown(session)
         with session.without_lease():
             _switch_off(session, [node for node in machines if node.is_controlplane])
-    return list(machines)
+    return Shutdown(list(machines), list(out_of_reach.values()))
 
 
-def _finish_without_api(session: Session, nodes: Sequence[Node], running: list[Node], blocker: str) -> list[Node]:
+def forget_shutdown(session: Session) -> None:
+    """The cluster answers, so silence is no longer explained by an earlier shutdown."""
+    if not session.check_mode:
+        (session.cluster.folder.out / MARKER).unlink(missing_ok=True)
+
+
+def _note_shutdown(session: Session) -> None:
+    # A folder that cannot be written must not keep the control planes on.
+    with suppress(OSError, TalosError):
+        (prepare_out(session.cluster.folder) / MARKER).touch()
+
+
+def _finish_without_api(session: Session, contacts: Mapping[Node, Contact], blocker: str) -> None:
     """A run that was cut off among the control planes has left no worker, no quorum, and nothing to bring to rest."""
-    is_partial = len(nodes) < len(session.cluster.nodes)
-    has_workers, lacks_none = (
-        not all(node.is_controlplane for node in running),
-        running == session.cluster.controlplanes,
-    )
+    subject = f"cluster {session.cluster.name}"
+    running = [node for node, found in contacts.items() if found.access is Access.MEMBER]
+    is_partial = len(contacts) < len(session.cluster.nodes)
+    has_workers = not all(node.is_controlplane for node in running)
+    lacks_none = running == session.cluster.controlplanes
     has_quorum = any(each.leader_id.strip("0") for each in own_statuses(session.talos, running).values())
     if is_partial or has_workers or lacks_none or has_quorum:
         remedy = "Nothing can be brought to rest without it. Repair it, or use `talosctl shutdown --force`."
-        raise Refusal(Problem(f"cluster {session.cluster.name}", blocker, remedy))
-    if silent := tuple(node.name for node in nodes if node not in running):
+        raise Refusal(Problem(subject, blocker, remedy))
+    if not running and not (session.cluster.folder.out / MARKER).exists():
+        cause = "no node answers, and no run from this folder has shut it down, so it may be running out of reach"
+        raise Refusal(Problem(subject, cause, "Check this machine's network, or the machines' power."))
+    if silent := tuple(node.name for node, found in contacts.items() if not found.is_on):
         session.warn(Problem("the machine", "neither it nor the API answers, so it is taken to be off", hosts=silent))
     if not session.check_mode:
+        _note_shutdown(session)
         with session.without_lease():
             _switch_off(session, running)
-    return running
 
 
-def _machine_problems(
-    session: Session, record: Record, nodes: Sequence[Node], machines: Mapping[Node, Machine]
-) -> Iterator[Problem]:
+def _machine_problems(session: Session, record: Record, machines: Mapping[Node, Machine]) -> Iterator[Problem]:
     if unfinished := sorted(open_turns(record)):
         yield Problem(name_some(unfinished), "an earlier run stopped in the middle of this node", "Run upgrade.yml.")
     macs = in_parallel(lambda node: read_macs(session.talos, machines[node].contact), machines)
-    for node in nodes:
+    for node, machine in machines.items():
         entry = record.node(node.name)
-        if node in machines and (entry is None or entry.state == "removed"):
+        if entry is None or entry.state == "removed":
             yield Problem("the cluster record", "it does not know the node", "Run site.yml.", (node.name,))
-        elif node in machines:
-            yield from (each.on(node.name) for each in identity_problems(record, node, machines[node], macs[node]))
-        elif entry and entry.state != "removed" and POWER not in entry.restore:
-            if is_dead(session.kubernetes, entry.node_name):
-                session.warn(Problem("the machine", "it does not answer, and is left as it is", hosts=(node.name,)))
-            else:
-                cause = "it does not answer as a member, but its Node is Ready"
-                yield Problem("ansible_host", cause, "Correct the address, or run again in a minute.", (node.name,))
+        else:
+            yield from (each.on(node.name) for each in identity_problems(record, node, machine, macs[node]))
+
+
+def _absence_problems(
+    session: Session, record: Record, absent: Sequence[Node], out_of_reach: Mapping[Node, Problem]
+) -> Iterator[Problem]:
+    """For the hosts that do not answer as members."""
+    for node in absent:
+        entry = record.node(node.name)
+        if entry is None or entry.state == "removed" or POWER in entry.restore:
+            continue
+        if not is_dead(session.kubernetes, entry.node_name):
+            cause = "it does not answer as a member, but its Node is Ready"
+            unanswered = Problem("ansible_host", cause, "Correct the address, or run again in a minute.", (node.name,))
+            yield out_of_reach.get(node, unanswered)
+        elif node not in out_of_reach:
+            session.warn(Problem("the machine", "it does not answer, and is left as it is", hosts=(node.name,)))
 
 
 def _take_out(session: Session, record: Record, machines: Mapping[Node, Machine], problems: list[Problem]) -> None:
@@ -177,7 +221,7 @@ def _switch_off(session: Session, nodes: Sequence[Node]) -> None:
             session.talos.call(node.address, "shutdown", "--force", "--wait=false")
 
     def still_on() -> Iterator[str]:
-        return (node.name for node, found in contact_all(session, nodes).items() if found.access is not Access.SILENT)
+        return (node.name for node, found in contact_all(session, nodes).items() if found.is_on)
 
     in_parallel(send, nodes)
     session.wait("the machines to go off", still_on, left=LEFT)

@@ -12,7 +12,7 @@ from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.machines.boot_state import GOING_DOWN
-from ..._cluster.machines.observe import STATUS, contact_all
+from ..._cluster.machines.observe import STATUS, contact_all, contact_problem
 from ..._cluster.outage import guards
 from ..._cluster.outage.drain import CORDON
 from ..._cluster.readiness import node_blockers
@@ -21,9 +21,9 @@ from ..._cluster.record.format import NodeEntry, Record
 from ..._cluster.record.service import POWER, names_out_of_service, read_record, set_cordon
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from ..._talos.machine import Access
+from ..._talos.machine import Access, Contact
 from .clients import start_clients
-from .shutdown import REASON
+from .shutdown import REASON, forget_shutdown
 
 LEFT = "Run startup.yml again."
 WITHOUT = "Switch them on. To start without them, leave them out with --limit and add downtime to talos_allow."
@@ -41,6 +41,7 @@ def start_up(session: Session, nodes: Sequence[Node]) -> Startup:
         session.say(f"it would wait for: {name_some(blockers)}")
         return Startup(changed=True)
     session.wait("the Kubernetes API", lambda: _api_blockers(session, nodes), left="Switch the control planes on.")
+    forget_shutdown(session)
     record, errand = read_record(session), read_errand(session.records)
     asleep = errand if errand and errand.job == REASON else None
     session.is_on_errand = asleep is not None
@@ -72,9 +73,25 @@ def _api_blockers(session: Session, nodes: Sequence[Node]) -> list[str]:
     if not (blocker := blocker_of(lambda: api_blocker(session.kubernetes))):
         return []
     contacts = contact_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
-    silent = [node.name for node, found in contacts.items() if found.access is not Access.MEMBER]
-    is_explained = any(node.name in silent for node in session.cluster.controlplanes)
-    return [f"no answer from {name_some(silent)}"] if is_explained else [blocker]
+    controlplanes = session.cluster.controlplanes
+    if all(contacts[node].access is Access.FOREIGN for node in controlplanes):
+        raise Refusal(*(contact_problem(session, node, contacts[node]) for node in controlplanes))
+    if all(contacts[node].access is Access.MEMBER for node in controlplanes):
+        return [blocker]
+    silent = [node.name for node, found in contacts.items() if not found.is_on]
+    blockers = [f"no answer from {name_some(silent)}"] if silent else []
+    for node, found in contacts.items():
+        if found.is_on and found.access is not Access.MEMBER:
+            blockers.append(_absence(node, found))
+    return blockers
+
+
+def _absence(node: Node, found: Contact) -> str:
+    if found.access is Access.FOREIGN:
+        return f"{node.name} is on, but has another certificate authority than this secrets bundle's"
+    if found.access is Access.MAINTENANCE:
+        return f"{node.name} is on, but in maintenance mode"
+    return f"{node.name} is on, but {found.detail}" if found.is_on else f"{node.name} is unreachable"
 
 
 def _require_all(session: Session, record: Record, stopped: Mapping[Node, NodeEntry]) -> None:
@@ -90,9 +107,7 @@ def _require_all(session: Session, record: Record, stopped: Mapping[Node, NodeEn
 def _absentees(session: Session, awaited: Mapping[Node, NodeEntry]) -> list[str]:
     """A Node keeps its last status while the API is away too, so only the boot's ID shows that its kubelet is back."""
     contacts = contact_all(session, list(awaited))
-    if silent := [
-        f"{node.name} is {found.access.value}" for node, found in contacts.items() if found.access is not Access.MEMBER
-    ]:
+    if silent := [_absence(node, found) for node, found in contacts.items() if found.access is not Access.MEMBER]:
         return silent
     boots = {
         each["metadata"]["name"]: dig(each, "status", "nodeInfo", "bootID") for each in session.kubernetes.find(NODE)

@@ -1,0 +1,45 @@
+"""Telling a machine that is off from one that is on, but that this run cannot give orders to."""
+
+import socket
+from collections.abc import Mapping
+
+from ..._base.errors import Problem
+from ..._base.parallel import SOCKET_WORKERS, in_parallel
+from ..._clients.handshake import TALOS_PORT
+from ..._cluster.machines.observe import contact_problem
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Contact
+from ..._talos.machine_config import API_SERVER_PORT
+
+KUBELET_PORT = 10250
+CONNECT_TIMEOUT = 2
+
+
+def still_running(session: Session, contacts: Mapping[Node, Contact]) -> dict[Node, Problem]:
+    """The machines that answer in some way, but not as members, each with the reason."""
+    silent = [node for node, found in contacts.items() if not found.is_on]
+    open_ports = in_parallel(_open_port, silent, SOCKET_WORKERS)
+    problems = {}
+    for node, found in contacts.items():
+        if port := open_ports.get(node):
+            cause = f"it accepts connections on port {port}, but its Talos API does not answer"
+            remedy = f"If it is booting, run again. Otherwise check that this machine may reach its port {TALOS_PORT}."
+            problems[node] = Problem("the machine", cause, remedy, (node.name,))
+        elif found.access is Access.MAINTENANCE:
+            cause = "it is in maintenance mode, where Talos accepts no shutdown"
+            problems[node] = Problem("the machine", cause, "Switch it off by hand.", (node.name,))
+        elif found.is_on and found.access is not Access.MEMBER:
+            problems[node] = contact_problem(session, node, found)
+    return problems
+
+
+def _open_port(node: Node) -> int | None:
+    """A refused connection shows nothing, since a firewall may send that for a machine that is off."""
+    for port in (TALOS_PORT, KUBELET_PORT, API_SERVER_PORT):
+        try:
+            socket.create_connection((node.address, port), CONNECT_TIMEOUT).close()
+        except OSError:
+            continue
+        return port
+    return None

@@ -1,0 +1,62 @@
+"""shutdown.yml succeeds only if the machines are off, and not merely out of its reach."""
+
+import socket
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.power.reachability import KUBELET_PORT
+from support.offline import bundle_text
+from support.rolling import BARE, running_cluster
+
+pytestmark = pytest.mark.extended
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    options = {"controlplanes": 1, "workers": 1, "spare": 1, "no_storage": True}
+    with running_cluster(tmp_path_factory.mktemp("reach"), BARE, **options) as cluster:
+        cluster.lab.expect("quorum-lost")
+        yield cluster
+
+
+def shut_down(cluster, **variables):
+    return cluster.module("talos_shutdown", talos_confirm="lab", **variables)
+
+
+def test_nodes_that_do_not_trust_the_bundle_are_on(cluster):
+    with pytest.raises(Refusal, match="another certificate authority"):
+        shut_down(cluster, talos_secrets=bundle_text())
+    with pytest.raises(Refusal, match="another certificate authority"):
+        cluster.module("talos_startup", talos_secrets=bundle_text(), talos_wait_timeout=5)
+    assert cluster.new_writes() == []
+
+
+def test_a_machine_in_maintenance_mode_fails_the_run_and_keeps_no_other_on(cluster):
+    cluster.project.add_host("talos_worker", "spare1", ansible_host=cluster.lab.address("spare1"))
+    try:
+        first, second = shut_down(cluster), shut_down(cluster)
+    finally:
+        cluster.project.drop_host("spare1")
+
+    assert (first["stopped"], second["stopped"]) == (["cp1", "w1"], [])
+    for outcome in (first, second):
+        assert outcome["failed"]
+        assert "spare1: the machine: it is in maintenance mode" in outcome["msg"]
+
+
+def test_silence_counts_as_off_only_after_a_shutdown_from_this_folder(cluster):
+    shut_down(cluster)
+    assert shut_down(cluster) == {"changed": False, "stopped": []}
+
+    kubelet = socket.create_server((cluster.lab.address("w1"), KUBELET_PORT))
+    with kubelet, pytest.raises(Refusal, match="w1: the machine: it accepts connections on port 10250"):
+        shut_down(cluster)
+
+    for host in ("cp1", "w1"):
+        cluster.lab.fault("up", host)
+    cluster.module("talos_startup")
+    for host in ("cp1", "w1"):
+        cluster.lab.fault("down", host)
+    with pytest.raises(Refusal, match="it may be running out of reach"):
+        shut_down(cluster)
