@@ -139,6 +139,18 @@ def test_a_dead_disk_costs_no_volume_unasked_and_longhorn_never_gets_the_system_
     assert disk_of(cluster, "w2")["storageMaximum"] > 10**12 * 0.9
 
 
+def test_a_disk_that_died_while_its_node_was_evacuated_is_replaced_after_the_failed_resume(cluster):
+    cluster.project.run("evacuate", talos_nodes="w2")
+    cluster.lab.fault("swap-disk", "w2")
+    Site(cluster.lab).wait_for_disk("w2", "False")
+    cluster.project.fail("resume", talos_nodes="w2", talos_wait_timeout=3).says("run replace_disk.yml")
+
+    outcome = replace_disk(cluster, "w2")
+
+    assert cluster.out_of_service() == set()
+    assert outcome["msg"] == "It has its new disk. It is in service."
+
+
 def test_a_node_that_was_switched_off_is_named_until_it_is_back(cluster):
     cluster.project.run("shutdown", talos_nodes="cp3")
     assert "run startup.yml -e talos_nodes=cp3" in cluster.module("talos_plan")["clusters"][0]["notes"][0]

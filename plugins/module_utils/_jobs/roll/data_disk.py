@@ -52,14 +52,15 @@ def replace_disk(session: Session, node: Node, play: Collection[str]) -> Replace
         and session.records.notes().get(REPLACED_IN) == session.talos.boot_id(node.address)
         and swap.is_sound()
     ):
-        return Replacement(False, "replaced", "Its disk has just been replaced. To do that again, reboot it first.")
+        msg = f"Its disk has just been replaced. To do that again, reboot it first. {_service_state(session, node)}"
+        return Replacement(False, "replaced", msg)
     if notes is None or not notes.get("emptied"):
         notes, changed = _take_out(session, node, swap), True
     if not notes.get("mounted"):
         if not (read_turn(session, node) or _is_swapped(session, machine, swap, notes)):
             return _waiting(session, node, machine, swap, changed)
         if session.check_mode:
-            return Replacement(True, "replaced", "It would be rebooted, and return to service with its new disk.")
+            return Replacement(True, "replaced", "It would be rebooted, and get its new disk.")
         # Talos provisions a volume once in a boot, and the kubelet keeps the mount with which it started.
         upgrade_node(session, node, play, "reboot")
         if (
@@ -68,10 +69,17 @@ def replace_disk(session: Session, node: Node, play: Collection[str]) -> Replace
         ):
             return _waiting(session, node, machine, swap, changed=True)
         claim(session, node, REASON, DISK, {"mounted": True})
-    if not session.check_mode:
-        swap.take_new(_mounted_volume(session, node, swap))
-        _put_back(session, node, swap, notes["inherited"])
-    return Replacement(True, "replaced", "It has its new disk.")
+    if session.check_mode:
+        return Replacement(True, "replaced", "It would get its new disk.")
+    swap.take_new(_mounted_volume(session, node, swap))
+    _put_back(session, node, swap, notes["inherited"])
+    return Replacement(True, "replaced", f"It has its new disk. {_service_state(session, node)}")
+
+
+def _service_state(session: Session, node: Node) -> str:
+    if read_record(session).entry(node.name).state == "in-service":
+        return "It is in service."
+    return f"It was evacuated before, and stays out of service until resume.yml -e talos_nodes={node.name}."
 
 
 def _request_problems(session: Session, node: Node) -> Iterator[Problem]:
@@ -160,6 +168,8 @@ def _put_back(session: Session, node: Node, swap: DiskSwap, inherited: Collectio
             entry.state, entry.reason = "in-service", ""
 
     if CORDON not in inherited:
+        # Only an evacuated node stays out. Without the cordon, what it inherited is left from a resume that failed.
+        inherited = ()
         uncordon(session, node, wait=False)
     guards.restore(session, node, wait=True, sparing=inherited)
     if not inherited:
