@@ -36,6 +36,9 @@ jobs:
           pip install -r ~/.ansible/collections/ansible_collections/bronze/talos/requirements.txt
       - name: Validate, and compare with the base
         working-directory: change
+        run: ansible-playbook -i inventory.yml bronze.talos.validate -e talos_compare=../base
+      - name: Show the report, also of a change that is refused
+        if: always()
+        working-directory: change
         run: |
-          ansible-playbook -i inventory.yml bronze.talos.validate -e talos_compare=../base
           find . -path "*/out/validate.md" -exec cat {} + >> "$GITHUB_STEP_SUMMARY"

@@ -7,7 +7,8 @@ short_description: Check an inventory and its patches with no key and no node
 description:
   - Renders every config with a throw-away bundle, has talosctl validate it, and says what it could not check.
     Encrypted patches are left out.
-  - With O(compare) it shows how the configs differ from another checkout's, and what that does to a node.
+  - With O(compare) it shows how the configs differ from another checkout's, and what that does to a node. It
+    fails for a change or a version step that a cluster which runs the other checkout would refuse.
   - Writes the same as Markdown to C(out/validate.md). Run it once for the play.
 extends_documentation_fragment: bronze.talos._common
 options:

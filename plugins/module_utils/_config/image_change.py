@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from .._base.errors import Problem
-from .._base.versions import TALOS_SERIES, Version, pairing_problems
+from .._base.versions import Version, talos_pairing_problems, talos_step_problems
 from .._inventory.variables.node import ImageVariables
 from .._talos.image import InstallerImage
 from .._talos.machine import Machine
@@ -46,24 +46,13 @@ def extension_changes(machine: Machine, image: InstallerImage) -> str:
 
 def path_problems(machine: Machine, target: Target, client: Version) -> Iterator[Problem]:
     running, wanted = machine.version, target.version
-    series = TALOS_SERIES.get(wanted.series)
-    if wanted < running:
-        cause = f"the node runs Talos {running}, so {wanted} would be a downgrade"
-        yield Problem("talos_version", cause, f"Set it to {running} or later.")
-    elif series and running.series < series.upgrades_from:
-        cause = (
-            f"Talos {wanted} can only be installed from {series.upgrades_from} or later, and the node runs {running}"
-        )
-        yield Problem("talos_version", cause, "Upgrade one minor version at a time.")
+    yield from talos_step_problems(running, wanted)
     if (tagged := image_version(target.image.reference)) not in (None, wanted):
         cause = f"its tag is {tagged}, and talos_version is {wanted}"
         yield Problem("talos_installer_image", cause, "Leave the tag out, and it follows talos_version.")
     yield from upgrade_misfits(client, running, wanted)
-    # The installer does not look at the Kubernetes version.
     for kubernetes in sorted(set(machine.config.kubernetes_versions.values())) if machine.config else ():
-        for problem in pairing_problems(wanted, kubernetes):
-            remedy = f"{problem.remedy} Upgrade Kubernetes first, with the Talos version that runs now."
-            yield Problem("talos_version", f"{problem.cause}, which the node runs", remedy)
+        yield from talos_pairing_problems(wanted, kubernetes)
     if machine.booted.secure_boot and target.image.schematic_id and "-secureboot/" not in target.image.reference:
         cause = f"the node uses Secure Boot, and would not start from {target.image.reference}"
         yield Problem("talos_secure_boot", cause, "Unset it, or name a Secure Boot installer.")

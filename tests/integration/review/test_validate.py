@@ -55,7 +55,8 @@ def test_a_refusal_names_the_patches_that_were_left_out(checkout):
 def test_a_comparison_groups_equal_nodes_and_tells_the_impact(checkout, tmp_path):
     checkout.add_host("talos_worker", "w3", ansible_host="192.0.2.23")
     shutil.copytree(checkout.directory, tmp_path / "base")
-    checkout.run("validate", talos_compare="../base").says("No config differs.")
+    same = checkout.run("validate", talos_compare="../base").says("No config differs.")
+    assert "both checkouts" not in same.text
 
     checkout.set(rack="b", talos_kubernetes_version="v1.35.0", talos_argocd_version="9.9.9")
     checkout.set(talos_argocd_values={"password": "hunter2-again"})
@@ -64,7 +65,7 @@ def test_a_comparison_groups_equal_nodes_and_tells_the_impact(checkout, tmp_path
     checkout.write("group_patches/all/token.sops.yaml", SOPS.format("new"))
     checkout.drop_host("w3")
     checkout.add_host("talos_worker", "w4", ansible_host="192.0.2.24")
-    run = checkout.run("validate", talos_compare="../base")
+    run = checkout.fail("validate", talos_compare="../base")
 
     page = (checkout.cluster_dir / "out" / "validate.md").read_text()
     assert [line for line in page.splitlines() if line.startswith("#")] == [
@@ -92,3 +93,16 @@ def test_a_broken_base_does_not_fail_the_change_that_mends_it(checkout, tmp_path
     (tmp_path / "base/clusters/lab/group_patches/all/typo.yaml").write_text("machine: {kubelt: {}}")
     checkout.run("validate", talos_compare="../base").says("which is not valid itself")
     checkout.fail("validate", talos_compare="../nowhere").says("is no folder")
+
+
+def test_an_inventory_outside_the_working_directory_is_compared_or_named(tmp_path):
+    project = PaperCluster(tmp_path / "change", talos_cluster_dir="{{ inventory_dir }}/clusters/lab")
+    (project.directory / "ops").mkdir()
+    shutil.copytree(project.directory, tmp_path / "base")
+    project.set(talos_kubernetes_version="v1.34.4")
+
+    project.directory = tmp_path / "change" / "ops"
+    project.run("validate", talos_compare="../../base/ops").says("from v1.34.3 to v1.34.4")
+
+    project.directory = project.home
+    project.fail("validate", talos_compare=str(project.temporary)).says("nothing can be compared")

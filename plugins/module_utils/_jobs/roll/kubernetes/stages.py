@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ...._base.errors import Problem
-from ...._base.versions import Minor, Version
+from ...._base.versions import Minor, Version, kubernetes_step_problems
 from ...._cluster.record.format import Record
 from ...._talos.machine_config import Component
 
@@ -27,10 +27,7 @@ def behind(running: Mapping[Component, Version], components: tuple[Component, ..
 def step_problems(oldest: Mapping[str, Version], target: Version) -> Iterator[Problem]:
     """`oldest` has each node's oldest component."""
     for name, running in oldest.items():
-        if target.minor > running.minor + 1:
-            cause = f"the node runs Kubernetes {running}, and {target} is more than one minor version ahead"
-            remedy = f"Upgrade to {Minor(running.major, running.minor + 1)} first."
-            yield Problem("talos_kubernetes_version", cause, remedy, (name,))
+        yield from (problem.on(name) for problem in kubernetes_step_problems(running, target))
 
 
 def handover_problems(record: Record, controller: str) -> Iterator[Problem]:

@@ -1,10 +1,10 @@
 """What a checkout would change in a cluster that runs another. Nodes with the same change share an entry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...._base.errors import name_some
+from ...._base.errors import Problem, merge_hosts, name_some
 from ...._config import hazards
 from ...._config.changes import Change, describe
 from ...._config.compare import compare
@@ -26,14 +26,16 @@ class Entry:
     headline: str
     changes: tuple[Change, ...] = ()
     # What a running node would refuse.
-    refusals: tuple[str, ...] = ()
+    refusals: tuple[Problem, ...] = ()
 
     def diff_lines(self) -> Iterator[str]:
         return (line for change in self.changes for line in change.lines())
 
 
 class Comparison:
-    def __init__(self, old: Checked | None, new: Checked) -> None:
+    def __init__(self, old: Checked | None, new: Checked, steps: Sequence[Problem], shared: Sequence[str]) -> None:
+        """`steps` are the version steps that would be refused, and `shared` the inputs that both checkouts read."""
+        self.steps, self.shared = merge_hosts(steps), shared
         self.name, self.notes = new.cluster.name, list(_cluster_notes(old, new))
         self.entries: dict[Entry, list[str]] = {}
         earlier = {node.name: (node, rendered) for node, rendered in (old.configs if old else {}).items()}
@@ -48,20 +50,33 @@ class Comparison:
     def differs(self) -> bool:
         return bool(self.entries or self.notes)
 
+    @property
+    def refusals(self) -> list[Problem]:
+        changes = (problem.on(*hosts) for entry, hosts in self.entries.items() for problem in entry.refusals)
+        return [*self.steps, *changes]
+
     def as_result(self) -> dict[str, Any]:
         groups = [
             {
                 "hosts": hosts,
                 "summary": entry.headline,
-                "refusals": list(entry.refusals),
+                "refusals": list(map(str, entry.refusals)),
                 "changes": [each.as_result() for each in entry.changes],
             }
             for entry, hosts in self.entries.items()
         ]
         return {"differs": self.differs, "notes": self.notes, "groups": groups}
 
+    def _summary(self) -> Iterator[str]:
+        yield from self.notes
+        if self.shared:
+            yield f"Not compared, because both checkouts read the same copy: {', '.join(self.shared)}."
+        if not self.differs:
+            yield "What was compared gives the same configs." if self.shared else "No config differs."
+
     def lines(self) -> Iterator[str]:
-        yield from self.notes if self.differs else ["No config differs."]
+        yield from self._summary()
+        yield from (f"REFUSED on a running cluster: {each}" for each in self.steps)
         for entry, hosts in self.entries.items():
             yield f"{name_some(hosts)}: {entry.headline}"
             yield from (f"    REFUSED on a running node: {each}" for each in entry.refusals)
@@ -69,7 +84,8 @@ class Comparison:
 
     def blocks(self) -> Iterator[str]:
         """Of Markdown."""
-        yield from self.notes if self.differs else ["No config differs."]
+        yield from self._summary()
+        yield from (f"**Refused on a running cluster:** {each}" for each in self.steps)
         for entry, hosts in self.entries.items():
             yield f"### {name_some(hosts)}: {entry.headline}"
             yield from (f"**Refused on a running node:** {each}" for each in entry.refusals)
@@ -104,4 +120,4 @@ def _entry(new: Checked, was: Node, before: Rendered, node: Node, after: Rendere
         headline = "gets another image, by upgrade.yml"
     names = (each.config.node_name(each.config.hostname or "") for each in (before, after))
     problems = hazards.change_problems(differences, next(names), next(names), new.cluster.allows("rename"))
-    return Entry(headline, changes, tuple(map(str, problems)))
+    return Entry(headline, changes, tuple(problems))

@@ -25,6 +25,8 @@ VAULT = "$ANSIBLE_VAULT;"
 @dataclass
 class Checked:
     cluster: Cluster
+    # The cluster folder. `cluster.folder` follows the working directory, which changes between two checkouts.
+    root: Path
     configs: Mapping[Node, Rendered] = field(default_factory=dict)
     unchecked: list[str] = field(default_factory=list)
     # The text of each encrypted patch, by its path in the cluster folder.
@@ -74,7 +76,7 @@ def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[
 
 
 def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kubernetes: Version | None) -> Checked:
-    checked, settings = Checked(cluster), cluster.settings
+    checked, settings = Checked(cluster, cluster.folder.root.resolve()), cluster.settings
     context.exempt_names(cluster)
     has_chart = _check_charts(context.open(cluster, check_mode=True), checked)
     stage = settings.render_stage or ("joined" if cluster.folder.gitops.is_dir() else "bootstrap")

@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from ...._base.errors import Problem, Refusal, certain
+from ...._base.errors import Problem, Refusal, certain, name_some, refuse_if_any
 from ...._clients.files import prepare_out, write_if_changed
 from ...._cluster.context import Context, Result
 from ...._inventory.hosts import unknown_variables
 from ...._talos.bundle import Bundle
+from .checkouts import counterpart, is_shared
 from .comparison import Comparison
 from .keyless import Checked, check_all
+from .steps import step_problems
 
 ALWAYS_UNCHECKED = [
     "the bundle, for which a throw-away one stood in",
-    "all that takes a machine or the cluster: disks, booted images, upgrade paths, guards, Cilium's own objects",
+    "all that takes a machine or the cluster: disks, booted images, running versions, guards, Cilium's own objects",
 ]
 
 
@@ -24,8 +26,12 @@ def validate(context: Context) -> Result:
     folder = next((each.cluster.settings.compare for each in checked.values()), None)
     others = _check_other(context, folder, checked, bundles) if folder else None
     clusters, pages = {}, []
+    refusals: list[Problem] = []
     for name, own in checked.items():
-        comparison = None if others is None else Comparison(others.get(name), own)
+        comparison = None
+        if folder and others is not None:
+            comparison = _compare(context, folder, others.get(name), own)
+            refusals += comparison.refusals
         unchecked = [*ALWAYS_UNCHECKED, *own.unchecked]
         verdict = f"The configs of {len(own.configs)} nodes are valid."
         listing = "\n- ".join(["Not checked:", *unchecked])
@@ -38,7 +44,26 @@ def validate(context: Context) -> Result:
         # Making the folder would hide a wrong talos_cluster_dir from site.yml.
         if not context.check_mode and own.cluster.folder.root.is_dir():
             write_if_changed(prepare_out(own.cluster.folder) / "validate.md", pages[-1])
+    # Last, so that the report of a change that fails is there to read.
+    refuse_if_any(refusals)
     return {"clusters": clusters, "markdown": "\n".join(pages)}
+
+
+def _compare(context: Context, folder: Path, old: Checked | None, new: Checked) -> Comparison:
+    sources = _sources(context)
+    shared = [f"the inventory {source}" for source in sources if is_shared(source, folder)]
+    if old and old.root == new.root:
+        if len(shared) == len(sources):
+            cause = f"nothing can be compared, since {folder} would be read with this run's own inventory and patches"
+            remedy = "Run the playbook from within your checkout, and name the same folder of the other one."
+            raise Refusal(Problem("talos_compare", cause, remedy))
+        shared.append(f"the patches in {new.root}")
+    steps = list(step_problems(context.presets, old.cluster, new.cluster)) if old else []
+    return Comparison(old, new, steps, shared)
+
+
+def _sources(context: Context) -> list[str]:
+    return list(context.variables.get("ansible_inventory_sources", ()))
 
 
 def _check_other(
@@ -47,6 +72,13 @@ def _check_other(
     """One that is broken must not fail the change that mends it."""
     if not folder.is_dir():
         raise Refusal(Problem("talos_compare", f"{folder} is no folder", "Check the other revision out there."))
+    copies = [counterpart(source, folder) for source in _sources(context)]
+    if not any(copy.exists() for copy in copies):
+        for each in ours.values():
+            each.unchecked.append(
+                f"the difference from {folder}, since {name_some(list(map(str, copies)))} does not exist"
+            )
+        return None
     kubernetes = {name: each.cluster.settings.kubernetes_version for name, each in ours.items()}
     try:
         with certain(context.elsewhere)(folder) as other:
@@ -57,7 +89,4 @@ def _check_other(
         return None
     for name in others.keys() - ours.keys():
         context.controller.warn(f"Cluster {name} is only in {folder}. It runs on until destroy.yml.")
-    for name in ours.keys() & others.keys():
-        if ours[name].cluster.folder.root.resolve() == others[name].cluster.folder.root.resolve():
-            ours[name].unchecked.append("how patch files differ, since both checkouts name one talos_cluster_dir")
     return others
