@@ -77,6 +77,7 @@ def install_guarded_systems(cluster):
 GUARDS = {
     "EtcdGuard": ("cp2", [_sick_member]),
     "GatesGuard": ("w1", [_closed_gate]),
+    "CsiDriverGuard": ("w1", []),
     "RookGuard": ("cp2", [_recovering_osds]),
     "CloudNativePgGuard": ("cp2", [_missing_replica]),
     "LonghornGuard": ("w1", [_degraded_volume, _silent_longhorn]),

@@ -1,13 +1,16 @@
 """The user's own conditions, from `talos_gates`."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
+from http import HTTPStatus
 
-from .._base.errors import Problem
+from .._base.errors import Problem, certain
 from .._base.expressions import failure_of
 from .._base.references import Reference
 from .._base.waiting import blocker_of
-from .._clients.kubernetes import Kubernetes
+from .._base.yaml_text import dig
+from .._clients.kubernetes import ApiError, Kubernetes
 from .._cluster.outage.drain import CORDON
 from .._cluster.outage.judging import wait_at_gate
 from .._cluster.record.service import is_dead, saved
@@ -21,8 +24,12 @@ class GatesGuard(Guard):
         self._session, self._gates = session, session.settings.gates
 
     def objections(self, outage: Outage) -> Iterator[Problem]:
-        for gate in self._gates if outage.nodes else ():
-            if not self._session.kubernetes.serves(gate.api_version, gate.kind):
+        if not outage.nodes:
+            return
+        for gate in self._gates:
+            if gate.path:
+                yield from _path_problems(self._session.kubernetes, gate)
+            elif not self._session.kubernetes.serves(certain(gate.api_version), certain(gate.kind)):
                 cause = f"the API does not serve {gate.kind} as {gate.api_version}"
                 yield Problem(f"gate {gate.name}", cause, "Correct it in talos_gates.")
 
@@ -43,8 +50,40 @@ class GatesGuard(Guard):
                 yield f"gate {gate.name}: {blocker}"
 
 
+def _path_problems(kubernetes: Kubernetes, gate: Gate) -> Iterator[Problem]:
+    """Any other error may pass, as when the Service's pod is moving, so the gate waits for that."""
+    try:
+        kubernetes.text(certain(gate.path))
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            yield Problem(f"gate {gate.name}", str(error), "Correct its path in talos_gates.")
+
+
 def _blockers(kubernetes: Kubernetes, gate: Gate) -> Iterator[str]:
-    kind, _, is_namespaced = kubernetes.locate(Reference(gate.api_version, gate.kind, "", "").stub)
+    return _path_blockers(kubernetes, gate) if gate.path else _object_blockers(kubernetes, gate)
+
+
+def _path_blockers(kubernetes: Kubernetes, gate: Gate) -> Iterator[str]:
+    """Each item of a list is a match. Any other answer is one match."""
+    try:
+        answer = json.loads(kubernetes.text(certain(gate.path)))
+    except ValueError:
+        yield "its path does not return JSON"
+        return
+    if not isinstance(answer, list):
+        if failure := failure_of(gate.that, answer):
+            yield failure
+        return
+    if not answer and not gate.may_be_empty:
+        yield "its path returns an empty list"
+    for number, item in enumerate(answer, 1):
+        if failure := failure_of(gate.that, item):
+            yield f"for {dig(item, 'name') or f'item {number}'}, {failure}"
+
+
+def _object_blockers(kubernetes: Kubernetes, gate: Gate) -> Iterator[str]:
+    reference = Reference(certain(gate.api_version), certain(gate.kind), "", "")
+    kind, _, is_namespaced = kubernetes.locate(reference.stub)
     found = kubernetes.find(kind, gate.namespace if is_namespaced else None, labels=gate.selector or "")
     if not found and not gate.may_be_empty:
         yield f"no {gate.kind} matches"

@@ -5,6 +5,7 @@ from .._contracts.presets import Presets
 from .argocd.preset import ArgoCd
 from .cilium.preset import Cilium
 from .cloudnativepg.guard import CloudNativePgGuard
+from .csi_drivers import CsiDriverGuard
 from .custom import Custom
 from .flannel import Flannel
 from .flux.preset import Flux
@@ -24,6 +25,6 @@ PRESETS = Presets(
     # Without a controller, the export is Argo CD's.
     gitops={"argocd": ArgoCd, "flux": Flux, "none": ArgoCd},
     # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.
-    guards=[EtcdGuard, GatesGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
+    guards=[EtcdGuard, GatesGuard, CsiDriverGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
     disk_swaps={"longhorn-v1": LonghornDiskSwap},
 )

@@ -1,5 +1,6 @@
 """What every guard and every GitOps preset must do, and that the jobs ask a guard which they have never heard of."""
 
+import json
 from contextlib import closing
 from dataclasses import replace
 
@@ -76,13 +77,38 @@ def test_a_guard_undoes_what_it_prepared_and_both_can_be_repeated(cluster, guard
     assert cluster.out_of_service() == set()
 
 
-@every_guard
+# A guard that only refuses has no state of its system to wait for.
+@pytest.mark.parametrize(
+    "guard", [guard for guard in PRESETS.guards if GUARDS[guard.__name__][1]], ids=lambda guard: guard.__name__
+)
 def test_a_guard_holds_a_node_back_while_its_system_is_unwell_or_unreadable(cluster, guard):
     for trouble in GUARDS[guard.__name__][1]:
         with trouble(cluster), opened(cluster, talos_wait_timeout=1) as context:
             own, outage = asked(context, guard)
             with pytest.raises(DeadlineExpired, match="stays up"):
                 own.clear(outage)
+
+
+def test_a_volume_of_an_unknown_csi_driver_stops_a_roll_until_a_gate_names_it(cluster):
+    source = {"driver": "linstor.csi.linbit.com", "volumeHandle": "pvc-1"}
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "csi": source}
+    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "drbd"}, "spec": spec}
+    gate = {"name": "LINSTOR", "csi_driver": source["driver"], "path": "/version", "that": "object.major == '1'"}
+    missing = gate | {"path": "/api/v1/namespaces/default/services/linstor-controller:3370/proxy/v1/view/resources"}
+
+    def plan(**variables):
+        request = {"talos_nodes": "w1,w3", "talos_max_unavailable": 2, **variables}
+        return cluster.module("talos_upgrade_plan", options={"purpose": "reboot"}, **request)
+
+    cluster.lab.kubectl("create", "--filename=-", stdin=json.dumps(volume))
+    try:
+        with pytest.raises(Refusal, match=r"CSI driver linstor\.csi\.linbit\.com"):
+            plan()
+        with pytest.raises(Refusal, match='services "linstor-controller" not found'):
+            plan(talos_gates=[missing])
+        assert plan(talos_gates=[gate])["waves"] == [["w1"], ["w3"]]
+    finally:
+        cluster.lab.kubectl("delete", "persistentvolume", "drbd")
 
 
 class Veto(Guard):

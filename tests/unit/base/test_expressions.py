@@ -38,6 +38,9 @@ def test_a_field_that_is_named_like_a_method_is_the_field():
     [
         ({"that": "{{ object.ok }}"}, "talos_gates.0.that: it is no Jinja expression"),
         ({"that": "object | no_such"}, "No filter named 'no_such'"),
+        ({"path": "/version"}, "talos_gates.0: a gate with a path takes no api_version"),
+        ({"kind": None}, "talos_gates.0: a gate needs both api_version and kind, or else a path"),
+        ({"path": "http://linstor:3370"}, "talos_gates.0.path: it must be a path of the Kubernetes API"),
         ({"apiVersion": "v1"}, "talos_gates.0.apiVersion: there is no such key"),
         ({"api_version": "ceph.rook.io"}, "a group and version"),
         ({"namespace": "a/../b"}, "the name of a namespace"),
@@ -50,7 +53,7 @@ def test_a_gate_that_cannot_work_is_refused_with_the_inventory(changes, words):
 
 
 def test_the_manuals_gates_tell_good_from_bad():
-    (example,) = re.findall(r"```yaml\n(talos_gates:.*?)```", (ROOT / "docs" / "guards.md").read_text(), re.DOTALL)
+    example, _ = re.findall(r"```yaml\n(talos_gates:.*?)```", (ROOT / "docs" / "guards.md").read_text(), re.DOTALL)
     running = {"type": "Synchronizing", "status": "True"}
     statuses = {
         "CephCluster": ({"ceph": {"health": "HEALTH_OK"}}, {"ceph": {"health": "HEALTH_WARN"}}),

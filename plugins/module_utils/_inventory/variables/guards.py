@@ -1,12 +1,13 @@
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from ..._base.expressions import compiled
 from .fields import Names, Seconds, Shape, Text, Variables
 
 API_VERSION = Shape(r"^([a-z0-9.-]+/)?v[0-9][a-z0-9]*$", "a group and version, as in ceph.rook.io/v1")
 NAMESPACE = Shape(r"^[a-z0-9-]+$", "the name of a namespace, as in rook-ceph")
+API_PATH = Shape(r"^/[!-~]*$", "a path of the Kubernetes API, as `kubectl get --raw` takes it")
 
 
 def _expression(text: str) -> str:
@@ -15,18 +16,28 @@ def _expression(text: str) -> str:
 
 
 class Gate(BaseModel):
-    """A condition of your own on Kubernetes objects."""
+    """A condition of your own on Kubernetes objects, or on what a path of the Kubernetes API returns."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     name: Text
-    api_version: Annotated[Text, API_VERSION]
-    kind: Text
+    api_version: Annotated[Text, API_VERSION] | None = None
+    kind: Text | None = None
     namespace: Annotated[Text, NAMESPACE] | None = None
     selector: Text | None = None
+    path: Annotated[Text, API_PATH] | None = None
     that: Annotated[Text, AfterValidator(_expression)]
     may_be_empty: bool = False
     timeout: Seconds | None = None
+    csi_driver: Text | None = None
+
+    @model_validator(mode="after")
+    def _reads_one_thing(self) -> Self:
+        if self.path and (self.api_version or self.kind or self.namespace or self.selector):
+            raise ValueError("a gate with a path takes no api_version, kind, namespace or selector")
+        if not self.path and not (self.api_version and self.kind):
+            raise ValueError("a gate needs both api_version and kind, or else a path")
+        return self
 
 
 class GuardVariables(Variables):
@@ -35,7 +46,9 @@ class GuardVariables(Variables):
     gates: Annotated[
         tuple[Gate, ...], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
     ] = ()
-    """Conditions that must hold before each node is drained. Each has `name`, `api_version`, `kind` and `that`, and
-    may have `namespace`, `selector`, `may_be_empty` and `timeout`."""
+    """Conditions that must hold before each node is drained. Each has `name`, `that`, and either `api_version`
+    and `kind` or `path`. It may have `namespace`, `selector`, `may_be_empty`, `timeout` and `csi_driver`."""
+    csi_ignore: Names = ()
+    """CSI drivers that keep no replicas across the cluster's nodes, and so need no gate. Common ones are known."""
     ceph_ignore: Annotated[Names, AfterValidator(lambda codes: tuple(map(str.upper, codes)))] = ()
     """Ceph's health codes that hold no node back, such as `RECENT_CRASH`."""
