@@ -3,6 +3,11 @@
   hosts: localhost
   gather_facts: false
   tasks:
+    - name: Make sure that the tags select this playbook
+      bronze.talos.talos_tags:
+      run_once: true
+      tags: always
+
     - name: Read them, and draft an inventory
       bronze.talos.talos_discover:
       register: _discover

@@ -3,5 +3,10 @@
   hosts: localhost
   gather_facts: false
   tasks:
+    - name: Make sure that the tags select this playbook
+      bronze.talos.talos_tags:
+      run_once: true
+      tags: always
+
     - name: Read topf.yaml, and write the inventory, secrets and patches
       bronze.talos.talos_import_topf:

@@ -6,6 +6,11 @@
   strategy: linear
   any_errors_fatal: true
   tasks:
+    - name: Make sure that the tags select this playbook
+      bronze.talos.talos_tags:
+      run_once: true
+      tags: always
+
     - name: Read the nodes
       bronze.talos.talos_info:
         fail_on_unhealthy: "{{ talos_fail_on_unhealthy | default(false, true) }}"
