@@ -55,13 +55,13 @@ def test_a_killed_move_ends_the_same(tmp_path, source, target, rebooted):
     with running_cluster(tmp_path, variables, controlplanes=1, workers=2, talos_version=f"{target}.0") as cluster:
         if rebooted:
             cluster.lab.expect("quorum-lost")
-        cluster.project.set(talos_config_contract=target, talos_confirm_contract=target)
+        cluster.project.set(talos_config_contract=target)
         clean = {"record": (target, None), "differs": False, "left out": set(), "locked": False, "harm": []}
         expected = {**clean, "configured": ORDER, "rebooted": rebooted}
-        writes = writes_of(cluster, "upgrade")
+        writes = writes_of(cluster, "upgrade", talos_confirm_contract=target)
         assert end_state(cluster) == expected
         for point in points(writes, [(0.25, 0.7)]):
             go_back(cluster, source, target, bool(rebooted))
-            if not crash_and_rerun(cluster, point, writes, "upgrade"):
+            if not crash_and_rerun(cluster, point, writes, "upgrade", talos_confirm_contract=target):
                 break
             assert end_state(cluster) == expected, f"after a kill at write {point}"

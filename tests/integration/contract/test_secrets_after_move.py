@@ -23,7 +23,7 @@ def cluster(tmp_path_factory):
     variables = {**BARE, "talos_config_contract": "v1.2"}
     with running_cluster(directory, variables, controlplanes=1, workers=0, talos_version="v1.14.0") as running:
         running.lab.kubectl("create", "secret", "generic", "from-before", "--from-literal=a=b")
-        running.project.set(talos_config_contract="v1.14", talos_confirm_contract="v1.14")
+        running.project.set(talos_config_contract="v1.14")
         yield running
 
 
@@ -31,13 +31,13 @@ def test_a_control_plane_that_cannot_read_them_gets_its_old_config_again(cluster
     before, kept = cluster.config("cp1"), cluster.project.write("kept_defaults/v1.14/controlplane.yaml", "")
     monkeypatch.setattr(plan, "move_problems", lambda *_: ())
     with pytest.raises(TalosError, match="cp1 has its old config"):
-        cluster.module("talos_contract_move", talos_wait_timeout=25)
+        cluster.module("talos_contract_move", talos_confirm_contract="v1.14", talos_wait_timeout=25)
     kept.unlink()
     assert cluster.config("cp1") == before
 
 
 def test_they_read_after_the_move(cluster):
-    cluster.project.run("upgrade")
+    cluster.project.run("upgrade", talos_confirm_contract="v1.14")
     assert "kind: KubeEtcdEncryptionConfig" in cluster.config("cp1")
     assert cluster.lab.get("secret", "from-before", "default")["data"] == {"a": "Yg=="}
 

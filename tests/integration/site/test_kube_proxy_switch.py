@@ -58,6 +58,7 @@ def denial(cluster, arguments):
 
 
 def ask_for(cluster, mode):
+    """For modules that run in process. ansible-playbook takes no consent from the inventory."""
     cluster.set(talos_kube_proxy=mode, talos_confirm_kube_proxy=mode)
 
 
@@ -156,8 +157,8 @@ def test_when_an_agent_fails_kube_proxy_goes_on_serving(cluster):
 
 def test_site_finishes_the_switch_and_then_hands_over(cluster):
     cluster.lab.fault("clear", "w1")
-    cluster.set(talos_argocd_enabled=True)
-    cluster.run("site")
+    cluster.set(talos_argocd_enabled=True, talos_confirm_kube_proxy=None)
+    cluster.run("site", talos_confirm_kube_proxy="replaced")
     assert_runs_with(cluster, "replaced")
     assert not [key for key in cluster.talos_inventory() if "kube-proxy" in key]
     assert cluster.record()["handover"] == "done"
@@ -167,14 +168,14 @@ def test_site_finishes_the_switch_and_then_hands_over(cluster):
 def test_site_brings_kube_proxy_back_although_an_agent_is_down(cluster):
     cluster.lab.fault("cni-crash", "w1")
     cluster.lab.kubectl("delete", "pods", "--namespace", SYSTEM, "--selector=k8s-app=cilium")
-    ask_for(cluster, "enabled")
-    cluster.fail("site", talos_wait_timeout=10).says("kube-proxy serves every node")
+    cluster.set(talos_kube_proxy="enabled")
+    cluster.fail("site", talos_confirm_kube_proxy="enabled", talos_wait_timeout=10).says("kube-proxy serves every node")
     cluster.lab.fault("clear", "w1")
     assert "kube-proxy" in cluster.names("daemonsets")
 
 
 def test_after_the_handover_the_fields_of_the_bootstrap_go_too(cluster):
-    cluster.module("kube_proxy_switch")
+    cluster.module("kube_proxy_switch", talos_confirm_kube_proxy="enabled")
     assert_runs_with(cluster, "enabled")
 
 
