@@ -37,6 +37,8 @@ MACHINE_FAULTS = {
     "own-image": "it runs an image that no factory built",
     "secure-boot": "it boots only what the key of its image's maker has signed",
     "user-volume": "/dev/sda holds the user volume VALUE (data)",
+    "foreign-disk": "/dev/sda holds the partitions of linux, zfs or mbr, or else the signature VALUE (bluestore)",
+    "file": "a workload has left the file VALUE on EPHEMERAL",
     "second-disk": "it gains /dev/sdc, a twin of /dev/sda",
     "pull-disk": "its data disk /dev/nvme0n1 is taken out",
     "swap-disk": "a blank data disk takes the place of /dev/nvme0n1",

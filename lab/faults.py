@@ -12,12 +12,18 @@ from lab.fault_names import MACHINE_FAULTS, TIMED_FAULTS
 from lab.layout import LabError
 from lab.seam import KUBE_FAULTS
 from lab.site import QUORUM_LOST, Site
-from lab.talos.disks import data_disk
+from lab.talos.disks import Disk, data_disk
 from lab.talos.machine import Machine, Phase
 from lab.talos.sequences import Sequencer
 from lab.talos.slots import Slots
 
 DHCP_POOL_SUBNET = 200
+# What other systems leave on a disk: the signature of each partition, by its label.
+FOREIGN_PARTITIONS = {
+    "linux": {"EFI": "vfat", "boot": "extfs", "root": "lvm2-pv"},
+    "zfs": {"zfs-pool": "zfs", "reserved": ""},
+    "mbr": {"first": "extfs"},
+}
 
 
 def inject(site: Site, name: str, host: str, value: str) -> str:
@@ -148,10 +154,29 @@ def _user_volume(site: Site, machine: Machine, value: str) -> None:
     disk.partitions[f"u-{value or 'data'}"] = disk.free // 2
 
 
+def _foreign_disk(site: Site, machine: Machine, value: str) -> None:
+    _require_blank(machine, "foreign-disk")
+    disk = machine.storage.find("/dev/sda")
+    assert disk
+    disk.clear()
+    if value in FOREIGN_PARTITIONS:
+        disk.signatures = dict(FOREIGN_PARTITIONS[value])
+        disk.partitions = dict.fromkeys(disk.signatures, disk.free // len(disk.signatures))
+        disk.has_mbr = value == "mbr"
+    else:
+        disk.signature = value or "bluestore"
+
+
+def _file(site: Site, machine: Machine, value: str) -> None:
+    if not value.startswith(("/var/", "/opt/")):
+        raise LabError(f"file needs a path under /var or /opt as its value, not {value!r}")
+    machine.storage.files[value] = b"data"
+
+
 def _second_disk(site: Site, machine: Machine, _: str) -> None:
     storage = machine.storage
     if (first := storage.find("/dev/sda")) and not storage.find("/dev/sdc"):
-        storage.disks.append(dataclasses.replace(first, name="sdc", serial=f"SC{machine.serial}", partitions={}))
+        storage.disks.append(Disk("sdc", first.size, first.model, f"SC{machine.serial}", first.transport))
 
 
 def _pull_disk(site: Site, machine: Machine, _: str) -> None:
@@ -181,6 +206,8 @@ ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "secure-boot": _secure_boot,
     "etcd-gave-up": _etcd_gave_up,
     "user-volume": _user_volume,
+    "foreign-disk": _foreign_disk,
+    "file": _file,
     "second-disk": _second_disk,
     "pull-disk": _pull_disk,
     "swap-disk": _swap_disk,

@@ -34,4 +34,5 @@
         data:
           bronze_talos_destroy:
             wiped: "{{ _destroy.wiped }}"
+            lost: "{{ _destroy.lost }}"
       run_once: true

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import re
+import secrets
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from lab.talos.config import Config, dig
 
 MIB = 1024**2
 FIXED_PARTITIONS = {"EFI": 2101 * MIB, "META": MIB, "STATE": 100 * MIB}
+EFI_SYSTEM, LINUX_DATA = "c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "0fc63daf-8483-4772-8e79-3d69d8477de4"
 SELECTOR_FIELDS = {"model": "model", "serial": "serial", "wwid": "wwid", "uuid": "uuid", "busPath": "bus_path"}
 
 
@@ -42,6 +44,22 @@ class Disk:
     readonly: bool = False
     partitions: dict[str, int] = field(default_factory=dict)
     wipes: int = 0
+    # What Talos's prober finds on a disk without partitions, such as `bluestore`.
+    signature: str = ""
+    # The same for the partitions that hold something else than Talos puts there, by label.
+    signatures: dict[str, str] = field(default_factory=dict)
+    # Talos's prober does not know an MBR, so only the kernel sees the partitions of such a disk.
+    has_mbr: bool = False
+    # For each volume whose keys are all locked to STATE, the salt that went into them.
+    salts: dict[str, str] = field(default_factory=dict)
+
+    def clear(self) -> None:
+        self.partitions, self.signatures, self.salts = {}, {}, {}
+        self.signature, self.has_mbr = "", False
+
+    def wipe(self) -> None:
+        self.clear()
+        self.wipes += 1
 
     @property
     def path(self) -> str:
@@ -106,10 +124,18 @@ class Volume:
     target: str
     disk: Disk | None = None
     error: str = ""
+    is_whole_disk: bool = False
 
     @property
     def size(self) -> int:
-        return self.disk.partitions[self.label] if self.disk else 0
+        if not self.disk:
+            return 0
+        return self.disk.size if self.is_whole_disk else self.disk.partitions[self.label]
+
+    @property
+    def location(self) -> str:
+        assert self.disk
+        return self.disk.path if self.is_whole_disk else self.disk.partition_path(self.label)
 
     @property
     def uuid(self) -> str:
@@ -129,12 +155,21 @@ class Storage:
 
     def __init__(self, serial: str) -> None:
         self.system: Disk | None = None
+        # What workloads have written to EPHEMERAL, by path.
+        self.files: dict[str, bytes] = {}
+        # Talos finds a volume once in a boot, so a new selector moves none before the next.
+        self.whole_disks: dict[str, Disk] = {}
+        self._renew_state()
         self.disks = [
             Disk("loop0", 75_005_952, readonly=True),
             data_disk(serial),
             Disk("sda", 240_057_409_536, "LAB SSD 240GB", f"SA{serial}", "sata"),
             Disk("sdb", 15_376_318_464, "LAB Flash Drive", f"US{serial}", "usb"),
         ]
+
+    def _renew_state(self) -> None:
+        """Talos makes both anew when it does not find them on STATE."""
+        self.node_id, self.salt = secrets.token_hex(22), secrets.token_hex(32)
 
     def find(self, path: str) -> Disk | None:
         return next((disk for disk in self.disks if path == disk.path or path in disk.symlinks), None)
@@ -149,18 +184,26 @@ class Storage:
         return None if disk and disk.readonly else disk
 
     def install(self, disk: Disk) -> None:
+        disk.clear()
         disk.partitions = dict(FIXED_PARTITIONS)
         self.system = disk
 
     def wipe_system_disk(self) -> None:
         if self.system:
-            self.system.partitions = {}
+            self.system.clear()
         self.system = None
+        self.files.clear()
+        self._renew_state()
 
     def wipe_partition(self, label: str) -> None:
+        if label == "STATE":
+            self._renew_state()
+        if label == "EPHEMERAL":
+            self.files.clear()
         for disk in self.disks:
             if label not in FIXED_PARTITIONS:
-                disk.partitions.pop(label, None)
+                for table in (disk.partitions, disk.signatures, disk.salts):
+                    table.pop(label, None)
 
     def provision(self, config: Config, stale: Mapping[str, Volume]) -> list[Volume]:
         """Make the partitions that the config asks for and that do not exist yet."""
@@ -169,8 +212,38 @@ class Storage:
         wanted = parse_size(dig(limit, "provisioning.maxSize", "100%"), self.system.free)
         self.system.partitions.setdefault("EPHEMERAL", min(wanted, self.system.free))
         user = [d for d in config.of_kind("UserVolumeConfig", "RawVolumeConfig") if d.get("volumeType") != "directory"]
-        volumes = (stale.get(f"u-{each['name']}") or self._provision_user_volume(each) for each in user)
+        volumes = (
+            stale.get(f"u-{each['name']}") or self._unlock(self._provision_user_volume(each), each) for each in user
+        )
         return [Volume("EPHEMERAL", "/var", self.system), *volumes]
+
+    def _unlock(self, volume: Volume, document: Mapping[str, Any]) -> Volume:
+        keys = dig(document, "encryption.keys", [])
+        if not volume.disk or not keys:
+            return volume
+        if volume.is_whole_disk:
+            volume.disk.signature = "luks"
+        else:
+            volume.disk.signatures[volume.label] = "luks"
+        is_locked_to_state = all(key.get("lockToState") for key in keys)
+        if is_locked_to_state and volume.disk.salts.setdefault(volume.label, self.salt) != self.salt:
+            return Volume(volume.label, volume.target, error="error opening encrypted volume: no key opens it")
+        return volume
+
+    def _take_whole_disk(self, label: str, target: str, matched: list[Disk]) -> Volume:
+        """Nothing on the disk names the volume. Talos formats a blank disk, and mounts one that has the filesystem."""
+        if label not in self.whole_disks:
+            if len(matched) != 1:
+                many = "multiple disks matched locator for disk volume"
+                return Volume(label, target, error=many if matched else "no disks matched selector for volume")
+            found = "gpt" if matched[0].partitions and not matched[0].has_mbr else matched[0].signature
+            if found not in ("", "xfs", "luks"):
+                return Volume(label, target, error=f"filesystem type mismatch: {found} != xfs")
+            if not found:
+                matched[0].clear()
+                matched[0].signature = "xfs"
+            self.whole_disks[label] = matched[0]
+        return Volume(label, target, self.whole_disks[label], is_whole_disk=True)
 
     def _provision_user_volume(self, document: Mapping[str, Any]) -> Volume:
         name, is_raw = document["name"], document["kind"] == "RawVolumeConfig"
@@ -187,7 +260,9 @@ class Storage:
             ]
         except cel.Unsupported as error:
             return Volume(label, target, error=str(error))
-        for disk in matched:
+        if document.get("volumeType") == "disk":
+            return self._take_whole_disk(label, target, matched)
+        for disk in (disk for disk in matched if not disk.signature):
             if disk.free >= max(MIB, parse_size(dig(document, "provisioning.minSize", 0), disk.size)):
                 largest = parse_size(dig(document, "provisioning.maxSize", "100%"), disk.size)
                 disk.partitions[label] = min(disk.free, largest)

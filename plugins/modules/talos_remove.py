@@ -10,6 +10,7 @@ description:
   - Drains the node, takes it out of etcd, resets it to maintenance mode, deletes its Node and Longhorn's node, and
     marks it as removed in the cluster record.
   - Data disks are wiped only with C(wipe_data_disks) in C(talos_allow).
+  - Any other data that the wipe would destroy is named, and needs C(local_data) in C(talos_allow).
   - A host that is dead, already wiped or half removed gets the steps that are left.
 extends_documentation_fragment: bronze.talos._common
 """
@@ -37,6 +38,12 @@ wiped:
   elements: str
   returned: success
   sample: [STATE, EPHEMERAL, /dev/nvme0n1]
+lost:
+  description: The data that the wipe destroys.
+  type: list
+  elements: str
+  returned: success
+  sample: [the hostPath /var/cache/builds of pod ci/runner-0]
 """
 
 from dataclasses import asdict

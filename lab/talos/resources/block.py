@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lab.talos.call import Call
-from lab.talos.disks import Volume, pretty_size
+from lab.talos.disks import EFI_SYSTEM, LINUX_DATA, Volume, pretty_size
 from lab.talos.machine import Machine
 from lab.talos.resources.types import Specs, resource
 
@@ -36,6 +36,12 @@ def system_disk(call: Call) -> Specs:
     return {"system-disk": {"diskID": disk.name, "devPath": disk.path}} if disk else {}
 
 
+@resource("Identities.cluster.talos.dev", "cluster", "nodeId")
+def identities(call: Call) -> Specs:
+    """It is kept on STATE."""
+    return {"local": {"nodeId": call.machine.storage.node_id}} if call.machine.config else {}
+
+
 @resource("BlockDevices.block.talos.dev", "runtime", "type", "partitionName", "generation")
 def block_devices(call: Call) -> Specs:
     """What the kernel knows, whatever the partition table is."""
@@ -55,17 +61,19 @@ def discovered_volumes(call: Call) -> Specs:
 
     specs = {}
     for disk in call.machine.storage.disks:
-        content = "squashfs" if disk.readonly else "gpt" if disk.partitions else ""
+        partitions = {} if disk.has_mbr else disk.partitions
+        content = "squashfs" if disk.readonly else "gpt" if partitions else disk.signature
         specs[disk.name] = found(disk.path, "disk", disk.size, content)
-        for label, size in disk.partitions.items():
+        for label, size in partitions.items():
             path = disk.partition_path(label)
             specs[path.removeprefix("/dev/")] = found(
                 path,
                 "partition",
                 size,
-                FILESYSTEMS.get(label, "xfs"),
+                disk.signatures.get(label, FILESYSTEMS.get(label, "xfs")),
                 parent=disk.name,
                 parent_dev_path=disk.path,
+                partition_type=EFI_SYSTEM if label == "EFI" else LINUX_DATA,
                 partition_label=label,
                 partition_index=disk.partition_index(label),
             )
@@ -79,14 +87,15 @@ def _status(volume: Volume) -> dict[str, Any]:
     if not volume.disk:
         failed = {"phase": "failed", "preFailPhase": "waiting", "errorMessage": volume.error}
         return common | (failed if volume.error else {"phase": "missing"})
-    location = volume.disk.partition_path(volume.label)
+    place: dict[str, Any] = {"type": "disk"}
+    if not volume.is_whole_disk:
+        index = volume.disk.partition_index(volume.label)
+        place = {"partitionIndex": index, "parentLocation": volume.disk.path, "partitionUUID": volume.uuid}
     return common | {
         "phase": "ready",
-        "location": location,
-        "mountLocation": location,
-        "partitionIndex": volume.disk.partition_index(volume.label),
-        "parentLocation": volume.disk.path,
-        "partitionUUID": volume.uuid,
+        "location": volume.location,
+        "mountLocation": volume.location,
+        **place,
         "size": volume.size,
         "prettySize": pretty_size(volume.size),
         **({} if volume.label.startswith("r-") else {"filesystem": FILESYSTEMS.get(volume.label, "xfs")}),
@@ -117,7 +126,7 @@ def folder_volumes(machine: Machine) -> dict[str, str]:
 
 def _mounts(call: Call) -> dict[str, dict[str, str]]:
     return {
-        volume.label: {"source": volume.disk.partition_path(volume.label), "target": volume.target}
+        volume.label: {"source": volume.location, "target": volume.target}
         for volume in call.machine.provisioned
         if volume.disk and call.machine.boot.mounted
     }

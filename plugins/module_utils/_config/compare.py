@@ -1,7 +1,7 @@
 """How two configs differ in meaning, whatever their layout."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._clients.talosctl import ConfigRejected, Talosctl
@@ -21,6 +21,8 @@ class Difference:
     after: Any = field(repr=False)
     # The patches behind `after`, once they have been looked up.
     sources: tuple[str, ...] = field(default=(), compare=False)
+    # The whole document as it was, for a value whose effect depends on the others.
+    document: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 def compare(before: MachineConfig, after: MachineConfig) -> list[Difference]:
@@ -28,7 +30,7 @@ def compare(before: MachineConfig, after: MachineConfig) -> list[Difference]:
 
 
 def compare_documents(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
-    return list(_in_mappings((), before, after))
+    return [replace(each, document=before.get(str(each.path[0]), {})) for each in _in_mappings((), before, after)]
 
 
 def differences(path: Path, before: Any, after: Any) -> Iterator[Difference]:

@@ -93,6 +93,9 @@ PARTITIONS = _paths("UserVolumeConfig RawVolumeConfig SwapVolumeConfig")
 DATA_VOLUMES = PARTITIONS + _paths(
     "ExistingVolumeConfig ExternalVolumeConfig LVMLogicalVolumeConfig LVMVolumeGroupConfig RAIDArrayConfig"
 )
+VOLUME_TYPE = _paths("UserVolumeConfig.volumeType")
+DISK_SELECTOR = _paths("UserVolumeConfig.provisioning.diskSelector")
+VOLUME_SELECTOR = _paths("ExistingVolumeConfig.discovery")
 SYSCTLS = _paths("machine.sysctls SysctlConfig")
 CERTIFICATE_NAMES = _paths("machine.certSANs")
 REGISTRIES = _paths("machine.registries RegistryAuthConfig RegistryMirrorConfig RegistryTLSConfig")
@@ -120,11 +123,24 @@ def impact_of(difference: Difference, talos: Minor) -> Impact:
     ):
         return Impact.REBOOT
     if concerns(difference, DATA_VOLUMES):
-        if concerns(difference, PARTITIONS) and "provisioning" in difference.path:
+        if concerns(difference, PARTITIONS) and "provisioning" in difference.path and not relocates_volume(difference):
             return Impact.INSTALL
         # A disk must not be pulled from under its users.
         return Impact.LIVE if difference.before is ABSENT and len(difference.path) == 1 else Impact.REBOOT
     return next((impact for impact, prefixes in IMPACTS if concerns(difference, prefixes)), Impact.REBOOT)
+
+
+def relocates_volume(difference: Difference) -> bool:
+    """Whether the next boot may mount something else in a volume's place.
+
+    Talos finds a partition again by its label, but a whole disk or an existing volume only by its selector.
+    """
+    if concerns(difference, VOLUME_TYPE):
+        before, after = ("partition" if side is ABSENT else side for side in (difference.before, difference.after))
+        return bool(before != after)
+    if concerns(difference, DISK_SELECTOR):
+        return difference.document.get("volumeType") == "disk"
+    return concerns(difference, VOLUME_SELECTOR)
 
 
 def _is_registry_credential(difference: Difference) -> bool:

@@ -114,3 +114,24 @@ def test_a_doubtful_install_disk_is_refused_with_a_list_of_disks(wanted, cause, 
     assert cause in problem.cause
     assert "model Boot SSD, serial A1" in problem.remedy
     assert bool(list(install_disk_problems(selector, DISKS, overridden=True))) != can_be_overridden
+
+
+BOOT = Partition("", "vfat", "C12A7328-F81F-11D2-BA4B-00A0C93EC93B")
+
+
+@pytest.mark.parametrize(
+    ("content", "partitions", "is_refused"),
+    [
+        *((signature, [], True) for signature in ("bluestore", "lvm2-pv", "zfs", "not-known-yet")),
+        ("gpt", [Partition("Basic data partition")], True),
+        ("", [Partition()], True),
+        ("gpt", [BOOT, Partition("osd", "bluestore")], True),
+        ("gpt", [BOOT, Partition("u-data", "xfs")], True),
+        ("gpt", [BOOT, Partition("root", "lvm2-pv")], False),
+        ("gpt", [], False),
+    ],
+)
+def test_an_install_erases_only_a_blank_disk_or_an_operating_system_unasked(content, partitions, is_refused):
+    disks = [Disk("/dev/sda", content=content, partitions=partitions)]
+    assert any(install_disk_problems("/dev/sda", disks, overridden=False)) == is_refused
+    assert not any(install_disk_problems("/dev/sda", disks, overridden=True))

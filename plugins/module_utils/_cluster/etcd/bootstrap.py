@@ -105,8 +105,11 @@ def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> 
     if veterans := [node.name for node in workers if joined[node]]:
         signs.append(f"{name_some(veterans)} once joined it")
     # Clusters may share the folder, and a file with a name of the operator's own may be anyone's.
-    files = (path.name for path in cluster.backup_dir.glob("*") if path.is_file() and not path.name.startswith("."))
-    if any(cluster_of(name) in (None, cluster.name) for name in files) and not cluster.folder.destroyed.exists():
+    files = [path for path in cluster.backup_dir.glob("*") if path.is_file() and not path.name.startswith(".")]
+    if cluster.folder.destroyed.exists():
+        # A later snapshot is of a cluster that was built since.
+        files = [path for path in files if path.stat().st_mtime > cluster.folder.destroyed.stat().st_mtime]
+    if any(cluster_of(path.name) in (None, cluster.name) for path in files):
         signs.append(f"{cluster.backup_dir} holds snapshots")
     if signs:
         cause = f"no control plane has etcd data, but the cluster has existed: {', and '.join(signs)}"

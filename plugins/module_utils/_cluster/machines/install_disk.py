@@ -9,14 +9,20 @@ from .wipe import Wipe
 
 
 def install_candidates(wanted: str | DiskSelector, disks: Sequence[Disk]) -> list[Disk]:
-    """Talos installs on the first."""
     if isinstance(wanted, str):
         return [disk for disk in _writable(disks) if wanted in (disk.dev_path, *disk.symlinks)]
     return [disk for disk in _writable(disks) if wanted.matches(disk)]
 
 
-def install_losses(disks: Sequence[Disk]) -> list[Loss]:
+def _losses(disks: Sequence[Disk]) -> list[Loss]:
     return losses(Wipe((), [disk.dev_path for disk in disks]), Contents(disks=disks), Workloads())
+
+
+def describe_install(wanted: str | DiskSelector | None, disks: Sequence[Disk]) -> str:
+    """For a plan. `wanted` is None where a patch selects the disk in a way that we cannot evaluate."""
+    found = install_candidates(wanted, disks) if wanted else _writable(disks)
+    texts = [f"{disk}, which holds {disk.summary}" for disk in found if disk.is_physical or wanted]
+    return texts[0] if len(texts) == 1 else f"one of {'; '.join(texts)}"
 
 
 def kept_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], kept: str) -> Iterator[Problem]:
@@ -39,7 +45,7 @@ def install_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], ove
     for disk in found:
         if disk.transport == "usb":
             yield Problem("talos_install_disk", f"{disk.dev_path} is a USB disk, perhaps the boot stick", remedy)
-    for loss in install_losses(found):
+    for loss in _losses(found):
         if loss.kind is not LossKind.OPERATING_SYSTEM:
             yield Problem("talos_install_disk", loss.cause, remedy)
 

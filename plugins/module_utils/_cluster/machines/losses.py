@@ -41,6 +41,8 @@ class Loss:
     kind: LossKind
     subject: str
     cause: str = ONLY_HERE
+    # For a locked volume, the path of its disk.
+    disk: str | None = None
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class _Judge:
         for disk in self.contents.disks:
             if disk.dev_path in self.wipe.disks and not disk.is_blank:
                 kind = LossKind.DISK if disk.holds_data else LossKind.OPERATING_SYSTEM
-                yield Loss(kind, f"{disk}, which holds {disk.summary}", f"{disk} holds {disk.summary}")
+                yield Loss(kind, f"the content of {disk.dev_path} ({disk.summary})", f"{disk} holds {disk.summary}")
         for name in self.wipe.partitions:
             if name.startswith(tuple(VOLUME_PREFIXES.values())):
                 yield Loss(LossKind.DISK, f"the volume {name}")
@@ -104,7 +106,9 @@ class _Judge:
         cause = "all its keys have lockToState, so it cannot be decrypted once STATE is wiped"
         for name in self._locked():
             if not self._is_wiped(name):
-                yield Loss(LossKind.LOCKED, f"the encrypted volume {name} on {self._disk(name)}", cause)
+                yield Loss(
+                    LossKind.LOCKED, f"the encrypted volume {name} on {self._disk(name)}", cause, self._disk(name)
+                )
 
     def data(self) -> Iterator[Loss]:
         named = [*self._persistent_volumes(), *self._host_paths()]

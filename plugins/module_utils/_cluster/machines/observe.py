@@ -60,7 +60,7 @@ def _greet(talos: TalosApi, node: Node) -> Contact:
         if not listener.is_signed_by(talos.ca):
             return Contact(Access.FOREIGN, address, listener.fingerprint)
         if skew := listener.clock_skew(address):
-            return Contact(Access.SILENT, address, detail=str(skew), remedy="Set both clocks by NTP.")
+            return Contact(Access.SILENT, address, listener.fingerprint, str(skew), "Set both clocks by NTP.")
         return Contact(Access.MEMBER, address, listener.fingerprint)
     return Contact(Access.SILENT, node.address, detail="; ".join(causes))
 

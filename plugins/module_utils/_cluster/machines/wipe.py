@@ -47,9 +47,14 @@ class Wipe:
             session.talos.call(address, "reset", *arguments)
 
 
-def await_maintenance(session: Session, node: Node, machine: Machine, boot: str, again: str) -> None:
+def await_maintenance(session: Session, node: Node, machine: Machine, boot: str, again: str) -> bool:
+    """Whether the machine was seen in maintenance mode."""
+
     def still_configured() -> str | None:
-        if contact(session, node).access is not Access.MEMBER:
+        found = contact(session, node)
+        if found.access is Access.SILENT and found.is_on:
+            return found.detail
+        if found.access is not Access.MEMBER:
             return None
         if session.talos.boot_id(machine.address) != boot:
             raise TalosError(f"{node.name} came back from its reset with its config. Its console tells why. {again}")
@@ -63,13 +68,14 @@ def await_maintenance(session: Session, node: Node, machine: Machine, boot: str,
     session.wait(f"{node.name} to shut down", still_configured, left=again)
     with suppress(DeadlineExpired):
         session.wait(f"{node.name} to return in maintenance mode", away)
-        return
+        return True
     # A moment of silence is no reset.
     if still_configured():
         raise TalosError(f"{node.name} still runs with its config, so it was not wiped. {again}")
     # Without its config it takes an address from DHCP, which need not be one that the inventory knows.
     cause = "it went down for its reset, but was not seen in maintenance mode, so the wipe is unconfirmed"
     session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
+    return False
 
 
 def runtime_wipe(talos: TalosApi, address: str) -> Wipe:

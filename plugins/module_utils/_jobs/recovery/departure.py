@@ -16,7 +16,7 @@ from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
 from ..._cluster.machines.losses import Loss, LossKind, losses
-from ..._cluster.machines.observe import contact, observe_all
+from ..._cluster.machines.observe import contact, contact_problem, observe_all
 from ..._cluster.machines.wipe import Wipe, retirement_wipe
 from ..._cluster.outage import guards
 from ..._cluster.record.format import Record
@@ -167,6 +167,9 @@ def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Ite
         _, lost = plan_wipe(session, departure, machine)
         # A data disk is wiped only with wipe_data_disks, which is the consent to lose it.
         yield from local_data_problems(session, (loss for loss in lost if loss.kind not in WHOLE_DISKS))
+        return
+    if departure.contact.access is Access.SILENT and departure.contact.is_on:
+        yield contact_problem(session, departure.node, departure.contact)
         return
     signs = departure.signs_of_life
     if departure.member and not etcd.complaint_about(departure.member):

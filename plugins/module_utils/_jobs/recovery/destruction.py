@@ -4,20 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ..._base.errors import DeadlineExpired, Problem, Unreadable, certain, refuse_if_any
+from ..._base.errors import DeadlineExpired, Problem, Unreachable, Unreadable, certain, refuse_if_any
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
 from ..._base.waiting import blocker_of
-from ..._clients.files import prepare_out, write_if_changed
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.backup import NoSnapshot, Store
-from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, contact_all, observe_all, read_disks
-from ..._cluster.machines.wipe import Wipe, await_maintenance, endangered_folders, retirement_wipe
+from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
+from ..._cluster.machines.losses import Loss, LossKind, Workloads, losses
+from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, contact_all, contact_problem, observe_all
+from ..._cluster.machines.wipe import Wipe, await_maintenance, retirement_wipe
 from ..._cluster.session import Session
 from ..._cluster.strays import find_strays
 from ..._inventory.checks import consent_problems
 from ..._inventory.cluster import Node
+from ..._talos.disks import CEPH_SIGNATURE
 from ..._talos.machine import Access, Contact, Machine
 from .departure import NOTICE_TIMEOUT
+from .destroy_marker import DestroyMarker
 
 RUN_AGAIN = "Run destroy.yml again to finish."
 
@@ -28,21 +31,29 @@ class Doomed:
     wipe: Wipe
     # Each disk, and what goes from it.
     lines: Sequence[str]
+    lost: Sequence[Loss]
 
 
 def destroy(session: Session, nodes: Sequence[Node]) -> dict[Node, Doomed]:
     refuse_if_any(consent_problems(session.cluster, nodes, "destroyed"))
     session.is_on_errand = True
-    told = _told_before(session)
-    contacts = _settled_contacts(session, told)
+    marker = DestroyMarker.read(session.cluster.folder)
+    contacts = _settled_contacts(session, marker.sent - marker.confirmed)
     members = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
     machines = {node: each for node, each in observe_all(session, members).items() if _is_ours(session, each)}
     has_api = any(node.is_controlplane for node in machines) and not blocker_of(lambda: api_blocker(session.kubernetes))
+    node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
+    marker = marker.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
+    workloads = read_workloads(session.kubernetes) if has_api else Workloads()
+    doomed = in_parallel(lambda node: _sentence(session, machines[node], workloads), machines)
     refuse_if_any(
-        [*_absentee_problems(session, contacts, machines, told), *(_stray_problems(session) if has_api else ())]
+        [
+            *_absentee_problems(session, contacts, machines, marker.sent),
+            *(_stray_problems(session) if has_api else ()),
+            *_locked_volume_problems(session, doomed),
+        ]
     )
-    doomed = in_parallel(lambda node: _sentence(session, machines[node]), machines)
-    store = Store(session) if has_api and not told else None
+    store = Store(session) if has_api else None
     session.say(
         "\n".join(f"{node.name}: {line}." for node, each in doomed.items() for line in each.lines) or "Nothing to do."
     )
@@ -55,14 +66,19 @@ def destroy(session: Session, nodes: Sequence[Node]) -> dict[Node, Doomed]:
     with session.without_lease():
         # A worker that came back unwiped would have no API without the control planes.
         for is_controlplane in (False, True):
-            _wipe(session, {node: each for node, each in doomed.items() if node.is_controlplane == is_controlplane})
+            group = {node: each for node, each in doomed.items() if node.is_controlplane == is_controlplane}
+            _wipe(session, group, marker)
+    for node, each in doomed.items():
+        if each.lost:
+            session.say(f"{node.name}: lost with the wipe: {'; '.join(loss.subject for loss in each.lost)}.")
     return doomed
 
 
-def _told_before(session: Session) -> set[str]:
-    """A wiped machine takes an address from DHCP, and so may never be seen again."""
-    mark = session.cluster.folder.destroyed
-    return set(mark.read_text().split()) if mark.exists() else set()
+def _node_id(session: Session, machine: Machine) -> str:
+    identity = session.talos.spec(machine.address, "identities")
+    if identity is None:
+        raise Unreachable(f"{machine.address} does not report its node ID yet. {RUN_AGAIN}")
+    return str(identity["nodeId"])
 
 
 def _settled_contacts(session: Session, told: set[str]) -> dict[Node, Contact]:
@@ -99,9 +115,16 @@ def _absentee_problems(
     for node, found in contacts.items():
         if node in ours or found.access is Access.MAINTENANCE:
             continue
-        if found.access is not Access.SILENT:
+        is_named = node.name in session.settings.confirm
+        if found.access is Access.MEMBER or (found.access is Access.FOREIGN and is_named):
             session.warn(Problem("the machine", "it is another cluster's, and is not touched", hosts=(node.name,)))
-        elif node.name in {*told, *session.settings.confirm}:
+        elif found.access is Access.FOREIGN:
+            # With a stale bundle, this cluster's own machines look the same.
+            problem = contact_problem(session, node, found)
+            yield replace(problem, remedy=f"{problem.remedy} If it is another cluster's, add it to talos_confirm.")
+        elif found.is_on:
+            yield contact_problem(session, node, found)
+        elif is_named or node.name in told:
             cause = "it does not answer, so its disk may still hold the cluster's keys"
             session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
         else:
@@ -119,21 +142,36 @@ def _stray_problems(session: Session) -> Iterator[Problem]:
                 session.warn(Problem(stray.node_name, cause))
 
 
-def _sentence(session: Session, machine: Machine) -> Doomed:
+def _locked_volume_problems(session: Session, doomed: Mapping[Node, Doomed]) -> Iterator[Problem]:
+    """Naming the cluster is the consent to lose what is wiped. It does not cover a volume that is meant to stay."""
+    for node, each in doomed.items():
+        locked = (loss for loss in each.lost if loss.kind is LossKind.LOCKED)
+        yield from (problem.on(node.name) for problem in local_data_problems(session, locked))
+
+
+def _sentence(session: Session, machine: Machine, workloads: Workloads) -> Doomed:
     talos, address = session.talos, machine.address
     wipe = retirement_wipe(talos, address, with_data=session.cluster.allows("wipe_data_disks"))
-    disks = {disk.dev_path: disk for disk in read_disks(talos, machine.contact)}
+    contents = read_contents(session, machine)
+    disks = {disk.dev_path: disk for disk in contents.disks}
     system = (talos.spec(address, *SYSTEM_DISK) or {}).get("devPath", "")
     others = {path: disk for path, disk in disks.items() if disk.is_physical and path != system and not disk.is_blank}
     if session.cluster.allows("wipe_data_disks"):
         # Ceph takes whole disks past Talos.
         wipe = replace(
-            wipe, disks=sorted({*wipe.disks, *(path for path, disk in others.items() if disk.content == "bluestore")})
+            wipe,
+            disks=sorted({*wipe.disks, *(path for path, disk in others.items() if disk.content == CEPH_SIGNATURE)}),
         )
-    kept = (f"{disk} keeps its data" for path, disk in others.items() if path not in wipe.disks)
-    folders = "".join(f", with {each}" for each in endangered_folders(talos, address))
-    lines = [f"{', '.join(wipe.partitions)} on {disks.get(system, system)} are wiped{folders}"]
-    return Doomed(machine, wipe, [*lines, *(f"{disks.get(path, path)} is wiped whole" for path in wipe.disks), *kept])
+    everyone = [node["metadata"]["name"] for node in workloads.nodes]
+    lost = losses(wipe, contents, workloads, session.presets.storages.values(), wiped_too=everyone)
+    affected = {*wipe.disks, *(loss.disk for loss in lost)}
+    lines = [
+        f"{', '.join(wipe.partitions)} on {disks.get(system, system)} are wiped",
+        *(f"{disks.get(path, path)} is wiped whole" for path in wipe.disks),
+        *(f"{loss.subject} will be lost" for loss in lost),
+        *(f"{disk} keeps its data" for path, disk in others.items() if path not in affected),
+    ]
+    return Doomed(machine, wipe, lines, lost)
 
 
 def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> None:
@@ -143,14 +181,15 @@ def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> N
         session.warn(Problem("etcd", str(error)))
 
 
-def _wipe(session: Session, doomed: Mapping[Node, Doomed]) -> None:
+def _wipe(session: Session, doomed: Mapping[Node, Doomed], marker: DestroyMarker) -> None:
     boots = in_parallel(lambda node: session.talos.boot_id(doomed[node].machine.address), doomed)
-    prepare_out(session.cluster.folder)
-    names = sorted({*_told_before(session), *(node.name for node in doomed)})
-    write_if_changed(session.cluster.folder.destroyed, "".join(f"{name}\n" for name in names))
+    marker.sent.update(node.name for node in doomed)
+    marker.write(session.cluster.folder)
     in_parallel(lambda node: doomed[node].wipe.send(session, doomed[node].machine.address), doomed)
-    in_parallel(
+    was_seen = in_parallel(
         lambda node: await_maintenance(session, node, doomed[node].machine, boots[node], RUN_AGAIN),
         doomed,
         SOCKET_WORKERS,
     )
+    marker.confirmed.update(node.name for node in doomed if was_seen[node])
+    marker.write(session.cluster.folder)

@@ -55,6 +55,9 @@ def remove(session: Session, node: Node) -> Removal:
             cause = "it does not answer, so it was not wiped, and its disk may still hold the cluster's keys"
             remedy = "Erase the disk. If the machine comes back, run remove.yml for it again."
             session.warn(Problem("the machine", cause, remedy, (node.name,)))
+        elif departure.contact.access is Access.FOREIGN:
+            cause = "it has another certificate authority than this bundle's, so it was not wiped"
+            session.warn(Problem("the machine", cause, "Check that it is another cluster's.", (node.name,)))
         _forget(session, departure)
         return removal
 

@@ -17,19 +17,24 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from .turns import note, read_turn
 
+REMAKE = "It has to be made anew for the new name afterwards."
+
 
 def rename_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     old, new = plan.node_names
     if new and session.kubernetes.get(NODE, new):
         remedy = "Two machines would share it. Rename or remove that one first, in a run of its own."
         yield Problem("talos_hostname", f"the cluster has a Node {new} already", remedy)
-    if old and not session.cluster.allows("local_data"):
-        remedy = "Make it anew for the new name afterwards, and add local_data to talos_allow."
-        for loss in rename_losses(session, old):
-            yield Problem(loss.subject, loss.cause, remedy)
+    if not old:
+        return
+    for loss in _losses(session, old):
+        if session.cluster.allows("local_data"):
+            session.warn(Problem(loss.subject, loss.cause, REMAKE, (plan.node.name,)))
+        else:
+            yield Problem(loss.subject, loss.cause, f"{REMAKE} To accept that, add local_data to talos_allow.")
 
 
-def rename_losses(session: Session, old_name: str) -> list[Loss]:
+def _losses(session: Session, old_name: str) -> list[Loss]:
     workloads, storages = read_workloads(session.kubernetes), session.presets.storages.values()
     return losses(Wipe(()), Contents(old_name), workloads, storages, renames=True)
 
@@ -40,6 +45,8 @@ def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     if turn is None or not turn.renames or machine.node_name in (None, old := node_name(session.records, node)):
         return False
     guards.require_no_losses(session, Outage({node: old}, turn.purpose, [node]))
+    if lost := _losses(session, old):
+        session.say(f"{node.name}: left without a Node: {'; '.join(loss.subject for loss in lost)}.")
     guards.delete_node(session, old)
     record_identities(session, {node: machine})
     note(session.records, node, renames=False)

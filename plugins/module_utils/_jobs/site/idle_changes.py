@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from ..._base.errors import Problem
 from ..._clients.talos_api import TalosApi
 from ..._cluster.configure.plan import NodePlan
+from ..._cluster.configure.volume_changes import relocation_effect
 from ..._cluster.machines.install_disk import install_disk_problems, kept_disk_problems
 from ..._cluster.machines.observe import SYSTEM_DISK, read_disks
 from ..._config import paths
 from ..._config.compare import ABSENT
-from ..._config.impact import PARTITIONS, concerns
+from ..._config.impact import PARTITIONS, concerns, relocates_volume
 from ..._talos.forms import install_disk_of
 
 CLUSTER_NAME = list(map(paths.parse, ("cluster.clusterName", "KubeClusterConfig.clusterName")))
@@ -26,6 +27,8 @@ def idle_change_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
             cause = f"cluster {difference.before} only gets the label {difference.after}, and keeps its keys and data"
             remedy = "New client configs and snapshots bear the new name; the old snapshots are no longer pruned."
             yield Problem("talos_cluster_name", cause, remedy)
+        elif relocates_volume(difference):
+            yield Problem(str(difference.path[0]), relocation_effect(difference))
         elif concerns(difference, PARTITIONS) and "provisioning" in difference.path:
             cause = "a volume that exists stays on its disk, with its size and its data"
             yield Problem(

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._base.errors import name_some
+from ..._base.parallel import in_parallel
 from ..._cluster.configure.plan import Action, NodePlan, Plan, pending_upgrades
+from ..._cluster.machines.install_disk import describe_install
+from ..._cluster.machines.observe import read_disks
 from ..._cluster.session import Session
 from ..._cluster.state import Phase
 from ..._config import impact
 from ..._config.changes import Change, describe
+from ..._talos.forms import install_disk_of
 from .cluster_notes import cluster_notes
 from .network.review import network_drift
 
@@ -63,6 +67,9 @@ class PlanReport:
         for node, node_plan in plan.nodes.items():
             self.entries.setdefault(Entry.of(session, node_plan), []).append(node.name)
         self._pending = list(_pending_for_cluster(session, plan))
+        blank = [node for node, each in plan.nodes.items() if each.machine.is_new and not each.machine.kept_disk]
+        erased = in_parallel(lambda node: _erased_disk(session, plan.nodes[node]), blank)
+        self._erased = {node.name: disk for node, disk in erased.items()}
 
     @property
     def differs(self) -> bool:
@@ -85,6 +92,7 @@ class PlanReport:
             "differs": self.differs,
             "notes": self.notes,
             "skipped": {node.name: reason for node, reason in self._plan.skipped.items()},
+            "erased_disks": self._erased,
             "groups": [
                 {
                     "hosts": hosts,
@@ -101,6 +109,7 @@ class PlanReport:
         lines = [f"Cluster {self._session.cluster.name} is {self._plan.state.phase.value}.", *self.notes]
         for entry, hosts in self.entries.items():
             lines.append(f"{name_some(hosts)}: {entry.headline}")
+            lines += (f"    {line}" for line in self._erasures(hosts))
             if with_diffs or entry.action is Action.WAIT:
                 lines += (f"    {line}" for line in entry.diff_lines())
         return "\n".join(lines)
@@ -110,9 +119,19 @@ class PlanReport:
         blocks = [f"# Plan for cluster {self._session.cluster.name}", verdict, *self.notes]
         for entry, hosts in self.entries.items():
             blocks += [f"## {name_some(hosts)}", f"{entry.headline[0].upper()}{entry.headline[1:]}."]
+            if erasures := self._erasures(hosts):
+                blocks.append("\n".join(f"- {line}" for line in erasures))
             if entry.changes:
                 blocks.append("\n".join(["````diff", *entry.diff_lines(), "````"]))
         return "\n\n".join(blocks) + "\n"
+
+    def _erasures(self, hosts: list[str]) -> list[str]:
+        return [f"{host} erases {self._erased[host]}" for host in hosts if host in self._erased]
+
+
+def _erased_disk(session: Session, plan: NodePlan) -> str:
+    wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
+    return describe_install(wanted, list(read_disks(session.talos, plan.machine.contact)))
 
 
 def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:

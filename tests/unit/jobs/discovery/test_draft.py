@@ -58,6 +58,7 @@ def test_too_many_or_unclear_addresses_are_refused(written, cause):
             blank(LARGE, replace(SMALL, partitions=[Partition("EFI", "vfat", BOOT_PARTITION_TYPES[0])])),
             {"serial": "S2"},
         ),
+        (blank(replace(SMALL, content="bluestore"), replace(LARGE, partitions=[Partition("tank", "zfs")])), None),
         (blank(LARGE, replace(SMALL, serial="S2")), {"wwid": "w.1"}),
         (blank(replace(SMALL, serial="{{ lookup('pipe', 'id') }}", wwid="*", model="a\nb: c")), {"busPath": "/pci/1"}),
         (blank(replace(SMALL, transport="", symlinks=["/dev/disk/by-id/wwn-1"])), "/dev/disk/by-id/wwn-1"),

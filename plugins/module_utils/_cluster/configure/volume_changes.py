@@ -1,0 +1,38 @@
+"""Config changes after which a volume's mount point no longer leads to its data."""
+
+from collections.abc import Iterator, Sequence
+
+from ..._base.errors import Problem
+from ..._config.compare import Difference
+from ..._config.impact import relocates_volume
+from ..._talos.machine import Machine
+from ..machines.wipe import disk_of
+from ..session import Session
+
+ID_PREFIXES = {"UserVolumeConfig": "u-", "ExistingVolumeConfig": "e-"}
+
+
+def volume_change_problems(session: Session, machine: Machine, differences: Sequence[Difference]) -> Iterator[Problem]:
+    relocations = [difference for difference in differences if relocates_volume(difference)]
+    if not relocations or session.cluster.allows("local_data"):
+        return
+    statuses = {volume.id: volume.spec for volume in session.talos.get(machine.address, "volumestatus")}
+    for difference in relocations:
+        name = difference.document["name"]
+        status = statuses.get(f"{ID_PREFIXES[difference.document['kind']]}{name}", {})
+        place = "EPHEMERAL" if status.get("type") == "directory" else disk_of(status)
+        # A volume that never got a disk has no data to leave behind.
+        if place:
+            remedy = "Undo the change. Or save the data, add local_data to talos_allow, and run upgrade.yml."
+            subject = ": ".join([*difference.sources, str(difference.path[0])])
+            yield Problem(subject, relocation_effect(difference, place), remedy)
+
+
+def relocation_effect(difference: Difference, place: str = "its present disk") -> str:
+    mount_point = f"/var/mnt/{difference.document['name']}"
+    if difference.path[1] == "volumeType":
+        return f"from the next boot {mount_point} is a volume of the new type, and its data stays behind on {place}"
+    return (
+        f"Talos finds this volume only by its selector, so the next boot mounts whatever the new selector matches at "
+        f"{mount_point}. Unless that is {place}, its data stays behind there"
+    )
