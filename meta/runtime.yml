@@ -55,6 +55,7 @@ action_groups:
     - talos_shutdown
     - talos_startup
     - talos_strays
+    - talos_tags
     - talos_turn
     - talos_upgrade
     - talos_upgrade_plan

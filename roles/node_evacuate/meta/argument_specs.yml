@@ -81,8 +81,14 @@ argument_specs:
         type: int
         default: 600
       talos_gates:
-        description: Conditions that must hold before each node is drained. Each has C(name), C(api_version), C(kind)
-          and C(that), and may have C(namespace), C(selector), C(may_be_empty) and C(timeout).
+        description: Conditions that must hold before each node is drained. Each has C(name), C(that), and either
+          C(api_version) and C(kind) or C(path). It may have C(namespace), C(selector), C(may_be_empty), C(timeout)
+          and C(csi_driver).
+        type: list
+        elements: raw
+      talos_csi_ignore:
+        description: CSI drivers that keep no replicas across the cluster's nodes, and so need no gate. Common ones
+          are known.
         type: list
         elements: raw
       talos_ceph_ignore:
