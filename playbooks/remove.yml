@@ -6,6 +6,11 @@
   strategy: linear
   any_errors_fatal: true
   tasks:
+    - name: Make sure that the tags select this playbook
+      bronze.talos.talos_tags:
+      run_once: true
+      tags: always
+
     - name: Compare the cluster with the inventory
       bronze.talos.talos_strays:
       run_once: true

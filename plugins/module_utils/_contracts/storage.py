@@ -48,8 +48,8 @@ class Storage(AddOn, ABC):
     extensions: tuple[str, ...] = ()
     # Where it may keep data on the system disk, which a wipe would take along.
     folders: tuple[str, ...] = ()
-    # Whether its guard moves the data out of those folders before a node is removed.
-    moves_replicas = False
+    # The label of the pods that move the data out of those folders, at its guard's request, before a node is removed.
+    manager_label: tuple[str, str] | None = None
     # The file by which it marks any other folder that it uses as a disk.
     disk_marker = ""
     # Where it keeps programs, sockets and logs, which it makes again after a wipe.

@@ -29,7 +29,7 @@ VOLUMES = {
     "u-data": mounted("/dev/sdb", "data", "/var/mnt"),
     "r-raw": {"type": "partition", "parentLocation": "/dev/sdb"},
     "u-folder": {"type": "directory", "mountSpec": {"targetPath": "folder", "parentId": "/var/mnt"}},
-    "u-unprovisioned": {"type": "partition"},
+    "u-absent": {"type": "partition"},
     # From machine.disks.
     "/dev/sdc-1": mounted("/dev/sdc", "lib/extra", "EPHEMERAL"),
     "x-shared": {"type": "external", "mountSpec": {"targetPath": "shared", "parentId": "/var/mnt"}},
@@ -146,6 +146,7 @@ def test_a_volume_without_affinity_is_lost_where_it_has_files():
         (pod("/var/lib/app/"), "/var/lib/app"),
         (pod("/var/mnt/folder/app", owner="Job"), "/var/mnt/folder/app"),
         (pod("/var/lib", subPath="app"), "/var/lib/app"),
+        (pod("/var/lib/kubelet/app"), "/var/lib/kubelet/app"),
         (pod("/var/logbook"), "/var/logbook"),
     ],
 )
@@ -161,7 +162,7 @@ def test_a_pods_own_host_path_is_named(writer, path):
         pod("/var/lib/app", readOnly=True),
         pod("/var/lib/app", node="w2"),
         pod("/var/lib/app.sock", source={"type": "Socket"}),
-        pod("/var/log/app", "/var", "/var/lib", "/tmp/app"),
+        pod("/var/log/app", "/var", "/var/lib", "/var/lib/kubelet", "/tmp/app"),
     ],
 )
 def test_other_host_paths_do_not_count(harmless):
@@ -181,9 +182,11 @@ def test_other_disks_and_the_configs_own_files_are_not_searched():
     assert judge(files=["/var/etc/app/config", "/var/lib/extra/db", "/var/mnt/shared/db"], config=config) == {}
 
 
-def test_longhorns_replicas_on_ephemeral_are_told_from_other_data():
+def test_longhorns_replicas_on_ephemeral_are_told_from_other_data_while_it_runs():
     files = ["/var/lib/longhorn/replicas/pvc/head.img", "/var/storage/longhorn-disk.cfg"]
-    assert judge(files=files, pods=[pod("/var/storage", owner="BackingImageManager")]) == {
+    assert set(judge(files=files).values()) == {LossKind.FOLDER}
+    manager = {"metadata": {"labels": {"app": "longhorn-manager"}}}
+    assert judge(files=files, pods=[manager, pod("/var/storage", owner="BackingImageManager")]) == {
         "the folder /var/lib/longhorn/replicas": LossKind.REPLICAS,
         "the folder /var/storage": LossKind.REPLICAS,
     }
@@ -198,11 +201,12 @@ def test_a_volume_whose_keys_are_all_locked_to_state_is_lost_with_what_is_on_it(
     }
 
 
-@pytest.mark.parametrize(
-    ("wipe", "document"),
-    [(REMOVAL, encrypted(True, False)), (RESTORE, encrypted(True)), (REMOVAL, encrypted(True, name="unprovisioned"))],
-)
-def test_an_encrypted_volume_is_not_lost_while_a_key_opens_it_or_before_it_exists(wipe, document):
+def test_a_locked_volume_is_lost_also_while_its_disk_is_missing():
+    assert list(judge(config=[encrypted(True, name="absent")])) == ["the encrypted volume u-absent on a missing disk"]
+
+
+@pytest.mark.parametrize(("wipe", "document"), [(REMOVAL, encrypted(True, False)), (RESTORE, encrypted(True))])
+def test_an_encrypted_volume_is_not_lost_while_a_key_opens_it(wipe, document):
     assert judge(wipe, config=[document]) == {}
 
 

@@ -23,6 +23,9 @@ SYSTEM_FOLDERS = (
     *("/var/lock", "/var/log", "/var/lost+found", "/var/run", "/var/system", "/opt/cni", "/opt/containerd", "/opt/nri"),
     *("/var/lib/cni", "/var/lib/containerd", "/var/lib/etcd", "/var/lib/etcd.snapshot", "/var/lib/kubelet"),
 )
+KUBELET = PurePosixPath("/var/lib/kubelet")
+# Those that CSI drivers and their like mount. Any other path in the kubelet's folder is a pod's own.
+KUBELET_FOLDERS = ("device-plugins", "pki", "plugins", "plugins_registry", "pod-resources", "pods", "seccomp")
 VOLUME_PREFIXES = {"UserVolumeConfig": "u-", "RawVolumeConfig": "r-"}
 ONLY_HERE = "its data is only on this machine, and would be wiped"
 
@@ -106,9 +109,9 @@ class _Judge:
         cause = "all its keys have lockToState, so it cannot be decrypted once STATE is wiped"
         for name in self._locked():
             if not self._is_wiped(name):
-                yield Loss(
-                    LossKind.LOCKED, f"the encrypted volume {name} on {self._disk(name)}", cause, self._disk(name)
-                )
+                # One whose disk is missing at the moment is lost just the same.
+                disk = self._disk(name)
+                yield Loss(LossKind.LOCKED, f"the encrypted volume {name} on {disk or 'a missing disk'}", cause, disk)
 
     def data(self) -> Iterator[Loss]:
         named = [*self._persistent_volumes(), *self._host_paths()]
@@ -147,14 +150,15 @@ class _Judge:
 
     def _host_paths(self) -> Iterator[tuple[Loss, PurePosixPath]]:
         """A path that is above a system folder, such as /var, is there to look at the machine. It holds no data."""
-        recognised = [*self._system_folders(), *self._storage_folders()]
+        recognised = {*self._system_folders(), *self._storage_folders()} - {KUBELET}
+        recognised.update(KUBELET / name for name in KUBELET_FOLDERS)
         for pod in self.workloads.pods:
             if _is_node_agent(pod) or dig(pod, "spec", "nodeName", default="") != self.contents.node_name:
                 continue
             for path in _written_paths(pod):
                 if any(path.is_relative_to(each) or each.is_relative_to(path) for each in recognised):
                     continue
-                if self._volume_at(path) == EPHEMERAL and self._is_lost(path) and not self._holds_replicas(path):
+                if self._volume_at(path) == EPHEMERAL and self._is_lost(path) and not self._storage_at(path):
                     yield Loss(LossKind.VOLUME, f"the hostPath {path} of pod {full_name(pod)}"), path
 
     def _folders(self, named: Sequence[PurePosixPath]) -> Iterator[Loss]:
@@ -165,7 +169,7 @@ class _Judge:
         recognised = {*self._system_folders(), *self._agent_folders(), *self._mounts(), *candidates, *named}
         for root in ON_EPHEMERAL:
             for path in self._unrecognised(root, {USER_VOLUMES, *recognised}):
-                candidates[path] = LossKind.REPLICAS if self._holds_replicas(path) else LossKind.FOLDER
+                candidates[path] = self._folder_kind(self._storage_at(path))
         for path, kind in sorted(candidates.items()):
             if self._volume_at(path) == EPHEMERAL and self.contents.list_folder(str(path)):
                 yield Loss(kind, f"the folder {path}")
@@ -187,11 +191,7 @@ class _Judge:
         return [_path(each) for each in (*SYSTEM_FOLDERS, *of_storages, *(file["path"] for file in files))]
 
     def _storage_folders(self) -> dict[PurePosixPath, LossKind]:
-        return {
-            _path(folder): LossKind.REPLICAS if storage.moves_replicas else LossKind.FOLDER
-            for storage in self.storages
-            for folder in storage.folders
-        }
+        return {_path(folder): self._folder_kind(storage) for storage in self.storages for folder in storage.folders}
 
     def _agent_folders(self) -> set[PurePosixPath]:
         """Those of any node, since this one may have lost its pods. Mounting all of /var/lib accounts for nothing."""
@@ -199,9 +199,17 @@ class _Judge:
         system = self._system_folders()
         return {path for path in paths if not any(each.is_relative_to(path) for each in system)}
 
-    def _holds_replicas(self, path: PurePosixPath) -> bool:
+    def _storage_at(self, path: PurePosixPath) -> Storage | None:
+        """The storage system that uses this folder as a disk."""
         names = self.contents.list_folder(str(path))
-        return any(storage.disk_marker in names for storage in self.storages)
+        return next((storage for storage in self.storages if storage.disk_marker in names), None)
+
+    def _folder_kind(self, storage: Storage | None) -> LossKind:
+        """Nothing moves the replicas that a storage system left behind when it was uninstalled."""
+        labels = (dig(pod, "metadata", "labels", default={}).items() for pod in self.workloads.pods)
+        label = storage.manager_label if storage else None
+        is_running = label is not None and any(label in each for each in labels)
+        return LossKind.REPLICAS if is_running else LossKind.FOLDER
 
     def _node(self) -> Document | None:
         return next(
@@ -240,7 +248,7 @@ class _Judge:
         for kind, prefix in VOLUME_PREFIXES.items():
             for document in self.contents.config.of_kind(kind):
                 name, keys = f"{prefix}{document['name']}", dig(document, "encryption", "keys", default=[])
-                if keys and all(key.get("lockToState") for key in keys) and self._disk(name):
+                if keys and all(key.get("lockToState") for key in keys):
                     yield name
 
 

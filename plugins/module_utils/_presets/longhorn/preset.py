@@ -45,7 +45,7 @@ class LonghornClient(Storage):
 class LonghornV1(LonghornClient):
     # Where it keeps replicas when it was given no disk.
     folders = ("/var/lib/longhorn/replicas",)
-    moves_replicas = True
+    manager_label = ("app", "longhorn-manager")
     disk_marker = "longhorn-disk.cfg"
     runtime_folders = ("/var/lib/longhorn", "/var/lib/iscsi", "/var/lib/nfs")
     csi_drivers = ("driver.longhorn.io",)
