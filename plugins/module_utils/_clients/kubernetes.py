@@ -7,7 +7,9 @@ would leave behind.
 import json
 import ssl
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -242,6 +244,20 @@ def foreign_reason(server: str, identity: ClientIdentity) -> str | None:
             pool.request("GET", f"{server}/readyz")
         except urllib3.exceptions.HTTPError as error:
             return _cause(error)
+    return None
+
+
+def read_unverified(servers: Sequence[str], identity: ClientIdentity, path: str) -> Document | None:
+    """From the first server that gives it, whoever that is. Only a signature inside the answer can make it trusted."""
+    context = tls_context(identity)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    with urllib3.PoolManager(ssl_context=context, timeout=TIMEOUT, retries=False) as pool, warnings.catch_warnings():
+        warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+        for server in servers:
+            with suppress(urllib3.exceptions.HTTPError, ValueError):
+                if (response := pool.request("GET", server + path)).status == 200:
+                    return dict(response.json())
     return None
 
 

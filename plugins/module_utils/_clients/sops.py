@@ -4,13 +4,26 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+import yaml
+
 from .._base.errors import Problem, Refusal, TalosError
+from .._base.yaml_text import dig
 from .program import Output, Piped, Program
 
 ENCRYPTED_VALUE = "ENC[AES256_GCM,"
 # At the top level: a plain patch may embed an encrypted manifest.
 METADATA = re.compile(r'^(?:sops:|sops_version=|\[sops\]$)|\A\s*\{(?s:.)*[^\\]"sops"\s*:', re.MULTILINE)
 FORMATS = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".env": "dotenv", ".ini": "ini"}
+# The fields that name a master key in a file's metadata, by the kind of key.
+KEY_FIELDS = {
+    "age": ("recipient",),
+    "pgp": ("fp",),
+    "kms": ("arn",),
+    "gcp_kms": ("resource_id",),
+    "hckms": ("key_id",),
+    "azure_kv": ("vault_url", "name"),
+    "hc_vault": ("vault_address", "engine_path", "key_name"),
+}
 NO_KEY = 128
 # A hardware token may wait for a touch.
 TIMEOUT = 120
@@ -43,6 +56,10 @@ class Sops:
         if done.code:
             remedy = "It needs a creation rule for this path, in a .sops.yaml in its folder or above."
             raise Refusal(Problem(str(like), f"sops cannot encrypt for it: {_first_line(done)}", remedy))
+        if like.is_file() and (dropped := _recipients(like.read_bytes()) - _recipients(done.stdout)):
+            cause = f"its creation rule in .sops.yaml lacks {', '.join(sorted(dropped))}, who would lose access"
+            remedy = f"Add them to the rule. If they should lose access, run `sops updatekeys {like}` first."
+            raise Refusal(Problem(str(like), cause, remedy))
         return done.stdout
 
     def _run(self, path: Path, options: list[str], text: str, folder: Path | None = None, form: str = "") -> Output:
@@ -53,6 +70,21 @@ class Sops:
             )
         except TalosError as error:
             raise Refusal(Problem(str(path), f"it takes SOPS, and {error}")) from None
+
+
+def _recipients(content: str | bytes) -> set[str]:
+    """The master keys that open an encrypted YAML file, of every kind and in every key group."""
+    try:
+        metadata = dig(next(yaml.load_all(content, yaml.CSafeLoader), None), "sops", default={})
+    except yaml.YAMLError:
+        return set()
+    groups = [metadata, *dig(metadata, "key_groups", default=[])]
+    return {
+        "/".join(str(key.get(field, "")) for field in fields)
+        for group in groups
+        for kind, fields in KEY_FIELDS.items()
+        for key in dig(group, kind, default=[])
+    }
 
 
 def _first_line(done: Output) -> str:

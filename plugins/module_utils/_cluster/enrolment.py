@@ -6,6 +6,7 @@ from .._base.errors import refuse_if_any
 from .._clients.kubernetes import NAMESPACE, Kubernetes
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Contact
+from .bundles.check import FINGERPRINT, read_configs
 from .etcd.join import JOINING, await_member
 from .machines.boot_state import installed_blocker, warn_of_other_images
 from .machines.observe import contact_all, contact_problem, observe_all
@@ -23,6 +24,22 @@ def api_blocker(kubernetes: Kubernetes) -> str | None:
 
 def ensure_record(session: Session) -> bool:
     """A running cluster without a record gets one from live state, and only if the inventory agrees."""
+    changed = _ensure_stored(session)
+    if session.has_bundle and not session.check_mode:
+        _store_fingerprint(session)
+    return changed
+
+
+def _store_fingerprint(session: Session) -> None:
+    """Only if the control planes confirm it. It is no change of the cluster, and is not reported as one."""
+    annotations, bundle = session.records.notes(), session.bundle
+    if annotations.get(FINGERPRINT) == bundle.fingerprint:
+        return
+    if session.bundle_check.fits_all(bundle, read_configs(session.talos, session.cluster.controlplanes)):
+        session.records.note(FINGERPRINT, bundle.fingerprint)
+
+
+def _ensure_stored(session: Session) -> bool:
     if session.records.read():
         # Any write stores the entries under the hosts' present names.
         return bool(session.records.moves) and (session.check_mode or session.records.set())

@@ -33,16 +33,22 @@ from .._inventory.cluster import Cluster, Node
 from .._talos.bundle import Bundle
 from .._talos.client_configs import kubeconfig_identity, talosconfig_identity
 from .api_servers import ApiServers
+from .bundles.check import FINGERPRINT, WORKERS_ASKED, BundleCheck, Configs, read_configs
+from .bundles.stored import StoredBundles
 from .given_credentials import read_given
 from .machines.hardware import read_hardware
-from .record.errands import read_errand
+from .record.errands import ROTATION, errand_in, read_errand
 from .record.format import Record
 from .record.lease import Lease
+from .record.lease_keeper import LeaseKeeper
 from .record.relabel import is_in_doubt, relabel
 from .record.store import Records
 
 # A task's own certificates exist only in its memory, and must outlast the longest evacuation.
 TASK_CREDENTIAL_LIFETIME = timedelta(days=7)
+# While this file exists, the run knows the cluster to be new. Its control planes go silent as they install, and
+# the other nodes' tasks could not tell that from a cluster that is out of reach.
+SEEN_NEW = "seen-new"
 
 
 class Session:
@@ -75,6 +81,11 @@ class Session:
         self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
         self.files = UserFiles(controller, redactor)
         self.patch_files = PatchFiles(cluster, controller, self.files)
+        self.stored_bundles = StoredBundles(cluster.folder, self.files, redactor)
+        self.bundle_check = BundleCheck(self.stored_bundles, self.patch_files)
+        self._bundle_is_checked = False
+        # The bundles that a rotation holds in memory. Their files may change or vanish while it runs.
+        self._rotating: Sequence[Bundle] = ()
         redactor.learn([value for name, value in self.settings if name.endswith("_values")])
 
     @property
@@ -89,7 +100,7 @@ class Session:
         if self.settings.secrets is not None:
             bundle = Bundle.parse(self.settings.secrets, "talos_secrets")
         elif self.has_bundle:
-            bundle = self.read_bundle(path)
+            bundle = self.stored_bundles.own()
         elif self.uses_given_credentials:
             remedy = "talos_talosconfig and talos_kubeconfig replace it only together, and never to render or issue."
             raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
@@ -102,23 +113,51 @@ class Session:
         return bundle
 
     def read_bundle(self, path: Path) -> Bundle:
-        bundle = Bundle.parse(self.files.read(path).text, str(path))
-        self.redactor.learn(bundle.data)
-        return bundle
+        return self.stored_bundles.read(path)
 
-    def reload_bundle(self) -> None:
-        """After a rotation has changed its files. The clients stay the same objects, since others hold them."""
-        for name in ("bundle", "renderer", "talos_identity", "kubernetes_identity"):
+    def use_bundle(self, bundle: Bundle, rotating: Sequence[Bundle] = ()) -> None:
+        """Act with this bundle, and also trust the CAs of those in `rotating`. The clients stay the same objects."""
+        for name in ("renderer", "talos_identity", "kubernetes_identity"):
             vars(self).pop(name, None)
+        self.bundle, self._rotating, self._bundle_is_checked = bundle, rotating, False
         self.talos.use(self.talos_identity)
         self.kubernetes.use(self.kubernetes_identity)
+        LeaseKeeper(self.cluster, self.controller).use(self.kubernetes_identity)
 
     def trusted(self, authority: str) -> bytes:
         """The bundle's CA of that name. In a rotation, a node may show a certificate from the old one or the new."""
-        folder = self.cluster.folder
-        others = (folder.outgoing, folder.incoming) if folder.is_rotating else ()
-        bundles = (self.bundle, *(self.read_bundle(each.secrets) for each in others))
-        return b"".join(dict.fromkeys(bundle.authority(authority).pem for bundle in bundles))
+        folder, others = self.cluster.folder, self._rotating
+        if folder.is_rotating and not others:
+            others = [self.read_bundle(each.secrets) for each in (folder.outgoing, folder.incoming)]
+        return b"".join(dict.fromkeys(bundle.certificate(authority) for bundle in (self.bundle, *others)))
+
+    def bundle_problem(self, *, ask_api: bool, configs: Configs | None = None) -> Problem | None:
+        """Why the secrets bundle is not the cluster's. `configs` are the control planes', if they were just read."""
+        uses_bundle = "bundle" in vars(self) or not (self.settings.talosconfig and self.settings.kubeconfig)
+        if self._rotating or not (self.has_bundle and uses_bundle):
+            return None
+        if not ask_api and (self.cluster.folder.is_rotating or self.run_file(SEEN_NEW).exists()):
+            return None
+        annotations = self.records.notes() if ask_api else {}
+        # No one bundle describes the nodes during a rotation, which keeps the other jobs out by itself.
+        if (errand := errand_in(annotations)) and errand.job == ROTATION:
+            return None
+        recorded, passed = annotations.get(FINGERPRINT), self.run_file(f"bundle-{self.bundle.fingerprint}")
+        if not configs:
+            if recorded == self.bundle.fingerprint or (recorded is None and passed.exists()):
+                return None
+            configs = read_configs(self.talos, self.cluster.controlplanes)
+        if not configs:
+            workers = [node for node in self.all_nodes() if not node.is_controlplane]
+            configs = read_configs(self.talos, workers[:WORKERS_ASKED])
+        if not (problem := self.bundle_check.problem(self.bundle, recorded, configs)):
+            passed.touch()
+        return problem
+
+    def require_current_bundle(self, *, ask_api: bool) -> None:
+        if not self._bundle_is_checked and (problem := self.bundle_problem(ask_api=ask_api)):
+            raise Refusal(problem)
+        self._bundle_is_checked = True
 
     @cached_property
     def renderer(self) -> Renderer:
@@ -195,11 +234,14 @@ class Session:
         """The clients call this. Others need it only before they read a gate, or let another program write."""
         if self.check_mode:
             raise TalosError("A write was attempted in check mode. This is a bug in bronze.talos.")
-        if self._needs_lease:
-            # Threads may write side by side, and must share one Lease.
-            with self._claiming:
-                self.refuse_during_errand()
-                self.lease.hold()
+        # Threads may write side by side, and must share one Lease.
+        with self._claiming:
+            if not self._needs_lease:
+                self.require_current_bundle(ask_api=False)
+                return
+            self.refuse_during_errand()
+            self.require_current_bundle(ask_api=True)
+            self.lease.hold()
 
     def refuse_during_errand(self) -> None:
         if not (self.is_on_errand or self._saw_no_errand) and (errand := read_errand(self.records)):

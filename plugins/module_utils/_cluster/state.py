@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from .._base.errors import Problem, Unreachable, refuse_if_any
+from .._base.errors import Problem, Refusal, Unreachable, refuse_if_any
 from .._base.parallel import in_parallel
 from .._base.versions import Version
 from .._clients.kubernetes import ApiError
@@ -19,11 +19,8 @@ from .readiness import live_agent
 from .record.contract import contract_problems
 from .record.format import Record
 from .record.from_live_state import record_from_inventory, record_from_live_state, running_cni
+from .session import SEEN_NEW as SEEN_NEW
 from .session import Session
-
-# While this file exists, the run knows the cluster to be new. Its control planes go silent as they install, and
-# the other nodes' tasks could not tell that from a cluster that is out of reach.
-SEEN_NEW = "seen-new"
 
 
 class Phase(Enum):
@@ -72,6 +69,7 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     machines = observe_all(session, wanted)
     configs = controlplane_configs(machines)
     api_is_up = phase is Phase.RUNNING
+    _refuse_stale_bundle(session, machines, api_is_up)
     record = stored or record_from_live_state(session, configs, api_is_up)
     session.charts.recall(record.charts)
     is_taken_over = record.is_taken_over_by(settings)
@@ -83,6 +81,13 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
         proven_cni=record.proven_cni,
     )
     return ClusterState(phase, contacts, machines, record, stored is not None, basis)
+
+
+def _refuse_stale_bundle(session: Session, machines: Mapping[Node, Machine], api_is_up: bool) -> None:
+    """Before anything is compared with a render, whose differences would bury the cause."""
+    configs = {node: each.config for node, each in machines.items() if node.is_controlplane and each.config}
+    if problem := session.bundle_problem(ask_api=api_is_up, configs=configs):
+        raise Refusal(problem)
 
 
 def cni_owner(session: Session) -> str | None:

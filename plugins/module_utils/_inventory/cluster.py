@@ -59,12 +59,17 @@ class ClusterFolder:
         return self.sops_secrets if lexists(self.sops_secrets) and not lexists(plain) else plain
 
     @property
+    def secrets_files(self) -> list[Path]:
+        """Those that exist, the plain one first."""
+        return [path for path in (self.root / "secrets.yaml", self.sops_secrets) if lexists(path)]
+
+    @property
     def sops_secrets(self) -> Path:
         return self.root / "secrets.sops.yaml"
 
     @property
     def bundles(self) -> Path:
-        """Those that a rotation has replaced, each in a folder of its own."""
+        """Holds a copy of every bundle that a rotation has made or replaced, each in a folder of its own."""
         return self.root / "bundles"
 
     @property
@@ -82,8 +87,17 @@ class ClusterFolder:
 
     @property
     def retired(self) -> list["ClusterFolder"]:
-        """The newest first."""
-        return [ClusterFolder(path) for path in sorted(self.bundles.glob("until-*"), reverse=True)]
+        """The bundles that a rotation has replaced, the newest first, and then those that it has set aside."""
+        return self._copies("until-*", "leftover-*", "leftover-*/next")
+
+    @property
+    def issued(self) -> list["ClusterFolder"]:
+        """The bundles that finished rotations have made, the newest first."""
+        return self._copies("since-*")
+
+    def _copies(self, *patterns: str) -> list["ClusterFolder"]:
+        paths = (path for pattern in patterns for path in sorted(self.bundles.glob(pattern), reverse=True))
+        return [folder for folder in map(ClusterFolder, paths) if folder.secrets_files]
 
     @property
     def group_patches(self) -> Path:

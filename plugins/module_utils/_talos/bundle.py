@@ -1,5 +1,7 @@
 """The secrets bundle, in talosctl's own format."""
 
+import hashlib
+import json
 from base64 import b64decode
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +22,26 @@ REQUIRED = (
     "certs.k8sserviceaccount.key",
     *(f"certs.{name}.{part}" for name in ("os", "k8s", "k8saggregator", "etcd") for part in ("crt", "key")),
 )
+# A section of the bundle, and a key in it.
+Place = tuple[str, str]
+# Where each secret is, by its name in `talos_rotate`.
+PLACES: dict[str, list[Place]] = {
+    "talos_ca": [("certs", "os")],
+    "kubernetes_ca": [("certs", "k8s")],
+    "aggregator_ca": [("certs", "k8saggregator")],
+    "service_account": [("certs", "k8sserviceaccount")],
+    "secretbox": [("secrets", "secretboxencryptionsecret"), ("secrets", "aescbcencryptionsecret")],
+    "etcd_ca": [("certs", "etcd")],
+    "tokens": [("secrets", "bootstraptoken"), ("trustdinfo", "token")],
+    "discovery": [("cluster", "id"), ("cluster", "secret")],
+}
+
+
+def normalized(value: Any) -> str:
+    """The value at a place, in a form that is the same however it was wrapped. A certificate stands for its key."""
+    if not isinstance(value, dict):
+        return str(value or "").strip()
+    return "".join(b64decode(value.get("crt") or value.get("key") or "").decode().split())
 
 
 @dataclass(frozen=True)
@@ -42,6 +64,11 @@ class Bundle:
         if missing := [path for path in REQUIRED if not dig(data, *path.split("."))]:
             cause = "it is not a secrets bundle" if len(missing) == len(REQUIRED) else f"it lacks {', '.join(missing)}"
             raise Refusal(Problem(source, cause, remedy))
+        for section, key in (place for places in PLACES.values() for place in places):
+            try:
+                normalized(dig(data, section, key))
+            except (ValueError, TypeError):
+                raise Refusal(Problem(source, f"{section}.{key} is not base64-encoded PEM", remedy)) from None
         return cls(data, source)
 
     @classmethod
@@ -51,6 +78,20 @@ class Bundle:
     @property
     def text(self) -> str:
         return yaml_text.dump(self.data)
+
+    @property
+    def is_complete(self) -> bool:
+        """False for what a rotation could recover of a lost bundle, if that lacks a private key or a token."""
+        return all(dig(self.data, *path.split(".")) for path in REQUIRED)
+
+    def at(self, place: Place) -> str:
+        return normalized(dig(self.data, *place))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash over all secrets together, so none can be derived from it. The cluster record stores it."""
+        values = {".".join(place): self.at(place) for places in PLACES.values() for place in places}
+        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
     def cluster_id(self) -> str:
@@ -82,6 +123,12 @@ class Bundle:
     @cached_property
     def kubernetes_ca(self) -> Authority:
         return self.authority("k8s")
+
+    def certificate(self, name: str) -> bytes:
+        """The certificate of a CA, in PEM. Unlike `authority`, it needs no key."""
+        if self.data["certs"][name].get("key"):
+            return self.authority(name).pem
+        return b64decode(self.data["certs"][name]["crt"])
 
     def authority(self, name: str) -> Authority:
         pair = self.data["certs"][name]

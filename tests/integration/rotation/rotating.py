@@ -3,9 +3,13 @@
 import json
 import subprocess
 from base64 import b64decode
+from contextlib import contextmanager
+from unittest import mock
 
+import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.progress import Rotation
 from support.lab import BIN, wait_until
 
 REQUEST = {"talos_confirm": "lab", "talos_allow": "downtime"}
@@ -24,6 +28,33 @@ def values(data):
 
 def rotate(cluster, secrets, **variables):
     return cluster.module("talos_rotate", talos_rotate=secrets, **{**REQUEST, **variables})
+
+
+class Interrupted(BaseException):
+    """Stands for Ctrl-C."""
+
+
+@contextmanager
+def calling_after(step, action):
+    """Calls `action` each time that a rotation in this process has finished that step."""
+    finish = Rotation.finish
+
+    def finish_and_act(rotation, name):
+        finish(rotation, name)
+        if name == step:
+            action()
+
+    with mock.patch.object(Rotation, "finish", finish_and_act):
+        yield
+
+
+def interrupt():
+    raise Interrupted
+
+
+def rotate_until(cluster, step, secrets, **variables):
+    with calling_after(step, interrupt), pytest.raises(Interrupted):
+        rotate(cluster, secrets, **variables)
 
 
 def writes(cluster):

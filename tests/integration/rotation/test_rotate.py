@@ -94,7 +94,8 @@ def test_the_plan_names_restarts_reboots_gaps_and_what_is_left_out(cluster):
     assert list(plan["skipped_secrets"]) == ["secretbox"]
     assert any("secretbox: it is not rotated" in each for each in warnings)
     assert sum("reboots cp1" in step for step in plan["steps"]) == 4
-    assert "restarting the control planes' static pods and the kubelets" in plan["steps"][0]
+    assert "restarts apid on cp1, w1" in plan["steps"][0]
+    assert "restarting the control planes' static pods and the kubelets" in plan["steps"][1]
 
 
 def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secrets_void(cluster, tmp_path, monkeypatch):
@@ -121,7 +122,7 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     with pytest.raises(Refusal, match="the nodes may trust either bundle"):
         cluster.module("talos_restore", talos_snapshot=str(snapshot), **rotating.REQUEST)
     (stored := lab.cluster_dir / "bundles").rename(tmp_path / "away")
-    with pytest.raises(Refusal, match="lacks the bundles that it began with"):
+    with pytest.raises(Refusal, match=r"lacks the bundles that it began with.*add lost_bundle to talos_allow"):
         rotate(cluster, "all")
     (tmp_path / "away").rename(stored)
     cluster.module("talos_info", warnings=warnings)

@@ -8,7 +8,7 @@ from integration.rotation.rotating import assert_settled, bundle_of, is_refused,
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import back_up
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import bundle_files
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import rotate as rotation
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
 
@@ -77,8 +77,8 @@ def test_a_rotation_ends_without_a_machine_that_has_died_only_if_that_is_confirm
     with running_cluster(
         tmp_path, {**PATIENCE, **BARE}, controlplanes=1, workers=2, no_storage=True, talos_version="v1.14.0"
     ) as cluster:
-        switch = bundle_files.switch
-        monkeypatch.setattr(bundle_files, "switch", lambda *given: (switch(*given), cluster.lab.fault("down", "w2")))
+        switch = rotation._switch
+        monkeypatch.setattr(rotation, "_switch", lambda *given: (switch(*given), cluster.lab.fault("down", "w2")))
         with pytest.raises(DeadlineExpired, match=r"w2 to answer.*add its host to talos_confirm"):
             rotate(cluster, "talos_ca", talos_wait_timeout=15)
         monkeypatch.undo()
@@ -101,9 +101,9 @@ def test_a_moved_cluster_rotates_and_a_snapshot_from_midway_brings_no_rotation_b
         assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
         assert_settled(cluster)
 
-        midway, switch = [], bundle_files.switch
+        midway, switch = [], rotation._switch
         monkeypatch.setattr(
-            bundle_files, "switch", lambda *given: (switch(*given), midway.append(back_up(given[0], "midway")))
+            rotation, "_switch", lambda *given: (switch(*given), midway.append(back_up(given[0].session, "midway")))
         )
         assert rotate(cluster, "talos_ca")["finished"]
         cluster.lab.expect("quorum-lost", "reboot-without-a-drain")

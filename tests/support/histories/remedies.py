@@ -3,6 +3,7 @@
 import re
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.one_run import LASTING_OVERRIDES
 from support.histories.runs import Command, judged_run
 from support.histories.world import VOLUMES
 from support.lab import wait_until
@@ -96,8 +97,8 @@ def _remedy(world, text, failed):
         return Command("resume", {"talos_nodes": found[1]})
     if found := re.search(r"[Aa]dd (\w+) to talos_allow", text):
         standing = world.inventory()["all"]["vars"].get("talos_allow", [])
-        if found[1] == "downtime":
-            return again(talos_allow=",".join([*standing, "downtime"]))
+        if found[1] == "downtime" or found[1] not in LASTING_OVERRIDES:
+            return again(talos_allow=",".join([*standing, found[1]]))
         # Consent to an edit is needed by every run until the edit is carried out.
         world.project.set(talos_allow=[*standing, found[1]])
         return again()

@@ -1,5 +1,6 @@
 """Work on the whole cluster that outlasts a run, such as a shutdown. Until it ends, no other job may write."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
@@ -8,6 +9,7 @@ from ..._base.errors import Problem
 from .store import Records
 
 NOTE = "bronze.talos/errand"
+ROTATION = "rotate"
 
 
 class Errand(BaseModel, extra="allow"):
@@ -24,7 +26,11 @@ class Errand(BaseModel, extra="allow"):
 
 
 def read_errand(records: Records) -> Errand | None:
-    text = records.notes().get(NOTE)
+    return errand_in(records.notes())
+
+
+def errand_in(annotations: Mapping[str, str]) -> Errand | None:
+    text = annotations.get(NOTE)
     return Errand.model_validate_json(text) if text else None
 
 

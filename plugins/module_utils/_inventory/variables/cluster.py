@@ -99,11 +99,12 @@ class RunVariables(Variables):
     """One run"""
 
     nodes: InventoryNames = ()
-    """The hosts, or groups of them, that a node playbook acts on."""
+    """The hosts, or groups of them, that a node playbook acts on. The inventory may not set it."""
     confirm: InventoryNames = ()
-    """Consent to destroy data, naming the hosts or the cluster that it destroys."""
+    """Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may not set it."""
     allow: Annotated[tuple[Annotated[Override, AnyCase], ...], CommaSeparated] = ()
-    """Guards to override."""
+    """Guards to override. The inventory may hold only `downtime`, `ownerless_pods`, `untested`, `downgrade`,
+    `drop_extensions`, `endpoint`, `rename` and `replace_image`."""
     lock_timeout: Seconds = 300
     """Seconds after which a silent job's Lease expires."""
     wait_timeout: Seconds = 900

@@ -21,7 +21,13 @@ def ailments(session: Session, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
         }
         if found := [fault for fault, holds in faults.items() if holds]:
             yield f"{row['host']}: {', and '.join(found)}"
-    for ask in (lambda: map(str, errand_problems(session)), *(guard.casualties for guard in session.guards)):
+
+    def cluster_problems() -> Iterator[str]:
+        yield from map(str, errand_problems(session))
+        if problem := session.bundle_problem(ask_api=True):
+            yield str(problem)
+
+    for ask in (cluster_problems, *(guard.casualties for guard in session.guards)):
         try:
             yield from ask()
         except Unreadable as error:

@@ -1,6 +1,6 @@
 """A cluster at a glance. It reads only what a reader's credentials may."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -43,9 +43,8 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
         warn_of_strays(session)
         for problem in (problem for guard in session.guards for problem in guard.leftovers()):
             session.warn(problem)
-    if foreign := tuple(node.name for node in nodes if contacts[node].access is Access.FOREIGN):
-        remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
-        session.warn(Problem("the Talos API", "this run has no credentials for it", remedy, foreign))
+    for problem in _credential_problems(session, {node: contacts[node] for node in nodes}, bool(members), record):
+        session.warn(problem)
     for node in (node for node in nodes if contacts[node].remedy):
         session.warn(contact_problem(session, node, contacts[node]))
     rows = [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
@@ -53,6 +52,20 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
         if record and (armed := record.entry(row["host"]).armed):
             session.warn(Problem("its other boot slot", str(armed), armed.remedy, (row["host"],)))
     return rows
+
+
+def _credential_problems(
+    session: Session, contacts: Mapping[Node, Contact], has_members: bool, record: Record | None
+) -> Iterator[Problem]:
+    if foreign := [node for node, found in contacts.items() if found.access is Access.FOREIGN]:
+        remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
+        if session.has_bundle:
+            remedy = f"Check the address. {session.bundle_check.untrusted_remedy(contacts[foreign[0]].address)}"
+        hosts = tuple(node.name for node in foreign)
+        yield Problem("the Talos API", "this run has no credentials for it", remedy, hosts)
+    with suppress(Unreadable):
+        if has_members and (problem := session.bundle_problem(ask_api=record is not None)):
+            yield problem
 
 
 def _row(

@@ -1,6 +1,9 @@
+import shutil
+import subprocess
 from functools import partial
 from types import SimpleNamespace
 
+import pyrage
 import pytest
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret, is_encrypted
@@ -13,6 +16,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.r
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.plugin_utils._controller import AnsibleController
+from support.lab import BIN
 from support.offline import PaperCluster, bundle_text
 from support.sops import SopsKey, files_with
 
@@ -24,15 +28,16 @@ FRESH = Bundle({"cluster": {"id": "another-id", "secret": "another-secret"}}, "f
 def rotate_files(session):
     """The new bundle, and the old one's file."""
     bundles = Bundles.replacing(session.bundle, FRESH, ["discovery"])
-    bundle_files.store(session, bundles)
-    assert session.bundle.data == OLD
+    files = bundle_files.BundleFiles(session, bundles)
+    files.keep(is_switched=False)
+    assert session.stored_bundles.own().data == OLD
     with pytest.raises(Refusal, match="a rotation of its secrets is unfinished"):
         _ = session.renderer
     with pytest.raises(Refusal, match="might not outlast it"):
         issue_credentials(session)
-    bundle_files.switch(session, bundles)
-    assert session.bundle.data == bundles.new.data != OLD
-    return bundles.new.data, bundle_files.retire(session)
+    files.keep(is_switched=True)
+    assert session.stored_bundles.own().data == bundles.new.data != OLD
+    return bundles.new.data, files.retire()
 
 
 def test_a_plain_bundle_behind_a_link_is_replaced_where_it_is_and_kept_out_of_git(tmp_path):
@@ -42,7 +47,7 @@ def test_a_plain_bundle_behind_a_link_is_replaced_where_it_is_and_kept_out_of_gi
     new, retired = rotate_files(cluster.context().session)
     assert yaml.safe_load((tmp_path / "elsewhere.yaml").read_text()) == new
     assert (retired.read_text(), retired.stat().st_mode & 0o077) == (bundle_text(), 0)
-    assert (cluster.cluster_dir / "bundles" / ".gitignore").read_text() == "secrets.yaml\n"
+    assert (cluster.cluster_dir / "bundles" / ".gitignore").read_text() == "*\n"
 
 
 def test_a_bundle_in_the_vault_stays_there(tmp_path):
@@ -56,7 +61,7 @@ def test_a_bundle_in_the_vault_stays_there(tmp_path):
     new, retired = rotate_files(session)
     assert [yaml.safe_load(VAULT.decrypt(each.read_bytes())) for each in (path, retired)] == [new, OLD]
     assert files_with(tmp_path, "another-secret", OLD["cluster"]["secret"]) == []
-    assert not (cluster.cluster_dir / "bundles" / ".gitignore").exists()
+    assert not (cluster.cluster_dir / ".gitignore").exists()
 
 
 @pytest.mark.parametrize("has_plain_copy", [False, True])
@@ -68,7 +73,71 @@ def test_a_bundle_under_sops_is_encrypted_by_its_own_rule(tmp_path, monkeypatch,
     monkeypatch.setenv("SOPS_AGE_KEY", key.environment["SOPS_AGE_KEY"])
     new, retired = rotate_files(cluster.context().session)
     assert [yaml.safe_load(key.decrypt(each)) for each in (path, retired.with_name(path.name))] == [new, OLD]
-    assert files_with(tmp_path, "another-secret") == ["secrets.yaml"] * has_plain_copy
+    assert files_with(tmp_path, "another-secret") == ["secrets.yaml"] * 2 * has_plain_copy
+
+
+@pytest.fixture
+def switched(tmp_path, monkeypatch):
+    """A rotation under SOPS, just after the switch."""
+    cluster, key = PaperCluster(tmp_path), SopsKey(tmp_path)
+    (cluster.cluster_dir / "secrets.yaml").unlink()
+    path = key.encrypt("clusters/lab/secrets.sops.yaml", bundle_text())
+    monkeypatch.setenv("SOPS_AGE_KEY", key.environment["SOPS_AGE_KEY"])
+    session, committed = cluster.context().session, path.read_text()
+    bundles = Bundles.replacing(session.bundle, FRESH, ["discovery"])
+    files = bundle_files.BundleFiles(session, bundles)
+    files.keep(is_switched=True)
+    return SimpleNamespace(
+        cluster=cluster, key=key, path=path, committed=committed, session=session, bundles=bundles, files=files
+    )
+
+
+def test_a_bundle_that_git_has_reverted_is_put_back_and_keeps_a_copy(switched):
+    switched.path.write_text(switched.committed)
+    switched.files.retire()
+    (copy,) = switched.cluster.cluster_dir.glob("bundles/since-*/secrets.sops.yaml")
+    for path in (switched.path, copy):
+        assert yaml.safe_load(switched.key.decrypt(path)) == switched.bundles.new.data
+
+
+def test_files_that_vanish_during_the_run_are_written_again_from_memory(switched):
+    shutil.rmtree(switched.cluster.cluster_dir / "bundles")
+    switched.path.unlink()
+    switched.files.keep(is_switched=True)
+    assert bundle_files.read_bundles(switched.session).fingerprint == switched.bundles.fingerprint
+    assert switched.session.stored_bundles.own().data == switched.bundles.new.data
+
+
+def test_a_file_with_conflict_markers_is_kept_and_replaced_by_an_encrypted_one(switched, tmp_path):
+    switched.path.write_text(conflict := "<<<<<<< Updated upstream\n=======\n>>>>>>> Stashed changes\n")
+    bundle_files.BundleFiles(switched.session, switched.bundles).keep(is_switched=True)
+    assert yaml.safe_load(switched.key.decrypt(switched.path)) == switched.bundles.new.data
+    assert [each.read_text() for each in tmp_path.rglob("leftover-*/secrets.sops.yaml")] == [conflict]
+    assert files_with(tmp_path, "another-secret") == []
+
+
+def test_no_bundle_is_overwritten_without_a_copy(switched):
+    third = Bundles.replacing(switched.bundles.old, Bundle({"cluster": {"id": "3", "secret": "3"}}, ""), ["discovery"])
+    bundle_files.BundleFiles(switched.session, third).keep(is_switched=True)
+    kept = {each.fingerprint for each in switched.session.stored_bundles.copies()}
+    assert kept == {each.fingerprint for each in (third.old, third.new, switched.bundles.new)}
+
+
+@pytest.mark.parametrize("in_groups", [False, True])
+def test_a_recipient_that_the_creation_rule_lacks_does_not_lose_access(tmp_path, monkeypatch, in_groups):
+    cluster, key = PaperCluster(tmp_path), SopsKey(tmp_path)
+    (cluster.cluster_dir / "secrets.yaml").unlink()
+    path = key.encrypt("clusters/lab/secrets.sops.yaml", bundle_text())
+    monkeypatch.setenv("SOPS_AGE_KEY", key.environment["SOPS_AGE_KEY"])
+    teammate = str(pyrage.x25519.Identity.generate().to_public())
+    subprocess.run([BIN / "sops", "rotate", "--in-place", "--add-age", teammate, path], check=True)
+    if in_groups:
+        data = yaml.safe_load(path.read_text())
+        data["sops"]["key_groups"] = [{"age": data["sops"].pop("age")}]
+        path.write_text(yaml.safe_dump(data, sort_keys=False))
+    session = cluster.context().session
+    with pytest.raises(Refusal, match=f"lacks {teammate}, who would lose access"):
+        bundle_files.BundleFiles(session, Bundles.replacing(session.bundle, FRESH, ["discovery"]))
 
 
 def test_secrets_that_could_not_be_kept_are_never_made(tmp_path, monkeypatch):

@@ -12,10 +12,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.e
     final_levels,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.objects import restarts_harmlessly
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import PLACES, Bundles
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import gaps, plan_steps
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.work import Work
-from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
+from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import PLACES, Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab.kube.trust import Secrets
 from support.offline import PaperCluster
@@ -67,9 +67,8 @@ def test_control_planes_that_are_one_pass_apart_understand_each_other(paper):
 
 def test_what_holds_the_old_secrets_is_renewed_before_they_are_dropped():
     names = [step.name for step in plan_steps(PLACES, overlaps=True)]
-    assert names[:10] == [
-        *("accept", "switch", "issue", "restart pods", "rewrite", "trustd", "reboot", "rejoin", "drop", "forget")
-    ]
+    assert names[1:10] == ["accept", "switch", "issue", "restart pods", "rewrite", "trustd", "reboot", "rejoin", "drop"]
+    assert (names[0], names[10:12]) == ("disconnect first", ["disconnect", "forget"])
 
 
 def test_authorities_that_the_user_accepts_stay(paper):

@@ -19,7 +19,7 @@ from ...._clients.kubernetes import Kind
 from ...._cluster.machines.observe import read_config
 from ...._cluster.session import Session
 from ...._inventory.cluster import Node
-from ...._talos.bundle import Bundle
+from ...._talos.bundle import PLACES, Bundle
 from .edits import Level, Levels
 from .secrets import Bundles, account_key
 
@@ -43,11 +43,19 @@ def trial_blockers(session: Session, bundles: Bundles, node: Node, levels: Level
             continue
         if not admits(session, bundles.new, node, part):
             yield f"{node.name} refuses the new {CREDENTIALS[part]}"
-        elif admits(session, bundles.old, node, part) != (level is not Level.DROP):
+        elif can_try(bundles.old, part) and admits(session, bundles.old, node, part) != (level is not Level.DROP):
             yield f"{node.name} {'still accepts' if level is Level.DROP else 'refuses'} the old {CREDENTIALS[part]}"
     is_issued = levels.get("talos_ca") in (Level.ISSUE, Level.DROP)
     if is_issued and not handshake.greet(node.address).is_signed_by(bundles.new.talos_ca.pem):
         yield f"{node.name} still shows a certificate from the old Talos CA"
+
+
+def can_try(bundle: Bundle, part: str) -> bool:
+    """False if the bundle was lost, and no node still had the private part of this secret."""
+    if part == "bootstrap_token":
+        return bool(bundle.bootstrap_token.partition(".")[2])
+    ((section, name),) = PLACES[part]
+    return bool(bundle.data[section][name].get("key"))
 
 
 def admits(session: Session, bundle: Bundle, node: Node, part: str) -> bool:

@@ -125,6 +125,6 @@ def forget_old_secrets(rotation: Rotation) -> None:
 def published_old_authorities(rotation: Rotation, config_map: Document | None) -> Iterator[tuple[str, str, str]]:
     """Each key that has one, with its whole text and that certificate."""
     for key, name in (PUBLISHED[secret] for secret in rotation.bundles.secrets if secret in PUBLISHED):
-        text, pem = dig(config_map, "data", key, default=""), rotation.bundles.old.authority(name).pem.decode()
+        text, pem = dig(config_map, "data", key, default=""), rotation.bundles.old.certificate(name).decode()
         if pem in text:
             yield key, text, pem

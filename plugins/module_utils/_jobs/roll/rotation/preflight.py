@@ -21,14 +21,14 @@ from ...._config.compare import compare_with_live
 from ...._config.patches.origins import origins_of
 from ...._contracts.guard import Outage
 from ...._inventory.cluster import Node
-from ...._talos.bundle import Bundle
+from ...._talos.bundle import PLACES, Bundle
 from ...._talos.machine_config import MachineConfig
 from ..turns import unfinished_problem, window_has_closed
 from . import bundle_files
 from .credentials import CREDENTIALS, admits
 from .edits import also_encrypted, edited, final_levels
 from .objects import token_secrets
-from .secrets import PLACES, Bundles
+from .secrets import Bundles
 from .steps import OVERLAPS, Step, gaps, impossibilities, plan_steps
 
 
@@ -62,13 +62,8 @@ def propose(session: Session, request: Sequence[str], problems: list[Problem]) -
     problems += (problem for name, problem in impossible.items() if name in request)
     refuse_if_any(() if secrets else problems)
 
-    fresh = Bundle.parse(session.talosctl.generate_secrets(session.settings.config_contract), "the new bundle")
-    session.redactor.learn(fresh.data)
-    bundles, nodes, steps = (
-        Bundles.replacing(session.bundle, fresh, secrets),
-        list(plans),
-        plan_steps(secrets, overlaps),
-    )
+    bundles = Bundles.replacing(session.bundle, fresh_bundle(session), secrets)
+    nodes, steps = list(plans), plan_steps(secrets, overlaps)
     outages = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
     _show(session, secrets, steps, nodes, outages)
 
@@ -83,9 +78,15 @@ def propose(session: Session, request: Sequence[str], problems: list[Problem]) -
     with collecting(problems):
         Store(session)
     with collecting(problems):
-        bundle_files.sealed(session, bundles.new)
+        bundle_files.BundleFiles(session, bundles)
     refuse_if_any(problems)
     return Proposal(bundles, nodes, overlaps, outages)
+
+
+def fresh_bundle(session: Session) -> Bundle:
+    fresh = Bundle.parse(session.talosctl.generate_secrets(session.settings.config_contract), "the new bundle")
+    session.redactor.learn(fresh.data)
+    return fresh
 
 
 def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
@@ -98,12 +99,13 @@ def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
         for node in nodes
         if node not in state.machines or state.machines[node].is_new
     ]
-    problems += (
-        Problem(stray.node_name, "the inventory lacks this member, so it would be locked out", stray.remedy)
-        for stray in find_strays(session)
-    )
-    refuse_if_any(problems)
+    refuse_if_any([*problems, *unknown_member_problems(session)])
     return state, dict(plan_nodes(session, state, nodes).nodes)
+
+
+def unknown_member_problems(session: Session, remedy: str = "") -> list[Problem]:
+    cause = "the inventory lacks this member, so it would be locked out"
+    return [Problem(stray.node_name, cause, remedy or stray.remedy) for stray in find_strays(session)]
 
 
 def members(session: Session) -> list[Node]:

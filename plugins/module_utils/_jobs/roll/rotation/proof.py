@@ -9,7 +9,7 @@ from ...._clients.kubernetes import CONFIG_MAP, SECRET, Kubernetes
 from ...._cluster.machines.observe import observe
 from ...._config.compare import compare
 from ...._inventory.cluster import Node
-from .credentials import CREDENTIALS, trial_blockers
+from .credentials import CREDENTIALS, can_try, trial_blockers
 from .edits import Levels, edited, final_levels
 from .objects import AUTHORITIES, SYSTEM, published_old_authorities
 from .progress import RUN_AGAIN, Rotation
@@ -21,7 +21,8 @@ def prove(rotation: Rotation) -> list[str]:
     """What was shown, in sentences. It gives up on whatever does not hold."""
     session, levels = rotation.session, final_levels(rotation.bundles.secrets)
     controlplanes = [node for node in rotation.nodes if node.is_controlplane]
-    tried = {part: level for part, level in levels.items() if part in CREDENTIALS}
+    old = rotation.bundles.old
+    tried = {part: level for part, level in levels.items() if part in CREDENTIALS and can_try(old, part)}
     if "etcd_ca" in tried and (
         closed := [each.name for each in controlplanes if not handshake.etcd_listens(each.address)]
     ):

@@ -4,20 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...._base.errors import Problem, Refusal, Unreadable, refuse_if_any
+from ...._base.errors import Problem, Refusal, refuse_if_any
+from ...._cluster.bundles.check import FINGERPRINT, read_configs
 from ...._cluster.client_files import ensure_admin_files
 from ...._cluster.etcd.backup import back_up
-from ...._cluster.machines.observe import contact_all
-from ...._cluster.record.errands import Errand, read_errand, write_errand
+from ...._cluster.machines.connections import end_open_connections
+from ...._cluster.record.errands import NOTE, ROTATION, Errand, read_errand
 from ...._cluster.session import Session
 from ...._inventory.cluster import Node
-from ...._talos.machine import Access
-from ..turns import end_turn
-from . import bundle_files, objects, passes
-from .preflight import hook_problems, members, propose, request_problems
-from .progress import JOB, RUN_AGAIN, Progress, Rotation
+from ...._talos.bundle import PLACES, Bundle
+from . import access, bundle_files, objects, passes, resuming
+from .bundle_files import BundleFiles
+from .preflight import members, propose, request_problems
+from .progress import RUN_AGAIN, Progress, Rotation
 from .proof import prove
-from .secrets import PLACES, Bundles
+from .secrets import Bundles
 from .steps import Step, impossibilities, plan_steps
 
 NOTHING_NAMED = Problem(
@@ -37,137 +38,163 @@ class Outcome:
 
 
 def rotate(session: Session, in_play: Sequence[Node]) -> Outcome:
+    """What an earlier run has left is ended first. If that was not what this run asks for, a new rotation follows."""
     session.is_on_errand, session.uses_given_credentials, session.may_improvise_bundle = True, False, False
     problems = list(request_problems(session, in_play))
+    request: list[str] = sorted(set(session.settings.rotate))
     if fatal := list(bundle_files.storage_problems(session)):
         raise Refusal(*fatal, *problems)
-    bundles = bundle_files.read_bundles(session)
-    errand = _read_errand(session, is_begun=bundles is not None)
-    if errand and errand.job != JOB:
-        raise Refusal(errand.problem)
-    # Without an errand, stored bundles are those of a run that was killed just after its start, or just before its end.
-    if errand or (bundles and session.bundle.data != bundles.old.data):
-        rotation, outcome = _resume(session, bundles, errand, problems)
-    else:
-        rotation, outcome = _begin(session, bundles, problems)
-    if session.check_mode:
-        return outcome
-    ensure_admin_files(session)
-    for step in _steps_left(rotation):
-        session.say(step.describe(rotation.nodes))
-        if not _take(rotation, step):
-            _warn_of_pause(session, step)
-            return outcome
-        rotation.finish(step.name)
-    return _end(rotation, outcome)
+    at_hand = access.candidates(session)
+    recorded = access.read_recorded(session, at_hand)
+    if recorded and recorded.errand:
+        return _resume(session, recorded.errand, at_hand, request, problems)
+    if recorded and session.cluster.folder.is_rotating:
+        return _after_leftover(session, recorded.fingerprint, at_hand, request, problems)
+    return _begin(session, session.stored_bundles.own(), request, problems)
 
 
-def _read_errand(session: Session, *, is_begun: bool) -> Errand | None:
-    """A killed run may have left the only API server in a restart. Otherwise the preflight tells why it is silent."""
-    if is_begun:
-        return session.wait("the Kubernetes API", lambda: read_errand(session.records), lambda _: None, left=RUN_AGAIN)
-    try:
-        return read_errand(session.records)
-    except Unreadable:
-        return None
-
-
-def _begin(session: Session, stored: Bundles | None, problems: list[Problem]) -> tuple[Rotation, Outcome]:
-    # Bundles that were stored, and given to no node, still say what was asked for.
-    if not (request := sorted(set(session.settings.rotate or (stored.secrets if stored else ())))):
+def _begin(session: Session, bundle: Bundle, request: list[str], problems: list[Problem]) -> Outcome:
+    if not request:
         raise Refusal(NOTHING_NAMED, *problems)
+    session.use_bundle(bundle)
     proposal = propose(session, request, problems)
     bundles = proposal.bundles
     progress = Progress(request=request, bundles=bundles.fingerprint, overlaps=proposal.overlaps)
+    progress.describe(bundles)
     rotation = Rotation(session, bundles, proposal.nodes, progress)
-    if not session.check_mode:
-        session.before_write()
-        if errand := read_errand(session.records):
-            raise Refusal(errand.problem)
-        back_up(session, "before-rotation")
-        bundle_files.store(session, bundles)
-        rotation.save()
-    return rotation, _outcome(rotation, gaps=proposal.gaps)
+    outcome = _outcome(rotation, gaps=proposal.gaps)
+    if session.check_mode:
+        return outcome
+    session.before_write()
+    if errand := read_errand(session.records):
+        raise Refusal(errand.problem)
+    back_up(session, "before-rotation")
+    session.use_bundle(bundles.old, [bundles.old, bundles.new])
+    return _run(rotation, outcome)
 
 
 def _resume(
-    session: Session, bundles: Bundles | None, errand: Errand | None, problems: list[Problem]
-) -> tuple[Rotation, Outcome]:
-    request, folder = sorted(set(session.settings.rotate)), session.cluster.folder
-    progress = Progress.model_validate(errand.saved) if errand else None
-    if bundles is None or (progress and progress.bundles != bundles.fingerprint):
-        cause = "a rotation is unfinished, and this folder lacks the bundles that it began with"
-        remedy = "Go on where it was begun, or copy the cluster folder from there."
-        raise Refusal(Problem(str(folder.outgoing.root), cause, remedy), *problems)
-    if progress is None:
-        finished = [step.name for step in plan_steps(bundles.secrets, overlaps=True)]
-        begun_as = ["all"] if "all" in request else sorted(bundles.secrets)
-        progress = Progress(request=begun_as, bundles=bundles.fingerprint, overlaps=True, finished=finished)
-    if request not in ([], progress.request):
-        problems.append(
-            Problem("talos_rotate", "a rotation of other secrets is unfinished", "Leave it out to finish that one.")
-        )
-    rotation = Rotation(session, bundles, _still_there(session), progress, is_resumed=True)
-    refuse_if_any([*problems, *hook_problems(session, _steps_left(rotation))])
+    session: Session, errand: Errand, at_hand: list[Bundle], request: list[str], problems: list[Problem]
+) -> Outcome:
+    if errand.job != ROTATION:
+        raise Refusal(errand.problem)
+    rotation = resuming.resume(session, errand, at_hand, problems)
+    outcome, is_abandoned = _outcome(rotation), rotation.progress.is_abandoned
+    doing = "Abandoning" if is_abandoned else "Going on with"
+    session.say("\n".join([f"{doing} the rotation of {', '.join(rotation.bundles.secrets)}:", *outcome.steps]))
+    if session.check_mode:
+        return outcome
+    resuming.take_over(rotation, errand)
+    outcome = _run(rotation, outcome)
+    if is_abandoned and outcome.finished and request:
+        return _begin(session, rotation.bundles.new, request, [])
+    return outcome
+
+
+def _after_leftover(
+    session: Session, fingerprint: str | None, at_hand: list[Bundle], request: list[str], problems: list[Problem]
+) -> Outcome:
+    """The folder has the bundles of a rotation, and the cluster has none that is unfinished."""
+    current, stored = _clusters_bundle(session, fingerprint, at_hand), bundle_files.read_bundles(session)
+    refuse_if_any(problems)
+    session.use_bundle(current)
+    if stored and current.fingerprint == stored.old.fingerprint:
+        # No node has the new secrets. The stored bundles still say what was asked for.
+        return _begin(session, current, request or sorted(stored.secrets), [])
+    ended_as = bundle_files.ending_request(session)
+    if stored and current.fingerprint == stored.new.fingerprint:
+        outcome = _end_leftover(session, stored)
+    else:
+        session.say(f"the rotation in {session.cluster.folder.outgoing.root} has ended elsewhere, and is outdated")
+        outcome, ended_as = Outcome([], [], finished=not session.check_mode), None
+        if not session.check_mode:
+            bundle_files.make_own(session, current)
+            bundle_files.set_aside(session)
+            ensure_admin_files(session)
+    # Only the rerun of a command that failed at its very end has nothing more to rotate.
+    return outcome if request in ([], ended_as) else _begin(session, current, request, [])
+
+
+def _clusters_bundle(session: Session, fingerprint: str | None, at_hand: list[Bundle]) -> Bundle:
+    configs = read_configs(session.talos, session.cluster.controlplanes)
+    for bundle in at_hand:
+        session.use_bundle(bundle, at_hand)
+        configs = configs or read_configs(session.talos, session.cluster.controlplanes)
+    if not (configs or fingerprint):
+        cause = "no control plane accepts any of its bundles, so they are older than the cluster's"
+        raise Refusal(Problem(str(session.cluster.folder.root), cause, "Get the new bundle from whoever made it."))
+    problems = {bundle.fingerprint: session.bundle_check.problem(bundle, fingerprint, configs) for bundle in at_hand}
+    for bundle in at_hand:
+        if not problems[bundle.fingerprint]:
+            return bundle
+    raise Refusal(next(filter(None, problems.values())))
+
+
+def _end_leftover(session: Session, bundles: Bundles) -> Outcome:
+    finished = [step.name for step in plan_steps(bundles.secrets, overlaps=True)]
+    request = bundle_files.ending_request(session) or []
+    progress = Progress(request=request, bundles=bundles.fingerprint, overlaps=True, finished=finished)
+    session.use_bundle(bundles.new, [bundles.old, bundles.new])
+    rotation = Rotation(session, bundles, resuming.still_there(session, members(session)), progress)
     outcome = _outcome(rotation)
-    session.say("\n".join([f"Going on with the rotation of {', '.join(bundles.secrets)}:", *outcome.steps]))
-    if not session.check_mode:
-        session.before_write()
-        if read_errand(session.records) != errand:
-            raise Refusal(Problem("the rotation", "another run has just worked on it", "Run again."))
-        for node in (node for node in session.cluster.nodes if node not in rotation.nodes):
-            end_turn(session, node)
-        if "switch" in progress.finished:
-            bundle_files.switch(session, bundles)
-    return rotation, outcome
-
-
-def _still_there(session: Session) -> list[Node]:
-    """remove.yml has to wait for the rotation, so the rotation must be able to end without a machine that has died."""
-    nodes = members(session)
-    named = contact_all(session, [node for node in nodes if node.name in session.settings.confirm])
-    gone = [node for node, found in named.items() if found.access is not Access.MEMBER]
-    for node in gone:
-        remedy = "Retire it with remove.yml afterwards, and erase it before it returns."
-        session.warn(Problem(node.name, "it is left out of the rotation, and keeps the old secrets", remedy))
-    return [node for node in nodes if node not in gone]
-
-
-def _steps_left(rotation: Rotation) -> list[Step]:
-    steps = plan_steps(rotation.bundles.secrets, rotation.progress.overlaps)
-    has_work = (step for step in steps if step.nodes(rotation.nodes) or not step.roles)
-    return [step for step in has_work if step.name not in rotation.progress.finished]
+    session.say(f"the nodes have finished the rotation of {', '.join(bundles.secrets)}")
+    return outcome if session.check_mode else _end(rotation, BundleFiles(session, bundles), outcome)
 
 
 def _outcome(rotation: Rotation, gaps: Mapping[str, str] | None = None) -> Outcome:
     secrets, progress = rotation.bundles.secrets, rotation.progress
+    steps = [step.describe(rotation.nodes) for step in rotation.steps_left]
+    if progress.is_abandoned:
+        return Outcome([], steps)
     known = impossibilities(overlaps=False).items() if "all" in progress.request else ()
     left_out = {name: problem for name, problem in known if name not in secrets}
     skipped = {name: problem.cause for name, problem in left_out.items()}
     for problem in left_out.values():
         rotation.session.warn(Problem(problem.subject, f"it is not rotated, since {problem.cause}", problem.remedy))
-    return Outcome(secrets, [step.describe(rotation.nodes) for step in _steps_left(rotation)], gaps or {}, skipped)
+    return Outcome(secrets, steps, gaps or {}, skipped)
 
 
-def _take(rotation: Rotation, step: Step) -> bool:
+def _run(rotation: Rotation, outcome: Outcome) -> Outcome:
+    session, files = rotation.session, BundleFiles(rotation.session, rotation.bundles)
+    files.keep(is_switched=rotation.is_switched)
+    rotation.save()
+    ensure_admin_files(session)
+    for step in rotation.steps_left:
+        session.say(step.describe(rotation.nodes))
+        try:
+            is_done = _take(rotation, files, step)
+        finally:
+            # Git may have reverted or deleted a file during the step.
+            files.keep(is_switched=rotation.is_switched or step.way == "switch")
+        if not is_done:
+            _warn_of_pause(session, step)
+            return outcome
+        rotation.finish(step.name)
+    return _end(rotation, files, outcome)
+
+
+def _take(rotation: Rotation, files: BundleFiles, step: Step) -> bool:
     """False once the window has closed."""
     if step.way == "reboot":
         return passes.change_by_reboot(rotation, step)
     ways: dict[str, Callable[[], object]] = {
         "live": lambda: passes.change_live(rotation, step),
         "at once": lambda: passes.change_at_once(rotation, step),
-        "switch": lambda: _switch(rotation),
+        "switch": lambda: _switch(rotation, files),
         "rewrite": lambda: objects.rewrite_secrets(rotation),
         "restart pods": lambda: objects.restart_pods(rotation),
+        "disconnect": lambda: end_open_connections(rotation.session, rotation.nodes, left=RUN_AGAIN),
         "forget": lambda: objects.forget_old_secrets(rotation),
     }
     ways[step.way]()
     return True
 
 
-def _switch(rotation: Rotation) -> None:
-    bundle_files.switch(rotation.session, rotation.bundles)
-    ensure_admin_files(rotation.session)
+def _switch(rotation: Rotation, files: BundleFiles) -> None:
+    session, bundles = rotation.session, rotation.bundles
+    files.keep(is_switched=True)
+    session.use_bundle(bundles.new, [bundles.old, bundles.new])
+    ensure_admin_files(session)
 
 
 def _warn_of_pause(session: Session, step: Step) -> None:
@@ -176,15 +203,25 @@ def _warn_of_pause(session: Session, step: Step) -> None:
     session.warn(Problem("the rotation", cause, f"{RUN_AGAIN} {hurry}" if "trustd_token" in step.levels else RUN_AGAIN))
 
 
-def _end(rotation: Rotation, outcome: Outcome) -> Outcome:
-    session = rotation.session
-    outcome.proof = prove(rotation)
-    # First, or a restore of the snapshot would bring the rotation back.
-    write_errand(session.records, None)
-    back_up(session)
-    outcome.old_bundle, outcome.finished = bundle_files.retire(session), True
+def _end(rotation: Rotation, files: BundleFiles, outcome: Outcome) -> Outcome:
+    session, progress, new = rotation.session, rotation.progress, rotation.bundles.new
+    try:
+        outcome.proof = prove(rotation)
+        files.keep(is_switched=True)
+        files.mark_ending([] if progress.is_abandoned else progress.request)
+        # Before the snapshot, or a restore of that would bring the rotation back.
+        session.records.update(lambda _: None, {NOTE: None, FINGERPRINT: new.fingerprint})
+        back_up(session)
+    finally:
+        files.keep(is_switched=True)
+    old_file, outcome.finished = files.retire(), True
+    session.use_bundle(new)
     ensure_admin_files(session)
-    folder = session.cluster.folder
-    kept = f"Back up {folder.secrets}, and hand it on. Older snapshots need {outcome.old_bundle}."
+    if progress.is_abandoned:
+        session.warn(Problem("the rotation", "it was abandoned, so the secrets that it was to replace are still valid"))
+        return outcome
+    outcome.old_bundle = old_file
+    needed = old_file or "the old bundle, which is lost"
+    kept = f"Back up {session.cluster.folder.secrets}, and hand it on. Older snapshots need {needed}."
     session.say("\n".join([*outcome.proof, kept]))
     return outcome

@@ -1,4 +1,4 @@
-"""The secrets of a bundle by their names in `talos_rotate`, and the two bundles of a rotation."""
+"""The two bundles of a rotation."""
 
 import hashlib
 import json
@@ -12,18 +12,7 @@ from typing import Any
 from cryptography.hazmat.primitives import serialization
 
 from ...._base.yaml_text import dig
-from ...._talos.bundle import Bundle
-
-PLACES = {
-    "talos_ca": [("certs", "os")],
-    "kubernetes_ca": [("certs", "k8s")],
-    "aggregator_ca": [("certs", "k8saggregator")],
-    "service_account": [("certs", "k8sserviceaccount")],
-    "secretbox": [("secrets", "secretboxencryptionsecret"), ("secrets", "aescbcencryptionsecret")],
-    "etcd_ca": [("certs", "etcd")],
-    "tokens": [("secrets", "bootstraptoken"), ("trustdinfo", "token")],
-    "discovery": [("cluster", "id"), ("cluster", "secret")],
-}
+from ...._talos.bundle import PLACES, Bundle
 
 
 @dataclass(frozen=True)
@@ -44,8 +33,7 @@ class Bundles:
     @property
     def secrets(self) -> list[str]:
         """Those that differ."""
-        old, new = self.old.data, self.new.data
-        return [name for name, places in PLACES.items() if any(dig(old, *at) != dig(new, *at) for at in places)]
+        return [name for name, places in PLACES.items() if any(self.old.at(at) != self.new.at(at) for at in places)]
 
     @property
     def fingerprint(self) -> str:
@@ -68,5 +56,8 @@ def _private_key(encoded: str) -> Any:
 
 
 def account_public_key(bundle: Bundle) -> str:
+    # Of a lost bundle, only the public key may be known.
+    if known := bundle.data["certs"]["k8sserviceaccount"].get("public"):
+        return str(known)
     form = serialization.PublicFormat.SubjectPublicKeyInfo
     return str(account_key(bundle).public_key().public_bytes(serialization.Encoding.PEM, form).decode())

@@ -24,7 +24,7 @@ ETCD_PASSES = {
     Level.DROP: "Drop the old etcd CA",
 }
 
-Way = Literal["live", "reboot", "at once", "switch", "rewrite", "restart pods", "forget"]
+Way = Literal["live", "reboot", "at once", "switch", "rewrite", "restart pods", "forget", "disconnect"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Step:
             return f"{self.what}."
         if self.way == "reboot":
             return f"{self.what}: drains and reboots {names}, one at a time."
+        if self.way == "disconnect":
+            return f"{self.what}: restarts apid on {names}."
         restarts = {
             "the control planes' static pods": "controlplane" in self.roles and RESTART_STATIC_PODS & set(self.levels),
             "the kubelets": RESTART_KUBELET & set(self.levels),
@@ -57,6 +59,8 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Step]:
     paired = [name for name in ("talos_ca", "kubernetes_ca") if name in secrets] + (singles if overlaps else [])
     swapped = ([] if overlaps else singles) + (["bootstrap_token"] if "tokens" in secrets else [])
     steps = [
+        # A firewall that was just closed keeps open connections, and these could read the new secrets.
+        *_disconnect("disconnect first", secrets),
         *_live("accept", "Accept the new secrets too", _at(Level.ACCEPT, paired)),
         Step("switch", "switch", "Make the new bundle the cluster's own"),
         *_live("issue", "Use the new secrets", _at(Level.ISSUE, paired) | _at(Level.DROP, swapped)),
@@ -67,6 +71,7 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Step]:
         steps += _live("rejoin", "Let the kubelets join anew", {"kubernetes_ca": Level.DROP}, ("worker",))
     droppers = BOTH if "talos_ca" in secrets else CONTROLPLANES
     steps += _live("drop", "Drop the old secrets", _at(Level.DROP, paired), droppers)
+    steps += _disconnect("disconnect", secrets)
     if {"kubernetes_ca", "aggregator_ca", "tokens"}.intersection(secrets):
         steps.append(Step("forget", "forget", "Delete what Kubernetes itself keeps of the old secrets"))
     for level, what in ETCD_PASSES.items() if "etcd_ca" in secrets else ():
@@ -90,6 +95,12 @@ def _renewals(secrets: Collection[str], overlaps: bool) -> Iterator[Step]:
     at_boot = {} if overlaps else token
     if work := _those_needed({"Start every pod anew": has_ca or has_key, "Replace the trustd token": at_boot}):
         yield Step("reboot", "reboot", ". ".join(work), at_boot, BOTH)
+
+
+def _disconnect(name: str, secrets: Collection[str]) -> Iterator[Step]:
+    """Talos checks a client certificate only when a connection opens."""
+    if "talos_ca" in secrets:
+        yield Step(name, "disconnect", "End the open connections to the Talos API", roles=BOTH)
 
 
 def _live(name: str, what: str, levels: Levels, roles: tuple[Role, ...] = ()) -> Iterator[Step]:

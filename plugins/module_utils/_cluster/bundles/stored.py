@@ -1,0 +1,56 @@
+"""The secrets bundles in a cluster folder: the cluster's own, and the copies that rotations keep."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from ..._base.errors import Problem, Refusal, collecting
+from ..._config.redaction import Redactor
+from ..._config.user_files import UserFiles
+from ..._inventory.cluster import ClusterFolder
+from ..._talos.bundle import Bundle
+
+
+class StoredBundles:
+    def __init__(self, folder: ClusterFolder, files: UserFiles, redactor: Redactor) -> None:
+        self._folder = folder
+        self._files = files
+        self._redactor = redactor
+
+    def read(self, path: Path) -> Bundle:
+        bundle = Bundle.parse(self._files.read(path).text, str(path))
+        self._redactor.learn(bundle.data)
+        return bundle
+
+    def own(self) -> Bundle:
+        """People keep a decrypted copy beside the encrypted file, and Git updates only the encrypted one."""
+        bundle = self.read(self._folder.secrets)
+        # A run that was given the decrypted copy may have no SOPS key. The cluster's fingerprint still checks it.
+        for other in self.readable(self._folder.secrets_files[1:]):
+            if other.fingerprint != bundle.fingerprint:
+                cause = f"it holds other secrets than {other.source}"
+                remedy = "Move the outdated one out of the folder. After a git pull, that is the decrypted copy."
+                raise Refusal(Problem(bundle.source, cause, remedy))
+        return bundle
+
+    def readable(self, paths: Iterable[Path], problems: list[Problem] | None = None) -> Iterator[Bundle]:
+        """Why a file cannot be read is added to `problems`."""
+        for path in paths:
+            with collecting([] if problems is None else problems):
+                yield self.read(path)
+
+    def copies(self) -> Iterator[Bundle]:
+        """Every bundle in `bundles/`, the newest first."""
+        folder = self._folder
+        folders = [folder.incoming, *folder.issued, folder.outgoing, *folder.retired]
+        return self.readable(path for each in folders for path in each.secrets_files)
+
+    def remedy(self, is_the_clusters: Callable[[Bundle], bool]) -> str:
+        """Tells a user whose bundle is not the cluster's where to find the one that is."""
+        folder = self._folder
+        for bundles in (self.readable(folder.secrets_files), self.copies()):
+            if found := next(filter(is_the_clusters, bundles), None):
+                target = folder.root / Path(found.source).name
+                if Path(found.source) == target:
+                    return f"The cluster's is {target}: use that one."
+                return f"The cluster's is {found.source}: copy it to {target}."
+        return f"No file in {folder.root} is the cluster's. After a rotation, get the new bundle from whoever made it."
