@@ -7,9 +7,10 @@ short_description: Replace secrets of a running cluster
 description:
   - Replaces the secrets in C(talos_rotate), in passes that each end on every node before the next begins.
   - Needs C(talos_confirm) to name the cluster, and C(downtime) in C(talos_allow) for a gap in service.
-  - Saves a snapshot and stores the new bundle before any node changes. The old bundle is kept in C(bundles/).
+  - Saves a snapshot and stores the new bundle before any node changes. Both bundles are kept in C(bundles/).
   - Reboots go through the turns of a roll, one node at a time, and ask every guard.
   - After an interruption it goes on where it stopped. Until then, no other job may write to the cluster.
+  - If one of the two bundles is lost meanwhile, C(lost_bundle) in C(talos_allow) lets it end with the other.
   - It ends by trying the old credentials, reading every Secret, and issuing the talosconfig and kubeconfig anew.
   - Each run that finds no unfinished rotation begins a new one. Run it on one host of the cluster.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
@@ -31,7 +32,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 rotated:
-  description: The secrets that the rotation replaces.
+  description: The secrets that the rotation replaces. It is empty if the run only abandoned or cleared away another.
   type: list
   elements: str
   returned: success
@@ -58,7 +59,7 @@ proof:
   elements: str
   returned: success
 old_bundle:
-  description: The file that keeps the old bundle, or null while the rotation is unfinished.
+  description: The file that keeps the old bundle, or null if the rotation is unfinished or that bundle is lost.
   type: str
   returned: success
 """

@@ -7,7 +7,7 @@ import pytest
 
 from support.histories import events
 from support.histories.remedies import assert_destroyable, assert_healthy, follow_remedies
-from support.histories.runs import draw_command, judged_run
+from support.histories.runs import add_bad_luck, draw_command, judged_run
 from support.histories.world import new_world
 
 pytestmark = pytest.mark.long
@@ -20,7 +20,7 @@ def numbers(variable, default):
 
 @pytest.mark.parametrize("seed", numbers("BRONZE_SEEDS", "1,101"))
 def test_no_history_does_harm_and_the_remedies_lead_back(tmp_path, seed):
-    with new_world(tmp_path, with_operators=100 < seed <= 200, with_moves=seed > 200) as world:
+    with new_world(tmp_path, with_operators=100 < seed <= 200, with_moves=seed > 200, with_git=seed > 300) as world:
         for step in numbers("BRONZE_STEPS", "1-15"):
             # Each step has its own dice, so that leaving one out keeps the others as they were.
             chance = random.Random(f"{seed}.{step}")
@@ -29,6 +29,8 @@ def test_no_history_does_harm_and_the_remedies_lead_back(tmp_path, seed):
                 print(f"seed {seed}, step {step}: {event(world, chance)}")
             else:
                 command = draw_command(world, chance)
+                if world.checkouts:
+                    add_bad_luck(world, chance, command)
                 print(f"seed {seed}, step {step}: {command}")
                 print(f"    it ended with {judged_run(world, command).code}")
         follow_remedies(world, print)

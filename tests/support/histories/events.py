@@ -5,6 +5,7 @@ import subprocess
 import time
 from contextlib import suppress
 
+from support.histories.checkouts import DISCARDING
 from support.histories.world import CONTROLPLANES, WORKERS
 
 LIVE_PATCH = "machine: {{sysctls: {{vm.swappiness: '{}'}}}}"
@@ -162,6 +163,22 @@ def delete_pods_by_hand(world, chance):
     return f"kubectl deletes the pods {selector} in {namespace}"
 
 
+def commit(world, _):
+    world.checkouts.commit()
+    return "everything is committed"
+
+
+def pull(world, _):
+    world.checkouts.pull()
+    return "the teammate pulls"
+
+
+def discard_changes(world, chance):
+    arguments = chance.choice(DISCARDING)
+    world.checkouts.checkout(is_teammate=False).git(*arguments)
+    return f"git {' '.join(arguments)}"
+
+
 WEIGHTS = {
     rename_host: 3,
     rename_node: 1,
@@ -184,4 +201,6 @@ WEIGHTS = {
 
 def draw_event(world, chance):
     weights = WEIGHTS | ({raise_contract: 8} if world.with_moves else {})
+    if world.checkouts:
+        weights |= {commit: 8, pull: 4, discard_changes: 8}
     return chance.choices(list(weights), list(weights.values()))[0]

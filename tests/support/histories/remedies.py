@@ -82,6 +82,12 @@ def _remedy(world, text, failed):
         }
         return Command(failed.playbook, failed.variables | merged)
 
+    if world.checkouts and (by_teammate := world.checkouts.follow(text, failed.by_teammate)) is not None:
+        return Command(failed.playbook, failed.variables, by_teammate=by_teammate)
+    return _remedy_for_the_cluster(world, text, again)
+
+
+def _remedy_for_the_cluster(world, text, again):
     if found := re.search(r"(talos_\w+): [^:]*never downgraded: set it to (v[\d.]*\d)", text):
         world.project.set(**{found[1]: found[2]})
         return again()

@@ -3,11 +3,13 @@
 import json
 import signal
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
+from support.histories.checkouts import DISCARDING
+from support.histories.world import WORKERS
 from support.project import Run
 
 WEIGHTS = {"site": 6, "upgrade": 4, "remove": 3, "evacuate": 2, "resume": 2, "reboot": 2}
@@ -29,6 +31,13 @@ class Command:
     limit: list | None = None
     # After so many writes.
     kill: int = 0
+    # Whether it runs with the cluster folder of the second checkout.
+    by_teammate: bool = False
+    # A Git command that is run in its checkout after so many progress lines.
+    git: tuple = ()
+    git_after: int = 0
+    # After the kill, the same command is run again with an inventory that lacks this worker.
+    rerun_without: str = ""
 
     @property
     def options(self):
@@ -36,11 +45,19 @@ class Command:
 
     def __str__(self):
         words = [self.playbook, *self.options, *([json.dumps(self.variables)] if self.variables else [])]
-        return " ".join(words) + f", to be killed after write {self.kill}" * bool(self.kill)
+        remarks = {
+            "in the teammate's checkout": self.by_teammate,
+            f"with git {' '.join(self.git)} after line {self.git_after}": self.git,
+            f"to be killed after write {self.kill}": self.kill,
+            f"and then run again without {self.rerun_without}": self.rerun_without,
+        }
+        return ", ".join([" ".join(words), *(remark for remark, applies in remarks.items() if applies)])
 
 
 def draw_command(world, chance):
     weights = WEIGHTS | ({"rotate": 14, "upgrade": 10} if world.with_moves else {})
+    if world.checkouts:
+        weights["rotate"] = 30
     (playbook,) = chance.choices(list(weights), list(weights.values()))
     hosts = sorted(world.hosts())
     command = Command(playbook, check=chance.random() < 0.2)
@@ -73,7 +90,29 @@ def draw_command(world, chance):
     return command
 
 
+def add_bad_luck(world, chance, command):
+    """For the histories whose project is in Git."""
+    command.by_teammate = chance.random() < 0.3
+    if chance.random() < 0.5:
+        command.git, command.git_after = chance.choice(DISCARDING), chance.randrange(1, 25)
+    if command.playbook == "rotate" and not command.check and chance.random() < 0.5:
+        command.kill = chance.randrange(5, 45)
+    others = sorted(set(world.hosts(WORKERS)) - {command.variables.get("talos_nodes"), *(command.limit or ())})
+    if command.kill and others and chance.random() < 0.6:
+        command.rerun_without = chance.choice(others)
+
+
 def judged_run(world, command):
+    run = _judged_once(world, command)
+    if run.code == -signal.SIGKILL and command.rerun_without:
+        with world.without_host(command.rerun_without):
+            return _judged_once(world, replace(command, kill=0, git=()))
+    return run
+
+
+def _judged_once(world, command):
+    # `rotate` finds the cluster's bundle among the copies by itself.
+    is_stale = world.checkouts and command.playbook != "rotate" and world.checkouts.is_stale(command.by_teammate)
     plan = _plan(world) if command.playbook in ("site", "upgrade") and not command.check else None
     if command.playbook == "startup":
         world.lift_faults()
@@ -92,13 +131,19 @@ def judged_run(world, command):
         world.lab.fault("swap-disk", world.machine(command.variables["talos_nodes"]))
     harm = [each for each in world.lab.audit()[harms:] if each["kind"] not in allowed]
     assert not harm, f"harm without consent: {harm}\n{run.output}"
-    assert not any(secret in run.text for secret in _secrets(world)), "a secret is in the output"
+    secrets = _secrets(world)
+    assert not any(secret in run.text for secret in secrets), "a secret is in the output"
+    if world.checkouts:
+        history = world.checkouts.checkout(is_teammate=False).every_object()
+        assert not any(secret in history for secret in secrets), "a secret is in Git"
+    if is_stale:
+        assert world.lab.command("writes") == writes, f"it wrote with a stale bundle:\n{run.output}"
     assert not any(words in run.text for words in ("Traceback", "This is a bug")), run.output
     if command.check or command.playbook in READERS:
         assert world.lab.command("writes") == writes, f"it wrote, although it may only read:\n{run.output}"
     if run.code > 0 and not world.faults and "Gave up" not in run.text:
         assert (calls, _footprint(world)) == ([], footprint), f"it refused after a write:\n{run.output}"
-    if run.code == 0 and plan and not world.faults:
+    if run.code == 0 and plan and not world.faults and not command.by_teammate:
         _compare_with_plan(world, command, run, plan, calls)
     return run
 
@@ -106,14 +151,29 @@ def judged_run(world, command):
 def _execute(world, command):
     patience = UNDER_A_FAULT if world.faults else OTHERWISE
     variables = {f"talos_{name}_timeout": patience for name in ("wait", "drain", "evacuation")} | command.variables
+    if command.by_teammate:
+        variables["talos_cluster_dir"] = str(world.checkouts.folder(is_teammate=True))
     pidfile = world.lab.directory / "run.pid"
     world.lab.kill_after(command.kill, pidfile)
     with world.started(command.playbook, *command.options, **variables) as process:
         pidfile.write_text(str(process.pid))
-        output, _ = process.communicate(timeout=900)
+        output = _interfere(world, command, process) if command.git else process.communicate(timeout=900)[0]
+        process.wait()
     world.lab.kill_after(0, pidfile)
     assert process.returncode >= 0 or process.returncode == -signal.SIGKILL, output
     return Run(process.returncode, output)
+
+
+def _interfere(world, command, process):
+    """Returns the run's output."""
+    lines, progress = [], 0
+    for line in process.stdout:
+        lines.append(line)
+        if line.startswith("[lab]"):
+            progress += 1
+            if progress == command.git_after:
+                world.checkouts.checkout(command.by_teammate).git(*command.git)
+    return "".join(lines)
 
 
 def _plan(world):
@@ -157,6 +217,13 @@ def _footprint(world):
 
 
 def _secrets(world):
-    bundle = yaml.safe_load((world.lab.cluster_dir / "secrets.yaml").read_text())
+    if world.checkouts:
+        bundles = world.checkouts.bundles()
+    else:
+        bundles = [yaml.safe_load((world.lab.cluster_dir / "secrets.yaml").read_text())]
+    return [secret for bundle in bundles for secret in _secrets_in(bundle)]
+
+
+def _secrets_in(bundle):
     keys = (pair["key"] for pair in bundle["certs"].values())
     return [*keys, *bundle["secrets"].values(), bundle["cluster"]["secret"], bundle["trustdinfo"]["token"]]

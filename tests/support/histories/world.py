@@ -1,10 +1,14 @@
 """What a history acts on: a small cluster with volumes, and its user's inventory."""
 
+import os
 from contextlib import contextmanager
+from unittest import mock
 
 import yaml
 
-from support.rolling import SHORT_LEASE, Rolling, running_cluster
+from support.histories.checkouts import Checkouts
+from support.lab import Lab
+from support.rolling import SHORT_LEASE, Rolling
 
 VARIABLES = {"talos_argocd_enabled": False, "talos_lock_timeout": SHORT_LEASE}
 VOLUMES = {"pair": ("w1", "w2"), "solo": ("w3",)}
@@ -18,6 +22,8 @@ class World(Rolling):
         self.machines = {machine["address"]: name for name, machine in lab.machines().items()}
         # Whether its secrets are rotated, and its contract is raised.
         self.with_moves = False
+        # Set if the project is in Git, and a teammate has a checkout too.
+        self.checkouts = None
         self.faults = []
         self.earlier_inventories = []
 
@@ -39,6 +45,14 @@ class World(Rolling):
     def machine(self, host):
         return self.machines[self.hosts()[host]["ansible_host"]]
 
+    @contextmanager
+    def without_host(self, host):
+        variables = self.project.drop_host(host)
+        try:
+            yield
+        finally:
+            self.project.add_host(WORKERS, host, **variables)
+
     def lift_faults(self):
         for name, machine in self.faults:
             self.lab.fault("up" if name == "down" else "clear", machine)
@@ -46,11 +60,22 @@ class World(Rolling):
 
 
 @contextmanager
-def new_world(directory, with_operators, with_moves):
-    variables = VARIABLES | ({"talos_config_contract": "v1.11"} if with_moves else {})
-    with running_cluster(directory, variables, workers=3, spare=1) as cluster:
-        world = World(cluster.lab)
+def new_world(directory, with_operators, with_moves, with_git):
+    with Lab(directory, workers=3, spare=1) as lab, mock.patch.dict(os.environ):
+        world = World(lab)
         world.with_moves = with_moves
+        world.project.set(**VARIABLES)
+        if with_moves:
+            world.project.set(talos_config_contract="v1.11")
+        if with_git:
+            world.checkouts = Checkouts(directory)
+            world.project.set(talos_encrypt_secrets="sops")
+            for environment in (os.environ, world.project.environment):
+                environment.update(world.checkouts.key.environment)
+        world.project.run("site")
+        world.new_writes()
+        if with_git:
+            world.checkouts.share()
         world.lab.kube("longhorn-install")
         for name, hosts in VOLUMES.items():
             world.add_volume(name, *hosts)
