@@ -40,7 +40,9 @@ class Folders:
         self._files[host.name, _SYSTEM].clear()
 
     def _filesystem(self, host: Host, path: str) -> dict[str, bytes | None] | None:
-        """None if the path is on a volume that cannot be read."""
+        """None if the machine is off, or the path is on a volume that cannot be read."""
+        if not host.up:
+            return None
         for mount in host.volumes:
             if path.startswith(f"{mount}/"):
                 return self._files[host.name, host.filesystems[mount]] if mount in host.filesystems else None
