@@ -16,13 +16,14 @@ import yaml
 from grpclib import GRPCError, Status
 
 from lab.factory import minor
-from lab.talos import boot_loader, descriptors, pki, validation
+from lab.talos import descriptors, pki, validation
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.disks import FIXED_PARTITIONS, Disk
 from lab.talos.etcd import etcd_series
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources.block import folder_volumes
 from lab.talos.resources.catalogue import service_states
+from lab.talos.rpc import boot_loader
 from lab.talos.rpc.etcd import CHUNK, DATABASE, read_database
 from lab.talos.sequences import Sequencer
 
