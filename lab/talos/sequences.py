@@ -71,6 +71,7 @@ class Sequencer:
             return
         machine.image = image
         machine.boot = Boot(config=machine.stored_config)
+        machine.storage.whole_disks.clear()
         machine.phase = Phase.RUNNING if machine.stored_config else Phase.MAINTENANCE
         if machine.stored_config:
             self._boot_on()
@@ -235,8 +236,7 @@ class Sequencer:
                 self.site.changed(machine)
         await self._shut_down()
         for disk in disks:
-            disk.partitions.clear()
-            disk.wipes += 1
+            disk.wipe()
         self.wipe(labels, system_disk=system_disk)
         if reboot:
             await self._start_again()

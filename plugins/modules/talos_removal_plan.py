@@ -8,7 +8,7 @@ description:
   - Checks for all hosts in C(talos_nodes) what M(bronze.talos.talos_remove) and M(bronze.talos.longhorn_evacuate)
     would refuse. It fails with all problems at once, and changes nothing.
   - Quorum is counted as it will be once the earlier hosts are gone. Dead hosts go first.
-  - Prints for each host the replicas that move, and the partitions and disks that are wiped.
+  - Prints for each host the replicas that move, the partitions and disks that are wiped, and the data that is lost.
   - Run it once for the play.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 """

@@ -145,6 +145,7 @@ def _files(call: Call) -> dict[str, bytes | None]:
     files: dict[str, bytes | None] = {"/proc/sys/kernel/random/boot_id": f"{machine.boot_id}\n".encode(), "/var": None}
     if machine.booted:
         files |= {"/var/lib/kubelet": None, "/var/mnt": None, **dict.fromkeys(machine.volumes)}
+        files |= machine.storage.files
     if machine.booted and machine.is_controlplane and (machine.minor >= 14 or not machine.boot.left_etcd):
         files["/var/lib/etcd"] = None
     if machine.booted and machine.etcd:

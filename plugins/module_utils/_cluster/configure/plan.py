@@ -31,6 +31,7 @@ from ..session import Session
 from ..state import ClusterState, Phase, disagreements
 from .endpoint import endpoint_problems
 from .new_nodes import new_node_problems
+from .volume_changes import volume_change_problems
 
 
 class Action(Enum):
@@ -234,6 +235,7 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     else:
         differences = with_sources(plan.differences, plan.rendered.patches)
         yield from hazards.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
+        yield from volume_change_problems(session, machine, differences)
 
 
 def _node_name_under(talos: TalosApi, machine: Machine, running: MachineConfig, config: MachineConfig) -> str | None:
