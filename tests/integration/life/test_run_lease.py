@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from datetime import datetime, timedelta
 
 import pytest
@@ -28,13 +29,15 @@ def renewed(cluster):
     return datetime.fromisoformat(cluster.lab.get("lease", "bronze-talos", "kube-system")["spec"]["renewTime"])
 
 
-@pytest.mark.parametrize("before", [[], [{"bronze.talos.talos_rotate": {}, "vars": ROTATION}]], ids=["plain", "new CA"])
+@pytest.mark.parametrize(
+    "before", [[], [{"bronze.talos.talos_rotate": {"nodes": ["cp1", "w1"]}, "vars": ROTATION}]], ids=["plain", "new CA"]
+)
 def test_it_is_renewed_during_a_task_of_the_user_until_the_run_is_killed(cluster, tmp_path, before):
     waiting, done = tmp_path / "waiting", tmp_path / "done"
     own = {"ansible.builtin.shell": f"touch {waiting}; until [ -e {done} ]; do sleep 0.2; done"}
     play = cluster.project.play([{"bronze.talos.talos_lock": {}}, *before, own], hosts="cp1", connection="local")
 
-    with cluster.started(play, talos_lock_timeout=TIMEOUT) as run:
+    with cluster.started(play, talos_lock_timeout=TIMEOUT, ansible_python_interpreter=sys.executable) as run:
         try:
             wait_until(lambda: waiting.exists() or run.poll() is not None, "the user's task", seconds=600)
             assert waiting.exists(), run.stdout.read()

@@ -3,8 +3,7 @@
 from ..._base.errors import Problem, Unreadable
 from ..._base.waiting import blocker_of
 from ..enrolment import api_blocker
-from ..session import Session
-from ..state import SEEN_NEW
+from ..session import SEEN_NEW, Session
 from .lease_keeper import LeaseKeeper
 
 HELD = "lease-held"
@@ -14,6 +13,7 @@ def hold_for_run(session: Session) -> bool:
     if session.run_file(SEEN_NEW).exists() or blocker_of(lambda: api_blocker(session.kubernetes)):
         return False
     session.refuse_during_errand()
+    session.require_current_bundle(ask_api=True)
     if session.check_mode:
         return False
     session.lease.hold(whole_run=True)
