@@ -7,7 +7,7 @@ short_description: Write the cluster's Argo CD Applications to files
 description:
   - Writes the Applications of the CNI and of the other presets in use to C(gitops/) in the cluster folder, and a root
     Application when C(talos_gitops_repo) is set. The same inventory gives the same bytes.
-  - Refuses to write a Secret, a private key or a URL with credentials.
+  - Refuses to write a Secret, a password, token or key, a URL with credentials, or a value from Ansible Vault or SOPS.
   - Removes the files that it wrote earlier and no longer would. It leaves your own files alone.
   - Does nothing when C(talos_argocd_enabled) is false and C(talos_gitops_repo) is not set.
   - Run it on one host of each cluster.

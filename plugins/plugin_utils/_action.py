@@ -71,7 +71,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         options = getattr(self.module, "OPTION_VARIABLES", {})
         overrides = {variable: params[option] for option, variable in options.items() if params[option] is not None}
         host = str(params["host"] or task_vars["inventory_hostname"])
-        inventory = Inventory(task_vars, self._templar, self._task, host, overrides)
+        inventory = Inventory(task_vars, self._templar, self._task, host, overrides, redactor)
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
 

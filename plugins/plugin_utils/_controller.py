@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from ansible.utils.display import Display
 
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._config.redaction import Redactor
+from ..module_utils._config.secret_values import named_values
+from ._decrypted import Watch
 from ._inventory import Inventory, plain
 from ._orphan import run_pid
 from ._templates import substituted, with_null_checks
@@ -65,13 +67,18 @@ class AnsibleController:
         variables = self._inventory.variables(host)
         if (quick := substituted(text, variables)) is not None:
             return quick
-        templar = variables.templar
+        watch, template = variables.watch(), trust_as_template(with_null_checks(text, source))
         try:
-            result = templar.template(trust_as_template(with_null_checks(text, source)), escape_backslashes=False)
+            result = watch.evaluate(variables.templar, template, escape_backslashes=False)
         except AnsibleError as error:
+            # The error may quote what the template has read.
+            self._redactor.learn_values(watch.secrets)
             raise Refusal(Problem(source, f"the template failed: {error.message}")) from None
         # A template that is one expression gives its value, not text.
-        return str.__str__(result) if isinstance(result, str) else json.dumps(plain(result))
+        rendered = str.__str__(result) if isinstance(result, str) else json.dumps(plain(result))
+        if watch.saw_secret:
+            self._redactor.learn_encrypted(source, _secrets_of(rendered, text, watch))
+        return rendered
 
     def resolve(self, address: str) -> str:
         try:
@@ -91,3 +98,11 @@ class AnsibleController:
 
     def warn(self, message: str) -> None:
         Display().warning(self._redactor.mask(message))
+
+
+def _secrets_of(rendered: str, template: str, watch: Watch) -> Iterator[tuple[str, str]]:
+    """A filter may have changed a secret beyond recognition, so every value counts that is not plain text elsewhere."""
+    yield from (("", value) for value in watch.secrets)
+    for key, value in named_values(f"{rendered}\n"):
+        if value in watch.secrets or (value.lower() not in template.lower() and value not in watch.public):
+            yield key, value

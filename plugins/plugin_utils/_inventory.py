@@ -15,15 +15,27 @@ from ansible.vars.manager import VariableManager
 
 from ..module_utils._base.errors import Problem, Refusal, did_you_mean, nearest
 from ..module_utils._cluster.context import Scope
+from ..module_utils._config.redaction import Redactor
+from ..module_utils._config.secret_values import named_values
 from ..module_utils._config.userdata import is_userdata_template
-from ..module_utils._inventory.hosts import ROLE_GROUPS, InventoryHost
+from ..module_utils._inventory.hosts import KNOWN_VARIABLES, READ_ONCE, ROLE_GROUPS, InventoryHost
 from ..module_utils._jobs.site.review.checkouts import counterpart
+from ._decrypted import EncryptedFiles, Watch
 from ._stored_orders import refuse_stored_orders
+
+# Names, versions, choices and paths steer the run, and stay readable even if their file is encrypted.
+FREE_TEXT = ("_values", "_patches", "_image", "_factory", "_repo", "_schematic", "_template")
+PLAIN_SETTINGS = {name for name in KNOWN_VARIABLES if not name.endswith(FREE_TEXT)} | {
+    "ansible_host",
+    "talos_gitops_repo",
+}
 
 
 class HostVariables(Mapping[str, Any]):
-    def __init__(self, raw: Mapping[str, Any], templar: Any) -> None:
+    def __init__(self, raw: Mapping[str, Any], templar: Any, files: EncryptedFiles, redactor: Redactor) -> None:
         self._raw = raw
+        self._files, self._redactor = files, redactor
+        self._from_vars_plugin = files.from_vars_plugin(raw)
         self.templar = templar.copy_with_new_env(available_variables=raw)
         self._values: dict[str, Any] = {}
 
@@ -33,11 +45,34 @@ class HostVariables(Mapping[str, Any]):
             return plain(raw)
         if name not in self._values:
             try:
-                self._values[name] = plain(self.templar.template(raw))
+                self._values[name] = self._evaluate(name, raw)
             except AnsibleError as error:
                 remedy = "Mark text that holds {{ }} of its own with !unsafe."
                 raise Refusal(Problem(name, f"Ansible cannot evaluate it: {error.message}", remedy)) from None
         return self._values[name]
+
+    def watch(self) -> Watch:
+        return Watch(self._files, self._from_vars_plugin)
+
+    def _evaluate(self, name: str, raw: Any) -> Any:
+        """The redactor learns what came from Vault or SOPS."""
+        watch = self.watch()
+        try:
+            result = watch.evaluate(self.templar, raw)
+        except AnsibleError:
+            # The error may quote what the template has read.
+            self._redactor.learn_values(watch.secrets)
+            raise
+        value = plain(result)
+        # The readers of bundles and client configs know which of their parts are secret.
+        if not watch.saw_secret or name in READ_ONCE:
+            return value
+        items = value if isinstance(value, list) else [value]
+        if name in PLAIN_SETTINGS and not any(isinstance(item, (dict, list)) for item in items):
+            self._redactor.exempt(map(str, items))
+        else:
+            self._redactor.learn_encrypted(name, named_values(plain(watch.secret_part(result))))
+        return value
 
     def __contains__(self, name: object) -> bool:
         return name in self._raw
@@ -58,6 +93,7 @@ class Inventory:
         task: Any,
         host: str,
         overrides: Mapping[str, Any],
+        redactor: Redactor,
         variable_manager: Any = None,
     ) -> None:
         self.task_vars = task_vars
@@ -67,8 +103,10 @@ class Inventory:
         self._task = task
         self._variable_manager = variable_manager or task.get_variable_manager()
         self._manager = self._variable_manager._inventory
+        self._encrypted_files = EncryptedFiles(self._variable_manager._loader, task_vars)
         self._host = host
         self._overrides = overrides
+        self._redactor = redactor
         self._variables: dict[str, HostVariables] = {}
 
     def of_checkout(self, loader: Any, folder: Path) -> "Inventory":
@@ -81,15 +119,24 @@ class Inventory:
         nodes = [name for group in ROLE_GROUPS for name in groups.get(group, [])]
         task_vars = {"groups": groups, "inventory_hostname": None, "ansible_play_hosts": nodes}
         task_vars |= {"ansible_play_batch": nodes, "ansible_play_hosts_all": nodes}
+        task_vars |= {"ansible_inventory_sources": manager._sources}
         return Inventory(
-            {**task_vars, **self._set_by_worker}, self._templar, self._task, "", self._overrides, variable_manager
+            {**task_vars, **self._set_by_worker},
+            self._templar,
+            self._task,
+            "",
+            self._overrides,
+            self._redactor,
+            variable_manager,
         )
 
     def variables(self, host: str) -> HostVariables:
         if host not in self._variables:
             is_own = host == self.task_vars["inventory_hostname"]
             raw = self.task_vars if is_own else {**self._as_the_task_sees(host), **self._set_by_worker}
-            self._variables[host] = HostVariables({**raw, **self._overrides}, self._templar)
+            self._variables[host] = HostVariables(
+                {**raw, **self._overrides}, self._templar, self._encrypted_files, self._redactor
+            )
         return self._variables[host]
 
     def _as_the_task_sees(self, name: str) -> Mapping[str, Any]:

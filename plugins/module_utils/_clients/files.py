@@ -12,8 +12,11 @@ from .._inventory.cluster import ClusterFolder
 from . import sops
 
 PRIVATE, PUBLIC = 0o600, 0o644
-ENCRYPTED_HEADERS = (b"$ANSIBLE_VAULT;", b"age-encryption.org/")
-IGNORE_NOTE = b"# bronze.talos: not encrypted, and must stay out of Git."
+VAULT_HEADER = b"$ANSIBLE_VAULT;"
+ENCRYPTED_HEADERS = (VAULT_HEADER, b"age-encryption.org/")
+# A snapshot folder may be the user's own, so Git is told to ignore only the names that we give.
+SNAPSHOT_FILES = "etcd-*-*T*Z.*"
+IGNORE_NOTE = b"# bronze.talos: a plain secret. Once it is encrypted, the next run deletes these lines."
 
 
 def write_if_changed(path: Path, content: str | bytes, mode: int = PRIVATE, *, check_mode: bool = False) -> bool:
@@ -84,6 +87,13 @@ def stop_ignoring(path: Path) -> None:
             write_if_changed(rules, rest, PUBLIC)
         elif count:
             rules.unlink(missing_ok=True)
+
+
+def ignored_files(folder: Path) -> list[Path]:
+    """Those for which `ignore_file` has added a rule in this folder."""
+    rules = folder / ".gitignore"
+    found = re.findall(re.escape(IGNORE_NOTE) + rb"\r?\n/([^\r\n]+)", rules.read_bytes() if rules.is_file() else b"")
+    return [folder / re.sub(r"\\(.)", r"\1", os.fsdecode(rule)) for rule in found]
 
 
 def _ignore_block(pattern: str) -> bytes:

@@ -1,7 +1,7 @@
 """Differences as an operator sees them: redacted, with their origin and impact."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._base import yaml_text
@@ -12,6 +12,7 @@ from .impact import Impact, can_cut_off, impact_of
 from .patches.origins import BASE, origins_of, touches
 from .patches.patch import Origin, Patch
 from .redaction import HIDDEN, MANIFEST_KEYS, is_secret_flag, manifest_objects, redact
+from .secret_values import named_values
 
 LONGEST_VALUE_LINES = 40
 LONGEST_LINE = 200
@@ -46,6 +47,27 @@ class Change:
             yield from (f"{sign} {line}".rstrip() for line in (text or "").splitlines())
 
 
+class FormerSecret(Difference):
+    """A difference whose old value may have come from Vault or SOPS."""
+
+
+def sets_secret(difference: Difference, patches: Sequence[Patch]) -> bool:
+    """Whether the new value comes from Vault or SOPS."""
+    path, after = difference.path, difference.after
+    if any(origin.is_encrypted for origin in origins_of(path, patches, after)):
+        return True
+    secrets = {value for patch in patches if patch.secrets and touches(patch, path) for value in patch.secrets}
+    return bool(secrets) and any(value in secrets for _, value in named_values(after))
+
+
+def has_left_patches(difference: Difference, patches: Sequence[Patch]) -> bool:
+    """Whether the old value, or an item of it, goes without a patch's value in its place."""
+    before, after = difference.before, difference.after
+    if isinstance(before, list) and isinstance(after, list) and _lacking(before, after):
+        return True
+    return after is ABSENT or not origins_of(difference.path, patches, after)
+
+
 def describe(difference: Difference, patches: Sequence[Patch], talos: Minor) -> Change:
     path, before, after = difference.path, difference.before, difference.after
     # A command line is shown whole, since only the flag before it marks a value as secret.
@@ -54,10 +76,15 @@ def describe(difference: Difference, patches: Sequence[Patch], talos: Minor) -> 
         if removed or added:
             before, after = removed or ABSENT, added or ABSENT
     origins = origins_of(path, patches, after)
-    encrypted = [patch for patch in patches if patch.origin.is_encrypted]
-    is_secret = any(origin.is_encrypted for origin in origins)
+    is_secret = sets_secret(replace(difference, after=after), patches)
     # What has left an encrypted file, or is overridden, no longer shows where it came from.
-    was_secret = bool(encrypted) and (after is ABSENT or not origins or any(touches(each, path) for each in encrypted))
+    encrypted = [patch for patch in patches if patch.origin.is_encrypted]
+    was_secret = (
+        is_secret
+        or isinstance(difference, FormerSecret)
+        or any(touches(patch, path) for patch in encrypted)
+        or (bool(encrypted) and has_left_patches(difference, patches))
+    )
     return Change(
         path=paths.show(path),
         before=HIDDEN if was_secret and before is not ABSENT else _shown(before, path),

@@ -1,9 +1,10 @@
 """Keeping secrets out of output: by where they stand in a document, and by their value anywhere else."""
 
 import binascii
+import json
 import re
-from base64 import b64decode
-from collections.abc import Iterable, Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -14,10 +15,9 @@ from .._base import yaml_text
 from .._base.errors import Problem, Refusal
 from .patches.nodes import load_within_limits
 from .paths import Item, Path
+from .secret_values import SHORTEST_SEARCHED, is_common, looks_generated, named_values
 
 HIDDEN = "<redacted>"
-# A shorter value is hidden where it stands, but not searched for: that would shred ordinary words.
-SHORTEST_SEARCHED = 6
 # Results that a playbook acts on, which an encrypted file may happen to hold too.
 STEERING_WORDS = "reboot removal upgrade kubelet install "
 
@@ -28,6 +28,8 @@ SECRET_NAME = re.compile(
 )
 SECRET_VARIABLE = re.compile(r"(?:[A-Z0-9]+_)*(?:SECRET|TOKEN|PASS(?:WORD|WD)?|PWD|KEY|CREDENTIALS?)(?:_[A-Z0-9]+)*")
 SECRET_FLAG = re.compile(r"--?[\w-]*(?:token|secret|passw(?:or)?d|key)")
+# In Helm values, these hold the name of a Secret or of a key in one.
+SECRET_REFERENCE = re.compile(r"existing\w*|\w*(?:pull|registry|credentials?|tls|cert)Secret", re.IGNORECASE)
 # Anything can be in these, so they are taken for secret.
 OPAQUE_KEYS = {"content", "stringData", "extraManifestHeaders", "headers", "environment"}
 MANIFEST_KEYS = {"contents", "manifest"}
@@ -47,6 +49,10 @@ SECRET_TEXT = (
 )
 # A line of a settings file that is embedded as text, in YAML, JSON, TOML or INI.
 SECRET_LINE = re.compile(r"((?:secret|token|passw(?:or)?d|passphrase|[_.-]key|apikey)[\"']?[ \t]*[:=][ \t]*)\S.*", re.I)
+# A line that shows how an object's field changes. What a secret replaces was a secret too.
+REPLACED_SECRET = re.compile(rf'(: ).+( -> "?{HIDDEN})')
+# How much of a secret identifies it, in a line that was cut short.
+SHORTEST_BEGINNING = 12
 ENCODED_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/=]+")
 
 
@@ -87,8 +93,12 @@ def is_secret(path: Path) -> bool:
         is_plain_key
         or bool(OPAQUE_KEYS.intersection(keys))
         or (in_a_secret and ("data" in keys or "annotations" in keys))
-        or any(SECRET_NAME.search(name) or SECRET_VARIABLE.fullmatch(name) for name in (keys[-1], *named))
+        or any(_is_secret_name(name) for name in (keys[-1], *named))
     )
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(SECRET_NAME.search(name) or SECRET_VARIABLE.fullmatch(name)) and not SECRET_REFERENCE.fullmatch(name)
 
 
 def manifest_objects(text: Any) -> dict[Item, Any] | None:
@@ -169,22 +179,63 @@ def _decoded(text: str) -> bytes:
 
 
 class Redactor:
-    """Learns secrets from the documents that a run reads, and masks them in all that it prints or returns."""
+    """Knows the run's secrets. All that is printed, returned or written for others to read is checked against them."""
 
     def __init__(self) -> None:
+        # In each form in which they are searched for.
         self._secrets: set[str] = set()
+        # What came from Vault or SOPS, by its variable or file: each value with the key that it stands under.
+        self._encrypted: dict[str, set[tuple[str, str]]] = {}
         self._public = STEERING_WORDS
 
     def exempt(self, names: Iterable[str]) -> None:
         """Host names and paths steer the playbook, so they stay whole even if a Secret happens to hold one."""
         self._public += "".join(f"{name}\0" for name in names)
+        self._secrets -= {secret for secret in tuple(self._secrets) if secret in self._public}
 
     def learn(self, document: Any) -> None:
+        """The values that are secret by their name or place."""
         self.learn_values(secrets_in(document))
 
     def learn_values(self, values: Iterable[str]) -> None:
-        forms = (text for value in values for text in _forms(value))
-        self._secrets.update([text for text in forms if len(text) >= SHORTEST_SEARCHED and text not in self._public])
+        for value in values:
+            if len(value.strip()) >= SHORTEST_SEARCHED and value.strip() not in self._public:
+                self._secrets.update(_forms(value.strip()))
+
+    def learn_encrypted(self, source: str, values: Iterable[tuple[str, str]]) -> None:
+        """Values from Vault or SOPS, each with its key. A common one is searched for only in quotes."""
+        known = self._encrypted.setdefault(source, set())
+        for key, value in set(values) - known:
+            known.add((key, value))
+            if not is_common(value):
+                self.learn_values([value])
+            elif len(value) >= SHORTEST_SEARCHED and value not in self._public:
+                self._secrets.add(f'"{value}"')
+                self._secrets.add(f"`{value}`")
+
+    def encrypted_values_in(self, data: Any) -> frozenset[str]:
+        """The values of a document that came from Vault or SOPS, or contain one that did."""
+        known = {pair for pairs in tuple(self._encrypted.values()) for pair in pairs}
+        if not known:
+            return frozenset()
+        searched = {value for _, value in known if value in self._secrets}
+        return frozenset(
+            value
+            for key, value in named_values(data)
+            # A variable that is a single value has no key.
+            if (key, value) in known or ("", value) in known or any(secret in value for secret in searched)
+        )
+
+    def source_of(self, text: str, is_input: Callable[[str], bool]) -> str | None:
+        """The encrypted variable or file, among those that a shared file is made from, which this text reveals."""
+        for source, values in sorted(self._encrypted.items()):
+            if is_input(source) and any(value in self._secrets and _hide(value, text) != text for _, value in values):
+                return source
+        return None
+
+    def has_generated_secret(self, text: str) -> bool:
+        """A name or URL that a Secret also holds does not count."""
+        return any(secret in text and looks_generated(secret) for secret in tuple(self._secrets))
 
     def mask(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -193,19 +244,41 @@ class Redactor:
             return [self.mask(item) for item in value]
         if not isinstance(value, str):
             return value
-        for secret in sorted((secret for secret in tuple(self._secrets) if secret in value), key=len, reverse=True):
+        secrets = tuple(self._secrets)
+        for secret in sorted((secret for secret in secrets if secret in value), key=len, reverse=True):
             value = _hide(secret, value)
-        return mask_patterns(value)
+        if "..." in value:
+            for secret in secrets:
+                value = _hide_beginning(secret, value)
+        return REPLACED_SECRET.sub(rf"\1{HIDDEN}\2", mask_patterns(value))
 
 
 def _forms(value: str) -> Iterator[str]:
-    yield value.strip()
-    # As Go and JSON quote it.
-    yield value.strip().replace("\n", "\\n").replace('"', '\\"')
+    yield value
+    # As Go, JSON and YAML quote it.
+    yield value.replace("\n", "\\n").replace('"', '\\"')
+    yield json.dumps(value)[1:-1]
+    yield value.replace("'", "''")
+    yield b64encode(value.encode(errors="replace")).decode()
 
 
 def _hide(secret: str, text: str) -> str:
     # A password such as `cluster` must not eat part of `clusters/prod`.
     if secret.isalpha() and len(secret) < 12:
         return re.sub(rf"(?<![A-Za-z]){re.escape(secret)}(?![A-Za-z])", HIDDEN, text)
+    # Nor an address part of a longer one.
+    if re.fullmatch(r"[\d.]+", secret):
+        return re.sub(rf"(?<!\d){re.escape(secret)}(?!\d)", HIDDEN, text)
     return text.replace(secret, HIDDEN)
+
+
+def _hide_beginning(secret: str, text: str) -> str:
+    """Where a long value was cut short with three dots."""
+
+    def hidden(match: re.Match[str]) -> str:
+        return f"{HIDDEN}..." if secret.startswith(match[1]) else match[0]
+
+    beginning = secret[:SHORTEST_BEGINNING]
+    if beginning == secret or beginning not in text:
+        return text
+    return re.sub(rf"({re.escape(beginning)}.*?)\.\.\.(?!\.)", hidden, text)

@@ -29,10 +29,10 @@ from .patches.origins import origins_of
 from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
 from .redaction import Redactor
+from .secret_values import named_values
 from .sharing.merges import Merges
 from .sharing.verdicts import Verdicts
 from .startup import startup_problems
-from .user_files import values_in
 
 HOSTNAME_DOCUMENT = "HostnameConfig"
 # Stands in for the hostname, so that nodes which differ in nothing else share one render.
@@ -78,6 +78,7 @@ class Renderer:
         self._network = self._presets.network(self._cluster.settings)
         self._base = cache(lambda role: self._generate_base(role, self._cluster.settings.config_contract))
         self._inspect = cache(self._inspect_patch)
+        self._marked = cache(self._mark_secrets)
 
     def render(
         self,
@@ -167,13 +168,20 @@ class Renderer:
         )
         versions = tuple(own.components.get(component, basis.kubernetes) for component in COMPONENTS)
         kept = self._kept_defaults(node.role, self._cluster.settings.config_contract)
-        return Recipe(node.role, (*kept, *presets, *user_patches), versions)
+        return Recipe(node.role, (*kept, *map(self._marked, [*presets, *user_patches])), versions)
+
+    def _mark_secrets(self, patch: Patch) -> Patch:
+        """Only variables can bring a secret into a patch that is not encrypted."""
+        is_file = patch.origin.layer.startswith(("group", "host"))
+        if patch.origin.is_encrypted or (is_file and not patch.origin.is_template):
+            return patch
+        return replace(patch, secrets=self._redactor.encrypted_values_in(patch.data))
 
     def _inspect_patch(self, patch: Patch) -> list[Problem]:
         self._redactor.learn(patch.data)
         if patch.origin.is_encrypted and patch.origin.is_template:
-            # sops takes a template for one value.
-            self._redactor.learn_values(values_in([patch.data]))
+            # Its values can be told apart only now that it is rendered.
+            self._redactor.learn_encrypted(patch.origin.source, named_values(patch.data))
         for warning in patch_lint.warnings(patch):
             self._warn(warning)
         return list(patch_lint.outdated_forms(patch, self._cluster.settings.config_contract))

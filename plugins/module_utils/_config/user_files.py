@@ -1,7 +1,9 @@
-"""A user's file as text, whatever it is encrypted with. What SOPS had hidden is a secret from then on."""
+"""A user's file as text, whatever it is encrypted with. What was encrypted is a secret from then on."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,11 @@ from .._base import yaml_text
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
 from .._clients import sops
+from .._clients.files import VAULT_HEADER
 from .patches.patch import decode
 from .paths import leaves
 from .redaction import Redactor, secrets_in
+from .secret_values import embedded_documents, named_values
 
 # Their values are Talos's own words, which messages need.
 STRUCTURE = ("apiVersion", "kind", "version")
@@ -23,6 +27,11 @@ class UserFile:
     # As it is on disk, if SOPS has encrypted it, and the values that it hides.
     ciphertext: str | None = field(default=None, repr=False)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    is_vaulted: bool = False
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.is_vaulted or bool(self.ciphertext)
 
 
 class UserFiles:
@@ -34,8 +43,13 @@ class UserFiles:
 
     def read(self, path: Path, source: str = "") -> UserFile:
         text = decode(self._controller.read(path), source or str(path))
-        if not sops.is_encrypted(text):
-            return UserFile(text)
+        file = self._read_sops(text, path) if sops.is_encrypted(text) else UserFile(text)
+        if not is_vaulted(path):
+            return file
+        self._redactor.learn_encrypted(str(path), _values_of(file.text))
+        return replace(file, is_vaulted=True)
+
+    def _read_sops(self, text: str, path: Path) -> UserFile:
         if (path, text) not in self._opened:
             try:
                 self._opened[path, text] = self._open(text, path)
@@ -60,8 +74,26 @@ class UserFiles:
         text = self._sops.decrypt(ciphertext, path)
         has_values = sops.FORMATS.get(path.suffix.lower()) in ("yaml", "json")
         secrets = frozenset(_hidden_values(ciphertext, text) if has_values else [text])
-        self._redactor.learn_values(secrets)
+        if has_values:
+            readable = set(named_values(yaml_text.load_all(ciphertext)))
+            self._redactor.learn_encrypted(str(path), set(named_values(yaml_text.load_all(text))) - readable)
+        else:
+            self._redactor.learn_encrypted(str(path), _values_of(text))
         return UserFile(text, ciphertext, secrets)
+
+
+def is_vaulted(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as stream:
+        return stream.read(len(VAULT_HEADER)) == VAULT_HEADER
+    return False
+
+
+def _values_of(text: str) -> list[tuple[str, str]]:
+    """Of YAML or JSON. Any other text, such as a template or a list of variables, counts as a whole."""
+    if documents := embedded_documents(f"{text}\n"):
+        return list(named_values(documents))
+    assignments = re.findall(r"""^(?:export )?(\w+)=["']?(.+?)["']?$""", text, re.MULTILINE)
+    return [("", text.strip()), *assignments]
 
 
 def values_in(documents: list[Any]) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """Patches and defaults in a later contract's form, as the real talosctl renders and validates them."""
 
+import os
 import stat
 import subprocess
 from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -17,11 +19,12 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.contract.proo
     effective_differences,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.contract.drafts import draft_files
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.contract.plan import MovePlan
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
 from lab import programs
 from support.lab import BIN, needs_talosctl
 from support.offline import PaperCluster, bundle_text
-from support.sops import SopsKey, files_with
+from support.sops import SopsKey, committable, files_with, git
 
 TO_14 = needs_talosctl(14)
 OTHER_KEY = b64encode(b"k" * 32).decode()
@@ -288,3 +291,22 @@ def test_the_new_form_of_an_encrypted_patch_is_encrypted_or_refused(tmp_path):
     assert files_with(tmp_path, "hidden-name", "hidden-value") == []
     written = cluster.cluster_dir / "host_patches" / "w1" / "a.contract-v1.12.sops.yaml"
     assert stat.S_IMODE(written.stat().st_mode) == 0o600
+
+
+def test_the_new_form_of_a_patch_that_git_ignores_is_ignored_and_not_listed_for_commit(tmp_path):
+    cluster = Moving(tmp_path, 11, 12)
+    cluster.secrets = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    git(tmp_path, "init")
+    (tmp_path / ".gitignore").write_text("local.yaml\n")
+    for name in ("w1/local.yaml", "w2/name.yaml"):
+        cluster.write(f"host_patches/{name}", f"machine: {{network: {{hostname: {name[:2]}}}}}")
+    before, session = cluster.configs(cluster.move.source), cluster.session(cluster.move.target)
+    drafts = draft_files(session, cluster.move, {node: before[node.name] for node in session.cluster.nodes})
+    plan = MovePlan(cluster.move, SimpleNamespace(nodes={}), drafts)
+    plan.write_files(session)
+    to_commit, _, to_copy = "\n".join(plan.lines(session)).partition("stay out of Git")
+    assert "name.contract-v1.12.yaml" in to_commit
+    assert "local" not in to_commit
+    assert "local.contract-v1.12.yaml" in to_copy
+    assert (cluster.cluster_dir / "host_patches/w1/local.contract-v1.12.yaml").exists()
+    assert committable(cluster.cluster_dir / "host_patches") == {"w2/name.yaml", "w2/name.contract-v1.12.yaml"}

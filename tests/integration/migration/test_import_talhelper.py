@@ -189,6 +189,7 @@ def test_the_cluster_s_patches_still_win_over_a_node_s_and_only_those_are_not_sh
     common = "patches: ['machine: {env: {WINNER: cluster}}', 'machine: {time: {disabled: true}}']\n"
     assert convert(SMALL + own + common)["leftovers"] == []
     assert list(files_in(tmp_path / "clusters" / "small")) == [
+        ".gitignore",
         "group_patches/all/01-machine-time.yaml",
         "host_patches/cp1/01-machine-env.yaml",
         "host_patches/cp1/02-machine-env.yaml",

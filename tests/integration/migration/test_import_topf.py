@@ -79,6 +79,7 @@ def test_templates_stay_templates_and_ansible_renders_what_topf_does(tmp_path):
     project = project_in(tmp_path, {"all/03-notes.yaml.tpl": annotating(ACTIONS), "worker/maybe.yaml.tpl": optional})
     project.run("import_topf", talos_import_file="talos/topf.yaml").says("Nothing was left out")
     assert list(files_in(project.cluster_dir)) == [
+        ".gitignore",
         *(f"group_patches/all/0{name}.yaml.j2" for name in ("1-01-install", "2-02-name", "3-03-notes")),
         "group_patches/talos_controlplane/01-schedule.yaml",
         "group_patches/talos_worker/01-maybe.yaml.j2",

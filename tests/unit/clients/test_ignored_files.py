@@ -1,18 +1,15 @@
-import subprocess
-
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients import files
+from support.sops import committable, git
 
 VAULTED = "$ANSIBLE_VAULT;1.1;AES256\n6162\n"
 SEALED = "key: ENC[AES256_GCM,data:abc]\nsops:\n  version: 3.9.0\n"
 
 
 def staged(root):
-    subprocess.run(["git", "init", "-q"], cwd=root, check=True)
-    subprocess.run(["git", "add", "-A"], cwd=root, check=True)
-    listed = subprocess.run(["git", "ls-files", "-z"], cwd=root, check=True, capture_output=True, text=True).stdout
-    return {name for name in listed.split("\0") if name and not name.endswith(".gitignore")}
+    git(root, "init")
+    return committable(root)
 
 
 @pytest.mark.parametrize("name", ["secrets.yaml", "#1 [a]*.secret.yaml", "!geheim ü.yaml"])

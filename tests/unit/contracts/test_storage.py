@@ -36,7 +36,9 @@ def test_it_exports_nothing_for_a_cluster_that_does_not_use_it(tmp_path, name):
 def test_what_it_exports_may_go_to_git(tmp_path, name):
     session = paper_with(tmp_path, name).context().session
     releases = list(PRESETS.storages[name].releases(session.cluster))
-    assert set(exported_files(session.gitops.documents(releases))) == {f"{each.name}.yaml" for each in releases}
+    assert set(exported_files(session.gitops.documents(releases), session.redactor, bool)) == {
+        f"{each.name}.yaml" for each in releases
+    }
 
 
 def test_it_asks_no_cluster_about_no_nodes(name):

@@ -8,16 +8,13 @@ from pathlib import Path
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable
 from ..._clients import snapshot_transfer
 from ..._clients.age import Recipients
-from ..._clients.files import ignore_pattern, prepare_out, write_if_changed
+from ..._clients.files import SNAPSHOT_FILES, ignore_pattern, prepare_out, write_if_changed
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..durability import require_durable
 from ..session import Session
 from . import snapshot
 from .reading import own_statuses, read_etcd
-
-# The folder may be the user's own, so Git is told to ignore only what we name.
-SNAPSHOT_FILES = "etcd-*-*T*Z.*"
 
 
 class NoSnapshot(TalosError):

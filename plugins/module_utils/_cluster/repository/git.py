@@ -15,21 +15,22 @@ class Git:
         self._program = Program("git", "Install Git.", own)
 
     def is_in_repository(self, path: Path) -> bool:
-        return self._ask(path, "rev-parse", "--is-inside-work-tree").stdout.strip() == "true"
+        return self._ask(path.parent, "rev-parse", "--is-inside-work-tree").stdout.strip() == "true"
 
-    def is_tracked(self, path: Path) -> bool:
-        return bool(self._ask(path, "ls-files", "--", f":(literal){path.name}").stdout)
+    def tracked_in(self, folder: Path) -> set[str]:
+        """The paths, relative to the folder."""
+        return set(self._ask(folder, "ls-files", "-z").stdout.split("\0")) - {""}
 
     def is_ignored(self, path: Path) -> bool:
         """Whether a rule matches the path, tracked or not. The file need not exist."""
-        return self._ask(path, "check-ignore", "--quiet", "--no-index", "--", f"./{path.name}").code == 0
+        return self._ask(path.parent, "check-ignore", "--quiet", "--no-index", "--", f"./{path.name}").code == 0
 
     def is_encrypted_on_commit(self, path: Path) -> bool:
         """By a filter such as git-crypt, transcrypt or git-agecrypt."""
-        answer = self._ask(path, "check-attr", "filter", "--", path.name).stdout
+        answer = self._ask(path.parent, "check-attr", "filter", "--", path.name).stdout
         return "crypt" in answer.rpartition(": filter: ")[2]
 
-    def _ask(self, path: Path, *arguments: str) -> Output:
-        if not (self._program.is_installed and path.parent.is_dir()):
+    def _ask(self, folder: Path, *arguments: str) -> Output:
+        if not (self._program.is_installed and folder.is_dir()):
             return Output(1, "", "")
-        return self._program.run(arguments, folder=path.parent)
+        return self._program.run(arguments, folder=folder)

@@ -132,7 +132,7 @@ class PatchFiles:
         return self._contents[path]
 
     def _origin(self, layer: str, path: Path) -> Origin:
-        return Origin(layer, self._source(path), bool(self.read(path).ciphertext))
+        return Origin(layer, self._source(path), self.read(path).is_encrypted)
 
     def _parse(self, origin: Origin, path: Path) -> list[Patch]:
         text = self.read(path).text

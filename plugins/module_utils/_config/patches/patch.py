@@ -24,7 +24,7 @@ class Origin:
     layer: str
     # A file, relative to the cluster folder, or a variable.
     source: str
-    # With SOPS, so that all its values are secret.
+    # With Vault or SOPS, so that all its values are secret.
     is_encrypted: bool = False
 
     @property
@@ -43,6 +43,8 @@ class Patch:
     # Where the document begins in its file, and whether `text` still has the file's lines.
     first_line: int = field(default=1, compare=False)
     is_verbatim: bool = field(default=True, compare=False)
+    # In a patch that is not encrypted itself, the values that came from Vault or SOPS.
+    secrets: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 
     @classmethod
     def from_data(cls, origin: Origin, data: Any) -> "Patch":

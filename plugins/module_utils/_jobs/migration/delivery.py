@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..._base import yaml_text
-from ..._base.errors import Problem, Refusal, refuse_if_any
-from ..._clients.files import PRIVATE, PUBLIC, write_new
+from ..._base.errors import Problem, Refusal, TalosError, refuse_if_any
+from ..._clients.files import PRIVATE, PUBLIC, stop_ignoring, write_new, write_secret
 from ..._cluster.context import Context, Result
+from ..._config.redaction import Redactor
+from ..._config.secret_values import named_values
 from ..._config.user_files import UserFile, UserFiles
 from ..._inventory.cluster import ClusterFolder
+from ..._inventory.hosts import KNOWN_VARIABLES
 from .drafts.draft import Draft
 from .drafts.sources import SEALED, Sources
 from .drafts.texts import holds_credentials, is_sensitive
@@ -41,6 +44,9 @@ def deliver(context: Context, request: Request, draft: Draft, sources: Sources) 
     leftovers: list[str] = context.redactor.mask(draft.leftover_lines)
     # The inventory comes last, so that a run which is killed leaves none that lacks its patches.
     files = {**_cluster_files(request, draft, folder, sources), inventory: _inventory_file(draft, leftovers)}
+    for path, file in files.items():
+        if not path.name.endswith(SEALED) and _reveals_secret(file.text, sources, context.redactor):
+            files[path] = replace(file, is_private=True)
     refuse_if_any(_obstacles(sources, files, folder))
     missing = {path: file for path, file in files.items() if not path.exists()}
 
@@ -55,8 +61,11 @@ def deliver(context: Context, request: Request, draft: Draft, sources: Sources) 
         _write_all(contents, folder.root)
 
     private = [str(path) for path, file in files.items() if file.is_private]
-    for path in private:
-        context.controller.warn(f"{path} holds credentials, and has mode 0600. Commit it only encrypted.")
+    for private_path in private:
+        context.controller.warn(
+            f"{private_path} holds credentials, and has mode 0600. Git ignores it unless it is encrypted, "
+            "and every checkout needs a copy."
+        )
     for line in leftovers:
         context.controller.warn(line)
     outcome = f"Left to you: {len(leftovers)}, listed in {INVENTORY_FILE}" if leftovers else "Nothing was left out"
@@ -70,6 +79,16 @@ def deliver(context: Context, request: Request, draft: Draft, sources: Sources) 
         "private_files": private,
         "leftovers": leftovers,
     }
+
+
+def _reveals_secret(text: str, sources: Sources, redactor: Redactor) -> bool:
+    """Values from SOPS files are followed by `sources`, which has their new files encrypted."""
+
+    def is_input(source: str) -> bool:
+        return source in sources.vaulted or source in KNOWN_VARIABLES
+
+    values = [text, *(value for _, value in named_values(text))]
+    return any(redactor.source_of(value, is_input) for value in values) or redactor.has_generated_secret(text)
 
 
 def _cluster_files(request: Request, draft: Draft, folder: ClusterFolder, sources: Sources) -> dict[Path, File]:
@@ -117,12 +136,17 @@ def _write_all(contents: Mapping[Path, tuple[bytes, int]], root: Path) -> None:
         for folder in new_folders:
             _make(folder)
         for path, (content, mode) in contents.items():
-            if not write_new(path, content, mode):
+            is_new = write_secret(path, content) if mode == PRIVATE else write_new(path, content, mode)
+            if not is_new:
                 raise Refusal(Problem(str(path), "something else has just created it", MOVE_IT))
             written.append(path)
     except BaseException:
         for path in written:
             path.unlink(missing_ok=True)
+        for path in contents:
+            with suppress(TalosError):
+                if not path.exists():
+                    stop_ignoring(path)
         for folder in reversed(new_folders):
             with suppress(OSError):
                 folder.rmdir()

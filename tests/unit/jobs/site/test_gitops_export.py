@@ -7,6 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._config.basis import ClusterBasis
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import HEADER
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
+from ansible_collections.bronze.talos.plugins.modules import gitops_export
 from support.in_process import run_module
 from support.offline import PaperCluster
 
@@ -75,3 +76,51 @@ def test_variables_that_do_not_fit_the_cni_cost_no_exported_file(paper):
     with pytest.raises(Refusal, match="talos_cni_custom: the preset custom needs it"):
         export(paper, talos_cni="custom")
     assert exported.exists()
+
+
+@pytest.mark.parametrize(
+    ("values", "path"),
+    [
+        ({"privateRegistry": {"registryPasswd": "sesame"}}, "privateRegistry.registryPasswd"),
+        ({"registry": {"password": 1234}}, "registry.password"),
+        ({"extraEnv": [{"name": "API_TOKEN", "value": "sesame"}]}, r"extraEnv\[0\].value"),
+        ({"oauth": {"secret": "9f3a77b2c4d1e5"}}, "oauth.secret"),
+        ({"settings": "user: me\npassword: sesame\n"}, "settings.password"),
+    ],
+)
+def test_a_password_in_plain_values_is_refused_by_its_path(paper, values, path):
+    with pytest.raises(Refusal, match=f"values.{path}: a password, token or key") as refusal:
+        files(paper, talos_cilium_values=values)
+    assert "sesame" not in str(refusal.value)
+
+
+def test_names_of_secrets_and_values_that_a_secret_also_holds_are_exported(paper):
+    values = {
+        "backupTargetCredentialSecret": "minio-7f9c2b4d",
+        "privateRegistry": {"registrySecret": "regcred", "registryPasswd": None},
+        "automountServiceAccountToken": True,
+        "extraEnv": [{"name": "API_TOKEN", "valueFrom": {"secretKeyRef": {"name": "api", "key": "token"}}}],
+        "podLabels": {"environment": "production"},
+        "host": "storage.example.com",
+    }
+    url = "https://git.example/a.git"
+    session = paper.context(talos_cni="cilium", talos_cilium_values=values, talos_gitops_repo=url).session
+    session.redactor.learn({"kind": "Secret", "stringData": {"url": url, "namespace": "kube-system"}})
+    session.redactor.learn_encrypted(str(paper.cluster_dir / "host_patches/w1/a.yaml"), [("host", values["host"])])
+    assert "minio-7f9c2b4d" in wanted_files(session, ClusterBasis("replaced", None))["cilium.yaml"]
+
+
+def test_a_manifest_under_vault_is_not_exported_in_plain_text(paper):
+    manifest = f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {{licence: {MARKER}}}}}"
+    encrypted = paper.write("cilium/licence.yaml", "$ANSIBLE_VAULT;1.1;AES256\n")
+    session = paper.context(talos_cni="cilium").session
+    session.controller.read = lambda path: manifest.encode() if path == encrypted else path.read_bytes()
+    with pytest.raises(Refusal, match=r"cilium-objects.yaml: data.licence: it comes from Ansible Vault"):
+        wanted_files(session, ClusterBasis("replaced", None))
+
+
+def test_the_diff_hides_a_password_that_an_earlier_export_wrote(paper):
+    paper.write("gitops/longhorn.yaml", f"{HEADER}helm:\n  values: |\n    registryPasswd: {MARKER}\n")
+    context = paper.context(talos_gitops_repo="https://git.example/a.git")
+    context.shows_diff = True
+    assert "registryPasswd: <redacted>" in str(context.redactor.mask(gitops_export.run({"offline": True}, context)))

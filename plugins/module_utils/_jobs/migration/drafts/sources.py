@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...._base.errors import Problem, Refusal
 from ...._config.paths import leaves
-from ...._config.redaction import SHORTEST_SEARCHED
+from ...._config.secret_values import SHORTEST_SEARCHED
 from ...._config.user_files import UserFile, UserFiles
 from .layout import Piece
 
@@ -20,11 +20,15 @@ class Sources:
     secrets: dict[str, Path] = field(default_factory=dict)
     # By their plain text, so that one which does not change is copied as it is.
     ciphertexts: dict[str, str] = field(default_factory=dict)
+    # The files that Ansible Vault has encrypted. What holds a value of theirs is written as a private file.
+    vaulted: set[str] = field(default_factory=set)
 
     def read(self, path: Path) -> UserFile:
         file = self.files.read(path)
         if file.ciphertext and path.suffix.lower() in (".yaml", ".yml"):
             self.ciphertexts[file.text] = file.ciphertext
+        if file.is_vaulted:
+            self.vaulted.add(str(path))
         return file
 
     def taint(self, text: str, path: Path) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ...._base import yaml_text
-from ...._config.redaction import SHORTEST_SEARCHED
+from ...._config.secret_values import SHORTEST_SEARCHED
 from ..drafts.go_yaml import rewritten
 
 # `$_` is left to the shell.

@@ -11,7 +11,7 @@ from jinja2 import StrictUndefined, UndefinedError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...._base.errors import Problem, Refusal
-from ...._config.redaction import SHORTEST_SEARCHED
+from ...._config.secret_values import SHORTEST_SEARCHED
 from ..drafts.go_yaml import go_float
 from .translation import Translator, Untranslatable
 

@@ -10,8 +10,9 @@ from typing import get_args
 from ...._base import yaml_text
 from ...._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ...._base.yaml_text import dig
-from ...._clients.files import PUBLIC
+from ...._clients.files import PUBLIC, ignored_files
 from ...._cluster.record.contract import ContractMove
+from ...._cluster.repository.git import Git
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState
 from ...._config.contract.api_server import PROVIDERS
@@ -27,7 +28,6 @@ from ...._config.user_files import UserFile, values_in
 from ...._inventory.cluster import Node
 from ...._talos.machine_config import MachineConfig, Role
 
-VAULT_HEADER = b"$ANSIBLE_VAULT;"
 KEPT_REMARK = """\
 # With these patches, what talosctl generates for contract {target} means the same as it did for {source}.
 # To take up one of the newer defaults, delete its patch here once the cluster has moved.
@@ -40,6 +40,8 @@ class Draft:
     # As it goes to disk: encrypted, if the file that it replaces is.
     content: bytes = field(repr=False)
     mode: int = PUBLIC
+    # Whether it is plain text that Git must ignore, as it does the file that this one replaces.
+    is_ignored: bool = False
 
 
 def pretend_drafts(session: Session, move: ContractMove, state: ClusterState) -> dict[Path, Draft]:
@@ -141,6 +143,9 @@ def _like(session: Session, old_path: Path, path: Path, text: str) -> Draft:
         cause = f"its creation rule in .sops.yaml would leave readable what is encrypted in {old_path.name}"
         raise Refusal(Problem(str(path), cause, "Give this path a rule without encrypted_regex, before the others."))
     content = (ciphertext or text).encode()
-    if old_path.read_bytes().startswith(VAULT_HEADER):
+    if old.is_vaulted:
         content = session.controller.encrypt(content, old_path)
-    return Draft(UserFile(text, ciphertext), content, mode)
+    is_ignored = old_path in ignored_files(old_path.parent) or Git(session.controller.environment).is_ignored(old_path)
+    return Draft(
+        UserFile(text, ciphertext, is_vaulted=old.is_vaulted), content, mode, is_ignored and not old.is_encrypted
+    )

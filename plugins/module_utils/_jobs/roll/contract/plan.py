@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...._base.errors import Problem, Refusal, certain, collecting, name_some, refuse_if_any
-from ...._clients.files import write_new
+from ...._clients.files import ignore_file, write_new
 from ...._cluster.configure.plan import Action, NodePlan, Plan, plan_nodes
 from ...._cluster.durability import require_durable
 from ...._cluster.record.contract import VARIABLE, ContractMove, contract_move
@@ -55,12 +55,20 @@ class MovePlan:
                 hosts.setdefault(text, []).append(each.node.name)
         yield f"Under contract {self.move.target} each config means what it does now{', except:' if hosts else '.'}"
         yield from (f"    {name_some(names)}: {text}." for text, names in hosts.items())
-        if self.drafts:
+        root = session.cluster.folder.root
+        if shared := [path for path, draft in self.drafts.items() if not draft.is_ignored]:
             yield "These files would be written:" if session.check_mode else "Review and commit these new files:"
-            yield from (f"    {path.relative_to(session.cluster.folder.root)}" for path in self.drafts)
+            yield from (f"    {path.relative_to(root)}" for path in shared)
+        if ignored := [path for path, draft in self.drafts.items() if draft.is_ignored]:
+            yield "These new files stay out of Git, like the files that they replace. Every checkout needs a copy:"
+            yield from (f"    {path.relative_to(root)}" for path in ignored)
 
     def write_files(self, session: Session) -> None:
-        for path, draft in () if session.check_mode else self.drafts.items():
+        if session.check_mode:
+            return
+        for path, draft in self.drafts.items():
+            if draft.is_ignored:
+                ignore_file(path)
             write_new(path, draft.content, draft.mode)
 
 

@@ -1,13 +1,16 @@
 """Writing `gitops/`."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ...._base.errors import Problem, Refusal
+from ...._base.yaml_text import nest
 from ...._clients.files import PUBLIC, write_if_changed
 from ...._cluster.session import Session
 from ...._config.basis import ClusterBasis
 from ...._config.kubernetes.export import HEADER, exported_files
+from ...._config.secret_values import deep_leaves, last_key
 from ...._contracts.release import HelmRelease
 from .own_files import read_own_objects
 from .state import Ownership, wanted_release
@@ -28,7 +31,15 @@ def wanted_files(session: Session, basis: ClusterBasis, owner: Ownership | None 
         files[cni.name] = owner.delivery.documents()
     if own := read_own_objects(session):
         files[f"{session.network.folder}-objects"] = list(map(session.gitops.for_git, own.values()))
-    return exported_files(files)
+    return exported_files(files, session.redactor, partial(_is_input, session))
+
+
+def _is_input(session: Session, source: str) -> bool:
+    """Patches and the controller's own values are not exported, and may hold the same name or URL by chance."""
+    if session.network.folder and Path(source).is_relative_to(session.cluster.folder.root / session.network.folder):
+        return True
+    is_for_controller = source.startswith(f"talos_{session.settings.gitops_preset}_")
+    return source.endswith(("_values", "_repo", "talos_cni_custom")) and not is_for_controller
 
 
 def export(session: Session, basis: ClusterBasis, owner: Ownership | None = None) -> Export:
@@ -44,6 +55,10 @@ def export(session: Session, basis: ClusterBasis, owner: Ownership | None = None
     changed = {
         path: (present.get(path, ""), text) for path, text in (wanted | outdated).items() if present.get(path) != text
     }
+    for before, _ in changed.values():
+        # An earlier export may hold a secret, which the diff would show as it goes.
+        for place, value in deep_leaves(before):
+            session.redactor.learn(nest([last_key(place)], value))
     if isinstance(cni, HelmRelease) and folder.gitops / f"{cni.name}.yaml" in changed:
         # Values that helm rejects, or that render a Secret, must not reach Git.
         session.manifests.text(cni, basis.kubernetes)

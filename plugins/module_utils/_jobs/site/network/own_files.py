@@ -11,6 +11,8 @@ from ...._base.references import Reference
 from ...._base.yaml_text import Document, dig
 from ...._cluster.session import Session
 from ...._config.patches.patch import decode
+from ...._config.secret_values import named_values
+from ...._config.user_files import is_vaulted
 
 # In the order in which they can be created; all other kinds follow.
 FIRST = ("CustomResourceDefinition", "Namespace")
@@ -39,13 +41,16 @@ def read_own_objects(session: Session) -> dict[str, Document]:
 
 
 def _objects_in(session: Session, root: Path, path: Path) -> Iterator[Document]:
+    text = decode(session.controller.read(root / path), str(path))
     try:
-        documents = yaml_text.load_all(decode(session.controller.read(root / path), str(path)))
+        documents = yaml_text.load_all(text)
     except yaml.YAMLError as error:
         raise Refusal(Problem(str(path), yaml_text.describe_error(error))) from None
     if any(dig(document, "sops") for document in documents):
         cause = "it is encrypted with SOPS, and this folder is applied and exported as it is"
         raise Refusal(Problem(str(path), cause, "Keep it with your other encrypted manifests."))
+    if is_vaulted(root / path):
+        session.redactor.learn_encrypted(str(root / path), named_values(documents))
     for number, document in enumerate(documents, 1):
         for each in dig(document, "items", default=[]) if dig(document, "kind") == "List" else [document]:
             fields = ("apiVersion", "kind", "metadata.name")
