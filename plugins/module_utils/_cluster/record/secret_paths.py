@@ -30,12 +30,16 @@ class SecretPaths:
         self._found: set[str] = set()
         self._unseen = {key for key, entry in record.nodes.items() if entry.state != "removed"}
 
-    def mark(self, node: Node, rendered: Rendered, differences: Sequence[Difference]) -> list[Difference]:
+    def mark(
+        self, node: Node, rendered: Rendered, differences: Sequence[Difference], *, is_new: bool = False
+    ) -> list[Difference]:
         """The differences, with each one whose old value may be secret as a FormerSecret."""
         self._unseen.discard(node_key(node.name))
         if any(patch.origin.is_encrypted or patch.secrets for patch in rendered.patches):
             added = compare(rendered.base, rendered.config)
             self._add(each for each in added if sets_secret(each, rendered.patches))
+        if is_new:
+            return list(differences)
         marked = [FormerSecret(**vars(each)) if self._was_secret(each, rendered) else each for each in differences]
         if self._stored is None:
             # They may wait for a reboot, and so outlast this run.
