@@ -20,6 +20,7 @@ from ..etcd.reading import member_blocker
 from ..machines.boot_state import drop_staged, installed_blocker, warn_of_other_images
 from ..machines.observe import contact, observe, read_config
 from ..record.identity import confirm_identity, record_identities
+from ..record.secret_paths import store_secret_paths
 from ..session import Session
 from ..state import ClusterState, Phase
 from . import controlplane_health
@@ -40,6 +41,8 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
         raise Refusal(problem)
     if session.check_mode:
         return True
+    if state.phase is Phase.RUNNING:
+        store_secret_paths(session)
     is_live_controlplane = plan.node.is_controlplane and state.phase is not Phase.NEW
     alone = session.exclusive("controlplane") if is_live_controlplane else nullcontext()
     with alone, session.without_lease(when=state.phase is not Phase.RUNNING):

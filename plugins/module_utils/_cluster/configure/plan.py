@@ -27,6 +27,7 @@ from ..machines.observe import contact_problem
 from ..record.contract import ContractMove, is_settled
 from ..record.format import ArmedImage, Slots
 from ..record.identity import identity_problems
+from ..record.secret_paths import SecretPaths
 from ..session import Session
 from ..state import ClusterState, Phase, disagreements
 from .endpoint import endpoint_problems
@@ -156,15 +157,19 @@ def plan_nodes(
 
     live = {node: machine.config for node, machine in state.machines.items() if machine.config}
     plans: dict[Node, NodePlan] = {}
+    secret_paths = SecretPaths(session, state.record)
     with collecting(problems):
         for node, rendered in session.renderer.render(basis or state.basis, bases, problems, live).items():
             if node in state.machines:
                 plan = _plan_node(session, state, node, rendered)
                 plans[node] = _as_move(session, plan, move) if move else plan
+                marked = secret_paths.mark(node, rendered, plans[node].differences, is_new=plan.machine.is_new)
+                plans[node] = replace(plans[node], differences=marked)
     problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
     problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
     new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new)])
+    secret_paths.note()
     return Plan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
 
 
