@@ -13,6 +13,7 @@ from .._config.redaction import Redactor
 from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
 from .._inventory.hosts import InventoryHost, load_clusters
+from .repository.secret_files import protect_secret_files
 from .session import Session
 
 Params = dict[str, Any]
@@ -54,8 +55,10 @@ class Context:
         for cluster in clusters:
             self.exempt_names(cluster)
         self._opened += [self.open(cluster, self.check_mode) for cluster in clusters]
-        for session in self._opened if self.scope == "node" else ():
-            session.all_nodes = cache(lambda: load_clusters(self.read_hosts("cluster"), resolve=resolve)[0].nodes)
+        for session in self._opened:
+            protect_secret_files(session)
+            if self.scope == "node":
+                session.all_nodes = cache(lambda: load_clusters(self.read_hosts("cluster"), resolve=resolve)[0].nodes)
         return self._opened
 
     def exempt_names(self, cluster: Cluster) -> None:
