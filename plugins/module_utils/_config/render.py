@@ -151,6 +151,9 @@ class Renderer:
     def _recipe(
         self, node: Node, basis: ClusterBasis, own: NodeBasis, image: InstallerImage, manifest: str | None
     ) -> Recipe:
+        # A render with a throw-away bundle, as for a pull request, reaches no node.
+        if not self._bundle.is_stand_in:
+            refuse_if_any(self._patch_files.absent_files(node))
         user_patches = [resolved(patch, self._bundle) for patch in self._patch_files.for_node(node)]
         refuse_if_any(problem for patch in user_patches for problem in self._inspect(patch))
         can_share = self._cluster.settings.config_contract >= HOSTNAME_DOCUMENT_CONTRACT and not any(

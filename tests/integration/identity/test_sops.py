@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+from ansible.parsing.vault import VaultLib, VaultSecret
 
 from support.lab import Lab
 from support.project import Project
@@ -59,6 +60,19 @@ def test_a_plan_shows_neither_the_new_values_nor_the_old(site, text):
     run.says("machine.nodeLabels.pin")
     assert not any(secret in run.output for secret in secrets)
     assert on_our_side(site, *secrets) == []
+
+
+def test_the_old_values_stay_hidden_once_the_last_encrypted_patch_is_deleted(site):
+    (site.directory / PATCH).unlink()
+    vault = VaultLib([("default", VaultSecret(b"open sesame"))])
+    (site.directory / "password").write_text("open sesame")
+    (site.directory / "vault.yml").write_bytes(vault.encrypt("licence: maple-ridge"))
+    site.write("group_patches/all/plain.yaml", "machine: {nodeLabels: {site: in-the-open}}")
+    option = [{"machine": {"nodeLabels": {"licence": "{{ licence }}"}}}]
+    play = site.play([{"bronze.talos.talos_patch": {"patches": option}}], "cp1", vars_files=["vault.yml"])
+    run = site.run(play, "-vvv", "--check", "--diff", "--vault-password-file", "password")
+    run.says("- <redacted> + in-the-open", "machine.nodeLabels.pin", "machine.nodeLabels.licence")
+    assert not any(secret in run.output for secret in ("walnut-grove", "q4711", "maple-ridge"))
 
 
 def test_a_missing_key_or_a_file_edited_by_hand_gives_one_message_that_names_the_file(site):

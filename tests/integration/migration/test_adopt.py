@@ -308,7 +308,11 @@ def test_a_cluster_that_the_collection_built_keeps_its_cni_preset_and_its_host_n
             **{name: value for name, value in stated.items() if name.startswith(("talos_cilium_", "talos_image_"))},
         )
     assert result["leftovers"] == []
-    assert list(files_in(tmp_path / "adopted")) == ["clusters/lab/secrets.yaml", "inventory.yml"]
+    assert list(files_in(tmp_path / "adopted")) == [
+        "clusters/lab/.gitignore",
+        "clusters/lab/secrets.yaml",
+        "inventory.yml",
+    ]
     adopted = host_variables(tmp_path / "adopted")["cp1"]
     assert (adopted["talos_cni"], adopted["talos_hostname"]) == ("cilium", "other-name")
     extensions = adopted["talos_schematic"]["customization"]["systemExtensions"]["officialExtensions"]

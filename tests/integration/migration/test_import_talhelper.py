@@ -5,15 +5,17 @@ import stat
 
 import pytest
 import yaml
+from ansible.parsing.vault import VaultLib, VaultSecret, is_encrypted
 
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.files import write_new
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration import delivery
+from support.in_process import PlainController
 from support.migration import BareProject, files_in, host_variables, migrate, rendered, rendered_by_ansible
 from support.offline import bundle_text
 from support.paths import ROOT
-from support.sops import SopsKey, files_with
+from support.sops import SopsKey, committable, files_with, git
 
 ORCHARD = ROOT / "tests" / "fixtures" / "talhelper"
 PASSWORD = 'marker:"pass"#word'
@@ -397,3 +399,21 @@ def test_check_mode_writes_nothing_and_a_second_run_changes_nothing(convert, tmp
     assert [convert(SMALL, talos_cluster_dir="elsewhere")["changed"] for _ in range(2)] == [True, False]
     assert (tmp_path / "elsewhere" / "secrets.yaml").is_file()
     assert host_variables(tmp_path)["cp1"]["talos_cluster_dir"] == "elsewhere"
+
+
+def test_git_ignores_the_files_with_credentials_or_with_values_from_vault(convert, tmp_path, monkeypatch):
+    vault = VaultLib([("default", VaultSecret(b"open sesame"))])
+    monkeypatch.setattr(
+        PlainController,
+        "read",
+        lambda _, path: vault.decrypt(data) if is_encrypted(data := path.read_bytes()) else data,
+    )
+    files = {
+        "licence.yaml": vault.encrypt("machine: {nodeLabels: {licence: walnut-grove}}"),
+        "registry.yaml": "machine: {registries: {config: {a.example: {auth: {username: me, password: hunter22}}}}}",
+        "time.yaml": "machine: {time: {disabled: true}}",
+    }
+    convert(SMALL + f"patches: {[f'@./{name}' for name in files]}", files)
+    git(tmp_path, "init")
+    assert files_with(tmp_path / "clusters", "walnut-grove", "hunter22") == ["01-licence.yaml", "02-registry.yaml"]
+    assert committable(tmp_path / "clusters" / "small") == {"group_patches/all/03-time.yaml"}

@@ -106,3 +106,13 @@ def test_a_remote_location_is_no_snapshot_folder(paper, place):
 @pytest.mark.parametrize("place", ["./a:b", "etcd-2026-01-01T10:30", "/srv/a:b"])
 def test_a_local_name_may_have_a_colon(paper, place):
     assert paper.context(talos_backup_dir=place).session.cluster.backup_dir.is_absolute()
+
+
+def test_a_checkout_that_lacks_an_ignored_patch_renders_nothing_but_is_still_valid(paper):
+    patch = paper.write("host_patches/w1/registries.secret.yaml", PASSWORD)
+    a_run(paper)
+    patch.unlink()
+    with pytest.raises(Refusal, match=r"w1/registries\.secret\.yaml: this checkout lacks it"):
+        paper.render("w1")
+    assert paper.render("w2").hostname == "w2"
+    assert "3 nodes are valid" in run_module(paper.directory, "talos_validate")["markdown"]

@@ -67,6 +67,8 @@ def _protect(session: Session, git: Git, path: Path) -> None:
     if not session.check_mode and not git.is_ignored(path):
         with suppress(TalosError):
             files.ignore_file(path)
+            if git.is_in_repository(path):
+                session.say(f"added {path} to the .gitignore in its folder, since it holds secrets in plain text")
     _warn_if_exposed(session, git, path)
 
 

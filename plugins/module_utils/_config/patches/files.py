@@ -8,6 +8,7 @@ from pathlib import Path
 from ..._base.controller import Controller
 from ..._base.errors import Problem, Refusal, collecting, did_you_mean, name_some, nearest, refuse_if_any
 from ..._base.versions import Minor
+from ..._clients.files import ignored_files
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.hosts import ROLE_GROUPS
 from ..._talos.forms import CONTROLPLANE_KINDS
@@ -30,6 +31,7 @@ class PatchFiles:
         self._controller = controller
         self._files = files
         self._listings: dict[Path, list[Path]] = {}
+        self._absent: dict[Path, list[Path]] = {}
         self._contents: dict[Path, UserFile] = {}
         self._drafts: set[Path] = set()
         self._parsed: dict[tuple[Origin, str], list[Patch]] = {}
@@ -51,6 +53,21 @@ class PatchFiles:
         layers = [(f"group {group}", self._folder.group_patches / group) for group in node.groups]
         layers.append(("host", self._folder.host_patches / node.name))
         return {path: layer for layer, folder in layers for path in self._files_in(folder)}
+
+    def absent_files(self, node: Node) -> Iterator[Problem]:
+        """Patches that Git ignores and this checkout lacks. The node would lose their settings."""
+        folders = [
+            *(self._folder.group_patches / group for group in node.groups),
+            self._folder.host_patches / node.name,
+        ]
+        for folder in folders:
+            if folder not in self._absent:
+                ignored = (path for rules in folder.rglob(".gitignore") for path in ignored_files(rules.parent))
+                self._absent[folder] = [path for path in ignored if not lexists(path)]
+            for path in self._absent[folder]:
+                cause = "this checkout lacks it, since it holds secrets and Git ignores it"
+                remedy = "Copy it here. If it is gone for good, delete its lines from the .gitignore in its folder."
+                yield Problem(self._source(path), cause, remedy)
 
     def all_files(self) -> list[Path]:
         """Also those of groups and hosts that the inventory does not have yet."""
