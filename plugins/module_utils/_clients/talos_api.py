@@ -37,6 +37,7 @@ NO_CONNECTION = ("Error while dialing", "authentication handshake failed")
 NOT_VALID_NOW = re.compile(r"current time ([\dTZ:+-]+) is (?:before|after) ([\dTZ:+-]+)")
 # What follows these words is a config diff, which Talos does not redact.
 DIFF = re.compile(r"(?:Config )?diff:.*", re.DOTALL)
+LIST_HEADER = re.compile(r"NODE +NAME")
 OLDER_SERVER = re.compile(r"^WARNING: .* is older than client version .*$", re.MULTILINE)
 
 
@@ -139,8 +140,11 @@ class TalosApi:
             if "no such file or directory" in str(error):
                 return []
             raise
-        names = (line.split()[-1] for line in output.stdout.splitlines() if line.strip())
-        return [name for name in names if name not in ("NAME", ".")]
+        lines = output.stdout.splitlines()
+        # talosctl prints either a table, or bare names. Before 1.14 the table's header follows those.
+        if lines and LIST_HEADER.fullmatch(lines[0]):
+            lines = [row["NAME"] for row in parse_table(output.stdout)]
+        return [name for name in lines if name not in ("", ".") and not LIST_HEADER.fullmatch(name)]
 
     def service_states(self, address: str) -> dict[str, str]:
         """Such as `Running` or `Failed`. The resource of that name lists only those that run."""

@@ -159,7 +159,7 @@ def test_a_dead_control_plane_is_replaced(lab, project):
 def test_the_live_leader_is_removed_by_runs_that_are_cut_off_at_each_step(lab, monkeypatch):
     before = lab.command("writes")
     forecast = remove(lab, "cp1", check_mode=True)
-    assert forecast == {"changed": True, "left_etcd": True, "wiped": ["STATE", "EPHEMERAL"]}
+    assert forecast == {"changed": True, "left_etcd": True, "wiped": ["STATE", "EPHEMERAL"], "lost": []}
     assert lab.command("writes") == before
 
     def cut_off(*_):
@@ -198,7 +198,7 @@ def test_a_control_plane_that_was_wiped_by_hand_is_removed_and_joins_again(lab):
 
     join()
     lab.fault("wipe", "cp1")
-    assert remove(lab, "cp1") == {"changed": True, "left_etcd": True, "wiped": []}
+    assert remove(lab, "cp1") == {"changed": True, "left_etcd": True, "wiped": [], "lost": []}
     assert_removed(lab, "cp1")
     join()
 

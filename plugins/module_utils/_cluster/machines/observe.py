@@ -101,7 +101,7 @@ def contact_problem(session: Session, node: Node, found: Contact) -> Problem:
         remedy = "Restore the cluster's bundle, or recover it with adopt.yml. New secrets would never fit."
         return Problem(str(session.cluster.folder.secrets), cause, remedy, (node.name,))
     cause = "the node is configured with another certificate authority than this bundle's"
-    remedy = "Check that bundle and address are this cluster's. After a rotation, fetch the new bundle."
+    remedy = f"Check that the address is this cluster's. {session.bundle_check.untrusted_remedy(found.address)}"
     return Problem(session.bundle.source, cause, remedy, (node.name,))
 
 
