@@ -22,9 +22,6 @@ PUT_BACK = "Put it back in the inventory. If the machine is gone for good, also 
 
 def resume(session: Session, errand: Errand, own: Sequence[Bundle], problems: list[Problem]) -> Rotation:
     progress, request = Progress.model_validate(errand.saved), sorted(set(session.settings.rotate))
-    if request not in ([], progress.request) and not progress.is_abandoned:
-        remedy = "Leave it out to finish that one. Then run this command again."
-        problems.append(Problem("talos_rotate", "a rotation of other secrets is unfinished", remedy))
     at_hand = [*own, *session.stored_bundles.copies()]
     nodes = session.wait("the cluster record", lambda: members(session), lambda _: None, left=RUN_AGAIN)
     if bundles := _pair_among(at_hand, progress):
@@ -38,6 +35,9 @@ def resume(session: Session, errand: Errand, own: Sequence[Bundle], problems: li
         recover = lost_bundle.with_lost_old if is_new else lost_bundle.with_lost_new
         bundles = recover(session, known, progress, nodes)
         _act_with(session, bundles, progress)
+    if request not in ([], progress.request) and not progress.is_abandoned:
+        remedy = "Leave it out to finish that one. Then run this command again."
+        problems.append(Problem("talos_rotate", "a rotation of other secrets is unfinished", remedy))
     rotation = Rotation(session, bundles, nodes, progress, is_resumed=True)
     unknown = session.wait(
         "the cluster's members", lambda: unknown_member_problems(session, PUT_BACK), lambda _: None, left=RUN_AGAIN
