@@ -30,7 +30,7 @@ options:
     type: str
     choices: [auto, always]
   reason:
-    description: Why the node is out of service, for the record. A node that is out already keeps its reason.
+    description: Why the node is out of service. It is only stored and shown. A node that is out keeps its own.
     type: str
     default: evacuate
   timeout:
@@ -73,7 +73,7 @@ moved:
 
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.etcd.guard import EtcdGuard
-from ..module_utils._cluster.outage.guards import outage_of
+from ..module_utils._cluster.outage.operation import requested_outage
 from ..module_utils._presets.longhorn.evacuate import evacuate
 from ..module_utils._presets.longhorn.resume import restore
 
@@ -91,6 +91,7 @@ OPTION_VARIABLES = {"mode": "talos_evacuation", "timeout": "talos_evacuation_tim
 def run(params: Params, context: Context) -> Result:
     if params["state"] == "restored":
         return {"changed": restore(context.session, context.node, params["wait"])}
-    handed_over = EtcdGuard(context.session).prepare(outage_of(context.session.records, context.node, params["reason"]))
-    outcome = evacuate(context.session, context.node, params["purpose"], params["reason"])
+    outage = requested_outage(context.session, context.node, params["reason"])
+    handed_over = EtcdGuard(context.session).prepare(outage)
+    outcome = evacuate(context.session, context.node, params["purpose"], outage.reason, outage.label)
     return {"changed": outcome.changed or handed_over, "installed": outcome.installed, "moved": list(outcome.moved)}

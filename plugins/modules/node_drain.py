@@ -20,7 +20,7 @@ options:
     choices: [drained, uncordoned]
     default: drained
   reason:
-    description: Why the node is out of service, for the record. A node that is out already keeps its reason.
+    description: Why the node is out of service. It is only stored and shown. A node that is out keeps its own.
     type: str
     default: evacuate
   timeout:
@@ -64,7 +64,7 @@ from ..module_utils._base.errors import Problem
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.etcd.guard import EtcdGuard
 from ..module_utils._cluster.outage.drain import drain, uncordon
-from ..module_utils._cluster.outage.guards import outage_of
+from ..module_utils._cluster.outage.operation import requested_outage
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["drained", "uncordoned"], "default": "drained"},
@@ -80,8 +80,9 @@ def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "uncordoned":
         return {"changed": uncordon(session, node, params["wait"])}
-    handed_over = EtcdGuard(session).prepare(outage_of(session.records, node, params["reason"]))
-    outcome = drain(session, node, params["reason"], params["allow_dead"])
+    outage = requested_outage(session, node, params["reason"])
+    handed_over = EtcdGuard(session).prepare(outage)
+    outcome = drain(session, node, outage.reason, params["allow_dead"], outage.label)
     for blocker in outcome.blockers:
         session.warn(Problem("the drain would wait", blocker, hosts=(node.name,)))
     return {"changed": outcome.changed or handed_over, "evicted": outcome.evicted, "blockers": outcome.blockers}

@@ -20,7 +20,7 @@ options:
     choices: [reboot, removal]
     default: reboot
   reason:
-    description: Why the node is out of service, for the record.
+    description: Why the node is out of service. It is only stored in the record and shown.
     type: str
     default: evacuate
   wait:
@@ -43,6 +43,7 @@ restored:
 
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.outage import guards
+from ..module_utils._cluster.outage.operation import requested_outage
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "restored"], "default": "prepared"},
@@ -56,7 +57,7 @@ def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "restored":
         return {"changed": guards.restore(session, node, wait=params["wait"]), "restored": True}
-    outage = guards.outage_of(session.records, node, params["reason"], params["purpose"])
+    outage = requested_outage(session, node, params["reason"], params["purpose"])
     # A turn has asked at its beginning.
     if not outage.is_in_turns:
         guards.admit(session, outage)

@@ -8,7 +8,8 @@ description:
   - Renders the generated base, the presets and the layered patches through talosctl, validates the result, and
     compares it with what the node runs.
   - A node in maintenance mode is installed, once its install disk and fingerprint are checked.
-  - A running node is changed live and never rebooted. If its change needs a reboot, it is left as it is.
+  - A running node is changed live and never rebooted. If its change needs a reboot, it is left as it is, with a
+    warning. M(bronze.talos.talos_upgrade) applies such a change.
   - A change that could cut the node off is tried first, and stored only if the node keeps answering.
   - Control planes of a running cluster change one at a time, whatever the number of forks.
 extends_documentation_fragment: bronze.talos._common
@@ -18,6 +19,7 @@ options:
     description:
       - Patches to apply after all patch files, each text or a mapping. Replaces C(talos_patches).
       - The config is rendered whole on every run, so a later run without these patches takes them back.
+      - If they need a reboot, give M(bronze.talos.talos_upgrade) the same O(bronze.talos.talos_upgrade#module:patches).
     type: list
     elements: raw
 """
@@ -53,7 +55,7 @@ waits_for_upgrade:
   returned: success
 """
 
-from ..module_utils._cluster.configure.converge import converge
+from ..module_utils._cluster.configure.converge import converge, warn_if_deferred
 from ..module_utils._cluster.configure.plan import plan_nodes
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.state import observe_cluster
@@ -69,6 +71,7 @@ def run(params: Params, context: Context) -> Result:
     plan = plan_nodes(session, state, [node])
     if node in plan.skipped:
         return {"action": "skip", "msg": plan.skipped[node], "changes": [], "waits_for_upgrade": []}
+    warn_if_deferred(session, plan.nodes[node], has_own_patches=params["patches"] is not None)
     entry = Entry.of(session, plan.nodes[node])
     return {
         "changed": converge(session, state, plan.nodes[node]),

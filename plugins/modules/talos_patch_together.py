@@ -30,6 +30,7 @@ failures:
   returned: once the nodes are planned
 """
 
+from ..module_utils._cluster.configure.converge import warn_if_deferred
 from ..module_utils._cluster.configure.plan import plan_nodes
 from ..module_utils._cluster.configure.together import converge_all
 from ..module_utils._cluster.context import Context, Params, Result, Scope
@@ -41,6 +42,9 @@ SCOPE: Scope = "play"
 def run(params: Params, context: Context) -> Result:
     targets = {session: nodes for session in context.sessions if (nodes := context.targets(session))}
     plans = {session: plan_nodes(session, observe_cluster(session, nodes), nodes) for session, nodes in targets.items()}
+    for session, plan in plans.items():
+        for each in plan.nodes.values():
+            warn_if_deferred(session, each)
     failures: dict[str, str] = {}
     hosts = [node.name for session, plan in plans.items() for node in converge_all(session, plan, failures)]
     result = {"changed": bool(hosts), "hosts": hosts, "failures": failures}

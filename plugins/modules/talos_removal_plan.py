@@ -41,6 +41,7 @@ recorded:
 
 from ..module_utils._base.errors import Problem, collecting, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.outage.operation import begin_operation
 from ..module_utils._jobs.recovery.departure import plan_removal
 from ..module_utils._jobs.recovery.removal import describe
 from ..module_utils._jobs.site.survey import warn_of_unknown_variables
@@ -57,6 +58,9 @@ def run(params: Params, context: Context) -> Result:
             orders.append(plan_removal(session, nodes))
             lines += (describe(session, each) for each in orders[-1])
     refuse_if_any(problems)
+    for session, nodes in context.named_targets().items():
+        for node in nodes:
+            begin_operation(session, node, "remove")
     context.controller.say("\n".join(lines) or "Nothing to do.")
     departures = [each for order in orders for each in order]
     return {

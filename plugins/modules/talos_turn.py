@@ -9,7 +9,8 @@ description:
     forks, and a later run finishes an interrupted turn before it begins another.
   - A control plane has its turn alone, and only while etcd can do without it. Workers have theirs together up to
     C(talos_max_unavailable), unless they share a volume or more pods than a budget allows.
-  - No turn begins after C(talos_window_end), or once another node of the run has failed.
+  - No turn begins after C(talos_window_end), or once another node of the run has failed. After the window, an
+    interrupted turn whose node has not gone down only returns that node to service.
   - Waiting for a turn needs the free strategy or C(serial), since the linear strategy holds every host at this task.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:

@@ -7,18 +7,27 @@ short_description: Upgrade, reboot or roll back a Talos node, and verify what bo
 description:
   - Upgrades the node if its running version or its running schematic differs from the inventory's, and reboots it if
     its config needs that. Both share one reboot where the running version accepts the config.
+  - A change that could cut the node off is tried by itself before that reboot, and rolled back if it does.
   - Refuses a downgrade, a step that the installer does not take, a Talos version that does not support the running
     Kubernetes, a talosctl older than the target, and the loss of Secure Boot or of an extension.
   - Checks etcd's quorum and Longhorn's replicas itself, before the drain and again right before the node goes down.
   - Afterwards it requires a new boot ID and the wanted version and schematic. Anything else is a failure.
   - Used alone, it also waits for the node's turn, evacuates and drains the node, and returns it to service once it is
     healthy. So it is safe with any number of forks and any strategy. A node that was out of service stays out.
+  - Used alone, it saves a snapshot of etcd in C(talos_backup_dir) before it upgrades the run's first control plane.
 extends_documentation_fragment: bronze.talos._common
 attributes: {diff_mode: {support: full}}
 options:
   version:
     description: The Talos version. Replaces C(talos_version).
     type: str
+  patches:
+    description:
+      - Patches to apply after all patch files, as for M(bronze.talos.talos_patch). Replaces C(talos_patches).
+      - The config is rendered whole on every run, so a later run without these patches takes them back.
+      - A node that needs neither an upgrade nor a reboot is left to M(bronze.talos.talos_patch), with a warning.
+    type: list
+    elements: raw
   reboot:
     description: Only reboot the node, whatever it needs, and leave its image and config as they are.
     type: bool
@@ -53,22 +62,29 @@ image:
   returned: unless the node is removed, or out of service and off
 """
 
+from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.roll.restart import upgrade_node
 from ..module_utils._jobs.roll.work import Aim
 
 ARGUMENT_SPEC = {
     "version": {"type": "str"},
+    "patches": {"type": "list", "elements": "raw"},
     "reboot": {"type": "bool", "default": False},
     "rollback": {"type": "bool", "default": False},
 }
-OPTION_VARIABLES = {"version": "talos_version"}
+OPTION_VARIABLES = {"version": "talos_version", "patches": "talos_patches"}
 
 
 def run(params: Params, context: Context) -> Result:
     aim: Aim = "rollback" if params["rollback"] else "reboot" if params["reboot"] else "upgrade"
+    if params["patches"] and aim != "upgrade":
+        raise Refusal(Problem("patches", f"a {aim} leaves the config as it is", f"Leave out either patches or {aim}."))
     work, changed = upgrade_node(context.session, context.node, context.play_hosts, aim)
     if work is None:
         return {"steps": [], "msg": "The node is removed, or out of service and off."}
+    if params["patches"] and not work.steps and work.plan.differences:
+        cause = "the change needs no reboot, so it was not applied"
+        context.session.warn(Problem("patches", cause, "Give talos_patch the same patches.", (context.host,)))
     diff = {"prepared": "\n".join(f"{context.host}: {step}" for step in work.steps)}
     return {"changed": changed, "steps": work.steps, "image": work.target.image.reference, "diff": diff}

@@ -50,6 +50,14 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
     return True
 
 
+def warn_if_deferred(session: Session, plan: NodePlan, *, has_own_patches: bool = False) -> None:
+    """`has_own_patches` is true if the task's options hold patches, which upgrade.yml would not know."""
+    if plan.action is Action.WAIT:
+        remedy = "Give talos_upgrade the same patches." if has_own_patches else "Run upgrade.yml, or talos_upgrade."
+        cause = "the change needs a reboot, so none of it is applied"
+        session.warn(Problem("its config", cause, remedy, (plan.node.name,)))
+
+
 def api_down_problem(session: Session, state: ClusterState, node: Node) -> Problem | None:
     """Without the API there is no Lease, so only a node that the operator names may be changed."""
     if state.phase is not Phase.API_DOWN or (

@@ -23,6 +23,7 @@ from ..._config.render import Rendered
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
+from ..machines.boot_default import BootDefault, default_after_upgrade
 from ..machines.observe import contact_problem
 from ..record.contract import ContractMove, is_settled
 from ..record.format import ArmedImage, Slots
@@ -60,6 +61,7 @@ class NodePlan:
     # Set while the node has another contract's layout. The differences are then those in meaning.
     move: ContractMove | None = None
     moves_by_reboot: bool = False
+    boot_default: BootDefault = BootDefault.RUNNING
 
     @property
     def action(self) -> Action:
@@ -185,7 +187,7 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
     if any(impact.concerns(difference, impact.NODE_NAME) for difference in differences):
         new_name = _node_name_under(session.talos, machine, machine.config, rendered.config)
         old_name = old_name or _node_name_under(session.talos, machine, machine.config, machine.config)
-    has_node = bool(entry and entry.node_name)
+    has_node, slots = bool(entry and entry.node_name), entry.slots if entry else None
     return NodePlan(
         node,
         machine,
@@ -195,7 +197,8 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
         armed,
         (old_name, new_name),
         has_node,
-        entry.slots if entry else None,
+        slots,
+        boot_default=default_after_upgrade(session.talos, machine, slots, is_armed=armed is not None),
     )
 
 
@@ -260,6 +263,8 @@ def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
         yield f"the Node {machine.node_name} is emptied and deleted, for a new name"
     if plan.armed:
         yield str(plan.armed)
+    elif plan.boot_default is not BootDefault.RUNNING:
+        yield f"{plan.boot_default.value}; run rollback.yml first"
     if (
         plan.slots
         and plan.slots.rolled_back

@@ -46,7 +46,7 @@ def pod_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Proble
             yield from (problem.on(node.name) for problem in eviction.problems(eviction.leaving(eviction.pods())))
 
 
-def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -> Drain:
+def drain(session: Session, node: Node, reason: str, allow_dead: bool = False, label: str = "") -> Drain:
     name = node_name(session.records, node)
     with session.exclusive(GATE_LOCK):
         terms = [guard.drain_terms(Outage({node: name}, reason)) for guard in session.guards]
@@ -66,7 +66,7 @@ def drain(session: Session, node: Node, reason: str, allow_dead: bool = False) -
             blockers = [] if is_abandoned else list(eviction.forecast(pods))
             return Drain(earlier is None or bool(pods), list(map(full_name, pods)), blockers)
         cordon = {"unschedulable": is_cordoned(session.kubernetes, name), "since": since.isoformat()}
-        changes = [claim(session, node, reason, CORDON, cordon), set_cordon(session.kubernetes, name, True)]
+        changes = [claim(session, node, reason, CORDON, cordon, label), set_cordon(session.kubernetes, name, True)]
     if not is_abandoned:
         _await_drain(session, node, eviction, undo=earlier is None)
     return Drain(any(changes) or bool(eviction.evicted), eviction.evicted)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from ..._base.errors import Problem, Refusal
@@ -68,6 +68,12 @@ class Slots(_Stored):
     before: SlotImage | None
     after: SlotImage
     rolled_back: bool = False
+    # The boot in which the new image was to be installed.
+    boot: str = ""
+    # sd-boot's name for the image from before.
+    before_entry: str = ""
+    # The default image, if a boot has shown it. GRUB's cannot be read.
+    default: Literal["before", "after"] | None = None
 
 
 class NodeEntry(_Stored):
@@ -75,8 +81,10 @@ class NodeEntry(_Stored):
     macs: list[str] = Field(default_factory=list)
     node_name: str = ""
     state: Literal["in-service", "out-of-service", "removed"] = "in-service"
-    # Why it is out of service, such as `upgrade` or `evacuate`.
+    # Why it is out of service, for people to read. It may be the user's own text.
     reason: str = ""
+    # The operation that took it out, such as `upgrade` or `evacuate`. Read it through `taken_out_by`.
+    operation: str = ""
     # What we changed to take it out of service, each with its earlier value.
     restore: dict[str, Any] = Field(default_factory=dict)
     armed: ArmedImage | None = None
@@ -85,6 +93,17 @@ class NodeEntry(_Stored):
     slots: Slots | None = None
     # The labels and taints that were set through the API.
     marks: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _forget_finished_operation(self) -> Self:
+        if self.state != "out-of-service":
+            self.operation = ""
+        return self
+
+    @property
+    def taken_out_by(self) -> str:
+        """An entry without an operation has it as its reason."""
+        return self.operation or self.reason
 
     def armed_in(self, boot: str | None) -> ArmedImage | None:
         return self.armed if self.armed and self.armed.boot == boot else None

@@ -80,7 +80,7 @@ def _merge_twins(record: Record, nodes: Sequence[Node], listed: set[str]) -> Ite
             del record.nodes[dropped]
             entry.restore, entry.armed = {**entry.restore, **twin.restore}, entry.armed or twin.armed
             if twin.state == "out-of-service":
-                entry.state, entry.reason = twin.state, twin.reason
+                entry.state, entry.reason, entry.operation = twin.state, twin.reason, twin.operation
             yield dropped, kept
 
 

@@ -66,13 +66,17 @@ def saved_by_any(records: Records, key: str) -> dict[str, Any] | None:
     return next((entry.restore[key] for entry in entries if key in entry.restore), None)
 
 
-def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[str, Any]) -> bool:
+def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[str, Any], label: str = "") -> bool:
     """Call this before the change. What is saved already wins: a rerun would take our own values for the earlier."""
 
     def take_out(record: Record) -> None:
         entry = record.entry(node.name)
         if entry.state == "in-service":
-            entry.state, entry.reason = "out-of-service", reason
+            entry.state, entry.reason = "out-of-service", label or reason
+            entry.operation = reason
+        elif reason == "remove":
+            # Whatever took the node out first, it may be wiped from here on.
+            entry.operation = reason
         kept = entry.restore.setdefault(key, {})
         kept |= {name: value for name, value in earlier.items() if name not in kept}
 
@@ -84,7 +88,7 @@ def release(records: Records, host: str, key: str) -> bool:
         entry = record.entry(host)
         entry.restore.pop(key, None)
         if entry.state == "out-of-service" and not entry.restore:
-            entry.state, entry.reason = "in-service", ""
+            entry.state, entry.reason, entry.operation = "in-service", "", ""
 
     return records.update(put_back)
 

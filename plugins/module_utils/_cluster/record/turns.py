@@ -32,6 +32,8 @@ class Turn(BaseModel):
     new_boot: str = ""
     # Its Node was emptied for a new name, so that Node is to be deleted once the machine has the name.
     renames: bool = False
+    # Its staged config must stay even if the reboot does not happen.
+    stays_staged: bool = False
 
     def has_rebooted(self, boot_id: str) -> bool:
         return self.old_boot not in ("", boot_id)

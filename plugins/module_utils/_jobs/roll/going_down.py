@@ -4,11 +4,11 @@ import re
 import time
 from functools import partial
 
-from ..._base.errors import Problem, TalosError, Unreachable, Unreadable, certain
+from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, Unreadable, certain
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.configure.converge import register_image
-from ..._cluster.configure.plan import Action
 from ..._cluster.etcd.guard import costs_quorum
+from ..._cluster.machines.boot_default import default_entry
 from ..._cluster.machines.boot_state import GOING_DOWN, drop_staged, stage
 from ..._cluster.machines.observe import STATUS, observe
 from ..._cluster.outage import guards
@@ -19,6 +19,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.talosctl_fit import UpgradeMethod, upgrade_method
 from .installer_config import apply_install_section
+from .rollback import note_failed_boot
 from .service import LEFT_FOR_RERUN, agent_container
 from .turns import note
 from .work import Work
@@ -27,6 +28,7 @@ from .work import Work
 NOTICE_TIMEOUT = 45
 # talosctl's words for a failure that came after the pull.
 INSTALLER_FAILED = "error during upgrade"
+BOOT_MENU = "If its image does not boot, pick the old one in the boot menu, and then run rollback.yml for it."
 
 
 class StayedUp(TalosError):
@@ -53,14 +55,15 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         node,
         step="changing",
         old_boot=old_boot,
+        stays_staged=work.stays_staged,
         old_agent=agent_container(session, node_name(session.records, node)),
     )
     if method:
-        _note_slots(session, work)
+        _note_slots(session, work, old_boot)
     if method and not method.reboots:
         armed = _install(session, work, method, old_boot)
         guards.clear(session, outage)
-    toggles = work.rolls_back and (not armed or armed.confirmed)
+    toggles = work.rollback is not None and work.rollback.toggles
     if toggles:
         armed = _note_toggle(session, work, old_boot)
     try:
@@ -70,6 +73,12 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
             _stage_config(session, work, machine)
             silence = _send(session, work, method if method and method.reboots else None, keeps_quorum, toggles)
         return _wait_for_return(session, node, old_boot, silence)
+    except DeadlineExpired as error:
+        if work.rollback:
+            note_failed_boot(session, work.rollback)
+        if method or armed or work.rollback:
+            raise DeadlineExpired(f"{error} {BOOT_MENU}") from None
+        raise
     except (Unreadable, StayedUp) as error:
         if toggles and isinstance(error, RpcError):
             armed = work.plan.armed
@@ -79,16 +88,20 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         raise
 
 
-def _note_slots(session: Session, work: Work) -> None:
+def _note_slots(session: Session, work: Work, boot: str) -> None:
     after = SlotImage(version=str(work.target.version), schematic=work.target.image.schematic_id)
-    session.records.set(work.plan.node.name, slots=Slots(before=SlotImage.of(work.plan.machine), after=after))
+    machine = work.plan.machine
+    slots = Slots(
+        before=SlotImage.of(machine), after=after, boot=boot, before_entry=default_entry(session.talos, machine)
+    )
+    session.records.set(work.plan.node.name, slots=slots)
 
 
 def _note_toggle(session: Session, work: Work, boot: str) -> ArmedImage:
     """Should the reboot not follow, the default slot is in doubt, as after an install that broke off."""
     rollback = certain(work.rollback)
     armed = ArmedImage(image="its other boot slot", version=str(rollback.version), boot=boot)
-    session.records.set(work.plan.node.name, armed=armed, slots=rollback.slots)
+    session.records.set(work.plan.node.name, armed=armed, slots=rollback.slots.model_copy(update={"default": None}))
     return armed
 
 
@@ -127,12 +140,8 @@ def _call_upgrade(session: Session, work: Work, flags: tuple[str, ...]) -> None:
 
 def _stage_config(session: Session, work: Work, machine: Machine) -> None:
     plan = work.plan
-    # A network change that needs no reboot is left for afterwards, when it can be tried with a rollback.
-    if (
-        (plan.differences or plan.move)
-        and not work.only_reboot
-        and not (plan.action is Action.APPLY and plan.can_cut_off)
-    ):
+    # A network change that is still to be made is left for afterwards, when it can be tried with a rollback.
+    if (plan.differences or plan.move) and not work.only_reboot and not plan.can_cut_off:
         try:
             return stage(session.talos, machine, plan.rendered.config)
         except RpcError as error:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..._base.errors import Problem, collecting, name_some, refuse_if_any
+from ..._base.parallel import in_parallel
 from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.plan import plan_nodes
@@ -29,8 +30,10 @@ from .kubernetes.control_plane import (
     versions_of,
 )
 from .preflight import observe_for_roll, preflight_problems, pull_problems
-from .turns import warn_of_closed_window, window_has_closed, workers_at_once
-from .work import Aim, Work
+from .turns import is_still_up, warn_of_closed_window, window_has_closed, workers_at_once
+from .work import Aim, Work, work_for
+
+RETURN = "return to service without a reboot, since talos_window_end has passed"
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,8 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     with collecting(problems):
         plan = contract.plan if contract else plan_nodes(session, state, [node for node in nodes if node not in new])
         notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items() if node in nodes)
-        works = {node: Work(state, each, aim) for node, each in plan.nodes.items() if node in nodes}
+        planned = [node for node in plan.nodes if node in nodes]
+        works = in_parallel(lambda node: work_for(session, state, plan.nodes[node], aim), planned)
 
     moves = aim == "upgrade" and any(_awaits_kubernetes(session, work) for work in works.values())
     if moves and (problem := left_out_problem(state, hosts, target)):
@@ -86,6 +90,10 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     if is_closed and (works or moves):
         warn_of_closed_window(session, "all that is not begun")
         works, moves = {node: work for node, work in works.items() if work.turn}, False
+    returning = [
+        node for node, work in works.items() if is_closed and work.turn and is_still_up(session, node, work.turn)
+    ]
+    works = {node: work for node, work in works.items() if node not in returning}
     # A node that the move has harmed must not stand in the way back.
     if works or moves or (contract and not contract.move.goes_back):
         problems += preflight_problems(session, state, nodes, works, moves_kubernetes=moves)
@@ -99,8 +107,8 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     kubernetes = f"Kubernetes {oldest} to {target}: the control plane in stages, then the kubelets." if moves else ""
     if moves:
         notes += digest_notes(state.machines.values())
-    steps = {node: work.steps for node, work in works.items()}
-    waves = _waves(session, state.record, list(works), with_canary=bool(contract and contract.needs_canary))
+    steps = {node: [RETURN] for node in returning} | {node: work.steps for node, work in works.items()}
+    waves = _waves(session, state.record, list(steps), with_canary=bool(contract and contract.needs_canary))
     return Roll(steps, waves, kubernetes, notes, contract.live_step(nodes) if contract else "")
 
 

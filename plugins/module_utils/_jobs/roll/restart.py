@@ -6,8 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
+from ..._clients.talos_api import RpcError
 from ..._cluster.configure.converge import converge
 from ..._cluster.configure.inline_manifests import sync_inline_manifests
+from ..._cluster.machines.boot_default import BootDefault
 from ..._cluster.machines.boot_state import unready_blocker
 from ..._cluster.outage import guards
 from ..._cluster.record.identity import confirm_identity
@@ -19,11 +21,13 @@ from ..._config.image_change import outcome_problems, running_image
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from .contract.progress import note_beginning
+from .first_snapshot import snapshot_before_upgrade
 from .going_down import go_down_and_return
 from .images import pull_installer, require_installer
+from .network_first import goes_first, try_network
 from .rename import retire_old_name
-from .rollback import note_rollback
-from .service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
+from .rollback import note_default_seen, note_rollback
+from .service import LEFT_FOR_RERUN, is_begun, is_called_off, take_out, within_turn
 from .turns import note, read_turn
 from .work import Aim, Work, assess
 
@@ -34,7 +38,7 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], aim: Aim) 
     if work is None or not work.steps:
         return work, False
     if is_begun(session, node):
-        return work, _carry_out(session, work)
+        return work, not is_called_off(session, node) and _carry_out(session, work)
     if work.upgrades:
         require_installer(session, work.target.image)
     purpose: Purpose = "reboot" if work.only_reboot else "upgrade"
@@ -47,16 +51,18 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], aim: Aim) 
         if current := assess(session, node, aim):
             if current.upgrades:
                 pull_installer(session, current.plan)
+                snapshot_before_upgrade(session, node)
             _carry_out(session, current)
 
-    return work, within_turn(session, node, purpose, play, afresh)
+    # An interrupted turn is ended even after the window, which is a change too.
+    return work, within_turn(session, node, purpose, play, afresh) or work.turn is not None
 
 
 def _carry_out(session: Session, work: Work) -> bool:
     node, turn = work.plan.node, certain(work.turn)
     # First, so that every gate looks at the Node that is alive.
     renamed = retire_old_name(session, node, work.plan.machine)
-    boot = session.talos.boot_id(node.address)
+    boot = session.talos.boot_id(work.plan.machine.address)
     if work.rollback:
         return _roll_back(session, work, boot)
     if work.plan.move:
@@ -86,8 +92,9 @@ def _carry_out(session: Session, work: Work) -> bool:
 
 def _roll_back(session: Session, work: Work, boot: str) -> bool:
     node, was_due = work.plan.node, work.rolls_back
-    if work.plan.armed and not work.plan.armed.confirmed:
-        # Only a boot shows which slot is the default.
+    if (work.plan.armed and not work.plan.armed.confirmed) or work.plan.boot_default is not BootDefault.RUNNING:
+        # If this boot starts the new image, the next one goes back.
+        session.say(f"leave the boot menu of {node.name} alone, since this boot is to show its default image")
         work, boot = _restart(session, work, boot, is_second=False)
     if work.rolls_back:
         work, boot = _restart(session, work, boot, is_second=False)
@@ -109,9 +116,12 @@ def _roll_back(session: Session, work: Work, boot: str) -> bool:
 
 def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) -> tuple[Work, str]:
     """The work that is left afterwards, and the new boot's ID."""
-    node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
+    node = work.plan.node
     # Also before a second reboot, since the node may have a new Node by then.
     take_out(session, node, work.purpose)
+    if not work.only_reboot and goes_first(work.plan):
+        work = _after_network_change(session, work)
+    machine, armed = work.plan.machine, work.plan.armed
     if work.renames:
         note(session.records, node, renames=True)
     if not work.only_reboot:
@@ -130,6 +140,8 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
             )
     # Only now, since the API may have been away with this node.
     _note_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
+    if work.rollback or (armed and not armed.confirmed):
+        note_default_seen(session, node, returned)
     retire_old_name(session, node, returned)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
     if (armed or work.rollback or returned.version.series != machine.version.series) and (
@@ -141,6 +153,17 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
     plan = replace(work.plan, machine=returned, differences=differences, stale=(), has_node=has_old_node)
     plan = plan if differences else replace(plan, move=None)
     return replace(work, plan=plan), new_boot
+
+
+def _after_network_change(session: Session, work: Work) -> Work:
+    try:
+        try_network(session, work.state, work.plan)
+    except RpcError as error:
+        if not (work.upgrades and error.code == "InvalidArgument"):
+            raise
+        session.say(f"{work.plan.node.name} does not accept its network change yet, and tries it after the upgrade")
+        return work
+    return certain(assess(session, work.plan.node, work.aim))
 
 
 def _note_image(records: Records, node: Node, *, is_the_inventorys: bool) -> None:

@@ -1,18 +1,23 @@
 """Going back to a node's other boot slot. Talos's call is a toggle that checks nothing, so the record remembers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
-from ..._base.errors import Problem, Unreadable, certain, name_some
+from ..._base.errors import Problem, TalosError, Unreadable, certain, name_some
 from ..._base.versions import TALOS_SERIES, Minor, Version, pairing_problems
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.etcd.reading import read_etcd
-from ..._cluster.record.format import SlotImage, Slots
+from ..._cluster.machines.boot_default import BootDefault
+from ..._cluster.record.format import Record, SlotImage, Slots
 from ..._cluster.session import Session
 from ..._config.image_change import describe_image, lost_extensions, running_image
 from ..._config.patches.novelties import unknown_to
+from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
+
+UNKNOWN_VERSION = "unknown"
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,11 @@ class Rollback:
     def slots(self) -> Slots:
         """After an upgrade that was not ours, only the running image is known."""
         known, machine = self.plan.slots, self.plan.machine
+        if self.plan.boot_default is BootDefault.OTHER and not (
+            known and known.before and known.before.runs_on(machine)
+        ):
+            # The record does not know the other image, but the running one is the image to keep.
+            return Slots(before=SlotImage.of(machine), after=SlotImage(version=UNKNOWN_VERSION))
         images = (known.before, known.after) if known else ()
         if known and (known.before is None or any(each and each.runs_on(machine) for each in images)):
             return known
@@ -35,7 +45,17 @@ class Rollback:
 
     @property
     def is_due(self) -> bool:
-        return not self.is_back or self.plan.armed is not None
+        return not self.is_back or self.plan.armed is not None or self.plan.boot_default is not BootDefault.RUNNING
+
+    @property
+    def toggles(self) -> bool:
+        """Whether the default is known to be the wrong image. Where it is in doubt, a plain reboot shows it."""
+        armed, default = self.plan.armed, self.plan.boot_default
+        if default is BootDefault.OTHER:
+            return True
+        if armed:
+            return armed.confirmed
+        return not self.is_back
 
     @property
     def version(self) -> Version:
@@ -101,8 +121,26 @@ def _etcd_problems(session: Session, plan: NodePlan, old: Version) -> Iterator[P
         yield Problem(f"Talos {old}", cause, remedy if newest else "Run again when etcd answers.")
 
 
+def note_default_seen(session: Session, node: Node, returned: Machine) -> None:
+    """For a node that has come back from a reboot which was to show its default image."""
+
+    def edit(record: Record) -> None:
+        slots = record.entry(node.name).slots
+        if slots and slots.before:
+            slots.default = "before" if slots.before.runs_on(returned) else None
+
+    session.records.update(edit)
+
+
+def note_failed_boot(session: Session, rollback: Rollback) -> None:
+    """The old image did boot, so the default must be the new one. The API may be away with the node."""
+    if rollback.is_back:
+        with suppress(TalosError):
+            session.records.set(rollback.plan.node.name, slots=rollback.slots.model_copy(update={"default": "after"}))
+
+
 def note_rollback(session: Session, rollback: Rollback) -> None:
     """For a node that is back. Without this, another run would not know which of two unknown images is the old one."""
     plan = rollback.plan
-    slots = Slots(before=SlotImage.of(plan.machine), after=rollback.slots.after, rolled_back=True)
+    slots = rollback.slots.model_copy(update={"before": SlotImage.of(plan.machine), "rolled_back": True})
     session.records.set(plan.node.name, slots=slots)

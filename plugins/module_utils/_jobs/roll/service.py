@@ -8,24 +8,41 @@ from ..._base.errors import Problem, TalosError
 from ..._base.workloads import node_blocker
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
-from ..._cluster.machines.boot_state import unready_blocker
+from ..._cluster.machines.boot_state import drop_staged, unready_blocker
+from ..._cluster.machines.observe import observe
 from ..._cluster.outage import guards
 from ..._cluster.outage.drain import drain, uncordon
+from ..._cluster.outage.operation import begin_operation, end_operation
 from ..._cluster.readiness import ready_agents
 from ..._cluster.record.service import node_name, read_record
 from ..._cluster.record.turns import Purpose, Turn
 from ..._cluster.session import Session
 from ..._contracts.guard import Absence, Outage
 from ..._inventory.cluster import Node
-from .turns import end_turn, read_turn, stop_the_roll, take_turn
+from .turns import (
+    end_turn,
+    is_still_up,
+    note,
+    read_turn,
+    stop_the_roll,
+    take_turn,
+    warn_of_closed_window,
+    window_has_closed,
+)
 
 LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."
+CALLED_OFF = "called off"
 
 
 def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str], *, wait: bool = True) -> bool:
     """Whether the node has its turn. The tasks that follow then leave it to `bring_back` and `end` to finish."""
     if not take_turn(session, node, purpose, play, wait=wait):
         return False
+    begin_operation(session, node, purpose)
+    turn = read_turn(session, node) if window_has_closed(session) and not is_begun(session, node) else None
+    if turn and is_still_up(session, node, turn):
+        _call_off(session, node, turn)
+        return True
     _mark(session, node).touch()
     # Before the drain, so that no workload moves for a reboot that would then be refused.
     with abandoning_on_failure(session, node):
@@ -33,7 +50,21 @@ def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str],
     return True
 
 
+def _call_off(session: Session, node: Node, turn: Turn) -> None:
+    """Skip the work of an interrupted turn. The turn's last steps then return the node to service."""
+    if turn.step == "changing" and not turn.stays_staged:
+        drop_staged(session.talos, observe(session, node))
+    note(session.records, node, step="begun", old_boot="", old_agent="")
+    _mark(session, node).write_text(CALLED_OFF)
+    warn_of_closed_window(session, node.name)
+
+
+def is_called_off(session: Session, node: Node) -> bool:
+    return is_begun(session, node) and _mark(session, node).read_text() == CALLED_OFF
+
+
 def end(session: Session, node: Node) -> bool:
+    end_operation(session, node)
     _mark(session, node).unlink(missing_ok=True)
     entry = read_record(session).node(node.name)
     boot = (
@@ -57,11 +88,13 @@ def within_turn(
     """For a module that is used alone: all that the role `upgrade` does around it. False if the window has closed."""
     if not begin(session, node, purpose, play):
         return False
+    has_time = not is_called_off(session, node)
     with abandoning_on_failure(session, node):
-        work()
+        if has_time:
+            work()
         bring_back(session, node)
     end(session, node)
-    return True
+    return has_time
 
 
 def take_out(session: Session, node: Node, absence: Absence = "reboot") -> None:
@@ -89,6 +122,7 @@ def bring_back(session: Session, node: Node) -> bool:
 def abandon(session: Session, node: Node) -> bool:
     """After a failure. A machine in doubt stays drained, and only an untouched one gives its turn up."""
     stop_the_roll(session, node)
+    end_operation(session, node)
     if not is_begun(session, node):
         return False
     _mark(session, node).unlink()

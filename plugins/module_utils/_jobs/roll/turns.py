@@ -7,6 +7,8 @@ from typing import Any
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, name_some
 from ..._base.waiting import blocker_of, gist
+from ..._cluster.machines.boot_state import GOING_DOWN
+from ..._cluster.machines.observe import observe
 from ..._cluster.outage import guards
 from ..._cluster.outage.waves import wave_size
 from ..._cluster.record.format import Record, node_key
@@ -36,6 +38,14 @@ def window_has_closed(session: Session) -> bool:
         began.touch()
     closes = session.settings.window_closes(datetime.fromtimestamp(began.stat().st_mtime, UTC))
     return closes is not None and datetime.now(UTC) >= closes
+
+
+def is_still_up(session: Session, node: Node, turn: Turn) -> bool:
+    """Whether the node of an interrupted turn has yet to go down."""
+    if turn.step == "changing" and turn.old_boot:
+        machine = observe(session, node, with_config=False)
+        return machine.stage not in GOING_DOWN and session.talos.boot_id(machine.address) == turn.old_boot
+    return turn.step == "begun"
 
 
 def warn_of_closed_window(session: Session, left: str) -> None:

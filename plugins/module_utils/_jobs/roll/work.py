@@ -1,13 +1,14 @@
 """What a running node needs of a roll, and what speaks against it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._base.versions import Version
 from ..._clients.image_factory import read_schematic
 from ..._cluster.configure.plan import Action, NodePlan, plan_nodes
+from ..._cluster.machines.boot_default import BootDefault, read_boot_default
 from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import ArmedImage
@@ -30,6 +31,7 @@ from ..._talos.schematic import STOCK, Schematic
 from .contract.drafts import pretend_drafts
 from .images import pull_misfits
 from .installer_config import installer_config_problems
+from .network_first import network_problems
 from .rename import rename_problems
 from .rollback import Rollback, rollback_problems
 from .service import LEFT_FOR_RERUN
@@ -104,6 +106,14 @@ class Work:
         return self.upgrades or self.reconfigures or self.aim == "reboot"
 
 
+def work_for(session: Session, state: ClusterState, plan: NodePlan, aim: Aim) -> Work:
+    """A plan reads the boot loader only after an upgrade of ours. Before a reboot, another tool's counts too."""
+    work = Work(state, plan, aim)
+    if (work.restarts or work.rollback) and not plan.armed and plan.boot_default is BootDefault.RUNNING:
+        return replace(work, plan=replace(plan, boot_default=read_boot_default(session.talos, plan.machine)))
+    return work
+
+
 def assess(session: Session, node: Node, aim: Aim) -> Work | None:
     """Refuses what may not be done. None for a node that has left the cluster, or is out of service and off."""
     state = observe_steady(session, node)
@@ -115,7 +125,7 @@ def assess(session: Session, node: Node, aim: Aim) -> Work | None:
     plan = plan_nodes(session, state, [node], move=move).nodes.get(node)
     if plan is None:
         return None
-    work = Work(state, plan, aim)
+    work = work_for(session, state, plan, aim)
     refuse_if_any(work_problems(session, work))
     return work
 
@@ -150,6 +160,10 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
         problems += installer_config_problems(session, plan)
     if work.rollback:
         problems += rollback_problems(session, work.rollback)
+    if work.restarts or work.rolls_back:
+        problems += network_problems(session, plan, takes_config=not work.only_reboot)
+    if work.restarts and plan.boot_default is not BootDefault.RUNNING:
+        problems.append(plan.boot_default.problem)
     if work.renames:
         problems += rename_problems(session, plan)
     if plan.armed and work.restarts and not session.cluster.allows("replace_image"):

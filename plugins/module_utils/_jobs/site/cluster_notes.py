@@ -39,7 +39,7 @@ def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[
     for node in nodes:
         if record and (entry := record.node(node.name)) and entry.state == "out-of-service":
             resume = f"resume.yml -e talos_nodes={node.name}"
-            finish = "upgrade.yml" if turn_of(entry) else FINISHED_BY.get(entry.reason)
+            finish = "upgrade.yml" if turn_of(entry) else FINISHED_BY.get(entry.taken_out_by)
             remedy = f"Finish with {finish}, or put it back with {resume}." if finish else f"Put it back with {resume}."
             if POWER in entry.restore and not turn_of(entry):
                 remedy = f"Switch it on, and run startup.yml -e talos_nodes={node.name}."

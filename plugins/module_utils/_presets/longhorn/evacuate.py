@@ -43,7 +43,7 @@ def evacuation_problems(session: Session, outage: Outage) -> list[Problem]:
     return problems_now(session, outage.nodes, judge)
 
 
-def evacuate(session: Session, node: Node, purpose: Absence, reason: str) -> Evacuation:
+def evacuate(session: Session, node: Node, purpose: Absence, reason: str, label: str = "") -> Evacuation:
     name = service.node_name(session.records, node)
     with session.exclusive(service.GATE_LOCK):
         longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, purpose))
@@ -62,7 +62,7 @@ def evacuate(session: Session, node: Node, purpose: Absence, reason: str) -> Eva
                 bool(moved or earlier) or service.saved(session.records, node.name, FLAGS) is None, moved=moved
             )
         notes = {DEAD_DISKS: list(dead), SINCE: session.kubernetes.now().isoformat(timespec="seconds")}
-        changes = [service.claim(session, node, reason, FLAGS, earlier | notes), set_flags(session, name, flags)]
+        changes = [service.claim(session, node, reason, FLAGS, earlier | notes, label), set_flags(session, name, flags)]
         # The drain policy is the whole cluster's, so the lock is kept for as long as it is borrowed.
         if moved and not verdict.empties_node:
             _start_moving_last_replicas(session, node, name, reason, longhorn)

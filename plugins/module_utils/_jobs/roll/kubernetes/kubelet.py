@@ -13,7 +13,7 @@ from ...._cluster.session import Session
 from ...._cluster.state import ClusterState
 from ...._inventory.cluster import Node
 from ...._talos.machine_config import COMPONENTS
-from ..service import LEFT_FOR_RERUN, is_begun, take_out, within_turn
+from ..service import LEFT_FOR_RERUN, is_begun, is_called_off, take_out, within_turn
 from ..turns import note
 from ..work import observe_steady
 from . import control_plane
@@ -27,7 +27,7 @@ def upgrade_kubelet(session: Session, node: Node, play: Collection[str]) -> bool
     if session.check_mode:
         return True
     if is_begun(session, node):
-        return _replace(session, state, node)
+        return not is_called_off(session, node) and _replace(session, state, node)
 
     def afresh() -> None:
         _replace(session, observe_steady(session, node), node)

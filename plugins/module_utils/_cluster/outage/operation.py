@@ -1,0 +1,33 @@
+"""Which operation of this run a node is being taken out of service for.
+
+The playbooks drain a node with the same role and modules as a user's own play. Each operation has its own checks, so
+the modules learn it from the task that began it, and never from an option that a user could set.
+"""
+
+from pathlib import Path
+
+from ..._contracts.guard import Absence, Outage
+from ..._inventory.cluster import Node
+from ..record.service import node_name
+from ..session import Session
+
+EVACUATE = "evacuate"
+
+
+def begin_operation(session: Session, node: Node, operation: str) -> None:
+    _file(session, node).write_text(operation)
+
+
+def end_operation(session: Session, node: Node) -> None:
+    _file(session, node).unlink(missing_ok=True)
+
+
+def requested_outage(session: Session, node: Node, label: str, absence: Absence = "reboot") -> Outage:
+    """The outage that a module's task asks for. Outside any operation, it is a plain evacuation."""
+    file = _file(session, node)
+    operation = file.read_text() if file.exists() else EVACUATE
+    return Outage({node: node_name(session.records, node)}, operation, [node] if absence == "removal" else (), label)
+
+
+def _file(session: Session, node: Node) -> Path:
+    return session.run_file(f"operation-{node.name}")
