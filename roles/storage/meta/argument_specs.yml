@@ -65,17 +65,19 @@ argument_specs:
         type: str
         default: api
       talos_nodes:
-        description: The hosts, or groups of them, that a node playbook acts on.
+        description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
         type: list
         elements: raw
       talos_confirm:
-        description: Consent to destroy data, naming the hosts or the cluster that it destroys.
+        description: Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may
+          not set it.
         type: list
         elements: raw
       talos_allow:
-        description: 'Guards to override. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
-          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot).'
+        description: 'Guards to override. The inventory may hold only C(downtime), C(ownerless_pods), C(untested),
+          C(downgrade), C(drop_extensions), C(endpoint), C(rename) and C(replace_image). Choices: C(rename), C(drop_extensions),
+          C(install_disk), C(ownerless_pods), C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint),
+          C(untested), C(local_data), C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot).'
         type: list
         elements: raw
       talos_lock_timeout:

@@ -8,6 +8,7 @@ from ...._base.yaml_text import dig
 from ...._cluster.configure.plan import NodePlan, plan_nodes
 from ...._cluster.etcd.backup import Store
 from ...._cluster.etcd.reading import read_etcd
+from ...._cluster.machines.boot_default import BootDefault
 from ...._cluster.outage import guards
 from ...._cluster.outage.drain import pod_problems
 from ...._cluster.outage.drain_rules import full_name
@@ -152,6 +153,8 @@ def _health_problems(
             yield Problem("its next boot", "it has another config staged", "Run site.yml first.", (node.name,))
         if plan.armed and node in rebooted:
             yield Problem("its next boot", str(plan.armed), plan.armed.remedy, (node.name,))
+        if plan.boot_default is not BootDefault.RUNNING and node in rebooted:
+            yield plan.boot_default.problem.on(node.name)
     # Without a reboot no guard is concerned, but API servers are not restarted on a sick etcd either.
     yield from guards.objections(session, Outage(rebooted, "upgrade", [])) if rebooted else _etcd_problems(session)
     yield from pod_problems(session, rebooted)
