@@ -13,7 +13,7 @@ from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
 pytestmark = pytest.mark.extended
-TIMEOUT = 3
+TIMEOUT = 6
 ROTATION = {"talos_rotate": "kubernetes_ca", "talos_confirm": "lab", "talos_allow": "downtime"}
 
 

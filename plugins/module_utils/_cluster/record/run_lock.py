@@ -5,6 +5,7 @@ from ..._base.waiting import blocker_of
 from ..enrolment import api_blocker
 from ..session import SEEN_NEW, Session
 from .lease_keeper import LeaseKeeper
+from .secret_paths import store_secret_paths
 
 HELD = "lease-held"
 
@@ -22,6 +23,7 @@ def hold_for_run(session: Session) -> bool:
     with session.exclusive("lease-keeper"):
         if not keeper.is_running:
             keeper.start(session.kubernetes_identity)
+    store_secret_paths(session)
     for guard in session.guards:
         guard.tidy()
     return True

@@ -1,12 +1,12 @@
 """What a checkout would change in a cluster that runs another. Nodes with the same change share an entry."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...._base.errors import Problem, merge_hosts, name_some
 from ...._config import hazards
-from ...._config.changes import Change, describe
+from ...._config.changes import Change, FormerSecret, describe, sets_secret
 from ...._config.compare import compare
 from ...._config.impact import Impact
 from ...._config.render import Rendered
@@ -109,7 +109,11 @@ def _cluster_notes(old: Checked | None, new: Checked) -> Iterator[str]:
 
 
 def _entry(new: Checked, was: Node, before: Rendered, node: Node, after: Rendered) -> Entry | None:
-    differences = compare(before.config, after.config)
+    # A secret that only the base has stays hidden too.
+    differences = [
+        FormerSecret(**vars(each)) if sets_secret(replace(each, after=each.before), before.patches) else each
+        for each in compare(before.config, after.config)
+    ]
     if not differences:
         return None
     changes = tuple(describe(each, after.patches, node.settings.version.series) for each in differences)
