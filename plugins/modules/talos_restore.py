@@ -7,6 +7,9 @@ short_description: Replace a cluster's etcd with a snapshot
 description:
   - Needs C(talos_confirm) to name the cluster, and C(downtime) in C(talos_allow) if etcd still has quorum.
   - Before it touches a machine, it verifies the snapshot's checksum and that the snapshot is this cluster's.
+  - Refuses if the wipe would destroy other data on a control plane, unless C(talos_allow) has C(local_data).
+  - Saves what etcd still holds. Without quorum, it also copies each member's database file.
+  - Compares Longhorn's replicas with the nodes' disks before etcd starts. A volume with no replica left stays down.
   - Wipes etcd's data from the control planes, configures those in maintenance mode for the cluster in the snapshot,
     starts etcd on C(talos_bootstrap_host), and waits for the others to join.
   - Then enters the present machines in the cluster record, and restarts the kubelets and network pods.
@@ -17,6 +20,7 @@ options:
   snapshot:
     description:
       - The snapshot file. By default C(talos_snapshot).
+      - A copy of a member's database file needs C(unverified_snapshot) in C(talos_allow).
       - An encrypted one is decrypted with C(talos_backup_identity).
     type: path
 """
@@ -45,6 +49,30 @@ previous:
   description: A snapshot of what etcd held just before the wipe, or null if no member could give one.
   type: str
   returned: success
+databases:
+  description: The copies of the members' database files, which are made if etcd has no quorum.
+  type: list
+  elements: str
+  returned: success
+lost:
+  description: By host, the data that the wipe destroyed besides etcd's.
+  type: dict
+  returned: success
+corrections:
+  description: What was changed in the restored objects because it no longer matched the machines.
+  type: list
+  elements: str
+  returned: success
+revoked:
+  description: The Secrets in C(kube-system) that were deleted because a rotation had replaced their bootstrap token.
+  type: list
+  elements: str
+  returned: success
+next_steps:
+  description: What is left for the operator to do.
+  type: list
+  elements: str
+  returned: success
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
@@ -63,5 +91,10 @@ def run(params: Params, context: Context) -> Result:
         "changed": True,
         "wiped": [node.name for node in done.wiped],
         "installed": [node.name for node in done.installed],
-        "previous": done.previous and str(done.previous),
+        "previous": done.previous.snapshot and str(done.previous.snapshot),
+        "databases": [str(path) for path in done.previous.databases],
+        "lost": {node.name: [loss.subject for loss in lost] for node, lost in done.lost.items()},
+        "corrections": list(done.corrections),
+        "revoked": list(done.revoked),
+        "next_steps": list(done.next_steps),
     }

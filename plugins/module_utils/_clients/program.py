@@ -26,6 +26,8 @@ class Output:
     code: int
     stdout: str = field(repr=False)
     stderr: str = field(repr=False)
+    # Standard output before it was decoded.
+    raw: bytes = field(default=b"", repr=False)
 
 
 class Program:
@@ -91,4 +93,5 @@ class Program:
                 raise Unreachable(f"{self.name} {argv[1]} did not finish within {timeout:.0f} s") from None
             except OSError as error:
                 raise TalosError(f"{argv[0]} cannot be run: {error.strerror}. {self._install_hint}") from None
-        return Output(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
+        stdout, stderr = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+        return Output(done.returncode, stdout, stderr, done.stdout)

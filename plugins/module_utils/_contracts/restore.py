@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from .._base.yaml_text import Document
 from .._clients.kubernetes import Kind
 
-# Returns the stored objects of one kind. It raises Unreadable if they are encrypted.
+# Returns the stored objects of one kind.
 StoredObjects = Callable[[Kind], list[Document]]
 
 
 @dataclass(frozen=True)
 class PendingRestore:
     snapshot: StoredObjects
-    # What etcd held just before the restore. None if that is lost, or is no newer than the snapshot.
+    # What etcd held just before the restore, or else in its latest backup. None if neither can be read.
     newer: StoredObjects | None
 
 

@@ -204,6 +204,47 @@ def test_an_inventory_that_misses_the_real_control_planes_is_refused(lab, projec
         project.inventory.write_text(original)
 
 
+@pytest.mark.extended
+def test_a_local_volume_is_not_wiped_unasked_and_is_found_without_the_api(lab, snapshot, tmp_path):
+    pinned = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["cp1"]}]}
+    volume = {
+        "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "local": {"path": "/var/data/ledger"},
+        "claimRef": {"namespace": "default", "name": "books"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [pinned]}},
+    }
+    mounts = [{"name": "own", "mountPath": "/a", "subPath": "a"}, {"name": "seen", "mountPath": "/b", "readOnly": True}]
+    pod = {
+        "nodeName": "cp2",
+        "containers": [{"name": "app", "image": "registry.k8s.io/pause:3.10", "volumeMounts": mounts}],
+        "volumes": [{"name": name, "hostPath": {"path": f"/var/{name}"}} for name in ("own", "seen")],
+    }
+    objects = [
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "ledger"}, "spec": volume},
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "diary", "namespace": "kube-system"}, "spec": pod},
+    ]
+    manifest = yaml.safe_dump_all(objects)
+    lab.kubectl("create", "--filename=-", stdin=manifest)
+    lost = {
+        "cp1": ["PersistentVolume ledger (/var/data/ledger, claim default/books)"],
+        "cp2": ["the hostPath /var/own/a of pod kube-system/diary"],
+    }
+    try:
+        assert f"cp1: {lost['cp1'][0]}: its data is only" in refusal_of(lab, snapshot, talos_allow="downtime")
+        later = back_up(lab, directory=str(tmp_path))
+    finally:
+        lab.kubectl("delete", "--filename=-", "--wait=false", stdin=manifest)
+    for host in CONTROLPLANES:
+        lab.fault("etcd-unhealthy", host)
+    try:
+        assert "add local_data to talos_allow" in refusal_of(lab, later, talos_allow="wipe_data_disks")
+        assert restore(lab, later, talos_allow="local_data", check_mode=True)["lost"] == lost
+    finally:
+        for host in CONTROLPLANES:
+            lab.fault("clear", host)
+
+
 def test_a_cluster_that_lost_quorum_is_restored_even_if_the_run_is_cut_off(lab, project, snapshot, monkeypatch):
     lab.kubectl("create", "configmap", "too-late")
     lab.fault("wipe", "cp2")
@@ -230,6 +271,9 @@ def test_a_cluster_that_lost_quorum_is_restored_even_if_the_run_is_cut_off(lab, 
     assert [call["host"] for call in lab.calls("ServiceRestart")] == ["w1"]
     (saved,) = (lab.cluster_dir / "out" / "snapshots").glob("*.before-restore.snapshot")
     assert b"too-late" in saved.read_bytes()
+    (database,) = saved.parent.glob("*.before-restore.cp1.db")
+    assert b"too-late" in database.read_bytes()
+    assert database.stat().st_mode & 0o777 == 0o600
     assert_recovered(lab, project, ["cp1", "cp2"])
 
 

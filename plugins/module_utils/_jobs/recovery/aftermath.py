@@ -5,8 +5,8 @@ from functools import partial
 
 from ..._base.errors import Problem, Unreadable, certain
 from ..._base.parallel import in_parallel
-from ..._base.yaml_text import dig
-from ..._clients.kubernetes import LEASE, POD, ApiError
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, SECRET, ApiError
 from ..._cluster.enrolment import ensure_record
 from ..._cluster.etcd.join import await_member
 from ..._cluster.machines.observe import contact_all, observe_all
@@ -17,12 +17,17 @@ from ..._cluster.record.identity import record_identities
 from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
+from ..._talos.bundle import Bundle
 from ..._talos.machine import Access, Contact, Machine
-from .snapshot_file import Snapshot
+from .snapshot_file import Snapshot, retired_bundles
 
 # On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.
 UNFINISHED = "bronze.talos/restoring"
 TALOS_PODS = ("kube-system", "k8s-app in (kube-proxy,flannel,kube-dns)")
+SYSTEM = "kube-system"
+# The API servers add each CA that they trust to this ConfigMap, for the aggregated APIs, and never take one out.
+AUTHORITIES = "extension-apiserver-authentication"
+PUBLISHED = {"client-ca-file": "k8s", "requestheader-client-ca-file": "k8saggregator"}
 LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes this restore."
 
 
@@ -42,7 +47,38 @@ def take_over(session: Session, snapshot: Snapshot) -> None:
     session.records.note(UNFINISHED, snapshot.digest)
 
 
-def settle(session: Session, in_play: Sequence[Node]) -> None:
+def replaced_tokens(session: Session, snapshot: Snapshot) -> list[str]:
+    """The Secrets of the snapshot that hold a bootstrap token which a rotation has replaced."""
+    names = {
+        old.bootstrap_secret_name for old in retired_bundles(session) if snapshot.contents.has_bootstrap_token_of(old)
+    }
+    return sorted(names - {session.bundle.bootstrap_secret_name})
+
+
+def revoke_replaced_secrets(session: Session, snapshot: Snapshot) -> None:
+    """A snapshot from before a rotation would make the cluster accept the old credentials again."""
+    for name in replaced_tokens(session, snapshot):
+        if session.kubernetes.delete(SECRET, name, SYSTEM):
+            session.say(f"deleted the Secret {SYSTEM}/{name}, whose bootstrap token a rotation had replaced")
+    if retired := list(retired_bundles(session)):
+        edit = partial(without_replaced_authorities, session.bundle, retired)
+        if session.kubernetes.update(CONFIG_MAP, AUTHORITIES, SYSTEM, edit)[1]:
+            session.say(f"took the certificate authorities that a rotation had replaced out of {SYSTEM}/{AUTHORITIES}")
+
+
+def without_replaced_authorities(bundle: Bundle, retired: Sequence[Bundle], live: Document | None) -> Document | None:
+    if live is None:
+        return None
+    data = dict(live["data"])
+    for key, name in PUBLISHED.items():
+        for pem in {old.authority(name).pem for old in retired} - {bundle.authority(name).pem}:
+            if key in data:
+                data[key] = data[key].replace(pem.decode(), "")
+    return None if data == live["data"] else {**live, "data": data}
+
+
+def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
+    """Return what the operator has to see to, which is also given as warnings."""
     record = certain(session.records.read())
     contacts = contact_all(session, in_play)
     answering = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
@@ -60,9 +96,12 @@ def settle(session: Session, in_play: Sequence[Node]) -> None:
     _replace_stale_pods(session, {machine.node_name for machine in machines.values()})
     names = [name for name in controlplanes.values() if name]
     session.wait("the control planes' Nodes", lambda: _network_blockers(session, names), left=LEFT)
-    for problem in _leftovers(session, record, contacts, machines):
+    problems = [problem for guard in session.guards for problem in guard.after_restore()]
+    problems += _leftovers(session, record, contacts, machines)
+    for problem in problems:
         session.warn(problem)
     session.records.note(UNFINISHED, None)
+    return problems
 
 
 def _restart_kubelet(session: Session, node: Node) -> None:

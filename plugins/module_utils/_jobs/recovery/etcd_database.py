@@ -1,11 +1,14 @@
-"""Reading keys out of a snapshot, with no etcd to serve it. The file is a bbolt tree of protobuf messages."""
+"""The keys in a snapshot or a member's database file, with no etcd to serve it: a bbolt tree of protobuf messages."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 MAGIC = 0xED0CDAED
-META = struct.Struct("<16xI4xI4xQ")  # magic, page size, root page
+META = struct.Struct("<16xI4xI4xQ16xQQQ")  # magic, page size, root page, number of pages, transaction, checksum
+META_CHECKED = slice(16, META.size - 8)
+FNV_OFFSET, FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 PAGE = struct.Struct("<8xHH4x")  # flags, number of elements
 BRANCH_ELEMENT = struct.Struct("<8xQ")  # child page
 LEAF_ELEMENT = struct.Struct("<4xIII")  # offset from the element, key size, value size
@@ -27,35 +30,79 @@ def read_keys(snapshot: bytes, prefixes: tuple[str, ...]) -> dict[str, Entry]:
     """The current value of each key with one of the prefixes. Raises ValueError if this is no etcd database."""
     wanted = tuple(prefix.encode() for prefix in prefixes)
     found: dict[str, Entry] = {}
-    try:
+    with _well_formed():
         # The tree is sorted by revision, so the last word on a key is the current one.
         for revision, message in _revisions(memoryview(snapshot)):
             blobs = dict(blob_fields(message))
             if not (key := bytes(blobs[KEY])).startswith(wanted):
                 continue
             if len(revision) == REVISION_SIZE:
-                numbers = {number: value for number, value in _fields(message) if isinstance(value, int)}
+                numbers = {number: value for number, value in fields(message) if isinstance(value, int)}
                 found[key.decode()] = Entry(bytes(blobs.get(VALUE, b"")), numbers[MOD_REVISION])
             else:
                 found.pop(key.decode(), None)
-    except (struct.error, LookupError, RecursionError) as error:
-        raise ValueError("its structure is not that of an etcd database") from error
     return found
 
 
+def replace_values(database: bytes, values: Mapping[str, bytes]) -> bytes:
+    """Overwrite the current values of these keys with others of the same length, which leaves the tree as it is."""
+    copy, places = bytearray(database), {}
+    wanted = {key.encode(): value for key, value in values.items()}
+    for _, message in _revisions(memoryview(copy)):
+        blobs = dict(blob_fields(message))
+        if (key := bytes(blobs[KEY])) in wanted and VALUE in blobs:
+            places[key] = blobs[VALUE]
+    for key, value in wanted.items():
+        places[key][:] = value
+    return bytes(copy)
+
+
 def last_revision(snapshot: bytes) -> int:
-    return max((int.from_bytes(revision[:8]) for revision, _ in _revisions(memoryview(snapshot))), default=0)
+    """Raises ValueError if this is no etcd database."""
+    with _well_formed():
+        return max((int.from_bytes(revision[:8]) for revision, _ in _revisions(memoryview(snapshot))), default=0)
 
 
 def blob_fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
     """The strings and sub-messages of a protobuf message, each with its field number."""
-    return ((number, value) for number, value in _fields(message) if not isinstance(value, int))
+    return ((number, value) for number, value in fields(message) if not isinstance(value, int))
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
+    except (struct.error, LookupError, RecursionError) as error:
+        raise ValueError("its structure is not that of an etcd database") from error
+
+
+def _root(data: memoryview) -> tuple[int, int]:
+    """Return the page size and the root page. Commits go to the first two pages in turn, and the later one counts."""
+    magic, page_size, *_ = META.unpack_from(data)
+    if magic != MAGIC:
+        raise ValueError("it does not begin like an etcd database")
+    commits = []
+    for page in (data, data[page_size:]):
+        _, _, root, pages, transaction, checksum = META.unpack_from(page)
+        if checksum == _fnv(page[META_CHECKED]):
+            commits.append((transaction, root, pages))
+    if not commits:
+        raise ValueError("both of its header pages are damaged")
+    _, root, pages = max(commits)
+    if pages * page_size > len(data):
+        raise ValueError(f"it is cut short: it has {len(data)} of {pages * page_size} bytes")
+    return page_size, root
+
+
+def _fnv(data: memoryview) -> int:
+    digest = FNV_OFFSET
+    for byte in data:
+        digest = (digest ^ byte) * FNV_PRIME % 2**64
+    return digest
 
 
 def _revisions(data: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
-    magic, page_size, root = META.unpack_from(data)
-    if magic != MAGIC:
-        raise ValueError("it does not begin like an etcd database")
+    page_size, root = _root(data)
 
     def walk(page: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
         flags, count = PAGE.unpack_from(page)
@@ -72,7 +119,7 @@ def _revisions(data: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
     return walk(data[top * page_size :] if top else bucket[BUCKET.size :])
 
 
-def _fields(message: memoryview) -> Iterator[tuple[int, int | memoryview]]:
+def fields(message: memoryview) -> Iterator[tuple[int, int | memoryview]]:
     """The messages read here have only two of protobuf's wire types: numbers, and blobs with a length."""
     position = 0
     while position < len(message):

@@ -2,38 +2,47 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
-from ..._base.errors import Problem, Refusal, TalosError, Unreachable, refuse_if_any
+from ..._base.errors import DeadlineExpired, Refusal, Unreachable, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients import snapshot_transfer
 from ..._cluster.configure.converge import converge, register_image
 from ..._cluster.configure.first_build import forget_first_build
 from ..._cluster.enrolment import api_blocker
-from ..._cluster.etcd.backup import NoSnapshot, Store
+from ..._cluster.etcd.backup import Store
 from ..._cluster.etcd.bootstrap import attempt_bootstrap
 from ..._cluster.etcd.reading import has_etcd_data
-from ..._cluster.machines.boot_state import drop_staged
-from ..._cluster.machines.wipe import Wipe, runtime_wipe
+from ..._cluster.machines.boot_state import drop_staged, mount_blocker
+from ..._cluster.machines.losses import Loss
+from ..._cluster.machines.wipe import Wipe
 from ..._cluster.record.errands import read_errand, write_errand
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from .aftermath import is_unfinished, settle, take_over
-from .restore_plan import RestorePlan, plan_restore, request_problems
+from .aftermath import is_unfinished, replaced_tokens, revoke_replaced_secrets, settle, take_over
+from .restore_backup import Saved, save_old_etcd
+from .restore_plan import RestorePlan, correct, plan_restore, request_problems
 from .snapshot_file import Snapshot, load_snapshot
 
 RUN_AGAIN = "Run restore.yml again."
+RUN_SITE = "Run site.yml, which repeats what the inventory has changed in the cluster since the snapshot."
+REBOOT_WORKERS = "Run reboot.yml for the workers, whose pods may still cache objects from after the snapshot."
+MOUNT_TIMEOUT = 120
 
 
 @dataclass(frozen=True)
 class Restoration:
     wiped: Sequence[Node] = ()
     installed: Sequence[Node] = ()
+    lost: Mapping[Node, Sequence[Loss]] = field(default_factory=dict)
     # What etcd held just before.
-    previous: Path | None = None
+    previous: Saved = field(default_factory=Saved)
+    # How the snapshot was brought in line with the machines.
+    corrections: Sequence[str] = ()
+    revoked: Sequence[str] = ()
+    next_steps: Sequence[str] = ()
 
 
 def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
@@ -43,62 +52,67 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         snapshot = load_snapshot(session)
     except Refusal as refusal:
         raise Refusal(*problems, *refusal.problems) from None
+    revoked = replaced_tokens(session, snapshot)
     api_is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
     if api_is_up and is_unfinished(session.records, snapshot):
         refuse_if_any(problems)
         session.say("etcd already runs from this snapshot; finishing that restore")
-        if not session.check_mode:
-            _forget_rotation(session)
-            settle(session, in_play)
-        return Restoration()
+        if session.check_mode:
+            return Restoration(revoked=revoked)
+        return Restoration(revoked=revoked, next_steps=_finish(session, snapshot, in_play))
 
     plan = plan_restore(session, snapshot, api_is_up, problems)
     installs = plan.to_install.nodes
     for node, reason in plan.to_install.skipped.items():
         session.say(f"{node.name} is left out: {reason}")
-    store = Store(session) if plan.to_wipe else None
-    wipes = in_parallel(lambda node: runtime_wipe(session.talos, node.address), plan.to_wipe)
-    steps = [f"{node.name}: {', '.join(wipe.names)} is wiped." for node, wipe in wipes.items()]
-    steps += (f"{node.name}: it {each.action.value}." for node, each in installs.items())
-    session.say("\n".join([f"etcd goes back to {snapshot}.", *steps]))
+    store = Store(session) if plan.wipes else None
+    session.say("\n".join([f"etcd goes back to {snapshot}.", *_steps(plan, revoked)]))
+    planned = Restoration(list(plan.wipes), list(installs), plan.lost, corrections=plan.corrections, revoked=revoked)
     if session.check_mode:
-        return Restoration(plan.to_wipe, list(installs))
+        return planned
     if api_is_up:
         session.before_write()
     for each in installs.values():
         register_image(session, each.rendered.image)
-    previous = _save_current_state(session, store, plan) if store else None
+    previous = save_old_etcd(session, plan.old, snapshot, store)
     with session.without_lease():
         # Before any install, or the newcomer would join the old etcd.
-        for node in plan.to_wipe:
+        for node in plan.wipes:
             drop_staged(session.talos, plan.to_install.state.machines[node])
-        _wipe_together(session, wipes)
+        _wipe_together(session, plan.wipes)
+        for node, lost in plan.lost.items():
+            session.say(f"{node.name}: the wipe has destroyed {', '.join(loss.subject for loss in lost)}")
         in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
-        _recover(session, snapshot, plan.members)
+        corrections = _recover(session, snapshot, previous, plan.members)
     forget_first_build(session)
     take_over(session, snapshot)
+    return replace(planned, previous=previous, corrections=corrections, next_steps=_finish(session, snapshot, in_play))
+
+
+def _steps(plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
+    for node, wipe in plan.wipes.items():
+        yield f"{node.name}: {', '.join(wipe.names)} is wiped."
+        yield from (f"{node.name}: {loss.subject} is lost." for loss in plan.lost.get(node, ()))
+    yield from (f"{node.name}: it {each.action.value}." for node, each in plan.to_install.nodes.items())
+    yield from plan.corrections
+    yield from (f"The Secret kube-system/{name} is deleted: a rotation has replaced its token." for name in revoked)
+
+
+def _finish(session: Session, snapshot: Snapshot, in_play: Sequence[Node]) -> list[str]:
+    """Return what is left for the operator to do."""
+    revoke_replaced_secrets(session, snapshot)
     _forget_rotation(session)
-    settle(session, in_play)
-    return Restoration(plan.to_wipe, list(installs), previous)
+    steps = [*map(str, settle(session, in_play)), RUN_SITE]
+    if session.cluster.workers:
+        steps.append(REBOOT_WORKERS)
+    session.say("\n".join(["The cluster is restored. What is left to do:", *(f"- {step}" for step in steps)]))
+    return steps
 
 
 def _forget_rotation(session: Session) -> None:
     """The snapshot may be from the middle of one that has ended since."""
     if (errand := read_errand(session.records)) and errand.job == "rotate":
         write_errand(session.records, None)
-
-
-def _save_current_state(session: Session, store: Store, plan: RestorePlan) -> Path | None:
-    """A member gives its data even without quorum, and that may be newer than any backup."""
-    path = store.new_path("before-restore")
-    try:
-        store.save(path, plan.to_wipe)
-    except TalosError as error:
-        if plan.has_quorum or not isinstance(error, NoSnapshot):
-            raise TalosError(f"What etcd holds could not be saved, so nothing was wiped. {error}") from None
-        session.warn(Problem("etcd", f"what is left of it could not be saved before the wipe: {error}"))
-        return None
-    return path
 
 
 def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
@@ -113,23 +127,43 @@ def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
         session.wait(f"{node.name} to come back from its wipe", partial(not_back, node), left=RUN_AGAIN)
 
 
-def _recover(session: Session, snapshot: Snapshot, members: Sequence[Node]) -> None:
+def _recover(session: Session, snapshot: Snapshot, previous: Saved, members: Sequence[Node]) -> Sequence[str]:
+    """Start etcd, and return the notes on what was corrected in the snapshot."""
     founder = session.cluster.bootstrap_node
 
     def holders() -> Iterator[str]:
         with_data = in_parallel(lambda node: has_etcd_data(session, node.address), members)
         return (f"{node.name} has etcd data" for node in members if with_data[node])
 
-    session.wait("every control plane to be empty", holders, left=f"The snapshot was not sent. {RUN_AGAIN}")
+    left = f"The snapshot was not sent. {RUN_AGAIN}"
+    session.wait("every control plane to be empty", holders, left=left)
+    # A guard copes with a volume that never mounts, but it may give up data that a moment's wait would have kept.
+    with suppress(DeadlineExpired):
+        session.wait("the control planes' user volumes", partial(_unmounted, session, members), timeout=MOUNT_TIMEOUT)
+    # Without an API no controller moves data, so what the guards find now still holds when etcd starts.
+    ask_guards = partial(correct, session, snapshot, previous.newest)
+    corrections = session.wait("the data on the nodes", ask_guards, lambda _: None, left=left)
+    for note in corrections.notes:
+        session.say(note)
     session.say(f"starting etcd on {founder.name} from {snapshot.path}")
-    _send_snapshot(session, founder, snapshot)
+    _send_snapshot(session, founder, snapshot.objects.snapshot_with(corrections.objects))
     left = f"The snapshot was sent. `talosctl logs etcd` on {founder.name} tells why it does not run."
     session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
+    return corrections.notes
 
 
-def _send_snapshot(session: Session, founder: Node, snapshot: Snapshot) -> None:
+def _unmounted(session: Session, nodes: Sequence[Node]) -> Iterator[str]:
+    for node in nodes:
+        for volume in session.talos.get(node.address, "volumestatus"):
+            is_on_a_disk = volume.id.startswith("u-") and volume.spec.get("type") in ("partition", "disk")
+            will_mount = is_on_a_disk and volume.spec.get("phase") not in ("failed", "missing")
+            if will_mount and (blocker := mount_blocker(session.talos, node.address, volume.id)):
+                yield blocker
+
+
+def _send_snapshot(session: Session, founder: Node, snapshot: bytes) -> None:
     """Once it may have arrived it is never sent again: that would truncate the file that Talos is restoring from."""
-    send = partial(snapshot_transfer.bootstrap_from, session.talos, founder.address, snapshot.data)
+    send = partial(snapshot_transfer.bootstrap_from, session.talos, founder.address, snapshot)
 
     def not_sent() -> str | None:
         with suppress(Unreachable):

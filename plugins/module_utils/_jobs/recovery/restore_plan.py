@@ -6,32 +6,41 @@ from dataclasses import dataclass
 from ..._base.errors import Problem, Unreadable, collecting, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.versions import Version
-from ..._base.yaml_text import dig
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import NODE, POD, Kind
 from ..._cluster.configure.plan import Plan, plan_nodes
 from ..._cluster.etcd.bootstrap import bootstrap_host_problems
 from ..._cluster.etcd.reading import has_etcd_data, own_statuses, read_etcd
+from ..._cluster.machines.local_data import PERSISTENT_VOLUME, local_data_problems, read_losses, read_workloads
+from ..._cluster.machines.losses import Loss, LossKind, Workloads
 from ..._cluster.machines.observe import contact_all, contact_problem, observe_all, read_config
-from ..._cluster.machines.wipe import endangered_folders
+from ..._cluster.machines.wipe import Wipe, runtime_wipe
 from ..._cluster.record.from_live_state import record_from_inventory
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
 from ..._config.basis import ClusterBasis
+from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Contact, Machine
+from .restore_backup import OldEtcd, save_old_etcd
 from .snapshot_contents import SnapshotContents
 from .snapshot_file import Snapshot
+from .snapshot_objects import SnapshotObjects
 
 
 @dataclass(frozen=True)
 class RestorePlan:
-    # The control planes that hold data of the old etcd.
-    to_wipe: Sequence[Node]
-    # Those in maintenance mode.
+    old: OldEtcd
+    # For each control plane that holds data of the old etcd.
+    wipes: Mapping[Node, Wipe]
+    # What else those wipes destroy.
+    lost: Mapping[Node, Sequence[Loss]]
+    # The control planes in maintenance mode.
     to_install: Plan
     # All that make up the new etcd.
     members: Sequence[Node]
-    # Whether etcd has a leader, so that the restore interrupts a cluster that works.
-    has_quorum: bool
+    # What the guards would correct in the snapshot if it were restored now.
+    corrections: Sequence[str]
 
 
 def request_problems(session: Session, in_play: Sequence[Node]) -> Iterator[Problem]:
@@ -47,20 +56,23 @@ def request_problems(session: Session, in_play: Sequence[Node]) -> Iterator[Prob
 
 def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems: list[Problem]) -> RestorePlan:
     """Raises a Refusal with these problems and all that it finds."""
+    with collecting(problems):
+        session.require_current_bundle(ask_api=False)
     controlplanes = session.cluster.controlplanes
     contacts = contact_all(session, session.cluster.nodes)
     machines = observe_all(session, {node: contacts[node] for node in controlplanes})
     configured = [node for node, machine in machines.items() if not machine.is_new]
     with_data = in_parallel(lambda node: has_etcd_data(session, machines[node].address), configured)
     to_wipe = [node for node in configured if with_data[node]]
-    has_quorum = any(status.leader_id.strip("0") for status in own_statuses(session.talos, to_wipe).values())
+    statuses = own_statuses(session.talos, to_wipe)
+    old = OldEtcd(to_wipe, [node for node, status in statuses.items() if status.leader_id.strip("0")])
 
     for node in controlplanes:
         own = _absence_problems(session, node, contacts[node]) if node not in machines else ()
         if node in configured:
-            own = _wipe_problems(session, node, machines[node], will_be_wiped=node in to_wipe)
+            own = _identity_problems(node, machines[node])
         problems += (problem.on(node.name) for problem in own)
-    if has_quorum:
+    if old.in_quorum:
         problems += _rollback_problems(session, to_wipe, machines)
     elif api_is_up:
         cause = "it answers, so the cluster runs on control planes that this run cannot wipe"
@@ -75,8 +87,29 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
     if (founder := session.cluster.bootstrap_node) not in members:
         remedy = f"Set it to {members[0].name} for this run." if members else "Bring a control plane up."
         problems.append(Problem("talos_bootstrap_host", f"{founder.name} is not there to start etcd", remedy))
-    refuse_if_any(problems)
-    return RestorePlan(to_wipe, to_install, members, has_quorum)
+
+    newest = None
+    if not problems:
+        with collecting(problems):
+            newest = save_old_etcd(session, old, snapshot, store=None).newest
+    wipes = in_parallel(lambda node: runtime_wipe(session.talos, node.address), to_wipe)
+    lost = {}
+    if wipes:
+        workloads = read_workloads(session.kubernetes) if api_is_up else _stored_workloads(snapshot, newest)
+        lost = _read_losses(session, workloads, machines, wipes)
+    corrections = correct(session, snapshot, newest)
+    refuse_if_any([*problems, *_loss_problems(session, snapshot, lost)])
+    # If the corrections do not fit into the snapshot, that must show before the wipe.
+    snapshot.objects.snapshot_with(corrections.objects)
+    return RestorePlan(old, wipes, lost, to_install, members, corrections.notes)
+
+
+def correct(session: Session, snapshot: Snapshot, newest: bytes | None) -> Corrections:
+    """Ask every guard which objects of the snapshot no longer match the machines."""
+    pending = PendingRestore(snapshot.objects.find, SnapshotObjects(newest).find if newest else None)
+    answers = [guard.correct_snapshot(pending) for guard in session.guards]
+    objects = [each for answer in answers for each in answer.objects]
+    return Corrections(objects, [note for answer in answers for note in answer.notes])
 
 
 def _absence_problems(session: Session, node: Node, found: Contact) -> Iterator[Problem]:
@@ -87,18 +120,43 @@ def _absence_problems(session: Session, node: Node, found: Contact) -> Iterator[
         yield Problem("the machine", cause, "Bring it up. If it stays off until it is erased, add it to talos_confirm.")
 
 
-def _wipe_problems(session: Session, node: Node, machine: Machine, *, will_be_wiped: bool) -> Iterator[Problem]:
+def _identity_problems(node: Node, machine: Machine) -> Iterator[Problem]:
     """The record is lost or stale, so the machine's own config has to say which host it is."""
     is_worker = dig(machine.config and machine.config.main, "machine", "type") == "worker"
     expected = node.hostname and node.hostname.partition(".")[0]
     if is_worker or (expected and expected != (machine.node_name or expected).partition(".")[0]):
         cause = f"the machine at {machine.address} is {machine.node_name}, not this control plane"
         yield Problem("ansible_host", cause, "Correct the address.")
-    if will_be_wiped and not session.cluster.allows("wipe_data_disks"):
-        known = [folder for storage in session.presets.storages.values() for folder in storage.folders]
-        for folder in endangered_folders(session.talos, machine.address, known):
-            cause = "it holds data on EPHEMERAL, which would be wiped along with etcd"
-            yield Problem(folder, cause, "Save it, then add wipe_data_disks to talos_allow.")
+
+
+def _read_losses(
+    session: Session, workloads: Workloads, machines: Mapping[Node, Machine], wipes: Mapping[Node, Wipe]
+) -> dict[Node, list[Loss]]:
+    names = [name for node in wipes if (name := machines[node].node_name)]
+    lost = in_parallel(lambda node: read_losses(session, machines[node], wipes[node], workloads, names), wipes)
+    return {node: losses for node, losses in lost.items() if losses}
+
+
+def _stored_workloads(snapshot: Snapshot, newest: bytes | None) -> Workloads:
+    """The snapshot's, and those that were created after it as far as they are known."""
+    sources = [snapshot.objects, SnapshotObjects(newest)] if newest else [snapshot.objects]
+
+    def find(kind: Kind) -> list[Document]:
+        found = (each for source in sources for each in source.find(kind))
+        return list({(each["metadata"].get("namespace"), each["metadata"]["name"]): each for each in found}.values())
+
+    return Workloads(find(NODE), find(PERSISTENT_VOLUME), find(POD))
+
+
+def _loss_problems(session: Session, snapshot: Snapshot, lost: Mapping[Node, Sequence[Loss]]) -> Iterator[Problem]:
+    for node, losses in lost.items():
+        if session.cluster.allows("wipe_data_disks"):
+            losses = [loss for loss in losses if loss.kind not in (LossKind.FOLDER, LossKind.REPLICAS)]
+        yield from (problem.on(node.name) for problem in local_data_problems(session, losses))
+    if snapshot.objects.encrypted and not session.cluster.allows("local_data"):
+        kinds = name_some(sorted(snapshot.objects.encrypted))
+        cause = f"its {kinds} are encrypted, so the data of their volumes cannot be checked"
+        yield Problem("talos_snapshot", cause, "Save the volumes' data, then add local_data to talos_allow.")
 
 
 def _rollback_problems(

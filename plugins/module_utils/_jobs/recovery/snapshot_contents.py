@@ -13,6 +13,7 @@ from ..._contracts.network import Agent
 from ..._inventory.settings import ClusterSettings
 from ..._talos.bundle import Bundle
 from .etcd_database import Entry, blob_fields, read_keys
+from .snapshot_objects import ENVELOPE_OBJECT
 from .stored_secrets import ENCRYPTED, PROTOBUF, SECRETS, opens
 
 RECORD = f"/registry/configmaps/{record.NAMESPACE}/{record.NAME}"
@@ -22,7 +23,7 @@ AUTHORITIES = "/registry/configmaps/kube-system/extension-apiserver-authenticati
 API_SERVERS = "/registry/pods/kube-system/kube-apiserver-"
 DAEMON_SETS = "/registry/daemonsets/"
 
-ENVELOPE_OBJECT = CONFIG_MAP_DATA = 2
+CONFIG_MAP_DATA = 2
 
 
 @dataclass(frozen=True)

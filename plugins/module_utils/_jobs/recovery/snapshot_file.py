@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from ..._base.errors import Problem, Refusal, refuse_if_any
@@ -14,13 +15,14 @@ from ..._cluster.session import Session
 from ..._talos.bundle import Bundle
 from .etcd_database import last_revision
 from .snapshot_contents import SnapshotContents, mismatches
+from .snapshot_objects import SnapshotObjects
 
 GO_BACK = "erase every node, make {} the cluster's bundle, restore, and rotate again."
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One that has passed its checksum."""
+    """`data` ends in a valid checksum. A member's database file has none, and is given one."""
 
     path: Path
     data: bytes = field(repr=False)
@@ -29,6 +31,10 @@ class Snapshot:
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
+
+    @cached_property
+    def objects(self) -> SnapshotObjects:
+        return SnapshotObjects(self.data[: -snapshots.DIGEST_SIZE])
 
     @property
     def time(self) -> datetime:
@@ -52,6 +58,28 @@ def load_snapshot(session: Session) -> Snapshot:
 
 
 def open_snapshot(session: Session, path: Path) -> Snapshot:
+    data = read_snapshot_file(session, path)
+    # A member's database file fills whole sectors, and a snapshot has a checksum after them.
+    is_database_file = bool(data) and len(data) % snapshots.SECTOR == 0
+    if not is_database_file and (damage := snapshots.damage(data)):
+        raise Refusal(Problem(str(path), damage, "Choose another snapshot."))
+    try:
+        contents = SnapshotContents.read(data)
+    except ValueError as error:
+        cause = str(error)
+        if is_database_file:
+            cause = f"{snapshots.damage(data)}. Nor is it a member's database file: {error}"
+        raise Refusal(Problem(str(path), cause, "Choose another snapshot.")) from None
+    if is_database_file:
+        if not session.cluster.allows("unverified_snapshot"):
+            cause = "it has no checksum, like a copy of an etcd member's database file, so damage may go unnoticed"
+            raise Refusal(Problem(str(path), cause, "To use it all the same, add unverified_snapshot to talos_allow."))
+        data += hashlib.sha256(data).digest()
+    return Snapshot(path, data, contents)
+
+
+def read_snapshot_file(session: Session, path: Path) -> bytes:
+    """Return its content, decrypted."""
     identity = session.settings.backup_identity
     session.redactor.learn_values((identity or "").splitlines())
     try:
@@ -62,13 +90,7 @@ def open_snapshot(session: Session, path: Path) -> Snapshot:
         if identity is None:
             raise Refusal(Problem(str(path), "it is encrypted", "Give its private key as talos_backup_identity."))
         data = age.decrypt(data, identity, str(path))
-    if damage := snapshots.damage(data):
-        raise Refusal(Problem(str(path), damage, "Choose another snapshot."))
-    try:
-        contents = SnapshotContents.read(data)
-    except ValueError as error:
-        raise Refusal(Problem(str(path), str(error), "Choose another snapshot.")) from None
-    return Snapshot(path, data, contents)
+    return data
 
 
 def _require_its_bundle(session: Session, contents: SnapshotContents) -> None:
@@ -86,24 +108,15 @@ def _require_its_bundle(session: Session, contents: SnapshotContents) -> None:
             cause = f"it has Secrets that are encrypted with another key than that of {bundle.source}"
             remedy = f"No bundle in {folder.bundles} reads them all either. Choose another snapshot."
             raise Refusal(Problem("talos_snapshot", cause, remedy))
-        return
-    for old in _retired_bundles(session):
-        if old.bootstrap_token != bundle.bootstrap_token and contents.has_bootstrap_token_of(old):
-            cause = f"it brings back the bootstrap token of {old.source}, which a rotation has replaced"
-            session.warn(
-                Problem(
-                    "talos_snapshot", cause, f"Afterwards, delete the Secret kube-system/{old.bootstrap_secret_name}."
-                )
-            )
 
 
 def older_bundle_for(session: Session, contents: SnapshotContents) -> Bundle | None:
     # Those that share the CA and the key are told apart by the token.
-    fitting = [each for each in _retired_bundles(session) if contents.belongs_to(each)]
+    fitting = [each for each in retired_bundles(session) if contents.belongs_to(each)]
     return max(fitting, key=contents.has_bootstrap_token_of, default=None)
 
 
-def _retired_bundles(session: Session) -> Iterator[Bundle]:
+def retired_bundles(session: Session) -> Iterator[Bundle]:
     for folder in session.cluster.folder.retired:
         try:
             yield session.read_bundle(folder.secrets)

@@ -13,12 +13,15 @@ from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by
 from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
 from ..._contracts.guard import DrainTerms, Guard, Limit, Outage, PodPlace
+from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
 from . import rest
 from .api import read_longhorn
 from .evacuate import evacuate, evacuation_problems
 from .gates import forget_node, last_replicas, pass_gate, problems_now, rehearsed_evacuation
 from .observed import DRAIN_POLICY, Longhorn, Volume
+from .restoring.corrections import correct_snapshot
+from .restoring.release import after_restore
 from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
 from .verdicts import Situation, Verdict, judge_outage, stop_problems, unmoved_problems, wipe_problems
 
@@ -118,6 +121,12 @@ class LonghornGuard(Guard):
 
     def casualties(self) -> list[str]:
         return self._ask(rest.casualties)
+
+    def correct_snapshot(self, pending: PendingRestore) -> Corrections:
+        return correct_snapshot(self._session, pending)
+
+    def after_restore(self) -> list[Problem]:
+        return after_restore(self._session)
 
     def _ask(self, question: Callable[[Longhorn], Iterator[Answer]]) -> list[Answer]:
         longhorn = read_longhorn(self._session.kubernetes)

@@ -1,20 +1,15 @@
 """Guards of removal and restore, in situations that the lab does not stage."""
 
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._base.waiting import wait_for
-from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import Resource
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import NoSnapshot
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import member_of
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import wipe
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.wipe import endangered_folders
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import departure, restore
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 
@@ -80,43 +75,6 @@ def test_a_machine_that_was_silent_for_a_moment_does_not_pass_for_wiped(monkeypa
         wipe.await_maintenance(session_with(boot_id=lambda _: "same"), CP1, CP1, "same", "")
 
 
-def test_data_that_would_go_with_etcd_is_found_and_data_on_its_own_disk_is_not():
-    mounted = ["disk", "legacy", "folder", "plain"]
-    files = {"/var/mnt": [*mounted, "empty"], "/var/lib/longhorn/replicas": ["pvc"]}
-    files |= {f"/var/mnt/{name}": ["data"] for name in mounted}
-    partition = {"type": "partition", "parentLocation": "/dev/sdb"}
-    volumes = [
-        Resource("u-disk", {**partition, "mountSpec": {"targetPath": "disk"}}),
-        Resource("/dev/sdb-2", {**partition, "mountSpec": {"targetPath": "/var/mnt/legacy"}}),
-        Resource("u-folder", {"type": "directory", "mountSpec": {"targetPath": "folder"}}),
-    ]
-    session = session_with(list_folder=lambda _, path: files.get(path, []), get=lambda *_: volumes)
-    assert endangered_folders(session.talos, "", LonghornV1.folders) == [
-        "/var/lib/longhorn/replicas",
-        "/var/mnt/folder",
-        "/var/mnt/plain",
-    ]
-
-
-def save_without_quorum(session, error):
-    def save(*_):
-        raise error
-
-    store = SimpleNamespace(new_path=Path, save=save)
-    return restore._save_current_state(session, store, SimpleNamespace(to_wipe=[CP1], has_quorum=False))
-
-
-def test_a_full_disk_on_the_controller_does_not_cost_what_is_left_of_etcd():
-    with pytest.raises(TalosError, match="nothing was wiped"):
-        save_without_quorum(session_with(), TalosError("No space left on device"))
-
-
-def test_an_etcd_that_gives_nothing_does_not_stop_its_restore():
-    session = session_with()
-    assert save_without_quorum(session, NoSnapshot("no etcd member answers")) is None
-    assert len(session.warnings) == 1
-
-
 @pytest.mark.parametrize(
     ("failure", "uploads"), [("error uploading snapshot: connection reset", 2), ("error executing bootstrap: EOF", 1)]
 )
@@ -129,5 +87,5 @@ def test_a_snapshot_is_sent_again_only_if_it_did_not_arrive(monkeypatch, failure
             raise Unreachable(failure)
 
     monkeypatch.setattr(restore, "has_etcd_data", lambda *_: next(looks))
-    restore._send_snapshot(session_with(call=call), CP1, SimpleNamespace(data=b""))
+    restore._send_snapshot(session_with(call=call), CP1, b"")
     assert len(sent) == uploads

@@ -1,0 +1,111 @@
+"""Which replicas of a snapshot still have their volume's data.
+
+Longhorn starts a replica whose folder is gone as an empty one, and reads from it. Deleting such replicas is no remedy
+by itself, because a volume without any gets new, empty ones. So they are marked as failed and as holding no data.
+Longhorn then never starts or salvages them, and deletes them once the volume has a healthy replica.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ...._base.yaml_text import Document, dig
+from .folders import Folder, Folders
+
+# On a replica that a restore has given up: why.
+DISCARDED = "bronze.talos/discarded"
+# On a replica whose disk could not be read yet: the `healthyAt` that it gets back if its folder turns up.
+HELD = "bronze.talos/held"
+# Longhorn does not rebuild into a failed replica that has reached this count.
+MOST_REBUILD_RETRIES = 5
+
+NO_FOLDER, OUTDATED, UNREADABLE = "its folder is gone", "its data is out of date", "its disk cannot be read"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """For one volume. The replicas are given by name."""
+
+    discarded: dict[str, str] = field(default_factory=dict)
+    held: list[str] = field(default_factory=list)
+    is_lost: bool = False
+
+
+def by_volume(replicas: Iterable[Document]) -> dict[str, list[Document]]:
+    """Those that have a place on a disk."""
+    volumes = defaultdict(list)
+    for replica in replicas:
+        if replica["spec"].get("nodeID") and replica["spec"].get("dataDirectoryName"):
+            volumes[replica["spec"]["volumeName"]].append(replica)
+    return dict(sorted(volumes.items()))
+
+
+def has_folders(replicas: Sequence[Document]) -> bool:
+    """The v2 data engine keeps its replicas on block devices."""
+    return all(replica["spec"].get("dataEngine") != "v2" for replica in replicas)
+
+
+def decide(
+    replicas: Sequence[Document], later: Sequence[Document], folders: Folders, gone: Collection[str]
+) -> Decision:
+    """`later` has the volume's replicas in a later state of etcd, if one is known. The Nodes in `gone` never return."""
+    usable = _usable(replicas, is_written=bool(_healthy(later)) or _has_any_folder(replicas, folders))
+    current = {each["spec"]["dataDirectoryName"] for each in _healthy(later) or usable}
+    good, unread, reasons = [], [], {}
+    for replica in replicas:
+        name, folder = replica["metadata"]["name"], folders.of(replica)
+        if folder is Folder.MISSING:
+            reasons[name] = NO_FOLDER
+        elif replica["spec"]["dataDirectoryName"] not in current:
+            reasons[name] = OUTDATED
+        elif folder is Folder.PRESENT:
+            good.append(name)
+        else:
+            reasons[name] = UNREADABLE
+            if replica["spec"]["nodeID"] not in gone:
+                unread.append(name)
+
+    # Longhorn may also salvage a replica that has failed, and would then create its folder.
+    salvageable = [each for each in replicas if each["spec"].get("healthyAt") and folders.of(each) is Folder.MISSING]
+    if not any(each["metadata"]["name"] in reasons for each in (*usable, *salvageable)):
+        return Decision()
+    if good:
+        return Decision(reasons)
+    return Decision({name: reason for name, reason in reasons.items() if name not in unread}, unread, not unread)
+
+
+def discard(replica: Document, reason: str, now: str) -> Document:
+    """Return a merge patch."""
+    spec = {**_without_data(replica, now), "rebuildRetryCount": MOST_REBUILD_RETRIES}
+    return {"metadata": {"annotations": {DISCARDED: reason, HELD: None}}, "spec": spec}
+
+
+def hold(replica: Document, now: str) -> Document:
+    """Return a merge patch."""
+    annotations = {HELD: replica["spec"].get("healthyAt") or now}
+    return {"metadata": {"annotations": annotations}, "spec": _without_data(replica, now)}
+
+
+def annotation(replica: Document, key: str) -> str:
+    return str(dig(replica, "metadata", "annotations", key, default=""))
+
+
+def _without_data(replica: Document, now: str) -> Document:
+    # With `lastHealthyAt`, Longhorn keeps the replica and its folder for as long as the volume has no healthy one.
+    last_healthy = replica["spec"].get("lastHealthyAt") or replica["spec"].get("healthyAt") or now
+    return {"healthyAt": "", "lastHealthyAt": last_healthy, "failedAt": now, "desireState": "stopped"}
+
+
+def _healthy(replicas: Sequence[Document]) -> list[Document]:
+    return [each for each in replicas if each["spec"].get("healthyAt") and not each["spec"].get("failedAt")]
+
+
+def _usable(replicas: Sequence[Document], *, is_written: bool) -> list[Document]:
+    """Those from which Longhorn would start the volume. One that was never attached has no folders yet, and no need."""
+    if with_data := [each for each in replicas if each["spec"].get("healthyAt")]:
+        return _healthy(with_data) or with_data
+    return [each for each in replicas if is_written and not each["spec"].get("failedAt")]
+
+
+def _has_any_folder(replicas: Sequence[Document], folders: Folders) -> bool:
+    return bool(folders.of_volume(replicas[0]["spec"]["volumeName"]))
