@@ -64,7 +64,7 @@ class LonghornGuard(Guard):
         return evacuation_problems(self._session, outage)
 
     def prepare(self, outage: Outage) -> bool:
-        return evacuate(self._session, outage.node, outage.absence(outage.node), outage.reason).changed
+        return evacuate(self._session, outage.node, outage.absence(outage.node), outage.reason, outage.label).changed
 
     def place_of(self, pod: Document) -> PodPlace:
         return PLACES.get(dig(pod, "metadata", "labels", "longhorn.io/component"))
