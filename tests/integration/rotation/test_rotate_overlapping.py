@@ -44,13 +44,14 @@ def test_an_older_contract_borrows_the_documents_and_a_snapshot_is_known_by_its_
         lab = cluster.lab
         lab.expect("quorum-lost")
         token = rotating.add_secrets(cluster)
+        token_id = bundle_of(cluster)["secrets"]["bootstraptoken"][:6]
 
         assert rotate(cluster, "tokens", talos_allow="")["finished"]
         assert cluster.restarted() == []
-        warnings, (first, _) = [], sorted((lab.cluster_dir / "out" / "snapshots").iterdir())
+        first, _ = sorted((lab.cluster_dir / "out" / "snapshots").iterdir())
         restore = {"talos_snapshot": str(first), "check_mode": True, **rotating.REQUEST}
-        assert cluster.module("talos_restore", warnings=warnings, **restore)["wiped"]
-        assert any("it brings back the bootstrap token" in each for each in warnings)
+        forecast = cluster.module("talos_restore", **restore)
+        assert (forecast["wiped"], forecast["revoked"]) == (["cp1"], [f"bootstrap-token-{token_id}"])
 
         outcome = rotate(cluster, "secretbox,aggregator_ca,service_account")
         assert (outcome["finished"], outcome["gaps"]) == (True, {})
