@@ -3,12 +3,14 @@
 
 DOCUMENTATION = r"""
 module: talos_credentials
-short_description: Issue a short-lived talosconfig and kubeconfig
+short_description: Issue a short-lived kubeconfig and talosconfig
 description:
-  - Signs both from the secrets bundle and writes them with mode 0600. Each run issues new ones, and returns only
+  - Signs them from the secrets bundle and writes them with mode 0600. Each run issues new ones, and returns only
     their paths. They cannot be revoked, so keep the lifetime short.
   - For a reader or an operator it also grants the group C(bronze-talos:readers) the right to view the cluster,
     without its Secrets.
+  - A reader gets a talosconfig only on request, because Talos lets every role read the bootstrap token and the
+    inline manifests, with any Secrets in them.
   - Run it on one host of each cluster.
 extends_documentation_fragment: bronze.talos._common
 options:
@@ -22,6 +24,12 @@ options:
   user:
     description: Whom they are for. By default C(talos_credentials_user), else the role's name.
     type: str
+  talosconfig:
+    description:
+      - Whether to issue a talosconfig. By default C(talos_credentials_talosconfig), else only for an operator or an
+        admin.
+      - If none is issued, one that an earlier run wrote for the same user is deleted.
+    type: bool
 """
 
 EXAMPLES = r"""
@@ -35,7 +43,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 talosconfig:
-  description: The path of the talosconfig.
+  description: The path of the talosconfig, or V(null) if none was issued.
   type: str
   returned: success
 kubeconfig:
@@ -56,6 +64,7 @@ ARGUMENT_SPEC = {
     "role": {"type": "str", "choices": ["reader", "operator", "admin"]},
     "lifetime": {"type": "str"},
     "user": {"type": "str"},
+    "talosconfig": {"type": "bool"},
 }
 OPTION_VARIABLES = {option: f"talos_credentials_{option}" for option in ARGUMENT_SPEC}
 
@@ -65,8 +74,8 @@ def run(params: Params, context: Context) -> Result:
     issued = issue_credentials(session)
     expires = timestamp(issued.expires)
     verb = "would write" if session.check_mode else "wrote"
-    session.say(
-        f"{verb} {session.settings.credentials_role} credentials to {issued.kubeconfig.parent}, until {expires}"
-    )
-    paths = {"talosconfig": str(issued.talosconfig), "kubeconfig": str(issued.kubeconfig)}
-    return {"changed": True, **paths, "expires": expires}
+    role, folder = session.settings.credentials_role, issued.kubeconfig.parent
+    contents = "" if issued.talosconfig else " (a kubeconfig only; see talos_credentials_talosconfig)"
+    session.say(f"{verb} {role} credentials to {folder}, until {expires}{contents}")
+    talosconfig = str(issued.talosconfig) if issued.talosconfig else None
+    return {"changed": True, "talosconfig": talosconfig, "kubeconfig": str(issued.kubeconfig), "expires": expires}

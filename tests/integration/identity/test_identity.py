@@ -111,7 +111,7 @@ def test_a_restarted_kubelet_that_never_asks_causes_a_warning(lab):
 
 @pytest.fixture(scope="module")
 def reader(lab):
-    run = Project(lab.directory).run("credentials", "-vvv")
+    run = Project(lab.directory).run("credentials", "-vvv", talos_credentials_talosconfig=True)
     folder = lab.cluster_dir / "out" / "credentials" / "reader"
     run.says(f"wrote reader credentials to {folder}")
     assert "LS0tLS1" not in run.output
@@ -125,12 +125,12 @@ def may(folder, *action):
     return result.stdout.strip() == "yes"
 
 
-def talosctl(lab, folder, *arguments):
-    options = ("--talosconfig", folder / "talosconfig", "--nodes", lab.address("w1"))
+def talosctl(lab, folder, *arguments, host="w1"):
+    options = ("--talosconfig", folder / "talosconfig", "--nodes", lab.address(host))
     return subprocess.run([BIN / "talosctl", *options, *arguments], capture_output=True, text=True)
 
 
-def test_a_reader_sees_the_cluster_but_no_secret_and_changes_nothing(lab, reader):
+def test_a_reader_sees_the_cluster_but_no_kubernetes_secret_and_changes_nothing(lab, reader):
     wait_until(lambda: may(reader, "list", "pods", "--all-namespaces"), "the reader's rights")
     assert may(reader, "list", "nodes")
     assert not may(reader, "get", "secrets", "--namespace", "kube-system")
@@ -139,6 +139,16 @@ def test_a_reader_sees_the_cluster_but_no_secret_and_changes_nothing(lab, reader
     assert talosctl(lab, reader, "get", "hostname").returncode == 0
     assert "PermissionDenied" in talosctl(lab, reader, "get", "machineconfig").stderr
     assert "PermissionDenied" in talosctl(lab, reader, "reboot", "--wait=false").stderr
+
+
+def test_a_readers_talosconfig_shows_the_bootstrap_token_so_the_default_has_none(lab, reader):
+    token_secret = open_context(lab.directory).session.bundle.bootstrap_token.partition(".")[2]
+    assert token_secret in talosctl(lab, reader, "get", "manifests", "--output=yaml", host="cp1").stdout
+
+    run_module(lab.directory, "talos_credentials", options={"user": "auditor"})
+    auditor = reader.with_name("auditor")
+    assert [path.name for path in auditor.glob("*config")] == ["kubeconfig"]
+    assert may(auditor, "list", "nodes")
 
 
 def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):

@@ -53,6 +53,9 @@ class IdentityVariables(Variables):
     """Have kubelets ask for serving certificates, which the playbooks approve once the node is verified."""
     credentials_role: Annotated[CredentialsRole, AnyCase] = "reader"
     """What the credentials playbook grants."""
+    credentials_talosconfig: bool | None = None
+    """Whether they include a talosconfig. By default a reader gets none, since Talos lets every role read the
+    bootstrap token and the inline manifests."""
     credentials_lifetime: Lifetime = Field(default="8h", validate_default=True)
     """How long those credentials last, in minutes, hours or days: `30m`, `8h`, `90d`. At most a year."""
     credentials_user: Annotated[Text, USER_NAME] | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..._base.errors import Problem, Refusal, Unreachable
 from ..._base.yaml_text import Document
-from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.files import prepare_out, write_secret
 from ..._clients.kubernetes import ApiError
 from ..._cluster.durability import require_durable
 from ..._cluster.record import format as record
@@ -24,7 +24,7 @@ GROUPS: dict[CredentialsRole, str] = {"reader": READERS, "operator": READERS, "a
 
 @dataclass(frozen=True)
 class Issued:
-    talosconfig: Path
+    talosconfig: Path | None
     kubeconfig: Path
     expires: datetime
 
@@ -44,19 +44,42 @@ def issue_credentials(session: Session) -> Issued:
     if GROUPS[role] == READERS:
         _grant_reading(session)
 
-    talos = bundle.talos_ca.issue(USER_PREFIX + user, f"os:{role}", lifetime)
     kubernetes = bundle.kubernetes_ca.issue(USER_PREFIX + user, GROUPS[role], lifetime)
-    expires = min(talos.expires, kubernetes.expires, bundle.talos_ca.expires, bundle.kubernetes_ca.expires)
-    issued = Issued(parent / user / "talosconfig", parent / user / "kubeconfig", expires)
+    expires = min(kubernetes.expires, bundle.kubernetes_ca.expires)
+    talosconfig, kubeconfig = parent / user / "talosconfig", parent / user / "kubeconfig"
+    files = {kubeconfig: client_configs.kubeconfig(cluster.name, kubernetes, settings.endpoint, user)}
+    if _includes_talosconfig(session):
+        talos = bundle.talos_ca.issue(USER_PREFIX + user, f"os:{role}", lifetime)
+        expires = min(expires, talos.expires, bundle.talos_ca.expires)
+        endpoints = [node.address for node in cluster.controlplanes]
+        files[talosconfig] = client_configs.talosconfig(cluster.name, talos, endpoints)
     if not session.check_mode:
         if not settings.credentials_dir:
             prepare_out(cluster.folder)
-        endpoints = [node.address for node in cluster.controlplanes]
-        write_if_changed(issued.talosconfig, client_configs.talosconfig(cluster.name, talos, endpoints))
-        write_if_changed(
-            issued.kubeconfig, client_configs.kubeconfig(cluster.name, kubernetes, settings.endpoint, user)
-        )
-    return issued
+        if talosconfig not in files:
+            _remove_earlier(talosconfig)
+        for path, content in files.items():
+            write_secret(path, content, overwrite=True)
+    return Issued(talosconfig if talosconfig in files else None, kubeconfig, expires)
+
+
+def _includes_talosconfig(session: Session) -> bool:
+    """Talos has no role that sees a node's status and not its manifests, which hold the bootstrap token and Secrets.
+
+    The other roles exist for what they may do in Talos, so choosing one of them asks for a talosconfig.
+    """
+    if session.settings.credentials_talosconfig is None:
+        return session.settings.credentials_role != "reader"
+    return session.settings.credentials_talosconfig
+
+
+def _remove_earlier(talosconfig: Path) -> None:
+    """The folder is handed over as a whole, so it must not keep more access than this run grants."""
+    try:
+        talosconfig.unlink(missing_ok=True)
+    except OSError as error:
+        cause = f"this talosconfig of an earlier run cannot be removed ({error.strerror})"
+        raise Refusal(Problem(str(talosconfig), cause, "Delete it, or choose another user or folder.")) from None
 
 
 def _grant_reading(session: Session) -> None:
@@ -67,7 +90,7 @@ def _grant_reading(session: Session) -> None:
         except (Unreachable, ApiError) as error:
             if isinstance(error, ApiError) and error.status < 500:
                 raise
-            # An outage is when a talosconfig is needed most. Without etcd, the API server answers with errors.
+            # An outage is when credentials are needed most. Without etcd, the API server answers with errors.
             cause = f"the rights of the group {READERS} could not be checked: {error}"
             session.warn(Problem("the kubeconfig", cause, "If it is refused later, run credentials.yml again."))
             return

@@ -1,5 +1,6 @@
-"""Admin credentials need no grant, so nothing here dials."""
+"""Nothing here dials: admin credentials need no grant, and the other roles get a stand-in for the API server."""
 
+import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -41,11 +42,52 @@ def test_credentials_carry_the_role_user_and_lifetime_in_private_files(cluster):
     assert (cluster.cluster_dir / "out" / ".gitignore").is_file()
 
 
-def test_credentials_are_issued_while_the_api_server_has_no_etcd(cluster, monkeypatch):
-    def without_etcd(*_, **__):
+@pytest.fixture
+def without_etcd(monkeypatch):
+    def fail(*_, **__):
         raise ApiError("GET", 500, {"message": "etcdserver: request timed out"})
 
-    monkeypatch.setattr(Kubernetes, "request", without_etcd)
+    monkeypatch.setattr(Kubernetes, "request", fail)
+
+
+@pytest.mark.usefixtures("without_etcd")
+@pytest.mark.parametrize(
+    ("role", "asked", "files"),
+    [
+        ("reader", None, {"kubeconfig"}),
+        ("reader", "false", {"kubeconfig"}),
+        ("reader", "true", {"kubeconfig", "talosconfig"}),
+        ("operator", None, {"kubeconfig", "talosconfig"}),
+        ("admin", False, {"kubeconfig"}),
+    ],
+)
+def test_a_reader_gets_a_talosconfig_only_on_request(cluster, role, asked, files):
+    variables = {} if asked is None else {"talos_credentials_talosconfig": asked}
+    result = run_module(cluster.directory, "talos_credentials", options={"role": role}, **variables)
+    assert {path.name for path in Path(result["kubeconfig"]).parent.glob("*config")} == files
+    assert {name for name in ("kubeconfig", "talosconfig") if result[name]} == files
+
+
+@pytest.mark.usefixtures("without_etcd")
+def test_a_former_admins_folder_loses_its_talosconfig_but_not_in_check_mode(cluster):
+    earlier = Path(run_module(cluster.directory, "talos_credentials", options={"user": "jo"})["talosconfig"])
+    as_reader = {"user": "jo", "role": "reader"}
+    run_module(cluster.directory, "talos_credentials", options=as_reader, check_mode=True)
+    assert earlier.exists()
+    run_module(cluster.directory, "talos_credentials", options=as_reader)
+    assert not earlier.exists()
+
+
+def test_an_earlier_talosconfig_that_cannot_be_removed_stops_the_run(cluster):
+    folder = cluster.cluster_dir / "out" / "credentials" / "admin"
+    (folder / "talosconfig").mkdir(parents=True)
+    with pytest.raises(Refusal, match="talosconfig of an earlier run cannot be removed"):
+        run_module(cluster.directory, "talos_credentials", options={"talosconfig": False})
+    assert not (folder / "kubeconfig").exists()
+
+
+@pytest.mark.usefixtures("without_etcd")
+def test_credentials_are_issued_while_the_api_server_has_no_etcd(cluster):
     result = run_module(cluster.directory, "talos_credentials", options={"role": "operator"})
     assert Path(result["talosconfig"]).is_file()
 
@@ -53,6 +95,17 @@ def test_credentials_are_issued_while_the_api_server_has_no_etcd(cluster, monkey
 def test_clusters_that_share_a_folder_do_not_overwrite_each_other(cluster, tmp_path):
     result = run_module(cluster.directory, "talos_credentials", talos_credentials_dir=str(tmp_path / "shared"))
     assert result["kubeconfig"] == str(tmp_path / "shared" / "lab" / "admin" / "kubeconfig")
+
+
+def test_git_does_not_stage_credentials_in_a_folder_of_the_checkout(cluster, tmp_path):
+    checkout = tmp_path / "checkout"
+    subprocess.run(["git", "init", "--quiet", checkout], check=True)
+    run_module(cluster.directory, "talos_credentials", talos_credentials_dir=str(checkout / "issued"))
+    staged = subprocess.run(
+        ["git", "add", "--all", "--dry-run"], cwd=checkout, capture_output=True, text=True, check=True
+    )
+    assert len(list(checkout.glob("issued/lab/admin/*config"))) == 2
+    assert "config'" not in staged.stdout
 
 
 def test_check_mode_writes_no_credentials_and_improvises_no_bundle(cluster):
