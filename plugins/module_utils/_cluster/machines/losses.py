@@ -100,7 +100,9 @@ class _Judge:
         for disk in self.contents.disks:
             if disk.dev_path in self.wipe.disks and not disk.is_blank:
                 kind = LossKind.DISK if disk.holds_data else LossKind.OPERATING_SYSTEM
-                yield Loss(kind, f"the content of {disk.dev_path} ({disk.summary})", f"{disk} holds {disk.summary}")
+                yield Loss(
+                    kind, f"the content of {disk.dev_path} ({disk.summary})", f"{disk.dev_path} holds {disk.summary}"
+                )
         for name in self.wipe.partitions:
             if name.startswith(tuple(VOLUME_PREFIXES.values())):
                 yield Loss(LossKind.DISK, f"the volume {name}")

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable
-from ..._base.yaml_text import Document, dig
+from ..._base.yaml_text import Document
 from ..._clients.talos_api import Resource, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.disks import DATA_PARTITIONS
@@ -17,9 +16,6 @@ from .observe import contact
 CONFIG_PARTITION = "STATE"
 # All but the first are folders on it, unless the config gives them partitions of their own.
 RUNTIME_PARTITIONS = ("EPHEMERAL", "ETCD", "CRI", "KUBELET", "LOG")
-# Where Rook keeps Ceph's monitors, on the system disk.
-ROOK_FOLDER = "/var/lib/rook"
-USER_VOLUMES = PurePosixPath("/var/mnt")
 
 
 @dataclass(frozen=True)
@@ -81,22 +77,6 @@ def await_maintenance(session: Session, node: Node, machine: Machine, boot: str,
 def runtime_wipe(talos: TalosApi, address: str) -> Wipe:
     """The machine keeps its config and its data disks, and comes back without etcd's data."""
     return Wipe(_runtime_partitions(talos.get(address, "volumestatus")))
-
-
-def endangered_folders(talos: TalosApi, address: str, known: Sequence[str] = ()) -> list[str]:
-    """Those known to hold workloads' data that go with EPHEMERAL, as a user volume of the type `directory` does."""
-    folders = [*map(PurePosixPath, (*known, ROOK_FOLDER))]
-    if names := talos.list_folder(address, str(USER_VOLUMES)):
-        mounts = mounts_with_a_disk(talos, address)
-        folders += (folder for name in names if (folder := USER_VOLUMES / name) not in mounts)
-    return [folder for folder in map(str, folders) if talos.list_folder(address, folder)]
-
-
-def mounts_with_a_disk(talos: TalosApi, address: str) -> set[PurePosixPath]:
-    """The user volumes that outlive a wipe of EPHEMERAL."""
-    volumes = (each for each in talos.get(address, "volumestatus") if disk_of(each.spec))
-    mounts = {USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default=each.id[2:]) for each in volumes}
-    return {mount for mount in mounts if mount.parent == USER_VOLUMES}
 
 
 def retirement_wipe(talos: TalosApi, address: str, *, with_data: bool) -> Wipe:
