@@ -2,7 +2,8 @@
 breaking_changes:
   - >-
     ``upgrade`` and ``reboot`` refuse a node whose default boot entry is, or may be, another image than the one that it
-    runs. Under GRUB that includes a node that has fallen back after an upgrade. Run ``rollback`` for it first.
+    runs. Under GRUB that includes a node that has fallen back after an upgrade, or that an earlier release rolled back.
+    Run ``rollback`` for it first.
   - >-
     ``upgrade`` refuses a control plane that has yet to move to its new ``ansible_host``, and a network change that comes
     with a reboot and is not a valid config by itself. Apply the network change with ``site`` first.

@@ -14,7 +14,7 @@ from ..record.format import Slots
 
 SD_BOOT_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 # Talos numbers a second image of one version, as in Talos-v1.12.6~1.efi.
-ENTRY = re.compile(r"talos-(?P<version>v[^~]+)(~\d+)?\.efi")
+ENTRY = re.compile(r"talos-(?P<version>v[^~+]+)(\+[^~]+)?(~\d+)?\.efi")
 # Talos logs this in the first boot after an install that becomes ready, unless it has fallen back before.
 NOT_FALLEN_BACK = "removing fallback entry"
 
@@ -31,9 +31,9 @@ class BootDefault(Enum):
 
 
 def default_entry(talos: TalosApi, machine: Machine) -> str:
-    """Return the name of sd-boot's default image. It is empty under GRUB."""
+    """Return the name of sd-boot's default image. It is empty under GRUB, and if it is left from an earlier install."""
     default = _entry(talos, machine, "LoaderEntryDefault")
-    return default[0] if default else ""
+    return default[0] if default and default["version"] == str(machine.version) else ""
 
 
 def read_boot_default(talos: TalosApi, machine: Machine) -> BootDefault:
@@ -57,7 +57,8 @@ def default_after_upgrade(talos: TalosApi, machine: Machine, slots: Slots | None
         return BootDefault.UNKNOWN
     if slots.default == "after":
         return BootDefault.OTHER
-    if slots.default == "before" or slots.rolled_back:
+    # An entry without a boot can say that it was rolled back although the default was never switched.
+    if slots.default == "before" or (slots.rolled_back and slots.boot):
         return BootDefault.RUNNING
     log = talos.call(machine.address, "logs", "controller-runtime").stdout
     return BootDefault.OTHER if NOT_FALLEN_BACK in log else BootDefault.UNKNOWN

@@ -48,8 +48,6 @@ def _has_new_address(plan: NodePlan) -> bool:
 
 
 def _why_not_alone(session: Session, plan: NodePlan) -> list[str]:
-    if plan.move:
-        return ["the node's config moves to another contract"]
     alone = _network_plan(session, plan)
     if _has_new_address(plan) and any(unknown_to(alone.rendered.config, plan.machine.version.series)):
         return [f"Talos {plan.machine.version} does not know all of it"]

@@ -162,13 +162,25 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
         problems += rollback_problems(session, work.rollback)
     if work.restarts or work.rolls_back:
         problems += network_problems(session, plan, takes_config=not work.only_reboot)
-    if work.restarts and plan.boot_default is not BootDefault.RUNNING:
-        problems.append(plan.boot_default.problem)
+    if work.restarts:
+        problems += boot_default_problems(plan, may_replace_image=session.cluster.allows("replace_image"))
     if work.renames:
         problems += rename_problems(session, plan)
     if plan.armed and work.restarts and not session.cluster.allows("replace_image"):
         problems += _unwanted_image(work, plan.armed)
     return (problem.on(plan.node.name) for problem in problems)
+
+
+def boot_default_problems(plan: NodePlan, *, may_replace_image: bool) -> Iterator[Problem]:
+    if plan.boot_default is BootDefault.RUNNING:
+        return
+    problem, before = plan.boot_default.problem, plan.slots.before if plan.slots else None
+    if before and before.runs_on(plan.machine):
+        yield problem
+    elif not may_replace_image:
+        # The firmware keeps the variable when the disk is imaged anew, and Talos ignores an entry without a file.
+        stale = "If its disk was imaged anew and holds no other image, add replace_image to talos_allow instead."
+        yield replace(problem, remedy=f"{problem.remedy} {stale}")
 
 
 def _unwanted_image(work: Work, armed: ArmedImage) -> Iterator[Problem]:

@@ -8,9 +8,11 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api im
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.boot_default import (
     BootDefault,
     default_after_upgrade,
+    default_entry,
     read_boot_default,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Slots
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.work import boot_default_problems
 
 OLD, NEW, TWIN = "Talos-v1.12.6.efi", "Talos-v1.12.7.efi", "Talos-v1.12.6~1.efi"
 MACHINE = SimpleNamespace(address="node", version="v1.12.6", booted=SimpleNamespace(schematic_id="old"))
@@ -52,6 +54,8 @@ def slots(version="v1.12.7", **stored):
         (Talos(log="INFO removing fallback entry"), slots(default="before"), BootDefault.RUNNING),
         (Talos(), slots(default="after"), BootDefault.OTHER),
         (Talos(), slots(), BootDefault.UNKNOWN),
+        (Talos(), slots(rolledBack=True), BootDefault.UNKNOWN),
+        (Talos(), slots(rolledBack=True, boot="an earlier boot"), BootDefault.RUNNING),
         (Talos(), slots(boot="this boot"), BootDefault.RUNNING),
         (Talos(), None, BootDefault.RUNNING),
     ],
@@ -63,6 +67,22 @@ def test_the_default_of_a_node_on_its_old_image_is_unknown_until_something_shows
 def test_a_default_that_an_earlier_install_left_in_the_firmware_does_not_count_under_grub():
     assert read_boot_default(Talos(default=NEW), MACHINE) is BootDefault.RUNNING
     assert read_boot_default(Talos(default=NEW, selected=OLD), MACHINE) is BootDefault.OTHER
+
+
+def test_replace_image_overrides_only_a_default_that_no_upgrade_on_record_explains():
+    reimaged = SimpleNamespace(boot_default=BootDefault.OTHER, slots=None, machine=MACHINE)
+    rescued = SimpleNamespace(boot_default=BootDefault.OTHER, slots=slots(), machine=MACHINE)
+
+    (problem,) = boot_default_problems(reimaged, may_replace_image=False)
+
+    assert "add replace_image" in problem.remedy
+    assert list(boot_default_problems(reimaged, may_replace_image=True)) == []
+    assert list(boot_default_problems(rescued, may_replace_image=True)) == [BootDefault.OTHER.problem]
+
+
+def test_a_stale_default_is_not_recorded_as_the_name_of_the_running_image():
+    assert default_entry(Talos(default=NEW), MACHINE) == ""
+    assert default_entry(Talos(default=TWIN), MACHINE) == TWIN.lower()
 
 
 def test_a_variable_that_cannot_be_read_is_not_taken_to_be_absent():
