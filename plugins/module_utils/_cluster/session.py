@@ -81,7 +81,7 @@ class Session:
         self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
         self.files = UserFiles(controller, redactor)
         self.patch_files = PatchFiles(cluster, controller, self.files)
-        self.stored_bundles = StoredBundles(cluster.folder, self.files, redactor)
+        self.stored_bundles = StoredBundles(cluster.folder, self.files, redactor, self.run_file)
         self.bundle_check = BundleCheck(self.stored_bundles, self.patch_files)
         self._bundle_is_checked = False
         # The bundles that a rotation holds in memory. Their files may change or vanish while it runs.

@@ -22,6 +22,7 @@ REQUIRED = (
     "certs.k8sserviceaccount.key",
     *(f"certs.{name}.{part}" for name in ("os", "k8s", "k8saggregator", "etcd") for part in ("crt", "key")),
 )
+END_OF_CERTIFICATE = "-----END CERTIFICATE-----"
 # A section of the bundle, and a key in it.
 Place = tuple[str, str]
 # Where each secret is, by its name in `talos_rotate`.
@@ -41,7 +42,9 @@ def normalized(value: Any) -> str:
     """The value at a place, in a form that is the same however it was wrapped. A certificate stands for its key."""
     if not isinstance(value, dict):
         return str(value or "").strip()
-    return "".join(b64decode(value.get("crt") or value.get("key") or "").decode().split())
+    pem = b64decode(value.get("crt") or value.get("key") or "").decode()
+    # Of a chain, Talos signs with the first certificate.
+    return "".join(pem.partition(END_OF_CERTIFICATE)[0].split())
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Bundle:
     source: str
     # A throw-away one, for work that configures no node.
     is_stand_in: bool = False
+    # What a rotation knows of a lost bundle, if that lacks some of its secrets.
+    is_partial: bool = False
 
     @classmethod
     def parse(cls, content: str | dict[str, Any], source: str) -> "Bundle":
@@ -78,11 +83,6 @@ class Bundle:
     @property
     def text(self) -> str:
         return yaml_text.dump(self.data)
-
-    @property
-    def is_complete(self) -> bool:
-        """False for what a rotation could recover of a lost bundle, if that lacks a private key or a token."""
-        return all(dig(self.data, *path.split(".")) for path in REQUIRED)
 
     def at(self, place: Place) -> str:
         return normalized(dig(self.data, *place))

@@ -4,10 +4,9 @@ from base64 import b64decode, b64encode
 from typing import Any
 
 from .._base.yaml_text import Document, dig
-from .bundle import Place
+from .bundle import END_OF_CERTIFICATE, Place
 from .machine_config import MachineConfig
 
-END_OF_CERTIFICATE = "-----END CERTIFICATE-----"
 # The names that Talos gives its keys in an encryption config, by provider.
 KEY_NAMES = {"secretbox": "key2", "aescbc": "key1"}
 

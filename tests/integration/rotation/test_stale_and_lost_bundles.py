@@ -135,7 +135,7 @@ def test_a_rotation_that_failed_at_its_last_snapshot_does_not_swallow_the_next_r
     assert bundle_of(cluster) == first
 
     second = fail_at_the_end("discovery")
-    assert rotate(cluster, "talos_ca")["rotated"] == ["talos_ca"]
+    assert rotate(cluster, "talos_ca")["rotated"] == ["talos_ca", "discovery"]
     assert bundle_of(cluster)["cluster"] == second["cluster"]
     assert bundle_of(cluster)["certs"]["os"] != second["certs"]["os"]
     assert_reachable(cluster)

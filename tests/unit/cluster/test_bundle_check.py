@@ -59,6 +59,15 @@ def test_one_node_with_other_secrets_locks_out_only_the_bundle_that_the_record_d
     assert not session.bundle_check.is_the_clusters(stale, OLD.fingerprint, mixed)
 
 
+def test_an_etcd_ca_with_a_chain_is_no_sign_of_a_stale_bundle(tmp_path, fresh):
+    data = deepcopy(OLD.data)
+    chain = b64decode(data["certs"]["etcd"]["crt"]) + b64decode(fresh.data["certs"]["etcd"]["crt"])
+    data["certs"]["etcd"]["crt"] = b64encode(chain).decode()
+    cluster = PaperCluster(tmp_path, talos_secrets=data)
+    session = cluster.context().session
+    assert session.bundle_check.fits_all(session.bundle, {session.cluster.node("cp1"): cluster.render("cp1")})
+
+
 def test_a_secret_that_a_patch_sets_is_no_sign_of_a_stale_bundle(tmp_path):
     cluster = PaperCluster(tmp_path)
     cluster.write("group_patches/all/token.yaml", "cluster: {token: abcdef.0123456789abcdef}")

@@ -11,10 +11,13 @@ from ..._talos.bundle import Bundle
 
 
 class StoredBundles:
-    def __init__(self, folder: ClusterFolder, files: UserFiles, redactor: Redactor) -> None:
+    def __init__(
+        self, folder: ClusterFolder, files: UserFiles, redactor: Redactor, run_file: Callable[[str], Path]
+    ) -> None:
         self._folder = folder
         self._files = files
         self._redactor = redactor
+        self._run_file = run_file
 
     def read(self, path: Path) -> Bundle:
         bundle = Bundle.parse(self._files.read(path).text, str(path))
@@ -24,12 +27,17 @@ class StoredBundles:
     def own(self) -> Bundle:
         """People keep a decrypted copy beside the encrypted file, and Git updates only the encrypted one."""
         bundle = self.read(self._folder.secrets)
+        # Once a run, since decrypting may need a key service, or a touch of a hardware token.
+        compared = self._run_file(f"compared-{bundle.fingerprint}")
+        if compared.exists():
+            return bundle
         # A run that was given the decrypted copy may have no SOPS key. The cluster's fingerprint still checks it.
         for other in self.readable(self._folder.secrets_files[1:]):
             if other.fingerprint != bundle.fingerprint:
                 cause = f"it holds other secrets than {other.source}"
                 remedy = "Move the outdated one out of the folder. After a git pull, that is the decrypted copy."
                 raise Refusal(Problem(bundle.source, cause, remedy))
+        compared.touch()
         return bundle
 
     def readable(self, paths: Iterable[Path], problems: list[Problem] | None = None) -> Iterator[Bundle]:

@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import lost_bundle
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import edited
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.progress import Progress
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import plan_steps
@@ -65,7 +65,7 @@ def test_a_lost_new_bundle_that_no_node_uses_is_taken_out_again(paper, monkeypat
 @pytest.mark.parametrize("last_step", ["issue", "trustd", "drop", "etcd accept", "etcd issue", "discovery"])
 def test_a_lost_new_bundle_that_is_in_use_is_recovered_from_the_nodes(paper, monkeypatch, last_step):
     bundles, configs = finished_with(paper, monkeypatch, lost_bundle.with_lost_new, paper.bundles.old, last_step)
-    assert bundles.new.is_complete
+    assert Bundle.parse(bundles.new.text, "recovered").data == bundles.new.data
     assert bundles.new.talos_ca.pem == paper.bundles.new.talos_ca.pem
     assert (bundles.new.fingerprint == paper.bundles.new.fingerprint) is (last_step == "discovery")
     assert_same(configs, after(paper.before, bundles, STEPS))
@@ -75,6 +75,16 @@ def test_a_lost_new_bundle_that_is_in_use_is_recovered_from_the_nodes(paper, mon
 def test_the_new_bundle_alone_finishes_the_rotation(paper, monkeypatch, last_step):
     _, configs = finished_with(paper, monkeypatch, lost_bundle.with_lost_old, paper.bundles.new, last_step)
     assert_same(configs, after(paper.before, paper.bundles, STEPS))
+
+
+def test_an_old_bundle_without_its_encryption_key_does_not_pass_for_whole(paper, monkeypatch):
+    bundles = Bundles.replacing(paper.bundles.old, paper.later, ["secretbox"])
+    progress = Progress(request=["secretbox"], bundles="", overlaps=True)
+    progress.describe(bundles)
+    for level, is_partial in ((Level.ISSUE, False), (Level.DROP, True)):
+        configs = [edited(paper.before["cp1"], bundles, {"secretbox": level})]
+        monkeypatch.setattr(lost_bundle, "_configs", lambda *_, configs=configs: configs)
+        assert lost_bundle.with_lost_old(paper.session, bundles.new, progress, []).old.is_partial is is_partial
 
 
 def test_the_record_gets_no_secret(paper):

@@ -67,7 +67,7 @@ def _annotations(session: Session, bundles: Sequence[Bundle]) -> dict[str, str]:
                 raise
             is_turned_down = True
     if is_turned_down or failure is None:
-        cause = "the Kubernetes API accepts none of its bundles, so they are older than the cluster's"
+        cause = "the Kubernetes API accepts none of the bundles in this folder, so they are older than the cluster's"
         raise Refusal(Problem(str(session.cluster.folder.root), cause, "Get the new bundle from whoever made it."))
     raise failure
 
@@ -99,5 +99,7 @@ def _lost_bundles(session: Session, bundles: Sequence[Bundle]) -> list[Bundle]:
         errand = errand_in(dig(record, "metadata", "annotations", default={}))
         if errand and errand.job == ROTATION:
             progress = Progress.model_validate(errand.saved)
-            return [each.over(bundle) for each in (progress.old, progress.new) if each and each.is_signed_for(bundle)]
+            return [
+                each.as_bundle(bundle) for each in (progress.old, progress.new) if each and each.is_signed_for(bundle)
+            ]
     return []

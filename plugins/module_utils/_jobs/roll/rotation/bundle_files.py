@@ -43,8 +43,8 @@ class BundleFiles:
 
     def __init__(self, session: Session, bundles: Bundles) -> None:
         self._session, self._folder, self._bundles = session, session.cluster.folder, bundles
-        self._old = _sealed(session, bundles.old) if bundles.old.is_complete else {}
-        self._new = _sealed(session, bundles.new)
+        self._old = {} if bundles.old.is_partial else _file_contents(session, bundles.old)
+        self._new = _file_contents(session, bundles.new)
 
     def keep(self, *, is_switched: bool) -> None:
         """Makes the folder hold both bundles, and the one in force as the cluster's own."""
@@ -111,16 +111,16 @@ def set_aside(session: Session) -> None:
         session.say(f"moved what an earlier rotation left in {folder.outgoing.root} to {kept}")
 
 
-def make_own(session: Session, bundle: Bundle) -> None:
-    _put_in_place(session, bundle, _sealed(session, bundle))
+def replace_own_files(session: Session, bundle: Bundle) -> None:
+    _put_in_place(session, bundle, _file_contents(session, bundle))
 
 
-def _sealed(session: Session, bundle: Bundle) -> dict[str, bytes]:
+def _file_contents(session: Session, bundle: Bundle) -> dict[str, bytes]:
     """What each of the cluster's bundle files would hold. People keep a decrypted copy beside an encrypted one."""
     contents = {}
-    for name, model in _models(session).items():
-        path, raw = Path(model.source), Path(model.source).read_bytes()
-        if model.fingerprint == bundle.fingerprint:
+    for name, example in _encryption_examples(session).items():
+        path, raw = Path(example.source), Path(example.source).read_bytes()
+        if example.fingerprint == bundle.fingerprint:
             contents[name] = raw
             continue
         has_sops = sops.is_encrypted(session.controller.read(path).decode(errors="replace"))
@@ -130,21 +130,21 @@ def _sealed(session: Session, bundle: Bundle) -> dict[str, bytes]:
     return contents
 
 
-def _models(session: Session) -> dict[str, Bundle]:
+def _encryption_examples(session: Session) -> dict[str, Bundle]:
     """The file that shows how each of the cluster's own is encrypted.
 
     A file that is gone, or that Git has left with conflict markers, shows nothing, so a stored copy stands in for it.
     """
     folder, stored = session.cluster.folder, session.stored_bundles
     copies = folder.incoming.secrets_files
-    models = {}
+    examples = {}
     for name in (path.name for path in folder.secrets_files or copies):
         problems: list[Problem] = []
         paths = [path for path in (*folder.secrets_files, *copies) if path.name == name]
-        if not (model := next(stored.readable(paths, problems), None)):
+        if not (example := next(stored.readable(paths, problems), None)):
             raise Refusal(*problems)
-        models[name] = model
-    return models
+        examples[name] = example
+    return examples
 
 
 def _put_in_place(session: Session, bundle: Bundle, contents: dict[str, bytes]) -> None:

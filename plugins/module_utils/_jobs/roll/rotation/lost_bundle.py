@@ -10,6 +10,7 @@ from typing import Any
 
 from ...._base.errors import Problem, Refusal, Unreadable, certain, name_some
 from ...._base.parallel import in_parallel
+from ...._base.yaml_text import Document
 from ...._clients import handshake
 from ...._cluster.machines.observe import CONFIGS
 from ...._cluster.session import Session
@@ -71,7 +72,7 @@ def _abandoned(session: Session, bundles: Bundles, progress: Progress) -> Bundle
 
 def _completed(session: Session, lost: Bundle, parts: PublicParts, progress: Progress) -> Bundle:
     data, fresh = deepcopy(lost.data), fresh_bundle(session)
-    missing = [(section, key) for section, key in parts.places if data[section][key] == parts.values[section][key]]
+    missing = _missing(data, parts)
     if for_good := [".".join(place) for place in missing if place not in GIVEN_LATER]:
         cause = f"the nodes use some of its secrets, and none of them has {name_some(for_good)}"
         raise Refusal(Problem("the lost bundle", cause, "Bring back the control plane that was changed first."))
@@ -95,7 +96,7 @@ def _secrets_of(parts: PublicParts) -> list[str]:
 
 def _recovered(session: Session, known: Bundle, parts: PublicParts, configs: Sequence[MachineConfig]) -> Bundle:
     """The public parts, with each secret that a node has and that is not the known bundle's."""
-    data = parts.over(known).data
+    data = parts.as_bundle(known).data
     for section, key in parts.places:
         for value in _values_at((section, key), configs):
             is_whole = not isinstance(value, dict) or value.get("key")
@@ -103,7 +104,12 @@ def _recovered(session: Session, known: Bundle, parts: PublicParts, configs: Seq
                 data[section][key] = value
                 break
     session.redactor.learn(data)
-    return Bundle(data, "the lost bundle")
+    return Bundle(data, "the lost bundle", is_partial=bool(_missing(data, parts)))
+
+
+def _missing(data: Document, parts: PublicParts) -> list[Place]:
+    """The places at which only the public part is known."""
+    return [(section, key) for section, key in parts.places if data[section][key] == parts.values[section][key]]
 
 
 def _values_at(place: Place, configs: Sequence[MachineConfig]) -> Iterator[Any]:
@@ -117,7 +123,7 @@ def _values_at(place: Place, configs: Sequence[MachineConfig]) -> Iterator[Any]:
 def _configs(session: Session, known: Bundle, parts: PublicParts, nodes: Sequence[Node]) -> list[MachineConfig]:
     """Every node's, running and staged. One that is not read might be the only one that uses a lost secret."""
     found: dict[Node, list[MachineConfig]] = {}
-    trusted = [known, parts.over(known)]
+    trusted = [known, parts.as_bundle(known)]
 
     def read(node: Node) -> None:
         with suppress(Unreadable):

@@ -36,12 +36,12 @@ class PublicParts(BaseModel):
     def is_signed_for(self, bundle: Bundle) -> bool:
         return hmac.compare_digest(self.signature.encode(), self._signature(bundle).encode())
 
-    def over(self, other: Bundle) -> Bundle:
-        """The other bundle of the rotation, with these in place of the secrets that differ."""
+    def as_bundle(self, other: Bundle) -> Bundle:
+        """The secrets that the rotation does not replace are taken from its other bundle."""
         data = {section: dict(values) for section, values in other.data.items() if isinstance(values, dict)}
         for section, keys in self.values.items():
             data[section] |= keys
-        return Bundle(data, "the lost bundle")
+        return Bundle(data, "the lost bundle", is_partial=True)
 
     def _signature(self, bundle: Bundle) -> str:
         key = json.dumps([bundle.at(place) for places in PLACES.values() for place in places])

@@ -27,16 +27,18 @@ def resume(session: Session, errand: Errand, own: Sequence[Bundle], problems: li
     if bundles := _pair_among(at_hand, progress):
         progress.describe(bundles)
         _act_with(session, bundles, progress)
-        nodes = still_there(session, nodes)
+        nodes = without_dead_machines(session, nodes)
     else:
         known = _require_one_bundle(session, at_hand, progress, problems)
-        nodes = still_there(session, nodes)
+        nodes = without_dead_machines(session, nodes)
         is_new = progress.new is not None and known.fingerprint == progress.new.fingerprint
         recover = lost_bundle.with_lost_old if is_new else lost_bundle.with_lost_new
         bundles = recover(session, known, progress, nodes)
         _act_with(session, bundles, progress)
     if request not in ([], progress.request) and not progress.is_abandoned:
-        remedy = "Leave it out to finish that one. Then run this command again."
+        remedy = (
+            f"Run without talos_rotate to finish that of {', '.join(bundles.secrets)}. Then run this command again."
+        )
         problems.append(Problem("talos_rotate", "a rotation of other secrets is unfinished", remedy))
     rotation = Rotation(session, bundles, nodes, progress, is_resumed=True)
     unknown = session.wait(
@@ -84,11 +86,13 @@ def _require_one_bundle(
     cause = "a rotation is unfinished, and this folder lacks the bundles that it began with"
     remedy = COPY_FOLDER
     if known:
-        remedy += f" If that is lost, add lost_bundle to talos_allow to end the rotation with {known.source} alone."
+        remedy += (
+            f" If that folder is lost, add lost_bundle to talos_allow to end the rotation with {known.source} alone."
+        )
     raise Refusal(Problem(str(folder.outgoing.root), cause, remedy), *problems)
 
 
-def still_there(session: Session, nodes: Sequence[Node]) -> list[Node]:
+def without_dead_machines(session: Session, nodes: Sequence[Node]) -> list[Node]:
     """remove.yml has to wait for the rotation, so the rotation must be able to end without a machine that has died."""
     named = contact_all(session, [node for node in nodes if node.name in session.settings.confirm])
     gone = [node for node, found in named.items() if found.access is not Access.MEMBER]

@@ -105,14 +105,18 @@ def _after_leftover(
     if stored and current.fingerprint == stored.new.fingerprint:
         outcome = _end_leftover(session, stored)
     else:
-        session.say(f"the rotation in {session.cluster.folder.outgoing.root} has ended elsewhere, and is outdated")
+        session.say(f"the rotation in {session.cluster.folder.outgoing.root} was finished from another folder")
         outcome, ended_as = Outcome([], [], finished=not session.check_mode), None
         if not session.check_mode:
-            bundle_files.make_own(session, current)
+            bundle_files.replace_own_files(session, current)
             bundle_files.set_aside(session)
             ensure_admin_files(session)
     # Only the rerun of a command that failed at its very end has nothing more to rotate.
-    return outcome if request in ([], ended_as) else _begin(session, current, request, [])
+    if request in ([], ended_as):
+        return outcome
+    following = _begin(session, current, request, [])
+    following.rotated = [name for name in PLACES if name in (*outcome.rotated, *following.rotated)]
+    return following
 
 
 def _clusters_bundle(session: Session, fingerprint: str | None, at_hand: list[Bundle]) -> Bundle:
@@ -121,7 +125,7 @@ def _clusters_bundle(session: Session, fingerprint: str | None, at_hand: list[Bu
         session.use_bundle(bundle, at_hand)
         configs = configs or read_configs(session.talos, session.cluster.controlplanes)
     if not (configs or fingerprint):
-        cause = "no control plane accepts any of its bundles, so they are older than the cluster's"
+        cause = "no control plane accepts any of the bundles in this folder, so they are older than the cluster's"
         raise Refusal(Problem(str(session.cluster.folder.root), cause, "Get the new bundle from whoever made it."))
     problems = {bundle.fingerprint: session.bundle_check.problem(bundle, fingerprint, configs) for bundle in at_hand}
     for bundle in at_hand:
@@ -135,7 +139,7 @@ def _end_leftover(session: Session, bundles: Bundles) -> Outcome:
     request = bundle_files.ending_request(session) or []
     progress = Progress(request=request, bundles=bundles.fingerprint, overlaps=True, finished=finished)
     session.use_bundle(bundles.new, [bundles.old, bundles.new])
-    rotation = Rotation(session, bundles, resuming.still_there(session, members(session)), progress)
+    rotation = Rotation(session, bundles, resuming.without_dead_machines(session, members(session)), progress)
     outcome = _outcome(rotation)
     session.say(f"the nodes have finished the rotation of {', '.join(bundles.secrets)}")
     return outcome if session.check_mode else _end(rotation, BundleFiles(session, bundles), outcome)
@@ -221,7 +225,7 @@ def _end(rotation: Rotation, files: BundleFiles, outcome: Outcome) -> Outcome:
         session.warn(Problem("the rotation", "it was abandoned, so the secrets that it was to replace are still valid"))
         return outcome
     outcome.old_bundle = old_file
-    needed = old_file or "the old bundle, which is lost"
+    needed = old_file or "the old bundle, so look for it in your backups if you may have to restore one"
     kept = f"Back up {session.cluster.folder.secrets}, and hand it on. Older snapshots need {needed}."
     session.say("\n".join([*outcome.proof, kept]))
     return outcome
