@@ -37,5 +37,5 @@ def inventory_problems(name: str, value: Any) -> Iterator[Problem]:
                 cause = f"it has {override} in the inventory, which would switch that guard off for every run"
                 yield Problem(name, cause, f"Remove it there, and add -e {name}={override} to the run that needs it.")
         return
-    cause = f"it is set in the inventory, where it would be {'an order' if name in ORDERS else 'consent'} for every run"
+    cause = "it is set in the inventory, where it would apply to every run"
     yield Problem(name, cause, f"Remove it there, and add -e {name}=... to the run that needs it.")

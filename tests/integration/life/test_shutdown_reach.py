@@ -1,8 +1,10 @@
 """shutdown.yml succeeds only if the machines are off, and not merely out of its reach."""
 
+import os
 import socket
 
 import pytest
+import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.power.reachability import KUBELET_PORT
@@ -32,6 +34,14 @@ def test_nodes_that_do_not_trust_the_bundle_are_on(cluster):
     assert cluster.new_writes() == []
 
 
+def test_check_mode_fails_for_a_bundle_with_stale_tokens(cluster):
+    stale = yaml.safe_load((cluster.project.cluster_dir / "secrets.yaml").read_text())
+    stale["secrets"]["bootstraptoken"] = "abcdef.0123456789abcdef"
+    with pytest.raises(Refusal, match="bundle"):
+        shut_down(cluster, talos_secrets=stale, check_mode=True)
+    assert shut_down(cluster, check_mode=True)["stopped"] == ["cp1", "w1"]
+
+
 def test_a_machine_in_maintenance_mode_fails_the_run_and_keeps_no_other_on(cluster):
     cluster.project.add_host("talos_worker", "spare1", ansible_host=cluster.lab.address("spare1"))
     try:
@@ -53,10 +63,16 @@ def test_silence_counts_as_off_only_after_a_shutdown_from_this_folder(cluster):
     with kubelet, pytest.raises(Refusal, match="w1: the machine: it accepts connections on port 10250"):
         shut_down(cluster)
 
+    marker = cluster.project.cluster_dir / "out" / "shut-down"
+    os.utime(marker, (0, 0))
+    with pytest.raises(Refusal, match="within the last hour"):
+        shut_down(cluster)
+    marker.touch()
+
     for host in ("cp1", "w1"):
         cluster.lab.fault("up", host)
     cluster.module("talos_startup")
     for host in ("cp1", "w1"):
         cluster.lab.fault("down", host)
-    with pytest.raises(Refusal, match="it may be running out of reach"):
+    with pytest.raises(Refusal, match="it may still be running"):
         shut_down(cluster)

@@ -1,5 +1,6 @@
 """Switching nodes off: some, which the others stand in for, or all, once everything has come to rest."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ REASON = "shutdown"
 LEFT = "Run shutdown.yml again, or startup.yml to undo it."
 # In out/, from the moment that the control planes are told to go off. A cluster that is off can confirm nothing.
 MARKER = "shut-down"
+# After this many seconds, someone may well have started the cluster from another folder.
+MARKER_LIFETIME = 3600
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ def shut_down(session: Session, nodes: Sequence[Node]) -> Shutdown:
         _finish_without_api(session, contacts, blocker)
         return Shutdown(list(running), list(out_of_reach.values()))
     forget_shutdown(session)
+    # The first write would check this too, but check mode makes none.
+    session.require_current_bundle(ask_api=True)
     record, machines = read_record(session), observe_all(session, running)
     errand = read_errand(session.records)
     session.is_on_errand = is_whole and errand is not None and errand.job == REASON
@@ -96,6 +101,11 @@ def _note_shutdown(session: Session) -> None:
         (prepare_out(session.cluster.folder) / MARKER).touch()
 
 
+def _was_just_shut_down(session: Session) -> bool:
+    marker = session.cluster.folder.out / MARKER
+    return marker.exists() and time.time() - marker.stat().st_mtime < MARKER_LIFETIME
+
+
 def _finish_without_api(session: Session, contacts: Mapping[Node, Contact], blocker: str) -> None:
     """A run that was cut off among the control planes has left no worker, no quorum, and nothing to bring to rest."""
     subject = f"cluster {session.cluster.name}"
@@ -107,12 +117,15 @@ def _finish_without_api(session: Session, contacts: Mapping[Node, Contact], bloc
     if is_partial or has_workers or lacks_none or has_quorum:
         remedy = "Nothing can be brought to rest without it. Repair it, or use `talosctl shutdown --force`."
         raise Refusal(Problem(subject, blocker, remedy))
-    if not running and not (session.cluster.folder.out / MARKER).exists():
-        cause = "no node answers, and no run from this folder has shut it down, so it may be running out of reach"
+    if not running and not _was_just_shut_down(session):
+        cause = (
+            "no node answers, and no run from this folder has shut it down within the last hour, "
+            "so it may still be running but unreachable"
+        )
         raise Refusal(Problem(subject, cause, "Check this machine's network, or the machines' power."))
     if silent := tuple(node.name for node, found in contacts.items() if not found.is_on):
         session.warn(Problem("the machine", "neither it nor the API answers, so it is taken to be off", hosts=silent))
-    if not session.check_mode:
+    if running and not session.check_mode:
         _note_shutdown(session)
         with session.without_lease():
             _switch_off(session, running)
