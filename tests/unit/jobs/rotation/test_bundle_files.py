@@ -116,7 +116,10 @@ def test_a_file_with_conflict_markers_is_kept_and_replaced_by_an_encrypted_one(s
     assert files_with(tmp_path, "another-secret") == []
 
 
-def test_no_bundle_is_overwritten_without_a_copy(switched):
+@pytest.mark.parametrize("is_reverted", [False, True])
+def test_no_bundle_is_overwritten_without_a_copy(switched, is_reverted):
+    if is_reverted:
+        switched.path.write_text(switched.committed)
     third = Bundles.replacing(switched.bundles.old, Bundle({"cluster": {"id": "3", "secret": "3"}}, ""), ["discovery"])
     bundle_files.BundleFiles(switched.session, third).keep(is_switched=True)
     kept = {each.fingerprint for each in switched.session.stored_bundles.copies()}
