@@ -6,6 +6,7 @@ breaking_changes:
     after the wipe. Save the data, and add ``local_data`` to ``talos_allow``.
   - destroy - refuses a machine that has another certificate authority, since a stale bundle looks the same. If it is
     another cluster's, add its name to ``talos_confirm``.
+  - destroy - a second run that reaches no machine at all needs the hosts in ``talos_confirm``, whatever ``out/destroyed`` says.
   - site - refuses an install disk with any signature or partition, unless it holds an operating system. To erase it, add
     ``install_disk`` to ``talos_allow``.
   - site - refuses a new selector for a user volume with ``volumeType`` ``disk`` or for an existing volume, and a new

@@ -55,7 +55,7 @@ class Storage(AddOn, ABC):
     # Where it keeps programs, sockets and logs, which it makes again after a wipe.
     runtime_folders: tuple[str, ...] = ()
     # How the names of its CSI drivers end. Its guard answers for their volumes, also those that are tied to a Node.
-    csi_drivers: tuple[str, ...] = ()
+    csi_driver_suffixes: tuple[str, ...] = ()
     # Whether site.yml has to announce a disk under its Node's name.
     registers_disks = False
 

@@ -172,14 +172,34 @@ def test_other_host_paths_do_not_count(harmless):
 def test_files_that_nothing_accounts_for_count_as_data():
     """As those of a pod that an earlier run has drained."""
     files = ["/var/lib/app/db", "/var/local/agent/state", "/var/local/db/table", "/opt/db/table", "/var/mnt/folder/x"]
-    agents = [pod("/var/local/agent", "/var/lib", "/", "/var/mnt/folder", owner="DaemonSet", node="w2")]
+    agents = [pod("/var/local/agent", "/var/lib", "/", "/var/mnt/folder", owner="DaemonSet")]
     folders = ["/opt/db", "/var/lib/app", "/var/local/db", "/var/mnt/folder"]
     assert judge(files=files, pods=agents) == {f"the folder {each}": LossKind.FOLDER for each in folders}
 
 
+def test_a_daemon_sets_folder_counts_while_an_unknown_driver_may_keep_volumes_in_it():
+    pool = {"files": ["/var/lib/pools/pv.img"], "pods": [pod("/var/lib/pools", owner="DaemonSet")]}
+    assert judge(**pool, volumes=[volume(values=[], csi={"driver": "driver.longhorn.io"})]) == {}
+    linstor = volume(values=[], csi={"driver": "linstor.csi.linbit.com"})
+    assert list(judge(**pool, volumes=[linstor])) == ["the folder /var/lib/pools"]
+
+
+def test_another_nodes_daemon_set_accounts_for_a_folder_only_once_this_node_is_deleted():
+    elsewhere = {"files": ["/var/data/app"], "pods": [pod("/var/data", owner="DaemonSet", node="w2")]}
+    assert list(judge(**elsewhere)) == ["the folder /var/data"]
+    assert judge(**elsewhere, nodes=NODES[1:]) == {}
+
+
+def test_a_longhorn_disk_inside_longhorns_own_folder_is_found():
+    files = ["/var/lib/longhorn/longhorn-disk.cfg", "/var/lib/longhorn/disk2/longhorn-disk.cfg"]
+    manager = pod("/var/lib/longhorn/", owner="DaemonSet")
+    assert list(judge(RESTORE, files=files, pods=[manager])) == ["the folder /var/lib/longhorn/disk2"]
+
+
 def test_other_disks_and_the_configs_own_files_are_not_searched():
-    config = [{"machine": {"files": [{"path": "/var/etc/app/config", "op": "create"}]}}]
-    assert judge(files=["/var/etc/app/config", "/var/lib/extra/db", "/var/mnt/shared/db"], config=config) == {}
+    config = [{"machine": {"files": [{"path": "/var/etc/app/config"}, {"path": "/etc/nfsmount.conf"}]}}]
+    files = ["/var/etc/app/config", "/var/etc/nfsmount.conf", "/var/lib/extra/db", "/var/mnt/shared/db"]
+    assert judge(files=files, config=config) == {}
 
 
 def test_longhorns_replicas_on_ephemeral_are_told_from_other_data_while_it_runs():

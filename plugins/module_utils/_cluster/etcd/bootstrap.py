@@ -12,8 +12,7 @@ from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Contact
 from ..machines.observe import contact_all, contact_problem
-from ..session import Session
-from ..state import SEEN_NEW
+from ..session import SEEN_NEW, Session
 from .reading import has_etcd_data
 from .snapshot import cluster_of
 

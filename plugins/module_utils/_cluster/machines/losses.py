@@ -148,7 +148,7 @@ class _Judge:
 
     def _is_vouched_for(self, volume: Document) -> bool:
         driver = dig(volume, "spec", "csi", "driver", default="")
-        return any(driver.endswith(storage.csi_drivers) for storage in self.storages)
+        return any(driver.endswith(storage.csi_driver_suffixes) for storage in self.storages)
 
     def _host_paths(self) -> Iterator[tuple[Loss, PurePosixPath]]:
         """A path that is above a system folder, such as /var, is there to look at the machine. It holds no data."""
@@ -186,18 +186,27 @@ class _Judge:
                 yield path
 
     def _system_folders(self) -> list[PurePosixPath]:
-        """With the files that the machine config writes at each boot."""
+        """With those of `machine.files`. Talos writes a file that is outside /var below it, and mounts that copy."""
         config = self.contents.config
-        files = dig(config.main, "machine", "files", default=[]) if config else []
+        files = [_path(file["path"]) for file in dig(config and config.main, "machine", "files", default=[])]
+        copies = (_path(f"/var/{file}") for file in files if not file.is_relative_to("/var"))
         of_storages = (folder for storage in self.storages for folder in storage.runtime_folders)
-        return [_path(each) for each in (*SYSTEM_FOLDERS, *of_storages, *(file["path"] for file in files))]
+        return [*map(_path, (*SYSTEM_FOLDERS, *of_storages)), *files, *copies]
 
     def _storage_folders(self) -> dict[PurePosixPath, LossKind]:
         return {_path(folder): self._folder_kind(storage) for storage in self.storages for folder in storage.folders}
 
     def _agent_folders(self) -> set[PurePosixPath]:
-        """Those of any node, since this one may have lost its pods. Mounting all of /var/lib accounts for nothing."""
-        paths = {path for pod in self.workloads.pods if _is_node_agent(pod) for path in _written_paths(pod)}
+        """What DaemonSets and static pods mount. Mounting all of /var/lib accounts for nothing."""
+        volumes = (volume for volume in self.workloads.persistent_volumes if dig(volume, "spec", "csi"))
+        if not all(map(self._is_vouched_for, volumes)):
+            # Such a driver may keep its volumes in the folder of any DaemonSet, as LINSTOR's satellites do.
+            return set()
+        agents = [pod for pod in self.workloads.pods if _is_node_agent(pod)]
+        if self._node():
+            # Otherwise its pods went with its Node, and those of the other nodes stand in.
+            agents = [pod for pod in agents if dig(pod, "spec", "nodeName") == self.contents.node_name]
+        paths = {path for pod in agents for path in _written_paths(pod)}
         system = self._system_folders()
         return {path for path in paths if not any(each.is_relative_to(path) for each in system)}
 

@@ -112,6 +112,8 @@ def _is_ours(session: Session, machine: Machine) -> bool:
 def _absentee_problems(
     session: Session, contacts: Mapping[Node, Contact], ours: Mapping[Node, Machine], told: set[str]
 ) -> Iterator[Problem]:
+    # Where no machine answers at all, the controller may be cut off from a cluster that was built since.
+    any_answers = any(found.is_on for found in contacts.values())
     for node, found in contacts.items():
         if node in ours or found.access is Access.MAINTENANCE:
             continue
@@ -124,7 +126,7 @@ def _absentee_problems(
             yield replace(problem, remedy=f"{problem.remedy} If it is another cluster's, add it to talos_confirm.")
         elif found.is_on:
             yield contact_problem(session, node, found)
-        elif is_named or node.name in told:
+        elif is_named or (any_answers and node.name in told):
             cause = "it does not answer, so its disk may still hold the cluster's keys"
             session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
         else:

@@ -43,12 +43,17 @@ class LonghornClient(Storage):
 
 
 class LonghornV1(LonghornClient):
-    # Where it keeps replicas when it was given no disk.
-    folders = ("/var/lib/longhorn/replicas",)
+    # Where it keeps its data when it was given no disk.
+    folders = ("/var/lib/longhorn/replicas", "/var/lib/longhorn/backing-images")
     manager_label = ("app", "longhorn-manager")
     disk_marker = "longhorn-disk.cfg"
-    runtime_folders = ("/var/lib/longhorn", "/var/lib/iscsi", "/var/lib/nfs")
-    csi_drivers = ("driver.longhorn.io",)
+    runtime_folders = (
+        *(f"/var/lib/longhorn/{name}" for name in ("engine-binaries", "logs", "metadata", "unix-domain-socket")),
+        f"/var/lib/longhorn/{disk_marker}",
+        "/var/lib/iscsi",
+        "/var/lib/nfs",
+    )
+    csi_driver_suffixes = ("driver.longhorn.io",)
     registers_disks = True
 
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:

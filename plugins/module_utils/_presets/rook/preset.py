@@ -36,7 +36,7 @@ SPLIT_CSI = Minor(1, 20)
 class RookCeph(Storage):
     # Where it keeps Ceph's monitors.
     folders = ("/var/lib/rook",)
-    csi_drivers = (".csi.ceph.com",)
+    csi_driver_suffixes = (".csi.ceph.com",)
 
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
         if talos < FIRST_RAW_VOLUMES:

@@ -1,7 +1,11 @@
+from types import SimpleNamespace
+
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder, Node
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.destroy_marker import DestroyMarker
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.destruction import _absentee_problems
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 
 
 @pytest.fixture
@@ -17,6 +21,17 @@ def folder(tmp_path):
 )
 def test_the_marker_excuses_silent_machines_only_of_its_own_cluster(folder, running, excused):
     assert DestroyMarker.read(folder).for_cluster(running).sent == excused
+
+
+@pytest.mark.parametrize(
+    ("other", "confirm", "refused"),
+    [(Access.MAINTENANCE, [], []), (Access.SILENT, [], ["w1", "w2"]), (Access.SILENT, ["w1", "w2"], [])],
+)
+def test_the_marker_excuses_nobody_while_no_machine_answers(other, confirm, refused):
+    w1, w2 = (Node(f"w{number}", "worker", f"192.0.2.{number}", (), None) for number in (1, 2))
+    contacts = {w1: Contact(Access.SILENT, w1.address), w2: Contact(other, w2.address)}
+    session = SimpleNamespace(settings=SimpleNamespace(confirm=confirm), warn=lambda problem: None)
+    assert [problem.hosts[0] for problem in _absentee_problems(session, contacts, {}, {"w1", "w2"})] == refused
 
 
 def test_a_marker_without_node_ids_counts_for_no_running_cluster(folder):
