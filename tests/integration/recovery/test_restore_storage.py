@@ -1,6 +1,10 @@
-"""Restores of a cluster whose disks have changed since the snapshot. The tests share one cluster, in order."""
+"""Restores of a cluster whose disks or secrets have changed since the snapshot. The tests share it, in order."""
+
+import base64
+import json
 
 import pytest
+import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import restore as restoring
@@ -137,3 +141,28 @@ def test_after_a_power_cut_the_database_file_is_restored_and_volumes_wait_for_th
     wait_for(cluster, db="healthy", away="healthy")
     assert folders(cluster, "away") == before
     assert lab.audit() == []
+
+
+def test_credentials_that_a_rotation_replaced_do_not_come_back(cluster):
+    lab, bundle_file = cluster.lab, cluster.lab.cluster_dir / "secrets.yaml"
+    old = yaml.safe_load(bundle_file.read_text())
+    old["secrets"]["bootstraptoken"] = "abcdef.0123456789abcdef"
+    old["certs"]["k8saggregator"] = old["certs"]["etcd"]
+    cluster.project.write("bundles/until-20260101T000000Z/secrets.yaml", yaml.safe_dump(old))
+    authority = base64.b64decode(old["certs"]["etcd"]["crt"]).decode()
+    name, key = "extension-apiserver-authentication", "requestheader-client-ca-file"
+
+    def published():
+        return lab.get("configmap", name, "kube-system")["data"][key]
+
+    current = published()
+    lab.kubectl("patch", "configmap", name, "-n", "kube-system", "-p", json.dumps({"data": {key: current + authority}}))
+    lab.kubectl("create", "secret", "generic", "bootstrap-token-abcdef", "-n", "kube-system")
+    snapshot = back_up(cluster)
+    assert authority in published()
+
+    result = restore(cluster, snapshot, talos_allow="downtime")
+
+    assert result["revoked"] == ["bootstrap-token-abcdef"]
+    assert lab.get("secret", "bootstrap-token-abcdef", "kube-system") is None
+    assert published() == current
