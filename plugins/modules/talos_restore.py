@@ -64,7 +64,9 @@ corrections:
   elements: str
   returned: success
 revoked:
-  description: The Secrets in C(kube-system) that were deleted because a rotation had replaced their bootstrap token.
+  description:
+    - The Secrets in C(kube-system) that were deleted because a rotation had replaced their bootstrap token.
+    - In check mode it also has any bootstrap token of your own, which a real run keeps.
   type: list
   elements: str
   returned: success

@@ -52,6 +52,7 @@ def _parse(text: str) -> list[Object]:
 def _bootstrap_token(token: str) -> Object:
     identifier, _, secret = token.partition(".")
     data = {"token-id": identifier, "token-secret": secret, "usage-bootstrap-authentication": "true"}
+    data["auth-extra-groups"] = "system:bootstrappers:nodes"
     return new(
         "v1", "Secret", f"bootstrap-token-{identifier}", SYSTEM, type="bootstrap.kubernetes.io/token", stringData=data
     )

@@ -7,6 +7,7 @@ that would make them do harm must therefore be corrected in the snapshot itself.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from .._base.errors import Problem
 from .._base.yaml_text import Document
 from .._clients.kubernetes import Kind
 
@@ -19,6 +20,8 @@ class PendingRestore:
     snapshot: StoredObjects
     # What etcd held just before the restore, or else in its latest backup. None if neither can be read.
     newer: StoredObjects | None
+    # Whether the restore erases this path on the Node of this name.
+    is_wiped: Callable[[str, str], bool] = lambda node, path: False
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,5 @@ class Corrections:
     objects: Sequence[Document] = ()
     # What the corrections do, for check mode and the log.
     notes: Sequence[str] = ()
+    # The data that is still there, and that the wipe would destroy for good.
+    losses: Sequence[Problem] = ()

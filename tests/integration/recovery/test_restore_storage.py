@@ -144,12 +144,9 @@ def test_after_a_power_cut_the_database_file_is_restored_and_volumes_wait_for_th
 
 
 def test_credentials_that_a_rotation_replaced_do_not_come_back(cluster):
-    lab, bundle_file = cluster.lab, cluster.lab.cluster_dir / "secrets.yaml"
-    old = yaml.safe_load(bundle_file.read_text())
-    old["secrets"]["bootstraptoken"] = "abcdef.0123456789abcdef"
-    old["certs"]["k8saggregator"] = old["certs"]["etcd"]
-    cluster.project.write("bundles/until-20260101T000000Z/secrets.yaml", yaml.safe_dump(old))
-    authority = base64.b64decode(old["certs"]["etcd"]["crt"]).decode()
+    lab = cluster.lab
+    bundle = yaml.safe_load((lab.cluster_dir / "secrets.yaml").read_text())
+    authority = base64.b64decode(bundle["certs"]["etcd"]["crt"]).decode()
     name, key = "extension-apiserver-authentication", "requestheader-client-ca-file"
 
     def published():
@@ -157,7 +154,8 @@ def test_credentials_that_a_rotation_replaced_do_not_come_back(cluster):
 
     current = published()
     lab.kubectl("patch", "configmap", name, "-n", "kube-system", "-p", json.dumps({"data": {key: current + authority}}))
-    lab.kubectl("create", "secret", "generic", "bootstrap-token-abcdef", "-n", "kube-system")
+    token = ("--type=bootstrap.kubernetes.io/token", "--from-literal=auth-extra-groups=system:bootstrappers:nodes")
+    lab.kubectl("create", "secret", "generic", "bootstrap-token-abcdef", "-n", "kube-system", *token)
     snapshot = back_up(cluster)
     assert authority in published()
 

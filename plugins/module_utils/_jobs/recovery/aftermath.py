@@ -1,5 +1,7 @@
 """After a restore, etcd describes the cluster as it was. This brings it together with the machines as they are."""
 
+import re
+from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -19,7 +21,8 @@ from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from ..._talos.bundle import Bundle
 from ..._talos.machine import Access, Contact, Machine
-from .snapshot_file import Snapshot, retired_bundles
+from ..._talos.machine_config import MachineConfig
+from .snapshot_file import Snapshot
 
 # On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.
 UNFINISHED = "bronze.talos/restoring"
@@ -27,7 +30,14 @@ TALOS_PODS = ("kube-system", "k8s-app in (kube-proxy,flannel,kube-dns)")
 SYSTEM = "kube-system"
 # The API servers add each CA that they trust to this ConfigMap, for the aggregated APIs, and never take one out.
 AUTHORITIES = "extension-apiserver-authentication"
-PUBLISHED = {"client-ca-file": "k8s", "requestheader-client-ca-file": "k8saggregator"}
+# For each of its keys, the CA's name in the secrets bundle and its config document.
+PUBLISHED = {
+    "client-ca-file": ("k8s", "KubeAPIServerCAConfig"),
+    "requestheader-client-ca-file": ("k8saggregator", "KubeAggregatorCAConfig"),
+}
+CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\n?")
+BOOTSTRAP_TOKENS = "type=bootstrap.kubernetes.io/token"
+TALOS_TOKEN_GROUP = b"system:bootstrappers:nodes"
 LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes this restore."
 
 
@@ -47,33 +57,56 @@ def take_over(session: Session, snapshot: Snapshot) -> None:
     session.records.note(UNFINISHED, snapshot.digest)
 
 
-def replaced_tokens(session: Session, snapshot: Snapshot) -> list[str]:
-    """The Secrets of the snapshot that hold a bootstrap token which a rotation has replaced."""
-    names = {
-        old.bootstrap_secret_name for old in retired_bundles(session) if snapshot.contents.has_bootstrap_token_of(old)
-    }
-    return sorted(names - {session.bundle.bootstrap_secret_name})
+def other_tokens(session: Session, snapshot: Snapshot) -> list[str]:
+    """The names of the snapshot's bootstrap tokens, apart from the one in the secrets bundle."""
+    return sorted(set(snapshot.contents.bootstrap_secrets) - {session.bundle.bootstrap_secret_name})
 
 
-def revoke_replaced_secrets(session: Session, snapshot: Snapshot) -> None:
-    """A snapshot from before a rotation would make the cluster accept the old credentials again."""
-    for name in replaced_tokens(session, snapshot):
-        if session.kubernetes.delete(SECRET, name, SYSTEM):
-            session.say(f"deleted the Secret {SYSTEM}/{name}, whose bootstrap token a rotation had replaced")
-    if retired := list(retired_bundles(session)):
-        edit = partial(without_replaced_authorities, session.bundle, retired)
-        if session.kubernetes.update(CONFIG_MAP, AUTHORITIES, SYSTEM, edit)[1]:
-            session.say(f"took the certificate authorities that a rotation had replaced out of {SYSTEM}/{AUTHORITIES}")
+def revoke_replaced_secrets(session: Session) -> list[str]:
+    """A snapshot from before a rotation brings the old credentials back. Return the Secrets that were deleted."""
+    contacts = contact_all(session, session.cluster.controlplanes)
+    machines = observe_all(session, {node: each for node, each in contacts.items() if each.access is Access.MEMBER})
+    configs = [machine.config for machine in machines.values() if machine.config]
+    names = replaced_tokens(session.bundle, configs, session.kubernetes.find(SECRET, SYSTEM, fields=BOOTSTRAP_TOKENS))
+    for name in names:
+        session.kubernetes.delete(SECRET, name, SYSTEM)
+        session.say(f"deleted the Secret {SYSTEM}/{name}, whose bootstrap token no control plane has any more")
+    edit = partial(without_replaced_authorities, session.bundle, configs)
+    if session.kubernetes.update(CONFIG_MAP, AUTHORITIES, SYSTEM, edit)[1]:
+        session.say(f"took the certificate authorities that no control plane trusts out of {SYSTEM}/{AUTHORITIES}")
+    return names
 
 
-def without_replaced_authorities(bundle: Bundle, retired: Sequence[Bundle], live: Document | None) -> Document | None:
+def replaced_tokens(bundle: Bundle, configs: Sequence[MachineConfig], secrets: Sequence[Document]) -> list[str]:
+    """Talos's own tokens never expire, and have its group for nodes. Any other token is the user's."""
+    tokens = [bundle.bootstrap_token, *(dig(config.main, "cluster", "token", default="") for config in configs)]
+    current = {f"bootstrap-token-{token.partition('.')[0]}" for token in tokens}
+    names = []
+    for secret in secrets:
+        data = secret.get("data", {})
+        if b64decode(data.get("auth-extra-groups", "")) == TALOS_TOKEN_GROUP and "expiration" not in data:
+            names.append(secret["metadata"]["name"])
+    return sorted(set(names) - current)
+
+
+def without_replaced_authorities(
+    bundle: Bundle, configs: Sequence[MachineConfig], live: Document | None
+) -> Document | None:
+    """If an API server trusts one through a flag of the user's own, it publishes that one again."""
     if live is None:
         return None
     data = dict(live["data"])
-    for key, name in PUBLISHED.items():
-        for pem in {old.authority(name).pem for old in retired} - {bundle.authority(name).pem}:
-            if key in data:
-                data[key] = data[key].replace(pem.decode(), "")
+    for key, (name, document) in PUBLISHED.items():
+        trusted = [bundle.authority(name).pem.decode()]
+        for config in configs:
+            trusted += dig(config.documents, document, "acceptedCAs", default=[])
+            if name == "k8s":
+                accepted = dig(config.main, "cluster", "acceptedCAs", default=[])
+                trusted += (b64decode(each["crt"]).decode() for each in accepted)
+        trusted_text = "".join("".join(trusted).split())
+        for certificate in CERTIFICATE.findall(data.get(key, "")):
+            if "".join(certificate.split()) not in trusted_text:
+                data[key] = data[key].replace(certificate, "")
     return None if data == live["data"] else {**live, "data": data}
 
 

@@ -21,7 +21,7 @@ from ..._cluster.machines.wipe import Wipe
 from ..._cluster.record.errands import read_errand, write_errand
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from .aftermath import is_unfinished, replaced_tokens, revoke_replaced_secrets, settle, take_over
+from .aftermath import is_unfinished, other_tokens, revoke_replaced_secrets, settle, take_over
 from .restore_backup import Saved, save_old_etcd
 from .restore_plan import RestorePlan, correct, plan_restore, request_problems
 from .snapshot_file import Snapshot, load_snapshot
@@ -52,14 +52,14 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         snapshot = load_snapshot(session)
     except Refusal as refusal:
         raise Refusal(*problems, *refusal.problems) from None
-    revoked = replaced_tokens(session, snapshot)
+    revoked = other_tokens(session, snapshot)
     api_is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
     if api_is_up and is_unfinished(session.records, snapshot):
         refuse_if_any(problems)
         session.say("etcd already runs from this snapshot; finishing that restore")
         if session.check_mode:
             return Restoration(revoked=revoked)
-        return Restoration(revoked=revoked, next_steps=_finish(session, snapshot, in_play))
+        return _finish(session, Restoration(), in_play)
 
     plan = plan_restore(session, snapshot, api_is_up, problems)
     installs = plan.to_install.nodes
@@ -83,10 +83,10 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         for node, lost in plan.lost.items():
             session.say(f"{node.name}: the wipe has destroyed {', '.join(loss.subject for loss in lost)}")
         in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
-        corrections = _recover(session, snapshot, previous, plan.members)
+        corrections = _recover(session, snapshot, previous, plan)
     forget_first_build(session)
     take_over(session, snapshot)
-    return replace(planned, previous=previous, corrections=corrections, next_steps=_finish(session, snapshot, in_play))
+    return _finish(session, replace(planned, previous=previous, corrections=corrections), in_play)
 
 
 def _steps(plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
@@ -95,18 +95,17 @@ def _steps(plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
         yield from (f"{node.name}: {loss.subject} is lost." for loss in plan.lost.get(node, ()))
     yield from (f"{node.name}: it {each.action.value}." for node, each in plan.to_install.nodes.items())
     yield from plan.corrections
-    yield from (f"The Secret kube-system/{name} is deleted: a rotation has replaced its token." for name in revoked)
+    yield from (f"The Secret kube-system/{name} is deleted if it holds a former token of Talos." for name in revoked)
 
 
-def _finish(session: Session, snapshot: Snapshot, in_play: Sequence[Node]) -> list[str]:
-    """Return what is left for the operator to do."""
-    revoke_replaced_secrets(session, snapshot)
+def _finish(session: Session, done: Restoration, in_play: Sequence[Node]) -> Restoration:
+    revoked = revoke_replaced_secrets(session)
     _forget_rotation(session)
     steps = [*map(str, settle(session, in_play)), RUN_SITE]
     if session.cluster.workers:
         steps.append(REBOOT_WORKERS)
     session.say("\n".join(["The cluster is restored. What is left to do:", *(f"- {step}" for step in steps)]))
-    return steps
+    return replace(done, revoked=revoked, next_steps=steps)
 
 
 def _forget_rotation(session: Session) -> None:
@@ -127,9 +126,9 @@ def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
         session.wait(f"{node.name} to come back from its wipe", partial(not_back, node), left=RUN_AGAIN)
 
 
-def _recover(session: Session, snapshot: Snapshot, previous: Saved, members: Sequence[Node]) -> Sequence[str]:
+def _recover(session: Session, snapshot: Snapshot, previous: Saved, plan: RestorePlan) -> Sequence[str]:
     """Start etcd, and return the notes on what was corrected in the snapshot."""
-    founder = session.cluster.bootstrap_node
+    founder, members = session.cluster.bootstrap_node, plan.members
 
     def holders() -> Iterator[str]:
         with_data = in_parallel(lambda node: has_etcd_data(session, node.address), members)
@@ -141,7 +140,7 @@ def _recover(session: Session, snapshot: Snapshot, previous: Saved, members: Seq
     with suppress(DeadlineExpired):
         session.wait("the control planes' user volumes", partial(_unmounted, session, members), timeout=MOUNT_TIMEOUT)
     # Without an API no controller moves data, so what the guards find now still holds when etcd starts.
-    ask_guards = partial(correct, session, snapshot, previous.newest)
+    ask_guards = partial(correct, session, snapshot, previous.newest, plan.is_wiped)
     corrections = session.wait("the data on the nodes", ask_guards, lambda _: None, left=left)
     for note in corrections.notes:
         session.say(note)

@@ -1,7 +1,9 @@
 """Everything that a restore checks before it touches a machine."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
 
 from ..._base.errors import Problem, Unreadable, collecting, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
@@ -12,9 +14,9 @@ from ..._cluster.configure.plan import Plan, plan_nodes
 from ..._cluster.etcd.bootstrap import bootstrap_host_problems
 from ..._cluster.etcd.reading import has_etcd_data, own_statuses, read_etcd
 from ..._cluster.machines.local_data import PERSISTENT_VOLUME, local_data_problems, read_losses, read_workloads
-from ..._cluster.machines.losses import Loss, LossKind, Workloads
+from ..._cluster.machines.losses import USER_VOLUMES, Loss, LossKind, Workloads
 from ..._cluster.machines.observe import contact_all, contact_problem, observe_all, read_config
-from ..._cluster.machines.wipe import Wipe, runtime_wipe
+from ..._cluster.machines.wipe import Wipe, disk_of, runtime_wipe
 from ..._cluster.record.from_live_state import record_from_inventory
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
@@ -35,6 +37,8 @@ class RestorePlan:
     wipes: Mapping[Node, Wipe]
     # What else those wipes destroy.
     lost: Mapping[Node, Sequence[Loss]]
+    # Whether they erase a path, given with the name of its Node.
+    is_wiped: Callable[[str, str], bool]
     # The control planes in maintenance mode.
     to_install: Plan
     # All that make up the new etcd.
@@ -97,19 +101,37 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
     if wipes:
         workloads = read_workloads(session.kubernetes) if api_is_up else _stored_workloads(snapshot, newest)
         lost = _read_losses(session, workloads, machines, wipes)
-    corrections = correct(session, snapshot, newest)
+    is_wiped = partial(_is_wiped, {machines[node].node_name: _kept_mounts(session, node) for node in wipes})
+    corrections = correct(session, snapshot, newest, is_wiped)
+    if not session.cluster.allows("local_data"):
+        problems += corrections.losses
     refuse_if_any([*problems, *_loss_problems(session, snapshot, lost)])
     # If the corrections do not fit into the snapshot, that must show before the wipe.
     snapshot.objects.snapshot_with(corrections.objects)
-    return RestorePlan(old, wipes, lost, to_install, members, corrections.notes)
+    return RestorePlan(old, wipes, lost, is_wiped, to_install, members, corrections.notes)
 
 
-def correct(session: Session, snapshot: Snapshot, newest: bytes | None) -> Corrections:
+def correct(
+    session: Session, snapshot: Snapshot, newest: bytes | None, is_wiped: Callable[[str, str], bool]
+) -> Corrections:
     """Ask every guard which objects of the snapshot no longer match the machines."""
-    pending = PendingRestore(snapshot.objects.find, SnapshotObjects(newest).find if newest else None)
+    pending = PendingRestore(snapshot.objects.find, SnapshotObjects(newest).find if newest else None, is_wiped)
     answers = [guard.correct_snapshot(pending) for guard in session.guards]
     objects = [each for answer in answers for each in answer.objects]
-    return Corrections(objects, [note for answer in answers for note in answer.notes])
+    notes = [note for answer in answers for note in answer.notes]
+    return Corrections(objects, notes, [loss for answer in answers for loss in answer.losses])
+
+
+def _kept_mounts(session: Session, node: Node) -> list[PurePosixPath]:
+    """Where the volumes with a partition or a disk of their own are mounted under /var/mnt."""
+    volumes = (each for each in session.talos.get(node.address, "volumestatus") if disk_of(each.spec))
+    mounts = (USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default="") for each in volumes)
+    return [mount for mount in mounts if USER_VOLUMES in mount.parents]
+
+
+def _is_wiped(kept_mounts: Mapping[str | None, Sequence[PurePosixPath]], node_name: str, path: str) -> bool:
+    """`kept_mounts` has an entry for each Node that is wiped."""
+    return node_name in kept_mounts and not any(map(PurePosixPath(path).is_relative_to, kept_mounts[node_name]))
 
 
 def _absence_problems(session: Session, node: Node, found: Contact) -> Iterator[Problem]:

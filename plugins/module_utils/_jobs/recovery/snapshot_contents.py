@@ -72,6 +72,11 @@ class SnapshotContents:
     def belongs_to(self, bundle: Bundle) -> bool:
         return (self.hides_config_maps or self.trusts(bundle.kubernetes_ca.pem)) and self.is_readable_with(bundle)
 
+    @property
+    def bootstrap_secrets(self) -> list[str]:
+        prefix = f"{SECRETS}kube-system/"
+        return [key.removeprefix(prefix) for key in self.entries if key.startswith(f"{prefix}bootstrap-token-")]
+
     def has_bootstrap_token_of(self, bundle: Bundle) -> bool:
         return f"{SECRETS}kube-system/{bundle.bootstrap_secret_name}" in self.entries
 

@@ -1,5 +1,6 @@
 """Snapshots and members' database files: opening them, correcting them, and saving them before a wipe."""
 
+import base64
 import hashlib
 import json
 from datetime import UTC, datetime
@@ -7,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import POD, Kind
@@ -18,6 +20,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.etcd_d
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.restore_backup import OldEtcd, save_old_etcd
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_file import open_snapshot
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_objects import SnapshotObjects
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.objects.etcd_database import PAGE_SIZE, database
 
 CP1, CP2 = (Node(f"cp{n}", "controlplane", f"192.0.2.{n}", (), None) for n in (1, 2))
@@ -169,13 +172,42 @@ def test_encrypted_objects_do_not_pass_for_none():
     assert "its pods are encrypted" in problem.cause
 
 
-def bundle(**authorities):
-    return SimpleNamespace(authority=lambda name: SimpleNamespace(pem=authorities[name].encode()))
+def pem(name):
+    return f"-----BEGIN CERTIFICATE-----\n{name}\n-----END CERTIFICATE-----\n"
 
 
-def test_only_the_authorities_that_a_rotation_replaced_are_taken_out():
-    current, retired = bundle(k8s="K\n", k8saggregator="NEW\n"), [bundle(k8s="K\n", k8saggregator="OLD\n")]
-    live = {"data": {"client-ca-file": "K\n", "requestheader-client-ca-file": "OLD\nOWN\nNEW\n"}}
-    edited = aftermath.without_replaced_authorities(current, retired, live)
-    assert edited == {"data": {"client-ca-file": "K\n", "requestheader-client-ca-file": "OWN\nNEW\n"}}
-    assert aftermath.without_replaced_authorities(current, retired, edited) is None
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+BUNDLE = SimpleNamespace(bootstrap_token="ours.x", authority=lambda name: SimpleNamespace(pem=pem(name).encode()))
+
+
+def test_only_the_authorities_that_no_control_plane_trusts_are_taken_out():
+    main = {"cluster": {"acceptedCAs": [{"crt": encoded(pem("own"))}]}}
+    config = MachineConfig(yaml.safe_dump_all([main, {"kind": "KubeAggregatorCAConfig", "acceptedCAs": [pem("too")]}]))
+    trusted = {
+        "client-ca-file": pem("k8s") + pem("own"),
+        "requestheader-client-ca-file": pem("k8saggregator") + pem("too"),
+    }
+    live = {"data": {key: pem("old") + text for key, text in trusted.items()}}
+    assert aftermath.without_replaced_authorities(BUNDLE, [config], live) == {"data": trusted}
+    assert aftermath.without_replaced_authorities(BUNDLE, [config], {"data": trusted}) is None
+
+
+def test_only_former_tokens_of_talos_are_revoked():
+    talos = {"auth-extra-groups": encoded("system:bootstrappers:nodes")}
+    tokens = {"ours": talos, "config": talos, "former": talos, "own": {}, "brief": {**talos, "expiration": "eA=="}}
+    secrets = [{"metadata": {"name": f"bootstrap-token-{name}"}, "data": data} for name, data in tokens.items()]
+    configs = [MachineConfig("cluster: {token: config.x}")]
+    assert aftermath.replaced_tokens(BUNDLE, configs, secrets) == ["bootstrap-token-former"]
+
+
+def test_a_path_is_wiped_unless_it_is_on_a_disk_of_its_own_or_on_another_node():
+    on_disk = {"type": "partition", "parentLocation": "/dev/sdb"}
+    specs = {"/var": on_disk, "disk": on_disk, "folder": {"type": "directory"}}
+    volumes = [SimpleNamespace(spec={**spec, "mountSpec": {"targetPath": path}}) for path, spec in specs.items()]
+    kept = {"cp1": restore_plan._kept_mounts(SimpleNamespace(talos=SimpleNamespace(get=lambda *_: volumes)), CP1)}
+    paths = ["/var/lib/longhorn", "/var/mnt/folder", "/var/mnt/disk/longhorn"]
+    assert [restore_plan._is_wiped(kept, "cp1", path) for path in paths] == [True, True, False]
+    assert not restore_plan._is_wiped(kept, "w1", paths[0])

@@ -36,12 +36,13 @@ def replicas(places, **spec):
     return found
 
 
-def correct(snapshot, present, *, later="", unread="", gone=(), **others):
+def correct(snapshot, present, *, later="", unread="", gone=(), wiped="", **others):
     nodes = {"w1", "w2", "w3"} - set(unread.split())
     folders = Folders({(node, DISK): frozenset({f"db-{node}"} if node in present.split() else ()) for node in nodes})
     objects = {"replicas": snapshot, "volumes": [VOLUME], "engines": [], "settings": [], **others}
     newer = (lambda _: replicas(later)) if later else None
-    return corrections(PendingRestore(lambda kind: objects[kind.plural], newer), folders, gone, NOW)
+    pending = PendingRestore(lambda kind: objects[kind.plural], newer, lambda node, _: node in wiped.split())
+    return corrections(pending, folders, gone, NOW)
 
 
 def outcome(snapshot, present, **facts):
@@ -65,6 +66,7 @@ def outcome(snapshot, present, **facts):
         pytest.param("w1 w2", "w1 w2 w3", {"later": "w2 w3"}, {"w1": OUTDATED}, id="replaced while its node was down"),
         pytest.param("w1 w2", "w1 w2", {"later": "w1:failed w2"}, {"w1": OUTDATED}, id="failed since"),
         pytest.param("w1 w2", "w1 w2", {"later": "w1:failed w2:failed"}, {}, id="faulted since"),
+        pytest.param("w1 w2", "w1 w2", {"wiped": "w1"}, {"w1": NO_FOLDER}, id="one is about to be wiped"),
         pytest.param("w1 w2", "w2", {"unread": "w1"}, {"w1": UNREADABLE}, id="one node is away"),
         pytest.param("w1 w2", "", {"unread": "w1"}, {"w1": HELD, "w2": NO_FOLDER}, id="the last hope is away"),
         pytest.param("w1", "", {"unread": "w1", "gone": ["w1"]}, {"w1": UNREADABLE}, id="its node is gone for good"),
@@ -98,6 +100,14 @@ def test_a_volume_with_no_replica_left_is_named_before_and_after():
     assert corrected.notes[-1].endswith(f"has its data. Its data may be in w3:{DISK}/replicas/db-w3.")
     assert [each.subject for each in remaining_problems([VOLUME], corrected.objects, [])] == ["volume db"]
     assert list(remaining_problems([VOLUME], [*corrected.objects, *replicas("w2")], [])) == []
+
+
+def test_only_a_wipe_of_the_last_replica_is_a_loss():
+    both = correct(replicas("w1 w2"), "w1 w2", wiped="w1 w2")
+    assert [loss.subject for loss in both.losses] == ["volume db"]
+    assert both.notes[-1].endswith("none of the snapshot's replicas has its data.")
+    assert correct(replicas("w1 w2"), "w1 w2", wiped="w1").losses == []
+    assert correct(replicas("w1 w2"), "", wiped="w1").losses == []
 
 
 def test_replicas_on_block_devices_are_left_alone_and_named():

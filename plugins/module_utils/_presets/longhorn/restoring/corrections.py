@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-from ...._base.errors import name_some
+from ...._base.errors import Problem, name_some
 from ...._base.yaml_text import Document, dig
 from ...._cluster.session import Session
 from ...._contracts.restore import Corrections, PendingRestore
@@ -38,21 +38,26 @@ def corrections(pending: PendingRestore, folders: Folders, gone: Collection[str]
     labels = volume_labels(pending.snapshot(kind("volumes")))
     changed: list[Document] = []
     notes: list[str] = []
+    losses = []
+    remaining = folders.without(pending.is_wiped)
     for volume, replicas in by_volume(pending.snapshot(kind("replicas"))).items():
         if not has_folders(replicas):
             continue
-        decision = decide(replicas, later.get(volume, []), folders, gone)
+        decision = decide(replicas, later.get(volume, []), remaining, gone)
         for replica in replicas:
             if reason := decision.discarded.get(replica["metadata"]["name"]):
                 changed.append(_patched(replica, discard(replica, reason, now)))
             elif replica["metadata"]["name"] in decision.held:
                 changed.append(_patched(replica, hold(replica, now)))
         label = labels.get(volume, f"volume {volume}")
-        notes += (f"{label}: {note}" for note in _describe(decision, replicas, folders.of_volume(volume)))
+        notes += (f"{label}: {note}" for note in _describe(decision, replicas, remaining.of_volume(volume)))
+        if decision.stays_down and not decide(replicas, later.get(volume, []), folders, gone).stays_down:
+            cause = "the wipe would destroy its last replica that is known to have the data"
+            losses.append(Problem(label, cause, "Save it, then add local_data to talos_allow."))
     engines = _engines_without(pending.snapshot(kind("engines")), {each["metadata"]["name"] for each in changed})
     settings = list(_without_orphan_deletion(pending.snapshot(kind("settings"))))
     notes += (f"Longhorn's setting {each['metadata']['name']} stops deleting replica data." for each in settings)
-    return Corrections([*changed, *engines, *settings], notes)
+    return Corrections([*changed, *engines, *settings], notes, losses)
 
 
 def volume_labels(volumes: Sequence[Document]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Looking for the replicas' folders on the nodes, through Talos. It needs neither Longhorn nor the Kubernetes API."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Self
@@ -33,6 +33,9 @@ class Folders:
         reachable = sorted({place for place in places if place[0] in addresses})
         listed = in_parallel(lambda place: _list(talos, addresses[place[0]], place[1]), reachable)
         return cls({place: names for place, names in listed.items() if names is not None})
+
+    def without(self, is_wiped: Callable[[str, str], bool]) -> "Folders":
+        return Folders({place: frozenset() if is_wiped(*place) else names for place, names in self.names.items()})
 
     def of(self, replica: Document) -> Folder:
         if (names := self.names.get(place_of(replica))) is None:

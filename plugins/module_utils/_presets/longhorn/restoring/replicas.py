@@ -30,6 +30,10 @@ class Decision:
     held: list[str] = field(default_factory=list)
     is_lost: bool = False
 
+    @property
+    def stays_down(self) -> bool:
+        return self.is_lost or bool(self.held)
+
 
 def by_volume(replicas: Iterable[Document]) -> dict[str, list[Document]]:
     """Those that have a place on a disk."""
