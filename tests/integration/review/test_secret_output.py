@@ -113,7 +113,9 @@ def test_the_export_names_each_encrypted_value_and_takes_the_ordinary_ones(paper
     assert set(re.findall(r"longhorn\.yaml: \S+\.extra\.(\w+): it comes from Ansible Vault", run.output)) == set(LEAKS)
     assert "walnut" not in run.output
     assert "<redacted>" not in run.output
-    run.says("namespace: my-argo", "repoURL: https://git.example/a.git", "namespace: kube-system", "RACK-SEVEN")
+    exported = "".join(path.read_text() for path in (paper.cluster_dir / "gitops").iterdir())
+    for line in ("namespace: my-argo", "repoURL: https://git.example/a.git", "namespace: kube-system", "RACK-SEVEN"):
+        assert line in exported
 
 
 def test_a_comparison_hides_what_templates_and_variables_take_from_vault(paper, tmp_path_factory):
