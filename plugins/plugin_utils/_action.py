@@ -72,6 +72,8 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         overrides = {variable: params[option] for option, variable in options.items() if params[option] is not None}
         host = str(params["host"] or task_vars["inventory_hostname"])
         inventory = Inventory(task_vars, self._templar, self._task, host, overrides, redactor)
+        for option, variable in options.items():
+            inventory.trace_option(option, variable)
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
 

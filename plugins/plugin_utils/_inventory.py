@@ -45,7 +45,7 @@ class HostVariables(Mapping[str, Any]):
             return plain(raw)
         if name not in self._values:
             try:
-                self._values[name] = self._evaluate(name, raw)
+                self._values[name] = self.evaluate(name, raw)
             except AnsibleError as error:
                 remedy = "Mark text that holds {{ }} of its own with !unsafe."
                 raise Refusal(Problem(name, f"Ansible cannot evaluate it: {error.message}", remedy)) from None
@@ -54,7 +54,7 @@ class HostVariables(Mapping[str, Any]):
     def watch(self) -> Watch:
         return Watch(self._files, self._from_vars_plugin)
 
-    def _evaluate(self, name: str, raw: Any) -> Any:
+    def evaluate(self, name: str, raw: Any) -> Any:
         """The redactor learns what came from Vault or SOPS."""
         watch = self.watch()
         try:
@@ -138,6 +138,13 @@ class Inventory:
                 {**raw, **self._overrides}, self._templar, self._encrypted_files, self._redactor
             )
         return self._variables[host]
+
+    def trace_option(self, option: str, variable: str) -> None:
+        """Ansible has evaluated the task's options unwatched, so one that may hold a secret is evaluated again."""
+        written = (self._task.get_ds() or {}).get(self._task.action)
+        if variable.endswith(FREE_TEXT) and isinstance(written, Mapping) and option in written:
+            with suppress(AnsibleError):
+                self.variables(self.task_vars["inventory_hostname"]).evaluate(variable, written[option])
 
     def _as_the_task_sees(self, name: str) -> Mapping[str, Any]:
         """`hostvars` lacks the variables of the play, its roles and the task, and only Ansible knows their rank."""

@@ -1,5 +1,7 @@
 """A bundle and patches that SOPS has encrypted, through ansible-playbook and the real sops."""
 
+import json
+
 import pytest
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
@@ -68,11 +70,15 @@ def test_the_old_values_stay_hidden_once_the_last_encrypted_patch_is_deleted(sit
     (site.directory / "password").write_text("open sesame")
     (site.directory / "vault.yml").write_bytes(vault.encrypt("licence: maple-ridge"))
     site.write("group_patches/all/plain.yaml", "machine: {nodeLabels: {site: in-the-open}}")
-    option = [{"machine": {"nodeLabels": {"licence": "{{ licence }}"}}}]
+    option = [{"machine": {"nodeLabels": {"licence": "{{ licence | reverse }}"}}}]
     play = site.play([{"bronze.talos.talos_patch": {"patches": option}}], "cp1", vars_files=["vault.yml"])
     run = site.run(play, "-vvv", "--check", "--diff", "--vault-password-file", "password")
+    assert json.loads(site.lab.get("configmap", "bronze-talos", "kube-system")["data"]["secretPaths"]) == [
+        "machine.nodeLabels.pin",
+        "machine.nodeLabels.site",
+    ]
     run.says("- <redacted> + in-the-open", "machine.nodeLabels.pin", "machine.nodeLabels.licence")
-    assert not any(secret in run.output for secret in ("walnut-grove", "q4711", "maple-ridge"))
+    assert not any(secret in run.output for secret in ("walnut-grove", "q4711", "egdir-elpam"))
 
 
 def test_a_missing_key_or_a_file_edited_by_hand_gives_one_message_that_names_the_file(site):

@@ -75,9 +75,10 @@ def test_old_values_stay_hidden_once_the_last_encrypted_patch_is_deleted(site):
     assert "- basement-two" in diff
 
 
-def test_without_a_list_in_the_record_all_that_goes_is_hidden_and_stays_so(site):
+def test_without_a_list_in_the_record_old_values_are_hidden_and_stay_so(site):
     site.record.secret_paths, running = "", site.running
     site.secret.unlink()
+    site.plain.write_text("machine: {nodeLabels: {licence: none-needed}}")
     assert hides_the_secrets(site.run(applies=True))
     # As if the change waited for a reboot.
     site.running = running

@@ -13,6 +13,7 @@ from ..._config.changes import FormerSecret, has_left_patches, sets_secret
 from ..._config.compare import ABSENT, Difference, compare
 from ..._config.redaction import HIDDEN
 from ..._config.render import Rendered
+from ..._config.secret_values import is_common, named_values
 from ..._inventory.cluster import Node
 from ..session import Session
 from .format import Record, node_key
@@ -43,7 +44,7 @@ class SecretPaths:
         marked = [FormerSecret(**vars(each)) if self._was_secret(each, rendered) else each for each in differences]
         if self._stored is None:
             # They may wait for a reboot, and so outlast this run.
-            self._add(each for each in marked if isinstance(each, FormerSecret) and each.before is not ABSENT)
+            self._add(each for each in marked if isinstance(each, FormerSecret))
         return marked
 
     def note(self) -> None:
@@ -54,8 +55,12 @@ class SecretPaths:
                 write_if_changed(self._session.run_file(UNSTORED), _as_text(self._found | _unstored(self._session)))
 
     def _was_secret(self, difference: Difference, rendered: Rendered) -> bool:
+        if difference.before is ABSENT:
+            return False
         if self._stored is None:
-            return has_left_patches(difference, rendered.patches)
+            # A plain patch may have taken over the path of an encrypted one.
+            is_uncommon = any(not is_common(value) for _, value in named_values(difference.before))
+            return is_uncommon or has_left_patches(difference, rendered.patches)
         path = paths.show(difference.path)
         return any(path.startswith(stored) or stored.startswith(path) for stored in self._stored)
 
