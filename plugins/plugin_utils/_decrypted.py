@@ -63,6 +63,7 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
         # What was read from Vault or SOPS, and what nested templates have made of it.
         self.secrets: set[str] = set()
         self.public: set[str] = set()
+        self.inline: set[str] = set()
         self._decryptions = 0
         # A template's result gets the template's origin. For each template, the decryptions before it began.
         self._templates: dict[Any, int] = {}
@@ -110,6 +111,8 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
         elif self._is_secret(value):
             self._decryptions += 1
             self.secrets.add(str(value))
+            if VaultHelper.get_ciphertext(value, with_tags=False):
+                self.inline.add(str(value))
             self.secrets.update(text for _, text in named_values(embedded_documents(str(value))))
         elif _file_of(value):
             self.public.add(str(value))

@@ -71,6 +71,7 @@ class HostVariables(Mapping[str, Any]):
         if name in PLAIN_SETTINGS and not any(isinstance(item, (dict, list)) for item in items):
             self._redactor.exempt(map(str, items))
         else:
+            self._redactor.learn_inline(watch.inline)
             self._redactor.learn_encrypted(name, named_values(plain(watch.secret_part(result))))
         return value
 

@@ -28,6 +28,8 @@ SECRET_NAME = re.compile(
 )
 SECRET_VARIABLE = re.compile(r"(?:[A-Z0-9]+_)*(?:SECRET|TOKEN|PASS(?:WORD|WD)?|PWD|KEY|CREDENTIALS?)(?:_[A-Z0-9]+)*")
 SECRET_FLAG = re.compile(r"--?[\w-]*(?:token|secret|passw(?:or)?d|key)")
+# Too vague to hide a plain value, but enough for one that is encrypted too.
+CODE_NAME = re.compile(r"(?:key|pass|pw|pwd|pin|code|salt|seed|licen[cs]e)$", re.IGNORECASE)
 # In Helm values, these hold the name of a Secret or of a key in one.
 SECRET_REFERENCE = re.compile(r"existing\w*|\w*(?:pull|registry|credentials?|tls|cert)Secret", re.IGNORECASE)
 # Anything can be in these, so they are taken for secret.
@@ -186,6 +188,7 @@ class Redactor:
         self._secrets: set[str] = set()
         # What came from Vault or SOPS, by its variable or file: each value with the key that it stands under.
         self._encrypted: dict[str, set[tuple[str, str]]] = {}
+        self._inline: set[str] = set()
         self._public = STEERING_WORDS
 
     def exempt(self, names: Iterable[str]) -> None:
@@ -226,10 +229,22 @@ class Redactor:
             if (key, value) in known or ("", value) in known or any(secret in value for secret in searched)
         )
 
-    def source_of(self, text: str, is_input: Callable[[str], bool]) -> str | None:
-        """The encrypted variable or file, among those that a shared file is made from, which this text reveals."""
+    def learn_inline(self, values: Iterable[str]) -> None:
+        """Values that were encrypted one by one, and so are secret however common they look."""
+        self._inline.update(values)
+
+    def source_of(self, text: str, is_input: Callable[[str], bool], key: str = "") -> str | None:
+        """The encrypted variable or file, among those that a shared file is made from, which this text reveals.
+
+        A common value counts only under the key that it came with, if that names a secret or the value is inline.
+        """
+        counts_if_common = text in self._inline or _is_secret_name(key) or bool(CODE_NAME.search(key))
         for source, values in sorted(self._encrypted.items()):
-            if is_input(source) and any(value in self._secrets and _hide(value, text) != text for _, value in values):
+            if not is_input(source):
+                continue
+            if counts_if_common and (key, text) in values and text not in ("True", "False"):
+                return source
+            if any(value in self._secrets and _hide(value, text) != text for _, value in values):
                 return source
         return None
 

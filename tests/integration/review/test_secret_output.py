@@ -36,6 +36,9 @@ class LookupModule(LookupBase):
 # Each is a value in talos_longhorn_values, under a name that gives nothing away.
 LEAKS = {
     "inline": "{{ inline }}",
+    "shortInline": "{{ short_inline }}",
+    "secretKey": "{{ word }}",
+    "pin": "{{ digits }}",
     "file": "{{ from_file }}",
     "json": "{{ from_json_file }}",
     "extra": "{{ from_extra_vars }}",
@@ -68,6 +71,7 @@ def paper(tmp_path):
     paper, key = PaperCluster(tmp_path, **LONGHORN), SopsKey(tmp_path)
     inline = indent(VAULT.encrypt("walnut-inline").decode(), "  ")
     files = {
+        "group_vars/all/short.yml": "short_inline: !vault |\n" + indent(VAULT.encrypt("abc").decode(), "  "),
         "password": "open sesame",
         "plugins/vars/sops.py": VARS_PLUGIN,
         "plugins/lookup/sops.py": LOOKUP_PLUGIN,
@@ -78,6 +82,7 @@ def paper(tmp_path):
     encrypted = {
         "group_vars/all/vault.yml": (
             "{from_file: walnut-file, number: 48151623, mapping: {inner: walnut-nested}, flag: true, count: 3,"
+            " word: sesame, digits: 4711,"
             " system_namespace: kube-system, node: worker-three, unused: storage.example.com,"
             " talos_argocd_namespace: my-argo, talos_gitops_repo: 'https://git.example/a.git',"
             " talos_argocd_values: {repository: 'https://git.example/a.git'}, talos_longhorn_version: 1.12.1}"

@@ -5,8 +5,10 @@ import os
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._clients.files import ignore_file
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import Store
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.repository.secret_files import protect_secret_files
+from ansible_collections.bronze.talos.plugins.module_utils._config.user_files import UserFile
 from support.in_process import run_module
 from support.offline import PaperCluster
 from support.sops import committable, git
@@ -116,3 +118,21 @@ def test_a_checkout_that_lacks_an_ignored_patch_renders_nothing_but_is_still_val
         paper.render("w1")
     assert paper.render("w2").hostname == "w2"
     assert "3 nodes are valid" in run_module(paper.directory, "talos_validate")["markdown"]
+
+
+def test_only_the_form_of_an_ignored_patch_that_the_contract_selects_must_be_there(paper):
+    old = paper.write("host_patches/w1/a.secret.yaml", PASSWORD)
+    new = old.with_name("a.contract-v1.12.secret.yaml")
+    ignore_file(old)
+    ignore_file(new)
+
+    def absent(contract, drafts=()):
+        session = paper.context(talos_config_contract=contract).session
+        session.patch_files.pretend(dict.fromkeys(drafts, UserFile(PASSWORD)))
+        return [problem.subject for problem in session.patch_files.absent_files(session.cluster.node("w1"))]
+
+    assert absent("v1.11") == []
+    assert absent("v1.12") == [f"host_patches/w1/{new.name}"]
+    assert absent("v1.12", drafts=[new]) == []
+    old.rename(new)
+    assert absent("v1.12") == []

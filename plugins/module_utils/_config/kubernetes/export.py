@@ -48,7 +48,7 @@ def _leaks(name: str, document: Document, redactor: Redactor, is_input: Callable
     passwords = set(_passwords(document))
     for path, value in () if document["kind"] == "CustomResourceDefinition" else deep_leaves(document):
         subject, text = f"gitops/{name}.yaml: {paths.show(path)}", str(value)
-        if source := redactor.source_of(text, is_input):
+        if source := redactor.source_of(text, is_input, last_key(path)):
             cause = f"it comes from Ansible Vault or SOPS, through {source}, and would be written to Git in plain text"
             yield Problem(subject, cause, f"{USE_A_SECRET} If it is no secret, move it out of the encrypted file.")
         elif path in passwords or redactor.has_generated_secret(text):

@@ -63,10 +63,14 @@ class PatchFiles:
         for folder in folders:
             if folder not in self._absent:
                 ignored = (path for rules in folder.rglob(".gitignore") for path in ignored_files(rules.parent))
-                self._absent[folder] = [path for path in ignored if not lexists(path)]
+                absent = {path for path in ignored if not lexists(path)} - self._drafts
+                # The contract may select another form of the patch.
+                selected = variants.in_force([*self._files_in(folder), *absent], self._settings.config_contract)
+                self._absent[folder] = [path for path in selected if path in absent]
             for path in self._absent[folder]:
                 cause = "this checkout lacks it, since it holds secrets and Git ignores it"
-                remedy = "Copy it here. If it is gone for good, delete its lines from the .gitignore in its folder."
+                rules = self._source(path.with_name(".gitignore"))
+                remedy = f"Copy it here. If you meant to delete it, delete its lines from {rules} too."
                 yield Problem(self._source(path), cause, remedy)
 
     def all_files(self) -> list[Path]:
@@ -87,6 +91,7 @@ class PatchFiles:
         self._drafts.update(drafts)
         self._contents.update(drafts)
         self._listings.clear()
+        self._absent.clear()
 
     def strays(self) -> Iterator[tuple[Problem, bool]]:
         """Patches that no host gets, each with whether that is surely a mistake."""
