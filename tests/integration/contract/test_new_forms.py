@@ -24,7 +24,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_re
 from lab import programs
 from support.lab import BIN, needs_talosctl
 from support.offline import PaperCluster, bundle_text
-from support.sops import SopsKey, committable, files_with, git
+from support.repository.git import committable, git
+from support.repository.sops import SopsKey, files_with
 
 TO_14 = needs_talosctl(14)
 OTHER_KEY = b64encode(b"k" * 32).decode()

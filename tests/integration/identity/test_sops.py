@@ -8,8 +8,8 @@ from ansible.parsing.vault import VaultLib, VaultSecret
 
 from support.lab import Lab
 from support.project import Project
+from support.repository.sops import SopsKey, files_with
 from support.rolling import BARE
-from support.sops import SopsKey, files_with
 
 PATCH = "clusters/lab/group_patches/all/site.sops.yaml"
 # No name or look gives them away, and one is too short to be searched for.

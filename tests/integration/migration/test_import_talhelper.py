@@ -15,7 +15,8 @@ from support.in_process import PlainController
 from support.migration import BareProject, files_in, host_variables, migrate, rendered, rendered_by_ansible
 from support.offline import bundle_text
 from support.paths import ROOT
-from support.sops import SopsKey, committable, files_with, git
+from support.repository.git import committable, git
+from support.repository.sops import SopsKey, files_with
 
 ORCHARD = ROOT / "tests" / "fixtures" / "talhelper"
 PASSWORD = 'marker:"pass"#word'

@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.files import
 from support.migration import BareProject, files_in, host_variables, migrate, rendered_by_ansible
 from support.offline import bundle_text
 from support.peers import differences_from_peer, has_peer
-from support.sops import SopsKey, files_with
+from support.repository.sops import SopsKey, files_with
 
 CONFIG = """\
 clusterName: grove

@@ -11,7 +11,7 @@ import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
 
 from support.offline import PaperCluster
-from support.sops import SopsKey, files_with
+from support.repository.sops import SopsKey, files_with
 
 VAULT = VaultLib([("default", VaultSecret(b"open sesame"))])
 EXPORT = {"bronze.talos.gitops_export": {"offline": True}}

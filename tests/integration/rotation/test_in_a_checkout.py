@@ -7,10 +7,10 @@ import pytest
 import yaml
 from integration.rotation.rotating import REQUEST, talos_error, values
 
-from support.git import Checkout
 from support.lab import Lab
+from support.repository.git import Checkout
+from support.repository.sops import SopsKey
 from support.rolling import Rolling
-from support.sops import SopsKey
 
 pytestmark = [pytest.mark.long, pytest.mark.extended]
 SWITCHED = "issue: cp1"

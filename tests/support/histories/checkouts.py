@@ -5,8 +5,8 @@ import shutil
 
 import yaml
 
-from support.git import Checkout
-from support.sops import SopsKey
+from support.repository.git import Checkout
+from support.repository.sops import SopsKey
 
 BUNDLE = "secrets.sops.yaml"
 # Only the cluster folder, since the history's edits of the inventory stand for committed ones.

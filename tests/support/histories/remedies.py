@@ -23,7 +23,7 @@ def follow_remedies(world, tell):
             command = _remedy(world, text, Command("site")) or Command("upgrade" if waits else "site")
         tell(f"remedy: {command}")
         run = judged_run(world, command)
-        failures = run.text.split("fatal:")[1:]
+        failures = re.split(r"fatal:|failed: \[", run.text)[1:]
         text = " ".join(failures)
         if run.code == 0:
             command = None

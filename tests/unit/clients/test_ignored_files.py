@@ -1,7 +1,7 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients import files
-from support.sops import committable, git
+from support.repository.git import committable, git
 
 VAULTED = "$ANSIBLE_VAULT;1.1;AES256\n6162\n"
 SEALED = "key: ENC[AES256_GCM,data:abc]\nsops:\n  version: 3.9.0\n"

@@ -9,7 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import PLACES, Bundle
 from support.offline import PaperCluster, bundle_text
-from support.sops import SopsKey
+from support.repository.sops import SopsKey
 
 OLD = Bundle.parse(bundle_text(), "old")
 

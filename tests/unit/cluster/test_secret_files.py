@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.repository.s
 from ansible_collections.bronze.talos.plugins.module_utils._config.user_files import UserFile
 from support.in_process import run_module
 from support.offline import PaperCluster
-from support.sops import committable, git
+from support.repository.git import committable, git
 
 VAULTED = "$ANSIBLE_VAULT;1.1;AES256\n6162\n"
 PASSWORD = "machine:\n  registries: {config: {a.example: {auth: {password: hunter22}}}}\n"

@@ -18,7 +18,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import 
 from ansible_collections.bronze.talos.plugins.plugin_utils._controller import AnsibleController
 from support.lab import BIN
 from support.offline import PaperCluster, bundle_text
-from support.sops import SopsKey, files_with
+from support.repository.sops import SopsKey, files_with
 
 VAULT = VaultLib([("default", VaultSecret(b"sesame"))])
 OLD = yaml.safe_load(bundle_text())

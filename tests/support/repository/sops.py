@@ -1,6 +1,5 @@
-"""The real sops with a key of its own for a test, and ways to see where a secret has got to."""
+"""A key of its own for a test, and the real sops."""
 
-import os
 import subprocess
 from pathlib import Path
 
@@ -39,15 +38,3 @@ class SopsKey:
 def files_with(directory, *secrets):
     paths = (path for path in Path(directory).rglob("*") if path.is_file() and not path.is_symlink())
     return sorted(path.name for path in paths if any(secret.encode() in path.read_bytes() for secret in secrets))
-
-
-def git(folder, *arguments):
-    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-    done = subprocess.run(["git", *arguments], cwd=folder, env=environment, capture_output=True, text=True, check=True)
-    return done.stdout
-
-
-def committable(folder):
-    """The files under this folder that `git add -A` would stage, apart from Git's own."""
-    listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
-    return {name for name in listed if name and not name.endswith((".gitignore", ".gitattributes"))}

@@ -8,6 +8,18 @@ ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT
 AUTHOR = ("-c", "user.name=test", "-c", "user.email=test@example.com")
 
 
+def git(folder, *arguments):
+    done = subprocess.run(["git", *AUTHOR, *arguments], cwd=folder, env=ENVIRONMENT, capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode(errors="replace")
+
+
+def committable(folder):
+    """The files under this folder that `git add -A` would stage, apart from Git's own."""
+    listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+    return {name for name in listed if name and not name.endswith((".gitignore", ".gitattributes"))}
+
+
 class Checkout:
     def __init__(self, directory):
         self.directory = Path(directory)
@@ -21,11 +33,7 @@ class Checkout:
         return checkout
 
     def git(self, *arguments):
-        done = subprocess.run(
-            ["git", *AUTHOR, *arguments], cwd=self.directory, env=ENVIRONMENT, capture_output=True, check=False
-        )
-        assert done.returncode == 0, done.stderr.decode()
-        return done.stdout.decode(errors="replace")
+        return git(self.directory, *arguments)
 
     def commit_all(self):
         self.git("add", "--all")
