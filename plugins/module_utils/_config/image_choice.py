@@ -8,7 +8,12 @@ from .._base.errors import Problem, Refusal
 from .._base.versions import Version
 from .._inventory.variables.node import ImageVariables
 from .._talos.image import BootedImage, InstallerImage
+from .._talos.machine_config import MachineConfig
 from .._talos.schematic import STOCK, Schematic
+from .patches.patch import Patch
+
+# The patch in which adopt.yml keeps the installer image that a node's config named.
+ADOPTED_IMAGE = "installer-image.yaml"
 
 
 def _repository(node: ImageVariables, factory: str, booted: BootedImage) -> str:
@@ -73,3 +78,11 @@ def _own_image(reference: str, version: Version, extensions: tuple[str, ...]) ->
         schematic_id[1] if schematic_id else None,
         unchecked=extensions,
     )
+
+
+def adopted_image_problems(patches: Sequence[Patch], config: MachineConfig, wanted: str) -> Iterator[Problem]:
+    """For a machine that is about to be installed. Upgrades never touch that patch, so it names an ever older image."""
+    for source in dict.fromkeys(patch.origin.source for patch in patches):
+        if source.endswith(f"/{ADOPTED_IMAGE}") and config.installer != wanted:
+            cause = f"it would install {config.installer}, the image from before the adoption, instead of {wanted}"
+            yield Problem(source, cause, "Delete the file. To keep that image, set talos_installer_image.")

@@ -13,7 +13,7 @@ argument_specs:
           - reboot
           - removal
       node_evacuate_reason:
-        description: Why the node is out of service, for the record. By default C(evacuate).
+        description: A label that the record stores and the status shows. It changes no check. By default C(evacuate).
         type: str
       node_evacuate_allow_dead:
         description: Cordon a node that is not Ready, and leave its pods. By default only for a removal.

@@ -16,6 +16,7 @@ from ..._config.compare import Difference, compare, compare_with_live, reencoded
 from ..._config.contract.meaning import in_both_layouts
 from ..._config.contract.proof import effective_differences, move_problems
 from ..._config.image_change import extension_changes
+from ..._config.image_choice import adopted_image_problems
 from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources
 from ..._config.paths import Path
@@ -232,6 +233,9 @@ def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | 
 def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     machine = plan.machine
     if machine.config is None:
+        if not machine.kept_disk:
+            rendered = plan.rendered
+            yield from adopted_image_problems(rendered.patches, rendered.config, rendered.image.reference)
         return
     contract = session.settings.config_contract
     if contract > machine.version.series:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from ...._config.image_choice import ADOPTED_IMAGE
 from ...._config.patches.edits import Edit, as_patches
 from ...._talos.machine_config import MAIN
 from .draft import GROUPS, Host, as_name, group_folder
@@ -11,7 +12,7 @@ from .texts import comment, holds_credentials, patch_text
 INSTALLER_IMAGES = ((MAIN, "machine", "install", "image"), ("UnattendedInstallConfig", "installer", "image"))
 INSTALLER_REMARK = (
     "The image that the node's config named when it was adopted. Upgrades take theirs from talos_version and",
-    "talos_schematic. Delete this file before you reinstall the machine, or it gets this image again.",
+    "talos_schematic. You can delete this file at any time, and a reinstall asks you to.",
 )
 
 
@@ -40,7 +41,7 @@ def _folder(edit: Edit, host: Host, edits: Mapping[Host, Sequence[Edit]]) -> str
 
 def _file_name(edit: Edit) -> str:
     if edit.path in INSTALLER_IMAGES:
-        return "installer-image.yaml"
+        return ADOPTED_IMAGE
     topic = as_name(edit.header.get("kind") or edit.path[1])
     # Apart, so that the rest can be committed as it is.
     return f"{topic}.secret.yaml" if holds_credentials(_text([edit])) else f"{topic}.yaml"
