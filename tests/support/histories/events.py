@@ -202,5 +202,6 @@ WEIGHTS = {
 def draw_event(world, chance):
     weights = WEIGHTS | ({raise_contract: 8} if world.with_moves else {})
     if world.checkouts:
-        weights |= {commit: 8, pull: 4, discard_changes: 8}
+        # Most edits of the inventory would keep every later rotation from beginning.
+        weights = {commit: 6, pull: 3, discard_changes: 8, rename_host: 1, change_talos: 1, add_patch: 1, take_back: 1}
     return chance.choices(list(weights), list(weights.values()))[0]
