@@ -11,6 +11,8 @@ breaking_changes:
     ``install_disk`` to ``talos_allow``.
   - site - refuses a new selector for a user volume with ``volumeType`` ``disk`` or for an existing volume, and a new
     ``volumeType``. Add ``local_data`` to ``talos_allow``, and apply the change with ``upgrade``.
+  - remove - refuses the control plane that the endpoint's DNS name alone points to. Move the endpoint first, or add
+    ``downtime`` to ``talos_allow``.
 minor_changes:
   - plan, site - name the disk that each install erases, with its size, serial number and content.
   - talos_remove, talos_destroy - return the data that the wipe destroys as ``lost``.

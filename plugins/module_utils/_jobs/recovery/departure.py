@@ -1,5 +1,6 @@
 """What is left of a host that is to be removed, and every reason why it must stay."""
 
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -219,7 +220,7 @@ def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator
     if not rest.members or not departure.machine:
         return
     # Ready or not: its API server may be restarting, and every kubelet would still be left without one.
-    if urlsplit(session.settings.endpoint).hostname in departure.addresses and not session.cluster.allows("downtime"):
+    if _leads_only_to(session.settings.endpoint, departure.addresses) and not session.cluster.allows("downtime"):
         remedy = (
             "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
         )
@@ -228,3 +229,15 @@ def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator
         session.api_server_blocker(peer) for peer in session.cluster.controlplanes if peer is not node
     ):
         yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")
+
+
+def _leads_only_to(endpoint: str, addresses: set[str]) -> bool:
+    """A DNS name with an address for each control plane survives the loss of one."""
+    host = urlsplit(endpoint).hostname
+    if host in addresses:
+        return True
+    try:
+        return {str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)} <= addresses
+    except OSError:
+        # A name that only the nodes can resolve.
+        return False

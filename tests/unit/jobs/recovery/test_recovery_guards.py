@@ -50,6 +50,15 @@ def test_the_control_plane_that_is_the_endpoint_goes_only_with_consent_or_dead(h
     assert api_objections(session_with(endpoint, ready=ready), machine=None) == []
 
 
+@pytest.mark.parametrize(
+    ("records", "refused"), [(["192.0.2.1"], ["talos_endpoint"]), (["192.0.2.1", "192.0.2.2"], [])]
+)
+def test_an_endpoint_whose_dns_name_leads_only_to_this_control_plane_counts_as_its_own(monkeypatch, records, refused):
+    answers = [(None, None, None, "", (address, 0)) for address in records]
+    monkeypatch.setattr(departure.socket, "getaddrinfo", lambda *_, **__: answers)
+    assert api_objections(session_with("https://api.example:6443")) == refused
+
+
 def test_the_only_working_api_server_stays_even_with_consent():
     assert api_objections(session_with(allow=["downtime"], ready=[CP1])) == ["the Kubernetes API"]
     assert api_objections(session_with()) == []
