@@ -19,8 +19,7 @@ from .readiness import live_agent
 from .record.contract import contract_problems
 from .record.format import Record
 from .record.from_live_state import record_from_inventory, record_from_live_state, running_cni
-from .session import SEEN_NEW as SEEN_NEW
-from .session import Session
+from .session import SEEN_NEW, Session
 
 
 class Phase(Enum):

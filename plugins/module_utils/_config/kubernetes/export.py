@@ -45,8 +45,10 @@ def exported_files(
 
 
 def _leaks(name: str, document: Document, redactor: Redactor, is_input: Callable[[str], bool]) -> Iterator[Problem]:
+    if document["kind"] == "CustomResourceDefinition":
+        return
     passwords = set(_passwords(document))
-    for path, value in () if document["kind"] == "CustomResourceDefinition" else deep_leaves(document):
+    for path, value in deep_leaves(document):
         subject, text = f"gitops/{name}.yaml: {paths.show(path)}", str(value)
         if source := redactor.source_of(text, is_input, last_key(path)):
             cause = f"it comes from Ansible Vault or SOPS, through {source}, and would be written to Git in plain text"
@@ -68,7 +70,9 @@ def _passwords(document: Document) -> Iterator[paths.Path]:
 
 def secret_problems(name: str, document: Document) -> Iterator[Problem]:
     # A schema speaks of Secrets, and holds none.
-    for path, value in () if document["kind"] == "CustomResourceDefinition" else _leaves(document):
+    if document["kind"] == "CustomResourceDefinition":
+        return
+    for path, value in _leaves(document):
         if found := _secret_in(path, str(value)):
             subject = f"gitops/{name}.yaml: {paths.show(path)}"
             yield Problem(subject, f"{found} would be written to Git", "Create it in the cluster by other means.")

@@ -34,6 +34,26 @@ def test_the_marker_excuses_nobody_while_no_machine_answers(other, confirm, refu
     assert [problem.hosts[0] for problem in _absentee_problems(session, contacts, {}, {"w1", "w2"})] == refused
 
 
+@pytest.mark.parametrize(
+    ("found", "confirm", "is_refused"),
+    [
+        (Contact(Access.FOREIGN, "192.0.2.1", "print"), [], True),
+        (Contact(Access.FOREIGN, "192.0.2.1", "print"), ["w1"], False),
+        (Contact(Access.SILENT, "192.0.2.1", "print", "the clocks differ", "Set both clocks."), ["w1"], True),
+    ],
+)
+def test_a_machine_that_is_on_and_does_not_let_us_in_is_not_taken_for_gone(found, confirm, is_refused):
+    session = SimpleNamespace(
+        settings=SimpleNamespace(confirm=confirm),
+        warn=lambda problem: None,
+        has_bundle=True,
+        bundle=SimpleNamespace(source="secrets.yaml"),
+        bundle_check=SimpleNamespace(untrusted_remedy=lambda address: ""),
+    )
+    contacts = {Node("w1", "worker", found.address, (), None): found}
+    assert bool(list(_absentee_problems(session, contacts, {}, {"w1"}))) is is_refused
+
+
 def test_a_marker_without_node_ids_counts_for_no_running_cluster(folder):
     folder.destroyed.write_text("cp1\r\n\r\nw1\r\n")
     marker = DestroyMarker.read(folder)
