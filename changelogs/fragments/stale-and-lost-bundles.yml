@@ -16,3 +16,4 @@ bugfixes:
   - A rotation no longer loses the new bundle when Git reverts or deletes files, during the run or after it.
   - What a rotation left in one folder no longer overwrites a newer bundle after it was finished in another.
   - A resumed rotation refuses an inventory that lacks a member, which it would lock out.
+  - The playbook ``credentials`` refuses a stale secrets bundle, whose certificates the cluster would not accept.

@@ -7,6 +7,7 @@ from base64 import b64decode
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import yaml
 from cryptography import x509
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
@@ -199,3 +200,17 @@ def test_credentials_are_issued_while_another_run_holds_the_lease_and_despite_gi
     assert "PermissionDenied" in talosctl(lab, operator, "get", "machineconfig").stderr
     assert may(admin, "get", "secrets")
     assert talosctl(lab, admin, "get", "machineconfig").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("authority", "cause"), [("os", "another certificate authority"), ("k8s", "older than the cluster's")]
+)
+def test_a_stale_bundle_issues_no_credentials(lab, tmp_path, authority, cause):
+    session = open_context(lab.directory).session
+    other = yaml.safe_load(session.talosctl.generate_secrets(session.settings.config_contract))
+    stale = yaml.safe_load((lab.cluster_dir / "secrets.yaml").read_text())
+    stale["certs"][authority] = other["certs"][authority]
+    (tmp_path / "secrets.yaml").write_text(yaml.safe_dump(stale))
+    with pytest.raises(Refusal, match=cause):
+        run_module(lab.directory, "talos_credentials", options={"role": "admin"}, talos_cluster_dir=str(tmp_path))
+    assert not (tmp_path / "out" / "credentials").exists()

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from ..._base.errors import Problem, Refusal, Unreachable
+from ..._base.errors import Problem, Refusal, Unreachable, refuse_if_any
 from ..._base.yaml_text import Document
 from ..._clients.files import prepare_out, write_secret
 from ..._clients.kubernetes import ApiError
 from ..._cluster.durability import require_durable
+from ..._cluster.machines.observe import contact_all, contact_problem
 from ..._cluster.record import format as record
 from ..._cluster.session import Session
 from ..._inventory.variables.identity import CredentialsRole
 from ..._talos import client_configs
+from ..._talos.machine import Access
 
 RBAC = "rbac.authorization.k8s.io"
 # So that no choice of name inherits the rights of an existing user.
@@ -41,6 +43,7 @@ def issue_credentials(session: Session) -> Issued:
         cause = "a rotation of its secrets is unfinished, so new credentials might not outlast it"
         remedy = f"Finish it with rotate.yml. Until then, use the client configs in {cluster.folder.out}."
         raise Refusal(Problem(f"cluster {cluster.name}", cause, remedy))
+    _refuse_stale_bundle(session)
     if GROUPS[role] == READERS:
         _grant_reading(session)
 
@@ -61,6 +64,16 @@ def issue_credentials(session: Session) -> Issued:
         for path, content in files.items():
             write_secret(path, content, overwrite=True)
     return Issued(talosconfig if talosconfig in files else None, kubeconfig, expires)
+
+
+def _refuse_stale_bundle(session: Session) -> None:
+    """Its certificates would open nothing, and replace ones that work. A cluster that is off refuses no bundle."""
+    contacts = contact_all(session, session.cluster.controlplanes)
+    if any(found.access is Access.MEMBER for found in contacts.values()):
+        session.require_current_bundle(ask_api=False)
+        return
+    foreign = [node for node, found in contacts.items() if found.access is Access.FOREIGN]
+    refuse_if_any(contact_problem(session, node, contacts[node]) for node in foreign)
 
 
 def _includes_talosconfig(session: Session) -> bool:

@@ -1,4 +1,4 @@
-"""Nothing here dials: admin credentials need no grant, and the other roles get a stand-in for the API server."""
+"""Nothing here dials: the nodes are silent, and roles that need a grant get a stand-in for the API server."""
 
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -8,8 +8,9 @@ import pytest
 from cryptography import x509
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import ClientIdentity
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import ApiError, Kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import observe
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.credentials import issue_credentials
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.expiry import read_expiries, time_left
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.pki import new_anchor
@@ -21,7 +22,11 @@ STRANGER = new_anchor(datetime.now(UTC))
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, monkeypatch):
+    def silence(address):
+        raise Unreachable(f"nothing answers at {address}")
+
+    monkeypatch.setattr(observe, "greet", silence)
     return PaperCluster(tmp_path, talos_credentials_role="admin")
 
 
