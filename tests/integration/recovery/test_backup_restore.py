@@ -110,7 +110,7 @@ def test_a_snapshot_that_arrives_damaged_is_not_kept_and_costs_no_old_one(lab, t
     monkeypatch.setattr(snapshot_transfer, "download", lambda *arguments: b"?" + download(*arguments)[1:])
     with pytest.raises(TalosError, match="does not match its checksum"):
         back_up(lab, directory=str(tmp_path), keep=1)
-    assert list(tmp_path.iterdir()) == [old]
+    assert set(tmp_path.iterdir()) == {old, tmp_path / ".gitignore"}
 
 
 def test_backup_passes_over_a_sick_member_and_the_leader(lab, tmp_path):
