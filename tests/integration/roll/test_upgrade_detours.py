@@ -246,26 +246,28 @@ def test_a_running_config_that_the_next_talos_rejects_is_refused_before_the_drai
 
 @on_older
 def test_an_image_that_the_hardware_would_not_start_needs_consent(cluster):
+    """On w1, an image that no factory built would be the one from before its upgrade, as if picked in the boot menu."""
+
     def refusal(**variables):
         with pytest.raises(Refusal) as refused:
-            cluster.module("talos_upgrade", "w1", talos_version="v1.12.7", **variables)
+            cluster.module("talos_upgrade", "w2", talos_version="v1.12.7", **variables)
         return str(refused.value)
 
-    cluster.project.set("w1", talos_schematic=None)
-    cluster.lab.fault("board", "w1")
+    cluster.project.set("w2", talos_schematic=None)
+    cluster.lab.fault("board", "w2")
     assert "overlay is rpi_generic and the new image's is none" in refusal(talos_schematic=cluster.new_schematic())
     other = {"overlay": {"image": "siderolabs/sbc-rockchip", "name": "rock64"}}
     assert "the new image's is rock64" in refusal(talos_schematic=other)
-    assert cluster.module("talos_upgrade", "w1", check_mode=True, talos_version="v1.12.7")["changed"]
+    assert cluster.module("talos_upgrade", "w2", check_mode=True, talos_version="v1.12.7")["changed"]
 
-    cluster.lab.fault("own-image", "w1")
+    cluster.lab.fault("own-image", "w2")
     assert "no Image Factory built the node's image" in refusal()
-    cluster.lab.fault("secure-boot", "w1")
+    cluster.lab.fault("secure-boot", "w2")
     assert "Secure Boot with an image that no Image Factory built" in refusal(talos_schematic=other)
-    assert cluster.module("talos_upgrade", "w1", check_mode=True, talos_version="v1.12.7", talos_allow="replace_image")[
+    assert cluster.module("talos_upgrade", "w2", check_mode=True, talos_version="v1.12.7", talos_allow="replace_image")[
         "changed"
     ]
     assert cluster.new_writes() == []
 
-    cluster.lab.fault("secure-boot", "w2")
-    assert cluster.module("talos_upgrade", "w2", talos_version="v1.12.7")["changed"]
+    cluster.lab.fault("secure-boot", "w1")
+    assert cluster.module("talos_upgrade", "w1", talos_version="v1.12.7")["changed"]
