@@ -161,6 +161,9 @@ def test_a_control_plane_that_comes_later_gets_the_same_providers_or_is_refused(
     cluster.project.add_host("talos_controlplane", "cp4", ansible_host=cluster.lab.address("spare1"))
     needed = cluster.lab.cluster_dir / "group_patches" / "all" / "key.contract-v1.14.secret.yaml"
     aside = needed.rename(needed.with_suffix(".aside"))
+    with pytest.raises(Refusal, match=rf"cp4: .*{needed.name}: this checkout lacks it"):
+        cluster.module("talos_patch", "cp4")
+    needed.with_name(".gitignore").unlink()
     with pytest.raises(Refusal, match="cp4: its encryption providers: they are not those of the running"):
         cluster.module("talos_patch", "cp4")
     aside.rename(needed)
