@@ -21,8 +21,25 @@ SECTIONS = {
     "KubeCoreDNSConfig": "cluster.coreDNS",
     "KubePrismConfig": "machine.features.kubePrism",
 }
-# The sections of `cluster` that end up in the API server's pod.
-API_SERVER_SECTIONS = ("apiServer", "controlPlane", "serviceAccount")
+# Talos renews the secrets of all three static pods when one of these changes.
+SHARED_POD_SETTINGS = (
+    "cluster.clusterName",
+    "cluster.controlPlane.endpoint",
+    "cluster.apiServer.certSANs",
+    "machine.features.kubePrism",
+)
+# The scheduler's settings are among the config files whose version the API server's pod carries.
+OWN_POD_SETTINGS = {
+    "apiServer": (
+        "cluster.controlPlane",
+        "cluster.serviceAccount",
+        "cluster.externalCloudProvider.enabled",
+        "cluster.scheduler",
+        "machine.controlPlane.scheduler",
+    ),
+    "controllerManager": ("cluster.externalCloudProvider.enabled",),
+    "scheduler": (),
+}
 FIELDS = {
     ("KubeletConfig", "config"): "machine.kubelet.extraConfig",
     ("KubeAPIServerConfig", "certExtraSANs"): "cluster.apiServer.certSANs",
@@ -55,6 +72,17 @@ def as_main_document(documents: Iterable[Mapping[str, Any]]) -> Fields:
             section = section.setdefault(key, {})
         section[last] = [*section.get(last, []), *value] if isinstance(value, list) else value
     return main
+
+
+def static_pod_settings(documents: Iterable[Mapping[str, Any]], section: str) -> list[Any]:
+    """All but the secrets that Talos restarts this static pod for. `section` is the pod's own part of `cluster`."""
+    main, values = as_main_document(documents), []
+    for path in (f"cluster.{section}", *OWN_POD_SETTINGS[section], *SHARED_POD_SETTINGS):
+        value: Any = main
+        for key in path.split("."):
+            value = (value or {}).get(key)
+        values.append(value)
+    return values
 
 
 def _settings(document: Mapping[str, Any]) -> Fields:

@@ -26,6 +26,7 @@ MACHINE_FAULTS = {
     "etcd-unhealthy": "its etcd member stops answering",
     "etcd-alarm": "its etcd member raises the NOSPACE alarm",
     "fragile-kubelet": "its kubelet does not come back when a change restarts it",
+    "no-pod-status": "Talos cannot read its static pods from its kubelet, as when that has no serving certificate",
     "clock-ahead": "its clock is VALUE seconds ahead (90)",
     "swap-address": "it trades DHCP leases with the host VALUE",
     "dhcp": "it gets another DHCP lease, which is printed",

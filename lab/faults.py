@@ -11,7 +11,7 @@ from lab.factory import RELEASE, Image, PullError
 from lab.fault_names import MACHINE_FAULTS, TIMED_FAULTS
 from lab.layout import LabError
 from lab.seam import KUBE_FAULTS
-from lab.site import QUORUM_LOST, Site
+from lab.site import ENDPOINT_DOWN, QUORUM_LOST, Site
 from lab.talos.disks import Disk, data_disk
 from lab.talos.machine import Machine, Phase
 from lab.talos.sequences import Sequencer
@@ -34,7 +34,7 @@ def inject(site: Site, name: str, host: str, value: str) -> str:
         raise LabError(f"{name} takes a number of seconds, not {value!r}")
     machine = site.machine(host)
     # Whoever injects a fault has declared the outage that it causes by itself.
-    with site.journal.expecting(QUORUM_LOST):
+    with site.journal.expecting(QUORUM_LOST), site.journal.expecting(ENDPOINT_DOWN):
         if name in ACTIONS:
             ACTIONS[name](site, machine, value)
         else:

@@ -26,6 +26,7 @@ from lab.talos.resources.node_status import watch_readiness
 log = logging.getLogger(__name__)
 
 QUORUM_LOST = "quorum lost"
+ENDPOINT_DOWN = "endpoint down"
 SECOND_BOOTSTRAP = "second bootstrap"
 TOKENS_INVALID = "tokens invalidated"
 SERVERS_DISAGREE = "API servers disagree"
@@ -102,7 +103,7 @@ class Site:
         serving = [other for other in healthy if other.etcd and other.etcd.ring is self._served]
         for other in serving:
             self._follow_secrets(other, serving)
-        self.gateway.route(serving, self._starting)
+        self._route(machine, serving)
         if self.gateway.serves(machine) and config:
             self._check_tokens(machine, *config.token_claims)
         signers = [other.config for other in healthy if other.config]
@@ -110,6 +111,19 @@ class Site:
         outlook, self._outlook = self._outlook, (offers, self._served, self._servers_secrets)
         for other in self.machines if outlook != self._outlook else dict.fromkeys([machine, *controlplanes]):
             self._refresh(other, signers)
+
+    def _route(self, cause: Machine, serving: list[Machine]) -> None:
+        """A dead endpoint is harm if another control plane could have served it. Lost quorum is a harm of its own."""
+        was_up = self.gateway.endpoint_answers
+        self.gateway.route(serving, self._starting)
+        holder = self.gateway.election.holder
+        others = [each for each in serving if each is not holder and not each.boot.is_stopping_pods]
+        if not was_up or self.gateway.endpoint_answers or not others:
+            return
+        if holder:
+            self.journal.harm(ENDPOINT_DOWN, holder.name, "it holds the VIP, and its API server does not answer")
+        else:
+            self.journal.harm(ENDPOINT_DOWN, cause.name, "the VIP is gone until a candidate's lease in etcd expires")
 
     def _follow_secrets(self, machine: Machine, serving: list[Machine]) -> None:
         """The real servers run with the secrets of the control plane that changed them last."""
@@ -246,6 +260,7 @@ class Site:
         self.primary, self._served, self._had_quorum, self._token_claims = ring, None, False, None
         if self._restart:
             self._restart.cancel()
+        self.gateway.election.clear()
         self._secrets_of.clear()
         self._starting.clear()
         self._servers_secrets = ring and (ring.config.secrets.of_api_server, ring.config.secrets.etcd.accepted)

@@ -9,11 +9,12 @@ import subprocess
 from collections.abc import Callable, Collection, Sequence
 
 from lab import programs
-from lab.bridge import API_SERVER_SECTIONS
+from lab.bridge import static_pod_settings
 from lab.network import Block, Port, Relay
 from lab.talos.config import KUBERNETES_PORT, Config
 from lab.talos.machine import Machine
 from lab.talos.tls import GrpcOnlyRelay
+from lab.talos.vip import Election
 
 RESTART_SECONDS = 1.0
 ETCD_PORT = 2379
@@ -46,7 +47,8 @@ class Gateway:
         self._changed = changed
         self._port = functools.partial(Port, block, accept=lambda: Relay(block.api_server, target_port))
         self._vip = self._port(KUBERNETES_PORT)
-        self._holder: Machine | None = None
+        self.election = Election(changed)
+        self._endpoint_server: Machine | None = None
         self._ports: dict[Machine, Port] = {}
         self._etcd_ports: dict[Machine, Port] = {}
         self._settings: dict[Machine, tuple[str, object]] = {}
@@ -54,6 +56,10 @@ class Gateway:
 
     def serves(self, machine: Machine) -> bool:
         return machine in self._ports
+
+    @property
+    def endpoint_answers(self) -> bool:
+        return self._endpoint_server is not None
 
     def route(self, candidates: Sequence[Machine], starting: Collection[Machine] = ()) -> None:
         """The candidates are the control planes with a healthy etcd. Those `starting` wait for the real server."""
@@ -72,10 +78,13 @@ class Gateway:
             self._ports.pop(machine).close()
         for machine, number in serving.items():
             self._ports.setdefault(machine, self._port(number)).open_on(machine.addresses)
-        if self._holder not in serving:
+        self.election.follow(candidates)
+        holder = self.election.holder
+        server = holder if holder in serving else None
+        if server is not self._endpoint_server:
+            self._endpoint_server = server
             self._vip.close()
-            self._holder = next(iter(serving), None)
-            self._vip.open_on([self._block.vip] if self._holder else [])
+            self._vip.open_on([self._block.vip] if server else [])
 
     def _etcd_relay(self, machine: Machine) -> Relay:
         """From Talos 1.14 on, etcd serves only gRPC on this port, and HTTP on another."""
@@ -84,7 +93,7 @@ class Gateway:
 
     def _restart_if_changed(self, machine: Machine) -> None:
         settings = machine.config and [
-            *(machine.config.get(f"cluster.{key}") for key in API_SERVER_SECTIONS),
+            static_pod_settings(machine.config.documents, "apiServer"),
             machine.config.secrets.of_static_pods,
         ]
         boot_id, previous = self._settings.get(machine, ("", None))

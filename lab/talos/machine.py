@@ -6,6 +6,7 @@ import asyncio
 import datetime
 import ipaddress
 import ssl
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 API_PORT = 50000
 CERTIFICATE_LIFETIME = datetime.timedelta(hours=24)
+# Talos asks the kubelet for its static pods at intervals, which really last 15 seconds.
+POD_STATUS_SECONDS = 1.5
 
 
 class Phase(StrEnum):
@@ -77,6 +80,10 @@ class Boot:
     registry_credentials: dict[str, str] = field(default_factory=dict)
     kubelet_settings: object = None
     kubelet_is_broken: bool = False
+    kubelet_started: float = 0
+    # How often a restart of the kubelet has destroyed the statuses of its static pods.
+    pod_status_losses: int = 0
+    is_stopping_pods: bool = False
     etcd_gave_up: bool = False
     etcd_start: asyncio.Task[None] | None = None
     etcd_was_healthy: bool = False
@@ -210,6 +217,12 @@ class Machine:
         return "kubelet-down" not in self.faults and not self.boot.kubelet_is_broken
 
     @property
+    def has_pod_statuses(self) -> bool:
+        """Whether Talos has read the static pods from the kubelet since that last started."""
+        is_readable = self.booted and not self.boot.kubelet_is_broken and "no-pod-status" not in self.faults
+        return is_readable and time.monotonic() - self.boot.kubelet_started >= POD_STATUS_SECONDS
+
+    @property
     def answers(self) -> bool:
         return bool(self._port.listeners)
 
@@ -259,12 +272,19 @@ class Machine:
         self.boot.etcd_trust = self.config.secrets.etcd
         self.boot.registry_credentials = self.config.registry_credentials
         self.boot.kubelet_settings = self.config.kubelet_settings(self.minor)
+        self.boot.kubelet_started = time.monotonic()
+
+    def restart_kubelet(self) -> None:
+        if self.has_pod_statuses:
+            self.boot.pod_status_losses += 1
+        self.boot.kubelet_started = time.monotonic()
 
     def _follow_live(self, config: Config) -> None:
         """Before 1.14, containerd keeps the credentials with which it started."""
         if self.minor >= 14:
             self.boot.registry_credentials = config.registry_credentials
         if (settings := config.kubelet_settings(self.minor)) != self.boot.kubelet_settings:
+            self.restart_kubelet()
             self.boot.kubelet_settings, self.boot.kubelet_is_broken = settings, "fragile-kubelet" in self.faults
 
     def emit(self, kind: str, actor: str = "", **fields: Any) -> None:

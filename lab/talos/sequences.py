@@ -118,9 +118,16 @@ class Sequencer:
             boot.is_settling = True
             later(seconds, lambda: setattr(boot, "is_settling", False))
 
+    def _stop_pods(self) -> None:
+        """Talos first lets a control plane resign from the VIP's election, while its etcd still runs."""
+        self.machine.boot.is_stopping_pods = True
+        if self.machine.is_controlplane:
+            self.site.changed(self.machine)
+
     async def _shut_down(self) -> None:
         if (running := self.machine.boot.installer) and not running.done():
             self.site.journal.harm("install cut short", self.machine.name, "it went down while its installer ran")
+        self._stop_pods()
         if self.machine.up:
             await self.site.kubernetes.before_power_off(self.machine, self.machine.phase is Phase.SHUTTING_DOWN)
         # In a reboot or an upgrade this event makes talosctl pause, and it would miss a boot as quick as the lab's.
@@ -225,6 +232,7 @@ class Sequencer:
         machine = self.machine
         if graceful:
             await self._drain()
+            self._stop_pods()
             if machine.etcd and machine.etcd.running:
                 try:
                     machine.etcd.ring.leave(machine.etcd)

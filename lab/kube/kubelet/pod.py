@@ -4,7 +4,7 @@ import ipaddress
 from collections import defaultdict
 from dataclasses import dataclass
 
-from lab.bridge import API_SERVER_SECTIONS
+from lab.bridge import static_pod_settings
 from lab.kube.config import COMPONENTS, Config, as_text, tag_of
 from lab.kube.objects import MIRROR, Object, condition, dig, digest, name_of, new, now, owner_of, reference_to
 from lab.seam import Host
@@ -97,8 +97,7 @@ class StaticPods:
     def _mirror(self, host: Host, node: Object, program: str, section: str) -> Object:
         config = Config(host.documents)
         history = self._history[host.name, host.boot_id, program]
-        sections = API_SERVER_SECTIONS if section == "apiServer" else (section,)
-        settings = digest([config.cluster(each) for each in sections])
+        settings = digest(static_pod_settings(host.documents, section))
         secrets = self._history[host.name, host.boot_id, "secrets"]
         for versions, current in ((history, settings), (secrets, digest(repr(config.secrets.of_static_pods)))):
             if versions[-1:] != [current]:

@@ -129,9 +129,32 @@ def links(call: Call) -> Specs:
     }
 
 
+def _vips(call: Call) -> list[str]:
+    return [f"{call.site.block.vip}/32"] if call.site.gateway.election.holder is call.machine else []
+
+
+@resource("AddressSpecs.net.talos.dev", "network", served_in="network-config")
+def address_specs(call: Call) -> Specs:
+    """Before they are merged, each has an ID that begins with its source."""
+    leased = f"{call.machine.lease}/16"
+    sources = {"127.0.0.1/8": ("default", "lo")}
+    for prefix in call.machine.prefixes:
+        sources[prefix] = (f"dhcp4/{LINK}" if prefix == leased else "configuration", LINK)
+    sources |= dict.fromkeys(_vips(call), (f"vip/{LINK}", LINK))
+    return {
+        f"{source}/{link}/{prefix}": {
+            "address": prefix,
+            "linkName": link,
+            "layer": "operator" if "/" in source else source,
+        }
+        for prefix, (source, link) in sources.items()
+    }
+
+
 @resource("AddressStatuses.net.talos.dev", "network", "address", "linkName", extra_aliases=("address", "addresses"))
 def addresses(call: Call) -> Specs:
-    held = [("lo", 1, "127.0.0.1/8", "host"), *((LINK, 8, prefix, "global") for prefix in call.machine.prefixes)]
+    prefixes = [*call.machine.prefixes, *_vips(call)]
+    held = [("lo", 1, "127.0.0.1/8", "host"), *((LINK, 8, prefix, "global") for prefix in prefixes)]
     return {
         f"{link}/{prefix}": {
             "address": prefix,
@@ -222,7 +245,7 @@ def manifests(call: Call) -> Specs:
 @resource("StaticPodStatuses.kubernetes.talos.dev", "k8s", "phase", extra_aliases=("podstatus",))
 def static_pods(call: Call) -> Specs:
     machine = call.machine
-    if not (machine.booted and machine.etcd):
+    if not (machine.has_pod_statuses and machine.etcd):
         return {}
 
     def status(name: str) -> dict[str, Any]:

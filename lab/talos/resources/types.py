@@ -23,6 +23,8 @@ class ResourceType:
     sensitive: bool = False
     # The first minor version that has it.
     since: int = 0
+    # The namespace in which the lab has such resources, if that is not the type's default.
+    served_in: str = ""
 
     @property
     def singular(self) -> str:

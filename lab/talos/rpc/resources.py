@@ -56,9 +56,9 @@ def _find(call: Call) -> dict[str, dict[str, Any]]:
         raise GRPCError(Status.PERMISSION_DENIED, f'resource type "{request.type}" is not supported')
     if kind.sensitive and not call.roles & ADMIN:
         raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
-    specs = kind.provide(call) if request.namespace == kind.namespace else {}
+    specs = kind.provide(call) if request.namespace == (kind.served_in or kind.namespace) else {}
     version = call.machine.boot.config_version
-    found = {name: _resource(kind.namespace, kind.name, name, spec, version) for name, spec in sorted(specs.items())}
+    found = {name: _resource(request.namespace, kind.name, name, spec, version) for name, spec in sorted(specs.items())}
     if kind.singular == "MachineConfig":
         for resource in found.values():
             resource["metadata"]["annotations"] = {"talos.dev/yaml-spec": "1"}

@@ -225,6 +225,9 @@ async def service_restart(call: Call) -> Reply:
         raise GRPCError(Status.UNKNOWN, f'service "{name}" not defined')
     if name != "kubelet" and not name.startswith("ext-"):
         raise GRPCError(Status.UNKNOWN, f'service "{name}" doesn\'t support restart operation via API')
+    if name == "kubelet":
+        call.machine.restart_kubelet()
+        call.site.changed(call.machine)
     return {"resp": f'Service "{name}" restarted'}
 
 
