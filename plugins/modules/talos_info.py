@@ -13,8 +13,9 @@ extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.node
 options:
   fail_on_unhealthy:
     description:
-      - Fail if a node is not running, Ready and in service, or if etcd, a volume, Ceph or a database is not well.
-      - A reader's credentials show only the nodes and etcd.
+      - Fail if a node is not running, Ready and in service, if the API endpoint or any API server is down, or if
+        etcd, a volume, Ceph or a database is not well.
+      - A reader's credentials show only the nodes, the API and etcd.
     type: bool
     default: false
   certificates:
@@ -37,9 +38,10 @@ EXAMPLES = r"""
 RETURN = r"""
 clusters:
   description:
-    - For each cluster by name, its C(nodes) and C(certificates).
-    - Each node has C(host), C(role), C(address), C(stage), C(talos), C(schematic), C(kubernetes), C(ready), C(etcd)
-      and C(service). What could not be read is null.
+    - For each cluster by name, its C(nodes), C(endpoint) and C(certificates).
+    - Each node has C(host), C(role), C(address), C(stage), C(talos), C(schematic), C(kubernetes), C(ready), C(etcd),
+      C(api) and C(service). What could not be read is null. A control plane's C(api) is V(ready) or V(down).
+    - The endpoint has C(url), C(ready), its C(problem) if it is down, and in C(vip) the hosts that hold a VIP.
     - A node's C(armed) tells of an image that was installed and that its next reboot starts, and is otherwise null.
     - Each certificate has C(name), C(expires) in UTC, and the time C(left) as text.
   type: dict
@@ -54,7 +56,7 @@ ailments:
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.identity import expiry
 from ..module_utils._jobs.site.health import ailments
-from ..module_utils._jobs.site.status import as_table, read_status
+from ..module_utils._jobs.site.status import as_table, endpoint_line, read_endpoint, read_status
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {
@@ -72,13 +74,14 @@ def run(params: Params, context: Context) -> Result:
         named = [node for node in session.cluster.nodes if node.name in (params["nodes"] or ())]
         rows = read_status(session, named if params["nodes"] else context.in_play(session))
         certificates = expiry.read_expiries(session, ask_kubernetes=any(row["ready"] is not None for row in rows))
+        endpoint = read_endpoint(session)
         tables = [
-            as_table(rows),
+            f"{as_table(rows)}\n{endpoint_line(endpoint)}",
             *([as_table(certificates, expiry.HEADINGS)] if certificates and params["certificates"] else []),
         ]
         context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))
-        clusters[session.cluster.name] = {"nodes": rows, "certificates": certificates}
-        faults += dict.fromkeys(ailments(session, rows)) if params["fail_on_unhealthy"] else ()
+        clusters[session.cluster.name] = {"nodes": rows, "endpoint": endpoint, "certificates": certificates}
+        faults += dict.fromkeys(ailments(session, rows, endpoint)) if params["fail_on_unhealthy"] else ()
     if faults:
         return {"clusters": clusters, "ailments": faults, "failed": True, "msg": "\n- ".join(["Not healthy:", *faults])}
     return {"clusters": clusters}

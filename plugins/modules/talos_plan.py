@@ -93,7 +93,7 @@ def run(params: Params, context: Context) -> Result:
         "leads": [lead_of(session, context.targets(session)).name for session in plans],
         "targets": [node.name for session in plans for node in context.targets(session)],
         "together": [node.name for plan in plans.values() for node in together(plan, context.controller.forks)],
-        "waves": side_by_side([waves_of(plan) for plan in plans.values()]),
+        "waves": side_by_side([waves_of(session, plan) for session, plan in plans.items()]),
     }
     drifted = [each.cluster.name for each, report in reports.items() if report.differs and each.settings.fail_on_drift]
     if is_report and drifted:

@@ -76,6 +76,7 @@ def install_guarded_systems(cluster):
 # By class: a host that it has a say about, and what makes it hold that back.
 GUARDS = {
     "EtcdGuard": ("cp2", [_sick_member]),
+    "VipGuard": ("cp2", []),
     "GatesGuard": ("w1", [_closed_gate]),
     "CsiDriverGuard": ("w1", []),
     "RookGuard": ("cp2", [_recovering_osds]),

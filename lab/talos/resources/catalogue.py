@@ -229,7 +229,7 @@ def members(call: Call) -> Specs:
             "hostname": machine.full_hostname,
             "machineType": machine.role,
             "operatingSystem": f"Talos ({machine.talos_version})",
-            **({"controlPlane": {"apiServerPort": _api_port(machine)}} if machine.is_controlplane else {}),
+            **({"controlPlane": {"port": _api_port(machine)}} if machine.is_controlplane else {}),
         }
         for machine in call.site.machines
         if ours and cluster_id(machine) == ours

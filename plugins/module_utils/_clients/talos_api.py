@@ -81,11 +81,12 @@ class TalosApi:
         return output
 
     def get(
-        self, target: str | Contact, kind: str, resource_id: str | None = None, timeout: float = 60
+        self, target: str | Contact, kind: str, resource_id: str | None = None, timeout: float = 60, namespace: str = ""
     ) -> list[Resource]:
-        """No resource of that ID gives an empty list."""
+        """No resource of that ID gives an empty list. Without `namespace`, the kind's default is read."""
+        options = ["--namespace", namespace] if namespace else []
         try:
-            output = self.call(target, *_get(kind, resource_id), timeout=timeout)
+            output = self.call(target, *_get(kind, resource_id), *options, timeout=timeout)
         except RpcError as error:
             if resource_id and error.code == "NotFound":
                 return []

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from .._base.errors import TalosError
 from .._base.parallel import in_parallel
-from .._clients.talos_api import TalosApi
+from .._base.yaml_text import dig
+from .._clients.talos_api import RpcError, TalosApi
 from .._inventory.cluster import Node, url_host
 from .._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig
 
@@ -25,11 +26,10 @@ class ApiServers:
             self._ports[node] = config.api_server_port
 
     def url(self, node: Node) -> str:
-        """With the usual port for as long as the config cannot be read, as by a reader's credentials."""
+        """With the usual port for as long as the node does not tell its own."""
         if node not in self._ports:
             with suppress(TalosError):
-                for resource in self._talos().get(node.address, "machineconfig", MAIN, timeout=READ_TIMEOUT):
-                    self.learn(node, MachineConfig(resource.spec))
+                self._read_port(node)
         return self._known_url(node)
 
     def urls(self) -> list[str]:
@@ -37,6 +37,20 @@ class ApiServers:
             self._has_asked_all = True
             in_parallel(self.url, self._controlplanes)
         return list(map(self._known_url, self._controlplanes))
+
+    def _read_port(self, node: Node) -> None:
+        talos = self._talos()
+        try:
+            for resource in talos.get(node.address, "machineconfig", MAIN, timeout=READ_TIMEOUT):
+                self.learn(node, MachineConfig(resource.spec))
+        except RpcError as error:
+            if error.code != "PermissionDenied":
+                raise
+            # A reader may not read the config, but Talos's discovery lists the port too.
+            for member in talos.get(node.address, "members", timeout=READ_TIMEOUT):
+                port = dig(member.spec, "controlPlane", "port")
+                if port and node.address in member.spec["addresses"]:
+                    self._ports[node] = port
 
     def _known_url(self, node: Node) -> str:
         return f"https://{url_host(node.address)}:{self._ports.get(node, API_SERVER_PORT)}"

@@ -39,6 +39,11 @@ class ClusterState:
     record_is_stored: bool
     basis: ClusterBasis
 
+    @property
+    def controlplane_members(self) -> list[Node]:
+        """The control planes that answer with a config of this cluster."""
+        return [node for node, machine in self.machines.items() if node.is_controlplane and machine.config]
+
     def node_basis(self, node: Node) -> NodeBasis:
         machine = self.machines[node]
         if self.phase is Phase.NEW:

@@ -26,15 +26,32 @@ NETWORK = _paths("""
     NetworkDefaultActionConfig NetworkRuleConfig RoutingRuleConfig VLANConfig VRFConfig VethConfig WireguardConfig
     BGPInstanceConfig
 """)
-API_SERVER = _paths("""
-    cluster.apiServer cluster.controlPlane cluster.aggregatorCA cluster.acceptedCAs KubeAPIServerConfig
-    KubeAdmissionControlConfig KubeAuditPolicyConfig KubeAuthenticationConfig KubeAuthorizerConfig KubeClusterConfig
+# Talos renders the secrets of all three static pods together, and each pod carries their version.
+POD_SECRETS = _paths("""
+    cluster.clusterName cluster.controlPlane.endpoint cluster.apiServer.certSANs cluster.aggregatorCA
+    cluster.acceptedCAs machine.features.kubePrism KubeClusterConfig KubeAPIServerConfig.certExtraSANs KubePrismConfig
     KubeAPIServerCAConfig KubeAggregatorCAConfig KubeEtcdEncryptionConfig KubeServiceAccountConfig
 """)
+CLOUD_PROVIDER = _paths("cluster.externalCloudProvider.enabled")
+SCHEDULER = _paths("cluster.scheduler KubeSchedulerConfig")
+# The API server's pod carries the version of all the config files that Talos renders, the scheduler's among them.
+API_SERVER = [
+    *POD_SECRETS,
+    *CLOUD_PROVIDER,
+    *SCHEDULER,
+    *_paths("""
+        cluster.apiServer cluster.controlPlane machine.controlPlane.scheduler KubeAPIServerConfig
+        KubeAdmissionControlConfig KubeAuditPolicyConfig KubeAuthenticationConfig KubeAuthorizerConfig
+    """),
+]
 STATIC_PODS = {
     "kube-apiserver": API_SERVER,
-    "kube-controller-manager": _paths("cluster.controllerManager KubeControllerManagerConfig"),
-    "kube-scheduler": _paths("cluster.scheduler KubeSchedulerConfig"),
+    "kube-controller-manager": [
+        *POD_SECRETS,
+        *CLOUD_PROVIDER,
+        *_paths("cluster.controllerManager KubeControllerManagerConfig"),
+    ],
+    "kube-scheduler": POD_SECRETS + SCHEDULER,
 }
 # Its own settings, its way to the API server, and the taints with which it registers.
 KUBELET = _paths("""
@@ -69,7 +86,7 @@ IMPACTS = (
             debug machine.acceptedCAs machine.certSANs machine.kernel machine.logging machine.nodeAnnotations
             machine.nodeLabels machine.registries machine.seccompProfiles machine.sysctls machine.sysfs machine.time
             machine.features.hostDNS machine.features.imageCache machine.features.kubernetesTalosAPIAccess
-            machine.features.nodeAddressSortAlgorithm cluster.adminKubeconfig cluster.clusterName cluster.coreDNS
+            machine.features.nodeAddressSortAlgorithm cluster.adminKubeconfig cluster.coreDNS
             cluster.discovery cluster.extraManifestHeaders cluster.extraManifests cluster.inlineManifests
             cluster.network.cni cluster.proxy
             DiscoveryServiceConfig EtcFileConfig EventSinkConfig FilesystemScrubConfig FilesystemTrimConfig

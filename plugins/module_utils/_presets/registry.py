@@ -1,5 +1,6 @@
 """The only file that names the presets."""
 
+from .._cluster.endpoint.guard import VipGuard
 from .._cluster.etcd.guard import EtcdGuard
 from .._contracts.presets import Presets
 from .argocd.preset import ArgoCd
@@ -25,6 +26,6 @@ PRESETS = Presets(
     # Without a controller, the export is Argo CD's.
     gitops={"argocd": ArgoCd, "flux": Flux, "none": ArgoCd},
     # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.
-    guards=[EtcdGuard, GatesGuard, CsiDriverGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
+    guards=[EtcdGuard, VipGuard, GatesGuard, CsiDriverGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
     disk_swaps={"longhorn-v1": LonghornDiskSwap},
 )

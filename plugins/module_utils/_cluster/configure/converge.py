@@ -16,6 +16,8 @@ from ..._inventory.cluster import Node
 from ..._talos.image import InstallerImage
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
+from ..endpoint.restarts import reporting_dead_endpoint
+from ..endpoint.vip import hand_over_vip
 from ..etcd.reading import member_blocker
 from ..machines.boot_state import drop_staged, installed_blocker, warn_of_other_images
 from ..machines.observe import contact, observe, read_config
@@ -125,9 +127,9 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     node, config, node_name = plan.node, plan.rendered.config, plan.machine.node_name or ""
     is_running = state.phase is Phase.RUNNING
     runs_controlplane = node.is_controlplane and state.phase is not Phase.NEW
-    restarting = [f"{name}-{node_name}" for name, paths in impact.STATIC_PODS.items() if plan.concerns(paths)]
+    restarting = [f"{name}-{node_name}" for name in plan.restarted_pods]
     pods = {}
-    if runs_controlplane and is_running and (plan.has(Impact.RESTART) or plan.can_cut_off):
+    if runs_controlplane and is_running and (restarting or plan.has(Impact.RESTART) or plan.can_cut_off):
         controlplane_health.require_healthy_peers(session, node, node_name, plan.can_cut_off)
         # A component that the config turns off has no pod to wait for.
         pods = {
@@ -136,6 +138,9 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     confirm_identity(session.talos, state.record, plan.node, plan.machine)
     if is_running:
         sync_inline_manifests(session, plan)
+    # A node that is moving to another address cannot be asked at that address yet.
+    if is_running and (plan.restarts_api_server or plan.can_cut_off) and plan.machine.address == node.address:
+        hand_over_vip(session, node)
 
     target = _try_first(session, plan) if plan.can_cut_off else plan.machine
     # The try has claimed it, and may have moved the API's address.
@@ -146,8 +151,9 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
 
     if pods:
         controlplane_health.wait_for_restart(session, node, pods)
-    if runs_controlplane and (is_running or plan.concerns(impact.API_SERVER)):
-        controlplane_health.wait_until_healthy(session, node, node_name, pods)
+    if runs_controlplane and (is_running or plan.restarts_api_server):
+        with reporting_dead_endpoint(session):
+            controlplane_health.wait_until_healthy(session, node, node_name, pods)
     if is_running and plan.restarts_kubelet:
         left = "It has its new config. Take the patch back and run site.yml again."
         session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session.talos, node), left=left)

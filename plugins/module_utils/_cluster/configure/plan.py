@@ -63,6 +63,8 @@ class NodePlan:
     move: ContractMove | None = None
     moves_by_reboot: bool = False
     boot_default: BootDefault = BootDefault.RUNNING
+    # In a move, the differences in the text. Talos may restart a pod for them although they mean the same.
+    rewritten: Sequence[Difference] = field(default=(), repr=False)
 
     @property
     def action(self) -> Action:
@@ -103,6 +105,22 @@ class NodePlan:
     @property
     def restarts_kubelet(self) -> bool:
         return any(impact.restarts_kubelet(difference, self.machine.version.series) for difference in self.differences)
+
+    @property
+    def restarted_pods(self) -> list[str]:
+        """The static pods that Talos restarts when it gets the config without a reboot."""
+        if not self.node.is_controlplane:
+            return []
+        differences = [*self.differences, *self.rewritten]
+        return [
+            pod
+            for pod, settings in impact.STATIC_PODS.items()
+            if any(impact.concerns(difference, settings) for difference in differences)
+        ]
+
+    @property
+    def restarts_api_server(self) -> bool:
+        return self.action is Action.APPLY and "kube-apiserver" in self.restarted_pods
 
     @property
     def is_risky(self) -> bool:
@@ -212,7 +230,7 @@ def _as_move(session: Session, plan: NodePlan, move: ContractMove) -> NodePlan:
     # Talos takes the same settings in other places at once, but up to 1.13 it goes by the place.
     by_reboot = plan.machine.version.series < RESTARTS_FOR_MORE and plan.has(Impact.REBOOT)
     differences = effective_differences(running, plan.rendered.config)
-    return replace(plan, differences=differences, move=move, moves_by_reboot=by_reboot)
+    return replace(plan, differences=differences, move=move, moves_by_reboot=by_reboot, rewritten=plan.differences)
 
 
 def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:

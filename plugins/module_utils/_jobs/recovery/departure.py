@@ -1,17 +1,16 @@
 """What is left of a host that is to be removed, and every reason why it must stay."""
 
-import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from urllib.parse import urlsplit
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
 from ..._base.waiting import blocker_of
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, Kubernetes
+from ..._cluster.endpoint.restarts import endpoint_addresses, leads_only_to
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs
@@ -220,7 +219,7 @@ def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator
     if not rest.members or not departure.machine:
         return
     # Ready or not: its API server may be restarting, and every kubelet would still be left without one.
-    if _leads_only_to(session.settings.endpoint, departure.addresses) and not session.cluster.allows("downtime"):
+    if is_the_endpoint(session, departure) and not session.cluster.allows("downtime"):
         remedy = (
             "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
         )
@@ -231,13 +230,5 @@ def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator
         yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")
 
 
-def _leads_only_to(endpoint: str, addresses: set[str]) -> bool:
-    """A DNS name with an address for each control plane survives the loss of one."""
-    host = urlsplit(endpoint).hostname
-    if host in addresses:
-        return True
-    try:
-        return {str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)} <= addresses
-    except OSError:
-        # A name that only the nodes can resolve.
-        return False
+def is_the_endpoint(session: Session, departure: Departure) -> bool:
+    return leads_only_to(endpoint_addresses(session.settings.endpoint), departure.addresses)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ..._base.errors import Problem, Unreachable, collecting, refuse_if_any
 from ..._clients.talos_api import RpcError, TalosApi
+from ..._cluster.endpoint.vip import hand_over_vip, vip_holders
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.wipe import await_maintenance
@@ -15,7 +16,7 @@ from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember, leave_problems
 from ..._talos.machine import Access
-from .departure import Departure, departure_problems, inspect, outage_of, plan_wipe, require_record
+from .departure import Departure, departure_problems, inspect, is_the_endpoint, outage_of, plan_wipe, require_record
 
 RUN_AGAIN = "Run remove.yml again to finish."
 
@@ -94,6 +95,7 @@ def _leave_etcd(session: Session, departure: Departure, member: EtcdMember) -> N
         problems = leave_problems(etcd, member, accepts_downtime=session.cluster.allows("downtime"))
         refuse_if_any(problem.on(node.name) for problem in problems)
         if departure.machine and not etcd.complaint_about(member):
+            _move_vip_to_a_survivor(session, node)
             if etcd.leader == member:
                 session.talos.call(departure.machine.address, "etcd", "forfeit-leadership")
             session.talos.call(departure.machine.address, "etcd", "leave")
@@ -108,6 +110,17 @@ def _leave_etcd(session: Session, departure: Departure, member: EtcdMember) -> N
     if len(read_etcd(session, survivors).members) == 2:
         cause = "it has two members now, and stops when either does"
         session.warn(Problem("etcd", cause, "Add a third control plane with site.yml soon."))
+
+
+def _move_vip_to_a_survivor(session: Session, node: Node) -> None:
+    """A node that has left etcd cannot resign from the VIP's election, so its key blocks the queue for a minute.
+
+    If the run removes more control planes, the VIP leaves all of them now, before there is such a key.
+    """
+    named = session.settings.nodes
+    later = [peer for peer in session.cluster.controlplanes if peer is not node and peer.is_among(named)]
+    for holder in (node, *vip_holders(session.talos, later)):
+        hand_over_vip(session, holder, leaving=[node, *later])
 
 
 def _remove_through(talos: TalosApi, survivors: list[Node], member: EtcdMember) -> None:
@@ -134,7 +147,9 @@ def describe(session: Session, departure: Departure) -> str:
     wipe, lost = plan_wipe(session, departure, machine) if machine else (None, [])
     steps = [
         *(step for guard in session.guards if name for step in guard.removal_steps(name)),
+        departure.member and machine and vip_holders(session.talos, [node]) and "it hands over the VIP",
         departure.member and "it leaves etcd",
+        departure.member and is_the_endpoint(session, departure) and "the API endpoint will be down for good",
         f"{', '.join(wipe.names)} are wiped"
         if wipe
         else f"it is {departure.contact.access.value}, so nothing is wiped",

@@ -90,6 +90,7 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
 
 
 def _steps(plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
+    yield "The API endpoint will be down until etcd runs from the snapshot."
     for node, wipe in plan.wipes.items():
         yield f"{node.name}: {', '.join(wipe.names)} is wiped."
         yield from (f"{node.name}: {loss.subject} is lost." for loss in plan.lost.get(node, ()))

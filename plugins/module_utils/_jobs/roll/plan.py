@@ -20,6 +20,7 @@ from ..._cluster.strays import warn_of_strays
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from .contract.plan import plan_contract_move
+from .endpoint_outages import endpoint_outages
 from .kubernetes.control_plane import (
     control_plane_has_moved,
     digest_notes,
@@ -97,6 +98,10 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     # A node that the move has harmed must not stand in the way back.
     if works or moves or (contract and not contract.move.goes_back):
         problems += preflight_problems(session, state, nodes, works, moves_kubernetes=moves)
+    if outages := endpoint_outages(session, state, works, contract, nodes, moves_kubernetes=moves):
+        sole, occasions = outages
+        notes.append(sole.announcement(occasions))
+        problems += sole.consent_problems(session, occasions)
     refuse_if_any(problems or pull_problems(session, works))
     if contract:
         contract.write_files(session)
@@ -109,7 +114,7 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
         notes += digest_notes(state.machines.values())
     steps = {node: [RETURN] for node in returning} | {node: work.steps for node, work in works.items()}
     waves = _waves(session, state.record, list(steps), with_canary=bool(contract and contract.needs_canary))
-    return Roll(steps, waves, kubernetes, notes, contract.live_step(nodes) if contract else "")
+    return Roll(steps, waves, kubernetes, notes, contract.live_step(session, nodes) if contract else "")
 
 
 def plan_kubelet_roll(session: Session, nodes: Sequence[Node]) -> Roll:

@@ -1,6 +1,6 @@
 """Why a cluster is not well. What cannot be read counts against it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..._base.errors import Unreadable
@@ -9,14 +9,17 @@ from ..._cluster.session import Session
 from .cluster_notes import errand_problems
 
 
-def ailments(session: Session, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
-    """`rows` are those of the status."""
+def ailments(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping[str, Any]) -> Iterator[str]:
+    """`rows` and `endpoint` are those of the status."""
+    if endpoint["problem"]:
+        yield endpoint["problem"]
     for row in (row for row in rows if row["service"] != "removed"):
         faults = {
             f"it is {row['stage']}": row["stage"] != "running",
             "its Node is not Ready": not row["ready"],
             f"its etcd member is {row['etcd'] or 'unknown'}": row["role"] == "controlplane"
             and row["etcd"] not in ("leader", "follower"),
+            "its API server is down": row["api"] == "down",
             "it is out of service": row["service"] == "out-of-service",
         }
         if found := [fault for fault, holds in faults.items() if holds]:

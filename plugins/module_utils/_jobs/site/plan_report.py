@@ -7,6 +7,8 @@ from typing import Any
 from ..._base.errors import name_some
 from ..._base.parallel import in_parallel
 from ..._cluster.configure.plan import Action, NodePlan, Plan, pending_upgrades
+from ..._cluster.endpoint.restarts import sole_server
+from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.machines.install_disk import describe_install
 from ..._cluster.machines.observe import read_disks
 from ..._cluster.session import Session
@@ -67,6 +69,7 @@ class PlanReport:
         for node, node_plan in plan.nodes.items():
             self.entries.setdefault(Entry.of(session, node_plan), []).append(node.name)
         self._pending = list(_pending_for_cluster(session, plan))
+        self._endpoint_notes = _endpoint_notes(session, plan)
         blank = [node for node, each in plan.nodes.items() if each.machine.is_new and not each.machine.kept_disk]
         erased = in_parallel(lambda node: _erased_disk(session, plan.nodes[node]), blank)
         self._erased = {node.name: disk for node, disk in erased.items()}
@@ -91,6 +94,7 @@ class PlanReport:
             "phase": self._plan.state.phase.name.lower(),
             "differs": self.differs,
             "notes": self.notes,
+            "endpoint": self._endpoint_notes,
             "skipped": {node.name: reason for node, reason in self._plan.skipped.items()},
             "erased_disks": self._erased,
             "groups": [
@@ -107,6 +111,7 @@ class PlanReport:
 
     def as_text(self, with_diffs: bool) -> str:
         lines = [f"Cluster {self._session.cluster.name} is {self._plan.state.phase.value}.", *self.notes]
+        lines += self._endpoint_notes
         for entry, hosts in self.entries.items():
             lines.append(f"{name_some(hosts)}: {entry.headline}")
             lines += (f"    {line}" for line in self._erasures(hosts))
@@ -117,6 +122,7 @@ class PlanReport:
     def as_markdown(self) -> str:
         verdict = "The cluster differs from the inventory." if self.differs else "Nothing differs."
         blocks = [f"# Plan for cluster {self._session.cluster.name}", verdict, *self.notes]
+        blocks += self._endpoint_notes
         for entry, hosts in self.entries.items():
             blocks += [f"## {name_some(hosts)}", f"{entry.headline[0].upper()}{entry.headline[1:]}."]
             if erasures := self._erasures(hosts):
@@ -132,6 +138,19 @@ class PlanReport:
 def _erased_disk(session: Session, plan: NodePlan) -> str:
     wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
     return describe_install(wanted, list(read_disks(session.talos, plan.machine.contact)))
+
+
+def _endpoint_notes(session: Session, plan: Plan) -> list[str]:
+    """What site.yml does to the API endpoint."""
+    restarting = [node for node, each in plan.nodes.items() if each.restarts_api_server]
+    if plan.state.phase is not Phase.RUNNING or not restarting:
+        return []
+    if sole := sole_server(session, plan.state.controlplane_members):
+        return [sole.announcement(["restarts its API server"])] if sole.node in restarting else []
+    return [
+        f"{node.name} holds the VIP. It goes last, and first restarts its kubelet to hand the VIP over."
+        for node in vip_holders(session.talos, restarting)
+    ]
 
 
 def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:

@@ -5,9 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from ..._base.errors import Problem, Unreadable
+from ..._base.parallel import in_parallel
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
+from ..._cluster.endpoint.health import endpoint_problem
+from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.observe import contact_all, contact_problem, observe_all
 from ..._cluster.record.format import Record
@@ -18,7 +21,7 @@ from ..._talos.etcd import Etcd, alarm_problem
 from ..._talos.machine import Access, Contact, Machine
 from .cluster_notes import errand_problems, left_out_problems
 
-HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd service".split()}
+HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd api service".split()}
 SHORT_ID = 12
 
 
@@ -48,10 +51,37 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
     for node in (node for node in nodes if contacts[node].remedy):
         session.warn(contact_problem(session, node, contacts[node]))
     rows = [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
+    api_blockers = in_parallel(session.api_server_blocker, [node for node in members if node in nodes])
+    for node, row in zip(nodes, rows, strict=True):
+        row["api"] = _api_state(api_blockers, node)
     for row in (row for row in rows if row["armed"]):
         if record and (armed := record.entry(row["host"]).armed):
             session.warn(Problem("its other boot slot", str(armed), armed.remedy, (row["host"],)))
     return rows
+
+
+def read_endpoint(session: Session) -> dict[str, Any]:
+    """Our own client falls back to each API server, so the rows do not show whether the endpoint answers."""
+    problem = endpoint_problem(session)
+    if problem:
+        session.warn(problem)
+    return {
+        "url": session.settings.endpoint,
+        "ready": problem is None,
+        "problem": str(problem) if problem else None,
+        "vip": [node.name for node in vip_holders(session.talos, session.cluster.controlplanes)],
+    }
+
+
+def endpoint_line(endpoint: Mapping[str, Any]) -> str:
+    holders = f", and {', '.join(endpoint['vip'])} holds the VIP" if endpoint["vip"] else ""
+    return f"The API endpoint {endpoint['url']} is {'ready' if endpoint['ready'] else 'down'}{holders}."
+
+
+def _api_state(blockers: Mapping[Node, str | None], node: Node) -> str | None:
+    if node not in blockers:
+        return None
+    return "down" if blockers[node] else "ready"
 
 
 def _credential_problems(

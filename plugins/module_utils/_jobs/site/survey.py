@@ -11,6 +11,7 @@ from ..._cluster.configure.first_build import first_build_problems
 from ..._cluster.configure.inline_manifests import inline_manifest_warnings
 from ..._cluster.configure.plan import Action, Plan, plan_nodes
 from ..._cluster.context import Context
+from ..._cluster.endpoint.restarts import in_restart_order
 from ..._cluster.session import Session
 from ..._cluster.state import Phase, observe_cluster
 from ..._cluster.strays import warn_of_strays
@@ -115,12 +116,15 @@ def lead_of(session: Session, nodes: Sequence[Node]) -> Node:
     return first if first in nodes else nodes[0]
 
 
-def waves_of(plan: Plan) -> list[list[Node]]:
+def waves_of(session: Session, plan: Plan) -> list[list[Node]]:
     work = [each for each in plan.nodes.values() if each.has_work]
     if plan.state.phase is Phase.NEW:
         return [[each.node for each in work]] if work else []
     # Changes before joins, so that a newcomer meets the control planes as they are meant to be.
-    controlplanes = sorted((each for each in work if each.node.is_controlplane), key=lambda each: each.machine.is_new)
+    changed = [each for each in work if each.node.is_controlplane and not each.machine.is_new]
+    if plan.state.phase is Phase.RUNNING and any(each.is_risky for each in changed):
+        changed = [plan.nodes[node] for node in in_restart_order(session, [each.node for each in changed])]
+    controlplanes = [*changed, *(each for each in work if each.node.is_controlplane and each.machine.is_new)]
     workers = [each for each in work if not each.node.is_controlplane]
     # One worker goes first with a change that could break it, so that a bad patch stops there.
     canary = [each for each in workers if each.is_risky][:1]

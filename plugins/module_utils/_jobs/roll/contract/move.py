@@ -37,7 +37,7 @@ def move_cluster(session: Session, nodes: Sequence[Node]) -> Outcome:
     proven = plan_contract_move(session, read_record(session))
     if proven is None:
         return Outcome()
-    move, state, order = proven.move, proven.plan.state, proven.live_order(nodes)
+    move, state, order = proven.move, proven.plan.state, proven.live_order(session, nodes)
     if session.check_mode:
         return Outcome([each.node.name for each in order], all(each.node in nodes for each in proven.pending))
     proven.write_files(session)

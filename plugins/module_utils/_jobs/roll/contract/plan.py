@@ -8,6 +8,7 @@ from ...._base.errors import Problem, Refusal, certain, collecting, name_some, r
 from ...._clients.files import ignore_file, write_new
 from ...._cluster.configure.plan import Action, NodePlan, Plan, plan_nodes
 from ...._cluster.durability import require_durable
+from ...._cluster.endpoint.restarts import in_restart_order
 from ...._cluster.record.contract import VARIABLE, ContractMove, contract_move
 from ...._cluster.record.format import Record, node_key
 from ...._cluster.session import Session
@@ -35,15 +36,16 @@ class MovePlan:
     def needs_canary(self) -> bool:
         return all(each.move for node, each in self.plan.nodes.items() if not node.is_controlplane)
 
-    def live_order(self, nodes: Sequence[Node]) -> list[NodePlan]:
+    def live_order(self, session: Session, nodes: Sequence[Node]) -> list[NodePlan]:
         """Of those that need no reboot: a worker as the canary, the control planes, and the other workers."""
         live = [each for each in self.pending if each.node in nodes and each.action is Action.APPLY]
         workers = [each for each in live if not each.node.is_controlplane]
+        controlplanes = in_restart_order(session, [each.node for each in live if each.node.is_controlplane])
         first = int(self.needs_canary)
-        return [*workers[:first], *(each for each in live if each.node.is_controlplane), *workers[first:]]
+        return [*workers[:first], *(self.plan.nodes[node] for node in controlplanes), *workers[first:]]
 
-    def live_step(self, nodes: Sequence[Node]) -> str:
-        names = [each.node.name for each in self.live_order(nodes)]
+    def live_step(self, session: Session, nodes: Sequence[Node]) -> str:
+        names = [each.node.name for each in self.live_order(session, nodes)]
         order = f"without a reboot, and in this order: {name_some(names)}" if names else "in the cluster record"
         return f"{self.move}, {order}."
 

@@ -11,6 +11,7 @@ from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import NODE, POD
 from ...._cluster.configure.converge import converge
 from ...._cluster.configure.plan import Action, NodePlan, plan_nodes
+from ...._cluster.endpoint.restarts import SoleServer, in_restart_order, sole_server
 from ...._cluster.record.contract import contract_move
 from ...._cluster.record.format import node_key
 from ...._cluster.record.from_live_state import version_anywhere
@@ -43,24 +44,40 @@ def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]
         return []
     refuse_if_any(kubernetes_problems(session, state, after_talos=hosts if session.check_mode else ()))
     changed = []
+    sole = sole_server(session, state.controlplane_members)
     for stage, components in STAGES.items():
         nodes = [node for node, each in controlplanes(state).items() if behind(versions_of(each), components, target)]
         changed += [stage] if nodes else []
         if session.check_mode:
             continue
-        for plan in plan_move(session, state, nodes, components):
+        plans = {plan.node: plan for plan in plan_move(session, state, nodes, components)}
+        for done, node in enumerate(_in_order(session, list(plans), sole)):
             if window_has_closed(session):
                 warn_of_closed_window(session, f"Kubernetes {target}")
-                return changed if plan.node is not nodes[0] else changed[:-1]
-            session.say(f"{plan.node.name}: {' and '.join(components)} to {target}")
-            pull_images(session, state, plan, components)
-            converge(session, state, plan)
-            _wait_for_pods(session, [plan.machine], components)
+                return changed if done else changed[:-1]
+            # A new scheduler restarts the API server again. The last API server can take it along, to restart once.
+            if sole and node is sole.node and "kube-apiserver" in components:
+                _move(session, state, plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS)
+                changed.append(list(STAGES)[1])
+            else:
+                _move(session, state, plans[node], components)
         _wait_for_pods(session, list(controlplanes(state).values()), components)
         state = observe_running(session) if nodes else state
     if not session.check_mode and sync_manifests(session, next(iter(controlplanes(state).values()))):
         changed.append(list(STAGES)[-1])
     return list(dict.fromkeys(changed))
+
+
+def _in_order(session: Session, nodes: Sequence[Node], sole: SoleServer | None) -> list[Node]:
+    """The node that takes its scheduler along is last even if its API server is down, as no older one may be left."""
+    return sorted(in_restart_order(session, nodes), key=lambda node: sole is not None and node is sole.node)
+
+
+def _move(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> None:
+    session.say(f"{plan.node.name}: {' and '.join(components)} to {session.settings.kubernetes_version}")
+    pull_images(session, state, plan, components)
+    converge(session, state, plan)
+    _wait_for_pods(session, [plan.machine], components)
 
 
 def observe_running(session: Session) -> ClusterState:

@@ -13,6 +13,8 @@ from ...._clients.kubernetes import LEASE, NODE
 from ...._cluster.configure import controlplane_health
 from ...._cluster.configure.converge import SETTLING_TIME, kubelet_is_healthy
 from ...._cluster.configure.plan import NodePlan
+from ...._cluster.endpoint.restarts import in_restart_order, reporting_dead_endpoint
+from ...._cluster.endpoint.vip import hand_over_vip
 from ...._cluster.etcd.reading import member_blocker
 from ...._cluster.machines.boot_state import stage
 from ...._cluster.machines.observe import observe, read_config
@@ -31,7 +33,7 @@ from ..work import Work, observe_steady
 from .credentials import admits, trial_blockers
 from .edits import edited
 from .progress import RUN_AGAIN, Rotation
-from .steps import RESTART_KUBELET, RESTART_STATIC_PODS, Step
+from .steps import RESTART_KUBELET, Step
 
 IF_GONE = f"{RUN_AGAIN} If the machine is gone for good, add its host to talos_confirm."
 
@@ -47,8 +49,13 @@ class _Reboot(Work):
 
 def change_live(rotation: Rotation, step: Step) -> None:
     _stage_token(rotation, step)
-    for node in step.nodes(rotation.nodes):
-        _change_node(rotation, step, node)
+    nodes = step.nodes(rotation.nodes)
+    controlplanes = [node for node in nodes if node.is_controlplane]
+    if step.restarts_api_servers:
+        controlplanes = in_restart_order(rotation.session, controlplanes)
+    with reporting_dead_endpoint(rotation.session):
+        for node in (*controlplanes, *(node for node in nodes if not node.is_controlplane)):
+            _change_node(rotation, step, node)
 
 
 def change_at_once(rotation: Rotation, step: Step) -> None:
@@ -114,8 +121,9 @@ def _change_node(rotation: Rotation, step: Step, node: Node) -> None:
     machine = _meet(session, node)
     name, target = machine.node_name or "", _target(rotation, step, machine)
     if compare(certain(machine.config), target):
-        if node.is_controlplane and RESTART_STATIC_PODS & step.levels.keys():
+        if node.is_controlplane and step.restarts_api_servers:
             controlplane_health.require_healthy_peers(session, node, name, can_cut_off=False)
+            hand_over_vip(session, node)
             containers[node.name] = session.wait("the static pods", partial(_containers, session, name), lambda _: None)
             rotation.save()
         session.say(f"{step.name}: {node.name}")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from ...._base.errors import Problem, Refusal, certain, collecting, name_some, refuse_if_any
 from ...._base.yaml_text import dig
 from ...._cluster.configure.plan import NodePlan, plan_nodes
+from ...._cluster.endpoint.restarts import sole_server
+from ...._cluster.endpoint.vip import vip_holders
 from ...._cluster.etcd.backup import Store
 from ...._cluster.etcd.reading import read_etcd
 from ...._cluster.machines.boot_default import BootDefault
@@ -67,6 +69,7 @@ def propose(session: Session, request: Sequence[str], problems: list[Problem]) -
     nodes, steps = list(plans), plan_steps(secrets, overlaps)
     outages = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
     _show(session, secrets, steps, nodes, outages)
+    problems += _announce_endpoint_outages(session, secrets, steps, nodes)
 
     if not session.cluster.allows("downtime"):
         remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
@@ -130,12 +133,30 @@ def _show(
     ]
     lines = [f"Rotating {', '.join(secrets)}:", *(f"{number}. {text}" for number, text in enumerate(work, 1))]
     lines += (f"Gap in service, for {name}: {gap}." for name, gap in outages.items())
-    if sum(node.is_controlplane for node in nodes) == 1 and set(secrets) - {"talos_ca", "discovery"}:
-        lines.append("Gap in service: the only control plane takes the API with it each time that it restarts.")
     session.say("\n".join(lines))
     if "service_account" in secrets and (holders := list(map(full_name, token_secrets(session.kubernetes)))):
         remedy = "Afterwards, give the new ones to whatever uses them outside the cluster."
         session.warn(Problem(name_some(holders), "the tokens in these Secrets are replaced", remedy))
+
+
+def _announce_endpoint_outages(
+    session: Session, secrets: list[str], steps: list[Step], nodes: list[Node]
+) -> list[Problem]:
+    """Return the problems of outages that lack consent."""
+    controlplanes = [node for node in nodes if node.is_controlplane]
+    if sole := sole_server(session, controlplanes):
+        occasions = ["restarts its API server" for step in steps if step.restarts_api_servers]
+        occasions += ["reboots" for step in steps if step.way == "reboot"]
+        if occasions:
+            session.say(sole.announcement(occasions))
+        return list(sole.consent_problems(session, occasions))
+    has_signed_kubelets = session.settings.kubelet_serving_certs
+    if "kubernetes_ca" in secrets and has_signed_kubelets and vip_holders(session.talos, controlplanes):
+        session.say(
+            "The API endpoint will be down once, when the VIP's holder drops the old Kubernetes CA. Talos does not "
+            "trust a kubelet's serving certificate from that CA, and cannot hand the VIP over without the kubelet."
+        )
+    return []
 
 
 def _health_problems(

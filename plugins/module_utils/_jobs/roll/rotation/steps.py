@@ -35,6 +35,10 @@ class Step:
     levels: Levels = field(default_factory=dict)
     roles: tuple[Role, ...] = ()
 
+    @property
+    def restarts_api_servers(self) -> bool:
+        return self.way == "live" and "controlplane" in self.roles and bool(RESTART_STATIC_PODS & set(self.levels))
+
     def nodes(self, among: Sequence[Node]) -> list[Node]:
         """Control planes first: a worker learns from them whom to trust."""
         return [node for role in self.roles for node in among if node.role == role]
@@ -47,7 +51,7 @@ class Step:
         if self.way == "disconnect":
             return f"{self.what}: restarts apid on {names}."
         restarts = {
-            "the control planes' static pods": "controlplane" in self.roles and RESTART_STATIC_PODS & set(self.levels),
+            "the control planes' static pods": self.restarts_api_servers,
             "the kubelets": RESTART_KUBELET & set(self.levels),
         }
         return f"{self.what}: on {names}, restarting {' and '.join(_those_needed(restarts)) or 'nothing'}."

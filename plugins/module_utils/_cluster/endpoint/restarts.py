@@ -1,0 +1,83 @@
+"""What restarting API servers does to the endpoint: the order that keeps it up, and the outages that remain."""
+
+import socket
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from ..._base.errors import DeadlineExpired, Problem
+from ..._base.parallel import in_parallel
+from ..._inventory.cluster import Node
+from ..session import Session
+from .health import endpoint_problem
+from .vip import vip_holders
+
+
+@dataclass(frozen=True)
+class SoleServer:
+    """The one control plane that the endpoint leads to. No other can take over from it."""
+
+    node: Node
+    reason: str
+
+    def announcement(self, occasions: Sequence[str]) -> str:
+        """`occasions` complete "when cp1 ...", one for each outage."""
+        times = "" if len(occasions) == 1 else f" {len(occasions)} times,"
+        listed = ", and when it ".join(dict.fromkeys(occasions))
+        return f"The API endpoint will be down{times} when {self.node.name} {listed}, since {self.reason}."
+
+    def consent_problems(self, session: Session, occasions: Sequence[str]) -> Iterator[Problem]:
+        """One outage cannot be avoided, and is only announced."""
+        if len(occasions) > 1 and not session.cluster.allows("downtime"):
+            remedy = "Add downtime to talos_allow to accept more than one outage."
+            yield Problem("talos_endpoint", self.announcement(occasions), remedy)
+
+
+def sole_server(session: Session, members: Sequence[Node]) -> SoleServer | None:
+    """`members` are the control planes that are part of the cluster."""
+    if len(members) == 1:
+        return SoleServer(members[0], "it is the only control plane")
+    addresses = endpoint_addresses(session.settings.endpoint)
+    for node in members:
+        if leads_only_to(addresses, {node.address}):
+            return SoleServer(node, "talos_endpoint is its own address")
+    return None
+
+
+def endpoint_addresses(endpoint: str) -> set[str]:
+    """Empty for a name that only the nodes can resolve."""
+    try:
+        found = socket.getaddrinfo(urlsplit(endpoint).hostname, None, type=socket.SOCK_STREAM)
+    except OSError:
+        return set()
+    return {str(entry[4][0]) for entry in found}
+
+
+def leads_only_to(endpoint: Collection[str], own: set[str]) -> bool:
+    """Compare the endpoint's addresses with a node's. A name with an address for each control plane outlasts one."""
+    return bool(endpoint) and own.issuperset(endpoint)
+
+
+def in_restart_order(session: Session, nodes: Sequence[Node]) -> list[Node]:
+    """Control planes whose API server is down go first, since the others wait for them.
+
+    The one behind the endpoint goes last. A bad change then stops before it, and the VIP moves only once.
+    """
+    if len(nodes) < 2:
+        return list(nodes)
+    sole = sole_server(session, session.cluster.controlplanes)
+    behind_endpoint = [sole.node] if sole else vip_holders(session.talos, nodes)
+    blockers = in_parallel(session.api_server_blocker, nodes)
+    return sorted(nodes, key=lambda node: (blockers[node] is None, node in behind_endpoint))
+
+
+@contextmanager
+def reporting_dead_endpoint(session: Session) -> Iterator[None]:
+    """Our own client falls back to each API server, so a wait that fails would not show it."""
+    try:
+        yield
+    except DeadlineExpired as error:
+        if problem := endpoint_problem(session):
+            raise DeadlineExpired(f"{error} Also, {problem}") from None
+        raise

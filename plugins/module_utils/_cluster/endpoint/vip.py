@@ -1,0 +1,127 @@
+"""Moving Talos's VIP off a control plane before its API server stops.
+
+etcd elects the holder, and Talos leaves the VIP there whether or not its API server answers. No call makes it resign.
+But it does resign when the status of the API server's pod is destroyed, which happens as the kubelet stops. So a
+kubelet restart passes the VIP to the next control plane in the election's queue, and leaves all pods running.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreadable, name_some
+from ..._base.parallel import in_parallel
+from ..._base.waiting import blocker_of
+from ..._clients.talos_api import TalosApi
+from ..._inventory.cluster import Node
+from ..session import Session
+
+# A control plane that is off must not hold up the search for the holder.
+READ_TIMEOUT = 10
+# Talos reads the pods' statuses every 15 s, and the key of a candidate that died stays in the queue for 60 s.
+HAND_OVER_TIMEOUT = 90
+
+
+def holds_vip(talos: TalosApi, node: Node) -> bool:
+    """Before Talos merges the addresses of all sources, the ID of each one begins with its source."""
+    specs = talos.get(node.address, "addressspecs", namespace="network-config", timeout=READ_TIMEOUT)
+    return any(spec.id.startswith("vip/") for spec in specs)
+
+
+def vip_holders(talos: TalosApi, nodes: Sequence[Node]) -> list[Node]:
+    """Among the nodes that answer. Each VIP has an election of its own, so there may be several holders."""
+
+    def holds(node: Node) -> bool:
+        with suppress(Unreadable):
+            return holds_vip(talos, node)
+        return False
+
+    return [node for node, is_holder in in_parallel(holds, nodes).items() if is_holder]
+
+
+def hand_over_vip(session: Session, holder: Node, leaving: Collection[Node] = ()) -> bool:
+    """Move the VIP to a control plane that has a ready API server and is not `leaving`.
+
+    Return whether it moved, or would. If it cannot move, the caller may go on only with consent to `downtime`, or if
+    the holder's API server is down already.
+    """
+    if not holder.is_controlplane or not holds_vip(session.talos, holder):
+        return False
+    peers = election_peers(session, holder)
+    if not peers:
+        return False
+    if session.check_mode:
+        return True
+    is_serving = session.api_server_blocker(holder) is None
+    # A repair must not wait for a hand-over that cannot happen.
+    if not is_serving and blocker_of(partial(_hand_over_blockers, session, holder, peers, leaving)):
+        return False
+    try:
+        _hand_over(session, holder, peers, leaving)
+    except DeadlineExpired as error:
+        cause = f"it cannot be handed over, so the API endpoint will be down while this node's API server is. {error}"
+        if is_serving and not session.cluster.allows("downtime"):
+            remedy = "Correct that, or add downtime to talos_allow."
+            raise Refusal(Problem("the VIP", cause, remedy, (holder.name,))) from None
+        session.warn(Problem("the VIP", cause, hosts=(holder.name,)))
+        return False
+    return True
+
+
+def election_peers(session: Session, node: Node) -> list[Node]:
+    """The other control planes that can win the VIP, which are those with a healthy etcd."""
+
+    def has_etcd(peer: Node) -> bool:
+        with suppress(Unreadable):
+            services = session.talos.get(peer.address, "services", "etcd", timeout=READ_TIMEOUT)
+            return any(service.spec.get("healthy") for service in services)
+        return False
+
+    others = [peer for peer in session.cluster.controlplanes if peer is not node]
+    return [peer for peer, is_candidate in in_parallel(has_etcd, others).items() if is_candidate]
+
+
+def _hand_over(session: Session, holder: Node, peers: list[Node], leaving: Collection[Node]) -> None:
+    timeout = min(HAND_OVER_TIMEOUT, session.settings.wait_timeout)
+    blockers = partial(_hand_over_blockers, session, holder, peers, leaving)
+    session.wait(f"{holder.name} to be able to hand over the VIP", blockers, timeout=timeout)
+    # Talos does not show the queue, so the VIP is passed on until it reaches a control plane that can keep it.
+    resigning = [holder]
+    for _ in range(len(peers) + 1):
+        for node in resigning:
+            session.say(f"{node.name} holds the VIP, and hands it over by restarting its kubelet")
+            session.talos.call(node.address, "service", "kubelet", "restart", timeout=120)
+        holders = session.wait(
+            "another control plane to take the VIP",
+            partial(vip_holders, session.talos, [holder, *peers]),
+            partial(_move_blocker, resigning),
+            timeout=timeout,
+        )
+        resigning = [node for node in holders if node is holder or not _can_keep(session, node, leaving)]
+        if not resigning:
+            session.say(f"{name_some([node.name for node in holders])} holds the VIP now")
+            return
+    raise DeadlineExpired(f"It keeps returning to {resigning[0].name}. Check that every control plane has it.")
+
+
+def _can_keep(session: Session, node: Node, leaving: Collection[Node]) -> bool:
+    return node not in leaving and session.api_server_blocker(node) is None
+
+
+def _hand_over_blockers(session: Session, holder: Node, peers: list[Node], leaving: Collection[Node]) -> Iterator[str]:
+    """A peer that must not keep the VIP may win it all the same, so it has to be able to pass it on."""
+    unfit = [peer for peer in peers if not _can_keep(session, peer, leaving)]
+    if unfit == peers:
+        yield "no control plane that stays has a ready API server"
+    for node in (holder, *unfit):
+        statuses = session.talos.get(node.address, "staticpodstatus", timeout=READ_TIMEOUT)
+        if not any(status.id.startswith("kube-system/kube-apiserver-") for status in statuses):
+            yield f"Talos on {node.name} cannot read its API server's pod from the kubelet"
+
+
+def _move_blocker(resigning: list[Node], holders: list[Node]) -> str | None:
+    if not holders:
+        return "no control plane holds it"
+    if stuck := [node.name for node in holders if node in resigning]:
+        return f"{name_some(stuck)} still holds it"
+    return None

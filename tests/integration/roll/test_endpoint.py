@@ -1,0 +1,168 @@
+"""The API endpoint stays up while control planes restart and leave. The lab records a dead endpoint as harm."""
+
+import pytest
+import yaml
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from support.lab import wait_until
+from support.rolling import BARE, running_cluster
+
+pytestmark = pytest.mark.extended
+CONTROLPLANES = ("cp1", "cp2", "cp3")
+PATCH = "group_patches/talos_controlplane/change.yaml"
+BAD_FLAG = {"cluster": {"apiServer": {"extraArgs": {"no-such-flag": "1"}}}}
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    variables = {**BARE, "talos_kubernetes_version": "v1.34.1"}
+    with running_cluster(tmp_path_factory.mktemp("endpoint"), variables, workers=0, no_storage=True) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(running):
+    running.new_writes()
+    yield running
+    assert running.lab.audit() == []
+
+
+def status(cluster, **variables):
+    return cluster.module("talos_info", options={"fail_on_unhealthy": True}, **variables)
+
+
+def holder(cluster):
+    (name,) = wait_until(lambda: status(cluster)["clusters"]["lab"]["endpoint"]["vip"], "a holder of the VIP")
+    return name
+
+
+def writes(cluster):
+    return [(call["host"], call["rpc"]) for call in cluster.new_writes()]
+
+
+def setting(component, value):
+    return {"cluster": {component: {"extraArgs": {"v": value}}}}
+
+
+def converge(cluster, **variables):
+    for (host,) in cluster.module("talos_plan", options={"purpose": "apply"}, **variables)["waves"]:
+        cluster.module("talos_patch", host, **variables)
+
+
+@pytest.mark.parametrize("component", ["apiServer", "scheduler"])
+def test_the_holder_goes_last_and_hands_the_vip_over_first(cluster, component):
+    first = holder(cluster)
+    cluster.project.write(PATCH, yaml.safe_dump(setting(component, "3")))
+    cluster.project.run("site").says(f"{first} holds the VIP. It goes last")
+    others = [(host, "ApplyConfiguration") for host in CONTROLPLANES if host != first]
+    assert writes(cluster) == [*others, (first, "ServiceRestart"), (first, "ApplyConfiguration")]
+    assert holder(cluster) != first
+
+
+def test_a_change_that_leaves_the_api_servers_alone_leaves_the_vip_alone(cluster):
+    converge(cluster, talos_patches=[setting("controllerManager", "3")])
+    converge(cluster)
+    assert {rpc for _, rpc in writes(cluster)} == {"ApplyConfiguration"}
+
+
+def test_a_bad_flag_stops_at_a_control_plane_without_the_vip(cluster):
+    first = holder(cluster)
+    with pytest.raises(DeadlineExpired) as failure:
+        converge(cluster, talos_patches=[BAD_FLAG], talos_wait_timeout=5)
+    assert "endpoint is down" not in str(failure.value)
+    ((canary, _),) = writes(cluster)
+    assert canary != first
+    assert status(cluster)["ailments"] == [f"{canary}: its API server is down"]
+    converge(cluster)
+    assert "failed" not in status(cluster)
+
+
+def test_a_holder_that_cannot_hand_over_is_left_untouched(cluster):
+    first = holder(cluster)
+    with cluster.fault("no-pod-status", first), pytest.raises(Refusal, match=f"Talos on {first} cannot read.*downtime"):
+        cluster.module("talos_patch", first, talos_patches=[setting("apiServer", "4")], talos_wait_timeout=3)
+    assert writes(cluster) == []
+
+
+def test_an_evacuated_holder_hands_the_vip_over(cluster):
+    first = holder(cluster)
+    assert cluster.module("node_guards", first, check_mode=True)["changed"]
+    assert holder(cluster) == first
+    cluster.module("node_guards", first)
+    assert holder(cluster) != first
+
+
+def test_a_kubernetes_upgrade_moves_the_vip_once_for_each_stage_that_restarts_api_servers(cluster):
+    cluster.project.set(talos_kubernetes_version="v1.34.2")
+    run = cluster.project.run("upgrade")
+    assert "will be down" not in run.text
+    assert [rpc for _, rpc in writes(cluster)].count("ServiceRestart") == 2
+
+
+def test_a_rotation_keeps_the_vip_on_a_serving_control_plane(cluster):
+    # Before Talos 1.14 a control plane holds only one aggregator CA.
+    cluster.lab.expect("API-servers-disagree")
+    cluster.project.run("rotate", talos_rotate="aggregator_ca", talos_confirm="lab", talos_allow="downtime")
+    assert [rpc for _, rpc in writes(cluster)].count("ServiceRestart") == 1
+
+
+def test_an_endpoint_on_one_control_plane_is_down_once_and_the_plan_says_so(cluster):
+    vip = yaml.safe_load(cluster.project.inventory.read_text())["all"]["vars"]["talos_endpoint"]
+    same_tokens = {"cluster": {"apiServer": {"extraArgs": {"service-account-issuer": vip, "api-audiences": vip}}}}
+    own = {"talos_endpoint": f"https://{cluster.lab.address('cp1')}:6443", "talos_patches": [same_tokens]}
+    plan = cluster.module("talos_plan", **own)
+    assert plan["clusters"][0]["endpoint"] == [
+        "The API endpoint will be down when cp1 restarts its API server, since talos_endpoint is its own address."
+    ]
+    assert plan["waves"][-1] == ["cp1"]
+    converge(cluster, **own)
+    cluster.project.set(**own, talos_kubernetes_version="v1.34.3")
+    with pytest.raises(Refusal, match=r"will be down 2 times, when cp1 reboots, and when it starts.* Add downtime"):
+        cluster.module("talos_upgrade_plan", talos_schematic=cluster.new_schematic())
+
+    cluster.new_writes()
+    cluster.project.run("upgrade").says("The API endpoint will be down when cp1 starts the API server of Kubernetes")
+    applied = [host for host, rpc in writes(cluster) if rpc == "ApplyConfiguration"]
+    # After the API servers come the other two schedulers, and then kube-proxy on all three.
+    assert (applied[2], sorted(applied[3:5])) == ("cp1", ["cp2", "cp3"])
+    cluster.project.set(talos_endpoint=vip, talos_patches=None)
+    converge(cluster)
+
+
+def test_a_removed_holder_hands_the_vip_over_before_it_leaves_etcd(cluster):
+    first = holder(cluster)
+    cluster.project.run("remove", talos_nodes=first, talos_confirm=first).says("it hands over the VIP")
+    rpcs = [rpc for _, rpc in writes(cluster)]
+    assert rpcs.index("ServiceRestart") < rpcs.index("EtcdLeaveCluster")
+    cluster.project.run("site", talos_confirm=first)
+
+
+def test_a_dead_endpoint_is_named_by_failures_and_by_status(cluster):
+    """From here on the outage is declared."""
+    cluster.lab.expect("endpoint-down")
+    first = holder(cluster)
+    forced = {"talos_patches": [BAD_FLAG], "talos_wait_timeout": 3, "talos_allow": "downtime"}
+    dead = f"the API endpoint is down: .* {first} holds the VIP, and its API server is down"
+    with cluster.fault("no-pod-status", first), pytest.raises(DeadlineExpired, match=dead):
+        cluster.module("talos_patch", first, **forced)
+    run = cluster.project.fail("status", talos_fail_on_unhealthy=True)
+    run.says("the API endpoint is down", f"{first}: its API server is down", "service kubelet restart")
+
+    # The repair begins with the broken node, and brings the endpoint back before that node's API server.
+    cluster.new_writes()
+    converge(cluster, talos_patches=[setting("apiServer", "5")])
+    assert writes(cluster)[:2] == [(first, "ServiceRestart"), (first, "ApplyConfiguration")]
+
+
+def test_the_vip_is_passed_on_from_a_control_plane_whose_api_server_is_down(cluster):
+    cluster.lab.expect("endpoint-down")
+    converge(cluster)
+    broken = next(host for host in CONTROLPLANES if host != holder(cluster))
+    with pytest.raises(DeadlineExpired):
+        cluster.module("talos_patch", broken, talos_patches=[BAD_FLAG], talos_wait_timeout=3)
+    # Within two moves, the broken node is first in the election's queue.
+    for _ in range(2):
+        first = holder(cluster)
+        cluster.module("node_guards", first)
+        assert holder(cluster) not in (first, broken)
+    assert (broken, "ServiceRestart") in writes(cluster)
