@@ -187,6 +187,27 @@ def test_a_second_bootstrap_is_accepted_and_trips_the_audit(admin):
     assert [(harm["kind"], harm["host"]) for harm in harms] == [("second bootstrap", "cp2")]
 
 
+@pytest.mark.extended
+def test_the_vip_follows_the_election_and_not_the_api_servers(cluster):
+    def holders():
+        addresses = {host: cluster.on(host, "get", "addresses").stdout for host in CONTROLPLANES}
+        return [host for host, table in addresses.items() if ".0.10/32" in table]
+
+    def harmed():
+        return [harm["host"] for harm in cluster.lab.audit() if harm["kind"] == "endpoint down"]
+
+    cluster.apply("cp1", patches=[{"cluster": {"apiServer": {"extraArgs": {"no-such-flag": "1"}}}}])
+    assert (holders(), cluster.api_answers(), harmed()) == (["cp1"], False, ["cp1"])
+    wait_until(lambda: cluster.on("cp1", "get", "staticpodstatus").stdout, "the pods' statuses")
+    cluster.on("cp1", "service", "kubelet", "restart")
+    assert (holders(), cluster.api_answers()) == (["cp2"], True)
+
+    cluster.on("cp2", "etcd", "leave")
+    assert harmed() == ["cp1", "cp2"]
+    wait_until(cluster.api_answers, "the lease of cp2 to expire")
+    assert holders() == ["cp3"]
+
+
 def test_one_upgrade_is_harmless_and_a_parallel_reboot_trips_the_audit(cluster):
     def is_dns_placed():
         pods = [pod for pod in cluster.lab.get("pods") if pod["metadata"]["name"].startswith("coredns")]

@@ -169,3 +169,21 @@ def test_another_bundle_is_one_problem():
 def test_a_rename_needs_consent():
     assert "from old to new" in next(change_problems([], "old", "new", may_rename=False)).cause
     assert not list(change_problems([], "old", "new", may_rename=True))
+
+
+@pytest.mark.parametrize(
+    ("after", "restarted"),
+    [
+        ("cluster: {scheduler: {image: newer}}", "apiserver scheduler"),
+        ("---\nkind: KubeSchedulerConfig\nimage: newer", "apiserver scheduler"),
+        ("cluster: {controllerManager: {image: newer}}", "controller-manager"),
+        ("cluster: {externalCloudProvider: {enabled: true}}", "apiserver controller-manager"),
+        ("machine: {features: {kubePrism: {port: 7446}}}", "apiserver controller-manager scheduler"),
+        ("cluster: {apiServer: {certSANs: [a.example]}}", "apiserver controller-manager scheduler"),
+        ("cluster: {proxy: {image: newer}}", ""),
+    ],
+)
+def test_a_change_restarts_the_static_pods_that_carry_its_version(after, restarted):
+    (difference,) = differences("", after)
+    pods = [pod for pod, settings in table.STATIC_PODS.items() if table.concerns(difference, settings)]
+    assert pods == [f"kube-{name}" for name in restarted.split()]

@@ -38,25 +38,22 @@ def sole_server(session: Session, members: Sequence[Node]) -> SoleServer | None:
     """`members` are the control planes that are part of the cluster."""
     if len(members) == 1:
         return SoleServer(members[0], "it is the only control plane")
-    addresses = endpoint_addresses(session.settings.endpoint)
     for node in members:
-        if leads_only_to(addresses, {node.address}):
+        if leads_only_to(session.settings.endpoint, [node.address]):
             return SoleServer(node, "talos_endpoint is its own address")
     return None
 
 
-def endpoint_addresses(endpoint: str) -> set[str]:
-    """Empty for a name that only the nodes can resolve."""
+def leads_only_to(endpoint: str, own: Collection[str]) -> bool:
+    """`own` has one node's addresses and names. A name with an address for each control plane outlasts that node."""
+    host = urlsplit(endpoint).hostname
+    if host in own:
+        return True
     try:
-        found = socket.getaddrinfo(urlsplit(endpoint).hostname, None, type=socket.SOCK_STREAM)
+        return all(found[4][0] in own for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
     except OSError:
-        return set()
-    return {str(entry[4][0]) for entry in found}
-
-
-def leads_only_to(endpoint: Collection[str], own: set[str]) -> bool:
-    """Compare the endpoint's addresses with a node's. A name with an address for each control plane outlasts one."""
-    return bool(endpoint) and own.issuperset(endpoint)
+        # A name that only the nodes can resolve.
+        return False
 
 
 def in_restart_order(session: Session, nodes: Sequence[Node]) -> list[Node]:

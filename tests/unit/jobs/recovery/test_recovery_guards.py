@@ -55,7 +55,7 @@ def test_the_control_plane_that_is_the_endpoint_goes_only_with_consent_or_dead(h
 )
 def test_an_endpoint_whose_dns_name_leads_only_to_this_control_plane_counts_as_its_own(monkeypatch, records, refused):
     answers = [(None, None, None, "", (address, 0)) for address in records]
-    monkeypatch.setattr(departure.socket, "getaddrinfo", lambda *_, **__: answers)
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: answers)
     assert api_objections(session_with("https://api.example:6443")) == refused
 
 

@@ -1,0 +1,35 @@
+from types import SimpleNamespace
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.endpoint.restarts import sole_server
+
+CONTROLPLANES = [SimpleNamespace(name=f"cp{number}", address=f"127.0.0.{number}") for number in (1, 2, 3)]
+
+
+def session(endpoint="https://127.0.0.10:6443", allow=()):
+    return SimpleNamespace(
+        settings=SimpleNamespace(endpoint=endpoint), cluster=SimpleNamespace(allows=lambda name: name in allow)
+    )
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "members", "expected"),
+    [
+        ("https://127.0.0.10:6443", CONTROLPLANES, None),
+        ("https://127.0.0.2:6443", CONTROLPLANES, "cp2"),
+        ("https://127.0.0.10:6443", CONTROLPLANES[:1], "cp1"),
+    ],
+)
+def test_the_endpoint_depends_on_the_only_control_plane_or_on_the_one_at_its_address(endpoint, members, expected):
+    sole = sole_server(session(endpoint), members)
+    assert (sole and sole.node.name) == expected
+
+
+def test_one_outage_is_announced_and_a_second_needs_consent():
+    sole = sole_server(session(), CONTROLPLANES[:1])
+    assert sole.announcement(["reboots"]).startswith("The API endpoint will be down when cp1 reboots")
+    assert list(sole.consent_problems(session(), ["reboots"])) == []
+    (problem,) = sole.consent_problems(session(), ["reboots", "reboots"])
+    assert "2 times" in problem.cause
+    assert list(sole.consent_problems(session(allow=["downtime"]), ["reboots", "reboots"])) == []
