@@ -20,7 +20,6 @@ from ..._cluster.strays import warn_of_strays
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from .contract.plan import plan_contract_move
-from .endpoint_outages import endpoint_outages
 from .kubernetes.control_plane import (
     control_plane_has_moved,
     digest_notes,
@@ -30,7 +29,7 @@ from .kubernetes.control_plane import (
     observe_running,
     versions_of,
 )
-from .preflight import observe_for_roll, preflight_problems, pull_problems
+from .preflight import endpoint_outages, observe_for_roll, preflight_problems, pull_problems
 from .turns import is_still_up, warn_of_closed_window, window_has_closed, workers_at_once
 from .work import Aim, Work, work_for
 

@@ -6,6 +6,7 @@ from ..._base.errors import Problem, Refusal, collecting, name_some
 from ..._base.parallel import in_parallel
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
+from ..._cluster.endpoint.restarts import SoleServer, sole_server
 from ..._cluster.etcd.backup import Store
 from ..._cluster.machines.observe import contact_all
 from ..._cluster.outage import guards
@@ -16,8 +17,10 @@ from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
+from .contract.plan import MovePlan
 from .images import pull_installer, require_installer
-from .kubernetes.control_plane import kubernetes_problems
+from .kubernetes.control_plane import kubernetes_problems, versions_of
+from .kubernetes.stages import STATIC_PODS, behind
 from .turns import unfinished_problem
 from .work import Work, observe_steady, work_problems
 
@@ -110,3 +113,27 @@ def _node_problems(
                 yield Problem("the cluster's health", cause, "Repair the node, or leave it out with --limit.")
             else:
                 session.warn(Problem("the cluster's health", cause))
+
+
+def endpoint_outages(
+    session: Session,
+    state: ClusterState,
+    works: Mapping[Node, Work],
+    contract: MovePlan | None,
+    nodes: Sequence[Node],
+    *,
+    moves_kubernetes: bool,
+) -> tuple[SoleServer, list[str]] | None:
+    """If the roll takes the API endpoint down: the control plane behind it, and what that does in each outage."""
+    sole = sole_server(session, state.controlplane_members)
+    if sole is None or sole.node not in nodes or sole.node not in state.machines:
+        return None
+    work, occasions = works.get(sole.node), []
+    if work and (work.restarts or work.rolls_back):
+        occasions.append("reboots")
+    elif contract and sole.node in contract.plan.nodes and contract.plan.nodes[sole.node].restarts_api_server:
+        occasions.append(f"moves to contract {contract.move.target}")
+    target = session.settings.kubernetes_version
+    if moves_kubernetes and behind(versions_of(state.machines[sole.node]), STATIC_PODS, target):
+        occasions.append(f"starts the API server of Kubernetes {target}")
+    return (sole, occasions) if occasions else None
