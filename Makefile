@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV := $(CURDIR)/.venv
+# The conformance scenario prefers the talosctl on this one.
+export CONFORMANCE_USER_PATH := $(PATH)
 export PATH := $(VENV)/bin:$(PATH)
 # Each playbook run would compile the whole collection anew.
 unexport PYTHONDONTWRITEBYTECODE
 ON_THE_LAB := .venv/bin/pytest tests/integration --numprocesses 3 --dist loadfile --no-loadscope-reorder
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
-.PHONY: setup demo lint test test-unit test-integration test-extended test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist sanity
+.PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist sanity
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -49,6 +51,10 @@ test-extended: setup
 
 demo: setup
 	tools/demo.sh $(TALOS)
+
+# It reads INVENTORY, CONFIRM and its other variables from the environment, where make puts them.
+conformance: setup
+	.venv/bin/python -m conformance launch
 
 test-newest: setup
 	tools/test_newest.sh

@@ -17,6 +17,7 @@ build_ignore:
   - .*
   - bench
   - collections
+  - conformance
   - dist
   - lab
   - molecule

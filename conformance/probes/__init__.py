@@ -1,0 +1,1 @@
+"""The probes, which measure when the Kubernetes API answers."""
