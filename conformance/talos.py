@@ -1,5 +1,6 @@
 """Reading machines with talosctl."""
 
+import os
 import socket
 import subprocess
 from typing import Any
@@ -67,9 +68,17 @@ class Talos:
 
     def _run(self, *arguments: str) -> str:
         command = [str(self._folder.programs / "talosctl"), *arguments]
+        # Like the collection, dial the nodes directly.
+        environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         try:
             result = subprocess.run(
-                command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60, check=False
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=60,
+                check=False,
             )
         except subprocess.TimeoutExpired:
             raise Failure(f"talosctl {' '.join(arguments[:2])} did not end within 60 s") from None
