@@ -48,7 +48,7 @@ left_alone:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.identity.kubelet_certificates import review_requests
+from ..module_utils._cluster.kubelet_certificates.approval import review_requests
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {

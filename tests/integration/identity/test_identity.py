@@ -11,7 +11,7 @@ import yaml
 from cryptography import x509
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.kubelet_certificates import review_requests
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.kubelet_certificates.approval import review_requests
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status import read_status
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until

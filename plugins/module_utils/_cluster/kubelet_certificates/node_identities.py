@@ -6,12 +6,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..._clients.talos_api import Query, TalosApi
-from ..._cluster.machines.observe import contact_all, observe_all
-from ..._cluster.record.format import Record
-from ..._cluster.record.identity import identity_problems
-from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
+from ..machines.observe import contact_all, observe_all
+from ..record.format import Record
+from ..record.identity import identity_problems
+from ..session import Session
 from .serving_requests import NodeIdentity
 
 # Without the pod and service networks, where the API server's own address is.

@@ -5,7 +5,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.serving_requests import (
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.kubelet_certificates.serving_requests import (
     NodeIdentity,
     reasons_against,
 )

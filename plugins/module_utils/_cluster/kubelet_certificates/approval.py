@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ..._base.errors import DeadlineExpired, Problem, Refusal
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import ApiError, Kind, Kubernetes
-from ..._cluster.session import Session
 from ..._inventory.cluster import Node
+from ..session import Session
 from .node_identities import known_names, read_identities
 from .serving_requests import is_for_serving, is_pending, reasons_against, requesting_node
 
