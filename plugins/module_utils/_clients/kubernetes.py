@@ -5,7 +5,10 @@ would leave behind.
 """
 
 import json
+import re
+import socket
 import ssl
+import textwrap
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +19,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import urllib3
+from urllib3.connection import HTTPConnection
 
 from .._base.certificates import ClientIdentity
 from .._base.errors import TalosError, Unreachable, Unreadable
@@ -24,6 +28,13 @@ from .descriptors import descriptor_holding
 
 FIELD_MANAGER = "bronze-talos"
 TIMEOUT = urllib3.Timeout(connect=5, read=45)
+# How long a request may go unacknowledged. A machine that is switched off leaves its connections open, and without
+# this limit the next request on one of them would wait for the whole read timeout.
+ACKNOWLEDGEMENT_TIMEOUT = 10
+# A line of /readyz or /livez, as in `[-]etcd failed: reason withheld`.
+FAILED_CHECK = re.compile(r"^\[-\](\S+) failed", re.MULTILINE)
+MOST_CHECKS_SHOWN = 2
+LONGEST_MESSAGE = 200
 # etcd times out now and then while members come and go, and a new API server's caches take a moment to fill.
 PAUSES_BEFORE_RETRY = (0.5, 2, 4)
 LONGEST_RETRY_AFTER = 15
@@ -76,7 +87,13 @@ class Kubernetes:
         self.use(identity)
 
     def use(self, identity: ClientIdentity) -> None:
-        self._pool = urllib3.PoolManager(ssl_context=tls_context(identity), timeout=TIMEOUT, retries=False, maxsize=16)
+        self._pool = urllib3.PoolManager(
+            ssl_context=tls_context(identity),
+            timeout=TIMEOUT,
+            retries=False,
+            maxsize=16,
+            socket_options=_socket_options(),
+        )
 
     def now(self) -> datetime:
         """The time by the API server's clock, which all jobs share."""
@@ -196,7 +213,9 @@ class Kubernetes:
             response = self._pool.request("GET", f"{server}/readyz", timeout=10)
         except urllib3.exceptions.HTTPError as error:
             return f"{server} does not answer ({_cause(error)})"
-        return None if response.status == 200 else f"{server} is not ready ({response.status})"
+        if response.status == 200:
+            return None
+        return f"{server} is not ready ({_status(response.data).get('message') or response.status})"
 
     def _exchange(self, method: str, url: str, body: Any, content_type: str) -> bytes:
         payload = None if body is None else json.dumps(body).encode()
@@ -269,6 +288,14 @@ def tls_context(identity: ClientIdentity) -> ssl.SSLContext:
     return context
 
 
+def _socket_options() -> list[tuple[int, int, int | bytes]]:
+    options = list(HTTPConnection.default_socket_options)
+    # Only Linux has this option.
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        options.append((socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, ACKNOWLEDGEMENT_TIMEOUT * 1000))
+    return options
+
+
 def _group_path(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
@@ -277,7 +304,18 @@ def _status(data: bytes) -> Document:
     try:
         return dict(json.loads(data))
     except (ValueError, TypeError):
-        return {"message": data.decode(errors="replace").strip()[:200]}
+        return {"message": _one_line(data.decode(errors="replace"))}
+
+
+def _one_line(text: str) -> str:
+    """Summarise an answer that is not a Status object. A health endpoint lists dozens of checks, one on each line."""
+    failed = FAILED_CHECK.findall(text)
+    if not failed:
+        return textwrap.shorten(text, LONGEST_MESSAGE, placeholder=" ...")
+    shown = ", ".join(failed[:MOST_CHECKS_SHOWN])
+    if len(failed) > MOST_CHECKS_SHOWN:
+        shown += f" and {len(failed) - MOST_CHECKS_SHOWN} more"
+    return f"failing checks: {shown}"
 
 
 def _cause(error: urllib3.exceptions.HTTPError) -> str:

@@ -1,9 +1,10 @@
 """After the bootstrap: the API comes up, the cluster gets its record, and each node is entered in it."""
 
 from collections.abc import Iterator, Sequence
+from http import HTTPStatus
 
 from .._base.errors import refuse_if_any
-from .._clients.kubernetes import NAMESPACE, Kubernetes
+from .._clients.kubernetes import NAMESPACE, ApiError, Kubernetes
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Contact
 from .bundles.check import FINGERPRINT, read_configs
@@ -18,7 +19,12 @@ from .state import disagreements, observe_cluster
 
 
 def api_blocker(kubernetes: Kubernetes) -> str | None:
-    kubernetes.text("/readyz")
+    try:
+        kubernetes.text("/readyz")
+    except ApiError as error:
+        if error.status != HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise
+        return f"the API server is not ready ({error.details.get('message') or error.status})"
     return None if kubernetes.get(NAMESPACE, record_place.NAMESPACE) else "it has no system namespace yet"
 
 

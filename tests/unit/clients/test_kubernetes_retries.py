@@ -5,6 +5,7 @@ from urllib3 import HTTPResponse
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import POD, ApiError, Kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.enrolment import api_blocker
 from support.offline import PaperCluster
 
 
@@ -37,3 +38,31 @@ def test_a_budgets_answer_to_an_eviction_is_left_to_the_drain(tmp_path, pauses):
     with pytest.raises(ApiError, match="429"):
         answering(tmp_path, 429, 200).request("POST", POD.path("web", "default") + "/eviction", {})
     assert pauses == []
+
+
+READYZ = b"""[+]ping ok
+[+]log ok
+[-]etcd failed: reason withheld
+[-]etcd-readiness failed: reason withheld
+[+]informer-sync ok
+[+]poststarthook/start-apiserver-admission-initializer ok
+[+]poststarthook/generic-apiserver-start-informers ok
+[-]poststarthook/rbac/bootstrap-roles failed: reason withheld
+readyz check failed
+"""
+
+
+def test_an_api_server_that_is_not_ready_is_described_in_one_line(tmp_path):
+    client = answering(tmp_path)
+    client._send = lambda *_: HTTPResponse(READYZ, status=500)
+    client._pool = SimpleNamespace(request=lambda *_, **__: HTTPResponse(READYZ, status=500))
+    failing = "(failing checks: etcd, etcd-readiness and 1 more)"
+    assert api_blocker(client) == f"the API server is not ready {failing}"
+    assert client.unready_reason("cp1") == f"cp1 is not ready {failing}"
+
+
+def test_a_long_error_page_is_cut_between_words(tmp_path):
+    client = answering(tmp_path)
+    client._send = lambda *_: HTTPResponse(b"proxy\nerror\n" * 50, status=400)
+    with pytest.raises(ApiError, match=r"\(400\): ((proxy|error) )+\.\.\.$"):
+        client.find(POD)

@@ -36,7 +36,8 @@ class Lease:
             self._claim(whole_run)
             self._claimed_at = began
         if self._renewer is None:
-            self._renewer = Thread(target=self._keep_renewing, daemon=True)
+            self._closed = Event()
+            self._renewer = Thread(target=self._keep_renewing, args=(self._closed,), daemon=True)
             self._renewer.start()
 
     def renew(self) -> None:
@@ -51,12 +52,18 @@ class Lease:
         self._release(even_for_the_whole_run=True)
 
     def close(self) -> None:
-        if self._renewer:
-            self._closed.set()
-            self._renewer.join()
+        """Give the Lease back. A second call sends nothing, because the API may have been switched off since."""
+        if renewer := self._renewer:
+            self.abandon()
+            renewer.join()
             # If the API is away, the Lease expires by itself.
             with suppress(TalosError):
                 self._release(even_for_the_whole_run=False)
+
+    def abandon(self) -> None:
+        """Stop renewing the Lease without giving it back, for a job that has destroyed the API which held it."""
+        self._closed.set()
+        self._renewer = None
 
     def _claim(self, whole_run: bool) -> None:
         def claimed(current: Document | None) -> Document:
@@ -99,8 +106,8 @@ class Lease:
             remedy = f"Let it finish. If it has died, its Lease expires in {remaining:.0f} s."
             raise Refusal(Problem(f"Lease {NAMESPACE}/{NAME}", cause, remedy))
 
-    def _keep_renewing(self) -> None:
-        while not self._closed.wait(self._duration / 3):
+    def _keep_renewing(self, closed: Event) -> None:
+        while not closed.wait(self._duration / 3):
             # A lost Lease shows at the next write, which claims it again.
             with suppress(TalosError):
                 self._claim(whole_run=False)

@@ -233,8 +233,12 @@ def _switch_off(session: Session, nodes: Sequence[Node]) -> None:
         with suppress(Unreachable):
             session.talos.call(node.address, "shutdown", "--force", "--wait=false")
 
-    def still_on() -> Iterator[str]:
-        return (node.name for node, found in contact_all(session, nodes).items() if found.is_on)
+    running = list(nodes)
+
+    def still_on() -> list[str]:
+        # A machine that is off drops packets, so dialling it again would add a whole timeout to each round.
+        running[:] = [node for node, found in contact_all(session, running).items() if found.is_on]
+        return [node.name for node in running]
 
     in_parallel(send, nodes)
     session.wait("the machines to go off", still_on, left=LEFT)

@@ -68,6 +68,8 @@ def destroy(session: Session, nodes: Sequence[Node]) -> dict[Node, Doomed]:
         for is_controlplane in (False, True):
             group = {node: each for node, each in doomed.items() if node.is_controlplane == is_controlplane}
             _wipe(session, group, marker)
+    if has_api:
+        session.lease.abandon()
     for node, each in doomed.items():
         if each.lost:
             session.say(f"{node.name}: lost with the wipe: {'; '.join(loss.subject for loss in each.lost)}.")
