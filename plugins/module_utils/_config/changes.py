@@ -76,6 +76,27 @@ def describe(difference: Difference, patches: Sequence[Patch], talos: Minor) -> 
         if removed or added:
             before, after = removed or ABSENT, added or ABSENT
     origins = origins_of(path, patches, after)
+    shown_before, shown_after = _masked(difference, before, after, patches)
+    return Change(
+        path=paths.show(path),
+        before=shown_before,
+        after=shown_after,
+        impact=impact_of(difference, talos),
+        can_cut_off=can_cut_off(difference),
+        origins=()
+        if after is ABSENT and isinstance(difference.after, list)
+        else tuple(origins or ([] if after is ABSENT else [BASE])),
+    )
+
+
+def masked_values(difference: Difference, patches: Sequence[Patch]) -> tuple[str | None, str | None]:
+    """Return the whole old and new value as YAML with secrets masked, or None for a side that lacks the value."""
+    return _masked(difference, difference.before, difference.after, patches)
+
+
+def _masked(difference: Difference, before: Any, after: Any, patches: Sequence[Patch]) -> tuple[str | None, str | None]:
+    """`before` and `after` are the parts of the difference's values that are to be shown."""
+    path = difference.path
     is_secret = sets_secret(replace(difference, after=after), patches)
     # What has left an encrypted file, or is overridden, no longer shows where it came from.
     encrypted = [patch for patch in patches if patch.origin.is_encrypted]
@@ -85,15 +106,9 @@ def describe(difference: Difference, patches: Sequence[Patch], talos: Minor) -> 
         or any(touches(patch, path) for patch in encrypted)
         or (bool(encrypted) and has_left_patches(difference, patches))
     )
-    return Change(
-        path=paths.show(path),
-        before=HIDDEN if was_secret and before is not ABSENT else _shown(before, path),
-        after=HIDDEN if is_secret and after is not ABSENT else _shown(after, path),
-        impact=impact_of(difference, talos),
-        can_cut_off=can_cut_off(difference),
-        origins=()
-        if after is ABSENT and isinstance(difference.after, list)
-        else tuple(origins or ([] if after is ABSENT else [BASE])),
+    return (
+        HIDDEN if was_secret and before is not ABSENT else _shown(before, path),
+        HIDDEN if is_secret and after is not ABSENT else _shown(after, path),
     )
 
 

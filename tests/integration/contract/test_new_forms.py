@@ -88,6 +88,7 @@ PATCHES = {
         - {op: remove, path: /machine/features/hostDNS/forwardKubeDNSToHost}
     """,
     "a CNI by its URL": "cluster: {network: {cni: {name: custom, urls: [https://cni.example/a.yaml]}}}",
+    "no trailing slash": "cluster: {discovery: {registries: {service: {endpoint: 'http://discovery.example:3000'}}}}",
     "a second key": f"cluster: {{aescbcEncryptionSecret: {OTHER_KEY}}}",
 }
 

@@ -47,6 +47,24 @@ class SecretPaths:
             self._add(each for each in marked if isinstance(each, FormerSecret))
         return marked
 
+    def mark_moved(self, differences: Sequence[Difference], by_place: Sequence[Difference]) -> list[Difference]:
+        """Mark the former secrets among the differences in meaning of a contract move.
+
+        The record has the paths of the layout that the node runs, which are those of `by_place`. The differences in
+        meaning have the newest layout's paths, so a secret is recognised there by its value.
+        """
+        secret = [each.before for each in by_place if each.before is not ABSENT and self._is_stored(each)]
+        secrets = {value for _, value in named_values(secret)}
+        marked: list[Difference] = []
+        for difference in differences:
+            values = [value for _, value in named_values(difference.before)]
+            # The translation splits some values, and makes others part of an expression.
+            if any(value in each or each in value for value in values for each in secrets):
+                marked.append(FormerSecret(**vars(difference)))
+            else:
+                marked.append(difference)
+        return marked
+
     def note(self) -> None:
         """For `store_secret_paths`. A first list must cover every node, or it would vouch for those that it lacks."""
         is_news = not self._unseen if self._stored is None else not self._found <= self._stored
@@ -61,8 +79,11 @@ class SecretPaths:
             # A plain patch may have taken over the path of an encrypted one.
             is_uncommon = any(not is_common(value) for _, value in named_values(difference.before))
             return is_uncommon or has_left_patches(difference, rendered.patches)
+        return self._is_stored(difference)
+
+    def _is_stored(self, difference: Difference) -> bool:
         path = paths.show(difference.path)
-        return any(path.startswith(stored) or stored.startswith(path) for stored in self._stored)
+        return any(path.startswith(stored) or stored.startswith(path) for stored in self._stored or ())
 
     def _add(self, differences: Iterable[Difference]) -> None:
         # The name of a document or a list item may itself be secret.

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..._base.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
 from ..._base.yaml_text import Document, dig, merged, nest
+from ..._inventory.cluster import url_host
 from ..._talos.forms import CONTROLPLANE_KINDS, DELETE
 from ..._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig, document_id
 from ..patches.patch import Patch
@@ -67,6 +69,9 @@ def meaning(config: MachineConfig) -> Documents:
     }
     if authorizers := [identity for identity in documents if identity.startswith("KubeAuthorizerConfig/")]:
         documents["KubeAuthorizerConfig"] = {"order": authorizers}
+    for identity, document in documents.items():
+        if document.get("kind") == "DiscoveryServiceConfig" and "endpoint" in document:
+            documents[identity] = {**document, "endpoint": _discovery_address(str(document["endpoint"]))}
     if "KubeAPIServerConfig" in documents:
         documents["KubeAPIServerConfig"]["trustsHostCAs"] = "KubeAPIServerConfig" in config.documents
     if dig(documents, "KubeProxyConfig", "enabled"):
@@ -82,8 +87,26 @@ def in_both_layouts(patches: Sequence[Patch]) -> list[Patch]:
         if patch.target == MAIN and not patch.is_json_patch:
             with suppress(Unclear):
                 rewriting = translate(patch.data, Crossing(FIRST_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT))
-                found += [Patch.from_data(patch.origin, document) for document in rewriting.documents]
+                for document in rewriting.documents:
+                    found.append(replace(Patch.from_data(patch.origin, document), secrets=patch.secrets))
     return found
+
+
+def _discovery_address(endpoint: str) -> str:
+    """Return what Talos uses of a discovery endpoint: the host, the port, and whether to use TLS.
+
+    talosctl merges a URL field by field, so a patch without a path keeps the trailing slash of the generated endpoint.
+    """
+    try:
+        url = urlsplit(endpoint)
+        port = url.port
+    except ValueError:
+        return endpoint
+    if not url.hostname:
+        return endpoint
+    if url.scheme == "http":
+        return f"http://{url_host(url.hostname)}:{port or 80}"
+    return f"https://{url_host(url.hostname)}:{port or 443}"
 
 
 def _spelt_out(config: MachineConfig) -> MachineConfig:

@@ -1,16 +1,20 @@
 """Whether a config in another contract's layout makes a node do the same as the one that it runs."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._base.errors import Problem, name_some
+from ..._base.errors import Problem
 from ..._base.versions import Minor
 from ..._base.yaml_text import dig
 from ..._talos.machine_config import MachineConfig
 from .. import paths
+from ..changes import masked_values
 from ..compare import ABSENT, Difference, compare_documents
 from ..impact import concerns
-from .meaning import meaning
+from ..patches.origins import with_sources
+from ..patches.patch import Patch
+from .meaning import in_both_layouts, meaning
 
 # What no patch can keep as it was, and what follows from each.
 UNAVOIDABLE = {
@@ -47,20 +51,28 @@ def consequence(difference: Difference, running: MachineConfig) -> str | None:
 
 
 def move_problems(
-    differences: Sequence[Difference], running: MachineConfig, source: Minor, target: Minor
+    differences: Sequence[Difference], running: MachineConfig, patches: Sequence[Patch], source: Minor, target: Minor
 ) -> Iterator[Problem]:
-    """They name no value, since a setting in an unknown place may be a secret."""
-    by_sources: dict[tuple[str, ...], list[str]] = {}
-    for difference in differences:
-        if not consequence(difference, running):
-            by_sources.setdefault(difference.sources, []).append(paths.show(difference.path))
-    for sources, places in by_sources.items():
-        cause = f"under contract {target} it would not be what the node runs, and a move changes no setting"
-        remedy = (
-            f"Take the change back until after the move, or mend the patches for {target}. "
-            f"If the move has not begun, you can roll it out under contract {min(source, target)} first."
-        )
-        yield Problem(": ".join([*sources, name_some(places)]), cause, remedy)
+    """Yield a problem for each setting that the move would change, with both values masked as they are in a plan."""
+    patches = in_both_layouts(patches)
+    remedy = (
+        f"Take the change back until after the move, or fix the patches for {target}. "
+        f"If the move has not begun, you can roll it out under contract {min(source, target)} first."
+    )
+    for difference in with_sources(differences, patches):
+        if consequence(difference, running):
+            continue
+        before, after = map(_in_a_sentence, masked_values(difference, patches))
+        cause = f"the node runs {before} and would get {after} under contract {target}, but a move changes no setting"
+        yield Problem(": ".join([*difference.sources, paths.show(difference.path)]), cause, remedy)
+
+
+def _in_a_sentence(value: str | None) -> str:
+    if value is None:
+        return "no value"
+    if "\n" in value:
+        return f"this:\n{textwrap.indent(value, '    ')}\n "
+    return f"`{value}`"
 
 
 def _mounts_user_volume(mount: Any, config: MachineConfig) -> bool:

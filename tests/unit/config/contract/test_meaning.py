@@ -1,17 +1,22 @@
 """The new forms are written out here, so that the comparison is not checked against its own translation."""
 
 from base64 import b64encode
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.secret_paths import SecretPaths
 from ansible_collections.bronze.talos.plugins.module_utils._config import paths
+from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._config.contract.proof import (
     consequence,
     effective_differences,
     move_problems,
 )
+from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, Patch
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 
 CERTIFICATE, KEY, SIGNER = (b64encode(text).decode() for text in (b"certificate", b"key", b"signer"))
@@ -77,6 +82,11 @@ def unexplained(old, new):
     return [paths.show(each.path) for each in found if not consequence(each, running)]
 
 
+def refusals(old, new, patches=()):
+    running = MachineConfig(old)
+    return move_problems(effective_differences(running, config(new)), running, patches, Minor(1, 11), Minor(1, 14))
+
+
 def test_the_same_settings_in_both_layouts_differ_only_by_what_the_layout_brings():
     found = effective_differences(MachineConfig(OLD), config(NEW))
     assert [paths.show(each.path) for each in found] == ["KubeAPIServerConfig.trustsHostCAs"]
@@ -104,11 +114,67 @@ def test_the_same_settings_in_both_layouts_differ_only_by_what_the_layout_brings
         (RBAC, RBAC + "- {kind: SecurityProfileConfig, workloadIsolation: true}\n", "SecurityProfileConfig"),
     ],
 )
-def test_any_other_difference_is_refused_by_its_path_and_without_its_value(written, instead, named):
-    changed, running = NEW.replace(written, instead), MachineConfig(OLD)
+def test_any_other_difference_is_refused_by_its_path_and_without_its_secrets(written, instead, named):
+    changed = NEW.replace(written, instead)
     assert unexplained(OLD, changed) == [named]
-    (problem,) = move_problems(effective_differences(running, config(changed)), running, Minor(1, 11), Minor(1, 14))
-    assert (problem.subject, "marker" in str(problem)) == (named, False)
+    (problem,) = refusals(OLD, changed)
+    assert problem.subject == named
+    assert "marker" not in str(problem)
+    assert "signer" not in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("written", "instead", "values"),
+    [
+        ("hostname: cp1", "hostname: cp2", "runs `cp1` and would get `cp2` under"),
+        ("NoSchedule}", "NoSchedule}\n  registerWithFQDN: true", "runs no value and would get `true` under"),
+        ("privateKey: signer", "privateKey: other", "runs `<redacted>` and would get `<redacted>` under"),
+        (
+            NODE + RBAC,
+            RBAC + NODE,
+            "get this:\n    - KubeAuthorizerConfig/rbac\n    - KubeAuthorizerConfig/node\n",
+        ),
+    ],
+)
+def test_a_refusal_shows_both_values(written, instead, values):
+    (problem,) = refusals(OLD, NEW.replace(written, instead))
+    assert values in problem.cause
+
+
+def test_a_value_from_vault_is_masked_although_its_patch_has_the_old_layout():
+    patch = Patch.from_data(Origin("host", "name.yaml.j2"), {"machine": {"network": {"hostname": "cp2"}}})
+    (problem,) = refusals(OLD, NEW.replace("cp1", "cp2"), [replace(patch, secrets=frozenset({"cp2"}))])
+    assert "runs `<redacted>` and would get `<redacted>`" in problem.cause
+
+
+def test_a_value_whose_encrypted_patch_is_gone_is_masked_although_the_record_has_its_old_path():
+    running, wanted = MachineConfig(OLD), config(NEW.replace("cp1", "cp2").replace("/dev/sda", "/dev/sdb"))
+    record = SimpleNamespace(secret_paths='["machine.install.disk"]', nodes={})
+    marked = SecretPaths(None, record).mark_moved(effective_differences(running, wanted), compare(running, wanted))
+    shown = " ".join(map(str, move_problems(marked, running, [], Minor(1, 11), Minor(1, 14))))
+    assert "/dev/sda" not in shown
+    assert "/dev/sdb" in shown
+    assert "`cp1`" in shown
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("https://discovery.example", "https://discovery.example/", True),
+        ("http://192.0.2.5:3000", "http://192.0.2.5:3000/", True),
+        ("https://discovery.example:443/any", "https://discovery.example/", True),
+        ("https://discovery.example", "https://other.example/", False),
+        ("https://discovery.example", "https://discovery.example:3000/", False),
+        ("https://discovery.example:3000", "http://discovery.example:3000/", False),
+    ],
+)
+def test_only_the_host_the_port_and_tls_of_a_discovery_endpoint_count(old, new, is_same):
+    registries = f'{{kubernetes: {{disabled: true}}, service: {{endpoint: "{old}"}}}}'
+    found = unexplained(
+        f"{OLD}  discovery: {{enabled: true, registries: {registries}}}",
+        f'{NEW}- {{kind: DiscoveryServiceConfig, name: default, endpoint: "{new}"}}',
+    )
+    assert found == ([] if is_same else ["DiscoveryServiceConfig/default.endpoint"])
 
 
 def test_what_an_old_config_implies_and_a_new_one_cannot_say_is_a_difference():
