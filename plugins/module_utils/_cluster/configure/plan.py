@@ -13,7 +13,6 @@ from ..._config import hazards, impact
 from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare, compare_with_live, reencoded
-from ..._config.contract.meaning import in_both_layouts
 from ..._config.contract.proof import effective_differences, move_problems
 from ..._config.image_change import extension_changes
 from ..._config.image_choice import adopted_image_problems
@@ -185,6 +184,8 @@ def plan_nodes(
                 plan = _plan_node(session, state, node, rendered)
                 plans[node] = _as_move(session, plan, move) if move else plan
                 marked = secret_paths.mark(node, rendered, plans[node].differences, is_new=plan.machine.is_new)
+                if plans[node].move:
+                    marked = secret_paths.mark_moved(marked, plan.differences)
                 plans[node] = replace(plans[node], differences=marked)
     problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
     problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
@@ -260,8 +261,8 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
         cause = f"contract {contract} is newer than the Talos {machine.version} that the node runs"
         yield Problem("talos_config_contract", cause, "Upgrade Talos first, under the contract that the cluster has.")
     if plan.move:
-        differences = with_sources(plan.differences, in_both_layouts(plan.rendered.patches))
-        yield from move_problems(differences, machine.config, plan.move.source, plan.move.target)
+        patches = plan.rendered.patches
+        yield from move_problems(plan.differences, machine.config, patches, plan.move.source, plan.move.target)
     else:
         differences = with_sources(plan.differences, plan.rendered.patches)
         yield from hazards.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
