@@ -22,6 +22,8 @@ MACHINE_FAULTS = {
     "lose-bootstrap-reply": "its next bootstrap is accepted, and the reply is lost",
     "closed-at-bootstrap": "it goes into a reboot just as its next bootstrap is dialled",
     "late-api": "after a bootstrap, the Kubernetes API comes up VALUE seconds late (15)",
+    "late-kubelet": "its Node keeps its old status for VALUE seconds after its kubelet or the API starts or stops (30)",
+    "etcd-learner": "once it has joined etcd, it is not promoted from learner",
     "etcd-gave-up": "it has waited 30 minutes for a bootstrap, so its etcd service has failed",
     "etcd-unhealthy": "its etcd member stops answering",
     "etcd-alarm": "its etcd member raises the NOSPACE alarm",
@@ -50,5 +52,6 @@ MACHINE_FAULTS = {
 TIMED_FAULTS = {
     **dict.fromkeys(("slow-pull", "slow-reboot", "slow-install", "slow-mount", "slow-ready", "slow-etcd"), 20),
     "late-api": 15,
+    "late-kubelet": 30,
     "clock-ahead": 90,
 }

@@ -13,7 +13,8 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     cluster.host_changed(host)                     # after any change to a Host attribute; returns at once
     await cluster.snapshot()                       # bytes: the etcd database and its SHA-256
     cluster.database_file()                        # bytes: etcd's member/snap/db, which has no checksum
-    cluster.folders.on(host)                       # Longhorn's files on a machine, which outlast stop()
+    cluster.folders.on(host)                       # Longhorn's and the kubelet's files, which outlast stop()
+    cluster.containers(host)                       # [(pod, container status), ...] for what this boot has started
     await cluster.drain(host)                      # a legacy upgrade's own drain; uncordons after the next boot
     await cluster.before_power_off(host, for_good) # while host.up is still true; for_good: it stays off
     await cluster.add_volume(name, hosts)          # hosts: inventory names, or Host objects
@@ -77,6 +78,14 @@ class Host(Protocol):
         """Differs after every boot."""
 
     @property
+    def kubelet_started(self) -> float:
+        """Differs after every start of its kubelet."""
+
+    @property
+    def kubelet_issuer(self) -> str:
+        """The CA of its kubelet's client certificate."""
+
+    @property
     def talos_version(self) -> str:
         """The running version, as `v1.12.6`."""
 
@@ -103,3 +112,6 @@ class Host(Protocol):
     @property
     def faults(self) -> Collection[str]:
         """The faults in force."""
+
+    def seconds_of(self, fault: str) -> float:
+        """The value of a fault that takes a number of seconds."""

@@ -98,7 +98,7 @@ class KubernetesCluster:
         write_private(self._directory / "kubeconfig", servers.kubeconfig("admin"))
         runtime = Runtime(api, self._hosts, self._harm)
         self._cleanup.push_async_callback(runtime.close)
-        kubelets = Kubelets(runtime, servers)
+        kubelets = Kubelets(runtime, servers, self.folders)
         Operator(runtime)
         for_real = runtime, servers.home, self.address, self._directory / "kubeconfig", self._cleanup
         gitops: Mapping[str, ArgoCD | Flux | RealController] = {
@@ -155,6 +155,9 @@ class KubernetesCluster:
         if self._running:
             with suppress(ApiError):
                 await drain.report_workloads_left(self._running.runtime, host, for_good)
+
+    def containers(self, host: Host) -> list[tuple[Object, Object]]:
+        return self._running.kubelets.containers(host) if self._running else []
 
     def manifests(self, host: Host) -> dict[str, list[Object]]:
         return manifests.render(host)

@@ -213,6 +213,10 @@ class Machine:
         return self.booted and self.in_cluster
 
     @property
+    def kubelet_started(self) -> float:
+        return self.boot.kubelet_started
+
+    @property
     def kubelet_is_healthy(self) -> bool:
         return "kubelet-down" not in self.faults and not self.boot.kubelet_is_broken
 

@@ -1,7 +1,6 @@
 """Every machine's kubelet: one reconciliation per Node, run whenever the Node, its pods or its machine change."""
 
 import asyncio
-import base64
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -9,9 +8,11 @@ from lab.kube.api import ApiError
 from lab.kube.config import Config
 from lab.kube.kubelet import node as nodes
 from lab.kube.kubelet import pod as pods
+from lab.kube.kubelet.lag import Lag
 from lab.kube.kubelet.network import Network
+from lab.kube.kubelet.serving import ServingCertificates
+from lab.kube.longhorn.folders import Folders
 from lab.kube.objects import Object, annotations_of, dig, is_finished, is_ready, is_terminating, name_of, new, now
-from lab.kube.pki import signing_request
 from lab.kube.runtime import Runtime, node_name
 from lab.kube.servers import Servers
 from lab.seam import Host
@@ -21,15 +22,17 @@ _HEARTBEAT = 1.0
 
 
 class Kubelets:
-    def __init__(self, runtime: Runtime, servers: Servers) -> None:
+    def __init__(self, runtime: Runtime, servers: Servers, folders: Folders) -> None:
         self.drained_in_boot: dict[str, str] = {}
         self._runtime = runtime
-        self._servers = servers
+        self._serving = ServingCertificates(runtime, servers, folders)
+        self._lag = Lag()
         self._network = Network(runtime)
         self._static_pods = pods.StaticPods()
         self._runs: dict[str, pods.Run] = {}
         self._node_of_host: dict[str, str] = {}
-        self._requested: set[tuple[str, str, str]] = set()
+        # By Node: the start of the kubelet that has last posted its status.
+        self._reporters: dict[str, tuple[str, float]] = {}
         self._first_authority, self._beats = servers.authority.pem.decode(), False
         self._queue = runtime.queue(self._reconcile, workers=8)
         runtime.nodes.listeners.append(self._node_changed)
@@ -37,6 +40,8 @@ class Kubelets:
         runtime.daemon_sets.listeners.append(self._daemon_set_changed)
 
     def host_changed(self, host: Host) -> None:
+        self._lag.host_changed(host)
+        self._serving.host_changed(host)
         if former := self._node_of_host.get(host.name):
             self._queue.add(former)
         if host.up:
@@ -45,6 +50,15 @@ class Kubelets:
             if not self._beats and Config(host.documents).secrets.kubernetes.accepted != (self._first_authority,):
                 self._beats = True
                 self._runtime.spawn(self._renew_leases())
+
+    def containers(self, host: Host) -> list[tuple[Object, Object]]:
+        """Return each pod that was started in this boot of the machine, with the status of each of its containers."""
+        found = []
+        for pod in self._runtime.pods.under(node_name(host)):
+            run = self._runs.get(pod["metadata"]["uid"])
+            if run and run.boot_id == host.boot_id:
+                found += [(pod, each) for each in pods.status(pod, host, run)["containerStatuses"]]
+        return found
 
     async def _renew_leases(self) -> None:
         """Only once there is a second CA, when a heartbeat tells who still gets in. Other labs are spared the load."""
@@ -80,12 +94,15 @@ class Kubelets:
             await cache.filled.wait()
         host = runtime.running_host(name)
         node = runtime.nodes.get(name)
-        if host:
+        machine = host or next((each for each in runtime.hosts if node_name(each) == name), None)
+        if machine and (seconds := self._lag.of_node(machine)):
+            self._queue.add_later(name, seconds)
+        elif host:
             node = node or await runtime.nodes.create(nodes.registration(host))
             await self._run_pods(host, name)
             await self._report(name, host)
             await self._mirror_static_pods(host, node)
-            await self._request_serving_certificate(host)
+            await self._serving.request(host)
         elif node:
             await self._report(name, None)
             for pod in filter(is_ready, runtime.pods.under(name)):
@@ -101,6 +118,8 @@ class Kubelets:
         status = nodes.status(node, host, bool(host and self._network.is_up(host)))
         if _without_heartbeats(status) != _without_heartbeats(node["status"]):
             node = await cache.set_status(node, status)
+        if host:
+            node = await self._post_first_heartbeat(node, host)
 
         changes = nodes.talos_changes(node, host) if host else {"metadata": {}, "spec": {}}
         cordoned = bool(node["spec"].get("unschedulable"))
@@ -112,12 +131,30 @@ class Kubelets:
         if _alters(node, changes):
             await cache.patch(node, changes)
 
+    async def _post_first_heartbeat(self, node: Object, host: Host) -> Object:
+        """A kubelet that has just started posts its status even if nothing else in it has changed."""
+        name, start = name_of(node), (host.boot_id, host.kubelet_started)
+        if self._reporters.get(name) == start:
+            return node
+        (ready,) = node["status"]["conditions"]
+        if ready.get("lastHeartbeatTime") == (moment := now()):
+            # The time has whole seconds, and no real kubelet restarts within one.
+            self._queue.add_later(name, _HEARTBEAT)
+            return node
+        status = {**node["status"], "conditions": [{**ready, "lastHeartbeatTime": moment}]}
+        node = await self._runtime.nodes.set_status(node, status)
+        self._reporters[name] = start
+        return node
+
     async def _run_pods(self, host: Host, name: str) -> None:
         cache = self._runtime.pods
         live = [pod for pod in cache.under(name) if not is_terminating(pod) and not is_finished(pod)]
         for pod in sorted(live, key=_start_order):
             await self._start(host, pod)
         self._network.observe(host, live)
+        if seconds := self._lag.of_pods(host):
+            self._queue.add_later(name, seconds)
+            return
         for pod in cache.under(name):
             if is_terminating(pod):
                 if pod["metadata"].get("deletionGracePeriodSeconds"):
@@ -155,25 +192,6 @@ class Kubelets:
                 await cache.create(wanted)
             elif pods.mirror_identity(live) != pods.mirror_identity(wanted):
                 await cache.delete(live)
-
-    async def _request_serving_certificate(self, host: Host) -> None:
-        name = node_name(host)
-        attempt = name, host.address, host.boot_id
-        if attempt in self._requested or not Config(host.documents).rotates_serving_certificate:
-            return
-        user = f"system:node:{name}"
-        spec = {
-            "signerName": "kubernetes.io/kubelet-serving",
-            "usages": ["digital signature", "server auth"],
-            "request": base64.b64encode(signing_request(user, "system:nodes", [name, host.address])).decode(),
-        }
-        kind = "certificates.k8s.io/v1", "CertificateSigningRequest"
-        api = self._servers.client(user, "system:nodes")
-        try:
-            await api.create(new(*kind, "", metadata={"generateName": "csr-"}, spec=spec), "kubelet")
-        finally:
-            await api.close()
-        self._requested.add(attempt)
 
 
 def _start_order(pod: Object) -> tuple[bool, bool]:

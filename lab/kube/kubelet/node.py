@@ -48,9 +48,10 @@ def registration(host: Host) -> Object:
 
 def status(node: Object, host: Host | None, has_network: bool) -> Object:
     previous = node.get("status", {})
+    heartbeat = {"lastHeartbeatTime": condition_of(previous, "Ready").get("lastHeartbeatTime")}
     if not host:
         silent = ("NodeStatusUnknown", "Kubelet stopped posting node status.")
-        return {**previous, "conditions": [condition(previous, "Ready", "Unknown", *silent)]}
+        return {**previous, "conditions": [condition(previous, "Ready", "Unknown", *silent) | heartbeat]}
     ready = ("KubeletReady", "kubelet is posting ready status")
     waiting = ("KubeletNotReady", "container runtime network not ready: cni plugin not initialized")
     capacity = {"cpu": "16", "memory": "64Gi", "pods": "110", "ephemeral-storage": "100Gi"}
@@ -62,7 +63,7 @@ def status(node: Object, host: Host | None, has_network: bool) -> Object:
             {"type": "InternalIP", "address": host.address},
             {"type": "Hostname", "address": node_name(host)},
         ],
-        "conditions": [condition(previous, "Ready", has_network, *(ready if has_network else waiting))],
+        "conditions": [condition(previous, "Ready", has_network, *(ready if has_network else waiting)) | heartbeat],
         "nodeInfo": {
             **previous.get("nodeInfo", {}),
             "bootID": host.boot_id,

@@ -1,4 +1,4 @@
-"""What Longhorn writes to the machines' disks. It stays there when etcd is replaced."""
+"""What Longhorn and the kubelets write to the machines' disks. It stays there when etcd is replaced."""
 
 import posixpath
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The containers of Talos's own services. Of those, the lab has only apid."""
+"""The pods' containers, and those of Talos's own services, of which the lab has only apid."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from lab.talos.call import OPERATOR, READER, Call, Reply, rpc
 from lab.talos.machine import Boot, Machine
 
 NAMESPACE = "system"
+PODS_NAMESPACE = "k8s.io"
 APID = "apid"
 FIRST_PID = 2000
 APID_EXITED = {"service": APID, "action": "WAITING", "message": "Runner exited without error, going to restart it"}
@@ -20,11 +21,26 @@ START_SECONDS = 0.5
 
 @rpc("Containers", READER)
 async def containers(call: Call) -> Reply:
+    if call.request.namespace == PODS_NAMESPACE:
+        return {"containers": _pod_containers(call)}
     if call.request.namespace != NAMESPACE:
         return {}
     restarts = sum(event.fields == APID_EXITED for event in call.machine.boot.events)
     apid = {"namespace": NAMESPACE, "id": APID, "pod_id": APID, "pid": FIRST_PID + restarts, "status": "RUNNING"}
     return {"containers": [apid]}
+
+
+def _pod_containers(call: Call) -> list[Reply]:
+    """Talos lists each pod's sandbox, and its containers with the first 12 characters of their IDs."""
+    rows: dict[str, Reply] = {}
+    for pod, status in call.site.kubernetes.containers(call.machine):
+        pod_id = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+        identity = f"{pod_id}:{status['name']}:{status['containerID'].removeprefix('containerd://')[:12]}"
+        state = "CONTAINER_RUNNING" if "running" in status["state"] else "CONTAINER_EXITED"
+        common = {"namespace": PODS_NAMESPACE, "pod_id": pod_id}
+        rows[pod_id] = {**common, "id": pod_id, "image": "registry.k8s.io/pause:3.10", "status": "SANDBOX_READY"}
+        rows[identity] = {**common, "id": identity, "image": status["image"], "status": state}
+    return list(rows.values())
 
 
 @rpc("Restart", OPERATOR, write=True)

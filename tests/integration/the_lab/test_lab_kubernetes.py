@@ -42,6 +42,8 @@ class Machine:
     documents: list
     up: bool = True
     boot_id: str = "first"
+    kubelet_started: float = 0
+    kubelet_issuer: str = "first"
     talos_version: str = "v1.12.6"
     extensions: tuple = ("siderolabs/iscsi-tools", "siderolabs/util-linux-tools")
     volumes: dict = field(default_factory=lambda: {"/var/mnt/longhorn": 500 * GIB})
