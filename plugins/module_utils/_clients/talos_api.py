@@ -38,6 +38,9 @@ NOT_VALID_NOW = re.compile(r"current time ([\dTZ:+-]+) is (?:before|after) ([\dT
 # What follows these words is a config diff, which Talos does not redact.
 DIFF = re.compile(r"(?:Config )?diff:.*", re.DOTALL)
 LIST_HEADER = re.compile(r"NODE +NAME")
+SHORT_CONTAINER_ID = 12
+# A row of `talosctl containers --kubernetes`, whose ID column reads `namespace/pod:container:ID`.
+RUNNING_CONTAINER = re.compile(r" \S+/\S+:\S+:([0-9a-f]{12}) .* CONTAINER_RUNNING *$", re.MULTILINE)
 OLDER_SERVER = re.compile(r"^WARNING: .* is older than client version .*$", re.MULTILINE)
 
 
@@ -146,6 +149,10 @@ class TalosApi:
         if lines and LIST_HEADER.fullmatch(lines[0]):
             lines = [row["NAME"] for row in parse_table(output.stdout)]
         return [name for name in lines if name not in ("", ".") and not LIST_HEADER.fullmatch(name)]
+
+    def running_containers(self, address: str) -> set[str]:
+        """Return the IDs of the pods' running containers, which Talos cuts to SHORT_CONTAINER_ID characters."""
+        return set(RUNNING_CONTAINER.findall(self.call(address, "containers", "--kubernetes").stdout))
 
     def service_states(self, address: str) -> dict[str, str]:
         """Such as `Running` or `Failed`. The resource of that name lists only those that run."""

@@ -20,6 +20,7 @@
 - name: Wait for the nodes to be Ready
   bronze.talos.talos_ready:
     nodes: "{{ _talos_targets | default(omit) }}"
+    restarted: "{{ hostvars.localhost._talos_run.waves | default([]) | flatten }}"
 
 - name: Switch kube-proxy, if the inventory asks for it with consent
   bronze.talos.kube_proxy_switch:

@@ -9,13 +9,20 @@ from ..etcd.reading import member_of, read_etcd
 from ..machines.boot_state import unready_blocker
 from ..machines.observe import contact
 from ..session import Session
+from ..stale_status import stale_node_blocker, stale_pod_blocker
 
 FINISH_REMOVAL = "Run remove.yml for it, then site.yml."
 
 
 def await_return(session: Session, node: Node, name: str) -> None:
     def unready() -> str | None:
-        return node_blocker(name, session.kubernetes.get(NODE, name))
+        # The machine may have been rebooted or switched off a moment ago, which Kubernetes has yet to notice.
+        registered = session.kubernetes.get(NODE, name)
+        return (
+            node_blocker(name, registered)
+            or stale_node_blocker(session, node, registered)
+            or stale_pod_blocker(session, node, name)
+        )
 
     def half_removed() -> str | None:
         if lost := _lost_to_removal(session, node, name):

@@ -20,6 +20,8 @@ from ..._cluster.record.errands import Errand, read_errand, write_errand
 from ..._cluster.record.format import NodeEntry, Record
 from ..._cluster.record.service import POWER, names_out_of_service, read_record, set_cordon
 from ..._cluster.session import Session
+from ..._cluster.stale_status import StalePods
+from ..._cluster.system_pods import system_pod_blockers
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Contact
 from .clients import start_clients
@@ -59,14 +61,17 @@ def start_up(session: Session, nodes: Sequence[Node]) -> Startup:
         return outcome
     session.wait("the machines", lambda: _absentees(session, awaited), left=WITHOUT if asleep else "Switch them on.")
     in_parallel(lambda name: set_cordon(session.kubernetes, name, False), _cordoned_by_us(stopped))
-    names = [entry.node_name for entry in awaited.values()]
-    session.wait("the Nodes", lambda: node_blockers(session.kubernetes, names), left=LEFT)
+    names = {node: entry.node_name for node, entry in awaited.items()}
+    session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(names.values())), left=LEFT)
+    # The guards judge storage and databases by their pods.
+    session.wait("the pods' statuses", StalePods(session, names).blockers, left=LEFT)
     if asleep:
         _wake(session, asleep, list(stopped.values()))
     _return_to_service(session, stopped)
     if asleep:
         write_errand(session.records, None)
-    return Startup(outcome.changed, outcome.started, _casualties(session))
+    unready = _unready_system_pods(session, list(names.values()))
+    return Startup(outcome.changed, outcome.started, [*unready, *_casualties(session)])
 
 
 def _api_blockers(session: Session, nodes: Sequence[Node]) -> list[str]:
@@ -162,6 +167,21 @@ def _return_to_service(session: Session, stopped: Mapping[Node, NodeEntry]) -> N
             guards.restore(session, node, wait=True, sparing=entry.restore[POWER]["inherited"])
     if stopped:
         session.records.update(release)
+
+
+def _unready_system_pods(session: Session, names: Sequence[str]) -> list[str]:
+    """Wait for the CNI, kube-proxy and CoreDNS, and return what has not recovered in time."""
+
+    def look() -> list[str]:
+        try:
+            return list(system_pod_blockers(session, names))
+        except Unreadable as error:
+            return [str(error)]
+
+    try:
+        return session.wait("the system pods", look)
+    except DeadlineExpired:
+        return look()
 
 
 def _casualties(session: Session) -> list[str]:

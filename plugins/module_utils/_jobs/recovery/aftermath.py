@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from ..._base.errors import Problem, Unreadable, certain
+from ..._base.errors import DeadlineExpired, Problem, Unreadable, certain
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, SECRET, ApiError
@@ -18,6 +18,8 @@ from ..._cluster.record.format import Record, node_key
 from ..._cluster.record.identity import record_identities
 from ..._cluster.record.store import Records
 from ..._cluster.session import Session
+from ..._cluster.stale_status import StalePods, heartbeats, stale_node_blockers
+from ..._cluster.system_pods import system_pod_blockers, system_pods
 from ..._inventory.cluster import Node
 from ..._talos.bundle import Bundle
 from ..._talos.machine import Access, Contact, Machine
@@ -26,7 +28,6 @@ from .snapshot_file import Snapshot
 
 # On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.
 UNFINISHED = "bronze.talos/restoring"
-TALOS_PODS = ("kube-system", "k8s-app in (kube-proxy,flannel,kube-dns)")
 SYSTEM = "kube-system"
 # The API servers add each CA that they trust to this ConfigMap, for the aggregated APIs, and never take one out.
 AUTHORITIES = "extension-apiserver-authentication"
@@ -38,6 +39,8 @@ PUBLISHED = {
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----\n?")
 BOOTSTRAP_TOKENS = "type=bootstrap.kubernetes.io/token"
 TALOS_TOKEN_GROUP = b"system:bootstrappers:nodes"
+# Kubelets first report within a minute of the API's start. A broken worker must not hold a restore up for long.
+WORKER_TIMEOUT = 180
 LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes this restore."
 
 
@@ -118,18 +121,22 @@ def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
     observed = observe_all(session, answering)
     # Hardware may have been replaced since the snapshot, so the name in its config decides.
     machines = {node: each for node, each in observed.items() if each.node_name not in record.others_nodes(node.name)}
-    controlplanes = {node: machine.node_name for node, machine in machines.items() if node.is_controlplane}
-    for node in controlplanes:
-        await_member(session, node, machines[node], LEFT)
+    for node, machine in machines.items():
+        if node.is_controlplane:
+            await_member(session, node, machine, LEFT)
     record_identities(session, machines)
     session.before_write()
+    names = {node: machine.node_name for node, machine in machines.items() if machine.node_name}
+    controlplanes = {node: name for node, name in names.items() if node.is_controlplane}
+    earlier_heartbeats = heartbeats(session.kubernetes)
     # A moment without the API must not pass for a kubelet that cannot be restarted.
     with session.without_lease():
-        in_parallel(partial(_restart_kubelet, session), [node for node in machines if not node.is_controlplane])
-    _replace_stale_pods(session, {machine.node_name for machine in machines.values()})
-    names = [name for name in controlplanes.values() if name]
-    session.wait("the control planes' Nodes", lambda: _network_blockers(session, names), left=LEFT)
-    problems = [problem for guard in session.guards for problem in guard.after_restore()]
+        is_restarted = in_parallel(partial(_restart_kubelet, session), [n for n in machines if not n.is_controlplane])
+    _replace_stale_pods(session, set(names.values()))
+    session.wait("the control planes' Nodes", lambda: _network_blockers(session, controlplanes), left=LEFT)
+    workers = {node: name for node, name in names.items() if is_restarted.get(node)}
+    problems = _await_workers_and_pods(session, controlplanes, workers, earlier_heartbeats)
+    problems += (problem for guard in session.guards for problem in guard.after_restore())
     problems += _leftovers(session, record, contacts, machines)
     for problem in problems:
         session.warn(problem)
@@ -137,27 +144,63 @@ def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
     return problems
 
 
-def _restart_kubelet(session: Session, node: Node) -> None:
-    """Before its pods are deleted: a kubelet with a stale watch would leave them terminating."""
+def _restart_kubelet(session: Session, node: Node) -> bool:
+    """Return whether it was restarted. A kubelet with a stale watch would leave deleted pods terminating."""
     try:
         session.talos.call(node.address, "service", "kubelet", "restart", timeout=120)
     except Unreadable as error:
         session.warn(Problem("the kubelet", f"it was not restarted: {error}", "Reboot the node.", (node.name,)))
+        return False
+    return True
 
 
-def _replace_stale_pods(session: Session, node_names: set[str | None]) -> None:
+def _replace_stale_pods(session: Session, node_names: set[str]) -> None:
     """Their watches began at a revision that etcd has not reached again, so they would miss every change until then."""
-    agents = ((each.namespace, pods) for each in session.presets.agents for pods in (each.pods, each.operator_pods))
-    for namespace, selector in (TALOS_PODS, *agents):
-        for pod in session.kubernetes.find(POD, namespace, labels=selector):
-            if dig(pod, "spec", "nodeName") in node_names:
-                session.kubernetes.delete(POD, pod["metadata"]["name"], namespace)
+    for pod in system_pods(session, node_names):
+        session.kubernetes.delete(POD, pod["metadata"]["name"], pod["metadata"]["namespace"])
 
 
-def _network_blockers(session: Session, names: Sequence[str]) -> Iterator[str]:
+def _network_blockers(session: Session, controlplanes: Mapping[Node, str]) -> Iterator[str]:
+    """The control planes have booted since the snapshot, whose Nodes are Ready under the earlier boot IDs."""
+    if stale := stale_node_blockers(session, controlplanes):
+        yield from stale
+        return
+    names = list(controlplanes.values())
     yield from node_blockers(session.kubernetes, names, need_ready=session.network.comes_with_the_cluster)
     if agent := session.network.agent:
         yield from agent_blockers(session.kubernetes, agent, names)
+
+
+def _await_workers_and_pods(
+    session: Session,
+    controlplanes: Mapping[Node, str],
+    workers: Mapping[Node, str],
+    earlier_heartbeats: Mapping[str, str | None],
+) -> list[Problem]:
+    """Return what has not recovered in time, which does not undo the restore.
+
+    A worker may still be in the boot that the snapshot knows, so only a new heartbeat shows that its status is current.
+    """
+    names = {**controlplanes, **workers}
+    stale_pods = StalePods(session, names)
+
+    def blockers() -> list[str]:
+        latest = heartbeats(session.kubernetes)
+        if silent := [node for node, name in workers.items() if latest.get(name) == earlier_heartbeats.get(name)]:
+            return [f"the kubelet of {node.name} has not reported since the restore" for node in silent]
+        if stale := stale_pods.blockers():
+            return stale
+        if not session.network.comes_with_the_cluster:
+            return []
+        unready = list(node_blockers(session.kubernetes, list(workers.values())))
+        return unready or list(system_pod_blockers(session, names.values()))
+
+    try:
+        timeout = min(WORKER_TIMEOUT, session.settings.wait_timeout)
+        session.wait("the kubelets and the system pods", blockers, timeout=timeout)
+    except DeadlineExpired as error:
+        return [Problem(f"cluster {session.cluster.name}", str(error), "See status.yml.")]
+    return []
 
 
 def _leftovers(

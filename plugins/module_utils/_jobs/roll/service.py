@@ -17,6 +17,7 @@ from ..._cluster.readiness import ready_agents
 from ..._cluster.record.service import node_name, read_record
 from ..._cluster.record.turns import Purpose, Turn
 from ..._cluster.session import Session
+from ..._cluster.stale_status import stale_pod_blocker
 from ..._contracts.guard import Absence, Outage
 from ..._inventory.cluster import Node
 from .turns import (
@@ -110,9 +111,7 @@ def bring_back(session: Session, node: Node) -> bool:
     session.before_write()
     name = node_name(session.records, node)
     # Not the wait of `uncordon`, which says that the node stays cordoned: a turn that fails here uncordons it.
-    session.wait(
-        f"{node.name} to be Ready", lambda: node_blocker(name, session.kubernetes.get(NODE, name)), left=LEFT_FOR_RERUN
-    )
+    session.wait(f"{node.name} to be Ready", lambda: _node_blocker(session, name, turn), left=LEFT_FOR_RERUN)
     uncordoned = "cordon" not in turn.inherited and uncordon(session, node, wait=False)
     session.wait(f"{node.name} to be healthy", lambda: _blockers(session, node, name, turn), left=LEFT_FOR_RERUN)
     restored = guards.restore(session, node, wait=True, sparing=turn.inherited)
@@ -161,13 +160,22 @@ def abandoning_on_failure(session: Session, node: Node) -> Iterator[None]:
         raise
 
 
-def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[str]:
+def _node_blocker(session: Session, name: str, turn: Turn) -> str | None:
     """A quick reboot can pass before Kubernetes misses the node, so Ready alone may still be the old boot's."""
     registered = session.kubernetes.get(NODE, name)
     if blocker := node_blocker(name, registered):
+        return blocker
+    if turn.new_boot and dig(registered, "status", "nodeInfo", "bootID") != turn.new_boot:
+        return "its kubelet has not reported since the reboot"
+    return None
+
+
+def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[str]:
+    blocker = _node_blocker(session, name, turn)
+    if turn.new_boot and not blocker:
+        blocker = stale_pod_blocker(session, node, name)
+    if blocker:
         yield blocker
-    elif turn.new_boot and dig(registered, "status", "nodeInfo", "bootID") != turn.new_boot:
-        yield "its kubelet has not reported since the reboot"
     elif (session.network.agent or turn.old_agent) and agent_container(session, name) in (
         "",
         turn.old_agent,
