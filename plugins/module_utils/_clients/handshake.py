@@ -5,6 +5,7 @@ import socket
 import ssl
 from base64 import b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -17,7 +18,7 @@ from .._base.certificates import ClientIdentity
 from .._base.errors import ClockSkew, Unreachable, Unreadable
 from .kubernetes import tls_context
 from .program import Program
-from .talos_api import TalosApi
+from .talos_api import HungUp, TalosApi
 
 TALOS_PORT = 50000
 TIMEOUT = 10
@@ -26,6 +27,8 @@ ETCD_PORT = 2379
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
 # The server's own word that it has turned a certificate down.
 GO_ALERT = "remote error: tls:"
+# How often a certificate is tried on a node that hangs up before its alert can be read.
+ATTEMPTS = 5
 ALERTS = ("UNKNOWN_CA", "BAD_CERTIFICATE", "CERTIFICATE_REQUIRED", "DECRYPT_ERROR")
 
 
@@ -78,6 +81,14 @@ def greet(address: str, timeout: float = TIMEOUT) -> Listener:
 
 def talos_admits(talosctl: Program, address: str, identity: ClientIdentity) -> bool:
     """Like the others of its kind, it raises Unreadable if that cannot be told."""
+    # A closed connection is no proof of a refusal, since a node that restarts its API closes connections too.
+    for _ in range(ATTEMPTS - 1):
+        with suppress(HungUp):
+            return _try_certificate(talosctl, address, identity)
+    return _try_certificate(talosctl, address, identity)
+
+
+def _try_certificate(talosctl: Program, address: str, identity: ClientIdentity) -> bool:
     try:
         return bool(TalosApi(talosctl, identity, None).get(address, "version", timeout=2 * TIMEOUT))
     except Unreachable as error:

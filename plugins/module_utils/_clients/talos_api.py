@@ -34,6 +34,9 @@ READS = (
 )
 NO_ANSWER = ("Unavailable", "DeadlineExceeded", "Canceled")
 NO_CONNECTION = ("Error while dialing", "authentication handshake failed")
+# With TLS 1.3 a server judges the client's certificate after the client has begun to send. If it refuses it, talosctl
+# may find the connection closed before it has read the alert that says why.
+HUNG_UP = ("broken pipe", "connection reset by peer")
 NOT_VALID_NOW = re.compile(r"current time ([\dTZ:+-]+) is (?:before|after) ([\dTZ:+-]+)")
 # What follows these words is a config diff, which Talos does not redact.
 DIFF = re.compile(r"(?:Config )?diff:.*", re.DOTALL)
@@ -50,6 +53,10 @@ class RpcError(Unreadable):
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class HungUp(Unreachable):
+    """The node closed the connection without a reason. It may have refused the client certificate, or be restarting."""
 
 
 @dataclass(frozen=True)
@@ -224,6 +231,9 @@ def _failure(arguments: Sequence[str | Piped], address: str, stderr: str) -> Tal
     operation = " ".join(word for word in arguments[:2] if isinstance(word, str) and not word.startswith("-"))
     message = f"talosctl {operation} failed on {address}: {' '.join(cause.split())}"
     code = codes[-1] if codes else "Unknown"
+    # With any other code, the words are the node's own, about a connection of its own.
+    if any(words in stderr for words in HUNG_UP) and (not codes or code in NO_ANSWER) and not _never_left(stderr):
+        return HungUp(f"{message}. The node is restarting its API, or does not accept this client certificate")
     if code not in NO_ANSWER:
         return RpcError(message, code)
     if times := NOT_VALID_NOW.search(stderr):
@@ -231,4 +241,8 @@ def _failure(arguments: Sequence[str | Piped], address: str, stderr: str) -> Tal
         return ClockSkew(address, (limit - now).total_seconds())
     if "tls: expired certificate" in stderr:
         return NothingArrived(f"{message}. Either the clocks differ by over an hour, or the credentials have expired")
-    return (NothingArrived if any(words in stderr for words in NO_CONNECTION) else Unreachable)(message)
+    return (NothingArrived if _never_left(stderr) else Unreachable)(message)
+
+
+def _never_left(stderr: str) -> bool:
+    return any(words in stderr for words in NO_CONNECTION)
