@@ -150,7 +150,7 @@ class Ring:
         if not self.has_quorum:
             return None
         if learner := next((member for member in self.members if member.learner and member.responds), None):
-            return learner.machine
+            return None if "etcd-learner" in learner.machine.faults else learner.machine
         has_room = all(member.responds for member in self.members)
         for machine in machines:
             has_stopped = machine.boot.left_etcd or machine.boot.etcd_gave_up

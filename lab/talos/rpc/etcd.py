@@ -39,6 +39,12 @@ def _local(call: Call, what: str) -> Member:
     return member
 
 
+def _require_voter(member: Member) -> None:
+    """A learner serves only its status and snapshots."""
+    if member.learner:
+        raise EtcdError("etcdserver: rpc not supported for learner")
+
+
 def _any_member(call: Call, what: str) -> Member:
     """For most changes Talos dials every control plane, so the machine's own etcd need not run."""
     call.require_controlplane(what)
@@ -133,8 +139,10 @@ async def read_database(call: Call) -> bytes:
 
 @rpc("EtcdMemberList", READER | BACKUP)
 async def member_list(call: Call) -> Reply:
-    ring = (_local if call.request.query_local else _any_member)(call, "member list").ring
+    asked = (_local if call.request.query_local else _any_member)(call, "member list")
+    ring = asked.ring
     with _failing_as(""):
+        _require_voter(asked)
         ring.require_leader()
     members = [
         {
@@ -173,8 +181,10 @@ async def status(call: Call) -> Reply:
 
 @rpc("EtcdAlarmList", READER | BACKUP)
 async def alarm_list(call: Call) -> Reply:
-    ring = _local(call, "etcd alarm list").ring
+    asked = _local(call, "etcd alarm list")
+    ring = asked.ring
     with _failing_as("failed to list etcd alarms: "):
+        _require_voter(asked)
         ring.require_leader()
     alarmed = (member for member in ring.members if "etcd-alarm" in member.machine.faults)
     return {"member_alarms": [{"member_id": member.id, "alarm": "NOSPACE"} for member in alarmed]}
@@ -184,6 +194,7 @@ async def alarm_list(call: Call) -> Reply:
 async def leave(call: Call) -> Reply:
     member = _local(call, "etcd leave")
     with _failing_as("failed to leave cluster: "):
+        _require_voter(member)
         member.ring.leave(member)
     call.site.changed(call.machine)
     return {}

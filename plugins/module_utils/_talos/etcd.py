@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from .._base.errors import Problem
 
+# Until it is promoted, a joining member gives its own status, and refuses to list the members or the alarms.
+LEARNER_REFUSAL = "rpc not supported for learner"
 ALARM = re.compile(r"memberID:(\d+)\s+alarm:(\w+)[, ]*")
 
 

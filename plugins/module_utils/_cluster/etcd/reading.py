@@ -6,7 +6,7 @@ from ..._base.errors import Unreachable
 from ..._base.parallel import in_parallel
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
-from ..._talos.etcd import Etcd, EtcdMember, EtcdStatus, short_name
+from ..._talos.etcd import LEARNER_REFUSAL, Etcd, EtcdMember, EtcdStatus, short_name
 from ..machines.boot_state import installed_blocker, mount_blocker
 from ..session import Session
 
@@ -56,7 +56,12 @@ def _with_statuses(talos: TalosApi, via: str, members: Sequence[EtcdMember]) -> 
 
 def member_blocker(session: Session, node: Node, node_name: str | None) -> str | None:
     """What keeps this control plane from being a healthy voting member."""
-    etcd = read_etcd(session, [node])
+    try:
+        etcd = read_etcd(session, [node])
+    except Unreachable as error:
+        if LEARNER_REFUSAL in str(error):
+            return f"the etcd member of {node.name} is still a learner"
+        raise
     member = etcd.member(node_name, node.address)
     return etcd.complaint_about(member) if member else f"{node.name} is not an etcd member yet"
 

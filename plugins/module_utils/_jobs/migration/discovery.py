@@ -23,7 +23,7 @@ from ..._inventory.cluster import Cluster, Node
 from ..._inventory.settings import ClusterSettings, NodeSettings
 from ..._talos.bundle import Bundle
 from ..._talos.client_configs import talosconfig_identity
-from ..._talos.etcd import EtcdMember
+from ..._talos.etcd import LEARNER_REFUSAL, EtcdMember
 from ..._talos.machine import Access, Contact, Machine
 from ..._talos.machine_config import MachineConfig, Role
 from .drafts.old_key import with_one_key
@@ -78,8 +78,18 @@ def discover(context: Context, talosconfig: Path, address: str) -> Discovery:
         (Member(name, machine, configs[name]) for name, machine in machines.items()),
         key=lambda member: (member.role, member.name),
     )
-    refuse_if_any(missing_controlplanes(session.talos.etcd_members(address), members))
+    refuse_if_any(missing_controlplanes(_etcd_members(session, address), members))
     return Discovery(session, bundle, members, listed, session.records.as_stored(), leftovers)
+
+
+def _etcd_members(session: Session, address: str) -> list[EtcdMember]:
+    try:
+        return session.talos.etcd_members(address)
+    except RpcError as error:
+        if LEARNER_REFUSAL not in str(error):
+            raise
+        remedy = "Run again once it has been promoted, or give the address of another control plane."
+        raise Refusal(Problem(address, "its etcd member is still a learner", remedy)) from None
 
 
 def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str) -> MachineConfig:
