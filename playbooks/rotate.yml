@@ -29,15 +29,6 @@
         nodes: "{{ hostvars.localhost._talos_run.targets }}"
       register: _rotation
 
-    - name: Approve the kubelets' serving certificates from the new CA
-      bronze.talos.kubelet_csr_approve:
-        nodes: "{{ hostvars.localhost._talos_run.targets }}"
-        restarted: "{{ hostvars.localhost._talos_run.targets }}"
-      when:
-        - _rotation.finished
-        - "'kubernetes_ca' in _rotation.rotated"
-        - talos_kubelet_serving_certs | default(false) | bool
-
     - name: Give the outcome to AWX as the job's artifact
       ansible.builtin.set_stats:
         data:

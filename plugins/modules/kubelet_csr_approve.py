@@ -15,8 +15,8 @@ extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.node
 options:
   restarted:
     description:
-      - Those of the hosts whose kubelet has just started. Each gets 90 seconds to ask, unless it holds a certificate.
-      - One that does not ask causes a warning.
+      - Those of the hosts whose kubelet has just started. The task waits until each holds a certificate.
+      - One that does not ask for a certificate within 90 seconds causes a warning.
     type: list
     elements: str
     default: []

@@ -50,8 +50,14 @@ def test_site_gets_each_kubelet_a_certificate_for_its_own_name_and_address(lab):
 
 def test_nothing_pending_asks_no_node(lab):
     calls = len(lab.calls())
-    assert approve(lab, {"restarted": ["w1"]}) == {"changed": False, "approved": {}, "left_alone": {}}
+    assert approve(lab) == {"changed": False, "approved": {}, "left_alone": {}}
     assert len(lab.calls()) == calls
+
+
+def test_a_restarted_kubelet_that_has_kept_its_certificate_is_not_waited_for(lab):
+    warnings = []
+    assert not approve(lab, {"restarted": ["w1"]}, warnings=warnings)["changed"]
+    assert warnings == []
 
 
 def test_a_renewal_is_approved_but_not_in_check_mode_nor_outside_the_limit(lab):
@@ -102,12 +108,15 @@ def test_a_machine_that_is_not_the_recorded_one_vouches_for_nothing(lab):
     assert approve(lab)["approved"] == {"replaced": "w1"}
 
 
-def test_a_restarted_kubelet_that_never_asks_causes_a_warning(lab):
-    lab.kubectl("delete", "csr", "--all")
+def test_a_restarted_kubelet_that_never_asks_causes_a_warning_although_its_earlier_request_is_listed(lab):
+    for request in lab.get("csr"):
+        if not request["status"]:
+            lab.kubectl("delete", "csr", request["metadata"]["name"])
     context = open_context(lab.directory, talos_wait_timeout=1)
+    context.session.talos.list_folder = lambda *_: ["kubelet-client-current.pem"]
     assert review_requests(context.session, context.session.cluster.nodes, [context.node]).approved == {}
     (warning,) = context.controller.warnings
-    assert "to ask for a serving certificate: cp1" in warning
+    assert "to get a serving certificate: cp1" in warning
 
 
 @pytest.fixture(scope="module")

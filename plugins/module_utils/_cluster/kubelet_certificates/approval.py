@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal
+from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import ApiError, Kind, Kubernetes
 from ..._inventory.cluster import Node
@@ -27,16 +28,33 @@ class Review:
     # Both by the request's name: the Node that it is for, and all reasons against it.
     approved: dict[str, str] = field(default_factory=dict)
     left_alone: dict[str, list[str]] = field(default_factory=dict)
+    # The requests for a serving certificate among those left alone, each with the Node that has made it.
+    refused_nodes: dict[str, str | None] = field(default_factory=dict)
 
 
 def review_requests(session: Session, nodes: Sequence[Node], restarted: Sequence[Node] = ()) -> Review:
-    """Requests of the cluster's other hosts are not looked at. The `restarted` kubelets get time to ask."""
-    if restarted and not session.check_mode:
-        _give_time_to_ask(session, restarted)
+    """Approve the verified requests of `nodes`, and wait until each `restarted` kubelet holds a certificate.
+
+    The requests of the cluster's other hosts are ignored.
+    """
     review = Review()
+    if restarted and not session.check_mode:
+        _await_certificates(session, nodes, restarted, review)
+    _review_pending(session, nodes, review)
+    for name in review.refused_nodes:
+        cause = f"it is left alone: {'; '.join(review.left_alone[name])}"
+        session.warn(Problem(f"CertificateSigningRequest {name}", cause))
+    if review.approved and not session.check_mode:
+        left = "The requests are approved. Check kube-controller-manager, which signs them."
+        session.wait("the kubelets' certificates", lambda: _unsigned(session.kubernetes, review), left=left)
+    return review
+
+
+def _review_pending(session: Session, nodes: Sequence[Node], review: Review) -> None:
     pending = list(filter(is_pending, session.kubernetes.find(SIGNING_REQUEST)))
+    review.left_alone, review.refused_nodes = {}, {}
     if not pending:
-        return review
+        return
     record = session.records.read()
     others = {name for node in session.cluster.nodes if node not in nodes for name in known_names(node, record)}
     pending = [each for each in pending if requesting_node(each) not in others]
@@ -47,35 +65,36 @@ def review_requests(session: Session, nodes: Sequence[Node], restarted: Sequence
             review.left_alone[name] = reasons
             # Other signers' requests have approvers of their own.
             if is_for_serving(request):
-                session.warn(Problem(f"CertificateSigningRequest {name}", f"it is left alone: {'; '.join(reasons)}"))
+                review.refused_nodes[name] = requesting_node(request)
         elif session.check_mode or _approve(session.kubernetes, request):
             review.approved[name] = str(requesting_node(request))
-    if review.approved and not session.check_mode:
-        left = "The requests are approved. Check kube-controller-manager, which signs them."
-        session.wait("the kubelets' certificates", lambda: _unsigned(session.kubernetes, review), left=left)
-    return review
 
 
-def _give_time_to_ask(session: Session, nodes: Sequence[Node]) -> None:
+def _await_certificates(session: Session, nodes: Sequence[Node], restarted: Sequence[Node], review: Review) -> None:
+    """Approve requests as they arrive, until the certificate is on each node.
+
+    A request proves nothing: it may be from before the restart, for a key that the kubelet no longer has.
+    """
     record = session.records.read()
-    silent = list(nodes)
+    lacking = list(restarted)
+
+    def lacks_certificate(node: Node) -> bool:
+        # There is nothing to wait for if the kubelet asks for what cannot be approved.
+        if known_names(node, record).intersection(review.refused_nodes.values()):
+            return False
+        return SERVING_CERTIFICATE not in session.talos.list_folder(node.address, KUBELET_PKI)
 
     def blockers() -> list[str]:
-        asked = {requesting_node(each) for each in session.kubernetes.find(SIGNING_REQUEST) if is_for_serving(each)}
-        # A kubelet that kept its certificate over the restart does not ask again.
-        silent[:] = [
-            node
-            for node in silent
-            if not asked & known_names(node, record)
-            and SERVING_CERTIFICATE not in session.talos.list_folder(node.address, KUBELET_PKI)
-        ]
-        return [node.name for node in silent]
+        _review_pending(session, nodes, review)
+        lacking[:] = [node for node, lacks in in_parallel(lacks_certificate, lacking).items() if lacks]
+        return [node.name for node in lacking]
 
     try:
         timeout = min(SECONDS_TO_ASK, session.settings.wait_timeout)
-        session.wait("kubelets to ask for a serving certificate", blockers, timeout=timeout)
+        session.wait("kubelets to get a serving certificate", blockers, timeout=timeout)
     except DeadlineExpired as error:
-        session.warn(Problem("talos_kubelet_serving_certs", str(error), "Run site.yml again once they have."))
+        remedy = "Run site.yml once they have asked for one."
+        session.warn(Problem("talos_kubelet_serving_certs", str(error), remedy))
 
 
 def _approve(kubernetes: Kubernetes, request: Document) -> bool:

@@ -1,4 +1,4 @@
-"""What Kubernetes holds that was made with the old secrets: Secrets, pods, and its own copies."""
+"""What Kubernetes holds that was made with the old secrets: Secrets, pods, serving certificates and its own copies."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,10 +6,12 @@ from functools import partial
 from ...._base.parallel import in_parallel
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, POD, SECRET, ApiError, Kubernetes
+from ...._cluster.kubelet_certificates.approval import review_requests
 from ...._cluster.outage.drain_rules import claims_of, full_name, is_finished, is_terminating
 from ...._cluster.readiness import agent_blockers
 from ...._cluster.record.service import node_name
 from ...._cluster.session import Session
+from ...._inventory.cluster import Node
 from .progress import RUN_AGAIN, Rotation
 
 SYSTEM = "kube-system"
@@ -105,6 +107,23 @@ def _is_evicted(kubernetes: Kubernetes, pod: Document) -> bool:
             return False
         raise
     return True
+
+
+def approve_serving_certificates(rotation: Rotation, restarted: Node | None = None) -> None:
+    """Wait until the restarted kubelet holds its certificate. Without one, approve whatever is pending.
+
+    Talos deletes a kubelet's certificates when its config drops the CA that issued them. `kubectl logs`, `kubectl exec`
+    and metrics then fail for that node until its new request is approved.
+    """
+    session = rotation.session
+    if not session.settings.kubelet_serving_certs:
+        return
+    if restarted:
+        review = partial(review_requests, session, [restarted], [restarted])
+    else:
+        review = partial(review_requests, session, rotation.nodes)
+    # An API server may be restarting, so a failed request is tried again.
+    session.wait("the kubelets' certificate requests", review, lambda _: None, left=RUN_AGAIN)
 
 
 def forget_old_secrets(rotation: Rotation) -> None:

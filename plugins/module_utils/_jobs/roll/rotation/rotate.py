@@ -163,6 +163,8 @@ def _run(rotation: Rotation, outcome: Outcome) -> Outcome:
     files.keep(is_switched=rotation.is_switched)
     rotation.save()
     ensure_admin_files(session)
+    # An interrupted run may have left a kubelet waiting.
+    objects.approve_serving_certificates(rotation)
     for step in rotation.steps_left:
         session.say(step.describe(rotation.nodes))
         try:
@@ -174,6 +176,7 @@ def _run(rotation: Rotation, outcome: Outcome) -> Outcome:
             _warn_of_pause(session, step)
             return outcome
         rotation.finish(step.name)
+        objects.approve_serving_certificates(rotation)
     return _end(rotation, files, outcome)
 
 
