@@ -32,6 +32,7 @@ from ..turns import note, read_turn
 from ..work import Work, observe_steady
 from .credentials import admits, trial_blockers
 from .edits import edited
+from .objects import approve_serving_certificates
 from .progress import RUN_AGAIN, Rotation
 from .steps import RESTART_KUBELET, Step
 
@@ -56,6 +57,8 @@ def change_live(rotation: Rotation, step: Step) -> None:
     with reporting_dead_endpoint(rotation.session):
         for node in (*controlplanes, *(node for node in nodes if not node.is_controlplane)):
             _change_node(rotation, step, node)
+            if RESTART_KUBELET & step.levels.keys():
+                approve_serving_certificates(rotation, node)
 
 
 def change_at_once(rotation: Rotation, step: Step) -> None:
@@ -79,6 +82,7 @@ def change_by_reboot(rotation: Rotation, step: Step) -> bool:
         observe_steady(session, node) if turn else _meet(session, node)
         if not within_turn(session, node, "reboot", hosts, partial(_reboot, rotation, step, node)):
             return False
+        approve_serving_certificates(rotation, node)
     return True
 
 
