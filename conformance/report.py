@@ -7,13 +7,15 @@ HEADINGS = ["Step", "Result", "Time", "Longest gap: endpoint", "Longest gap: fro
 
 
 def render(results: Results) -> str:
-    rows = [HEADINGS, *map(cells, results.rows)]
+    rows = [HEADINGS, *(cells(row, results.judges(row)) for row in results.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     table = "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
     parts = [results.heading, table]
     if results.on_lab:
         parts.append("The lab's kubelets run no containers, so nothing was measured from a pod.")
+    if not all(map(results.judges, results.rows)):
+        parts.append("The lab has only one real API server, which a rotation restarts, so those gaps are not judged.")
     announced = [
         f"{row.step}: {describe(probe, gap)}."
         for row in results.rows
@@ -27,9 +29,9 @@ def render(results: Results) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def cells(result: Result) -> list[str]:
+def cells(result: Result, is_judged: bool = True) -> list[str]:
     outcome: str = result.outcome
-    if outcome == "passed" and any(gap.fails for _, gap in result.gaps()):
+    if outcome == "passed" and is_judged and any(gap.fails for _, gap in result.gaps()):
         outcome = "unannounced gap"
     time = "-" if result.seconds is None else "{}:{:02}".format(*divmod(round(result.seconds), 60))
     note = "see below" if result.outcome == "failed" else result.note

@@ -40,13 +40,17 @@ class Results(BaseModel):
         else:
             self.rows.append(result)
 
+    def judges(self, row: Result) -> bool:
+        """The lab's control planes share one real API server, which restarts whenever their secrets change."""
+        return not (self.on_lab and row.step == "rotate")
+
     def problems(self) -> Iterator[str]:
         """The run passes if there are none."""
         for row in self.rows:
             if row.outcome == "failed":
                 yield f"{row.step} failed: {row.note}"
             for probe, gap in row.gaps():
-                if gap.fails:
+                if gap.fails and self.judges(row):
                     yield f"{row.step}: {describe(probe, gap)}, which the plan did not announce."
             if row.endpoint == NOT_MEASURED or (row.pods == NOT_MEASURED and not self.on_lab):
                 yield f"{row.step}: a probe could not measure."

@@ -60,7 +60,7 @@ def step(folder: RunFolder, name: str) -> str:
         results = folder.load(Results)
         results.put(result)
         _publish(folder, results)
-        row = " | ".join(report.cells(result))
+        row = " | ".join(report.cells(result, results.judges(result)))
         folder.log(row)
     return row
 

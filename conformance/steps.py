@@ -16,7 +16,7 @@ from conformance.playbooks import last_lines
 HARMLESS_FLAG, HARMLESS_VALUE = "event-ttl", "1h7m0s"
 UNKNOWN_FLAG = "conformance-unknown-flag"
 # How long `site` waits for the API server that never starts. A real one restarts within about a minute.
-BAD_PATCH_SECONDS, BAD_PATCH_SECONDS_ON_LAB = 180, 30
+BAD_PATCH_SECONDS, BAD_PATCH_SECONDS_ON_LAB = 180, 60
 
 
 class Skipped(Exception):

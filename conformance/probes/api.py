@@ -41,7 +41,7 @@ class Api:
 
     def _call(self, server: Server, method: str, path: str, body: object) -> Any:
         """A refused certificate is the server's fault only if the server refuses all that the cluster folder has."""
-        refusal = OSError("the cluster folder has no secrets bundle")
+        refusals: list[OSError] = []
         tried: list[ssl.SSLContext] = []
         for is_retry in (False, True):
             if is_retry:
@@ -53,11 +53,12 @@ class Api:
                 except OSError as error:
                     if not _may_be_credentials(error):
                         raise
-                    refusal = error
+                    refusals.append(error)
                     continue
                 self._credentials.prefer(context)
                 return answer
-        raise refusal
+        # The first is for the certificate that worked last. The others may only say that theirs do not fit.
+        raise refusals[0] if refusals else OSError("the cluster folder has no secrets bundle")
 
 
 def _may_be_credentials(error: OSError) -> bool:

@@ -49,3 +49,12 @@ def test_only_the_pods_of_the_lab_may_go_unmeasured():
 def test_a_failed_step_and_those_that_did_not_run_are_named():
     run = results(Result(step="reboot", outcome="failed", note="w1 is gone"), Result(step="destroy"))
     assert list(run.problems()) == ["reboot failed: w1 is gone", "These steps did not run: destroy."]
+
+
+@pytest.mark.parametrize(
+    ("step", "on_lab", "fails"), [("rotate", True, False), ("rotate", False, True), ("patch", True, True)]
+)
+def test_only_a_rotation_on_the_lab_may_have_an_unannounced_gap(step, on_lab, fails):
+    text = report.render(results(passed(step, endpoint=[Gap(start=0, end=9)]), on_lab=on_lab))
+    assert "| 9.0 s " in text
+    assert ("The run failed" in text, "are not judged" in text) == (fails, not fails)
