@@ -1,9 +1,12 @@
 """From blank machines to a cluster and back, twice."""
 
+from unittest import mock
+
 import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.lease import Lease
 from lab.inventory import DATA_DISK
 from support.lab import EACH_TALOS, Lab, wait_until
 from support.rolling import BARE, Rolling, running_cluster
@@ -101,9 +104,12 @@ def test_destroy_spares_strangers_waits_for_no_absentee_unasked_and_wipes_data_o
         assert cluster.new_writes() == []
 
         warnings, consent["talos_confirm"] = [], "lab,w2"
-        wiped = cluster.module("talos_destroy", warnings=warnings, talos_allow="wipe_data_disks", **consent)["wiped"]
+        with mock.patch.object(Lease, "_release") as release:
+            outcome = cluster.module("talos_destroy", warnings=warnings, talos_allow="wipe_data_disks", **consent)
 
-        assert wiped == {"cp1": ["STATE", "EPHEMERAL"], "w1": ["STATE", "EPHEMERAL", "/dev/nvme0n1"]}
+        # The Lease has gone with etcd, and on real machines each attempt to reach the API would take a timeout.
+        release.assert_not_called()
+        assert outcome["wiped"] == {"cp1": ["STATE", "EPHEMERAL"], "w1": ["STATE", "EPHEMERAL", "/dev/nvme0n1"]}
         assert sorted(each.split(":")[0] for each in warnings) == ["twin", "w2"]
         assert data_disks(cluster) == [[]]
         assert not cluster.module("talos_destroy", **consent)["changed"]
