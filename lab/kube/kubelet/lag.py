@@ -6,7 +6,7 @@ from lab.seam import Host
 
 FAULT = "late-kubelet"
 # A kubelet reports its pods after its Node. With the fault, they take this much longer.
-POD_FACTOR = 1.5
+POD_FACTOR = 2
 
 
 class Lag:

@@ -53,7 +53,7 @@ def heartbeat(cluster, host):
 
 
 def test_startup_after_a_power_cut_waits_for_the_pods_of_this_boot(cluster):
-    with cluster.fault("late-kubelet", *HOSTS, value="12"):
+    with cluster.fault("late-kubelet", *HOSTS, value="20"):
         cut_power(cluster, *HOSTS)
         assert cluster.module("talos_startup")["casualties"] == []
         assert [stale(cluster, host) for host in HOSTS] == [[], []]
