@@ -18,8 +18,8 @@ from lab.layout import LabError, Layout
 from lab.network import Block
 from lab.talos import pki
 from lab.talos.config import LINK, Config
+from lab.talos.endpoint.gateway import Gateway
 from lab.talos.etcd import Ring
-from lab.talos.gateway import Gateway
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources.node_status import watch_readiness
 

@@ -11,7 +11,7 @@ import yaml
 
 from lab import programs
 from lab.talos.config import Config, dig
-from lab.talos.gateway import starts_api_server
+from lab.talos.endpoint.gateway import starts_api_server
 from lab.talos.machine import Machine
 
 KUBERNETES_MINORS = {11: range(29, 35), 12: range(30, 36), 13: range(31, 37), 14: range(32, 38)}

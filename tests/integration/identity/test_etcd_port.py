@@ -14,7 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.pki 
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from lab.network import Block, Port, Relay
 from lab.talos import pki
-from lab.talos.gateway import ETCD_PORT
+from lab.talos.endpoint.gateway import ETCD_PORT
 from lab.talos.tls import GrpcOnlyRelay
 from support.lab import BIN, wait_until
 from support.offline import bundle_text

@@ -12,9 +12,9 @@ from lab import programs
 from lab.bridge import static_pod_settings
 from lab.network import Block, Port, Relay
 from lab.talos.config import KUBERNETES_PORT, Config
+from lab.talos.endpoint.vip import Election
 from lab.talos.machine import Machine
 from lab.talos.tls import GrpcOnlyRelay
-from lab.talos.vip import Election
 
 RESTART_SECONDS = 1.0
 ETCD_PORT = 2379
