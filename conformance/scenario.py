@@ -86,8 +86,10 @@ def _measured(cluster: Cluster, result: Result) -> str:
         note = action(cluster)
         cluster.wait("the Nodes, the Secret and the workload", cluster.health_problems)
         measurement.start()
-        measurement.settle()
-        measurement.stop()
+        try:
+            measurement.settle()
+        finally:
+            measurement.stop()
         return note
     measurement.start()
     try:

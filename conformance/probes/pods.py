@@ -75,12 +75,14 @@ class PodWatcher:
     def __init__(self, api: Api) -> None:
         self._api, self._history = api, PodHistory()
         self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._thread = threading.Thread(target=self._loop, daemon=True)
 
     def start(self) -> None:
-        threading.Thread(target=self._loop, daemon=True).start()
+        self._thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
+        self._thread.join()
 
     def gaps(self, start: float, end: float) -> list[Gap] | None:
         with self._lock:

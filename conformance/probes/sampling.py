@@ -19,12 +19,15 @@ class Sampler:
         self._lock, self._stopped = threading.Lock(), threading.Event()
         self._spans: list[Span] = []
         self._errors: list[tuple[float, str]] = []
+        self._thread = threading.Thread(target=self._loop, daemon=True)
 
     def start(self) -> None:
-        threading.Thread(target=self._loop, daemon=True).start()
+        self._thread.start()
 
     def stop(self) -> None:
+        """Wait for the calls under way. Python aborts if it exits while a thread is inside OpenSSL."""
         self._stopped.set()
+        self._thread.join()
 
     def spans(self) -> list[Span]:
         """Return the spans of time in which the API kept answering."""
@@ -36,9 +39,14 @@ class Sampler:
             return list(dict.fromkeys(text for moment, text in self._errors if start <= moment <= end))
 
     def _loop(self) -> None:
+        calls: list[threading.Thread] = []
         while not self._stopped.is_set():
-            threading.Thread(target=self._sample, daemon=True).start()
+            calls = [call for call in calls if call.is_alive()]
+            calls.append(threading.Thread(target=self._sample, daemon=True))
+            calls[-1].start()
             self._stopped.wait(self._interval)
+        for call in calls:
+            call.join()
 
     def _sample(self) -> None:
         try:

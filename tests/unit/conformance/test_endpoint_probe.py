@@ -2,6 +2,7 @@ import ast
 import ipaddress
 import ssl
 import threading
+import time
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -17,6 +18,7 @@ from conformance import preflight
 from conformance.errors import Failure
 from conformance.probes.api import Api
 from conformance.probes.credentials import Credentials
+from conformance.probes.sampling import Sampler
 from support.paths import ROOT
 
 PEM = serialization.Encoding.PEM
@@ -126,3 +128,18 @@ def test_the_scenario_imports_neither_the_collection_nor_the_lab():
     packages = {name.split(".")[0] for name in names}
     assert "ssl" in packages
     assert not packages & {"ansible", "ansible_collections", "plugins", "lab"}
+
+
+def test_a_probe_that_has_stopped_has_no_call_under_way():
+    begun, ended = threading.Event(), threading.Event()
+
+    def attempt():
+        begun.set()
+        time.sleep(0.2)
+        ended.set()
+
+    sampler = Sampler(attempt, interval=60)
+    sampler.start()
+    begun.wait()
+    sampler.stop()
+    assert ended.is_set()
