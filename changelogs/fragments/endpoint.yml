@@ -1,6 +1,8 @@
 breaking_changes:
   - upgrade, rotate - if the endpoint leads to a single control plane, a run that takes it down more than once needs
     ``downtime`` in ``talos_allow``. Add it, or upgrade Talos and Kubernetes in separate runs.
+  - shutdown - needs ``downtime`` in ``talos_allow`` to switch off the control plane whose own address is the endpoint, unless
+    the whole cluster goes off.
   - status - with ``talos_fail_on_unhealthy``, fails if the endpoint or any API server is down. Run it on a machine that
     reaches both.
 minor_changes:

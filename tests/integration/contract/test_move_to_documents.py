@@ -69,7 +69,7 @@ def test_check_mode_lists_what_differs_and_writes_nothing(cluster):
     cluster.project.set(talos_config_contract="v1.14")
     writes = cluster.lab.command("writes")
     run = cluster.project.run("upgrade", "--check", "-vvv", **CONSENT)
-    run.says("w1, w2: machine.kubelet.extraMounts: KubeletConfig has no mounts", "in this order: w1, cp1, cp2, cp3, w2")
+    run.says("w1, w2: machine.kubelet.extraMounts: KubeletConfig has no mounts", "in this order: w1, cp2, cp3, cp1, w2")
     run.says("These files would be written", "group_patches/all/key.contract-v1.14.secret.yaml")
     assert OLD_KEY not in run.output
     assert (cluster.lab.command("writes"), list(cluster.lab.cluster_dir.rglob("*v1.14*"))) == (writes, [])
@@ -132,8 +132,10 @@ def test_upgrade_moves_a_canary_first_and_then_upgrades_kubernetes(cluster):
     cluster.project.set(talos_kubernetes_version="v1.34.4")
     cluster.project.run("upgrade", **CONSENT)
     writes = cluster.new_writes()
-    assert [(call["rpc"], call["host"]) for call in writes[:5]] == [
-        ("ApplyConfiguration", host) for host in ("w1", "cp1", "cp2", "cp3", "w2")
+    assert [(call["rpc"], call["host"]) for call in writes[:6]] == [
+        *(("ApplyConfiguration", host) for host in ("w1", "cp2", "cp3")),
+        ("ServiceRestart", "cp1"),
+        *(("ApplyConfiguration", host) for host in ("cp1", "w2")),
     ]
     assert {row["kubernetes"] for row in cluster.rows().values()} == {"v1.34.4"}
     assert (record(cluster), node_marks(cluster), cluster.lab.audit()) == (("v1.14", None), cluster.nodes_before, [])

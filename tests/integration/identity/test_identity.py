@@ -166,7 +166,8 @@ def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):
     job.cluster_dir.mkdir(parents=True)
     shutil.copy(lab.inventory, job.inventory)
     job.set(talos_talosconfig=str(reader / "talosconfig"), talos_kubeconfig=(reader / "kubeconfig").read_text())
-    run = job.run("status", "-vvv").says("v1.34.3 yes leader in-service", "v1.34.3 yes - in-service")
+    run = job.run("status", "-vvv").says("v1.34.3 yes leader ready in-service", "v1.34.3 yes - - in-service")
+    run.says("is ready, and cp1 holds the VIP")
     run.says("Talos CA", "Kubernetes CA", "talos_talosconfig", "talos_kubeconfig", " 7h")
     assert "WARNING" not in run.output
     assert "LS0tLS1" not in run.output

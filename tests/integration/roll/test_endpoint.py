@@ -84,12 +84,26 @@ def test_a_holder_that_cannot_hand_over_is_left_untouched(cluster):
     assert writes(cluster) == []
 
 
-def test_an_evacuated_holder_hands_the_vip_over(cluster):
+def test_a_vip_that_is_not_the_endpoint_stops_nothing(cluster):
+    first, warnings = holder(cluster), []
+    elsewhere = {"talos_endpoint": f"https://{cluster.lab.address(next(h for h in CONTROLPLANES if h != first))}:6443"}
+    with cluster.fault("no-pod-status", first):
+        cluster.module("node_guards", first, talos_wait_timeout=3, warnings=warnings, **elsewhere)
+    assert "it was not handed over" in warnings[0]
+
+
+def test_an_evacuated_holder_hands_the_vip_to_a_node_in_service(cluster):
     first = holder(cluster)
-    assert cluster.module("node_guards", first, check_mode=True)["changed"]
+    cluster.project.run("evacuate", "--check", talos_nodes=first)
     assert holder(cluster) == first
-    cluster.module("node_guards", first)
+    cluster.project.run("evacuate", talos_nodes=first)
+    # Within two more moves, the evacuated node is first in the election's queue.
+    for _ in range(2):
+        assert holder(cluster) != first
+        cluster.module("node_guards", holder(cluster), talos_allow="downtime")
     assert holder(cluster) != first
+    assert writes(cluster).count((first, "ServiceRestart")) == 2
+    cluster.project.run("resume", talos_nodes=first)
 
 
 def test_a_kubernetes_upgrade_moves_the_vip_once_for_each_stage_that_restarts_api_servers(cluster):
@@ -119,6 +133,8 @@ def test_an_endpoint_on_one_control_plane_is_down_once_and_the_plan_says_so(clus
     cluster.project.set(**own, talos_kubernetes_version="v1.34.3")
     with pytest.raises(Refusal, match=r"will be down 2 times, when cp1 reboots, and when it starts.* Add downtime"):
         cluster.module("talos_upgrade_plan", talos_schematic=cluster.new_schematic())
+
+    cluster.project.fail("shutdown", talos_nodes="cp1").says("will be down when cp1 is off", "Add downtime")
 
     cluster.new_writes()
     cluster.project.run("upgrade").says("The API endpoint will be down when cp1 starts the API server of Kubernetes")

@@ -77,10 +77,20 @@ def test_a_killed_talos_upgrade_ends_the_same_with_each_node_rebooted_once(clust
 def test_kubernetes_moves_stage_by_stage_and_a_killed_upgrade_ends_the_same(cluster):
     cluster.new_writes()
     reference = run_undisturbed(cluster, ask_for_kubernetes)
-    writes = [(call["host"], call["detail"].get("reference", "apply")) for call in cluster.new_writes()]
+    # test_endpoint.py checks how the VIP is handed over, and the order that follows from it.
+    calls = [call for call in cluster.new_writes() if call["rpc"] != "ServiceRestart"]
+    writes = [(call["host"], call["detail"].get("reference", "apply")) for call in calls]
     steps = [f"{host} {what.rpartition('/')[2].partition(':')[0]}" for host, what in writes]
     stages = [["kube-apiserver"], ["kube-controller-manager", "kube-scheduler"], []]
-    in_order = [f"{host} {step}" for stage in stages for host in HOSTS[:3] for step in (*stage, "apply")]
+    applied = [host for host, what in writes if what == "apply"]
+    orders = [applied[:3], applied[3:6], applied[6:9]]
+    assert all(sorted(hosts) == list(HOSTS[:3]) for hosts in orders)
+    in_order = [
+        f"{host} {step}"
+        for stage, hosts in zip(stages, orders, strict=True)
+        for host in hosts
+        for step in (*stage, "apply")
+    ]
     assert steps[: len(in_order)] == in_order
     assert [step.split()[1] for step in steps[len(in_order) :]] == ["kubelet", "apply"] * len(HOSTS)
     assert steps[-4::2] == ["w1 kubelet", "w2 kubelet"]

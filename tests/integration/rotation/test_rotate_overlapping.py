@@ -98,7 +98,11 @@ def test_a_moved_cluster_rotates_and_a_snapshot_from_midway_brings_no_rotation_b
         rotating.add_secrets(cluster)
         cluster.project.set(talos_config_contract="v1.14")
         assert cluster.module("talos_contract_move", talos_confirm_contract="v1.14")["finished"]
-        assert rotate(cluster, "secretbox,aggregator_ca,discovery", talos_allow="")["finished"]
+        # These secrets overlap, so the only control plane's restarts are all that needs consent.
+        with pytest.raises(Refusal) as refusal:
+            rotate(cluster, "secretbox,aggregator_ca,discovery", talos_allow="")
+        assert [problem.subject for problem in refusal.value.problems] == ["talos_endpoint"]
+        assert rotate(cluster, "secretbox,aggregator_ca,discovery")["finished"]
         assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
         assert_settled(cluster)
 

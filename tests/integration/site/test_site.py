@@ -313,11 +313,12 @@ def test_a_patch_that_breaks_an_api_server_stops_at_the_first_control_plane_and_
         "group_patches/talos_controlplane/flag.yaml", "cluster: {apiServer: {extraArgs: {no-such-flag: x}}}"
     )
     calls_before = len(lab.writes())
-    project.fail("site", talos_wait_timeout=15).says("control plane cp1 to be healthy", "no further node was changed")
-    assert [call["host"] for call in lab.writes()[calls_before:]] == ["cp1"]
+    project.fail("site", talos_wait_timeout=15).says("control plane cp2 to be healthy", "no further node was changed")
+    (canary,) = [call["host"] for call in lab.writes()[calls_before:]]
+    assert canary == "cp2", "cp1 holds the VIP, and goes last"
     assert lab.get("lease", "bronze-talos", "kube-system") is None
     path.unlink()
-    assert run_module(lab.directory, "talos_patch", "cp1")["changed"]
+    assert run_module(lab.directory, "talos_patch", canary)["changed"]
 
 
 def test_hosts_added_later_join_with_control_planes_one_at_a_time(lab, project):

@@ -26,6 +26,12 @@ def test_the_endpoint_depends_on_the_only_control_plane_or_on_the_one_at_its_add
     assert (sole and sole.node.name) == expected
 
 
+@pytest.mark.parametrize(("address", "endpoint"), [("localhost", "127.0.0.1"), ("::1", "[0:0::1]")])
+def test_a_control_plane_is_found_at_the_endpoint_however_the_inventory_spells_its_address(address, endpoint):
+    node = SimpleNamespace(name="cp1", address=address)
+    assert sole_server(session(f"https://{endpoint}:6443"), [*CONTROLPLANES[1:], node]).node is node
+
+
 def test_one_outage_is_announced_and_a_second_needs_consent():
     sole = sole_server(session(), CONTROLPLANES[:1])
     assert sole.announcement(["reboots"]).startswith("The API endpoint will be down when cp1 reboots")

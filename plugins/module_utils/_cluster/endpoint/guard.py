@@ -1,19 +1,43 @@
-"""The VIP's part in stopping a control plane."""
+"""The API endpoint's part in stopping a control plane."""
 
+from collections.abc import Iterator
+
+from ..._base.errors import Problem, Unreachable
 from ..._contracts.guard import Guard, Outage
 from ..session import Session
-from .vip import election_peers, hand_over_vip, vip_holders
+from .restarts import sole_server
+from .vip import election_peers, hand_over_vip, held_vips
 
 
 class VipGuard(Guard):
     def __init__(self, session: Session) -> None:
         self._session = session
 
+    def objections(self, outage: Outage) -> Iterator[Problem]:
+        """A roll and a removal count their own outages, and etcd's guard speaks for an only control plane."""
+        session = self._session
+        if not outage.is_together or len(session.cluster.controlplanes) == 1:
+            return
+        sole = sole_server(session, session.cluster.controlplanes)
+        if sole is None or sole.node not in outage.nodes:
+            return
+        announcement = sole.announcement(["is off"])
+        if outage.reason == "shutdown" and not session.cluster.allows("downtime"):
+            yield Problem("talos_endpoint", announcement, "Add downtime to talos_allow to accept that.")
+        else:
+            session.say(announcement)
+
     def prepare(self, outage: Outage) -> bool:
         """If the holder loses power, the VIP is gone for a minute. So an evacuated node hands it over."""
         session, node = self._session, outage.node
         # A removal hands the VIP over at the last moment, just before the node leaves etcd.
-        if outage.reason == "remove" or not node.is_controlplane or not vip_holders(session.talos, [node]):
+        if outage.reason == "remove" or not node.is_controlplane:
+            return False
+        try:
+            if not held_vips(session.talos, node):
+                return False
+        except Unreachable:
+            # A node that is off holds nothing, and one that does not answer cannot be told to resign.
             return False
         # As Talos stops a node, it passes the VIP on by itself, but also to a node whose API server is down.
         is_stopped_by_talos = outage.is_in_turns or outage.reason == "shutdown"

@@ -1,15 +1,14 @@
 """What restarting API servers does to the endpoint: the order that keeps it up, and the outages that remain."""
 
-import socket
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from ..._base.errors import DeadlineExpired, Problem
 from ..._base.parallel import in_parallel
 from ..._inventory.cluster import Node
 from ..session import Session
+from .addresses import leads_only_to
 from .health import endpoint_problem
 from .vip import vip_holders
 
@@ -42,18 +41,6 @@ def sole_server(session: Session, members: Sequence[Node]) -> SoleServer | None:
         if leads_only_to(session.settings.endpoint, [node.address]):
             return SoleServer(node, "talos_endpoint is its own address")
     return None
-
-
-def leads_only_to(endpoint: str, own: Collection[str]) -> bool:
-    """`own` has one node's addresses and names. A name with an address for each control plane outlasts that node."""
-    host = urlsplit(endpoint).hostname
-    if host in own:
-        return True
-    try:
-        return all(found[4][0] in own for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
-    except OSError:
-        # A name that only the nodes can resolve.
-        return False
 
 
 def in_restart_order(session: Session, nodes: Sequence[Node]) -> list[Node]:

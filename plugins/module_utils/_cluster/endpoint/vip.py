@@ -15,6 +15,7 @@ from ..._base.waiting import blocker_of
 from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
 from ..session import Session
+from .addresses import endpoint_addresses
 
 # A control plane that is off must not hold up the search for the holder.
 READ_TIMEOUT = 10
@@ -22,10 +23,10 @@ READ_TIMEOUT = 10
 HAND_OVER_TIMEOUT = 90
 
 
-def holds_vip(talos: TalosApi, node: Node) -> bool:
+def held_vips(talos: TalosApi, node: Node) -> set[str]:
     """Before Talos merges the addresses of all sources, the ID of each one begins with its source."""
     specs = talos.get(node.address, "addressspecs", namespace="network-config", timeout=READ_TIMEOUT)
-    return any(spec.id.startswith("vip/") for spec in specs)
+    return {each.spec["address"].partition("/")[0] for each in specs if each.id.startswith("vip/")}
 
 
 def vip_holders(talos: TalosApi, nodes: Sequence[Node]) -> list[Node]:
@@ -33,34 +34,45 @@ def vip_holders(talos: TalosApi, nodes: Sequence[Node]) -> list[Node]:
 
     def holds(node: Node) -> bool:
         with suppress(Unreadable):
-            return holds_vip(talos, node)
+            return bool(held_vips(talos, node))
         return False
 
     return [node for node, is_holder in in_parallel(holds, nodes).items() if is_holder]
 
 
-def hand_over_vip(session: Session, holder: Node, leaving: Collection[Node] = ()) -> bool:
+def hand_over_vip(
+    session: Session, holder: Node, leaving: Collection[Node] = (), *, accepts_downtime: bool = False
+) -> bool:
     """Move the VIP to a control plane that has a ready API server and is not `leaving`.
 
     Return whether it moved, or would. If it cannot move, the caller may go on only with consent to `downtime`, or if
-    the holder's API server is down already.
+    that costs nothing: the holder's API server is down already, or the endpoint is not the VIP.
     """
-    if not holder.is_controlplane or not holds_vip(session.talos, holder):
+    vips = held_vips(session.talos, holder) if holder.is_controlplane else set()
+    if not vips:
         return False
-    peers = election_peers(session, holder)
-    if not peers:
+    others = _other_members(session, holder)
+    if not others:
         return False
     if session.check_mode:
         return True
+    # Someone may switch a node off while it is out of service.
+    idle = [peer for peer, state in others.items() if state == "out-of-service"]
+    if any(peer not in (*idle, *leaving) for peer in others):
+        leaving = [*leaving, *idle]
     is_serving = session.api_server_blocker(holder) is None
     # A repair must not wait for a hand-over that cannot happen.
-    if not is_serving and blocker_of(partial(_hand_over_blockers, session, holder, peers, leaving)):
+    if not is_serving and blocker_of(lambda: _blockers(session, holder, leaving, election_peers(session, holder))):
         return False
     try:
-        _hand_over(session, holder, peers, leaving)
+        _hand_over(session, holder, leaving)
     except DeadlineExpired as error:
+        endpoint = endpoint_addresses(session.settings.endpoint)
+        if endpoint and endpoint.isdisjoint(vips):
+            session.warn(Problem("the VIP", f"it was not handed over. {error}", hosts=(holder.name,)))
+            return False
         cause = f"it cannot be handed over, so the API endpoint will be down while this node's API server is. {error}"
-        if is_serving and not session.cluster.allows("downtime"):
+        if is_serving and not (accepts_downtime or session.cluster.allows("downtime")):
             remedy = "Correct that, or add downtime to talos_allow."
             raise Refusal(Problem("the VIP", cause, remedy, (holder.name,))) from None
         session.warn(Problem("the VIP", cause, hosts=(holder.name,)))
@@ -81,10 +93,29 @@ def election_peers(session: Session, node: Node) -> list[Node]:
     return [peer for peer, is_candidate in in_parallel(has_etcd, others).items() if is_candidate]
 
 
-def _hand_over(session: Session, holder: Node, peers: list[Node], leaving: Collection[Node]) -> None:
+def _other_members(session: Session, node: Node) -> dict[Node, str]:
+    """Return the other control planes that the record has in the cluster, each with its state."""
+    record = session.records.read()
+    states = {}
+    for peer in session.cluster.controlplanes:
+        if peer is node:
+            continue
+        if record is None:
+            # A cluster that another tool has built has no record yet.
+            states[peer] = "in-service"
+        elif (entry := record.node(peer.name)) and entry.state != "removed":
+            states[peer] = entry.state
+    return states
+
+
+def _hand_over(session: Session, holder: Node, leaving: Collection[Node]) -> None:
     timeout = min(HAND_OVER_TIMEOUT, session.settings.wait_timeout)
-    blockers = partial(_hand_over_blockers, session, holder, peers, leaving)
-    session.wait(f"{holder.name} to be able to hand over the VIP", blockers, timeout=timeout)
+    peers = session.wait(
+        f"{holder.name} to be able to hand over the VIP",
+        partial(election_peers, session, holder),
+        partial(_blockers, session, holder, leaving),
+        timeout=timeout,
+    )
     # Talos does not show the queue, so the VIP is passed on until it reaches a control plane that can keep it.
     resigning = [holder]
     for _ in range(len(peers) + 1):
@@ -108,7 +139,7 @@ def _can_keep(session: Session, node: Node, leaving: Collection[Node]) -> bool:
     return node not in leaving and session.api_server_blocker(node) is None
 
 
-def _hand_over_blockers(session: Session, holder: Node, peers: list[Node], leaving: Collection[Node]) -> Iterator[str]:
+def _blockers(session: Session, holder: Node, leaving: Collection[Node], peers: list[Node]) -> Iterator[str]:
     """A peer that must not keep the VIP may win it all the same, so it has to be able to pass it on."""
     unfit = [peer for peer in peers if not _can_keep(session, peer, leaving)]
     if unfit == peers:

@@ -10,7 +10,7 @@ from ..._base.waiting import blocker_of
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, Kubernetes
-from ..._cluster.endpoint.restarts import leads_only_to
+from ..._cluster.endpoint.addresses import leads_only_to
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs

@@ -149,11 +149,13 @@ def describe(session: Session, departure: Departure) -> str:
         *(step for guard in session.guards if name for step in guard.removal_steps(name)),
         departure.member and machine and vip_holders(session.talos, [node]) and "it hands over the VIP",
         departure.member and "it leaves etcd",
-        departure.member and is_the_endpoint(session, departure) and "the API endpoint will be down for good",
         f"{', '.join(wipe.names)} are wiped"
         if wipe
         else f"it is {departure.contact.access.value}, so nothing is wiped",
         lost and f"{', '.join(loss.subject for loss in lost)} will be lost",
         departure.registered and f"the Node {name} is deleted",
     ]
-    return f"{node.name}: {'; '.join(step for step in steps if isinstance(step, str))}."
+    text = f"{node.name}: {'; '.join(step for step in steps if isinstance(step, str))}."
+    if departure.member and is_the_endpoint(session, departure):
+        return f"{text} The API endpoint will be down until talos_endpoint leads to another control plane."
+    return text

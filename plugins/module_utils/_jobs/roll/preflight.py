@@ -131,6 +131,9 @@ def endpoint_outages(
     work, occasions = works.get(sole.node), []
     if work and (work.restarts or work.rolls_back):
         occasions.append("reboots")
+        # A config with a network change is not staged for the reboot, but applied after it.
+        if work.upgrades and work.plan.can_cut_off and work.plan.restarts_api_server:
+            occasions.append("restarts its API server")
     elif contract and sole.node in contract.plan.nodes and contract.plan.nodes[sole.node].restarts_api_server:
         occasions.append(f"moves to contract {contract.move.target}")
     target = session.settings.kubernetes_version

@@ -143,13 +143,15 @@ def _erased_disk(session: Session, plan: NodePlan) -> str:
 def _endpoint_notes(session: Session, plan: Plan) -> list[str]:
     """What site.yml does to the API endpoint."""
     restarting = [node for node, each in plan.nodes.items() if each.restarts_api_server]
-    if plan.state.phase is not Phase.RUNNING or not restarting:
+    changing = [each for node, each in plan.nodes.items() if node.is_controlplane and each.action is Action.APPLY]
+    handing_over = [each.node for each in changing if each.restarts_api_server or each.can_cut_off]
+    if plan.state.phase is not Phase.RUNNING or not handing_over:
         return []
     if sole := sole_server(session, plan.state.controlplane_members):
         return [sole.announcement(["restarts its API server"])] if sole.node in restarting else []
     return [
         f"{node.name} holds the VIP. It goes last, and first restarts its kubelet to hand the VIP over."
-        for node in vip_holders(session.talos, restarting)
+        for node in vip_holders(session.talos, handing_over)
     ]
 
 

@@ -54,8 +54,10 @@ def test_the_control_plane_that_is_the_endpoint_goes_only_with_consent_or_dead(h
     ("records", "refused"), [(["192.0.2.1"], ["talos_endpoint"]), (["192.0.2.1", "192.0.2.2"], [])]
 )
 def test_an_endpoint_whose_dns_name_leads_only_to_this_control_plane_counts_as_its_own(monkeypatch, records, refused):
-    answers = [(None, None, None, "", (address, 0)) for address in records]
-    monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: answers)
+    def resolve(host, *_, **__):
+        return [(None, None, None, "", (address, 0)) for address in (records if host == "api.example" else [host])]
+
+    monkeypatch.setattr("socket.getaddrinfo", resolve)
     assert api_objections(session_with("https://api.example:6443")) == refused
 
 

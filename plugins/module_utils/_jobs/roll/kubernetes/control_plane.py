@@ -55,7 +55,7 @@ def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]
             if window_has_closed(session):
                 warn_of_closed_window(session, f"Kubernetes {target}")
                 return changed if done else changed[:-1]
-            # A new scheduler restarts the API server again. The last API server can take it along, to restart once.
+            # This node upgrades all three pods at once, so that the endpoint's API server restarts only once.
             if sole and node is sole.node and "kube-apiserver" in components:
                 _move(session, state, plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS)
                 changed.append(list(STAGES)[1])
@@ -69,7 +69,7 @@ def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]
 
 
 def _in_order(session: Session, nodes: Sequence[Node], sole: SoleServer | None) -> list[Node]:
-    """The node that takes its scheduler along is last even if its API server is down, as no older one may be left."""
+    """The endpoint's node is always last, since its scheduler must not be newer than any API server."""
     return sorted(in_restart_order(session, nodes), key=lambda node: sole is not None and node is sole.node)
 
 

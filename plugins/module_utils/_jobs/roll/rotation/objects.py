@@ -110,7 +110,7 @@ def _is_evicted(kubernetes: Kubernetes, pod: Document) -> bool:
 
 
 def approve_serving_certificates(rotation: Rotation, restarted: Node | None = None) -> None:
-    """Wait until the restarted kubelet holds its certificate. Without one, approve whatever is pending.
+    """Wait until the restarted kubelet holds its certificate. Without `restarted`, approve whatever is pending.
 
     Talos deletes a kubelet's certificates when its config drops the CA that issued them. `kubectl logs`, `kubectl exec`
     and metrics then fail for that node until its new request is approved.

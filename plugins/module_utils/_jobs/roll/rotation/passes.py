@@ -127,7 +127,8 @@ def _change_node(rotation: Rotation, step: Step, node: Node) -> None:
     if compare(certain(machine.config), target):
         if node.is_controlplane and step.restarts_api_servers:
             controlplane_health.require_healthy_peers(session, node, name, can_cut_off=False)
-            hand_over_vip(session, node)
+            # A rotation of this CA began with consent to downtime, which the run that resumes it need not repeat.
+            hand_over_vip(session, node, accepts_downtime="kubernetes_ca" in step.levels)
             containers[node.name] = session.wait("the static pods", partial(_containers, session, name), lambda _: None)
             rotation.save()
         session.say(f"{step.name}: {node.name}")
