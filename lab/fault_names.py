@@ -15,6 +15,7 @@ MACHINE_FAULTS = {
     "no-mirror": "its registry mirror has no image at all",
     "slow-pull": "its pulls take VALUE seconds (20)",
     "slow-reboot": "its reboots take VALUE seconds (20)",
+    "slow-stop": "it takes VALUE seconds to stop its pods, while Talos and etcd still answer (20)",
     "slow-install": "its installs take VALUE seconds longer (20)",
     "slow-mount": "its boots mount EPHEMERAL VALUE seconds after the API answers (20)",
     "slow-ready": "after its next boot, Talos calls it ready only VALUE seconds later (20)",
@@ -50,7 +51,9 @@ MACHINE_FAULTS = {
 }
 # Those whose value is a number of seconds, with its default.
 TIMED_FAULTS = {
-    **dict.fromkeys(("slow-pull", "slow-reboot", "slow-install", "slow-mount", "slow-ready", "slow-etcd"), 20),
+    **dict.fromkeys(
+        ("slow-pull", "slow-reboot", "slow-stop", "slow-install", "slow-mount", "slow-ready", "slow-etcd"), 20
+    ),
     "late-api": 15,
     "late-kubelet": 30,
     "clock-ahead": 90,

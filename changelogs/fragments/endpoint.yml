@@ -13,3 +13,5 @@ bugfixes:
     The API endpoint used to be down for up to a minute each time that its API server restarted.
   - site, upgrade - wait for the API server after a change to the scheduler, KubePrism or the config's layout, since Talos
     restarts it for those too.
+  - restore - wipes a control plane again if it has rejoined the old etcd while the others were still stopping. The run used
+    to wait for it until its deadline.

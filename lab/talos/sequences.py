@@ -128,6 +128,7 @@ class Sequencer:
         if (running := self.machine.boot.installer) and not running.done():
             self.site.journal.harm("install cut short", self.machine.name, "it went down while its installer ran")
         self._stop_pods()
+        await asyncio.sleep(self.machine.seconds_of("slow-stop"))
         if self.machine.up:
             await self.site.kubernetes.before_power_off(self.machine, self.machine.phase is Phase.SHUTTING_DOWN)
         # In a reboot or an upgrade this event makes talosctl pause, and it would miss a boot as quick as the lab's.

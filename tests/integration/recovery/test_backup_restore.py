@@ -321,3 +321,17 @@ def test_a_working_cluster_is_rolled_back_with_consent_but_not_under_another_run
     assert_recovered(lab, project, CONTROLPLANES)
     # The snapshot is older than this machine.
     assert json.loads(record(lab)["data"]["node.cp3"])["uuid"] == lab.machines()["spare1"]["uuid"]
+
+
+@pytest.mark.extended
+def test_a_control_plane_that_rejoins_the_old_etcd_after_its_wipe_is_wiped_again(tmp_path):
+    with Lab(tmp_path, controlplanes=3, workers=0, no_storage=True) as lab:
+        Project(lab.directory).set(talos_cni="flannel", talos_gitops="none")
+        Project(lab.directory).run("site")
+        snapshot = back_up(lab)
+        lab.expect("quorum-lost", "reboot-without-a-drain")
+        for host in ("cp1", "cp2"):
+            lab.fault("slow-stop", host, "8")
+        restore(lab, snapshot, talos_allow="downtime", talos_wait_timeout=60)
+        assert sorted(call["host"] for call in lab.calls("Reset")) == ["cp1", "cp2", "cp3", "cp3"]
+        assert lab.audit() == []

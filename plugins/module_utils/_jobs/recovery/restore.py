@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..._base.errors import DeadlineExpired, Refusal, Unreachable, refuse_if_any
+from ..._base.errors import DeadlineExpired, Refusal, Unreachable, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients import snapshot_transfer
@@ -30,6 +30,7 @@ RUN_AGAIN = "Run restore.yml again."
 RUN_SITE = "Run site.yml, which repeats what the inventory has changed in the cluster since the snapshot."
 REBOOT_WORKERS = "Run reboot.yml for the workers, whose pods may still cache objects from after the snapshot."
 MOUNT_TIMEOUT = 120
+MOST_WIPES = 3
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
         # Before any install, or the newcomer would join the old etcd.
         for node in plan.wipes:
             drop_staged(session.talos, plan.to_install.state.machines[node])
-        _wipe_together(session, plan.wipes)
+        _wipe_old_etcd(session, plan.wipes)
         for node, lost in plan.lost.items():
             session.say(f"{node.name}: the wipe has destroyed {', '.join(loss.subject for loss in lost)}")
         in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
@@ -113,6 +114,18 @@ def _forget_rotation(session: Session) -> None:
     """The snapshot may be from the middle of one that has ended since."""
     if (errand := read_errand(session.records)) and errand.job == "rotate":
         write_errand(session.records, None)
+
+
+def _wipe_old_etcd(session: Session, wipes: Mapping[Node, Wipe]) -> None:
+    """A control plane that boots while the others are still stopping joins their etcd, and has to be wiped again."""
+    for _ in range(MOST_WIPES):
+        _wipe_together(session, wipes)
+        read_disks = partial(in_parallel, lambda node: has_etcd_data(session, node.address), list(wipes))
+        has_data = session.wait("the control planes' disks", read_disks, lambda _: None, left=RUN_AGAIN)
+        wipes = {node: wipe for node, wipe in wipes.items() if has_data[node]}
+        if not wipes:
+            return
+        session.say(f"{name_some([node.name for node in wipes])} got etcd's old data back from the others")
 
 
 def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
