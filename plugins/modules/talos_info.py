@@ -81,7 +81,8 @@ def run(params: Params, context: Context) -> Result:
         ]
         context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))
         clusters[session.cluster.name] = {"nodes": rows, "endpoint": endpoint, "certificates": certificates}
-        faults += dict.fromkeys(ailments(session, rows, endpoint)) if params["fail_on_unhealthy"] else ()
+        if params["fail_on_unhealthy"]:
+            faults += dict.fromkeys(ailments(session, rows, endpoint))
     if faults:
         return {"clusters": clusters, "ailments": faults, "failed": True, "msg": "\n- ".join(["Not healthy:", *faults])}
     return {"clusters": clusters}
