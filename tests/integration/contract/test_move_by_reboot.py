@@ -35,8 +35,8 @@ def test_a_move_takes_no_other_change_along(cluster):
     cluster.project.set("w1", talos_hostname="other")
     said = refusal(cluster, talos_node_taints={"a": "NoSchedule"}, **CONSENT | {"talos_allow": "rename,downtime"})
     cluster.project.set("w1", talos_hostname=None)
-    assert "w1: talos_hostname: HostnameConfig.hostname: under contract v1.12 it would not be what" in said
-    assert "cp1: talos_node_taints: KubeNodeConfig.taints.a: under contract v1.12 it would not be what" in said
+    assert "w1: talos_hostname: HostnameConfig.hostname: the node runs `w1` and would get `other`" in said
+    assert "cp1: talos_node_taints: KubeNodeConfig.taints.a: the node runs no value and would get `NoSchedule`" in said
     assert "takes a run of its own" in refusal(cluster, talos_version="v1.12.7", **CONSENT)
     assert not (cluster.lab.cluster_dir / "kept_defaults").exists()
 
