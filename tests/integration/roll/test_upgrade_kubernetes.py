@@ -57,7 +57,7 @@ def test_no_kubelet_goes_before_the_control_plane(cluster):
 def test_kubernetes_moves_by_a_minor_version_and_cilium_is_left_alone(cluster):
     before = cilium(cluster)
     cluster.project.set(talos_kubernetes_version=TARGET)
-    cluster.project.run("upgrade").says("waiting for the drain of w1")
+    cluster.project.run("upgrade").says("waiting for the drain of w1", "again when its new kubelet restarts that")
 
     for app in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"):
         assert {pod["spec"]["containers"][0]["image"].rpartition(":")[2] for pod in pods(cluster, app)} == {TARGET}

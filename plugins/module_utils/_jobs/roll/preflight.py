@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..._base.errors import Problem, Refusal, collecting, name_some
 from ..._base.parallel import in_parallel
+from ..._base.versions import Version
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
 from ..._cluster.endpoint.restarts import SoleServer, sole_server
@@ -17,6 +18,7 @@ from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._contracts.guard import Outage
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
+from ..._talos.machine_config import Component
 from .contract.plan import MovePlan
 from .images import pull_installer, require_installer
 from .kubernetes.control_plane import kubernetes_problems, versions_of
@@ -136,7 +138,15 @@ def endpoint_outages(
             occasions.append("restarts its API server")
     elif contract and sole.node in contract.plan.nodes and contract.plan.nodes[sole.node].restarts_api_server:
         occasions.append(f"moves to contract {contract.move.target}")
-    target = session.settings.kubernetes_version
-    if moves_kubernetes and behind(versions_of(state.machines[sole.node]), STATIC_PODS, target):
-        occasions.append(f"starts the API server of Kubernetes {target}")
+    if moves_kubernetes:
+        occasions += _kubernetes_occasions(versions_of(state.machines[sole.node]), session.settings.kubernetes_version)
     return (sole, occasions) if occasions else None
+
+
+def _kubernetes_occasions(running: Mapping[Component, Version], target: Version) -> list[str]:
+    """A kubelet of a new minor version restarts the static pods. That second outage is short, and needs no consent."""
+    has_new_kubelet = running.get("kubelet", target).series != target.series
+    if behind(running, STATIC_PODS, target):
+        again = ", and again when its new kubelet restarts that server" if has_new_kubelet else ""
+        return [f"starts the API server of Kubernetes {target}{again}"]
+    return [f"starts the kubelet of Kubernetes {target}"] if has_new_kubelet else []
