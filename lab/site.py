@@ -164,6 +164,7 @@ class Site:
     def _settle_etcd(self, cause: Machine, controlplanes: list[Machine]) -> None:
         for ring in self.rings:
             ring.elect()
+            ring.update_peer_urls()
             ring.admit(self.machines)
         if primary := self.primary:
             if self._had_quorum and not primary.has_quorum:

@@ -113,6 +113,12 @@ class Ring:
             self.leader = next(iter(candidates), None)
             self.term += bool(candidates)
 
+    def update_peer_urls(self) -> None:
+        """Talos does this for its own member when the node's address changes."""
+        for member in self.members:
+            if member.healthy:
+                member.address = member.machine.address
+
     def require_leader(self) -> Member:
         if not self.leader:
             raise EtcdError("etcdserver: no leader")

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage import operation
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
@@ -82,6 +83,20 @@ def test_a_holder_that_cannot_hand_over_is_left_untouched(cluster):
     with cluster.fault("no-pod-status", first), pytest.raises(Refusal, match=f"Talos on {first} cannot read.*downtime"):
         cluster.module("talos_patch", first, talos_patches=[setting("apiServer", "4")], talos_wait_timeout=3)
     assert writes(cluster) == []
+
+
+def test_a_holder_hands_the_vip_over_before_it_moves_to_another_address(cluster):
+    first = holder(cluster)
+    old = cluster.lab.address(first)
+    new = old.rpartition(".")[0] + ".77"
+    link = {"apiVersion": "v1alpha1", "kind": "LinkConfig", "name": "eth0", "addresses": [{"address": f"{new}/16"}]}
+    cluster.project.set(first, ansible_host=new, talos_maintenance_address=old, talos_patches=[link])
+    cluster.project.run("site")
+    assert writes(cluster)[:2] == [(first, "ServiceRestart"), (first, "ApplyConfiguration")]
+    assert holder(cluster) != first
+    cluster.project.set(first, ansible_host=old, talos_maintenance_address=new, talos_patches=None)
+    converge(cluster)
+    cluster.project.set(first, talos_maintenance_address=None)
 
 
 def test_a_vip_that_is_not_the_endpoint_stops_nothing(cluster):
@@ -168,6 +183,22 @@ def test_a_dead_endpoint_is_named_by_failures_and_by_status(cluster):
     cluster.new_writes()
     converge(cluster, talos_patches=[setting("apiServer", "5")])
     assert writes(cluster)[:2] == [(first, "ServiceRestart"), (first, "ApplyConfiguration")]
+
+
+def test_a_kubelet_turn_does_not_move_the_vip_while_another_api_server_restarts(cluster, monkeypatch):
+    converge(cluster)
+    first = holder(cluster)
+    restarting = next(host for host in CONTROLPLANES if host != first)
+    with pytest.raises(DeadlineExpired):
+        cluster.module("talos_patch", restarting, talos_patches=[BAD_FLAG], talos_wait_timeout=3)
+    cluster.new_writes()
+    # As within a turn, whose first task has named the operation.
+    monkeypatch.setattr(operation, "EVACUATE", "kubelet")
+    cluster.module("node_guards", first)
+    new_kubelet = {"machine": {"kubelet": {"extraArgs": {"v": "3"}}}}
+    with pytest.raises(DeadlineExpired, match=f"the control planes to be healthy.*{first} is untouched"):
+        cluster.module("talos_patch", first, talos_patches=[new_kubelet], talos_wait_timeout=3)
+    assert (writes(cluster), holder(cluster)) == ([], first)
 
 
 def test_the_vip_is_passed_on_from_a_control_plane_whose_api_server_is_down(cluster):

@@ -138,8 +138,7 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     confirm_identity(session.talos, state.record, plan.node, plan.machine)
     if is_running:
         sync_inline_manifests(session, plan)
-    # A node that is moving to another address cannot be asked at that address yet.
-    if is_running and (plan.restarts_api_server or plan.can_cut_off) and plan.machine.address == node.address:
+    if is_running and (plan.restarts_api_server or plan.can_cut_off):
         hand_over_vip(session, node)
 
     target = _try_first(session, plan) if plan.can_cut_off else plan.machine

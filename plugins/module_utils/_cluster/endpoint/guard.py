@@ -33,6 +33,10 @@ class VipGuard(Guard):
         # A removal hands the VIP over at the last moment, just before the node leaves etcd.
         if outage.reason == "remove" or not node.is_controlplane:
             return False
+        # The previous control plane's new kubelet may still be restarting its API server, which must not get the VIP.
+        # This node's kubelet restarts only once every other API server is ready, and that passes the VIP on.
+        if outage.reason == "kubelet":
+            return False
         try:
             if not held_vips(session.talos, node):
                 return False

@@ -7,6 +7,7 @@ kubelet restart passes the VIP to the next control plane in the election's queue
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreadable, name_some
@@ -14,6 +15,7 @@ from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
+from ..machines.observe import contact
 from ..session import Session
 from .addresses import endpoint_addresses
 
@@ -48,7 +50,10 @@ def hand_over_vip(
     Return whether it moved, or would. If it cannot move, the caller may go on only with consent to `downtime`, or if
     that costs nothing: the holder's API server is down already, or the endpoint is not the VIP.
     """
-    vips = held_vips(session.talos, holder) if holder.is_controlplane else set()
+    if not holder.is_controlplane:
+        return False
+    holder = _at_present_address(session, holder)
+    vips = held_vips(session.talos, holder)
     if not vips:
         return False
     others = _other_members(session, holder)
@@ -89,8 +94,16 @@ def election_peers(session: Session, node: Node) -> list[Node]:
             return any(service.spec.get("healthy") for service in services)
         return False
 
-    others = [peer for peer in session.cluster.controlplanes if peer is not node]
+    others = [_at_present_address(session, peer) for peer in session.cluster.controlplanes if peer.name != node.name]
     return [peer for peer, is_candidate in in_parallel(has_etcd, others).items() if is_candidate]
+
+
+def _at_present_address(session: Session, node: Node) -> Node:
+    """A node that is about to move to `ansible_host` still answers at `talos_maintenance_address`."""
+    if not node.settings.maintenance_address:
+        return node
+    address = contact(session, node).address
+    return node if address == node.address else replace(node, address=address)
 
 
 def _other_members(session: Session, node: Node) -> dict[Node, str]:
@@ -98,7 +111,7 @@ def _other_members(session: Session, node: Node) -> dict[Node, str]:
     record = session.records.read()
     states = {}
     for peer in session.cluster.controlplanes:
-        if peer is node:
+        if peer.name == node.name:
             continue
         if record is None:
             # A cluster that another tool has built has no record yet.
