@@ -107,17 +107,22 @@ def test_a_vip_that_is_not_the_endpoint_stops_nothing(cluster):
     assert "it was not handed over" in warnings[0]
 
 
-def test_an_evacuated_holder_hands_the_vip_to_a_node_in_service(cluster):
+@pytest.mark.parametrize("is_to_move", [False, True], ids=["at-its-address", "before-an-address-change"])
+def test_an_evacuated_holder_hands_the_vip_to_a_node_in_service(cluster, is_to_move):
     first = holder(cluster)
+    old = cluster.lab.address(first)
     cluster.project.run("evacuate", "--check", talos_nodes=first)
     assert holder(cluster) == first
     cluster.project.run("evacuate", talos_nodes=first)
+    if is_to_move:
+        cluster.project.set(first, ansible_host=old.rpartition(".")[0] + ".77", talos_maintenance_address=old)
     # Within two more moves, the evacuated node is first in the election's queue.
     for _ in range(2):
         assert holder(cluster) != first
         cluster.module("node_guards", holder(cluster), talos_allow="downtime")
     assert holder(cluster) != first
     assert writes(cluster).count((first, "ServiceRestart")) == 2
+    cluster.project.set(first, ansible_host=old, talos_maintenance_address=None)
     cluster.project.run("resume", talos_nodes=first)
 
 

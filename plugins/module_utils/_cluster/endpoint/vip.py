@@ -149,7 +149,9 @@ def _hand_over(session: Session, holder: Node, leaving: Collection[Node]) -> Non
 
 
 def _can_keep(session: Session, node: Node, leaving: Collection[Node]) -> bool:
-    return node not in leaving and session.api_server_blocker(node) is None
+    # By name, since a node at its present address is a copy of the inventory's.
+    is_leaving = any(each.name == node.name for each in leaving)
+    return not is_leaving and session.api_server_blocker(node) is None
 
 
 def _blockers(session: Session, holder: Node, leaving: Collection[Node], peers: list[Node]) -> Iterator[str]:
