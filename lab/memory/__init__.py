@@ -1,0 +1,1 @@
+"""The lab inside one process: no sockets, no servers, and a virtual clock."""
