@@ -7,6 +7,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.charts import C
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import ChartStore
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
+from ansible_collections.bronze.talos.plugins.module_utils._clients.web import Web
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import ClusterSettings
 from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd import chart as argocd
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium import preset as cilium
@@ -29,6 +31,6 @@ def pinned_charts() -> list[Chart]:
 if __name__ == "__main__":
     try:
         for chart in pinned_charts():
-            print(ChartStore(os.environ).archive(chart))
+            print(ChartStore(Web(Transport(), os.environ), os.environ).archive(chart))
     except TalosError as error:
         sys.exit(str(error))

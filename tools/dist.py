@@ -12,12 +12,14 @@ import yaml
 from charts import PINS
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import EMBEDDED, ChartStore
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
+from ansible_collections.bronze.talos.plugins.module_utils._clients.web import Web
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 def embed_charts(folder: Path) -> None:
-    cache = ChartStore(os.environ).cache
+    cache = ChartStore(Web(Transport(), os.environ), os.environ).cache
     for name, digests in PINS.items():
         for version, digest in digests.items():
             archive = cache / f"{name}-{version}.tgz"

@@ -26,6 +26,8 @@ COMMON_ARGUMENTS = {"host": {"type": "str"}}
 try:
     if not (MISSING_LIBRARY := outdated_library()):
         with quick_imports():
+            from ..module_utils._base.clock import SYSTEM_CLOCK, Clock, using
+            from ..module_utils._clients.transport import Transport
             from ..module_utils._cluster.context import Context
             from ..module_utils._config.redaction import Redactor
             from ..module_utils._presets.registry import PRESETS
@@ -39,6 +41,9 @@ class TalosAction(ActionBase):  # type: ignore[misc]
     _requires_connection = False
     module: ClassVar[ModuleType]
     missing_library: ClassVar[str | None] = MISSING_LIBRARY
+    # The real network and the system's clock, unless others are given.
+    transport: ClassVar["Transport | None"] = None
+    clock: ClassVar["Clock | None"] = None
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -46,8 +51,12 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             return {"failed": True, "msg": library_message(self.missing_library)}
         end_with_the_run()
         _, params = self.validate_argument_spec({**COMMON_ARGUMENTS, **getattr(self.module, "ARGUMENT_SPEC", {})})
+        with using(self.clock or SYSTEM_CLOCK):
+            return self._run_module(params, task_vars or {})
+
+    def _run_module(self, params: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         redactor = Redactor()
-        context = self._context(params, task_vars or {}, redactor)
+        context = self._context(params, task_vars, redactor)
         try:
             result = {"changed": False, **self.module.run(plain(params), context)}
         except TalosError as error:
@@ -87,6 +96,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         context = Context(
             presets=PRESETS,
             controller=AnsibleController(self._loader, inventory, environment, redactor),
+            transport=self.transport or Transport(),
             redactor=redactor,
             check_mode=bool(self._task.check_mode),
             shows_diff=bool(self._task.diff),

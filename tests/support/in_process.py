@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost
@@ -66,6 +67,7 @@ def open_context(directory, host=None, *, check_mode=False, limit=None, presets=
     return Context(
         presets=presets,
         controller=PlainController(Path(directory), hosts),
+        transport=Transport(),
         redactor=Redactor(),
         check_mode=check_mode,
         shows_diff=False,

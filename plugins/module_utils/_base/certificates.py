@@ -9,6 +9,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from . import clock
+
 SigningKey = ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 # A new machine's clock is often behind until NTP has set it.
@@ -66,7 +68,7 @@ class Authority:
         is_ed25519 = isinstance(self.key, ed25519.Ed25519PrivateKey)
         key = ed25519.Ed25519PrivateKey.generate() if is_ed25519 else ec.generate_private_key(ec.SECP256R1())
         subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group), x509.NameAttribute(NameOID.COMMON_NAME, user)]
-        now = datetime.now(UTC)
+        now = clock.now()
         certificate = (
             self._naming_itself(x509.CertificateBuilder())
             .subject_name(x509.Name(subject))

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
+
+from . import clock
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,5 +21,5 @@ def in_parallel(
 ) -> dict[Item, Result]:
     """Each item's result, in the items' order. An error is raised once all work that began has ended."""
     listed = list(items)
-    with ThreadPoolExecutor(workers) as pool:
-        return dict(zip(listed, pool.map(work, listed), strict=True))
+    results = clock.current().run_together([partial(work, item) for item in listed], workers)
+    return dict(zip(listed, results, strict=True))

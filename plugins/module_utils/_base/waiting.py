@@ -1,10 +1,10 @@
 """Waits with a deadline, which say what they wait for whenever that changes."""
 
 import re
-import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from . import clock
 from .errors import DeadlineExpired, Unreadable, name_some
 
 # What still stands in the way, one reason or many. Nothing means done.
@@ -56,7 +56,7 @@ def wait_for(
 
     `left` tells the operator, should the deadline pass, in what state things are.
     """
-    deadline = time.monotonic() + timeout
+    deadline = clock.monotonic() + timeout
     pause, said, said_at = FIRST_PAUSE, "", 0.0
     while True:
         try:
@@ -65,12 +65,12 @@ def wait_for(
                 return seen
         except Unreadable as error:
             blocker = str(error)
-        now = time.monotonic()
+        now = clock.monotonic()
         if now >= deadline:
             raise DeadlineExpired(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker}. {left}".rstrip())
         if gist(blocker) != said or now - said_at > HEARTBEAT:
             waited = now - deadline + timeout
             say(f"waiting for {what}: {blocker}" + f" ({duration(waited)} of {duration(timeout)})" * (waited >= 1))
             said, said_at = gist(blocker), now
-        time.sleep(min(pause, deadline - now))
+        clock.sleep(min(pause, deadline - now))
         pause = min(pause * GROWTH, LONGEST_PAUSE)

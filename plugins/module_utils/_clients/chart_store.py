@@ -19,9 +19,9 @@ EMBEDDED = Path(__file__).parents[3] / "charts"
 
 
 class ChartStore:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, web: Web, environment: Mapping[str, str]) -> None:
         self.cache = cache_folder(environment) / "charts"
-        self._web = Web(environment)
+        self._web = web
         self._listings: dict[Chart, Document] = {}
         self._recalled: dict[str, str] = {}
         # The digests that the cluster record lacks or has wrong, by the archive's name.

@@ -1,24 +1,22 @@
 """Who listens on a machine's ports, and whom they let in. A handshake takes a millisecond, and talosctl seventy."""
 
 import hashlib
-import socket
-import ssl
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import urllib3
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.errors import ClockSkew, Unreachable, Unreadable
-from .kubernetes import tls_context
 from .program import Program
 from .talos_api import HungUp, TalosApi
+from .transport import Transport
 
 TALOS_PORT = 50000
 TIMEOUT = 10
@@ -45,7 +43,7 @@ class Listener:
     def clock_skew(self, address: str) -> ClockSkew | None:
         """A node's certificate begins at its own "now", at each boot and change of address."""
         now, first, last = (
-            datetime.now(UTC),
+            clock.now(),
             self.certificate.not_valid_before_utc,
             self.certificate.not_valid_after_utc,
         )
@@ -65,53 +63,40 @@ class Listener:
         return False
 
 
-def greet(address: str, timeout: float = TIMEOUT) -> Listener:
-    # Nothing is sent, and nothing trusted: talosctl verifies the node on every call that follows.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    context.set_alpn_protocols(["h2"])
+def greet(transport: Transport, address: str, timeout: float = TIMEOUT) -> Listener:
+    # Nothing is trusted here: talosctl verifies the node on every call that follows.
     try:
-        with socket.create_connection((address, TALOS_PORT), timeout) as plain, context.wrap_socket(plain) as tls:
-            return Listener(x509.load_der_x509_certificate(tls.getpeercert(binary_form=True) or b""))
+        return Listener(x509.load_der_x509_certificate(transport.server_certificate(address, TALOS_PORT, timeout)))
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise Unreachable(f"nothing answers at {address} on port {TALOS_PORT} ({cause})") from None
 
 
-def talos_admits(talosctl: Program, address: str, identity: ClientIdentity) -> bool:
+def talos_admits(transport: Transport, talosctl: Program, address: str, identity: ClientIdentity) -> bool:
     """Like the others of its kind, it raises Unreadable if that cannot be told."""
     # A closed connection is no proof of a refusal, since a node that restarts its API closes connections too.
     for _ in range(ATTEMPTS - 1):
         with suppress(HungUp):
-            return _try_certificate(talosctl, address, identity)
-    return _try_certificate(talosctl, address, identity)
+            return _try_certificate(transport, talosctl, address, identity)
+    return _try_certificate(transport, talosctl, address, identity)
 
 
-def _try_certificate(talosctl: Program, address: str, identity: ClientIdentity) -> bool:
+def _try_certificate(transport: Transport, talosctl: Program, address: str, identity: ClientIdentity) -> bool:
     try:
-        return bool(TalosApi(talosctl, identity, None).get(address, "version", timeout=2 * TIMEOUT))
+        return bool(TalosApi(transport, talosctl, identity, None).get(address, "version", timeout=2 * TIMEOUT))
     except Unreachable as error:
         if GO_ALERT in str(error):
             return False
         raise
 
 
-def kubernetes_admits(server: str, identity: ClientIdentity, headers: Mapping[str, str] | None = None) -> bool:
-    return _is_known(server, tls_context(identity), headers or {})
-
-
-def kubernetes_admits_token(server: str, authorities: bytes, token: str) -> bool:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_verify_locations(cadata=authorities.decode())
-    return _is_known(server, context, {"Authorization": f"Bearer {token}"})
-
-
-def _is_known(server: str, context: ssl.SSLContext, headers: Mapping[str, str]) -> bool:
-    """Whoever is forbidden something has been recognised."""
-    with urllib3.PoolManager(ssl_context=context, timeout=TIMEOUT, retries=False) as pool:
+def kubernetes_admits(
+    transport: Transport, server: str, identity: ClientIdentity, headers: Mapping[str, str] | None = None
+) -> bool:
+    """A 403 counts too, since the server forbids something only to a user whom it has authenticated."""
+    with transport.https(identity) as pool:
         try:
-            status = pool.request("GET", f"{server}/api", headers=headers).status
+            status = pool.request("GET", f"{server}/api", headers=headers, timeout=TIMEOUT).status
         except urllib3.exceptions.HTTPError as error:
             raise Unreachable(f"{server} does not answer ({error.__cause__ or error})") from None
     if status not in (200, 401, 403):
@@ -119,20 +104,20 @@ def _is_known(server: str, context: ssl.SSLContext, headers: Mapping[str, str]) 
     return status != 401
 
 
-def etcd_admits(address: str, identity: ClientIdentity) -> bool:
+def kubernetes_admits_token(transport: Transport, server: str, authorities: bytes, token: str) -> bool:
+    anonymous = ClientIdentity(authorities, b"", b"")
+    return kubernetes_admits(transport, server, anonymous, {"Authorization": f"Bearer {token}"})
+
+
+def etcd_admits(transport: Transport, address: str, identity: ClientIdentity) -> bool:
     """In TLS 1.3 a refusal comes only after the handshake, so the certificate counts once the server has answered.
 
     It speaks HTTP/2, because from Talos 1.14 on the port serves only gRPC and hangs up on other clients.
     """
-    context = tls_context(identity)
-    context.check_hostname = False
-    context.set_alpn_protocols(["h2"])
     try:
-        with socket.create_connection((address, ETCD_PORT), TIMEOUT) as plain, context.wrap_socket(plain) as tls:
-            tls.sendall(HTTP2_PREFACE)
-            if tls.recv(1):
-                return True
-            cause = "it hung up"
+        if transport.first_reply(address, ETCD_PORT, identity, HTTP2_PREFACE, TIMEOUT):
+            return True
+        cause = "it hung up"
     except OSError as error:
         if any(alert in str(error) for alert in ALERTS):
             return False
@@ -140,9 +125,9 @@ def etcd_admits(address: str, identity: ClientIdentity) -> bool:
     raise Unreachable(f"etcd does not answer at {address} on port {ETCD_PORT} ({cause})")
 
 
-def etcd_listens(address: str) -> bool:
+def listens(transport: Transport, address: str, port: int, timeout: float = TIMEOUT) -> bool:
     try:
-        socket.create_connection((address, ETCD_PORT), TIMEOUT).close()
+        transport.connect(address, port, timeout)
     except OSError:
         return False
     return True

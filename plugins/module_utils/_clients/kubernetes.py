@@ -6,31 +6,25 @@ would leave behind.
 
 import json
 import re
-import socket
-import ssl
 import textwrap
-import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import urllib3
-from urllib3.connection import HTTPConnection
 
+from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.errors import TalosError, Unreachable, Unreadable
 from .._base.yaml_text import Document
-from .descriptors import descriptor_holding
+from .transport import Transport
 
 FIELD_MANAGER = "bronze-talos"
 TIMEOUT = urllib3.Timeout(connect=5, read=45)
-# How long a request may go unacknowledged. A machine that is switched off leaves its connections open, and without
-# this limit the next request on one of them would wait for the whole read timeout.
-ACKNOWLEDGEMENT_TIMEOUT = 10
 # A line of /readyz or /livez, as in `[-]etcd failed: reason withheld`.
 FAILED_CHECK = re.compile(r"^\[-\](\S+) failed", re.MULTILINE)
 MOST_CHECKS_SHOWN = 2
@@ -76,9 +70,15 @@ class ApiError(Unreadable):
 
 class Kubernetes:
     def __init__(
-        self, endpoint: str, others: Callable[[], Sequence[str]], identity: ClientIdentity, claim: Callable[[], None]
+        self,
+        transport: Transport,
+        endpoint: str,
+        others: Callable[[], Sequence[str]],
+        identity: ClientIdentity,
+        claim: Callable[[], None],
     ) -> None:
         """The others are tried when the endpoint is silent, so that a VIP on the move does not stop a run."""
+        self._transport = transport
         self._before_write = claim
         self._endpoint = self._last_answered = endpoint
         self._others = others
@@ -87,17 +87,11 @@ class Kubernetes:
         self.use(identity)
 
     def use(self, identity: ClientIdentity) -> None:
-        self._pool = urllib3.PoolManager(
-            ssl_context=tls_context(identity),
-            timeout=TIMEOUT,
-            retries=False,
-            maxsize=16,
-            socket_options=_socket_options(),
-        )
+        self._pool = self._transport.https(identity)
 
     def now(self) -> datetime:
         """The time by the API server's clock, which all jobs share."""
-        return datetime.now(UTC) + self._clock_offset
+        return clock.now() + self._clock_offset
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Document | None:
         """None if the object, or its whole kind, does not exist."""
@@ -230,7 +224,7 @@ class Kubernetes:
             if pause is None or not (is_passing or is_busy):
                 break
             asked = urllib3.Retry().get_retry_after(response) if is_busy else None
-            time.sleep(max(pause, min(asked or 0, LONGEST_RETRY_AFTER)))
+            clock.sleep(max(pause, min(asked or 0, LONGEST_RETRY_AFTER)))
         raise ApiError(f"{method} {url.partition('?')[0]}", response.status, details)
 
     def _servers(self) -> Iterator[str]:
@@ -242,58 +236,39 @@ class Kubernetes:
         causes = {}
         for server in self._servers():
             try:
-                response = self._pool.request(method, server + url, body=payload, headers=headers)
+                response = self._pool.request(method, server + url, body=payload, headers=headers, timeout=TIMEOUT)
             except urllib3.exceptions.HTTPError as error:
                 causes[server] = _cause(error)
                 continue
             self._last_answered = server
             if date := response.headers.get("Date"):
-                self._clock_offset = parsedate_to_datetime(date) - datetime.now(UTC)
+                self._clock_offset = parsedate_to_datetime(date) - clock.now()
             return response
         listed = "; ".join(f"{server}: {cause}" for server, cause in sorted(causes.items()))
         raise Unreachable(f"the Kubernetes API does not answer ({listed})")
 
 
-def foreign_reason(server: str, identity: ClientIdentity) -> str | None:
+def foreign_reason(transport: Transport, server: str, identity: ClientIdentity) -> str | None:
     """Why this is not one of the cluster's API servers. Their certificates need not have its name yet."""
-    context = tls_context(identity)
-    context.check_hostname = False
-    with urllib3.PoolManager(ssl_context=context, assert_hostname=False, timeout=10, retries=False) as pool:
+    with transport.https(identity, verify="issuer") as pool:
         try:
-            pool.request("GET", f"{server}/readyz")
+            pool.request("GET", f"{server}/readyz", timeout=10)
         except urllib3.exceptions.HTTPError as error:
             return _cause(error)
     return None
 
 
-def read_unverified(servers: Sequence[str], identity: ClientIdentity, path: str) -> Document | None:
+def read_unverified(
+    transport: Transport, servers: Sequence[str], identity: ClientIdentity, path: str
+) -> Document | None:
     """From the first server that gives it, whoever that is. Only a signature inside the answer can make it trusted."""
-    context = tls_context(identity)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    with urllib3.PoolManager(ssl_context=context, timeout=TIMEOUT, retries=False) as pool, warnings.catch_warnings():
+    with transport.https(identity, verify="nothing") as pool, warnings.catch_warnings():
         warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         for server in servers:
             with suppress(urllib3.exceptions.HTTPError, ValueError):
-                if (response := pool.request("GET", server + path)).status == 200:
+                if (response := pool.request("GET", server + path, timeout=TIMEOUT)).status == 200:
                     return dict(response.json())
     return None
-
-
-def tls_context(identity: ClientIdentity) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_verify_locations(cadata=identity.ca.decode())
-    with descriptor_holding(identity.certificate) as certificate, descriptor_holding(identity.key) as key:
-        context.load_cert_chain(f"/dev/fd/{certificate}", f"/dev/fd/{key}")
-    return context
-
-
-def _socket_options() -> list[tuple[int, int, int | bytes]]:
-    options = list(HTTPConnection.default_socket_options)
-    # Only Linux has this option.
-    if hasattr(socket, "TCP_USER_TIMEOUT"):
-        options.append((socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, ACKNOWLEDGEMENT_TIMEOUT * 1000))
-    return options
 
 
 def _group_path(api_version: str) -> str:

@@ -14,6 +14,7 @@ from .._talos.client_configs import talosconfig
 from .._talos.etcd import EtcdMember, EtcdStatus
 from .._talos.machine import Access, Contact
 from .program import Output, Piped, Program
+from .transport import Transport
 
 # A kind of resource, and perhaps an ID.
 Query = tuple[str, str | None]
@@ -66,8 +67,11 @@ class Resource:
 
 
 class TalosApi:
-    def __init__(self, talosctl: Program, identity: ClientIdentity, before_write: Callable[[], None] | None) -> None:
+    def __init__(
+        self, transport: Transport, talosctl: Program, identity: ClientIdentity, before_write: Callable[[], None] | None
+    ) -> None:
         """Without `before_write`, it only reads."""
+        self.transport = transport
         self._talosctl = talosctl
         self._before_write = before_write
         self.use(identity)
@@ -184,7 +188,7 @@ class TalosApi:
 
     def _run(self, arguments: Sequence[str | Piped], endpoint: str, nodes: Sequence[str], timeout: float) -> Output:
         connection = ("--talosconfig", Piped(self._talosconfig), "--endpoints", endpoint, "--nodes", ",".join(nodes))
-        return self._talosctl.run([*arguments, *connection], timeout)
+        return self.transport.call_talos(self._talosctl, [*arguments, *connection], timeout)
 
 
 def parse_table(text: str) -> list[dict[str, str]]:

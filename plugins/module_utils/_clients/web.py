@@ -1,25 +1,27 @@
 """Plain HTTP, through the proxy that the task's environment names."""
 
 from collections.abc import Mapping
-from http.client import HTTPException
-from urllib.error import HTTPError
-from urllib.parse import urlsplit
-from urllib.request import ProxyHandler, Request, build_opener, proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import urllib3
 
 from .._base.errors import TalosError, Unreachable
+from .transport import Transport
 
 TIMEOUT = 60
+MOST_REDIRECTS = 10
 
 
 class HttpError(TalosError):
-    def __init__(self, url: str, error: HTTPError) -> None:
-        super().__init__(f"{url} answered {error.code} {error.reason}")
-        self.status = error.code
-        self.headers = error.headers
+    def __init__(self, url: str, response: urllib3.BaseHTTPResponse) -> None:
+        super().__init__(f"{url} answered {response.status} {response.reason}")
+        self.status = response.status
 
 
 class Web:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, transport: Transport, environment: Mapping[str, str]) -> None:
+        self._transport = transport
         self._proxies = {
             name.lower().removesuffix("_proxy"): value
             for name, value in environment.items()
@@ -29,17 +31,33 @@ class Web:
     def fetch(
         self, url: str, *, method: str = "GET", body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> bytes:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https"):
+        # Redirects are followed here, because the next server may need another proxy, or none.
+        location = url
+        for _ in range(MOST_REDIRECTS):
+            response = self._request(method, location, body, {"User-Agent": "bronze-talos", **(headers or {})})
+            if not (redirect := response.get_redirect_location()):
+                break
+            location = urljoin(location, redirect)
+        if response.status >= 300:
+            raise HttpError(url, response)
+        return response.data
+
+    def _request(self, method: str, url: str, body: bytes | None, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
+        if urlsplit(url).scheme not in ("http", "https"):
             raise TalosError(f"{url} is not an HTTP address")
-        opener = build_opener(
-            ProxyHandler({} if proxy_bypass_environment(parts.netloc, self._proxies) else self._proxies)
-        )
-        request = Request(url, body, {"User-Agent": "bronze-talos", **(headers or {})}, method=method)
         try:
-            with opener.open(request, timeout=TIMEOUT) as response:
-                return bytes(response.read())
-        except HTTPError as error:
-            raise HttpError(url, error) from None
-        except (OSError, HTTPException) as error:
-            raise Unreachable(f"{url} cannot be reached: {getattr(error, 'reason', error)}") from None
+            with self._connections(url) as pool:
+                return pool.request(
+                    method, url, body=body, headers=headers, timeout=TIMEOUT, retries=False, redirect=False
+                )
+        except urllib3.exceptions.HTTPError as error:
+            raise Unreachable(f"{url} cannot be reached: {error.__cause__ or error}") from None
+
+    def _connections(self, url: str) -> urllib3.PoolManager:
+        parts = urlsplit(url)
+        proxy = self._proxies.get(parts.scheme)
+        if not proxy or proxy_bypass_environment(parts.netloc, self._proxies):
+            return self._transport.web(None, {})
+        address = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        login = urllib3.make_headers(proxy_basic_auth=unquote(address.auth) if address.auth else None)
+        return self._transport.web(address._replace(auth=None).url, login)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
+from .._base import clock
 from .._base.certificates import Authority, ClientIdentity
 from .._base.errors import Refusal
 from .._clients.files import prepare_out, write_if_changed
@@ -40,7 +41,7 @@ def _identity(
     """The file's own certificate while that is good, so that a second run changes nothing."""
     try:
         existing = parse(path.read_text(), str(path))
-        if authority.has_issued(existing.certificate) and existing.expires - datetime.now(UTC) > RENEW_BEFORE:
+        if authority.has_issued(existing.certificate) and existing.expires - clock.now() > RENEW_BEFORE:
             return existing
     except (OSError, UnicodeDecodeError, Refusal):
         pass

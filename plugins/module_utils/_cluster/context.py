@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal, did_you_mean, refuse_if_any
+from .._clients.transport import Transport
 from .._config.redaction import Redactor
 from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
@@ -28,6 +29,7 @@ Scope = Literal["node", "cluster", "play"]
 class Context:
     presets: Presets
     controller: Controller
+    transport: Transport
     redactor: Redactor
     check_mode: bool
     shows_diff: bool
@@ -66,7 +68,7 @@ class Context:
         self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
 
     def open(self, cluster: Cluster, check_mode: bool) -> Session:
-        return Session(cluster, self.presets, self.controller, self.redactor, check_mode)
+        return Session(cluster, self.presets, self.controller, self.transport, self.redactor, check_mode)
 
     @property
     def session(self) -> Session:

@@ -2,9 +2,9 @@
 
 from base64 import b64encode
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 
+from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
@@ -26,7 +26,7 @@ def read_given(
         text = decode(controller.read(path), source)
     identity = parse(text, source)
     redactor.learn_values([identity.key.decode(), b64encode(identity.key).decode()])
-    if identity.expires <= datetime.now(UTC):
+    if identity.expires <= clock.now():
         cause = f"its certificate expired at {identity.expires:%Y-%m-%d %H:%M} UTC"
         raise Refusal(Problem(source, cause, "Issue another with credentials.yml."))
     return identity

@@ -19,6 +19,7 @@ from .._clients.helm import Helm
 from .._clients.kubernetes import Kubernetes
 from .._clients.talos_api import TalosApi
 from .._clients.talosctl import Talosctl
+from .._clients.transport import Transport
 from .._clients.web import Web
 from .._config.kubernetes.manifests import Manifests
 from .._config.patches.files import PatchFiles
@@ -53,7 +54,13 @@ SEEN_NEW = "seen-new"
 
 class Session:
     def __init__(
-        self, cluster: Cluster, presets: Presets, controller: Controller, redactor: Redactor, check_mode: bool
+        self,
+        cluster: Cluster,
+        presets: Presets,
+        controller: Controller,
+        transport: Transport,
+        redactor: Redactor,
+        check_mode: bool,
     ) -> None:
         self.cluster = cluster
         self.settings = cluster.settings
@@ -62,6 +69,7 @@ class Session:
         self.presets = presets
         self.network = presets.networks[self.settings.cni]
         self.controller = controller
+        self.transport = transport
         self.redactor = redactor
         self.warn: Callable[[Problem], None] = lambda problem: controller.warn(str(problem))
         self.check_mode = check_mode
@@ -75,14 +83,14 @@ class Session:
         self.uses_given_credentials = self.settings.has_given_credentials
         self.talosctl = Talosctl(controller.environment)
         self.helm = Helm(controller.environment)
-        self.web = Web(controller.environment)
-        self.charts = ChartStore(controller.environment)
+        self.web = Web(transport, controller.environment)
+        self.charts = ChartStore(self.web, controller.environment)
         self.manifests = Manifests(self.helm, self.charts, controller.scratch)
         self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
         self.files = UserFiles(controller, redactor)
         self.patch_files = PatchFiles(cluster, controller, self.files)
         self.stored_bundles = StoredBundles(cluster.folder, self.files, redactor, self.run_file)
-        self.bundle_check = BundleCheck(self.stored_bundles, self.patch_files)
+        self.bundle_check = BundleCheck(transport, self.stored_bundles, self.patch_files)
         self._bundle_is_checked = False
         # The bundles that a rotation holds in memory. Their files may change or vanish while it runs.
         self._rotating: Sequence[Bundle] = ()
@@ -193,11 +201,13 @@ class Session:
 
     @cached_property
     def talos(self) -> TalosApi:
-        return TalosApi(self.talosctl.program, self.talos_identity, self._before_talos_write)
+        return TalosApi(self.transport, self.talosctl.program, self.talos_identity, self._before_talos_write)
 
     @cached_property
     def kubernetes(self) -> Kubernetes:
-        return Kubernetes(self.settings.endpoint, self.api_servers.urls, self.kubernetes_identity, self.before_write)
+        return Kubernetes(
+            self.transport, self.settings.endpoint, self.api_servers.urls, self.kubernetes_identity, self.before_write
+        )
 
     def api_server_blocker(self, node: Node) -> str | None:
         """Why this control plane's own API server is not ready; None if it is."""

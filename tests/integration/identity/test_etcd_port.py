@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import etcd_admits, etcd_listens
-from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import tls_context
+from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import etcd_admits, listens
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport, _tls_context
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.pki import new_anchor
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from lab.network import Block, Port, Relay
@@ -53,7 +53,7 @@ def block(bundle, tmp_path_factory):
     command = [BIN / "etcd", *(f"--{name}={value}" for name, value in options.items())]
     with block.http_socket, subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as etcd:
         try:
-            wait_until(lambda: etcd_listens(block.api_server), "etcd")
+            wait_until(lambda: listens(Transport(), block.api_server, ETCD_PORT), "etcd")
             yield block
         finally:
             etcd.kill()
@@ -79,13 +79,13 @@ def through(relay, block, client):
 def test_the_probe_tells_a_trusted_certificate_from_another(relay, block, bundle):
     trusted = bundle.authority("etcd").issue("me", "me", HOUR)
     foreign = replace(new_anchor(datetime.now(UTC)).issue("me", "me", HOUR), ca=trusted.ca)
-    assert through(relay, block, lambda address: etcd_admits(address, trusted))
-    assert not through(relay, block, lambda address: etcd_admits(address, foreign))
+    assert through(relay, block, lambda address: etcd_admits(Transport(), address, trusted))
+    assert not through(relay, block, lambda address: etcd_admits(Transport(), address, foreign))
 
 
 @pytest.mark.parametrize("protocols", [[], ["http/1.1"]])
 def test_the_labs_grpc_port_hangs_up_on_a_client_without_http2(protocols, block, bundle):
-    context = tls_context(bundle.authority("etcd").issue("me", "me", HOUR))
+    context = _tls_context(bundle.authority("etcd").issue("me", "me", HOUR), "issuer")
     context.check_hostname = False
     context.set_alpn_protocols(protocols)
 

@@ -10,6 +10,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired
 from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import talos_admits
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.connections import end_open_connections
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited
@@ -57,7 +58,7 @@ def test_a_connection_outlasts_its_ca_until_apid_is_restarted(cluster, tmp_path)
                 config = edited(read_config(session.talos, node.address), bundles, {"talos_ca": level})
                 session.talos.apply_config(Contact(Access.MEMBER, node.address), config.text, "no-reboot")
             for node in nodes:
-                assert talos_admits(session.talosctl.program, node.address, identity) == is_admitted
+                assert talos_admits(Transport(), session.talosctl.program, node.address, identity) == is_admitted
 
         set_old_ca(Level.ISSUE, is_admitted=True)
         watchers = [stack.enter_context(watching_events(talosconfig, node.address)) for node in nodes]

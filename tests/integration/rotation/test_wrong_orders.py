@@ -11,6 +11,7 @@ from integration.rotation.rotating import kubernetes_error, talos_error
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import kubernetes_admits
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import own_statuses
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited
@@ -96,7 +97,9 @@ def test_keys_that_are_dropped_before_their_holders_renew_shut_those_out(operato
 
     def proxy_gets_in():
         with suppress(Unreachable):
-            return kubernetes_admits(server, replace(proxy, ca=operator.session.trusted("k8s")), {"X-Remote-User": "x"})
+            return kubernetes_admits(
+                Transport(), server, replace(proxy, ca=operator.session.trusted("k8s")), {"X-Remote-User": "x"}
+            )
 
     assert proxy_gets_in()
     assert not kubernetes_error(operator.cluster, "--token", operator.token)

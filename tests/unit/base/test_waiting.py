@@ -15,7 +15,7 @@ def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     clock.monotonic = lambda: clock.now
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
-    monkeypatch.setattr(waiting, "time", clock)
+    monkeypatch.setattr(waiting, "clock", clock)
     return clock
 
 

@@ -3,8 +3,10 @@ from types import SimpleNamespace
 import pytest
 from urllib3 import HTTPResponse
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.clock import Clock
 from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import POD, ApiError, Kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.enrolment import api_blocker
 from support.offline import PaperCluster
 
@@ -12,12 +14,14 @@ from support.offline import PaperCluster
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr(kubernetes, "time", SimpleNamespace(sleep=taken.append))
+    monkeypatch.setattr(kubernetes, "clock", SimpleNamespace(sleep=taken.append, now=Clock().now))
     return taken
 
 
 def answering(tmp_path, *statuses):
-    client = Kubernetes("", list, PaperCluster(tmp_path).context().session.kubernetes_identity, lambda: None)
+    client = Kubernetes(
+        Transport(), "", list, PaperCluster(tmp_path).context().session.kubernetes_identity, lambda: None
+    )
     answers = (HTTPResponse(b'{"items": []}', {"Retry-After": "3"}, status) for status in statuses)
     client._send = lambda *_: next(answers)
     return client

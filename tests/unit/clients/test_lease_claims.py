@@ -8,6 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import T
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import POD, Kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._clients.program import Output
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from support.offline import PaperCluster
 
 
@@ -26,14 +27,14 @@ def identity(tmp_path):
 
 @pytest.fixture
 def kubernetes(identity):
-    client = Kubernetes("", list, identity, claim)
+    client = Kubernetes(Transport(), "", list, identity, claim)
     client._exchange = lambda *_: b"{}"
     return client
 
 
 @pytest.fixture
 def talos(identity):
-    return TalosApi(SimpleNamespace(run=lambda *_: Output(0, "", "")), identity, claim)
+    return TalosApi(Transport(), SimpleNamespace(run=lambda *_: Output(0, "", "")), identity, claim)
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE"])

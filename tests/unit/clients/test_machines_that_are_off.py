@@ -12,7 +12,8 @@ from unittest import mock
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
-from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes, transport
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.lease import Lease
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.power import shutdown
 from support.offline import PaperCluster
@@ -35,11 +36,13 @@ class GoesOffAfterOneAnswer(BaseHTTPRequestHandler):
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="it needs Linux")
 def test_an_open_connection_to_such_a_machine_is_given_up_long_before_the_read_timeout(tmp_path, monkeypatch):
-    monkeypatch.setattr(kubernetes, "ACKNOWLEDGEMENT_TIMEOUT", 1, raising=False)
+    monkeypatch.setattr(transport, "ACKNOWLEDGEMENT_TIMEOUT", 1)
     identity = PaperCluster(tmp_path).context().session.kubernetes_identity
     with ThreadingHTTPServer(("127.0.0.1", 0), GoesOffAfterOneAnswer) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        client = kubernetes.Kubernetes(f"http://127.0.0.1:{server.server_port}", list, identity, lambda: None)
+        client = kubernetes.Kubernetes(
+            Transport(), f"http://127.0.0.1:{server.server_port}", list, identity, lambda: None
+        )
         assert client.text("/readyz") == "ok"
         program = struct.pack("HP", 1, ctypes.addressof(DROP_EVERYTHING))
         server.connection.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, program)

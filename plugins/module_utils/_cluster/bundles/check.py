@@ -13,6 +13,7 @@ from ..._base.errors import Problem, Refusal, Unreadable
 from ..._base.parallel import in_parallel
 from ..._clients.handshake import greet
 from ..._clients.talos_api import TalosApi
+from ..._clients.transport import Transport
 from ..._config.patches.files import PatchFiles
 from ..._config.paths import leaves
 from ..._inventory.cluster import Node
@@ -41,7 +42,8 @@ def read_configs(talos: TalosApi, nodes: Iterable[Node]) -> dict[Node, MachineCo
 
 
 class BundleCheck:
-    def __init__(self, stored: StoredBundles, patch_files: PatchFiles) -> None:
+    def __init__(self, transport: Transport, stored: StoredBundles, patch_files: PatchFiles) -> None:
+        self._transport = transport
         self._stored = stored
         self._patch_files = patch_files
 
@@ -60,7 +62,7 @@ class BundleCheck:
     def untrusted_remedy(self, address: str) -> str:
         """For a node whose certificate is not from the Talos CA of this run's bundle."""
         try:
-            listener = greet(address)
+            listener = greet(self._transport, address)
         except Unreadable:
             return "After a rotation, get the new bundle from whoever made it."
         return self._stored.remedy(lambda other: listener.is_signed_by(other.certificate("os")))

@@ -1,10 +1,10 @@
 """Giving one node its config: by an install in maintenance mode, or live and never with a reboot."""
 
-import time
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from typing import NoReturn
 
+from ..._base import clock
 from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable, certain
 from ..._base.waiting import blocker_of
 from ..._clients.image_factory import register_schematic
@@ -168,7 +168,7 @@ def await_config(session: Session, plan: NodePlan, address: str) -> None:
 def _try_first(session: Session, plan: NodePlan) -> Machine:
     """Apply with a rollback timer, and return the machine only once it has kept answering at its final address."""
     node, config, timeout = plan.node, plan.rendered.config, session.settings.try_timeout
-    started = time.monotonic()
+    started = clock.monotonic()
     # The reply may be lost with the old address.
     with suppress(Unreachable):
         session.talos.apply_config(
@@ -189,14 +189,14 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
         if blocker := blocker_of(not_running):
             answering_since = None
             return blocker
-        answering_since = answering_since or time.monotonic()
-        return "its network is settling" if time.monotonic() - answering_since < SETTLING_TIME else None
+        answering_since = answering_since or clock.monotonic()
+        return "its network is settling" if clock.monotonic() - answering_since < SETTLING_TIME else None
 
     try:
         session.wait(
             f"{node.name} to answer with its new network",
             unsettled,
-            timeout=max(started + timeout * 0.8 - time.monotonic(), 1),
+            timeout=max(started + timeout * 0.8 - clock.monotonic(), 1),
         )
     except DeadlineExpired:
         if skews:
@@ -213,7 +213,7 @@ def _report_rollback(session: Session, plan: NodePlan, rollback_at: float) -> No
     session.wait(
         f"{plan.node.name} to roll the change back",
         lambda: _config_blocker(session.talos, plan.machine.address, before),
-        timeout=max(rollback_at - time.monotonic(), 0) + ROLLBACK_GRACE,
+        timeout=max(rollback_at - clock.monotonic(), 0) + ROLLBACK_GRACE,
         left="The change was only tried and never stored, so a power cycle brings the old config back.",
     )
     culprits = sorted({origin.source for change in plan.changes if change.can_cut_off for origin in change.origins})
@@ -235,7 +235,7 @@ def kubelet_is_healthy(talos: TalosApi, node: Node) -> bool:
 def _kubelet_blockers(talos: TalosApi, node: Node) -> Iterator[str]:
     # A kubelet with a bad flag takes a moment to be seen failing.
     for pause in (0, SETTLING_TIME / 2):
-        time.sleep(pause)
+        clock.sleep(pause)
         if not kubelet_is_healthy(talos, node):
             yield "it is not healthy"
             return

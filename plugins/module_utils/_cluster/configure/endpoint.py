@@ -21,7 +21,7 @@ def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Nod
     # While no API server answers, none can answer there either, and a change must still be possible to take back.
     moved = {config.endpoint for node, config in wanted.items() if config.endpoint != running[node].endpoint}
     for endpoint in moved if state.phase is Phase.RUNNING and not session.cluster.allows("untested") else ():
-        if reason := foreign_reason(endpoint, session.kubernetes_identity):
+        if reason := foreign_reason(session.transport, endpoint, session.kubernetes_identity):
             remedy = (
                 "Set up the VIP, load balancer or name first. If only the nodes reach it, add untested to talos_allow."
             )

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
+from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable
 from ..._clients import snapshot_transfer
 from ..._clients.age import Recipients
@@ -38,7 +38,7 @@ class Store:
         require_durable(session, self.folder, "the snapshot", "Set talos_backup_dir to a mounted volume.")
 
     def new_path(self, label: str = "") -> Path:
-        cluster, now = self._session.cluster.name, datetime.now(UTC)
+        cluster, now = self._session.cluster.name, clock.now()
         return self.folder / snapshot.file_name(cluster, now, encrypted=bool(self._recipients), label=label)
 
     def save(self, path: Path, sources: Sequence[Node]) -> Node:

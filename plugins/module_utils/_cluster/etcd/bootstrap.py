@@ -1,11 +1,11 @@
 """Starting etcd exactly once. Talos's own guard sees one node only, so a second bootstrap would split the cluster."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from ..._base import clock
 from ..._base.errors import NothingArrived, Problem, Unreachable, Unreadable, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._clients.talos_api import RpcError, TalosApi
@@ -67,7 +67,7 @@ def _start_etcd(session: Session, node: Node) -> None:
     def blockers() -> list[str]:
         nonlocal send_again_at
         if send_again_at is not None:
-            if time.monotonic() < send_again_at:
+            if clock.monotonic() < send_again_at:
                 return [] if has_etcd_data(session, node.address) else ["it has no data yet"]
             holdings = _holdings(session)
             if holdings.with_data or holdings.unknown or holdings.in_maintenance:
@@ -78,7 +78,7 @@ def _start_etcd(session: Session, node: Node) -> None:
                 return [refusal]
             send_again_at = math.inf
         except Unreachable:
-            send_again_at = time.monotonic() + LOST_REPLY_TIMEOUT
+            send_again_at = clock.monotonic() + LOST_REPLY_TIMEOUT
         return ["it has no data yet"]
 
     left = "Run site.yml again: it asks every control plane first."

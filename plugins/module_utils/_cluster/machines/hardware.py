@@ -35,7 +35,7 @@ def read_macs(talos: TalosApi, target: str | Contact) -> list[str]:
 def read_hardware(talos: TalosApi, address: str) -> Hardware | None:
     """None unless a member of this cluster answers there."""
     try:
-        if not greet(address).is_signed_by(talos.ca):
+        if not greet(talos.transport, address).is_signed_by(talos.ca):
             return None
         return Hardware((talos.spec(address, "systeminformation") or {}).get("uuid", ""), read_macs(talos, address))
     except TalosError:

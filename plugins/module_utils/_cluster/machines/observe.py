@@ -53,7 +53,7 @@ def _greet(talos: TalosApi, node: Node) -> Contact:
     causes = []
     for address in filter(None, dict.fromkeys([node.address, node.settings.maintenance_address])):
         try:
-            listener = greet(address)
+            listener = greet(talos.transport, address)
         except Unreachable as error:
             causes.append(str(error))
             continue
@@ -78,13 +78,13 @@ def classify(talos: TalosApi, found: Contact) -> Contact:
         return replace(in_maintenance, detail=f"it is in maintenance mode but cannot be read ({error})", remedy=remedy)
     except Unreachable:
         restarting = Contact(Access.SILENT, found.address, detail=f"{found.address} is restarting its API")
-        return found if _still_listens(found) else restarting
+        return found if _still_listens(talos, found) else restarting
     return in_maintenance
 
 
-def _still_listens(found: Contact) -> bool:
+def _still_listens(talos: TalosApi, found: Contact) -> bool:
     try:
-        return greet(found.address).fingerprint == found.fingerprint
+        return greet(talos.transport, found.address).fingerprint == found.fingerprint
     except Unreachable:
         return False
 

@@ -1,10 +1,10 @@
 """The Lease that names the one run which may write to a cluster."""
 
-import time
 from contextlib import suppress
 from datetime import datetime, timedelta
 from threading import Event, Thread
 
+from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import DELETED, LEASE, Kubernetes
@@ -31,7 +31,7 @@ class Lease:
 
     def hold(self, *, whole_run: bool = False) -> None:
         """Take or renew it, and keep renewing it until the task ends. Refuses if another run holds it."""
-        began = time.time()
+        began = clock.now().timestamp()
         if whole_run or not 0 <= began - self._claimed_at < min(SECONDS_FRESH, self._duration / 3):
             self._claim(whole_run)
             self._claimed_at = began

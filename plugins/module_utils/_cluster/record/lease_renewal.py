@@ -37,10 +37,11 @@ def _renew(request: dict[str, Any]) -> None:
     # Most runs end before the first renewal, and need not spend half a second on these imports.
     from ..._base.certificates import ClientIdentity
     from ..._clients.kubernetes import Kubernetes
+    from ..._clients.transport import Transport
     from .lease import Lease
 
     identity = ClientIdentity(**{part: pem.encode() for part, pem in request["identity"].items()})
-    kubernetes = Kubernetes(request["endpoint"], lambda: request["servers"], identity, claim=lambda: None)
+    kubernetes = Kubernetes(Transport(), request["endpoint"], lambda: request["servers"], identity, claim=lambda: None)
     lease = Lease(kubernetes, request["holder"], request["run_pid"], request["duration"])
     while True:
         # The API is away while an only control plane reboots.

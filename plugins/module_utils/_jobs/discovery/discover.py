@@ -31,7 +31,7 @@ class Request(MigrationVariables):
 def discover(context: Context) -> Result:
     request = parse_variables(Request, {name: context.variables.get(name) for name in variable_names(Request)})
     addresses, talosctl = expand(request.addresses), Talosctl(context.controller.environment)
-    blanks, others = scan(talosctl, addresses)
+    blanks, others = scan(context.transport, talosctl, addresses)
     lines = [
         *(line for each in blanks for line in each.lines()),
         *(f"{address}: {why}" for address, why in others.items()),

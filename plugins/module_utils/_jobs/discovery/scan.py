@@ -10,6 +10,7 @@ from ..._base.parallel import in_parallel
 from ..._clients.handshake import greet
 from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import Talosctl
+from ..._clients.transport import Transport
 from ..._cluster.machines.hardware import mac_of, physical_links
 from ..._cluster.machines.observe import SYSTEM, classify, observe_blank, read_disks
 from ..._talos.bundle import Bundle
@@ -66,20 +67,22 @@ class Blank:
         }
 
 
-def scan(talosctl: Talosctl, addresses: Sequence[str]) -> tuple[list[Blank], dict[str, str]]:
+def scan(transport: Transport, talosctl: Talosctl, addresses: Sequence[str]) -> tuple[list[Blank], dict[str, str]]:
     """The blank machines, and why each other one that listens was not read."""
     # talosctl wants a config even where it shows no certificate.
     authority = Bundle.stand_in(talosctl.generate_secrets(talosctl.version.series)).talos_ca
-    talos = TalosApi(talosctl.program, authority.issue("bronze-talos", "os:reader", timedelta(hours=1)), None)
-    listening = filter(None, in_parallel(_knock, addresses, AT_ONCE).values())
+    talos = TalosApi(
+        transport, talosctl.program, authority.issue("bronze-talos", "os:reader", timedelta(hours=1)), None
+    )
+    listening = filter(None, in_parallel(lambda address: _knock(transport, address), addresses, AT_ONCE).values())
     found = in_parallel(lambda contact: _read(talos, contact), listening)
     others = {contact.address: each for contact, each in found.items() if isinstance(each, str)}
     return [each for each in found.values() if isinstance(each, Blank)], others
 
 
-def _knock(address: str) -> Contact | None:
+def _knock(transport: Transport, address: str) -> Contact | None:
     try:
-        return Contact(Access.FOREIGN, address, greet(address, PATIENCE).fingerprint)
+        return Contact(Access.FOREIGN, address, greet(transport, address, PATIENCE).fingerprint)
     except Unreachable:
         return None
 

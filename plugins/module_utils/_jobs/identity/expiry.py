@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from ..._base import clock
 from ..._base.certificates import expiry_of, timestamp
 from ..._base.errors import Problem, Refusal, Unreadable
 from ..._cluster.session import Session
@@ -24,7 +25,7 @@ def read_expiries(session: Session, *, ask_kubernetes: bool) -> list[dict[str, A
     """Warns of an authority that ends soon. Credentials are meant to."""
     if not (session.has_bundle or session.settings.has_given_credentials):
         return []
-    now = datetime.now(UTC)
+    now = clock.now()
     authorities = [*_cluster_authorities(session), *(_add_on_authorities(session) if ask_kubernetes else ())]
     for name, expires in authorities:
         if expires - now < NOTICE:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 
+from ..._base import clock
 from ..._base.errors import Problem, Refusal, Unreachable, certain, refuse_if_any
 from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._base.yaml_text import Document, dig
@@ -95,18 +95,20 @@ def _etcd_members(session: Session, address: str) -> list[EtcdMember]:
 def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str) -> MachineConfig:
     identity = talosconfig_identity(decode(context.controller.read(path), str(path)), str(path))
     try:
-        expires, is_ours = identity.expires, greet(address).is_signed_by(identity.ca)
+        expires, is_ours = identity.expires, greet(context.transport, address).is_signed_by(identity.ca)
     except ValueError:
         raise Refusal(Problem(str(path), "the certificates of its current context are damaged")) from None
     except Unreachable as error:
         raise Refusal(Problem(ENDPOINT, str(error), "Give a control plane's address, without a port.")) from None
-    if expires < datetime.now(UTC):
+    if expires < clock.now():
         raise Refusal(Problem(str(path), f"its certificate expired on {expires:%Y-%m-%d}", "Issue a new one."))
     if not is_ours:
         cause = f"the machine at {address} is not of the cluster of this talosconfig's current context"
         raise Refusal(Problem(str(path), cause, "Check the address, and `talosctl config contexts`."))
     try:
-        config = MachineConfig(TalosApi(talosctl.program, identity, None).spec(address, *CONFIG) or "")
+        config = MachineConfig(
+            TalosApi(context.transport, talosctl.program, identity, None).spec(address, *CONFIG) or ""
+        )
     except RpcError as error:
         if error.code != "PermissionDenied":
             raise

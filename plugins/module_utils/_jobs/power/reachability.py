@@ -1,11 +1,10 @@
 """Telling a machine that is off from one that is on, but that this run cannot give orders to."""
 
-import socket
 from collections.abc import Mapping
 
 from ..._base.errors import Problem
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
-from ..._clients.handshake import TALOS_PORT
+from ..._clients.handshake import TALOS_PORT, listens
 from ..._cluster.machines.observe import contact_problem
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
@@ -19,7 +18,7 @@ CONNECT_TIMEOUT = 2
 def still_running(session: Session, contacts: Mapping[Node, Contact]) -> dict[Node, Problem]:
     """The machines that answer in some way, but not as members, each with the reason."""
     silent = [node for node, found in contacts.items() if not found.is_on]
-    open_ports = in_parallel(_open_port, silent, SOCKET_WORKERS)
+    open_ports = in_parallel(lambda node: _open_port(session, node), silent, SOCKET_WORKERS)
     problems = {}
     for node, found in contacts.items():
         if port := open_ports.get(node):
@@ -34,12 +33,7 @@ def still_running(session: Session, contacts: Mapping[Node, Contact]) -> dict[No
     return problems
 
 
-def _open_port(node: Node) -> int | None:
+def _open_port(session: Session, node: Node) -> int | None:
     """A refused connection shows nothing, since a firewall may send that for a machine that is off."""
-    for port in (TALOS_PORT, KUBELET_PORT, API_SERVER_PORT):
-        try:
-            socket.create_connection((node.address, port), CONNECT_TIMEOUT).close()
-        except OSError:
-            continue
-        return port
-    return None
+    ports = (TALOS_PORT, KUBELET_PORT, API_SERVER_PORT)
+    return next((port for port in ports if listens(session.transport, node.address, port, CONNECT_TIMEOUT)), None)

@@ -1,10 +1,10 @@
 """Switching nodes off: some, which the others stand in for, or all, once everything has come to rest."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.references import Reference
@@ -103,7 +103,7 @@ def _note_shutdown(session: Session) -> None:
 
 def _was_just_shut_down(session: Session) -> bool:
     marker = session.cluster.folder.out / MARKER
-    return marker.exists() and time.time() - marker.stat().st_mtime < MARKER_LIFETIME
+    return marker.exists() and clock.now().timestamp() - marker.stat().st_mtime < MARKER_LIFETIME
 
 
 def _finish_without_api(session: Session, contacts: Mapping[Node, Contact], blocker: str) -> None:

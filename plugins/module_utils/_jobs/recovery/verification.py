@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
+from ..._base import clock
 from ..._base.errors import Problem, Refusal, name_some
 from ..._base.waiting import duration
 from ..._cluster.session import Session
@@ -52,7 +53,7 @@ def verify(session: Session, wanted: Path | str | None) -> tuple[Verification, l
     }
     found = Verification(
         path=str(path),
-        age=max(round((datetime.now(UTC) - snapshot.time).total_seconds()), 0),
+        age=max(round((clock.now() - snapshot.time).total_seconds()), 0),
         revision=served.revision,
         restored=etcd.is_installed,
         secrets=len(opened),

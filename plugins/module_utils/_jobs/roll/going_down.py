@@ -1,9 +1,9 @@
 """Sending a drained node into its reboot, with its new image and config, or leaving it as it was."""
 
 import re
-import time
 from functools import partial
 
+from ..._base import clock
 from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, Unreadable, certain
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.configure.converge import register_image
@@ -188,7 +188,7 @@ def _take_back(session: Session, work: Work, armed: ArmedImage | None) -> None:
 
 
 def _wait_for_return(session: Session, node: Node, old_boot: str, silence: Unreachable | None) -> tuple[Machine, str]:
-    patience, last_sign = min(NOTICE_TIMEOUT, session.settings.wait_timeout / 2), time.monotonic()
+    patience, last_sign = min(NOTICE_TIMEOUT, session.settings.wait_timeout / 2), clock.monotonic()
     told = f"the call had failed ({silence})" if silence else "it had accepted the call"
 
     def look() -> tuple[Machine | None, str]:
@@ -197,11 +197,11 @@ def _wait_for_return(session: Session, node: Node, old_boot: str, silence: Unrea
             if (boot := session.talos.boot_id(node.address)) != old_boot:
                 return observe(session, node), boot
             if (session.talos.spec(node.address, *STATUS) or {}).get("stage") in GOING_DOWN:
-                last_sign = time.monotonic()
+                last_sign = clock.monotonic()
         except Unreachable:
-            last_sign = time.monotonic()
+            last_sign = clock.monotonic()
             raise
-        if time.monotonic() - last_sign > patience:
+        if clock.monotonic() - last_sign > patience:
             raise StayedUp(f"{node.name} still runs as before, and is not going down: {told}")
         return None, boot
 

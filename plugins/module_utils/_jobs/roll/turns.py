@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
+from ..._base import clock
 from ..._base.errors import DeadlineExpired, Problem, Refusal, name_some
 from ..._base.waiting import blocker_of, gist
+from ..._clients.files import write_new
 from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.machines.observe import observe
 from ..._cluster.outage import guards
@@ -35,9 +37,9 @@ def workers_at_once(session: Session, record: Record) -> int:
 def window_has_closed(session: Session) -> bool:
     began = session.run_file(BEGAN)
     if not began.exists():
-        began.touch()
-    closes = session.settings.window_closes(datetime.fromtimestamp(began.stat().st_mtime, UTC))
-    return closes is not None and datetime.now(UTC) >= closes
+        write_new(began, clock.now().isoformat())
+    closes = session.settings.window_closes(datetime.fromisoformat(began.read_text()))
+    return closes is not None and clock.now() >= closes
 
 
 def is_still_up(session: Session, node: Node, turn: Turn) -> bool:

@@ -2,10 +2,10 @@
 
 import json
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from ..._base import clock
 from ..._base.certificates import timestamp
 from ..._base.errors import TalosError
 from ..._clients.files import prepare_out, write_if_changed
@@ -15,7 +15,7 @@ from ..._inventory.cluster import ClusterFolder
 
 
 def stamped(content: dict[str, Any], result: str) -> dict[str, Any]:
-    return {"time": timestamp(datetime.now(UTC)), "result": result, **content}
+    return {"time": timestamp(clock.now()), "result": result, **content}
 
 
 def write_plan(folder: ClusterFolder, redactor: Redactor, content: dict[str, Any], markdown: str) -> None:

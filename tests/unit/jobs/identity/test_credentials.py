@@ -23,7 +23,7 @@ STRANGER = new_anchor(datetime.now(UTC))
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    def silence(address):
+    def silence(_transport, address):
         raise Unreachable(f"nothing answers at {address}")
 
     monkeypatch.setattr(observe, "greet", silence)

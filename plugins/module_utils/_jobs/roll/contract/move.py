@@ -109,7 +109,9 @@ def _blockers(session: Session, plan: NodePlan) -> Iterator[str]:
 
 def _read_all_secrets(session: Session, node: Node) -> None:
     """Through this node's own API server, which fails the list for one that it cannot decrypt."""
-    server = Kubernetes(session.api_servers.url(node), list, session.kubernetes_identity, session.before_write)
+    server = Kubernetes(
+        session.transport, session.api_servers.url(node), list, session.kubernetes_identity, session.before_write
+    )
     query = {"limit": "100"}
     while token := dig(server.request("GET", "/api/v1/secrets", query=query), "metadata", "continue"):
         query["continue"] = token

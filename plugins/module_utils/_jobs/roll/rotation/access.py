@@ -95,7 +95,9 @@ def _lost_bundles(session: Session, bundles: Sequence[Bundle]) -> list[Bundle]:
     servers = [session.settings.endpoint, *session.api_servers.urls()]
     for bundle in bundles:
         session.use_bundle(bundle, bundles)
-        record = read_unverified(servers, session.kubernetes_identity, CONFIG_MAP.path(NAME, NAMESPACE))
+        record = read_unverified(
+            session.transport, servers, session.kubernetes_identity, CONFIG_MAP.path(NAME, NAMESPACE)
+        )
         errand = errand_in(dig(record, "metadata", "annotations", default={}))
         if errand and errand.job == ROTATION:
             progress = Progress.model_validate(errand.saved)

@@ -1,10 +1,10 @@
 """The bundles of a rotation on disk, each in the forms that the cluster's own has. None is ever deleted."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
+from ...._base import clock
 from ...._base.errors import Problem, Refusal, TalosError, collecting
 from ...._clients import sops
 from ...._clients.files import prepare_private, write_if_changed, write_secret
@@ -173,7 +173,7 @@ def _write(folder: ClusterFolder, contents: dict[str, bytes]) -> None:
 
 
 def _new_folder(folder: ClusterFolder, prefix: str) -> Path:
-    name = f"{prefix}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+    name = f"{prefix}-{clock.now():%Y%m%dT%H%M%SZ}"
     paths = (folder.bundles / (f"{name}-{number}" if number > 1 else name) for number in count(1))
     return next(path for path in paths if not path.exists())
 

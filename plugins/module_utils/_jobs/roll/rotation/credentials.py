@@ -1,7 +1,6 @@
 """What a bundle's holder can make of it, tried on one node."""
 
 import json
-import time
 import uuid
 from base64 import urlsafe_b64encode
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from datetime import timedelta
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, utils
 
+from ...._base import clock
 from ...._base.certificates import ClientIdentity
 from ...._base.errors import Unreadable
 from ...._base.yaml_text import Document
@@ -46,7 +46,7 @@ def trial_blockers(session: Session, bundles: Bundles, node: Node, levels: Level
         elif can_try(bundles.old, part) and admits(session, bundles.old, node, part) != (level is not Level.DROP):
             yield f"{node.name} {'still accepts' if level is Level.DROP else 'refuses'} the old {CREDENTIALS[part]}"
     is_issued = levels.get("talos_ca") in (Level.ISSUE, Level.DROP)
-    if is_issued and not handshake.greet(node.address).is_signed_by(bundles.new.talos_ca.pem):
+    if is_issued and not handshake.greet(session.transport, node.address).is_signed_by(bundles.new.talos_ca.pem):
         yield f"{node.name} still shows a certificate from the old Talos CA"
 
 
@@ -64,25 +64,25 @@ def admits(session: Session, bundle: Bundle, node: Node, part: str) -> bool:
 
     if part == "talos_ca":
         return handshake.talos_admits(
-            session.talosctl.program, node.address, certificate("os", USER, "os:reader", "os")
+            session.transport, session.talosctl.program, node.address, certificate("os", USER, "os:reader", "os")
         )
     if part == "etcd_ca":
-        return handshake.etcd_admits(node.address, certificate("etcd", USER, USER, "etcd"))
+        return handshake.etcd_admits(session.transport, node.address, certificate("etcd", USER, USER, "etcd"))
     server = session.api_servers.url(node)
     if part == "kubernetes_ca":
-        return handshake.kubernetes_admits(server, certificate("k8s", USER, USER, "k8s"))
+        return handshake.kubernetes_admits(session.transport, server, certificate("k8s", USER, USER, "k8s"))
     if part == "aggregator_ca":
         proxy = certificate("k8saggregator", "front-proxy-client", USER, "k8s")
-        return handshake.kubernetes_admits(server, proxy, {"X-Remote-User": USER})
+        return handshake.kubernetes_admits(session.transport, server, proxy, {"X-Remote-User": USER})
     token = bundle.bootstrap_token if part == "bootstrap_token" else _account_token(session, bundle, node)
-    return handshake.kubernetes_admits_token(server, session.trusted("k8s"), token)
+    return handshake.kubernetes_admits_token(session.transport, server, session.trusted("k8s"), token)
 
 
 def _account_token(session: Session, bundle: Bundle, node: Node) -> str:
     config, account = read_config(session.talos, node.address), session.kubernetes.get(ACCOUNT, NAME, NAMESPACE)
     if account is None:
         raise Unreadable(f"there is no ServiceAccount {NAMESPACE}/{NAME} to try a token of")
-    now = int(time.time())
+    now = int(clock.now().timestamp())
     claims = {
         "iss": config.token_issuers[0],
         "aud": config.token_audiences,

@@ -148,7 +148,9 @@ def _configs(session: Session, known: Bundle, parts: PublicParts, nodes: Sequenc
 
     def turns_us_down(node: Node) -> bool:
         with suppress(Unreadable):
-            return not handshake.talos_admits(session.talosctl.program, node.address, session.talos_identity)
+            return not handshake.talos_admits(
+                session.transport, session.talosctl.program, node.address, session.talos_identity
+            )
         return False
 
     session.wait("every node to give its config", unread, left=IF_GONE)

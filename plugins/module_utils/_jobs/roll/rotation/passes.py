@@ -1,11 +1,11 @@
 """Taking every node through one step: live, or by a reboot in a turn of the roll."""
 
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+from ...._base import clock
 from ...._base.errors import Problem, Refusal, Unreachable, certain
 from ...._base.workloads import is_ready, node_blocker
 from ...._base.yaml_text import dig
@@ -195,7 +195,7 @@ def _await_kubelet(session: Session, node: Node, name: str, *, with_heartbeat: b
         return node_blocker(name, session.kubernetes.get(NODE, name))
 
     what = f"the kubelet of {node.name}"
-    time.sleep(SETTLING_TIME / 2)
+    clock.sleep(SETTLING_TIME / 2)
     session.wait(what, blocker, left=RUN_AGAIN)
     if with_heartbeat:
         last = session.wait(what, heartbeat, lambda _: None, left=RUN_AGAIN)

@@ -24,7 +24,11 @@ def prove(rotation: Rotation) -> list[str]:
     old = rotation.bundles.old
     tried = {part: level for part, level in levels.items() if part in CREDENTIALS and can_try(old, part)}
     if "etcd_ca" in tried and (
-        closed := [each.name for each in controlplanes if not handshake.etcd_listens(each.address)]
+        closed := [
+            each.name
+            for each in controlplanes
+            if not handshake.listens(session.transport, each.address, handshake.ETCD_PORT)
+        ]
     ):
         cause = "its port does not answer this machine, so the old CA was not tried there"
         session.warn(Problem("etcd", cause, hosts=tuple(closed)))
@@ -65,5 +69,7 @@ def _node_blockers(rotation: Rotation, node: Node, levels: Levels, tried: Levels
 def _count_secrets(rotation: Rotation, node: Node) -> int:
     """A list fails as a whole if one Secret cannot be decrypted."""
     session = rotation.session
-    server = Kubernetes(session.api_servers.url(node), list, session.kubernetes_identity, session.before_write)
+    server = Kubernetes(
+        session.transport, session.api_servers.url(node), list, session.kubernetes_identity, session.before_write
+    )
     return sum(map(len, server.pages(SECRET)))

@@ -1,10 +1,10 @@
 """Applying the manifests of the CNI's own folder: the CRDs before the CNI, and the rest once it serves their kinds."""
 
 import json
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from ...._base import clock
 from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
 from ...._base.references import Reference
 from ...._base.workloads import is_ready
@@ -130,7 +130,7 @@ def blind_operators(session: Session, release: HelmRelease) -> list[Document]:
 def _restart_blind_operator(session: Session, release: HelmRelease) -> bool:
     if (pods := blind_operators(session, release)) and not session.check_mode:
         # These times are in whole seconds, and the new pods must be seen to be younger.
-        time.sleep(1)
+        clock.sleep(1)
         for pod in pods:
             session.kubernetes.delete(POD, pod["metadata"]["name"], pod["metadata"]["namespace"])
         wait_for_rollout(session, LEFT)

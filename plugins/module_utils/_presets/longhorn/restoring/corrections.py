@@ -2,8 +2,8 @@
 
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 
+from ...._base import clock
 from ...._base.errors import Problem, name_some
 from ...._base.yaml_text import Document, dig
 from ...._cluster.session import Session
@@ -66,7 +66,7 @@ def volume_labels(volumes: Sequence[Document]) -> dict[str, str]:
 
 
 def timestamp() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return f"{clock.now():%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _describe(decision: Decision, replicas: Sequence[Document], found: Sequence[str]) -> Iterator[str]:
