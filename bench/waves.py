@@ -5,7 +5,7 @@ import sys
 import time
 from statistics import mean
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.waves import plan_waves
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.waves import plan_waves
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Limit
 
 MOST_ON_AVERAGE, MOST_EVER = 5.2, 7

@@ -40,7 +40,7 @@ files:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._config.basis import ClusterBasis
+from ..module_utils._config.render_inputs import ClusterBasis
 from ..module_utils._jobs.site.network.export import export
 from ..module_utils._jobs.site.network.state import ownership, read_state
 

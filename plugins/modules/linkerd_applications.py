@@ -31,7 +31,7 @@ applications:
 
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._cluster.deliveries import wording
+from ..module_utils._cluster.releases import wording
 from ..module_utils._presets.linkerd.install import ensure_releases
 
 

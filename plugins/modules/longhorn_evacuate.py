@@ -72,8 +72,8 @@ moved:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result
+from ..module_utils._cluster.disruption.operation import requested_outage
 from ..module_utils._cluster.etcd.guard import EtcdGuard
-from ..module_utils._cluster.outage.operation import requested_outage
 from ..module_utils._presets.longhorn.evacuate import evacuate
 from ..module_utils._presets.longhorn.resume import restore
 

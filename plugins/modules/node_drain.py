@@ -62,9 +62,9 @@ blockers:
 
 from ..module_utils._base.errors import Problem
 from ..module_utils._cluster.context import Context, Params, Result
+from ..module_utils._cluster.disruption.drain import drain, uncordon
+from ..module_utils._cluster.disruption.operation import requested_outage
 from ..module_utils._cluster.etcd.guard import EtcdGuard
-from ..module_utils._cluster.outage.drain import drain, uncordon
-from ..module_utils._cluster.outage.operation import requested_outage
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["drained", "uncordoned"], "default": "drained"},

@@ -42,8 +42,8 @@ restored:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._cluster.outage import guards
-from ..module_utils._cluster.outage.operation import requested_outage
+from ..module_utils._cluster.disruption import guards
+from ..module_utils._cluster.disruption.operation import requested_outage
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "restored"], "default": "prepared"},

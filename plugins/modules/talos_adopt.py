@@ -56,7 +56,7 @@ leftovers:
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.migration.adoption import draft_from_cluster
-from ..module_utils._jobs.migration.delivery import deliver, open_sources
+from ..module_utils._jobs.migration.output import deliver, open_sources
 from ..module_utils._jobs.migration.request import read_request
 
 SCOPE: Scope = "cluster"

@@ -36,7 +36,7 @@ finished:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.roll.contract.move import move_cluster
+from ..module_utils._operations.contract.move import move_cluster
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

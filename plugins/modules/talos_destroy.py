@@ -38,7 +38,7 @@ lost:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.recovery.destruction import destroy
+from ..module_utils._operations.destroy.destroy import destroy
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

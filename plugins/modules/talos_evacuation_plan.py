@@ -28,11 +28,11 @@ targets:
 
 from ..module_utils._base.errors import Problem, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.outage.drain import pod_problems
-from ..module_utils._cluster.outage.guards import objections
+from ..module_utils._cluster.disruption.drain import pod_problems
+from ..module_utils._cluster.disruption.guards import objections
 from ..module_utils._cluster.record.service import node_names
 from ..module_utils._cluster.session import Session
-from ..module_utils._cluster.strays import warn_of_strays
+from ..module_utils._cluster.unknown_nodes import warn_of_strays
 from ..module_utils._contracts.guard import Outage
 from ..module_utils._inventory.cluster import Node
 

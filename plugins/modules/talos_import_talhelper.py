@@ -51,7 +51,7 @@ leftovers:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.migration.delivery import deliver, open_sources
+from ..module_utils._jobs.migration.output import deliver, open_sources
 from ..module_utils._jobs.migration.request import read_request
 from ..module_utils._jobs.migration.talhelper.conversion import draft_from_talhelper
 

@@ -43,8 +43,8 @@ stages:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._jobs.roll.kubernetes.control_plane import upgrade_control_plane
-from ..module_utils._jobs.roll.kubernetes.kubelet import upgrade_kubelet
+from ..module_utils._operations.kubernetes.control_plane import upgrade_control_plane
+from ..module_utils._operations.kubernetes.kubelet import upgrade_kubelet
 
 ARGUMENT_SPEC = {
     "part": {"type": "str", "choices": ["controlplane", "kubelet"], "required": True},

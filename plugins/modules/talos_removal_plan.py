@@ -41,10 +41,10 @@ recorded:
 
 from ..module_utils._base.errors import Problem, collecting, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.outage.operation import begin_operation
-from ..module_utils._jobs.recovery.departure import plan_removal
-from ..module_utils._jobs.recovery.removal import describe
+from ..module_utils._cluster.disruption.operation import begin_operation
 from ..module_utils._jobs.site.survey import warn_of_unknown_variables
+from ..module_utils._operations.removal.checks import plan_removal
+from ..module_utils._operations.removal.remove import describe
 
 SCOPE: Scope = "play"
 

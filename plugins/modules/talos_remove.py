@@ -49,7 +49,7 @@ lost:
 from dataclasses import asdict
 
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._jobs.recovery.removal import remove
+from ..module_utils._operations.removal.remove import remove
 
 
 def run(params: Params, context: Context) -> Result:

@@ -29,7 +29,7 @@ state:
 from dataclasses import asdict
 
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._jobs.roll.data_disk import replace_disk
+from ..module_utils._operations.disk_replacement import replace_disk
 
 
 def run(params: Params, context: Context) -> Result:

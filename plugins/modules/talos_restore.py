@@ -78,7 +78,7 @@ next_steps:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.recovery.restore import restore
+from ..module_utils._operations.restore.restore import restore
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"snapshot": {"type": "path"}, "nodes": {"type": "list", "elements": "str"}}

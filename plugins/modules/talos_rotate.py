@@ -65,7 +65,7 @@ old_bundle:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.roll.rotation.rotate import rotate
+from ..module_utils._operations.rotation.rotate import rotate
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"secrets": {"type": "list", "elements": "str"}, "nodes": {"type": "list", "elements": "str"}}

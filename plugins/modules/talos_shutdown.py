@@ -31,7 +31,7 @@ stopped:
 
 from ..module_utils._base.errors import Refusal
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.power.shutdown import shut_down
+from ..module_utils._operations.power.shutdown import shut_down
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

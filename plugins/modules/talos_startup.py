@@ -34,7 +34,7 @@ casualties:
 from dataclasses import asdict
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.power.startup import start_up
+from ..module_utils._operations.power.startup import start_up
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}

@@ -34,7 +34,7 @@ from typing import Any
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.session import Session
-from ..module_utils._cluster.strays import Stray, warn_of_strays
+from ..module_utils._cluster.unknown_nodes import Stray, warn_of_strays
 from ..module_utils._inventory.hosts import ROLE_GROUPS
 
 SCOPE: Scope = "play"

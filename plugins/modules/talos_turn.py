@@ -87,8 +87,8 @@ after_tasks:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._jobs.roll import service
-from ..module_utils._jobs.roll.admission import admit
+from ..module_utils._engine import maintenance as service
+from ..module_utils._operations.upgrade.admission import admit
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["begun", "healthy", "ended", "abandoned"], "default": "begun"},

@@ -64,8 +64,8 @@ image:
 
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._jobs.roll.restart import upgrade_node
-from ..module_utils._jobs.roll.work import Aim
+from ..module_utils._operations.upgrade.node import upgrade_node
+from ..module_utils._operations.upgrade.work import Aim
 
 ARGUMENT_SPEC = {
     "version": {"type": "str"},

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import restart
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import node as restart
 from support.lab import wait_until
 from support.rolling import running_cluster
 

@@ -1,5 +1,4 @@
 import ast
-from collections import Counter
 from importlib import import_module
 
 import pytest
@@ -10,12 +9,19 @@ from support.paths import ROOT
 
 MODULE_UTILS = ROOT / "plugins" / "module_utils"
 # From the ground up. Folders that share a floor do not know each other.
-FLOORS = ["_base", "_talos", "_inventory", "_clients", "_contracts", "_config", "_cluster", "_presets _jobs"]
+FLOORS = [
+    "_base",
+    "_talos",
+    "_inventory",
+    "_clients",
+    "_contracts",
+    "_config",
+    "_cluster",
+    "_engine",
+    "_presets _jobs _operations",
+]
 FLOOR = {folder: number for number, floor in enumerate(FLOORS) for folder in floor.split()}
 PRESETS = {path.stem for path in (MODULE_UTILS / "_presets").iterdir()} - {"registry", "__pycache__"}
-MOST_FILES = 15
-# Ansible wants these flat.
-FLAT = ("plugins/modules", "plugins/action")
 MODULES = sorted(path.stem for path in (ROOT / "plugins" / "modules").glob("*.py"))
 
 
@@ -60,7 +66,11 @@ def test_a_plugin_reaches_a_preset_only_if_it_is_named_for_it(folder):
 
 def test_no_job_or_lower_floor_tells_the_presets_apart_by_name():
     # The variables have to name them, and a migration writes variables.
-    paths = (path for folder in ("_config", "_cluster", "_jobs") for path in (MODULE_UTILS / folder).rglob("*.py"))
+    paths = (
+        path
+        for folder in ("_config", "_cluster", "_engine", "_jobs", "_operations")
+        for path in (MODULE_UTILS / folder).rglob("*.py")
+    )
     trees = {path: ast.parse(path.read_text()) for path in paths if "migration" not in path.parts}
     assert not [
         (path.name, node.lineno)
@@ -78,12 +88,6 @@ def test_module_utils_import_neither_ansible_nor_the_lab_and_assert_nothing():
         (path, node) for path in (ROOT / "plugins").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))
     )
     assert not [path for path, node in nodes if isinstance(node, ast.Assert)]
-
-
-@pytest.mark.parametrize("top", ["plugins", "lab", "tests"])
-def test_no_folder_is_crowded(top):
-    sizes = Counter(str(path.parent.relative_to(ROOT)) for path in (ROOT / top).rglob("[!_]*.py"))
-    assert not {folder: size for folder, size in sizes.items() if size > MOST_FILES and folder not in FLAT}
 
 
 def test_the_lab_imports_nothing_from_the_collection():

@@ -15,7 +15,7 @@ from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import NODE, POD, Kubernetes
 from .._clients.talos_api import SHORT_CONTAINER_ID, RpcError
 from .._inventory.cluster import Node
-from .outage.drain_rules import full_name, is_finished
+from .disruption.drain_rules import full_name, is_finished
 from .session import Session
 
 

@@ -8,17 +8,17 @@ from .._base.errors import Problem, Refusal, Unreachable, refuse_if_any
 from .._base.parallel import in_parallel
 from .._base.versions import Version
 from .._clients.kubernetes import ApiError
-from .._config.basis import ClusterBasis, NodeBasis
+from .._config.render_inputs import ClusterBasis, NodeBasis
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Contact, Machine
 from .._talos.machine_config import COMPONENTS, Component, MachineConfig
-from .deliveries import other_owner
 from .etcd.reading import has_etcd_data
 from .machines.observe import HALTING_ISO, contact_all, contact_problem, observe_all
 from .readiness import live_agent
 from .record.contract import contract_problems
 from .record.format import Record
 from .record.from_live_state import record_from_inventory, record_from_live_state, running_cni
+from .releases import other_owner
 from .session import SEEN_NEW, Session
 
 

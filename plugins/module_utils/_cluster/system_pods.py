@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from .._base.workloads import is_ready
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import DEPLOYMENT, POD
-from .outage.drain_rules import full_name, is_finished
+from .disruption.drain_rules import full_name, is_finished
 from .session import Session
 
 SYSTEM = "kube-system"

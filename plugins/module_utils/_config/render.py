@@ -17,8 +17,8 @@ from .._talos import forms
 from .._talos.bundle import Bundle
 from .._talos.image import InstallerImage
 from .._talos.machine_config import COMPONENTS, MAIN, MachineConfig, Role, image_version, retagged
-from . import hazards, paths
-from .basis import ClusterBasis, NodeBasis
+from . import paths
+from . import safety as hazards
 from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
 from .patches import lint as patch_lint
@@ -29,6 +29,7 @@ from .patches.origins import origins_of
 from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
 from .redaction import Redactor
+from .render_inputs import ClusterBasis, NodeBasis
 from .secret_values import named_values
 from .sharing.merges import Merges
 from .sharing.verdicts import Verdicts

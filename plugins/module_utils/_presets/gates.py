@@ -11,8 +11,8 @@ from .._base.references import Reference
 from .._base.waiting import blocker_of
 from .._base.yaml_text import dig
 from .._clients.kubernetes import ApiError, Kubernetes
-from .._cluster.outage.drain import CORDON
-from .._cluster.outage.judging import wait_at_gate
+from .._cluster.disruption.drain import CORDON
+from .._cluster.disruption.judging import wait_at_gate
 from .._cluster.record.service import is_dead, saved
 from .._cluster.session import Session
 from .._contracts.guard import Guard, Outage

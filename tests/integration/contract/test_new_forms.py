@@ -18,9 +18,9 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.contract.proo
     consequence,
     effective_differences,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.contract.drafts import draft_files
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.contract.plan import MovePlan
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
+from ansible_collections.bronze.talos.plugins.module_utils._operations.contract.drafts import draft_files
+from ansible_collections.bronze.talos.plugins.module_utils._operations.contract.plan import MovePlan
 from lab import programs
 from support.lab import BIN, needs_talosctl
 from support.offline import PaperCluster, bundle_text

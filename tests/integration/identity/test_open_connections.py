@@ -13,8 +13,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api im
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.connections import end_open_connections
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.edits import Level, edited
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos import client_configs
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.power import shutdown
+from ansible_collections.bronze.talos.plugins.module_utils._operations.power import shutdown
 from support.lab import EACH_TALOS, wait_until
 from support.rolling import BARE, running_cluster
 from support.storage_site import LONGHORN, Site

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.power.reachability import KUBELET_PORT
+from ansible_collections.bronze.talos.plugins.module_utils._operations.power.reachability import KUBELET_PORT
 from support.offline import bundle_text
 from support.rolling import BARE, running_cluster
 

@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import service
+from ansible_collections.bronze.talos.plugins.module_utils._engine import maintenance as service
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 

@@ -10,7 +10,7 @@ from ansible.parsing.vault import VaultLib, VaultSecret, is_encrypted
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.files import write_new
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration import delivery
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration import output as delivery
 from support.in_process import PlainController
 from support.migration import BareProject, files_in, host_variables, migrate, rendered, rendered_by_ansible
 from support.offline import bundle_text

@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import (
     Refusal,
     refuse_if_any,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.guards import objections, outage_of
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.guards import objections, outage_of
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Guard, Limit
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.gitops_contract import assert_gitops_contract

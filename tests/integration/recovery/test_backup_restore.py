@@ -11,11 +11,11 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients import snapshot_transfer
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import restore as restoring
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.aftermath import UNFINISHED
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.etcd_database import last_revision
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.scratch_etcd import ScratchEtcd
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_contents import SnapshotContents
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import restore as restoring
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.etcd_database import last_revision
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.recovery import UNFINISHED
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.scratch_etcd import ScratchEtcd
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.snapshot_contents import SnapshotContents
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until

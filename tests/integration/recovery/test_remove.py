@@ -7,7 +7,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import contact, read_disks
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import removal
+from ansible_collections.bronze.talos.plugins.module_utils._operations.removal import remove as removal
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.guard import LonghornGuard
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access
 from support.in_process import open_context, run_module

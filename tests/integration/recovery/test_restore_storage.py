@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import restore as restoring
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import restore as restoring
 from support.in_process import open_context
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster

@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._clients.program import Program
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talosctl import ConfigRejected, Talosctl
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
-from ansible_collections.bronze.talos.plugins.module_utils._config.sharing.stencils import find_stencils
+from ansible_collections.bronze.talos.plugins.module_utils._config.sharing.templates import find_stencils
 from lab import programs
 from support.in_process import run_module
 from support.lab import needs_talosctl

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage import operation
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption import operation
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage import guards
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption import guards
 from support.rolling import BARE, running_cluster
 
 pytestmark = [pytest.mark.long, pytest.mark.extended]

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.progress import Rotation
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.progress import Rotation
 from support.lab import BIN, wait_until
 
 REQUEST = {"talos_confirm": "lab", "talos_allow": "downtime"}

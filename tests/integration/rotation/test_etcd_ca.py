@@ -7,9 +7,9 @@ from itertools import count
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles, pem
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import plan_steps
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.edits import Level, edited
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles, pem
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.steps import plan_steps
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab.kube.pki import Authority

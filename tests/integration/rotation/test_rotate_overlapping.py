@@ -8,7 +8,7 @@ from integration.rotation.rotating import assert_settled, bundle_of, is_refused,
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import back_up
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import rotate as rotation
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import rotate as rotation
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
 

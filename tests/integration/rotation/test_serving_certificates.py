@@ -4,7 +4,7 @@ import pytest
 from integration.rotation import rotating
 from integration.rotation.rotating import assert_settled, calling_after, rotate
 
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import passes
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import passes
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 

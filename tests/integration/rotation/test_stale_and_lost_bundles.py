@@ -7,7 +7,7 @@ from integration.rotation import rotating
 from integration.rotation.rotating import assert_settled, bundle_of, errand, rotate, rotate_until, talos_error, writes
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import rotate as rotation
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import rotate as rotation
 from support.rolling import BARE, running_cluster
 
 pytestmark = [pytest.mark.long, pytest.mark.extended]

@@ -14,8 +14,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake im
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import own_statuses
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import PLACES, Bundles
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.edits import Level, edited
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import PLACES, Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 from support.in_process import open_context

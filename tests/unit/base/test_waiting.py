@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base import waiting
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import controlplane_health
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import preflight
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import preflight
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 
 

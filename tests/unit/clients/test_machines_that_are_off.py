@@ -15,7 +15,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import U
 from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes, transport
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.lease import Lease
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.power import shutdown
+from ansible_collections.bronze.talos.plugins.module_utils._operations.power import shutdown
 from support.offline import PaperCluster
 
 SO_ATTACH_FILTER = 26

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import PLACES, Bundle
 from support.offline import PaperCluster, bundle_text
 from support.repository.sops import SopsKey

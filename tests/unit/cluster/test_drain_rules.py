@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import POD
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain import read_budgets
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.drain_rules import (
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.drain import read_budgets
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.drain_rules import (
     budget_blocker,
     budgets_of,
     eviction_problems,

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.deliveries import other_owner
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.releases import other_owner
 
 FLUX = SimpleNamespace(name="Flux", marks=("helm.toolkit.fluxcd.io/name",))
 

@@ -14,7 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients import age, 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd import snapshot
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.backup import Store
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.bootstrap import new_cluster_problems
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_file import load_snapshot
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.snapshot_file import load_snapshot
 from support.offline import PaperCluster
 
 KEY = pyrage.x25519.Identity.generate()

@@ -5,7 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.waves import clashes, plan_waves, wave_size
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.waves import (
+    clashes,
+    plan_waves,
+    wave_size,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Limit
 
 NODES = [f"w{number}" for number in range(1, 9)]

@@ -1,8 +1,8 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._config.patches.complaints import rejection
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
+from ansible_collections.bronze.talos.plugins.module_utils._config.patches.talosctl_errors import rejection
 
 PREAMBLE = "error decoding document /v1alpha1/ (line 2): error decoding  to *v1alpha1.Config: yaml: "
 

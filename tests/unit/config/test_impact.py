@@ -6,10 +6,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._config import impact as table
 from ansible_collections.bronze.talos.plugins.module_utils._config.changes import describe
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
-from ansible_collections.bronze.talos.plugins.module_utils._config.hazards import change_problems
 from ansible_collections.bronze.talos.plugins.module_utils._config.impact import Impact
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.origins import with_sources
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
+from ansible_collections.bronze.talos.plugins.module_utils._config.safety import change_problems
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab.upstream import upstream_file
 

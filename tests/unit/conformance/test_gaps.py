@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import gaps as rotation_gaps
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.steps import gaps as rotation_gaps
 from conformance.gaps import Gap, Notice, find_gaps, mark_announced
 from conformance.probes.pods import PodHistory, Report
 

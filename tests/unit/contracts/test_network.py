@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.references import Reference
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._config.basis import ClusterBasis, NodeBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis, NodeBasis
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import LiveNetwork
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.release import HelmRelease
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.cni import CniName

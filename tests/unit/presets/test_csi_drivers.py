@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.waves import plan_waves
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.waves import plan_waves
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Outage
 from ansible_collections.bronze.talos.plugins.module_utils._presets.csi_drivers import CsiDriverGuard
 from ansible_collections.bronze.talos.plugins.module_utils._presets.gates import GatesGuard

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from ..._base.errors import Problem
 from ..._clients.kubernetes import foreign_reason
-from ..._config.hazards import token_problems
+from ..._config.safety import token_problems
 from ..._inventory.cluster import Node
 from ..._talos.machine_config import MachineConfig
 from ..session import Session

@@ -9,8 +9,8 @@ from ..._config import paths
 from ..._config.paths import Item
 from ..._config.redaction import manifest_objects
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig
-from ..deliveries import other_owner
 from ..objects import live_object
+from ..releases import other_owner
 from ..session import Session
 from .plan import NodePlan
 

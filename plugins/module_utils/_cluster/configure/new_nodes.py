@@ -8,8 +8,8 @@ from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
 from ..._config.contract.api_server import ENCRYPTION
 from ..._config.contract.meaning import meaning
-from ..._config.hazards import KEPT_DEFAULTS_HINT
 from ..._config.image_choice import signer_problems
+from ..._config.safety import KEPT_DEFAULTS_HINT
 from ..._inventory.cluster import Node
 from ..._talos.forms import install_disk_of
 from ..._talos.machine import Machine

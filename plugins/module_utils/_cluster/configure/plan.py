@@ -9,8 +9,8 @@ from ..._base.errors import Problem, collecting, refuse_if_any
 from ..._base.versions import RESTARTS_FOR_MORE
 from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import ConfigRejected
-from ..._config import hazards, impact
-from ..._config.basis import ClusterBasis, NodeBasis
+from ..._config import impact
+from ..._config import safety as hazards
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare, compare_with_live, reencoded
 from ..._config.contract.proof import effective_differences, move_problems
@@ -20,6 +20,7 @@ from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources
 from ..._config.paths import Path
 from ..._config.render import Rendered
+from ..._config.render_inputs import ClusterBasis, NodeBasis
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig

@@ -5,8 +5,8 @@ from functools import partial
 from ..._base.waiting import blocker_of
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
+from ..disruption.drain import drain, uncordon
 from ..machines.boot_state import drop_staged
-from ..outage.drain import drain, uncordon
 from ..record.identity import record_identities
 from ..record.service import claim, release, saved
 from ..session import Session

@@ -11,7 +11,7 @@ from ..._base.yaml_text import Document, dig
 from ..._contracts.storage import Storage
 from ..._talos.disks import Disk
 from ..._talos.machine_config import MachineConfig
-from ..outage.drain_rules import MIRROR, controller_of, full_name
+from ..disruption.drain_rules import MIRROR, controller_of, full_name
 from .wipe import CONFIG_PARTITION, Wipe, disk_of
 
 EPHEMERAL = "EPHEMERAL"

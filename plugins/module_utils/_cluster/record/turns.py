@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from ..._base.errors import name_some
 from ..._contracts.guard import Limit
-from ..outage.waves import clashes
+from ..disruption.waves import clashes
 from .format import NodeEntry, Record
 
 # Among what a node's entry has to restore, so that the node counts as out of service until its turn ends.

@@ -6,10 +6,10 @@ from itertools import groupby
 from ..._base.errors import Problem, Refusal
 from ..._clients.talosctl import ConfigRejected, Talosctl
 from ..._talos.machine_config import MachineConfig
-from .complaints import explained, rejection, without_values
 from .deletions import has_deletions, without_idle_deletions
 from .json_patch import apply_json_patch
 from .patch import Patch
+from .talosctl_errors import explained, rejection, without_values
 
 # Enough for any real folder, and few enough for the usual limit on open files.
 MOST_PATCHES_A_CALL = 50

@@ -9,7 +9,7 @@ from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._clients.talosctl import Talosctl
 from ..._talos.machine_config import MachineConfig
 from ..patches.merge import merge
-from .stencils import Patches, find_stencils
+from .templates import Patches, find_stencils
 
 
 class Merges:

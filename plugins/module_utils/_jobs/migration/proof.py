@@ -10,9 +10,9 @@ from ..._base.errors import Problem, name_some
 from ..._cluster.context import Context
 from ..._cluster.session import Session
 from ..._config import paths
-from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.compare import compare
 from ..._config.render import IgnoredTag, Rendered
+from ..._config.render_inputs import ClusterBasis, NodeBasis
 from ..._inventory.cluster import Node
 from .drafts import layout
 from .drafts.draft import Draft, Host, network_variables

@@ -6,7 +6,7 @@ from typing import Any
 from ..._base.errors import Unreadable
 from ..._clients.kubernetes import ApiError
 from ..._cluster.session import Session
-from .cluster_notes import errand_problems
+from .cluster_warnings import errand_problems
 
 
 def ailments(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping[str, Any]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from ..._base.errors import Problem, name_some, refuse_if_any
 from ..._base.workloads import tolerates
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD
-from ..._cluster.outage.drain_rules import MIRROR, full_name, is_finished
+from ..._cluster.disruption.drain_rules import MIRROR, full_name, is_finished
 from ..._cluster.record.format import NodeEntry, Record
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node

@@ -9,8 +9,8 @@ from jinja2 import Template
 from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._clients.files import prepare_out, write_if_changed
 from ..._cluster.session import Session
-from ..._config.basis import ClusterBasis, NodeBasis
 from ..._config.render import Rendered
+from ..._config.render_inputs import ClusterBasis, NodeBasis
 from ..._config.userdata import load_template, render_userdata
 from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Node

@@ -16,7 +16,7 @@ from ..._cluster.state import Phase
 from ..._config import impact
 from ..._config.changes import Change, describe
 from ..._talos.forms import install_disk_of
-from .cluster_notes import cluster_notes
+from .cluster_warnings import cluster_notes
 from .network.review import network_drift
 
 

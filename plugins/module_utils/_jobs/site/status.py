@@ -15,11 +15,11 @@ from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.observe import contact_all, contact_problem, observe_all
 from ..._cluster.record.format import Record
 from ..._cluster.session import Session
-from ..._cluster.strays import warn_of_strays
+from ..._cluster.unknown_nodes import warn_of_strays
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, alarm_problem
 from ..._talos.machine import Access, Contact, Machine
-from .cluster_notes import errand_problems, left_out_problems
+from .cluster_warnings import errand_problems, left_out_problems
 
 HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd api service".split()}
 SHORT_ID = 12

@@ -14,7 +14,7 @@ from ..._cluster.context import Context
 from ..._cluster.endpoint.restarts import in_restart_order
 from ..._cluster.session import Session
 from ..._cluster.state import Phase, observe_cluster
-from ..._cluster.strays import warn_of_strays
+from ..._cluster.unknown_nodes import warn_of_strays
 from ..._config.userdata import load_template
 from ..._inventory.cluster import Node
 from ..._inventory.hosts import unknown_variables

@@ -10,7 +10,7 @@ from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig
 from ..._clients.helm import ChartRejected
-from ..._cluster.deliveries import adoption_differences, served_apis
+from ..._cluster.releases import adoption_differences, served_apis
 from ..._cluster.session import Session
 from ..._contracts.release import HelmRelease
 from .application import title

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from ..._base.workloads import has_room
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import NODE
-from ..._cluster.deliveries import controller_blockers, find_controllers
+from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
 from ..._contracts.gitops import Delivery
 from ..._contracts.release import HelmRelease, Release
 from . import chart, status
 from .application import API_VERSION, application, root_application
-from .delivery import Application
+from .release import Application
 
 
 class ArgoCd:

@@ -10,7 +10,7 @@ import yaml
 from ..._base import yaml_text
 from ..._base.references import Reference
 from ..._base.yaml_text import Document, dig, merged
-from ..._cluster.deliveries import OUR_LABEL
+from ..._cluster.releases import OUR_LABEL
 from .application import THIS_CLUSTER
 
 MANAGER = "argocd-controller"

@@ -7,7 +7,7 @@ from ..._base.errors import Problem
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CRD, POD, Kind, Kubernetes
-from ..._cluster.outage.judging import Finding, Question
+from ..._cluster.disruption.judging import Finding, Question
 
 CLUSTER = Kind("postgresql.cnpg.io/v1", "clusters")
 DEFINITION = "clusters.postgresql.cnpg.io"

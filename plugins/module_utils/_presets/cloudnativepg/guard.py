@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..._base.errors import Problem
 from ..._base.yaml_text import Document
 from ..._clients.kubernetes import POD
-from ..._cluster.outage.judging import Finding, JudgingGuard, Question
+from ..._cluster.disruption.judging import Finding, JudgingGuard, Question
 from ..._cluster.record.service import is_dead
 from ..._contracts.guard import DrainTerms, Limit, Outage
 from . import hibernation

@@ -7,12 +7,12 @@ from ..._base.versions import Version
 from ..._base.workloads import has_room
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
-from ..._cluster.deliveries import controller_blockers, find_controllers
+from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
 from ..._contracts.gitops import Delivery
 from ..._contracts.release import HelmRelease, Release
 from . import status
-from .delivery import FluxRelease
+from .release import FluxRelease
 from .resources import HELM_API, KEEP, SOURCE_API, resources, root_resources
 
 DEFAULT_VERSION = Version(2, 18, 3)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..._base.references import Reference
 from ..._base.workloads import condition
 from ..._base.yaml_text import Document, dig
-from ..._cluster.deliveries import OUR_LABEL
+from ..._cluster.releases import OUR_LABEL
 from .resources import KEEP
 
 NAME, NAMESPACE = "helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"

@@ -1,7 +1,7 @@
 """Having the GitOps controller install Linkerd's charts."""
 
 from ..._base.errors import Problem
-from ..._cluster.deliveries import commit_reminder
+from ..._cluster.releases import commit_reminder
 from ..._cluster.session import Session
 from ..._contracts.gitops import Ensured
 from .preset import Linkerd

@@ -8,14 +8,14 @@ from typing import TypeVar
 from ..._base.errors import Problem
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, Kubernetes
-from ..._cluster.outage.drain_rules import claims_of, full_name, is_finished, is_terminating
+from ..._cluster.disruption.drain_rules import claims_of, full_name, is_finished, is_terminating
 from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
 from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
 from ..._contracts.guard import DrainTerms, Guard, Limit, Outage, PodPlace
 from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
-from . import rest
+from . import quiesce as rest
 from .api import read_longhorn
 from .evacuate import evacuate, evacuation_problems
 from .gates import forget_node, last_replicas, pass_gate, problems_now, rehearsed_evacuation

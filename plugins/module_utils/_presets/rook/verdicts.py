@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from ..._base.errors import Problem, name_some
 from ..._base.yaml_text import dig
-from ..._cluster.outage.judging import Finding, Question
+from ..._cluster.disruption.judging import Finding, Question
 from .observed import LEVELS, Ceph, Daemon
 
 # The operator looks every minute, and never while it is down.

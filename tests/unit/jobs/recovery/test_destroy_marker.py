@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder, Node
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.destroy_marker import DestroyMarker
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.destruction import _absentee_problems
+from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import _absentee_problems
+from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.marker import DestroyMarker
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 
 

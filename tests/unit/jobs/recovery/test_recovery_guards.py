@@ -9,7 +9,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.waiting import 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import member_of
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import wipe
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import departure, restore
+from ansible_collections.bronze.talos.plugins.module_utils._operations.removal import checks as departure
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import restore
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
 

@@ -15,11 +15,12 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes i
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd import snapshot as snapshots
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import aftermath, restore_plan
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.etcd_database import read_keys
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.restore_backup import OldEtcd, save_old_etcd
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_file import open_snapshot
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_objects import SnapshotObjects
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import checks as restore_plan
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import recovery as aftermath
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.etcd_database import read_keys
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.old_etcd import OldEtcd, save_old_etcd
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.snapshot_file import open_snapshot
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.snapshot_objects import SnapshotObjects
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.objects.etcd_database import PAGE_SIZE, database
 

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery import snapshot_contents as keys
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.etcd_database import Entry
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.snapshot_contents import (
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import snapshot_contents as keys
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.etcd_database import Entry
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.snapshot_contents import (
     SnapshotContents,
     mismatches,
 )

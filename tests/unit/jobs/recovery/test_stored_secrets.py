@@ -4,7 +4,7 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from nacl.secret import SecretBox
 
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.recovery.stored_secrets import opens
+from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.stored_secrets import opens
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 
 KEY, OTHER, PLAIN = b"k" * 32, b"o" * 32, b"k8s\0" + b"\x0c" * 12

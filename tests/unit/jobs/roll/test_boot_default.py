@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.boo
     read_boot_default,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Slots
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.work import boot_default_problems
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.work import boot_default_problems
 
 OLD, NEW, TWIN = "Talos-v1.12.6.efi", "Talos-v1.12.7.efi", "Talos-v1.12.6~1.efi"
 MACHINE = SimpleNamespace(address="node", version="v1.12.6", booted=SimpleNamespace(schematic_id="old"))

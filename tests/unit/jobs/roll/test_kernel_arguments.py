@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.installer_config import installer_config_problems
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.installer_config import (
+    installer_config_problems,
+)
 from support.offline import PaperCluster
 
 

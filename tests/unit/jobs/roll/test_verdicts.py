@@ -12,8 +12,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard impo
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.node import ImageVariables
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.upgrade import UpgradeVariables
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.kubernetes import control_plane as kubernetes
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.kubernetes import stages as kubernetes_upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes import control_plane as kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes import stages as kubernetes_upgrade
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage, InstallerImage

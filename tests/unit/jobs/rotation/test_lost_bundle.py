@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation import lost_bundle
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import Level, edited
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.progress import Progress
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import plan_steps
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import lost_bundle
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.edits import Level, edited
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.progress import Progress
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.steps import plan_steps
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import PLACES, Bundle
 from support.offline import PaperCluster, bundle_text
 

@@ -4,17 +4,17 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll import going_down
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.edits import (
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.edits import (
     Level,
     also_encrypted,
     edited,
     final_levels,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.objects import restarts_harmlessly
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.secrets import Bundles
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.rotation.steps import gaps, plan_steps
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.roll.work import Work
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.objects import restarts_harmlessly
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.steps import gaps, plan_steps
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import reboot as going_down
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.work import Work
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import PLACES, Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab.kube.trust import Secrets

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._config.basis import ClusterBasis
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import HEADER
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.modules import gitops_export
 from support.in_process import run_module

@@ -1,6 +1,6 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.judging import Question
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.judging import Question
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cloudnativepg import databases
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cloudnativepg.databases import Database, Instance
 

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage import drain
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption import drain
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import Record
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import DrainTerms
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import evacuate, resume

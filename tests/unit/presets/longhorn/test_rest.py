@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.rest import wake_blockers
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.quiesce import wake_blockers
 
 OFF_SINCE = datetime(2030, 1, 2, tzinfo=UTC)
 READY = SimpleNamespace(name="w1", fault="", runs_instance_manager=True, disks=[SimpleNamespace(awaits_node=False)])

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.outage.judging import Question
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.judging import Question
 from ansible_collections.bronze.talos.plugins.module_utils._presets.rook import observed, verdicts
 from ansible_collections.bronze.talos.plugins.module_utils._presets.rook.observed import Ceph, Daemon
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from ...._base.errors import Problem
 from ...._clients.talosctl import ConfigRejected, Talosctl
-from ...._config.patches.complaints import key_name, unknown_keys
+from ...._config.patches.introduced_in import release_needed
 from ...._config.patches.merge import MOST_PATCHES_A_CALL
-from ...._config.patches.novelties import release_needed
 from ...._config.patches.patch import Patch
+from ...._config.patches.talosctl_errors import key_name, unknown_keys
 from ...._config.paths import Path
 from ..drafts.layout import Piece
 from ..drafts.texts import patch_text

@@ -8,8 +8,8 @@ from ...._base.errors import Problem, Refusal
 from ...._base.yaml_text import nest
 from ...._clients.files import PUBLIC, write_if_changed
 from ...._cluster.session import Session
-from ...._config.basis import ClusterBasis
 from ...._config.kubernetes.export import HEADER, exported_files
+from ...._config.render_inputs import ClusterBasis
 from ...._config.secret_values import deep_leaves, last_key
 from ...._contracts.release import HelmRelease
 from .own_files import read_own_objects

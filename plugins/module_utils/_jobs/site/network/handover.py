@@ -5,10 +5,10 @@ from typing import get_args
 
 from ...._base.errors import certain, name_some
 from ...._base.references import Reference
-from ...._cluster.deliveries import commit_reminder, wording
 from ...._cluster.readiness import stranded_pods
 from ...._cluster.record.format import Handover, Record
 from ...._cluster.record.store import Records
+from ...._cluster.releases import commit_reminder, wording
 from ...._cluster.session import Session
 from ...._contracts.gitops import Ensured
 from ...._inventory.cluster import Node

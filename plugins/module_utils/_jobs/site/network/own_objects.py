@@ -11,7 +11,7 @@ from ...._base.workloads import is_ready
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CRD, POD, ApiError, Kubernetes
 from ...._cluster import objects
-from ...._cluster.deliveries import other_owner
+from ...._cluster.releases import other_owner
 from ...._cluster.session import Session
 from ...._config.kubernetes.objects import content, difference_lines
 from ...._contracts.release import HelmRelease

@@ -10,16 +10,16 @@ from ...._base.versions import Version
 from ...._base.workloads import count_excused, is_ready, rollout_blocker
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, POD, Kubernetes
-from ...._cluster.deliveries import other_owner, sensed_apis
 from ...._cluster.readiness import live_agent
 from ...._cluster.record import format as record_place
 from ...._cluster.record.format import Record
 from ...._cluster.record.from_live_state import record_from_inventory, running_cni
 from ...._cluster.record.store import NO_RECORD
+from ...._cluster.releases import other_owner, sensed_apis
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase, disagreements
-from ...._config.basis import ClusterBasis
 from ...._config.kubernetes.manifests import is_built_in
+from ...._config.render_inputs import ClusterBasis
 from ...._contracts.gitops import Delivery
 from ...._contracts.network import LiveNetwork
 from ...._contracts.release import HelmRelease, Release

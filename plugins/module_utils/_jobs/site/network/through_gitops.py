@@ -6,8 +6,8 @@ from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
 from ...._base.references import Reference
 from ...._base.yaml_text import dig, merged
 from ...._cluster import objects
-from ...._cluster.deliveries import commit_reminder
 from ...._cluster.objects import Drift
+from ...._cluster.releases import commit_reminder
 from ...._cluster.session import Session
 from ...._config.kubernetes.export import secret_problems
 from ...._contracts.gitops import Delivery, Ensured

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...._base.errors import Problem, merge_hosts, name_some
-from ...._config import hazards
+from ...._config import safety as hazards
 from ...._config.changes import Change, FormerSecret, describe, sets_secret
 from ...._config.compare import compare
 from ...._config.impact import Impact

@@ -1,0 +1,94 @@
+"""What talosctl says of a patch, without the patch's values and with its file's lines."""
+
+import re
+
+import yaml
+
+from ..._base import yaml_text
+from ..._base.errors import Problem
+from ..._base.versions import Minor, Version
+from ..paths import Item, Path, leaves, show
+from .introduced_in import FLAG_LISTS, release_needed
+from .patch import Patch
+
+UNKNOWN_KEYS = "unknown keys found during decoding:"
+UNKNOWN_KIND = "not registered"
+REMEDIES = {
+    "static hostname is already set": "Remove machine.network.hostname, and set talos_hostname instead.",
+    UNKNOWN_KIND: "Check the kind's spelling, and that talosctl is as new as the nodes.",
+    UNKNOWN_KEYS: "Check its spelling, and that talosctl is as new as the nodes.",
+}
+# talosctl 1.14 says "construct" where older ones say "unmarshal".
+PREAMBLE = re.compile(
+    r"error decoding \S* to \S+ yaml: (?:unmarshal|construct) errors:|error decoding document |/v1alpha1/ "
+    r"|\(line \d+\): "
+)
+# Go shows ten bytes of a value at most, which may hold a backtick.
+QUOTED_VALUE = re.compile(r" `.{0,10}`(?= into )| `[^`]*`", re.DOTALL)
+# A password that starts with `!` is read as a tag.
+OWN_TAG = re.compile(r"(cannot (?:unmarshal|construct)) !(?!!(?:str|int|float|bool|null|timestamp|seq|map) )\S+")
+LINE = re.compile(r"( at )?\bline (\d+)(:?)")
+
+
+def explained(source: str, complaint: str) -> Problem:
+    remedy = next((remedy for words, remedy in REMEDIES.items() if words in complaint), "")
+    return Problem(source, without_values(complaint), remedy)
+
+
+def rejection(patch: Patch, complaint: str, client: Version, *, was_sent_verbatim: bool) -> Problem:
+    problem = explained(patch.origin.source, complaint)
+    cause, remedy = problem.cause, problem.remedy
+    if novelty := _novelty(patch, complaint, client.series):
+        what, release = novelty
+        cause = f"talosctl {client} is too old for {what}"
+        remedy = f"Install talosctl {release} or later. The node needs Talos {release} too."
+    return Problem(problem.subject, _located(cause, patch, was_sent_verbatim), remedy)
+
+
+def unknown_keys(complaint: str) -> list[Path]:
+    """Down to each value. talosctl leaves out the sound items of a list, so positions are not the patch's own."""
+    try:
+        return [path for path, _ in leaves(yaml_text.load(complaint.partition(UNKNOWN_KEYS)[2])) if path]
+    except yaml.YAMLError:
+        return []
+
+
+def key_name(key: Path) -> str:
+    # Without a space after its colon, the value is part of the key.
+    return re.sub(r"([:= ]).+", r"\1<value>", show(key))
+
+
+def without_values(complaint: str) -> str:
+    """talosctl echoes the value of a misspelt or mistyped key, which may be a password."""
+    if UNKNOWN_KEYS in complaint:
+        return f"Talos does not know the key {', '.join(map(key_name, unknown_keys(complaint)))}".rstrip()
+    complaint = OWN_TAG.sub(r"\1 a !tag", QUOTED_VALUE.sub("", complaint))
+    return " ".join(PREAMBLE.sub("", complaint).split())
+
+
+def _novelty(patch: Patch, complaint: str, client: Minor) -> tuple[str, Minor] | None:
+    if UNKNOWN_KIND in complaint and (release := release_needed(patch.target, _keys_of(patch), client)):
+        return f"the kind {patch.data['kind']}", release
+    new_keys = [key for key in unknown_keys(complaint) if release_needed(patch.target, [key], client)]
+    if release := release_needed(patch.target, new_keys, client):
+        return f"the key {', '.join(map(key_name, new_keys))}", release
+    has_flag_list = any(key[-3:-2] == ("extraArgs",) and isinstance(key[-1], Item) for key in _keys_of(patch))
+    if has_flag_list and "!!seq into string" in complaint and client < FLAG_LISTS:
+        return "a list as the value of a flag", FLAG_LISTS
+    return None
+
+
+def _keys_of(patch: Patch) -> list[Path]:
+    return [path for path, _ in leaves(patch.data)]
+
+
+def _located(cause: str, patch: Patch, was_sent_verbatim: bool) -> str:
+    """talosctl counts lines from the start of the one document that it was given."""
+    if was_sent_verbatim and LINE.search(cause):
+        cause = LINE.sub(lambda line: f"{line[1] or ''}line {int(line[2]) + patch.first_line - 1}{line[3]}", cause)
+    else:
+        cause = " ".join(LINE.sub("", cause).split())
+        if patch.first_line == 1:
+            return cause
+        cause = f"{cause}, in the document at line {patch.first_line}"
+    return f"once rendered, {cause}" if patch.origin.is_template else cause

@@ -1,0 +1,117 @@
+"""Moving the nodes that need no reboot for it, one at a time, and closing the move once no node is left."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from ..._base.errors import DeadlineExpired, Problem, TalosError, certain, name_some
+from ..._base.workloads import node_blocker
+from ..._base.yaml_text import dig
+from ..._clients.kubernetes import NODE, Kubernetes
+from ..._cluster.configure.converge import converge, kubelet_is_healthy
+from ..._cluster.configure.plan import NodePlan
+from ..._cluster.machines.observe import read_config
+from ..._cluster.record.contract import ContractMove
+from ..._cluster.record.service import read_record
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState
+from ..._config.compare import compare
+from ..._engine.slots import warn_of_closed_window, window_has_closed
+from ..._inventory.cluster import Node
+from .plan import plan_contract_move
+from .progress import note_beginning, note_end
+
+# How the waits of a live change begin their advice, which is for a patch and not for a move.
+ADVICE_FOR_A_PATCH = " It has its new config"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    moved: list[str] = field(default_factory=list)
+    finished: bool = False
+
+
+def move_cluster(session: Session, nodes: Sequence[Node]) -> Outcome:
+    """In check mode, what would be done."""
+    proven = plan_contract_move(session, read_record(session))
+    if proven is None:
+        return Outcome()
+    move, state, order = proven.move, proven.plan.state, proven.live_order(session, nodes)
+    if session.check_mode:
+        return Outcome([each.node.name for each in order], all(each.node in nodes for each in proven.pending))
+    proven.write_files(session)
+    # A killed run may have left its canary unwatched.
+    for each in proven.plan.nodes.values() if state.record.moving_to and not move.goes_back else ():
+        if not each.move:
+            _await_health(session, each, f"No further node was moved. {_way_back(move)}")
+    moved = []
+    for each in order:
+        if window_has_closed(session):
+            warn_of_closed_window(session, f"contract {move.target}")
+            break
+        session.say(f"{each.node.name}: {move}")
+        note_beginning(session, move)
+        _move_node(session, state, each, move)
+        moved.append(each.node.name)
+    if left := [each.node.name for each in proven.pending if each.node.name not in moved]:
+        remedy = "Run upgrade.yml for them. Until then, other playbooks change no config."
+        session.warn(Problem(name_some(left), f"not yet on contract {move.target}", remedy))
+    else:
+        note_end(session, move)
+    return Outcome(moved, finished=not left)
+
+
+def _move_node(session: Session, state: ClusterState, plan: NodePlan, move: ContractMove) -> None:
+    try:
+        converge(session, state, plan)
+        _await_health(session, plan)
+    except DeadlineExpired as error:
+        cause = str(error).partition(ADVICE_FOR_A_PATCH)[0]
+        left = "" if move.goes_back else f" {_take_back(session, plan)} {_way_back(move)}"
+        raise TalosError(f"{cause} No further node was moved.{left}") from None
+
+
+def _take_back(session: Session, plan: NodePlan) -> str:
+    """Without the Lease, as the API may have gone with this node."""
+    before, name = certain(plan.machine.config), plan.node.name
+    try:
+        if compare(read_config(session.talos, plan.machine.address), before):
+            with session.without_lease():
+                session.talos.apply_config(plan.machine.contact, before.text, "no-reboot")
+    except TalosError as error:
+        return f"{name} could not be given its old config again ({error})."
+    # So that the run can give its Lease up.
+    with suppress(DeadlineExpired):
+        if plan.node.is_controlplane:
+            session.wait(f"the API server of {name}", partial(session.api_server_blocker, plan.node))
+    return f"{name} has its old config."
+
+
+def _way_back(move: ContractMove) -> str:
+    consent = f"-e talos_confirm_contract={move.source}"
+    return f"Run upgrade.yml to try again. To go back, set talos_config_contract to {move.source}, and add {consent}."
+
+
+def _await_health(session: Session, plan: NodePlan, left: str = "") -> None:
+    session.wait(f"{plan.node.name} to be healthy", partial(_blockers, session, plan), left=left)
+
+
+def _blockers(session: Session, plan: NodePlan) -> Iterator[str]:
+    node, name = plan.node, plan.machine.node_name or ""
+    if not kubelet_is_healthy(session.talos, node):
+        yield "its kubelet is not healthy"
+    elif blocker := node_blocker(name, session.kubernetes.get(NODE, name)):
+        yield blocker
+    elif node.is_controlplane:
+        _read_all_secrets(session, node)
+
+
+def _read_all_secrets(session: Session, node: Node) -> None:
+    """Through this node's own API server, which fails the list for one that it cannot decrypt."""
+    server = Kubernetes(
+        session.transport, session.api_servers.url(node), list, session.kubernetes_identity, session.before_write
+    )
+    query = {"limit": "100"}
+    while token := dig(server.request("GET", "/api/v1/secrets", query=query), "metadata", "continue"):
+        query["continue"] = token

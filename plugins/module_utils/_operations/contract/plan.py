@@ -1,0 +1,125 @@
+"""The proof that a cluster can move to another contract, for all of its nodes and before any is touched."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..._base.errors import Problem, Refusal, certain, collecting, name_some, refuse_if_any
+from ..._clients.files import ignore_file, write_new
+from ..._cluster.configure.plan import Action, NodePlan, Plan, plan_nodes
+from ..._cluster.durability import require_durable
+from ..._cluster.endpoint.restarts import in_restart_order
+from ..._cluster.record.contract import VARIABLE, ContractMove, contract_move
+from ..._cluster.record.format import Record, node_key
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, observe_cluster
+from ..._config import paths
+from ..._config.contract.proof import consequence
+from ..._config.image_change import Target, running_image
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access
+from .drafts import Draft, pretend_drafts
+
+
+@dataclass(frozen=True)
+class MovePlan:
+    move: ContractMove
+    # For every member, whichever hosts the run is limited to.
+    plan: Plan
+    drafts: Mapping[Path, Draft]
+
+    @property
+    def pending(self) -> list[NodePlan]:
+        return [each for each in self.plan.nodes.values() if each.move]
+
+    @property
+    def needs_canary(self) -> bool:
+        return all(each.move for node, each in self.plan.nodes.items() if not node.is_controlplane)
+
+    def live_order(self, session: Session, nodes: Sequence[Node]) -> list[NodePlan]:
+        """Of those that need no reboot: a worker as the canary, the control planes, and the other workers."""
+        live = [each for each in self.pending if each.node in nodes and each.action is Action.APPLY]
+        workers = [each for each in live if not each.node.is_controlplane]
+        controlplanes = in_restart_order(session, [each.node for each in live if each.node.is_controlplane])
+        first = int(self.needs_canary)
+        return [*workers[:first], *(self.plan.nodes[node] for node in controlplanes), *workers[first:]]
+
+    def live_step(self, session: Session, nodes: Sequence[Node]) -> str:
+        names = [each.node.name for each in self.live_order(session, nodes)]
+        order = f"without a reboot, and in this order: {name_some(names)}" if names else "in the cluster record"
+        return f"{self.move}, {order}."
+
+    def lines(self, session: Session) -> Iterator[str]:
+        hosts: dict[str, list[str]] = {}
+        for each in self.pending:
+            for difference in each.differences:
+                text = f"{paths.show(difference.path)}: {consequence(difference, certain(each.machine.config))}"
+                hosts.setdefault(text, []).append(each.node.name)
+        yield f"Under contract {self.move.target} each config means what it does now{', except:' if hosts else '.'}"
+        yield from (f"    {name_some(names)}: {text}." for text, names in hosts.items())
+        root = session.cluster.folder.root
+        if shared := [path for path, draft in self.drafts.items() if not draft.is_ignored]:
+            yield "These files would be written:" if session.check_mode else "Review and commit these new files:"
+            yield from (f"    {path.relative_to(root)}" for path in shared)
+        if ignored := [path for path, draft in self.drafts.items() if draft.is_ignored]:
+            yield "These new files stay out of Git, like the files that they replace. Every checkout needs a copy:"
+            yield from (f"    {path.relative_to(root)}" for path in ignored)
+
+    def write_files(self, session: Session) -> None:
+        if session.check_mode:
+            return
+        for path, draft in self.drafts.items():
+            if draft.is_ignored:
+                ignore_file(path)
+            write_new(path, draft.content, draft.mode)
+
+
+def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
+    """None if the inventory asks for none. Without consent it writes the files, which are idle so far, and refuses."""
+    move = contract_move(record, session.settings)
+    if move is None:
+        return None
+    state = observe_cluster(session, session.cluster.nodes)
+    members = [node for node in session.cluster.nodes if state.contacts[node].access is not Access.MAINTENANCE]
+    refuse_if_any(_absence_problems(session, state, move))
+    drafts = pretend_drafts(session, move, state)
+    problems: list[Problem] = []
+    with collecting(problems):
+        if drafts:
+            remedy = "Run upgrade.yml in a checkout, without talos_confirm_contract, and commit what it writes."
+            require_durable(session, session.cluster.folder.root, f"the patches for contract {move.target}", remedy)
+    with collecting(problems):
+        plan = plan_nodes(session, state, members, move=move)
+        problems += _image_problems(plan, move)
+    refuse_if_any(problems)
+    proven = MovePlan(move, plan, drafts)
+    if not move.has_consent:
+        proven.write_files(session)
+        session.controller.say("\n".join([f"Cluster {session.cluster.name}", *proven.lines(session)]))
+        cause = f"the cluster can move from {move}, which needs consent"
+        raise Refusal(Problem(VARIABLE, cause, f"Run {move.command}, or set it to {move.source}."))
+    return proven
+
+
+def _absence_problems(session: Session, state: ClusterState, move: ContractMove) -> Iterator[Problem]:
+    """A member that stayed behind could not follow once the cluster has moved."""
+    listed = {node_key(node.name): node for node in session.cluster.nodes}
+    for key, entry in state.record.nodes.items():
+        node = listed.get(key)
+        if entry.state == "removed" or (node and state.contacts[node].access is not Access.SILENT):
+            continue
+        absence = "it does not answer" if node else "the inventory lacks it"
+        cause = f"all members move to contract {move.target}, and {absence}"
+        yield Problem(node.name if node else key, cause, "Bring it back, or retire it with remove.yml.")
+
+
+def _image_problems(plan: Plan, move: ContractMove) -> Iterator[Problem]:
+    """An installer judges the config that the node runs, and a fallback has to read the one that it gets."""
+    for node, each in plan.nodes.items():
+        target = Target(node.settings.version, each.rendered.image)
+        if not target.is_running_on(each.machine):
+            cause = (
+                f"the node is also to go from {running_image(each.machine)} to {target}, which takes a run of its own"
+            )
+            remedy = f"Upgrade it under contract {move.source} first, or put the upgrade off until after the move."
+            yield Problem(VARIABLE, cause, remedy, (node.name,))

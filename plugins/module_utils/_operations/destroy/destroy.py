@@ -1,0 +1,199 @@
+"""Returning every machine of a cluster to maintenance mode. The bundle and the snapshots stay."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from ..._base.errors import DeadlineExpired, Problem, Unreachable, Unreadable, certain, refuse_if_any
+from ..._base.parallel import SOCKET_WORKERS, in_parallel
+from ..._base.waiting import blocker_of
+from ..._cluster.enrolment import api_blocker
+from ..._cluster.etcd.backup import NoSnapshot, Store
+from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
+from ..._cluster.machines.losses import Loss, LossKind, Workloads, losses
+from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, contact_all, contact_problem, observe_all
+from ..._cluster.machines.wipe import Wipe, await_maintenance, retirement_wipe
+from ..._cluster.session import Session
+from ..._cluster.unknown_nodes import find_strays
+from ..._inventory.checks import consent_problems
+from ..._inventory.cluster import Node
+from ..._talos.disks import CEPH_SIGNATURE
+from ..._talos.machine import Access, Contact, Machine
+from ..removal.checks import NOTICE_TIMEOUT
+from .marker import DestroyMarker
+
+RUN_AGAIN = "Run destroy.yml again to finish."
+
+
+@dataclass(frozen=True)
+class Doomed:
+    machine: Machine
+    wipe: Wipe
+    # Each disk, and what goes from it.
+    lines: Sequence[str]
+    lost: Sequence[Loss]
+
+
+def destroy(session: Session, nodes: Sequence[Node]) -> dict[Node, Doomed]:
+    refuse_if_any(consent_problems(session.cluster, nodes, "destroyed"))
+    session.is_on_errand = True
+    marker = DestroyMarker.read(session.cluster.folder)
+    contacts = _settled_contacts(session, marker.sent - marker.confirmed)
+    members = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
+    machines = {node: each for node, each in observe_all(session, members).items() if _is_ours(session, each)}
+    has_api = any(node.is_controlplane for node in machines) and not blocker_of(lambda: api_blocker(session.kubernetes))
+    node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
+    marker = marker.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
+    workloads = read_workloads(session.kubernetes) if has_api else Workloads()
+    doomed = in_parallel(lambda node: _sentence(session, machines[node], workloads), machines)
+    refuse_if_any(
+        [
+            *_absentee_problems(session, contacts, machines, marker.sent),
+            *(_stray_problems(session) if has_api else ()),
+            *_locked_volume_problems(session, doomed),
+        ]
+    )
+    store = Store(session) if has_api else None
+    session.say(
+        "\n".join(f"{node.name}: {line}." for node, each in doomed.items() for line in each.lines) or "Nothing to do."
+    )
+    if session.check_mode or not doomed:
+        return doomed
+    if has_api:
+        session.before_write()
+    if store:
+        _save_snapshot(session, store, [node for node in machines if node.is_controlplane])
+    with session.without_lease():
+        # A worker that came back unwiped would have no API without the control planes.
+        for is_controlplane in (False, True):
+            group = {node: each for node, each in doomed.items() if node.is_controlplane == is_controlplane}
+            _wipe(session, group, marker)
+    if has_api:
+        session.lease.abandon()
+    for node, each in doomed.items():
+        if each.lost:
+            session.say(f"{node.name}: lost with the wipe: {'; '.join(loss.subject for loss in each.lost)}.")
+    return doomed
+
+
+def _node_id(session: Session, machine: Machine) -> str:
+    identity = session.talos.spec(machine.address, "identities")
+    if identity is None:
+        raise Unreachable(f"{machine.address} does not report its node ID yet. {RUN_AGAIN}")
+    return str(identity["nodeId"])
+
+
+def _settled_contacts(session: Session, told: set[str]) -> dict[Node, Contact]:
+    """Those that an earlier run has sent into their reset get time to come out of it."""
+
+    def look() -> dict[Node, Contact]:
+        return contact_all(session, session.cluster.nodes)
+
+    def on_their_way(contacts: Mapping[Node, Contact]) -> Iterator[str]:
+        for node in (node for node in contacts if node.name in told):
+            is_member = contacts[node].access is Access.MEMBER
+            if contacts[node].access is Access.SILENT or (
+                is_member and session.talos.spec(node.address, *STATUS)["stage"] == "resetting"
+            ):
+                yield node.name
+
+    with suppress(DeadlineExpired):
+        return session.wait(
+            "an earlier run's resets", look, on_their_way, timeout=min(NOTICE_TIMEOUT, session.settings.wait_timeout)
+        )
+    return look()
+
+
+def _is_ours(session: Session, machine: Machine) -> bool:
+    """Two clusters may have been built from one bundle."""
+    config, settings = certain(machine.config), session.settings
+    name = config.section(("cluster",), "KubeClusterConfig").get("clusterName")
+    return bool(name == settings.cluster_name or config.endpoint == settings.endpoint)
+
+
+def _absentee_problems(
+    session: Session, contacts: Mapping[Node, Contact], ours: Mapping[Node, Machine], told: set[str]
+) -> Iterator[Problem]:
+    # Where no machine answers at all, the controller may be cut off from a cluster that was built since.
+    any_answers = any(found.is_on for found in contacts.values())
+    for node, found in contacts.items():
+        if node in ours or found.access is Access.MAINTENANCE:
+            continue
+        is_named = node.name in session.settings.confirm
+        if found.access is Access.MEMBER or (found.access is Access.FOREIGN and is_named):
+            session.warn(Problem("the machine", "it is another cluster's, and is not touched", hosts=(node.name,)))
+        elif found.access is Access.FOREIGN:
+            # With a stale bundle, this cluster's own machines look the same.
+            problem = contact_problem(session, node, found)
+            yield replace(problem, remedy=f"{problem.remedy} If it is another cluster's, add it to talos_confirm.")
+        elif found.is_on:
+            yield contact_problem(session, node, found)
+        elif is_named or (any_answers and node.name in told):
+            cause = "it does not answer, so its disk may still hold the cluster's keys"
+            session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
+        else:
+            remedy = "Switch it on, or go on without it by adding its name to talos_confirm."
+            yield Problem("ansible_host", f"it cannot be wiped, as {found.detail}", remedy, (node.name,))
+
+
+def _stray_problems(session: Session) -> Iterator[Problem]:
+    with suppress(Unreadable):
+        for stray in find_strays(session):
+            cause = f"the cluster has it as {stray.parts}, and the inventory lacks it, so it is not wiped"
+            if stray.is_controlplane:
+                yield Problem(stray.node_name, cause, stray.remedy)
+            else:
+                session.warn(Problem(stray.node_name, cause))
+
+
+def _locked_volume_problems(session: Session, doomed: Mapping[Node, Doomed]) -> Iterator[Problem]:
+    """Naming the cluster is the consent to lose what is wiped. It does not cover a volume that is meant to stay."""
+    for node, each in doomed.items():
+        locked = (loss for loss in each.lost if loss.kind is LossKind.LOCKED)
+        yield from (problem.on(node.name) for problem in local_data_problems(session, locked))
+
+
+def _sentence(session: Session, machine: Machine, workloads: Workloads) -> Doomed:
+    talos, address = session.talos, machine.address
+    wipe = retirement_wipe(talos, address, with_data=session.cluster.allows("wipe_data_disks"))
+    contents = read_contents(session, machine)
+    disks = {disk.dev_path: disk for disk in contents.disks}
+    system = (talos.spec(address, *SYSTEM_DISK) or {}).get("devPath", "")
+    others = {path: disk for path, disk in disks.items() if disk.is_physical and path != system and not disk.is_blank}
+    if session.cluster.allows("wipe_data_disks"):
+        # Ceph takes whole disks past Talos.
+        wipe = replace(
+            wipe,
+            disks=sorted({*wipe.disks, *(path for path, disk in others.items() if disk.content == CEPH_SIGNATURE)}),
+        )
+    everyone = [node["metadata"]["name"] for node in workloads.nodes]
+    lost = losses(wipe, contents, workloads, session.presets.storages.values(), wiped_too=everyone)
+    affected = {*wipe.disks, *(loss.disk for loss in lost)}
+    lines = [
+        f"{', '.join(wipe.partitions)} on {disks.get(system, system)} are wiped",
+        *(f"{disks.get(path, path)} is wiped whole" for path in wipe.disks),
+        *(f"{loss.subject} will be lost" for loss in lost),
+        *(f"{disk} keeps its data" for path, disk in others.items() if path not in affected),
+    ]
+    return Doomed(machine, wipe, lines, lost)
+
+
+def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> None:
+    try:
+        store.save(store.new_path("before-destroy"), sources)
+    except NoSnapshot as error:
+        session.warn(Problem("etcd", str(error)))
+
+
+def _wipe(session: Session, doomed: Mapping[Node, Doomed], marker: DestroyMarker) -> None:
+    boots = in_parallel(lambda node: session.talos.boot_id(doomed[node].machine.address), doomed)
+    marker.sent.update(node.name for node in doomed)
+    marker.write(session.cluster.folder)
+    in_parallel(lambda node: doomed[node].wipe.send(session, doomed[node].machine.address), doomed)
+    was_seen = in_parallel(
+        lambda node: await_maintenance(session, node, doomed[node].machine, boots[node], RUN_AGAIN),
+        doomed,
+        SOCKET_WORKERS,
+    )
+    marker.confirmed.update(node.name for node in doomed if was_seen[node])
+    marker.write(session.cluster.folder)

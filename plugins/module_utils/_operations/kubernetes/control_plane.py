@@ -1,0 +1,230 @@
+"""Moving the control plane to another Kubernetes version, through the same render as every other change."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ..._base.errors import Problem, Refusal, name_some, refuse_if_any
+from ..._base.versions import Version, pairing_problems
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import NODE, POD
+from ..._cluster.configure.converge import converge
+from ..._cluster.configure.plan import Action, NodePlan, plan_nodes
+from ..._cluster.endpoint.restarts import SoleServer, in_restart_order, sole_server
+from ..._cluster.record.contract import contract_move
+from ..._cluster.record.format import node_key
+from ..._cluster.record.from_live_state import version_anywhere
+from ..._cluster.record.identity import confirm_identity
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._cluster.unknown_nodes import find_strays
+from ..._engine.slots import warn_of_closed_window, window_has_closed
+from ..._inventory.cluster import Node
+from ..._talos.machine import Machine
+from ..._talos.machine_config import Component, image_version
+from ..upgrade.images import pull, pull_misfits
+from .manifests import sync_manifests
+from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, removed_api_warnings, step_problems
+
+LEFT = "The next run carries on from here."
+
+
+def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]:
+    """The stages that changed something, or would. All are gone through for as long as a kubelet is still behind."""
+    target = session.settings.kubernetes_version
+    state = observe_running(session)
+    if not any(is_behind(machine, target) for machine in controlplanes(state).values()):
+        return []
+    if problem := left_out_problem(state, hosts, target):
+        session.warn(problem)
+        return []
+    if (move := contract_move(state.record, session.settings)) and move.has_consent and not session.check_mode:
+        session.warn(Problem(f"Kubernetes {target}", f"it is put off until all nodes have moved from {move}"))
+        return []
+    refuse_if_any(kubernetes_problems(session, state, after_talos=hosts if session.check_mode else ()))
+    changed = []
+    sole = sole_server(session, state.controlplane_members)
+    for stage, components in STAGES.items():
+        nodes = [node for node, each in controlplanes(state).items() if behind(versions_of(each), components, target)]
+        changed += [stage] if nodes else []
+        if session.check_mode:
+            continue
+        plans = {plan.node: plan for plan in plan_move(session, state, nodes, components)}
+        for done, node in enumerate(_in_order(session, list(plans), sole)):
+            if window_has_closed(session):
+                warn_of_closed_window(session, f"Kubernetes {target}")
+                return changed if done else changed[:-1]
+            # This node upgrades all three pods at once, so that the endpoint's API server restarts only once.
+            if sole and node is sole.node and "kube-apiserver" in components:
+                _move(session, state, plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS)
+                changed.append(list(STAGES)[1])
+            else:
+                _move(session, state, plans[node], components)
+        _wait_for_pods(session, list(controlplanes(state).values()), components)
+        state = observe_running(session) if nodes else state
+    if not session.check_mode and sync_manifests(session, next(iter(controlplanes(state).values()))):
+        changed.append(list(STAGES)[-1])
+    return list(dict.fromkeys(changed))
+
+
+def _in_order(session: Session, nodes: Sequence[Node], sole: SoleServer | None) -> list[Node]:
+    """The endpoint's node is always last, since its scheduler must not be newer than any API server."""
+    return sorted(in_restart_order(session, nodes), key=lambda node: sole is not None and node is sole.node)
+
+
+def _move(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> None:
+    session.say(f"{plan.node.name}: {' and '.join(components)} to {session.settings.kubernetes_version}")
+    pull_images(session, state, plan, components)
+    converge(session, state, plan)
+    _wait_for_pods(session, [plan.machine], components)
+
+
+def observe_running(session: Session) -> ClusterState:
+    state = observe_cluster(session, [])
+    if state.phase is not Phase.RUNNING:
+        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
+    return state
+
+
+def controlplanes(state: ClusterState) -> dict[Node, Machine]:
+    return {
+        node: machine
+        for node, machine in state.machines.items()
+        if node.is_controlplane and machine.config and _is_member(state, node)
+    }
+
+
+def versions_of(machine: Machine) -> Mapping[Component, Version]:
+    return machine.config.kubernetes_versions if machine.config else {}
+
+
+def is_behind(machine: Machine, target: Version) -> bool:
+    return any(version < target for version in versions_of(machine).values())
+
+
+def control_plane_has_moved(state: ClusterState, target: Version) -> bool:
+    return not any(behind(versions_of(each), CONTROL_PLANE, target) for each in controlplanes(state).values())
+
+
+def kubelet_version(registered: Document | None) -> Version | None:
+    reported = dig(registered, "status", "nodeInfo", "kubeletVersion")
+    return Version.parse(reported) if reported else None
+
+
+def left_out_problem(state: ClusterState, hosts: Collection[str], target: Version) -> Problem | None:
+    pending = [node for node, each in controlplanes(state).items() if behind(versions_of(each), CONTROL_PLANE, target)]
+    if names := [node.name for node in pending if node.name not in hosts]:
+        cause = f"it is put off, since all control planes go first and this run leaves out {name_some(names)}"
+        return Problem(f"Kubernetes {target}", cause)
+    return None
+
+
+def kubernetes_problems(session: Session, state: ClusterState, after_talos: Collection[str] = ()) -> Iterator[Problem]:
+    """It also warns. The hosts in `after_talos` will have the inventory's Talos version by then."""
+    target = session.settings.kubernetes_version
+    yield from handover_problems(state.record, session.gitops.name)
+    yield from _registered_problems(session)
+    yield from step_problems(
+        {node.name: min(versions_of(each).values()) for node, each in controlplanes(state).items()}, target
+    )
+    for node in session.cluster.controlplanes:
+        if node not in controlplanes(state) and _is_member(state, node):
+            yield Problem("the control plane", "it does not answer, and each stage needs all of them", "", (node.name,))
+    for node, machine in state.machines.items():
+        yield from (problem.on(node.name) for problem in pull_misfits(session, machine))
+        if node.name not in after_talos:
+            yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
+    yield from _network_problems(session, state)
+    for problem in removed_api_warnings(session.kubernetes.text("/metrics"), target):
+        session.warn(problem)
+
+
+def _registered_problems(session: Session) -> Iterator[Problem]:
+    """The collection cannot move what the inventory lacks."""
+    target = session.settings.kubernetes_version
+    # A module for one node does not see the other workers, which are no strays for that.
+    record, hosts = session.records.read(), set(map(node_key, session.controller.host_names()))
+    listed = {entry.node_name for key, entry in record.nodes.items() if key in hosts} if record else set()
+    strays = {
+        stray.node_name: stray
+        for stray in find_strays(session)
+        if stray.is_controlplane or stray.node_name not in listed
+    }
+    for stray in (stray for stray in strays.values() if stray.is_controlplane):
+        cause = f"the inventory lacks this control plane, so kubelets at {target} would be newer than its API server"
+        yield Problem(stray.node_name, cause, stray.remedy)
+    for each in session.kubernetes.find(NODE):
+        name, running = each["metadata"]["name"], kubelet_version(each)
+        for problem in step_problems({name: running}, target) if running else ():
+            cause = f"the inventory lacks it, and its kubelet {running} is too old to be left behind"
+            yield Problem(f"Node {name}", cause, strays[name].remedy) if name in strays else problem
+
+
+def _network_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
+    """Of any CNI that a preset knows, whoever owns it."""
+    target = session.settings.kubernetes_version
+    for network in session.presets.networks.values():
+        running = state.basis.running_cni if network is session.network else None
+        running = running or (version_anywhere(session.kubernetes, network.agent) if network.agent else None)
+        if running and (problem := network.support_problem(running, target, if_unknown=True)):
+            # A patch release makes the pair no worse than it is.
+            if state.basis.kubernetes.series == target.series or session.cluster.allows("untested"):
+                session.warn(problem)
+            else:
+                yield replace(problem, remedy=f"{problem.remedy} Or add untested to talos_allow.")
+
+
+def digest_notes(machines: Iterable[Machine]) -> list[str]:
+    configs = (machine.config for machine in machines if machine.config)
+    pinned = sorted({component for config in configs for component, image in config.images.items() if "@" in image})
+    return [
+        f"The {name} image is pinned by a digest, which cannot follow: the new one is pulled by its tag."
+        for name in pinned
+    ]
+
+
+def plan_move(
+    session: Session, state: ClusterState, nodes: Sequence[Node], components: Sequence[Component]
+) -> list[NodePlan]:
+    moved = dict.fromkeys(components, session.settings.kubernetes_version)
+    running = {node: state.node_basis(node) for node in nodes if node in state.machines}
+    bases = {node: replace(basis, components={**basis.components, **moved}) for node, basis in running.items()}
+    plans = list(plan_nodes(session, state, nodes, node_bases=bases).nodes.values()) if nodes else []
+    remedy = "Run upgrade.yml, which rolls that out first."
+    refuse_if_any(
+        Problem("the config", "another change to it needs a reboot", remedy, (plan.node.name,))
+        for plan in plans
+        if plan.action is Action.WAIT and not session.check_mode
+    )
+    return plans
+
+
+def pull_images(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> None:
+    """Before the config changes, so that a version that does not exist stops nothing."""
+    confirm_identity(session.talos, state.record, plan.node, plan.machine)
+    for component, image in plan.rendered.config.images.items():
+        if component in components and component != "kube-proxy":
+            pull(session, plan.machine, image, "system" if component == "kubelet" else "cri")
+
+
+def pod_blockers(session: Session, machines: Sequence[Machine], components: Sequence[Component]) -> Iterator[str]:
+    target = session.settings.kubernetes_version
+    for component in (each for each in components if each in STATIC_PODS):
+        for machine in machines:
+            name = f"{component}-{machine.node_name}"
+            pod = session.kubernetes.get(POD, name, "kube-system")
+            if pod is None or image_version(pod["spec"]["containers"][0]["image"]) != target:
+                yield f"{name} does not run it yet"
+            elif not is_ready(pod):
+                yield f"{name} is not ready"
+
+
+def _wait_for_pods(session: Session, machines: Sequence[Machine], components: Sequence[Component]) -> None:
+    what = f"Kubernetes {session.settings.kubernetes_version}"
+    session.wait(what, partial(pod_blockers, session, machines, components), left=LEFT)
+
+
+def _is_member(state: ClusterState, node: Node) -> bool:
+    entry = state.record.node(node.name)
+    return entry is not None and entry.state != "removed"

@@ -1,0 +1,80 @@
+"""The last stage of a Kubernetes upgrade: one node's kubelet."""
+
+from collections.abc import Collection
+
+from ..._base.errors import Problem, refuse_if_any
+from ..._base.versions import pairing_problems
+from ..._base.workloads import node_blocker
+from ..._clients.kubernetes import NODE
+from ..._cluster.configure.converge import converge
+from ..._cluster.record.service import node_name
+from ..._cluster.record.turns import turn_of
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState
+from ..._engine.maintenance import LEFT_FOR_RERUN, is_begun, is_called_off, take_out, within_turn
+from ..._engine.slots import note
+from ..._inventory.cluster import Node
+from ..._talos.machine_config import COMPONENTS
+from ..upgrade.work import observe_steady
+from . import control_plane
+from .stages import STATIC_PODS, step_problems
+
+
+def upgrade_kubelet(session: Session, node: Node, play: Collection[str]) -> bool:
+    state = observe_steady(session, node)
+    if not needs_kubelet(session, state, node):
+        return False
+    if session.check_mode:
+        return True
+    if is_begun(session, node):
+        return not is_called_off(session, node) and _replace(session, state, node)
+
+    def afresh() -> None:
+        _replace(session, observe_steady(session, node), node)
+
+    return within_turn(session, node, "kubelet", play, afresh)
+
+
+def needs_kubelet(session: Session, state: ClusterState, node: Node) -> bool:
+    """Refuses what may not be done."""
+    target, machine = session.settings.kubernetes_version, state.machines.get(node)
+    if machine is None or not control_plane.is_behind(machine, target):
+        return turn_of(state.record.node(node.name)) is not None
+    problems = list(step_problems({node.name: min(control_plane.versions_of(machine).values())}, target))
+    # In check mode the earlier stages have not happened.
+    if not session.check_mode:
+        problems += pairing_problems(machine.version, target)
+        if not control_plane.control_plane_has_moved(state, target):
+            problems.append(Problem("the kubelet", f"the control plane is not at {target} yet", "Run upgrade.yml."))
+    refuse_if_any(problem.on(node.name) for problem in problems)
+    return True
+
+
+def needs_drain(session: Session, node: Node) -> bool:
+    """Kubernetes lets pods run on through a kubelet's patch release, and through no other."""
+    running = control_plane.kubelet_version(session.kubernetes.get(NODE, node_name(session.records, node)))
+    return running is None or running.series != session.settings.kubernetes_version.series
+
+
+def _replace(session: Session, state: ClusterState, node: Node) -> bool:
+    target, name = session.settings.kubernetes_version, node_name(session.records, node)
+    machines = list(control_plane.controlplanes(state).values())
+    session.wait(
+        f"the control plane to run {target}", lambda: control_plane.pod_blockers(session, machines, STATIC_PODS)
+    )
+    plans = control_plane.plan_move(session, state, [node], list(COMPONENTS))
+    for plan in plans:
+        control_plane.pull_images(session, state, plan, ["kubelet"])
+    if needs_drain(session, node):
+        take_out(session, node)
+    note(session.records, node, step="changing")
+    changed = any(converge(session, state, plan) for plan in plans)
+
+    def blocker() -> str | None:
+        registered = session.kubernetes.get(NODE, name)
+        running = control_plane.kubelet_version(registered)
+        return node_blocker(name, registered) if running == target else f"it still reports {running}"
+
+    session.wait(f"the kubelet of {node.name} to run {target}", blocker, left=LEFT_FOR_RERUN)
+    note(session.records, node, step="changed")
+    return changed

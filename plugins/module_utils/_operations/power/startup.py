@@ -1,0 +1,203 @@
+"""Waiting for machines that are switched on, undoing what a shutdown did, and telling what has not recovered."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreadable, name_some
+from ..._base.parallel import in_parallel
+from ..._base.references import Reference
+from ..._base.waiting import blocker_of
+from ..._base.yaml_text import dig
+from ..._clients.kubernetes import NODE
+from ..._cluster.disruption import guards
+from ..._cluster.disruption.drain import CORDON
+from ..._cluster.enrolment import api_blocker
+from ..._cluster.machines.boot_state import GOING_DOWN
+from ..._cluster.machines.observe import STATUS, contact_all, contact_problem
+from ..._cluster.readiness import node_blockers
+from ..._cluster.record.errands import Errand, read_errand, write_errand
+from ..._cluster.record.format import NodeEntry, Record
+from ..._cluster.record.service import POWER, names_out_of_service, read_record, set_cordon
+from ..._cluster.session import Session
+from ..._cluster.stale_status import StalePods
+from ..._cluster.system_pods import system_pod_blockers
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Contact
+from .clients import start_clients
+from .shutdown import REASON, forget_shutdown
+
+LEFT = "Run startup.yml again."
+WITHOUT = "Switch them on. To start without them, leave them out with --limit and add downtime to talos_allow."
+
+
+@dataclass(frozen=True)
+class Startup:
+    changed: bool = False
+    started: list[str] = field(default_factory=list)
+    casualties: list[str] = field(default_factory=list)
+
+
+def start_up(session: Session, nodes: Sequence[Node]) -> Startup:
+    if session.check_mode and (blockers := _api_blockers(session, nodes)):
+        session.say(f"it would wait for: {name_some(blockers)}")
+        return Startup(changed=True)
+    session.wait("the Kubernetes API", lambda: _api_blockers(session, nodes), left="Switch the control planes on.")
+    forget_shutdown(session)
+    record, errand = read_record(session), read_errand(session.records)
+    asleep = errand if errand and errand.job == REASON else None
+    session.is_on_errand = asleep is not None
+    entries = {node: entry for node in nodes if (entry := record.node(node.name))}
+    stopped = {node: entry for node, entry in entries.items() if POWER in entry.restore}
+    # One that was dead before a shutdown is not waited for. After a power cut, that cannot be told.
+    awaited = {
+        node: each for node, each in entries.items() if node in stopped or (each.state == "in-service" and not asleep)
+    }
+    if asleep:
+        _require_all(session, record, stopped)
+    outcome = Startup(bool(stopped or asleep), [node.name for node in stopped])
+    if session.check_mode:
+        session.say(f"to be returned to service: {name_some(outcome.started) or 'none'}")
+        return outcome
+    session.wait("the machines", lambda: _absentees(session, awaited), left=WITHOUT if asleep else "Switch them on.")
+    in_parallel(lambda name: set_cordon(session.kubernetes, name, False), _cordoned_by_us(stopped))
+    names = {node: entry.node_name for node, entry in awaited.items()}
+    session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(names.values())), left=LEFT)
+    # The guards judge storage and databases by their pods.
+    session.wait("the pods' statuses", StalePods(session, names).blockers, left=LEFT)
+    if asleep:
+        _wake(session, asleep, list(stopped.values()))
+    _return_to_service(session, stopped)
+    if asleep:
+        write_errand(session.records, None)
+    unready = _unready_system_pods(session, list(names.values()))
+    return Startup(outcome.changed, outcome.started, [*unready, *_casualties(session)])
+
+
+def _api_blockers(session: Session, nodes: Sequence[Node]) -> list[str]:
+    if not (blocker := blocker_of(lambda: api_blocker(session.kubernetes))):
+        return []
+    contacts = contact_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
+    controlplanes = session.cluster.controlplanes
+    if all(contacts[node].access is Access.FOREIGN for node in controlplanes):
+        raise Refusal(*(contact_problem(session, node, contacts[node]) for node in controlplanes))
+    if all(contacts[node].access is Access.MEMBER for node in controlplanes):
+        return [blocker]
+    silent = [node.name for node, found in contacts.items() if not found.is_on]
+    blockers = [f"no answer from {name_some(silent)}"] if silent else []
+    for node, found in contacts.items():
+        if found.is_on and found.access is not Access.MEMBER:
+            blockers.append(_absence(node, found))
+    return blockers
+
+
+def _absence(node: Node, found: Contact) -> str:
+    if found.access is Access.FOREIGN:
+        return f"{node.name} is on, but has another certificate authority than this secrets bundle's"
+    if found.access is Access.MAINTENANCE:
+        return f"{node.name} is on, but in maintenance mode"
+    return f"{node.name} is on, but {found.detail}" if found.is_on else f"{node.name} is unreachable"
+
+
+def _require_all(session: Session, record: Record, stopped: Mapping[Node, NodeEntry]) -> None:
+    coming = {entry.node_name for entry in stopped.values()}
+    missing = [key for key, entry in record.nodes.items() if POWER in entry.restore and entry.node_name not in coming]
+    if missing and not session.cluster.allows("downtime"):
+        cause = f"without {name_some(missing)}, volumes would lose their replicas there, or not start"
+        raise Refusal(
+            Problem(f"cluster {session.cluster.name}", cause, "Include them, or add downtime to talos_allow.")
+        )
+
+
+def _absentees(session: Session, awaited: Mapping[Node, NodeEntry]) -> list[str]:
+    """A Node keeps its last status while the API is away too, so only the boot's ID shows that its kubelet is back."""
+    contacts = contact_all(session, list(awaited))
+    if silent := [_absence(node, found) for node, found in contacts.items() if found.access is not Access.MEMBER]:
+        return silent
+    boots = {
+        each["metadata"]["name"]: dig(each, "status", "nodeInfo", "bootID") for each in session.kubernetes.find(NODE)
+    }
+
+    def lack(node: Node) -> str | None:
+        if (stage := (session.talos.spec(node.address, *STATUS) or {}).get("stage")) in GOING_DOWN:
+            return f"{node.name} is {stage}"
+        has_reported = boots.get(awaited[node].node_name) == session.talos.boot_id(node.address)
+        return None if has_reported else f"the kubelet of {node.name} has not reported"
+
+    return list(filter(None, in_parallel(lack, awaited).values()))
+
+
+def _cordoned_by_us(stopped: Mapping[Node, NodeEntry]) -> Iterator[str]:
+    for entry in stopped.values():
+        if CORDON in _ours(entry) and not entry.restore[CORDON]["unschedulable"]:
+            yield entry.node_name
+
+
+def _ours(entry: NodeEntry) -> set[str]:
+    return entry.restore.keys() - set(entry.restore[POWER]["inherited"])
+
+
+def _wake(session: Session, errand: Errand, entries: Sequence[NodeEntry]) -> None:
+    registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
+    serving: dict[str, datetime | None] = {}
+    for entry in entries:
+        live, power = registered.get(entry.node_name), entry.restore[POWER]
+        if not dig(live, "spec", "unschedulable"):
+            was_off = power.get("boot") not in (None, dig(live, "status", "nodeInfo", "bootID"))
+            serving[entry.node_name] = datetime.fromisoformat(power["since"]) if was_off else None
+    left = f"Pods with volumes are still held back. {LEFT}"
+    session.wait(
+        "the storage", lambda: [each for guard in session.guards for each in guard.wake_blockers(serving)], left=left
+    )
+    start_clients(session, [Reference(*each) for each in errand.saved["owners"]], left)
+    for guard in reversed(session.guards):
+        guard.unpause()
+
+
+def _return_to_service(session: Session, stopped: Mapping[Node, NodeEntry]) -> None:
+    def release(record: Record) -> None:
+        for entry in (record.entry(node.name) for node in stopped):
+            for key in _ours(entry) & {CORDON, POWER} if POWER in entry.restore else ():
+                del entry.restore[key]
+            if not entry.restore:
+                entry.state, entry.reason = "in-service", ""
+
+    for node, entry in stopped.items():
+        if _ours(entry) - {CORDON, POWER}:
+            guards.restore(session, node, wait=True, sparing=entry.restore[POWER]["inherited"])
+    if stopped:
+        session.records.update(release)
+
+
+def _unready_system_pods(session: Session, names: Sequence[str]) -> list[str]:
+    """Wait for the CNI, kube-proxy and CoreDNS, and return what has not recovered in time."""
+
+    def look() -> list[str]:
+        try:
+            return list(system_pod_blockers(session, names))
+        except Unreadable as error:
+            return [str(error)]
+
+    try:
+        return session.wait("the system pods", look)
+    except DeadlineExpired:
+        return look()
+
+
+def _casualties(session: Session) -> list[str]:
+    """While nodes are out on purpose, what they lack is no news to wait for."""
+
+    def look() -> list[str]:
+        try:
+            return [each for guard in session.guards for each in guard.casualties()]
+        except Unreadable as error:
+            return [str(error)]
+
+    if away := sorted(names_out_of_service(session.records)):
+        for casualty in look():
+            session.warn(Problem(f"while {name_some(away)} is out of service", casualty))
+        return []
+    try:
+        return session.wait("everything to recover", look)
+    except DeadlineExpired:
+        return look()

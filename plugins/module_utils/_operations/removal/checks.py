@@ -1,0 +1,234 @@
+"""What is left of a host that is to be removed, and every reason why it must stay."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..._base.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
+from ..._base.waiting import blocker_of
+from ..._base.workloads import is_ready
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import NODE, Kubernetes
+from ..._cluster.disruption import guards
+from ..._cluster.endpoint.addresses import leads_only_to
+from ..._cluster.enrolment import api_blocker
+from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
+from ..._cluster.machines.hardware import read_macs
+from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
+from ..._cluster.machines.losses import Loss, LossKind, losses
+from ..._cluster.machines.observe import contact, contact_problem, observe_all
+from ..._cluster.machines.wipe import Wipe, retirement_wipe
+from ..._cluster.record.format import Record
+from ..._cluster.record.identity import identity_problems
+from ..._cluster.session import Session
+from ..._contracts.guard import Outage
+from ..._inventory.cluster import Node
+from ..._talos.etcd import Etcd, EtcdMember, short_name, without
+from ..._talos.machine import Access, Contact, Machine
+
+# Kubernetes takes about a minute to notice that a node has died.
+NOTICE_TIMEOUT = 120
+REASON = "remove"
+WHOLE_DISKS = (LossKind.DISK, LossKind.OPERATING_SYSTEM)
+
+
+@dataclass(frozen=True)
+class Departure:
+    node: Node
+    record: Record
+    contact: Contact
+    # None unless it answers with this cluster's config.
+    machine: Machine | None
+    node_name: str | None
+    registered: Document | None
+    member: EtcdMember | None
+
+    @property
+    def state(self) -> str:
+        entry = self.record.node(self.node.name)
+        return entry.state if entry else "in-service"
+
+    @property
+    def is_recorded(self) -> bool:
+        """A host whose first run was cut off can be a Node that the record has not heard of."""
+        entry = self.record.node(self.node.name)
+        return entry is not None and entry.node_name == self.node_name
+
+    @property
+    def is_complete(self) -> bool:
+        return self.state == "removed" and not (self.machine or self.registered or self.member)
+
+    @property
+    def addresses(self) -> set[str]:
+        """The inventory may know the machine by a name where others use a number, or the reverse."""
+        reported = dig(self.registered, "status", "addresses", default=[])
+        own = (each["address"] for each in reported if each["type"] in ("InternalIP", "Hostname"))
+        return {each.lower() for each in (self.node.address, *own)}
+
+    @property
+    def signs_of_life(self) -> list[str]:
+        """Of a host whose machine cannot be wiped. It may be well, and only out of this controller's reach."""
+        return [f"its Node {self.node_name} is Ready"] if not self.machine and is_ready(self.registered) else []
+
+
+def plan_removal(session: Session, nodes: Sequence[Node]) -> list[Departure]:
+    """Those with work left, in the order in which they can go. Raises a Refusal with every problem."""
+    record = require_record(session)
+    etcd = read_etcd(session)
+    found = [inspect(session, record, etcd, node) for node in nodes]
+
+    def urgency(each: Departure) -> tuple[bool, ...]:
+        # What is broken goes first, since it holds the others up.
+        is_sick = bool(each.member and etcd.complaint_about(each.member))
+        return not is_sick, each.machine is not None, each.state == "in-service", each.node.is_controlplane
+
+    departures = sorted((each for each in found if not each.is_complete), key=urgency)
+    problems: list[Problem] = []
+    for each in departures:
+        problems += (problem.on(each.node.name) for problem in departure_problems(session, each, etcd))
+        if each.member:
+            etcd = without(etcd, each.member)
+    refuse_if_any([*problems, *guards.objections(session, outage_of(departures))])
+    return departures
+
+
+def outage_of(departures: Sequence[Departure]) -> Outage:
+    names = {each.node: each.node_name or "" for each in departures}
+    return Outage(names, REASON, names)
+
+
+def require_record(session: Session) -> Record:
+    if blocker := blocker_of(lambda: api_blocker(session.kubernetes)):
+        remedy = "No node can be removed without it. If etcd has lost quorum, see restore.yml."
+        raise Refusal(Problem(f"cluster {session.cluster.name}", blocker, remedy))
+    if record := session.records.read():
+        return record
+    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record", "Run site.yml first."))
+
+
+def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
+    def unsettled(departure: Departure) -> list[str]:
+        is_resetting = departure.machine is not None and departure.machine.stage == "resetting"
+        return ["it is being reset"] if is_resetting else departure.signs_of_life
+
+    look, patience = partial(_look, session, record, etcd, node), min(NOTICE_TIMEOUT, session.settings.wait_timeout)
+    with suppress(DeadlineExpired):
+        return session.wait(f"{node.name} to be either up or down", look, unsettled, timeout=patience)
+    return look()
+
+
+def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
+    found = contact(session, node)
+    is_ours = found.access is Access.MEMBER
+    machine = observe_all(session, {node: found})[node] if is_ours else None
+    entry = record.node(node.name)
+    # An address or a name may have passed to another host since.
+    taken = record.others_nodes(node.name)
+    names = (
+        machine and machine.node_name,
+        entry and entry.node_name,
+        node.hostname and node.hostname.partition(".")[0],
+    )
+    name = next((each for each in names if each), None) or _name_at(session.kubernetes, node.address)
+    name = None if name in taken else name
+    # Also for a worker: the inventory may have moved a control plane to the other group.
+    member = member_of(session.talos, etcd, node, name, taken, answers=machine is not None)
+    return Departure(node, record, found, machine, name, session.kubernetes.get(NODE, name) if name else None, member)
+
+
+def _name_at(kubernetes: Kubernetes, address: str) -> str | None:
+    for each in kubernetes.find(NODE):
+        if {"type": "InternalIP", "address": address} in dig(each, "status", "addresses", default=[]):
+            return str(each["metadata"]["name"])
+    return None
+
+
+def departure_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
+    node = departure.node
+    if node.name not in session.settings.confirm:
+        cause = "removal wipes the machine, so it must name the host"
+        yield Problem(
+            "talos_confirm", cause, "Give it the same names as talos_nodes, and for a group each of its hosts."
+        )
+    yield from _machine_problems(session, departure, etcd)
+    if departure.member:
+        yield from api_problems(session, departure, without(etcd, departure.member))
+
+
+def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
+    if machine := departure.machine:
+        remedy = "Correct the address. If the host is dead, switch this machine off or move it meanwhile."
+        for problem in identity_problems(
+            departure.record, departure.node, machine, read_macs(session.talos, machine.contact)
+        ):
+            yield replace(problem, remedy=remedy)
+        yield from _unknown_part_problems(session, departure, machine, etcd)
+        _, lost = plan_wipe(session, departure, machine)
+        # A data disk is wiped only with wipe_data_disks, which is the consent to lose it.
+        yield from local_data_problems(session, (loss for loss in lost if loss.kind not in WHOLE_DISKS))
+        return
+    if departure.contact.access is Access.SILENT and departure.contact.is_on:
+        yield contact_problem(session, departure.node, departure.contact)
+        return
+    signs = departure.signs_of_life
+    if departure.member and not etcd.complaint_about(departure.member):
+        signs = [*signs, "its etcd member is healthy"]
+    if signs:
+        cause = f"{departure.contact.address} is {departure.contact.access.value}, but {' and '.join(signs)}"
+        yield Problem("ansible_host", cause, "Correct the address, or switch the machine off to remove it as dead.")
+
+
+def plan_wipe(session: Session, departure: Departure, machine: Machine) -> tuple[Wipe, list[Loss]]:
+    """The wipe, and what it destroys once the guards have moved the replicas away."""
+    wipe = retirement_wipe(session.talos, machine.address, with_data=session.cluster.allows("wipe_data_disks"))
+    contents, workloads = read_contents(session, machine, departure.node_name), read_workloads(session.kubernetes)
+    lost = losses(wipe, contents, workloads, session.presets.storages.values())
+    return wipe, [loss for loss in lost if loss.kind is not LossKind.REPLICAS]
+
+
+def _unknown_part_problems(session: Session, departure: Departure, machine: Machine, etcd: Etcd) -> Iterator[Problem]:
+    """Under a wrong name, or with none, a machine would seem to hold no replica and no vote."""
+    node, remedy = departure.node, "Correct the address or talos_hostname, and run site.yml."
+    wanted, entry = node.hostname, departure.record.node(node.name)
+    is_unrecorded = entry is None or not (entry.uuid or entry.macs)
+    if departure.node_name is None:
+        cause = f"it runs, and its Node {machine.node_name or 'has no name yet, or'} is on record for another host"
+        yield Problem("the machine", cause, remedy)
+    elif (
+        wanted
+        and short_name(wanted) != short_name(departure.node_name)
+        and (is_unrecorded or _is_a_node(session.kubernetes, wanted))
+    ):
+        yield Problem(
+            "ansible_host", f"the machine at {machine.address} is {departure.node_name}, not {wanted}", remedy
+        )
+    elif departure.member is None and machine.config and dig(machine.config.main, "machine", "type") != "worker":
+        own = own_statuses(session.talos, [node]).get(node)
+        if own and any(each.id == own.member_id for each in etcd.members):
+            yield Problem("the machine", f"its etcd member {own.member_id} has the name of another host", remedy)
+
+
+def _is_a_node(kubernetes: Kubernetes, hostname: str) -> bool:
+    return any(short_name(each["metadata"]["name"]) == short_name(hostname) for each in kubernetes.find(NODE))
+
+
+def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:
+    """Why the Kubernetes API cannot do without this control plane. A dead one takes nothing away."""
+    node = departure.node
+    if not rest.members or not departure.machine:
+        return
+    # Ready or not: its API server may be restarting, and every kubelet would still be left without one.
+    if is_the_endpoint(session, departure) and not session.cluster.allows("downtime"):
+        remedy = (
+            "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
+        )
+        yield Problem("talos_endpoint", "it is this control plane's own address", remedy)
+    if not session.api_server_blocker(node) and all(
+        session.api_server_blocker(peer) for peer in session.cluster.controlplanes if peer is not node
+    ):
+        yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")
+
+
+def is_the_endpoint(session: Session, departure: Departure) -> bool:
+    return leads_only_to(session.settings.endpoint, departure.addresses)

@@ -1,0 +1,231 @@
+"""Everything that a restore checks before it touches a machine."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+
+from ..._base.errors import Problem, Unreadable, collecting, name_some, refuse_if_any
+from ..._base.parallel import in_parallel
+from ..._base.versions import Version
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import NODE, POD, Kind
+from ..._cluster.configure.plan import Plan, plan_nodes
+from ..._cluster.etcd.bootstrap import bootstrap_host_problems
+from ..._cluster.etcd.reading import has_etcd_data, own_statuses, read_etcd
+from ..._cluster.machines.local_data import PERSISTENT_VOLUME, local_data_problems, read_losses, read_workloads
+from ..._cluster.machines.losses import USER_VOLUMES, Loss, LossKind, Workloads
+from ..._cluster.machines.observe import contact_all, contact_problem, observe_all, read_config
+from ..._cluster.machines.wipe import Wipe, disk_of, runtime_wipe
+from ..._cluster.record.from_live_state import record_from_inventory
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
+from ..._config.render_inputs import ClusterBasis
+from ..._contracts.restore import Corrections, PendingRestore
+from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Contact, Machine
+from .old_etcd import OldEtcd, save_old_etcd
+from .snapshot_contents import SnapshotContents
+from .snapshot_file import Snapshot
+from .snapshot_objects import SnapshotObjects
+
+
+@dataclass(frozen=True)
+class RestorePlan:
+    old: OldEtcd
+    # For each control plane that holds data of the old etcd.
+    wipes: Mapping[Node, Wipe]
+    # What else those wipes destroy.
+    lost: Mapping[Node, Sequence[Loss]]
+    # Whether they erase a path, given with the name of its Node.
+    is_wiped: Callable[[str, str], bool]
+    # The control planes in maintenance mode.
+    to_install: Plan
+    # All that make up the new etcd.
+    members: Sequence[Node]
+    # What the guards would correct in the snapshot if it were restored now.
+    corrections: Sequence[str]
+
+
+def request_problems(session: Session, in_play: Sequence[Node]) -> Iterator[Problem]:
+    cluster = session.cluster
+    if cluster.name not in session.settings.confirm:
+        cause = "a restore discards all that the cluster has stored since the snapshot, so it must name the cluster"
+        yield Problem("talos_confirm", cause, f"Add -e talos_confirm={cluster.name}.")
+    if left_out := [node.name for node in cluster.controlplanes if node not in in_play]:
+        cause = f"a restore concerns every control plane, and this run leaves out {name_some(left_out)}"
+        yield Problem(f"cluster {cluster.name}", cause, "Check --limit and talos_nodes.")
+    yield from bootstrap_host_problems(session)
+
+
+def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems: list[Problem]) -> RestorePlan:
+    """Raises a Refusal with these problems and all that it finds."""
+    with collecting(problems):
+        session.require_current_bundle(ask_api=False)
+    controlplanes = session.cluster.controlplanes
+    contacts = contact_all(session, session.cluster.nodes)
+    machines = observe_all(session, {node: contacts[node] for node in controlplanes})
+    configured = [node for node, machine in machines.items() if not machine.is_new]
+    with_data = in_parallel(lambda node: has_etcd_data(session, machines[node].address), configured)
+    to_wipe = [node for node in configured if with_data[node]]
+    statuses = own_statuses(session.talos, to_wipe)
+    old = OldEtcd(to_wipe, [node for node, status in statuses.items() if status.leader_id.strip("0")])
+
+    for node in controlplanes:
+        own = _absence_problems(session, node, contacts[node]) if node not in machines else ()
+        if node in configured:
+            own = _identity_problems(node, machines[node])
+        problems += (problem.on(node.name) for problem in own)
+    if old.in_quorum:
+        problems += _rollback_problems(session, to_wipe, machines)
+    elif api_is_up:
+        cause = "it answers, so the cluster runs on control planes that this run cannot wipe"
+        problems.append(Problem("the Kubernetes API", cause, "Check the inventory's control planes and addresses."))
+
+    state = _state_to_come(session, snapshot.contents, contacts, machines)
+    to_install = Plan(state, {}, {})
+    with collecting(problems):
+        if new := [node for node in machines if node not in configured]:
+            to_install = plan_nodes(session, state, new)
+    members = [node for node in machines if node not in to_install.skipped]
+    if (founder := session.cluster.bootstrap_node) not in members:
+        remedy = f"Set it to {members[0].name} for this run." if members else "Bring a control plane up."
+        problems.append(Problem("talos_bootstrap_host", f"{founder.name} is not there to start etcd", remedy))
+
+    newest = None
+    if not problems:
+        with collecting(problems):
+            newest = save_old_etcd(session, old, snapshot, store=None).newest
+    wipes = in_parallel(lambda node: runtime_wipe(session.talos, node.address), to_wipe)
+    lost = {}
+    if wipes:
+        workloads = read_workloads(session.kubernetes) if api_is_up else _stored_workloads(snapshot, newest)
+        lost = _read_losses(session, workloads, machines, wipes)
+    is_wiped = partial(_is_wiped, {machines[node].node_name: _kept_mounts(session, node) for node in wipes})
+    corrections = correct(session, snapshot, newest, is_wiped)
+    if not session.cluster.allows("local_data"):
+        problems += corrections.losses
+    refuse_if_any([*problems, *_loss_problems(session, snapshot, lost)])
+    # If the corrections do not fit into the snapshot, that must show before the wipe.
+    snapshot.objects.snapshot_with(corrections.objects)
+    return RestorePlan(old, wipes, lost, is_wiped, to_install, members, corrections.notes)
+
+
+def correct(
+    session: Session, snapshot: Snapshot, newest: bytes | None, is_wiped: Callable[[str, str], bool]
+) -> Corrections:
+    """Ask every guard which objects of the snapshot no longer match the machines."""
+    pending = PendingRestore(snapshot.objects.find, SnapshotObjects(newest).find if newest else None, is_wiped)
+    answers = [guard.correct_snapshot(pending) for guard in session.guards]
+    objects = [each for answer in answers for each in answer.objects]
+    notes = [note for answer in answers for note in answer.notes]
+    return Corrections(objects, notes, [loss for answer in answers for loss in answer.losses])
+
+
+def _kept_mounts(session: Session, node: Node) -> list[PurePosixPath]:
+    """Where the volumes with a partition or a disk of their own are mounted under /var/mnt."""
+    volumes = (each for each in session.talos.get(node.address, "volumestatus") if disk_of(each.spec))
+    mounts = (USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default="") for each in volumes)
+    return [mount for mount in mounts if USER_VOLUMES in mount.parents]
+
+
+def _is_wiped(kept_mounts: Mapping[str | None, Sequence[PurePosixPath]], node_name: str, path: str) -> bool:
+    """`kept_mounts` has an entry for each Node that is wiped."""
+    return node_name in kept_mounts and not any(map(PurePosixPath(path).is_relative_to, kept_mounts[node_name]))
+
+
+def _absence_problems(session: Session, node: Node, found: Contact) -> Iterator[Problem]:
+    if found.access is not Access.SILENT or found.remedy:
+        yield contact_problem(session, node, found)
+    elif node.name not in session.settings.confirm:
+        cause = "it does not answer, so it cannot be wiped, and could bring the old etcd back beside the new one"
+        yield Problem("the machine", cause, "Bring it up. If it stays off until it is erased, add it to talos_confirm.")
+
+
+def _identity_problems(node: Node, machine: Machine) -> Iterator[Problem]:
+    """The record is lost or stale, so the machine's own config has to say which host it is."""
+    is_worker = dig(machine.config and machine.config.main, "machine", "type") == "worker"
+    expected = node.hostname and node.hostname.partition(".")[0]
+    if is_worker or (expected and expected != (machine.node_name or expected).partition(".")[0]):
+        cause = f"the machine at {machine.address} is {machine.node_name}, not this control plane"
+        yield Problem("ansible_host", cause, "Correct the address.")
+
+
+def _read_losses(
+    session: Session, workloads: Workloads, machines: Mapping[Node, Machine], wipes: Mapping[Node, Wipe]
+) -> dict[Node, list[Loss]]:
+    names = [name for node in wipes if (name := machines[node].node_name)]
+    lost = in_parallel(lambda node: read_losses(session, machines[node], wipes[node], workloads, names), wipes)
+    return {node: losses for node, losses in lost.items() if losses}
+
+
+def _stored_workloads(snapshot: Snapshot, newest: bytes | None) -> Workloads:
+    """The snapshot's, and those that were created after it as far as they are known."""
+    sources = [snapshot.objects, SnapshotObjects(newest)] if newest else [snapshot.objects]
+
+    def find(kind: Kind) -> list[Document]:
+        found = (each for source in sources for each in source.find(kind))
+        return list({(each["metadata"].get("namespace"), each["metadata"]["name"]): each for each in found}.values())
+
+    return Workloads(find(NODE), find(PERSISTENT_VOLUME), find(POD))
+
+
+def _loss_problems(session: Session, snapshot: Snapshot, lost: Mapping[Node, Sequence[Loss]]) -> Iterator[Problem]:
+    for node, losses in lost.items():
+        if session.cluster.allows("wipe_data_disks"):
+            losses = [loss for loss in losses if loss.kind not in (LossKind.FOLDER, LossKind.REPLICAS)]
+        yield from (problem.on(node.name) for problem in local_data_problems(session, losses))
+    if snapshot.objects.encrypted and not session.cluster.allows("local_data"):
+        kinds = name_some(sorted(snapshot.objects.encrypted))
+        cause = f"its {kinds} are encrypted, so the data of their volumes cannot be checked"
+        yield Problem("talos_snapshot", cause, "Save the volumes' data, then add local_data to talos_allow.")
+
+
+def _rollback_problems(
+    session: Session, running: Sequence[Node], machines: Mapping[Node, Machine]
+) -> Iterator[Problem]:
+    if not session.cluster.allows("downtime"):
+        cause = "it has quorum, so a restore would stop the cluster and throw its current state away"
+        remedy = "To replace a control plane, use remove.yml. To roll back all the same, add downtime to talos_allow."
+        yield Problem("etcd", cause, remedy)
+    etcd = read_etcd(session, running)
+    known = {etcd.member(machine.node_name, node.address) for node, machine in machines.items()}
+    for member in etcd.members:
+        if member not in known and member.id in etcd.statuses:
+            cause = f"its member {member} runs, but is not among the control planes that this run can wipe"
+            yield Problem("etcd", cause, "Put it in the inventory, or switch it off.")
+
+
+def _state_to_come(
+    session: Session, contents: SnapshotContents, contacts: Mapping[Node, Contact], machines: Mapping[Node, Machine]
+) -> ClusterState:
+    """New control planes are configured for the cluster in the snapshot, which the inventory may be ahead of."""
+    settings = session.settings
+    record = contents.record or record_from_inventory(settings)
+    session.charts.recall(record.charts)
+    # Its machine identities are stale: any hardware may have become a control plane since.
+    record.nodes = {key: entry for key, entry in record.nodes.items() if entry.state == "removed"}
+    basis = ClusterBasis(
+        kube_proxy=record.kube_proxy if session.network.is_managed else settings.kube_proxy_mode,
+        kubernetes=_kubernetes_version(session, contents, contacts, machines),
+        inline_cni=contents.talos_owns(session.network.agent, session.gitops.marks[0]),
+        running_cni=contents.version_of(session.network.agent),
+    )
+    return ClusterState(Phase.NEW, contacts, machines, record, False, basis)
+
+
+def _kubernetes_version(
+    session: Session, contents: SnapshotContents, contacts: Mapping[Node, Contact], machines: Mapping[Node, Machine]
+) -> Version:
+    """The snapshot's, unless the nodes have been upgraded since: no kubelet may be newer than the API server."""
+
+    def kubelet(node: Node) -> Version | None:
+        try:
+            return read_config(session.talos, contacts[node].address).kubernetes_versions.get("kubelet")
+        except Unreadable:
+            return None
+
+    survivors = oldest_versions(controlplane_configs(machines)).get("kube-apiserver")
+    workers = [] if survivors else [node for node in session.cluster.workers if contacts[node].access is Access.MEMBER]
+    versions = [contents.kubernetes, survivors, *in_parallel(kubelet, workers).values()]
+    return max(filter(None, versions), default=session.settings.kubernetes_version)

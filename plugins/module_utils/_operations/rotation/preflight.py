@@ -1,0 +1,239 @@
+"""Everything that can be known to stop a rotation, before it stores or changes anything."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..._base.errors import Problem, Refusal, certain, collecting, name_some, refuse_if_any
+from ..._base.yaml_text import dig
+from ..._cluster.configure.plan import NodePlan, plan_nodes
+from ..._cluster.disruption import guards
+from ..._cluster.disruption.drain import pod_problems
+from ..._cluster.disruption.drain_rules import full_name
+from ..._cluster.endpoint.restarts import sole_server
+from ..._cluster.endpoint.vip import vip_holders
+from ..._cluster.etcd.backup import Store
+from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.machines.boot_default import BootDefault
+from ..._cluster.readiness import node_blockers
+from ..._cluster.record.service import read_record
+from ..._cluster.session import Session
+from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._cluster.unknown_nodes import find_strays
+from ..._config import paths
+from ..._config.compare import compare_with_live
+from ..._config.patches.origins import origins_of
+from ..._contracts.guard import Outage
+from ..._engine.slots import unfinished_problem, window_has_closed
+from ..._inventory.cluster import Node
+from ..._talos.bundle import PLACES, Bundle
+from ..._talos.machine_config import MachineConfig
+from . import bundle_files
+from .credentials import CREDENTIALS, admits
+from .edits import also_encrypted, edited, final_levels
+from .objects import token_secrets
+from .secrets import Bundles
+from .steps import OVERLAPS, Step, gaps, impossibilities, plan_steps
+
+
+@dataclass(frozen=True)
+class Proposal:
+    bundles: Bundles
+    nodes: list[Node]
+    overlaps: bool
+    gaps: Mapping[str, str]
+
+
+def request_problems(session: Session, in_play: Sequence[Node]) -> Iterator[Problem]:
+    cluster = session.cluster
+    if cluster.name not in session.settings.confirm:
+        cause = "a rotation voids every credential that was made from the old secrets, so it must name the cluster"
+        yield Problem("talos_confirm", cause, f"Add -e talos_confirm={cluster.name}.")
+    if left_out := [node.name for node in cluster.nodes if node not in in_play]:
+        cause = f"a rotation concerns every node, and this run leaves out {name_some(left_out)}"
+        yield Problem(f"cluster {cluster.name}", cause, "Check --limit and talos_nodes.")
+
+
+def propose(session: Session, request: Sequence[str], problems: list[Problem]) -> Proposal:
+    """Shows the plan, and then raises a Refusal with these problems and all that it finds."""
+    try:
+        state, plans = _survey(session)
+    except Refusal as refusal:
+        raise Refusal(*problems, *refusal.problems) from None
+    overlaps = all(plan.machine.version.series >= OVERLAPS for plan in plans.values())
+    impossible = impossibilities(overlaps)
+    secrets = [name for name in PLACES if (name in request or "all" in request) and name not in impossible]
+    problems += (problem for name, problem in impossible.items() if name in request)
+    refuse_if_any(() if secrets else problems)
+
+    bundles = Bundles.replacing(session.bundle, fresh_bundle(session), secrets)
+    nodes, steps = list(plans), plan_steps(secrets, overlaps)
+    outages = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
+    _show(session, secrets, steps, nodes, outages)
+    problems += _announce_endpoint_outages(session, secrets, steps, nodes)
+
+    if not session.cluster.allows("downtime"):
+        remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
+        problems += (Problem(name, gap, remedy) for name, gap in outages.items())
+    if window_has_closed(session):
+        problems.append(Problem("talos_window_end", "it has passed, and a rotation should not be left half done"))
+    problems += _health_problems(session, state, plans, steps)
+    problems += _trial_problems(session, secrets, nodes[0])
+    problems += _config_problems(session, state, plans, bundles, steps)
+    with collecting(problems):
+        Store(session)
+    with collecting(problems):
+        bundle_files.BundleFiles(session, bundles)
+    refuse_if_any(problems)
+    return Proposal(bundles, nodes, overlaps, outages)
+
+
+def fresh_bundle(session: Session) -> Bundle:
+    fresh = Bundle.parse(session.talosctl.generate_secrets(session.settings.config_contract), "the new bundle")
+    session.redactor.learn(fresh.data)
+    return fresh
+
+
+def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
+    state = observe_cluster(session, session.cluster.nodes)
+    if state.phase is not Phase.RUNNING:
+        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
+    nodes, remedy = members(session), "Bring it back, or retire it with remove.yml."
+    problems = [
+        Problem("the node", "it would be locked out, since it does not answer as a member", remedy, (node.name,))
+        for node in nodes
+        if node not in state.machines or state.machines[node].is_new
+    ]
+    refuse_if_any([*problems, *unknown_member_problems(session)])
+    return state, dict(plan_nodes(session, state, nodes).nodes)
+
+
+def unknown_member_problems(session: Session, remedy: str = "") -> list[Problem]:
+    cause = "the inventory lacks this member, so it would be locked out"
+    return [Problem(stray.node_name, cause, remedy or stray.remedy) for stray in find_strays(session)]
+
+
+def members(session: Session) -> list[Node]:
+    record = read_record(session)
+    return [
+        node for node in session.cluster.nodes if (entry := record.node(node.name)) is None or entry.state != "removed"
+    ]
+
+
+def _has_kubespan(config: MachineConfig) -> bool:
+    return bool(dig(config.section(("machine", "network", "kubespan"), "KubeSpanConfig"), "enabled"))
+
+
+def _show(
+    session: Session, secrets: list[str], steps: list[Step], nodes: list[Node], outages: Mapping[str, str]
+) -> None:
+    work = [
+        "Save a snapshot of etcd, and store the new bundle beside the old one.",
+        *(step.describe(nodes) for step in steps),
+        "Try the old credentials, read every Secret, save another snapshot, and issue the client configs.",
+    ]
+    lines = [f"Rotating {', '.join(secrets)}:", *(f"{number}. {text}" for number, text in enumerate(work, 1))]
+    lines += (f"Gap in service, for {name}: {gap}." for name, gap in outages.items())
+    session.say("\n".join(lines))
+    if "service_account" in secrets and (holders := list(map(full_name, token_secrets(session.kubernetes)))):
+        remedy = "Afterwards, give the new ones to whatever uses them outside the cluster."
+        session.warn(Problem(name_some(holders), "the tokens in these Secrets are replaced", remedy))
+
+
+def _announce_endpoint_outages(
+    session: Session, secrets: list[str], steps: list[Step], nodes: list[Node]
+) -> list[Problem]:
+    """Return the problems of outages that lack consent."""
+    controlplanes = [node for node in nodes if node.is_controlplane]
+    if sole := sole_server(session, controlplanes):
+        occasions = ["restarts its API server" for step in steps if step.restarts_api_servers]
+        occasions += ["reboots" for step in steps if step.way == "reboot"]
+        if occasions:
+            session.say(sole.announcement(occasions))
+        return list(sole.consent_problems(session, occasions))
+    has_signed_kubelets = session.settings.kubelet_serving_certs
+    if "kubernetes_ca" in secrets and has_signed_kubelets and vip_holders(session.talos, controlplanes):
+        session.say(
+            "The API endpoint will be down once, when the VIP's holder drops the old Kubernetes CA. Talos does not "
+            "trust a kubelet's serving certificate from that CA, and cannot hand the VIP over without the kubelet."
+        )
+    return []
+
+
+def _health_problems(
+    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], steps: list[Step]
+) -> Iterator[Problem]:
+    names = {node: plan.machine.node_name or "" for node, plan in plans.items()}
+    rebooted = {node: names[node] for step in steps if step.way == "reboot" for node in step.nodes(list(plans))}
+    yield from filter(None, [unfinished_problem(state.record, [])])
+    for blocker in node_blockers(session.kubernetes, list(names.values())):
+        yield Problem("the cluster's health", blocker, "Repair the node first.")
+    for node, plan in plans.items():
+        if state.record.node(node.name) is None:
+            yield Problem("the cluster record", "the node is not in it", "Run site.yml first.", (node.name,))
+        if plan.machine.staged:
+            yield Problem("its next boot", "it has another config staged", "Run site.yml first.", (node.name,))
+        if plan.armed and node in rebooted:
+            yield Problem("its next boot", str(plan.armed), plan.armed.remedy, (node.name,))
+        if plan.boot_default is not BootDefault.RUNNING and node in rebooted:
+            yield plan.boot_default.problem.on(node.name)
+    # Without a reboot no guard is concerned, but API servers are not restarted on a sick etcd either.
+    yield from guards.objections(session, Outage(rebooted, "upgrade", [])) if rebooted else _etcd_problems(session)
+    yield from pod_problems(session, rebooted)
+    yield from hook_problems(session, steps)
+
+
+def _trial_problems(session: Session, secrets: list[str], node: Node) -> Iterator[Problem]:
+    """A pass ends when the new credential gets in, which it never would where the present one does not."""
+    for part in (part for part in ("aggregator_ca", "service_account") if part in secrets):
+        if not admits(session, session.bundle, node, part):
+            cause = f"{node.name} refuses the present {CREDENTIALS[part]}, so no pass could be proven"
+            yield Problem(part, cause, "Check the API server's extraArgs.")
+    keeps_token = "kubernetes_ca" in secrets and "tokens" not in secrets
+    if keeps_token and not admits(session, session.bundle, node, "bootstrap_token"):
+        cause = f"every kubelet has to join anew, and {node.name} refuses the bootstrap token"
+        yield Problem("kubernetes_ca", cause, "Add tokens to talos_rotate.")
+
+
+def _etcd_problems(session: Session) -> Iterator[Problem]:
+    return (Problem("etcd", complaint, "Repair it first.") for complaint in read_etcd(session).complaints())
+
+
+def hook_problems(session: Session, steps: list[Step]) -> Iterator[Problem]:
+    settings = session.settings
+    hooks = {"talos_before_node_tasks": settings.before_node_tasks, "talos_after_node_tasks": settings.after_node_tasks}
+    for name, path in hooks.items():
+        if path and any(step.way == "reboot" for step in steps):
+            yield Problem(
+                name, "a rotation reboots nodes without these tasks", f"If it may, add -e {name}= to this run."
+            )
+
+
+def _config_problems(
+    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], bundles: Bundles, steps: list[Step]
+) -> list[Problem]:
+    """The last pass must leave what site.yml renders from the new bundle, and Talos must take each one before it."""
+    problems: list[Problem] = []
+    for node, plan in plans.items() if "secretbox" in bundles.secrets else ():
+        if others := also_encrypted(certain(plan.machine.config), bundles.old):
+            cause = f"it also encrypts {name_some(others)}, and only Secrets would be encrypted anew"
+            problems.append(Problem("secretbox", cause, "Leave it out of talos_rotate.", (node.name,)))
+    bases, levels = {node: state.node_basis(node) for node in plans}, final_levels(bundles.secrets)
+    for node, rendered in session.renderer_for(bundles.new).render(state.basis, bases, problems).items():
+        rotated = edited(plans[node].rendered.config, bundles, levels)
+        for difference in compare_with_live(session.talosctl, rotated, rendered.config):
+            sources = [origin.source for origin in origins_of(difference.path, rendered.patches)]
+            cause = "it would not follow the new bundle, so the next site.yml would disagree with the node"
+            subject = ": ".join([*sources, paths.show(difference.path)])
+            problems.append(
+                Problem(subject, cause, "Take it out of the patch, or this secret out of talos_rotate.", (node.name,))
+            )
+    for node in {node.role: node for node in plans}.values() if not problems else ():
+        config = certain(plans[node].machine.config)
+        # One that was installed by other means may lack what only an install needs.
+        known = set(session.talosctl.validation_errors(config.text))
+        for step in (step for step in steps if step.levels and node.role in step.roles):
+            config = edited(config, bundles, step.levels)
+            for error in set(session.talosctl.validation_errors(config.text)) - known:
+                remedy = "Use a talosctl as new as the nodes."
+                problems.append(Problem(f"the config of the step {step.name}", error, remedy, (node.name,)))
+    return problems

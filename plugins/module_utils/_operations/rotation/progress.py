@@ -1,0 +1,78 @@
+"""How far a rotation has come. It is kept in the cluster record, where it also keeps the other jobs out."""
+
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from ..._cluster.record.errands import ROTATION, Errand, write_errand
+from ..._cluster.session import Session
+from ..._inventory.cluster import Node
+from .public_parts import PublicParts
+from .secrets import Bundles
+from .steps import Step, plan_steps
+
+RUN_AGAIN = "The same command goes on from here."
+
+
+class Progress(BaseModel, extra="allow"):
+    request: list[str]
+    bundles: str
+    overlaps: bool
+    # With these, either bundle alone is enough to end the rotation.
+    old: PublicParts | None = None
+    new: PublicParts | None = None
+    # True while the secrets of a lost bundle, which no node has used, are taken out of the nodes again.
+    is_abandoned: bool = False
+    finished: list[str] = []
+    # Of the step at hand: the hosts that it has staged and rebooted, and the containers that it has to see replaced.
+    staged: set[str] = set()
+    rebooted: set[str] = set()
+    containers: dict[str, dict[str, str]] = {}
+
+    def describe(self, bundles: Bundles) -> None:
+        self.bundles = bundles.fingerprint
+        self.old = PublicParts.of(bundles.old, bundles.secrets, signed_for=bundles.new)
+        self.new = PublicParts.of(bundles.new, bundles.secrets, signed_for=bundles.old)
+
+    def begin_next_step(self) -> None:
+        self.staged, self.rebooted, self.containers = set(), set(), {}
+
+
+@dataclass
+class Rotation:
+    session: Session
+    bundles: Bundles
+    nodes: list[Node]
+    progress: Progress
+    # Whether an earlier run may have left a node in the middle of the step at hand.
+    is_resumed: bool = False
+
+    @property
+    def is_switched(self) -> bool:
+        """Whether the new bundle has become the cluster's own."""
+        return "switch" in self.progress.finished
+
+    @property
+    def steps_left(self) -> list[Step]:
+        steps = plan_steps(self.bundles.secrets, self.progress.overlaps)
+        has_work = (step for step in steps if step.nodes(self.nodes) or not step.roles)
+        return [step for step in has_work if step.name not in self.progress.finished]
+
+    def save(self) -> None:
+        session = self.session
+        errand = Errand(
+            job=ROTATION,
+            cause="a rotation of its secrets is unfinished",
+            remedy=f"Finish it with rotate.yml -e talos_confirm={session.cluster.name}.",
+            saved=self.progress.model_dump()
+            | {key: sorted(getattr(self.progress, key)) for key in ("staged", "rebooted")},
+        )
+        session.wait(
+            "the cluster record", lambda: write_errand(session.records, errand), lambda _: None, left=RUN_AGAIN
+        )
+
+    def finish(self, step: str) -> None:
+        self.progress.finished.append(step)
+        self.progress.begin_next_step()
+        self.is_resumed = False
+        self.save()

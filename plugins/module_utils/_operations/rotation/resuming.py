@@ -1,0 +1,102 @@
+"""Picking up the rotation that the record shows as unfinished, with the bundles that this folder has of it."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._cluster.machines.observe import contact_all
+from ..._cluster.record.errands import Errand, read_errand
+from ..._cluster.session import Session
+from ..._engine.slots import end_turn
+from ..._inventory.cluster import Node
+from ..._talos.bundle import Bundle
+from ..._talos.machine import Access
+from . import bundle_files, lost_bundle
+from .preflight import hook_problems, members, unknown_member_problems
+from .progress import RUN_AGAIN, Progress, Rotation
+from .secrets import Bundles
+
+COPY_FOLDER = "Go on where it was begun, or copy the cluster folder from there."
+PUT_BACK = "Put it back in the inventory. If the machine is gone for good, also add its host to talos_confirm."
+
+
+def resume(session: Session, errand: Errand, own: Sequence[Bundle], problems: list[Problem]) -> Rotation:
+    progress, request = Progress.model_validate(errand.saved), sorted(set(session.settings.rotate))
+    at_hand = [*own, *session.stored_bundles.copies()]
+    nodes = session.wait("the cluster record", lambda: members(session), lambda _: None, left=RUN_AGAIN)
+    if bundles := _pair_among(at_hand, progress):
+        progress.describe(bundles)
+        _act_with(session, bundles, progress)
+        nodes = without_dead_machines(session, nodes)
+    else:
+        known = _require_one_bundle(session, at_hand, progress, problems)
+        nodes = without_dead_machines(session, nodes)
+        is_new = progress.new is not None and known.fingerprint == progress.new.fingerprint
+        recover = lost_bundle.with_lost_old if is_new else lost_bundle.with_lost_new
+        bundles = recover(session, known, progress, nodes)
+        _act_with(session, bundles, progress)
+    if request not in ([], progress.request) and not progress.is_abandoned:
+        remedy = (
+            f"Run without talos_rotate to finish that of {', '.join(bundles.secrets)}. Then run this command again."
+        )
+        problems.append(Problem("talos_rotate", "a rotation of other secrets is unfinished", remedy))
+    rotation = Rotation(session, bundles, nodes, progress, is_resumed=True)
+    unknown = session.wait(
+        "the cluster's members", lambda: unknown_member_problems(session, PUT_BACK), lambda _: None, left=RUN_AGAIN
+    )
+    refuse_if_any([*problems, *unknown, *hook_problems(session, rotation.steps_left)])
+    return rotation
+
+
+def take_over(rotation: Rotation, errand: Errand) -> None:
+    """The first writes of a resumed rotation."""
+    session = rotation.session
+    session.before_write()
+    if read_errand(session.records) != errand:
+        raise Refusal(Problem("the rotation", "another run has just worked on it", "Run again."))
+    for node in (node for node in session.cluster.nodes if node not in rotation.nodes):
+        end_turn(session, node)
+
+
+def _act_with(session: Session, bundles: Bundles, progress: Progress) -> None:
+    session.use_bundle(bundles.new if "switch" in progress.finished else bundles.old, [bundles.old, bundles.new])
+
+
+def _pair_among(at_hand: Sequence[Bundle], progress: Progress) -> Bundles | None:
+    for pair in (Bundles(old, new) for old, new in permutations(at_hand, 2)):
+        if progress.old and progress.new:
+            if (pair.old.fingerprint, pair.new.fingerprint) == (progress.old.fingerprint, progress.new.fingerprint):
+                return pair
+        elif pair.fingerprint == progress.bundles:
+            return pair
+    return None
+
+
+def _require_one_bundle(
+    session: Session, at_hand: Sequence[Bundle], progress: Progress, problems: list[Problem]
+) -> Bundle:
+    folder = session.cluster.folder
+    # A stored bundle that this run cannot decrypt is not lost, and this raises the reason.
+    bundle_files.read_bundles(session)
+    wanted = [each.fingerprint for each in (progress.old, progress.new) if each]
+    known = next((bundle for bundle in at_hand if bundle.fingerprint in wanted), None)
+    if known and session.cluster.allows("lost_bundle"):
+        refuse_if_any(problems)
+        return known
+    cause = "a rotation is unfinished, and this folder lacks the bundles that it began with"
+    remedy = COPY_FOLDER
+    if known:
+        remedy += (
+            f" If that folder is lost, add lost_bundle to talos_allow to end the rotation with {known.source} alone."
+        )
+    raise Refusal(Problem(str(folder.outgoing.root), cause, remedy), *problems)
+
+
+def without_dead_machines(session: Session, nodes: Sequence[Node]) -> list[Node]:
+    """remove.yml has to wait for the rotation, so the rotation must be able to end without a machine that has died."""
+    named = contact_all(session, [node for node in nodes if node.name in session.settings.confirm])
+    gone = [node for node, found in named.items() if found.access is not Access.MEMBER]
+    for node in gone:
+        remedy = "Retire it with remove.yml afterwards, and erase it before it returns."
+        session.warn(Problem(node.name, "it is left out of the rotation, and keeps the old secrets", remedy))
+    return [node for node in nodes if node not in gone]

@@ -1,0 +1,56 @@
+"""A Node's new name. The old Node is emptied and drained, and leaves as that of a removed machine does."""
+
+from collections.abc import Iterator
+
+from ..._base.errors import Problem
+from ..._clients.kubernetes import NODE
+from ..._cluster.configure.plan import NodePlan
+from ..._cluster.disruption import guards
+from ..._cluster.machines.local_data import read_workloads
+from ..._cluster.machines.losses import Contents, Loss, losses
+from ..._cluster.machines.wipe import Wipe
+from ..._cluster.record.identity import record_identities
+from ..._cluster.record.service import node_name
+from ..._cluster.session import Session
+from ..._contracts.guard import Outage
+from ..._engine.slots import note, read_turn
+from ..._inventory.cluster import Node
+from ..._talos.machine import Machine
+
+REMAKE = "It has to be made anew for the new name afterwards."
+
+
+def rename_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
+    old, new = plan.node_names
+    if new and session.kubernetes.get(NODE, new):
+        remedy = "Two machines would share it. Rename or remove that one first, in a run of its own."
+        yield Problem("talos_hostname", f"the cluster has a Node {new} already", remedy)
+    if not old:
+        return
+    for loss in _losses(session, old):
+        if session.cluster.allows("local_data"):
+            session.warn(Problem(loss.subject, loss.cause, REMAKE, (plan.node.name,)))
+        else:
+            yield Problem(loss.subject, loss.cause, f"{REMAKE} To accept that, add local_data to talos_allow.")
+
+
+def _losses(session: Session, old_name: str) -> list[Loss]:
+    workloads, storages = read_workloads(session.kubernetes), session.presets.storages.values()
+    return losses(Wipe(()), Contents(old_name), workloads, storages, renames=True)
+
+
+def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
+    """The record goes last, so that a rerun still knows the old name."""
+    turn = read_turn(session, node)
+    if turn is None or not turn.renames or machine.node_name in (None, old := node_name(session.records, node)):
+        return False
+    guards.require_no_losses(session, Outage({node: old}, turn.purpose, [node]))
+    if lost := _losses(session, old):
+        session.say(f"{node.name}: left without a Node: {'; '.join(loss.subject for loss in lost)}.")
+    guards.delete_node(session, old)
+    record_identities(session, {node: machine})
+    note(session.records, node, renames=False)
+    if (storage := session.presets.storage(node.settings)) and storage.registers_disks:
+        cause = f"it is {machine.node_name} now, and its disk is not registered under that name"
+        session.warn(Problem(f"Node {old}", cause, "Run site.yml.", (node.name,)))
+    return True

@@ -1,0 +1,142 @@
+"""One release's Application in the cluster."""
+
+import json
+from collections.abc import Iterable
+
+from ..._base.versions import Version
+from ..._base.yaml_text import Document, dig, merged
+from ..._clients.kubernetes import FIELD_MANAGER, NAMESPACE, Kind
+from ..._cluster.releases import OUR_LABEL
+from ..._cluster.session import Session
+from ..._config.kubernetes.objects import difference_lines
+from ..._contracts.gitops import Ensured
+from ..._contracts.release import HelmRelease, Release
+from . import status
+from .adoption import require_seamless
+from .application import API_VERSION, application, title
+
+APPLICATION = Kind(API_VERSION, "applications")
+
+
+class Application:
+    is_opaque = False
+
+    def __init__(self, session: Session, release: Release, sample: Document | None) -> None:
+        self._session, self._release = session, release
+        self._wanted = application(release, session.settings.argocd_namespace)
+        self._see(self._read(self._wanted) or (None if sample is None else self._rival(sample)))
+
+    def refresh(self) -> None:
+        self._see(self._read(self._wanted) or (self._live and self._read(self._live)))
+
+    def documents(self) -> list[Document]:
+        # Under another name than the live one's, it would be a second Application that fights the first.
+        return [merged(self._wanted, {"metadata": dict(zip(("name", "namespace"), _place(self._shown), strict=True))})]
+
+    def differences(self) -> list[str]:
+        if self._live is None:
+            return [f"{self.title}: it is missing"]
+        if _verdict_on(self._live, self._wanted) is Ensured.UNCHANGED:
+            return []
+        live, wanted = (
+            {**({} if self.is_foreign else spec), "source": status.meaning(spec.get("source"))}
+            for spec in (self._live["spec"], self._wanted["spec"])
+        )
+        return difference_lines(f"{self.title}: spec", live, wanted) or [f"{self.title}: its values are written anew"]
+
+    def blockers(self, *, need_health: bool = True) -> Iterable[str]:
+        return status.sync_blockers(self._live, need_health=need_health)
+
+    def stuck_reasons(self) -> Iterable[str]:
+        return status.stuck_reasons(self._live) if self._live else ()
+
+    def ensure(self) -> Ensured:
+        kubernetes, wanted = self._session.kubernetes, self._wanted
+
+        def edited(live: Document | None) -> Document | None:
+            if self._session.check_mode or not _verdict_on(live, wanted).changed:
+                return None
+            created = merged(wanted, {"metadata": {"labels": OUR_LABEL}})
+            return {**live, "spec": wanted["spec"]} if live else created
+
+        name, namespace = _place(wanted)
+        if not self._read(wanted) and not (
+            kubernetes.serves(API_VERSION, "Application") and kubernetes.get(NAMESPACE, namespace)
+        ):
+            return Ensured.NO_CONTROLLER
+        return _verdict_on(kubernetes.update(APPLICATION, name, namespace, edited)[0], wanted)
+
+    def retry(self) -> bool:
+        if not self._live or self.is_foreign or not status.has_given_up(self._live):
+            return False
+        if not self._session.check_mode:
+            # An operation does not inherit the options of the sync policy.
+            sync = {"syncOptions": self._live["spec"]["syncPolicy"].get("syncOptions", [])}
+            operation = {"initiatedBy": {"username": FIELD_MANAGER}, "sync": sync}
+            self._session.kubernetes.merge(APPLICATION, *_place(self._live), {"operation": operation})
+        return True
+
+    def end_stale_work(self) -> bool:
+        def ended(live: Document | None) -> Document | None:
+            if self._session.check_mode or not (live and status.hangs_on_another_source(live)):
+                return None
+            return merged(live, {"status": {"operationState": {"phase": "Terminating"}}})
+
+        if not (self._live and status.syncs_by_itself(self._live) and status.hangs_on_another_source(self._live)):
+            return False
+        self._session.kubernetes.update(APPLICATION, *_place(self._live), ended)
+        return True
+
+    def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
+        if isinstance(self._release, HelmRelease):
+            adopter = self._shown if self.is_foreign else self._wanted
+            require_seamless(self._session, self._release, adopter, running, kubernetes)
+
+    def adoption_obstacle(self, has_applied: bool) -> str | None:
+        if not status.syncs_by_itself(self._shown) and not has_applied:
+            return f"{self.title} is yours and does not sync by itself. Sync it once"
+        return None
+
+    def hazards(self) -> Iterable[str]:
+        finalizers = self._shown["metadata"].get("finalizers", ())
+        if any(each.startswith("resources-finalizer") for each in finalizers):
+            yield f"with its finalizer, deleting it would delete {self._session.network.name}. Remove that"
+
+    def _see(self, live: Document | None) -> None:
+        self._live, self._shown = live, live or self._wanted
+        self.title, self.exists = title(self._shown), live is not None
+        self.is_foreign = live is not None and not status.is_ours(live)
+        self.is_catching_up = live is not None and status.is_catching_up(live)
+        self.excluded = status.excluded(live)
+        self.objects = list(map(status.reference_of, dig(live, "status", "resources", default=[])))
+        self.leftovers = list(
+            map(status.reference_of, status.leftovers(live) if live and status.is_compared(live) else ())
+        )
+
+    def _read(self, known: Document) -> Document | None:
+        return self._session.kubernetes.get(APPLICATION, *_place(known))
+
+    def _rival(self, sample: Document) -> Document | None:
+        """A second Application for the same objects would fight the first."""
+        kubernetes, chart = self._session.kubernetes, self._wanted["spec"]["source"].get("chart")
+        tracker = dig(sample, "metadata", "annotations", status.TRACKING, default="").partition(":")[0]
+        for each in kubernetes.find(APPLICATION) if kubernetes.serves(API_VERSION, "Application") else ():
+            if status.installs_chart(each, chart) or each["metadata"]["name"] == tracker.rpartition("_")[2]:
+                return each
+        return None
+
+
+def _verdict_on(live: Document | None, wanted: Document) -> Ensured:
+    """What ensuring it would come to. In Git, the project and the sync policy are the user's to choose."""
+    if live is None:
+        return Ensured.CREATED
+    # As the server has it, where every key is text.
+    spec = json.loads(json.dumps(wanted["spec"]))
+    if status.is_ours(live):
+        return Ensured.UNCHANGED if live["spec"] == spec else Ensured.UPDATED
+    has_same_source = status.meaning(live["spec"].get("source")) == status.meaning(spec["source"])
+    return Ensured.UNCHANGED if has_same_source else Ensured.AWAITS_COMMIT
+
+
+def _place(application: Document) -> tuple[str, str]:
+    return application["metadata"]["name"], application["metadata"]["namespace"]

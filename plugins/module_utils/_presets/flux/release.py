@@ -1,0 +1,171 @@
+"""One release's HelmRelease in the cluster, with its HelmRepository."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..._base.errors import Problem, Refusal
+from ..._base.references import Reference
+from ..._base.versions import Version
+from ..._base.yaml_text import Document, dig, merged
+from ..._clients.kubernetes import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NAMESPACE, Kind
+from ..._cluster.objects import live_object
+from ..._cluster.releases import OUR_LABEL, adoption_differences, served_apis
+from ..._cluster.session import Session
+from ..._config.kubernetes.objects import difference_lines
+from ..._contracts.gitops import Ensured
+from ..._contracts.release import HelmRelease, Release
+from . import status
+from .resources import HELM_API, resources
+
+RELEASE = Kind(HELM_API, "helmreleases")
+REQUESTED = "reconcile.fluxcd.io/requestedAt"
+# Where to look for what an upgrade has dropped. Flux keeps no list of it.
+LEFT_BEHIND = {
+    "DaemonSet": DAEMON_SET,
+    "Deployment": DEPLOYMENT,
+    "ConfigMap": CONFIG_MAP,
+    "Service": Kind("v1", "services"),
+    "Job": Kind("batch/v1", "jobs"),
+    "CronJob": Kind("batch/v1", "cronjobs"),
+}
+
+
+class FluxRelease:
+    def __init__(self, session: Session, release: Release, sample: Document | None) -> None:
+        self._session, self._release = session, release
+        self.excluded: list[tuple[str, str]] = []
+        self._place = release.name, session.settings.flux_namespace
+        live = session.kubernetes.get(RELEASE, *self._place) or (
+            None if sample is None else next(self._rivals(sample), None)
+        )
+        if live:
+            # Under another name, the export would be a second release that fights the first.
+            self._place = live["metadata"]["name"], live["metadata"]["namespace"]
+        # As the server has them, where every key is text.
+        self._wanted: list[Document] = json.loads(json.dumps(resources(release, *self._place)))
+        self.title = f"HelmRelease {self._place[1]}/{self._place[0]}"
+        # A Kustomization applies its objects as plain manifests.
+        self._is_plain = status.KUSTOMIZATION in dig(sample, "metadata", "labels", default={})
+        self._see(live)
+
+    def refresh(self) -> None:
+        self._see(self._session.kubernetes.get(RELEASE, *self._place))
+
+    def documents(self) -> list[Document]:
+        return self._wanted
+
+    def differences(self) -> list[str]:
+        if self._live is None:
+            return [f"{self.title}: it is missing"]
+        lines = difference_lines(f"{self.title}: spec", status.meaning(self._live), status.meaning(self._wanted[-1]))
+        if lines or self.is_foreign:
+            return lines
+        return [f"{Reference.of(each)}: its settings are written anew" for each in self._outdated()]
+
+    def blockers(self, *, need_health: bool = True) -> Iterable[str]:
+        return status.blockers(self._live)
+
+    def stuck_reasons(self) -> Iterable[str]:
+        return status.stuck_reasons(self._live) if self._live else ()
+
+    def ensure(self) -> Ensured:
+        kubernetes, differs = self._session.kubernetes, bool(self.differences())
+        if self.is_foreign or not differs:
+            return Ensured.AWAITS_COMMIT if differs else Ensured.UNCHANGED
+        if not (kubernetes.serves(HELM_API, "HelmRelease") and kubernetes.get(NAMESPACE, self._place[1])):
+            return Ensured.NO_CONTROLLER
+        if not dig(kubernetes.apply(self._wanted[-1], dry_run=True), "spec", "commonMetadata"):
+            cause = "its HelmReleases have no commonMetadata, without which a deleted one would uninstall its release"
+            raise Refusal(Problem("Flux", cause, "Upgrade it to 2.7 or later."))
+        outcome = Ensured.UPDATED if self.exists else Ensured.CREATED
+        for each in () if self._session.check_mode else self._wanted:
+            # Asking anew makes the repository learn of a chart that is younger than its index.
+            kubernetes.apply(merged(each, {"metadata": {"labels": OUR_LABEL, **self._request(each)}}))
+        return outcome
+
+    def retry(self) -> bool:
+        """It tries again by itself."""
+        return False
+
+    def end_stale_work(self) -> bool:
+        """It waits for nothing, and begins afresh with each spec."""
+        return False
+
+    def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
+        session, release = self._session, self._release
+        if not isinstance(release, HelmRelease):
+            return
+        adopter = self._live if self._live and self.is_foreign else self._wanted[-1]
+        causes = [
+            f"{each}, so what it would change cannot be told" for each in status.obscurities(adopter, self._wanted[-1])
+        ]
+        if (version := status.meaning(adopter)["version"]) != release.chart.version.bare and not causes:
+            causes.append(f"it has version {version}, and the cluster has {release.chart.version.bare}")
+        if not causes:
+            rendered = session.helm.template(
+                session.charts.archive(release.chart),
+                release=release.name,
+                namespace=release.namespace,
+                values=status.meaning(adopter)["values"],
+                kubernetes=kubernetes,
+                options=[f"--api-versions={','.join(served_apis(session.kubernetes, release))}"],
+            )
+            causes += filter(None, [adoption_differences(session, running, rendered)])
+        remedy = (
+            f"\n  Talos keeps its manifest. {session.cluster.folder.gitops / release.name}.yaml would change no pod."
+        )
+        if causes:
+            raise Refusal(*(Problem(self.title, cause, remedy) for cause in causes))
+
+    def hazards(self) -> Iterable[str]:
+        yield from status.hazards(self._live) if self._live else ()
+        for each in self._rivals({}) if self._live else ():
+            if (place := (each["metadata"]["name"], each["metadata"]["namespace"])) != self._place:
+                yield f"HelmRelease {place[1]}/{place[0]} installs the same chart. Suspend one, and only then delete it"
+
+    def adoption_obstacle(self, has_applied: bool) -> str | None:
+        return f"{self.title} is yours and is suspended" if dig(self._live, "spec", "suspend") else None
+
+    def _see(self, live: Document | None) -> None:
+        self._live, self.exists = live, live is not None
+        self.is_foreign = live is not None and not status.is_ours(live)
+        is_obscure = live is not None and self.is_foreign and any(status.obscurities(live, self._wanted[-1]))
+        self.is_opaque = is_obscure or self._is_plain
+        is_done = not any(status.blockers(live))
+        self.is_catching_up = self.exists and not is_done and not any(self.stuck_reasons())
+        self.objects = list(status.inventory(live))
+        self.leftovers = list(self._left_behind(self.objects)) if is_done and self.objects else []
+
+    def _left_behind(self, known: Sequence[Reference]) -> Iterator[Reference]:
+        selector, current = (
+            f"{status.NAME}={self._place[0]},{status.NAMESPACE}={self._place[1]}",
+            {each.identity for each in known},
+        )
+        for name, kind in LEFT_BEHIND.items():
+            for each in self._session.kubernetes.find(kind, self._release.namespace, labels=selector):
+                reference = Reference.of({"apiVersion": kind.api_version, "kind": name, **each})
+                is_hook = "helm.sh/hook" in dig(each, "metadata", "annotations", default={})
+                if reference.identity not in current and not is_hook:
+                    yield reference
+
+    def _outdated(self) -> Iterator[Document]:
+        """The server adds its defaults."""
+        for each in (each for each in self._wanted if "spec" in each):
+            live = dig(live_object(self._session.kubernetes, each), "spec")
+            if live is None or merged(live, each["spec"]) != live:
+                yield each
+
+    def _request(self, resource: Document) -> Document:
+        is_repository = resource["kind"] == "HelmRepository"
+        return {"annotations": {REQUESTED: self._session.kubernetes.now().isoformat()}} if is_repository else {}
+
+    def _rivals(self, sample: Document) -> Iterator[Document]:
+        kubernetes, labels = self._session.kubernetes, dig(sample, "metadata", "labels", default={})
+        chart = status.meaning(resources(self._release, *self._place)[-1])["chart"]
+        for each in kubernetes.find(RELEASE) if kubernetes.serves(HELM_API, "HelmRelease") else ():
+            place = each["metadata"]["name"], each["metadata"]["namespace"]
+            is_named = chart in (status.meaning(each)["chart"], dig(each, "spec", "chartRef", "name"))
+            if place == (labels.get(status.NAME), labels.get(status.NAMESPACE)) or (
+                is_named and not dig(each, "spec", "kubeConfig")
+            ):
+                yield each
