@@ -70,7 +70,7 @@ import hashlib
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import network_blockers, serving_node_names
-from ..module_utils._config.render_inputs import ClusterBasis
+from ..module_utils._config.render_inputs import ClusterInputs
 from ..module_utils._jobs.site.network.state import note_rollout, read_state
 from ..module_utils._presets.cilium.preset import Cilium
 
@@ -90,10 +90,10 @@ def run(params: Params, context: Context) -> Result:
     settings = session.settings
     if settings.cni != "cilium":
         return {"msg": f"The cluster's CNI is {settings.cni}."}
-    offline = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
-    basis = read_state(session).basis if params["wait"] else offline
-    release = Cilium().release(session.cluster, basis.kube_proxy, basis.running_cni, basis.proven_cni)
-    manifest = session.manifests.inline(release, basis.kubernetes)
+    offline = ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version)
+    inputs = read_state(session).inputs if params["wait"] else offline
+    release = Cilium().release(session.cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni)
+    manifest = session.manifests.inline(release, inputs.kubernetes)
     if params["wait"] and not session.check_mode:
         names = serving_node_names(session.records, context.targets(session, params["nodes"]))
         left = "The cluster runs. See: kubectl --namespace kube-system describe pods --selector k8s-app=cilium."

@@ -30,7 +30,7 @@ phase:
   type: str
   choices: [pending, started, adopted, done]
   returned: success
-put_off:
+deferred:
   description: Why the work was left for a later run. Each reason is also shown as a warning.
   type: list
   elements: str

@@ -26,7 +26,7 @@ differences:
   type: list
   elements: str
   returned: success
-put_off:
+deferred:
   description: Why a difference was left for a later run.
   type: list
   elements: str

@@ -30,7 +30,7 @@ differences:
   type: list
   elements: str
   returned: success
-put_off:
+deferred:
   description: Why the work was left for a later run. Each reason is also shown as a warning.
   type: list
   elements: str

@@ -40,7 +40,7 @@ files:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._config.render_inputs import ClusterBasis
+from ..module_utils._config.render_inputs import ClusterInputs
 from ..module_utils._jobs.site.network.export import export
 from ..module_utils._jobs.site.network.state import ownership, read_state
 
@@ -54,10 +54,10 @@ def run(params: Params, context: Context) -> Result:
     if not session.gitops.exports:
         return {"files": []}
     if params["offline"]:
-        exported = export(session, ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version))
+        exported = export(session, ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version))
     else:
         state = read_state(session)
-        exported = export(session, state.basis, ownership(session, state) if session.network.agent else None)
+        exported = export(session, state.inputs, ownership(session, state) if session.network.agent else None)
     result = {"changed": bool(exported.changed), "files": list(map(str, exported.files))}
     diff = [
         {"before_header": str(path), "after_header": str(path), "before": before, "after": after}

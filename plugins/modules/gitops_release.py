@@ -42,7 +42,7 @@ helm_environment:
   description: The environment for that task, which names the cluster's kubeconfig.
   type: dict
   returned: when it must run now
-put_off:
+deferred:
   description: Why the work was left for a later run. Each reason is also shown as a warning.
   type: list
   elements: str
@@ -64,4 +64,4 @@ def run(params: Params, context: Context) -> Result:
         return gitops_install.prepare_if_due(session)
     if not session.check_mode:
         gitops_install.verify(session, params["helm_message"])
-    return {"put_off": []}
+    return {"deferred": []}

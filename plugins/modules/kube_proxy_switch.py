@@ -24,7 +24,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-put_off:
+deferred:
   description: Why the work was left for a later run. Each reason is also shown as a warning.
   type: list
   elements: str

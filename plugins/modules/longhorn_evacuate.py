@@ -72,7 +72,7 @@ moved:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._cluster.disruption.operation import requested_outage
+from ..module_utils._cluster.disruption.operation import requested_disruption
 from ..module_utils._cluster.etcd.guard import EtcdGuard
 from ..module_utils._presets.longhorn.evacuate import evacuate
 from ..module_utils._presets.longhorn.resume import restore
@@ -91,7 +91,7 @@ OPTION_VARIABLES = {"mode": "talos_evacuation", "timeout": "talos_evacuation_tim
 def run(params: Params, context: Context) -> Result:
     if params["state"] == "restored":
         return {"changed": restore(context.session, context.node, params["wait"])}
-    outage = requested_outage(context.session, context.node, params["reason"])
-    handed_over = EtcdGuard(context.session).prepare(outage)
-    outcome = evacuate(context.session, context.node, params["purpose"], outage.reason, outage.label)
+    disruption = requested_disruption(context.session, context.node, params["reason"])
+    handed_over = EtcdGuard(context.session).prepare(disruption)
+    outcome = evacuate(context.session, context.node, params["purpose"], disruption.reason, disruption.label)
     return {"changed": outcome.changed or handed_over, "installed": outcome.installed, "moved": list(outcome.moved)}

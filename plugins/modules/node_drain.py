@@ -63,7 +63,7 @@ blockers:
 from ..module_utils._base.errors import Problem
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.disruption.drain import drain, uncordon
-from ..module_utils._cluster.disruption.operation import requested_outage
+from ..module_utils._cluster.disruption.operation import requested_disruption
 from ..module_utils._cluster.etcd.guard import EtcdGuard
 
 ARGUMENT_SPEC = {
@@ -80,9 +80,9 @@ def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "uncordoned":
         return {"changed": uncordon(session, node, params["wait"])}
-    outage = requested_outage(session, node, params["reason"])
-    handed_over = EtcdGuard(session).prepare(outage)
-    outcome = drain(session, node, outage.reason, params["allow_dead"], outage.label)
+    disruption = requested_disruption(session, node, params["reason"])
+    handed_over = EtcdGuard(session).prepare(disruption)
+    outcome = drain(session, node, disruption.reason, params["allow_dead"], disruption.label)
     for blocker in outcome.blockers:
         session.warn(Problem("the drain would wait", blocker, hosts=(node.name,)))
     return {"changed": outcome.changed or handed_over, "evicted": outcome.evicted, "blockers": outcome.blockers}

@@ -43,7 +43,7 @@ restored:
 
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.disruption import guards
-from ..module_utils._cluster.disruption.operation import requested_outage
+from ..module_utils._cluster.disruption.operation import requested_disruption
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "restored"], "default": "prepared"},
@@ -57,8 +57,8 @@ def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "restored":
         return {"changed": guards.restore(session, node, wait=params["wait"]), "restored": True}
-    outage = requested_outage(session, node, params["reason"], params["purpose"])
+    disruption = requested_disruption(session, node, params["reason"], params["purpose"])
     # A turn has asked at its beginning.
-    if not outage.is_in_turns:
-        guards.admit(session, outage)
-    return {"changed": guards.prepare(session, outage), "restored": False}
+    if not disruption.is_in_turns:
+        guards.admit(session, disruption)
+    return {"changed": guards.prepare(session, disruption), "restored": False}

@@ -56,7 +56,7 @@ leftovers:
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.migration.adoption import draft_from_cluster
-from ..module_utils._jobs.migration.output import deliver, open_sources
+from ..module_utils._jobs.migration.output import open_sources, write_draft
 from ..module_utils._jobs.migration.request import read_request
 
 SCOPE: Scope = "cluster"
@@ -66,4 +66,4 @@ OPTION_VARIABLES = {"talosconfig": "talos_adopt_talosconfig", "endpoint": "talos
 
 def run(params: Params, context: Context) -> Result:
     request = read_request(context)
-    return deliver(context, request, draft_from_cluster(context, request), open_sources(context))
+    return write_draft(context, request, draft_from_cluster(context, request), open_sources(context))

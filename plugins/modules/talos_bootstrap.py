@@ -50,8 +50,8 @@ def run(params: Params, context: Context) -> Result:
     outcome = Outcome() if is_up else bootstrap(session, nodes)
     if session.check_mode and not is_up:
         return {"changed": outcome != Outcome(), "bootstrapped": outcome.started_now, "running": False}
-    if outcome.put_off:
-        session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is put off: {outcome.put_off}"))
+    if outcome.deferred:
+        session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is put off: {outcome.deferred}"))
         return {"bootstrapped": False, "running": False}
     session.wait(
         "the Kubernetes API", lambda: api_blocker(session.kubernetes), left="etcd is bootstrapped. Run site.yml again."

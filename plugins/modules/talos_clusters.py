@@ -42,7 +42,7 @@ targets:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.site.survey import lead_of, warn_of_unknown_variables
+from ..module_utils._jobs.site.survey import delegate_of, warn_of_unknown_variables
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {"require_nodes": {"type": "bool", "default": False}}
@@ -56,6 +56,6 @@ def run(params: Params, context: Context) -> Result:
         else {each: context.targets(each) for each in context.sessions}
     )
     return {
-        "leads": [lead_of(session, nodes).name for session, nodes in targets.items() if nodes],
+        "leads": [delegate_of(session, nodes).name for session, nodes in targets.items() if nodes],
         "targets": [node.name for nodes in targets.values() for node in nodes],
     }

@@ -29,11 +29,11 @@ targets:
 from ..module_utils._base.errors import Problem, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.disruption.drain import pod_problems
-from ..module_utils._cluster.disruption.guards import objections
+from ..module_utils._cluster.disruption.guards import problems_with
 from ..module_utils._cluster.record.service import node_names
 from ..module_utils._cluster.session import Session
-from ..module_utils._cluster.unknown_nodes import warn_of_strays
-from ..module_utils._contracts.guard import Outage
+from ..module_utils._cluster.unknown_nodes import warn_of_unknown_nodes
+from ..module_utils._contracts.guard import Disruption
 from ..module_utils._inventory.cluster import Node
 
 SCOPE: Scope = "play"
@@ -42,11 +42,11 @@ SCOPE: Scope = "play"
 def run(params: Params, context: Context) -> Result:
     targets = context.named_targets()
     for session in targets:
-        warn_of_strays(session)
+        warn_of_unknown_nodes(session)
     refuse_if_any(problem for session, nodes in targets.items() for problem in _problems(session, nodes))
     return {"targets": [node.name for nodes in targets.values() for node in nodes]}
 
 
 def _problems(session: Session, nodes: list[Node]) -> list[Problem]:
     names = dict(zip(nodes, node_names(session.records, nodes), strict=True))
-    return [*objections(session, Outage(names, "evacuate")), *pod_problems(session, names)]
+    return [*problems_with(session, Disruption(names, "evacuate")), *pod_problems(session, names)]

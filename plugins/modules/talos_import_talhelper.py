@@ -51,7 +51,7 @@ leftovers:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.migration.output import deliver, open_sources
+from ..module_utils._jobs.migration.output import open_sources, write_draft
 from ..module_utils._jobs.migration.request import read_request
 from ..module_utils._jobs.migration.talhelper.conversion import draft_from_talhelper
 
@@ -62,4 +62,4 @@ OPTION_VARIABLES = {"file": "talos_import_file"}
 
 def run(params: Params, context: Context) -> Result:
     request, sources = read_request(context), open_sources(context)
-    return deliver(context, request, draft_from_talhelper(context, request, sources), sources)
+    return write_draft(context, request, draft_from_talhelper(context, request, sources), sources)

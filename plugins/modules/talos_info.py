@@ -55,7 +55,7 @@ ailments:
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.identity import expiry
-from ..module_utils._jobs.site.health import ailments
+from ..module_utils._jobs.site.health import health_blockers
 from ..module_utils._jobs.site.status import as_table, endpoint_line, read_endpoint, read_status
 
 SCOPE: Scope = "play"
@@ -82,7 +82,7 @@ def run(params: Params, context: Context) -> Result:
         context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))
         clusters[session.cluster.name] = {"nodes": rows, "endpoint": endpoint, "certificates": certificates}
         if params["fail_on_unhealthy"]:
-            faults += dict.fromkeys(ailments(session, rows, endpoint))
+            faults += dict.fromkeys(health_blockers(session, rows, endpoint))
     if faults:
         return {"clusters": clusters, "ailments": faults, "failed": True, "msg": "\n- ".join(["Not healthy:", *faults])}
     return {"clusters": clusters}

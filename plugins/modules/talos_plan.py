@@ -64,7 +64,7 @@ from ..module_utils._base.errors import TalosError
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.site.plan_file import stamped, write_failure, write_plan
 from ..module_utils._jobs.site.plan_report import PlanReport
-from ..module_utils._jobs.site.survey import lead_of, side_by_side, survey, together, waves_of
+from ..module_utils._jobs.site.survey import delegate_of, side_by_side, survey, together, waves_of
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {"purpose": {"type": "str", "choices": ["report", "apply"], "default": "report"}}
@@ -90,7 +90,7 @@ def run(params: Params, context: Context) -> Result:
     result = {
         "differs": any(report.differs for report in reports.values()),
         "clusters": list(contents.values()),
-        "leads": [lead_of(session, context.targets(session)).name for session in plans],
+        "leads": [delegate_of(session, context.targets(session)).name for session in plans],
         "targets": [node.name for session in plans for node in context.targets(session)],
         "together": [node.name for plan in plans.values() for node in together(plan, context.controller.forks)],
         "waves": side_by_side([waves_of(session, plan) for session, plan in plans.items()]),

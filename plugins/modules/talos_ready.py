@@ -32,7 +32,7 @@ nodes:
 """
 
 from ..module_utils._base.errors import refuse_if_any
-from ..module_utils._cluster.configure.first_build import absentee_problems
+from ..module_utils._cluster.configure.first_build import missing_node_problems
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import node_blockers, serving_node_names
 from ..module_utils._cluster.stale_status import StalePods, stale_node_blockers
@@ -49,7 +49,7 @@ def run(params: Params, context: Context) -> Result:
     nodes = context.targets(session, params["nodes"])
     names = serving_node_names(session.records, nodes)
     if not session.check_mode:
-        refuse_if_any(absentee_problems(session.records, nodes))
+        refuse_if_any(missing_node_problems(session.records, nodes))
         need_ready = session.network.comes_with_the_cluster
         left = "They have their configs. See status.yml."
         record = session.records.read()

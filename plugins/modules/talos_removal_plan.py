@@ -62,9 +62,9 @@ def run(params: Params, context: Context) -> Result:
         for node in nodes:
             begin_operation(session, node, "remove")
     context.controller.say("\n".join(lines) or "Nothing to do.")
-    departures = [each for order in orders for each in order]
+    removals = [each for order in orders for each in order]
     return {
         "leads": [order[0].node.name for order in orders if order],
-        "targets": [each.node.name for each in departures],
-        "recorded": [each.node.name for each in departures if each.is_recorded],
+        "targets": [each.node.name for each in removals],
+        "recorded": [each.node.name for each in removals if each.is_recorded],
     }

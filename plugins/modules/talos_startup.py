@@ -31,7 +31,6 @@ casualties:
   returned: once the machines are there
 """
 
-from dataclasses import asdict
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._operations.power.startup import start_up
@@ -42,7 +41,8 @@ ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 def run(params: Params, context: Context) -> Result:
     outcome = start_up(context.session, context.targets(context.session, params["nodes"]))
-    if outcome.casualties:
-        message = "\n- ".join(["The cluster runs, but this has not recovered:", *outcome.casualties])
-        return {**asdict(outcome), "failed": True, "msg": message}
-    return asdict(outcome)
+    result = {"changed": outcome.changed, "started": outcome.started, "casualties": outcome.unrecovered}
+    if outcome.unrecovered:
+        message = "\n- ".join(["The cluster runs, but this has not recovered:", *outcome.unrecovered])
+        return {**result, "failed": True, "msg": message}
+    return result

@@ -34,29 +34,31 @@ from typing import Any
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.session import Session
-from ..module_utils._cluster.unknown_nodes import Stray, warn_of_strays
+from ..module_utils._cluster.unknown_nodes import UnknownNode, warn_of_unknown_nodes
 from ..module_utils._inventory.hosts import ROLE_GROUPS
 
 SCOPE: Scope = "play"
 
 
 def run(params: Params, context: Context) -> Result:
-    found = [(session, stray) for session in context.sessions for stray in warn_of_strays(session)]
+    found = [(session, unknown) for session in context.sessions for unknown in warn_of_unknown_nodes(session)]
     named = [
-        (session, stray) for session, stray in found if stray.host in session.settings.nodes and not stray.is_shadowed
+        (session, unknown)
+        for session, unknown in found
+        if unknown.host in session.settings.nodes and not unknown.is_shadowed
     ]
-    return {"strays": [stray.host for _, stray in found], "hosts": [_as_host(*each) for each in named]}
+    return {"strays": [unknown.host for _, unknown in found], "hosts": [_as_host(*each) for each in named]}
 
 
-def _as_host(session: Session, stray: Stray) -> dict[str, Any]:
+def _as_host(session: Session, unknown: UnknownNode) -> dict[str, Any]:
     """It gets the cluster's variables from a control plane's groups."""
     model = session.cluster.bootstrap_node
     groups = [group for group in model.groups if group not in ("all", *ROLE_GROUPS)]
     return {
-        "name": stray.host,
-        "groups": [*groups, "talos_controlplane" if stray.is_controlplane else "talos_worker"],
-        "ansible_host": stray.address,
+        "name": unknown.host,
+        "groups": [*groups, "talos_controlplane" if unknown.is_controlplane else "talos_worker"],
+        "ansible_host": unknown.address,
         "talos_cluster_name": session.cluster.name,
-        "talos_hostname": stray.node_name,
+        "talos_hostname": unknown.node_name,
         "talos_version": str(model.settings.version),
     }

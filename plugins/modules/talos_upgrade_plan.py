@@ -67,7 +67,7 @@ kubernetes:
 
 from ..module_utils._base.errors import Problem, collecting, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.site.survey import lead_of, side_by_side, stray_patch_problems
+from ..module_utils._jobs.site.survey import delegate_of, side_by_side, unused_patch_problems
 from ..module_utils._operations.upgrade.plan import Roll, plan_kubelet_roll, plan_roll
 
 SCOPE: Scope = "play"
@@ -83,7 +83,7 @@ def run(params: Params, context: Context) -> Result:
     targets = {session: nodes for session in sessions if (nodes := context.targets(session, params["nodes"]))}
     rolls, problems = {}, list[Problem]()
     for session, nodes in targets.items():
-        problems += stray_patch_problems(session)
+        problems += unused_patch_problems(session)
         with collecting(problems):
             rolls[session] = (
                 plan_kubelet_roll(session, nodes) if purpose == "kubelet" else plan_roll(session, nodes, purpose)
@@ -96,7 +96,7 @@ def run(params: Params, context: Context) -> Result:
     if (largest := max(map(len, waves), default=0)) > context.controller.forks:
         cause = f"there are {context.controller.forks}, so the {largest} nodes of a wave stay drained for longer"
         context.controller.warn(str(Problem("forks", cause, f"Add --forks {largest}.")))
-    leads = {session: lead_of(session, nodes).name for session, nodes in targets.items()}
+    leads = {session: delegate_of(session, nodes).name for session, nodes in targets.items()}
     return {
         "leads": list(leads.values()),
         "targets": [node.name for nodes in targets.values() for node in nodes],

@@ -60,8 +60,8 @@ def untolerated_taints(node: Document, tolerations: list[Document]) -> list[str]
 
 def count_excused(nodes: Iterable[Document]) -> int:
     """The nodes that are down. Not those that lack their network, which is what a CNI's failed roll-out does."""
-    complaints = (condition(node, "Ready").get("message", "") for node in nodes if not is_ready(node))
-    return sum("network not ready" not in each for each in complaints)
+    health_problems = (condition(node, "Ready").get("message", "") for node in nodes if not is_ready(node))
+    return sum("network not ready" not in each for each in health_problems)
 
 
 def rollout_blocker(workload: Document, *, nodes_down: int = 0, every_replica: bool = False) -> str | None:

@@ -63,7 +63,7 @@ class Listener:
         return False
 
 
-def greet(transport: Transport, address: str, timeout: float = TIMEOUT) -> Listener:
+def read_listener(transport: Transport, address: str, timeout: float = TIMEOUT) -> Listener:
     # Nothing is trusted here: talosctl verifies the node on every call that follows.
     try:
         return Listener(x509.load_der_x509_certificate(transport.server_certificate(address, TALOS_PORT, timeout)))

@@ -47,6 +47,6 @@ class Helm:
     def _run(self, arguments: Sequence[str | Piped]) -> str:
         output = self.program.run(arguments, timeout=180)
         if output.code:
-            complaint = output.stderr.partition("Error: ")[2] or output.stderr
-            raise ChartRejected(complaint.partition("\n\nUse --debug")[0].strip())
+            error_text = output.stderr.partition("Error: ")[2] or output.stderr
+            raise ChartRejected(error_text.partition("\n\nUse --debug")[0].strip())
         return output.stdout

@@ -248,7 +248,7 @@ class Kubernetes:
         raise Unreachable(f"the Kubernetes API does not answer ({listed})")
 
 
-def foreign_reason(transport: Transport, server: str, identity: ClientIdentity) -> str | None:
+def untrusted_reason(transport: Transport, server: str, identity: ClientIdentity) -> str | None:
     """Why this is not one of the cluster's API servers. Their certificates need not have its name yet."""
     with transport.https(identity, verify="issuer") as pool:
         try:

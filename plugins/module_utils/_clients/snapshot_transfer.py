@@ -14,14 +14,14 @@ TIMEOUT = 3600
 
 def download(talos: TalosApi, address: str) -> bytes:
     # talosctl writes PATH.part, and renames it.
-    with _fleeting("snapshot.part") as part:
+    with _temporary_path("snapshot.part") as part:
         path = part.with_suffix("")
         talos.call(address, "etcd", "snapshot", str(path), timeout=TIMEOUT)
         return path.read_bytes()
 
 
 def bootstrap_from(talos: TalosApi, address: str, snapshot: bytes) -> None:
-    with _fleeting("snapshot") as path:
+    with _temporary_path("snapshot") as path:
         path.write_bytes(snapshot)
         try:
             talos.call(address, "bootstrap", "--recover-from", str(path), timeout=TIMEOUT)
@@ -31,7 +31,7 @@ def bootstrap_from(talos: TalosApi, address: str, snapshot: bytes) -> None:
 
 
 @contextmanager
-def _fleeting(name: str) -> Iterator[Path]:
+def _temporary_path(name: str) -> Iterator[Path]:
     """A path in a private folder. On Linux it links to a nameless file, which even a killed run cannot leave behind."""
     try:
         with tempfile.TemporaryDirectory(prefix="bronze-talos-") as folder, tempfile.TemporaryFile() as nameless:

@@ -12,7 +12,7 @@ from .._base.errors import ClockSkew, NothingArrived, TalosError, Unreachable, U
 from .._base.parallel import in_parallel
 from .._talos.client_configs import talosconfig
 from .._talos.etcd import EtcdMember, EtcdStatus
-from .._talos.machine import Access, Contact
+from .._talos.machine import Access, Probe
 from .program import Output, Piped, Program
 from .transport import Transport
 
@@ -80,9 +80,7 @@ class TalosApi:
         self._talosconfig = talosconfig("run", identity, endpoints=[])
         self.ca = identity.ca
 
-    def call(
-        self, target: str | Contact, *arguments: str | Piped, via: str | None = None, timeout: float = 60
-    ) -> Output:
+    def call(self, target: str | Probe, *arguments: str | Piped, via: str | None = None, timeout: float = 60) -> Output:
         """One node a call, since talosctl can hide a partial failure. Only a Contact in maintenance goes insecure."""
         if not _only_reads(arguments):
             certain(self._before_write)()
@@ -95,7 +93,7 @@ class TalosApi:
         return output
 
     def get(
-        self, target: str | Contact, kind: str, resource_id: str | None = None, timeout: float = 60, namespace: str = ""
+        self, target: str | Probe, kind: str, resource_id: str | None = None, timeout: float = 60, namespace: str = ""
     ) -> list[Resource]:
         """No resource of that ID gives an empty list. Without `namespace`, the kind's default is read."""
         options = ["--namespace", namespace] if namespace else []
@@ -107,7 +105,7 @@ class TalosApi:
             raise
         return [resource for _, resource in _resources(output.stdout)]
 
-    def spec(self, target: str | Contact, kind: str, resource_id: str | None = None) -> Any:
+    def spec(self, target: str | Probe, kind: str, resource_id: str | None = None) -> Any:
         return next((resource.spec for resource in self.get(target, kind, resource_id)), None)
 
     def get_from_many(
@@ -123,8 +121,8 @@ class TalosApi:
         return found
 
     def get_each(
-        self, via: str | None, requests: Collection[tuple[str | Contact, Query]]
-    ) -> dict[tuple[str | Contact, Query], list[Resource]]:
+        self, via: str | None, requests: Collection[tuple[str | Probe, Query]]
+    ) -> dict[tuple[str | Probe, Query], list[Resource]]:
         """One process for each query, through a control plane, and one more for each node which that did not reach."""
         asked: dict[Query, list[str]] = {}
         for target, query in requests:
@@ -132,13 +130,13 @@ class TalosApi:
                 asked.setdefault(query, []).append(_address(target))
         batches = in_parallel(lambda query: self.get_from_many(certain(via), asked[query], *query), asked)
 
-        def read(request: tuple[str | Contact, Query]) -> list[Resource]:
+        def read(request: tuple[str | Probe, Query]) -> list[Resource]:
             batched = batches.get(request[1], {}).get(_address(request[0]))
             return self.get(request[0], *request[1]) if batched is None else batched
 
         return in_parallel(read, requests)
 
-    def apply_config(self, target: Contact, config: str, mode: ApplyMode, *options: str, timeout: float = 180) -> None:
+    def apply_config(self, target: Probe, config: str, mode: ApplyMode, *options: str, timeout: float = 180) -> None:
         if target.access is Access.MAINTENANCE:
             # The machine that was inspected is the only one that may get the keys.
             options = (*options, "--cert-fingerprint", target.fingerprint)
@@ -203,12 +201,12 @@ def parse_table(text: str) -> list[dict[str, str]]:
     ]
 
 
-def _address(target: str | Contact) -> str:
+def _address(target: str | Probe) -> str:
     return target if isinstance(target, str) else target.address
 
 
-def _is_insecure(target: str | Contact) -> bool:
-    return isinstance(target, Contact) and target.access is Access.MAINTENANCE
+def _is_insecure(target: str | Probe) -> bool:
+    return isinstance(target, Probe) and target.access is Access.MAINTENANCE
 
 
 def _only_reads(arguments: Sequence[str | Piped]) -> bool:

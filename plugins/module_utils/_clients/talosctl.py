@@ -63,16 +63,16 @@ class Talosctl:
         if output.code == 0:
             return []
         listed = re.findall(r"^\s*\* (.+)$", output.stderr, re.MULTILINE)
-        return [line for line in listed if not re.search(r"\d+ errors? occurred:$", line)] or [_complaint(output)]
+        return [line for line in listed if not re.search(r"\d+ errors? occurred:$", line)] or [_error_text(output)]
 
     def _run(self, arguments: Sequence[str | Piped]) -> Output:
         output = self.program.run(arguments)
         if output.code:
-            raise ConfigRejected(_complaint(output))
+            raise ConfigRejected(_error_text(output))
         return output
 
 
-def _complaint(output: Output) -> str:
+def _error_text(output: Output) -> str:
     if panic := re.search(r"^panic: (.*)$", output.stderr, re.MULTILINE):
         return f"talosctl crashed on it ({panic[1]})"
     return output.stderr.replace("generating PKI and tokens\n", "").partition("\nUsage:")[0].strip()

@@ -6,11 +6,11 @@ from http import HTTPStatus
 from .._base.errors import refuse_if_any
 from .._clients.kubernetes import NAMESPACE, ApiError, Kubernetes
 from .._inventory.cluster import Node
-from .._talos.machine import Access, Contact
+from .._talos.machine import Access, Probe
 from .bundles.check import FINGERPRINT, read_configs
 from .etcd.join import JOINING, await_member
 from .machines.boot_state import installed_blocker, warn_of_other_images
-from .machines.observe import contact_all, contact_problem, observe_all
+from .machines.observe import observe_all, probe_all, probe_problem
 from .record import format as record_place
 from .record.format import Record
 from .record.identity import record_identities
@@ -59,20 +59,22 @@ def enrol(session: Session, nodes: Sequence[Node]) -> bool:
     newcomers = [node for node in nodes if record is None or not _is_enrolled(record, node)]
     if not newcomers or session.check_mode:
         return bool(newcomers)
-    contacts: dict[Node, Contact] = {}
+    probes: dict[Node, Probe] = {}
 
-    def absentees() -> Iterator[str]:
-        awaited = [node for node in newcomers if node not in contacts]
-        for node, found in contact_all(session, awaited).items():
-            if found.access in (Access.SILENT, Access.FOREIGN):
-                yield f"{node.name}: {contact_problem(session, node, found).cause}"
+    def missing_nodes() -> Iterator[str]:
+        awaited = [node for node in newcomers if node not in probes]
+        for node, found in probe_all(session, awaited).items():
+            if found.access in (Access.UNREACHABLE, Access.UNTRUSTED):
+                yield f"{node.name}: {probe_problem(session, node, found).cause}"
             elif found.access is Access.MEMBER and (blocker := installed_blocker(session, found.address)):
                 yield blocker
             else:
-                contacts[node] = found
+                probes[node] = found
 
-    session.wait("the new nodes to answer", absentees, left="The cluster runs. Their consoles tell what they wait for.")
-    members = {node: contacts[node] for node in newcomers if contacts[node].access is Access.MEMBER}
+    session.wait(
+        "the new nodes to answer", missing_nodes, left="The cluster runs. Their consoles tell what they wait for."
+    )
+    members = {node: probes[node] for node in newcomers if probes[node].access is Access.MEMBER}
     machines = observe_all(session, members)
     warn_of_other_images(session, machines)
     for node in (node for node in machines if node.is_controlplane):

@@ -7,7 +7,7 @@ from .._base.workloads import WORKLOAD_KINDS, rollout_blocker
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import DEPLOYMENT, Kind, Kubernetes
 from .._config.kubernetes.objects import pod_differences
-from .._contracts.gitops import Delivery, Ensured, GitOps
+from .._contracts.gitops import Ensured, GitOps, GitOpsRelease
 from .._contracts.release import HelmRelease, Release
 from .objects import live_object
 from .session import Session
@@ -31,11 +31,11 @@ def wording(gitops: GitOps, outcome: Ensured) -> str:
     return f"{gitops.name} is {outcome.value}" if outcome is Ensured.NO_CONTROLLER else outcome.value
 
 
-def commit_reminder(session: Session, release: Release, delivery: Delivery) -> Problem:
+def commit_reminder(session: Session, release: Release, gitops_release: GitOpsRelease) -> Problem:
     exported = session.cluster.folder.gitops / f"{release.name}.yaml"
     cause = "it differs from the inventory, and is not edited because your Git owns it"
     return Problem(
-        delivery.title, cause, f"Commit {exported}, and run site.yml again once {session.gitops.name} has it."
+        gitops_release.title, cause, f"Commit {exported}, and run site.yml again once {session.gitops.name} has it."
     )
 
 
@@ -51,7 +51,7 @@ def other_owner(gitops: GitOps, live: Document | None) -> str | None:
     controllers = (
         each["kind"] for each in dig(live, "metadata", "ownerReferences", default=()) if each.get("controller")
     )
-    owners = {gitops.marks[0]: gitops.name, **OWNER_MARKS}
+    owners = {gitops.tracking_keys[0]: gitops.name, **OWNER_MARKS}
     return next((owner for mark, owner in owners.items() if mark in marks), None) or next(controllers, None)
 
 

@@ -8,12 +8,12 @@ from .._base.errors import Problem, Refusal, Unreachable, refuse_if_any
 from .._base.parallel import in_parallel
 from .._base.versions import Version
 from .._clients.kubernetes import ApiError
-from .._config.render_inputs import ClusterBasis, NodeBasis
+from .._config.render_inputs import ClusterInputs, NodeInputs
 from .._inventory.cluster import Node
-from .._talos.machine import Access, Contact, Machine
+from .._talos.machine import Access, Machine, Probe
 from .._talos.machine_config import COMPONENTS, Component, MachineConfig
 from .etcd.reading import has_etcd_data
-from .machines.observe import HALTING_ISO, contact_all, contact_problem, observe_all
+from .machines.observe import HALTING_ISO, observe_all, probe_all, probe_problem
 from .readiness import live_agent
 from .record.contract import contract_problems
 from .record.format import Record
@@ -31,45 +31,45 @@ class Phase(Enum):
 @dataclass(frozen=True)
 class ClusterState:
     phase: Phase
-    contacts: Mapping[Node, Contact]
+    probes: Mapping[Node, Probe]
     # The nodes that were asked for and, once bootstrapped, the control planes; as far as they answer.
     machines: Mapping[Node, Machine]
     # When none is stored, what stands in for it.
     record: Record
     record_is_stored: bool
-    basis: ClusterBasis
+    inputs: ClusterInputs
 
     @property
     def controlplane_members(self) -> list[Node]:
         """The control planes that answer with a config of this cluster."""
         return [node for node, machine in self.machines.items() if node.is_controlplane and machine.config]
 
-    def node_basis(self, node: Node) -> NodeBasis:
+    def inputs_of(self, node: Node) -> NodeInputs:
         machine = self.machines[node]
         if self.phase is Phase.NEW:
-            return NodeBasis(machine.booted, talos=machine.version)
+            return NodeInputs(machine.booted, talos=machine.version)
         own = machine.config.kubernetes_versions if machine.config else {}
         entry = None if machine.is_new else self.record.node(node.name)
         booted = replace(machine.booted, added=tuple(entry.extensions)) if entry else machine.booted
-        return NodeBasis(booted, {**oldest_versions(controlplane_configs(self.machines)), **own}, machine.version)
+        return NodeInputs(booted, {**oldest_versions(controlplane_configs(self.machines)), **own}, machine.version)
 
 
 def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     """Refuses when the phase cannot be known. It does not judge the inventory: see `disagreements`."""
     seen_new = session.run_file(SEEN_NEW)
     known_to_be_new = seen_new.exists()
-    contacts = contact_all(
+    probes = probe_all(
         session, list(dict.fromkeys([*([] if known_to_be_new else session.cluster.controlplanes), *nodes]))
     )
-    phase, stored = (Phase.NEW, None) if known_to_be_new else _phase(session, contacts)
+    phase, stored = (Phase.NEW, None) if known_to_be_new else _phase(session, probes)
     settings = session.settings
     if phase is Phase.NEW:
         seen_new.touch()
-        machines = observe_all(session, {node: contacts[node] for node in nodes})
-        basis = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version)
-        return ClusterState(phase, contacts, machines, record_from_inventory(settings), False, basis)
+        machines = observe_all(session, {node: probes[node] for node in nodes})
+        inputs = ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version)
+        return ClusterState(phase, probes, machines, record_from_inventory(settings), False, inputs)
 
-    wanted = {node: found for node, found in contacts.items() if node in nodes or found.access is Access.MEMBER}
+    wanted = {node: found for node, found in probes.items() if node in nodes or found.access is Access.MEMBER}
     machines = observe_all(session, wanted)
     configs = controlplane_configs(machines)
     api_is_up = phase is Phase.RUNNING
@@ -77,14 +77,14 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     record = stored or record_from_live_state(session, configs, api_is_up)
     session.charts.recall(record.charts)
     is_taken_over = record.is_taken_over_by(settings)
-    basis = ClusterBasis(
+    inputs = ClusterInputs(
         kube_proxy=record.kube_proxy if session.network.is_managed and not is_taken_over else settings.kube_proxy_mode,
         kubernetes=oldest_versions(configs).get("kube-apiserver", settings.kubernetes_version),
         inline_cni=not record.gitops_owns_cni and not (is_taken_over and (not api_is_up or cni_owner(session))),
         running_cni=running_cni(session, configs, api_is_up),
         proven_cni=record.proven_cni,
     )
-    return ClusterState(phase, contacts, machines, record, stored is not None, basis)
+    return ClusterState(phase, probes, machines, record, stored is not None, inputs)
 
 
 def _refuse_stale_bundle(session: Session, machines: Mapping[Node, Machine], api_is_up: bool) -> None:
@@ -100,9 +100,9 @@ def cni_owner(session: Session) -> str | None:
     return other_owner(session.gitops, live_agent(session.kubernetes, agent)) if agent else None
 
 
-def _phase(session: Session, contacts: Mapping[Node, Contact]) -> tuple[Phase, Record | None]:
+def _phase(session: Session, probes: Mapping[Node, Probe]) -> tuple[Phase, Record | None]:
     members = [
-        found.address for node, found in contacts.items() if node.is_controlplane and found.access is Access.MEMBER
+        found.address for node, found in probes.items() if node.is_controlplane and found.access is Access.MEMBER
     ]
     if members:
         try:
@@ -115,15 +115,15 @@ def _phase(session: Session, contacts: Mapping[Node, Contact]) -> tuple[Phase, R
         if any(in_parallel(lambda address: has_etcd_data(session, address), members).values()):
             return Phase.API_DOWN, None
     # A control plane that cannot be asked may hold the cluster's data.
-    unknown = [node for node, found in contacts.items() if found.access in (Access.SILENT, Access.FOREIGN)]
+    unknown = [node for node, found in probes.items() if found.access in (Access.UNREACHABLE, Access.UNTRUSTED)]
     if any(node.is_controlplane for node in unknown):
-        refuse_if_any(_unknown_problem(session, node, contacts[node]) for node in unknown)
+        refuse_if_any(_unknown_problem(session, node, probes[node]) for node in unknown)
     return Phase.NEW, None
 
 
-def _unknown_problem(session: Session, node: Node, found: Contact) -> Problem:
-    if found.access is Access.FOREIGN or found.remedy or not node.is_controlplane:
-        return contact_problem(session, node, found)
+def _unknown_problem(session: Session, node: Node, found: Probe) -> Problem:
+    if found.access is Access.UNTRUSTED or found.remedy or not node.is_controlplane:
+        return probe_problem(session, node, found)
     remedy = "A control plane that is unreachable may hold etcd's data, so nothing is done until it answers."
     return Problem("ansible_host", found.detail, f"{remedy} {HALTING_ISO}", (node.name,))
 

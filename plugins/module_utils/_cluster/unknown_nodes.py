@@ -16,7 +16,7 @@ CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 
 
 @dataclass(frozen=True)
-class Stray:
+class UnknownNode:
     # What remove.yml knows it by: its last name in the inventory, or else that of its Node.
     host: str
     node_name: str
@@ -35,7 +35,7 @@ class Stray:
         return f"Put it back, or run remove.yml with -e talos_nodes={self.host} -e talos_confirm={self.host}."
 
 
-def find_strays(session: Session) -> list[Stray]:
+def find_unknown_nodes(session: Session) -> list[UnknownNode]:
     """For a session that has all the hosts of its cluster."""
     record, nodes = session.records.read(), session.cluster.nodes
     entries = {key: entry for key, entry in (record.nodes if record else {}).items() if entry.state != "removed"}
@@ -49,7 +49,7 @@ def find_strays(session: Session) -> list[Stray]:
 
     registered = {short_name(each["metadata"]["name"]): each for each in session.kubernetes.find(NODE)}
     members = {short_name(each.hostname): each for each in list_members(session)[1] if each.hostname}
-    strays, hosts = [], session.controller.host_names()
+    unknown_nodes, hosts = [], session.controller.host_names()
     for name in sorted((registered.keys() | members.keys()) - names):
         resource, member = registered.get(name), members.get(name)
         node_name = resource["metadata"]["name"] if resource else name
@@ -60,18 +60,20 @@ def find_strays(session: Session) -> list[Stray]:
         if address not in addresses:
             host = labels.get(name, node_name)
             is_shadowed = host in hosts or not address or any(node.address == address for node in nodes)
-            strays.append(Stray(host, node_name, address, is_controlplane, " and ".join(parts), is_shadowed))
-    return strays
+            unknown_nodes.append(
+                UnknownNode(host, node_name, address, is_controlplane, " and ".join(parts), is_shadowed)
+            )
+    return unknown_nodes
 
 
-def warn_of_strays(session: Session) -> list[Stray]:
+def warn_of_unknown_nodes(session: Session) -> list[UnknownNode]:
     """Only a warning, since an autoscaler's nodes are in no inventory. A cluster that does not answer has none."""
     with suppress(Unreadable):
-        strays = find_strays(session)
-        for stray in strays:
-            cause = f"the cluster has it as {stray.parts}, and the inventory lacks it"
-            session.warn(Problem(stray.node_name, cause, stray.remedy))
-        return strays
+        unknown_nodes = find_unknown_nodes(session)
+        for unknown in unknown_nodes:
+            cause = f"the cluster has it as {unknown.parts}, and the inventory lacks it"
+            session.warn(Problem(unknown.node_name, cause, unknown.remedy))
+        return unknown_nodes
     return []
 
 

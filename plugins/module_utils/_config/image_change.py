@@ -10,7 +10,7 @@ from .._talos.image import InstallerImage
 from .._talos.machine import Machine
 from .._talos.machine_config import image_version
 from .._talos.schematic import Schematic
-from .._talos.talosctl_fit import upgrade_misfits
+from .._talos.talosctl_fit import upgrade_problems
 from .image_choice import signer_problems
 
 
@@ -50,7 +50,7 @@ def path_problems(machine: Machine, target: Target, client: Version) -> Iterator
     if (tagged := image_version(target.image.reference)) not in (None, wanted):
         cause = f"its tag is {tagged}, and talos_version is {wanted}"
         yield Problem("talos_installer_image", cause, "Leave the tag out, and it follows talos_version.")
-    yield from upgrade_misfits(client, running, wanted)
+    yield from upgrade_problems(client, running, wanted)
     for kubernetes in sorted(set(machine.config.kubernetes_versions.values())) if machine.config else ():
         yield from talos_pairing_problems(wanted, kubernetes)
     if machine.booted.secure_boot and target.image.schematic_id and "-secureboot/" not in target.image.reference:

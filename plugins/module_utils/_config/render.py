@@ -17,8 +17,7 @@ from .._talos import forms
 from .._talos.bundle import Bundle
 from .._talos.image import InstallerImage
 from .._talos.machine_config import COMPONENTS, MAIN, MachineConfig, Role, image_version, retagged
-from . import paths
-from . import safety as hazards
+from . import paths, safety
 from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
 from .patches import lint as patch_lint
@@ -29,7 +28,7 @@ from .patches.origins import origins_of
 from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
 from .redaction import Redactor
-from .render_inputs import ClusterBasis, NodeBasis
+from .render_inputs import ClusterInputs, NodeInputs
 from .secret_values import named_values
 from .sharing.merges import Merges
 from .sharing.verdicts import Verdicts
@@ -83,8 +82,8 @@ class Renderer:
 
     def render(
         self,
-        basis: ClusterBasis,
-        nodes: Mapping[Node, NodeBasis],
+        inputs: ClusterInputs,
+        nodes: Mapping[Node, NodeInputs],
         problems: list[Problem],
         accepted: Mapping[Node, MachineConfig] | None = None,
     ) -> dict[Node, Rendered]:
@@ -95,13 +94,13 @@ class Renderer:
         self._check_contract()
         manifest = None
         with collecting(problems):
-            manifest = self._cni_manifest(basis) if any(node.is_controlplane for node in nodes) else None
+            manifest = self._cni_manifest(inputs) if any(node.is_controlplane for node in nodes) else None
         images: dict[Node, InstallerImage] = {}
         sharers: dict[Recipe, list[Node]] = {}
-        for node, node_basis in nodes.items():
+        for node, inputs_of in nodes.items():
             with collecting(problems, node.name):
-                images[node] = self.image(node, node_basis)
-                sharers.setdefault(self._recipe(node, basis, node_basis, images[node], manifest), []).append(node)
+                images[node] = self.image(node, inputs_of)
+                sharers.setdefault(self._recipe(node, inputs, inputs_of, images[node], manifest), []).append(node)
         merges = {
             role: Merges(self._talosctl, base, {recipe.patches for recipe in sharers if recipe.role == role})
             for role, base in in_parallel(self._base, {recipe.role for recipe in sharers}, CPU_WORKERS).items()
@@ -119,13 +118,13 @@ class Renderer:
         }
         self._verdicts.save()
         for node, rendered in built.items():
-            problems += (problem.on(node.name) for problem in self._config_problems(node, rendered, basis))
+            problems += (problem.on(node.name) for problem in self._config_problems(node, rendered, inputs))
         return built
 
-    def image(self, node: Node, basis: NodeBasis) -> InstallerImage:
+    def image(self, node: Node, inputs: NodeInputs) -> InstallerImage:
         storage = self._presets.storage(node.settings)
         factory = self._cluster.settings.image_factory
-        return choose_image(node.settings, factory, basis.booted, storage.extensions if storage else ())
+        return choose_image(node.settings, factory, inputs.booted, storage.extensions if storage else ())
 
     def defaults(self, role: Role, contract: Minor) -> MachineConfig:
         """The config on which the presets and the user's patches layer under that contract."""
@@ -141,16 +140,16 @@ class Renderer:
             cause = f"talosctl {client} cannot render contract {contract}, and would silently write {client.series}"
             raise Refusal(Problem("talos_config_contract", cause, f"Install talosctl {contract} or later."))
 
-    def _cni_manifest(self, basis: ClusterBasis) -> str | None:
-        release = self._network.release(self._cluster, basis.kube_proxy, basis.running_cni, basis.proven_cni)
+    def _cni_manifest(self, inputs: ClusterInputs) -> str | None:
+        release = self._network.release(self._cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni)
         return (
-            self._manifests.inline(release, basis.kubernetes)
-            if isinstance(release, HelmRelease) and basis.inline_cni
+            self._manifests.inline(release, inputs.kubernetes)
+            if isinstance(release, HelmRelease) and inputs.inline_cni
             else None
         )
 
     def _recipe(
-        self, node: Node, basis: ClusterBasis, own: NodeBasis, image: InstallerImage, manifest: str | None
+        self, node: Node, inputs: ClusterInputs, own: NodeInputs, image: InstallerImage, manifest: str | None
     ) -> Recipe:
         # A render with a throw-away bundle, as for a pull request, reaches no node.
         if not self._bundle.is_stand_in:
@@ -166,11 +165,11 @@ class Renderer:
             self._presets,
             image=image.reference,
             hostname=ANY_HOSTNAME if node.hostname and can_share else node.hostname,
-            kube_proxy=basis.kube_proxy,
+            kube_proxy=inputs.kube_proxy,
             cni_manifest=manifest,
             talos=min(node.settings.version, own.talos or node.settings.version).series,
         )
-        versions = tuple(own.components.get(component, basis.kubernetes) for component in COMPONENTS)
+        versions = tuple(own.components.get(component, inputs.kubernetes) for component in COMPONENTS)
         kept = self._kept_defaults(node.role, self._cluster.settings.config_contract)
         return Recipe(node.role, (*kept, *map(self._marked, [*presets, *user_patches])), versions)
 
@@ -245,15 +244,15 @@ class Renderer:
                 RUNNING_VERSION, forms.document(kind, **fields) if has_document else nest(section, fields)
             )
 
-    def _config_problems(self, node: Node, rendered: Rendered, basis: ClusterBasis) -> Iterator[Problem]:
+    def _config_problems(self, node: Node, rendered: Rendered, inputs: ClusterInputs) -> Iterator[Problem]:
         for origin in () if node.is_controlplane else origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
             cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
             self._warn(Problem(origin.source, cause, "Move it to talos_node_taints."))
-        for doubt in self._network.config_doubts(self._cluster, rendered.config, basis.kube_proxy):
-            self._warn(doubt)
-        contradictions = self._network.config_problems(rendered.config, node.role, basis.kube_proxy)
+        for warning in self._network.config_warnings(self._cluster, rendered.config, inputs.kube_proxy):
+            self._warn(warning)
+        contradictions = self._network.config_problems(rendered.config, node.role, inputs.kube_proxy)
         for path, problem in (
-            *hazards.config_problems(self._cluster, node, rendered.config),
+            *safety.config_problems(self._cluster, node, rendered.config),
             *startup_problems(rendered.config, node.settings.version.series),
             *((paths.parse(problem.subject), problem) for problem in contradictions),
         ):

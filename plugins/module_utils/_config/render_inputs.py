@@ -10,7 +10,7 @@ from .._talos.machine_config import Component
 
 
 @dataclass(frozen=True)
-class ClusterBasis:
+class ClusterInputs:
     kube_proxy: KubeProxyMode
     # The oldest API server's version, for which charts are rendered.
     kubernetes: Version
@@ -21,7 +21,7 @@ class ClusterBasis:
 
 
 @dataclass(frozen=True)
-class NodeBasis:
+class NodeInputs:
     booted: BootedImage = field(default_factory=BootedImage)
     # A component that is not named gets the cluster's version.
     components: Mapping[Component, Version] = field(default_factory=dict)

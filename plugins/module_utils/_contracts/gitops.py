@@ -22,13 +22,13 @@ class Ensured(Enum):
         return self in (Ensured.CREATED, Ensured.UPDATED)
 
 
-class Delivery(Protocol):
+class GitOpsRelease(Protocol):
     """One release as the controller has it, at the last reading."""
 
     title: str
     exists: bool
     # It exists, and somebody else made it or Git has adopted it.
-    is_foreign: bool
+    is_external: bool
     # It is foreign, and what it installs cannot be compared with the inventory.
     is_opaque: bool
     # Whether a change is still on its way to the cluster.
@@ -65,10 +65,10 @@ class Delivery(Protocol):
     def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
         """Refuses unless it can adopt these objects without replacing a pod."""
 
-    def hazards(self) -> Iterable[str]:
+    def warnings(self) -> Iterable[str]:
         """How its own settings could come to uninstall the release."""
 
-    def adoption_obstacle(self, has_applied: bool) -> str | None:
+    def adoption_blocker(self, has_applied: bool) -> str | None:
         """Why a foreign one will not adopt them by itself."""
 
 
@@ -80,7 +80,7 @@ class GitOps(Protocol):
     is_enabled: bool
     exports: bool
     # The annotations and labels that it leaves on each object that it applies, its very own first.
-    marks: tuple[str, ...]
+    tracking_keys: tuple[str, ...]
     field_manager: str
     # The namespace and the selector of its own pods.
     pods: tuple[str, str]
@@ -97,7 +97,7 @@ class GitOps(Protocol):
     def owns(self, live: Document | None) -> bool:
         """Whether it has applied this object."""
 
-    def delivery(self, release: Release, sample: Document | None = None) -> Delivery:
+    def gitops_release(self, release: Release, sample: Document | None = None) -> GitOpsRelease:
         """With a sample of the release's live objects, even an empty one, one of another name is found too."""
 
     def own_release(self) -> HelmRelease:
@@ -106,7 +106,7 @@ class GitOps(Protocol):
     def controllers(self) -> list[Document]:
         """The workloads by which it is known to be present. It refuses if they are in another namespace."""
 
-    def lack_of_room(self) -> str | None:
+    def scheduling_blocker(self) -> str | None:
         """Why it cannot be installed yet."""
 
     def readiness_blockers(self) -> Iterable[str]: ...

@@ -15,13 +15,13 @@ from .._inventory.cluster import Node
 from .restore import Corrections, PendingRestore
 
 # Whether the Node comes back under its name, with its disks.
-Absence = Literal["reboot", "removal"]
+DisruptionKind = Literal["reboot", "removal"]
 # `last` pods serve the others, and their system lifts their budgets. `bound` ones return in spite of a cordon.
 PodPlace = Literal["last", "bound"] | None
 
 
 @dataclass(frozen=True)
-class Outage:
+class Disruption:
     # Each with the name of its Node, which is empty if it has none.
     nodes: Mapping[Node, str]
     # The operation that stops them: upgrade, reboot, kubelet or remove; any other means that someone may pull the
@@ -48,7 +48,7 @@ class Outage:
     def is_together(self) -> bool:
         return not self.is_in_turns and self.reason != "remove"
 
-    def absence(self, node: Node) -> Absence:
+    def absence(self, node: Node) -> DisruptionKind:
         return "removal" if node in self.for_good else "reboot"
 
 
@@ -99,28 +99,28 @@ class Guard:
         """Which nodes may not go together?"""
         return ()
 
-    def objections(self, outage: Outage) -> Iterable[Problem]:
+    def problems_with(self, disruption: Disruption) -> Iterable[Problem]:
         """May these stop? Asked before anything is touched, so it only reads."""
         return ()
 
-    def admit(self, outage: Outage) -> None:
+    def admit(self, disruption: Disruption) -> None:
         """May this one begin now? It waits or refuses, and only reads."""
 
-    def prepare(self, outage: Outage) -> bool:
+    def prepare(self, disruption: Disruption) -> bool:
         """What must happen before the drain. Whether that changed anything, or in check mode would."""
         return False
 
     def place_of(self, pod: Document) -> PodPlace:
         return None
 
-    def drain_terms(self, outage: Outage) -> DrainTerms:
+    def drain_terms(self, disruption: Disruption) -> DrainTerms:
         """May it be drained now, and how? It waits or refuses."""
         return DrainTerms()
 
-    def clear(self, outage: Outage) -> None:
+    def clear(self, disruption: Disruption) -> None:
         """May it stop at this moment? It waits or refuses, and only reads."""
 
-    def ailments(self, outage: Outage) -> Iterable[str]:
+    def health_blockers(self, disruption: Disruption) -> Iterable[str]:
         """Is all whole again, now that the node is back?"""
         return ()
 
@@ -132,7 +132,7 @@ class Guard:
         """What removing this Node would do, for a plan."""
         return ()
 
-    def losses(self, outage: Outage) -> Iterable[Problem]:
+    def losses(self, disruption: Disruption) -> Iterable[Problem]:
         """What would be lost if the Node went for good at this moment?"""
         return ()
 
@@ -141,7 +141,7 @@ class Guard:
 
     # The rest is asked in this order, as the whole cluster goes off and comes on. Each step may be repeated.
 
-    def rest_objections(self) -> Iterable[Problem]:
+    def quiesce_problems(self) -> Iterable[Problem]:
         """Can it come to rest? It only reads."""
         return ()
 
@@ -151,14 +151,14 @@ class Guard:
     def rest(self) -> None:
         """Once they have stopped, and every Node is cordoned."""
 
-    def wake_blockers(self, names: Mapping[str, datetime | None]) -> Iterable[str]:
+    def resume_blockers(self, names: Mapping[str, datetime | None]) -> Iterable[str]:
         """These Nodes take pods again, each with the time since which it has been off. May pods with volumes start?"""
         return ()
 
     def unpause(self) -> None:
         """Undo `pause`, and nothing else."""
 
-    def casualties(self) -> Iterable[str]:
+    def unrecovered(self) -> Iterable[str]:
         """What has not recovered?"""
         return ()
 

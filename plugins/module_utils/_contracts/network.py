@@ -70,7 +70,7 @@ class Network:
             path = "KubeProxyConfig.enabled" if config.has_documents_for_kubernetes else "cluster.proxy.disabled"
             yield Problem(path, f"it contradicts the kube-proxy mode {kube_proxy}", "Use talos_kube_proxy instead.")
 
-    def config_doubts(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterable[Problem]:
+    def config_warnings(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterable[Problem]:
         """For warnings."""
         return ()
 
@@ -78,7 +78,9 @@ class Network:
         """Why some of these objects could not work with the release. They come by where they are."""
         return ()
 
-    def object_doubts(self, release: HelmRelease, objects: Mapping[str, Document], serves: Serves) -> Iterable[Problem]:
+    def object_warnings(
+        self, release: HelmRelease, objects: Mapping[str, Document], serves: Serves
+    ) -> Iterable[Problem]:
         """For warnings. `serves` knows the kinds that the cluster has or is about to get."""
         return ()
 
@@ -97,7 +99,7 @@ class Network:
             remedy = f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}." * self.can_replace_kube_proxy
             yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy)
 
-    def replacement_obstacle(self, config: MachineConfig) -> str | None:
+    def replacement_blocker(self, config: MachineConfig) -> str | None:
         """Why it cannot stand in for kube-proxy on a node that runs this config."""
         return None
 

@@ -20,7 +20,7 @@ class DiskSwap(ABC):
     volume: str
 
     @abstractmethod
-    def objections(self) -> Iterable[Problem]:
+    def problems_with(self) -> Iterable[Problem]:
         """What would be lost with it? It only reads."""
 
     @abstractmethod
@@ -63,7 +63,7 @@ class Storage(AddOn, ABC):
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
         """For a node with this preset. `talos` is the oldest version that has to accept them."""
 
-    def doubts(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterable[Problem]:
+    def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterable[Problem]:
         """For warnings, from the extensions that these nodes have or are to get, such as `iscsi-tools`."""
         return ()
 

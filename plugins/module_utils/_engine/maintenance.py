@@ -18,7 +18,7 @@ from .._cluster.record.service import node_name, read_record
 from .._cluster.record.turns import Purpose, Turn
 from .._cluster.session import Session
 from .._cluster.stale_status import stale_pod_blocker
-from .._contracts.guard import Absence, Outage
+from .._contracts.guard import Disruption, DisruptionKind
 from .._inventory.cluster import Node
 from .slots import (
     end_turn,
@@ -47,7 +47,7 @@ def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str],
     _mark(session, node).touch()
     # Before the drain, so that no workload moves for a reboot that would then be refused.
     with abandoning_on_failure(session, node):
-        guards.admit(session, guards.outage_of(session.records, node, purpose))
+        guards.admit(session, guards.disruption_of(session.records, node, purpose))
     return True
 
 
@@ -98,9 +98,9 @@ def within_turn(
     return has_time
 
 
-def take_out(session: Session, node: Node, absence: Absence = "reboot") -> None:
+def take_out(session: Session, node: Node, absence: DisruptionKind = "reboot") -> None:
     """Nothing is left to do here when the role `node_evacuate` has run."""
-    guards.prepare(session, guards.outage_of(session.records, node, "upgrade", absence))
+    guards.prepare(session, guards.disruption_of(session.records, node, "upgrade", absence))
     drain(session, node, "upgrade")
 
 
@@ -181,7 +181,7 @@ def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[s
         turn.old_agent,
     ):
         yield f"its {session.network.name if session.network.agent else 'network'} agent is not ready"
-    elif ailments := guards.ailments(session, Outage({node: name}, turn.purpose)):
-        yield from ailments
+    elif health_blockers := guards.health_blockers(session, Disruption({node: name}, turn.purpose)):
+        yield from health_blockers
     elif turn.new_boot and (blocker := unready_blocker(session.talos, node.address)):
         yield blocker

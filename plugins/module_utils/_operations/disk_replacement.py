@@ -92,14 +92,18 @@ def _request_problems(session: Session, node: Node) -> Iterator[Problem]:
 
 
 def _take_out(session: Session, node: Node, swap: DiskSwap) -> dict[str, Any]:
-    outage, status = guards.outage_of(session.records, node, REASON), _status(session, node, swap)
-    problems = [*swap.objections(), *guards.objections(session, outage), *pod_problems(session, outage.nodes)]
+    disruption, status = guards.disruption_of(session.records, node, REASON), _status(session, node, swap)
+    problems = [
+        *swap.problems_with(),
+        *guards.problems_with(session, disruption),
+        *pod_problems(session, disruption.nodes),
+    ]
     if _is_on_system_disk(session, node, status):
         problems.append(Problem(swap.volume, "it is on the system disk", "Replace the node with remove.yml."))
     if read_turn(session, node):
         problems.append(Problem("an earlier run", "it stopped in the middle of this node", "Run upgrade.yml first."))
     refuse_if_any(problem.on(node.name) for problem in problems)
-    guards.admit(session, outage)
+    guards.admit(session, disruption)
     restore = read_record(session).entry(node.name).restore
     # What a shutdown did is undone with the rest.
     inherited = [key for key in dig(restore, POWER, "inherited", default=restore) if key not in (DISK, POWER, TURN)]
@@ -108,15 +112,15 @@ def _take_out(session: Session, node: Node, swap: DiskSwap) -> dict[str, Any]:
         return notes
     claim(session, node, REASON, DISK, notes)
     swap.empty(REASON)
-    guards.prepare(session, outage)
+    guards.prepare(session, disruption)
     drain(session, node, REASON)
-    refuse_if_any(problem.on(node.name) for problem in swap.objections())
+    refuse_if_any(problem.on(node.name) for problem in swap.problems_with())
     claim(session, node, REASON, DISK, {"emptied": True})
     return certain(saved(session.records, node.name, DISK))
 
 
 def _is_swapped(session: Session, machine: Machine, swap: DiskSwap, notes: dict[str, Any]) -> bool:
-    disks = [disk for disk in read_disks(session.talos, machine.contact) if disk.is_physical]
+    disks = [disk for disk in read_disks(session.talos, machine.probe) if disk.is_physical]
     if not any(swap.volume in disk.partition_labels for disk in disks):
         return any(disk.is_blank and disk.transport != "usb" for disk in disks)
     partition = (session.talos.spec(machine.address, "volumestatus", swap.volume) or {}).get("partitionUUID")
@@ -124,7 +128,7 @@ def _is_swapped(session: Session, machine: Machine, swap: DiskSwap, notes: dict[
 
 
 def _waiting(session: Session, node: Node, machine: Machine, swap: DiskSwap, changed: bool) -> Replacement:
-    old = [str(disk) for disk in read_disks(session.talos, machine.contact) if swap.volume in disk.partition_labels]
+    old = [str(disk) for disk in read_disks(session.talos, machine.probe) if swap.volume in disk.partition_labels]
     swapping = f"Swap {old[0]} for a blank disk" if old else "Put a blank disk in"
     state = "It would be emptied and drained" if session.check_mode and changed else "It is out of service"
     return Replacement(changed, "waiting", f"{state}. {swapping}, after shutdown.yml if need be, and {AGAIN}.")

@@ -8,7 +8,7 @@ from .._base.errors import Problem, refuse_if_any
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import NODE, Kind
 from .._cluster.session import Session
-from .._contracts.guard import Guard, Limit, Outage
+from .._contracts.guard import Disruption, Guard, Limit
 
 PERSISTENT_VOLUME = Kind("v1", "persistentvolumes")
 # Rook puts its namespace before the names of Ceph's drivers. A Ceph without Rook is outside the cluster.
@@ -71,19 +71,19 @@ class CsiDriverGuard(Guard):
                 names = (each["metadata"]["name"] for each in self._session.kubernetes.find(NODE))
                 yield Limit(f"the volumes of {gate.csi_driver}", 1, dict.fromkeys(names, 1))
 
-    def objections(self, outage: Outage) -> Iterator[Problem]:
-        if len(outage.nodes) > 1:
+    def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
+        if len(disruption.nodes) > 1:
             yield from self._unguarded_drivers()
 
-    def admit(self, outage: Outage) -> None:
+    def admit(self, disruption: Disruption) -> None:
         """A user's own play has no plan, so there the second node of the run is refused."""
-        if outage.reason == "kubelet":
+        if disruption.reason == "kubelet":
             return
         first = self._session.run_file("first-node")
         with self._session.exclusive("first-node"):
             if not first.exists():
-                first.write_text(outage.node.name)
-        if first.read_text() != outage.node.name:
+                first.write_text(disruption.node.name)
+        if first.read_text() != disruption.node.name:
             refuse_if_any(self._unguarded_drivers())
 
     def _unguarded_drivers(self) -> Iterator[Problem]:

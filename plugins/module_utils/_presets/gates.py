@@ -15,7 +15,7 @@ from .._cluster.disruption.drain import CORDON
 from .._cluster.disruption.judging import wait_at_gate
 from .._cluster.record.service import is_dead, saved
 from .._cluster.session import Session
-from .._contracts.guard import Guard, Outage
+from .._contracts.guard import Disruption, Guard
 from .._inventory.variables.guards import Gate
 
 
@@ -23,8 +23,8 @@ class GatesGuard(Guard):
     def __init__(self, session: Session) -> None:
         self._session, self._gates = session, session.settings.gates
 
-    def objections(self, outage: Outage) -> Iterator[Problem]:
-        if not outage.nodes:
+    def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
+        if not disruption.nodes:
             return
         for gate in self._gates:
             if gate.path:
@@ -33,12 +33,12 @@ class GatesGuard(Guard):
                 cause = f"the API does not serve {gate.kind} as {gate.api_version}"
                 yield Problem(f"gate {gate.name}", cause, "Correct it in talos_gates.")
 
-    def admit(self, outage: Outage) -> None:
-        session, node = self._session, outage.node
-        if not self._gates or not outage.name:
+    def admit(self, disruption: Disruption) -> None:
+        session, node = self._session, disruption.node
+        if not self._gates or not disruption.name:
             return
         # What a drained or dead node lacks, such as its OSDs, may be just what a gate asks for.
-        if saved(session.records, node.name, CORDON) is None and not is_dead(session.kubernetes, outage.name):
+        if saved(session.records, node.name, CORDON) is None and not is_dead(session.kubernetes, disruption.name):
             timeout = max(gate.timeout or session.settings.wait_timeout for gate in self._gates)
             wait_at_gate(session, node, f"the gates before {node.name}", self._closed, timeout)
 

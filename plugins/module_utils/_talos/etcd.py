@@ -75,7 +75,7 @@ class Etcd:
         by_name = [each for each in self.members if node_name and short_name(each.hostname) == short_name(node_name)]
         return next(iter(by_name or (member for member in self.members if address in member.addresses)), None)
 
-    def complaint_about(self, member: EtcdMember) -> str | None:
+    def problem_with(self, member: EtcdMember) -> str | None:
         status = self.statuses.get(member.id)
         if status is None:
             return f"etcd member {member} does not answer"
@@ -85,8 +85,8 @@ class Etcd:
             return f"etcd member {member} is still a learner"
         return None if status.leader_id.strip("0") else f"etcd member {member} sees no leader"
 
-    def complaints(self) -> Iterator[str]:
-        yield from filter(None, map(self.complaint_about, self.members))
+    def health_problems(self) -> Iterator[str]:
+        yield from filter(None, map(self.problem_with, self.members))
         if self.leader is None:
             yield "the etcd members do not agree on a leader"
         yield from (f"etcd has the alarm {alarm}" for alarm in self.alarms)
@@ -95,13 +95,13 @@ class Etcd:
         """Whether the others, were they all healthy, would still be a quorum. With one or two voters they are not."""
         return sum(voter != member for voter in self.voters) >= self.quorum
 
-    def outage_blockers(self, member: EtcdMember | None) -> Iterator[str]:
+    def disruption_blockers(self, member: EtcdMember | None) -> Iterator[str]:
         """The quorum gate: why this member may not go down now. Ask `can_spare` as well.
 
         Its own complaint never counts, since a reboot may be the cure. None stands for a node that is no member.
         """
-        own = self.complaint_about(member) if member else None
-        yield from (complaint for complaint in self.complaints() if complaint != own)
+        own = self.problem_with(member) if member else None
+        yield from (error_text for error_text in self.health_problems() if error_text != own)
 
 
 def alarm_problem(alarm: str) -> Problem:
@@ -122,14 +122,16 @@ def leave_problems(etcd: Etcd, member: EtcdMember, *, accepts_downtime: bool) ->
     if not voters:
         yield Problem("etcd", "this is the last control plane", "Add another with site.yml first.")
         return
-    complaints = [complaint for each in rest.members if (complaint := etcd.complaint_about(each))]
-    healthy = sum(not etcd.complaint_about(each) for each in voters)
-    is_healthy = not etcd.complaint_about(member)
-    if is_healthy and complaints:
-        cause = f"a healthy member may not leave while {', and '.join(complaints)}"
+    health_problems = [error_text for each in rest.members if (error_text := etcd.problem_with(each))]
+    healthy = sum(not etcd.problem_with(each) for each in voters)
+    is_healthy = not etcd.problem_with(member)
+    if is_healthy and health_problems:
+        cause = f"a healthy member may not leave while {', and '.join(health_problems)}"
         yield Problem("etcd", cause, "Repair or remove that one first.")
     elif not is_healthy and healthy < etcd.quorum:
-        cause = f"only {healthy} of its members are healthy, and a change needs {etcd.quorum}: {'; '.join(complaints)}"
+        cause = (
+            f"only {healthy} of its members are healthy, and a change needs {etcd.quorum}: {'; '.join(health_problems)}"
+        )
         yield Problem("etcd", cause, "Bring a member back, or see restore.yml.")
     elif is_healthy and len(voters) == 1 and not accepts_downtime:
         cause = "one member would be left, and every reboot of it would be an outage"

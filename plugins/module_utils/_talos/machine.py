@@ -11,12 +11,12 @@ from .machine_config import MachineConfig
 class Access(Enum):
     MEMBER = "configured"  # It answers with this cluster's certificate authority.
     MAINTENANCE = "maintenance"
-    FOREIGN = "foreign"  # It is configured, but not with our bundle.
-    SILENT = "unreachable"
+    UNTRUSTED = "foreign"  # It is configured, but not with our bundle.
+    UNREACHABLE = "unreachable"
 
 
 @dataclass(frozen=True)
-class Contact:
+class Probe:
     access: Access
     # Where it answered, which before its first config may not be its final address.
     address: str
@@ -28,7 +28,7 @@ class Contact:
     @property
     def is_on(self) -> bool:
         """Whether it has shown any certificate: ours, another CA's, or one that our clock calls invalid."""
-        return self.access is not Access.SILENT or bool(self.fingerprint)
+        return self.access is not Access.UNREACHABLE or bool(self.fingerprint)
 
     @property
     def is_readable(self) -> bool:
@@ -39,7 +39,7 @@ class Contact:
 class Machine:
     """What a machine that answers says of itself."""
 
-    contact: Contact
+    probe: Probe
     stage: str
     version: Version
     uuid: str
@@ -54,8 +54,8 @@ class Machine:
 
     @property
     def address(self) -> str:
-        return self.contact.address
+        return self.probe.address
 
     @property
     def is_new(self) -> bool:
-        return self.contact.access is Access.MAINTENANCE
+        return self.probe.access is Access.MAINTENANCE

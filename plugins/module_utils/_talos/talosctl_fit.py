@@ -49,7 +49,7 @@ def upgrade_method(client: Version, node: Version) -> UpgradeMethod | None:
     return row.upgrades_newer if node.series >= LIFECYCLE_API else row.upgrades_older
 
 
-def upgrade_misfits(client: Version, node: Version, target: Version) -> Iterator[Problem]:
+def upgrade_problems(client: Version, node: Version, target: Version) -> Iterator[Problem]:
     if client.series < target.series:
         yield Problem("talosctl", f"{client} is too old to install Talos {target}", _install(target.series))
     elif upgrade_method(client, node) is None:
@@ -57,7 +57,7 @@ def upgrade_misfits(client: Version, node: Version, target: Version) -> Iterator
         yield Problem("talosctl", cause, _install(client.series))
 
 
-def pipe_misfits(client: Version, node: Version) -> Iterator[Problem]:
+def pipe_problems(client: Version, node: Version) -> Iterator[Problem]:
     """For pulls and upgrades on a system that can hand talosctl its config only once."""
     if client.series == LIFECYCLE_API or node.series < LIFECYCLE_API < client.series:
         cause = f"{client} opens its config twice for a node with Talos {node}, which needs Linux"

@@ -17,7 +17,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos import client_configs
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 from support.in_process import open_context
 from support.lab import BIN, wait_until
 from support.rolling import BARE, running_cluster
@@ -56,7 +56,7 @@ def test_a_connection_outlasts_its_ca_until_apid_is_restarted(cluster, tmp_path)
         def set_old_ca(level, *, is_admitted):
             for node in nodes:
                 config = edited(read_config(session.talos, node.address), bundles, {"talos_ca": level})
-                session.talos.apply_config(Contact(Access.MEMBER, node.address), config.text, "no-reboot")
+                session.talos.apply_config(Probe(Access.MEMBER, node.address), config.text, "no-reboot")
             for node in nodes:
                 assert talos_admits(Transport(), session.talosctl.program, node.address, identity) == is_admitted
 

@@ -134,10 +134,10 @@ def test_a_taint_that_would_end_pods_is_refused_before_any_write(cluster):
 def test_an_older_talos_must_be_able_to_read_the_config_and_etcds_data(tmp_path):
     with running_cluster(tmp_path, BARE, workers=1, no_storage=True, talos_version="v1.13.9") as cluster:
         cluster.lab.use_talosctl("v1.14")
-        novelty = "{apiVersion: v1alpha1, kind: SysctlConfig, params: {vm.swappiness: '1'}}"
+        newer_field = "{apiVersion: v1alpha1, kind: SysctlConfig, params: {vm.swappiness: '1'}}"
         for host in ("w1", "cp1"):
             upgraded(cluster, host, "v1.14.0")
-        cluster.module("talos_patch", "w1", talos_patches=novelty)
+        cluster.module("talos_patch", "w1", talos_patches=newer_field)
         with pytest.raises(Refusal, match="cannot read the node's config, which has SysctlConfig"):
             roll_back(cluster, "w1")
         cluster.module("talos_patch", "w1")

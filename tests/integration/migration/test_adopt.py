@@ -15,7 +15,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.plan import pending_upgrades, plan_nodes
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.state import observe_cluster
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import NodeBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import NodeInputs
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.client_configs import talosconfig
 from support.in_process import open_context
@@ -192,8 +192,8 @@ class TestContract12WithItsOwnCni:
     def test_the_patches_do_not_hold_an_upgrade_back(self, project):
         session, plan = planned(project.directory, talos_version="v1.12.7", talos_kubernetes_version="v1.35.0")
         newer = Version.parse("v1.35.0")
-        bases = {node: NodeBasis(each.machine.booted) for node, each in plan.nodes.items()}
-        rendered = session.renderer.render(replace(plan.state.basis, kubernetes=newer), bases, [])
+        node_inputs = {node: NodeInputs(each.machine.booted) for node, each in plan.nodes.items()}
+        rendered = session.renderer.render(replace(plan.state.inputs, kubernetes=newer), node_inputs, [])
         assert len(rendered) == 3
         for each in rendered.values():
             assert each.image.reference.endswith(":v1.12.7")
@@ -273,13 +273,13 @@ class TestContract11WrittenByHand:
             cluster.adopt(tmp_path, talos_adopt_endpoint=cluster.lab.address("w1"))
 
     def test_the_talosconfig_must_be_an_administrator_s_of_this_cluster(self, cluster, tmp_path):
-        reader, stranger = str(tmp_path / "reader"), str(tmp_path / "stranger")
+        reader, untrusted = str(tmp_path / "reader"), str(tmp_path / "stranger")
         cluster.talosctl("config", "new", reader, "--roles=os:reader", host="cp1")
-        cluster.talosctl("gen", "config", "other", "https://192.0.2.1:6443", "-t", "talosconfig", "-o", stranger)
+        cluster.talosctl("gen", "config", "other", "https://192.0.2.1:6443", "-t", "talosconfig", "-o", untrusted)
         authority = Bundle.parse((cluster.folder / "secrets.yaml").read_text(), "").talos_ca
         expired = tmp_path / "expired"
         expired.write_text(talosconfig("old", authority.issue("old", "os:admin", timedelta(minutes=-5)), []))
-        for path, cause in ((reader, "role os:admin"), (stranger, "not of the cluster"), (expired, "expired on")):
+        for path, cause in ((reader, "role os:admin"), (untrusted, "not of the cluster"), (expired, "expired on")):
             with pytest.raises(Refusal, match=cause):
                 cluster.adopt(tmp_path, talos_adopt_talosconfig=path)
 

@@ -12,7 +12,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import (
     Refusal,
     refuse_if_any,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.guards import objections, outage_of
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.guards import (
+    disruption_of,
+    problems_with,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Guard, Limit
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.gitops_contract import assert_gitops_contract
@@ -28,8 +31,8 @@ def cluster(tmp_path_factory):
     with running_cluster(tmp_path_factory.mktemp("contracts"), {}, workers=3) as cluster:
         session = open_context(cluster.lab.directory).session
         # Before any system but etcd is there.
-        cluster.objections_at_first = objections(
-            session, outage_of(session.records, session.cluster.node("w1"), "upgrade")
+        cluster.objections_at_first = problems_with(
+            session, disruption_of(session.records, session.cluster.node("w1"), "upgrade")
         )
         install_guarded_systems(cluster)
         yield cluster
@@ -41,7 +44,7 @@ def opened(cluster, **keywords):
 
 def asked(context, guard, reason="upgrade"):
     session = context.session
-    return guard(session), outage_of(session.records, session.cluster.node(GUARDS[guard.__name__][0]), reason)
+    return guard(session), disruption_of(session.records, session.cluster.node(GUARDS[guard.__name__][0]), reason)
 
 
 def test_a_guard_consents_where_its_system_is_absent(cluster):
@@ -52,28 +55,28 @@ def test_a_guard_consents_where_its_system_is_absent(cluster):
 def test_a_guard_consents_to_a_healthy_cluster_and_its_questions_only_read(cluster, guard):
     writes = cluster.lab.command("writes")
     with opened(cluster) as context:
-        own, outage = asked(context, guard)
-        own.admit(outage)
-        own.clear(outage)
-        assert [*own.objections(outage), *own.ailments(outage)] == []
+        own, disruption = asked(context, guard)
+        own.admit(disruption)
+        own.clear(disruption)
+        assert [*own.problems_with(disruption), *own.health_blockers(disruption)] == []
         assert all(set(limit.shares) <= set(cluster.entries()) for limit in own.limits())
     with opened(cluster, check_mode=True) as context:
-        own, outage = asked(context, guard, "evacuate")
-        own.prepare(outage)
-        own.drain_terms(outage)
-        own.restore(outage.node, wait=True)
+        own, disruption = asked(context, guard, "evacuate")
+        own.prepare(disruption)
+        own.drain_terms(disruption)
+        own.restore(disruption.node, wait=True)
     assert cluster.lab.command("writes") == writes
 
 
 @every_guard
 def test_a_guard_undoes_what_it_prepared_and_both_can_be_repeated(cluster, guard):
     with opened(cluster) as context:
-        own, outage = asked(context, guard, "evacuate")
-        own.prepare(outage)
-        assert not own.prepare(outage)
-        assert set(cluster.entries()[outage.node.name]["restore"]) <= {own.key}
-        own.restore(outage.node, wait=True)
-        assert not own.restore(outage.node, wait=True)
+        own, disruption = asked(context, guard, "evacuate")
+        own.prepare(disruption)
+        assert not own.prepare(disruption)
+        assert set(cluster.entries()[disruption.node.name]["restore"]) <= {own.key}
+        own.restore(disruption.node, wait=True)
+        assert not own.restore(disruption.node, wait=True)
     assert cluster.out_of_service() == set()
 
 
@@ -84,9 +87,9 @@ def test_a_guard_undoes_what_it_prepared_and_both_can_be_repeated(cluster, guard
 def test_a_guard_holds_a_node_back_while_its_system_is_unwell_or_unreadable(cluster, guard):
     for trouble in GUARDS[guard.__name__][1]:
         with trouble(cluster), opened(cluster, talos_wait_timeout=1) as context:
-            own, outage = asked(context, guard)
+            own, disruption = asked(context, guard)
             with pytest.raises(DeadlineExpired, match="stays up"):
-                own.clear(outage)
+                own.clear(disruption)
 
 
 def test_a_volume_of_an_unknown_csi_driver_stops_a_roll_until_a_gate_names_it(cluster):
@@ -124,26 +127,26 @@ class Veto(Guard):
     def limits(self):
         return [Limit("the veto", 1, {"w1": 1, "w3": 1})]
 
-    def objections(self, outage):
-        return self.answer("objections")
+    def problems_with(self, disruption):
+        return self.answer("problems_with")
 
-    def admit(self, outage):
+    def admit(self, disruption):
         refuse_if_any(self.answer("admit"))
 
-    def prepare(self, outage):
+    def prepare(self, disruption):
         refuse_if_any(self.answer("prepare"))
         return False
 
-    def clear(self, outage):
+    def clear(self, disruption):
         refuse_if_any(self.answer("clear"))
 
-    def ailments(self, outage):
-        return self.answer("ailments")
+    def health_blockers(self, disruption):
+        return self.answer("health_blockers")
 
     def restore(self, node, wait):
         return bool(self.answer("restore"))
 
-    def losses(self, outage):
+    def losses(self, disruption):
         return self.answer("losses")
 
     def forget(self, name):
@@ -166,7 +169,7 @@ def beside(veto):
 def test_every_plan_asks_a_new_guard(cluster, module, options):
     variables = {"talos_nodes": "w3", "talos_confirm": "w3", "talos_version": "v1.12.7"}
     with pytest.raises(Refusal, match="says no to objections"):
-        cluster.module(module, None, options, check_mode=True, **variables, **beside(Veto("objections")))
+        cluster.module(module, None, options, check_mode=True, **variables, **beside(Veto("problems_with")))
 
 
 def test_the_waves_keep_a_new_guards_limits(cluster):
@@ -192,7 +195,7 @@ def test_a_reboot_and_a_removal_put_their_questions_in_order(cluster):
     in_turn, for_good = Veto(), Veto()
     cluster.module("talos_upgrade", "w3", {"reboot": True}, **beside(in_turn))
     cluster.module("talos_remove", "w3", talos_confirm="w3", **beside(for_good))
-    assert list(dict.fromkeys(in_turn.questions)) == ["admit", "prepare", "clear", "ailments", "restore"]
+    assert list(dict.fromkeys(in_turn.questions)) == ["admit", "prepare", "clear", "health_blockers", "restore"]
     assert for_good.questions == ["admit", "losses", "clear", "forget"]
     assert cluster.lab.audit() == []
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import contact, read_disks
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import probe, read_disks
 from ansible_collections.bronze.talos.plugins.module_utils._operations.removal import remove as removal
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.guard import LonghornGuard
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access
@@ -51,7 +51,7 @@ def members(lab):
 def partitions(lab, host):
     """Of a machine that must be in maintenance mode."""
     context = open_context(lab.directory, host)
-    found = contact(context.session, context.node)
+    found = probe(context.session, context.node)
     assert found.access is Access.MAINTENANCE
     return {label for disk in read_disks(context.session.talos, found) for label in disk.partition_labels}
 
@@ -174,9 +174,7 @@ def test_the_live_leader_is_removed_by_runs_that_are_cut_off_at_each_step(lab, m
     session = open_context(lab.directory).session
     for step, loss in steps.items():
         if loss == "it is wiped":
-            wait_until(
-                lambda: contact(session, session.cluster.bootstrap_node).access is Access.MAINTENANCE, "the wipe"
-            )
+            wait_until(lambda: probe(session, session.cluster.bootstrap_node).access is Access.MAINTENANCE, "the wipe")
         with monkeypatch.context() as patched:
             patched.setattr(*step, cut_off)
             with pytest.raises(TalosError, match="cut off"):

@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._clients.program import Program
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talosctl import ConfigRejected, Talosctl
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
-from ansible_collections.bronze.talos.plugins.module_utils._config.sharing.templates import find_stencils
+from ansible_collections.bronze.talos.plugins.module_utils._config.sharing.templates import find_templates
 from lab import programs
 from support.in_process import run_module
 from support.lab import needs_talosctl
@@ -111,9 +111,9 @@ def test_a_filled_stencil_is_byte_for_byte_what_talosctl_makes(talosctl, base, t
     # Three like it, so that it gets a stencil however odd it is, and one unlike it in every value.
     group = [patches_of(values | {"b": f"10.9.9.{number}"}) for number in range(3)]
     own = patches_of(values)
-    filling = find_stencils({own, *group, patches_of(plain_node(1))}, base).get(own)
-    if filling and (stencil := merged(filling.stencil)) and (real := merged([patch.text for patch in own])):
-        assert filling.fill(stencil) == real
+    filling = find_templates({own, *group, patches_of(plain_node(1))}, base).get(own)
+    if filling and (template := merged(filling.template)) and (real := merged([patch.text for patch in own])):
+        assert filling.fill(template) == real
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.obs
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.edits import Level, edited
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import PLACES, Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 from support.in_process import open_context
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
@@ -40,7 +40,7 @@ class Operator:
     def apply(self, host, mode="no-reboot", **levels):
         config = edited(self.configs[host], self.bundles, levels)
         with self.session.without_lease():
-            self.session.talos.apply_config(Contact(Access.MEMBER, self.lab.address(host)), config.text, mode)
+            self.session.talos.apply_config(Probe(Access.MEMBER, self.lab.address(host)), config.text, mode)
 
     @contextmanager
     def applying(self, host, **levels):

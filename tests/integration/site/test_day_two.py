@@ -143,8 +143,8 @@ def test_a_value_and_a_pool_change_through_git(cluster):
     envoys, blocks = cluster.pod_uids(ENVOY), [{"cidr": "192.0.2.64/27"}]
     change(cluster, ingressController={"enabled": True})
     cluster.write("cilium/pool.yaml", yaml.safe_dump(POOL | {"spec": {"blocks": blocks}}))
-    assert "Commit" in cluster.module("cni_sync")["put_off"][0]
-    assert "Argo CD owns CiliumLoadBalancerIPPool/lan" in cluster.module("cni_objects")["put_off"][0]
+    assert "Commit" in cluster.module("cni_sync")["deferred"][0]
+    assert "Argo CD owns CiliumLoadBalancerIPPool/lan" in cluster.module("cni_objects")["deferred"][0]
     push(cluster)
     cluster.wait_for_sync()
     assert "mtu" not in cluster.cilium_config()

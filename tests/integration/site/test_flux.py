@@ -130,7 +130,7 @@ def test_git_takes_the_export_over_and_a_change_then_waits_for_its_commit(cluste
     assert cluster.pod_uids() == pods
 
     cluster.set(**cluster.cilium("1.20.90"))
-    assert "Commit" in cluster.module("cni_sync")["put_off"][0]
+    assert "Commit" in cluster.module("cni_sync")["deferred"][0]
     assert cluster.running_version() == "1.19.90"
     cluster.lab.command("commit")
     wait_until(lambda: cluster.running_version() == "1.20.90", "the upgrade")
@@ -160,7 +160,7 @@ def test_a_release_of_the_users_that_cannot_be_compared_is_left_alone_and_its_da
     own = {"spec": {"commonMetadata": None, "valuesFrom": [{"kind": "ConfigMap", "name": "values"}]}}
     cluster.lab.kubectl("patch", "helmrelease", "cilium", FLUX, "--type=merge", "--patch", json.dumps(own))
     settle(cluster)
-    assert "Flux owns Cilium" in cluster.module("cni_sync", talos_cilium_values={"MTU": 1})["put_off"][0]
+    assert "Flux owns Cilium" in cluster.module("cni_sync", talos_cilium_values={"MTU": 1})["deferred"][0]
     assert "deleting it would uninstall it all" in cluster.warnings("talos_plan")
     # Which is what the export guards against.
     cluster.lab.kubectl("delete", "helmrelease", "cilium", FLUX)

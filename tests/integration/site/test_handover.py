@@ -111,10 +111,10 @@ def test_a_downgrade_needs_consent(cluster, module):
         cluster.module(module, **cluster.cilium("1.19.90"))
 
 
-def test_argocd_and_the_handover_are_put_off_while_no_node_takes_its_pods(cluster):
+def test_argocd_and_the_handover_are_deferred_while_no_node_takes_its_pods(cluster):
     with no_room(cluster):
         for module in ("gitops_release", "cni_handover"):
-            assert cluster.module(module)["put_off"] == ["no node can run Argo CD's pods yet"]
+            assert cluster.module(module)["deferred"] == ["no node can run Argo CD's pods yet"]
 
 
 def test_helm_4_with_a_kubernetes_core_that_cannot_drive_it_is_refused(cluster, tmp_path, monkeypatch):
@@ -161,24 +161,24 @@ def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_val
 def test_an_argocd_that_is_present_is_left_alone(cluster):
     assert cluster.module("gitops_release", talos_argocd_values={"server": {"replicas": 3}}) == {
         "changed": False,
-        "put_off": [],
+        "deferred": [],
     }
     with pytest.raises(Refusal, match="already runs in the namespace argocd"):
         cluster.module("gitops_release", talos_argocd_namespace="gitops")
 
 
-def test_the_handover_is_put_off_while_a_control_plane_waits_for_a_reboot(cluster):
+def test_the_handover_is_deferred_while_a_control_plane_waits_for_a_reboot(cluster):
     result = cluster.module(
         "cni_handover", talos_patches=[{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
     )
-    assert "cp1 waits for a reboot" in result["put_off"][0]
+    assert "cp1 waits for a reboot" in result["deferred"][0]
     assert cluster.application() is None
 
 
-def test_the_handover_is_put_off_while_an_operator_cannot_be_scheduled(cluster):
+def test_the_handover_is_deferred_while_an_operator_cannot_be_scheduled(cluster):
     crowded = {"talos_cilium_values": {"operator": {"replicas": 4}}}
     cluster.module("cni_sync", **crowded)
-    (reason,) = cluster.module("cni_handover", **crowded)["put_off"]
+    (reason,) = cluster.module("cni_handover", **crowded)["deferred"]
     assert "cilium-operator" in reason
     assert "cannot be scheduled" in reason
     cluster.module("cni_sync")
@@ -204,7 +204,7 @@ def test_a_live_cilium_that_differs_from_the_render_is_refused(cluster):
 
 
 def test_check_mode_predicts_the_handover(cluster):
-    assert cluster.module("cni_handover", check_mode=True) == {"changed": True, "put_off": [], "phase": "pending"}
+    assert cluster.module("cni_handover", check_mode=True) == {"changed": True, "deferred": [], "phase": "pending"}
     assert cluster.application() is None
 
 
@@ -298,10 +298,10 @@ def test_an_application_that_git_owns_is_exported_and_never_edited(cluster):
     cluster.commit()
     spec = cluster.application()["spec"]
     cluster.set(talos_cilium_values={"MTU": 1400})
-    (reason,) = cluster.module("cni_sync")["put_off"]
+    (reason,) = cluster.module("cni_sync")["deferred"]
     assert f"Commit {cluster.cluster_dir}/gitops/cilium.yaml" in reason
     assert cluster.application()["spec"] == spec
     assert "values.MTU: (absent) -> 1400" in cluster.plan_notes()
     cluster.commit()
-    assert cluster.module("cni_sync")["put_off"] == []
+    assert cluster.module("cni_sync")["deferred"] == []
     wait_until(lambda: cluster.cilium_config().get("mtu") == "1400", "Argo CD to apply the commit")

@@ -57,7 +57,7 @@ def test_a_value_that_is_removed_in_the_middle_of_the_handover_leaves_cilium(clu
     wait_until(lambda: cluster.application("my-cni")["status"]["sync"]["status"] == "Synced", "the first sync")
     assert cluster.record()["handover"] == "started"
     cluster.set(talos_cilium_values={})
-    assert cluster.module("cni_sync")["put_off"]
+    assert cluster.module("cni_sync")["deferred"]
     set_spec(cluster, cluster.exported()["spec"])
     wait_until(lambda: "mtu" not in cluster.cilium_config(), "the value to go", 60)
     wait_until(lambda: not cluster.application("my-cni").get("operation"), "the sync to end")
@@ -66,7 +66,7 @@ def test_a_value_that_is_removed_in_the_middle_of_the_handover_leaves_cilium(clu
 
 
 def test_a_change_that_argocd_cannot_fetch_stays_a_warning_and_drift(cluster):
-    assert cluster.module("cni_sync")["put_off"] == []
+    assert cluster.module("cni_sync")["deferred"] == []
     spec = cluster.exported()["spec"]
     spec["source"]["repoURL"] += "/gone"
     set_spec(cluster, spec)
@@ -74,6 +74,6 @@ def test_a_change_that_argocd_cannot_fetch_stays_a_warning_and_drift(cluster):
     wait_until(lambda: cluster.application("my-cni")["status"].get("conditions"), "the comparison to fail")
     jobs = cluster.names("jobs")
     assert all(each["requiresPruning"] for each in cluster.application("my-cni")["status"]["resources"])
-    assert "ComparisonError" in cluster.module("cni_sync")["put_off"][0]
+    assert "ComparisonError" in cluster.module("cni_sync")["deferred"][0]
     assert cluster.names("jobs") == jobs != set()
     assert "ComparisonError" in cluster.plan_notes()

@@ -119,7 +119,7 @@ def test_nothing_is_switched_in_check_mode_without_every_control_plane_or_with_o
     ask_for(cluster, "enabled")
     assert cluster.module("kube_proxy_switch", check_mode=True)["changed"]
     assert not cluster.module("cni_sync")["changed"]
-    assert "leaves out cp1" in cluster.module("kube_proxy_switch", limit=["w1"])["put_off"][0]
+    assert "leaves out cp1" in cluster.module("kube_proxy_switch", limit=["w1"])["deferred"][0]
     with pytest.raises(Refusal, match="cp1 waits for a reboot"):
         cluster.module(
             "kube_proxy_switch", talos_patches=[{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
@@ -183,7 +183,7 @@ def test_with_git_as_the_owner_kube_proxy_stays_until_the_commit_has_rolled_out(
     cluster.module("gitops_export")
     cluster.commit()
     ask_for(cluster, "replaced")
-    assert "Commit" in cluster.module("kube_proxy_switch")["put_off"][0]
+    assert "Commit" in cluster.module("kube_proxy_switch")["deferred"][0]
     assert not cluster.module("gitops_export")["changed"]
     assert "kube-proxy" in cluster.names("daemonsets")
     cluster.commit()

@@ -12,7 +12,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import greet
+from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import read_listener
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from support.lab import BIN, Lab, needs_talosctl, wait_until
 
@@ -143,7 +143,7 @@ def test_a_configured_machine_answers_as_a_real_one_does(admin):
     assert "code = Unimplemented desc = unknown method Memory" in admin.refusal("cp1", "memory")
     assert "doesn't support restart operation" in admin.refusal("cp1", "service", "cri", "restart")
     assert admin.spec("cp1", "volumestatus", "ETCD")["type"] == "directory"
-    certificate = greet(Transport(), admin.lab.address("cp1")).certificate
+    certificate = read_listener(Transport(), admin.lab.address("cp1")).certificate
     assert certificate.not_valid_after_utc - certificate.not_valid_before_utc == timedelta(hours=24)
 
 

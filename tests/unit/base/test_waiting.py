@@ -7,7 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base import waiting
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import controlplane_health
 from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import preflight
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 
 
 @pytest.fixture
@@ -49,17 +49,17 @@ def test_a_wait_says_each_new_cause_and_each_step_of_progress(clock):
 
 
 def test_waits_for_work_under_way_last_as_long_as_the_operator_allows(clock, monkeypatch):
-    def silent():
+    def unreachable():
         raise Unreachable("no answer")
 
     session = SimpleNamespace(
         settings=SimpleNamespace(wait_timeout=2000),
         cluster=SimpleNamespace(controlplanes=[]),
-        records=SimpleNamespace(read=silent),
+        records=SimpleNamespace(read=unreachable),
         api_server_blocker=lambda node: "no answer",
         wait=lambda what, look, judge=None, timeout=2000, left="": waiting.wait_for(what, look, timeout, len),
     )
-    monkeypatch.setattr(preflight, "contact_all", lambda *_: {"cp1": Contact(Access.SILENT, "192.0.2.1")})
+    monkeypatch.setattr(preflight, "probe_all", lambda *_: {"cp1": Probe(Access.UNREACHABLE, "192.0.2.1")})
     with pytest.raises(DeadlineExpired, match="after 2000 s"):
         preflight.observe_for_roll(session, [])
     with pytest.raises(DeadlineExpired, match="after 2000 s"):

@@ -81,10 +81,10 @@ def test_a_shutdown_does_not_dial_a_machine_again_once_it_is_off(tmp_path, monke
     session.talos = mock.Mock()
     rounds = []
 
-    def contact_all(_session, nodes):
+    def probe_all(_session, nodes):
         rounds.append([node.name for node in nodes])
         return {node: SimpleNamespace(is_on=node.name == "w2" and len(rounds) == 1) for node in nodes}
 
-    monkeypatch.setattr(shutdown, "contact_all", contact_all)
+    monkeypatch.setattr(shutdown, "probe_all", probe_all)
     shutdown._switch_off(session, session.cluster.workers)
     assert rounds == [["w1", "w2"], ["w2"]]

@@ -66,7 +66,7 @@ def test_a_node_may_ask_for_what_is_its_own(case):
         ({"pem": pkcs10(SUBJECT, ["w1"], ["192.0.2.99"])}, "Talos does not report for w1"),
         ({"identities": []}, "no host of the inventory"),
         ({"identities": [W1, replace(W1, host="w2")]}, "w1 and w2 share the name w1"),
-        ({"identities": [replace(W1, doubts=["w1 was removed"])]}, "w1 was removed"),
+        ({"identities": [replace(W1, warnings=["w1 was removed"])]}, "w1 was removed"),
     ],
 )
 def test_one_flaw_is_enough_to_leave_a_request_alone(case, reason):

@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.references import Reference
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis, NodeBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs, NodeInputs
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import LiveNetwork
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.release import HelmRelease
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.cni import CniName
@@ -32,8 +32,8 @@ def test_the_variable_offers_the_presets_of_the_registry():
 def test_its_own_patches_give_a_valid_config_that_it_accepts(session, host):
     node = session.cluster.node(host)
     for mode in modes(session.network):
-        problems, basis = [], ClusterBasis(mode, session.settings.kubernetes_version, inline_cni=False)
-        config = session.renderer.render(basis, {node: NodeBasis()}, problems)[node].config
+        problems, inputs = [], ClusterInputs(mode, session.settings.kubernetes_version, inline_cni=False)
+        config = session.renderer.render(inputs, {node: NodeInputs()}, problems)[node].config
         assert problems == []
         if session.network.is_managed and node.is_controlplane:
             assert config.kube_proxy_enabled == (mode == "enabled")

@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import exported_files
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis, NodeBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs, NodeInputs
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.offline import PaperCluster
 from support.preset_inputs import STORAGES
@@ -20,8 +20,8 @@ def paper_with(directory, name):
 def test_a_node_with_it_gets_a_valid_config_and_its_extensions_and_the_others_nothing(tmp_path, name):
     session = paper_with(tmp_path, name).context().session
     nodes, problems = list(map(session.cluster.node, ("w1", "w2"))), []
-    basis = ClusterBasis("enabled", session.settings.kubernetes_version)
-    own, other = map(session.renderer.render(basis, dict.fromkeys(nodes, NodeBasis()), problems).get, nodes)
+    inputs = ClusterInputs("enabled", session.settings.kubernetes_version)
+    own, other = map(session.renderer.render(inputs, dict.fromkeys(nodes, NodeInputs()), problems).get, nodes)
 
     assert problems == []
     assert set(own.image.to_register.extensions) == set(PRESETS.storages[name].extensions)

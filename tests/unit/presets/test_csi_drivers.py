@@ -9,7 +9,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.waves import plan_waves
-from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Outage
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Disruption
 from ansible_collections.bronze.talos.plugins.module_utils._presets.csi_drivers import CsiDriverGuard
 from ansible_collections.bronze.talos.plugins.module_utils._presets.gates import GatesGuard
 from support.offline import PaperCluster
@@ -31,12 +31,12 @@ def session_with(tmp_path, *sources, answer=None, **variables):
     return session
 
 
-def outage(session, *hosts, reason="upgrade"):
-    return Outage({session.cluster.node(host): host for host in hosts}, reason)
+def disruption(session, *hosts, reason="upgrade"):
+    return Disruption({session.cluster.node(host): host for host in hosts}, reason)
 
 
 def refused(session, *hosts):
-    return [problem.subject for problem in CsiDriverGuard(session).objections(outage(session, *hosts))]
+    return [problem.subject for problem in CsiDriverGuard(session).problems_with(disruption(session, *hosts))]
 
 
 @pytest.mark.parametrize("driver", [MAYASTOR, LINSTOR, "csi.example.com"])
@@ -49,11 +49,11 @@ def test_an_unknown_driver_stops_a_roll_of_several_nodes(tmp_path, driver):
 def test_without_a_plan_the_second_node_of_a_run_is_refused(tmp_path):
     session = session_with(tmp_path, {"driver": LINSTOR})
     guard = CsiDriverGuard(session)
-    guard.admit(outage(session, "w1"))
-    guard.admit(outage(session, "w1"))
-    guard.admit(outage(session, "w2", reason="kubelet"))
+    guard.admit(disruption(session, "w1"))
+    guard.admit(disruption(session, "w1"))
+    guard.admit(disruption(session, "w2", reason="kubelet"))
     with pytest.raises(Refusal, match=LINSTOR):
-        guard.admit(outage(session, "w2"))
+        guard.admit(disruption(session, "w2"))
 
 
 def test_guarded_and_unreplicated_drivers_need_no_consent(tmp_path):

@@ -5,15 +5,15 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 
 
-def ring(size, *, silent=(), learners=(), alarms=(), leaders=None):
+def ring(size, *, unreachable=(), learners=(), alarms=(), leaders=None):
     numbers = range(1, size + 1)
     members = tuple(EtcdMember(f"a{n}", f"cp{n}", (f"https://192.0.2.{n}:2380",), n in learners) for n in numbers)
-    statuses = {f"a{n}": EtcdStatus(f"a{n}", (leaders or {}).get(n, "a1"), "") for n in numbers if n not in silent}
+    statuses = {f"a{n}": EtcdStatus(f"a{n}", (leaders or {}).get(n, "a1"), "") for n in numbers if n not in unreachable}
     return Etcd(members, statuses, alarms)
 
 
 def blockers(etcd, number):
-    return list(etcd.outage_blockers(etcd.members[number - 1]))
+    return list(etcd.disruption_blockers(etcd.members[number - 1]))
 
 
 @pytest.mark.parametrize(("size", "spared"), [(1, False), (2, False), (3, True), (4, True), (5, True)])
@@ -39,7 +39,7 @@ def test_a_learner_does_not_count_towards_quorum():
 
 
 def test_an_unhealthy_member_keeps_the_others_up_but_may_go_down_itself():
-    etcd = ring(3, silent=[3])
+    etcd = ring(3, unreachable=[3])
     assert blockers(etcd, 1) == blockers(etcd, 2) == ["etcd member cp3 does not answer"]
     assert blockers(etcd, 3) == []
 
@@ -52,7 +52,7 @@ def test_an_alarm_and_a_disputed_leader_both_block():
 @pytest.mark.parametrize("size", range(1, 6))
 def test_whatever_passes_the_gate_leaves_a_quorum(size):
     for answers in product([True, False], repeat=size):
-        etcd = ring(size, silent=[n for n, answer in enumerate(answers, 1) if not answer])
+        etcd = ring(size, unreachable=[n for n, answer in enumerate(answers, 1) if not answer])
         for number, member in enumerate(etcd.members, 1):
             if etcd.can_spare(member) and not blockers(etcd, number):
                 assert sum(answers) - answers[number - 1] > size / 2

@@ -3,7 +3,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._talos.talosctl_fit import (
     CLIENTS,
-    pipe_misfits,
+    pipe_problems,
     upgrade_method,
 )
 from support.paths import ROOT
@@ -31,7 +31,7 @@ def test_talosctl_is_never_left_to_drain_or_wait(client, node, flags, reboots):
     [("1.12.6", "1.12.6", False), ("1.13.9", "1.13.9", True), ("1.14.0", "1.12.6", True), ("1.14.0", "1.13.9", False)],
 )
 def test_without_linux_a_talosctl_that_reads_its_config_twice_is_refused(client, node, reads_twice):
-    assert bool(list(pipe_misfits(v(client), v(node)))) == reads_twice
+    assert bool(list(pipe_problems(v(client), v(node)))) == reads_twice
 
 
 @pytest.mark.parametrize("row", CLIENTS, ids=lambda row: row.name)

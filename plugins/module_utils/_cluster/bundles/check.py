@@ -11,7 +11,7 @@ from typing import Any
 
 from ..._base.errors import Problem, Refusal, Unreadable
 from ..._base.parallel import in_parallel
-from ..._clients.handshake import greet
+from ..._clients.handshake import read_listener
 from ..._clients.talos_api import TalosApi
 from ..._clients.transport import Transport
 from ..._config.patches.files import PatchFiles
@@ -62,7 +62,7 @@ class BundleCheck:
     def untrusted_remedy(self, address: str) -> str:
         """For a node whose certificate is not from the Talos CA of this run's bundle."""
         try:
-            listener = greet(self._transport, address)
+            listener = read_listener(self._transport, address)
         except Unreadable:
             return "After a rotation, get the new bundle from whoever made it."
         return self._stored.remedy(lambda other: listener.is_signed_by(other.certificate("os")))

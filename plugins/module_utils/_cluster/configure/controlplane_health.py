@@ -17,7 +17,7 @@ RESTART_NOTICE_TIMEOUT = 60
 def require_healthy_etcd(session: Session, newcomer: Node) -> None:
     session.wait(
         f"etcd to be healthy before {newcomer.name} joins",
-        lambda: read_etcd(session).complaints(),
+        lambda: read_etcd(session).health_problems(),
         timeout=gate_timeout(session),
         left=f"{newcomer.name} is untouched. Retire a dead member with remove.yml first.",
     )
@@ -34,7 +34,7 @@ def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_
         if is_broken and not can_cut_off:
             return
         etcd = read_etcd(session)
-        yield from etcd.complaints()
+        yield from etcd.health_problems()
         if is_broken:
             return
         yield from (f"{pod['metadata']['name']} is not ready" for pod in unready)

@@ -20,7 +20,7 @@ from ..endpoint.restarts import reporting_dead_endpoint
 from ..endpoint.vip import hand_over_vip
 from ..etcd.reading import member_blocker
 from ..machines.boot_state import drop_staged, installed_blocker, warn_of_other_images
-from ..machines.observe import contact, observe, read_config
+from ..machines.observe import observe, probe, read_config
 from ..record.identity import confirm_identity, record_identities
 from ..record.secret_paths import store_secret_paths
 from ..session import Session
@@ -92,7 +92,7 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
     if joins and node.is_controlplane:
         controlplane_health.require_healthy_etcd(session, node)
     confirm_identity(session.talos, state.record, plan.node, plan.machine)
-    session.talos.apply_config(plan.machine.contact, plan.rendered.config.text, "auto")
+    session.talos.apply_config(plan.machine.probe, plan.rendered.config.text, "auto")
     left = "It has its config. Its console tells why it does not come up."
     if not joins and not node.is_controlplane:
         note_first_build(session)
@@ -109,11 +109,11 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
 
 
 def _still_in_maintenance(session: Session, node: Node) -> str | None:
-    return "it is still in maintenance mode" if contact(session, node).access is Access.MAINTENANCE else None
+    return "it is still in maintenance mode" if probe(session, node).access is Access.MAINTENANCE else None
 
 
 def _install_blocker(session: Session, node: Node) -> str | None:
-    found = contact(session, node)
+    found = probe(session, node)
     if found.access is not Access.MEMBER:
         return (
             found.detail or f"it is {'still in maintenance mode' if found.access is Access.MAINTENANCE else 'foreign'}"
@@ -144,7 +144,7 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     target = _try_first(session, plan) if plan.can_cut_off else plan.machine
     # The try has claimed it, and may have moved the API's address.
     with session.without_lease(when=plan.can_cut_off):
-        session.talos.apply_config(target.contact, config.text, "no-reboot")
+        session.talos.apply_config(target.probe, config.text, "no-reboot")
     await_config(session, plan, target.address)
     session.api_servers.learn(node, config)
 
@@ -172,7 +172,7 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
     # The reply may be lost with the old address.
     with suppress(Unreachable):
         session.talos.apply_config(
-            plan.machine.contact, config.text, "try", "--timeout", f"{timeout}s", timeout=timeout / 3
+            plan.machine.probe, config.text, "try", "--timeout", f"{timeout}s", timeout=timeout / 3
         )
     answering_since: float | None = None
     skews: list[ClockSkew] = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from ..._base.errors import Problem
-from ..._clients.kubernetes import foreign_reason
+from ..._clients.kubernetes import untrusted_reason
 from ..._config.safety import token_problems
 from ..._inventory.cluster import Node
 from ..._talos.machine_config import MachineConfig
@@ -21,7 +21,7 @@ def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Nod
     # While no API server answers, none can answer there either, and a change must still be possible to take back.
     moved = {config.endpoint for node, config in wanted.items() if config.endpoint != running[node].endpoint}
     for endpoint in moved if state.phase is Phase.RUNNING and not session.cluster.allows("untested") else ():
-        if reason := foreign_reason(session.transport, endpoint, session.kubernetes_identity):
+        if reason := untrusted_reason(session.transport, endpoint, session.kubernetes_identity):
             remedy = (
                 "Set up the VIP, load balancer or name first. If only the nodes reach it, add untested to talos_allow."
             )

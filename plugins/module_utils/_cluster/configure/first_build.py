@@ -8,7 +8,7 @@ from ..._clients.files import prepare_out, write_if_changed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..etcd.bootstrap import new_cluster_problems
-from ..machines.observe import contact_all
+from ..machines.observe import probe_all
 from ..record.store import Records
 from ..session import Session
 from ..state import ClusterState
@@ -31,23 +31,24 @@ def _mark(session: Session) -> Path:
 def first_build_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
     """Every worker is asked, whatever --limit leaves."""
     cluster = session.cluster
-    contacts = {
-        **contact_all(session, [node for node in cluster.nodes if node not in state.contacts]),
-        **state.contacts,
+    probes = {
+        **probe_all(session, [node for node in cluster.nodes if node not in state.probes]),
+        **state.probes,
     }
-    yield from new_cluster_problems(session, contacts)
-    silent = [node.name for node in cluster.workers if contacts[node].access is Access.SILENT]
-    all_are_blank = all(contacts[node].access is Access.MAINTENANCE for node in cluster.controlplanes)
+    yield from new_cluster_problems(session, probes)
+    unreachable = [node.name for node in cluster.workers if probes[node].access is Access.UNREACHABLE]
+    all_are_blank = all(probes[node].access is Access.MAINTENANCE for node in cluster.controlplanes)
     is_known_to_be_first = not session.has_bundle or _mark(session).exists() or cluster.name in session.settings.confirm
-    if silent and all_are_blank and not is_known_to_be_first:
-        cause = f"every control plane is blank, and {name_some(silent)} cannot be asked whether the cluster has existed"
+    if unreachable and all_are_blank and not is_known_to_be_first:
+        names = name_some(unreachable)
+        cause = f"every control plane is blank, and {names} cannot be asked whether the cluster has existed"
         remedy = (
             f"Switch them on, recover with restore.yml, or start an empty one with -e talos_confirm={cluster.name}."
         )
         yield Problem(f"cluster {cluster.name}", cause, remedy)
 
 
-def absentee_problems(records: Records, nodes: Sequence[Node]) -> Iterator[Problem]:
+def missing_node_problems(records: Records, nodes: Sequence[Node]) -> Iterator[Problem]:
     """A first build does not wait for a worker's install, so one that fell back to maintenance mode shows only here."""
     record = records.read()
     for node in nodes:

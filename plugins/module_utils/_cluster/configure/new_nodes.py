@@ -49,8 +49,8 @@ def _encryption_problems(state: ClusterState, configs: Mapping[Node, MachineConf
 
 def _machine_problems(session: Session, node: Node, machine: Machine, config: MachineConfig) -> Iterator[Problem]:
     expected = node.settings.cert_fingerprint
-    if expected and expected != machine.contact.fingerprint:
-        cause = f"the machine at {machine.address} shows the fingerprint {machine.contact.fingerprint}"
+    if expected and expected != machine.probe.fingerprint:
+        cause = f"the machine at {machine.address} shows the fingerprint {machine.probe.fingerprint}"
         yield Problem("talos_cert_fingerprint", cause, "Compare with its console: each boot makes a new one.")
     contract = session.settings.config_contract
     if contract > machine.version.series:
@@ -60,13 +60,13 @@ def _machine_problems(session: Session, node: Node, machine: Machine, config: Ma
     wanted = install_disk_of(config, node.settings.install_disk)
     if machine.kept_disk:
         if wanted and not overridden:
-            yield from kept_disk_problems(wanted, list(read_disks(session.talos, machine.contact)), machine.kept_disk)
+            yield from kept_disk_problems(wanted, list(read_disks(session.talos, machine.probe)), machine.kept_disk)
         return
     # An install that does not start loses nothing, so a factory that does not name itself passes.
     if machine.booted.factory != "" and not session.cluster.allows("replace_image"):
         yield from signer_problems(node.settings, session.settings.image_factory, machine.booted)
     if wanted:
-        yield from install_disk_problems(wanted, list(read_disks(session.talos, machine.contact)), overridden)
+        yield from install_disk_problems(wanted, list(read_disks(session.talos, machine.probe)), overridden)
     elif not overridden:
         cause = "a patch picks the install disk in a way that cannot be checked beforehand"
         yield Problem("talos_install_disk", cause, "Use this variable alone, or add install_disk to talos_allow.")

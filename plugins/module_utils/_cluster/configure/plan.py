@@ -9,8 +9,7 @@ from ..._base.errors import Problem, collecting, refuse_if_any
 from ..._base.versions import RESTARTS_FOR_MORE
 from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import ConfigRejected
-from ..._config import impact
-from ..._config import safety as hazards
+from ..._config import impact, safety
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare, compare_with_live, reencoded
 from ..._config.contract.proof import effective_differences, move_problems
@@ -20,12 +19,12 @@ from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources
 from ..._config.paths import Path
 from ..._config.render import Rendered
-from ..._config.render_inputs import ClusterBasis, NodeBasis
+from ..._config.render_inputs import ClusterInputs, NodeInputs
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
 from ..machines.boot_default import BootDefault, default_after_upgrade
-from ..machines.observe import contact_problem
+from ..machines.observe import probe_problem
 from ..record.contract import ContractMove, is_settled
 from ..record.format import ArmedImage, Slots
 from ..record.identity import identity_problems
@@ -154,8 +153,8 @@ def plan_nodes(
     state: ClusterState,
     nodes: Sequence[Node],
     *,
-    basis: ClusterBasis | None = None,
-    node_bases: Mapping[Node, NodeBasis] | None = None,
+    inputs: ClusterInputs | None = None,
+    inputs_by_node: Mapping[Node, NodeInputs] | None = None,
     move: ContractMove | None = None,
 ) -> Plan:
     """Raises a Refusal with every problem. The bases replace what is running, for operations that move it."""
@@ -164,23 +163,23 @@ def plan_nodes(
         # Configs of two contracts differ everywhere, which would bury the cause.
         refuse_if_any(problems)
     skipped = {node: reason for node in nodes if (reason := _reason_to_skip(session, state, node))}
-    bases: dict[Node, NodeBasis] = {}
+    node_inputs: dict[Node, NodeInputs] = {}
     for node in (node for node in nodes if node not in skipped):
         if machine := state.machines.get(node):
-            strangers = [problem.on(node.name) for problem in identity_problems(state.record, node, machine)]
-            problems += strangers
-            if not strangers:
-                bases[node] = (node_bases or {}).get(node) or state.node_basis(node)
+            outsiders = [problem.on(node.name) for problem in identity_problems(state.record, node, machine)]
+            problems += outsiders
+            if not outsiders:
+                node_inputs[node] = (inputs_by_node or {}).get(node) or state.inputs_of(node)
         else:
-            problems.append(contact_problem(session, node, state.contacts[node]))
+            problems.append(probe_problem(session, node, state.probes[node]))
             # Its patches can be checked all the same.
-            bases[node] = NodeBasis()
+            node_inputs[node] = NodeInputs()
 
     live = {node: machine.config for node, machine in state.machines.items() if machine.config}
     plans: dict[Node, NodePlan] = {}
     secret_paths = SecretPaths(session, state.record)
     with collecting(problems):
-        for node, rendered in session.renderer.render(basis or state.basis, bases, problems, live).items():
+        for node, rendered in session.renderer.render(inputs or state.inputs, node_inputs, problems, live).items():
             if node in state.machines:
                 plan = _plan_node(session, state, node, rendered)
                 plans[node] = _as_move(session, plan, move) if move else plan
@@ -239,7 +238,7 @@ def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | 
     entry = state.record.node(node.name)
     if entry and entry.state == "removed" and node.name not in session.settings.confirm:
         return "removed from the cluster; name it in talos_confirm to add it again"
-    if state.contacts[node].access is not Access.SILENT or state.contacts[node].remedy:
+    if state.probes[node].access is not Access.UNREACHABLE or state.probes[node].remedy:
         return None
     if entry and entry.state == "out-of-service":
         return "out of service, and does not answer"
@@ -266,7 +265,7 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
         yield from move_problems(plan.differences, machine.config, patches, plan.move.source, plan.move.target)
     else:
         differences = with_sources(plan.differences, plan.rendered.patches)
-        yield from hazards.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
+        yield from safety.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
         yield from volume_change_problems(session, machine, differences)
 
 

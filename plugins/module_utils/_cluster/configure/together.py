@@ -63,7 +63,7 @@ class _Work:
             macs = macs_among(links.get(plan.machine.address, ()))
             if not macs or any(identity_problems(record, plan.node, plan.machine, macs)):
                 confirm_identity(talos, record, plan.node, plan.machine)
-            talos.apply_config(plan.machine.contact, plan.rendered.config.text, "no-reboot")
+            talos.apply_config(plan.machine.probe, plan.rendered.config.text, "no-reboot")
             return True
 
         sent = self._side_by_side(send, plans)
@@ -84,10 +84,8 @@ class _Work:
         return [plan for plan in plans if succeeded[plan.node]]
 
     def _read(self, plans: Sequence[NodePlan], query: Query) -> Mapping[str, Sequence[Resource]]:
-        contacts = self.state.contacts.items()
-        proxy = next(
-            found.address for node, found in contacts if node.is_controlplane and found.access is Access.MEMBER
-        )
+        probes = self.state.probes.items()
+        proxy = next(found.address for node, found in probes if node.is_controlplane and found.access is Access.MEMBER)
         with suppress(Unreachable):
             return self.session.talos.get_from_many(proxy, [plan.machine.address for plan in plans], *query)
         return {}

@@ -7,7 +7,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..etcd.reading import member_of, read_etcd
 from ..machines.boot_state import unready_blocker
-from ..machines.observe import contact
+from ..machines.observe import probe
 from ..session import Session
 from ..stale_status import stale_node_blocker, stale_pod_blocker
 
@@ -42,7 +42,7 @@ def await_return(session: Session, node: Node, name: str) -> None:
 def _lost_to_removal(session: Session, node: Node, name: str) -> str | None:
     if session.kubernetes.get(NODE, name) is None:
         return "its Node is deleted"
-    if contact(session, node).access is Access.MAINTENANCE:
+    if probe(session, node).access is Access.MAINTENANCE:
         return "it is wiped"
     if node.is_controlplane and not member_of(session.talos, read_etcd(session), node, name, (), answers=True):
         return "it has left etcd"

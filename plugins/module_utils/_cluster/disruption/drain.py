@@ -8,7 +8,7 @@ from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refus
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, ApiError, Kind
-from ..._contracts.guard import DrainTerms, Limit, Outage, PodPlace
+from ..._contracts.guard import Disruption, DrainTerms, Limit, PodPlace
 from ..._inventory.cluster import Node
 from ..record import turns
 from ..record.service import DISK, GATE_LOCK, POWER, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
@@ -49,7 +49,7 @@ def pod_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Proble
 def drain(session: Session, node: Node, reason: str, allow_dead: bool = False, label: str = "") -> Drain:
     name = node_name(session.records, node)
     with session.exclusive(GATE_LOCK):
-        terms = [guard.drain_terms(Outage({node: name}, reason)) for guard in session.guards]
+        terms = [guard.drain_terms(Disruption({node: name}, reason)) for guard in session.guards]
         earlier = saved(session.records, node.name, CORDON)
         since = datetime.fromisoformat(earlier["since"]) if earlier else session.kubernetes.now().replace(microsecond=0)
         eviction = _Eviction(session, name, since, terms)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..._base.errors import DeadlineExpired, Problem, Unreadable, refuse_if_any
 from ..._base.waiting import Blockers, blocker_of
 from ..._clients.kubernetes import CRD, NODE
-from ..._contracts.guard import DrainTerms, Guard, Outage
+from ..._contracts.guard import Disruption, DrainTerms, Guard
 from ..._inventory.cluster import Node
 from ..record.service import is_cordoned, names_out_of_service, node_name
 from ..record.turns import KEY as TURN
@@ -69,66 +69,66 @@ class JudgingGuard(Guard, ABC):
     def is_present(self) -> bool:
         return self._session.kubernetes.get(CRD, self.definition) is not None
 
-    def objections(self, outage: Outage) -> list[Problem]:
+    def problems_with(self, disruption: Disruption) -> list[Problem]:
         try:
             return [
                 finding.problem.on(node.name)
-                for node, question in self._questions(outage)
+                for node, question in self._questions(disruption)
                 for finding in self.judge(question)
                 if finding.is_lasting
             ]
         except Unreadable as error:
             return [Problem(self.system, f"it cannot be read: {error}", "Run again when it answers.")]
 
-    def admit(self, outage: Outage) -> None:
+    def admit(self, disruption: Disruption) -> None:
         # A kubelet's restart stops no pod, and a drain for it passes the gate by itself.
-        if outage.reason != "kubelet":
-            self.clear(outage)
+        if disruption.reason != "kubelet":
+            self.clear(disruption)
 
-    def drain_terms(self, outage: Outage) -> DrainTerms:
-        self.clear(outage)
+    def drain_terms(self, disruption: Disruption) -> DrainTerms:
+        self.clear(disruption)
         return DrainTerms()
 
-    def clear(self, outage: Outage) -> None:
+    def clear(self, disruption: Disruption) -> None:
         def blockers() -> list[str]:
-            found = [each for _, question in self._questions(outage) for each in self.judge(question)]
-            refuse_if_any(each.problem.on(outage.node.name) for each in found if each.is_lasting)
+            found = [each for _, question in self._questions(disruption) for each in self.judge(question)]
+            refuse_if_any(each.problem.on(disruption.node.name) for each in found if each.is_lasting)
             return [str(each.problem).rstrip(".") for each in found]
 
-        wait_at_gate(self._session, outage.node, f"{self.system} to do without {outage.node.name}", blockers)
+        wait_at_gate(self._session, disruption.node, f"{self.system} to do without {disruption.node.name}", blockers)
 
-    def ailments(self, outage: Outage) -> Iterable[str]:
-        is_moot = outage.reason == "kubelet" or is_cordoned(self._session.kubernetes, outage.name)
-        return () if is_moot else self.recovery_blockers(outage.name)
+    def health_blockers(self, disruption: Disruption) -> Iterable[str]:
+        is_moot = disruption.reason == "kubelet" or is_cordoned(self._session.kubernetes, disruption.name)
+        return () if is_moot else self.recovery_blockers(disruption.name)
 
     def restore(self, node: Node, wait: bool) -> bool:
         session = self._session
         if wait and not session.check_mode:
-            outage = Outage({node: node_name(session.records, node)}, "resume")
+            disruption = Disruption({node: node_name(session.records, node)}, "resume")
             try:
-                session.wait(f"{self.system} on {node.name}", lambda: self.ailments(outage))
+                session.wait(f"{self.system} on {node.name}", lambda: self.health_blockers(disruption))
             except DeadlineExpired as error:
                 # There is nothing to undo, and the next node's gate holds it back.
                 session.warn(Problem(self.system, str(error), hosts=(node.name,)))
         return False
 
-    def losses(self, outage: Outage) -> list[Problem]:
-        return self.objections(outage)
+    def losses(self, disruption: Disruption) -> list[Problem]:
+        return self.problems_with(disruption)
 
-    def _questions(self, outage: Outage) -> Iterator[tuple[Node, Question]]:
+    def _questions(self, disruption: Disruption) -> Iterator[tuple[Node, Question]]:
         if not self.is_present():
             return
         session, record = self._session, self._session.records.read()
         entries = record.nodes.values() if record else ()
         returning = {entry.node_name for entry in entries if turn_of(entry)}
-        together = set(outage.nodes.values()) if outage.is_together else set()
+        together = set(disruption.nodes.values()) if disruption.is_together else set()
         out, downtime = names_out_of_service(session.records) | together, session.cluster.allows("downtime")
         cordoned = {
             each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields="spec.unschedulable=true")
         }
         by_hand = cordoned - {entry.node_name for entry in entries if entry.restore.keys() - {TURN}}
-        for node, name in outage.nodes.items():
+        for node, name in disruption.nodes.items():
             if name:
                 away = out - {name}
                 others = away, away - returning, cordoned, by_hand
-                yield node, Question(name, node in outage.for_good, downtime, *others, outage.is_in_turns)
+                yield node, Question(name, node in disruption.for_good, downtime, *others, disruption.is_in_turns)

@@ -6,7 +6,7 @@ the modules learn it from the task that began it, and never from an option that 
 
 from pathlib import Path
 
-from ..._contracts.guard import Absence, Outage
+from ..._contracts.guard import Disruption, DisruptionKind
 from ..._inventory.cluster import Node
 from ..record.service import node_name
 from ..session import Session
@@ -22,11 +22,13 @@ def end_operation(session: Session, node: Node) -> None:
     _file(session, node).unlink(missing_ok=True)
 
 
-def requested_outage(session: Session, node: Node, label: str, absence: Absence = "reboot") -> Outage:
+def requested_disruption(session: Session, node: Node, label: str, absence: DisruptionKind = "reboot") -> Disruption:
     """The outage that a module's task asks for. Outside any operation, it is a plain evacuation."""
     file = _file(session, node)
     operation = file.read_text() if file.exists() else EVACUATE
-    return Outage({node: node_name(session.records, node)}, operation, [node] if absence == "removal" else (), label)
+    return Disruption(
+        {node: node_name(session.records, node)}, operation, [node] if absence == "removal" else (), label
+    )
 
 
 def _file(session: Session, node: Node) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..._base.errors import Problem, Unreachable
-from ..._contracts.guard import Guard, Outage
+from ..._contracts.guard import Disruption, Guard
 from ..session import Session
 from .restarts import sole_server
 from .vip import election_peers, hand_over_vip, held_vips
@@ -13,29 +13,29 @@ class VipGuard(Guard):
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def objections(self, outage: Outage) -> Iterator[Problem]:
+    def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
         """A roll and a removal count their own outages, and etcd's guard speaks for an only control plane."""
         session = self._session
-        if not outage.is_together or len(session.cluster.controlplanes) == 1:
+        if not disruption.is_together or len(session.cluster.controlplanes) == 1:
             return
         sole = sole_server(session, session.cluster.controlplanes)
-        if sole is None or sole.node not in outage.nodes:
+        if sole is None or sole.node not in disruption.nodes:
             return
         announcement = sole.announcement(["is off"])
-        if outage.reason == "shutdown" and not session.cluster.allows("downtime"):
+        if disruption.reason == "shutdown" and not session.cluster.allows("downtime"):
             yield Problem("talos_endpoint", announcement, "Add downtime to talos_allow to accept that.")
         else:
             session.say(announcement)
 
-    def prepare(self, outage: Outage) -> bool:
+    def prepare(self, disruption: Disruption) -> bool:
         """If the holder loses power, the VIP is gone for a minute. So an evacuated node hands it over."""
-        session, node = self._session, outage.node
+        session, node = self._session, disruption.node
         # A removal hands the VIP over at the last moment, just before the node leaves etcd.
-        if outage.reason == "remove" or not node.is_controlplane:
+        if disruption.reason == "remove" or not node.is_controlplane:
             return False
         # The previous control plane's new kubelet may still be restarting its API server, which must not get the VIP.
         # This node's kubelet restarts only once every other API server is ready, and that passes the VIP on.
-        if outage.reason == "kubelet":
+        if disruption.reason == "kubelet":
             return False
         try:
             if not held_vips(session.talos, node):
@@ -44,7 +44,7 @@ class VipGuard(Guard):
             # A node that is off holds nothing, and one that does not answer cannot be told to resign.
             return False
         # As Talos stops a node, it passes the VIP on by itself, but also to a node whose API server is down.
-        is_stopped_by_talos = outage.is_in_turns or outage.reason == "shutdown"
+        is_stopped_by_talos = disruption.is_in_turns or disruption.reason == "shutdown"
         if is_stopped_by_talos and not any(map(session.api_server_blocker, election_peers(session, node))):
             return False
         return hand_over_vip(session, node)

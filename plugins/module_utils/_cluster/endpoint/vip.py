@@ -15,7 +15,7 @@ from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
-from ..machines.observe import contact
+from ..machines.observe import probe
 from ..session import Session
 from .addresses import endpoint_addresses
 
@@ -102,7 +102,7 @@ def _at_present_address(session: Session, node: Node) -> Node:
     """A node that is about to move to `ansible_host` still answers at `talos_maintenance_address`."""
     if not node.settings.maintenance_address:
         return node
-    address = contact(session, node).address
+    address = probe(session, node).address
     return node if address == node.address else replace(node, address=address)
 
 

@@ -90,10 +90,10 @@ def _healthy_members(session: Session) -> list[Node]:
     except Unreachable as error:
         causes = [str(error)]
     else:
-        healthy = {member.id for member in etcd.members if not etcd.complaint_about(member)}
+        healthy = {member.id for member in etcd.members if not etcd.problem_with(member)}
         if nodes := [node for node, status in statuses.items() if status.member_id in healthy]:
             return sorted(nodes, key=lambda node: statuses[node].member_id == statuses[node].leader_id)
-        causes = list(etcd.complaints())
+        causes = list(etcd.health_problems())
     cause = f"no member is healthy enough to give a current snapshot: {'; '.join(causes)}"
     raise Refusal(Problem("etcd", cause, "Earlier snapshots are untouched."))
 

@@ -10,8 +10,8 @@ from ..._base.errors import NothingArrived, Problem, Unreachable, Unreadable, na
 from ..._base.parallel import in_parallel
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
-from ..._talos.machine import Access, Contact
-from ..machines.observe import contact_all, contact_problem
+from ..._talos.machine import Access, Probe
+from ..machines.observe import probe_all, probe_problem
 from ..session import SEEN_NEW, Session
 from .reading import has_etcd_data
 from .snapshot import cluster_of
@@ -24,7 +24,7 @@ LOST_REPLY_TIMEOUT = 60
 class Outcome:
     started_now: bool = False
     # Why the cluster cannot be bootstrapped in this run, which is no error.
-    put_off: str = ""
+    deferred: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Holdings:
     unknown: dict[Node, str]
 
     @property
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         causes = {**self.unknown, **dict.fromkeys(self.in_maintenance, "it is in maintenance mode")}
         return sorted(f"{node.name}: {why}" for node, why in causes.items())
 
@@ -49,10 +49,10 @@ def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
             return Outcome()
         node = session.cluster.bootstrap_node
         if waiting := [each.name for each in holdings.in_maintenance]:
-            return Outcome(put_off=f"not every control plane is configured: {name_some(waiting)}")
+            return Outcome(deferred=f"not every control plane is configured: {name_some(waiting)}")
         if node not in in_play:
-            return Outcome(put_off=f"{node.name}, the only node that may start etcd, is not in this run")
-        refuse_if_any(new_cluster_problems(session, contact_all(session, session.cluster.workers)))
+            return Outcome(deferred=f"{node.name}, the only node that may start etcd, is not in this run")
+        refuse_if_any(new_cluster_problems(session, probe_all(session, session.cluster.workers)))
         if not session.check_mode:
             with session.without_lease():
                 _start_etcd(session, node)
@@ -71,7 +71,7 @@ def _start_etcd(session: Session, node: Node) -> None:
                 return [] if has_etcd_data(session, node.address) else ["it has no data yet"]
             holdings = _holdings(session)
             if holdings.with_data or holdings.unknown or holdings.in_maintenance:
-                return [] if holdings.with_data else holdings.doubts
+                return [] if holdings.with_data else holdings.warnings
         send_again_at = 0
         try:
             if refusal := attempt_bootstrap(send):
@@ -92,14 +92,14 @@ def bootstrap_host_problems(session: Session) -> Iterator[Problem]:
         yield Problem("talos_bootstrap_host", cause, f"Set it to {session.cluster.bootstrap_node.name}.")
 
 
-def new_cluster_problems(session: Session, contacts: Mapping[Node, Contact]) -> Iterator[Problem]:
+def new_cluster_problems(session: Session, probes: Mapping[Node, Probe]) -> Iterator[Problem]:
     """Reasons not to bootstrap, even though no control plane has data."""
     cluster = session.cluster
     yield from bootstrap_host_problems(session)
     if cluster.name in session.settings.confirm:
         return
-    workers = [node for node, found in contacts.items() if not node.is_controlplane and found.access is Access.MEMBER]
-    joined = in_parallel(lambda node: _has_joined(session.talos, contacts[node].address), workers)
+    workers = [node for node, found in probes.items() if not node.is_controlplane and found.access is Access.MEMBER]
+    joined = in_parallel(lambda node: _has_joined(session.talos, probes[node].address), workers)
     signs = []
     if veterans := [node.name for node in workers if joined[node]]:
         signs.append(f"{name_some(veterans)} once joined it")
@@ -122,15 +122,15 @@ def _has_joined(talos: TalosApi, address: str) -> bool:
 
 
 def _holdings(session: Session) -> Holdings:
-    contacts = contact_all(session, session.cluster.controlplanes)
+    probes = probe_all(session, session.cluster.controlplanes)
     holdings = Holdings([], [], {})
 
     def sort(node: Node) -> None:
-        found = contacts[node]
+        found = probes[node]
         if found.access is Access.MAINTENANCE:
             holdings.in_maintenance.append(node)
         elif found.access is not Access.MEMBER:
-            holdings.unknown[node] = contact_problem(session, node, found).cause
+            holdings.unknown[node] = probe_problem(session, node, found).cause
         else:
             try:
                 if has_etcd_data(session, found.address):
@@ -138,7 +138,7 @@ def _holdings(session: Session) -> Holdings:
             except Unreadable as error:
                 holdings.unknown[node] = str(error)
 
-    in_parallel(sort, contacts)
+    in_parallel(sort, probes)
     holdings.in_maintenance.sort(key=lambda node: node.name)
     return holdings
 
@@ -148,7 +148,7 @@ def _settled_holdings(session: Session) -> Holdings:
     return session.wait(
         "every control plane to answer",
         partial(_holdings, session),
-        lambda holdings: holdings.doubts if holdings.unknown and not holdings.with_data else [],
+        lambda holdings: holdings.warnings if holdings.unknown and not holdings.with_data else [],
         left="No bootstrap was sent: a control plane that cannot be asked may hold etcd's data.",
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, name_some, refuse_if_any
-from ..._contracts.guard import Guard, Outage
+from ..._contracts.guard import Disruption, Guard
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, leave_problems, without
 from ..record.format import Record
@@ -17,65 +17,71 @@ class EtcdGuard(Guard):
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def objections(self, outage: Outage) -> Iterable[Problem]:
+    def problems_with(self, disruption: Disruption) -> Iterable[Problem]:
         session = self._session
-        if outage.is_in_turns:
-            return _roll_problems(session, outage)
-        if outage.reason == "shutdown":
-            return _power_problems(session, outage)
-        if not outage.is_together:
-            return _leave_problems(session, outage)
-        is_concerned = any(node.is_controlplane for node in outage.nodes)
-        return _quorum_problems(session, read_record(session), read_etcd(session), outage.nodes) if is_concerned else ()
+        if disruption.is_in_turns:
+            return _roll_problems(session, disruption)
+        if disruption.reason == "shutdown":
+            return _power_problems(session, disruption)
+        if not disruption.is_together:
+            return _leave_problems(session, disruption)
+        is_concerned = any(node.is_controlplane for node in disruption.nodes)
+        return (
+            _quorum_problems(session, read_record(session), read_etcd(session), disruption.nodes)
+            if is_concerned
+            else ()
+        )
 
-    def admit(self, outage: Outage) -> None:
-        if outage.reason == "remove":
-            refuse_if_any(self.objections(outage))
+    def admit(self, disruption: Disruption) -> None:
+        if disruption.reason == "remove":
+            refuse_if_any(self.problems_with(disruption))
         else:
-            self.clear(outage)
+            self.clear(disruption)
 
-    def prepare(self, outage: Outage) -> bool:
+    def prepare(self, disruption: Disruption) -> bool:
         """For a node that someone may switch off, it refuses what would cost quorum, and has a leader hand over."""
-        session, node = self._session, outage.node
-        if not node.is_controlplane or not outage.is_together:
+        session, node = self._session, disruption.node
+        if not node.is_controlplane or not disruption.is_together:
             return False
         etcd = _read_beside(session, node)
         refuse_if_any(_quorum_problems(session, read_record(session), etcd, [node]))
-        member = etcd.member(outage.name, node.address)
+        member = etcd.member(disruption.name, node.address)
         if member is None or member != etcd.leader or not etcd.can_spare(member):
             return False
         if not session.check_mode:
             session.talos.call(node.address, "etcd", "forfeit-leadership")
         return True
 
-    def clear(self, outage: Outage) -> None:
+    def clear(self, disruption: Disruption) -> None:
         """A member that is removed is counted again with each attempt to take it out."""
-        session, node = self._session, outage.node
+        session, node = self._session, disruption.node
 
         def blockers(etcd: Etcd) -> Iterator[str]:
-            refuse_if_any(_downtime_problems(session, etcd, node, outage.name))
-            return etcd.outage_blockers(etcd.member(outage.name, node.address))
+            refuse_if_any(_downtime_problems(session, etcd, node, disruption.name))
+            return etcd.disruption_blockers(etcd.member(disruption.name, node.address))
 
-        if outage.reason == "shutdown":
-            refuse_if_any(_power_problems(session, outage))
-        elif node.is_controlplane and outage.reason in ("upgrade", "reboot"):
+        if disruption.reason == "shutdown":
+            refuse_if_any(_power_problems(session, disruption))
+        elif node.is_controlplane and disruption.reason in ("upgrade", "reboot"):
             look, left = partial(_read_beside, session, node), f"{node.name} stays up."
             session.wait(f"etcd to do without {node.name}", look, blockers, timeout=gate_timeout(session), left=left)
 
-    def ailments(self, outage: Outage) -> Iterator[str]:
-        if outage.node.is_controlplane and (blocker := member_blocker(self._session, outage.node, outage.name)):
+    def health_blockers(self, disruption: Disruption) -> Iterator[str]:
+        if disruption.node.is_controlplane and (
+            blocker := member_blocker(self._session, disruption.node, disruption.name)
+        ):
             yield blocker
 
-    def casualties(self) -> Iterator[str]:
-        return read_etcd(self._session).complaints()
+    def unrecovered(self) -> Iterator[str]:
+        return read_etcd(self._session).health_problems()
 
 
-def costs_quorum(session: Session, outage: Outage) -> bool:
+def costs_quorum(session: Session, disruption: Disruption) -> bool:
     """For a node that the guards have cleared, which then was with `downtime`."""
-    if not outage.node.is_controlplane or not session.cluster.allows("downtime"):
+    if not disruption.node.is_controlplane or not session.cluster.allows("downtime"):
         return False
-    etcd = session.wait("etcd's members", partial(_read_beside, session, outage.node), lambda _: None)
-    return not etcd.can_spare(etcd.member(outage.name, outage.node.address))
+    etcd = session.wait("etcd's members", partial(_read_beside, session, disruption.node), lambda _: None)
+    return not etcd.can_spare(etcd.member(disruption.name, disruption.node.address))
 
 
 def _read_beside(session: Session, node: Node) -> Etcd:
@@ -83,15 +89,15 @@ def _read_beside(session: Session, node: Node) -> Etcd:
     return read_etcd(session, sorted(session.cluster.controlplanes, key=lambda each: each is node))
 
 
-def _roll_problems(session: Session, outage: Outage) -> Iterator[Problem]:
+def _roll_problems(session: Session, disruption: Disruption) -> Iterator[Problem]:
     """A reboot may be the cure for a sick member, so there the gate at each node's turn decides."""
-    judge = (lambda _: None) if outage.reason == "reboot" else Etcd.complaints
+    judge = (lambda _: None) if disruption.reason == "reboot" else Etcd.health_problems
     try:
         etcd = session.wait("etcd to be healthy", partial(read_etcd, session), judge, timeout=gate_timeout(session))
     except DeadlineExpired as error:
         yield Problem("etcd", str(error), "Repair it first, or retire a dead member with remove.yml.")
         return
-    for node, name in outage.nodes.items():
+    for node, name in disruption.nodes.items():
         yield from _downtime_problems(session, etcd, node, name) if node.is_controlplane else ()
 
 
@@ -101,27 +107,27 @@ def _downtime_problems(session: Session, etcd: Etcd, node: Node, name: str) -> I
         yield Problem("etcd members", cause, "Add downtime to talos_allow to accept that.", (node.name,))
 
 
-def _leave_problems(session: Session, outage: Outage) -> Iterator[Problem]:
+def _leave_problems(session: Session, disruption: Disruption) -> Iterator[Problem]:
     """They leave one after another. Workers are looked up too: the inventory may have moved a control plane."""
     record, etcd = read_record(session), read_etcd(session)
-    for node, name in outage.nodes.items():
+    for node, name in disruption.nodes.items():
         if member := member_of(session.talos, etcd, node, name, record.others_nodes(node.name), answers=True):
             problems = leave_problems(etcd, member, accepts_downtime=session.cluster.allows("downtime"))
             yield from (problem.on(node.name) for problem in problems)
             etcd = without(etcd, member)
 
 
-def _power_problems(session: Session, outage: Outage) -> Iterator[Problem]:
+def _power_problems(session: Session, disruption: Disruption) -> Iterator[Problem]:
     """Unlike an evacuation, this is certain to take the members away, whatever was counted when they went out."""
-    if session.cluster.allows("downtime") or not any(node.is_controlplane for node in outage.nodes):
+    if session.cluster.allows("downtime") or not any(node.is_controlplane for node in disruption.nodes):
         return
     record, etcd = read_record(session), read_etcd(session)
     entries = {node: record.entry(node.name) for node in session.cluster.controlplanes}
     leaving = {
-        node: entry for node, entry in entries.items() if node in outage.nodes or entry.state == "out-of-service"
+        node: entry for node, entry in entries.items() if node in disruption.nodes or entry.state == "out-of-service"
     }
     away = {etcd.member(entry.node_name, node.address) for node, entry in leaving.items()}
-    if (left := sum(each not in away and not etcd.complaint_about(each) for each in etcd.voters)) < etcd.quorum:
+    if (left := sum(each not in away and not etcd.problem_with(each) for each in etcd.voters)) < etcd.quorum:
         cause = f"{left} of its {len(etcd.voters)} members would be left, which is no quorum"
         yield Problem("etcd", cause, "Name fewer, shut the whole cluster down, or add downtime to talos_allow.")
 
@@ -130,7 +136,7 @@ def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Iterab
     """A cluster that cannot spare even one member has to be able to empty it all the same."""
     leaving = {node: record.entry(node.name) for node in session.cluster.controlplanes}
     members = {node: etcd.member(entry.node_name, node.address) for node, entry in leaving.items()}
-    sick = {member for member in etcd.voters if etcd.complaint_about(member)}
+    sick = {member for member in etcd.voters if etcd.problem_with(member)}
     away = sick | {members[node] for node, entry in leaving.items() if entry.state == "out-of-service"}
     named = [node for node in nodes if members.get(node) and members[node] not in away]
     gone = [member for member in etcd.voters if member in away or member in map(members.get, named)]

@@ -63,7 +63,7 @@ def member_blocker(session: Session, node: Node, node_name: str | None) -> str |
             return f"the etcd member of {node.name} is still a learner"
         raise
     member = etcd.member(node_name, node.address)
-    return etcd.complaint_about(member) if member else f"{node.name} is not an etcd member yet"
+    return etcd.problem_with(member) if member else f"{node.name} is not an etcd member yet"
 
 
 def has_etcd_data(session: Session, address: str) -> bool:

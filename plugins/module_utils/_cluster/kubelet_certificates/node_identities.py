@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from ..._clients.talos_api import Query, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
-from ..machines.observe import contact_all, observe_all
+from ..machines.observe import observe_all, probe_all
 from ..record.format import Record
 from ..record.identity import identity_problems
 from ..session import Session
@@ -26,8 +26,8 @@ def known_names(node: Node, record: Record | None) -> set[str]:
 
 def read_identities(session: Session, nodes: Sequence[Node], record: Record | None) -> list[NodeIdentity]:
     """Of those that answer under the cluster's certificate authority."""
-    contacts = contact_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
-    members = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
+    probes = probe_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
+    members = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
     machines = observe_all(session, members, with_config=False)
     addresses, hostnames = (_specs(session.talos, machines, query) for query in (ADDRESSES, HOSTNAME))
     return [
@@ -37,7 +37,7 @@ def read_identities(session: Session, nodes: Sequence[Node], record: Record | No
             dns_names=frozenset({machine.node_name, _full_name(hostnames[node]) or machine.node_name}),
             addresses=frozenset(str(ip_interface(each).ip) for each in addresses[node].get("addresses") or ()),
             reserved=_reserved_against(session, node, record),
-            doubts=list(_doubts(node, machine, record)),
+            warnings=list(_warnings(node, machine, record)),
         )
         for node, machine in machines.items()
         if machine.node_name
@@ -46,10 +46,8 @@ def read_identities(session: Session, nodes: Sequence[Node], record: Record | No
 
 def _specs(talos: TalosApi, machines: Mapping[Node, Machine], query: Query) -> dict[Node, dict[str, Any]]:
     proxy = next((machine.address for node, machine in machines.items() if node.is_controlplane), None)
-    answers = talos.get_each(proxy, [(machine.contact, query) for machine in machines.values()])
-    return {
-        node: next((each.spec for each in answers[machine.contact, query]), {}) for node, machine in machines.items()
-    }
+    answers = talos.get_each(proxy, [(machine.probe, query) for machine in machines.values()])
+    return {node: next((each.spec for each in answers[machine.probe, query]), {}) for node, machine in machines.items()}
 
 
 def _full_name(hostname: Mapping[str, str]) -> str:
@@ -68,7 +66,7 @@ def _reserved_against(session: Session, node: Node, record: Record | None) -> di
     return reserved
 
 
-def _doubts(node: Node, machine: Machine, record: Record | None) -> Iterator[str]:
+def _warnings(node: Node, machine: Machine, record: Record | None) -> Iterator[str]:
     if record is None:
         return
     yield from (problem.cause for problem in identity_problems(record, node, machine))

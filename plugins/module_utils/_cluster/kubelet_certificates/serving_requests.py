@@ -33,7 +33,7 @@ class NodeIdentity:
     # Names and addresses that the inventory gives to something else, each with its owner. A node's word loses to it.
     reserved: Mapping[str, str] = field(default_factory=dict)
     # Why this machine's word counts for nothing.
-    doubts: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 def is_pending(request: Document) -> bool:
@@ -90,7 +90,7 @@ def _requester_reasons(spec: Document, node_name: str | None, claimants: Sequenc
     elif len(claimants) > 1:
         yield f"{' and '.join(each.host for each in claimants)} share the name {node_name}"
     else:
-        yield from claimants[0].doubts
+        yield from claimants[0].warnings
         if owner := claimants[0].reserved.get(node_name):
             yield f"{claimants[0].host} calls itself {node_name}, which belongs to {owner}"
 

@@ -60,7 +60,7 @@ def warn_of_other_images(session: Session, machines: Mapping[Node, Machine]) -> 
 
 
 def stage(talos: TalosApi, machine: Machine, config: MachineConfig) -> None:
-    talos.apply_config(machine.contact, config.text, "staged")
+    talos.apply_config(machine.probe, config.text, "staged")
 
 
 def drop_staged(talos: TalosApi, machine: Machine) -> None:

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 from ..._base.errors import TalosError
 from ..._base.yaml_text import Document
-from ..._clients.handshake import greet
+from ..._clients.handshake import read_listener
 from ..._clients.talos_api import Query, Resource, TalosApi
-from ..._talos.machine import Contact
+from ..._talos.machine import Probe
 from ..record.relabel import Hardware
 
 LINKS: Query = ("links", None)
 
 
-def physical_links(talos: TalosApi, target: str | Contact) -> dict[str, Document]:
+def physical_links(talos: TalosApi, target: str | Probe) -> dict[str, Document]:
     return _physical(talos.get(target, *LINKS))
 
 
@@ -28,14 +28,14 @@ def macs_among(links: Iterable[Resource]) -> list[str]:
     return sorted(set(map(mac_of, _physical(links).values())))
 
 
-def read_macs(talos: TalosApi, target: str | Contact) -> list[str]:
+def read_macs(talos: TalosApi, target: str | Probe) -> list[str]:
     return macs_among(talos.get(target, *LINKS))
 
 
 def read_hardware(talos: TalosApi, address: str) -> Hardware | None:
     """None unless a member of this cluster answers there."""
     try:
-        if not greet(talos.transport, address).is_signed_by(talos.ca):
+        if not read_listener(talos.transport, address).is_signed_by(talos.ca):
             return None
         return Hardware((talos.spec(address, "systeminformation") or {}).get("uuid", ""), read_macs(talos, address))
     except TalosError:

@@ -24,7 +24,7 @@ def read_contents(session: Session, machine: Machine, node_name: str | None = No
     return Contents(
         node_name=node_name or machine.node_name,
         config=machine.config,
-        disks=list(read_disks(talos, machine.contact)),
+        disks=list(read_disks(talos, machine.probe)),
         volumes={volume.id: volume.spec for volume in talos.get(machine.address, "volumestatus")},
         list_folder=cache(partial(talos.list_folder, machine.address)),
     )

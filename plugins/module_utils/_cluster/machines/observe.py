@@ -11,13 +11,13 @@ from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal, Unreachable
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
 from ..._base.versions import Version
-from ..._clients.handshake import greet
+from ..._clients.handshake import read_listener
 from ..._clients.talos_api import Query, Resource, RpcError, TalosApi
 from ..._config.compare import compare
 from ..._inventory.cluster import Node
 from ..._talos.disks import Disk, Partition
 from ..._talos.image import METAL, BootedImage
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MAIN, MachineConfig
 from ..._talos.schematic import Schematic
 from ..._talos.talosctl_fit import maintenance_remedy
@@ -39,37 +39,37 @@ OPEN_IN_MAINTENANCE = (STATUS, VERSION, SYSTEM, EXTENSIONS, SECURITY, PLATFORM)
 HALTING_ISO = "A Talos ISO halts, and never answers, on a machine that has Talos on a disk."
 
 
-def contact(session: Session, node: Node) -> Contact:
-    return contact_all(session, [node])[node]
+def probe(session: Session, node: Node) -> Probe:
+    return probe_all(session, [node])[node]
 
 
-def contact_all(session: Session, nodes: Sequence[Node]) -> dict[Node, Contact]:
+def probe_all(session: Session, nodes: Sequence[Node]) -> dict[Node, Probe]:
     talos = session.talos
-    greeted = in_parallel(lambda node: _greet(talos, node), nodes, SOCKET_WORKERS)
-    return in_parallel(lambda node: classify(talos, greeted[node]), nodes)
+    listening = in_parallel(lambda node: _probe_certificate(talos, node), nodes, SOCKET_WORKERS)
+    return in_parallel(lambda node: classify(talos, listening[node]), nodes)
 
 
-def _greet(talos: TalosApi, node: Node) -> Contact:
+def _probe_certificate(talos: TalosApi, node: Node) -> Probe:
     causes = []
     for address in filter(None, dict.fromkeys([node.address, node.settings.maintenance_address])):
         try:
-            listener = greet(talos.transport, address)
+            listener = read_listener(talos.transport, address)
         except Unreachable as error:
             causes.append(str(error))
             continue
         if not listener.is_signed_by(talos.ca):
-            return Contact(Access.FOREIGN, address, listener.fingerprint)
+            return Probe(Access.UNTRUSTED, address, listener.fingerprint)
         if skew := listener.clock_skew(address):
-            return Contact(Access.SILENT, address, listener.fingerprint, str(skew), "Set both clocks by NTP.")
-        return Contact(Access.MEMBER, address, listener.fingerprint)
-    return Contact(Access.SILENT, node.address, detail="; ".join(causes))
+            return Probe(Access.UNREACHABLE, address, listener.fingerprint, str(skew), "Set both clocks by NTP.")
+        return Probe(Access.MEMBER, address, listener.fingerprint)
+    return Probe(Access.UNREACHABLE, node.address, detail="; ".join(causes))
 
 
-def classify(talos: TalosApi, found: Contact) -> Contact:
+def classify(talos: TalosApi, found: Probe) -> Probe:
     """A certificate that is not ours is another cluster's, unless the machine also answers without one of ours."""
-    if found.access is not Access.FOREIGN:
+    if found.access is not Access.UNTRUSTED:
         return found
-    in_maintenance = Contact(Access.MAINTENANCE, found.address, found.fingerprint)
+    in_maintenance = Probe(Access.MAINTENANCE, found.address, found.fingerprint)
     try:
         talos.get(in_maintenance, *STATUS)
     except RpcError as error:
@@ -77,23 +77,23 @@ def classify(talos: TalosApi, found: Contact) -> Contact:
         remedy = maintenance_remedy() if error.code == "Unimplemented" else "Its console may tell why."
         return replace(in_maintenance, detail=f"it is in maintenance mode but cannot be read ({error})", remedy=remedy)
     except Unreachable:
-        restarting = Contact(Access.SILENT, found.address, detail=f"{found.address} is restarting its API")
+        restarting = Probe(Access.UNREACHABLE, found.address, detail=f"{found.address} is restarting its API")
         return found if _still_listens(talos, found) else restarting
     return in_maintenance
 
 
-def _still_listens(talos: TalosApi, found: Contact) -> bool:
+def _still_listens(talos: TalosApi, found: Probe) -> bool:
     try:
-        return greet(talos.transport, found.address).fingerprint == found.fingerprint
+        return read_listener(talos.transport, found.address).fingerprint == found.fingerprint
     except Unreachable:
         return False
 
 
-def contact_problem(session: Session, node: Node, found: Contact) -> Problem:
+def probe_problem(session: Session, node: Node, found: Probe) -> Problem:
     """Why a machine that is not readable cannot be worked on."""
     if found.remedy:
         return Problem(found.address, found.detail, found.remedy, (node.name,))
-    if found.access is Access.SILENT:
+    if found.access is Access.UNREACHABLE:
         remedy = "If it is booting, run again. Otherwise leave it out with --limit, or retire it with remove.yml."
         return Problem("ansible_host", found.detail, f"{remedy} {HALTING_ISO}", (node.name,))
     if not session.has_bundle:
@@ -107,26 +107,26 @@ def contact_problem(session: Session, node: Node, found: Contact) -> Problem:
 
 def observe(session: Session, node: Node, *, with_config: bool = True) -> Machine:
     """Raises Unreachable unless the node answers, with our certificate authority or in maintenance mode."""
-    found = contact(session, node)
-    if found.access in (Access.SILENT, Access.FOREIGN):
-        raise Unreachable(f"{node.name}: {contact_problem(session, node, found).cause}")
+    found = probe(session, node)
+    if found.access in (Access.UNREACHABLE, Access.UNTRUSTED):
+        raise Unreachable(f"{node.name}: {probe_problem(session, node, found).cause}")
     if not found.is_readable:
-        raise Refusal(contact_problem(session, node, found))
+        raise Refusal(probe_problem(session, node, found))
     return observe_all(session, {node: found}, with_config=with_config)[node]
 
 
-def observe_all(session: Session, contacts: Mapping[Node, Contact], *, with_config: bool = True) -> dict[Node, Machine]:
+def observe_all(session: Session, probes: Mapping[Node, Probe], *, with_config: bool = True) -> dict[Node, Machine]:
     """Those that answer. Members are read in batches through a control plane, one process for each kind of resource."""
-    members = [node for node, found in contacts.items() if found.access is Access.MEMBER]
+    members = [node for node, found in probes.items() if found.access is Access.MEMBER]
     member_queries = (*OPEN_IN_MAINTENANCE, NODE_NAME, *([CONFIGS] if with_config else []))
     queries = dict.fromkeys(members, member_queries)
-    blank = [node for node, found in contacts.items() if found.access is Access.MAINTENANCE and found.is_readable]
+    blank = [node for node, found in probes.items() if found.access is Access.MAINTENANCE and found.is_readable]
     queries |= dict.fromkeys(blank, (*OPEN_IN_MAINTENANCE, SYSTEM_DISK))
 
-    proxy = next((contacts[node].address for node in members if node.is_controlplane), None)
-    answers = session.talos.get_each(proxy, [(contacts[node], query) for node in queries for query in queries[node]])
+    proxy = next((probes[node].address for node in members if node.is_controlplane), None)
+    answers = session.talos.get_each(proxy, [(probes[node], query) for node in queries for query in queries[node]])
     machines = {
-        node: _machine(contacts[node], {query: answers[contacts[node], query] for query in asked})
+        node: _machine(probes[node], {query: answers[probes[node], query] for query in asked})
         for node, asked in queries.items()
     }
     configs = (config for each in machines.values() for config in (each.config, each.staged) if config)
@@ -138,12 +138,12 @@ def observe_all(session: Session, contacts: Mapping[Node, Contact], *, with_conf
     return machines
 
 
-def observe_blank(talos: TalosApi, found: Contact) -> Machine:
+def observe_blank(talos: TalosApi, found: Probe) -> Machine:
     """One in maintenance mode, which takes no cluster to read."""
     return _machine(found, {query: talos.get(found, *query) for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK)})
 
 
-def _machine(found: Contact, answers: Mapping[Query, list[Resource]]) -> Machine:
+def _machine(found: Probe, answers: Mapping[Query, list[Resource]]) -> Machine:
     specs = {query: resources[0].spec for query, resources in answers.items() if resources}
     configs = {resource.id: MachineConfig(resource.spec) for resource in answers.get(CONFIGS, ())}
     specs[CONFIGS] = active = configs.get(MAIN)
@@ -151,7 +151,7 @@ def _machine(found: Contact, answers: Mapping[Query, list[Resource]]) -> Machine
         raise Unreachable(f"{found.address} does not report its {' and '.join(missing)} yet")
     stored = configs.get(STORED)
     return Machine(
-        contact=found,
+        probe=found,
         stage=specs[STATUS]["stage"],
         version=Version.parse(specs[VERSION]["version"]),
         uuid=specs.get(SYSTEM, {}).get("uuid", ""),
@@ -187,7 +187,7 @@ def read_config(talos: TalosApi, address: str) -> MachineConfig:
     return MachineConfig(talos.spec(address, *CONFIG) or "")
 
 
-def read_disks(talos: TalosApi, found: Contact) -> Iterator[Disk]:
+def read_disks(talos: TalosApi, found: Probe) -> Iterator[Disk]:
     probed = {resource.id: resource.spec for resource in talos.get(found, "discoveredvolumes")}
     # Talos probes only GPT. The partitions of any other table, such as MBR, show only among the kernel's devices.
     devices = {resource.id: resource.spec for resource in talos.get(found, "blockdevices")} | probed

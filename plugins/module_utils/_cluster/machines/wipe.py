@@ -11,7 +11,7 @@ from ..._inventory.cluster import Node
 from ..._talos.disks import DATA_PARTITIONS
 from ..._talos.machine import Access, Machine
 from ..session import Session
-from .observe import contact
+from .observe import probe
 
 CONFIG_PARTITION = "STATE"
 # All but the first are folders on it, unless the config gives them partitions of their own.
@@ -47,8 +47,8 @@ def await_maintenance(session: Session, node: Node, machine: Machine, boot: str,
     """Whether the machine was seen in maintenance mode."""
 
     def still_configured() -> str | None:
-        found = contact(session, node)
-        if found.access is Access.SILENT and found.is_on:
+        found = probe(session, node)
+        if found.access is Access.UNREACHABLE and found.is_on:
             return found.detail
         if found.access is not Access.MEMBER:
             return None
@@ -57,7 +57,7 @@ def await_maintenance(session: Session, node: Node, machine: Machine, boot: str,
         return "it still runs"
 
     def away() -> str | None:
-        if contact(session, node).access is Access.MAINTENANCE:
+        if probe(session, node).access is Access.MAINTENANCE:
             return None
         return still_configured() or "it does not answer yet"
 

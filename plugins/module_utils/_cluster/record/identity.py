@@ -44,12 +44,12 @@ def identity_problems(
 def confirm_identity(talos: TalosApi, record: Record, node: Node, machine: Machine) -> None:
     """Call this before a write to the machine."""
     if record.nodes:
-        problems = identity_problems(record, node, machine, read_macs(talos, machine.contact))
+        problems = identity_problems(record, node, machine, read_macs(talos, machine.probe))
         refuse_if_any(problem.on(node.name) for problem in problems)
 
 
 def record_identities(session: Session, machines: Mapping[Node, Machine]) -> bool:
-    macs = in_parallel(lambda node: read_macs(session.talos, machines[node].contact), machines)
+    macs = in_parallel(lambda node: read_macs(session.talos, machines[node].probe), machines)
 
     def remember(record: Record) -> None:
         for node, machine in machines.items():

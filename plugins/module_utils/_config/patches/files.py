@@ -93,7 +93,7 @@ class PatchFiles:
         self._listings.clear()
         self._absent.clear()
 
-    def strays(self) -> Iterator[tuple[Problem, bool]]:
+    def unused(self) -> Iterator[tuple[Problem, bool]]:
         """Patches that no host gets, each with whether that is surely a mistake."""
         groups = self._controller.group_names() | set(ROLE_GROUPS)
         expected = (self._folder.group_patches.name, self._folder.host_patches.name)

@@ -6,7 +6,7 @@ from ..._base.versions import RELATIVE_SIZES, Minor
 from ..._talos.machine_config import MachineConfig
 from .. import paths
 
-NOVELTIES = {
+INTRODUCED_IN = {
     Minor(1, 11): """
         ExistingVolumeConfig RawVolumeConfig SwapVolumeConfig ZswapConfig
         UserVolumeConfig.encryption.keys.lockToState UserVolumeConfig.filesystem.projectQuotaSupport
@@ -48,7 +48,7 @@ NOVELTIES = {
         VolumeConfig.mount.disableAccessTime VolumeConfig.scrub VolumeConfig.trim
     """,
 }
-FIRST_KNOWN = {paths.parse(name): release for release, names in NOVELTIES.items() for name in names.split()}
+FIRST_KNOWN = {paths.parse(name): release for release, names in INTRODUCED_IN.items() for name in names.split()}
 # Before it, a flag in extraArgs has one value.
 FLAG_LISTS = Minor(1, 13)
 

@@ -20,11 +20,11 @@ TEXT_MAPS = ("nodeLabels", "nodeAnnotations", "labels", "annotations")
 
 def warnings(patch: Patch) -> Iterator[Problem]:
     for path, value in leaves(patch.data):
-        if doubt := _doubt(patch, path, value):
-            yield Problem(f"{patch.origin.source}: {show(path)}", *doubt)
+        if warning := _warning(patch, path, value):
+            yield Problem(f"{patch.origin.source}: {show(path)}", *warning)
 
 
-def _doubt(patch: Patch, path: Path, value: Any) -> tuple[str, str] | None:
+def _warning(patch: Patch, path: Path, value: Any) -> tuple[str, str] | None:
     key = path[-1] if path else ""
     if key == "permissions" and re.search(rf"permissions\"?:\s*{value}\b", patch.text) and _looks_octal(value):
         return f"{value} is read as a decimal number, which is mode {value:04o}", f"Write 0o{value} for mode {value}."

@@ -30,25 +30,25 @@ OWN_TAG = re.compile(r"(cannot (?:unmarshal|construct)) !(?!!(?:str|int|float|bo
 LINE = re.compile(r"( at )?\bline (\d+)(:?)")
 
 
-def explained(source: str, complaint: str) -> Problem:
-    remedy = next((remedy for words, remedy in REMEDIES.items() if words in complaint), "")
-    return Problem(source, without_values(complaint), remedy)
+def explained(source: str, error_text: str) -> Problem:
+    remedy = next((remedy for words, remedy in REMEDIES.items() if words in error_text), "")
+    return Problem(source, without_values(error_text), remedy)
 
 
-def rejection(patch: Patch, complaint: str, client: Version, *, was_sent_verbatim: bool) -> Problem:
-    problem = explained(patch.origin.source, complaint)
+def rejection(patch: Patch, error_text: str, client: Version, *, was_sent_verbatim: bool) -> Problem:
+    problem = explained(patch.origin.source, error_text)
     cause, remedy = problem.cause, problem.remedy
-    if novelty := _novelty(patch, complaint, client.series):
-        what, release = novelty
+    if newer_field := _newer_field(patch, error_text, client.series):
+        what, release = newer_field
         cause = f"talosctl {client} is too old for {what}"
         remedy = f"Install talosctl {release} or later. The node needs Talos {release} too."
     return Problem(problem.subject, _located(cause, patch, was_sent_verbatim), remedy)
 
 
-def unknown_keys(complaint: str) -> list[Path]:
+def unknown_keys(error_text: str) -> list[Path]:
     """Down to each value. talosctl leaves out the sound items of a list, so positions are not the patch's own."""
     try:
-        return [path for path, _ in leaves(yaml_text.load(complaint.partition(UNKNOWN_KEYS)[2])) if path]
+        return [path for path, _ in leaves(yaml_text.load(error_text.partition(UNKNOWN_KEYS)[2])) if path]
     except yaml.YAMLError:
         return []
 
@@ -58,22 +58,22 @@ def key_name(key: Path) -> str:
     return re.sub(r"([:= ]).+", r"\1<value>", show(key))
 
 
-def without_values(complaint: str) -> str:
+def without_values(error_text: str) -> str:
     """talosctl echoes the value of a misspelt or mistyped key, which may be a password."""
-    if UNKNOWN_KEYS in complaint:
-        return f"Talos does not know the key {', '.join(map(key_name, unknown_keys(complaint)))}".rstrip()
-    complaint = OWN_TAG.sub(r"\1 a !tag", QUOTED_VALUE.sub("", complaint))
-    return " ".join(PREAMBLE.sub("", complaint).split())
+    if UNKNOWN_KEYS in error_text:
+        return f"Talos does not know the key {', '.join(map(key_name, unknown_keys(error_text)))}".rstrip()
+    error_text = OWN_TAG.sub(r"\1 a !tag", QUOTED_VALUE.sub("", error_text))
+    return " ".join(PREAMBLE.sub("", error_text).split())
 
 
-def _novelty(patch: Patch, complaint: str, client: Minor) -> tuple[str, Minor] | None:
-    if UNKNOWN_KIND in complaint and (release := release_needed(patch.target, _keys_of(patch), client)):
+def _newer_field(patch: Patch, error_text: str, client: Minor) -> tuple[str, Minor] | None:
+    if UNKNOWN_KIND in error_text and (release := release_needed(patch.target, _keys_of(patch), client)):
         return f"the kind {patch.data['kind']}", release
-    new_keys = [key for key in unknown_keys(complaint) if release_needed(patch.target, [key], client)]
+    new_keys = [key for key in unknown_keys(error_text) if release_needed(patch.target, [key], client)]
     if release := release_needed(patch.target, new_keys, client):
         return f"the key {', '.join(map(key_name, new_keys))}", release
     has_flag_list = any(key[-3:-2] == ("extraArgs",) and isinstance(key[-1], Item) for key in _keys_of(patch))
-    if has_flag_list and "!!seq into string" in complaint and client < FLAG_LISTS:
+    if has_flag_list and "!!seq into string" in error_text and client < FLAG_LISTS:
         return "a list as the value of a flag", FLAG_LISTS
     return None
 

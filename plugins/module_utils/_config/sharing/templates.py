@@ -31,7 +31,7 @@ FEWEST_USERS = 3
 @dataclass(frozen=True)
 class Filling:
     # Each patch's text, with markers.
-    stencil: tuple[str, ...]
+    template: tuple[str, ...]
     values: Mapping[str, str]
 
     def fill(self, text: str) -> str:
@@ -40,7 +40,7 @@ class Filling:
         return text
 
 
-def find_stencils(variants: Collection[Patches], base: str) -> dict[Patches, Filling]:
+def find_templates(variants: Collection[Patches], base: str) -> dict[Patches, Filling]:
     """For those that enough others are like. `base` is the config that they are applied to."""
     alike: dict[Any, list[Patches]] = defaultdict(list)
     for patches in variants:
@@ -50,7 +50,7 @@ def find_stencils(variants: Collection[Patches], base: str) -> dict[Patches, Fil
         fillings |= _mark_group(group, base)
     users = defaultdict(list)
     for patches, filling in fillings.items():
-        users[filling.stencil].append(patches)
+        users[filling.template].append(patches)
     return {patches: fillings[patches] for group in users.values() if len(group) >= FEWEST_USERS for patches in group}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._base.errors import Unreachable, Unreadable
 from ..._base.parallel import in_parallel
-from ..._clients.handshake import greet
+from ..._clients.handshake import read_listener
 from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import Talosctl
 from ..._clients.transport import Transport
@@ -15,7 +15,7 @@ from ..._cluster.machines.hardware import mac_of, physical_links
 from ..._cluster.machines.observe import SYSTEM, classify, observe_blank, read_disks
 from ..._talos.bundle import Bundle
 from ..._talos.disks import Disk
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 
 # A machine on the LAN answers within milliseconds, and most addresses never do.
 PATIENCE, AT_ONCE = 3, 128
@@ -47,7 +47,7 @@ class Blank:
         kept = f", and has Talos on {machine.kept_disk}" if machine.kept_disk else ""
         yield f"{machine.address}: {self.product or 'a machine'} that booted Talos {machine.version}{kept}"
         yield f"  identity  serial {self.serial or '?'}, UUID {machine.uuid or '?'}"
-        yield f"  console   fingerprint {machine.contact.fingerprint}"
+        yield f"  console   fingerprint {machine.probe.fingerprint}"
         for disk in self.disks:
             yield f"  disk      {disk}" if disk.is_blank else f"  disk      {disk}, not blank: it holds {disk.summary}"
         yield from (f"  link      {link}" for link in self.links)
@@ -58,7 +58,7 @@ class Blank:
             "address": machine.address,
             "talos": str(machine.version),
             "uuid": machine.uuid,
-            "fingerprint": machine.contact.fingerprint,
+            "fingerprint": machine.probe.fingerprint,
             "installed_on": machine.kept_disk,
             "product": self.product,
             "serial": self.serial,
@@ -74,21 +74,21 @@ def scan(transport: Transport, talosctl: Talosctl, addresses: Sequence[str]) -> 
     talos = TalosApi(
         transport, talosctl.program, authority.issue("bronze-talos", "os:reader", timedelta(hours=1)), None
     )
-    listening = filter(None, in_parallel(lambda address: _knock(transport, address), addresses, AT_ONCE).values())
-    found = in_parallel(lambda contact: _read(talos, contact), listening)
-    others = {contact.address: each for contact, each in found.items() if isinstance(each, str)}
+    listening = filter(None, in_parallel(lambda address: _probe(transport, address), addresses, AT_ONCE).values())
+    found = in_parallel(lambda probe: _read(talos, probe), listening)
+    others = {probe.address: each for probe, each in found.items() if isinstance(each, str)}
     return [each for each in found.values() if isinstance(each, Blank)], others
 
 
-def _knock(transport: Transport, address: str) -> Contact | None:
+def _probe(transport: Transport, address: str) -> Probe | None:
     try:
-        return Contact(Access.FOREIGN, address, greet(transport, address, PATIENCE).fingerprint)
+        return Probe(Access.UNTRUSTED, address, read_listener(transport, address, PATIENCE).fingerprint)
     except Unreachable:
         return None
 
 
-def _read(talos: TalosApi, stranger: Contact) -> Blank | str:
-    found = classify(talos, stranger)
+def _read(talos: TalosApi, untrusted: Probe) -> Blank | str:
+    found = classify(talos, untrusted)
     if not found.is_readable:
         return f"{found.detail}. {found.remedy}".strip() if found.detail else "it is not in maintenance mode"
     try:
@@ -104,7 +104,7 @@ def _read(talos: TalosApi, stranger: Contact) -> Blank | str:
         return str(error)
 
 
-def _links(talos: TalosApi, found: Contact) -> Iterator[Link]:
+def _links(talos: TalosApi, found: Probe) -> Iterator[Link]:
     addresses = [each.spec for each in talos.get(found, "addresses") if each.spec.get("scope") == "global"]
     for name, link in physical_links(talos, found).items():
         own = [each["address"] for each in addresses if each["linkName"] == name]

@@ -9,7 +9,7 @@ from ..._base.yaml_text import Document
 from ..._clients.files import prepare_out, write_secret
 from ..._clients.kubernetes import ApiError
 from ..._cluster.durability import require_durable
-from ..._cluster.machines.observe import contact_all, contact_problem
+from ..._cluster.machines.observe import probe_all, probe_problem
 from ..._cluster.record import format as record
 from ..._cluster.session import Session
 from ..._inventory.variables.identity import CredentialsRole
@@ -68,12 +68,12 @@ def issue_credentials(session: Session) -> Issued:
 
 def _refuse_stale_bundle(session: Session) -> None:
     """Its certificates would open nothing, and replace ones that work. A cluster that is off refuses no bundle."""
-    contacts = contact_all(session, session.cluster.controlplanes)
-    if any(found.access is Access.MEMBER for found in contacts.values()):
+    probes = probe_all(session, session.cluster.controlplanes)
+    if any(found.access is Access.MEMBER for found in probes.values()):
         session.require_current_bundle(ask_api=False)
         return
-    foreign = [node for node, found in contacts.items() if found.access is Access.FOREIGN]
-    refuse_if_any(contact_problem(session, node, contacts[node]) for node in foreign)
+    foreign = [node for node, found in probes.items() if found.access is Access.UNTRUSTED]
+    refuse_if_any(probe_problem(session, node, probes[node]) for node in foreign)
 
 
 def _includes_talosconfig(session: Session) -> bool:

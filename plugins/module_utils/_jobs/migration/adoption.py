@@ -129,7 +129,7 @@ def _remarks(found: Discovery) -> Iterator[Problem]:
     addresses = [member.machine.address for member in found.members]
     staged = found.session.talos.get_from_many(addresses[0], addresses, "machineconfig")
     for member in found.members:
-        yield from (each.on(member.name) for each in running.obstacles_to_upgrades(member.machine, member.config))
+        yield from (each.on(member.name) for each in running.upgrade_blockers(member.machine, member.config))
         configs = [MachineConfig(resource.spec) for resource in staged.get(member.machine.address, ())]
         if len(configs) > 1 and compare(configs[0], configs[1]):
             cause = "another config waits for the next boot, and only the active one was adopted"
@@ -141,8 +141,8 @@ def _remarks(found: Discovery) -> Iterator[Problem]:
 
 def _without_patches(session: Session, state: ClusterState) -> dict[str, MachineConfig]:
     problems: list[Problem] = []
-    bases = {node: state.node_basis(node) for node in session.cluster.nodes if node in state.machines}
-    rendered = session.renderer.render(replace(state.basis, inline_cni=False), bases, problems)
+    node_inputs = {node: state.inputs_of(node) for node in session.cluster.nodes if node in state.machines}
+    rendered = session.renderer.render(replace(state.inputs, inline_cni=False), node_inputs, problems)
     # What a guard holds against the generated defaults, such as their subnets, the patches may yet mend.
     if lacking := [node.name for node in session.cluster.nodes if node not in rendered]:
         refuse_if_any(problems or [Problem("ansible_host", "it has stopped answering", "Run again.", tuple(lacking))])

@@ -8,13 +8,13 @@ from ..._base import clock
 from ..._base.errors import Problem, Refusal, Unreachable, certain, refuse_if_any
 from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._base.yaml_text import Document, dig
-from ..._clients.handshake import greet
+from ..._clients.handshake import read_listener
 from ..._clients.kubernetes import NODE
 from ..._clients.program import Piped
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._clients.talosctl import ConfigRejected, Talosctl
 from ..._cluster.context import Context
-from ..._cluster.machines.observe import CONFIG, contact_all, observe_all
+from ..._cluster.machines.observe import CONFIG, observe_all, probe_all
 from ..._cluster.record.format import Record
 from ..._cluster.session import Session
 from ..._config.compare import reencoded
@@ -24,7 +24,7 @@ from ..._inventory.settings import ClusterSettings, NodeSettings
 from ..._talos.bundle import Bundle
 from ..._talos.client_configs import talosconfig_identity
 from ..._talos.etcd import LEARNER_REFUSAL, EtcdMember
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MachineConfig, Role
 from .drafts.old_key import with_one_key
 from .drafts.running import cluster_identity, role_of
@@ -95,7 +95,7 @@ def _etcd_members(session: Session, address: str) -> list[EtcdMember]:
 def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str) -> MachineConfig:
     identity = talosconfig_identity(decode(context.controller.read(path), str(path)), str(path))
     try:
-        expires, is_ours = identity.expires, greet(context.transport, address).is_signed_by(identity.ca)
+        expires, is_ours = identity.expires, read_listener(context.transport, address).is_signed_by(identity.ca)
     except ValueError:
         raise Refusal(Problem(str(path), "the certificates of its current context are damaged")) from None
     except Unreachable as error:
@@ -150,13 +150,13 @@ def _find_machines(
     candidates: dict[str, dict[str, Node]] = {}
     for node in _sightings(session.talos, via, listed):
         candidates.setdefault(node.name, {}).setdefault(node.address, node)
-    found: dict[str, tuple[Node, Contact]] = {}
+    found: dict[str, tuple[Node, Probe]] = {}
     # Most answer at their first address, and the others may each take a timeout.
     for choice in (slice(1), slice(1, None)):
         asked = [node for name, nodes in candidates.items() if name not in found for node in [*nodes.values()][choice]]
-        for node, contact in contact_all(session, asked).items():
-            if contact.access is Access.MEMBER:
-                found.setdefault(node.name, (node, contact))
+        for node, probe in probe_all(session, asked).items():
+            if probe.access is Access.MEMBER:
+                found.setdefault(node.name, (node, probe))
     # Whoever answers counts under the name that it gives itself, so that none is taken twice or for another.
     machines: dict[str, Machine] = {}
     for node, machine in observe_all(session, dict(found.values())).items():
@@ -164,13 +164,13 @@ def _find_machines(
 
     problems = []
     for name in sorted({*listed, *(name for name in candidates if name not in found)} - set(machines)):
-        silence = f"it does not answer at {', '.join(candidates.get(name, ())) or 'any address'}"
+        lost_reply = f"it does not answer at {', '.join(candidates.get(name, ())) or 'any address'}"
         if name not in listed:
-            leftovers.append(Problem(name, f"only Talos's discovery lists it, and {silence}, so it is left out"))
+            leftovers.append(Problem(name, f"only Talos's discovery lists it, and {lost_reply}, so it is left out"))
         elif "talos" not in dig(listed[name], "status", "nodeInfo", "osImage", default="").lower():
             leftovers.append(Problem(name, "it does not run Talos, so it is left out"))
         else:
-            problems.append(Problem(f"Node {name}", silence, "Bring it back, or delete the Node if it is gone."))
+            problems.append(Problem(f"Node {name}", lost_reply, "Bring it back, or delete the Node if it is gone."))
     refuse_if_any(problems)
     return machines
 

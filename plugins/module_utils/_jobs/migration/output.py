@@ -33,7 +33,7 @@ def open_sources(context: Context) -> Sources:
     return Sources(UserFiles(context.controller, context.redactor))
 
 
-def deliver(context: Context, request: Request, draft: Draft, sources: Sources) -> Result:
+def write_draft(context: Context, request: Request, draft: Draft, sources: Sources) -> Result:
     name = draft.variables["talos_cluster_name"]
     inventory = Path.cwd() / INVENTORY_FILE
     folder = ClusterFolder(request.cluster_dir or Path.cwd() / "clusters" / name)
@@ -47,7 +47,7 @@ def deliver(context: Context, request: Request, draft: Draft, sources: Sources) 
     for path, file in files.items():
         if not path.name.endswith(SEALED) and _reveals_secret(file.text, sources, context.redactor):
             files[path] = replace(file, is_private=True)
-    refuse_if_any(_obstacles(sources, files, folder))
+    refuse_if_any(_blockers(sources, files, folder))
     missing = {path: file for path, file in files.items() if not path.exists()}
 
     def content(path: Path, file: File) -> bytes:
@@ -111,7 +111,7 @@ def _inventory_file(draft: Draft, leftovers: Sequence[str]) -> File:
     return File(text, is_private=is_sensitive(values, draft.confidential))
 
 
-def _obstacles(sources: Sources, files: Mapping[Path, File], folder: ClusterFolder) -> Iterator[Problem]:
+def _blockers(sources: Sources, files: Mapping[Path, File], folder: ClusterFolder) -> Iterator[Problem]:
     """A file that already has the right content is none, so a run that was killed can be repeated."""
     for path, file in files.items():
         is_taken = path.exists() or path.is_symlink()

@@ -12,7 +12,7 @@ from ..._cluster.session import Session
 from ..._config import paths
 from ..._config.compare import compare
 from ..._config.render import IgnoredTag, Rendered
-from ..._config.render_inputs import ClusterBasis, NodeBasis
+from ..._config.render_inputs import ClusterInputs, NodeInputs
 from ..._inventory.cluster import Node
 from .drafts import layout
 from .drafts.draft import Draft, Host, network_variables
@@ -97,12 +97,12 @@ def _share(session: Session, draft: Draft, sequences: Sequences, expected: Mappi
 
 def _render(session: Session, valid: Mapping[Node, Rendered]) -> tuple[dict[Node, Rendered], list[Problem]]:
     problems: list[Problem] = []
-    basis = ClusterBasis(session.settings.kube_proxy_mode, session.settings.kubernetes_version)
+    inputs = ClusterInputs(session.settings.kube_proxy_mode, session.settings.kubernetes_version)
     nodes, accepted = (
-        dict.fromkeys(session.cluster.nodes, NodeBasis()),
+        dict.fromkeys(session.cluster.nodes, NodeInputs()),
         {node: each.config for node, each in valid.items()},
     )
-    return session.renderer.render(basis, nodes, problems, accepted), problems
+    return session.renderer.render(inputs, nodes, problems, accepted), problems
 
 
 def _assumed_network(sequences: Sequences) -> dict[str, Any]:

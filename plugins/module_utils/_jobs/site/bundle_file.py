@@ -4,7 +4,7 @@ from ..._base.errors import Problem, refuse_if_any
 from ..._clients.files import write_secret
 from ..._cluster.configure.first_build import note_first_build
 from ..._cluster.durability import require_durable
-from ..._cluster.machines.observe import contact_all, contact_problem
+from ..._cluster.machines.observe import probe_all, probe_problem
 from ..._cluster.session import Session
 from ..._talos.machine import Access
 
@@ -33,12 +33,12 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
 def reasons_against_new_secrets(session: Session) -> list[Problem]:
     """Every node must be in maintenance mode, including those outside the run."""
     session.may_improvise_bundle = True
-    contacts = contact_all(session, session.cluster.nodes)
+    probes = probe_all(session, session.cluster.nodes)
     remedy = "New secrets are made only when every node answers in maintenance mode, or by secrets.yml."
     return [
         Problem("ansible_host", found.detail, remedy, (node.name,))
-        if found.access is Access.SILENT
-        else contact_problem(session, node, found)
-        for node, found in contacts.items()
+        if found.access is Access.UNREACHABLE
+        else probe_problem(session, node, found)
+        for node, found in probes.items()
         if found.access is not Access.MAINTENANCE
     ]

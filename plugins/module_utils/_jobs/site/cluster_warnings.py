@@ -17,7 +17,7 @@ from .node_metadata import metadata_changes
 FINISHED_BY = {"remove": "remove.yml", "join": "site.yml", "replace_disk": "replace_disk.yml"}
 
 
-def cluster_notes(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
+def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
     yield from (f"The record will follow the machine of {old} to its name {new}." for old, new in session.records.moves)
     yield from map(str, errand_problems(session) or left_out_problems(state.record, nodes))
     yield from map(str, _alarm_problems(session, state))
@@ -48,9 +48,9 @@ def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[
 
 def _alarm_problems(session: Session, state: ClusterState) -> list[Problem]:
     causes = []
-    for node in (node for node in session.cluster.controlplanes if state.contacts[node].access is Access.MEMBER):
+    for node in (node for node in session.cluster.controlplanes if state.probes[node].access is Access.MEMBER):
         try:
-            return list(map(alarm_problem, session.talos.etcd_alarms(state.contacts[node].address)))
+            return list(map(alarm_problem, session.talos.etcd_alarms(state.probes[node].address)))
         except Unreadable as error:
             causes.append(str(error))
     return [Problem("etcd", f"its alarms cannot be read: {'; '.join(causes)}")]

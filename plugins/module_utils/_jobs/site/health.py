@@ -9,7 +9,7 @@ from ..._cluster.session import Session
 from .cluster_warnings import errand_problems
 
 
-def ailments(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping[str, Any]) -> Iterator[str]:
+def health_blockers(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping[str, Any]) -> Iterator[str]:
     """`rows` and `endpoint` are those of the status."""
     if endpoint["problem"]:
         yield endpoint["problem"]
@@ -30,7 +30,7 @@ def ailments(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping
         if problem := session.bundle_problem(ask_api=True):
             yield str(problem)
 
-    for ask in (cluster_problems, *(guard.casualties for guard in session.guards)):
+    for ask in (cluster_problems, *(guard.unrecovered for guard in session.guards)):
         try:
             yield from ask()
         except Unreadable as error:

@@ -41,8 +41,8 @@ def idle_change_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
 def _install_disk_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
     wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
     system = (talos.spec(plan.machine.address, *SYSTEM_DISK) or {}).get("devPath")
-    disks = list(read_disks(talos, plan.machine.contact))
+    disks = list(read_disks(talos, plan.machine.probe))
     if wanted and system and any(kept_disk_problems(wanted, disks, system)):
-        obstacles = [problem.cause for problem in install_disk_problems(wanted, disks, overridden=False)]
+        blockers = [problem.cause for problem in install_disk_problems(wanted, disks, overridden=False)]
         cause = f"the node stays on {system}, and only an install on a blank machine would use the new value"
-        yield Problem("talos_install_disk", ", but ".join([cause, *obstacles[:1]]))
+        yield Problem("talos_install_disk", ", but ".join([cause, *blockers[:1]]))

@@ -10,12 +10,12 @@ from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._clients.files import prepare_out, write_if_changed
 from ..._cluster.session import Session
 from ..._config.render import Rendered
-from ..._config.render_inputs import ClusterBasis, NodeBasis
+from ..._config.render_inputs import ClusterInputs, NodeInputs
 from ..._config.userdata import load_template, render_userdata
 from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Node
 from ..._talos.schematic import STOCK
-from .survey import stray_patch_problems
+from .survey import unused_patch_problems
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Renders:
 
 def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
     settings = session.settings
-    problems = list(stray_patch_problems(session))
+    problems = list(unused_patch_problems(session))
     if settings.render_stage is None and session.cluster.folder.gitops.is_dir():
         cause = f"gitops/ exists, so {session.gitops.name} may own the CNI, and an inline manifest would then revert it"
         remedy = "Set it to joined for a running cluster, or to bootstrap for a new one."
@@ -38,13 +38,13 @@ def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
     for node in nodes:
         with collecting(problems, node.name):
             templates[node] = load_template(node.settings, session.controller)
-    basis = ClusterBasis(settings.kube_proxy_mode, settings.kubernetes_version, settings.render_stage != "joined")
+    inputs = ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version, settings.render_stage != "joined")
     configs = {}
     with collecting(problems):
-        configs = session.renderer.render(basis, dict.fromkeys(nodes, NodeBasis()), problems)
+        configs = session.renderer.render(inputs, dict.fromkeys(nodes, NodeInputs()), problems)
     refuse_if_any(problems)
 
-    renders = Renders(configs, list(_assumptions(session, basis, configs)))
+    renders = Renders(configs, list(_assumptions(session, inputs, configs)))
     for node in nodes:
         try:
             renders.userdata[node] = _userdata(session, node, templates[node], configs[node].config.text)
@@ -78,13 +78,15 @@ def _userdata(session: Session, node: Node, template: tuple[Template, str] | Non
     )
 
 
-def _assumptions(session: Session, basis: ClusterBasis, configs: Mapping[Node, Rendered]) -> Iterator[str]:
+def _assumptions(session: Session, inputs: ClusterInputs, configs: Mapping[Node, Rendered]) -> Iterator[str]:
     settings = session.settings
     if not session.has_bundle:
         yield "there is no secrets bundle yet, so a throw-away one stood in"
-    yield f"Kubernetes is at {basis.kubernetes} and kube-proxy is {basis.kube_proxy}, as the inventory says"
-    if isinstance(release := session.network.release(session.cluster, basis.kube_proxy, None), HelmRelease):
-        holds = f"hold {release.name} {release.chart.version.bare} inline" if basis.inline_cni else "have no inline CNI"
+    yield f"Kubernetes is at {inputs.kubernetes} and kube-proxy is {inputs.kube_proxy}, as the inventory says"
+    if isinstance(release := session.network.release(session.cluster, inputs.kube_proxy, None), HelmRelease):
+        holds = (
+            f"hold {release.name} {release.chart.version.bare} inline" if inputs.inline_cni else "have no inline CNI"
+        )
         yield f"the stage is {settings.render_stage or 'bootstrap'}: control planes {holds}"
     if any(node.settings.schematic is None and not node.settings.installer_image for node in configs):
         yield "hosts without talos_schematic booted the stock image"

@@ -16,7 +16,7 @@ from ..._cluster.state import Phase
 from ..._config import impact
 from ..._config.changes import Change, describe
 from ..._talos.forms import install_disk_of
-from .cluster_warnings import cluster_notes
+from .cluster_warnings import cluster_warnings
 from .network.review import network_drift
 
 
@@ -137,7 +137,7 @@ class PlanReport:
 
 def _erased_disk(session: Session, plan: NodePlan) -> str:
     wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
-    return describe_install(wanted, list(read_disks(session.talos, plan.machine.contact)))
+    return describe_install(wanted, list(read_disks(session.talos, plan.machine.probe)))
 
 
 def _endpoint_notes(session: Session, plan: Plan) -> list[str]:
@@ -161,8 +161,8 @@ def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:
         yield f"etcd will be bootstrapped on {session.cluster.bootstrap_node.name}."
     if state.phase is Phase.API_DOWN:
         yield "The Kubernetes API does not answer, so only the nodes' configs were compared."
-    if state.basis.kube_proxy != settings.kube_proxy_mode:
-        yield f"kube-proxy will be switched from {state.basis.kube_proxy} to {settings.kube_proxy_mode}."
+    if state.inputs.kube_proxy != settings.kube_proxy_mode:
+        yield f"kube-proxy will be switched from {state.inputs.kube_proxy} to {settings.kube_proxy_mode}."
     yield from network_drift(session, state)
     if state.phase is Phase.RUNNING:
-        yield from cluster_notes(session, state, [*plan.nodes, *plan.skipped])
+        yield from cluster_warnings(session, state, [*plan.nodes, *plan.skipped])

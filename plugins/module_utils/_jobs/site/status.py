@@ -12,13 +12,13 @@ from ..._clients.kubernetes import NODE
 from ..._cluster.endpoint.health import endpoint_problem
 from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.etcd.reading import read_etcd
-from ..._cluster.machines.observe import contact_all, contact_problem, observe_all
+from ..._cluster.machines.observe import observe_all, probe_all, probe_problem
 from ..._cluster.record.format import Record
 from ..._cluster.session import Session
-from ..._cluster.unknown_nodes import warn_of_strays
+from ..._cluster.unknown_nodes import warn_of_unknown_nodes
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, alarm_problem
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 from .cluster_warnings import errand_problems, left_out_problems
 
 HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd api service".split()}
@@ -27,11 +27,11 @@ SHORT_ID = 12
 
 def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]:
     """A row for each node, with None for what could not be read."""
-    contacts = contact_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
-    machines = observe_all(session, contacts, with_config=False)
+    probes = probe_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
+    machines = observe_all(session, probes, with_config=False)
     registered: dict[str, Document] = {}
     etcd, record = None, None
-    if members := [node for node in session.cluster.controlplanes if contacts[node].access is Access.MEMBER]:
+    if members := [node for node in session.cluster.controlplanes if probes[node].access is Access.MEMBER]:
         with suppress(Unreadable):
             etcd = read_etcd(session, members)
         try:
@@ -43,14 +43,14 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
     for problem in (*map(alarm_problem, etcd.alarms if etcd else ()), *absences):
         session.warn(problem)
     if record:
-        warn_of_strays(session)
+        warn_of_unknown_nodes(session)
         for problem in (problem for guard in session.guards for problem in guard.leftovers()):
             session.warn(problem)
-    for problem in _credential_problems(session, {node: contacts[node] for node in nodes}, bool(members), record):
+    for problem in _credential_problems(session, {node: probes[node] for node in nodes}, bool(members), record):
         session.warn(problem)
-    for node in (node for node in nodes if contacts[node].remedy):
-        session.warn(contact_problem(session, node, contacts[node]))
-    rows = [_row(node, contacts[node], machines.get(node), registered, etcd, record) for node in nodes]
+    for node in (node for node in nodes if probes[node].remedy):
+        session.warn(probe_problem(session, node, probes[node]))
+    rows = [_row(node, probes[node], machines.get(node), registered, etcd, record) for node in nodes]
     api_blockers = in_parallel(session.api_server_blocker, [node for node in members if node in nodes])
     for node, row in zip(nodes, rows, strict=True):
         row["api"] = _api_state(api_blockers, node)
@@ -85,12 +85,12 @@ def _api_state(blockers: Mapping[Node, str | None], node: Node) -> str | None:
 
 
 def _credential_problems(
-    session: Session, contacts: Mapping[Node, Contact], has_members: bool, record: Record | None
+    session: Session, probes: Mapping[Node, Probe], has_members: bool, record: Record | None
 ) -> Iterator[Problem]:
-    if foreign := [node for node, found in contacts.items() if found.access is Access.FOREIGN]:
+    if foreign := [node for node, found in probes.items() if found.access is Access.UNTRUSTED]:
         remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
         if session.has_bundle:
-            remedy = f"Check the address. {session.bundle_check.untrusted_remedy(contacts[foreign[0]].address)}"
+            remedy = f"Check the address. {session.bundle_check.untrusted_remedy(probes[foreign[0]].address)}"
         hosts = tuple(node.name for node in foreign)
         yield Problem("the Talos API", "this run has no credentials for it", remedy, hosts)
     with suppress(Unreadable):
@@ -100,7 +100,7 @@ def _credential_problems(
 
 def _row(
     node: Node,
-    found: Contact,
+    found: Probe,
     machine: Machine | None,
     registered: dict[str, Document],
     etcd: Etcd | None,
@@ -132,7 +132,7 @@ def _etcd_role(etcd: Etcd, node: Node, name: str | None) -> str:
         return "absent"
     if member.learner:
         return "learner"
-    return "unhealthy" if etcd.complaint_about(member) else "leader" if member == etcd.leader else "follower"
+    return "unhealthy" if etcd.problem_with(member) else "leader" if member == etcd.leader else "follower"
 
 
 def as_table(rows: Sequence[dict[str, Any]], headings: Mapping[str, str] = HEADINGS) -> str:

@@ -14,7 +14,7 @@ from ..._cluster.context import Context
 from ..._cluster.endpoint.restarts import in_restart_order
 from ..._cluster.session import Session
 from ..._cluster.state import Phase, observe_cluster
-from ..._cluster.unknown_nodes import warn_of_strays
+from ..._cluster.unknown_nodes import warn_of_unknown_nodes
 from ..._config.userdata import load_template
 from ..._inventory.cluster import Node
 from ..._inventory.hosts import unknown_variables
@@ -31,7 +31,7 @@ def survey(context: Context, *, to_apply: bool) -> dict[Session, Plan]:
     for session in context.sessions:
         with collecting(problems):
             if nodes := context.targets(session):
-                problems += stray_patch_problems(session)
+                problems += unused_patch_problems(session)
                 plans[session] = _survey_cluster(session, nodes, to_apply, problems)
     refuse_if_any(problems)
     return plans
@@ -43,9 +43,9 @@ def warn_of_unknown_variables(context: Context) -> None:
             context.controller.warn(str(problem))
 
 
-def stray_patch_problems(session: Session) -> Iterator[Problem]:
+def unused_patch_problems(session: Session) -> Iterator[Problem]:
     """A folder for a host that has left the inventory is only worth a warning."""
-    for problem, is_surely_a_mistake in session.patch_files.strays():
+    for problem, is_surely_a_mistake in session.patch_files.unused():
         if is_surely_a_mistake:
             yield problem
         else:
@@ -63,7 +63,7 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
     if state.phase is Phase.NEW:
         problems += first_build_problems(session, state)
     plan = plan_nodes(session, state, nodes)
-    if not session.has_bundle and len(state.contacts) < len(session.cluster.nodes):
+    if not session.has_bundle and len(state.probes) < len(session.cluster.nodes):
         problems += reasons_against_new_secrets(session)
     if to_apply and state.phase is Phase.RUNNING:
         problems += _broken_canaries(session.talos, plan)
@@ -88,11 +88,11 @@ def _warn(session: Session, plan: Plan) -> None:
         ]
 
     if is_running := plan.state.phase is Phase.RUNNING:
-        warn_of_strays(session)
+        warn_of_unknown_nodes(session)
     extensions = {node: each.extensions for node, each in plan.nodes.items()}
     for storage in session.presets.storages.values():
-        for doubt in storage.doubts(session.cluster, extensions):
-            session.warn(doubt)
+        for warning in storage.warnings(session.cluster, extensions):
+            session.warn(warning)
     found = in_parallel(warnings, plan.nodes)
     for warning in merge_hosts(problem.on(node.name) for node, problems in found.items() for problem in problems):
         session.warn(warning)
@@ -110,7 +110,7 @@ def _broken_canaries(talos: TalosApi, plan: Plan) -> Iterator[Problem]:
             yield Problem("the kubelet", cause, remedy, (node.name,))
 
 
-def lead_of(session: Session, nodes: Sequence[Node]) -> Node:
+def delegate_of(session: Session, nodes: Sequence[Node]) -> Node:
     """The host whose tasks stand for the whole cluster."""
     first = session.cluster.bootstrap_node
     return first if first in nodes else nodes[0]

@@ -78,7 +78,7 @@ def _take_back(session: Session, plan: NodePlan) -> str:
     try:
         if compare(read_config(session.talos, plan.machine.address), before):
             with session.without_lease():
-                session.talos.apply_config(plan.machine.contact, before.text, "no-reboot")
+                session.talos.apply_config(plan.machine.probe, before.text, "no-reboot")
     except TalosError as error:
         return f"{name} could not be given its old config again ({error})."
     # So that the run can give its Lease up.

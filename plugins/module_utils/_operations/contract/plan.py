@@ -80,7 +80,7 @@ def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
     if move is None:
         return None
     state = observe_cluster(session, session.cluster.nodes)
-    members = [node for node in session.cluster.nodes if state.contacts[node].access is not Access.MAINTENANCE]
+    members = [node for node in session.cluster.nodes if state.probes[node].access is not Access.MAINTENANCE]
     refuse_if_any(_absence_problems(session, state, move))
     drafts = pretend_drafts(session, move, state)
     problems: list[Problem] = []
@@ -106,7 +106,7 @@ def _absence_problems(session: Session, state: ClusterState, move: ContractMove)
     listed = {node_key(node.name): node for node in session.cluster.nodes}
     for key, entry in state.record.nodes.items():
         node = listed.get(key)
-        if entry.state == "removed" or (node and state.contacts[node].access is not Access.SILENT):
+        if entry.state == "removed" or (node and state.probes[node].access is not Access.UNREACHABLE):
             continue
         absence = "it does not answer" if node else "the inventory lacks it"
         cause = f"all members move to contract {move.target}, and {absence}"

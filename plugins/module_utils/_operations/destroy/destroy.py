@@ -11,14 +11,14 @@ from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.backup import NoSnapshot, Store
 from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
 from ..._cluster.machines.losses import Loss, LossKind, Workloads, losses
-from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, contact_all, contact_problem, observe_all
+from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, observe_all, probe_all, probe_problem
 from ..._cluster.machines.wipe import Wipe, await_maintenance, retirement_wipe
 from ..._cluster.session import Session
-from ..._cluster.unknown_nodes import find_strays
+from ..._cluster.unknown_nodes import find_unknown_nodes
 from ..._inventory.checks import consent_problems
 from ..._inventory.cluster import Node
 from ..._talos.disks import CEPH_SIGNATURE
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 from ..removal.checks import NOTICE_TIMEOUT
 from .marker import DestroyMarker
 
@@ -38,8 +38,8 @@ def destroy(session: Session, nodes: Sequence[Node]) -> dict[Node, Doomed]:
     refuse_if_any(consent_problems(session.cluster, nodes, "destroyed"))
     session.is_on_errand = True
     marker = DestroyMarker.read(session.cluster.folder)
-    contacts = _settled_contacts(session, marker.sent - marker.confirmed)
-    members = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
+    probes = _settled_probes(session, marker.sent - marker.confirmed)
+    members = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
     machines = {node: each for node, each in observe_all(session, members).items() if _is_ours(session, each)}
     has_api = any(node.is_controlplane for node in machines) and not blocker_of(lambda: api_blocker(session.kubernetes))
     node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
@@ -48,8 +48,8 @@ def destroy(session: Session, nodes: Sequence[Node]) -> dict[Node, Doomed]:
     doomed = in_parallel(lambda node: _sentence(session, machines[node], workloads), machines)
     refuse_if_any(
         [
-            *_absentee_problems(session, contacts, machines, marker.sent),
-            *(_stray_problems(session) if has_api else ()),
+            *_absentee_problems(session, probes, machines, marker.sent),
+            *(_unknown_node_problems(session) if has_api else ()),
             *_locked_volume_problems(session, doomed),
         ]
     )
@@ -83,16 +83,16 @@ def _node_id(session: Session, machine: Machine) -> str:
     return str(identity["nodeId"])
 
 
-def _settled_contacts(session: Session, told: set[str]) -> dict[Node, Contact]:
+def _settled_probes(session: Session, told: set[str]) -> dict[Node, Probe]:
     """Those that an earlier run has sent into their reset get time to come out of it."""
 
-    def look() -> dict[Node, Contact]:
-        return contact_all(session, session.cluster.nodes)
+    def look() -> dict[Node, Probe]:
+        return probe_all(session, session.cluster.nodes)
 
-    def on_their_way(contacts: Mapping[Node, Contact]) -> Iterator[str]:
-        for node in (node for node in contacts if node.name in told):
-            is_member = contacts[node].access is Access.MEMBER
-            if contacts[node].access is Access.SILENT or (
+    def on_their_way(probes: Mapping[Node, Probe]) -> Iterator[str]:
+        for node in (node for node in probes if node.name in told):
+            is_member = probes[node].access is Access.MEMBER
+            if probes[node].access is Access.UNREACHABLE or (
                 is_member and session.talos.spec(node.address, *STATUS)["stage"] == "resetting"
             ):
                 yield node.name
@@ -112,22 +112,22 @@ def _is_ours(session: Session, machine: Machine) -> bool:
 
 
 def _absentee_problems(
-    session: Session, contacts: Mapping[Node, Contact], ours: Mapping[Node, Machine], told: set[str]
+    session: Session, probes: Mapping[Node, Probe], ours: Mapping[Node, Machine], told: set[str]
 ) -> Iterator[Problem]:
     # Where no machine answers at all, the controller may be cut off from a cluster that was built since.
-    any_answers = any(found.is_on for found in contacts.values())
-    for node, found in contacts.items():
+    any_answers = any(found.is_on for found in probes.values())
+    for node, found in probes.items():
         if node in ours or found.access is Access.MAINTENANCE:
             continue
         is_named = node.name in session.settings.confirm
-        if found.access is Access.MEMBER or (found.access is Access.FOREIGN and is_named):
+        if found.access is Access.MEMBER or (found.access is Access.UNTRUSTED and is_named):
             session.warn(Problem("the machine", "it is another cluster's, and is not touched", hosts=(node.name,)))
-        elif found.access is Access.FOREIGN:
+        elif found.access is Access.UNTRUSTED:
             # With a stale bundle, this cluster's own machines look the same.
-            problem = contact_problem(session, node, found)
+            problem = probe_problem(session, node, found)
             yield replace(problem, remedy=f"{problem.remedy} If it is another cluster's, add it to talos_confirm.")
         elif found.is_on:
-            yield contact_problem(session, node, found)
+            yield probe_problem(session, node, found)
         elif is_named or (any_answers and node.name in told):
             cause = "it does not answer, so its disk may still hold the cluster's keys"
             session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
@@ -136,14 +136,14 @@ def _absentee_problems(
             yield Problem("ansible_host", f"it cannot be wiped, as {found.detail}", remedy, (node.name,))
 
 
-def _stray_problems(session: Session) -> Iterator[Problem]:
+def _unknown_node_problems(session: Session) -> Iterator[Problem]:
     with suppress(Unreadable):
-        for stray in find_strays(session):
-            cause = f"the cluster has it as {stray.parts}, and the inventory lacks it, so it is not wiped"
-            if stray.is_controlplane:
-                yield Problem(stray.node_name, cause, stray.remedy)
+        for unknown in find_unknown_nodes(session):
+            cause = f"the cluster has it as {unknown.parts}, and the inventory lacks it, so it is not wiped"
+            if unknown.is_controlplane:
+                yield Problem(unknown.node_name, cause, unknown.remedy)
             else:
-                session.warn(Problem(stray.node_name, cause))
+                session.warn(Problem(unknown.node_name, cause))
 
 
 def _locked_volume_problems(session: Session, doomed: Mapping[Node, Doomed]) -> Iterator[Problem]:

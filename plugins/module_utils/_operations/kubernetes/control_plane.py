@@ -18,12 +18,12 @@ from ..._cluster.record.from_live_state import version_anywhere
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
-from ..._cluster.unknown_nodes import find_strays
+from ..._cluster.unknown_nodes import find_unknown_nodes
 from ..._engine.slots import warn_of_closed_window, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import Component, image_version
-from ..upgrade.images import pull, pull_misfits
+from ..upgrade.images import client_problems, pull
 from .manifests import sync_manifests
 from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, removed_api_warnings, step_problems
 
@@ -132,7 +132,7 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
         if node not in controlplanes(state) and _is_member(state, node):
             yield Problem("the control plane", "it does not answer, and each stage needs all of them", "", (node.name,))
     for node, machine in state.machines.items():
-        yield from (problem.on(node.name) for problem in pull_misfits(session, machine))
+        yield from (problem.on(node.name) for problem in client_problems(session, machine))
         if node.name not in after_talos:
             yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
     yield from _network_problems(session, state)
@@ -146,30 +146,30 @@ def _registered_problems(session: Session) -> Iterator[Problem]:
     # A module for one node does not see the other workers, which are no strays for that.
     record, hosts = session.records.read(), set(map(node_key, session.controller.host_names()))
     listed = {entry.node_name for key, entry in record.nodes.items() if key in hosts} if record else set()
-    strays = {
-        stray.node_name: stray
-        for stray in find_strays(session)
-        if stray.is_controlplane or stray.node_name not in listed
+    unknown_nodes = {
+        unknown.node_name: unknown
+        for unknown in find_unknown_nodes(session)
+        if unknown.is_controlplane or unknown.node_name not in listed
     }
-    for stray in (stray for stray in strays.values() if stray.is_controlplane):
+    for unknown in (unknown for unknown in unknown_nodes.values() if unknown.is_controlplane):
         cause = f"the inventory lacks this control plane, so kubelets at {target} would be newer than its API server"
-        yield Problem(stray.node_name, cause, stray.remedy)
+        yield Problem(unknown.node_name, cause, unknown.remedy)
     for each in session.kubernetes.find(NODE):
         name, running = each["metadata"]["name"], kubelet_version(each)
         for problem in step_problems({name: running}, target) if running else ():
             cause = f"the inventory lacks it, and its kubelet {running} is too old to be left behind"
-            yield Problem(f"Node {name}", cause, strays[name].remedy) if name in strays else problem
+            yield Problem(f"Node {name}", cause, unknown_nodes[name].remedy) if name in unknown_nodes else problem
 
 
 def _network_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
     """Of any CNI that a preset knows, whoever owns it."""
     target = session.settings.kubernetes_version
     for network in session.presets.networks.values():
-        running = state.basis.running_cni if network is session.network else None
+        running = state.inputs.running_cni if network is session.network else None
         running = running or (version_anywhere(session.kubernetes, network.agent) if network.agent else None)
         if running and (problem := network.support_problem(running, target, if_unknown=True)):
             # A patch release makes the pair no worse than it is.
-            if state.basis.kubernetes.series == target.series or session.cluster.allows("untested"):
+            if state.inputs.kubernetes.series == target.series or session.cluster.allows("untested"):
                 session.warn(problem)
             else:
                 yield replace(problem, remedy=f"{problem.remedy} Or add untested to talos_allow.")
@@ -188,9 +188,9 @@ def plan_move(
     session: Session, state: ClusterState, nodes: Sequence[Node], components: Sequence[Component]
 ) -> list[NodePlan]:
     moved = dict.fromkeys(components, session.settings.kubernetes_version)
-    running = {node: state.node_basis(node) for node in nodes if node in state.machines}
-    bases = {node: replace(basis, components={**basis.components, **moved}) for node, basis in running.items()}
-    plans = list(plan_nodes(session, state, nodes, node_bases=bases).nodes.values()) if nodes else []
+    running = {node: state.inputs_of(node) for node in nodes if node in state.machines}
+    node_inputs = {node: replace(inputs, components={**inputs.components, **moved}) for node, inputs in running.items()}
+    plans = list(plan_nodes(session, state, nodes, inputs_by_node=node_inputs).nodes.values()) if nodes else []
     remedy = "Run upgrade.yml, which rolls that out first."
     refuse_if_any(
         Problem("the config", "another change to it needs a reboot", remedy, (plan.node.name,))

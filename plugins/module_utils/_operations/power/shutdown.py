@@ -19,18 +19,18 @@ from ..._cluster.etcd.backup import Store, back_up
 from ..._cluster.etcd.reading import own_statuses
 from ..._cluster.machines.boot_state import drop_staged
 from ..._cluster.machines.hardware import read_macs
-from ..._cluster.machines.observe import contact_all, observe_all
+from ..._cluster.machines.observe import observe_all, probe_all
 from ..._cluster.record.errands import NOTE, Errand, read_errand
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
 from ..._cluster.record.service import POWER, claim, is_dead, read_record, set_cordon
 from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
-from ..._cluster.unknown_nodes import warn_of_strays
-from ..._contracts.guard import Outage
+from ..._cluster.unknown_nodes import warn_of_unknown_nodes
+from ..._contracts.guard import Disruption
 from ..._inventory.checks import consent_problems
 from ..._inventory.cluster import Node
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 from . import clients
 from .reachability import still_running
 
@@ -55,13 +55,13 @@ def shut_down(session: Session, nodes: Sequence[Node]) -> Shutdown:
     is_whole = not session.settings.nodes or len(nodes) == len(session.cluster.nodes)
     if is_whole:
         refuse_if_any(consent_problems(session.cluster, nodes, "shut down"))
-    contacts = contact_all(session, nodes)
-    running = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
-    out_of_reach = still_running(session, contacts)
+    probes = probe_all(session, nodes)
+    running = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
+    out_of_reach = still_running(session, probes)
     if blocker := blocker_of(lambda: api_blocker(session.kubernetes)):
         # They may be what is left of the cluster, with secrets that this run does not have.
-        refuse_if_any(each for node, each in out_of_reach.items() if contacts[node].access is not Access.MAINTENANCE)
-        _finish_without_api(session, contacts, blocker)
+        refuse_if_any(each for node, each in out_of_reach.items() if probes[node].access is not Access.MAINTENANCE)
+        _finish_without_api(session, probes, blocker)
         return Shutdown(list(running), list(out_of_reach.values()))
     forget_shutdown(session)
     # The first write would check this too, but check mode makes none.
@@ -70,7 +70,7 @@ def shut_down(session: Session, nodes: Sequence[Node]) -> Shutdown:
     errand = read_errand(session.records)
     session.is_on_errand = is_whole and errand is not None and errand.job == REASON
     session.refuse_during_errand()
-    warn_of_strays(session)
+    warn_of_unknown_nodes(session)
     problems = list(_machine_problems(session, record, machines))
     problems += _absence_problems(session, record, [node for node in nodes if node not in machines], out_of_reach)
     if is_whole:
@@ -106,11 +106,11 @@ def _was_just_shut_down(session: Session) -> bool:
     return marker.exists() and clock.now().timestamp() - marker.stat().st_mtime < MARKER_LIFETIME
 
 
-def _finish_without_api(session: Session, contacts: Mapping[Node, Contact], blocker: str) -> None:
+def _finish_without_api(session: Session, probes: Mapping[Node, Probe], blocker: str) -> None:
     """A run that was cut off among the control planes has left no worker, no quorum, and nothing to bring to rest."""
     subject = f"cluster {session.cluster.name}"
-    running = [node for node, found in contacts.items() if found.access is Access.MEMBER]
-    is_partial = len(contacts) < len(session.cluster.nodes)
+    running = [node for node, found in probes.items() if found.access is Access.MEMBER]
+    is_partial = len(probes) < len(session.cluster.nodes)
     has_workers = not all(node.is_controlplane for node in running)
     lacks_none = running == session.cluster.controlplanes
     has_quorum = any(each.leader_id.strip("0") for each in own_statuses(session.talos, running).values())
@@ -123,8 +123,10 @@ def _finish_without_api(session: Session, contacts: Mapping[Node, Contact], bloc
             "so it may still be running but unreachable"
         )
         raise Refusal(Problem(subject, cause, "Check this machine's network, or the machines' power."))
-    if silent := tuple(node.name for node, found in contacts.items() if not found.is_on):
-        session.warn(Problem("the machine", "neither it nor the API answers, so it is taken to be off", hosts=silent))
+    if unreachable := tuple(node.name for node, found in probes.items() if not found.is_on):
+        session.warn(
+            Problem("the machine", "neither it nor the API answers, so it is taken to be off", hosts=unreachable)
+        )
     if running and not session.check_mode:
         _note_shutdown(session)
         with session.without_lease():
@@ -134,7 +136,7 @@ def _finish_without_api(session: Session, contacts: Mapping[Node, Contact], bloc
 def _machine_problems(session: Session, record: Record, machines: Mapping[Node, Machine]) -> Iterator[Problem]:
     if unfinished := sorted(open_turns(record)):
         yield Problem(name_some(unfinished), "an earlier run stopped in the middle of this node", "Run upgrade.yml.")
-    macs = in_parallel(lambda node: read_macs(session.talos, machines[node].contact), machines)
+    macs = in_parallel(lambda node: read_macs(session.talos, machines[node].probe), machines)
     for node, machine in machines.items():
         entry = record.node(node.name)
         if entry is None or entry.state == "removed":
@@ -161,22 +163,24 @@ def _absence_problems(
 
 def _take_out(session: Session, record: Record, machines: Mapping[Node, Machine], problems: list[Problem]) -> None:
     names = {node: record.entry(node.name).node_name for node in machines}
-    refuse_if_any(problems or [*guards.objections(session, Outage(names, REASON)), *pod_problems(session, names)])
+    refuse_if_any(
+        problems or [*guards.problems_with(session, Disruption(names, REASON)), *pod_problems(session, names)]
+    )
     session.say(f"to be drained and switched off: {name_some([node.name for node in names]) or 'none'}")
     for node, name in names.items():
-        outage = Outage({node: name}, REASON)
-        guards.admit(session, outage)
+        disruption = Disruption({node: name}, REASON)
+        guards.admit(session, disruption)
         if not session.check_mode:
             claim(session, node, REASON, POWER, {"inherited": list(record.entry(node.name).restore)})
         try:
-            guards.prepare(session, outage)
+            guards.prepare(session, disruption)
             drain(session, node, REASON)
         except TalosError as error:
             if session.check_mode:
                 raise
             raise TalosError(f"{error} Nothing was switched off. {LEFT}") from None
     for node in () if session.check_mode else names:
-        guards.clear(session, Outage({node: names[node]}, REASON))
+        guards.clear(session, Disruption({node: names[node]}, REASON))
 
 
 def _bring_all_to_rest(
@@ -184,7 +188,7 @@ def _bring_all_to_rest(
 ) -> None:
     pods = clients.client_pods(session)
     problems += clients.ownerless_problems(session, pods)
-    refuse_if_any([*problems, *(problem for guard in session.guards for problem in guard.rest_objections())])
+    refuse_if_any([*problems, *(problem for guard in session.guards for problem in guard.quiesce_problems())])
     Store(session)
     session.say(f"to be stopped: {len(pods)} pods with volumes, then {name_some([node.name for node in machines])}")
     if session.check_mode:
@@ -237,7 +241,7 @@ def _switch_off(session: Session, nodes: Sequence[Node]) -> None:
 
     def still_on() -> list[str]:
         # A machine that is off drops packets, so dialling it again would add a whole timeout to each round.
-        running[:] = [node for node, found in contact_all(session, running).items() if found.is_on]
+        running[:] = [node for node, found in probe_all(session, running).items() if found.is_on]
         return [node.name for node in running]
 
     in_parallel(send, nodes)

@@ -14,7 +14,7 @@ from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import CORDON
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.machines.boot_state import GOING_DOWN
-from ..._cluster.machines.observe import STATUS, contact_all, contact_problem
+from ..._cluster.machines.observe import STATUS, probe_all, probe_problem
 from ..._cluster.readiness import node_blockers
 from ..._cluster.record.errands import Errand, read_errand, write_errand
 from ..._cluster.record.format import NodeEntry, Record
@@ -23,7 +23,7 @@ from ..._cluster.session import Session
 from ..._cluster.stale_status import StalePods
 from ..._cluster.system_pods import system_pod_blockers
 from ..._inventory.cluster import Node
-from ..._talos.machine import Access, Contact
+from ..._talos.machine import Access, Probe
 from .clients import start_clients
 from .shutdown import REASON, forget_shutdown
 
@@ -35,7 +35,7 @@ WITHOUT = "Switch them on. To start without them, leave them out with --limit an
 class Startup:
     changed: bool = False
     started: list[str] = field(default_factory=list)
-    casualties: list[str] = field(default_factory=list)
+    unrecovered: list[str] = field(default_factory=list)
 
 
 def start_up(session: Session, nodes: Sequence[Node]) -> Startup:
@@ -71,28 +71,28 @@ def start_up(session: Session, nodes: Sequence[Node]) -> Startup:
     if asleep:
         write_errand(session.records, None)
     unready = _unready_system_pods(session, list(names.values()))
-    return Startup(outcome.changed, outcome.started, [*unready, *_casualties(session)])
+    return Startup(outcome.changed, outcome.started, [*unready, *_unrecovered(session)])
 
 
 def _api_blockers(session: Session, nodes: Sequence[Node]) -> list[str]:
     if not (blocker := blocker_of(lambda: api_blocker(session.kubernetes))):
         return []
-    contacts = contact_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
+    probes = probe_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
     controlplanes = session.cluster.controlplanes
-    if all(contacts[node].access is Access.FOREIGN for node in controlplanes):
-        raise Refusal(*(contact_problem(session, node, contacts[node]) for node in controlplanes))
-    if all(contacts[node].access is Access.MEMBER for node in controlplanes):
+    if all(probes[node].access is Access.UNTRUSTED for node in controlplanes):
+        raise Refusal(*(probe_problem(session, node, probes[node]) for node in controlplanes))
+    if all(probes[node].access is Access.MEMBER for node in controlplanes):
         return [blocker]
-    silent = [node.name for node, found in contacts.items() if not found.is_on]
-    blockers = [f"no answer from {name_some(silent)}"] if silent else []
-    for node, found in contacts.items():
+    unreachable = [node.name for node, found in probes.items() if not found.is_on]
+    blockers = [f"no answer from {name_some(unreachable)}"] if unreachable else []
+    for node, found in probes.items():
         if found.is_on and found.access is not Access.MEMBER:
             blockers.append(_absence(node, found))
     return blockers
 
 
-def _absence(node: Node, found: Contact) -> str:
-    if found.access is Access.FOREIGN:
+def _absence(node: Node, found: Probe) -> str:
+    if found.access is Access.UNTRUSTED:
         return f"{node.name} is on, but has another certificate authority than this secrets bundle's"
     if found.access is Access.MAINTENANCE:
         return f"{node.name} is on, but in maintenance mode"
@@ -111,9 +111,9 @@ def _require_all(session: Session, record: Record, stopped: Mapping[Node, NodeEn
 
 def _absentees(session: Session, awaited: Mapping[Node, NodeEntry]) -> list[str]:
     """A Node keeps its last status while the API is away too, so only the boot's ID shows that its kubelet is back."""
-    contacts = contact_all(session, list(awaited))
-    if silent := [_absence(node, found) for node, found in contacts.items() if found.access is not Access.MEMBER]:
-        return silent
+    probes = probe_all(session, list(awaited))
+    if unreachable := [_absence(node, found) for node, found in probes.items() if found.access is not Access.MEMBER]:
+        return unreachable
     boots = {
         each["metadata"]["name"]: dig(each, "status", "nodeInfo", "bootID") for each in session.kubernetes.find(NODE)
     }
@@ -147,7 +147,7 @@ def _wake(session: Session, errand: Errand, entries: Sequence[NodeEntry]) -> Non
             serving[entry.node_name] = datetime.fromisoformat(power["since"]) if was_off else None
     left = f"Pods with volumes are still held back. {LEFT}"
     session.wait(
-        "the storage", lambda: [each for guard in session.guards for each in guard.wake_blockers(serving)], left=left
+        "the storage", lambda: [each for guard in session.guards for each in guard.resume_blockers(serving)], left=left
     )
     start_clients(session, [Reference(*each) for each in errand.saved["owners"]], left)
     for guard in reversed(session.guards):
@@ -184,18 +184,18 @@ def _unready_system_pods(session: Session, names: Sequence[str]) -> list[str]:
         return look()
 
 
-def _casualties(session: Session) -> list[str]:
+def _unrecovered(session: Session) -> list[str]:
     """While nodes are out on purpose, what they lack is no news to wait for."""
 
     def look() -> list[str]:
         try:
-            return [each for guard in session.guards for each in guard.casualties()]
+            return [each for guard in session.guards for each in guard.unrecovered()]
         except Unreadable as error:
             return [str(error)]
 
     if away := sorted(names_out_of_service(session.records)):
-        for casualty in look():
-            session.warn(Problem(f"while {name_some(away)} is out of service", casualty))
+        for failure in look():
+            session.warn(Problem(f"while {name_some(away)} is out of service", failure))
         return []
     try:
         return session.wait("everything to recover", look)

@@ -17,15 +17,15 @@ from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
 from ..._cluster.machines.losses import Loss, LossKind, losses
-from ..._cluster.machines.observe import contact, contact_problem, observe_all
+from ..._cluster.machines.observe import observe_all, probe, probe_problem
 from ..._cluster.machines.wipe import Wipe, retirement_wipe
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
 from ..._cluster.session import Session
-from ..._contracts.guard import Outage
+from ..._contracts.guard import Disruption
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, EtcdMember, short_name, without
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120
@@ -34,10 +34,10 @@ WHOLE_DISKS = (LossKind.DISK, LossKind.OPERATING_SYSTEM)
 
 
 @dataclass(frozen=True)
-class Departure:
+class Removal:
     node: Node
     record: Record
-    contact: Contact
+    probe: Probe
     # None unless it answers with this cluster's config.
     machine: Machine | None
     node_name: str | None
@@ -72,30 +72,30 @@ class Departure:
         return [f"its Node {self.node_name} is Ready"] if not self.machine and is_ready(self.registered) else []
 
 
-def plan_removal(session: Session, nodes: Sequence[Node]) -> list[Departure]:
+def plan_removal(session: Session, nodes: Sequence[Node]) -> list[Removal]:
     """Those with work left, in the order in which they can go. Raises a Refusal with every problem."""
     record = require_record(session)
     etcd = read_etcd(session)
     found = [inspect(session, record, etcd, node) for node in nodes]
 
-    def urgency(each: Departure) -> tuple[bool, ...]:
+    def urgency(each: Removal) -> tuple[bool, ...]:
         # What is broken goes first, since it holds the others up.
-        is_sick = bool(each.member and etcd.complaint_about(each.member))
+        is_sick = bool(each.member and etcd.problem_with(each.member))
         return not is_sick, each.machine is not None, each.state == "in-service", each.node.is_controlplane
 
-    departures = sorted((each for each in found if not each.is_complete), key=urgency)
+    removals = sorted((each for each in found if not each.is_complete), key=urgency)
     problems: list[Problem] = []
-    for each in departures:
-        problems += (problem.on(each.node.name) for problem in departure_problems(session, each, etcd))
+    for each in removals:
+        problems += (problem.on(each.node.name) for problem in removal_problems(session, each, etcd))
         if each.member:
             etcd = without(etcd, each.member)
-    refuse_if_any([*problems, *guards.objections(session, outage_of(departures))])
-    return departures
+    refuse_if_any([*problems, *guards.problems_with(session, disruption_of(removals))])
+    return removals
 
 
-def outage_of(departures: Sequence[Departure]) -> Outage:
-    names = {each.node: each.node_name or "" for each in departures}
-    return Outage(names, REASON, names)
+def disruption_of(removals: Sequence[Removal]) -> Disruption:
+    names = {each.node: each.node_name or "" for each in removals}
+    return Disruption(names, REASON, names)
 
 
 def require_record(session: Session) -> Record:
@@ -107,10 +107,10 @@ def require_record(session: Session) -> Record:
     raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record", "Run site.yml first."))
 
 
-def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
-    def unsettled(departure: Departure) -> list[str]:
-        is_resetting = departure.machine is not None and departure.machine.stage == "resetting"
-        return ["it is being reset"] if is_resetting else departure.signs_of_life
+def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Removal:
+    def unsettled(removal: Removal) -> list[str]:
+        is_resetting = removal.machine is not None and removal.machine.stage == "resetting"
+        return ["it is being reset"] if is_resetting else removal.signs_of_life
 
     look, patience = partial(_look, session, record, etcd, node), min(NOTICE_TIMEOUT, session.settings.wait_timeout)
     with suppress(DeadlineExpired):
@@ -118,8 +118,8 @@ def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Departu
     return look()
 
 
-def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure:
-    found = contact(session, node)
+def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Removal:
+    found = probe(session, node)
     is_ours = found.access is Access.MEMBER
     machine = observe_all(session, {node: found})[node] if is_ours else None
     entry = record.node(node.name)
@@ -134,7 +134,7 @@ def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Departure
     name = None if name in taken else name
     # Also for a worker: the inventory may have moved a control plane to the other group.
     member = member_of(session.talos, etcd, node, name, taken, answers=machine is not None)
-    return Departure(node, record, found, machine, name, session.kubernetes.get(NODE, name) if name else None, member)
+    return Removal(node, record, found, machine, name, session.kubernetes.get(NODE, name) if name else None, member)
 
 
 def _name_at(kubernetes: Kubernetes, address: str) -> str | None:
@@ -144,66 +144,64 @@ def _name_at(kubernetes: Kubernetes, address: str) -> str | None:
     return None
 
 
-def departure_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
-    node = departure.node
+def removal_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterator[Problem]:
+    node = removal.node
     if node.name not in session.settings.confirm:
         cause = "removal wipes the machine, so it must name the host"
         yield Problem(
             "talos_confirm", cause, "Give it the same names as talos_nodes, and for a group each of its hosts."
         )
-    yield from _machine_problems(session, departure, etcd)
-    if departure.member:
-        yield from api_problems(session, departure, without(etcd, departure.member))
+    yield from _machine_problems(session, removal, etcd)
+    if removal.member:
+        yield from api_problems(session, removal, without(etcd, removal.member))
 
 
-def _machine_problems(session: Session, departure: Departure, etcd: Etcd) -> Iterator[Problem]:
-    if machine := departure.machine:
+def _machine_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterator[Problem]:
+    if machine := removal.machine:
         remedy = "Correct the address. If the host is dead, switch this machine off or move it meanwhile."
         for problem in identity_problems(
-            departure.record, departure.node, machine, read_macs(session.talos, machine.contact)
+            removal.record, removal.node, machine, read_macs(session.talos, machine.probe)
         ):
             yield replace(problem, remedy=remedy)
-        yield from _unknown_part_problems(session, departure, machine, etcd)
-        _, lost = plan_wipe(session, departure, machine)
+        yield from _unknown_part_problems(session, removal, machine, etcd)
+        _, lost = plan_wipe(session, removal, machine)
         # A data disk is wiped only with wipe_data_disks, which is the consent to lose it.
         yield from local_data_problems(session, (loss for loss in lost if loss.kind not in WHOLE_DISKS))
         return
-    if departure.contact.access is Access.SILENT and departure.contact.is_on:
-        yield contact_problem(session, departure.node, departure.contact)
+    if removal.probe.access is Access.UNREACHABLE and removal.probe.is_on:
+        yield probe_problem(session, removal.node, removal.probe)
         return
-    signs = departure.signs_of_life
-    if departure.member and not etcd.complaint_about(departure.member):
+    signs = removal.signs_of_life
+    if removal.member and not etcd.problem_with(removal.member):
         signs = [*signs, "its etcd member is healthy"]
     if signs:
-        cause = f"{departure.contact.address} is {departure.contact.access.value}, but {' and '.join(signs)}"
+        cause = f"{removal.probe.address} is {removal.probe.access.value}, but {' and '.join(signs)}"
         yield Problem("ansible_host", cause, "Correct the address, or switch the machine off to remove it as dead.")
 
 
-def plan_wipe(session: Session, departure: Departure, machine: Machine) -> tuple[Wipe, list[Loss]]:
+def plan_wipe(session: Session, removal: Removal, machine: Machine) -> tuple[Wipe, list[Loss]]:
     """The wipe, and what it destroys once the guards have moved the replicas away."""
     wipe = retirement_wipe(session.talos, machine.address, with_data=session.cluster.allows("wipe_data_disks"))
-    contents, workloads = read_contents(session, machine, departure.node_name), read_workloads(session.kubernetes)
+    contents, workloads = read_contents(session, machine, removal.node_name), read_workloads(session.kubernetes)
     lost = losses(wipe, contents, workloads, session.presets.storages.values())
     return wipe, [loss for loss in lost if loss.kind is not LossKind.REPLICAS]
 
 
-def _unknown_part_problems(session: Session, departure: Departure, machine: Machine, etcd: Etcd) -> Iterator[Problem]:
+def _unknown_part_problems(session: Session, removal: Removal, machine: Machine, etcd: Etcd) -> Iterator[Problem]:
     """Under a wrong name, or with none, a machine would seem to hold no replica and no vote."""
-    node, remedy = departure.node, "Correct the address or talos_hostname, and run site.yml."
-    wanted, entry = node.hostname, departure.record.node(node.name)
+    node, remedy = removal.node, "Correct the address or talos_hostname, and run site.yml."
+    wanted, entry = node.hostname, removal.record.node(node.name)
     is_unrecorded = entry is None or not (entry.uuid or entry.macs)
-    if departure.node_name is None:
+    if removal.node_name is None:
         cause = f"it runs, and its Node {machine.node_name or 'has no name yet, or'} is on record for another host"
         yield Problem("the machine", cause, remedy)
     elif (
         wanted
-        and short_name(wanted) != short_name(departure.node_name)
+        and short_name(wanted) != short_name(removal.node_name)
         and (is_unrecorded or _is_a_node(session.kubernetes, wanted))
     ):
-        yield Problem(
-            "ansible_host", f"the machine at {machine.address} is {departure.node_name}, not {wanted}", remedy
-        )
-    elif departure.member is None and machine.config and dig(machine.config.main, "machine", "type") != "worker":
+        yield Problem("ansible_host", f"the machine at {machine.address} is {removal.node_name}, not {wanted}", remedy)
+    elif removal.member is None and machine.config and dig(machine.config.main, "machine", "type") != "worker":
         own = own_statuses(session.talos, [node]).get(node)
         if own and any(each.id == own.member_id for each in etcd.members):
             yield Problem("the machine", f"its etcd member {own.member_id} has the name of another host", remedy)
@@ -213,13 +211,13 @@ def _is_a_node(kubernetes: Kubernetes, hostname: str) -> bool:
     return any(short_name(each["metadata"]["name"]) == short_name(hostname) for each in kubernetes.find(NODE))
 
 
-def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator[Problem]:
+def api_problems(session: Session, removal: Removal, rest: Etcd) -> Iterator[Problem]:
     """Why the Kubernetes API cannot do without this control plane. A dead one takes nothing away."""
-    node = departure.node
-    if not rest.members or not departure.machine:
+    node = removal.node
+    if not rest.members or not removal.machine:
         return
     # Ready or not: its API server may be restarting, and every kubelet would still be left without one.
-    if is_the_endpoint(session, departure) and not session.cluster.allows("downtime"):
+    if is_the_endpoint(session, removal) and not session.cluster.allows("downtime"):
         remedy = (
             "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
         )
@@ -230,5 +228,5 @@ def api_problems(session: Session, departure: Departure, rest: Etcd) -> Iterator
         yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")
 
 
-def is_the_endpoint(session: Session, departure: Departure) -> bool:
-    return leads_only_to(session.settings.endpoint, departure.addresses)
+def is_the_endpoint(session: Session, removal: Removal) -> bool:
+    return leads_only_to(session.settings.endpoint, removal.addresses)

@@ -15,15 +15,15 @@ from ..._cluster.etcd.bootstrap import bootstrap_host_problems
 from ..._cluster.etcd.reading import has_etcd_data, own_statuses, read_etcd
 from ..._cluster.machines.local_data import PERSISTENT_VOLUME, local_data_problems, read_losses, read_workloads
 from ..._cluster.machines.losses import USER_VOLUMES, Loss, LossKind, Workloads
-from ..._cluster.machines.observe import contact_all, contact_problem, observe_all, read_config
+from ..._cluster.machines.observe import observe_all, probe_all, probe_problem, read_config
 from ..._cluster.machines.wipe import Wipe, disk_of, runtime_wipe
 from ..._cluster.record.from_live_state import record_from_inventory
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
-from ..._config.render_inputs import ClusterBasis
+from ..._config.render_inputs import ClusterInputs
 from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 from .old_etcd import OldEtcd, save_old_etcd
 from .snapshot_contents import SnapshotContents
 from .snapshot_file import Snapshot
@@ -63,8 +63,8 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
     with collecting(problems):
         session.require_current_bundle(ask_api=False)
     controlplanes = session.cluster.controlplanes
-    contacts = contact_all(session, session.cluster.nodes)
-    machines = observe_all(session, {node: contacts[node] for node in controlplanes})
+    probes = probe_all(session, session.cluster.nodes)
+    machines = observe_all(session, {node: probes[node] for node in controlplanes})
     configured = [node for node, machine in machines.items() if not machine.is_new]
     with_data = in_parallel(lambda node: has_etcd_data(session, machines[node].address), configured)
     to_wipe = [node for node in configured if with_data[node]]
@@ -72,7 +72,7 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
     old = OldEtcd(to_wipe, [node for node, status in statuses.items() if status.leader_id.strip("0")])
 
     for node in controlplanes:
-        own = _absence_problems(session, node, contacts[node]) if node not in machines else ()
+        own = _absence_problems(session, node, probes[node]) if node not in machines else ()
         if node in configured:
             own = _identity_problems(node, machines[node])
         problems += (problem.on(node.name) for problem in own)
@@ -82,7 +82,7 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
         cause = "it answers, so the cluster runs on control planes that this run cannot wipe"
         problems.append(Problem("the Kubernetes API", cause, "Check the inventory's control planes and addresses."))
 
-    state = _state_to_come(session, snapshot.contents, contacts, machines)
+    state = _state_to_come(session, snapshot.contents, probes, machines)
     to_install = Plan(state, {}, {})
     with collecting(problems):
         if new := [node for node in machines if node not in configured]:
@@ -134,9 +134,9 @@ def _is_wiped(kept_mounts: Mapping[str | None, Sequence[PurePosixPath]], node_na
     return node_name in kept_mounts and not any(map(PurePosixPath(path).is_relative_to, kept_mounts[node_name]))
 
 
-def _absence_problems(session: Session, node: Node, found: Contact) -> Iterator[Problem]:
-    if found.access is not Access.SILENT or found.remedy:
-        yield contact_problem(session, node, found)
+def _absence_problems(session: Session, node: Node, found: Probe) -> Iterator[Problem]:
+    if found.access is not Access.UNREACHABLE or found.remedy:
+        yield probe_problem(session, node, found)
     elif node.name not in session.settings.confirm:
         cause = "it does not answer, so it cannot be wiped, and could bring the old etcd back beside the new one"
         yield Problem("the machine", cause, "Bring it up. If it stays off until it is erased, add it to talos_confirm.")
@@ -197,7 +197,7 @@ def _rollback_problems(
 
 
 def _state_to_come(
-    session: Session, contents: SnapshotContents, contacts: Mapping[Node, Contact], machines: Mapping[Node, Machine]
+    session: Session, contents: SnapshotContents, probes: Mapping[Node, Probe], machines: Mapping[Node, Machine]
 ) -> ClusterState:
     """New control planes are configured for the cluster in the snapshot, which the inventory may be ahead of."""
     settings = session.settings
@@ -205,27 +205,27 @@ def _state_to_come(
     session.charts.recall(record.charts)
     # Its machine identities are stale: any hardware may have become a control plane since.
     record.nodes = {key: entry for key, entry in record.nodes.items() if entry.state == "removed"}
-    basis = ClusterBasis(
+    inputs = ClusterInputs(
         kube_proxy=record.kube_proxy if session.network.is_managed else settings.kube_proxy_mode,
-        kubernetes=_kubernetes_version(session, contents, contacts, machines),
-        inline_cni=contents.talos_owns(session.network.agent, session.gitops.marks[0]),
+        kubernetes=_kubernetes_version(session, contents, probes, machines),
+        inline_cni=contents.talos_owns(session.network.agent, session.gitops.tracking_keys[0]),
         running_cni=contents.version_of(session.network.agent),
     )
-    return ClusterState(Phase.NEW, contacts, machines, record, False, basis)
+    return ClusterState(Phase.NEW, probes, machines, record, False, inputs)
 
 
 def _kubernetes_version(
-    session: Session, contents: SnapshotContents, contacts: Mapping[Node, Contact], machines: Mapping[Node, Machine]
+    session: Session, contents: SnapshotContents, probes: Mapping[Node, Probe], machines: Mapping[Node, Machine]
 ) -> Version:
     """The snapshot's, unless the nodes have been upgraded since: no kubelet may be newer than the API server."""
 
     def kubelet(node: Node) -> Version | None:
         try:
-            return read_config(session.talos, contacts[node].address).kubernetes_versions.get("kubelet")
+            return read_config(session.talos, probes[node].address).kubernetes_versions.get("kubelet")
         except Unreadable:
             return None
 
     survivors = oldest_versions(controlplane_configs(machines)).get("kube-apiserver")
-    workers = [] if survivors else [node for node in session.cluster.workers if contacts[node].access is Access.MEMBER]
+    workers = [] if survivors else [node for node in session.cluster.workers if probes[node].access is Access.MEMBER]
     versions = [contents.kubernetes, survivors, *in_parallel(kubelet, workers).values()]
     return max(filter(None, versions), default=session.settings.kubernetes_version)

@@ -11,7 +11,7 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, SECRET, ApiError
 from ..._cluster.enrolment import ensure_record
 from ..._cluster.etcd.join import await_member
-from ..._cluster.machines.observe import contact_all, observe_all
+from ..._cluster.machines.observe import observe_all, probe_all
 from ..._cluster.readiness import agent_blockers, node_blockers
 from ..._cluster.record import format as record_place
 from ..._cluster.record.format import Record, node_key
@@ -22,7 +22,7 @@ from ..._cluster.stale_status import StalePods, heartbeats, stale_node_blockers
 from ..._cluster.system_pods import system_pod_blockers, system_pods
 from ..._inventory.cluster import Node
 from ..._talos.bundle import Bundle
-from ..._talos.machine import Access, Contact, Machine
+from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MachineConfig
 from .snapshot_file import Snapshot
 
@@ -67,8 +67,8 @@ def other_tokens(session: Session, snapshot: Snapshot) -> list[str]:
 
 def revoke_replaced_secrets(session: Session) -> list[str]:
     """A snapshot from before a rotation brings the old credentials back. Return the Secrets that were deleted."""
-    contacts = contact_all(session, session.cluster.controlplanes)
-    machines = observe_all(session, {node: each for node, each in contacts.items() if each.access is Access.MEMBER})
+    probes = probe_all(session, session.cluster.controlplanes)
+    machines = observe_all(session, {node: each for node, each in probes.items() if each.access is Access.MEMBER})
     configs = [machine.config for machine in machines.values() if machine.config]
     names = replaced_tokens(session.bundle, configs, session.kubernetes.find(SECRET, SYSTEM, fields=BOOTSTRAP_TOKENS))
     for name in names:
@@ -116,8 +116,8 @@ def without_replaced_authorities(
 def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
     """Return what the operator has to see to, which is also given as warnings."""
     record = certain(session.records.read())
-    contacts = contact_all(session, in_play)
-    answering = {node: found for node, found in contacts.items() if found.access is Access.MEMBER}
+    probes = probe_all(session, in_play)
+    answering = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
     observed = observe_all(session, answering)
     # Hardware may have been replaced since the snapshot, so the name in its config decides.
     machines = {node: each for node, each in observed.items() if each.node_name not in record.others_nodes(node.name)}
@@ -137,7 +137,7 @@ def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
     workers = {node: name for node, name in names.items() if is_restarted.get(node)}
     problems = _await_workers_and_pods(session, controlplanes, workers, earlier_heartbeats)
     problems += (problem for guard in session.guards for problem in guard.after_restore())
-    problems += _leftovers(session, record, contacts, machines)
+    problems += _leftovers(session, record, probes, machines)
     for problem in problems:
         session.warn(problem)
     session.records.note(UNFINISHED, None)
@@ -186,8 +186,8 @@ def _await_workers_and_pods(
 
     def blockers() -> list[str]:
         latest = heartbeats(session.kubernetes)
-        if silent := [node for node, name in workers.items() if latest.get(name) == earlier_heartbeats.get(name)]:
-            return [f"the kubelet of {node.name} has not reported since the restore" for node in silent]
+        if unreachable := [node for node, name in workers.items() if latest.get(name) == earlier_heartbeats.get(name)]:
+            return [f"the kubelet of {node.name} has not reported since the restore" for node in unreachable]
         if stale := stale_pods.blockers():
             return stale
         if not session.network.comes_with_the_cluster:
@@ -204,9 +204,9 @@ def _await_workers_and_pods(
 
 
 def _leftovers(
-    session: Session, record: Record, contacts: Mapping[Node, Contact], machines: Mapping[Node, Machine]
+    session: Session, record: Record, probes: Mapping[Node, Probe], machines: Mapping[Node, Machine]
 ) -> Iterator[Problem]:
-    for node, found in contacts.items():
+    for node, found in probes.items():
         entry = record.node(node.name)
         if node in machines or not entry or entry.state == "removed":
             continue

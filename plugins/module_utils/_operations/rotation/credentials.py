@@ -46,7 +46,9 @@ def trial_blockers(session: Session, bundles: Bundles, node: Node, levels: Level
         elif can_try(bundles.old, part) and admits(session, bundles.old, node, part) != (level is not Level.DROP):
             yield f"{node.name} {'still accepts' if level is Level.DROP else 'refuses'} the old {CREDENTIALS[part]}"
     is_issued = levels.get("talos_ca") in (Level.ISSUE, Level.DROP)
-    if is_issued and not handshake.greet(session.transport, node.address).is_signed_by(bundles.new.talos_ca.pem):
+    if is_issued and not handshake.read_listener(session.transport, node.address).is_signed_by(
+        bundles.new.talos_ca.pem
+    ):
         yield f"{node.name} still shows a certificate from the old Talos CA"
 
 

@@ -159,7 +159,7 @@ def _apply(session: Session, node: Node, machine: Machine, target: MachineConfig
         if not compare(read_config(session.talos, machine.address), target):
             return None
         with suppress(Unreachable):
-            session.talos.apply_config(machine.contact, target.text, "no-reboot")
+            session.talos.apply_config(machine.probe, target.text, "no-reboot")
         return "it runs another config" if compare(read_config(session.talos, machine.address), target) else None
 
     session.wait(f"{node.name} to run its new config", not_running, left=RUN_AGAIN)
@@ -211,7 +211,7 @@ def _reboot(rotation: Rotation, step: Step, node: Node) -> None:
         session.say(f"{step.name}: {node.name}")
         take_out(session, node)
         confirm_identity(session.talos, state.record, node, machine)
-        rendered = Rendered(target, config, (), session.renderer.image(node, state.node_basis(node)))
+        rendered = Rendered(target, config, (), session.renderer.image(node, state.inputs_of(node)))
         entry = state.record.entry(node.name)
         plan = NodePlan(node, machine, rendered, compare(config, target), slots=entry.slots)
         needs_token = "trustd_token" in step.levels and not node.is_controlplane

@@ -18,11 +18,11 @@ from ..._cluster.readiness import node_blockers
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
-from ..._cluster.unknown_nodes import find_strays
+from ..._cluster.unknown_nodes import find_unknown_nodes
 from ..._config import paths
 from ..._config.compare import compare_with_live
 from ..._config.patches.origins import origins_of
-from ..._contracts.guard import Outage
+from ..._contracts.guard import Disruption
 from ..._engine.slots import unfinished_problem, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.bundle import PLACES, Bundle
@@ -109,7 +109,7 @@ def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
 
 def unknown_member_problems(session: Session, remedy: str = "") -> list[Problem]:
     cause = "the inventory lacks this member, so it would be locked out"
-    return [Problem(stray.node_name, cause, remedy or stray.remedy) for stray in find_strays(session)]
+    return [Problem(unknown.node_name, cause, remedy or unknown.remedy) for unknown in find_unknown_nodes(session)]
 
 
 def members(session: Session) -> list[Node]:
@@ -177,7 +177,9 @@ def _health_problems(
         if plan.boot_default is not BootDefault.RUNNING and node in rebooted:
             yield plan.boot_default.problem.on(node.name)
     # Without a reboot no guard is concerned, but API servers are not restarted on a sick etcd either.
-    yield from guards.objections(session, Outage(rebooted, "upgrade", [])) if rebooted else _etcd_problems(session)
+    yield from (
+        guards.problems_with(session, Disruption(rebooted, "upgrade", [])) if rebooted else _etcd_problems(session)
+    )
     yield from pod_problems(session, rebooted)
     yield from hook_problems(session, steps)
 
@@ -195,7 +197,7 @@ def _trial_problems(session: Session, secrets: list[str], node: Node) -> Iterato
 
 
 def _etcd_problems(session: Session) -> Iterator[Problem]:
-    return (Problem("etcd", complaint, "Repair it first.") for complaint in read_etcd(session).complaints())
+    return (Problem("etcd", error_text, "Repair it first.") for error_text in read_etcd(session).health_problems())
 
 
 def hook_problems(session: Session, steps: list[Step]) -> Iterator[Problem]:
@@ -217,8 +219,8 @@ def _config_problems(
         if others := also_encrypted(certain(plan.machine.config), bundles.old):
             cause = f"it also encrypts {name_some(others)}, and only Secrets would be encrypted anew"
             problems.append(Problem("secretbox", cause, "Leave it out of talos_rotate.", (node.name,)))
-    bases, levels = {node: state.node_basis(node) for node in plans}, final_levels(bundles.secrets)
-    for node, rendered in session.renderer_for(bundles.new).render(state.basis, bases, problems).items():
+    node_inputs, levels = {node: state.inputs_of(node) for node in plans}, final_levels(bundles.secrets)
+    for node, rendered in session.renderer_for(bundles.new).render(state.inputs, node_inputs, problems).items():
         rotated = edited(plans[node].rendered.config, bundles, levels)
         for difference in compare_with_live(session.talosctl, rotated, rendered.config):
             sources = [origin.source for origin in origins_of(difference.path, rendered.patches)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from ..._base.errors import Problem, Refusal, refuse_if_any
-from ..._cluster.machines.observe import contact_all
+from ..._cluster.machines.observe import probe_all
 from ..._cluster.record.errands import Errand, read_errand
 from ..._cluster.session import Session
 from ..._engine.slots import end_turn
@@ -94,7 +94,7 @@ def _require_one_bundle(
 
 def without_dead_machines(session: Session, nodes: Sequence[Node]) -> list[Node]:
     """remove.yml has to wait for the rotation, so the rotation must be able to end without a machine that has died."""
-    named = contact_all(session, [node for node in nodes if node.name in session.settings.confirm])
+    named = probe_all(session, [node for node in nodes if node.name in session.settings.confirm])
     gone = [node for node, found in named.items() if found.access is not Access.MEMBER]
     for node in gone:
         remedy = "Retire it with remove.yml afterwards, and erase it before it returns."

@@ -8,7 +8,7 @@ from ..._cluster.disruption.operation import begin_operation
 from ..._cluster.record.service import node_name
 from ..._cluster.record.turns import Purpose
 from ..._cluster.session import Session
-from ..._contracts.guard import Absence
+from ..._contracts.guard import DisruptionKind
 from ..._engine.maintenance import abandoning_on_failure, begin, is_called_off
 from ..._engine.slots import read_turn, window_has_closed
 from ..._inventory.cluster import Node
@@ -23,7 +23,7 @@ class Admission:
     begun: bool = False
     deferred: bool = False
     drains: bool = False
-    evacuation: Absence = "reboot"
+    evacuation: DisruptionKind = "reboot"
 
 
 def admit(session: Session, node: Node, aim: Aim | Purpose, play: Collection[str], *, planned: bool) -> Admission:
@@ -35,7 +35,7 @@ def admit(session: Session, node: Node, aim: Aim | Purpose, play: Collection[str
         return Admission()
     if session.check_mode:
         begin_operation(session, node, purpose)
-        guards.admit(session, guards.outage_of(session.records, node, purpose))
+        guards.admit(session, guards.disruption_of(session.records, node, purpose))
     elif not begin(session, node, purpose, play, wait=not planned):
         return Admission(deferred=not window_has_closed(session))
     elif work and work.upgrades and not planned and not is_called_off(session, node):

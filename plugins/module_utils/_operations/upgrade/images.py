@@ -13,7 +13,7 @@ from ..._config import impact
 from ..._talos.image import InstallerImage
 from ..._talos.machine import Machine
 from ..._talos.schematic import STOCK
-from ..._talos.talosctl_fit import pipe_misfits
+from ..._talos.talosctl_fit import pipe_problems
 
 REMEDY = "Check the version, the schematic and the names of the extensions."
 CHECK_NODE = "Check the node's mirrors, DNS and registry credentials; a slow line needs a longer talos_wait_timeout."
@@ -59,6 +59,6 @@ def pull(session: Session, machine: Machine, reference: str, namespace: str, rem
         raise Refusal(Problem(reference, f"it cannot be pulled: {error}", remedy)) from None
 
 
-def pull_misfits(session: Session, machine: Machine) -> Iterator[Problem]:
+def client_problems(session: Session, machine: Machine) -> Iterator[Problem]:
     if not descriptors.CAN_BE_REREAD:
-        yield from pipe_misfits(session.talosctl.version, machine.version)
+        yield from pipe_problems(session.talosctl.version, machine.version)

@@ -51,7 +51,7 @@ def apply_install_section(session: Session, plan: NodePlan) -> Machine:
     machine, config = plan.machine, _for_installer(session, plan)
     if config is machine.config:
         return machine
-    session.talos.apply_config(machine.contact, config.text, "no-reboot")
+    session.talos.apply_config(machine.probe, config.text, "no-reboot")
     return replace(machine, config=config, staged=None)
 
 

@@ -43,7 +43,7 @@ def upgrade_node(session: Session, node: Node, play: Collection[str], aim: Aim) 
         require_installer(session, work.target.image)
     purpose: Purpose = "reboot" if work.only_reboot else "upgrade"
     if session.check_mode:
-        guards.admit(session, guards.outage_of(session.records, node, purpose))
+        guards.admit(session, guards.disruption_of(session.records, node, purpose))
         return work, True
 
     def afresh() -> None:

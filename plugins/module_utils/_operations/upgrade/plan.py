@@ -16,7 +16,7 @@ from ..._cluster.record.format import Record
 from ..._cluster.record.service import read_record
 from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
-from ..._cluster.unknown_nodes import warn_of_strays
+from ..._cluster.unknown_nodes import warn_of_unknown_nodes
 from ..._engine.slots import is_still_up, warn_of_closed_window, window_has_closed, workers_at_once
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
@@ -65,8 +65,8 @@ def plan_roll(session: Session, nodes: Sequence[Node], aim: Aim) -> Roll:
     target, hosts = session.settings.kubernetes_version, [node.name for node in nodes]
     is_closed = window_has_closed(session)
     state = observe_for_roll(session, nodes)
-    warn_of_strays(session)
-    new = [node for node in nodes if state.contacts[node].access is Access.MAINTENANCE]
+    warn_of_unknown_nodes(session)
+    new = [node for node in nodes if state.probes[node].access is Access.MAINTENANCE]
     notes = [f"Skipped {name_some([node.name for node in new])}: not installed, which site.yml does."] if new else []
     problems: list[Problem] = []
     works: dict[Node, Work] = {}

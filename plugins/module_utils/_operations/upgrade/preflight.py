@@ -10,12 +10,12 @@ from ..._clients.kubernetes import NODE
 from ..._cluster.disruption import guards
 from ..._cluster.endpoint.restarts import SoleServer, sole_server
 from ..._cluster.etcd.backup import Store
-from ..._cluster.machines.observe import contact_all
+from ..._cluster.machines.observe import probe_all
 from ..._cluster.record.service import read_record
 from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
-from ..._contracts.guard import Outage
+from ..._contracts.guard import Disruption
 from ..._engine.slots import unfinished_problem
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
@@ -29,8 +29,8 @@ from .work import Work, observe_steady, work_problems
 
 def observe_for_roll(session: Session, nodes: Sequence[Node]) -> ClusterState:
     """Once the nodes that a killed run left rebooting are back."""
-    contacts = contact_all(session, session.cluster.controlplanes).values()
-    if all(found.access in (Access.MEMBER, Access.SILENT) for found in contacts):
+    probes = probe_all(session, session.cluster.controlplanes).values()
+    if all(found.access in (Access.MEMBER, Access.UNREACHABLE) for found in probes):
         # An only control plane that is in its reboot takes the API with it.
         session.wait("the Kubernetes API", session.records.read, lambda _: None, left="Nothing was changed.")
         record = read_record(session)
@@ -53,7 +53,7 @@ def preflight_problems(
     problems += _hook_problems(session)
     names = {node: state.machines[node].node_name or "" for node in works}
     renamed = [node for node, work in works.items() if work.renames]
-    problems += guards.objections(session, Outage(names, "reboot" if only_reboot else "upgrade", renamed))
+    problems += guards.problems_with(session, Disruption(names, "reboot" if only_reboot else "upgrade", renamed))
     problems += _node_problems(session, state, works, [] if only_reboot else nodes)
     if not only_reboot:
         with collecting(problems):

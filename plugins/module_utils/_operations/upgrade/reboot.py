@@ -44,9 +44,9 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
             f"an earlier install on {node.name}", partial(_installer_blocker, session.talos, node), left=LEFT_FOR_RERUN
         )
     # At the last moment, since a drain takes long. From 1.13 on, talosctl checks nothing itself.
-    outage = guards.outage_of(session.records, node, "reboot" if work.only_reboot else "upgrade", work.purpose)
-    guards.clear(session, outage)
-    keeps_quorum = not (method and method.reboots and costs_quorum(session, outage))
+    disruption = guards.disruption_of(session.records, node, "reboot" if work.only_reboot else "upgrade", work.purpose)
+    guards.clear(session, disruption)
+    keeps_quorum = not (method and method.reboots and costs_quorum(session, disruption))
     if method:
         register_image(session, work.target.image)
         machine = apply_install_section(session, work.plan)
@@ -62,7 +62,7 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         _note_slots(session, work, old_boot)
     if method and not method.reboots:
         armed = _install(session, work, method, old_boot)
-        guards.clear(session, outage)
+        guards.clear(session, disruption)
     toggles = work.rollback is not None and work.rollback.toggles
     if toggles:
         armed = _note_toggle(session, work, old_boot)
@@ -71,8 +71,8 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         session.before_write()
         with session.without_lease():
             _stage_config(session, work, machine)
-            silence = _send(session, work, method if method and method.reboots else None, keeps_quorum, toggles)
-        return _wait_for_return(session, node, old_boot, silence)
+            lost_reply = _send(session, work, method if method and method.reboots else None, keeps_quorum, toggles)
+        return _wait_for_return(session, node, old_boot, lost_reply)
     except DeadlineExpired as error:
         if work.rollback:
             note_failed_boot(session, work.rollback)
@@ -187,9 +187,11 @@ def _take_back(session: Session, work: Work, armed: ArmedImage | None) -> None:
         note(session.records, node, step="begun", old_boot="", old_agent="")
 
 
-def _wait_for_return(session: Session, node: Node, old_boot: str, silence: Unreachable | None) -> tuple[Machine, str]:
+def _wait_for_return(
+    session: Session, node: Node, old_boot: str, lost_reply: Unreachable | None
+) -> tuple[Machine, str]:
     patience, last_sign = min(NOTICE_TIMEOUT, session.settings.wait_timeout / 2), clock.monotonic()
-    told = f"the call had failed ({silence})" if silence else "it had accepted the call"
+    told = f"the call had failed ({lost_reply})" if lost_reply else "it had accepted the call"
 
     def look() -> tuple[Machine | None, str]:
         nonlocal last_sign
@@ -212,6 +214,6 @@ def _wait_for_return(session: Session, node: Node, old_boot: str, silence: Unrea
         is_up = machine.stage == "running" or (node.is_controlplane and machine.stage == "booting")
         return None if is_up else f"it is {machine.stage}"
 
-    left = f"{f'The call had failed: {silence}. ' if silence else ''}It stays drained. {LEFT_FOR_RERUN}"
+    left = f"{f'The call had failed: {lost_reply}. ' if lost_reply else ''}It stays drained. {LEFT_FOR_RERUN}"
     machine, boot = session.wait(f"{node.name} to boot", look, blocker, left=left)
     return certain(machine), boot

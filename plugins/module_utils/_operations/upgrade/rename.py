@@ -12,7 +12,7 @@ from ..._cluster.machines.wipe import Wipe
 from ..._cluster.record.identity import record_identities
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
-from ..._contracts.guard import Outage
+from ..._contracts.guard import Disruption
 from ..._engine.slots import note, read_turn
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
@@ -44,7 +44,7 @@ def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     turn = read_turn(session, node)
     if turn is None or not turn.renames or machine.node_name in (None, old := node_name(session.records, node)):
         return False
-    guards.require_no_losses(session, Outage({node: old}, turn.purpose, [node]))
+    guards.require_no_losses(session, Disruption({node: old}, turn.purpose, [node]))
     if lost := _losses(session, old):
         session.say(f"{node.name}: left without a Node: {'; '.join(loss.subject for loss in lost)}.")
     guards.delete_node(session, old)

@@ -24,13 +24,13 @@ from ..._config.image_change import (
     running_image,
 )
 from ..._config.impact import Impact
-from ..._contracts.guard import Absence
+from ..._contracts.guard import DisruptionKind
 from ..._engine.maintenance import LEFT_FOR_RERUN
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.schematic import STOCK, Schematic
 from ..contract.drafts import pretend_drafts
-from .images import pull_misfits
+from .images import client_problems
 from .installer_config import installer_config_problems
 from .network_first import network_problems
 from .rename import rename_problems
@@ -77,7 +77,7 @@ class Work:
         return not self.only_reboot and self.plan.renames
 
     @property
-    def purpose(self) -> Absence:
+    def purpose(self) -> DisruptionKind:
         """Replicas are tied to the Node's name, so they have to leave it as they would for a removal."""
         return "removal" if self.renames else "reboot"
 
@@ -140,13 +140,13 @@ def observe_steady(session: Session, node: Node) -> ClusterState:
     def blocker(state: ClusterState) -> str | None:
         if state.phase is not Phase.RUNNING:
             return "the Kubernetes API does not answer"
-        machine, found = state.machines.get(node), state.contacts[node]
+        machine, found = state.machines.get(node), state.probes[node]
         if found.access is not Access.MAINTENANCE and machine is None and turn_of(state.record.node(node.name)):
             return found.detail
         return f"it is {machine.stage}" if machine and machine.stage in GOING_DOWN else None
 
     state = session.wait(f"{node.name} to answer", look, blocker, left=LEFT_FOR_RERUN)
-    if state.contacts[node].access is Access.MAINTENANCE:
+    if state.probes[node].access is Access.MAINTENANCE:
         raise Refusal(Problem(node.name, "it is in maintenance mode", "Install it with site.yml."))
     return state
 
@@ -155,7 +155,7 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
     plan, problems = work.plan, list[Problem]()
     if work.upgrades:
         problems += path_problems(plan.machine, work.target, session.talosctl.version)
-        problems += pull_misfits(session, plan.machine)
+        problems += client_problems(session, plan.machine)
         problems += _losses(session, work)
         problems += installer_config_problems(session, plan)
     if work.rollback:

@@ -7,7 +7,7 @@ from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import NODE
 from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
-from ..._contracts.gitops import Delivery
+from ..._contracts.gitops import GitOpsRelease
 from ..._contracts.release import HelmRelease, Release
 from . import chart, status
 from .application import API_VERSION, application, root_application
@@ -16,7 +16,7 @@ from .release import Application
 
 class ArgoCd:
     name = "Argo CD"
-    marks: tuple[str, ...] = (status.TRACKING,)
+    tracking_keys: tuple[str, ...] = (status.TRACKING,)
     field_manager = status.MANAGER
     if_orphaned = "its Application is not in this cluster. Set talos_gitops to argocd to recreate it"
     how_to_prune = "Sync it once with pruning."
@@ -44,7 +44,7 @@ class ArgoCd:
     def owns(self, live: Document | None) -> bool:
         return status.is_tracked(live)
 
-    def delivery(self, release: Release, sample: Document | None = None) -> Delivery:
+    def gitops_release(self, release: Release, sample: Document | None = None) -> GitOpsRelease:
         return Application(self._session, release, sample)
 
     def own_release(self) -> HelmRelease:
@@ -53,7 +53,7 @@ class ArgoCd:
     def controllers(self) -> list[Document]:
         return find_controllers(self._session.kubernetes, chart.CONTROLLER, self.pods[0], "talos_argocd_namespace")
 
-    def lack_of_room(self) -> str | None:
+    def scheduling_blocker(self) -> str | None:
         """The chart's install waits for one of its pods."""
         placement = dig(self._session.settings.argocd_values, "global", default={})
         return (

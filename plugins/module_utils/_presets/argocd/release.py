@@ -39,7 +39,7 @@ class Application:
         if _verdict_on(self._live, self._wanted) is Ensured.UNCHANGED:
             return []
         live, wanted = (
-            {**({} if self.is_foreign else spec), "source": status.meaning(spec.get("source"))}
+            {**({} if self.is_external else spec), "source": status.meaning(spec.get("source"))}
             for spec in (self._live["spec"], self._wanted["spec"])
         )
         return difference_lines(f"{self.title}: spec", live, wanted) or [f"{self.title}: its values are written anew"]
@@ -67,7 +67,7 @@ class Application:
         return _verdict_on(kubernetes.update(APPLICATION, name, namespace, edited)[0], wanted)
 
     def retry(self) -> bool:
-        if not self._live or self.is_foreign or not status.has_given_up(self._live):
+        if not self._live or self.is_external or not status.has_given_up(self._live):
             return False
         if not self._session.check_mode:
             # An operation does not inherit the options of the sync policy.
@@ -89,15 +89,15 @@ class Application:
 
     def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
         if isinstance(self._release, HelmRelease):
-            adopter = self._shown if self.is_foreign else self._wanted
+            adopter = self._shown if self.is_external else self._wanted
             require_seamless(self._session, self._release, adopter, running, kubernetes)
 
-    def adoption_obstacle(self, has_applied: bool) -> str | None:
+    def adoption_blocker(self, has_applied: bool) -> str | None:
         if not status.syncs_by_itself(self._shown) and not has_applied:
             return f"{self.title} is yours and does not sync by itself. Sync it once"
         return None
 
-    def hazards(self) -> Iterable[str]:
+    def warnings(self) -> Iterable[str]:
         finalizers = self._shown["metadata"].get("finalizers", ())
         if any(each.startswith("resources-finalizer") for each in finalizers):
             yield f"with its finalizer, deleting it would delete {self._session.network.name}. Remove that"
@@ -105,7 +105,7 @@ class Application:
     def _see(self, live: Document | None) -> None:
         self._live, self._shown = live, live or self._wanted
         self.title, self.exists = title(self._shown), live is not None
-        self.is_foreign = live is not None and not status.is_ours(live)
+        self.is_external = live is not None and not status.is_ours(live)
         self.is_catching_up = live is not None and status.is_catching_up(live)
         self.excluded = status.excluded(live)
         self.objects = list(map(status.reference_of, dig(live, "status", "resources", default=[])))

@@ -53,7 +53,7 @@ def problems(release: HelmRelease, objects: Mapping[str, Document]) -> Iterator[
             yield Problem(place, f"it needs {' and '.join(off)}, which is off", remedy or "See talos_cilium_values.")
 
 
-def doubts(release: HelmRelease, objects: Mapping[str, Document], serves: Serves) -> Iterator[Problem]:
+def warnings(release: HelmRelease, objects: Mapping[str, Document], serves: Serves) -> Iterator[Problem]:
     for place, each in objects.items():
         if each["kind"] in GONE_IN:
             yield Problem(place, f"Cilium {GONE_IN[each['kind']]} drops this kind", MIGRATE)

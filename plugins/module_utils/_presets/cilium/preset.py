@@ -90,12 +90,12 @@ class Cilium(Network):
                 path = "KubeInlineManifestConfig" if config.has_documents_for_kubernetes else "cluster.inlineManifests"
                 cause = f"the manifest {name} holds a Cilium of its own, to which Talos would revert the preset's"
                 yield Problem(path, cause, "Take it out of the patch. Its objects stay.")
-        if kube_proxy == "replaced" and self.replacement_obstacle(config):
+        if kube_proxy == "replaced" and self.replacement_blocker(config):
             path = "KubePrismConfig" if config.has_documents_for_kubernetes else "machine.features.kubePrism"
             cause = f"without kube-proxy, Cilium reaches the API through KubePrism on port {KUBEPRISM_PORT}"
             yield Problem(path, cause, "Leave KubePrism as it is, or set talos_kube_proxy to enabled.")
 
-    def config_doubts(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
+    def config_warnings(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
         bpf = dig(cluster.settings.cilium_values, "bpf", default={})
         routes_by_bpf = kube_proxy == "replaced" and dig(bpf, "masquerade") and not dig(bpf, "hostLegacyRouting")
         if routes_by_bpf and config.forwards_dns_to_host:
@@ -106,8 +106,10 @@ class Cilium(Network):
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterator[Problem]:
         return kinds.problems(release, objects)
 
-    def object_doubts(self, release: HelmRelease, objects: Mapping[str, Document], serves: Serves) -> Iterator[Problem]:
-        return kinds.doubts(release, objects, serves)
+    def object_warnings(
+        self, release: HelmRelease, objects: Mapping[str, Document], serves: Serves
+    ) -> Iterator[Problem]:
+        return kinds.warnings(release, objects, serves)
 
     def retired_kinds(self, version: Version) -> list[tuple[str, str]]:
         return [(kinds.ALPHA, kind) for kind, series in kinds.GONE_IN.items() if series <= version.series]
@@ -115,7 +117,7 @@ class Cilium(Network):
     def read_at_start(self, release: HelmRelease) -> list[str]:
         return [f"{plural}.{kinds.GATEWAY_GROUP}" for plural in kinds.gateway_kinds(release).values()]
 
-    def replacement_obstacle(self, config: MachineConfig) -> str | None:
+    def replacement_blocker(self, config: MachineConfig) -> str | None:
         is_served = config.kubeprism_port == KUBEPRISM_PORT
         return None if is_served else f"the node does not run KubePrism on port {KUBEPRISM_PORT} yet"
 

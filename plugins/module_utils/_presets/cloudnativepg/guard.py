@@ -7,7 +7,7 @@ from ..._base.yaml_text import Document
 from ..._clients.kubernetes import POD
 from ..._cluster.disruption.judging import Finding, JudgingGuard, Question
 from ..._cluster.record.service import is_dead
-from ..._contracts.guard import DrainTerms, Limit, Outage
+from ..._contracts.guard import Disruption, DrainTerms, Limit
 from . import hibernation
 from .databases import CLUSTER, DEFINITION, INSTANCES, Database, database_of, findings, read_databases
 
@@ -24,15 +24,15 @@ class CloudNativePgGuard(JudgingGuard):
         for database in (each for each in read_databases(kubernetes) if each.on(question.name)):
             yield from findings(database, question, is_dead(kubernetes, question.name))
 
-    def drain_terms(self, outage: Outage) -> DrainTerms:
-        super().drain_terms(outage)
+    def drain_terms(self, disruption: Disruption) -> DrainTerms:
+        super().drain_terms(disruption)
         for database in read_databases(self._session.kubernetes):
-            if database.lives_only_on(outage.name):
+            if database.lives_only_on(disruption.name):
                 cause = "it has no instance on another node, and is down until its pod runs again"
-                self._session.warn(Problem(str(database), cause, hosts=(outage.node.name,)))
+                self._session.warn(Problem(str(database), cause, hosts=(disruption.node.name,)))
         return DrainTerms(holds=self._switchover)
 
-    def rest_objections(self) -> Iterator[Problem]:
+    def quiesce_problems(self) -> Iterator[Problem]:
         return hibernation.hibernation_problems(self._session)
 
     def pause(self) -> None:
@@ -41,7 +41,7 @@ class CloudNativePgGuard(JudgingGuard):
     def unpause(self) -> None:
         hibernation.wake(self._session)
 
-    def casualties(self) -> Iterator[str]:
+    def unrecovered(self) -> Iterator[str]:
         return hibernation.unhealthy(self._session)
 
     def _switchover(self, pod: Document) -> str | None:

@@ -22,17 +22,17 @@ def hibernation_problems(session: Session) -> Iterator[Problem]:
 
 
 def hibernate(session: Session) -> None:
-    def still_awake() -> Iterator[str]:
+    def still_running() -> Iterator[str]:
         for database in read_databases(session.kubernetes):
             if _cannot_begin(database) and session.cluster.allows("downtime"):
                 continue
-            if _is_awake(database):
+            if _is_running(database):
                 _annotate(session, database, {HIBERNATION: "on", OURS: _notes(database).get(HIBERNATION, "")})
                 yield str(database)
             elif condition(database.cluster, HIBERNATION).get("status") != "True":
                 yield str(database)
 
-    session.wait("the databases to hibernate", still_awake, left="Run shutdown.yml again, or startup.yml to undo it.")
+    session.wait("the databases to hibernate", still_running, left="Run shutdown.yml again, or startup.yml to undo it.")
 
 
 def wake(session: Session) -> None:
@@ -47,7 +47,7 @@ def wake(session: Session) -> None:
 
 
 def unhealthy(session: Session) -> Iterator[str]:
-    for database in filter(_is_awake, read_databases(session.kubernetes)):
+    for database in filter(_is_running, read_databases(session.kubernetes)):
         if (ready := sum(each.is_ready for each in database.instances)) < database.wanted:
             yield f"{database} has {ready} of {database.wanted} instances ready"
 
@@ -57,12 +57,12 @@ def _notes(database: Database) -> Document:
 
 
 def _cannot_begin(database: Database) -> bool:
-    if _is_awake(database):
+    if _is_running(database):
         return bool(dig(database.cluster, "status", "phase") != HEALTHY)
     return condition(database.cluster, HIBERNATION).get("reason") == "WaitingForHealthy"
 
 
-def _is_awake(database: Database) -> bool:
+def _is_running(database: Database) -> bool:
     return _notes(database).get(HIBERNATION) != "on"
 
 

@@ -9,7 +9,7 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
 from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
-from ..._contracts.gitops import Delivery
+from ..._contracts.gitops import GitOpsRelease
 from ..._contracts.release import HelmRelease, Release
 from . import status
 from .release import FluxRelease
@@ -26,7 +26,7 @@ HELMS_MARKS = ("app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "met
 class Flux:
     name = "Flux"
     is_enabled = exports = True
-    marks: tuple[str, ...] = (status.NAME, status.NAMESPACE, *KEEP, *HELMS_MARKS)
+    tracking_keys: tuple[str, ...] = (status.NAME, status.NAMESPACE, *KEEP, *HELMS_MARKS)
     field_manager = "helm-controller"
     if_orphaned = "its HelmRelease is not in this cluster"
     how_to_prune = "Delete them with kubectl."
@@ -46,7 +46,7 @@ class Flux:
     def owns(self, live: Document | None) -> bool:
         return not {status.NAME, status.KUSTOMIZATION}.isdisjoint(dig(live, "metadata", "labels", default={}))
 
-    def delivery(self, release: Release, sample: Document | None = None) -> Delivery:
+    def gitops_release(self, release: Release, sample: Document | None = None) -> GitOpsRelease:
         return FluxRelease(self._session, release, sample)
 
     def own_release(self) -> HelmRelease:
@@ -66,7 +66,7 @@ class Flux:
         labels = f"{COMPONENT}=helm-controller"
         return find_controllers(self._session.kubernetes, labels, self.pods[0], "talos_flux_namespace")
 
-    def lack_of_room(self) -> str | None:
+    def scheduling_blocker(self) -> str | None:
         """The chart's install waits for the Job of its `cli`."""
         nodes, values = self._session.kubernetes.find(NODE), self._session.settings.flux_values
         parts = ("cli", "helmController", "sourceController")

@@ -58,7 +58,7 @@ class FluxRelease:
         if self._live is None:
             return [f"{self.title}: it is missing"]
         lines = difference_lines(f"{self.title}: spec", status.meaning(self._live), status.meaning(self._wanted[-1]))
-        if lines or self.is_foreign:
+        if lines or self.is_external:
             return lines
         return [f"{Reference.of(each)}: its settings are written anew" for each in self._outdated()]
 
@@ -70,7 +70,7 @@ class FluxRelease:
 
     def ensure(self) -> Ensured:
         kubernetes, differs = self._session.kubernetes, bool(self.differences())
-        if self.is_foreign or not differs:
+        if self.is_external or not differs:
             return Ensured.AWAITS_COMMIT if differs else Ensured.UNCHANGED
         if not (kubernetes.serves(HELM_API, "HelmRelease") and kubernetes.get(NAMESPACE, self._place[1])):
             return Ensured.NO_CONTROLLER
@@ -95,7 +95,7 @@ class FluxRelease:
         session, release = self._session, self._release
         if not isinstance(release, HelmRelease):
             return
-        adopter = self._live if self._live and self.is_foreign else self._wanted[-1]
+        adopter = self._live if self._live and self.is_external else self._wanted[-1]
         causes = [
             f"{each}, so what it would change cannot be told" for each in status.obscurities(adopter, self._wanted[-1])
         ]
@@ -117,19 +117,19 @@ class FluxRelease:
         if causes:
             raise Refusal(*(Problem(self.title, cause, remedy) for cause in causes))
 
-    def hazards(self) -> Iterable[str]:
-        yield from status.hazards(self._live) if self._live else ()
+    def warnings(self) -> Iterable[str]:
+        yield from status.warnings(self._live) if self._live else ()
         for each in self._rivals({}) if self._live else ():
             if (place := (each["metadata"]["name"], each["metadata"]["namespace"])) != self._place:
                 yield f"HelmRelease {place[1]}/{place[0]} installs the same chart. Suspend one, and only then delete it"
 
-    def adoption_obstacle(self, has_applied: bool) -> str | None:
+    def adoption_blocker(self, has_applied: bool) -> str | None:
         return f"{self.title} is yours and is suspended" if dig(self._live, "spec", "suspend") else None
 
     def _see(self, live: Document | None) -> None:
         self._live, self.exists = live, live is not None
-        self.is_foreign = live is not None and not status.is_ours(live)
-        is_obscure = live is not None and self.is_foreign and any(status.obscurities(live, self._wanted[-1]))
+        self.is_external = live is not None and not status.is_ours(live)
+        is_obscure = live is not None and self.is_external and any(status.obscurities(live, self._wanted[-1]))
         self.is_opaque = is_obscure or self._is_plain
         is_done = not any(status.blockers(live))
         self.is_catching_up = self.exists and not is_done and not any(self.stuck_reasons())

@@ -41,7 +41,7 @@ def meaning(release: Document) -> Document:
     return {"chart": chart.get("chart"), "version": version, "values": dig(release, "spec", "values", default={})}
 
 
-def hazards(live: Document) -> Iterator[str]:
+def warnings(live: Document) -> Iterator[str]:
     if KEEP.items() <= dig(live, "spec", "commonMetadata", "annotations", default={}).items():
         return
     install, upgrade = (dig(live, "spec", action, "remediation", default={}) for action in ("install", "upgrade"))

@@ -7,7 +7,7 @@ from functools import partial
 from ..._base.errors import DeadlineExpired, Problem, TalosError
 from ..._cluster.record import service
 from ..._cluster.session import Session
-from ..._contracts.guard import Absence, Outage
+from ..._contracts.guard import Disruption, DisruptionKind
 from ..._inventory.cluster import Node
 from .api import delete_replicas, set_flags, set_setting, wait_for_longhorn
 from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
@@ -23,14 +23,14 @@ class Evacuation:
     moved: tuple[str, ...] = ()
 
 
-def evacuation_problems(session: Session, outage: Outage) -> list[Problem]:
+def evacuation_problems(session: Session, disruption: Disruption) -> list[Problem]:
     """What `evacuate` would refuse at once, from one reading."""
     together = (
-        frozenset(outage.nodes.values()) - service.names_out_of_service(session.records)
-        if outage.is_together
+        frozenset(disruption.nodes.values()) - service.names_out_of_service(session.records)
+        if disruption.is_together
         else frozenset()
     )
-    absences = {name: outage.absence(node) for node, name in outage.nodes.items()}
+    absences = {name: disruption.absence(node) for node, name in disruption.nodes.items()}
 
     def judge(situation: Situation) -> Iterator[Problem]:
         yield from (alone := _judge(session, absences[situation.node], situation).refusals)
@@ -40,10 +40,10 @@ def evacuation_problems(session: Session, outage: Outage) -> list[Problem]:
             ).refusals:
                 yield replace(each, remedy="That counts the other named nodes; name fewer.")
 
-    return problems_now(session, outage.nodes, judge)
+    return problems_now(session, disruption.nodes, judge)
 
 
-def evacuate(session: Session, node: Node, purpose: Absence, reason: str, label: str = "") -> Evacuation:
+def evacuate(session: Session, node: Node, purpose: DisruptionKind, reason: str, label: str = "") -> Evacuation:
     name = service.node_name(session.records, node)
     with session.exclusive(service.GATE_LOCK):
         longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, purpose))
@@ -73,7 +73,7 @@ def evacuate(session: Session, node: Node, purpose: Absence, reason: str, label:
     return Evacuation(any(changes) or bool(moved), moved=moved)
 
 
-def _judge(session: Session, purpose: Absence, situation: Situation) -> Verdict:
+def _judge(session: Session, purpose: DisruptionKind, situation: Situation) -> Verdict:
     return judge_evacuation(situation, purpose, always=session.settings.evacuation == "always")
 
 

@@ -12,10 +12,10 @@ from ..._cluster.disruption.drain_rules import claims_of, full_name, is_finished
 from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
 from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
-from ..._contracts.guard import DrainTerms, Guard, Limit, Outage, PodPlace
+from ..._contracts.guard import Disruption, DrainTerms, Guard, Limit, PodPlace
 from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
-from . import quiesce as rest
+from . import quiesce
 from .api import read_longhorn
 from .evacuate import evacuate, evacuation_problems
 from .gates import forget_node, last_replicas, pass_gate, problems_now, rehearsed_evacuation
@@ -23,7 +23,7 @@ from .observed import DRAIN_POLICY, Longhorn, Volume
 from .restoring.corrections import correct_snapshot
 from .restoring.release import after_restore
 from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
-from .verdicts import Situation, Verdict, judge_outage, stop_problems, unmoved_problems, wipe_problems
+from .verdicts import Situation, Verdict, judge_disruption, stop_problems, unmoved_problems, wipe_problems
 
 Answer = TypeVar("Answer")
 PLACES: dict[str, PodPlace] = {
@@ -57,20 +57,22 @@ class LonghornGuard(Guard):
         for name, holders in (longhorn.holders() if longhorn else {}).items():
             yield Limit.of_volume(name, holders)
 
-    def objections(self, outage: Outage) -> list[Problem]:
+    def problems_with(self, disruption: Disruption) -> list[Problem]:
         # While a node is out, the volumes cannot be judged for the others. Each is judged again at its turn.
-        if not outage.nodes or (outage.is_in_turns and open_turns(read_record(self._session))):
+        if not disruption.nodes or (disruption.is_in_turns and open_turns(read_record(self._session))):
             return []
-        return evacuation_problems(self._session, outage)
+        return evacuation_problems(self._session, disruption)
 
-    def prepare(self, outage: Outage) -> bool:
-        return evacuate(self._session, outage.node, outage.absence(outage.node), outage.reason, outage.label).changed
+    def prepare(self, disruption: Disruption) -> bool:
+        return evacuate(
+            self._session, disruption.node, disruption.absence(disruption.node), disruption.reason, disruption.label
+        ).changed
 
     def place_of(self, pod: Document) -> PodPlace:
         return PLACES.get(dig(pod, "metadata", "labels", "longhorn.io/component"))
 
-    def drain_terms(self, outage: Outage) -> DrainTerms:
-        session, node, name = self._session, outage.node, outage.name
+    def drain_terms(self, disruption: Disruption) -> DrainTerms:
+        session, node, name = self._session, disruption.node, disruption.name
         is_rehearsed = session.check_mode and rehearsed_evacuation(session, node).exists()
         longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_rehearsed else _judge)
         kept, volumes = [volume.name for volume in verdict.kept], longhorn.volumes if longhorn else ()
@@ -86,11 +88,13 @@ class LonghornGuard(Guard):
             ],
         )
 
-    def clear(self, outage: Outage) -> None:
+    def clear(self, disruption: Disruption) -> None:
         self._session.wait(
-            f"the volumes to do without {outage.node.name}",
-            lambda: [str(problem).rstrip(".") for problem in problems_now(self._session, outage.nodes, stop_problems)],
-            left=f"{outage.node.name} stays up.",
+            f"the volumes to do without {disruption.node.name}",
+            lambda: [
+                str(problem).rstrip(".") for problem in problems_now(self._session, disruption.nodes, stop_problems)
+            ],
+            left=f"{disruption.node.name} stays up.",
         )
 
     def restore(self, node: Node, wait: bool) -> bool:
@@ -101,26 +105,26 @@ class LonghornGuard(Guard):
         if longhorn and (volumes := ", ".join(map(str, longhorn.volumes_on(name)))):
             yield f"its replicas of {volumes} {'are given up' if is_dead(self._session.kubernetes, name) else 'move'}"
 
-    def losses(self, outage: Outage) -> list[Problem]:
-        return problems_now(self._session, outage.nodes, wipe_problems)
+    def losses(self, disruption: Disruption) -> list[Problem]:
+        return problems_now(self._session, disruption.nodes, wipe_problems)
 
     def forget(self, name: str) -> None:
         self.tidy()
         forget_node(self._session, name)
 
-    def rest_objections(self) -> list[Problem]:
-        return [] if self._session.cluster.allows("downtime") else self._ask(rest.rest_problems)
+    def quiesce_problems(self) -> list[Problem]:
+        return [] if self._session.cluster.allows("downtime") else self._ask(quiesce.quiesce_problems)
 
     def rest(self) -> None:
         left = "Run shutdown.yml again, or startup.yml to undo it."
-        self._session.wait("Longhorn's volumes to detach", partial(self._ask, rest.rest_blockers), left=left)
+        self._session.wait("Longhorn's volumes to detach", partial(self._ask, quiesce.quiesce_blockers), left=left)
 
-    def wake_blockers(self, names: Mapping[str, datetime | None]) -> list[str]:
-        pods = [pod for labels in rest.SERVERS for pod in self._session.kubernetes.find(POD, labels=labels)]
-        return self._ask(partial(rest.wake_blockers, names=names, pods=pods))
+    def resume_blockers(self, names: Mapping[str, datetime | None]) -> list[str]:
+        pods = [pod for labels in quiesce.SERVERS for pod in self._session.kubernetes.find(POD, labels=labels)]
+        return self._ask(partial(quiesce.resume_blockers, names=names, pods=pods))
 
-    def casualties(self) -> list[str]:
-        return self._ask(rest.casualties)
+    def unrecovered(self) -> list[str]:
+        return self._ask(quiesce.unrecovered)
 
     def correct_snapshot(self, pending: PendingRestore) -> Corrections:
         return correct_snapshot(self._session, pending)
@@ -145,7 +149,7 @@ def drain_blockers(
 
 def _judge(situation: Situation) -> Verdict:
     """A drain ends the node's replicas just as a reboot does, but moves none."""
-    verdict = judge_outage(situation)
+    verdict = judge_disruption(situation)
     verdict.refusals += unmoved_problems(verdict)
     return verdict
 

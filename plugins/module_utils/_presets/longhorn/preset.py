@@ -110,7 +110,7 @@ class LonghornV1(LonghornClient):
                 uninstalls_on_delete=True,
             )
 
-    def doubts(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
+    def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
         settings = cluster.settings
         is_confined = any(dig(settings.longhorn_values, part, "nodeSelector") for part in ("global", "longhornManager"))
         takers = (node for node in extensions if not node.is_controlplane or settings.schedule_on_controlplanes)

@@ -13,13 +13,13 @@ from .verdicts import degradation
 SERVERS = ("app=longhorn-manager", "longhorn.io/component=instance-manager")
 
 
-def rest_problems(longhorn: Longhorn) -> Iterator[Problem]:
+def quiesce_problems(longhorn: Longhorn) -> Iterator[Problem]:
     for volume in longhorn.volumes:
         if hold := lasting_hold(longhorn, volume, volume.attached_to) if volume.attached_to else None:
             yield hold
 
 
-def rest_blockers(longhorn: Longhorn) -> Iterator[str]:
+def quiesce_blockers(longhorn: Longhorn) -> Iterator[str]:
     """What nothing detaches was refused, or accepted, beforehand."""
     for volume in longhorn.volumes:
         node = longhorn.nodes.get(volume.attached_to)
@@ -28,7 +28,9 @@ def rest_blockers(longhorn: Longhorn) -> Iterator[str]:
             yield f"{volume} is still {volume.status.get('state')}"
 
 
-def wake_blockers(longhorn: Longhorn, names: Mapping[str, datetime | None], pods: Sequence[Document]) -> Iterator[str]:
+def resume_blockers(
+    longhorn: Longhorn, names: Mapping[str, datetime | None], pods: Sequence[Document]
+) -> Iterator[str]:
     """A volume that attaches before these are up fails its replica there. A disk that has died is not waited for."""
     for node in (node for name, node in longhorn.nodes.items() if name in names and node.disks):
         if node.fault or any(disk.awaits_node for disk in node.disks):
@@ -47,13 +49,13 @@ def _have_started(pods: Sequence[Document], node: str, since: datetime) -> bool:
     return len(own) >= len(SERVERS) and all(each and datetime.fromisoformat(each) >= since for each in starts)
 
 
-def casualties(longhorn: Longhorn) -> Iterator[str]:
+def unrecovered(longhorn: Longhorn) -> Iterator[str]:
     for node in longhorn.nodes.values():
         yield from (f"disk {disk.path} of {node.name} is not Ready ({disk.fault})" for disk in node.disks if disk.fault)
     for volume in longhorn.volumes:
         if volume.status.get("robustness") == "faulted":
             yield f"{volume} is faulted"
-        elif ailment := degradation(longhorn, volume):
-            yield f"{volume}: {ailment}"
+        elif blocker := degradation(longhorn, volume):
+            yield f"{volume}: {blocker}"
         elif volume.has_pod and not volume.attached_to:
             yield f"{volume} is not attached for its pod"

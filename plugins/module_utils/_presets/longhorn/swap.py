@@ -15,7 +15,7 @@ from .evacuate import evacuate
 from .gates import situation_in
 from .observed import RESERVED_SHARE, Longhorn, StorageDisk, Volume
 from .preset import MOUNT_POINT, VOLUME
-from .verdicts import Situation, degradation, judge_emptying, judge_outage
+from .verdicts import Situation, degradation, judge_disruption, judge_emptying
 
 LEFT = "The node stays out of service. Run replace_disk.yml again."
 
@@ -26,10 +26,10 @@ class LonghornDiskSwap(DiskSwap):
     def __init__(self, session: Session, node: Node) -> None:
         self._session, self._node, self._name = session, node, node_name(session.records, node)
 
-    def objections(self) -> Iterator[Problem]:
+    def problems_with(self) -> Iterator[Problem]:
         situation, disk = self._look()
         # No consent to downtime covers the loss of a volume.
-        movable = judge_outage(replace(situation, allows_downtime=False)).to_move
+        movable = judge_disruption(replace(situation, allows_downtime=False)).to_move
         return _loss_problems([volume for volume in _only_on(situation, disk) if volume not in movable])
 
     def empty(self, reason: str) -> bool:

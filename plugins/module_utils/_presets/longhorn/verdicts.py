@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from ..._base.errors import Problem
-from ..._contracts.guard import Absence
+from ..._contracts.guard import DisruptionKind
 from .holds import lasting_hold, passing_holds
 from .observed import DRAIN_POLICY, EVICT_ALL_ON_CORDON, HOLD_LAST, HOLD_LAST_IF_RUNNING, Longhorn, Replica, Volume
 from .placement import Placement
@@ -49,15 +49,15 @@ class Verdict:
     empties_node: bool = False
 
 
-def judge_evacuation(situation: Situation, purpose: Absence, always: bool) -> Verdict:
+def judge_evacuation(situation: Situation, purpose: DisruptionKind, always: bool) -> Verdict:
     if situation.is_dead:
-        return Verdict(list(wipe_problems(situation))) if purpose == "removal" else judge_outage(situation)
+        return Verdict(list(wipe_problems(situation))) if purpose == "removal" else judge_disruption(situation)
     if purpose == "removal" or always or situation.longhorn.settings[DRAIN_POLICY] == EVICT_ALL_ON_CORDON:
         return judge_emptying(situation)
-    return judge_outage(situation)
+    return judge_disruption(situation)
 
 
-def judge_outage(situation: Situation) -> Verdict:
+def judge_disruption(situation: Situation) -> Verdict:
     """The node goes down, and comes back with its replicas."""
     verdict, placement = _judge_beyond_replicas(situation), situation.placement()
     for volume in situation.volumes:
@@ -66,11 +66,11 @@ def judge_outage(situation: Situation) -> Verdict:
         if serves and absent:
             cause = f"it also has a replica on {', '.join(absent)}, which is out of service"
             verdict.refusals.append(Problem(str(volume), cause, "Put that back first, with resume.yml."))
-        elif serves and (ailment := _degraded_elsewhere(situation, volume)):
-            verdict.waits.append(Problem(str(volume), ailment))
+        elif serves and (blocker := _degraded_elsewhere(situation, volume)):
+            verdict.waits.append(Problem(str(volume), blocker))
         elif situation.holds_last_replica(volume):
-            obstacle = _immovable(situation, volume) or _place_copy(situation, volume, placement)
-            _judge_last_replica(situation, volume, obstacle, verdict)
+            blocker = _immovable(situation, volume) or _place_copy(situation, volume, placement)
+            _judge_last_replica(situation, volume, blocker, verdict)
         elif cordoned := _cordoned_holders(situation, volume):
             cause = f"its other healthy replicas are all on cordoned nodes ({cordoned}), which Longhorn does not count"
             verdict.refusals.append(Problem(str(volume), cause, "Uncordon one, or the drain would never end."))
@@ -91,12 +91,12 @@ def judge_emptying(situation: Situation) -> Verdict:
     # Evictions that are under way on other nodes need room too.
     for volume in (each for each in longhorn.volumes if emptying & {replica.node for replica in each.replicas}):
         staying = list(filter(stays, volume.replicas))
-        obstacle = _immovable(situation, volume) or placement.place(volume, staying, volume.wanted - len(staying))
+        blocker = _immovable(situation, volume) or placement.place(volume, staying, volume.wanted - len(staying))
         if not volume.replicas_on(situation.node):
             continue
-        if obstacle:
+        if blocker:
             remedy = "Add a storage node or room, or lower the volume's replica count."
-            verdict.refusals.append(Problem(str(volume), f"its replica cannot leave the node: {obstacle}", remedy))
+            verdict.refusals.append(Problem(str(volume), f"its replica cannot leave the node: {blocker}", remedy))
         else:
             verdict.to_move.append(volume)
     return verdict
@@ -110,7 +110,7 @@ def unmoved_problems(verdict: Verdict) -> Iterator[Problem]:
 
 def stop_problems(situation: Situation) -> Iterator[Problem]:
     """Why the node may not go down at this moment."""
-    verdict = judge_outage(situation)
+    verdict = judge_disruption(situation)
     yield from (*verdict.refusals, *verdict.waits, *unmoved_problems(verdict))
     for volume in verdict.kept:
         if not volume.is_detached:
@@ -221,9 +221,9 @@ def _cordoned_holders(situation: Situation, volume: Volume) -> str | None:
     return ", ".join(sorted(holders)) if holders <= situation.cordoned else None
 
 
-def _judge_last_replica(situation: Situation, volume: Volume, obstacle: str | None, verdict: Verdict) -> None:
-    cause = f"its last healthy replica is on the node and cannot leave it: {obstacle}"
-    if not obstacle:
+def _judge_last_replica(situation: Situation, volume: Volume, blocker: str | None, verdict: Verdict) -> None:
+    cause = f"its last healthy replica is on the node and cannot leave it: {blocker}"
+    if not blocker:
         verdict.to_move.append(volume)
     elif not situation.allows_downtime:
         remedy = "Give it somewhere to go, or accept its outage with `downtime` in talos_allow."

@@ -55,14 +55,14 @@ class RookGuard(JudgingGuard):
         pods = self._session.kubernetes.find(POD, labels=selector)
         return [pod for pod in pods if dig(pod, "spec", "nodeName") and not tolerates_cordon(pod)]
 
-    def wake_blockers(self, names: Mapping[str, datetime | None]) -> Iterator[str]:
+    def resume_blockers(self, names: Mapping[str, datetime | None]) -> Iterator[str]:
         """Clients need the daemons, and no clean bill of health."""
         ignored = self._session.settings.ceph_ignore
         for ceph in read_clusters(self._session.kubernetes):
             down = (each for each in ceph.daemons if not each.is_ready and each.node in names)
             yield from (f"{each} of {ceph} is not ready" for each in down if not verdicts.is_given_up(each, ignored))
 
-    def casualties(self) -> Iterator[str]:
+    def unrecovered(self) -> Iterator[str]:
         kubernetes, ignored = self._session.kubernetes, self._session.settings.ceph_ignore
         for ceph in read_clusters(kubernetes):
             yield from (str(each).rstrip(".") for each in verdicts.health_problems(ceph, [], ignored, kubernetes.now()))

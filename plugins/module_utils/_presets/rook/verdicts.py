@@ -29,7 +29,7 @@ def findings(ceph: Ceph, question: Question, ignored: Collection[str], now: date
         yield Finding(Problem(str(ceph), f"the node has {name_some(pinned)}", remedy), is_lasting=True)
     # Once they have stopped, the node's end changes nothing, and only its return brings Ceph back to health.
     elif any(each.is_running for each in own):
-        yield from _outage_findings(ceph, question, own, ignored, now)
+        yield from _disruption_findings(ceph, question, own, ignored, now)
 
 
 def recovery_blockers(ceph: Ceph, node: str, ignored: Collection[str], now: datetime) -> Iterator[str]:
@@ -43,7 +43,7 @@ def recovery_blockers(ceph: Ceph, node: str, ignored: Collection[str], now: date
         yield from (str(each).rstrip(".") for each in health_problems(ceph, down, [*ignored, *excused], now))
 
 
-def _outage_findings(
+def _disruption_findings(
     ceph: Ceph, question: Question, own: list[Daemon], ignored: Collection[str], now: datetime
 ) -> Iterator[Finding]:
     domains = {each.domain for each in own if each.kind == "osd"}

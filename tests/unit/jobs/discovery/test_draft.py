@@ -10,7 +10,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.draft
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.scan import Blank, Link
 from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import BOOT_PARTITION_TYPES, Disk, Partition
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact, Machine
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Machine, Probe
 
 SMALL = Disk("/dev/sda", 240 * 10**9, serial="S1", wwid="w.1", bus_path="/pci/1", transport="sata")
 LARGE = Disk("/dev/sdb", 10**12, serial="S2", wwid="w.2", bus_path="/pci/2", transport="sata")
@@ -18,7 +18,7 @@ LARGE = Disk("/dev/sdb", 10**12, serial="S2", wwid="w.2", bus_path="/pci/2", tra
 
 def blank(*disks, address="192.0.2.1", version="v1.13.9", kept=None):
     machine = Machine(
-        Contact(Access.MAINTENANCE, address), "maintenance", Version.parse(version), "", BootedImage(), kept_disk=kept
+        Probe(Access.MAINTENANCE, address), "maintenance", Version.parse(version), "", BootedImage(), kept_disk=kept
     )
     return Blank(machine, "", "", disks, [Link("eth0", "52:54:00:aa:bb:cc", True, "igb", [])])
 

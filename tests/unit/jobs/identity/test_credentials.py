@@ -23,10 +23,10 @@ STRANGER = new_anchor(datetime.now(UTC))
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    def silence(_transport, address):
+    def no_answer(_transport, address):
         raise Unreachable(f"nothing answers at {address}")
 
-    monkeypatch.setattr(observe, "greet", silence)
+    monkeypatch.setattr(observe, "read_listener", no_answer)
     return PaperCluster(tmp_path, talos_credentials_role="admin")
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.plan import NodePlan, _change_problems
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis, NodeBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs, NodeInputs
 from support.offline import PaperCluster
 
 
@@ -12,8 +12,8 @@ def test_a_reinstall_does_not_take_the_image_from_before_the_adoption(tmp_path, 
     cluster = PaperCluster(tmp_path)
     cluster.write(f"host_patches/w1/{name}", "machine: {install: {image: 'registry.example/installer:v1.11.0'}}")
     session = cluster.context().session
-    node, basis = session.cluster.node("w1"), ClusterBasis("enabled", session.settings.kubernetes_version)
-    rendered = session.renderer.render(basis, {node: NodeBasis()}, [])[node]
+    node, inputs = session.cluster.node("w1"), ClusterInputs("enabled", session.settings.kubernetes_version)
+    rendered = session.renderer.render(inputs, {node: NodeInputs()}, [])[node]
     plan = NodePlan(node, SimpleNamespace(config=None, kept_disk=None), rendered, [])
     assert [each.subject for each in _change_problems(session, plan)] == (
         [f"host_patches/w1/{name}"] if is_refused else []

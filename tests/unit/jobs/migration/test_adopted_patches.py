@@ -7,7 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.draft
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.draft import Host
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.edits import patch_files
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact, Machine
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Machine, Probe
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK, Schematic
 
@@ -29,7 +29,7 @@ def patches(generated, **live):
 def booted(schematic, image):
     config = MachineConfig(f"machine: {{install: {{image: '{image}'}}, kubelet: {{image: 'k:v1.34.3'}}}}")
     image = BootedImage(schematic.id, schematic) if isinstance(schematic, Schematic) else schematic
-    return Machine(Contact(Access.MEMBER, "192.0.2.11"), "running", Version(1, 12, 6), "", image), config
+    return Machine(Probe(Access.MEMBER, "192.0.2.11"), "running", Version(1, 12, 6), "", image), config
 
 
 @pytest.mark.parametrize(
@@ -88,8 +88,8 @@ def test_the_booted_platform_is_stated_and_the_schematic_stays_editable(reposito
 
 def test_what_an_upgrade_would_lose_or_miss_is_named():
     machine, _ = booted(BootedImage(extensions=("zfs",)), "")
-    obstacles = running.obstacles_to_upgrades(machine, MachineConfig("machine: {kubelet: {image: 'k:latest'}}"))
-    assert [problem.subject for problem in obstacles] == ["talos_extensions", "the kubelet image"]
+    blockers = running.upgrade_blockers(machine, MachineConfig("machine: {kubelet: {image: 'k:latest'}}"))
+    assert [problem.subject for problem in blockers] == ["talos_extensions", "the kubelet image"]
 
 
 @pytest.mark.parametrize(

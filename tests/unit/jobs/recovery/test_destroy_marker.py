@@ -5,7 +5,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder, Node
 from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import _absentee_problems
 from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.marker import DestroyMarker
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 
 
 @pytest.fixture
@@ -25,21 +25,21 @@ def test_the_marker_excuses_silent_machines_only_of_its_own_cluster(folder, runn
 
 @pytest.mark.parametrize(
     ("other", "confirm", "refused"),
-    [(Access.MAINTENANCE, [], []), (Access.SILENT, [], ["w1", "w2"]), (Access.SILENT, ["w1", "w2"], [])],
+    [(Access.MAINTENANCE, [], []), (Access.UNREACHABLE, [], ["w1", "w2"]), (Access.UNREACHABLE, ["w1", "w2"], [])],
 )
 def test_the_marker_excuses_nobody_while_no_machine_answers(other, confirm, refused):
     w1, w2 = (Node(f"w{number}", "worker", f"192.0.2.{number}", (), None) for number in (1, 2))
-    contacts = {w1: Contact(Access.SILENT, w1.address), w2: Contact(other, w2.address)}
+    probes = {w1: Probe(Access.UNREACHABLE, w1.address), w2: Probe(other, w2.address)}
     session = SimpleNamespace(settings=SimpleNamespace(confirm=confirm), warn=lambda problem: None)
-    assert [problem.hosts[0] for problem in _absentee_problems(session, contacts, {}, {"w1", "w2"})] == refused
+    assert [problem.hosts[0] for problem in _absentee_problems(session, probes, {}, {"w1", "w2"})] == refused
 
 
 @pytest.mark.parametrize(
     ("found", "confirm", "is_refused"),
     [
-        (Contact(Access.FOREIGN, "192.0.2.1", "print"), [], True),
-        (Contact(Access.FOREIGN, "192.0.2.1", "print"), ["w1"], False),
-        (Contact(Access.SILENT, "192.0.2.1", "print", "the clocks differ", "Set both clocks."), ["w1"], True),
+        (Probe(Access.UNTRUSTED, "192.0.2.1", "print"), [], True),
+        (Probe(Access.UNTRUSTED, "192.0.2.1", "print"), ["w1"], False),
+        (Probe(Access.UNREACHABLE, "192.0.2.1", "print", "the clocks differ", "Set both clocks."), ["w1"], True),
     ],
 )
 def test_a_machine_that_is_on_and_does_not_let_us_in_is_not_taken_for_gone(found, confirm, is_refused):
@@ -50,8 +50,8 @@ def test_a_machine_that_is_on_and_does_not_let_us_in_is_not_taken_for_gone(found
         bundle=SimpleNamespace(source="secrets.yaml"),
         bundle_check=SimpleNamespace(untrusted_remedy=lambda address: ""),
     )
-    contacts = {Node("w1", "worker", found.address, (), None): found}
-    assert bool(list(_absentee_problems(session, contacts, {}, {"w1"}))) is is_refused
+    probes = {Node("w1", "worker", found.address, (), None): found}
+    assert bool(list(_absentee_problems(session, probes, {}, {"w1"}))) is is_refused
 
 
 def test_a_marker_without_node_ids_counts_for_no_running_cluster(folder):

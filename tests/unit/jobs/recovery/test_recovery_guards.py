@@ -9,10 +9,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.waiting import 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import member_of
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import wipe
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
-from ansible_collections.bronze.talos.plugins.module_utils._operations.removal import checks as departure
+from ansible_collections.bronze.talos.plugins.module_utils._operations.removal import checks as removal
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import restore
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 
 CP1, CP2 = (Node(f"cp-{n}", "controlplane", f"192.0.2.{n}", (), None) for n in (1, 2))
 
@@ -38,8 +38,8 @@ def etcd_with(hostname):
 
 def api_objections(session, machine="alive"):
     addresses = [{"type": "InternalIP", "address": "198.51.100.1"}, {"type": "Hostname", "address": "cp-1"}]
-    leaving = departure.Departure(CP1, None, None, machine, "cp-1", {"status": {"addresses": addresses}}, None)
-    return [problem.subject for problem in departure.api_problems(session, leaving, etcd_with("cp-3"))]
+    leaving = removal.Removal(CP1, None, None, machine, "cp-1", {"status": {"addresses": addresses}}, None)
+    return [problem.subject for problem in removal.api_problems(session, leaving, etcd_with("cp-3"))]
 
 
 @pytest.mark.parametrize("host", ["192.0.2.1", "198.51.100.1", "cp-1"])
@@ -81,8 +81,8 @@ def test_another_host_s_member_is_never_taken():
 
 
 def test_a_machine_that_was_silent_for_a_moment_does_not_pass_for_wiped(monkeypatch):
-    answers = iter([Access.SILENT])
-    monkeypatch.setattr(wipe, "contact", lambda *_: Contact(next(answers, Access.MEMBER), CP1.address))
+    answers = iter([Access.UNREACHABLE])
+    monkeypatch.setattr(wipe, "probe", lambda *_: Probe(next(answers, Access.MEMBER), CP1.address))
     with pytest.raises(TalosError, match="was not wiped"):
         wipe.await_maintenance(session_with(boot_id=lambda _: "same"), CP1, CP1, "same", "")
 

@@ -17,7 +17,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernete
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage, InstallerImage
-from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Contact, Machine
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Machine, Probe
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK, Schematic
 
@@ -28,9 +28,7 @@ WITH_ISCSI = BootedImage(ISCSI.id, ISCSI, ("iscsi-tools",))
 
 def machine(version="1.12.6", booted=None, kubernetes="1.34.3"):
     config = MachineConfig(f"machine: {{kubelet: {{image: 'kubelet:v{kubernetes}'}}}}\n")
-    return Machine(
-        Contact(Access.MEMBER, "192.0.2.1"), "running", v(version), "", booted or BootedImage(), "w1", config
-    )
+    return Machine(Probe(Access.MEMBER, "192.0.2.1"), "running", v(version), "", booted or BootedImage(), "w1", config)
 
 
 def target(version, schematic=STOCK, secure_boot=False):
@@ -220,7 +218,7 @@ def test_a_cilium_that_is_not_ours_is_judged_too(cilium, allow, words):
         presets=PRESETS,
         network=PRESETS.networks["unmanaged"],
     )
-    state = SimpleNamespace(basis=SimpleNamespace(running_cni=None, kubernetes=v("1.34.3")))
+    state = SimpleNamespace(inputs=SimpleNamespace(running_cni=None, kubernetes=v("1.34.3")))
     found = said(kubernetes._network_problems(session, state))
     assert words in found
     assert ("add untested to talos_allow" in found) == bool(words)
@@ -232,7 +230,7 @@ def test_the_plan_says_that_a_digest_cannot_follow_an_upgrade():
 
 
 @pytest.mark.parametrize(
-    ("errors", "complaint"),
+    ("errors", "error_text"),
     [
         ("memberID:10 alarm:NOSPACE", ""),
         ("memberID:11 alarm:CORRUPT", ""),
@@ -240,5 +238,5 @@ def test_the_plan_says_that_a_digest_cannot_follow_an_upgrade():
         ("etcdserver: no leader, memberID:10 alarm:NOSPACE", "etcdserver: no leader"),
     ],
 )
-def test_of_all_alarms_only_its_own_corruption_counts_against_a_member(errors, complaint):
-    assert EtcdStatus("a", "a", errors).own_errors == complaint
+def test_of_all_alarms_only_its_own_corruption_counts_against_a_member(errors, error_text):
+    assert EtcdStatus("a", "a", errors).own_errors == error_text

@@ -5,7 +5,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import HEADER
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.modules import gitops_export
 from support.in_process import run_module
@@ -21,7 +21,7 @@ def paper(tmp_path):
 
 
 def files(paper, **variables):
-    return wanted_files(paper.context(talos_cni="cilium", **variables).session, ClusterBasis("replaced", None))
+    return wanted_files(paper.context(talos_cni="cilium", **variables).session, ClusterInputs("replaced", None))
 
 
 def export(paper, **variables):
@@ -107,7 +107,7 @@ def test_names_of_secrets_and_values_that_a_secret_also_holds_are_exported(paper
     session = paper.context(talos_cni="cilium", talos_cilium_values=values, talos_gitops_repo=url).session
     session.redactor.learn({"kind": "Secret", "stringData": {"url": url, "namespace": "kube-system"}})
     session.redactor.learn_encrypted(str(paper.cluster_dir / "host_patches/w1/a.yaml"), [("host", values["host"])])
-    assert "minio-7f9c2b4d" in wanted_files(session, ClusterBasis("replaced", None))["cilium.yaml"]
+    assert "minio-7f9c2b4d" in wanted_files(session, ClusterInputs("replaced", None))["cilium.yaml"]
 
 
 def test_a_manifest_under_vault_is_not_exported_in_plain_text(paper):
@@ -116,7 +116,7 @@ def test_a_manifest_under_vault_is_not_exported_in_plain_text(paper):
     session = paper.context(talos_cni="cilium").session
     session.controller.read = lambda path: manifest.encode() if path == encrypted else path.read_bytes()
     with pytest.raises(Refusal, match=r"cilium-objects.yaml: data.licence: it comes from Ansible Vault"):
-        wanted_files(session, ClusterBasis("replaced", None))
+        wanted_files(session, ClusterInputs("replaced", None))
 
 
 def test_the_diff_hides_a_password_that_an_earlier_export_wrote(paper):

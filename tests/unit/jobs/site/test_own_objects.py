@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.own_files import read_own_objects
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
@@ -52,7 +52,7 @@ def test_a_faulty_file_is_named(paper, text, cause):
 
 def test_the_objects_join_the_export_but_a_secret_never_does(paper):
     def exported():
-        return wanted_files(paper.context().session, ClusterBasis("replaced", None))["cilium-objects.yaml"]
+        return wanted_files(paper.context().session, ClusterInputs("replaced", None))["cilium-objects.yaml"]
 
     paper.write("cilium/pool.yaml", POOL)
     assert "SkipDryRunOnMissingResource=true" in str(yaml.safe_load(exported())["metadata"]["annotations"])
@@ -63,7 +63,7 @@ def test_the_objects_join_the_export_but_a_secret_never_does(paper):
 
 
 @pytest.mark.parametrize(
-    ("kind", "api", "version", "values", "refusal", "doubt"),
+    ("kind", "api", "version", "values", "refusal", "warning"),
     [
         ("CiliumL2AnnouncementPolicy", "v2alpha1", "1.20.0", L2, "", ""),
         ("CiliumL2AnnouncementPolicy", "v2alpha1", "1.20.0", {}, "needs l2announcements.enabled", ""),
@@ -74,9 +74,9 @@ def test_the_objects_join_the_export_but_a_secret_never_does(paper):
         ("CiliumBGPPeeringPolicy", "v2alpha1", "1.19.6", BGP, "no longer reads", "drops"),
     ],
 )
-def test_an_object_that_cannot_work_or_will_stop_working_is_named(paper, kind, api, version, values, refusal, doubt):
+def test_an_object_that_cannot_work_or_will_stop_working_is_named(paper, kind, api, version, values, refusal, warning):
     cluster = paper.context(talos_cilium_version=version, talos_cilium_values=values).session.cluster
     release, own = Cilium().release(cluster, "replaced", None), {"f": {"apiVersion": f"cilium.io/{api}", "kind": kind}}
-    found = Cilium().object_problems(release, own), Cilium().object_doubts(release, own, lambda *_: True)
-    for problems, expected in zip(found, (refusal, doubt), strict=True):
+    found = Cilium().object_problems(release, own), Cilium().object_warnings(release, own, lambda *_: True)
+    for problems, expected in zip(found, (refusal, warning), strict=True):
         assert [expected in each.cause for each in problems] == [True] * bool(expected)

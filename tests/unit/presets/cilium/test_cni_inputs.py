@@ -139,5 +139,5 @@ def test_masquerading_that_may_cut_coredns_off_gets_both_ways_out(tmp_path, bpf,
     cluster = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_values={"bpf": bpf}).context().session.cluster
     host_dns = f"{{enabled: true, forwardKubeDNSToHost: {forwards}}}"
     config = MachineConfig(f"version: v1alpha1\nmachine: {{features: {{hostDNS: {host_dns}}}}}\n")
-    remedies = [each.remedy for each in Cilium().config_doubts(cluster, config, "replaced")]
+    remedies = [each.remedy for each in Cilium().config_warnings(cluster, config, "replaced")]
     assert ["hostLegacyRouting" in each and "forwardKubeDNSToHost" in each for each in remedies] == [True] * is_doubted

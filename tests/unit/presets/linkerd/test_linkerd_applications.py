@@ -1,7 +1,7 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterBasis
+from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import Linkerd
@@ -17,8 +17,8 @@ def cluster_with(tmp_path):
 
 def test_linkerd_is_exported_only_when_its_version_is_set(tmp_path):
     paper = PaperCluster(tmp_path)
-    assert wanted_files(paper.context().session, ClusterBasis("enabled", None)) == {}
-    files = wanted_files(paper.context(talos_linkerd_version="2026.7.1").session, ClusterBasis("enabled", None))
+    assert wanted_files(paper.context().session, ClusterInputs("enabled", None)) == {}
+    files = wanted_files(paper.context(talos_linkerd_version="2026.7.1").session, ClusterInputs("enabled", None))
     assert set(files) == {"linkerd-crds.yaml", "linkerd-control-plane.yaml"}
 
 

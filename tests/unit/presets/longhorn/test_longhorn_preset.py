@@ -123,4 +123,4 @@ def test_no_export_lets_a_deleted_application_delete_every_volume(flag):
 )
 def test_a_node_on_which_longhorns_manager_would_crash_is_named(extensions, values, hosts):
     own = cluster(**STORAGE, talos_longhorn_values=values)
-    assert [each.hosts for each in LonghornV1().doubts(own, {own.nodes[0]: extensions})] == hosts
+    assert [each.hosts for each in LonghornV1().warnings(own, {own.nodes[0]: extensions})] == hosts

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.quiesce import wake_blockers
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.quiesce import resume_blockers
 
 OFF_SINCE = datetime(2030, 1, 2, tzinfo=UTC)
 READY = SimpleNamespace(name="w1", fault="", runs_instance_manager=True, disks=[SimpleNamespace(awaits_node=False)])
@@ -22,5 +22,5 @@ def pod(day):
     [(OFF_SINCE, [3, 3], False), (OFF_SINCE, [3, 1], True), (OFF_SINCE, [3], True), (None, [1, 1], False)],
 )
 def test_a_status_from_before_the_shutdown_lets_no_volume_attach(since, days, blocks):
-    found = wake_blockers(SimpleNamespace(nodes={"w1": READY}), {"w1": since}, list(map(pod, days)))
+    found = resume_blockers(SimpleNamespace(nodes={"w1": READY}), {"w1": since}, list(map(pod, days)))
     assert bool(list(found)) == blocks

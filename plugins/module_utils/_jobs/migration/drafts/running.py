@@ -74,7 +74,7 @@ def factory_variable(configs: Sequence[MachineConfig]) -> dict[str, str]:
     return {"talos_image_factory": f"https://{registries.pop()}"} if is_own else {}
 
 
-def obstacles_to_upgrades(machine: Machine, config: MachineConfig) -> Iterator[Problem]:
+def upgrade_blockers(machine: Machine, config: MachineConfig) -> Iterator[Problem]:
     booted, own_image = machine.booted, image_variables(machine, config).get("talos_installer_image")
     if own_image:
         cause = f"upgrades will install {own_image}, with talos_version as its tag"

@@ -52,9 +52,9 @@ def draft_from_talhelper(context: Context, request: Request, sources: Sources) -
     if variables["talos_cluster_name"] != config.cluster_name:
         first += piece("clusterName", "cluster", [at("cluster.clusterName", config.cluster_name)])
     talosctl = Talosctl(context.controller.environment)
-    mended = without_unknown_keys(talosctl, chain.from_iterable(own.values()), draft.leftovers)
+    fixed = without_unknown_keys(talosctl, chain.from_iterable(own.values()), draft.leftovers)
     sequences = {
-        host: [sources.marked(mended.get(each, each)) for each in (*first, *pieces)] for host, pieces in own.items()
+        host: [sources.marked(fixed.get(each, each)) for each in (*first, *pieces)] for host, pieces in own.items()
     }
     proof.complete(context, draft, sequences, "talhelper")
     return draft

@@ -24,7 +24,7 @@ def without_unknown_keys(talosctl: Talosctl, pieces: Iterable[Piece], leftovers:
         documents = []
         for patch in piece.patches:
             document = patch.data
-            for key in _strangers(talosctl, patch):
+            for key in _outsiders(talosctl, patch):
                 document = _without(document, key)
                 cause = f"Talos does not know the key {key_name(key)}, so it is left out, as talhelper does"
                 leftovers.append(Problem(piece.source, cause))
@@ -37,18 +37,18 @@ def _suspects(talosctl: Talosctl, pieces: Sequence[Piece]) -> Iterator[Piece]:
     """Most projects have no such key, which one call shows for many pieces."""
     for start in range(0, len(pieces), MOST_PATCHES_A_CALL):
         batch = pieces[start : start + MOST_PATCHES_A_CALL]
-        if _complaint(talosctl, [each.text for each in batch]):
-            yield from (each for each in batch if unknown_keys(_complaint(talosctl, [each.text])))
+        if _error_text(talosctl, [each.text for each in batch]):
+            yield from (each for each in batch if unknown_keys(_error_text(talosctl, [each.text])))
 
 
-def _strangers(talosctl: Talosctl, patch: Patch) -> list[Path]:
+def _outsiders(talosctl: Talosctl, patch: Patch) -> list[Path]:
     """Not those of a newer Talos, which talhelper may well know. A key counts in every item of a list."""
-    keys = unknown_keys(_complaint(talosctl, [patch.text]))
+    keys = unknown_keys(_error_text(talosctl, [patch.text]))
     strange = (key for key in keys if not release_needed(patch.target, [key], talosctl.version.series))
     return list(dict.fromkeys(tuple(step for step in key if isinstance(step, str)) for key in strange))
 
 
-def _complaint(talosctl: Talosctl, texts: Sequence[str]) -> str:
+def _error_text(talosctl: Talosctl, texts: Sequence[str]) -> str:
     try:
         talosctl.patch(EMPTY_CONFIG, texts)
     except ConfigRejected as error:

@@ -9,7 +9,7 @@ from ...._base.yaml_text import nest
 from ...._clients.files import PUBLIC, write_if_changed
 from ...._cluster.session import Session
 from ...._config.kubernetes.export import HEADER, exported_files
-from ...._config.render_inputs import ClusterBasis
+from ...._config.render_inputs import ClusterInputs
 from ...._config.secret_values import deep_leaves, last_key
 from ...._contracts.release import HelmRelease
 from .own_files import read_own_objects
@@ -23,12 +23,12 @@ class Export:
     changed: dict[Path, tuple[str, str]]
 
 
-def wanted_files(session: Session, basis: ClusterBasis, owner: Ownership | None = None) -> dict[str, str]:
+def wanted_files(session: Session, inputs: ClusterInputs, owner: Ownership | None = None) -> dict[str, str]:
     """Committed, a release for a CNI that another tool owns would fight that tool."""
-    cni = None if owner and owner.by_other else wanted_release(session, basis)
+    cni = None if owner and owner.by_other else wanted_release(session, inputs)
     files = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster)])
     if cni and owner:
-        files[cni.name] = owner.delivery.documents()
+        files[cni.name] = owner.gitops_release.documents()
     if own := read_own_objects(session):
         files[f"{session.network.folder}-objects"] = list(map(session.gitops.for_git, own.values()))
     return exported_files(files, session.redactor, partial(_is_input, session))
@@ -42,11 +42,11 @@ def _is_input(session: Session, source: str) -> bool:
     return source.endswith(("_values", "_repo", "talos_cni_custom")) and not is_for_controller
 
 
-def export(session: Session, basis: ClusterBasis, owner: Ownership | None = None) -> Export:
-    folder, cni = session.cluster.folder, wanted_release(session, basis)
+def export(session: Session, inputs: ClusterInputs, owner: Ownership | None = None) -> Export:
+    folder, cni = session.cluster.folder, wanted_release(session, inputs)
     if not folder.root.is_dir():
         raise Refusal(Problem("talos_cluster_dir", f"{folder.root} is not a folder", "Create it."))
-    wanted = {folder.gitops / name: text for name, text in wanted_files(session, basis, owner).items()}
+    wanted = {folder.gitops / name: text for name, text in wanted_files(session, inputs, owner).items()}
     present = {
         path: path.read_text(errors="replace") for path in sorted(folder.gitops.glob("*.yaml")) if path.is_file()
     }
@@ -61,7 +61,7 @@ def export(session: Session, basis: ClusterBasis, owner: Ownership | None = None
             session.redactor.learn(nest([last_key(place)], value))
     if isinstance(cni, HelmRelease) and folder.gitops / f"{cni.name}.yaml" in changed:
         # Values that helm rejects, or that render a Secret, must not reach Git.
-        session.manifests.text(cni, basis.kubernetes)
+        session.manifests.text(cni, inputs.kubernetes)
     for path in () if session.check_mode else changed:
         if path in wanted:
             write_if_changed(path, wanted[path], PUBLIC)

@@ -29,16 +29,16 @@ REDIRECTIONS = (
 def prepare_if_due(session: Session) -> dict[str, Any]:
     """A module's result, with the arguments and the environment for kubernetes.core.helm if that must run."""
     if not session.gitops.is_enabled:
-        return {"put_off": []}
+        return {"deferred": []}
     is_unproven = _installing(session) in read_state(session).notes
     if not _is_due(session, is_unproven):
         # An earlier run may have been killed between helm and its proof, or the user has installed it since.
         if is_unproven and not session.check_mode:
             _conclude(session)
-        return {"put_off": []}
-    if reason := session.gitops.lack_of_room():
-        return Outcome(put_off=(reason,)).report(session, f"the install of {session.gitops.name}")
-    return {"changed": True, "put_off": [], **_prepare(session)}
+        return {"deferred": []}
+    if reason := session.gitops.scheduling_blocker():
+        return Outcome(deferred=(reason,)).report(session, f"the install of {session.gitops.name}")
+    return {"changed": True, "deferred": [], **_prepare(session)}
 
 
 def verify(session: Session, helm_said: str) -> None:

@@ -18,14 +18,14 @@ from .state import (
     CniState,
     Outcome,
     agent_daemon_set,
-    lack_of_kinds,
+    missing_kinds_blocker,
     nodes_down,
     ownership,
     rollout_blockers,
     wanted_objects,
     wanted_release,
 )
-from .through_gitops import ensure_delivery, require_no_secrets, wait_for_delivery, warn_of_hazards
+from .through_gitops import ensure_release, require_no_secrets, wait_for_release, warn_of_uninstall_risks
 
 PHASES = get_args(Handover)
 LEFT = "The CNI runs as before, and Talos keeps its manifest. Run site.yml again."
@@ -42,14 +42,14 @@ def hand_over(session: Session, state: CniState, targets: Sequence[Node]) -> Out
     if not (session.gitops.is_enabled or is_taken):
         return Outcome()
     if reasons := tuple(talos_manifests.left_out(session, targets)):
-        return Outcome(put_off=reasons)
-    if not is_taken and (reasons := tuple(_obstacles(session, state))):
-        return Outcome(put_off=reasons)
+        return Outcome(deferred=reasons)
+    if not is_taken and (reasons := tuple(_blockers(session, state))):
+        return Outcome(deferred=reasons)
     plan = talos_manifests.plan_with(session, session.cluster.controlplanes, inline_cni=False)
     if reasons := tuple(talos_manifests.held_back(plan)):
-        return Outcome(put_off=reasons)
+        return Outcome(deferred=reasons)
     if not is_taken and (reasons := _adopt(session, state)):
-        return Outcome(put_off=reasons)
+        return Outcome(deferred=reasons)
     if not session.check_mode:
         _advance(session.records, "adopted")
         talos_manifests.configure_controlplanes(session, plan)
@@ -61,27 +61,29 @@ def hand_over(session: Session, state: CniState, targets: Sequence[Node]) -> Out
 
 def _pass_through(session: Session, state: CniState) -> Outcome:
     """Nothing is known of a custom CNI that would prove a hand-over, so its documents stay."""
-    release = wanted_release(session, state.basis)
+    release = wanted_release(session, state.inputs)
     if release is None or not session.gitops.is_enabled:
         return Outcome()
-    delivery = session.gitops.delivery(release)
-    match ensured := ensure_delivery(release, delivery):
+    gitops_release = session.gitops.gitops_release(release)
+    match ensured := ensure_release(release, gitops_release):
         case Ensured.NO_CONTROLLER:
-            return Outcome(changed=True) if session.check_mode else Outcome(put_off=(wording(session.gitops, ensured),))
+            return (
+                Outcome(changed=True) if session.check_mode else Outcome(deferred=(wording(session.gitops, ensured),))
+            )
         case Ensured.AWAITS_COMMIT:
-            return Outcome(put_off=(str(commit_reminder(session, release, delivery)),))
+            return Outcome(deferred=(str(commit_reminder(session, release, gitops_release)),))
         case _:
             return Outcome(ensured.changed)
 
 
-def _obstacles(session: Session, state: CniState) -> Iterator[str]:
+def _blockers(session: Session, state: CniState) -> Iterator[str]:
     if state.is_switching:
         yield "a kube-proxy switch is unfinished"
-    yield from filter(None, [lack_of_kinds(session, state.basis)])
+    yield from filter(None, [missing_kinds_blocker(session, state.inputs)])
     if down := nodes_down(session.kubernetes):
         yield f"{session.network.name} cannot be healthy while {name_some(down)} is not Ready"
     if not session.gitops.controllers():
-        if reason := session.gitops.lack_of_room():
+        if reason := session.gitops.scheduling_blocker():
             yield reason
         elif not session.check_mode:
             yield wording(session.gitops, Ensured.NO_CONTROLLER)
@@ -107,21 +109,21 @@ def _adopt(session: Session, state: CniState) -> tuple[str, ...]:
     if stranded := _stranded(session):
         return stranded
     owner = ownership(session, state)
-    delivery = owner.delivery
-    require_no_secrets(owner.release, delivery)
+    gitops_release = owner.gitops_release
+    require_no_secrets(owner.release, gitops_release)
     # In check mode the changes of this run were not made, so the pods that run are not those to compare with.
     if not (session.check_mode and not owner.by_gitops and sync.pending_changes(session, state)):
-        delivery.require_seamless(wanted_objects(session, state.basis), state.basis.kubernetes)
-    if delivery.is_foreign and (obstacle := delivery.adoption_obstacle(owner.by_gitops)):
-        return (obstacle,)
-    warn_of_hazards(session, delivery)
+        gitops_release.require_seamless(wanted_objects(session, state.inputs), state.inputs.kubernetes)
+    if gitops_release.is_external and (blocker := gitops_release.adoption_blocker(owner.by_gitops)):
+        return (blocker,)
+    warn_of_uninstall_risks(session, gitops_release)
     if session.check_mode:
         return ()
-    if not delivery.is_foreign:
-        delivery.ensure()
-        delivery.retry()
+    if not gitops_release.is_external:
+        gitops_release.ensure()
+        gitops_release.retry()
     _advance(session.records, "started")
-    wait_for_delivery(session, delivery, LEFT)
+    wait_for_release(session, gitops_release, LEFT)
     session.wait(f"{cni} under {controller}", lambda: _unadopted(session), left=LEFT)
     return ()
 
@@ -142,8 +144,8 @@ def _advance(records: Records, phase: Handover) -> None:
 def _disown(session: Session, state: CniState) -> None:
     owner = ownership(session, state)
     references = {
-        *owner.delivery.objects,
-        *(sync.known_objects(state) or map(Reference.of, wanted_objects(session, state.basis))),
+        *owner.gitops_release.objects,
+        *(sync.known_objects(state) or map(Reference.of, wanted_objects(session, state.inputs))),
     }
     talos_manifests.forget(session.kubernetes, references)
     if not owner.by_other:

@@ -20,7 +20,7 @@ from ...._inventory.variables.cni import KubeProxyMode
 from . import sync, talos_manifests
 from .admission import CONSENT
 from .state import CniState, Outcome, live_network, nodes_down, ownership, read_state, rollout_blockers, wanted_objects
-from .through_gitops import wait_for_delivery
+from .through_gitops import wait_for_release
 
 NAME, NAMESPACE = "kube-proxy", "kube-system"
 MANIFEST = "10-kube-proxy"
@@ -37,7 +37,7 @@ def switch(session: Session, state: CniState, targets: Sequence[Node]) -> Outcom
     if not _is_due(session, state):
         return Outcome()
     if reasons := tuple(talos_manifests.left_out(session, targets)):
-        return Outcome(put_off=reasons)
+        return Outcome(deferred=reasons)
     plan = talos_manifests.plan_with(session, session.cluster.nodes, kube_proxy=mode)
     if (owner := ownership(session, state)).by_other:
         raise Refusal(Problem("the kube-proxy switch", sync.hands_off(session, owner), "Set talos_kube_proxy back."))
@@ -46,8 +46,8 @@ def switch(session: Session, state: CniState, targets: Sequence[Node]) -> Outcom
         return Outcome(changed=True)
     begun = session.records.note(CONSENT, mode)
     outcome = _replace(session, plan) if mode == "replaced" else _enable(session, plan)
-    if outcome.put_off:
-        return Outcome(begun or outcome.changed, outcome.put_off)
+    if outcome.deferred:
+        return Outcome(begun or outcome.changed, outcome.deferred)
     session.records.note(CONSENT, None)
     return Outcome(changed=True)
 
@@ -72,13 +72,13 @@ def _problems(session: Session, plan: Plan, mode: KubeProxyMode) -> Iterator[Pro
             cause = f"{name} is not Ready, so {session.network.name} cannot be verified on it"
             yield Problem(subject, cause, "Repair or remove it.")
         for node, each in plan.nodes.items():
-            if each.machine.config and (obstacle := session.network.replacement_obstacle(each.machine.config)):
-                yield Problem(subject, obstacle, "Let it take its new config first.", (node.name,))
+            if each.machine.config and (blocker := session.network.replacement_blocker(each.machine.config)):
+                yield Problem(subject, blocker, "Let it take its new config first.", (node.name,))
 
 
 def _replace(session: Session, plan: Plan) -> Outcome:
     outcome = _set_cni(session, "replaced", left=f"kube-proxy still serves every node. {RESUME}")
-    if not outcome.put_off:
+    if not outcome.deferred:
         session.records.set(kube_proxy="replaced")
         talos_manifests.configure_controlplanes(session, plan)
         talos_manifests.wait_until_dropped(session, MANIFEST)
@@ -97,12 +97,12 @@ def _set_cni(session: Session, mode: KubeProxyMode, left: str) -> Outcome:
     state = read_state(session).with_mode(mode)
     outcome = sync.keep_in_step(session, state, left=left)
     # Git may differ from the inventory in other ways, once it has the mode.
-    if outcome.put_off and any(session.network.mode_blockers(live_network(session), mode)):
+    if outcome.deferred and any(session.network.mode_blockers(live_network(session), mode)):
         return outcome
     owner = ownership(session, state)
-    if owner.by_gitops and owner.delivery.exists and not outcome.put_off:
-        wait_for_delivery(session, owner.delivery, left)
-        if not owner.delivery.is_foreign:
+    if owner.by_gitops and owner.gitops_release.exists and not outcome.deferred:
+        wait_for_release(session, owner.gitops_release, left)
+        if not owner.gitops_release.is_external:
             _drop_bootstrap_fields(session, state)
 
     def blockers() -> Iterator[str]:
@@ -120,7 +120,7 @@ def _drop_bootstrap_fields(session: Session, state: CniState) -> None:
     if state.record.handover != "done":
         objects.align(
             session.kubernetes,
-            objects.drifted(session.kubernetes, wanted_objects(session, state.basis), sync.known_objects(state)),
+            objects.drifted(session.kubernetes, wanted_objects(session, state.inputs), sync.known_objects(state)),
         )
 
 

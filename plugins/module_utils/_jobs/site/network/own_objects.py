@@ -38,7 +38,7 @@ def apply_definitions(session: Session) -> Outcome:
 
 
 def apply_objects(session: Session, state: CniState) -> Outcome:
-    own, release = read_own_objects(session), wanted_release(session, state.basis)
+    own, release = read_own_objects(session), wanted_release(session, state.inputs)
     if not isinstance(release, HelmRelease):
         return Outcome()
     refuse_if_any(session.network.object_problems(release, own))
@@ -51,11 +51,11 @@ def apply_objects(session: Session, state: CniState) -> Outcome:
     if is_ours and not session.check_mode:
         _await_addresses(session, state, is_likely=outcome.changed)
     differences = (*outcome.differences, *(f"{each}: it is deleted" for each in dropped))
-    return Outcome(restarted or outcome.changed or bool(dropped), outcome.put_off, differences)
+    return Outcome(restarted or outcome.changed or bool(dropped), outcome.deferred, differences)
 
 
 def _apply(session: Session, own: Mapping[str, Document]) -> Outcome:
-    kubernetes, written, put_off, differences = session.kubernetes, [], [], list[str]()
+    kubernetes, written, deferred, differences = session.kubernetes, [], [], list[str]()
     for place, wanted in own.items():
         if not session.check_mode:
             _await_kind(session, place, wanted["apiVersion"], wanted["kind"])
@@ -64,14 +64,14 @@ def _apply(session: Session, own: Mapping[str, Document]) -> Outcome:
         if session.gitops.owns(live):
             field_owners.release(session, [Reference.of(wanted)])
         if lines and (owner := other_owner(session.gitops, live)):
-            put_off.append(f"{owner} owns {Reference.of(wanted)}. Commit the export, or change it there")
+            deferred.append(f"{owner} owns {Reference.of(wanted)}. Commit the export, or change it there")
         elif lines:
             written.append(wanted)
             if not session.check_mode:
                 _write(kubernetes, place, wanted)
     for kind in () if session.check_mode else defined_kinds(written):
         _await_kind(session, "a new CRD", *kind)
-    return Outcome(bool(written), tuple(put_off), tuple(differences))
+    return Outcome(bool(written), tuple(deferred), tuple(differences))
 
 
 def defined_kinds(own: Iterable[Document]) -> Iterator[tuple[str, str]]:
@@ -138,7 +138,7 @@ def _restart_blind_operator(session: Session, release: HelmRelease) -> bool:
 
 
 def _await_addresses(session: Session, state: CniState, *, is_likely: bool) -> None:
-    services = [each for each in wanted_objects(session, state.basis) if dig(each, "spec", "type") == "LoadBalancer"]
+    services = [each for each in wanted_objects(session, state.inputs) if dig(each, "spec", "type") == "LoadBalancer"]
 
     def waiting() -> Iterator[str]:
         for each in filter(None, (objects.live_object(session.kubernetes, service) for service in services)):

@@ -18,23 +18,23 @@ from .own_objects import blind_operators, defined_kinds, own_changes
 from .state import CniState, crashes, live_network, ownership, read_state, state_of, wanted_release
 from .sync import pending_changes, restart_notes
 from .takeover import takeover_notes
-from .through_gitops import warn_of_hazards
+from .through_gitops import warn_of_uninstall_risks
 
 
 def network_drift(session: Session, cluster: ClusterState) -> list[str]:
     """It also warns of doubtful settings, and refuses now what a later step would."""
     is_running, gitops, own = cluster.phase is Phase.RUNNING, session.gitops, read_own_objects(session)
     problems: list[Problem] = []
-    if isinstance(release := wanted_release(session, cluster.basis), HelmRelease):
+    if isinstance(release := wanted_release(session, cluster.inputs), HelmRelease):
         problems += session.network.object_problems(release, own)
-        problems += _retired_objects(session, release, cluster.basis.running_cni) if is_running else ()
-        for problem in _doubts(session, release, own, is_running):
+        problems += _retired_objects(session, release, cluster.inputs.running_cni) if is_running else ()
+        for problem in _warnings(session, release, own, is_running):
             session.warn(problem)
     if gitops.is_enabled and (cluster.phase is Phase.NEW or (is_running and not gitops.controllers())):
         problems += install_problems(session)
     refuse_if_any(problems)
     if gitops.exports:
-        wanted_files(session, cluster.basis)
+        wanted_files(session, cluster.inputs)
     if is_running and cluster.record.is_taken_over_by(session.settings):
         return list(takeover_notes(session, state_of(session, cluster)))
     if is_running and cluster.record_is_stored:
@@ -54,34 +54,36 @@ def _retired_objects(session: Session, release: HelmRelease, running: Version | 
             )
 
 
-def _doubts(session: Session, release: HelmRelease, own: Mapping[str, Document], is_running: bool) -> Iterator[Problem]:
+def _warnings(
+    session: Session, release: HelmRelease, own: Mapping[str, Document], is_running: bool
+) -> Iterator[Problem]:
     chart, defined = release.chart, set(defined_kinds(own.values()))
     yield from filter(None, [session.network.support_problem(chart.version, session.settings.kubernetes_version)])
     variable = f"{chart.variables}_values"
     if values := getattr(session.settings, variable.removeprefix(PREFIX)):
         yield from unknown_values(session.charts.archive(chart), values, variable)
-    yield from session.network.object_doubts(
+    yield from session.network.object_warnings(
         release, own, lambda *kind: kind in defined or (is_running and session.kubernetes.serves(*kind))
     )
 
 
 def _drift(session: Session, state: CniState) -> Iterator[str]:
-    network, gitops, release = session.network, session.gitops, wanted_release(session, state.basis)
+    network, gitops, release = session.network, session.gitops, wanted_release(session, state.inputs)
     if state.is_switching:
         yield "A kube-proxy switch is unfinished."
     else:
         yield from map(str, network.live_problems(live_network(session), state.record.kube_proxy))
     if isinstance(release, HelmRelease):
         yield from _chart_drift(session, state, release)
-    elif gitops.is_enabled and release and (delivery := gitops.delivery(release)).differences():
-        yield f"{delivery.title} differs from the inventory."
+    elif gitops.is_enabled and release and (gitops_release := gitops.gitops_release(release)).differences():
+        yield f"{gitops_release.title} differs from the inventory."
 
 
 def _chart_drift(session: Session, state: CniState, release: HelmRelease) -> Iterator[str]:
     name, gitops, phase = session.network.name, session.gitops, state.record.handover
     owner = ownership(session, state)
     other = owner.by_other
-    warn_of_hazards(session, owner.delivery)
+    warn_of_uninstall_risks(session, owner.gitops_release)
     if changes := pending_changes(session, state):
         yield f"{name} differs from the inventory: {name_some(changes)}."
         yield from restart_notes(session, state)

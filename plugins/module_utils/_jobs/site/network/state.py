@@ -19,8 +19,8 @@ from ...._cluster.releases import other_owner, sensed_apis
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase, disagreements
 from ...._config.kubernetes.manifests import is_built_in
-from ...._config.render_inputs import ClusterBasis
-from ...._contracts.gitops import Delivery
+from ...._config.render_inputs import ClusterInputs
+from ...._contracts.gitops import GitOpsRelease
 from ...._contracts.network import LiveNetwork
 from ...._contracts.release import HelmRelease, Release
 from ...._inventory.variables.cni import KubeProxyMode
@@ -34,14 +34,14 @@ HANDS_OFF = "bronze.talos/cni-owner"
 class Outcome:
     changed: bool = False
     # Why the work was left for a later run.
-    put_off: tuple[str, ...] = ()
+    deferred: tuple[str, ...] = ()
     differences: tuple[str, ...] = ()
 
     def report(self, session: Session, work: str) -> dict[str, Any]:
         """A module's result."""
-        for reason in self.put_off:
+        for reason in self.deferred:
             session.warn(Problem(f"cluster {session.cluster.name}", f"{work} is put off: {reason}"))
-        return {"changed": self.changed, "put_off": list(self.put_off)}
+        return {"changed": self.changed, "deferred": list(self.deferred)}
 
 
 @dataclass(frozen=True)
@@ -49,14 +49,14 @@ class CniState:
     record: Record
     # The record's annotations.
     notes: dict[str, str]
-    basis: ClusterBasis
+    inputs: ClusterInputs
 
     @property
     def is_switching(self) -> bool:
         return CONSENT in self.notes
 
     def with_mode(self, kube_proxy: KubeProxyMode) -> "CniState":
-        return replace(self, basis=replace(self.basis, kube_proxy=kube_proxy))
+        return replace(self, inputs=replace(self.inputs, kube_proxy=kube_proxy))
 
 
 def read_state(session: Session) -> CniState:
@@ -72,42 +72,42 @@ def read_state(session: Session) -> CniState:
     # The CNI is the first to take over from kube-proxy, and the last to give way to it.
     takes_over = notes.get(CONSENT) == settings.kube_proxy_mode == "replaced"
     follows_inventory = takes_over or record.is_taken_over_by(settings)
-    basis = ClusterBasis(
+    inputs = ClusterInputs(
         kube_proxy=settings.kube_proxy_mode if follows_inventory else record.kube_proxy,
         kubernetes=Version.parse(session.kubernetes.request("GET", "/version")["gitVersion"]),
         inline_cni=not record.gitops_owns_cni,
         running_cni=running_cni(session, [], api_is_up=True),
         proven_cni=record.proven_cni,
     )
-    refuse_if_any(disagreements(session, ClusterState(Phase.RUNNING, {}, {}, record, stored is not None, basis)))
-    return CniState(record, notes, basis)
+    refuse_if_any(disagreements(session, ClusterState(Phase.RUNNING, {}, {}, record, stored is not None, inputs)))
+    return CniState(record, notes, inputs)
 
 
 def state_of(session: Session, cluster: ClusterState) -> CniState:
     """For a plan, which also has a cluster whose record is yet to be stored."""
-    return CniState(cluster.record, session.records.notes(), cluster.basis)
+    return CniState(cluster.record, session.records.notes(), cluster.inputs)
 
 
-def wanted_release(session: Session, basis: ClusterBasis) -> Release | None:
+def wanted_release(session: Session, inputs: ClusterInputs) -> Release | None:
     return session.presets.network(session.settings).release(
-        session.cluster, basis.kube_proxy, basis.running_cni, basis.proven_cni
+        session.cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni
     )
 
 
-def rendered_objects(session: Session, basis: ClusterBasis) -> list[Document]:
+def rendered_objects(session: Session, inputs: ClusterInputs) -> list[Document]:
     """As the chart renders for the APIs that the running cluster has."""
-    if not isinstance(release := wanted_release(session, basis), HelmRelease):
+    if not isinstance(release := wanted_release(session, inputs), HelmRelease):
         return []
-    return session.manifests.objects(release, basis.kubernetes, sensed_apis(session.kubernetes, release))
+    return session.manifests.objects(release, inputs.kubernetes, sensed_apis(session.kubernetes, release))
 
 
-def wanted_objects(session: Session, basis: ClusterBasis) -> list[Document]:
+def wanted_objects(session: Session, inputs: ClusterInputs) -> list[Document]:
     """Those of them that it can take."""
-    return [each for each in rendered_objects(session, basis) if _is_served(session.kubernetes, each)]
+    return [each for each in rendered_objects(session, inputs) if _is_served(session.kubernetes, each)]
 
 
-def lack_of_kinds(session: Session, basis: ClusterBasis) -> str | None:
-    objects = (each for each in rendered_objects(session, basis) if not _is_served(session.kubernetes, each))
+def missing_kinds_blocker(session: Session, inputs: ClusterInputs) -> str | None:
+    objects = (each for each in rendered_objects(session, inputs) if not _is_served(session.kubernetes, each))
     kinds = ", ".join(sorted({each["kind"] for each in objects}))
     return f"the values render {kinds}, which the cluster has no CRD for" if kinds else None
 
@@ -167,19 +167,19 @@ def note_rollout(session: Session) -> None:
 class Ownership:
     release: Release
     # Whatever its name and whoever made it.
-    delivery: Delivery
+    gitops_release: GitOpsRelease
     by_gitops: bool
     # Another tool that has taken it over, such as Helm.
     by_other: str | None
 
 
 def ownership(session: Session, state: CniState) -> Ownership:
-    release, agent = certain(wanted_release(session, state.basis)), agent_daemon_set(session)
-    delivery, other = session.gitops.delivery(release, agent or {}), other_owner(session.gitops, agent)
+    release, agent = certain(wanted_release(session, state.inputs)), agent_daemon_set(session)
+    gitops_release, other = session.gitops.gitops_release(release, agent or {}), other_owner(session.gitops, agent)
     if earlier := other if state.record.is_taken_over_by(session.settings) else state.notes.get(HANDS_OFF):
-        return Ownership(release, delivery, False, earlier)
-    by_gitops = session.gitops.owns(agent) and not delivery.is_opaque
-    return Ownership(release, delivery, by_gitops, None if by_gitops else other)
+        return Ownership(release, gitops_release, False, earlier)
+    by_gitops = session.gitops.owns(agent) and not gitops_release.is_opaque
+    return Ownership(release, gitops_release, by_gitops, None if by_gitops else other)
 
 
 def wait_for_rollout(session: Session, left: str) -> None:

@@ -18,7 +18,7 @@ from .state import (
     CniState,
     Outcome,
     Ownership,
-    lack_of_kinds,
+    missing_kinds_blocker,
     note_rollout,
     ownership,
     wait_for_rollout,
@@ -26,9 +26,9 @@ from .state import (
 )
 from .through_gitops import (
     change_through_gitops,
-    delivery_changes,
-    ensure_delivery,
+    ensure_release,
     excluded_drifts,
+    release_changes,
     stuck,
     supply_excluded,
 )
@@ -48,15 +48,15 @@ def pending_changes(session: Session, state: CniState) -> list[str]:
     if owner.by_other:
         session.warn(Problem(f"cluster {session.cluster.name}", hands_off(session, owner)))
         return []
-    if owner.by_gitops and (owner.delivery.exists or session.gitops.is_enabled):
-        changes = delivery_changes(session, state, owner.delivery) or list(stuck(owner.delivery))
-        return changes or _lines(excluded_drifts(session, state, owner.delivery), ())
-    return _lines(*_object_changes(session.kubernetes, state, wanted_objects(session, state.basis)))
+    if owner.by_gitops and (owner.gitops_release.exists or session.gitops.is_enabled):
+        changes = release_changes(session, state, owner.gitops_release) or list(stuck(owner.gitops_release))
+        return changes or _lines(excluded_drifts(session, state, owner.gitops_release), ())
+    return _lines(*_object_changes(session.kubernetes, state, wanted_objects(session, state.inputs)))
 
 
 def restarting(session: Session, state: CniState) -> list[str]:
     """The workloads whose pods the inventory's version and values would replace, by a dry run."""
-    workloads = [each for each in wanted_objects(session, state.basis) if each["kind"] in WORKLOAD_KINDS]
+    workloads = [each for each in wanted_objects(session, state.inputs) if each["kind"] in WORKLOAD_KINDS]
     drifts = objects.drifted(session.kubernetes, workloads)
     return [each.wanted["metadata"]["name"] for each in drifts if ".spec.template." in " ".join(each.lines)]
 
@@ -74,17 +74,17 @@ def restart_notes(session: Session, state: CniState) -> Iterator[str]:
 def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome:
     owner = ownership(session, state)
     if owner.by_other:
-        return Outcome(put_off=(hands_off(session, owner),))
+        return Outcome(deferred=(hands_off(session, owner),))
     note_rollout(session)
     if not owner.by_gitops:
         outcome = _directly(session, state, owner, left)
-    elif owner.delivery.exists or session.gitops.is_enabled:
+    elif owner.gitops_release.exists or session.gitops.is_enabled:
         outcome = change_through_gitops(session, state, owner, left)
-        outcome = replace(outcome, changed=supply_excluded(session, state, owner.delivery) or outcome.changed)
+        outcome = replace(outcome, changed=supply_excluded(session, state, owner.gitops_release) or outcome.changed)
     else:
         changes = tuple(pending_changes(session, state))
         reason = f"{session.gitops.name} owns {session.network.name}, and {session.gitops.if_orphaned}"
-        return Outcome(put_off=(reason,) if changes else (), differences=changes)
+        return Outcome(deferred=(reason,) if changes else (), differences=changes)
     if outcome.changed:
         note_rollout(session)
     return outcome
@@ -109,15 +109,19 @@ def _lines(drifts: Sequence[Drift], dropped: Sequence[Reference]) -> list[str]:
 
 
 def _directly(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
-    wanted, delivery = wanted_objects(session, state.basis), owner.delivery
+    wanted, gitops_release = wanted_objects(session, state.inputs), owner.gitops_release
     drifts, dropped = _object_changes(session.kubernetes, state, wanted)
     changes = tuple(_lines(drifts, dropped))
-    if lack := lack_of_kinds(session, state.basis):
+    if lack := missing_kinds_blocker(session, state.inputs):
         session.warn(Problem(session.network.name, lack, "They are left out until site.yml runs after that is there."))
     if session.check_mode:
         return Outcome(bool(changes), differences=changes)
     # Its first sync may come at any moment, and must not bring the old values back.
-    edited = delivery.exists and not delivery.is_foreign and ensure_delivery(owner.release, delivery).changed
+    edited = (
+        gitops_release.exists
+        and not gitops_release.is_external
+        and ensure_release(owner.release, gitops_release).changed
+    )
     objects.align(session.kubernetes, drifts)
     # A namespace may hold more than the chart put there.
     objects.delete(session.kubernetes, (each for each in dropped if each.kind != "Namespace"))

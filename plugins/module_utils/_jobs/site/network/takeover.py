@@ -53,7 +53,7 @@ def _judged_owner(session: Session, state: CniState) -> str | None:
         raise Refusal(Problem("talos_confirm_cni", cause, "Set talos_cni back to unmanaged."))
     remedy = "Give talos_kube_proxy the mode that the cluster runs in."
     refuse_if_any(
-        Problem(each.subject, each.cause, remedy) for each in network.live_problems(live, state.basis.kube_proxy)
+        Problem(each.subject, each.cause, remedy) for each in network.live_problems(live, state.inputs.kube_proxy)
     )
     if not (owner := ownership(session, state).by_other):
         refuse_if_any(_changed_settings(session, state, dict(live.config or {})))
@@ -68,15 +68,15 @@ def _judged_owner(session: Session, state: CniState) -> str | None:
 
 def _changed_settings(session: Session, state: CniState, running: dict[str, str]) -> Iterator[Problem]:
     """A manifest does not tell the values that it was rendered from, so the inventory has to state them."""
-    release, config = wanted_release(session, state.basis), certain(session.network.agent).config
+    release, config = wanted_release(session, state.inputs), certain(session.network.agent).config
     if not isinstance(release, HelmRelease):
         return
     variables = release.chart.variables
-    if release.chart.version != state.basis.running_cni:
-        cause = f"it must be that of the running {session.network.name}, {state.basis.running_cni}, for the takeover"
+    if release.chart.version != state.inputs.running_cni:
+        cause = f"it must be that of the running {session.network.name}, {state.inputs.running_cni}, for the takeover"
         yield Problem(f"{variables}_version", cause, "Upgrade afterwards.")
         return
-    maps = (each for each in wanted_objects(session, state.basis) if each["kind"] == "ConfigMap")
+    maps = (each for each in wanted_objects(session, state.inputs) if each["kind"] == "ConfigMap")
     rendered = dig(next((each for each in maps if each["metadata"]["name"] == config), None), "data", default={})
     # To the agent, an empty setting is one that is not there.
     before, after = ({key: value for key, value in each.items() if value} for each in (running, rendered))

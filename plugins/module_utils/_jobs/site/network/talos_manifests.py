@@ -29,9 +29,9 @@ def left_out(session: Session, targets: Sequence[Node]) -> Iterator[str]:
         yield f"it changes every control plane, and this run leaves out {name_some(missing)}"
 
 
-def plan_with(session: Session, nodes: Sequence[Node], **basis: Any) -> Plan:
+def plan_with(session: Session, nodes: Sequence[Node], **inputs: Any) -> Plan:
     state = observe_cluster(session, nodes)
-    return plan_nodes(session, state, nodes, basis=replace(state.basis, **basis))
+    return plan_nodes(session, state, nodes, inputs=replace(state.inputs, **inputs))
 
 
 def held_back(plan: Plan) -> Iterator[str]:

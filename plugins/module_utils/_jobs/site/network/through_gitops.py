@@ -10,94 +10,99 @@ from ...._cluster.objects import Drift
 from ...._cluster.releases import commit_reminder
 from ...._cluster.session import Session
 from ...._config.kubernetes.export import secret_problems
-from ...._contracts.gitops import Delivery, Ensured
+from ...._contracts.gitops import Ensured, GitOpsRelease
 from ...._contracts.release import HelmRelease, Release
 from . import field_owners
 from .export import export
-from .state import CniState, Outcome, Ownership, crashes, lack_of_kinds, wait_for_rollout, wanted_objects
+from .state import CniState, Outcome, Ownership, crashes, missing_kinds_blocker, wait_for_rollout, wanted_objects
 
 
-def delivery_changes(session: Session, state: CniState, delivery: Delivery) -> list[str]:
-    changes = delivery.differences()
+def release_changes(session: Session, state: CniState, gitops_release: GitOpsRelease) -> list[str]:
+    changes = gitops_release.differences()
     # This renders, so values that helm rejects, or that render a Secret, do not reach the controller either.
-    if changes and (lack := lack_of_kinds(session, state.basis)):
+    if changes and (lack := missing_kinds_blocker(session, state.inputs)):
         raise Refusal(Problem(session.network.name, lack, f"Install that first, or {session.gitops.name} cannot sync."))
     return changes
 
 
 def change_through_gitops(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
-    delivery, changes = owner.delivery, tuple(delivery_changes(session, state, owner.delivery))
-    released = bool(changes) and state.record.handover != "done" and field_owners.release(session, delivery.objects)
-    if delivery.is_foreign:
-        swept = _rescue(session, state, owner) or _sweep(session, delivery)
-        if not changes and delivery.end_stale_work():
+    gitops_release, changes = owner.gitops_release, tuple(release_changes(session, state, owner.gitops_release))
+    released = (
+        bool(changes) and state.record.handover != "done" and field_owners.release(session, gitops_release.objects)
+    )
+    if gitops_release.is_external:
+        swept = _rescue(session, state, owner) or _sweep(session, gitops_release)
+        if not changes and gitops_release.end_stale_work():
             if not session.check_mode:
-                wait_for_delivery(session, delivery, left)
+                wait_for_release(session, gitops_release, left)
                 wait_for_rollout(session, left)
             return Outcome(changed=True)
         if not changes:
-            return Outcome(swept, stuck(delivery))
-        exported = bool(export(session, state.basis, owner).changed)
+            return Outcome(swept, stuck(gitops_release))
+        exported = bool(export(session, state.inputs, owner).changed)
         return Outcome(
-            released or swept or exported, (str(commit_reminder(session, owner.release, delivery)),), changes
+            released or swept or exported, (str(commit_reminder(session, owner.release, gitops_release)),), changes
         )
-    ensured = ensure_delivery(owner.release, delivery)
+    ensured = ensure_release(owner.release, gitops_release)
     if ensured is Ensured.NO_CONTROLLER:
-        return Outcome(put_off=(f"{session.gitops.name} owns {session.network.name}, and is not installed",))
-    changed = any([_rescue(session, state, owner), delivery.retry(), delivery.end_stale_work(), ensured.changed])
-    if not session.check_mode and (changed or delivery.is_catching_up):
-        wait_for_delivery(session, delivery, left)
+        return Outcome(deferred=(f"{session.gitops.name} owns {session.network.name}, and is not installed",))
+    changed = any(
+        [_rescue(session, state, owner), gitops_release.retry(), gitops_release.end_stale_work(), ensured.changed]
+    )
+    if not session.check_mode and (changed or gitops_release.is_catching_up):
+        wait_for_release(session, gitops_release, left)
         wait_for_rollout(session, left)
-    elif delivery.exists and not changed:
-        return Outcome(_sweep(session, delivery), stuck(delivery))
+    elif gitops_release.exists and not changed:
+        return Outcome(_sweep(session, gitops_release), stuck(gitops_release))
     return Outcome(changed, differences=changes)
 
 
-def ensure_delivery(release: Release, delivery: Delivery) -> Ensured:
-    require_no_secrets(release, delivery)
-    return delivery.ensure()
+def ensure_release(release: Release, gitops_release: GitOpsRelease) -> Ensured:
+    require_no_secrets(release, gitops_release)
+    return gitops_release.ensure()
 
 
-def require_no_secrets(release: Release, delivery: Delivery) -> None:
-    refuse_if_any(problem for each in delivery.documents() for problem in secret_problems(release.name, each))
+def require_no_secrets(release: Release, gitops_release: GitOpsRelease) -> None:
+    refuse_if_any(problem for each in gitops_release.documents() for problem in secret_problems(release.name, each))
 
 
-def warn_of_hazards(session: Session, delivery: Delivery) -> None:
-    for hazard in delivery.hazards():
-        session.warn(Problem(delivery.title, hazard))
+def warn_of_uninstall_risks(session: Session, gitops_release: GitOpsRelease) -> None:
+    for warning in gitops_release.warnings():
+        session.warn(Problem(gitops_release.title, warning))
 
 
-def wait_for_delivery(session: Session, delivery: Delivery, left: str) -> None:
+def wait_for_release(session: Session, gitops_release: GitOpsRelease, left: str) -> None:
     """Not for its health, which a Service without an address spoils. The workloads are waited for by themselves."""
 
     def blockers() -> Iterable[str]:
-        delivery.refresh()
-        delivery.end_stale_work()
-        _sweep(session, delivery)
-        return delivery.blockers(need_health=False)
+        gitops_release.refresh()
+        gitops_release.end_stale_work()
+        _sweep(session, gitops_release)
+        return gitops_release.blockers(need_health=False)
 
-    session.wait(delivery.title, blockers, left=left)
-    if names := [str(each) for each in delivery.leftovers if not session.network.is_spent(each)]:
+    session.wait(gitops_release.title, blockers, left=left)
+    if names := [str(each) for each in gitops_release.leftovers if not session.network.is_spent(each)]:
         cause = f"it never prunes, and its values no longer render {name_some(names)}"
-        session.warn(Problem(delivery.title, cause, session.gitops.how_to_prune))
+        session.warn(Problem(gitops_release.title, cause, session.gitops.how_to_prune))
 
 
-def stuck(delivery: Delivery) -> tuple[str, ...]:
-    return tuple(f"{delivery.title}: {reason}" for reason in delivery.stuck_reasons())
+def stuck(gitops_release: GitOpsRelease) -> tuple[str, ...]:
+    return tuple(f"{gitops_release.title}: {reason}" for reason in gitops_release.stuck_reasons())
 
 
-def excluded_drifts(session: Session, state: CniState, delivery: Delivery) -> list[Drift]:
-    if not delivery.excluded or delivery.differences():
+def excluded_drifts(session: Session, state: CniState, gitops_release: GitOpsRelease) -> list[Drift]:
+    if not gitops_release.excluded or gitops_release.differences():
         return []
-    wanted = wanted_objects(session, state.basis)
+    wanted = wanted_objects(session, state.inputs)
     return objects.drifted(
-        session.kubernetes, [each for each in wanted if (each["kind"], each["metadata"]["name"]) in delivery.excluded]
+        session.kubernetes,
+        [each for each in wanted if (each["kind"], each["metadata"]["name"]) in gitops_release.excluded],
     )
 
 
-def supply_excluded(session: Session, state: CniState, delivery: Delivery) -> bool:
+def supply_excluded(session: Session, state: CniState, gitops_release: GitOpsRelease) -> bool:
     """Such as the placeholder endpoint without which Cilium's ingress gets no traffic."""
-    drifts = excluded_drifts(session, state, delivery)
+    drifts = excluded_drifts(session, state, gitops_release)
     for drift in drifts:
         cause = f"{session.gitops.name} excludes its kind, so the collection keeps it as the chart has it"
         session.warn(Problem(str(Reference.of(drift.wanted)), cause))
@@ -109,20 +114,20 @@ def _rescue(session: Session, state: CniState, owner: Ownership) -> bool:
     """The way back from a failed upgrade cannot wait for a controller that needs the pod network to render."""
     version, running = (
         owner.release.chart.version if isinstance(owner.release, HelmRelease) else None,
-        state.basis.running_cni,
+        state.inputs.running_cni,
     )
     if session.check_mode or not (version and running and version < running and any(crashes(session))):
         return False
     # One that works would heal the cluster back to what Git has.
-    if owner.delivery.is_foreign and not any(session.gitops.readiness_blockers()):
+    if owner.gitops_release.is_external and not any(session.gitops.readiness_blockers()):
         return False
-    for each in (each for each in wanted_objects(session, state.basis) if each["kind"] != "Job"):
+    for each in (each for each in wanted_objects(session, state.inputs) if each["kind"] != "Job"):
         live = objects.live_object(session.kubernetes, each)
         marks = {
             part: {
                 key: value
                 for key, value in dig(live, "metadata", part, default={}).items()
-                if key in session.gitops.marks
+                if key in session.gitops.tracking_keys
             }
             for part in ("labels", "annotations")
         }
@@ -130,6 +135,6 @@ def _rescue(session: Session, state: CniState, owner: Ownership) -> bool:
     return True
 
 
-def _sweep(session: Session, delivery: Delivery) -> bool:
-    spent = list(filter(session.network.is_spent, delivery.leftovers))
+def _sweep(session: Session, gitops_release: GitOpsRelease) -> bool:
+    spent = list(filter(session.network.is_spent, gitops_release.leftovers))
     return bool(spent) if session.check_mode else objects.delete(session.kubernetes, spent)

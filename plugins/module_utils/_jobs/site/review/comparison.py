@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...._base.errors import Problem, merge_hosts, name_some
-from ...._config import safety as hazards
+from ...._config import safety
 from ...._config.changes import Change, FormerSecret, describe, sets_secret
 from ...._config.compare import compare
 from ...._config.impact import Impact
@@ -36,7 +36,7 @@ class Comparison:
     def __init__(self, old: Checked | None, new: Checked, steps: Sequence[Problem], shared: Sequence[str]) -> None:
         """`steps` are the version steps that would be refused, and `shared` the inputs that both checkouts read."""
         self.steps, self.shared = merge_hosts(steps), shared
-        self.name, self.notes = new.cluster.name, list(_cluster_notes(old, new))
+        self.name, self.notes = new.cluster.name, list(_cluster_warnings(old, new))
         self.entries: dict[Entry, list[str]] = {}
         earlier = {node.name: (node, rendered) for node, rendered in (old.configs if old else {}).items()}
         for node, rendered in new.configs.items():
@@ -93,7 +93,7 @@ class Comparison:
                 yield "\n".join(["````diff", *entry.diff_lines(), "````"])
 
 
-def _cluster_notes(old: Checked | None, new: Checked) -> Iterator[str]:
+def _cluster_warnings(old: Checked | None, new: Checked) -> Iterator[str]:
     if old is None:
         yield "The cluster is new."
         return
@@ -123,5 +123,5 @@ def _entry(new: Checked, was: Node, before: Rendered, node: Node, after: Rendere
     elif before.image.reference != after.image.reference:
         headline = "gets another image, by upgrade.yml"
     names = (each.config.node_name(each.config.hostname or "") for each in (before, after))
-    problems = hazards.change_problems(differences, next(names), next(names), new.cluster.allows("rename"))
+    problems = safety.change_problems(differences, next(names), next(names), new.cluster.allows("rename"))
     return Entry(headline, changes, tuple(problems))

@@ -8,7 +8,7 @@ from typing import Self
 from ...._base.parallel import in_parallel
 from ...._base.yaml_text import Document
 from ...._clients.talos_api import RpcError, TalosApi
-from ...._cluster.machines.observe import contact_all, observe_all
+from ...._cluster.machines.observe import observe_all, probe_all
 from ...._cluster.session import Session
 from ...._talos.machine import Access
 
@@ -58,8 +58,8 @@ def place_of(replica: Document) -> Place:
 
 def node_addresses(session: Session) -> dict[str, str]:
     """The address of each machine that answers, by the name of its Node."""
-    contacts = contact_all(session, session.cluster.nodes)
-    machines = observe_all(session, {node: each for node, each in contacts.items() if each.access is Access.MEMBER})
+    probes = probe_all(session, session.cluster.nodes)
+    machines = observe_all(session, {node: each for node, each in probes.items() if each.access is Access.MEMBER})
     return {machine.node_name: machine.address for machine in machines.values() if machine.node_name}
 
 
