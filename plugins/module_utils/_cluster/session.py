@@ -7,8 +7,8 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import Path
-from threading import Lock
 
+from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable
@@ -73,7 +73,7 @@ class Session:
         self.redactor = redactor
         self.warn: Callable[[Problem], None] = lambda problem: controller.warn(str(problem))
         self.check_mode = check_mode
-        self._needs_lease, self._claiming = True, Lock()
+        self._needs_lease, self._claiming = True, clock.current().lock()
         # Set by the job that an unfinished errand waits for, and by those that end any.
         self.is_on_errand = False
         self._saw_no_errand = False

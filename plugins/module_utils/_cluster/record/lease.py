@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
-from threading import Event, Thread
 
 from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError
@@ -25,8 +24,7 @@ class Lease:
         self._holder = holder
         self._process = describe_process(pid)
         self._duration = duration
-        self._renewer: Thread | None = None
-        self._closed = Event()
+        self._renewer: clock.Repetition | None = None
         self._claimed_at = 0.0
 
     def hold(self, *, whole_run: bool = False) -> None:
@@ -36,9 +34,7 @@ class Lease:
             self._claim(whole_run)
             self._claimed_at = began
         if self._renewer is None:
-            self._closed = Event()
-            self._renewer = Thread(target=self._keep_renewing, args=(self._closed,), daemon=True)
-            self._renewer.start()
+            self._renewer = clock.current().repeat(self._duration / 3, self._claim_again)
 
     def renew(self) -> None:
         """Extend it if this run holds it. A Lease that was released, or that another run took, stays as it is."""
@@ -62,7 +58,8 @@ class Lease:
 
     def abandon(self) -> None:
         """Stop renewing the Lease without giving it back, for a job that has destroyed the API which held it."""
-        self._closed.set()
+        if self._renewer:
+            self._renewer.cancel()
         self._renewer = None
 
     def _claim(self, whole_run: bool) -> None:
@@ -106,11 +103,10 @@ class Lease:
             remedy = f"Let it finish. If it has died, its Lease expires in {remaining:.0f} s."
             raise Refusal(Problem(f"Lease {NAMESPACE}/{NAME}", cause, remedy))
 
-    def _keep_renewing(self, closed: Event) -> None:
-        while not closed.wait(self._duration / 3):
-            # A lost Lease shows at the next write, which claims it again.
-            with suppress(TalosError):
-                self._claim(whole_run=False)
+    def _claim_again(self) -> None:
+        # A lost Lease shows at the next write, which claims it again.
+        with suppress(TalosError):
+            self._claim(whole_run=False)
 
     def _release(self, even_for_the_whole_run: bool) -> None:
         def released(current: Document | None) -> Document | None:
