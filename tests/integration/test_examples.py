@@ -20,7 +20,7 @@ AWX = ROOT / "examples" / "awx"
 
 
 def render(directory):
-    project = Project(directory, cluster="prod")
+    project = Project(directory, cluster="prod", in_process=True)
     charts = build_repository(directory / "charts")
     # Without the talosctl that the manual names, the contract before it stands in: the two have the same layout.
     contract = {} if (talosctl := programs.own_talosctl(13)) else {"talos_config_contract": "v1.12"}
@@ -146,7 +146,7 @@ def test_the_awx_playbook_gives_only_arguments_that_its_modules_take():
 
 
 def test_the_awx_playbook_finds_the_bundle_under_the_working_directory(tmp_path):
-    project = Project(tmp_path, cluster="prod")
+    project = Project(tmp_path, cluster="prod", in_process=True)
     project.inventory.write_text("all: {}")
     project.fail(AWX / "configure-awx.yml", "--tags=bundle").says(f"{project.cluster_dir}/secrets.yaml is no file")
     project.write("secrets.yaml", "")

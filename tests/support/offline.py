@@ -28,7 +28,7 @@ def bundle_text():
 
 class PaperCluster(Project):
     def __init__(self, directory, **variables):
-        super().__init__(directory)
+        super().__init__(directory, in_process=True)
         groups = {
             "talos_controlplane": {"hosts": {"cp1": {"ansible_host": "192.0.2.11"}}},
             "talos_worker": {"hosts": {"w1": {"ansible_host": "192.0.2.21"}, "w2": {"ansible_host": "192.0.2.22"}}},

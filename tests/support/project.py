@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from support.lab import BIN, programs_of
+from support.memory.ansible_process import InlineProcess
 
 
 @dataclass
@@ -36,8 +37,11 @@ class Run:
 
 
 class Project:
-    def __init__(self, directory, cluster="lab"):
+    """Playbooks run in the test's process if the directory's lab is in memory, or if `in_process` is true."""
+
+    def __init__(self, directory, cluster="lab", *, in_process=False):
         self.directory = Path(directory)
+        self.in_process = in_process
         self.inventory = self.directory / "inventory.yml"
         self.cluster_dir = self.directory / "clusters" / cluster
         self.bin = BIN
@@ -64,8 +68,11 @@ class Project:
 
     def start(self, playbook, *options, **variables):
         """In the background, as the leader of its own process group. Its output is on `stdout`."""
+        command, lab = self.command(playbook, *options, **variables), None
+        if lab or self.in_process:
+            return InlineProcess(command, self.directory, self.environment, lab)
         return subprocess.Popen(
-            self.command(playbook, *options, **variables),
+            command,
             cwd=self.directory,
             env=self.environment,
             stdin=subprocess.DEVNULL,
@@ -81,7 +88,8 @@ class Project:
             try:
                 output, _ = process.communicate(timeout=1200)
             except BaseException:
-                os.killpg(process.pid, 9)
+                if process.poll() is None:
+                    os.killpg(process.pid, 9)
                 raise
         assert "Traceback" not in output, output
         assert "This is a bug" not in output, output

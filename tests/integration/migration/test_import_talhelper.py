@@ -47,7 +47,7 @@ def convert(tmp_path):
 
 @pytest.fixture(scope="module")
 def orchard(tmp_path_factory):
-    project = BareProject(tmp_path_factory.mktemp("orchard"), "orchard")
+    project = BareProject(tmp_path_factory.mktemp("orchard"), "orchard", in_process=True)
     (shutil.copytree(ORCHARD, project.directory / "talos") / "talsecret.yaml").write_text(bundle_text())
     project.environment["REGISTRY_PASSWORD"] = PASSWORD
     project.conversion = project.run("import_talhelper", "-vvv", talos_import_file="talos/talconfig.yaml")
@@ -289,7 +289,7 @@ def test_what_sops_had_encrypted_stays_encrypted_wherever_it_goes(convert, tmp_p
     secrets = "walnut-grove", "cedar-hollow", "maple-ridge", "b2xkIGtleQ==", old_bundle["cluster"]["secret"]
     assert files_with(tmp_path, *secrets) == []
 
-    project = BareProject(tmp_path, "small")
+    project = BareProject(tmp_path, "small", in_process=True)
     written = files_in(project.cluster_dir)
     assert written["host_patches/cp1/02-env.sops.yaml"] == kept.read_text()
     assert [name for name in written if ".sops." not in name] == ["host_patches/cp1/04-machine-time.yaml"]
@@ -355,7 +355,7 @@ def test_bad_input_is_refused_with_its_cause_and_nothing_written(convert, tmp_pa
 
 
 def test_files_with_credentials_can_be_encrypted_before_they_reach_the_disk(tmp_path):
-    project = BareProject(tmp_path, "small")
+    project = BareProject(tmp_path, "small", in_process=True)
     (tmp_path / "talconfig.yaml").write_text(SMALL + "patches: ['machine: {env: {API_TOKEN: marker}}']")
     (tmp_path / "talsecret.yaml").write_text(bundle_text())
     (tmp_path / "password").write_text("open sesame")
@@ -365,7 +365,7 @@ def test_files_with_credentials_can_be_encrypted_before_they_reach_the_disk(tmp_
 
 
 def test_every_missing_file_is_named(tmp_path):
-    project = BareProject(tmp_path)
+    project = BareProject(tmp_path, in_process=True)
     (tmp_path / "talconfig.yaml").write_text(SMALL + "patches: ['@one.yaml', '@two.yaml']")
     run = project.fail("import_talhelper", talos_import_file="talconfig.yaml")
     run.says("one.yaml: it cannot be read", "two.yaml: it cannot be read")

@@ -57,7 +57,7 @@ def project_in(directory, files):
     for name, text in {"topf.yaml": CONFIG, "secrets.yaml": bundle_text(), **FILES, **files}.items():
         if text is not None:
             write_new(directory / "talos" / name, text)
-    project = BareProject(directory, "grove")
+    project = BareProject(directory, "grove", in_process=True)
     project.environment["SITE"] = "home"
     return project
 

@@ -98,6 +98,8 @@ def paper(tmp_path):
     key.encrypt("values.sops.yaml", "serial: walnut-sops-lookup")
     key.encrypt("group_vars/talos_controlplane.sops.yml", "{from_sops: walnut-sops, region_unencrypted: north-europe}")
     paper.add_host("talos_worker", "worker-three", ansible_host="192.0.2.23")
+    # Ansible reads the paths of plugins only when it starts.
+    paper.in_process = False
     paper.environment |= key.environment | {
         "ANSIBLE_VAULT_PASSWORD_FILE": str(tmp_path / "password"),
         "ANSIBLE_VARS_PLUGINS": str(tmp_path / "plugins" / "vars"),
