@@ -12,7 +12,7 @@ tags: [infrastructure, linux, kubernetes, talos, cilium, longhorn]
 # Galaxy requires this. Set it to the real address before publishing.
 repository: https://git.example.com/bronze/talos
 dependencies:
-  kubernetes.core: ">=6.2.0"
+  kubernetes.core: ">=6.4.0"
 build_ignore:
   - .*
   - bench

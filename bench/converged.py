@@ -15,14 +15,13 @@ from itertools import pairwise
 from pathlib import Path
 
 import yaml
-from measuring import Cost, first_release, give_each_node_a_patch, measure, playbook, verdict
+from measuring import Cost, give_each_node_a_patch, measure, playbook, verdict
 
 HERE = Path(__file__).resolve().parent
 CONTROLPLANES = 3
 COMPARED_SIZE = 100
 MOST_MEGABYTES = 400
 MOST_OF_SHELL_LOOP = {"plan": 0.2, "site": 1.0}
-MOST_OF_FIRST_RELEASE = 0.33
 
 
 class GrowingCluster:
@@ -80,9 +79,6 @@ class GrowingCluster:
 
 def misses(costs: dict[int, dict[str, Cost]]) -> list[str]:
     found = []
-    if compared := costs.get(COMPARED_SIZE):
-        ratio = compared["label"].seconds / compared["label, at first"].seconds
-        found += verdict("a live label change, against the first release", ratio, MOST_OF_FIRST_RELEASE)
     for name, most in MOST_OF_SHELL_LOOP.items():
         if compared := costs.get(COMPARED_SIZE):
             ratio = compared[name].seconds / compared["shell loop"].seconds
@@ -104,8 +100,6 @@ def run(sizes: list[int]) -> list[str]:
         if size == COMPARED_SIZE:
             costs[size]["shell loop"] = cluster.shell_loop()
             costs[size]["command tasks"] = measure("ansible-playbook", HERE / "command_tasks.yml")
-            costs[size]["label, at first"] = first_release("site", "--extra-vars", '{"talos_node_labels": {"a": "b"}}')
-            playbook("site")
             costs[size]["label"] = playbook("site", "--extra-vars", '{"talos_node_labels": {"a": "b"}}')
             playbook("site")
         for name, cost in costs[size].items():

@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing a command, each node's patch, and the release that they are compared with."""
+"""What the benchmarks share: timing a command, each node's patch, and the verdict on a target."""
 
 import os
 import subprocess
@@ -8,9 +8,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-# It ran talosctl twice for each node that has a patch of its own, and took a task for each change.
-FIRST_RELEASE = "53009e5"
 NODE_PATCH = """\
 apiVersion: v1alpha1
 kind: LinkConfig
@@ -43,20 +40,6 @@ def measure(*command: str | Path) -> Cost:
 
 def playbook(name: str, *options: str) -> Cost:
     return measure("ansible-playbook", f"bronze.talos.{name}", *options)
-
-
-def first_release(name: str, *options: str) -> Cost:
-    """The same playbook, from the working directory, with that release's code."""
-    root = Path("first-release").absolute()
-    collection = root / "ansible_collections" / "bronze" / "talos"
-    if not collection.exists():
-        collection.mkdir(parents=True)
-        archive = subprocess.run(["git", "-C", CHECKOUT, "archive", FIRST_RELEASE], capture_output=True, check=True)
-        subprocess.run(["tar", "-x", "-C", collection], input=archive.stdout, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", collection / "plugins"], check=True)
-    # It lacks the callback that the lab's ansible.cfg names.
-    environment = f"ANSIBLE_COLLECTIONS_PATH={root}", "ANSIBLE_STDOUT_CALLBACK=default"
-    return measure("env", *environment, "ansible-playbook", f"bronze.talos.{name}", *options)
 
 
 def give_each_node_a_patch(cluster_dir: Path) -> None:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import yaml
-from measuring import NODE_PATCH, Cost, first_release, give_each_node_a_patch, measure, playbook, verdict
+from measuring import NODE_PATCH, Cost, give_each_node_a_patch, measure, playbook, verdict
 
 from lab import programs
 
@@ -80,7 +80,6 @@ def costs_of(size: int, *, with_first_times: bool) -> dict[str, Cost]:
     }
     runs: dict[str, Callable[[], Cost]] = {"an empty playbook": partial(measure, "ansible-playbook", "empty.yml")}
     if with_first_times:
-        runs["the first release"] = afresh(partial(first_release, "render"))
         runs["render, at first"] = afresh(partial(playbook, "render"))
     runs["render, repeated"] = partial(playbook, "render")
     runs |= {
@@ -101,12 +100,9 @@ def costs_of(size: int, *, with_first_times: bool) -> dict[str, Cost]:
 def main() -> None:
     os.environ["LAB_PROGRAMS"] = str(programs.folder())
     small, large = costs_of(100, with_first_times=True), costs_of(1000, with_first_times=False)
-    repeated, first = "render, repeated", "render, at first"
+    repeated = "render, repeated"
     missed = verdict(
         "100 nodes repeated, against an empty playbook", small[repeated].seconds / small["an empty playbook"].seconds, 3
-    )
-    missed += verdict(
-        "100 nodes at first, against the first release", small[first].seconds / small["the first release"].seconds, 0.5
     )
     missed += verdict("1,000 nodes repeated, in MB", large[repeated].megabytes, MOST_MEGABYTES)
     if "talhelper" in large:

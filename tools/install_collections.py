@@ -14,14 +14,17 @@ SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
 COLLECTIONS = SITE_PACKAGES / "ansible_collections"
 
 # The community package carries both collections, so set-up needs no Galaxy server.
-COMMUNITY_PACKAGE = os.environ.get("COMMUNITY_PACKAGE", "ansible==12.3.0")
+COMMUNITY_PACKAGE = os.environ.get("COMMUNITY_PACKAGE", "ansible==13.8.0")
 BORROWED = ("kubernetes/core", "awx/awx")
 
 
 def unpack_borrowed_collections() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest", scratch, COMMUNITY_PACKAGE]
-        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+        # The package asks for a newer Python because of its ansible-core, which is not installed.
+        download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "--ignore-requires-python"]
+        subprocess.run([sys.executable, "-m", "pip", *download, "--dest", scratch, COMMUNITY_PACKAGE], check=True)
+        for name in BORROWED:
+            shutil.rmtree(COLLECTIONS / name, ignore_errors=True)
         wanted = tuple(f"ansible_collections/{name}/" for name in BORROWED)
         with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
             wheel.extractall(SITE_PACKAGES, [name for name in wheel.namelist() if name.startswith(wanted)])

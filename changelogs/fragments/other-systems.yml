@@ -1,7 +1,6 @@
 ---
 minor_changes:
   - "``talos_gitops: flux`` installs Flux, hands Cilium over to it, and exports HelmReleases."
-  - The module ``argocd_release`` is now ``gitops_release``. The old name keeps working.
   - "``talos_confirm_cni`` takes the running Cilium of an unmanaged cluster under the preset."
   - The storage preset ``rook-ceph`` prepares a raw volume, and exports Rook.
   - >-

@@ -43,7 +43,7 @@
     - name: Argo CD owns Cilium
       when:
         - inventory_hostname in plan.leads
-        - talos_argocd_enabled | default(true) | bool
+        - talos_gitops | default('argocd') == 'argocd'
         - talos_cni | default('cilium') == 'cilium'
       block:
         - name: Find the kubeconfig

@@ -12,7 +12,7 @@ ansible:
       ansible_playbook:
         - --inventory=${MOLECULE_EPHEMERAL_DIRECTORY}/site/inventory.yml
         - --extra-vars=talos_cluster_dir=${MOLECULE_EPHEMERAL_DIRECTORY}/site/clusters/lab
-        - --extra-vars=talos_argocd_enabled=false
+        - --extra-vars=talos_gitops=none
   playbooks:
     create: ../shared/create.yml
     converge: converge.yml

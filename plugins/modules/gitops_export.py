@@ -9,7 +9,7 @@ description:
     Application when C(talos_gitops_repo) is set. The same inventory gives the same bytes.
   - Refuses to write a Secret, a password, token or key, a URL with credentials, or a value from Ansible Vault or SOPS.
   - Removes the files that it wrote earlier and no longer would. It leaves your own files alone.
-  - Does nothing when C(talos_argocd_enabled) is false and C(talos_gitops_repo) is not set.
+  - Does nothing when C(talos_gitops) is V(none) and C(talos_gitops_repo) is not set.
   - Run it on one host of each cluster.
 extends_documentation_fragment: bronze.talos._common
 attributes: {diff_mode: {support: full}}

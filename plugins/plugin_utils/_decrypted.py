@@ -18,6 +18,7 @@ from ansible._internal._templating._access import NotifiableAccessContextBase
 from ansible.parsing.vault import VaultHelper, VaultLib
 
 from ..module_utils._base import yaml_text
+from ..module_utils._base.text import as_text
 from ..module_utils._clients import sops
 from ..module_utils._clients.files import VAULT_HEADER
 from ..module_utils._config.secret_values import embedded_documents, named_values
@@ -171,7 +172,7 @@ def _text_of(path: Path) -> str:
     """A pipe, as from `-e @<(...)`, cannot be read again."""
     with suppress(OSError):
         if path.is_file():
-            return path.read_text(encoding="utf-8-sig", errors="replace")
+            return as_text(path.read_bytes())
     return ""
 
 

@@ -107,6 +107,6 @@ def test_an_installed_collection_builds_a_cluster(tmp_path, environment, source,
             (tmp_path / "programs" / name).symlink_to(BIN / name)
         project.environment["PATH"] += f":{os.defpath}"
 
-        project.run("site", talos_argocd_enabled=source == "tarball")
+        project.run("site", talos_gitops="argocd" if source == "tarball" else "none")
         assert [is_ready(node) for node in lab.get("nodes")] == [True]
         assert not (collection / "lab").exists()

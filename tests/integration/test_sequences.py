@@ -21,7 +21,7 @@ AS_W3 = "machine: {kubelet: {extraArgs: {hostname-override: w3}}}"
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    variables = {"talos_argocd_enabled": False, "talos_wait_timeout": 120}
+    variables = {"talos_gitops": "none", "talos_wait_timeout": 120}
     with running_cluster(tmp_path_factory.mktemp("sequences"), variables, workers=4) as cluster:
         cluster.lab.kube("longhorn-install")
         cluster.add_volume("pair", "w3", "w4")

@@ -12,7 +12,7 @@ from support.project import Project
 
 SHORT_LEASE = 10
 # The least that is a cluster, for tests about the machines.
-BARE = {"talos_cni": "flannel", "talos_argocd_enabled": False}
+BARE = {"talos_cni": "flannel", "talos_gitops": "none"}
 
 
 class Rolling:

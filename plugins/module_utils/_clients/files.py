@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .._base.errors import TalosError
+from .._base.text import as_text
 from .._inventory.cluster import ClusterFolder
 from . import sops
 
@@ -54,7 +55,7 @@ def write_secret(path: Path, content: str | bytes, *, overwrite: bool = False) -
 
 
 def is_encrypted(content: bytes) -> bool:
-    return content.startswith(ENCRYPTED_HEADERS) or sops.is_encrypted(content.decode(errors="replace"))
+    return content.startswith(ENCRYPTED_HEADERS) or sops.is_encrypted(as_text(content))
 
 
 def ignore_file(path: Path) -> None:

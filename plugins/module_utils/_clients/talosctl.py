@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from .._base.errors import TalosError
+from .._base.errors import TalosError, refuse_if_any
 from .._base.versions import RELEASE, Minor, Version
 from .._talos.bundle import Bundle
+from .._talos.talosctl_fit import client_problems
 from .program import Output, Piped, Program
 
 INSTALL_HINT = "Install talosctl, at least as new as your newest node, on the machine that runs Ansible."
@@ -32,7 +33,9 @@ class Talosctl:
         match = RELEASE.search(self._run(["version", "--client", "--short"]).stdout)
         if not match:
             raise TalosError(f"{self.program.path} does not say its version. {INSTALL_HINT}")
-        return Version.parse(match[0])
+        version = Version.parse(match[0])
+        refuse_if_any(client_problems(version))
+        return version
 
     def generate_secrets(self, contract: Minor) -> str:
         return self._run(["gen", "secrets", "--talos-version", str(contract), "--output-file", "-"]).stdout

@@ -8,7 +8,7 @@ from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
-from .._config.patches.patch import decode
+from .._base.text import decode
 from .._config.redaction import Redactor
 
 # Any config with a key in it is longer. Text must never be taken for a path, which errors would show.

@@ -215,7 +215,7 @@ class Session:
 
     @cached_property
     def gitops(self) -> GitOps:
-        return self.presets.gitops[self.settings.gitops_preset](self)
+        return self.presets.gitops[self.settings.gitops](self)
 
     @cached_property
     def guards(self) -> list[Guard]:

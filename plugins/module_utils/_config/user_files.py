@@ -10,9 +10,9 @@ from typing import Any
 from .._base import yaml_text
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
+from .._base.text import decode
 from .._clients import sops
 from .._clients.files import VAULT_HEADER
-from .patches.patch import decode
 from .paths import leaves
 from .redaction import Redactor, secrets_in
 from .secret_values import embedded_documents, named_values

@@ -9,8 +9,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
+from .._base.text import decode
 from .._inventory.variables.node import Requirement, UserdataVariables
-from .patches.patch import decode
 
 
 class _Requirement(dict[str, Any]):

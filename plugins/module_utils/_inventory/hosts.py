@@ -20,6 +20,8 @@ READ_ONCE = frozenset(
     {"talos_secrets", "talos_linkerd_trust_anchor", "talos_talosconfig", "talos_kubeconfig", "talos_backup_identity"}
 )
 SURELY_A_TYPO = 0.9
+# With their remedies. Ignoring one of these would change what a run does to the cluster.
+REMOVED_VARIABLES = {"talos_argocd_enabled": "Use talos_gitops instead: none for false, and argocd for true."}
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ def _strange_names(hosts: Iterable[InventoryHost]) -> dict[str, tuple[str, ...]]
 
 def _misspelt_variables(hosts: Iterable[InventoryHost]) -> Iterator[Problem]:
     for name, holders in _strange_names(hosts).items():
-        if match := nearest(name, KNOWN_VARIABLES, SURELY_A_TYPO):
+        if name in REMOVED_VARIABLES:
+            yield Problem(name, "there is no such variable any more", REMOVED_VARIABLES[name], holders)
+        elif match := nearest(name, KNOWN_VARIABLES, SURELY_A_TYPO):
             yield Problem(name, "there is no such variable", f"Did you mean {match}? If not, rename it.", holders)
 
 

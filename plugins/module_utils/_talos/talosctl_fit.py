@@ -37,11 +37,16 @@ class Clients:
 
 CLIENTS = (
     Clients("up to 1.12", Version(0, 0, 0), PLAIN, None, reads_older_in_maintenance=True),
-    Clients("1.13.0 to 1.13.6", Version(1, 13, 0, "alpha.0"), LEGACY, None, reads_older_in_maintenance=True),
     Clients("1.13.7 and later", Version(1, 13, 7), LEGACY, INSTALL_ONLY, reads_older_in_maintenance=True),
-    Clients("1.14 alphas", Version(1, 14, 0, "alpha.0"), LEGACY, None, reads_older_in_maintenance=False),
     Clients("1.14", Version(1, 14, 0, "beta.0"), LEGACY, INSTALL_ONLY, reads_older_in_maintenance=False),
 )
+
+
+def client_problems(client: Version) -> Iterator[Problem]:
+    """The first releases of a minor version may lack flags that its row relies on."""
+    for row in CLIENTS:
+        if client.series == row.first.series and client < row.first:
+            yield Problem("talosctl", f"{client} is not supported", _install(client.series))
 
 
 def upgrade_method(client: Version, node: Version) -> UpgradeMethod | None:

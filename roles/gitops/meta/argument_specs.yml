@@ -84,13 +84,10 @@ argument_specs:
         type: bool
         default: true
       talos_gitops:
-        description: 'The controller that is installed if it is absent, and that the CNI is handed over to. By default
-          C(argocd). Choices: C(argocd), C(flux), C(none).'
+        description: 'The controller that is installed if it is absent, and that the CNI is handed over to. Choices:
+          C(argocd), C(flux), C(none).'
         type: str
-      talos_argocd_enabled:
-        description: False makes C(none) the default of C(talos_gitops).
-        type: bool
-        default: true
+        default: argocd
       talos_argocd_version:
         description: The version of the C(argo-cd) chart. By default 10.1.1.
         type: str

@@ -30,7 +30,7 @@ def cluster(tmp_path_factory):
     patches.mkdir(parents=True)
     (patches / "own.yaml").write_text(PATCH)
     (patches / "key.secret.yaml").write_text(f"cluster: {{aescbcEncryptionSecret: {OLD_KEY}}}")
-    variables = {"talos_config_contract": "v1.12", "talos_argocd_enabled": False, "talos_kube_proxy": "enabled"}
+    variables = {"talos_config_contract": "v1.12", "talos_gitops": "none", "talos_kube_proxy": "enabled"}
     with running_cluster(directory, variables, workers=2, spare=2, talos_version="v1.14.0") as running:
         running.lab.kubectl("create", "secret", "generic", "from-before", "--from-literal=a=b")
         running.nodes_before = node_marks(running)

@@ -23,7 +23,7 @@ from support.project import Project
 def lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("identity"), controlplanes=1, workers=1, no_storage=True) as running:
         project = Project(running.directory)
-        project.set(talos_argocd_enabled=False, talos_kubelet_serving_certs=True)
+        project.set(talos_gitops="none", talos_kubelet_serving_certs=True)
         project.run("site")
         yield running
 

@@ -160,7 +160,7 @@ class TestContract12WithItsOwnCni:
             "talos_kubernetes_version": "v1.34.3",
             "talos_cni": "unmanaged",
             "talos_kube_proxy": "replaced",
-            "talos_argocd_enabled": False,
+            "talos_gitops": "none",
         }
         assert stated.items() <= hosts["alpha"].items()
         assert hosts["gamma"]["talos_install_disk"] == {"size": "< 500GB", "type": "ssd"}
@@ -297,7 +297,7 @@ class TestContract11WrittenByHand:
 def test_a_cluster_that_the_collection_built_keeps_its_cni_preset_and_its_host_names(tmp_path):
     with Lab(tmp_path / "lab", controlplanes=1, workers=0) as lab:
         original = Project(lab.directory)
-        original.set(talos_argocd_enabled=False, talos_hostname="other-name", talos_extensions=["intel-ucode"])
+        original.set(talos_gitops="none", talos_hostname="other-name", talos_extensions=["intel-ucode"])
         original.run("site")
         stated = host_variables(lab.directory)["cp1"]
         result = migrate(

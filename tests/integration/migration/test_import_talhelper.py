@@ -68,7 +68,7 @@ def test_the_bundle_is_kept_and_no_secret_is_printed(orchard):
 
 
 def test_no_default_is_left_to_change_the_cluster(orchard):
-    stated = {"talos_cni": "unmanaged", "talos_kube_proxy": "replaced", "talos_argocd_enabled": False}
+    stated = {"talos_cni": "unmanaged", "talos_kube_proxy": "replaced", "talos_gitops": "none"}
     assert stated.items() <= host_variables(orchard.directory)["apple"].items()
 
 

@@ -19,7 +19,7 @@ MOUNT_POINT = "/var/mnt/longhorn"
 def site(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("disks"), controlplanes=1, workers=3) as lab:
         site = Site(lab)
-        site.project.set(talos_argocd_enabled=False)
+        site.project.set(talos_gitops="none")
         site.project.set("w1", talos_storage_tags=["ssd", "fast"], talos_storage_reserved="10GiB")
         site.project.set("w2", talos_storage_register="config", talos_storage_node_tags=["rack-1"])
         site.project.set("w3", talos_storage_preset="")

@@ -20,7 +20,7 @@ from support.storage_site import CONTAINERS, LONGHORN, Site
 def running(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("evacuation"), controlplanes=1, workers=3) as lab:
         site = Site(lab)
-        site.project.set(talos_argocd_enabled=False)
+        site.project.set(talos_gitops="none")
         site.project.run("site")
         yield site
 

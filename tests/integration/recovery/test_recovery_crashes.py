@@ -11,7 +11,7 @@ from support.rolling import running_cluster
 from support.storage_site import Site
 
 pytestmark = [pytest.mark.long, pytest.mark.extended]
-VARIABLES = {"talos_argocd_enabled": False, "talos_wait_timeout": 180}
+VARIABLES = {"talos_gitops": "none", "talos_wait_timeout": 180}
 CONTROLPLANES = ["cp1", "cp2", "cp3"]
 
 

@@ -19,7 +19,7 @@ from support.project import Project
 def lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("remove"), controlplanes=3, workers=3, spare=1) as lab:
         project = Project(lab.directory)
-        project.set(talos_argocd_enabled=False)
+        project.set(talos_gitops="none")
         project.run("site")
         lab.kube("longhorn-install", "create-default-disk-labeled-nodes=true")
         wait_until(lambda: len([node for node in longhorn(lab, "nodes") if node["spec"].get("disks")]) == 3, "disks")

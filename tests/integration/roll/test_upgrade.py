@@ -20,7 +20,7 @@ NEEDS_A_REBOOT = "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: error}}"
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    variables = {"talos_argocd_enabled": False, "talos_kubelet_serving_certs": True}
+    variables = {"talos_gitops": "none", "talos_kubelet_serving_certs": True}
     with running_cluster(tmp_path_factory.mktemp("upgrade"), variables) as cluster:
         cluster.lab.kube("longhorn-install")
         cluster.add_volume("db", "w1", "w3")

@@ -15,7 +15,7 @@ PATCH_RELEASES = count(4)
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    variables = {"talos_argocd_enabled": False, "talos_kube_proxy": "enabled"}
+    variables = {"talos_gitops": "none", "talos_kube_proxy": "enabled"}
     with running_cluster(tmp_path_factory.mktemp("crashes"), variables, workers=2) as running:
         running.lab.kube("longhorn-install")
         running.add_volume("db", "w1", "w2")

@@ -17,7 +17,7 @@ PATIENCE = {"talos_wait_timeout": 180, "talos_drain_timeout": 180}
 
 
 def test_every_secret_of_a_cluster_with_volumes_is_replaced_without_harm(tmp_path):
-    variables = {**PATIENCE, "talos_argocd_enabled": False, "talos_kubelet_serving_certs": True}
+    variables = {**PATIENCE, "talos_gitops": "none", "talos_kubelet_serving_certs": True}
     with running_cluster(tmp_path, variables, workers=2, talos_version="v1.14.0") as cluster:
         cluster.lab.kube("longhorn-install")
         cluster.add_volume("db", "w1", "w2")

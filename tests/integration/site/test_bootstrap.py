@@ -19,7 +19,7 @@ def lab(tmp_path_factory):
 @pytest.fixture(scope="module")
 def project(lab):
     project = Project(lab.directory)
-    project.set(talos_argocd_enabled=False)
+    project.set(talos_gitops="none")
     return project
 
 
@@ -131,7 +131,7 @@ def test_one_inventory_builds_two_one_node_clusters(tmp_path):
         project = Project(tmp_path)
         project.inventory.write_text(yaml.safe_dump({"talos_controlplane": {"hosts": hosts}}))
 
-        assert project.run("site", talos_argocd_enabled=False).changed == {"east1", "west1"}
+        assert project.run("site", talos_gitops="none").changed == {"east1", "west1"}
         for name, lab in (("east1", east), ("west1", west)):
             assert [(node["metadata"]["name"], is_ready(node)) for node in lab.get("nodes")] == [(name, True)]
             assert not lab.get("node", name)["spec"].get("taints")

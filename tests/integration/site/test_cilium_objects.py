@@ -33,7 +33,7 @@ VALUES = {"ingressController": ON, "gatewayAPI": ON, "prometheus": {**ON, "servi
 def cluster(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("objects"), controlplanes=1, workers=0) as lab:
         network = Network(lab)
-        network.set(talos_cilium_values=VALUES, talos_argocd_enabled=False, talos_wait_timeout=120)
+        network.set(talos_cilium_values=VALUES, talos_gitops="none", talos_wait_timeout=120)
         yield network
         assert lab.audit() == []
 
@@ -85,7 +85,7 @@ def test_an_object_waits_for_the_crd_that_a_new_value_brings_and_goes_with_its_f
 
 
 def test_once_helm_owns_cilium_nothing_is_written_to_it_and_talos_lets_go(cluster):
-    cluster.module("gitops_export", talos_argocd_enabled=True)
+    cluster.module("gitops_export", talos_gitops="argocd")
     chart = cluster.directory / "lab" / "charts" / "cilium-1.20.90.tgz"
     options = ["--kubeconfig", cluster.lab.kubeconfig, "--namespace", SYSTEM, "--take-ownership", "--values=-"]
     values = json.dumps(values_of(cluster.exported()) | {"MTU": 1400})

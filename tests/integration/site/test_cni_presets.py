@@ -35,7 +35,7 @@ ACME = {
 def test_the_real_chart_is_handed_over_with_the_same_pods(tmp_path, version):
     with Lab(tmp_path, cilium_chart=real_cilium_chart(version), **ONE_MACHINE) as lab:
         cluster = Network(lab)
-        cluster.run("site", talos_argocd_enabled=False)
+        cluster.run("site", talos_gitops="none")
         pods = cluster.pod_uids()
         assert not cluster.module("cni_sync")["changed"]
         cluster.run(cluster.play([{"ansible.builtin.import_role": {"name": "bronze.talos.gitops"}}]))
@@ -66,7 +66,7 @@ def test_a_custom_cni_gets_its_application_and_keeps_its_documents(tmp_path):
 def test_flannel_is_left_to_talos_and_a_missing_kube_proxy_is_drift(tmp_path):
     with Lab(tmp_path, **ONE_MACHINE) as lab:
         cluster = Network(lab)
-        cluster.set(talos_cni="flannel", talos_argocd_enabled=False)
+        cluster.set(talos_cni="flannel", talos_gitops="none")
         cluster.run("site")
         assert cluster.names("daemonsets") == {"kube-flannel", "kube-proxy"}
         assert not cluster.module("talos_plan")["differs"]

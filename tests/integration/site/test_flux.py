@@ -61,10 +61,6 @@ def test_flux_is_installed_and_takes_cilium_over_with_the_same_pods(cluster):
     assert not cluster.module("cni_sync")["changed"]
 
 
-def test_the_installers_earlier_name_still_works(cluster):
-    assert cluster.run(cluster.play([{"bronze.talos.argocd_release": None}])).changed == set()
-
-
 def test_it_keeps_the_contract_of_a_gitops_preset(cluster):
     assert_gitops_contract(cluster.lab, {"labels": {status.KUSTOMIZATION: "root"}})
     cluster.lab.kubectl("delete", "helmrelease", "sample", FLUX)

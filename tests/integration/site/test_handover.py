@@ -9,8 +9,6 @@ from contextlib import contextmanager
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.gitops_install import kubernetes_core
 from support.lab import BIN, Lab, wait_until
 from support.network import SYSTEM, Network
 from support.objects.applications import values_of
@@ -26,7 +24,7 @@ def cluster(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("handover"), **options) as lab:
         network = Network(lab)
         network.set(**network.cilium("1.19.90"), talos_argocd_values=ARGOCD_VALUES)
-        network.run("site", talos_argocd_enabled=False)
+        network.run("site", talos_gitops="none")
         yield network
         assert lab.audit() == []
 
@@ -51,7 +49,7 @@ def gitops_role(cluster):
 def test_without_argocd_nothing_is_installed_or_exported(cluster):
     assert cluster.lab.get("namespace", "argocd") is None
     assert not (cluster.cluster_dir / "gitops").exists()
-    assert not cluster.module("talos_plan", talos_argocd_enabled=False)["differs"]
+    assert not cluster.module("talos_plan", talos_gitops="none")["differs"]
 
 
 def test_changed_values_show_as_drift_and_check_mode_leaves_them(cluster):
@@ -115,16 +113,6 @@ def test_argocd_and_the_handover_are_deferred_while_no_node_takes_its_pods(clust
     with no_room(cluster):
         for module in ("gitops_release", "cni_handover"):
             assert cluster.module(module)["deferred"] == ["no node can run Argo CD's pods yet"]
-
-
-def test_helm_4_with_a_kubernetes_core_that_cannot_drive_it_is_refused(cluster, tmp_path, monkeypatch):
-    (tmp_path / "helm").symlink_to(BIN / "helm4")
-    monkeypatch.setattr("support.lab.BIN", tmp_path)
-    if kubernetes_core() >= Version(6, 4, 0):
-        pytest.skip("this kubernetes.core can drive Helm 4")
-    for module in ("talos_plan", "gitops_release"):
-        with pytest.raises(Refusal, match=r"cannot drive Helm 4\.2\.0.*kubernetes\.core:>=6\.4\.0"):
-            cluster.module(module)
 
 
 def test_a_failed_install_tells_the_cause_without_the_values(cluster):

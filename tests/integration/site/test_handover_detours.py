@@ -18,7 +18,7 @@ def cluster(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("detours"), controlplanes=1, workers=0) as lab:
         network = Network(lab)
         network.set(talos_cilium_values={"MTU": 1400})
-        network.run("site", talos_argocd_enabled=False)
+        network.run("site", talos_gitops="none")
         yield network
         assert lab.audit() == []
 

@@ -44,7 +44,7 @@ def cluster(tmp_path_factory):
     options = {"controlplanes": 1, "workers": 1, "no_storage": True, "talos_version": "v1.13.0"}
     with Lab(tmp_path_factory.mktemp("switch"), **options) as lab:
         network = Network(lab)
-        network.set(talos_argocd_enabled=False)
+        network.set(talos_gitops="none")
         network.run("site")
         yield network
 
@@ -109,9 +109,9 @@ def test_the_guard_can_be_lifted(cluster):
 def test_each_module_refuses_another_cni_and_a_switch_without_consent_for_that_mode(cluster, module):
     for variables in ({}, {"talos_confirm_kube_proxy": "replaced"}):
         with pytest.raises(Refusal, match="talos_confirm_kube_proxy=enabled"):
-            cluster.module(module, talos_kube_proxy="enabled", talos_argocd_enabled=True, **variables)
+            cluster.module(module, talos_kube_proxy="enabled", talos_gitops="argocd", **variables)
     with pytest.raises(Refusal, match="talos_cni: the cluster has cilium"):
-        cluster.module(module, talos_cni="flannel", talos_argocd_enabled=True)
+        cluster.module(module, talos_cni="flannel", talos_gitops="argocd")
 
 
 def test_nothing_is_switched_in_check_mode_without_every_control_plane_or_with_one_held_back(cluster):
@@ -157,7 +157,7 @@ def test_when_an_agent_fails_kube_proxy_goes_on_serving(cluster):
 
 def test_site_finishes_the_switch_and_then_hands_over(cluster):
     cluster.lab.fault("clear", "w1")
-    cluster.set(talos_argocd_enabled=True, talos_confirm_kube_proxy=None)
+    cluster.set(talos_gitops="argocd", talos_confirm_kube_proxy=None)
     cluster.run("site", talos_confirm_kube_proxy="replaced")
     assert_runs_with(cluster, "replaced")
     assert not [key for key in cluster.talos_inventory() if "kube-proxy" in key]

@@ -47,7 +47,7 @@ def lab(tmp_path_factory):
 @pytest.fixture(scope="module")
 def project(lab):
     project = Project(lab.directory)
-    project.set(talos_argocd_enabled=False)
+    project.set(talos_gitops="none")
     project.write("group_patches/all/secrets.yaml", SECRET_PATCH % ("MARKER-one", "MARKER-two"))
     return project
 

@@ -10,7 +10,7 @@ from support.network import Network
 from support.rolling import Rolling
 
 pytestmark = [pytest.mark.long, pytest.mark.extended]
-WITHOUT_ARGOCD = {"talos_argocd_enabled": False}
+WITHOUT_ARGOCD = {"talos_gitops": "none"}
 HOSTS = ["cp1", "cp2", "w1"]
 
 

@@ -10,7 +10,7 @@ from support.histories.checkouts import Checkouts
 from support.lab import Lab
 from support.rolling import SHORT_LEASE, Rolling
 
-VARIABLES = {"talos_argocd_enabled": False, "talos_lock_timeout": SHORT_LEASE}
+VARIABLES = {"talos_gitops": "none", "talos_lock_timeout": SHORT_LEASE}
 VOLUMES = {"pair": ("w1", "w2"), "solo": ("w3",)}
 GROUPS = CONTROLPLANES, WORKERS = ("talos_controlplane", "talos_worker")
 

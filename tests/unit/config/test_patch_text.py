@@ -1,7 +1,8 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, decode, parse_patches
+from ansible_collections.bronze.talos.plugins.module_utils._base.text import decode
+from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
 
 ORIGIN = Origin("host", "p.yaml")
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 30))
@@ -15,7 +16,7 @@ def test_an_empty_patch_is_skipped(text):
     assert parse_patches(ORIGIN, text) == []
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_what_windows_saves_reads_as_the_clean_text(encoding):
     assert decode("a: é\r\nb: c\r\n".encode(encoding), "p.yaml") == "a: é\nb: c\n"
 
@@ -24,7 +25,8 @@ def test_what_windows_saves_reads_as_the_clean_text(encoding):
     ("content", "words"),
     [
         (b"a: b\nc: \xe9", "line 2 is not UTF-8"),
-        ("a: b".encode("utf-16-le"), "as UTF-16 does"),
+        ("a: b".encode("utf-16")[:-1], "line 1 is not UTF-16"),
+        (b"a: b\0", "control characters are not allowed"),
         (b"#" * (16 * 2**20 + 1), "larger than 16 MiB"),
         (b"a: " + b"[" * 101 + b"]" * 101, "more than 100 levels"),
         (b"a: " + b"[" * 100_000, "nest"),

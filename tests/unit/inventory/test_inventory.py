@@ -151,3 +151,10 @@ def test_a_variable_of_the_users_own_only_gets_a_warning(hosts):
     inventory = hosts(talos_rack_position=3)
     assert load_clusters(inventory)
     assert [problem.subject for problem in unknown_variables(inventory)] == ["talos_rack_position"]
+
+
+@pytest.mark.parametrize("value", [False, True, None])
+def test_the_removed_argocd_switch_is_refused_and_its_replacement_is_named(hosts, value):
+    (problem,) = refusal(hosts(talos_argocd_enabled=value)).problems
+    assert (problem.subject, problem.hosts) == ("talos_argocd_enabled", ("cp1", "w1"))
+    assert "talos_gitops" in problem.remedy

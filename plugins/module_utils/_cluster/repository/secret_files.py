@@ -6,6 +6,7 @@ from pathlib import Path
 from shlex import quote
 
 from ..._base.errors import Problem, TalosError
+from ..._base.text import as_text
 from ..._clients import files
 from ..._config.patches import variants
 from ..._config.redaction import secrets_in
@@ -51,7 +52,7 @@ def _is_secret_patch(path: Path, git: Git) -> bool:
         return True
     # As an import leaves a patch with credentials: private, in a folder that is not.
     is_private = not path.stat().st_mode & 0o077 and bool(path.parent.stat().st_mode & 0o077)
-    return is_private and bool(secrets_in(embedded_documents(path.read_text(errors="replace"))))
+    return is_private and bool(secrets_in(embedded_documents(as_text(path.read_bytes()))))
 
 
 def _protect(session: Session, git: Git, path: Path) -> None:

@@ -1,6 +1,5 @@
 """One document of a patch: its text for talosctl, and its data for our own checks."""
 
-import codecs
 import json
 import re
 from dataclasses import dataclass, field
@@ -11,8 +10,9 @@ import yaml
 
 from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal
+from ..._base.text import decode
 from ..._talos.machine_config import MAIN, document_id
-from .nodes import LARGEST_PATCH, Composer, OverLimit, to_data, to_text
+from .nodes import Composer, OverLimit, to_data, to_text
 
 # It changes nothing for Talos, and would be cut off from its document.
 YAML_DIRECTIVE = re.compile(r"^%YAML .*", re.MULTILINE)
@@ -58,23 +58,6 @@ class Patch:
     @cached_property
     def target(self) -> str:
         return MAIN if self.is_json_patch else document_id(self.data)
-
-
-def decode(content: bytes, source: str) -> str:
-    """Text with plain newlines, from whatever an editor saved."""
-    if len(content) > LARGEST_PATCH:
-        raise Refusal(
-            Problem(source, "it is larger than 16 MiB", "Load large manifests from a URL or through Argo CD.")
-        )
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Refusal(Problem(source, f"line {line} is not UTF-8", "Save the file as UTF-8.")) from None
-    if "\0" in text:
-        raise Refusal(Problem(source, "it holds NUL bytes, as UTF-16 does", "Save the file as UTF-8."))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_patches(origin: Origin, text: str) -> list[Patch]:

@@ -90,10 +90,8 @@ class CniVariables(Variables):
 class GitopsVariables(Variables):
     """Argo CD, Flux and GitOps"""
 
-    gitops: Annotated[GitopsName, AnyCase] | None = None
-    """The controller that is installed if it is absent, and that the CNI is handed over to. By default `argocd`."""
-    argocd_enabled: bool = True
-    """False makes `none` the default of `talos_gitops`."""
+    gitops: Annotated[GitopsName, AnyCase] = "argocd"
+    """The controller that is installed if it is absent, and that the CNI is handed over to."""
     argocd_version: FullVersion | None = None
     """The version of the `argo-cd` chart. By default 10.1.1."""
     argocd_values: dict[str, Any] = Field(default_factory=dict, repr=False)
@@ -126,7 +124,3 @@ class GitopsVariables(Variables):
     """Where `gitops/` is in that repository. By default `clusters/<name>/gitops`."""
     gitops_revision: Text = "HEAD"
     """The branch, tag or commit that the root follows. For Flux `HEAD` means `main`, and a tag is `refs/tags/NAME`."""
-
-    @property
-    def gitops_preset(self) -> GitopsName:
-        return self.gitops or ("argocd" if self.argocd_enabled else "none")

@@ -136,7 +136,7 @@ def _remarks(found: Discovery) -> Iterator[Problem]:
             yield Problem("its config", cause, "Add the staged change as a patch.", (member.name,))
     if found.record and found.record.handover != "pending":
         cause = "Argo CD owns the CNI, and the values that it was given cannot be recovered"
-        yield Problem("talos_argocd_enabled", cause, "Restate talos_cilium_values, then set this to true.")
+        yield Problem("talos_gitops", cause, "Restate talos_cilium_values, then set this to argocd or flux.")
 
 
 def _without_patches(session: Session, state: ClusterState) -> dict[str, MachineConfig]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..._base import clock
 from ..._base.errors import Problem, Refusal, Unreachable, certain, refuse_if_any
 from ..._base.parallel import CPU_WORKERS, in_parallel
+from ..._base.text import decode
 from ..._base.yaml_text import Document, dig
 from ..._clients.handshake import read_listener
 from ..._clients.kubernetes import NODE
@@ -18,7 +19,6 @@ from ..._cluster.machines.observe import CONFIG, observe_all, probe_all
 from ..._cluster.record.format import Record
 from ..._cluster.session import Session
 from ..._config.compare import reencoded
-from ..._config.patches.patch import decode
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.settings import ClusterSettings, NodeSettings
 from ..._talos.bundle import Bundle

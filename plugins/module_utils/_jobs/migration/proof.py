@@ -109,4 +109,4 @@ def _assumed_network(sequences: Sequences) -> dict[str, Any]:
     """For control planes that cannot be rendered. With `unmanaged`, neither variable changes a config."""
     patches = (patch for pieces in sequences.values() for each in pieces for patch in each.patches)
     is_replaced = any(yaml_text.dig(patch.data, "cluster", "proxy", "disabled") for patch in patches)
-    return {"talos_kube_proxy": "replaced" if is_replaced else "enabled", "talos_argocd_enabled": False}
+    return {"talos_kube_proxy": "replaced" if is_replaced else "enabled", "talos_gitops": "none"}

@@ -23,7 +23,7 @@ class ArgoCd:
 
     def __init__(self, session: Session) -> None:
         self._session, settings = session, session.settings
-        self.is_enabled = settings.gitops_preset == "argocd"
+        self.is_enabled = settings.gitops == "argocd"
         self.exports = self.is_enabled or bool(settings.gitops_repo)
         self.pods = settings.argocd_namespace, chart.PODS
 

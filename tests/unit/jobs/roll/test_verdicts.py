@@ -58,8 +58,6 @@ def test_a_node_needs_an_upgrade_when_its_version_or_its_schematic_differs():
         (machine("1.14.0"), target("1.14.0-rc.1"), "1.14.0", "would be a downgrade"),
         (machine("1.11.5"), target("1.14.0"), "1.14.0", "can only be installed from v1.12 or later"),
         (machine(), target("1.13.0"), "1.12.6", "v1.12.6 is too old to install Talos v1.13.0"),
-        (machine("1.13.0"), target("1.13.9"), "1.13.6", "leave the reboot to us. Install talosctl v1.13.7 or later."),
-        (machine("1.13.0"), target("1.13.9"), "1.14.0-alpha.2", "Install talosctl v1.14 or later."),
         (machine(kubernetes="1.31.4"), target("1.14.0"), "1.14.0", "does not support Kubernetes v1.31.4, which the"),
         (machine(booted=BootedImage(secure_boot=True)), target("1.12.7"), "1.12.6", "the node uses Secure Boot"),
         (machine(), own_image("example/installer:v1.12.6"), "1.12.6", "its tag is v1.12.6"),
@@ -75,7 +73,7 @@ def test_an_unsafe_path_is_refused_for_its_one_cause(node, wanted, client, cause
     [
         (machine(), target("1.12.9"), "1.12.0"),
         (machine(), target("1.14.0"), "1.14.0"),
-        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7", secure_boot=True), "1.13.1"),
+        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7", secure_boot=True), "1.13.7"),
     ],
 )
 def test_a_supported_path_passes(node, wanted, client):

@@ -3,14 +3,12 @@ from copy import deepcopy
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.references import Reference
-from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._base.workloads import has_room, rollout_blocker
 from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import merged
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.objects import (
     pod_differences,
     replacement,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.gitops_install import installer_problems
 from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.status import (
     OUR_LABEL,
     TRACKING,
@@ -124,12 +122,6 @@ def test_a_rollout_needs_every_pod_updated_and_available(status):
 def test_a_role_has_the_inventory_key_that_talos_gives_it():
     role = Reference("rbac.authorization.k8s.io/v1", "ClusterRole", "", "system:cilium")
     assert role.inventory_keys == {"_system__cilium_rbac.authorization.k8s.io_ClusterRole"}
-
-
-@pytest.mark.parametrize(("helm", "core", "is_refused"), [(3, 2, False), (4, 2, True), (4, 4, False)])
-def test_helm_4_needs_a_newer_kubernetes_core(helm, core, is_refused):
-    problems = list(installer_problems("Argo CD", Version(helm, 2, 0), Version(6, core, 0)))
-    assert ["kubernetes.core:>=6.4.0" in each.remedy for each in problems] == ([True] if is_refused else [])
 
 
 def test_argocd_has_room_on_a_control_plane_only_if_it_tolerates_the_taint():

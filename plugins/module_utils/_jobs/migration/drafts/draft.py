@@ -85,7 +85,7 @@ def network_variables(controlplanes: Sequence[MachineConfig]) -> dict[str, Any]:
     return {
         "talos_cni": "flannel" if is_stock else "unmanaged",
         "talos_kube_proxy": "enabled" if has_proxy else "replaced",
-        "talos_argocd_enabled": False,
+        "talos_gitops": "none",
     }
 
 

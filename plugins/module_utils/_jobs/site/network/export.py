@@ -38,7 +38,7 @@ def _is_input(session: Session, source: str) -> bool:
     """Patches and the controller's own values are not exported, and may hold the same name or URL by chance."""
     if session.network.folder and Path(source).is_relative_to(session.cluster.folder.root / session.network.folder):
         return True
-    is_for_controller = source.startswith(f"talos_{session.settings.gitops_preset}_")
+    is_for_controller = source.startswith(f"talos_{session.settings.gitops}_")
     return source.endswith(("_values", "_repo", "talos_cni_custom")) and not is_for_controller
 
 

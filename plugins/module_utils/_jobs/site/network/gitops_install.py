@@ -3,12 +3,11 @@
 import json
 import shlex
 from collections.abc import Iterator
-from importlib.resources import files
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ...._base.errors import Problem, TalosError, refuse_if_any
-from ...._base.versions import Version
 from ...._base.yaml_text import Document, dig
 from ...._clients.files import write_if_changed
 from ...._clients.kubernetes import SECRET
@@ -17,7 +16,6 @@ from ...._cluster.session import Session
 from ...._config.paths import leaves
 from .state import Outcome, read_state
 
-FIRST_CORE_FOR_HELM_4 = Version(6, 4, 0)
 HELM_RELEASE = "meta.helm.sh/release-name"
 # Each of these would point helm at another cluster than the kubeconfig's.
 REDIRECTIONS = (
@@ -52,28 +50,13 @@ def verify(session: Session, helm_said: str) -> None:
 
 
 def install_problems(session: Session) -> Iterator[Problem]:
-    """Why this machine could not install it."""
-    return installer_problems(session.gitops.name, session.helm.version(), kubernetes_core())
-
-
-def installer_problems(name: str, helm: Version, core: Version | None) -> Iterator[Problem]:
-    upgrade = f"ansible-galaxy collection install 'kubernetes.core:>={FIRST_CORE_FOR_HELM_4.bare}'"
-    if core is None:
-        yield Problem("kubernetes.core", f"the collection that installs {name} was not found", f"Run: {upgrade}")
-    elif helm.major >= 4 and core < FIRST_CORE_FOR_HELM_4:
-        cause = f"version {core.bare} cannot drive Helm {helm.bare}, so {name} cannot be installed"
-        yield Problem("kubernetes.core", cause, f"Put Helm 3 first on PATH, or run: {upgrade}")
-
-
-def kubernetes_core() -> Version | None:
+    """Why this machine could not install the controller. A missing helm is raised."""
+    session.helm.version()
     try:
-        manifest = files("ansible_collections.kubernetes.core") / "MANIFEST.json"
+        import_module("ansible_collections.kubernetes.core")
     except ImportError:
-        return None
-    # A Git checkout has no manifest, and is taken to be recent.
-    if not manifest.is_file():
-        return FIRST_CORE_FOR_HELM_4
-    return Version.parse(json.loads(manifest.read_text())["collection_info"]["version"])
+        cause = f"the collection that installs {session.gitops.name} was not found"
+        yield Problem("kubernetes.core", cause, "Run: ansible-galaxy collection install kubernetes.core")
 
 
 def _prepare(session: Session) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import yaml
 from ...._base import yaml_text
 from ...._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ...._base.references import Reference
+from ...._base.text import decode
 from ...._base.yaml_text import Document, dig
 from ...._cluster.session import Session
-from ...._config.patches.patch import decode
 from ...._config.secret_values import named_values
 from ...._config.user_files import is_vaulted
 

@@ -36,12 +36,8 @@ def take_over(session: Session, state: CniState) -> bool:
         # Not yet done: Talos may still list its objects, and would prune them.
         record.handover = "adopted" if owner else record.handover
 
-    def attempt() -> None:
-        session.records.update(change, {TAKEOVER: settings.cni, HANDS_OFF: owner})
-
     if not session.check_mode:
-        # An admission guard of an earlier release refuses this until the API server has taken the new one up.
-        session.wait("the record to take the preset", attempt, left="The CNI is untouched.")
+        session.records.update(change, {TAKEOVER: settings.cni, HANDS_OFF: owner})
     return True
 
 

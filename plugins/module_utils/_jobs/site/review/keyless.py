@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
+from ...._base.text import as_text
 from ...._base.versions import Version
 from ...._clients import sops
 from ...._cluster.context import Context
@@ -37,7 +38,7 @@ class _PlainFiles(UserFiles):
     sealed: dict[str, str]
 
     def read(self, path: Path, source: str = "") -> UserFile:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = as_text(path.read_bytes())
         if not text.startswith(VAULT) and not sops.is_encrypted(text):
             return super().read(path, source)
         self.sealed[source] = text
