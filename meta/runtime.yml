@@ -4,40 +4,30 @@ requires_ansible: '>=2.19.0'
 action_groups:
   talos:
     - cilium_bootstrap
-    - cni_handover
-    - cni_objects
-    - cni_sync
-    - gitops_export
-    - gitops_release
-    - kube_proxy_switch
+    - cni
+    - gitops
     - kubelet_csr_approve
-    - linkerd_applications
-    - linkerd_identity
+    - linkerd
     - longhorn_disk_register
     - longhorn_evacuate
     - node_drain
     - node_guards
     - node_metadata
-    - talos_admission_guard
-    - talos_adopt
     - talos_backup
     - talos_bootstrap
-    - talos_client_configs
     - talos_clusters
     - talos_contract_move
     - talos_credentials
     - talos_destroy
     - talos_discover
     - talos_evacuation_plan
-    - talos_import_talhelper
-    - talos_import_topf
+    - talos_import
     - talos_info
     - talos_kubernetes_upgrade
     - talos_lock
     - talos_patch
     - talos_patch_together
     - talos_plan
-    - talos_ready
     - talos_removal_plan
     - talos_remove
     - talos_render

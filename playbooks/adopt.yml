@@ -9,4 +9,5 @@
       tags: always
 
     - name: Read the cluster, and write its inventory, secrets and patches
-      bronze.talos.talos_adopt:
+      bronze.talos.talos_import:
+        source: cluster

@@ -9,4 +9,5 @@
       tags: always
 
     - name: Read talconfig.yaml, and write the inventory, secrets and patches
-      bronze.talos.talos_import_talhelper:
+      bronze.talos.talos_import:
+        source: talhelper

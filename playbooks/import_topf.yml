@@ -9,4 +9,5 @@
       tags: always
 
     - name: Read topf.yaml, and write the inventory, secrets and patches
-      bronze.talos.talos_import_topf:
+      bronze.talos.talos_import:
+        source: topf

@@ -29,4 +29,5 @@
         nodes: "{{ hostvars.localhost._talos_run.targets }}"
 
     - name: Write the talosconfig and kubeconfig
-      bronze.talos.talos_client_configs:
+      bronze.talos.talos_credentials:
+        admin_files: true

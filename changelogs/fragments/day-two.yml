@@ -6,7 +6,7 @@ minor_changes:
   - >-
     Applications carry their values as the text ``helm.values``. The next ``site`` rewrites ours and the exports; commit
     those. Applications with ``valuesObject`` keep working.
-  - Manifests in the cluster folder's ``cilium/`` are planned, applied and exported (module ``cni_objects``).
+  - Manifests in the cluster folder's ``cilium/`` are planned, applied and exported.
   - >-
     Cilium may return to the last version that rolled out. Another step back needs ``downgrade`` in ``talos_allow``.
   - The storage preset ``longhorn-client`` is for nodes without a data disk, and ``plan`` names nodes that need it.

@@ -47,7 +47,8 @@
         - talos_cni | default('cilium') == 'cilium'
       block:
         - name: Find the kubeconfig
-          bronze.talos.talos_client_configs:
+          bronze.talos.talos_credentials:
+            admin_files: true
           check_mode: true
           register: configs
 

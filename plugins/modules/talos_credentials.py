@@ -3,10 +3,11 @@
 
 DOCUMENTATION = r"""
 module: talos_credentials
-short_description: Issue a short-lived kubeconfig and talosconfig
+short_description: Issue a kubeconfig and a talosconfig
 description:
-  - Signs them from the secrets bundle and writes them with mode 0600. Each run issues new ones, and returns only
-    their paths. They cannot be revoked, so keep the lifetime short.
+  - Signs them from the secrets bundle, writes them with mode 0600, and returns only their paths. C(~/.talos) and
+    C(~/.kube) are never read or written.
+  - Without O(admin_files), each run issues new ones. They cannot be revoked, so keep the lifetime short.
   - For a reader or an operator it also grants the group C(bronze-talos:readers) the right to view the cluster,
     without its Secrets.
   - A reader gets a talosconfig only on request, because Talos lets every role read the bootstrap token and the
@@ -14,6 +15,13 @@ description:
   - Run it on one host of each cluster.
 extends_documentation_fragment: bronze.talos._common
 options:
+  admin_files:
+    description:
+      - Maintain the administrator's C(out/talosconfig) and C(out/kubeconfig) instead, without asking a node. Their
+        certificates last a year, and are renewed when less than 90 days are left.
+      - The other options do not apply to these files, and are refused with it.
+    type: bool
+    default: false
   role:
     description: What they allow. By default C(talos_credentials_role), else V(reader).
     type: str
@@ -39,6 +47,12 @@ EXAMPLES = r"""
     lifetime: 12h
     user: on-call
   run_once: true
+
+- name: Find the administrator's kubeconfig, for a task of kubernetes.core
+  bronze.talos.talos_credentials:
+    admin_files: true
+  run_once: true
+  register: configs
 """
 
 RETURN = r"""
@@ -53,24 +67,32 @@ kubeconfig:
 expires:
   description: When they stop working, in UTC.
   type: str
-  returned: success
+  returned: without O(admin_files)
 """
 
 from ..module_utils._base.certificates import timestamp
+from ..module_utils._base.errors import Problem, refuse_if_any
+from ..module_utils._cluster.client_files import ensure_admin_files
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.identity.credentials import issue_credentials
 
 ARGUMENT_SPEC = {
+    "admin_files": {"type": "bool", "default": False},
     "role": {"type": "str", "choices": ["reader", "operator", "admin"]},
     "lifetime": {"type": "str"},
     "user": {"type": "str"},
     "talosconfig": {"type": "bool"},
 }
-OPTION_VARIABLES = {option: f"talos_credentials_{option}" for option in ARGUMENT_SPEC}
+OPTION_VARIABLES = {option: f"talos_credentials_{option}" for option in ("role", "lifetime", "user", "talosconfig")}
 
 
 def run(params: Params, context: Context) -> Result:
     session = context.session
+    if params["admin_files"]:
+        given = (option for option in OPTION_VARIABLES if params[option] is not None)
+        refuse_if_any(Problem(option, "it does not apply to admin_files", "Remove one of the two.") for option in given)
+        files = ensure_admin_files(session)
+        return {"changed": any(files.values()), **{path.name: str(path) for path in files}}
     issued = issue_credentials(session)
     expires = timestamp(issued.expires)
     verb = "would write" if session.check_mode else "wrote"

@@ -68,7 +68,7 @@ def holders(cluster, volume):
 
 
 def test_a_name_that_the_inventory_lacks_is_refused_wherever_nodes_are_named(cluster):
-    for module in ("talos_ready", "talos_info", "talos_bootstrap", "talos_upgrade_plan"):
+    for module in ("cni step=wait", "talos_info", "talos_bootstrap", "talos_upgrade_plan"):
         with pytest.raises(Refusal, match=r"nodes: the inventory has no host w11\. Did you mean w1"):
             cluster.module(module, options={"nodes": ["w11"]})
 

@@ -82,10 +82,12 @@ def open_context(directory, host=None, *, check_mode=False, limit=None, presets=
 def run_module(directory, name, host=None, options=None, *, warnings=None, **keywords):
     """The module's result. A failure is raised, as the TalosError that the action base would report.
 
-    What it warns of is added to the list `warnings`.
+    What it warns of is added to the list `warnings`. Options may follow the name, as in `cni step=sync`.
     """
+    name, *pairs = name.split()
+    options = dict(pair.split("=") for pair in pairs) | (options or {})
     module = import_module(f"ansible_collections.bronze.talos.plugins.modules.{name}")
-    validation = ArgumentSpecValidator(getattr(module, "ARGUMENT_SPEC", {})).validate(options or {})
+    validation = ArgumentSpecValidator(getattr(module, "ARGUMENT_SPEC", {})).validate(options)
     assert not validation.error_messages
     params = validation.validated_parameters
     standing_in = getattr(module, "OPTION_VARIABLES", {})

@@ -1,17 +1,18 @@
 """Adopting and importing, which start from a working directory that has no inventory."""
 
 from contextlib import chdir
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.context import Context
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from ansible_collections.bronze.talos.plugins.modules import talos_import
 from support.in_process import PlainController, open_context
 from support.project import Project
 
@@ -24,16 +25,26 @@ class BareProject(Project):
         return command if self.inventory.exists() else [command[0], *command[3:]]
 
 
-def migrate(directory, module, *, check_mode=False, environment=None, **variables):
+def migrate(directory, source, *, check_mode=False, environment=None, **variables):
     """The result of an adoption or an import, run in this folder, with the `warnings` that it gave."""
     Path(directory).mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch, chdir(directory):
         controller = PlainController(Path(scratch), [])
         controller.environment |= environment or {}
         context = Context(
-            PRESETS, controller, Redactor(), check_mode, False, "cluster", "localhost", variables, [], lambda scope: []
+            PRESETS,
+            controller,
+            Transport(),
+            Redactor(),
+            check_mode,
+            False,
+            "cluster",
+            "localhost",
+            variables,
+            [],
+            lambda scope: [],
         )
-        result = import_module(f"ansible_collections.bronze.talos.plugins.modules.{module}").run({}, context)
+        result = talos_import.run({"source": source}, context)
     return {**result, "warnings": controller.warnings}
 
 

@@ -3,7 +3,8 @@
   bronze.talos.talos_secrets:
 
 - name: Write the talosconfig and kubeconfig
-  bronze.talos.talos_client_configs:
+  bronze.talos.talos_credentials:
+    admin_files: true
 
 - name: Keep other runs out
   bronze.talos.talos_lock:

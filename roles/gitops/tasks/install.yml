@@ -20,6 +20,6 @@
   register: _gitops_helm
 
 - name: Confirm that the cluster has the release
-  bronze.talos.gitops_release:
-    state: installed
+  bronze.talos.gitops:
+    step: verify_install
     helm_message: "{{ _gitops_helm.msg | default(omit) }}"

@@ -1,9 +1,11 @@
 ---
 - name: Export the releases
-  bronze.talos.gitops_export:
+  bronze.talos.gitops:
+    step: export
 
 - name: Find out whether the controller must be installed
-  bronze.talos.gitops_release:
+  bronze.talos.gitops:
+    step: prepare_install
   register: _gitops_controller
 
 - name: Install the controller
@@ -11,5 +13,6 @@
   when: _gitops_controller.helm is defined
 
 - name: Hand the CNI over to the controller
-  bronze.talos.cni_handover:
+  bronze.talos.cni:
+    step: hand_over
     nodes: "{{ _talos_targets | default(omit) }}"

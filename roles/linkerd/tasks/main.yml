@@ -3,7 +3,9 @@
   when: talos_linkerd_version | default(none) is truthy
   block:
     - name: Provide the trust anchor and the issuer
-      bronze.talos.linkerd_identity:
+      bronze.talos.linkerd:
+        step: identity
 
-    - name: Have Argo CD install the charts
-      bronze.talos.linkerd_applications:
+    - name: Have Argo CD or Flux install the charts
+      bronze.talos.linkerd:
+        step: applications

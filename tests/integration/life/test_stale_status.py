@@ -84,7 +84,7 @@ def test_a_node_that_was_just_switched_off_is_not_resumed(cluster):
 def test_site_waits_for_the_present_boot_of_a_node_that_it_has_configured(cluster):
     with cluster.fault("late-kubelet", "w1", value="8"):
         cut_power(cluster, "w1")
-        cluster.module("talos_ready", options={"restarted": ["w1"]})
+        cluster.module("cni step=wait", options={"restarted": ["w1"]})
         assert stale(cluster, "w1") == []
 
 

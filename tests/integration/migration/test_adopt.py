@@ -107,7 +107,7 @@ class ByHand:
         return {"talos_adopt_talosconfig": str(self.talosconfig), "talos_adopt_endpoint": self.lab.address("cp1")}
 
     def adopt(self, directory, **keywords):
-        return migrate(directory, "talos_adopt", **{**self.request, **keywords})
+        return migrate(directory, "cluster", **{**self.request, **keywords})
 
 
 def named(hostname):
@@ -302,7 +302,7 @@ def test_a_cluster_that_the_collection_built_keeps_its_cni_preset_and_its_host_n
         stated = host_variables(lab.directory)["cp1"]
         result = migrate(
             tmp_path / "adopted",
-            "talos_adopt",
+            "cluster",
             talos_adopt_talosconfig=str(lab.cluster_dir / "out" / "talosconfig"),
             talos_adopt_endpoint=lab.address("cp1"),
             **{name: value for name, value in stated.items() if name.startswith(("talos_cilium_", "talos_image_"))},

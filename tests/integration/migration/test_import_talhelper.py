@@ -40,7 +40,7 @@ def convert(tmp_path):
         for name, text in {"talconfig.yaml": talconfig, "talsecret.yaml": bundle_text(), **(files or {})}.items():
             if text is not None:
                 write_new(tmp_path / "talos" / name, text)
-        return migrate(tmp_path, "talos_import_talhelper", talos_import_file="talos/talconfig.yaml", **keywords)
+        return migrate(tmp_path, "talhelper", talos_import_file="talos/talconfig.yaml", **keywords)
 
     return run
 

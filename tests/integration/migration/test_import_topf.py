@@ -64,7 +64,7 @@ def project_in(directory, files):
 
 def imported(project, **environment):
     environment["SITE"] = "home"
-    return migrate(project.directory, "talos_import_topf", talos_import_file="talos/topf.yaml", environment=environment)
+    return migrate(project.directory, "topf", talos_import_file="talos/topf.yaml", environment=environment)
 
 
 def assert_like_topf(project, configs, **environment):

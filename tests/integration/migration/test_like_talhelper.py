@@ -122,7 +122,7 @@ CASES = {
 def imported(directory, talconfig, files=None):
     for name, text in {"talconfig.yaml": talconfig, "talsecret.yaml": bundle_text(), **(files or {})}.items():
         write_new(directory / "talos" / name, text)
-    return migrate(directory, "talos_import_talhelper", talos_import_file="talos/talconfig.yaml")["leftovers"]
+    return migrate(directory, "talhelper", talos_import_file="talos/talconfig.yaml")["leftovers"]
 
 
 @pytest.mark.parametrize("name", CASES)

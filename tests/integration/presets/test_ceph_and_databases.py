@@ -59,7 +59,7 @@ def primarys_node(cluster):
 def test_the_preset_makes_a_raw_partition_and_exports_rook_for_just_that(cluster):
     found = cluster.project.talosctl(cluster.lab.address("w1"), "get", "volumestatus", "r-osd", "--output", "json")
     assert json.loads(found)["spec"]["parentLocation"] == "/dev/nvme0n1"
-    cluster.module("gitops_export", talos_gitops="argocd")
+    cluster.module("gitops step=export", talos_gitops="argocd")
     exported = yaml.safe_load((cluster.lab.cluster_dir / "gitops" / "rook-ceph-cluster.yaml").read_text())
     storage = yaml.safe_load(exported["spec"]["source"]["helm"]["values"])["cephClusterSpec"]["storage"]
     assert (storage["useAllDevices"], storage["devices"]) == (False, [{"name": "/dev/disk/by-partlabel/r-osd"}])

@@ -59,7 +59,7 @@ def remove_identity(lab):
 
 
 def ensure(lab, **keywords):
-    return run_module(lab.directory, "linkerd_identity", **keywords)
+    return run_module(lab.directory, "linkerd step=identity", **keywords)
 
 
 def test_site_gives_linkerd_a_chain_that_verifies(lab):
@@ -86,7 +86,7 @@ def test_the_applications_in_the_cluster_are_the_exported_ones(lab):
 
 def test_a_second_run_changes_nothing(lab):
     assert not ensure(lab)["changed"]
-    assert not run_module(lab.directory, "linkerd_applications")["changed"]
+    assert not run_module(lab.directory, "linkerd step=applications")["changed"]
 
 
 def test_an_issuer_near_its_end_is_renewed_in_place_under_the_same_anchor(lab):
@@ -139,7 +139,7 @@ def test_a_new_anchor_goes_into_the_vault_and_not_in_check_mode(lab):
     assert not anchor_file(lab).exists()
 
     project = Project(lab.directory)
-    play = project.play([{"bronze.talos.linkerd_identity": None}] * 2, hosts="cp1")
+    play = project.play([{"bronze.talos.linkerd": {"step": "identity"}}] * 2, hosts="cp1")
     run = project.run(play, "--vault-password-file", project.write("password", "sesame"), talos_encrypt_secrets=True)
     run.says("ok=2 changed=1")
     anchor = VaultLib([("default", VaultSecret(b"sesame"))]).decrypt(anchor_file(lab).read_bytes())

@@ -14,7 +14,7 @@ from support.offline import PaperCluster
 from support.repository.sops import SopsKey, files_with
 
 VAULT = VaultLib([("default", VaultSecret(b"open sesame"))])
-EXPORT = {"bronze.talos.gitops_export": {"offline": True}}
+EXPORT = {"bronze.talos.gitops": {"step": "export", "offline": True}}
 LONGHORN = {"talos_storage_preset": "longhorn-v1", "talos_storage_disk_selector": "!system_disk"}
 # They decrypt as community.sops does: the vars plugin parses text that has no file name, and the lookup gives text.
 DECRYPT = "subprocess.run(['sops', '--decrypt', path], capture_output=True, text=True, check=True).stdout"

@@ -46,7 +46,7 @@ def adopt_elsewhere(cluster, folder):
     talosconfig = cluster.lab.cluster_dir / "out" / "talosconfig"
     migrate(
         folder,
-        "talos_adopt",
+        "cluster",
         environment={"PATH": programs_of(cluster.lab.directory)},
         talos_adopt_talosconfig=str(talosconfig),
         talos_adopt_endpoint=cluster.lab.address("cp1"),

@@ -212,7 +212,7 @@ def test_the_audit_catches_a_second_install_in_one_boot(tmp_path):
     with Lab(tmp_path, controlplanes=1, workers=0, talos_version=NEWER) as lab:
         own = Rolling(lab)
         own.project.set(**BARE)
-        for module in ("talos_secrets", "talos_client_configs", "talos_patch"):
+        for module in ("talos_secrets", "talos_credentials admin_files=true", "talos_patch"):
             own.module(module)
         for _ in range(2):
             own.project.talosctl(

@@ -61,7 +61,7 @@ def test_a_cluster_with_ingress_and_gateways_comes_up_in_one_run(cluster):
 def test_a_kind_that_was_left_out_follows_once_it_is_served(cluster):
     crd = open_crd("monitoring.coreos.com", "ServiceMonitor", "servicemonitors", ["v1"], "Namespaced")
     cluster.write("cilium/monitoring.yaml", yaml.safe_dump(crd))
-    assert cluster.module("cni_sync")["changed"]
+    assert cluster.module("cni step=sync")["changed"]
     assert cluster.lab.get("servicemonitor", "cilium-agent", SYSTEM)
 
 
@@ -69,23 +69,23 @@ def test_an_object_waits_for_the_crd_that_a_new_value_brings_and_goes_with_its_f
     cluster.set(talos_cilium_values=VALUES | {"bgpControlPlane": ON})
     peer = cluster.write("cilium/peer.yaml", yaml.safe_dump(PEER))
     assert "CiliumBGPPeerConfig/router: it is missing" in cluster.plan_notes()
-    assert cluster.module("cni_objects", check_mode=True)["changed"]
-    cluster.module("cni_sync")
-    assert cluster.module("cni_objects")["changed"]
-    assert not cluster.module("cni_objects")["changed"]
+    assert cluster.module("cni step=apply_objects", check_mode=True)["changed"]
+    cluster.module("cni step=sync")
+    assert cluster.module("cni step=apply_objects")["changed"]
+    assert not cluster.module("cni step=apply_objects")["changed"]
 
     peer.write_text(yaml.safe_dump(PEER | {"spec": {"ebgpMultihop": 3}}))
     assert "ebgpMultihop: 2 -> 3" in cluster.plan_notes()
     peer.unlink()
     (cluster.cluster_dir / "cilium" / "monitoring.yaml").unlink()
     assert "CiliumBGPPeerConfig/router: it has left the folder" in cluster.plan_notes()
-    assert cluster.module("cni_objects")["changed"]
+    assert cluster.module("cni step=apply_objects")["changed"]
     assert cluster.lab.get(PEER["kind"], "router") is None
     assert cluster.lab.get("servicemonitor", "cilium-agent", SYSTEM)
 
 
 def test_once_helm_owns_cilium_nothing_is_written_to_it_and_talos_lets_go(cluster):
-    cluster.module("gitops_export", talos_gitops="argocd")
+    cluster.module("gitops step=export", talos_gitops="argocd")
     chart = cluster.directory / "lab" / "charts" / "cilium-1.20.90.tgz"
     options = ["--kubeconfig", cluster.lab.kubeconfig, "--namespace", SYSTEM, "--take-ownership", "--values=-"]
     values = json.dumps(values_of(cluster.exported()) | {"MTU": 1400})

@@ -37,14 +37,14 @@ def test_the_real_chart_is_handed_over_with_the_same_pods(tmp_path, version):
         cluster = Network(lab)
         cluster.run("site", talos_gitops="none")
         pods = cluster.pod_uids()
-        assert not cluster.module("cni_sync")["changed"]
+        assert not cluster.module("cni step=sync")["changed"]
         cluster.run(cluster.play([{"ansible.builtin.import_role": {"name": "bronze.talos.gitops"}}]))
         assert cluster.record()["handover"] == "done"
         assert cluster.pod_uids() == pods
         assert lab.get("deployment", "cilium-operator", SYSTEM)["spec"]["replicas"] == 1
         assert not cluster.module("talos_plan")["differs"]
 
-        cluster.module("kube_proxy_switch", talos_kube_proxy="enabled", talos_confirm_kube_proxy="enabled")
+        cluster.module("cni step=switch_kube_proxy", talos_kube_proxy="enabled", talos_confirm_kube_proxy="enabled")
         assert "KUBERNETES_SERVICE_HOST" not in json.dumps(lab.get("daemonset", "cilium", SYSTEM)["spec"])
         assert lab.audit() == []
 

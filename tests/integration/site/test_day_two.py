@@ -36,7 +36,7 @@ def change(cluster, **values):
 
 
 def push(cluster):
-    cluster.module("gitops_export")
+    cluster.module("gitops step=export")
     cluster.lab.command("commit")
     wait_until(lambda: cluster.application()["spec"] == cluster.exported()["spec"], "the root to apply the commit")
 
@@ -49,11 +49,11 @@ def test_a_change_restarts_the_pods_that_read_it_and_the_plan_says_which(cluster
     pods = {selector: cluster.pod_uids(selector) for selector in (AGENT, OPERATOR, ENVOY)}
     change(cluster, l2announcements={"enabled": True})
     assert "That replaces the pods of cilium, cilium-operator." in cluster.plan_notes()
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert [cluster.pod_uids(selector) == uids for selector, uids in pods.items()] == [False, False, True]
 
     change(cluster, envoy={"connectTimeoutSeconds": 5})
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert cluster.pod_uids(ENVOY) != pods[ENVOY]
 
 
@@ -66,7 +66,7 @@ def test_a_null_and_doubtful_texts_reach_the_cluster_and_the_sync_ends(cluster):
 
 def test_an_application_with_values_as_an_object_is_rewritten_and_no_pod_replaced(cluster):
     change(cluster, operator={})
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     pods, helm = cluster.pod_uids(), {"values": None, "valuesObject": values_of(cluster.application())}
     patch = json.dumps({"spec": {"source": {"helm": helm}}})
     cluster.lab.kubectl("patch", "application", "cilium", "--namespace=argocd", "--type=merge", "--patch", patch)
@@ -74,7 +74,7 @@ def test_an_application_with_values_as_an_object_is_rewritten_and_no_pod_replace
     notes = cluster.plan_notes()
     assert "its values are written anew" in notes
     assert "replaces the pods" not in notes
-    assert cluster.module("cni_sync")["changed"]
+    assert cluster.module("cni step=sync")["changed"]
     assert "valuesObject" not in cluster.application()["spec"]["source"]["helm"]
     assert cluster.pod_uids() == pods
 
@@ -82,26 +82,26 @@ def test_an_application_with_values_as_an_object_is_rewritten_and_no_pod_replace
 def test_values_that_the_api_rejects_are_drift_and_their_correction_does_not_wait_for_the_retries(cluster):
     change(cluster, podLabels={"team": "not a label"})
     with pytest.raises(DeadlineExpired):
-        cluster.module("cni_sync", talos_wait_timeout=1)
+        cluster.module("cni step=sync", talos_wait_timeout=1)
     wait_until(lambda: operation(cluster).get("retryCount"), "a retry")
     assert "its sync keeps failing" in cluster.plan_notes()
     change(cluster)
-    cluster.module("cni_sync", talos_wait_timeout=60)
+    cluster.module("cni step=sync", talos_wait_timeout=60)
     assert not cluster.module("talos_plan")["differs"]
 
 
 def test_a_failed_upgrade_is_drift_and_goes_back_without_consent_even_while_argocd_is_down(cluster):
     with pytest.raises(DeadlineExpired):
-        cluster.module("cni_sync", **cluster.cilium(CRASHING_CILIUM), talos_wait_timeout=1)
+        cluster.module("cni step=sync", **cluster.cilium(CRASHING_CILIUM), talos_wait_timeout=1)
     wait_until(lambda: "CrashLoopBackOff" in json.dumps(cluster.lab.get("pods", namespace=SYSTEM)), "a crash")
     assert "Cilium does not start: cilium-" in cluster.plan_notes(**cluster.cilium(CRASHING_CILIUM))
 
     cluster.lab.kube("argocd-pause")
     with pytest.raises(DeadlineExpired, match="has not compared this spec"):
-        cluster.module("cni_sync", talos_wait_timeout=1)
+        cluster.module("cni step=sync", talos_wait_timeout=1)
     assert cluster.running_version() == "1.19.90"
     cluster.lab.kube("argocd-resume")
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert not cluster.module("talos_plan")["differs"]
 
 
@@ -113,16 +113,16 @@ def test_a_service_monitor_is_refused_until_its_kind_is_served(cluster):
 
 def test_ingress_without_a_pool_holds_nothing_up_and_gets_the_endpoint_that_argocd_excludes(cluster):
     change(cluster, ingressController={"enabled": True})
-    assert "EndpointSlice/cilium-ingress: Argo CD excludes its kind" in cluster.warnings("cni_sync")
+    assert "EndpointSlice/cilium-ingress: Argo CD excludes its kind" in cluster.warnings("cni step=sync")
     assert cluster.lab.get("endpointslice", "cilium-ingress", SYSTEM)
-    assert "Service kube-system/cilium-ingress: it has no address" in cluster.warnings("cni_objects")
+    assert "Service kube-system/cilium-ingress: it has no address" in cluster.warnings("cni step=apply_objects")
     assert not cluster.module("talos_plan")["differs"]
 
     change(cluster, ingressController={"enabled": True}, MTU=1400)
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert cluster.cilium_config()["mtu"] == "1400"
     cluster.write("cilium/pool.yaml", yaml.safe_dump(POOL))
-    assert cluster.warnings("cni_objects") == ""
+    assert cluster.warnings("cni step=apply_objects") == ""
     wait_until(lambda: operation(cluster)["phase"] == "Succeeded", "the sync to end")
 
 
@@ -143,8 +143,8 @@ def test_a_value_and_a_pool_change_through_git(cluster):
     envoys, blocks = cluster.pod_uids(ENVOY), [{"cidr": "192.0.2.64/27"}]
     change(cluster, ingressController={"enabled": True})
     cluster.write("cilium/pool.yaml", yaml.safe_dump(POOL | {"spec": {"blocks": blocks}}))
-    assert "Commit" in cluster.module("cni_sync")["deferred"][0]
-    assert "Argo CD owns CiliumLoadBalancerIPPool/lan" in cluster.module("cni_objects")["deferred"][0]
+    assert "Commit" in cluster.module("cni step=sync")["deferred"][0]
+    assert "Argo CD owns CiliumLoadBalancerIPPool/lan" in cluster.module("cni step=apply_objects")["deferred"][0]
     push(cluster)
     cluster.wait_for_sync()
     assert "mtu" not in cluster.cilium_config()
@@ -153,14 +153,14 @@ def test_a_value_and_a_pool_change_through_git(cluster):
 
 
 def test_a_failed_upgrade_from_git_is_taken_back_by_a_commit(cluster):
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     cluster.set(**cluster.cilium(CRASHING_CILIUM))
     push(cluster)
     wait_until(lambda: "CrashLoopBackOff" in json.dumps(cluster.lab.get("pods", namespace=SYSTEM)), "a crash")
     cluster.set(**cluster.cilium("1.19.90"))
     push(cluster)
     assert "the sync of an earlier spec does not end" in cluster.plan_notes()
-    assert cluster.module("cni_sync")["changed"]
+    assert cluster.module("cni step=sync")["changed"]
     assert cluster.running_version() == "1.19.90"
 
 
@@ -168,13 +168,13 @@ def test_cilium_goes_up_one_minor_version_and_by_consent_back(cluster):
     cluster.set(**cluster.cilium("1.20.90"))
     push(cluster)
     cluster.wait_for_sync()
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert cluster.running_version() == "1.20.90"
-    wait_until(lambda: cluster.module("cni_sync") and cluster.record()["cniVersion"] == "v1.20.90", "the rollout")
+    wait_until(lambda: cluster.module("cni step=sync") and cluster.record()["cniVersion"] == "v1.20.90", "the rollout")
 
     cluster.set(**cluster.cilium("1.19.90"))
     with pytest.raises(Refusal, match="add downgrade to talos_allow"):
-        cluster.module("gitops_export")
+        cluster.module("gitops step=export")
     cluster.set(talos_allow="downgrade")
     push(cluster)
     cluster.wait_for_sync()

@@ -58,7 +58,7 @@ def test_flux_is_installed_and_takes_cilium_over_with_the_same_pods(cluster):
     agents = json.loads(cluster.lab.kubectl("get", "ds/cilium", "-n", SYSTEM, "-ojson", "--show-managed-fields"))
     assert "talos" not in {each["manager"] for each in agents["metadata"]["managedFields"]}
     assert not cluster.module("talos_plan")["differs"]
-    assert not cluster.module("cni_sync")["changed"]
+    assert not cluster.module("cni step=sync")["changed"]
 
 
 def test_it_keeps_the_contract_of_a_gitops_preset(cluster):
@@ -67,27 +67,27 @@ def test_it_keeps_the_contract_of_a_gitops_preset(cluster):
 
 
 def test_a_value_comes_and_goes_and_what_is_no_longer_rendered_is_named(cluster):
-    cluster.module("cni_sync", talos_cilium_values=VALUES | {"MTU": 1400, "ingressController": {"enabled": True}})
+    cluster.module("cni step=sync", talos_cilium_values=VALUES | {"MTU": 1400, "ingressController": {"enabled": True}})
     assert cluster.cilium_config()["mtu"] == "1400"
-    assert "no longer render Service/cilium-ingress" in cluster.warnings("cni_sync")
+    assert "no longer render Service/cilium-ingress" in cluster.warnings("cni step=sync")
     assert "mtu" not in cluster.cilium_config()
     assert "affinity" not in cluster.lab.get("deployment", "cilium-operator", SYSTEM)["spec"]["template"]["spec"]
 
 
 def test_a_failed_upgrade_goes_back_even_while_flux_is_down(cluster):
     with pytest.raises(DeadlineExpired):
-        cluster.module("cni_sync", **cluster.cilium(CRASHING_CILIUM), talos_wait_timeout=1)
+        cluster.module("cni step=sync", **cluster.cilium(CRASHING_CILIUM), talos_wait_timeout=1)
     wait_until(lambda: "CrashLoopBackOff" in json.dumps(cluster.lab.get("pods", namespace=SYSTEM)), "a crash")
     settle(cluster)
     cluster.lab.kube("flux-pause")
     with pytest.raises(DeadlineExpired):
-        cluster.module("cni_sync", talos_wait_timeout=1)
+        cluster.module("cni step=sync", talos_wait_timeout=1)
     assert cluster.running_version() == "1.19.90"
     assert (
         cluster.lab.get("daemonset", "cilium", SYSTEM)["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
     )
     cluster.lab.kube("flux-resume")
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert not cluster.module("talos_plan")["differs"]
 
 
@@ -96,17 +96,17 @@ def test_neither_a_deleted_release_nor_a_failed_install_uninstalls_cilium(cluste
     cluster.lab.kubectl("delete", "helmrelease", "cilium", FLUX)
     assert "HelmRelease flux-system/cilium: it is missing" in cluster.plan_notes()
     with pytest.raises(DeadlineExpired):
-        cluster.module("cni_sync", talos_cilium_values=REJECTED, talos_wait_timeout=1)
+        cluster.module("cni step=sync", talos_cilium_values=REJECTED, talos_wait_timeout=1)
     wait_until(lambda: "not a label" in str(status.failure(release(cluster))), "the install to fail")
     assert "install failed" in cluster.plan_notes(talos_cilium_values=REJECTED)
     cluster.lab.kubectl("delete", "helmrelease", "cilium", FLUX)
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert not cluster.module("talos_plan")["differs"]
     assert (cluster.pod_uids("k8s-app=cilium"), cluster.lab.audit()) == (agents, [])
 
 
 def test_a_second_release_of_the_chart_is_named(cluster):
-    cluster.module("gitops_export")
+    cluster.module("gitops step=export")
     twin = exported(cluster)[-1]
     apply(
         cluster, [twin | {"metadata": {"name": "twin", "namespace": SYSTEM}, "spec": twin["spec"] | {"suspend": True}}]
@@ -117,7 +117,7 @@ def test_a_second_release_of_the_chart_is_named(cluster):
 
 def test_git_takes_the_export_over_and_a_change_then_waits_for_its_commit(cluster):
     pods = cluster.pod_uids()
-    cluster.module("gitops_export")
+    cluster.module("gitops step=export")
     cluster.lab.command("commit")
     apply(cluster, exported(cluster, "root"))
     wait_until(lambda: not status.is_ours(release(cluster)), "the Kustomization to adopt it")
@@ -126,28 +126,28 @@ def test_git_takes_the_export_over_and_a_change_then_waits_for_its_commit(cluste
     assert cluster.pod_uids() == pods
 
     cluster.set(**cluster.cilium("1.20.90"))
-    assert "Commit" in cluster.module("cni_sync")["deferred"][0]
+    assert "Commit" in cluster.module("cni step=sync")["deferred"][0]
     assert cluster.running_version() == "1.19.90"
     cluster.lab.command("commit")
     wait_until(lambda: cluster.running_version() == "1.20.90", "the upgrade")
     settle(cluster)
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert not cluster.module("talos_plan")["differs"]
 
 
 def test_the_other_releases_are_exported_with_their_namespaces_and_order(cluster):
     disk = {"talos_storage_disk_selector": "!system_disk"}
-    cluster.module("gitops_export", talos_storage_preset="longhorn-v1", talos_linkerd_version="2026.1.4", **disk)
+    cluster.module("gitops step=export", talos_storage_preset="longhorn-v1", talos_linkerd_version="2026.1.4", **disk)
     namespace, *_, longhorn = exported(cluster, "longhorn")
     assert namespace["metadata"]["labels"] == {"pod-security.kubernetes.io/enforce": "privileged"}
     assert longhorn["spec"]["uninstall"] == {"disableHooks": True}
     documents = [longhorn, *exported(cluster, "linkerd-crds"), *exported(cluster, "linkerd-control-plane")]
-    cluster.module("gitops_export", talos_storage_preset="rook-ceph", **disk)
+    cluster.module("gitops step=export", talos_storage_preset="rook-ceph", **disk)
     assert exported(cluster, "rook-ceph-cluster")[-1]["spec"]["dependsOn"] == [{"name": "rook-ceph"}]
     documents += exported(cluster, "rook-ceph-cluster")
     cluster.lab.kubectl("apply", "--dry-run=server", "--validate=strict", "-f-", stdin=yaml.safe_dump_all(documents))
     with pytest.raises(Refusal, match="Flux takes only a URL"):
-        cluster.module("gitops_export", talos_gitops_repo="git@example.com:a/b.git")
+        cluster.module("gitops step=export", talos_gitops_repo="git@example.com:a/b.git")
 
 
 def test_a_release_of_the_users_that_cannot_be_compared_is_left_alone_and_its_danger_named(cluster):
@@ -156,7 +156,7 @@ def test_a_release_of_the_users_that_cannot_be_compared_is_left_alone_and_its_da
     own = {"spec": {"commonMetadata": None, "valuesFrom": [{"kind": "ConfigMap", "name": "values"}]}}
     cluster.lab.kubectl("patch", "helmrelease", "cilium", FLUX, "--type=merge", "--patch", json.dumps(own))
     settle(cluster)
-    assert "Flux owns Cilium" in cluster.module("cni_sync", talos_cilium_values={"MTU": 1})["deferred"][0]
+    assert "Flux owns Cilium" in cluster.module("cni step=sync", talos_cilium_values={"MTU": 1})["deferred"][0]
     assert "deleting it would uninstall it all" in cluster.warnings("talos_plan")
     # Which is what the export guards against.
     cluster.lab.kubectl("delete", "helmrelease", "cilium", FLUX)

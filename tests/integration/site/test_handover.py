@@ -55,28 +55,28 @@ def test_without_argocd_nothing_is_installed_or_exported(cluster):
 def test_changed_values_show_as_drift_and_check_mode_leaves_them(cluster):
     values = {"talos_cilium_values": {"MTU": 1400}}
     assert 'ConfigMap/cilium-config.data.mtu: (absent) -> "1400"' in cluster.plan_notes(**values)
-    assert cluster.module("cni_sync", check_mode=True, **values)["changed"]
+    assert cluster.module("cni step=sync", check_mode=True, **values)["changed"]
     assert "mtu" not in cluster.cilium_config()
 
 
 def test_before_the_handover_values_are_added_to_live_cilium_and_removed_from_it(cluster):
     agents = cluster.pod_uids("k8s-app=cilium")
-    assert cluster.module("cni_sync", talos_cilium_values={"MTU": 1400, "envoy": {"enabled": False}})["changed"]
+    assert cluster.module("cni step=sync", talos_cilium_values={"MTU": 1400, "envoy": {"enabled": False}})["changed"]
     assert cluster.cilium_config()["mtu"] == "1400"
     assert "cilium-envoy" not in cluster.names("daemonsets")
     assert f"{SYSTEM}_cilium-envoy_apps_DaemonSet" not in cluster.talos_inventory()
     assert agents.isdisjoint(cluster.pod_uids("k8s-app=cilium"))
-    assert cluster.module("cni_sync")["changed"]
+    assert cluster.module("cni step=sync")["changed"]
     assert "mtu" not in cluster.cilium_config()
     assert "cilium-envoy" in cluster.names("daemonsets")
-    assert not cluster.module("cni_sync")["changed"]
+    assert not cluster.module("cni step=sync")["changed"]
 
 
 def test_a_skipped_minor_is_refused_and_the_next_one_rolls_out(cluster):
     with pytest.raises(Refusal, match=r"one minor version at a time: go to 1\.20 first"):
         cluster.module("talos_plan", talos_cilium_version="1.21.0")
     cluster.set(talos_cilium_version="1.20.90", talos_cilium_sha256=None)
-    assert cluster.module("cni_sync")["changed"]
+    assert cluster.module("cni step=sync")["changed"]
     assert "v1.20.90" in json.dumps(cluster.lab.get("daemonset", "cilium", SYSTEM)["spec"])
 
 
@@ -92,18 +92,18 @@ def test_a_chart_without_a_pin_keeps_the_digest_that_its_index_first_gave(cluste
     archive.write_bytes(replaced)
     index.write_text(listing.replace(first, second))
     try:
-        for module in ("talos_plan", "cni_sync"):
+        for module in ("talos_plan", "cni step=sync"):
             with pytest.raises(Refusal, match=f"must have {first}.*set talos_cilium_sha256"):
                 cluster.module(module)
-        assert not cluster.module("cni_sync", talos_cilium_sha256=second)["changed"]
+        assert not cluster.module("cni step=sync", talos_cilium_sha256=second)["changed"]
         assert cluster.record()[key] == second
     finally:
         archive.write_bytes(original)
         index.write_text(listing)
-        cluster.module("cni_sync", talos_cilium_sha256=first)
+        cluster.module("cni step=sync", talos_cilium_sha256=first)
 
 
-@pytest.mark.parametrize("module", ["talos_plan", "cni_sync", "gitops_export"])
+@pytest.mark.parametrize("module", ["talos_plan", "cni step=sync", "gitops step=export"])
 def test_a_downgrade_needs_consent(cluster, module):
     with pytest.raises(Refusal, match=r"runs Cilium 1\.20\.90 .* add downgrade to talos_allow"):
         cluster.module(module, **cluster.cilium("1.19.90"))
@@ -111,7 +111,7 @@ def test_a_downgrade_needs_consent(cluster, module):
 
 def test_argocd_and_the_handover_are_deferred_while_no_node_takes_its_pods(cluster):
     with no_room(cluster):
-        for module in ("gitops_release", "cni_handover"):
+        for module in ("gitops step=prepare_install", "cni step=hand_over"):
             assert cluster.module(module)["deferred"] == ["no node can run Argo CD's pods yet"]
 
 
@@ -123,7 +123,7 @@ def test_a_failed_install_tells_the_cause_without_the_values(cluster):
 
 
 def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_values(cluster):
-    prepared = cluster.module("gitops_release")
+    prepared = cluster.module("gitops step=prepare_install")
     command = [BIN / "helm", "install", "argocd", prepared["helm"]["chart_ref"], "-n", "argocd", "--create-namespace"]
     # With a pod that never starts, helm waits until it is killed.
     stuck = ["--wait", "--timeout", "20m"]
@@ -147,17 +147,17 @@ def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_val
 
 
 def test_an_argocd_that_is_present_is_left_alone(cluster):
-    assert cluster.module("gitops_release", talos_argocd_values={"server": {"replicas": 3}}) == {
+    assert cluster.module("gitops step=prepare_install", talos_argocd_values={"server": {"replicas": 3}}) == {
         "changed": False,
         "deferred": [],
     }
     with pytest.raises(Refusal, match="already runs in the namespace argocd"):
-        cluster.module("gitops_release", talos_argocd_namespace="gitops")
+        cluster.module("gitops step=prepare_install", talos_argocd_namespace="gitops")
 
 
 def test_the_handover_is_deferred_while_a_control_plane_waits_for_a_reboot(cluster):
     result = cluster.module(
-        "cni_handover", talos_patches=[{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
+        "cni step=hand_over", talos_patches=[{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
     )
     assert "cp1 waits for a reboot" in result["deferred"][0]
     assert cluster.application() is None
@@ -165,11 +165,11 @@ def test_the_handover_is_deferred_while_a_control_plane_waits_for_a_reboot(clust
 
 def test_the_handover_is_deferred_while_an_operator_cannot_be_scheduled(cluster):
     crowded = {"talos_cilium_values": {"operator": {"replicas": 4}}}
-    cluster.module("cni_sync", **crowded)
-    (reason,) = cluster.module("cni_handover", **crowded)["deferred"]
+    cluster.module("cni step=sync", **crowded)
+    (reason,) = cluster.module("cni step=hand_over", **crowded)["deferred"]
     assert "cilium-operator" in reason
     assert "cannot be scheduled" in reason
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
 
 
 def test_a_users_application_that_lacks_kubeprism_is_refused_with_the_difference(cluster):
@@ -179,7 +179,7 @@ def test_a_users_application_that_lacks_kubeprism_is_refused_with_the_difference
     own["spec"]["source"]["helm"] = {"releaseName": "cilium", "valuesObject": values_of(own) | {"k8sServiceHost": ""}}
     cluster.lab.kubectl("create", "--filename", "-", stdin=json.dumps(own))
     with pytest.raises(Refusal, match=r"(?s)argocd/my-cni.*KUBERNETES_SERVICE_HOST.*Talos keeps its manifest"):
-        cluster.module("cni_handover")
+        cluster.module("cni step=hand_over")
     assert cluster.record()["handover"] == "pending"
     assert "cni" in cluster.config("cp1").inline_manifests
     assert cluster.application() is None
@@ -188,11 +188,15 @@ def test_a_users_application_that_lacks_kubeprism_is_refused_with_the_difference
 
 def test_a_live_cilium_that_differs_from_the_render_is_refused(cluster):
     with pytest.raises(Refusal, match="checksum"):
-        cluster.module("cni_handover", talos_cilium_values={"MTU": 1400})
+        cluster.module("cni step=hand_over", talos_cilium_values={"MTU": 1400})
 
 
 def test_check_mode_predicts_the_handover(cluster):
-    assert cluster.module("cni_handover", check_mode=True) == {"changed": True, "deferred": [], "phase": "pending"}
+    assert cluster.module("cni step=hand_over", check_mode=True) == {
+        "changed": True,
+        "deferred": [],
+        "phase": "pending",
+    }
     assert cluster.application() is None
 
 
@@ -200,7 +204,7 @@ def test_a_handover_that_is_interrupted_after_each_step_ends_with_the_same_pods(
     pods, phases = cluster.pod_uids(), []
     assert any("cilium" in key for key in cluster.talos_inventory())
     # The last writes are the same for each of Cilium's objects.
-    for _ in cluster.interrupted("cni_handover", writes=lambda attempt: 1 if attempt < 7 else 20):
+    for _ in cluster.interrupted("cni step=hand_over", writes=lambda attempt: 1 if attempt < 7 else 20):
         phases.append(cluster.record()["handover"])
         if phases[-1] != "adopted":
             assert all("cni" in cluster.config(host).inline_manifests for host in CONTROLPLANES)
@@ -249,7 +253,7 @@ def test_synced_and_healthy_from_the_previous_spec_is_not_success(cluster):
     cluster.set(talos_cilium_values={"debug": {"enabled": True}})
     for _ in ("the run that edits the Application", "the next"):
         with pytest.raises(DeadlineExpired, match="has not compared this spec"):
-            cluster.module("cni_sync", talos_wait_timeout=1)
+            cluster.module("cni step=sync", talos_wait_timeout=1)
     status = cluster.application()["status"]
     assert (status["sync"]["status"], status["health"]["status"]) == ("Synced", "Healthy")
     assert cluster.cilium_config()["debug"] == "false"
@@ -258,7 +262,7 @@ def test_synced_and_healthy_from_the_previous_spec_is_not_success(cluster):
 def test_the_certificate_job_of_the_old_values_is_removed_and_the_wait_ends(cluster):
     old = cluster.names("jobs")
     cluster.lab.kube("argocd-resume")
-    cluster.module("cni_sync")
+    cluster.module("cni step=sync")
     assert cluster.cilium_config()["debug"] == "true"
     (job,) = cluster.names("jobs")
     assert job not in old
@@ -266,7 +270,7 @@ def test_the_certificate_job_of_the_old_values_is_removed_and_the_wait_ends(clus
 
 def test_values_that_render_a_secret_reach_neither_argocd_nor_git(cluster):
     before = cluster.application()["spec"], cluster.exported()
-    for module in ("talos_plan", "cni_sync", "gitops_export"):
+    for module in ("talos_plan", "cni step=sync", "gitops step=export"):
         with pytest.raises(Refusal, match="put the Secret"):
             cluster.module(module, talos_cilium_values={"hubble": {"tls": {"auto": {"method": "helm"}}}})
     assert (cluster.application()["spec"], cluster.exported()) == before
@@ -276,20 +280,20 @@ def test_a_deleted_application_leaves_cilium_running_and_comes_back(cluster):
     pods = cluster.pod_uids()
     cluster.lab.kubectl("delete", "application", "cilium", "--namespace", "argocd")
     assert "Application argocd/cilium: it is missing" in cluster.plan_notes()
-    assert cluster.module("cni_sync")["changed"]
+    assert cluster.module("cni step=sync")["changed"]
     assert cluster.application()
     assert cluster.pod_uids() == pods
 
 
 def test_an_application_that_git_owns_is_exported_and_never_edited(cluster):
-    cluster.module("gitops_export")
+    cluster.module("gitops step=export")
     cluster.commit()
     spec = cluster.application()["spec"]
     cluster.set(talos_cilium_values={"MTU": 1400})
-    (reason,) = cluster.module("cni_sync")["deferred"]
+    (reason,) = cluster.module("cni step=sync")["deferred"]
     assert f"Commit {cluster.cluster_dir}/gitops/cilium.yaml" in reason
     assert cluster.application()["spec"] == spec
     assert "values.MTU: (absent) -> 1400" in cluster.plan_notes()
     cluster.commit()
-    assert cluster.module("cni_sync")["deferred"] == []
+    assert cluster.module("cni step=sync")["deferred"] == []
     wait_until(lambda: cluster.cilium_config().get("mtu") == "1400", "Argo CD to apply the commit")

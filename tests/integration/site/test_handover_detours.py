@@ -29,27 +29,27 @@ def set_spec(cluster, spec):
 
 
 def test_the_users_argocd_is_left_alone_after_an_install_of_ours_came_to_nothing(cluster):
-    prepared = cluster.module("gitops_release")
+    prepared = cluster.module("gitops step=prepare_install")
     command = [BIN / "helm", "install", "mine", prepared["helm"]["chart_ref"], "-n", "argocd", "--create-namespace"]
     subprocess.run(command, env={**cluster.environment, **prepared["helm_environment"]}, check=True)
-    assert "helm" not in cluster.module("gitops_release")
+    assert "helm" not in cluster.module("gitops step=prepare_install")
     assert "installing" not in json.dumps(cluster.lab.get("configmap", "bronze-talos", SYSTEM))
     assert not (cluster.cluster_dir / "out" / "argocd-values.json").exists()
 
 
 def test_the_export_takes_the_name_of_the_users_application(cluster):
-    cluster.module("gitops_export")
+    cluster.module("gitops step=export")
     own = cluster.exported()
     own["metadata"]["name"], own["spec"]["project"] = "my-cni", "gone"
     cluster.lab.kubectl("create", "--filename", "-", stdin=json.dumps(own))
-    cluster.module("gitops_export")
+    cluster.module("gitops step=export")
     assert cluster.exported()["metadata"] == {"name": "my-cni", "namespace": "argocd"}
 
 
 def test_a_spec_that_argocd_rejects_is_named_as_the_blocker(cluster):
     wait_until(lambda: cluster.application("my-cni").get("status"), "Argo CD to look at it")
     with pytest.raises(DeadlineExpired, match=r"InvalidSpecError: .*project gone which does not exist"):
-        cluster.module("cni_handover", talos_wait_timeout=3)
+        cluster.module("cni step=hand_over", talos_wait_timeout=3)
 
 
 def test_a_value_that_is_removed_in_the_middle_of_the_handover_leaves_cilium(cluster):
@@ -57,16 +57,16 @@ def test_a_value_that_is_removed_in_the_middle_of_the_handover_leaves_cilium(clu
     wait_until(lambda: cluster.application("my-cni")["status"]["sync"]["status"] == "Synced", "the first sync")
     assert cluster.record()["handover"] == "started"
     cluster.set(talos_cilium_values={})
-    assert cluster.module("cni_sync")["deferred"]
+    assert cluster.module("cni step=sync")["deferred"]
     set_spec(cluster, cluster.exported()["spec"])
     wait_until(lambda: "mtu" not in cluster.cilium_config(), "the value to go", 60)
     wait_until(lambda: not cluster.application("my-cni").get("operation"), "the sync to end")
-    cluster.module("cni_handover")
+    cluster.module("cni step=hand_over")
     assert cluster.record()["handover"] == "done"
 
 
 def test_a_change_that_argocd_cannot_fetch_stays_a_warning_and_drift(cluster):
-    assert cluster.module("cni_sync")["deferred"] == []
+    assert cluster.module("cni step=sync")["deferred"] == []
     spec = cluster.exported()["spec"]
     spec["source"]["repoURL"] += "/gone"
     set_spec(cluster, spec)
@@ -74,6 +74,6 @@ def test_a_change_that_argocd_cannot_fetch_stays_a_warning_and_drift(cluster):
     wait_until(lambda: cluster.application("my-cni")["status"].get("conditions"), "the comparison to fail")
     jobs = cluster.names("jobs")
     assert all(each["requiresPruning"] for each in cluster.application("my-cni")["status"]["resources"])
-    assert "ComparisonError" in cluster.module("cni_sync")["deferred"][0]
+    assert "ComparisonError" in cluster.module("cni step=sync")["deferred"][0]
     assert cluster.names("jobs") == jobs != set()
     assert "ComparisonError" in cluster.plan_notes()

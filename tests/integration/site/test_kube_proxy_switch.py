@@ -94,18 +94,20 @@ def test_a_missing_or_misnamed_binding_guards_nothing_and_is_repaired(cluster, d
     forbidden, reason = FORBIDDEN["another CNI"]
     cluster.lab.kubectl(*damage, "validatingadmissionpolicybinding", GUARD)
     wait_until(lambda: not denial(cluster, forbidden), "the guard to lapse")
-    assert cluster.module("talos_admission_guard")["changed"]
+    assert cluster.module("cni step=protect_record")["changed"]
     assert reason in denial(cluster, forbidden)
 
 
 def test_the_guard_can_be_lifted(cluster):
-    assert cluster.module("talos_admission_guard", talos_admission_guard=False)["changed"]
+    assert cluster.module("cni step=protect_record", talos_admission_guard=False)["changed"]
     assert denial(cluster, FORBIDDEN["deleting it"][0]) == ""
-    assert cluster.module("talos_admission_guard")["changed"]
-    assert not cluster.module("talos_admission_guard")["changed"]
+    assert cluster.module("cni step=protect_record")["changed"]
+    assert not cluster.module("cni step=protect_record")["changed"]
 
 
-@pytest.mark.parametrize("module", ["cni_sync", "kube_proxy_switch", "gitops_export", "cni_handover"])
+@pytest.mark.parametrize(
+    "module", ["cni step=sync", "cni step=switch_kube_proxy", "gitops step=export", "cni step=hand_over"]
+)
 def test_each_module_refuses_another_cni_and_a_switch_without_consent_for_that_mode(cluster, module):
     for variables in ({}, {"talos_confirm_kube_proxy": "replaced"}):
         with pytest.raises(Refusal, match="talos_confirm_kube_proxy=enabled"):
@@ -117,12 +119,12 @@ def test_each_module_refuses_another_cni_and_a_switch_without_consent_for_that_m
 def test_nothing_is_switched_in_check_mode_without_every_control_plane_or_with_one_held_back(cluster):
     pods, writes = cluster.pod_uids(), cluster.lab.writes()
     ask_for(cluster, "enabled")
-    assert cluster.module("kube_proxy_switch", check_mode=True)["changed"]
-    assert not cluster.module("cni_sync")["changed"]
-    assert "leaves out cp1" in cluster.module("kube_proxy_switch", limit=["w1"])["deferred"][0]
+    assert cluster.module("cni step=switch_kube_proxy", check_mode=True)["changed"]
+    assert not cluster.module("cni step=sync")["changed"]
+    assert "leaves out cp1" in cluster.module("cni step=switch_kube_proxy", limit=["w1"])["deferred"][0]
     with pytest.raises(Refusal, match="cp1 waits for a reboot"):
         cluster.module(
-            "kube_proxy_switch", talos_patches=[{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
+            "cni step=switch_kube_proxy", talos_patches=[{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
         )
     assert (cluster.pod_uids(), cluster.lab.writes()) == (pods, writes)
     assert_runs_with(cluster, "replaced")
@@ -130,7 +132,7 @@ def test_nothing_is_switched_in_check_mode_without_every_control_plane_or_with_o
 
 def test_kube_proxy_comes_back_through_interruptions_and_every_agent_restarts(cluster):
     agents = cluster.pod_uids("k8s-app=cilium")
-    assert len(list(cluster.interrupted("kube_proxy_switch"))) >= 5
+    assert len(list(cluster.interrupted("cni step=switch_kube_proxy"))) >= 5
     assert_runs_with(cluster, "enabled")
     assert agents.isdisjoint(cluster.pod_uids("k8s-app=cilium"))
 
@@ -140,7 +142,7 @@ def test_consent_brings_back_a_kube_proxy_that_talos_would_skip(cluster):
     assert f"{SYSTEM}_kube-proxy__ServiceAccount" in cluster.talos_inventory()
     cluster.lab.kubectl("annotate", *RECORD, f"{CONSENT}=enabled")
     assert "switch is unfinished" in cluster.plan_notes()
-    cluster.module("kube_proxy_switch")
+    cluster.module("cni step=switch_kube_proxy")
     assert_runs_with(cluster, "enabled")
 
 
@@ -149,7 +151,7 @@ def test_when_an_agent_fails_kube_proxy_goes_on_serving(cluster):
     cluster.lab.fault("cni-crash", "w1")
     ask_for(cluster, "replaced")
     with pytest.raises(DeadlineExpired, match="kube-proxy still serves every node"):
-        cluster.module("kube_proxy_switch", talos_wait_timeout=4)
+        cluster.module("cni step=switch_kube_proxy", talos_wait_timeout=4)
     assert cluster.pod_uids("k8s-app=kube-proxy") == proxies
     assert cluster.record()["kubeProxy"] == "enabled"
     assert cluster.config("cp1").kube_proxy_enabled
@@ -175,17 +177,17 @@ def test_site_brings_kube_proxy_back_although_an_agent_is_down(cluster):
 
 
 def test_after_the_handover_the_fields_of_the_bootstrap_go_too(cluster):
-    cluster.module("kube_proxy_switch", talos_confirm_kube_proxy="enabled")
+    cluster.module("cni step=switch_kube_proxy", talos_confirm_kube_proxy="enabled")
     assert_runs_with(cluster, "enabled")
 
 
 def test_with_git_as_the_owner_kube_proxy_stays_until_the_commit_has_rolled_out(cluster):
-    cluster.module("gitops_export")
+    cluster.module("gitops step=export")
     cluster.commit()
     ask_for(cluster, "replaced")
-    assert "Commit" in cluster.module("kube_proxy_switch")["deferred"][0]
-    assert not cluster.module("gitops_export")["changed"]
+    assert "Commit" in cluster.module("cni step=switch_kube_proxy")["deferred"][0]
+    assert not cluster.module("gitops step=export")["changed"]
     assert "kube-proxy" in cluster.names("daemonsets")
     cluster.commit()
-    assert len(list(cluster.interrupted("kube_proxy_switch"))) >= 5
+    assert len(list(cluster.interrupted("cni step=switch_kube_proxy"))) >= 5
     assert_runs_with(cluster, "replaced")

@@ -153,10 +153,10 @@ def test_the_written_client_configs_work_and_are_renewed_before_they_expire(lab,
     assert "w2" in subprocess.run(kubectl, capture_output=True, text=True, check=True).stdout
 
     files = "ansible_collections.bronze.talos.plugins.module_utils._cluster.client_files"
-    assert not run_module(lab.directory, "talos_client_configs")["changed"]
+    assert not run_module(lab.directory, "talos_credentials admin_files=true")["changed"]
     before = [(out / name).read_text() for name in ("talosconfig", "kubeconfig")]
     monkeypatch.setattr(f"{files}.RENEW_BEFORE", timedelta(days=366))
-    assert run_module(lab.directory, "talos_client_configs")["changed"]
+    assert run_module(lab.directory, "talos_credentials admin_files=true")["changed"]
     assert not set(before) & {(out / name).read_text() for name in ("talosconfig", "kubeconfig")}
 
 
@@ -289,7 +289,7 @@ def test_a_node_that_never_joined_fails_the_wait_for_nodes(lab, project):
     inventory = project.inventory.read_text()
     project.add_host("talos_worker", "spare1", ansible_host=lab.address("spare1"))
     try:
-        assert "spare1: the machine: it has not joined" in refusal(lab, "talos_ready")
+        assert "spare1: the machine: it has not joined" in refusal(lab, "cni step=wait")
     finally:
         project.inventory.write_text(inventory)
 

@@ -38,7 +38,7 @@ def test_an_inline_cilium_keeps_its_settings_and_the_plan_names_the_pods_that_re
         inline = {"cluster": {"inlineManifests": [{"name": "mine", "contents": helm(cluster, "template")}]}}
         cluster.set(talos_patches=[NO_NETWORK, inline])
         cluster.run("site")
-        wait_until(lambda: cluster.lab.get("pods", namespace=SYSTEM) and cluster.module("talos_ready"), "Cilium")
+        wait_until(lambda: cluster.lab.get("pods", namespace=SYSTEM) and cluster.module("cni step=wait"), "Cilium")
         settings, operator = cluster.cilium_config(), cluster.pod_uids("name=cilium-operator")
 
         cluster.set(talos_cni="cilium", talos_gitops="argocd")

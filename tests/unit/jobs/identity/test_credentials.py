@@ -175,3 +175,13 @@ def test_an_authority_that_ends_soon_causes_a_warning(cluster):
 @pytest.mark.parametrize(("minutes", "text"), [(-1, "expired"), (65, "1h05m"), (2879, "47h59m"), (2880, "2d")])
 def test_time_left_is_readable(minutes, text):
     assert time_left(timedelta(minutes=minutes)) == text
+
+
+def test_the_admin_files_refuse_an_option_that_would_not_limit_them(tmp_path):
+    paper = PaperCluster(tmp_path)
+    with pytest.raises(Refusal) as caught:
+        run_module(paper.directory, "talos_credentials admin_files=true role=reader")
+    assert [problem.subject for problem in caught.value.problems] == ["role"]
+    assert not (paper.cluster_dir / "out" / "kubeconfig").exists()
+    assert run_module(paper.directory, "talos_credentials admin_files=true")["changed"]
+    assert (paper.cluster_dir / "out" / "kubeconfig").exists()

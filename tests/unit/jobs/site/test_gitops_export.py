@@ -7,7 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import HEADER
 from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
-from ansible_collections.bronze.talos.plugins.modules import gitops_export
+from ansible_collections.bronze.talos.plugins.modules import gitops
 from support.in_process import run_module
 from support.offline import PaperCluster
 
@@ -25,7 +25,7 @@ def files(paper, **variables):
 
 
 def export(paper, **variables):
-    return run_module(paper.directory, "gitops_export", options={"offline": True}, **variables)
+    return run_module(paper.directory, "gitops step=export", options={"offline": True}, **variables)
 
 
 def test_the_order_of_the_inventorys_keys_does_not_change_the_bytes(paper):
@@ -123,4 +123,6 @@ def test_the_diff_hides_a_password_that_an_earlier_export_wrote(paper):
     paper.write("gitops/longhorn.yaml", f"{HEADER}helm:\n  values: |\n    registryPasswd: {MARKER}\n")
     context = paper.context(talos_gitops_repo="https://git.example/a.git")
     context.shows_diff = True
-    assert "registryPasswd: <redacted>" in str(context.redactor.mask(gitops_export.run({"offline": True}, context)))
+    assert "registryPasswd: <redacted>" in str(
+        context.redactor.mask(gitops.run({"step": "export", "offline": True}, context))
+    )
