@@ -2,12 +2,12 @@
 
 The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
 
-    cluster = KubernetesCluster(directory, address, hosts, harm, on_write=None)
+    cluster = KubernetesCluster(directory, address, hosts, harm, on_write=None, in_memory=False)
     cluster.real_gitops = "argocd"                 # before a start: that controller, or flux, is the real one
     cluster.port                                   # the API server listens on address:port
     await cluster.start(config_documents, snapshot=None)   # returns once the API answers; may follow stop()
     await cluster.restart(secrets, etcd_trust)     # the same data under other secrets; returns once the API answers
-    cluster.tls                                    # an administrator's TLS settings, which follow a restart
+    await cluster.watch_readiness(report)          # report(name, is_ready) on each change, until cancelled
     await cluster.accepts_token(token)             # whether the API server lets this bearer in
     await cluster.stop()                           # kills the servers; their data is not reused
     cluster.host_changed(host)                     # after any change to a Host attribute; returns at once
@@ -22,7 +22,16 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     await cluster.announce_push()                  # tells the GitOps controller of a commit
     await cluster.command(name, args)              # text to print; raises KubeError
 
-`hosts` is read again on every use, so a list that grows is fine. Only `restart`, `tls`, `drain`, `snapshot`,
+With `in_memory`, no server runs and nothing listens. These take the place of the port, and raise
+`lab.kube.memory.errors.Unsupported` for what only the real servers can do:
+
+    await cluster.serve(method, url, headers, body, certificate)   # (status, headers, body) of one HTTP request
+    cluster.locate = lambda url: path              # before a start: the file or Git repository behind a URL, or None
+    cluster.serving_certificate                    # in PEM
+    await cluster.kubectl(arguments, stdin)        # (exit code, output, errors)
+    await cluster.helm_install(chart, release, namespace, values_files)   # raises KubeError
+
+`hosts` is read again on every use, so a list that grows is fine. Only `restart`, `watch_readiness`, `drain`, `snapshot`,
 `database_file`, `add_volume` and `command` need a started cluster; the rest does nothing without one.
 """
 

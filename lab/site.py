@@ -21,7 +21,6 @@ from lab.talos.config import LINK, Config
 from lab.talos.endpoint.gateway import Gateway
 from lab.talos.etcd import Ring
 from lab.talos.machine import Machine, Phase
-from lab.talos.resources.node_status import watch_readiness
 
 log = logging.getLogger(__name__)
 
@@ -285,7 +284,7 @@ class Site:
                 return
             self._write_kubeconfig(ring.config)
             await self.kubernetes.start(ring.config.documents, snapshot)
-            self._node_watch = self.spawn(watch_readiness(self._server_url, self.kubernetes.tls, self._node_changed))
+            self._node_watch = self.spawn(self.kubernetes.watch_readiness(self._node_changed))
         await asyncio.sleep(max(machine.seconds_of("late-api") for machine in self.machines))
         if ring is self.primary:
             self._served = ring

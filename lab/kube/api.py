@@ -2,6 +2,7 @@
 
 import json
 import ssl
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
@@ -45,33 +46,22 @@ DAEMON_SETS = Resource("apps/v1", "daemonsets")
 CRDS = Resource("apiextensions.k8s.io/v1", "customresourcedefinitions", namespaced=False)
 
 
-class Api:
-    def __init__(self, url: str, tls: ssl.SSLContext) -> None:
-        self._session = aiohttp.ClientSession(
-            url,
-            connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=60),
-            headers={"User-Agent": "lab", "Accept-Encoding": "identity"},
-            timeout=aiohttp.ClientTimeout(total=120),
-        )
+class Api(ABC):
+    """What a caller gets may be shared with others, so it must not be changed in place."""
+
+    def __init__(self) -> None:
         self._resources: dict[tuple[str, str], Resource] = {}
 
-    async def close(self) -> None:
-        await self._session.close()
+    @abstractmethod
+    async def close(self) -> None: ...
 
+    @abstractmethod
     async def request(
         self, method: str, path: str, body: Any = None, content_type: str = "application/json", **query: str
-    ) -> Object:
-        data = None if body is None else json.dumps(body)
-        headers = {"Content-Type": content_type}
-        try:
-            async with self._session.request(method, path, data=data, params=query, headers=headers) as response:
-                text = await response.text()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(0, f"the Kubernetes API did not answer {method} {path}: {error}") from error
-        answer: Object = json.loads(text) if text.startswith("{") else {"message": text}
-        if response.status >= 400:
-            raise ApiError(response.status, answer.get("message", text))
-        return answer
+    ) -> Object: ...
+
+    @abstractmethod
+    def watch(self, path: str, version: str) -> AsyncIterator[Object]: ...
 
     async def get(self, path: str) -> Object | None:
         return await self._unless_absent("GET", path)
@@ -104,6 +94,43 @@ class Api:
             raise ApiError(404, f'no matches for kind "{kind}" in version "{api_version}"')
         return self._resources[api_version, kind]
 
+    async def _unless_absent(self, method: str, path: str, body: Any = None) -> Object | None:
+        try:
+            return await self.request(method, path, body)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+
+class HttpApi(Api):
+    def __init__(self, url: str, tls: ssl.SSLContext) -> None:
+        super().__init__()
+        self._session = aiohttp.ClientSession(
+            url,
+            connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=60),
+            headers={"User-Agent": "lab", "Accept-Encoding": "identity"},
+            timeout=aiohttp.ClientTimeout(total=120),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def request(
+        self, method: str, path: str, body: Any = None, content_type: str = "application/json", **query: str
+    ) -> Object:
+        data = None if body is None else json.dumps(body)
+        headers = {"Content-Type": content_type}
+        try:
+            async with self._session.request(method, path, data=data, params=query, headers=headers) as response:
+                text = await response.text()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, f"the Kubernetes API did not answer {method} {path}: {error}") from error
+        answer: Object = json.loads(text) if text.startswith("{") else {"message": text}
+        if response.status >= 400:
+            raise ApiError(response.status, answer.get("message", text))
+        return answer
+
     async def watch(self, path: str, version: str) -> AsyncIterator[Object]:
         query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
         try:
@@ -117,11 +144,3 @@ class Api:
                         yield json.loads(line)
         except aiohttp.ClientError as error:
             raise ApiError(0, f"the watch of {path} broke: {error}") from error
-
-    async def _unless_absent(self, method: str, path: str, body: Any = None) -> Object | None:
-        try:
-            return await self.request(method, path, body)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None

@@ -1,13 +1,13 @@
 """The Kubernetes half of the lab, as `lab.seam` describes it."""
 
-import ssl
-from collections.abc import Iterable, Mapping, Sequence
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lab.kube import drain
-from lab.kube.api import Api, ApiError
+from lab.kube.api import ApiError
 from lab.kube.argocd.controller import ArgoCD, announce_push
 from lab.kube.argocd.real import RealArgoCD
 from lab.kube.cilium import Operator
@@ -15,17 +15,22 @@ from lab.kube.config import Config
 from lab.kube.flux.controller import Flux
 from lab.kube.flux.kustomize import Kustomizations
 from lab.kube.flux.real import RealFlux
-from lab.kube.hooks import write_reporter
 from lab.kube.kubelet.kubelets import Kubelets
 from lab.kube.longhorn import provision
 from lab.kube.longhorn.folders import Folders
 from lab.kube.longhorn.manager import Longhorn
 from lab.kube.manifests import render as manifests
 from lab.kube.manifests.controller import ManifestController
-from lab.kube.objects import Object
+from lab.kube.memory.cli import helm
+from lab.kube.memory.cli.kubectl import kubectl
+from lab.kube.memory.servers import MemoryServers
+from lab.kube.memory.sources import LocalSources
+from lab.kube.objects import Object, is_ready, name_of
 from lab.kube.operators import cloudnativepg, rook
 from lab.kube.pki import write_private
 from lab.kube.real_controller import RealController
+from lab.kube.real_servers import RealServers
+from lab.kube.render import Sources
 from lab.kube.runtime import Runtime, node_name
 from lab.kube.servers import PORT, Servers
 from lab.kube.trust import Secrets, Trust
@@ -61,11 +66,19 @@ class KubernetesCluster:
     port = PORT
 
     def __init__(
-        self, directory: Path, address: str, hosts: Iterable[Host], harm: Harm, on_write: OnWrite | None = None
+        self,
+        directory: Path,
+        address: str,
+        hosts: Iterable[Host],
+        harm: Harm,
+        on_write: OnWrite | None = None,
+        in_memory: bool = False,
     ) -> None:
         self.address = address
         self.real_gitops = ""
         self.folders = Folders()
+        self.locate: Callable[[str], Path | None] = lambda _url: None
+        self._in_memory = in_memory
         self._directory = directory.resolve()
         self._hosts = hosts
         self._harm = harm
@@ -84,42 +97,68 @@ class KubernetesCluster:
             self.host_changed(host)
 
     async def _start(self, config: Config, snapshot: bytes | None) -> None:
-        servers = Servers(self._directory, self.address, config)
-        audit_url = None
-        if self._on_write:
-            reporter = write_reporter(self._on_write)
-            audit_url = await reporter.start(self.address)
-            self._cleanup.push_async_callback(reporter.stop)
+        kind = MemoryServers if self._in_memory else RealServers
+        servers = kind(self._directory, self.address, config, self._on_write)
         self._cleanup.push_async_callback(servers.stop)
-        api = Api(servers.url, servers.tls)
-        self._cleanup.push_async_callback(api.close)
         names = [name for host in self._hosts for name in _serving_names(host)]
-        await servers.start(api, [*names, *config.cluster("apiServer", "certSANs", default=[])], snapshot, audit_url)
+        await servers.start([*names, *config.cluster("apiServer", "certSANs", default=[])], snapshot)
         write_private(self._directory / "kubeconfig", servers.kubeconfig("admin"))
-        runtime = Runtime(api, self._hosts, self._harm)
+        runtime = Runtime(servers.api, self._hosts, self._harm)
         self._cleanup.push_async_callback(runtime.close)
         kubelets = Kubelets(runtime, servers, self.folders)
         Operator(runtime)
+        sources = self._sources(servers)
         for_real = runtime, servers.home, self.address, self._directory / "kubeconfig", self._cleanup
         gitops: Mapping[str, ArgoCD | Flux | RealController] = {
-            "argocd": RealArgoCD(*for_real) if self.real_gitops == "argocd" else ArgoCD(runtime, servers.home),
-            "flux": RealFlux(*for_real) if self.real_gitops == "flux" else Flux(runtime, servers.home),
+            "argocd": RealArgoCD(*for_real) if self.real_gitops == "argocd" else ArgoCD(runtime, sources),
+            "flux": RealFlux(*for_real) if self.real_gitops == "flux" else Flux(runtime, sources),
         }
-        git = Kustomizations(runtime, servers.home)
-        longhorn = Longhorn(runtime, self.address, servers.authority, self._cleanup, self.folders)
+        git = Kustomizations(runtime, sources)
+        longhorn = Longhorn(runtime, servers, self.folders)
         operators = longhorn, rook.Rook(runtime), cloudnativepg.CloudNativePg(runtime)
         for operator in operators:
             await operator.resume()
         self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), gitops, git, *operators)
 
+    def _sources(self, servers: Servers) -> Sources:
+        return LocalSources(servers.home, self.locate) if self._in_memory else Sources(servers.home)
+
     async def restart(self, secrets: Secrets, etcd_trust: Trust) -> None:
         running = self._started()
-        await running.servers.restart(running.runtime.api, secrets, etcd_trust)
+        await running.servers.restart(secrets, etcd_trust)
         write_private(self._directory / "kubeconfig", running.servers.kubeconfig("admin"))
 
+    async def watch_readiness(self, report: Callable[[str, bool], None]) -> None:
+        def changed(old: Object | None, node: Object | None) -> None:
+            if is_ready(old) != is_ready(node):
+                report(name_of(node or old or {}), is_ready(node))
+
+        nodes = self._started().runtime.nodes
+        nodes.listeners.append(changed)
+        try:
+            for node in nodes:
+                changed(None, node)
+            await asyncio.Event().wait()
+        finally:
+            nodes.listeners.remove(changed)
+
+    async def serve(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, certificate: bytes | None
+    ) -> tuple[int, dict[str, str], bytes]:
+        return self._memory().api_server.serve(method, url, headers, body, certificate)
+
     @property
-    def tls(self) -> ssl.SSLContext:
-        return self._started().servers.tls
+    def serving_certificate(self) -> bytes:
+        return self._memory().serving_certificate
+
+    async def kubectl(self, arguments: Sequence[str], stdin: str | None = None) -> tuple[int, str, str]:
+        if not self._running:
+            return 1, "", "The connection to the server was refused\n"
+        return await kubectl(self._memory().api_server, arguments, stdin)
+
+    async def helm_install(self, chart: Path, release: str, namespace: str, values_files: Sequence[Path]) -> None:
+        servers = self._memory()
+        await helm.install(servers.api_server, self._sources(servers), chart, release, namespace, values_files)
 
     async def accepts_token(self, token: str) -> bool:
         return self._running is not None and await self._running.servers.accepts_token(token)
@@ -134,17 +173,14 @@ class KubernetesCluster:
             running.kubelets.host_changed(host)
             running.manifests.host_changed(host)
             running.longhorn.wake(0)
+            running.rook.wake()
+            running.databases.wake()
 
     async def snapshot(self) -> bytes:
         return await self._started().servers.snapshot()
 
     def database_file(self) -> bytes:
-        """The real etcd's own file, as it is on disk. It is read again until no commit came in between."""
-        path = self._started().servers.home / "etcd/member/snap/db"
-        earlier, content = None, path.read_bytes()
-        while content != earlier:
-            earlier, content = content, path.read_bytes()
-        return content
+        return self._started().servers.database_file()
 
     async def drain(self, host: Host) -> None:
         running = self._started()
@@ -188,6 +224,12 @@ class KubernetesCluster:
                 known = "".join(f"\n  {command} {usage}".rstrip() for command, usage in COMMANDS.items())
                 raise KubeError(f"there is no command {name}; the commands are:{known}")
         return ""
+
+    def _memory(self) -> MemoryServers:
+        servers = self._started().servers
+        if not isinstance(servers, MemoryServers):
+            raise KubeError("this cluster has real servers, which answer on their own port")
+        return servers
 
     def _started(self) -> _Running:
         if not self._running:

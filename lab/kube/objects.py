@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 import yaml
+
+from lab import clock
 
 Object = dict[str, Any]
 
@@ -109,8 +110,14 @@ def open_crd(group: str, kind: str, plural: str, versions: Iterable[str], scope:
     return new("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
 
 
+def with_deletions(before: Object, after: Object) -> Object:
+    """Return `after` as a merge patch that also deletes what only `before` has."""
+    both = (key for key in after if isinstance(after[key], dict) and isinstance(before.get(key), dict))
+    return dict.fromkeys(before) | after | {key: with_deletions(before[key], after[key]) for key in both}
+
+
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return clock.now().strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def digest(value: Any) -> str:

@@ -4,14 +4,16 @@ import ipaddress
 import ssl
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from lab import clock
 from lab.kube.trust import Trust
 from lab.seam import KubeError
 
@@ -54,40 +56,60 @@ def naming_issuer(builder: x509.CertificateBuilder, issuer: x509.Certificate) ->
     return builder
 
 
-class Authority:
-    """A CA from the machine config. It keeps its files, and those that it issues, in one folder."""
+class Signer:
+    """A CA from the machine config."""
 
-    def __init__(self, folder: Path, name: str, trust: Trust) -> None:
+    def __init__(self, name: str, trust: Trust) -> None:
         if not trust.key:
             raise KubeError(f"the machine config has no key for the {name} CA; it must be a control plane's")
-        self._folder = folder
         self.pem = trust.issuer.encode()
-        self.files = self._write(f"{name}-ca", self.pem, trust.key.encode())
-        self.accepted = write_private(folder / f"{name}-accepted.crt", trust.file)
         self._certificate = x509.load_pem_x509_certificate(self.pem)
-        key = serialization.load_pem_private_key(self.files.key.read_bytes(), None)
+        key = serialization.load_pem_private_key(trust.key.encode(), None)
         if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
             raise KubeError(f"the {name} CA's key is neither ECDSA nor RSA")
         self._key = key
 
-    def issue(self, name: str, group: str = "", hosts: Iterable[str] = ()) -> KeyPair:
-        key = ec.generate_private_key(ec.SECP256R1())
+    def sign(
+        self,
+        subject: x509.Name,
+        key: CertificatePublicKeyTypes,
+        names: x509.SubjectAlternativeName | None,
+        lifetime: timedelta = timedelta(days=365),
+    ) -> bytes:
         usages = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
         builder = (
             x509.CertificateBuilder()
-            .subject_name(_subject(name, group))
+            .subject_name(subject)
             .issuer_name(self._certificate.subject)
-            .public_key(key.public_key())
+            .public_key(key)
             .serial_number(x509.random_serial_number())
-            .not_valid_before(datetime.now(UTC) - timedelta(hours=1))
-            .not_valid_after(datetime.now(UTC) + timedelta(days=365))
+            .not_valid_before(clock.now() - timedelta(hours=1))
+            .not_valid_after(clock.now() + lifetime)
             .add_extension(usages, critical=False)
         )
         builder = naming_issuer(builder, self._certificate)
-        if names := list(hosts):
-            builder = builder.add_extension(_alternative_names(names), critical=False)
+        if names:
+            builder = builder.add_extension(names, critical=False)
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(PEM)
+
+    def new_pair(self, name: str, group: str = "", hosts: Iterable[str] = ()) -> tuple[bytes, bytes]:
+        """Return a certificate and its key, in PEM."""
+        key = ec.generate_private_key(ec.SECP256R1())
         private = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        return self._write(name.replace(":", "-"), builder.sign(self._key, hashes.SHA256()).public_bytes(PEM), private)
+        return self.sign(_subject(name, group), key.public_key(), _alternative_names(hosts)), private
+
+
+class Authority(Signer):
+    """A CA that keeps its files, and those that it issues, in one folder."""
+
+    def __init__(self, folder: Path, name: str, trust: Trust) -> None:
+        super().__init__(name, trust)
+        self._folder = folder
+        self.files = self._write(f"{name}-ca", self.pem, trust.key.encode())
+        self.accepted = write_private(folder / f"{name}-accepted.crt", trust.file)
+
+    def issue(self, name: str, group: str = "", hosts: Iterable[str] = ()) -> KeyPair:
+        return self._write(name.replace(":", "-"), *self.new_pair(name, group, hosts))
 
     def client_context(self, name: str, group: str) -> ssl.SSLContext:
         return self.equip(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), self.issue(name, group))

@@ -25,30 +25,55 @@ class Rendered:
     excluded: list[Object]
 
 
-async def render(api: Api, application: Object, source: Object, home: Path) -> Rendered:
+class Sources:
+    """The chart and Git repositories on the lab's network, and the programs that read them."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+
+    async def fetch(self, url: str) -> bytes:
+        host = require_loopback(url)
+        try:
+            async with aiohttp.ClientSession() as session, session.get(url, allow_redirects=False) as response:
+                if response.status != 200:
+                    raise KubeError(f"the repository answered {response.status} for {urlsplit(url).path}")
+                return await response.read()
+        except aiohttp.ClientError as error:
+            raise KubeError(f"the repository at {host} did not answer") from error
+
+    def repository(self, url: str) -> str:
+        """Return what git is to clone."""
+        require_loopback(url)
+        return url
+
+    async def run(self, program: str, arguments: list[str]) -> str:
+        return await programs.run(program, arguments, self.home)
+
+
+async def render(api: Api, application: Object, source: Object, sources: Sources) -> Rendered:
     if source.get("chart"):
-        revision, objects = source["targetRevision"], await _template(api, application, source, home)
+        revision, objects = source["targetRevision"], await _template(api, application, source, sources)
     elif source.get("path"):
-        revision, objects = await _read_folder(source, home)
+        revision, objects = await _read_folder(source, sources)
     else:
         raise KubeError("the lab renders only a single source that is a Helm chart or a folder of manifests")
     excluded = [obj for obj in objects if obj["kind"] in _EXCLUDED_KINDS]
     return Rendered(revision, [obj for obj in objects if obj not in excluded], excluded)
 
 
-async def _read_folder(source: Object, home: Path) -> tuple[str, list[Object]]:
-    _require_loopback(source["repoURL"])
-    with tempfile.TemporaryDirectory(dir=home) as folder:
-        await programs.run("git", ["clone", "--", source["repoURL"], folder], home)
-        await programs.run("git", ["-C", folder, "checkout", source.get("targetRevision") or "HEAD", "--"], home)
-        revision = await programs.run("git", ["-C", folder, "rev-parse", "HEAD"], home)
+async def _read_folder(source: Object, sources: Sources) -> tuple[str, list[Object]]:
+    repository = sources.repository(source["repoURL"])
+    with tempfile.TemporaryDirectory(dir=sources.home) as folder:
+        await sources.run("git", ["clone", "--", repository, folder])
+        await sources.run("git", ["-C", folder, "checkout", source.get("targetRevision") or "HEAD", "--"])
+        revision = await sources.run("git", ["-C", folder, "rev-parse", "HEAD"])
         if not Path(folder, source["path"]).is_dir():
             raise KubeError(f"{source['path']}: app path does not exist")
         files = sorted(Path(folder, source["path"]).glob("*.y*ml"))
         return revision.strip(), [obj for file in files for obj in parse_objects(file.read_text())]
 
 
-async def _served(api: Api) -> list[str]:
+async def served_apis(api: Api) -> list[str]:
     """Each API, and each kind that a CRD adds to one."""
     groups = (await api.request("GET", "/apis"))["groups"]
     served = [version["groupVersion"] for group in groups for version in group["versions"]]
@@ -57,52 +82,41 @@ async def _served(api: Api) -> list[str]:
     return served
 
 
-async def _template(api: Api, application: Object, source: Object, home: Path) -> list[Object]:
+async def _template(api: Api, application: Object, source: Object, sources: Sources) -> list[Object]:
     helm = source.get("helm") or {}
     options: dict[str, object] = {
         "namespace": dig(application, "spec", "destination", "namespace", default="default"),
         "kube-version": helm.get("kubeVersion") or (await api.request("GET", "/version"))["gitVersion"],
-        "api-versions": ",".join(helm.get("apiVersions") or await _served(api)),
+        "api-versions": ",".join(helm.get("apiVersions") or await served_apis(api)),
         "include-crds": str(not helm.get("skipCrds")).lower(),
     }
     parameters = [
         f"--set{'-string' if each.get('forceString') else ''}={each['name']}={each.get('value', '')}"
         for each in helm.get("parameters", [])
     ]
-    with tempfile.TemporaryDirectory(dir=home) as folder:
+    with tempfile.TemporaryDirectory(dir=sources.home) as folder:
         chart, values = Path(folder, "chart.tgz"), Path(folder, "values.yaml")
-        chart.write_bytes(await _download(source))
+        chart.write_bytes(await _download(source, sources))
         values.write_text(json.dumps(helm["valuesObject"]) if "valuesObject" in helm else helm.get("values", ""))
         release = helm.get("releaseName") or name_of(application)
         arguments = ["template", *programs.flags(options | {"values": values}), *parameters, "--", release, str(chart)]
-        return parse_objects(await programs.run("helm", arguments, home))
+        return parse_objects(await sources.run("helm", arguments))
 
 
-async def _download(source: Object) -> bytes:
+async def _download(source: Object, sources: Sources) -> bytes:
     repository = source["repoURL"].rstrip("/") + "/"
-    index = yaml.load(await _fetch(repository + "index.yaml"), yaml.CSafeLoader)
+    index = yaml.load(await sources.fetch(repository + "index.yaml"), yaml.CSafeLoader)
     for entry in dig(index, "entries", source["chart"], default=[]):
         if entry["version"] == source.get("targetRevision"):
-            return await _fetch(urljoin(repository, entry["urls"][0]))
+            return await sources.fetch(urljoin(repository, entry["urls"][0]))
     raise KubeError(f'chart "{source["chart"]}" version "{source.get("targetRevision")}" not found in the repository')
 
 
-def _require_loopback(url: str) -> str:
+def require_loopback(url: str) -> str:
     host = urlsplit(url).hostname or ""
     if not _is_loopback(host):
         raise KubeError(f"the lab reaches no repository outside its loopback network, such as {host or 'this one'}")
     return host
-
-
-async def _fetch(url: str) -> bytes:
-    host = _require_loopback(url)
-    try:
-        async with aiohttp.ClientSession() as session, session.get(url, allow_redirects=False) as response:
-            if response.status != 200:
-                raise KubeError(f"the repository answered {response.status} for {urlsplit(url).path}")
-            return await response.read()
-    except aiohttp.ClientError as error:
-        raise KubeError(f"the repository at {host} did not answer") from error
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,58 +1,30 @@
-"""The real etcd, API server, controller manager and scheduler, started from a control plane's config."""
+"""What the lab asks of a cluster's etcd, API server, controller manager and scheduler, real or in memory."""
 
-import asyncio
 import base64
 import ipaddress
 import json
 import shutil
-import signal
-import ssl
-import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import aiohttp
-
-from lab.kube import programs
 from lab.kube.api import Api
 from lab.kube.config import Config
 from lab.kube.objects import Object
-from lab.kube.pki import Authority, KeyPair, write_private
-from lab.kube.runtime import until
+from lab.kube.pki import Signer
 from lab.kube.trust import Secrets, Trust
-from lab.seam import KubeError
 
 PORT = 6443
 INSIDERS = "lab:insiders"
 """The user name of the lab and of the controllers, whose writes are not reported."""
 
-# The lab's kubelets do the node lifecycle controller's work themselves, which spares every heartbeat.
-CONTROLLERS = (
-    "certificatesigningrequest-signing-controller",
-    "clusterrole-aggregation-controller",
-    "daemonset-controller",
-    "deployment-controller",
-    "disruption-controller",
-    "garbage-collector-controller",
-    "job-controller",
-    "namespace-controller",
-    "persistentvolume-binder-controller",
-    "persistentvolume-protection-controller",
-    "persistentvolumeclaim-protection-controller",
-    "replicaset-controller",
-    "root-ca-certificate-publisher-controller",
-    "serviceaccount-controller",
-    "serviceaccount-token-controller",
-    "statefulset-controller",
-    "taint-eviction-controller",
-    "ttl-after-finished-controller",
-    "validatingadmissionpolicy-status-controller",
-)
 
+class Servers(ABC):
+    authority: Signer
+    api: Api
+    """The lab's own way in, which lasts through a change of authority."""
 
-class Servers:
     def __init__(self, directory: Path, address: str, config: Config) -> None:
         self.url = f"https://{address}:{PORT}"
         self.home = directory / "kubernetes"
@@ -60,252 +32,62 @@ class Servers:
         self.home.mkdir(mode=0o700, parents=True)
         self._address = address
         self._config = config
-        self._etcd_url = f"https://{address}:2379"
-        self._processes: dict[str, asyncio.subprocess.Process] = {}
         self._names: set[str] = set()
-        self._audit: dict[str, object] = {}
-        self._etcd_trust = config.secrets.etcd
-        self._take(config.secrets)
-        # The lab's own way in, which lasts through a change of authority.
-        self.tls = self.authority.client_context(INSIDERS, "system:masters")
 
-    def _take(self, secrets: Secrets) -> None:
-        """etcd reads its certificate anew for each connection, and whom it trusts only as it starts."""
-        self._secrets = secrets
-        self.authority = Authority(self.home, "kubernetes", secrets.kubernetes)
-        self._etcd_authority = Authority(self.home, "etcd", secrets.etcd)
-        self._etcd = self._etcd_authority.issue("etcd", hosts=[self._address])
-        self._account_key = write_private(self.home / "service-account.key", secrets.service_account.key.encode())
+    @abstractmethod
+    async def start(self, names: Iterable[str], snapshot: bytes | None) -> None: ...
 
-    def client(self, user: str, group: str) -> Api:
-        return Api(self.url, self.authority.client_context(user, group))
+    @abstractmethod
+    async def restart(self, secrets: Secrets, etcd_trust: Trust) -> None:
+        """With other secrets, and the same data. One that was cancelled half way may be followed by another."""
 
-    def kubeconfig(self, user: str) -> bytes:
-        pair = self.authority.issue(user, "system:masters")
-        identity = {"client-certificate-data": _encoded(pair.certificate), "client-key-data": _encoded(pair.key)}
-        server = {"server": self.url, "certificate-authority-data": _encoded(self.authority.files.certificate)}
-        return json.dumps(_kubeconfig(server, identity)).encode()
+    @abstractmethod
+    async def stop(self) -> None: ...
 
-    def certify(self, names: Iterable[str]) -> KeyPair:
+    @abstractmethod
+    def client(self, user: str, group: str) -> Api: ...
+
+    @abstractmethod
+    async def accepts_token(self, token: str) -> bool: ...
+
+    @abstractmethod
+    async def serve_webhook(self, name: str, answer: Callable[[Object], Object]) -> str:
+        """Return the URL under which the API server reaches this admission webhook."""
+
+    @abstractmethod
+    async def snapshot(self) -> bytes: ...
+
+    @abstractmethod
+    def database_file(self) -> bytes: ...
+
+    @abstractmethod
+    def _renew_serving_certificate(self) -> None: ...
+
+    def certify(self, names: Iterable[str]) -> None:
         """Make the serving certificate cover these names too. The API server reloads it by itself."""
         if not self._names.issuperset(names := set(names)):
             self._names |= names
-            self._issue_serving_certificate()
-        return self._serving
+            self._renew_serving_certificate()
 
-    def _issue_serving_certificate(self) -> None:
-        self._serving = self.authority.issue("kube-apiserver", "kube-master", sorted(self._names))
+    def kubeconfig(self, user: str) -> bytes:
+        certificate, key = map(_encoded, self.authority.new_pair(user, "system:masters"))
+        identity = {"client-certificate-data": certificate, "client-key-data": key}
+        server = {"server": self.url, "certificate-authority-data": _encoded(self.authority.pem)}
+        return json.dumps(kubeconfig_for(server, identity)).encode()
 
-    async def start(self, api: Api, names: Iterable[str], snapshot: bytes | None, audit_url: str | None) -> None:
-        await self._start_etcd(snapshot)
-        self._audit = self._audit_options(audit_url)
-        await self._start_kubernetes(api, names)
+    def _service_address(self) -> str:
+        return str(ipaddress.ip_network(self._config.service_subnets[0], strict=False)[1])
 
-    async def restart(self, api: Api, secrets: Secrets, etcd_trust: Trust) -> None:
-        """With other secrets, and the same data. One that was cancelled half way may be followed by another."""
-        await self._end("kube-scheduler", "kube-controller-manager", "kube-apiserver")
-        self._take(secrets)
-        self._issue_serving_certificate()
-        self.authority.equip(self.tls, self.authority.issue(INSIDERS, "system:masters"))
-        if etcd_trust.accepted != self._etcd_trust.accepted or "etcd" not in self._processes:
-            # It does not sync its writes, so it has to end in good order.
-            await self._end("etcd", how=signal.SIGTERM)
-            self._etcd_trust = etcd_trust
-            await self._start_etcd(None)
-        await self._start_kubernetes(api, ())
-
-    async def accepts_token(self, token: str) -> bool:
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        tls.load_verify_locations(self.authority.files.certificate)
-        with suppress(aiohttp.ClientError):
-            async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as session:
-                return (await session.get(f"{self.url}/api", ssl=tls)).ok
-        return False
-
-    async def _start_kubernetes(self, api: Api, names: Iterable[str]) -> None:
-        await self._until_listening("etcd", 2379)
-        await self._launch("kube-apiserver", self._api_server_options(names) | self._audit)
-
-        async def ready() -> Object:
-            self._check_alive()
-            return await api.request("GET", "/readyz")
-
-        await until("the API server", ready)
-        await self._start_controllers()
-
-    async def _end(self, *names: str, how: int = signal.SIGKILL) -> None:
-        for name in filter(self._processes.__contains__, names):
-            with suppress(ProcessLookupError):
-                self._processes[name].send_signal(how)
-        for name in filter(self._processes.__contains__, names):
-            await self._processes[name].wait()
-            del self._processes[name]
-
-    async def stop(self) -> None:
-        await self._end(*self._processes)
-        shutil.rmtree(self.home / "etcd", ignore_errors=True)
-
-    async def snapshot(self) -> bytes:
-        options: dict[str, object] = {
-            "endpoints": self._etcd_url,
-            "cacert": self._etcd_authority.files.certificate,
-            "cert": self._etcd.certificate,
-            "key": self._etcd.key,
-            "dial-timeout": "60s",
-        }
-        with tempfile.TemporaryDirectory(dir=self.home) as folder:
-            path = Path(folder) / "snapshot"
-            await programs.run("etcdctl", ["snapshot", "save", str(path), *programs.flags(options)], self.home)
-            return path.read_bytes()
-
-    async def _start_etcd(self, snapshot: bytes | None) -> None:
-        peer = f"http://{self._address}:2380"
-        member: dict[str, object] = {
-            "name": "lab",
-            "data-dir": self.home / "etcd",
-            "initial-cluster": f"lab={peer}",
-            "initial-advertise-peer-urls": peer,
-        }
-        if snapshot is not None:
-            path = write_private(self.home / "restored.db", snapshot)
-            unchecked = [] if len(snapshot) % 512 == 32 else ["--skip-hash-check"]
-            arguments = ["snapshot", "restore", str(path), *unchecked, *programs.flags(member)]
-            await programs.run("etcdctl", arguments, self.home)
-        options: dict[str, object] = {
-            "listen-peer-urls": peer,
-            "listen-client-urls": self._etcd_url,
-            "advertise-client-urls": self._etcd_url,
-            "cert-file": self._etcd.certificate,
-            "key-file": self._etcd.key,
-            "trusted-ca-file": write_private(self.home / "etcd-trusted.crt", self._etcd_trust.file),
-            "client-cert-auth": "true",
-            "enable-grpc-gateway": "false",
-            "unsafe-no-fsync": "true",
-            "heartbeat-interval": 50,
-            "election-timeout": 250,
-        }
-        await self._launch("etcd", member | options)
-
-    def _api_server_options(self, names: Iterable[str]) -> dict[str, object]:
-        config = self._config
-        service = str(ipaddress.ip_network(config.service_subnets[0], strict=False)[1])
-        internal = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost", "127.0.0.1", service]
-        serving = self.certify([self._address, urlsplit(config.endpoint).hostname or "", *internal, *names])
-        plugins = config.cluster("apiServer", "admissionControl", default=[])
-        admission = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins}
-        return {
-            "bind-address": self._address,
-            "advertise-address": self._address,
-            "secure-port": PORT,
-            "endpoint-reconciler-type": "none",
-            "etcd-servers": self._etcd_url,
-            "etcd-cafile": self._etcd_authority.accepted,
-            "etcd-certfile": self._etcd.certificate,
-            "etcd-keyfile": self._etcd.key,
-            "etcd-count-metric-poll-period": 0,
-            "tls-cert-file": serving.certificate,
-            "tls-private-key-file": serving.key,
-            "service-account-issuer": config.endpoint,
-            "service-cluster-ip-range": ",".join(config.service_subnets),
-            "authorization-mode": "Node,RBAC",
-            "anonymous-auth": "false",
-            "allow-privileged": "true",
-            "enable-admission-plugins": "NodeRestriction",
-            "admission-control-config-file": self._write("admission", admission),
-            "enable-priority-and-fairness": "false",
-            "profiling": "false",
-            **self._secret_options(),
-        }
-
-    def _secret_options(self) -> dict[str, object]:
-        secrets = self._secrets
-        aggregator = Authority(self.home, "aggregator", secrets.aggregator)
-        proxy = aggregator.issue("front-proxy-client")
-        encryption = {
-            "apiVersion": "apiserver.config.k8s.io/v1",
-            "kind": "EncryptionConfiguration",
-            "resources": json.loads(secrets.encryption),
-        }
-        return {
-            "client-ca-file": self.authority.accepted,
-            "service-account-key-file": write_private(self.home / "service-account.pub", secrets.service_account.file),
-            "service-account-signing-key-file": self._account_key,
-            "requestheader-client-ca-file": aggregator.accepted,
-            "requestheader-allowed-names": "front-proxy-client",
-            "requestheader-username-headers": "X-Remote-User",
-            "requestheader-group-headers": "X-Remote-Group",
-            "proxy-client-cert-file": proxy.certificate,
-            "proxy-client-key-file": proxy.key,
-            "enable-bootstrap-token-auth": "true",
-            "encryption-provider-config": self._write("encryption", encryption),
-        }
-
-    def _audit_options(self, url: str | None) -> dict[str, object]:
-        if not url:
-            return {}
-        rules = [
-            {"level": "None", "users": [INSIDERS, "system:apiserver"]},
-            {"level": "None", "userGroups": ["system:nodes"]},
-            {"level": "None", "resources": [{"group": "authorization.k8s.io"}, {"group": "authentication.k8s.io"}]},
-            {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
-        ]
-        policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules}
-        return {
-            "audit-policy-file": self._write("audit-policy", policy),
-            "audit-webhook-config-file": self._write("audit-webhook", _kubeconfig({"server": url}, {})),
-            # The lab hears of a write before its client does.
-            "audit-webhook-mode": "blocking",
-        }
-
-    async def _start_controllers(self) -> None:
-        common: dict[str, object] = {
-            "kubeconfig": write_private(self.home / "controllers.kubeconfig", self.kubeconfig(INSIDERS)),
-            "secure-port": 0,
-            "leader-elect": "false",
-            "kube-api-qps": 500,
-            "kube-api-burst": 1000,
-        }
-        manager: dict[str, object] = {
-            "controllers": ",".join(CONTROLLERS),
-            "cluster-signing-cert-file": self.authority.files.certificate,
-            "cluster-signing-key-file": self.authority.files.key,
-            "root-ca-file": self.authority.files.certificate,
-            "service-account-private-key-file": self._account_key,
-            "pvclaimbinder-sync-period": "3s",
-            "flex-volume-plugin-dir": self.home / "flex-volumes",
-        }
-        await self._launch("kube-controller-manager", common | manager)
-        await self._launch("kube-scheduler", common)
-
-    async def _until_listening(self, program: str, port: int) -> None:
-        async def listening() -> bool:
-            self._check_alive()
-            with suppress(OSError):
-                (await asyncio.open_connection(self._address, port))[1].close()
-                return True
-            return False
-
-        await until(program, listening)
-
-    async def _launch(self, program: str, options: dict[str, object]) -> None:
-        with (self.home / f"{program}.log").open("ab") as log:
-            self._processes[program] = await programs.launch(program, programs.flags(options), self.home, log)
-
-    def _check_alive(self) -> None:
-        for program, process in self._processes.items():
-            if process.returncode is not None:
-                log = self.home / f"{program}.log"
-                raise KubeError(f"{program} exited; {log} ends: {log.read_text(errors='replace')[-500:]}")
-
-    def _write(self, name: str, content: Object) -> Path:
-        return write_private(self.home / f"{name}.json", json.dumps(content).encode())
+    def _own_names(self) -> list[str]:
+        internal = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost", "127.0.0.1"]
+        return [self._address, urlsplit(self._config.endpoint).hostname or "", *internal, self._service_address()]
 
 
-def _encoded(path: Path) -> str:
-    return base64.b64encode(path.read_bytes()).decode()
+def _encoded(content: bytes) -> str:
+    return base64.b64encode(content).decode()
 
 
-def _kubeconfig(server: Object, identity: Object) -> Object:
+def kubeconfig_for(server: Object, identity: Object) -> Object:
     return {
         "apiVersion": "v1",
         "kind": "Config",

@@ -5,7 +5,17 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from lab.kube.api import ApiError
-from lab.kube.objects import Object, annotated, annotations_of, dig, digest, group_of, name_of, namespace_of
+from lab.kube.objects import (
+    Object,
+    annotated,
+    annotations_of,
+    dig,
+    digest,
+    group_of,
+    name_of,
+    namespace_of,
+    with_deletions,
+)
 from lab.kube.runtime import Cache, Runtime
 
 MANAGER = "argocd-controller"
@@ -132,7 +142,7 @@ class LiveState:
         marked = annotated(obj, _LAST_APPLIED, json.dumps(obj, sort_keys=True))
         if not live:
             return await api.create(marked, MANAGER)
-        patch = _with_deletions(json.loads(annotations_of(live).get(_LAST_APPLIED, "{}")), marked)
+        patch = with_deletions(json.loads(annotations_of(live).get(_LAST_APPLIED, "{}")), marked)
         return await api.patch(await api.path_of(obj), patch, fieldManager=MANAGER, **query)
 
     async def _matches(self, wanted: Object, live: Object, options: Collection[str]) -> bool:
@@ -160,11 +170,6 @@ class LiveState:
             self._caches[key].listeners.append(lambda _old, _new: self._changed())
         await self._caches[key].filled.wait()
         return self._caches[key]
-
-
-def _with_deletions(before: Object, after: Object) -> Object:
-    both = (key for key in after if isinstance(after[key], dict) and isinstance(before.get(key), dict))
-    return dict.fromkeys(before) | after | {key: _with_deletions(before[key], after[key]) for key in both}
 
 
 def _content(obj: Object) -> Object:

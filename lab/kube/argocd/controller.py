@@ -1,11 +1,10 @@
 """The application controller. It works only while its pod runs, and always a little after the fact."""
 
 import asyncio
-import time
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
+from lab import clock
 from lab.kube.api import Api, ApiError, Resource
 from lab.kube.argocd.compare import Item, LiveState, has_option, hook_phases
 from lab.kube.argocd.health import overall_health
@@ -24,7 +23,7 @@ from lab.kube.objects import (
     namespace_of,
     now,
 )
-from lab.kube.render import Rendered, render
+from lab.kube.render import Rendered, Sources, render
 from lab.kube.runtime import Cache, Runtime
 from lab.seam import KubeError
 
@@ -61,9 +60,9 @@ async def announce_push(api: Api) -> None:
 
 
 class ArgoCD:
-    def __init__(self, runtime: Runtime, home: Path) -> None:
+    def __init__(self, runtime: Runtime, sources: Sources) -> None:
         self._runtime = runtime
-        self._home = home
+        self._sources = sources
         self._paused = False
         self._applications: Cache | None = None
         self._memories: dict[str, _Memory] = {}
@@ -110,7 +109,7 @@ class ArgoCD:
     async def _wanted(self, application: Object, source: Object, memory: _Memory) -> Rendered:
         inputs = digest([source, application["spec"].get("destination")])
         if inputs not in memory.renders:
-            rendered = await render(self._runtime.api, application, source, self._home)
+            rendered = await render(self._runtime.api, application, source, self._sources)
             objects = [await self._state.prepare(application, obj) for obj in rendered.objects]
             memory.renders[inputs] = replace(rendered, objects=objects)
         return memory.renders[inputs]
@@ -147,7 +146,7 @@ class ArgoCD:
             *filter(None, [problem]),
             *map(_exclusion, rendered.excluded if rendered else ()),
         ] or None
-        is_early = time.monotonic() < memory.synced_at + _BACKOFF
+        is_early = clock.monotonic() < memory.synced_at + _BACKOFF
         postponed = operation and operation["sync"].get("resources") and is_early
         changes = {"operation": operation} if operation and not postponed else {}
         has_new_finalizers = metadata.get("finalizers", []) != application["metadata"].get("finalizers", [])
@@ -181,14 +180,14 @@ class ArgoCD:
         if state.get("phase") not in ("Running", "Terminating"):
             memory.sync, state = None, {"operation": application["operation"], "phase": "Running", "startedAt": now()}
         elif state["phase"] == "Running" and "finishedAt" in state:
-            if (pause := memory.synced_at + _FIRST_RETRY * 2 ** state["retryCount"] - time.monotonic()) > 0:
+            if (pause := memory.synced_at + _FIRST_RETRY * 2 ** state["retryCount"] - clock.monotonic()) > 0:
                 self._queue.add_later(key, pause)
                 await self._refresh(application, memory)
                 return
             state = {name: value for name, value in state.items() if name not in ("finishedAt", "syncResult")}
         progress = await self._advance(application, state, memory)
         if progress["phase"] != "Running":
-            memory.sync, memory.synced_at, progress["finishedAt"] = None, time.monotonic(), now()
+            memory.sync, memory.synced_at, progress["finishedAt"] = None, clock.monotonic(), now()
             count, limit = state.get("retryCount", 0), dig(state, "operation", "retry", "limit", default=0)
             if progress["phase"] != "Succeeded" and state["phase"] != "Terminating" and count < limit:
                 message = f"{progress['message']}. Retrying attempt #{count + 1}."

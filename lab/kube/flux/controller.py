@@ -1,9 +1,8 @@
 """helm-controller with its sources. It adopts what exists, and uninstalls whatever it is not told to keep."""
 
 import asyncio
-import time
-from pathlib import Path
 
+from lab import clock
 from lab.kube.api import ApiError
 from lab.kube.flux.kinds import HELM_REPOSITORIES, RELEASES, runs
 from lab.kube.objects import (
@@ -19,7 +18,7 @@ from lab.kube.objects import (
     new,
     prerequisites_first,
 )
-from lab.kube.render import render
+from lab.kube.render import Sources, render
 from lab.kube.runtime import Cache, Runtime
 from lab.seam import KubeError
 
@@ -35,8 +34,8 @@ def _identity(release: Object) -> tuple[str, str]:
 
 
 class Flux:
-    def __init__(self, runtime: Runtime, home: Path) -> None:
-        self._runtime, self._home = runtime, home
+    def __init__(self, runtime: Runtime, sources: Sources) -> None:
+        self._runtime, self._sources = runtime, sources
         self._paused = False
         self._cache: Cache | None = None
         # By release: the generation that it last worked on, and when that is due again.
@@ -67,11 +66,11 @@ class Flux:
                 await self._cache.patch(release, {"metadata": {"finalizers": None}})
             elif FINALIZER not in release["metadata"].get("finalizers", []):
                 await self._cache.patch(release, {"metadata": {"finalizers": [FINALIZER]}})
-            elif not release["spec"].get("suspend") and (seen != generation or time.monotonic() >= due):
+            elif not release["spec"].get("suspend") and (seen != generation or clock.monotonic() >= due):
                 await asyncio.sleep(_STALE)
                 status, tries_again = await self._release(release)
                 await self._runtime.api.patch(f"{RELEASES.path_of(release)}/status", {"status": status})
-                self._attempts[uid] = generation, time.monotonic() + (_RETRY if tries_again else float("inf"))
+                self._attempts[uid] = generation, clock.monotonic() + (_RETRY if tries_again else float("inf"))
                 self._queue.add_later("", _RETRY)
 
     async def _release(self, release: Object) -> tuple[Object, bool]:
@@ -124,7 +123,7 @@ class Flux:
             "targetRevision": chart["version"],
             "helm": helm,
         }
-        rendered = await render(api, {"spec": {"destination": {"namespace": namespace}}}, source, self._home)
+        rendered = await render(api, {"spec": {"destination": {"namespace": namespace}}}, source, self._sources)
         labels = {"app.kubernetes.io/managed-by": "Helm", "helm.toolkit.fluxcd.io/name": name_of(release)}
         labels["helm.toolkit.fluxcd.io/namespace"] = namespace_of(release)
         notes = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}

@@ -1,18 +1,16 @@
 """kustomize-controller, for a folder of plain manifests. It never prunes."""
 
-from pathlib import Path
-
 from lab.kube.flux.kinds import GIT_REPOSITORIES, KUSTOMIZATIONS, runs
 from lab.kube.objects import Object, dig, labels_of, name_of, namespace_of, prerequisites_first
-from lab.kube.render import render
+from lab.kube.render import Sources, render
 from lab.kube.runtime import Cache, Runtime
 
 _MANAGER = "kustomize-controller"
 
 
 class Kustomizations:
-    def __init__(self, runtime: Runtime, home: Path) -> None:
-        self._runtime, self._home = runtime, home
+    def __init__(self, runtime: Runtime, sources: Sources) -> None:
+        self._runtime, self._sources = runtime, sources
         self._cache: Cache | None = None
         self._queue = runtime.queue(self._reconcile)
         runtime.pods.listeners.append(self._pod_changed)
@@ -36,5 +34,5 @@ class Kustomizations:
                 "kustomize.toolkit.fluxcd.io/name": name_of(own),
                 "kustomize.toolkit.fluxcd.io/namespace": namespace_of(own),
             }
-            for obj in prerequisites_first((await render(api, own, source, self._home)).objects):
+            for obj in prerequisites_first((await render(api, own, source, self._sources)).objects):
                 await api.apply(obj | {"metadata": obj["metadata"] | {"labels": labels_of(obj) | marks}}, _MANAGER)

@@ -2,8 +2,8 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime
 
+from lab import clock
 from lab.kube.api import ApiError
 from lab.kube.config import Config
 from lab.kube.kubelet import node as nodes
@@ -64,7 +64,7 @@ class Kubelets:
         """Only once there is a second CA, when a heartbeat tells who still gets in. Other labs are spared the load."""
         while True:
             for name in filter(self._runtime.running_host, map(name_of, self._runtime.nodes)):
-                spec = {"holderIdentity": name, "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}
+                spec = {"holderIdentity": name, "renewTime": f"{clock.now():%Y-%m-%dT%H:%M:%S.%fZ}"}
                 with suppress(ApiError):
                     await self._runtime.api.apply(
                         new("coordination.k8s.io/v1", "Lease", name, "kube-node-lease", spec=spec), "kubelet"

@@ -1,7 +1,6 @@
 """The fault `late-kubelet`: for a while, Kubernetes keeps showing what a kubelet last reported."""
 
-import time
-
+from lab import clock
 from lab.seam import Host
 
 FAULT = "late-kubelet"
@@ -18,7 +17,7 @@ class Lag:
     def host_changed(self, host: Host) -> None:
         state = host.up, host.boot_id, host.kubelet_started
         if host.name not in self._changes or self._changes[host.name][0] != state:
-            self._changes[host.name] = state, time.monotonic()
+            self._changes[host.name] = state, clock.monotonic()
 
     def of_node(self, host: Host) -> float:
         """Return the seconds for which the Node keeps its old status."""
@@ -32,4 +31,4 @@ class Lag:
         if FAULT not in host.faults:
             return 0
         self.host_changed(host)
-        return max(0, self._changes[host.name][1] + host.seconds_of(FAULT) * factor - time.monotonic())
+        return max(0, self._changes[host.name][1] + host.seconds_of(FAULT) * factor - clock.monotonic())

@@ -3,32 +3,26 @@
 import asyncio
 import functools
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 
 from lab.kube.api import ApiError
-from lab.kube.hooks import Hook
 from lab.kube.longhorn import install, provision, webhook
 from lab.kube.longhorn.folders import Folders
 from lab.kube.longhorn.nodes import reconcile_node
 from lab.kube.longhorn.store import NAMESPACE, Store
 from lab.kube.longhorn.volumes import Volumes, claim_users
 from lab.kube.objects import name_of
-from lab.kube.pki import Authority
 from lab.kube.runtime import Runtime, node_name, until
+from lab.kube.servers import Servers
 from lab.seam import KubeError
 
 _SETTLE = 0.05
 
 
 class Longhorn:
-    def __init__(
-        self, runtime: Runtime, address: str, authority: Authority, cleanup: AsyncExitStack, folders: Folders
-    ) -> None:
+    def __init__(self, runtime: Runtime, servers: Servers, folders: Folders) -> None:
         self._folders = folders
         self._runtime = runtime
-        self._address = address
-        self._authority = authority
-        self._cleanup = cleanup
+        self._servers = servers
         self._store: Store | None = None
         self._installing = asyncio.Lock()
         self._queue = runtime.queue(self._reconcile)
@@ -67,10 +61,8 @@ class Longhorn:
 
     async def _start(self) -> Store:
         store = Store(self._runtime, self._folders)
-        hook = Hook(functools.partial(webhook.review, store))
-        url = await hook.start(self._address, self._authority.server_context("longhorn-webhook", self._address))
-        self._cleanup.push_async_callback(hook.stop)
-        await self._runtime.api.apply(webhook.configuration(url, self._authority.pem))
+        url = await self._servers.serve_webhook("longhorn-webhook", functools.partial(webhook.review, store))
+        await self._runtime.api.apply(webhook.configuration(url, self._servers.authority.pem))
         self._store, self._volumes = store, Volumes(store, self.wake)
         for cache in store.caches:
             cache.listeners.append(lambda _old, _new: self.wake())

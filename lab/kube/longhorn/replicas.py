@@ -1,10 +1,10 @@
 """The life of a volume's replicas: failure, reuse, replacement, rebuilding and eviction."""
 
 import secrets
-import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 
+from lab import clock
 from lab.kube.longhorn.folders import data_path
 from lab.kube.longhorn.scheduler import Placement, choose_disk, disk_takes_replicas, takes_replicas
 from lab.kube.longhorn.store import (
@@ -154,12 +154,12 @@ class Replicas:
     def progress(self, replica: Object) -> int:
         host = self._store.machines.get(node_of(replica))
         seconds = _SLOW_REBUILD_SECONDS if host and "slow-rebuild" in host.faults else _REBUILD_SECONDS
-        since = self._rebuilding_since.get(name_of(replica), time.monotonic())
-        return int((time.monotonic() - since) / seconds * 100)
+        since = self._rebuilding_since.get(name_of(replica), clock.monotonic())
+        return int((clock.monotonic() - since) / seconds * 100)
 
     async def _rebuild(self, replica: Object) -> bool:
         """Whether the rebuild has ended."""
-        self._rebuilding_since.setdefault(name_of(replica), time.monotonic())
+        self._rebuilding_since.setdefault(name_of(replica), clock.monotonic())
         if self.progress(replica) < 100:
             self._look_again(_REBUILD_SECONDS / 2)
             return False
@@ -201,4 +201,4 @@ def _stale(volume: Object, failed: list[Object]) -> list[Object]:
 
 
 def _age(timestamp: str) -> float:
-    return (datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds()
+    return (clock.now() - datetime.fromisoformat(timestamp)).total_seconds()

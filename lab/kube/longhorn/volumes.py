@@ -1,8 +1,8 @@
 """Longhorn's volumes: attachment follows the pod, and robustness follows the replicas."""
 
-import time
 from collections.abc import Callable
 
+from lab import clock
 from lab.kube.longhorn.replicas import Replicas
 from lab.kube.longhorn.store import (
     NAMESPACE,
@@ -82,8 +82,8 @@ class Volumes:
         if state == "attached":
             if node == wanted:
                 return state, node
-            self._detached_at[name] = time.monotonic() + _DETACH_SECONDS
-        if time.monotonic() < self._detached_at.get(name, 0):
+            self._detached_at[name] = clock.monotonic() + _DETACH_SECONDS
+        if clock.monotonic() < self._detached_at.get(name, 0):
             self._look_again(_DETACH_SECONDS)
             return "detaching", node
         if not wanted or state == "detaching":

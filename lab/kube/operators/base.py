@@ -1,17 +1,15 @@
 """What the simulated operators share: their CRDs, a clock, and budgets."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
 
+from lab import clock
 from lab.kube.api import CRDS, Resource
 from lab.kube.objects import Object, dig, is_terminating, name_of, namespace_of, new, open_crd, reference_to
 from lab.kube.runtime import Cache, Runtime, node_name, until
 from lab.seam import Host, KubeError
-
-_TICK = 0.25
 
 
 class Operator(ABC):
@@ -21,7 +19,7 @@ class Operator(ABC):
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self._queue = runtime.queue(self._tick)
+        self._queue = runtime.queue(self._reconcile_all)
         self._caches: tuple[Cache, Cache] | None = None
         # By pod and boot: since when its process runs.
         self._started: dict[tuple[str, str], float] = {}
@@ -40,7 +38,15 @@ class Operator(ABC):
         if not self._caches and await self.runtime.api.get(CRDS.path(name=f"{plural}.{self._group}")):
             budgets = Resource("policy/v1", "poddisruptionbudgets")
             self._caches = self.runtime.cache(Resource(self.api_version, plural)), self.runtime.cache(budgets)
-            self.runtime.pods.listeners.append(lambda _old, _new: self._queue.add())
+            for cache in (*self._caches, self.runtime.pods, self.runtime.nodes):
+                cache.listeners.append(lambda _old, _new: self.wake())
+            self.wake()
+
+    def wake(self, seconds: float = 0) -> None:
+        """Reconcile after that long. Call it for whatever changes without a write to the API, such as a machine."""
+        if seconds > 0:
+            self._queue.add_later("", seconds)
+        elif self._caches:
             self._queue.add()
 
     async def define(self) -> None:
@@ -62,7 +68,7 @@ class Operator(ABC):
         host = self.host_of(pod) if pod else None
         if not (pod and host and host.up) or is_terminating(pod) or dig(pod, "status", "phase") != "Running":
             return None
-        return time.monotonic() - self._started.setdefault((pod["metadata"]["uid"], host.boot_id), time.monotonic())
+        return clock.monotonic() - self._started.setdefault((pod["metadata"]["uid"], host.boot_id), clock.monotonic())
 
     def is_cordoned(self, pod: Object) -> bool:
         return bool(dig(self.runtime.nodes.get(pod["spec"].get("nodeName", "")), "spec", "unschedulable"))
@@ -88,9 +94,10 @@ class Operator(ABC):
     def _group(self) -> str:
         return self.api_version.partition("/")[0]
 
-    async def _tick(self, _key: str) -> None:
-        self._queue.add_later("", _TICK)
-        for cache in (*(self._caches or ()), self.runtime.pods, self.runtime.nodes):
+    async def _reconcile_all(self, _key: str) -> None:
+        if not self._caches:
+            return
+        for cache in (*self._caches, self.runtime.pods, self.runtime.nodes):
             await cache.filled.wait()
         for owner in self.owners:
             await self.reconcile(owner)

@@ -1,8 +1,8 @@
 """CloudNativePG's operator: a database's pods and budgets, the switchover on a cordon, and the failover."""
 
-import time
 from collections.abc import Mapping, Sequence
 
+from lab import clock
 from lab.kube.api import PODS
 from lab.kube.objects import (
     Object,
@@ -67,9 +67,11 @@ class CloudNativePg(Operator):
             return
         self._observe(owner, pods.get(current))
         if current != target and target in ready:
-            if time.monotonic() - self._promoting.setdefault(uid, time.monotonic()) >= _PROMOTION:
+            if clock.monotonic() - self._promoting.setdefault(uid, clock.monotonic()) >= _PROMOTION:
                 current = target
                 del self._promoting[uid]
+            else:
+                self.wake(_PROMOTION / 4)
         elif dig(owner, "status", "phase") and (uid in self._serving or ready):
             target = self._next_primary(current, pods, ready, wanted) or current
         phase = "Switchover in progress" if current != target else HEALTHY if len(ready) == wanted else WAITING

@@ -1,9 +1,9 @@
 """Ceph with three copies over hosts, and Rook's operator: its status, which goes stale without it, and its budgets."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from lab import clock
 from lab.kube.objects import Object, dig, labels_of, new, now, workload
 from lab.kube.operators.base import Operator
 from lab.kube.runtime import Runtime, until
@@ -16,6 +16,7 @@ DOMAIN = "topology-location-host"
 WARNINGS = "lab.bronze.talos/warnings"
 # Upstream looks every 60 s, and a recovery takes what it takes.
 _STATUS_INTERVAL, _RECOVERY, _SLOW_RECOVERY = 2.0, 3.0, 600.0
+_SOON = 0.01
 _KINDS = {kind: f"{kind.lower()}s" for kind in ("CephCluster", "CephBlockPool", "CephFilesystem", "CephObjectStore")}
 _CONTAINERS = [{"name": "ceph", "image": "quay.io/ceph/ceph:v20"}]
 _ON_CONTROLPLANES = [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]
@@ -73,11 +74,14 @@ class Rook(Operator):
             self.runtime.harm("Ceph unavailable", "", state.outage)
         self._is_available = not state.outage and (self._is_available or not state.behind)
         has_operator = any(labels_of(pod)["app"] == OPERATOR and self.uptime(pod) is not None for pod in pods)
-        if has_operator and time.monotonic() - self._checked >= _STATUS_INTERVAL:
-            self._checked = time.monotonic()
+        if has_operator and clock.monotonic() - self._checked >= _STATUS_INTERVAL:
+            self._checked = clock.monotonic()
             if dig(owner, "spec", "disruptionManagement", "managePodBudgets") and state.has_quorum:
                 await self._manage_budgets(owner, state)
             await self.owners.set_status(owner, {"ceph": _status(owner, state)})
+        self.wake(
+            max(self._checked + _STATUS_INTERVAL - clock.monotonic(), _SOON) if has_operator else _STATUS_INTERVAL
+        )
 
     def _state(self, pods: Sequence[Object]) -> _State:
         """A daemon is known by its pods, since its Deployment always has one."""

@@ -1,4 +1,4 @@
-"""The lab's Kubernetes half on its own: plain hosts, a config from talosctl, and the real servers."""
+"""The lab's Kubernetes half on its own: plain hosts, a config from talosctl, and real servers or those in memory."""
 
 import asyncio
 import copy
@@ -20,6 +20,7 @@ import yaml
 from lab.kube.charts import build_repository
 from lab.kube.cluster import KubernetesCluster
 from lab.kube.objects import dig, is_ready, name_of, new
+from lab.memory.loop import VirtualLoop
 
 PROGRAMS = Path(sys.executable).parent
 GIB = 2**30
@@ -57,14 +58,6 @@ def run(program, *arguments, stdin=None):
     if result.returncode:
         raise RuntimeError(result.stderr)
     return result.stdout
-
-
-def eventually(probe):
-    deadline = time.monotonic() + 180
-    while not (answer := probe()):
-        assert time.monotonic() < deadline, "the lab never reached the expected state"
-        time.sleep(0.3)
-    return answer
 
 
 class Bench:
@@ -146,6 +139,20 @@ class Bench:
     def apply(self, obj):
         self.kubectl("apply", "--server-side", "-f-", stdin=json.dumps(obj))
 
+    def helm_install(self, chart, name):
+        options = "--kubeconfig", self.directory / "kubeconfig", "--namespace", name, "--create-namespace"
+        run("helm", "upgrade", "--install", name, chart, *options)
+
+    def sleep(self, seconds):
+        time.sleep(seconds)
+
+    def eventually(self, probe):
+        for _ in range(600):
+            if answer := probe():
+                return answer
+            self.sleep(0.3)
+        pytest.fail("the lab never reached the expected state")
+
     def verdicts(self):
         status = self.get("application", "cilium", "argocd").get("status")
         return dig(status, "sync", "status"), dig(status, "health", "status"), dig(status, "operationState", "phase")
@@ -162,15 +169,52 @@ class Bench:
         return settled and len(self.agents()) == sum(map(is_ready, self.list("nodes"))) == len(self.hosts)
 
 
+class MemoryBench(Bench):
+    def __init__(self, directory, cilium_chart=None):
+        self.directory = directory
+        self.harms, self.writes = [], []
+        self.pins = build_repository(directory / "charts", cilium_chart)
+        self.repository_url = "http://127.10.0.1/charts"
+        self.hosts = self._machines("127.10.0")
+        self.loop = VirtualLoop()
+        reports = lambda *harm: self.harms.append(harm), self.writes.append
+        self.cluster = KubernetesCluster(directory, "127.10.0.2", self.hosts.values(), *reports, in_memory=True)
+        self.cluster.locate = lambda url: directory / "charts" / url.rpartition("/")[2]
+
+    def __exit__(self, *_):
+        self.call(self.cluster.stop())
+        self.loop.close()
+
+    def call(self, coroutine):
+        return self.loop.run_until_complete(coroutine)
+
+    def kubectl(self, *arguments, stdin=None):
+        code, output, errors = self.call(self.cluster.kubectl(arguments, stdin))
+        if code:
+            raise RuntimeError(errors)
+        return output
+
+    def helm_install(self, chart, name):
+        self.call(self.cluster.helm_install(chart, name, name, []))
+
+    def sleep(self, seconds):
+        self.loop.advance(seconds)
+
+
+@pytest.fixture(scope="module", params=[MemoryBench, Bench], ids=["memory", "real"])
+def new_bench(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with Bench(tmp_path_factory.mktemp("kubernetes")) as bench:
+def running(tmp_path_factory, new_bench):
+    with new_bench(tmp_path_factory.mktemp("kubernetes")) as bench:
         yield bench
 
 
 @pytest.fixture
 def bench(running):
-    eventually(running.is_healthy)
+    running.eventually(running.is_healthy)
     running.harms.clear()
     running.writes.clear()
     return running
@@ -192,12 +236,12 @@ def test_repository_is_the_same_on_every_build(tmp_path):
 
 
 @pytest.mark.parametrize("version", ["1.18.0", "1.20.0"])
-def test_real_cilium_chart_comes_up_and_is_adopted(tmp_path, version):
+def test_real_cilium_chart_comes_up_and_is_adopted(tmp_path, new_bench, version):
     chart = Path.home() / ".cache" / "bronze-talos" / "charts" / f"cilium-{version}.tgz"
     if not chart.is_file():
         pytest.skip("the chart cache lacks the real chart; run `make charts`")
-    with Bench(tmp_path, chart) as real:
-        eventually(real.is_healthy)
+    with new_bench(tmp_path, chart) as real:
+        real.eventually(real.is_healthy)
         agents = real.agents()
         hand_over(real)
         assert real.agents() == agents
@@ -209,7 +253,7 @@ def test_node_and_static_pods_follow_the_config(bench):
     config["machine"]["nodeLabels"]["rack"] = "a"
     config["cluster"]["scheduler"]["image"] = "registry.k8s.io/kube-scheduler:v1.34.4"
     bench.change("cp1")
-    eventually(lambda: "v1.34.4" in json.dumps(bench.get("pod", "kube-scheduler-cp1")))
+    bench.eventually(lambda: "v1.34.4" in json.dumps(bench.get("pod", "kube-scheduler-cp1")))
     node = bench.get("node", "cp1")
     assert node["metadata"]["labels"]["rack"] == "a"
     assert node["spec"]["taints"] == [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]
@@ -219,7 +263,7 @@ def test_node_and_static_pods_follow_the_config(bench):
 def test_only_outside_writes_that_took_effect_are_reported(bench):
     bench.kubectl("create", "configmap", "rehearsed", "--dry-run=server")
     bench.kubectl("create", "configmap", "written")
-    assert eventually(lambda: bench.writes) == ["create configmaps written"]
+    assert bench.eventually(lambda: bench.writes) == ["create configmaps written"]
 
 
 def test_power_off_is_harmful_until_the_node_is_drained(bench):
@@ -228,19 +272,19 @@ def test_power_off_is_harmful_until_the_node_is_drained(bench):
     bench.call(bench.cluster.drain(bench.hosts[name]))
     bench.call(bench.cluster.before_power_off(bench.hosts[name]))
     bench.change(name, up=False)
-    eventually(lambda: not is_ready(bench.get("node", name)))
+    bench.eventually(lambda: not is_ready(bench.get("node", name)))
     bench.boot(name)
-    eventually(lambda: is_ready(node := bench.get("node", name)) and not node["spec"].get("unschedulable"))
+    bench.eventually(lambda: is_ready(node := bench.get("node", name)) and not node["spec"].get("unschedulable"))
     assert [harm[:2] for harm in bench.harms] == [("reboot without a drain", name)]
 
 
 def test_kubelet_asks_for_a_serving_certificate_as_its_node(bench):
     bench.hosts["w1"].documents[0]["machine"]["kubelet"]["extraArgs"] = {"rotate-server-certificates": "true"}
     bench.change("w1")
-    request = eventually(lambda: bench.list("csr"))[0]
+    request = bench.eventually(lambda: bench.list("csr"))[0]
     assert request["spec"]["username"] == "system:node:w1"
     bench.kubectl("certificate", "approve", name_of(request))
-    eventually(lambda: dig(bench.get("csr", name_of(request)), "status", "certificate"))
+    bench.eventually(lambda: dig(bench.get("csr", name_of(request)), "status", "certificate"))
 
 
 def test_agent_reads_its_settings_only_at_start(bench):
@@ -248,7 +292,7 @@ def test_agent_reads_its_settings_only_at_start(bench):
     assert bench.is_healthy()
     assert not bench.harms
     bench.boot("w2")
-    assert eventually(lambda: bench.harms)[0][:2] == ("no service proxy", "w2")
+    assert bench.eventually(lambda: bench.harms)[0][:2] == ("no service proxy", "w2")
     bench.patch("configmap", "cilium-config", {"data": {"kube-proxy-replacement": "true"}})
     bench.boot("w2")
 
@@ -256,15 +300,15 @@ def test_agent_reads_its_settings_only_at_start(bench):
 def test_newer_talos_does_not_recreate_what_its_inventory_lists(bench):
     bench.kubectl("delete", "service", "kube-dns", "-nkube-system")
     bench.boot("cp1")
-    eventually(lambda: bench.get("service", "kube-dns"))
+    bench.eventually(lambda: bench.get("service", "kube-dns"))
     bench.boot("cp1", talos_version="v1.13.0")
     inventory = functools.partial(bench.get, "configmap", "talos-bootstrap-manifests-inventory")
-    eventually(lambda: "kube-system_cilium_apps_DaemonSet" in dig(inventory(), "data", default={}))
+    bench.eventually(lambda: "kube-system_cilium_apps_DaemonSet" in dig(inventory(), "data", default={}))
     bench.kubectl("delete", "service", "kube-dns", "-nkube-system")
     later = {"name": "later", "contents": "{apiVersion: v1, kind: ConfigMap, metadata: {name: later}}"}
     bench.hosts["cp1"].documents[0]["cluster"]["inlineManifests"].append(later)
     bench.change("cp1")
-    eventually(lambda: bench.get("configmap", "later", "default"))
+    bench.eventually(lambda: bench.get("configmap", "later", "default"))
     assert not bench.get("service", "kube-dns")
 
 
@@ -286,10 +330,10 @@ def application(bench, **values):
 
 def hand_over(bench):
     chart = bench.directory / "charts" / f"argo-cd-{bench.pins['talos_argocd_version']}.tgz"
-    options = "--kubeconfig", bench.directory / "kubeconfig", "-nargocd", "--create-namespace"
-    run("helm", "upgrade", "--install", "argocd", chart, *options)
+    if not bench.get("namespace", "argocd"):
+        bench.helm_install(chart, "argocd")
     bench.apply(application(bench))
-    eventually(lambda: bench.verdicts() == ("Synced", "Healthy", "Succeeded"))
+    bench.eventually(lambda: bench.verdicts() == ("Synced", "Healthy", "Succeeded"))
 
 
 def test_argocd_adopts_cilium_without_replacing_a_pod(bench):
@@ -305,12 +349,12 @@ def test_argocd_status_is_stale_at_first_and_an_old_job_awaits_pruning(bench):
     bench.apply(application(bench, debug={"enabled": True}))
     assert bench.verdicts() == ("Synced", "Healthy", "Succeeded")
     bench.command("argocd-resume")
-    eventually(lambda: bench.get("configmap", "cilium-config")["data"]["debug"] == "true")
-    eventually(lambda: bench.verdicts() == ("OutOfSync", "Healthy", "Succeeded"))
+    bench.eventually(lambda: bench.get("configmap", "cilium-config")["data"]["debug"] == "true")
+    bench.eventually(lambda: bench.verdicts() == ("OutOfSync", "Healthy", "Succeeded"))
     resources = bench.get("application", "cilium", "argocd")["status"]["resources"]
     assert [each["kind"] for each in resources if each.get("requiresPruning")] == ["Job"]
     bench.patch("application", "cilium", {"operation": {"sync": {"prune": True}}}, "argocd")
-    eventually(lambda: bench.verdicts() == ("Synced", "Healthy", "Succeeded"))
+    bench.eventually(lambda: bench.verdicts() == ("Synced", "Healthy", "Succeeded"))
     assert not bench.harms
 
 
@@ -318,22 +362,22 @@ def test_longhorn_rebuilds_after_a_reboot_and_evicts_to_a_free_node(storage):
     storage.command("longhorn-volume", "data", "w1", "w2", "w3")
     storage.command("longhorn-volume", "cold", "w1", "detached")
     storage.boot("w2", faults=("slow-rebuild",))
-    eventually(lambda: storage.robustness("data") == "degraded")
+    storage.eventually(lambda: storage.robustness("data") == "degraded")
     storage.change("w2", faults=())
-    eventually(lambda: storage.robustness("data") == "healthy")
+    storage.eventually(lambda: storage.robustness("data") == "healthy")
     with pytest.raises(RuntimeError, match="need to disable scheduling"):
         storage.patch("nodes.longhorn.io", "w1", {"spec": {"evictionRequested": True}}, LONGHORN)
     storage.patch("nodes.longhorn.io", "w1", {"spec": {"evictionRequested": True, "allowScheduling": False}}, LONGHORN)
-    eventually(lambda: all(each["spec"]["nodeID"] != "w1" for each in storage.list("replicas.longhorn.io")))
+    storage.eventually(lambda: all(each["spec"]["nodeID"] != "w1" for each in storage.list("replicas.longhorn.io")))
     storage.patch("nodes.longhorn.io", "w1", {"spec": {"evictionRequested": False, "allowScheduling": True}}, LONGHORN)
-    eventually(lambda: storage.get("volumes.longhorn.io", "cold", LONGHORN)["status"]["state"] == "detached")
+    storage.eventually(lambda: storage.get("volumes.longhorn.io", "cold", LONGHORN)["status"]["state"] == "detached")
     assert storage.robustness("data") == "healthy"
     assert not storage.harms
 
 
 def test_new_manager_pods_interrupt_no_replica(storage):
     storage.kubectl("delete", "pods", "-n", LONGHORN, "-lapp=longhorn-manager")
-    eventually(storage.is_healthy)
+    storage.eventually(storage.is_healthy)
     assert (storage.robustness("data"), storage.harms) == ("healthy", [])
 
 
@@ -341,10 +385,10 @@ def test_drain_moves_a_volume_with_its_pod(storage):
     storage.command("longhorn-volume", "moving", "w1", "w2")
     storage.call(storage.cluster.drain(storage.hosts["w1"]))
     storage.call(storage.cluster.before_power_off(storage.hosts["w1"]))
-    eventually(lambda: storage.robustness("moving") == "degraded")
+    storage.eventually(lambda: storage.robustness("moving") == "degraded")
     assert "w1" not in [each["spec"]["nodeName"] for each in storage.list("volumeattachments.storage.k8s.io")]
     storage.boot("w1")
-    eventually(lambda: storage.robustness("moving") == "healthy")
+    storage.eventually(lambda: storage.robustness("moving") == "healthy")
     assert not storage.harms
 
 
@@ -353,10 +397,10 @@ def test_last_replica_holds_a_drain_back_and_a_reboot_faults_it(storage):
     with pytest.raises(RuntimeError, match="disruption budget"):
         storage.kubectl("drain", "w3", "--ignore-daemonsets", "--timeout=3s")
     storage.kubectl("uncordon", "w3")
-    eventually(lambda: storage.robustness("alone") == "healthy")
+    storage.eventually(lambda: storage.robustness("alone") == "healthy")
     storage.boot("w3")
-    eventually(lambda: ("volume faulted", "w3", "volume alone lost its last healthy replica") in storage.harms)
-    eventually(lambda: storage.robustness("alone") == "healthy")
+    storage.eventually(lambda: ("volume faulted", "w3", "volume alone lost its last healthy replica") in storage.harms)
+    storage.eventually(lambda: storage.robustness("alone") == "healthy")
 
 
 def test_longhorn_api_can_be_made_unreadable(storage):
@@ -373,18 +417,18 @@ def test_restore_returns_to_the_snapshot(bench):
     snapshot = bench.call(bench.cluster.snapshot())
     bench.kubectl("create", "configmap", "after")
     bench.call(bench.cluster.start(bench.hosts["cp1"].documents, snapshot))
-    eventually(bench.is_healthy)
+    bench.eventually(bench.is_healthy)
     assert bench.get("configmap", "before", "default")
     assert not bench.get("configmap", "after", "default")
     assert not bench.harms
 
 
-def test_deleting_an_application_with_the_finalizer_deletes_the_cni(tmp_path):
-    with Bench(tmp_path) as doomed:
-        eventually(doomed.is_healthy)
+def test_deleting_an_application_with_the_finalizer_deletes_the_cni(tmp_path, new_bench):
+    with new_bench(tmp_path) as doomed:
+        doomed.eventually(doomed.is_healthy)
         hand_over(doomed)
         finalizer = {"metadata": {"finalizers": ["resources-finalizer.argocd.argoproj.io"]}}
         doomed.patch("application", "cilium", finalizer, "argocd")
         doomed.kubectl("delete", "application", "cilium", "-nargocd", "--wait=false")
-        eventually(lambda: not any(map(is_ready, doomed.list("nodes"))))
+        doomed.eventually(lambda: not any(map(is_ready, doomed.list("nodes"))))
         assert {harm[0] for harm in doomed.harms} == {"CNI deleted", "no service proxy"}

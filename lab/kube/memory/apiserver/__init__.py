@@ -1,0 +1,1 @@
+"""The API server: routing, access, admission, and what each verb does."""

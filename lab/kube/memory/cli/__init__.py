@@ -1,0 +1,1 @@
+"""The command lines of kubectl and helm that act on a cluster."""

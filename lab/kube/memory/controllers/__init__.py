@@ -1,0 +1,1 @@
+"""The controllers that `lab.kube.real_servers.CONTROLLERS` runs in the real lab, and the scheduler."""

@@ -1,0 +1,1 @@
+"""The stored objects, and their form in an etcd database file."""
