@@ -31,8 +31,8 @@ With `in_memory`, no server runs and nothing listens. These take the place of th
     await cluster.kubectl(arguments, stdin)        # (exit code, output, errors)
     await cluster.helm_install(chart, release, namespace, values_files)   # raises KubeError
 
-`hosts` is read again on every use, so a list that grows is fine. Only `restart`, `watch_readiness`, `drain`, `snapshot`,
-`database_file`, `add_volume` and `command` need a started cluster; the rest does nothing without one.
+`hosts` is read again on every use, so a list that grows is fine. Only `restart`, `watch_readiness`, `drain`,
+`snapshot`, `database_file`, `add_volume` and `command` need a started cluster; the rest does nothing without one.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
