@@ -47,9 +47,9 @@ def _name(text: str) -> str:
     return text
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="lab", description="A simulated data centre of Talos machines.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="lab", description="A simulated data centre of Talos machines.")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, **options: Any) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, **options)
@@ -102,7 +102,7 @@ def _parser() -> argparse.ArgumentParser:
     kill = command("kill-after", "kill a process and all its descendants right after the Nth write from now")
     kill.add_argument("writes", metavar="N", type=int)
     kill.add_argument("pidfile", metavar="PIDFILE", type=_absolute)
-    return parser
+    return top
 
 
 def _audit(layout: Layout, as_json: bool) -> int:
@@ -139,7 +139,7 @@ def _run(options: dict[str, Any]) -> int:
 
 def main() -> int:
     try:
-        return _run(vars(_parser().parse_args()))
+        return _run(vars(parser().parse_args()))
     except BrokenPipeError:
         return 0
     except (LabError, OSError) as error:

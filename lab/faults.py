@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import secrets
 from collections.abc import Callable
 
+from lab import chance
 from lab.factory import RELEASE, Image, PullError
 from lab.fault_names import MACHINE_FAULTS, TIMED_FAULTS
 from lab.layout import LabError
@@ -188,7 +188,7 @@ def _pull_disk(site: Site, machine: Machine, _: str) -> None:
 
 def _swap_disk(site: Site, machine: Machine, value: str) -> None:
     _pull_disk(site, machine, value)
-    machine.storage.disks.insert(1, data_disk(secrets.token_hex(4).upper()))
+    machine.storage.disks.insert(1, data_disk(chance.token_hex(4).upper()))
 
 
 ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from asyncio.subprocess import PIPE
+import subprocess
 
 from aiohttp import web
 
@@ -47,16 +47,11 @@ class Repository:
         return web.Response(body=body, content_type=f"application/x-{_SERVICE}-result")
 
     async def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        process = await asyncio.create_subprocess_exec(
-            command("git"),
-            *arguments,
-            cwd=self._layout.root,
-            env={"PATH": os.defpath},
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-        )
-        output, errors = await process.communicate(stdin)
-        if process.returncode:
-            raise LabError(f"git failed: {errors.decode().strip()}")
-        return output
+        return await asyncio.to_thread(self._run_git, [str(command("git")), *arguments], stdin)
+
+    def _run_git(self, argv: list[str], stdin: bytes) -> bytes:
+        environment = {"PATH": os.defpath}
+        done = subprocess.run(argv, cwd=self._layout.root, env=environment, input=stdin, capture_output=True)
+        if done.returncode:
+            raise LabError(f"git failed: {done.stderr.decode().strip()}")
+        return done.stdout

@@ -7,19 +7,14 @@ import json
 import logging
 import os
 import signal
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from lab import clock
 from lab.layout import LabError, Layout
 
 log = logging.getLogger(__name__)
-
-
-def _append(path: Path, entry: dict[str, Any]) -> None:
-    with path.open("a") as file:
-        file.write(json.dumps({**entry, "time": round(time.time(), 3)}) + "\n")
 
 
 def _kill_tree(root: int) -> int:
@@ -66,13 +61,19 @@ class Journal:
         layout.harms.write_text("")
 
     def call(self, host: str, rpc: str, write: bool, detail: dict[str, Any]) -> None:
-        _append(self._layout.calls, {"host": host, "rpc": rpc, "write": write, "detail": detail})
+        entry = {"host": host, "rpc": rpc, "write": write, "detail": detail, "time": round(clock.timestamp(), 3)}
+        self._append(self._layout.calls, entry)
 
     def harm(self, kind: str, host: str, detail: str) -> None:
         expected = _canonical(kind) in self._expected
         log.warning("%s: %s %s: %s", "declared outage" if expected else "harm", kind, host, detail)
         if not expected:
-            _append(self._layout.harms, {"kind": kind, "host": host, "detail": detail})
+            entry = {"kind": kind, "host": host, "detail": detail, "time": round(clock.timestamp(), 3)}
+            self._append(self._layout.harms, entry)
+
+    def _append(self, path: Path, entry: dict[str, Any]) -> None:
+        with path.open("a") as file:
+            file.write(json.dumps(entry) + "\n")
 
     def expect(self, kind: str) -> None:
         self._expected.add(_canonical(kind))
@@ -97,8 +98,10 @@ class Journal:
         if not self._writes_left:
             return
         self._writes_left -= 1
-        if self._writes_left:
-            return
+        if not self._writes_left:
+            self._kill(what)
+
+    def _kill(self, what: str) -> None:
         try:
             run = int(self._victim.read_text())
             if run <= 1 or run == os.getpgrp():

@@ -8,8 +8,9 @@ import ipaddress
 import logging
 import random
 import socket
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import cast
+from typing import Protocol, cast
 
 from lab.layout import LabError
 
@@ -21,8 +22,34 @@ RETRY_SECONDS = 2
 LINGER_SECONDS = 5.0
 
 
-class Block:
-    """127.N.0.0/16, ours for as long as we listen on its HTTP port."""
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+class Block(ABC):
+    """The addresses 127.N.0.0/16."""
+
+    def __init__(self, number: int) -> None:
+        self.network = ipaddress.IPv4Network(f"127.{number}.0.0/16")
+        self.http_authority = f"{self.network[1]}:{HTTP_PORT}"
+        self.api_server = str(self.network[2])
+        self.vip = str(self.network[10])
+        self._prefix = f"127.{number}."
+
+    def __contains__(self, address: str) -> bool:
+        return address.startswith(self._prefix)
+
+    def address(self, first_subnet: int, index: int) -> str:
+        subnet, host = divmod(index, HOSTS_PER_SUBNET)
+        return str(self.network[(first_subnet + subnet) * 256 + host + 1])
+
+    @abstractmethod
+    def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> Closable:
+        """Raises OSError if the port is in use."""
+
+
+class LoopbackBlock(Block):
+    """A block of the real loopback interface, which is ours for as long as we listen on its HTTP port."""
 
     def __init__(self) -> None:
         for number in random.sample(range(16, 250), k=234):
@@ -31,17 +58,10 @@ class Block:
                 break
         else:
             raise LabError(f"no block of loopback addresses has port {HTTP_PORT} free")
-        self.network = ipaddress.IPv4Network(f"127.{number}.0.0/16")
-        self.http_authority = f"{self.network[1]}:{HTTP_PORT}"
-        self.api_server = str(self.network[2])
-        self.vip = str(self.network[10])
+        super().__init__(number)
 
-    def __contains__(self, address: str) -> bool:
-        return ipaddress.ip_address(address) in self.network
-
-    def address(self, first_subnet: int, index: int) -> str:
-        subnet, host = divmod(index, HOSTS_PER_SUBNET)
-        return str(self.network[(first_subnet + subnet) * 256 + host + 1])
+    def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> Closable:
+        return Listener(address, port, accept)
 
 
 class Connection(asyncio.Protocol):
@@ -101,7 +121,7 @@ class Port:
         self._block = block
         self.number = number
         self._accept = accept
-        self.listeners: dict[str, Listener] = {}
+        self.listeners: dict[str, Closable] = {}
         self._retry: asyncio.TimerHandle | None = None
 
     def open_on(self, addresses: Iterable[str]) -> None:
@@ -112,7 +132,7 @@ class Port:
             self.listeners.pop(address).close()
         for address in wanted - self.listeners.keys():
             try:
-                self.listeners[address] = Listener(address, self.number, self._accept)
+                self.listeners[address] = self._block.listen(address, self.number, self._accept)
             except OSError as error:
                 log.warning("cannot listen on %s:%d: %s", address, self.number, error)
         # Talos's port is among those that Linux lends to outgoing connections.
@@ -152,7 +172,7 @@ class Relay(_RelayEnd):
     """Passes a connection's bytes to and from another address."""
 
     def __init__(self, address: str, port: int) -> None:
-        self._target = (address, port)
+        self.target = (address, port)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
@@ -163,7 +183,7 @@ class Relay(_RelayEnd):
         far_end = _RelayEnd()
         far_end.peer = self
         try:
-            await asyncio.get_running_loop().create_connection(lambda: far_end, *self._target)
+            await asyncio.get_running_loop().create_connection(lambda: far_end, *self.target)
         except OSError:
             self.hang_up()
             return

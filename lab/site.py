@@ -35,11 +35,13 @@ REJOIN_SECONDS = 0.5
 class Site:
     """Only the primary etcd ring has Kubernetes behind it; others exist to be found out."""
 
-    def __init__(self, layout: Layout, block: Block, reboot_seconds: float) -> None:
+    def __init__(
+        self, layout: Layout, block: Block, reboot_seconds: float, journal: Journal, in_memory: bool = False
+    ) -> None:
         self.layout = layout
         self.block = block
         self.reboot_seconds = reboot_seconds
-        self.journal = Journal(layout)
+        self.journal = journal
         self.factory = Factory(block.http_authority)
         self.machines: list[Machine] = []
         self.authorities: dict[str, pki.Identity] = {}
@@ -47,9 +49,16 @@ class Site:
         self.primary: Ring | None = None
         layout.kubernetes.mkdir(exist_ok=True)
         self.kubernetes = KubernetesCluster(
-            layout.kubernetes, block.api_server, self.machines, self.journal.harm, self.journal.wrote
+            layout.kubernetes,
+            block.api_server,
+            self.machines,
+            self.journal.harm,
+            self.journal.wrote,
+            in_memory=in_memory,
         )
         self.gateway = Gateway(block, self.kubernetes.port, self.changed)
+        # The CAs of the one etcd behind every member.
+        self.etcd_trust = Trust()
         self._served: Ring | None = None
         self._servers = asyncio.Lock()
         self._ready_nodes: set[str] = set()
@@ -151,6 +160,7 @@ class Site:
         async with self._servers:
             self._write_kubeconfig(config)
             await self.kubernetes.restart(config.secrets, etcd_trust)
+            self.etcd_trust = etcd_trust
         self._starting.clear()
         self.changed(machine)
 
@@ -284,6 +294,7 @@ class Site:
                 return
             self._write_kubeconfig(ring.config)
             await self.kubernetes.start(ring.config.documents, snapshot)
+            self.etcd_trust = ring.config.secrets.etcd
             self._node_watch = self.spawn(self.kubernetes.watch_readiness(self._node_changed))
         await asyncio.sleep(max(machine.seconds_of("late-api") for machine in self.machines))
         if ring is self.primary:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, NamedTuple
 
 from google.protobuf import empty_pb2, json_format, message_factory
 from grpclib import GRPCError, Status
@@ -32,6 +32,18 @@ MAINTENANCE_ROLES = frozenset({"os:reader"})
 # What the journal puts before a method's name, which alone would be ambiguous.
 PREFIXES = {COSI: "Resource", "machine.ImageService": "Image", "machine.LifecycleService": "Lifecycle"}
 CARDINALITIES = {(kind.client_streaming, kind.server_streaming): kind for kind in Cardinality}
+
+
+class Addressees(NamedTuple):
+    """A call's metadata. `node` is answered as if called directly; `nodes` get one tagged reply each."""
+
+    node: str | None
+    nodes: list[str]
+
+
+def describe(error: GRPCError) -> str:
+    """As Go prints a gRPC error."""
+    return f"rpc error: code = {error.status.name.title().replace('_', '')} desc = {error.message}"
 
 
 class Apid:
@@ -63,12 +75,7 @@ class Apid:
         roles = frozenset(value for part in subject for key, value in part if key == "organizationName")
         reply_type: Any = message_factory.GetMessageClass(method.output_type)
         wrapped = "messages" in method.output_type.fields_by_name
-        node, nodes = self._addressees(method, stream.metadata)
         gathered: list[Reply] = []
-
-        async def ask(target: str | None, metadata: Reply) -> None:
-            async for reply in self._answer(method, self._target(target), request, roles):
-                await deliver(reply | metadata)
 
         async def deliver(reply: Reply) -> None:
             if wrapped:
@@ -76,26 +83,41 @@ class Apid:
             else:
                 await stream.send_message(reply_type(**reply))
 
+        addressees = Addressees(stream.metadata.get("node"), stream.metadata.getall("nodes", []))
+        await self.call(method, request, roles, addressees, deliver)
+        if wrapped:
+            await stream.send_message(reply_type(messages=gathered))
+
+    async def call(
+        self,
+        method: Any,
+        request: Any,
+        roles: frozenset[str],
+        addressees: Addressees,
+        deliver: Callable[[Reply], Awaitable[None]],
+    ) -> None:
+        """Answer one call of a client whose certificate has these roles."""
+        node, nodes = self._addressees(method, addressees)
+
+        async def ask(target: str | None, metadata: Reply) -> None:
+            async for reply in self._answer(method, self._target(target), request, roles):
+                await deliver(reply | metadata)
+
         async def ask_among_many(target: str) -> None:
             try:
                 await ask(target, {"metadata": {"hostname": target}})
             except GRPCError as error:
-                code = error.status.name.title().replace("_", "")
                 status = {"code": error.status.value, "message": error.message}
-                text = f"rpc error: code = {code} desc = {error.message}"
-                await deliver({"metadata": {"hostname": target, "error": text, "status": status}})
+                await deliver({"metadata": {"hostname": target, "error": describe(error), "status": status}})
 
         if len(nodes) > 1:
             await asyncio.gather(*map(ask_among_many, nodes))
         else:
             await (ask_among_many(nodes[0]) if nodes else ask(node, {}))
-        if wrapped:
-            await stream.send_message(reply_type(messages=gathered))
 
-    def _addressees(self, method: Any, metadata: Any) -> tuple[str | None, list[str]]:
-        """`node` is answered as if called directly; `nodes` get one tagged reply each."""
+    def _addressees(self, method: Any, asked: Addressees) -> tuple[str | None, list[str]]:
         machine = self._machine
-        node, nodes = metadata.get("node"), metadata.getall("nodes", [])
+        node, nodes = asked
         if not machine.config:
             return None, []
         if not machine.is_controlplane:

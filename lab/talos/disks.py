@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import fnmatch
 import re
-import secrets
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from lab import chance
 from lab.talos import cel
 from lab.talos.config import Config, dig
 
@@ -169,7 +169,7 @@ class Storage:
 
     def _renew_state(self) -> None:
         """Talos makes both anew when it does not find them on STATE."""
-        self.node_id, self.salt = secrets.token_hex(22), secrets.token_hex(32)
+        self.node_id, self.salt = chance.token_hex(22), chance.token_hex(32)
 
     def find(self, path: str) -> Disk | None:
         return next((disk for disk in self.disks if path == disk.path or path in disk.symlinks), None)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import random
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from lab import chance
 from lab.kube.trust import Trust
 from lab.talos.config import Config
 from lab.talos.machine import Machine, Phase
@@ -33,7 +33,7 @@ class Member:
     hostname: str
     address: str
     learner: bool = False
-    id: int = field(default_factory=lambda: random.getrandbits(63) | 1 << 63)
+    id: int = field(default_factory=lambda: chance.SOURCE.getrandbits(63) | 1 << 63)
 
     @property
     def has_data(self) -> bool:

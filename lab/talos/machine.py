@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import datetime
-import ipaddress
 import ssl
-import time
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
+from lab import chance, clock
 from lab.factory import Image, minor
 from lab.fault_names import TIMED_FAULTS
 from lab.kube.trust import Trust
@@ -55,7 +53,7 @@ class Event:
 class Boot:
     """What a machine forgets when it loses power."""
 
-    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    id: str = field(default_factory=lambda: str(chance.uuid4()))
     config: Config | None = None
     config_version: int = 1
     applied: bool = False
@@ -107,7 +105,7 @@ class Machine:
     def __init__(
         self, name: str, lease: str, block: Block, medium: Image, accept: Callable[[Machine], Connection]
     ) -> None:
-        identity = uuid.uuid4()
+        identity = chance.uuid4()
         self.name = name
         self.lease = lease
         self.uuid = str(identity)
@@ -138,9 +136,11 @@ class Machine:
 
         self._block = block
         self._port = Port(block, API_PORT, lambda: accept(self))
-        self._trusted: tuple[str, ...] = ()
+        # The CAs whose clients its API lets in; none in maintenance mode.
+        self.trusted: tuple[str, ...] = ()
         self._certified: tuple[object, datetime.datetime] = (None, self.clock)
-        self._tls: tuple[object, ssl.SSLContext] | None = None
+        self._identity: tuple[object, pki.Identity] | None = None
+        self._tls: tuple[pki.Identity, ssl.SSLContext] | None = None
 
     @property
     def config(self) -> Config | None:
@@ -157,7 +157,7 @@ class Machine:
 
     @property
     def clock(self) -> datetime.datetime:
-        return datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=self.seconds_of("clock-ahead"))
+        return clock.now() + datetime.timedelta(seconds=self.seconds_of("clock-ahead"))
 
     def seconds_of(self, fault: str, usual: float = 0) -> float:
         """The value of a fault that takes a number of seconds."""
@@ -196,7 +196,7 @@ class Machine:
     @property
     def addresses(self) -> list[str]:
         """Those of its addresses at which the LAN reaches it."""
-        held = (str(ipaddress.ip_interface(prefix).ip) for prefix in self.prefixes)
+        held = (prefix.partition("/")[0] for prefix in self.prefixes)
         return [address for address in held if address in self._block]
 
     @property
@@ -224,7 +224,7 @@ class Machine:
     def has_pod_statuses(self) -> bool:
         """Whether Talos has read the static pods from the kubelet since that last started."""
         is_readable = self.booted and not self.boot.kubelet_is_broken and "no-pod-status" not in self.faults
-        return is_readable and time.monotonic() - self.boot.kubelet_started >= POD_STATUS_SECONDS
+        return is_readable and clock.monotonic() - self.boot.kubelet_started >= POD_STATUS_SECONDS
 
     @property
     def answers(self) -> bool:
@@ -276,12 +276,12 @@ class Machine:
         self.boot.etcd_trust = self.config.secrets.etcd
         self.boot.registry_credentials = self.config.registry_credentials
         self.boot.kubelet_settings = self.config.kubelet_settings(self.minor)
-        self.boot.kubelet_started = time.monotonic()
+        self.boot.kubelet_started = clock.monotonic()
 
     def restart_kubelet(self) -> None:
         if self.has_pod_statuses:
             self.boot.pod_status_losses += 1
-        self.boot.kubelet_started = time.monotonic()
+        self.boot.kubelet_started = clock.monotonic()
 
     def _follow_live(self, config: Config) -> None:
         """Before 1.14, containerd keeps the credentials with which it started."""
@@ -325,9 +325,9 @@ class Machine:
     def listen(self) -> None:
         """Open or close the Talos API. A worker has no CA key, so it is silent until a control plane signs for it."""
         trusted = self.boot.api_authorities
-        if bool(trusted) != bool(self._trusted):
+        if bool(trusted) != bool(self.trusted):
             self._port.close()
-        self._trusted = trusted
+        self.trusted = trusted
         is_closed = self.config and (
             not self.boot.has_certificate or (self.phase is Phase.INSTALLING and self.minor < 13)
         )
@@ -339,16 +339,23 @@ class Machine:
         self._port.close()
 
     def tls_context(self, authorities: dict[str, pki.Identity]) -> ssl.SSLContext:
+        identity = self.api_identity(authorities)
+        if not self._tls or self._tls[0] is not identity:
+            self._tls = (identity, pki.server_context(identity, self.trusted))
+        return self._tls[1]
+
+    def api_identity(self, authorities: dict[str, pki.Identity]) -> pki.Identity:
+        """The certificate that its API shows now."""
         config = self.config
         names = [*self.addresses, self.full_hostname, *(config.get("machine.certSANs", []) if config else [])]
         if self.clock - self._certified[1] > CERTIFICATE_LIFETIME / 2:
             self._certified = (self._certified[0], self.clock)
-        key = (self._trusted, names, start := self._certified[1])
-        if not self._tls or self._tls[0] != key:
-            issuer = authorities[self._trusted[0]] if self._trusted else None
+        key = (self.trusted, names, start := self._certified[1])
+        if not self._identity or self._identity[0] != key:
+            issuer = authorities[self.trusted[0]] if self.trusted else None
             private = None if issuer else self.maintenance_identity.key
             identity = pki.issue(
                 issuer, self.hostname, names=map(str, names), lifetime=CERTIFICATE_LIFETIME, start=start, key=private
             )
-            self._tls = (key, pki.server_context(identity, self._trusted))
-        return self._tls[1]
+            self._identity = (key, identity)
+        return self._identity[1]

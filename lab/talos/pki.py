@@ -10,6 +10,7 @@ import ssl
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import yaml
@@ -18,6 +19,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from lab import clock
 from lab.kube.pki import naming_issuer
 
 PEM = serialization.Encoding.PEM
@@ -33,12 +35,15 @@ class Identity:
 
     @classmethod
     def from_config(cls, pair: Mapping[str, str]) -> Identity:
-        # Talos gives its Ed25519 keys a label of their own, but the content is PKCS#8.
-        key = base64.b64decode(pair["key"]).replace(b"ED25519 PRIVATE", b"PRIVATE")
-        certificate = x509.load_pem_x509_certificate(base64.b64decode(pair["crt"]))
-        return cls(certificate, serialization.load_pem_private_key(key, None))
+        return cls.from_pem(base64.b64decode(pair["crt"]), base64.b64decode(pair["key"]))
 
-    @property
+    @classmethod
+    def from_pem(cls, certificate: bytes, key: bytes) -> Identity:
+        # Talos gives its Ed25519 keys a label of their own, but the content is PKCS#8.
+        private = serialization.load_pem_private_key(key.replace(b"ED25519 PRIVATE", b"PRIVATE"), None)
+        return cls(x509.load_pem_x509_certificate(certificate), private)
+
+    @cached_property
     def certificate_pem(self) -> bytes:
         return self.certificate.public_bytes(PEM)
 
@@ -78,7 +83,7 @@ def issue(
     subject = x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, common_name[:64])])
     alternatives = [_alternative_name(name) for name in names]
     usage = ExtendedKeyUsageOID.SERVER_AUTH if alternatives else ExtendedKeyUsageOID.CLIENT_AUTH
-    start = start or datetime.datetime.now(datetime.UTC) - datetime.timedelta(seconds=10)
+    start = start or clock.now() - datetime.timedelta(seconds=10)
     builder = (
         x509.CertificateBuilder()
         .subject_name(subject)

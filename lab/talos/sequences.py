@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import uuid
 from collections.abc import Awaitable, Callable, Collection
 
+from lab import chance
 from lab.factory import Image, PullError
 from lab.seam import KubeError
 from lab.site import Site
@@ -33,7 +33,7 @@ class Sequencer:
     def __init__(self, site: Site, machine: Machine) -> None:
         self.site = site
         self.machine = machine
-        self.actor = str(uuid.uuid4())
+        self.actor = str(chance.uuid4())
 
     def begin(self, phase: Phase, steps: Callable[[], Awaitable[None]]) -> str:
         """Like Talos, acknowledge a request with an actor ID, and drop it if another sequence holds the lock."""

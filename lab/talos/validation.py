@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
-import subprocess
 from collections.abc import Iterator
 
 import yaml
 
 from lab import programs
+from lab.memory import memo
 from lab.talos.config import Config, dig
 from lab.talos.endpoint.gateway import starts_api_server
 from lab.talos.machine import Machine
@@ -21,12 +21,12 @@ class Invalid(Exception):
     """Talos's own words."""
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=256)
 def load(data: bytes, minor: int, installed: bool) -> tuple[Config, list[str]]:
     """Validate with the real talosctl of that version, and parse. This blocks, so it runs in a thread."""
     # The cloud mode differs from metal in needing no install section, and neither does an installed machine.
     arguments = ["validate", "--mode", "cloud" if installed else "metal", "--config", "/dev/stdin"]
-    result = subprocess.run([programs.talosctl(minor), *arguments], input=data, capture_output=True, check=False)
+    result = memo.run([programs.talosctl(minor), *arguments], data)
     report = result.stderr.decode(errors="replace").strip()
     if result.returncode:
         raise Invalid(report)

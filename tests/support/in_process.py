@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.context impo
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
-from support.lab import programs_of
+from support.lab import lab_in, programs_of
 
 
 class PlainController:
@@ -50,7 +51,7 @@ class PlainController:
 
 def read_inventory(path, overrides):
     """An inventory of `all.vars` and one level of groups, as the lab writes it."""
-    top = yaml.safe_load(path.read_text())["all"]
+    top = yaml.load(path.read_text(), yaml.CSafeLoader)["all"]
     hosts = []
     for group, content in top["children"].items():
         for name, own in ((content or {}).get("hosts") or {}).items():
@@ -63,11 +64,12 @@ def read_inventory(path, overrides):
 def open_context(directory, host=None, *, check_mode=False, limit=None, presets=PRESETS, **variables):
     """A new run on the inventory in this folder. Use `.session` for operations, and `.close()` after a write."""
     hosts = read_inventory(Path(directory) / "inventory.yml", variables)
+    lab = lab_in(directory)
     own = next(each for each in hosts if host in (None, each.name))
     return Context(
         presets=presets,
         controller=PlainController(Path(directory), hosts),
-        transport=Transport(),
+        transport=lab.transport if lab else Transport(),
         redactor=Redactor(),
         check_mode=check_mode,
         shows_diff=False,
@@ -92,10 +94,12 @@ def run_module(directory, name, host=None, options=None, *, warnings=None, **key
     params = validation.validated_parameters
     standing_in = getattr(module, "OPTION_VARIABLES", {})
     keywords |= {variable: params[option] for option, variable in standing_in.items() if params[option] is not None}
-    context = open_context(directory, host, **keywords)
-    try:
-        return {"changed": False, **module.run(params, context)}
-    finally:
-        context.close()
-        if warnings is not None:
-            warnings += context.controller.warnings
+    lab = lab_in(directory)
+    with lab.process() if lab else nullcontext():
+        context = open_context(directory, host, **keywords)
+        try:
+            return {"changed": False, **module.run(params, context)}
+        finally:
+            context.close()
+            if warnings is not None:
+                warnings += context.controller.warnings

@@ -2,17 +2,33 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.clock import SYSTEM_CLOCK
+from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from lab import programs
 
 BIN = Path(sys.executable).parent
+# Puts every lab in memory whose test does not say otherwise.
+IN_MEMORY = bool(os.environ.get("BRONZE_IN_MEMORY"))
 REAL_GITOPS = bool(os.environ.get("BRONZE_REAL_GITOPS"))
+
+
+# The labs that run inside this process, by their directories.
+MEMORY_LABS = {}
+
+
+def lab_in(directory):
+    """The in-memory lab of this directory, or None."""
+    return MEMORY_LABS.get(Path(directory).resolve())
 
 
 def programs_of(directory):
@@ -26,7 +42,9 @@ def needs_talosctl(*minors):
 
 
 def wait_until(condition, what, seconds=180):
-    """Poll until the condition gives something true, and return that."""
+    """Poll until the condition gives something true, and return that. Time passes as it does for the latest lab."""
+    if MEMORY_LABS:
+        return [*MEMORY_LABS.values()][-1].wait_until(condition, what, seconds)
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -42,9 +60,21 @@ def _run(program, *arguments, check=True, stdin=None):
 
 
 class Lab:
-    """Keywords are the options of `lab up`: `Lab(tmp_path, controlplanes=1, workers=0, no_storage=True)`."""
+    """Keywords are the options of `lab up`: `Lab(tmp_path, controlplanes=1, workers=0, no_storage=True)`.
 
-    def __init__(self, directory, **options):
+    With `in_memory=True` it is a `support.memory.lab.MemoryLab`.
+    """
+
+    transport, clock = Transport(), SYSTEM_CLOCK
+
+    def __new__(cls, *_, in_memory=IN_MEMORY, **__):
+        if in_memory and cls is Lab:
+            from support.memory.lab import MemoryLab
+
+            return super().__new__(MemoryLab)
+        return super().__new__(cls)
+
+    def __init__(self, directory, *, in_memory=None, **options):
         self.directory = Path(directory)
         self.inventory = self.directory / "inventory.yml"
         self.cluster_dir = self.directory / "clusters" / options.get("name", "lab")
@@ -61,10 +91,13 @@ class Lab:
         return _run("lab", name, self.directory, *arguments).stdout.strip()
 
     def up(self):
+        self.command("up", *self._up_arguments())
+        return self
+
+    def _up_arguments(self):
         flags = {f"--{key.replace('_', '-')}": value for key, value in self._options.items()}
         given = {flag: value for flag, value in flags.items() if value is not None and value is not False}
-        self.command("up", *(flag if value is True else f"{flag}={value}" for flag, value in given.items()))
-        return self
+        return [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
 
     def down(self):
         self.command("down")
@@ -117,6 +150,23 @@ class Lab:
         """Runs as an administrator, straight against the API server, so it also works without quorum."""
         options = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.directory / "lab" / "kubectl-cache")
         return _run("kubectl", *options, *arguments, stdin=stdin, check=check).stdout
+
+    def executor(self):
+        """For modules and clients that run beside the test. A playbook needs `Project.start` instead."""
+        return ThreadPoolExecutor(16)
+
+    def api_error(self, *options):
+        """What kubectl says when it reads /api with only these credentials; empty if it gets in."""
+        server = yaml.safe_load(self.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+        connection = ("--kubeconfig=/dev/null", "--server", server, "--insecure-skip-tls-verify")
+        cache = ("--cache-dir", self.directory / "lab" / "kubectl-cache")
+        done = _run("kubectl", *connection, *cache, *options, "get", "--raw", "/api", check=False)
+        return done.stderr if done.returncode else ""
+
+    def talosctl(self, *arguments):
+        """Runs the lab's talosctl with exactly these arguments, and returns the finished process."""
+        program = shutil.which("talosctl", path=programs_of(self.directory))
+        return _run(program, *arguments, check=False)
 
     def get(self, kind, name=None, namespace=None):
         """One object, or None if it is missing. Without a name, a list: from every namespace unless one is given."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from support.lab import BIN, programs_of
+from support.lab import BIN, lab_in, programs_of
 from support.memory.ansible_process import InlineProcess
 
 
@@ -68,7 +68,7 @@ class Project:
 
     def start(self, playbook, *options, **variables):
         """In the background, as the leader of its own process group. Its output is on `stdout`."""
-        command, lab = self.command(playbook, *options, **variables), None
+        command, lab = self.command(playbook, *options, **variables), lab_in(self.directory)
         if lab or self.in_process:
             return InlineProcess(command, self.directory, self.environment, lab)
         return subprocess.Popen(
@@ -85,12 +85,16 @@ class Project:
     def attempt(self, playbook, *options, **variables):
         """`playbook` is one of the collection's, such as `site`, or a file. Keywords are extra variables."""
         with self.start(playbook, *options, **variables) as process:
-            try:
-                output, _ = process.communicate(timeout=1200)
-            except BaseException:
-                if process.poll() is None:
-                    os.killpg(process.pid, 9)
-                raise
+            return self.finish(process)
+
+    def finish(self, process):
+        """Waits for the end of a run that was started."""
+        try:
+            output, _ = process.communicate(timeout=1200)
+        except BaseException:
+            if process.poll() is None:
+                os.killpg(process.pid, 9)
+            raise
         assert "Traceback" not in output, output
         assert "This is a bug" not in output, output
         assert "goroutine " not in output, output
@@ -146,6 +150,10 @@ class Project:
 
     def talosctl(self, address, *arguments):
         options = ["--talosconfig", self.cluster_dir / "out" / "talosconfig", "-e", address, "-n", address]
-        return subprocess.run(
-            ["talosctl", *options, *arguments], env=self.environment, capture_output=True, text=True, check=True
-        ).stdout
+        if lab := lab_in(self.directory):
+            done = lab.talosctl(*options, *arguments)
+        else:
+            command = ["talosctl", *options, *arguments]
+            done = subprocess.run(command, env=self.environment, capture_output=True, text=True, check=False)
+        done.check_returncode()
+        return done.stdout

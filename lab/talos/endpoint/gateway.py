@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import functools
 import re
-import subprocess
 from collections.abc import Callable, Collection, Sequence
 
 from lab import programs
 from lab.bridge import static_pod_settings
+from lab.memory import memo
 from lab.network import Block, Port, Relay
 from lab.talos.config import KUBERNETES_PORT, Config
 from lab.talos.endpoint.vip import Election
@@ -29,8 +29,9 @@ DENIED_FLAGS = frozenset(
 
 @functools.cache
 def known_flags() -> frozenset[str]:
-    usage = subprocess.run([programs.command("kube-apiserver"), "--help"], capture_output=True, text=True, check=True)
-    return frozenset(re.findall(r"^\s+(?:-\w, )?--([\w-]+)", usage.stdout, re.MULTILINE))
+    usage = memo.run([programs.command("kube-apiserver"), "--help"])
+    usage.check_returncode()
+    return frozenset(re.findall(r"^\s+(?:-\w, )?--([\w-]+)", usage.stdout.decode(), re.MULTILINE))
 
 
 def starts_api_server(config: Config, minor: int) -> bool:

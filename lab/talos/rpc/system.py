@@ -9,12 +9,12 @@ import io
 import posixpath
 import stat
 import tarfile
-import time
 from collections.abc import AsyncIterator
 
 import yaml
 from grpclib import GRPCError, Status
 
+from lab import clock
 from lab.factory import minor
 from lab.talos import descriptors, pki, validation
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
@@ -199,7 +199,7 @@ async def list_files(call: Call) -> AsyncIterator[Reply]:
                 "is_dir": is_directory,
                 "size": len(content or b""),
                 "mode": stat.S_IRWXU | is_directory << 31,
-                "modified": int(time.time()),
+                "modified": int(clock.timestamp()),
             }
 
 
@@ -211,7 +211,7 @@ async def service_list(call: Call) -> Reply:
                 "id": name,
                 "state": state,
                 "health": {"healthy": healthy, "unknown": state != "Running", "last_change": {}},
-                "events": {"events": [{"msg": state, "state": state, "ts": {"seconds": int(time.time())}}]},
+                "events": {"events": [{"msg": state, "state": state, "ts": {"seconds": int(clock.timestamp())}}]},
             }
             for name, (state, healthy) in service_states(call.machine).items()
         ]

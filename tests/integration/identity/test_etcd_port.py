@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake im
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport, _tls_context
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.pki import new_anchor
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
-from lab.network import Block, Port, Relay
+from lab.network import LoopbackBlock, Port, Relay
 from lab.talos import pki
 from lab.talos.endpoint.gateway import ETCD_PORT
 from lab.talos.tls import GrpcOnlyRelay
@@ -30,7 +30,7 @@ def bundle():
 @pytest.fixture(scope="module")
 def block(bundle, tmp_path_factory):
     """Loopback addresses, with an etcd that trusts the bundle's CA at `api_server`."""
-    block, folder = Block(), tmp_path_factory.mktemp("etcd")
+    block, folder = LoopbackBlock(), tmp_path_factory.mktemp("etcd")
     server = pki.issue(pki.Identity.from_config(bundle.data["certs"]["etcd"]), "etcd", names=[block.api_server])
     files = {
         "cert-file": server.certificate_pem,

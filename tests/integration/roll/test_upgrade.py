@@ -2,7 +2,6 @@
 
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -91,11 +90,12 @@ def test_the_whole_cluster_is_upgraded_in_the_planned_order_while_a_second_job_i
     cluster.project.write("group_patches/all/env.yaml", NEEDS_A_REBOOT)
     hooks = {"talos_before_node_tasks": hook(cluster, "before"), "talos_after_node_tasks": hook(cluster, "after")}
 
-    with ThreadPoolExecutor(1) as pool:
-        first = pool.submit(cluster.project.run, "upgrade", "--forks", "1", talos_max_unavailable=2, **hooks)
+    with cluster.started("upgrade", "--forks", "1", talos_max_unavailable=2, **hooks) as process:
         lease = wait_until(lambda: cluster.lab.get("lease", "bronze-talos", "kube-system"), "the first job's Lease")
         cluster.project.fail("upgrade").says("another run is at work", lease["spec"]["holderIdentity"])
-        first.result().says("Wave 4: w3:", "Wave 5: w1, w2:", "config that needs a reboot", "Add --forks 2")
+        first = cluster.project.finish(process)
+    assert first.code == 0, first.output
+    first.says("Wave 4: w3:", "Wave 5: w1, w2:", "config that needs a reboot", "Add --forks 2")
 
     alone = [*(host for host in CONTROLPLANES if host != leader), leader, "w3"]
     assert cluster.restarted() == [*alone, "w1", "w2"]
@@ -244,18 +244,17 @@ def test_the_window_stops_the_roll_between_nodes(cluster):
 
 
 def test_a_node_that_no_longer_fits_its_wave_goes_afterwards(cluster):
-    with ThreadPoolExecutor(1) as pool:
-        gate = cluster.lab.directory / "go"
-        waiter = cluster.lab.directory / "wait.yml"
-        waiter.write_text(yaml.safe_dump([{"ansible.builtin.shell": f"until test -e {gate}; do sleep 0.5; done"}]))
-        variables = {"talos_nodes": "cp2,w1,w2", "talos_max_unavailable": 2, "talos_before_node_tasks": str(waiter)}
-        run = pool.submit(cluster.project.run, "reboot", **variables)
-        try:
-            wait_until(lambda: run.done() or cluster.out_of_service() == {"cp2"}, "the first turn")
-            cluster.add_volume("late", "w1", "w2")
-        finally:
-            gate.touch()
-        run.result().says("Wave 2: w1, w2: reboot")
+    gate, waiter = cluster.lab.directory / "go", cluster.lab.directory / "wait.yml"
+    wait = {"ansible.builtin.debug": {"msg": "waiting"}, "until": f"'{gate}' is exists", "retries": 600, "delay": 1}
+    waiter.write_text(yaml.safe_dump([wait]))
+    variables = {"talos_nodes": "cp2,w1,w2", "talos_max_unavailable": 2, "talos_before_node_tasks": str(waiter)}
+    with cluster.started("reboot", **variables) as process:
+        wait_until(lambda: process.poll() is not None or cluster.out_of_service() == {"cp2"}, "the first turn")
+        cluster.add_volume("late", "w1", "w2")
+        gate.touch()
+        run = cluster.project.finish(process)
+    assert run.code == 0, run.output
+    run.says("Wave 2: w1, w2: reboot")
     assert sorted(cluster.restarted()) == ["cp2", "w1", "w2"]
 
 
@@ -283,7 +282,7 @@ def test_a_node_that_an_admin_took_out_is_upgraded_and_stays_out(cluster):
 def test_the_audit_catches_an_unguarded_parallel_reboot(running):
     for host in (*CONTROLPLANES, *WORKERS):
         running.lab.fault("slow-reboot", host, "60")
-    with ThreadPoolExecutor(6) as pool:
+    with running.lab.executor() as pool:
         addresses = [running.lab.address(host) for host in (*WORKERS, *CONTROLPLANES)]
         list(pool.map(lambda address: running.project.talosctl(address, "reboot", "--wait=false"), addresses))
     harms = {"quorum lost", "reboot without a drain", "volume faulted"}

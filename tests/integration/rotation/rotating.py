@@ -1,7 +1,6 @@
 """What the tests of a rotation share. They try credentials with the real clients, not with the collection's."""
 
 import json
-import subprocess
 from base64 import b64decode
 from contextlib import contextmanager
 from unittest import mock
@@ -10,7 +9,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.progress import Rotation
-from support.lab import BIN, wait_until
+from support.lab import wait_until
 
 REQUEST = {"talos_confirm": "lab", "talos_allow": "downtime"}
 ERRAND = "bronze.talos/errand"
@@ -74,18 +73,12 @@ def copy_of(cluster, name, folder):
 def talos_error(cluster, talosconfig, host):
     """Empty if it gets in."""
     address = cluster.lab.address(host)
-    command = ["talosctl", "--talosconfig", talosconfig, "-e", address, "-n", address, "get", "version"]
-    done = subprocess.run(command, env=cluster.project.environment, capture_output=True, text=True, check=False)
+    done = cluster.lab.talosctl("--talosconfig", talosconfig, "-e", address, "-n", address, "get", "version")
     return done.stderr if done.returncode else ""
 
 
 def kubernetes_error(cluster, *options):
-    server = yaml.safe_load(cluster.lab.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
-    command = [BIN / "kubectl", "--kubeconfig=/dev/null", "--server", server, "--insecure-skip-tls-verify", *options]
-    done = subprocess.run(
-        [*command, "get", "--raw", "/api"], env=cluster.project.environment, capture_output=True, text=True, check=False
-    )
-    return done.stderr if done.returncode else ""
+    return cluster.lab.api_error(*options)
 
 
 def is_refused(cluster, *options):

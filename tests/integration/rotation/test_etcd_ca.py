@@ -14,7 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import 
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab.kube.pki import Authority
 from lab.kube.trust import Secrets
-from lab.network import Block
+from lab.network import LoopbackBlock
 from support.lab import BIN, wait_until
 from support.offline import bundle_text
 
@@ -87,7 +87,7 @@ class Member:
 
 @pytest.fixture
 def members(tmp_path, bundles):
-    block = Block()
+    block = LoopbackBlock()
     addresses, config = (
         [block.address(1, index) for index in range(3)],
         MachineConfig(generated(bundles.old, "controlplane")),

@@ -18,11 +18,11 @@ from pathlib import Path
 
 from ansible.cli.playbook import PlaybookCLI
 
+from lab.memory.killed import Killed
 from support.memory.ansible_caches import caches
 from support.memory.ansible_lab import lab_attributes
 from support.memory.ansible_state import ProcessState, fresh_ansible
 from support.memory.ansible_worker import inline_workers
-from support.memory.killed import Killed
 
 _unfinished = []
 

@@ -1,0 +1,1 @@
+"""talosctl's online commands, interpreted over the machines' RPC handlers."""

@@ -1,0 +1,132 @@
+"""Many cases from one built cluster: each runs in a fork of this process, and the lab's folder is put back after it."""
+
+import gc
+import os
+import pickle
+import shutil
+import signal
+import stat
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+
+
+class Checkpoint:
+    """The state of an in-memory lab and of its folder. Change neither in this process while it is in use."""
+
+    def __init__(self, lab):
+        self._root, self._log = lab.world.layout.root, lab.world.layout.log
+        self._saved = {path: (status, _content(path, status)) for path, status in self._scan().items()}
+
+    def run(self, case, *arguments):
+        """Return what `case(*arguments)` returns in a fork, which must be picklable. Its failure fails the caller."""
+        reader, writer = os.pipe()
+        _flush()
+        # A collection in the child would touch, and so copy, every page of the parent.
+        gc.freeze()
+        if not (child := os.fork()):
+            os.close(reader)
+            _run_in_child(case, arguments, writer)
+        gc.unfreeze()
+        os.close(writer)
+        try:
+            with os.fdopen(reader, "rb") as pipe:
+                report = pipe.read()
+        except BaseException:
+            os.kill(child, signal.SIGKILL)
+            raise
+        finally:
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            self._restore()
+        assert report, f"the case ended with {code}, and without a result"
+        outcome, value = pickle.loads(report)
+        if outcome == "skipped":
+            pytest.skip(value)
+        if outcome == "failed":
+            raise AssertionError(value)
+        return value
+
+    def run_each(self, case, arguments):
+        """Return `case(argument)` for each argument. All of them run, and one failure names all that failed."""
+        results, failures = [], {}
+        for argument in arguments:
+            try:
+                results.append(self.run(case, argument))
+            except AssertionError as error:
+                failures[repr(argument)] = str(error)
+        if failures:
+            raise AssertionError(
+                f"These cases failed: {', '.join(failures)}. The first:\n{next(iter(failures.values()))}"
+            )
+        return results
+
+    def _scan(self):
+        """Folders come before what they hold. The lab's log stays, so that it tells of every case."""
+        found = {}
+        for folder, folders, files in os.walk(self._root):
+            for name in (*folders, *files):
+                found[Path(folder, name)] = os.lstat(Path(folder, name))
+        found.pop(self._log, None)
+        return found
+
+    def _restore(self):
+        kept = set()
+        for path, status in reversed(self._scan().items()):
+            if path in self._saved and _is_same(status, self._saved[path][0]):
+                kept.add(path)
+            elif stat.S_ISDIR(status.st_mode):
+                shutil.rmtree(path)
+                kept -= {each for each in kept if each.is_relative_to(path)}
+            else:
+                path.unlink()
+        for path, (status, content) in self._saved.items():
+            if path not in kept:
+                _create(path, status, content)
+                self._saved[path] = path.lstat(), content
+
+
+def _run_in_child(case, arguments, writer):
+    try:
+        try:
+            report = pickle.dumps(("passed", case(*arguments)))
+        except pytest.skip.Exception as skip:
+            report = pickle.dumps(("skipped", skip.msg))
+        except BaseException:
+            report = pickle.dumps(("failed", traceback.format_exc()))
+        _flush()
+        with os.fdopen(writer, "wb") as pipe:
+            pipe.write(report)
+    finally:
+        os._exit(0)
+
+
+def _flush():
+    sys.stdout.flush()
+    sys.stderr.flush()
+
+
+def _is_same(now, before):
+    if stat.S_ISDIR(now.st_mode):
+        return now.st_mode == before.st_mode
+    fields = ("st_mode", "st_ino", "st_size", "st_mtime_ns")
+    return all(getattr(now, name) == getattr(before, name) for name in fields)
+
+
+def _content(path, status):
+    if stat.S_ISLNK(status.st_mode):
+        return path.readlink()
+    return path.read_bytes() if stat.S_ISREG(status.st_mode) else None
+
+
+def _create(path, status, content):
+    if stat.S_ISLNK(status.st_mode):
+        path.symlink_to(content)
+        return
+    if stat.S_ISDIR(status.st_mode):
+        path.mkdir()
+    else:
+        path.write_bytes(content)
+    path.chmod(stat.S_IMODE(status.st_mode))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -1,2 +1,0 @@
-class Killed(BaseException):
-    """Stands for SIGKILL in memory. It is no Exception, so neither the collection nor Ansible handles it."""
