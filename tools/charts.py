@@ -9,10 +9,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import ChartStore
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._clients.web import Web
-from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import ClusterSettings
 from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd import chart as argocd
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium import preset as cilium
 from ansible_collections.bronze.talos.plugins.module_utils._presets.flux import preset as flux
+from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 
 PINS = {"cilium": cilium.PINS, "argo-cd": argocd.PINS, "flux2": flux.PINS}
 
@@ -21,7 +21,7 @@ def pinned_charts() -> list[Chart]:
     charts = []
     for name, versions in PINS.items():
         prefix = name.replace("-", "").removesuffix("2")
-        repository = ClusterSettings.model_fields[f"{prefix}_repo"].default
+        repository = PRESETS.schema.cluster.model_fields[f"{prefix}_repo"].default
         charts += [
             Chart(name, Version.parse(version), repository, f"talos_{prefix}", pins=versions) for version in versions
         ]

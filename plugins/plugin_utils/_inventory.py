@@ -18,14 +18,15 @@ from ..module_utils._cluster.context import Scope
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import named_values
 from ..module_utils._config.userdata import is_userdata_template
-from ..module_utils._inventory.hosts import KNOWN_VARIABLES, READ_ONCE, ROLE_GROUPS, InventoryHost
+from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost
 from ..module_utils._jobs.site.review.checkouts import counterpart
+from ..module_utils._presets.registry import PRESETS
 from ._decrypted import EncryptedFiles, Watch
 from ._stored_orders import refuse_stored_orders
 
 # Names, versions, choices and paths steer the run, and stay readable even if their file is encrypted.
 FREE_TEXT = ("_values", "_patches", "_image", "_factory", "_repo", "_schematic", "_template")
-PLAIN_SETTINGS = {name for name in KNOWN_VARIABLES if not name.endswith(FREE_TEXT)} | {
+PLAIN_SETTINGS = {name for name in PRESETS.schema.names if not name.endswith(FREE_TEXT)} | {
     "ansible_host",
     "talos_gitops_repo",
 }

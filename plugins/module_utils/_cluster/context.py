@@ -53,14 +53,17 @@ class Context:
     @cached_property
     def sessions(self) -> list[Session]:
         resolve = str if self.is_offline else self.controller.resolve
-        clusters = load_clusters(self.hosts, with_all_workers=self.scope != "node", resolve=resolve)
+        schema = self.presets.schema
+        clusters = load_clusters(self.hosts, schema, with_all_workers=self.scope != "node", resolve=resolve)
         for cluster in clusters:
             self.exempt_names(cluster)
         self._opened += [self.open(cluster, self.check_mode) for cluster in clusters]
         for session in self._opened:
             protect_secret_files(session)
             if self.scope == "node":
-                session.all_nodes = cache(lambda: load_clusters(self.read_hosts("cluster"), resolve=resolve)[0].nodes)
+                session.all_nodes = cache(
+                    lambda: load_clusters(self.read_hosts("cluster"), schema, resolve=resolve)[0].nodes
+                )
         return self._opened
 
     def exempt_names(self, cluster: Cluster) -> None:

@@ -9,6 +9,7 @@ from .._base.versions import Minor, Version
 from .._base.yaml_text import Document
 from .._inventory.cluster import Cluster
 from .._inventory.variables.cni import KubeProxyMode
+from .._inventory.variables.fields import Variables
 from .._talos import forms
 from .._talos.machine_config import MachineConfig, Role
 from .release import HelmRelease, Release
@@ -45,6 +46,8 @@ class Network:
     """The answers of a CNI that Talos runs by itself. A preset overrides those that differ."""
 
     name = "the network"
+    # Its own inventory variables.
+    variables: type[Variables] | None = None
     # False where the user's patches say all there is to say about the CNI and kube-proxy.
     is_managed = True
     can_replace_kube_proxy = False

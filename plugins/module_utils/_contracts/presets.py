@@ -1,30 +1,61 @@
 """All presets, as the registry fills this in and the action base hands it down."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
 
 from .._base.errors import Problem, Refusal
 from .._inventory.cluster import Cluster, Node
+from .._inventory.settings import Schema, build_schema
 from .._inventory.variables.cni import CniName, CniVariables, GitopsName
+from .._inventory.variables.fields import Variables
 from .._inventory.variables.storage import StorageVariables
 from .gitops import GitOps
 from .guard import Guard
 from .network import Agent, Network
 from .release import AddOn, HelmRelease
-from .storage import DiskSwap, Storage
+from .storage import DiskSwap, Storage, StorageSystem
+
+
+class GitOpsPreset(Protocol):
+    """The class of a `GitOps`, with its own inventory variables."""
+
+    @property
+    def variables(self) -> type[Variables]: ...
+
+    def __call__(self, session: Any) -> GitOps: ...
 
 
 @dataclass(frozen=True)
 class Presets:
     networks: Mapping[CniName, Network]
-    storages: Mapping[str, Storage]
+    storage_systems: Sequence[StorageSystem]
     add_ons: Sequence[AddOn]
     # These work on a running cluster, so each is made from a session.
-    gitops: Mapping[GitopsName, Callable[[Any], GitOps]]
+    gitops: Mapping[GitopsName, GitOpsPreset]
     guards: Sequence[Callable[[Any], Guard]]
-    # By storage preset, for those that can have their disk replaced.
-    disk_swaps: Mapping[str, Callable[[Any, Node], DiskSwap]] = field(default_factory=dict)
+
+    @cached_property
+    def schema(self) -> Schema:
+        shared = [
+            *(each.variables for each in self.networks.values()),
+            *(each.variables for each in self.gitops.values()),
+            *(each.cluster_variables for each in self.storage_systems),
+        ]
+        return build_schema(
+            cluster_groups=[group for group in dict.fromkeys(shared) if group],
+            node_groups=[each.node_variables for each in self.storage_systems if each.node_variables],
+            needs_disk={name: storage.needs_disk for name, storage in self.storages.items()},
+        )
+
+    @cached_property
+    def storages(self) -> Mapping[str, Storage]:
+        return {name: storage for system in self.storage_systems for name, storage in system.presets.items()}
+
+    @cached_property
+    def disk_swaps(self) -> Mapping[str, Callable[[Any, Node], DiskSwap]]:
+        return {name: swap for system in self.storage_systems for name, swap in system.disk_swaps.items()}
 
     @property
     def agents(self) -> list[Agent]:

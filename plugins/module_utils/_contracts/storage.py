@@ -1,15 +1,19 @@
 """What a storage preset answers. Whether its volumes can do without a node is a question for a Guard."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from .._base.errors import Problem
 from .._base.versions import Minor
 from .._base.yaml_text import Document
 from .._clients.kubernetes import Kubernetes
 from .._inventory.cluster import Cluster, Node
+from .._inventory.variables.fields import Variables
 from .._inventory.variables.storage import StorageVariables
 from .._talos.machine_config import Role
+from .guard import Guard
 from .release import AddOn
 
 
@@ -44,7 +48,11 @@ class DiskSwap(ABC):
 
 
 class Storage(AddOn, ABC):
-    # Those that its nodes' image must have.
+    # Whether its nodes need talos_storage_disk_selector.
+    needs_disk = True
+    # The names of its user volumes whose data no other node has. Taking one out of a config needs consent.
+    unreplicated_volumes: tuple[str, ...] = ()
+    # The extensions that its nodes' image must have.
     extensions: tuple[str, ...] = ()
     # Where it may keep data on the system disk, which a wipe would take along.
     folders: tuple[str, ...] = ()
@@ -70,3 +78,17 @@ class Storage(AddOn, ABC):
     def live_problems(self, kubernetes: Kubernetes, nodes: Mapping[str, Node]) -> Iterable[Problem]:
         """For a plan: why it will not use these nodes, which have the preset. They come by their Nodes' names."""
         return ()
+
+
+@dataclass(frozen=True)
+class StorageSystem:
+    """Everything that one storage system's folder gives the registry."""
+
+    # By the value of talos_storage_preset.
+    presets: Mapping[str, Storage]
+    # It is made from a session.
+    guard: Callable[[Any], Guard]
+    cluster_variables: type[Variables] | None = None
+    node_variables: type[Variables] | None = None
+    # By preset, for those that can have their disk replaced.
+    disk_swaps: Mapping[str, Callable[[Any, Node], DiskSwap]] = field(default_factory=dict)

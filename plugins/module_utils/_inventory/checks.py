@@ -8,11 +8,12 @@ from .._base.errors import Problem, did_you_mean, name_some
 from .._base.versions import pairing_problems
 from .._talos.machine_config import Role
 from .cluster import Cluster, Node
+from .settings import Schema
 from .variables.node import HOSTNAME
 
 
 def cluster_problems(
-    cluster: Cluster, roles: Mapping[str, list[Role]], with_all_workers: bool, needs_folder: bool
+    cluster: Cluster, schema: Schema, roles: Mapping[str, list[Role]], with_all_workers: bool, needs_folder: bool
 ) -> Iterator[Problem]:
     settings = cluster.settings
     controlplanes = [name for name, held in roles.items() if "controlplane" in held]
@@ -25,14 +26,14 @@ def cluster_problems(
         cause = f"cluster {cluster.name} has no workers, so it must be stated"
         yield Problem("talos_schedule_on_controlplanes", cause, "Set it to true to run workloads on them.")
     for node in cluster.nodes:
-        yield from (problem.on(node.name) for problem in _node_problems(cluster, node))
+        yield from (problem.on(node.name) for problem in _node_problems(cluster, schema, node))
     # Talos names the Kubernetes Node after the part before the first dot.
     short_names = ((node.hostname.partition(".")[0], node.name) for node in cluster.nodes if node.hostname)
     for hostname, hosts in _shared(short_names):
         yield Problem("talos_hostname", f"several hosts would be named {hostname}", "Give each its own.", hosts)
 
 
-def _node_problems(cluster: Cluster, node: Node) -> Iterator[Problem]:
+def _node_problems(cluster: Cluster, schema: Schema, node: Node) -> Iterator[Problem]:
     settings, contract = node.settings, cluster.settings.config_contract
     if "/" in node.name or node.name in (".", ".."):
         cause = "it names the host's files, so it cannot be a path"
@@ -43,7 +44,7 @@ def _node_problems(cluster: Cluster, node: Node) -> Iterator[Problem]:
         yield Problem("talos_config_contract", cause, f"Use {settings.version.series} or older.")
     if node.hostname and not HOSTNAME.fullmatch(node.hostname):
         yield Problem("talos_hostname", "the inventory name is not a valid hostname", "Set talos_hostname.")
-    if settings.storage_preset not in (None, "longhorn-client") and not settings.storage_disk_selector:
+    if settings.storage_preset in schema.storage_presets_with_disk and not settings.storage_disk_selector:
         remedy = "Set it to a CEL expression, such as \"disk.transport == 'nvme' && !system_disk\"."
         yield Problem("talos_storage_disk_selector", "a storage preset needs it", remedy)
     if settings.installer_image and (settings.schematic or settings.extensions):

@@ -9,12 +9,11 @@ from .._base.errors import Problem, collecting, did_you_mean, nearest, refuse_if
 from .._talos.machine_config import Role
 from .checks import cluster_problems, duplicate_problems
 from .cluster import Cluster, Node, parse_ip
-from .settings import ClusterSettings, NodeSettings, parse_variables, variable_names
+from .settings import ClusterSettings, Schema, parse_variables, variable_names
 from .variables.fields import PREFIX
 from .variables.node import HOSTNAME
 
 ROLE_GROUPS: dict[str, Role] = {"talos_controlplane": "controlplane", "talos_worker": "worker"}
-KNOWN_VARIABLES = variable_names(ClusterSettings) | variable_names(NodeSettings)
 # Often a lookup that decrypts, so one host's value stands for the cluster's.
 READ_ONCE = frozenset(
     {"talos_secrets", "talos_linkerd_trust_anchor", "talos_talosconfig", "talos_kubeconfig", "talos_backup_identity"}
@@ -42,13 +41,14 @@ class InventoryHost:
 
 def load_clusters(
     hosts: Sequence[InventoryHost],
+    schema: Schema,
     *,
     with_all_workers: bool = True,
     needs_folder: bool = True,
     resolve: Callable[[str], str] = str,
 ) -> list[Cluster]:
     """Talos knows a node by its addresses, not by what DNS calls it, so names go through `resolve`."""
-    problems = list(_misspelt_variables(hosts))
+    problems = list(_misspelt_variables(hosts, schema))
     members: dict[str, list[InventoryHost]] = defaultdict(list)
     for host in hosts:
         with collecting(problems, host.name):
@@ -57,40 +57,40 @@ def load_clusters(
     nodes: list[Node] = []
     for name, cluster_hosts in members.items():
         ordered = sorted(cluster_hosts, key=lambda host: "controlplane" not in host.roles)
-        own_nodes = [node for host in ordered if (node := _load_node(host, resolve, problems))]
+        own_nodes = [node for host in ordered if (node := _load_node(host, schema, resolve, problems))]
         nodes += own_nodes
         if name and "controlplane" not in ordered[0].roles:
             cause = f"cluster {name} has no host in the group talos_controlplane"
             remedy = did_you_mean(name, set(members) - {name}) or "Add one."
             problems.append(Problem("talos_cluster_name", cause, remedy, tuple(host.name for host in ordered)))
-        elif settings := _load_settings(ordered, problems):
+        elif settings := _load_settings(ordered, schema, problems):
             clusters.append(Cluster(settings, tuple(own_nodes)))
             roles = {host.name: host.roles for host in ordered}
-            problems += cluster_problems(clusters[-1], roles, with_all_workers, needs_folder)
+            problems += cluster_problems(clusters[-1], schema, roles, with_all_workers, needs_folder)
     refuse_if_any([*problems, *duplicate_problems(nodes, clusters)])
     return clusters
 
 
-def unknown_variables(hosts: Iterable[InventoryHost]) -> Iterator[Problem]:
+def unknown_variables(hosts: Iterable[InventoryHost], schema: Schema) -> Iterator[Problem]:
     """Names that look like ours but may well be the user's own, so they only get a warning."""
-    for name, holders in _strange_names(hosts).items():
-        yield Problem(name, "the collection has no such variable", did_you_mean(name, KNOWN_VARIABLES), holders)
+    for name, holders in _strange_names(hosts, schema).items():
+        yield Problem(name, "the collection has no such variable", did_you_mean(name, schema.names), holders)
 
 
-def _strange_names(hosts: Iterable[InventoryHost]) -> dict[str, tuple[str, ...]]:
+def _strange_names(hosts: Iterable[InventoryHost], schema: Schema) -> dict[str, tuple[str, ...]]:
     holders = defaultdict(list)
     for host in hosts:
         for name in host.variables:
-            if name.lower().startswith(PREFIX) and name not in KNOWN_VARIABLES:
+            if name.lower().startswith(PREFIX) and name not in schema.names:
                 holders[name].append(host.name)
     return {name: tuple(names) for name, names in holders.items()}
 
 
-def _misspelt_variables(hosts: Iterable[InventoryHost]) -> Iterator[Problem]:
-    for name, holders in _strange_names(hosts).items():
+def _misspelt_variables(hosts: Iterable[InventoryHost], schema: Schema) -> Iterator[Problem]:
+    for name, holders in _strange_names(hosts, schema).items():
         if name in REMOVED_VARIABLES:
             yield Problem(name, "there is no such variable any more", REMOVED_VARIABLES[name], holders)
-        elif match := nearest(name, KNOWN_VARIABLES, SURELY_A_TYPO):
+        elif match := nearest(name, schema.names, SURELY_A_TYPO):
             yield Problem(name, "there is no such variable", f"Did you mean {match}? If not, rename it.", holders)
 
 
@@ -103,12 +103,14 @@ def _read(host: InventoryHost, names: Iterable[str], problems: list[Problem]) ->
     return values
 
 
-def _load_node(host: InventoryHost, resolve: Callable[[str], str], problems: list[Problem]) -> Node | None:
+def _load_node(
+    host: InventoryHost, schema: Schema, resolve: Callable[[str], str], problems: list[Problem]
+) -> Node | None:
     if len(host.roles) != 1:
         cause = "a host must be in exactly one of talos_controlplane and talos_worker"
         problems.append(Problem("groups", cause, hosts=(host.name,)))
         return None
-    values = _read(host, {*variable_names(NodeSettings), "ansible_host"}, problems)
+    values = _read(host, {*variable_names(schema.node), "ansible_host"}, problems)
     address = str(values.get("ansible_host") or host.name).strip().lower()
     if not parse_ip(address) and (
         not HOSTNAME.fullmatch(address.replace("_", "-")) or address.rpartition(".")[2].isdigit()
@@ -116,17 +118,17 @@ def _load_node(host: InventoryHost, resolve: Callable[[str], str], problems: lis
         cause = f"{address!r} is neither an IP address nor a DNS name"
         problems.append(Problem("ansible_host", cause, "Write it without a port or prefix length.", (host.name,)))
     with collecting(problems, host.name):
-        settings = parse_variables(NodeSettings, values)
+        settings = parse_variables(schema.node, values)
         return Node(host.name, host.roles[0], str(parse_ip(address) or resolve(address)), host.groups, settings)
     return None
 
 
-def _load_settings(hosts: Sequence[InventoryHost], problems: list[Problem]) -> ClusterSettings | None:
+def _load_settings(hosts: Sequence[InventoryHost], schema: Schema, problems: list[Problem]) -> ClusterSettings | None:
     """The control planes' values count, so that a module can do without the other workers' variables."""
     values: dict[str, Any] = {}
     source: dict[str, str] = {}
     for host in hosts:
-        names = variable_names(ClusterSettings) - (READ_ONCE & set(values))
+        names = variable_names(schema.cluster) - (READ_ONCE & set(values))
         for name, value in _read(host, names, problems).items():
             if name not in values and ("controlplane" in host.roles or not host.cluster_name):
                 values[name], source[name] = value, host.name
@@ -134,5 +136,5 @@ def _load_settings(hosts: Sequence[InventoryHost], problems: list[Problem]) -> C
                 cause = f"it differs from its value on {source.get(name, 'the control planes')}"
                 problems.append(Problem(name, cause, "Set it once, for the whole cluster.", (host.name,)))
     with collecting(problems, *(host.name for host in hosts)):
-        return parse_variables(ClusterSettings, values)
+        return parse_variables(schema.cluster, values)
     return None

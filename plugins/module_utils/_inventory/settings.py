@@ -1,24 +1,25 @@
 """All variables, by whether a cluster shares them, and their translation from what the user wrote."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, TypeVar, cast
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from .._base.errors import Problem, Refusal
 from .variables.backup import BackupVariables
 from .variables.cluster import ClusterVariables, RunVariables
 from .variables.cni import CniVariables, GitopsVariables
-from .variables.fields import PREFIX, Variables
+from .variables.fields import PREFIX, AnyCase, Variables
 from .variables.guards import GuardVariables
 from .variables.identity import IdentityVariables, LinkerdVariables
 from .variables.migration import MigrationVariables
 from .variables.node import NodeVariables, UserdataVariables
 from .variables.review import ReviewVariables
 from .variables.rotation import RotationVariables
-from .variables.storage import EvacuationVariables, RookVariables, StorageVariables
+from .variables.storage import EvacuationVariables, StorageVariables
 from .variables.upgrade import UpgradeVariables
 
 V = TypeVar("V", bound=Variables)
@@ -42,7 +43,6 @@ class ClusterSettings(
     CniVariables,
     GitopsVariables,
     EvacuationVariables,
-    RookVariables,
     GuardVariables,
     UpgradeVariables,
     BackupVariables,
@@ -51,13 +51,45 @@ class ClusterSettings(
     ReviewVariables,
     LinkerdVariables,
     MigrationVariables,
-    defer_build=False,
 ):
     """What all hosts of a cluster share."""
 
 
-class NodeSettings(NodeVariables, StorageVariables, UserdataVariables, defer_build=False):
+class NodeSettings(NodeVariables, StorageVariables, UserdataVariables):
     """What may differ from host to host."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Every variable that an inventory may set, including those of the presets."""
+
+    cluster: type[ClusterSettings]
+    node: type[NodeSettings]
+    storage_presets_with_disk: Collection[str]
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return variable_names(self.cluster) | variable_names(self.node)
+
+
+def build_schema(
+    cluster_groups: Sequence[type[Variables]], node_groups: Sequence[type[Variables]], needs_disk: Mapping[str, bool]
+) -> Schema:
+    """Add the presets' groups to the settings. `needs_disk` has an entry for each storage preset."""
+    choices: Any = Literal[tuple(sorted(needs_disk))]
+    description = StorageVariables.model_fields["storage_preset"].description
+    storage_preset: Any = (Annotated[choices, AnyCase] | None, Field(default=None, description=description))
+    cluster = _combine(ClusterSettings, cluster_groups)
+    node = _combine(NodeSettings, node_groups, storage_preset=storage_preset)
+    return Schema(cluster, node, {name for name, needs in needs_disk.items() if needs})
+
+
+def _combine(base: type[V], groups: Sequence[type[Variables]], **fields: Any) -> type[V]:
+    bases: tuple[type[Variables], ...] = (base, *groups)
+    model = create_model(f"All{base.__name__}", __base__=bases, **fields)
+    # Build the validator now, before Ansible forks, so that each task does not build it again.
+    model.model_rebuild()
+    return cast(type[V], model)
 
 
 @cache

@@ -12,20 +12,25 @@ from .flannel import Flannel
 from .flux.preset import Flux
 from .gates import GatesGuard
 from .linkerd.preset import Linkerd
-from .longhorn.guard import LonghornGuard
-from .longhorn.preset import LonghornClient, LonghornV1
-from .longhorn.swap import LonghornDiskSwap
-from .rook.guard import RookGuard
-from .rook.preset import RookCeph
+from .longhorn.system import LONGHORN
+from .rook.system import ROOK
 from .unmanaged import Unmanaged
+
+STORAGE_SYSTEMS = [ROOK, LONGHORN]
 
 PRESETS = Presets(
     networks={"cilium": Cilium(), "flannel": Flannel(), "custom": Custom(), "unmanaged": Unmanaged()},
-    storages={"longhorn-v1": LonghornV1(), "longhorn-client": LonghornClient(), "rook-ceph": RookCeph()},
+    storage_systems=STORAGE_SYSTEMS,
     add_ons=[Linkerd()],
     # Without a controller, the export is Argo CD's.
     gitops={"argocd": ArgoCd, "flux": Flux, "none": ArgoCd},
     # In this order they prepare a node, and in the reverse they give it the last word: etcd changes fastest.
-    guards=[EtcdGuard, VipGuard, GatesGuard, CsiDriverGuard, RookGuard, CloudNativePgGuard, LonghornGuard],
-    disk_swaps={"longhorn-v1": LonghornDiskSwap},
+    guards=[
+        EtcdGuard,
+        VipGuard,
+        GatesGuard,
+        CsiDriverGuard,
+        CloudNativePgGuard,
+        *(each.guard for each in STORAGE_SYSTEMS),
+    ],
 )

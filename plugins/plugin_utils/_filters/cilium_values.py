@@ -3,6 +3,11 @@ from typing import Any
 from ...module_utils._inventory.settings import parse_variables
 from ...module_utils._inventory.variables.cni import CniVariables
 from ...module_utils._presets.cilium import values as preset
+from ...module_utils._presets.cilium.variables import CiliumVariables
+
+
+class _Arguments(CniVariables, CiliumVariables):
+    pass
 
 
 def cilium_values(
@@ -19,7 +24,7 @@ def cilium_values(
         "talos_cilium_tunnel": tunnel,
         "talos_cilium_version": version,
     }
-    settings = parse_variables(CniVariables, given)
+    settings = parse_variables(_Arguments, given)
     return preset.cilium_values(
         settings.cilium_values,
         kube_proxy=settings.kube_proxy_mode,

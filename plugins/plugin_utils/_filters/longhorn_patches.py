@@ -9,6 +9,11 @@ from ...module_utils._inventory.settings import parse_variables
 from ...module_utils._inventory.variables.fields import Contract, FullVersion
 from ...module_utils._inventory.variables.storage import StorageVariables
 from ...module_utils._presets.longhorn.preset import LonghornV1
+from ...module_utils._presets.longhorn.variables import LonghornNodeVariables
+
+
+class _Arguments(StorageVariables, LonghornNodeVariables):
+    pass
 
 
 def longhorn_patches(
@@ -28,7 +33,7 @@ def longhorn_patches(
         "talos_storage_node_tags": node_tags,
         "talos_storage_reserved": reserved,
     }
-    settings = parse_variables(StorageVariables, given)
+    settings = parse_variables(_Arguments, given)
     if settings.storage_disk_selector is None:
         raise Refusal(Problem("the disk selector", "it is empty", "Give a CEL expression, such as !system_disk."))
     talos = TypeAdapter(FullVersion).validate_python(version).series if version else RELATIVE_SIZES

@@ -60,6 +60,10 @@ argument_specs:
       talos_confirm_kube_proxy:
         description: 'Consent to switch a running cluster, naming the target mode. Choices: C(replaced), C(enabled).'
         type: str
+      talos_admission_guard:
+        description: Have the API server refuse edits to the cluster record that the modules would refuse.
+        type: bool
+        default: true
       talos_cilium_version:
         description: The Cilium chart version. By default what the cluster runs, else 1.20.0.
         type: str
@@ -79,10 +83,6 @@ argument_specs:
       talos_cilium_sha256:
         description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
         type: str
-      talos_admission_guard:
-        description: Have the API server refuse edits to the cluster record that the modules would refuse.
-        type: bool
-        default: true
       talos_nodes:
         description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
         type: list

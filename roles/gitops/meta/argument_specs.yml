@@ -60,6 +60,10 @@ argument_specs:
       talos_confirm_kube_proxy:
         description: 'Consent to switch a running cluster, naming the target mode. Choices: C(replaced), C(enabled).'
         type: str
+      talos_admission_guard:
+        description: Have the API server refuse edits to the cluster record that the modules would refuse.
+        type: bool
+        default: true
       talos_cilium_version:
         description: The Cilium chart version. By default what the cluster runs, else 1.20.0.
         type: str
@@ -79,15 +83,22 @@ argument_specs:
       talos_cilium_sha256:
         description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
         type: str
-      talos_admission_guard:
-        description: Have the API server refuse edits to the cluster record that the modules would refuse.
-        type: bool
-        default: true
       talos_gitops:
         description: 'The controller that is installed if it is absent, and that the CNI is handed over to. Choices:
           C(argocd), C(flux), C(none).'
         type: str
         default: argocd
+      talos_gitops_repo:
+        description: The Git repository of the root Application or Kustomization. Without it, none is exported.
+        type: str
+      talos_gitops_path:
+        description: Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
+        type: str
+      talos_gitops_revision:
+        description: The branch, tag or commit that the root follows. For Flux C(HEAD) means C(main), and a tag
+          is C(refs/tags/NAME).
+        type: str
+        default: HEAD
       talos_argocd_version:
         description: The version of the C(argo-cd) chart. By default 10.1.1.
         type: str
@@ -131,17 +142,6 @@ argument_specs:
       talos_flux_git_secret:
         description: The name of the Secret with which Flux reads a private C(talos_gitops_repo).
         type: str
-      talos_gitops_repo:
-        description: The Git repository of the root Application or Kustomization. Without it, none is exported.
-        type: str
-      talos_gitops_path:
-        description: Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
-        type: str
-      talos_gitops_revision:
-        description: The branch, tag or commit that the root follows. For Flux C(HEAD) means C(main), and a tag
-          is C(refs/tags/NAME).
-        type: str
-        default: HEAD
       talos_nodes:
         description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
         type: list

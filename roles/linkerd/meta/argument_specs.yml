@@ -63,6 +63,17 @@ argument_specs:
           C(argocd), C(flux), C(none).'
         type: str
         default: argocd
+      talos_gitops_repo:
+        description: The Git repository of the root Application or Kustomization. Without it, none is exported.
+        type: str
+      talos_gitops_path:
+        description: Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
+        type: str
+      talos_gitops_revision:
+        description: The branch, tag or commit that the root follows. For Flux C(HEAD) means C(main), and a tag
+          is C(refs/tags/NAME).
+        type: str
+        default: HEAD
       talos_argocd_version:
         description: The version of the C(argo-cd) chart. By default 10.1.1.
         type: str
@@ -106,17 +117,6 @@ argument_specs:
       talos_flux_git_secret:
         description: The name of the Secret with which Flux reads a private C(talos_gitops_repo).
         type: str
-      talos_gitops_repo:
-        description: The Git repository of the root Application or Kustomization. Without it, none is exported.
-        type: str
-      talos_gitops_path:
-        description: Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
-        type: str
-      talos_gitops_revision:
-        description: The branch, tag or commit that the root follows. For Flux C(HEAD) means C(main), and a tag
-          is C(refs/tags/NAME).
-        type: str
-        default: HEAD
       talos_nodes:
         description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
         type: list

@@ -93,8 +93,8 @@ argument_specs:
         description: The fingerprint on a new node's console. With it, the config goes to no other machine.
         type: str
       talos_storage_preset:
-        description: 'The storage preset. C(longhorn-client) mounts volumes and has no disk. Unset means no storage.
-          Choices: C(longhorn-v1), C(longhorn-client), C(rook-ceph).'
+        description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(longhorn-client),
+          C(longhorn-v1), C(rook-ceph).'
         type: str
       talos_storage_disk_selector:
         description: A CEL expression that picks the data disk. Required with a preset that has one.
@@ -136,6 +136,10 @@ argument_specs:
       talos_confirm_kube_proxy:
         description: 'Consent to switch a running cluster, naming the target mode. Choices: C(replaced), C(enabled).'
         type: str
+      talos_admission_guard:
+        description: Have the API server refuse edits to the cluster record that the modules would refuse.
+        type: bool
+        default: true
       talos_cilium_version:
         description: The Cilium chart version. By default what the cluster runs, else 1.20.0.
         type: str
@@ -155,10 +159,6 @@ argument_specs:
       talos_cilium_sha256:
         description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
         type: str
-      talos_admission_guard:
-        description: Have the API server refuse edits to the cluster record that the modules would refuse.
-        type: bool
-        default: true
       talos_nodes:
         description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.
         type: list

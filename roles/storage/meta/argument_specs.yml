@@ -41,8 +41,8 @@ argument_specs:
         type: str
         default: https://factory.talos.dev
       talos_storage_preset:
-        description: 'The storage preset. C(longhorn-client) mounts volumes and has no disk. Unset means no storage.
-          Choices: C(longhorn-v1), C(longhorn-client), C(rook-ceph).'
+        description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(longhorn-client),
+          C(longhorn-v1), C(rook-ceph).'
         type: str
       talos_storage_disk_selector:
         description: A CEL expression that picks the data disk. Required with a preset that has one.

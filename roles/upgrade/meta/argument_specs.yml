@@ -88,21 +88,6 @@ argument_specs:
       talos_confirm_contract:
         description: Consent to move a running cluster to another C(talos_config_contract), naming that contract.
         type: raw
-      talos_longhorn_export:
-        description: Export a release for Longhorn when a node has its preset. Turn it off if you install it yourself.
-        type: bool
-        default: true
-      talos_longhorn_version:
-        description: The chart version in that release.
-        type: str
-        default: 1.12.1
-      talos_longhorn_repo:
-        description: The chart repository in that release.
-        type: str
-        default: https://charts.longhorn.io
-      talos_longhorn_values:
-        description: Helm values, merged over those that Talos needs.
-        type: dict
       talos_evacuation:
         description: 'Before a reboot, move only last healthy replicas off the node (C(auto)), or all of them. Choices:
           C(auto), C(always).'

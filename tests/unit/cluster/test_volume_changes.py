@@ -16,8 +16,9 @@ EXISTING = "kind: ExistingVolumeConfig\nname: data\ndiscovery: {volumeSelector: 
 ON_DISK = {"type": "disk", "location": "/dev/sdb"}
 
 
-def problems(before, after, status=ON_DISK, allow=()):
+def problems(before, after, status=ON_DISK, allow=(), unreplicated=()):
     session = SimpleNamespace(
+        presets=SimpleNamespace(storages={"some": SimpleNamespace(unreplicated_volumes=unreplicated)}),
         cluster=SimpleNamespace(allows=lambda name: name in allow),
         talos=SimpleNamespace(get=lambda *_: [Resource("u-data", status), Resource("e-data", status)]),
     )
@@ -49,3 +50,11 @@ def test_a_partition_keeps_its_place_under_a_new_selector_or_its_default_type():
 
 def test_a_selector_that_never_matched_can_be_corrected():
     assert problems(USER % ("disk", "a"), USER % ("disk", "b"), status={"type": "disk", "phase": "failed"}) == []
+
+
+def test_a_volume_that_its_storage_preset_does_not_replicate_leaves_the_config_only_with_consent():
+    before, after = USER % ("partition", "a"), "machine: {}"
+    (problem,) = problems(before, after, unreplicated=["data"])
+    assert all(part in problem.cause for part in ("/var/mnt/data", "/dev/sdb"))
+    assert problems(before, after, unreplicated=["data"], allow=["local_data"]) == []
+    assert problems(before, after, unreplicated=["other"]) == []

@@ -1,12 +1,14 @@
+from functools import partial
+
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import (
-    InventoryHost,
-    load_clusters,
-    unknown_variables,
-)
+from ansible_collections.bronze.talos.plugins.module_utils._inventory import hosts as inventory_hosts
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, unknown_variables
+from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.offline import VARIABLES
+
+load_clusters = partial(inventory_hosts.load_clusters, schema=PRESETS.schema)
 
 
 @pytest.fixture
@@ -55,6 +57,8 @@ def test_every_problem_is_reported_at_once_and_each_only_once(hosts):
         ({"talos_schematic": {"customisation": {}}}, "talos_schematic.customisation: there is no such key"),
         ({"talos_bootstrap_host": "w1"}, "w1 is not a control plane"),
         ({"talos_cluster_dir": "/nonexistent"}, "/nonexistent does not exist"),
+        ({"talos_storage_preset": "zfs"}, "'zfs' is not a choice"),
+        ({"talos_rook_verison": "1.20.0"}, "Did you mean talos_rook_version?"),
         ({"talos_storage_preset": "longhorn-v1"}, "talos_storage_disk_selector"),
         ({"talos_hostname": "same"}, "several hosts would be named same"),
         ({"talos_max_unavailable": 0}, "above 0, such as 2 or 25%"),
@@ -150,7 +154,7 @@ def test_a_dns_name_stands_for_its_address(hosts):
 def test_a_variable_of_the_users_own_only_gets_a_warning(hosts):
     inventory = hosts(talos_rack_position=3)
     assert load_clusters(inventory)
-    assert [problem.subject for problem in unknown_variables(inventory)] == ["talos_rack_position"]
+    assert [problem.subject for problem in unknown_variables(inventory, PRESETS.schema)] == ["talos_rack_position"]
 
 
 @pytest.mark.parametrize("value", [False, True, None])

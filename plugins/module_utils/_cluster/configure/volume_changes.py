@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ..._base.errors import Problem
-from ..._config.compare import Difference
+from ..._config.compare import ABSENT, Difference
 from ..._config.impact import relocates_volume
 from ..._talos.machine import Machine
 from ..machines.wipe import disk_of
@@ -13,7 +13,8 @@ ID_PREFIXES = {"UserVolumeConfig": "u-", "ExistingVolumeConfig": "e-"}
 
 
 def volume_change_problems(session: Session, machine: Machine, differences: Sequence[Difference]) -> Iterator[Problem]:
-    relocations = [difference for difference in differences if relocates_volume(difference)]
+    unreplicated = {name for storage in session.presets.storages.values() for name in storage.unreplicated_volumes}
+    relocations = [each for each in differences if relocates_volume(each) or _dropped_volume(each) in unreplicated]
     if not relocations or session.cluster.allows("local_data"):
         return
     statuses = {volume.id: volume.spec for volume in session.talos.get(machine.address, "volumestatus")}
@@ -28,8 +29,21 @@ def volume_change_problems(session: Session, machine: Machine, differences: Sequ
             yield Problem(subject, relocation_effect(difference, place), remedy)
 
 
+def _dropped_volume(difference: Difference) -> str | None:
+    """Return the name of the user volume whose whole document leaves the config."""
+    if (
+        len(difference.path) == 1
+        and difference.after is ABSENT
+        and difference.document.get("kind") == "UserVolumeConfig"
+    ):
+        return str(difference.document["name"])
+    return None
+
+
 def relocation_effect(difference: Difference, place: str = "its present disk") -> str:
     mount_point = f"/var/mnt/{difference.document['name']}"
+    if _dropped_volume(difference):
+        return f"from the next boot nothing is mounted at {mount_point}, and its data stays behind on {place}"
     if difference.path[1] == "volumeType":
         return f"from the next boot {mount_point} is a volume of the new type, and its data stays behind on {place}"
     return (

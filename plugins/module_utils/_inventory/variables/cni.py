@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from .fields import AnyCase, FilePath, FullVersion, Quoted, Sha256, Text, Url, Variables
+from .fields import AnyCase, Quoted, Text, Variables
 
 CniName = Literal["cilium", "flannel", "custom", "unmanaged"]
 GitopsName = Literal["argocd", "flux", "none"]
@@ -67,18 +67,6 @@ class CniVariables(Variables):
     for `custom` and `unmanaged`."""
     confirm_kube_proxy: Annotated[KubeProxyMode, AnyCase] | None = None
     """Consent to switch a running cluster, naming the target mode."""
-    cilium_version: FullVersion | None = None
-    """The Cilium chart version. By default what the cluster runs, else 1.20.0."""
-    cilium_values: dict[str, Any] = Field(default_factory=dict)
-    """Helm values, merged over the preset's defaults."""
-    cilium_tunnel: Annotated[Literal["vxlan", "geneve"], AnyCase] | None = None
-    """The tunnel protocol. By default the chart's, which is `vxlan`."""
-    cilium_chart: FilePath | None = None
-    """A local chart archive, instead of a download."""
-    cilium_repo: Url = "https://helm.cilium.io"
-    """The Helm repository, or a mirror of it."""
-    cilium_sha256: Sha256 | None = None
-    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
     admission_guard: bool = True
     """Have the API server refuse edits to the cluster record that the modules would refuse."""
 
@@ -88,36 +76,10 @@ class CniVariables(Variables):
 
 
 class GitopsVariables(Variables):
-    """Argo CD, Flux and GitOps"""
+    """GitOps"""
 
     gitops: Annotated[GitopsName, AnyCase] = "argocd"
     """The controller that is installed if it is absent, and that the CNI is handed over to."""
-    argocd_version: FullVersion | None = None
-    """The version of the `argo-cd` chart. By default 10.1.1."""
-    argocd_values: dict[str, Any] = Field(default_factory=dict, repr=False)
-    """Helm values for that install."""
-    argocd_namespace: Text = "argocd"
-    """The namespace of Argo CD and its Applications."""
-    argocd_chart: FilePath | None = None
-    """A local chart archive, instead of a download."""
-    argocd_repo: Url = "https://argoproj.github.io/argo-helm"
-    """The Helm repository, or a mirror of it."""
-    argocd_sha256: Sha256 | None = None
-    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
-    flux_version: FullVersion | None = None
-    """The version of the `flux2` chart. By default 2.18.3."""
-    flux_values: dict[str, Any] = Field(default_factory=dict, repr=False)
-    """Helm values for that install."""
-    flux_namespace: Text = "flux-system"
-    """The namespace of Flux and its HelmReleases."""
-    flux_chart: FilePath | None = None
-    """A local chart archive, instead of a download."""
-    flux_repo: Url = "https://fluxcd-community.github.io/helm-charts"
-    """The Helm repository, or a mirror of it."""
-    flux_sha256: Sha256 | None = None
-    """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
-    flux_git_secret: Text | None = None
-    """The name of the Secret with which Flux reads a private `talos_gitops_repo`."""
     gitops_repo: RepositoryUrl | None = None
     """The Git repository of the root Application or Kustomization. Without it, none is exported."""
     gitops_path: Text | None = None

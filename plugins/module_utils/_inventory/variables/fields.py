@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -38,6 +38,11 @@ class Variables(BaseModel):
         hide_input_in_errors=True,
         use_attribute_docstrings=True,
     )
+
+    @classmethod
+    def of(cls, settings: "Variables") -> Self:
+        """Return a cluster's or a node's settings as a preset's group, which `build_schema` has made part of them."""
+        return cast(Self, settings)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from ..._cluster.record.format import Record
 from ..._cluster.session import Session
 from ..._config.compare import reencoded
 from ..._inventory.cluster import Cluster, Node
-from ..._inventory.settings import ClusterSettings, NodeSettings
+from ..._inventory.settings import NodeSettings
 from ..._talos.bundle import Bundle
 from ..._talos.client_configs import talosconfig_identity
 from ..._talos.etcd import LEARNER_REFUSAL, EtcdMember
@@ -63,7 +63,7 @@ def discover(context: Context, talosconfig: Path, address: str) -> Discovery:
     config = _first_config(context, talosctl, talosconfig, address)
     bundle = _recover_bundle(talosctl, config, address)
     name, endpoint = cluster_identity(config)
-    settings = ClusterSettings.model_construct(cluster_name=name, endpoint=endpoint, secrets=bundle)  # type: ignore[call-arg]
+    settings = context.presets.schema.cluster.model_construct(cluster_name=name, endpoint=endpoint, secrets=bundle)  # type: ignore[call-arg]
     cluster = Cluster(settings, (_node(address, "controlplane", address),))
     session = context.open(cluster, check_mode=True)
     try:

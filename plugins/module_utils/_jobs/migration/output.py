@@ -9,11 +9,9 @@ from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal, TalosError, refuse_if_any
 from ..._clients.files import PRIVATE, PUBLIC, stop_ignoring, write_new, write_secret
 from ..._cluster.context import Context, Result
-from ..._config.redaction import Redactor
 from ..._config.secret_values import named_values
 from ..._config.user_files import UserFile, UserFiles
 from ..._inventory.cluster import ClusterFolder
-from ..._inventory.hosts import KNOWN_VARIABLES
 from .drafts.draft import Draft
 from .drafts.sources import SEALED, Sources
 from .drafts.texts import holds_credentials, is_sensitive
@@ -45,7 +43,7 @@ def write_draft(context: Context, request: Request, draft: Draft, sources: Sourc
     # The inventory comes last, so that a run which is killed leaves none that lacks its patches.
     files = {**_cluster_files(request, draft, folder, sources), inventory: _inventory_file(draft, leftovers)}
     for path, file in files.items():
-        if not path.name.endswith(SEALED) and _reveals_secret(file.text, sources, context.redactor):
+        if not path.name.endswith(SEALED) and _reveals_secret(file.text, sources, context):
             files[path] = replace(file, is_private=True)
     refuse_if_any(_blockers(sources, files, folder))
     missing = {path: file for path, file in files.items() if not path.exists()}
@@ -81,12 +79,13 @@ def write_draft(context: Context, request: Request, draft: Draft, sources: Sourc
     }
 
 
-def _reveals_secret(text: str, sources: Sources, redactor: Redactor) -> bool:
+def _reveals_secret(text: str, sources: Sources, context: Context) -> bool:
     """Values from SOPS files are followed by `sources`, which has their new files encrypted."""
 
     def is_input(source: str) -> bool:
-        return source in sources.vaulted or source in KNOWN_VARIABLES
+        return source in sources.vaulted or source in context.presets.schema.names
 
+    redactor = context.redactor
     values = [text, *(value for _, value in named_values(text))]
     return any(redactor.source_of(value, is_input) for value in values) or redactor.has_generated_secret(text)
 

@@ -44,7 +44,7 @@ def rehearse(
     # The cluster's own folder may not exist yet, and nothing is read from this one.
     folder = context.controller.scratch
     hosts = draft.inventory_hosts({"talos_cluster_dir": str(folder), "talos_secrets": draft.bundle})
-    [cluster] = load_clusters(hosts)
+    [cluster] = load_clusters(hosts, context.presets.schema)
     session = context.open(cluster, check_mode=True)
     session.patch_files, session.warn = _DraftPatches(session, draft, render), warn or session.warn
     return session

@@ -39,7 +39,7 @@ def survey(context: Context, *, to_apply: bool) -> dict[Session, Plan]:
 
 def warn_of_unknown_variables(context: Context) -> None:
     if context.sessions:
-        for problem in unknown_variables(context.hosts):
+        for problem in unknown_variables(context.hosts, context.presets.schema):
             context.controller.warn(str(problem))
 
 

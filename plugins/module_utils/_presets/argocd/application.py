@@ -8,6 +8,7 @@ from ..._base.yaml_text import Document
 from ..._config.kubernetes.export import in_order
 from ..._contracts.release import HelmRelease, PassedSource, Release
 from ..._inventory.cluster import Cluster
+from .variables import ArgoCdVariables
 
 API_VERSION = "argoproj.io/v1alpha1"
 THIS_CLUSTER = "https://kubernetes.default.svc"
@@ -68,7 +69,8 @@ def root_application(cluster: Cluster) -> Document | None:
         "path": cluster.gitops_path,
         "targetRevision": settings.gitops_revision,
     }
-    root = application(PassedSource("root", settings.argocd_namespace, source), settings.argocd_namespace)
+    namespace = ArgoCdVariables.of(settings).argocd_namespace
+    root = application(PassedSource("root", namespace, source), namespace)
     # Applied server-side, a value that Git drops would stay in an Application that the collection created.
     del root["spec"]["syncPolicy"]["syncOptions"]
     return root

@@ -3,7 +3,7 @@
 from ..._base.charts import Chart
 from ..._base.versions import Version
 from ..._contracts.release import HelmRelease
-from ..._inventory.variables.cni import GitopsVariables
+from .variables import ArgoCdVariables
 
 DEFAULT_VERSION = Version(10, 1, 1)
 PINS = {"10.1.1": "a677dfa6ca7e9f9a71fe9bf54ea86a9011d5c7db8e137c5171e78c4493af20e5"}
@@ -13,7 +13,7 @@ PODS = "app.kubernetes.io/part-of=argocd"
 CONTROLLER = f"{PODS},app.kubernetes.io/component=application-controller"
 
 
-def argocd_release(settings: GitopsVariables) -> HelmRelease:
+def argocd_release(settings: ArgoCdVariables) -> HelmRelease:
     chart = Chart(
         name="argo-cd",
         version=settings.argocd_version or DEFAULT_VERSION,

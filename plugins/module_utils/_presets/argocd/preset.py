@@ -12,9 +12,11 @@ from ..._contracts.release import HelmRelease, Release
 from . import chart, status
 from .application import API_VERSION, application, root_application
 from .release import Application
+from .variables import ArgoCdVariables
 
 
 class ArgoCd:
+    variables = ArgoCdVariables
     name = "Argo CD"
     tracking_keys: tuple[str, ...] = (status.TRACKING,)
     field_manager = status.MANAGER
@@ -25,7 +27,8 @@ class ArgoCd:
         self._session, settings = session, session.settings
         self.is_enabled = settings.gitops == "argocd"
         self.exports = self.is_enabled or bool(settings.gitops_repo)
-        self.pods = settings.argocd_namespace, chart.PODS
+        self._variables = ArgoCdVariables.of(settings)
+        self.pods = self._variables.argocd_namespace, chart.PODS
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
         applications = [
@@ -48,14 +51,14 @@ class ArgoCd:
         return Application(self._session, release, sample)
 
     def own_release(self) -> HelmRelease:
-        return chart.argocd_release(self._session.settings)
+        return chart.argocd_release(self._variables)
 
     def controllers(self) -> list[Document]:
         return find_controllers(self._session.kubernetes, chart.CONTROLLER, self.pods[0], "talos_argocd_namespace")
 
     def scheduling_blocker(self) -> str | None:
         """The chart's install waits for one of its pods."""
-        placement = dig(self._session.settings.argocd_values, "global", default={})
+        placement = dig(self._variables.argocd_values, "global", default={})
         return (
             None if has_room(self._session.kubernetes.find(NODE), placement) else "no node can run Argo CD's pods yet"
         )

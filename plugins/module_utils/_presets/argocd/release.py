@@ -14,6 +14,7 @@ from ..._contracts.release import HelmRelease, Release
 from . import status
 from .adoption import require_seamless
 from .application import API_VERSION, application, title
+from .variables import ArgoCdVariables
 
 APPLICATION = Kind(API_VERSION, "applications")
 
@@ -23,7 +24,7 @@ class Application:
 
     def __init__(self, session: Session, release: Release, sample: Document | None) -> None:
         self._session, self._release = session, release
-        self._wanted = application(release, session.settings.argocd_namespace)
+        self._wanted = application(release, ArgoCdVariables.of(session.settings).argocd_namespace)
         self._see(self._read(self._wanted) or (None if sample is None else self._rival(sample)))
 
     def refresh(self) -> None:

@@ -15,6 +15,7 @@ from ..._talos import forms
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig, Role, image_version
 from . import kinds
 from .values import KUBEPRISM_PORT, MODE_ANNOTATION, cilium_values
+from .variables import CiliumVariables
 from .versions import step_problems, unknown_release, untested_pair
 
 DEFAULT_VERSION = Version(1, 20, 0)
@@ -35,6 +36,7 @@ GATEWAY_CLASS = "gateway.networking.k8s.io/v1/GatewayClass"
 
 class Cilium(Network):
     name = "Cilium"
+    variables = CiliumVariables
     can_replace_kube_proxy = True
     agent: Agent = Agent(
         NAMESPACE, "cilium", "cilium-operator", CONFIG, "k8s-app=cilium", "name=cilium-operator", ("cilium-envoy",)
@@ -47,7 +49,7 @@ class Cilium(Network):
     def release(
         self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
     ) -> HelmRelease:
-        settings = cluster.settings
+        settings = CiliumVariables.of(cluster.settings)
         chart = Chart(
             name="cilium",
             version=settings.cilium_version or running or DEFAULT_VERSION,
@@ -62,7 +64,7 @@ class Cilium(Network):
             kube_proxy=kube_proxy,
             tunnel=settings.cilium_tunnel,
             controlplanes=len(cluster.controlplanes),
-            service_mesh=settings.linkerd_version is not None,
+            service_mesh=cluster.settings.linkerd_version is not None,
             version=chart.version,
         )
         wanted = _own_image_version(values) or chart.version
@@ -96,7 +98,7 @@ class Cilium(Network):
             yield Problem(path, cause, "Leave KubePrism as it is, or set talos_kube_proxy to enabled.")
 
     def config_warnings(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
-        bpf = dig(cluster.settings.cilium_values, "bpf", default={})
+        bpf = dig(CiliumVariables.of(cluster.settings).cilium_values, "bpf", default={})
         routes_by_bpf = kube_proxy == "replaced" and dig(bpf, "masquerade") and not dig(bpf, "hostLegacyRouting")
         if routes_by_bpf and config.forwards_dns_to_host:
             cause = "it turns eBPF host routing on, with which CoreDNS may not reach Talos's host DNS"

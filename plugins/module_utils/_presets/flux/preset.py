@@ -14,6 +14,7 @@ from ..._contracts.release import HelmRelease, Release
 from . import status
 from .release import FluxRelease
 from .resources import HELM_API, KEEP, SOURCE_API, resources, root_resources
+from .variables import FluxVariables
 
 DEFAULT_VERSION = Version(2, 18, 3)
 PINS = {"2.18.3": "3fb83376c55eb7df91062330efbe58238c1ed9702db298a4774f85ea0de2650d"}
@@ -24,6 +25,7 @@ HELMS_MARKS = ("app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "met
 
 
 class Flux:
+    variables = FluxVariables
     name = "Flux"
     is_enabled = exports = True
     tracking_keys: tuple[str, ...] = (status.NAME, status.NAMESPACE, *KEEP, *HELMS_MARKS)
@@ -33,7 +35,8 @@ class Flux:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.pods = session.settings.flux_namespace, f"app in {NEEDED}"
+        self._variables = FluxVariables.of(session.settings)
+        self.pods = self._variables.flux_namespace, f"app in {NEEDED}"
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
         files = {each.name: resources(each, each.name, self.pods[0]) for each in releases}
@@ -50,7 +53,7 @@ class Flux:
         return FluxRelease(self._session, release, sample)
 
     def own_release(self) -> HelmRelease:
-        settings = self._session.settings
+        settings = self._variables
         chart = Chart(
             name="flux2",
             version=settings.flux_version or DEFAULT_VERSION,
@@ -68,7 +71,7 @@ class Flux:
 
     def scheduling_blocker(self) -> str | None:
         """The chart's install waits for the Job of its `cli`."""
-        nodes, values = self._session.kubernetes.find(NODE), self._session.settings.flux_values
+        nodes, values = self._session.kubernetes.find(NODE), self._variables.flux_values
         parts = ("cli", "helmController", "sourceController")
         fits = all(has_room(nodes, dig(values, part, default={})) for part in parts)
         return None if fits else "no node can run Flux's pods yet"

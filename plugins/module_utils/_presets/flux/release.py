@@ -16,6 +16,7 @@ from ..._contracts.gitops import Ensured
 from ..._contracts.release import HelmRelease, Release
 from . import status
 from .resources import HELM_API, resources
+from .variables import FluxVariables
 
 RELEASE = Kind(HELM_API, "helmreleases")
 REQUESTED = "reconcile.fluxcd.io/requestedAt"
@@ -34,7 +35,7 @@ class FluxRelease:
     def __init__(self, session: Session, release: Release, sample: Document | None) -> None:
         self._session, self._release = session, release
         self.excluded: list[tuple[str, str]] = []
-        self._place = release.name, session.settings.flux_namespace
+        self._place = release.name, FluxVariables.of(session.settings).flux_namespace
         live = session.kubernetes.get(RELEASE, *self._place) or (
             None if sample is None else next(self._rivals(sample), None)
         )

@@ -7,6 +7,7 @@ from ..._base.errors import Problem, Refusal
 from ..._base.yaml_text import Document, dig
 from ..._contracts.release import HelmRelease, PassedSource, Release
 from ..._inventory.cluster import Cluster
+from .variables import FluxVariables
 
 HELM_API, SOURCE_API = "helm.toolkit.fluxcd.io/v2", "source.toolkit.fluxcd.io/v1"
 KEEP = {"helm.sh/resource-policy": "keep"}
@@ -47,8 +48,8 @@ def resources(release: Release, name: str, namespace: str) -> list[Document]:
 
 def root_resources(cluster: Cluster) -> list[Document]:
     """They apply the exported folder, themselves included."""
-    settings, revision = cluster.settings, cluster.settings.gitops_revision
-    if (url := settings.gitops_repo) is None:
+    settings, revision = FluxVariables.of(cluster.settings), cluster.settings.gitops_revision
+    if (url := cluster.settings.gitops_repo) is None:
         return []
     if not url.startswith(("http://", "https://", "ssh://")):
         raise Refusal(Problem("talos_gitops_repo", "Flux takes only a URL", "Write it as ssh://git@host/path.git."))

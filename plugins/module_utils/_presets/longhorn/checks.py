@@ -8,6 +8,7 @@ from ..._base.yaml_text import Document
 from ..._inventory.settings import NodeSettings
 from .observed import LABELLED_NODES_ONLY, Longhorn, StorageDisk
 from .preset import MOUNT_POINT, VOLUME, LonghornV1
+from .variables import LonghornNodeVariables
 
 # A filesystem is a little smaller than its partition.
 SIZE_TOLERANCE = 0.1
@@ -45,7 +46,7 @@ def pending_problem(volume: DataVolume, settings: NodeSettings) -> Problem | Non
     return None
 
 
-def volume_problems(volume: DataVolume, settings: NodeSettings) -> Iterator[Problem]:
+def volume_problems(volume: DataVolume, settings: LonghornNodeVariables) -> Iterator[Problem]:
     status = volume.status or {}
     if not volume.is_mounted:
         cause = f"it is not mounted ({status.get('errorMessage') or status.get('phase')})"
@@ -94,7 +95,7 @@ def size_problem(disk: StorageDisk, volume: DataVolume) -> Problem | None:
     return Problem(MOUNT_POINT, cause, "Remove the disk in Longhorn, then run reboot.yml for the node.")
 
 
-def drift_problems(disk: StorageDisk, settings: NodeSettings) -> Iterator[Problem]:
+def drift_problems(disk: StorageDisk, settings: LonghornNodeVariables) -> Iterator[Problem]:
     cause, remedy = "Longhorn's disk differs, and reads the annotation only once", "Change it in Longhorn."
     if not disk.tags.issuperset(settings.storage_tags):
         yield Problem("talos_storage_tags", cause, remedy)

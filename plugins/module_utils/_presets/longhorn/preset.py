@@ -15,6 +15,7 @@ from ..._inventory.variables.storage import StorageVariables
 from ..._talos import forms
 from ..._talos.machine_config import Role
 from .taints import taint_problems
+from .variables import LonghornNodeVariables, LonghornVariables
 
 PRESET = "longhorn-v1"
 NAMESPACE = "longhorn-system"
@@ -36,6 +37,7 @@ VALUES = {
 class LonghornClient(Storage):
     """For a node that mounts volumes and has no disk."""
 
+    needs_disk = False
     extensions = ("siderolabs/iscsi-tools", "siderolabs/util-linux-tools")
 
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
@@ -43,6 +45,7 @@ class LonghornClient(Storage):
 
 
 class LonghornV1(LonghornClient):
+    needs_disk = True
     # Where it keeps its data when it was given no disk.
     folders = ("/var/lib/longhorn/replicas", "/var/lib/longhorn/backing-images")
     manager_label = ("app", "longhorn-manager")
@@ -70,7 +73,7 @@ class LonghornV1(LonghornClient):
             forms.document("UserVolumeConfig", name=VOLUME, provisioning=provisioning),
             *forms.KUBELET_MOUNTS.patches(contract, role, [mount]),
         ]
-        if settings.storage_register == "config":
+        if LonghornNodeVariables.of(settings).storage_register == "config":
             patches += forms.NODE_LABELS.patches(contract, role, self.node_labels(settings))
             patches += forms.NODE_ANNOTATIONS.patches(contract, role, self.node_annotations(settings))
         return patches
@@ -79,20 +82,21 @@ class LonghornV1(LonghornClient):
         return {DISK_LABEL: "config"}
 
     def node_annotations(self, settings: StorageVariables) -> dict[str, str]:
+        own = LonghornNodeVariables.of(settings)
         disk = {
             "path": MOUNT_POINT,
             "allowScheduling": True,
-            "storageReserved": settings.storage_reserved,
-            "tags": settings.storage_tags,
+            "storageReserved": own.storage_reserved,
+            "tags": own.storage_tags,
         }
         annotations = {
             DISKS_ANNOTATION: [{key: value for key, value in disk.items() if value}],
-            TAGS_ANNOTATION: settings.storage_node_tags,
+            TAGS_ANNOTATION: own.storage_node_tags,
         }
         return {key: json.dumps(value, separators=(",", ":")) for key, value in annotations.items() if value}
 
     def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
-        settings = cluster.settings
+        settings = LonghornVariables.of(cluster.settings)
         if settings.longhorn_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
             if str(dig(settings.longhorn_values, *DELETION_FLAG.split("."))).lower() == "true":
                 cause = "with it, deleting the exported release would delete every volume"
@@ -111,9 +115,9 @@ class LonghornV1(LonghornClient):
             )
 
     def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
-        settings = cluster.settings
+        settings = LonghornVariables.of(cluster.settings)
         is_confined = any(dig(settings.longhorn_values, part, "nodeSelector") for part in ("global", "longhornManager"))
-        takers = (node for node in extensions if not node.is_controlplane or settings.schedule_on_controlplanes)
+        takers = (node for node in extensions if not node.is_controlplane or cluster.settings.schedule_on_controlplanes)
         lacking = tuple(node.name for node in takers if "iscsi-tools" not in extensions[node])
         if lacking and not is_confined and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
             cause = (

@@ -21,6 +21,7 @@ from .checks import DataVolume
 from .observed import Longhorn
 from .preset import MOUNT_POINT, PRESET, VOLUME, LonghornV1
 from .taints import taint_problems
+from .variables import LonghornNodeVariables
 
 VOLUME_STATUS: Query = ("volumestatus", f"u-{VOLUME}")
 MOUNT_STATUS: Query = ("mountstatuses.block.talos.dev", f"u-{VOLUME}")
@@ -48,7 +49,11 @@ def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Re
     pending = {node: found for node in nodes if (found := checks.pending_problem(volumes[node], node.settings))}
     fit = [node for node in nodes if node not in pending]
     waiting = [problem.on(node.name) for node, problem in pending.items()]
-    faults = [each.on(node.name) for node in fit for each in checks.volume_problems(volumes[node], node.settings)]
+    faults = [
+        each.on(node.name)
+        for node in fit
+        for each in checks.volume_problems(volumes[node], LonghornNodeVariables.of(node.settings))
+    ]
     refuse_if_any(faults if allow_waiting else [*waiting, *faults])
     _warn(session, waiting)
     outcome.states |= {node.name: "waiting" if node in pending else "registered" for node in nodes}
@@ -100,7 +105,9 @@ def _settled_volumes(session: Session, nodes: Sequence[Node]) -> dict[Node, Data
 
 def _label(session: Session, names: Mapping[Node, str]) -> dict[str, Document]:
     """Talos itself labels the nodes that register through their config."""
-    ours = {node: name for node, name in names.items() if node.settings.storage_register == "api"}
+    ours = {
+        node: name for node, name in names.items() if LonghornNodeVariables.of(node.settings).storage_register == "api"
+    }
     if not ours:
         return {}
     live = _metadata_of_nodes(session.kubernetes)
@@ -166,7 +173,10 @@ def _confirm(
             notes.append(ignored.on(node.name))
         elif disk and not disk.fault:
             states[node.name] = "ready"
-            notes += (problem.on(node.name) for problem in checks.drift_problems(disk, node.settings))
+            notes += (
+                problem.on(node.name)
+                for problem in checks.drift_problems(disk, LonghornNodeVariables.of(node.settings))
+            )
             faults += [wrong.on(node.name)] if (wrong := checks.size_problem(disk, volumes[node])) else []
     _warn(session, notes)
     refuse_if_any(faults)

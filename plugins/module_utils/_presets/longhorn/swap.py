@@ -15,6 +15,7 @@ from .evacuate import evacuate
 from .gates import situation_in
 from .observed import RESERVED_SHARE, Longhorn, StorageDisk, Volume
 from .preset import MOUNT_POINT, VOLUME
+from .variables import LonghornNodeVariables
 from .verdicts import Situation, degradation, judge_disruption, judge_emptying
 
 LEFT = "The node stays out of service. Run replace_disk.yml again."
@@ -69,7 +70,7 @@ class LonghornDiskSwap(DiskSwap):
 
     def _exchange(self, name: str, size: int) -> None:
         """Longhorn would fill a list of no disks from the annotation at once, so both change in one patch."""
-        session, settings = self._session, self._node.settings
+        session, settings = self._session, LonghornNodeVariables.of(self._node.settings)
         situation, old = session.wait(
             "Longhorn to miss the old disk",
             self._look,

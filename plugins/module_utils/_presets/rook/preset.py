@@ -12,6 +12,7 @@ from ..._inventory.cluster import Cluster
 from ..._inventory.variables.storage import StorageVariables
 from ..._talos import forms
 from ..._talos.machine_config import Role
+from .variables import RookVariables
 
 PRESET = NAMESPACE = OPERATOR = "rook-ceph"
 # Ceph passes over a partition whose label has `ceph` in it.
@@ -47,7 +48,7 @@ class RookCeph(Storage):
         return [forms.document("RawVolumeConfig", name=VOLUME, provisioning=provisioning)]
 
     def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
-        settings = cluster.settings
+        settings = RookVariables.of(cluster.settings)
         if not (settings.rook_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes)):
             return
         operator, ceph = (

@@ -7,6 +7,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, load_clusters
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import checks
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.preset import LonghornV1
+from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.plugin_utils._filters.longhorn_patches import longhorn_patches
 from support.objects.applications import applications_of, values_of
 from support.objects.longhorn import GIB, Objects
@@ -28,7 +29,7 @@ def cluster(**variables):
         "talos_schedule_on_controlplanes": True,
     }
     host = InventoryHost("cp1", ("all", "talos_controlplane"), required | variables)
-    return load_clusters([host], with_all_workers=True)[0]
+    return load_clusters([host], PRESETS.schema, with_all_workers=True)[0]
 
 
 def mounted(size):

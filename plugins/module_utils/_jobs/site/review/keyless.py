@@ -69,7 +69,7 @@ def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[
     problems: list[Problem] = []
     checked = {}
     hosts = [replace(host, variables=_WithoutSecrets(host.variables)) for host in context.hosts]
-    for cluster in load_clusters(hosts, needs_folder=False):
+    for cluster in load_clusters(hosts, context.presets.schema, needs_folder=False):
         with collecting(problems):
             checked[cluster.name] = _check(context, cluster, bundles, kubernetes.get(cluster.name))
     refuse_if_any(problems)

@@ -21,7 +21,7 @@ ALWAYS_UNCHECKED = [
 def validate(context: Context) -> Result:
     bundles: dict[str, Bundle] = {}
     checked = check_all(context, bundles, {})
-    for problem in unknown_variables(context.hosts):
+    for problem in unknown_variables(context.hosts, context.presets.schema):
         context.controller.warn(str(problem))
     folder = next((each.cluster.settings.compare for each in checked.values()), None)
     others = _check_other(context, folder, checked, bundles) if folder else None

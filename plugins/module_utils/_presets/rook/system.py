@@ -1,0 +1,6 @@
+from ..._contracts.storage import StorageSystem
+from .guard import RookGuard
+from .preset import PRESET, RookCeph
+from .variables import RookVariables
+
+ROOK = StorageSystem(presets={PRESET: RookCeph()}, guard=RookGuard, cluster_variables=RookVariables)
