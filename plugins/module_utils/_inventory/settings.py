@@ -86,10 +86,10 @@ def build_schema(
 
 def _combine(base: type[V], groups: Sequence[type[Variables]], **fields: Any) -> type[V]:
     bases: tuple[type[Variables], ...] = (base, *groups)
-    model = create_model(f"All{base.__name__}", __base__=bases, **fields)
+    model = cast(type[V], create_model(f"All{base.__name__}", __base__=bases, **fields))
     # Build the validator now, before Ansible forks, so that each task does not build it again.
     model.model_rebuild()
-    return cast(type[V], model)
+    return model
 
 
 @cache
