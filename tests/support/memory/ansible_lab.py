@@ -18,6 +18,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes i
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record import lease_keeper
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.lease import Lease
 from ansible_collections.bronze.talos.plugins.plugin_utils import _action, _controller
+from lab.seam import KubeError
 
 EXECUTE_MODULE = ActionBase._execute_module
 
@@ -91,7 +92,10 @@ def _routing_helm(lab):
         # The module puts these paths on a command line, so they come quoted.
         values_files = [Path(path) for quoted in module_args["values_files"] for path in shlex.split(quoted)]
         release, namespace = module_args["release_name"], module_args["release_namespace"]
-        lab.helm_install(Path(module_args["chart_ref"]), release, namespace, values_files)
+        try:
+            lab.helm_install(Path(module_args["chart_ref"]), release, namespace, values_files)
+        except KubeError as error:
+            return {"failed": True, "msg": f"Failure when executing Helm command. Exited 1.\nstderr: {error}"}
         return {"changed": True}
 
     return execute_module

@@ -52,7 +52,7 @@ class InlineProcess:
         )
         self.pid = self._placeholder.pid
         self._state.add([*ansible, *inline_workers(self._null.fileno()), *caches(), *lab_attributes(lab, self)])
-        self._lab, self._in_lab, self.is_killed = lab, None, False
+        self._lab, self._in_lab, self._got_signal = lab, None, False
         self._thread, self._error, self._pauses = None, None, False
         self._run_may_go, self._test_may_go = threading.Semaphore(0), threading.Semaphore(0)
         _unfinished.append(self)
@@ -64,6 +64,10 @@ class InlineProcess:
         if error_type:
             self.kill()
         self.wait()
+
+    @property
+    def is_killed(self):
+        return self._got_signal or bool(self._in_lab and self._in_lab.is_killed)
 
     def poll(self):
         return self.returncode
@@ -97,7 +101,7 @@ class InlineProcess:
         if self.returncode is not None:
             return
         self._pauses = pauses
-        self.is_killed = not self._placeholder_answers()
+        self._got_signal = not self._placeholder_answers()
         # Only a run that has to stand still half way needs a thread.
         with self._state.applied():
             if self._thread:
