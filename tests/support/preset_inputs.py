@@ -15,7 +15,7 @@ NETWORKS = {
     "unmanaged": {},
 }
 DISK = {"talos_storage_disk_selector": "!system_disk"}
-STORAGES = {"longhorn-v1": DISK, "longhorn-client": {}, "rook-ceph": DISK}
+STORAGES = {"longhorn-v1": DISK, "longhorn-client": {}, "rook-ceph": DISK, "filesystem": DISK}
 GATE = {"name": "open", "api_version": "v1", "kind": "Node", "that": "'closed' not in object.metadata.labels"}
 
 
@@ -79,6 +79,7 @@ GUARDS = {
     "VipGuard": ("cp2", []),
     "GatesGuard": ("w1", [_closed_gate]),
     "CsiDriverGuard": ("w1", []),
+    "FilesystemGuard": ("w1", []),
     "RookGuard": ("cp2", [_recovering_osds]),
     "CloudNativePgGuard": ("cp2", [_missing_replica]),
     "LonghornGuard": ("w1", [_degraded_volume, _silent_longhorn]),

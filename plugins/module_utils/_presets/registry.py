@@ -8,6 +8,7 @@ from .cilium.preset import Cilium
 from .cloudnativepg.guard import CloudNativePgGuard
 from .csi_drivers import CsiDriverGuard
 from .custom import Custom
+from .filesystem.system import FILESYSTEM
 from .flannel import Flannel
 from .flux.preset import Flux
 from .gates import GatesGuard
@@ -16,7 +17,7 @@ from .longhorn.system import LONGHORN
 from .rook.system import ROOK
 from .unmanaged import Unmanaged
 
-STORAGE_SYSTEMS = [ROOK, LONGHORN]
+STORAGE_SYSTEMS = [FILESYSTEM, ROOK, LONGHORN]
 
 PRESETS = Presets(
     networks={"cilium": Cilium(), "flannel": Flannel(), "custom": Custom(), "unmanaged": Unmanaged()},

@@ -93,7 +93,7 @@ argument_specs:
         description: The fingerprint on a new node's console. With it, the config goes to no other machine.
         type: str
       talos_storage_preset:
-        description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(longhorn-client),
+        description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(filesystem), C(longhorn-client),
           C(longhorn-v1), C(rook-ceph).'
         type: str
       talos_storage_disk_selector:

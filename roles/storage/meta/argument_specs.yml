@@ -41,7 +41,7 @@ argument_specs:
         type: str
         default: https://factory.talos.dev
       talos_storage_preset:
-        description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(longhorn-client),
+        description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(filesystem), C(longhorn-client),
           C(longhorn-v1), C(rook-ceph).'
         type: str
       talos_storage_disk_selector:

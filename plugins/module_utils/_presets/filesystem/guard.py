@@ -1,0 +1,85 @@
+"""Keeps the data disk's folders from being orphaned: they outlast their Node and their PersistentVolumes.
+
+The core already asks for consent before a wipe erases them.
+"""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from ..._base.errors import Problem, TalosError, name_some
+from ..._base.workloads import selects_node
+from ..._base.yaml_text import Document, dig
+from ..._clients.kubernetes import NODE
+from ..._cluster.machines.local_data import PERSISTENT_VOLUME
+from ..._cluster.session import Session
+from ..._contracts.guard import Disruption, Guard
+from ..._contracts.restore import Corrections, PendingRestore
+from ..._inventory.cluster import Node
+from .preset import MOUNT_POINT, PRESET
+
+REMEDY = "Save the data, then add local_data to talos_allow."
+
+
+class FilesystemGuard(Guard):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
+        """It asks only Kubernetes, so it also covers a machine that is removed while it is switched off."""
+        for node in disruption.for_good:
+            if self._session.cluster.allows("local_data"):
+                return
+            name = disruption.nodes[node]
+            for volume in self._volumes_on(name):
+                cause = f"its data is only in {MOUNT_POINT} of Node {name}, and no pod could reach it without that Node"
+                yield Problem(volume, cause, REMEDY, (node.name,))
+
+    def losses(self, disruption: Disruption) -> Iterator[Problem]:
+        return self.problems_with(disruption)
+
+    def removal_steps(self, name: str) -> Iterator[str]:
+        for volume in self._volumes_on(name):
+            yield f"{volume} in {MOUNT_POINT} is left without a Node"
+
+    def correct_snapshot(self, pending: PendingRestore) -> Corrections:
+        """A restore keeps the disks, but forgets every PersistentVolume that is newer than the snapshot."""
+        nodes = [node for node in self._session.cluster.nodes if node.settings.storage_preset == PRESET]
+        if not nodes:
+            return Corrections()
+        known = set(map(_folder_of, pending.snapshot(PERSISTENT_VOLUME)))
+        problems = [problem.on(node.name) for node in nodes for problem in self._orphans(node, known)]
+        notes = [f"{each.hosts[0]}: {each.subject}: {each.cause}" for each in problems]
+        return Corrections(notes=notes, losses=problems)
+
+    def _orphans(self, node: Node, known: set[str | None]) -> Iterator[Problem]:
+        try:
+            folders = self._session.talos.list_folder(node.address, MOUNT_POINT)
+        except TalosError as error:
+            cause = f"it cannot be read, and may hold volumes that the snapshot does not know ({error})"
+            yield Problem(MOUNT_POINT, cause, "Bring the node up, or add local_data to talos_allow.")
+            return
+        if orphans := sorted(set(folders) - known):
+            cause = f"the snapshot has no PersistentVolume for {name_some(orphans)}, so no pod would reach that data"
+            yield Problem(MOUNT_POINT, cause, "The folders stay on the disk. To go on, add local_data to talos_allow.")
+
+    def _volumes_on(self, name: str) -> Iterator[str]:
+        """Describe the PersistentVolumes that have their folder on this Node's data disk."""
+        if not name:
+            return
+        kubernetes = self._session.kubernetes
+        # The volumes outlast a Node that someone has deleted by hand.
+        node = kubernetes.get(NODE, name) or {"metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}}}
+        for volume in kubernetes.find(PERSISTENT_VOLUME):
+            terms = dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[])
+            if _folder_of(volume) is not None and selects_node(terms, node):
+                claim = dig(volume, "spec", "claimRef")
+                user = f" (claim {claim['namespace']}/{claim['name']})" if claim else ""
+                yield f"PersistentVolume {volume['metadata']['name']}{user}"
+
+
+def _folder_of(volume: Document) -> str | None:
+    """Return the volume's top folder in the mount point: empty for the mount point itself, and None if elsewhere."""
+    path = PurePosixPath(dig(volume, "spec", "hostPath", "path") or dig(volume, "spec", "local", "path") or "")
+    if not path.is_relative_to(MOUNT_POINT):
+        return None
+    return next(iter(path.relative_to(MOUNT_POINT).parts), "")
