@@ -1,6 +1,7 @@
 """The lab's Kubernetes half on its own: plain hosts, a config from talosctl, and real servers or those in memory."""
 
 import asyncio
+import base64
 import copy
 import functools
 import json
@@ -10,7 +11,7 @@ import sys
 import threading
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -20,6 +21,7 @@ import yaml
 from lab.kube.charts import build_repository
 from lab.kube.cluster import KubernetesCluster
 from lab.kube.objects import dig, is_ready, name_of, new
+from lab.kube.trust import Secrets
 from lab.memory.loop import VirtualLoop
 
 PROGRAMS = Path(sys.executable).parent
@@ -421,6 +423,31 @@ def test_restore_returns_to_the_snapshot(bench):
     assert bench.get("configmap", "before", "default")
     assert not bench.get("configmap", "after", "default")
     assert not bench.harms
+
+
+def test_a_secret_that_is_written_again_unchanged_moves_to_the_new_encryption_key(tmp_path, new_bench):
+    with new_bench(tmp_path) as bench:
+        secrets = Secrets.of(bench.hosts["cp1"].documents)
+        (old,) = json.loads(secrets.encryption)[0]["providers"][0]["secretbox"]["keys"]
+        fresh = {"name": "fresh", "secret": base64.b64encode(bytes(32)).decode()}
+
+        def restart_with(*keys):
+            encryption = json.dumps([{"resources": ["secrets"], "providers": [{"secretbox": {"keys": keys}}]}])
+            bench.call(bench.cluster.restart(replace(secrets, encryption=encryption), secrets.etcd))
+
+        def write_again(secret):
+            bench.patch("secret", name_of(secret), {"type": secret["type"]}, secret["metadata"]["namespace"])
+
+        bench.eventually(bench.is_healthy)
+        restart_with(fresh, old)
+        before = bench.list("secrets")
+        for secret in before:
+            write_again(secret)
+        assert all(one != other for one, other in zip(before, bench.list("secrets"), strict=True))
+        assert b"k8s:enc:secretbox:v1:fresh:" in bench.call(bench.cluster.snapshot())
+        restart_with(fresh)
+        assert len(bench.list("secrets")) == len(before)
+        assert bench.call(bench.cluster.accepts_token(secrets.bootstrap_token))
 
 
 def test_deleting_an_application_with_the_finalizer_deletes_the_cni(tmp_path, new_bench):

@@ -36,6 +36,7 @@ class Strategies:
             obj.setdefault("status", _FIRST_STATUS.get(kind.name, {}))
         if kind is kinds.NAMESPACE:
             obj["spec"] = {"finalizers": ["kubernetes"]}
+            obj["metadata"].setdefault("labels", {})["kubernetes.io/metadata.name"] = name_of(obj)
         elif kind is kinds.SIGNING_REQUEST:
             obj["spec"] |= {"username": call.user.name, "groups": list(call.user.groups)}
         elif kind is kinds.DAEMON_SET:

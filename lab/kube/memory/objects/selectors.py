@@ -76,6 +76,8 @@ def field_filter(kind: Kind, text: str) -> Callable[[Object], bool]:
         parts = _FIELD.fullmatch(term)
         if not parts:
             raise bad_request(f"invalid selector: '{text}'; can't understand '{term}'")
+        if parts[1] not in known and kind.resource not in _SELECTABLE and not kind.schemas:
+            raise bad_request(f'"{parts[1]}" is not a known field selector: only "metadata.name", "metadata.namespace"')
         if parts[1] not in known:
             raise bad_request(f"field label not supported: {parts[1]}")
         terms.append((parts[1].split("."), known[parts[1]], parts[2] != "!=", parts[3]))
