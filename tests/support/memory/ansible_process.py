@@ -51,7 +51,8 @@ class InlineProcess:
             ["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
         )
         self.pid = self._placeholder.pid
-        self._state.add([*ansible, *inline_workers(self._null.fileno()), *caches(), *lab_attributes(lab, self)])
+        workers = inline_workers(lab.scheduler if lab else None, self._null.fileno())
+        self._state.add([*ansible, *workers, *caches(), *lab_attributes(lab, self)])
         self._lab, self._in_lab, self._got_signal = lab, None, False
         self._thread, self._error, self._pauses = None, None, False
         self._run_may_go, self._test_may_go = threading.Semaphore(0), threading.Semaphore(0)

@@ -1,10 +1,15 @@
-"""Ansible's workers without the fork: each task runs to its end when the strategy queues it.
+"""Ansible's workers without the fork.
+
+On a lab in memory each worker is a job of the lab's scheduler, so the hosts of a wave overlap in virtual time. Without
+a lab, each task runs to its end when the strategy queues it.
 
 This file and `ansible_state.py` depend on ansible-core's internals. test_inline_ansible.py shows when those change.
 """
 
+import asyncio
 import copy
 import pickle
+from asyncio import FIRST_COMPLETED
 from collections import deque
 from contextvars import Context
 from functools import partial
@@ -15,6 +20,10 @@ from ansible.executor import task_queue_manager
 from ansible.executor.task_executor import TaskExecutor
 from ansible.executor.task_result import _RawTaskResult
 from ansible.plugins import strategy
+from ansible.plugins.strategy import free
+
+# The free strategy cannot tell what it waits for, so it looks again after this much virtual time.
+FREE_POLL_SECONDS = 0.5
 
 
 class InlineQueue(task_queue_manager.FinalQueue):
@@ -55,18 +64,26 @@ class InlineResultsThread:
 class InlineWorker:
     exitcode = 0
 
-    def __init__(self, *, final_q, task_vars, host, task, play_context, loader, variable_manager, **others):
+    def __init__(self, pool, *, final_q, task_vars, host, task, play_context, loader, variable_manager, **others):
+        self._pool, self._job = pool, None
         self._queue, self._host, self._task = final_q, host, _private_copy(task)
-        self._arguments = (
-            dict(task_vars),
-            play_context,
-            loader,
-            others["shared_loader_obj"],
-            final_q,
-            variable_manager,
-        )
+        plugins = others["shared_loader_obj"]
+        self._arguments = (dict(task_vars), play_context, loader, plugins, final_q, variable_manager)
 
     def start(self):
+        self._job = self._pool.start(self._run)
+
+    def is_alive(self):
+        return bool(self._job) and not self._job.done()
+
+    def terminate(self):
+        self._job.kill()
+        self._job.exception()
+
+    def close(self):
+        pass
+
+    def _run(self):
         with TaskContext(self._task):
             result = TaskExecutor(self._host, self._task, *self._arguments).run()
             fields = self._task.dump_attrs()
@@ -74,11 +91,28 @@ class InlineWorker:
             _RawTaskResult(host=self._host, task=self._task, return_data=result, task_fields=fields)
         )
 
-    def is_alive(self):
-        return False
 
-    def close(self):
-        pass
+class WorkerPool:
+    def __init__(self, scheduler):
+        self._scheduler = scheduler
+        self._jobs = []
+
+    def start(self, work):
+        if not self._scheduler:
+            return work()
+        self._jobs.append(self._scheduler.spawn(work))
+        return self._jobs[-1]
+
+    def wait(self, timeout=None):
+        """Stands for the strategy's polling: it returns once a worker has ended, and raises what that one raised."""
+        if not self._jobs:
+            return
+        self._scheduler.run(
+            asyncio.wait([job.ended for job in self._jobs], timeout=timeout, return_when=FIRST_COMPLETED)
+        )
+        for job in [job for job in self._jobs if job.done()]:
+            self._jobs.remove(job)
+            job.result()
 
 
 def _private_copy(task):
@@ -92,13 +126,16 @@ def _private_copy(task):
     return own
 
 
-def inline_workers(null_descriptor):
+def inline_workers(scheduler, null_descriptor):
     """Return the attributes to replace, each as (owner, name, value)."""
+    pool = WorkerPool(scheduler)
     threading = SimpleNamespace(**{**vars(strategy.threading), "Thread": InlineResultsThread})
     # The test's own signal handlers and standard streams must stay as they are.
     signal = SimpleNamespace(SIGTERM=None, SIGINT=None, signal=lambda number, handler: None)
     return [
-        (strategy, "WorkerProcess", InlineWorker),
+        (strategy, "WorkerProcess", partial(InlineWorker, pool)),
+        (strategy, "time", SimpleNamespace(sleep=lambda _: pool.wait())),
+        (free, "time", SimpleNamespace(sleep=lambda _: pool.wait(FREE_POLL_SECONDS))),
         (strategy, "threading", threading),
         (task_queue_manager, "FinalQueue", InlineQueue),
         (task_queue_manager, "signal", signal),
