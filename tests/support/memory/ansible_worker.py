@@ -116,7 +116,7 @@ class WorkerPool:
 
 
 def _private_copy(task):
-    """A worker writes one host's values into its task, and into the blocks and includes around the task."""
+    """A worker writes one host's values into its task, and marks the task's parent as final."""
     own = copy.copy(task)
     for name in ("_args", "_vars", "_loop_control"):
         if name in vars(task):
