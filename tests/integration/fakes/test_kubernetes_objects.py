@@ -104,6 +104,17 @@ def test_an_invalid_object_is_refused(space, fields, status):
         space.create(space.config_map(**fields))
 
 
+def test_a_field_of_the_wrong_type_is_refused(space):
+    with refused(400, "replicas"):
+        space.create(space.workload("Deployment", replicas="many"))
+
+
+def test_the_labels_of_a_pod_template_are_validated(space):
+    deployment = space.create(space.workload("Deployment", replicas=0))
+    with refused(422, 'spec.template.labels: Invalid value: "not a label"'):
+        space.merge(deployment, {"spec": {"template": {"metadata": {"labels": {"team": "not a label"}}}}})
+
+
 def test_patches_merge_and_delete(space):
     stored = space.create(space.config_map(data={"a": "1", "b": ""}, metadata={"labels": {"only": "one"}}))
     merged = space.merge(stored, {"data": {"a": None, "c": "3"}, "metadata": {"labels": {"only": None}}})

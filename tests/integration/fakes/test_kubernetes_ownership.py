@@ -2,6 +2,9 @@
 
 from integration.fakes.manifests import CONTAINERS, refused
 
+from lab.kube.objects import new, open_crd
+from support.lab import wait_until
+
 
 def owners(obj):
     entries = obj["metadata"].get("managedFields", [])
@@ -61,6 +64,15 @@ def test_a_field_can_be_removed_once_its_first_owner_is_struck_off(space):
     container = owners(space.live(released))["argocd", "Apply"]["f:spec"]["f:template"]["f:spec"]["f:containers"]
     variable = {'k:{"name":"A"}': {".": {}, "f:name": {}, "f:value": {}}}
     assert container == {'k:{"name":"app"}': {".": {}, "f:name": {}, "f:image": {}, "f:env": variable}}
+
+
+def test_an_apply_stores_a_null_among_a_custom_resources_free_values(space):
+    group = f"{space.name}.example.com"
+    space.kubernetes.apply(open_crd(group, "Release", "releases", ["v1"], "Namespaced"))
+    wait_until(lambda: space.kubernetes.serves(f"{group}/v1", "Release"), "the kind")
+    for values in ({"affinity": None}, {"affinity": {"a": 1}, "b": 1}, {"affinity": None, "b": None}, {"c": []}):
+        release = new(f"{group}/v1", "Release", "one", space.name, spec={"values": values})
+        assert space.kubernetes.apply(release)["spec"]["values"] == values
 
 
 def test_an_update_without_managed_fields_keeps_them(space):

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,7 +29,7 @@ async def install(
     secrets = f"/api/v1/namespaces/{namespace}/secrets"
     if (await api.request("GET", secrets, labelSelector=f"owner=helm,name={release}"))["items"]:
         raise Unsupported("upgrading a Helm release")
-    for definition in parse_objects(await sources.run("helm", ["show", "crds", str(chart)])):
+    for definition in _definitions(chart):
         if not await api.get(await api.path_of(definition)):
             await api.create(definition, _MANAGER)
     options = [f"--namespace={namespace}", f"--kube-version={VERSION['gitVersion']}"]
@@ -53,6 +54,12 @@ async def install(
         await record("failed")
         raise
     await record("deployed")
+
+
+def _definitions(chart: Path) -> list[Object]:
+    with tarfile.open(chart) as archive:
+        files = [archive.extractfile(each) for each in archive if each.name.split("/")[1:2] == ["crds"]]
+        return [obj for file in files if file for obj in parse_objects(file.read().decode())]
 
 
 async def _marked(api: Api, obj: Object, release: str, namespace: str) -> Object:

@@ -5,6 +5,7 @@ import base64
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import yaml
 
@@ -75,7 +76,12 @@ class _Command:
         }
         if verb not in handlers:
             raise Unsupported(f"kubectl {verb}")
-        await handlers[verb]()
+        if self._options.raw and verb in ("get", "delete"):
+            path, _, query = self._options.raw.partition("?")
+            answer = await self._api.request(verb.upper(), path, None, "", **dict(parse_qsl(query)))
+            self.output = json.dumps(answer)
+        else:
+            await handlers[verb]()
 
     def _user(self) -> User:
         if name := getattr(self._options, "as"):
@@ -141,9 +147,6 @@ class _Command:
                 await asyncio.sleep(_POLL)
 
     async def _get(self) -> None:
-        if self._options.raw:
-            self.output = json.dumps(await self._api.request("GET", self._options.raw))
-            return
         found, form = await self._find(self._words), self._options.output
         is_single = len(self._words) == (1 if "/" in self._words[0] else 2) and "," not in self._words[0]
         if is_single and not found:

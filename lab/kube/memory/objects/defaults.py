@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable
 from typing import Any
 
+from lab.kube.memory.errors import bad_request
 from lab.kube.memory.objects.kinds import CRD, Kind
 from lab.kube.memory.objects.schemas import copied
 from lab.kube.objects import Object
@@ -15,6 +16,14 @@ _STRING_MAPS = frozenset(
 _OMITTED_IF_FALSE = frozenset(("unschedulable", "hostNetwork", "hostPID", "hostIPC", "readOnly", "paused", "tty"))
 _OMITTED_IF_ZERO = frozenset(("initialDelaySeconds", "minReadySeconds", "hostPort", "nodePort"))
 _KEPT_IF_EMPTY = frozenset(("storageClassName", "imageID", "apiGroup"))
+# The fields that have the same type in every built-in kind, and that a chart's values commonly reach.
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(("replicas", "containerPort", "hostPort", "nodePort", "terminationGracePeriodSeconds"), int),
+    **dict.fromkeys(("revisionHistoryLimit", "minReadySeconds", "runAsUser", "tolerationSeconds"), int),
+    **dict.fromkeys((*_OMITTED_IF_FALSE, "privileged", "automountServiceAccountToken"), bool),
+    **dict.fromkeys(("name", "image", "key", "path", "operator", "effect", "priorityClassName"), str),
+    **dict.fromkeys(("containers", "env", "args", "command", "volumes", "volumeMounts", "tolerations"), list),
+}
 
 
 def cleaned(value: Any) -> Any:
@@ -25,6 +34,8 @@ def cleaned(value: Any) -> Any:
         return value
     result = {}
     for name, each in value.items():
+        if name in _TYPES and each is not None and not isinstance(each, _TYPES[name]):
+            raise bad_request(f"json: cannot unmarshal {type(each).__name__} into Go struct field {name}")
         if isinstance(each, dict):
             if name not in _STRING_MAPS:
                 result[name] = cleaned(each)

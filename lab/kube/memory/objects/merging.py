@@ -76,6 +76,8 @@ def overlay(live: Any, wanted: Any, shape: Shape, is_patch: bool = False) -> Any
                 merged[name] = overlay(merged.get(name), value, shape.child(name), is_patch)
             elif is_patch:
                 merged.pop(name, None)
+            elif not _parts(merged.get(name), shape.child(name)):
+                merged[name] = None
         return merged
     if not isinstance(wanted, list) or shape.keys is None:
         return wanted
@@ -99,6 +101,8 @@ def without(value: Any, shape: Shape, path: Path, unwanted: Collection[Path]) ->
         for step, each in parts.items()
         if (*path, step) not in unwanted
     }
+    if parts and not kept:
+        return None
     return list(kept.values()) if isinstance(value, list) else {step[2:]: each for step, each in kept.items()}
 
 

@@ -65,6 +65,7 @@ def _spec(kind: Kind, obj: Object, old: Object) -> Iterator[str]:
         yield "spec: Invalid value: minAvailable and maxUnavailable cannot be both set"
     elif "template" in spec:
         yield from _pod_spec(spec["template"]["spec"], "spec.template.spec")
+        yield from _metadata(kind, spec["template"]["metadata"], {}, "spec.template")
         if not selects(spec.get("selector"), spec["template"]):
             yield "spec.template.metadata.labels: Invalid value: `selector` does not match template `labels`"
 
@@ -85,19 +86,20 @@ def _name(kind: Kind, name: str) -> Iterator[str]:
         yield f'metadata.name: Invalid value: "{name}": it must be a lowercase RFC 1123 name'
 
 
-def _metadata(kind: Kind, metadata: Object, old: Object) -> Iterator[str]:
+def _metadata(kind: Kind, metadata: Object, old: Object, path: str = "metadata") -> Iterator[str]:
     if (labels := metadata.get("labels", {})) != old.get("labels", {}):
         _require_strings(kind, "metadata.labels", labels)
         for key, value in labels.items():
-            if not _QUALIFIED.fullmatch(key) or not _VALUE.fullmatch(value):
-                yield f'metadata.labels: Invalid value: "{key}={value}": it is not a valid label'
+            for text, pattern in ((key, _QUALIFIED), (value, _VALUE)):
+                if not pattern.fullmatch(text):
+                    yield f'{path}.labels: Invalid value: "{text}": it is not a valid label'
     if (annotations := metadata.get("annotations", {})) != old.get("annotations", {}):
         _require_strings(kind, "metadata.annotations", annotations)
         for key in annotations:
             if not _QUALIFIED.fullmatch(key.lower()):
-                yield f'metadata.annotations: Invalid value: "{key}": it is not a qualified name'
+                yield f'{path}.annotations: Invalid value: "{key}": it is not a qualified name'
         if sum(len(key) + len(value.encode()) for key, value in annotations.items()) > MOST_ANNOTATIONS:
-            yield f"metadata.annotations: Too long: may not be more than {MOST_ANNOTATIONS} bytes"
+            yield f"{path}.annotations: Too long: may not be more than {MOST_ANNOTATIONS} bytes"
     if "deletionTimestamp" in old and set(metadata.get("finalizers", ())) - set(old.get("finalizers", ())):
         yield "metadata.finalizers: Forbidden: no new finalizers can be added if the object is being deleted"
 
