@@ -10,7 +10,7 @@ from ansible.parsing.vault import VaultLib, VaultSecret, is_encrypted
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.files import write_new
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration import output as gitops_release
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration import output
 from support.in_process import PlainController
 from support.migration import BareProject, files_in, host_variables, migrate, rendered, rendered_by_ansible
 from support.offline import bundle_text
@@ -388,7 +388,7 @@ def test_a_write_that_fails_takes_the_others_back(convert, tmp_path, monkeypatch
             raise TalosError("No space left on device")
         return write_new(path, *arguments)
 
-    monkeypatch.setattr(gitops_release, "write_new", until_the_disk_is_full)
+    monkeypatch.setattr(output, "write_new", until_the_disk_is_full)
     with pytest.raises(TalosError, match="No space"):
         convert(SMALL + "domain: cluster.example")
     assert [path.name for path in tmp_path.iterdir()] == ["talos"]
