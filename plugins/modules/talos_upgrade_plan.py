@@ -68,7 +68,7 @@ kubernetes:
 from ..module_utils._base.errors import Problem, collecting, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.site.survey import delegate_of, side_by_side, unused_patch_problems
-from ..module_utils._operations.upgrade.plan import Roll, plan_kubelet_roll, plan_roll
+from ..module_utils._operations.upgrade.upgrade import Roll, plan_kubelet_roll, plan_roll
 
 SCOPE: Scope = "play"
 ARGUMENT_SPEC = {

@@ -38,8 +38,8 @@ from .bundles.check import FINGERPRINT, WORKERS_ASKED, BundleCheck, Configs, rea
 from .bundles.stored import StoredBundles
 from .given_credentials import read_given
 from .machines.hardware import read_hardware
-from .record.errands import ROTATION, errand_in, read_errand
 from .record.format import Record
+from .record.journal import ROTATION, errand_in, read_errand
 from .record.lease import Lease
 from .record.lease_keeper import LeaseKeeper
 from .record.relabel import is_in_doubt, relabel

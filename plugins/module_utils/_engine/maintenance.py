@@ -14,13 +14,13 @@ from .._cluster.disruption.operation import begin_operation, end_operation
 from .._cluster.machines.boot_state import drop_staged, unready_blocker
 from .._cluster.machines.observe import observe
 from .._cluster.readiness import ready_agents
+from .._cluster.record.maintenance import Purpose, Turn
 from .._cluster.record.service import node_name, read_record
-from .._cluster.record.turns import Purpose, Turn
 from .._cluster.session import Session
 from .._cluster.stale_status import stale_pod_blocker
 from .._contracts.guard import Disruption, DisruptionKind
 from .._inventory.cluster import Node
-from .slots import (
+from .concurrency import (
     end_turn,
     is_still_up,
     note,

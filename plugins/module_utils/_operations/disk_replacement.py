@@ -12,11 +12,11 @@ from .._cluster.machines.boot_state import mount_blocker
 from .._cluster.machines.observe import SYSTEM_DISK, read_disks
 from .._cluster.record.format import Record
 from .._cluster.record.identity import confirm_identity
+from .._cluster.record.maintenance import KEY as TURN
 from .._cluster.record.service import DISK, POWER, claim, read_record, saved
-from .._cluster.record.turns import KEY as TURN
 from .._cluster.session import Session
 from .._contracts.storage import DiskSwap
-from .._engine.slots import read_turn
+from .._engine.concurrency import read_turn
 from .._inventory.cluster import Node
 from .._talos.machine import Machine
 from .upgrade.node import upgrade_node

@@ -7,7 +7,7 @@ from integration.rotation import rotating
 from integration.rotation.rotating import assert_settled, bundle_of, errand, is_refused, rotate, talos_error, writes
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._engine import slots as turns
+from ansible_collections.bronze.talos.plugins.module_utils._engine import concurrency as turns
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 

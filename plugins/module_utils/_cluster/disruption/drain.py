@@ -10,7 +10,7 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, ApiError, Kind
 from ..._contracts.guard import Disruption, DrainTerms, Limit, PodPlace
 from ..._inventory.cluster import Node
-from ..record import turns
+from ..record import maintenance as turns
 from ..record.service import DISK, GATE_LOCK, POWER, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
 from ..session import Session
 from . import drain_rules as rules

@@ -9,9 +9,9 @@ from ..._base.waiting import Blockers, blocker_of
 from ..._clients.kubernetes import CRD, NODE
 from ..._contracts.guard import Disruption, DrainTerms, Guard
 from ..._inventory.cluster import Node
+from ..record.maintenance import KEY as TURN
+from ..record.maintenance import turn_of
 from ..record.service import is_cordoned, names_out_of_service, node_name
-from ..record.turns import KEY as TURN
-from ..record.turns import turn_of
 from ..session import Session
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from ..._base.errors import Problem, Unreadable
-from ..._cluster.record.errands import read_errand
 from ..._cluster.record.format import Record
+from ..._cluster.record.journal import read_errand
+from ..._cluster.record.maintenance import turn_of
 from ..._cluster.record.service import POWER
-from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._inventory.cluster import Node

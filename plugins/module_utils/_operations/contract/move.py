@@ -17,7 +17,7 @@ from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._config.compare import compare
-from ..._engine.slots import warn_of_closed_window, window_has_closed
+from ..._engine.concurrency import warn_of_closed_window, window_has_closed
 from ..._inventory.cluster import Node
 from .plan import plan_contract_move
 from .progress import note_beginning, note_end

@@ -19,7 +19,7 @@ from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._cluster.unknown_nodes import find_unknown_nodes
-from ..._engine.slots import warn_of_closed_window, window_has_closed
+from ..._engine.concurrency import warn_of_closed_window, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import Component, image_version

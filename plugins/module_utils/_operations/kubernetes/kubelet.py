@@ -7,12 +7,12 @@ from ..._base.versions import pairing_problems
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.converge import converge
+from ..._cluster.record.maintenance import turn_of
 from ..._cluster.record.service import node_name
-from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
+from ..._engine.concurrency import note
 from ..._engine.maintenance import LEFT_FOR_RERUN, is_begun, is_called_off, take_out, within_turn
-from ..._engine.slots import note
 from ..._inventory.cluster import Node
 from ..._talos.machine_config import COMPONENTS
 from ..upgrade.work import observe_steady

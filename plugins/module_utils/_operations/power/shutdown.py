@@ -20,11 +20,11 @@ from ..._cluster.etcd.reading import own_statuses
 from ..._cluster.machines.boot_state import drop_staged
 from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.observe import observe_all, probe_all
-from ..._cluster.record.errands import NOTE, Errand, read_errand
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
+from ..._cluster.record.journal import NOTE, Errand, read_errand
+from ..._cluster.record.maintenance import open_turns
 from ..._cluster.record.service import POWER, claim, is_dead, read_record, set_cordon
-from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import warn_of_unknown_nodes
 from ..._contracts.guard import Disruption

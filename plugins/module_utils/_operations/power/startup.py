@@ -16,8 +16,8 @@ from ..._cluster.enrolment import api_blocker
 from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.machines.observe import STATUS, probe_all, probe_problem
 from ..._cluster.readiness import node_blockers
-from ..._cluster.record.errands import Errand, read_errand, write_errand
 from ..._cluster.record.format import NodeEntry, Record
+from ..._cluster.record.journal import Errand, read_errand, write_errand
 from ..._cluster.record.service import POWER, names_out_of_service, read_record, set_cordon
 from ..._cluster.session import Session
 from ..._cluster.stale_status import StalePods

@@ -18,7 +18,7 @@ from ..._cluster.etcd.reading import has_etcd_data
 from ..._cluster.machines.boot_state import drop_staged, mount_blocker
 from ..._cluster.machines.losses import Loss
 from ..._cluster.machines.wipe import Wipe
-from ..._cluster.record.errands import read_errand, write_errand
+from ..._cluster.record.journal import read_errand, write_errand
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .checks import RestorePlan, correct, plan_restore, request_problems

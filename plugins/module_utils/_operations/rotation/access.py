@@ -7,8 +7,8 @@ from ..._base.errors import Problem, Refusal, Unreachable, Unreadable
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import CONFIG_MAP, ApiError, read_unverified
 from ..._cluster.bundles.check import FINGERPRINT, read_configs
-from ..._cluster.record.errands import ROTATION, Errand, errand_in
 from ..._cluster.record.format import NAME, NAMESPACE
+from ..._cluster.record.journal import ROTATION, Errand, errand_in
 from ..._cluster.session import Session
 from ..._talos.bundle import Bundle
 from ..._talos.config_secrets import secrets_in_use

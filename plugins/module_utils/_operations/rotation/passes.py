@@ -23,8 +23,8 @@ from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._config.render import Rendered
+from ..._engine.concurrency import note, read_turn
 from ..._engine.maintenance import take_out, within_turn
-from ..._engine.slots import note, read_turn
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig

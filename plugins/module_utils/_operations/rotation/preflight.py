@@ -23,7 +23,7 @@ from ..._config import paths
 from ..._config.compare import compare_with_live
 from ..._config.patches.origins import origins_of
 from ..._contracts.guard import Disruption
-from ..._engine.slots import unfinished_problem, window_has_closed
+from ..._engine.concurrency import unfinished_problem, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.bundle import PLACES, Bundle
 from ..._talos.machine_config import MachineConfig

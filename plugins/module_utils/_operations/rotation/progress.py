@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from ..._cluster.record.errands import ROTATION, Errand, write_errand
+from ..._cluster.record.journal import ROTATION, Errand, write_errand
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .public_parts import PublicParts

@@ -5,9 +5,9 @@ from itertools import permutations
 
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._cluster.machines.observe import probe_all
-from ..._cluster.record.errands import Errand, read_errand
+from ..._cluster.record.journal import Errand, read_errand
 from ..._cluster.session import Session
-from ..._engine.slots import end_turn
+from ..._engine.concurrency import end_turn
 from ..._inventory.cluster import Node
 from ..._talos.bundle import Bundle
 from ..._talos.machine import Access

@@ -9,7 +9,7 @@ from ..._cluster.bundles.check import FINGERPRINT, read_configs
 from ..._cluster.client_files import ensure_admin_files
 from ..._cluster.etcd.backup import back_up
 from ..._cluster.machines.connections import end_open_connections
-from ..._cluster.record.errands import NOTE, ROTATION, Errand, read_errand
+from ..._cluster.record.journal import NOTE, ROTATION, Errand, read_errand
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from ..._talos.bundle import PLACES, Bundle

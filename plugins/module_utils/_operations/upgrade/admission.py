@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.operation import begin_operation
+from ..._cluster.record.maintenance import Purpose
 from ..._cluster.record.service import node_name
-from ..._cluster.record.turns import Purpose
 from ..._cluster.session import Session
 from ..._contracts.guard import DisruptionKind
+from ..._engine.concurrency import read_turn, window_has_closed
 from ..._engine.maintenance import abandoning_on_failure, begin, is_called_off
-from ..._engine.slots import read_turn, window_has_closed
 from ..._inventory.cluster import Node
 from ..kubernetes.kubelet import needs_drain, needs_kubelet
 from .first_snapshot import snapshot_before_upgrade

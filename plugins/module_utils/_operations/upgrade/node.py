@@ -13,13 +13,13 @@ from ..._cluster.disruption import guards
 from ..._cluster.machines.boot_default import BootDefault
 from ..._cluster.machines.boot_state import unready_blocker
 from ..._cluster.record.identity import confirm_identity
+from ..._cluster.record.maintenance import Purpose
 from ..._cluster.record.store import Records
-from ..._cluster.record.turns import Purpose
 from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._config.image_change import outcome_problems, running_image
+from ..._engine.concurrency import note, read_turn
 from ..._engine.maintenance import LEFT_FOR_RERUN, is_begun, is_called_off, take_out, within_turn
-from ..._engine.slots import note, read_turn
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..contract.progress import note_beginning

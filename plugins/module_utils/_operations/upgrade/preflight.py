@@ -11,12 +11,12 @@ from ..._cluster.disruption import guards
 from ..._cluster.endpoint.restarts import SoleServer, sole_server
 from ..._cluster.etcd.backup import Store
 from ..._cluster.machines.observe import probe_all
+from ..._cluster.record.maintenance import turn_of
 from ..._cluster.record.service import read_record
-from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._contracts.guard import Disruption
-from ..._engine.slots import unfinished_problem
+from ..._engine.concurrency import unfinished_problem
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.machine_config import Component

@@ -15,8 +15,8 @@ from ..._cluster.machines.observe import STATUS, observe
 from ..._cluster.record.format import ArmedImage, SlotImage, Slots
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
+from ..._engine.concurrency import note
 from ..._engine.maintenance import LEFT_FOR_RERUN, agent_container
-from ..._engine.slots import note
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.talosctl_fit import UpgradeMethod, upgrade_method

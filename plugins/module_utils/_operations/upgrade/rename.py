@@ -13,7 +13,7 @@ from ..._cluster.record.identity import record_identities
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption
-from ..._engine.slots import note, read_turn
+from ..._engine.concurrency import note, read_turn
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 

@@ -12,7 +12,7 @@ from ..._cluster.machines.boot_default import BootDefault, read_boot_default
 from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import ArmedImage
-from ..._cluster.record.turns import Turn, turn_of
+from ..._cluster.record.maintenance import Turn, turn_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._config.image_change import (

@@ -9,8 +9,8 @@ from ..._base.errors import Problem
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, Kubernetes
 from ..._cluster.disruption.drain_rules import claims_of, full_name, is_finished, is_terminating
+from ..._cluster.record.maintenance import open_turns
 from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
-from ..._cluster.record.turns import open_turns
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption, DrainTerms, Guard, Limit, PodPlace
 from ..._contracts.restore import Corrections, PendingRestore

@@ -6,7 +6,11 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Record
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.turns import Turn, open_turns, turn_blockers
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.maintenance import (
+    Turn,
+    open_turns,
+    turn_blockers,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._config import image_change as upgrade
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Limit
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables

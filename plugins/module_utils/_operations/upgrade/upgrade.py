@@ -13,11 +13,11 @@ from ..._cluster.disruption.waves import plan_waves
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.record.contract import is_settled
 from ..._cluster.record.format import Record
+from ..._cluster.record.maintenance import turn_of
 from ..._cluster.record.service import read_record
-from ..._cluster.record.turns import turn_of
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import warn_of_unknown_nodes
-from ..._engine.slots import is_still_up, warn_of_closed_window, window_has_closed, workers_at_once
+from ..._engine.concurrency import is_still_up, warn_of_closed_window, window_has_closed, workers_at_once
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..contract.plan import plan_contract_move

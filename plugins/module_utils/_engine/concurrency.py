@@ -14,9 +14,9 @@ from .._cluster.disruption.waves import wave_size
 from .._cluster.machines.boot_state import GOING_DOWN
 from .._cluster.machines.observe import observe
 from .._cluster.record.format import Record, node_key
+from .._cluster.record.maintenance import KEY, Purpose, Turn, open_turns, turn_blockers, turn_of
 from .._cluster.record.service import GATE_LOCK, claim, read_record, release
 from .._cluster.record.store import Records
-from .._cluster.record.turns import KEY, Purpose, Turn, open_turns, turn_blockers, turn_of
 from .._cluster.session import Session
 from .._inventory.cluster import Node
 
