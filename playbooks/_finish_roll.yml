@@ -5,7 +5,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Let other runs in
+    - name: Release the cluster lock
       bronze.talos.talos_lock:
         state: released
 

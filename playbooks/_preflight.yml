@@ -14,48 +14,23 @@
       vars:
         _run_needs_named_nodes: "{{ upgrade_purpose != 'upgrade' }}"
 
-    - name: Check
+    # This comes before the checks, which would take another run's work for ill health.
+    - name: Lock
       block:
-        # Before the preflight, which would take another run's work for ill health.
-        - name: Keep other runs out
+        - name: Take the cluster lock
           bronze.talos.talos_lock:
             host: "{{ item }}"
           loop: "{{ _run_found.leads }}"
           run_once: true
-
-        - name: Check the clusters, and plan the waves
-          bronze.talos.talos_upgrade_plan:
-            purpose: "{{ upgrade_purpose }}"
-          run_once: true
-          register: _run_found
-
-        - name: Pass the work on
-          ansible.builtin.import_role:
-            name: bronze.talos._run
-            tasks_from: publish
       rescue:
         - name: Stop the run
           ansible.builtin.import_role:
             name: bronze.talos._run
             tasks_from: abort
 
-- name: Prepare each cluster that has work
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
-  gather_facts: false
-  strategy: linear
-  any_errors_fatal: true
-  tasks:
-    - name: Prepare
-      when: inventory_hostname in _run_found.busy
-      block:
-        - name: Make sure of the Lease, as the API may only just have come back
-          bronze.talos.talos_lock:
-
-        - name: Save a verified snapshot of etcd
-          bronze.talos.talos_backup:
-          when: upgrade_purpose == 'upgrade'
-      rescue:
-        - name: Stop the run
-          ansible.builtin.import_role:
-            name: bronze.talos._run
-            tasks_from: abort
+    - name: Plan the waves, pull the installer and save a snapshot
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: operate
+      vars:
+        _run_operation: "{{ upgrade_purpose }}"

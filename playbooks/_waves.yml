@@ -1,5 +1,5 @@
 ---
-# The waves that talos_upgrade_plan has passed on, for the upgrade_purpose of the playbook that imports this one.
+# The waves that talos_operation has passed on, for the upgrade_purpose of the playbook that imports this one.
 - name: Work through the waves
   hosts: "{{ hostvars.localhost._talos_run.waves | default([]) | flatten }}"
   serial: "{{ hostvars.localhost._talos_run.waves | default([]) | map('length') }}"
@@ -10,7 +10,7 @@
   tasks:
     - name: Roll
       block:
-        - name: Take the node through its turn
+        - name: Take the node through its maintenance
           ansible.builtin.import_role:
             name: bronze.talos.upgrade
           vars:
@@ -24,7 +24,7 @@
 - name: Catch up on the nodes that no longer fitted their waves
   hosts: >-
     {{ hostvars.localhost._talos_run.waves | default([]) | flatten | map('extract', hostvars | default({}))
-       | selectattr('_upgrade_turn.deferred') | map(attribute='inventory_hostname') }}
+       | selectattr('_maintenance.deferred') | map(attribute='inventory_hostname') }}
   serial: 1
   gather_facts: false
   strategy: linear
@@ -32,7 +32,7 @@
   tasks:
     - name: Roll
       block:
-        - name: Take the node through its turn
+        - name: Take the node through its maintenance
           ansible.builtin.import_role:
             name: bronze.talos.upgrade
       rescue:

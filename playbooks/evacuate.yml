@@ -14,8 +14,11 @@
         _run_needs_named_nodes: true
 
     - name: Check that the cluster can do without all of them together
-      bronze.talos.talos_evacuation_plan:
-      run_once: true
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: operate
+      vars:
+        _run_operation: evacuate
 
 - name: Take the nodes out of service, one at a time
   hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
@@ -27,9 +30,6 @@
   tasks:
     - name: Evacuate
       block:
-        - name: Keep other runs out
-          bronze.talos.talos_lock:
-
         - name: Move replicas and pods off the node
           ansible.builtin.import_role:
             name: bronze.talos.node_evacuate
@@ -45,6 +45,6 @@
   hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false
   tasks:
-    - name: Let other runs in
+    - name: Release the cluster lock
       bronze.talos.talos_lock:
         state: released

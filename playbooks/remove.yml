@@ -12,9 +12,10 @@
       tags: always
 
     - name: Compare the cluster with the inventory
-      bronze.talos.talos_strays:
+      bronze.talos.talos_clusters:
+        find_unknown: true
       run_once: true
-      register: _remove_strays
+      register: _remove_unknown
 
     - name: Let those that talos_nodes names take part in this run
       ansible.builtin.add_host:
@@ -28,7 +29,7 @@
         talos_install_disk: /dev/null
         talos_storage_preset: ""
         talos_maintenance_address: ""
-      loop: "{{ _remove_strays.hosts }}"
+      loop: "{{ _remove_unknown.hosts }}"
       changed_when: false
 
 - name: Check everything before touching anything
@@ -37,18 +38,22 @@
   strategy: linear
   any_errors_fatal: true
   tasks:
-    - name: Check that the nodes can go
-      bronze.talos.talos_removal_plan:
-      run_once: true
-      register: _run_found
-
-    - name: Pass the work on
+    - name: Read the inventory
       ansible.builtin.import_role:
         name: bronze.talos._run
-        tasks_from: publish
+        tasks_from: find
+      vars:
+        _run_needs_named_nodes: true
+
+    - name: Check that the nodes can go, and put them in order
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: operate
+      vars:
+        _run_operation: remove
 
 - name: Remove the nodes, one at a time
-  hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.waves | default([]) | flatten }}"
   serial: 1
   order: inventory
   gather_facts: false
@@ -57,9 +62,6 @@
   tasks:
     - name: Remove
       block:
-        - name: Keep other runs out
-          bronze.talos.talos_lock:
-
         - name: Move replicas and pods off the node
           ansible.builtin.import_role:
             name: bronze.talos.node_evacuate
@@ -80,6 +82,6 @@
   hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false
   tasks:
-    - name: Let other runs in
+    - name: Release the cluster lock
       bronze.talos.talos_lock:
         state: released

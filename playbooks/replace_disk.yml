@@ -1,5 +1,5 @@
 ---
-- name: Find the node that talos_nodes names
+- name: Check the cluster, and follow the plan
   # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
   hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
   gather_facts: false
@@ -13,26 +13,32 @@
       vars:
         _run_needs_named_nodes: true
 
-    - name: Make sure that the run is about one node
-      ansible.builtin.assert:
-        that: _run_found.targets | length == 1
-        fail_msg: Disks are replaced one at a time. Name one host in talos_nodes.
-        quiet: true
-      run_once: true
+    - name: Take the node out, or find its new disk
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: operate
+      vars:
+        _run_operation: replace_disk
+        _run_defers: "{{ not ansible_check_mode }}"
 
-- name: Replace the data disk
-  hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
+- name: Reboot the node, and put its new disk to use
+  ansible.builtin.import_playbook: _continue.yml
+  vars:
+    _run_operation: replace_disk
+
+- name: Finish
+  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Take the node out, or bring it back with its new disk
-      bronze.talos.talos_replace_disk:
-      register: _replace_disk
+    - name: Release the cluster lock
+      bronze.talos.talos_lock:
+        state: released
 
     - name: Keep the result as a job artifact
       ansible.builtin.set_stats:
         aggregate: false
         data:
           bronze_talos_replace_disk:
-            state: "{{ _replace_disk.state }}"
+            state: "{{ hostvars.localhost._talos_run.result.state }}"
       run_once: true

@@ -14,7 +14,8 @@
         _run_needs_named_nodes: true
 
     - name: Name the nodes that the inventory lacks
-      bronze.talos.talos_strays:
+      bronze.talos.talos_clusters:
+        find_unknown: true
       run_once: true
 
 - name: Put the nodes back into service
@@ -26,7 +27,7 @@
   tasks:
     - name: Resume
       block:
-        - name: Keep other runs out
+        - name: Take the cluster lock
           bronze.talos.talos_lock:
 
         - name: Let pods and replicas back
@@ -34,9 +35,9 @@
             name: bronze.talos.node_evacuate
             tasks_from: resume
 
-        - name: End the turn of an upgrade that stopped here
-          bronze.talos.talos_turn:
-            state: ended
+        - name: End the maintenance of an upgrade that stopped here
+          bronze.talos.talos_maintenance:
+            phase: end
       rescue:
         - name: Stop the run
           ansible.builtin.import_role:
@@ -47,6 +48,6 @@
   hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
   gather_facts: false
   tasks:
-    - name: Let other runs in
+    - name: Release the cluster lock
       bronze.talos.talos_lock:
         state: released

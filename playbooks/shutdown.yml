@@ -25,7 +25,7 @@
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Bring everything to rest, and switch the machines off
+    - name: Quiesce the storage and the databases, and switch the machines off
       bronze.talos.talos_shutdown:
         nodes: "{{ hostvars.localhost._talos_run.targets }}"
       register: _shutdown

@@ -93,7 +93,7 @@
         - name: Build on the running cluster
           when: _bootstrap_result.running
           block:
-            - name: Keep other runs out
+            - name: Take the cluster lock
               bronze.talos.talos_lock:
 
             - name: Bring up the network
@@ -120,6 +120,6 @@
               ansible.builtin.import_role:
                 name: bronze.talos.linkerd
       always:
-        - name: Let other runs in
+        - name: Release the cluster lock
           bronze.talos.talos_lock:
             state: released

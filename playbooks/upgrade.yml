@@ -17,26 +17,11 @@
   tasks:
     - name: Upgrade
       block:
-        - name: Move to the inventory's contract, a canary first
-          bronze.talos.talos_contract_move:
+        - name: Move the contract, upgrade the control plane, and plan the kubelets' waves
+          bronze.talos.talos_operation:
+            name: kubernetes
             nodes: "{{ _run_found.targets }}"
-          when: inventory_hostname in _run_found.busy
-          register: _upgrade_contract
-
-        - name: Save a snapshot of etcd that fits the new contract
-          bronze.talos.talos_backup:
-          when: _upgrade_contract.finished | default(false)
-
-        - name: Upgrade the control plane, stage by stage
-          bronze.talos.talos_kubernetes_upgrade:
-            part: controlplane
-            nodes: "{{ _run_found.targets }}"
-          when: inventory_hostname in _run_found.kubernetes
-
-        - name: Plan the kubelets' waves
-          bronze.talos.talos_upgrade_plan:
-            purpose: kubelet
-            nodes: "{{ _run_found.targets }}"
+            defer_rollouts: true
           run_once: true
           register: _run_found
 

@@ -84,9 +84,10 @@ from ..module_utils._cluster.configure.first_build import missing_node_problems
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import node_blockers, serving_node_names
 from ..module_utils._cluster.stale_status import StalePods, stale_node_blockers
+from ..module_utils._engine import runner
 from ..module_utils._jobs.site.network.admission import ensure_guard
-from ..module_utils._jobs.site.network.handover import hand_over
-from ..module_utils._jobs.site.network.kube_proxy import switch
+from ..module_utils._jobs.site.network.handover import HandOver
+from ..module_utils._jobs.site.network.kube_proxy import SwitchKubeProxy
 from ..module_utils._jobs.site.network.own_objects import apply_definitions, apply_objects
 from ..module_utils._jobs.site.network.state import Outcome, read_state
 from ..module_utils._jobs.site.network.sync import keep_in_step
@@ -112,8 +113,10 @@ def _sync(params: Params, context: Context) -> Result:
 
 def _switch_kube_proxy(params: Params, context: Context) -> Result:
     session = context.session
-    outcome = switch(session, read_state(session), context.targets(session, params["nodes"]))
-    return outcome.report(session, "the rest of the kube-proxy switch")
+    operation = SwitchKubeProxy(session, context.targets(session, params["nodes"]))
+    return Outcome(runner.run(operation).changed, operation.deferred).report(
+        session, "the rest of the kube-proxy switch"
+    )
 
 
 def _wait(params: Params, context: Context) -> Result:
@@ -141,9 +144,9 @@ def _apply_objects(params: Params, context: Context) -> Result:
 
 def _hand_over(params: Params, context: Context) -> Result:
     session = context.session
-    state = read_state(session)
-    outcome = hand_over(session, state, context.targets(session, params["nodes"]))
-    record = (session.records.read() if outcome.changed else None) or state.record
+    operation = HandOver(session, context.targets(session, params["nodes"]))
+    outcome = Outcome(runner.run(operation).changed, operation.deferred)
+    record = session.records.read() or read_state(session).record
     return {**outcome.report(session, f"the hand-over to {session.gitops.name}"), "phase": record.handover}
 
 

@@ -71,11 +71,16 @@ moved:
   returned: when O(state=evacuated)
 """
 
+from functools import partial
+
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.disruption.operation import requested_disruption
 from ..module_utils._cluster.etcd.guard import EtcdGuard
-from ..module_utils._presets.longhorn.evacuate import evacuate
-from ..module_utils._presets.longhorn.resume import restore
+from ..module_utils._cluster.record.service import saved
+from ..module_utils._contracts.plan import Step
+from ..module_utils._engine.runner import run_steps
+from ..module_utils._presets.longhorn.evacuate import Evacuation
+from ..module_utils._presets.longhorn.resume import FLAGS, restore
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["evacuated", "restored"], "default": "evacuated"},
@@ -89,9 +94,12 @@ OPTION_VARIABLES = {"mode": "talos_evacuation", "timeout": "talos_evacuation_tim
 
 
 def run(params: Params, context: Context) -> Result:
+    session, node = context.session, context.node
     if params["state"] == "restored":
-        return {"changed": restore(context.session, context.node, params["wait"])}
-    disruption = requested_disruption(context.session, context.node, params["reason"])
-    handed_over = EtcdGuard(context.session).prepare(disruption)
-    outcome = evacuate(context.session, context.node, params["purpose"], disruption.reason, disruption.label)
-    return {"changed": outcome.changed or handed_over, "installed": outcome.installed, "moved": list(outcome.moved)}
+        is_evacuated = saved(session.records, node.name, FLAGS) is not None
+        step = Step("", partial(restore, session, node, params["wait"]), expects_change=is_evacuated)
+        return {"changed": run_steps(session, step).changed}
+    disruption = requested_disruption(session, node, params["reason"], params["purpose"])
+    evacuation = Evacuation(session, disruption)
+    report = run_steps(session, *EtcdGuard(session).prepare(disruption), *evacuation.steps)
+    return {"changed": report.changed, "installed": evacuation.is_installed, "moved": list(evacuation.moved)}

@@ -60,11 +60,11 @@ blockers:
   returned: when O(state=drained)
 """
 
-from ..module_utils._base.errors import Problem
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._cluster.disruption.drain import drain, uncordon
+from ..module_utils._cluster.disruption.drain import Drain, uncordon_step
 from ..module_utils._cluster.disruption.operation import requested_disruption
 from ..module_utils._cluster.etcd.guard import EtcdGuard
+from ..module_utils._engine.runner import run_steps
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["drained", "uncordoned"], "default": "drained"},
@@ -79,10 +79,8 @@ OPTION_VARIABLES = {"timeout": "talos_drain_timeout"}
 def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "uncordoned":
-        return {"changed": uncordon(session, node, params["wait"])}
+        return {"changed": run_steps(session, uncordon_step(session, node, wait=params["wait"])).changed}
     disruption = requested_disruption(session, node, params["reason"])
-    handed_over = EtcdGuard(session).prepare(disruption)
-    outcome = drain(session, node, disruption.reason, params["allow_dead"], disruption.label)
-    for blocker in outcome.blockers:
-        session.warn(Problem("the drain would wait", blocker, hosts=(node.name,)))
-    return {"changed": outcome.changed or handed_over, "evicted": outcome.evicted, "blockers": outcome.blockers}
+    drain = Drain(session, disruption, allow_dead=params["allow_dead"])
+    report = run_steps(session, *EtcdGuard(session).prepare(disruption), *drain.steps)
+    return {"changed": report.changed, "evicted": drain.evicted, "blockers": [each.cause for each in report.forecast]}

@@ -41,9 +41,13 @@ restored:
   returned: success
 """
 
+from functools import partial
+
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.disruption import guards
 from ..module_utils._cluster.disruption.operation import requested_disruption
+from ..module_utils._contracts.plan import Step
+from ..module_utils._engine.runner import run_steps
 
 ARGUMENT_SPEC = {
     "state": {"type": "str", "choices": ["prepared", "restored"], "default": "prepared"},
@@ -56,9 +60,12 @@ ARGUMENT_SPEC = {
 def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "restored":
-        return {"changed": guards.restore(session, node, wait=params["wait"]), "restored": True}
+        return {
+            "changed": run_steps(session, guards.restore_step(session, node, wait=params["wait"])).changed,
+            "restored": True,
+        }
     disruption = requested_disruption(session, node, params["reason"], params["purpose"])
-    # A turn has asked at its beginning.
-    if not disruption.is_in_turns:
-        guards.admit(session, disruption)
-    return {"changed": guards.prepare(session, disruption), "restored": False}
+    # A node's maintenance has asked the guards as it began.
+    admit = Step.check(partial(guards.admit, session, disruption), is_done=lambda: disruption.is_rolling)
+    report = run_steps(session, admit, Step.check(partial(guards.prepare, session, disruption)))
+    return {"changed": report.changed, "restored": False}

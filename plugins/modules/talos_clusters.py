@@ -13,6 +13,11 @@ options:
     description: Fail unless C(talos_nodes) names hosts of the play.
     type: bool
     default: false
+  find_unknown:
+    description:
+      - Instead, warn of each Node and etcd member that the inventory lacks. A cluster that does not answer is skipped.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -33,22 +38,42 @@ leads:
   description: One host of the play for each cluster.
   type: list
   elements: str
-  returned: success
+  returned: without O(find_unknown)
 targets:
   description: The Talos nodes of the play, narrowed to C(talos_nodes) when that is set.
   type: list
   elements: str
-  returned: success
+  returned: without O(find_unknown)
+unknown:
+  description: The names by which the playbook C(remove) knows the nodes that the inventory lacks.
+  type: list
+  elements: str
+  returned: with O(find_unknown)
+hosts:
+  description: For those that C(talos_nodes) names, the name, groups and variables that make a host of each.
+  type: list
+  elements: dict
+  returned: with O(find_unknown)
 """
 
+from typing import Any
+
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.session import Session
+from ..module_utils._cluster.unknown_nodes import UnknownNode, warn_of_unknown_nodes
+from ..module_utils._inventory.hosts import ROLE_GROUPS
 from ..module_utils._jobs.site.survey import delegate_of, warn_of_unknown_variables
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {"require_nodes": {"type": "bool", "default": False}}
+ARGUMENT_SPEC = {
+    "require_nodes": {"type": "bool", "default": False},
+    "find_unknown": {"type": "bool", "default": False},
+}
 
 
 def run(params: Params, context: Context) -> Result:
+    if params["find_unknown"]:
+        return _unknown_nodes(context)
     warn_of_unknown_variables(context)
     targets = (
         context.named_targets()
@@ -58,4 +83,28 @@ def run(params: Params, context: Context) -> Result:
     return {
         "leads": [delegate_of(session, nodes).name for session, nodes in targets.items() if nodes],
         "targets": [node.name for nodes in targets.values() for node in nodes],
+    }
+
+
+def _unknown_nodes(context: Context) -> Result:
+    found = [(session, unknown) for session in context.sessions for unknown in warn_of_unknown_nodes(session)]
+    named = [
+        (session, unknown)
+        for session, unknown in found
+        if unknown.host in session.settings.nodes and not unknown.is_shadowed
+    ]
+    return {"unknown": [unknown.host for _, unknown in found], "hosts": [_as_host(*each) for each in named]}
+
+
+def _as_host(session: Session, unknown: UnknownNode) -> dict[str, Any]:
+    """It gets the cluster's variables from a control plane's groups."""
+    model = session.cluster.bootstrap_node
+    groups = [group for group in model.groups if group not in ("all", *ROLE_GROUPS)]
+    return {
+        "name": unknown.host,
+        "groups": [*groups, "talos_controlplane" if unknown.is_controlplane else "talos_worker"],
+        "ansible_host": unknown.address,
+        "talos_cluster_name": session.cluster.name,
+        "talos_hostname": unknown.node_name,
+        "talos_version": str(model.settings.version),
     }

@@ -87,7 +87,8 @@ OPTION_VARIABLES = {option: f"talos_credentials_{option}" for option in ("role",
 
 
 def run(params: Params, context: Context) -> Result:
-    session = context.session
+    # Credentials from a throw-away bundle would open nothing, and given ones may be the expired ones to replace.
+    session = context.session if params["admin_files"] else context.with_credentials("bundle").session
     if params["admin_files"]:
         given = (option for option in OPTION_VARIABLES if params[option] is not None)
         refuse_if_any(Problem(option, "it does not apply to admin_files", "Remove one of the two.") for option in given)

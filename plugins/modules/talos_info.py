@@ -67,10 +67,10 @@ ARGUMENT_SPEC = {
 
 
 def run(params: Params, context: Context) -> Result:
+    context = context.with_credentials("throwaway")
     context.require_hosts("nodes", params["nodes"] or ())
     clusters, faults = {}, list[str]()
     for session in context.sessions:
-        session.may_improvise_bundle = True
         named = [node for node in session.cluster.nodes if node.name in (params["nodes"] or ())]
         rows = read_status(session, named if params["nodes"] else context.in_play(session))
         certificates = expiry.read_expiries(session, ask_kubernetes=any(row["ready"] is not None for row in rows))

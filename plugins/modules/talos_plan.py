@@ -71,6 +71,7 @@ ARGUMENT_SPEC = {"purpose": {"type": "str", "choices": ["report", "apply"], "def
 
 
 def run(params: Params, context: Context) -> Result:
+    context = context.with_credentials("throwaway")
     is_report = params["purpose"] == "report"
     writes = is_report and not context.check_mode
     try:

@@ -46,11 +46,12 @@ lost:
   sample: [the hostPath /var/cache/builds of pod ci/runner-0]
 """
 
-from dataclasses import asdict
 
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._operations.removal.remove import remove
+from ..module_utils._engine.runner import run_steps
+from ..module_utils._operations.removal.remove import NodeRemoval
 
 
 def run(params: Params, context: Context) -> Result:
-    return asdict(remove(context.session, context.node))
+    removal = NodeRemoval(context.session, context.node)
+    return {"changed": run_steps(context.session, removal.step).changed, **removal.result}

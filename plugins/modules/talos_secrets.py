@@ -40,6 +40,7 @@ ARGUMENT_SPEC = {"offline": {"type": "bool", "default": False}}
 
 
 def run(params: Params, context: Context) -> Result:
+    context = context.with_credentials("throwaway")
     session = context.session
     created = ensure_bundle(session, ask_nodes=not params["offline"])
     return {"changed": created, "source": str(session.cluster.folder.secrets) if created else session.bundle.source}

@@ -29,17 +29,15 @@ stopped:
   returned: success
 """
 
-from ..module_utils._base.errors import Refusal
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._operations.power.shutdown import shut_down
+from ..module_utils._engine import runner
+from ..module_utils._operations.power.shutdown import Shutdown
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:
-    outcome = shut_down(context.session, context.targets(context.session, params["nodes"]))
-    result: Result = {"changed": bool(outcome.stopped), "stopped": [node.name for node in outcome.stopped]}
-    if outcome.still_on:
-        result |= {"failed": True, "msg": f"Not every machine is off. {Refusal(*outcome.still_on)}"}
-    return result
+    operation = Shutdown(context.session, context.targets(context.session, params["nodes"]))
+    report = runner.run(operation)
+    return {"changed": report.changed, **operation.result(report)}

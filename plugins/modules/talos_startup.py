@@ -33,16 +33,14 @@ casualties:
 
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._operations.power.startup import start_up
+from ..module_utils._engine import runner
+from ..module_utils._operations.power.startup import Startup
 
 SCOPE: Scope = "cluster"
 ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:
-    outcome = start_up(context.session, context.targets(context.session, params["nodes"]))
-    result = {"changed": outcome.changed, "started": outcome.started, "casualties": outcome.unrecovered}
-    if outcome.unrecovered:
-        message = "\n- ".join(["The cluster runs, but this has not recovered:", *outcome.unrecovered])
-        return {**result, "failed": True, "msg": message}
-    return result
+    operation = Startup(context.session, context.targets(context.session, params["nodes"]))
+    report = runner.run(operation)
+    return {"changed": report.changed, **operation.result(report)}

@@ -64,7 +64,10 @@ image:
 
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._operations.upgrade.node import upgrade_node
+from ..module_utils._contracts.plan import Step
+from ..module_utils._engine.maintenance import NodeMaintenance
+from ..module_utils._engine.runner import run_steps
+from ..module_utils._operations.upgrade.node import TalosWork
 from ..module_utils._operations.upgrade.work import Aim
 
 ARGUMENT_SPEC = {
@@ -80,11 +83,9 @@ def run(params: Params, context: Context) -> Result:
     aim: Aim = "rollback" if params["rollback"] else "reboot" if params["reboot"] else "upgrade"
     if params["patches"] and aim != "upgrade":
         raise Refusal(Problem("patches", f"a {aim} leaves the config as it is", f"Leave out either patches or {aim}."))
-    work, changed = upgrade_node(context.session, context.node, context.play_hosts, aim)
-    if work is None:
-        return {"steps": [], "msg": "The node is removed, or out of service and off."}
-    if params["patches"] and not work.steps and work.plan.differences:
+    work = TalosWork(context.session, context.node, aim)
+    report = run_steps(context.session, Step.check(NodeMaintenance(work, context.play_hosts).whole))
+    if params["patches"] and work.assessed and not work.assessed.steps and work.assessed.plan.differences:
         cause = "the change needs no reboot, so it was not applied"
         context.session.warn(Problem("patches", cause, "Give talos_patch the same patches.", (context.host,)))
-    diff = {"prepared": "\n".join(f"{context.host}: {step}" for step in work.steps)}
-    return {"changed": changed, "steps": work.steps, "image": work.target.image.reference, "diff": diff}
+    return {"changed": report.changed, **work.result}

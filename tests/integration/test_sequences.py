@@ -68,7 +68,12 @@ def holders(cluster, volume):
 
 
 def test_a_name_that_the_inventory_lacks_is_refused_wherever_nodes_are_named(cluster):
-    for module in ("cni step=wait", "talos_info", "talos_bootstrap", "talos_upgrade_plan"):
+    for module in (
+        "cni step=wait",
+        "talos_info",
+        "talos_bootstrap",
+        "talos_operation name=upgrade defer_rollouts=true",
+    ):
         with pytest.raises(Refusal, match=r"nodes: the inventory has no host w11\. Did you mean w1"):
             cluster.module(module, options={"nodes": ["w11"]})
 
@@ -214,7 +219,7 @@ def test_a_kubernetes_upgrade_names_all_that_it_could_not_take_along(cluster):
             cluster, "talos_plan"
         )
         with pytest.raises(Refusal) as refusal:
-            cluster.module("talos_upgrade_plan", talos_kubernetes_version="v1.34.4")
+            cluster.module("talos_operation name=upgrade defer_rollouts=true", talos_kubernetes_version="v1.34.4")
     finally:
         cluster.project.inventory.write_text(inventory)
         cluster.lab.kubectl("delete", "node", "gone")
@@ -252,7 +257,7 @@ def test_a_stale_node_never_leads_to_the_wipe_of_a_living_machine(cluster):
     inventory = cluster.project.inventory.read_text()
     stale_node(cluster, "w2", cluster.lab.address("w2"))
     stale_node(cluster, "old", cluster.lab.address("w4"))
-    warned = warnings_of(cluster, "talos_strays")
+    warned = warnings_of(cluster, "talos_clusters find_unknown=true")
     assert "kubectl delete node w2" in warned
     assert "remove.yml" not in warned
     cluster.project.drop_host("w4")
@@ -299,4 +304,4 @@ def test_a_node_that_left_the_inventory_can_be_removed_but_its_local_data_only_w
     run = cluster.project.run("remove", talos_allow="local_data", **named)
     run.says("cp3: it leaves etcd; STATE, EPHEMERAL are wiped; PersistentVolume db (/var/db) will be lost")
     assert (cluster.lab.get("node", "cp3"), cluster.entries()["cp3"]["state"]) == (None, "removed")
-    assert cluster.module("talos_strays")["strays"] == []
+    assert cluster.module("talos_clusters find_unknown=true")["unknown"] == []

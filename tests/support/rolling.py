@@ -65,7 +65,7 @@ class Rolling:
         return {key.removeprefix("node."): json.loads(text) for key, text in data.items() if key.startswith("node.")}
 
     def out_of_service(self):
-        return {host for host, entry in self.entries().items() if entry["state"] != "in-service" or entry["restore"]}
+        return {host for host, entry in self.entries().items() if entry["state"] != "in-service" or entry["journal"]}
 
     def cordoned(self):
         return {node["metadata"]["name"] for node in self.lab.get("nodes") if node["spec"].get("unschedulable")}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
 from .._inventory.hosts import InventoryHost, load_clusters
 from .repository.secret_files import protect_secret_files
-from .session import Session
+from .session import Credentials, Session
 
 Params = dict[str, Any]
 Result = dict[str, Any]
@@ -44,6 +44,7 @@ class Context:
     elsewhere: Callable[[Path], AbstractContextManager["Context"]] | None = None
     # Set before the first session is used, it keeps even DNS from being asked.
     is_offline: bool = False
+    credentials: Credentials = "any"
     _opened: list[Session] = field(default_factory=list)
 
     @cached_property
@@ -57,21 +58,26 @@ class Context:
         clusters = load_clusters(self.hosts, schema, with_all_workers=self.scope != "node", resolve=resolve)
         for cluster in clusters:
             self.exempt_names(cluster)
-        self._opened += [self.open(cluster, self.check_mode) for cluster in clusters]
-        for session in self._opened:
+        all_nodes = None
+        if self.scope == "node":
+            all_nodes = cache(lambda: load_clusters(self.read_hosts("cluster"), schema, resolve=resolve)[0].nodes)
+        sessions = [self.open(cluster, self.check_mode, all_nodes=all_nodes) for cluster in clusters]
+        self._opened.extend(sessions)
+        for session in sessions:
             protect_secret_files(session)
-            if self.scope == "node":
-                session.all_nodes = cache(
-                    lambda: load_clusters(self.read_hosts("cluster"), schema, resolve=resolve)[0].nodes
-                )
-        return self._opened
+        return sessions
+
+    def with_credentials(self, credentials: Credentials) -> "Context":
+        """The same task with sessions of its own, which are closed together with this one's."""
+        return replace(self, credentials=credentials)
 
     def exempt_names(self, cluster: Cluster) -> None:
         names = (name for node in cluster.nodes for name in (node.name, node.address, node.role))
         self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
 
-    def open(self, cluster: Cluster, check_mode: bool) -> Session:
-        return Session(cluster, self.presets, self.controller, self.transport, self.redactor, check_mode)
+    def open(self, cluster: Cluster, check_mode: bool, **options: Any) -> Session:
+        tools = self.presets, self.controller, self.transport, self.redactor
+        return Session(cluster, *tools, check_mode, credentials=self.credentials, **options)
 
     @property
     def session(self) -> Session:

@@ -38,11 +38,11 @@ def ensure_record(session: Session) -> bool:
 
 def _store_fingerprint(session: Session) -> None:
     """Only if the control planes confirm it. It is no change of the cluster, and is not reported as one."""
-    annotations, bundle = session.records.notes(), session.bundle
+    annotations, bundle = session.records.annotations(), session.bundle
     if annotations.get(FINGERPRINT) == bundle.fingerprint:
         return
     if session.bundle_check.fits_all(bundle, read_configs(session.talos, session.cluster.controlplanes)):
-        session.records.note(FINGERPRINT, bundle.fingerprint)
+        session.records.annotate(FINGERPRINT, bundle.fingerprint)
 
 
 def _ensure_stored(session: Session) -> bool:
@@ -84,4 +84,4 @@ def enrol(session: Session, nodes: Sequence[Node]) -> bool:
 
 def _is_enrolled(record: Record, node: Node) -> bool:
     entry = record.node(node.name)
-    return entry is not None and JOINING not in entry.restore and (bool(entry.node_name) or entry.state != "in-service")
+    return entry is not None and JOINING not in entry.journal and (bool(entry.node_name) or entry.state != "in-service")

@@ -1,17 +1,19 @@
 """One task's tools for one cluster, each made when it is first needed."""
 
 import fcntl
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any, Literal
 
 from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.controller import Controller
-from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable
+from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable, refuse_if_any
 from .._base.waiting import Judge, Seen, wait_for
 from .._clients.chart_store import ChartStore
 from .._clients.files import cache_folder, write_new
@@ -39,7 +41,7 @@ from .bundles.stored import StoredBundles
 from .given_credentials import read_given
 from .machines.hardware import read_hardware
 from .record.format import Record
-from .record.journal import ROTATION, errand_in, read_errand
+from .record.journal import EVERY_OPERATION, ROTATION, exclusive_operations
 from .record.lease import Lease
 from .record.lease_keeper import LeaseKeeper
 from .record.relabel import is_in_doubt, relabel
@@ -51,6 +53,36 @@ TASK_CREDENTIAL_LIFETIME = timedelta(days=7)
 # the other nodes' tasks could not tell that from a cluster that is out of reach.
 SEEN_NEW = "seen-new"
 
+# While the playbook runs a rollout for an operation, this file has that operation's name.
+PAUSED_OPERATION = "paused-operation"
+
+# What a task signs in with. `any`: talos_talosconfig and talos_kubeconfig if they are set, or else the secrets bundle.
+# `bundle`: only the secrets bundle. `throwaway`: as `any`, but a missing bundle is made up, and never stored.
+Credentials = Literal["any", "bundle", "throwaway"]
+
+
+@dataclass(frozen=True)
+class WriteRules:
+    """What the write barrier asks of the code that is running."""
+
+    is_read_only: bool = False
+    needs_lease: bool = True
+    # The exclusive operations which may be unfinished, because this code finishes or ends them.
+    runs_during: Collection[str] = ()
+
+
+_RULES = ContextVar("write rules", default=WriteRules())  # noqa: B039
+
+
+@contextmanager
+def write_rules(**changes: Any) -> Iterator[None]:
+    """The rules also hold in the threads that the block starts, and in no others."""
+    token = _RULES.set(replace(_RULES.get(), **changes))
+    try:
+        yield
+    finally:
+        _RULES.reset(token)
+
 
 class Session:
     def __init__(
@@ -61,26 +93,31 @@ class Session:
         transport: Transport,
         redactor: Redactor,
         check_mode: bool,
+        *,
+        credentials: Credentials = "any",
+        all_nodes: Callable[[], Sequence[Node]] | None = None,
+        warn: Callable[[Problem], None] | None = None,
+        patch_files: Callable[[Cluster, Controller, UserFiles], PatchFiles] = PatchFiles,
     ) -> None:
         self.cluster = cluster
         self.settings = cluster.settings
         # A session for one node has no other worker, unless it asks.
-        self.all_nodes: Callable[[], Sequence[Node]] = lambda: cluster.nodes
+        self.all_nodes = all_nodes or (lambda: cluster.nodes)
         self.presets = presets
         self.network = presets.networks[self.settings.cni]
         self.controller = controller
         self.transport = transport
         self.redactor = redactor
-        self.warn: Callable[[Problem], None] = lambda problem: controller.warn(str(problem))
+        self.warn = warn or (lambda problem: controller.warn(str(problem)))
         self.check_mode = check_mode
-        self._needs_lease, self._claiming = True, clock.current().lock()
-        # Set by the job that an unfinished errand waits for, and by those that end any.
-        self.is_on_errand = False
-        self._saw_no_errand = False
-        # Whether a missing bundle may be replaced by a throw-away one, for work that configures no node.
-        self.may_improvise_bundle = check_mode
-        # False for work that must act with the bundle, whatever else the run was given.
-        self.uses_given_credentials = self.settings.has_given_credentials
+        self._claiming = clock.current().lock()
+        self._journal_checked_for: Collection[str | None] | None = None
+        self._thread_locks: dict[str, AbstractContextManager[Any]] = {}
+        paused = self.run_file(PAUSED_OPERATION)
+        self.paused_operation = paused.read_text() if paused.exists() else None
+        needs_bundle = credentials == "bundle" or self.paused_operation == ROTATION
+        self.uses_given_credentials = self.settings.has_given_credentials and not needs_bundle
+        self._may_use_throwaway_bundle = credentials == "throwaway" or (check_mode and not needs_bundle)
         self.talosctl = Talosctl(controller.environment)
         self.helm = Helm(controller.environment)
         self.web = Web(transport, controller.environment)
@@ -88,7 +125,7 @@ class Session:
         self.manifests = Manifests(self.helm, self.charts, controller.scratch)
         self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
         self.files = UserFiles(controller, redactor)
-        self.patch_files = PatchFiles(cluster, controller, self.files)
+        self.patch_files = patch_files(cluster, controller, self.files)
         self.stored_bundles = StoredBundles(cluster.folder, self.files, redactor, self.run_file)
         self.bundle_check = BundleCheck(transport, self.stored_bundles, self.patch_files)
         self._bundle_is_checked = False
@@ -107,12 +144,15 @@ class Session:
         path = self.cluster.folder.secrets
         if self.settings.secrets is not None:
             bundle = Bundle.parse(self.settings.secrets, "talos_secrets")
+        elif self.paused_operation == ROTATION and self.cluster.folder.is_rotating:
+            # Nodes reboot only after the switch, and Git may have reverted the cluster's own file since.
+            bundle = self.read_bundle(self.cluster.folder.incoming.secrets)
         elif self.has_bundle:
             bundle = self.stored_bundles.own()
         elif self.uses_given_credentials:
             remedy = "talos_talosconfig and talos_kubeconfig replace it only together, and never to render or issue."
             raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
-        elif self.may_improvise_bundle:
+        elif self._may_use_throwaway_bundle:
             bundle = self._throwaway_bundle()
         else:
             remedy = "Restore it or set talos_secrets. For a new cluster, run secrets.yml or site.yml."
@@ -146,14 +186,14 @@ class Session:
             return None
         if not ask_api and (self.cluster.folder.is_rotating or self.run_file(SEEN_NEW).exists()):
             return None
-        annotations = self.records.notes() if ask_api else {}
-        # No one bundle describes the nodes during a rotation, which keeps the other jobs out by itself.
-        if (errand := errand_in(annotations)) and errand.job == ROTATION:
-            return None
+        annotations = self.records.annotations() if ask_api else {}
         recorded, passed = annotations.get(FINGERPRINT), self.run_file(f"bundle-{self.bundle.fingerprint}")
+        if not configs and (recorded == self.bundle.fingerprint or (recorded is None and passed.exists())):
+            return None
+        # No one bundle describes the nodes during a rotation, which keeps other operations out by itself.
+        if ask_api and ROTATION in self.records.journal():
+            return None
         if not configs:
-            if recorded == self.bundle.fingerprint or (recorded is None and passed.exists()):
-                return None
             configs = read_configs(self.talos, self.cluster.controlplanes)
         if not configs:
             workers = [node for node in self.all_nodes() if not node.is_controlplane]
@@ -169,7 +209,7 @@ class Session:
 
     @cached_property
     def renderer(self) -> Renderer:
-        if self.cluster.folder.is_rotating and not self.is_on_errand:
+        if self.cluster.folder.is_rotating and ROTATION not in self._runs_during:
             name, stored = self.cluster.name, self.cluster.folder.outgoing.root
             cause = "a rotation of its secrets is unfinished, and no one bundle describes the nodes"
             remedy = f"Finish it with rotate.yml -e talos_confirm={name}. If the cluster is gone, move {stored} away."
@@ -241,31 +281,37 @@ class Session:
             self.records.update(lambda record: record.charts.update(self.charts.learnt))
 
     def before_write(self) -> None:
-        """The clients call this. Others need it only before they read a gate, or let another program write."""
-        if self.check_mode:
-            raise TalosError("A write was attempted in check mode. This is a bug in bronze.talos.")
+        """The write barrier. The clients call it, and other code needs it only before another program writes."""
+        if self.check_mode or _RULES.get().is_read_only:
+            raise TalosError("A write was attempted in check mode or in planning. This is a bug in bronze.talos.")
         # Threads may write side by side, and must share one Lease.
         with self._claiming:
-            if not self._needs_lease:
+            if not _RULES.get().needs_lease:
                 self.require_current_bundle(ask_api=False)
                 return
-            self.refuse_during_errand()
-            self.require_current_bundle(ask_api=True)
+            self.require_write_access()
             self.lease.hold()
 
-    def refuse_during_errand(self) -> None:
-        if not (self.is_on_errand or self._saw_no_errand) and (errand := read_errand(self.records)):
-            raise Refusal(errand.problem)
-        self._saw_no_errand = True
+    def require_write_access(self) -> None:
+        """Refuse while an exclusive operation is unfinished, or if the secrets bundle is not the cluster's."""
+        tolerated = self._runs_during
+        if EVERY_OPERATION not in tolerated and tolerated != self._journal_checked_for:
+            unfinished = exclusive_operations(self.records.journal())
+            refuse_if_any(problem for name, problem in unfinished.items() if name not in tolerated)
+            self._journal_checked_for = tolerated
+        self.require_current_bundle(ask_api=True)
 
-    @contextmanager
-    def without_lease(self, when: bool = True) -> Iterator[None]:
+    @property
+    def _runs_during(self) -> Collection[str | None]:
+        return [*_RULES.get().runs_during, self.paused_operation]
+
+    def without_lease(self, when: bool = True) -> AbstractContextManager[None]:
         """For writes to machines while there may be no API to hold a Lease."""
-        earlier, self._needs_lease = self._needs_lease, self._needs_lease and not when
-        try:
-            yield
-        finally:
-            self._needs_lease = earlier
+        return write_rules(needs_lease=False) if when else nullcontext()
+
+    def assumes_done(self, step_id: str) -> bool:
+        """Whether check mode has passed over this step, so that later plans have to do without its effect."""
+        return self.run_file(f"assumed-{step_id}").exists()
 
     def _before_talos_write(self) -> None:
         try:
@@ -276,8 +322,9 @@ class Session:
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
-        """One fork of this run at a time. The Lease keeps other runs out."""
-        with self.run_file(f"{name}.lock").open("w") as lock:
+        """One fork and thread of this run at a time. The Lease keeps other runs out."""
+        thread_lock = self._thread_locks.setdefault(name, clock.current().lock())
+        with thread_lock, self.run_file(f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 

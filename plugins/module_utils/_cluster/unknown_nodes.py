@@ -1,5 +1,6 @@
 """What the cluster has, and the inventory does not."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -26,6 +27,10 @@ class UnknownNode:
     parts: str
     # Its name or its address is a host's, so remove.yml would wipe that host's machine instead.
     is_shadowed: bool
+
+    @property
+    def warning(self) -> Problem:
+        return Problem(self.node_name, f"the cluster has it as {self.parts}, and the inventory lacks it", self.remedy)
 
     @property
     def remedy(self) -> str:
@@ -71,8 +76,7 @@ def warn_of_unknown_nodes(session: Session) -> list[UnknownNode]:
     with suppress(Unreadable):
         unknown_nodes = find_unknown_nodes(session)
         for unknown in unknown_nodes:
-            cause = f"the cluster has it as {unknown.parts}, and the inventory lacks it"
-            session.warn(Problem(unknown.node_name, cause, unknown.remedy))
+            session.warn(unknown.warning)
         return unknown_nodes
     return []
 
@@ -80,3 +84,12 @@ def warn_of_unknown_nodes(session: Session) -> list[UnknownNode]:
 def _address(resource: Document | None) -> str:
     addresses = dig(resource, "status", "addresses", default=[])
     return str(next((each["address"] for each in addresses if each["type"] == "InternalIP"), ""))
+
+
+def unused_patch_problems(session: Session) -> Iterator[Problem]:
+    """A folder for a host that has left the inventory is only worth a warning."""
+    for problem, is_surely_a_mistake in session.patch_files.unused():
+        if is_surely_a_mistake:
+            yield problem
+        else:
+            session.warn(problem)

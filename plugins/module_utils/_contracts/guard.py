@@ -1,7 +1,7 @@
-"""What a guard answers: anything that has a say in stopping a node.
+"""What a guard answers. A guard is anything that has a say in stopping a node.
 
-A guard finds its system by itself, and consents where there is none. What it cannot read blocks. The questions stand
-in the order of a node's turn; upgrade, reboot, evacuation and removal all ask them through `_cluster/outage/guards.py`.
+A guard finds its system by itself, and agrees if the cluster does not have it. What it cannot read blocks. The
+questions stand in the order of a node's maintenance. Every operation asks them through `_cluster/disruption/guards.py`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -12,6 +12,7 @@ from typing import Literal
 from .._base.errors import Problem
 from .._base.yaml_text import Document
 from .._inventory.cluster import Node
+from .plan import Step
 from .restore import Corrections, PendingRestore
 
 # Whether the Node comes back under its name, with its disks.
@@ -41,12 +42,12 @@ class Disruption:
         return self.nodes[self.node]
 
     @property
-    def is_in_turns(self) -> bool:
+    def is_rolling(self) -> bool:
         return self.reason in ("upgrade", "reboot", "kubelet")
 
     @property
     def is_together(self) -> bool:
-        return not self.is_in_turns and self.reason != "remove"
+        return not self.is_rolling and self.reason != "remove"
 
     def absence(self, node: Node) -> DisruptionKind:
         return "removal" if node in self.for_good else "reboot"
@@ -106,9 +107,9 @@ class Guard:
     def admit(self, disruption: Disruption) -> None:
         """May this one begin now? It waits or refuses, and only reads."""
 
-    def prepare(self, disruption: Disruption) -> bool:
-        """What must happen before the drain. Whether that changed anything, or in check mode would."""
-        return False
+    def prepare(self, disruption: Disruption) -> Sequence[Step]:
+        """Return the steps that must come before the drain. It only reads, and may refuse."""
+        return ()
 
     def place_of(self, pod: Document) -> PodPlace:
         return None
@@ -125,7 +126,7 @@ class Guard:
         return ()
 
     def restore(self, node: Node, wait: bool) -> bool:
-        """Undo `prepare`, and with `wait` see the repair through. Whether that changed anything, or would."""
+        """Undo `prepare`, and with `wait` see the repair through. Return whether that changed anything."""
         return False
 
     def removal_steps(self, name: str) -> Iterable[str]:
@@ -148,7 +149,7 @@ class Guard:
     def pause(self) -> None:
         """Before the pods with volumes are stopped."""
 
-    def rest(self) -> None:
+    def quiesce(self) -> None:
         """Once they have stopped, and every Node is cordoned."""
 
     def resume_blockers(self, names: Mapping[str, datetime | None]) -> Iterable[str]:

@@ -14,6 +14,7 @@ from .._inventory.variables.fields import Variables
 from .._inventory.variables.storage import StorageVariables
 from .._talos.machine_config import Role
 from .guard import Guard
+from .plan import Plan
 from .release import AddOn
 
 
@@ -28,8 +29,8 @@ class DiskSwap(ABC):
         """What would be lost with it? It only reads."""
 
     @abstractmethod
-    def empty(self, reason: str) -> bool:
-        """Move off it what can move, and at least all that is nowhere else. Whether that changed anything, or would."""
+    def empty(self, reason: str) -> Plan:
+        """Plan to move off it what can move, and at least all data that has no other copy."""
 
     @abstractmethod
     def is_sound(self) -> bool: ...

@@ -1,187 +1,202 @@
-"""What surrounds the work on a node: its turn, its way out of service, and its way back."""
+"""One node's maintenance: everything that surrounds the work, whichever operation has that work done.
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+The role `upgrade` runs the same phases as `NodeMaintenance.whole`, with the user's hooks between them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from functools import partial
+from typing import Any
 
 from .._base.errors import Problem, TalosError
-from .._base.workloads import node_blocker
 from .._base.yaml_text import dig
 from .._clients.kubernetes import NODE
 from .._cluster.disruption import guards
-from .._cluster.disruption.drain import drain, uncordon
+from .._cluster.disruption.drain import CORDON, Drain, uncordon
 from .._cluster.disruption.operation import begin_operation, end_operation
-from .._cluster.machines.boot_state import drop_staged, unready_blocker
+from .._cluster.kubelet_certificates.approval import review_requests
+from .._cluster.machines.boot_state import GOING_DOWN, drop_staged
 from .._cluster.machines.observe import observe
-from .._cluster.readiness import ready_agents
-from .._cluster.record.maintenance import Purpose, Turn
-from .._cluster.record.service import node_name, read_record
+from .._cluster.record.maintenance import MAINTENANCE, Maintenance, Purpose, read_maintenance, update_maintenance
+from .._cluster.record.service import node_name, read_record, release
 from .._cluster.session import Session
-from .._cluster.stale_status import stale_pod_blocker
 from .._contracts.guard import Disruption, DisruptionKind
+from .._contracts.plan import Deferred, Plan, Step
 from .._inventory.cluster import Node
-from .concurrency import (
-    end_turn,
-    is_still_up,
-    note,
-    read_turn,
-    stop_the_roll,
-    take_turn,
-    warn_of_closed_window,
-    window_has_closed,
-)
+from .concurrency import enter_maintenance, stop_the_rollout
+from .node_health import health_blockers, ready_blocker
+from .window import warn_of_closed_window, window_has_closed
 
 LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."
-CALLED_OFF = "called off"
+CANCELLED = "cancelled"
 
 
-def begin(session: Session, node: Node, purpose: Purpose, play: Collection[str], *, wait: bool = True) -> bool:
-    """Whether the node has its turn. The tasks that follow then leave it to `bring_back` and `end` to finish."""
-    if not take_turn(session, node, purpose, play, wait=wait):
-        return False
-    begin_operation(session, node, purpose)
-    turn = read_turn(session, node) if window_has_closed(session) and not is_begun(session, node) else None
-    if turn and is_still_up(session, node, turn):
-        _call_off(session, node, turn)
-        return True
-    _mark(session, node).touch()
-    # Before the drain, so that no workload moves for a reboot that would then be refused.
-    with abandoning_on_failure(session, node):
-        guards.admit(session, guards.disruption_of(session.records, node, purpose))
-    return True
+class NodeWork(ABC):
+    """What an operation does to a node that is in maintenance."""
+
+    purpose: Purpose
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self.session, self.node = session, node
+        # The module's own return values.
+        self.result: dict[str, Any] = {}
+
+    @abstractmethod
+    def is_needed(self) -> bool:
+        """It only reads, and refuses what may not be done."""
+
+    def preparation(self) -> list[Step]:
+        """Return the steps before the drain, for a node that no plan of the whole cluster has prepared."""
+        return []
+
+    def drain_kind(self) -> DisruptionKind | None:
+        """Return None if what is left of the work needs no drain."""
+        maintenance = read_maintenance(self.session.records, self.node)
+        return None if maintenance and maintenance.step == "changed" else "reboot"
+
+    @abstractmethod
+    def apply(self) -> bool:
+        """Do whatever the node still needs, and return whether that changed it."""
 
 
-def _call_off(session: Session, node: Node, turn: Turn) -> None:
-    """Skip the work of an interrupted turn. The turn's last steps then return the node to service."""
-    if turn.step == "changing" and not turn.stays_staged:
-        drop_staged(session.talos, observe(session, node))
-    note(session.records, node, step="begun", old_boot="", old_agent="")
-    _mark(session, node).write_text(CALLED_OFF)
-    warn_of_closed_window(session, node.name)
+def take_out(session: Session, disruption: Disruption, *, allow_dead: bool = False) -> Step:
+    """The guards prepare the node, and it is drained. The role `node_evacuate` has the same two parts."""
+    drain = Drain(session, disruption, allow_dead=allow_dead)
+    return Step.check(partial(guards.prepare, session, disruption, then=drain.steps))
 
 
-def is_called_off(session: Session, node: Node) -> bool:
-    return is_begun(session, node) and _mark(session, node).read_text() == CALLED_OFF
+def is_still_up(session: Session, node: Node, maintenance: Maintenance) -> bool:
+    """Whether a node whose maintenance was interrupted has yet to go down."""
+    if maintenance.step == "changing" and maintenance.old_boot:
+        machine = observe(session, node, with_config=False)
+        return machine.stage not in GOING_DOWN and session.talos.boot_id(machine.address) == maintenance.old_boot
+    return maintenance.step == "begun"
 
 
-def end(session: Session, node: Node) -> bool:
-    end_operation(session, node)
-    _mark(session, node).unlink(missing_ok=True)
-    entry = read_record(session).node(node.name)
-    boot = (
-        dig(session.kubernetes.get(NODE, entry.node_name), "status", "nodeInfo", "bootID")
-        if entry and entry.armed
-        else None
-    )
-    if entry and (armed := entry.armed_in(boot)):
-        session.warn(Problem("its other boot slot", str(armed), armed.remedy, (node.name,)))
-    return end_turn(session, node)
+class NodeMaintenance:
+    def __init__(self, work: NodeWork, hosts: Collection[str]) -> None:
+        """`hosts` are all hosts of the run."""
+        self.work, self._hosts = work, hosts
+        self._session, self._node = work.session, work.node
+        # This file tells the run's later tasks that the maintenance has begun, and whether its work is cancelled.
+        self._state = work.session.run_file(f"maintenance-{work.node.name}")
 
+    def whole(self) -> Plan:
+        if not self.work.is_needed():
+            return Plan()
+        return self.begin(
+            Step.check(self._take_out, is_done=self.is_cancelled),
+            self.work_step(),
+            Step.wait(self._recover),
+            Step.wait(self._approve_serving_certificate),
+            Step.wait(self._end_or_defer),
+        )
 
-def is_begun(session: Session, node: Node) -> bool:
-    """By an earlier task of this run."""
-    return _mark(session, node).exists()
+    def begin(self, *then: Step, is_planned: bool = False) -> Plan:
+        """A node of a planned wave is prepared already. If it no longer fits its wave, it is deferred."""
+        preparation = [] if is_planned else self.work.preparation()
+        # The guards are asked before the drain, so that no workload moves for a reboot that is then refused.
+        admit = Step.check(partial(self._admit, preparation))
+        inside = Plan([admit, *then], on_failure=lambda _: self.abandon())
+        return Plan([Step("", partial(self._enter, wait=not is_planned)), Step.check(lambda: inside)])
 
+    def work_step(self) -> Step:
+        return Step("", self.work.apply, id=f"{self.work.purpose}-{self._node.name}", is_done=self.is_cancelled)
 
-def within_turn(
-    session: Session, node: Node, purpose: Purpose, play: Collection[str], work: Callable[[], None]
-) -> bool:
-    """For a module that is used alone: all that the role `upgrade` does around it. False if the window has closed."""
-    if not begin(session, node, purpose, play):
-        return False
-    has_time = not is_called_off(session, node)
-    with abandoning_on_failure(session, node):
-        if has_time:
-            work()
-        bring_back(session, node)
-    end(session, node)
-    return has_time
+    def recovery_step(self) -> Step:
+        return Step("", self._recover, expects_change=read_maintenance(self._session.records, self._node) is not None)
 
+    def end_step(self) -> Step:
+        end_operation(self._session, self._node)
+        return Step("", self._end, expects_change=read_maintenance(self._session.records, self._node) is not None)
 
-def take_out(session: Session, node: Node, absence: DisruptionKind = "reboot") -> None:
-    """Nothing is left to do here when the role `node_evacuate` has run."""
-    guards.prepare(session, guards.disruption_of(session.records, node, "upgrade", absence))
-    drain(session, node, "upgrade")
+    def is_cancelled(self) -> bool:
+        """After the window, an interrupted node that has not gone down is only returned to service."""
+        return self._state.exists() and self._state.read_text() == CANCELLED
 
-
-def bring_back(session: Session, node: Node) -> bool:
-    turn = read_turn(session, node)
-    if turn is None or session.check_mode:
-        return turn is not None
-    session.before_write()
-    name = node_name(session.records, node)
-    # Not the wait of `uncordon`, which says that the node stays cordoned: a turn that fails here uncordons it.
-    session.wait(f"{node.name} to be Ready", lambda: _node_blocker(session, name, turn), left=LEFT_FOR_RERUN)
-    uncordoned = "cordon" not in turn.inherited and uncordon(session, node, wait=False)
-    session.wait(f"{node.name} to be healthy", lambda: _blockers(session, node, name, turn), left=LEFT_FOR_RERUN)
-    restored = guards.restore(session, node, wait=True, sparing=turn.inherited)
-    return uncordoned or restored
-
-
-def abandon(session: Session, node: Node) -> bool:
-    """After a failure. A machine in doubt stays drained, and only an untouched one gives its turn up."""
-    stop_the_roll(session, node)
-    end_operation(session, node)
-    if not is_begun(session, node):
-        return False
-    _mark(session, node).unlink()
-    try:
-        turn = read_turn(session, node)
-        if turn is None or turn.step == "changing":
+    def _recover(self) -> bool:
+        """Return the node to service. What was out of service before the maintenance stays so."""
+        session, node = self._session, self._node
+        maintenance = read_maintenance(session.records, node)
+        if maintenance is None:
             return False
-        undone = [
-            "cordon" not in turn.inherited and uncordon(session, node, wait=False),
-            guards.restore(session, node, wait=False, sparing=turn.inherited),
-            turn.step == "begun" and end_turn(session, node),
-        ]
-    except TalosError as error:
-        session.warn(Problem(node.name, f"it could not be put back in service: {error}", LEFT_FOR_RERUN))
-        return False
-    return any(undone)
+        name = node_name(session.records, node)
+        session.wait(
+            f"{node.name} to be Ready", partial(ready_blocker, session, name, maintenance), left=LEFT_FOR_RERUN
+        )
+        is_uncordoned = CORDON not in maintenance.inherited and uncordon(session, node, wait=False)
+        blockers = partial(health_blockers, session, node, name, maintenance)
+        session.wait(f"{node.name} to be healthy", blockers, left=LEFT_FOR_RERUN)
+        return guards.restore(session, node, wait=True, sparing=maintenance.inherited) or is_uncordoned
 
+    def _end(self) -> bool:
+        session, node = self._session, self._node
+        end_operation(session, node)
+        self._state.unlink(missing_ok=True)
+        entry = read_record(session).node(node.name)
+        if entry and entry.armed:
+            boot = dig(session.kubernetes.get(NODE, entry.node_name), "status", "nodeInfo", "bootID")
+            if armed := entry.armed_in(boot):
+                session.warn(Problem("its other boot slot", str(armed), armed.remedy, (node.name,)))
+        return entry is not None and release(session.records, node.name, MAINTENANCE)
 
-def agent_container(session: Session, name: str) -> str:
-    """The ID of the node's CNI agent, if it has a ready one."""
-    pods = (pod for agent in session.presets.agents for pod in ready_agents(session.kubernetes, agent, [name]))
-    containers = (each for pod in pods for each in dig(pod, "status", "containerStatuses", default=[]))
-    return str(next((each.get("containerID", "") for each in containers), ""))
+    def abandon(self) -> bool:
+        """After a failure, no other node begins. A machine that may be changing stays drained."""
+        session, node = self._session, self._node
+        stop_the_rollout(session, node)
+        end_operation(session, node)
+        if not self._state.exists():
+            return False
+        self._state.unlink()
+        try:
+            maintenance = read_maintenance(session.records, node)
+            if maintenance is None or maintenance.step == "changing":
+                return False
+            undone = [
+                CORDON not in maintenance.inherited and uncordon(session, node, wait=False),
+                guards.restore(session, node, wait=False, sparing=maintenance.inherited),
+                maintenance.step == "begun" and release(session.records, node.name, MAINTENANCE),
+            ]
+        except TalosError as error:
+            session.warn(Problem(node.name, f"it could not be put back in service: {error}", LEFT_FOR_RERUN))
+            return False
+        return any(undone)
 
+    def _enter(self, wait: bool) -> None:
+        session, node = self._session, self._node
+        if not enter_maintenance(session, node, self.work.purpose, self._hosts, wait=wait):
+            raise Deferred
+        maintenance = read_maintenance(session.records, node) if window_has_closed(session) else None
+        if maintenance and not self._state.exists() and is_still_up(session, node, maintenance):
+            if maintenance.step == "changing" and not maintenance.stays_staged:
+                drop_staged(session.talos, observe(session, node))
+            update_maintenance(session.records, node, step="begun", old_boot="", old_agent="")
+            self._state.write_text(CANCELLED)
+            warn_of_closed_window(session, node.name)
+        self._state.touch()
 
-def _mark(session: Session, node: Node) -> Path:
-    return session.run_file(f"turn-{node.name}")
+    def _admit(self, preparation: list[Step]) -> Plan:
+        begin_operation(self._session, self._node, self.work.purpose)
+        if self.is_cancelled():
+            return Plan()
+        guards.admit(self._session, guards.disruption_of(self._session.records, self._node, self.work.purpose))
+        return Plan(preparation)
 
+    def _take_out(self) -> Plan:
+        session, kind = self._session, self.work.drain_kind()
+        if kind is None:
+            return Plan()
+        disruption = guards.disruption_of(session.records, self._node, self.work.purpose, kind)
+        return Plan([take_out(session, disruption, allow_dead=kind == "removal")])
 
-@contextmanager
-def abandoning_on_failure(session: Session, node: Node) -> Iterator[None]:
-    try:
-        yield
-    except TalosError:
-        abandon(session, node)
-        raise
+    def _approve_serving_certificate(self) -> None:
+        session, nodes = self._session, [self._node]
+        if session.settings.kubelet_serving_certs:
+            review = partial(review_requests, session, nodes, nodes)
+            session.wait("the kubelet's certificate request", review, lambda _: None, left=LEFT_FOR_RERUN)
 
-
-def _node_blocker(session: Session, name: str, turn: Turn) -> str | None:
-    """A quick reboot can pass before Kubernetes misses the node, so Ready alone may still be the old boot's."""
-    registered = session.kubernetes.get(NODE, name)
-    if blocker := node_blocker(name, registered):
-        return blocker
-    if turn.new_boot and dig(registered, "status", "nodeInfo", "bootID") != turn.new_boot:
-        return "its kubelet has not reported since the reboot"
-    return None
-
-
-def _blockers(session: Session, node: Node, name: str, turn: Turn) -> Iterator[str]:
-    blocker = _node_blocker(session, name, turn)
-    if turn.new_boot and not blocker:
-        blocker = stale_pod_blocker(session, node, name)
-    if blocker:
-        yield blocker
-    elif (session.network.agent or turn.old_agent) and agent_container(session, name) in (
-        "",
-        turn.old_agent,
-    ):
-        yield f"its {session.network.name if session.network.agent else 'network'} agent is not ready"
-    elif health_blockers := guards.health_blockers(session, Disruption({node: name}, turn.purpose)):
-        yield from health_blockers
-    elif turn.new_boot and (blocker := unready_blocker(session.talos, node.address)):
-        yield blocker
+    def _end_or_defer(self) -> None:
+        was_cancelled = self.is_cancelled()
+        self._end()
+        if was_cancelled:
+            raise Deferred

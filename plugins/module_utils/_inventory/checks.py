@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 
-from .._base.errors import Problem, did_you_mean, name_some
+from .._base.errors import Problem, did_you_mean
 from .._base.versions import pairing_problems
 from .._talos.machine_config import Role
 from .cluster import Cluster, Node
@@ -50,16 +50,6 @@ def _node_problems(cluster: Cluster, schema: Schema, node: Node) -> Iterator[Pro
     if settings.installer_image and (settings.schematic or settings.extensions):
         cause = "with an image of your own, talos_schematic and talos_extensions would have no effect"
         yield Problem("talos_installer_image", cause, "Remove one or the other.")
-
-
-def consent_problems(cluster: Cluster, nodes: Sequence[Node], deed: str) -> Iterator[Problem]:
-    """For what is done to a whole cluster, such as `destroyed`."""
-    if cluster.name not in cluster.settings.confirm:
-        cause = f"the whole cluster would be {deed}, so it must name it"
-        yield Problem("talos_confirm", cause, f"Add -e talos_confirm={cluster.name}.")
-    if left_out := [node.name for node in cluster.nodes if node not in nodes]:
-        cause = f"it is only {deed} whole, and the run leaves out {name_some(left_out)}"
-        yield Problem(f"cluster {cluster.name}", cause, "Check --limit and talos_nodes.")
 
 
 def duplicate_problems(nodes: Sequence[Node], clusters: Sequence[Cluster]) -> Iterator[Problem]:

@@ -116,9 +116,9 @@ class ClusterFolder:
         return self.root / "out"
 
     @property
-    def destroyed(self) -> Path:
-        """Lists the hosts that destroy.yml has wiped, until a cluster runs again."""
-        return self.out / "destroyed"
+    def journal(self) -> Path:
+        """Tells that a run from this folder has shut the cluster down or destroyed it, until it runs again."""
+        return self.out / "journal.json"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,137 +1,174 @@
 """Replacing a node's data disk: one run takes the node out, and the next finds the new disk and brings it back."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Collection
+from functools import partial
+from typing import Any
 
-from .._base.errors import Problem, Refusal, certain, refuse_if_any
+from .._base.errors import Problem, Refusal, certain
 from .._base.yaml_text import Document, dig
 from .._cluster.disruption import guards
-from .._cluster.disruption.drain import CORDON, drain, pod_problems, uncordon
+from .._cluster.disruption.drain import CORDON, pod_problems, uncordon
 from .._cluster.machines.boot_state import mount_blocker
 from .._cluster.machines.observe import SYSTEM_DISK, read_disks
-from .._cluster.record.format import Record
+from .._cluster.record.format import NodeEntry, Record
 from .._cluster.record.identity import confirm_identity
-from .._cluster.record.maintenance import KEY as TURN
+from .._cluster.record.maintenance import MAINTENANCE, maintenance_of, read_maintenance
 from .._cluster.record.service import DISK, POWER, claim, read_record, saved
 from .._cluster.session import Session
+from .._contracts.plan import Confirmation, Plan, Step
 from .._contracts.storage import DiskSwap
-from .._engine.concurrency import read_turn
+from .._engine.maintenance import take_out
+from .._engine.operation import Operation, Report
+from .._engine.rollout import hook_problems, rollout
 from .._inventory.cluster import Node
 from .._talos.machine import Machine
-from .upgrade.node import upgrade_node
-from .upgrade.preflight import observe_for_roll
+from .upgrade.node import TalosWork
+from .upgrade.preflight import observe_settled
 
 REASON = "replace_disk"
-# On the record: the boot in which a node was last given a disk. A run that is repeated must not begin anew.
-REPLACED_IN = "bronze.talos/disk-replaced-in"
 AGAIN = "run replace_disk.yml again"
 
 
-@dataclass(frozen=True)
-class Replacement:
-    changed: bool
-    state: Literal["waiting", "replaced"]
-    msg: str
+class ReplaceDisk(Operation):
+    name = REASON
+    needs_named_nodes = True
+    takes_one_cluster = True
+
+    def request(self) -> Plan:
+        cause = "the data on the old disk is given up, so it must name the host"
+        return Plan(confirmations=[Confirmation.naming(node.name, cause) for node in self.nodes])
+
+    def plan(self) -> Plan:
+        session, node = self.session, self._node
+        self._outcome = "replaced"
+        self._swap, self._machine = _disk_swap(session, node), _member(session, node)
+        entry = read_record(session).entry(node.name)
+        progress = entry.journal.get(DISK)
+        if progress is None and entry.disk_replaced_in == session.talos.boot_id(node.address) and self._swap.is_sound():
+            return self._say(f"Its disk has just been replaced. To do that again, reboot it first. {self._service()}")
+        if progress and progress.get("emptied"):
+            return self._plan_new_disk(progress)
+        return self._plan_emptying(entry)
+
+    def result(self, report: Report) -> dict[str, Any]:
+        return {"state": self._outcome, "msg": self._message}
+
+    def _plan_emptying(self, entry: NodeEntry) -> Plan:
+        session, node, swap = self.session, self._node, self._swap
+        disruption, status = guards.disruption_of(session.records, node, REASON), _status(session, node, swap)
+        problems = [
+            *swap.problems_with(),
+            *guards.problems_with(session, disruption),
+            *pod_problems(session, disruption.nodes),
+        ]
+        if _is_on_system_disk(session, node, status):
+            problems.append(Problem(swap.volume, "it is on the system disk", "Replace the node with remove.yml."))
+        if maintenance_of(entry):
+            problems.append(
+                Problem("an earlier run", "it stopped in the middle of this node", "Run upgrade.yml first.")
+            )
+        # What a shutdown did is undone with the rest.
+        earlier = dig(entry.journal, POWER, "inherited", default=entry.journal)
+        inherited = [key for key in earlier if key not in (DISK, POWER, MAINTENANCE)]
+        progress = {"partition": status.get("partitionUUID", ""), "inherited": inherited} | entry.journal.get(DISK, {})
+        steps = [
+            Step.check(partial(guards.admit, session, disruption)),
+            Step(f"Move the replicas off the disk of {node.name}, and drain it.", partial(self._save, progress)),
+            Step.replan(partial(swap.empty, REASON)),
+            Step.replan(lambda: Plan([take_out(session, disruption)])),
+            Step.replan(lambda: Plan(problems=[problem.on(node.name) for problem in swap.problems_with()])),
+            Step("", partial(self._save, {"emptied": True})),
+            Step.check(partial(self._plan_new_disk, progress)),
+        ]
+        return Plan(steps, [problem.on(node.name) for problem in problems], heading="Disk replacement")
+
+    def _plan_new_disk(self, progress: dict[str, Any]) -> Plan:
+        session, node = self.session, self._node
+        if progress.get("mounted"):
+            return self._plan_return(progress)
+        is_rebooted = session.paused_operation == self.name
+        if not (
+            is_rebooted
+            or read_maintenance(session.records, node)
+            or _is_swapped(session, self._machine, self._swap, progress)
+        ):
+            return self._ask_for_disk()
+        self._message = "It gets its new disk after a reboot."
+        # Talos provisions a volume once in a boot, and the kubelet keeps the mount with which it started.
+        work = partial(TalosWork, session, aim="reboot")
+        reboot = rollout(self, f"Reboot {node.name}.", lambda: [[node]], work, is_done=lambda: is_rebooted)
+        steps = [reboot, Step.replan(partial(self._check_new_disk, progress), "Check the disk that it has mounted.")]
+        return Plan(steps, list(hook_problems(session)), heading="Disk replacement")
+
+    def _check_new_disk(self, progress: dict[str, Any]) -> Plan:
+        partition = _mounted_volume(self.session, self._node, self._swap)["partitionUUID"]
+        if partition == progress["partition"] and not self._swap.finds_new_filesystem():
+            return self._ask_for_disk()
+        return Plan([Step("", partial(self._save, {"mounted": True})), *self._plan_return(progress).steps])
+
+    def _plan_return(self, progress: dict[str, Any]) -> Plan:
+        session, node, swap = self.session, self._node, self._swap
+        self._message = "It gets its new disk."
+        steps = [
+            Step("Put the new disk to use.", lambda: swap.take_new(_mounted_volume(session, node, swap))),
+            Step(f"Return {node.name} to service.", partial(_put_back, session, node, swap, progress["inherited"])),
+            Step.replan(lambda: self._say(f"It has its new disk. {self._service()}")),
+        ]
+        return Plan(steps, heading="Disk replacement")
+
+    def _ask_for_disk(self) -> Plan:
+        disks = read_disks(self.session.talos, self._machine.probe)
+        old = [str(disk) for disk in disks if self._swap.volume in disk.partition_labels]
+        swapping = f"Swap {old[0]} for a blank disk" if old else "Put a blank disk in"
+        is_out = saved(self.session.records, self._node.name, DISK) is not None
+        state = "It is out of service" if is_out else "It would be emptied and drained"
+        self._outcome = "waiting"
+        return self._say(f"{state}. {swapping}, after shutdown.yml if need be, and {AGAIN}.")
+
+    def _say(self, message: str) -> Plan:
+        self._message = message
+        self.session.say(f"{self._node.name}: {message}")
+        return Plan()
+
+    def _save(self, progress: dict[str, Any]) -> None:
+        claim(self.session, self._node, REASON, DISK, progress)
+
+    def _service(self) -> str:
+        if read_record(self.session).entry(self._node.name).state == "in-service":
+            return "It is in service."
+        return f"It was evacuated before, and stays out of service until resume.yml -e talos_nodes={self._node.name}."
+
+    @property
+    def _node(self) -> Node:
+        if len(self.nodes) > 1:
+            raise Refusal(Problem("talos_nodes", "disks are replaced one at a time", "Name one host."))
+        return self.nodes[0]
 
 
-def replace_disk(session: Session, node: Node, play: Collection[str]) -> Replacement:
-    refuse_if_any(_request_problems(session, node))
-    session.refuse_during_errand()
-    state = observe_for_roll(session, [node])
+def _disk_swap(session: Session, node: Node) -> DiskSwap:
+    swaps = session.presets.disk_swaps
+    if node.settings.storage_preset not in swaps:
+        cause = f"only the disk of {' or '.join(swaps)} can be replaced"
+        raise Refusal(Problem("talos_storage_preset", cause, hosts=(node.name,)))
+    return swaps[certain(node.settings.storage_preset)](session, node)
+
+
+def _member(session: Session, node: Node) -> Machine:
+    state = observe_settled(session, [node])
     machine = state.machines.get(node)
     if machine is None or machine.is_new:
-        raise Refusal(
-            Problem("the machine", "it does not answer as a member", f"Switch it on, and {AGAIN}.", (node.name,))
-        )
+        remedy = f"Switch it on, and {AGAIN}."
+        raise Refusal(Problem("the machine", "it does not answer as a member", remedy, (node.name,)))
     confirm_identity(session.talos, state.record, node, machine)
-    swap = session.presets.disk_swaps[certain(node.settings.storage_preset)](session, node)
-    notes, changed = saved(session.records, node.name, DISK), False
-    if (
-        notes is None
-        and session.records.notes().get(REPLACED_IN) == session.talos.boot_id(node.address)
-        and swap.is_sound()
-    ):
-        msg = f"Its disk has just been replaced. To do that again, reboot it first. {_service_state(session, node)}"
-        return Replacement(False, "replaced", msg)
-    if notes is None or not notes.get("emptied"):
-        notes, changed = _take_out(session, node, swap), True
-    if not notes.get("mounted"):
-        if not (read_turn(session, node) or _is_swapped(session, machine, swap, notes)):
-            return _waiting(session, node, machine, swap, changed)
-        if session.check_mode:
-            return Replacement(True, "replaced", "It would be rebooted, and get its new disk.")
-        # Talos provisions a volume once in a boot, and the kubelet keeps the mount with which it started.
-        upgrade_node(session, node, play, "reboot")
-        if (
-            _mounted_volume(session, node, swap)["partitionUUID"] == notes["partition"]
-            and not swap.finds_new_filesystem()
-        ):
-            return _waiting(session, node, machine, swap, changed=True)
-        claim(session, node, REASON, DISK, {"mounted": True})
-    if session.check_mode:
-        return Replacement(True, "replaced", "It would get its new disk.")
-    swap.take_new(_mounted_volume(session, node, swap))
-    _put_back(session, node, swap, notes["inherited"])
-    return Replacement(True, "replaced", f"It has its new disk. {_service_state(session, node)}")
+    return machine
 
 
-def _service_state(session: Session, node: Node) -> str:
-    if read_record(session).entry(node.name).state == "in-service":
-        return "It is in service."
-    return f"It was evacuated before, and stays out of service until resume.yml -e talos_nodes={node.name}."
-
-
-def _request_problems(session: Session, node: Node) -> Iterator[Problem]:
-    if node.name not in session.settings.confirm:
-        cause = "the data on the old disk is given up, so it must name the host"
-        yield Problem("talos_confirm", cause, f"Add -e talos_confirm={node.name}.")
-    if node.settings.storage_preset not in session.presets.disk_swaps:
-        cause = f"only the disk of {' or '.join(session.presets.disk_swaps)} can be replaced"
-        yield Problem("talos_storage_preset", cause, hosts=(node.name,))
-
-
-def _take_out(session: Session, node: Node, swap: DiskSwap) -> dict[str, Any]:
-    disruption, status = guards.disruption_of(session.records, node, REASON), _status(session, node, swap)
-    problems = [
-        *swap.problems_with(),
-        *guards.problems_with(session, disruption),
-        *pod_problems(session, disruption.nodes),
-    ]
-    if _is_on_system_disk(session, node, status):
-        problems.append(Problem(swap.volume, "it is on the system disk", "Replace the node with remove.yml."))
-    if read_turn(session, node):
-        problems.append(Problem("an earlier run", "it stopped in the middle of this node", "Run upgrade.yml first."))
-    refuse_if_any(problem.on(node.name) for problem in problems)
-    guards.admit(session, disruption)
-    restore = read_record(session).entry(node.name).restore
-    # What a shutdown did is undone with the rest.
-    inherited = [key for key in dig(restore, POWER, "inherited", default=restore) if key not in (DISK, POWER, TURN)]
-    notes = {"partition": status.get("partitionUUID", ""), "inherited": inherited}
-    if session.check_mode:
-        return notes
-    claim(session, node, REASON, DISK, notes)
-    swap.empty(REASON)
-    guards.prepare(session, disruption)
-    drain(session, node, REASON)
-    refuse_if_any(problem.on(node.name) for problem in swap.problems_with())
-    claim(session, node, REASON, DISK, {"emptied": True})
-    return certain(saved(session.records, node.name, DISK))
-
-
-def _is_swapped(session: Session, machine: Machine, swap: DiskSwap, notes: dict[str, Any]) -> bool:
+def _is_swapped(session: Session, machine: Machine, swap: DiskSwap, progress: dict[str, Any]) -> bool:
     disks = [disk for disk in read_disks(session.talos, machine.probe) if disk.is_physical]
     if not any(swap.volume in disk.partition_labels for disk in disks):
         return any(disk.is_blank and disk.transport != "usb" for disk in disks)
     partition = (session.talos.spec(machine.address, "volumestatus", swap.volume) or {}).get("partitionUUID")
-    return partition not in (None, notes["partition"]) or swap.finds_new_filesystem()
-
-
-def _waiting(session: Session, node: Node, machine: Machine, swap: DiskSwap, changed: bool) -> Replacement:
-    old = [str(disk) for disk in read_disks(session.talos, machine.probe) if swap.volume in disk.partition_labels]
-    swapping = f"Swap {old[0]} for a blank disk" if old else "Put a blank disk in"
-    state = "It would be emptied and drained" if session.check_mode and changed else "It is out of service"
-    return Replacement(changed, "waiting", f"{state}. {swapping}, after shutdown.yml if need be, and {AGAIN}.")
+    return partition not in (None, progress["partition"]) or swap.finds_new_filesystem()
 
 
 def _mounted_volume(session: Session, node: Node, swap: DiskSwap) -> Document:
@@ -167,9 +204,8 @@ def _is_on_system_disk(session: Session, node: Node, status: Document) -> bool:
 def _put_back(session: Session, node: Node, swap: DiskSwap, inherited: Collection[str]) -> None:
     def finish(record: Record) -> None:
         entry = record.entry(node.name)
-        entry.restore = {key: value for key, value in entry.restore.items() if key not in (DISK, POWER)}
-        if not entry.restore:
-            entry.state, entry.reason = "in-service", ""
+        entry.disk_replaced_in = boot
+        entry.end(DISK, POWER)
 
     if CORDON not in inherited:
         # Only an evacuated node stays out. Without the cordon, what it inherited is left from a resume that failed.
@@ -178,4 +214,5 @@ def _put_back(session: Session, node: Node, swap: DiskSwap, inherited: Collectio
     guards.restore(session, node, wait=True, sparing=inherited)
     if not inherited:
         swap.await_repair()
-    session.records.update(finish, {REPLACED_IN: session.talos.boot_id(node.address)})
+    boot = session.talos.boot_id(node.address)
+    session.records.update(finish)

@@ -1,5 +1,5 @@
 ---
-- name: Let other runs in
+- name: Release the cluster lock
   bronze.talos.talos_lock:
     host: "{{ item }}"
     state: released

@@ -6,5 +6,5 @@
   bronze.talos.talos_credentials:
     admin_files: true
 
-- name: Keep other runs out
+- name: Take the cluster lock
   bronze.talos.talos_lock:

@@ -7,6 +7,7 @@
       targets: "{{ _run_found.targets }}"
       waves: "{{ _run_found.waves | default([]) | map('reject', 'in', _together) | map('list') | select | list }}"
       together: "{{ _together }}"
+      result: "{{ _run_found if _run_found.paused is defined else {} }}"
   vars:
     _together: "{{ _run_found.together | default([]) }}"
   delegate_to: localhost

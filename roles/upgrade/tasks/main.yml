@@ -1,21 +1,22 @@
 ---
-- name: Take the node through its turn
+- name: Take the node through its maintenance
   vars:
-    _upgrade_purpose: "{{ upgrade_purpose | default('upgrade') }}"
+    _upgrade_purpose: "{{ _upgrade_work | default(upgrade_purpose) | default('upgrade') }}"
   block:
-    - name: Wait for the node's turn, and for the guards to admit it
-      bronze.talos.talos_turn:
+    - name: Wait until the node may go down
+      bronze.talos.talos_maintenance:
+        phase: begin
         purpose: "{{ _upgrade_purpose }}"
         planned: "{{ _upgrade_planned | default(false) }}"
-      register: _upgrade_turn
+      register: _maintenance
 
     - name: Work on the node
       ansible.builtin.import_tasks: node.yml
-      when: _upgrade_turn.begun
+      when: _maintenance.begun
   rescue:
-    - name: Stop the roll, and return the node to service unless it is in doubt
-      bronze.talos.talos_turn:
-        state: abandoned
+    - name: Stop the rollout, and uncordon the node unless it may be changing
+      bronze.talos.talos_maintenance:
+        phase: abandon
 
     - name: Stop after the failure above
       ansible.builtin.fail:

@@ -18,7 +18,9 @@ def go_back(cluster, source, target, by_reboot):
     """Only an unfinished move can be taken back, so the record is made to show one."""
     patch = json.dumps({"data": {"contract": source, "movingTo": target}})
     cluster.lab.kubectl("patch", "configmap", "bronze-talos", "--namespace=kube-system", "--patch", patch)
-    run, name = (cluster.project.run, "upgrade") if by_reboot else (cluster.module, "talos_contract_move")
+    run, name = (
+        (cluster.project.run, "upgrade") if by_reboot else (cluster.module, "talos_operation name=contract_move")
+    )
     run(name, talos_config_contract=source, talos_confirm_contract=source)
     assert not cluster.module("talos_plan", talos_config_contract=source)["differs"]
     shutil.rmtree(cluster.lab.cluster_dir / "kept_defaults")

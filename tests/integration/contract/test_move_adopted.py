@@ -87,6 +87,6 @@ def test_a_snapshot_from_before_is_restored_under_its_contract_and_the_move_then
     lab.expect("quorum-lost", "reboot-without-a-drain")
     project.run("restore", talos_snapshot=project.snapshot, talos_confirm="by-hand", talos_allow="downtime")
     writes = len(lab.writes())
-    assert run_module(project.directory, "talos_contract_move", **MOVE)["finished"]
+    assert run_module(project.directory, "talos_operation name=contract_move", **MOVE)["finished"]
     assert (len(lab.writes()), is_settled(project, **MOVE)) == (writes, True)
     assert lab.get("secret", "from-before", "default")["data"] == {"a": "Yg=="}

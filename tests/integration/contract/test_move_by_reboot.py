@@ -19,7 +19,7 @@ def cluster(tmp_path_factory):
         yield running
 
 
-def refusal(cluster, module="talos_upgrade_plan", **keywords):
+def refusal(cluster, module="talos_operation name=upgrade defer_rollouts=true", **keywords):
     with pytest.raises(Refusal) as refused:
         cluster.module(module, **keywords)
     assert cluster.new_writes() == []
@@ -51,7 +51,10 @@ def test_a_member_that_the_inventory_lacks_stops_it(cluster):
 
 
 def test_files_are_written_neither_in_check_mode_nor_where_they_would_vanish(cluster, monkeypatch):
-    assert cluster.module("talos_upgrade_plan", check_mode=True, **CONSENT)["waves"] == [["w1"], ["cp1"]]
+    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", check_mode=True, **CONSENT)["waves"] == [
+        ["w1"],
+        ["cp1"],
+    ]
     assert cluster.module("talos_upgrade", "w1", check_mode=True, **CONSENT)["changed"]
     monkeypatch.chdir(cluster.lab.directory)
     monkeypatch.setattr("support.in_process.PlainController.under_awx", True)
@@ -89,7 +92,7 @@ def test_upgrade_moves_a_worker_first_and_a_second_run_has_nothing_to_do(cluster
     new.unlink()
     old.unlink()
     assert not cluster.module("talos_plan")["differs"]
-    assert cluster.module("talos_upgrade_plan")["busy"] == []
+    assert cluster.module("talos_operation name=upgrade defer_rollouts=true")["busy"] == []
     assert (cluster.out_of_service(), cluster.lab.audit()) == (set(), [])
     assert "a contract is never lowered" in refusal(
         cluster, talos_config_contract="v1.11", talos_confirm_contract="v1.11"

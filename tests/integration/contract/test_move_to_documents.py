@@ -60,7 +60,7 @@ def providers(cluster, host):
 
 def test_v1_13_has_the_same_layout_so_only_the_record_changes(cluster):
     cluster.project.set(talos_config_contract="v1.13")
-    result = cluster.module("talos_contract_move", talos_confirm_contract="v1.13")
+    result = cluster.module("talos_operation name=contract_move", talos_confirm_contract="v1.13")
     assert (result["finished"], record(cluster), applied(cluster)) == (True, ("v1.13", None), [])
     assert not cluster.module("talos_plan")["differs"]
 
@@ -80,7 +80,7 @@ def test_it_does_not_begin_while_a_member_is_silent(cluster):
     cluster.lab.fault("down", "spare2")
     try:
         with pytest.raises(Refusal, match=r"w2: all members move to contract v1\.14, and it does not answer"):
-            cluster.module("talos_contract_move", limit=["cp1", "w1"], **CONSENT)
+            cluster.module("talos_operation name=contract_move", limit=["cp1", "w1"], **CONSENT)
     finally:
         cluster.lab.fault("up", "spare2")
         cluster.project.set("w2", ansible_host=cluster.lab.address("w2"))
@@ -91,7 +91,7 @@ def test_a_kept_default_that_was_edited_away_is_refused(cluster):
     kept = cluster.project.write("kept_defaults/v1.14/controlplane.yaml", "")
     replaced = cluster.project.write("group_patches/all/key.contract-v1.14.secret.yaml", "")
     with pytest.raises(Refusal, match=r"cp1, cp2, cp3: .*KubeEtcdEncryptionConfig\.config\.resources") as refusal:
-        cluster.module("talos_contract_move", **CONSENT)
+        cluster.module("talos_operation name=contract_move", **CONSENT)
     kept.unlink()
     replaced.unlink()
     assert OLD_KEY not in str(refusal.value)
@@ -101,7 +101,7 @@ def test_a_kept_default_that_was_edited_away_is_refused(cluster):
 def test_a_canary_that_fails_gets_its_old_config_and_no_other_node_is_moved(cluster):
     before = cluster.config("w1")
     with cluster.fault("fragile-kubelet", "w1"), pytest.raises(TalosError, match="w1 has its old config"):
-        cluster.module("talos_contract_move", talos_wait_timeout=8, **CONSENT)
+        cluster.module("talos_operation name=contract_move", talos_wait_timeout=8, **CONSENT)
     assert (applied(cluster), cluster.config("w1")) == (["w1", "w1"], before)
     cluster.project.talosctl(cluster.lab.address("w1"), "service", "kubelet", "restart")
     cluster.new_writes()
@@ -109,20 +109,20 @@ def test_a_canary_that_fails_gets_its_old_config_and_no_other_node_is_moved(clus
 
 def test_a_limited_move_stays_unfinished_holds_all_else_up_and_can_be_taken_back(cluster):
     before = {host: cluster.config(host) for host in ("w1", "cp2")}
-    assert not cluster.module("talos_contract_move", "w1", limit=["w1", "cp2"])["finished"]
+    assert not cluster.module("talos_operation name=contract_move", "w1", limit=["w1", "cp2"])["finished"]
     assert (record(cluster), applied(cluster)) == (("v1.13", "v1.14"), ["w1", "cp2"])
     for contract in ("v1.13", "v1.14"):
         with pytest.raises(Refusal, match=r"move from v1\.13 to v1\.14 is unfinished"):
             cluster.module("talos_patch", "w1", talos_config_contract=contract)
     newer = {"options": {"part": "controlplane"}, "talos_kubernetes_version": "v1.34.4"}
     assert not cluster.module("talos_kubernetes_upgrade", **newer)["changed"]
-    assert not cluster.module("talos_contract_move", talos_window_end="2000-01-01T00:00")["changed"]
+    assert not cluster.module("talos_operation name=contract_move", talos_window_end="2000-01-01T00:00")["changed"]
     with cluster.fault("kubelet-down", "w1"):
         wait_until(lambda: not cluster.rows()["w1"]["ready"], "w1 to be missed")
         with pytest.raises(TalosError, match=r"w1 to be healthy.*No further node was moved"):
-            cluster.module("talos_contract_move", talos_wait_timeout=2)
+            cluster.module("talos_operation name=contract_move", talos_wait_timeout=2)
     assert applied(cluster) == []
-    cluster.module("talos_contract_move", talos_config_contract="v1.13", talos_confirm_contract="v1.13")
+    cluster.module("talos_operation name=contract_move", talos_config_contract="v1.13", talos_confirm_contract="v1.13")
     # The workers that never left v1.13 have proven it, so the way back needs no canary.
     assert (record(cluster), applied(cluster)) == (("v1.13", None), ["cp2", "w1"])
     assert not any(compare(MachineConfig(text), MachineConfig(cluster.config(host))) for host, text in before.items())
@@ -155,7 +155,7 @@ def test_later_runs_change_nothing_also_without_the_old_patches(cluster):
     assert any("group_patches/all/own.yaml: a newer form" in each for each in warnings)
     for name in ("own.yaml", "key.secret.yaml"):
         (cluster.lab.cluster_dir / "group_patches" / "all" / name).unlink()
-    assert cluster.module("talos_upgrade_plan", **CONSENT)["busy"] == []
+    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **CONSENT)["busy"] == []
     assert (cluster.project.run("site").changed, cluster.new_writes()) == (set(), [])
 
 

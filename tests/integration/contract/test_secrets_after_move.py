@@ -31,7 +31,7 @@ def test_a_control_plane_that_cannot_read_them_gets_its_old_config_again(cluster
     before, kept = cluster.config("cp1"), cluster.project.write("kept_defaults/v1.14/controlplane.yaml", "")
     monkeypatch.setattr(plan, "move_problems", lambda *_: ())
     with pytest.raises(TalosError, match="cp1 has its old config"):
-        cluster.module("talos_contract_move", talos_confirm_contract="v1.14", talos_wait_timeout=25)
+        cluster.module("talos_operation name=contract_move", talos_confirm_contract="v1.14", talos_wait_timeout=25)
     kept.unlink()
     assert cluster.config("cp1") == before
 

@@ -98,18 +98,20 @@ def test_destroy_spares_strangers_waits_for_no_absentee_unasked_and_wipes_data_o
         cluster.new_writes()
 
         with pytest.raises(Refusal, match="only destroyed whole, and the run leaves out w1"):
-            cluster.module("talos_destroy", limit=["cp1", "w2", "twin"], **consent)
+            cluster.module("talos_operation name=destroy", limit=["cp1", "w2", "twin"], **consent)
         with pytest.raises(Refusal, match="w2: ansible_host: it cannot be wiped"):
-            cluster.module("talos_destroy", **consent)
+            cluster.module("talos_operation name=destroy", **consent)
         assert cluster.new_writes() == []
 
         warnings, consent["talos_confirm"] = [], "lab,w2"
         with mock.patch.object(Lease, "_release") as release:
-            outcome = cluster.module("talos_destroy", warnings=warnings, talos_allow="wipe_data_disks", **consent)
+            outcome = cluster.module(
+                "talos_operation name=destroy", warnings=warnings, talos_allow="wipe_data_disks", **consent
+            )
 
         # The Lease has gone with etcd, and on real machines each attempt to reach the API would take a timeout.
         release.assert_not_called()
         assert outcome["wiped"] == {"cp1": ["STATE", "EPHEMERAL"], "w1": ["STATE", "EPHEMERAL", "/dev/nvme0n1"]}
         assert sorted(each.split(":")[0] for each in warnings) == ["twin", "w2"]
         assert data_disks(cluster) == [[]]
-        assert not cluster.module("talos_destroy", **consent)["changed"]
+        assert not cluster.module("talos_operation name=destroy", **consent)["changed"]

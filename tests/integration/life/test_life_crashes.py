@@ -2,7 +2,6 @@
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.journal import NOTE
 from support.crashes import crash_and_rerun, points, writes_of
 from support.rolling import BARE, running_cluster
 from support.storage_site import Site

@@ -48,7 +48,7 @@ def test_a_group_goes_back_once_and_the_plan_then_names_the_inventory(cluster):
         upgraded(cluster, host)
     cluster.project.fail("rollback").says("talos_nodes: it must name the hosts")
     writes = cluster.lab.command("writes")
-    plan = cluster.module("talos_upgrade_plan", None, {"purpose": "rollback"}, check_mode=True, talos_nodes="w1")
+    plan = cluster.module("talos_operation name=rollback defer_rollouts=true", check_mode=True, talos_nodes="w1")
     assert f"Talos {NEW} with schematic 376567988ad3 back to Talos {OLD}" in plan["steps"]["w1"][0]
     assert cluster.lab.command("writes") == writes
 
@@ -92,7 +92,7 @@ def test_a_machine_that_hangs_in_kexec_reboots_and_upgrades_through_its_firmware
 
 def test_a_group_without_a_node_in_the_play_is_refused(cluster):
     with pytest.raises(Refusal, match="talos_worker has no Talos node in this play"):
-        cluster.module("talos_evacuation_plan", limit=["cp1"], talos_nodes="talos_worker")
+        cluster.module("talos_operation name=evacuate defer_rollouts=true", limit=["cp1"], talos_nodes="talos_worker")
 
 
 def marks(cluster, host):

@@ -104,7 +104,7 @@ def test_a_rebooted_node_stays_cordoned_until_its_kubelet_has_reported(cluster, 
 def restore(cluster, **variables):
     snapshot = cluster.module("talos_backup")["path"]
     request = {"talos_snapshot": snapshot, "talos_confirm": "lab", "talos_allow": "downtime"}
-    return cluster.module("talos_restore", **request, **variables)
+    return cluster.module("talos_operation name=restore", **request, **variables)
 
 
 @pytest.mark.parametrize("late", HOSTS)

@@ -77,7 +77,7 @@ def test_a_roll_goes_one_failure_domain_at_a_time_and_does_no_harm(cluster):
 def test_two_storage_nodes_are_never_out_together_and_none_is_removed(cluster):
     cluster.project.fail("evacuate", talos_nodes="w2,w3").says("osd.4 is on w3, which is out of service")
     with pytest.raises(Refusal, match=r"the node has mon\.c, osd\.4, osd\.5\. A drain moves no data"):
-        cluster.module("talos_removal_plan", talos_nodes="w3", talos_confirm="w3")
+        cluster.module("talos_operation name=remove defer_rollouts=true", talos_nodes="w3", talos_confirm="w3")
 
     cluster.project.run("evacuate", talos_nodes="w3", talos_gates=[CEPH_IS_WELL])
     with pytest.raises(Refusal, match="is on w3, which is out of service"):
@@ -158,7 +158,9 @@ def test_a_gate_may_accept_that_nothing_matches_and_an_unknown_kind_is_refused_i
     gate = CEPH_IS_WELL | {"selector": "team=none", "may_be_empty": True, "timeout": 1}
     assert not cluster.module("node_guards", "w3", talos_gates=gate)["changed"]
     with pytest.raises(Refusal, match="gate ceph: the API does not serve Ceph as"):
-        cluster.module("talos_evacuation_plan", talos_nodes="w3", talos_gates=[gate | {"kind": "Ceph"}])
+        cluster.module(
+            "talos_operation name=evacuate defer_rollouts=true", talos_nodes="w3", talos_gates=[gate | {"kind": "Ceph"}]
+        )
 
 
 def test_without_budgets_only_the_guard_waits_for_the_switchover(cluster):

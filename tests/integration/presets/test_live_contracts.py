@@ -74,7 +74,7 @@ def test_a_guard_undoes_what_it_prepared_and_both_can_be_repeated(cluster, guard
         own, disruption = asked(context, guard, "evacuate")
         own.prepare(disruption)
         assert not own.prepare(disruption)
-        assert set(cluster.entries()[disruption.node.name]["restore"]) <= {own.key}
+        assert set(cluster.entries()[disruption.node.name]["journal"]) <= {own.key}
         own.restore(disruption.node, wait=True)
         assert not own.restore(disruption.node, wait=True)
     assert cluster.out_of_service() == set()
@@ -101,7 +101,7 @@ def test_a_volume_of_an_unknown_csi_driver_stops_a_roll_until_a_gate_names_it(cl
 
     def plan(**variables):
         request = {"talos_nodes": "w1,w3", "talos_max_unavailable": 2, **variables}
-        return cluster.module("talos_upgrade_plan", options={"purpose": "reboot"}, **request)
+        return cluster.module("talos_operation name=reboot defer_rollouts=true", **request)
 
     cluster.lab.kubectl("create", "--filename=-", stdin=json.dumps(volume))
     try:
@@ -160,10 +160,10 @@ def beside(veto):
 @pytest.mark.parametrize(
     ("module", "options"),
     [
-        ("talos_upgrade_plan", {}),
-        ("talos_upgrade_plan", {"purpose": "reboot"}),
-        ("talos_evacuation_plan", {}),
-        ("talos_removal_plan", {}),
+        ("talos_operation name=upgrade defer_rollouts=true", {}),
+        ("talos_operation name=upgrade defer_rollouts=true", {"purpose": "reboot"}),
+        ("talos_operation name=evacuate defer_rollouts=true", {}),
+        ("talos_operation name=remove defer_rollouts=true", {}),
     ],
 )
 def test_every_plan_asks_a_new_guard(cluster, module, options):
@@ -174,8 +174,10 @@ def test_every_plan_asks_a_new_guard(cluster, module, options):
 
 def test_the_waves_keep_a_new_guards_limits(cluster):
     keywords = {"talos_nodes": "w1,w3", "talos_max_unavailable": 2, "options": {"purpose": "reboot"}}
-    assert cluster.module("talos_upgrade_plan", **keywords)["waves"] == [["w1", "w3"]]
-    assert cluster.module("talos_upgrade_plan", **keywords, **beside(Veto()))["waves"] == [["w1"], ["w3"]]
+    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **keywords)["waves"] == [["w1", "w3"]]
+    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **keywords, **beside(Veto()))[
+        "waves"
+    ] == [["w1"], ["w3"]]
 
 
 @pytest.mark.parametrize("question", ["admit", "prepare", "clear"])

@@ -8,7 +8,6 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.drain import read_budgets
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.evacuate import evacuate
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.gates import forget_node, problems_now
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import stop_problems
 from support.in_process import open_context, run_module

@@ -13,7 +13,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients import snaps
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore import restore as restoring
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.etcd_database import last_revision
-from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.recovery import UNFINISHED
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.scratch_etcd import ScratchEtcd
 from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.snapshot_contents import SnapshotContents
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
@@ -55,7 +54,10 @@ def back_up(lab, **options):
 
 def restore(lab, snapshot, **keywords):
     return run_module(
-        lab.directory, "talos_restore", talos_snapshot=str(snapshot), **{"talos_confirm": "lab", **keywords}
+        lab.directory,
+        "talos_operation name=restore",
+        talos_snapshot=str(snapshot),
+        **{"talos_confirm": "lab", **keywords},
     )
 
 

@@ -26,7 +26,7 @@ def end_state(cluster):
         "differs": cluster.module("talos_plan")["differs"],
         "etcd": sorted(line.split()[2] for line in members),
         "nodes": names(lab.get("nodes")),
-        "entries": {host: (entry["state"], entry["restore"]) for host, entry in cluster.entries().items()},
+        "entries": {host: (entry["state"], entry["journal"]) for host, entry in cluster.entries().items()},
         "notes": sorted(lab.get("configmap", "bronze-talos", "kube-system")["metadata"].get("annotations", {})),
         "cordoned": cluster.cordoned(),
         "locked": cluster.is_locked(),

@@ -58,7 +58,9 @@ def partitions(lab, host):
 
 def plan(lab, hosts, **variables):
     return run_module(
-        lab.directory, "talos_removal_plan", **{"talos_nodes": hosts, "talos_confirm": hosts, **variables}
+        lab.directory,
+        "talos_operation name=remove defer_rollouts=true",
+        **{"talos_nodes": hosts, "talos_confirm": hosts, **variables},
     )
 
 

@@ -38,7 +38,9 @@ def back_up(cluster):
 
 
 def restore(cluster, snapshot, **keywords):
-    return cluster.module("talos_restore", talos_snapshot=str(snapshot), **{"talos_confirm": "lab", **keywords})
+    return cluster.module(
+        "talos_operation name=restore", talos_snapshot=str(snapshot), **{"talos_confirm": "lab", **keywords}
+    )
 
 
 def folders(cluster, volume):

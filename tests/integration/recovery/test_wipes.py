@@ -88,7 +88,7 @@ def test_a_csi_volume_that_is_tied_to_the_node_stops_its_removal_and_its_rename(
     spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [here]}}
     with existing(cluster, "PersistentVolume", spec):
         with pytest.raises(Refusal, match=rf"PersistentVolume db \({CSI_DRIVER}\): no other Node can serve it"):
-            cluster.module("talos_removal_plan", **removing("w1"))
+            cluster.module("talos_operation name=remove defer_rollouts=true", **removing("w1"))
         cluster.project.set("w1", talos_hostname="renamed")
         try:
             cluster.project.fail("upgrade", "--check", talos_allow="rename").says("it is tied to the Node w1")
@@ -99,11 +99,11 @@ def test_a_csi_volume_that_is_tied_to_the_node_stops_its_removal_and_its_rename(
 def test_a_pods_host_path_stops_a_removal_also_once_the_pod_is_gone(cluster):
     container = {"name": "db", "image": "db", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
     spec = {"nodeName": "w1", "containers": [container], "volumes": [{"name": "data", "hostPath": {"path": "/var/db"}}]}
-    assert cluster.module("talos_removal_plan", **removing("w1"))["targets"] == ["w1"]
+    assert cluster.module("talos_operation name=remove defer_rollouts=true", **removing("w1"))["targets"] == ["w1"]
     cluster.lab.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=privileged")
     cluster.lab.fault("file", "w1", "/var/db/table")
     with existing(cluster, "Pod", spec), pytest.raises(Refusal, match="the hostPath /var/db of pod default/db"):
-        cluster.module("talos_removal_plan", **removing("w1"))
+        cluster.module("talos_operation name=remove defer_rollouts=true", **removing("w1"))
     with pytest.raises(Refusal, match="the folder /var/db: its data is only on this machine"):
         cluster.module("talos_remove", "w1", **removing("w1"))
     assert cluster.new_writes() == []
@@ -122,9 +122,9 @@ def test_a_new_selector_for_a_whole_disk_needs_consent_and_takes_the_other_disk_
 def test_a_volume_that_is_locked_to_state_is_named_as_lost_and_is_so(cluster):
     lost = "the encrypted volume u-data on /dev/nvme0n1"
     with pytest.raises(Refusal, match=f"w2: {lost}: all its keys have lockToState"):
-        cluster.module("talos_destroy", check_mode=True, talos_confirm="lab")
+        cluster.module("talos_operation name=destroy", check_mode=True, talos_confirm="lab")
     with pytest.raises(Refusal, match=f"w2: {lost}: all its keys have lockToState"):
-        cluster.module("talos_removal_plan", **removing("w2"))
+        cluster.module("talos_operation name=remove defer_rollouts=true", **removing("w2"))
     rehearsal = cluster.project.run("destroy", "--check", talos_confirm="lab", talos_allow="local_data")
     rehearsal.says(f"w2: {lost} will be lost", "w1: the folder /var/db will be lost")
     assert not [line for line in rehearsal.output.splitlines() if "w2:" in line and "keeps its data" in line]
@@ -140,18 +140,18 @@ def test_the_marker_of_a_destroyed_cluster_does_not_count_for_its_successor(tmp_
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True) as cluster:
         lab, marker = cluster.lab, cluster.lab.cluster_dir / "out" / "destroyed"
         lab.expect("quorum-lost", "reboot-without-a-drain")
-        cluster.module("talos_destroy", talos_confirm="lab")
+        cluster.module("talos_operation name=destroy", talos_confirm="lab")
         # The rebuild deletes the marker, but only in the checkout that makes it.
         stale = shutil.copy2(marker, tmp_path / "stale")
         cluster.project.run("site")
         shutil.copy2(stale, marker)
         lab.fault("down", "w1")
         with pytest.raises(Refusal, match="w1: ansible_host: it cannot be wiped"):
-            cluster.module("talos_destroy", talos_confirm="lab", talos_wait_timeout=3)
+            cluster.module("talos_operation name=destroy", talos_confirm="lab", talos_wait_timeout=3)
         lab.fault("up", "w1")
         wait_until(lambda: cluster.rows()["w1"]["stage"] == "running", "w1")
 
-        cluster.module("talos_destroy", talos_confirm="lab")
+        cluster.module("talos_operation name=destroy", talos_confirm="lab")
 
         assert len(list(lab.cluster_dir.glob("out/snapshots/*.before-destroy.snapshot"))) == 2
         shutil.copy2(stale, marker)

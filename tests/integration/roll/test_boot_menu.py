@@ -55,7 +55,7 @@ def assert_nothing_restarts_it(cluster, cause, **wanted):
         with pytest.raises(Refusal, match=f"w1: its boot loader: {cause}.*rollback.yml"):
             cluster.module("talos_upgrade", "w1", options, **wanted)
     with pytest.raises(Refusal, match=f"w1: its boot loader: {cause}"):
-        cluster.module("talos_upgrade_plan", limit=["w1"], **wanted)
+        cluster.module("talos_operation name=upgrade defer_rollouts=true", limit=["w1"], **wanted)
     assert cluster.new_writes() == []
 
 

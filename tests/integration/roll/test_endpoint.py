@@ -152,7 +152,7 @@ def test_an_endpoint_on_one_control_plane_is_down_once_and_the_plan_says_so(clus
     converge(cluster, **own)
     cluster.project.set(**own, talos_kubernetes_version="v1.34.3")
     with pytest.raises(Refusal, match=r"will be down 2 times, when cp1 reboots, and when it starts.* Add downtime"):
-        cluster.module("talos_upgrade_plan", talos_schematic=cluster.new_schematic())
+        cluster.module("talos_operation name=upgrade defer_rollouts=true", talos_schematic=cluster.new_schematic())
 
     cluster.project.fail("shutdown", talos_nodes="cp1").says("will be down when cp1 is off", "Add downtime")
 

@@ -68,7 +68,7 @@ def hook(cluster, word):
 )
 def test_the_preflight_refuses_with_every_cause_and_touches_no_node(cluster, variables, causes):
     with pytest.raises(Refusal) as refusal:
-        cluster.module("talos_upgrade_plan", **variables)
+        cluster.module("talos_operation name=upgrade defer_rollouts=true", **variables)
     assert [cause for cause in causes if cause not in str(refusal.value)] == []
     assert {call["rpc"] for call in cluster.new_writes()} <= {"ImagePull"}
 
@@ -155,9 +155,11 @@ def test_upgrade_stops_when_a_node_falls_back_and_the_next_run_begins_with_it(cl
     assert cluster.cordoned() == {"w2"}
     assert not cluster.is_locked()
 
-    assert cluster.module("talos_upgrade_plan", talos_version="v1.12.8")["waves"][0] == ["w2"]
+    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", talos_version="v1.12.8")["waves"][0] == [
+        "w2"
+    ]
     with pytest.raises(Refusal, match="w2: an earlier run stopped in the middle of this node"):
-        cluster.module("talos_upgrade_plan", limit=["w3"])
+        cluster.module("talos_operation name=upgrade defer_rollouts=true", limit=["w3"])
     cluster.project.set("w2", talos_version=None)
     cluster.project.set("w3", talos_version=None)
     cluster.project.run("resume", talos_nodes="w2")
@@ -199,7 +201,7 @@ def test_an_unhealthy_etcd_member_keeps_the_other_control_planes_up_and_undraine
     variables = {"talos_wait_timeout": 3, "talos_schematic": cluster.new_schematic(), "talos_allow": "drop_extensions"}
     with fault(cluster, "etcd-unhealthy", "cp3"):
         with pytest.raises(Refusal, match="etcd member cp3 does not answer"):
-            cluster.module("talos_upgrade_plan", **variables)
+            cluster.module("talos_operation name=upgrade defer_rollouts=true", **variables)
         for module in ("talos_turn", "talos_upgrade"):
             with pytest.raises(DeadlineExpired, match="etcd to do without cp1: etcd member cp3 does not answer"):
                 cluster.module(module, "cp1", **variables)
@@ -222,7 +224,7 @@ def test_an_unreadable_longhorn_keeps_the_node_up(cluster):
     cluster.lab.kube("longhorn-api", "down")
     try:
         with pytest.raises(Refusal, match="Longhorn: its volumes cannot be read"):
-            cluster.module("talos_upgrade_plan", options={"purpose": "reboot"}, talos_nodes="w3")
+            cluster.module("talos_operation name=reboot defer_rollouts=true", talos_nodes="w3")
         with pytest.raises(DeadlineExpired, match="the volumes of w3"):
             cluster.module("talos_upgrade", "w3", {"reboot": True}, talos_wait_timeout=3)
     finally:
@@ -240,7 +242,7 @@ def test_the_window_stops_the_roll_between_nodes(cluster):
     run.says("talos_window_end: it has passed, so w2 is left for the next run")
     assert cluster.restarted() == ["w1"]
     late = {"talos_window_end": "2001-01-01T00:00Z", "talos_version": "v1.12.8"}
-    assert cluster.module("talos_upgrade_plan", **late)["busy"] == []
+    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **late)["busy"] == []
 
 
 def test_a_node_that_no_longer_fits_its_wave_goes_afterwards(cluster):

@@ -73,7 +73,7 @@ def test_a_node_that_cannot_pull_its_image_stays_in_service(cluster):
     wanted = {"talos_schematic": cluster.new_schematic(), "limit": ["w1", "w2"]}
     with cluster.fault("no-mirror", "w2"):
         with pytest.raises(Refusal, match=r"^w2: .* it cannot be pulled: .*mirror\.lab"):
-            cluster.module("talos_upgrade_plan", **wanted)
+            cluster.module("talos_operation name=upgrade defer_rollouts=true", **wanted)
         for module in ("talos_turn", "talos_upgrade"):
             with pytest.raises(Refusal, match="it cannot be pulled"):
                 cluster.module(module, "w2", **wanted)

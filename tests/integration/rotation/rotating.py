@@ -26,7 +26,7 @@ def values(data):
 
 
 def rotate(cluster, secrets, **variables):
-    return cluster.module("talos_rotate", talos_rotate=secrets, **{**REQUEST, **variables})
+    return cluster.module("talos_operation name=rotate", talos_rotate=secrets, **{**REQUEST, **variables})
 
 
 class Interrupted(BaseException):

@@ -120,7 +120,7 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
         rotate(cluster, "talos_ca")
     (snapshot,) = (lab.cluster_dir / "out" / "snapshots").iterdir()
     with pytest.raises(Refusal, match="the nodes may trust either bundle"):
-        cluster.module("talos_restore", talos_snapshot=str(snapshot), **rotating.REQUEST)
+        cluster.module("talos_operation name=restore", talos_snapshot=str(snapshot), **rotating.REQUEST)
     (stored := lab.cluster_dir / "bundles").rename(tmp_path / "away")
     with pytest.raises(Refusal, match=r"lacks the bundles that it began with.*add lost_bundle to talos_allow"):
         rotate(cluster, "all")
@@ -149,5 +149,7 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
 
     first, last = sorted((lab.cluster_dir / "out" / "snapshots").iterdir())
     with pytest.raises(Refusal, match=f"needs the bundle {retired}/secrets.yaml"):
-        cluster.module("talos_restore", talos_snapshot=str(first), check_mode=True, **rotating.REQUEST)
-    assert cluster.module("talos_restore", talos_snapshot=str(last), check_mode=True, **rotating.REQUEST)["wiped"]
+        cluster.module("talos_operation name=restore", talos_snapshot=str(first), check_mode=True, **rotating.REQUEST)
+    assert cluster.module(
+        "talos_operation name=restore", talos_snapshot=str(last), check_mode=True, **rotating.REQUEST
+    )["wiped"]

@@ -50,7 +50,7 @@ def test_an_older_contract_borrows_the_documents_and_a_snapshot_is_known_by_its_
         assert cluster.restarted() == []
         first, _ = sorted((lab.cluster_dir / "out" / "snapshots").iterdir())
         restore = {"talos_snapshot": str(first), "check_mode": True, **rotating.REQUEST}
-        forecast = cluster.module("talos_restore", **restore)
+        forecast = cluster.module("talos_operation name=restore", **restore)
         assert (forecast["wiped"], forecast["revoked"]) == (["cp1"], [f"bootstrap-token-{token_id}"])
 
         outcome = rotate(cluster, "secretbox,aggregator_ca,service_account")
@@ -61,13 +61,13 @@ def test_an_older_contract_borrows_the_documents_and_a_snapshot_is_known_by_its_
         assert_settled(cluster)
         oldest = min((lab.cluster_dir / "bundles").glob("until-*"))
         with pytest.raises(Refusal, match=f"needs the bundle {oldest}/secrets.yaml"):
-            cluster.module("talos_restore", **restore)
+            cluster.module("talos_operation name=restore", **restore)
 
         for host in ("cp1", "w1"):
             lab.fault("wipe", host)
         shutil.copy(oldest / "secrets.yaml", lab.cluster_dir)
         wait_until(lambda: {row["stage"] for row in cluster.rows().values()} == {"maintenance"}, "blank machines")
-        cluster.module("talos_restore", **{**restore, "check_mode": False})
+        cluster.module("talos_operation name=restore", **{**restore, "check_mode": False})
         cluster.project.run("remove", talos_nodes="w1", talos_confirm="w1")
         cluster.project.run("site", talos_confirm="w1")
         assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
@@ -97,7 +97,7 @@ def test_a_moved_cluster_rotates_and_a_snapshot_from_midway_brings_no_rotation_b
     ) as cluster:
         rotating.add_secrets(cluster)
         cluster.project.set(talos_config_contract="v1.14")
-        assert cluster.module("talos_contract_move", talos_confirm_contract="v1.14")["finished"]
+        assert cluster.module("talos_operation name=contract_move", talos_confirm_contract="v1.14")["finished"]
         # These secrets overlap, so the only control plane's restarts are all that needs consent.
         with pytest.raises(Refusal) as refusal:
             rotate(cluster, "secretbox,aggregator_ca,discovery", talos_allow="")
@@ -112,5 +112,5 @@ def test_a_moved_cluster_rotates_and_a_snapshot_from_midway_brings_no_rotation_b
         )
         assert rotate(cluster, "talos_ca")["finished"]
         cluster.lab.expect("quorum-lost", "reboot-without-a-drain")
-        cluster.module("talos_restore", talos_snapshot=str(midway[0].path), **rotating.REQUEST)
+        cluster.module("talos_operation name=restore", talos_snapshot=str(midway[0].path), **rotating.REQUEST)
         assert_settled(cluster)

@@ -74,7 +74,9 @@ def test_a_restore_that_is_slow_to_start_gets_no_second_upload(tmp_path, monkeyp
         cluster.lab.fault("wipe", "cp1")
         cluster.lab.fault("slow-etcd", "cp1", "14")
         monkeypatch.setattr(snapshot_transfer, "bootstrap_from", without_reply)
-        cluster.module("talos_restore", talos_snapshot=snapshot, talos_confirm="lab", talos_wait_timeout=24)
+        cluster.module(
+            "talos_operation name=restore", talos_snapshot=snapshot, talos_confirm="lab", talos_wait_timeout=24
+        )
         assert len(cluster.lab.calls("EtcdRecover")) == 1
         assert cluster.lab.audit() == []
 
@@ -122,7 +124,7 @@ def test_talosctl_1_14_finishes_the_removal_of_an_older_node_and_refuses_only_to
         assert (cluster.entries()["w1"]["state"], cluster.lab.get("node", "w1")) == ("removed", None)
         assert cluster.rows()["w1"]["stage"] == "maintenance"
         assert not cluster.module("talos_plan")["differs"]
-        assert cluster.module("talos_upgrade_plan")["busy"] == []
+        assert cluster.module("talos_operation name=upgrade defer_rollouts=true")["busy"] == []
         with pytest.raises(Refusal, match=r"w1: .* cannot be read .* or install talosctl v1\.13"):
             cluster.module("talos_plan", talos_confirm="w1")
         assert cluster.lab.audit() == []

@@ -41,7 +41,7 @@ def assert_healthy(world):
 
 
 def assert_destroyable(world):
-    world.module("talos_destroy", talos_confirm="lab")
+    world.module("talos_operation name=destroy", talos_confirm="lab")
     assert {row["stage"] for row in world.rows().values()} == {"maintenance"}
 
 

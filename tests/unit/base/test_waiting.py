@@ -61,6 +61,6 @@ def test_waits_for_work_under_way_last_as_long_as_the_operator_allows(clock, mon
     )
     monkeypatch.setattr(preflight, "probe_all", lambda *_: {"cp1": Probe(Access.UNREACHABLE, "192.0.2.1")})
     with pytest.raises(DeadlineExpired, match="after 2000 s"):
-        preflight.observe_for_roll(session, [])
+        preflight.observe_settled(session, [])
     with pytest.raises(DeadlineExpired, match="after 2000 s"):
         controlplane_health.wait_until_healthy(session, SimpleNamespace(name="cp1"), "cp1", {})

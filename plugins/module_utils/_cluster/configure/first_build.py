@@ -9,6 +9,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..etcd.bootstrap import new_cluster_problems
 from ..machines.observe import probe_all
+from ..record.journal import DESTROY, write_local_journal
 from ..record.store import Records
 from ..session import Session
 from ..state import ClusterState
@@ -21,7 +22,7 @@ def note_first_build(session: Session) -> None:
 
 def forget_first_build(session: Session) -> None:
     _mark(session).unlink(missing_ok=True)
-    session.cluster.folder.destroyed.unlink(missing_ok=True)
+    write_local_journal(session.cluster.folder, DESTROY, None)
 
 
 def _mark(session: Session) -> Path:

@@ -141,7 +141,7 @@ class NodePlan:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ConfigPlan:
     state: ClusterState
     nodes: Mapping[Node, NodePlan]
     # Nodes that are left out, each with the reason.
@@ -156,7 +156,7 @@ def plan_nodes(
     inputs: ClusterInputs | None = None,
     inputs_by_node: Mapping[Node, NodeInputs] | None = None,
     move: ContractMove | None = None,
-) -> Plan:
+) -> ConfigPlan:
     """Raises a Refusal with every problem. The bases replace what is running, for operations that move it."""
     problems = list(disagreements(session, state, moves_contract=move is not None))
     if not move and state.phase is not Phase.NEW and not is_settled(state.record, session.settings):
@@ -192,7 +192,7 @@ def plan_nodes(
     new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new)])
     secret_paths.note()
-    return Plan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
+    return ConfigPlan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
 
 
 def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rendered) -> NodePlan:

@@ -17,13 +17,13 @@ from ..record.identity import confirm_identity, identity_problems
 from ..session import Session
 from ..state import ClusterState, Phase
 from .converge import await_config, converge
-from .plan import NodePlan, Plan
+from .plan import ConfigPlan, NodePlan
 
 # Few enough that each machine was identified only moments before it is written to.
 BATCH_SIZE = 25
 
 
-def converge_all(session: Session, plan: Plan, failures: dict[str, str]) -> list[Node]:
+def converge_all(session: Session, plan: ConfigPlan, failures: dict[str, str]) -> list[Node]:
     """The nodes that were changed: the plain ones side by side, after the others. None begins after a failure."""
     may_batch = plan.state.phase is Phase.RUNNING and not session.check_mode
     plain = {node: each for node, each in plan.nodes.items() if may_batch and each.is_plain}

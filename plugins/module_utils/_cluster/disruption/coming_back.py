@@ -32,7 +32,7 @@ def await_return(session: Session, node: Node, name: str) -> None:
         return unready() or unready_blocker(session.talos, node.address)
 
     record = session.records.read()
-    if record and record.entry(node.name).taken_out_by == "remove":
+    if record and record.entry(node.name).operation == "remove":
         look, left = half_removed, f"It stays out of service, and may have been wiped already. {FINISH_REMOVAL}"
     else:
         look, left = unready, "The node stays cordoned and out of service. Run resume.yml again."

@@ -1,17 +1,30 @@
 """Cordoning a node and evicting its pods, within their budgets."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, ApiError, Kind
 from ..._contracts.guard import Disruption, DrainTerms, Limit, PodPlace
+from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
-from ..record import maintenance as turns
-from ..record.service import DISK, GATE_LOCK, POWER, claim, is_cordoned, is_dead, node_name, release, saved, set_cordon
+from ..record.maintenance import read_maintenance
+from ..record.service import (
+    DISK,
+    GATE_LOCK,
+    POWER,
+    claim,
+    is_cordoned,
+    is_dead,
+    node_name,
+    read_record,
+    release,
+    saved,
+    set_cordon,
+)
 from ..session import Session
 from . import drain_rules as rules
 from .coming_back import await_return
@@ -22,14 +35,6 @@ ATTACHMENT = Kind("storage.k8s.io/v1", "volumeattachments")
 
 CLAIM = Kind("v1", "persistentvolumeclaims")
 CORDON = "cordon"
-
-
-@dataclass
-class Drain:
-    changed: bool = False
-    evicted: list[str] = field(default_factory=list)
-    # In check mode, what the drain would wait for.
-    blockers: list[str] = field(default_factory=list)
 
 
 def read_budgets(session: Session) -> list[Limit]:
@@ -46,73 +51,95 @@ def pod_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Proble
             yield from (problem.on(node.name) for problem in eviction.problems(eviction.leaving(eviction.pods())))
 
 
-def drain(session: Session, node: Node, reason: str, allow_dead: bool = False, label: str = "") -> Drain:
-    name = node_name(session.records, node)
-    with session.exclusive(GATE_LOCK):
-        terms = [guard.drain_terms(Disruption({node: name}, reason)) for guard in session.guards]
-        earlier = saved(session.records, node.name, CORDON)
+class Drain:
+    """One node's drain. The gate and the cordon share a lock, so that two forks cannot both pass the gate."""
+
+    def __init__(self, session: Session, disruption: Disruption, *, allow_dead: bool = False) -> None:
+        self._session, self._disruption, self._allow_dead = session, disruption, allow_dead
+        # The pods that are to be evicted, and after the drain those that were.
+        self.evicted: list[str] = []
+
+    @property
+    def steps(self) -> list[Step]:
+        return [Step.check(self.pass_gate, lock=GATE_LOCK), Step("", self.evict, expects_change=False)]
+
+    def pass_gate(self) -> Plan:
+        """Refuse if the node cannot be drained, or else plan its cordon."""
+        session, node, name = self._session, self._disruption.node, self._disruption.name
+        terms = [guard.drain_terms(Disruption({node: name}, self._disruption.reason)) for guard in session.guards]
+        self._earlier = earlier = saved(session.records, node.name, CORDON)
         since = datetime.fromisoformat(earlier["since"]) if earlier else session.kubernetes.now().replace(microsecond=0)
-        eviction = _Eviction(session, name, since, terms)
+        self._eviction = eviction = _Eviction(session, name, since, terms)
         pods = eviction.leaving(eviction.pods())
-        is_abandoned = is_dead(session.kubernetes, name)
-        if is_abandoned and pods and not (allow_dead or session.cluster.allows("downtime")):
+        self._is_dead = is_dead(session.kubernetes, name)
+        if self._is_dead and pods and not (self._allow_dead or session.cluster.allows("downtime")):
             remedy = "Bring it back, or add downtime to talos_allow to cordon it and leave its pods."
             raise Refusal(
-                Problem(f"Node {name}", "it is not Ready, so its pods cannot be stopped", remedy).on(node.name)
+                Problem(f"Node {name}", "it is not Ready, so its pods cannot be stopped", remedy, (node.name,))
             )
-        pods = [] if is_abandoned else pods
+        pods = [] if self._is_dead else pods
         refuse_if_any(problem.on(node.name) for problem in eviction.problems(pods))
-        if session.check_mode:
-            blockers = [] if is_abandoned else list(eviction.forecast(pods))
-            return Drain(earlier is None or bool(pods), list(map(full_name, pods)), blockers)
-        cordon = {"unschedulable": is_cordoned(session.kubernetes, name), "since": since.isoformat()}
-        changes = [claim(session, node, reason, CORDON, cordon, label), set_cordon(session.kubernetes, name, True)]
-    if not is_abandoned:
-        _await_drain(session, node, eviction, undo=earlier is None)
-    return Drain(any(changes) or bool(eviction.evicted), eviction.evicted)
+        self.evicted = list(map(full_name, pods))
+
+        def forecast() -> list[Problem]:
+            blockers = [] if self._is_dead else eviction.forecast(pods)
+            return [Problem("the drain would wait", blocker, hosts=(node.name,)) for blocker in blockers]
+
+        expects_change = earlier is None or bool(pods)
+        return Plan([Step("", partial(self._cordon, since), expects_change=expects_change, forecast=forecast)])
+
+    def _cordon(self, since: datetime) -> bool:
+        session, disruption = self._session, self._disruption
+        cordon = {"unschedulable": is_cordoned(session.kubernetes, disruption.name), "since": since.isoformat()}
+        is_claimed = claim(session, disruption.node, disruption.reason, CORDON, cordon, disruption.label)
+        return set_cordon(session.kubernetes, disruption.name, True) or is_claimed
+
+    def evict(self) -> bool:
+        session, node = self._session, self._disruption.node
+        if self._is_dead:
+            return False
+        try:
+            session.wait(f"the drain of {node.name}", self._eviction.advance, timeout=session.settings.drain_timeout)
+        except DeadlineExpired as expired:
+            if self._earlier is not None:
+                raise DeadlineExpired(
+                    f"{expired} The node stays cordoned, as it was; resume.yml puts it back."
+                ) from None
+            try:
+                uncordon(session, node, wait=False)
+            except TalosError as error:
+                raise DeadlineExpired(f"{expired} Undoing the cordon failed too: {error}. Run resume.yml.") from None
+            raise DeadlineExpired(f"{expired} The drain's cordon is undone.") from None
+        self.evicted = self._eviction.evicted
+        return bool(self.evicted)
+
+
+def uncordon_step(session: Session, node: Node, *, wait: bool) -> Step:
+    keys = {CORDON, POWER, DISK} if wait else {CORDON}
+    is_out = not keys.isdisjoint(read_record(session).entry(node.name).journal)
+    return Step("", partial(uncordon, session, node, wait), expects_change=is_out)
 
 
 def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
-    """A cordon that was there before ours stays."""
+    """A cordon that was there before ours stays.
+
+    With `wait`, the user is putting the node back by hand. That also ends its shutdown or its disk replacement.
+    """
     name, earlier = node_name(session.records, node), saved(session.records, node.name, CORDON)
-    if earlier is None or session.check_mode:
-        return earlier is not None or (wait and _give_up_errands(session, node))
-    if wait and (saved(session.records, node.name, turns.KEY) or {}).get("renames"):
-        raise Refusal(
-            Problem(f"Node {name}", "a run stopped while it was being renamed", "Run upgrade.yml.", (node.name,))
-        )
+    if earlier is None:
+        return wait and release(session.records, node.name, POWER, DISK)
     if wait:
+        if (maintenance := read_maintenance(session.records, node)) and maintenance.renames:
+            cause = "a run stopped while it was being renamed"
+            raise Refusal(Problem(f"Node {name}", cause, "Run upgrade.yml.", (node.name,)))
         await_return(session, node, name)
     if not earlier["unschedulable"]:
         set_cordon(session.kubernetes, name, False)
-    if wait:
-        _give_up_errands(session, node)
-    return release(session.records, node.name, CORDON)
-
-
-def _give_up_errands(session: Session, node: Node) -> bool:
-    """Whoever puts a node back by hand has no more use for startup.yml, or for a new disk."""
-    keys = [key for key in (POWER, DISK) if saved(session.records, node.name, key) is not None]
-    for key in () if session.check_mode else keys:
-        release(session.records, node.name, key)
-    return bool(keys)
+    return release(session.records, node.name, *((CORDON, POWER, DISK) if wait else (CORDON,)))
 
 
 def _place_of(session: Session, pod: Document) -> PodPlace:
     return next((place for guard in session.guards if (place := guard.place_of(pod))), None)
-
-
-def _await_drain(session: Session, node: Node, eviction: "_Eviction", undo: bool) -> None:
-    try:
-        session.wait(f"the drain of {node.name}", eviction.advance, timeout=session.settings.drain_timeout)
-    except DeadlineExpired as expired:
-        if not undo:
-            raise DeadlineExpired(f"{expired} The node stays cordoned, as it was; resume.yml puts it back.") from None
-        try:
-            uncordon(session, node, wait=False)
-        except TalosError as error:
-            raise DeadlineExpired(f"{expired} Undoing the cordon failed too: {error}. Run resume.yml.") from None
-        raise DeadlineExpired(f"{expired} The drain's cordon is undone.") from None
 
 
 class _Eviction:

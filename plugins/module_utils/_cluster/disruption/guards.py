@@ -1,12 +1,15 @@
 """Asking every guard. No job asks one by name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from ..._base.errors import Problem, TalosError, refuse_if_any
 from ..._clients.kubernetes import NODE
-from ..._contracts.guard import Disruption, DisruptionKind, Limit
+from ..._contracts.guard import Disruption, DisruptionKind, Guard, Limit
+from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
-from ..record.service import node_name
+from ..record.format import Journal
+from ..record.service import node_name, read_record
 from ..record.store import Records
 from ..session import Session
 from .drain import read_budgets
@@ -29,17 +32,33 @@ def admit(session: Session, disruption: Disruption) -> None:
         guard.admit(disruption)
 
 
-def prepare(session: Session, disruption: Disruption) -> bool:
-    """If one guard fails, those before it undo what they have just done."""
-    changed = []
-    try:
-        for guard in session.guards:
-            changed += [guard] if guard.prepare(disruption) else []
-    except TalosError:
-        for guard in () if session.check_mode else changed:
-            guard.restore(disruption.node, wait=False)
-        raise
-    return bool(changed)
+def prepare(session: Session, disruption: Disruption, then: Sequence[Step] = ()) -> Plan:
+    """Plan each guard's preparation, and `then`. If a step fails, the guards undo what this plan has done."""
+    node = disruption.node
+    earlier = set(_journal(session, node))
+
+    def steps_of(guard: Guard) -> Plan:
+        return Plan(guard.prepare(disruption))
+
+    def undo(error: TalosError) -> None:
+        try:
+            begun = _journal(session, node).keys() - earlier
+            for guard in reversed(session.guards):
+                if guard.key in begun:
+                    guard.restore(node, wait=False)
+        except TalosError as second:
+            session.warn(Problem(node.name, f"its preparation could not be undone: {second}", "Run resume.yml for it."))
+
+    return Plan([*(Step.check(partial(steps_of, guard)) for guard in session.guards), *then], on_failure=undo)
+
+
+def _journal(session: Session, node: Node) -> Journal:
+    return read_record(session).entry(node.name).journal
+
+
+def restore_step(session: Session, node: Node, *, wait: bool) -> Step:
+    is_prepared = not _journal(session, node).keys().isdisjoint(guard.key for guard in session.guards)
+    return Step("", partial(restore, session, node, wait=wait), expects_change=is_prepared)
 
 
 def clear(session: Session, disruption: Disruption) -> None:

@@ -9,8 +9,7 @@ from ..._base.waiting import Blockers, blocker_of
 from ..._clients.kubernetes import CRD, NODE
 from ..._contracts.guard import Disruption, DrainTerms, Guard
 from ..._inventory.cluster import Node
-from ..record.maintenance import KEY as TURN
-from ..record.maintenance import turn_of
+from ..record.maintenance import MAINTENANCE, maintenance_of
 from ..record.service import is_cordoned, names_out_of_service, node_name
 from ..session import Session
 
@@ -45,6 +44,7 @@ class Finding:
 
 
 def wait_at_gate(session: Session, node: Node, what: str, look: Callable[[], Blockers], timeout: float = 0) -> None:
+    """A gate only reads, so it also runs in check mode. There it warns instead of waiting."""
     if not session.check_mode:
         session.wait(what, look, timeout=timeout, left=f"{node.name} stays up.")
     elif blocker := blocker_of(look):
@@ -103,7 +103,7 @@ class JudgingGuard(Guard, ABC):
 
     def restore(self, node: Node, wait: bool) -> bool:
         session = self._session
-        if wait and not session.check_mode:
+        if wait:
             disruption = Disruption({node: node_name(session.records, node)}, "resume")
             try:
                 session.wait(f"{self.system} on {node.name}", lambda: self.health_blockers(disruption))
@@ -120,15 +120,15 @@ class JudgingGuard(Guard, ABC):
             return
         session, record = self._session, self._session.records.read()
         entries = record.nodes.values() if record else ()
-        returning = {entry.node_name for entry in entries if turn_of(entry)}
+        returning = {entry.node_name for entry in entries if maintenance_of(entry)}
         together = set(disruption.nodes.values()) if disruption.is_together else set()
         out, downtime = names_out_of_service(session.records) | together, session.cluster.allows("downtime")
         cordoned = {
             each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields="spec.unschedulable=true")
         }
-        by_hand = cordoned - {entry.node_name for entry in entries if entry.restore.keys() - {TURN}}
+        by_hand = cordoned - {entry.node_name for entry in entries if entry.journal.keys() - {MAINTENANCE}}
         for node, name in disruption.nodes.items():
             if name:
                 away = out - {name}
                 others = away, away - returning, cordoned, by_hand
-                yield node, Question(name, node in disruption.for_good, downtime, *others, disruption.is_in_turns)
+                yield node, Question(name, node in disruption.for_good, downtime, *others, disruption.is_rolling)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..._base.errors import DeadlineExpired, Problem
 from ..._base.parallel import in_parallel
+from ..._contracts.plan import Confirmation
 from ..._inventory.cluster import Node
 from ..session import Session
 from .addresses import leads_only_to
@@ -26,11 +27,12 @@ class SoleServer:
         listed = ", and when it ".join(dict.fromkeys(occasions))
         return f"The API endpoint will be down{times} when {self.node.name} {listed}, since {self.reason}."
 
-    def consent_problems(self, session: Session, occasions: Sequence[str]) -> Iterator[Problem]:
+    def confirmations(self, occasions: Sequence[str]) -> list[Confirmation]:
         """One outage cannot be avoided, and is only announced."""
-        if len(occasions) > 1 and not session.cluster.allows("downtime"):
-            remedy = "Add downtime to talos_allow to accept more than one outage."
-            yield Problem("talos_endpoint", self.announcement(occasions), remedy)
+        if len(occasions) < 2:
+            return []
+        remedy = "Add downtime to talos_allow to accept more than one outage."
+        return [Confirmation.allowing("downtime", Problem("talos_endpoint", self.announcement(occasions), remedy))]
 
 
 def sole_server(session: Session, members: Sequence[Node]) -> SoleServer | None:

@@ -47,7 +47,7 @@ def hand_over_vip(
 ) -> bool:
     """Move the VIP to a control plane that has a ready API server and is not `leaving`.
 
-    Return whether it moved, or would. If it cannot move, the caller may go on only with consent to `downtime`, or if
+    Return whether it moved. If it cannot move, the caller may go on only with consent to `downtime`, or if
     that costs nothing: the holder's API server is down already, or the endpoint is not the VIP.
     """
     if not holder.is_controlplane:
@@ -56,11 +56,9 @@ def hand_over_vip(
     vips = held_vips(session.talos, holder)
     if not vips:
         return False
-    others = _other_members(session, holder)
+    others = other_members(session, holder)
     if not others:
         return False
-    if session.check_mode:
-        return True
     # Someone may switch a node off while it is out of service.
     idle = [peer for peer, state in others.items() if state == "out-of-service"]
     if any(peer not in (*idle, *leaving) for peer in others):
@@ -106,7 +104,7 @@ def _at_present_address(session: Session, node: Node) -> Node:
     return node if address == node.address else replace(node, address=address)
 
 
-def _other_members(session: Session, node: Node) -> dict[Node, str]:
+def other_members(session: Session, node: Node) -> dict[Node, str]:
     """Return the other control planes that the record has in the cluster, each with its state."""
     record = session.records.read()
     states = {}

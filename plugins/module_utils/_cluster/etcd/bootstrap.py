@@ -12,9 +12,10 @@ from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Probe
 from ..machines.observe import probe_all, probe_problem
+from ..record.journal import DESTROY, read_local_journal
 from ..session import SEEN_NEW, Session
 from .reading import has_etcd_data
-from .snapshot import cluster_of
+from .snapshot import cluster_of, taken_at
 
 KUBELET_CERTIFICATES = "/var/lib/kubelet/pki"
 LOST_REPLY_TIMEOUT = 60
@@ -105,9 +106,9 @@ def new_cluster_problems(session: Session, probes: Mapping[Node, Probe]) -> Iter
         signs.append(f"{name_some(veterans)} once joined it")
     # Clusters may share the folder, and a file with a name of the operator's own may be anyone's.
     files = [path for path in cluster.backup_dir.glob("*") if path.is_file() and not path.name.startswith(".")]
-    if cluster.folder.destroyed.exists():
+    if destroyed := read_local_journal(cluster.folder).get(DESTROY):
         # A later snapshot is of a cluster that was built since.
-        files = [path for path in files if path.stat().st_mtime > cluster.folder.destroyed.stat().st_mtime]
+        files = [path for path in files if taken_at(path).timestamp() > destroyed["time"]]
     if any(cluster_of(path.name) in (None, cluster.name) for path in files):
         signs.append(f"{cluster.backup_dir} holds snapshots")
     if signs:

@@ -5,6 +5,7 @@ from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, name_some, refuse_if_any
 from ..._contracts.guard import Disruption, Guard
+from ..._contracts.plan import Step
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, leave_problems, without
 from ..record.format import Record
@@ -19,7 +20,7 @@ class EtcdGuard(Guard):
 
     def problems_with(self, disruption: Disruption) -> Iterable[Problem]:
         session = self._session
-        if disruption.is_in_turns:
+        if disruption.is_rolling:
             return _roll_problems(session, disruption)
         if disruption.reason == "shutdown":
             return _power_problems(session, disruption)
@@ -38,19 +39,17 @@ class EtcdGuard(Guard):
         else:
             self.clear(disruption)
 
-    def prepare(self, disruption: Disruption) -> bool:
-        """For a node that someone may switch off, it refuses what would cost quorum, and has a leader hand over."""
+    def prepare(self, disruption: Disruption) -> list[Step]:
+        """Someone may switch an evacuated node off. So that must not cost quorum, and a leader hands over first."""
         session, node = self._session, disruption.node
         if not node.is_controlplane or not disruption.is_together:
-            return False
+            return []
         etcd = _read_beside(session, node)
         refuse_if_any(_quorum_problems(session, read_record(session), etcd, [node]))
         member = etcd.member(disruption.name, node.address)
         if member is None or member != etcd.leader or not etcd.can_spare(member):
-            return False
-        if not session.check_mode:
-            session.talos.call(node.address, "etcd", "forfeit-leadership")
-        return True
+            return []
+        return [Step("", partial(session.talos.call, node.address, "etcd", "forfeit-leadership"))]
 
     def clear(self, disruption: Disruption) -> None:
         """A member that is removed is counted again with each attempt to take it out."""

@@ -5,10 +5,11 @@ from functools import partial
 from ..._base.waiting import blocker_of
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
-from ..disruption.drain import drain, uncordon
+from ..disruption.drain import Drain, uncordon
+from ..disruption.guards import disruption_of
 from ..machines.boot_state import drop_staged
 from ..record.identity import record_identities
-from ..record.service import claim, release, saved
+from ..record.service import GATE_LOCK, claim, release, saved
 from ..session import Session
 from .reading import has_etcd_data, member_blocker
 
@@ -45,7 +46,11 @@ def _reboot(session: Session, node: Node, machine: Machine, left: str) -> None:
     claim(session, node, JOINING, JOINING, {})
     record_identities(session, {node: machine})
     # Its kubelet runs without etcd, so it may have pods.
-    drain(session, node, JOINING, allow_dead=True)
+    drain = Drain(session, disruption_of(session.records, node, JOINING), allow_dead=True)
+    with session.exclusive(GATE_LOCK):
+        for step in drain.pass_gate().steps:
+            step.apply()
+    drain.evict()
     boot = session.talos.boot_id(machine.address)
     drop_staged(session.talos, machine)
     session.talos.call(machine.address, "reboot", "--wait=false")

@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
+from pathlib import Path
 
 DIGEST_SIZE = hashlib.sha256().digest_size
 SECTOR = 512
@@ -45,3 +46,8 @@ def expired(names: Iterable[str], cluster: str, newest: str, keep: int) -> list[
     """`newest` always stays, even if a wrong clock has dated others after it."""
     others = [name for name in backups(names, cluster) if name != newest]
     return others[: max(len(others) + 1 - keep, 0)] if keep else []
+
+
+def taken_at(path: Path) -> datetime:
+    """The time in the file's name, or else the time at which it was last written."""
+    return time_of(path.name) or datetime.fromtimestamp(path.stat().st_mtime, UTC)

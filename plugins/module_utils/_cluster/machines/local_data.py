@@ -1,10 +1,12 @@
 """Reading what a machine holds, for `losses`, and asking for consent to lose it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from functools import cache, partial
 
 from ..._base.errors import Problem
 from ..._clients.kubernetes import NODE, POD, Kind, Kubernetes
+from ..._contracts.plan import Confirmation
+from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..session import Session
 from .losses import Contents, Loss, Workloads, losses
@@ -37,7 +39,8 @@ def read_losses(
     return losses(wipe, read_contents(session, machine), workloads, storages, wiped_too=wiped_too)
 
 
-def local_data_problems(session: Session, lost: Iterable[Loss]) -> Iterator[Problem]:
-    if not session.cluster.allows("local_data"):
-        for loss in lost:
-            yield Problem(loss.subject, loss.cause, "Save it, then add local_data to talos_allow.")
+def local_data_confirmations(node: Node, lost: Iterable[Loss]) -> list[Confirmation]:
+    remedy = "Save it, then add local_data to talos_allow."
+    return [
+        Confirmation.allowing("local_data", Problem(each.subject, each.cause, remedy, (node.name,))) for each in lost
+    ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..._base.errors import Problem
 from ..._base.versions import Minor, Version
 from ..._inventory.settings import ClusterSettings
+from ..session import Session
 from .format import Record
 
 VARIABLE = "talos_config_contract"
@@ -67,3 +68,16 @@ def contract_problems(record: Record, settings: ClusterSettings) -> Iterator[Pro
 
 def _minor(contract: str) -> Minor:
     return Version.parse(f"{contract}.0").series
+
+
+def begin_move(session: Session, move: ContractMove) -> None:
+    """Call this before any node changes, so that other playbooks know that the nodes may have two layouts."""
+    session.records.write_journal("contract_move", {"target": str(max(move.source, move.target))})
+
+
+def end_move(session: Session, move: ContractMove) -> None:
+    def end(record: Record) -> None:
+        record.contract = str(move.target)
+        record.journal.pop("contract_move", None)
+
+    session.records.update(end)

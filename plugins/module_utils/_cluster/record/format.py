@@ -1,5 +1,8 @@
 """The cluster record: what must outlive a run, kept in a ConfigMap so that any machine can resume."""
 
+import json
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -8,14 +11,23 @@ from pydantic.alias_generators import to_camel
 
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
+from ..._base.yaml_text import Document, dig
 from ..._inventory.variables.cni import CniName, CniVariables, KubeProxyMode
 from ..._talos.machine import Machine
+from .migration import migrate_format_1
 
 NAMESPACE = "kube-system"
 NAME = "bronze-talos"
-FORMAT = "1"
+FORMAT = "2"
 NODE_PREFIX = "node."
 CHART_PREFIX = "chart."
+JOURNAL = "journal"
+# A ConfigMap holds 1 MiB. Once the nodes' entries and the journal pass this size, they are compressed into one key.
+LARGEST_PLAIN_SIZE = 256 * 1024
+COMPRESSED = "compressed"
+
+# Unfinished work by name, each with what is needed to finish or undo it. It is no place for a secret.
+Journal = dict[str, dict[str, Any]]
 
 # pending: Talos owns the CNI. started: its release exists. adopted: another owns it, and the inline manifest is
 # on its way out. done: Talos has forgotten it. The phase never goes back.
@@ -83,16 +95,18 @@ class NodeEntry(_Stored):
     state: Literal["in-service", "out-of-service", "removed"] = "in-service"
     # Why it is out of service, for people to read. It may be the user's own text.
     reason: str = ""
-    # The operation that took it out, such as `upgrade` or `evacuate`. Read it through `taken_out_by`.
+    # The operation that took it out, such as `upgrade` or `evacuate`.
     operation: str = ""
-    # What we changed to take it out of service, each with its earlier value.
-    restore: dict[str, Any] = Field(default_factory=dict)
+    # What keeps it out of service, such as a cordon with its earlier value. It is back when the last entry ends.
+    journal: Journal = Field(default_factory=dict)
     armed: ArmedImage | None = None
     # What talos_extensions named when its image was installed. Only those go again when the inventory drops them.
     extensions: list[str] = Field(default_factory=list)
     slots: Slots | None = None
     # The labels and taints that were set through the API.
-    marks: list[str] = Field(default_factory=list)
+    managed: list[str] = Field(default_factory=list)
+    # The boot in which it got a new data disk, so that a repeated run does not begin another replacement.
+    disk_replaced_in: str = ""
 
     @model_validator(mode="after")
     def _forget_finished_operation(self) -> Self:
@@ -100,10 +114,11 @@ class NodeEntry(_Stored):
             self.operation = ""
         return self
 
-    @property
-    def taken_out_by(self) -> str:
-        """An entry without an operation has it as its reason."""
-        return self.operation or self.reason
+    def end(self, *keys: str) -> None:
+        """Drop these entries of its journal. Without any left, the node is in service again."""
+        self.journal = {key: saved for key, saved in self.journal.items() if key not in keys}
+        if self.state == "out-of-service" and not self.journal:
+            self.state, self.reason, self.operation = "in-service", "", ""
 
     def armed_in(self, boot: str | None) -> ArmedImage | None:
         return self.armed if self.armed and self.armed.boot == boot else None
@@ -112,8 +127,6 @@ class NodeEntry(_Stored):
 class Record(_Stored):
     format: str = FORMAT
     contract: str
-    # The contract that some nodes may have already, while a move is unfinished.
-    moving_to: str = ""
     cni: CniName
     kube_proxy: KubeProxyMode
     handover: Handover = "pending"
@@ -121,9 +134,15 @@ class Record(_Stored):
     cni_version: str = ""
     # A JSON list of the config paths that have held a value from Vault or SOPS. Empty text means unknown.
     secret_paths: str = ""
+    journal: Journal = Field(default_factory=dict, exclude=True)
     nodes: dict[str, NodeEntry] = Field(default_factory=dict, exclude=True)
     # The digests of charts without a pin, by the archive's name.
     charts: dict[str, str] = Field(default_factory=dict, exclude=True)
+
+    @property
+    def moving_to(self) -> str:
+        """The contract that some nodes may have already, while a move is unfinished."""
+        return str(self.journal.get("contract_move", {}).get("target", ""))
 
     @property
     def gitops_owns_cni(self) -> bool:
@@ -135,7 +154,7 @@ class Record(_Stored):
 
     def is_taken_over_by(self, settings: CniVariables) -> bool:
         """Whether this run has consent to bring an unmanaged CNI under the inventory's preset."""
-        return self.cni == "unmanaged" != settings.cni == settings.confirm_cni
+        return self.cni == "unmanaged" and settings.cni != "unmanaged" and settings.confirm_cni == settings.cni
 
     def node(self, host: str) -> NodeEntry | None:
         return self.nodes.get(node_key(host))
@@ -150,27 +169,35 @@ class Record(_Stored):
         return {entry.node_name for entry in others if entry.node_name}
 
     @classmethod
-    def from_data(cls, data: Mapping[str, str]) -> Self:
-        subject = f"ConfigMap {NAMESPACE}/{NAME}"
-        if data.get("format") != FORMAT:
-            cause = f"it has format {data.get('format')}, and this release reads format {FORMAT}"
+    def from_config_map(cls, stored: Document) -> Self:
+        subject, data = f"ConfigMap {NAMESPACE}/{NAME}", dict(stored.get("data", {}))
+        if data.get("format") not in ("1", FORMAT):
+            cause = f"it has format {data.get('format')}, and this release reads formats 1 and {FORMAT}"
             raise Refusal(Problem(subject, cause, "Upgrade the collection."))
         try:
+            if data["format"] == "1":
+                data = migrate_format_1(data, dig(stored, "metadata", "annotations", default={}))
+            if COMPRESSED in data:
+                data = json.loads(zlib.decompress(b64decode(data.pop(COMPRESSED)))) | data
             nodes = {key: NodeEntry.model_validate_json(value) for key, value in _under(NODE_PREFIX, data).items()}
+            journal = json.loads(data.pop(JOURNAL, "{}"))
             flat = {key: value for key, value in data.items() if not key.startswith((NODE_PREFIX, CHART_PREFIX))}
-            return cls.model_validate({**flat, "nodes": nodes, "charts": _under(CHART_PREFIX, data)})
+            return cls.model_validate({**flat, JOURNAL: journal, "nodes": nodes, "charts": _under(CHART_PREFIX, data)})
         except ValidationError as error:
             causes = "; ".join(f"{'.'.join(map(str, each['loc']))} {each['msg']}".strip() for each in error.errors())
-            raise Refusal(Problem(subject, f"it is damaged: {causes}", "Repair it with kubectl edit.")) from None
+        except (ValueError, TypeError, KeyError, AttributeError, zlib.error) as error:
+            causes = str(error)
+        raise Refusal(Problem(subject, f"it is damaged: {causes}", "Repair it with kubectl edit."))
 
     def to_data(self) -> dict[str, str]:
-        nodes = {NODE_PREFIX + key: entry.model_dump_json(by_alias=True) for key, entry in self.nodes.items()}
+        growing = {NODE_PREFIX + key: entry.model_dump_json(by_alias=True) for key, entry in self.nodes.items()}
+        if self.journal:
+            growing[JOURNAL] = json.dumps(self.journal)
+        if sum(map(len, growing.values())) > LARGEST_PLAIN_SIZE:
+            growing = {COMPRESSED: b64encode(zlib.compress(json.dumps(growing, sort_keys=True).encode())).decode()}
         charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
-        flat = self.model_dump(
-            by_alias=True,
-            exclude={key for key in ("cni_version", "moving_to", "secret_paths") if not getattr(self, key)},
-        )
-        return {**flat, **nodes, **charts}
+        unknown = {key for key in ("cni_version", "secret_paths") if not getattr(self, key)}
+        return {**self.model_dump(by_alias=True, exclude=unknown), **growing, **charts}
 
 
 def _under(prefix: str, data: Mapping[str, str]) -> dict[str, str]:

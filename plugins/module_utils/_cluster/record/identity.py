@@ -58,6 +58,6 @@ def record_identities(session: Session, machines: Mapping[Node, Machine]) -> boo
             kept = entry.extensions if entry.state != "removed" else []
             entry.extensions = sorted({*kept, *node.settings.extensions})
             if entry.state == "removed":
-                entry.state, entry.reason, entry.restore, entry.slots = "in-service", "", {}, None
+                entry.state, entry.reason, entry.journal, entry.slots = "in-service", "", {}, None
 
     return session.records.update(remember)

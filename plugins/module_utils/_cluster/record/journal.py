@@ -1,39 +1,58 @@
-"""Work on the whole cluster that outlasts a run, such as a shutdown. Until it ends, no other job may write."""
+"""The journal holds unfinished work, so that a killed run can be resumed on any machine.
 
-from collections.abc import Mapping
+The record has one journal for the cluster and one for each node. A cluster that is switched off or wiped cannot be
+asked, so the cluster folder has a third one for those two operations.
+"""
+
+import json
+from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from ..._base.errors import Problem, Refusal
+from ..._clients.files import prepare_out, write_if_changed
+from ..._inventory.cluster import ClusterFolder
+from .format import Journal
 
-from ..._base.errors import Problem
-from .store import Records
-
-NOTE = "bronze.talos/errand"
-ROTATION = "rotate"
-
-
-class Errand(BaseModel, extra="allow"):
-    job: str
-    # What the other playbooks say.
-    cause: str
-    remedy: str
-    # Whatever the job needs to go on. The record is no place for a secret.
-    saved: dict[str, Any] = {}
-
-    @property
-    def problem(self) -> Problem:
-        return Problem("the cluster", self.cause, self.remedy)
+# The names of the operations that others have to know of.
+ROTATION, SHUTDOWN, DESTROY = "rotate", "shutdown", "destroy"
+EVERY_OPERATION = "*"
 
 
-def read_errand(records: Records) -> Errand | None:
-    return errand_in(records.notes())
+def put(journal: Journal, name: str, saved: dict[str, Any] | None) -> None:
+    if saved is None:
+        journal.pop(name, None)
+    else:
+        journal[name] = saved
 
 
-def errand_in(annotations: Mapping[str, str]) -> Errand | None:
-    text = annotations.get(NOTE)
-    return Errand.model_validate_json(text) if text else None
+def exclusive_operations(journal: Journal) -> dict[str, Problem]:
+    """An entry with a `cause` and a `remedy` keeps every other operation out until it ends."""
+    entries = {name: saved for name, saved in journal.items() if "cause" in saved}
+    return {name: Problem("the cluster", saved["cause"], saved["remedy"]) for name, saved in entries.items()}
 
 
-def write_errand(records: Records, errand: Errand | None) -> bool:
-    """None ends it."""
-    return records.note(NOTE, errand.model_dump_json() if errand else None)
+def read_local_journal(folder: ClusterFolder) -> Journal:
+    if not folder.journal.exists():
+        return _from_format_1(folder.out / "destroyed")
+    try:
+        return dict(json.loads(folder.journal.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise Refusal(Problem(str(folder.journal), f"it is damaged: {error}", "Delete it.")) from None
+
+
+def write_local_journal(folder: ClusterFolder, name: str, saved: dict[str, Any] | None) -> None:
+    journal = read_local_journal(folder)
+    if journal.get(name) == saved:
+        return
+    put(journal, name, saved)
+    prepare_out(folder)
+    write_if_changed(folder.journal, json.dumps(journal, indent=2) + "\n")
+    (folder.out / "destroyed").unlink(missing_ok=True)
+
+
+def _from_format_1(path: Path) -> Journal:
+    """Format 1 listed the wiped hosts in a file of their own, one on each line."""
+    if not path.exists():
+        return {}
+    hosts = [line.split()[0] for line in path.read_text().splitlines() if line.strip()]
+    return {DESTROY: {"time": path.stat().st_mtime, "node_ids": dict.fromkeys(hosts, "-"), "sent": hosts}}

@@ -1,32 +1,33 @@
-"""A node's turn in a roll. It is kept in the cluster record, so it binds every fork and outlives a killed run."""
+"""A node's maintenance in its journal, where it binds every fork and outlives a killed run."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from ..._base.errors import name_some
 from ..._contracts.guard import Limit
+from ..._inventory.cluster import Node
 from ..disruption.waves import clashes
 from .format import NodeEntry, Record
+from .store import Records
 
-# Among what a node's entry has to restore, so that the node counts as out of service until its turn ends.
-KEY = "turn"
+MAINTENANCE = "maintenance"
 
 Purpose = Literal["upgrade", "reboot", "kubelet"]
 # begun: the machine is untouched. changing: it was, or is about to be, told to change. changed: that is verified.
-Step = Literal["begun", "changing", "changed"]
+Progress = Literal["begun", "changing", "changed"]
 
 
-class Turn(BaseModel):
+class Maintenance(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, extra="allow")
 
     purpose: Purpose
-    step: Step = "begun"
-    # What was already to be restored when the turn began. That is someone else's to undo.
+    step: Progress = "begun"
+    # The entries that the node's journal had before. The operation that made them also undoes them.
     inherited: list[str] = []
-    # The boot, and the CNI agent's container, that the reboot ends; then the boot that was verified.
+    # The IDs of the boot and of the CNI agent's container before the reboot, and of the boot that was verified.
     old_boot: str = ""
     old_agent: str = ""
     new_boot: str = ""
@@ -39,17 +40,17 @@ class Turn(BaseModel):
         return self.old_boot not in ("", boot_id)
 
 
-def turn_of(entry: NodeEntry | None) -> Turn | None:
-    has_turn = entry is not None and entry.state != "removed" and KEY in entry.restore
-    return Turn.model_validate(entry.restore[KEY]) if entry and has_turn else None
+def maintenance_of(entry: NodeEntry | None) -> Maintenance | None:
+    has_one = entry is not None and entry.state != "removed" and MAINTENANCE in entry.journal
+    return Maintenance.model_validate(entry.journal[MAINTENANCE]) if entry and has_one else None
 
 
-def open_turns(record: Record) -> dict[str, Turn]:
-    """By the nodes' keys in the record."""
-    return {key: turn for key, entry in record.nodes.items() if (turn := turn_of(entry))}
+def in_maintenance(record: Record) -> dict[str, Maintenance]:
+    """Return the unfinished maintenances, by the nodes' keys in the record."""
+    return {key: maintenance for key, entry in record.nodes.items() if (maintenance := maintenance_of(entry))}
 
 
-def turn_blockers(
+def concurrency_blockers(
     key: str,
     holders: Sequence[str],
     controlplanes: Collection[str],
@@ -57,12 +58,26 @@ def turn_blockers(
     names: Mapping[str, str],
     limits: Sequence[Limit],
 ) -> Iterator[str]:
-    """Why a node may not begin while the holders have their turns. `names` gives each one's name in Kubernetes."""
+    """Say why a node may not begin while the `holders` are in maintenance. `names` has their Nodes' names."""
     if not holders:
         return
     if any(each in controlplanes for each in (key, *holders)):
-        yield f"a control plane goes alone, and it is the turn of {name_some(holders)}"
+        yield f"a control plane goes alone, and {name_some(holders)} is in maintenance"
     elif len(holders) >= size:
-        yield f"talos_max_unavailable allows {size}, and it is the turn of {name_some(holders)}"
+        yield f"talos_max_unavailable allows {size}, and {name_some(holders)} is in maintenance"
     else:
         yield from clashes(names[key], [names[each] for each in holders], limits)
+
+
+def read_maintenance(records: Records, node: Node) -> Maintenance | None:
+    record = records.read()
+    return maintenance_of(record.node(node.name)) if record else None
+
+
+def update_maintenance(records: Records, node: Node, **changes: Any) -> None:
+    def edit(record: Record) -> None:
+        entry = record.entry(node.name)
+        if maintenance := maintenance_of(entry):
+            entry.journal[MAINTENANCE] = maintenance.model_copy(update=changes).model_dump(by_alias=True)
+
+    records.update(edit)

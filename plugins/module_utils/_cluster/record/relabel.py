@@ -78,7 +78,7 @@ def _merge_twins(record: Record, nodes: Sequence[Node], listed: set[str]) -> Ite
         twin, entry = record.nodes[dropped], record.nodes[kept]
         if claim(dropped) != claim(kept) and Hardware(twin.uuid, twin.macs).is_in(entry):
             del record.nodes[dropped]
-            entry.restore, entry.armed = {**entry.restore, **twin.restore}, entry.armed or twin.armed
+            entry.journal, entry.armed = {**entry.journal, **twin.journal}, entry.armed or twin.armed
             if twin.state == "out-of-service":
                 entry.state, entry.reason, entry.operation = twin.state, twin.reason, twin.operation
             yield dropped, kept

@@ -13,8 +13,7 @@ HELD = "lease-held"
 def hold_for_run(session: Session) -> bool:
     if session.run_file(SEEN_NEW).exists() or blocker_of(lambda: api_blocker(session.kubernetes)):
         return False
-    session.refuse_during_errand()
-    session.require_current_bundle(ask_api=True)
+    session.require_write_access()
     if session.check_mode:
         return False
     session.lease.hold(whole_run=True)

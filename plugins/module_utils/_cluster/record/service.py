@@ -1,6 +1,7 @@
-"""Who is out of service, in the cluster record.
+"""Which nodes are out of service.
 
-Each step saves what it is about to change under a key of its own. The node is back when the last key is released.
+Before a step changes something, it saves the earlier value under a key of its own in the node's journal. The node is
+back in service when the last key is released.
 """
 
 from collections.abc import Mapping, Sequence
@@ -57,13 +58,13 @@ def names_out_of_service(records: Records) -> frozenset[str]:
 def saved(records: Records, host: str, key: str) -> dict[str, Any] | None:
     record = records.read()
     entry = record.node(host) if record else None
-    return entry.restore.get(key) if entry else None
+    return entry.journal.get(key) if entry else None
 
 
 def saved_by_any(records: Records, key: str) -> dict[str, Any] | None:
     record = records.read()
     entries = record.nodes.values() if record else ()
-    return next((entry.restore[key] for entry in entries if key in entry.restore), None)
+    return next((entry.journal[key] for entry in entries if key in entry.journal), None)
 
 
 def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[str, Any], label: str = "") -> bool:
@@ -77,20 +78,14 @@ def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[
         elif reason == "remove":
             # Whatever took the node out first, it may be wiped from here on.
             entry.operation = reason
-        kept = entry.restore.setdefault(key, {})
+        kept = entry.journal.setdefault(key, {})
         kept |= {name: value for name, value in earlier.items() if name not in kept}
 
     return session.records.update(take_out)
 
 
-def release(records: Records, host: str, key: str) -> bool:
-    def put_back(record: Record) -> None:
-        entry = record.entry(host)
-        entry.restore.pop(key, None)
-        if entry.state == "out-of-service" and not entry.restore:
-            entry.state, entry.reason, entry.operation = "in-service", "", ""
-
-    return records.update(put_back)
+def release(records: Records, host: str, *keys: str) -> bool:
+    return records.update(lambda record: record.entry(host).end(*keys))
 
 
 def read_record(session: Session) -> Record:

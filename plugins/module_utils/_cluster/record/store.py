@@ -6,7 +6,9 @@ from typing import Any
 from ..._base.errors import Problem, Refusal
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, Kubernetes
-from .format import NAME, NAMESPACE, Record
+from .format import NAME, NAMESPACE, Journal, Record
+from .journal import put
+from .migration import is_format_1_annotation
 
 NO_RECORD = Problem(f"ConfigMap {NAMESPACE}/{NAME}", "the cluster has no record", "Run site.yml.")
 Relabel = Callable[[Record], list[tuple[str, str]]]
@@ -29,18 +31,27 @@ class Records:
     def as_stored(self) -> Record | None:
         """For a reader that has no inventory to relabel it by."""
         stored = self._kubernetes.get(CONFIG_MAP, NAME, NAMESPACE)
-        return None if stored is None else Record.from_data(stored.get("data", {}))
+        return None if stored is None else Record.from_config_map(stored)
 
-    def notes(self) -> dict[str, str]:
-        """The record's annotations, which mark work that is begun."""
+    def annotations(self) -> dict[str, str]:
+        """The record's annotations, such as the fingerprint of the secrets bundle."""
         return dict(dig(self._kubernetes.get(CONFIG_MAP, NAME, NAMESPACE), "metadata", "annotations", default={}))
 
-    def note(self, key: str, value: str | None) -> bool:
+    def annotate(self, key: str, value: str | None) -> bool:
         return self.update(lambda _: None, {key: value})
 
     def set(self, host: str | None = None, **fields: Any) -> bool:
         """Fields of a host's entry, or of the record itself."""
         return self.update(lambda record: vars(record.entry(host) if host else record).update(fields))
+
+    def journal(self) -> Journal:
+        """The unfinished work on the whole cluster."""
+        record = self.as_stored()
+        return record.journal if record else {}
+
+    def write_journal(self, name: str, saved: dict[str, Any] | None) -> bool:
+        """Begin or update an entry of the cluster's journal. None ends it."""
+        return self.update(lambda record: put(record.journal, name, saved))
 
     def create(self, record: Record) -> bool:
         """False if there is one already."""
@@ -53,13 +64,15 @@ class Records:
         def edited(stored: Document | None) -> Document | None:
             if stored is None:
                 raise Refusal(NO_RECORD)
-            record = Record.from_data(stored.get("data", {}))
-            data_before, notes_before = record.to_data(), stored["metadata"].get("annotations", {})
+            record = Record.from_config_map(stored)
+            data_before, before = record.to_data(), stored["metadata"].get("annotations", {})
             self._relabel(record)
             change(record)
-            notes = {key: value for key, value in {**notes_before, **(annotations or {})}.items() if value is not None}
-            if (record.to_data(), notes) == (data_before, notes_before):
+            wanted = {key: value for key, value in {**before, **(annotations or {})}.items() if value is not None}
+            data = record.to_data()
+            if (data, wanted) == (data_before, before):
                 return None
-            return {**stored, "metadata": {**stored["metadata"], "annotations": notes}, "data": record.to_data()}
+            kept = {key: value for key, value in wanted.items() if not is_format_1_annotation(key)}
+            return {**stored, "metadata": {**stored["metadata"], "annotations": kept}, "data": data}
 
         return bool(self._kubernetes.update(CONFIG_MAP, NAME, NAMESPACE, edited)[1])

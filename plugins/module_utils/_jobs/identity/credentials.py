@@ -33,8 +33,6 @@ class Issued:
 
 def issue_credentials(session: Session) -> Issued:
     settings, cluster = session.settings, session.cluster
-    # Credentials from a throw-away bundle would open nothing, and given ones may be the expired ones to replace.
-    session.may_improvise_bundle = session.uses_given_credentials = False
     bundle, role, lifetime = session.bundle, settings.credentials_role, settings.credentials_lifetime
     user = settings.credentials_user or role
     parent = settings.credentials_dir / cluster.name if settings.credentials_dir else cluster.folder.out / "credentials"

@@ -1,14 +1,17 @@
 """A session on a draft, so that it is judged by the code that will later read it from disk."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePosixPath
 
+from ..._base.controller import Controller
 from ..._base.errors import Problem, certain
 from ..._cluster.context import Context
 from ..._cluster.session import Session
 from ..._config.patches.files import PatchFiles
 from ..._config.patches.patch import Origin, Patch, parse_patches
-from ..._inventory.cluster import Node
+from ..._config.user_files import UserFiles
+from ..._inventory.cluster import Cluster, Node
 from ..._inventory.hosts import load_clusters
 from .drafts.draft import Draft
 
@@ -19,8 +22,10 @@ Render = Callable[[str, str], str]
 class _DraftPatches(PatchFiles):
     """The draft's patches as they are at each render."""
 
-    def __init__(self, session: Session, draft: Draft, render: Render | None) -> None:
-        super().__init__(session.cluster, session.controller, session.files)
+    def __init__(
+        self, draft: Draft, render: Render | None, cluster: Cluster, controller: Controller, files: UserFiles
+    ) -> None:
+        super().__init__(cluster, controller, files)
         self._draft, self._render = draft, render
 
     def for_node(self, node: Node) -> list[Patch]:
@@ -45,6 +50,4 @@ def rehearse(
     folder = context.controller.scratch
     hosts = draft.inventory_hosts({"talos_cluster_dir": str(folder), "talos_secrets": draft.bundle})
     [cluster] = load_clusters(hosts, context.presets.schema)
-    session = context.open(cluster, check_mode=True)
-    session.patch_files, session.warn = _DraftPatches(session, draft, render), warn or session.warn
-    return session
+    return context.open(cluster, check_mode=True, warn=warn, patch_files=partial(_DraftPatches, draft, render))

@@ -32,7 +32,6 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
 
 def reasons_against_new_secrets(session: Session) -> list[Problem]:
     """Every node must be in maintenance mode, including those outside the run."""
-    session.may_improvise_bundle = True
     probes = probe_all(session, session.cluster.nodes)
     remedy = "New secrets are made only when every node answers in maintenance mode, or by secrets.yml."
     return [

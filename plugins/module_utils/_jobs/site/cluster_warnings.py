@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ..._base.errors import Problem, Unreadable
 from ..._cluster.record.format import Record
-from ..._cluster.record.journal import read_errand
-from ..._cluster.record.maintenance import turn_of
+from ..._cluster.record.journal import exclusive_operations
+from ..._cluster.record.maintenance import maintenance_of
 from ..._cluster.record.service import POWER
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
@@ -19,7 +19,7 @@ FINISHED_BY = {"remove": "remove.yml", "join": "site.yml", "replace_disk": "repl
 
 def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
     yield from (f"The record will follow the machine of {old} to its name {new}." for old, new in session.records.moves)
-    yield from map(str, errand_problems(session) or left_out_problems(state.record, nodes))
+    yield from map(str, unfinished_operation_problems(session) or left_out_problems(state.record, nodes))
     yield from map(str, _alarm_problems(session, state))
     yield from (str(problem) for guard in session.guards for problem in guard.leftovers())
     yield from (f"{change}." for change in metadata_changes(session, state.record, nodes))
@@ -30,18 +30,17 @@ def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node
         yield from map(str, storage.live_problems(session.kubernetes, own))
 
 
-def errand_problems(session: Session) -> list[Problem]:
-    errand = read_errand(session.records)
-    return [errand.problem] if errand else []
+def unfinished_operation_problems(session: Session) -> list[Problem]:
+    return list(exclusive_operations(session.records.journal()).values())
 
 
 def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[Problem]:
     for node in nodes:
         if record and (entry := record.node(node.name)) and entry.state == "out-of-service":
             resume = f"resume.yml -e talos_nodes={node.name}"
-            finish = "upgrade.yml" if turn_of(entry) else FINISHED_BY.get(entry.taken_out_by)
+            finish = "upgrade.yml" if maintenance_of(entry) else FINISHED_BY.get(entry.operation)
             remedy = f"Finish with {finish}, or put it back with {resume}." if finish else f"Put it back with {resume}."
-            if POWER in entry.restore and not turn_of(entry):
+            if POWER in entry.journal and not maintenance_of(entry):
                 remedy = f"Switch it on, and run startup.yml -e talos_nodes={node.name}."
             yield Problem(node.name, f"it is out of service ({entry.reason})", remedy)
 

@@ -6,7 +6,7 @@ from typing import Any
 from ..._base.errors import Unreadable
 from ..._clients.kubernetes import ApiError
 from ..._cluster.session import Session
-from .cluster_warnings import errand_problems
+from .cluster_warnings import unfinished_operation_problems
 
 
 def health_blockers(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping[str, Any]) -> Iterator[str]:
@@ -26,7 +26,7 @@ def health_blockers(session: Session, rows: Sequence[dict[str, Any]], endpoint: 
             yield f"{row['host']}: {', and '.join(found)}"
 
     def cluster_problems() -> Iterator[str]:
-        yield from map(str, errand_problems(session))
+        yield from map(str, unfinished_operation_problems(session))
         if problem := session.bundle_problem(ask_api=True):
             yield str(problem)
 

@@ -41,7 +41,10 @@ class Metadata:
     def changes(self) -> list[str]:
         wanted, present = self.wanted, self.present
         gained = (f"gets the {mark}" for mark, value in wanted.items() if present.get(mark) != value)
-        return [*gained, *(f"loses the {mark}" for mark in self.entry.marks if mark in present and mark not in wanted)]
+        return [
+            *gained,
+            *(f"loses the {mark}" for mark in self.entry.managed if mark in present and mark not in wanted),
+        ]
 
     def __str__(self) -> str:
         return f"The Node of {self.node.name} {', and '.join(self.changes)}"
@@ -49,7 +52,7 @@ class Metadata:
     def applied_to(self, live: Document | None) -> Document | None:
         if live is None:
             return None
-        ours = {*self.entry.marks, *self.wanted}
+        ours = {*self.entry.managed, *self.wanted}
         labels = {key: value for key, value in live["metadata"]["labels"].items() if f"label {key}" not in ours}
         taints = [each for each in dig(live, "spec", "taints", default=[]) if _taint_mark(each) not in ours]
         metadata = {**live["metadata"], "labels": labels | self.labels}
@@ -82,7 +85,7 @@ def align_metadata(session: Session, nodes: Sequence[Node]) -> list[Metadata]:
     found = _read(session, record, nodes)
     changed = [each for each in found if each.changes]
     if found and not session.check_mode:
-        _note(session, {each.node: {*each.entry.marks, *each.wanted} for each in found})
+        _note(session, {each.node: {*each.entry.managed, *each.wanted} for each in found})
         for each in changed:
             session.kubernetes.update(NODE, each.entry.node_name, None, each.applied_to)
         _note(session, {each.node: set(each.wanted) for each in found})
@@ -94,7 +97,7 @@ def _read(session: Session, record: Record, nodes: Sequence[Node]) -> list[Metad
     entries = {
         node: entry
         for node, entry in entries.items()
-        if entry.marks or node.settings.node_taints or any(map(is_restricted, node.settings.node_labels))
+        if entry.managed or node.settings.node_taints or any(map(is_restricted, node.settings.node_labels))
     }
     live = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)} if entries else {}
     return [Metadata(node, entry, live[entry.node_name]) for node, entry in entries.items() if entry.node_name in live]
@@ -103,7 +106,7 @@ def _read(session: Session, record: Record, nodes: Sequence[Node]) -> list[Metad
 def _note(session: Session, marks: dict[Node, set[str]]) -> None:
     def note(record: Record) -> None:
         for node, own in marks.items():
-            record.entry(node.name).marks = sorted(own)
+            record.entry(node.name).managed = sorted(own)
 
     session.records.update(note)
 

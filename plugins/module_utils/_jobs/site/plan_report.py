@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._base.errors import name_some
 from ..._base.parallel import in_parallel
-from ..._cluster.configure.plan import Action, NodePlan, Plan, pending_upgrades
+from ..._cluster.configure.plan import Action, ConfigPlan, NodePlan, pending_upgrades
 from ..._cluster.endpoint.restarts import sole_server
 from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.machines.install_disk import describe_install
@@ -62,7 +62,7 @@ class Entry:
 
 
 class PlanReport:
-    def __init__(self, session: Session, plan: Plan) -> None:
+    def __init__(self, session: Session, plan: ConfigPlan) -> None:
         self._session = session
         self._plan = plan
         self.entries: dict[Entry, list[str]] = {}
@@ -140,7 +140,7 @@ def _erased_disk(session: Session, plan: NodePlan) -> str:
     return describe_install(wanted, list(read_disks(session.talos, plan.machine.probe)))
 
 
-def _endpoint_notes(session: Session, plan: Plan) -> list[str]:
+def _endpoint_notes(session: Session, plan: ConfigPlan) -> list[str]:
     """What site.yml does to the API endpoint."""
     restarting = [node for node, each in plan.nodes.items() if each.restarts_api_server]
     changing = [each for node, each in plan.nodes.items() if node.is_controlplane and each.action is Action.APPLY]
@@ -155,7 +155,7 @@ def _endpoint_notes(session: Session, plan: Plan) -> list[str]:
     ]
 
 
-def _pending_for_cluster(session: Session, plan: Plan) -> Iterator[str]:
+def _pending_for_cluster(session: Session, plan: ConfigPlan) -> Iterator[str]:
     state, settings = plan.state, session.settings
     if state.phase is Phase.NEW:
         yield f"etcd will be bootstrapped on {session.cluster.bootstrap_node.name}."

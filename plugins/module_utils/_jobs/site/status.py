@@ -19,7 +19,7 @@ from ..._cluster.unknown_nodes import warn_of_unknown_nodes
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, alarm_problem
 from ..._talos.machine import Access, Machine, Probe
-from .cluster_warnings import errand_problems, left_out_problems
+from .cluster_warnings import left_out_problems, unfinished_operation_problems
 
 HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd api service".split()}
 SHORT_ID = 12
@@ -39,7 +39,7 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
             record = session.records.read()
         except Unreadable as error:
             session.warn(Problem(f"cluster {session.cluster.name}", str(error)))
-    absences = (errand_problems(session) if record else []) or left_out_problems(record, nodes)
+    absences = (unfinished_operation_problems(session) if record else []) or left_out_problems(record, nodes)
     for problem in (*map(alarm_problem, etcd.alarms if etcd else ()), *absences):
         session.warn(problem)
     if record:

@@ -9,12 +9,12 @@ from ..._clients.talos_api import TalosApi
 from ..._cluster.configure.converge import api_down_problem, kubelet_is_healthy
 from ..._cluster.configure.first_build import first_build_problems
 from ..._cluster.configure.inline_manifests import inline_manifest_warnings
-from ..._cluster.configure.plan import Action, Plan, plan_nodes
+from ..._cluster.configure.plan import Action, ConfigPlan, plan_nodes
 from ..._cluster.context import Context
 from ..._cluster.endpoint.restarts import in_restart_order
 from ..._cluster.session import Session
 from ..._cluster.state import Phase, observe_cluster
-from ..._cluster.unknown_nodes import warn_of_unknown_nodes
+from ..._cluster.unknown_nodes import unused_patch_problems, warn_of_unknown_nodes
 from ..._config.userdata import load_template
 from ..._inventory.cluster import Node
 from ..._inventory.hosts import unknown_variables
@@ -23,7 +23,7 @@ from .idle_changes import idle_change_warnings
 from .node_metadata import eviction_problems
 
 
-def survey(context: Context, *, to_apply: bool) -> dict[Session, Plan]:
+def survey(context: Context, *, to_apply: bool) -> dict[Session, ConfigPlan]:
     """Raises one Refusal for the problems of all clusters."""
     warn_of_unknown_variables(context)
     problems: list[Problem] = []
@@ -43,17 +43,7 @@ def warn_of_unknown_variables(context: Context) -> None:
             context.controller.warn(str(problem))
 
 
-def unused_patch_problems(session: Session) -> Iterator[Problem]:
-    """A folder for a host that has left the inventory is only worth a warning."""
-    for problem, is_surely_a_mistake in session.patch_files.unused():
-        if is_surely_a_mistake:
-            yield problem
-        else:
-            session.warn(problem)
-
-
-def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, problems: list[Problem]) -> Plan:
-    session.may_improvise_bundle = True
+def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, problems: list[Problem]) -> ConfigPlan:
     # First, so that a reader's credentials are answered with what is missing, not with a refused call.
     _ = session.bundle
     for node in nodes:
@@ -79,7 +69,7 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
     return plan
 
 
-def _warn(session: Session, plan: Plan) -> None:
+def _warn(session: Session, plan: ConfigPlan) -> None:
     def warnings(node: Node) -> list[Problem]:
         each = plan.nodes[node]
         return [
@@ -98,7 +88,7 @@ def _warn(session: Session, plan: Plan) -> None:
         session.warn(warning)
 
 
-def _broken_canaries(talos: TalosApi, plan: Plan) -> Iterator[Problem]:
+def _broken_canaries(talos: TalosApi, plan: ConfigPlan) -> Iterator[Problem]:
     """A node that an earlier run broke counts as up to date, so each rerun would break one more."""
     if not any(each.action is Action.APPLY and each.restarts_kubelet for each in plan.nodes.values()):
         return
@@ -116,7 +106,7 @@ def delegate_of(session: Session, nodes: Sequence[Node]) -> Node:
     return first if first in nodes else nodes[0]
 
 
-def waves_of(session: Session, plan: Plan) -> list[list[Node]]:
+def waves_of(session: Session, plan: ConfigPlan) -> list[list[Node]]:
     work = [each for each in plan.nodes.values() if each.has_work]
     if plan.state.phase is Phase.NEW:
         return [[each.node for each in work]] if work else []
@@ -132,7 +122,7 @@ def waves_of(session: Session, plan: Plan) -> list[list[Node]]:
     return [[each.node for each in wave] for wave in waves if wave]
 
 
-def together(plan: Plan, forks: int) -> list[Node]:
+def together(plan: ConfigPlan, forks: int) -> list[Node]:
     """Workers that one task changes much sooner than a task for each. As many as the forks gain nothing by it."""
     plain = [node for node, each in plan.nodes.items() if each.is_plain]
     return plain if plan.state.phase is Phase.RUNNING and len(plain) > forks else []

@@ -1,9 +1,9 @@
 """Moving the nodes that need no reboot for it, one at a time, and closing the move once no node is left."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from ..._base.errors import DeadlineExpired, Problem, TalosError, certain, name_some
 from ..._base.workloads import node_blocker
@@ -11,58 +11,66 @@ from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE, Kubernetes
 from ..._cluster.configure.converge import converge, kubelet_is_healthy
 from ..._cluster.configure.plan import NodePlan
+from ..._cluster.etcd.backup import back_up
 from ..._cluster.machines.observe import read_config
-from ..._cluster.record.contract import ContractMove
+from ..._cluster.record.contract import ContractMove, begin_move, end_move
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._config.compare import compare
-from ..._engine.concurrency import warn_of_closed_window, window_has_closed
+from ..._contracts.plan import Plan, Step
+from ..._engine.operation import Operation, Report
 from ..._inventory.cluster import Node
 from .plan import plan_contract_move
-from .progress import note_beginning, note_end
 
 # How the waits of a live change begin their advice, which is for a patch and not for a move.
 ADVICE_FOR_A_PATCH = " It has its new config"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    moved: list[str] = field(default_factory=list)
-    finished: bool = False
+END_MOVE = "end-contract-move"
 
 
-def move_cluster(session: Session, nodes: Sequence[Node]) -> Outcome:
-    """In check mode, what would be done."""
-    proven = plan_contract_move(session, read_record(session))
-    if proven is None:
-        return Outcome()
-    move, state, order = proven.move, proven.plan.state, proven.live_order(session, nodes)
-    if session.check_mode:
-        return Outcome([each.node.name for each in order], all(each.node in nodes for each in proven.pending))
-    proven.write_files(session)
-    # A killed run may have left its canary unwatched.
-    for each in proven.plan.nodes.values() if state.record.moving_to and not move.goes_back else ():
-        if not each.move:
-            _await_health(session, each, f"No further node was moved. {_way_back(move)}")
-    moved = []
-    for each in order:
-        if window_has_closed(session):
-            warn_of_closed_window(session, f"contract {move.target}")
-            break
-        session.say(f"{each.node.name}: {move}")
-        note_beginning(session, move)
-        _move_node(session, state, each, move)
-        moved.append(each.node.name)
-    if left := [each.node.name for each in proven.pending if each.node.name not in moved]:
-        remedy = "Run upgrade.yml for them. Until then, other playbooks change no config."
-        session.warn(Problem(name_some(left), f"not yet on contract {move.target}", remedy))
-    else:
-        note_end(session, move)
-    return Outcome(moved, finished=not left)
+class MoveContract(Operation):
+    """It follows the waves of upgrade.yml, in which the nodes that need a reboot have moved."""
+
+    name = "contract_move"
+
+    def plan(self) -> Plan:
+        session = self.session
+        proven = plan_contract_move(session, read_record(session))
+        if proven is None:
+            return Plan()
+        move, state, order = proven.move, proven.plan.state, proven.live_order(session, self.nodes)
+        if not move.has_consent:
+            return proven.proposal(session)
+        steps = proven.drafting(session)
+        if state.record.moving_to and not move.goes_back:
+            # A killed run may have left its canary unwatched.
+            left = f"No further node was moved. {_way_back(move)}"
+            moved = (each for each in proven.plan.nodes.values() if not each.move)
+            steps += (Step.wait(partial(_await_health, session, each, left)) for each in moved)
+        for each in order:
+            apply = partial(_move_node, session, state, each, move)
+            steps.append(Step("", apply, id=f"move-{each.node.name}", in_window=f"contract {move.target}"))
+        ordered = {each.node for each in order}
+        if left_out := [each.node.name for each in proven.pending if each.node not in ordered]:
+            remedy = "Run upgrade.yml for them. Until then, other playbooks change no config."
+            session.warn(Problem(name_some(left_out), f"not yet on contract {move.target}", remedy))
+        else:
+            steps += [Step("", partial(end_move, session, move), id=END_MOVE), Step("", partial(back_up, session))]
+        return Plan(steps)
+
+    def result(self, report: Report) -> dict[str, Any]:
+        done = [step.id for step in report.changes]
+        return {
+            "moved": [each.removeprefix("move-") for each in done if each.startswith("move-")],
+            "finished": END_MOVE in done,
+        }
 
 
 def _move_node(session: Session, state: ClusterState, plan: NodePlan, move: ContractMove) -> None:
+    session.say(f"{plan.node.name}: {move}")
+    begin_move(session, move)
     try:
         converge(session, state, plan)
         _await_health(session, plan)

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._base.errors import Problem, Refusal, certain, collecting, name_some, refuse_if_any
+from ..._base.errors import Problem, certain, collecting, name_some, refuse_if_any
 from ..._clients.files import ignore_file, write_new
-from ..._cluster.configure.plan import Action, NodePlan, Plan, plan_nodes
+from ..._cluster.configure.plan import Action, ConfigPlan, NodePlan, plan_nodes
 from ..._cluster.durability import require_durable
 from ..._cluster.endpoint.restarts import in_restart_order
 from ..._cluster.record.contract import VARIABLE, ContractMove, contract_move
@@ -16,16 +16,19 @@ from ..._cluster.state import ClusterState, observe_cluster
 from ..._config import paths
 from ..._config.contract.proof import consequence
 from ..._config.image_change import Target, running_image
+from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from .drafts import Draft, pretend_drafts
+
+WRITE_DRAFTS = "write-contract-drafts"
 
 
 @dataclass(frozen=True)
 class MovePlan:
     move: ContractMove
     # For every member, whichever hosts the run is limited to.
-    plan: Plan
+    plan: ConfigPlan
     drafts: Mapping[Path, Draft]
 
     @property
@@ -49,7 +52,7 @@ class MovePlan:
         order = f"without a reboot, and in this order: {name_some(names)}" if names else "in the cluster record"
         return f"{self.move}, {order}."
 
-    def lines(self, session: Session) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         hosts: dict[str, list[str]] = {}
         for each in self.pending:
             for difference in each.differences:
@@ -57,17 +60,27 @@ class MovePlan:
                 hosts.setdefault(text, []).append(each.node.name)
         yield f"Under contract {self.move.target} each config means what it does now{', except:' if hosts else '.'}"
         yield from (f"    {name_some(names)}: {text}." for text, names in hosts.items())
-        root = session.cluster.folder.root
-        if shared := [path for path, draft in self.drafts.items() if not draft.is_ignored]:
-            yield "These files would be written:" if session.check_mode else "Review and commit these new files:"
-            yield from (f"    {path.relative_to(root)}" for path in shared)
-        if ignored := [path for path, draft in self.drafts.items() if draft.is_ignored]:
-            yield "These new files stay out of Git, like the files that they replace. Every checkout needs a copy:"
-            yield from (f"    {path.relative_to(root)}" for path in ignored)
 
-    def write_files(self, session: Session) -> None:
-        if session.check_mode:
-            return
+    def drafting(self, session: Session) -> list[Step]:
+        """Return the step that writes the patches in their new form, if any has changed."""
+        root, lines = session.cluster.folder.root, []
+        if shared := [path for path, draft in self.drafts.items() if not draft.is_ignored]:
+            lines += ["Write these new files, for you to review and commit:"]
+            lines += (f"    {path.relative_to(root)}" for path in shared)
+        if ignored := [path for path, draft in self.drafts.items() if draft.is_ignored]:
+            lines.append("These new files stay out of Git, like those that they replace. Every checkout needs a copy:")
+            lines += (f"    {path.relative_to(root)}" for path in ignored)
+        return [Step("\n".join(lines), self._write_drafts, id=WRITE_DRAFTS, needs_lease=False)] if lines else []
+
+    def proposal(self, session: Session) -> Plan:
+        """Without consent, the new files are written for review, since they have no effect yet. Then it refuses."""
+        move = self.move
+        cause = f"the cluster can move from {move}, which needs consent"
+        refusal = Plan(problems=[Problem(VARIABLE, cause, f"Run {move.command}, or set it to {move.source}.")])
+        steps = [*self.drafting(session), Step.check(lambda: refusal, f"With consent, move from {move}.")]
+        return Plan(steps, heading="Contract move", notes=list(self.lines()))
+
+    def _write_drafts(self) -> None:
         for path, draft in self.drafts.items():
             if draft.is_ignored:
                 ignore_file(path)
@@ -75,7 +88,7 @@ class MovePlan:
 
 
 def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
-    """None if the inventory asks for none. Without consent it writes the files, which are idle so far, and refuses."""
+    """Return None if the inventory asks for no move."""
     move = contract_move(record, session.settings)
     if move is None:
         return None
@@ -92,13 +105,7 @@ def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
         plan = plan_nodes(session, state, members, move=move)
         problems += _image_problems(plan, move)
     refuse_if_any(problems)
-    proven = MovePlan(move, plan, drafts)
-    if not move.has_consent:
-        proven.write_files(session)
-        session.controller.say("\n".join([f"Cluster {session.cluster.name}", *proven.lines(session)]))
-        cause = f"the cluster can move from {move}, which needs consent"
-        raise Refusal(Problem(VARIABLE, cause, f"Run {move.command}, or set it to {move.source}."))
-    return proven
+    return MovePlan(move, plan, drafts)
 
 
 def _absence_problems(session: Session, state: ClusterState, move: ContractMove) -> Iterator[Problem]:
@@ -113,7 +120,7 @@ def _absence_problems(session: Session, state: ClusterState, move: ContractMove)
         yield Problem(node.name if node else key, cause, "Bring it back, or retire it with remove.yml.")
 
 
-def _image_problems(plan: Plan, move: ContractMove) -> Iterator[Problem]:
+def _image_problems(plan: ConfigPlan, move: ContractMove) -> Iterator[Problem]:
     """An installer judges the config that the node runs, and a fallback has to read the one that it gets."""
     for node, each in plan.nodes.items():
         target = Target(node.settings.version, each.rendered.image)

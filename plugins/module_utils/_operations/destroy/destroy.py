@@ -3,19 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
-from ..._base.errors import DeadlineExpired, Problem, Unreachable, Unreadable, certain, refuse_if_any
+from ..._base.errors import DeadlineExpired, Problem, Unreachable, certain, collecting, name_some
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
 from ..._base.waiting import blocker_of
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.backup import NoSnapshot, Store
-from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
+from ..._cluster.machines.local_data import local_data_confirmations, read_contents, read_workloads
 from ..._cluster.machines.losses import Loss, LossKind, Workloads, losses
 from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, observe_all, probe_all, probe_problem
 from ..._cluster.machines.wipe import Wipe, await_maintenance, retirement_wipe
+from ..._cluster.record.journal import DESTROY, EVERY_OPERATION
 from ..._cluster.session import Session
-from ..._cluster.unknown_nodes import find_unknown_nodes
-from ..._inventory.checks import consent_problems
+from ..._cluster.unknown_nodes import UnknownNode
+from ..._contracts.plan import Plan, Step
+from ..._engine.operation import Operation, Report
 from ..._inventory.cluster import Node
 from ..._talos.disks import CEPH_SIGNATURE
 from ..._talos.machine import Access, Machine, Probe
@@ -26,7 +30,7 @@ RUN_AGAIN = "Run destroy.yml again to finish."
 
 
 @dataclass(frozen=True)
-class Doomed:
+class PlannedWipe:
     machine: Machine
     wipe: Wipe
     # Each disk, and what goes from it.
@@ -34,46 +38,61 @@ class Doomed:
     lost: Sequence[Loss]
 
 
-def destroy(session: Session, nodes: Sequence[Node]) -> dict[Node, Doomed]:
-    refuse_if_any(consent_problems(session.cluster, nodes, "destroyed"))
-    session.is_on_errand = True
-    marker = DestroyMarker.read(session.cluster.folder)
-    probes = _settled_probes(session, marker.sent - marker.confirmed)
-    members = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
-    machines = {node: each for node, each in observe_all(session, members).items() if _is_ours(session, each)}
-    has_api = any(node.is_controlplane for node in machines) and not blocker_of(lambda: api_blocker(session.kubernetes))
-    node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
-    marker = marker.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
-    workloads = read_workloads(session.kubernetes) if has_api else Workloads()
-    doomed = in_parallel(lambda node: _sentence(session, machines[node], workloads), machines)
-    refuse_if_any(
-        [
-            *_absentee_problems(session, probes, machines, marker.sent),
-            *(_unknown_node_problems(session) if has_api else ()),
-            *_locked_volume_problems(session, doomed),
-        ]
-    )
-    store = Store(session) if has_api else None
-    session.say(
-        "\n".join(f"{node.name}: {line}." for node, each in doomed.items() for line in each.lines) or "Nothing to do."
-    )
-    if session.check_mode or not doomed:
-        return doomed
-    if has_api:
-        session.before_write()
-    if store:
-        _save_snapshot(session, store, [node for node in machines if node.is_controlplane])
-    with session.without_lease():
-        # A worker that came back unwiped would have no API without the control planes.
-        for is_controlplane in (False, True):
-            group = {node: each for node, each in doomed.items() if node.is_controlplane == is_controlplane}
-            _wipe(session, group, marker)
-    if has_api:
-        session.lease.abandon()
-    for node, each in doomed.items():
-        if each.lost:
-            session.say(f"{node.name}: lost with the wipe: {'; '.join(loss.subject for loss in each.lost)}.")
-    return doomed
+class Destroy(Operation):
+    name = DESTROY
+    runs_during = (EVERY_OPERATION,)
+    takes_one_cluster = True
+
+    def request(self) -> Plan:
+        everyone = self.session.cluster.nodes
+        return self.whole_cluster_request(
+            "the whole cluster would be destroyed", "it is only destroyed whole", everyone
+        )
+
+    def plan(self) -> Plan:
+        session = self.session
+        marker = DestroyMarker.read(session.cluster.folder)
+        probes = _settled_probes(session, marker.sent - marker.confirmed)
+        members = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
+        machines = {node: each for node, each in observe_all(session, members).items() if _is_ours(session, each)}
+        controlplanes = [node for node in machines if node.is_controlplane]
+        has_api = bool(controlplanes) and not blocker_of(lambda: api_blocker(session.kubernetes))
+        node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
+        marker = marker.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
+        workloads = read_workloads(session.kubernetes) if has_api else Workloads()
+        wipes = self._wipes = in_parallel(lambda node: _plan_wipe(session, machines[node], workloads), machines)
+        problems = list(_unwipeable_problems(session, probes, machines, marker.sent))
+
+        steps = []
+        if has_api:
+            with collecting(problems):
+                steps.append(
+                    Step(
+                        "Save a last snapshot of etcd.", partial(_save_snapshot, session, Store(session), controlplanes)
+                    )
+                )
+        # The workers go first. One that came back unwiped would have no API without the control planes.
+        for group in ([node for node in machines if node not in controlplanes], controlplanes):
+            if group:
+                wipe = partial(_wipe, session, {node: wipes[node] for node in group}, marker)
+                steps.append(Step(f"Wipe {name_some([node.name for node in group])}.", wipe, needs_lease=False))
+        if has_api:
+            steps.append(Step.wait(session.lease.abandon))
+        # Naming the cluster is the consent to lose what is wiped. It does not cover a volume that is meant to stay.
+        locked = {node: [loss for loss in each.lost if loss.kind is LossKind.LOCKED] for node, each in wipes.items()}
+        confirmations = [each for node, lost in locked.items() for each in local_data_confirmations(node, lost)]
+        notes = [f"{node.name}: {line}." for node, each in wipes.items() for line in each.lines]
+        return Plan(steps, problems, confirmations, heading="Destruction", notes=notes, has_api=has_api)
+
+    def unknown_node_problem(self, unknown: UnknownNode) -> Problem | None:
+        cause = f"the cluster has it as {unknown.parts}, and the inventory lacks it, so it is not wiped"
+        return Problem(unknown.node_name, cause, unknown.remedy) if unknown.is_controlplane else None
+
+    def result(self, report: Report) -> dict[str, Any]:
+        return {
+            "wiped": {node.name: each.wipe.names for node, each in self._wipes.items()},
+            "lost": {node.name: [loss.subject for loss in each.lost] for node, each in self._wipes.items()},
+        }
 
 
 def _node_id(session: Session, machine: Machine) -> str:
@@ -111,7 +130,7 @@ def _is_ours(session: Session, machine: Machine) -> bool:
     return bool(name == settings.cluster_name or config.endpoint == settings.endpoint)
 
 
-def _absentee_problems(
+def _unwipeable_problems(
     session: Session, probes: Mapping[Node, Probe], ours: Mapping[Node, Machine], told: set[str]
 ) -> Iterator[Problem]:
     # Where no machine answers at all, the controller may be cut off from a cluster that was built since.
@@ -136,24 +155,7 @@ def _absentee_problems(
             yield Problem("ansible_host", f"it cannot be wiped, as {found.detail}", remedy, (node.name,))
 
 
-def _unknown_node_problems(session: Session) -> Iterator[Problem]:
-    with suppress(Unreadable):
-        for unknown in find_unknown_nodes(session):
-            cause = f"the cluster has it as {unknown.parts}, and the inventory lacks it, so it is not wiped"
-            if unknown.is_controlplane:
-                yield Problem(unknown.node_name, cause, unknown.remedy)
-            else:
-                session.warn(Problem(unknown.node_name, cause))
-
-
-def _locked_volume_problems(session: Session, doomed: Mapping[Node, Doomed]) -> Iterator[Problem]:
-    """Naming the cluster is the consent to lose what is wiped. It does not cover a volume that is meant to stay."""
-    for node, each in doomed.items():
-        locked = (loss for loss in each.lost if loss.kind is LossKind.LOCKED)
-        yield from (problem.on(node.name) for problem in local_data_problems(session, locked))
-
-
-def _sentence(session: Session, machine: Machine, workloads: Workloads) -> Doomed:
+def _plan_wipe(session: Session, machine: Machine, workloads: Workloads) -> PlannedWipe:
     talos, address = session.talos, machine.address
     wipe = retirement_wipe(talos, address, with_data=session.cluster.allows("wipe_data_disks"))
     contents = read_contents(session, machine)
@@ -175,7 +177,7 @@ def _sentence(session: Session, machine: Machine, workloads: Workloads) -> Doome
         *(f"{loss.subject} will be lost" for loss in lost),
         *(f"{disk} keeps its data" for path, disk in others.items() if path not in affected),
     ]
-    return Doomed(machine, wipe, lines, lost)
+    return PlannedWipe(machine, wipe, lines, lost)
 
 
 def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> None:
@@ -185,15 +187,18 @@ def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> N
         session.warn(Problem("etcd", str(error)))
 
 
-def _wipe(session: Session, doomed: Mapping[Node, Doomed], marker: DestroyMarker) -> None:
-    boots = in_parallel(lambda node: session.talos.boot_id(doomed[node].machine.address), doomed)
-    marker.sent.update(node.name for node in doomed)
+def _wipe(session: Session, wipes: Mapping[Node, PlannedWipe], marker: DestroyMarker) -> None:
+    boots = in_parallel(lambda node: session.talos.boot_id(wipes[node].machine.address), wipes)
+    marker.sent.update(node.name for node in wipes)
     marker.write(session.cluster.folder)
-    in_parallel(lambda node: doomed[node].wipe.send(session, doomed[node].machine.address), doomed)
+    in_parallel(lambda node: wipes[node].wipe.send(session, wipes[node].machine.address), wipes)
     was_seen = in_parallel(
-        lambda node: await_maintenance(session, node, doomed[node].machine, boots[node], RUN_AGAIN),
-        doomed,
+        lambda node: await_maintenance(session, node, wipes[node].machine, boots[node], RUN_AGAIN),
+        wipes,
         SOCKET_WORKERS,
     )
-    marker.confirmed.update(node.name for node in doomed if was_seen[node])
+    marker.confirmed.update(node.name for node in wipes if was_seen[node])
     marker.write(session.cluster.folder)
+    for node, each in wipes.items():
+        if each.lost:
+            session.say(f"{node.name}: lost with the wipe: {'; '.join(loss.subject for loss in each.lost)}.")

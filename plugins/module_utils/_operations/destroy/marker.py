@@ -1,4 +1,4 @@
-"""`out/destroyed`: the machines that a destruction has sent into their reset.
+"""The entry of the local journal that lists the machines which destroy.yml has sent into their reset.
 
 A wiped machine takes an address from DHCP, and so may never be seen again. A second run goes on without it.
 """
@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from ..._clients.files import prepare_out, write_if_changed
+from ..._base import clock
+from ..._cluster.record.journal import DESTROY, read_local_journal, write_local_journal
 from ..._inventory.cluster import ClusterFolder
-
-CONFIRMED = "wiped"
-SENT = "reset"
 
 
 @dataclass
@@ -24,22 +22,12 @@ class DestroyMarker:
 
     @classmethod
     def read(cls, folder: ClusterFolder) -> Self:
-        marker = cls()
-        lines = folder.destroyed.read_text().splitlines() if folder.destroyed.exists() else []
-        for host, *details in filter(None, map(str.split, lines)):
-            node_id, state = details if len(details) == 2 else ("-", SENT)
-            marker.node_ids[host] = node_id
-            if state in (SENT, CONFIRMED):
-                marker.sent.add(host)
-            if state == CONFIRMED:
-                marker.confirmed.add(host)
-        return marker
+        saved = read_local_journal(folder).get(DESTROY, {})
+        return cls(saved.get("node_ids", {}), set(saved.get("sent", ())), set(saved.get("confirmed", ())))
 
     def write(self, folder: ClusterFolder) -> None:
-        states = dict.fromkeys(self.sent, SENT) | dict.fromkeys(self.confirmed, CONFIRMED)
-        lines = (f"{host} {node_id} {states.get(host, 'running')}\n" for host, node_id in sorted(self.node_ids.items()))
-        prepare_out(folder)
-        write_if_changed(folder.destroyed, "".join(lines))
+        hosts = {"node_ids": self.node_ids, "sent": sorted(self.sent), "confirmed": sorted(self.confirmed)}
+        write_local_journal(folder, DESTROY, {"time": clock.now().timestamp(), **hosts})
 
     def for_cluster(self, running: Mapping[str, str]) -> "DestroyMarker":
         """The marker for the cluster whose machines answer with these node IDs. A rebuilt one starts afresh."""

@@ -19,10 +19,13 @@ from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._cluster.unknown_nodes import find_unknown_nodes
-from ..._engine.concurrency import warn_of_closed_window, window_has_closed
+from ..._contracts.plan import Deferred, Plan, Step
+from ..._engine.runner import run_steps
+from ..._engine.window import warn_of_closed_window, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import Component, image_version
+from ..contract.move import END_MOVE
 from ..upgrade.images import client_problems, pull
 from .manifests import sync_manifests
 from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, removed_api_warnings, step_problems
@@ -30,42 +33,53 @@ from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problem
 LEFT = "The next run carries on from here."
 
 
-def upgrade_control_plane(session: Session, hosts: Collection[str]) -> list[str]:
-    """The stages that changed something, or would. All are gone through for as long as a kubelet is still behind."""
+def plan_control_plane(session: Session, hosts: Collection[str]) -> Plan:
+    """Every stage is gone through for as long as a control plane's kubelet is still behind."""
     target = session.settings.kubernetes_version
     state = observe_running(session)
-    if not any(is_behind(machine, target) for machine in controlplanes(state).values()):
-        return []
+    machines = controlplanes(state)
+    if not any(is_behind(machine, target) for machine in machines.values()):
+        return Plan()
     if problem := left_out_problem(state, hosts, target):
         session.warn(problem)
-        return []
-    if (move := contract_move(state.record, session.settings)) and move.has_consent and not session.check_mode:
-        session.warn(Problem(f"Kubernetes {target}", f"it is put off until all nodes have moved from {move}"))
-        return []
-    refuse_if_any(kubernetes_problems(session, state, after_talos=hosts if session.check_mode else ()))
-    changed = []
-    sole = sole_server(session, state.controlplane_members)
+        return Plan()
+    move = contract_move(state.record, session.settings)
+    if move and move.has_consent and not session.assumes_done(END_MOVE):
+        session.warn(Problem(f"Kubernetes {target}", f"it is deferred until all nodes have moved from {move}"))
+        return Plan()
+    if window_has_closed(session):
+        warn_of_closed_window(session, f"Kubernetes {target}")
+        return Plan()
+    steps = []
     for stage, components in STAGES.items():
-        nodes = [node for node, each in controlplanes(state).items() if behind(versions_of(each), components, target)]
-        changed += [stage] if nodes else []
-        if session.check_mode:
-            continue
-        plans = {plan.node: plan for plan in plan_move(session, state, nodes, components)}
-        for done, node in enumerate(_in_order(session, list(plans), sole)):
-            if window_has_closed(session):
-                warn_of_closed_window(session, f"Kubernetes {target}")
-                return changed if done else changed[:-1]
-            # This node upgrades all three pods at once, so that the endpoint's API server restarts only once.
-            if sole and node is sole.node and "kube-apiserver" in components:
-                _move(session, state, plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS)
-                changed.append(list(STAGES)[1])
-            else:
-                _move(session, state, plans[node], components)
-        _wait_for_pods(session, list(controlplanes(state).values()), components)
-        state = observe_running(session) if nodes else state
-    if not session.check_mode and sync_manifests(session, next(iter(controlplanes(state).values()))):
-        changed.append(list(STAGES)[-1])
-    return list(dict.fromkeys(changed))
+        is_due = any(behind(versions_of(each), components, target) for each in machines.values())
+        steps.append(Step("", partial(_upgrade_stage, session, components), id=stage, expects_change=is_due))
+    sync = partial(_sync_manifests, session)
+    steps.append(Step("", sync, id=list(STAGES)[-1], expects_change=False))
+    upgraded = [host for host in hosts if session.assumes_done(f"upgrade-{host}")]
+    return Plan(steps, problems=list(kubernetes_problems(session, state, after_talos=upgraded)))
+
+
+def _upgrade_stage(session: Session, components: tuple[Component, ...]) -> bool:
+    target, state = session.settings.kubernetes_version, observe_running(session)
+    sole = sole_server(session, state.controlplane_members)
+    nodes = [node for node, each in controlplanes(state).items() if behind(versions_of(each), components, target)]
+    plans = {plan.node: plan for plan in plan_move(session, state, nodes, components)}
+    steps = []
+    for node in _in_order(session, list(plans), sole):
+        plan, moving = plans[node], components
+        # This node upgrades all three pods at once, so that the endpoint's API server restarts only once.
+        if sole and node is sole.node and "kube-apiserver" in components:
+            plan, moving = plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS
+        steps.append(Step("", partial(_move, session, state, plan, moving), in_window=f"Kubernetes {target}"))
+    if not run_steps(session, *steps).is_finished:
+        raise Deferred
+    _wait_for_pods(session, list(controlplanes(state).values()), components)
+    return bool(steps)
+
+
+def _sync_manifests(session: Session) -> bool:
+    return sync_manifests(session, next(iter(controlplanes(observe_running(session)).values())))
 
 
 def _in_order(session: Session, nodes: Sequence[Node], sole: SoleServer | None) -> list[Node]:
@@ -103,7 +117,10 @@ def is_behind(machine: Machine, target: Version) -> bool:
     return any(version < target for version in versions_of(machine).values())
 
 
-def control_plane_has_moved(state: ClusterState, target: Version) -> bool:
+def control_plane_has_moved(session: Session, state: ClusterState) -> bool:
+    target = session.settings.kubernetes_version
+    if session.assumes_done(list(STAGES)[-1]):
+        return True
     return not any(behind(versions_of(each), CONTROL_PLANE, target) for each in controlplanes(state).values())
 
 
@@ -143,7 +160,7 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
 def _registered_problems(session: Session) -> Iterator[Problem]:
     """The collection cannot move what the inventory lacks."""
     target = session.settings.kubernetes_version
-    # A module for one node does not see the other workers, which are no strays for that.
+    # A module for one node does not see the other workers, which must not count as unknown for that.
     record, hosts = session.records.read(), set(map(node_key, session.controller.host_names()))
     listed = {entry.node_name for key, entry in record.nodes.items() if key in hosts} if record else set()
     unknown_nodes = {
@@ -195,7 +212,7 @@ def plan_move(
     refuse_if_any(
         Problem("the config", "another change to it needs a reboot", remedy, (plan.node.name,))
         for plan in plans
-        if plan.action is Action.WAIT and not session.check_mode
+        if plan.action is Action.WAIT
     )
     return plans
 

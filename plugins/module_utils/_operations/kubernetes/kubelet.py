@@ -1,18 +1,18 @@
 """The last stage of a Kubernetes upgrade: one node's kubelet."""
 
-from collections.abc import Collection
-
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.versions import pairing_problems
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.converge import converge
-from ..._cluster.record.maintenance import turn_of
+from ..._cluster.disruption import guards
+from ..._cluster.record.maintenance import maintenance_of, update_maintenance
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
-from ..._engine.concurrency import note
-from ..._engine.maintenance import LEFT_FOR_RERUN, is_begun, is_called_off, take_out, within_turn
+from ..._contracts.guard import DisruptionKind
+from ..._engine.maintenance import LEFT_FOR_RERUN, NodeWork, take_out
+from ..._engine.runner import run_steps
 from ..._inventory.cluster import Node
 from ..._talos.machine_config import COMPONENTS
 from ..upgrade.work import observe_steady
@@ -20,34 +20,31 @@ from . import control_plane
 from .stages import STATIC_PODS, step_problems
 
 
-def upgrade_kubelet(session: Session, node: Node, play: Collection[str]) -> bool:
-    state = observe_steady(session, node)
-    if not needs_kubelet(session, state, node):
-        return False
-    if session.check_mode:
-        return True
-    if is_begun(session, node):
-        return not is_called_off(session, node) and _replace(session, state, node)
+class KubeletWork(NodeWork):
+    purpose = "kubelet"
 
-    def afresh() -> None:
-        _replace(session, observe_steady(session, node), node)
+    def is_needed(self) -> bool:
+        return self._is_needed_in(observe_steady(self.session, self.node))
 
-    return within_turn(session, node, "kubelet", play, afresh)
-
-
-def needs_kubelet(session: Session, state: ClusterState, node: Node) -> bool:
-    """Refuses what may not be done."""
-    target, machine = session.settings.kubernetes_version, state.machines.get(node)
-    if machine is None or not control_plane.is_behind(machine, target):
-        return turn_of(state.record.node(node.name)) is not None
-    problems = list(step_problems({node.name: min(control_plane.versions_of(machine).values())}, target))
-    # In check mode the earlier stages have not happened.
-    if not session.check_mode:
-        problems += pairing_problems(machine.version, target)
-        if not control_plane.control_plane_has_moved(state, target):
+    def _is_needed_in(self, state: ClusterState) -> bool:
+        session, node = self.session, self.node
+        target, machine = session.settings.kubernetes_version, state.machines.get(node)
+        if machine is None or not control_plane.is_behind(machine, target):
+            return maintenance_of(state.record.node(node.name)) is not None
+        problems = list(step_problems({node.name: min(control_plane.versions_of(machine).values())}, target))
+        if not session.assumes_done(f"upgrade-{node.name}"):
+            problems += pairing_problems(machine.version, target)
+        if not control_plane.control_plane_has_moved(session, state):
             problems.append(Problem("the kubelet", f"the control plane is not at {target} yet", "Run upgrade.yml."))
-    refuse_if_any(problem.on(node.name) for problem in problems)
-    return True
+        refuse_if_any(problem.on(node.name) for problem in problems)
+        return True
+
+    def drain_kind(self) -> DisruptionKind | None:
+        return super().drain_kind() if needs_drain(self.session, self.node) else None
+
+    def apply(self) -> bool:
+        state = observe_steady(self.session, self.node)
+        return self._is_needed_in(state) and _replace(self.session, state, self.node)
 
 
 def needs_drain(session: Session, node: Node) -> bool:
@@ -66,8 +63,8 @@ def _replace(session: Session, state: ClusterState, node: Node) -> bool:
     for plan in plans:
         control_plane.pull_images(session, state, plan, ["kubelet"])
     if needs_drain(session, node):
-        take_out(session, node)
-    note(session.records, node, step="changing")
+        run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade")))
+    update_maintenance(session.records, node, step="changing")
     changed = any(converge(session, state, plan) for plan in plans)
 
     def blocker() -> str | None:
@@ -76,5 +73,5 @@ def _replace(session: Session, state: ClusterState, node: Node) -> bool:
         return node_blocker(name, registered) if running == target else f"it still reports {running}"
 
     session.wait(f"the kubelet of {node.name} to run {target}", blocker, left=LEFT_FOR_RERUN)
-    note(session.records, node, step="changed")
+    update_maintenance(session.records, node, step="changed")
     return changed

@@ -11,6 +11,7 @@ from ..._cluster.disruption.drain import ATTACHMENT, CLAIM
 from ..._cluster.disruption.drain_rules import claims_of, controller_of, full_name, is_finished
 from ..._cluster.disruption.stopping import dead_nodes, stop_pods
 from ..._cluster.session import Session
+from ..._contracts.plan import Confirmation
 
 NAME = "bronze-talos-shutdown"
 API_VERSION = "admissionregistration.k8s.io/v1"
@@ -30,11 +31,11 @@ def client_pods(session: Session) -> list[Document]:
     ]
 
 
-def ownerless_problems(session: Session, pods: Sequence[Document]) -> Iterator[Problem]:
-    for pod in () if session.cluster.allows("ownerless_pods") else pods:
-        if not controller_of(pod):
-            remedy = "Delete it yourself, or add ownerless_pods to talos_allow."
-            yield Problem(f"pod {full_name(pod)}", "it has a volume, and no controller to start it again", remedy)
+def ownerless_confirmations(pods: Sequence[Document]) -> list[Confirmation]:
+    cause = "it has a volume, and no controller to start it again"
+    remedy = "Delete it yourself, or add ownerless_pods to talos_allow."
+    problems = (Problem(f"pod {full_name(pod)}", cause, remedy) for pod in pods if not controller_of(pod))
+    return [Confirmation.allowing("ownerless_pods", problem) for problem in problems]
 
 
 def owners_of(pods: Sequence[Document]) -> set[Reference]:

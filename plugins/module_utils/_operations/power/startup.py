@@ -1,8 +1,9 @@
 """Waiting for machines that are switched on, undoing what a shutdown did, and telling what has not recovered."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
+from typing import Any
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreadable, name_some
 from ..._base.parallel import in_parallel
@@ -17,61 +18,103 @@ from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.machines.observe import STATUS, probe_all, probe_problem
 from ..._cluster.readiness import node_blockers
 from ..._cluster.record.format import NodeEntry, Record
-from ..._cluster.record.journal import Errand, read_errand, write_errand
+from ..._cluster.record.journal import ROTATION, SHUTDOWN
 from ..._cluster.record.service import POWER, names_out_of_service, read_record, set_cordon
 from ..._cluster.session import Session
 from ..._cluster.stale_status import StalePods
 from ..._cluster.system_pods import system_pod_blockers
+from ..._contracts.plan import Confirmation, Plan, Step
+from ..._engine.operation import Operation, Report
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Probe
 from .clients import start_clients
-from .shutdown import REASON, forget_shutdown
+from .shutdown import forget_shutdown
 
 LEFT = "Run startup.yml again."
 WITHOUT = "Switch them on. To start without them, leave them out with --limit and add downtime to talos_allow."
 
 
-@dataclass(frozen=True)
-class Startup:
-    changed: bool = False
-    started: list[str] = field(default_factory=list)
-    unrecovered: list[str] = field(default_factory=list)
+class Startup(Operation):
+    name = "startup"
+    # A power cut may also fall into a rotation.
+    runs_during = (SHUTDOWN, ROTATION)
+
+    def plan(self) -> Plan:
+        self._stopped: dict[Node, NodeEntry] = {}
+        self._unrecovered: list[str] = []
+        look = partial(_api_blockers, self.session, self.nodes)
+        if not (blockers := look()):
+            return self._plan_running()
+        wait = partial(self.session.wait, "the Kubernetes API", look, left="Switch the control planes on.")
+        steps = [
+            Step(f"Wait for the Kubernetes API: {name_some(blockers)}.", lambda: bool(wait()), needs_lease=False),
+            Step.replan(self._plan_running, "Undo what a shutdown did, and wait for the cluster to recover."),
+        ]
+        return Plan(steps, heading="Startup", has_api=False)
+
+    def result(self, report: Report) -> dict[str, Any]:
+        result = {"started": [node.name for node in self._stopped], "casualties": self._unrecovered}
+        if self._unrecovered:
+            message = "\n- ".join(["The cluster runs, but this has not recovered:", *self._unrecovered])
+            return {**result, "failed": True, "msg": message}
+        return result
+
+    def _plan_running(self) -> Plan:
+        session, record = self.session, read_record(self.session)
+        shutdown = record.journal.get(SHUTDOWN)
+        entries = {node: entry for node in self.nodes if (entry := record.node(node.name))}
+        stopped = self._stopped = {node: entry for node, entry in entries.items() if POWER in entry.journal}
+        # A node that was dead before a shutdown is not waited for. After a power cut, that cannot be told.
+        awaited = (
+            stopped
+            if shutdown
+            else {node: each for node, each in entries.items() if node in stopped or each.state == "in-service"}
+        )
+        names = {node: entry.node_name for node, entry in awaited.items()}
+        left = WITHOUT if shutdown else "Switch them on."
+
+        def await_nodes() -> None:
+            session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(names.values())), left=LEFT)
+            # The guards judge storage and databases by their pods.
+            session.wait("the pods' statuses", StalePods(session, names).blockers, left=LEFT)
+
+        def await_recovery() -> None:
+            self._unrecovered = [*_unready_system_pods(session, list(names.values())), *_unrecovered(session)]
+
+        uncordon = partial(
+            in_parallel, lambda name: set_cordon(session.kubernetes, name, False), _cordoned_by_us(stopped)
+        )
+        put_back = partial(_return_to_service, session, stopped)
+        steps = [
+            Step.wait(partial(forget_shutdown, session)),
+            Step.wait(
+                partial(session.wait, "the machines", partial(_machine_blockers, session, awaited), left=left),
+                "Wait for the machines.",
+            ),
+            Step("", uncordon) if stopped else None,
+            Step.wait(await_nodes),
+            Step(
+                "Start the storage, and then the pods with volumes.",
+                partial(_resume, session, shutdown, list(stopped.values())),
+            )
+            if shutdown
+            else None,
+            Step(f"Return {name_some([node.name for node in stopped])} to service.", put_back) if stopped else None,
+            Step("", partial(session.records.write_journal, SHUTDOWN, None)) if shutdown else None,
+            Step.wait(await_recovery, "Wait for the system pods, the volumes and the databases."),
+        ]
+        confirmations = list(_left_out_confirmations(session, record, stopped)) if shutdown else []
+        return Plan(list(filter(None, steps)), confirmations=confirmations, heading="Startup")
 
 
-def start_up(session: Session, nodes: Sequence[Node]) -> Startup:
-    if session.check_mode and (blockers := _api_blockers(session, nodes)):
-        session.say(f"it would wait for: {name_some(blockers)}")
-        return Startup(changed=True)
-    session.wait("the Kubernetes API", lambda: _api_blockers(session, nodes), left="Switch the control planes on.")
-    forget_shutdown(session)
-    record, errand = read_record(session), read_errand(session.records)
-    asleep = errand if errand and errand.job == REASON else None
-    session.is_on_errand = asleep is not None
-    entries = {node: entry for node in nodes if (entry := record.node(node.name))}
-    stopped = {node: entry for node, entry in entries.items() if POWER in entry.restore}
-    # One that was dead before a shutdown is not waited for. After a power cut, that cannot be told.
-    awaited = {
-        node: each for node, each in entries.items() if node in stopped or (each.state == "in-service" and not asleep)
-    }
-    if asleep:
-        _require_all(session, record, stopped)
-    outcome = Startup(bool(stopped or asleep), [node.name for node in stopped])
-    if session.check_mode:
-        session.say(f"to be returned to service: {name_some(outcome.started) or 'none'}")
-        return outcome
-    session.wait("the machines", lambda: _absentees(session, awaited), left=WITHOUT if asleep else "Switch them on.")
-    in_parallel(lambda name: set_cordon(session.kubernetes, name, False), _cordoned_by_us(stopped))
-    names = {node: entry.node_name for node, entry in awaited.items()}
-    session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(names.values())), left=LEFT)
-    # The guards judge storage and databases by their pods.
-    session.wait("the pods' statuses", StalePods(session, names).blockers, left=LEFT)
-    if asleep:
-        _wake(session, asleep, list(stopped.values()))
-    _return_to_service(session, stopped)
-    if asleep:
-        write_errand(session.records, None)
-    unready = _unready_system_pods(session, list(names.values()))
-    return Startup(outcome.changed, outcome.started, [*unready, *_unrecovered(session)])
+def _left_out_confirmations(
+    session: Session, record: Record, stopped: Mapping[Node, NodeEntry]
+) -> Iterator[Confirmation]:
+    coming = {entry.node_name for entry in stopped.values()}
+    if missing := [key for key, each in record.nodes.items() if POWER in each.journal and each.node_name not in coming]:
+        cause = f"without {name_some(missing)}, volumes would lose their replicas there, or not start"
+        problem = Problem(f"cluster {session.cluster.name}", cause, "Include them, or add downtime to talos_allow.")
+        yield Confirmation.allowing("downtime", problem)
 
 
 def _api_blockers(session: Session, nodes: Sequence[Node]) -> list[str]:
@@ -87,11 +130,11 @@ def _api_blockers(session: Session, nodes: Sequence[Node]) -> list[str]:
     blockers = [f"no answer from {name_some(unreachable)}"] if unreachable else []
     for node, found in probes.items():
         if found.is_on and found.access is not Access.MEMBER:
-            blockers.append(_absence(node, found))
+            blockers.append(_not_a_member(node, found))
     return blockers
 
 
-def _absence(node: Node, found: Probe) -> str:
+def _not_a_member(node: Node, found: Probe) -> str:
     if found.access is Access.UNTRUSTED:
         return f"{node.name} is on, but has another certificate authority than this secrets bundle's"
     if found.access is Access.MAINTENANCE:
@@ -99,20 +142,12 @@ def _absence(node: Node, found: Probe) -> str:
     return f"{node.name} is on, but {found.detail}" if found.is_on else f"{node.name} is unreachable"
 
 
-def _require_all(session: Session, record: Record, stopped: Mapping[Node, NodeEntry]) -> None:
-    coming = {entry.node_name for entry in stopped.values()}
-    missing = [key for key, entry in record.nodes.items() if POWER in entry.restore and entry.node_name not in coming]
-    if missing and not session.cluster.allows("downtime"):
-        cause = f"without {name_some(missing)}, volumes would lose their replicas there, or not start"
-        raise Refusal(
-            Problem(f"cluster {session.cluster.name}", cause, "Include them, or add downtime to talos_allow.")
-        )
-
-
-def _absentees(session: Session, awaited: Mapping[Node, NodeEntry]) -> list[str]:
+def _machine_blockers(session: Session, awaited: Mapping[Node, NodeEntry]) -> list[str]:
     """A Node keeps its last status while the API is away too, so only the boot's ID shows that its kubelet is back."""
     probes = probe_all(session, list(awaited))
-    if unreachable := [_absence(node, found) for node, found in probes.items() if found.access is not Access.MEMBER]:
+    if unreachable := [
+        _not_a_member(node, found) for node, found in probes.items() if found.access is not Access.MEMBER
+    ]:
         return unreachable
     boots = {
         each["metadata"]["name"]: dig(each, "status", "nodeInfo", "bootID") for each in session.kubernetes.find(NODE)
@@ -129,19 +164,19 @@ def _absentees(session: Session, awaited: Mapping[Node, NodeEntry]) -> list[str]
 
 def _cordoned_by_us(stopped: Mapping[Node, NodeEntry]) -> Iterator[str]:
     for entry in stopped.values():
-        if CORDON in _ours(entry) and not entry.restore[CORDON]["unschedulable"]:
+        if CORDON in _ours(entry) and not entry.journal[CORDON]["unschedulable"]:
             yield entry.node_name
 
 
 def _ours(entry: NodeEntry) -> set[str]:
-    return entry.restore.keys() - set(entry.restore[POWER]["inherited"])
+    return entry.journal.keys() - set(entry.journal[POWER]["inherited"])
 
 
-def _wake(session: Session, errand: Errand, entries: Sequence[NodeEntry]) -> None:
+def _resume(session: Session, shutdown: Mapping[str, Any], entries: Sequence[NodeEntry]) -> None:
     registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
     serving: dict[str, datetime | None] = {}
     for entry in entries:
-        live, power = registered.get(entry.node_name), entry.restore[POWER]
+        live, power = registered.get(entry.node_name), entry.journal[POWER]
         if not dig(live, "spec", "unschedulable"):
             was_off = power.get("boot") not in (None, dig(live, "status", "nodeInfo", "bootID"))
             serving[entry.node_name] = datetime.fromisoformat(power["since"]) if was_off else None
@@ -149,7 +184,7 @@ def _wake(session: Session, errand: Errand, entries: Sequence[NodeEntry]) -> Non
     session.wait(
         "the storage", lambda: [each for guard in session.guards for each in guard.resume_blockers(serving)], left=left
     )
-    start_clients(session, [Reference(*each) for each in errand.saved["owners"]], left)
+    start_clients(session, [Reference(*each) for each in shutdown["owners"]], left)
     for guard in reversed(session.guards):
         guard.unpause()
 
@@ -157,16 +192,13 @@ def _wake(session: Session, errand: Errand, entries: Sequence[NodeEntry]) -> Non
 def _return_to_service(session: Session, stopped: Mapping[Node, NodeEntry]) -> None:
     def release(record: Record) -> None:
         for entry in (record.entry(node.name) for node in stopped):
-            for key in _ours(entry) & {CORDON, POWER} if POWER in entry.restore else ():
-                del entry.restore[key]
-            if not entry.restore:
-                entry.state, entry.reason = "in-service", ""
+            if POWER in entry.journal:
+                entry.end(*_ours(entry) & {CORDON, POWER})
 
     for node, entry in stopped.items():
         if _ours(entry) - {CORDON, POWER}:
-            guards.restore(session, node, wait=True, sparing=entry.restore[POWER]["inherited"])
-    if stopped:
-        session.records.update(release)
+            guards.restore(session, node, wait=True, sparing=entry.journal[POWER]["inherited"])
+    session.records.update(release)
 
 
 def _unready_system_pods(session: Session, names: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..._base.errors import DeadlineExpired, Problem, Refusal, refuse_if_any
+from ..._base.errors import DeadlineExpired, Problem, Refusal
 from ..._base.waiting import blocker_of
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
@@ -15,7 +15,7 @@ from ..._cluster.endpoint.addresses import leads_only_to
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs
-from ..._cluster.machines.local_data import local_data_problems, read_contents, read_workloads
+from ..._cluster.machines.local_data import local_data_confirmations, read_contents, read_workloads
 from ..._cluster.machines.losses import Loss, LossKind, losses
 from ..._cluster.machines.observe import observe_all, probe, probe_problem
 from ..._cluster.machines.wipe import Wipe, retirement_wipe
@@ -23,6 +23,7 @@ from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption
+from ..._contracts.plan import Confirmation, Plan
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, EtcdMember, short_name, without
 from ..._talos.machine import Access, Machine, Probe
@@ -72,8 +73,8 @@ class Removal:
         return [f"its Node {self.node_name} is Ready"] if not self.machine and is_ready(self.registered) else []
 
 
-def plan_removal(session: Session, nodes: Sequence[Node]) -> list[Removal]:
-    """Those with work left, in the order in which they can go. Raises a Refusal with every problem."""
+def in_removal_order(session: Session, nodes: Sequence[Node]) -> tuple[list[Removal], Plan]:
+    """Return the hosts with work left, in the order in which they can go, and what speaks against that."""
     record = require_record(session)
     etcd = read_etcd(session)
     found = [inspect(session, record, etcd, node) for node in nodes]
@@ -89,8 +90,9 @@ def plan_removal(session: Session, nodes: Sequence[Node]) -> list[Removal]:
         problems += (problem.on(each.node.name) for problem in removal_problems(session, each, etcd))
         if each.member:
             etcd = without(etcd, each.member)
-    refuse_if_any([*problems, *guards.problems_with(session, disruption_of(removals))])
-    return removals
+    problems += guards.problems_with(session, disruption_of(removals))
+    confirmations = [each for removal in removals for each in removal_confirmations(session, removal)]
+    return removals, Plan(problems=problems, confirmations=confirmations)
 
 
 def disruption_of(removals: Sequence[Removal]) -> Disruption:
@@ -144,13 +146,18 @@ def _name_at(kubernetes: Kubernetes, address: str) -> str | None:
     return None
 
 
-def removal_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterator[Problem]:
+def removal_confirmations(session: Session, removal: Removal) -> Iterator[Confirmation]:
     node = removal.node
-    if node.name not in session.settings.confirm:
-        cause = "removal wipes the machine, so it must name the host"
-        yield Problem(
-            "talos_confirm", cause, "Give it the same names as talos_nodes, and for a group each of its hosts."
-        )
+    remedy = "Give it the same names as talos_nodes, and for a group each of its hosts."
+    cause = "removal wipes the machine, so it must name the host"
+    yield Confirmation(Problem("talos_confirm", cause, remedy, (node.name,)), name=node.name)
+    if removal.machine:
+        _, lost = plan_wipe(session, removal, removal.machine)
+        # A data disk is wiped only with wipe_data_disks, which is the consent to lose it.
+        yield from local_data_confirmations(node, (loss for loss in lost if loss.kind not in WHOLE_DISKS))
+
+
+def removal_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterator[Problem]:
     yield from _machine_problems(session, removal, etcd)
     if removal.member:
         yield from api_problems(session, removal, without(etcd, removal.member))
@@ -164,9 +171,6 @@ def _machine_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterato
         ):
             yield replace(problem, remedy=remedy)
         yield from _unknown_part_problems(session, removal, machine, etcd)
-        _, lost = plan_wipe(session, removal, machine)
-        # A data disk is wiped only with wipe_data_disks, which is the consent to lose it.
-        yield from local_data_problems(session, (loss for loss in lost if loss.kind not in WHOLE_DISKS))
         return
     if removal.probe.access is Access.UNREACHABLE and removal.probe.is_on:
         yield probe_problem(session, removal.node, removal.probe)

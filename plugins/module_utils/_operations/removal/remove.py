@@ -1,86 +1,140 @@
 """Removing one host for good. Each step reads what is left to do, so a run that was cut off is simply run again."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from ..._base.errors import Problem, Unreachable, collecting, refuse_if_any
+from ..._base.errors import Problem, Unreachable, certain, collecting, name_some, refuse_if_any
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.disruption import guards
-from ..._cluster.disruption.drain import drain
+from ..._cluster.disruption.drain import Drain
+from ..._cluster.disruption.operation import begin_operation
 from ..._cluster.endpoint.vip import hand_over_vip, vip_holders
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import read_etcd
-from ..._cluster.machines.wipe import await_maintenance
+from ..._cluster.machines.wipe import Wipe, await_maintenance
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption
+from ..._contracts.plan import Plan, Step
+from ..._engine.maintenance import take_out
+from ..._engine.operation import Operation, Report
+from ..._engine.runner import run_steps
 from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember, leave_problems
 from ..._talos.machine import Access
-from .checks import Removal, disruption_of, inspect, is_the_endpoint, plan_wipe, removal_problems, require_record
+from .checks import (
+    REASON,
+    Removal,
+    disruption_of,
+    in_removal_order,
+    inspect,
+    is_the_endpoint,
+    plan_wipe,
+    removal_confirmations,
+    removal_problems,
+    require_record,
+)
 
 RUN_AGAIN = "Run remove.yml again to finish."
 
 
-@dataclass(frozen=True)
-class RemovalResult:
-    changed: bool = False
-    left_etcd: bool = False
-    wiped: list[str] = field(default_factory=list)
-    lost: list[str] = field(default_factory=list)
+class Remove(Operation):
+    name = REASON
+    needs_named_nodes = True
+
+    def plan(self) -> Plan:
+        session = self.session
+        self._removals, checks = in_removal_order(session, self.nodes)
+        for node in self.nodes:
+            begin_operation(session, node, REASON)
+        if checks.problems or not self._removals:
+            return replace(checks, heading="Removal")
+        order = [each.node for each in self._removals]
+        title = f"Evacuate and remove {name_some([node.name for node in order])}, one at a time."
+        step = Step(title, self._remove_all, waves=lambda: [[node] for node in order])
+        return replace(
+            checks, steps=[step], heading="Removal", notes=[describe(session, each) for each in self._removals]
+        )
+
+    def result(self, report: Report) -> dict[str, Any]:
+        """Only a Node that the record knows can be evacuated."""
+        return {"recorded": [each.node.name for each in self._removals if each.is_recorded]}
+
+    def _remove_all(self) -> None:
+        for each in self._removals:
+            if each.is_recorded:
+                disruption = disruption_of([each])
+                admit = Step.check(partial(guards.admit, self.session, disruption))
+                run_steps(self.session, admit, take_out(self.session, disruption, allow_dead=True))
+            run_steps(self.session, NodeRemoval(self.session, each.node).step)
 
 
-def remove(session: Session, node: Node) -> RemovalResult:
-    with session.exclusive("controlplane"):
-        removal = _cleared_to_go(session, node)
+class NodeRemoval:
+    """The removal of one host whose replicas have left."""
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self._session, self._node = session, node
+        self.result: dict[str, Any] = {"left_etcd": False, "wiped": [], "lost": []}
+
+    @property
+    def step(self) -> Step:
+        return Step.check(self._plan, lock="controlplane", needs_lease=False)
+
+    def _plan(self) -> Plan:
+        session, node = self._session, self._node
+        record, etcd = require_record(session), read_etcd(session)
+        removal = inspect(session, record, etcd, node)
         if removal.is_complete:
-            return RemovalResult()
-        machine = removal.machine
-        wipe, lost = plan_wipe(session, removal, machine) if machine else (None, [])
-        subjects = [loss.subject for loss in lost]
-        result = RemovalResult(True, removal.member is not None, wipe.names if wipe else [], subjects)
-        if session.check_mode:
-            return result
-        if removal.node_name:
-            _require_empty(session, disruption_of([removal]))
-        if removal.member:
-            _leave_etcd(session, removal, removal.member)
-        if machine and wipe:
-            confirm_identity(session.talos, removal.record, node, machine)
-            boot = session.talos.boot_id(machine.address)
-            session.say(f"wiping {', '.join(wipe.names)} on {node.name}")
-            wipe.send(session, machine.address)
-            await_maintenance(session, node, machine, boot, RUN_AGAIN)
-            if subjects:
-                session.say(f"{node.name}: lost with the wipe: {'; '.join(subjects)}.")
-        elif removal.probe.access is Access.UNREACHABLE:
-            cause = "it does not answer, so it was not wiped, and its disk may still hold the cluster's keys"
-            remedy = "Erase the disk. If the machine comes back, run remove.yml for it again."
-            session.warn(Problem("the machine", cause, remedy, (node.name,)))
-        elif removal.probe.access is Access.UNTRUSTED:
-            cause = "it has another certificate authority than this bundle's, so it was not wiped"
-            session.warn(Problem("the machine", cause, "Check that it is another cluster's.", (node.name,)))
-        _forget(session, removal)
-        return result
-
-
-def _cleared_to_go(session: Session, node: Node) -> Removal:
-    record = require_record(session)
-    etcd = read_etcd(session)
-    removal = inspect(session, record, etcd, node)
-    if not removal.is_complete:
+            return Plan()
         problems = [problem.on(node.name) for problem in removal_problems(session, removal, etcd)]
         with collecting(problems):
             guards.admit(session, disruption_of([removal]))
-        refuse_if_any(problems)
-    return removal
+        steps = []
+        if removal.node_name:
+            steps.append(Step("", partial(_require_empty, session, disruption_of([removal]))))
+        if removal.member:
+            self.result["left_etcd"] = True
+            steps.append(Step("", partial(_leave_etcd, session, removal, removal.member)))
+        if removal.machine:
+            wipe, lost = plan_wipe(session, removal, removal.machine)
+            self.result |= {"wiped": wipe.names, "lost": [loss.subject for loss in lost]}
+            steps.append(Step("", partial(_wipe, session, removal, wipe, self.result["lost"])))
+        else:
+            steps.append(Step.wait(partial(_warn_of_unwiped_machine, session, removal)))
+        steps.append(Step("", partial(_forget, session, removal)))
+        return Plan(steps, problems, list(removal_confirmations(session, removal)))
 
 
 def _require_empty(session: Session, disruption: Disruption) -> None:
     session.records.set(disruption.node.name, node_name=disruption.name)
     guards.require_no_losses(session, disruption)
-    # As a rule this has been done, and then it costs nothing.
-    drain(session, disruption.node, disruption.reason, allow_dead=True)
+    # As a rule the node is drained already, and then this costs nothing.
+    run_steps(session, *Drain(session, disruption, allow_dead=True).steps)
     guards.clear(session, disruption)
+
+
+def _wipe(session: Session, removal: Removal, wipe: Wipe, lost: Sequence[str]) -> None:
+    node, machine = removal.node, certain(removal.machine)
+    confirm_identity(session.talos, removal.record, node, machine)
+    boot = session.talos.boot_id(machine.address)
+    session.say(f"wiping {', '.join(wipe.names)} on {node.name}")
+    wipe.send(session, machine.address)
+    await_maintenance(session, node, machine, boot, RUN_AGAIN)
+    if lost:
+        session.say(f"{node.name}: lost with the wipe: {'; '.join(lost)}.")
+
+
+def _warn_of_unwiped_machine(session: Session, removal: Removal) -> None:
+    hosts = (removal.node.name,)
+    if removal.probe.access is Access.UNREACHABLE:
+        cause = "it does not answer, so it was not wiped, and its disk may still hold the cluster's keys"
+        remedy = "Erase the disk. If the machine comes back, run remove.yml for it again."
+        session.warn(Problem("the machine", cause, remedy, hosts))
+    elif removal.probe.access is Access.UNTRUSTED:
+        cause = "it has another certificate authority than this bundle's, so it was not wiped"
+        session.warn(Problem("the machine", cause, "Check that it is another cluster's.", hosts))
 
 
 def _leave_etcd(session: Session, removal: Removal, member: EtcdMember) -> None:
@@ -138,7 +192,7 @@ def _forget(session: Session, removal: Removal) -> None:
     """The Node goes only now, since a running kubelet would register it again. The record goes last."""
     if name := removal.node_name:
         guards.delete_node(session, name)
-    session.records.set(removal.node.name, state="removed", reason="", restore={})
+    session.records.set(removal.node.name, state="removed", reason="", journal={})
 
 
 def describe(session: Session, removal: Removal) -> str:

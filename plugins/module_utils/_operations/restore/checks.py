@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 
-from ..._base.errors import Problem, Unreadable, collecting, name_some, refuse_if_any
+from ..._base.errors import Problem, Refusal, Unreadable, collecting, name_some
 from ..._base.parallel import in_parallel
 from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD, Kind
-from ..._cluster.configure.plan import Plan, plan_nodes
-from ..._cluster.etcd.bootstrap import bootstrap_host_problems
+from ..._cluster.configure.plan import ConfigPlan, plan_nodes
 from ..._cluster.etcd.reading import has_etcd_data, own_statuses, read_etcd
-from ..._cluster.machines.local_data import PERSISTENT_VOLUME, local_data_problems, read_losses, read_workloads
+from ..._cluster.machines.local_data import PERSISTENT_VOLUME, local_data_confirmations, read_losses, read_workloads
 from ..._cluster.machines.losses import USER_VOLUMES, Loss, LossKind, Workloads
 from ..._cluster.machines.observe import observe_all, probe_all, probe_problem, read_config
 from ..._cluster.machines.wipe import Wipe, disk_of, runtime_wipe
@@ -21,6 +20,7 @@ from ..._cluster.record.from_live_state import record_from_inventory
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
 from ..._config.render_inputs import ClusterInputs
+from ..._contracts.plan import Confirmation
 from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine, Probe
@@ -28,6 +28,12 @@ from .old_etcd import OldEtcd, save_old_etcd
 from .snapshot_contents import SnapshotContents
 from .snapshot_file import Snapshot
 from .snapshot_objects import SnapshotObjects
+
+HAS_QUORUM = Problem(
+    "etcd",
+    "it has quorum, so a restore would stop the cluster and throw its current state away",
+    "To replace a control plane, use remove.yml. To roll back all the same, add downtime to talos_allow.",
+)
 
 
 @dataclass(frozen=True)
@@ -40,26 +46,18 @@ class RestorePlan:
     # Whether they erase a path, given with the name of its Node.
     is_wiped: Callable[[str, str], bool]
     # The control planes in maintenance mode.
-    to_install: Plan
+    to_install: ConfigPlan
     # All that make up the new etcd.
     members: Sequence[Node]
     # What the guards would correct in the snapshot if it were restored now.
     corrections: Sequence[str]
+    # What the user has to accept first.
+    confirmations: Sequence[Confirmation]
 
 
-def request_problems(session: Session, in_play: Sequence[Node]) -> Iterator[Problem]:
-    cluster = session.cluster
-    if cluster.name not in session.settings.confirm:
-        cause = "a restore discards all that the cluster has stored since the snapshot, so it must name the cluster"
-        yield Problem("talos_confirm", cause, f"Add -e talos_confirm={cluster.name}.")
-    if left_out := [node.name for node in cluster.controlplanes if node not in in_play]:
-        cause = f"a restore concerns every control plane, and this run leaves out {name_some(left_out)}"
-        yield Problem(f"cluster {cluster.name}", cause, "Check --limit and talos_nodes.")
-    yield from bootstrap_host_problems(session)
-
-
-def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems: list[Problem]) -> RestorePlan:
-    """Raises a Refusal with these problems and all that it finds."""
+def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool) -> RestorePlan:
+    """Raise a Refusal with every problem that it finds."""
+    problems, confirmations = list[Problem](), list[Confirmation]()
     with collecting(problems):
         session.require_current_bundle(ask_api=False)
     controlplanes = session.cluster.controlplanes
@@ -77,13 +75,14 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
             own = _identity_problems(node, machines[node])
         problems += (problem.on(node.name) for problem in own)
     if old.in_quorum:
-        problems += _rollback_problems(session, to_wipe, machines)
+        confirmations.append(Confirmation.allowing("downtime", HAS_QUORUM))
+        problems += _unwiped_member_problems(session, to_wipe, machines)
     elif api_is_up:
         cause = "it answers, so the cluster runs on control planes that this run cannot wipe"
         problems.append(Problem("the Kubernetes API", cause, "Check the inventory's control planes and addresses."))
 
     state = _state_to_come(session, snapshot.contents, probes, machines)
-    to_install = Plan(state, {}, {})
+    to_install = ConfigPlan(state, {}, {})
     with collecting(problems):
         if new := [node for node in machines if node not in configured]:
             to_install = plan_nodes(session, state, new)
@@ -103,12 +102,13 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool, problems
         lost = _read_losses(session, workloads, machines, wipes)
     is_wiped = partial(_is_wiped, {machines[node].node_name: _kept_mounts(session, node) for node in wipes})
     corrections = correct(session, snapshot, newest, is_wiped)
-    if not session.cluster.allows("local_data"):
-        problems += corrections.losses
-    refuse_if_any([*problems, *_loss_problems(session, snapshot, lost)])
+    confirmations += (Confirmation.allowing("local_data", loss) for loss in corrections.losses)
+    confirmations += _loss_confirmations(session, snapshot, lost)
+    if problems:
+        raise Refusal(*problems, *(each.problem for each in confirmations if not each.is_given(session.cluster)))
     # If the corrections do not fit into the snapshot, that must show before the wipe.
     snapshot.objects.snapshot_with(corrections.objects)
-    return RestorePlan(old, wipes, lost, is_wiped, to_install, members, corrections.notes)
+    return RestorePlan(old, wipes, lost, is_wiped, to_install, members, corrections.notes, confirmations)
 
 
 def correct(
@@ -170,24 +170,23 @@ def _stored_workloads(snapshot: Snapshot, newest: bytes | None) -> Workloads:
     return Workloads(find(NODE), find(PERSISTENT_VOLUME), find(POD))
 
 
-def _loss_problems(session: Session, snapshot: Snapshot, lost: Mapping[Node, Sequence[Loss]]) -> Iterator[Problem]:
+def _loss_confirmations(
+    session: Session, snapshot: Snapshot, lost: Mapping[Node, Sequence[Loss]]
+) -> Iterator[Confirmation]:
     for node, losses in lost.items():
         if session.cluster.allows("wipe_data_disks"):
             losses = [loss for loss in losses if loss.kind not in (LossKind.FOLDER, LossKind.REPLICAS)]
-        yield from (problem.on(node.name) for problem in local_data_problems(session, losses))
-    if snapshot.objects.encrypted and not session.cluster.allows("local_data"):
+        yield from local_data_confirmations(node, losses)
+    if snapshot.objects.encrypted:
         kinds = name_some(sorted(snapshot.objects.encrypted))
         cause = f"its {kinds} are encrypted, so the data of their volumes cannot be checked"
-        yield Problem("talos_snapshot", cause, "Save the volumes' data, then add local_data to talos_allow.")
+        remedy = "Save the volumes' data, then add local_data to talos_allow."
+        yield Confirmation.allowing("local_data", Problem("talos_snapshot", cause, remedy))
 
 
-def _rollback_problems(
+def _unwiped_member_problems(
     session: Session, running: Sequence[Node], machines: Mapping[Node, Machine]
 ) -> Iterator[Problem]:
-    if not session.cluster.allows("downtime"):
-        cause = "it has quorum, so a restore would stop the cluster and throw its current state away"
-        remedy = "To replace a control plane, use remove.yml. To roll back all the same, add downtime to talos_allow."
-        yield Problem("etcd", cause, remedy)
     etcd = read_etcd(session, running)
     known = {etcd.member(machine.node_name, node.address) for node, machine in machines.items()}
     for member in etcd.members:

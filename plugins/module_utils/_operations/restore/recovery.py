@@ -9,14 +9,12 @@ from ..._base.errors import DeadlineExpired, Problem, Unreadable, certain
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, SECRET, ApiError
-from ..._cluster.enrolment import ensure_record
 from ..._cluster.etcd.join import await_member
 from ..._cluster.machines.observe import observe_all, probe_all
 from ..._cluster.readiness import agent_blockers, node_blockers
 from ..._cluster.record import format as record_place
 from ..._cluster.record.format import Record, node_key
 from ..._cluster.record.identity import record_identities
-from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._cluster.stale_status import StalePods, heartbeats, stale_node_blockers
 from ..._cluster.system_pods import system_pod_blockers, system_pods
@@ -26,8 +24,6 @@ from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MachineConfig
 from .snapshot_file import Snapshot
 
-# On the record from the moment that the API is back until the restore is finished. It holds the snapshot's digest.
-UNFINISHED = "bronze.talos/restoring"
 SYSTEM = "kube-system"
 # The API servers add each CA that they trust to this ConfigMap, for the aggregated APIs, and never take one out.
 AUTHORITIES = "extension-apiserver-authentication"
@@ -44,20 +40,14 @@ WORKER_TIMEOUT = 180
 LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes this restore."
 
 
-def is_unfinished(records: Records, snapshot: Snapshot) -> bool:
-    return records.notes().get(UNFINISHED) == snapshot.digest
-
-
-def take_over(session: Session, snapshot: Snapshot) -> None:
-    """The run that held the Lease when the snapshot was taken is history. A run that has claimed it since is not."""
+def delete_old_lease(session: Session, snapshot: Snapshot) -> None:
+    """The run that held the Lease when the snapshot was taken has ended. A run that has claimed it since has not."""
     if version := snapshot.contents.lease_version:
         try:
             session.kubernetes.delete(LEASE, record_place.NAME, record_place.NAMESPACE, version=version)
         except ApiError as error:
             if error.status != 409:
                 raise
-    ensure_record(session)
-    session.records.note(UNFINISHED, snapshot.digest)
 
 
 def other_tokens(session: Session, snapshot: Snapshot) -> list[str]:
@@ -140,7 +130,6 @@ def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
     problems += _leftovers(session, record, probes, machines)
     for problem in problems:
         session.warn(problem)
-    session.records.note(UNFINISHED, None)
     return problems
 
 

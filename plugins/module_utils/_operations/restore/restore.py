@@ -2,28 +2,30 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from ..._base.errors import DeadlineExpired, Refusal, Unreachable, name_some, refuse_if_any
+from ..._base.errors import DeadlineExpired, Refusal, Unreachable, name_some
 from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
 from ..._clients import snapshot_transfer
 from ..._cluster.configure.converge import converge, register_image
 from ..._cluster.configure.first_build import forget_first_build
-from ..._cluster.enrolment import api_blocker
+from ..._cluster.enrolment import api_blocker, ensure_record
 from ..._cluster.etcd.backup import Store
-from ..._cluster.etcd.bootstrap import attempt_bootstrap
+from ..._cluster.etcd.bootstrap import attempt_bootstrap, bootstrap_host_problems
 from ..._cluster.etcd.reading import has_etcd_data
 from ..._cluster.machines.boot_state import drop_staged, mount_blocker
-from ..._cluster.machines.losses import Loss
 from ..._cluster.machines.wipe import Wipe
-from ..._cluster.record.journal import read_errand, write_errand
+from ..._cluster.record.journal import EVERY_OPERATION, ROTATION
 from ..._cluster.session import Session
+from ..._contracts.plan import Plan, Step
+from ..._engine.operation import Operation, Report
 from ..._inventory.cluster import Node
-from .checks import RestorePlan, correct, plan_restore, request_problems
+from .checks import RestorePlan, correct, plan_restore
 from .old_etcd import Saved, save_old_etcd
-from .recovery import is_unfinished, other_tokens, revoke_replaced_secrets, settle, take_over
+from .recovery import delete_old_lease, other_tokens, revoke_replaced_secrets, settle
 from .snapshot_file import Snapshot, load_snapshot
 
 RUN_AGAIN = "Run restore.yml again."
@@ -33,87 +35,111 @@ MOUNT_TIMEOUT = 120
 MOST_WIPES = 3
 
 
-@dataclass(frozen=True)
-class Restoration:
-    wiped: Sequence[Node] = ()
-    installed: Sequence[Node] = ()
-    lost: Mapping[Node, Sequence[Loss]] = field(default_factory=dict)
-    # What etcd held just before.
-    previous: Saved = field(default_factory=Saved)
-    # How the snapshot was brought in line with the machines.
-    corrections: Sequence[str] = ()
-    revoked: Sequence[str] = ()
-    next_steps: Sequence[str] = ()
+class Restore(Operation):
+    name = "restore"
+    runs_during = (EVERY_OPERATION,)
+    takes_one_cluster = True
 
+    def request(self) -> Plan:
+        risk = "a restore discards all that the cluster has stored since the snapshot"
+        request = self.whole_cluster_request(
+            risk, "a restore concerns every control plane", self.session.cluster.controlplanes
+        )
+        return replace(request, problems=[*request.problems, *bootstrap_host_problems(self.session)])
 
-def restore(session: Session, in_play: Sequence[Node]) -> Restoration:
-    session.is_on_errand = True
-    problems = list(request_problems(session, in_play))
-    try:
-        snapshot = load_snapshot(session)
-    except Refusal as refusal:
-        raise Refusal(*problems, *refusal.problems) from None
-    revoked = other_tokens(session, snapshot)
-    api_is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
-    if api_is_up and is_unfinished(session.records, snapshot):
-        refuse_if_any(problems)
-        session.say("etcd already runs from this snapshot; finishing that restore")
-        if session.check_mode:
-            return Restoration(revoked=revoked)
-        return _finish(session, Restoration(), in_play)
+    def plan(self) -> Plan:
+        session = self.session
+        snapshot = self._snapshot = load_snapshot(session)
+        revoked = other_tokens(session, snapshot)
+        self._result: dict[str, Any] = {
+            key: [] for key in ("wiped", "installed", "databases", "corrections", "next_steps")
+        }
+        self._result |= {"previous": None, "lost": {}, "revoked": revoked}
+        recovery = Step("Restart the kubelets and the network pods, and wait for them.", self._recover)
+        api_is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
+        if api_is_up and _is_unfinished(session, snapshot):
+            return Plan(
+                [recovery], heading="Restore", notes=["etcd already runs from this snapshot; finishing that restore."]
+            )
+        found = self._found = plan_restore(session, snapshot, api_is_up)
+        installs, store = found.to_install.nodes, Store(session) if found.wipes else None
+        self._result |= {
+            "wiped": [node.name for node in found.wipes],
+            "installed": [node.name for node in installs],
+            "lost": {node.name: [loss.subject for loss in lost] for node, lost in found.lost.items()},
+            "corrections": list(found.corrections),
+        }
+        install = partial(in_parallel, lambda node: converge(session, found.to_install.state, installs[node]), installs)
+        steps = [
+            Step("Save what etcd still holds.", partial(self._save_old_etcd, store), needs_lease=api_is_up),
+            # The wipe comes before any install, or the newcomer would join the old etcd.
+            Step("Wipe etcd's data.", self._wipe, needs_lease=False, is_done=lambda: not found.wipes),
+            Step("Install the blank control planes.", install, needs_lease=False, is_done=lambda: not installs),
+            Step("Start etcd from the snapshot.", self._start_etcd, needs_lease=False),
+            Step("", self._begin_recovery),
+            recovery,
+        ]
+        notes = [f"etcd goes back to {snapshot}.", *_notes(found, revoked)]
+        return Plan(steps, (), found.confirmations, heading="Restore", notes=notes, has_api=api_is_up)
 
-    plan = plan_restore(session, snapshot, api_is_up, problems)
-    installs = plan.to_install.nodes
-    for node, reason in plan.to_install.skipped.items():
-        session.say(f"{node.name} is left out: {reason}")
-    store = Store(session) if plan.wipes else None
-    session.say("\n".join([f"etcd goes back to {snapshot}.", *_steps(plan, revoked)]))
-    planned = Restoration(list(plan.wipes), list(installs), plan.lost, corrections=plan.corrections, revoked=revoked)
-    if session.check_mode:
-        return planned
-    if api_is_up:
-        session.before_write()
-    for each in installs.values():
-        register_image(session, each.rendered.image)
-    previous = save_old_etcd(session, plan.old, snapshot, store)
-    with session.without_lease():
-        # Before any install, or the newcomer would join the old etcd.
-        for node in plan.wipes:
-            drop_staged(session.talos, plan.to_install.state.machines[node])
-        _wipe_old_etcd(session, plan.wipes)
-        for node, lost in plan.lost.items():
+    def result(self, report: Report) -> dict[str, Any]:
+        return self._result
+
+    def _save_old_etcd(self, store: Store | None) -> None:
+        for each in self._found.to_install.nodes.values():
+            register_image(self.session, each.rendered.image)
+        previous = self._previous = save_old_etcd(self.session, self._found.old, self._snapshot, store)
+        self._result["previous"] = previous.snapshot and str(previous.snapshot)
+        self._result["databases"] = [str(path) for path in previous.databases]
+
+    def _wipe(self) -> None:
+        session, found = self.session, self._found
+        for node in found.wipes:
+            drop_staged(session.talos, found.to_install.state.machines[node])
+        _wipe_old_etcd(session, found.wipes)
+        for node, lost in found.lost.items():
             session.say(f"{node.name}: the wipe has destroyed {', '.join(loss.subject for loss in lost)}")
-        in_parallel(lambda node: converge(session, plan.to_install.state, installs[node]), installs)
-        corrections = _recover(session, snapshot, previous, plan)
-    forget_first_build(session)
-    take_over(session, snapshot)
-    return _finish(session, replace(planned, previous=previous, corrections=corrections), in_play)
+
+    def _start_etcd(self) -> None:
+        self._result["corrections"] = list(_start_etcd(self.session, self._snapshot, self._previous, self._found))
+        forget_first_build(self.session)
+        delete_old_lease(self.session, self._snapshot)
+
+    def _begin_recovery(self) -> None:
+        ensure_record(self.session)
+        self.session.records.write_journal(self.name, {"snapshot": self._snapshot.digest})
+
+    def _recover(self) -> None:
+        session = self.session
+        self._result["revoked"] = revoke_replaced_secrets(session)
+        # The snapshot may be from the middle of a rotation that has ended since.
+        session.records.write_journal(ROTATION, None)
+        left = [
+            *map(str, settle(session, self.nodes)),
+            RUN_SITE,
+            *([REBOOT_WORKERS] if session.cluster.workers else []),
+        ]
+        session.records.write_journal(self.name, None)
+        session.say("\n".join(["The cluster is restored. What is left to do:", *(f"- {step}" for step in left)]))
+        self._result["next_steps"] = left
 
 
-def _steps(plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
+def _is_unfinished(session: Session, snapshot: Snapshot) -> bool:
+    """A record that is damaged must not stop the restore that would replace it."""
+    with suppress(Refusal):
+        return session.records.journal().get(Restore.name) == {"snapshot": snapshot.digest}
+    return False
+
+
+def _notes(plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
     yield "The API endpoint will be down until etcd runs from the snapshot."
+    yield from (f"{node.name} is left out: {reason}" for node, reason in plan.to_install.skipped.items())
     for node, wipe in plan.wipes.items():
         yield f"{node.name}: {', '.join(wipe.names)} is wiped."
         yield from (f"{node.name}: {loss.subject} is lost." for loss in plan.lost.get(node, ()))
     yield from (f"{node.name}: it {each.action.value}." for node, each in plan.to_install.nodes.items())
     yield from plan.corrections
     yield from (f"The Secret kube-system/{name} is deleted if it holds a former token of Talos." for name in revoked)
-
-
-def _finish(session: Session, done: Restoration, in_play: Sequence[Node]) -> Restoration:
-    revoked = revoke_replaced_secrets(session)
-    _forget_rotation(session)
-    steps = [*map(str, settle(session, in_play)), RUN_SITE]
-    if session.cluster.workers:
-        steps.append(REBOOT_WORKERS)
-    session.say("\n".join(["The cluster is restored. What is left to do:", *(f"- {step}" for step in steps)]))
-    return replace(done, revoked=revoked, next_steps=steps)
-
-
-def _forget_rotation(session: Session) -> None:
-    """The snapshot may be from the middle of one that has ended since."""
-    if (errand := read_errand(session.records)) and errand.job == "rotate":
-        write_errand(session.records, None)
 
 
 def _wipe_old_etcd(session: Session, wipes: Mapping[Node, Wipe]) -> None:
@@ -140,7 +166,7 @@ def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
         session.wait(f"{node.name} to come back from its wipe", partial(not_back, node), left=RUN_AGAIN)
 
 
-def _recover(session: Session, snapshot: Snapshot, previous: Saved, plan: RestorePlan) -> Sequence[str]:
+def _start_etcd(session: Session, snapshot: Snapshot, previous: Saved, plan: RestorePlan) -> Sequence[str]:
     """Start etcd, and return the notes on what was corrected in the snapshot."""
     founder, members = session.cluster.bootstrap_node, plan.members
 

@@ -42,7 +42,7 @@ class SnapshotContents:
     @property
     def record(self) -> Record | None:
         data = self._config_map(RECORD)
-        return Record.from_data(data) if data else None
+        return Record.from_config_map({"data": data}) if data else None
 
     @property
     def lease_version(self) -> str | None:

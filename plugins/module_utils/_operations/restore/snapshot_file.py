@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class Snapshot:
 
     @property
     def time(self) -> datetime:
-        return snapshots.time_of(self.path.name) or datetime.fromtimestamp(self.path.stat().st_mtime, UTC)
+        return snapshots.taken_at(self.path)
 
     def __str__(self) -> str:
         when = f"{'taken' if snapshots.time_of(self.path.name) else 'last written'} {self.time:%Y-%m-%d %H:%M:%S} UTC"

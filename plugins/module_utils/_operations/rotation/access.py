@@ -7,8 +7,8 @@ from ..._base.errors import Problem, Refusal, Unreachable, Unreadable
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import CONFIG_MAP, ApiError, read_unverified
 from ..._cluster.bundles.check import FINGERPRINT, read_configs
-from ..._cluster.record.format import NAME, NAMESPACE
-from ..._cluster.record.journal import ROTATION, Errand, errand_in
+from ..._cluster.record.format import NAME, NAMESPACE, Journal, Record
+from ..._cluster.record.journal import ROTATION
 from ..._cluster.session import Session
 from ..._talos.bundle import Bundle
 from ..._talos.config_secrets import secrets_in_use
@@ -20,7 +20,7 @@ KUBERNETES_CA = ("certs", "k8s")
 
 @dataclass(frozen=True)
 class Recorded:
-    errand: Errand | None
+    journal: Journal
     fingerprint: str | None
 
 
@@ -38,11 +38,11 @@ def candidates(session: Session) -> list[Bundle]:
 
 
 def read_recorded(session: Session, bundles: Sequence[Bundle]) -> Recorded | None:
-    """Leaves the session with credentials that got in. None if the API is silent and this folder has begun nothing."""
+    """The session keeps the credentials that got in. Return None if the API is down and no rotation began here."""
 
     def look() -> Recorded:
         annotations = _annotations(session, bundles)
-        return Recorded(errand_in(annotations), annotations.get(FINGERPRINT))
+        return Recorded(session.records.journal(), annotations.get(FINGERPRINT))
 
     if session.cluster.folder.is_rotating:
         # A killed run may have left the only API server in a restart.
@@ -59,7 +59,7 @@ def _annotations(session: Session, bundles: Sequence[Bundle]) -> dict[str, str]:
     for bundle, trusted in _attempts(session, bundles):
         session.use_bundle(bundle, trusted)
         try:
-            return session.records.notes()
+            return session.records.annotations()
         except Unreachable as error:
             failure = failure or error
         except ApiError as error:
@@ -98,9 +98,8 @@ def _lost_bundles(session: Session, bundles: Sequence[Bundle]) -> list[Bundle]:
         record = read_unverified(
             session.transport, servers, session.kubernetes_identity, CONFIG_MAP.path(NAME, NAMESPACE)
         )
-        errand = errand_in(dig(record, "metadata", "annotations", default={}))
-        if errand and errand.job == ROTATION:
-            progress = Progress.model_validate(errand.saved)
+        if record and (saved := Record.from_config_map(record).journal.get(ROTATION)):
+            progress = Progress.model_validate(saved)
             return [
                 each.as_bundle(bundle) for each in (progress.old, progress.new) if each and each.is_signed_for(bundle)
             ]

@@ -1,6 +1,6 @@
-"""Taking every node through one step: live, or by a reboot in a turn of the roll."""
+"""Taking every node through one step: live, or by a reboot in the node's maintenance."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,18 +13,22 @@ from ..._clients.kubernetes import LEASE, NODE
 from ..._cluster.configure import controlplane_health
 from ..._cluster.configure.converge import SETTLING_TIME, kubelet_is_healthy
 from ..._cluster.configure.plan import NodePlan
+from ..._cluster.disruption import guards
 from ..._cluster.endpoint.restarts import in_restart_order, reporting_dead_endpoint
 from ..._cluster.endpoint.vip import hand_over_vip
 from ..._cluster.etcd.reading import member_blocker
 from ..._cluster.machines.boot_state import stage
 from ..._cluster.machines.observe import observe, read_config
 from ..._cluster.record.identity import confirm_identity
+from ..._cluster.record.maintenance import maintenance_of, read_maintenance, update_maintenance
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._config.render import Rendered
-from ..._engine.concurrency import note, read_turn
-from ..._engine.maintenance import take_out, within_turn
+from ..._contracts.plan import Waves
+from ..._engine.maintenance import NodeWork, take_out
+from ..._engine.rollout import in_waves
+from ..._engine.runner import run_steps
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
@@ -34,7 +38,7 @@ from .credentials import admits, trial_blockers
 from .edits import edited
 from .objects import approve_serving_certificates
 from .progress import RUN_AGAIN, Rotation
-from .steps import RESTART_KUBELET, Step
+from .steps import RESTART_KUBELET, Pass
 
 IF_GONE = f"{RUN_AGAIN} If the machine is gone for good, add its host to talos_confirm."
 
@@ -48,8 +52,8 @@ class _Reboot(Work):
         return False
 
 
-def change_live(rotation: Rotation, step: Step) -> None:
-    _stage_token(rotation, step)
+def change_live(rotation: Rotation, step: Pass) -> None:
+    stage_token(rotation, step)
     nodes = step.nodes(rotation.nodes)
     controlplanes = [node for node in nodes if node.is_controlplane]
     if step.restarts_api_servers:
@@ -61,7 +65,7 @@ def change_live(rotation: Rotation, step: Step) -> None:
                 approve_serving_certificates(rotation, node)
 
 
-def change_at_once(rotation: Rotation, step: Step) -> None:
+def change_at_once(rotation: Rotation, step: Pass) -> None:
     """Nodes that differ may lose each other, and the API with them, so nothing is waited for in between."""
     session = rotation.session
     machines = {node: _meet(session, node) for node in step.nodes(rotation.nodes)}
@@ -71,22 +75,46 @@ def change_at_once(rotation: Rotation, step: Step) -> None:
             _apply(session, node, machine, _target(rotation, step, machine))
 
 
-def change_by_reboot(rotation: Rotation, step: Step) -> bool:
-    """False once the window has closed."""
-    session, hosts = rotation.session, [node.name for node in rotation.nodes]
-    _stage_token(rotation, step)
-    for node in step.nodes(rotation.nodes):
-        turn = session.wait("the Kubernetes API", partial(read_turn, session, node), lambda _: None, left=RUN_AGAIN)
-        if node.name in rotation.progress.rebooted and not turn:
-            continue
-        observe_steady(session, node) if turn else _meet(session, node)
-        if not within_turn(session, node, "reboot", hosts, partial(_reboot, rotation, step, node)):
-            return False
-        approve_serving_certificates(rotation, node)
-    return True
+def nodes_to_reboot(rotation: Rotation, step: Pass) -> Waves:
+    session = rotation.session
+
+    def plan() -> Waves:
+        record = read_record(session)
+        nodes = step.nodes(rotation.nodes)
+        left = [
+            node
+            for node in nodes
+            if node.name not in rotation.progress.rebooted or maintenance_of(record.node(node.name))
+        ]
+        return in_waves(session, record, left)
+
+    return session.wait("the Kubernetes API and etcd", plan, lambda _: None, left=RUN_AGAIN)
 
 
-def _target(rotation: Rotation, step: Step, machine: Machine) -> MachineConfig:
+class RotationWork(NodeWork):
+    """One node's reboot, with the config of the pass at hand."""
+
+    purpose = "reboot"
+
+    def __init__(self, session: Session, node: Node, rotation: Callable[[], Rotation]) -> None:
+        super().__init__(session, node)
+        self._rotation = rotation
+
+    def is_needed(self) -> bool:
+        read = partial(read_maintenance, self.session.records, self.node)
+        if self.session.wait("the Kubernetes API", read, lambda _: None, left=RUN_AGAIN):
+            observe_steady(self.session, self.node)
+        else:
+            _meet(self.session, self.node)
+        return True
+
+    def apply(self) -> bool:
+        rotation = self._rotation()
+        _reboot(rotation, rotation.steps_left[0], self.node)
+        return True
+
+
+def _target(rotation: Rotation, step: Pass, machine: Machine) -> MachineConfig:
     return edited(certain(machine.config), rotation.bundles, step.levels)
 
 
@@ -101,7 +129,7 @@ def _meet(session: Session, node: Node) -> Machine:
     return session.wait(f"{node.name} to answer", look, lambda _: None, left=IF_GONE)
 
 
-def _stage_token(rotation: Rotation, step: Step) -> None:
+def stage_token(rotation: Rotation, step: Pass) -> None:
     """A worker that boots with another token than the control planes' has no API, so its next boot gets the new one."""
     session = rotation.session
     for node in (node for node in rotation.nodes if "trustd_token" in step.levels and not node.is_controlplane):
@@ -120,7 +148,7 @@ def _stage_token(rotation: Rotation, step: Step) -> None:
             stage(session.talos, machine, target)
 
 
-def _change_node(rotation: Rotation, step: Step, node: Node) -> None:
+def _change_node(rotation: Rotation, step: Pass, node: Node) -> None:
     session, containers = rotation.session, rotation.progress.containers
     machine = _meet(session, node)
     name, target = machine.node_name or "", _target(rotation, step, machine)
@@ -202,14 +230,14 @@ def _await_kubelet(session: Session, node: Node, name: str, *, with_heartbeat: b
         session.wait(what, lambda: "it has not renewed its Lease" if heartbeat() == last else None, left=RUN_AGAIN)
 
 
-def _reboot(rotation: Rotation, step: Step, node: Node) -> None:
+def _reboot(rotation: Rotation, step: Pass, node: Node) -> None:
     session = rotation.session
     state = observe_steady(session, node)
     machine, boot = state.machines[node], session.talos.boot_id(node.address)
     config, target = certain(machine.config), _target(rotation, step, machine)
-    if compare(config, target) or not certain(read_turn(session, node)).has_rebooted(boot):
+    if compare(config, target) or not certain(read_maintenance(session.records, node)).has_rebooted(boot):
         session.say(f"{step.name}: {node.name}")
-        take_out(session, node)
+        run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade")))
         confirm_identity(session.talos, state.record, node, machine)
         rendered = Rendered(target, config, (), session.renderer.image(node, state.inputs_of(node)))
         entry = state.record.entry(node.name)
@@ -220,6 +248,5 @@ def _reboot(rotation: Rotation, step: Step, node: Node) -> None:
             raise Refusal(Problem(node.name, "it came back without its new config", RUN_AGAIN))
     if node.is_controlplane:
         session.wait(f"the API server of {node.name}", partial(session.api_server_blocker, node), left=RUN_AGAIN)
-    note(session.records, node, step="changed", new_boot=boot)
-    rotation.progress.rebooted.add(node.name)
-    rotation.save()
+    update_maintenance(session.records, node, step="changed", new_boot=boot)
+    rotation.note_rebooted(node)

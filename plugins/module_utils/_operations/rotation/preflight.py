@@ -18,12 +18,13 @@ from ..._cluster.readiness import node_blockers
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
-from ..._cluster.unknown_nodes import find_unknown_nodes
 from ..._config import paths
 from ..._config.compare import compare_with_live
 from ..._config.patches.origins import origins_of
 from ..._contracts.guard import Disruption
-from ..._engine.concurrency import unfinished_problem, window_has_closed
+from ..._contracts.plan import Confirmation, Plan
+from ..._engine.concurrency import unfinished_problem
+from ..._engine.window import window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.bundle import PLACES, Bundle
 from ..._talos.machine_config import MachineConfig
@@ -32,7 +33,7 @@ from .credentials import CREDENTIALS, admits
 from .edits import also_encrypted, edited, final_levels
 from .objects import token_secrets
 from .secrets import Bundles
-from .steps import OVERLAPS, Step, gaps, impossibilities, plan_steps
+from .steps import OVERLAPS, Pass, gaps, impossibilities, plan_steps
 
 
 @dataclass(frozen=True)
@@ -41,39 +42,29 @@ class Proposal:
     nodes: list[Node]
     overlaps: bool
     gaps: Mapping[str, str]
+    # Its notes, problems and confirmations.
+    checks: Plan
 
 
-def request_problems(session: Session, in_play: Sequence[Node]) -> Iterator[Problem]:
-    cluster = session.cluster
-    if cluster.name not in session.settings.confirm:
-        cause = "a rotation voids every credential that was made from the old secrets, so it must name the cluster"
-        yield Problem("talos_confirm", cause, f"Add -e talos_confirm={cluster.name}.")
-    if left_out := [node.name for node in cluster.nodes if node not in in_play]:
-        cause = f"a rotation concerns every node, and this run leaves out {name_some(left_out)}"
-        yield Problem(f"cluster {cluster.name}", cause, "Check --limit and talos_nodes.")
-
-
-def propose(session: Session, request: Sequence[str], problems: list[Problem]) -> Proposal:
-    """Shows the plan, and then raises a Refusal with these problems and all that it finds."""
-    try:
-        state, plans = _survey(session)
-    except Refusal as refusal:
-        raise Refusal(*problems, *refusal.problems) from None
+def propose(session: Session, request: Sequence[str]) -> Proposal:
+    state, plans = _survey(session)
     overlaps = all(plan.machine.version.series >= OVERLAPS for plan in plans.values())
     impossible = impossibilities(overlaps)
     secrets = [name for name in PLACES if (name in request or "all" in request) and name not in impossible]
-    problems += (problem for name, problem in impossible.items() if name in request)
+    problems = [problem for name, problem in impossible.items() if name in request]
     refuse_if_any(() if secrets else problems)
 
     bundles = Bundles.replacing(session.bundle, fresh_bundle(session), secrets)
     nodes, steps = list(plans), plan_steps(secrets, overlaps)
     outages = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
-    _show(session, secrets, steps, nodes, outages)
-    problems += _announce_endpoint_outages(session, secrets, steps, nodes)
+    endpoint = _endpoint_outages(session, secrets, steps, nodes)
+    notes = [*(f"Gap in service, for {name}: {gap}." for name, gap in outages.items()), *endpoint.notes]
+    remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
+    confirmations = [Confirmation.allowing("downtime", Problem(name, gap, remedy)) for name, gap in outages.items()]
+    if "service_account" in secrets and (holders := list(map(full_name, token_secrets(session.kubernetes)))):
+        remedy = "Afterwards, give the new ones to whatever uses them outside the cluster."
+        session.warn(Problem(name_some(holders), "the tokens in these Secrets are replaced", remedy))
 
-    if not session.cluster.allows("downtime"):
-        remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
-        problems += (Problem(name, gap, remedy) for name, gap in outages.items())
     if window_has_closed(session):
         problems.append(Problem("talos_window_end", "it has passed, and a rotation should not be left half done"))
     problems += _health_problems(session, state, plans, steps)
@@ -83,8 +74,8 @@ def propose(session: Session, request: Sequence[str], problems: list[Problem]) -
         Store(session)
     with collecting(problems):
         bundle_files.BundleFiles(session, bundles)
-    refuse_if_any(problems)
-    return Proposal(bundles, nodes, overlaps, outages)
+    checks = Plan(problems=problems, confirmations=[*endpoint.confirmations, *confirmations], notes=notes)
+    return Proposal(bundles, nodes, overlaps, outages, checks)
 
 
 def fresh_bundle(session: Session) -> Bundle:
@@ -103,13 +94,8 @@ def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
         for node in nodes
         if node not in state.machines or state.machines[node].is_new
     ]
-    refuse_if_any([*problems, *unknown_member_problems(session)])
+    refuse_if_any(problems)
     return state, dict(plan_nodes(session, state, nodes).nodes)
-
-
-def unknown_member_problems(session: Session, remedy: str = "") -> list[Problem]:
-    cause = "the inventory lacks this member, so it would be locked out"
-    return [Problem(unknown.node_name, cause, remedy or unknown.remedy) for unknown in find_unknown_nodes(session)]
 
 
 def members(session: Session) -> list[Node]:
@@ -123,44 +109,25 @@ def _has_kubespan(config: MachineConfig) -> bool:
     return bool(dig(config.section(("machine", "network", "kubespan"), "KubeSpanConfig"), "enabled"))
 
 
-def _show(
-    session: Session, secrets: list[str], steps: list[Step], nodes: list[Node], outages: Mapping[str, str]
-) -> None:
-    work = [
-        "Save a snapshot of etcd, and store the new bundle beside the old one.",
-        *(step.describe(nodes) for step in steps),
-        "Try the old credentials, read every Secret, save another snapshot, and issue the client configs.",
-    ]
-    lines = [f"Rotating {', '.join(secrets)}:", *(f"{number}. {text}" for number, text in enumerate(work, 1))]
-    lines += (f"Gap in service, for {name}: {gap}." for name, gap in outages.items())
-    session.say("\n".join(lines))
-    if "service_account" in secrets and (holders := list(map(full_name, token_secrets(session.kubernetes)))):
-        remedy = "Afterwards, give the new ones to whatever uses them outside the cluster."
-        session.warn(Problem(name_some(holders), "the tokens in these Secrets are replaced", remedy))
-
-
-def _announce_endpoint_outages(
-    session: Session, secrets: list[str], steps: list[Step], nodes: list[Node]
-) -> list[Problem]:
-    """Return the problems of outages that lack consent."""
+def _endpoint_outages(session: Session, secrets: list[str], steps: list[Pass], nodes: list[Node]) -> Plan:
     controlplanes = [node for node in nodes if node.is_controlplane]
     if sole := sole_server(session, controlplanes):
         occasions = ["restarts its API server" for step in steps if step.restarts_api_servers]
         occasions += ["reboots" for step in steps if step.way == "reboot"]
-        if occasions:
-            session.say(sole.announcement(occasions))
-        return list(sole.consent_problems(session, occasions))
+        notes = [sole.announcement(occasions)] if occasions else []
+        return Plan(notes=notes, confirmations=sole.confirmations(occasions))
     has_signed_kubelets = session.settings.kubelet_serving_certs
     if "kubernetes_ca" in secrets and has_signed_kubelets and vip_holders(session.talos, controlplanes):
-        session.say(
+        note = (
             "The API endpoint will be down once, when the VIP's holder drops the old Kubernetes CA. Talos does not "
             "trust a kubelet's serving certificate from that CA, and cannot hand the VIP over without the kubelet."
         )
-    return []
+        return Plan(notes=[note])
+    return Plan()
 
 
 def _health_problems(
-    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], steps: list[Step]
+    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], steps: list[Pass]
 ) -> Iterator[Problem]:
     names = {node: plan.machine.node_name or "" for node, plan in plans.items()}
     rebooted = {node: names[node] for step in steps if step.way == "reboot" for node in step.nodes(list(plans))}
@@ -181,7 +148,6 @@ def _health_problems(
         guards.problems_with(session, Disruption(rebooted, "upgrade", [])) if rebooted else _etcd_problems(session)
     )
     yield from pod_problems(session, rebooted)
-    yield from hook_problems(session, steps)
 
 
 def _trial_problems(session: Session, secrets: list[str], node: Node) -> Iterator[Problem]:
@@ -200,18 +166,8 @@ def _etcd_problems(session: Session) -> Iterator[Problem]:
     return (Problem("etcd", error_text, "Repair it first.") for error_text in read_etcd(session).health_problems())
 
 
-def hook_problems(session: Session, steps: list[Step]) -> Iterator[Problem]:
-    settings = session.settings
-    hooks = {"talos_before_node_tasks": settings.before_node_tasks, "talos_after_node_tasks": settings.after_node_tasks}
-    for name, path in hooks.items():
-        if path and any(step.way == "reboot" for step in steps):
-            yield Problem(
-                name, "a rotation reboots nodes without these tasks", f"If it may, add -e {name}= to this run."
-            )
-
-
 def _config_problems(
-    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], bundles: Bundles, steps: list[Step]
+    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], bundles: Bundles, steps: list[Pass]
 ) -> list[Problem]:
     """The last pass must leave what site.yml renders from the new bundle, and Talos must take each one before it."""
     problems: list[Problem] = []

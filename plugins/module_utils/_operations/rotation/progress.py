@@ -1,15 +1,17 @@
-"""How far a rotation has come. It is kept in the cluster record, where it also keeps the other jobs out."""
+"""How far a rotation has come. It is an entry of the cluster's journal, which keeps other operations out."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import BaseModel
 
-from ..._cluster.record.journal import ROTATION, Errand, write_errand
+from ..._cluster.record.format import Record
+from ..._cluster.record.journal import ROTATION
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .public_parts import PublicParts
 from .secrets import Bundles
-from .steps import Step, plan_steps
+from .steps import Pass, plan_steps
 
 RUN_AGAIN = "The same command goes on from here."
 
@@ -47,29 +49,39 @@ class Rotation:
     # Whether an earlier run may have left a node in the middle of the step at hand.
     is_resumed: bool = False
 
+    def note_rebooted(self, node: Node) -> None:
+        """Other nodes of the wave do this at the same time, perhaps in other forks."""
+
+        def add(record: Record) -> None:
+            saved = record.journal[ROTATION]
+            saved["rebooted"] = sorted({*saved["rebooted"], node.name})
+
+        self.progress.rebooted.add(node.name)
+        self.session.wait(
+            "the cluster record", lambda: self.session.records.update(add), lambda _: None, left=RUN_AGAIN
+        )
+
     @property
     def is_switched(self) -> bool:
         """Whether the new bundle has become the cluster's own."""
         return "switch" in self.progress.finished
 
     @property
-    def steps_left(self) -> list[Step]:
+    def steps_left(self) -> list[Pass]:
         steps = plan_steps(self.bundles.secrets, self.progress.overlaps)
         has_work = (step for step in steps if step.nodes(self.nodes) or not step.roles)
         return [step for step in has_work if step.name not in self.progress.finished]
 
     def save(self) -> None:
-        session = self.session
-        errand = Errand(
-            job=ROTATION,
-            cause="a rotation of its secrets is unfinished",
-            remedy=f"Finish it with rotate.yml -e talos_confirm={session.cluster.name}.",
-            saved=self.progress.model_dump()
-            | {key: sorted(getattr(self.progress, key)) for key in ("staged", "rebooted")},
-        )
-        session.wait(
-            "the cluster record", lambda: write_errand(session.records, errand), lambda _: None, left=RUN_AGAIN
-        )
+        session, progress = self.session, self.progress
+        saved = progress.model_dump() | {
+            "staged": sorted(progress.staged),
+            "rebooted": sorted(progress.rebooted),
+            "cause": "a rotation of its secrets is unfinished",
+            "remedy": f"Finish it with rotate.yml -e talos_confirm={session.cluster.name}.",
+        }
+        write = partial(session.records.write_journal, ROTATION, saved)
+        session.wait("the cluster record", write, lambda _: None, left=RUN_AGAIN)
 
     def finish(self, step: str) -> None:
         self.progress.finished.append(step)

@@ -1,18 +1,20 @@
 """Picking up the rotation that the record shows as unfinished, with the bundles that this folder has of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import permutations
+from typing import Any
 
-from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._base.errors import Problem, Refusal, certain
 from ..._cluster.machines.observe import probe_all
-from ..._cluster.record.journal import Errand, read_errand
+from ..._cluster.record.journal import ROTATION
+from ..._cluster.record.maintenance import MAINTENANCE, read_maintenance
+from ..._cluster.record.service import release
 from ..._cluster.session import Session
-from ..._engine.concurrency import end_turn
 from ..._inventory.cluster import Node
 from ..._talos.bundle import Bundle
 from ..._talos.machine import Access
-from . import bundle_files, lost_bundle
-from .preflight import hook_problems, members, unknown_member_problems
+from . import access, bundle_files, lost_bundle
+from .preflight import members
 from .progress import RUN_AGAIN, Progress, Rotation
 from .secrets import Bundles
 
@@ -20,8 +22,8 @@ COPY_FOLDER = "Go on where it was begun, or copy the cluster folder from there."
 PUT_BACK = "Put it back in the inventory. If the machine is gone for good, also add its host to talos_confirm."
 
 
-def resume(session: Session, errand: Errand, own: Sequence[Bundle], problems: list[Problem]) -> Rotation:
-    progress, request = Progress.model_validate(errand.saved), sorted(set(session.settings.rotate))
+def resume(session: Session, saved: Mapping[str, Any], own: Sequence[Bundle]) -> Rotation:
+    progress, request = Progress.model_validate(saved), sorted(set(session.settings.rotate))
     at_hand = [*own, *session.stored_bundles.copies()]
     nodes = session.wait("the cluster record", lambda: members(session), lambda _: None, left=RUN_AGAIN)
     if bundles := _pair_among(at_hand, progress):
@@ -29,7 +31,7 @@ def resume(session: Session, errand: Errand, own: Sequence[Bundle], problems: li
         _act_with(session, bundles, progress)
         nodes = without_dead_machines(session, nodes)
     else:
-        known = _require_one_bundle(session, at_hand, progress, problems)
+        known = _require_one_bundle(session, at_hand, progress)
         nodes = without_dead_machines(session, nodes)
         is_new = progress.new is not None and known.fingerprint == progress.new.fingerprint
         recover = lost_bundle.with_lost_old if is_new else lost_bundle.with_lost_new
@@ -39,23 +41,30 @@ def resume(session: Session, errand: Errand, own: Sequence[Bundle], problems: li
         remedy = (
             f"Run without talos_rotate to finish that of {', '.join(bundles.secrets)}. Then run this command again."
         )
-        problems.append(Problem("talos_rotate", "a rotation of other secrets is unfinished", remedy))
-    rotation = Rotation(session, bundles, nodes, progress, is_resumed=True)
-    unknown = session.wait(
-        "the cluster's members", lambda: unknown_member_problems(session, PUT_BACK), lambda _: None, left=RUN_AGAIN
-    )
-    refuse_if_any([*problems, *unknown, *hook_problems(session, rotation.steps_left)])
-    return rotation
+        raise Refusal(Problem("talos_rotate", "a rotation of other secrets is unfinished", remedy))
+    return Rotation(session, bundles, nodes, progress, is_resumed=True)
 
 
-def take_over(rotation: Rotation, errand: Errand) -> None:
-    """The first writes of a resumed rotation."""
+def paused_rotation(session: Session, node: Node) -> Rotation:
+    """For a node's task in a rollout that the playbook runs. The task before it has stored both bundles."""
+    at_hand = access.candidates(session)
+    progress = Progress.model_validate(certain(access.read_recorded(session, at_hand)).journal[ROTATION])
+    bundles = _pair_among([*at_hand, *session.stored_bundles.copies()], progress)
+    if bundles is None:
+        cause = "a bundle of the rotation has vanished from this folder"
+        raise Refusal(Problem(str(session.cluster.folder.outgoing.root), cause, "Run rotate.yml again."))
+    _act_with(session, bundles, progress)
+    return Rotation(session, bundles, [node], progress)
+
+
+def take_over(rotation: Rotation, saved: Mapping[str, Any]) -> None:
+    """The plan was made before this run had the Lease."""
     session = rotation.session
-    session.before_write()
-    if read_errand(session.records) != errand:
+    if session.records.journal().get(ROTATION) != saved:
         raise Refusal(Problem("the rotation", "another run has just worked on it", "Run again."))
-    for node in (node for node in session.cluster.nodes if node not in rotation.nodes):
-        end_turn(session, node)
+    for node in session.cluster.nodes:
+        if node not in rotation.nodes and read_maintenance(session.records, node):
+            release(session.records, node.name, MAINTENANCE)
 
 
 def _act_with(session: Session, bundles: Bundles, progress: Progress) -> None:
@@ -72,16 +81,13 @@ def _pair_among(at_hand: Sequence[Bundle], progress: Progress) -> Bundles | None
     return None
 
 
-def _require_one_bundle(
-    session: Session, at_hand: Sequence[Bundle], progress: Progress, problems: list[Problem]
-) -> Bundle:
+def _require_one_bundle(session: Session, at_hand: Sequence[Bundle], progress: Progress) -> Bundle:
     folder = session.cluster.folder
     # A stored bundle that this run cannot decrypt is not lost, and this raises the reason.
     bundle_files.read_bundles(session)
     wanted = [each.fingerprint for each in (progress.old, progress.new) if each]
     known = next((bundle for bundle in at_hand if bundle.fingerprint in wanted), None)
     if known and session.cluster.allows("lost_bundle"):
-        refuse_if_any(problems)
         return known
     cause = "a rotation is unfinished, and this folder lacks the bundles that it began with"
     remedy = COPY_FOLDER
@@ -89,7 +95,7 @@ def _require_one_bundle(
         remedy += (
             f" If that folder is lost, add lost_bundle to talos_allow to end the rotation with {known.source} alone."
         )
-    raise Refusal(Problem(str(folder.outgoing.root), cause, remedy), *problems)
+    raise Refusal(Problem(str(folder.outgoing.root), cause, remedy))
 
 
 def without_dead_machines(session: Session, nodes: Sequence[Node]) -> list[Node]:

@@ -28,7 +28,7 @@ Way = Literal["live", "reboot", "at once", "switch", "rewrite", "restart pods", 
 
 
 @dataclass(frozen=True)
-class Step:
+class Pass:
     name: str
     way: Way
     what: str
@@ -47,7 +47,7 @@ class Step:
         if not (names := name_some([node.name for node in self.nodes(among)])):
             return f"{self.what}."
         if self.way == "reboot":
-            return f"{self.what}: drains and reboots {names}, one at a time."
+            return f"{self.what}: drains and reboots {names} in waves."
         if self.way == "disconnect":
             return f"{self.what}: restarts apid on {names}."
         restarts = {
@@ -57,8 +57,8 @@ class Step:
         return f"{self.what}: on {names}, restarting {' and '.join(_those_needed(restarts)) or 'nothing'}."
 
 
-def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Step]:
-    """`overlaps` says whether every node runs a version that can."""
+def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Pass]:
+    """`overlaps` is true if every node can hold the old and the new secret at once."""
     singles = [name for name in SINGLE_BEFORE if name in secrets]
     paired = [name for name in ("talos_ca", "kubernetes_ca") if name in secrets] + (singles if overlaps else [])
     swapped = ([] if overlaps else singles) + (["bootstrap_token"] if "tokens" in secrets else [])
@@ -66,7 +66,7 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Step]:
         # A firewall that was just closed keeps open connections, and these could read the new secrets.
         *_disconnect("disconnect first", secrets),
         *_live("accept", "Accept the new secrets too", _at(Level.ACCEPT, paired)),
-        Step("switch", "switch", "Make the new bundle the cluster's own"),
+        Pass("switch", "switch", "Make the new bundle the cluster's own"),
         *_live("issue", "Use the new secrets", _at(Level.ISSUE, paired) | _at(Level.DROP, swapped)),
         *_renewals(secrets, overlaps),
     ]
@@ -77,40 +77,40 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Step]:
     steps += _live("drop", "Drop the old secrets", _at(Level.DROP, paired), droppers)
     steps += _disconnect("disconnect", secrets)
     if {"kubernetes_ca", "aggregator_ca", "tokens"}.intersection(secrets):
-        steps.append(Step("forget", "forget", "Delete what Kubernetes itself keeps of the old secrets"))
+        steps.append(Pass("forget", "forget", "Delete what Kubernetes itself keeps of the old secrets"))
     for level, what in ETCD_PASSES.items() if "etcd_ca" in secrets else ():
-        steps.append(Step(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, CONTROLPLANES))
+        steps.append(Pass(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, CONTROLPLANES))
     if "discovery" in secrets:
-        steps.append(Step("discovery", "at once", "Replace the discovery identity", {"discovery": Level.DROP}, BOTH))
+        steps.append(Pass("discovery", "at once", "Replace the discovery identity", {"discovery": Level.DROP}, BOTH))
     return steps
 
 
-def _renewals(secrets: Collection[str], overlaps: bool) -> Iterator[Step]:
+def _renewals(secrets: Collection[str], overlaps: bool) -> Iterator[Pass]:
     """For whatever was made with the old secrets, while those are still accepted."""
     has_ca, has_key = "kubernetes_ca" in secrets, "service_account" in secrets
     if has_ca or (has_key and not overlaps):
-        yield Step("restart pods", "restart pods", "Restart the agents and stateless pods that have lost the API")
+        yield Pass("restart pods", "restart pods", "Restart the agents and stateless pods that have lost the API")
     rewrites = {"Encrypt every Secret anew": "secretbox" in secrets, "Renew the tokens that Secrets hold": has_key}
     if work := _those_needed(rewrites):
-        yield Step("rewrite", "rewrite", ". ".join(work))
+        yield Pass("rewrite", "rewrite", ". ".join(work))
     token = {"trustd_token": Level.DROP} if "tokens" in secrets else {}
     if overlaps:
         yield from _live("trustd", "Replace the token", token)
     at_boot = {} if overlaps else token
     if work := _those_needed({"Start every pod anew": has_ca or has_key, "Replace the trustd token": at_boot}):
-        yield Step("reboot", "reboot", ". ".join(work), at_boot, BOTH)
+        yield Pass("reboot", "reboot", ". ".join(work), at_boot, BOTH)
 
 
-def _disconnect(name: str, secrets: Collection[str]) -> Iterator[Step]:
+def _disconnect(name: str, secrets: Collection[str]) -> Iterator[Pass]:
     """Talos checks a client certificate only when a connection opens."""
     if "talos_ca" in secrets:
-        yield Step(name, "disconnect", "End the open connections to the Talos API", roles=BOTH)
+        yield Pass(name, "disconnect", "End the open connections to the Talos API", roles=BOTH)
 
 
-def _live(name: str, what: str, levels: Levels, roles: tuple[Role, ...] = ()) -> Iterator[Step]:
+def _live(name: str, what: str, levels: Levels, roles: tuple[Role, ...] = ()) -> Iterator[Pass]:
     if levels:
         concerned = BOTH if levels.keys() - set(ONLY_ON_CONTROLPLANES) else CONTROLPLANES
-        yield Step(name, "live", f"{what} ({', '.join(levels)})", levels, roles or concerned)
+        yield Pass(name, "live", f"{what} ({', '.join(levels)})", levels, roles or concerned)
 
 
 def _at(level: Level, parts: list[str]) -> dict[str, Level]:

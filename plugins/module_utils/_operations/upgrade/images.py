@@ -1,8 +1,9 @@
 """Making sure of an image before a node is drained for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..._base.errors import Problem, Refusal, Unreachable
+from ..._base.errors import Problem, Refusal, Unreachable, collecting, name_some, refuse_if_any
+from ..._base.parallel import in_parallel
 from ..._clients import descriptors
 from ..._clients.image_factory import has_image
 from ..._clients.talos_api import RpcError
@@ -10,6 +11,7 @@ from ..._cluster.configure.converge import register_image
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.session import Session
 from ..._config import impact
+from ..._contracts.plan import Step
 from ..._talos.image import InstallerImage
 from ..._talos.machine import Machine
 from ..._talos.schematic import STOCK
@@ -24,31 +26,48 @@ REGISTRIES_FIRST = (
 
 
 def require_installer(session: Session, image: InstallerImage) -> None:
-    """As far as the factory tells."""
+    """Refuse an image that the factory says it lacks. It may not know the schematic yet, so only the version counts."""
     reference = image.reference
-    if not session.check_mode:
-        register_image(session, image)
-    elif image.to_register:
-        # The factory may not know the schematic yet, and check mode does not tell it. The version can be checked.
+    if image.to_register:
         reference = reference.replace(image.to_register.id, STOCK.id)
-    exists = has_image(session.web, session.settings.image_factory, reference)
-    if exists is False:
+    _refuse_if_missing(session, image, reference)
+
+
+def _refuse_if_missing(session: Session, image: InstallerImage, reference: str) -> None:
+    if has_image(session.web, session.settings.image_factory, reference) is False:
         raise Refusal(Problem(image.reference, "the Image Factory has no such installer image", REMEDY))
-    if exists is None and session.check_mode:
-        session.warn(Problem(image.reference, "only a node can tell whether it exists, and check mode asks none"))
 
 
-def pull_installer(session: Session, plan: NodePlan) -> None:
+def pull_step(session: Session, plans: Sequence[NodePlan]) -> Step:
     """Each node has mirrors, names and credentials of its own. From 1.13 on, the install reuses what is pulled here."""
-    if not session.check_mode:
-        is_pending = plan.concerns(impact.REGISTRIES)
-        pull(
-            session,
-            plan.machine,
-            plan.rendered.image.reference,
-            "system",
-            REGISTRIES_FIRST if is_pending else CHECK_NODE,
-        )
+    images = {plan.rendered.image.reference: plan.rendered.image for plan in plans}
+
+    def hosts_with(reference: str) -> list[str]:
+        return [plan.node.name for plan in plans if plan.rendered.image.reference == reference]
+
+    def pull_everywhere() -> None:
+        problems: list[Problem] = []
+
+        def pull_on(plan: NodePlan) -> None:
+            remedy = REGISTRIES_FIRST if plan.concerns(impact.REGISTRIES) else CHECK_NODE
+            with collecting(problems, plan.node.name):
+                pull(session, plan.machine, plan.rendered.image.reference, "system", remedy)
+
+        for reference, image in images.items():
+            with collecting(problems, *hosts_with(reference)):
+                register_image(session, image)
+                _refuse_if_missing(session, image, reference)
+        refuse_if_any(problems)
+        in_parallel(lambda index: pull_on(plans[index]), range(len(plans)))
+        refuse_if_any(problems)
+
+    def unchecked() -> Iterator[Problem]:
+        for reference in images:
+            if has_image(session.web, session.settings.image_factory, reference) is None:
+                yield Problem(reference, "only a node can tell whether it exists, and check mode asks none")
+
+    names = name_some([plan.node.name for plan in plans])
+    return Step(f"Pull the installer on {names}.", pull_everywhere, forecast=unchecked)
 
 
 def pull(session: Session, machine: Machine, reference: str, namespace: str, remedy: str = CHECK_NODE) -> None:

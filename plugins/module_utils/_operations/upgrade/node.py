@@ -1,30 +1,32 @@
 """Rebooting one node, into another image or config if it needs one, and verifying what came back."""
 
-from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
 from ..._clients.talos_api import RpcError
 from ..._cluster.configure.converge import converge
 from ..._cluster.configure.inline_manifests import sync_inline_manifests
 from ..._cluster.disruption import guards
+from ..._cluster.etcd.backup import back_up
 from ..._cluster.machines.boot_default import BootDefault
 from ..._cluster.machines.boot_state import unready_blocker
+from ..._cluster.record.contract import begin_move
 from ..._cluster.record.identity import confirm_identity
-from ..._cluster.record.maintenance import Purpose
+from ..._cluster.record.maintenance import read_maintenance, update_maintenance
+from ..._cluster.record.service import node_name
 from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._config.image_change import outcome_problems, running_image
-from ..._engine.concurrency import note, read_turn
-from ..._engine.maintenance import LEFT_FOR_RERUN, is_begun, is_called_off, take_out, within_turn
+from ..._contracts.guard import DisruptionKind
+from ..._contracts.plan import Step
+from ..._engine.maintenance import LEFT_FOR_RERUN, NodeWork, take_out
+from ..._engine.runner import run_steps
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
-from ..contract.progress import note_beginning
-from .first_snapshot import snapshot_before_upgrade
-from .images import pull_installer, require_installer
+from .images import pull_step, require_installer
 from .network_first import goes_first, try_network
 from .reboot import go_down_and_return
 from .rename import retire_old_name
@@ -32,47 +34,78 @@ from .rollback import note_default_seen, note_rollback
 from .work import Aim, Work, assess
 
 
-def upgrade_node(session: Session, node: Node, play: Collection[str], aim: Aim) -> tuple[Work | None, bool]:
-    """What the node needed, and whether that was done. In check mode, whether it would be."""
-    work = assess(session, node, aim)
-    if work is None or not work.steps:
-        return work, False
-    if is_begun(session, node):
-        return work, not is_called_off(session, node) and _carry_out(session, work)
-    if work.upgrades:
-        require_installer(session, work.target.image)
-    purpose: Purpose = "reboot" if work.only_reboot else "upgrade"
-    if session.check_mode:
-        guards.admit(session, guards.disruption_of(session.records, node, purpose))
-        return work, True
+class TalosWork(NodeWork):
+    """The upgrade, reboot or rollback of one node."""
 
-    def afresh() -> None:
-        # The turn may have been long in coming.
-        if current := assess(session, node, aim):
-            if current.upgrades:
-                pull_installer(session, current.plan)
-                snapshot_before_upgrade(session, node)
-            _carry_out(session, current)
+    def __init__(self, session: Session, node: Node, aim: Aim) -> None:
+        super().__init__(session, node)
+        self._aim = aim
+        self.purpose = "upgrade" if aim == "upgrade" else "reboot"
 
-    # An interrupted turn is ended even after the window, which is a change too.
-    return work, within_turn(session, node, purpose, play, afresh) or work.turn is not None
+    @cached_property
+    def assessed(self) -> Work | None:
+        """It takes a whole render."""
+        return self._assess()
+
+    def is_needed(self) -> bool:
+        if self.assessed and self.assessed.upgrades:
+            require_installer(self.session, self.assessed.target.image)
+        return bool(self.assessed and self.assessed.steps)
+
+    def preparation(self) -> list[Step]:
+        if not (self.assessed and self.assessed.upgrades):
+            return []
+        return [pull_step(self.session, [self.assessed.plan]), Step("", self._save_first_snapshot)]
+
+    def drain_kind(self) -> DisruptionKind | None:
+        session = self.session
+        maintenance = read_maintenance(session.records, self.node)
+        if maintenance and maintenance.step == "changed" and self._aim != "rollback":
+            return None
+        may_rename = session.cluster.allows("rename") or (maintenance and maintenance.renames)
+        if not (may_rename and self.assessed):
+            return "reboot"
+        # After a rename that an earlier run began, the Node in the record is dead.
+        is_renamed = self.assessed.plan.machine.node_name not in (None, node_name(session.records, self.node))
+        return None if is_renamed else self.assessed.purpose
+
+    def apply(self) -> bool:
+        # The wait for the maintenance and the drain may have been long.
+        work = self._assess()
+        return work is not None and bool(work.steps) and _carry_out(self.session, work)
+
+    def _assess(self) -> Work | None:
+        work = assess(self.session, self.node, self._aim)
+        if work is None:
+            self.result = {"steps": [], "msg": "The node is removed, or out of service and off."}
+        elif not self.result:
+            diff = {"prepared": "\n".join(f"{self.node.name}: {step}" for step in work.steps)}
+            self.result = {"steps": work.steps, "image": work.target.image.reference, "diff": diff}
+        return work
+
+    def _save_first_snapshot(self) -> None:
+        """A user's own play gets the snapshot that upgrade.yml saves, before its first control plane is upgraded."""
+        is_saved = self.session.run_file("upgrade-snapshot")
+        if self.node.is_controlplane and not is_saved.exists():
+            back_up(self.session)
+            is_saved.touch()
 
 
 def _carry_out(session: Session, work: Work) -> bool:
-    node, turn = work.plan.node, certain(work.turn)
+    node, maintenance = work.plan.node, certain(work.maintenance)
     # First, so that every gate looks at the Node that is alive.
     renamed = retire_old_name(session, node, work.plan.machine)
     boot = session.talos.boot_id(work.plan.machine.address)
     if work.rollback:
         return _roll_back(session, work, boot)
     if work.plan.move:
-        note_beginning(session, work.plan.move)
-    owes_reboot = (work.only_reboot or turn.purpose == "reboot") and not turn.has_rebooted(boot)
+        begin_move(session, work.plan.move)
+    owes_reboot = (work.only_reboot or maintenance.purpose == "reboot") and not maintenance.has_rebooted(boot)
     restarts = work.upgrades or work.reconfigures or owes_reboot
     if restarts:
-        work, boot = _restart(session, work, boot, is_second=turn.has_rebooted(boot))
-    elif not turn.has_rebooted(boot):
-        note(session.records, node, old_boot="", old_agent="")
+        work, boot = _restart(session, work, boot, is_second=maintenance.has_rebooted(boot))
+    elif not maintenance.has_rebooted(boot):
+        update_maintenance(session.records, node, old_boot="", old_agent="")
     elif not work.only_reboot:
         refuse_if_any(_outcome_problems(session, work, work.plan.machine))
     if work.upgrades:
@@ -86,7 +119,7 @@ def _carry_out(session: Session, work: Work) -> bool:
     if work.reconfigures:
         raise Refusal(Problem(node.name, "it came back without its new config", LEFT_FOR_RERUN))
     reconfigured = not work.only_reboot and converge(session, work.state, work.plan)
-    note(session.records, node, step="changed", new_boot=boot)
+    update_maintenance(session.records, node, step="changed", new_boot=boot)
     return restarts or renamed or reconfigured
 
 
@@ -108,9 +141,9 @@ def _roll_back(session: Session, work: Work, boot: str) -> bool:
         session.warn(
             Problem("the inventory", cause, "Set it back, or upgrade.yml upgrades the node again.", (node.name,))
         )
-    if not certain(read_turn(session, node)).has_rebooted(boot):
-        note(session.records, node, old_boot="", old_agent="")
-    note(session.records, node, step="changed", new_boot=boot)
+    if not certain(read_maintenance(session.records, node)).has_rebooted(boot):
+        update_maintenance(session.records, node, old_boot="", old_agent="")
+    update_maintenance(session.records, node, step="changed", new_boot=boot)
     return was_due
 
 
@@ -118,12 +151,12 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
     """The work that is left afterwards, and the new boot's ID."""
     node = work.plan.node
     # Also before a second reboot, since the node may have a new Node by then.
-    take_out(session, node, work.purpose)
+    run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade", work.purpose)))
     if not work.only_reboot and goes_first(work.plan):
         work = _after_network_change(session, work)
     machine, armed = work.plan.machine, work.plan.armed
     if work.renames:
-        note(session.records, node, renames=True)
+        update_maintenance(session.records, node, renames=True)
     if not work.only_reboot:
         sync_inline_manifests(session, work.plan)
     if is_second:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..._base.errors import Problem, Refusal, collecting, name_some
-from ..._base.parallel import in_parallel
+from ..._base.errors import Problem, Refusal, collecting
 from ..._base.versions import Version
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
@@ -11,30 +10,31 @@ from ..._cluster.disruption import guards
 from ..._cluster.endpoint.restarts import SoleServer, sole_server
 from ..._cluster.etcd.backup import Store
 from ..._cluster.machines.observe import probe_all
-from ..._cluster.record.maintenance import turn_of
+from ..._cluster.record.maintenance import maintenance_of
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._contracts.guard import Disruption
 from ..._engine.concurrency import unfinished_problem
+from ..._engine.rollout import hook_problems
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.machine_config import Component
 from ..contract.plan import MovePlan
 from ..kubernetes.control_plane import kubernetes_problems, versions_of
 from ..kubernetes.stages import STATIC_PODS, behind
-from .images import pull_installer, require_installer
+from .images import require_installer
 from .work import Work, observe_steady, work_problems
 
 
-def observe_for_roll(session: Session, nodes: Sequence[Node]) -> ClusterState:
+def observe_settled(session: Session, nodes: Sequence[Node]) -> ClusterState:
     """Once the nodes that a killed run left rebooting are back."""
     probes = probe_all(session, session.cluster.controlplanes).values()
     if all(found.access in (Access.MEMBER, Access.UNREACHABLE) for found in probes):
         # An only control plane that is in its reboot takes the API with it.
         session.wait("the Kubernetes API", session.records.read, lambda _: None, left="Nothing was changed.")
         record = read_record(session)
-        for node in (node for node in nodes if turn_of(record.node(node.name))):
+        for node in (node for node in nodes if maintenance_of(record.node(node.name))):
             observe_steady(session, node)
     state = observe_cluster(session, nodes)
     if state.phase is not Phase.RUNNING:
@@ -50,7 +50,7 @@ def preflight_problems(
     problems = [problem for work in works.values() for problem in work_problems(session, work)]
     problems += _image_problems(session, works, refused={host for problem in problems for host in problem.hosts})
     problems += filter(None, [unfinished_problem(state.record, hosts)])
-    problems += _hook_problems(session)
+    problems += hook_problems(session)
     names = {node: state.machines[node].node_name or "" for node in works}
     renamed = [node for node, work in works.items() if work.renames]
     problems += guards.problems_with(session, Disruption(names, "reboot" if only_reboot else "upgrade", renamed))
@@ -60,21 +60,6 @@ def preflight_problems(
             Store(session)
     if moves_kubernetes:
         problems += kubernetes_problems(session, state, after_talos=hosts)
-    return problems
-
-
-def pull_problems(session: Session, works: Mapping[Node, Work]) -> list[Problem]:
-    """The preflight's one write, so it comes once nothing else speaks against the roll."""
-    problems: list[Problem] = []
-
-    def pull(node: Node) -> None:
-        with collecting(problems, node.name):
-            pull_installer(session, works[node].plan)
-
-    if (nodes := [node for node, work in works.items() if work.upgrades]) and not session.check_mode:
-        session.before_write()
-        session.say(f"pulling the installer on {name_some([node.name for node in nodes])}")
-        in_parallel(pull, nodes)
     return problems
 
 
@@ -88,14 +73,6 @@ def _image_problems(session: Session, works: Mapping[Node, Work], refused: set[s
         with collecting(problems, *(work.plan.node.name for work in alike)):
             require_installer(session, alike[0].target.image)
     return problems
-
-
-def _hook_problems(session: Session) -> Iterator[Problem]:
-    settings = session.settings
-    hooks = {"talos_before_node_tasks": settings.before_node_tasks, "talos_after_node_tasks": settings.after_node_tasks}
-    yield from (
-        Problem(name, f"there is no file {path}") for name, path in hooks.items() if path and not path.is_file()
-    )
 
 
 def _node_problems(

@@ -13,10 +13,11 @@ from ..._cluster.machines.boot_default import default_entry
 from ..._cluster.machines.boot_state import GOING_DOWN, drop_staged, stage
 from ..._cluster.machines.observe import STATUS, observe
 from ..._cluster.record.format import ArmedImage, SlotImage, Slots
+from ..._cluster.record.maintenance import update_maintenance
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
-from ..._engine.concurrency import note
-from ..._engine.maintenance import LEFT_FOR_RERUN, agent_container
+from ..._engine.maintenance import LEFT_FOR_RERUN
+from ..._engine.node_health import agent_container
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.talosctl_fit import UpgradeMethod, upgrade_method
@@ -50,7 +51,7 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
     if method:
         register_image(session, work.target.image)
         machine = apply_install_section(session, work.plan)
-    note(
+    update_maintenance(
         session.records,
         node,
         step="changing",
@@ -115,7 +116,7 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
     except Unreachable as error:
         raise Unreachable(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
     except RpcError as error:
-        note(session.records, node, step="begun", old_boot="", old_agent="")
+        update_maintenance(session.records, node, step="begun", old_boot="", old_agent="")
         # An installer can also fail after it has switched the slots.
         if INSTALLER_FAILED in str(error):
             raise TalosError(f"{error}. {armed}, so the next run reboots {node.name} first.") from None
@@ -184,7 +185,7 @@ def _take_back(session: Session, work: Work, armed: ArmedImage | None) -> None:
     if armed is work.plan.armed:
         session.records.set(node.name, armed=armed, slots=work.plan.slots)
     if not armed:
-        note(session.records, node, step="begun", old_boot="", old_agent="")
+        update_maintenance(session.records, node, step="begun", old_boot="", old_agent="")
 
 
 def _wait_for_return(

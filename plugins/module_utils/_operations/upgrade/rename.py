@@ -10,10 +10,10 @@ from ..._cluster.machines.local_data import read_workloads
 from ..._cluster.machines.losses import Contents, Loss, losses
 from ..._cluster.machines.wipe import Wipe
 from ..._cluster.record.identity import record_identities
+from ..._cluster.record.maintenance import read_maintenance, update_maintenance
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption
-from ..._engine.concurrency import note, read_turn
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 
@@ -41,15 +41,19 @@ def _losses(session: Session, old_name: str) -> list[Loss]:
 
 def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     """The record goes last, so that a rerun still knows the old name."""
-    turn = read_turn(session, node)
-    if turn is None or not turn.renames or machine.node_name in (None, old := node_name(session.records, node)):
+    maintenance = read_maintenance(session.records, node)
+    if (
+        maintenance is None
+        or not maintenance.renames
+        or machine.node_name in (None, old := node_name(session.records, node))
+    ):
         return False
-    guards.require_no_losses(session, Disruption({node: old}, turn.purpose, [node]))
+    guards.require_no_losses(session, Disruption({node: old}, maintenance.purpose, [node]))
     if lost := _losses(session, old):
         session.say(f"{node.name}: left without a Node: {'; '.join(loss.subject for loss in lost)}.")
     guards.delete_node(session, old)
     record_identities(session, {node: machine})
-    note(session.records, node, renames=False)
+    update_maintenance(session.records, node, renames=False)
     if (storage := session.presets.storage(node.settings)) and storage.registers_disks:
         cause = f"it is {machine.node_name} now, and its disk is not registered under that name"
         session.warn(Problem(f"Node {old}", cause, "Run site.yml.", (node.name,)))

@@ -12,7 +12,7 @@ from ..._cluster.machines.boot_default import BootDefault, read_boot_default
 from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import ArmedImage
-from ..._cluster.record.maintenance import Turn, turn_of
+from ..._cluster.record.maintenance import Maintenance, maintenance_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._config.image_change import (
@@ -30,6 +30,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.schematic import STOCK, Schematic
 from ..contract.drafts import pretend_drafts
+from ..contract.plan import WRITE_DRAFTS
 from .images import client_problems
 from .installer_config import installer_config_problems
 from .network_first import network_problems
@@ -82,15 +83,15 @@ class Work:
         return "removal" if self.renames else "reboot"
 
     @property
-    def turn(self) -> Turn | None:
-        return turn_of(self.state.record.node(self.plan.node.name))
+    def maintenance(self) -> Maintenance | None:
+        return maintenance_of(self.state.record.node(self.plan.node.name))
 
     @property
     def steps(self) -> list[str]:
         """In words. None means that the node needs nothing."""
         machine = self.plan.machine
         possible = {
-            "finish what an earlier run began": self.turn is not None,
+            "finish what an earlier run began": self.maintenance is not None,
             f"{running_image(machine)} to {self.target}{extension_changes(machine, self.target.image)}": self.upgrades,
             f"{self.plan.move}, with a reboot": self.reconfigures and self.plan.move is not None,
             "config that needs a reboot": self.reconfigures and self.plan.has(Impact.REBOOT),
@@ -119,8 +120,7 @@ def assess(session: Session, node: Node, aim: Aim) -> Work | None:
     state = observe_steady(session, node)
     move = contract_move(state.record, session.settings) if aim == "upgrade" else None
     move = move if move and move.has_consent else None
-    if move and session.check_mode:
-        # The preflight has not written them.
+    if move and session.assumes_done(WRITE_DRAFTS):
         pretend_drafts(session, move, state)
     plan = plan_nodes(session, state, [node], move=move).nodes.get(node)
     if plan is None:
@@ -141,7 +141,7 @@ def observe_steady(session: Session, node: Node) -> ClusterState:
         if state.phase is not Phase.RUNNING:
             return "the Kubernetes API does not answer"
         machine, found = state.machines.get(node), state.probes[node]
-        if found.access is not Access.MAINTENANCE and machine is None and turn_of(state.record.node(node.name)):
+        if found.access is not Access.MAINTENANCE and machine is None and maintenance_of(state.record.node(node.name)):
             return found.detail
         return f"it is {machine.stage}" if machine and machine.stage in GOING_DOWN else None
 

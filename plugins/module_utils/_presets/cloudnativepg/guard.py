@@ -39,7 +39,7 @@ class CloudNativePgGuard(JudgingGuard):
         hibernation.hibernate(self._session)
 
     def unpause(self) -> None:
-        hibernation.wake(self._session)
+        hibernation.resume(self._session)
 
     def unrecovered(self) -> Iterator[str]:
         return hibernation.unhealthy(self._session)

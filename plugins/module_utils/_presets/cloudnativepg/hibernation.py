@@ -35,7 +35,7 @@ def hibernate(session: Session) -> None:
     session.wait("the databases to hibernate", still_running, left="Run shutdown.yml again, or startup.yml to undo it.")
 
 
-def wake(session: Session) -> None:
+def resume(session: Session) -> None:
     """In a wait, since the operator's webhook judges each change, and may not run yet."""
 
     def attempt() -> None:

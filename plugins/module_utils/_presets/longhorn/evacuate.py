@@ -1,26 +1,21 @@
 """Moving replicas off a node."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, TalosError
+from ..._base.yaml_text import Document
 from ..._cluster.record import service
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption, DisruptionKind
+from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
 from .api import delete_replicas, set_flags, set_setting, wait_for_longhorn
-from .gates import pass_gate, problems_now, rehearsed_evacuation, situation_in
+from .gates import moving_step, pass_gate, problems_now, situation_in
 from .observed import DRAIN_POLICY, EVICT_LAST_ON_CORDON, Longhorn
 from .resume import DEAD_DISKS, FLAGS, LAST_REPLICAS, SINCE, dead_disks, restore, stop_moving_last_replicas
 from .verdicts import Situation, Verdict, judge_evacuation, rebuild_note, worthless_replicas
-
-
-@dataclass(frozen=True)
-class Evacuation:
-    changed: bool = False
-    installed: bool = True
-    moved: tuple[str, ...] = ()
 
 
 def evacuation_problems(session: Session, disruption: Disruption) -> list[Problem]:
@@ -43,34 +38,55 @@ def evacuation_problems(session: Session, disruption: Disruption) -> list[Proble
     return problems_now(session, disruption.nodes, judge)
 
 
-def evacuate(session: Session, node: Node, purpose: DisruptionKind, reason: str, label: str = "") -> Evacuation:
-    name = service.node_name(session.records, node)
-    with session.exclusive(service.GATE_LOCK):
-        longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, purpose))
+class Evacuation:
+    """One node's evacuation. The gate and the claim share a lock, so that two forks cannot both pass the gate."""
+
+    def __init__(self, session: Session, disruption: Disruption) -> None:
+        self._session, self._disruption = session, disruption
+        self._node, self._name = disruption.node, disruption.name
+        self._empties_node = False
+        self.is_installed = True
+        # The volumes whose replicas move.
+        self.moved: tuple[str, ...] = ()
+
+    @property
+    def steps(self) -> list[Step]:
+        return [Step.check(self._plan, lock=service.GATE_LOCK), Step.wait(self._await_empty_node)]
+
+    def _plan(self) -> Plan:
+        session, node, name = self._session, self._node, self._name
+        longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, self._disruption.absence(node)))
+        self.is_installed = longhorn is not None
         if longhorn is None or name not in longhorn.nodes:
-            return Evacuation(installed=longhorn is not None)
-        moved = tuple(volume.name for volume in verdict.to_move)
+            return Plan()
+        self.moved, self._empties_node = tuple(volume.name for volume in verdict.to_move), verdict.empties_node
         flags = {"allowScheduling": False, **({"evictionRequested": True} if verdict.empties_node else {})}
         earlier = {flag: was for flag, was in longhorn.nodes[name].flags.items() if flags.get(flag, was) != was}
         dead = dead_disks(longhorn, name)
         for problem in dead.values():
             session.warn(problem.on(node.name))
-        if session.check_mode:
-            if moved:
-                rehearsed_evacuation(session, node).touch()
-            return Evacuation(
-                bool(moved or earlier) or service.saved(session.records, node.name, FLAGS) is None, moved=moved
-            )
-        notes = {DEAD_DISKS: list(dead), SINCE: session.kubernetes.now().isoformat(timespec="seconds")}
-        changes = [service.claim(session, node, reason, FLAGS, earlier | notes, label), set_flags(session, name, flags)]
-        # The drain policy is the whole cluster's, so the lock is kept for as long as it is borrowed.
-        if moved and not verdict.empties_node:
-            _start_moving_last_replicas(session, node, name, reason, longhorn)
-            _await_move(session, node, name, moved)
-        changes.append(stop_moving_last_replicas(session, node.name, name))
-    if moved and verdict.empties_node:
-        _await_move(session, node, name, None)
-    return Evacuation(any(changes) or bool(moved), moved=moved)
+        to_save = earlier | {DEAD_DISKS: list(dead), SINCE: session.kubernetes.now().isoformat(timespec="seconds")}
+        is_new = bool(earlier) or service.saved(session.records, node.name, FLAGS) is None
+        steps = [Step("", partial(self._stop_scheduling, to_save, flags), expects_change=is_new)]
+        if self.moved:
+            steps.append(Step("", partial(self._move_last_replicas, longhorn), id=moving_step(node)))
+        give_back = partial(stop_moving_last_replicas, session, node.name, name)
+        return Plan([*steps, Step("", give_back, expects_change=False)])
+
+    def _stop_scheduling(self, to_save: Document, flags: dict[str, bool]) -> bool:
+        disruption = self._disruption
+        is_claimed = service.claim(self._session, self._node, disruption.reason, FLAGS, to_save, disruption.label)
+        return set_flags(self._session, self._name, flags) or is_claimed
+
+    def _move_last_replicas(self, longhorn: Longhorn) -> None:
+        """The drain policy is the whole cluster's, so the lock is kept for as long as the policy is borrowed."""
+        if not self._empties_node:
+            _start_moving_last_replicas(self._session, self._node, self._name, self._disruption.reason, longhorn)
+            _await_move(self._session, self._node, self._name, self.moved)
+
+    def _await_empty_node(self) -> None:
+        if self.moved and self._empties_node:
+            _await_move(self._session, self._node, self._name, None)
 
 
 def _judge(session: Session, purpose: DisruptionKind, situation: Situation) -> Verdict:

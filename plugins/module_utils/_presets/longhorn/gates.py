@@ -1,7 +1,6 @@
 """The gates that a node passes before it is drained, stopped, wiped or forgotten. What cannot be read blocks."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 from ..._base.errors import Problem, Unreadable, refuse_if_any
 from ..._base.workloads import is_ready
@@ -49,9 +48,9 @@ def last_replicas(session: Session, name: str) -> list[Volume]:
     return list(filter(situation.holds_last_replica, situation.volumes))
 
 
-def rehearsed_evacuation(session: Session, node: Node) -> Path:
-    """In check mode, this file tells the drain that the replicas in its way would have moved by then."""
-    return session.run_file(f"would-evacuate.{node.name}")
+def moving_step(node: Node) -> str:
+    """The ID of the step that moves a node's replicas."""
+    return f"move-replicas-{node.name}"
 
 
 def pass_gate(
@@ -68,8 +67,6 @@ def pass_gate(
         return [f"{problem.subject}: {problem.cause}" for problem in verdict.waits]
 
     if not session.check_mode:
-        # The Lease comes first: a verdict is worth nothing while another run is at work.
-        session.before_write()
         wait_for_longhorn(session, f"the volumes of {node.name}", name, blockers_in, left="The node is left as it is.")
     elif longhorn := read_longhorn(session.kubernetes):
         for blocker in blockers_in(longhorn):
@@ -82,8 +79,6 @@ def forget_node(session: Session, name: str) -> bool:
     longhorn = read_longhorn(session.kubernetes)
     if longhorn is None or name not in longhorn.nodes:
         return False
-    if session.check_mode:
-        return True
     refuse_if_any(problem.on(name) for problem in wipe_problems(situation_in(session, longhorn, name)))
     set_flags(session, name, {"allowScheduling": False})
 

@@ -9,16 +9,17 @@ from ..._base.errors import Problem
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, Kubernetes
 from ..._cluster.disruption.drain_rules import claims_of, full_name, is_finished, is_terminating
-from ..._cluster.record.maintenance import open_turns
+from ..._cluster.record.maintenance import in_maintenance
 from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption, DrainTerms, Guard, Limit, PodPlace
+from ..._contracts.plan import Step
 from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
-from . import quiesce
+from . import quiesce as power
 from .api import read_longhorn
-from .evacuate import evacuate, evacuation_problems
-from .gates import forget_node, last_replicas, pass_gate, problems_now, rehearsed_evacuation
+from .evacuate import Evacuation, evacuation_problems
+from .gates import forget_node, last_replicas, moving_step, pass_gate, problems_now
 from .observed import DRAIN_POLICY, Longhorn, Volume
 from .restoring.corrections import correct_snapshot
 from .restoring.release import after_restore
@@ -49,7 +50,7 @@ class LonghornGuard(Guard):
         with self._session.exclusive(GATE_LOCK):
             record = self._session.records.read()
             for host, entry in record.nodes.items() if record else ():
-                if LAST_REPLICAS in entry.restore:
+                if LAST_REPLICAS in entry.journal:
                     stop_moving_last_replicas(self._session, host, entry.node_name)
 
     def limits(self) -> Iterator[Limit]:
@@ -59,22 +60,20 @@ class LonghornGuard(Guard):
 
     def problems_with(self, disruption: Disruption) -> list[Problem]:
         # While a node is out, the volumes cannot be judged for the others. Each is judged again at its turn.
-        if not disruption.nodes or (disruption.is_in_turns and open_turns(read_record(self._session))):
+        if not disruption.nodes or (disruption.is_rolling and in_maintenance(read_record(self._session))):
             return []
         return evacuation_problems(self._session, disruption)
 
-    def prepare(self, disruption: Disruption) -> bool:
-        return evacuate(
-            self._session, disruption.node, disruption.absence(disruption.node), disruption.reason, disruption.label
-        ).changed
+    def prepare(self, disruption: Disruption) -> list[Step]:
+        return Evacuation(self._session, disruption).steps
 
     def place_of(self, pod: Document) -> PodPlace:
         return PLACES.get(dig(pod, "metadata", "labels", "longhorn.io/component"))
 
     def drain_terms(self, disruption: Disruption) -> DrainTerms:
         session, node, name = self._session, disruption.node, disruption.name
-        is_rehearsed = session.check_mode and rehearsed_evacuation(session, node).exists()
-        longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_rehearsed else _judge)
+        is_assumed_empty = session.assumes_done(moving_step(node))
+        longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_assumed_empty else _judge)
         kept, volumes = [volume.name for volume in verdict.kept], longhorn.volumes if longhorn else ()
         left = [volume.name for volume in verdict.left_attached]
         return DrainTerms(
@@ -113,18 +112,18 @@ class LonghornGuard(Guard):
         forget_node(self._session, name)
 
     def quiesce_problems(self) -> list[Problem]:
-        return [] if self._session.cluster.allows("downtime") else self._ask(quiesce.quiesce_problems)
+        return [] if self._session.cluster.allows("downtime") else self._ask(power.quiesce_problems)
 
-    def rest(self) -> None:
+    def quiesce(self) -> None:
         left = "Run shutdown.yml again, or startup.yml to undo it."
-        self._session.wait("Longhorn's volumes to detach", partial(self._ask, quiesce.quiesce_blockers), left=left)
+        self._session.wait("Longhorn's volumes to detach", partial(self._ask, power.quiesce_blockers), left=left)
 
     def resume_blockers(self, names: Mapping[str, datetime | None]) -> list[str]:
-        pods = [pod for labels in quiesce.SERVERS for pod in self._session.kubernetes.find(POD, labels=labels)]
-        return self._ask(partial(quiesce.resume_blockers, names=names, pods=pods))
+        pods = [pod for labels in power.SERVERS for pod in self._session.kubernetes.find(POD, labels=labels)]
+        return self._ask(partial(power.resume_blockers, names=names, pods=pods))
 
     def unrecovered(self) -> list[str]:
-        return self._ask(quiesce.unrecovered)
+        return self._ask(power.unrecovered)
 
     def correct_snapshot(self, pending: PendingRestore) -> Corrections:
         return correct_snapshot(self._session, pending)

@@ -22,8 +22,6 @@ DEAD_DISKS, SINCE = "deadDisks", "since"
 def restore(session: Session, node: Node, wait: bool = True) -> bool:
     """The node stays out of service in the record until the wait has ended well."""
     name, earlier = node_name(session.records, node), saved(session.records, node.name, FLAGS)
-    if session.check_mode:
-        return earlier is not None
     flags = {flag: was for flag, was in (earlier or {}).items() if flag not in (DEAD_DISKS, SINCE)}
     changes = [stop_moving_last_replicas(session, node.name, name), bool(flags) and set_flags(session, name, flags)]
     if wait:

@@ -7,11 +7,13 @@ from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_i
 from ..._base.yaml_text import Document
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
+from ..._contracts.guard import Disruption
+from ..._contracts.plan import Plan
 from ..._contracts.storage import DiskSwap
 from ..._inventory.cluster import Node
 from . import checks
 from .api import delete_replicas, read_longhorn, set_disks, wait_for_longhorn
-from .evacuate import evacuate
+from .evacuate import Evacuation
 from .gates import situation_in
 from .observed import RESERVED_SHARE, Longhorn, StorageDisk, Volume
 from .preset import MOUNT_POINT, VOLUME
@@ -33,10 +35,11 @@ class LonghornDiskSwap(DiskSwap):
         movable = judge_disruption(replace(situation, allows_downtime=False)).to_move
         return _loss_problems([volume for volume in _only_on(situation, disk) if volume not in movable])
 
-    def empty(self, reason: str) -> bool:
+    def empty(self, reason: str) -> Plan:
         situation, _ = self._look()
         has_room = self._name not in situation.cordoned and not judge_emptying(situation).refusals
-        return evacuate(self._session, self._node, "removal" if has_room else "reboot", reason).changed
+        disruption = Disruption({self._node: self._name}, reason, [self._node] if has_room else [])
+        return Plan(Evacuation(self._session, disruption).steps)
 
     def is_sound(self) -> bool:
         return not self._look()[1].fault

@@ -43,7 +43,7 @@ class RookGuard(JudgingGuard):
         for ceph in read_clusters(kubernetes):
             yield from verdicts.recovery_blockers(ceph, name, ignored, kubernetes.now())
 
-    def rest(self) -> None:
+    def quiesce(self) -> None:
         """The cordon keeps the daemons from returning until all machines are there, so none is marked out."""
         for apps in STOPPED if self.is_present() else ():
             selector = f"app in ({','.join(f'rook-ceph-{app}' for app in apps)})"

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder, Node
-from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import _absentee_problems
+from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import _unwipeable_problems
 from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.marker import DestroyMarker
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 
@@ -31,7 +31,7 @@ def test_the_marker_excuses_nobody_while_no_machine_answers(other, confirm, refu
     w1, w2 = (Node(f"w{number}", "worker", f"192.0.2.{number}", (), None) for number in (1, 2))
     probes = {w1: Probe(Access.UNREACHABLE, w1.address), w2: Probe(other, w2.address)}
     session = SimpleNamespace(settings=SimpleNamespace(confirm=confirm), warn=lambda problem: None)
-    assert [problem.hosts[0] for problem in _absentee_problems(session, probes, {}, {"w1", "w2"})] == refused
+    assert [problem.hosts[0] for problem in _unwipeable_problems(session, probes, {}, {"w1", "w2"})] == refused
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_machine_that_is_on_and_does_not_let_us_in_is_not_taken_for_gone(found
         bundle_check=SimpleNamespace(untrusted_remedy=lambda address: ""),
     )
     probes = {Node("w1", "worker", found.address, (), None): found}
-    assert bool(list(_absentee_problems(session, probes, {}, {"w1"}))) is is_refused
+    assert bool(list(_unwipeable_problems(session, probes, {}, {"w1"}))) is is_refused
 
 
 def test_a_marker_without_node_ids_counts_for_no_running_cluster(folder):

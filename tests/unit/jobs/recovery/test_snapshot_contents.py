@@ -35,15 +35,15 @@ def contents(values):
 @pytest.mark.parametrize(
     ("values", "inline"),
     [
-        ({keys.RECORD: config_map({**RECORD, "handover": "started"}), AGENT: ArgoCd.marks[0].encode()}, True),
+        ({keys.RECORD: config_map({**RECORD, "handover": "started"}), AGENT: ArgoCd.tracking_keys[0].encode()}, True),
         ({keys.RECORD: config_map({**RECORD, "handover": "adopted"})}, False),
-        ({AGENT: ArgoCd.marks[0].encode()}, False),
+        ({AGENT: ArgoCd.tracking_keys[0].encode()}, False),
         ({AGENT: b"cilium:v1.20.0"}, True),
         ({keys.AUTHORITIES: b"k8s:enc:secretbox:v1:key1:..."}, False),
     ],
 )
 def test_the_cni_is_inline_only_while_argocd_is_known_not_to_own_it(values, inline):
-    assert contents(values).talos_owns(Cilium.agent, ArgoCd.marks[0]) == inline
+    assert contents(values).talos_owns(Cilium.agent, ArgoCd.tracking_keys[0]) == inline
 
 
 def test_all_that_the_inventory_contradicts_is_named():

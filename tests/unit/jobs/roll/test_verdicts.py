@@ -7,9 +7,9 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Record
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.maintenance import (
-    Turn,
-    open_turns,
-    turn_blockers,
+    Maintenance,
+    concurrency_blockers,
+    in_maintenance,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._config import image_change as upgrade
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Limit
@@ -165,19 +165,21 @@ def test_only_apis_that_the_target_removes_are_warned_of():
 )
 def test_who_may_have_a_turn_beside_whom(node, holders, size, blocker):
     names = {host: f"node-{host}" for host in ("cp1", "w1", "w2", "w3")}
-    found = said(turn_blockers(node, holders, {"cp1"}, size, names, [Limit.of_volume("db", ["node-w1", "node-w2"])]))
+    found = said(
+        concurrency_blockers(node, holders, {"cp1"}, size, names, [Limit.of_volume("db", ["node-w1", "node-w2"])])
+    )
     assert found.startswith(blocker)
     assert bool(found) == bool(blocker)
 
 
 def test_a_turn_survives_the_record_and_ends_with_the_nodes_removal():
-    turn = Turn(purpose="reboot", step="changing", old_boot="b1")
-    restore = {"turn": turn.model_dump(by_alias=True)}
+    maintenance = Maintenance(purpose="reboot", step="changing", old_boot="b1")
+    restore = {"turn": maintenance.model_dump(by_alias=True)}
     nodes = {"w1": NodeEntry(restore=restore), "w2": NodeEntry(state="removed", restore=restore), "w3": NodeEntry()}
     stored = Record(contract="v1.12", cni="cilium", kube_proxy="replaced", nodes=nodes).to_data()
-    assert open_turns(Record.from_data(stored)) == {"w1": turn}
-    assert (turn.has_rebooted("b1"), turn.has_rebooted("b2")) == (False, True)
-    assert not Turn(purpose="reboot").has_rebooted("b2")
+    assert in_maintenance(Record.from_data(stored)) == {"w1": maintenance}
+    assert (maintenance.has_rebooted("b1"), maintenance.has_rebooted("b2")) == (False, True)
+    assert not Maintenance(purpose="reboot").has_rebooted("b2")
 
 
 def closes(value, began):

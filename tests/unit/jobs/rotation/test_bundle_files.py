@@ -12,7 +12,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._cluster import durability
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.credentials import issue_credentials
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import bundle_files
-from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.rotate import rotate
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.plugin_utils._controller import AnsibleController

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,11 @@ from ...._clients.kubernetes import SECRET
 from ...._cluster.client_files import ensure_admin_files
 from ...._cluster.session import Session
 from ...._config.paths import leaves
-from .state import Outcome, read_state
+from ...._contracts.plan import Step
+from ...._engine.runner import run_steps
+from .state import Outcome
 
+INSTALL_CONTROLLER = "install-gitops-controller"
 HELM_RELEASE = "meta.helm.sh/release-name"
 # Each of these would point helm at another cluster than the kubeconfig's.
 REDIRECTIONS = (
@@ -28,11 +32,11 @@ def prepare_if_due(session: Session) -> dict[str, Any]:
     """A module's result, with the arguments and the environment for kubernetes.core.helm if that must run."""
     if not session.gitops.is_enabled:
         return {"deferred": []}
-    is_unproven = _installing(session) in read_state(session).notes
+    is_unproven = _installing(session) in session.records.journal()
     if not _is_due(session, is_unproven):
         # An earlier run may have been killed between helm and its proof, or the user has installed it since.
-        if is_unproven and not session.check_mode:
-            _conclude(session)
+        if is_unproven:
+            run_steps(session, Step("", partial(_conclude, session)))
         return {"deferred": []}
     if reason := session.gitops.scheduling_blocker():
         return Outcome(deferred=(reason,)).report(session, f"the install of {session.gitops.name}")
@@ -60,18 +64,27 @@ def install_problems(session: Session) -> Iterator[Problem]:
 
 
 def _prepare(session: Session) -> dict[str, Any]:
-    """No secret is among what it gives."""
+    """What it returns holds no secret, and is empty in check mode."""
     release = session.gitops.own_release()
     refuse_if_any(install_problems(session))
     archive = session.charts.archive(release.chart)
-    if session.check_mode:
-        return {}
-    ensure_admin_files(session)
-    session.records.note(_installing(session), release.chart.version.bare)
-    session.remember_charts()
-    _drop_release(session)
-    write_if_changed(_values_file(session), json.dumps(release.values))
-    session.before_write()
+    arguments: dict[str, Any] = {}
+
+    def prepare() -> None:
+        ensure_admin_files(session)
+        session.records.write_journal(_installing(session), {"version": release.chart.version.bare})
+        session.remember_charts()
+        _drop_release(session)
+        write_if_changed(_values_file(session), json.dumps(release.values))
+        session.before_write()
+        arguments.update(_helm_arguments(session, archive))
+
+    run_steps(session, Step("", prepare, id=INSTALL_CONTROLLER))
+    return arguments
+
+
+def _helm_arguments(session: Session, archive: Path) -> dict[str, Any]:
+    release = session.gitops.own_release()
     return {
         "helm": {
             # The module joins these into one command line.
@@ -94,12 +107,12 @@ def _prepare(session: Session) -> dict[str, Any]:
 
 def _conclude(session: Session) -> None:
     _values_file(session).unlink(missing_ok=True)
-    session.records.note(_installing(session), None)
+    session.records.write_journal(_installing(session), None)
 
 
 def _installing(session: Session) -> str:
-    """On the record while an install of ours is unproven. Anyone else's is left alone, in whatever state."""
-    return f"bronze.talos/installing-{session.gitops.own_release().name}"
+    """The journal has this entry while an install of ours is unproven. Anyone else's is left alone."""
+    return f"install_{session.gitops.own_release().name}"
 
 
 def _values_file(session: Session) -> Path:

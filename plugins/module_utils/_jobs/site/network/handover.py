@@ -1,6 +1,7 @@
 """Handing the CNI over from Talos to GitOps. The record has the phase, and each phase can be repeated."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import get_args
 
 from ...._base.errors import certain, name_some
@@ -11,69 +12,110 @@ from ...._cluster.record.store import Records
 from ...._cluster.releases import commit_reminder, wording
 from ...._cluster.session import Session
 from ...._contracts.gitops import Ensured
-from ...._inventory.cluster import Node
+from ...._contracts.plan import Plan, Step
+from ...._engine.operation import Operation
 from ...._talos.machine_config import CNI_MANIFEST_NAME
 from . import field_owners, sync, talos_manifests
+from .gitops_install import INSTALL_CONTROLLER
 from .state import (
     CniState,
-    Outcome,
     agent_daemon_set,
     missing_kinds_blocker,
     nodes_down,
     ownership,
+    read_state,
     rollout_blockers,
     wanted_objects,
     wanted_release,
 )
-from .through_gitops import ensure_release, require_no_secrets, wait_for_release, warn_of_uninstall_risks
+from .through_gitops import require_no_secrets, wait_for_release, warn_of_uninstall_risks
 
 PHASES = get_args(Handover)
 LEFT = "The CNI runs as before, and Talos keeps its manifest. Run site.yml again."
 
 
-def hand_over(session: Session, state: CniState, targets: Sequence[Node]) -> Outcome:
-    if not session.network.agent:
-        return _pass_through(session, state)
-    record = state.record
-    if record.handover == "done" or record.cni != session.settings.cni:
-        return Outcome()
-    # Once another owns the CNI, what is left only protects it, so that is finished whatever the inventory says.
-    is_taken = record.gitops_owns_cni or bool(ownership(session, state).by_other)
-    if not (session.gitops.is_enabled or is_taken):
-        return Outcome()
-    if reasons := tuple(talos_manifests.left_out(session, targets)):
-        return Outcome(deferred=reasons)
-    if not is_taken and (reasons := tuple(_blockers(session, state))):
-        return Outcome(deferred=reasons)
-    plan = talos_manifests.plan_with(session, session.cluster.controlplanes, inline_cni=False)
-    if reasons := tuple(talos_manifests.held_back(plan)):
-        return Outcome(deferred=reasons)
-    if not is_taken and (reasons := _adopt(session, state)):
-        return Outcome(deferred=reasons)
-    if not session.check_mode:
-        _advance(session.records, "adopted")
-        talos_manifests.configure_controlplanes(session, plan)
-        talos_manifests.wait_until_dropped(session, f"99-{CNI_MANIFEST_NAME}")
-        _disown(session, state)
-        _advance(session.records, "done")
-    return Outcome(changed=True)
+class HandOver(Operation):
+    name = "handover"
 
+    def plan(self) -> Plan:
+        session = self.session
+        state = self._state = read_state(session)
+        # Why the hand-over is left for a later run.
+        self.deferred: tuple[str, ...] = ()
+        if not session.network.agent:
+            return self._plan_custom_cni()
+        if state.record.handover == "done" or state.record.cni != session.settings.cni:
+            return Plan()
+        # Once another owns the CNI, what is left only protects it, so that is finished whatever the inventory says.
+        is_adopted = state.record.gitops_owns_cni or bool(ownership(session, state).by_other)
+        if not (session.gitops.is_enabled or is_adopted):
+            return Plan()
+        self.deferred = tuple(talos_manifests.left_out(session, self.nodes))
+        if not (self.deferred or is_adopted):
+            self.deferred = tuple(_blockers(session, state))
+        if self.deferred:
+            return Plan()
+        configs = talos_manifests.plan_with(session, session.cluster.controlplanes, inline_cni=False)
+        self.deferred = tuple(talos_manifests.held_back(configs))
+        if self.deferred:
+            return Plan()
+        release_from_talos = [
+            Step("", partial(_advance, session.records, "adopted")),
+            Step("", partial(talos_manifests.configure_controlplanes, session, configs)),
+            Step.wait(partial(talos_manifests.wait_until_dropped, session, f"99-{CNI_MANIFEST_NAME}")),
+            Step("", partial(_disown, session, state)),
+            Step("", partial(_advance, session.records, "done")),
+        ]
+        if is_adopted:
+            return Plan(release_from_talos)
+        return Plan([Step.wait(self._await_health), Step.check(partial(self._plan_adoption, release_from_talos))])
 
-def _pass_through(session: Session, state: CniState) -> Outcome:
-    """Nothing is known of a custom CNI that would prove a hand-over, so its documents stay."""
-    release = wanted_release(session, state.inputs)
-    if release is None or not session.gitops.is_enabled:
-        return Outcome()
-    gitops_release = session.gitops.gitops_release(release)
-    match ensured := ensure_release(release, gitops_release):
-        case Ensured.NO_CONTROLLER:
-            return (
-                Outcome(changed=True) if session.check_mode else Outcome(deferred=(wording(session.gitops, ensured),))
-            )
-        case Ensured.AWAITS_COMMIT:
-            return Outcome(deferred=(str(commit_reminder(session, release, gitops_release)),))
-        case _:
-            return Outcome(ensured.changed)
+    def _await_health(self) -> None:
+        session = self.session
+        what = f"{session.network.name} and {session.gitops.name}"
+        session.wait(what, lambda: None if _stranded(session) else _unhealthy(session), left=LEFT)
+
+    def _plan_adoption(self, then: Sequence[Step]) -> Plan:
+        session, state = self.session, self._state
+        self.deferred = _stranded(session)
+        if self.deferred:
+            return Plan()
+        owner = ownership(session, state)
+        release = owner.gitops_release
+        require_no_secrets(owner.release, release)
+        # If this run's changes to the CNI were not made, the pods that run are not the ones to compare with.
+        if not session.assumes_done(sync.SYNC_CNI):
+            release.require_seamless(wanted_objects(session, state.inputs), state.inputs.kubernetes)
+        if release.is_external and (blocker := release.adoption_blocker(owner.by_gitops)):
+            self.deferred = (blocker,)
+            return Plan()
+        warn_of_uninstall_risks(session, release)
+        what = f"{session.network.name} under {session.gitops.name}"
+        steps = [
+            Step("", lambda: (release.ensure(), release.retry()), is_done=lambda: release.is_external),
+            Step("", partial(_advance, session.records, "started")),
+            Step.wait(partial(wait_for_release, session, release, LEFT)),
+            Step.wait(partial(session.wait, what, partial(_unadopted, session), left=LEFT)),
+        ]
+        return Plan([*steps, *then])
+
+    def _plan_custom_cni(self) -> Plan:
+        """Nothing is known of a custom CNI that would prove a hand-over, so its documents stay."""
+        session = self.session
+        release = wanted_release(session, self._state.inputs)
+        if release is None or not session.gitops.is_enabled:
+            return Plan()
+        gitops_release = session.gitops.gitops_release(release)
+        require_no_secrets(release, gitops_release)
+        if not (session.gitops.controllers() or session.assumes_done(INSTALL_CONTROLLER)):
+            self.deferred = (wording(session.gitops, Ensured.NO_CONTROLLER),)
+            return Plan()
+        if gitops_release.exists and not gitops_release.differences():
+            return Plan()
+        if gitops_release.is_external:
+            self.deferred = (str(commit_reminder(session, release, gitops_release)),)
+            return Plan()
+        return Plan([Step("", gitops_release.ensure)])
 
 
 def _blockers(session: Session, state: CniState) -> Iterator[str]:
@@ -85,7 +127,7 @@ def _blockers(session: Session, state: CniState) -> Iterator[str]:
     if not session.gitops.controllers():
         if reason := session.gitops.scheduling_blocker():
             yield reason
-        elif not session.check_mode:
+        elif not session.assumes_done(INSTALL_CONTROLLER):
             yield wording(session.gitops, Ensured.NO_CONTROLLER)
 
 
@@ -99,33 +141,6 @@ def _stranded(session: Session) -> tuple[str, ...]:
 def _unhealthy(session: Session) -> Iterator[str]:
     yield from rollout_blockers(session, every_replica=True)
     yield from session.gitops.readiness_blockers()
-
-
-def _adopt(session: Session, state: CniState) -> tuple[str, ...]:
-    """The reasons to put it off, if there are any."""
-    cni, controller = session.network.name, session.gitops.name
-    if not session.check_mode:
-        session.wait(f"{cni} and {controller}", lambda: None if _stranded(session) else _unhealthy(session), left=LEFT)
-    if stranded := _stranded(session):
-        return stranded
-    owner = ownership(session, state)
-    gitops_release = owner.gitops_release
-    require_no_secrets(owner.release, gitops_release)
-    # In check mode the changes of this run were not made, so the pods that run are not those to compare with.
-    if not (session.check_mode and not owner.by_gitops and sync.pending_changes(session, state)):
-        gitops_release.require_seamless(wanted_objects(session, state.inputs), state.inputs.kubernetes)
-    if gitops_release.is_external and (blocker := gitops_release.adoption_blocker(owner.by_gitops)):
-        return (blocker,)
-    warn_of_uninstall_risks(session, gitops_release)
-    if session.check_mode:
-        return ()
-    if not gitops_release.is_external:
-        gitops_release.ensure()
-        gitops_release.retry()
-    _advance(session.records, "started")
-    wait_for_release(session, gitops_release, LEFT)
-    session.wait(f"{cni} under {controller}", lambda: _unadopted(session), left=LEFT)
-    return ()
 
 
 def _unadopted(session: Session) -> Iterator[str]:

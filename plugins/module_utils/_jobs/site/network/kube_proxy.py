@@ -4,18 +4,20 @@ The consent stands on the record from the first write to the last, and every ste
 finishes an interrupted switch, or takes it back, by doing all steps for the mode that the inventory then has.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
-from ...._base.errors import Problem, Refusal, certain, refuse_if_any
+from ...._base.errors import Problem, Refusal, certain
 from ...._base.references import Reference
 from ...._base.workloads import rollout_blocker
 from ...._base.yaml_text import dig
 from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
 from ...._cluster import objects
-from ...._cluster.configure.plan import Plan
+from ...._cluster.configure.plan import ConfigPlan
 from ...._cluster.readiness import agent_blockers
 from ...._cluster.session import Session
-from ...._inventory.cluster import Node
+from ...._contracts.plan import Deferred, Plan, Step
+from ...._engine.operation import Operation
 from ...._inventory.variables.cni import KubeProxyMode
 from . import sync, talos_manifests
 from .admission import CONSENT
@@ -32,24 +34,51 @@ OBJECTS = (
 RESUME = "Correct the cause and run site.yml again, or set talos_kube_proxy back to undo the switch."
 
 
-def switch(session: Session, state: CniState, targets: Sequence[Node]) -> Outcome:
-    mode = session.settings.kube_proxy_mode
-    if not _is_due(session, state):
-        return Outcome()
-    if reasons := tuple(talos_manifests.left_out(session, targets)):
-        return Outcome(deferred=reasons)
-    plan = talos_manifests.plan_with(session, session.cluster.nodes, kube_proxy=mode)
-    if (owner := ownership(session, state)).by_other:
-        raise Refusal(Problem("the kube-proxy switch", sync.hands_off(session, owner), "Set talos_kube_proxy back."))
-    refuse_if_any(_problems(session, plan, mode))
-    if session.check_mode:
-        return Outcome(changed=True)
-    begun = session.records.note(CONSENT, mode)
-    outcome = _replace(session, plan) if mode == "replaced" else _enable(session, plan)
-    if outcome.deferred:
-        return Outcome(begun or outcome.changed, outcome.deferred)
-    session.records.note(CONSENT, None)
-    return Outcome(changed=True)
+class SwitchKubeProxy(Operation):
+    name = "kube_proxy_switch"
+
+    def plan(self) -> Plan:
+        session, state = self.session, read_state(self.session)
+        mode = session.settings.kube_proxy_mode
+        # Why the rest of the switch is left for a later run.
+        self.deferred: tuple[str, ...] = ()
+        if not _is_due(session, state):
+            return Plan()
+        self.deferred = tuple(talos_manifests.left_out(session, self.nodes))
+        if self.deferred:
+            return Plan()
+        configs = talos_manifests.plan_with(session, session.cluster.nodes, kube_proxy=mode)
+        if (owner := ownership(session, state)).by_other:
+            raise Refusal(
+                Problem("the kube-proxy switch", sync.hands_off(session, owner), "Set talos_kube_proxy back.")
+            )
+        configure = partial(talos_manifests.configure_controlplanes, session, configs)
+        record_mode = Step("", lambda: session.records.set(kube_proxy=mode))
+        if mode == "replaced":
+            steps = [
+                Step("", partial(self._set_cni, mode, f"kube-proxy still serves every node. {RESUME}")),
+                record_mode,
+                Step("", configure),
+                Step.wait(partial(talos_manifests.wait_until_dropped, session, MANIFEST)),
+                Step("", partial(_delete_kube_proxy, session)),
+            ]
+        else:
+            left = "kube-proxy serves every node. Correct the cause and run site.yml again."
+            steps = [
+                Step("", configure),
+                Step("", partial(_create_kube_proxy, session)),
+                record_mode,
+                Step("", partial(self._set_cni, mode, left)),
+            ]
+        begin, end = (Step("", partial(session.records.annotate, CONSENT, value)) for value in (mode, None))
+        return Plan([begin, *steps, end], list(_problems(session, configs, mode)))
+
+    def _set_cni(self, mode: KubeProxyMode, left: str) -> bool:
+        outcome = _set_cni(self.session, mode, left)
+        self.deferred = outcome.deferred
+        if self.deferred:
+            raise Deferred
+        return outcome.changed
 
 
 def _is_due(session: Session, state: CniState) -> bool:
@@ -63,7 +92,7 @@ def _is_due(session: Session, state: CniState) -> bool:
     return is_confirmed and (NAME in live_network(session).daemon_sets) != (mode == "enabled")
 
 
-def _problems(session: Session, plan: Plan, mode: KubeProxyMode) -> Iterator[Problem]:
+def _problems(session: Session, plan: ConfigPlan, mode: KubeProxyMode) -> Iterator[Problem]:
     subject = "the kube-proxy switch"
     yield from (Problem(subject, reason, "Nothing was switched.") for reason in talos_manifests.held_back(plan))
     # Going back to kube-proxy must stay possible when it was the replacement that made a node unready.
@@ -74,23 +103,6 @@ def _problems(session: Session, plan: Plan, mode: KubeProxyMode) -> Iterator[Pro
         for node, each in plan.nodes.items():
             if each.machine.config and (blocker := session.network.replacement_blocker(each.machine.config)):
                 yield Problem(subject, blocker, "Let it take its new config first.", (node.name,))
-
-
-def _replace(session: Session, plan: Plan) -> Outcome:
-    outcome = _set_cni(session, "replaced", left=f"kube-proxy still serves every node. {RESUME}")
-    if not outcome.deferred:
-        session.records.set(kube_proxy="replaced")
-        talos_manifests.configure_controlplanes(session, plan)
-        talos_manifests.wait_until_dropped(session, MANIFEST)
-        _delete_kube_proxy(session)
-    return outcome
-
-
-def _enable(session: Session, plan: Plan) -> Outcome:
-    talos_manifests.configure_controlplanes(session, plan)
-    _create_kube_proxy(session)
-    session.records.set(kube_proxy="enabled")
-    return _set_cni(session, "enabled", left="kube-proxy serves every node. Correct the cause and run site.yml again.")
 
 
 def _set_cni(session: Session, mode: KubeProxyMode, left: str) -> Outcome:

@@ -47,7 +47,7 @@ def apply_objects(session: Session, state: CniState) -> Outcome:
     outcome, dropped = _apply(session, own), _dropped(session, state.notes, own.values())
     if not session.check_mode:
         objects.delete(session.kubernetes, dropped)
-        session.records.note(APPLIED, json.dumps(sorted(map(Reference.of, own.values()))) if own else None)
+        session.records.annotate(APPLIED, json.dumps(sorted(map(Reference.of, own.values()))) if own else None)
     if is_ours and not session.check_mode:
         _await_addresses(session, state, is_likely=outcome.changed)
     differences = (*outcome.differences, *(f"{each}: it is deleted" for each in dropped))

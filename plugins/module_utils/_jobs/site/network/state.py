@@ -66,7 +66,7 @@ def read_state(session: Session) -> CniState:
     stored = session.kubernetes.get(CONFIG_MAP, record_place.NAME, record_place.NAMESPACE)
     if stored is None and not session.check_mode:
         raise Refusal(NO_RECORD)
-    record = Record.from_data(stored.get("data", {})) if stored else record_from_inventory(settings)
+    record = Record.from_config_map(stored) if stored else record_from_inventory(settings)
     session.charts.recall(record.charts)
     notes = dig(stored, "metadata", "annotations", default={})
     # The CNI is the first to take over from kube-proxy, and the last to give way to it.
@@ -85,7 +85,7 @@ def read_state(session: Session) -> CniState:
 
 def state_of(session: Session, cluster: ClusterState) -> CniState:
     """For a plan, which also has a cluster whose record is yet to be stored."""
-    return CniState(cluster.record, session.records.notes(), cluster.inputs)
+    return CniState(cluster.record, session.records.annotations(), cluster.inputs)
 
 
 def wanted_release(session: Session, inputs: ClusterInputs) -> Release | None:

@@ -13,6 +13,8 @@ from ...._clients.kubernetes import ApiError, Kubernetes
 from ...._cluster import objects
 from ...._cluster.objects import Drift
 from ...._cluster.session import Session
+from ...._contracts.plan import Step
+from ...._engine.runner import run_steps
 from . import talos_manifests
 from .state import (
     CniState,
@@ -35,6 +37,7 @@ from .through_gitops import (
 
 # On the record: what the values rendered last time, so that what they no longer render can go.
 OBJECTS = "bronze.talos/cni-objects"
+SYNC_CNI = "sync-cni"
 LEFT = "See: kubectl --namespace kube-system get pods. Correct the cause, or take the change back, and run site.yml."
 
 
@@ -114,19 +117,22 @@ def _directly(session: Session, state: CniState, owner: Ownership, left: str) ->
     changes = tuple(_lines(drifts, dropped))
     if lack := missing_kinds_blocker(session, state.inputs):
         session.warn(Problem(session.network.name, lack, "They are left out until site.yml runs after that is there."))
-    if session.check_mode:
-        return Outcome(bool(changes), differences=changes)
-    # Its first sync may come at any moment, and must not bring the old values back.
-    edited = (
-        gitops_release.exists
-        and not gitops_release.is_external
-        and ensure_release(owner.release, gitops_release).changed
-    )
-    objects.align(session.kubernetes, drifts)
-    # A namespace may hold more than the chart put there.
-    objects.delete(session.kubernetes, (each for each in dropped if each.kind != "Namespace"))
-    talos_manifests.forget(session.kubernetes, dropped)
-    session.records.note(OBJECTS, json.dumps(sorted(map(Reference.of, wanted))))
-    if changes:
-        wait_for_rollout(session, left)
-    return Outcome(edited or bool(changes), differences=changes)
+
+    def apply() -> bool:
+        # Its first sync may come at any moment, and must not bring the old values back.
+        edited = (
+            gitops_release.exists
+            and not gitops_release.is_external
+            and ensure_release(owner.release, gitops_release).changed
+        )
+        objects.align(session.kubernetes, drifts)
+        # A namespace may hold more than the chart put there.
+        objects.delete(session.kubernetes, (each for each in dropped if each.kind != "Namespace"))
+        talos_manifests.forget(session.kubernetes, dropped)
+        session.records.annotate(OBJECTS, json.dumps(sorted(map(Reference.of, wanted))))
+        if changes:
+            wait_for_rollout(session, left)
+        return edited or bool(changes)
+
+    report = run_steps(session, Step("", apply, id=SYNC_CNI if changes else "", expects_change=bool(changes)))
+    return Outcome(report.changed, differences=changes)

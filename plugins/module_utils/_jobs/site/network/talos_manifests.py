@@ -10,7 +10,7 @@ from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, Kubernetes
 from ...._clients.talos_api import TalosApi
 from ...._cluster.configure.converge import converge
-from ...._cluster.configure.plan import Action, Plan, plan_nodes
+from ...._cluster.configure.plan import Action, ConfigPlan, plan_nodes
 from ...._cluster.session import Session
 from ...._cluster.state import observe_cluster
 from ...._inventory.cluster import Node
@@ -29,12 +29,12 @@ def left_out(session: Session, targets: Sequence[Node]) -> Iterator[str]:
         yield f"it changes every control plane, and this run leaves out {name_some(missing)}"
 
 
-def plan_with(session: Session, nodes: Sequence[Node], **inputs: Any) -> Plan:
+def plan_with(session: Session, nodes: Sequence[Node], **inputs: Any) -> ConfigPlan:
     state = observe_cluster(session, nodes)
     return plan_nodes(session, state, nodes, inputs=replace(state.inputs, **inputs))
 
 
-def held_back(plan: Plan) -> Iterator[str]:
+def held_back(plan: ConfigPlan) -> Iterator[str]:
     """The control planes that cannot take their config now."""
     yield from (f"{node.name} is {reason}" for node, reason in plan.skipped.items() if node.is_controlplane)
     for node, each in plan.nodes.items():
@@ -44,7 +44,7 @@ def held_back(plan: Plan) -> Iterator[str]:
             yield f"{node.name} is not installed yet"
 
 
-def configure_controlplanes(session: Session, plan: Plan) -> None:
+def configure_controlplanes(session: Session, plan: ConfigPlan) -> None:
     for node, each in plan.nodes.items():
         if node.is_controlplane:
             converge(session, plan.state, each)

@@ -1,0 +1,49 @@
+"""Whether a node has come back from its maintenance."""
+
+from collections.abc import Iterator
+
+from .._base.workloads import node_blocker
+from .._base.yaml_text import dig
+from .._clients.kubernetes import NODE
+from .._cluster.disruption import guards
+from .._cluster.machines.boot_state import unready_blocker
+from .._cluster.readiness import ready_agents
+from .._cluster.record.maintenance import Maintenance
+from .._cluster.session import Session
+from .._cluster.stale_status import stale_pod_blocker
+from .._contracts.guard import Disruption
+from .._inventory.cluster import Node
+
+
+def agent_container(session: Session, name: str) -> str:
+    """The ID of the node's CNI agent, if it has a ready one."""
+    pods = (pod for agent in session.presets.agents for pod in ready_agents(session.kubernetes, agent, [name]))
+    containers = (each for pod in pods for each in dig(pod, "status", "containerStatuses", default=[]))
+    return str(next((each.get("containerID", "") for each in containers), ""))
+
+
+def ready_blocker(session: Session, name: str, maintenance: Maintenance) -> str | None:
+    """A quick reboot can pass before Kubernetes misses the node, so Ready alone may still be the old boot's."""
+    registered = session.kubernetes.get(NODE, name)
+    if blocker := node_blocker(name, registered):
+        return blocker
+    if maintenance.new_boot and dig(registered, "status", "nodeInfo", "bootID") != maintenance.new_boot:
+        return "its kubelet has not reported since the reboot"
+    return None
+
+
+def health_blockers(session: Session, node: Node, name: str, maintenance: Maintenance) -> Iterator[str]:
+    blocker = ready_blocker(session, name, maintenance)
+    if maintenance.new_boot and not blocker:
+        blocker = stale_pod_blocker(session, node, name)
+    if blocker:
+        yield blocker
+    elif (session.network.agent or maintenance.old_agent) and agent_container(session, name) in (
+        "",
+        maintenance.old_agent,
+    ):
+        yield f"its {session.network.name if session.network.agent else 'network'} agent is not ready"
+    elif health_blockers := guards.health_blockers(session, Disruption({node: name}, maintenance.purpose)):
+        yield from health_blockers
+    elif maintenance.new_boot and (blocker := unready_blocker(session.talos, node.address)):
+        yield blocker
