@@ -18,9 +18,9 @@ from lab import programs
 
 BIN = Path(sys.executable).parent
 # Puts every lab in memory whose test does not say otherwise.
+REAL_GITOPS = bool(os.environ.get("BRONZE_REAL_GITOPS"))
 # A lab is in memory, unless a test asks for real servers or this variable asks for them in every test.
 IN_MEMORY = not (os.environ.get("BRONZE_REAL_LAB") or REAL_GITOPS)
-REAL_GITOPS = bool(os.environ.get("BRONZE_REAL_GITOPS"))
 
 
 # The labs that run inside this process, by their directories.
