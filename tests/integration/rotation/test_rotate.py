@@ -111,6 +111,7 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     # As if the window closed just before the first reboot.
     monkeypatch.setattr(turns, "window_has_closed", lambda _: True)
     assert not rotate(cluster, "all")["finished"]
+    monkeypatch.undo()
     assert "issue" in errand(cluster)["saved"]["finished"]
     before, warnings = writes(cluster), []
     for module in ("talos_plan", "talos_lock", "talos_patch", "talos_render"):
