@@ -1,6 +1,5 @@
 """A new image that does not boot, and an operator who picks the old one in the boot menu."""
 
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -78,7 +77,7 @@ def test_the_only_good_image_is_kept_and_rollback_makes_it_the_default(cluster, 
 
 def test_a_node_that_is_rescued_while_the_upgrade_waits_is_not_taken_to_have_fallen_back(cluster):
     cluster.lab.fault("broken-image", "w1")
-    with ThreadPoolExecutor() as pool:
+    with cluster.lab.executor() as pool:
         upgrade = pool.submit(cluster.module, "talos_upgrade", "w1", talos_version=NEW)
         wait_until(lambda: cluster.lab.show("w1")["running"] is None, "the reboot")
         pick_old_image(cluster)
