@@ -57,6 +57,17 @@ def test_no_job_knows_another_and_only_the_registry_knows_several_presets(floor)
     assert not [(own, other) for own, other in found if own[1] not in (other[1], "registry")]
 
 
+def test_no_operation_and_no_part_of_the_engine_but_the_runner_knows_of_check_mode():
+    network = MODULE_UTILS / "_jobs" / "site" / "network"
+    paths = [
+        *MODULE_UTILS.glob("_operations/**/*.py"),
+        *MODULE_UTILS.glob("_engine/*.py"),
+        *MODULE_UTILS.glob("**/guard.py"),
+    ]
+    paths += [network / "handover.py", network / "kube_proxy.py"]
+    assert [path.name for path in paths if "check_mode" in path.read_text()] == ["runner.py"]
+
+
 @pytest.mark.parametrize("folder", ["modules", "plugin_utils"])
 def test_a_plugin_reaches_a_preset_only_if_it_is_named_for_it(folder):
     found = [(own[-1], other[1]) for own, other in ties(ROOT / "plugins" / folder) if other[0] == "_presets"]

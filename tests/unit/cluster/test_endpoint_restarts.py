@@ -35,7 +35,8 @@ def test_a_control_plane_is_found_at_the_endpoint_however_the_inventory_spells_i
 def test_one_outage_is_announced_and_a_second_needs_consent():
     sole = sole_server(session(), CONTROLPLANES[:1])
     assert sole.announcement(["reboots"]).startswith("The API endpoint will be down when cp1 reboots")
-    assert list(sole.consent_problems(session(), ["reboots"])) == []
-    (problem,) = sole.consent_problems(session(), ["reboots", "reboots"])
-    assert "2 times" in problem.cause
-    assert list(sole.consent_problems(session(allow=["downtime"]), ["reboots", "reboots"])) == []
+    assert sole.confirmations(["reboots"]) == []
+    (confirmation,) = sole.confirmations(["reboots", "reboots"])
+    assert "2 times" in confirmation.problem.cause
+    assert not confirmation.is_given(session().cluster)
+    assert confirmation.is_given(session(allow=["downtime"]).cluster)

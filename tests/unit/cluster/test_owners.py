@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.releases import other_owner
 
-FLUX = SimpleNamespace(name="Flux", marks=("helm.toolkit.fluxcd.io/name",))
+FLUX = SimpleNamespace(name="Flux", tracking_keys=("helm.toolkit.fluxcd.io/name",))
 
 
 @pytest.mark.parametrize(

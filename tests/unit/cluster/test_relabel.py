@@ -43,7 +43,7 @@ def test_an_entry_follows_its_machine(hosts, expected):
 
 
 def test_twins_become_one_entry_that_still_has_all_to_restore():
-    cordoned = entry(1, state="out-of-service", reason="evacuate", restore={"cordon": {}})
+    cordoned = entry(1, state="out-of-service", reason="evacuate", journal={"cordon": {}})
     assert relabelled({"w1": cordoned, "w9": entry(1)}, {"w9": ("w1", None)}) == {"w9": cordoned}
 
 

@@ -23,9 +23,14 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.forma
     ],
 )
 def test_what_the_record_and_the_inventory_ask_for(moving_to, wanted, confirmed, move, told):
-    record = Record(contract="v1.12", moving_to=moving_to, cni="flannel", kube_proxy="enabled")
+    record = Record(
+        contract="v1.12",
+        journal={"contract_move": {"target": moving_to}} if moving_to else {},
+        cni="flannel",
+        kube_proxy="enabled",
+    )
     settings = SimpleNamespace(config_contract=Minor(1, wanted), confirm_contract=Minor(1, confirmed))
     found = contract_move(record, settings)
     assert (found and (str(found), found.has_consent)) == move
     assert [told in str(each) for each in contract_problems(record, settings)] == [True] * bool(told)
-    assert record.to_data().get("movingTo") == (moving_to or None)
+    assert Record.from_config_map({"data": record.to_data()}).moving_to == moving_to

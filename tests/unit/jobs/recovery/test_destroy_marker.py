@@ -55,7 +55,8 @@ def test_a_machine_that_is_on_and_does_not_let_us_in_is_not_taken_for_gone(found
 
 
 def test_a_marker_without_node_ids_counts_for_no_running_cluster(folder):
-    folder.destroyed.write_text("cp1\r\n\r\nw1\r\n")
+    folder.journal.unlink()
+    (folder.out / "destroyed").write_text("cp1\r\n\r\nw1\r\n")
     marker = DestroyMarker.read(folder)
     assert marker.for_cluster({"cp1": "a"}).sent == set()
     assert marker.for_cluster({}).sent == {"cp1", "w1"}

@@ -169,8 +169,9 @@ def test_an_object_that_outgrows_its_place_is_an_error():
 def test_encrypted_objects_do_not_pass_for_none():
     objects = SnapshotObjects(database({"/registry/pods/x/a": b"k8s:enc:kms:v2:..."}))
     assert objects.find(POD) == []
-    (problem,) = restore_plan._loss_problems(session_with(), SimpleNamespace(objects=objects), {})
-    assert "its pods are encrypted" in problem.cause
+    (confirmation,) = restore_plan._loss_confirmations(session_with(), SimpleNamespace(objects=objects), {})
+    assert confirmation.override == "local_data"
+    assert "its pods are encrypted" in confirmation.problem.cause
 
 
 def pem(name):

@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.boo
     default_entry,
     read_boot_default,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import NodeEntry, Slots
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import Slots
 from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.work import boot_default_problems
 
 OLD, NEW, TWIN = "Talos-v1.12.6.efi", "Talos-v1.12.7.efi", "Talos-v1.12.6~1.efi"
@@ -88,16 +88,3 @@ def test_a_stale_default_is_not_recorded_as_the_name_of_the_running_image():
 def test_a_variable_that_cannot_be_read_is_not_taken_to_be_absent():
     with pytest.raises(RpcError, match="input/output error"):
         read_boot_default(Talos(error="input/output error"), MACHINE)
-
-
-@pytest.mark.parametrize(
-    ("stored", "operation"),
-    [
-        ({"reason": "remove"}, "remove"),
-        ({"reason": "firmware"}, "firmware"),
-        ({"reason": "remove", "operation": "evacuate"}, "evacuate"),
-        ({"state": "in-service", "operation": "remove"}, ""),
-    ],
-)
-def test_the_reason_stands_for_the_operation_only_in_an_entry_without_one(stored, operation):
-    assert NodeEntry.model_validate({"state": "out-of-service"} | stored).taken_out_by == operation

@@ -172,12 +172,12 @@ def test_who_may_have_a_turn_beside_whom(node, holders, size, blocker):
     assert bool(found) == bool(blocker)
 
 
-def test_a_turn_survives_the_record_and_ends_with_the_nodes_removal():
+def test_a_maintenance_survives_the_record_and_ends_with_the_nodes_removal():
     maintenance = Maintenance(purpose="reboot", step="changing", old_boot="b1")
-    restore = {"turn": maintenance.model_dump(by_alias=True)}
-    nodes = {"w1": NodeEntry(restore=restore), "w2": NodeEntry(state="removed", restore=restore), "w3": NodeEntry()}
+    journal = {"maintenance": maintenance.model_dump(by_alias=True)}
+    nodes = {"w1": NodeEntry(journal=journal), "w2": NodeEntry(state="removed", journal=journal), "w3": NodeEntry()}
     stored = Record(contract="v1.12", cni="cilium", kube_proxy="replaced", nodes=nodes).to_data()
-    assert in_maintenance(Record.from_data(stored)) == {"w1": maintenance}
+    assert in_maintenance(Record.from_config_map({"data": stored})) == {"w1": maintenance}
     assert (maintenance.has_rebooted("b1"), maintenance.has_rebooted("b2")) == (False, True)
     assert not Maintenance(purpose="reboot").has_rebooted("b2")
 

@@ -10,8 +10,10 @@ from ansible.parsing.vault import VaultLib, VaultSecret, is_encrypted
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster import durability
+from ansible_collections.bronze.talos.plugins.module_utils._engine.runner import run
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.credentials import issue_credentials
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import bundle_files
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.rotate import Rotate
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.secrets import Bundles
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.plugin_utils._controller import AnsibleController
@@ -151,7 +153,7 @@ def test_secrets_that_could_not_be_kept_are_never_made(tmp_path, monkeypatch):
         # The example addresses are never dialled, whatever the guard does.
         session.records = None
         with pytest.raises(Refusal, match=words):
-            rotate(session, session.cluster.nodes)
+            run(Rotate(session, session.cluster.nodes))
 
 
 def test_a_volume_for_the_old_bundles_does_not_keep_the_new_one(tmp_path, monkeypatch):
