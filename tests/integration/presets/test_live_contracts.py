@@ -168,7 +168,7 @@ def beside(veto):
 )
 def test_every_plan_asks_a_new_guard(cluster, module, options):
     variables = {"talos_nodes": "w3", "talos_confirm": "w3", "talos_version": "v1.12.7"}
-    with pytest.raises(Refusal, match="says no to objections"):
+    with pytest.raises(Refusal, match="says no to problems_with"):
         cluster.module(module, None, options, check_mode=True, **variables, **beside(Veto("problems_with")))
 
 
