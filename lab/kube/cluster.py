@@ -156,9 +156,13 @@ class KubernetesCluster:
             return 1, "", "The connection to the server was refused\n"
         return await kubectl(self._memory().api_server, arguments, stdin)
 
-    async def helm_install(self, chart: Path, release: str, namespace: str, values_files: Sequence[Path]) -> None:
+    async def helm_install(
+        self, chart: Path, release: str, namespace: str, values_files: Sequence[Path] = (), take_ownership: bool = False
+    ) -> None:
         servers = self._memory()
-        await helm.install(servers.api_server, self._sources(servers), chart, release, namespace, values_files)
+        await helm.install(
+            servers.api_server, self._sources(servers), chart, release, namespace, values_files, take_ownership
+        )
 
     async def accepts_token(self, token: str) -> bool:
         return self._running is not None and await self._running.servers.accepts_token(token)

@@ -9,6 +9,7 @@ from lab.kube.objects import (
     UNSCHEDULABLE,
     Object,
     dig,
+    has_claims,
     is_ready,
     is_terminating,
     is_workload,
@@ -44,7 +45,7 @@ async def report_workloads_left(runtime: Runtime, host: Host, for_good: bool) ->
     left = [
         f"{namespace_of(pod)}/{name_of(pod)}"
         for pod in await _workloads(runtime, host)
-        if not is_terminating(pod) and (_has_claims(pod) if is_closing else not (cordoned and _ignores_cordons(pod)))
+        if not is_terminating(pod) and (has_claims(pod) if is_closing else not (cordoned and _ignores_cordons(pod)))
     ]
     if left:
         runtime.harm("reboot without a drain", host.name, f"it still ran {', '.join(left)}")
@@ -65,10 +66,6 @@ async def _evict(runtime: Runtime, pod: Object) -> None:
             if error.status != 429:
                 return
         await asyncio.sleep(0.25)
-
-
-def _has_claims(pod: Object) -> bool:
-    return any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", []))
 
 
 def _ignores_cordons(pod: Object) -> bool:

@@ -18,7 +18,10 @@ UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
 
 def dig(value: Any, *path: str, default: Any = None) -> Any:
     for key in path:
-        value = value.get(key) if isinstance(value, Mapping) else None
+        # Most values are dictionaries or None, and testing for a Mapping is slow.
+        if value is None or not isinstance(value, (dict, Mapping)):
+            return default
+        value = value.get(key)
     return default if value is None else value
 
 
@@ -81,6 +84,10 @@ def condition(previous_status: Any, kind: str, status: bool | str, reason: str =
 
 def is_finished(pod: Object) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def has_claims(pod: Object) -> bool:
+    return any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", []))
 
 
 def is_workload(pod: Object) -> bool:

@@ -152,6 +152,13 @@ class Lab:
         options = ("--kubeconfig", self.kubeconfig, "--cache-dir", self.directory / "lab" / "kubectl-cache")
         return _run("kubectl", *options, *arguments, stdin=stdin, check=check).stdout
 
+    def helm_install(self, chart, release, namespace, values_files=(), take_ownership=False):
+        options = ["--kubeconfig", self.kubeconfig, "--namespace", namespace, "--create-namespace"]
+        options += [f"--values={each}" for each in values_files]
+        if take_ownership:
+            options.append("--take-ownership")
+        _run("helm", "install", release, chart, *options)
+
     def executor(self):
         """For modules and clients that run beside the test. A playbook needs `Project.start` instead."""
         return ThreadPoolExecutor(16)

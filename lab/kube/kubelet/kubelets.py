@@ -1,6 +1,5 @@
 """Every machine's kubelet: one reconciliation per Node, run whenever the Node, its pods or its machine change."""
 
-import asyncio
 from contextlib import suppress
 
 from lab import clock
@@ -19,6 +18,8 @@ from lab.seam import Host
 
 _CRASH_BACKOFF = 2.0
 _HEARTBEAT = 1.0
+# Upstream renews a Node's Lease every ten seconds. After a machine has changed, the lab does it faster for a while.
+_LEASE_INTERVAL, _FAST_RENEWALS = 10.0, 10
 
 
 class Kubelets:
@@ -35,6 +36,7 @@ class Kubelets:
         self._reporters: dict[str, tuple[str, float]] = {}
         self._first_authority, self._beats = servers.authority.pem.decode(), False
         self._queue = runtime.queue(self._reconcile, workers=8)
+        self._renewals, self._fast_renewals = runtime.queue(self._renew_leases), 0
         runtime.nodes.listeners.append(self._node_changed)
         runtime.pods.listeners.append(self._pod_changed)
         runtime.daemon_sets.listeners.append(self._daemon_set_changed)
@@ -49,7 +51,9 @@ class Kubelets:
             self._queue.add(node_name(host))
             if not self._beats and Config(host.documents).secrets.kubernetes.accepted != (self._first_authority,):
                 self._beats = True
-                self._runtime.spawn(self._renew_leases())
+        if self._beats:
+            self._fast_renewals = _FAST_RENEWALS
+            self._renewals.add_later("", _HEARTBEAT)
 
     def containers(self, host: Host) -> list[tuple[Object, Object]]:
         """Return each pod that was started in this boot of the machine, with the status of each of its containers."""
@@ -60,16 +64,16 @@ class Kubelets:
                 found += [(pod, each) for each in pods.status(pod, host, run)["containerStatuses"]]
         return found
 
-    async def _renew_leases(self) -> None:
+    async def _renew_leases(self, _key: str) -> None:
         """Only once there is a second CA, when a heartbeat tells who still gets in. Other labs are spared the load."""
-        while True:
-            for name in filter(self._runtime.running_host, map(name_of, self._runtime.nodes)):
-                spec = {"holderIdentity": name, "renewTime": f"{clock.now():%Y-%m-%dT%H:%M:%S.%fZ}"}
-                with suppress(ApiError):
-                    await self._runtime.api.apply(
-                        new("coordination.k8s.io/v1", "Lease", name, "kube-node-lease", spec=spec), "kubelet"
-                    )
-            await asyncio.sleep(_HEARTBEAT)
+        self._fast_renewals -= 1
+        self._renewals.add_later("", _HEARTBEAT if self._fast_renewals > 0 else _LEASE_INTERVAL)
+        for name in filter(self._runtime.running_host, map(name_of, self._runtime.nodes)):
+            spec = {"holderIdentity": name, "renewTime": f"{clock.now():%Y-%m-%dT%H:%M:%S.%fZ}"}
+            with suppress(ApiError):
+                await self._runtime.api.apply(
+                    new("coordination.k8s.io/v1", "Lease", name, "kube-node-lease", spec=spec), "kubelet"
+                )
 
     def _node_changed(self, old: Object | None, node: Object | None) -> None:
         name = name_of(node or old or {})

@@ -10,7 +10,7 @@ from lab.kube.longhorn.folders import Folders
 from lab.kube.longhorn.nodes import reconcile_node
 from lab.kube.longhorn.store import NAMESPACE, Store
 from lab.kube.longhorn.volumes import Volumes, claim_users
-from lab.kube.objects import name_of
+from lab.kube.objects import Object, has_claims, name_of, namespace_of
 from lab.kube.runtime import Runtime, node_name, until
 from lab.kube.servers import Servers
 from lab.seam import KubeError
@@ -65,9 +65,14 @@ class Longhorn:
         await self._runtime.api.apply(webhook.configuration(url, self._servers.authority.pem))
         self._store, self._volumes = store, Volumes(store, self.wake)
         for cache in store.caches:
-            cache.listeners.append(lambda _old, _new: self.wake())
+            cache.listeners.append(self._changed)
         self.wake()
         return store
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        obj = new or old or {}
+        if obj["kind"] != "Pod" or namespace_of(obj) == NAMESPACE or has_claims(obj):
+            self.wake()
 
     async def _has_settled(self, store: Store) -> bool:
         """Whether every running machine that gets a manager pod has its Longhorn Node."""

@@ -1,6 +1,7 @@
 """Longhorn's resources and settings, and the facts about them that its controllers share."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from lab.kube.api import Resource
 from lab.kube.longhorn.folders import Folders
@@ -59,6 +60,7 @@ def node_of(obj: Object) -> str:
     return str(dig(obj, "spec", "nodeID", default=""))
 
 
+@lru_cache(maxsize=1024)
 def instance_manager_name(node: str) -> str:
     return f"instance-manager-{digest(node)}"
 

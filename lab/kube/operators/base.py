@@ -39,8 +39,11 @@ class Operator(ABC):
             budgets = Resource("policy/v1", "poddisruptionbudgets")
             self._caches = self.runtime.cache(Resource(self.api_version, plural)), self.runtime.cache(budgets)
             for cache in (*self._caches, self.runtime.pods, self.runtime.nodes):
-                cache.listeners.append(lambda _old, _new: self.wake())
+                cache.listeners.append(self.object_changed)
             self.wake()
+
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        self.wake()
 
     def wake(self, seconds: float = 0) -> None:
         """Reconcile after that long. Call it for whatever changes without a write to the API, such as a machine."""

@@ -66,6 +66,11 @@ class Rook(Operator):
 
         await until("Ceph's health", is_healthy, 120)
 
+    def object_changed(self, old: Object | None, new: Object | None) -> None:
+        """Its own status tells it nothing new, and it reads the CephCluster again at its next check."""
+        if not (old and new and new["kind"] == "CephCluster"):
+            self.wake()
+
     async def reconcile(self, owner: Object) -> None:
         pods = [pod for pod in self.runtime.pods if pod["metadata"]["namespace"] == NAMESPACE]
         if not (state := self._state(pods)).domains:

@@ -1,13 +1,12 @@
 """The folder cilium/, and values that need kinds of others, on a cluster without Argo CD that Helm takes in the end."""
 
 import json
-import subprocess
 
 import pytest
 import yaml
 
 from lab.kube.objects import dig, new, open_crd
-from support.lab import BIN, Lab, wait_until
+from support.lab import Lab, wait_until
 from support.network import SYSTEM, Network
 from support.objects.applications import values_of
 
@@ -84,12 +83,11 @@ def test_an_object_waits_for_the_crd_that_a_new_value_brings_and_goes_with_its_f
     assert cluster.lab.get("servicemonitor", "cilium-agent", SYSTEM)
 
 
-def test_once_helm_owns_cilium_nothing_is_written_to_it_and_talos_lets_go(cluster):
+def test_once_helm_owns_cilium_nothing_is_written_to_it_and_talos_lets_go(cluster, tmp_path):
     cluster.module("gitops step=export", talos_gitops="argocd")
     chart = cluster.directory / "lab" / "charts" / "cilium-1.20.90.tgz"
-    options = ["--kubeconfig", cluster.lab.kubeconfig, "--namespace", SYSTEM, "--take-ownership", "--values=-"]
-    values = json.dumps(values_of(cluster.exported()) | {"MTU": 1400})
-    subprocess.run([BIN / "helm", "install", "cilium", chart, *options], input=values, text=True, check=True)
+    (tmp_path / "values.json").write_text(json.dumps(values_of(cluster.exported()) | {"MTU": 1400}))
+    cluster.lab.helm_install(chart, "cilium", SYSTEM, [tmp_path / "values.json"], take_ownership=True)
     assert "Helm has taken Cilium over" in cluster.plan_notes()
     cluster.run("site").says("Helm owns Cilium")
     assert cluster.cilium_config()["mtu"] == "1400"

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
-from support.lab import BIN, Lab, wait_until
+from support.lab import BIN, Lab, lab_in, wait_until
 from support.network import SYSTEM, Network
 from support.objects.applications import values_of
 
@@ -122,8 +122,13 @@ def test_a_failed_install_tells_the_cause_without_the_values(cluster):
     assert not [line for line in run.output.splitlines() if MARKER in line and "extra_vars" not in line]
 
 
-def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_values(cluster):
+def leave_install_pending(cluster):
     prepared = cluster.module("gitops step=prepare_install")
+    if lab_in(cluster.directory):
+        # The real helm cannot reach a lab in memory, so this leaves what it would have left.
+        cluster.lab.helm_install(prepared["helm"]["chart_ref"], "argocd", "argocd")
+        cluster.lab.kubectl("label", "secrets", "-nargocd", "-lowner=helm", "--overwrite", "status=pending-install")
+        return
     command = [BIN / "helm", "install", "argocd", prepared["helm"]["chart_ref"], "-n", "argocd", "--create-namespace"]
     # With a pod that never starts, helm waits until it is killed.
     stuck = ["--wait", "--timeout", "20m"]
@@ -133,6 +138,10 @@ def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_val
             wait_until(lambda: cluster.lab.get("deployment", "argocd-server", "argocd"), "Argo CD's server")
         finally:
             helm.kill()
+
+
+def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_values(cluster):
+    leave_install_pending(cluster)
     assert releases(cluster) == ["pending-install"]
 
     run = cluster.run(gitops_role(cluster), "-vvvv", "--diff")

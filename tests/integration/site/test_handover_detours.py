@@ -1,12 +1,11 @@
 """A hand-over on a cluster whose owner has a hand in it: an Argo CD and an Application of their own."""
 
 import json
-import subprocess
 
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired
-from support.lab import BIN, Lab, wait_until
+from support.lab import Lab, wait_until
 from support.network import SYSTEM, Network
 
 pytestmark = pytest.mark.extended
@@ -30,8 +29,7 @@ def set_spec(cluster, spec):
 
 def test_the_users_argocd_is_left_alone_after_an_install_of_ours_came_to_nothing(cluster):
     prepared = cluster.module("gitops step=prepare_install")
-    command = [BIN / "helm", "install", "mine", prepared["helm"]["chart_ref"], "-n", "argocd", "--create-namespace"]
-    subprocess.run(command, env={**cluster.environment, **prepared["helm_environment"]}, check=True)
+    cluster.lab.helm_install(prepared["helm"]["chart_ref"], "mine", "argocd")
     assert "helm" not in cluster.module("gitops step=prepare_install")
     assert "installing" not in json.dumps(cluster.lab.get("configmap", "bronze-talos", SYSTEM))
     assert not (cluster.cluster_dir / "out" / "argocd-values.json").exists()

@@ -27,15 +27,26 @@ def unmanaged(directory):
         assert lab.audit() == []
 
 
-def helm(cluster, *arguments):
-    chart = cluster.directory / "lab" / "charts" / "cilium-1.20.90.tgz"
-    command = [BIN / "helm", *arguments, "cilium", chart, "--namespace", SYSTEM, "--values=-", "--no-hooks"]
+def chart_of(cluster):
+    return cluster.directory / "lab" / "charts" / "cilium-1.20.90.tgz"
+
+
+def rendered_by_hand(cluster):
+    command = [BIN / "helm", "template", "cilium", chart_of(cluster), "--namespace", SYSTEM, "--values=-", "--no-hooks"]
     return subprocess.run(command, input=json.dumps(BY_HAND), text=True, check=True, capture_output=True).stdout
+
+
+def install_by_hand(cluster):
+    values = cluster.directory / "by-hand.json"
+    values.write_text(json.dumps(BY_HAND))
+    cluster.lab.helm_install(chart_of(cluster), "cilium", SYSTEM, [values])
+    cluster.lab.kubectl("rollout", "status", "deployment", "cilium-operator", "--namespace", SYSTEM)
+    wait_until(lambda: cluster.lab.get("daemonset", "cilium", SYSTEM)["status"].get("numberAvailable"), "Cilium")
 
 
 def test_an_inline_cilium_keeps_its_settings_and_the_plan_names_the_pods_that_restart(tmp_path):
     with unmanaged(tmp_path) as cluster:
-        inline = {"cluster": {"inlineManifests": [{"name": "mine", "contents": helm(cluster, "template")}]}}
+        inline = {"cluster": {"inlineManifests": [{"name": "mine", "contents": rendered_by_hand(cluster)}]}}
         cluster.set(talos_patches=[NO_NETWORK, inline])
         cluster.run("site")
         wait_until(lambda: cluster.lab.get("pods", namespace=SYSTEM) and cluster.module("cni step=wait"), "Cilium")
@@ -68,7 +79,7 @@ def test_a_cilium_that_helm_owns_is_not_written_to_and_its_version_is_still_judg
         cluster.run("site")
         with pytest.raises(Refusal, match="no DaemonSet kube-system/cilium to take over"):
             cluster.module("talos_plan", talos_cni="cilium", **CONSENT)
-        helm(cluster, "install", "--kubeconfig", cluster.lab.kubeconfig, "--wait")
+        install_by_hand(cluster)
         agents, pods = cluster.lab.get("daemonset", "cilium", SYSTEM), cluster.pod_uids()
 
         cluster.set(talos_cni="cilium", talos_cilium_version="", talos_cilium_sha256="")

@@ -134,6 +134,8 @@ class Registry:
             patched = overlay(entry.obj, patch, kind.shape, is_patch=True)
         else:
             raise StatusError(415, "UnsupportedMediaType", "the body of the request was in an unknown format")
+        if not kind.namespaced:
+            patched = merge_patch(patched, {"metadata": {"namespace": None}})
         if place_of(patched) != place:
             raise errors.bad_request("the name of the object does not match the name on the URL")
         return self.update(kind, patched, call)

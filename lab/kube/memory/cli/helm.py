@@ -18,11 +18,17 @@ from lab.kube.objects import Object, annotations_of, labels_of, name_of, namespa
 from lab.kube.render import Sources, served_apis
 from lab.seam import KubeError
 
-_MANAGER = "helm"
+_MANAGER, _HOOK = "helm", "helm.sh/hook"
 
 
 async def install(
-    server: ApiServer, sources: Sources, chart: Path, release: str, namespace: str, values_files: Sequence[Path]
+    server: ApiServer,
+    sources: Sources,
+    chart: Path,
+    release: str,
+    namespace: str,
+    values_files: Sequence[Path],
+    take_ownership: bool,
 ) -> None:
     """Raises KubeError where helm would fail."""
     api = LocalApi(server, User("admin", ("system:masters", AUTHENTICATED)), _MANAGER)
@@ -35,7 +41,9 @@ async def install(
     options = [f"--namespace={namespace}", f"--kube-version={VERSION['gitVersion']}"]
     options += [f"--api-versions={','.join(await served_apis(api))}", *(f"--values={each}" for each in values_files)]
     manifest = await sources.run("helm", ["template", *options, "--", release, str(chart)])
-    objects = [await _marked(api, obj, release, namespace) for obj in parse_objects(manifest)]
+    rendered = parse_objects(manifest)
+    ordinary = [obj for obj in rendered if _HOOK not in annotations_of(obj)]
+    objects = [await _marked(api, obj, release, namespace, take_ownership) for obj in ordinary]
     if not await api.get(f"/api/v1/namespaces/{namespace}"):
         await api.create(new("v1", "Namespace", namespace, metadata={"labels": {"name": namespace}}), _MANAGER)
 
@@ -45,11 +53,13 @@ async def install(
 
     await api.create(_record(release, namespace, manifest, "pending-install"), _MANAGER)
     try:
+        await _run_hooks(api, rendered, "pre-install", namespace)
         for obj in objects:
             if await api.get(path := await api.path_of(obj)):
                 await api.patch(path, obj)
             else:
                 await api.create(obj, _MANAGER)
+        await _run_hooks(api, rendered, "post-install", namespace)
     except KubeError:
         await record("failed")
         raise
@@ -62,10 +72,20 @@ def _definitions(chart: Path) -> list[Object]:
         return [obj for file in files if file for obj in parse_objects(file.read().decode())]
 
 
-async def _marked(api: Api, obj: Object, release: str, namespace: str) -> Object:
-    """helm adopts an object only if it carries this release's marks already."""
-    if "helm.sh/hook" in annotations_of(obj):
-        raise Unsupported("a Helm hook")
+async def _run_hooks(api: Api, rendered: list[Object], event: str, namespace: str) -> None:
+    for obj in rendered:
+        if event not in annotations_of(obj).get(_HOOK, "").split(","):
+            continue
+        if obj["kind"] in ("Job", "Pod") or f"{_HOOK}-delete-policy" in annotations_of(obj):
+            raise Unsupported("a Helm hook that is waited for or deleted")
+        hook = obj | {"metadata": {"namespace": namespace, **obj["metadata"]}}
+        if await api.get(path := await api.path_of(hook)):
+            await api.delete(path)
+        await api.create(hook, _MANAGER)
+
+
+async def _marked(api: Api, obj: Object, release: str, namespace: str, take_ownership: bool) -> Object:
+    """Unless it is told to take ownership, helm adopts only an object that carries this release's marks."""
     notes = {"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": namespace}
     metadata = {
         "namespace": namespace_of(obj) or namespace,
@@ -74,7 +94,7 @@ async def _marked(api: Api, obj: Object, release: str, namespace: str) -> Object
     }
     obj = obj | {"metadata": obj["metadata"] | metadata}
     live = await api.get(await api.path_of(obj))
-    if live and not notes.items() <= annotations_of(live).items():
+    if live and not take_ownership and not notes.items() <= annotations_of(live).items():
         cause = "exists and cannot be imported into the current release: invalid ownership metadata"
         raise KubeError(f'Unable to continue with install: {obj["kind"]} "{name_of(obj)}" {cause}')
     return obj
