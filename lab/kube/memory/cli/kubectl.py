@@ -40,6 +40,8 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _PATCH_TYPES = {"": STRATEGIC, "strategic": STRATEGIC, "merge": MERGE, "json": JSON_PATCH}
 # The real program would wait for ever.
 _LONGEST_WAIT, _POLL = 600.0, 0.1
+# The real program takes a moment to end, in which the controllers see what it has written.
+_EXIT = 0.03
 
 
 async def kubectl(server: ApiServer, arguments: Sequence[str], stdin: str | None) -> tuple[int, str, str]:
@@ -51,6 +53,7 @@ async def kubectl(server: ApiServer, arguments: Sequence[str], stdin: str | None
         return 1, command.output, f"Error from server ({error.reason}): {error}\n"
     except KubeError as error:
         return 1, command.output, f"error: {error}\n"
+    await asyncio.sleep(_EXIT)
     return 0, command.output, ""
 
 
