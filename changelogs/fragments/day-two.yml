@@ -27,7 +27,7 @@ bugfixes:
     ``defaultSettings.deletingConfirmationFlag`` is refused in ``talos_longhorn_values``. With it, deleting the
     Application deleted every volume.
   - >-
-    A Longhorn disk that was dead before a turn no longer keeps the turn open. ``dead_disks`` in ``talos_allow`` is the
+    A Longhorn disk that was dead before a node's maintenance no longer keeps it open. ``dead_disks`` in ``talos_allow`` is the
     consent for one that died during it.
   - Failed replicas and those on dead disks no longer hold up the emptying of a node.
   - Standby volumes and those attached by hand are refused before the cordon, and backups are waited for.

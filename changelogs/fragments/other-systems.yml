@@ -6,7 +6,7 @@ minor_changes:
   - >-
     Upgrades, reboots, evacuations and removals find Ceph and CloudNativePG by themselves, and wait for them. A lingering
     Ceph warning now holds a storage node back until its code is in ``talos_ceph_ignore``.
-  - "``talos_gates`` are conditions of your own, checked before each node's turn."
+  - "``talos_gates`` are conditions of your own, checked before each node's maintenance."
   - >-
     ``secrets.sops.yaml`` and patches that SOPS has encrypted are decrypted in memory. ``talos_encrypt_secrets: sops``
     creates the bundle that way.

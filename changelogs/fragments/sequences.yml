@@ -1,7 +1,7 @@
 ---
 minor_changes:
   - >-
-    Nodes and etcd members that the inventory lacks are named (module ``talos_strays``), and ``remove`` can take them.
+    Nodes and etcd members that the inventory lacks are named, and ``remove`` can take them.
     A Kubernetes upgrade is refused while a control plane is among them.
   - >-
     ``evacuate`` judges all named nodes together first (module ``talos_evacuation_plan``). A control plane gives up
@@ -18,7 +18,7 @@ minor_changes:
 bugfixes:
   - >-
     A host that was renamed in the inventory keeps its machine's entry in the record, so that ``remove`` no longer
-    wipes it without an evacuation. Records with two entries for one machine are mended.
+    wipes it without an evacuation. Records with two entries for one machine are repaired.
   - >-
     A change of a Node's name is now made by ``upgrade``, which empties and deletes the old Node. ``site`` made it live,
     which could fault a volume.
