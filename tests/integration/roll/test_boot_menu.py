@@ -1,6 +1,5 @@
 """A new image that does not boot, and an operator who picks the old one in the boot menu."""
 
-
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal, TalosError
