@@ -72,8 +72,9 @@ def test_lists_are_sorted_selected_and_paged(space, monkeypatch):
     with refused(400, "is not a known field selector"):
         names(fields="data.a=1")
     monkeypatch.setattr(client, "PAGE_SIZE", 3)
-    pages = list(space.kubernetes.pages(CONFIG_MAP, fields=f"metadata.namespace={space.name}"))
-    assert [name_of(each) for page in pages for each in page] == ["a", "b", "c", "kube-root-ca.crt"]
+    pages = list(space.kubernetes.pages(CONFIG_MAP))
+    own = [name_of(each) for page in pages for each in page if each["metadata"]["namespace"] == space.name]
+    assert own == ["a", "b", "c", "kube-root-ca.crt"]
     assert len(pages) > 1
     assert "kind" not in pages[0][0]
 

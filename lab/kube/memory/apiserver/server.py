@@ -155,6 +155,8 @@ class ApiServer:
             matches = field_filter(target.kind, text)
             entries = [each for each in entries if matches(each.obj)]
         if last := query.get("continue"):
+            if "metadata.namespace" in query.get("fieldSelector", ""):
+                raise Unsupported("paging through a list selected by namespace, where the real server repeats items")
             entries = [each for each in entries if "/".join(place_of(each.obj)) > last]
         metadata = {"resourceVersion": str(self.store.revision)}
         if 0 < (limit := int(query.get("limit") or 0)) < len(entries):
