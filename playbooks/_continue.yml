@@ -7,7 +7,7 @@
 
 - name: Go on with the operation
   hosts: >-
-    {{ hostvars.localhost._talos_run.leads if hostvars.localhost._talos_run.result.paused | default(false) else [] }}
+    {{ hostvars.localhost._talos_run.delegates if hostvars.localhost._talos_run.result.paused | default(false) else [] }}
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

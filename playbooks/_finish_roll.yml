@@ -1,7 +1,7 @@
 ---
 # The last part of upgrade.yml, reboot.yml and rollback.yml, which set upgrade_purpose.
 - name: Finish
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:

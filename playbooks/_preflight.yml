@@ -20,7 +20,7 @@
         - name: Take the cluster lock
           bronze.talos.talos_lock:
             host: "{{ item }}"
-          loop: "{{ _run_found.leads }}"
+          loop: "{{ _run_found.delegates }}"
           run_once: true
       rescue:
         - name: Stop the run

@@ -13,7 +13,7 @@
 
 # A cluster that fails does not cost the others their backup.
 - name: Back each cluster up
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:

@@ -19,5 +19,5 @@
     - name: Issue a talosconfig and a kubeconfig
       bronze.talos.talos_credentials:
         host: "{{ item }}"
-      loop: "{{ _talos_clusters.leads }}"
+      loop: "{{ _talos_clusters.delegates }}"
       run_once: true

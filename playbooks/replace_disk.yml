@@ -27,7 +27,7 @@
     _run_operation: replace_disk
 
 - name: Finish
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:

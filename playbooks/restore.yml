@@ -20,6 +20,6 @@
 
     - name: Write the talosconfig and kubeconfig
       bronze.talos.talos_credentials:
-        host: "{{ _run_found.leads[0] }}"
+        host: "{{ _run_found.delegates[0] }}"
         admin_files: true
       run_once: true

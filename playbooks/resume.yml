@@ -45,7 +45,7 @@
             tasks_from: abort
 
 - name: Finish
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   tasks:
     - name: Release the cluster lock

@@ -45,7 +45,7 @@
     _upgrade_work: rotate
 
 - name: Finish
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:

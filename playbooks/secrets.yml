@@ -20,5 +20,5 @@
       bronze.talos.talos_secrets:
         host: "{{ item }}"
         offline: true
-      loop: "{{ _talos_clusters.leads }}"
+      loop: "{{ _talos_clusters.delegates }}"
       run_once: true

@@ -15,13 +15,13 @@
 
     - name: Make sure that the run is about one cluster
       ansible.builtin.assert:
-        that: _run_found.leads | length == 1
+        that: _run_found.delegates | length == 1
         fail_msg: Choose one cluster's hosts with --limit.
         quiet: true
       run_once: true
 
 - name: Shut down
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:

@@ -12,7 +12,7 @@
         tasks_from: survey
 
 - name: Prepare each cluster
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   any_errors_fatal: true
@@ -77,7 +77,7 @@
             tasks_from: abort
 
 - name: Bring each cluster up
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

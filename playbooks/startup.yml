@@ -14,7 +14,7 @@
         _run_needs_named_nodes: "{{ talos_nodes | default(none) is truthy }}"
 
 - name: Start each cluster up
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:

@@ -10,7 +10,7 @@
     upgrade_purpose: upgrade
 
 - name: Move to a newer contract, and upgrade Kubernetes
-  hosts: "{{ hostvars.localhost._talos_run.leads | default([]) }}"
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   any_errors_fatal: true

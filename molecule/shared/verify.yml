@@ -42,7 +42,7 @@
 
     - name: Argo CD owns Cilium
       when:
-        - inventory_hostname in plan.leads
+        - inventory_hostname in plan.delegates
         - talos_gitops | default('argocd') == 'argocd'
         - talos_cni | default('cilium') == 'cilium'
       block:

@@ -29,12 +29,12 @@ EXAMPLES = r"""
 - name: Create each one's bundle
   bronze.talos.talos_secrets:
     host: "{{ item }}"
-  loop: "{{ found.leads }}"
+  loop: "{{ found.delegates }}"
   run_once: true
 """
 
 RETURN = r"""
-leads:
+delegates:
   description: One host of the play for each cluster.
   type: list
   elements: str
@@ -81,7 +81,7 @@ def run(params: Params, context: Context) -> Result:
         else {each: context.targets(each) for each in context.sessions}
     )
     return {
-        "leads": [delegate_of(session, nodes).name for session, nodes in targets.items() if nodes],
+        "delegates": [delegate_of(session, nodes).name for session, nodes in targets.items() if nodes],
         "targets": [node.name for nodes in targets.values() for node in nodes],
     }
 

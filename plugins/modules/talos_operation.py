@@ -46,7 +46,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-leads:
+delegates:
   description: One host of the play for each cluster, to run cluster-wide tasks on.
   type: list
   elements: str
@@ -189,7 +189,7 @@ def run(params: Params, context: Context) -> Result:
         context.controller.warn(str(Problem("forks", cause, f"Add --forks {largest}.")))
     result: Result = {
         "changed": any(report.changed for report in reports.values()),
-        "leads": [delegate_of(each.session, each.nodes).name for each in operations],
+        "delegates": [delegate_of(each.session, each.nodes).name for each in operations],
         "targets": [node.name for each in operations for node in each.nodes],
         "paused": any(report.waves is not None for report in reports.values()),
         "waves": waves,

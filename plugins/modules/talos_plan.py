@@ -38,8 +38,13 @@ clusters:
   type: list
   elements: dict
   returned: success
-leads:
+delegates:
   description: One host of the play for each cluster, to run cluster-wide tasks on.
+  type: list
+  elements: str
+  returned: success
+leads:
+  description: Another name for RV(delegates).
   type: list
   elements: str
   returned: success
@@ -88,10 +93,12 @@ def run(params: Params, context: Context) -> Result:
         context.controller.say(report.as_text(with_diffs=is_report or context.shows_diff))
         if writes:
             write_plan(session.cluster.folder, context.redactor, contents[session], report.as_markdown())
+    delegates = [delegate_of(session, context.targets(session)).name for session in plans]
     result = {
         "differs": any(report.differs for report in reports.values()),
         "clusters": list(contents.values()),
-        "leads": [delegate_of(session, context.targets(session)).name for session in plans],
+        "delegates": delegates,
+        "leads": delegates,
         "targets": [node.name for session in plans for node in context.targets(session)],
         "together": [node.name for plan in plans.values() for node in together(plan, context.controller.forks)],
         "waves": side_by_side([waves_of(session, plan) for session, plan in plans.items()]),

@@ -3,7 +3,7 @@
   bronze.talos.talos_lock:
     host: "{{ item }}"
     state: released
-  loop: "{{ hostvars.localhost._talos_run.leads }}"
+  loop: "{{ hostvars.localhost._talos_run.delegates }}"
   run_once: true
 
 - name: Stop after the failure above

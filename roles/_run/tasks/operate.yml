@@ -15,7 +15,7 @@
     - name: Hold the cluster lock through the waves
       bronze.talos.talos_lock:
         host: "{{ item }}"
-      loop: "{{ _run_found.leads if _run_found.waves else [] }}"
+      loop: "{{ _run_found.delegates if _run_found.waves else [] }}"
       run_once: true
   rescue:
     - name: Stop the run

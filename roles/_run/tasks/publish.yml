@@ -3,7 +3,7 @@
 - name: Tell the following plays which hosts have work
   ansible.builtin.set_fact:
     _talos_run:
-      leads: "{{ _run_found.leads }}"
+      delegates: "{{ _run_found.delegates }}"
       targets: "{{ _run_found.targets }}"
       waves: "{{ _run_found.waves | default([]) | map('reject', 'in', _together) | map('list') | select | list }}"
       together: "{{ _together }}"
