@@ -337,6 +337,10 @@ class Session:
     ) -> Seen:
         return wait_for(what, look, timeout or self.settings.wait_timeout, self.say, left, judge)
 
+    def read_with_retries(self, what: str, read: Callable[[], Seen], *, left: str = "") -> Seen:
+        """Call `read` until it gets an answer, and return that."""
+        return self.wait(what, read, lambda _: None, left=left)
+
     def say(self, message: str) -> None:
         self.controller.say(f"[{self.cluster.name}] {message}")
 

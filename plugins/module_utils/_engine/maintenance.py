@@ -193,7 +193,7 @@ class NodeMaintenance:
         session, nodes = self._session, [self._node]
         if session.settings.kubelet_serving_certs:
             review = partial(review_requests, session, nodes, nodes)
-            session.wait("the kubelet's certificate request", review, lambda _: None, left=LEFT_FOR_RERUN)
+            session.read_with_retries("the kubelet's certificate request", review, left=LEFT_FOR_RERUN)
 
     def _end_or_defer(self) -> None:
         was_cancelled = self.is_cancelled()

@@ -69,7 +69,7 @@ def _member_problems(operation: Operation) -> Iterator[Problem]:
     session = operation.session
     find = partial(find_unknown_nodes, session)
     try:
-        found = session.wait("the cluster's members", find, lambda _: None) if operation.needs_every_member else find()
+        found = session.read_with_retries("the cluster's members", find) if operation.needs_every_member else find()
     except Unreadable:
         return
     for unknown in found:

@@ -79,7 +79,7 @@ def costs_quorum(session: Session, disruption: Disruption) -> bool:
     """For a node that the guards have cleared, which then was with `downtime`."""
     if not disruption.node.is_controlplane or not session.cluster.allows("downtime"):
         return False
-    etcd = session.wait("etcd's members", partial(_read_beside, session, disruption.node), lambda _: None)
+    etcd = session.read_with_retries("etcd's members", partial(_read_beside, session, disruption.node))
     return not etcd.can_spare(etcd.member(disruption.name, disruption.node.address))
 
 

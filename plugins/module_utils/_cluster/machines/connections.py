@@ -38,7 +38,7 @@ def _restart_apid(session: Session, node: Node, left: str) -> str:
         session.talos.call(node.address, "restart", APID)
         return pid
 
-    return session.wait(f"{node.name} to accept a restart of apid", restart, lambda _: None, left=left)
+    return session.read_with_retries(f"{node.name} to accept a restart of apid", restart, left=left)
 
 
 def _restart_blocker(session: Session, node: Node, old_pid: str) -> str | None:

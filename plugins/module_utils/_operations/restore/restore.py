@@ -147,7 +147,7 @@ def _wipe_old_etcd(session: Session, wipes: Mapping[Node, Wipe]) -> None:
     for _ in range(MOST_WIPES):
         _wipe_together(session, wipes)
         read_disks = partial(in_parallel, lambda node: has_etcd_data(session, node.address), list(wipes))
-        has_data = session.wait("the control planes' disks", read_disks, lambda _: None, left=RUN_AGAIN)
+        has_data = session.read_with_retries("the control planes' disks", read_disks, left=RUN_AGAIN)
         wipes = {node: wipe for node, wipe in wipes.items() if has_data[node]}
         if not wipes:
             return
@@ -181,7 +181,7 @@ def _start_etcd(session: Session, snapshot: Snapshot, previous: Saved, plan: Res
         session.wait("the control planes' user volumes", partial(_unmounted, session, members), timeout=MOUNT_TIMEOUT)
     # Without an API no controller moves data, so what the guards find now still holds when etcd starts.
     ask_guards = partial(correct, session, snapshot, previous.newest, plan.is_wiped)
-    corrections = session.wait("the data on the nodes", ask_guards, lambda _: None, left=left)
+    corrections = session.read_with_retries("the data on the nodes", ask_guards, left=left)
     for note in corrections.notes:
         session.say(note)
     session.say(f"starting etcd on {founder.name} from {snapshot.path}")

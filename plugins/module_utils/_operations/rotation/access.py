@@ -46,7 +46,7 @@ def read_recorded(session: Session, bundles: Sequence[Bundle]) -> Recorded | Non
 
     if session.cluster.folder.is_rotating:
         # A killed run may have left the only API server in a restart.
-        return session.wait("the Kubernetes API", look, lambda _: None, left=RUN_AGAIN)
+        return session.read_with_retries("the Kubernetes API", look, left=RUN_AGAIN)
     try:
         return look()
     except Unreadable:

@@ -66,7 +66,7 @@ def restart_pods(rotation: Rotation) -> None:
                 yield f"namespace {each['metadata']['namespace']} has the old one"
 
     session.wait("the CA that pods are given", unpublished, left=RUN_AGAIN)
-    pods = session.wait("the pods", partial(kubernetes.find, POD), lambda _: None, left=RUN_AGAIN)
+    pods = session.read_with_retries("the pods", partial(kubernetes.find, POD), left=RUN_AGAIN)
     pods = [
         pod for pod in pods if restarts_harmlessly(pod) and not any(guard.place_of(pod) for guard in session.guards)
     ]
@@ -123,7 +123,7 @@ def approve_serving_certificates(rotation: Rotation, restarted: Node | None = No
     else:
         review = partial(review_requests, session, rotation.nodes)
     # An API server may be restarting, so a failed request is tried again.
-    session.wait("the kubelets' certificate requests", review, lambda _: None, left=RUN_AGAIN)
+    session.read_with_retries("the kubelets' certificate requests", review, left=RUN_AGAIN)
 
 
 def forget_old_secrets(rotation: Rotation) -> None:

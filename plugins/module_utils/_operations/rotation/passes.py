@@ -88,7 +88,7 @@ def nodes_to_reboot(rotation: Rotation, step: Pass) -> Waves:
         ]
         return in_waves(session, record, left)
 
-    return session.wait("the Kubernetes API and etcd", plan, lambda _: None, left=RUN_AGAIN)
+    return session.read_with_retries("the Kubernetes API and etcd", plan, left=RUN_AGAIN)
 
 
 class RotationWork(NodeWork):
@@ -102,7 +102,7 @@ class RotationWork(NodeWork):
 
     def is_needed(self) -> bool:
         read = partial(read_maintenance, self.session.records, self.node)
-        if self.session.wait("the Kubernetes API", read, lambda _: None, left=RUN_AGAIN):
+        if self.session.read_with_retries("the Kubernetes API", read, left=RUN_AGAIN):
             observe_steady(self.session, self.node)
         else:
             _meet(self.session, self.node)
@@ -126,7 +126,7 @@ def _meet(session: Session, node: Node) -> Machine:
         confirm_identity(session.talos, read_record(session), node, machine)
         return machine
 
-    return session.wait(f"{node.name} to answer", look, lambda _: None, left=IF_GONE)
+    return session.read_with_retries(f"{node.name} to answer", look, left=IF_GONE)
 
 
 def stage_token(rotation: Rotation, step: Pass) -> None:
@@ -157,7 +157,7 @@ def _change_node(rotation: Rotation, step: Pass, node: Node) -> None:
             controlplane_health.require_healthy_peers(session, node, name, can_cut_off=False)
             # A rotation of this CA began with consent to downtime, which the run that resumes it need not repeat.
             hand_over_vip(session, node, accepts_downtime="kubernetes_ca" in step.levels)
-            containers[node.name] = session.wait("the static pods", partial(_containers, session, name), lambda _: None)
+            containers[node.name] = session.read_with_retries("the static pods", partial(_containers, session, name))
             rotation.save()
         session.say(f"{step.name}: {node.name}")
         _apply(session, node, machine, target)
@@ -226,7 +226,7 @@ def _await_kubelet(session: Session, node: Node, name: str, *, with_heartbeat: b
     clock.sleep(SETTLING_TIME / 2)
     session.wait(what, blocker, left=RUN_AGAIN)
     if with_heartbeat:
-        last = session.wait(what, heartbeat, lambda _: None, left=RUN_AGAIN)
+        last = session.read_with_retries(what, heartbeat, left=RUN_AGAIN)
         session.wait(what, lambda: "it has not renewed its Lease" if heartbeat() == last else None, left=RUN_AGAIN)
 
 

@@ -57,9 +57,7 @@ class Rotation:
             saved["rebooted"] = sorted({*saved["rebooted"], node.name})
 
         self.progress.rebooted.add(node.name)
-        self.session.wait(
-            "the cluster record", lambda: self.session.records.update(add), lambda _: None, left=RUN_AGAIN
-        )
+        self.session.read_with_retries("the cluster record", lambda: self.session.records.update(add), left=RUN_AGAIN)
 
     @property
     def is_switched(self) -> bool:
@@ -81,7 +79,7 @@ class Rotation:
             "remedy": f"Finish it with rotate.yml -e talos_confirm={session.cluster.name}.",
         }
         write = partial(session.records.write_journal, ROTATION, saved)
-        session.wait("the cluster record", write, lambda _: None, left=RUN_AGAIN)
+        session.read_with_retries("the cluster record", write, left=RUN_AGAIN)
 
     def finish(self, step: str) -> None:
         self.progress.finished.append(step)

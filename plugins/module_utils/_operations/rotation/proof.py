@@ -43,8 +43,8 @@ def prove(rotation: Rotation) -> list[str]:
 
     session.wait("the aggregated APIs to lose the old CA", published, left=LEFT)
     counts = [
-        session.wait(
-            f"{node.name} to read every Secret", partial(_count_secrets, rotation, node), lambda _: None, left=LEFT
+        session.read_with_retries(
+            f"{node.name} to read every Secret", partial(_count_secrets, rotation, node), left=LEFT
         )
         for node in controlplanes
     ]

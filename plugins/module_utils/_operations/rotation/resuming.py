@@ -25,7 +25,7 @@ PUT_BACK = "Put it back in the inventory. If the machine is gone for good, also 
 def resume(session: Session, saved: Mapping[str, Any], own: Sequence[Bundle]) -> Rotation:
     progress, request = Progress.model_validate(saved), sorted(set(session.settings.rotate))
     at_hand = [*own, *session.stored_bundles.copies()]
-    nodes = session.wait("the cluster record", lambda: members(session), lambda _: None, left=RUN_AGAIN)
+    nodes = session.read_with_retries("the cluster record", lambda: members(session), left=RUN_AGAIN)
     if bundles := _pair_among(at_hand, progress):
         progress.describe(bundles)
         _act_with(session, bundles, progress)

@@ -32,7 +32,7 @@ def observe_settled(session: Session, nodes: Sequence[Node]) -> ClusterState:
     probes = probe_all(session, session.cluster.controlplanes).values()
     if all(found.access in (Access.MEMBER, Access.UNREACHABLE) for found in probes):
         # An only control plane that is in its reboot takes the API with it.
-        session.wait("the Kubernetes API", session.records.read, lambda _: None, left="Nothing was changed.")
+        session.read_with_retries("the Kubernetes API", session.records.read, left="Nothing was changed.")
         record = read_record(session)
         for node in (node for node in nodes if maintenance_of(record.node(node.name))):
             observe_steady(session, node)
