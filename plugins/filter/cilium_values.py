@@ -51,4 +51,4 @@ _value:
 
 from ..plugin_utils._filter import filter_module
 
-FilterModule = filter_module("cilium_values")
+FilterModule = filter_module("cilium_values", file="cilium_values")

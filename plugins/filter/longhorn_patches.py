@@ -61,4 +61,4 @@ _value:
 
 from ..plugin_utils._filter import filter_module
 
-FilterModule = filter_module("longhorn_patches")
+FilterModule = filter_module("longhorn_patches", file="longhorn_patches")

@@ -70,7 +70,7 @@ import hashlib
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import network_blockers, serving_node_names
-from ..module_utils._config.render_inputs import ClusterInputs
+from ..module_utils._config.render import ClusterInputs
 from ..module_utils._jobs.site.network.state import note_rollout, read_state
 from ..module_utils._presets.cilium.preset import Cilium
 

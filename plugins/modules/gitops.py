@@ -69,7 +69,7 @@ deferred:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._config.render_inputs import ClusterInputs
+from ..module_utils._config.render import ClusterInputs
 from ..module_utils._jobs.site.network import gitops_install
 from ..module_utils._jobs.site.network.export import export
 from ..module_utils._jobs.site.network.state import ownership, read_state

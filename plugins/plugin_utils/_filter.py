@@ -8,12 +8,12 @@ from ansible.errors import AnsibleFilterError
 from ._libraries import library_message
 
 
-def filter_module(name: str) -> type:
+def filter_module(name: str, file: str = "common") -> type:
     def apply(*arguments: Any, **keywords: Any) -> Any:
         try:
-            calling, code = (import_module(f"._filters.{each}", __package__) for each in ("calling", name))
+            common, code = (import_module(f"._filters.{each}", __package__) for each in ("common", file))
         except ModuleNotFoundError as error:
             raise AnsibleFilterError(library_message(str(error.name).partition(".")[0])) from None
-        return calling.call(getattr(code, name), arguments, keywords)
+        return common.call(getattr(code, name), arguments, keywords)
 
     return type("FilterModule", (), {"filters": lambda _self: {name: apply}})

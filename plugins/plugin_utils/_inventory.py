@@ -13,16 +13,16 @@ from ansible.inventory.manager import InventoryManager
 from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
-from ..module_utils._base.errors import Problem, Refusal, did_you_mean, nearest
+from ..module_utils._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
 from ..module_utils._cluster.context import Scope
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import named_values
 from ..module_utils._config.userdata import is_userdata_template
 from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost
+from ..module_utils._inventory.one_run import FOR_ONE_RUN, inventory_problems
 from ..module_utils._jobs.site.review.checkouts import counterpart
 from ..module_utils._presets.registry import PRESETS
 from ._decrypted import EncryptedFiles, Watch
-from ._stored_orders import refuse_stored_orders
 
 # Names, versions, choices and paths steer the run, and stay readable even if their file is encrypted.
 FREE_TEXT = ("_values", "_patches", "_image", "_factory", "_repo", "_schematic", "_template")
@@ -219,3 +219,22 @@ def _cluster_name(host: InventoryHost) -> str:
     with suppress(Refusal):
         return host.cluster_name
     return ""
+
+
+def refuse_stored_orders(run: Any, hosts: Mapping[str, Any]) -> None:
+    """Refuse variables for one run that come from the inventory. `run` is the run's variable manager."""
+    candidates = sorted(FOR_ONE_RUN - run.extra_vars.keys())
+    in_use = {host: [name for name in candidates if name in variables] for host, variables in hosts.items()}
+    if not any(in_use.values()):
+        return
+    # A new manager knows the inventory with its group_vars and host_vars, and nothing that a task has set.
+    inventory_only = VariableManager(run._loader, run._inventory)
+    problems: list[Problem] = []
+    for host, names in in_use.items():
+        stored = inventory_only.get_vars(host=run._inventory.get_host(host), include_hostvars=False)
+        effective = hosts[host].templar.available_variables
+        for name in names:
+            if name in stored and stored[name] == effective[name]:
+                with collecting(problems, host):
+                    refuse_if_any(inventory_problems(name, hosts[host][name]))
+    refuse_if_any(problems)

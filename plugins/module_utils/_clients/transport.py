@@ -9,8 +9,7 @@ import urllib3
 from urllib3.connection import HTTPConnection
 
 from .._base.certificates import ClientIdentity
-from .descriptors import descriptor_holding
-from .program import Output, Piped, Program
+from .program import Output, Piped, Program, descriptor_holding
 
 # How long a request may go unacknowledged. A machine that is switched off leaves its connections open, and without
 # this limit the next request on one of them would wait for the whole read timeout.

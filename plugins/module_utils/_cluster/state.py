@@ -8,7 +8,7 @@ from .._base.errors import Problem, Refusal, Unreachable, refuse_if_any
 from .._base.parallel import in_parallel
 from .._base.versions import Version
 from .._clients.kubernetes import ApiError
-from .._config.render_inputs import ClusterInputs, NodeInputs
+from .._config.render import ClusterInputs, NodeInputs
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Machine, Probe
 from .._talos.machine_config import COMPONENTS, Component, MachineConfig

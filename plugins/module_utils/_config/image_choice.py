@@ -1,15 +1,18 @@
-"""Which installer image a node should have, from its inventory and from what it booted."""
+"""Which installer image a node should have, whether it may move to it, and whether it got it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from .._base.errors import Problem, Refusal
-from .._base.versions import Version
+from .._base.versions import Version, talos_pairing_problems, talos_step_problems
 from .._inventory.variables.node import ImageVariables
 from .._talos.image import BootedImage, InstallerImage
-from .._talos.machine_config import MachineConfig
+from .._talos.machine import Machine
+from .._talos.machine_config import MachineConfig, image_version
 from .._talos.schematic import STOCK, Schematic
+from .._talos.talosctl_fit import upgrade_problems
 from .patches.patch import Patch
 
 # The patch in which adopt.yml keeps the installer image that a node's config named.
@@ -86,3 +89,96 @@ def adopted_image_problems(patches: Sequence[Patch], config: MachineConfig, want
         if source.endswith(f"/{ADOPTED_IMAGE}") and config.installer != wanted:
             cause = f"it would install {config.installer}, the image from before the adoption, instead of {wanted}"
             yield Problem(source, cause, "Delete the file. To keep that image, set talos_installer_image.")
+
+
+@dataclass(frozen=True)
+class Target:
+    version: Version
+    image: InstallerImage
+
+    def is_running_on(self, machine: Machine) -> bool:
+        return machine.version == self.version and self.image.schematic_id in (None, machine.booted.schematic_id)
+
+    def __str__(self) -> str:
+        return describe_image(self.version, self.image.schematic_id)
+
+
+def describe_image(version: Version, schematic_id: str | None) -> str:
+    return f"Talos {version}" + (f" with schematic {schematic_id[:12]}" if schematic_id else "")
+
+
+def running_image(machine: Machine) -> str:
+    return describe_image(machine.version, machine.booted.schematic_id)
+
+
+def extension_changes(machine: Machine, image: InstallerImage) -> str:
+    """To follow the new image in a sentence. Empty if there are none, or its schematic is not at hand."""
+    if image.to_register is None or machine.booted.schematic is None:
+        return ""
+    old, new = machine.booted.schematic.extensions, image.to_register.extensions
+    names = {"adds": [name for name in new if name not in old], "drops": [name for name in old if name not in new]}
+    changes = " and ".join(f"{verb} {', '.join(listed)}" for verb, listed in names.items() if listed)
+    return changes and f", which {changes}"
+
+
+def path_problems(machine: Machine, target: Target, client: Version) -> Iterator[Problem]:
+    running, wanted = machine.version, target.version
+    yield from talos_step_problems(running, wanted)
+    if (tagged := image_version(target.image.reference)) not in (None, wanted):
+        cause = f"its tag is {tagged}, and talos_version is {wanted}"
+        yield Problem("talos_installer_image", cause, "Leave the tag out, and it follows talos_version.")
+    yield from upgrade_problems(client, running, wanted)
+    for kubernetes in sorted(set(machine.config.kubernetes_versions.values())) if machine.config else ():
+        yield from talos_pairing_problems(wanted, kubernetes)
+    if machine.booted.secure_boot and target.image.schematic_id and "-secureboot/" not in target.image.reference:
+        cause = f"the node uses Secure Boot, and would not start from {target.image.reference}"
+        yield Problem("talos_secure_boot", cause, "Unset it, or name a Secure Boot installer.")
+
+
+def replacement_problems(
+    machine: Machine, settings: ImageVariables, factory: str, old: Schematic | None, new: Schematic | None
+) -> Iterator[Problem]:
+    """Why the machine might not start from its new image. Talos compares nothing. None is a schematic unknown."""
+    booted, consent = machine.booted, "or add replace_image to talos_allow"
+    yield from signer_problems(settings, factory, booted)
+    if booted.factory is None and not (settings.schematic or settings.installer_image or booted.secure_boot):
+        cause = "no Image Factory built the node's image, so the factory's may lack an overlay or drivers that it needs"
+        yield Problem("talos_schematic", cause, f"Set it or talos_installer_image, {consent}.")
+    if booted.factory is not None and old and (old.overlay != new.overlay if new else old.overlay.name):
+        had, gets = (each.overlay.name or "none" if each else "not known" for each in (old, new))
+        change = "its image or options change" if had == gets else f"the new image's is {gets}"
+        cause = f"the node's overlay is {had} and {change}, so it might not boot"
+        yield Problem("talos_schematic", cause, f"Give it the overlay that the node has, {consent}.")
+
+
+def lost_extensions(machine: Machine, kept: Iterable[str]) -> list[str]:
+    """Extensions run under their names without the vendor."""
+    booted = machine.booted
+    had = (booted.schematic.extensions if booted.schematic else ()) or booted.extensions
+    names = set(map(_without_vendor, kept))
+    return [name for name in had if _without_vendor(name) not in names]
+
+
+def extension_problems(machine: Machine, kept: Iterable[str]) -> Iterator[Problem]:
+    if lost := lost_extensions(machine, kept):
+        remedy = "Add them to talos_extensions, or add drop_extensions to talos_allow."
+        yield Problem("talos_schematic", f"the new image lacks {', '.join(lost)}, which the node runs", remedy)
+
+
+def outcome_problems(before: Machine, after: Machine, target: Target, may_drop_extensions: bool) -> Iterator[Problem]:
+    """For a node that has booted again."""
+    if not target.is_running_on(after):
+        cause = f"the node came back with {running_image(after)} instead of {target}"
+        remedy = "Talos has fallen back to its other boot slot; the node's console tells why."
+        yield Problem("the upgrade", cause, remedy)
+        return
+    running = [*after.booted.extensions, *(after.booted.schematic.extensions if after.booted.schematic else ())]
+    names = set(map(_without_vendor, running))
+    missing = [name for name in target.image.unchecked if _without_vendor(name) not in names]
+    if absent := dict.fromkeys([*missing, *([] if may_drop_extensions else lost_extensions(before, running))]):
+        cause = f"the node came back without {', '.join(absent)}"
+        yield Problem(target.image.reference, cause, "Name an image that has them.")
+
+
+def _without_vendor(name: str) -> str:
+    return name.rpartition("/")[2]

@@ -1,11 +1,14 @@
 """What applying a change does to a running node. Talos 1.14 no longer says, so we judge by path."""
 
+from copy import deepcopy
 from enum import Enum
 from typing import Any
 
 from .._base.versions import RESTARTS_FOR_MORE, Minor
+from .._base.yaml_text import dig, dump_all
+from .._talos.machine_config import MAIN, MachineConfig
 from . import paths
-from .compare import ABSENT, Difference
+from .compare import ABSENT, Difference, compare
 from .paths import Path
 
 
@@ -177,3 +180,20 @@ def can_cut_off(difference: Difference) -> bool:
 
 def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def with_network_of(running: MachineConfig, wanted: MachineConfig) -> MachineConfig:
+    """Return the running config with those settings of `wanted` that could cut the node off, and no others."""
+    documents = deepcopy(running.documents)
+    for difference in filter(can_cut_off, compare(running, wanted)):
+        # A document is taken whole. In v1alpha1 the unit is one setting, such as machine.network.interfaces.
+        *parents, key = map(str, difference.path[: 4 if difference.path[0] == MAIN else 1])
+        section = documents
+        for parent in parents:
+            section = section.setdefault(parent, {})
+        value = dig(wanted.documents, *parents, key)
+        if value is None:
+            section.pop(key, None)
+        else:
+            section[key] = value
+    return MachineConfig(dump_all(documents.values()))

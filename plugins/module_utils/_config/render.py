@@ -13,10 +13,11 @@ from .._clients.talosctl import ConfigRejected, Talosctl
 from .._contracts.presets import Presets
 from .._contracts.release import HelmRelease
 from .._inventory.cluster import Cluster, Node
+from .._inventory.variables.cni import KubeProxyMode
 from .._talos import forms
 from .._talos.bundle import Bundle
-from .._talos.image import InstallerImage
-from .._talos.machine_config import COMPONENTS, MAIN, MachineConfig, Role, image_version, retagged
+from .._talos.image import BootedImage, InstallerImage
+from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig, Role, image_version, retagged
 from . import paths, safety
 from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
@@ -28,9 +29,8 @@ from .patches.origins import origins_of
 from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
 from .redaction import Redactor
-from .render_inputs import ClusterInputs, NodeInputs
 from .secret_values import named_values
-from .sharing.merges import Merges
+from .sharing.templates import Merges
 from .sharing.verdicts import Verdicts
 from .startup import startup_problems
 
@@ -38,6 +38,28 @@ HOSTNAME_DOCUMENT = "HostnameConfig"
 # Stands in for the hostname, so that nodes which differ in nothing else share one render.
 ANY_HOSTNAME = "any-node"
 RUNNING_VERSION = Origin("cluster", "the running Kubernetes version")
+
+
+@dataclass(frozen=True)
+class ClusterInputs:
+    """What a render takes from the running cluster rather than from the inventory."""
+
+    kube_proxy: KubeProxyMode
+    # The oldest API server's version, for which charts are rendered.
+    kubernetes: Version
+    inline_cni: bool = True
+    # The CNI's version in its pod template, and the last one that rolled out.
+    running_cni: Version | None = None
+    proven_cni: Version | None = None
+
+
+@dataclass(frozen=True)
+class NodeInputs:
+    booted: BootedImage = field(default_factory=BootedImage)
+    # A component that is not named gets the cluster's version.
+    components: Mapping[Component, Version] = field(default_factory=dict)
+    # The Talos that has to accept the config now. Without a machine, the inventory's.
+    talos: Version | None = None
 
 
 class IgnoredTag(Problem):

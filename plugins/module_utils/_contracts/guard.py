@@ -11,14 +11,38 @@ from typing import Literal
 
 from .._base.errors import Problem
 from .._base.yaml_text import Document
+from .._clients.kubernetes import Kind
 from .._inventory.cluster import Node
 from .plan import Step
-from .restore import Corrections, PendingRestore
+
+# Returns the stored objects of one kind.
+StoredObjects = Callable[[Kind], list[Document]]
 
 # Whether the Node comes back under its name, with its disks.
 DisruptionKind = Literal["reboot", "removal"]
 # `last` pods serve the others, and their system lifts their budgets. `bound` ones return in spite of a cordon.
 PodPlace = Literal["last", "bound"] | None
+
+
+@dataclass(frozen=True)
+class PendingRestore:
+    """Controllers act on restored objects before any write of ours could arrive, so guards correct the snapshot."""
+
+    snapshot: StoredObjects
+    # What etcd held just before the restore, or else in its latest backup. None if neither can be read.
+    newer: StoredObjects | None
+    # Whether the restore erases this path on the Node of this name.
+    is_wiped: Callable[[str, str], bool] = lambda node, path: False
+
+
+@dataclass(frozen=True)
+class Corrections:
+    # Custom resources that replace those of the same kind and name in the snapshot.
+    objects: Sequence[Document] = ()
+    # What the corrections do, for check mode and the log.
+    notes: Sequence[str] = ()
+    # The data that is still there, and that the wipe would destroy for good.
+    losses: Sequence[Problem] = ()
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,20 @@ from pydantic import Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from .._base.errors import Problem, Refusal
-from .variables.backup import BackupVariables
 from .variables.cluster import ClusterVariables, RunVariables
 from .variables.cni import CniVariables, GitopsVariables
 from .variables.fields import PREFIX, AnyCase, Variables
 from .variables.guards import GuardVariables
 from .variables.identity import IdentityVariables, LinkerdVariables
-from .variables.migration import MigrationVariables
 from .variables.node import NodeVariables, UserdataVariables
-from .variables.review import ReviewVariables
-from .variables.rotation import RotationVariables
+from .variables.playbooks import (
+    BackupVariables,
+    MigrationVariables,
+    ReviewVariables,
+    RotationVariables,
+    UpgradeVariables,
+)
 from .variables.storage import EvacuationVariables, StorageVariables
-from .variables.upgrade import UpgradeVariables
 
 V = TypeVar("V", bound=Variables)
 

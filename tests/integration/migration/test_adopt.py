@@ -15,7 +15,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.plan import pending_upgrades, plan_nodes
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.state import observe_cluster
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import NodeInputs
+from ansible_collections.bronze.talos.plugins.module_utils._config.render import NodeInputs
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.client_configs import talosconfig
 from support.in_process import open_context

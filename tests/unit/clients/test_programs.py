@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._clients import descriptors
+from ansible_collections.bronze.talos.plugins.module_utils._clients import program
 from ansible_collections.bronze.talos.plugins.module_utils._clients.program import Piped, Program
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talosctl import Talosctl
 
@@ -18,8 +18,8 @@ def test_a_secret_handed_to_a_program_can_be_read_twice_and_has_no_name():
 
 @pytest.mark.parametrize("on_linux", [True, False])
 def test_a_large_secret_arrives_whole_and_its_descriptor_is_closed(monkeypatch, on_linux):
-    monkeypatch.setattr(descriptors, "CAN_BE_REREAD", on_linux)
-    with descriptors.descriptor_holding(SECRET) as held, os.fdopen(held, closefd=False) as stream:
+    monkeypatch.setattr(program, "CAN_BE_REREAD", on_linux)
+    with program.descriptor_holding(SECRET) as held, os.fdopen(held, closefd=False) as stream:
         assert stream.read() == SECRET
     with pytest.raises(OSError, match="Bad file descriptor"):
         os.fstat(held)

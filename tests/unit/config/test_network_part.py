@@ -2,7 +2,7 @@
 
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.network_part import with_network_of
+from ansible_collections.bronze.talos.plugins.module_utils._config.impact import with_network_of
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 
 

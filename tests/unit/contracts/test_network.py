@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.references import Reference
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs, NodeInputs
+from ansible_collections.bronze.talos.plugins.module_utils._config.render import ClusterInputs, NodeInputs
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import LiveNetwork
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.release import HelmRelease
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.cni import CniName

@@ -3,7 +3,7 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import exported_files
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs, NodeInputs
+from ansible_collections.bronze.talos.plugins.module_utils._config.render import ClusterInputs, NodeInputs
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.offline import PaperCluster
 from support.preset_inputs import STORAGES

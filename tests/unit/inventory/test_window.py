@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
-from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.upgrade import UpgradeVariables
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.playbooks import UpgradeVariables
 
 END = datetime(2030, 1, 15, 5, 30).astimezone()
 

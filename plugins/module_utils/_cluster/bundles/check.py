@@ -17,8 +17,7 @@ from ..._clients.transport import Transport
 from ..._config.patches.files import PatchFiles
 from ..._config.paths import leaves
 from ..._inventory.cluster import Node
-from ..._talos.bundle import PLACES, Bundle, normalized
-from ..._talos.config_secrets import secrets_in_use
+from ..._talos.bundle import PLACES, Bundle, normalized, secrets_in_use
 from ..._talos.machine_config import MAIN, MachineConfig
 from ..api_servers import READ_TIMEOUT
 from .stored import StoredBundles

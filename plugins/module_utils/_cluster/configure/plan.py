@@ -13,13 +13,11 @@ from ..._config import impact, safety
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare, compare_with_live, reencoded
 from ..._config.contract.proof import effective_differences, move_problems
-from ..._config.image_change import extension_changes
-from ..._config.image_choice import adopted_image_problems
+from ..._config.image_choice import adopted_image_problems, extension_changes
 from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources
 from ..._config.paths import Path
-from ..._config.render import Rendered
-from ..._config.render_inputs import ClusterInputs, NodeInputs
+from ..._config.render import ClusterInputs, NodeInputs, Rendered
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ..._base.errors import Problem
 from ..._clients.talos_api import TalosApi
-from ..._config.image_change import running_image
+from ..._config.image_choice import running_image
 from ..._inventory.cluster import Node
 from ..._talos.image import factory_image
 from ..._talos.machine import Machine

@@ -9,8 +9,11 @@ from urllib.parse import urlsplit
 from ..._base.versions import HOSTNAME_DOCUMENT_CONTRACT, KUBERNETES_DOCUMENTS_CONTRACT, Minor
 from ..._base.yaml_text import Document, dig, merged, nest
 from ..._inventory.cluster import url_host
+from ..._talos.bundle import Bundle
 from ..._talos.forms import CONTROLPLANE_KINDS, DELETE
 from ..._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig, document_id
+from ..patches.bundle_references import with_references
+from ..patches.edits import as_patches, document_edits
 from ..patches.patch import Patch
 from .api_server import DEFAULT_AUTHORIZERS, authentication
 from .rewriting import UNSET, Unclear, header
@@ -27,6 +30,9 @@ DEFAULTS: Documents = {
     "KubeAPIServerConfig": {"apiPort": API_SERVER_PORT, "startupProbes": True},
     "UnattendedInstallConfig": {"provisioning": {"wipe": True}},
 }
+
+# The inventory fills these in under every contract.
+FROM_VARIABLES = ("UnattendedInstallConfig", "KubeClusterConfig")
 
 
 def restated(config: MachineConfig, contract: Minor) -> tuple[Documents, dict[str, Any]]:
@@ -180,3 +186,11 @@ def _drop_what_is_idle(documents: Documents, config: MachineConfig) -> None:
             documents[identity] = {key: value for key, value in document.items() if value not in UNSET}
     if documents.get("ResolverConfig") == header("ResolverConfig"):
         del documents["ResolverConfig"]
+
+
+def kept_defaults(old: MachineConfig, new: MachineConfig, target: Minor, bundle: Bundle) -> list[Document]:
+    """Return patches that give the new defaults the old ones' meaning. They name keys by their place in the bundle."""
+    generated, wanted = (restated(config, target)[0] for config in (new, old))
+    edits = [edit for edit in document_edits(generated, wanted) if edit.path[0] not in FROM_VARIABLES]
+    patches: list[Any] = with_references(as_patches(edits), bundle)
+    return patches

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+import tarfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..._base import yaml_text
-from ..._base.errors import Problem, Refusal
+from ..._base.errors import Problem, Refusal, did_you_mean
 from ..._base.versions import Version
 from ..._base.yaml_text import Document
 from ..._clients.chart_store import ChartStore
@@ -18,6 +19,8 @@ from ..._contracts.release import HelmRelease
 PRIVATE_KEY = re.compile(r"BEGIN [A-Z0-9 ]*PRIVATE KEY")
 
 API_VERSION = re.compile(r"^apiVersion: (\S+)", re.MULTILINE)
+
+VALUE_REFERENCE = re.compile(r"\.Values((?:\.\w+)+)")
 
 
 def is_built_in(api_version: str) -> bool:
@@ -72,3 +75,34 @@ class Manifests:
             remedy = "Set each tls.auto.method to cronJob, and create other Secrets apart from the chart."
             raise Refusal(Problem(variable, cause, remedy))
         return text
+
+
+def unknown_values(archive: Path, values: Document, variable: str) -> Iterator[Problem]:
+    """Find the values that the chart never reads. Its schema lets a misspelt key through."""
+    defaults: Document = {}
+    read: set[tuple[str, ...]] = set()
+    with tarfile.open(archive) as members:
+        for member in members:
+            place = member.name.split("/")[1:]
+            if place[:1] in (["values.yaml"], ["templates"]) and (file := members.extractfile(member)):
+                text = file.read().decode(errors="replace")
+                if place == ["values.yaml"]:
+                    defaults = yaml_text.load(text) or {}
+                else:
+                    read |= {tuple(found[1:].split(".")) for found in VALUE_REFERENCE.findall(text)}
+
+    def unknown(given: Document, known: Document, parent: tuple[str, ...]) -> Iterator[Problem]:
+        # Some keys have no default, and only the templates name them.
+        named = {path[len(parent)] for path in read if path[: len(parent)] == parent and len(path) > len(parent)}
+        # A mapping that the chart takes as a whole, such as a node selector, may hold anything.
+        if parent in read and not named:
+            return
+        for key, value in given.items():
+            path = (*parent, str(key))
+            if key not in known and key not in named:
+                hint = did_you_mean(str(key), {*map(str, known), *named})
+                yield Problem(f"{variable}.{'.'.join(path)}", f"{archive.name} does not know this key", hint)
+            elif isinstance(value, dict) and isinstance(known.get(key), dict) and known[key]:
+                yield from unknown(value, known[key], path)
+
+    return unknown(values, defaults, ())

@@ -1,7 +1,9 @@
 """The user's patches for a node, in the order in which they layer."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from os.path import lexists
 from pathlib import Path
 
@@ -16,12 +18,18 @@ from ..._talos.machine_config import Role
 from ..user_files import UserFile, UserFiles
 from . import variants
 from .patch import Origin, Patch, parse_patches, patches_from_value
-from .templates import parse_rendered, shifted_lines
 
 PATCH_SUFFIXES = (".yaml", ".yml", ".json", ".j2")
 MISNAMED = re.compile(r"\.(?:(?:ya?ml|json)\.txt|jinja2?|te?mpl|tpl|patch)$", re.IGNORECASE)
 EDITOR_PREFIXES = (".", "#", "~")
 KEPT_DEFAULTS = "kept_defaults"
+
+HEADER = "#jinja2:"
+STRIPPING_HEADER = f"{HEADER} lstrip_blocks: True"
+STRIP_THEM = f"Make `{STRIPPING_HEADER}` the first line, or do not indent {{% %}} tags."
+# Jinja2 keeps the spaces before a `{% %}` tag, and in YAML they change what the next line means.
+# With `-` or `+` the author has said what becomes of the spaces.
+INDENTED_TAG = re.compile(r"^[ \t]+\{%(?![-+])", re.MULTILINE)
 
 
 class PatchFiles:
@@ -183,3 +191,33 @@ def _is_patch(path: Path) -> bool:
         and not path.name.startswith(EDITOR_PREFIXES)
         and not path.is_dir()
     )
+
+
+def parse_rendered(origin: Origin, template: str, rendered: str) -> list[Patch]:
+    try:
+        return parse_patches(origin, rendered)
+    except Refusal as refusal:
+        [problem] = refusal.problems
+        remedy = STRIP_THEM if _indented_tag_line(template) else problem.remedy
+        raise Refusal(replace(problem, cause=f"once rendered, {problem.cause}", remedy=remedy)) from None
+
+
+def shifted_lines(origin: Origin, template: str, patches: list[Patch], render: Callable[[str], str]) -> Problem | None:
+    """A warning if the patches would say something else without the spaces before the tags."""
+    line = _indented_tag_line(template)
+    if line is None or template.startswith(HEADER):
+        return None
+    # A template that fails without the spaces relies on them.
+    with suppress(Refusal):
+        stripped = parse_patches(origin, render(f"{STRIPPING_HEADER}\n{template}"))
+        if [each.data for each in stripped] != [each.data for each in patches]:
+            cause = f"the spaces before the {{% %}} tag at line {line}, or a later one, shift the line that follows"
+            return Problem(origin.source, cause, STRIP_THEM)
+    return None
+
+
+def _indented_tag_line(template: str) -> int | None:
+    tag = INDENTED_TAG.search(template)
+    if tag is None or "lstrip_blocks" in template.partition("\n")[0]:
+        return None
+    return template.count("\n", 0, tag.start()) + 1

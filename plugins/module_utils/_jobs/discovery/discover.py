@@ -1,18 +1,23 @@
 """From addresses to a report and a draft inventory."""
 
+from collections.abc import Sequence
+from ipaddress import ip_interface
 from pathlib import Path
 from typing import Annotated
 
-from ..._base.errors import Problem, TalosError
+from ..._base.errors import Problem, Refusal, TalosError, collecting, refuse_if_any
 from ..._clients.files import PUBLIC, write_new
 from ..._clients.talosctl import Talosctl
 from ..._cluster.context import Context, Result
 from ..._inventory.settings import parse_variables, variable_names
 from ..._inventory.variables.fields import PLAIN_NAME, FilePath, FullVersion, InventoryName, Url
-from ..._inventory.variables.migration import MigrationVariables
-from .addresses import expand
+from ..._inventory.variables.playbooks import MigrationVariables
 from .draft import draft
 from .scan import scan
+
+VARIABLE = "talos_addresses"
+# A /20.
+MOST_ADDRESSES = 4096
 
 
 class Request(MigrationVariables):
@@ -62,3 +67,36 @@ def _keep(context: Context, path: Path, text: str, folder: Path) -> bool:
     if is_new and not context.check_mode:
         context.controller.say(f"Wrote {path}. Give each host its role there, then run plan.yml with it.")
     return is_new
+
+
+def expand(written: Sequence[str]) -> list[str]:
+    if not written:
+        raise Refusal(Problem(VARIABLE, "it is required and not set", f"Add -e {VARIABLE}=192.0.2.0/24."))
+    problems: list[Problem] = []
+    addresses: dict[str, None] = {}
+    for text in written:
+        with collecting(problems):
+            addresses |= dict.fromkeys(_hosts_of(text))
+    refuse_if_any(problems)
+    if len(addresses) > MOST_ADDRESSES:
+        raise Refusal(
+            Problem(VARIABLE, f"it names {len(addresses)} addresses, which is more than a /20", "Name fewer.")
+        )
+    return list(addresses)
+
+
+def _hosts_of(text: str) -> list[str]:
+    try:
+        interface = ip_interface(text)
+    except ValueError:
+        remedy = "Write 192.0.2.11 or 192.0.2.0/24, with commas between several."
+        raise Refusal(Problem(VARIABLE, f"{text!r} is neither an IP address nor a subnet", remedy)) from None
+    network = interface.network
+    if network.num_addresses > MOST_ADDRESSES:
+        raise Refusal(Problem(VARIABLE, f"{text} is larger than a /20", "Name a smaller subnet."))
+    if interface.ip != network.network_address:
+        remedy = f"Write {interface.ip} for that machine, or {network} for its subnet."
+        raise Refusal(Problem(VARIABLE, f"{text} could mean one machine or many", remedy))
+    if network.is_multicast or interface.ip.is_unspecified:
+        raise Refusal(Problem(VARIABLE, f"{text} is no machine's address"))
+    return list(map(str, network.hosts()))

@@ -26,7 +26,7 @@ from ..._talos.client_configs import talosconfig_identity
 from ..._talos.etcd import LEARNER_REFUSAL, EtcdMember
 from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MachineConfig, Role
-from .drafts.old_key import with_one_key
+from .drafts.bundle import with_one_key
 from .drafts.running import cluster_identity, role_of
 
 ENDPOINT = "talos_adopt_endpoint"

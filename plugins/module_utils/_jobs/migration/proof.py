@@ -1,26 +1,68 @@
-"""Laying an import's patches out, and proving by renders that they say what the peer's order does."""
+"""Checking a draft with the code that will later read it from disk, and laying out an import's patches."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..._base import yaml_text
-from ..._base.errors import Problem, name_some
+from ..._base.controller import Controller
+from ..._base.errors import Problem, certain, name_some
 from ..._cluster.context import Context
 from ..._cluster.session import Session
 from ..._config import paths
 from ..._config.compare import compare
-from ..._config.render import IgnoredTag, Rendered
-from ..._config.render_inputs import ClusterInputs, NodeInputs
-from ..._inventory.cluster import Node
+from ..._config.patches.files import PatchFiles
+from ..._config.patches.patch import Origin, Patch, parse_patches
+from ..._config.render import ClusterInputs, IgnoredTag, NodeInputs, Rendered
+from ..._config.user_files import UserFiles
+from ..._inventory.cluster import Cluster, Node
+from ..._inventory.hosts import load_clusters
 from .drafts import layout
 from .drafts.draft import Draft, Host, network_variables
 from .drafts.images import IMAGE_VARIABLES, variables_for_image
 from .drafts.layout import Piece
-from .rehearsal import Render, rehearse
+
+# From a template's text and a host's name. Ansible cannot do it, since it does not know these hosts yet.
+Render = Callable[[str, str], str]
 
 Sequences = Mapping[Host, Sequence[Piece]]
+
+
+class _DraftPatches(PatchFiles):
+    """The draft's patches as they are at each render."""
+
+    def __init__(
+        self, draft: Draft, render: Render | None, cluster: Cluster, controller: Controller, files: UserFiles
+    ) -> None:
+        super().__init__(cluster, controller, files)
+        self._draft, self._render = draft, render
+
+    def for_node(self, node: Node) -> list[Patch]:
+        layers = {f"group_patches/{group}": f"group {group}" for group in node.groups}
+        layers[f"host_patches/{node.name}"] = "host"
+        return [
+            patch
+            for folder, layer in layers.items()
+            for path, text in sorted(self._draft.patches.items())
+            if str(PurePosixPath(path).parent) == folder
+            for patch in parse_patches(
+                Origin(layer, path), certain(self._render)(text, node.name) if path.endswith(".j2") else text
+            )
+        ]
+
+
+def rehearse(
+    context: Context, draft: Draft, warn: Callable[[Problem], None] | None = None, render: Render | None = None
+) -> Session:
+    """It is in check mode, so it cannot write. Without a bundle in the draft, it uses a throw-away one."""
+    # The cluster's own folder may not exist yet, and nothing is read from this one.
+    folder = context.controller.scratch
+    hosts = draft.inventory_hosts({"talos_cluster_dir": str(folder), "talos_secrets": draft.bundle})
+    [cluster] = load_clusters(hosts, context.presets.schema)
+    return context.open(cluster, check_mode=True, warn=warn, patch_files=partial(_DraftPatches, draft, render))
 
 
 def host_problems(hosts: Sequence[Host], how_to_lead: str) -> Iterator[Problem]:

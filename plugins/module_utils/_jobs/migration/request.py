@@ -10,7 +10,7 @@ from ..._cluster.context import Context
 from ..._inventory.settings import explain, parse_variables, variable_names
 from ..._inventory.variables.cluster import Encryption
 from ..._inventory.variables.fields import Contract, FilePath, FullVersion
-from ..._inventory.variables.migration import MigrationVariables
+from ..._inventory.variables.playbooks import MigrationVariables
 
 T = TypeVar("T")
 

@@ -10,8 +10,7 @@ from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._clients.files import prepare_out, write_if_changed
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import unused_patch_problems
-from ..._config.render import Rendered
-from ..._config.render_inputs import ClusterInputs, NodeInputs
+from ..._config.render import ClusterInputs, NodeInputs, Rendered
 from ..._config.userdata import load_template, render_userdata
 from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Node

@@ -16,7 +16,7 @@ from ..._cluster.repository.git import Git
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._config.contract.api_server import PROVIDERS
-from ..._config.contract.kept_defaults import kept_defaults
+from ..._config.contract.meaning import kept_defaults
 from ..._config.contract.patch_forms import NewForm, new_form, new_form_of_template
 from ..._config.contract.rewriting import Unclear
 from ..._config.contract.translation import Crossing

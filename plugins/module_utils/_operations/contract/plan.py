@@ -15,7 +15,7 @@ from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, observe_cluster
 from ..._config import paths
 from ..._config.contract.proof import consequence
-from ..._config.image_change import Target, running_image
+from ..._config.image_choice import Target, running_image
 from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access

@@ -19,9 +19,9 @@ from ..._cluster.machines.wipe import Wipe, disk_of, runtime_wipe
 from ..._cluster.record.from_live_state import record_from_inventory
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, controlplane_configs, oldest_versions
-from ..._config.render_inputs import ClusterInputs
+from ..._config.render import ClusterInputs
+from ..._contracts.guard import Corrections, PendingRestore
 from ..._contracts.plan import Confirmation
-from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine, Probe
 from .old_etcd import OldEtcd, save_old_etcd

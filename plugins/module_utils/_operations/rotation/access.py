@@ -10,8 +10,7 @@ from ..._cluster.bundles.check import FINGERPRINT, read_configs
 from ..._cluster.record.format import NAME, NAMESPACE, Journal, Record
 from ..._cluster.record.journal import ROTATION
 from ..._cluster.session import Session
-from ..._talos.bundle import Bundle
-from ..._talos.config_secrets import secrets_in_use
+from ..._talos.bundle import Bundle, secrets_in_use
 from .progress import RUN_AGAIN, Progress
 
 UNAUTHORIZED = 401

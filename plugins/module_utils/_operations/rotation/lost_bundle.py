@@ -15,8 +15,7 @@ from ..._clients import handshake
 from ..._cluster.machines.observe import CONFIGS
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from ..._talos.bundle import PLACES, Bundle, Place, normalized
-from ..._talos.config_secrets import encryption_keys, secrets_in_use
+from ..._talos.bundle import PLACES, Bundle, Place, encryption_keys, normalized, secrets_in_use
 from ..._talos.machine_config import MachineConfig
 from .passes import IF_GONE
 from .preflight import fresh_bundle

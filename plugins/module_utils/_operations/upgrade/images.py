@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..._base.errors import Problem, Refusal, Unreachable, collecting, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
-from ..._clients import descriptors
+from ..._clients import program
 from ..._clients.image_factory import has_image
 from ..._clients.talos_api import RpcError
 from ..._cluster.configure.converge import register_image
@@ -79,5 +79,5 @@ def pull(session: Session, machine: Machine, reference: str, namespace: str, rem
 
 
 def client_problems(session: Session, machine: Machine) -> Iterator[Problem]:
-    if not descriptors.CAN_BE_REREAD:
+    if not program.CAN_BE_REREAD:
         yield from pipe_problems(session.talosctl.version, machine.version)

@@ -9,7 +9,7 @@ from ..._cluster.configure.plan import Action, NodePlan
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._config.compare import compare, reencoded
-from ..._config.network_part import with_network_of
+from ..._config.impact import with_network_of
 from ..._config.patches.introduced_in import unknown_to
 from ..._config.patches.talosctl_errors import without_values
 

@@ -19,7 +19,7 @@ from ..._cluster.record.service import node_name
 from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._config.compare import compare
-from ..._config.image_change import outcome_problems, running_image
+from ..._config.image_choice import outcome_problems, running_image
 from ..._contracts.guard import DisruptionKind
 from ..._contracts.plan import Step
 from ..._engine.maintenance import LEFT_FOR_RERUN, NodeWork, take_out

@@ -12,7 +12,7 @@ from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.boot_default import BootDefault
 from ..._cluster.record.format import Record, SlotImage, Slots
 from ..._cluster.session import Session
-from ..._config.image_change import describe_image, lost_extensions, running_image
+from ..._config.image_choice import describe_image, lost_extensions, running_image
 from ..._config.patches.introduced_in import unknown_to
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine

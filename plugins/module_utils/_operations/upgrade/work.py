@@ -15,7 +15,7 @@ from ..._cluster.record.format import ArmedImage
 from ..._cluster.record.maintenance import Maintenance, maintenance_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
-from ..._config.image_change import (
+from ..._config.image_choice import (
     Target,
     extension_changes,
     extension_problems,

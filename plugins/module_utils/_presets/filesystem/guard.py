@@ -12,8 +12,7 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
 from ..._cluster.machines.local_data import PERSISTENT_VOLUME
 from ..._cluster.session import Session
-from ..._contracts.guard import Disruption, Guard
-from ..._contracts.restore import Corrections, PendingRestore
+from ..._contracts.guard import Corrections, Disruption, Guard, PendingRestore
 from ..._inventory.cluster import Node
 from .preset import MOUNT_POINT, PRESET
 

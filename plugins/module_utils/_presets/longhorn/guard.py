@@ -12,9 +12,8 @@ from ..._cluster.disruption.drain_rules import claims_of, full_name, is_finished
 from ..._cluster.record.maintenance import in_maintenance
 from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
 from ..._cluster.session import Session
-from ..._contracts.guard import Disruption, DrainTerms, Guard, Limit, PodPlace
+from ..._contracts.guard import Corrections, Disruption, DrainTerms, Guard, Limit, PendingRestore, PodPlace
 from ..._contracts.plan import Step
-from ..._contracts.restore import Corrections, PendingRestore
 from ..._inventory.cluster import Node
 from . import quiesce as power
 from .api import read_longhorn

@@ -5,7 +5,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.addresses import expand
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.discover import expand
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.draft import draft
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.scan import Blank, Link
 from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import BOOT_PARTITION_TYPES, Disk, Partition

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.plan import NodePlan, _change_problems
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs, NodeInputs
+from ansible_collections.bronze.talos.plugins.module_utils._config.render import ClusterInputs, NodeInputs
 from support.offline import PaperCluster
 
 

@@ -3,9 +3,9 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.edits import edits_between
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.adoption import patch_files
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts import running
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.draft import Host
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.edits import patch_files
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Machine, Probe
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig

@@ -8,7 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._config.user_files import UserFiles
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.sources import Sources
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.images import image_variables
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.fields import image_variables
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.patches import Texts
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.project import Project
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.schema import (

@@ -11,11 +11,11 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.maint
     concurrency_blockers,
     in_maintenance,
 )
-from ansible_collections.bronze.talos.plugins.module_utils._config import image_change as upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._config import image_choice as upgrade
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Limit
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.node import ImageVariables
-from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.upgrade import UpgradeVariables
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.playbooks import UpgradeVariables
 from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes import control_plane as kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes import stages as kubernetes_upgrade
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS

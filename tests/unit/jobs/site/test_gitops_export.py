@@ -5,7 +5,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.export import HEADER
-from ansible_collections.bronze.talos.plugins.module_utils._config.render_inputs import ClusterInputs
+from ansible_collections.bronze.talos.plugins.module_utils._config.render import ClusterInputs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
 from ansible_collections.bronze.talos.plugins.modules import gitops
 from support.in_process import run_module

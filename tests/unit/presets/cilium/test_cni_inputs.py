@@ -2,7 +2,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.chart_values import unknown_values
+from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.manifests import unknown_values
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import LiveNetwork
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.cni import CniVariables
@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.value
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.versions import step_problems, untested_pair
 from ansible_collections.bronze.talos.plugins.module_utils._presets.custom import Custom
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
-from ansible_collections.bronze.talos.plugins.plugin_utils._filters.cni_patches import cni_patches
+from ansible_collections.bronze.talos.plugins.plugin_utils._filters.common import cni_patches
 from support.offline import PaperCluster
 from support.real_charts import real_cilium_chart
 

@@ -3,8 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, Unreachable
-from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Disruption
-from ansible_collections.bronze.talos.plugins.module_utils._contracts.restore import PendingRestore
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Disruption, PendingRestore
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
 from ansible_collections.bronze.talos.plugins.module_utils._presets.filesystem.guard import FilesystemGuard
 from support.offline import PaperCluster

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError
-from ansible_collections.bronze.talos.plugins.module_utils._contracts.restore import PendingRestore
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import PendingRestore
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.restoring.corrections import corrections
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.restoring.folders import Folder, Folders
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.restoring.release import (

@@ -16,10 +16,9 @@ from ..drafts.parts import NOT_CARRIED
 from ..drafts.sources import Sources
 from ..request import Request, passed_on, required
 from .fields import NodeFields
-from .patches import Texts
+from .patches import Texts, without_unknown_keys
 from .project import Project
 from .schema import ImageFactory, Talconfig
-from .unknown_keys import without_unknown_keys
 
 # talhelper's fields are settings of the main document, which later contracts reject.
 NEWEST_CONTRACT = Minor(1, 13)

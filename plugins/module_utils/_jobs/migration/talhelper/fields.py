@@ -1,5 +1,6 @@
 """A talconfig.yaml's fields as hosts, variables and patches, in the order in which talhelper applies them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +13,16 @@ from ...._base.yaml_text import Document
 from ...._inventory.settings import explain
 from ...._inventory.variables.node import HOSTNAME
 from ...._talos import forms
+from ...._talos.image import repository_of
 from ...._talos.machine_config import Role
+from ...._talos.schematic import STOCK, Schematic
 from ..drafts.draft import Host
+from ..drafts.images import variables_for_image
 from ..drafts.layout import Level, Piece, at, piece
 from ..drafts.parts import without_nulls
-from .images import image_variables
 from .links import Device, link_documents
 from .patches import Texts
-from .schema import MachineSpec, Node, NodeConfig, Talconfig
+from .schema import ImageFactory, MachineSpec, Node, NodeConfig, Talconfig
 
 LOAD_BALANCER_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 # Fields that are one value of the main document, or a list of documents of one kind.
@@ -33,6 +36,10 @@ DOCUMENT_FIELDS = {
     "volumes": "VolumeConfig",
     "user_volumes": "UserVolumeConfig",
 }
+
+DEFAULT_TEMPLATE = "{{.RegistryURL}}/{{.Mode}}-installer{{if .Secureboot}}-secureboot{{end}}/{{.ID}}:{{.Version}}"
+IF_SECURE_BOOT = re.compile(r"\{\{-?\s*if \.Secureboot\s*-?\}\}(.*?)\{\{-?\s*end\s*-?\}\}")
+FIELD = re.compile(r"\{\{-?\s*\.(\w+)\s*-?\}\}")
 
 
 def cluster_pieces(config: Talconfig, texts: Texts, role: Role) -> Iterator[Piece]:
@@ -210,3 +217,28 @@ class NodeFields:
 
     def _piece(self, name: str, documents: Iterable[Document]) -> Iterator[Piece]:
         return piece(self._source(name), "node" if self.node.sets(name) else "role", documents)
+
+
+def image_variables(
+    url: str | None, schematic: Schematic | None, spec: MachineSpec, factory: ImageFactory, version: Version
+) -> tuple[dict[str, Any], list[Problem]]:
+    """With what they cannot say."""
+    leftovers: list[Problem] = []
+    schematic = schematic or STOCK
+    reference = f"{url}:{version}" if url else _from_template(factory, spec, schematic, version)
+    if "{{" in reference:
+        cause = "this template cannot be converted, so the Image Factory's usual image is used"
+        leftovers.append(Problem("imageFactory.installerURLTmpl", cause, "Set talos_installer_image."))
+        reference = _from_template(factory.model_copy(update={"installer_template": None}), spec, schematic, version)
+    variables, remarks = variables_for_image(reference, factory.registry_url, version, schematic)
+    leftovers += remarks
+    if schematic != STOCK and not isinstance(variables.get("talos_schematic"), dict):
+        cause = f"it is not carried over, because the installer image is {repository_of(reference)}"
+        leftovers.append(Problem("schematic", cause, "To change extensions, change that image."))
+    return variables, leftovers
+
+
+def _from_template(factory: ImageFactory, spec: MachineSpec, schematic: Schematic, version: Version) -> str:
+    values = {"RegistryURL": factory.registry_url, "Mode": spec.mode, "ID": schematic.id, "Version": str(version)}
+    text = IF_SECURE_BOOT.sub(r"\1" if spec.secureboot else "", factory.installer_template or DEFAULT_TEMPLATE)
+    return FIELD.sub(lambda match: values.get(match[1], match[0]), text)

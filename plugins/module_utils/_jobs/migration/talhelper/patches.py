@@ -1,17 +1,25 @@
 """The texts that a talconfig.yaml holds or names with `@`, as talhelper would pass them on."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from yaml import ScalarNode
 
 from ...._base.errors import Problem, Refusal, collecting
+from ...._clients.talosctl import ConfigRejected, Talosctl
+from ...._config import paths
+from ...._config.patches.introduced_in import release_needed
+from ...._config.patches.merge import MOST_PATCHES_A_CALL
 from ...._config.patches.patch import Origin, Patch, parse_patches
+from ...._config.patches.talosctl_errors import key_name, unknown_keys
 from ...._talos.machine_config import MAIN
 from ..drafts.draft import as_name, file_stem
 from ..drafts.go_yaml import compose_all, is_rewritten_alike, rewritten
 from ..drafts.layout import Level, Piece
+from ..drafts.texts import patch_text
 from .project import Project
 
 # How people write braces that are not meant for talhelper: {{ "{{" }} or {{ `{{ .Values.x }}` }}.
@@ -19,6 +27,8 @@ GO_LITERAL = re.compile(r'\{\{\s*(?:"([^"\\\n]*)"|`([^`]*)`)\s*\}\}')
 # What Talos's own loader takes for the name of a file, even without `@`.
 BARE_PATH = re.compile(r"[^\[{ \n][^ \n]*")
 GO_TEMPLATE = "it holds a Go template, so it is not carried over", "Write it as a .j2 patch."
+
+EMPTY_CONFIG = "version: v1alpha1\nmachine: {}\ncluster: {}\n"
 
 
 def without_go_literals(text: str) -> str | None:
@@ -122,3 +132,57 @@ def _topic(patch: Patch) -> str:
         return patch.target
     section, content = next(iter(patch.data.items()))
     return f"{section}-{next(iter(content))}" if isinstance(content, dict) and content else str(section)
+
+
+def without_unknown_keys(talosctl: Talosctl, pieces: Iterable[Piece], leftovers: list[Problem]) -> dict[Piece, Piece]:
+    """Return a replacement for each piece with keys that Talos does not know, since talhelper drops such keys."""
+    replacements = {}
+    for piece in _suspects(talosctl, [each for each in dict.fromkeys(pieces) if each.is_from_fields]):
+        documents = []
+        for patch in piece.patches:
+            document = patch.data
+            for key in _outsiders(talosctl, patch):
+                document = _without(document, key)
+                cause = f"Talos does not know the key {key_name(key)}, so it is left out, as talhelper does"
+                leftovers.append(Problem(piece.source, cause))
+            documents.append(document)
+        replacements[piece] = replace(piece, text=patch_text(documents))
+    return replacements
+
+
+def _suspects(talosctl: Talosctl, pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """Most projects have no such key, which one call shows for many pieces."""
+    for start in range(0, len(pieces), MOST_PATCHES_A_CALL):
+        batch = pieces[start : start + MOST_PATCHES_A_CALL]
+        if _error_text(talosctl, [each.text for each in batch]):
+            yield from (each for each in batch if unknown_keys(_error_text(talosctl, [each.text])))
+
+
+def _outsiders(talosctl: Talosctl, patch: Patch) -> list[paths.Path]:
+    """Not those of a newer Talos, which talhelper may well know. A key counts in every item of a list."""
+    keys = unknown_keys(_error_text(talosctl, [patch.text]))
+    strange = (key for key in keys if not release_needed(patch.target, [key], talosctl.version.series))
+    return list(dict.fromkeys(tuple(step for step in key if isinstance(step, str)) for key in strange))
+
+
+def _error_text(talosctl: Talosctl, texts: Sequence[str]) -> str:
+    try:
+        talosctl.patch(EMPTY_CONFIG, texts)
+    except ConfigRejected as error:
+        return str(error)
+    return ""
+
+
+def _without(value: Any, key: paths.Path) -> Any:
+    """What this empties goes too, since the unknown key may be any of those that lead to the value."""
+    if isinstance(value, list):
+        return [kept for item in value if (kept := _without(item, key)) != {}]
+    if not isinstance(value, dict):
+        return value
+    result = {}
+    for name, child in value.items():
+        if str(name) != key[0]:
+            result[name] = child
+        elif key[1:] and (kept := _without(child, key[1:])):
+            result[name] = kept
+    return result

@@ -12,9 +12,8 @@ from ...._config.patches.nodes import to_data
 from ..drafts.go_yaml import compose_all, explained, respelt, respelt_word
 from ..drafts.sources import Sources
 from ..request import file_problems
-from .dotenv import parse_dotenv
 from .schema import Talconfig
-from .substitution import Substitution, repeated_keys, with_texts
+from .substitution import Substitution, parse_dotenv, repeated_keys, with_texts
 
 # In the order in which talhelper reads them. Of several, the last wins.
 SUFFIXES = (".yaml", ".sops.yaml", ".yml", ".sops.yml")

@@ -19,8 +19,7 @@ from ..drafts.parts import NOT_CARRIED
 from ..drafts.sources import Sources
 from ..request import Request, passed_on, required
 from .patches import Patches
-from .project import PUBLIC_REGISTRY, Project
-from .schema import Node, TopfConfig
+from .project import PUBLIC_REGISTRY, Node, Project, TopfConfig
 from .templates import Templates
 
 

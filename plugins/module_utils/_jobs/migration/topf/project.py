@@ -1,27 +1,55 @@
 """A topf.yaml, and the installer image that it gives each node."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from ...._base import yaml_text
 from ...._base.errors import Problem, Refusal
 from ...._base.versions import Version
 from ...._config.patches.nodes import to_data
 from ...._config.paths import leaves
+from ...._inventory.variables.fields import PLAIN_NAME, Quoted, Text
 from ...._talos.image import METAL
 from ...._talos.schematic import STOCK, Schematic
 from ..drafts.go_yaml import compose_all, explained
-from ..drafts.parts import without_nulls
+from ..drafts.parts import Part, without_nulls
 from ..drafts.sources import Sources
 from ..request import file_problems
 from .patches import has_vals_references
-from .schema import Node, TopfConfig
 from .templates import Templates
 from .translation import Untranslatable
 
 PUBLIC_REGISTRY = "factory.talos.dev"
+
+
+class Image(Part):
+    """What a node may set itself, or take from the cluster."""
+
+    talos_version: Quoted = ""
+    schematic_id: Quoted = ""
+    factory: str = ""
+    platform: str = ""
+    secureboot: bool = False
+    data: dict[str, Any] = Field(default_factory=dict)
+
+
+class Node(Image):
+    host: Annotated[Text, PLAIN_NAME]
+    ip: Text | None = None
+    role: Literal["control-plane", "worker"]
+
+
+class TopfConfig(Image):
+    cluster_name: Text
+    cluster_endpoint: Text
+    kubernetes_version: Quoted
+    patches_dir: str = "."
+    secrets_path: str = "secrets.yaml"
+    secrets_provider: str = ""
+    nodes_provider: str = ""
+    nodes: list[Node] = Field(default_factory=list)
 
 
 class Project:

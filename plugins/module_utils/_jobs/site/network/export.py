@@ -9,7 +9,7 @@ from ...._base.yaml_text import nest
 from ...._clients.files import PUBLIC, write_if_changed
 from ...._cluster.session import Session
 from ...._config.kubernetes.export import HEADER, exported_files
-from ...._config.render_inputs import ClusterInputs
+from ...._config.render import ClusterInputs
 from ...._config.secret_values import deep_leaves, last_key
 from ...._contracts.release import HelmRelease
 from .own_files import read_own_objects

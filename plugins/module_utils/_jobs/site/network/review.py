@@ -8,7 +8,7 @@ from ...._base.versions import Version
 from ...._base.yaml_text import Document
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase
-from ...._config.kubernetes.chart_values import unknown_values
+from ...._config.kubernetes.manifests import unknown_values
 from ...._contracts.release import HelmRelease
 from ...._inventory.variables.fields import PREFIX
 from .export import wanted_files

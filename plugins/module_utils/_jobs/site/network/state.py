@@ -19,7 +19,7 @@ from ...._cluster.releases import other_owner, sensed_apis
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase, disagreements
 from ...._config.kubernetes.manifests import is_built_in
-from ...._config.render_inputs import ClusterInputs
+from ...._config.render import ClusterInputs
 from ...._contracts.gitops import GitOpsRelease
 from ...._contracts.network import LiveNetwork
 from ...._contracts.release import HelmRelease, Release

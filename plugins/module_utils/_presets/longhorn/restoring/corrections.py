@@ -7,7 +7,7 @@ from ...._base import clock
 from ...._base.errors import Problem, name_some
 from ...._base.yaml_text import Document, dig
 from ...._cluster.session import Session
-from ...._contracts.restore import Corrections, PendingRestore
+from ...._contracts.guard import Corrections, PendingRestore
 from ..api import kind
 from ..observed import Volume
 from .folders import Folders, node_addresses, place_of
