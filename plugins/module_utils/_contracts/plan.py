@@ -1,4 +1,4 @@
-"""What an operation or a guard hands to the runner: the steps to take, and what speaks against them."""
+"""An operation or a guard hands the runner a plan: the steps to take, and the problems that forbid them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -39,17 +39,17 @@ class Step:
 
     @classmethod
     def wait(cls, apply: Callable[[], object], title: str = "", **fields: Any) -> Self:
-        """It waits for the effect of earlier steps, and does not count as a change."""
+        """Make a step that waits for earlier steps to take effect, and does not count as a change."""
         return cls(title, apply, "wait", **fields)
 
     @classmethod
     def check(cls, plan: Callable[[], "Plan | None"], title: str = "", **fields: Any) -> Self:
-        """It only reads, so it also runs in check mode. It may refuse, or return further steps."""
+        """Make a step that only reads, and so also runs in check mode. It may refuse, or return further steps."""
         return cls(title, plan, "check", **fields)
 
     @classmethod
     def replan(cls, plan: Callable[[], "Plan | None"], title: str = "", **fields: Any) -> Self:
-        """It plans what can only be planned once the earlier steps have taken effect."""
+        """Make a step that plans further steps once the earlier ones have taken effect. Check mode skips it."""
         return cls(title, plan, "replan", **fields)
 
     @property
@@ -68,7 +68,7 @@ class Confirmation:
 
     @classmethod
     def naming(cls, name: str, cause: str, remedy: str = "") -> Self:
-        """`talos_confirm` must have this name of a cluster or a host."""
+        """Require this name of a cluster or a host in `talos_confirm`."""
         return cls(Problem("talos_confirm", cause, remedy or f"Add -e talos_confirm={name}."), name=name)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Which nodes may be in maintenance at the same time. The record decides, so the rules bind every fork and run."""
+"""Limits on how many nodes are in maintenance at once. The record enforces them for every fork and run."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -31,7 +31,7 @@ def workers_at_once(session: Session, record: Record) -> int:
 
 
 def enter_maintenance(session: Session, node: Node, purpose: Purpose, hosts: Collection[str], *, wait: bool) -> bool:
-    """Return False once the window has closed, or if other nodes are in the way and `wait` is false.
+    """Return False if the window has closed, or if other nodes block this one and `wait` is false.
 
     A node that a killed run left in maintenance stays in it. `hosts` are all hosts of the run.
     """

@@ -43,7 +43,7 @@ class NodeWork(ABC):
 
     @abstractmethod
     def is_needed(self) -> bool:
-        """It only reads, and refuses what may not be done."""
+        """Return whether the node has work, or raise a Refusal if that work is not allowed. It must not write."""
 
     def preparation(self) -> list[Step]:
         """Return the steps before the drain, for a node that no plan of the whole cluster has prepared."""
@@ -60,13 +60,13 @@ class NodeWork(ABC):
 
 
 def take_out(session: Session, disruption: Disruption, *, allow_dead: bool = False) -> Step:
-    """The guards prepare the node, and it is drained. The role `node_evacuate` has the same two parts."""
+    """Return the step that has the guards prepare the node and drains it, as the role `node_evacuate` does."""
     drain = Drain(session, disruption, allow_dead=allow_dead)
     return Step.check(partial(guards.prepare, session, disruption, then=drain.steps))
 
 
 def is_still_up(session: Session, node: Node, maintenance: Maintenance) -> bool:
-    """Whether a node whose maintenance was interrupted has yet to go down."""
+    """Return whether a node whose maintenance was interrupted has yet to go down."""
     if maintenance.step == "changing" and maintenance.old_boot:
         machine = observe(session, node, with_config=False)
         return machine.stage not in GOING_DOWN and session.talos.boot_id(machine.address) == maintenance.old_boot
@@ -141,7 +141,7 @@ class NodeMaintenance:
         return entry is not None and release(session.records, node.name, MAINTENANCE)
 
     def abandon(self) -> bool:
-        """After a failure, no other node begins. A machine that may be changing stays drained."""
+        """Stop the rollout after a failure, and undo the drain unless the machine may be in the middle of a change."""
         session, node = self._session, self._node
         stop_the_rollout(session, node)
         end_operation(session, node)

@@ -1,4 +1,4 @@
-"""Whether a node has come back from its maintenance."""
+"""The health checks that a node must pass at the end of its maintenance."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from .._inventory.cluster import Node
 
 
 def agent_container(session: Session, name: str) -> str:
-    """The ID of the node's CNI agent, if it has a ready one."""
+    """Return the container ID of the node's CNI agent, or "" if no agent is ready."""
     pods = (pod for agent in session.presets.agents for pod in ready_agents(session.kubernetes, agent, [name]))
     containers = (each for pod in pods for each in dig(pod, "status", "containerStatuses", default=[]))
     return str(next((each.get("containerID", "") for each in containers), ""))

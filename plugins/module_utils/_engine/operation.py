@@ -1,4 +1,4 @@
-"""What an operation has to provide. The runner does the rest."""
+"""The interface that every operation implements, and the report that the runner returns for it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -57,7 +57,7 @@ class Operation(ABC):
         """Return what is left to do, as read from the cluster and its journal. It may also raise a Refusal."""
 
     def unknown_node_problem(self, unknown: UnknownNode) -> Problem | None:
-        """Why a member that the inventory lacks stops the operation. Without a problem, the runner only warns."""
+        """Return a problem if a member that the inventory lacks must stop the operation. Otherwise the runner warns."""
         return None
 
     def result(self, report: Report) -> dict[str, Any]:
@@ -65,7 +65,7 @@ class Operation(ABC):
         return {}
 
     def whole_cluster_request(self, risk: str, scope: str, needed: Sequence[Node]) -> Plan:
-        """For an operation that needs the cluster's name in talos_confirm, and all `needed` nodes in the run."""
+        """Require the cluster's name in talos_confirm, and all `needed` nodes in the run."""
         cluster, problems = self.session.cluster, []
         if left_out := [node.name for node in needed if node not in self.nodes]:
             cause = f"{scope}, and this run leaves out {name_some(left_out)}"

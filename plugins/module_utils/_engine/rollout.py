@@ -1,4 +1,4 @@
-"""The one loop over nodes: every operation that reboots or drains them in turn does it through `rollout`."""
+"""The one loop over nodes. Every operation that reboots nodes or upgrades kubelets does it through `rollout`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -29,7 +29,7 @@ def rollout(
     may_defer: bool = True,
     **fields: Any,
 ) -> Step:
-    """The step that takes each node through its maintenance. With `may_defer`, a playbook may do that instead."""
+    """Return the step that takes each node through its maintenance. With `may_defer`, a playbook may run it."""
     session, hosts = operation.session, [node.name for node in operation.nodes]
 
     def maintain(node: Node) -> Report:
@@ -47,7 +47,7 @@ def rollout(
 
 
 def in_waves(session: Session, record: Record, nodes: Sequence[Node], *, with_canary: bool = False) -> Waves:
-    """Nodes whose maintenance was interrupted, then each control plane with etcd's leader last, then the workers."""
+    """Order the nodes: interrupted ones, then each control plane with etcd's leader last, then the workers."""
     interrupted = [node for node in nodes if maintenance_of(record.node(node.name))]
     others = {record.entry(node.name).node_name: node for node in nodes if node not in interrupted}
     controlplanes = [name for name, node in others.items() if node.is_controlplane]

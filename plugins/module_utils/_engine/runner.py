@@ -34,7 +34,7 @@ def run_all(operations: Sequence[Operation], *, defer_rollouts: bool = False) ->
 
 
 def run_steps(session: Session, *steps: Step) -> Report:
-    """For work that is less than an operation, such as one node's drain."""
+    """Run work that is less than an operation, such as one node's drain."""
     runner = _Runner(session, defer_rollouts=False)
     runner.follow(Plan(steps))
     return runner.report
@@ -139,7 +139,7 @@ class _Runner:
                 self._apply(step, announce)
 
     def _take_lease(self) -> None:
-        """Once, before the first change. After that, the write barrier renews the Lease with each write."""
+        """Take the Lease before the first change. After that, the write barrier renews it with each write."""
         session = self._session
         if not self._has_access:
             # An only control plane may be restarting its API server.

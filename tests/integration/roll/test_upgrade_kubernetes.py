@@ -50,7 +50,7 @@ def test_no_kubelet_goes_before_the_control_plane(cluster):
     with pytest.raises(Refusal, match=r"the control plane is not at v1.35.2 yet"):
         cluster.module("talos_kubernetes_upgrade", "w1", {"part": "kubelet"}, talos_kubernetes_version=TARGET)
     run = cluster.project.run("upgrade", "--limit", "w1", talos_kubernetes_version=TARGET)
-    run.says("it is put off, since all control planes go first and this run leaves out cp1")
+    run.says("it is deferred, since all control planes go first and this run leaves out cp1")
     assert cluster.new_writes() == []
 
 

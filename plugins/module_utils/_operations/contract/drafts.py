@@ -1,4 +1,4 @@
-"""The files that a cluster needs under a later contract, made in memory. One that exists is never made again."""
+"""Drafting, in memory, the patch files that a cluster needs under a later contract. Existing files are kept."""
 
 import json
 import stat
@@ -45,7 +45,7 @@ class Draft:
 
 
 def pretend_drafts(session: Session, move: ContractMove, state: ClusterState) -> dict[Path, Draft]:
-    """The session renders with them from now on. The way back needs none, as the old files are still there."""
+    """Make the session render with the drafts. A move back needs none, since the old files are still there."""
     running = {node: machine.config for node, machine in state.machines.items() if machine.config}
     drafts = {} if move.goes_back else draft_files(session, move, running)
     session.patch_files.pretend({path: draft.file for path, draft in drafts.items()})
@@ -53,7 +53,7 @@ def pretend_drafts(session: Session, move: ContractMove, state: ClusterState) ->
 
 
 def draft_files(session: Session, move: ContractMove, running: Mapping[Node, MachineConfig]) -> dict[Path, Draft]:
-    """Raises a Refusal with all that cannot be put in the new form."""
+    """Return the drafts, or raise a Refusal that names every patch that cannot be converted."""
     old = {role: session.renderer.defaults(role, move.source) for role in get_args(Role)}
     keys = {path: key for path in PROVIDERS if (key := dig(old["controlplane"].main, *path.split(".")))}
     crossing = Crossing(move.source, move.target, with_references(keys, session.bundle))
@@ -136,7 +136,7 @@ def _inventory_problems(node: Node, crossing: Crossing) -> Iterator[Problem]:
 
 
 def _like(session: Session, old_path: Path, path: Path, text: str) -> Draft:
-    """As well protected as the file that it replaces."""
+    """Return a draft with the same encryption, mode and Git status as the file that it replaces."""
     old, mode = session.patch_files.read(old_path), stat.S_IMODE(old_path.stat().st_mode)
     ciphertext = session.files.seal(text, path) if old.ciphertext else None
     if ciphertext and old.secrets.intersection(values_in(yaml_text.load_all(ciphertext))):

@@ -1,4 +1,4 @@
-"""Moving the nodes that need no reboot for it, one at a time, and closing the move once no node is left."""
+"""The contract move: change the nodes that need no reboot one at a time, and end the move once all have moved."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -46,7 +46,7 @@ class MoveContract(Operation):
         steps = proven.drafting(session)
         if state.record.moving_to and not move.goes_back:
             # A killed run may have left its canary unwatched.
-            left = f"No further node was moved. {_way_back(move)}"
+            left = f"No further node was moved. {_retry_or_revert(move)}"
             moved = (each for each in proven.plan.nodes.values() if not each.move)
             steps += (Step.wait(partial(_await_health, session, each, left)) for each in moved)
         for each in order:
@@ -76,12 +76,12 @@ def _move_node(session: Session, state: ClusterState, plan: NodePlan, move: Cont
         _await_health(session, plan)
     except DeadlineExpired as error:
         cause = str(error).partition(ADVICE_FOR_A_PATCH)[0]
-        left = "" if move.goes_back else f" {_take_back(session, plan)} {_way_back(move)}"
+        left = "" if move.goes_back else f" {_revert(session, plan)} {_retry_or_revert(move)}"
         raise TalosError(f"{cause} No further node was moved.{left}") from None
 
 
-def _take_back(session: Session, plan: NodePlan) -> str:
-    """Without the Lease, as the API may have gone with this node."""
+def _revert(session: Session, plan: NodePlan) -> str:
+    """Give the node its old config again. This needs no Lease, since the API may have gone down with the node."""
     before, name = certain(plan.machine.config), plan.node.name
     try:
         if compare(read_config(session.talos, plan.machine.address), before):
@@ -89,14 +89,14 @@ def _take_back(session: Session, plan: NodePlan) -> str:
                 session.talos.apply_config(plan.machine.probe, before.text, "no-reboot")
     except TalosError as error:
         return f"{name} could not be given its old config again ({error})."
-    # So that the run can give its Lease up.
+    # The run needs the API to release its Lease.
     with suppress(DeadlineExpired):
         if plan.node.is_controlplane:
             session.wait(f"the API server of {name}", partial(session.api_server_blocker, plan.node))
     return f"{name} has its old config."
 
 
-def _way_back(move: ContractMove) -> str:
+def _retry_or_revert(move: ContractMove) -> str:
     consent = f"-e talos_confirm_contract={move.source}"
     return f"Run upgrade.yml to try again. To go back, set talos_config_contract to {move.source}, and add {consent}."
 

@@ -1,4 +1,4 @@
-"""The proof that a cluster can move to another contract, for all of its nodes and before any is touched."""
+"""Proving that every node of a cluster can move to another contract, before any is touched."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class MovePlan:
         return all(each.move for node, each in self.plan.nodes.items() if not node.is_controlplane)
 
     def live_order(self, session: Session, nodes: Sequence[Node]) -> list[NodePlan]:
-        """Of those that need no reboot: a worker as the canary, the control planes, and the other workers."""
+        """Order the nodes that need no reboot: one worker as the canary, the control planes, and the other workers."""
         live = [each for each in self.pending if each.node in nodes and each.action is Action.APPLY]
         workers = [each for each in live if not each.node.is_controlplane]
         controlplanes = in_restart_order(session, [each.node for each in live if each.node.is_controlplane])
@@ -73,7 +73,7 @@ class MovePlan:
         return [Step("\n".join(lines), self._write_drafts, id=WRITE_DRAFTS, needs_lease=False)] if lines else []
 
     def proposal(self, session: Session) -> Plan:
-        """Without consent, the new files are written for review, since they have no effect yet. Then it refuses."""
+        """Return the plan for a move without consent: write the new files for review, and then refuse."""
         move = self.move
         cause = f"the cluster can move from {move}, which needs consent"
         refusal = Plan(problems=[Problem(VARIABLE, cause, f"Run {move.command}, or set it to {move.source}.")])
@@ -94,7 +94,7 @@ def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
         return None
     state = observe_cluster(session, session.cluster.nodes)
     members = [node for node in session.cluster.nodes if state.probes[node].access is not Access.MAINTENANCE]
-    refuse_if_any(_absence_problems(session, state, move))
+    refuse_if_any(_missing_member_problems(session, state, move))
     drafts = pretend_drafts(session, move, state)
     problems: list[Problem] = []
     with collecting(problems):
@@ -108,15 +108,15 @@ def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
     return MovePlan(move, plan, drafts)
 
 
-def _absence_problems(session: Session, state: ClusterState, move: ContractMove) -> Iterator[Problem]:
+def _missing_member_problems(session: Session, state: ClusterState, move: ContractMove) -> Iterator[Problem]:
     """A member that stayed behind could not follow once the cluster has moved."""
     listed = {node_key(node.name): node for node in session.cluster.nodes}
     for key, entry in state.record.nodes.items():
         node = listed.get(key)
         if entry.state == "removed" or (node and state.probes[node].access is not Access.UNREACHABLE):
             continue
-        absence = "it does not answer" if node else "the inventory lacks it"
-        cause = f"all members move to contract {move.target}, and {absence}"
+        reason = "it does not answer" if node else "the inventory lacks it"
+        cause = f"all members move to contract {move.target}, and {reason}"
         yield Problem(node.name if node else key, cause, "Bring it back, or retire it with remove.yml.")
 
 
@@ -128,5 +128,5 @@ def _image_problems(plan: ConfigPlan, move: ContractMove) -> Iterator[Problem]:
             cause = (
                 f"the node is also to go from {running_image(each.machine)} to {target}, which takes a run of its own"
             )
-            remedy = f"Upgrade it under contract {move.source} first, or put the upgrade off until after the move."
+            remedy = f"Upgrade it under contract {move.source} first, or defer the upgrade until after the move."
             yield Problem(VARIABLE, cause, remedy, (node.name,))

@@ -24,7 +24,7 @@ from ..._inventory.cluster import Node
 from ..._talos.disks import CEPH_SIGNATURE
 from ..._talos.machine import Access, Machine, Probe
 from ..removal.checks import NOTICE_TIMEOUT
-from .marker import DestroyMarker
+from .marker import DestroyProgress
 
 RUN_AGAIN = "Run destroy.yml again to finish."
 
@@ -51,17 +51,17 @@ class Destroy(Operation):
 
     def plan(self) -> Plan:
         session = self.session
-        marker = DestroyMarker.read(session.cluster.folder)
-        probes = _settled_probes(session, marker.sent - marker.confirmed)
+        progress = DestroyProgress.read(session.cluster.folder)
+        probes = _settled_probes(session, progress.sent - progress.confirmed)
         members = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
         machines = {node: each for node, each in observe_all(session, members).items() if _is_ours(session, each)}
         controlplanes = [node for node in machines if node.is_controlplane]
         has_api = bool(controlplanes) and not blocker_of(lambda: api_blocker(session.kubernetes))
         node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
-        marker = marker.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
+        progress = progress.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
         workloads = read_workloads(session.kubernetes) if has_api else Workloads()
         wipes = self._wipes = in_parallel(lambda node: _plan_wipe(session, machines[node], workloads), machines)
-        problems = list(_unwipeable_problems(session, probes, machines, marker.sent))
+        problems = list(_unwipeable_problems(session, probes, machines, progress.sent))
 
         steps = []
         if has_api:
@@ -74,7 +74,7 @@ class Destroy(Operation):
         # The workers go first. One that came back unwiped would have no API without the control planes.
         for group in ([node for node in machines if node not in controlplanes], controlplanes):
             if group:
-                wipe = partial(_wipe, session, {node: wipes[node] for node in group}, marker)
+                wipe = partial(_wipe, session, {node: wipes[node] for node in group}, progress)
                 steps.append(Step(f"Wipe {name_some([node.name for node in group])}.", wipe, needs_lease=False))
         if has_api:
             steps.append(Step.wait(session.lease.abandon))
@@ -103,7 +103,7 @@ def _node_id(session: Session, machine: Machine) -> str:
 
 
 def _settled_probes(session: Session, told: set[str]) -> dict[Node, Probe]:
-    """Those that an earlier run has sent into their reset get time to come out of it."""
+    """Probe all machines. Those that an earlier run has reset get time to come back."""
 
     def look() -> dict[Node, Probe]:
         return probe_all(session, session.cluster.nodes)
@@ -163,7 +163,7 @@ def _plan_wipe(session: Session, machine: Machine, workloads: Workloads) -> Plan
     system = (talos.spec(address, *SYSTEM_DISK) or {}).get("devPath", "")
     others = {path: disk for path, disk in disks.items() if disk.is_physical and path != system and not disk.is_blank}
     if session.cluster.allows("wipe_data_disks"):
-        # Ceph takes whole disks past Talos.
+        # Ceph uses whole disks without a Talos volume.
         wipe = replace(
             wipe,
             disks=sorted({*wipe.disks, *(path for path, disk in others.items() if disk.content == CEPH_SIGNATURE)}),
@@ -187,18 +187,18 @@ def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> N
         session.warn(Problem("etcd", str(error)))
 
 
-def _wipe(session: Session, wipes: Mapping[Node, PlannedWipe], marker: DestroyMarker) -> None:
+def _wipe(session: Session, wipes: Mapping[Node, PlannedWipe], progress: DestroyProgress) -> None:
     boots = in_parallel(lambda node: session.talos.boot_id(wipes[node].machine.address), wipes)
-    marker.sent.update(node.name for node in wipes)
-    marker.write(session.cluster.folder)
+    progress.sent.update(node.name for node in wipes)
+    progress.write(session.cluster.folder)
     in_parallel(lambda node: wipes[node].wipe.send(session, wipes[node].machine.address), wipes)
     was_seen = in_parallel(
         lambda node: await_maintenance(session, node, wipes[node].machine, boots[node], RUN_AGAIN),
         wipes,
         SOCKET_WORKERS,
     )
-    marker.confirmed.update(node.name for node in wipes if was_seen[node])
-    marker.write(session.cluster.folder)
+    progress.confirmed.update(node.name for node in wipes if was_seen[node])
+    progress.write(session.cluster.folder)
     for node, each in wipes.items():
         if each.lost:
             session.say(f"{node.name}: lost with the wipe: {'; '.join(loss.subject for loss in each.lost)}.")

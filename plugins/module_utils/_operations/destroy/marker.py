@@ -13,7 +13,7 @@ from ..._inventory.cluster import ClusterFolder
 
 
 @dataclass
-class DestroyMarker:
+class DestroyProgress:
     # The node ID of each machine of the cluster, by host. Talos makes a new one after each wipe of STATE.
     node_ids: dict[str, str] = field(default_factory=dict)
     sent: set[str] = field(default_factory=set)
@@ -29,9 +29,9 @@ class DestroyMarker:
         hosts = {"node_ids": self.node_ids, "sent": sorted(self.sent), "confirmed": sorted(self.confirmed)}
         write_local_journal(folder, DESTROY, {"time": clock.now().timestamp(), **hosts})
 
-    def for_cluster(self, running: Mapping[str, str]) -> "DestroyMarker":
-        """The marker for the cluster whose machines answer with these node IDs. A rebuilt one starts afresh."""
+    def for_cluster(self, running: Mapping[str, str]) -> "DestroyProgress":
+        """Return the entry for the cluster whose machines answer with these node IDs. A rebuilt one starts afresh."""
         if not running:
             # Nothing shows which cluster this is, and a machine that was seen wiped may have been installed since.
-            return DestroyMarker(self.node_ids, self.sent - self.confirmed)
-        return self if running.items() <= self.node_ids.items() else DestroyMarker(dict(running))
+            return DestroyProgress(self.node_ids, self.sent - self.confirmed)
+        return self if running.items() <= self.node_ids.items() else DestroyProgress(dict(running))

@@ -34,7 +34,7 @@ LEFT = "The next run carries on from here."
 
 
 def plan_control_plane(session: Session, hosts: Collection[str]) -> Plan:
-    """Every stage is gone through for as long as a control plane's kubelet is still behind."""
+    """Plan every stage, finished or not, for as long as any control plane has an old component or kubelet."""
     target = session.settings.kubernetes_version
     state = observe_running(session)
     machines = controlplanes(state)
@@ -132,13 +132,13 @@ def kubelet_version(registered: Document | None) -> Version | None:
 def left_out_problem(state: ClusterState, hosts: Collection[str], target: Version) -> Problem | None:
     pending = [node for node, each in controlplanes(state).items() if behind(versions_of(each), CONTROL_PLANE, target)]
     if names := [node.name for node in pending if node.name not in hosts]:
-        cause = f"it is put off, since all control planes go first and this run leaves out {name_some(names)}"
+        cause = f"it is deferred, since all control planes go first and this run leaves out {name_some(names)}"
         return Problem(f"Kubernetes {target}", cause)
     return None
 
 
 def kubernetes_problems(session: Session, state: ClusterState, after_talos: Collection[str] = ()) -> Iterator[Problem]:
-    """It also warns. The hosts in `after_talos` will have the inventory's Talos version by then."""
+    """Yield what forbids the upgrade, and warn of risks. The hosts in `after_talos` get their Talos upgrade first."""
     target = session.settings.kubernetes_version
     yield from handover_problems(state.record, session.gitops.name)
     yield from _registered_problems(session)
@@ -158,7 +158,7 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
 
 
 def _registered_problems(session: Session) -> Iterator[Problem]:
-    """The collection cannot move what the inventory lacks."""
+    """Check every Node's version skew. Nodes that the inventory lacks count too, since they stay behind."""
     target = session.settings.kubernetes_version
     # A module for one node does not see the other workers, which must not count as unknown for that.
     record, hosts = session.records.read(), set(map(node_key, session.controller.host_names()))
@@ -179,7 +179,7 @@ def _registered_problems(session: Session) -> Iterator[Problem]:
 
 
 def _network_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
-    """Of any CNI that a preset knows, whoever owns it."""
+    """Check that the CNI supports the new version, whoever has installed it."""
     target = session.settings.kubernetes_version
     for network in session.presets.networks.values():
         running = state.inputs.running_cni if network is session.network else None
@@ -218,7 +218,7 @@ def plan_move(
 
 
 def pull_images(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> None:
-    """Before the config changes, so that a version that does not exist stops nothing."""
+    """Pull the images before the config changes, so that a version that does not exist stops no pod."""
     confirm_identity(session.talos, state.record, plan.node, plan.machine)
     for component, image in plan.rendered.config.images.items():
         if component in components and component != "kube-proxy":

@@ -48,7 +48,7 @@ class KubeletWork(NodeWork):
 
 
 def needs_drain(session: Session, node: Node) -> bool:
-    """Kubernetes lets pods run on through a kubelet's patch release, and through no other."""
+    """Kubernetes requires a drain before a kubelet's minor upgrade, but not before a patch release."""
     running = control_plane.kubelet_version(session.kubernetes.get(NODE, node_name(session.records, node)))
     return running is None or running.series != session.settings.kubernetes_version.series
 

@@ -16,7 +16,7 @@ LEFT = "No kubelet was upgraded. The next run carries on from here."
 
 
 def sync_manifests(session: Session, controlplane: Machine) -> bool:
-    """Whether anything changed. Nothing is ever deleted."""
+    """Apply the manifests, and return whether any object changed. Nothing is ever deleted."""
 
     def rendered() -> list[Document]:
         manifests = session.talos.get(controlplane.address, "manifests")

@@ -1,4 +1,4 @@
-"""The stages of a Kubernetes upgrade, and what speaks against one."""
+"""The stages of a Kubernetes upgrade, and the checks that need no cluster."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -17,7 +17,7 @@ NAME = "bronze-talos-shutdown"
 API_VERSION = "admissionregistration.k8s.io/v1"
 MESSAGE = "the cluster is shut down, and pods with volumes wait for bronze.talos.startup"
 SOURCES = ("persistentVolumeClaim", "ephemeral")
-NUDGE = "bronze.talos/woken"
+RETRY_ANNOTATION = "bronze.talos/woken"
 
 
 def client_pods(session: Session) -> list[Document]:
@@ -68,14 +68,16 @@ def start_clients(session: Session, owners: Sequence[Reference], left: str) -> N
     for owner in owners:
         try:
             for value in ("true", None):
-                kubernetes.merge(*kubernetes.locate(owner.stub), {"metadata": {"annotations": {NUDGE: value}}})
+                kubernetes.merge(
+                    *kubernetes.locate(owner.stub), {"metadata": {"annotations": {RETRY_ANNOTATION: value}}}
+                )
         except ApiError as error:
             if error.status != 404:
                 session.warn(Problem(str(owner), f"it may be slow to start its pods: {error}"))
 
 
 def _attachments(session: Session) -> Iterator[str]:
-    """Those that no pod which stays has a claim to."""
+    """Yield the attached volumes that no remaining pod uses."""
     kubernetes = session.kubernetes
     dead = dead_nodes(kubernetes)
     servers = (pod for label in _server_labels(session) for pod in kubernetes.find(POD, labels=label))
@@ -91,7 +93,7 @@ def _attachments(session: Session) -> Iterator[str]:
 
 
 def _refusal(kubernetes: Kubernetes) -> str | None:
-    """Of a dry run for a pod with a volume. Another rule may refuse it first, and then ours cannot be seen."""
+    """Return the API's refusal of a dry run for a pod with a volume. Another policy may hide ours."""
     spec = {
         "containers": [{"name": "probe", "image": "probe"}],
         "volumes": [{"name": "data", SOURCES[0]: {"claimName": "none"}}],

@@ -1,4 +1,4 @@
-"""Telling a machine that is off from one that is on, but that this run cannot give orders to."""
+"""Telling a machine that is off from one that is on but does not accept this run's Talos calls."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ CONNECT_TIMEOUT = 2
 
 
 def still_running(session: Session, probes: Mapping[Node, Probe]) -> dict[Node, Problem]:
-    """The machines that answer in some way, but not as members, each with the reason."""
+    """Return a problem for each machine that is on, but does not answer as a member."""
     unreachable = [node for node, found in probes.items() if not found.is_on]
     open_ports = in_parallel(lambda node: _open_port(session, node), unreachable, SOCKET_WORKERS)
     problems = {}

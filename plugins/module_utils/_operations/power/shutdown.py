@@ -73,7 +73,7 @@ class Shutdown(Operation):
         plan = self._plan_quiescing(record) if self._is_whole else self._plan_draining(record)
         problems = [
             *_machine_problems(session, record, machines),
-            *_absence_problems(session, record, absent, self._still_on),
+            *_unreachable_problems(session, record, absent, self._still_on),
         ]
         workers = [node for node in machines if not node.is_controlplane]
         steps = [
@@ -196,7 +196,7 @@ def _machine_problems(session: Session, record: Record, machines: Mapping[Node, 
             yield from (each.on(node.name) for each in identity_problems(record, node, machine, macs[node]))
 
 
-def _absence_problems(
+def _unreachable_problems(
     session: Session, record: Record, absent: Sequence[Node], out_of_reach: Mapping[Node, Problem]
 ) -> Iterator[Problem]:
     """For the hosts that do not answer as members."""

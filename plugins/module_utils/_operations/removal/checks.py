@@ -1,4 +1,4 @@
-"""What is left of a host that is to be removed, and every reason why it must stay."""
+"""Inspecting a host that is to be removed, and finding the problems that forbid its removal."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -69,12 +69,12 @@ class Removal:
 
     @property
     def signs_of_life(self) -> list[str]:
-        """Of a host whose machine cannot be wiped. It may be well, and only out of this controller's reach."""
+        """Signs that a machine which cannot be wiped is running, and only out of this controller's reach."""
         return [f"its Node {self.node_name} is Ready"] if not self.machine and is_ready(self.registered) else []
 
 
 def in_removal_order(session: Session, nodes: Sequence[Node]) -> tuple[list[Removal], Plan]:
-    """Return the hosts with work left, in the order in which they can go, and what speaks against that."""
+    """Return the hosts with work left, in a safe order, and a plan with their problems and confirmations."""
     record = require_record(session)
     etcd = read_etcd(session)
     found = [inspect(session, record, etcd, node) for node in nodes]
@@ -134,7 +134,7 @@ def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Removal:
     )
     name = next((each for each in names if each), None) or _name_at(session.kubernetes, node.address)
     name = None if name in taken else name
-    # Also for a worker: the inventory may have moved a control plane to the other group.
+    # A worker is looked up in etcd too: the inventory may have moved a control plane to the other group.
     member = member_of(session.talos, etcd, node, name, taken, answers=machine is not None)
     return Removal(node, record, found, machine, name, session.kubernetes.get(NODE, name) if name else None, member)
 
@@ -184,7 +184,7 @@ def _machine_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterato
 
 
 def plan_wipe(session: Session, removal: Removal, machine: Machine) -> tuple[Wipe, list[Loss]]:
-    """The wipe, and what it destroys once the guards have moved the replicas away."""
+    """Return the wipe, and what it destroys once the guards have moved the replicas away."""
     wipe = retirement_wipe(session.talos, machine.address, with_data=session.cluster.allows("wipe_data_disks"))
     contents, workloads = read_contents(session, machine, removal.node_name), read_workloads(session.kubernetes)
     lost = losses(wipe, contents, workloads, session.presets.storages.values())
@@ -215,12 +215,12 @@ def _is_a_node(kubernetes: Kubernetes, hostname: str) -> bool:
     return any(short_name(each["metadata"]["name"]) == short_name(hostname) for each in kubernetes.find(NODE))
 
 
-def api_problems(session: Session, removal: Removal, rest: Etcd) -> Iterator[Problem]:
-    """Why the Kubernetes API cannot do without this control plane. A dead one takes nothing away."""
+def api_problems(session: Session, removal: Removal, remaining: Etcd) -> Iterator[Problem]:
+    """Yield the reasons why the Kubernetes API needs this control plane. It never needs a dead one."""
     node = removal.node
-    if not rest.members or not removal.machine:
+    if not remaining.members or not removal.machine:
         return
-    # Ready or not: its API server may be restarting, and every kubelet would still be left without one.
+    # This holds even if its API server is restarting, since every kubelet would be left without one.
     if is_the_endpoint(session, removal) and not session.cluster.allows("downtime"):
         remedy = (
             "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."

@@ -142,7 +142,7 @@ def _leave_etcd(session: Session, removal: Removal, member: EtcdMember) -> None:
     survivors = [peer for peer in session.cluster.controlplanes if peer is not node]
 
     def still_listed() -> str | None:
-        # Counted afresh before each attempt: a drain can take long, and etcd refuses changes just after one.
+        # Each attempt checks the quorum again: a drain can take long, and etcd refuses a change soon after another.
         etcd = read_etcd(session, survivors)
         if all(each.id != member.id for each in etcd.members):
             return None
@@ -189,14 +189,14 @@ def _remove_through(talos: TalosApi, survivors: list[Node], member: EtcdMember) 
 
 
 def _forget(session: Session, removal: Removal) -> None:
-    """The Node goes only now, since a running kubelet would register it again. The record goes last."""
+    """Delete the Node, which a running kubelet would have registered again, and then update the record."""
     if name := removal.node_name:
         guards.delete_node(session, name)
     session.records.set(removal.node.name, state="removed", reason="", journal={})
 
 
 def describe(session: Session, removal: Removal) -> str:
-    """All that the removal will do to it."""
+    """Return a line that says what the removal will do to the host."""
     node, machine, name = removal.node, removal.machine, removal.node_name
     wipe, lost = plan_wipe(session, removal, machine) if machine else (None, [])
     steps = [

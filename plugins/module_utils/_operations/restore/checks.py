@@ -39,7 +39,7 @@ HAS_QUORUM = Problem(
 @dataclass(frozen=True)
 class RestorePlan:
     old: OldEtcd
-    # For each control plane that holds data of the old etcd.
+    # The wipe of each control plane that holds data of the old etcd.
     wipes: Mapping[Node, Wipe]
     # What else those wipes destroy.
     lost: Mapping[Node, Sequence[Loss]]
@@ -47,7 +47,7 @@ class RestorePlan:
     is_wiped: Callable[[str, str], bool]
     # The control planes in maintenance mode.
     to_install: ConfigPlan
-    # All that make up the new etcd.
+    # The control planes that make up the new etcd.
     members: Sequence[Node]
     # What the guards would correct in the snapshot if it were restored now.
     corrections: Sequence[str]
@@ -70,7 +70,7 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool) -> Resto
     old = OldEtcd(to_wipe, [node for node, status in statuses.items() if status.leader_id.strip("0")])
 
     for node in controlplanes:
-        own = _absence_problems(session, node, probes[node]) if node not in machines else ()
+        own = _unreachable_problems(session, node, probes[node]) if node not in machines else ()
         if node in configured:
             own = _identity_problems(node, machines[node])
         problems += (problem.on(node.name) for problem in own)
@@ -123,7 +123,7 @@ def correct(
 
 
 def _kept_mounts(session: Session, node: Node) -> list[PurePosixPath]:
-    """Where the volumes with a partition or a disk of their own are mounted under /var/mnt."""
+    """Return the paths under /var/mnt of the volumes that have a partition or a disk of their own."""
     volumes = (each for each in session.talos.get(node.address, "volumestatus") if disk_of(each.spec))
     mounts = (USER_VOLUMES / dig(each.spec, "mountSpec", "targetPath", default="") for each in volumes)
     return [mount for mount in mounts if USER_VOLUMES in mount.parents]
@@ -134,7 +134,7 @@ def _is_wiped(kept_mounts: Mapping[str | None, Sequence[PurePosixPath]], node_na
     return node_name in kept_mounts and not any(map(PurePosixPath(path).is_relative_to, kept_mounts[node_name]))
 
 
-def _absence_problems(session: Session, node: Node, found: Probe) -> Iterator[Problem]:
+def _unreachable_problems(session: Session, node: Node, found: Probe) -> Iterator[Problem]:
     if found.access is not Access.UNREACHABLE or found.remedy:
         yield probe_problem(session, node, found)
     elif node.name not in session.settings.confirm:
@@ -160,7 +160,7 @@ def _read_losses(
 
 
 def _stored_workloads(snapshot: Snapshot, newest: bytes | None) -> Workloads:
-    """The snapshot's, and those that were created after it as far as they are known."""
+    """Return the snapshot's workloads, and those created after it as far as they are known."""
     sources = [snapshot.objects, SnapshotObjects(newest)] if newest else [snapshot.objects]
 
     def find(kind: Kind) -> list[Document]:
@@ -216,7 +216,7 @@ def _state_to_come(
 def _kubernetes_version(
     session: Session, contents: SnapshotContents, probes: Mapping[Node, Probe], machines: Mapping[Node, Machine]
 ) -> Version:
-    """The snapshot's, unless the nodes have been upgraded since: no kubelet may be newer than the API server."""
+    """Return the snapshot's version, or the nodes' if that is newer: no kubelet may be newer than the API server."""
 
     def kubelet(node: Node) -> Version | None:
         try:

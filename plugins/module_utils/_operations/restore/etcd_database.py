@@ -27,11 +27,11 @@ class Entry:
 
 
 def read_keys(snapshot: bytes, prefixes: tuple[str, ...]) -> dict[str, Entry]:
-    """The current value of each key with one of the prefixes. Raises ValueError if this is no etcd database."""
+    """Return the current value of each key with one of the prefixes. Raise ValueError if this is no etcd database."""
     wanted = tuple(prefix.encode() for prefix in prefixes)
     found: dict[str, Entry] = {}
     with _well_formed():
-        # The tree is sorted by revision, so the last word on a key is the current one.
+        # The tree is sorted by revision, so a key's last value is the current one.
         for revision, message in _revisions(memoryview(snapshot)):
             blobs = dict(blob_fields(message))
             if not (key := bytes(blobs[KEY])).startswith(wanted):
@@ -64,7 +64,7 @@ def last_revision(snapshot: bytes) -> int:
 
 
 def blob_fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """The strings and sub-messages of a protobuf message, each with its field number."""
+    """Yield the strings and sub-messages of a protobuf message, each with its field number."""
     return ((number, value) for number, value in fields(message) if not isinstance(value, int))
 
 

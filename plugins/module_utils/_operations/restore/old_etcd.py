@@ -1,4 +1,4 @@
-"""What etcd holds just before a restore wipes it. That may be newer than any backup, and is its only copy."""
+"""Saving what etcd holds just before a restore wipes it. That may be newer than any backup."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,7 @@ class Saved:
 
 
 def save_old_etcd(session: Session, old: OldEtcd, snapshot: Snapshot, store: Store | None) -> Saved:
-    """Without a store, it only reads."""
+    """Copy etcd's data into the store. Without a store, only read it."""
     path = store.new_path(LABEL) if store else None
     saved_snapshot, databases, newest = None, [], None
     for copy in _copies(session, old):
@@ -95,7 +95,7 @@ def _read_database(session: Session, node: Node) -> bytes | None:
 
 
 def _database_path(snapshot_path: Path, node: Node) -> Path:
-    """As in etcd-prod-20260301T020000Z.before-restore.cp1.db. Retention leaves such a name alone."""
+    """Return a name like etcd-prod-20260301T020000Z.before-restore.cp1.db, which retention leaves alone."""
     stem, _, encryption = snapshot_path.name.rpartition(".snapshot")
     return snapshot_path.with_name(f"{stem}.{node.name}.db{encryption}")
 
@@ -110,7 +110,7 @@ def _newer(newest: bytes | None, candidate: bytes) -> bytes | None:
 
 
 def _newest_on_file(session: Session, snapshot: Snapshot) -> bytes | None:
-    """When no member is left, the last backup has to do, or what a restore saved before it was cut off."""
+    """Return the last backup, or what an interrupted restore saved, if that is newer than the snapshot."""
     folder = session.cluster.backup_dir
     pattern = re.compile(rf"etcd-{re.escape(session.cluster.name)}-(\d{{8}}T\d{{6}}Z)\..*")
     times = {match[0]: match[1] for match in map(pattern.fullmatch, names_in(folder)) if match}

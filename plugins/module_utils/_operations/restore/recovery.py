@@ -1,4 +1,4 @@
-"""After a restore, etcd describes the cluster as it was. This brings it together with the machines as they are."""
+"""Reconciling a restored etcd, which describes the cluster as it was, with the machines as they are."""
 
 import re
 from base64 import b64decode
@@ -41,7 +41,7 @@ LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes 
 
 
 def delete_old_lease(session: Session, snapshot: Snapshot) -> None:
-    """The run that held the Lease when the snapshot was taken has ended. A run that has claimed it since has not."""
+    """Delete the Lease that came back with the snapshot, unless a run has claimed it since."""
     if version := snapshot.contents.lease_version:
         try:
             session.kubernetes.delete(LEASE, record_place.NAME, record_place.NAMESPACE, version=version)
@@ -51,7 +51,7 @@ def delete_old_lease(session: Session, snapshot: Snapshot) -> None:
 
 
 def other_tokens(session: Session, snapshot: Snapshot) -> list[str]:
-    """The names of the snapshot's bootstrap tokens, apart from the one in the secrets bundle."""
+    """Return the names of the snapshot's bootstrap tokens, apart from the one in the secrets bundle."""
     return sorted(set(snapshot.contents.bootstrap_secrets) - {session.bundle.bootstrap_secret_name})
 
 
@@ -85,7 +85,7 @@ def replaced_tokens(bundle: Bundle, configs: Sequence[MachineConfig], secrets: S
 def without_replaced_authorities(
     bundle: Bundle, configs: Sequence[MachineConfig], live: Document | None
 ) -> Document | None:
-    """If an API server trusts one through a flag of the user's own, it publishes that one again."""
+    """Drop the CAs that no config trusts. An API server that trusts one through a user's flag publishes it again."""
     if live is None:
         return None
     data = dict(live["data"])
@@ -104,7 +104,7 @@ def without_replaced_authorities(
 
 
 def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
-    """Return what the operator has to see to, which is also given as warnings."""
+    """Restart the kubelets and system pods, and wait for them. Return, and warn of, what the operator has to fix."""
     record = certain(session.records.read())
     probes = probe_all(session, in_play)
     answering = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
@@ -127,7 +127,7 @@ def settle(session: Session, in_play: Sequence[Node]) -> list[Problem]:
     workers = {node: name for node, name in names.items() if is_restarted.get(node)}
     problems = _await_workers_and_pods(session, controlplanes, workers, earlier_heartbeats)
     problems += (problem for guard in session.guards for problem in guard.after_restore())
-    problems += _leftovers(session, record, probes, machines)
+    problems += _missing_node_problems(session, record, probes, machines)
     for problem in problems:
         session.warn(problem)
     return problems
@@ -144,7 +144,7 @@ def _restart_kubelet(session: Session, node: Node) -> bool:
 
 
 def _replace_stale_pods(session: Session, node_names: set[str]) -> None:
-    """Their watches began at a revision that etcd has not reached again, so they would miss every change until then."""
+    """Delete the system pods, whose watches are ahead of the restored revision and would miss changes."""
     for pod in system_pods(session, node_names):
         session.kubernetes.delete(POD, pod["metadata"]["name"], pod["metadata"]["namespace"])
 
@@ -192,7 +192,7 @@ def _await_workers_and_pods(
     return []
 
 
-def _leftovers(
+def _missing_node_problems(
     session: Session, record: Record, probes: Mapping[Node, Probe], machines: Mapping[Node, Machine]
 ) -> Iterator[Problem]:
     for node, found in probes.items():

@@ -155,7 +155,7 @@ def _wipe_old_etcd(session: Session, wipes: Mapping[Node, Wipe]) -> None:
 
 
 def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
-    """One that was wiped alone would get the old data back from the others."""
+    """Wipe all at once, since a control plane that was wiped alone would get the old data back from the others."""
     boots = in_parallel(lambda node: session.talos.boot_id(node.address), wipes)
     in_parallel(lambda node: wipes[node].send(session, node.address), wipes)
 
@@ -201,7 +201,7 @@ def _unmounted(session: Session, nodes: Sequence[Node]) -> Iterator[str]:
 
 
 def _send_snapshot(session: Session, founder: Node, snapshot: bytes) -> None:
-    """Once it may have arrived it is never sent again: that would truncate the file that Talos is restoring from."""
+    """Send the snapshot, but never twice: that would truncate the file that Talos is restoring from."""
     send = partial(snapshot_transfer.bootstrap_from, session.talos, founder.address, snapshot)
 
     def not_sent() -> str | None:

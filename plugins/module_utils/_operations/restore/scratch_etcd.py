@@ -20,7 +20,7 @@ TIMEOUT = 600
 
 
 class NotRestored(TalosError):
-    """In etcd's own words."""
+    """The snapshot did not restore. The message is etcd's own."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a snapshot tells of its cluster, which a restore must know before there is an API to ask."""
+"""The facts about a cluster that a restore reads from the snapshot, before there is an API to ask."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -50,17 +50,17 @@ class SnapshotContents:
 
     @property
     def kubernetes(self) -> Version | None:
-        """The newest API server's, since it may have stored what an older one cannot read."""
+        """The newest API server's version, since that server may have stored what an older one cannot read."""
         pods = (entry.value for key, entry in self.entries.items() if key.startswith(API_SERVERS))
         return max(filter(None, (_image_version(b"kube-apiserver", pod) for pod in pods)), default=None)
 
     def version_of(self, agent: Agent | None) -> Version | None:
         return _image_version(agent.name.encode(), self._daemon_set(agent)) if agent else None
 
-    def talos_owns(self, agent: Agent | None, gitops_mark: str) -> bool:
+    def talos_owns(self, agent: Agent | None, tracking_key: str) -> bool:
         if stored := self.record:
             return not stored.gitops_owns_cni
-        return not self.hides_config_maps and gitops_mark.encode() not in self._daemon_set(agent)
+        return not self.hides_config_maps and tracking_key.encode() not in self._daemon_set(agent)
 
     def trusts(self, authority: bytes) -> bool:
         return authority.decode().strip() in self._config_map(AUTHORITIES).get("client-ca-file", "")
@@ -100,7 +100,7 @@ def _image_version(name: bytes, stored: bytes) -> Version | None:
 
 
 def mismatches(contents: SnapshotContents, settings: ClusterSettings, authority: bytes) -> Iterator[Problem]:
-    """Reasons why this snapshot cannot become the cluster that the inventory and the bundle describe."""
+    """Yield the differences between the snapshot's cluster and the one that the inventory and the bundle describe."""
     if not contents.hides_config_maps and not contents.trusts(authority):
         cause = "it comes from a cluster with another certificate authority than this bundle's"
         yield Problem("talos_snapshot", cause, "Only the bundle that it was taken with can read its Secrets.")

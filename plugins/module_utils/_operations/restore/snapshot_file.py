@@ -1,4 +1,4 @@
-"""Opening a snapshot file, and making sure that it is sound and this bundle's."""
+"""Opening a snapshot file, and checking that it is intact and belongs to this secrets bundle."""
 
 import hashlib
 from collections.abc import Iterator
@@ -94,7 +94,7 @@ def read_snapshot_file(session: Session, path: Path) -> bytes:
 
 
 def _require_its_bundle(session: Session, contents: SnapshotContents) -> None:
-    """For a cluster whose secrets were rotated."""
+    """Refuse during a rotation, and refuse a snapshot that needs another secrets bundle."""
     folder, bundle = session.cluster.folder, session.bundle
     if folder.is_rotating:
         cause = "a rotation of its secrets is unfinished, so the nodes may trust either bundle"

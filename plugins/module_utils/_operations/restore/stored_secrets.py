@@ -1,4 +1,4 @@
-"""Whether a bundle's keys open a Secret as the API server stored it in etcd."""
+"""Trying a secrets bundle's keys on a Secret as the API server stored it in etcd."""
 
 from base64 import b64decode
 
@@ -16,7 +16,7 @@ BLOCK = 16
 
 
 def opens(bundle: Bundle, stored: bytes) -> bool | None:
-    """None for one under a provider of the user's own."""
+    """Return whether the bundle decrypts it, or None if a provider of the user's own has encrypted it."""
     try:
         if stored.startswith(SECRETBOX):
             SecretBox(b64decode(bundle.secretbox_key or "")).decrypt(stored.removeprefix(SECRETBOX))

@@ -41,7 +41,7 @@ class Verification:
 
 
 def verify(session: Session, wanted: Path | str | None) -> tuple[Verification, list[Problem]]:
-    """It asks no node, so it works for a cluster that is gone."""
+    """Verify the snapshot. This asks no node, so it also works for a cluster that is gone."""
     if (path := wanted if isinstance(wanted, Path) else newest_backup(session)) is None:
         cause = f"{session.cluster.backup_dir} holds no snapshot of cluster {session.cluster.name}"
         raise Refusal(Problem("talos_verify", cause, "Take one with backup.yml, or check talos_backup_dir."))

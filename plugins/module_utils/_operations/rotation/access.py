@@ -24,7 +24,7 @@ class Recorded:
 
 
 def candidates(session: Session) -> list[Bundle]:
-    """The bundles that the cluster may run with. Those that a rotation has voided are never tried or trusted."""
+    """Return the secrets bundles that the cluster may run with, except those that a rotation has voided."""
     folder, problems = session.cluster.folder, list[Problem]()
     folders = [folder, folder.incoming, folder.outgoing, *folder.issued[:1]]
     found = session.stored_bundles.readable((path for each in folders for path in each.secrets_files), problems)
@@ -54,7 +54,7 @@ def read_recorded(session: Session, bundles: Sequence[Bundle]) -> Recorded | Non
 
 def _annotations(session: Session, bundles: Sequence[Bundle]) -> dict[str, str]:
     failure: Unreadable | None = None
-    is_turned_down = False
+    is_rejected = False
     for bundle, trusted in _attempts(session, bundles):
         session.use_bundle(bundle, trusted)
         try:
@@ -64,15 +64,15 @@ def _annotations(session: Session, bundles: Sequence[Bundle]) -> dict[str, str]:
         except ApiError as error:
             if error.status != UNAUTHORIZED:
                 raise
-            is_turned_down = True
-    if is_turned_down or failure is None:
+            is_rejected = True
+    if is_rejected or failure is None:
         cause = "the Kubernetes API accepts none of the bundles in this folder, so they are older than the cluster's"
         raise Refusal(Problem(str(session.cluster.folder.root), cause, "Get the new bundle from whoever made it."))
     raise failure
 
 
 def _attempts(session: Session, bundles: Sequence[Bundle]) -> Iterator[tuple[Bundle, list[Bundle]]]:
-    """Each bundle to sign in with, and those whose CAs the server may show. The later ones are for a lost bundle."""
+    """Yield each bundle to sign in with, and the bundles whose CAs to trust. Later attempts are for a lost bundle."""
     trusted = list(bundles)
     yield from ((bundle, trusted) for bundle in bundles)
     if vouched_for := _lost_bundles(session, bundles):

@@ -1,4 +1,4 @@
-"""The bundles of a rotation on disk, each in the forms that the cluster's own has. None is ever deleted."""
+"""A rotation's secrets bundles on disk, each encrypted like the cluster's own. None is ever deleted."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -16,7 +16,7 @@ from .secrets import Bundles
 
 VAULT = b"$ANSIBLE_VAULT"
 ELSEWHERE = "Rotate on a machine that keeps the bundle as a file in the cluster folder, and hand the new one on."
-# Beside the stored bundles once the nodes are done. It holds what was asked for, since the record no longer does.
+# This file joins the stored bundles once the nodes are done. It holds talos_rotate, since the record no longer does.
 ENDING = "ending"
 
 
@@ -47,19 +47,19 @@ class BundleFiles:
         self._new = _file_contents(session, bundles.new)
 
     def keep(self, *, is_switched: bool) -> None:
-        """Makes the folder hold both bundles, and the one in force as the cluster's own."""
+        """Make the folder hold both bundles, with the one in use as the cluster's own."""
         self._store()
         if is_switched:
             _put_in_place(self._session, self._bundles.new, self._new)
         else:
             _put_in_place(self._session, self._bundles.old, self._old)
 
-    def mark_ending(self, request: Sequence[str]) -> None:
+    def save_request(self, request: Sequence[str]) -> None:
         if self._old:
             write_if_changed(self._folder.outgoing.root / ENDING, " ".join(request))
 
     def retire(self) -> Path | None:
-        """Ends the rotation, and returns the old bundle's file. A copy of the new one stays out of Git's reach."""
+        """End the rotation, and return the old bundle's file. A copy of the new one stays out of Git's reach."""
         self.keep(is_switched=True)
         _write(ClusterFolder(_new_folder(self._folder, "since")), self._new)
         if not self._old:
@@ -74,7 +74,7 @@ class BundleFiles:
         return kept.secrets
 
     def _store(self) -> None:
-        """The new one last, since it marks the rotation as begun. Both are read back before a node gets anything."""
+        """Store both bundles and read them back. The new one comes last, since it shows that a rotation has begun."""
         prepare_private(self._folder.bundles)
         if self._old and self._is_stored():
             return
@@ -97,13 +97,13 @@ class BundleFiles:
 
 
 def ending_request(session: Session) -> list[str] | None:
-    """What was asked for, if the rotation came to its last steps in this folder."""
+    """Return the value of talos_rotate, if the rotation reached its last step in this folder."""
     path = session.cluster.folder.outgoing.root / ENDING
     return path.read_text().split() if path.is_file() else None
 
 
 def set_aside(session: Session) -> None:
-    """For whatever another rotation has left in the folder."""
+    """Move away the files that another rotation has left in the folder."""
     folder = session.cluster.folder
     if folder.outgoing.root.exists():
         prepare_private(folder.bundles)
@@ -116,7 +116,7 @@ def replace_own_files(session: Session, bundle: Bundle) -> None:
 
 
 def _file_contents(session: Session, bundle: Bundle) -> dict[str, bytes]:
-    """What each of the cluster's bundle files would hold. People keep a decrypted copy beside an encrypted one."""
+    """Return this bundle's content for each of the cluster's files. Some users keep a decrypted copy too."""
     contents = {}
     for name, example in _encryption_examples(session).items():
         path, raw = Path(example.source), Path(example.source).read_bytes()
@@ -131,7 +131,7 @@ def _file_contents(session: Session, bundle: Bundle) -> dict[str, bytes]:
 
 
 def _encryption_examples(session: Session) -> dict[str, Bundle]:
-    """The file that shows how each of the cluster's own is encrypted.
+    """Return, for each of the cluster's bundle files, a file that shows how it is encrypted.
 
     A file that is gone, or that Git has left with conflict markers, shows nothing, so a stored copy stands in for it.
     """

@@ -1,4 +1,4 @@
-"""What a bundle's holder can make of it, tried on one node."""
+"""Making credentials from a secrets bundle, and trying them on one node."""
 
 import json
 import uuid
@@ -53,7 +53,7 @@ def trial_blockers(session: Session, bundles: Bundles, node: Node, levels: Level
 
 
 def can_try(bundle: Bundle, part: str) -> bool:
-    """False if the bundle was lost, and no node still had the private part of this secret."""
+    """Return False if the bundle was lost, and no node still had the private part of this secret."""
     if part == "bootstrap_token":
         return bool(bundle.bootstrap_token.partition(".")[2])
     ((section, name),) = PLACES[part]

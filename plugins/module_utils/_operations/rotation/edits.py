@@ -1,4 +1,4 @@
-"""A node's config with its secrets as a pass wants them, and all else as it is. An edit may be made twice."""
+"""Editing the secrets in a node's config for a pass of a rotation. Every edit is idempotent."""
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping
@@ -142,18 +142,18 @@ def _secretbox(draft: _Draft, level: Level) -> None:
     blank = document(ENCRYPTION, config={"resources": [{"providers": implied, "resources": ["secrets"]}]})
     entry = draft.documents.setdefault(ENCRYPTION, blank)["config"]["resources"][0]
     leaving = {draft.old.secretbox_key, draft.old.aescbc_key} if level is Level.DROP else set()
-    rest = [each for each in entry["providers"] if not _holds_only(each, {draft.new.secretbox_key, *leaving})]
+    others = [each for each in entry["providers"] if not _holds_only(each, {draft.new.secretbox_key, *leaving})]
     place = 1 if level is Level.ACCEPT else 0
-    entry["providers"] = [*rest[:place], *_provider("secretbox", "key2", draft.new.secretbox_key), *rest[place:]]
+    entry["providers"] = [*others[:place], *_provider("secretbox", "key2", draft.new.secretbox_key), *others[place:]]
     if draft.returns_to_field(ENCRYPTION, level):
         draft.cluster["secretboxEncryptionSecret"] = draft.new.secretbox_key
         # An adopted cluster may have this older key in a patch.
-        for key in (key for each in rest for key in dig(each, "aescbc", "keys", default=[])):
+        for key in (key for each in others for key in dig(each, "aescbc", "keys", default=[])):
             draft.cluster["aescbcEncryptionSecret"] = key["secret"]
 
 
 def also_encrypted(config: MachineConfig, bundle: Bundle) -> list[str]:
-    """What the bundle's key encrypts beside Secrets, which a patch may have asked for."""
+    """Return the resources besides Secrets that a patch has the bundle's key encrypt."""
     entries = dig(config.documents, ENCRYPTION, "config", "resources", default=[])
     ours = {bundle.secretbox_key, bundle.aescbc_key}
     keyed = (entry for entry in entries if any(_holds_only(each, ours) for each in entry["providers"]))

@@ -36,7 +36,7 @@ def with_lost_old(session: Session, new: Bundle, progress: Progress, nodes: Sequ
 
 
 def with_lost_new(session: Session, old: Bundle, progress: Progress, nodes: Sequence[Node]) -> Bundles:
-    """Changes `progress` to fit. If no node uses a new secret yet, the rotation is turned around."""
+    """Recover the new bundle from the nodes, or abandon the rotation if no node uses it yet. It edits `progress`."""
     parts = certain(progress.new)
     configs = _configs(session, old, parts, nodes)
     lost = _recovered(session, old, parts, configs)
@@ -61,8 +61,8 @@ def _abandoned(session: Session, bundles: Bundles, progress: Progress) -> Bundle
         if "secretbox" in bundles.secrets:
             # A control plane that has died since may have encrypted some Secrets with the lost key.
             needed.add("rewrite")
-    steps = plan_steps(bundles.secrets, progress.overlaps)
-    progress.finished = [step.name for step in steps if step.name not in needed]
+    passes = plan_steps(bundles.secrets, progress.overlaps)
+    progress.finished = [pass_.name for pass_ in passes if pass_.name not in needed]
     progress.old, progress.new, progress.is_abandoned = progress.new, progress.old, True
     progress.begin_next_step()
     session.say("no node uses the new secrets yet, so the rotation is abandoned")
@@ -78,10 +78,10 @@ def _completed(session: Session, lost: Bundle, parts: PublicParts, progress: Pro
     for section, key in missing:
         data[section][key] = fresh.data[section][key]
     if PLACES["etcd_ca"][0] in missing:
-        steps = [step.name for step in plan_steps(_secrets_of(parts), progress.overlaps)]
-        if set(steps[: steps.index("etcd accept")]) <= set(progress.finished):
+        passes = [pass_.name for pass_ in plan_steps(_secrets_of(parts), progress.overlaps)]
+        if set(passes[: passes.index("etcd accept")]) <= set(progress.finished):
             # The control planes have been told to accept a CA whose key is lost, so that step begins again.
-            progress.finished = steps[: steps.index("etcd accept")]
+            progress.finished = passes[: passes.index("etcd accept")]
             progress.begin_next_step()
     # A rotation of the encryption key drops an older AES-CBC key.
     if "secretbox" in _secrets_of(parts):
@@ -94,7 +94,7 @@ def _secrets_of(parts: PublicParts) -> list[str]:
 
 
 def _recovered(session: Session, known: Bundle, parts: PublicParts, configs: Sequence[MachineConfig]) -> Bundle:
-    """The public parts, with each secret that a node has and that is not the known bundle's."""
+    """Return the lost bundle's public parts, completed with each of its secrets that a node still has."""
     data = parts.as_bundle(known).data
     for section, key in parts.places:
         for value in _values_at((section, key), configs):
@@ -107,7 +107,7 @@ def _recovered(session: Session, known: Bundle, parts: PublicParts, configs: Seq
 
 
 def _missing(data: Document, parts: PublicParts) -> list[Place]:
-    """The places at which only the public part is known."""
+    """Return the places at which only the public part is known."""
     return [(section, key) for section, key in parts.places if data[section][key] == parts.values[section][key]]
 
 
@@ -120,7 +120,7 @@ def _values_at(place: Place, configs: Sequence[MachineConfig]) -> Iterator[Any]:
 
 
 def _configs(session: Session, known: Bundle, parts: PublicParts, nodes: Sequence[Node]) -> list[MachineConfig]:
-    """Every node's, running and staged. One that is not read might be the only one that uses a lost secret."""
+    """Return every node's running and staged config. An unread one might be the only one that uses a lost secret."""
     found: dict[Node, list[MachineConfig]] = {}
     trusted = [known, parts.as_bundle(known)]
 
@@ -140,12 +140,12 @@ def _configs(session: Session, known: Bundle, parts: PublicParts, nodes: Sequenc
         # Some nodes may have dropped the known Talos CA already, while another still gives the lost one.
         if (pair := _recovered(session, known, parts, configs()).data["certs"]["os"]).get("key"):
             read_with(Bundle({**known.data, "certs": {**known.data["certs"], "os": pair}}, known.source))
-        if not found and all(turns_us_down(node) for node in nodes):
+        if not found and all(rejects_us(node) for node in nodes):
             cause = "no node accepts it any more, and the other bundle of the rotation is not in this folder"
             raise Refusal(Problem(known.source, cause, "Copy the cluster folder from where the rotation was begun."))
         return [f"{node.name} does not" for node in nodes if not found.get(node)]
 
-    def turns_us_down(node: Node) -> bool:
+    def rejects_us(node: Node) -> bool:
         with suppress(Unreadable):
             return not handshake.talos_admits(
                 session.transport, session.talosctl.program, node.address, session.talos_identity

@@ -1,4 +1,4 @@
-"""What Kubernetes holds that was made with the old secrets: Secrets, pods, serving certificates and its own copies."""
+"""Renewing the Kubernetes objects that were made with the old secrets: Secrets, pods and certificates."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -56,7 +56,7 @@ def _renew_tokens(kubernetes: Kubernetes) -> None:
 
 
 def restart_pods(rotation: Rotation) -> None:
-    """The guards' own systems are among them, and no drain would end while those are without the API."""
+    """Restart the pods that need no drain. They include storage agents, without which no drain could end."""
     session, kubernetes = rotation.session, rotation.session.kubernetes
     authority = rotation.bundles.new.kubernetes_ca.pem.decode().strip()
 
@@ -77,7 +77,7 @@ def restart_pods(rotation: Rotation) -> None:
 
 
 def restarts_harmlessly(pod: Document) -> bool:
-    """An agent or a stateless replica that has a token. What may hold data waits for its node's turn."""
+    """Return whether it is an agent or a stateless replica with a token. Other pods wait for their node's drain."""
     volumes = dig(pod, "spec", "volumes", default=[])
     sources = (source for volume in volumes for source in dig(volume, "projected", "sources", default=[]))
     owners = {each["kind"] for each in dig(pod, "metadata", "ownerReferences", default=[])}
@@ -96,7 +96,7 @@ def _evict(session: Session, name: str, pods: list[Document]) -> Iterator[str]:
 
 
 def _is_evicted(kubernetes: Kubernetes, pod: Document) -> bool:
-    """One that its budget holds waits for its node's turn."""
+    """Try to evict the pod. If a PodDisruptionBudget forbids that, the pod waits for its node's drain."""
     place = {key: pod["metadata"][key] for key in ("name", "namespace")}
     options = {"preconditions": {"uid": pod["metadata"]["uid"]}}
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": place, "deleteOptions": options}
@@ -142,7 +142,7 @@ def forget_old_secrets(rotation: Rotation) -> None:
 
 
 def published_old_authorities(rotation: Rotation, config_map: Document | None) -> Iterator[tuple[str, str, str]]:
-    """Each key that has one, with its whole text and that certificate."""
+    """Yield each key of the ConfigMap that still has an old CA, with its whole text and that certificate."""
     for key, name in (PUBLISHED[secret] for secret in rotation.bundles.secrets if secret in PUBLISHED):
         text, pem = dig(config_map, "data", key, default=""), rotation.bundles.old.certificate(name).decode()
         if pem in text:

@@ -1,4 +1,4 @@
-"""Taking every node through one step: live, or by a reboot in the node's maintenance."""
+"""Taking every node through one pass: live, or by a reboot in the node's maintenance."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -45,42 +45,42 @@ IF_GONE = f"{RUN_AGAIN} If the machine is gone for good, add its host to talos_c
 
 @dataclass(frozen=True)
 class _Reboot(Work):
-    """With the step's config, and on the image that the node runs, whatever the inventory asks for."""
+    """A reboot with the pass's config, on the image that the node runs, whatever the inventory asks for."""
 
     @property
     def upgrades(self) -> bool:
         return False
 
 
-def change_live(rotation: Rotation, step: Pass) -> None:
-    stage_token(rotation, step)
-    nodes = step.nodes(rotation.nodes)
+def change_live(rotation: Rotation, pass_: Pass) -> None:
+    stage_token(rotation, pass_)
+    nodes = pass_.nodes(rotation.nodes)
     controlplanes = [node for node in nodes if node.is_controlplane]
-    if step.restarts_api_servers:
+    if pass_.restarts_api_servers:
         controlplanes = in_restart_order(rotation.session, controlplanes)
     with reporting_dead_endpoint(rotation.session):
         for node in (*controlplanes, *(node for node in nodes if not node.is_controlplane)):
-            _change_node(rotation, step, node)
-            if RESTART_KUBELET & step.levels.keys():
+            _change_node(rotation, pass_, node)
+            if RESTART_KUBELET & pass_.levels.keys():
                 approve_serving_certificates(rotation, node)
 
 
-def change_at_once(rotation: Rotation, step: Pass) -> None:
+def change_at_once(rotation: Rotation, pass_: Pass) -> None:
     """Nodes that differ may lose each other, and the API with them, so nothing is waited for in between."""
     session = rotation.session
-    machines = {node: _meet(session, node) for node in step.nodes(rotation.nodes)}
+    machines = {node: _await_node(session, node) for node in pass_.nodes(rotation.nodes)}
     session.wait("the Kubernetes API", session.before_write, left=RUN_AGAIN)
     with session.without_lease():
         for node, machine in machines.items():
-            _apply(session, node, machine, _target(rotation, step, machine))
+            _apply(session, node, machine, _target(rotation, pass_, machine))
 
 
-def nodes_to_reboot(rotation: Rotation, step: Pass) -> Waves:
+def nodes_to_reboot(rotation: Rotation, pass_: Pass) -> Waves:
     session = rotation.session
 
     def plan() -> Waves:
         record = read_record(session)
-        nodes = step.nodes(rotation.nodes)
+        nodes = pass_.nodes(rotation.nodes)
         left = [
             node
             for node in nodes
@@ -92,7 +92,7 @@ def nodes_to_reboot(rotation: Rotation, step: Pass) -> Waves:
 
 
 class RotationWork(NodeWork):
-    """One node's reboot, with the config of the pass at hand."""
+    """One node's reboot, with the config of the current pass."""
 
     purpose = "reboot"
 
@@ -105,7 +105,7 @@ class RotationWork(NodeWork):
         if self.session.read_with_retries("the Kubernetes API", read, left=RUN_AGAIN):
             observe_steady(self.session, self.node)
         else:
-            _meet(self.session, self.node)
+            _await_node(self.session, self.node)
         return True
 
     def apply(self) -> bool:
@@ -114,11 +114,11 @@ class RotationWork(NodeWork):
         return True
 
 
-def _target(rotation: Rotation, step: Pass, machine: Machine) -> MachineConfig:
-    return edited(certain(machine.config), rotation.bundles, step.levels)
+def _target(rotation: Rotation, pass_: Pass, machine: Machine) -> MachineConfig:
+    return edited(certain(machine.config), rotation.bundles, pass_.levels)
 
 
-def _meet(session: Session, node: Node) -> Machine:
+def _await_node(session: Session, node: Node) -> Machine:
     def look() -> Machine:
         machine = observe(session, node)
         if machine.is_new:
@@ -129,10 +129,10 @@ def _meet(session: Session, node: Node) -> Machine:
     return session.read_with_retries(f"{node.name} to answer", look, left=IF_GONE)
 
 
-def stage_token(rotation: Rotation, step: Pass) -> None:
+def stage_token(rotation: Rotation, pass_: Pass) -> None:
     """A worker that boots with another token than the control planes' has no API, so its next boot gets the new one."""
     session = rotation.session
-    for node in (node for node in rotation.nodes if "trustd_token" in step.levels and not node.is_controlplane):
+    for node in (node for node in rotation.nodes if "trustd_token" in pass_.levels and not node.is_controlplane):
         session.wait("the Kubernetes API", session.before_write, left=RUN_AGAIN)
         try:
             machine = observe(session, node)
@@ -140,26 +140,26 @@ def stage_token(rotation: Rotation, step: Pass) -> None:
             # It may have booted with the new token already, and then answers once a control plane has it too.
             if node.name in rotation.progress.staged:
                 continue
-            machine = _meet(session, node)
-        if machine.config and compare(machine.staged or machine.config, target := _target(rotation, step, machine)):
+            machine = _await_node(session, node)
+        if machine.config and compare(machine.staged or machine.config, target := _target(rotation, pass_, machine)):
             confirm_identity(session.talos, read_record(session), node, machine)
             rotation.progress.staged.add(node.name)
             rotation.save()
             stage(session.talos, machine, target)
 
 
-def _change_node(rotation: Rotation, step: Pass, node: Node) -> None:
+def _change_node(rotation: Rotation, pass_: Pass, node: Node) -> None:
     session, containers = rotation.session, rotation.progress.containers
-    machine = _meet(session, node)
-    name, target = machine.node_name or "", _target(rotation, step, machine)
+    machine = _await_node(session, node)
+    name, target = machine.node_name or "", _target(rotation, pass_, machine)
     if compare(certain(machine.config), target):
-        if node.is_controlplane and step.restarts_api_servers:
+        if node.is_controlplane and pass_.restarts_api_servers:
             controlplane_health.require_healthy_peers(session, node, name, can_cut_off=False)
             # A rotation of this CA began with consent to downtime, which the run that resumes it need not repeat.
-            hand_over_vip(session, node, accepts_downtime="kubernetes_ca" in step.levels)
+            hand_over_vip(session, node, accepts_downtime="kubernetes_ca" in pass_.levels)
             containers[node.name] = session.read_with_retries("the static pods", partial(_containers, session, name))
             rotation.save()
-        session.say(f"{step.name}: {node.name}")
+        session.say(f"{pass_.name}: {node.name}")
         _apply(session, node, machine, target)
     if node.name in containers:
         old = containers[node.name]
@@ -167,17 +167,17 @@ def _change_node(rotation: Rotation, step: Pass, node: Node) -> None:
             f"{node.name} to restart its components", partial(_unrestarted, session, node, name, old), left=RUN_AGAIN
         )
     # The old bootstrap token lasts as long as its Secret.
-    levels = {part: level for part, level in step.levels.items() if part != "bootstrap_token"}
+    levels = {part: level for part, level in pass_.levels.items() if part != "bootstrap_token"}
 
     def blockers() -> Iterator[str]:
         yield from trial_blockers(session, rotation.bundles, node, levels)
-        brings_token = node.is_controlplane and "bootstrap_token" in step.levels
+        brings_token = node.is_controlplane and "bootstrap_token" in pass_.levels
         if brings_token and not admits(session, rotation.bundles.new, node, "bootstrap_token"):
             yield "it refuses the new bootstrap token"
 
     session.wait(f"the change to take effect on {node.name}", blockers, left=RUN_AGAIN)
-    if RESTART_KUBELET & step.levels.keys() and (compare(certain(machine.config), target) or rotation.is_resumed):
-        _await_kubelet(session, node, name, with_heartbeat="kubernetes_ca" in step.levels)
+    if RESTART_KUBELET & pass_.levels.keys() and (compare(certain(machine.config), target) or rotation.is_resumed):
+        _await_kubelet(session, node, name, with_heartbeat="kubernetes_ca" in pass_.levels)
 
 
 def _apply(session: Session, node: Node, machine: Machine, target: MachineConfig) -> None:
@@ -203,7 +203,7 @@ def _containers(session: Session, name: str, *, only_ready: bool = False) -> dic
 
 
 def _unrestarted(session: Session, node: Node, name: str, old: dict[str, str]) -> Iterator[str]:
-    """No question to an API server tells which key it encrypts with. It reads that as it starts."""
+    """Check for new containers. An API server reads its encryption key as it starts, and cannot be asked for it."""
     if blocker := session.api_server_blocker(node) or member_blocker(session, node, name):
         yield blocker
         return
@@ -230,23 +230,23 @@ def _await_kubelet(session: Session, node: Node, name: str, *, with_heartbeat: b
         session.wait(what, lambda: "it has not renewed its Lease" if heartbeat() == last else None, left=RUN_AGAIN)
 
 
-def _reboot(rotation: Rotation, step: Pass, node: Node) -> None:
+def _reboot(rotation: Rotation, pass_: Pass, node: Node) -> None:
     session = rotation.session
     state = observe_steady(session, node)
     machine, boot = state.machines[node], session.talos.boot_id(node.address)
-    config, target = certain(machine.config), _target(rotation, step, machine)
+    config, target = certain(machine.config), _target(rotation, pass_, machine)
     if compare(config, target) or not certain(read_maintenance(session.records, node)).has_rebooted(boot):
-        session.say(f"{step.name}: {node.name}")
+        session.say(f"{pass_.name}: {node.name}")
         run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade")))
         confirm_identity(session.talos, state.record, node, machine)
         rendered = Rendered(target, config, (), session.renderer.image(node, state.inputs_of(node)))
         entry = state.record.entry(node.name)
         plan = NodePlan(node, machine, rendered, compare(config, target), slots=entry.slots)
-        needs_token = "trustd_token" in step.levels and not node.is_controlplane
+        needs_token = "trustd_token" in pass_.levels and not node.is_controlplane
         machine, boot = go_down_and_return(session, _Reboot(state, plan, "upgrade", stays_staged=needs_token), boot)
         if compare(certain(machine.config), target):
             raise Refusal(Problem(node.name, "it came back without its new config", RUN_AGAIN))
     if node.is_controlplane:
         session.wait(f"the API server of {node.name}", partial(session.api_server_blocker, node), left=RUN_AGAIN)
     update_maintenance(session.records, node, step="changed", new_boot=boot)
-    rotation.note_rebooted(node)
+    rotation.record_reboot(node)

@@ -1,4 +1,4 @@
-"""Everything that can be known to stop a rotation, before it stores or changes anything."""
+"""The checks of a new rotation, which run before it stores or changes anything."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -55,9 +55,9 @@ def propose(session: Session, request: Sequence[str]) -> Proposal:
     refuse_if_any(() if secrets else problems)
 
     bundles = Bundles.replacing(session.bundle, fresh_bundle(session), secrets)
-    nodes, steps = list(plans), plan_steps(secrets, overlaps)
+    nodes, passes = list(plans), plan_steps(secrets, overlaps)
     outages = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
-    endpoint = _endpoint_outages(session, secrets, steps, nodes)
+    endpoint = _endpoint_outages(session, secrets, passes, nodes)
     notes = [*(f"Gap in service, for {name}: {gap}." for name, gap in outages.items()), *endpoint.notes]
     remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
     confirmations = [Confirmation.allowing("downtime", Problem(name, gap, remedy)) for name, gap in outages.items()]
@@ -67,9 +67,9 @@ def propose(session: Session, request: Sequence[str]) -> Proposal:
 
     if window_has_closed(session):
         problems.append(Problem("talos_window_end", "it has passed, and a rotation should not be left half done"))
-    problems += _health_problems(session, state, plans, steps)
+    problems += _health_problems(session, state, plans, passes)
     problems += _trial_problems(session, secrets, nodes[0])
-    problems += _config_problems(session, state, plans, bundles, steps)
+    problems += _config_problems(session, state, plans, bundles, passes)
     with collecting(problems):
         Store(session)
     with collecting(problems):
@@ -109,11 +109,11 @@ def _has_kubespan(config: MachineConfig) -> bool:
     return bool(dig(config.section(("machine", "network", "kubespan"), "KubeSpanConfig"), "enabled"))
 
 
-def _endpoint_outages(session: Session, secrets: list[str], steps: list[Pass], nodes: list[Node]) -> Plan:
+def _endpoint_outages(session: Session, secrets: list[str], passes: list[Pass], nodes: list[Node]) -> Plan:
     controlplanes = [node for node in nodes if node.is_controlplane]
     if sole := sole_server(session, controlplanes):
-        occasions = ["restarts its API server" for step in steps if step.restarts_api_servers]
-        occasions += ["reboots" for step in steps if step.way == "reboot"]
+        occasions = ["restarts its API server" for pass_ in passes if pass_.restarts_api_servers]
+        occasions += ["reboots" for pass_ in passes if pass_.way == "reboot"]
         notes = [sole.announcement(occasions)] if occasions else []
         return Plan(notes=notes, confirmations=sole.confirmations(occasions))
     has_signed_kubelets = session.settings.kubelet_serving_certs
@@ -127,10 +127,10 @@ def _endpoint_outages(session: Session, secrets: list[str], steps: list[Pass], n
 
 
 def _health_problems(
-    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], steps: list[Pass]
+    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], passes: list[Pass]
 ) -> Iterator[Problem]:
     names = {node: plan.machine.node_name or "" for node, plan in plans.items()}
-    rebooted = {node: names[node] for step in steps if step.way == "reboot" for node in step.nodes(list(plans))}
+    rebooted = {node: names[node] for pass_ in passes if pass_.way == "reboot" for node in pass_.nodes(list(plans))}
     yield from filter(None, [unfinished_problem(state.record, [])])
     for blocker in node_blockers(session.kubernetes, list(names.values())):
         yield Problem("the cluster's health", blocker, "Repair the node first.")
@@ -151,7 +151,7 @@ def _health_problems(
 
 
 def _trial_problems(session: Session, secrets: list[str], node: Node) -> Iterator[Problem]:
-    """A pass ends when the new credential gets in, which it never would where the present one does not."""
+    """Try the present credentials. If one is refused, its successor would be too, and the pass would never end."""
     for part in (part for part in ("aggregator_ca", "service_account") if part in secrets):
         if not admits(session, session.bundle, node, part):
             cause = f"{node.name} refuses the present {CREDENTIALS[part]}, so no pass could be proven"
@@ -167,9 +167,9 @@ def _etcd_problems(session: Session) -> Iterator[Problem]:
 
 
 def _config_problems(
-    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], bundles: Bundles, steps: list[Pass]
+    session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], bundles: Bundles, passes: list[Pass]
 ) -> list[Problem]:
-    """The last pass must leave what site.yml renders from the new bundle, and Talos must take each one before it."""
+    """Check that each pass gives a valid config, and that the last one gives what site.yml would render."""
     problems: list[Problem] = []
     for node, plan in plans.items() if "secretbox" in bundles.secrets else ():
         if others := also_encrypted(certain(plan.machine.config), bundles.old):
@@ -189,9 +189,9 @@ def _config_problems(
         config = certain(plans[node].machine.config)
         # One that was installed by other means may lack what only an install needs.
         known = set(session.talosctl.validation_errors(config.text))
-        for step in (step for step in steps if step.levels and node.role in step.roles):
-            config = edited(config, bundles, step.levels)
+        for pass_ in (pass_ for pass_ in passes if pass_.levels and node.role in pass_.roles):
+            config = edited(config, bundles, pass_.levels)
             for error in set(session.talosctl.validation_errors(config.text)) - known:
                 remedy = "Use a talosctl as new as the nodes."
-                problems.append(Problem(f"the config of the step {step.name}", error, remedy, (node.name,)))
+                problems.append(Problem(f"the config of the step {pass_.name}", error, remedy, (node.name,)))
     return problems

@@ -26,7 +26,7 @@ class Progress(BaseModel, extra="allow"):
     # True while the secrets of a lost bundle, which no node has used, are taken out of the nodes again.
     is_abandoned: bool = False
     finished: list[str] = []
-    # Of the step at hand: the hosts that it has staged and rebooted, and the containers that it has to see replaced.
+    # The hosts that the current pass has staged and rebooted, and the containers that it waits to see replaced.
     staged: set[str] = set()
     rebooted: set[str] = set()
     containers: dict[str, dict[str, str]] = {}
@@ -46,10 +46,10 @@ class Rotation:
     bundles: Bundles
     nodes: list[Node]
     progress: Progress
-    # Whether an earlier run may have left a node in the middle of the step at hand.
+    # Whether an earlier run may have left a node in the middle of the current pass.
     is_resumed: bool = False
 
-    def note_rebooted(self, node: Node) -> None:
+    def record_reboot(self, node: Node) -> None:
         """Other nodes of the wave do this at the same time, perhaps in other forks."""
 
         def add(record: Record) -> None:
@@ -66,9 +66,9 @@ class Rotation:
 
     @property
     def steps_left(self) -> list[Pass]:
-        steps = plan_steps(self.bundles.secrets, self.progress.overlaps)
-        has_work = (step for step in steps if step.nodes(self.nodes) or not step.roles)
-        return [step for step in has_work if step.name not in self.progress.finished]
+        passes = plan_steps(self.bundles.secrets, self.progress.overlaps)
+        has_work = (pass_ for pass_ in passes if pass_.nodes(self.nodes) or not pass_.roles)
+        return [pass_ for pass_ in has_work if pass_.name not in self.progress.finished]
 
     def save(self) -> None:
         session, progress = self.session, self.progress
@@ -81,8 +81,8 @@ class Rotation:
         write = partial(session.records.write_journal, ROTATION, saved)
         session.read_with_retries("the cluster record", write, left=RUN_AGAIN)
 
-    def finish(self, step: str) -> None:
-        self.progress.finished.append(step)
+    def finish(self, pass_: str) -> None:
+        self.progress.finished.append(pass_)
         self.progress.begin_next_step()
         self.is_resumed = False
         self.save()

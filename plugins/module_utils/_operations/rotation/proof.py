@@ -18,7 +18,7 @@ LEFT = f"The rotation is not finished. {RUN_AGAIN}"
 
 
 def prove(rotation: Rotation) -> list[str]:
-    """What was shown, in sentences. It gives up on whatever does not hold."""
+    """Wait until the old credentials are refused, and return what was proven, in sentences."""
     session, levels = rotation.session, final_levels(rotation.bundles.secrets)
     controlplanes = [node for node in rotation.nodes if node.is_controlplane]
     old = rotation.bundles.old

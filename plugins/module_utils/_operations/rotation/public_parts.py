@@ -1,4 +1,4 @@
-"""What the cluster record may hold of a bundle: its certificates, and nothing that is secret."""
+"""The parts of a secrets bundle that the cluster record may hold: its certificates, and nothing secret."""
 
 import hmac
 import json

@@ -46,7 +46,7 @@ def resume(session: Session, saved: Mapping[str, Any], own: Sequence[Bundle]) ->
 
 
 def paused_rotation(session: Session, node: Node) -> Rotation:
-    """For a node's task in a rollout that the playbook runs. The task before it has stored both bundles."""
+    """Load the rotation for one node's task in the playbook's rollout. An earlier task has stored both bundles."""
     at_hand = access.candidates(session)
     progress = Progress.model_validate(certain(access.read_recorded(session, at_hand)).journal[ROTATION])
     bundles = _pair_among([*at_hand, *session.stored_bundles.copies()], progress)
@@ -58,7 +58,7 @@ def paused_rotation(session: Session, node: Node) -> Rotation:
 
 
 def take_over(rotation: Rotation, saved: Mapping[str, Any]) -> None:
-    """The plan was made before this run had the Lease."""
+    """Check that the rotation is unchanged since it was planned without the Lease, and release its dead nodes."""
     session = rotation.session
     if session.records.journal().get(ROTATION) != saved:
         raise Refusal(Problem("the rotation", "another run has just worked on it", "Run again."))

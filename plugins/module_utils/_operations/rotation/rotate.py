@@ -217,7 +217,7 @@ class Rotate(Operation):
         try:
             proof = self._result["proof"] = prove(rotation)
             files.keep(is_switched=True)
-            files.mark_ending([] if progress.is_abandoned else progress.request)
+            files.save_request([] if progress.is_abandoned else progress.request)
             # Before the snapshot, or a restore of that would bring the rotation back.
             session.records.update(lambda record: put(record.journal, ROTATION, None), {FINGERPRINT: new.fingerprint})
             back_up(session)

@@ -1,4 +1,4 @@
-"""The two bundles of a rotation."""
+"""The old and the new secrets bundle of a rotation."""
 
 import hashlib
 import json
@@ -32,12 +32,12 @@ class Bundles:
 
     @property
     def secrets(self) -> list[str]:
-        """Those that differ."""
+        """The names of the secrets that differ between the two."""
         return [name for name, places in PLACES.items() if any(self.old.at(at) != self.new.at(at) for at in places)]
 
     @property
     def fingerprint(self) -> str:
-        """Of both together. It gives nothing away, so the record may hold it."""
+        """A digest of both bundles. It gives nothing away, so the record may hold it."""
         return hashlib.sha256(json.dumps([self.old.data, self.new.data], sort_keys=True).encode()).hexdigest()[:16]
 
 

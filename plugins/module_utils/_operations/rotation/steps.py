@@ -1,4 +1,4 @@
-"""The order of a rotation. Each step ends on every node before the next begins."""
+"""The passes of a rotation, in order. Each ends on every node before the next begins."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine_config import Role
 from .edits import ONLY_ON_CONTROLPLANES, Level, Levels
 
-# From here on a node can hold two of the secrets below, and takes a new trustd token without a reboot.
+# From this version on, a node can hold two of the secrets below, and takes a new trustd token without a reboot.
 OVERLAPS = Minor(1, 14)
 SINGLE_BEFORE = ("aggregator_ca", "service_account", "secretbox")
 RESTART_STATIC_PODS = {"kubernetes_ca", "bootstrap_token", *SINGLE_BEFORE}
@@ -40,7 +40,7 @@ class Pass:
         return self.way == "live" and "controlplane" in self.roles and bool(RESTART_STATIC_PODS & set(self.levels))
 
     def nodes(self, among: Sequence[Node]) -> list[Node]:
-        """Control planes first: a worker learns from them whom to trust."""
+        """Return the pass's nodes. Control planes come first, since a worker learns from them whom to trust."""
         return [node for role in self.roles for node in among if node.role == role]
 
     def describe(self, among: Sequence[Node]) -> str:
@@ -62,7 +62,7 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Pass]:
     singles = [name for name in SINGLE_BEFORE if name in secrets]
     paired = [name for name in ("talos_ca", "kubernetes_ca") if name in secrets] + (singles if overlaps else [])
     swapped = ([] if overlaps else singles) + (["bootstrap_token"] if "tokens" in secrets else [])
-    steps = [
+    passes = [
         # A firewall that was just closed keeps open connections, and these could read the new secrets.
         *_disconnect("disconnect first", secrets),
         *_live("accept", "Accept the new secrets too", _at(Level.ACCEPT, paired)),
@@ -72,21 +72,21 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Pass]:
     ]
     if "kubernetes_ca" in secrets:
         # A kubelet changes its certificate only when its own config drops the CA. Until then it needs the old one.
-        steps += _live("rejoin", "Let the kubelets join anew", {"kubernetes_ca": Level.DROP}, ("worker",))
+        passes += _live("rejoin", "Let the kubelets join anew", {"kubernetes_ca": Level.DROP}, ("worker",))
     droppers = BOTH if "talos_ca" in secrets else CONTROLPLANES
-    steps += _live("drop", "Drop the old secrets", _at(Level.DROP, paired), droppers)
-    steps += _disconnect("disconnect", secrets)
+    passes += _live("drop", "Drop the old secrets", _at(Level.DROP, paired), droppers)
+    passes += _disconnect("disconnect", secrets)
     if {"kubernetes_ca", "aggregator_ca", "tokens"}.intersection(secrets):
-        steps.append(Pass("forget", "forget", "Delete what Kubernetes itself keeps of the old secrets"))
+        passes.append(Pass("forget", "forget", "Delete what Kubernetes itself keeps of the old secrets"))
     for level, what in ETCD_PASSES.items() if "etcd_ca" in secrets else ():
-        steps.append(Pass(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, CONTROLPLANES))
+        passes.append(Pass(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, CONTROLPLANES))
     if "discovery" in secrets:
-        steps.append(Pass("discovery", "at once", "Replace the discovery identity", {"discovery": Level.DROP}, BOTH))
-    return steps
+        passes.append(Pass("discovery", "at once", "Replace the discovery identity", {"discovery": Level.DROP}, BOTH))
+    return passes
 
 
 def _renewals(secrets: Collection[str], overlaps: bool) -> Iterator[Pass]:
-    """For whatever was made with the old secrets, while those are still accepted."""
+    """Yield the passes that renew what was made with the old secrets, while those are still accepted."""
     has_ca, has_key = "kubernetes_ca" in secrets, "service_account" in secrets
     if has_ca or (has_key and not overlaps):
         yield Pass("restart pods", "restart pods", "Restart the agents and stateless pods that have lost the API")
@@ -127,7 +127,7 @@ def impossibilities(overlaps: bool) -> dict[str, Problem]:
 
 
 def gaps(secrets: Collection[str], overlaps: bool, has_kubespan: bool) -> dict[str, str]:
-    """What stops working for a while, by the secret that causes it."""
+    """Return what stops working for a while, by the secret that causes it."""
     found = {"kubernetes_ca": "a pod trusts only the CA that it started with, and is without the API until it restarts"}
     if not overlaps:
         before = f"before Talos {OVERLAPS} a node holds only one"

@@ -1,4 +1,4 @@
-"""Making sure of an image before a node is drained for it."""
+"""Checking and pulling an image before a node is drained for it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -39,7 +39,7 @@ def _refuse_if_missing(session: Session, image: InstallerImage, reference: str) 
 
 
 def pull_step(session: Session, plans: Sequence[NodePlan]) -> Step:
-    """Each node has mirrors, names and credentials of its own. From 1.13 on, the install reuses what is pulled here."""
+    """Pull on every node, since each has its own mirrors, DNS and credentials. From 1.13 on, the install reuses it."""
     images = {plan.rendered.image.reference: plan.rendered.image for plan in plans}
 
     def hosts_with(reference: str) -> list[str]:

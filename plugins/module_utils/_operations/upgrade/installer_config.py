@@ -47,7 +47,7 @@ def _dropped_kernel_arguments(session: Session, plan: NodePlan) -> Iterator[Prob
 
 
 def apply_install_section(session: Session, plan: NodePlan) -> Machine:
-    """The machine as it is afterwards. The section changes nothing that runs."""
+    """Apply `machine.install`, which restarts nothing, and return the machine as it is afterwards."""
     machine, config = plan.machine, _for_installer(session, plan)
     if config is machine.config:
         return machine

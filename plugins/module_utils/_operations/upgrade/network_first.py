@@ -20,12 +20,12 @@ TWO_STEPS = (
 
 
 def goes_first(plan: NodePlan) -> bool:
-    """Whether the network change cannot wait until after the reboot."""
+    """Return whether the network change has to be applied before the reboot."""
     return plan.can_cut_off and (plan.action is Action.WAIT or _has_new_address(plan))
 
 
 def network_problems(session: Session, plan: NodePlan, *, takes_config: bool) -> Iterator[Problem]:
-    """For a node that is to be rebooted. Without `takes_config`, it keeps the config that it runs."""
+    """Check a node that is to be rebooted. Without `takes_config`, the node keeps the config that it runs."""
     # The other etcd members, and every check before a control plane stops, need it at its known address.
     if _has_new_address(plan) and (plan.node.is_controlplane or not takes_config or not plan.can_cut_off):
         cause = f"it is {plan.node.address}, but the node still answers at {plan.machine.address}"
@@ -38,7 +38,7 @@ def network_problems(session: Session, plan: NodePlan, *, takes_config: bool) ->
 
 
 def try_network(session: Session, state: ClusterState, plan: NodePlan) -> None:
-    """Apply it as site.yml would: with a rollback timer, and for good once the node has kept answering."""
+    """Apply the change as site.yml would: with a rollback timer, and permanently once the node has kept answering."""
     session.say(f"trying the network change on {plan.node.name} before its reboot")
     converge(session, state, _network_plan(session, plan))
 

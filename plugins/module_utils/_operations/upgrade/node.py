@@ -30,7 +30,7 @@ from .images import pull_step, require_installer
 from .network_first import goes_first, try_network
 from .reboot import go_down_and_return
 from .rename import retire_old_name
-from .rollback import note_default_seen, note_rollback
+from .rollback import record_default_image, record_rollback
 from .work import Aim, Work, assess
 
 
@@ -44,7 +44,7 @@ class TalosWork(NodeWork):
 
     @cached_property
     def assessed(self) -> Work | None:
-        """It takes a whole render."""
+        """The work as it was first assessed. It is cached because it takes a whole render."""
         return self._assess()
 
     def is_needed(self) -> bool:
@@ -93,7 +93,7 @@ class TalosWork(NodeWork):
 
 def _carry_out(session: Session, work: Work) -> bool:
     node, maintenance = work.plan.node, certain(work.maintenance)
-    # First, so that every gate looks at the Node that is alive.
+    # This comes first, so that every guard looks at the live Node.
     renamed = retire_old_name(session, node, work.plan.machine)
     boot = session.talos.boot_id(work.plan.machine.address)
     if work.rollback:
@@ -135,7 +135,7 @@ def _roll_back(session: Session, work: Work, boot: str) -> bool:
         cause = f"the node came back with {running_image(work.plan.machine)}"
         remedy = "Its console tells why. It stays drained until rollback.yml, upgrade.yml or resume.yml is run."
         raise Refusal(Problem("the rollback", cause, remedy, (node.name,)))
-    note_rollback(session, certain(work.rollback))
+    record_rollback(session, certain(work.rollback))
     if not work.target.is_running_on(work.plan.machine):
         cause = f"it asks for {work.target}, and the node runs {running_image(work.plan.machine)} now"
         session.warn(
@@ -148,9 +148,9 @@ def _roll_back(session: Session, work: Work, boot: str) -> bool:
 
 
 def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) -> tuple[Work, str]:
-    """The work that is left afterwards, and the new boot's ID."""
+    """Drain and reboot the node. Return the work that is left afterwards, and the new boot's ID."""
     node = work.plan.node
-    # Also before a second reboot, since the node may have a new Node by then.
+    # A second reboot needs a drain too, since the node may have a new Node by then.
     run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade", work.purpose)))
     if not work.only_reboot and goes_first(work.plan):
         work = _after_network_change(session, work)
@@ -171,10 +171,10 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
             session.wait(
                 f"the API server of {node.name}", partial(session.api_server_blocker, node), left=LEFT_FOR_RERUN
             )
-    # Only now, since the API may have been away with this node.
-    _note_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
+    # The record is written only now, since the API may have been down with this node.
+    _record_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
     if work.rollback or (armed and not armed.confirmed):
-        note_default_seen(session, node, returned)
+        record_default_image(session, node, returned)
     retire_old_name(session, node, returned)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
     if (armed or work.rollback or returned.version.series != machine.version.series) and (
@@ -199,14 +199,14 @@ def _after_network_change(session: Session, work: Work) -> Work:
     return certain(assess(session, work.plan.node, work.aim))
 
 
-def _note_image(records: Records, node: Node, *, is_the_inventorys: bool) -> None:
+def _record_image(records: Records, node: Node, *, is_the_inventorys: bool) -> None:
     records.set(
         node.name, armed=None, **({"extensions": sorted(node.settings.extensions)} if is_the_inventorys else {})
     )
 
 
 def _let_image_settle(session: Session, node: Node) -> None:
-    """The next reboot may be what the node needs to become ready, so it goes ahead in the end."""
+    """Wait until Talos keeps the new image, or warn. The node may need the next reboot to become ready."""
     try:
         session.wait(f"{node.name} to keep its image", partial(unready_blocker, session.talos, node.address))
     except DeadlineExpired as error:

@@ -1,4 +1,4 @@
-"""Everything that can be known to stop a roll, before it touches a node."""
+"""The checks of an upgrade, a reboot or a rollback, which run before any node is touched."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -28,7 +28,7 @@ from .work import Work, observe_steady, work_problems
 
 
 def observe_settled(session: Session, nodes: Sequence[Node]) -> ClusterState:
-    """Once the nodes that a killed run left rebooting are back."""
+    """Observe the cluster once the nodes that a killed run left rebooting are back."""
     probes = probe_all(session, session.cluster.controlplanes).values()
     if all(found.access in (Access.MEMBER, Access.UNREACHABLE) for found in probes):
         # An only control plane that is in its reboot takes the API with it.
@@ -103,7 +103,7 @@ def endpoint_outages(
     *,
     moves_kubernetes: bool,
 ) -> tuple[SoleServer, list[str]] | None:
-    """If the roll takes the API endpoint down: the control plane behind it, and what that does in each outage."""
+    """If the rollout takes the API endpoint down, return the control plane behind it and each outage's cause."""
     sole = sole_server(session, state.controlplane_members)
     if sole is None or sole.node not in nodes or sole.node not in state.machines:
         return None

@@ -22,7 +22,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.talosctl_fit import UpgradeMethod, upgrade_method
 from .installer_config import apply_install_section
-from .rollback import note_failed_boot
+from .rollback import record_failed_boot
 from .work import Work
 
 # Talos enters its new stage at once, so a node that runs on for this long has not been told, or has dropped it.
@@ -37,14 +37,14 @@ class StayedUp(TalosError):
 
 
 def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Machine, str]:
-    """The machine that came back, and its boot ID. An armed image is booted, and nothing installed over it."""
+    """Reboot the node, and return the machine and its new boot ID. An armed image is booted, never overwritten."""
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
     method = upgrade_method(session.talosctl.version, machine.version) if work.upgrades and not armed else None
     if armed and not armed.confirmed:
         session.wait(
             f"an earlier install on {node.name}", partial(_installer_blocker, session.talos, node), left=LEFT_FOR_RERUN
         )
-    # At the last moment, since a drain takes long. From 1.13 on, talosctl checks nothing itself.
+    # The guards are asked again, since a drain takes long. From 1.13 on, talosctl checks nothing itself.
     disruption = guards.disruption_of(session.records, node, "reboot" if work.only_reboot else "upgrade", work.purpose)
     guards.clear(session, disruption)
     keeps_quorum = not (method and method.reboots and costs_quorum(session, disruption))
@@ -60,15 +60,15 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         old_agent=agent_container(session, node_name(session.records, node)),
     )
     if method:
-        _note_slots(session, work, old_boot)
+        _record_slots(session, work, old_boot)
     if method and not method.reboots:
         armed = _install(session, work, method, old_boot)
         guards.clear(session, disruption)
     toggles = work.rollback is not None and work.rollback.toggles
     if toggles:
-        armed = _note_toggle(session, work, old_boot)
+        armed = _record_toggle(session, work, old_boot)
     try:
-        # Last, and on one claim, so that little can fail between this and the reboot.
+        # The config is staged last, and under one claim of the Lease, so that little can fail before the reboot.
         session.before_write()
         with session.without_lease():
             _stage_config(session, work, machine)
@@ -76,20 +76,20 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         return _wait_for_return(session, node, old_boot, lost_reply)
     except DeadlineExpired as error:
         if work.rollback:
-            note_failed_boot(session, work.rollback)
+            record_failed_boot(session, work.rollback)
         if method or armed or work.rollback:
             raise DeadlineExpired(f"{error} {BOOT_MENU}") from None
         raise
     except (Unreadable, StayedUp) as error:
         if toggles and isinstance(error, RpcError):
             armed = work.plan.armed
-        _take_back(session, work, armed)
+        _revert(session, work, armed)
         if armed:
             raise TalosError(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
         raise
 
 
-def _note_slots(session: Session, work: Work, boot: str) -> None:
+def _record_slots(session: Session, work: Work, boot: str) -> None:
     after = SlotImage(version=str(work.target.version), schematic=work.target.image.schematic_id)
     machine = work.plan.machine
     slots = Slots(
@@ -98,8 +98,8 @@ def _note_slots(session: Session, work: Work, boot: str) -> None:
     session.records.set(work.plan.node.name, slots=slots)
 
 
-def _note_toggle(session: Session, work: Work, boot: str) -> ArmedImage:
-    """Should the reboot not follow, the default slot is in doubt, as after an install that broke off."""
+def _record_toggle(session: Session, work: Work, boot: str) -> ArmedImage:
+    """Record that the default slot is unknown until the reboot, as it is after an interrupted install."""
     rollback = certain(work.rollback)
     armed = ArmedImage(image="its other boot slot", version=str(rollback.version), boot=boot)
     session.records.set(work.plan.node.name, armed=armed, slots=rollback.slots.model_copy(update={"default": None}))
@@ -107,7 +107,7 @@ def _note_toggle(session: Session, work: Work, boot: str) -> ArmedImage:
 
 
 def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> ArmedImage:
-    """Noted before the call too: a second install in one boot would overwrite the image that runs."""
+    """Install the image. It is recorded first, since a second install in one boot would overwrite the running one."""
     node = work.plan.node
     armed = ArmedImage(image=work.target.image.reference, version=str(work.target.version), boot=boot)
     session.records.set(node.name, armed=armed)
@@ -128,7 +128,7 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
 
 
 def _installer_blocker(talos: TalosApi, node: Node) -> str | None:
-    """It goes on when its caller is gone, and a reboot could catch it in the middle of the boot loader."""
+    """An installer outlives its caller, and a reboot could interrupt it as it writes the boot loader."""
     is_running = re.search(r"/bin/installer install\b", talos.call(node.address, "processes").stdout)
     return "its installer is still at work" if is_running else None
 
@@ -155,7 +155,7 @@ def _stage_config(session: Session, work: Work, machine: Machine) -> None:
 def _send(
     session: Session, work: Work, method: UpgradeMethod | None, keeps_quorum: bool, toggles: bool
 ) -> Unreachable | None:
-    """The call's error, if it got no reply. The request may still have arrived, which the wait will show."""
+    """Send the request, and return the error if no reply came. The request may have arrived all the same."""
     address, mode = work.plan.machine.address, work.plan.node.settings.reboot_mode
     try:
         if method:
@@ -173,8 +173,8 @@ def _send(
     return None
 
 
-def _take_back(session: Session, work: Work, armed: ArmedImage | None) -> None:
-    """The node runs on as it was, so no later reboot may bring it a config that nobody watches."""
+def _revert(session: Session, work: Work, armed: ArmedImage | None) -> None:
+    """Drop the staged config of a node that did not reboot, so that no later reboot applies it unwatched."""
     node = work.plan.node
     try:
         if not work.stays_staged:
@@ -211,7 +211,7 @@ def _wait_for_return(
     def blocker(seen: tuple[Machine | None, str]) -> str | None:
         if (machine := seen[0]) is None:
             return "it has not gone down yet"
-        # A control plane is `booting` until etcd is healthy, which is waited for before its turn ends.
+        # A control plane is `booting` until etcd is healthy, which is waited for before its maintenance ends.
         is_up = machine.stage == "running" or (node.is_controlplane and machine.stage == "booting")
         return None if is_up else f"it is {machine.stage}"
 

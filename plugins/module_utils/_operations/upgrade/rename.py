@@ -1,4 +1,4 @@
-"""A Node's new name. The old Node is emptied and drained, and leaves as that of a removed machine does."""
+"""Renaming a Node. The old Node is emptied, drained and deleted, like that of a removed machine."""
 
 from collections.abc import Iterator
 
@@ -40,7 +40,7 @@ def _losses(session: Session, old_name: str) -> list[Loss]:
 
 
 def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
-    """The record goes last, so that a rerun still knows the old name."""
+    """Delete the old Node of a renamed machine. The record changes last, so that a rerun still knows the old name."""
     maintenance = read_maintenance(session.records, node)
     if (
         maintenance is None

@@ -26,7 +26,7 @@ class Rollback:
 
     @property
     def slots(self) -> Slots:
-        """After an upgrade that was not ours, only the running image is known."""
+        """The node's two images. After an upgrade by another tool, only the running one is known."""
         known, machine = self.plan.slots, self.plan.machine
         if self.plan.boot_default is BootDefault.OTHER and not (
             known and known.before and known.before.runs_on(machine)
@@ -49,7 +49,7 @@ class Rollback:
 
     @property
     def toggles(self) -> bool:
-        """Whether the default is known to be the wrong image. Where it is in doubt, a plain reboot shows it."""
+        """Whether the default slot is known to be the wrong one. If that is unknown, a plain reboot shows it."""
         armed, default = self.plan.armed, self.plan.boot_default
         if default is BootDefault.OTHER:
             return True
@@ -59,7 +59,7 @@ class Rollback:
 
     @property
     def version(self) -> Version:
-        """Where the record does not know, the inventory has to say."""
+        """The version to go back to. If the record does not know it, the inventory has to name it."""
         return Version.parse(self.slots.before.version) if self.slots.before else self.plan.node.settings.version
 
     def __str__(self) -> str:
@@ -121,8 +121,8 @@ def _etcd_problems(session: Session, plan: NodePlan, old: Version) -> Iterator[P
         yield Problem(f"Talos {old}", cause, remedy if newest else "Run again when etcd answers.")
 
 
-def note_default_seen(session: Session, node: Node, returned: Machine) -> None:
-    """For a node that has come back from a reboot which was to show its default image."""
+def record_default_image(session: Session, node: Node, returned: Machine) -> None:
+    """Record which image is the default, after a reboot that was made to find that out."""
 
     def edit(record: Record) -> None:
         slots = record.entry(node.name).slots
@@ -132,15 +132,15 @@ def note_default_seen(session: Session, node: Node, returned: Machine) -> None:
     session.records.update(edit)
 
 
-def note_failed_boot(session: Session, rollback: Rollback) -> None:
-    """The old image did boot, so the default must be the new one. The API may be away with the node."""
+def record_failed_boot(session: Session, rollback: Rollback) -> None:
+    """Record that the new image is the default, since the old one is known to boot. The API may be down."""
     if rollback.is_back:
         with suppress(TalosError):
             session.records.set(rollback.plan.node.name, slots=rollback.slots.model_copy(update={"default": "after"}))
 
 
-def note_rollback(session: Session, rollback: Rollback) -> None:
-    """For a node that is back. Without this, another run would not know which of two unknown images is the old one."""
+def record_rollback(session: Session, rollback: Rollback) -> None:
+    """Record a finished rollback. Otherwise another run could not tell which of two unknown images is the old one."""
     plan = rollback.plan
     slots = rollback.slots.model_copy(update={"before": SlotImage.of(plan.machine), "rolled_back": True})
     session.records.set(plan.node.name, slots=slots)

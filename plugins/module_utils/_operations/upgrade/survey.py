@@ -19,7 +19,7 @@ from .work import Aim, Work, work_for
 
 
 class Survey:
-    """What each node needs, and what speaks against the operation."""
+    """The work that each node needs, and the problems that forbid the operation."""
 
     def __init__(self, session: Session, nodes: Sequence[Node], aim: Aim) -> None:
         self._session, self._nodes = session, nodes
@@ -76,7 +76,7 @@ class Survey:
 
     def _check(self, moves_kubernetes: bool) -> None:
         session, state, contract = self._session, self.state, self.contract
-        # A node that a contract move has harmed must not block the way back.
+        # A node that a contract move has harmed must not block the move back.
         if self.works or moves_kubernetes or (contract and not contract.move.goes_back):
             self.problems += preflight_problems(
                 session, state, self._nodes, self.works, moves_kubernetes=moves_kubernetes

@@ -1,4 +1,4 @@
-"""What a running node needs of a roll, and what speaks against it."""
+"""The work that an upgrade, a reboot or a rollback has on one node, and the problems that forbid it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -88,7 +88,7 @@ class Work:
 
     @property
     def steps(self) -> list[str]:
-        """In words. None means that the node needs nothing."""
+        """The work in words. The list is empty if the node needs nothing."""
         machine = self.plan.machine
         possible = {
             "finish what an earlier run began": self.maintenance is not None,
@@ -108,7 +108,7 @@ class Work:
 
 
 def work_for(session: Session, state: ClusterState, plan: NodePlan, aim: Aim) -> Work:
-    """A plan reads the boot loader only after an upgrade of ours. Before a reboot, another tool's counts too."""
+    """Also read the boot loader before a reboot, since another tool may have changed its default."""
     work = Work(state, plan, aim)
     if (work.restarts or work.rollback) and not plan.armed and plan.boot_default is BootDefault.RUNNING:
         return replace(work, plan=replace(plan, boot_default=read_boot_default(session.talos, plan.machine)))
@@ -116,7 +116,7 @@ def work_for(session: Session, state: ClusterState, plan: NodePlan, aim: Aim) ->
 
 
 def assess(session: Session, node: Node, aim: Aim) -> Work | None:
-    """Refuses what may not be done. None for a node that has left the cluster, or is out of service and off."""
+    """Return the node's work, or refuse it. Return None if the node is removed, or is out of service and off."""
     state = observe_steady(session, node)
     move = contract_move(state.record, session.settings) if aim == "upgrade" else None
     move = move if move and move.has_consent else None
@@ -131,7 +131,7 @@ def assess(session: Session, node: Node, aim: Aim) -> Work | None:
 
 
 def observe_steady(session: Session, node: Node) -> ClusterState:
-    """Waits out a reboot: another fork's control plane may be in one, or this node after a killed run."""
+    """Observe the cluster after any reboot in progress: another fork's control plane's, or one from a killed run."""
 
     def look() -> ClusterState:
         session.records.read()

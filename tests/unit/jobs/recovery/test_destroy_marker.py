@@ -4,14 +4,14 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder, Node
 from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import _unwipeable_problems
-from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.marker import DestroyMarker
+from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.marker import DestroyProgress
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 
 
 @pytest.fixture
 def folder(tmp_path):
     folder = ClusterFolder(tmp_path)
-    DestroyMarker({"cp1": "a", "w1": "b", "w2": "c"}, sent={"w1", "w2"}, confirmed={"w1"}).write(folder)
+    DestroyProgress({"cp1": "a", "w1": "b", "w2": "c"}, sent={"w1", "w2"}, confirmed={"w1"}).write(folder)
     return folder
 
 
@@ -20,7 +20,7 @@ def folder(tmp_path):
     [({"cp1": "a"}, {"w1", "w2"}), ({"cp1": "new"}, set()), ({"cp1": "a", "w1": "new"}, set()), ({}, {"w2"})],
 )
 def test_the_marker_excuses_silent_machines_only_of_its_own_cluster(folder, running, excused):
-    assert DestroyMarker.read(folder).for_cluster(running).sent == excused
+    assert DestroyProgress.read(folder).for_cluster(running).sent == excused
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,6 @@ def test_a_machine_that_is_on_and_does_not_let_us_in_is_not_taken_for_gone(found
 def test_a_marker_without_node_ids_counts_for_no_running_cluster(folder):
     folder.journal.unlink()
     (folder.out / "destroyed").write_text("cp1\r\n\r\nw1\r\n")
-    marker = DestroyMarker.read(folder)
+    marker = DestroyProgress.read(folder)
     assert marker.for_cluster({"cp1": "a"}).sent == set()
     assert marker.for_cluster({}).sent == {"cp1", "w1"}

@@ -145,5 +145,5 @@ def test_a_worker_that_did_not_reboot_keeps_the_token_staged_that_its_next_boot_
     monkeypatch.setattr(going_down, "observe", lambda _, node: node)
     monkeypatch.setattr(going_down, "drop_staged", lambda _, machine: dropped.append(machine))
     work = Work(None, SimpleNamespace(node="w1", armed=None), "upgrade", stays_staged)
-    going_down._take_back(SimpleNamespace(talos=None), work, armed="not this run's")
+    going_down._revert(SimpleNamespace(talos=None), work, armed="not this run's")
     assert dropped == ([] if stays_staged else ["w1"])
