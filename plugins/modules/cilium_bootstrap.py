@@ -75,13 +75,6 @@ from ..module_utils._jobs.site.network.state import note_rollout, read_state
 from ..module_utils._presets.cilium.preset import Cilium
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {
-    "version": {"type": "raw"},
-    "values": {"type": "dict"},
-    "tunnel": {"type": "str", "choices": ["vxlan", "geneve"]},
-    "wait": {"type": "bool", "default": False},
-    "nodes": {"type": "list", "elements": "str"},
-}
 OPTION_VARIABLES = {"version": "talos_cilium_version", "values": "talos_cilium_values", "tunnel": "talos_cilium_tunnel"}
 
 

@@ -164,11 +164,6 @@ STEPS = {
     "hand_over": _hand_over,
 }
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {
-    "step": {"type": "str", "choices": list(STEPS), "required": True},
-    "nodes": {"type": "list", "elements": "str"},
-    "restarted": {"type": "list", "elements": "str", "default": []},
-}
 
 
 def run(params: Params, context: Context) -> Result:

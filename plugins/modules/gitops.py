@@ -75,11 +75,6 @@ from ..module_utils._jobs.site.network.export import export
 from ..module_utils._jobs.site.network.state import ownership, read_state
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {
-    "step": {"type": "str", "choices": ["export", "prepare_install", "verify_install"], "required": True},
-    "offline": {"type": "bool", "default": False},
-    "helm_message": {"type": "str", "default": ""},
-}
 
 
 def run(params: Params, context: Context) -> Result:

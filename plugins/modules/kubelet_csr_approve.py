@@ -51,10 +51,6 @@ from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.kubelet_certificates.approval import review_requests
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {
-    "nodes": {"type": "list", "elements": "str"},
-    "restarted": {"type": "list", "elements": "str", "default": []},
-}
 
 
 def run(params: Params, context: Context) -> Result:

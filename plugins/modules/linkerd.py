@@ -60,8 +60,6 @@ from ..module_utils._cluster.releases import wording
 from ..module_utils._presets.linkerd.identity import ensure_identity
 from ..module_utils._presets.linkerd.install import ensure_releases
 
-ARGUMENT_SPEC = {"step": {"type": "str", "choices": ["identity", "applications"], "required": True}}
-
 
 def run(params: Params, context: Context) -> Result:
     return _identity(context) if params["step"] == "identity" else _applications(context)

@@ -60,12 +60,6 @@ from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._presets.longhorn.register import register
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {
-    "nodes": {"type": "list", "elements": "str"},
-    "tags": {"type": "list", "elements": "str"},
-    "reserved": {"type": "raw"},
-    "allow_waiting": {"type": "bool", "default": False},
-}
 OPTION_VARIABLES = {"tags": "talos_storage_tags", "reserved": "talos_storage_reserved"}
 
 

@@ -82,14 +82,6 @@ from ..module_utils._engine.runner import run_steps
 from ..module_utils._presets.longhorn.evacuate import Evacuation
 from ..module_utils._presets.longhorn.resume import FLAGS, restore
 
-ARGUMENT_SPEC = {
-    "state": {"type": "str", "choices": ["evacuated", "restored"], "default": "evacuated"},
-    "purpose": {"type": "str", "choices": ["reboot", "removal"], "default": "reboot"},
-    "mode": {"type": "str", "choices": ["auto", "always"]},
-    "reason": {"type": "str", "default": "evacuate"},
-    "timeout": {"type": "int"},
-    "wait": {"type": "bool", "default": True},
-}
 OPTION_VARIABLES = {"mode": "talos_evacuation", "timeout": "talos_evacuation_timeout"}
 
 

@@ -66,13 +66,6 @@ from ..module_utils._cluster.disruption.operation import requested_disruption
 from ..module_utils._cluster.etcd.guard import EtcdGuard
 from ..module_utils._engine.runner import run_steps
 
-ARGUMENT_SPEC = {
-    "state": {"type": "str", "choices": ["drained", "uncordoned"], "default": "drained"},
-    "reason": {"type": "str", "default": "evacuate"},
-    "timeout": {"type": "int"},
-    "allow_dead": {"type": "bool", "default": False},
-    "wait": {"type": "bool", "default": True},
-}
 OPTION_VARIABLES = {"timeout": "talos_drain_timeout"}
 
 

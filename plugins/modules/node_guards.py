@@ -49,13 +49,6 @@ from ..module_utils._cluster.disruption.operation import requested_disruption
 from ..module_utils._contracts.plan import Step
 from ..module_utils._engine.runner import run_steps
 
-ARGUMENT_SPEC = {
-    "state": {"type": "str", "choices": ["prepared", "restored"], "default": "prepared"},
-    "purpose": {"type": "str", "choices": ["reboot", "removal"], "default": "reboot"},
-    "reason": {"type": "str", "default": "evacuate"},
-    "wait": {"type": "bool", "default": True},
-}
-
 
 def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node

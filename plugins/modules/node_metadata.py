@@ -30,7 +30,6 @@ from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.site.node_metadata import align_metadata
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -54,11 +54,6 @@ deleted:
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.etcd.backup import back_up
 
-ARGUMENT_SPEC = {
-    "directory": {"type": "path"},
-    "keep": {"type": "int"},
-    "recipients": {"type": "list", "elements": "str"},
-}
 OPTION_VARIABLES = {
     "directory": "talos_backup_dir",
     "keep": "talos_backup_keep",

@@ -40,7 +40,6 @@ from ..module_utils._cluster.enrolment import api_blocker, enrol, ensure_record
 from ..module_utils._cluster.etcd.bootstrap import Outcome, bootstrap
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -65,10 +65,6 @@ from ..module_utils._inventory.hosts import ROLE_GROUPS
 from ..module_utils._jobs.site.survey import delegate_of, warn_of_unknown_variables
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {
-    "require_nodes": {"type": "bool", "default": False},
-    "find_unknown": {"type": "bool", "default": False},
-}
 
 
 def run(params: Params, context: Context) -> Result:

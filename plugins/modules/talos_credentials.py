@@ -76,13 +76,6 @@ from ..module_utils._cluster.client_files import ensure_admin_files
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.identity.credentials import issue_credentials
 
-ARGUMENT_SPEC = {
-    "admin_files": {"type": "bool", "default": False},
-    "role": {"type": "str", "choices": ["reader", "operator", "admin"]},
-    "lifetime": {"type": "str"},
-    "user": {"type": "str"},
-    "talosconfig": {"type": "bool"},
-}
 OPTION_VARIABLES = {option: f"talos_credentials_{option}" for option in ("role", "lifetime", "user", "talosconfig")}
 
 

@@ -52,7 +52,6 @@ path:
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.discovery.discover import discover
 
-ARGUMENT_SPEC = {"addresses": {"type": "list", "elements": "str"}, "path": {"type": "path"}}
 OPTION_VARIABLES = {"addresses": "talos_addresses", "path": "talos_draft_file"}
 
 

@@ -84,12 +84,6 @@ from ..module_utils._jobs.migration.talhelper.conversion import draft_from_talhe
 from ..module_utils._jobs.migration.topf.conversion import draft_from_topf
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {
-    "source": {"type": "str", "choices": ["cluster", "talhelper", "topf"], "required": True},
-    "talosconfig": {"type": "path"},
-    "endpoint": {"type": "str"},
-    "file": {"type": "path"},
-}
 OPTION_VARIABLES = {
     "talosconfig": "talos_adopt_talosconfig",
     "endpoint": "talos_adopt_endpoint",

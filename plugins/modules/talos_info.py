@@ -59,11 +59,6 @@ from ..module_utils._jobs.site.health import health_blockers
 from ..module_utils._jobs.site.status import as_table, endpoint_line, read_endpoint, read_status
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {
-    "nodes": {"type": "list", "elements": "str"},
-    "fail_on_unhealthy": {"type": "bool", "default": False},
-    "certificates": {"type": "bool", "default": True},
-}
 
 
 def run(params: Params, context: Context) -> Result:

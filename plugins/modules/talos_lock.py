@@ -44,8 +44,6 @@ held:
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.record.run_lock import hold_for_run, release_for_run
 
-ARGUMENT_SPEC = {"state": {"type": "str", "choices": ["held", "released"], "default": "held"}}
-
 
 def run(params: Params, context: Context) -> Result:
     if params["state"] == "held":

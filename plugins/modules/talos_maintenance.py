@@ -81,12 +81,6 @@ from ..module_utils._engine.runner import run_steps
 from ..module_utils._engine.window import window_has_closed
 from ..module_utils._operations.registry import NODE_WORK
 
-ARGUMENT_SPEC = {
-    "phase": {"type": "str", "choices": ["begin", "work", "recover", "end", "abandon"], "required": True},
-    "purpose": {"type": "str", "choices": list(NODE_WORK), "default": "upgrade"},
-    "planned": {"type": "bool", "default": False},
-}
-
 
 def run(params: Params, context: Context) -> Result:
     session = context.session

@@ -163,11 +163,6 @@ from ..module_utils._jobs.site.survey import delegate_of, side_by_side
 from ..module_utils._operations.registry import OPERATIONS
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {
-    "name": {"type": "str", "required": True, "choices": list(OPERATIONS)},
-    "nodes": {"type": "list", "elements": "str"},
-    "defer_rollouts": {"type": "bool", "default": False},
-}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -61,7 +61,6 @@ from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.state import observe_cluster
 from ..module_utils._jobs.site.plan_report import Entry
 
-ARGUMENT_SPEC = {"patches": {"type": "list", "elements": "raw"}}
 OPTION_VARIABLES = {"patches": "talos_patches"}
 
 

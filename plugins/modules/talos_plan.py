@@ -72,7 +72,6 @@ from ..module_utils._jobs.site.plan_report import PlanReport
 from ..module_utils._jobs.site.survey import delegate_of, side_by_side, survey, together, waves_of
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {"purpose": {"type": "str", "choices": ["report", "apply"], "default": "report"}}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -48,7 +48,6 @@ from ..module_utils._jobs.site.offline_render import render_offline, write_rende
 from ..module_utils._jobs.site.survey import warn_of_unknown_variables
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {"stage": {"type": "str", "choices": ["bootstrap", "joined"]}}
 OPTION_VARIABLES = {"stage": "talos_render_stage"}
 
 

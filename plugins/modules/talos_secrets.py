@@ -36,7 +36,6 @@ from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.site.bundle_file import ensure_bundle
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {"offline": {"type": "bool", "default": False}}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -34,7 +34,6 @@ from ..module_utils._engine import runner
 from ..module_utils._operations.power.shutdown import Shutdown
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -37,7 +37,6 @@ from ..module_utils._engine import runner
 from ..module_utils._operations.power.startup import Startup
 
 SCOPE: Scope = "cluster"
-ARGUMENT_SPEC = {"nodes": {"type": "list", "elements": "str"}}
 
 
 def run(params: Params, context: Context) -> Result:

@@ -70,12 +70,6 @@ from ..module_utils._engine.runner import run_steps
 from ..module_utils._operations.upgrade.node import TalosWork
 from ..module_utils._operations.upgrade.work import Aim
 
-ARGUMENT_SPEC = {
-    "version": {"type": "str"},
-    "patches": {"type": "list", "elements": "raw"},
-    "reboot": {"type": "bool", "default": False},
-    "rollback": {"type": "bool", "default": False},
-}
 OPTION_VARIABLES = {"version": "talos_version", "patches": "talos_patches"}
 
 

@@ -41,7 +41,6 @@ from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.site.review.validation import validate
 
 SCOPE: Scope = "play"
-ARGUMENT_SPEC = {"compare": {"type": "path"}}
 OPTION_VARIABLES = {"compare": "talos_compare"}
 
 

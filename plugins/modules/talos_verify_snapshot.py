@@ -61,7 +61,6 @@ from ..module_utils._base.errors import Refusal
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._operations.restore.verification import verify
 
-ARGUMENT_SPEC = {"snapshot": {"type": "str"}}
 OPTION_VARIABLES = {"snapshot": "talos_verify"}
 
 

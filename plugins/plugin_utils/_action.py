@@ -15,17 +15,19 @@ from typing import Any, ClassVar
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
+from ..doc_fragments._common import ModuleDocFragment
 from ..module_utils._base.errors import Refusal, TalosError
 from ._libraries import library_message, outdated_library
 from ._orphan import end_with_the_run
 from ._quick_imports import quick_imports
 
 COLLECTION = __name__.rpartition(".plugin_utils.")[0]
-COMMON_ARGUMENTS = {"host": {"type": "str"}}
+
 
 try:
     if not (MISSING_LIBRARY := outdated_library()):
         with quick_imports():
+            from ..module_utils._base import yaml_text
             from ..module_utils._base.clock import SYSTEM_CLOCK, Clock, using
             from ..module_utils._clients.transport import Transport
             from ..module_utils._cluster.context import Context
@@ -50,7 +52,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         if self.missing_library:
             return {"failed": True, "msg": library_message(self.missing_library)}
         end_with_the_run()
-        _, params = self.validate_argument_spec({**COMMON_ARGUMENTS, **getattr(self.module, "ARGUMENT_SPEC", {})})
+        _, params = self.validate_argument_spec(argument_spec(self.module))
         with using(self.clock or SYSTEM_CLOCK):
             return self._run_module(params, task_vars or {})
 
@@ -108,6 +110,15 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             elsewhere=elsewhere,
         )
         return context
+
+
+def argument_spec(module: ModuleType) -> dict[str, Any]:
+    """Return the module's documented options, which are the ones that it accepts."""
+    own = yaml_text.load(module.DOCUMENTATION)
+    options = yaml_text.load(ModuleDocFragment.DOCUMENTATION)["options"] | own.get("options", {})
+    if "bronze.talos._common.nodes" in own["extends_documentation_fragment"]:
+        options |= yaml_text.load(ModuleDocFragment.NODES)["options"]
+    return {name: {key: spec[key] for key in spec if key != "description"} for name, spec in options.items()}
 
 
 def action_for(plugin: str) -> type[TalosAction]:

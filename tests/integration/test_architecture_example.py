@@ -25,7 +25,8 @@ def test_the_example_gets_consent_check_mode_the_window_and_maintenance_from_the
     }
     exec(code, names)
     monkeypatch.setitem(OPERATIONS, "restart_kubelets", names["RestartKubelets"])
-    monkeypatch.setitem(talos_operation.ARGUMENT_SPEC["name"], "choices", list(OPERATIONS))
+    documentation = talos_operation.DOCUMENTATION.replace("[upgrade,", "[restart_kubelets, upgrade,")
+    monkeypatch.setattr(talos_operation, "DOCUMENTATION", documentation)
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=2, no_storage=True) as cluster:
         restart = partial(cluster.module, "talos_operation name=restart_kubelets", talos_nodes="w1,w2")
         with pytest.raises(Refusal, match="talos_confirm"):

@@ -14,6 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.context impo
 from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
+from ansible_collections.bronze.talos.plugins.plugin_utils._action import argument_spec
 from support.lab import lab_in, programs_of
 
 
@@ -89,7 +90,7 @@ def run_module(directory, name, host=None, options=None, *, warnings=None, **key
     name, *pairs = name.split()
     options = dict(pair.split("=") for pair in pairs) | (options or {})
     module = import_module(f"ansible_collections.bronze.talos.plugins.modules.{name}")
-    validation = ArgumentSpecValidator(getattr(module, "ARGUMENT_SPEC", {})).validate(options)
+    validation = ArgumentSpecValidator(argument_spec(module)).validate(options)
     assert not validation.error_messages
     params = validation.validated_parameters
     standing_in = getattr(module, "OPTION_VARIABLES", {})

@@ -3,8 +3,11 @@ from importlib import import_module
 
 import pytest
 import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ansible_collections.bronze.talos.plugins.doc_fragments._common import ModuleDocFragment
+from ansible_collections.bronze.talos.plugins.module_utils._operations.registry import NODE_WORK, OPERATIONS
+from ansible_collections.bronze.talos.plugins.modules import cni, talos_maintenance, talos_operation
+from ansible_collections.bronze.talos.plugins.plugin_utils._action import argument_spec
 from support.paths import ROOT
 
 MODULE_UTILS = ROOT / "plugins" / "module_utils"
@@ -114,16 +117,21 @@ def test_every_module_has_an_action_plugin_and_is_in_the_action_group():
 
 @pytest.mark.parametrize("name", MODULES)
 def test_documented_options_are_the_accepted_ones(name):
-    def essentials(options):
-        keys = ("type", "elements", "choices", "default", "required")
-        return {option: {key: spec[key] for key in keys if key in spec} for option, spec in options.items()}
-
     module = import_module(f"ansible_collections.bronze.talos.plugins.modules.{name}")
     documentation = yaml.safe_load(module.DOCUMENTATION)
     assert documentation["module"] == name
-    options = documentation.get("options") or {}
+    options = {"host", *documentation.get("options", {})}
     if "bronze.talos._common.nodes" in documentation["extends_documentation_fragment"]:
-        options |= yaml.safe_load(ModuleDocFragment.NODES)["options"]
-    assert essentials(options) == essentials(getattr(module, "ARGUMENT_SPEC", {}))
+        options.add("nodes")
+    assert set(argument_spec(module)) == options
+    assert ArgumentSpecValidator(argument_spec(module)).validate({"misspelt": 1}).unsupported_parameters == {"misspelt"}
     assert f"bronze.talos.{name}" in module.EXAMPLES
     assert yaml.safe_load(module.RETURN)
+
+
+@pytest.mark.parametrize(
+    ("module", "option", "implemented"),
+    [(talos_operation, "name", OPERATIONS), (talos_maintenance, "purpose", NODE_WORK), (cni, "step", cni.STEPS)],
+)
+def test_the_documented_choices_are_the_implemented_ones(module, option, implemented):
+    assert argument_spec(module)[option]["choices"] == list(implemented)
