@@ -19,6 +19,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.journ
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.maintenance import in_maintenance
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.store import Records
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.steps import plan_steps
 
 FLAT = {"contract": "v1.12", "cni": "cilium", "kubeProxy": "replaced", "handover": "done", "later": "kept"}
 ENTRY = {"uuid": "u", "macs": ["m"], "nodeName": "w1", "state": "out-of-service", "later": 2}
@@ -80,6 +81,13 @@ def test_the_unfinished_work_of_format_1_moves_into_the_journal():
     assert "movingTo" not in record.to_data()
     assert in_maintenance(record)["w1"].old_boot == "b1"
     assert (record.node("w1").managed, record.node("w1").disk_replaced_in) == (["label x"], "b0")
+
+
+def test_a_rotation_of_format_1_goes_on_with_the_pass_that_was_interrupted():
+    saved = {"finished": ["accept", "switch", "issue"], "rebooted": ["cp1"]}
+    record = read(format_1(), errand=json.dumps({"job": "rotate", "cause": "", "remedy": "", "saved": saved}))
+    passes = [each.name for each in plan_steps(["talos_ca", "tokens"], overlaps=False)]
+    assert next(name for name in passes if name not in record.journal["rotate"]["finished"]) == "reboot"
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,9 @@ def migrate_format_1(data: Mapping[str, str], annotations: Mapping[str, str]) ->
             journal["restore"] = {"snapshot": text}
         elif name.startswith(INSTALLING_PREFIX):
             journal[f"install_{name.removeprefix(INSTALLING_PREFIX)}"] = {"version": text}
+    if "rotate" in journal:
+        # Format 1 had no such pass. Taking it now would discard the progress of the pass that was interrupted.
+        journal["rotate"]["finished"] = ["disconnect first", *journal["rotate"].get("finished", [])]
     for key, text in data.items():
         if key.startswith("node."):
             migrated[key] = json.dumps(_node(json.loads(text), annotations.get(DISK_REPLACED_IN, "")))
