@@ -209,7 +209,7 @@ class Session:
 
     @cached_property
     def renderer(self) -> Renderer:
-        if self.cluster.folder.is_rotating and ROTATION not in self._runs_during:
+        if self.cluster.folder.is_rotating and ROTATION not in _RULES.get().runs_during:
             name, stored = self.cluster.name, self.cluster.folder.outgoing.root
             cause = "a rotation of its secrets is unfinished, and no one bundle describes the nodes"
             remedy = f"Finish it with rotate.yml -e talos_confirm={name}. If the cluster is gone, move {stored} away."
@@ -298,7 +298,9 @@ class Session:
         if EVERY_OPERATION not in tolerated and tolerated != self._journal_checked_for:
             unfinished = exclusive_operations(self.records.journal())
             refuse_if_any(problem for name, problem in unfinished.items() if name not in tolerated)
-            self._journal_checked_for = tolerated
+            # A plan is made without the Lease, so the first write has to read the journal again.
+            if not _RULES.get().is_read_only:
+                self._journal_checked_for = tolerated
         self.require_current_bundle(ask_api=True)
 
     @property
@@ -311,7 +313,7 @@ class Session:
 
     def assumes_done(self, step_id: str) -> bool:
         """Whether check mode has passed over this step, so that later plans have to do without its effect."""
-        return self.run_file(f"assumed-{step_id}").exists()
+        return self.check_mode and self.run_file(f"assumed-{step_id}").exists()
 
     def _before_talos_write(self) -> None:
         try:

@@ -14,6 +14,10 @@ Waves = list[list[Node]]
 class Deferred(Exception):
     """A step raises this to leave the rest of its plan for later, as when the maintenance window has closed."""
 
+    def __init__(self, *, has_changed: bool = False) -> None:
+        # True if the step has done a part of its work, and so counts as a change.
+        self.has_changed = has_changed
+
 
 @dataclass(frozen=True)
 class Step:
@@ -22,7 +26,9 @@ class Step:
     # A change may return False to say that it found nothing to do.
     apply: Callable[[], object]
     kind: Literal["change", "wait", "check", "replan"] = "change"
+    # Once check mode has passed over the step, `Session.assumes_done` is true for its ID and for the IDs it covers.
     id: str = ""
+    covers: Sequence[str] = ()
     # It reads the cluster or the journal, so that a resumed run skips what is finished.
     is_done: Callable[[], bool] = lambda: False
     # False for a change that must work while the Kubernetes API, which holds the Lease, is down.
@@ -91,5 +97,7 @@ class Plan:
     notes: Sequence[str] = ()
     # False if the Kubernetes API is down, so that the runner does not ask it for the journal or the members.
     has_api: bool = True
+    # True if its steps only write files for review, and then refuse. No other cluster's plan runs beside it.
+    is_proposal: bool = False
     # Called when a step has failed, to undo what should not stay. It may raise an error that says more.
     on_failure: Callable[[TalosError], object] = lambda error: None

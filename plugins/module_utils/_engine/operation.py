@@ -57,7 +57,8 @@ class Operation(ABC):
         """Return what is left to do, as read from the cluster and its journal. It may also raise a Refusal."""
 
     def unknown_node_problem(self, unknown: UnknownNode) -> Problem | None:
-        """Return a problem if a member that the inventory lacks must stop the operation. Otherwise the runner warns."""
+        """Return a problem if a member that the inventory lacks must stop the operation. Otherwise, warn of it."""
+        self.session.warn(unknown.warning)
         return None
 
     def result(self, report: Report) -> dict[str, Any]:

@@ -36,12 +36,13 @@ def rollout(
         return run_steps(session, Step.check(NodeMaintenance(work(node), hosts).whole))
 
     def apply() -> bool:
-        reports: list[Report] = []
+        has_changed = False
         for wave in waves():
-            reports += in_parallel(maintain, wave, len(wave)).values()
+            reports = in_parallel(maintain, wave, len(wave)).values()
+            has_changed |= any(report.changed for report in reports)
             if not all(report.is_finished for report in reports):
-                raise Deferred
-        return any(report.changed for report in reports)
+                raise Deferred(has_changed=has_changed)
+        return has_changed
 
     return Step(title, apply, waves=waves if may_defer else None, **fields)
 

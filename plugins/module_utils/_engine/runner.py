@@ -30,7 +30,8 @@ def run_all(operations: Sequence[Operation], *, defer_rollouts: bool = False) ->
             with collecting(problems):
                 plans[operation] = _checked_plan(operation)
         refuse_if_any(problems)
-        return in_parallel(lambda each: _carry_out(each, plans[each], defer_rollouts), operations)
+        proposals = [each for each in operations if plans[each].is_proposal]
+        return in_parallel(lambda each: _carry_out(each, plans[each], defer_rollouts), proposals or operations)
 
 
 def run_steps(session: Session, *steps: Step) -> Report:
@@ -72,11 +73,7 @@ def _member_problems(operation: Operation) -> Iterator[Problem]:
         found = session.read_with_retries("the cluster's members", find) if operation.needs_every_member else find()
     except Unreadable:
         return
-    for unknown in found:
-        if problem := operation.unknown_node_problem(unknown):
-            yield problem
-        else:
-            session.warn(unknown.warning)
+    yield from filter(None, map(operation.unknown_node_problem, found))
 
 
 def _unconfirmed(session: Session, plan: Plan) -> list[Problem]:
@@ -114,8 +111,10 @@ class _Runner:
                     return
                 if not step.is_done():
                     self._take(step, announce=bool(plan.heading))
-        except Deferred:
+        except Deferred as deferred:
             self.report.is_finished = False
+            if deferred.has_changed:
+                self.report.changes.append(step)
         except TalosError as error:
             if not self._session.check_mode:
                 plan.on_failure(error)
@@ -159,8 +158,8 @@ class _Runner:
     def _pass_over(self, step: Step) -> None:
         if step.kind == "change" and step.expects_change:
             self.report.changes.append(step)
-        if step.id:
-            self._session.run_file(f"assumed-{step.id}").touch()
+        for step_id in filter(None, [step.id, *step.covers]):
+            self._session.run_file(f"assumed-{step_id}").touch()
         for warning in step.forecast():
             self.report.forecast.append(warning)
             self._session.warn(warning)

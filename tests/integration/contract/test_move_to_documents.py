@@ -116,7 +116,9 @@ def test_a_limited_move_stays_unfinished_holds_all_else_up_and_can_be_taken_back
             cluster.module("talos_patch", "w1", talos_config_contract=contract)
     newer = {"options": {"part": "controlplane"}, "talos_kubernetes_version": "v1.34.4"}
     assert not cluster.module("talos_kubernetes_upgrade", **newer)["changed"]
-    assert not cluster.module("talos_operation name=contract_move", talos_window_end="2000-01-01T00:00")["changed"]
+    warnings, late = [], {"talos_window_end": "2000-01-01T00:00"}
+    assert not cluster.module("talos_operation name=contract_move", warnings=warnings, **late)["changed"]
+    assert any("not yet on contract" in each for each in warnings)
     with cluster.fault("kubelet-down", "w1"):
         wait_until(lambda: not cluster.rows()["w1"]["ready"], "w1 to be missed")
         with pytest.raises(TalosError, match=r"w1 to be healthy.*No further node was moved"):

@@ -163,3 +163,25 @@ def test_no_cluster_is_touched_if_the_plan_of_another_is_refused(world):
     with pytest.raises(Refusal):
         runner.run_all([world.operation(Plan([world.step("a")])), world.operation(Plan(problems=[Problem("x", "y")]))])
     assert world.events == []
+
+
+def test_no_cluster_is_touched_beside_a_proposal(world):
+    refusal = Step.check(lambda: Plan(problems=[Problem("x", "y")]))
+    proposal = Plan([world.step("draft", needs_lease=False), refusal], is_proposal=True)
+    with pytest.raises(Refusal):
+        runner.run_all([world.operation(Plan([world.step("a")])), world.operation(proposal)])
+    assert world.events == ["draft"]
+
+
+def test_an_exclusive_operation_that_began_after_the_plan_was_made_stops_it(world):
+    another_run = Step.check(lambda: world.journal.update(ROTATING))
+    with pytest.raises(Refusal, match="a rotation is unfinished"):
+        world.run(Plan([another_run, world.step("a")]))
+    assert world.events == []
+
+
+def test_a_real_task_assumes_nothing_that_an_earlier_task_in_check_mode_passed_over(world):
+    world.run(Plan([world.step("a", id="a", covers=["b"])]), check_mode=True)
+    assert (world.session.assumes_done("a"), world.session.assumes_done("b")) == (True, True)
+    world.session.check_mode = False
+    assert not world.session.assumes_done("a")

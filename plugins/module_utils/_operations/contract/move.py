@@ -1,6 +1,6 @@
 """The contract move: change the nodes that need no reboot one at a time, and end the move once all have moved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,17 +16,14 @@ from ..._cluster.machines.observe import read_config
 from ..._cluster.record.contract import ContractMove, begin_move, end_move
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
-from ..._cluster.state import ClusterState
 from ..._config.compare import compare
 from ..._contracts.plan import Plan, Step
 from ..._engine.operation import Operation, Report
 from ..._inventory.cluster import Node
-from .plan import plan_contract_move
+from .plan import MovePlan, plan_contract_move
 
 # How the waits of a live change begin their advice, which is for a patch and not for a move.
 ADVICE_FOR_A_PATCH = " It has its new config"
-
-
 END_MOVE = "end-contract-move"
 
 
@@ -35,44 +32,53 @@ class MoveContract(Operation):
 
     name = "contract_move"
 
+    def __init__(self, session: Session, nodes: Sequence[Node]) -> None:
+        super().__init__(session, nodes)
+        self._moved: list[str] = []
+        self._is_finished = False
+
     def plan(self) -> Plan:
         session = self.session
         proven = plan_contract_move(session, read_record(session))
         if proven is None:
             return Plan()
-        move, state, order = proven.move, proven.plan.state, proven.live_order(session, self.nodes)
-        if not move.has_consent:
+        if not proven.move.has_consent:
             return proven.proposal(session)
-        steps = proven.drafting(session)
-        if state.record.moving_to and not move.goes_back:
+        moving, ending = partial(self._plan_nodes, proven), partial(self._plan_end, proven)
+        return Plan([*proven.drafting(session), Step.check(moving), Step.check(ending)])
+
+    def result(self, report: Report) -> dict[str, Any]:
+        return {"moved": self._moved, "finished": self._is_finished}
+
+    def _plan_nodes(self, proven: MovePlan) -> Plan:
+        session, move, steps = self.session, proven.move, list[Step]()
+        if proven.plan.state.record.moving_to and not move.goes_back:
             # A killed run may have left its canary unwatched.
             left = f"No further node was moved. {_retry_or_revert(move)}"
             moved = (each for each in proven.plan.nodes.values() if not each.move)
             steps += (Step.wait(partial(_await_health, session, each, left)) for each in moved)
-        for each in order:
-            apply = partial(_move_node, session, state, each, move)
-            steps.append(Step("", apply, id=f"move-{each.node.name}", in_window=f"contract {move.target}"))
-        ordered = {each.node for each in order}
-        if left_out := [each.node.name for each in proven.pending if each.node not in ordered]:
-            remedy = "Run upgrade.yml for them. Until then, other playbooks change no config."
-            session.warn(Problem(name_some(left_out), f"not yet on contract {move.target}", remedy))
-        else:
-            steps += [Step("", partial(end_move, session, move), id=END_MOVE), Step("", partial(back_up, session))]
+        for each in proven.live_order(session, self.nodes):
+            steps.append(Step("", partial(_move_node, session, proven, each), in_window=f"contract {move.target}"))
+            steps.append(Step.check(partial(self._moved.append, each.node.name)))
         return Plan(steps)
 
-    def result(self, report: Report) -> dict[str, Any]:
-        done = [step.id for step in report.changes]
-        return {
-            "moved": [each.removeprefix("move-") for each in done if each.startswith("move-")],
-            "finished": END_MOVE in done,
-        }
+    def _plan_end(self, proven: MovePlan) -> Plan:
+        session, move = self.session, proven.move
+        pending = (each.node.name for each in proven.pending if each.node.name not in self._moved)
+        if left := [name for name in pending if not session.assumes_done(f"upgrade-{name}")]:
+            remedy = "Run upgrade.yml for them. Until then, other playbooks change no config."
+            session.warn(Problem(name_some(left), f"not yet on contract {move.target}", remedy))
+            return Plan()
+        self._is_finished = True
+        return Plan([Step("", partial(end_move, session, move), id=END_MOVE), Step("", partial(back_up, session))])
 
 
-def _move_node(session: Session, state: ClusterState, plan: NodePlan, move: ContractMove) -> None:
+def _move_node(session: Session, proven: MovePlan, plan: NodePlan) -> None:
+    move = proven.move
     session.say(f"{plan.node.name}: {move}")
     begin_move(session, move)
     try:
-        converge(session, state, plan)
+        converge(session, proven.plan.state, plan)
         _await_health(session, plan)
     except DeadlineExpired as error:
         cause = str(error).partition(ADVICE_FOR_A_PATCH)[0]

@@ -78,7 +78,7 @@ class MovePlan:
         cause = f"the cluster can move from {move}, which needs consent"
         refusal = Plan(problems=[Problem(VARIABLE, cause, f"Run {move.command}, or set it to {move.source}.")])
         steps = [*self.drafting(session), Step.check(lambda: refusal, f"With consent, move from {move}.")]
-        return Plan(steps, heading="Contract move", notes=list(self.lines()))
+        return Plan(steps, heading="Contract move", notes=list(self.lines()), is_proposal=True)
 
     def _write_drafts(self) -> None:
         for path, draft in self.drafts.items():

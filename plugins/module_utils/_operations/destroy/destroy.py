@@ -86,7 +86,10 @@ class Destroy(Operation):
 
     def unknown_node_problem(self, unknown: UnknownNode) -> Problem | None:
         cause = f"the cluster has it as {unknown.parts}, and the inventory lacks it, so it is not wiped"
-        return Problem(unknown.node_name, cause, unknown.remedy) if unknown.is_controlplane else None
+        if unknown.is_controlplane:
+            return Problem(unknown.node_name, cause, unknown.remedy)
+        self.session.warn(Problem(unknown.node_name, cause))
+        return None
 
     def result(self, report: Report) -> dict[str, Any]:
         return {

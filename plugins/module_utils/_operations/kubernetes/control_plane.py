@@ -72,8 +72,9 @@ def _upgrade_stage(session: Session, components: tuple[Component, ...]) -> bool:
         if sole and node is sole.node and "kube-apiserver" in components:
             plan, moving = plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS
         steps.append(Step("", partial(_move, session, state, plan, moving), in_window=f"Kubernetes {target}"))
-    if not run_steps(session, *steps).is_finished:
-        raise Deferred
+    report = run_steps(session, *steps)
+    if not report.is_finished:
+        raise Deferred(has_changed=report.changed)
     _wait_for_pods(session, list(controlplanes(state).values()), components)
     return bool(steps)
 

@@ -47,20 +47,26 @@ class Remove(Operation):
     def plan(self) -> Plan:
         session = self.session
         self._removals, checks = in_removal_order(session, self.nodes)
-        for node in self.nodes:
-            begin_operation(session, node, REASON)
         if checks.problems or not self._removals:
             return replace(checks, heading="Removal")
         order = [each.node for each in self._removals]
         title = f"Evacuate and remove {name_some([node.name for node in order])}, one at a time."
         step = Step(title, self._remove_all, waves=lambda: [[node] for node in order])
         return replace(
-            checks, steps=[step], heading="Removal", notes=[describe(session, each) for each in self._removals]
+            checks,
+            steps=[Step.check(self._begin), step],
+            heading="Removal",
+            notes=[describe(session, each) for each in self._removals],
         )
 
     def result(self, report: Report) -> dict[str, Any]:
         """Only a Node that the record knows can be evacuated."""
         return {"recorded": [each.node.name for each in self._removals if each.is_recorded]}
+
+    def _begin(self) -> None:
+        """Only once the plan is accepted may the run's later drains count as part of a removal."""
+        for each in self._removals:
+            begin_operation(self.session, each.node, REASON)
 
     def _remove_all(self) -> None:
         for each in self._removals:

@@ -239,7 +239,8 @@ def _reboot(rotation: Rotation, pass_: Pass, node: Node) -> None:
         session.say(f"{pass_.name}: {node.name}")
         run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade")))
         confirm_identity(session.talos, state.record, node, machine)
-        rendered = Rendered(target, config, (), session.renderer.image(node, state.inputs_of(node)))
+        image = session.renderer_for(session.bundle).image(node, state.inputs_of(node))
+        rendered = Rendered(target, config, (), image)
         entry = state.record.entry(node.name)
         plan = NodePlan(node, machine, rendered, compare(config, target), slots=entry.slots)
         needs_token = "trustd_token" in pass_.levels and not node.is_controlplane

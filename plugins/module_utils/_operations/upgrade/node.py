@@ -33,6 +33,8 @@ from .rename import retire_old_name
 from .rollback import record_default_image, record_rollback
 from .work import Aim, Work, assess
 
+SNAPSHOT_SAVED = "upgrade-snapshot"
+
 
 class TalosWork(NodeWork):
     """The upgrade, reboot or rollback of one node."""
@@ -85,10 +87,13 @@ class TalosWork(NodeWork):
 
     def _save_first_snapshot(self) -> None:
         """A user's own play gets the snapshot that upgrade.yml saves, before its first control plane is upgraded."""
-        is_saved = self.session.run_file("upgrade-snapshot")
-        if self.node.is_controlplane and not is_saved.exists():
-            back_up(self.session)
-            is_saved.touch()
+        if self.node.is_controlplane and not self.session.run_file(SNAPSHOT_SAVED).exists():
+            save_snapshot(self.session)
+
+
+def save_snapshot(session: Session) -> None:
+    back_up(session)
+    session.run_file(SNAPSHOT_SAVED).touch()
 
 
 def _carry_out(session: Session, work: Work) -> bool:

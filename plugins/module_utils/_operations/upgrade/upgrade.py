@@ -1,15 +1,15 @@
 """The operations upgrade, reboot and rollback. Each checks the whole cluster, and then restarts nodes in waves."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from ..._cluster.etcd.backup import back_up
 from ..._contracts.plan import Plan, Step
 from ..._engine.operation import Operation, Report
 from ..._engine.rollout import describe_waves, in_waves, rollout
 from ..kubernetes.upgrade import KubernetesUpgrade
 from .images import pull_step
-from .node import TalosWork
+from .node import TalosWork, save_snapshot
 from .survey import Survey
 from .work import Aim
 
@@ -23,10 +23,10 @@ class Upgrade(Operation):
     def plan(self) -> Plan:
         session, survey = self.session, Survey(self.session, self.nodes, self.aim)
         contract = survey.contract
-        if contract and not contract.move.has_consent:
-            return contract.proposal(session)
         if survey.problems:
             return Plan(problems=survey.problems, confirmations=survey.confirmations)
+        if contract and not contract.move.has_consent:
+            return contract.proposal(session)
         self._work = {node: [RETURN] for node in survey.returning}
         self._work |= {node: each.steps for node, each in survey.works.items()}
         with_canary = bool(contract and contract.needs_canary)
@@ -38,9 +38,11 @@ class Upgrade(Operation):
         if to_upgrade := [work.plan for work in survey.works.values() if work.upgrades]:
             steps.append(pull_step(session, to_upgrade))
         if self.aim == "upgrade" and (waves or afterwards):
-            steps.append(Step("Save a snapshot of etcd.", partial(back_up, session)))
+            steps.append(Step("Save a snapshot of etcd.", partial(save_snapshot, session)))
         work = partial(TalosWork, session, aim=self.aim)
-        steps.append(rollout(self, describe_waves(waves, self._work), lambda: waves, work, needs_lease=bool(waves)))
+        step = rollout(self, describe_waves(waves, self._work), lambda: waves, work)
+        covers = [f"{self.aim}-{node.name}" for node in survey.works]
+        steps.append(replace(step, covers=covers, needs_lease=bool(waves), expects_change=bool(waves)))
         if self.aim == "upgrade":
             steps.append(Step.check(KubernetesUpgrade(session, self.nodes).plan, "\n   ".join(afterwards)))
         return Plan(steps, (), survey.confirmations, heading=self.name.capitalize(), notes=survey.notes)
