@@ -59,9 +59,8 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
         number = next((number for number, wave in enumerate(self._waves, 1) if host.name in wave), 0)
         if self._is_rolling and number > self._wave:
             self._wave = number
-            self._stamp(
-                f"Wave {number} of {len(self._waves)}: {name_some(self._waves[number - 1])}", constants.COLOR_HIGHLIGHT
-            )
+            hosts = name_some(self._waves[number - 1])
+            self._stamp(f"Wave {number} of {len(self._waves)}: {hosts}", constants.COLOR_HIGHLIGHT)
 
     def v2_runner_on_ok(self, result: Any) -> None:
         task, host, is_changed = result.task, result.host.name, bool(result.result.get("changed"))
@@ -118,16 +117,13 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
     def v2_playbook_on_stats(self, stats: Any) -> None:
         if self._display.verbosity:
             super().v2_playbook_on_stats(stats)
-        has_failed, took = (
-            any(stats.failures.values()) or any(stats.dark.values()),
-            duration(time.monotonic() - self._began),
-        )
+        has_failed = any(stats.failures.values()) or any(stats.dark.values())
+        took = duration(time.monotonic() - self._began)
         hosts = name_some(list(self._changed))
         changes = f"{'Would change' if self._is_check else 'Changed'}: {hosts}." if hosts else "Nothing changed."
         if has_failed:
-            self._display.display(
-                f"Failed after {took}.{f' Until then: {changes}' * bool(hosts)}", color=constants.COLOR_ERROR
-            )
+            so_far = f" Until then: {changes}" if hosts else ""
+            self._display.display(f"Failed after {took}.{so_far}", color=constants.COLOR_ERROR)
         else:
             self._display.display(f"Done in {took}. {changes}", color=constants.COLOR_OK)
 

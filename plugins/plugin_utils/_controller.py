@@ -29,10 +29,8 @@ class AnsibleController:
         self._loader = loader
         self._inventory = inventory
         self._redactor = redactor
-        self.environment: Mapping[str, str] = {
-            **os.environ,
-            **{str(key): str(value) for key, value in environment.items()},
-        }
+        of_task = {str(key): str(value) for key, value in environment.items()}
+        self.environment: Mapping[str, str] = {**os.environ, **of_task}
         # Ansible makes this folder anew for each run, with a random name.
         self.scratch = Path(constants.DEFAULT_LOCAL_TMP)
         job = next((inventory.task_vars[name] for name in AWX_JOB_VARIABLES if name in inventory.task_vars), None)

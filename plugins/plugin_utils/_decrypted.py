@@ -101,18 +101,15 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
         if not isinstance(value, (str, int, float)) or isinstance(value, bool):
             return
         origin = Origin.get_tag(value)
-        if (
-            isinstance(value, str)
-            and ("{{" in value or "{%" in value)
-            and not VaultHelper.get_ciphertext(value, with_tags=False)
-        ):
+        is_inline = bool(VaultHelper.get_ciphertext(value, with_tags=False))
+        if isinstance(value, str) and ("{{" in value or "{%" in value) and not is_inline:
             self._templates.setdefault(origin, self._decryptions)
             # The text around the expressions is secret too, if the template itself was encrypted.
             self._decryptions += bool(DECRYPTING_PLUGIN.search(value)) or self._is_encrypted(value)
         elif self._is_secret(value):
             self._decryptions += 1
             self.secrets.add(str(value))
-            if VaultHelper.get_ciphertext(value, with_tags=False):
+            if is_inline:
                 self.inline.add(str(value))
             self.secrets.update(text for _, text in named_values(embedded_documents(str(value))))
         elif _file_of(value):

@@ -26,10 +26,8 @@ from ._decrypted import EncryptedFiles, Watch
 
 # Names, versions, choices and paths steer the run, and stay readable even if their file is encrypted.
 FREE_TEXT = ("_values", "_patches", "_image", "_factory", "_repo", "_schematic", "_template")
-PLAIN_SETTINGS = {name for name in PRESETS.schema.names if not name.endswith(FREE_TEXT)} | {
-    "ansible_host",
-    "talos_gitops_repo",
-}
+PLAIN_SETTINGS = {name for name in PRESETS.schema.names if not name.endswith(FREE_TEXT)}
+PLAIN_SETTINGS |= {"ansible_host", "talos_gitops_repo"}
 
 
 class HostVariables(Mapping[str, Any]):
@@ -121,24 +119,15 @@ class Inventory:
         nodes = [name for group in ROLE_GROUPS for name in groups.get(group, [])]
         task_vars = {"groups": groups, "inventory_hostname": None, "ansible_play_hosts": nodes}
         task_vars |= {"ansible_play_batch": nodes, "ansible_play_hosts_all": nodes}
-        task_vars |= {"ansible_inventory_sources": manager._sources}
-        return Inventory(
-            {**task_vars, **self._set_by_worker},
-            self._templar,
-            self._task,
-            "",
-            self._overrides,
-            self._redactor,
-            variable_manager,
-        )
+        task_vars |= {"ansible_inventory_sources": manager._sources, **self._set_by_worker}
+        return Inventory(task_vars, self._templar, self._task, "", self._overrides, self._redactor, variable_manager)
 
     def variables(self, host: str) -> HostVariables:
         if host not in self._variables:
             is_own = host == self.task_vars["inventory_hostname"]
             raw = self.task_vars if is_own else {**self._as_the_task_sees(host), **self._set_by_worker}
-            self._variables[host] = HostVariables(
-                {**raw, **self._overrides}, self._templar, self._encrypted_files, self._redactor
-            )
+            raw = {**raw, **self._overrides}
+            self._variables[host] = HostVariables(raw, self._templar, self._encrypted_files, self._redactor)
         return self._variables[host]
 
     def trace_option(self, option: str, variable: str) -> None:
@@ -190,9 +179,8 @@ class Inventory:
         nodes = {name for group in ROLE_GROUPS for name in self.groups.get(group, [])}
         for group, members in self.groups.items():
             if set(members) - nodes and nearest(group, ROLE_GROUPS, likeness=0.9):
-                raise Refusal(
-                    Problem(f"group {group}", "its hosts have no Talos role", did_you_mean(group, ROLE_GROUPS))
-                )
+                remedy = did_you_mean(group, ROLE_GROUPS)
+                raise Refusal(Problem(f"group {group}", "its hosts have no Talos role", remedy))
         if not has_nodes:
             subject = self._host if nodes else "the inventory"
             cause = f"it {'is in neither of' if nodes else 'has no host in'} the groups {' and '.join(ROLE_GROUPS)}"

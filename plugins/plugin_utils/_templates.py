@@ -34,9 +34,8 @@ def with_null_checks(text: str, source: str) -> str:
             is_null = " or ".join(f"({name} is defined and {name} is none)" for name in ("_printed", *inputs))
             error_text = f"undef(hint='a value at line {line} is null')"
             # The lexer has already dropped the spaces that `{{-` strips, and `+` keeps those that a block would.
-            parts[start:] = [
-                f"{{%+ set _printed = ({expression}) %}}{{{{ {error_text} if {is_null} else _printed {value}"
-            ]
+            assignment = f"{{%+ set _printed = ({expression}) %}}"
+            parts[start:] = [f"{assignment}{{{{ {error_text} if {is_null} else _printed {value}"]
         else:
             parts.append(value)
     return "".join(parts)

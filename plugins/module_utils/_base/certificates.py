@@ -7,6 +7,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from . import clock
@@ -51,7 +52,7 @@ class Authority:
 
     @property
     def pem(self) -> bytes:
-        return self.certificate.public_bytes(serialization.Encoding.PEM)
+        return self.certificate.public_bytes(Encoding.PEM)
 
     def has_issued(self, certificate: bytes) -> bool:
         try:
@@ -81,7 +82,7 @@ class Authority:
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
             .sign(self.key, None if is_ed25519 else hashes.SHA256())
         )
-        return ClientIdentity(self.pem, certificate.public_bytes(serialization.Encoding.PEM), key_pem(key))
+        return ClientIdentity(self.pem, certificate.public_bytes(Encoding.PEM), key_pem(key))
 
     def _naming_itself(self, builder: x509.CertificateBuilder) -> x509.CertificateBuilder:
         """An authority and its successor have the same name, so a server that trusts both needs the key's ID."""
@@ -104,9 +105,7 @@ def expiry_of(certificate: bytes) -> datetime:
 
 
 def key_pem(key: SigningKey) -> bytes:
-    return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
 
 
 def key_usage(*allowed: str) -> x509.KeyUsage:

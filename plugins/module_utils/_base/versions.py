@@ -90,9 +90,8 @@ def talos_step_problems(running: Version, wanted: Version) -> Iterator[Problem]:
         cause = f"the node runs Talos {running}, so {wanted} would be a downgrade"
         yield Problem("talos_version", cause, f"Set it to {running} or later.")
     elif series and running.series < series.upgrades_from:
-        cause = (
-            f"Talos {wanted} can only be installed from {series.upgrades_from} or later, and the node runs {running}"
-        )
+        oldest = series.upgrades_from
+        cause = f"Talos {wanted} can only be installed from {oldest} or later, and the node runs {running}"
         yield Problem("talos_version", cause, "Upgrade one minor version at a time.")
 
 
@@ -113,14 +112,8 @@ def kubernetes_step_problems(running: Version, wanted: Version) -> Iterator[Prob
 def pairing_problems(talos: Version, kubernetes: Version) -> Iterator[Problem]:
     series = TALOS_SERIES.get(talos.series)
     if series is None:
-        yield Problem(
-            "talos_version",
-            f"Talos {talos} is unknown to this release of the collection",
-            f"Use {min(TALOS_SERIES)} to {max(TALOS_SERIES)}.",
-        )
+        cause = f"Talos {talos} is unknown to this release of the collection"
+        yield Problem("talos_version", cause, f"Use {min(TALOS_SERIES)} to {max(TALOS_SERIES)}.")
     elif not series.oldest_kubernetes <= kubernetes.series <= series.newest_kubernetes:
-        yield Problem(
-            "talos_kubernetes_version",
-            f"Talos {talos} does not support Kubernetes {kubernetes}",
-            f"It supports {series.oldest_kubernetes} to {series.newest_kubernetes}.",
-        )
+        remedy = f"It supports {series.oldest_kubernetes} to {series.newest_kubernetes}."
+        yield Problem("talos_kubernetes_version", f"Talos {talos} does not support Kubernetes {kubernetes}", remedy)

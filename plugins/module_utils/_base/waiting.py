@@ -24,13 +24,11 @@ INCIDENTAL = re.compile(
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours} h {minutes} min"
-        if hours
-        else f"{minutes} min {rest} s".removesuffix(" 0 s")
-        if minutes
-        else f"{rest} s"
-    )
+    if hours:
+        return f"{hours} h {minutes} min"
+    if minutes:
+        return f"{minutes} min {rest} s".removesuffix(" 0 s")
+    return f"{rest} s"
 
 
 def gist(blocker: str) -> str:

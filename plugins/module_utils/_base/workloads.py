@@ -48,7 +48,6 @@ def tolerates(toleration: Document, taint: Document) -> bool:
 
 def untolerated_taints(node: Document, tolerations: list[Document]) -> list[str]:
     """Those that keep a DaemonSet's pod away for good: Kubernetes's own come and go with the node's health."""
-
     return [
         f"{taint['key']}:{taint['effect']}"
         for taint in dig(node, "spec", "taints", default=[])
@@ -76,9 +75,8 @@ def rollout_blocker(workload: Document, *, nodes_down: int = 0, every_replica: b
     else:
         wanted = dig(workload, "spec", "replicas", default=1)
         updated, available = status.get("updatedReplicas", 0), status.get("availableReplicas", 0)
-        is_done = updated == status.get("replicas", 0) == wanted and available >= (
-            wanted if every_replica else min(wanted, 1)
-        )
+        needed = wanted if every_replica else min(wanted, 1)
+        is_done = updated == wanted and status.get("replicas", 0) == wanted and available >= needed
     return None if is_done else f"{name} has {updated} of {wanted} pods updated and {available} available"
 
 

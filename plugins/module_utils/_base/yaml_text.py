@@ -60,9 +60,8 @@ def load_all(text: str) -> list[Any]:
     return [document for document in yaml.load_all(text, Loader) if document is not None]
 
 
-def dump(data: Any) -> str:
-    text: str = yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=NEVER_WRAP)
-    return text
+def dump(data: Any, dumper: type[Dumper] = Dumper) -> str:
+    return yaml.dump(data, Dumper=dumper, sort_keys=False, allow_unicode=True, width=NEVER_WRAP)
 
 
 def dump_all(documents: Iterable[Any]) -> str:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from .._base.errors import TalosError
 from .._base.text import as_text
-from .._inventory.cluster import ClusterFolder
 from . import sops
 
 PRIVATE, PUBLIC = 0o600, 0o644
@@ -113,11 +112,6 @@ def prepare_private(folder: Path) -> Path:
         folder.chmod(0o700)
     write_if_changed(folder / ".gitignore", "*\n", PUBLIC)
     return folder
-
-
-def prepare_out(folder: ClusterFolder) -> Path:
-    """The folder for generated files."""
-    return prepare_private(folder.out)
 
 
 @contextmanager

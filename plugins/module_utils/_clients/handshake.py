@@ -42,24 +42,18 @@ class Listener:
 
     def clock_skew(self, address: str) -> ClockSkew | None:
         """A node's certificate begins at its own "now", at each boot and change of address."""
-        now, first, last = (
-            clock.now(),
-            self.certificate.not_valid_before_utc,
-            self.certificate.not_valid_after_utc,
-        )
-        return (
-            None
-            if first <= now <= last
-            else ClockSkew(address, ((first if now < first else last) - now).total_seconds())
-        )
+        now, certificate = clock.now(), self.certificate
+        if now < certificate.not_valid_before_utc:
+            return ClockSkew(address, (certificate.not_valid_before_utc - now).total_seconds())
+        if now > certificate.not_valid_after_utc:
+            return ClockSkew(address, (certificate.not_valid_after_utc - now).total_seconds())
+        return None
 
     def is_signed_by(self, authorities: bytes) -> bool:
         for authority in x509.load_pem_x509_certificates(authorities):
-            try:
+            with suppress(ValueError, TypeError, InvalidSignature):
                 self.certificate.verify_directly_issued_by(authority)
-            except (ValueError, TypeError, InvalidSignature):
-                continue
-            return True
+                return True
         return False
 
 

@@ -64,10 +64,9 @@ class Sops:
 
     def _run(self, path: Path, options: list[str], text: str, folder: Path | None = None, form: str = "") -> Output:
         form = form or FORMATS.get(path.suffix.lower(), "binary")
+        arguments: list[str | Piped] = [*options, "--input-type", form, "--output-type", form, Piped(text)]
         try:
-            return self._program.run(
-                [*options, "--input-type", form, "--output-type", form, Piped(text)], TIMEOUT, folder
-            )
+            return self._program.run(arguments, TIMEOUT, folder)
         except TalosError as error:
             raise Refusal(Problem(str(path), f"it takes SOPS, and {error}")) from None
 

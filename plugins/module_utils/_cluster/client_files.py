@@ -8,7 +8,7 @@ from pathlib import Path
 from .._base import clock
 from .._base.certificates import Authority, ClientIdentity
 from .._base.errors import Refusal
-from .._clients.files import prepare_out, write_if_changed
+from .._clients.files import prepare_private, write_if_changed
 from .._talos import client_configs
 from .session import Session
 
@@ -19,7 +19,7 @@ RENEW_BEFORE = timedelta(days=90)
 def ensure_admin_files(session: Session) -> dict[Path, bool]:
     """Each file, and whether it changed."""
     cluster, bundle = session.cluster, session.bundle
-    out = cluster.folder.out if session.check_mode else prepare_out(cluster.folder)
+    out = cluster.folder.out if session.check_mode else prepare_private(cluster.folder.out)
     talos = _identity(out / "talosconfig", client_configs.talosconfig_identity, bundle.talos_ca, "os:admin")
     kubernetes = _identity(
         out / "kubeconfig", client_configs.kubeconfig_identity, bundle.kubernetes_ca, "system:masters"

@@ -76,17 +76,12 @@ def describe(difference: Difference, patches: Sequence[Patch], talos: Minor) -> 
         if removed or added:
             before, after = removed or ABSENT, added or ABSENT
     origins = origins_of(path, patches, after)
-    shown_before, shown_after = _masked(difference, before, after, patches)
-    return Change(
-        path=paths.show(path),
-        before=shown_before,
-        after=shown_after,
-        impact=impact_of(difference, talos),
-        can_cut_off=can_cut_off(difference),
-        origins=()
-        if after is ABSENT and isinstance(difference.after, list)
-        else tuple(origins or ([] if after is ABSENT else [BASE])),
-    )
+    if after is ABSENT and isinstance(difference.after, list):
+        origins = []
+    elif after is not ABSENT and not origins:
+        origins = [BASE]
+    shown = _masked(difference, before, after, patches)
+    return Change(paths.show(path), *shown, impact_of(difference, talos), can_cut_off(difference), tuple(origins))
 
 
 def masked_values(difference: Difference, patches: Sequence[Patch]) -> tuple[str | None, str | None]:

@@ -61,9 +61,8 @@ def _in_mappings(path: Path, before: Mapping[Any, Any], after: Mapping[Any, Any]
 
 def _in_named_items(path: Path, before: dict[Item, Any], after: dict[Item, Any]) -> Iterator[Difference]:
     yield from _in_mappings(path, before, after)
-    old_order, new_order = (
-        [item.name for item in one if item in other] for one, other in ((before, after), (after, before))
-    )
+    old_order = [item.name for item in before if item in after]
+    new_order = [item.name for item in after if item in before]
     if old_order != new_order:
         yield Difference((*path, ORDER), old_order, new_order)
 

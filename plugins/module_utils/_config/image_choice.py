@@ -29,9 +29,8 @@ def signer_problems(node: ImageVariables, factory: str, booted: BootedImage) -> 
     """The installer overwrites the boot loader too, so with another's signature neither slot would start."""
     host = urlsplit(factory).netloc
     if booted.secure_boot and not node.installer_image and booted.factory != host:
-        maker = {None: "no Image Factory", "": "a factory that does not name itself"}.get(
-            booted.factory, booted.factory
-        )
+        makers = {None: "no Image Factory", "": "a factory that does not name itself"}
+        maker = makers.get(booted.factory, booted.factory)
         cause = f"the node uses Secure Boot with an image that {maker} built, so it may not trust the keys of {host}"
         remedy = "Name an installer that it trusts. If it does trust those keys, add replace_image to talos_allow."
         yield Problem("talos_installer_image", cause, remedy)
@@ -43,9 +42,8 @@ def choose_image(node: ImageVariables, factory: str, booted: BootedImage, requir
         return _own_image(node.installer_image, node.version, extensions)
 
     def from_factory(schematic_id: str, new: Schematic | None, unchecked: tuple[str, ...] = ()) -> InstallerImage:
-        return InstallerImage(
-            f"{_repository(node, factory, booted)}/{schematic_id}:{node.version}", schematic_id, new, unchecked
-        )
+        reference = f"{_repository(node, factory, booted)}/{schematic_id}:{node.version}"
+        return InstallerImage(reference, schematic_id, new, unchecked)
 
     if isinstance(node.schematic, Schematic):
         schematic = node.schematic.with_extensions(extensions)
@@ -56,31 +54,23 @@ def choose_image(node: ImageVariables, factory: str, booted: BootedImage, requir
     if known is None:
         return from_factory(schematic_id, None, unchecked=extensions)
     missing = [name for name in extensions if name not in known.extensions]
-    dropped = (
-        [] if node.schematic else [name for name in booted.added if name in known.extensions and name not in extensions]
-    )
+    added = () if node.schematic else booted.added
+    dropped = [name for name in added if name in known.extensions and name not in extensions]
     if not missing and not dropped:
         return from_factory(schematic_id, known if known.id == schematic_id else None)
     if node.schematic:
-        raise Refusal(
-            Problem(
-                "talos_schematic",
-                f"schematic {schematic_id} lacks {', '.join(missing)}, and nothing can be added to an ID",
-                "Give the schematic as a mapping, or the ID of one that has them.",
-            )
-        )
+        cause = f"schematic {schematic_id} lacks {', '.join(missing)}, and nothing can be added to an ID"
+        remedy = "Give the schematic as a mapping, or the ID of one that has them."
+        raise Refusal(Problem("talos_schematic", cause, remedy))
     schematic = known.without_extensions(dropped).with_extensions(missing)
     return from_factory(schematic.id, schematic)
 
 
 def _own_image(reference: str, version: Version, extensions: tuple[str, ...]) -> InstallerImage:
-    has_tag = re.search(r"[:@][^/]*$", reference)
     schematic_id = re.search(r"/([0-9a-f]{64})(?:[:@]|$)", reference)
-    return InstallerImage(
-        reference if has_tag else f"{reference}:{version}",
-        schematic_id[1] if schematic_id else None,
-        unchecked=extensions,
-    )
+    if not re.search(r"[:@][^/]*$", reference):
+        reference += f":{version}"
+    return InstallerImage(reference, schematic_id[1] if schematic_id else None, unchecked=extensions)
 
 
 def adopted_image_problems(patches: Sequence[Patch], config: MachineConfig, wanted: str) -> Iterator[Problem]:

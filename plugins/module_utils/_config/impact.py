@@ -9,7 +9,7 @@ from .._base.yaml_text import dig, dump_all
 from .._talos.machine_config import MAIN, MachineConfig
 from . import paths
 from .compare import ABSENT, Difference, compare
-from .paths import Path
+from .paths import Path, parse_all
 
 
 class Impact(Enum):
@@ -19,107 +19,87 @@ class Impact(Enum):
     INSTALL = "takes effect only at install"
 
 
-def _paths(text: str) -> list[Path]:
-    return [paths.parse(each) for each in text.split()]
-
-
-NETWORK = _paths("""
+NETWORK = parse_all("""
     machine.network BlackholeRouteConfig BondConfig BridgeConfig DHCPv4Config DHCPv6Config DummyLinkConfig
     EthernetConfig HCloudVIPConfig KubeSpanConfig KubeSpanEndpointsConfig Layer2VIPConfig LinkAliasConfig LinkConfig
     NetworkDefaultActionConfig NetworkRuleConfig RoutingRuleConfig VLANConfig VRFConfig VethConfig WireguardConfig
     BGPInstanceConfig
 """)
 # Talos renders the secrets of all three static pods together, and each pod carries their version.
-POD_SECRETS = _paths("""
+POD_SECRETS = parse_all("""
     cluster.clusterName cluster.controlPlane.endpoint cluster.apiServer.certSANs cluster.aggregatorCA
     cluster.acceptedCAs machine.features.kubePrism KubeClusterConfig KubeAPIServerConfig.certExtraSANs KubePrismConfig
     KubeAPIServerCAConfig KubeAggregatorCAConfig KubeEtcdEncryptionConfig KubeServiceAccountConfig
 """)
-CLOUD_PROVIDER = _paths("cluster.externalCloudProvider.enabled")
-SCHEDULER = _paths("cluster.scheduler KubeSchedulerConfig")
+CLOUD_PROVIDER = parse_all("cluster.externalCloudProvider.enabled")
+CONTROLLER_MANAGER = parse_all("cluster.controllerManager KubeControllerManagerConfig")
+SCHEDULER = parse_all("cluster.scheduler KubeSchedulerConfig")
+API_SERVER_SETTINGS = parse_all("""
+    cluster.apiServer cluster.controlPlane machine.controlPlane.scheduler KubeAPIServerConfig
+    KubeAdmissionControlConfig KubeAuditPolicyConfig KubeAuthenticationConfig KubeAuthorizerConfig
+""")
 # The API server's pod carries the version of all the config files that Talos renders, the scheduler's among them.
-API_SERVER = [
-    *POD_SECRETS,
-    *CLOUD_PROVIDER,
-    *SCHEDULER,
-    *_paths("""
-        cluster.apiServer cluster.controlPlane machine.controlPlane.scheduler KubeAPIServerConfig
-        KubeAdmissionControlConfig KubeAuditPolicyConfig KubeAuthenticationConfig KubeAuthorizerConfig
-    """),
-]
+API_SERVER = POD_SECRETS + CLOUD_PROVIDER + SCHEDULER + API_SERVER_SETTINGS
 STATIC_PODS = {
     "kube-apiserver": API_SERVER,
-    "kube-controller-manager": [
-        *POD_SECRETS,
-        *CLOUD_PROVIDER,
-        *_paths("cluster.controllerManager KubeControllerManagerConfig"),
-    ],
+    "kube-controller-manager": POD_SECRETS + CLOUD_PROVIDER + CONTROLLER_MANAGER,
     "kube-scheduler": POD_SECRETS + SCHEDULER,
 }
 # Its own settings, its way to the API server, and the taints with which it registers.
-KUBELET = _paths("""
+KUBELET = parse_all("""
     machine.kubelet machine.features.kubePrism cluster.allowSchedulingOnControlPlanes cluster.controlPlane.endpoint
     cluster.externalCloudProvider KubeletConfig KubeClusterConfig.endpoint KubeCredentialProviderConfig KubeNodeConfig
     KubePrismConfig
 """)
-CONTAINERD = _paths("CRIBaseRuntimeSpecConfig CRICustomizationConfig")
-NODE_METADATA = _paths("KubeNodeConfig.labels KubeNodeConfig.annotations")
-TAINTS = _paths("machine.nodeTaints")
-HOSTNAME = _paths("machine.network.hostname HostnameConfig")
-NODE_NAME = HOSTNAME + _paths("""
+CONTAINERD = parse_all("CRIBaseRuntimeSpecConfig CRICustomizationConfig")
+NODE_METADATA = parse_all("KubeNodeConfig.labels KubeNodeConfig.annotations")
+TAINTS = parse_all("machine.nodeTaints")
+HOSTNAME = parse_all("machine.network.hostname HostnameConfig")
+NODE_NAME = HOSTNAME + parse_all("""
     machine.kubelet.registerWithFQDN machine.kubelet.extraArgs.hostname-override KubeNodeConfig.registerWithFQDN
     KubeletConfig.extraArgs.hostname-override
 """)
 
+WORKLOADS = parse_all("machine.controlPlane machine.pods ContainerConfig ExtensionServiceConfig KubeStaticPodConfig")
+OTHER_LIVE_SETTINGS = parse_all("""
+    debug machine.acceptedCAs machine.certSANs machine.kernel machine.logging machine.nodeAnnotations
+    machine.nodeLabels machine.registries machine.seccompProfiles machine.sysctls machine.sysfs machine.time
+    machine.features.hostDNS machine.features.imageCache machine.features.kubernetesTalosAPIAccess
+    machine.features.nodeAddressSortAlgorithm cluster.adminKubeconfig cluster.coreDNS
+    cluster.discovery cluster.extraManifestHeaders cluster.extraManifests cluster.inlineManifests
+    cluster.network.cni cluster.proxy
+    DiscoveryServiceConfig EtcFileConfig EventSinkConfig FilesystemScrubConfig FilesystemTrimConfig
+    HTTPProbeConfig ImageCacheConfig ImageVerificationConfig KernelModuleConfig KmsgLogConfig KubeCoreDNSConfig
+    KubeExternalManifestConfig KubeFlannelCNIConfig KubeInlineManifestConfig KubeProxyConfig
+    KubeTalosAPIAccessConfig OOMConfig RegistryMirrorConfig RegistryTLSConfig ResolverConfig SideroLinkConfig
+    StaticHostConfig SysctlConfig SysfsConfig TCPProbeConfig TimeSyncConfig TrustedRootsConfig UdevRulesConfig
+    WatchdogTimerConfig ZswapConfig
+""")
+# Services read these only as they start, and a device must not lose its driver under its users.
+READ_AT_START = parse_all("""
+    DiscoveryIdentityConfig EnvironmentConfig KubeNetworkConfig PCIDriverRebindConfig SecurityProfileConfig
+""")
+
 # The first match wins. A path that is not here counts as needing a reboot.
 IMPACTS = (
-    (Impact.INSTALL, _paths("machine.install UnattendedInstallConfig VolumeConfig")),
+    (Impact.INSTALL, parse_all("machine.install UnattendedInstallConfig VolumeConfig")),
     *((Impact.RESTART, prefixes) for prefixes in STATIC_PODS.values()),
-    (
-        Impact.RESTART,
-        _paths("machine.controlPlane machine.pods ContainerConfig ExtensionServiceConfig KubeStaticPodConfig"),
-    ),
-    (
-        Impact.LIVE,
-        NETWORK
-        + HOSTNAME
-        + NODE_METADATA
-        + TAINTS
-        + _paths("""
-            debug machine.acceptedCAs machine.certSANs machine.kernel machine.logging machine.nodeAnnotations
-            machine.nodeLabels machine.registries machine.seccompProfiles machine.sysctls machine.sysfs machine.time
-            machine.features.hostDNS machine.features.imageCache machine.features.kubernetesTalosAPIAccess
-            machine.features.nodeAddressSortAlgorithm cluster.adminKubeconfig cluster.coreDNS
-            cluster.discovery cluster.extraManifestHeaders cluster.extraManifests cluster.inlineManifests
-            cluster.network.cni cluster.proxy
-            DiscoveryServiceConfig EtcFileConfig EventSinkConfig FilesystemScrubConfig FilesystemTrimConfig
-            HTTPProbeConfig ImageCacheConfig ImageVerificationConfig KernelModuleConfig KmsgLogConfig KubeCoreDNSConfig
-            KubeExternalManifestConfig KubeFlannelCNIConfig KubeInlineManifestConfig KubeProxyConfig
-            KubeTalosAPIAccessConfig OOMConfig RegistryMirrorConfig RegistryTLSConfig ResolverConfig SideroLinkConfig
-            StaticHostConfig SysctlConfig SysfsConfig TCPProbeConfig TimeSyncConfig TrustedRootsConfig UdevRulesConfig
-            WatchdogTimerConfig ZswapConfig
-        """),
-    ),
-    # Services read these only as they start, and a device must not lose its driver under its users.
-    (
-        Impact.REBOOT,
-        _paths(
-            "DiscoveryIdentityConfig EnvironmentConfig KubeNetworkConfig PCIDriverRebindConfig SecurityProfileConfig"
-        ),
-    ),
+    (Impact.RESTART, WORKLOADS),
+    (Impact.LIVE, NETWORK + HOSTNAME + NODE_METADATA + TAINTS + OTHER_LIVE_SETTINGS),
+    (Impact.REBOOT, READ_AT_START),
 )
-KERNEL_MODULES = _paths("machine.kernel KernelModuleConfig")
-PARTITIONS = _paths("UserVolumeConfig RawVolumeConfig SwapVolumeConfig")
-DATA_VOLUMES = PARTITIONS + _paths(
+KERNEL_MODULES = parse_all("machine.kernel KernelModuleConfig")
+PARTITIONS = parse_all("UserVolumeConfig RawVolumeConfig SwapVolumeConfig")
+DATA_VOLUMES = PARTITIONS + parse_all(
     "ExistingVolumeConfig ExternalVolumeConfig LVMLogicalVolumeConfig LVMVolumeGroupConfig RAIDArrayConfig"
 )
-VOLUME_TYPE = _paths("UserVolumeConfig.volumeType")
-DISK_SELECTOR = _paths("UserVolumeConfig.provisioning.diskSelector")
-VOLUME_SELECTOR = _paths("ExistingVolumeConfig.discovery")
-SYSCTLS = _paths("machine.sysctls SysctlConfig")
-CERTIFICATE_NAMES = _paths("machine.certSANs")
-REGISTRIES = _paths("machine.registries RegistryAuthConfig RegistryMirrorConfig RegistryTLSConfig")
-REGISTRY_DOCUMENTS, REGISTRY_SETTINGS = _paths("RegistryAuthConfig"), _paths("machine.registries.config")
+VOLUME_TYPE = parse_all("UserVolumeConfig.volumeType")
+DISK_SELECTOR = parse_all("UserVolumeConfig.provisioning.diskSelector")
+VOLUME_SELECTOR = parse_all("ExistingVolumeConfig.discovery")
+SYSCTLS = parse_all("machine.sysctls SysctlConfig")
+CERTIFICATE_NAMES = parse_all("machine.certSANs")
+REGISTRIES = parse_all("machine.registries RegistryAuthConfig RegistryMirrorConfig RegistryTLSConfig")
+REGISTRY_DOCUMENTS, REGISTRY_SETTINGS = parse_all("RegistryAuthConfig"), parse_all("machine.registries.config")
 
 
 def concerns(difference: Difference, prefixes: list[Path]) -> bool:
@@ -138,9 +118,8 @@ def impact_of(difference: Difference, talos: Minor) -> Impact:
     if restarts_kubelet(difference, talos):
         return Impact.RESTART
     # Talos accepts these at once. But containerd keeps its credentials, and a module is never unloaded.
-    if _is_registry_credential(difference) or (
-        concerns(difference, KERNEL_MODULES) and difference.before is not ABSENT
-    ):
+    unloads_module = concerns(difference, KERNEL_MODULES) and difference.before is not ABSENT
+    if _is_registry_credential(difference) or unloads_module:
         return Impact.REBOOT
     if concerns(difference, DATA_VOLUMES):
         if concerns(difference, PARTITIONS) and "provisioning" in difference.path and not relocates_volume(difference):
@@ -164,9 +143,8 @@ def relocates_volume(difference: Difference) -> bool:
 
 
 def _is_registry_credential(difference: Difference) -> bool:
-    return concerns(difference, REGISTRY_DOCUMENTS) or (
-        concerns(difference, REGISTRY_SETTINGS) and difference.path[5:6] == ("auth",)
-    )
+    is_auth_setting = concerns(difference, REGISTRY_SETTINGS) and difference.path[5:6] == ("auth",)
+    return is_auth_setting or concerns(difference, REGISTRY_DOCUMENTS)
 
 
 def can_cut_off(difference: Difference) -> bool:

@@ -28,6 +28,10 @@ def parse(text: str) -> Path:
     return steps if steps[0][:1].isupper() else (MAIN, *steps)
 
 
+def parse_all(text: str) -> list[Path]:
+    return [parse(each) for each in text.split()]
+
+
 def starts_with(path: Path, prefix: Path) -> bool:
     """A prefix that names a kind covers every document of that kind."""
     kind = str(path[0]).partition("/")[0]

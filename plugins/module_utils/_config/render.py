@@ -135,9 +135,9 @@ class Renderer:
                 return {node: Rendered(config, base, recipe.patches, images[node]) for node, config in configs.items()}
             return {}
 
-        built = {
-            node: each for part in in_parallel(build, sharers, CPU_WORKERS).values() for node, each in part.items()
-        }
+        built: dict[Node, Rendered] = {}
+        for part in in_parallel(build, sharers, CPU_WORKERS).values():
+            built |= part
         self._verdicts.save()
         for node, rendered in built.items():
             problems += (problem.on(node.name) for problem in self._config_problems(node, rendered, inputs))
@@ -164,11 +164,9 @@ class Renderer:
 
     def _cni_manifest(self, inputs: ClusterInputs) -> str | None:
         release = self._network.release(self._cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni)
-        return (
-            self._manifests.inline(release, inputs.kubernetes)
-            if isinstance(release, HelmRelease) and inputs.inline_cni
-            else None
-        )
+        if isinstance(release, HelmRelease) and inputs.inline_cni:
+            return self._manifests.inline(release, inputs.kubernetes)
+        return None
 
     def _recipe(
         self, node: Node, inputs: ClusterInputs, own: NodeInputs, image: InstallerImage, manifest: str | None
@@ -242,9 +240,8 @@ class Renderer:
     def _named(self, config: MachineConfig, node: Node) -> MachineConfig:
         if config.documents.get(HOSTNAME_DOCUMENT, {}).get("hostname") != ANY_HOSTNAME:
             return config
-        return config.with_document(
-            HOSTNAME_DOCUMENT, forms.HOSTNAME.patches(HOSTNAME_DOCUMENT_CONTRACT, node.role, node.hostname)[0]
-        )
+        [document] = forms.HOSTNAME.patches(HOSTNAME_DOCUMENT_CONTRACT, node.role, node.hostname)
+        return config.with_document(HOSTNAME_DOCUMENT, document)
 
     def _version_patches(self, recipe: Recipe, config: MachineConfig) -> Iterator[Patch]:
         """Only the upgrade playbook moves Kubernetes, so a patch may choose an image's repository but not its tag."""
@@ -254,17 +251,13 @@ class Renderer:
                 continue
             has_document = kind in config.documents
             if written != self._cluster.settings.kubernetes_version:
-                for origin in origins_of(
-                    (kind, "image") if has_document else (MAIN, *section, "image"), recipe.patches
-                ):
-                    cause = (
-                        f"the tag of the {component} image follows talos_kubernetes_version, so {written} is ignored"
-                    )
+                path = (kind, "image") if has_document else (MAIN, *section, "image")
+                cause = f"the tag of the {component} image follows talos_kubernetes_version, so {written} is ignored"
+                for origin in origins_of(path, recipe.patches):
                     self._warn(IgnoredTag(origin.source, cause))
             fields: Any = {"image": retagged(image, version)}
-            yield Patch.from_data(
-                RUNNING_VERSION, forms.document(kind, **fields) if has_document else nest(section, fields)
-            )
+            document = forms.document(kind, **fields) if has_document else nest(section, fields)
+            yield Patch.from_data(RUNNING_VERSION, document)
 
     def _config_problems(self, node: Node, rendered: Rendered, inputs: ClusterInputs) -> Iterator[Problem]:
         for origin in () if node.is_controlplane else origins_of(paths.parse("machine.nodeTaints"), rendered.patches):

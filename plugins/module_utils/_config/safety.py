@@ -15,19 +15,16 @@ from . import paths
 from .compare import ABSENT, Difference
 from .impact import concerns
 
-KEYS = [
-    paths.parse(each)
-    for each in """
-        machine.ca machine.token cluster.ca cluster.aggregatorCA cluster.etcd.ca
-        cluster.serviceAccount cluster.token cluster.id cluster.secret cluster.secretboxEncryptionSecret
-        cluster.aescbcEncryptionSecret DiscoveryIdentityConfig KubeAPIServerCAConfig.issuingCA
-        KubeAggregatorCAConfig.issuingCA KubeServiceAccountConfig.issuer.privateKey
-    """.split()
-]
+KEYS = paths.parse_all("""
+    machine.ca machine.token cluster.ca cluster.aggregatorCA cluster.etcd.ca
+    cluster.serviceAccount cluster.token cluster.id cluster.secret cluster.secretboxEncryptionSecret
+    cluster.aescbcEncryptionSecret DiscoveryIdentityConfig KubeAPIServerCAConfig.issuingCA
+    KubeAggregatorCAConfig.issuingCA KubeServiceAccountConfig.issuer.privateKey
+""")
 SECRET_ENCRYPTION = [paths.parse("KubeEtcdEncryptionConfig")]
 KEPT_DEFAULTS_HINT = "A cluster that has moved to its contract needs the folder kept_defaults, which the move wrote."
-SYSTEM_ENCRYPTION = [paths.parse("machine.systemDiskEncryption"), paths.parse("VolumeConfig.encryption")]
-DATA_ENCRYPTION = [paths.parse("UserVolumeConfig.encryption"), paths.parse("RawVolumeConfig.encryption")]
+SYSTEM_ENCRYPTION = paths.parse_all("machine.systemDiskEncryption VolumeConfig.encryption")
+DATA_ENCRYPTION = paths.parse_all("UserVolumeConfig.encryption RawVolumeConfig.encryption")
 ROLE = [paths.parse("machine.type")]
 NETWORK_PLAN = [
     paths.parse(f"{place}.{key}")
@@ -41,29 +38,29 @@ DEFAULT_SUBNETS = ("10.244.0.0/16", "10.96.0.0/12")
 
 def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iterator[tuple[paths.Path, Problem]]:
     """Each with the path at fault, so that the patch behind it can be named."""
-    has_documents = config.has_documents_for_kubernetes
     if (role := dig(config.main, "machine", "type")) != node.role:
         yield ROLE[0], Problem("machine.type", f"it is {role}, but the host is a {node.role}", "Remove it.")
-    labels = paths.parse("KubeNodeConfig.labels" if has_documents else "machine.nodeLabels")
-    for label in () if node.is_controlplane else map(str, config.node_labels):
-        if is_restricted(label):
-            cause = "Kubernetes does not let a worker give itself this label, and would then refuse all of its labels"
-            yield (
-                (*labels, label),
-                Problem(label, cause, "Move it to talos_node_labels, which sets it through the API."),
-            )
-    for identity, document in () if node.is_controlplane else config.documents.items():
-        if document.get("kind") in VIP_KINDS:
-            cause = "a worker never holds a virtual IP, since etcd elects its holder"
-            yield (identity,), Problem(identity, cause, "Move it to group_patches/talos_controlplane.")
+    if not node.is_controlplane:
+        yield from _worker_problems(config)
     entries = dig(config.documents, "KubeEtcdEncryptionConfig", "config", "resources", default=[])
     if sum("secrets" in dig(entry, "resources", default=[]) for entry in entries) > 1:
         cause = "it lists secrets twice, since a patch's entry comes after the generated one, and only the first counts"
         remedy = "To replace the entry, put a document of this kind with `$patch: delete` before yours."
         yield ("KubeEtcdEncryptionConfig",), Problem("KubeEtcdEncryptionConfig", cause, remedy)
-    network = paths.parse("KubeNetworkConfig" if has_documents else "cluster.network")
+    network = paths.parse("KubeNetworkConfig" if config.has_documents_for_kubernetes else "cluster.network")
     for key, problem in _subnet_problems(cluster, node, config):
         yield (*network, key), problem
+
+
+def _worker_problems(config: MachineConfig) -> Iterator[tuple[paths.Path, Problem]]:
+    labels = paths.parse("KubeNodeConfig.labels" if config.has_documents_for_kubernetes else "machine.nodeLabels")
+    for label in filter(is_restricted, map(str, config.node_labels)):
+        cause = "Kubernetes does not let a worker give itself this label, and would then refuse all of its labels"
+        yield (*labels, label), Problem(label, cause, "Move it to talos_node_labels, which sets it through the API.")
+    for identity, document in config.documents.items():
+        if document.get("kind") in VIP_KINDS:
+            cause = "a worker never holds a virtual IP, since etcd elects its holder"
+            yield (identity,), Problem(identity, cause, "Move it to group_patches/talos_controlplane.")
 
 
 def _subnet_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iterator[tuple[str, Problem]]:
@@ -160,9 +157,8 @@ def _place(difference: Difference) -> str:
 
 def _adds_or_drops_encrypted_volume(difference: Difference) -> bool:
     is_system_volume = str(difference.path[0]).startswith("VolumeConfig/") and len(difference.path) == 1
-    return is_system_volume and any(
-        side is not ABSENT and "encryption" in side for side in (difference.before, difference.after)
-    )
+    sides = [side for side in (difference.before, difference.after) if side is not ABSENT]
+    return is_system_volume and any("encryption" in side for side in sides)
 
 
 def _only_adds(difference: Difference) -> bool:

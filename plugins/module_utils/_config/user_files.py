@@ -65,21 +65,19 @@ class UserFiles:
         readable = set(values_in(documents)) - self._open(ciphertext, like.with_suffix(".yaml")).secrets
         if readable if wholly else readable.intersection(secrets_in(documents)):
             cause = "its creation rule in .sops.yaml would leave secrets readable"
-            raise Refusal(
-                Problem(str(like), cause, "Give this path a rule without encrypted_regex, before the others.")
-            )
+            remedy = "Give this path a rule without encrypted_regex, before the others."
+            raise Refusal(Problem(str(like), cause, remedy))
         return ciphertext
 
     def _open(self, ciphertext: str, path: Path) -> UserFile:
         text = self._sops.decrypt(ciphertext, path)
-        has_values = sops.FORMATS.get(path.suffix.lower()) in ("yaml", "json")
-        secrets = frozenset(_hidden_values(ciphertext, text) if has_values else [text])
-        if has_values:
-            readable = set(named_values(yaml_text.load_all(ciphertext)))
-            self._redactor.learn_encrypted(str(path), set(named_values(yaml_text.load_all(text))) - readable)
-        else:
+        if sops.FORMATS.get(path.suffix.lower()) not in ("yaml", "json"):
             self._redactor.learn_encrypted(str(path), _values_of(text))
-        return UserFile(text, ciphertext, secrets)
+            return UserFile(text, ciphertext, frozenset([text]))
+        # The secrets are found by what is not readable, since encrypted comments shift the items of a list.
+        plain, readable = yaml_text.load_all(text), yaml_text.load_all(ciphertext)
+        self._redactor.learn_encrypted(str(path), set(named_values(plain)) - set(named_values(readable)))
+        return UserFile(text, ciphertext, frozenset(values_in(plain)) - frozenset(values_in(readable)))
 
 
 def is_vaulted(path: Path) -> bool:
@@ -101,8 +99,3 @@ def values_in(documents: list[Any]) -> Iterator[str]:
         is_structure = path[-1] == "$patch" or (len(path) == 2 and path[-1] in STRUCTURE)
         if not is_structure and value not in (None, "", [], {}):
             yield str(value)
-
-
-def _hidden_values(ciphertext: str, text: str) -> set[str]:
-    """By what is not readable, since encrypted comments shift the items of a list."""
-    return set(values_in(yaml_text.load_all(text))) - set(values_in(yaml_text.load_all(ciphertext)))

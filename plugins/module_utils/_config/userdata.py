@@ -21,7 +21,7 @@ class _Requirement(dict[str, Any]):
         return self["values"]
 
 
-def _not_null(value: Any) -> Any:
+def not_null(value: Any) -> Any:
     if value is None:
         raise ValueError("a value is null")
     return value
@@ -29,7 +29,7 @@ def _not_null(value: Any) -> Any:
 
 @cache
 def parse_template(text: str, source: str) -> Template:
-    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True, finalize=_not_null)
+    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True, finalize=not_null)
     try:
         return sandbox.from_string(text)
     except TemplateSyntaxError as error:

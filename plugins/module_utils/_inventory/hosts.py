@@ -113,9 +113,8 @@ def _load_node(
         return None
     values = _read(host, {*variable_names(schema.node), "ansible_host"}, problems)
     address = str(values.get("ansible_host") or host.name).strip().lower()
-    if not parse_ip(address) and (
-        not HOSTNAME.fullmatch(address.replace("_", "-")) or address.rpartition(".")[2].isdigit()
-    ):
+    is_dns_name = HOSTNAME.fullmatch(address.replace("_", "-")) and not address.rpartition(".")[2].isdigit()
+    if not parse_ip(address) and not is_dns_name:
         cause = f"{address!r} is neither an IP address nor a DNS name"
         problems.append(Problem("ansible_host", cause, "Write it without a port or prefix length.", (host.name,)))
     with collecting(problems, host.name):

@@ -148,13 +148,12 @@ def secrets_in_use(config: MachineConfig) -> dict[Place, Any]:
     machine, cluster = dig(config.main, "machine", default={}), dig(config.main, "cluster", default={})
     discovery = config.documents.get("DiscoveryIdentityConfig", {})
     account_key = dig(config.documents, "KubeServiceAccountConfig", "issuer", "privateKey")
+    account = {"key": _encoded(account_key)} if account_key else cluster.get("serviceAccount")
     found = {
         ("certs", "os"): machine.get("ca"),
         ("certs", "k8s"): cluster.get("ca") or _issuing_ca(config, "KubeAPIServerCAConfig"),
         ("certs", "k8saggregator"): cluster.get("aggregatorCA") or _issuing_ca(config, "KubeAggregatorCAConfig"),
-        ("certs", "k8sserviceaccount"): {"key": _encoded(account_key)}
-        if account_key
-        else cluster.get("serviceAccount"),
+        ("certs", "k8sserviceaccount"): account,
         ("certs", "etcd"): _first_of_chain(dig(cluster, "etcd", "ca")),
         ("secrets", "secretboxencryptionsecret"): next(iter(encryption_keys(config, "secretbox")), None),
         ("secrets", "bootstraptoken"): cluster.get("token"),

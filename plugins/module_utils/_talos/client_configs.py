@@ -44,9 +44,8 @@ def talosconfig_identity(text: str, source: str) -> ClientIdentity:
         key = b64decode(context["key"]).replace(TALOS_KEY_LABEL, KEY_LABEL)
         return ClientIdentity(b64decode(context["ca"]), b64decode(context["crt"]), key).checked()
     except MALFORMED:
-        raise Refusal(
-            Problem(source, "it is not a talosconfig whose current context has a certificate and its key")
-        ) from None
+        cause = "it is not a talosconfig whose current context has a certificate and its key"
+        raise Refusal(Problem(source, cause)) from None
 
 
 def kubeconfig_identity(text: str, source: str) -> ClientIdentity:

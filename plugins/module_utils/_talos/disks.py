@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 SIZE = re.compile(r"\s*(>=|<=|==|>|<)?\s*([0-9]+(?:\.[0-9]+)?)\s*(?:([kmgtp])(i?))?b?\s*", re.IGNORECASE)
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
@@ -100,9 +100,7 @@ class Disk:
         return f"{self.dev_path} ({', '.join(filter(None, details))})"
 
 
-class DiskSelector(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class DiskSelector(BaseModel, extra="forbid", frozen=True):
     size: str | None = None
     model: str | None = None
     serial: str | None = None

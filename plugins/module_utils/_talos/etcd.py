@@ -118,21 +118,19 @@ def without(etcd: Etcd, member: EtcdMember) -> Etcd:
 def leave_problems(etcd: Etcd, member: EtcdMember, *, accepts_downtime: bool) -> Iterator[Problem]:
     """Talos and etcd allow much that costs the cluster its quorum."""
     rest = without(etcd, member)
-    voters = [each for each in rest.members if not each.learner]
-    if not voters:
+    if not rest.voters:
         yield Problem("etcd", "this is the last control plane", "Add another with site.yml first.")
         return
     health_problems = [error_text for each in rest.members if (error_text := etcd.problem_with(each))]
-    healthy = sum(not etcd.problem_with(each) for each in voters)
+    healthy = sum(not etcd.problem_with(each) for each in rest.voters)
     is_healthy = not etcd.problem_with(member)
     if is_healthy and health_problems:
         cause = f"a healthy member may not leave while {', and '.join(health_problems)}"
         yield Problem("etcd", cause, "Repair or remove that one first.")
     elif not is_healthy and healthy < etcd.quorum:
-        cause = (
-            f"only {healthy} of its members are healthy, and a change needs {etcd.quorum}: {'; '.join(health_problems)}"
-        )
+        reasons = "; ".join(health_problems)
+        cause = f"only {healthy} of its members are healthy, and a change needs {etcd.quorum}: {reasons}"
         yield Problem("etcd", cause, "Bring a member back, or see restore.yml.")
-    elif is_healthy and len(voters) == 1 and not accepts_downtime:
+    elif is_healthy and len(rest.voters) == 1 and not accepts_downtime:
         cause = "one member would be left, and every reboot of it would be an outage"
         yield Problem("etcd", cause, "Add a control plane first, or add downtime to talos_allow.")

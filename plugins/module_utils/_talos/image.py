@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .schematic import STOCK, Schematic
 
 METAL = "metal"
+PUBLIC_REGISTRY = "factory.talos.dev"
 FACTORY_IMAGE = re.compile(
     r"(?P<registry>[^/]+)/(?:(?P<platform>[a-z0-9-]+)-)?installer(?P<secure>-secureboot)?/(?P<id>[0-9a-f]{64})"
 )

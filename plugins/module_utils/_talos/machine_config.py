@@ -69,12 +69,10 @@ class MachineConfig:
 
     def with_document(self, identity: str, document: Document) -> "MachineConfig":
         """Replace one document, and leave the text of all others as it is."""
-        parts = [
-            ("---\n" if part.startswith("---") else "") + yaml_text.dump(document)
-            if document_id(_parse_document(part) or {"kind": "empty"}) == identity
-            else part
-            for part in yaml_text.split_documents(self.text)
-        ]
+        parts = yaml_text.split_documents(self.text)
+        for index, part in enumerate(parts):
+            if document_id(_parse_document(part) or {"kind": "empty"}) == identity:
+                parts[index] = ("---\n" if part.startswith("---") else "") + yaml_text.dump(document)
         return MachineConfig("".join(parts))
 
     @property
@@ -172,17 +170,13 @@ class MachineConfig:
     @property
     def inline_manifests(self) -> dict[str, str]:
         entries = dig(self.main, "cluster", "inlineManifests", default=[])
-        return {
-            **{entry.get("name", ""): entry.get("contents", "") for entry in entries},
-            **{each["name"]: each.get("manifest", "") for each in self.of_kind("KubeInlineManifestConfig")},
-        }
+        in_main = {entry.get("name", ""): entry.get("contents", "") for entry in entries}
+        return in_main | {each["name"]: each.get("manifest", "") for each in self.of_kind("KubeInlineManifestConfig")}
 
     @property
     def node_labels(self) -> dict[str, Any]:
-        return {
-            **dig(self.main, "machine", "nodeLabels", default={}),
-            **dig(self.documents, "KubeNodeConfig", "labels", default={}),
-        }
+        in_main = dig(self.main, "machine", "nodeLabels", default={})
+        return {**in_main, **dig(self.documents, "KubeNodeConfig", "labels", default={})}
 
     @property
     def network(self) -> Document:

@@ -95,9 +95,8 @@ class Schematic(_Part):
 
     def with_extensions(self, names: Iterable[str]) -> "Schematic":
         """Order is part of the ID, so those already there stay where they are."""
-        return self._holding(
-            [*self.extensions, *(name for name in dict.fromkeys(names) if name not in self.extensions)]
-        )
+        added = [name for name in dict.fromkeys(names) if name not in self.extensions]
+        return self._holding([*self.extensions, *added])
 
     def without_extensions(self, names: Collection[str]) -> "Schematic":
         return self._holding([name for name in self.extensions if name not in names])

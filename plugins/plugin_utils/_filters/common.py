@@ -63,9 +63,8 @@ def cni_patches(
 ) -> list[dict[str, Any]]:
     given = {"talos_cni": cni, "talos_config_contract": contract, "talos_role": role, "talos_kube_proxy": kube_proxy}
     arguments = parse_variables(_Arguments, given)
-    return PRESETS.network(arguments).talos_patches(
-        arguments.config_contract, arguments.role, arguments.kube_proxy_mode
-    )
+    network = PRESETS.network(arguments)
+    return network.talos_patches(arguments.config_contract, arguments.role, arguments.kube_proxy_mode)
 
 
 def userdata(

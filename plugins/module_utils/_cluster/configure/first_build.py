@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..._base.errors import Problem, name_some
-from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.files import prepare_private, write_if_changed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..etcd.bootstrap import new_cluster_problems
@@ -16,7 +16,7 @@ from ..state import ClusterState
 
 
 def note_first_build(session: Session) -> None:
-    prepare_out(session.cluster.folder)
+    prepare_private(session.cluster.folder.out)
     write_if_changed(_mark(session), "This cluster has not been bootstrapped yet.\n")
 
 

@@ -8,7 +8,7 @@ from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable
 from ..._clients import snapshot_transfer
 from ..._clients.age import Recipients
-from ..._clients.files import SNAPSHOT_FILES, ignore_pattern, prepare_out, write_if_changed
+from ..._clients.files import SNAPSHOT_FILES, ignore_pattern, prepare_private, write_if_changed
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..durability import require_durable
@@ -51,7 +51,7 @@ class Store:
     def keep(self, path: Path, content: bytes) -> None:
         """Writes a file of this folder: ignored by Git, and encrypted if there are recipients."""
         if self.folder.is_relative_to(self._session.cluster.folder.out):
-            prepare_out(self._session.cluster.folder)
+            prepare_private(self._session.cluster.folder.out)
         else:
             ignore_pattern(self.folder, SNAPSHOT_FILES)
         write_if_changed(path, self._recipients.encrypt(content) if self._recipients else content)

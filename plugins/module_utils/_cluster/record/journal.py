@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._base.errors import Problem, Refusal
-from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.files import prepare_private, write_if_changed
 from ..._inventory.cluster import ClusterFolder
 from .format import Journal
 
@@ -45,7 +45,7 @@ def write_local_journal(folder: ClusterFolder, name: str, saved: dict[str, Any] 
     if journal.get(name) == saved:
         return
     put(journal, name, saved)
-    prepare_out(folder)
+    prepare_private(folder.out)
     write_if_changed(folder.journal, json.dumps(journal, indent=2) + "\n")
     (folder.out / "destroyed").unlink(missing_ok=True)
 

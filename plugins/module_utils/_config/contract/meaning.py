@@ -70,9 +70,8 @@ def meaning(config: MachineConfig) -> Documents:
         main = merged(main, nest(path.split("."), value))
     urls = sorted(dig(main, "cluster", "extraManifests", default=[]))
     documents[MAIN] = merged(main, {"cluster": {"inlineManifests": [], "extraManifests": urls}})
-    documents |= {
-        f"KubeInlineManifestConfig/{name}": {"manifest": text} for name, text in config.inline_manifests.items()
-    }
+    for name, text in config.inline_manifests.items():
+        documents[f"KubeInlineManifestConfig/{name}"] = {"manifest": text}
     if authorizers := [identity for identity in documents if identity.startswith("KubeAuthorizerConfig/")]:
         documents["KubeAuthorizerConfig"] = {"order": authorizers}
     for identity, document in documents.items():

@@ -71,7 +71,7 @@ def new_form(patches: Sequence[Patch], crossing: Crossing) -> NewForm:
             parts.append(re.sub(r"\A---[ \t]*\n?", "", patch.text).rstrip(" ").removesuffix("\n") + "\n")
         else:
             has_changed = True
-            parts += (_dump(each) for each in documents)
+            parts += (yaml_text.dump(each, _Dumper) for each in documents)
     form.text = "---\n".join(parts) if has_changed else None
     return form
 
@@ -93,11 +93,6 @@ def new_form_of_template(origin: Origin, template: str, crossing: Crossing) -> N
     if form.text is not None:
         form.text = STAND_IN.sub(lambda match: expressions[int(match[1])], form.text)
     return form
-
-
-def _dump(data: Any) -> str:
-    text: str = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=yaml_text.NEVER_WRAP)
-    return text
 
 
 def _from_mapping(data: Document, crossing: Crossing, lost: list[str]) -> Iterator[Document]:

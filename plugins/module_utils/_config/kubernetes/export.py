@@ -98,12 +98,7 @@ def _secret_in(path: paths.Path, text: str) -> str | None:
     return "a URL with credentials" if URL_WITH_CREDENTIALS.search(text) else None
 
 
-def in_order(document: Document) -> Document:
-    ordered = sorted(document.items(), key=lambda item: str(item[0]))
-    return {key: _ordered_value(value) for key, value in ordered}
-
-
-def _ordered_value(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_ordered_value, value))
-    return in_order(value) if isinstance(value, dict) else value
+def in_order(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: in_order(value[key]) for key in sorted(value, key=str)}
+    return list(map(in_order, value)) if isinstance(value, list) else value

@@ -69,9 +69,8 @@ class Manifests:
         text = yaml_text.dump_all(objects)
         secrets = [each["metadata"]["name"] for each in objects if each["kind"] == "Secret"]
         if secrets or PRIVATE_KEY.search(text):
-            cause = (
-                f"these values put {'the Secret ' + ', '.join(secrets) if secrets else 'a private key'} in the manifest"
-            )
+            found = f"the Secret {', '.join(secrets)}" if secrets else "a private key"
+            cause = f"these values put {found} in the manifest"
             remedy = "Set each tls.auto.method to cronJob, and create other Secrets apart from the chart."
             raise Refusal(Problem(variable, cause, remedy))
         return text

@@ -58,17 +58,15 @@ class PatchFiles:
 
     def files_of(self, node: Node) -> dict[Path, str]:
         """In order, each with its layer."""
-        layers = [(f"group {group}", self._folder.group_patches / group) for group in node.groups]
-        layers.append(("host", self._folder.host_patches / node.name))
-        return {path: layer for layer, folder in layers for path in self._files_in(folder)}
+        return {path: layer for folder, layer in self._layers(node).items() for path in self._files_in(folder)}
+
+    def _layers(self, node: Node) -> dict[Path, str]:
+        groups = {self._folder.group_patches / group: f"group {group}" for group in node.groups}
+        return {**groups, self._folder.host_patches / node.name: "host"}
 
     def absent_files(self, node: Node) -> Iterator[Problem]:
         """Patches that Git ignores and this checkout lacks. The node would lose their settings."""
-        folders = [
-            *(self._folder.group_patches / group for group in node.groups),
-            self._folder.host_patches / node.name,
-        ]
-        for folder in folders:
+        for folder in self._layers(node):
             if folder not in self._absent:
                 ignored = (path for rules in folder.rglob(".gitignore") for path in ignored_files(rules.parent))
                 absent = {path for path in ignored if not lexists(path)} - self._drafts
@@ -143,9 +141,7 @@ class PatchFiles:
 
     def load(self, node: Node, layer: str, path: Path) -> list[Patch]:
         origin = self._origin(layer, path)
-        patches = (
-            self._from_template(node, origin, self.read(path).text) if origin.is_template else self._parse(origin, path)
-        )
+        patches = self._from_template(node, origin, path) if origin.is_template else self._parse(origin, path)
         if node.is_controlplane or not variants.contract_of(path):
             return patches
         # The file that it replaces could give a worker the control plane's settings, to no effect.
@@ -170,10 +166,11 @@ class PatchFiles:
             self._parsed[origin, text] = parse_patches(origin, text)
         return self._parsed[origin, text]
 
-    def _from_template(self, node: Node, origin: Origin, template: str) -> list[Patch]:
+    def _from_template(self, node: Node, origin: Origin, path: Path) -> list[Patch]:
         def render(text: str) -> str:
             return self._controller.template(node.name, text, origin.source)
 
+        template = self.read(path).text
         rendered = render(template)
         if (origin, rendered) not in self._parsed:
             patches = self._parsed[origin, rendered] = parse_rendered(origin, template, rendered)
@@ -186,11 +183,8 @@ class PatchFiles:
 
 
 def _is_patch(path: Path) -> bool:
-    return (
-        path.suffix.strip().lower() in PATCH_SUFFIXES
-        and not path.name.startswith(EDITOR_PREFIXES)
-        and not path.is_dir()
-    )
+    has_suffix = path.suffix.strip().lower() in PATCH_SUFFIXES
+    return has_suffix and not path.name.startswith(EDITOR_PREFIXES) and not path.is_dir()
 
 
 def parse_rendered(origin: Origin, template: str, rendered: str) -> list[Patch]:

@@ -54,9 +54,8 @@ def _follow(data: Any, path: Path) -> Any:
         if isinstance(data, str) or (isinstance(data, dict) and "$patch" in data):
             break
         if isinstance(step, Item) and isinstance(data, list):
-            data = next(
-                (item for item in data if isinstance(item, dict) and step.name in map(item.get, ITEM_KEYS)), ...
-            )
+            mappings = (item for item in data if isinstance(item, dict))
+            data = next((item for item in mappings if step.name in map(item.get, ITEM_KEYS)), ...)
         elif isinstance(data, dict):
             data = next((child for key, child in data.items() if str(key) == step), ...)
         else:

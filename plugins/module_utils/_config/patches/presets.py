@@ -29,14 +29,12 @@ def preset_patches(
     def from_variable(variable: str, documents: list[Document]) -> Iterator[Patch]:
         return (Patch.from_data(Origin("preset", variable), document) for document in documents)
 
-    yield from from_variable(
-        "talos_install_disk and the installer image", forms.INSTALL.patches(*form, own.install_disk, image)
-    )
+    install = forms.INSTALL.patches(*form, own.install_disk, image)
+    yield from from_variable("talos_install_disk and the installer image", install)
     if hostname:
         yield from from_variable("talos_hostname", forms.HOSTNAME.patches(*form, hostname))
-    if labels := {
-        key: value for key, value in own.node_labels.items() if node.is_controlplane or not is_restricted(key)
-    }:
+    labels = {key: value for key, value in own.node_labels.items() if node.is_controlplane or not is_restricted(key)}
+    if labels:
         yield from from_variable("talos_node_labels", forms.NODE_LABELS.patches(*form, labels))
     if own.node_taints:
         yield from from_variable("talos_node_taints", _taint_patches(settings.config_contract, node))

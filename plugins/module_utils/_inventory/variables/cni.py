@@ -1,7 +1,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from .fields import AnyCase, Quoted, Text, Variables
@@ -25,10 +25,8 @@ def _without_credentials(url: str) -> str:
 RepositoryUrl = Annotated[Text, AfterValidator(_without_credentials)]
 
 
-class CustomSource(BaseModel):
+class CustomSource(BaseModel, alias_generator=to_camel, extra="allow", frozen=True, hide_input_in_errors=True):
     """An Argo CD source. Other keys, such as `helm`, pass through."""
-
-    model_config = ConfigDict(alias_generator=to_camel, extra="allow", frozen=True, hide_input_in_errors=True)
 
     repo_url: RepositoryUrl = Field(alias="repoURL")
     chart: Text | None = None
@@ -42,10 +40,8 @@ class CustomSource(BaseModel):
         return self
 
 
-class CustomCni(BaseModel):
+class CustomCni(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
     """A CNI that the collection has no preset for."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     documents: tuple[str | dict[str, Any], ...] = Field(min_length=1, repr=False)
     source: CustomSource | None = None

@@ -1,6 +1,6 @@
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 
 from ..._base.expressions import compiled
 from .fields import Names, Seconds, Shape, Text, Variables
@@ -15,10 +15,8 @@ def _expression(text: str) -> str:
     return text
 
 
-class Gate(BaseModel):
+class Gate(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
     """A condition of your own on Kubernetes objects, or on what a path of the Kubernetes API returns."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     name: Text
     api_version: Annotated[Text, API_VERSION] | None = None

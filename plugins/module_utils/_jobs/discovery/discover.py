@@ -37,20 +37,16 @@ def discover(context: Context) -> Result:
     request = parse_variables(Request, {name: context.variables.get(name) for name in variable_names(Request)})
     addresses, talosctl = expand(request.addresses), Talosctl(context.controller.environment)
     blanks, others = scan(context.transport, talosctl, addresses)
-    lines = [
-        *(line for each in blanks for line in each.lines()),
-        *(f"{address}: {why}" for address, why in others.items()),
-    ]
+    lines = [line for each in blanks for line in each.lines()]
+    lines += (f"{address}: {why}" for address, why in others.items())
     lines.append(f"{len(blanks)} of {len(addresses)} addresses have a machine in maintenance mode.")
     # A terminal would obey the control characters in a machine's own words.
     context.controller.say("\n".join("".join(filter(str.isprintable, line)) for line in lines))
     result = {"machines": [each.as_result() for each in blanks], "others": others, "draft": "", "path": None}
     if not blanks:
         return result
-    text, path = (
-        draft(blanks, talosctl.version.series, request.stated),
-        request.draft_file or Path.cwd() / "discovered.yml",
-    )
+    text = draft(blanks, talosctl.version.series, request.stated)
+    path = request.draft_file or Path.cwd() / "discovered.yml"
     folder = request.cluster_dir or Path.cwd() / "clusters" / request.cluster_name
     return {**result, "draft": text, "path": str(path), "changed": _keep(context, path, text, folder)}
 
@@ -79,9 +75,8 @@ def expand(written: Sequence[str]) -> list[str]:
             addresses |= dict.fromkeys(_hosts_of(text))
     refuse_if_any(problems)
     if len(addresses) > MOST_ADDRESSES:
-        raise Refusal(
-            Problem(VARIABLE, f"it names {len(addresses)} addresses, which is more than a /20", "Name fewer.")
-        )
+        cause = f"it names {len(addresses)} addresses, which is more than a /20"
+        raise Refusal(Problem(VARIABLE, cause, "Name fewer."))
     return list(addresses)
 
 

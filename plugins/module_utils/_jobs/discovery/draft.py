@@ -24,25 +24,22 @@ def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> s
     newest = series.newest_kubernetes if series else TESTED_KUBERNETES.series
     host = f"[{{{{ {FIRST} }}}}]" if ":" in blanks[0].machine.address else f"{{{{ {FIRST} }}}}"
     guesses = {
-        "talos_endpoint": (f"https://{host}:6443", "For HA: a VIP, a load balancer or a DNS name."),
-        "talos_version": (str(oldest), ""),
-        "talos_config_contract": (str(min(oldest.series, client)), ""),
-        "talos_kubernetes_version": (
-            f"{newest}.0" if newest < TESTED_KUBERNETES.series else str(TESTED_KUBERNETES),
-            "",
-        ),
-        "talos_schedule_on_controlplanes": ("{{ groups.talos_worker | length == 0 }}", ""),
+        "talos_endpoint": f"https://{host}:6443",
+        "talos_version": str(oldest),
+        "talos_config_contract": str(min(oldest.series, client)),
+        "talos_kubernetes_version": f"{newest}.0" if newest < TESTED_KUBERNETES.series else str(TESTED_KUBERNETES),
+        "talos_schedule_on_controlplanes": "{{ groups.talos_worker | length == 0 }}",
     }
-    variables = {
-        **{name: (value, "") for name, value in given.items()},
-        **{name: each for name, each in guesses.items() if name not in given},
-    }
+    variables = {name: json.dumps(value) for name, value in given.items()}
+    variables |= {name: json.dumps(value) for name, value in guesses.items() if name not in given}
+    if "talos_endpoint" not in given:
+        variables["talos_endpoint"] += "  # For HA: a VIP, a load balancer or a DNS name."
     names = _names(blanks)
     lines = [
         "# Put each host's name under talos_controlplane or talos_worker. One without a role is left alone.",
         "all:",
         "  vars:",
-        *(f"    {name}: {json.dumps(value)}{f'  # {note}' * bool(note)}" for name, (value, note) in variables.items()),
+        *(f"    {name}: {value}" for name, value in variables.items()),
         "  children:",
         "    talos_controlplane:",
         "      hosts:",
@@ -58,10 +55,8 @@ def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> s
 
 def _names(blanks: Sequence[Blank]) -> list[str]:
     """After the hardware, since a lease may change. Machines that would share a name are numbered."""
-    stems = [
-        f"node-{re.sub('[^0-9a-f]', '', min((link.mac for link in each.links), default=''))[-6:] or 'x'}"
-        for each in blanks
-    ]
+    macs = [min((link.mac for link in each.links), default="") for each in blanks]
+    stems = [f"node-{re.sub('[^0-9a-f]', '', mac)[-6:] or 'x'}" for mac in macs]
     counts = Counter(stems)
     return [stem if counts[stem] == 1 else f"{stem}-{number}" for number, stem in enumerate(stems, 1)]
 
@@ -90,20 +85,16 @@ def _system_disk(blank: Blank) -> Disk | None:
     """The smallest that holds nothing, so that the large ones are left for data. Never one that holds data."""
     if blank.machine.kept_disk:
         return next((disk for disk in blank.disks if disk.dev_path == blank.machine.kept_disk), None)
-    fit = (
-        disk
-        for disk in blank.disks
-        if disk.transport != "usb" and disk.size >= SMALLEST_SYSTEM_DISK and not disk.holds_data
-    )
+    large = [disk for disk in blank.disks if disk.size >= SMALLEST_SYSTEM_DISK]
+    fit = [disk for disk in large if disk.transport != "usb" and not disk.holds_data]
     return min(fit, key=lambda disk: (not disk.is_blank, disk.rotational, disk.size), default=None)
 
 
 def _selector(disk: Disk, disks: Sequence[Disk]) -> dict[str, str] | str | None:
     """Never by its own path, which can change. Talos's selectors match no disk without a transport."""
     if not disk.transport:
-        return min(
-            (link for link in disk.symlinks if PLAIN.fullmatch(link) and "/by-diskseq/" not in link), default=None
-        )
+        links = [link for link in disk.symlinks if PLAIN.fullmatch(link) and "/by-diskseq/" not in link]
+        return min(links, default=None)
     for key, field in (("serial", "serial"), ("wwid", "wwid"), ("busPath", "bus_path")):
         value = getattr(disk, field)
         if PLAIN.fullmatch(value) and sum(getattr(other, field) == value for other in disks) == 1:

@@ -71,9 +71,8 @@ def scan(transport: Transport, talosctl: Talosctl, addresses: Sequence[str]) -> 
     """The blank machines, and why each other one that listens was not read."""
     # talosctl wants a config even where it shows no certificate.
     authority = Bundle.stand_in(talosctl.generate_secrets(talosctl.version.series)).talos_ca
-    talos = TalosApi(
-        transport, talosctl.program, authority.issue("bronze-talos", "os:reader", timedelta(hours=1)), None
-    )
+    identity = authority.issue("bronze-talos", "os:reader", timedelta(hours=1))
+    talos = TalosApi(transport, talosctl.program, identity, None)
     listening = filter(None, in_parallel(lambda address: _probe(transport, address), addresses, AT_ONCE).values())
     found = in_parallel(lambda probe: _read(talos, probe), listening)
     others = {probe.address: each for probe, each in found.items() if isinstance(each, str)}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..._base.errors import Problem, Refusal, Unreachable, refuse_if_any
 from ..._base.yaml_text import Document
-from ..._clients.files import prepare_out, write_secret
+from ..._clients.files import prepare_private, write_secret
 from ..._clients.kubernetes import ApiError
 from ..._cluster.durability import require_durable
 from ..._cluster.machines.observe import probe_all, probe_problem
@@ -56,7 +56,7 @@ def issue_credentials(session: Session) -> Issued:
         files[talosconfig] = client_configs.talosconfig(cluster.name, talos, endpoints)
     if not session.check_mode:
         if not settings.credentials_dir:
-            prepare_out(cluster.folder)
+            prepare_private(cluster.folder.out)
         if talosconfig not in files:
             _remove_earlier(talosconfig)
         for path, content in files.items():

@@ -29,9 +29,8 @@ def read_expiries(session: Session, *, ask_kubernetes: bool) -> list[dict[str, A
     authorities = [*_cluster_authorities(session), *(_add_on_authorities(session) if ask_kubernetes else ())]
     for name, expires in authorities:
         if expires - now < NOTICE:
-            session.warn(
-                Problem(f"cluster {session.cluster.name}", f"the {name} is valid only until {expires:%Y-%m-%d}")
-            )
+            cause = f"the {name} is valid only until {expires:%Y-%m-%d}"
+            session.warn(Problem(f"cluster {session.cluster.name}", cause))
     return [
         {"name": name, "expires": timestamp(expires), "left": time_left(expires - now)}
         for name, expires in (*authorities, *_credentials(session))

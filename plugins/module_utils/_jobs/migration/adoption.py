@@ -49,13 +49,10 @@ def draft_from_cluster(context: Context, request: Request) -> Draft:
     session = rehearse(context, draft)
     state = observe_cluster(session, session.cluster.nodes)
     generated = _without_patches(session, state)
-    owns_manifest = session.network.agent is not None
-    draft.patches = patch_files(
-        {
-            host: edits_between(generated[host.name], _without_cni(each.config) if owns_manifest else each.config)
-            for host, each in members.items()
-        }
-    )
+    live = {host: member.config for host, member in members.items()}
+    if session.network.agent is not None:
+        live = {host: _without_cni(config) for host, config in live.items()}
+    draft.patches = patch_files({host: edits_between(generated[host.name], config) for host, config in live.items()})
     draft.leftovers += _what_a_plan_shows(session, state)
     return draft
 
@@ -114,9 +111,8 @@ def _cluster_variables(found: Discovery, contract: Minor, kubernetes: Version) -
 
 def _host(found: Discovery, member: Member, contract: Minor) -> Host:
     machine, config = member.machine, member.config
-    recorded = (
-        key for key, entry in (found.record.nodes if found.record else {}).items() if entry.node_name == member.name
-    )
+    entries = found.record.nodes if found.record else {}
+    recorded = (key for key, entry in entries.items() if entry.node_name == member.name)
     variables = {
         "ansible_host": machine.address,
         "talos_hostname": running.hostname_variable(config, contract),

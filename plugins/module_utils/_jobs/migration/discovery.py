@@ -106,9 +106,8 @@ def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str
         cause = f"the machine at {address} is not of the cluster of this talosconfig's current context"
         raise Refusal(Problem(str(path), cause, "Check the address, and `talosctl config contexts`."))
     try:
-        config = MachineConfig(
-            TalosApi(context.transport, talosctl.program, identity, None).spec(address, *CONFIG) or ""
-        )
+        talos = TalosApi(context.transport, talosctl.program, identity, None)
+        config = MachineConfig(talos.spec(address, *CONFIG) or "")
     except RpcError as error:
         if error.code != "PermissionDenied":
             raise

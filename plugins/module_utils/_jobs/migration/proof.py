@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -41,17 +40,13 @@ class _DraftPatches(PatchFiles):
         self._draft, self._render = draft, render
 
     def for_node(self, node: Node) -> list[Patch]:
-        layers = {f"group_patches/{group}": f"group {group}" for group in node.groups}
-        layers[f"host_patches/{node.name}"] = "host"
-        return [
-            patch
-            for folder, layer in layers.items()
-            for path, text in sorted(self._draft.patches.items())
-            if str(PurePosixPath(path).parent) == folder
-            for patch in parse_patches(
-                Origin(layer, path), certain(self._render)(text, node.name) if path.endswith(".j2") else text
-            )
-        ]
+        patches: list[Patch] = []
+        for folder, layer in self._layers(node).items():
+            for path, text in sorted(self._draft.patches.items()):
+                if self._folder.root.joinpath(path).parent == folder:
+                    rendered = certain(self._render)(text, node.name) if path.endswith(".j2") else text
+                    patches += parse_patches(Origin(layer, path), rendered)
+        return patches
 
 
 def rehearse(
@@ -85,9 +80,8 @@ def complete(context: Context, draft: Draft, sequences: Sequences, peer: str, re
         context.controller.warn(str(warning))
     for host in draft.hosts:
         if (node := session.cluster.node(host.name)) in rendered:
-            draft.leftovers += (
-                each.on(host.name) for each in _follow_patched_image(session, host, node, rendered[node])
-            )
+            remarks = _follow_patched_image(session, host, node, rendered[node])
+            draft.leftovers += (each.on(host.name) for each in remarks)
     controlplanes = [rendered[node].config for node in session.cluster.controlplanes if node in rendered]
     is_known = len(controlplanes) == len(session.cluster.controlplanes)
     draft.variables |= network_variables(controlplanes) if is_known else _assumed_network(sequences)
@@ -98,9 +92,8 @@ def _follow_patched_image(session: Session, host: Host, node: Node, rendered: Re
     image = yaml_text.dig(rendered.config.main, "machine", "install", "image", default=rendered.image.reference)
     if image == rendered.image.reference:
         return
-    variables, remarks = variables_for_image(
-        image, urlsplit(session.settings.image_factory).netloc, node.settings.version
-    )
+    registry = urlsplit(session.settings.image_factory).netloc
+    variables, remarks = variables_for_image(image, registry, node.settings.version)
     for name in IMAGE_VARIABLES:
         host.variables.pop(name, None)
     host.variables.update(variables)
@@ -140,10 +133,8 @@ def _share(session: Session, draft: Draft, sequences: Sequences, expected: Mappi
 def _render(session: Session, valid: Mapping[Node, Rendered]) -> tuple[dict[Node, Rendered], list[Problem]]:
     problems: list[Problem] = []
     inputs = ClusterInputs(session.settings.kube_proxy_mode, session.settings.kubernetes_version)
-    nodes, accepted = (
-        dict.fromkeys(session.cluster.nodes, NodeInputs()),
-        {node: each.config for node, each in valid.items()},
-    )
+    nodes = dict.fromkeys(session.cluster.nodes, NodeInputs())
+    accepted = {node: each.config for node, each in valid.items()}
     return session.renderer.render(inputs, nodes, problems, accepted), problems
 
 

@@ -53,6 +53,5 @@ def file_problems(error: ValidationError, source: str) -> Iterator[Problem]:
     """For a peer's file, in which the advice to set something in the inventory would mislead."""
     for details in error.errors():
         problem = explain(details)
-        yield Problem(
-            f"{source}: {problem.subject}", problem.cause, "" if details["type"] == "missing" else problem.remedy
-        )
+        remedy = "" if details["type"] == "missing" else problem.remedy
+        yield Problem(f"{source}: {problem.subject}", problem.cause, remedy)

@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Template
 
 from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
-from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.files import prepare_private, write_if_changed
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import unused_patch_problems
 from ..._config.render import ClusterInputs, NodeInputs, Rendered
@@ -54,7 +54,7 @@ def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
 
 def write_renders(session: Session, renders: Renders) -> dict[Path, bool]:
     """Each file, and whether it changed."""
-    out = session.cluster.folder.out if session.check_mode else prepare_out(session.cluster.folder)
+    out = session.cluster.folder.out if session.check_mode else prepare_private(session.cluster.folder.out)
     contents = {out / "configs" / f"{node.name}.yaml": each.config.text for node, each in renders.configs.items()}
     contents |= {out / "userdata" / node.name: text for node, text in renders.userdata.items()}
     schematics = (each.image.to_register for each in renders.configs.values())

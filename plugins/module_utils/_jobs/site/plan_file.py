@@ -8,7 +8,7 @@ from typing import Any
 from ..._base import clock
 from ..._base.certificates import timestamp
 from ..._base.errors import TalosError
-from ..._clients.files import prepare_out, write_if_changed
+from ..._clients.files import prepare_private, write_if_changed
 from ..._cluster.context import Context
 from ..._config.redaction import Redactor
 from ..._inventory.cluster import ClusterFolder
@@ -19,7 +19,7 @@ def stamped(content: dict[str, Any], result: str) -> dict[str, Any]:
 
 
 def write_plan(folder: ClusterFolder, redactor: Redactor, content: dict[str, Any], markdown: str) -> None:
-    out = prepare_out(folder)
+    out = prepare_private(folder.out)
     write_if_changed(out / "plan.json", json.dumps(redactor.mask(content), indent=2) + "\n")
     write_if_changed(out / "plan.md", redactor.mask(markdown))
 

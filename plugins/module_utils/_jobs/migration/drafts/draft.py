@@ -60,9 +60,8 @@ class Draft:
             own = _without(in_group, everywhere)
             hosts = {host.name: _without(host.variables, in_group) for host in members}
             children[group] = {**({"vars": own} if own else {}), "hosts": hosts}
-        return comment(remarks) + inventory_text(
-            {"all": {"vars": {**self.variables, **everywhere}, "children": children}}
-        )
+        inventory = {"all": {"vars": {**self.variables, **everywhere}, "children": children}}
+        return comment(remarks) + inventory_text(inventory)
 
 
 def group_folder(role: Role | None) -> str:

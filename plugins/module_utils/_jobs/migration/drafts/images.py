@@ -17,15 +17,13 @@ def variables_for_image(
     named, repository = factory_image(reference), repository_of(reference)
     if reference != f"{repository}:{version}":
         cause = "its tag is not Talos's version alone, so it does not follow talos_version"
-        return {"talos_installer_image": reference}, [
-            Problem("talos_installer_image", cause, "Change both to upgrade.")
-        ]
+        remark = Problem("talos_installer_image", cause, "Change both to upgrade.")
+        return {"talos_installer_image": reference}, [remark]
     if not (named and named.platform and named.registry == registry):
         return {"talos_installer_image": repository}, []
+    written = schematic.as_written() if schematic and schematic.id == named.schematic_id else named.schematic_id
     variables = {
-        "talos_schematic": schematic.as_written()
-        if schematic and schematic.id == named.schematic_id
-        else named.schematic_id,
+        "talos_schematic": written,
         "talos_secure_boot": named.secure_boot,
         # The peers say `metal` unasked, so there the platform that the node booted is the better guide.
         **({} if named.platform == METAL else {"talos_platform": named.platform}),

@@ -10,13 +10,11 @@ from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor
 from ...._base.yaml_text import dig
 from ...._inventory.variables.node import HOSTNAME
 from ...._talos.disks import DiskSelector
-from ...._talos.image import METAL, BootedImage, factory_image, is_stock, repository_of
+from ...._talos.image import METAL, PUBLIC_REGISTRY, BootedImage, factory_image, is_stock, repository_of
 from ...._talos.machine import Machine
 from ...._talos.machine_config import COMPONENTS, MachineConfig, Role
 from ...._talos.schematic import STOCK
 from .texts import is_sensitive
-
-PUBLIC_FACTORY = "factory.talos.dev"
 
 
 def role_of(config: MachineConfig) -> Role:
@@ -26,10 +24,9 @@ def role_of(config: MachineConfig) -> Role:
 def cluster_identity(config: MachineConfig) -> tuple[str, str]:
     """The cluster's name and endpoint."""
     own = config.documents.get("KubeClusterConfig", {})
-    return (
-        str(own.get("clusterName") or dig(config.main, "cluster", "clusterName", default="")),
-        str(own.get("endpoint") or dig(config.main, "cluster", "controlPlane", "endpoint", default="")),
-    )
+    name = own.get("clusterName") or dig(config.main, "cluster", "clusterName", default="")
+    endpoint = own.get("endpoint") or dig(config.main, "cluster", "controlPlane", "endpoint", default="")
+    return str(name), str(endpoint)
 
 
 def hostname_variable(config: MachineConfig, contract: Minor) -> str | bool:
@@ -70,7 +67,7 @@ def _schematic(booted: BootedImage) -> str | dict[str, Any]:
 
 def factory_variable(configs: Sequence[MachineConfig]) -> dict[str, str]:
     registries = {image.registry for config in configs if (image := factory_image(config.installer))}
-    is_own = len(registries) == 1 and PUBLIC_FACTORY not in registries
+    is_own = len(registries) == 1 and PUBLIC_REGISTRY not in registries
     return {"talos_image_factory": f"https://{registries.pop()}"} if is_own else {}
 
 

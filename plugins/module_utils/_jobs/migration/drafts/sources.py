@@ -39,9 +39,8 @@ class Sources:
     def origin_of(self, text: str, data: object = None) -> Path | None:
         """In the data too, where a value has no quotes or escapes."""
         texts = [text, *(str(value) for _, value in leaves(data))]
-        return next(
-            (path for secret, path in self.secrets.items() if any(_holds(each, secret) for each in texts)), None
-        )
+        origins = (path for secret, path in self.secrets.items() if any(_holds(each, secret) for each in texts))
+        return next(origins, None)
 
     def marked(self, piece: Piece) -> Piece:
         """One that is to be encrypted says so by its name."""

@@ -39,11 +39,11 @@ _PatchDumper.add_representer(_Mode, lambda dumper, mode: dumper.represent_scalar
 
 
 def inventory_text(inventory: yaml_text.Document) -> str:
-    return _dump(inventory, _InventoryDumper)
+    return yaml_text.dump(inventory, _InventoryDumper)
 
 
 def patch_text(documents: Iterable[yaml_text.Document]) -> str:
-    return "---\n".join(_dump(_with_octal_modes(document), _PatchDumper) for document in documents)
+    return "---\n".join(yaml_text.dump(_with_octal_modes(document), _PatchDumper) for document in documents)
 
 
 def comment(lines: Iterable[str]) -> str:
@@ -69,11 +69,6 @@ def _in_place(patch: Any) -> Any:
     if not isinstance(patch, list):
         return patch
     return [yaml_text.nest(str(each.get("path")).split("/"), each.get("value")) for each in patch]
-
-
-def _dump(data: Any, dumper: type[yaml_text.Dumper]) -> str:
-    text: str = yaml.dump(data, Dumper=dumper, sort_keys=False, allow_unicode=True, width=yaml_text.NEVER_WRAP)
-    return text
 
 
 def _with_octal_modes(document: yaml_text.Document) -> yaml_text.Document:

@@ -31,11 +31,8 @@ def draft_from_talhelper(context: Context, request: Request, sources: Sources) -
     texts.leftovers += (Problem(path, NOT_CARRIED) for path in config.undeclared())
     # talhelper's defaults for these move with its own version.
     version = required(config.talos_version or request.version, "talos_version", "VERSION, or set talosVersion")
-    kubernetes = required(
-        config.kubernetes_version or request.kubernetes_version,
-        "talos_kubernetes_version",
-        "VERSION, or set kubernetesVersion",
-    )
+    hint = "VERSION, or set kubernetesVersion"
+    kubernetes = required(config.kubernetes_version or request.kubernetes_version, "talos_kubernetes_version", hint)
     contract = request.config_contract or _contract(context, version, texts)
     variables = {**_cluster_variables(config, version, kubernetes, contract), **passed_on(context)}
     draft = Draft(variables, [], confidential=project.substitution.confidential, leftovers=texts.leftovers)

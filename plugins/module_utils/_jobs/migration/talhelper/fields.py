@@ -111,9 +111,8 @@ class NodeFields:
         yield from self._machine()
         yield from self._network()
         for name, kind in DOCUMENT_FIELDS.items():
-            yield from self._piece(
-                name, ({**forms.document(kind), **each.declared()} for each in self._value(name) or ())
-            )
+            documents = [{**forms.document(kind), **each.declared()} for each in self._value(name) or ()]
+            yield from self._piece(name, documents)
         if not node.overrides("patches"):
             yield from texts.patches(group.patches, f"{self._group_key}.patches", "role")
         yield from texts.patches(node.patches, f"{self._own}.patches", "node")

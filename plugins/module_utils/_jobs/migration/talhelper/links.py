@@ -13,15 +13,13 @@ from ...._talos.forms import document
 from ..drafts.parts import Part
 
 DEFAULT_ROUTES = ("0.0.0.0/0", "::/0")
+UNCHANGED_BOND_KEYS = """
+    xmitHashPolicy lacpRate arpValidate arpAllTargets primaryReselect failOverMac adSelect miimon updelay
+    downdelay arpInterval minLinks lpInterval packetsPerSlave numPeerNotif allSlavesActive useCarrier
+    adActorSysPrio adUserPortKey
+""".split()
 BOND_KEYS = {
-    **{
-        key: key
-        for key in """
-            xmitHashPolicy lacpRate arpValidate arpAllTargets primaryReselect failOverMac adSelect miimon updelay
-            downdelay arpInterval minLinks lpInterval packetsPerSlave numPeerNotif allSlavesActive useCarrier
-            adActorSysPrio adUserPortKey
-        """.split()
-    },
+    **{key: key for key in UNCHANGED_BOND_KEYS},
     "mode": "bondMode",
     "arpIPTarget": "arpIpTargets",
     "resendIgmp": "resendIGMP",
@@ -138,9 +136,8 @@ class Device(Link):
     def unparsed(self) -> Iterator[str]:
         for index, peer in enumerate(self.wireguard.peers if self.wireguard else ()):
             kept = peer.parsed()
-            yield from (
-                f"peers[{index}].{key}" for key, value in _set(peer.declared()).items() if kept.get(key) != value
-            )
+            dropped = [key for key, value in _set(peer.declared()).items() if kept.get(key) != value]
+            yield from (f"peers[{index}].{key}" for key in dropped)
 
 
 def link_documents(devices: Sequence[Device]) -> Iterator[Document]:
@@ -176,9 +173,8 @@ def _device(name: str, device: Device) -> Iterator[Document]:
         options = {BOND_KEYS[key]: value for key, value in (bond.model_extra or {}).items() if key in BOND_KEYS}
         yield document("BondConfig", name=name, links=[*bond.interfaces, *members], **_set(options), **addressing)
     elif bridge := device.bridge:
-        parts = {"links": bridge.interfaces, "stp": bridge.stp.declared(), "vlan": {"filtering": True}}
-        if not bridge.vlan.vlan_filtering:
-            del parts["vlan"]
+        vlan = {"filtering": True} if bridge.vlan.vlan_filtering else None
+        parts = {"links": bridge.interfaces, "stp": bridge.stp.declared(), "vlan": vlan}
         yield document("BridgeConfig", name=name, **_set(parts), **addressing)
     elif device.wireguard:
         settings = _set(device.wireguard.declared() | {"peers": [peer.parsed() for peer in device.wireguard.peers]})
@@ -197,18 +193,13 @@ def _services(name: str, link: Link) -> Iterator[Document]:
 
 
 def _addressing(link: Link) -> Document:
-    routes = [
-        _set(
-            {
-                "destination": "" if route.network in DEFAULT_ROUTES else route.network,
-                **route.model_dump(include={"gateway", "source", "metric", "mtu"}),
-            }
-        )
-        for route in link.routes
-    ]
-    return _set(
-        {"mtu": link.mtu, "addresses": [{"address": _prefix(each)} for each in link.addresses], "routes": routes}
-    )
+    routes = []
+    for route in link.routes:
+        destination = "" if route.network in DEFAULT_ROUTES else route.network
+        details = route.model_dump(include={"gateway", "source", "metric", "mtu"})
+        routes.append(_set({"destination": destination, **details}))
+    addresses = [{"address": _prefix(each)} for each in link.addresses]
+    return _set({"mtu": link.mtu, "addresses": addresses, "routes": routes})
 
 
 def _prefix(address: str) -> str:

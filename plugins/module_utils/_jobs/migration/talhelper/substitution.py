@@ -74,16 +74,12 @@ class Substitution:
 
 def with_texts(node: Node, is_text: bool = False) -> Node:
     if isinstance(node, MappingNode):
-        pairs = [
-            (
-                key if key.tag == MERGE else with_texts(key, is_text=True),
-                # A label may have no value.
-                ScalarNode(TEXT, "")
-                if is_text and value.tag == NULL
-                else with_texts(value, is_text or str(key.value) in TEXT_KEYS),
-            )
-            for key, value in node.value
-        ]
+        pairs = []
+        for key, value in node.value:
+            # A label may have no value.
+            is_blank = is_text and value.tag == NULL
+            child = ScalarNode(TEXT, "") if is_blank else with_texts(value, is_text or str(key.value) in TEXT_KEYS)
+            pairs.append((key if key.tag == MERGE else with_texts(key, is_text=True), child))
         return MappingNode(node.tag, pairs)
     if isinstance(node, SequenceNode):
         return SequenceNode(node.tag, [with_texts(item, is_text) for item in node.value])

@@ -9,6 +9,7 @@ from ...._base.yaml_text import dig
 from ...._clients.talosctl import Talosctl
 from ...._cluster.context import Context
 from ...._inventory.variables.node import HOSTNAME
+from ...._talos.image import PUBLIC_REGISTRY
 from ...._talos.schematic import Schematic
 from .. import proof
 from ..drafts.bundle import take_bundle
@@ -19,7 +20,7 @@ from ..drafts.parts import NOT_CARRIED
 from ..drafts.sources import Sources
 from ..request import Request, passed_on, required
 from .patches import Patches
-from .project import PUBLIC_REGISTRY, Node, Project, TopfConfig
+from .project import Node, Project, TopfConfig
 from .templates import Templates
 
 
@@ -126,14 +127,11 @@ def _sequences(
         first += piece("clusterName", "cluster", [at("cluster.clusterName", config.cluster_name)])
     own = {node.host: list(first) for node in config.nodes}
     folders: list[tuple[str, Level, list[str]]] = [("all", "cluster", list(own))]
-    folders += [
-        (role, "role", [each.host for each in config.nodes if each.role == role])
-        for role in ("control-plane", "worker")
-    ]
+    for role in ("control-plane", "worker"):
+        folders.append((role, "role", [each.host for each in config.nodes if each.role == role]))
     folders += [(f"node/{host}", "node", [host]) for host in own]
-    patches = Patches(
-        project.path.parent / config.patches_dir, sources, templates, project.path if project.secrets else None
-    )
+    encrypted_data = project.path if project.secrets else None
+    patches = Patches(project.path.parent / config.patches_dir, sources, templates, encrypted_data)
     for folder in folders:
         for host, each in patches.of_folder(*folder):
             own[host].append(each)
@@ -147,10 +145,9 @@ def _sequences(
 
 def _take_bundle(context: Context, project: Project, draft: Draft, sources: Sources) -> Iterator[Piece]:
     path = project.path.parent / project.config.secrets_path
-    if project.config.secrets_provider or not path.exists():
-        cause = (
-            "it comes from a program, and the import runs none" if project.config.secrets_provider else "there is none"
-        )
+    provider = project.config.secrets_provider
+    if provider or not path.exists():
+        cause = "it comes from a program, and the import runs none" if provider else "there is none"
         remedy = "For a running cluster, save what `topf secrets` prints as secrets.yaml in the cluster folder."
         draft.leftovers.append(Problem("the secrets bundle", cause, remedy))
     else:

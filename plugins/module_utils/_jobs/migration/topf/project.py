@@ -11,7 +11,7 @@ from ...._base.versions import Version
 from ...._config.patches.nodes import to_data
 from ...._config.paths import leaves
 from ...._inventory.variables.fields import PLAIN_NAME, Quoted, Text
-from ...._talos.image import METAL
+from ...._talos.image import METAL, PUBLIC_REGISTRY
 from ...._talos.schematic import STOCK, Schematic
 from ..drafts.go_yaml import compose_all, explained
 from ..drafts.parts import Part, without_nulls
@@ -20,8 +20,6 @@ from ..request import file_problems
 from .patches import has_vals_references
 from .templates import Templates
 from .translation import Untranslatable
-
-PUBLIC_REGISTRY = "factory.talos.dev"
 
 
 class Image(Part):
@@ -100,7 +98,6 @@ class Project:
         return self.config.factory or PUBLIC_REGISTRY
 
     def installer(self, node: Node, schematic_id: str, version: Version) -> str:
-        platform, is_signed = node.platform or self.config.platform or METAL, node.secureboot or self.config.secureboot
-        return (
-            f"{node.factory or self.registry}/{platform}-installer{'-secureboot' * is_signed}/{schematic_id}:{version}"
-        )
+        platform = node.platform or self.config.platform or METAL
+        suffix = "-secureboot" if node.secureboot or self.config.secureboot else ""
+        return f"{node.factory or self.registry}/{platform}-installer{suffix}/{schematic_id}:{version}"

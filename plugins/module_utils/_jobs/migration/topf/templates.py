@@ -12,6 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...._base.errors import Problem, Refusal
 from ...._config.secret_values import SHORTEST_SEARCHED
+from ...._config.userdata import not_null
 from ..drafts.go_yaml import go_float
 from .translation import Translator, Untranslatable
 
@@ -32,12 +33,6 @@ def _as_go_encodes(value: Any, **options: Any) -> str:
     """`toJson`, which alone has separators, also escapes what means something to HTML."""
     text = json.dumps(value, **options)
     return re.sub(r"[<>&]", lambda sign: f"\\u{ord(sign[0]):04x}", text) if "separators" in options else text
-
-
-def _unless_null(value: Any) -> Any:
-    if value is None:
-        raise ValueError("the collection refuses to print a null")
-    return value
 
 
 @dataclass(frozen=True)
@@ -84,7 +79,7 @@ class Templates:
             undefined=StrictUndefined,
             trim_blocks=True,
             keep_trailing_newline=True,
-            finalize=_as_go_prints if as_go else _unless_null,
+            finalize=_as_go_prints if as_go else not_null,
         )
         jinja.globals["lookup"] = self._lookup
         jinja.filters["to_json"] = _as_go_encodes if as_go else json.dumps
@@ -92,7 +87,7 @@ class Templates:
         jinja.filters["b64decode"] = lambda text: b64decode(text).decode()
         jinja.filters["zip"] = zip
         if as_go:
-            jinja.filters["string"] = lambda value: str(_as_go_prints(_unless_null(value)))
+            jinja.filters["string"] = lambda value: str(_as_go_prints(not_null(value)))
             jinja.filters["format"] = lambda text, *values: text % tuple(map(_as_go_prints, values))
             jinja.filters["join"] = lambda values, glue: glue.join(str(_as_go_prints(each)) for each in values)
         return jinja

@@ -218,9 +218,8 @@ def _item(value: str, key: str) -> str:
 def _bare(expression: str) -> str:
     """Without a pair of brackets around it all."""
     inner = expression[1:-1]
-    return (
-        inner if expression.startswith("(") and expression.endswith(")") and not {"(", ")"} & set(inner) else expression
-    )
+    is_bracketed = expression.startswith("(") and expression.endswith(")")
+    return inner if is_bracketed and not {"(", ")"} & set(inner) else expression
 
 
 def _literal(text: str) -> str:

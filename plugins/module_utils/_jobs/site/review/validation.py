@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...._base.errors import Problem, Refusal, certain, name_some, refuse_if_any
-from ...._clients.files import prepare_out, write_if_changed
+from ...._clients.files import prepare_private, write_if_changed
 from ...._cluster.context import Context, Result
 from ...._inventory.hosts import unknown_variables
 from ...._talos.bundle import Bundle
@@ -43,7 +43,7 @@ def validate(context: Context) -> Result:
         clusters[name] = {"unchecked": unchecked, **(comparison.as_result() if comparison else {})}
         # Making the folder would hide a wrong talos_cluster_dir from site.yml.
         if not context.check_mode and own.cluster.folder.root.is_dir():
-            write_if_changed(prepare_out(own.cluster.folder) / "validate.md", pages[-1])
+            write_if_changed(prepare_private(own.cluster.folder.out) / "validate.md", pages[-1])
     # Last, so that the report of a change that fails is there to read.
     refuse_if_any(refusals)
     return {"clusters": clusters, "markdown": "\n".join(pages)}
