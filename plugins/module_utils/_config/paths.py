@@ -32,6 +32,11 @@ def parse_all(text: str) -> list[Path]:
     return [parse(each) for each in text.split()]
 
 
+def pointer_keys(pointer: Any) -> list[str]:
+    """Split a JSON pointer into its keys."""
+    return [step.replace("~1", "/").replace("~0", "~") for step in str(pointer or "").split("/")[1:]]
+
+
 def starts_with(path: Path, prefix: Path) -> bool:
     """A prefix that names a kind covers every document of that kind."""
     kind = str(path[0]).partition("/")[0]

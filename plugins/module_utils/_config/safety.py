@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from .._base.errors import Problem, name_some
 from .._base.yaml_text import dig
 from .._inventory.cluster import Cluster, Node, parse_ip
+from .._talos.forms import is_restricted
 from .._talos.machine_config import MachineConfig
-from .._talos.node_metadata import is_restricted
 from . import paths
 from .compare import ABSENT, Difference
 from .impact import concerns

@@ -1,7 +1,8 @@
 """Each setting that the collection makes, in the form that each config contract takes."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,12 @@ CEL_DISK_TYPES = {
     "hdd": "disk.rotational",
     "ssd": "!disk.rotational",
 }
+
+RESERVED_LABEL = re.compile(r"(?:.*\.)?(?:kubernetes|k8s)\.io/.*")
+KUBELET_LABEL = re.compile(
+    r"(?:.*\.)?(?:kubelet|node)\.kubernetes\.io/.*|kubernetes\.io/(?:hostname|arch|os)"
+    r"|beta\.kubernetes\.io/(?:arch|os|instance-type)|(?:topology|failure-domain\.beta)\.kubernetes\.io/(?:zone|region)"
+)
 
 
 @dataclass(frozen=True)
@@ -157,3 +164,14 @@ CONTROLPLANE_KINDS = frozenset(
     KubeProxyConfig KubeSchedulerConfig KubeServiceAccountConfig KubeTalosAPIAccessConfig
     """.split()
 )
+
+
+def is_restricted(label: str) -> bool:
+    """Return whether Kubernetes's NodeRestriction forbids a worker to give its own Node this label."""
+    return bool(RESERVED_LABEL.fullmatch(label)) and not KUBELET_LABEL.fullmatch(label)
+
+
+def as_taints(written: Mapping[str, str]) -> list[Document]:
+    """From Talos's `key: value:Effect` to Kubernetes's form."""
+    parts = ((key, *text.rpartition(":")) for key, text in written.items())
+    return [{"key": key, **({"value": value} if value else {}), "effect": effect} for key, value, _, effect in parts]

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel
 from pydantic.alias_generators import to_camel
 
 from .._base import yaml_text
@@ -27,10 +27,8 @@ NUMBER = re.compile(
 )
 
 
-class _Part(BaseModel):
+class _Part(BaseModel, alias_generator=to_camel, extra="forbid", frozen=True, hide_input_in_errors=True):
     """Fields are in the factory's order, on which the ID depends."""
-
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
 class Overlay(_Part):

@@ -15,6 +15,7 @@ from ..._talos.forms import DELETE
 from ..._talos.machine_config import MAIN
 from ..patches.nodes import Composer
 from ..patches.patch import Origin, Patch, is_empty, parse_patches
+from ..paths import pointer_keys
 from .rewriting import Unclear
 from .translation import Crossing, translate
 
@@ -105,8 +106,8 @@ def _from_operations(operations: list[Document], crossing: Crossing, lost: list[
     """JSON6902 reaches only the main document, so an operation on what has left it becomes a mapping."""
     staying: list[Document] = []
     for operation in operations:
-        keys = _keys(operation.get("path"))
-        is_moved = any(_overlaps(each, crossing.moved) for each in (keys, _keys(operation.get("from"))) if each)
+        keys = pointer_keys(operation.get("path"))
+        is_moved = any(_overlaps(each, crossing.moved) for each in (keys, pointer_keys(operation.get("from"))) if each)
         mappings = _as_mappings(operation, keys)
         if is_moved and mappings is None:
             raise Unclear(f"{operation['op']} {operation.get('path')}")
@@ -119,10 +120,6 @@ def _from_operations(operations: list[Document], crossing: Crossing, lost: list[
         for mapping in mappings:
             yield from _from_mapping(mapping, crossing, lost)
     yield from [staying] if staying else ()
-
-
-def _keys(pointer: Any) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in str(pointer or "").split("/")[1:]]
 
 
 def _overlaps(keys: list[str], places: Sequence[str]) -> bool:

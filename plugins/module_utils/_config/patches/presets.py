@@ -8,7 +8,7 @@ from ..._contracts.presets import Presets
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
-from ..._talos.node_metadata import as_taints, is_restricted
+from ..._talos.forms import as_taints, is_restricted
 from .patch import Origin, Patch, patches_from_value
 
 

@@ -67,19 +67,16 @@ def without_values(error_text: str) -> str:
 
 
 def _newer_field(patch: Patch, error_text: str, client: Minor) -> tuple[str, Minor] | None:
-    if UNKNOWN_KIND in error_text and (release := release_needed(patch.target, _keys_of(patch), client)):
+    keys = [path for path, _ in leaves(patch.data)]
+    if UNKNOWN_KIND in error_text and (release := release_needed(patch.target, keys, client)):
         return f"the kind {patch.data['kind']}", release
     new_keys = [key for key in unknown_keys(error_text) if release_needed(patch.target, [key], client)]
     if release := release_needed(patch.target, new_keys, client):
         return f"the key {', '.join(map(key_name, new_keys))}", release
-    has_flag_list = any(key[-3:-2] == ("extraArgs",) and isinstance(key[-1], Item) for key in _keys_of(patch))
+    has_flag_list = any(key[-3:-2] == ("extraArgs",) and isinstance(key[-1], Item) for key in keys)
     if has_flag_list and "!!seq into string" in error_text and client < FLAG_LISTS:
         return "a list as the value of a flag", FLAG_LISTS
     return None
-
-
-def _keys_of(patch: Patch) -> list[Path]:
-    return [path for path, _ in leaves(patch.data)]
 
 
 def _located(cause: str, patch: Patch, was_sent_verbatim: bool) -> str:

@@ -26,8 +26,8 @@ from ..._talos.client_configs import talosconfig_identity
 from ..._talos.etcd import LEARNER_REFUSAL, EtcdMember
 from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MachineConfig, Role
-from .drafts.bundle import with_one_key
-from .drafts.running import cluster_identity, role_of
+from .drafts.running import cluster_identity
+from .drafts.sources import with_one_key
 
 ENDPOINT = "talos_adopt_endpoint"
 CONTROLPLANE_LABEL = "node-role.kubernetes.io/control-plane"
@@ -43,7 +43,7 @@ class Member:
 
     @property
     def role(self) -> Role:
-        return role_of(self.config)
+        return "controlplane" if self.config.is_controlplane else "worker"
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str
             raise
         raise Refusal(Problem(str(path), "it may not read machine configs", "It needs the role os:admin.")) from None
     context.redactor.learn(list(config.documents.values()))
-    if role_of(config) != "controlplane":
+    if not config.is_controlplane:
         raise Refusal(Problem(ENDPOINT, f"{address} is a worker, which lacks the keys", "Name a control plane."))
     return config
 

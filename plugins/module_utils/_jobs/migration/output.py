@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..._base import yaml_text
-from ..._base.errors import Problem, Refusal, TalosError, refuse_if_any
+from ..._base.errors import Problem, Refusal, TalosError, merge_hosts, refuse_if_any
 from ..._clients.files import PRIVATE, PUBLIC, stop_ignoring, write_new, write_secret
 from ..._cluster.context import Context, Result
 from ..._config.secret_values import named_values
@@ -39,7 +39,7 @@ def write_draft(context: Context, request: Request, draft: Draft, sources: Sourc
         cause = f"it holds values from {origin.name}, and cannot be encrypted with SOPS"
         draft.leftovers.append(Problem(INVENTORY_FILE, cause, "Encrypt it with Ansible Vault before you commit it."))
         draft.confidential |= sources.secrets.keys()
-    leftovers: list[str] = context.redactor.mask(draft.leftover_lines)
+    leftovers: list[str] = context.redactor.mask([str(problem) for problem in merge_hosts(draft.leftovers)])
     # The inventory comes last, so that a run which is killed leaves none that lacks its patches.
     files = {**_cluster_files(request, draft, folder, sources), inventory: _inventory_file(draft, leftovers)}
     for path, file in files.items():

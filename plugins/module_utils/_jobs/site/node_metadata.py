@@ -11,7 +11,7 @@ from ..._cluster.disruption.drain_rules import MIRROR, full_name, is_finished
 from ..._cluster.record.format import NodeEntry, Record
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
-from ..._talos.node_metadata import as_taints, is_restricted
+from ..._talos.forms import as_taints, is_restricted
 
 
 @dataclass(frozen=True)

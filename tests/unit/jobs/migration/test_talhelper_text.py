@@ -10,10 +10,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.user_files im
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.drafts.sources import Sources
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.fields import image_variables
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.patches import Texts
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.project import Project
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.schema import (
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.project import (
     ImageFactory,
     MachineSpec,
+    Project,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.talhelper.substitution import Substitution
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from ...._base.errors import Problem, merge_hosts
-from ...._base.yaml_text import Document
+from ...._base.errors import Problem
+from ...._base.yaml_text import Document, dump
 from ...._inventory.hosts import ROLE_GROUPS, InventoryHost
 from ...._talos.machine_config import MachineConfig, Role
-from .texts import comment, inventory_text
+from .texts import InventoryDumper, comment
 
 GROUPS: dict[Role, str] = {role: group for group, role in ROLE_GROUPS.items()}
 # A host that is added later must not inherit these, even where the hosts so far agree on them.
@@ -40,10 +40,6 @@ class Draft:
     # What could not be carried over, or needs the operator's attention.
     leftovers: list[Problem] = field(default_factory=list)
 
-    @property
-    def leftover_lines(self) -> list[str]:
-        return [str(problem) for problem in merge_hosts(self.leftovers)]
-
     def inventory_hosts(self, overrides: Mapping[str, Any]) -> list[InventoryHost]:
         return [
             InventoryHost(host.name, ("all", GROUPS[host.role]), {**self.variables, **host.variables, **overrides})
@@ -61,7 +57,7 @@ class Draft:
             hosts = {host.name: _without(host.variables, in_group) for host in members}
             children[group] = {**({"vars": own} if own else {}), "hosts": hosts}
         inventory = {"all": {"vars": {**self.variables, **everywhere}, "children": children}}
-        return comment(remarks) + inventory_text(inventory)
+        return comment(remarks) + dump(inventory, InventoryDumper)
 
 
 def group_folder(role: Role | None) -> str:

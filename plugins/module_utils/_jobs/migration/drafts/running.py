@@ -12,13 +12,9 @@ from ...._inventory.variables.node import HOSTNAME
 from ...._talos.disks import DiskSelector
 from ...._talos.image import METAL, PUBLIC_REGISTRY, BootedImage, factory_image, is_stock, repository_of
 from ...._talos.machine import Machine
-from ...._talos.machine_config import COMPONENTS, MachineConfig, Role
+from ...._talos.machine_config import COMPONENTS, MachineConfig
 from ...._talos.schematic import STOCK
 from .texts import is_sensitive
-
-
-def role_of(config: MachineConfig) -> Role:
-    return "controlplane" if config.is_controlplane else "worker"
 
 
 def cluster_identity(config: MachineConfig) -> tuple[str, str]:
@@ -79,7 +75,7 @@ def upgrade_blockers(machine: Machine, config: MachineConfig) -> Iterator[Proble
     elif booted.extensions and booted.schematic_id == STOCK.id:
         cause = f"the node runs {', '.join(booted.extensions)}, from an image that no Image Factory built"
         yield Problem("talos_extensions", cause, "Name them before the next upgrade.")
-    needed = list(COMPONENTS) if role_of(config) == "controlplane" else ["kubelet"]
+    needed = list(COMPONENTS) if config.is_controlplane else ["kubelet"]
     for component in needed:
         if component not in config.kubernetes_versions and (component != "kube-proxy" or config.kube_proxy_enabled):
             cause = "the config names no version of it, so it will not follow talos_kubernetes_version"

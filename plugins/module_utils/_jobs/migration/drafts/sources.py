@@ -1,16 +1,25 @@
 """A project's files. Whatever comes out of an encrypted one goes into no plain one."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ...._base import yaml_text
 from ...._base.errors import Problem, Refusal
 from ...._config.paths import leaves
+from ...._config.redaction import Redactor
 from ...._config.secret_values import SHORTEST_SEARCHED
 from ...._config.user_files import UserFile, UserFiles
-from .layout import Piece
+from ...._talos.bundle import Bundle
+from .draft import Draft
+from .layout import Piece, at, piece
 
 SEALED = ".sops.yaml"
+
+IN_CONFIG = "aescbcEncryptionSecret"
+IN_BUNDLE = "aescbcencryptionsecret"
+NEWER_KEY = "secretboxencryptionsecret"
 
 
 @dataclass(repr=False)
@@ -68,3 +77,26 @@ def _holds(text: str, secret: str) -> bool:
     if len(secret) >= SHORTEST_SEARCHED:
         return secret in text
     return bool(re.search(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", text))
+
+
+def take_bundle(draft: Draft, text: str, path: Path, sources: Sources, redactor: Redactor) -> Iterator[Piece]:
+    """Gives the patch for an old encryption key, if there is one. `text` is the file's, with all filled in."""
+    bundle = Bundle.parse(text, str(path))
+    redactor.learn(bundle.data)
+    draft.bundle, key = with_one_key(text), yaml_text.dig(bundle.data, "secrets", IN_BUNDLE)
+    if origin := path if sources.read(path).ciphertext else sources.origin_of(text, bundle.data):
+        for secret in (draft.bundle, key):
+            sources.taint(secret, origin)
+    yield from piece(IN_CONFIG, "cluster", [at(f"cluster.{IN_CONFIG}", key)])
+
+
+def with_one_key(bundle: str) -> str:
+    """Drop the AES-CBC key that a cluster from before Talos 1.3 may have beside its newer one.
+
+    talosctl refuses a bundle with both keys, and no longer writes the old one to a config. So a patch carries that.
+    """
+    data = yaml_text.load(bundle)
+    if not (data["secrets"].get(IN_BUNDLE) and data["secrets"].get(NEWER_KEY)):
+        return bundle
+    del data["secrets"][IN_BUNDLE]
+    return yaml_text.dump(data)

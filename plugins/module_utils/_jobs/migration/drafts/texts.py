@@ -20,7 +20,7 @@ class _Mode(int):
     """A file's permissions."""
 
 
-class _InventoryDumper(yaml_text.Dumper):
+class InventoryDumper(yaml_text.Dumper):
     pass
 
 
@@ -34,12 +34,8 @@ def _literal(dumper: yaml_text.Dumper, text: str) -> yaml.ScalarNode:
     return dumper.represent_scalar(f"{yaml_text.TAG}str", text)
 
 
-_InventoryDumper.add_representer(str, _literal)
+InventoryDumper.add_representer(str, _literal)
 _PatchDumper.add_representer(_Mode, lambda dumper, mode: dumper.represent_scalar(f"{yaml_text.TAG}int", f"0o{mode:o}"))
-
-
-def inventory_text(inventory: yaml_text.Document) -> str:
-    return yaml_text.dump(inventory, _InventoryDumper)
 
 
 def patch_text(documents: Iterable[yaml_text.Document]) -> str:

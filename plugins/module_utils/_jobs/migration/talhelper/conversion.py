@@ -9,16 +9,14 @@ from ...._base.versions import Minor, Version
 from ...._clients.talosctl import Talosctl
 from ...._cluster.context import Context
 from .. import proof
-from ..drafts.bundle import take_bundle
 from ..drafts.draft import Draft, Host, as_name
 from ..drafts.layout import Piece, at, piece
 from ..drafts.parts import NOT_CARRIED
-from ..drafts.sources import Sources
+from ..drafts.sources import Sources, take_bundle
 from ..request import Request, passed_on, required
 from .fields import NodeFields
 from .patches import Texts, without_unknown_keys
-from .project import Project
-from .schema import ImageFactory, Talconfig
+from .project import ImageFactory, Project, Talconfig
 
 # talhelper's fields are settings of the main document, which later contracts reject.
 NEWEST_CONTRACT = Minor(1, 13)

@@ -22,7 +22,7 @@ from ..drafts.layout import Level, Piece, at, piece
 from ..drafts.parts import without_nulls
 from .links import Device, link_documents
 from .patches import Texts
-from .schema import ImageFactory, MachineSpec, Node, NodeConfig, Talconfig
+from .project import ImageFactory, MachineSpec, Node, NodeConfig, Talconfig
 
 LOAD_BALANCER_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 # Fields that are one value of the main document, or a list of documents of one kind.

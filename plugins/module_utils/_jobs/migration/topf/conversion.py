@@ -12,12 +12,11 @@ from ...._inventory.variables.node import HOSTNAME
 from ...._talos.image import PUBLIC_REGISTRY
 from ...._talos.schematic import Schematic
 from .. import proof
-from ..drafts.bundle import take_bundle
 from ..drafts.draft import Draft, Host, as_name
 from ..drafts.images import variables_for_image
 from ..drafts.layout import Level, Piece, at, piece
 from ..drafts.parts import NOT_CARRIED
-from ..drafts.sources import Sources
+from ..drafts.sources import Sources, take_bundle
 from ..request import Request, passed_on, required
 from .patches import Patches
 from .project import Node, Project, TopfConfig
