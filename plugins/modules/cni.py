@@ -114,9 +114,8 @@ def _sync(params: Params, context: Context) -> Result:
 def _switch_kube_proxy(params: Params, context: Context) -> Result:
     session = context.session
     operation = SwitchKubeProxy(session, context.targets(session, params["nodes"]))
-    return Outcome(runner.run(operation).changed, operation.deferred).report(
-        session, "the rest of the kube-proxy switch"
-    )
+    outcome = Outcome(runner.run(operation).changed, operation.deferred)
+    return outcome.report(session, "the rest of the kube-proxy switch")
 
 
 def _wait(params: Params, context: Context) -> Result:

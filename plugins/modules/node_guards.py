@@ -53,10 +53,8 @@ from ..module_utils._engine.runner import run_steps
 def run(params: Params, context: Context) -> Result:
     session, node = context.session, context.node
     if params["state"] == "restored":
-        return {
-            "changed": run_steps(session, guards.restore_step(session, node, wait=params["wait"])).changed,
-            "restored": True,
-        }
+        report = run_steps(session, guards.restore_step(session, node, wait=params["wait"]))
+        return {"changed": report.changed, "restored": True}
     disruption = requested_disruption(session, node, params["reason"], params["purpose"])
     # A node's maintenance has asked the guards as it began.
     admit = Step.check(partial(guards.admit, session, disruption), is_done=lambda: disruption.is_rolling)

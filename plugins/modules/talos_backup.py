@@ -63,9 +63,5 @@ OPTION_VARIABLES = {
 
 def run(params: Params, context: Context) -> Result:
     backup = back_up(context.session)
-    return {
-        "changed": True,
-        "path": str(backup.path),
-        "source": backup.source.name,
-        "deleted": [str(path) for path in backup.deleted],
-    }
+    deleted = list(map(str, backup.deleted))
+    return {"changed": True, "path": str(backup.path), "source": backup.source.name, "deleted": deleted}

@@ -71,11 +71,10 @@ def run(params: Params, context: Context) -> Result:
     if params["find_unknown"]:
         return _unknown_nodes(context)
     warn_of_unknown_variables(context)
-    targets = (
-        context.named_targets()
-        if params["require_nodes"]
-        else {each: context.targets(each) for each in context.sessions}
-    )
+    if params["require_nodes"]:
+        targets = context.named_targets()
+    else:
+        targets = {each: context.targets(each) for each in context.sessions}
     return {
         "delegates": [delegate_of(session, nodes).name for session, nodes in targets.items() if nodes],
         "targets": [node.name for nodes in targets.values() for node in nodes],
@@ -84,11 +83,7 @@ def run(params: Params, context: Context) -> Result:
 
 def _unknown_nodes(context: Context) -> Result:
     found = [(session, unknown) for session in context.sessions for unknown in warn_of_unknown_nodes(session)]
-    named = [
-        (session, unknown)
-        for session, unknown in found
-        if unknown.host in session.settings.nodes and not unknown.is_shadowed
-    ]
+    named = [(session, node) for session, node in found if node.host in session.settings.nodes and not node.is_shadowed]
     return {"unknown": [unknown.host for _, unknown in found], "hosts": [_as_host(*each) for each in named]}
 
 

@@ -70,10 +70,9 @@ def run(params: Params, context: Context) -> Result:
         rows = read_status(session, named if params["nodes"] else context.in_play(session))
         certificates = expiry.read_expiries(session, ask_kubernetes=any(row["ready"] is not None for row in rows))
         endpoint = read_endpoint(session)
-        tables = [
-            f"{as_table(rows)}\n{endpoint_line(endpoint)}",
-            *([as_table(certificates, expiry.HEADINGS)] if certificates and params["certificates"] else []),
-        ]
+        tables = [f"{as_table(rows)}\n{endpoint_line(endpoint)}"]
+        if certificates and params["certificates"]:
+            tables.append(as_table(certificates, expiry.HEADINGS))
         context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))
         clusters[session.cluster.name] = {"nodes": rows, "endpoint": endpoint, "certificates": certificates}
         if params["fail_on_unhealthy"]:

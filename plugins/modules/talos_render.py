@@ -74,9 +74,6 @@ def run(params: Params, context: Context) -> Result:
     }
     if shortfalls:
         lines = (f"{host}: {cause}" for host, cause in shortfalls.items())
-        return {
-            **result,
-            "failed": True,
-            "msg": "\n- ".join(["All other hosts have their user data, but not:", *lines]),
-        }
+        message = "\n- ".join(["All other hosts have their user data, but not:", *lines])
+        return {**result, "failed": True, "msg": message}
     return result

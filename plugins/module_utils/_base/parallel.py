@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from . import clock
+from .errors import Unreadable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,3 +24,15 @@ def in_parallel(
     listed = list(items)
     results = clock.current().run_together([partial(work, item) for item in listed], workers)
     return dict(zip(listed, results, strict=True))
+
+
+def read_each(read: Callable[[Item], Result | None], items: Iterable[Item]) -> dict[Item, Result]:
+    """Read the items in parallel. Leave out those that cannot be read, and those whose answer is empty or false."""
+
+    def attempt(item: Item) -> Result | None:
+        try:
+            return read(item)
+        except Unreadable:
+            return None
+
+    return {item: answer for item, answer in in_parallel(attempt, items).items() if answer}

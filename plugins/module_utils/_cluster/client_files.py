@@ -9,7 +9,7 @@ from .._base import clock
 from .._base.certificates import Authority, ClientIdentity
 from .._base.errors import Refusal
 from .._clients.files import prepare_private, write_if_changed
-from .._talos import client_configs
+from .._talos.client_configs import kubeconfig, kubeconfig_identity, talosconfig, talosconfig_identity
 from .session import Session
 
 LIFETIME = timedelta(days=365)
@@ -20,17 +20,13 @@ def ensure_admin_files(session: Session) -> dict[Path, bool]:
     """Each file, and whether it changed."""
     cluster, bundle = session.cluster, session.bundle
     out = cluster.folder.out if session.check_mode else prepare_private(cluster.folder.out)
-    talos = _identity(out / "talosconfig", client_configs.talosconfig_identity, bundle.talos_ca, "os:admin")
-    kubernetes = _identity(
-        out / "kubeconfig", client_configs.kubeconfig_identity, bundle.kubernetes_ca, "system:masters"
-    )
+    talos = _identity(out / "talosconfig", talosconfig_identity, bundle.talos_ca, "os:admin")
+    kubernetes = _identity(out / "kubeconfig", kubeconfig_identity, bundle.kubernetes_ca, "system:masters")
     talos, kubernetes = replace(talos, ca=session.trusted("os")), replace(kubernetes, ca=session.trusted("k8s"))
     contents = {
         # Not the VIP, which is gone exactly when talosctl is needed most.
-        out / "talosconfig": client_configs.talosconfig(
-            cluster.name, talos, [node.address for node in cluster.controlplanes]
-        ),
-        out / "kubeconfig": client_configs.kubeconfig(cluster.name, kubernetes, session.settings.endpoint),
+        out / "talosconfig": talosconfig(cluster.name, talos, [node.address for node in cluster.controlplanes]),
+        out / "kubeconfig": kubeconfig(cluster.name, kubernetes, session.settings.endpoint),
     }
     return {path: write_if_changed(path, text, check_mode=session.check_mode) for path, text in contents.items()}
 

@@ -115,15 +115,10 @@ class Context:
             raise Refusal(Problem("talos_nodes", "it must name the hosts to act on", "Add -e talos_nodes=w1,w2."))
         groups = self.controller.group_names()
         found = {session: self.targets(session) for session in self.sessions if session.settings.nodes}
-        refuse_if_any(
-            Problem(
-                "talos_nodes",
-                f"{name} {'has no' if name in groups else 'is not a'} Talos node in this play",
-                "Check --limit.",
-            )
-            for name in sorted(named)
-            if not any(node.is_among([name]) for nodes in found.values() for node in nodes)
-        )
+        chosen = [node for nodes in found.values() for node in nodes]
+        missing = [name for name in sorted(named) if not any(node.is_among([name]) for node in chosen)]
+        causes = (f"{name} {'has no' if name in groups else 'is not a'} Talos node in this play" for name in missing)
+        refuse_if_any(Problem("talos_nodes", cause, "Check --limit.") for cause in causes)
         return {session: nodes for session, nodes in found.items() if nodes}
 
     def close(self) -> None:

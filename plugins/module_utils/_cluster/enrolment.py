@@ -71,9 +71,8 @@ def enrol(session: Session, nodes: Sequence[Node]) -> bool:
             else:
                 probes[node] = found
 
-    session.wait(
-        "the new nodes to answer", missing_nodes, left="The cluster runs. Their consoles tell what they wait for."
-    )
+    left = "The cluster runs. Their consoles tell what they wait for."
+    session.wait("the new nodes to answer", missing_nodes, left=left)
     members = {node: probes[node] for node in newcomers if probes[node].access is Access.MEMBER}
     machines = observe_all(session, members)
     warn_of_other_images(session, machines)

@@ -31,13 +31,9 @@ def drifted(kubernetes: Kubernetes, objects: Sequence[Document], has_run: Iterab
     """A Job cannot be changed, and one that has run may be gone."""
     finished = {each for each in has_run if each.kind == "Job"}
 
-    def lines_of(index: int) -> list[str]:
-        wanted = objects[index]
-        return [] if Reference.of(wanted) in finished else _differences(kubernetes, wanted)
-
-    return [
-        Drift(objects[index], lines) for index, lines in in_parallel(lines_of, range(len(objects))).items() if lines
-    ]
+    wanted = [each for each in objects if Reference.of(each) not in finished]
+    found = in_parallel(lambda index: _differences(kubernetes, wanted[index]), range(len(wanted)))
+    return [Drift(wanted[index], lines) for index, lines in found.items() if lines]
 
 
 def align(kubernetes: Kubernetes, drifts: Iterable[Drift]) -> None:

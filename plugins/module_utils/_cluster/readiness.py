@@ -1,7 +1,6 @@
 """Waiting for nodes, and for the CNI on them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 
 from .._base.workloads import condition, is_ready, node_blocker
@@ -57,11 +56,6 @@ def stranded_pods(kubernetes: Kubernetes, namespace: str, labels: str) -> Iterat
         scheduled = condition(pod, "PodScheduled")
         if scheduled.get("reason") == "Unschedulable":
             changes = [scheduled, *(condition(node, "Ready") for node in kubernetes.find(NODE))]
-            if kubernetes.now() - max(_changed_at(changes)) > SCHEDULER_BACKOFF:
+            times = [datetime.fromisoformat(time) for each in changes if (time := each.get("lastTransitionTime"))]
+            if kubernetes.now() - max(times) > SCHEDULER_BACKOFF:
                 yield f"pod {namespace}/{pod['metadata']['name']} cannot be scheduled ({scheduled.get('message')})"
-
-
-def _changed_at(conditions: list[Document]) -> Iterator[datetime]:
-    for each in conditions:
-        with suppress(KeyError):
-            yield datetime.fromisoformat(each["lastTransitionTime"])

@@ -9,6 +9,7 @@ from .._clients.kubernetes import DEPLOYMENT, Kind, Kubernetes
 from .._config.kubernetes.objects import pod_differences
 from .._contracts.gitops import Ensured, GitOps, GitOpsRelease
 from .._contracts.release import HelmRelease, Release
+from .disruption.drain_rules import controller_of
 from .objects import live_object
 from .session import Session
 
@@ -34,9 +35,8 @@ def wording(gitops: GitOps, outcome: Ensured) -> str:
 def commit_reminder(session: Session, release: Release, gitops_release: GitOpsRelease) -> Problem:
     exported = session.cluster.folder.gitops / f"{release.name}.yaml"
     cause = "it differs from the inventory, and is not edited because your Git owns it"
-    return Problem(
-        gitops_release.title, cause, f"Commit {exported}, and run site.yml again once {session.gitops.name} has it."
-    )
+    remedy = f"Commit {exported}, and run site.yml again once {session.gitops.name} has it."
+    return Problem(gitops_release.title, cause, remedy)
 
 
 def sensed_apis(kubernetes: Kubernetes, release: HelmRelease) -> list[str]:
@@ -48,20 +48,15 @@ def other_owner(gitops: GitOps, live: Document | None) -> str | None:
     """Who manages an object, if that is neither Talos nor the collection."""
     marks = {**dig(live, "metadata", "labels", default={}), **dig(live, "metadata", "annotations", default={})}
     marks |= {each["manager"]: "" for each in dig(live, "metadata", "managedFields", default=())}
-    controllers = (
-        each["kind"] for each in dig(live, "metadata", "ownerReferences", default=()) if each.get("controller")
-    )
     owners = {gitops.tracking_keys[0]: gitops.name, **OWNER_MARKS}
-    return next((owner for mark, owner in owners.items() if mark in marks), None) or next(controllers, None)
+    tool = next((owner for mark, owner in owners.items() if mark in marks), None)
+    return tool or controller_of(live or {}).get("kind")
 
 
 def served_apis(kubernetes: Kubernetes, release: HelmRelease) -> list[str]:
     """What a controller tells a chart of the cluster."""
     groups = kubernetes.request("GET", "/apis")["groups"]
-    return [
-        *(each["groupVersion"] for group in groups for each in group["versions"]),
-        *sensed_apis(kubernetes, release),
-    ]
+    return [each["groupVersion"] for group in groups for each in group["versions"]] + sensed_apis(kubernetes, release)
 
 
 def adoption_differences(session: Session, running: list[Document], rendered: list[Document]) -> str | None:
@@ -91,7 +86,7 @@ def workloads(kubernetes: Kubernetes, namespace: str | None, labels: str) -> lis
 
 
 def controller_blockers(kubernetes: Kubernetes, namespace: str, labels: str, *served: tuple[str, str]) -> Iterator[str]:
-    yield from filter(
-        None, (rollout_blocker(each, every_replica=True) for each in workloads(kubernetes, namespace, labels))
-    )
+    for each in workloads(kubernetes, namespace, labels):
+        if blocker := rollout_blocker(each, every_replica=True):
+            yield blocker
     yield from (f"the API does not serve {kind}s" for version, kind in served if not kubernetes.serves(version, kind))

@@ -1,7 +1,7 @@
 """One task's tools for one cluster, each made when it is first needed."""
 
 import fcntl
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -342,6 +342,10 @@ class Session:
     def read_with_retries(self, what: str, read: Callable[[], Seen], *, left: str = "") -> Seen:
         """Call `read` until it gets an answer, and return that."""
         return self.wait(what, read, lambda _: None, left=left)
+
+    def warn_all(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.warn(problem)
 
     def say(self, message: str) -> None:
         self.controller.say(f"[{self.cluster.name}] {message}")

@@ -42,9 +42,8 @@ def stale_node_blockers(session: Session, names: Mapping[Node, str]) -> list[str
 
 def heartbeats(kubernetes: Kubernetes) -> dict[str, str | None]:
     """Return when each Node's kubelet last posted its status. A kubelet posts it whenever it starts."""
-    return {
-        node["metadata"]["name"]: condition(node, "Ready").get("lastHeartbeatTime") for node in kubernetes.find(NODE)
-    }
+    nodes = kubernetes.find(NODE)
+    return {node["metadata"]["name"]: condition(node, "Ready").get("lastHeartbeatTime") for node in nodes}
 
 
 def stale_pod_blocker(session: Session, node: Node, name: str) -> str | None:

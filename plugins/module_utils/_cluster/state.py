@@ -58,9 +58,8 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     """Refuses when the phase cannot be known. It does not judge the inventory: see `disagreements`."""
     seen_new = session.run_file(SEEN_NEW)
     known_to_be_new = seen_new.exists()
-    probes = probe_all(
-        session, list(dict.fromkeys([*([] if known_to_be_new else session.cluster.controlplanes), *nodes]))
-    )
+    controlplanes = [] if known_to_be_new else session.cluster.controlplanes
+    probes = probe_all(session, list(dict.fromkeys([*controlplanes, *nodes])))
     phase, stored = (Phase.NEW, None) if known_to_be_new else _phase(session, probes)
     settings = session.settings
     if phase is Phase.NEW:
@@ -73,7 +72,10 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     machines = observe_all(session, wanted)
     configs = controlplane_configs(machines)
     api_is_up = phase is Phase.RUNNING
-    _refuse_stale_bundle(session, machines, api_is_up)
+    # This comes before any comparison with a render, whose differences would bury the cause.
+    by_node = {node: each.config for node, each in machines.items() if node.is_controlplane and each.config}
+    if problem := session.bundle_problem(ask_api=api_is_up, configs=by_node):
+        raise Refusal(problem)
     record = stored or record_from_live_state(session, configs, api_is_up)
     session.charts.recall(record.charts)
     is_taken_over = record.is_taken_over_by(settings)
@@ -87,13 +89,6 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     return ClusterState(phase, probes, machines, record, stored is not None, inputs)
 
 
-def _refuse_stale_bundle(session: Session, machines: Mapping[Node, Machine], api_is_up: bool) -> None:
-    """Before anything is compared with a render, whose differences would bury the cause."""
-    configs = {node: each.config for node, each in machines.items() if node.is_controlplane and each.config}
-    if problem := session.bundle_problem(ask_api=api_is_up, configs=configs):
-        raise Refusal(problem)
-
-
 def cni_owner(session: Session) -> str | None:
     """Who manages its agents, if that is neither Talos nor the collection."""
     agent = session.network.agent
@@ -101,9 +96,7 @@ def cni_owner(session: Session) -> str | None:
 
 
 def _phase(session: Session, probes: Mapping[Node, Probe]) -> tuple[Phase, Record | None]:
-    members = [
-        found.address for node, found in probes.items() if node.is_controlplane and found.access is Access.MEMBER
-    ]
+    members = [each.address for node, each in probes.items() if node.is_controlplane and each.access is Access.MEMBER]
     if members:
         try:
             return Phase.RUNNING, session.records.read()
@@ -161,6 +154,5 @@ def disagreements(session: Session, state: ClusterState, *, moves_contract: bool
         newest = max(machine.config.kubernetes_versions.values(), default=None) if machine.config else None
         if newest and newest > settings.kubernetes_version:
             cause = f"the node runs Kubernetes {newest} and the inventory says {settings.kubernetes_version}"
-            yield Problem(
-                "talos_kubernetes_version", cause, f"It is never downgraded: set it to {newest}.", (node.name,)
-            )
+            remedy = f"It is never downgraded: set it to {newest}."
+            yield Problem("talos_kubernetes_version", cause, remedy, (node.name,))

@@ -42,8 +42,8 @@ class UnknownNode:
 
 def find_unknown_nodes(session: Session) -> list[UnknownNode]:
     """For a session that has all the hosts of its cluster."""
-    record, nodes = session.records.read(), session.cluster.nodes
-    entries = {key: entry for key, entry in (record.nodes if record else {}).items() if entry.state != "removed"}
+    nodes = session.cluster.nodes
+    entries = {key: entry for key, entry in session.records.entries().items() if entry.state != "removed"}
     ours = {node_key(node.name) for node in nodes}
     labels = {short_name(entry.node_name): key for key, entry in entries.items() if key not in ours}
     names = {short_name(entry.node_name) for key, entry in entries.items() if key in ours}
@@ -65,9 +65,8 @@ def find_unknown_nodes(session: Session) -> list[UnknownNode]:
         if address not in addresses:
             host = labels.get(name, node_name)
             is_shadowed = host in hosts or not address or any(node.address == address for node in nodes)
-            unknown_nodes.append(
-                UnknownNode(host, node_name, address, is_controlplane, " and ".join(parts), is_shadowed)
-            )
+            found = UnknownNode(host, node_name, address, is_controlplane, " and ".join(parts), is_shadowed)
+            unknown_nodes.append(found)
     return unknown_nodes
 
 
@@ -75,8 +74,7 @@ def warn_of_unknown_nodes(session: Session) -> list[UnknownNode]:
     """Only a warning, since an autoscaler's nodes are in no inventory. A cluster that does not answer has none."""
     with suppress(Unreadable):
         unknown_nodes = find_unknown_nodes(session)
-        for unknown in unknown_nodes:
-            session.warn(unknown.warning)
+        session.warn_all(unknown.warning for unknown in unknown_nodes)
         return unknown_nodes
     return []
 

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 
 from .._base.errors import Problem, refuse_if_any
 from .._base.yaml_text import Document, dig
-from .._clients.kubernetes import NODE, Kind
+from .._clients.kubernetes import NODE
+from .._cluster.machines.local_data import PERSISTENT_VOLUME
 from .._cluster.session import Session
 from .._contracts.guard import Disruption, Guard, Limit
 
-PERSISTENT_VOLUME = Kind("v1", "persistentvolumes")
 # Rook puts its namespace before the names of Ceph's drivers. A Ceph without Rook is outside the cluster.
 GUARDED = ("driver.longhorn.io", "*.csi.ceph.com")
 NOT_REPLICATED_ACROSS_NODES = (

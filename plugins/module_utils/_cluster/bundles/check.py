@@ -6,11 +6,10 @@ since a restore brings back an older record, and `talosctl rotate-ca` does not u
 
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from ..._base.errors import Problem, Refusal, Unreadable
-from ..._base.parallel import in_parallel
+from ..._base.parallel import read_each
 from ..._clients.handshake import read_listener
 from ..._clients.talos_api import TalosApi
 from ..._clients.transport import Transport
@@ -29,15 +28,9 @@ Configs = Mapping[Node, MachineConfig]
 
 
 def read_configs(talos: TalosApi, nodes: Iterable[Node]) -> dict[Node, MachineConfig]:
-    """Of the nodes that answer and let this client in."""
-
-    def read(node: Node) -> MachineConfig | None:
-        with suppress(Unreadable):
-            for resource in talos.get(node.address, "machineconfig", MAIN, timeout=READ_TIMEOUT):
-                return MachineConfig(resource.spec)
-        return None
-
-    return {node: config for node, config in in_parallel(read, nodes).items() if config}
+    """Return the configs of the nodes that answer and let this client in."""
+    found = read_each(lambda node: talos.get(node.address, "machineconfig", MAIN, timeout=READ_TIMEOUT), nodes)
+    return {node: MachineConfig(resources[0].spec) for node, resources in found.items()}
 
 
 class BundleCheck:

@@ -15,12 +15,9 @@ RESTART_NOTICE_TIMEOUT = 60
 
 
 def require_healthy_etcd(session: Session, newcomer: Node) -> None:
-    session.wait(
-        f"etcd to be healthy before {newcomer.name} joins",
-        lambda: read_etcd(session).health_problems(),
-        timeout=gate_timeout(session),
-        left=f"{newcomer.name} is untouched. Retire a dead member with remove.yml first.",
-    )
+    what = f"etcd to be healthy before {newcomer.name} joins"
+    left = f"{newcomer.name} is untouched. Retire a dead member with remove.yml first."
+    session.wait(what, lambda: read_etcd(session).health_problems(), timeout=gate_timeout(session), left=left)
 
 
 def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_off: bool) -> None:
@@ -79,8 +76,5 @@ def wait_until_healthy(session: Session, node: Node, node_name: str, restarted: 
             pods = static_pods(session.kubernetes)
             yield from (f"{name} is not ready" for name in restarted if not is_ready(pods.get(name)))
 
-    session.wait(
-        f"control plane {node.name} to be healthy",
-        blockers,
-        left="It has its new config, and no further node was changed. Take the patch back and run site.yml again.",
-    )
+    left = "It has its new config, and no further node was changed. Take the patch back and run site.yml again."
+    session.wait(f"control plane {node.name} to be healthy", blockers, left=left)

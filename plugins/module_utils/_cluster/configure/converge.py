@@ -48,7 +48,13 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
     is_live_controlplane = plan.node.is_controlplane and state.phase is not Phase.NEW
     alone = session.exclusive("controlplane") if is_live_controlplane else nullcontext()
     with alone, session.without_lease(when=state.phase is not Phase.RUNNING):
-        {Action.INSTALL: _install, Action.APPLY: _apply, Action.WAIT: _unstage}[plan.action](session, state, plan)
+        if plan.action is Action.INSTALL:
+            _install(session, state, plan)
+        elif plan.action is Action.APPLY:
+            _apply(session, state, plan)
+        else:
+            confirm_identity(session.talos, state.record, plan.node, plan.machine)
+            drop_staged(session.talos, plan.machine)
     return True
 
 
@@ -62,9 +68,8 @@ def warn_if_deferred(session: Session, plan: NodePlan, *, has_own_patches: bool 
 
 def api_down_problem(session: Session, state: ClusterState, node: Node) -> Problem | None:
     """Without the API there is no Lease, so only a node that the operator names may be changed."""
-    if state.phase is not Phase.API_DOWN or (
-        session.cluster.allows("api_down") and node.is_among(session.settings.nodes)
-    ):
+    is_allowed = session.cluster.allows("api_down") and node.is_among(session.settings.nodes)
+    if state.phase is not Phase.API_DOWN or is_allowed:
         return None
     remedy = "To take back a patch that broke it, add api_down to talos_allow and name the hosts in talos_nodes."
     return Problem("the Kubernetes API", "it does not answer, so the cluster cannot be locked", remedy, (node.name,))
@@ -79,11 +84,6 @@ def register_image(session: Session, image: InstallerImage) -> None:
         if not registered.exists():
             register_schematic(session.web, session.settings.image_factory, image.to_register)
             registered.touch()
-
-
-def _unstage(session: Session, state: ClusterState, plan: NodePlan) -> None:
-    confirm_identity(session.talos, state.record, plan.node, plan.machine)
-    drop_staged(session.talos, plan.machine)
 
 
 def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
@@ -115,9 +115,8 @@ def _still_in_maintenance(session: Session, node: Node) -> str | None:
 def _install_blocker(session: Session, node: Node) -> str | None:
     found = probe(session, node)
     if found.access is not Access.MEMBER:
-        return (
-            found.detail or f"it is {'still in maintenance mode' if found.access is Access.MAINTENANCE else 'foreign'}"
-        )
+        state = "still in maintenance mode" if found.access is Access.MAINTENANCE else "under another Talos CA"
+        return found.detail or f"it is {state}"
     if found.address != node.address:
         return f"it answers at {found.address}, and not yet at {node.address}"
     return installed_blocker(session, node.address)
@@ -132,9 +131,8 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     if runs_controlplane and is_running and (restarting or plan.has(Impact.RESTART) or plan.can_cut_off):
         controlplane_health.require_healthy_peers(session, node, node_name, plan.can_cut_off)
         # A component that the config turns off has no pod to wait for.
-        pods = {
-            name: pod for name, pod in controlplane_health.static_pods(session.kubernetes).items() if name in restarting
-        }
+        running = controlplane_health.static_pods(session.kubernetes)
+        pods = {name: pod for name, pod in running.items() if name in restarting}
     confirm_identity(session.talos, state.record, plan.node, plan.machine)
     if is_running:
         sync_inline_manifests(session, plan)
@@ -168,12 +166,10 @@ def await_config(session: Session, plan: NodePlan, address: str) -> None:
 def _try_first(session: Session, plan: NodePlan) -> Machine:
     """Apply with a rollback timer, and return the machine only once it has kept answering at its final address."""
     node, config, timeout = plan.node, plan.rendered.config, session.settings.try_timeout
-    started = clock.monotonic()
+    before, started = plan.machine.probe, clock.monotonic()
     # The reply may be lost with the old address.
     with suppress(Unreachable):
-        session.talos.apply_config(
-            plan.machine.probe, config.text, "try", "--timeout", f"{timeout}s", timeout=timeout / 3
-        )
+        session.talos.apply_config(before, config.text, "try", "--timeout", f"{timeout}s", timeout=timeout / 3)
     answering_since: float | None = None
     skews: list[ClockSkew] = []
 
@@ -193,17 +189,13 @@ def _try_first(session: Session, plan: NodePlan) -> Machine:
         return "its network is settling" if clock.monotonic() - answering_since < SETTLING_TIME else None
 
     try:
-        session.wait(
-            f"{node.name} to answer with its new network",
-            unsettled,
-            timeout=max(started + timeout * 0.8 - clock.monotonic(), 1),
-        )
+        time_left = max(started + timeout * 0.8 - clock.monotonic(), 1)
+        session.wait(f"{node.name} to answer with its new network", unsettled, timeout=time_left)
     except DeadlineExpired:
         if skews:
             remedy = "The change was only tried, and the node takes it back. Set both clocks by NTP."
-            raise Refusal(
-                Problem("the network change", f"it cannot be confirmed, as {skews[0]}", remedy, (node.name,))
-            ) from None
+            cause = f"it cannot be confirmed, as {skews[0]}"
+            raise Refusal(Problem("the network change", cause, remedy, (node.name,))) from None
         _report_rollback(session, plan, started + timeout)
     return observe(session, node, with_config=False)
 

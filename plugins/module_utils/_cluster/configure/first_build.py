@@ -32,10 +32,7 @@ def _mark(session: Session) -> Path:
 def first_build_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
     """Every worker is asked, whatever --limit leaves."""
     cluster = session.cluster
-    probes = {
-        **probe_all(session, [node for node in cluster.nodes if node not in state.probes]),
-        **state.probes,
-    }
+    probes = {**probe_all(session, [node for node in cluster.nodes if node not in state.probes]), **state.probes}
     yield from new_cluster_problems(session, probes)
     unreachable = [node.name for node in cluster.workers if probes[node].access is Access.UNREACHABLE]
     all_are_blank = all(probes[node].access is Access.MAINTENANCE for node in cluster.controlplanes)
@@ -43,9 +40,8 @@ def first_build_problems(session: Session, state: ClusterState) -> Iterator[Prob
     if unreachable and all_are_blank and not is_known_to_be_first:
         names = name_some(unreachable)
         cause = f"every control plane is blank, and {names} cannot be asked whether the cluster has existed"
-        remedy = (
-            f"Switch them on, recover with restore.yml, or start an empty one with -e talos_confirm={cluster.name}."
-        )
+        confirm = f"-e talos_confirm={cluster.name}"
+        remedy = f"Switch them on, recover with restore.yml, or start an empty one with {confirm}."
         yield Problem(f"cluster {cluster.name}", cause, remedy)
 
 

@@ -84,9 +84,7 @@ class NodePlan:
 
     @property
     def changes(self) -> list[Change]:
-        return [
-            describe(difference, self.rendered.patches, self.machine.version.series) for difference in self.differences
-        ]
+        return [describe(each, self.rendered.patches, self.machine.version.series) for each in self.differences]
 
     @property
     def extensions(self) -> set[str]:
@@ -108,12 +106,8 @@ class NodePlan:
         """The static pods that Talos restarts when it gets the config without a reboot."""
         if not self.node.is_controlplane:
             return []
-        differences = [*self.differences, *self.rewritten]
-        return [
-            pod
-            for pod, settings in impact.STATIC_PODS.items()
-            if any(impact.concerns(difference, settings) for difference in differences)
-        ]
+        differences, pods = [*self.differences, *self.rewritten], impact.STATIC_PODS
+        return [pod for pod in pods if any(impact.concerns(each, pods[pod]) for each in differences)]
 
     @property
     def restarts_api_server(self) -> bool:
@@ -130,9 +124,7 @@ class NodePlan:
         return is_live and not self.node.is_controlplane
 
     def has(self, wanted: Impact) -> bool:
-        return any(
-            impact.impact_of(difference, self.machine.version.series) is wanted for difference in self.differences
-        )
+        return any(impact.impact_of(each, self.machine.version.series) is wanted for each in self.differences)
 
     def concerns(self, prefixes: list[Path]) -> bool:
         return any(impact.concerns(difference, prefixes) for difference in self.differences)
@@ -206,18 +198,9 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
         new_name = _node_name_under(session.talos, machine, machine.config, rendered.config)
         old_name = old_name or _node_name_under(session.talos, machine, machine.config, machine.config)
     has_node, slots = bool(entry and entry.node_name), entry.slots if entry else None
-    return NodePlan(
-        node,
-        machine,
-        rendered,
-        differences,
-        stale,
-        armed,
-        (old_name, new_name),
-        has_node,
-        slots,
-        boot_default=default_after_upgrade(session.talos, machine, slots, is_armed=armed is not None),
-    )
+    boot_default = default_after_upgrade(session.talos, machine, slots, is_armed=armed is not None)
+    plan = NodePlan(node, machine, rendered, differences, stale, armed, (old_name, new_name), has_node, slots)
+    return replace(plan, boot_default=boot_default)
 
 
 def _as_move(session: Session, plan: NodePlan, move: ContractMove) -> NodePlan:
@@ -286,17 +269,12 @@ def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
         yield str(plan.armed)
     elif plan.boot_default is not BootDefault.RUNNING:
         yield f"{plan.boot_default.value}; run rollback.yml first"
-    if (
-        plan.slots
-        and plan.slots.rolled_back
-        and plan.slots.after.version == str(plan.node.settings.version)
-        and plan.slots.after.schematic in (None, image.schematic_id)
-    ):
+    undone = plan.slots.after if plan.slots and plan.slots.rolled_back else None
+    if undone and undone.version == str(plan.node.settings.version) and undone.schematic in (None, image.schematic_id):
         yield "the inventory asks for the image that the node was rolled back from"
     if machine.version != (wanted := plan.node.settings.version):
-        yield f"Talos {machine.version} to {wanted}" + (
-            ", a downgrade that it will refuse" if wanted < machine.version else ""
-        )
+        downgrade = ", a downgrade that it will refuse" if wanted < machine.version else ""
+        yield f"Talos {machine.version} to {wanted}{downgrade}"
     if image.schematic_id not in (None, machine.booted.schematic_id):
         old, new = machine.booted.schematic_id[:12], str(image.schematic_id)[:12]
         yield f"schematic {old} to {new}{extension_changes(machine, image)}"

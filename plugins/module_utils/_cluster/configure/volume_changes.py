@@ -31,11 +31,8 @@ def volume_change_problems(session: Session, machine: Machine, differences: Sequ
 
 def _dropped_volume(difference: Difference) -> str | None:
     """Return the name of the user volume whose whole document leaves the config."""
-    if (
-        len(difference.path) == 1
-        and difference.after is ABSENT
-        and difference.document.get("kind") == "UserVolumeConfig"
-    ):
+    is_dropped = len(difference.path) == 1 and difference.after is ABSENT
+    if is_dropped and difference.document.get("kind") == "UserVolumeConfig":
         return str(difference.document["name"])
     return None
 

@@ -31,8 +31,7 @@ def await_return(session: Session, node: Node, name: str) -> None:
         # A Node stays Ready for up to a minute after its machine's wipe has begun.
         return unready() or unready_blocker(session.talos, node.address)
 
-    record = session.records.read()
-    if record and record.entry(node.name).operation == "remove":
+    if (entry := session.records.entry(node.name)) and entry.operation == "remove":
         look, left = half_removed, f"It stays out of service, and may have been wiped already. {FINISH_REMOVAL}"
     else:
         look, left = unready, "The node stays cordoned and out of service. Run resume.yml again."

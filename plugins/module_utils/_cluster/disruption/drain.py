@@ -74,9 +74,8 @@ class Drain:
         self._is_dead = is_dead(session.kubernetes, name)
         if self._is_dead and pods and not (self._allow_dead or session.cluster.allows("downtime")):
             remedy = "Bring it back, or add downtime to talos_allow to cordon it and leave its pods."
-            raise Refusal(
-                Problem(f"Node {name}", "it is not Ready, so its pods cannot be stopped", remedy, (node.name,))
-            )
+            cause = "it is not Ready, so its pods cannot be stopped"
+            raise Refusal(Problem(f"Node {name}", cause, remedy, (node.name,)))
         pods = [] if self._is_dead else pods
         refuse_if_any(problem.on(node.name) for problem in eviction.problems(pods))
         self.evicted = list(map(full_name, pods))
@@ -102,9 +101,8 @@ class Drain:
             session.wait(f"the drain of {node.name}", self._eviction.advance, timeout=session.settings.drain_timeout)
         except DeadlineExpired as expired:
             if self._earlier is not None:
-                raise DeadlineExpired(
-                    f"{expired} The node stays cordoned, as it was; resume.yml puts it back."
-                ) from None
+                left = "The node stays cordoned, as it was; resume.yml puts it back."
+                raise DeadlineExpired(f"{expired} {left}") from None
             try:
                 uncordon(session, node, wait=False)
             except TalosError as error:

@@ -83,9 +83,8 @@ def count_budgets(pods: Iterable[Document], budgets: Iterable[Document]) -> list
     for budget in budgets:
         own = (pod for pod in by_namespace[budget["metadata"]["namespace"]] if _selects(budget, pod))
         if per_node := Counter(pod["spec"]["nodeName"] for pod in own):
-            counted.append(
-                Limit(f"budget {full_name(budget)}", dig(budget, "status", "disruptionsAllowed", default=0), per_node)
-            )
+            allowed = dig(budget, "status", "disruptionsAllowed", default=0)
+            counted.append(Limit(f"budget {full_name(budget)}", allowed, per_node))
     return counted
 
 

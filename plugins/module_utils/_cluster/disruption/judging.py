@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ..._base.errors import DeadlineExpired, Problem, Unreadable, refuse_if_any
 from ..._base.waiting import Blockers, blocker_of
-from ..._clients.kubernetes import CRD, NODE
+from ..._clients.kubernetes import CRD
 from ..._contracts.guard import Disruption, DrainTerms, Guard
 from ..._inventory.cluster import Node
 from ..record.maintenance import MAINTENANCE, maintenance_of
-from ..record.service import is_cordoned, names_out_of_service, node_name
+from ..record.service import cordoned_nodes, is_cordoned, names_out_of_service, node_name
 from ..session import Session
 
 
@@ -118,14 +118,11 @@ class JudgingGuard(Guard, ABC):
     def _questions(self, disruption: Disruption) -> Iterator[tuple[Node, Question]]:
         if not self.is_present():
             return
-        session, record = self._session, self._session.records.read()
-        entries = record.nodes.values() if record else ()
+        session, entries = self._session, self._session.records.entries().values()
         returning = {entry.node_name for entry in entries if maintenance_of(entry)}
         together = set(disruption.nodes.values()) if disruption.is_together else set()
         out, downtime = names_out_of_service(session.records) | together, session.cluster.allows("downtime")
-        cordoned = {
-            each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields="spec.unschedulable=true")
-        }
+        cordoned = cordoned_nodes(session.kubernetes)
         by_hand = cordoned - {entry.node_name for entry in entries if entry.journal.keys() - {MAINTENANCE}}
         for node, name in disruption.nodes.items():
             if name:

@@ -4,12 +4,13 @@ The playbooks drain a node with the same role and modules as a user's own play. 
 the modules learn it from the task that began it, and never from an option that a user could set.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from ..._contracts.guard import Disruption, DisruptionKind
 from ..._inventory.cluster import Node
-from ..record.service import node_name
 from ..session import Session
+from .guards import disruption_of
 
 EVACUATE = "evacuate"
 
@@ -26,9 +27,7 @@ def requested_disruption(session: Session, node: Node, label: str, absence: Disr
     """The outage that a module's task asks for. Outside any operation, it is a plain evacuation."""
     file = _file(session, node)
     operation = file.read_text() if file.exists() else EVACUATE
-    return Disruption(
-        {node: node_name(session.records, node)}, operation, [node] if absence == "removal" else (), label
-    )
+    return replace(disruption_of(session.records, node, operation, absence), label=label)
 
 
 def _file(session: Session, node: Node) -> Path:

@@ -3,15 +3,11 @@
 from collections.abc import Callable
 
 from ..._base.parallel import in_parallel
-from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import NODE, POD, Kubernetes
+from ..._clients.kubernetes import POD
+from ..record.service import dead_nodes
 from ..session import Session
 from .drain_rules import full_name, is_finished, is_terminating
-
-
-def dead_nodes(kubernetes: Kubernetes) -> set[str]:
-    return {node["metadata"]["name"] for node in kubernetes.find(NODE) if not is_ready(node)}
 
 
 def stop_pods(session: Session, find: Callable[[], list[Document]]) -> list[str]:

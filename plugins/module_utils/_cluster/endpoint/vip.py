@@ -6,12 +6,11 @@ kubelet restart passes the VIP to the next control plane in the election's queue
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreadable, name_some
-from ..._base.parallel import in_parallel
+from ..._base.errors import DeadlineExpired, Problem, Refusal, name_some
+from ..._base.parallel import read_each
 from ..._base.waiting import blocker_of
 from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
@@ -34,12 +33,7 @@ def held_vips(talos: TalosApi, node: Node) -> set[str]:
 def vip_holders(talos: TalosApi, nodes: Sequence[Node]) -> list[Node]:
     """Among the nodes that answer. Each VIP has an election of its own, so there may be several holders."""
 
-    def holds(node: Node) -> bool:
-        with suppress(Unreadable):
-            return bool(held_vips(talos, node))
-        return False
-
-    return [node for node, is_holder in in_parallel(holds, nodes).items() if is_holder]
+    return list(read_each(partial(held_vips, talos), nodes))
 
 
 def hand_over_vip(
@@ -54,10 +48,7 @@ def hand_over_vip(
         return False
     holder = _at_present_address(session, holder)
     vips = held_vips(session.talos, holder)
-    if not vips:
-        return False
-    others = other_members(session, holder)
-    if not others:
+    if not vips or not (others := other_members(session, holder)):
         return False
     # Someone may switch a node off while it is out of service.
     idle = [peer for peer, state in others.items() if state == "out-of-service"]
@@ -87,13 +78,11 @@ def election_peers(session: Session, node: Node) -> list[Node]:
     """The other control planes that can win the VIP, which are those with a healthy etcd."""
 
     def has_etcd(peer: Node) -> bool:
-        with suppress(Unreadable):
-            services = session.talos.get(peer.address, "services", "etcd", timeout=READ_TIMEOUT)
-            return any(service.spec.get("healthy") for service in services)
-        return False
+        services = session.talos.get(peer.address, "services", "etcd", timeout=READ_TIMEOUT)
+        return any(service.spec.get("healthy") for service in services)
 
     others = [_at_present_address(session, peer) for peer in session.cluster.controlplanes if peer.name != node.name]
-    return [peer for peer, is_candidate in in_parallel(has_etcd, others).items() if is_candidate]
+    return list(read_each(has_etcd, others))
 
 
 def _at_present_address(session: Session, node: Node) -> Node:

@@ -26,12 +26,9 @@ class EtcdGuard(Guard):
             return _power_problems(session, disruption)
         if not disruption.is_together:
             return _leave_problems(session, disruption)
-        is_concerned = any(node.is_controlplane for node in disruption.nodes)
-        return (
-            _quorum_problems(session, read_record(session), read_etcd(session), disruption.nodes)
-            if is_concerned
-            else ()
-        )
+        if not any(node.is_controlplane for node in disruption.nodes):
+            return ()
+        return _quorum_problems(session, read_record(session), read_etcd(session), disruption.nodes)
 
     def admit(self, disruption: Disruption) -> None:
         if disruption.reason == "remove":
@@ -66,9 +63,8 @@ class EtcdGuard(Guard):
             session.wait(f"etcd to do without {node.name}", look, blockers, timeout=gate_timeout(session), left=left)
 
     def health_blockers(self, disruption: Disruption) -> Iterator[str]:
-        if disruption.node.is_controlplane and (
-            blocker := member_blocker(self._session, disruption.node, disruption.name)
-        ):
+        node = disruption.node
+        if node.is_controlplane and (blocker := member_blocker(self._session, node, disruption.name)):
             yield blocker
 
     def unrecovered(self) -> Iterator[str]:
@@ -97,7 +93,8 @@ def _roll_problems(session: Session, disruption: Disruption) -> Iterator[Problem
         yield Problem("etcd", str(error), "Repair it first, or retire a dead member with remove.yml.")
         return
     for node, name in disruption.nodes.items():
-        yield from _downtime_problems(session, etcd, node, name) if node.is_controlplane else ()
+        if node.is_controlplane:
+            yield from _downtime_problems(session, etcd, node, name)
 
 
 def _downtime_problems(session: Session, etcd: Etcd, node: Node, name: str) -> Iterator[Problem]:
@@ -122,10 +119,8 @@ def _power_problems(session: Session, disruption: Disruption) -> Iterator[Proble
         return
     record, etcd = read_record(session), read_etcd(session)
     entries = {node: record.entry(node.name) for node in session.cluster.controlplanes}
-    leaving = {
-        node: entry for node, entry in entries.items() if node in disruption.nodes or entry.state == "out-of-service"
-    }
-    away = {etcd.member(entry.node_name, node.address) for node, entry in leaving.items()}
+    leaving = [node for node in entries if node in disruption.nodes or entries[node].state == "out-of-service"]
+    away = {etcd.member(entries[node].node_name, node.address) for node in leaving}
     if (left := sum(each not in away and not etcd.problem_with(each) for each in etcd.voters)) < etcd.quorum:
         cause = f"{left} of its {len(etcd.voters)} members would be left, which is no quorum"
         yield Problem("etcd", cause, "Name fewer, shut the whole cluster down, or add downtime to talos_allow.")
@@ -139,12 +134,8 @@ def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Iterab
     away = sick | {members[node] for node, entry in leaving.items() if entry.state == "out-of-service"}
     named = [node for node in nodes if members.get(node) and members[node] not in away]
     gone = [member for member in etcd.voters if member in away or member in map(members.get, named)]
-    if (
-        named
-        and len(gone) > 1
-        and len(etcd.voters) - len(gone) < etcd.quorum
-        and not session.cluster.allows("downtime")
-    ):
+    loses_quorum = len(gone) > 1 and len(etcd.voters) - len(gone) < etcd.quorum
+    if named and loses_quorum and not session.cluster.allows("downtime"):
         cause = f"without {name_some(sorted(map(str, gone)))} it would have no quorum"
         remedy = "Take one out at a time, or add downtime to talos_allow."
         yield Problem("etcd", cause, remedy, tuple(node.name for node in named))

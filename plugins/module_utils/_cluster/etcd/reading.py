@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from ..._base.errors import Unreachable
-from ..._base.parallel import in_parallel
+from ..._base.parallel import read_each
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.etcd import LEARNER_REFUSAL, Etcd, EtcdMember, EtcdStatus, short_name
@@ -40,13 +40,10 @@ def list_members(session: Session, through: Sequence[Node] | None = None) -> tup
 def _with_statuses(talos: TalosApi, via: str, members: Sequence[EtcdMember]) -> Etcd:
     def status(member: EtcdMember) -> EtcdStatus | None:
         # Through a control plane, since etcd may use a network that only the nodes are on.
-        try:
-            answer = talos.etcd_status(member.addresses[0], via)
-        except (Unreachable, RpcError):
-            return None
+        answer = talos.etcd_status(member.addresses[0], via)
         return answer if answer.member_id == member.id else None
 
-    statuses = {member.id: answer for member, answer in in_parallel(status, members).items() if answer}
+    statuses = {member.id: answer for member, answer in read_each(status, members).items()}
     try:
         alarms = talos.etcd_alarms(via)
     except (Unreachable, RpcError) as error:
@@ -81,13 +78,7 @@ def has_etcd_data(session: Session, address: str) -> bool:
 def own_statuses(talos: TalosApi, nodes: Sequence[Node]) -> dict[Node, EtcdStatus]:
     """Of those whose etcd answers, which it also does without quorum."""
 
-    def status(node: Node) -> EtcdStatus | None:
-        try:
-            return talos.etcd_status(node.address, node.address)
-        except (Unreachable, RpcError):
-            return None
-
-    return {node: answer for node, answer in in_parallel(status, nodes).items() if answer}
+    return read_each(lambda node: talos.etcd_status(node.address, node.address), nodes)
 
 
 def member_of(

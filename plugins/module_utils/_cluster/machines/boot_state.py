@@ -52,9 +52,8 @@ def warn_of_other_images(session: Session, machines: Mapping[Node, Machine]) -> 
     for node, machine in machines.items():
         reference = machine.config.installer if machine.config else ""
         built = factory_image(reference)
-        if image_version(reference) not in (None, machine.version) or (
-            built and built.schematic_id != machine.booted.schematic_id
-        ):
+        has_other_schematic = built and built.schematic_id != machine.booted.schematic_id
+        if image_version(reference) not in (None, machine.version) or has_other_schematic:
             cause = f"it runs {running_image(machine)}, since it had Talos on a disk or boots from elsewhere"
             session.warn(Problem(reference, cause, "upgrade.yml installs this image.", (node.name,)))
 

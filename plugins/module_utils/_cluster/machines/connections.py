@@ -24,9 +24,8 @@ def end_open_connections(session: Session, nodes: Sequence[Node], left: str) -> 
     for batch in (nodes[:1], nodes[1:]):
         old_pids = {node: _restart_apid(session, node, left) for node in batch}
         for node, old_pid in old_pids.items():
-            session.wait(
-                f"apid on {node.name} to restart", partial(_restart_blocker, session, node, old_pid), left=left
-            )
+            blocker = partial(_restart_blocker, session, node, old_pid)
+            session.wait(f"apid on {node.name} to restart", blocker, left=left)
 
 
 def _restart_apid(session: Session, node: Node, left: str) -> str:

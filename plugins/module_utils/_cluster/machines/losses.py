@@ -100,9 +100,8 @@ class _Judge:
         for disk in self.contents.disks:
             if disk.dev_path in self.wipe.disks and not disk.is_blank:
                 kind = LossKind.DISK if disk.holds_data else LossKind.OPERATING_SYSTEM
-                yield Loss(
-                    kind, f"the content of {disk.dev_path} ({disk.summary})", f"{disk.dev_path} holds {disk.summary}"
-                )
+                subject = f"the content of {disk.dev_path} ({disk.summary})"
+                yield Loss(kind, subject, f"{disk.dev_path} holds {disk.summary}")
         for name in self.wipe.partitions:
             if name.startswith(tuple(VOLUME_PREFIXES.values())):
                 yield Loss(LossKind.DISK, f"the volume {name}")
@@ -223,9 +222,8 @@ class _Judge:
         return LossKind.REPLICAS if is_running else LossKind.FOLDER
 
     def _node(self) -> Document | None:
-        return next(
-            (each for each in self.workloads.nodes if each["metadata"]["name"] == self.contents.node_name), None
-        )
+        name = self.contents.node_name
+        return next((each for each in self.workloads.nodes if each["metadata"]["name"] == name), None)
 
     def _mounts(self) -> dict[PurePosixPath, str]:
         """The IDs of the volumes that are mounted from a partition, a disk or the hypervisor."""

@@ -29,13 +29,8 @@ class Wipe:
 
     def send(self, session: Session, address: str) -> None:
         """Talos's own drain and etcd leave are off, since it carries on when the drain fails."""
-        arguments = [
-            "--graceful=false",
-            "--reboot",
-            "--wait=false",
-            "--system-labels-to-wipe",
-            ",".join(self.partitions),
-        ]
+        arguments = ["--graceful=false", "--reboot", "--wait=false"]
+        arguments += ["--system-labels-to-wipe", ",".join(self.partitions)]
         if self.disks:
             arguments += ["--user-disks-to-wipe", ",".join(self.disks)]
         # The reply may be lost as the machine goes down. What it comes back as will tell.

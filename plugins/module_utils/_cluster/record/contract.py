@@ -55,9 +55,8 @@ def contract_problems(record: Record, settings: ClusterSettings) -> Iterator[Pro
             yield Problem(VARIABLE, cause, "Run upgrade.yml, which finishes it.")
         else:
             back = f"To go back, set it to {record.contract}, and add -e talos_confirm_contract={record.contract}."
-            yield Problem(
-                VARIABLE, f"{cause}, and {differs}", f"Set it to {record.moving_to}, and run upgrade.yml. {back}"
-            )
+            remedy = f"Set it to {record.moving_to}, and run upgrade.yml. {back}"
+            yield Problem(VARIABLE, f"{cause}, and {differs}", remedy)
     elif move:
         remedy = f"Set it to {record.contract}, or move the cluster: run {move.command}, first with --check."
         yield Problem(VARIABLE, f"the cluster has {record.contract} and {differs}", remedy)

@@ -62,9 +62,8 @@ def running_cni(session: Session, configs: Sequence[MachineConfig], api_is_up: b
 
 def version_anywhere(kubernetes: Kubernetes, agent: Agent) -> Version | None:
     """Also of one that is not ours, which may be in any namespace."""
-    return _version_of(
-        next(iter(kubernetes.find(DAEMON_SET, labels=agent.pods)), None) or live_agent(kubernetes, agent)
-    )
+    found = kubernetes.find(DAEMON_SET, labels=agent.pods)
+    return _version_of(found[0] if found else live_agent(kubernetes, agent))
 
 
 def _version_of(daemon_set: Document | None) -> Version | None:

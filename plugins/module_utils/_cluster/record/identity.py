@@ -18,12 +18,8 @@ def identity_problems(
     """Cheap boards share a UUID, so the MAC addresses count too wherever they were read."""
     entry = record.node(node.name)
     is_known = entry is not None and entry.state != "removed" and bool(entry.uuid or entry.macs)
-    if (
-        entry
-        and is_known
-        and entry.uuid == machine.uuid
-        and (macs is None or not entry.macs or set(macs) & set(entry.macs))
-    ):
+    has_its_macs = entry is not None and (macs is None or not entry.macs or bool(set(macs) & set(entry.macs)))
+    if entry and is_known and entry.uuid == machine.uuid and has_its_macs:
         return
     owners = [
         key

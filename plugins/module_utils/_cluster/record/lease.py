@@ -73,16 +73,14 @@ class Lease:
     def _renewed(self, current: Document | None, whole_run: bool) -> Document:
         now = self._kubernetes.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         ours = current if current and self._is_ours(current) else {}
-        notes = {
-            PROCESS: self._process,
-            WHOLE_RUN: "true" if whole_run else dig(ours, "metadata", "annotations", WHOLE_RUN),
-        }
+        is_held = "true" if whole_run else dig(ours, "metadata", "annotations", WHOLE_RUN)
+        annotations = {PROCESS: self._process, WHOLE_RUN: is_held}
         return {
             "metadata": {
                 "name": NAME,
                 "namespace": NAMESPACE,
                 "resourceVersion": dig(current, "metadata", "resourceVersion"),
-                "annotations": {key: value for key, value in notes.items() if value},
+                "annotations": {key: value for key, value in annotations.items() if value},
             },
             "spec": {
                 "holderIdentity": self._holder,

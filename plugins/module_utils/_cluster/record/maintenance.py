@@ -41,8 +41,9 @@ class Maintenance(BaseModel):
 
 
 def maintenance_of(entry: NodeEntry | None) -> Maintenance | None:
-    has_one = entry is not None and entry.state != "removed" and MAINTENANCE in entry.journal
-    return Maintenance.model_validate(entry.journal[MAINTENANCE]) if entry and has_one else None
+    if entry is None or entry.state == "removed" or MAINTENANCE not in entry.journal:
+        return None
+    return Maintenance.model_validate(entry.journal[MAINTENANCE])
 
 
 def in_maintenance(record: Record) -> dict[str, Maintenance]:
@@ -70,8 +71,7 @@ def concurrency_blockers(
 
 
 def read_maintenance(records: Records, node: Node) -> Maintenance | None:
-    record = records.read()
-    return maintenance_of(record.node(node.name)) if record else None
+    return maintenance_of(records.entry(node.name))
 
 
 def update_maintenance(records: Records, node: Node, **changes: Any) -> None:

@@ -38,8 +38,16 @@ def is_dead(kubernetes: Kubernetes, name: str) -> bool:
     return not is_ready(kubernetes.get(NODE, name))
 
 
+def dead_nodes(kubernetes: Kubernetes) -> list[str]:
+    return [node["metadata"]["name"] for node in kubernetes.find(NODE) if not is_ready(node)]
+
+
 def is_cordoned(kubernetes: Kubernetes, name: str) -> bool:
     return bool((kubernetes.get(NODE, name) or {}).get("spec", {}).get("unschedulable"))
+
+
+def cordoned_nodes(kubernetes: Kubernetes) -> frozenset[str]:
+    return frozenset(node["metadata"]["name"] for node in kubernetes.find(NODE, fields="spec.unschedulable=true"))
 
 
 def set_cordon(kubernetes: Kubernetes, name: str, cordoned: bool) -> bool:
@@ -50,21 +58,16 @@ def set_cordon(kubernetes: Kubernetes, name: str, cordoned: bool) -> bool:
 
 
 def names_out_of_service(records: Records) -> frozenset[str]:
-    record = records.read()
-    entries = record.nodes.values() if record else ()
-    return frozenset(entry.node_name for entry in entries if entry.state == "out-of-service")
+    return frozenset(entry.node_name for entry in records.entries().values() if entry.state == "out-of-service")
 
 
 def saved(records: Records, host: str, key: str) -> dict[str, Any] | None:
-    record = records.read()
-    entry = record.node(host) if record else None
+    entry = records.entry(host)
     return entry.journal.get(key) if entry else None
 
 
 def saved_by_any(records: Records, key: str) -> dict[str, Any] | None:
-    record = records.read()
-    entries = record.nodes.values() if record else ()
-    return next((entry.journal[key] for entry in entries if key in entry.journal), None)
+    return next((entry.journal[key] for entry in records.entries().values() if key in entry.journal), None)
 
 
 def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[str, Any], label: str = "") -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from ..._base.errors import Problem, Refusal
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, Kubernetes
-from .format import NAME, NAMESPACE, Journal, Record
+from .format import NAME, NAMESPACE, Journal, NodeEntry, Record, node_key
 from .journal import put
 from .migration import is_format_1_annotation
 
@@ -27,6 +27,14 @@ class Records:
         if record is not None:
             self.moves = self._relabel(record)
         return record
+
+    def entries(self) -> dict[str, NodeEntry]:
+        """Return the nodes' entries by their keys. A cluster without a record has none."""
+        record = self.read()
+        return record.nodes if record else {}
+
+    def entry(self, host: str) -> NodeEntry | None:
+        return self.entries().get(node_key(host))
 
     def as_stored(self) -> Record | None:
         """For a reader that has no inventory to relabel it by."""

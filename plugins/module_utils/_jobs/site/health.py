@@ -14,11 +14,11 @@ def health_blockers(session: Session, rows: Sequence[dict[str, Any]], endpoint: 
     if endpoint["problem"]:
         yield endpoint["problem"]
     for row in (row for row in rows if row["service"] != "removed"):
+        is_voter = row["etcd"] in ("leader", "follower")
         faults = {
             f"it is {row['stage']}": row["stage"] != "running",
             "its Node is not Ready": not row["ready"],
-            f"its etcd member is {row['etcd'] or 'unknown'}": row["role"] == "controlplane"
-            and row["etcd"] not in ("leader", "follower"),
+            f"its etcd member is {row['etcd'] or 'unknown'}": row["role"] == "controlplane" and not is_voter,
             "its API server is down": row["api"] == "down",
             "it is out of service": row["service"] == "out-of-service",
         }

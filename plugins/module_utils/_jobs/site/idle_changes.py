@@ -31,9 +31,8 @@ def idle_change_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
             yield Problem(str(difference.path[0]), relocation_effect(difference))
         elif concerns(difference, PARTITIONS) and "provisioning" in difference.path:
             cause = "a volume that exists stays on its disk, with its size and its data"
-            yield Problem(
-                str(difference.path[0]), cause, "The new disk selector or size counts only when it is made anew."
-            )
+            remedy = "The new disk selector or size counts only when it is made anew."
+            yield Problem(str(difference.path[0]), cause, remedy)
     if plan.concerns(INSTALL_DISK):
         yield from _install_disk_warnings(talos, plan)
 

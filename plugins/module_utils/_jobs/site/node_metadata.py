@@ -40,11 +40,8 @@ class Metadata:
     @property
     def changes(self) -> list[str]:
         wanted, present = self.wanted, self.present
-        gained = (f"gets the {mark}" for mark, value in wanted.items() if present.get(mark) != value)
-        return [
-            *gained,
-            *(f"loses the {mark}" for mark in self.entry.managed if mark in present and mark not in wanted),
-        ]
+        gained = [f"gets the {name}" for name, value in wanted.items() if present.get(name) != value]
+        return gained + [f"loses the {name}" for name in self.entry.managed if name in present and name not in wanted]
 
     def __str__(self) -> str:
         return f"The Node of {self.node.name} {', and '.join(self.changes)}"
@@ -93,12 +90,12 @@ def align_metadata(session: Session, nodes: Sequence[Node]) -> list[Metadata]:
 
 
 def _read(session: Session, record: Record, nodes: Sequence[Node]) -> list[Metadata]:
-    entries = {node: entry for node in nodes if (entry := record.node(node.name)) and entry.state != "removed"}
-    entries = {
-        node: entry
-        for node, entry in entries.items()
-        if entry.managed or node.settings.node_taints or any(map(is_restricted, node.settings.node_labels))
-    }
+    entries = {}
+    for node in nodes:
+        entry = record.node(node.name)
+        is_wanted = node.settings.node_taints or any(map(is_restricted, node.settings.node_labels))
+        if entry and entry.state != "removed" and (entry.managed or is_wanted):
+            entries[node] = entry
     live = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)} if entries else {}
     return [Metadata(node, entry, live[entry.node_name]) for node, entry in entries.items() if entry.node_name in live]
 

@@ -83,9 +83,8 @@ def _assumptions(session: Session, inputs: ClusterInputs, configs: Mapping[Node,
         yield "there is no secrets bundle yet, so a throw-away one stood in"
     yield f"Kubernetes is at {inputs.kubernetes} and kube-proxy is {inputs.kube_proxy}, as the inventory says"
     if isinstance(release := session.network.release(session.cluster, inputs.kube_proxy, None), HelmRelease):
-        holds = (
-            f"hold {release.name} {release.chart.version.bare} inline" if inputs.inline_cni else "have no inline CNI"
-        )
+        inline = f"hold {release.name} {release.chart.version.bare} inline"
+        holds = inline if inputs.inline_cni else "have no inline CNI"
         yield f"the stage is {settings.render_stage or 'bootstrap'}: control planes {holds}"
     if any(node.settings.schematic is None and not node.settings.installer_image for node in configs):
         yield "hosts without talos_schematic booted the stock image"

@@ -32,9 +32,8 @@ class Entry:
     @classmethod
     def of(cls, session: Session, plan: NodePlan) -> "Entry":
         # Each new node gets its own name, which would make as many entries as nodes.
-        shown = (
-            each for each in plan.differences if not (plan.machine.is_new and impact.concerns(each, impact.HOSTNAME))
-        )
+        is_new = plan.machine.is_new
+        shown = (each for each in plan.differences if not (is_new and impact.concerns(each, impact.HOSTNAME)))
         talos = plan.machine.version.series
         changes = tuple(describe(difference, plan.rendered.patches, talos) for difference in shown)
         stale = tuple(describe(difference, (), talos) for difference in plan.stale)

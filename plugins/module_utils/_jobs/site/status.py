@@ -39,23 +39,21 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
             record = session.records.read()
         except Unreadable as error:
             session.warn(Problem(f"cluster {session.cluster.name}", str(error)))
-    absences = (unfinished_operation_problems(session) if record else []) or left_out_problems(record, nodes)
-    for problem in (*map(alarm_problem, etcd.alarms if etcd else ()), *absences):
-        session.warn(problem)
+    unfinished = unfinished_operation_problems(session) if record else []
+    session.warn_all(map(alarm_problem, etcd.alarms if etcd else ()))
+    session.warn_all(unfinished or left_out_problems(record, nodes))
     if record:
         warn_of_unknown_nodes(session)
-        for problem in (problem for guard in session.guards for problem in guard.leftovers()):
-            session.warn(problem)
-    for problem in _credential_problems(session, {node: probes[node] for node in nodes}, bool(members), record):
-        session.warn(problem)
-    for node in (node for node in nodes if probes[node].remedy):
-        session.warn(probe_problem(session, node, probes[node]))
+        session.warn_all(problem for guard in session.guards for problem in guard.leftovers())
+    session.warn_all(_credential_problems(session, {node: probes[node] for node in nodes}, bool(members), record))
+    session.warn_all(probe_problem(session, node, probes[node]) for node in nodes if probes[node].remedy)
     rows = [_row(node, probes[node], machines.get(node), registered, etcd, record) for node in nodes]
     api_blockers = in_parallel(session.api_server_blocker, [node for node in members if node in nodes])
     for node, row in zip(nodes, rows, strict=True):
-        row["api"] = _api_state(api_blockers, node)
-    for row in (row for row in rows if row["armed"]):
-        if record and (armed := record.entry(row["host"]).armed):
+        row["api"] = None
+        if node in api_blockers:
+            row["api"] = "down" if api_blockers[node] else "ready"
+        if row["armed"] and record and (armed := record.entry(row["host"]).armed):
             session.warn(Problem("its other boot slot", str(armed), armed.remedy, (row["host"],)))
     return rows
 
@@ -76,12 +74,6 @@ def read_endpoint(session: Session) -> dict[str, Any]:
 def endpoint_line(endpoint: Mapping[str, Any]) -> str:
     holders = f", and {', '.join(endpoint['vip'])} holds the VIP" if endpoint["vip"] else ""
     return f"The API endpoint {endpoint['url']} is {'ready' if endpoint['ready'] else 'down'}{holders}."
-
-
-def _api_state(blockers: Mapping[Node, str | None], node: Node) -> str | None:
-    if node not in blockers:
-        return None
-    return "down" if blockers[node] else "ready"
 
 
 def _credential_problems(

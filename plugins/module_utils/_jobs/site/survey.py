@@ -71,21 +71,18 @@ def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, pro
 
 def _warn(session: Session, plan: ConfigPlan) -> None:
     def warnings(node: Node) -> list[Problem]:
-        each = plan.nodes[node]
-        return [
-            *idle_change_warnings(session.talos, each),
-            *(inline_manifest_warnings(session, each) if is_running else ()),
-        ]
+        found = list(idle_change_warnings(session.talos, plan.nodes[node]))
+        if is_running:
+            found += inline_manifest_warnings(session, plan.nodes[node])
+        return found
 
     if is_running := plan.state.phase is Phase.RUNNING:
         warn_of_unknown_nodes(session)
     extensions = {node: each.extensions for node, each in plan.nodes.items()}
     for storage in session.presets.storages.values():
-        for warning in storage.warnings(session.cluster, extensions):
-            session.warn(warning)
+        session.warn_all(storage.warnings(session.cluster, extensions))
     found = in_parallel(warnings, plan.nodes)
-    for warning in merge_hosts(problem.on(node.name) for node, problems in found.items() for problem in problems):
-        session.warn(warning)
+    session.warn_all(merge_hosts(problem.on(node.name) for node, problems in found.items() for problem in problems))
 
 
 def _broken_canaries(talos: TalosApi, plan: ConfigPlan) -> Iterator[Problem]:

@@ -62,6 +62,5 @@ def _reasons_not_to_render(application: Document, chart: Chart) -> Iterator[str]
 
 def _remedy(session: Session, release: HelmRelease) -> str:
     exported = session.cluster.folder.gitops / f"{release.name}.yaml"
-    return (
-        f"Talos keeps its manifest. Make the Application and {release.chart.variables}_values agree: {exported} does."
-    )
+    values = f"{release.chart.variables}_values"
+    return f"Talos keeps its manifest. Make the Application and {values} agree: {exported} does."

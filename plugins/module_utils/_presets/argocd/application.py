@@ -64,11 +64,7 @@ def root_application(cluster: Cluster) -> Document | None:
     settings = cluster.settings
     if settings.gitops_repo is None:
         return None
-    source = {
-        "repoURL": settings.gitops_repo,
-        "path": cluster.gitops_path,
-        "targetRevision": settings.gitops_revision,
-    }
+    source = {"repoURL": settings.gitops_repo, "path": cluster.gitops_path, "targetRevision": settings.gitops_revision}
     namespace = ArgoCdVariables.of(settings).argocd_namespace
     root = application(PassedSource("root", namespace, source), namespace)
     # Applied server-side, a value that Git drops would stay in an Application that the collection created.

@@ -31,18 +31,15 @@ class ArgoCd:
         self.pods = self._variables.argocd_namespace, chart.PODS
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
-        applications = [
-            *(application(each, self.pods[0]) for each in releases),
-            root_application(self._session.cluster),
-        ]
+        root = root_application(self._session.cluster)
+        applications = [*(application(each, self.pods[0]) for each in releases), root]
         return {each["metadata"]["name"]: [each] for each in applications if each}
 
     def for_git(self, manifest: Document) -> Document:
         # A large CRD does not fit the annotation of a client-side apply.
         options = {"argocd.argoproj.io/sync-options": "ServerSideApply=true,SkipDryRunOnMissingResource=true"}
-        return merged(
-            manifest, {"metadata": {"annotations": options | dig(manifest, "metadata", "annotations", default={})}}
-        )
+        annotations = options | dig(manifest, "metadata", "annotations", default={})
+        return merged(manifest, {"metadata": {"annotations": annotations}})
 
     def owns(self, live: Document | None) -> bool:
         return status.is_tracked(live)
@@ -59,9 +56,8 @@ class ArgoCd:
     def scheduling_blocker(self) -> str | None:
         """The chart's install waits for one of its pods."""
         placement = dig(self._variables.argocd_values, "global", default={})
-        return (
-            None if has_room(self._session.kubernetes.find(NODE), placement) else "no node can run Argo CD's pods yet"
-        )
+        fits = has_room(self._session.kubernetes.find(NODE), placement)
+        return None if fits else "no node can run Argo CD's pods yet"
 
     def readiness_blockers(self) -> Iterator[str]:
         return controller_blockers(self._session.kubernetes, *self.pods, (API_VERSION, "Application"))

@@ -110,9 +110,8 @@ class Application:
         self.is_catching_up = live is not None and status.is_catching_up(live)
         self.excluded = status.excluded(live)
         self.objects = list(map(status.reference_of, dig(live, "status", "resources", default=[])))
-        self.leftovers = list(
-            map(status.reference_of, status.leftovers(live) if live and status.is_compared(live) else ())
-        )
+        leftovers = status.leftovers(live) if live and status.is_compared(live) else []
+        self.leftovers = list(map(status.reference_of, leftovers))
 
     def _read(self, known: Document) -> Document | None:
         return self._session.kubernetes.get(APPLICATION, *_place(known))
@@ -121,7 +120,9 @@ class Application:
         """A second Application for the same objects would fight the first."""
         kubernetes, chart = self._session.kubernetes, self._wanted["spec"]["source"].get("chart")
         tracker = dig(sample, "metadata", "annotations", status.TRACKING, default="").partition(":")[0]
-        for each in kubernetes.find(APPLICATION) if kubernetes.serves(API_VERSION, "Application") else ():
+        if not kubernetes.serves(API_VERSION, "Application"):
+            return None
+        for each in kubernetes.find(APPLICATION):
             if status.installs_chart(each, chart) or each["metadata"]["name"] == tracker.rpartition("_")[2]:
                 return each
         return None

@@ -60,9 +60,8 @@ def warnings(release: HelmRelease, objects: Mapping[str, Document], serves: Serv
         elif each["kind"] in PROMOTED and each["apiVersion"] == ALPHA:
             yield Problem(place, f"{ALPHA} is deprecated for this kind", f"Use {STABLE}.")
     versions = ("v1",) if release.chart.version.series >= ALL_AT_V1 else ("v1", "v1beta1")
-    missing = [
-        kind for kind in gateway_kinds(release) if not any(serves(f"{GATEWAY_GROUP}/{each}", kind) for each in versions)
-    ]
+    apis = [f"{GATEWAY_GROUP}/{version}" for version in versions]
+    missing = [kind for kind in gateway_kinds(release) if not any(serves(api, kind) for api in apis)]
     if missing:
         cause = f"Cilium {release.chart.version.bare} runs no gateway without {', '.join(missing)} at {versions[0]}"
         yield Problem("talos_cilium_values.gatewayAPI.enabled", cause, "Put Gateway API's CRDs in the folder cilium/.")

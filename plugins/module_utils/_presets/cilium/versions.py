@@ -19,9 +19,8 @@ def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool
     cause = f"the cluster runs Cilium {running.bare} and the inventory says {wanted.bare}"
     if abs(steps := wanted.minor - running.minor) > 1 or wanted.major != running.major:
         between = f"{running.major}.{running.minor + (1 if steps > 0 else -1)}"
-        yield Problem(
-            "talos_cilium_version", cause, f"Cilium moves one minor version at a time: go to {between} first."
-        )
+        remedy = f"Cilium moves one minor version at a time: go to {between} first."
+        yield Problem("talos_cilium_version", cause, remedy)
     elif wanted < running and not may_go_back:
         remedy = f"Set it to {running.bare}, or add downgrade to talos_allow to go back."
         yield Problem("talos_cilium_version", cause, remedy)

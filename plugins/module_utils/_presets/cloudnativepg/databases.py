@@ -34,12 +34,10 @@ class Database:
 
     @classmethod
     def of(cls, cluster: Document, pods: Sequence[Document]) -> "Database":
-        own = (
-            pod for pod in pods if database_of(pod) == (cluster["metadata"]["namespace"], cluster["metadata"]["name"])
-        )
-        return cls(
-            cluster, [Instance(pod["metadata"]["name"], pod["spec"].get("nodeName", ""), is_ready(pod)) for pod in own]
-        )
+        place = cluster["metadata"]["namespace"], cluster["metadata"]["name"]
+        own = [pod for pod in pods if database_of(pod) == place]
+        instances = [Instance(pod["metadata"]["name"], pod["spec"].get("nodeName", ""), is_ready(pod)) for pod in own]
+        return cls(cluster, instances)
 
     def __str__(self) -> str:
         return f"database {self.cluster['metadata']['namespace']}/{self.cluster['metadata']['name']}"

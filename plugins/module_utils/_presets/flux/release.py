@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..._base.errors import Problem, Refusal
+from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._base.references import Reference
 from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig, merged
@@ -36,9 +36,9 @@ class FluxRelease:
         self._session, self._release = session, release
         self.excluded: list[tuple[str, str]] = []
         self._place = release.name, FluxVariables.of(session.settings).flux_namespace
-        live = session.kubernetes.get(RELEASE, *self._place) or (
-            None if sample is None else next(self._rivals(sample), None)
-        )
+        live = session.kubernetes.get(RELEASE, *self._place)
+        if not live and sample is not None:
+            live = next(self._rivals(sample), None)
         if live:
             # Under another name, the export would be a second release that fights the first.
             self._place = live["metadata"]["name"], live["metadata"]["namespace"]
@@ -97,9 +97,8 @@ class FluxRelease:
         if not isinstance(release, HelmRelease):
             return
         adopter = self._live if self._live and self.is_external else self._wanted[-1]
-        causes = [
-            f"{each}, so what it would change cannot be told" for each in status.obscurities(adopter, self._wanted[-1])
-        ]
+        unknowns = status.obscurities(adopter, self._wanted[-1])
+        causes = [f"{each}, so what it would change cannot be told" for each in unknowns]
         if (version := status.meaning(adopter)["version"]) != release.chart.version.bare and not causes:
             causes.append(f"it has version {version}, and the cluster has {release.chart.version.bare}")
         if not causes:
@@ -112,11 +111,9 @@ class FluxRelease:
                 options=[f"--api-versions={','.join(served_apis(session.kubernetes, release))}"],
             )
             causes += filter(None, [adoption_differences(session, running, rendered)])
-        remedy = (
-            f"\n  Talos keeps its manifest. {session.cluster.folder.gitops / release.name}.yaml would change no pod."
-        )
-        if causes:
-            raise Refusal(*(Problem(self.title, cause, remedy) for cause in causes))
+        exported = session.cluster.folder.gitops / f"{release.name}.yaml"
+        remedy = f"\n  Talos keeps its manifest. {exported} would change no pod."
+        refuse_if_any(Problem(self.title, cause, remedy) for cause in causes)
 
     def warnings(self) -> Iterable[str]:
         yield from status.warnings(self._live) if self._live else ()
@@ -138,10 +135,8 @@ class FluxRelease:
         self.leftovers = list(self._left_behind(self.objects)) if is_done and self.objects else []
 
     def _left_behind(self, known: Sequence[Reference]) -> Iterator[Reference]:
-        selector, current = (
-            f"{status.NAME}={self._place[0]},{status.NAMESPACE}={self._place[1]}",
-            {each.identity for each in known},
-        )
+        selector = f"{status.NAME}={self._place[0]},{status.NAMESPACE}={self._place[1]}"
+        current = {each.identity for each in known}
         for name, kind in LEFT_BEHIND.items():
             for each in self._session.kubernetes.find(kind, self._release.namespace, labels=selector):
                 reference = Reference.of({"apiVersion": kind.api_version, "kind": name, **each})
@@ -163,10 +158,11 @@ class FluxRelease:
     def _rivals(self, sample: Document) -> Iterator[Document]:
         kubernetes, labels = self._session.kubernetes, dig(sample, "metadata", "labels", default={})
         chart = status.meaning(resources(self._release, *self._place)[-1])["chart"]
-        for each in kubernetes.find(RELEASE) if kubernetes.serves(HELM_API, "HelmRelease") else ():
+        if not kubernetes.serves(HELM_API, "HelmRelease"):
+            return
+        for each in kubernetes.find(RELEASE):
             place = each["metadata"]["name"], each["metadata"]["namespace"]
             is_named = chart in (status.meaning(each)["chart"], dig(each, "spec", "chartRef", "name"))
-            if place == (labels.get(status.NAME), labels.get(status.NAMESPACE)) or (
-                is_named and not dig(each, "spec", "kubeConfig")
-            ):
+            has_applied = place == (labels.get(status.NAME), labels.get(status.NAMESPACE))
+            if has_applied or (is_named and not dig(each, "spec", "kubeConfig")):
                 yield each

@@ -20,19 +20,16 @@ from .verdicts import Situation, Verdict, judge_evacuation, rebuild_note, worthl
 
 def evacuation_problems(session: Session, disruption: Disruption) -> list[Problem]:
     """What `evacuate` would refuse at once, from one reading."""
-    together = (
-        frozenset(disruption.nodes.values()) - service.names_out_of_service(session.records)
-        if disruption.is_together
-        else frozenset()
-    )
+    together = frozenset[str]()
+    if disruption.is_together:
+        together = frozenset(disruption.nodes.values()) - service.names_out_of_service(session.records)
     absences = {name: disruption.absence(node) for node, name in disruption.nodes.items()}
 
     def judge(situation: Situation) -> Iterator[Problem]:
         yield from (alone := _judge(session, absences[situation.node], situation).refusals)
         if not alone and (others := together - {situation.node}):
-            for each in _judge(
-                session, "reboot", replace(situation, others_out=situation.others_out | others)
-            ).refusals:
+            without_others = replace(situation, others_out=situation.others_out | others)
+            for each in _judge(session, "reboot", without_others).refusals:
                 yield replace(each, remedy="That counts the other named nodes; name fewer.")
 
     return problems_now(session, disruption.nodes, judge)
@@ -63,8 +60,7 @@ class Evacuation:
         flags = {"allowScheduling": False, **({"evictionRequested": True} if verdict.empties_node else {})}
         earlier = {flag: was for flag, was in longhorn.nodes[name].flags.items() if flags.get(flag, was) != was}
         dead = dead_disks(longhorn, name)
-        for problem in dead.values():
-            session.warn(problem.on(node.name))
+        session.warn_all(problem.on(node.name) for problem in dead.values())
         to_save = earlier | {DEAD_DISKS: list(dead), SINCE: session.kubernetes.now().isoformat(timespec="seconds")}
         is_new = bool(earlier) or service.saved(session.records, node.name, FLAGS) is None
         steps = [Step("", partial(self._stop_scheduling, to_save, flags), expects_change=is_new)]
@@ -99,13 +95,8 @@ def _start_moving_last_replicas(session: Session, node: Node, name: str, reason:
     # A killed run may have left it borrowed for another node, whose entry then has the cluster's own.
     if policy == EVICT_LAST_ON_CORDON and (borrowed := service.saved_by_any(session.records, LAST_REPLICAS)):
         policy = borrowed["drainPolicy"]
-    service.claim(
-        session,
-        node,
-        reason,
-        LAST_REPLICAS,
-        {"drainPolicy": policy, "unschedulable": service.is_cordoned(session.kubernetes, name)},
-    )
+    earlier = {"drainPolicy": policy, "unschedulable": service.is_cordoned(session.kubernetes, name)}
+    service.claim(session, node, reason, LAST_REPLICAS, earlier)
     set_setting(session, DRAIN_POLICY, EVICT_LAST_ON_CORDON)
     service.set_cordon(session.kubernetes, name, True)
 

@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from ..._base.errors import Problem, Unreadable, refuse_if_any
 from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE
-from ..._cluster.record.service import names_out_of_service
+from ..._cluster.record.service import cordoned_nodes, names_out_of_service
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .api import delete_replicas, kind, read_longhorn, set_flags, wait_for_longhorn
 from .observed import Longhorn, Volume
 from .verdicts import Situation, Verdict, wipe_problems
-
-CORDONED = "spec.unschedulable=true"
 
 
 def situation_in(session: Session, longhorn: Longhorn, name: str) -> Situation:
@@ -23,7 +21,7 @@ def _situations(session: Session, longhorn: Longhorn, names: Sequence[str]) -> I
     out, downtime = names_out_of_service(session.records), session.cluster.allows("downtime")
     registered = session.kubernetes.find(NODE, fields=f"metadata.name={names[0]}" if len(names) == 1 else "")
     ready = {node["metadata"]["name"] for node in registered if is_ready(node)}
-    cordoned = frozenset(each["metadata"]["name"] for each in session.kubernetes.find(NODE, fields=CORDONED))
+    cordoned = cordoned_nodes(session.kubernetes)
     return (Situation(longhorn, name, out - {name}, name not in ready, downtime, cordoned) for name in names)
 
 

@@ -47,8 +47,7 @@ class LonghornGuard(Guard):
     def tidy(self) -> None:
         # A move that is under way holds this lock.
         with self._session.exclusive(GATE_LOCK):
-            record = self._session.records.read()
-            for host, entry in record.nodes.items() if record else ():
+            for host, entry in self._session.records.entries().items():
                 if LAST_REPLICAS in entry.journal:
                     stop_moving_last_replicas(self._session, host, entry.node_name)
 
@@ -87,13 +86,11 @@ class LonghornGuard(Guard):
         )
 
     def clear(self, disruption: Disruption) -> None:
-        self._session.wait(
-            f"the volumes to do without {disruption.node.name}",
-            lambda: [
-                str(problem).rstrip(".") for problem in problems_now(self._session, disruption.nodes, stop_problems)
-            ],
-            left=f"{disruption.node.name} stays up.",
-        )
+        def blockers() -> list[str]:
+            return [str(each).rstrip(".") for each in problems_now(self._session, disruption.nodes, stop_problems)]
+
+        host = disruption.node.name
+        self._session.wait(f"the volumes to do without {host}", blockers, left=f"{host} stays up.")
 
     def restore(self, node: Node, wait: bool) -> bool:
         return restore(self._session, node, wait)

@@ -83,15 +83,11 @@ class Placement:
         for failure, allows in rules.items():
             if not (spots := list(filter(allows, spots))):
                 return failure
-        return min(
-            spots,
-            key=lambda spot: (
-                spot.node.zone in zones,
-                spot.node.name in nodes,
-                spot.disk.uuid in disks,
-                -self._room(spot.disk),
-            ),
-        )
+
+        def preference(spot: Spot) -> tuple[bool, bool, bool, int]:
+            return spot.node.zone in zones, spot.node.name in nodes, spot.disk.uuid in disks, -self._room(spot.disk)
+
+        return min(spots, key=preference)
 
     def _may_share(self, volume: Volume, field: str, setting: str) -> bool:
         own = volume.spec.get(field)

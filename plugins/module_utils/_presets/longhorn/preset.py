@@ -63,12 +63,8 @@ class LonghornV1(LonghornClient):
         # Without a maxSize the volume takes all free space too, but Talos wants one of the two.
         size = {"maxSize": "100%"} if talos >= RELATIVE_SIZES else {"minSize": "1GiB"}
         provisioning = {"diskSelector": {"match": settings.storage_disk_selector}, **size}
-        mount = {
-            "destination": MOUNT_POINT,
-            "type": "bind",
-            "source": MOUNT_POINT,
-            "options": ["bind", "rshared", "rw"],
-        }
+        options = ["bind", "rshared", "rw"]
+        mount = {"destination": MOUNT_POINT, "type": "bind", "source": MOUNT_POINT, "options": options}
         patches = [
             forms.document("UserVolumeConfig", name=VOLUME, provisioning=provisioning),
             *forms.KUBELET_MOUNTS.patches(contract, role, [mount]),
@@ -104,15 +100,8 @@ class LonghornV1(LonghornClient):
             chart = Chart("longhorn", settings.longhorn_version, settings.longhorn_repo, "talos_longhorn")
             # Talos enforces the baseline profile outside kube-system.
             labels = {"pod-security.kubernetes.io/enforce": "privileged"}
-            yield HelmRelease(
-                chart,
-                "longhorn",
-                NAMESPACE,
-                merged(VALUES, settings.longhorn_values),
-                (),
-                labels,
-                uninstalls_on_delete=True,
-            )
+            values = merged(VALUES, settings.longhorn_values)
+            yield HelmRelease(chart, "longhorn", NAMESPACE, values, namespace_labels=labels, uninstalls_on_delete=True)
 
     def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
         settings = LonghornVariables.of(cluster.settings)

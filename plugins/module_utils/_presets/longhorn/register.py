@@ -39,9 +39,8 @@ class Registration:
 
 def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Registration:
     outcome = Registration({node.name: "skipped" for node in nodes})
-    nodes = _in_service(
-        session.records, [node for node in nodes if node.settings.storage_preset == PRESET], allow_waiting
-    )
+    with_disk = [node for node in nodes if node.settings.storage_preset == PRESET]
+    nodes = _in_service(session.records, with_disk, allow_waiting)
     if not nodes:
         return outcome
     known = dict(zip(nodes, node_names(session.records, nodes), strict=True))
@@ -49,13 +48,9 @@ def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Re
     pending = {node: found for node in nodes if (found := checks.pending_problem(volumes[node], node.settings))}
     fit = [node for node in nodes if node not in pending]
     waiting = [problem.on(node.name) for node, problem in pending.items()]
-    faults = [
-        each.on(node.name)
-        for node in fit
-        for each in checks.volume_problems(volumes[node], LonghornNodeVariables.of(node.settings))
-    ]
+    faults = [each.on(node.name) for node in fit for each in checks.volume_problems(volumes[node], _variables(node))]
     refuse_if_any(faults if allow_waiting else [*waiting, *faults])
-    _warn(session, waiting)
+    session.warn_all(merge_hosts(waiting))
     outcome.states |= {node.name: "waiting" if node in pending else "registered" for node in nodes}
 
     names = {node: known[node] for node in fit}
@@ -66,6 +61,10 @@ def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Re
         refuse_if_any(taint_problems(session.kubernetes, {name: node for node, name in names.items()}))
         outcome.states |= _confirm(session, longhorn, names, volumes)
     return outcome
+
+
+def _variables(node: Node) -> LonghornNodeVariables:
+    return LonghornNodeVariables.of(node.settings)
 
 
 def _in_service(records: Records, nodes: list[Node], allow_unknown: bool) -> list[Node]:
@@ -105,9 +104,7 @@ def _settled_volumes(session: Session, nodes: Sequence[Node]) -> dict[Node, Data
 
 def _label(session: Session, names: Mapping[Node, str]) -> dict[str, Document]:
     """Talos itself labels the nodes that register through their config."""
-    ours = {
-        node: name for node, name in names.items() if LonghornNodeVariables.of(node.settings).storage_register == "api"
-    }
+    ours = {node: name for node, name in names.items() if _variables(node).storage_register == "api"}
     if not ours:
         return {}
     live = _metadata_of_nodes(session.kubernetes)
@@ -126,11 +123,8 @@ def _metadata_of_nodes(kubernetes: Kubernetes) -> dict[str, Document]:
 
 
 def _change(node: Node, metadata: Document) -> Document:
-    preset = LonghornV1()
-    wanted: Document = {
-        "labels": preset.node_labels(node.settings),
-        "annotations": preset.node_annotations(node.settings),
-    }
+    preset, settings = LonghornV1(), node.settings
+    wanted: Document = {"labels": preset.node_labels(settings), "annotations": preset.node_annotations(settings)}
     changes = {
         part: {key: value for key, value in entries.items() if dig(metadata, part, key) != value}
         for part, entries in wanted.items()
@@ -165,24 +159,17 @@ def _confirm(
         if not session.check_mode and blockers(fault_of):
             session.wait(what, partial(probe, fault_of), timeout=timeout, left="The Nodes are labelled.")
 
-    states, notes, faults = {}, [], []
+    states, warnings, faults = {}, [], []
     for node, name in names.items():
         disk = checks.own_disk(longhorn, name)
         if ignored := checks.ignored_problem(longhorn, name):
             states[node.name] = "ignored"
-            notes.append(ignored.on(node.name))
+            warnings.append(ignored.on(node.name))
         elif disk and not disk.fault:
             states[node.name] = "ready"
-            notes += (
-                problem.on(node.name)
-                for problem in checks.drift_problems(disk, LonghornNodeVariables.of(node.settings))
-            )
-            faults += [wrong.on(node.name)] if (wrong := checks.size_problem(disk, volumes[node])) else []
-    _warn(session, notes)
+            warnings += (problem.on(node.name) for problem in checks.drift_problems(disk, _variables(node)))
+            if wrong := checks.size_problem(disk, volumes[node]):
+                faults.append(wrong.on(node.name))
+    session.warn_all(merge_hosts(warnings))
     refuse_if_any(faults)
     return states
-
-
-def _warn(session: Session, problems: Sequence[Problem]) -> None:
-    for problem in merge_hosts(problems):
-        session.warn(problem)

@@ -57,18 +57,16 @@ def _await_recovery(session: Session, node: Node, name: str, earlier: Document |
         "for a disk that has died, run replace_disk.yml or add dead_disks to talos_allow."
     )
     wait_for_longhorn(session, f"the disks and volumes of {node.name}", name, blockers_in, left=left)
-    for problem in notes:
-        session.warn(problem.on(node.name))
+    session.warn_all(problem.on(node.name) for problem in notes)
 
 
 def dead_disks(longhorn: Longhorn, name: str) -> dict[str, Problem]:
     """By path."""
     own = longhorn.nodes.get(name)
-    disks = (disk for disk in own.disks if disk.fault) if own and not own.fault else ()
-    return {
-        each.path: Problem(f"disk {each.path}", f"it is not Ready ({each.fault}), and is not waited for")
-        for each in disks
-    }
+    if own is None or own.fault:
+        return {}
+    dead = {disk.path: disk.fault for disk in own.disks if disk.fault}
+    return {path: Problem(f"disk {path}", f"it is not Ready ({dead[path]}), and is not waited for") for path in dead}
 
 
 def _afterwords(longhorn: Longhorn, name: str, away: float) -> Iterator[Problem]:
@@ -77,10 +75,8 @@ def _afterwords(longhorn: Longhorn, name: str, away: float) -> Iterator[Problem]
         if volume.is_in_use and len(longhorn.usable(volume)) < volume.wanted:
             remedy = "Longhorn rebuilds only on nodes that are up, uncordoned and open for scheduling."
             yield Problem(str(volume), "it stays degraded", remedy)
-    patience, storage_nodes = (
-        int(longhorn.settings[REPLENISHMENT_WAIT]),
-        [each for each in longhorn.nodes.values() if each.disks],
-    )
+    patience = int(longhorn.settings[REPLENISHMENT_WAIT])
+    storage_nodes = [each for each in longhorn.nodes.values() if each.disks]
     if away > patience and any(each.is_in_use and each.wanted < len(storage_nodes) for each in longhorn.volumes):
         cause = f"the node was out for {away:.0f} s, and after {patience} s Longhorn copies its replicas anew elsewhere"
         yield Problem(f"Longhorn's setting {REPLENISHMENT_WAIT}", cause, "Raise it to spare the next node that.")

@@ -45,9 +45,10 @@ class LonghornDiskSwap(DiskSwap):
         return not self._look()[1].fault
 
     def finds_new_filesystem(self) -> bool:
-        _, disk = self._session.wait(
-            "Longhorn to look at the disk", self._look, lambda seen: seen[1].fault * seen[1].awaits_node, left=LEFT
-        )
+        def blocker(seen: tuple[Situation, StorageDisk]) -> str | None:
+            return seen[1].fault if seen[1].awaits_node else None
+
+        _, disk = self._session.wait("Longhorn to look at the disk", self._look, blocker, left=LEFT)
         return disk.fault.startswith("DiskFilesystemChanged")
 
     def take_new(self, status: Document) -> None:
@@ -77,7 +78,7 @@ class LonghornDiskSwap(DiskSwap):
         situation, old = session.wait(
             "Longhorn to miss the old disk",
             self._look,
-            lambda seen: "it still calls it Ready" * (not seen[1].fault),
+            lambda seen: None if seen[1].fault else "it still calls it Ready",
             left=LEFT,
         )
         refuse_if_any(problem.on(self._node.name) for problem in _loss_problems(_only_on(situation, old)))

@@ -84,9 +84,8 @@ def daemon_of(deployment: Document, pods: Sequence[Document], nodes: Mapping[str
     ready, home = list(filter(is_ready, own)), nodes.get(pin)
     changes = (condition(each, "Ready").get("lastTransitionTime") for each in (*ready, home))
     moments = [*(starts if ready else ()), *filter(None, changes)]
-    node = dig(home, "metadata", "name", default=pin) or next(
-        filter(None, (pod["spec"].get("nodeName") for pod in own)), ""
-    )
+    placed = (pod["spec"].get("nodeName") for pod in own)
+    node = dig(home, "metadata", "name", default=pin) or next(filter(None, placed), "")
     return Daemon(
         kind=APPS[labels["app"]],
         identity=labels.get("ceph_daemon_id", deployment["metadata"]["name"]),

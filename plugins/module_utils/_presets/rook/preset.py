@@ -51,16 +51,13 @@ class RookCeph(Storage):
         settings = RookVariables.of(cluster.settings)
         if not (settings.rook_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes)):
             return
-        operator, ceph = (
-            Chart(name, settings.rook_version, settings.rook_repo, "talos_rook")
-            for name in (OPERATOR, "rook-ceph-cluster")
-        )
+        operator = Chart(OPERATOR, settings.rook_version, settings.rook_repo, "talos_rook")
+        ceph = Chart("rook-ceph-cluster", settings.rook_version, settings.rook_repo, "talos_rook")
         labels = {"pod-security.kubernetes.io/enforce": "privileged"}
         yield HelmRelease(operator, OPERATOR, NAMESPACE, settings.rook_values, namespace_labels=labels)
         values = merged({"cephClusterSpec": {"storage": STORAGE}}, settings.rook_cluster_values)
         yield HelmRelease(ceph, ceph.name, NAMESPACE, values, after=[OPERATOR])
         if settings.rook_version.series >= SPLIT_CSI:
             drivers = Chart("ceph-csi-drivers", settings.rook_csi_version, settings.rook_csi_repo, "talos_rook_csi")
-            yield HelmRelease(
-                drivers, drivers.name, NAMESPACE, merged(CSI_VALUES, settings.rook_csi_values), after=[OPERATOR]
-            )
+            values = merged(CSI_VALUES, settings.rook_csi_values)
+            yield HelmRelease(drivers, drivers.name, NAMESPACE, values, after=[OPERATOR])

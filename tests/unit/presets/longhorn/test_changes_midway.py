@@ -46,7 +46,8 @@ def session_with(objects, policy):
 
     session = Mock(wait=lambda _, probe, **__: probe())
     session.kubernetes.configure_mock(find=find, get=lambda *_: {}, merge=lambda *call: policy.update(call[-1]))
-    session.records.configure_mock(read=lambda: record, update=lambda change: change(record))
+    session.records.configure_mock(read=lambda: record, entries=lambda: record.nodes, entry=record.node)
+    session.records.update = lambda change: change(record)
     return session
 
 

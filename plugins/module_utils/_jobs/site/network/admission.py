@@ -4,7 +4,7 @@ import json
 from typing import get_args
 
 from ...._base.references import Reference
-from ...._base.yaml_text import Document
+from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, ApiError, Kubernetes
 from ...._cluster import objects
 from ...._cluster.record import format as record
@@ -20,29 +20,20 @@ TAKEOVER = "bronze.talos/confirm-cni"
 
 
 def ensure_guard(session: Session) -> bool:
-    is_wanted, parts = session.settings.admission_guard, guard_objects()
+    kubernetes, is_wanted, parts = session.kubernetes, session.settings.admission_guard, guard_objects()
     if is_wanted:
-        due = [
-            each for each in parts if (objects.live_object(session.kubernetes, each) or {}).get("spec") != each["spec"]
-        ]
+        due = [each for each in parts if dig(objects.live_object(kubernetes, each), "spec") != each["spec"]]
     else:
-        due = [each for each in reversed(parts) if objects.live_object(session.kubernetes, each)]
+        due = [each for each in reversed(parts) if objects.live_object(kubernetes, each)]
     if session.check_mode or not due:
         return bool(due)
     if is_wanted:
-        objects.align(session.kubernetes, objects.drifted(session.kubernetes, due))
+        objects.align(kubernetes, objects.drifted(kubernetes, due))
     else:
-        objects.delete(session.kubernetes, map(Reference.of, due))
+        objects.delete(kubernetes, map(Reference.of, due))
     if session.records.read():
-        session.wait(
-            "the admission guard",
-            lambda: (
-                None
-                if is_enforced(session.kubernetes) == is_wanted
-                else "the API server has not taken the change up yet"
-            ),
-            left="The modules keep their own guards.",
-        )
+        late, left = "the API server has not taken the change up yet", "The modules keep their own guards."
+        session.wait("the admission guard", lambda: None if is_enforced(kubernetes) == is_wanted else late, left=left)
     return True
 
 
@@ -116,8 +107,5 @@ def _rules() -> list[tuple[str, str]]:
             f"A kube-proxy switch needs the annotation {CONSENT} with the target mode. "
             "Run site.yml with talos_confirm_kube_proxy instead.",
         ),
-        (
-            f"{ranks}[?{phase}].orValue(0) >= {ranks}[?{old_phase}].orValue(0)",
-            "The hand-over never goes back.",
-        ),
+        (f"{ranks}[?{phase}].orValue(0) >= {ranks}[?{old_phase}].orValue(0)", "The hand-over never goes back."),
     ]

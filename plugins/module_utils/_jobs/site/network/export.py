@@ -47,14 +47,12 @@ def export(session: Session, inputs: ClusterInputs, owner: Ownership | None = No
     if not folder.root.is_dir():
         raise Refusal(Problem("talos_cluster_dir", f"{folder.root} is not a folder", "Create it."))
     wanted = {folder.gitops / name: text for name, text in wanted_files(session, inputs, owner).items()}
-    present = {
-        path: path.read_text(errors="replace") for path in sorted(folder.gitops.glob("*.yaml")) if path.is_file()
-    }
+    files = filter(Path.is_file, sorted(folder.gitops.glob("*.yaml")))
+    present = {path: path.read_text(errors="replace") for path in files}
     # The user's own files stay.
     outdated = {path: "" for path, text in present.items() if path not in wanted and text.startswith(HEADER)}
-    changed = {
-        path: (present.get(path, ""), text) for path, text in (wanted | outdated).items() if present.get(path) != text
-    }
+    final = wanted | outdated
+    changed = {path: (present.get(path, ""), text) for path, text in final.items() if present.get(path) != text}
     for before, _ in changed.values():
         # An earlier export may hold a secret, which the diff would show as it goes.
         for place, value in deep_leaves(before):
@@ -62,9 +60,10 @@ def export(session: Session, inputs: ClusterInputs, owner: Ownership | None = No
     if isinstance(cni, HelmRelease) and folder.gitops / f"{cni.name}.yaml" in changed:
         # Values that helm rejects, or that render a Secret, must not reach Git.
         session.manifests.text(cni, inputs.kubernetes)
-    for path in () if session.check_mode else changed:
-        if path in wanted:
-            write_if_changed(path, wanted[path], PUBLIC)
-        else:
-            path.unlink()
+    if not session.check_mode:
+        for path in changed:
+            if path in wanted:
+                write_if_changed(path, wanted[path], PUBLIC)
+            else:
+                path.unlink()
     return Export(list(wanted), changed)

@@ -8,6 +8,7 @@ from ...._base.errors import certain, name_some
 from ...._base.references import Reference
 from ...._cluster.readiness import stranded_pods
 from ...._cluster.record.format import Handover, Record
+from ...._cluster.record.service import dead_nodes
 from ...._cluster.record.store import Records
 from ...._cluster.releases import commit_reminder, wording
 from ...._cluster.session import Session
@@ -21,7 +22,6 @@ from .state import (
     CniState,
     agent_daemon_set,
     missing_kinds_blocker,
-    nodes_down,
     ownership,
     read_state,
     rollout_blockers,
@@ -122,7 +122,7 @@ def _blockers(session: Session, state: CniState) -> Iterator[str]:
     if state.is_switching:
         yield "a kube-proxy switch is unfinished"
     yield from filter(None, [missing_kinds_blocker(session, state.inputs)])
-    if down := nodes_down(session.kubernetes):
+    if down := dead_nodes(session.kubernetes):
         yield f"{session.network.name} cannot be healthy while {name_some(down)} is not Ready"
     if not session.gitops.controllers():
         if reason := session.gitops.scheduling_blocker():
@@ -133,9 +133,8 @@ def _blockers(session: Session, state: CniState) -> Iterator[str]:
 
 def _stranded(session: Session) -> tuple[str, ...]:
     agent = certain(session.network.agent)
-    return *stranded_pods(session.kubernetes, agent.namespace, agent.operator_pods), *stranded_pods(
-        session.kubernetes, *session.gitops.pods
-    )
+    operators = stranded_pods(session.kubernetes, agent.namespace, agent.operator_pods)
+    return *operators, *stranded_pods(session.kubernetes, *session.gitops.pods)
 
 
 def _unhealthy(session: Session) -> Iterator[str]:
@@ -158,10 +157,8 @@ def _advance(records: Records, phase: Handover) -> None:
 
 def _disown(session: Session, state: CniState) -> None:
     owner = ownership(session, state)
-    references = {
-        *owner.gitops_release.objects,
-        *(sync.known_objects(state) or map(Reference.of, wanted_objects(session, state.inputs))),
-    }
+    rendered = sync.known_objects(state) or map(Reference.of, wanted_objects(session, state.inputs))
+    references = {*owner.gitops_release.objects, *rendered}
     talos_manifests.forget(session.kubernetes, references)
     if not owner.by_other:
         field_owners.release(session, references)

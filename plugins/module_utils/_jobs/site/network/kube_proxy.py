@@ -15,13 +15,14 @@ from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, NODE
 from ...._cluster import objects
 from ...._cluster.configure.plan import ConfigPlan
 from ...._cluster.readiness import agent_blockers
+from ...._cluster.record.service import dead_nodes
 from ...._cluster.session import Session
 from ...._contracts.plan import Deferred, Plan, Step
 from ...._engine.operation import Operation
 from ...._inventory.variables.cni import KubeProxyMode
 from . import sync, talos_manifests
 from .admission import CONSENT
-from .state import CniState, Outcome, live_network, nodes_down, ownership, read_state, rollout_blockers, wanted_objects
+from .state import CniState, Outcome, live_network, ownership, read_state, rollout_blockers, wanted_objects
 from .through_gitops import wait_for_release
 
 NAME, NAMESPACE = "kube-proxy", "kube-system"
@@ -49,9 +50,8 @@ class SwitchKubeProxy(Operation):
             return Plan()
         configs = talos_manifests.plan_with(session, session.cluster.nodes, kube_proxy=mode)
         if (owner := ownership(session, state)).by_other:
-            raise Refusal(
-                Problem("the kube-proxy switch", sync.hands_off(session, owner), "Set talos_kube_proxy back.")
-            )
+            cause = sync.hands_off(session, owner)
+            raise Refusal(Problem("the kube-proxy switch", cause, "Set talos_kube_proxy back."))
         configure = partial(talos_manifests.configure_controlplanes, session, configs)
         record_mode = Step("", lambda: session.records.set(kube_proxy=mode))
         if mode == "replaced":
@@ -97,7 +97,7 @@ def _problems(session: Session, plan: ConfigPlan, mode: KubeProxyMode) -> Iterat
     yield from (Problem(subject, reason, "Nothing was switched.") for reason in talos_manifests.held_back(plan))
     # Going back to kube-proxy must stay possible when it was the replacement that made a node unready.
     if mode == "replaced":
-        for name in nodes_down(session.kubernetes):
+        for name in dead_nodes(session.kubernetes):
             cause = f"{name} is not Ready, so {session.network.name} cannot be verified on it"
             yield Problem(subject, cause, "Repair or remove it.")
         for node, each in plan.nodes.items():
@@ -114,8 +114,10 @@ def _set_cni(session: Session, mode: KubeProxyMode, left: str) -> Outcome:
     owner = ownership(session, state)
     if owner.by_gitops and owner.gitops_release.exists and not outcome.deferred:
         wait_for_release(session, owner.gitops_release, left)
-        if not owner.gitops_release.is_external:
-            _drop_bootstrap_fields(session, state)
+        # Until the hand-over is done, Talos still owns the fields that GitOps no longer renders, so they would stay.
+        if not owner.gitops_release.is_external and state.record.handover != "done":
+            wanted = wanted_objects(session, state.inputs)
+            objects.align(session.kubernetes, objects.drifted(session.kubernetes, wanted, sync.known_objects(state)))
 
     def blockers() -> Iterator[str]:
         yield from session.network.mode_blockers(live_network(session), mode)
@@ -127,21 +129,11 @@ def _set_cni(session: Session, mode: KubeProxyMode, left: str) -> Outcome:
     return Outcome(outcome.changed)
 
 
-def _drop_bootstrap_fields(session: Session, state: CniState) -> None:
-    """Until the hand-over is done, a field that GitOps no longer renders stays, because Talos still owns it."""
-    if state.record.handover != "done":
-        objects.align(
-            session.kubernetes,
-            objects.drifted(session.kubernetes, wanted_objects(session, state.inputs), sync.known_objects(state)),
-        )
-
-
 def _create_kube_proxy(session: Session) -> None:
     """Talos skips for ever what its inventory lists."""
     address, left = session.cluster.bootstrap_node.address, f"{session.network.name} still serves every node. {RESUME}"
 
-    def unrendered() -> str | None:
-        return None if talos_manifests.rendered_objects(session.talos, address, MANIFEST) else "it has not yet"
+    rendered = partial(talos_manifests.rendered_objects, session.talos, address, MANIFEST)
 
     def unready() -> str | None:
         live = session.kubernetes.get(DAEMON_SET, NAME, NAMESPACE)
@@ -149,10 +141,8 @@ def _create_kube_proxy(session: Session) -> None:
             return "it is scheduled on no node"
         return rollout_blocker(live or {})
 
-    session.wait("Talos to render kube-proxy", unrendered, left=left)
-    for drift in objects.drifted(
-        session.kubernetes, talos_manifests.rendered_objects(session.talos, address, MANIFEST)
-    ):
+    session.wait("Talos to render kube-proxy", lambda: None if rendered() else "it has not yet", left=left)
+    for drift in objects.drifted(session.kubernetes, rendered()):
         session.kubernetes.apply(drift.wanted, manager="talos")
     session.wait("kube-proxy on every node", unready, left=left)
 
@@ -160,10 +150,7 @@ def _create_kube_proxy(session: Session) -> None:
 def _delete_kube_proxy(session: Session) -> None:
     """Talos never does."""
     settings = session.kubernetes.find(CONFIG_MAP, NAMESPACE, labels=f"k8s-app={NAME}")
-    references = [
-        *OBJECTS,
-        *(Reference("v1", "ConfigMap", NAMESPACE, each["metadata"]["name"]) for each in settings),
-    ]
+    references = [*OBJECTS, *(Reference("v1", "ConfigMap", NAMESPACE, each["metadata"]["name"]) for each in settings)]
     talos_manifests.forget(session.kubernetes, references)
     objects.delete(session.kubernetes, references)
     session.wait(

@@ -23,19 +23,21 @@ def read_own_objects(session: Session) -> dict[str, Document]:
     if session.network.folder is None:
         return {}
     root, problems = session.cluster.folder.root, list[Problem]()
-    paths = sorted(
-        path for path in (root / session.network.folder).rglob("*") if path.suffix.lower() in (".yaml", ".yml")
-    )
+    files = (path.relative_to(root) for path in (root / session.network.folder).rglob("*"))
+    paths = sorted(path for path in files if path.suffix.lower() in (".yaml", ".yml"))
     found: dict[str, Document] = {}
     sources: dict[tuple[str, ...], str] = {}
-    for path in (path.relative_to(root) for path in paths):
+    for path in paths:
+        if any(part.startswith(".") for part in path.parts):
+            continue
         with collecting(problems):
-            for each in () if any(part.startswith(".") for part in path.parts) else _objects_in(session, root, path):
+            for each in _objects_in(session, root, path):
                 reference = Reference.of(each)
                 if earlier := sources.get(reference.identity):
                     problems.append(Problem(f"{path}: {reference}", f"it is also in {earlier}", "Keep one."))
                 sources[reference.identity] = str(path)
-                found[f"{path}: {reference}{f' in {reference.namespace}' * bool(reference.namespace)}"] = each
+                namespace = f" in {reference.namespace}" if reference.namespace else ""
+                found[f"{path}: {reference}{namespace}"] = each
     refuse_if_any(problems)
     return dict(sorted(found.items(), key=lambda item: (*FIRST, item[1]["kind"]).index(item[1]["kind"])))
 
@@ -60,9 +62,6 @@ def _objects_in(session: Session, root: Path, path: Path) -> Iterator[Document]:
             if each["kind"] == "Secret":
                 session.redactor.learn(each)
             # As `kubectl get` leaves them, with what only the server may set.
-            kept = {
-                key: each["metadata"][key]
-                for key in ("name", "namespace", "labels", "annotations")
-                if each["metadata"].get(key)
-            }
+            metadata = each["metadata"]
+            kept = {key: metadata[key] for key in ("name", "namespace", "labels", "annotations") if metadata.get(key)}
             yield {**{key: value for key, value in each.items() if key != "status"}, "metadata": kept}

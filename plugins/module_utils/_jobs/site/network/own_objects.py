@@ -32,9 +32,8 @@ def own_changes(session: Session, notes: Mapping[str, str]) -> list[str]:
 
 
 def apply_definitions(session: Session) -> Outcome:
-    return _apply(
-        session, {place: each for place, each in read_own_objects(session).items() if each["kind"] == FIRST[0]}
-    )
+    own = read_own_objects(session)
+    return _apply(session, {place: each for place, each in own.items() if each["kind"] == FIRST[0]})
 
 
 def apply_objects(session: Session, state: CniState) -> Outcome:
@@ -69,8 +68,9 @@ def _apply(session: Session, own: Mapping[str, Document]) -> Outcome:
             written.append(wanted)
             if not session.check_mode:
                 _write(kubernetes, place, wanted)
-    for kind in () if session.check_mode else defined_kinds(written):
-        _await_kind(session, "a new CRD", *kind)
+    if not session.check_mode:
+        for kind in defined_kinds(written):
+            _await_kind(session, "a new CRD", *kind)
     return Outcome(bool(written), tuple(deferred), tuple(differences))
 
 
@@ -122,9 +122,8 @@ def blind_operators(session: Session, release: HelmRelease) -> list[Document]:
         return []
     newest = max(dig(each, "metadata", "creationTimestamp") for each in definitions)
     pods = filter(is_ready, kubernetes.find(POD, agent.namespace, labels=agent.operator_pods))
-    return [
-        pod for pod in pods if dig(pod["status"]["containerStatuses"][0], "state", "running", "startedAt") <= newest
-    ]
+    started = ("state", "running", "startedAt")
+    return [pod for pod in pods if dig(pod["status"]["containerStatuses"][0], *started) <= newest]
 
 
 def _restart_blind_operator(session: Session, release: HelmRelease) -> bool:
@@ -148,7 +147,5 @@ def _await_addresses(session: Session, state: CniState, *, is_likely: bool) -> N
     if is_likely:
         with suppress(DeadlineExpired):
             session.wait("addresses", waiting, timeout=min(ADDRESS_TIMEOUT, session.settings.wait_timeout))
-    for name in waiting():
-        session.warn(
-            Problem(name, "it has no address", f"Put an address pool in the folder {session.network.folder}/.")
-        )
+    remedy = f"Put an address pool in the folder {session.network.folder}/."
+    session.warn_all(Problem(name, "it has no address", remedy) for name in waiting())

@@ -28,8 +28,7 @@ def network_drift(session: Session, cluster: ClusterState) -> list[str]:
     if isinstance(release := wanted_release(session, cluster.inputs), HelmRelease):
         problems += session.network.object_problems(release, own)
         problems += _retired_objects(session, release, cluster.inputs.running_cni) if is_running else ()
-        for problem in _warnings(session, release, own, is_running):
-            session.warn(problem)
+        session.warn_all(_warnings(session, release, own, is_running))
     if gitops.is_enabled and (cluster.phase is Phase.NEW or (is_running and not gitops.controllers())):
         problems += install_problems(session)
     refuse_if_any(problems)
@@ -46,12 +45,12 @@ def _retired_objects(session: Session, release: HelmRelease, running: Version | 
     """Whoever has made them."""
     network, kubernetes, wanted = session.network, session.kubernetes, release.chart.version
     for kind in set(network.retired_kinds(wanted)) - set(network.retired_kinds(running or wanted)):
-        found = kubernetes.find(kubernetes.locate(Reference(*kind, "", "").stub)[0]) if kubernetes.serves(*kind) else []
-        for each in found:
-            cause = f"{network.name} {wanted.bare} no longer reads this kind"
-            yield Problem(
-                f"{kind[1]}/{each['metadata']['name']}", cause, "Migrate it, and delete it, before the upgrade."
-            )
+        if not kubernetes.serves(*kind):
+            continue
+        cause = f"{network.name} {wanted.bare} no longer reads this kind"
+        remedy = "Migrate it, and delete it, before the upgrade."
+        for each in kubernetes.find(kubernetes.locate(Reference(*kind, "", "").stub)[0]):
+            yield Problem(f"{kind[1]}/{each['metadata']['name']}", cause, remedy)
 
 
 def _warnings(

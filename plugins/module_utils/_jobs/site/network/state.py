@@ -7,7 +7,7 @@ from typing import Any
 
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.versions import Version
-from ...._base.workloads import count_excused, is_ready, rollout_blocker
+from ...._base.workloads import count_excused, rollout_blocker
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, POD, Kubernetes
 from ...._cluster.readiness import live_agent
@@ -89,9 +89,8 @@ def state_of(session: Session, cluster: ClusterState) -> CniState:
 
 
 def wanted_release(session: Session, inputs: ClusterInputs) -> Release | None:
-    return session.presets.network(session.settings).release(
-        session.cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni
-    )
+    network = session.presets.network(session.settings)
+    return network.release(session.cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni)
 
 
 def rendered_objects(session: Session, inputs: ClusterInputs) -> list[Document]:
@@ -125,10 +124,6 @@ def live_network(session: Session) -> LiveNetwork:
     daemon_sets = {each["metadata"]["name"] for each in kubernetes.find(DAEMON_SET, "kube-system")}
     config = kubernetes.get(CONFIG_MAP, agent.config, agent.namespace) if agent else None
     return LiveNetwork(daemon_sets, dig(config, "data"), agent_daemon_set(session))
-
-
-def nodes_down(kubernetes: Kubernetes) -> list[str]:
-    return [node["metadata"]["name"] for node in kubernetes.find(NODE) if not is_ready(node)]
 
 
 def rollout_blockers(

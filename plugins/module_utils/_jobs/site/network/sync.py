@@ -105,10 +105,8 @@ def _object_changes(
 
 
 def _lines(drifts: Sequence[Drift], dropped: Sequence[Reference]) -> list[str]:
-    return [
-        *(line for each in drifts for line in each.lines),
-        *(f"{each}: it is no longer rendered" for each in dropped),
-    ]
+    changed = [line for each in drifts for line in each.lines]
+    return changed + [f"{each}: it is no longer rendered" for each in dropped]
 
 
 def _directly(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
@@ -120,11 +118,8 @@ def _directly(session: Session, state: CniState, owner: Ownership, left: str) ->
 
     def apply() -> bool:
         # Its first sync may come at any moment, and must not bring the old values back.
-        edited = (
-            gitops_release.exists
-            and not gitops_release.is_external
-            and ensure_release(owner.release, gitops_release).changed
-        )
+        is_ours = gitops_release.exists and not gitops_release.is_external
+        edited = is_ours and ensure_release(owner.release, gitops_release).changed
         objects.align(session.kubernetes, drifts)
         # A namespace may hold more than the chart put there.
         objects.delete(session.kubernetes, (each for each in dropped if each.kind != "Namespace"))

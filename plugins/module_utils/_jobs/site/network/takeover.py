@@ -1,6 +1,7 @@
 """Bringing the running CNI of an unmanaged cluster under its preset."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.yaml_text import dig
@@ -48,17 +49,14 @@ def _judged_owner(session: Session, state: CniState) -> str | None:
         cause = f"the cluster has no DaemonSet {agent.namespace}/{agent.name} to take over"
         raise Refusal(Problem("talos_confirm_cni", cause, "Set talos_cni back to unmanaged."))
     remedy = "Give talos_kube_proxy the mode that the cluster runs in."
-    refuse_if_any(
-        Problem(each.subject, each.cause, remedy) for each in network.live_problems(live, state.inputs.kube_proxy)
-    )
+    refuse_if_any(replace(each, remedy=remedy) for each in network.live_problems(live, state.inputs.kube_proxy))
     if not (owner := ownership(session, state).by_other):
         refuse_if_any(_changed_settings(session, state, dict(live.config or {})))
         try:
             restarting(session, state)
         except ApiError as error:
-            raise Refusal(
-                Problem("talos_confirm_cni", f"the preset's workloads cannot replace its own: {error}")
-            ) from None
+            cause = f"the preset's workloads cannot replace its own: {error}"
+            raise Refusal(Problem("talos_confirm_cni", cause)) from None
     return owner
 
 

@@ -27,9 +27,8 @@ def release_changes(session: Session, state: CniState, gitops_release: GitOpsRel
 
 def change_through_gitops(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
     gitops_release, changes = owner.gitops_release, tuple(release_changes(session, state, owner.gitops_release))
-    released = (
-        bool(changes) and state.record.handover != "done" and field_owners.release(session, gitops_release.objects)
-    )
+    is_shared = bool(changes) and state.record.handover != "done"
+    released = is_shared and field_owners.release(session, gitops_release.objects)
     if gitops_release.is_external:
         swept = _rescue(session, state, owner) or _sweep(session, gitops_release)
         if not changes and gitops_release.end_stale_work():
@@ -40,15 +39,13 @@ def change_through_gitops(session: Session, state: CniState, owner: Ownership, l
         if not changes:
             return Outcome(swept, stuck(gitops_release))
         exported = bool(export(session, state.inputs, owner).changed)
-        return Outcome(
-            released or swept or exported, (str(commit_reminder(session, owner.release, gitops_release)),), changes
-        )
+        reminder = commit_reminder(session, owner.release, gitops_release)
+        return Outcome(released or swept or exported, (str(reminder),), changes)
     ensured = ensure_release(owner.release, gitops_release)
     if ensured is Ensured.NO_CONTROLLER:
         return Outcome(deferred=(f"{session.gitops.name} owns {session.network.name}, and is not installed",))
-    changed = any(
-        [_rescue(session, state, owner), gitops_release.retry(), gitops_release.end_stale_work(), ensured.changed]
-    )
+    rescued = _rescue(session, state, owner)
+    changed = any([rescued, gitops_release.retry(), gitops_release.end_stale_work(), ensured.changed])
     if not session.check_mode and (changed or gitops_release.is_catching_up):
         wait_for_release(session, gitops_release, left)
         wait_for_rollout(session, left)
@@ -67,8 +64,7 @@ def require_no_secrets(release: Release, gitops_release: GitOpsRelease) -> None:
 
 
 def warn_of_uninstall_risks(session: Session, gitops_release: GitOpsRelease) -> None:
-    for warning in gitops_release.warnings():
-        session.warn(Problem(gitops_release.title, warning))
+    session.warn_all(Problem(gitops_release.title, warning) for warning in gitops_release.warnings())
 
 
 def wait_for_release(session: Session, gitops_release: GitOpsRelease, left: str) -> None:
@@ -94,10 +90,8 @@ def excluded_drifts(session: Session, state: CniState, gitops_release: GitOpsRel
     if not gitops_release.excluded or gitops_release.differences():
         return []
     wanted = wanted_objects(session, state.inputs)
-    return objects.drifted(
-        session.kubernetes,
-        [each for each in wanted if (each["kind"], each["metadata"]["name"]) in gitops_release.excluded],
-    )
+    excluded = [each for each in wanted if (each["kind"], each["metadata"]["name"]) in gitops_release.excluded]
+    return objects.drifted(session.kubernetes, excluded)
 
 
 def supply_excluded(session: Session, state: CniState, gitops_release: GitOpsRelease) -> bool:
@@ -106,16 +100,15 @@ def supply_excluded(session: Session, state: CniState, gitops_release: GitOpsRel
     for drift in drifts:
         cause = f"{session.gitops.name} excludes its kind, so the collection keeps it as the chart has it"
         session.warn(Problem(str(Reference.of(drift.wanted)), cause))
-    objects.align(session.kubernetes, () if session.check_mode else drifts)
+    if not session.check_mode:
+        objects.align(session.kubernetes, drifts)
     return bool(drifts)
 
 
 def _rescue(session: Session, state: CniState, owner: Ownership) -> bool:
     """The way back from a failed upgrade cannot wait for a controller that needs the pod network to render."""
-    version, running = (
-        owner.release.chart.version if isinstance(owner.release, HelmRelease) else None,
-        state.inputs.running_cni,
-    )
+    version = owner.release.chart.version if isinstance(owner.release, HelmRelease) else None
+    running = state.inputs.running_cni
     if session.check_mode or not (version and running and version < running and any(crashes(session))):
         return False
     # One that works would heal the cluster back to what Git has.
@@ -123,15 +116,11 @@ def _rescue(session: Session, state: CniState, owner: Ownership) -> bool:
         return False
     for each in (each for each in wanted_objects(session, state.inputs) if each["kind"] != "Job"):
         live = objects.live_object(session.kubernetes, each)
-        marks = {
-            part: {
-                key: value
-                for key, value in dig(live, "metadata", part, default={}).items()
-                if key in session.gitops.tracking_keys
-            }
-            for part in ("labels", "annotations")
-        }
-        session.kubernetes.apply(merged(each, {"metadata": marks}), manager=session.gitops.field_manager)
+        tracking = {}
+        for part in ("labels", "annotations"):
+            present = dig(live, "metadata", part, default={})
+            tracking[part] = {key: value for key, value in present.items() if key in session.gitops.tracking_keys}
+        session.kubernetes.apply(merged(each, {"metadata": tracking}), manager=session.gitops.field_manager)
     return True
 
 

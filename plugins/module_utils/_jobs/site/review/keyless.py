@@ -1,9 +1,10 @@
 """Rendering a checkout with no key at all. What is encrypted is left out and named, even where a key is at hand."""
 
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
 from ...._base.text import as_text
@@ -45,30 +46,16 @@ class _PlainFiles(UserFiles):
         return UserFile("", ciphertext=text)
 
 
-class _WithoutSecrets(Mapping[str, Any]):
-    """These variables are often lookups that decrypt."""
-
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        self._variables = variables
-
-    def __getitem__(self, name: str) -> Any:
-        return None if name in READ_ONCE else self._variables[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._variables
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._variables)
-
-    def __len__(self) -> int:
-        return len(self._variables)
+def _without_secrets(variables: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Hide the variables that hold secrets without reading them, since they are often lookups that decrypt."""
+    return ChainMap({name: None for name in READ_ONCE if name in variables}, cast(dict[str, Any], variables))
 
 
 def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[str, Version]) -> dict[str, Checked]:
     """By the clusters' names. Two checkouts share the throw-away `bundles`, and are rendered for one `kubernetes`."""
     problems: list[Problem] = []
     checked = {}
-    hosts = [replace(host, variables=_WithoutSecrets(host.variables)) for host in context.hosts]
+    hosts = [replace(host, variables=_without_secrets(host.variables)) for host in context.hosts]
     for cluster in load_clusters(hosts, context.presets.schema, needs_folder=False):
         with collecting(problems):
             checked[cluster.name] = _check(context, cluster, bundles, kubernetes.get(cluster.name))
@@ -81,10 +68,8 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
     context.exempt_names(cluster)
     has_chart = _check_charts(context.open(cluster, check_mode=True), checked)
     stage = settings.render_stage or ("joined" if cluster.folder.gitops.is_dir() else "bootstrap")
-    changes = {
-        "render_stage": stage if has_chart else "joined",
-        "kubernetes_version": kubernetes or settings.kubernetes_version,
-    }
+    kubernetes = kubernetes or settings.kubernetes_version
+    changes = {"render_stage": stage if has_chart else "joined", "kubernetes_version": kubernetes}
     session = context.open(replace(cluster, settings=settings.model_copy(update=changes)), check_mode=True)
     if cluster.name not in bundles:
         bundles[cluster.name] = Bundle.stand_in(session.talosctl.generate_secrets(settings.config_contract))
@@ -101,9 +86,8 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
         raise Refusal(*refusal.problems, *(hints if checked.sealed else ())) from None
     refuse_if_any(Problem("its user data", cause, hosts=(host,)) for host, cause in renders.shortfalls.items())
     checked.configs = renders.configs
-    checked.unchecked += (
-        f"{source}, which is encrypted, and was left out of the configs" for source in sorted(checked.sealed)
-    )
+    for source in sorted(checked.sealed):
+        checked.unchecked.append(f"{source}, which is encrypted, and was left out of the configs")
     if not cluster.folder.root.is_dir():
         checked.unchecked.append(f"patch files, since {cluster.folder.root} does not exist")
     return checked

@@ -1,6 +1,7 @@
 """The steps from one checkout to another that a running cluster would refuse, as far as the inventories show them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...._base.errors import Problem, collecting
 from ...._base.versions import kubernetes_step_problems, talos_pairing_problems, talos_step_problems
@@ -27,11 +28,8 @@ def _talos_problems(old: Cluster, new: Cluster) -> Iterator[Problem]:
     for node in new.nodes:
         running, wanted = versions.get(node.name), node.settings.version
         if running and running != wanted:
-            problems = [
-                *talos_step_problems(running, wanted),
-                *talos_pairing_problems(wanted, old.settings.kubernetes_version),
-            ]
-            yield from (problem.on(node.name) for problem in problems)
+            pairing = talos_pairing_problems(wanted, old.settings.kubernetes_version)
+            yield from (problem.on(node.name) for problem in (*talos_step_problems(running, wanted), *pairing))
 
 
 def _network_problems(presets: Presets, old: Cluster, new: Cluster) -> list[Problem]:
@@ -54,7 +52,5 @@ def _network_problems(presets: Presets, old: Cluster, new: Cluster) -> list[Prob
     if before.kubernetes_version.series != after.kubernetes_version.series and not new.allows("untested"):
         untested = network.support_problem(wanted.chart.version, after.kubernetes_version, if_unknown=True)
         if untested:
-            problems.append(
-                Problem(untested.subject, untested.cause, f"{untested.remedy} Or add untested to talos_allow.")
-            )
+            problems.append(replace(untested, remedy=f"{untested.remedy} Or add untested to talos_allow."))
     return problems

@@ -35,9 +35,8 @@ def validate(context: Context) -> Result:
         unchecked = [*ALWAYS_UNCHECKED, *own.unchecked]
         verdict = f"The configs of {len(own.configs)} nodes are valid."
         listing = "\n- ".join(["Not checked:", *unchecked])
-        context.controller.say(
-            "\n".join([f"Cluster {name}. {verdict}", *(comparison.lines() if comparison else ()), listing])
-        )
+        lines = comparison.lines() if comparison else ()
+        context.controller.say("\n".join([f"Cluster {name}. {verdict}", *lines, listing]))
         blocks = [f"## Cluster {name}", verdict, *(comparison.blocks() if comparison else ()), listing]
         pages.append(context.redactor.mask("\n\n".join(blocks) + "\n"))
         clusters[name] = {"unchecked": unchecked, **(comparison.as_result() if comparison else {})}
@@ -74,10 +73,9 @@ def _check_other(
         raise Refusal(Problem("talos_compare", f"{folder} is no folder", "Check the other revision out there."))
     copies = [counterpart(source, folder) for source in _sources(context)]
     if not any(copy.exists() for copy in copies):
+        missing = name_some(list(map(str, copies)))
         for each in ours.values():
-            each.unchecked.append(
-                f"the difference from {folder}, since {name_some(list(map(str, copies)))} does not exist"
-            )
+            each.unchecked.append(f"the difference from {folder}, since {missing} does not exist")
         return None
     kubernetes = {name: each.cluster.settings.kubernetes_version for name, each in ours.items()}
     try:

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ...._base import clock
+from ...._base.certificates import timestamp
 from ...._base.errors import Problem, name_some
 from ...._base.yaml_text import Document, dig
 from ...._cluster.session import Session
@@ -24,13 +25,13 @@ def correct_snapshot(session: Session, pending: PendingRestore) -> Corrections:
     replicas = pending.snapshot(kind("replicas"))
     places = [place_of(each) for own in by_volume(replicas).values() if has_folders(own) for each in own]
     if not places:
-        return corrections(pending, Folders({}), session.settings.confirm, timestamp())
+        return corrections(pending, Folders({}), session.settings.confirm, timestamp(clock.now()))
     # A replica may have moved to a disk that held none at the time.
     for node in pending.snapshot(kind("nodes")):
         disks = dig(node, "spec", "disks", default={}).values()
         places += ((node["metadata"]["name"], disk["path"].rstrip("/")) for disk in disks)
     folders = Folders.read(session.talos, node_addresses(session), places)
-    return corrections(pending, folders, session.settings.confirm, timestamp())
+    return corrections(pending, folders, session.settings.confirm, timestamp(clock.now()))
 
 
 def corrections(pending: PendingRestore, folders: Folders, gone: Collection[str], now: str) -> Corrections:
@@ -63,10 +64,6 @@ def corrections(pending: PendingRestore, folders: Folders, gone: Collection[str]
 def volume_labels(volumes: Sequence[Document]) -> dict[str, str]:
     named = {each["metadata"]["name"]: each for each in volumes}
     return {name: str(Volume(name, each["spec"], each.get("status", {}), ())) for name, each in named.items()}
-
-
-def timestamp() -> str:
-    return f"{clock.now():%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _describe(decision: Decision, replicas: Sequence[Document], found: Sequence[str]) -> Iterator[str]:

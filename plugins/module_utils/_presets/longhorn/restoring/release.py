@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from ...._base import clock
+from ...._base.certificates import timestamp
 from ...._base.errors import Problem, name_some
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CRD, POD
 from ...._cluster.session import Session
 from ..api import kind
-from .corrections import TURNED_OFF, timestamp, volume_labels
+from .corrections import TURNED_OFF, volume_labels
 from .folders import Folder, Folders, node_addresses, place_of
 from .replicas import DISCARDED, HELD, NO_FOLDER, UNREADABLE, annotation, by_volume, discard, has_folders
 
@@ -85,8 +87,8 @@ def release_patch(replica: Document, folder: Folder, *, volume_has_data: bool, n
     if folder is Folder.PRESENT:
         return {**released, "spec": {"healthyAt": annotation(replica, HELD)}}
     if folder is Folder.MISSING:
-        return discard(replica, NO_FOLDER, timestamp())
+        return discard(replica, NO_FOLDER, timestamp(clock.now()))
     if node_is_gone:
-        return discard(replica, UNREADABLE, timestamp())
+        return discard(replica, UNREADABLE, timestamp(clock.now()))
     # It stays without data, and Longhorn rebuilds it if its node returns.
     return released if volume_has_data else None
