@@ -9,7 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._clients.chart_store import ChartStore
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._clients.web import Web
-from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd import chart as argocd
+from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd import preset as argocd
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium import preset as cilium
 from ansible_collections.bronze.talos.plugins.module_utils._presets.flux import preset as flux
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS

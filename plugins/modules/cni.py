@@ -90,8 +90,7 @@ from ..module_utils._jobs.site.network.handover import HandOver
 from ..module_utils._jobs.site.network.kube_proxy import SwitchKubeProxy
 from ..module_utils._jobs.site.network.own_objects import apply_definitions, apply_objects
 from ..module_utils._jobs.site.network.state import Outcome, read_state
-from ..module_utils._jobs.site.network.sync import keep_in_step
-from ..module_utils._jobs.site.network.takeover import take_over
+from ..module_utils._jobs.site.network.sync import keep_in_step, take_over
 
 
 def _protect_record(params: Params, context: Context) -> Result:

@@ -56,9 +56,11 @@ applications:
 from ..module_utils._base.certificates import timestamp
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._cluster.releases import wording
+from ..module_utils._cluster.releases import commit_reminder, wording
+from ..module_utils._cluster.session import Session
+from ..module_utils._contracts.gitops import Ensured
 from ..module_utils._presets.linkerd.identity import ensure_identity
-from ..module_utils._presets.linkerd.install import ensure_releases
+from ..module_utils._presets.linkerd.preset import Linkerd
 
 
 def run(params: Params, context: Context) -> Result:
@@ -84,3 +86,19 @@ def _applications(context: Context) -> Result:
         "changed": any(each.changed for each in outcomes.values()),
         "applications": {name: wording(context.session.gitops, each) for name, each in outcomes.items()},
     }
+
+
+def ensure_releases(session: Session) -> dict[str, Ensured]:
+    """Nothing that the collection does depends on the mesh, so a run does not wait for it."""
+    outcomes = {}
+    for release in Linkerd().releases(session.cluster):
+        gitops_release = session.gitops.gitops_release(release)
+        outcome = outcomes[release.name] = gitops_release.ensure()
+        if outcome is Ensured.AWAITS_COMMIT:
+            session.warn(commit_reminder(session, release, gitops_release))
+        elif outcome is Ensured.UNCHANGED and (blockers := list(gitops_release.blockers())):
+            session.warn(Problem(gitops_release.title, "; ".join(blockers)))
+    if Ensured.NO_CONTROLLER in outcomes.values():
+        cause = f"Linkerd is not installed, since the namespace {session.gitops.pods[0]} has no {session.gitops.name}"
+        session.warn(Problem("talos_linkerd_version", cause, "Install its charts as docs/identity.md shows."))
+    return outcomes

@@ -79,8 +79,7 @@ from ..module_utils._cluster.etcd.guard import EtcdGuard
 from ..module_utils._cluster.record.service import saved
 from ..module_utils._contracts.plan import Step
 from ..module_utils._engine.runner import run_steps
-from ..module_utils._presets.longhorn.evacuate import Evacuation
-from ..module_utils._presets.longhorn.resume import FLAGS, restore
+from ..module_utils._presets.longhorn.evacuate import FLAGS, Evacuation, restore
 
 OPTION_VARIABLES = {"mode": "talos_evacuation", "timeout": "talos_evacuation_timeout"}
 

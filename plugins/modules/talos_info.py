@@ -55,8 +55,7 @@ ailments:
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._jobs.identity import expiry
-from ..module_utils._jobs.site.health import health_blockers
-from ..module_utils._jobs.site.status import as_table, endpoint_line, read_endpoint, read_status
+from ..module_utils._jobs.site.status import as_table, endpoint_line, health_blockers, read_endpoint, read_status
 
 SCOPE: Scope = "play"
 

@@ -67,8 +67,7 @@ waves:
 
 from ..module_utils._base.errors import TalosError
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.site.plan_file import stamped, write_failure, write_plan
-from ..module_utils._jobs.site.plan_report import PlanReport
+from ..module_utils._jobs.site.plan_report import PlanReport, stamped, write_failure, write_plan
 from ..module_utils._jobs.site.survey import delegate_of, side_by_side, survey, together, waves_of
 
 SCOPE: Scope = "play"

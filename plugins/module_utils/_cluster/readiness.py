@@ -1,6 +1,6 @@
 """Waiting for nodes, and for the CNI on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from .._base.workloads import condition, is_ready, node_blocker
@@ -8,10 +8,15 @@ from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import DAEMON_SET, DEPLOYMENT, NODE, POD, Kubernetes
 from .._contracts.network import Agent
 from .._inventory.cluster import Node
+from .disruption.drain_rules import full_name, is_finished
 from .record.store import Records
+from .session import Session
 
 # The scheduler tries a pod again within this time once a node has room.
 SCHEDULER_BACKOFF = timedelta(seconds=15)
+SYSTEM = "kube-system"
+TALOS_PODS = "k8s-app in (kube-proxy,flannel,kube-dns)"
+DNS_DEPLOYMENT, DNS_PODS = "coredns", "k8s-app=kube-dns"
 
 
 def serving_node_names(records: Records, nodes: Sequence[Node]) -> list[str]:
@@ -59,3 +64,26 @@ def stranded_pods(kubernetes: Kubernetes, namespace: str, labels: str) -> Iterat
             times = [datetime.fromisoformat(time) for each in changes if (time := each.get("lastTransitionTime"))]
             if kubernetes.now() - max(times) > SCHEDULER_BACKOFF:
                 yield f"pod {namespace}/{pod['metadata']['name']} cannot be scheduled ({scheduled.get('message')})"
+
+
+def system_pods(session: Session, node_names: Collection[str | None]) -> Iterator[Document]:
+    """Yield the ones on these Nodes."""
+    selectors = [(SYSTEM, TALOS_PODS)]
+    for agent in session.presets.agents:
+        selectors += [(agent.namespace, agent.pods), (agent.namespace, agent.operator_pods)]
+    for namespace, selector in selectors:
+        for pod in session.kubernetes.find(POD, namespace, labels=selector):
+            if dig(pod, "spec", "nodeName") in node_names:
+                yield pod
+
+
+def system_pod_blockers(session: Session, node_names: Collection[str]) -> Iterator[str]:
+    """Block until the ones on these Nodes are Ready, and CoreDNS has a Ready pod somewhere."""
+    for pod in system_pods(session, node_names):
+        if not is_ready(pod) and not is_finished(pod):
+            yield f"pod {full_name(pod)} is not Ready"
+    # A Deployment's own status follows its pods late, so it may be stale too.
+    wants_dns = dig(session.kubernetes.get(DEPLOYMENT, DNS_DEPLOYMENT, SYSTEM), "spec", "replicas")
+    dns_pods = session.kubernetes.find(POD, SYSTEM, labels=DNS_PODS)
+    if wants_dns and not any(map(is_ready, dns_pods)):
+        yield "CoreDNS has no Ready pod"

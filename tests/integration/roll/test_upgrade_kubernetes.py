@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.versions import TESTED_KUBERNETES
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import TESTED_KUBERNETES
 from support.rolling import running_cluster
 
 pytestmark = pytest.mark.extended

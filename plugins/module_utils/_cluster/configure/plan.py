@@ -7,6 +7,7 @@ from enum import Enum
 
 from ..._base.errors import Problem, collecting, refuse_if_any
 from ..._base.versions import RESTARTS_FOR_MORE
+from ..._clients.kubernetes import untrusted_reason
 from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import ConfigRejected
 from ..._config import impact, safety
@@ -18,6 +19,7 @@ from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources
 from ..._config.paths import Path
 from ..._config.render import ClusterInputs, NodeInputs, Rendered
+from ..._config.safety import token_problems
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import MachineConfig
@@ -28,8 +30,7 @@ from ..record.format import ArmedImage, Slots
 from ..record.identity import identity_problems
 from ..record.secret_paths import SecretPaths
 from ..session import Session
-from ..state import ClusterState, Phase, disagreements
-from .endpoint import endpoint_problems
+from ..state import ClusterState, Phase, controlplane_configs, disagreements
 from .new_nodes import new_node_problems
 from .volume_changes import volume_change_problems
 
@@ -281,3 +282,20 @@ def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
     running = min(machine.config.kubernetes_versions.values(), default=None) if machine.config else None
     if running and running < session.settings.kubernetes_version:
         yield f"Kubernetes {running} to {session.settings.kubernetes_version}"
+
+
+def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Node, MachineConfig]) -> Iterator[Problem]:
+    peers = controlplane_configs(state.machines)
+    if state.phase is Phase.NEW or not peers:
+        return
+    running = {node: state.machines[node].config or peers[0] for node in wanted}
+    for node in (node for node in wanted if node.is_controlplane and not session.cluster.allows("endpoint")):
+        yield from (problem.on(node.name) for problem in token_problems(running[node], wanted[node]))
+    # While no API server answers, none can answer there either, and a change must still be possible to take back.
+    moved = {config.endpoint for node, config in wanted.items() if config.endpoint != running[node].endpoint}
+    for endpoint in moved if state.phase is Phase.RUNNING and not session.cluster.allows("untested") else ():
+        if reason := untrusted_reason(session.transport, endpoint, session.kubernetes_identity):
+            remedy = (
+                "Set up the VIP, load balancer or name first. If only the nodes reach it, add untested to talos_allow."
+            )
+            yield Problem("talos_endpoint", f"{endpoint} does not answer as this cluster ({reason})", remedy)

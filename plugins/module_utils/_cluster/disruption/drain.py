@@ -1,22 +1,28 @@
 """Cordoning a node and evicting its pods, within their budgets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
 from ..._base.parallel import in_parallel
+from ..._base.workloads import node_blocker
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import POD, ApiError, Kind
+from ..._clients.kubernetes import NODE, POD, ApiError, Kind
 from ..._contracts.guard import Disruption, DrainTerms, Limit, PodPlace
 from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
+from ..._talos.machine import Access
+from ..etcd.reading import member_of, read_etcd
+from ..machines.boot_state import unready_blocker
+from ..machines.observe import probe
 from ..record.maintenance import read_maintenance
 from ..record.service import (
     DISK,
     GATE_LOCK,
     POWER,
     claim,
+    dead_nodes,
     is_cordoned,
     is_dead,
     node_name,
@@ -26,15 +32,16 @@ from ..record.service import (
     set_cordon,
 )
 from ..session import Session
+from ..stale_status import stale_node_blocker, stale_pod_blocker
 from . import drain_rules as rules
-from .coming_back import await_return
-from .drain_rules import full_name
+from .drain_rules import full_name, is_finished, is_terminating
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
 ATTACHMENT = Kind("storage.k8s.io/v1", "volumeattachments")
 
 CLAIM = Kind("v1", "persistentvolumeclaims")
 CORDON = "cordon"
+FINISH_REMOVAL = "Run remove.yml for it, then site.yml."
 
 
 def read_budgets(session: Session) -> list[Limit]:
@@ -214,3 +221,48 @@ class _Eviction:
         except ApiError as error:
             return None if error.status == 404 else error
         return None
+
+
+def await_return(session: Session, node: Node, name: str) -> None:
+    def unready() -> str | None:
+        # The machine may have been rebooted or switched off a moment ago, which Kubernetes has yet to notice.
+        registered = session.kubernetes.get(NODE, name)
+        return (
+            node_blocker(name, registered)
+            or stale_node_blocker(session, node, registered)
+            or stale_pod_blocker(session, node, name)
+        )
+
+    def half_removed() -> str | None:
+        if lost := _lost_to_removal(session, node, name):
+            cause = f"{lost}, so its removal has gone too far to be undone"
+            raise Refusal(Problem("the machine", cause, FINISH_REMOVAL, (node.name,)))
+        # A Node stays Ready for up to a minute after its machine's wipe has begun.
+        return unready() or unready_blocker(session.talos, node.address)
+
+    if (entry := session.records.entry(node.name)) and entry.operation == "remove":
+        look, left = half_removed, f"It stays out of service, and may have been wiped already. {FINISH_REMOVAL}"
+    else:
+        look, left = unready, "The node stays cordoned and out of service. Run resume.yml again."
+    session.wait(f"{node.name} to be Ready", look, left=left)
+
+
+def _lost_to_removal(session: Session, node: Node, name: str) -> str | None:
+    if session.kubernetes.get(NODE, name) is None:
+        return "its Node is deleted"
+    if probe(session, node).access is Access.MAINTENANCE:
+        return "it is wiped"
+    if node.is_controlplane and not member_of(session.talos, read_etcd(session), node, name, (), answers=True):
+        return "it has left etcd"
+    return None
+
+
+def stop_pods(session: Session, find: Callable[[], list[Document]]) -> list[str]:
+    """One round of a wait. Each pod gets its own time to end, and one on a dead node never would."""
+    kubernetes, dead = session.kubernetes, dead_nodes(session.kubernetes)
+    pods = {full_name(pod): pod for pod in find() if not is_finished(pod) and dig(pod, "spec", "nodeName") not in dead}
+    running = [
+        (pod["metadata"]["name"], pod["metadata"]["namespace"]) for pod in pods.values() if not is_terminating(pod)
+    ]
+    in_parallel(lambda place: kubernetes.delete(POD, *place), running)
+    return [f"pod {name} is stopping" for name in pods]

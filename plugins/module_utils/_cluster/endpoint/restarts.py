@@ -9,9 +9,7 @@ from ..._base.parallel import in_parallel
 from ..._contracts.plan import Confirmation
 from ..._inventory.cluster import Node
 from ..session import Session
-from .addresses import leads_only_to
-from .health import endpoint_problem
-from .vip import vip_holders
+from .vip import leads_only_to, vip_holders
 
 
 @dataclass(frozen=True)
@@ -67,3 +65,17 @@ def reporting_dead_endpoint(session: Session) -> Iterator[None]:
         if problem := endpoint_problem(session):
             raise DeadlineExpired(f"{error} Also, {problem}") from None
         raise
+
+
+def endpoint_problem(session: Session) -> Problem | None:
+    reason = session.kubernetes.unready_reason(session.settings.endpoint)
+    if reason is None:
+        return None
+    remedy = ""
+    for holder in vip_holders(session.talos, session.cluster.controlplanes):
+        if len(session.cluster.controlplanes) > 1 and session.api_server_blocker(holder):
+            remedy = (
+                f"{holder.name} holds the VIP, and its API server is down. "
+                f"To move the VIP, run talosctl --nodes {holder.address} service kubelet restart."
+            )
+    return Problem("the API endpoint is down", reason, remedy)

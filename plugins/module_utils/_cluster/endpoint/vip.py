@@ -5,18 +5,19 @@ But it does resign when the status of the API server's pod is destroyed, which h
 kubelet restart passes the VIP to the next control plane in the election's queue, and leaves all pods running.
 """
 
+import socket
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from urllib.parse import urlsplit
 
-from ..._base.errors import DeadlineExpired, Problem, Refusal, name_some
+from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, name_some
 from ..._base.parallel import read_each
 from ..._base.waiting import blocker_of
 from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
 from ..machines.observe import probe
 from ..session import Session
-from .addresses import endpoint_addresses
 
 # A control plane that is off must not hold up the search for the holder.
 READ_TIMEOUT = 10
@@ -158,3 +159,24 @@ def _move_blocker(resigning: list[Node], holders: list[Node]) -> str | None:
     if stuck := [node.name for node in holders if node in resigning]:
         return f"{name_some(stuck)} still holds it"
     return None
+
+
+def endpoint_addresses(endpoint: str) -> set[str]:
+    """Empty for a name that only the nodes can resolve."""
+    return _resolve(certain(urlsplit(endpoint).hostname))
+
+
+def leads_only_to(endpoint: str, own: Collection[str]) -> bool:
+    """`own` has one node's addresses and names. A name with an address for each control plane outlasts that node."""
+    if urlsplit(endpoint).hostname in own:
+        return True
+    addresses = endpoint_addresses(endpoint)
+    return bool(addresses) and addresses <= {address for name in own for address in _resolve(name)}
+
+
+def _resolve(host: str) -> set[str]:
+    """This also gives each IPv6 address one spelling."""
+    try:
+        return {str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)}
+    except OSError:
+        return set()

@@ -1,16 +1,23 @@
 """Approving the kubelets' requests for serving certificates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from ipaddress import ip_interface
+from typing import Any
+from urllib.parse import urlsplit
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import ApiError, Kind, Kubernetes
+from ..._clients.talos_api import Query, TalosApi
 from ..._inventory.cluster import Node
+from ..._talos.machine import Access, Machine
+from ..machines.observe import observe_all, probe_all
+from ..record.format import Record
+from ..record.identity import identity_problems
 from ..session import Session
-from .node_identities import known_names, read_identities
-from .serving_requests import is_for_serving, is_pending, reasons_against, requesting_node
+from .serving_requests import NodeIdentity, is_for_serving, is_pending, reasons_against, requesting_node
 
 SIGNING_REQUEST = Kind("certificates.k8s.io/v1", "certificatesigningrequests")
 KUBELET_PKI, SERVING_CERTIFICATE = "/var/lib/kubelet/pki", "kubelet-server-current.pem"
@@ -21,6 +28,9 @@ APPROVAL = {
     "reason": "NodeVerified",
     "message": "bronze.talos confirmed the names and addresses with the Talos API",
 }
+# Without the pod and service networks, where the API server's own address is.
+ADDRESSES: Query = ("nodeaddresses", "current-no-k8s")
+HOSTNAME: Query = ("hostname", "hostname")
 
 
 @dataclass
@@ -119,3 +129,58 @@ def _unsigned(kubernetes: Kubernetes, review: Review) -> Iterator[str]:
                 cause = f"the signer refused it: {condition.get('message')}"
                 raise Refusal(Problem(f"CertificateSigningRequest {name}", cause))
         yield f"{name} of {review.approved[name]} is not signed yet"
+
+
+def known_names(node: Node, record: Record | None) -> set[str]:
+    entry = record.node(node.name) if record else None
+    return set(filter(None, (node.hostname, entry.node_name if entry else None)))
+
+
+def read_identities(session: Session, nodes: Sequence[Node], record: Record | None) -> list[NodeIdentity]:
+    """Of those that answer under the cluster's certificate authority."""
+    probes = probe_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
+    members = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
+    machines = observe_all(session, members, with_config=False)
+    addresses, hostnames = (_specs(session.talos, machines, query) for query in (ADDRESSES, HOSTNAME))
+    return [
+        NodeIdentity(
+            host=node.name,
+            node_name=machine.node_name,
+            dns_names=frozenset({machine.node_name, _full_name(hostnames[node]) or machine.node_name}),
+            addresses=frozenset(str(ip_interface(each).ip) for each in addresses[node].get("addresses") or ()),
+            reserved=_reserved_against(session, node, record),
+            warnings=list(_warnings(node, machine, record)),
+        )
+        for node, machine in machines.items()
+        if machine.node_name
+    ]
+
+
+def _specs(talos: TalosApi, machines: Mapping[Node, Machine], query: Query) -> dict[Node, dict[str, Any]]:
+    proxy = next((machine.address for node, machine in machines.items() if node.is_controlplane), None)
+    answers = talos.get_each(proxy, [(machine.probe, query) for machine in machines.values()])
+    return {node: next((each.spec for each in answers[machine.probe, query]), {}) for node, machine in machines.items()}
+
+
+def _full_name(hostname: Mapping[str, str]) -> str:
+    return ".".join(filter(None, (hostname.get("hostname"), hostname.get("domainname")))).lower()
+
+
+def _reserved_against(session: Session, node: Node, record: Record | None) -> dict[str, str]:
+    reserved = {
+        name: other.name
+        for other in session.cluster.nodes
+        if other is not node
+        for name in (other.address, *known_names(other, record))
+    }
+    if not node.is_controlplane:
+        reserved.setdefault(urlsplit(session.settings.endpoint).hostname or "", "the Kubernetes API")
+    return reserved
+
+
+def _warnings(node: Node, machine: Machine, record: Record | None) -> Iterator[str]:
+    if record is None:
+        return
+    yield from (problem.cause for problem in identity_problems(record, node, machine))
+    if (entry := record.node(node.name)) and entry.state == "removed":
+        yield f"{node.name} was removed from the cluster"

@@ -1,12 +1,19 @@
 """A plan for people and for programs. Nodes with the same diff share an entry."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..._base.errors import name_some
+from ..._base import clock
+from ..._base.certificates import timestamp
+from ..._base.errors import TalosError, name_some
 from ..._base.parallel import in_parallel
+from ..._clients.files import prepare_private, write_if_changed
 from ..._cluster.configure.plan import Action, ConfigPlan, NodePlan, pending_upgrades
+from ..._cluster.context import Context
 from ..._cluster.endpoint.restarts import sole_server
 from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.machines.install_disk import describe_install
@@ -15,6 +22,8 @@ from ..._cluster.session import Session
 from ..._cluster.state import Phase
 from ..._config import impact
 from ..._config.changes import Change, describe
+from ..._config.redaction import Redactor
+from ..._inventory.cluster import ClusterFolder
 from ..._talos.forms import install_disk_of
 from .cluster_warnings import cluster_warnings
 from .network.review import network_drift
@@ -165,3 +174,32 @@ def _pending_for_cluster(session: Session, plan: ConfigPlan) -> Iterator[str]:
     yield from network_drift(session, state)
     if state.phase is Phase.RUNNING:
         yield from cluster_warnings(session, state, [*plan.nodes, *plan.skipped])
+
+
+def stamped(content: dict[str, Any], result: str) -> dict[str, Any]:
+    return {"time": timestamp(clock.now()), "result": result, **content}
+
+
+def write_plan(folder: ClusterFolder, redactor: Redactor, content: dict[str, Any], markdown: str) -> None:
+    out = prepare_private(folder.out)
+    write_if_changed(out / "plan.json", json.dumps(redactor.mask(content), indent=2) + "\n")
+    write_if_changed(out / "plan.md", redactor.mask(markdown))
+
+
+def write_failure(context: Context, message: str) -> None:
+    for name, folder in _folders(context).items():
+        markdown = f"# Plan for cluster {name}\n\nIt could not be made.\n\n````text\n{message}\n````\n"
+        # The error that is on its way matters more than one more.
+        with suppress(TalosError):
+            write_plan(folder, context.redactor, stamped({"cluster": name, "error": message}, "error"), markdown)
+
+
+def _folders(context: Context) -> dict[str, ClusterFolder]:
+    """As far as an inventory tells that may be the very fault."""
+    roots = {}
+    with suppress(TalosError):
+        for host in context.hosts:
+            with suppress(TalosError):
+                stated = str(host.variables.get("talos_cluster_dir") or "").strip()
+                roots[host.cluster_name] = Path(stated or f"clusters/{host.cluster_name}").expanduser().absolute()
+    return {name: ClusterFolder(root) for name, root in roots.items() if name and root.is_dir()}

@@ -8,8 +8,8 @@ from ..._base.errors import Problem, Unreadable
 from ..._base.parallel import in_parallel
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import NODE
-from ..._cluster.endpoint.health import endpoint_problem
+from ..._clients.kubernetes import NODE, ApiError
+from ..._cluster.endpoint.restarts import endpoint_problem
 from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.observe import observe_all, probe_all, probe_problem
@@ -137,3 +137,33 @@ def _cell(key: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "-" if value is None else value[:SHORT_ID] if key == "schematic" else str(value)
+
+
+def health_blockers(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping[str, Any]) -> Iterator[str]:
+    """`rows` and `endpoint` are those of the status."""
+    if endpoint["problem"]:
+        yield endpoint["problem"]
+    for row in (row for row in rows if row["service"] != "removed"):
+        is_voter = row["etcd"] in ("leader", "follower")
+        faults = {
+            f"it is {row['stage']}": row["stage"] != "running",
+            "its Node is not Ready": not row["ready"],
+            f"its etcd member is {row['etcd'] or 'unknown'}": row["role"] == "controlplane" and not is_voter,
+            "its API server is down": row["api"] == "down",
+            "it is out of service": row["service"] == "out-of-service",
+        }
+        if found := [fault for fault, holds in faults.items() if holds]:
+            yield f"{row['host']}: {', and '.join(found)}"
+
+    def cluster_problems() -> Iterator[str]:
+        yield from map(str, unfinished_operation_problems(session))
+        if problem := session.bundle_problem(ask_api=True):
+            yield str(problem)
+
+    for ask in (cluster_problems, *(guard.unrecovered for guard in session.guards)):
+        try:
+            yield from ask()
+        except Unreadable as error:
+            # A reader may see neither volumes nor databases.
+            if not (isinstance(error, ApiError) and error.status == 403 and session.uses_given_credentials):
+                yield str(error)

@@ -9,18 +9,29 @@ from ..._clients.talos_api import TalosApi
 from ..._cluster.configure.converge import api_down_problem, kubelet_is_healthy
 from ..._cluster.configure.first_build import first_build_problems
 from ..._cluster.configure.inline_manifests import inline_manifest_warnings
-from ..._cluster.configure.plan import Action, ConfigPlan, plan_nodes
+from ..._cluster.configure.plan import Action, ConfigPlan, NodePlan, plan_nodes
+from ..._cluster.configure.volume_changes import relocation_effect
 from ..._cluster.context import Context
 from ..._cluster.endpoint.restarts import in_restart_order
+from ..._cluster.machines.install_disk import install_disk_problems, kept_disk_problems
+from ..._cluster.machines.observe import SYSTEM_DISK, read_disks
 from ..._cluster.session import Session
 from ..._cluster.state import Phase, observe_cluster
 from ..._cluster.unknown_nodes import unused_patch_problems, warn_of_unknown_nodes
+from ..._config import paths
+from ..._config.compare import ABSENT
+from ..._config.impact import PARTITIONS, concerns, relocates_volume
 from ..._config.userdata import load_template
 from ..._inventory.cluster import Node
 from ..._inventory.hosts import unknown_variables
+from ..._talos.forms import install_disk_of
 from .bundle_file import reasons_against_new_secrets
-from .idle_changes import idle_change_warnings
 from .node_metadata import eviction_problems
+
+CLUSTER_NAME = list(map(paths.parse, ("cluster.clusterName", "KubeClusterConfig.clusterName")))
+INSTALL_DISK = list(
+    map(paths.parse, ("machine.install.disk", "machine.install.diskSelector", "UnattendedInstallConfig.provisioning"))
+)
 
 
 def survey(context: Context, *, to_apply: bool) -> dict[Session, ConfigPlan]:
@@ -128,3 +139,31 @@ def together(plan: ConfigPlan, forks: int) -> list[Node]:
 def side_by_side(clusters: Sequence[list[list[Node]]]) -> list[list[str]]:
     """Clusters do not wait for each other: each one's first wave runs together, then each one's second."""
     return [[node.name for wave in waves for node in wave or ()] for waves in zip_longest(*clusters)]
+
+
+def idle_change_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
+    if plan.machine.is_new:
+        return
+    for difference in plan.differences:
+        if concerns(difference, CLUSTER_NAME) and difference.before is not ABSENT:
+            cause = f"cluster {difference.before} only gets the label {difference.after}, and keeps its keys and data"
+            remedy = "New client configs and snapshots bear the new name; the old snapshots are no longer pruned."
+            yield Problem("talos_cluster_name", cause, remedy)
+        elif relocates_volume(difference):
+            yield Problem(str(difference.path[0]), relocation_effect(difference))
+        elif concerns(difference, PARTITIONS) and "provisioning" in difference.path:
+            cause = "a volume that exists stays on its disk, with its size and its data"
+            remedy = "The new disk selector or size counts only when it is made anew."
+            yield Problem(str(difference.path[0]), cause, remedy)
+    if plan.concerns(INSTALL_DISK):
+        yield from _install_disk_warnings(talos, plan)
+
+
+def _install_disk_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
+    wanted = install_disk_of(plan.rendered.config, plan.node.settings.install_disk)
+    system = (talos.spec(plan.machine.address, *SYSTEM_DISK) or {}).get("devPath")
+    disks = list(read_disks(talos, plan.machine.probe))
+    if wanted and system and any(kept_disk_problems(wanted, disks, system)):
+        blockers = [problem.cause for problem in install_disk_problems(wanted, disks, overridden=False)]
+        cause = f"the node stays on {system}, and only an install on a blank machine would use the new value"
+        yield Problem("talos_install_disk", ", but ".join([cause, *blockers[:1]]))

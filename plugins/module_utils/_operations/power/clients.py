@@ -7,9 +7,8 @@ from ..._base.references import Reference
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, ApiError, Kubernetes
 from ..._cluster import objects
-from ..._cluster.disruption.drain import ATTACHMENT, CLAIM
+from ..._cluster.disruption.drain import ATTACHMENT, CLAIM, stop_pods
 from ..._cluster.disruption.drain_rules import claims_of, controller_of, full_name, is_finished
-from ..._cluster.disruption.stopping import stop_pods
 from ..._cluster.record.service import dead_nodes
 from ..._cluster.session import Session
 from ..._contracts.plan import Confirmation

@@ -16,13 +16,12 @@ from ..._cluster.disruption.drain import CORDON
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.machines.observe import STATUS, probe_all, probe_problem
-from ..._cluster.readiness import node_blockers
+from ..._cluster.readiness import node_blockers, system_pod_blockers
 from ..._cluster.record.format import NodeEntry, Record
 from ..._cluster.record.journal import ROTATION, SHUTDOWN
 from ..._cluster.record.service import POWER, names_out_of_service, read_record, set_cordon
 from ..._cluster.session import Session
 from ..._cluster.stale_status import StalePods
-from ..._cluster.system_pods import system_pod_blockers
 from ..._contracts.plan import Confirmation, Plan, Step
 from ..._engine.operation import Operation, Report
 from ..._inventory.cluster import Node

@@ -11,7 +11,7 @@ from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, Kubernetes
 from ..._cluster.disruption import guards
-from ..._cluster.endpoint.addresses import leads_only_to
+from ..._cluster.endpoint.vip import leads_only_to
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import member_of, own_statuses, read_etcd
 from ..._cluster.machines.hardware import read_macs

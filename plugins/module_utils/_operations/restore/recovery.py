@@ -9,15 +9,14 @@ from ..._base.errors import DeadlineExpired, Problem, Unreadable, certain
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, LEASE, POD, SECRET, ApiError
-from ..._cluster.etcd.join import await_member
+from ..._cluster.enrolment import await_member
 from ..._cluster.machines.observe import observe_all, probe_all
-from ..._cluster.readiness import agent_blockers, node_blockers
+from ..._cluster.readiness import agent_blockers, node_blockers, system_pod_blockers, system_pods
 from ..._cluster.record import format as record_place
 from ..._cluster.record.format import Record, node_key
 from ..._cluster.record.identity import record_identities
 from ..._cluster.session import Session
 from ..._cluster.stale_status import StalePods, heartbeats, stale_node_blockers
-from ..._cluster.system_pods import system_pod_blockers, system_pods
 from ..._inventory.cluster import Node
 from ..._talos.bundle import Bundle
 from ..._talos.machine import Access, Machine, Probe

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from ..._base.charts import Chart
+from ..._base.versions import Version
 from ..._base.workloads import has_room
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import NODE
@@ -9,10 +11,17 @@ from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
 from ..._contracts.gitops import GitOpsRelease
 from ..._contracts.release import HelmRelease, Release
-from . import chart, status
+from . import status
 from .application import API_VERSION, application, root_application
 from .release import Application
 from .variables import ArgoCdVariables
+
+DEFAULT_VERSION = Version(10, 1, 1)
+PINS = {"10.1.1": "a677dfa6ca7e9f9a71fe9bf54ea86a9011d5c7db8e137c5171e78c4493af20e5"}
+RELEASE = "argocd"
+# The chart and the plain manifests both set these.
+PODS = "app.kubernetes.io/part-of=argocd"
+CONTROLLER = f"{PODS},app.kubernetes.io/component=application-controller"
 
 
 class ArgoCd:
@@ -28,7 +37,7 @@ class ArgoCd:
         self.is_enabled = settings.gitops == "argocd"
         self.exports = self.is_enabled or bool(settings.gitops_repo)
         self._variables = ArgoCdVariables.of(settings)
-        self.pods = self._variables.argocd_namespace, chart.PODS
+        self.pods = self._variables.argocd_namespace, PODS
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
         root = root_application(self._session.cluster)
@@ -48,10 +57,10 @@ class ArgoCd:
         return Application(self._session, release, sample)
 
     def own_release(self) -> HelmRelease:
-        return chart.argocd_release(self._variables)
+        return argocd_release(self._variables)
 
     def controllers(self) -> list[Document]:
-        return find_controllers(self._session.kubernetes, chart.CONTROLLER, self.pods[0], "talos_argocd_namespace")
+        return find_controllers(self._session.kubernetes, CONTROLLER, self.pods[0], "talos_argocd_namespace")
 
     def scheduling_blocker(self) -> str | None:
         """The chart's install waits for one of its pods."""
@@ -61,3 +70,16 @@ class ArgoCd:
 
     def readiness_blockers(self) -> Iterator[str]:
         return controller_blockers(self._session.kubernetes, *self.pods, (API_VERSION, "Application"))
+
+
+def argocd_release(settings: ArgoCdVariables) -> HelmRelease:
+    chart = Chart(
+        name="argo-cd",
+        version=settings.argocd_version or DEFAULT_VERSION,
+        repository=settings.argocd_repo,
+        variables="talos_argocd",
+        archive=settings.argocd_chart,
+        sha256=settings.argocd_sha256,
+        pins=PINS,
+    )
+    return HelmRelease(chart, RELEASE, settings.argocd_namespace, settings.argocd_values)

@@ -16,7 +16,6 @@ from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig, Role, ima
 from . import kinds
 from .values import KUBEPRISM_PORT, MODE_ANNOTATION, cilium_values
 from .variables import CiliumVariables
-from .versions import step_problems, unknown_release, untested_pair
 
 DEFAULT_VERSION = Version(1, 20, 0)
 PINS = {
@@ -32,6 +31,12 @@ CERTIFICATE_JOB = "hubble-generate-certs"
 IDENTITIES = {"group": "cilium.io", "kind": "CiliumIdentity"}
 MONITORING = "monitoring.coreos.com/v1"
 GATEWAY_CLASS = "gateway.networking.k8s.io/v1/GatewayClass"
+# From each release's own list of the Kubernetes versions in its end-to-end tests.
+TESTED_KUBERNETES = {
+    Minor(1, 18): (Minor(1, 30), Minor(1, 33)),
+    Minor(1, 19): (Minor(1, 31), Minor(1, 34)),
+    Minor(1, 20): (Minor(1, 33), Minor(1, 36)),
+}
 
 
 class Cilium(Network):
@@ -144,3 +149,33 @@ def configured_mode(cilium_config: Mapping[str, str]) -> KubeProxyMode:
 def _own_image_version(values: Document) -> Version | None:
     """The running version is read from the agent's image, which values can set apart from the chart."""
     return image_version(str(dig(values, "image", "override") or f":{dig(values, 'image', 'tag')}"))
+
+
+def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool = False) -> Iterator[Problem]:
+    if running is None:
+        return
+    cause = f"the cluster runs Cilium {running.bare} and the inventory says {wanted.bare}"
+    if abs(steps := wanted.minor - running.minor) > 1 or wanted.major != running.major:
+        between = f"{running.major}.{running.minor + (1 if steps > 0 else -1)}"
+        remedy = f"Cilium moves one minor version at a time: go to {between} first."
+        yield Problem("talos_cilium_version", cause, remedy)
+    elif wanted < running and not may_go_back:
+        remedy = f"Set it to {running.bare}, or add downgrade to talos_allow to go back."
+        yield Problem("talos_cilium_version", cause, remedy)
+
+
+def untested_pair(cilium: Version, kubernetes: Version) -> Problem | None:
+    """For a warning. None also for a Cilium of which nothing is known."""
+    oldest, newest = TESTED_KUBERNETES.get(cilium.series, (kubernetes.series, kubernetes.series))
+    if oldest <= kubernetes.series <= newest:
+        return None
+    cause = f"Cilium {cilium.bare} is tested with Kubernetes {oldest} to {newest}, and not with {kubernetes}"
+    remedy = "Upgrade Cilium first." if kubernetes.series > newest else "Upgrade Kubernetes first."
+    return Problem("talos_cilium_version", cause, remedy)
+
+
+def unknown_release(cilium: Version) -> Problem | None:
+    if cilium.series in TESTED_KUBERNETES:
+        return None
+    cause = f"the collection does not know with which Kubernetes Cilium {cilium.bare} is tested"
+    return Problem("the running Cilium", cause, "Look it up in Cilium's requirements.")

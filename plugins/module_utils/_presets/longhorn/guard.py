@@ -17,12 +17,11 @@ from ..._contracts.plan import Step
 from ..._inventory.cluster import Node
 from . import quiesce as power
 from .api import read_longhorn
-from .evacuate import Evacuation, evacuation_problems
+from .evacuate import FLAGS, LAST_REPLICAS, Evacuation, evacuation_problems, restore, stop_moving_last_replicas
 from .gates import forget_node, last_replicas, moving_step, pass_gate, problems_now
 from .observed import DRAIN_POLICY, Longhorn, Volume
 from .restoring.corrections import correct_snapshot
 from .restoring.release import after_restore
-from .resume import FLAGS, LAST_REPLICAS, restore, stop_moving_last_replicas
 from .verdicts import Situation, Verdict, judge_disruption, stop_problems, unmoved_problems, wipe_problems
 
 Answer = TypeVar("Answer")

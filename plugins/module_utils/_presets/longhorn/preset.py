@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterator, Mapping
 from ..._base.charts import Chart
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import RELATIVE_SIZES, Minor
+from ..._base.workloads import untolerated_taints
 from ..._base.yaml_text import Document, dig, merged
-from ..._clients.kubernetes import Kubernetes
+from ..._clients.kubernetes import DAEMON_SET, NODE, POD, Kubernetes
 from ..._contracts.release import HelmRelease
 from ..._contracts.storage import Storage
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.storage import StorageVariables
 from ..._talos import forms
 from ..._talos.machine_config import Role
-from .taints import taint_problems
 from .variables import LonghornNodeVariables, LonghornVariables
 
 PRESET = "longhorn-v1"
@@ -32,6 +32,7 @@ VALUES = {
     # Argo CD runs this upgrade hook before the first install too, when its service account does not exist.
     "preUpgradeChecker": {"jobEnabled": False},
 }
+MANAGER = "metadata.name=longhorn-manager"
 
 
 class LonghornClient(Storage):
@@ -116,3 +117,17 @@ class LonghornV1(LonghornClient):
 
     def live_problems(self, kubernetes: Kubernetes, nodes: Mapping[str, Node]) -> Iterator[Problem]:
         return taint_problems(kubernetes, nodes)
+
+
+def taint_problems(kubernetes: Kubernetes, names: Mapping[str, Node]) -> Iterator[Problem]:
+    for manager in kubernetes.find(DAEMON_SET, fields=MANAGER) if names else ():
+        tolerations = dig(manager, "spec", "template", "spec", "tolerations", default=[])
+        pods = kubernetes.find(POD, manager["metadata"]["namespace"], labels="app=longhorn-manager")
+        # A pod that was there before the taint stays.
+        served = {dig(pod, "spec", "nodeName") for pod in pods}
+        for registered in kubernetes.find(NODE):
+            name = registered["metadata"]["name"]
+            if name in names and name not in served and (taints := untolerated_taints(registered, tolerations)):
+                cause = f"it does not tolerate the node's taint {', '.join(taints)}, so it will never use its disk"
+                remedy = "Add the toleration to Longhorn's global.tolerations and its setting taintToleration."
+                yield Problem("Longhorn", cause, remedy, (names[name].name,))

@@ -6,9 +6,8 @@ from datetime import datetime
 from ..._base.errors import Problem
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
-from .holds import lasting_hold
 from .observed import Longhorn
-from .verdicts import degradation
+from .verdicts import degradation, lasting_hold
 
 SERVERS = ("app=longhorn-manager", "longhorn.io/component=instance-manager")
 

@@ -19,8 +19,7 @@ from . import checks
 from .api import read_longhorn
 from .checks import DataVolume
 from .observed import Longhorn
-from .preset import MOUNT_POINT, PRESET, VOLUME, LonghornV1
-from .taints import taint_problems
+from .preset import MOUNT_POINT, PRESET, VOLUME, LonghornV1, taint_problems
 from .variables import LonghornNodeVariables
 
 VOLUME_STATUS: Query = ("volumestatus", f"u-{VOLUME}")

@@ -7,9 +7,9 @@ from functools import partial
 
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, CRD, DEPLOYMENT, NODE, POD, Kind, Kubernetes
+from ..._cluster.disruption.drain import stop_pods
 from ..._cluster.disruption.drain_rules import tolerates_cordon
 from ..._cluster.disruption.judging import Finding, JudgingGuard, Question
-from ..._cluster.disruption.stopping import stop_pods
 from ..._contracts.guard import Limit
 from . import verdicts
 from .observed import APPS, HOSTNAME, Ceph, daemon_of, guarded_level, is_fragile, pool_specs

@@ -6,7 +6,7 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._config.render import ClusterInputs
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.export import wanted_files
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.own_files import read_own_objects
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.network.own_objects import read_own_objects
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from support.offline import PaperCluster
 

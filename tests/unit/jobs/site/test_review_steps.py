@@ -3,9 +3,8 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.review.checkouts import counterpart, is_shared
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.review.comparison import Comparison
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.review.comparison import Comparison, step_problems
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.review.keyless import Checked
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.review.steps import step_problems
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.offline import PaperCluster
 

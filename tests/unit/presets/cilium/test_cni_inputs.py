@@ -6,9 +6,12 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.ma
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import LiveNetwork
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.settings import parse_variables
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.cni import CniVariables
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import (
+    Cilium,
+    step_problems,
+    untested_pair,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.versions import step_problems, untested_pair
 from ansible_collections.bronze.talos.plugins.module_utils._presets.custom import Custom
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.plugin_utils._filters.common import cni_patches

@@ -6,8 +6,7 @@ from cryptography import x509
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import key_pem
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import anchor as linkerd_anchor
-from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import pki
+from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd import identity, pki
 from support.offline import PaperCluster, bundle_text
 
 NOW = datetime.now(UTC).replace(microsecond=0)
@@ -78,7 +77,7 @@ def test_a_given_anchor_is_checked_with_the_inventory(tmp_path):
             _ = cluster.context(talos_linkerd_trust_anchor=pem.decode()).session
         assert "BEGIN" not in str(refusal.value)
     session = cluster.context(talos_linkerd_trust_anchor=(key_pem(ANCHOR.key) + ANCHOR.pem).decode()).session
-    assert linkerd_anchor.read_anchor(session).certificate == ANCHOR.certificate
+    assert identity.read_anchor(session).certificate == ANCHOR.certificate
 
 
 def test_the_anchor_is_encrypted_if_the_bundle_was_by_hand(tmp_path):
@@ -86,17 +85,17 @@ def test_the_anchor_is_encrypted_if_the_bundle_was_by_hand(tmp_path):
     cluster.write("secrets.yaml", "$ANSIBLE_VAULT;1.1;AES256\n00")
     context = cluster.context()
     context.controller.encrypt = lambda content: b"sealed"
-    linkerd_anchor.store_anchor(context.session, ANCHOR)
-    assert linkerd_anchor.anchor_path(context.session).read_bytes() == b"sealed"
+    identity.store_anchor(context.session, ANCHOR)
+    assert identity.anchor_path(context.session).read_bytes() == b"sealed"
 
 
 def test_no_anchor_is_written_where_it_would_be_less_safe_than_the_bundle(tmp_path, monkeypatch):
     cluster = PaperCluster(tmp_path)
     with pytest.raises(Refusal, match="only key in a plain file"):
-        linkerd_anchor.store_anchor(cluster.context(talos_secrets=bundle_text()).session, ANCHOR)
+        identity.store_anchor(cluster.context(talos_secrets=bundle_text()).session, ANCHOR)
     monkeypatch.chdir(tmp_path)
     job = cluster.context()
     job.controller.under_awx = True
     with pytest.raises(Refusal, match="would vanish with this job"):
-        linkerd_anchor.store_anchor(job.session, ANCHOR)
-    assert not linkerd_anchor.anchor_path(job.session).exists()
+        identity.store_anchor(job.session, ANCHOR)
+    assert not identity.anchor_path(job.session).exists()

@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption import drain
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import Record
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import DrainTerms
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import evacuate, resume
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import evacuate
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.api import read_longhorn
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.guard import LonghornGuard, drain_blockers
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.observed import (
@@ -63,7 +63,7 @@ def borrow(session, host):
 
 
 def give_back(session, host):
-    resume.stop_moving_last_replicas(session, host, host)
+    evacuate.stop_moving_last_replicas(session, host, host)
 
 
 @pytest.mark.parametrize("order", [("w1", "w2"), ("w2", "w1")], ids=" then ".join)

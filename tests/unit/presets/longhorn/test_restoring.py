@@ -7,7 +7,6 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import PendingRestore
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.restoring.corrections import corrections
-from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.restoring.folders import Folder, Folders
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.restoring.release import (
     release_patch,
     remaining_problems,
@@ -18,6 +17,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.res
     NO_FOLDER,
     OUTDATED,
     UNREADABLE,
+    Folder,
+    Folders,
 )
 from support.objects.longhorn import REPLICA_STATES, STAMP
 

@@ -12,7 +12,7 @@ from ...._config.kubernetes.export import HEADER, exported_files
 from ...._config.render import ClusterInputs
 from ...._config.secret_values import deep_leaves, last_key
 from ...._contracts.release import HelmRelease
-from .own_files import read_own_objects
+from .own_objects import read_own_objects
 from .state import Ownership, wanted_release
 
 

@@ -16,7 +16,7 @@ from ...._contracts.gitops import Ensured
 from ...._contracts.plan import Plan, Step
 from ...._engine.operation import Operation
 from ...._talos.machine_config import CNI_MANIFEST_NAME
-from . import field_owners, sync, talos_manifests
+from . import sync, talos_manifests
 from .gitops_install import INSTALL_CONTROLLER
 from .state import (
     CniState,
@@ -161,4 +161,4 @@ def _disown(session: Session, state: CniState) -> None:
     references = {*owner.gitops_release.objects, *rendered}
     talos_manifests.forget(session.kubernetes, references)
     if not owner.by_other:
-        field_owners.release(session, references)
+        talos_manifests.release_fields(session, references)

@@ -3,10 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 
-from ...._base import clock
-from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
+import yaml
+
+from ...._base import clock, yaml_text
+from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, collecting, refuse_if_any
 from ...._base.references import Reference
+from ...._base.text import decode
 from ...._base.workloads import is_ready
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CRD, POD, ApiError, Kubernetes
@@ -14,15 +18,18 @@ from ...._cluster import objects
 from ...._cluster.releases import other_owner
 from ...._cluster.session import Session
 from ...._config.kubernetes.objects import content, difference_lines
+from ...._config.secret_values import named_values
+from ...._config.user_files import is_vaulted
 from ...._contracts.release import HelmRelease
-from . import field_owners
-from .own_files import FIRST, read_own_objects
+from . import talos_manifests
 from .state import CniState, Outcome, ownership, wait_for_rollout, wanted_objects, wanted_release
 
 # On the record: what the folder held last time, so that what has left it can go.
 APPLIED = "bronze.talos/cni-own-objects"
 ADDRESS_TIMEOUT = 20
 LEFT = "Check their apiVersion and kind, and the operator's log. The CNI runs; run site.yml again."
+# In the order in which they can be created; all other kinds follow.
+FIRST = ("CustomResourceDefinition", "Namespace")
 
 
 def own_changes(session: Session, notes: Mapping[str, str]) -> list[str]:
@@ -61,7 +68,7 @@ def _apply(session: Session, own: Mapping[str, Document]) -> Outcome:
         live, lines = objects.live_object(kubernetes, wanted), _differences(kubernetes, wanted)
         differences += lines
         if session.gitops.owns(live):
-            field_owners.release(session, [Reference.of(wanted)])
+            talos_manifests.release_fields(session, [Reference.of(wanted)])
         if lines and (owner := other_owner(session.gitops, live)):
             deferred.append(f"{owner} owns {Reference.of(wanted)}. Commit the export, or change it there")
         elif lines:
@@ -149,3 +156,52 @@ def _await_addresses(session: Session, state: CniState, *, is_likely: bool) -> N
             session.wait("addresses", waiting, timeout=min(ADDRESS_TIMEOUT, session.settings.wait_timeout))
     remedy = f"Put an address pool in the folder {session.network.folder}/."
     session.warn_all(Problem(name, "it has no address", remedy) for name in waiting())
+
+
+def read_own_objects(session: Session) -> dict[str, Document]:
+    """By file and name. It asks no cluster."""
+    if session.network.folder is None:
+        return {}
+    root, problems = session.cluster.folder.root, list[Problem]()
+    files = (path.relative_to(root) for path in (root / session.network.folder).rglob("*"))
+    paths = sorted(path for path in files if path.suffix.lower() in (".yaml", ".yml"))
+    found: dict[str, Document] = {}
+    sources: dict[tuple[str, ...], str] = {}
+    for path in paths:
+        if any(part.startswith(".") for part in path.parts):
+            continue
+        with collecting(problems):
+            for each in _objects_in(session, root, path):
+                reference = Reference.of(each)
+                if earlier := sources.get(reference.identity):
+                    problems.append(Problem(f"{path}: {reference}", f"it is also in {earlier}", "Keep one."))
+                sources[reference.identity] = str(path)
+                namespace = f" in {reference.namespace}" if reference.namespace else ""
+                found[f"{path}: {reference}{namespace}"] = each
+    refuse_if_any(problems)
+    return dict(sorted(found.items(), key=lambda item: (*FIRST, item[1]["kind"]).index(item[1]["kind"])))
+
+
+def _objects_in(session: Session, root: Path, path: Path) -> Iterator[Document]:
+    text = decode(session.controller.read(root / path), str(path))
+    try:
+        documents = yaml_text.load_all(text)
+    except yaml.YAMLError as error:
+        raise Refusal(Problem(str(path), yaml_text.describe_error(error))) from None
+    if any(dig(document, "sops") for document in documents):
+        cause = "it is encrypted with SOPS, and this folder is applied and exported as it is"
+        raise Refusal(Problem(str(path), cause, "Keep it with your other encrypted manifests."))
+    if is_vaulted(root / path):
+        session.redactor.learn_encrypted(str(root / path), named_values(documents))
+    for number, document in enumerate(documents, 1):
+        for each in dig(document, "items", default=[]) if dig(document, "kind") == "List" else [document]:
+            fields = ("apiVersion", "kind", "metadata.name")
+            if missing := [name for name in fields if not isinstance(dig(each, *name.split(".")), str)]:
+                cause = f"document {number} lacks {' and '.join(missing)}, as text"
+                raise Refusal(Problem(str(path), cause, "This folder takes plain Kubernetes objects only."))
+            if each["kind"] == "Secret":
+                session.redactor.learn(each)
+            # As `kubectl get` leaves them, with what only the server may set.
+            metadata = each["metadata"]
+            kept = {key: metadata[key] for key in ("name", "namespace", "labels", "annotations") if metadata.get(key)}
+            yield {**{key: value for key, value in each.items() if key != "status"}, "metadata": kept}

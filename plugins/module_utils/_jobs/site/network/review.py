@@ -13,11 +13,9 @@ from ...._contracts.release import HelmRelease
 from ...._inventory.variables.fields import PREFIX
 from .export import wanted_files
 from .gitops_install import install_problems
-from .own_files import read_own_objects
-from .own_objects import blind_operators, defined_kinds, own_changes
+from .own_objects import blind_operators, defined_kinds, own_changes, read_own_objects
 from .state import CniState, crashes, live_network, ownership, read_state, state_of, wanted_release
-from .sync import pending_changes, restart_notes
-from .takeover import takeover_notes
+from .sync import pending_changes, restart_notes, takeover_notes
 from .through_gitops import warn_of_uninstall_risks
 
 

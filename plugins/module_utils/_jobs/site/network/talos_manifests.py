@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...._base.errors import name_some
 from ...._base.references import Reference
 from ...._base.yaml_text import Document, dig
-from ...._clients.kubernetes import CONFIG_MAP, Kubernetes
+from ...._clients.kubernetes import CONFIG_MAP, FIELD_MANAGER, Kubernetes
 from ...._clients.talos_api import TalosApi
 from ...._cluster.configure.converge import converge
 from ...._cluster.configure.plan import Action, ConfigPlan, plan_nodes
+from ...._cluster.objects import live_object
 from ...._cluster.session import Session
 from ...._cluster.state import observe_cluster
 from ...._inventory.cluster import Node
 
 INVENTORY = ("talos-bootstrap-manifests-inventory", "kube-system")
 INVENTORY_MARK = "config.k8s.io/owning-inventory"
+BOOTSTRAP_MANAGERS = ("talos", "talosctl", FIELD_MANAGER)
 
 
 def rendered_objects(talos: TalosApi, address: str, manifest: str) -> list[Document]:
@@ -66,3 +69,24 @@ def forget(kubernetes: Kubernetes, references: Iterable[Reference]) -> None:
     keys = {key for reference in references for key in reference.inventory_keys}
     if listed := keys & set(dig(kubernetes.get(CONFIG_MAP, *INVENTORY), "data", default={})):
         kubernetes.merge(CONFIG_MAP, *INVENTORY, {"data": dict.fromkeys(listed)})
+
+
+def release_fields(session: Session, references: Iterable[Reference]) -> bool:
+    """Leave to the GitOps controller alone the objects that it has applied. Whether any changed."""
+    edit = partial(_released, session.gitops.field_manager)
+    due = [each for each in sorted(references) if edit(live_object(session.kubernetes, each.stub))]
+    for reference in () if session.check_mode else due:
+        session.kubernetes.update(*session.kubernetes.locate(reference.stub), edit)
+    return bool(due)
+
+
+def _released(controller: str, live: Document | None) -> Document | None:
+    if live is None:
+        return None
+    metadata = dict(live["metadata"])
+    kept = [each for each in metadata.get("managedFields", []) if each["manager"] not in BOOTSTRAP_MANAGERS]
+    if any(each["manager"] == controller for each in kept):
+        metadata["managedFields"] = kept
+    if INVENTORY_MARK in (notes := metadata.get("annotations", {})):
+        metadata["annotations"] = {key: value for key, value in notes.items() if key != INVENTORY_MARK}
+    return None if metadata == live["metadata"] else {**live, "metadata": metadata}

@@ -12,7 +12,7 @@ from ...._cluster.session import Session
 from ...._config.kubernetes.export import secret_problems
 from ...._contracts.gitops import Ensured, GitOpsRelease
 from ...._contracts.release import HelmRelease, Release
-from . import field_owners
+from . import talos_manifests
 from .export import export
 from .state import CniState, Outcome, Ownership, crashes, missing_kinds_blocker, wait_for_rollout, wanted_objects
 
@@ -28,7 +28,7 @@ def release_changes(session: Session, state: CniState, gitops_release: GitOpsRel
 def change_through_gitops(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
     gitops_release, changes = owner.gitops_release, tuple(release_changes(session, state, owner.gitops_release))
     is_shared = bool(changes) and state.record.handover != "done"
-    released = is_shared and field_owners.release(session, gitops_release.objects)
+    released = is_shared and talos_manifests.release_fields(session, gitops_release.objects)
     if gitops_release.is_external:
         swept = _rescue(session, state, owner) or _sweep(session, gitops_release)
         if not changes and gitops_release.end_stale_work():

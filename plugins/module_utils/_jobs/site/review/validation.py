@@ -8,9 +8,8 @@ from ...._cluster.context import Context, Result
 from ...._inventory.hosts import unknown_variables
 from ...._talos.bundle import Bundle
 from .checkouts import counterpart, is_shared
-from .comparison import Comparison
+from .comparison import Comparison, step_problems
 from .keyless import Checked, check_all
-from .steps import step_problems
 
 ALWAYS_UNCHECKED = [
     "the bundle, for which a throw-away one stood in",

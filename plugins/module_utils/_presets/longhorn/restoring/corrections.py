@@ -11,8 +11,7 @@ from ...._cluster.session import Session
 from ...._contracts.guard import Corrections, PendingRestore
 from ..api import kind
 from ..observed import Volume
-from .folders import Folders, node_addresses, place_of
-from .replicas import Decision, by_volume, decide, discard, has_folders, hold
+from .replicas import Decision, Folders, by_volume, decide, discard, has_folders, hold, node_addresses, place_of
 
 # On a setting that a restore has turned off: its former value.
 TURNED_OFF = "bronze.talos/turned-off"

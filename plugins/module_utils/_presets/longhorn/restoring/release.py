@@ -10,8 +10,20 @@ from ...._clients.kubernetes import CRD, POD
 from ...._cluster.session import Session
 from ..api import kind
 from .corrections import TURNED_OFF, volume_labels
-from .folders import Folder, Folders, node_addresses, place_of
-from .replicas import DISCARDED, HELD, NO_FOLDER, UNREADABLE, annotation, by_volume, discard, has_folders
+from .replicas import (
+    DISCARDED,
+    HELD,
+    NO_FOLDER,
+    UNREADABLE,
+    Folder,
+    Folders,
+    annotation,
+    by_volume,
+    discard,
+    has_folders,
+    node_addresses,
+    place_of,
+)
 
 MANAGERS = "app=longhorn-manager"
 LEFT = (
