@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
@@ -6,6 +7,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base import waiting
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import controlplane_health
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import Session
 from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import preflight
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 
@@ -59,6 +61,7 @@ def test_waits_for_work_under_way_last_as_long_as_the_operator_allows(clock, mon
         api_server_blocker=lambda node: "no answer",
         wait=lambda what, look, judge=None, timeout=2000, left="": waiting.wait_for(what, look, timeout, len),
     )
+    session.read_with_retries = partial(Session.read_with_retries, session)
     monkeypatch.setattr(preflight, "probe_all", lambda *_: {"cp1": Probe(Access.UNREACHABLE, "192.0.2.1")})
     with pytest.raises(DeadlineExpired, match="after 2000 s"):
         preflight.observe_settled(session, [])
