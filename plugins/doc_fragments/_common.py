@@ -33,7 +33,7 @@ options:
   nodes:
     description:
       - The hosts that the task is about. By default the hosts of the play.
-      - A task that changes every control plane is put off or refused unless all of them are among these.
+      - A task that changes every control plane is deferred or refused unless all of them are among these.
     type: list
     elements: str
 """

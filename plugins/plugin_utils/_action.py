@@ -122,7 +122,7 @@ def argument_spec(module: ModuleType) -> dict[str, Any]:
 
 
 def action_for(plugin: str) -> type[TalosAction]:
-    """The action that runs the module which is named like this action plugin."""
+    """Return the action that runs the module with this action plugin's name."""
     name = f"{COLLECTION}.modules.{plugin.rpartition('.')[2]}"
     try:
         with quick_imports():

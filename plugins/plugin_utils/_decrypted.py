@@ -44,7 +44,7 @@ class EncryptedFiles:
         self.readable_in = cache(_readable_in)
 
     def is_readable_variable(self, value: Any) -> bool:
-        """Whether SOPS has left this value readable in a file of the vars plugin."""
+        """Return whether SOPS has left this value readable in a file of the vars plugin."""
         return any(str(value) in readable for readable in self._sops_variables.values())
 
     def from_vars_plugin(self, variables: Mapping[str, Any]) -> set[str]:
@@ -55,7 +55,7 @@ class EncryptedFiles:
 
 
 class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
-    """Follows one evaluation. Ansible notifies it of each value that a template reads, and of each nested result."""
+    """It follows one evaluation. Ansible notifies it of each value that a template reads, and of each nested result."""
 
     _type_interest = frozenset({Origin, str})
 
@@ -81,13 +81,13 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
             self._notify(result)
         return result
 
-    def note_file(self, text: str) -> None:
-        """A lookup has read an encrypted file."""
+    def record_file(self, text: str) -> None:
+        """Record that a lookup has read an encrypted file."""
         self._decryptions += 1
         self.secrets.add(text.strip())
 
     def secret_part(self, value: Any) -> Any:
-        """The same structure with None for each scalar that is no secret."""
+        """Return the same structure with None for each scalar that is no secret."""
         if isinstance(value, Mapping):
             return {key: self.secret_part(child) for key, child in value.items()}
         if isinstance(value, (list, tuple)):
@@ -137,7 +137,7 @@ class _ReportingVault(VaultLib):  # type: ignore[misc]
 
     def decrypt(self, vaulttext: Any) -> Any:
         content = super().decrypt(vaulttext)
-        self._watch.note_file(content.decode(errors="replace"))
+        self._watch.record_file(content.decode(errors="replace"))
         return content
 
 
@@ -157,7 +157,7 @@ def _file_of(value: Any) -> str | None:
 
 
 def _readable_in(path: str) -> set[str] | None:
-    """The values that an encrypted file leaves readable. None for a plain file."""
+    """Return the values that an encrypted file leaves readable, or None for a plain file."""
     text = _text_of(Path(path))
     if text.startswith(VAULT_HEADER.decode()):
         return set()
@@ -187,8 +187,10 @@ def _texts_in(document: Any) -> set[str]:
 
 
 def _scalars(value: Any) -> Iterator[Any]:
-    if isinstance(value, (Mapping, list, tuple)):
-        for child in value.values() if isinstance(value, Mapping) else value:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, (list, tuple)):
+        for child in value:
             yield from _scalars(child)
     elif isinstance(value, (str, int, float)):
         yield value

@@ -54,7 +54,7 @@ class HostVariables(Mapping[str, Any]):
         return Watch(self._files, self._from_vars_plugin)
 
     def evaluate(self, name: str, raw: Any) -> Any:
-        """The redactor learns what came from Vault or SOPS."""
+        """Evaluate a variable, and tell the redactor what came from Vault or SOPS."""
         watch = self.watch()
         try:
             result = watch.evaluate(self.templar, raw)
@@ -110,7 +110,7 @@ class Inventory:
         self._variables: dict[str, HostVariables] = {}
 
     def of_checkout(self, loader: Any, folder: Path) -> "Inventory":
-        """From that folder's copies of the same sources."""
+        """Load the inventory from that folder's copies of the same sources."""
         moved = (counterpart(source, folder) for source in self.task_vars["ansible_inventory_sources"])
         manager = InventoryManager(loader, [str(each) for each in moved if each.exists()])
         variable_manager = VariableManager(loader, manager)
@@ -188,7 +188,7 @@ class Inventory:
 
 
 def plain(value: Any) -> Any:
-    """Without Ansible's tagged and lazy types, which YAML and pydantic do not know."""
+    """Return the value without Ansible's tagged and lazy types, which YAML and pydantic do not know."""
     if isinstance(value, Mapping):
         return {plain(key): plain(child) for key, child in value.items()}
     if isinstance(value, (list, tuple)):

@@ -11,7 +11,7 @@ REQUIREMENTS = Path(__file__).resolve().parents[2] / "requirements.txt"
 
 
 def outdated_library() -> str | None:
-    """One that is missing shows when it is imported."""
+    """Return a library that is too old. A missing one is found when it is imported."""
     for requirement in map(Requirement, REQUIREMENTS.read_text().split()):
         for installed in metadata.distributions(name=requirement.name):
             if not requirement.specifier.contains(installed.version, prereleases=True):

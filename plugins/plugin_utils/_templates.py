@@ -17,7 +17,7 @@ BEYOND_NAMES = re.compile(r"\{[{%#]|\{\Z|#jinja2:|\r")
 
 @cache
 def with_null_checks(text: str, source: str) -> str:
-    """The same template, except that printing a null is an error. Refuses bad syntax, with its line."""
+    """Return the template changed so that printing a null is an error. Refuse bad syntax, with its line."""
     environment = Environment(keep_trailing_newline=True)
     try:
         environment.parse(text)
@@ -42,7 +42,7 @@ def with_null_checks(text: str, source: str) -> str:
 
 
 def _inputs(node: nodes.Node) -> Iterator[str]:
-    """The variables that an expression always joins or filters, whatever their value."""
+    """Yield the variables that an expression always joins or filters, whatever their value."""
     is_null_aware = isinstance(node, nodes.Filter) and node.name.rpartition(".")[2] in NULL_AWARE
     if is_null_aware or isinstance(node, (nodes.CondExpr, nodes.Or, nodes.And, nodes.Test)):
         return
@@ -59,7 +59,7 @@ def _dotted_name(node: nodes.Node | None) -> str | None:
 
 
 def substituted(text: str, variables: Mapping[str, Any]) -> str | None:
-    """Ansible compiles a template anew for each host. One that only prints text by its name can do without."""
+    """Render a template that only prints text variables, since Ansible would compile it anew for each host."""
     pieces = PRINTED_NAME.split(text)
     if any(BEYOND_NAMES.search(piece) for piece in pieces[::2]):
         return None

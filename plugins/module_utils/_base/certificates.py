@@ -23,7 +23,7 @@ TALOS_KEY_LABEL, KEY_LABEL = b"ED25519 PRIVATE KEY", b"PRIVATE KEY"
 
 @dataclass(frozen=True)
 class ClientIdentity:
-    """All in PEM."""
+    """A client's trusted CAs, certificate and key, in PEM."""
 
     ca: bytes
     certificate: bytes
@@ -119,7 +119,7 @@ def timestamp(moment: datetime) -> str:
 
 
 def parse_anchor(pem: bytes) -> Authority:
-    """From a certificate and its key in one text. A ValueError says why it is no trust anchor for a mesh."""
+    """Parse a certificate and its key from one text. A ValueError says why it is no trust anchor for a mesh."""
     try:
         anchor = Authority.from_pem(pem, pem)
     except UNREADABLE_PEM:

@@ -26,7 +26,7 @@ class Chart:
 
     @property
     def pin(self) -> str | None:
-        """The digest that the collection or the inventory gives it."""
+        """Return the digest that the collection or the inventory gives the chart."""
         pin = self.pins.get(self.version.bare)
         if pin and self.sha256 not in (None, pin):
             cause = f"{self.file_name} is pinned to the digest {pin}, not {self.sha256}"

@@ -18,22 +18,22 @@ class Controller(Protocol):
     forks: int
 
     def read(self, path: Path) -> bytes:
-        """A file's content, decrypted if it is in Ansible Vault's format."""
+        """Return a file's content, decrypted if it is in Ansible Vault's format."""
 
     def encrypt(self, content: bytes, like: Path | None = None) -> bytes:
-        """With the Vault password that opens that file, or else with the run's own."""
+        """Encrypt with the Vault password that opens the file `like`, or else with the run's own."""
 
     def template(self, host: str, text: str, source: str) -> str:
         """Render with the host's variables. An undefined or null value raises a Refusal."""
 
     def resolve(self, address: str) -> str:
-        """A DNS name's IP address. Anything else, and a name that is unknown, comes back as it is."""
+        """Return a DNS name's IP address. An address, or a name that is unknown, is returned as it is."""
 
     def group_names(self) -> set[str]:
-        """All groups of the inventory."""
+        """Return the names of all groups of the inventory."""
 
     def host_names(self) -> set[str]:
-        """All hosts of the inventory."""
+        """Return the names of all hosts of the inventory."""
 
     def say(self, message: str) -> None:
         """Show progress at once."""

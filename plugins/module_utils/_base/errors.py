@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Problem:
-    """One reason to refuse or warn: the variable, file or thing at fault, the cause, and the way out."""
+    """One reason to refuse or warn: the variable, file or thing at fault, the cause, and the remedy."""
 
     subject: str
     cause: str
@@ -66,7 +66,7 @@ class DeadlineExpired(TalosError):
 
 
 def certain(value: T | None) -> T:
-    """For what the code before has made sure of. The action base reports the error as a bug."""
+    """Return a value that earlier code has made sure of. If it is None, the action base reports a bug."""
     if value is None:
         raise LookupError("a value that must exist is missing")
     return value
@@ -87,7 +87,7 @@ def collecting(problems: list[Problem], *hosts: str) -> Iterator[None]:
 
 
 def merge_hosts(problems: Iterable[Problem]) -> list[Problem]:
-    """One entry for a problem that many hosts share."""
+    """Merge problems that differ only in their hosts."""
     hosts_of: dict[Problem, dict[str, None]] = {}
     for problem in problems:
         hosts_of.setdefault(problem.on(), {}).update(dict.fromkeys(problem.hosts))

@@ -23,7 +23,7 @@ def compiled(expression: str) -> TemplateExpression:
 
 
 def failure_of(expression: str, subject: Any) -> str | None:
-    """None only if it gives true."""
+    """Return why the expression fails, or None if it gives true."""
     try:
         result = compiled(expression)(object=subject)
         if isinstance(result, StrictUndefined):

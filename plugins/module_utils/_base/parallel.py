@@ -20,7 +20,7 @@ SOCKET_WORKERS = 64
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int = PROCESS_WORKERS
 ) -> dict[Item, Result]:
-    """Each item's result, in the items' order. An error is raised once all work that began has ended."""
+    """Return each item's result, in the items' order. An error is raised once all work that began has ended."""
     listed = list(items)
     results = clock.current().run_together([partial(work, item) for item in listed], workers)
     return dict(zip(listed, results, strict=True))

@@ -23,12 +23,12 @@ class Reference(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """The same in every version of its API."""
+        """It is the same in every version of the object's API."""
         return self.namespace, self.name, self.api_version.rpartition("/")[0], self.kind
 
     @property
     def inventory_keys(self) -> set[str]:
-        """In Talos's bootstrap inventory. Releases differ in whether a cluster-wide object keeps a stray namespace."""
+        """Return its keys in Talos's bootstrap inventory. Some releases give a cluster-wide object a namespace."""
         key = "_".join(self.identity[1:]).replace(":", "__")
         return {f"{self.namespace}_{key}", f"_{key}"}
 

@@ -36,7 +36,7 @@ def gist(blocker: str) -> str:
 
 
 def blocker_of(probe: Callable[[], Blockers]) -> str:
-    """What cannot be read blocks."""
+    """Return the probe's blockers as text. An error while reading is a blocker too."""
     try:
         return _worded(probe())
     except Unreadable as error:
@@ -50,9 +50,9 @@ def _worded(blockers: Any) -> str:
 def wait_for(
     what: str, look: Callable[[], Seen], timeout: float, say: Say, left: str = "", judge: Judge | None = None
 ) -> Seen:
-    """What it saw last. `judge` gives the blockers in that; without one, `look` itself gives them.
+    """Poll `look` until nothing blocks, and return its last result. `judge`, if given, finds the blockers in it.
 
-    `left` tells the operator, should the deadline pass, in what state things are.
+    If the deadline passes, `left` tells the operator what state things are in.
     """
     deadline = clock.monotonic() + timeout
     pause, said, said_at = FIRST_PAUSE, "", 0.0
@@ -68,7 +68,8 @@ def wait_for(
             raise DeadlineExpired(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker}. {left}".rstrip())
         if gist(blocker) != said or now - said_at > HEARTBEAT:
             waited = now - deadline + timeout
-            say(f"waiting for {what}: {blocker}" + f" ({duration(waited)} of {duration(timeout)})" * (waited >= 1))
+            progress = f" ({duration(waited)} of {duration(timeout)})" if waited >= 1 else ""
+            say(f"waiting for {what}: {blocker}{progress}")
             said, said_at = gist(blocker), now
         clock.sleep(min(pause, deadline - now))
         pause = min(pause * GROWTH, LONGEST_PAUSE)

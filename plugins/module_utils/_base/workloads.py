@@ -15,7 +15,7 @@ def condition(resource: Document | None, name: str) -> Document:
 
 
 def is_ready(resource: Document | None) -> bool:
-    """For a Node or a Pod."""
+    """Return whether a Node or a Pod is Ready, and is not being deleted."""
     return condition(resource, "Ready").get("status") == "True" and not dig(resource, "metadata", "deletionTimestamp")
 
 
@@ -27,7 +27,7 @@ def node_blocker(name: str, node: Document | None) -> str | None:
 
 
 def selects_node(terms: list[Document], node: Document) -> bool:
-    """Whether any term of a node selector may take the Node. An operator that compares numbers is taken to."""
+    """Return whether any term of a node selector matches. A numeric operator matches if the label exists."""
     labels = dig(node, "metadata", "labels", default={})
     values = {"matchExpressions": labels, "matchFields": {"metadata.name": node["metadata"]["name"]}}
 
@@ -47,7 +47,7 @@ def tolerates(toleration: Document, taint: Document) -> bool:
 
 
 def untolerated_taints(node: Document, tolerations: list[Document]) -> list[str]:
-    """Those that keep a DaemonSet's pod away for good: Kubernetes's own come and go with the node's health."""
+    """Return the taints that keep a DaemonSet's pod away, apart from those that follow the node's health."""
     return [
         f"{taint['key']}:{taint['effect']}"
         for taint in dig(node, "spec", "taints", default=[])
@@ -58,13 +58,13 @@ def untolerated_taints(node: Document, tolerations: list[Document]) -> list[str]
 
 
 def count_excused(nodes: Iterable[Document]) -> int:
-    """The nodes that are down. Not those that lack their network, which is what a CNI's failed roll-out does."""
+    """Count the nodes that are down, but not those that only lack their network, as after a failed CNI rollout."""
     health_problems = (condition(node, "Ready").get("message", "") for node in nodes if not is_ready(node))
     return sum("network not ready" not in each for each in health_problems)
 
 
 def rollout_blocker(workload: Document, *, nodes_down: int = 0, every_replica: bool = False) -> str | None:
-    """A DaemonSet is excused on as many nodes as are down. Of replicas, one that runs is enough by default."""
+    """Return why a rollout is unfinished. A DaemonSet may lack `nodes_down` pods; one replica is enough by default."""
     name, status = workload["metadata"]["name"], workload.get("status", {})
     if status.get("observedGeneration", 0) < workload["metadata"]["generation"]:
         return f"{name} has not begun its roll-out"
@@ -81,7 +81,7 @@ def rollout_blocker(workload: Document, *, nodes_down: int = 0, every_replica: b
 
 
 def has_room(nodes: Iterable[Document], placement: Document) -> bool:
-    """Whether any node would take a pod with these `tolerations` and this `nodeSelector`."""
+    """Return whether any node would take a pod with these `tolerations` and this `nodeSelector`."""
     tolerations, selector = dig(placement, "tolerations", default=[]), dig(placement, "nodeSelector", default={})
 
     def repels(taint: Document) -> bool:

@@ -69,12 +69,12 @@ def dump_all(documents: Iterable[Any]) -> str:
 
 
 def split_documents(text: str) -> list[str]:
-    """The text of each document, untouched. YAML forbids a line that starts with `---` inside a value."""
+    """Return the text of each document. YAML forbids a line that starts with `---` inside a value."""
     return [part for part in DOCUMENT_START.split(text) if part]
 
 
 def describe_error(error: yaml.YAMLError, first_line: int = 1) -> str:
-    """Line and cause, without the excerpt that PyYAML adds: it could hold a secret."""
+    """Return the line and the cause, without PyYAML's excerpt, which could hold a secret."""
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         problem = QUOTED_TAG.sub("tag that a leading ! makes of a value without quotes", error.problem or "")
         return f"line {error.problem_mark.line + first_line}: {problem} {error.context or ''}".rstrip()

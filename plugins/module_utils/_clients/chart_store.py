@@ -28,7 +28,7 @@ class ChartStore:
         self.learnt: dict[str, str] = {}
 
     def recall(self, digests: Mapping[str, str]) -> None:
-        """What the cluster record remembers outranks an index, in which a version may have been replaced."""
+        """Take the digests of the cluster record. They outrank an index, in which a version may have been replaced."""
         self._recalled.update(digests)
 
     def digest(self, chart: Chart) -> str:

@@ -31,7 +31,7 @@ def write_if_changed(path: Path, content: str | bytes, mode: int = PRIVATE, *, c
 
 
 def write_new(path: Path, content: str | bytes, mode: int = PRIVATE) -> bool:
-    """Never overwrites, even in a race. False if the file was already there."""
+    """Create a file, and return False if it exists. This never overwrites, even in a race."""
     with _explained(path), _draft(path, content.encode() if isinstance(content, str) else content, mode) as draft:
         try:
             os.link(draft, path)
@@ -41,7 +41,7 @@ def write_new(path: Path, content: str | bytes, mode: int = PRIVATE) -> bool:
 
 
 def write_secret(path: Path, content: str | bytes, *, overwrite: bool = False) -> bool:
-    """Writes a private file. Unless the content is encrypted, Git ignores the file before it exists."""
+    """Write a private file. Unless the content is encrypted, Git ignores the file before it exists."""
     data = content.encode() if isinstance(content, str) else content
     if not overwrite and os.path.lexists(path):
         return False
@@ -58,7 +58,7 @@ def is_encrypted(content: bytes) -> bool:
 
 
 def ignore_file(path: Path) -> None:
-    """In the `.gitignore` beside it, which outranks the repository's other rules and moves with the folder."""
+    """Add a rule to the `.gitignore` beside the file, which outranks other rules and moves with the folder."""
     ignore_pattern(path.parent, _literal(path.name))
 
 
@@ -78,7 +78,7 @@ def ignore_pattern(folder: Path, pattern: str) -> None:
 
 
 def stop_ignoring(path: Path) -> None:
-    """Takes back what `ignore_file` added, for a file that is encrypted now. The user's own rules stay."""
+    """Remove the rule that `ignore_file` added, for a file that is encrypted now. The user's own rules stay."""
     rules = path.parent / ".gitignore"
     block = b"\r?\n".join(map(re.escape, _ignore_block(_literal(path.name)).split(b"\n")))
     with _explained(rules):
@@ -90,7 +90,7 @@ def stop_ignoring(path: Path) -> None:
 
 
 def ignored_files(folder: Path) -> list[Path]:
-    """Those for which `ignore_file` has added a rule in this folder."""
+    """Return the files for which `ignore_file` has added a rule in this folder."""
     rules = folder / ".gitignore"
     found = re.findall(re.escape(IGNORE_NOTE) + rb"\r?\n/([^\r\n]+)", rules.read_bytes() if rules.is_file() else b"")
     return [folder / re.sub(r"\\(.)", r"\1", os.fsdecode(rule)) for rule in found]
@@ -106,7 +106,7 @@ def _literal(name: str) -> str:
 
 
 def prepare_private(folder: Path) -> Path:
-    """A folder that is all ours: private, and ignored by Git as a whole, whatever the repository says."""
+    """Create a private folder that Git ignores as a whole, whatever the repository's rules are."""
     with _explained(folder):
         folder.mkdir(mode=0o700, exist_ok=True)
         folder.chmod(0o700)

@@ -23,7 +23,7 @@ TIMEOUT = 10
 ETCD_PORT = 2379
 # The first bytes of an HTTP/2 client: the fixed preface, and an empty SETTINGS frame (RFC 9113, section 3.4).
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
-# The server's own word that it has turned a certificate down.
+# How Go reports that the server has rejected a certificate.
 GO_ALERT = "remote error: tls:"
 # How often a certificate is tried on a node that hangs up before its alert can be read.
 ATTEMPTS = 5
@@ -36,7 +36,7 @@ class Listener:
 
     @property
     def fingerprint(self) -> str:
-        """As the machine shows it on its console."""
+        """Return the fingerprint that the machine shows on its console."""
         key = self.certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
         return b64encode(hashlib.sha256(key).digest()).decode()
 
@@ -67,7 +67,7 @@ def read_listener(transport: Transport, address: str, timeout: float = TIMEOUT) 
 
 
 def talos_admits(transport: Transport, talosctl: Program, address: str, identity: ClientIdentity) -> bool:
-    """Like the others of its kind, it raises Unreadable if that cannot be told."""
+    """Return whether the node accepts the certificate. All `*_admits` raise Unreadable if that is unknown."""
     # A closed connection is no proof of a refusal, since a node that restarts its API closes connections too.
     for _ in range(ATTEMPTS - 1):
         with suppress(HungUp):

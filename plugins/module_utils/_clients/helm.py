@@ -15,12 +15,12 @@ INSTALL_HINT = "Install Helm 3 or 4 on the machine that runs Ansible."
 
 
 class ChartRejected(TalosError):
-    """helm's own words."""
+    """The message is helm's own."""
 
 
 class Helm:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        # With KUBECONFIG set, it never turns to ~/.kube.
+        # With KUBECONFIG set, it never reads ~/.kube.
         self.program = Program("helm", INSTALL_HINT, {**environment, "KUBECONFIG": os.devnull})
 
     def template(
@@ -33,7 +33,7 @@ class Helm:
         kubernetes: Version,
         options: Sequence[str] = (),
     ) -> list[Document]:
-        """The objects in Helm's install order, without hooks, and without asking any cluster."""
+        """Return the objects in Helm's install order, without hooks. No cluster is contacted."""
         arguments: list[str | Piped] = [
             *("template", release, str(archive), "--namespace", namespace, "--no-hooks"),
             *("--kube-version", kubernetes.bare, "--values", Piped(json.dumps(values))),

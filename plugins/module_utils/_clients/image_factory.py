@@ -29,7 +29,7 @@ def register_schematic(web: Web, factory: str, schematic: Schematic) -> None:
 
 
 def read_schematic(web: Web, factory: str, schematic_id: str) -> Schematic | None:
-    """What is behind an ID, if the factory tells."""
+    """Return the schematic with this ID, or None if the factory does not give it."""
     try:
         return Schematic.model_validate(yaml_text.load(web.fetch(f"{factory}/schematics/{schematic_id}").decode()))
     except (TalosError, ValueError, yaml.YAMLError):
@@ -37,7 +37,7 @@ def read_schematic(web: Web, factory: str, schematic_id: str) -> Schematic | Non
 
 
 def has_image(web: Web, factory: str, reference: str) -> bool | None:
-    """None if the image is not this factory's, or the factory gives no clear answer."""
+    """Return None if the image is not this factory's, or the factory gives no clear answer."""
     registry, _, name = reference.partition("/")
     repository, _, tag = name.rpartition(":")
     if registry != urlsplit(factory).netloc or "@" in name:

@@ -77,7 +77,7 @@ class Kubernetes:
         identity: ClientIdentity,
         claim: Callable[[], None],
     ) -> None:
-        """The others are tried when the endpoint is silent, so that a VIP on the move does not stop a run."""
+        """`others` are tried when the endpoint is unreachable, so that a moving VIP does not stop a run."""
         self._transport = transport
         self._before_write = claim
         self._endpoint = self._last_answered = endpoint
@@ -90,11 +90,11 @@ class Kubernetes:
         self._pool = self._transport.https(identity)
 
     def now(self) -> datetime:
-        """The time by the API server's clock, which all jobs share."""
+        """Return the time by the API server's clock, which all jobs share."""
         return clock.now() + self._clock_offset
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Document | None:
-        """None if the object, or its whole kind, does not exist."""
+        """Return the object, or None if it or its whole kind does not exist."""
         try:
             return self.request("GET", kind.path(name, namespace))
         except ApiError as error:
@@ -108,7 +108,7 @@ class Kubernetes:
         return list(self.request("GET", kind.path(namespace=namespace), query=query)["items"])
 
     def pages(self, kind: Kind, *, fields: str = "") -> Iterator[list[Document]]:
-        """All objects of a kind that may be too many for one answer."""
+        """Yield all objects of a kind page by page, since they may be too many for one response."""
         query = {"limit": str(PAGE_SIZE), "fieldSelector": fields}
         while True:
             page = self.request("GET", kind.path(), query=query)
@@ -120,7 +120,7 @@ class Kubernetes:
     def update(
         self, kind: Kind, name: str, namespace: str | None, edit: Edit, *, dry_run: bool = False
     ) -> tuple[Document | None, Document | None]:
-        """Create or change an object by compare-and-swap. Gives it as it was, and as it was written, if it was."""
+        """Create or change an object by compare-and-swap. Return the old object, and the new one if it was written."""
         for _ in range(MOST_LOST_RACES):
             live = self.get(kind, name, namespace)
             if (body := edit(live)) is None:
@@ -142,12 +142,12 @@ class Kubernetes:
     def apply(
         self, body: Document, *, manager: str = FIELD_MANAGER, dry_run: bool = False, force: bool = True
     ) -> Document:
-        """A server-side apply. Without force, a field that another manager has set fails with status 409."""
+        """Apply on the server side. Without `force`, a field that another manager has set fails with status 409."""
         query = {"fieldManager": manager, "force": "true" if force else "", "dryRun": "All" if dry_run else ""}
         return self.request("PATCH", self.path_of(body), body, query, content_type="application/apply-patch+yaml")
 
     def delete(self, kind: Kind, name: str, namespace: str | None = None, *, version: str | None = None) -> bool:
-        """Whether there was anything to delete. With a resourceVersion, only that very version is deleted."""
+        """Return whether there was anything to delete. With `version`, only that resourceVersion is deleted."""
         options = {"propagationPolicy": "Background", "preconditions": {"resourceVersion": version}}
         try:
             self.request("DELETE", kind.path(name, namespace), options)
@@ -158,7 +158,7 @@ class Kubernetes:
         return True
 
     def locate(self, body: Document) -> tuple[Kind, str, str | None]:
-        """Kind, name and namespace of any manifest, as `get` and `delete` take them."""
+        """Return the kind, name and namespace of any manifest, as `get` and `delete` take them."""
         api_version = body["apiVersion"]
         if (api_version, body["kind"]) not in self._kinds:
             for resource in self.request("GET", _group_path(api_version))["resources"]:
@@ -202,7 +202,7 @@ class Kubernetes:
         return self._exchange("GET", path, None, "").decode()
 
     def unready_reason(self, server: str) -> str | None:
-        """Why this one API server is not ready; None if it is."""
+        """Return why this one API server is not ready, or None if it is."""
         try:
             response = self._pool.request("GET", f"{server}/readyz", timeout=10)
         except urllib3.exceptions.HTTPError as error:
@@ -219,7 +219,7 @@ class Kubernetes:
                 return response.data
             details = _status(response.data)
             is_passing = response.status in (502, 503, 504) or "etcdserver" in details.get("message", "")
-            # To an eviction, 429 is a budget's answer.
+            # For an eviction, 429 means that a PodDisruptionBudget forbids it.
             is_busy = response.status == 429 and "/eviction" not in url
             if pause is None or not (is_passing or is_busy):
                 break
@@ -249,7 +249,7 @@ class Kubernetes:
 
 
 def untrusted_reason(transport: Transport, server: str, identity: ClientIdentity) -> str | None:
-    """Why this is not one of the cluster's API servers. Their certificates need not have its name yet."""
+    """Return why this is not one of the cluster's API servers. Their certificates need not have its name yet."""
     with transport.https(identity, verify="issuer") as pool:
         try:
             pool.request("GET", f"{server}/readyz", timeout=10)
@@ -261,7 +261,7 @@ def untrusted_reason(transport: Transport, server: str, identity: ClientIdentity
 def read_unverified(
     transport: Transport, servers: Sequence[str], identity: ClientIdentity, path: str
 ) -> Document | None:
-    """From the first server that gives it, whoever that is. Only a signature inside the answer can make it trusted."""
+    """Read from the first server that answers, unverified. Only a signature in the answer can make it trusted."""
     with transport.https(identity, verify="nothing") as pool, warnings.catch_warnings():
         warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         for server in servers:

@@ -13,7 +13,7 @@ def describe_process(pid: int) -> str | None:
 
 
 def has_ended(description: str | None) -> bool:
-    """False wherever that cannot be told."""
+    """Return whether the process is known to have ended."""
     pid = (description or "").rpartition("/")[2]
     if not pid.isdecimal() or description != describe_process(int(pid)):
         return False

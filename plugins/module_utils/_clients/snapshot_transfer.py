@@ -32,7 +32,7 @@ def bootstrap_from(talos: TalosApi, address: str, snapshot: bytes) -> None:
 
 @contextmanager
 def _temporary_path(name: str) -> Iterator[Path]:
-    """A path in a private folder. On Linux it links to a nameless file, which even a killed run cannot leave behind."""
+    """Yield a path in a private folder. On Linux it links to a nameless file, which no kill leaves behind."""
     try:
         with tempfile.TemporaryDirectory(prefix="bronze-talos-") as folder, tempfile.TemporaryFile() as nameless:
             path, handle = Path(folder, name), Path(f"/proc/{os.getpid()}/fd/{nameless.fileno()}")

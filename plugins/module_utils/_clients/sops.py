@@ -49,7 +49,7 @@ class Sops:
         return done.stdout
 
     def encrypt(self, text: str, like: Path) -> str:
-        """YAML, by the creation rule for that path. sops looks for `.sops.yaml` from its working directory up."""
+        """Encrypt YAML by the creation rule for `like`. sops looks for `.sops.yaml` from its working directory up."""
         like = like.absolute()
         folder = next(each for each in like.parents if each.is_dir())
         done = self._run(like, ["--encrypt", "--filename-override", str(like)], text, folder, "yaml")
@@ -72,7 +72,7 @@ class Sops:
 
 
 def _recipients(content: str | bytes) -> set[str]:
-    """The master keys that open an encrypted YAML file, of every kind and in every key group."""
+    """Return the master keys that open an encrypted YAML file, of every kind and in every key group."""
     try:
         metadata = dig(next(yaml.load_all(content, yaml.CSafeLoader), None), "sops", default={})
     except yaml.YAMLError:

@@ -81,7 +81,7 @@ class TalosApi:
         self.ca = identity.ca
 
     def call(self, target: str | Probe, *arguments: str | Piped, via: str | None = None, timeout: float = 60) -> Output:
-        """One node a call, since talosctl can hide a partial failure. Only a Contact in maintenance goes insecure."""
+        """Call a single node, since talosctl can hide a partial failure. Only maintenance mode uses `--insecure`."""
         if not _only_reads(arguments):
             certain(self._before_write)()
         address = _address(target)
@@ -95,7 +95,7 @@ class TalosApi:
     def get(
         self, target: str | Probe, kind: str, resource_id: str | None = None, timeout: float = 60, namespace: str = ""
     ) -> list[Resource]:
-        """No resource of that ID gives an empty list. Without `namespace`, the kind's default is read."""
+        """Return the resources, or an empty list for an unknown ID. Without `namespace`, the kind's default is read."""
         options = ["--namespace", namespace] if namespace else []
         try:
             output = self.call(target, *_get(kind, resource_id), *options, timeout=timeout)
@@ -111,7 +111,7 @@ class TalosApi:
     def get_from_many(
         self, via: str, addresses: Sequence[str], kind: str, resource_id: str | None = None
     ) -> dict[str, list[Resource]]:
-        """One process for many nodes, through a control plane. A node that is missing from the result is unknown."""
+        """Read many nodes in one process, through a control plane. Nodes that did not answer are left out."""
         # talosctl looks the kind up on the first node, and gives nothing if that one is down.
         nodes = list(dict.fromkeys([via, *addresses]))
         output = self._run(_get(kind, resource_id), via, nodes, timeout=60 + len(nodes))
@@ -123,7 +123,7 @@ class TalosApi:
     def get_each(
         self, via: str | None, requests: Collection[tuple[str | Probe, Query]]
     ) -> dict[tuple[str | Probe, Query], list[Resource]]:
-        """One process for each query, through a control plane, and one more for each node which that did not reach."""
+        """Run one process for each query through a control plane, and one more for each node that it missed."""
         asked: dict[Query, list[str]] = {}
         for target, query in requests:
             if via and not _is_insecure(target):
@@ -146,7 +146,7 @@ class TalosApi:
         return self.call(address, "read", "/proc/sys/kernel/random/boot_id", timeout=20).stdout.strip()
 
     def list_folder(self, address: str, path: str) -> list[str]:
-        """The names in a folder; none if it does not exist."""
+        """Return the names in a folder, or an empty list if it does not exist."""
         try:
             output = self.call(address, "list", path)
         except RpcError as error:
@@ -164,7 +164,7 @@ class TalosApi:
         return set(RUNNING_CONTAINER.findall(self.call(address, "containers", "--kubernetes").stdout))
 
     def service_states(self, address: str) -> dict[str, str]:
-        """Such as `Running` or `Failed`. The resource of that name lists only those that run."""
+        """Return each service's state, such as `Running` or `Failed`. The `service` resource omits stopped ones."""
         return {row["SERVICE"]: row["STATE"] for row in parse_table(self.call(address, "service", timeout=20).stdout)}
 
     def etcd_members(self, address: str) -> list[EtcdMember]:

@@ -18,14 +18,14 @@ QUICK_START = {"GOMAXPROCS": "1", "GOGC": "off", "GOMEMLIMIT": "200MiB"}
 
 
 class ConfigRejected(TalosError):
-    """talosctl's own words, which may quote values from the config."""
+    """The message is talosctl's own, and may quote values from the config."""
 
 
 class Talosctl:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        # A proxy is for the factory and the charts: nodes are greeted directly, and talosctl must go the same way.
+        # A proxy is for the factory and the charts: nodes are probed directly, and talosctl must go the same way.
         direct = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
-        # With TALOSCONFIG set, it never turns to ~/.talos.
+        # With TALOSCONFIG set, it never reads ~/.talos.
         self.program = Program("talosctl", INSTALL_HINT, {**QUICK_START, **direct, "TALOSCONFIG": os.devnull})
 
     @cached_property
@@ -43,7 +43,7 @@ class Talosctl:
     def generate_config(
         self, *, name: str, endpoint: str, role: str, bundle: Bundle, contract: Minor, kubernetes: Version
     ) -> str:
-        """Without install disk and image, so that one result serves every node of the role."""
+        """Generate a config without install disk and image, so that it serves every node of the role."""
         arguments: list[str | Piped] = [
             *("gen", "config", name, endpoint),
             *("--with-secrets", Piped(bundle.text)),

@@ -20,7 +20,7 @@ LONGEST_LINE = 200
 
 @dataclass(frozen=True)
 class Change:
-    """Free of secrets. `before` and `after` are YAML, or None for a side that lacks the value."""
+    """A change without secrets. `before` and `after` are YAML, or None for a side that lacks the value."""
 
     path: str
     before: str | None
@@ -52,7 +52,7 @@ class FormerSecret(Difference):
 
 
 def sets_secret(difference: Difference, patches: Sequence[Patch]) -> bool:
-    """Whether the new value comes from Vault or SOPS."""
+    """Return whether the new value comes from Vault or SOPS."""
     path, after = difference.path, difference.after
     if any(origin.is_encrypted for origin in origins_of(path, patches, after)):
         return True
@@ -61,7 +61,7 @@ def sets_secret(difference: Difference, patches: Sequence[Patch]) -> bool:
 
 
 def has_left_patches(difference: Difference, patches: Sequence[Patch]) -> bool:
-    """Whether the old value, or an item of it, goes without a patch's value in its place."""
+    """Return whether the old value, or an item of it, is removed and no patch replaces it."""
     before, after = difference.before, difference.after
     if isinstance(before, list) and isinstance(after, list) and _lacking(before, after):
         return True
@@ -128,7 +128,7 @@ def _shown(value: Any, path: paths.Path) -> str | None:
 
 
 def _abridged(value: Any) -> Any:
-    """A whole chart says more as a list of its objects than as its first lines."""
+    """Replace a long manifest with the list of its objects, which says more than its first lines."""
     if not isinstance(value, dict):
         return value
     for key in MANIFEST_KEYS:

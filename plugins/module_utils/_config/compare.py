@@ -75,7 +75,7 @@ def _by_name(value: Any) -> dict[Item, Any] | None:
 
 
 def _same(before: Any, after: Any) -> bool:
-    """Python holds that 1 equals True."""
+    """Compare strictly, since in Python 1 equals True."""
     if before is after:
         return True
     if isinstance(before, dict) and isinstance(after, dict):
@@ -91,12 +91,12 @@ def _is_unset(path: Path, value: Any) -> bool:
 
 
 def reencoded(talosctl: Talosctl, config: MachineConfig) -> MachineConfig:
-    """As talosctl writes it, with `"1"` for a sysctl of `1`, and `1m0s` for `60s`."""
+    """Return the config as talosctl writes it, with `"1"` for a sysctl of `1`, and `1m0s` for `60s`."""
     return MachineConfig(talosctl.patch(config.text, []))
 
 
 def compare_with_live(talosctl: Talosctl, live: MachineConfig, rendered: MachineConfig) -> list[Difference]:
-    """Without differences in spelling. It starts no process for a node that is up to date."""
+    """Compare without differences in spelling. No process is started for a node that is up to date."""
     differences = compare(live, rendered)
     try:
         return compare(reencoded(talosctl, live), rendered) if differences else []

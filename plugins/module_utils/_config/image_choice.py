@@ -22,7 +22,8 @@ ADOPTED_IMAGE = "installer-image.yaml"
 def _repository(node: ImageVariables, factory: str, booted: BootedImage) -> str:
     """The platform is built into the image, so another one's installer would lose the node its network settings."""
     secure_boot = booted.secure_boot if node.secure_boot is None else node.secure_boot
-    return f"{urlsplit(factory).netloc}/{node.platform or booted.platform}-installer{'-secureboot' * secure_boot}"
+    installer = "installer-secureboot" if secure_boot else "installer"
+    return f"{urlsplit(factory).netloc}/{node.platform or booted.platform}-{installer}"
 
 
 def signer_problems(node: ImageVariables, factory: str, booted: BootedImage) -> Iterator[Problem]:
@@ -74,7 +75,7 @@ def _own_image(reference: str, version: Version, extensions: tuple[str, ...]) ->
 
 
 def adopted_image_problems(patches: Sequence[Patch], config: MachineConfig, wanted: str) -> Iterator[Problem]:
-    """For a machine that is about to be installed. Upgrades never touch that patch, so it names an ever older image."""
+    """Refuse to install a machine with the image in the adoption's patch, which upgrades never update."""
     for source in dict.fromkeys(patch.origin.source for patch in patches):
         if source.endswith(f"/{ADOPTED_IMAGE}") and config.installer != wanted:
             cause = f"it would install {config.installer}, the image from before the adoption, instead of {wanted}"
@@ -102,7 +103,7 @@ def running_image(machine: Machine) -> str:
 
 
 def extension_changes(machine: Machine, image: InstallerImage) -> str:
-    """To follow the new image in a sentence. Empty if there are none, or its schematic is not at hand."""
+    """Return a clause that names the added and dropped extensions. It is empty if there are none, or unknown."""
     if image.to_register is None or machine.booted.schematic is None:
         return ""
     old, new = machine.booted.schematic.extensions, image.to_register.extensions
@@ -118,8 +119,9 @@ def path_problems(machine: Machine, target: Target, client: Version) -> Iterator
         cause = f"its tag is {tagged}, and talos_version is {wanted}"
         yield Problem("talos_installer_image", cause, "Leave the tag out, and it follows talos_version.")
     yield from upgrade_problems(client, running, wanted)
-    for kubernetes in sorted(set(machine.config.kubernetes_versions.values())) if machine.config else ():
-        yield from talos_pairing_problems(wanted, kubernetes)
+    if machine.config:
+        for kubernetes in sorted(set(machine.config.kubernetes_versions.values())):
+            yield from talos_pairing_problems(wanted, kubernetes)
     if machine.booted.secure_boot and target.image.schematic_id and "-secureboot/" not in target.image.reference:
         cause = f"the node uses Secure Boot, and would not start from {target.image.reference}"
         yield Problem("talos_secure_boot", cause, "Unset it, or name a Secure Boot installer.")
@@ -128,7 +130,7 @@ def path_problems(machine: Machine, target: Target, client: Version) -> Iterator
 def replacement_problems(
     machine: Machine, settings: ImageVariables, factory: str, old: Schematic | None, new: Schematic | None
 ) -> Iterator[Problem]:
-    """Why the machine might not start from its new image. Talos compares nothing. None is a schematic unknown."""
+    """Yield why the machine might not boot its new image, which Talos does not check. None means unknown."""
     booted, consent = machine.booted, "or add replace_image to talos_allow"
     yield from signer_problems(settings, factory, booted)
     if booted.factory is None and not (settings.schematic or settings.installer_image or booted.secure_boot):
@@ -156,7 +158,7 @@ def extension_problems(machine: Machine, kept: Iterable[str]) -> Iterator[Proble
 
 
 def outcome_problems(before: Machine, after: Machine, target: Target, may_drop_extensions: bool) -> Iterator[Problem]:
-    """For a node that has booted again."""
+    """Check a node that has booted again after an upgrade."""
     if not target.is_running_on(after):
         cause = f"the node came back with {running_image(after)} instead of {target}"
         remedy = "Talos has fallen back to its other boot slot; the node's console tells why."

@@ -107,14 +107,14 @@ def concerns(difference: Difference, prefixes: list[Path]) -> bool:
 
 
 def restarts_kubelet(difference: Difference, talos: Minor) -> bool:
-    """Or containerd, without which the kubelet is not healthy either."""
+    """A restart of containerd counts too, since the kubelet is not healthy without it."""
     if concerns(difference, TAINTS) or _is_registry_credential(difference):
         return talos >= RESTARTS_FOR_MORE
     return concerns(difference, KUBELET + CONTAINERD) and not concerns(difference, NODE_METADATA)
 
 
 def impact_of(difference: Difference, talos: Minor) -> Impact:
-    """On a node that runs this version."""
+    """Return the change's impact on a node that runs this version of Talos."""
     if restarts_kubelet(difference, talos):
         return Impact.RESTART
     # Talos accepts these at once. But containerd keeps its credentials, and a module is never unloaded.
@@ -130,7 +130,7 @@ def impact_of(difference: Difference, talos: Minor) -> Impact:
 
 
 def relocates_volume(difference: Difference) -> bool:
-    """Whether the next boot may mount something else in a volume's place.
+    """Return whether the next boot may mount something else in a volume's place.
 
     Talos finds a partition again by its label, but a whole disk or an existing volume only by its selector.
     """
@@ -148,7 +148,7 @@ def _is_registry_credential(difference: Difference) -> bool:
 
 
 def can_cut_off(difference: Difference) -> bool:
-    """Whether the node might no longer be reachable afterwards."""
+    """Return whether the change might make the node unreachable."""
     if concerns(difference, CERTIFICATE_NAMES):
         return any(name not in _as_list(difference.after) for name in _as_list(difference.before))
     if concerns(difference, SYSCTLS):

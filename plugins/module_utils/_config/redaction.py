@@ -59,12 +59,12 @@ ENCODED_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/=]+")
 
 
 def redact(value: Any, path: Path = ()) -> Any:
-    """The same structure with its secrets hidden. `path` says where in a document the value stands."""
+    """Return the same structure with its secrets hidden. `path` is the value's place in its document."""
     return _redact(value, path, is_secret(path), [])
 
 
 def redact_whole(value: Any) -> Any:
-    """By structure and then by value, for data or YAML text that stands alone."""
+    """Redact data or YAML text that stands alone, first by structure and then by value."""
     if not isinstance(value, str):
         redactor = Redactor()
         redactor.learn(value)
@@ -104,7 +104,7 @@ def _is_secret_name(name: str) -> bool:
 
 
 def manifest_objects(text: Any) -> dict[Item, Any] | None:
-    """The Kubernetes objects in an inline manifest, or None if it cannot be read as such."""
+    """Return the Kubernetes objects in an inline manifest, or None if it cannot be read as such."""
     return _manifest_objects(text) if isinstance(text, str) else None
 
 
@@ -158,7 +158,7 @@ def _redact_items(items: list[Any], path: Path, hide: bool, found: list[str]) ->
 
 
 def is_secret_flag(item: Any) -> bool:
-    """Whether the next item of a command line is a secret."""
+    """Return whether the next item of a command line is a secret."""
     return isinstance(item, str) and bool(SECRET_FLAG.fullmatch(item))
 
 
@@ -181,7 +181,7 @@ def _decoded(text: str) -> bytes:
 
 
 class Redactor:
-    """Knows the run's secrets. All that is printed, returned or written for others to read is checked against them."""
+    """It knows the run's secrets, and masks them in all that is printed, returned or written for others."""
 
     def __init__(self) -> None:
         # In each form in which they are searched for.
@@ -197,7 +197,7 @@ class Redactor:
         self._secrets -= {secret for secret in tuple(self._secrets) if secret in self._public}
 
     def learn(self, document: Any) -> None:
-        """The values that are secret by their name or place."""
+        """Learn the values that are secret by their name or place."""
         self.learn_values(secrets_in(document))
 
     def learn_values(self, values: Iterable[str]) -> None:
@@ -206,7 +206,7 @@ class Redactor:
                 self._secrets.update(_forms(value.strip()))
 
     def learn_encrypted(self, source: str, values: Iterable[tuple[str, str]]) -> None:
-        """Values from Vault or SOPS, each with its key. A common one is searched for only in quotes."""
+        """Learn values from Vault or SOPS, each with its key. A common word is masked only in quotes."""
         known = self._encrypted.setdefault(source, set())
         for key, value in set(values) - known:
             known.add((key, value))
@@ -217,7 +217,7 @@ class Redactor:
                 self._secrets.add(f"`{value}`")
 
     def encrypted_values_in(self, data: Any) -> frozenset[str]:
-        """The values of a document that came from Vault or SOPS, or contain one that did."""
+        """Return the values of a document that came from Vault or SOPS, or contain one that did."""
         known = {pair for pairs in tuple(self._encrypted.values()) for pair in pairs}
         if not known:
             return frozenset()
@@ -230,11 +230,11 @@ class Redactor:
         )
 
     def learn_inline(self, values: Iterable[str]) -> None:
-        """Values that were encrypted one by one, and so are secret however common they look."""
+        """Learn values that were encrypted one by one, and so are secret however common they look."""
         self._inline.update(values)
 
     def source_of(self, text: str, is_input: Callable[[str], bool], key: str = "") -> str | None:
-        """The encrypted variable or file, among those that a shared file is made from, which this text reveals.
+        """Return the encrypted variable or file that this text reveals, among those that `is_input` accepts.
 
         A common value counts only under the key that it came with, if that names a secret or the value is inline.
         """
@@ -288,7 +288,7 @@ def _hide(secret: str, text: str) -> str:
 
 
 def _hide_beginning(secret: str, text: str) -> str:
-    """Where a long value was cut short with three dots."""
+    """Hide the start of a secret that was cut short with three dots."""
 
     def hidden(match: re.Match[str]) -> str:
         return f"{HIDDEN}..." if secret.startswith(match[1]) else match[0]

@@ -1,4 +1,4 @@
-"""A node's config, as a pure function of the bundle, the inventory, the patches and the basis."""
+"""A node's config, as a pure function of the secrets bundle, the inventory, the patches and the render inputs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -63,7 +63,7 @@ class NodeInputs:
 
 
 class IgnoredTag(Problem):
-    """A warning of something that a patch says and the config does not."""
+    """A warning that the image tag in a patch is not used."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Renderer:
         problems: list[Problem],
         accepted: Mapping[Node, MachineConfig] | None = None,
     ) -> dict[Node, Rendered]:
-        """Nodes whose config is sound; the others' problems are added to the list.
+        """Return the valid configs by node, and add the other nodes' problems to the list.
 
         A config that equals the one in `accepted`, which the node already runs, is not validated again.
         """
@@ -149,7 +149,7 @@ class Renderer:
         return choose_image(node.settings, factory, inputs.booted, storage.extensions if storage else ())
 
     def defaults(self, role: Role, contract: Minor) -> MachineConfig:
-        """The config on which the presets and the user's patches layer under that contract."""
+        """Return the config on which the presets and the user's patches layer under that contract."""
         self._check_contract()
         return merge(self._talosctl, self._generate_base(role, contract), self._kept_defaults(role, contract))
 
@@ -171,7 +171,7 @@ class Renderer:
     def _recipe(
         self, node: Node, inputs: ClusterInputs, own: NodeInputs, image: InstallerImage, manifest: str | None
     ) -> Recipe:
-        # A render with a throw-away bundle, as for a pull request, reaches no node.
+        # A render with a throw-away secrets bundle, as for a pull request, reaches no node.
         if not self._bundle.is_stand_in:
             refuse_if_any(self._patch_files.absent_files(node))
         user_patches = [resolved(patch, self._bundle) for patch in self._patch_files.for_node(node)]
@@ -260,9 +260,10 @@ class Renderer:
             yield Patch.from_data(RUNNING_VERSION, document)
 
     def _config_problems(self, node: Node, rendered: Rendered, inputs: ClusterInputs) -> Iterator[Problem]:
-        for origin in () if node.is_controlplane else origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
+        if not node.is_controlplane:
             cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
-            self._warn(Problem(origin.source, cause, "Move it to talos_node_taints."))
+            for origin in origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
+                self._warn(Problem(origin.source, cause, "Move it to talos_node_taints."))
         for warning in self._network.config_warnings(self._cluster, rendered.config, inputs.kube_proxy):
             self._warn(warning)
         contradictions = self._network.config_problems(rendered.config, node.role, inputs.kube_proxy)

@@ -37,7 +37,7 @@ DEFAULT_SUBNETS = ("10.244.0.0/16", "10.96.0.0/12")
 
 
 def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iterator[tuple[paths.Path, Problem]]:
-    """Each with the path at fault, so that the patch behind it can be named."""
+    """Yield each problem with the path at fault, so that the patch behind it can be named."""
     if (role := dig(config.main, "machine", "type")) != node.role:
         yield ROLE[0], Problem("machine.type", f"it is {role}, but the host is a {node.role}", "Remove it.")
     if not node.is_controlplane:
@@ -109,7 +109,7 @@ def change_problems(
 
 
 def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Problem]:
-    """For a control plane. Unless a patch says otherwise, the endpoint is the issuer and audience of pods' tokens."""
+    """Check that a control plane keeps accepting pods' tokens. By default the endpoint is issuer and audience."""
     issuer, audiences = running.token_issuers[0], running.token_audiences
     if issuer in wanted.token_issuers and set(audiences) & set(wanted.token_audiences):
         return
@@ -122,7 +122,7 @@ def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Pr
 
 
 def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
-    """The cause and the remedy, for a value that a running node must keep."""
+    """Return the cause and the remedy if a running node must keep this value."""
     if concerns(difference, SYSTEM_ENCRYPTION) or _adds_or_drops_encrypted_volume(difference):
         return (
             "a system volume is encrypted when it is created, and on a running node that is never changed",
@@ -150,7 +150,7 @@ def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
 
 
 def _place(difference: Difference) -> str:
-    """An encryption section as a whole, since its provider and keys change together."""
+    """Name an encryption section as a whole, since its provider and keys change together."""
     sections = (each for each in SYSTEM_ENCRYPTION + DATA_ENCRYPTION if concerns(difference, [each]))
     return paths.show(difference.path[: len(next(sections, difference.path))])
 

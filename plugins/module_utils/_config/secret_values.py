@@ -20,18 +20,18 @@ WORD = re.compile(r"(?:[A-Z]?[a-z]+)+\d{0,2}|\d{1,5}|\w{1,3}")
 
 
 def is_common(value: str) -> bool:
-    """Whether any inventory or message could hold this value by chance."""
+    """Return whether any inventory or message could hold this value by chance."""
     return len(value) < SHORTEST_SEARCHED or bool(COMMON.fullmatch(value))
 
 
 def looks_generated(value: str) -> bool:
-    """Like a key or a token, and unlike a name, an address, a path or a sentence."""
+    """Return whether it looks like a key or a token, and not like a name, an address, a path or a sentence."""
     parts = re.findall(r"[A-Za-z0-9]+", value)
     return not is_common(value) and any(len(part) > 20 or not WORD.fullmatch(part) for part in parts)
 
 
 def named_values(data: Any) -> Iterator[tuple[str, str]]:
-    """Each scalar as text, with the key that it stands under."""
+    """Yield each scalar as text, with its key."""
     for path, value in deep_leaves(data):
         key = last_key(path)
         if key not in STRUCTURE and value not in (None, "", [], {}):
@@ -39,7 +39,7 @@ def named_values(data: Any) -> Iterator[tuple[str, str]]:
 
 
 def deep_leaves(data: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Also those of YAML or JSON that is embedded as text, such as an inline manifest or Helm values."""
+    """Yield all values, including those in embedded YAML or JSON, such as an inline manifest or Helm values."""
     for leaf_path, value in leaves(data, path):
         if documents := embedded_documents(value):
             for document in documents:

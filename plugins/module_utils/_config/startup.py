@@ -51,7 +51,7 @@ IGNORES_SECOND_CUSTOMIZATION = Minor(1, 14)
 
 
 def startup_problems(config: MachineConfig, talos: Minor) -> Findings:
-    """Each with the path at fault, so that the patch behind it can be named."""
+    """Yield each problem with the path at fault, so that the patch behind it can be named."""
     yield from _file_problems(config, talos)
     yield from _disk_problems(config)
     if dig(config.main, "machine", "type") == "worker":

@@ -60,7 +60,7 @@ class UserFiles:
         return opened
 
     def seal(self, text: str, like: Path, *, wholly: bool = False) -> str:
-        """Encrypted by the rule for that path. A rule made for Kubernetes's Secrets would hide nothing here."""
+        """Encrypt by the SOPS rule for `like`. Refuse a rule that leaves secrets readable, as one for Secrets would."""
         ciphertext, documents = self._sops.encrypt(text, like), yaml_text.load_all(text)
         readable = set(values_in(documents)) - self._open(ciphertext, like.with_suffix(".yaml")).secrets
         if readable if wholly else readable.intersection(secrets_in(documents)):
@@ -87,7 +87,7 @@ def is_vaulted(path: Path) -> bool:
 
 
 def _values_of(text: str) -> list[tuple[str, str]]:
-    """Of YAML or JSON. Any other text, such as a template or a list of variables, counts as a whole."""
+    """Return the values of YAML or JSON. Any other text, such as a template, counts as one value."""
     if documents := embedded_documents(f"{text}\n"):
         return list(named_values(documents))
     assignments = re.findall(r"""^(?:export )?(\w+)=["']?(.+?)["']?$""", text, re.MULTILINE)
@@ -95,7 +95,9 @@ def _values_of(text: str) -> list[tuple[str, str]]:
 
 
 def values_in(documents: list[Any]) -> Iterator[str]:
-    for path, value in leaves(documents) if documents else ():
+    if not documents:
+        return
+    for path, value in leaves(documents):
         is_structure = path[-1] == "$patch" or (len(path) == 2 and path[-1] in STRUCTURE)
         if not is_structure and value not in (None, "", [], {}):
             yield str(value)

@@ -37,7 +37,7 @@ def parse_template(text: str, source: str) -> Template:
 
 
 def load_template(settings: UserdataVariables, controller: Controller) -> tuple[Template, str] | None:
-    """The parsed template and where it is from, if there is one."""
+    """Return the parsed template and its source, if there is one."""
     text, source = settings.userdata_template, "talos_userdata_template"
     if text is None and (path := settings.userdata_template_file):
         text, source = decode(controller.read(path), str(path)), str(path)
@@ -45,7 +45,7 @@ def load_template(settings: UserdataVariables, controller: Controller) -> tuple[
 
 
 def is_userdata_template(text: str) -> bool:
-    """Whether this is ours to render, and not an expression with which Ansible is to fetch the template."""
+    """Return whether this is the template itself, and not an Ansible expression that fetches it."""
     try:
         names = meta.find_undeclared_variables(ImmutableSandboxedEnvironment().parse(text))
     except TemplateAssertionError:

@@ -29,7 +29,7 @@ class GitOpsRelease(Protocol):
     exists: bool
     # It exists, and somebody else made it or Git has adopted it.
     is_external: bool
-    # It is foreign, and what it installs cannot be compared with the inventory.
+    # It is external, and what it installs cannot be compared with the inventory.
     is_opaque: bool
     # Whether a change is still on its way to the cluster.
     is_catching_up: bool
@@ -42,34 +42,34 @@ class GitOpsRelease(Protocol):
     def refresh(self) -> None: ...
 
     def documents(self) -> list[Document]:
-        """For the export: as the inventory wants it, under the name that it has in the cluster."""
+        """Return its objects for the export, as the inventory wants them, under the name in the cluster."""
 
     def differences(self) -> list[str]:
-        """Between it and the inventory."""
+        """List how it differs from the inventory."""
 
     def blockers(self, *, need_health: bool = True) -> Iterable[str]:
-        """Nothing once the cluster has what it describes."""
+        """Return why the cluster does not yet have what it describes."""
 
     def stuck_reasons(self) -> Iterable[str]:
-        """Why the cluster will not get that without help."""
+        """Return why it will not sync without help."""
 
     def ensure(self) -> Ensured:
         """Create or edit it, without waiting. In check mode this only predicts."""
 
     def retry(self) -> bool:
-        """Have the controller try again if it has given up. Whether it was, or would be, asked to."""
+        """Have the controller try again if it has given up. Return whether it was, or would be, asked to."""
 
     def end_stale_work(self) -> bool:
-        """Stop the controller from trying on with an earlier release. Whether it was, or would be, asked to."""
+        """Stop the controller from retrying an earlier release. Return whether it was, or would be, asked to."""
 
     def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
-        """Refuses unless it can adopt these objects without replacing a pod."""
+        """Refuse unless it can adopt these objects without replacing a pod."""
 
     def warnings(self) -> Iterable[str]:
-        """How its own settings could come to uninstall the release."""
+        """Warn of its settings that could uninstall the release."""
 
     def adoption_blocker(self, has_applied: bool) -> str | None:
-        """Why a foreign one will not adopt them by itself."""
+        """Return why an external release will not adopt the running objects by itself."""
 
 
 class GitOps(Protocol):
@@ -84,29 +84,29 @@ class GitOps(Protocol):
     field_manager: str
     # The namespace and the selector of its own pods.
     pods: tuple[str, str]
-    # Ends a sentence about a release that it has applied and no longer holds, with the way out.
+    # Ends a sentence about a release that it has applied and no longer holds, with the remedy.
     if_orphaned: str
     how_to_prune: str
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
-        """The export, by name. It asks no cluster."""
+        """Return the exported objects by file name. No cluster is contacted."""
 
     def for_git(self, manifest: Document) -> Document:
-        """A plain object as it joins the export, where its kind may come to exist only in the same sync."""
+        """Prepare a plain object for the export, where its kind may be created only in the same sync."""
 
     def owns(self, live: Document | None) -> bool:
-        """Whether it has applied this object."""
+        """Return whether the controller has applied this object."""
 
     def gitops_release(self, release: Release, sample: Document | None = None) -> GitOpsRelease:
-        """With a sample of the release's live objects, even an empty one, one of another name is found too."""
+        """Find the release. With a sample of its live objects, even an empty one, it may have another name."""
 
     def own_release(self) -> HelmRelease:
-        """What installs the controller itself."""
+        """Return the release that installs the controller itself."""
 
     def controllers(self) -> list[Document]:
-        """The workloads by which it is known to be present. It refuses if they are in another namespace."""
+        """Return the controller's workloads. Refuse if they are in another namespace."""
 
     def scheduling_blocker(self) -> str | None:
-        """Why it cannot be installed yet."""
+        """Return why the controller cannot be installed yet."""
 
     def readiness_blockers(self) -> Iterable[str]: ...

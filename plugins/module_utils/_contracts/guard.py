@@ -20,7 +20,7 @@ StoredObjects = Callable[[Kind], list[Document]]
 
 # Whether the Node comes back under its name, with its disks.
 DisruptionKind = Literal["reboot", "removal"]
-# `last` pods serve the others, and their system lifts their budgets. `bound` ones return in spite of a cordon.
+# `last` pods serve the others, and their system lifts their PodDisruptionBudgets. `bound` ones ignore a cordon.
 PodPlace = Literal["last", "bound"] | None
 
 
@@ -58,7 +58,7 @@ class Disruption:
 
     @property
     def node(self) -> Node:
-        """Only `objections` is asked about more than one."""
+        """Only `problems_with` is asked about more than one node."""
         return next(iter(self.nodes))
 
     @property
@@ -73,13 +73,13 @@ class Disruption:
     def is_together(self) -> bool:
         return not self.is_rolling and self.reason != "remove"
 
-    def absence(self, node: Node) -> DisruptionKind:
+    def kind_for(self, node: Node) -> DisruptionKind:
         return "removal" if node in self.for_good else "reboot"
 
 
 @dataclass(frozen=True, eq=False)
 class Limit:
-    """Something spread over Nodes that can miss only so much of itself, such as the pods under one budget.
+    """A limit on how much of something may be down at once, such as the pods of a PodDisruptionBudget.
 
     A node whose own share is over the limit can still go, without the others: its drain takes one pod at a time.
     """
@@ -97,7 +97,7 @@ class Limit:
 class DrainTerms:
     # The pods that are left where they are.
     spares: Callable[[Document], bool] = lambda pod: False
-    # Why a pod must wait for what the cordon sets off, such as a switchover. Until then its budget is no news.
+    # Why a pod must wait for what the cordon starts, such as a switchover. Until then a refused eviction is expected.
     holds: Callable[[Document], str | None] = lambda pod: None
     # Asked when only `last` pods are left, with those: why the drain may not go on, or is not done.
     blockers: Callable[[Sequence[Document]], Iterable[str]] = lambda pods: ()
@@ -106,7 +106,7 @@ class DrainTerms:
 
 
 class Guard:
-    """Each answer is consent until a guard overrides it."""
+    """By default, every method allows the disruption."""
 
     # Under which `prepare` saves in the node's record what `restore` puts back.
     key = ""
@@ -114,22 +114,22 @@ class Guard:
     server_label = ""
 
     def leftovers(self) -> Iterable[Problem]:
-        """What a killed run has left changed for the whole cluster."""
+        """Report the cluster-wide changes that a killed run has left behind."""
         return ()
 
     def tidy(self) -> None:
-        """Undo that. Every playbook that takes the Lease begins with this."""
+        """Undo the `leftovers`. Every playbook that takes the Lease begins with this."""
 
     def limits(self) -> Iterable[Limit]:
-        """Which nodes may not go together?"""
+        """Return the limits on which nodes may be down together."""
         return ()
 
     def problems_with(self, disruption: Disruption) -> Iterable[Problem]:
-        """May these stop? Asked before anything is touched, so it only reads."""
+        """Return why these nodes may not stop. This is asked before any change, so it only reads."""
         return ()
 
     def admit(self, disruption: Disruption) -> None:
-        """May this one begin now? It waits or refuses, and only reads."""
+        """Wait until the node's maintenance may begin, or refuse. This only reads."""
 
     def prepare(self, disruption: Disruption) -> Sequence[Step]:
         """Return the steps that must come before the drain. It only reads, and may refuse."""
@@ -139,14 +139,14 @@ class Guard:
         return None
 
     def drain_terms(self, disruption: Disruption) -> DrainTerms:
-        """May it be drained now, and how? It waits or refuses."""
+        """Wait until the node may be drained, or refuse. Return how to drain it."""
         return DrainTerms()
 
     def clear(self, disruption: Disruption) -> None:
-        """May it stop at this moment? It waits or refuses, and only reads."""
+        """Wait until the node may stop at this very moment, or refuse. This only reads."""
 
     def health_blockers(self, disruption: Disruption) -> Iterable[str]:
-        """Is all whole again, now that the node is back?"""
+        """Return what is not yet healthy, now that the node is back."""
         return ()
 
     def restore(self, node: Node, wait: bool) -> bool:
@@ -154,43 +154,43 @@ class Guard:
         return False
 
     def removal_steps(self, name: str) -> Iterable[str]:
-        """What removing this Node would do, for a plan."""
+        """Describe, for a plan, what removing this Node would do."""
         return ()
 
     def losses(self, disruption: Disruption) -> Iterable[Problem]:
-        """What would be lost if the Node went for good at this moment?"""
+        """Return what would be lost if the Node were removed at this moment."""
         return ()
 
     def forget(self, name: str) -> None:
-        """The Node is deleted."""
+        """Clean up after the Node has been deleted."""
 
     # The rest is asked in this order, as the whole cluster goes off and comes on. Each step may be repeated.
 
     def quiesce_problems(self) -> Iterable[Problem]:
-        """Can it come to rest? It only reads."""
+        """Return why the system cannot be quiesced. This only reads."""
         return ()
 
     def pause(self) -> None:
-        """Before the pods with volumes are stopped."""
+        """Prepare for the pods with volumes to be stopped."""
 
     def quiesce(self) -> None:
-        """Once they have stopped, and every Node is cordoned."""
+        """Quiesce the system, once those pods have stopped and every Node is cordoned."""
 
     def resume_blockers(self, names: Mapping[str, datetime | None]) -> Iterable[str]:
-        """These Nodes take pods again, each with the time since which it has been off. May pods with volumes start?"""
+        """Return why pods with volumes may not start yet. `names` has each Node with the time it went off."""
         return ()
 
     def unpause(self) -> None:
         """Undo `pause`, and nothing else."""
 
     def unrecovered(self) -> Iterable[str]:
-        """What has not recovered?"""
+        """Return what has not recovered from the shutdown."""
         return ()
 
     # These two are asked when etcd is restored from a snapshot.
 
     def correct_snapshot(self, pending: PendingRestore) -> Corrections:
-        """Which objects of the snapshot no longer match the machines? The API may be down, and it only reads."""
+        """Correct the snapshot's objects that no longer match the machines. The API may be down; this only reads."""
         return Corrections()
 
     def after_restore(self) -> Iterable[Problem]:

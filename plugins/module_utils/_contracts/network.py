@@ -64,58 +64,57 @@ class Network:
     def release(
         self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
     ) -> Release | None:
-        """A HelmRelease is also the bootstrap manifest. The cluster has `running`, and `proven` last rolled out."""
+        """Return the CNI's release. `running` is the cluster's version, and `proven` the last that rolled out."""
         return None
 
     def config_problems(self, config: MachineConfig, role: Role, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
-        """Where patches contradict the preset. Each subject is the config path at fault."""
+        """Yield where patches contradict the preset. Each subject is the config path at fault."""
         if self.is_managed and role == "controlplane" and config.kube_proxy_enabled != (kube_proxy == "enabled"):
             path = "KubeProxyConfig.enabled" if config.has_documents_for_kubernetes else "cluster.proxy.disabled"
             yield Problem(path, f"it contradicts the kube-proxy mode {kube_proxy}", "Use talos_kube_proxy instead.")
 
     def config_warnings(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterable[Problem]:
-        """For warnings."""
         return ()
 
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterable[Problem]:
-        """Why some of these objects could not work with the release. They come by where they are."""
+        """Return why some of these objects could not work with the release. The keys are their sources."""
         return ()
 
     def object_warnings(
         self, release: HelmRelease, objects: Mapping[str, Document], serves: Serves
     ) -> Iterable[Problem]:
-        """For warnings. `serves` knows the kinds that the cluster has or is about to get."""
+        """`serves` knows the kinds that the cluster has or is about to get."""
         return ()
 
     def retired_kinds(self, version: Version) -> Iterable[tuple[str, str]]:
-        """API and kind of what this version no longer reads."""
+        """Return the API version and kind of the objects that this version no longer reads."""
         return ()
 
     def read_at_start(self, release: HelmRelease) -> Iterable[str]:
-        """The CRDs that its operator looks for only as it starts."""
+        """Return the CRDs that its operator looks for only as it starts."""
         return ()
 
     def live_problems(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
-        """Where the running cluster contradicts the preset."""
+        """Yield where the running cluster contradicts the preset."""
         if self.is_managed and ("kube-proxy" in live.daemon_sets) != (kube_proxy == "enabled"):
             cause = f"it {'is missing' if kube_proxy == 'enabled' else 'exists'}, although kube-proxy is {kube_proxy}"
-            remedy = f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}." * self.can_replace_kube_proxy
-            yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy)
+            remedy = f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}."
+            yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy if self.can_replace_kube_proxy else "")
 
     def replacement_blocker(self, config: MachineConfig) -> str | None:
-        """Why it cannot stand in for kube-proxy on a node that runs this config."""
+        """Return why the CNI cannot replace kube-proxy on a node that runs this config."""
         return None
 
     def mode_blockers(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterable[str]:
-        """What of it is still set for the other kube-proxy mode."""
+        """Return which of its settings are still those of the other kube-proxy mode."""
         return ()
 
     def support_problem(self, version: Version, kubernetes: Version, *, if_unknown: bool = False) -> Problem | None:
-        """Why this version of it is not known to work with that of Kubernetes."""
+        """Return why this version of the CNI is not known to work with that of Kubernetes."""
         return None
 
     def is_spent(self, leftover: Reference) -> bool:
-        """Whether an object that its values no longer render may be deleted unasked."""
+        """Return whether an object that its values no longer render may be deleted without asking."""
         return False
 
 

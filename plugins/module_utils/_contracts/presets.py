@@ -59,11 +59,11 @@ class Presets:
 
     @property
     def agents(self) -> list[Agent]:
-        """Of every CNI that has one, since a cluster may run it without its preset."""
+        """Return the agent of every CNI that has one, since a cluster may run it without its preset."""
         return [network.agent for network in self.networks.values() if network.agent]
 
     def network(self, settings: CniVariables) -> Network:
-        """Refuses variables that do not fit it."""
+        """Return the CNI's preset, and refuse variables that do not fit it."""
         network = self.networks[settings.cni]
         if settings.kube_proxy_mode == "replaced" and not network.can_replace_kube_proxy:
             cause = f"{settings.cni} cannot replace kube-proxy"
@@ -80,5 +80,5 @@ class Presets:
         return self.storages[settings.storage_preset] if settings.storage_preset else None
 
     def releases(self, cluster: Cluster) -> list[HelmRelease]:
-        """All but the CNI's."""
+        """Return all releases but the CNI's."""
         return [release for each in (*self.add_ons, *self.storages.values()) for release in each.releases(cluster)]

@@ -47,9 +47,9 @@ class AddOn:
     """A system that runs on the cluster, and that the collection exports for the GitOps controller to install."""
 
     def releases(self, cluster: Cluster) -> Iterable[HelmRelease]:
-        """None for a cluster that does not use it."""
+        """Return its releases, or nothing for a cluster that does not use it."""
         return ()
 
     def authorities(self, kubernetes: Kubernetes) -> Iterable[tuple[str, datetime]]:
-        """Its certificate authorities and their ends, as far as a reader's credentials can tell."""
+        """Return its certificate authorities with their expiry, as far as a reader's credentials can tell."""
         return ()

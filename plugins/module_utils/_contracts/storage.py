@@ -19,33 +19,33 @@ from .release import AddOn
 
 
 class DiskSwap(ABC):
-    """One node's data disk, on its way out."""
+    """The replacement of one node's data disk."""
 
     # Talos's ID of the volume on it.
     volume: str
 
     @abstractmethod
     def problems_with(self) -> Iterable[Problem]:
-        """What would be lost with it? It only reads."""
+        """Return what would be lost with the disk. This only reads."""
 
     @abstractmethod
     def empty(self, reason: str) -> Plan:
-        """Plan to move off it what can move, and at least all data that has no other copy."""
+        """Plan to move data off the disk: all that can move, and at least all that has no other copy."""
 
     @abstractmethod
     def is_sound(self) -> bool: ...
 
     @abstractmethod
     def finds_new_filesystem(self) -> bool:
-        """Is what is mounted now not what it had? It may wait, and only reads."""
+        """Return whether a different filesystem is mounted now. This may wait, and only reads."""
 
     @abstractmethod
     def take_new(self, status: Document) -> None:
-        """Give the old disk up for the mounted volume with this status. It may be repeated."""
+        """Replace the old disk with the mounted volume that has this status. This may be repeated."""
 
     @abstractmethod
     def await_repair(self) -> None:
-        """Once the node is back in service."""
+        """Wait until the replicas are rebuilt, once the node is back in service."""
 
 
 class Storage(AddOn, ABC):
@@ -70,14 +70,14 @@ class Storage(AddOn, ABC):
 
     @abstractmethod
     def talos_patches(self, contract: Minor, role: Role, settings: StorageVariables, talos: Minor) -> list[Document]:
-        """For a node with this preset. `talos` is the oldest version that has to accept them."""
+        """Return the patches for a node with this preset. `talos` is the oldest version that has to accept them."""
 
     def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterable[Problem]:
-        """For warnings, from the extensions that these nodes have or are to get, such as `iscsi-tools`."""
+        """Return warnings about the extensions that these nodes have or will get, such as `iscsi-tools`."""
         return ()
 
     def live_problems(self, kubernetes: Kubernetes, nodes: Mapping[str, Node]) -> Iterable[Problem]:
-        """For a plan: why it will not use these nodes, which have the preset. They come by their Nodes' names."""
+        """Return why the system will not use these nodes, which have the preset. The keys are Node names."""
         return ()
 
 

@@ -37,7 +37,7 @@ class Node:
         return self.role == "controlplane"
 
     def is_among(self, names: Collection[str]) -> bool:
-        """By its own name, or by that of a group."""
+        """Return whether the names include the node or one of its groups."""
         return self.name in names or any(group in names for group in self.groups)
 
     @property
@@ -54,13 +54,13 @@ class ClusterFolder:
 
     @property
     def secrets(self) -> Path:
-        """Of both, the plain one: people keep a decrypted copy beside the other."""
+        """If both files exist, this is the plain one: people keep a decrypted copy beside the encrypted one."""
         plain = self.root / "secrets.yaml"
         return self.sops_secrets if lexists(self.sops_secrets) and not lexists(plain) else plain
 
     @property
     def secrets_files(self) -> list[Path]:
-        """Those that exist, the plain one first."""
+        """Return the secrets files that exist, the plain one first."""
         return [path for path in (self.root / "secrets.yaml", self.sops_secrets) if lexists(path)]
 
     @property
@@ -69,12 +69,12 @@ class ClusterFolder:
 
     @property
     def bundles(self) -> Path:
-        """Holds a copy of every bundle that a rotation has made or replaced, each in a folder of its own."""
+        """This folder has a subfolder for every secrets bundle that a rotation has made or replaced."""
         return self.root / "bundles"
 
     @property
     def outgoing(self) -> "ClusterFolder":
-        """Where an unfinished rotation keeps the old bundle."""
+        """An unfinished rotation keeps the old secrets bundle here."""
         return ClusterFolder(self.bundles / "rotating")
 
     @property
@@ -87,12 +87,12 @@ class ClusterFolder:
 
     @property
     def retired(self) -> list["ClusterFolder"]:
-        """The bundles that a rotation has replaced, the newest first, and then those that it has set aside."""
+        """Return the secrets bundles that rotations have replaced, newest first, and then those that they set aside."""
         return self._copies("until-*", "leftover-*", "leftover-*/next")
 
     @property
     def issued(self) -> list["ClusterFolder"]:
-        """The bundles that finished rotations have made, the newest first."""
+        """Return the secrets bundles that finished rotations have made, newest first."""
         return self._copies("since-*")
 
     def _copies(self, *patterns: str) -> list["ClusterFolder"]:
@@ -117,7 +117,7 @@ class ClusterFolder:
 
     @property
     def journal(self) -> Path:
-        """Tells that a run from this folder has shut the cluster down or destroyed it, until it runs again."""
+        """This file records that a run has shut the cluster down or destroyed it, until the cluster runs again."""
         return self.out / "journal.json"
 
 

@@ -73,7 +73,7 @@ def load_clusters(
 
 
 def unknown_variables(hosts: Iterable[InventoryHost], schema: Schema) -> Iterator[Problem]:
-    """Names that look like ours but may well be the user's own, so they only get a warning."""
+    """Warn of unknown names that start with `talos_`. They may be the user's own, so they are not refused."""
     for name, holders in _strange_names(hosts, schema).items():
         yield Problem(name, "the collection has no such variable", did_you_mean(name, schema.names), holders)
 

@@ -28,7 +28,7 @@ LASTING_OVERRIDES = frozenset(
 
 
 def inventory_problems(name: str, value: Any) -> Iterator[Problem]:
-    """Why the inventory may not give this value to a variable of FOR_ONE_RUN."""
+    """Yield the reasons why the inventory may not give this value to a variable of FOR_ONE_RUN."""
     if value in (None, "", []):
         return
     if name == "talos_allow":

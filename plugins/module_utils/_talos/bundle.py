@@ -43,7 +43,7 @@ KEY_NAMES = {"secretbox": "key2", "aescbc": "key1"}
 
 
 def normalized(value: Any) -> str:
-    """The value at a place, in a form that is the same however it was wrapped. A certificate stands for its key."""
+    """Return a secret in a form that does not depend on line wrapping. A certificate stands for its key."""
     if not isinstance(value, dict):
         return str(value or "").strip()
     pem = b64decode(value.get("crt") or value.get("key") or "").decode()
@@ -93,7 +93,7 @@ class Bundle:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash over all secrets together, so none can be derived from it. The cluster record stores it."""
+        """Hash all secrets together, so that none can be derived from the result. The cluster record stores it."""
         values = {".".join(place): self.at(place) for places in PLACES.values() for place in places}
         return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -129,7 +129,7 @@ class Bundle:
         return self.authority("k8s")
 
     def certificate(self, name: str) -> bytes:
-        """The certificate of a CA, in PEM. Unlike `authority`, it needs no key."""
+        """Return the certificate of a CA, in PEM. Unlike `authority`, this needs no key."""
         if self.data["certs"][name].get("key"):
             return self.authority(name).pem
         return b64decode(self.data["certs"][name]["crt"])
@@ -144,7 +144,7 @@ class Bundle:
 
 
 def secrets_in_use(config: MachineConfig) -> dict[Place, Any]:
-    """Those that the node signs or encrypts with. A worker has only some, and its certificates have no keys."""
+    """Return the secrets that the node signs or encrypts with. A worker has only some, and no CA keys."""
     machine, cluster = dig(config.main, "machine", default={}), dig(config.main, "cluster", default={})
     discovery = config.documents.get("DiscoveryIdentityConfig", {})
     account_key = dig(config.documents, "KubeServiceAccountConfig", "issuer", "privateKey")
@@ -165,7 +165,7 @@ def secrets_in_use(config: MachineConfig) -> dict[Place, Any]:
 
 
 def encryption_keys(config: MachineConfig, provider: str) -> list[str]:
-    """The keys of `secretbox` or `aescbc` that Talos itself names, in the order in which the API server tries them."""
+    """Return the `secretbox` or `aescbc` keys that Talos itself names, in the API server's order."""
     if key := dig(config.main, "cluster", f"{provider}EncryptionSecret"):
         return [key]
     return [

@@ -31,7 +31,7 @@ class Partition:
 
     @property
     def is_data_volume(self) -> bool:
-        """One that no operating system has for itself."""
+        """A data volume is a partition that no operating system creates for itself."""
         return self.label.startswith(DATA_PARTITIONS) or self.content == CEPH_SIGNATURE
 
     def __str__(self) -> str:
@@ -87,7 +87,7 @@ class Disk:
 
     @property
     def summary(self) -> str:
-        """What it holds, in words."""
+        """Describe what the disk holds."""
         if self.is_blank:
             return "nothing"
         if not self.partitions:

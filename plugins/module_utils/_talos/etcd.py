@@ -71,7 +71,7 @@ class Etcd:
         return next((member for member in self.members if {member.id} == leaders), None)
 
     def member(self, node_name: str | None, address: str) -> EtcdMember | None:
-        """By name first, since etcd may use another of the node's addresses than the inventory does."""
+        """Find a member by name first, since etcd may use another of the node's addresses than the inventory does."""
         by_name = [each for each in self.members if node_name and short_name(each.hostname) == short_name(node_name)]
         return next(iter(by_name or (member for member in self.members if address in member.addresses)), None)
 
@@ -92,13 +92,13 @@ class Etcd:
         yield from (f"etcd has the alarm {alarm}" for alarm in self.alarms)
 
     def can_spare(self, member: EtcdMember | None) -> bool:
-        """Whether the others, were they all healthy, would still be a quorum. With one or two voters they are not."""
+        """Return whether the other voters, if healthy, are a quorum. That takes at least three voters."""
         return sum(voter != member for voter in self.voters) >= self.quorum
 
     def disruption_blockers(self, member: EtcdMember | None) -> Iterator[str]:
-        """The quorum gate: why this member may not go down now. Ask `can_spare` as well.
+        """Yield the reasons why this member may not go down now. Check `can_spare` as well.
 
-        Its own complaint never counts, since a reboot may be the cure. None stands for a node that is no member.
+        Its own problem never counts, since a reboot may fix it. None stands for a node that is no member.
         """
         own = self.problem_with(member) if member else None
         yield from (error_text for error_text in self.health_problems() if error_text != own)
@@ -116,7 +116,7 @@ def without(etcd: Etcd, member: EtcdMember) -> Etcd:
 
 
 def leave_problems(etcd: Etcd, member: EtcdMember, *, accepts_downtime: bool) -> Iterator[Problem]:
-    """Talos and etcd allow much that costs the cluster its quorum."""
+    """Yield the reasons why a member may not leave. Talos and etcd allow removals that cost the quorum."""
     rest = without(etcd, member)
     if not rest.voters:
         yield Problem("etcd", "this is the last control plane", "Add another with site.yml first.")

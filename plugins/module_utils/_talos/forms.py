@@ -66,7 +66,7 @@ def disk_expression(disk: str | DiskSelector) -> str:
 
 
 def install_disk_of(config: MachineConfig, stated: str | DiskSelector) -> str | DiskSelector | None:
-    """What the config installs to, which a patch may have changed. None if only Talos can evaluate that."""
+    """Return the config's install disk, which a patch may have changed, or None if only Talos can evaluate it."""
     if expression := dig(config.documents, "UnattendedInstallConfig", "provisioning", "diskSelector", "match"):
         # talosctl writes the expression back in its own layout.
         return stated if expression.split() == disk_expression(stated).split() else None
@@ -172,6 +172,6 @@ def is_restricted(label: str) -> bool:
 
 
 def as_taints(written: Mapping[str, str]) -> list[Document]:
-    """From Talos's `key: value:Effect` to Kubernetes's form."""
+    """Convert taints from Talos's `key: value:Effect` to Kubernetes's form."""
     parts = ((key, *text.rpartition(":")) for key, text in written.items())
     return [{"key": key, **({"value": value} if value else {}), "effect": effect} for key, value, _, effect in parts]

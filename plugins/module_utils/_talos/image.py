@@ -50,7 +50,7 @@ class FactoryImage:
 
 
 def repository_of(reference: str) -> str:
-    """Without tag and digest."""
+    """Return the reference without its tag and digest."""
     return re.sub(r":[^/]*$", "", reference.partition("@")[0])
 
 

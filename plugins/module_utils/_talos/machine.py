@@ -21,13 +21,13 @@ class Probe:
     # Where it answered, which before its first config may not be its final address.
     address: str
     fingerprint: str = ""
-    # Why it is silent or foreign, or cannot be read in maintenance mode, and the way out if that is not the usual one.
+    # Why it is unreachable, untrusted or unreadable in maintenance mode, and the remedy if that is not the usual one.
     detail: str = ""
     remedy: str = ""
 
     @property
     def is_on(self) -> bool:
-        """Whether it has shown any certificate: ours, another CA's, or one that our clock calls invalid."""
+        """It is on if it has shown any certificate: ours, another CA's, or one that our clock calls invalid."""
         return self.access is not Access.UNREACHABLE or bool(self.fingerprint)
 
     @property
@@ -37,7 +37,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Machine:
-    """What a machine that answers says of itself."""
+    """What a reachable machine reports about itself."""
 
     probe: Probe
     stage: str

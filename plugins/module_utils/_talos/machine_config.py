@@ -39,7 +39,7 @@ def image_version(image: str) -> Version | None:
 
 
 def retagged(image: str, version: Version) -> str:
-    """The same repository and variant, such as `-fat`, at another version."""
+    """Return the image at another version, with the same repository and variant, such as `-fat`."""
     return IMAGE_VERSION.sub(rf":{version}\2", image)
 
 
@@ -64,7 +64,7 @@ class MachineConfig:
         return (document for document in self.documents.values() if document.get("kind") == kind)
 
     def section(self, path: tuple[str, ...], kind: str) -> Document:
-        """A section of the main document, or the document that replaces it in later contracts."""
+        """Return a section of the main document, or the document that replaces it in later contracts."""
         return self.documents.get(kind) or dig(self.main, *path, default={})
 
     def with_document(self, identity: str, document: Document) -> "MachineConfig":
@@ -93,12 +93,12 @@ class MachineConfig:
         return next(iter(self.flag("kubelet", "hostname-override")), None)
 
     def node_name(self, hostname: str) -> str:
-        """The Node that a machine with this config and this full hostname registers."""
+        """Return the name of the Node that a machine with this config and this full hostname registers."""
         name = (hostname if self.registers_with_fqdn else hostname.partition(".")[0]).lower().replace("_", "-")
         return self.node_name_override or re.sub(r"[^a-z0-9.-]", "", name).strip("-.")
 
     def flag(self, component: Component, name: str) -> list[str]:
-        """The values of one of its extraArgs, which may be a list or have commas."""
+        """Return the values of one of a component's extraArgs, which may be a list or have commas."""
         value = dig(self.section(*COMPONENTS[component]), "extraArgs", name, default=[])
         return [part for each in (value if isinstance(value, list) else [value]) for part in str(each).split(",")]
 
@@ -114,7 +114,7 @@ class MachineConfig:
 
     @property
     def token_issuers(self) -> list[str]:
-        """Those whose service-account tokens the API server accepts. It signs as the first."""
+        """Return the issuers whose service-account tokens the API server accepts. It signs as the first."""
         accepted = dig(self.documents, "KubeServiceAccountConfig", "accepted", "issuers", default=[])
         return self.flag("kube-apiserver", "service-account-issuer") or [self._own_issuer, *accepted]
 
@@ -152,7 +152,7 @@ class MachineConfig:
 
     @property
     def talos_cni(self) -> str:
-        """The CNI that Talos itself installs: `flannel`, `custom` or `none`."""
+        """Return the CNI that Talos itself installs: `flannel`, `custom` or `none`."""
         if "KubeNetworkConfig" in self.documents:
             return "flannel" if "KubeFlannelCNIConfig" in self.documents else "none"
         return str(dig(self.main, "cluster", "network", "cni", "name") or "flannel")
@@ -180,5 +180,5 @@ class MachineConfig:
 
     @property
     def network(self) -> Document:
-        """Pod and service subnets, and the DNS domain."""
+        """Return the section with the pod and service subnets and the DNS domain."""
         return self.section(("cluster", "network"), "KubeNetworkConfig")

@@ -63,14 +63,14 @@ def upgrade_problems(client: Version, node: Version, target: Version) -> Iterato
 
 
 def pipe_problems(client: Version, node: Version) -> Iterator[Problem]:
-    """For pulls and upgrades on a system that can hand talosctl its config only once."""
+    """Check a pull or an upgrade on a system that can hand talosctl its config only once."""
     if client.series == LIFECYCLE_API or node.series < LIFECYCLE_API < client.series:
         cause = f"{client} opens its config twice for a node with Talos {node}, which needs Linux"
         yield Problem("talosctl", cause, "Run this playbook on Linux, in a container if need be.")
 
 
 def maintenance_remedy() -> str:
-    """For a machine in maintenance mode that did not tell its version."""
+    """Return the remedy for a machine in maintenance mode that did not report its version."""
     reader = [row for row in CLIENTS if row.reads_older_in_maintenance][-1].first
     return f"Boot it from an image of Talos {LIFECYCLE_API} or later, or install talosctl {reader.series} for this run."
 

@@ -159,11 +159,11 @@ argument_specs:
         type: list
         elements: raw
       talos_lock_timeout:
-        description: Seconds after which a silent job's Lease expires.
+        description: Seconds after which the Lease of a job that has stopped renewing it expires.
         type: int
         default: 300
       talos_wait_timeout:
-        description: Seconds to wait for one step, such as an install, a reboot or a roll-out.
+        description: Seconds to wait for one step, such as an install, a reboot or a rollout.
         type: int
         default: 900
       talos_try_timeout:

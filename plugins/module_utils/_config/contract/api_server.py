@@ -81,7 +81,7 @@ def authentication(*, anonymous: bool = False, issuer: Document | None = None) -
 
 
 def _authentication(flags: dict[str, Any]) -> Document | None:
-    """It takes the flags that it can express."""
+    """Remove the flags that an AuthenticationConfiguration can express, and return that."""
     anonymous = flags.pop("anonymous-auth", None)
     issuer = _oidc_issuer(flags) if {"oidc-issuer-url", "oidc-client-id"} <= flags.keys() else None
     if anonymous is None and issuer is None:

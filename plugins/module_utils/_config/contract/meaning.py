@@ -36,7 +36,7 @@ FROM_VARIABLES = ("UnattendedInstallConfig", "KubeClusterConfig")
 
 
 def restated(config: MachineConfig, contract: Minor) -> tuple[Documents, dict[str, Any]]:
-    """In the layout of that contract and in one spelling; and the settings that the layout has no place for."""
+    """Return the documents in that contract's layout and in one spelling, and the settings that do not fit it."""
     has_documents = contract >= KUBERNETES_DOCUMENTS_CONTRACT
     config = _spelt_out(config) if has_documents else config
     rewriting = translate(config.main, Crossing(FIRST_CONTRACT, contract))
@@ -49,14 +49,15 @@ def restated(config: MachineConfig, contract: Minor) -> tuple[Documents, dict[st
             documents[identity] = _patched(documents.get(identity, {}), patch)
     for identity, own in config.documents.items():
         documents[identity] = rewriting.rest if identity == MAIN else merged(documents.get(identity, {}), own)
-    for kind, defaults in DEFAULTS.items() if has_documents else ():
-        documents[kind] = merged({**header(kind), **defaults}, documents.get(kind, {}))
+    if has_documents:
+        for kind, defaults in DEFAULTS.items():
+            documents[kind] = merged({**header(kind), **defaults}, documents.get(kind, {}))
     _drop_what_is_idle(documents, config)
     return documents, rewriting.lost
 
 
 def meaning(config: MachineConfig) -> Documents:
-    """Shaped like a config of the newest contract, so that paths into it are judged and redacted like a config's."""
+    """Return documents shaped like the newest contract's, so that paths are judged and redacted as in a config."""
     documents, lost = restated(config, KUBERNETES_DOCUMENTS_CONTRACT)
     # Left out, these are off in the old form. The documents have them on.
     for path, kind in (
@@ -85,7 +86,7 @@ def meaning(config: MachineConfig) -> Documents:
 
 
 def in_both_layouts(patches: Sequence[Patch]) -> list[Patch]:
-    """So that a path into a config's meaning leads to the patch that sets it, whichever layout that has."""
+    """Add each patch's translation, so that a path into `meaning` finds its patch in either layout."""
     found = []
     for patch in patches:
         found.append(patch)
@@ -115,7 +116,7 @@ def _discovery_address(endpoint: str) -> str:
 
 
 def _spelt_out(config: MachineConfig) -> MachineConfig:
-    """A patch that leaves a switch out says nothing about it, but a whole config does. And Talos ignores some parts."""
+    """Write out the switches that a whole config implies by leaving them out, and drop what Talos ignores."""
     main = config.main
     if dig(main, "machine", "features", "kubePrism"):
         main = merged({"machine": {"features": {"kubePrism": {"enabled": False}}}}, main)
@@ -130,15 +131,15 @@ def _spelt_out(config: MachineConfig) -> MachineConfig:
 
 
 def _implied(config: MachineConfig, contract: Minor) -> Iterator[tuple[str, Document]]:
-    """What Talos assumes where a section of the main document stands in for a document."""
+    """Yield the documents that Talos assumes where a section of the main document stands in for one."""
     if dig(config.main, "machine", "features", "stableHostname") and contract >= HOSTNAME_DOCUMENT_CONTRACT:
         yield "HostnameConfig", {"auto": "stable"}
     if contract < KUBERNETES_DOCUMENTS_CONTRACT:
         return
-    own_marks = {"labels": {CONTROL_PLANE: ""}, "taints": {CONTROL_PLANE: "NoSchedule"}}
+    node_metadata = {"labels": {CONTROL_PLANE: ""}, "taints": {CONTROL_PLANE: "NoSchedule"}}
     implied: dict[str, Documents] = {
         "UnattendedInstallConfig": {"UnattendedInstallConfig": {"provisioning": {"wipe": False}}},
-        "KubeNodeConfig": {"KubeNodeConfig": own_marks if config.is_controlplane else {}},
+        "KubeNodeConfig": {"KubeNodeConfig": node_metadata if config.is_controlplane else {}},
         "KubeNetworkConfig": {"KubeNetworkConfig": NETWORK, "KubeFlannelCNIConfig": FLANNEL},
         "KubeAuditPolicyConfig": {"KubeAuditPolicyConfig": {"configuration": AUDIT_POLICY}},
         "KubeServiceAccountConfig": {"KubeServiceAccountConfig": {"issuer": {"issuerURL": config.endpoint}}},
@@ -149,7 +150,8 @@ def _implied(config: MachineConfig, contract: Minor) -> Iterator[tuple[str, Docu
         },
     }
     for kind, documents in implied.items():
-        yield from () if kind in config.documents else documents.items()
+        if kind not in config.documents:
+            yield from documents.items()
 
 
 def _patched(document: Document, patch: Document) -> Document:
@@ -163,7 +165,7 @@ def _patched(document: Document, patch: Document) -> Document:
 
 
 def _drop_what_is_idle(documents: Documents, config: MachineConfig) -> None:
-    """And spell in one way what can be spelt in several."""
+    """Drop the settings that have no effect, and normalize those that have several spellings."""
 
     def change(edit: Any, *path: str) -> None:
         if (value := dig(documents, *path)) is not None:

@@ -62,7 +62,7 @@ _Dumper.add_representer(_Spelt, lambda dumper, text: dumper.represent_scalar(tex
 
 
 def new_form(patches: Sequence[Patch], crossing: Crossing) -> NewForm:
-    """Raises Unclear."""
+    """Translate the patches, or raise Unclear."""
     form, parts, has_changed = NewForm(), [], False
     for patch in patches:
         data = _Loader("").construct_document(certain(Composer().compose(patch.text)))
@@ -78,7 +78,7 @@ def new_form(patches: Sequence[Patch], crossing: Crossing) -> NewForm:
 
 
 def new_form_of_template(origin: Origin, template: str, crossing: Crossing) -> NewForm | None:
-    """None for one that is more than YAML with expressions in it, or whose new form depends on their values."""
+    """Return None for a template with statements, or whose new form depends on its expressions' values."""
     if "{%" in template or "{#" in template:
         return None
     expressions: list[str] = []
@@ -115,11 +115,13 @@ def _from_operations(operations: list[Document], crossing: Crossing, lost: list[
         if mappings is None or not (is_moved or lacks_parent):
             staying.append(operation)
             continue
-        yield from [staying] if staying else ()
+        if staying:
+            yield staying
         staying = []
         for mapping in mappings:
             yield from _from_mapping(mapping, crossing, lost)
-    yield from [staying] if staying else ()
+    if staying:
+        yield staying
 
 
 def _overlaps(keys: list[str], places: Sequence[str]) -> bool:
@@ -127,7 +129,7 @@ def _overlaps(keys: list[str], places: Sequence[str]) -> bool:
 
 
 def _as_mappings(operation: Document, keys: list[str]) -> list[Document] | None:
-    """None for an operation that counts the items of a list, or that reads the config."""
+    """Return None for an operation that indexes a list, or that reads the config."""
     value = operation.get("value")
     if not keys or any(key.isdigit() for key in keys) or operation["op"] not in ("add", "replace", "remove"):
         return None

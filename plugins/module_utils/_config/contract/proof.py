@@ -39,7 +39,7 @@ def effective_differences(running: MachineConfig, wanted: MachineConfig) -> list
 
 
 def consequence(difference: Difference, running: MachineConfig) -> str | None:
-    """For a difference that comes with the layout. None for any other, which a move must not make."""
+    """Explain a difference that comes with the new layout. Return None for any other, which a move must not make."""
     for table, applies in ((UNAVOIDABLE, True), (NEEDED, ABSENT in (difference.before, difference.after))):
         for path, text in table.items():
             if applies and concerns(difference, [paths.parse(path)]):

@@ -25,7 +25,7 @@ class Rewriting:
         self.lost: dict[str, Any] = {}
 
     def take(self, path: str) -> Any:
-        """None if it says nothing. A deleted section deletes all that is in it."""
+        """Remove and return a setting, or None if it is unset. Inside a deleted section, every setting is DELETE."""
         *parents, last = path.split(".")
         trail = [self.rest]
         for key in parents:
@@ -44,7 +44,7 @@ class Rewriting:
         return None if value in UNSET else value
 
     def take_value(self, path: str, kind: type[Expected]) -> Expected | None:
-        """For a setting whose deletion needs no counterpart."""
+        """Take a setting whose deletion needs no counterpart, and check its type."""
         value = self.take(path)
         return None if value in (None, DELETE) else expect(value, kind, path)
 
@@ -63,7 +63,7 @@ class Rewriting:
         self.documents.append({**header(identity), **DELETE})
 
     def give_up(self, section: str) -> None:
-        """What is left in a section that the new contract rejects."""
+        """Record as lost what is left in a section that the new contract rejects."""
         for key, value in (self.take_value(section, dict) or {}).items():
             if value not in (*UNSET, DELETE, False):
                 self.lost[f"{section}.{key}"] = value
@@ -81,7 +81,7 @@ def expect(value: Any, kind: type[Expected], path: str) -> Expected:
 
 
 def is_true(flag: Any, path: str) -> bool:
-    """As Go reads a flag's value."""
+    """Parse a boolean flag as Go does."""
     word = str(flag).lower()
     if word not in ("true", "t", "1", "false", "f", "0"):
         raise Unclear(path)

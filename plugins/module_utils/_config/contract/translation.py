@@ -116,12 +116,13 @@ class Crossing:
 
     @property
     def moved(self) -> list[str]:
-        """The paths of all that a translation may touch."""
-        kubernetes = [*REQUIRED, *OPTIONAL, *api_server.PROVIDERS, *REJECTED_SECTIONS, *OTHER_SETTINGS]
-        return [
-            *((*IDLE, *HOSTNAME_SETTINGS) if self.passes(HOSTNAME_DOCUMENT_CONTRACT) else ()),
-            *(kubernetes if self.passes(KUBERNETES_DOCUMENTS_CONTRACT) else ()),
-        ]
+        """Return the paths that a translation may touch."""
+        moved: list[str] = []
+        if self.passes(HOSTNAME_DOCUMENT_CONTRACT):
+            moved += [*IDLE, *HOSTNAME_SETTINGS]
+        if self.passes(KUBERNETES_DOCUMENTS_CONTRACT):
+            moved += [*REQUIRED, *OPTIONAL, *api_server.PROVIDERS, *REJECTED_SECTIONS, *OTHER_SETTINGS]
+        return moved
 
 
 def translate(main: Document, crossing: Crossing) -> Rewriting:

@@ -32,7 +32,7 @@ USE_A_SECRET = "Create a Secret in the cluster by other means, and give only its
 def exported_files(
     files: Mapping[str, Sequence[Document]], redactor: Redactor, is_input: Callable[[str], bool]
 ) -> dict[str, str]:
-    """By file name. Keys are sorted, so that the bytes do not depend on the inventory's layout.
+    """Return the texts by file name. Keys are sorted, so the bytes do not depend on the inventory's layout.
 
     `is_input` tells whether the documents are made from a variable or file, given its name.
     """
@@ -58,7 +58,7 @@ def _leaks(name: str, document: Document, redactor: Redactor, is_input: Callable
 
 
 def _passwords(document: Document) -> Iterator[paths.Path]:
-    """By their names alone, since a password may be an ordinary word."""
+    """Find passwords by their keys' names alone, since a password may be an ordinary word."""
     found = dict(deep_leaves(document))
     for path, value in found.items():
         # As in a container's `env`, where the name stands beside the value.
@@ -79,7 +79,7 @@ def secret_problems(name: str, document: Document) -> Iterator[Problem]:
 
 
 def _leaves(document: Document) -> Iterator[tuple[paths.Path, Any]]:
-    """Also those of Helm values that are given as text."""
+    """Yield the document's values, including those in Helm values that are given as text."""
     for path, value in paths.leaves(document):
         values = None
         if path[-1] == "values" and isinstance(value, str):

@@ -35,12 +35,12 @@ class Manifests:
         self._scratch = scratch
 
     def inline(self, release: HelmRelease, kubernetes: Version) -> str:
-        """For a machine config. Talos would fail on a kind that a new cluster does not serve."""
+        """Render for a machine config, with built-in kinds only. Talos would fail on any other in a new cluster."""
         documents = yaml_text.split_documents(self.text(release, kubernetes))
         return "".join(each for each in documents if all(map(is_built_in, API_VERSION.findall(each))))
 
     def text(self, release: HelmRelease, kubernetes: Version, served: Sequence[str] = ()) -> str:
-        """In our own layout, so that the bytes do not depend on the Helm version. Rendered once for the whole run."""
+        """Render once for the whole run, in our own layout, so that the bytes do not depend on the Helm version."""
         archive = self._charts.archive(release.chart)
         digest = self._charts.digest(release.chart)
         inputs = [self._helm.program.path, digest, release.name, release.namespace, release.values, list(served)]

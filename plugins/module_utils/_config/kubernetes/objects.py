@@ -11,23 +11,23 @@ from ..compare import ABSENT, differences
 from ..redaction import redact
 
 TEMPLATE = ("spec", "template")
-RESTART_MARK = (*TEMPLATE, "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
+RESTARTED_AT = (*TEMPLATE, "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 LONGEST_VALUE = 120
 
 
 def replacement(wanted: Document, live: Document) -> Document:
-    """The wanted object as an update of the live one: it keeps others' marks, and `kubectl rollout restart`'s."""
+    """Return the wanted object as an update that keeps other tools' labels, annotations and restart time."""
     kept = {key: value for key, value in live["metadata"].items() if key != "managedFields"}
     own = {key: wanted["metadata"][key] for key in ("labels", "annotations") if wanted["metadata"].get(key)}
     body = {**wanted, "metadata": merged(kept, own)}
-    restarted = dig(live, *RESTART_MARK)
-    return merged(body, nest(RESTART_MARK, restarted)) if restarted else body
+    restarted = dig(live, *RESTARTED_AT)
+    return merged(body, nest(RESTARTED_AT, restarted)) if restarted else body
 
 
 def content(manifest: Document) -> Document:
-    """Without what the server keeps for itself."""
-    marks = {key: dig(manifest, "metadata", key, default={}) for key in ("labels", "annotations")}
-    return {**{key: value for key, value in manifest.items() if key != "status"}, "metadata": marks}
+    """Return the object without the fields that the server maintains."""
+    metadata = {key: dig(manifest, "metadata", key, default={}) for key in ("labels", "annotations")}
+    return {**{key: value for key, value in manifest.items() if key != "status"}, "metadata": metadata}
 
 
 def difference_lines(subject: object, before: Any, after: Any) -> list[str]:
@@ -38,7 +38,7 @@ def difference_lines(subject: object, before: Any, after: Any) -> list[str]:
 
 
 def pod_differences(before: Iterable[Document], after: Iterable[Document]) -> list[str]:
-    """What would replace or remove a running pod. ConfigMaps are shown with it, as they explain a checksum."""
+    """List the changes that would replace or remove a pod, with the ConfigMaps that may explain a checksum."""
     new = {Reference.of(each): each for each in after}
     pairs = {Reference.of(old): (old, new.get(Reference.of(old))) for old in before}
 

@@ -57,7 +57,7 @@ class PatchFiles:
         return patches
 
     def files_of(self, node: Node) -> dict[Path, str]:
-        """In order, each with its layer."""
+        """Return the node's patch files in order, each with its layer."""
         return {path: layer for folder, layer in self._layers(node).items() for path in self._files_in(folder)}
 
     def _layers(self, node: Node) -> dict[Path, str]:
@@ -65,7 +65,7 @@ class PatchFiles:
         return {**groups, self._folder.host_patches / node.name: "host"}
 
     def absent_files(self, node: Node) -> Iterator[Problem]:
-        """Patches that Git ignores and this checkout lacks. The node would lose their settings."""
+        """Report the patches that Git ignores and this checkout lacks. The node would lose their settings."""
         for folder in self._layers(node):
             if folder not in self._absent:
                 ignored = (path for rules in folder.rglob(".gitignore") for path in ignored_files(rules.parent))
@@ -80,7 +80,7 @@ class PatchFiles:
                 yield Problem(self._source(path), cause, remedy)
 
     def all_files(self) -> list[Path]:
-        """Also those of groups and hosts that the inventory does not have yet."""
+        """Return all patch files, including those of groups and hosts that the inventory does not have yet."""
         roots = (self._folder.group_patches, self._folder.host_patches)
         return [path for root in roots for folder in sorted(root.glob("*/")) for path in self._files_in(folder)]
 
@@ -88,19 +88,19 @@ class PatchFiles:
         return self._folder.root / KEPT_DEFAULTS / str(contract) / f"{role}.yaml"
 
     def kept_defaults(self, role: Role, contract: Minor) -> list[Patch]:
-        """What a cluster that has moved to this contract keeps of the earlier one's generated config."""
+        """Return the patches that keep the earlier contract's defaults, if the cluster has moved to this one."""
         path = self.kept_path(role, contract)
         return self._parse(self._origin("kept", path), path) if path in self._drafts or lexists(path) else []
 
     def pretend(self, drafts: Mapping[Path, UserFile]) -> None:
-        """From now on, as if these files had been written."""
+        """From now on, behave as if these files had been written."""
         self._drafts.update(drafts)
         self._contents.update(drafts)
         self._listings.clear()
         self._absent.clear()
 
     def unused(self) -> Iterator[tuple[Problem, bool]]:
-        """Patches that no host gets, each with whether that is surely a mistake."""
+        """Yield the patches that no host gets, each with whether that is surely a mistake."""
         groups = self._controller.group_names() | set(ROLE_GROUPS)
         expected = (self._folder.group_patches.name, self._folder.host_patches.name)
         for path in sorted(self._folder.root.glob("*/")):
@@ -197,7 +197,7 @@ def parse_rendered(origin: Origin, template: str, rendered: str) -> list[Patch]:
 
 
 def shifted_lines(origin: Origin, template: str, patches: list[Patch], render: Callable[[str], str]) -> Problem | None:
-    """A warning if the patches would say something else without the spaces before the tags."""
+    """Return a warning if the patches would say something else without the spaces before the tags."""
     line = _indented_tag_line(template)
     if line is None or template.startswith(HEADER):
         return None

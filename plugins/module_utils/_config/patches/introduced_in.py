@@ -54,14 +54,14 @@ FLAG_LISTS = Minor(1, 13)
 
 
 def release_needed(target: str, keys: Iterable[paths.Path], client: Minor) -> Minor | None:
-    """For these keys of one document. None if all that we know of them is as old as the client."""
+    """Return the release that these keys of one document need, or None if the client knows them all."""
     places = [(target, *(step for step in key if isinstance(step, str))) for key in keys]
     releases = (since for known, since in FIRST_KNOWN.items() for place in places if paths.starts_with(place, known))
     return max((since for since in releases if since > client), default=None)
 
 
 def unknown_to(config: MachineConfig, talos: Minor) -> Iterator[str]:
-    """The places in a config for which that version would reject it whole."""
+    """Yield the places in a config for which that version would reject it."""
     for identity, document in config.documents.items():
         for key, value in paths.leaves(document):
             place = (identity, *(step for step in key if isinstance(step, str)))

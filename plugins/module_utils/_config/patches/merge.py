@@ -38,7 +38,7 @@ def merge(talosctl: Talosctl, base: MachineConfig, patches: Sequence[Patch]) -> 
 def validation_problems(
     talosctl: Talosctl, base: MachineConfig, patches: Sequence[Patch], result: MachineConfig
 ) -> list[Problem]:
-    """Each error goes to the patch after which it appears for good: a later patch may mend an earlier one's."""
+    """Blame each error on the patch after which it stays, since a later patch may fix an earlier one."""
     errors = talosctl.validation_errors(result.text)
     if not errors:
         return []

@@ -106,7 +106,7 @@ def load_within_limits(text: str) -> list[Any]:
 
 
 class _SpellingKeeper(yaml.SafeDumper):
-    """With the loader's idea of plain scalars, so that each is written back as it was read."""
+    """It uses the loader's rules for plain scalars, so that each is written back as it was read."""
 
     yaml_implicit_resolvers = yaml_text.Loader.yaml_implicit_resolvers
 

@@ -15,7 +15,7 @@ ITEM_KEYS = ("name", "path", "device")
 
 
 def origins_of(path: Path, patches: Sequence[Patch], value: Any = None) -> list[Origin]:
-    """The last patch that sets a single value; all that add to a list or a mapping."""
+    """Return the last patch that sets a single value, or all that add to a list or a mapping."""
     setters = [patch for patch in patches if touches(patch, path)]
     if isinstance(value, list):
         setters = [patch for patch in setters if _adds_any(patch, path, value)] or setters
@@ -48,7 +48,7 @@ def _operation_touches(operation: dict[str, Any], keys: list[str]) -> bool:
 
 
 def _follow(data: Any, path: Path) -> Any:
-    """The value at the path, or `...`. Text and deletions stand for all that is below them."""
+    """Return the value at the path, or `...`. Text and deletions stand for all that is below them."""
     for step in path:
         if isinstance(data, str) or (isinstance(data, dict) and "$patch" in data):
             break

@@ -61,7 +61,7 @@ class Patch:
 
 
 def parse_patches(origin: Origin, text: str) -> list[Patch]:
-    """A patch for each document, since talosctl refuses two of one kind in a file. Empty ones are left out."""
+    """Return a patch for each non-empty document, since talosctl refuses two of one kind in a file."""
     patches, composer, first_line = [], Composer(), 1
     for document in yaml_text.split_documents(YAML_DIRECTIVE.sub("", decode(text.encode(), origin.source))):
         try:

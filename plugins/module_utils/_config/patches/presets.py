@@ -44,8 +44,9 @@ def preset_patches(
         arguments = {"rotate-server-certificates": "true"}
         yield from from_variable("talos_kubelet_serving_certs", forms.KUBELET_ARGUMENTS.patches(*form, arguments))
     yield from from_variable("talos_cni", presets.network(settings).talos_patches(*form, kube_proxy))
-    for index, document in enumerate(settings.cni_custom.documents if settings.cni_custom else ()):
-        yield from patches_from_value(Origin("preset", f"talos_cni_custom.documents[{index}]"), document)
+    if settings.cni_custom:
+        for index, document in enumerate(settings.cni_custom.documents):
+            yield from patches_from_value(Origin("preset", f"talos_cni_custom.documents[{index}]"), document)
     if cni_manifest:
         yield from from_variable("talos_cni", forms.INLINE_CNI.patches(*form, cni_manifest))
     if storage := presets.storage(own):
@@ -53,7 +54,7 @@ def preset_patches(
 
 
 def _taint_patches(contract: Minor, node: Node) -> list[Document]:
-    """A worker may only register with taints, which keeps pods off it until the API has its word."""
+    """A worker may only register with taints. They keep pods off it until they are set through the API."""
     if node.is_controlplane:
         return forms.NODE_TAINTS.patches(contract, node.role, node.settings.node_taints)
     return forms.FIRST_TAINTS.patches(contract, node.role, as_taints(node.settings.node_taints))

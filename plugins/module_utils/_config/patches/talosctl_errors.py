@@ -46,7 +46,7 @@ def rejection(patch: Patch, error_text: str, client: Version, *, was_sent_verbat
 
 
 def unknown_keys(error_text: str) -> list[Path]:
-    """Down to each value. talosctl leaves out the sound items of a list, so positions are not the patch's own."""
+    """Return the paths of the unknown keys. talosctl omits valid list items, so indexes differ from the patch's."""
     try:
         return [path for path, _ in leaves(yaml_text.load(error_text.partition(UNKNOWN_KEYS)[2])) if path]
     except yaml.YAMLError:

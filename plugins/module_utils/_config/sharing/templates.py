@@ -30,7 +30,7 @@ MAC = re.compile(r"[0-9a-f]{2}(?::[0-9a-f]{2}){5}")
 # Go quotes what YAML 1.1 would read as a number in base 60.
 SEXAGESIMAL = re.compile(r"\d+(?::[0-5]?\d)+")
 MOST_MARKERS = 50
-# A stencil costs two runs of talosctl.
+# A template costs two runs of talosctl.
 FEWEST_USERS = 3
 
 
@@ -47,7 +47,7 @@ class Filling:
 
 
 def find_templates(variants: Collection[Patches], base: str) -> dict[Patches, Filling]:
-    """For those that enough others are like. `base` is the config that they are applied to."""
+    """Find a template for the patches that enough nodes share. `base` is the config that they apply to."""
     alike: dict[Any, list[Patches]] = defaultdict(list)
     for patches in variants:
         alike[tuple((patch.origin, _pieces(patch.text)[::2]) for patch in patches)].append(patches)
@@ -106,7 +106,7 @@ MARKS = WORD_MARK, IPV4_MARK, IPV6_MARK, MAC_MARK, DIGITS_MARK = (
 
 
 def _marker(token: str, number: int) -> str | None:
-    """None for a value that talosctl might write in another way."""
+    """Return a marker for the token, or None if talosctl might spell the value differently."""
     if IPV4.fullmatch(token):
         mark = IPV4_MARK
     elif MAC.fullmatch(token):
@@ -128,12 +128,15 @@ def _is_short_ipv6(token: str) -> bool:
 
 
 def _names(data: Any, is_top: bool = False) -> Iterator[str]:
-    """Talos sorts keys, and knows documents by these."""
+    """Yield the texts that must not become markers: Talos sorts keys, and identifies documents by name."""
     if isinstance(data, dict):
         yield from map(str, data)
-        yield from (str(data.get(key)) for key in ("apiVersion", "kind", "name") if is_top)
-    for child in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
-        yield from _names(child)
+        if is_top:
+            yield from (str(data.get(key)) for key in ("apiVersion", "kind", "name"))
+        yield from _names(list(data.values()))
+    elif isinstance(data, list):
+        for child in data:
+            yield from _names(child)
 
 
 @lru_cache(maxsize=8192)
@@ -151,13 +154,13 @@ class Merges:
         self._templates = {template: merged[patches] for template, patches in samples.items()}
 
     def quick(self, patches: Patches) -> MachineConfig | None:
-        """None if these patches need a merge of their own."""
+        """Return the merged config, or None if these patches need a merge of their own."""
         filling = self._fillings.get(patches)
         text = self._templates[filling.template] if filling else None
         return MachineConfig(filling.fill(text)) if filling and text else None
 
     def _merged_template(self, sample: Patches) -> str | None:
-        """None unless it gives, for one real node, exactly what talosctl does."""
+        """Merge the template, and return it only if it gives exactly talosctl's result for one real node."""
         filling = self._fillings[sample]
         marked = [replace(patch, text=text) for patch, text in zip(sample, filling.template, strict=True)]
         with suppress(Refusal):

@@ -1,4 +1,4 @@
-"""The configs that this talosctl has found valid before. Only digests are kept, under a key that is in the bundle."""
+"""The configs that this talosctl has found valid. Only digests are kept, under a key from the secrets bundle."""
 
 import hmac
 from contextlib import suppress
@@ -28,7 +28,7 @@ class Verdicts:
         self._news.append(digest)
 
     def save(self) -> None:
-        """By appending, since forks save side by side."""
+        """Append to the file, since several forks may save at once."""
         news, self._news = self._news, []
         if news and self._may_write:
             with suppress(OSError):

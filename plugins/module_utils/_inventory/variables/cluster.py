@@ -106,9 +106,9 @@ class RunVariables(Variables):
     """Guards to override. The inventory may hold only `downtime`, `ownerless_pods`, `untested`, `downgrade`,
     `drop_extensions`, `endpoint`, `rename` and `replace_image`."""
     lock_timeout: Seconds = 300
-    """Seconds after which a silent job's Lease expires."""
+    """Seconds after which the Lease of a job that has stopped renewing it expires."""
     wait_timeout: Seconds = 900
-    """Seconds to wait for one step, such as an install, a reboot or a roll-out."""
+    """Seconds to wait for one step, such as an install, a reboot or a rollout."""
     try_timeout: Annotated[int, Field(ge=10)] = 60
     """Seconds after which a node takes back a network change that was not confirmed."""
     fail_on_drift: bool = False

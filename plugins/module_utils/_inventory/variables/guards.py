@@ -39,7 +39,7 @@ class Gate(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
 
 
 class GuardVariables(Variables):
-    """What a node's turn waits for"""
+    """What a node's maintenance waits for"""
 
     gates: Annotated[
         tuple[Gate, ...], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)

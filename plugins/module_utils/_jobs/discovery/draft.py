@@ -54,7 +54,7 @@ def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> s
 
 
 def _names(blanks: Sequence[Blank]) -> list[str]:
-    """After the hardware, since a lease may change. Machines that would share a name are numbered."""
+    """Name hosts after their MAC addresses, since a DHCP lease may change. Equal names are numbered."""
     macs = [min((link.mac for link in each.links), default="") for each in blanks]
     stems = [f"node-{re.sub('[^0-9a-f]', '', mac)[-6:] or 'x'}" for mac in macs]
     counts = Counter(stems)
@@ -82,7 +82,7 @@ def _host_lines(blank: Blank, usual: Version) -> Iterator[str]:
 
 
 def _system_disk(blank: Blank) -> Disk | None:
-    """The smallest that holds nothing, so that the large ones are left for data. Never one that holds data."""
+    """Pick the smallest blank disk, so that the large ones are left for data. Never pick one that holds data."""
     if blank.machine.kept_disk:
         return next((disk for disk in blank.disks if disk.dev_path == blank.machine.kept_disk), None)
     large = [disk for disk in blank.disks if disk.size >= SMALLEST_SYSTEM_DISK]
@@ -91,7 +91,7 @@ def _system_disk(blank: Blank) -> Disk | None:
 
 
 def _selector(disk: Disk, disks: Sequence[Disk]) -> dict[str, str] | str | None:
-    """Never by its own path, which can change. Talos's selectors match no disk without a transport."""
+    """Never select by device path, which can change. Talos's selectors match no disk without a transport."""
     if not disk.transport:
         links = [link for link in disk.symlinks if PLAIN.fullmatch(link) and "/by-diskseq/" not in link]
         return min(links, default=None)

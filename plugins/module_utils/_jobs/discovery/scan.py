@@ -68,7 +68,7 @@ class Blank:
 
 
 def scan(transport: Transport, talosctl: Talosctl, addresses: Sequence[str]) -> tuple[list[Blank], dict[str, str]]:
-    """The blank machines, and why each other one that listens was not read."""
+    """Return the machines in maintenance mode, and why each other one that listens was not read."""
     # talosctl wants a config even where it shows no certificate.
     authority = Bundle.stand_in(talosctl.generate_secrets(talosctl.version.series)).talos_ca
     identity = authority.issue("bronze-talos", "os:reader", timedelta(hours=1))

@@ -1,4 +1,4 @@
-"""Short-lived client configs, and the rights of each role, for people and jobs that should not hold the bundle."""
+"""Short-lived client configs, and the rights of each role, for people and jobs that lack the secrets bundle."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -65,13 +65,13 @@ def issue_credentials(session: Session) -> Issued:
 
 
 def _refuse_stale_bundle(session: Session) -> None:
-    """Its certificates would open nothing, and replace ones that work. A cluster that is off refuses no bundle."""
+    """A stale secrets bundle would replace working credentials with dead ones. A cluster that is off passes."""
     probes = probe_all(session, session.cluster.controlplanes)
     if any(found.access is Access.MEMBER for found in probes.values()):
         session.require_current_bundle(ask_api=False)
         return
-    foreign = [node for node, found in probes.items() if found.access is Access.UNTRUSTED]
-    refuse_if_any(probe_problem(session, node, probes[node]) for node in foreign)
+    untrusted = [node for node, found in probes.items() if found.access is Access.UNTRUSTED]
+    refuse_if_any(probe_problem(session, node, probes[node]) for node in untrusted)
 
 
 def _includes_talosconfig(session: Session) -> bool:
@@ -94,14 +94,14 @@ def _remove_earlier(talosconfig: Path) -> None:
 
 
 def _grant_reading(session: Session) -> None:
-    """Writes, and so needs the Lease, only where a grant is missing or was edited."""
+    """Write, and so take the Lease, only if a grant is missing or was edited."""
     for wanted in reader_access():
         try:
             live = session.kubernetes.get(*session.kubernetes.locate(wanted)) or {}
         except (Unreachable, ApiError) as error:
             if isinstance(error, ApiError) and error.status < 500:
                 raise
-            # An outage is when credentials are needed most. Without etcd, the API server answers with errors.
+            # Credentials are needed most during an outage. Without etcd, the API server answers with errors.
             cause = f"the rights of the group {READERS} could not be checked: {error}"
             session.warn(Problem("the kubeconfig", cause, "If it is refused later, run credentials.yml again."))
             return
@@ -113,7 +113,7 @@ def _grant_reading(session: Session) -> None:
 
 
 def reader_access() -> list[Document]:
-    """Kubernetes's own `view`, which has neither Secrets nor Nodes, and all that the status playbook reads."""
+    """Return the RBAC for Kubernetes's `view`, which lacks Secrets and Nodes, and for all that `status` reads."""
     rules = [
         {"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["get", "list", "watch"]},
         {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [record.NAME], "verbs": ["get"]},

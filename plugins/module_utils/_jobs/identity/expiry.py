@@ -22,11 +22,13 @@ CONFIG_READERS = {
 
 
 def read_expiries(session: Session, *, ask_kubernetes: bool) -> list[dict[str, Any]]:
-    """Warns of an authority that ends soon. Credentials are meant to."""
+    """List the expiry dates, and warn of an authority that expires soon. Credentials are meant to expire."""
     if not (session.has_bundle or session.settings.has_given_credentials):
         return []
     now = clock.now()
-    authorities = [*_cluster_authorities(session), *(_add_on_authorities(session) if ask_kubernetes else ())]
+    authorities = list(_cluster_authorities(session))
+    if ask_kubernetes:
+        authorities += _add_on_authorities(session)
     for name, expires in authorities:
         if expires - now < NOTICE:
             cause = f"the {name} is valid only until {expires:%Y-%m-%d}"

@@ -58,7 +58,7 @@ def draft_from_cluster(context: Context, request: Request) -> Draft:
 
 
 def _kubernetes_version(found: Discovery) -> Version:
-    """The newest, since the inventory may never name one older than a node runs."""
+    """Return the newest version, since the inventory may never name one older than a node runs."""
     configured = [version for member in found.members for version in member.config.kubernetes_versions.values()]
     reported = (dig(node, "status", "nodeInfo", "kubeletVersion") for node in found.kubernetes_nodes.values())
     return max(configured or map(Version.parse, filter(None, reported)))
@@ -147,7 +147,7 @@ def _without_patches(session: Session, state: ClusterState) -> dict[str, Machine
     problems: list[Problem] = []
     node_inputs = {node: state.inputs_of(node) for node in session.cluster.nodes if node in state.machines}
     rendered = session.renderer.render(replace(state.inputs, inline_cni=False), node_inputs, problems)
-    # What a guard holds against the generated defaults, such as their subnets, the patches may yet mend.
+    # Problems with the generated defaults, such as their subnets, are ignored: the patches may still fix them.
     if lacking := [node.name for node in session.cluster.nodes if node not in rendered]:
         refuse_if_any(problems or [Problem("ansible_host", "it has stopped answering", "Run again.", tuple(lacking))])
     return {node.name: each.config for node, each in rendered.items()}
@@ -175,7 +175,7 @@ def _what_a_plan_shows(session: Session, state: ClusterState) -> list[Problem]:
 
 
 def patch_files(edits: Mapping[Host, Sequence[Edit]]) -> dict[str, str]:
-    """By path in the cluster folder. No two layers set the same value, so their order does not matter."""
+    """Return the patches by path. No two layers set the same value, so their order does not matter."""
     files: dict[str, list[Edit]] = defaultdict(list)
     for host, own in edits.items():
         for edit in own:

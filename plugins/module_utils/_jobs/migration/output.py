@@ -111,7 +111,7 @@ def _inventory_file(draft: Draft, leftovers: Sequence[str]) -> File:
 
 
 def _blockers(sources: Sources, files: Mapping[Path, File], folder: ClusterFolder) -> Iterator[Problem]:
-    """A file that already has the right content is none, so a run that was killed can be repeated."""
+    """Yield the files in the way. One that already has the right content is not, so a killed run can be repeated."""
     for path, file in files.items():
         is_taken = path.exists() or path.is_symlink()
         if is_taken and not (path.is_file() and _holds(sources.files.read(path), file.text)):
@@ -123,7 +123,7 @@ def _blockers(sources: Sources, files: Mapping[Path, File], folder: ClusterFolde
 
 
 def _holds(file: UserFile, text: str) -> bool:
-    """sops has a layout of its own."""
+    """Compare a SOPS file by its data, since sops has a layout of its own."""
     return yaml_text.load_all(file.text) == yaml_text.load_all(text) if file.ciphertext else file.text == text
 
 

@@ -52,7 +52,7 @@ class _DraftPatches(PatchFiles):
 def rehearse(
     context: Context, draft: Draft, warn: Callable[[Problem], None] | None = None, render: Render | None = None
 ) -> Session:
-    """It is in check mode, so it cannot write. Without a bundle in the draft, it uses a throw-away one."""
+    """Open a session on the draft, in check mode. If the draft has no secrets bundle, a throw-away one is used."""
     # The cluster's own folder may not exist yet, and nothing is read from this one.
     folder = context.controller.scratch
     hosts = draft.inventory_hosts({"talos_cluster_dir": str(folder), "talos_secrets": draft.bundle})
@@ -60,17 +60,17 @@ def rehearse(
     return context.open(cluster, check_mode=True, warn=warn, patch_files=partial(_DraftPatches, draft, render))
 
 
-def host_problems(hosts: Sequence[Host], how_to_lead: str) -> Iterator[Problem]:
+def host_problems(hosts: Sequence[Host], controlplane_setting: str) -> Iterator[Problem]:
     for name, times in Counter(host.name for host in hosts).items():
         if times > 1:
             yield Problem("nodes", f"{times} nodes have the hostname {name}", "Give each its own.")
     if not any(host.role == "controlplane" for host in hosts):
-        yield Problem("nodes", "none is a control plane", f"Set {how_to_lead} on at least one.")
+        yield Problem("nodes", "none is a control plane", f"Set {controlplane_setting} on at least one.")
 
 
-def complete(context: Context, draft: Draft, sequences: Sequences, peer: str, render: Render | None = None) -> None:
+def complete(context: Context, draft: Draft, sequences: Sequences, tool: str, render: Render | None = None) -> None:
     """Give the draft its patches, and the variables that only its configs tell."""
-    _lay_out(rehearse(context, draft, lambda _: None, render), draft, sequences, peer)
+    _lay_out(rehearse(context, draft, lambda _: None, render), draft, sequences, tool)
     # Only now do the files have the names that a message may give.
     warnings: list[Problem] = []
     session = rehearse(context, draft, warnings.append, render)
@@ -101,20 +101,20 @@ def _follow_patched_image(session: Session, host: Host, node: Node, rendered: Re
     yield from [*remarks, Problem("machine.install.image", cause, "Take it out of the patch.")]
 
 
-def _lay_out(session: Session, draft: Draft, sequences: Sequences, peer: str) -> None:
-    """Patches are shared as far as that renders what the peer's order does."""
+def _lay_out(session: Session, draft: Draft, sequences: Sequences, tool: str) -> None:
+    """Share patches between hosts as far as the configs stay the same as in the other tool's order."""
     draft.patches = exact = layout.in_order(sequences)
     expected, _ = _render(session, {})
     is_complete = len(expected) == len(sequences)
     if not (is_complete and _share(session, draft, sequences, expected)) and layout.by_level(sequences) != exact:
         draft.patches = exact
-        reason = f"they only give the same in {peer}'s order" if is_complete else "not every host can be rendered"
+        reason = f"they only give the same in {tool}'s order" if is_complete else "not every host can be rendered"
         remedy = "Move to group_patches/ those that can go first."
         draft.leftovers.append(Problem("patches", f"each host has its own copy of all, because {reason}", remedy))
 
 
 def _share(session: Session, draft: Draft, sequences: Sequences, expected: Mapping[Node, Rendered]) -> bool:
-    """Whether it leaves a layout in the draft that gives the expected configs."""
+    """Try shared layouts in the draft, and return whether one gives the expected configs."""
     contested: set[paths.Path] = set()
     while True:
         draft.patches = layout.by_level(sequences, contested)
@@ -139,7 +139,7 @@ def _render(session: Session, valid: Mapping[Node, Rendered]) -> tuple[dict[Node
 
 
 def _assumed_network(sequences: Sequences) -> dict[str, Any]:
-    """For control planes that cannot be rendered. With `unmanaged`, neither variable changes a config."""
+    """Guess for control planes that cannot be rendered. With `unmanaged`, neither variable changes a config."""
     patches = (patch for pieces in sequences.values() for each in pieces for patch in each.patches)
     is_replaced = any(yaml_text.dig(patch.data, "cluster", "proxy", "disabled") for patch in patches)
     return {"talos_kube_proxy": "replaced" if is_replaced else "enabled", "talos_gitops": "none"}

@@ -50,7 +50,7 @@ def required(value: T | None, variable: str, example: str) -> T:
 
 
 def file_problems(error: ValidationError, source: str) -> Iterator[Problem]:
-    """For a peer's file, in which the advice to set something in the inventory would mislead."""
+    """Explain errors in another tool's file, without the advice to set something in the inventory."""
     for details in error.errors():
         problem = explain(details)
         remedy = "" if details["type"] == "missing" else problem.remedy

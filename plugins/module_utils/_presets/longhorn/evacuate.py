@@ -30,7 +30,7 @@ def evacuation_problems(session: Session, disruption: Disruption) -> list[Proble
     together = frozenset[str]()
     if disruption.is_together:
         together = frozenset(disruption.nodes.values()) - service.names_out_of_service(session.records)
-    absences = {name: disruption.absence(node) for node, name in disruption.nodes.items()}
+    absences = {name: disruption.kind_for(node) for node, name in disruption.nodes.items()}
 
     def judge(situation: Situation) -> Iterator[Problem]:
         yield from (alone := _judge(session, absences[situation.node], situation).refusals)
@@ -59,7 +59,7 @@ class Evacuation:
 
     def _plan(self) -> Plan:
         session, node, name = self._session, self._node, self._name
-        longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, self._disruption.absence(node)))
+        longhorn, verdict = pass_gate(session, node, name, partial(_judge, session, self._disruption.kind_for(node)))
         self.is_installed = longhorn is not None
         if longhorn is None or name not in longhorn.nodes:
             return Plan()

@@ -69,12 +69,12 @@ def file_stem(path: PurePath) -> str:
 
 
 def as_name(text: str) -> str:
-    """Fit for a cluster, a host and a file."""
+    """Turn text into a valid name for a cluster, a host or a file."""
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("._-") or "unnamed"
 
 
 def network_variables(controlplanes: Sequence[MachineConfig]) -> dict[str, Any]:
-    """Stated in full, because each default would install something in a running cluster."""
+    """State all three variables, because each default would install something in a running cluster."""
     is_stock = all(config.talos_cni == "flannel" and config.kube_proxy_enabled for config in controlplanes)
     has_proxy = any(config.kube_proxy_enabled for config in controlplanes)
     return {
@@ -85,9 +85,11 @@ def network_variables(controlplanes: Sequence[MachineConfig]) -> dict[str, Any]:
 
 
 def _shared(hosts: Sequence[Host]) -> dict[str, Any]:
+    if not hosts:
+        return {}
     return {
         name: value
-        for name, value in (hosts[0].variables.items() if hosts else ())
+        for name, value in hosts[0].variables.items()
         if name not in NEVER_SHARED and all(host.variables.get(name) == value for host in hosts)
     }
 

@@ -1,4 +1,4 @@
-"""What becomes of YAML when a peer's Go library reads it and writes it again."""
+"""What becomes of YAML when the Go library of talhelper or topf reads it and writes it again."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def explained(source: str, first_line: int = 1) -> Iterator[None]:
 
 
 def compose_all(text: str, source: str) -> list[Node]:
-    """The documents that are not empty. Unlike PyYAML, this accepts an anchor name that is used again."""
+    """Return the non-empty documents. Unlike PyYAML, this accepts an anchor name that is used again."""
     roots, composer, first_line = [], Composer(), 1
     for document in yaml_text.split_documents(text):
         with explained(source, first_line):
@@ -43,7 +43,7 @@ def compose_all(text: str, source: str) -> list[Node]:
 
 
 def go_float(number: float) -> str:
-    """The shortest digits, with an exponent from a million on."""
+    """Format a number as Go does: with the fewest digits, and with an exponent from a million on."""
     exact = Decimal(repr(number)).normalize()
     if -4 <= exact.adjusted() < 6:
         return f"{exact:f}"
@@ -51,7 +51,7 @@ def go_float(number: float) -> str:
 
 
 def respelt(node: Node) -> Node:
-    """Through untyped data, a plain value loses its spelling: `01` is `1`, and `1.10` is `1.1`."""
+    """Respell plain values as Go does when it reads them untyped: `01` is `1`, and `1.10` is `1.1`."""
     if isinstance(node, MappingNode):
         return MappingNode(node.tag, [(respelt(key), respelt(value)) for key, value in node.value], flow_style=False)
     if isinstance(node, SequenceNode):
@@ -62,7 +62,7 @@ def respelt(node: Node) -> Node:
 
 
 def respelt_text(text: str, source: str) -> str:
-    """With its comments, unless a value changes."""
+    """Respell a whole file. It keeps its comments unless a value changes."""
     roots = compose_all(text, source)
     changed = [to_text(respelt(root)) for root in roots]
     return text if changed == list(map(to_text, roots)) else "---\n".join(changed)
@@ -88,7 +88,7 @@ class _Emitter(yaml.emitter.Emitter):
 
 
 def rewritten(text: str, source: str) -> str:
-    """Through a tree, it keeps spellings and styles, and loses its comments and its layout."""
+    """Rewrite YAML as Go does through a node tree: spellings and styles stay, and comments and layout go."""
     documents: list[list[yaml.Event]] = []
     with explained(source):
         for event in yaml.parse(text, yaml_text.Loader):
@@ -104,7 +104,7 @@ def rewritten(text: str, source: str) -> str:
 
 
 def _emitted(events: list[yaml.Event]) -> str:
-    """Without the stream's end, for which PyYAML may write `...`."""
+    """Emit the events without the stream's end, for which PyYAML may write `...`."""
     emitter = _Emitter(stream := StringIO(), indent=2, width=yaml_text.NEVER_WRAP, allow_unicode=True)
     for event in events:
         emitter.emit(event)
@@ -112,7 +112,7 @@ def _emitted(events: list[yaml.Event]) -> str:
 
 
 def is_rewritten_alike(text: str) -> bool:
-    """Go's writer has ways of its own with these."""
+    """Return False for the constructs that Go's writer lays out differently from ours."""
     for event in yaml.parse(text, yaml_text.Loader):
         if getattr(event, "tag", None) or getattr(event, "style", None) == ">":
             return False

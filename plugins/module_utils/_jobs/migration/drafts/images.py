@@ -13,7 +13,7 @@ IMAGE_VARIABLES = ("talos_schematic", "talos_secure_boot", "talos_platform", "ta
 def variables_for_image(
     reference: str, registry: str, version: Version, schematic: Schematic | None = None
 ) -> tuple[dict[str, Any], list[Problem]]:
-    """With what the operator must know of them. `schematic` may be the one behind the reference's ID."""
+    """Return the variables, and warnings about them. `schematic` may be the one behind the reference's ID."""
     named, repository = factory_image(reference), repository_of(reference)
     if reference != f"{repository}:{version}":
         cause = "its tag is not Talos's version alone, so it does not follow talos_version"
@@ -25,7 +25,7 @@ def variables_for_image(
     variables = {
         "talos_schematic": written,
         "talos_secure_boot": named.secure_boot,
-        # The peers say `metal` unasked, so there the platform that the node booted is the better guide.
+        # talhelper and topf default to `metal`, so then the platform that the node booted is the better guide.
         **({} if named.platform == METAL else {"talos_platform": named.platform}),
     }
     return variables, []

@@ -1,4 +1,4 @@
-"""Where converted patches go. A peer may apply them in another order than the collection's layers."""
+"""Where converted patches go. talhelper and topf may apply them in another order than the collection's layers."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ class Piece:
 
 
 def by_level(sequences: Mapping[Host, Sequence[Piece]], contested: Collection[Path] = ()) -> dict[str, str]:
-    """Each patch once, at the level where the project has it. That changes the order in which they apply.
+    """Write each patch once, at the level where the project has it. That changes the order in which they apply.
 
     Those that touch a contested path keep their order, so each host gets its own copy of them.
     """
@@ -59,7 +59,7 @@ def by_level(sequences: Mapping[Host, Sequence[Piece]], contested: Collection[Pa
 
 
 def in_order(sequences: Mapping[Host, Sequence[Piece]]) -> dict[str, str]:
-    """Each host with its own copy of every patch, in the peer's order."""
+    """Give each host its own copy of every patch, in the other tool's order."""
     return _numbered({host.patch_folder: pieces for host, pieces in sequences.items()})
 
 

@@ -1,4 +1,4 @@
-"""The base of the models for a peer's files."""
+"""The base of the models for talhelper's and topf's files."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +24,7 @@ class Part(BaseModel):
         return without_nulls(data, depth=1)
 
     def declared(self) -> Document:
-        """The fields that were given, less those that talhelper would drop."""
+        """Return the fields that were given, without those that talhelper would drop."""
         fields = type(self).model_fields.items()
         return {
             str(field.alias): _declared(getattr(self, name)) for name, field in fields if name in self.model_fields_set
@@ -36,9 +36,10 @@ class Part(BaseModel):
             value, path = getattr(self, name), f"{prefix}{declared.alias}"
             if isinstance(value, Part):
                 yield from value.undeclared(f"{path}.")
-            for index, item in enumerate(value if isinstance(value, list) else ()):
-                if isinstance(item, Part):
-                    yield from item.undeclared(f"{path}[{index}].")
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    if isinstance(item, Part):
+                        yield from item.undeclared(f"{path}[{index}].")
 
 
 def _declared(value: Any) -> Any:

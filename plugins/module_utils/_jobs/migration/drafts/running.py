@@ -18,7 +18,7 @@ from .texts import is_sensitive
 
 
 def cluster_identity(config: MachineConfig) -> tuple[str, str]:
-    """The cluster's name and endpoint."""
+    """Return the cluster's name and endpoint."""
     own = config.documents.get("KubeClusterConfig", {})
     name = own.get("clusterName") or dig(config.main, "cluster", "clusterName", default="")
     endpoint = own.get("endpoint") or dig(config.main, "cluster", "controlPlane", "endpoint", default="")
@@ -26,7 +26,7 @@ def cluster_identity(config: MachineConfig) -> tuple[str, str]:
 
 
 def hostname_variable(config: MachineConfig, contract: Minor) -> str | bool:
-    """False where the variable would write the name in another place or spelling than the config has it."""
+    """Return False if the variable would write the name in another place or spelling than the config does."""
     if contract >= HOSTNAME_DOCUMENT_CONTRACT:
         name = dig(config.documents, "HostnameConfig", "hostname", default="")
     else:

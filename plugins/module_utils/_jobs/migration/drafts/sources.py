@@ -46,13 +46,13 @@ class Sources:
         return text
 
     def origin_of(self, text: str, data: object = None) -> Path | None:
-        """In the data too, where a value has no quotes or escapes."""
+        """Return the encrypted file whose secret is in the text, or in the data, where it has no quotes or escapes."""
         texts = [text, *(str(value) for _, value in leaves(data))]
         origins = (path for secret, path in self.secrets.items() if any(_holds(each, secret) for each in texts))
         return next(origins, None)
 
     def marked(self, piece: Piece) -> Piece:
-        """One that is to be encrypted says so by its name."""
+        """Give a piece that has to be encrypted the file name that says so."""
         if piece.results or not (origin := self.origin_of(piece.text, [each.data for each in piece.patches])):
             return piece
         if any(patch.is_json_patch for patch in piece.patches):
@@ -66,21 +66,21 @@ class Sources:
         is_patch = target.name != "secrets.sops.yaml" and text in self.secrets
         return self.ciphertexts.get(text) or self.files.seal(text, self.origin_of(text) or target, wholly=is_patch)
 
-    def read_plain(self, path: Path, peer: str) -> str:
+    def read_plain(self, path: Path, tool: str) -> str:
         if (file := self.read(path)).ciphertext:
-            raise Refusal(Problem(str(path), f"it is encrypted with SOPS, and {peer} does not decrypt this file"))
+            raise Refusal(Problem(str(path), f"it is encrypted with SOPS, and {tool} does not decrypt this file"))
         return file.text
 
 
 def _holds(text: str, secret: str) -> bool:
-    """A short one only as a word of its own, since `10` is in every other patch."""
+    """A short secret counts only as a word of its own, since `10` is in every other patch."""
     if len(secret) >= SHORTEST_SEARCHED:
         return secret in text
     return bool(re.search(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", text))
 
 
 def take_bundle(draft: Draft, text: str, path: Path, sources: Sources, redactor: Redactor) -> Iterator[Piece]:
-    """Gives the patch for an old encryption key, if there is one. `text` is the file's, with all filled in."""
+    """Put the secrets bundle in the draft, and yield the patch for an old encryption key, if it has one."""
     bundle = Bundle.parse(text, str(path))
     redactor.learn(bundle.data)
     draft.bundle, key = with_one_key(text), yaml_text.dig(bundle.data, "secrets", IN_BUNDLE)

@@ -47,13 +47,13 @@ def comment(lines: Iterable[str]) -> str:
 
 
 def holds_credentials(text: str, known: Collection[str] = ()) -> bool:
-    """For a patch file, whose comments count too."""
+    """Return whether a patch file holds credentials. Its comments count too."""
     documents = [_in_place(patch.data) for patch in parse_patches(Origin("host", "a generated patch"), text)]
     return is_sensitive([text, *documents], known)
 
 
 def is_sensitive(data: Any, known: Collection[str] = ()) -> bool:
-    """By the names of its keys, by the look of its values, or because it holds one of the known secrets."""
+    """Judge data by the names of its keys, the look of its values, and whether it holds a known secret."""
     return bool(secrets_in(data)) or any(
         EMBEDDED_CONFIG in path or mask_patterns(text) != text or any(secret in text for secret in known)
         for path, text in ((path, str(value)) for path, value in leaves(data))
@@ -61,7 +61,7 @@ def is_sensitive(data: Any, known: Collection[str] = ()) -> bool:
 
 
 def _in_place(patch: Any) -> Any:
-    """What a JSON6902 value is shows only in its path."""
+    """Nest each JSON6902 value under its path, since only the path shows whether it is a secret."""
     if not isinstance(patch, list):
         return patch
     return [yaml_text.nest(str(each.get("path")).split("/"), each.get("value")) for each in patch]

@@ -221,7 +221,7 @@ class NodeFields:
 def image_variables(
     url: str | None, schematic: Schematic | None, spec: MachineSpec, factory: ImageFactory, version: Version
 ) -> tuple[dict[str, Any], list[Problem]]:
-    """With what they cannot say."""
+    """Return the variables for talhelper's installer image, and warnings about what they cannot express."""
     leftovers: list[Problem] = []
     schematic = schematic or STOCK
     reference = f"{url}:{version}" if url else _from_template(factory, spec, schematic, version)

@@ -105,7 +105,7 @@ class Peer(Part):
     allowed_ips: list[str] = Field(default_factory=list, alias="allowedIPs")
 
     def parsed(self) -> Document:
-        """Less what talhelper cannot parse, which it drops without a word."""
+        """Return the peer without the values that talhelper cannot parse, and drops without a warning."""
         host, _, port = str(self.endpoint).rpartition(":")
         endpoint = self.endpoint if port.isdecimal() and parse_ip(host.strip("[]")) else None
         prefixes = [each for each in self.allowed_ips if "/" in each and parse_ip(each.partition("/")[0])]
@@ -134,7 +134,9 @@ class Device(Link):
     vlans: list[Vlan] = Field(default_factory=list)
 
     def unparsed(self) -> Iterator[str]:
-        for index, peer in enumerate(self.wireguard.peers if self.wireguard else ()):
+        if not self.wireguard:
+            return
+        for index, peer in enumerate(self.wireguard.peers):
             kept = peer.parsed()
             dropped = [key for key, value in _set(peer.declared()).items() if kept.get(key) != value]
             yield from (f"peers[{index}].{key}" for key in dropped)

@@ -32,7 +32,7 @@ EMPTY_CONFIG = "version: v1alpha1\nmachine: {}\ncluster: {}\n"
 
 
 def without_go_literals(text: str) -> str | None:
-    """None for a real template, which only talhelper can render."""
+    """Unquote literal braces. Return None for a real template, which only talhelper can render."""
     if "{{" in GO_LITERAL.sub("", text):
         return None
     return GO_LITERAL.sub(lambda match: match[1] or match[2] or "", text)
@@ -60,7 +60,7 @@ class Texts:
                 yield from self._from_file(entry, f"{place}[{index}]", level, substitutes=False)
 
     def content(self, value: str, source: str, substitutes: bool) -> str | None:
-        """A machine file's or an inline manifest's. None if it cannot be carried over."""
+        """Return the content of a machine file or an inline manifest, or None if it cannot be carried over."""
         if not value.startswith("@"):
             return value
         path = self._project.locate(value)
@@ -82,7 +82,7 @@ class Texts:
         return self._project.substitution.in_text(bare, str(path))
 
     def plain_values(self, values: Mapping[str, str] | None, source: str) -> dict[str, str]:
-        """Labels or annotations, without those that are templates."""
+        """Return the labels or annotations that are not templates."""
         texts = {key: without_go_literals(value) for key, value in (values or {}).items()}
         self.leftovers += (Problem(f"{source}.{key}", *GO_TEMPLATE) for key, text in texts.items() if text is None)
         return {key: text for key, text in texts.items() if text is not None}
@@ -119,13 +119,13 @@ def _as_piece(source: str, level: Level, text: str, path: Path | None) -> Iterat
 
 
 def _with_final_newline(text: str) -> str:
-    """Unless that would add one to a block of text at the patch's end."""
+    """Add a final newline, unless it would change a block of text at the patch's end."""
     as_given, ended = (parse_patches(Origin("", ""), each) for each in (text, f"{text}\n"))
     return f"{text}\n" if [each.data for each in as_given] == [each.data for each in ended] else text
 
 
 def _topic(patch: Patch) -> str:
-    """Such as `machine-kubelet`."""
+    """Return a file name for the patch, such as `machine-kubelet`."""
     if patch.is_json_patch:
         return "-".join(str(patch.data[0].get("path")).split("/")[1:3])
     if patch.target != MAIN:
@@ -159,7 +159,7 @@ def _suspects(talosctl: Talosctl, pieces: Sequence[Piece]) -> Iterator[Piece]:
 
 
 def _outsiders(talosctl: Talosctl, patch: Patch) -> list[paths.Path]:
-    """Not those of a newer Talos, which talhelper may well know. A key counts in every item of a list."""
+    """Return the unknown keys, but not those of a newer Talos. A key counts in every item of a list."""
     keys = unknown_keys(_error_text(talosctl, [patch.text]))
     strange = (key for key in keys if not release_needed(patch.target, [key], talosctl.version.series))
     return list(dict.fromkeys(tuple(step for step in key if isinstance(step, str)) for key in strange))
@@ -174,7 +174,7 @@ def _error_text(talosctl: Talosctl, texts: Sequence[str]) -> str:
 
 
 def _without(value: Any, key: paths.Path) -> Any:
-    """What this empties goes too, since the unknown key may be any of those that lead to the value."""
+    """Remove the key, and any section that this empties, since the unknown key may be any in the path."""
     if isinstance(value, list):
         return [kept for item in value if (kept := _without(item, key)) != {}]
     if not isinstance(value, dict):

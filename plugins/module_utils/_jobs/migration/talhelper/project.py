@@ -30,7 +30,7 @@ class MachineSpec(Part):
 
     @property
     def is_zero(self) -> bool:
-        """To Go, for which a default that is spelt out is a value like any other."""
+        """Return whether Go would see the zero value. A default that is spelt out is not zero."""
         others = (self.model_extra or {}).keys() & {"arch", "bootMethod", "imageSuffix"}
         return not (others or any(self.declared().values()))
 
@@ -130,7 +130,7 @@ class Node(NodeConfig):
         return [address.strip() for address in self.ip_address.split(",") if address.strip()] or [self.hostname]
 
     def sets(self, name: str) -> bool:
-        """Whether its own value replaces the role's. An empty list does, and `false` does not."""
+        """Return whether the node's value replaces the role's. An empty list does, and `false` does not."""
         value = getattr(self, name)
         return value is not None and value is not False and not (name == "machine_spec" and value.is_zero)
 

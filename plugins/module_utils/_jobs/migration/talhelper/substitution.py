@@ -91,8 +91,10 @@ def repeated_keys(node: Node, path: str = "") -> Iterator[str]:
     if isinstance(node, SequenceNode):
         for index, item in enumerate(node.value):
             yield from repeated_keys(item, f"{path}[{index}]")
+    if not isinstance(node, MappingNode):
+        return
     seen = set()
-    for key, value in node.value if isinstance(node, MappingNode) else ():
+    for key, value in node.value:
         place = f"{path}.{key.value}".removeprefix(".")
         if place in seen and key.tag != MERGE:
             yield place

@@ -23,8 +23,10 @@ def has_vals_references(data: object) -> bool:
 
 
 def patch_files(folder: Path) -> Iterator[Path]:
-    """In topf's order, and through links. It takes any name with `.yaml` in it."""
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+    """Yield the files in topf's order, following links. topf takes any name with `.yaml` in it."""
+    if not folder.is_dir():
+        return
+    for path in sorted(folder.iterdir()):
         if path.is_dir():
             yield from patch_files(path)
         elif PATCH_NAME.search(path.resolve().name):
@@ -44,7 +46,9 @@ class Patches:
     expanded: list[str] = field(default_factory=list)
 
     def of_folder(self, folder: str, level: Level, hosts: Sequence[str]) -> Iterator[tuple[str, Piece]]:
-        for path in patch_files(self.root / folder) if hosts else ():
+        if not hosts:
+            return
+        for path in patch_files(self.root / folder):
             source = str(path.relative_to(self.root))
             with collecting(self.problems):
                 convert = self._template if path.suffix == ".tpl" else self._plain

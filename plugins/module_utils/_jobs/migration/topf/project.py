@@ -68,7 +68,7 @@ class Project:
             sources.taint(secret, path)
 
     def public(self, data: dict[str, Any]) -> dict[str, Any]:
-        """Less what SOPS hides."""
+        """Return the data without the values that SOPS hides."""
         kept = {key: self.public(value) if isinstance(value, dict) else value for key, value in data.items()}
         return {
             key: value

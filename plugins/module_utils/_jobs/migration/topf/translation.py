@@ -60,7 +60,7 @@ FUNCTIONS = {
 
 
 class Untranslatable(Exception):
-    """Its text names what the template holds."""
+    """The message names the construct that cannot be translated."""
 
 
 @dataclass
@@ -89,9 +89,11 @@ class Translator:
         return "".join([*parts, _literal(template[position:])])
 
     def _tags(self, action: re.Match[str], rest: str) -> Iterator[str]:
-        left, body = "-" * bool(action[1]), action[2].strip()
+        body = action[2].strip()
+        left = "-" if action[1] else ""
+        trim = "-" if action[3] else ""
         # Ansible would eat the newline after a tag, and Go does not.
-        right = "-" if action[3] else "+" * rest.startswith("\n")
+        right = "+" if not trim and rest.startswith("\n") else trim
         if body.startswith("/*"):
             yield f"{{#{left} {body[2:-2].strip().replace('#}', '# }')} {right}#}}"
             return
@@ -101,7 +103,7 @@ class Translator:
         else:
             value = self._pipeline()
             shown = f"{value} | lower" if self.is_boolean(value) else _bare(value)
-            yield f"{{{{{left} {shown} {'-' * bool(action[3])}}}}}"
+            yield f"{{{{{left} {shown} {trim}}}}}"
         if self._tokens:
             raise Untranslatable(f"the unexpected {self._tokens[0]}")
 
@@ -216,7 +218,7 @@ def _item(value: str, key: str) -> str:
 
 
 def _bare(expression: str) -> str:
-    """Without a pair of brackets around it all."""
+    """Strip a pair of brackets around the whole expression."""
     inner = expression[1:-1]
     is_bracketed = expression.startswith("(") and expression.endswith(")")
     return inner if is_bracketed and not {"(", ")"} & set(inner) else expression
