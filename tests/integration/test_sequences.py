@@ -240,7 +240,7 @@ def test_a_new_hostname_waits_for_upgrade_which_empties_and_deletes_the_old_node
 
     # The first run dies when the machine is back under its new name.
     with monkeypatch.context() as patched:
-        patched.setattr(restart, "_note_image", lambda *_, **__: sys.exit())
+        patched.setattr(restart, "_record_image", lambda *_, **__: sys.exit())
         with pytest.raises(SystemExit):
             cluster.module("talos_upgrade", "w2", talos_allow="rename")
     with pytest.raises(Refusal, match=r"being renamed\. Run upgrade\.yml"):
