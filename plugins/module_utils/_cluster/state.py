@@ -156,3 +156,10 @@ def disagreements(session: Session, state: ClusterState, *, moves_contract: bool
             cause = f"the node runs Kubernetes {newest} and the inventory says {settings.kubernetes_version}"
             remedy = f"It is never downgraded: set it to {newest}."
             yield Problem("talos_kubernetes_version", cause, remedy, (node.name,))
+
+
+def observe_running(session: Session, nodes: Sequence[Node] = ()) -> ClusterState:
+    state = observe_cluster(session, nodes)
+    if state.phase is not Phase.RUNNING:
+        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
+    return state

@@ -37,8 +37,8 @@ class Step:
     lock: str = ""
     # If set, the step does not begin after talos_window_end. The text names the work in the warning.
     in_window: str = ""
-    # A rollout's waves. A playbook may take the nodes through them itself, with the user's hooks.
-    waves: Callable[[], Waves] | None = None
+    # A rollout's waves, which a playbook may run with the user's hooks. If it returns None, the step runs as it is.
+    waves: Callable[[], Waves | None] = lambda: None
     # What check mode reports in place of the step: whether it would change anything, and warnings.
     expects_change: bool = True
     forecast: Callable[[], Iterable[Problem]] = tuple

@@ -6,6 +6,7 @@ The role `upgrade` runs the same phases as `NodeMaintenance.whole`, with the use
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from .._base.errors import Problem, TalosError
@@ -25,6 +26,7 @@ from .._contracts.plan import Deferred, Plan, Step
 from .._inventory.cluster import Node
 from .concurrency import enter_maintenance, stop_the_rollout
 from .node_health import health_blockers, ready_blocker
+from .runner import run_steps
 from .window import warn_of_closed_window, window_has_closed
 
 LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."
@@ -65,12 +67,28 @@ def take_out(session: Session, disruption: Disruption, *, allow_dead: bool = Fal
     return Step.check(partial(guards.prepare, session, disruption, then=drain.steps))
 
 
+def evacuate(session: Session, disruption: Disruption) -> bool:
+    """Take out a node that may be dead, once every guard admits that. Return whether anything changed."""
+    admit = Step.check(partial(guards.admit, session, disruption))
+    return run_steps(session, admit, take_out(session, disruption, allow_dead=True)).changed
+
+
+def ensure_drained(session: Session, node: Node, kind: DisruptionKind = "reboot") -> None:
+    """Drain a node in maintenance again just before it stops. As a rule, nothing is left to do."""
+    run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade", kind)))
+
+
 def is_still_up(session: Session, node: Node, maintenance: Maintenance) -> bool:
     """Return whether a node whose maintenance was interrupted has yet to go down."""
     if maintenance.step == "changing" and maintenance.old_boot:
         machine = observe(session, node, with_config=False)
         return machine.stage not in GOING_DOWN and session.talos.boot_id(machine.address) == maintenance.old_boot
     return maintenance.step == "begun"
+
+
+def done_file(session: Session, node: Node) -> Path:
+    """Return the file that exists once this run has done the work of the node's latest maintenance."""
+    return session.run_file(f"maintained-{node.name}")
 
 
 class NodeMaintenance:
@@ -121,9 +139,8 @@ class NodeMaintenance:
         if maintenance is None:
             return False
         name = node_name(session.records, node)
-        session.wait(
-            f"{node.name} to be Ready", partial(ready_blocker, session, name, maintenance), left=LEFT_FOR_RERUN
-        )
+        not_ready = partial(ready_blocker, session, name, maintenance)
+        session.wait(f"{node.name} to be Ready", not_ready, left=LEFT_FOR_RERUN)
         is_uncordoned = CORDON not in maintenance.inherited and uncordon(session, node, wait=False)
         blockers = partial(health_blockers, session, node, name, maintenance)
         session.wait(f"{node.name} to be healthy", blockers, left=LEFT_FOR_RERUN)
@@ -132,6 +149,8 @@ class NodeMaintenance:
     def _end(self) -> bool:
         session, node = self._session, self._node
         end_operation(session, node)
+        if self._state.exists() and not self.is_cancelled():
+            done_file(session, node).touch()
         self._state.unlink(missing_ok=True)
         entry = read_record(session).node(node.name)
         if entry and entry.armed:
@@ -164,6 +183,7 @@ class NodeMaintenance:
 
     def _enter(self, wait: bool) -> None:
         session, node = self._session, self._node
+        done_file(session, node).unlink(missing_ok=True)
         if not enter_maintenance(session, node, self.work.purpose, self._hosts, wait=wait):
             raise Deferred
         maintenance = read_maintenance(session.records, node) if window_has_closed(session) else None

@@ -1,10 +1,10 @@
-"""The health checks that a node must pass at the end of its maintenance."""
+"""The health checks that a node must pass after a change."""
 
 from collections.abc import Iterator
 
 from .._base.workloads import node_blocker
 from .._base.yaml_text import dig
-from .._clients.kubernetes import NODE
+from .._clients.kubernetes import NODE, SECRET, Kubernetes
 from .._cluster.disruption import guards
 from .._cluster.machines.boot_state import unready_blocker
 from .._cluster.readiness import ready_agents
@@ -36,14 +36,19 @@ def health_blockers(session: Session, node: Node, name: str, maintenance: Mainte
     blocker = ready_blocker(session, name, maintenance)
     if maintenance.new_boot and not blocker:
         blocker = stale_pod_blocker(session, node, name)
+    needs_agent = session.network.agent or maintenance.old_agent
     if blocker:
         yield blocker
-    elif (session.network.agent or maintenance.old_agent) and agent_container(session, name) in (
-        "",
-        maintenance.old_agent,
-    ):
+    elif needs_agent and agent_container(session, name) in ("", maintenance.old_agent):
         yield f"its {session.network.name if session.network.agent else 'network'} agent is not ready"
-    elif health_blockers := guards.health_blockers(session, Disruption({node: name}, maintenance.purpose)):
-        yield from health_blockers
+    elif from_guards := guards.health_blockers(session, Disruption({node: name}, maintenance.purpose)):
+        yield from from_guards
     elif maintenance.new_boot and (blocker := unready_blocker(session.talos, node.address)):
         yield blocker
+
+
+def count_secrets(session: Session, node: Node) -> int:
+    """List all Secrets through this control plane's own API server, which fails if it cannot decrypt one."""
+    url = session.api_servers.url(node)
+    server = Kubernetes(session.transport, url, list, session.kubernetes_identity, session.before_write)
+    return sum(map(len, server.pages(SECRET)))

@@ -47,6 +47,8 @@ class Operation(ABC):
     def __init__(self, session: Session, nodes: Sequence[Node]) -> None:
         """`nodes` are those that --limit and talos_nodes leave."""
         self.session, self.nodes = session, nodes
+        # The module's own return values, which the plan and its steps fill in.
+        self.returned: dict[str, Any] = {}
 
     def request(self) -> Plan:
         """Return the problems and confirmations that follow from the command alone, whatever the cluster's state."""
@@ -62,8 +64,7 @@ class Operation(ABC):
         return None
 
     def result(self, report: Report) -> dict[str, Any]:
-        """Return the module's own return values."""
-        return {}
+        return self.returned
 
     def whole_cluster_request(self, risk: str, scope: str, needed: Sequence[Node]) -> Plan:
         """Require the cluster's name in talos_confirm, and all `needed` nodes in the run."""

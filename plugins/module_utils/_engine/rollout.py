@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from .._base.errors import Problem
 from .._base.parallel import in_parallel
@@ -10,7 +9,7 @@ from .._cluster.disruption import guards
 from .._cluster.disruption.waves import plan_waves
 from .._cluster.etcd.reading import read_etcd
 from .._cluster.record.format import Record
-from .._cluster.record.maintenance import maintenance_of
+from .._cluster.record.maintenance import maintenance_of, read_maintenance
 from .._cluster.session import Session
 from .._contracts.plan import Deferred, Step, Waves
 from .._inventory.cluster import Node
@@ -18,18 +17,11 @@ from .concurrency import workers_at_once
 from .maintenance import NodeMaintenance, NodeWork
 from .operation import Operation, Report
 from .runner import run_steps
+from .window import window_has_closed
 
 
-def rollout(
-    operation: Operation,
-    title: str,
-    waves: Callable[[], Waves],
-    work: Callable[[Node], NodeWork],
-    *,
-    may_defer: bool = True,
-    **fields: Any,
-) -> Step:
-    """Return the step that takes each node through its maintenance. With `may_defer`, a playbook may run it."""
+def rollout(operation: Operation, title: str, waves: Callable[[], Waves], work: Callable[[Node], NodeWork]) -> Step:
+    """Return the step that takes each node through its maintenance. A playbook may run its waves instead."""
     session, hosts = operation.session, [node.name for node in operation.nodes]
 
     def maintain(node: Node) -> Report:
@@ -44,7 +36,15 @@ def rollout(
                 raise Deferred(has_changed=has_changed)
         return has_changed
 
-    return Step(title, apply, waves=waves if may_defer else None, **fields)
+    return Step(title, apply, waves=waves)
+
+
+def waves_to_pause_for(session: Session, waves: Callable[[], Waves]) -> Waves | None:
+    """Return None if no node could begin, since an operation that is planned again would then pause for ever."""
+    left = waves()
+    if left and (not window_has_closed(session) or read_maintenance(session.records, left[0][0])):
+        return left
+    return None
 
 
 def in_waves(session: Session, record: Record, nodes: Sequence[Node], *, with_canary: bool = False) -> Waves:

@@ -128,8 +128,8 @@ class _Runner:
         if step.takes_lease:
             self._take_lease()
         with session.exclusive(step.lock) if step.lock else nullcontext():
-            if step.waves and self._defer_rollouts:
-                self.report.waves = step.waves()
+            if self._defer_rollouts and (waves := step.waves()) is not None:
+                self.report.waves = waves
             elif step.kind == "check":
                 self._replan(step)
             elif session.check_mode:
@@ -142,9 +142,8 @@ class _Runner:
         session = self._session
         if not self._has_access:
             # An only control plane may be restarting its API server.
-            session.wait(
-                "the Kubernetes API", session.require_write_access if session.check_mode else session.before_write
-            )
+            claim = session.require_write_access if session.check_mode else session.before_write
+            session.wait("the Kubernetes API", claim)
         self._has_access = True
 
     def _replan(self, step: Step) -> None:

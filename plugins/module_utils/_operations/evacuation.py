@@ -10,9 +10,8 @@ from .._cluster.disruption.operation import EVACUATE
 from .._cluster.record.service import node_names
 from .._contracts.guard import Disruption
 from .._contracts.plan import Plan, Step
-from .._engine.maintenance import take_out
+from .._engine.maintenance import evacuate
 from .._engine.operation import Operation
-from .._engine.runner import run_steps
 from .._inventory.cluster import Node
 
 
@@ -29,11 +28,5 @@ class Evacuate(Operation):
         return Plan([step], problems, heading="Evacuation")
 
     def _evacuate(self, names: Mapping[Node, str]) -> bool:
-        steps = []
-        for node, name in names.items():
-            disruption = Disruption({node: name}, EVACUATE)
-            steps += [
-                Step.check(partial(guards.admit, self.session, disruption)),
-                take_out(self.session, disruption, allow_dead=True),
-            ]
-        return run_steps(self.session, *steps).changed
+        changes = [evacuate(self.session, Disruption({node: name}, EVACUATE)) for node, name in names.items()]
+        return any(changes)

@@ -58,9 +58,9 @@ def draft_files(session: Session, move: ContractMove, running: Mapping[Node, Mac
     keys = {path: key for path in PROVIDERS if (key := dig(old["controlplane"].main, *path.split(".")))}
     crossing = Crossing(move.source, move.target, with_references(keys, session.bundle))
     drafts = dict(_kept_defaults(session, move, old))
-    problems = [
-        problem for node in running for problem in _inventory_problems(node, replace(crossing, readers=[running[node]]))
-    ]
+    problems: list[Problem] = []
+    for node, config in running.items():
+        problems += _inventory_problems(node, replace(crossing, readers=[config]))
     layers = {node: session.patch_files.files_of(node) for node in running}
     for path in session.patch_files.all_files():
         readers = {node: layers[node][path] for node in running if path in layers[node]}
@@ -71,9 +71,11 @@ def draft_files(session: Session, move: ContractMove, running: Mapping[Node, Mac
             if source < move.target and (text := _new_text(session, path, own, readers)) is not None:
                 new_path = variants.variant_of(path, move.target)
                 drafts[new_path] = _like(session, path, new_path, text)
-        problems += found if readers else ()
-        for problem in () if readers else found:
-            session.warn(problem)
+        if readers:
+            problems += found
+        else:
+            for problem in found:
+                session.warn(problem)
     refuse_if_any(problems)
     return drafts
 
@@ -146,6 +148,5 @@ def _like(session: Session, old_path: Path, path: Path, text: str) -> Draft:
     if old.is_vaulted:
         content = session.controller.encrypt(content, old_path)
     is_ignored = old_path in ignored_files(old_path.parent) or Git(session.controller.environment).is_ignored(old_path)
-    return Draft(
-        UserFile(text, ciphertext, is_vaulted=old.is_vaulted), content, mode, is_ignored and not old.is_encrypted
-    )
+    file = UserFile(text, ciphertext, is_vaulted=old.is_vaulted)
+    return Draft(file, content, mode, is_ignored and not old.is_encrypted)

@@ -1,14 +1,12 @@
 """The contract move: change the nodes that need no reboot one at a time, and end the move once all have moved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from ..._base.errors import DeadlineExpired, Problem, TalosError, certain, name_some
 from ..._base.workloads import node_blocker
-from ..._base.yaml_text import dig
-from ..._clients.kubernetes import NODE, Kubernetes
+from ..._clients.kubernetes import NODE
 from ..._cluster.configure.converge import converge, kubelet_is_healthy
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.etcd.backup import back_up
@@ -18,8 +16,8 @@ from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._contracts.plan import Plan, Step
-from ..._engine.operation import Operation, Report
-from ..._inventory.cluster import Node
+from ..._engine.node_health import count_secrets
+from ..._engine.operation import Operation
 from .plan import MovePlan, plan_contract_move
 
 # How the waits of a live change begin their advice, which is for a patch and not for a move.
@@ -32,13 +30,9 @@ class MoveContract(Operation):
 
     name = "contract_move"
 
-    def __init__(self, session: Session, nodes: Sequence[Node]) -> None:
-        super().__init__(session, nodes)
-        self._moved: list[str] = []
-        self._is_finished = False
-
     def plan(self) -> Plan:
         session = self.session
+        self.returned.update(moved=[], finished=False)
         proven = plan_contract_move(session, read_record(session))
         if proven is None:
             return Plan()
@@ -46,9 +40,6 @@ class MoveContract(Operation):
             return proven.proposal(session)
         moving, ending = partial(self._plan_nodes, proven), partial(self._plan_end, proven)
         return Plan([*proven.drafting(session), Step.check(moving), Step.check(ending)])
-
-    def result(self, report: Report) -> dict[str, Any]:
-        return {"moved": self._moved, "finished": self._is_finished}
 
     def _plan_nodes(self, proven: MovePlan) -> Plan:
         session, move, steps = self.session, proven.move, list[Step]()
@@ -59,17 +50,17 @@ class MoveContract(Operation):
             steps += (Step.wait(partial(_await_health, session, each, left)) for each in moved)
         for each in proven.live_order(session, self.nodes):
             steps.append(Step("", partial(_move_node, session, proven, each), in_window=f"contract {move.target}"))
-            steps.append(Step.check(partial(self._moved.append, each.node.name)))
+            steps.append(Step.check(partial(self.returned["moved"].append, each.node.name)))
         return Plan(steps)
 
     def _plan_end(self, proven: MovePlan) -> Plan:
         session, move = self.session, proven.move
-        pending = (each.node.name for each in proven.pending if each.node.name not in self._moved)
+        pending = (each.node.name for each in proven.pending if each.node.name not in self.returned["moved"])
         if left := [name for name in pending if not session.assumes_done(f"upgrade-{name}")]:
             remedy = "Run upgrade.yml for them. Until then, other playbooks change no config."
             session.warn(Problem(name_some(left), f"not yet on contract {move.target}", remedy))
             return Plan()
-        self._is_finished = True
+        self.returned["finished"] = True
         return Plan([Step("", partial(end_move, session, move), id=END_MOVE), Step("", partial(back_up, session))])
 
 
@@ -118,14 +109,4 @@ def _blockers(session: Session, plan: NodePlan) -> Iterator[str]:
     elif blocker := node_blocker(name, session.kubernetes.get(NODE, name)):
         yield blocker
     elif node.is_controlplane:
-        _read_all_secrets(session, node)
-
-
-def _read_all_secrets(session: Session, node: Node) -> None:
-    """Through this node's own API server, which fails the list for one that it cannot decrypt."""
-    server = Kubernetes(
-        session.transport, session.api_servers.url(node), list, session.kubernetes_identity, session.before_write
-    )
-    query = {"limit": "100"}
-    while token := dig(server.request("GET", "/api/v1/secrets", query=query), "metadata", "continue"):
-        query["continue"] = token
+        count_secrets(session, node)

@@ -44,7 +44,7 @@ class MovePlan:
         live = [each for each in self.pending if each.node in nodes and each.action is Action.APPLY]
         workers = [each for each in live if not each.node.is_controlplane]
         controlplanes = in_restart_order(session, [each.node for each in live if each.node.is_controlplane])
-        first = int(self.needs_canary)
+        first = 1 if self.needs_canary else 0
         return [*workers[:first], *(self.plan.nodes[node] for node in controlplanes), *workers[first:]]
 
     def live_step(self, session: Session, nodes: Sequence[Node]) -> str:
@@ -125,8 +125,7 @@ def _image_problems(plan: ConfigPlan, move: ContractMove) -> Iterator[Problem]:
     for node, each in plan.nodes.items():
         target = Target(node.settings.version, each.rendered.image)
         if not target.is_running_on(each.machine):
-            cause = (
-                f"the node is also to go from {running_image(each.machine)} to {target}, which takes a run of its own"
-            )
+            running = running_image(each.machine)
+            cause = f"the node is also to go from {running} to {target}, which takes a run of its own"
             remedy = f"Upgrade it under contract {move.source} first, or defer the upgrade until after the move."
             yield Problem(VARIABLE, cause, remedy, (node.name,))

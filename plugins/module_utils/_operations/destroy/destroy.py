@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Self
 
+from ..._base import clock
 from ..._base.errors import DeadlineExpired, Problem, Unreachable, certain, collecting, name_some
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
 from ..._base.waiting import blocker_of
@@ -15,16 +16,15 @@ from ..._cluster.machines.local_data import local_data_confirmations, read_conte
 from ..._cluster.machines.losses import Loss, LossKind, Workloads, losses
 from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, observe_all, probe_all, probe_problem
 from ..._cluster.machines.wipe import Wipe, await_maintenance, retirement_wipe
-from ..._cluster.record.journal import DESTROY, EVERY_OPERATION
+from ..._cluster.record.journal import DESTROY, EVERY_OPERATION, read_local_journal, write_local_journal
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import UnknownNode
 from ..._contracts.plan import Plan, Step
-from ..._engine.operation import Operation, Report
-from ..._inventory.cluster import Node
+from ..._engine.operation import Operation
+from ..._inventory.cluster import ClusterFolder, Node
 from ..._talos.disks import CEPH_SIGNATURE
 from ..._talos.machine import Access, Machine, Probe
 from ..removal.checks import NOTICE_TIMEOUT
-from .marker import DestroyProgress
 
 RUN_AGAIN = "Run destroy.yml again to finish."
 
@@ -44,10 +44,8 @@ class Destroy(Operation):
     takes_one_cluster = True
 
     def request(self) -> Plan:
-        everyone = self.session.cluster.nodes
-        return self.whole_cluster_request(
-            "the whole cluster would be destroyed", "it is only destroyed whole", everyone
-        )
+        risk, scope = "the whole cluster would be destroyed", "it is only destroyed whole"
+        return self.whole_cluster_request(risk, scope, self.session.cluster.nodes)
 
     def plan(self) -> Plan:
         session = self.session
@@ -60,17 +58,16 @@ class Destroy(Operation):
         node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
         progress = progress.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
         workloads = read_workloads(session.kubernetes) if has_api else Workloads()
-        wipes = self._wipes = in_parallel(lambda node: _plan_wipe(session, machines[node], workloads), machines)
+        wipes = in_parallel(lambda node: _plan_wipe(session, machines[node], workloads), machines)
         problems = list(_unwipeable_problems(session, probes, machines, progress.sent))
+        self.returned["wiped"] = {node.name: each.wipe.names for node, each in wipes.items()}
+        self.returned["lost"] = {node.name: [loss.subject for loss in each.lost] for node, each in wipes.items()}
 
         steps = []
         if has_api:
             with collecting(problems):
-                steps.append(
-                    Step(
-                        "Save a last snapshot of etcd.", partial(_save_snapshot, session, Store(session), controlplanes)
-                    )
-                )
+                save = partial(_save_snapshot, session, Store(session), controlplanes)
+                steps.append(Step("Save a last snapshot of etcd.", save))
         # The workers go first. One that came back unwiped would have no API without the control planes.
         for group in ([node for node in machines if node not in controlplanes], controlplanes):
             if group:
@@ -91,11 +88,35 @@ class Destroy(Operation):
         self.session.warn(Problem(unknown.node_name, cause))
         return None
 
-    def result(self, report: Report) -> dict[str, Any]:
-        return {
-            "wiped": {node.name: each.wipe.names for node, each in self._wipes.items()},
-            "lost": {node.name: [loss.subject for loss in each.lost] for node, each in self._wipes.items()},
-        }
+
+@dataclass
+class DestroyProgress:
+    """The entry of the local journal that lists the machines which were sent into their reset.
+
+    A wiped machine takes an address from DHCP, and so may never be seen again. A second run goes on without it.
+    """
+
+    # The node ID of each machine of the cluster, by host. Talos makes a new one after each wipe of STATE.
+    node_ids: dict[str, str] = field(default_factory=dict)
+    sent: set[str] = field(default_factory=set)
+    # Those that were seen in maintenance mode afterwards.
+    confirmed: set[str] = field(default_factory=set)
+
+    @classmethod
+    def read(cls, folder: ClusterFolder) -> Self:
+        saved = read_local_journal(folder).get(DESTROY, {})
+        return cls(saved.get("node_ids", {}), set(saved.get("sent", ())), set(saved.get("confirmed", ())))
+
+    def write(self, folder: ClusterFolder) -> None:
+        hosts = {"node_ids": self.node_ids, "sent": sorted(self.sent), "confirmed": sorted(self.confirmed)}
+        write_local_journal(folder, DESTROY, {"time": clock.now().timestamp(), **hosts})
+
+    def for_cluster(self, running: Mapping[str, str]) -> "DestroyProgress":
+        """Return the entry for the cluster whose machines answer with these node IDs. A rebuilt one starts afresh."""
+        if not running:
+            # Nothing shows which cluster this is, and a machine that was seen wiped may have been installed since.
+            return DestroyProgress(self.node_ids, self.sent - self.confirmed)
+        return self if running.items() <= self.node_ids.items() else DestroyProgress(dict(running))
 
 
 def _node_id(session: Session, machine: Machine) -> str:
@@ -105,24 +126,21 @@ def _node_id(session: Session, machine: Machine) -> str:
     return str(identity["nodeId"])
 
 
-def _settled_probes(session: Session, told: set[str]) -> dict[Node, Probe]:
+def _settled_probes(session: Session, sent: set[str]) -> dict[Node, Probe]:
     """Probe all machines. Those that an earlier run has reset get time to come back."""
+    look = partial(probe_all, session, session.cluster.nodes)
 
-    def look() -> dict[Node, Probe]:
-        return probe_all(session, session.cluster.nodes)
+    def is_resetting(node: Node, found: Probe) -> bool:
+        if found.access is Access.MEMBER:
+            return bool(session.talos.spec(node.address, *STATUS)["stage"] == "resetting")
+        return found.access is Access.UNREACHABLE
 
-    def on_their_way(probes: Mapping[Node, Probe]) -> Iterator[str]:
-        for node in (node for node in probes if node.name in told):
-            is_member = probes[node].access is Access.MEMBER
-            if probes[node].access is Access.UNREACHABLE or (
-                is_member and session.talos.spec(node.address, *STATUS)["stage"] == "resetting"
-            ):
-                yield node.name
+    def resetting(probes: Mapping[Node, Probe]) -> list[str]:
+        return [node.name for node, found in probes.items() if node.name in sent and is_resetting(node, found)]
 
+    timeout = min(NOTICE_TIMEOUT, session.settings.wait_timeout)
     with suppress(DeadlineExpired):
-        return session.wait(
-            "an earlier run's resets", look, on_their_way, timeout=min(NOTICE_TIMEOUT, session.settings.wait_timeout)
-        )
+        return session.wait("an earlier run's resets", look, resetting, timeout=timeout)
     return look()
 
 
@@ -134,7 +152,7 @@ def _is_ours(session: Session, machine: Machine) -> bool:
 
 
 def _unwipeable_problems(
-    session: Session, probes: Mapping[Node, Probe], ours: Mapping[Node, Machine], told: set[str]
+    session: Session, probes: Mapping[Node, Probe], ours: Mapping[Node, Machine], sent: set[str]
 ) -> Iterator[Problem]:
     # Where no machine answers at all, the controller may be cut off from a cluster that was built since.
     any_answers = any(found.is_on for found in probes.values())
@@ -150,7 +168,7 @@ def _unwipeable_problems(
             yield replace(problem, remedy=f"{problem.remedy} If it is another cluster's, add it to talos_confirm.")
         elif found.is_on:
             yield probe_problem(session, node, found)
-        elif is_named or (any_answers and node.name in told):
+        elif is_named or (any_answers and node.name in sent):
             cause = "it does not answer, so its disk may still hold the cluster's keys"
             session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
         else:
@@ -167,10 +185,8 @@ def _plan_wipe(session: Session, machine: Machine, workloads: Workloads) -> Plan
     others = {path: disk for path, disk in disks.items() if disk.is_physical and path != system and not disk.is_blank}
     if session.cluster.allows("wipe_data_disks"):
         # Ceph uses whole disks without a Talos volume.
-        wipe = replace(
-            wipe,
-            disks=sorted({*wipe.disks, *(path for path, disk in others.items() if disk.content == CEPH_SIGNATURE)}),
-        )
+        ceph_disks = [path for path, disk in others.items() if disk.content == CEPH_SIGNATURE]
+        wipe = replace(wipe, disks=sorted({*wipe.disks, *ceph_disks}))
     everyone = [node["metadata"]["name"] for node in workloads.nodes]
     lost = losses(wipe, contents, workloads, session.presets.storages.values(), wiped_too=everyone)
     affected = {*wipe.disks, *(loss.disk for loss in lost)}
@@ -191,15 +207,14 @@ def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> N
 
 
 def _wipe(session: Session, wipes: Mapping[Node, PlannedWipe], progress: DestroyProgress) -> None:
+    def await_reset(node: Node) -> bool:
+        return await_maintenance(session, node, wipes[node].machine, boots[node], RUN_AGAIN)
+
     boots = in_parallel(lambda node: session.talos.boot_id(wipes[node].machine.address), wipes)
     progress.sent.update(node.name for node in wipes)
     progress.write(session.cluster.folder)
     in_parallel(lambda node: wipes[node].wipe.send(session, wipes[node].machine.address), wipes)
-    was_seen = in_parallel(
-        lambda node: await_maintenance(session, node, wipes[node].machine, boots[node], RUN_AGAIN),
-        wipes,
-        SOCKET_WORKERS,
-    )
+    was_seen = in_parallel(await_reset, wipes, SOCKET_WORKERS)
     progress.confirmed.update(node.name for node in wipes if was_seen[node])
     progress.write(session.cluster.folder)
     for node, each in wipes.items():

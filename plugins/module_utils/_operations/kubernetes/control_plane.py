@@ -4,20 +4,20 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..._base.errors import Problem, Refusal, name_some, refuse_if_any
+from ..._base.errors import Problem, name_some, refuse_if_any
 from ..._base.versions import Version, pairing_problems
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD
 from ..._cluster.configure.converge import converge
 from ..._cluster.configure.plan import Action, NodePlan, plan_nodes
-from ..._cluster.endpoint.restarts import SoleServer, in_restart_order, sole_server
+from ..._cluster.endpoint.restarts import in_restart_order, sole_server
 from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import node_key
 from ..._cluster.record.from_live_state import version_anywhere
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
-from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._cluster.state import ClusterState, observe_running
 from ..._cluster.unknown_nodes import find_unknown_nodes
 from ..._contracts.plan import Deferred, Plan, Step
 from ..._engine.runner import run_steps
@@ -31,6 +31,7 @@ from .manifests import sync_manifests
 from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, removed_api_warnings, step_problems
 
 LEFT = "The next run carries on from here."
+LAST_STAGE = list(STAGES)[-1]
 
 
 def plan_control_plane(session: Session, hosts: Collection[str]) -> Plan:
@@ -54,8 +55,7 @@ def plan_control_plane(session: Session, hosts: Collection[str]) -> Plan:
     for stage, components in STAGES.items():
         is_due = any(behind(versions_of(each), components, target) for each in machines.values())
         steps.append(Step("", partial(_upgrade_stage, session, components), id=stage, expects_change=is_due))
-    sync = partial(_sync_manifests, session)
-    steps.append(Step("", sync, id=list(STAGES)[-1], expects_change=False))
+    steps.append(Step("", partial(_sync_manifests, session), id=LAST_STAGE, expects_change=False))
     upgraded = [host for host in hosts if session.assumes_done(f"upgrade-{host}")]
     return Plan(steps, problems=list(kubernetes_problems(session, state, after_talos=upgraded)))
 
@@ -63,13 +63,15 @@ def plan_control_plane(session: Session, hosts: Collection[str]) -> Plan:
 def _upgrade_stage(session: Session, components: tuple[Component, ...]) -> bool:
     target, state = session.settings.kubernetes_version, observe_running(session)
     sole = sole_server(session, state.controlplane_members)
+    endpoint_node = sole and sole.node
     nodes = [node for node, each in controlplanes(state).items() if behind(versions_of(each), components, target)]
     plans = {plan.node: plan for plan in plan_move(session, state, nodes, components)}
     steps = []
-    for node in _in_order(session, list(plans), sole):
+    # The endpoint's node is always last, since its scheduler must not be newer than any API server.
+    for node in sorted(in_restart_order(session, list(plans)), key=lambda node: node is endpoint_node):
         plan, moving = plans[node], components
         # This node upgrades all three pods at once, so that the endpoint's API server restarts only once.
-        if sole and node is sole.node and "kube-apiserver" in components:
+        if node is endpoint_node and "kube-apiserver" in components:
             plan, moving = plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS
         steps.append(Step("", partial(_move, session, state, plan, moving), in_window=f"Kubernetes {target}"))
     report = run_steps(session, *steps)
@@ -83,23 +85,11 @@ def _sync_manifests(session: Session) -> bool:
     return sync_manifests(session, next(iter(controlplanes(observe_running(session)).values())))
 
 
-def _in_order(session: Session, nodes: Sequence[Node], sole: SoleServer | None) -> list[Node]:
-    """The endpoint's node is always last, since its scheduler must not be newer than any API server."""
-    return sorted(in_restart_order(session, nodes), key=lambda node: sole is not None and node is sole.node)
-
-
 def _move(session: Session, state: ClusterState, plan: NodePlan, components: Sequence[Component]) -> None:
     session.say(f"{plan.node.name}: {' and '.join(components)} to {session.settings.kubernetes_version}")
     pull_images(session, state, plan, components)
     converge(session, state, plan)
     _wait_for_pods(session, [plan.machine], components)
-
-
-def observe_running(session: Session) -> ClusterState:
-    state = observe_cluster(session, [])
-    if state.phase is not Phase.RUNNING:
-        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
-    return state
 
 
 def controlplanes(state: ClusterState) -> dict[Node, Machine]:
@@ -120,7 +110,7 @@ def is_behind(machine: Machine, target: Version) -> bool:
 
 def control_plane_has_moved(session: Session, state: ClusterState) -> bool:
     target = session.settings.kubernetes_version
-    if session.assumes_done(list(STAGES)[-1]):
+    if session.assumes_done(LAST_STAGE):
         return True
     return not any(behind(versions_of(each), CONTROL_PLANE, target) for each in controlplanes(state).values())
 
@@ -143,9 +133,8 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
     target = session.settings.kubernetes_version
     yield from handover_problems(state.record, session.gitops.name)
     yield from _registered_problems(session)
-    yield from step_problems(
-        {node.name: min(versions_of(each).values()) for node, each in controlplanes(state).items()}, target
-    )
+    oldest = {node.name: min(versions_of(each).values()) for node, each in controlplanes(state).items()}
+    yield from step_problems(oldest, target)
     for node in session.cluster.controlplanes:
         if node not in controlplanes(state) and _is_member(state, node):
             yield Problem("the control plane", "it does not answer, and each stage needs all of them", "", (node.name,))
@@ -174,7 +163,9 @@ def _registered_problems(session: Session) -> Iterator[Problem]:
         yield Problem(unknown.node_name, cause, unknown.remedy)
     for each in session.kubernetes.find(NODE):
         name, running = each["metadata"]["name"], kubelet_version(each)
-        for problem in step_problems({name: running}, target) if running else ():
+        if running is None:
+            continue
+        for problem in step_problems({name: running}, target):
             cause = f"the inventory lacks it, and its kubelet {running} is too old to be left behind"
             yield Problem(f"Node {name}", cause, unknown_nodes[name].remedy) if name in unknown_nodes else problem
 
@@ -196,10 +187,8 @@ def _network_problems(session: Session, state: ClusterState) -> Iterator[Problem
 def digest_notes(machines: Iterable[Machine]) -> list[str]:
     configs = (machine.config for machine in machines if machine.config)
     pinned = sorted({component for config in configs for component, image in config.images.items() if "@" in image})
-    return [
-        f"The {name} image is pinned by a digest, which cannot follow: the new one is pulled by its tag."
-        for name in pinned
-    ]
+    by_tag = "the new one is pulled by its tag"
+    return [f"The {name} image is pinned by a digest, which cannot follow: {by_tag}." for name in pinned]
 
 
 def plan_move(

@@ -1,18 +1,18 @@
 """The last stage of a Kubernetes upgrade: one node's kubelet."""
 
+from functools import partial
+
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.versions import pairing_problems
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.converge import converge
-from ..._cluster.disruption import guards
 from ..._cluster.record.maintenance import maintenance_of, update_maintenance
 from ..._cluster.record.service import node_name
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._contracts.guard import DisruptionKind
-from ..._engine.maintenance import LEFT_FOR_RERUN, NodeWork, take_out
-from ..._engine.runner import run_steps
+from ..._engine.maintenance import LEFT_FOR_RERUN, NodeWork, ensure_drained
 from ..._inventory.cluster import Node
 from ..._talos.machine_config import COMPONENTS
 from ..upgrade.work import observe_steady
@@ -56,14 +56,13 @@ def needs_drain(session: Session, node: Node) -> bool:
 def _replace(session: Session, state: ClusterState, node: Node) -> bool:
     target, name = session.settings.kubernetes_version, node_name(session.records, node)
     machines = list(control_plane.controlplanes(state).values())
-    session.wait(
-        f"the control plane to run {target}", lambda: control_plane.pod_blockers(session, machines, STATIC_PODS)
-    )
+    old_pods = partial(control_plane.pod_blockers, session, machines, STATIC_PODS)
+    session.wait(f"the control plane to run {target}", old_pods)
     plans = control_plane.plan_move(session, state, [node], list(COMPONENTS))
     for plan in plans:
         control_plane.pull_images(session, state, plan, ["kubelet"])
     if needs_drain(session, node):
-        run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade")))
+        ensure_drained(session, node)
     update_maintenance(session.records, node, step="changing")
     changed = any(converge(session, state, plan) for plan in plans)
 

@@ -10,12 +10,13 @@ from ..._cluster.record.contract import is_settled
 from ..._cluster.record.format import Record
 from ..._cluster.record.maintenance import maintenance_of
 from ..._cluster.record.service import read_record
+from ..._cluster.state import observe_running
 from ..._contracts.plan import Plan, Step
 from ..._engine.operation import Operation, Report
 from ..._engine.rollout import describe_waves, in_waves, rollout
 from ..._inventory.cluster import Node
 from ..contract.move import END_MOVE, MoveContract
-from .control_plane import control_plane_has_moved, kubelet_version, observe_running, plan_control_plane
+from .control_plane import control_plane_has_moved, kubelet_version, plan_control_plane
 from .kubelet import KubeletWork
 from .stages import STAGES
 
@@ -24,15 +25,10 @@ class KubernetesUpgrade(Operation):
     name = "kubernetes"
 
     def plan(self) -> Plan:
-        session = self.session
-        return Plan(
-            [
-                Step.check(MoveContract(session, self.nodes).plan),
-                Step.check(partial(plan_control_plane, session, [node.name for node in self.nodes])),
-                # The waves are planned only now, because replicas and pods may have moved meanwhile.
-                Step.check(self._plan_kubelets),
-            ]
-        )
+        """Each part is planned only when it is reached, because replicas and pods move meanwhile."""
+        contract = MoveContract(self.session, self.nodes).plan
+        control_plane = partial(plan_control_plane, self.session, [node.name for node in self.nodes])
+        return Plan([Step.check(contract), Step.check(control_plane), Step.check(self._plan_kubelets)])
 
     def result(self, report: Report) -> dict[str, Any]:
         return {"stages": list(dict.fromkeys(step.id for step in report.changes if step.id in STAGES))}

@@ -1,6 +1,7 @@
 """Keeping the pods with volumes down. An admission policy does it, which GitOps does not undo as it would a scale."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from ..._base.errors import Problem
 from ..._base.references import Reference
@@ -50,11 +51,10 @@ def stop_clients(session: Session, left: str) -> None:
     for each in _policy(session):
         kubernetes.apply(each)
     session.wait(
-        "the API server to hold pods back", lambda: "it admits them" * (_refusal(kubernetes) is None), left=left
+        "the API server to hold pods back", lambda: "" if _refusal(kubernetes) else "it admits them", left=left
     )
-    session.wait(
-        "the pods with volumes", lambda: stop_pods(session, lambda: client_pods(session)), timeout=timeout, left=left
-    )
+    stop = partial(stop_pods, session, lambda: client_pods(session))
+    session.wait("the pods with volumes", stop, timeout=timeout, left=left)
     session.wait("the volumes to detach", lambda: _attachments(session), timeout=timeout, left=left)
 
 
@@ -62,7 +62,7 @@ def start_clients(session: Session, owners: Sequence[Reference], left: str) -> N
     kubernetes = session.kubernetes
     objects.delete(kubernetes, map(Reference.of, reversed(_policy(session))))
     session.wait(
-        "the API server to admit pods", lambda: "it refuses them" * (MESSAGE in (_refusal(kubernetes) or "")), left=left
+        "the API server to admit pods", lambda: "it refuses them" if MESSAGE in _refusal(kubernetes) else "", left=left
     )
     # A controller that was refused waits up to a quarter of an hour before it tries again, unless its object changes.
     for owner in owners:
@@ -92,22 +92,18 @@ def _attachments(session: Session) -> Iterator[str]:
             yield f"volume {volume} is still attached"
 
 
-def _refusal(kubernetes: Kubernetes) -> str | None:
+def _refusal(kubernetes: Kubernetes) -> str:
     """Return the API's refusal of a dry run for a pod with a volume. Another policy may hide ours."""
     spec = {
         "containers": [{"name": "probe", "image": "probe"}],
         "volumes": [{"name": "data", SOURCES[0]: {"claimName": "none"}}],
     }
+    pod = {"metadata": {"generateName": "probe-"}, "spec": spec}
     try:
-        kubernetes.request(
-            "POST",
-            POD.path(namespace="kube-system"),
-            {"metadata": {"generateName": "probe-"}, "spec": spec},
-            {"dryRun": "All"},
-        )
+        kubernetes.request("POST", POD.path(namespace="kube-system"), pod, {"dryRun": "All"})
     except ApiError as error:
         return str(error)
-    return None
+    return ""
 
 
 def _server_labels(session: Session) -> list[str]:

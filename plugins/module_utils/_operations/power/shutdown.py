@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable, collecting, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.references import Reference
@@ -23,23 +21,20 @@ from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.observe import observe_all, probe_all
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
-from ..._cluster.record.journal import SHUTDOWN, read_local_journal, write_local_journal
+from ..._cluster.record.journal import SHUTDOWN
 from ..._cluster.record.maintenance import in_maintenance
-from ..._cluster.record.service import POWER, claim, is_dead, read_record, set_cordon
+from ..._cluster.record.service import POWER, claim, read_record, set_cordon
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption
 from ..._contracts.plan import Plan, Step
 from ..._engine.maintenance import take_out
-from ..._engine.operation import Operation, Report
+from ..._engine.operation import Operation
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine, Probe
 from . import clients
-from .reachability import still_running
+from .reachability import forget_shutdown, remember_shutdown, still_running, unreachable_problems, was_just_shut_down
 
 LEFT = "Run shutdown.yml again, or startup.yml to undo it."
-# A cluster that is off cannot confirm that it was shut down, so the local journal says so. After this many seconds,
-# someone may well have started it from another folder.
-LOCAL_ENTRY_LIFETIME = 3600
 
 
 class Shutdown(Operation):
@@ -53,72 +48,62 @@ class Shutdown(Operation):
     def request(self) -> Plan:
         if not self._is_whole:
             return Plan()
-        everyone = self.session.cluster.nodes
-        return self.whole_cluster_request(
-            "the whole cluster would be shut down", "it is only shut down whole", everyone
-        )
+        risk, scope = "the whole cluster would be shut down", "it is only shut down whole"
+        return self.whole_cluster_request(risk, scope, self.session.cluster.nodes)
 
     def plan(self) -> Plan:
-        """A machine that cannot be given orders and serves no Node does not keep the others on."""
         session = self.session
         probes = probe_all(session, self.nodes)
-        self._running = [node for node, found in probes.items() if found.access is Access.MEMBER]
-        self._still_on = still_running(session, probes)
+        running = [node for node, found in probes.items() if found.access is Access.MEMBER]
+        self.returned.update(changed=bool(running), stopped=[node.name for node in running])
+        # A machine that cannot be switched off and serves no Node fails the task, but does not keep the others on.
+        if stuck := still_running(session, probes):
+            self.returned.update(failed=True, msg=f"Not every machine is off. {Refusal(*stuck.values())}")
         if blocker := blocker_of(lambda: api_blocker(session.kubernetes)):
-            return self._plan_without_api(probes, blocker)
+            # They may be what is left of the cluster, with secrets that this run does not have.
+            refuse_if_any(each for node, each in stuck.items() if probes[node].access is not Access.MAINTENANCE)
+            return self._plan_without_api(probes, running, blocker)
         # A stale bundle or an unfinished rotation would explain every other problem.
         session.require_write_access()
-        record, machines = read_record(session), observe_all(session, {node: probes[node] for node in self._running})
-        absent = [node for node in self.nodes if node not in machines]
-        plan = self._plan_quiescing(record) if self._is_whole else self._plan_draining(record)
-        problems = [
-            *_machine_problems(session, record, machines),
-            *_unreachable_problems(session, record, absent, self._still_on),
-        ]
-        workers = [node for node in machines if not node.is_controlplane]
+        record, machines = read_record(session), observe_all(session, {node: probes[node] for node in running})
+        plan = self._plan_quiescing(record, running) if self._is_whole else self._plan_draining(record, running)
+        problems = list(_machine_problems(session, record, machines))
+        problems += unreachable_problems(session, record, [node for node in self.nodes if node not in running], stuck)
         steps = [
             Step.wait(partial(forget_shutdown, session)),
             *plan.steps,
             Step.wait(partial(in_parallel, lambda node: drop_staged(session.talos, machines[node]), machines)),
-            *self._switching_off(workers),
+            *self._switching_off([node for node in running if not node.is_controlplane]),
             # The Lease could not be given back afterwards. The journal keeps other runs away from these nodes.
             Step.wait(session.lease.close),
-            *self._switching_off([node for node in machines if node not in workers], needs_lease=False),
+            *self._switching_off([node for node in running if node.is_controlplane], needs_lease=False),
         ]
         return replace(plan, steps=steps, problems=[*problems, *plan.problems], heading="Shutdown")
 
-    def result(self, report: Report) -> dict[str, Any]:
-        result = {"changed": bool(self._running), "stopped": [node.name for node in self._running]}
-        if self._still_on:
-            return {**result, "failed": True, "msg": f"Not every machine is off. {Refusal(*self._still_on.values())}"}
-        return result
-
-    def _plan_quiescing(self, record: Record) -> Plan:
+    def _plan_quiescing(self, record: Record, running: list[Node]) -> Plan:
         session, pods = self.session, clients.client_pods(self.session)
         problems = [problem for guard in session.guards for problem in guard.quiesce_problems()]
         with collecting(problems):
             Store(session)
         progress = record.journal.get(SHUTDOWN)
         owners = clients.owners_of(pods) | {Reference(*each) for each in dig(progress, "owners", default=[])}
-        names = [record.entry(node.name).node_name for node in self._running]
+        names = [record.entry(node.name).node_name for node in running]
+        cordon = partial(in_parallel, lambda name: set_cordon(session.kubernetes, name, True), names)
         steps = [
             Step("Save a snapshot of etcd.", partial(back_up, session), is_done=lambda: progress is not None),
-            Step("", partial(_write_journal, session, self._running, sorted(owners))),
+            Step("", partial(_write_journal, session, running, sorted(owners))),
             *(Step("", guard.pause) for guard in session.guards),
             Step(f"Stop {len(pods)} pods with volumes.", partial(clients.stop_clients, session, LEFT)),
-            Step(
-                "Cordon every node.",
-                partial(in_parallel, lambda name: set_cordon(session.kubernetes, name, True), names),
-            ),
+            Step("Cordon every node.", cordon),
             *(Step("", guard.quiesce) for guard in session.guards),
         ]
         return Plan(steps, problems, clients.ownerless_confirmations(pods))
 
-    def _plan_draining(self, record: Record) -> Plan:
+    def _plan_draining(self, record: Record, running: list[Node]) -> Plan:
         session = self.session
-        if not all(record.node(node.name) for node in self._running):
+        if not all(record.node(node.name) for node in running):
             return Plan()
-        names = {node: record.entry(node.name).node_name for node in self._running}
+        names = {node: record.entry(node.name).node_name for node in running}
         disruptions = [Disruption({node: name}, SHUTDOWN) for node, name in names.items()]
         steps = [
             Step.check(partial(self._plan_drain, record, each), f"Drain {each.node.name}.") for each in disruptions
@@ -135,19 +120,16 @@ class Shutdown(Operation):
         save = partial(claim, session, node, SHUTDOWN, POWER, {"inherited": list(record.entry(node.name).journal)})
         return Plan([Step("", save), take_out(session, disruption)], on_failure=explain)
 
-    def _plan_without_api(self, probes: Mapping[Node, Probe], blocker: str) -> Plan:
+    def _plan_without_api(self, probes: Mapping[Node, Probe], running: list[Node], blocker: str) -> Plan:
         """A run that was killed among the control planes has left no worker, no quorum, and nothing to quiesce."""
-        session, running = self.session, self._running
-        # They may be what is left of the cluster, with secrets that this run does not have.
-        refuse_if_any(each for node, each in self._still_on.items() if probes[node].access is not Access.MAINTENANCE)
-        subject = f"cluster {session.cluster.name}"
+        session, subject = self.session, f"cluster {self.session.cluster.name}"
         is_partial = len(probes) < len(session.cluster.nodes)
         has_workers = not all(node.is_controlplane for node in running)
         has_quorum = any(each.leader_id.strip("0") for each in own_statuses(session.talos, running).values())
         if is_partial or has_workers or has_quorum or running == session.cluster.controlplanes:
             remedy = "Nothing can be quiesced without it. Repair it, or use `talosctl shutdown --force`."
             raise Refusal(Problem(subject, blocker, remedy))
-        if not running and not _was_just_shut_down(session):
+        if not running and not was_just_shut_down(session):
             cause = (
                 "no node answers, and no run from this folder has shut it down within the last hour, "
                 "so it may still be running but unreachable"
@@ -160,28 +142,11 @@ class Shutdown(Operation):
     def _switching_off(self, nodes: Sequence[Node], *, needs_lease: bool = True) -> list[Step]:
         def switch_off() -> None:
             if self._is_whole and not needs_lease:
-                _remember_shutdown(self.session)
+                remember_shutdown(self.session)
             _switch_off(self.session, nodes)
 
         title = f"Switch off {name_some([node.name for node in nodes])}."
         return [Step(title, switch_off, needs_lease=needs_lease)] if nodes else []
-
-
-def forget_shutdown(session: Session) -> None:
-    """The cluster answers, so an earlier shutdown no longer explains why it might not."""
-    with suppress(OSError, TalosError):
-        write_local_journal(session.cluster.folder, SHUTDOWN, None)
-
-
-def _remember_shutdown(session: Session) -> None:
-    # A folder that cannot be written must not keep the control planes on.
-    with suppress(OSError, TalosError):
-        write_local_journal(session.cluster.folder, SHUTDOWN, {"time": clock.now().timestamp()})
-
-
-def _was_just_shut_down(session: Session) -> bool:
-    entry = read_local_journal(session.cluster.folder).get(SHUTDOWN)
-    return entry is not None and clock.now().timestamp() - entry["time"] < LOCAL_ENTRY_LIFETIME
 
 
 def _machine_problems(session: Session, record: Record, machines: Mapping[Node, Machine]) -> Iterator[Problem]:
@@ -196,22 +161,6 @@ def _machine_problems(session: Session, record: Record, machines: Mapping[Node, 
             yield from (each.on(node.name) for each in identity_problems(record, node, machine, macs[node]))
 
 
-def _unreachable_problems(
-    session: Session, record: Record, absent: Sequence[Node], out_of_reach: Mapping[Node, Problem]
-) -> Iterator[Problem]:
-    """For the hosts that do not answer as members."""
-    for node in absent:
-        entry = record.node(node.name)
-        if entry is None or entry.state == "removed" or POWER in entry.journal:
-            continue
-        if not is_dead(session.kubernetes, entry.node_name):
-            cause = "it does not answer as a member, but its Node is Ready"
-            unanswered = Problem("ansible_host", cause, "Correct the address, or run again in a minute.", (node.name,))
-            yield out_of_reach.get(node, unanswered)
-        elif node not in out_of_reach:
-            session.warn(Problem("the machine", "it does not answer, and is left as it is", hosts=(node.name,)))
-
-
 def _write_journal(session: Session, nodes: Sequence[Node], owners: Sequence[Reference]) -> None:
     """Save all that startup.yml has to undo, in one write and before any of it is done."""
     registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
@@ -222,9 +171,8 @@ def _write_journal(session: Session, nodes: Sequence[Node], owners: Sequence[Ref
             live = registered.get(entry.node_name)
             power = entry.journal.setdefault(POWER, {"inherited": list(entry.journal)})
             power |= {"boot": dig(live, "status", "nodeInfo", "bootID"), "since": since}
-            entry.journal.setdefault(
-                CORDON, {"unschedulable": bool(dig(live, "spec", "unschedulable")), "since": since}
-            )
+            cordon = {"unschedulable": bool(dig(live, "spec", "unschedulable")), "since": since}
+            entry.journal.setdefault(CORDON, cordon)
             entry.state, entry.reason = "out-of-service", entry.reason or SHUTDOWN
         remedy = "Run startup.yml, or shutdown.yml to finish."
         record.journal[SHUTDOWN] = {"cause": "it is shut down, or on its way", "remedy": remedy, "owners": owners}
@@ -233,10 +181,10 @@ def _write_journal(session: Session, nodes: Sequence[Node], owners: Sequence[Ref
 
 
 def _switch_off(session: Session, nodes: Sequence[Node]) -> None:
-    """With --force, since Talos's own drain would wait five minutes for pods that have nowhere to go."""
+    """Shut down with --force, since Talos's own drain would wait five minutes for pods that have nowhere to go."""
 
     def send(node: Node) -> None:
-        # The reply may be lost as the machine goes down. Its silence will tell.
+        # The reply may be lost as the machine goes down. The wait below confirms it.
         with suppress(Unreachable):
             session.talos.call(node.address, "shutdown", "--force", "--wait=false")
 

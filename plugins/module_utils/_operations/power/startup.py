@@ -1,6 +1,6 @@
 """Waiting for machines that are switched on, undoing what a shutdown did, and telling what has not recovered."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -23,14 +23,17 @@ from ..._cluster.record.service import POWER, names_out_of_service, read_record,
 from ..._cluster.session import Session
 from ..._cluster.stale_status import StalePods
 from ..._contracts.plan import Confirmation, Plan, Step
-from ..._engine.operation import Operation, Report
+from ..._engine.operation import Operation
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Probe
 from .clients import start_clients
-from .shutdown import forget_shutdown
+from .reachability import forget_shutdown
 
 LEFT = "Run startup.yml again."
 WITHOUT = "Switch them on. To start without them, leave them out with --limit and add downtime to talos_allow."
+
+# The nodes that a shutdown has switched off, with their entries in the record.
+Stopped = Mapping[Node, NodeEntry]
 
 
 class Startup(Operation):
@@ -39,76 +42,83 @@ class Startup(Operation):
     runs_during = (SHUTDOWN, ROTATION)
 
     def plan(self) -> Plan:
-        self._stopped: dict[Node, NodeEntry] = {}
-        self._unrecovered: list[str] = []
-        look = partial(_api_blockers, self.session, self.nodes)
-        if not (blockers := look()):
+        self.returned.update(started=[], casualties=[])
+        if not (blockers := _api_blockers(self.session, self.nodes)):
             return self._plan_running()
-        wait = partial(self.session.wait, "the Kubernetes API", look, left="Switch the control planes on.")
         steps = [
-            Step(f"Wait for the Kubernetes API: {name_some(blockers)}.", lambda: bool(wait()), needs_lease=False),
+            Step(f"Wait for the Kubernetes API: {name_some(blockers)}.", self._await_api, needs_lease=False),
             Step.replan(self._plan_running, "Undo what a shutdown did, and wait for the cluster to recover."),
         ]
         return Plan(steps, heading="Startup", has_api=False)
-
-    def result(self, report: Report) -> dict[str, Any]:
-        result = {"started": [node.name for node in self._stopped], "casualties": self._unrecovered}
-        if self._unrecovered:
-            message = "\n- ".join(["The cluster runs, but this has not recovered:", *self._unrecovered])
-            return {**result, "failed": True, "msg": message}
-        return result
 
     def _plan_running(self) -> Plan:
         session, record = self.session, read_record(self.session)
         shutdown = record.journal.get(SHUTDOWN)
         entries = {node: entry for node in self.nodes if (entry := record.node(node.name))}
-        stopped = self._stopped = {node: entry for node, entry in entries.items() if POWER in entry.journal}
+        stopped = {node: entry for node, entry in entries.items() if POWER in entry.journal}
+        started = self.returned["started"] = [node.name for node in stopped]
         # A node that was dead before a shutdown is not waited for. After a power cut, that cannot be told.
-        awaited = (
-            stopped
-            if shutdown
-            else {node: each for node, each in entries.items() if node in stopped or each.state == "in-service"}
-        )
-        names = {node: entry.node_name for node, entry in awaited.items()}
-        left = WITHOUT if shutdown else "Switch them on."
-
-        def await_nodes() -> None:
-            session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(names.values())), left=LEFT)
-            # The guards judge storage and databases by their pods.
-            session.wait("the pods' statuses", StalePods(session, names).blockers, left=LEFT)
-
-        def await_recovery() -> None:
-            self._unrecovered = [*_unready_system_pods(session, list(names.values())), *_unrecovered(session)]
-
-        uncordon = partial(
-            in_parallel, lambda name: set_cordon(session.kubernetes, name, False), _cordoned_by_us(stopped)
-        )
-        put_back = partial(_return_to_service, session, stopped)
+        awaited = {
+            node: entry.node_name
+            for node, entry in entries.items()
+            if node in stopped or (entry.state == "in-service" and not shutdown)
+        }
         steps = [
             Step.wait(partial(forget_shutdown, session)),
-            Step.wait(
-                partial(session.wait, "the machines", partial(_machine_blockers, session, awaited), left=left),
-                "Wait for the machines.",
-            ),
-            Step("", uncordon) if stopped else None,
-            Step.wait(await_nodes),
-            Step(
-                "Start the storage, and then the pods with volumes.",
-                partial(_resume, session, shutdown, list(stopped.values())),
-            )
-            if shutdown
-            else None,
-            Step(f"Return {name_some([node.name for node in stopped])} to service.", put_back) if stopped else None,
-            Step("", partial(session.records.write_journal, SHUTDOWN, None)) if shutdown else None,
-            Step.wait(await_recovery, "Wait for the system pods, the volumes and the databases."),
+            Step.wait(partial(self._await_machines, awaited, bool(shutdown)), "Wait for the machines."),
         ]
+        if stopped:
+            steps.append(Step("", partial(_uncordon, session, stopped)))
+        steps.append(Step.wait(partial(self._await_nodes, awaited)))
+        if shutdown:
+            resume = partial(_resume, session, shutdown, stopped)
+            steps.append(Step("Start the storage, and then the pods with volumes.", resume))
+        if stopped:
+            steps.append(
+                Step(f"Return {name_some(started)} to service.", partial(_return_to_service, session, stopped))
+            )
+        if shutdown:
+            steps.append(Step("", partial(session.records.write_journal, SHUTDOWN, None)))
+        recovery = partial(self._await_recovery, list(awaited.values()))
+        steps.append(Step.wait(recovery, "Wait for the system pods, the volumes and the databases."))
         confirmations = list(_left_out_confirmations(session, record, stopped)) if shutdown else []
-        return Plan(list(filter(None, steps)), confirmations=confirmations, heading="Startup")
+        return Plan(steps, confirmations=confirmations, heading="Startup")
+
+    def _await_api(self) -> bool:
+        """Return False, since waiting changes nothing. Check mode cannot see past it, and so predicts a change."""
+        look = partial(_api_blockers, self.session, self.nodes)
+        self.session.wait("the Kubernetes API", look, left="Switch the control planes on.")
+        return False
+
+    def _await_machines(self, names: Mapping[Node, str], was_shut_down: bool) -> None:
+        left = WITHOUT if was_shut_down else "Switch them on."
+        self.session.wait("the machines", partial(_machine_blockers, self.session, names), left=left)
+
+    def _await_nodes(self, names: Mapping[Node, str]) -> None:
+        session = self.session
+        session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(names.values())), left=LEFT)
+        # The guards judge storage and databases by their pods.
+        session.wait("the pods' statuses", StalePods(session, names).blockers, left=LEFT)
+
+    def _await_recovery(self, names: Sequence[str]) -> None:
+        session = self.session
+
+        def unrecovered() -> list[str]:
+            return [each for guard in session.guards for each in guard.unrecovered()]
+
+        failures = _left_after_waiting(session, "the system pods", partial(system_pod_blockers, session, names))
+        # While nodes are out of service on purpose, the volumes and databases that need them cannot recover.
+        if away := sorted(names_out_of_service(session.records)):
+            for failure in _listed(unrecovered):
+                session.warn(Problem(f"while {name_some(away)} is out of service", failure))
+        else:
+            failures += _left_after_waiting(session, "everything to recover", unrecovered)
+        if failures:
+            message = "\n- ".join(["The cluster runs, but this has not recovered:", *failures])
+            self.returned.update(casualties=failures, failed=True, msg=message)
 
 
-def _left_out_confirmations(
-    session: Session, record: Record, stopped: Mapping[Node, NodeEntry]
-) -> Iterator[Confirmation]:
+def _left_out_confirmations(session: Session, record: Record, stopped: Stopped) -> Iterator[Confirmation]:
     coming = {entry.node_name for entry in stopped.values()}
     if missing := [key for key, each in record.nodes.items() if POWER in each.journal and each.node_name not in coming]:
         cause = f"without {name_some(missing)}, volumes would lose their replicas there, or not start"
@@ -141,40 +151,37 @@ def _not_a_member(node: Node, found: Probe) -> str:
     return f"{node.name} is on, but {found.detail}" if found.is_on else f"{node.name} is unreachable"
 
 
-def _machine_blockers(session: Session, awaited: Mapping[Node, NodeEntry]) -> list[str]:
-    """A Node keeps its last status while the API is away too, so only the boot's ID shows that its kubelet is back."""
-    probes = probe_all(session, list(awaited))
-    if unreachable := [
-        _not_a_member(node, found) for node, found in probes.items() if found.access is not Access.MEMBER
-    ]:
-        return unreachable
-    boots = {
-        each["metadata"]["name"]: dig(each, "status", "nodeInfo", "bootID") for each in session.kubernetes.find(NODE)
-    }
+def _machine_blockers(session: Session, names: Mapping[Node, str]) -> list[str]:
+    """A Node keeps its last status while the API is down, so only the boot's ID shows that its kubelet is back."""
+    probes = probe_all(session, list(names))
+    if missing := [_not_a_member(node, found) for node, found in probes.items() if found.access is not Access.MEMBER]:
+        return missing
+    registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
 
-    def lack(node: Node) -> str | None:
+    def blocker(node: Node) -> str | None:
         if (stage := (session.talos.spec(node.address, *STATUS) or {}).get("stage")) in GOING_DOWN:
             return f"{node.name} is {stage}"
-        has_reported = boots.get(awaited[node].node_name) == session.talos.boot_id(node.address)
+        reported = dig(registered.get(names[node]), "status", "nodeInfo", "bootID")
+        has_reported = reported == session.talos.boot_id(node.address)
         return None if has_reported else f"the kubelet of {node.name} has not reported"
 
-    return list(filter(None, in_parallel(lack, awaited).values()))
+    return list(filter(None, in_parallel(blocker, names).values()))
 
 
-def _cordoned_by_us(stopped: Mapping[Node, NodeEntry]) -> Iterator[str]:
-    for entry in stopped.values():
-        if CORDON in _ours(entry) and not entry.journal[CORDON]["unschedulable"]:
-            yield entry.node_name
+def _uncordon(session: Session, stopped: Stopped) -> None:
+    ours = [each for each in stopped.values() if CORDON in _ours(each) and not each.journal[CORDON]["unschedulable"]]
+    in_parallel(lambda name: set_cordon(session.kubernetes, name, False), [each.node_name for each in ours])
 
 
 def _ours(entry: NodeEntry) -> set[str]:
+    """Return the journal entries that the shutdown made, as opposed to those that it found."""
     return entry.journal.keys() - set(entry.journal[POWER]["inherited"])
 
 
-def _resume(session: Session, shutdown: Mapping[str, Any], entries: Sequence[NodeEntry]) -> None:
+def _resume(session: Session, shutdown: Mapping[str, Any], stopped: Stopped) -> None:
     registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
     serving: dict[str, datetime | None] = {}
-    for entry in entries:
+    for entry in stopped.values():
         live, power = registered.get(entry.node_name), entry.journal[POWER]
         if not dig(live, "spec", "unschedulable"):
             was_off = power.get("boot") not in (None, dig(live, "status", "nodeInfo", "bootID"))
@@ -188,7 +195,7 @@ def _resume(session: Session, shutdown: Mapping[str, Any], entries: Sequence[Nod
         guard.unpause()
 
 
-def _return_to_service(session: Session, stopped: Mapping[Node, NodeEntry]) -> None:
+def _return_to_service(session: Session, stopped: Stopped) -> None:
     def release(record: Record) -> None:
         for entry in (record.entry(node.name) for node in stopped):
             if POWER in entry.journal:
@@ -200,35 +207,15 @@ def _return_to_service(session: Session, stopped: Mapping[Node, NodeEntry]) -> N
     session.records.update(release)
 
 
-def _unready_system_pods(session: Session, names: Sequence[str]) -> list[str]:
-    """Wait for the CNI, kube-proxy and CoreDNS, and return what has not recovered in time."""
-
-    def look() -> list[str]:
-        try:
-            return list(system_pod_blockers(session, names))
-        except Unreadable as error:
-            return [str(error)]
-
+def _left_after_waiting(session: Session, what: str, blockers: Callable[[], Iterable[str]]) -> list[str]:
     try:
-        return session.wait("the system pods", look)
+        return session.wait(what, partial(_listed, blockers))
     except DeadlineExpired:
-        return look()
+        return _listed(blockers)
 
 
-def _unrecovered(session: Session) -> list[str]:
-    """While nodes are out on purpose, what they lack is no news to wait for."""
-
-    def look() -> list[str]:
-        try:
-            return [each for guard in session.guards for each in guard.unrecovered()]
-        except Unreadable as error:
-            return [str(error)]
-
-    if away := sorted(names_out_of_service(session.records)):
-        for failure in look():
-            session.warn(Problem(f"while {name_some(away)} is out of service", failure))
-        return []
+def _listed(blockers: Callable[[], Iterable[str]]) -> list[str]:
     try:
-        return session.wait("everything to recover", look)
-    except DeadlineExpired:
-        return look()
+        return list(blockers())
+    except Unreadable as error:
+        return [str(error)]

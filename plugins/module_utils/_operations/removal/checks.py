@@ -31,6 +31,7 @@ from ..._talos.machine import Access, Machine, Probe
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120
 REASON = "remove"
+REPOINT = "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
 WHOLE_DISKS = (LossKind.DISK, LossKind.OPERATING_SYSTEM)
 
 
@@ -127,11 +128,8 @@ def _look(session: Session, record: Record, etcd: Etcd, node: Node) -> Removal:
     entry = record.node(node.name)
     # An address or a name may have passed to another host since.
     taken = record.others_nodes(node.name)
-    names = (
-        machine and machine.node_name,
-        entry and entry.node_name,
-        node.hostname and node.hostname.partition(".")[0],
-    )
+    short_hostname = node.hostname and node.hostname.partition(".")[0]
+    names = (machine and machine.node_name, entry and entry.node_name, short_hostname)
     name = next((each for each in names if each), None) or _name_at(session.kubernetes, node.address)
     name = None if name in taken else name
     # A worker is looked up in etcd too: the inventory may have moved a control plane to the other group.
@@ -166,9 +164,8 @@ def removal_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterator
 def _machine_problems(session: Session, removal: Removal, etcd: Etcd) -> Iterator[Problem]:
     if machine := removal.machine:
         remedy = "Correct the address. If the host is dead, switch this machine off or move it meanwhile."
-        for problem in identity_problems(
-            removal.record, removal.node, machine, read_macs(session.talos, machine.probe)
-        ):
+        macs = read_macs(session.talos, machine.probe)
+        for problem in identity_problems(removal.record, removal.node, machine, macs):
             yield replace(problem, remedy=remedy)
         yield from _unknown_part_problems(session, removal, machine, etcd)
         return
@@ -196,14 +193,11 @@ def _unknown_part_problems(session: Session, removal: Removal, machine: Machine,
     node, remedy = removal.node, "Correct the address or talos_hostname, and run site.yml."
     wanted, entry = node.hostname, removal.record.node(node.name)
     is_unrecorded = entry is None or not (entry.uuid or entry.macs)
+    is_misnamed = short_name(wanted or "") != short_name(removal.node_name or "")
     if removal.node_name is None:
         cause = f"it runs, and its Node {machine.node_name or 'has no name yet, or'} is on record for another host"
         yield Problem("the machine", cause, remedy)
-    elif (
-        wanted
-        and short_name(wanted) != short_name(removal.node_name)
-        and (is_unrecorded or _is_a_node(session.kubernetes, wanted))
-    ):
+    elif wanted and is_misnamed and (is_unrecorded or _is_a_node(session.kubernetes, wanted)):
         yield Problem("ansible_host", f"the machine at {machine.address} is {removal.node_name}, not {wanted}", remedy)
     elif removal.member is None and machine.config and dig(machine.config.main, "machine", "type") != "worker":
         own = own_statuses(session.talos, [node]).get(node)
@@ -222,13 +216,9 @@ def api_problems(session: Session, removal: Removal, remaining: Etcd) -> Iterato
         return
     # This holds even if its API server is restarting, since every kubelet would be left without one.
     if is_the_endpoint(session, removal) and not session.cluster.allows("downtime"):
-        remedy = (
-            "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
-        )
-        yield Problem("talos_endpoint", "it is this control plane's own address", remedy)
-    if not session.api_server_blocker(node) and all(
-        session.api_server_blocker(peer) for peer in session.cluster.controlplanes if peer is not node
-    ):
+        yield Problem("talos_endpoint", "it is this control plane's own address", REPOINT)
+    peers = [peer for peer in session.cluster.controlplanes if peer is not node]
+    if not session.api_server_blocker(node) and all(map(session.api_server_blocker, peers)):
         yield Problem("the Kubernetes API", "no other control plane serves it", "Repair one first.")
 
 

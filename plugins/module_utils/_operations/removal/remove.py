@@ -18,62 +18,44 @@ from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption
 from ..._contracts.plan import Plan, Step
-from ..._engine.maintenance import take_out
-from ..._engine.operation import Operation, Report
+from ..._engine.maintenance import evacuate
+from ..._engine.operation import Operation
 from ..._engine.runner import run_steps
 from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember, leave_problems
 from ..._talos.machine import Access
-from .checks import (
-    REASON,
-    Removal,
-    disruption_of,
-    in_removal_order,
-    inspect,
-    is_the_endpoint,
-    plan_wipe,
-    removal_confirmations,
-    removal_problems,
-    require_record,
-)
+from . import checks
+from .checks import Removal
 
 RUN_AGAIN = "Run remove.yml again to finish."
 
 
 class Remove(Operation):
-    name = REASON
+    name = checks.REASON
     needs_named_nodes = True
 
     def plan(self) -> Plan:
-        session = self.session
-        self._removals, checks = in_removal_order(session, self.nodes)
-        if checks.problems or not self._removals:
-            return replace(checks, heading="Removal")
-        order = [each.node for each in self._removals]
-        title = f"Evacuate and remove {name_some([node.name for node in order])}, one at a time."
-        step = Step(title, self._remove_all, waves=lambda: [[node] for node in order])
-        return replace(
-            checks,
-            steps=[Step.check(self._begin), step],
-            heading="Removal",
-            notes=[describe(session, each) for each in self._removals],
-        )
+        removals, plan = checks.in_removal_order(self.session, self.nodes)
+        # Only a Node that the record knows can be evacuated.
+        self.returned["recorded"] = [each.node.name for each in removals if each.is_recorded]
+        if plan.problems or not removals:
+            return replace(plan, heading="Removal")
+        title = f"Evacuate and remove {name_some([each.node.name for each in removals])}, one at a time."
+        steps = [
+            Step.check(partial(self._begin, removals)),
+            Step(title, partial(self._remove_all, removals), waves=lambda: [[each.node] for each in removals]),
+        ]
+        return replace(plan, steps=steps, heading="Removal", notes=[describe(self.session, each) for each in removals])
 
-    def result(self, report: Report) -> dict[str, Any]:
-        """Only a Node that the record knows can be evacuated."""
-        return {"recorded": [each.node.name for each in self._removals if each.is_recorded]}
-
-    def _begin(self) -> None:
+    def _begin(self, removals: Sequence[Removal]) -> None:
         """Only once the plan is accepted may the run's later drains count as part of a removal."""
-        for each in self._removals:
-            begin_operation(self.session, each.node, REASON)
+        for each in removals:
+            begin_operation(self.session, each.node, self.name)
 
-    def _remove_all(self) -> None:
-        for each in self._removals:
+    def _remove_all(self, removals: Sequence[Removal]) -> None:
+        for each in removals:
             if each.is_recorded:
-                disruption = disruption_of([each])
-                admit = Step.check(partial(guards.admit, self.session, disruption))
-                run_steps(self.session, admit, take_out(self.session, disruption, allow_dead=True))
+                evacuate(self.session, checks.disruption_of([each]))
             run_steps(self.session, NodeRemoval(self.session, each.node).step)
 
 
@@ -90,27 +72,27 @@ class NodeRemoval:
 
     def _plan(self) -> Plan:
         session, node = self._session, self._node
-        record, etcd = require_record(session), read_etcd(session)
-        removal = inspect(session, record, etcd, node)
+        record, etcd = checks.require_record(session), read_etcd(session)
+        removal = checks.inspect(session, record, etcd, node)
         if removal.is_complete:
             return Plan()
-        problems = [problem.on(node.name) for problem in removal_problems(session, removal, etcd)]
+        problems = [problem.on(node.name) for problem in checks.removal_problems(session, removal, etcd)]
         with collecting(problems):
-            guards.admit(session, disruption_of([removal]))
+            guards.admit(session, checks.disruption_of([removal]))
         steps = []
         if removal.node_name:
-            steps.append(Step("", partial(_require_empty, session, disruption_of([removal]))))
+            steps.append(Step("", partial(_require_empty, session, checks.disruption_of([removal]))))
         if removal.member:
             self.result["left_etcd"] = True
             steps.append(Step("", partial(_leave_etcd, session, removal, removal.member)))
         if removal.machine:
-            wipe, lost = plan_wipe(session, removal, removal.machine)
+            wipe, lost = checks.plan_wipe(session, removal, removal.machine)
             self.result |= {"wiped": wipe.names, "lost": [loss.subject for loss in lost]}
             steps.append(Step("", partial(_wipe, session, removal, wipe, self.result["lost"])))
         else:
             steps.append(Step.wait(partial(_warn_of_unwiped_machine, session, removal)))
         steps.append(Step("", partial(_forget, session, removal)))
-        return Plan(steps, problems, list(removal_confirmations(session, removal)))
+        return Plan(steps, problems, list(checks.removal_confirmations(session, removal)))
 
 
 def _require_empty(session: Session, disruption: Disruption) -> None:
@@ -164,9 +146,8 @@ def _leave_etcd(session: Session, removal: Removal, member: EtcdMember) -> None:
         return f"etcd still lists {member}"
 
     session.wait(f"{node.name} to leave etcd", still_listed, left=f"It has not been wiped. {RUN_AGAIN}")
-    session.wait(
-        "the Kubernetes API", lambda: api_blocker(session.kubernetes), left=f"{node.name} has left etcd. {RUN_AGAIN}"
-    )
+    left = f"{node.name} has left etcd. {RUN_AGAIN}"
+    session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
     if len(read_etcd(session, survivors).members) == 2:
         cause = "it has two members now, and stops when either does"
         session.warn(Problem("etcd", cause, "Add a third control plane with site.yml soon."))
@@ -204,7 +185,7 @@ def _forget(session: Session, removal: Removal) -> None:
 def describe(session: Session, removal: Removal) -> str:
     """Return a line that says what the removal will do to the host."""
     node, machine, name = removal.node, removal.machine, removal.node_name
-    wipe, lost = plan_wipe(session, removal, machine) if machine else (None, [])
+    wipe, lost = checks.plan_wipe(session, removal, machine) if machine else (None, [])
     steps = [
         *(step for guard in session.guards if name for step in guard.removal_steps(name)),
         removal.member and machine and vip_holders(session.talos, [node]) and "it hands over the VIP",
@@ -214,6 +195,6 @@ def describe(session: Session, removal: Removal) -> str:
         removal.registered and f"the Node {name} is deleted",
     ]
     text = f"{node.name}: {'; '.join(step for step in steps if isinstance(step, str))}."
-    if removal.member and is_the_endpoint(session, removal):
+    if removal.member and checks.is_the_endpoint(session, removal):
         return f"{text} The API endpoint will be down until talos_endpoint leads to another control plane."
     return text

@@ -70,10 +70,10 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool) -> Resto
     old = OldEtcd(to_wipe, [node for node, status in statuses.items() if status.leader_id.strip("0")])
 
     for node in controlplanes:
-        own = _unreachable_problems(session, node, probes[node]) if node not in machines else ()
-        if node in configured:
-            own = _identity_problems(node, machines[node])
-        problems += (problem.on(node.name) for problem in own)
+        if node not in machines:
+            problems += (problem.on(node.name) for problem in _unreachable_problems(session, node, probes[node]))
+        elif node in configured:
+            problems += (problem.on(node.name) for problem in _identity_problems(node, machines[node]))
     if old.in_quorum:
         confirmations.append(Confirmation.allowing("downtime", HAS_QUORUM))
         problems += _unwiped_member_problems(session, to_wipe, machines)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from ..._base.errors import DeadlineExpired, Refusal, Unreachable, name_some
 from ..._base.parallel import in_parallel
@@ -21,10 +20,10 @@ from ..._cluster.machines.wipe import Wipe
 from ..._cluster.record.journal import EVERY_OPERATION, ROTATION
 from ..._cluster.session import Session
 from ..._contracts.plan import Plan, Step
-from ..._engine.operation import Operation, Report
+from ..._engine.operation import Operation
 from ..._inventory.cluster import Node
 from .checks import RestorePlan, correct, plan_restore
-from .old_etcd import Saved, save_old_etcd
+from .old_etcd import save_old_etcd
 from .recovery import delete_old_lease, other_tokens, revoke_replaced_secrets, settle
 from .snapshot_file import Snapshot, load_snapshot
 
@@ -39,89 +38,95 @@ class Restore(Operation):
     name = "restore"
     runs_during = (EVERY_OPERATION,)
     takes_one_cluster = True
+    # The most recent state of the old etcd that is known, once it has been saved.
+    _newest: bytes | None = None
 
     def request(self) -> Plan:
         risk = "a restore discards all that the cluster has stored since the snapshot"
-        request = self.whole_cluster_request(
-            risk, "a restore concerns every control plane", self.session.cluster.controlplanes
-        )
+        scope = "a restore concerns every control plane"
+        request = self.whole_cluster_request(risk, scope, self.session.cluster.controlplanes)
         return replace(request, problems=[*request.problems, *bootstrap_host_problems(self.session)])
 
     def plan(self) -> Plan:
-        session = self.session
-        snapshot = self._snapshot = load_snapshot(session)
+        session, snapshot = self.session, load_snapshot(self.session)
         revoked = other_tokens(session, snapshot)
-        self._result: dict[str, Any] = {
-            key: [] for key in ("wiped", "installed", "databases", "corrections", "next_steps")
-        }
-        self._result |= {"previous": None, "lost": {}, "revoked": revoked}
+        self.returned.update(wiped=[], installed=[], lost={}, corrections=[], revoked=revoked)
+        self.returned.update(previous=None, databases=[], next_steps=[])
         recovery = Step("Restart the kubelets and the network pods, and wait for them.", self._recover)
         api_is_up = not blocker_of(lambda: api_blocker(session.kubernetes))
         if api_is_up and _is_unfinished(session, snapshot):
-            return Plan(
-                [recovery], heading="Restore", notes=["etcd already runs from this snapshot; finishing that restore."]
-            )
-        found = self._found = plan_restore(session, snapshot, api_is_up)
-        installs, store = found.to_install.nodes, Store(session) if found.wipes else None
-        self._result |= {
-            "wiped": [node.name for node in found.wipes],
-            "installed": [node.name for node in installs],
-            "lost": {node.name: [loss.subject for loss in lost] for node, lost in found.lost.items()},
-            "corrections": list(found.corrections),
-        }
-        install = partial(in_parallel, lambda node: converge(session, found.to_install.state, installs[node]), installs)
-        steps = [
-            Step("Save what etcd still holds.", partial(self._save_old_etcd, store), needs_lease=api_is_up),
-            # The wipe comes before any install, or the newcomer would join the old etcd.
-            Step("Wipe etcd's data.", self._wipe, needs_lease=False, is_done=lambda: not found.wipes),
-            Step("Install the blank control planes.", install, needs_lease=False, is_done=lambda: not installs),
-            Step("Start etcd from the snapshot.", self._start_etcd, needs_lease=False),
-            Step("", self._begin_recovery),
-            recovery,
-        ]
+            note = "etcd already runs from this snapshot; finishing that restore."
+            return Plan([recovery], heading="Restore", notes=[note])
+        found = plan_restore(session, snapshot, api_is_up)
+        self.returned["wiped"] = [node.name for node in found.wipes]
+        self.returned["installed"] = [node.name for node in found.to_install.nodes]
+        self.returned["lost"] = {node.name: [loss.subject for loss in lost] for node, lost in found.lost.items()}
+        self.returned["corrections"] = list(found.corrections)
+        save = partial(self._save_old_etcd, snapshot, found, Store(session) if found.wipes else None)
+        steps = [Step("Save what etcd still holds.", save, needs_lease=api_is_up)]
+        # The wipe comes before any install, or the newcomer would join the old etcd.
+        if found.wipes:
+            steps.append(Step("Wipe etcd's data.", partial(self._wipe, found), needs_lease=False))
+        if found.to_install.nodes:
+            steps.append(Step("Install the blank control planes.", partial(self._install, found), needs_lease=False))
+        start = Step("Start etcd from the snapshot.", partial(self._start_etcd, snapshot, found), needs_lease=False)
+        steps += [start, Step("", partial(self._begin_recovery, snapshot)), recovery]
         notes = [f"etcd goes back to {snapshot}.", *_notes(found, revoked)]
         return Plan(steps, (), found.confirmations, heading="Restore", notes=notes, has_api=api_is_up)
 
-    def result(self, report: Report) -> dict[str, Any]:
-        return self._result
-
-    def _save_old_etcd(self, store: Store | None) -> None:
-        for each in self._found.to_install.nodes.values():
+    def _save_old_etcd(self, snapshot: Snapshot, found: RestorePlan, store: Store | None) -> None:
+        for each in found.to_install.nodes.values():
             register_image(self.session, each.rendered.image)
-        previous = self._previous = save_old_etcd(self.session, self._found.old, self._snapshot, store)
-        self._result["previous"] = previous.snapshot and str(previous.snapshot)
-        self._result["databases"] = [str(path) for path in previous.databases]
+        saved = save_old_etcd(self.session, found.old, snapshot, store)
+        self._newest = saved.newest
+        self.returned.update(previous=saved.snapshot and str(saved.snapshot), databases=list(map(str, saved.databases)))
 
-    def _wipe(self) -> None:
-        session, found = self.session, self._found
+    def _wipe(self, found: RestorePlan) -> None:
         for node in found.wipes:
-            drop_staged(session.talos, found.to_install.state.machines[node])
-        _wipe_old_etcd(session, found.wipes)
+            drop_staged(self.session.talos, found.to_install.state.machines[node])
+        _wipe_old_etcd(self.session, found.wipes)
         for node, lost in found.lost.items():
-            session.say(f"{node.name}: the wipe has destroyed {', '.join(loss.subject for loss in lost)}")
+            self.session.say(f"{node.name}: the wipe has destroyed {', '.join(loss.subject for loss in lost)}")
 
-    def _start_etcd(self) -> None:
-        self._result["corrections"] = list(_start_etcd(self.session, self._snapshot, self._previous, self._found))
-        forget_first_build(self.session)
-        delete_old_lease(self.session, self._snapshot)
+    def _install(self, found: RestorePlan) -> None:
+        installs = found.to_install.nodes
+        in_parallel(lambda node: converge(self.session, found.to_install.state, installs[node]), installs)
 
-    def _begin_recovery(self) -> None:
+    def _start_etcd(self, snapshot: Snapshot, found: RestorePlan) -> None:
+        session, founder = self.session, self.session.cluster.bootstrap_node
+        left = f"The snapshot was not sent. {RUN_AGAIN}"
+        session.wait("every control plane to be empty", partial(_data_holders, session, found.members), left=left)
+        # A guard copes with a volume that never mounts, but it may give up data that a moment's wait would have kept.
+        with suppress(DeadlineExpired):
+            unmounted = partial(_unmounted, session, found.members)
+            session.wait("the control planes' user volumes", unmounted, timeout=MOUNT_TIMEOUT)
+        # Without an API no controller moves data, so what the guards find now still holds when etcd starts.
+        ask_guards = partial(correct, session, snapshot, self._newest, found.is_wiped)
+        corrections = session.read_with_retries("the data on the nodes", ask_guards, left=left)
+        self.returned["corrections"] = list(corrections.notes)
+        for note in corrections.notes:
+            session.say(note)
+        session.say(f"starting etcd on {founder.name} from {snapshot.path}")
+        _send_snapshot(session, founder, snapshot.objects.snapshot_with(corrections.objects))
+        left = f"The snapshot was sent. `talosctl logs etcd` on {founder.name} tells why it does not run."
+        session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
+        forget_first_build(session)
+        delete_old_lease(session, snapshot)
+
+    def _begin_recovery(self, snapshot: Snapshot) -> None:
         ensure_record(self.session)
-        self.session.records.write_journal(self.name, {"snapshot": self._snapshot.digest})
+        self.session.records.write_journal(self.name, {"snapshot": snapshot.digest})
 
     def _recover(self) -> None:
         session = self.session
-        self._result["revoked"] = revoke_replaced_secrets(session)
+        self.returned["revoked"] = revoke_replaced_secrets(session)
         # The snapshot may be from the middle of a rotation that has ended since.
         session.records.write_journal(ROTATION, None)
-        left = [
-            *map(str, settle(session, self.nodes)),
-            RUN_SITE,
-            *([REBOOT_WORKERS] if session.cluster.workers else []),
-        ]
+        left = self.returned["next_steps"] = [*map(str, settle(session, self.nodes)), RUN_SITE]
+        if session.cluster.workers:
+            left.append(REBOOT_WORKERS)
         session.records.write_journal(self.name, None)
         session.say("\n".join(["The cluster is restored. What is left to do:", *(f"- {step}" for step in left)]))
-        self._result["next_steps"] = left
 
 
 def _is_unfinished(session: Session, snapshot: Snapshot) -> bool:
@@ -166,29 +171,9 @@ def _wipe_together(session: Session, wipes: Mapping[Node, Wipe]) -> None:
         session.wait(f"{node.name} to come back from its wipe", partial(not_back, node), left=RUN_AGAIN)
 
 
-def _start_etcd(session: Session, snapshot: Snapshot, previous: Saved, plan: RestorePlan) -> Sequence[str]:
-    """Start etcd, and return the notes on what was corrected in the snapshot."""
-    founder, members = session.cluster.bootstrap_node, plan.members
-
-    def holders() -> Iterator[str]:
-        with_data = in_parallel(lambda node: has_etcd_data(session, node.address), members)
-        return (f"{node.name} has etcd data" for node in members if with_data[node])
-
-    left = f"The snapshot was not sent. {RUN_AGAIN}"
-    session.wait("every control plane to be empty", holders, left=left)
-    # A guard copes with a volume that never mounts, but it may give up data that a moment's wait would have kept.
-    with suppress(DeadlineExpired):
-        session.wait("the control planes' user volumes", partial(_unmounted, session, members), timeout=MOUNT_TIMEOUT)
-    # Without an API no controller moves data, so what the guards find now still holds when etcd starts.
-    ask_guards = partial(correct, session, snapshot, previous.newest, plan.is_wiped)
-    corrections = session.read_with_retries("the data on the nodes", ask_guards, left=left)
-    for note in corrections.notes:
-        session.say(note)
-    session.say(f"starting etcd on {founder.name} from {snapshot.path}")
-    _send_snapshot(session, founder, snapshot.objects.snapshot_with(corrections.objects))
-    left = f"The snapshot was sent. `talosctl logs etcd` on {founder.name} tells why it does not run."
-    session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
-    return corrections.notes
+def _data_holders(session: Session, nodes: Sequence[Node]) -> list[str]:
+    has_data = in_parallel(lambda node: has_etcd_data(session, node.address), nodes)
+    return [f"{node.name} has etcd data" for node in nodes if has_data[node]]
 
 
 def _unmounted(session: Session, nodes: Sequence[Node]) -> Iterator[str]:

@@ -113,8 +113,7 @@ def mismatches(contents: SnapshotContents, settings: ClusterSettings, authority:
             if actual != wanted:
                 cause = f"the snapshot's cluster has {actual}, and the inventory says {wanted}"
                 yield Problem(variable, cause, f"Set it to {actual}.")
-    if (version := contents.kubernetes) and version > settings.kubernetes_version:
-        cause = (
-            f"the snapshot's cluster runs Kubernetes {version}, and the inventory says {settings.kubernetes_version}"
-        )
+    version, newest_allowed = contents.kubernetes, settings.kubernetes_version
+    if version and version > newest_allowed:
+        cause = f"the snapshot's cluster runs Kubernetes {version}, and the inventory says {newest_allowed}"
         yield Problem("talos_kubernetes_version", cause, f"It is never downgraded: set it to {version}.")

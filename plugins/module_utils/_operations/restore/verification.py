@@ -35,8 +35,9 @@ class Verification:
             f"{self.path} is {duration(self.age)} old, at revision {self.revision}.",
             "It restores into a scratch etcd." if self.restored else "No etcd is installed, so it was only read.",
             f"This bundle reads {readable} of its {self.secrets} Secrets.",
-            *([f"{len(self.unchecked)} are under a provider of your own, and were not tried."] * bool(self.unchecked)),
         ]
+        if self.unchecked:
+            parts.append(f"{len(self.unchecked)} are under a provider of your own, and were not tried.")
         return " ".join(parts)
 
 

@@ -14,6 +14,7 @@ from ..._talos.bundle import Bundle, secrets_in_use
 from .progress import RUN_AGAIN, Progress
 
 UNAUTHORIZED = 401
+RECORD_PATH = CONFIG_MAP.path(NAME, NAMESPACE)
 KUBERNETES_CA = ("certs", "k8s")
 
 
@@ -94,12 +95,25 @@ def _lost_bundles(session: Session, bundles: Sequence[Bundle]) -> list[Bundle]:
     servers = [session.settings.endpoint, *session.api_servers.urls()]
     for bundle in bundles:
         session.use_bundle(bundle, bundles)
-        record = read_unverified(
-            session.transport, servers, session.kubernetes_identity, CONFIG_MAP.path(NAME, NAMESPACE)
-        )
+        record = read_unverified(session.transport, servers, session.kubernetes_identity, RECORD_PATH)
         if record and (saved := Record.from_config_map(record).journal.get(ROTATION)):
             progress = Progress.model_validate(saved)
-            return [
-                each.as_bundle(bundle) for each in (progress.old, progress.new) if each and each.is_signed_for(bundle)
-            ]
+            signed = [each for each in (progress.old, progress.new) if each and each.is_signed_for(bundle)]
+            return [each.as_bundle(bundle) for each in signed]
     return []
+
+
+def current_bundle(session: Session, fingerprint: str | None, at_hand: list[Bundle]) -> Bundle:
+    """Return the bundle that the cluster runs with, when no rotation is unfinished."""
+    configs = read_configs(session.talos, session.cluster.controlplanes)
+    for bundle in at_hand:
+        session.use_bundle(bundle, at_hand)
+        configs = configs or read_configs(session.talos, session.cluster.controlplanes)
+    if not (configs or fingerprint):
+        cause = "no control plane accepts any of the bundles in this folder, so they are older than the cluster's"
+        raise Refusal(Problem(str(session.cluster.folder.root), cause, "Get the new bundle from whoever made it."))
+    problems = {bundle.fingerprint: session.bundle_check.problem(bundle, fingerprint, configs) for bundle in at_hand}
+    for bundle in at_hand:
+        if not problems[bundle.fingerprint]:
+            return bundle
+    raise Refusal(next(filter(None, problems.values())))

@@ -46,9 +46,8 @@ def trial_blockers(session: Session, bundles: Bundles, node: Node, levels: Level
         elif can_try(bundles.old, part) and admits(session, bundles.old, node, part) != (level is not Level.DROP):
             yield f"{node.name} {'still accepts' if level is Level.DROP else 'refuses'} the old {CREDENTIALS[part]}"
     is_issued = levels.get("talos_ca") in (Level.ISSUE, Level.DROP)
-    if is_issued and not handshake.read_listener(session.transport, node.address).is_signed_by(
-        bundles.new.talos_ca.pem
-    ):
+    new_ca = bundles.new.talos_ca.pem
+    if is_issued and not handshake.read_listener(session.transport, node.address).is_signed_by(new_ca):
         yield f"{node.name} still shows a certificate from the old Talos CA"
 
 
@@ -65,9 +64,8 @@ def admits(session: Session, bundle: Bundle, node: Node, part: str) -> bool:
         return replace(bundle.authority(authority).issue(user, group, LIFETIME), ca=session.trusted(server))
 
     if part == "talos_ca":
-        return handshake.talos_admits(
-            session.transport, session.talosctl.program, node.address, certificate("os", USER, "os:reader", "os")
-        )
+        reader = certificate("os", USER, "os:reader", "os")
+        return handshake.talos_admits(session.transport, session.talosctl.program, node.address, reader)
     if part == "etcd_ca":
         return handshake.etcd_admits(session.transport, node.address, certificate("etcd", USER, USER, "etcd"))
     server = session.api_servers.url(node)

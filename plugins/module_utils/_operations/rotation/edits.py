@@ -76,9 +76,8 @@ def _authority_in_fields(draft: _Draft, level: Level, section: Document, name: s
     section["ca"] = {**section["ca"], "crt": pair["crt"], **({"key": pair["key"]} if draft.is_controlplane else {})}
     ours = [_pair(each, name)["crt"] for each in (draft.old, draft.new)]
     theirs = [each for each in section.get("acceptedCAs") or () if each["crt"] not in ours]
-    _set_list(
-        section, "acceptedCAs", [*theirs, *({"crt": _pair(each, name)["crt"]} for each in draft.also_accepted(level))]
-    )
+    accepted = [{"crt": _pair(each, name)["crt"]} for each in draft.also_accepted(level)]
+    _set_list(section, "acceptedCAs", [*theirs, *accepted])
 
 
 def _authority_in_document(draft: _Draft, level: Level, kind: str, name: str) -> None:
@@ -123,7 +122,8 @@ def _service_account(draft: _Draft, level: Level) -> None:
     ours, accepted = [account_public_key(each) for each in (draft.old, draft.new)], body.pop("accepted", None) or {}
     theirs = [each for each in accepted.get("publicKeys") or () if each not in ours]
     _set_list(accepted, "publicKeys", [*theirs, *map(account_public_key, draft.also_accepted(level))])
-    body |= {"accepted": accepted} if accepted else {}
+    if accepted:
+        body["accepted"] = accepted
 
 
 def _provider(kind: str, name: str, secret: str | None) -> list[Document]:
@@ -198,7 +198,5 @@ ONLY_ON_CONTROLPLANES = ("aggregator_ca", "service_account", "secretbox", "etcd_
 
 
 def final_levels(secrets: list[str]) -> Levels:
-    parts = (
-        part for name in secrets for part in (("bootstrap_token", "trustd_token") if name == "tokens" else (name,))
-    )
-    return dict.fromkeys(parts, Level.DROP)
+    parts = {"tokens": ["bootstrap_token", "trustd_token"]}
+    return {part: Level.DROP for name in secrets for part in parts.get(name, [name])}

@@ -19,8 +19,7 @@ from ..._talos.bundle import PLACES, Bundle, Place, encryption_keys, normalized,
 from ..._talos.machine_config import MachineConfig
 from .passes import IF_GONE
 from .preflight import fresh_bundle
-from .progress import Progress
-from .public_parts import PublicParts
+from .progress import Progress, PublicParts
 from .secrets import Bundles
 from .steps import plan_steps
 
@@ -147,9 +146,8 @@ def _configs(session: Session, known: Bundle, parts: PublicParts, nodes: Sequenc
 
     def rejects_us(node: Node) -> bool:
         with suppress(Unreadable):
-            return not handshake.talos_admits(
-                session.transport, session.talosctl.program, node.address, session.talos_identity
-            )
+            talosctl, identity = session.talosctl.program, session.talos_identity
+            return not handshake.talos_admits(session.transport, talosctl, node.address, identity)
         return False
 
     session.wait("every node to give its config", unread, left=IF_GONE)

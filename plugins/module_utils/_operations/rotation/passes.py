@@ -13,7 +13,6 @@ from ..._clients.kubernetes import LEASE, NODE
 from ..._cluster.configure import controlplane_health
 from ..._cluster.configure.converge import SETTLING_TIME, kubelet_is_healthy
 from ..._cluster.configure.plan import NodePlan
-from ..._cluster.disruption import guards
 from ..._cluster.endpoint.restarts import in_restart_order, reporting_dead_endpoint
 from ..._cluster.endpoint.vip import hand_over_vip
 from ..._cluster.etcd.reading import member_blocker
@@ -26,9 +25,8 @@ from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._config.render import Rendered
 from ..._contracts.plan import Waves
-from ..._engine.maintenance import NodeWork, take_out
+from ..._engine.maintenance import NodeWork, ensure_drained
 from ..._engine.rollout import in_waves
-from ..._engine.runner import run_steps
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
@@ -79,13 +77,8 @@ def nodes_to_reboot(rotation: Rotation, pass_: Pass) -> Waves:
     session = rotation.session
 
     def plan() -> Waves:
-        record = read_record(session)
-        nodes = pass_.nodes(rotation.nodes)
-        left = [
-            node
-            for node in nodes
-            if node.name not in rotation.progress.rebooted or maintenance_of(record.node(node.name))
-        ]
+        record, rebooted, nodes = read_record(session), rotation.progress.rebooted, pass_.nodes(rotation.nodes)
+        left = [node for node in nodes if node.name not in rebooted or maintenance_of(record.node(node.name))]
         return in_waves(session, record, left)
 
     return session.read_with_retries("the Kubernetes API and etcd", plan, left=RUN_AGAIN)
@@ -110,7 +103,7 @@ class RotationWork(NodeWork):
 
     def apply(self) -> bool:
         rotation = self._rotation()
-        _reboot(rotation, rotation.steps_left[0], self.node)
+        _reboot(rotation, rotation.passes_left[0], self.node)
         return True
 
 
@@ -162,10 +155,8 @@ def _change_node(rotation: Rotation, pass_: Pass, node: Node) -> None:
         session.say(f"{pass_.name}: {node.name}")
         _apply(session, node, machine, target)
     if node.name in containers:
-        old = containers[node.name]
-        session.wait(
-            f"{node.name} to restart its components", partial(_unrestarted, session, node, name, old), left=RUN_AGAIN
-        )
+        unrestarted = partial(_unrestarted, session, node, name, containers[node.name])
+        session.wait(f"{node.name} to restart its components", unrestarted, left=RUN_AGAIN)
     # The old bootstrap token lasts as long as its Secret.
     levels = {part: level for part, level in pass_.levels.items() if part != "bootstrap_token"}
 
@@ -237,7 +228,7 @@ def _reboot(rotation: Rotation, pass_: Pass, node: Node) -> None:
     config, target = certain(machine.config), _target(rotation, pass_, machine)
     if compare(config, target) or not certain(read_maintenance(session.records, node)).has_rebooted(boot):
         session.say(f"{pass_.name}: {node.name}")
-        run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade")))
+        ensure_drained(session, node)
         confirm_identity(session.talos, state.record, node, machine)
         image = session.renderer_for(session.bundle).image(node, state.inputs_of(node))
         rendered = Rendered(target, config, (), image)

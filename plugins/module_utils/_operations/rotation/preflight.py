@@ -1,9 +1,8 @@
 """The checks of a new rotation, which run before it stores or changes anything."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 
-from ..._base.errors import Problem, Refusal, certain, collecting, name_some, refuse_if_any
+from ..._base.errors import Problem, certain, collecting, name_some, refuse_if_any
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import NodePlan, plan_nodes
 from ..._cluster.disruption import guards
@@ -17,7 +16,7 @@ from ..._cluster.machines.boot_default import BootDefault
 from ..._cluster.readiness import node_blockers
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
-from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._cluster.state import ClusterState, observe_running
 from ..._config import paths
 from ..._config.compare import compare_with_live
 from ..._config.patches.origins import origins_of
@@ -32,35 +31,28 @@ from . import bundle_files
 from .credentials import CREDENTIALS, admits
 from .edits import also_encrypted, edited, final_levels
 from .objects import token_secrets
+from .progress import Progress, Rotation
 from .secrets import Bundles
 from .steps import OVERLAPS, Pass, gaps, impossibilities, plan_steps
 
 
-@dataclass(frozen=True)
-class Proposal:
-    bundles: Bundles
-    nodes: list[Node]
-    overlaps: bool
-    gaps: Mapping[str, str]
-    # Its notes, problems and confirmations.
-    checks: Plan
-
-
-def propose(session: Session, request: Sequence[str]) -> Proposal:
+def propose(session: Session, request: list[str]) -> tuple[Rotation, dict[str, str], Plan]:
+    """Return a new rotation, its gaps in service, and a plan with its notes, problems and confirmations."""
     state, plans = _survey(session)
     overlaps = all(plan.machine.version.series >= OVERLAPS for plan in plans.values())
     impossible = impossibilities(overlaps)
     secrets = [name for name in PLACES if (name in request or "all" in request) and name not in impossible]
     problems = [problem for name, problem in impossible.items() if name in request]
-    refuse_if_any(() if secrets else problems)
+    if not secrets:
+        refuse_if_any(problems)
 
     bundles = Bundles.replacing(session.bundle, fresh_bundle(session), secrets)
     nodes, passes = list(plans), plan_steps(secrets, overlaps)
-    outages = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
+    found_gaps = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
     endpoint = _endpoint_outages(session, secrets, passes, nodes)
-    notes = [*(f"Gap in service, for {name}: {gap}." for name, gap in outages.items()), *endpoint.notes]
+    notes = [*(f"Gap in service, for {name}: {gap}." for name, gap in found_gaps.items()), *endpoint.notes]
     remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
-    confirmations = [Confirmation.allowing("downtime", Problem(name, gap, remedy)) for name, gap in outages.items()]
+    confirmations = [Confirmation.allowing("downtime", Problem(name, gap, remedy)) for name, gap in found_gaps.items()]
     if "service_account" in secrets and (holders := list(map(full_name, token_secrets(session.kubernetes)))):
         remedy = "Afterwards, give the new ones to whatever uses them outside the cluster."
         session.warn(Problem(name_some(holders), "the tokens in these Secrets are replaced", remedy))
@@ -75,7 +67,9 @@ def propose(session: Session, request: Sequence[str]) -> Proposal:
     with collecting(problems):
         bundle_files.BundleFiles(session, bundles)
     checks = Plan(problems=problems, confirmations=[*endpoint.confirmations, *confirmations], notes=notes)
-    return Proposal(bundles, nodes, overlaps, outages, checks)
+    progress = Progress(request=request, bundles=bundles.fingerprint, overlaps=overlaps)
+    progress.describe(bundles)
+    return Rotation(session, bundles, nodes, progress), found_gaps, checks
 
 
 def fresh_bundle(session: Session) -> Bundle:
@@ -85,9 +79,7 @@ def fresh_bundle(session: Session) -> Bundle:
 
 
 def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
-    state = observe_cluster(session, session.cluster.nodes)
-    if state.phase is not Phase.RUNNING:
-        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
+    state = observe_running(session, session.cluster.nodes)
     nodes, remedy = members(session), "Bring it back, or retire it with remove.yml."
     problems = [
         Problem("the node", "it would be locked out, since it does not answer as a member", remedy, (node.name,))
@@ -143,10 +135,11 @@ def _health_problems(
             yield Problem("its next boot", str(plan.armed), plan.armed.remedy, (node.name,))
         if plan.boot_default is not BootDefault.RUNNING and node in rebooted:
             yield plan.boot_default.problem.on(node.name)
-    # Without a reboot no guard is concerned, but API servers are not restarted on a sick etcd either.
-    yield from (
-        guards.problems_with(session, Disruption(rebooted, "upgrade", [])) if rebooted else _etcd_problems(session)
-    )
+    if rebooted:
+        yield from guards.problems_with(session, Disruption(rebooted, "upgrade", []))
+    else:
+        # Without a reboot no guard is concerned, but API servers are not restarted on an unhealthy etcd either.
+        yield from (Problem("etcd", cause, "Repair it first.") for cause in read_etcd(session).health_problems())
     yield from pod_problems(session, rebooted)
 
 
@@ -162,17 +155,13 @@ def _trial_problems(session: Session, secrets: list[str], node: Node) -> Iterato
         yield Problem("kubernetes_ca", cause, "Add tokens to talos_rotate.")
 
 
-def _etcd_problems(session: Session) -> Iterator[Problem]:
-    return (Problem("etcd", error_text, "Repair it first.") for error_text in read_etcd(session).health_problems())
-
-
 def _config_problems(
     session: Session, state: ClusterState, plans: Mapping[Node, NodePlan], bundles: Bundles, passes: list[Pass]
 ) -> list[Problem]:
     """Check that each pass gives a valid config, and that the last one gives what site.yml would render."""
     problems: list[Problem] = []
-    for node, plan in plans.items() if "secretbox" in bundles.secrets else ():
-        if others := also_encrypted(certain(plan.machine.config), bundles.old):
+    for node, plan in plans.items():
+        if "secretbox" in bundles.secrets and (others := also_encrypted(certain(plan.machine.config), bundles.old)):
             cause = f"it also encrypts {name_some(others)}, and only Secrets would be encrypted anew"
             problems.append(Problem("secretbox", cause, "Leave it out of talos_rotate.", (node.name,)))
     node_inputs, levels = {node: state.inputs_of(node) for node in plans}, final_levels(bundles.secrets)
@@ -182,10 +171,11 @@ def _config_problems(
             sources = [origin.source for origin in origins_of(difference.path, rendered.patches)]
             cause = "it would not follow the new bundle, so the next site.yml would disagree with the node"
             subject = ": ".join([*sources, paths.show(difference.path)])
-            problems.append(
-                Problem(subject, cause, "Take it out of the patch, or this secret out of talos_rotate.", (node.name,))
-            )
-    for node in {node.role: node for node in plans}.values() if not problems else ():
+            remedy = "Take it out of the patch, or this secret out of talos_rotate."
+            problems.append(Problem(subject, cause, remedy, (node.name,)))
+    if problems:
+        return problems
+    for node in {node.role: node for node in plans}.values():
         config = certain(plans[node].machine.config)
         # One that was installed by other means may lack what only an install needs.
         known = set(session.talosctl.validation_errors(config.text))

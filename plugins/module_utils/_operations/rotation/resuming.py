@@ -17,6 +17,7 @@ from . import access, bundle_files, lost_bundle
 from .preflight import members
 from .progress import RUN_AGAIN, Progress, Rotation
 from .secrets import Bundles
+from .steps import plan_steps
 
 COPY_FOLDER = "Go on where it was begun, or copy the cluster folder from there."
 PUT_BACK = "Put it back in the inventory. If the machine is gone for good, also add its host to talos_confirm."
@@ -38,9 +39,8 @@ def resume(session: Session, saved: Mapping[str, Any], own: Sequence[Bundle]) ->
         bundles = recover(session, known, progress, nodes)
         _act_with(session, bundles, progress)
     if request not in ([], progress.request) and not progress.is_abandoned:
-        remedy = (
-            f"Run without talos_rotate to finish that of {', '.join(bundles.secrets)}. Then run this command again."
-        )
+        secrets = ", ".join(bundles.secrets)
+        remedy = f"Run without talos_rotate to finish that of {secrets}. Then run this command again."
         raise Refusal(Problem("talos_rotate", "a rotation of other secrets is unfinished", remedy))
     return Rotation(session, bundles, nodes, progress, is_resumed=True)
 
@@ -55,6 +55,14 @@ def paused_rotation(session: Session, node: Node) -> Rotation:
         raise Refusal(Problem(str(session.cluster.folder.outgoing.root), cause, "Run rotate.yml again."))
     _act_with(session, bundles, progress)
     return Rotation(session, bundles, [node], progress)
+
+
+def finished_rotation(session: Session, bundles: Bundles, request: list[str]) -> Rotation:
+    """Return the rotation that the nodes have finished, and of which only the folder still has a trace."""
+    finished = [each.name for each in plan_steps(bundles.secrets, overlaps=True)]
+    progress = Progress(request=request, bundles=bundles.fingerprint, overlaps=True, finished=finished)
+    _act_with(session, bundles, progress)
+    return Rotation(session, bundles, without_dead_machines(session, members(session)), progress)
 
 
 def take_over(rotation: Rotation, saved: Mapping[str, Any]) -> None:

@@ -78,8 +78,9 @@ def plan_steps(secrets: Collection[str], overlaps: bool) -> list[Pass]:
     passes += _disconnect("disconnect", secrets)
     if {"kubernetes_ca", "aggregator_ca", "tokens"}.intersection(secrets):
         passes.append(Pass("forget", "forget", "Delete what Kubernetes itself keeps of the old secrets"))
-    for level, what in ETCD_PASSES.items() if "etcd_ca" in secrets else ():
-        passes.append(Pass(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, CONTROLPLANES))
+    if "etcd_ca" in secrets:
+        for level, what in ETCD_PASSES.items():
+            passes.append(Pass(f"etcd {level.name.lower()}", "reboot", what, {"etcd_ca": level}, CONTROLPLANES))
     if "discovery" in secrets:
         passes.append(Pass("discovery", "at once", "Replace the discovery identity", {"discovery": Level.DROP}, BOTH))
     return passes

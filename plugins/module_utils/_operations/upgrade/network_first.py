@@ -31,10 +31,8 @@ def network_problems(session: Session, plan: NodePlan, *, takes_config: bool) ->
         cause = f"it is {plan.node.address}, but the node still answers at {plan.machine.address}"
         yield Problem("ansible_host", cause, TWO_STEPS)
     elif takes_config and goes_first(plan):
-        yield from (
-            Problem("the network change", f"it cannot be tried by itself: {cause}", TWO_STEPS)
-            for cause in _why_not_alone(session, plan)
-        )
+        for cause in _why_not_alone(session, plan):
+            yield Problem("the network change", f"it cannot be tried by itself: {cause}", TWO_STEPS)
 
 
 def try_network(session: Session, state: ClusterState, plan: NodePlan) -> None:

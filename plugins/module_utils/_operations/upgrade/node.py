@@ -8,7 +8,6 @@ from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_i
 from ..._clients.talos_api import RpcError
 from ..._cluster.configure.converge import converge
 from ..._cluster.configure.inline_manifests import sync_inline_manifests
-from ..._cluster.disruption import guards
 from ..._cluster.etcd.backup import back_up
 from ..._cluster.machines.boot_default import BootDefault
 from ..._cluster.machines.boot_state import unready_blocker
@@ -16,14 +15,12 @@ from ..._cluster.record.contract import begin_move
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.record.maintenance import read_maintenance, update_maintenance
 from ..._cluster.record.service import node_name
-from ..._cluster.record.store import Records
 from ..._cluster.session import Session
 from ..._config.compare import compare
 from ..._config.image_choice import outcome_problems, running_image
 from ..._contracts.guard import DisruptionKind
 from ..._contracts.plan import Step
-from ..._engine.maintenance import LEFT_FOR_RERUN, NodeWork, take_out
-from ..._engine.runner import run_steps
+from ..._engine.maintenance import LEFT_FOR_RERUN, NodeWork, ensure_drained
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from .images import pull_step, require_installer
@@ -143,9 +140,8 @@ def _roll_back(session: Session, work: Work, boot: str) -> bool:
     record_rollback(session, certain(work.rollback))
     if not work.target.is_running_on(work.plan.machine):
         cause = f"it asks for {work.target}, and the node runs {running_image(work.plan.machine)} now"
-        session.warn(
-            Problem("the inventory", cause, "Set it back, or upgrade.yml upgrades the node again.", (node.name,))
-        )
+        remedy = "Set it back, or upgrade.yml upgrades the node again."
+        session.warn(Problem("the inventory", cause, remedy, (node.name,)))
     if not certain(read_maintenance(session.records, node)).has_rebooted(boot):
         update_maintenance(session.records, node, old_boot="", old_agent="")
     update_maintenance(session.records, node, step="changed", new_boot=boot)
@@ -156,7 +152,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
     """Drain and reboot the node. Return the work that is left afterwards, and the new boot's ID."""
     node = work.plan.node
     # A second reboot needs a drain too, since the node may have a new Node by then.
-    run_steps(session, take_out(session, guards.disruption_of(session.records, node, "upgrade", work.purpose)))
+    ensure_drained(session, node, work.purpose)
     if not work.only_reboot and goes_first(work.plan):
         work = _after_network_change(session, work)
     machine, armed = work.plan.machine, work.plan.armed
@@ -173,18 +169,16 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
         if (work.upgrades or armed) and not work.rollback and (was_installed or work.target.is_running_on(returned)):
             refuse_if_any(_outcome_problems(session, work, returned))
         if node.is_controlplane:
-            session.wait(
-                f"the API server of {node.name}", partial(session.api_server_blocker, node), left=LEFT_FOR_RERUN
-            )
+            not_serving = partial(session.api_server_blocker, node)
+            session.wait(f"the API server of {node.name}", not_serving, left=LEFT_FOR_RERUN)
     # The record is written only now, since the API may have been down with this node.
-    _record_image(session.records, node, is_the_inventorys=work.target.is_running_on(returned))
+    _record_image(session, work, returned)
     if work.rollback or (armed and not armed.confirmed):
         record_default_image(session, node, returned)
     retire_old_name(session, node, returned)
     # What is rendered for a node, and what a change does to it, depend on its minor version and its schematic.
-    if (armed or work.rollback or returned.version.series != machine.version.series) and (
-        fresh := assess(session, node, work.aim)
-    ):
+    needs_new_render = armed or work.rollback or returned.version.series != machine.version.series
+    if needs_new_render and (fresh := assess(session, node, work.aim)):
         return fresh, new_boot
     differences = compare(certain(returned.config), work.plan.rendered.config)
     has_old_node = work.plan.has_node and bool(differences) and returned.node_name == machine.node_name
@@ -204,10 +198,10 @@ def _after_network_change(session: Session, work: Work) -> Work:
     return certain(assess(session, work.plan.node, work.aim))
 
 
-def _record_image(records: Records, node: Node, *, is_the_inventorys: bool) -> None:
-    records.set(
-        node.name, armed=None, **({"extensions": sorted(node.settings.extensions)} if is_the_inventorys else {})
-    )
+def _record_image(session: Session, work: Work, returned: Machine) -> None:
+    node = work.plan.node
+    extensions = {"extensions": sorted(node.settings.extensions)} if work.target.is_running_on(returned) else {}
+    session.records.set(node.name, armed=None, **extensions)
 
 
 def _let_image_settle(session: Session, node: Node) -> None:

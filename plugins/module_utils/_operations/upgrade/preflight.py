@@ -1,30 +1,175 @@
 """The checks of an upgrade, a reboot or a rollback, which run before any node is touched."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from ..._base.errors import Problem, Refusal, collecting
+from ..._base.errors import Problem, collecting, name_some
+from ..._base.parallel import in_parallel
 from ..._base.versions import Version
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
+from ..._cluster.configure.plan import plan_nodes
 from ..._cluster.disruption import guards
-from ..._cluster.endpoint.restarts import SoleServer, sole_server
+from ..._cluster.endpoint.restarts import sole_server
 from ..._cluster.etcd.backup import Store
 from ..._cluster.machines.observe import probe_all
 from ..._cluster.record.maintenance import maintenance_of
 from ..._cluster.record.service import read_record
 from ..._cluster.session import Session
-from ..._cluster.state import ClusterState, Phase, observe_cluster
+from ..._cluster.state import ClusterState, observe_running
+from ..._cluster.unknown_nodes import unused_patch_problems
 from ..._contracts.guard import Disruption
+from ..._contracts.plan import Confirmation
 from ..._engine.concurrency import unfinished_problem
+from ..._engine.maintenance import is_still_up
 from ..._engine.rollout import hook_problems
+from ..._engine.window import warn_of_closed_window, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.machine_config import Component
-from ..contract.plan import MovePlan
-from ..kubernetes.control_plane import kubernetes_problems, versions_of
+from ..contract.plan import plan_contract_move
+from ..kubernetes.control_plane import digest_notes, is_behind, kubernetes_problems, left_out_problem, versions_of
 from ..kubernetes.stages import STATIC_PODS, behind
 from .images import require_installer
-from .work import Work, observe_steady, work_problems
+from .work import Aim, Work, observe_steady, work_for, work_problems
+
+
+class Preflight:
+    """The work that each node needs, and the problems that forbid the operation."""
+
+    def __init__(self, session: Session, nodes: Sequence[Node], aim: Aim) -> None:
+        self._session, self._nodes, self._hosts = session, nodes, [node.name for node in nodes]
+        self.problems, self.notes = list(unused_patch_problems(session)), list[str]()
+        self.confirmations: list[Confirmation] = []
+        # The nodes whose maintenance was interrupted before they went down, if the window has closed since.
+        self.returning: list[Node] = []
+        self.works: dict[Node, Work] = {}
+        # What happens to the contract and to Kubernetes after the waves, in words.
+        self.afterwards: list[str] = []
+        is_closed = window_has_closed(session)
+        self.state = observe_settled(session, nodes)
+        self.contract = plan_contract_move(session, self.state.record) if aim == "upgrade" else None
+        if self.contract and not self.contract.move.has_consent:
+            return
+        with collecting(self.problems):
+            self._find_work(aim)
+        self._moves_kubernetes = aim == "upgrade" and self._is_kubernetes_due()
+        self.works = {node: work for node, work in self.works.items() if work.steps}
+        if self._moves_kubernetes and all(
+            _is_for_kubelet(each) and len(each.steps) == 1 for each in self.works.values()
+        ):
+            # Only interrupted kubelet upgrades are left, and the kubelets' own rollout begins with them.
+            self.works = {}
+        if is_closed and (self.works or self._moves_kubernetes):
+            self._keep_only_interrupted_work()
+        # A node that a contract move has harmed must not block the move back.
+        if self.works or self._moves_kubernetes or (self.contract and not self.contract.move.goes_back):
+            self._check()
+        self._describe()
+
+    def _find_work(self, aim: Aim) -> None:
+        session, state, nodes = self._session, self.state, self._nodes
+        if new := [node for node in nodes if state.probes[node].access is Access.MAINTENANCE]:
+            self.notes.append(f"Skipped {name_some([node.name for node in new])}: not installed, which site.yml does.")
+        installed = [node for node in nodes if node not in new]
+        plan = self.contract.plan if self.contract else plan_nodes(session, state, installed)
+        self.notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items() if node in nodes)
+        planned = [node for node in plan.nodes if node in nodes]
+        self.works = in_parallel(lambda node: work_for(session, state, plan.nodes[node], aim), planned)
+        if idle := [node.name for node, work in self.works.items() if work.rollback and not work.rolls_back]:
+            self.notes.append(f"Skipped {name_some(idle)}: on the image from before the last upgrade already.")
+
+    def _is_kubernetes_due(self) -> bool:
+        target = self._session.settings.kubernetes_version
+        if not any(is_behind(work.plan.machine, target) or _is_for_kubelet(work) for work in self.works.values()):
+            return False
+        if problem := left_out_problem(self.state, self._hosts, target):
+            self._session.warn(problem)
+        return problem is None
+
+    def _keep_only_interrupted_work(self) -> None:
+        warn_of_closed_window(self._session, "all that is not begun")
+        interrupted = {node: work.maintenance for node, work in self.works.items() if work.maintenance}
+        self.returning = [node for node, each in interrupted.items() if is_still_up(self._session, node, each)]
+        self.works = {node: self.works[node] for node in interrupted if node not in self.returning}
+        self._moves_kubernetes = False
+
+    def _check(self) -> None:
+        session, state, works, problems = self._session, self.state, self.works, self.problems
+        only_reboot = any(work.only_reboot for work in works.values())
+        problems += (problem for work in works.values() for problem in work_problems(session, work))
+        self._check_images()
+        problems += filter(None, [unfinished_problem(state.record, self._hosts)])
+        problems += hook_problems(session)
+        names = {node: state.machines[node].node_name or "" for node in works}
+        renamed = [node for node, work in works.items() if work.renames]
+        problems += guards.problems_with(session, Disruption(names, "reboot" if only_reboot else "upgrade", renamed))
+        self._check_nodes(must_be_ready=[] if only_reboot else self._nodes)
+        if not only_reboot:
+            with collecting(problems):
+                Store(session)
+        if self._moves_kubernetes:
+            problems += kubernetes_problems(session, state, after_talos=self._hosts)
+
+    def _check_images(self) -> None:
+        refused = {host for problem in self.problems for host in problem.hosts}
+        by_image: dict[str, list[Work]] = {}
+        for node, work in self.works.items():
+            if work.upgrades and node.name not in refused:
+                by_image.setdefault(work.target.image.reference, []).append(work)
+        for alike in by_image.values():
+            with collecting(self.problems, *(work.plan.node.name for work in alike)):
+                require_installer(self._session, alike[0].target.image)
+
+    def _check_nodes(self, must_be_ready: Sequence[Node]) -> None:
+        session, problems = self._session, self.problems
+        registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
+        for node in session.cluster.nodes:
+            entry = self.state.record.node(node.name)
+            if entry is None and node in self.works:
+                problems.append(
+                    Problem("the cluster record", "the node is not in it", "Run site.yml first.", (node.name,))
+                )
+            if entry is None or entry.state != "in-service":
+                continue
+            cause = node_blocker(entry.node_name, registered.get(entry.node_name))
+            if cause and node in must_be_ready:
+                problems.append(
+                    Problem("the cluster's health", cause, "Repair the node, or leave it out with --limit.")
+                )
+            elif cause:
+                session.warn(Problem("the cluster's health", cause))
+
+    def _describe(self) -> None:
+        session, machines = self._session, self.state.machines
+        sole = sole_server(session, self.state.controlplane_members)
+        if sole and sole.node in self._nodes and sole.node in machines and (outages := self._outages(sole.node)):
+            self.notes.append(sole.announcement(outages))
+            self.confirmations += sole.confirmations(outages)
+        if self.contract:
+            self.notes += self.contract.lines()
+            self.afterwards.append(self.contract.live_step(session, self._nodes))
+        if self._moves_kubernetes:
+            target = session.settings.kubernetes_version
+            running = [version for each in machines.values() for version in versions_of(each).values()]
+            oldest = min(running, default=target)
+            self.afterwards.append(f"Kubernetes {oldest} to {target}: the control plane in stages, then the kubelets.")
+            self.notes += digest_notes(machines.values())
+
+    def _outages(self, node: Node) -> list[str]:
+        """Return the cause of each outage of the API endpoint, which this control plane alone serves."""
+        work, contract, causes = self.works.get(node), self.contract, []
+        if work and (work.restarts or work.rolls_back):
+            causes.append("reboots")
+            # A config with a network change is not staged for the reboot, but applied after it.
+            if work.upgrades and work.plan.can_cut_off and work.plan.restarts_api_server:
+                causes.append("restarts its API server")
+        elif contract and node in contract.plan.nodes and contract.plan.nodes[node].restarts_api_server:
+            causes.append(f"moves to contract {contract.move.target}")
+        if self._moves_kubernetes:
+            causes += _kubernetes_outages(
+                versions_of(self.state.machines[node]), self._session.settings.kubernetes_version
+            )
+        return causes
 
 
 def observe_settled(session: Session, nodes: Sequence[Node]) -> ClusterState:
@@ -36,94 +181,17 @@ def observe_settled(session: Session, nodes: Sequence[Node]) -> ClusterState:
         record = read_record(session)
         for node in (node for node in nodes if maintenance_of(record.node(node.name))):
             observe_steady(session, node)
-    state = observe_cluster(session, nodes)
-    if state.phase is not Phase.RUNNING:
-        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
-    return state
+    return observe_running(session, nodes)
 
 
-def preflight_problems(
-    session: Session, state: ClusterState, nodes: Sequence[Node], works: Mapping[Node, Work], *, moves_kubernetes: bool
-) -> list[Problem]:
-    hosts = [node.name for node in nodes]
-    only_reboot = any(work.only_reboot for work in works.values())
-    problems = [problem for work in works.values() for problem in work_problems(session, work)]
-    problems += _image_problems(session, works, refused={host for problem in problems for host in problem.hosts})
-    problems += filter(None, [unfinished_problem(state.record, hosts)])
-    problems += hook_problems(session)
-    names = {node: state.machines[node].node_name or "" for node in works}
-    renamed = [node for node, work in works.items() if work.renames]
-    problems += guards.problems_with(session, Disruption(names, "reboot" if only_reboot else "upgrade", renamed))
-    problems += _node_problems(session, state, works, [] if only_reboot else nodes)
-    if not only_reboot:
-        with collecting(problems):
-            Store(session)
-    if moves_kubernetes:
-        problems += kubernetes_problems(session, state, after_talos=hosts)
-    return problems
-
-
-def _image_problems(session: Session, works: Mapping[Node, Work], refused: set[str]) -> list[Problem]:
-    users: dict[str, list[Work]] = {}
-    for node, work in works.items():
-        if work.upgrades and node.name not in refused:
-            users.setdefault(work.target.image.reference, []).append(work)
-    problems: list[Problem] = []
-    for alike in users.values():
-        with collecting(problems, *(work.plan.node.name for work in alike)):
-            require_installer(session, alike[0].target.image)
-    return problems
-
-
-def _node_problems(
-    session: Session, state: ClusterState, works: Mapping[Node, Work], must_be_ready: Sequence[Node]
-) -> Iterator[Problem]:
-    registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
-    for node in session.cluster.nodes:
-        entry = state.record.node(node.name)
-        if entry is None and node in works:
-            yield Problem("the cluster record", "the node is not in it", "Run site.yml first.", (node.name,))
-        elif (
-            entry
-            and entry.state == "in-service"
-            and (cause := node_blocker(entry.node_name, registered.get(entry.node_name)))
-        ):
-            if node in must_be_ready:
-                yield Problem("the cluster's health", cause, "Repair the node, or leave it out with --limit.")
-            else:
-                session.warn(Problem("the cluster's health", cause))
-
-
-def endpoint_outages(
-    session: Session,
-    state: ClusterState,
-    works: Mapping[Node, Work],
-    contract: MovePlan | None,
-    nodes: Sequence[Node],
-    *,
-    moves_kubernetes: bool,
-) -> tuple[SoleServer, list[str]] | None:
-    """If the rollout takes the API endpoint down, return the control plane behind it and each outage's cause."""
-    sole = sole_server(session, state.controlplane_members)
-    if sole is None or sole.node not in nodes or sole.node not in state.machines:
-        return None
-    work, occasions = works.get(sole.node), []
-    if work and (work.restarts or work.rolls_back):
-        occasions.append("reboots")
-        # A config with a network change is not staged for the reboot, but applied after it.
-        if work.upgrades and work.plan.can_cut_off and work.plan.restarts_api_server:
-            occasions.append("restarts its API server")
-    elif contract and sole.node in contract.plan.nodes and contract.plan.nodes[sole.node].restarts_api_server:
-        occasions.append(f"moves to contract {contract.move.target}")
-    if moves_kubernetes:
-        occasions += _kubernetes_occasions(versions_of(state.machines[sole.node]), session.settings.kubernetes_version)
-    return (sole, occasions) if occasions else None
-
-
-def _kubernetes_occasions(running: Mapping[Component, Version], target: Version) -> list[str]:
+def _kubernetes_outages(running: Mapping[Component, Version], target: Version) -> list[str]:
     """A kubelet of a new minor version restarts the static pods. That second outage is short, and needs no consent."""
     has_new_kubelet = running.get("kubelet", target).series != target.series
     if behind(running, STATIC_PODS, target):
         again = ", and again when its new kubelet restarts that server" if has_new_kubelet else ""
         return [f"starts the API server of Kubernetes {target}{again}"]
     return [f"starts the kubelet of Kubernetes {target}"] if has_new_kubelet else []
+
+
+def _is_for_kubelet(work: Work) -> bool:
+    return work.maintenance is not None and work.maintenance.purpose == "kubelet"

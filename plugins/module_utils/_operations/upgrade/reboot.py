@@ -41,9 +41,8 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
     method = upgrade_method(session.talosctl.version, machine.version) if work.upgrades and not armed else None
     if armed and not armed.confirmed:
-        session.wait(
-            f"an earlier install on {node.name}", partial(_installer_blocker, session.talos, node), left=LEFT_FOR_RERUN
-        )
+        installing = partial(_installer_blocker, session.talos, node)
+        session.wait(f"an earlier install on {node.name}", installing, left=LEFT_FOR_RERUN)
     # The guards are asked again, since a drain takes long. From 1.13 on, talosctl checks nothing itself.
     disruption = guards.disruption_of(session.records, node, "reboot" if work.only_reboot else "upgrade", work.purpose)
     guards.clear(session, disruption)
@@ -51,14 +50,8 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
     if method:
         register_image(session, work.target.image)
         machine = apply_install_section(session, work.plan)
-    update_maintenance(
-        session.records,
-        node,
-        step="changing",
-        old_boot=old_boot,
-        stays_staged=work.stays_staged,
-        old_agent=agent_container(session, node_name(session.records, node)),
-    )
+    before = {"old_boot": old_boot, "old_agent": agent_container(session, node_name(session.records, node))}
+    update_maintenance(session.records, node, step="changing", stays_staged=work.stays_staged, **before)
     if method:
         _record_slots(session, work, old_boot)
     if method and not method.reboots:
@@ -91,10 +84,8 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
 
 def _record_slots(session: Session, work: Work, boot: str) -> None:
     after = SlotImage(version=str(work.target.version), schematic=work.target.image.schematic_id)
-    machine = work.plan.machine
-    slots = Slots(
-        before=SlotImage.of(machine), after=after, boot=boot, before_entry=default_entry(session.talos, machine)
-    )
+    entry = default_entry(session.talos, work.plan.machine)
+    slots = Slots(before=SlotImage.of(work.plan.machine), after=after, boot=boot, before_entry=entry)
     session.records.set(work.plan.node.name, slots=slots)
 
 
@@ -159,11 +150,8 @@ def _send(
     address, mode = work.plan.machine.address, work.plan.node.settings.reboot_mode
     try:
         if method:
-            _call_upgrade(
-                session,
-                work,
-                (*method.flags, f"--reboot-mode={mode}", *(() if keeps_quorum else method.downtime_flags)),
-            )
+            downtime_flags = () if keeps_quorum else method.downtime_flags
+            _call_upgrade(session, work, (*method.flags, f"--reboot-mode={mode}", *downtime_flags))
         elif toggles:
             session.talos.call(address, "rollback")
         else:

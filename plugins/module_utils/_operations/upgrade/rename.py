@@ -42,11 +42,10 @@ def _losses(session: Session, old_name: str) -> list[Loss]:
 def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     """Delete the old Node of a renamed machine. The record changes last, so that a rerun still knows the old name."""
     maintenance = read_maintenance(session.records, node)
-    if (
-        maintenance is None
-        or not maintenance.renames
-        or machine.node_name in (None, old := node_name(session.records, node))
-    ):
+    if maintenance is None or not maintenance.renames:
+        return False
+    old = node_name(session.records, node)
+    if machine.node_name in (None, old):
         return False
     guards.require_no_losses(session, Disruption({node: old}, maintenance.purpose, [node]))
     if lost := _losses(session, old):

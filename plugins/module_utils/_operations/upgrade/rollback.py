@@ -28,9 +28,8 @@ class Rollback:
     def slots(self) -> Slots:
         """The node's two images. After an upgrade by another tool, only the running one is known."""
         known, machine = self.plan.slots, self.plan.machine
-        if self.plan.boot_default is BootDefault.OTHER and not (
-            known and known.before and known.before.runs_on(machine)
-        ):
+        runs_old_image = known and known.before and known.before.runs_on(machine)
+        if self.plan.boot_default is BootDefault.OTHER and not runs_old_image:
             # The record does not know the other image, but the running one is the image to keep.
             return Slots(before=SlotImage.of(machine), after=SlotImage(version=UNKNOWN_VERSION))
         images = (known.before, known.after) if known else ()
@@ -79,11 +78,8 @@ def rollback_problems(session: Session, rollback: Rollback) -> Iterator[Problem]
         remedy = "If it has been upgraded, set talos_version to the version before, and add untested to talos_allow."
         yield Problem("its other boot slot", cause, remedy)
         return
-    if (
-        before
-        and (lost := lost_extensions(plan.machine, before.extensions))
-        and not session.cluster.allows("drop_extensions")
-    ):
+    lost = before and lost_extensions(plan.machine, before.extensions)
+    if lost and not session.cluster.allows("drop_extensions"):
         cause = f"it lacks {', '.join(lost)}, which the node runs"
         yield Problem("the old image", cause, "Add drop_extensions to talos_allow to accept that.")
     if plan.node.settings.reboot_mode == "powercycle":
@@ -91,7 +87,8 @@ def rollback_problems(session: Session, rollback: Rollback) -> Iterator[Problem]
         session.warn(Problem("talos_reboot_mode", cause, hosts=(plan.node.name,)))
     if rollback.version.series < plan.machine.version.series:
         yield from _config_problems(plan.machine, rollback.version)
-        yield from _etcd_problems(session, plan, rollback.version) if plan.node.is_controlplane else ()
+        if plan.node.is_controlplane:
+            yield from _etcd_problems(session, plan, rollback.version)
 
 
 def _config_problems(machine: Machine, old: Version) -> Iterator[Problem]:

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ..._contracts.plan import Plan, Step
-from ..._engine.operation import Operation, Report
+from ..._engine.operation import Operation
 from ..._engine.rollout import describe_waves, in_waves, rollout
 from ..kubernetes.upgrade import KubernetesUpgrade
 from .images import pull_step
 from .node import TalosWork, save_snapshot
-from .survey import Survey
+from .preflight import Preflight
 from .work import Aim
 
 RETURN = "return to service without a reboot, since talos_window_end has passed"
@@ -21,34 +21,29 @@ class Upgrade(Operation):
     aim: ClassVar[Aim] = "upgrade"
 
     def plan(self) -> Plan:
-        session, survey = self.session, Survey(self.session, self.nodes, self.aim)
-        contract = survey.contract
-        if survey.problems:
-            return Plan(problems=survey.problems, confirmations=survey.confirmations)
-        if contract and not contract.move.has_consent:
-            return contract.proposal(session)
-        self._work = {node: [RETURN] for node in survey.returning}
-        self._work |= {node: each.steps for node, each in survey.works.items()}
-        with_canary = bool(contract and contract.needs_canary)
-        waves = in_waves(session, survey.state.record, list(self._work), with_canary=with_canary)
-        afterwards = [contract.live_step(session, self.nodes)] if contract else []
-        afterwards += filter(None, [survey.kubernetes])
-
-        steps = contract.drafting(session) if contract else []
-        if to_upgrade := [work.plan for work in survey.works.values() if work.upgrades]:
+        session, found = self.session, Preflight(self.session, self.nodes, self.aim)
+        if found.problems:
+            return Plan(problems=found.problems, confirmations=found.confirmations)
+        if found.contract and not found.contract.move.has_consent:
+            return found.contract.proposal(session)
+        steps = found.contract.drafting(session) if found.contract else []
+        if to_upgrade := [work.plan for work in found.works.values() if work.upgrades]:
             steps.append(pull_step(session, to_upgrade))
-        if self.aim == "upgrade" and (waves or afterwards):
+        if self.aim == "upgrade" and (found.works or found.returning or found.afterwards):
             steps.append(Step("Save a snapshot of etcd.", partial(save_snapshot, session)))
-        work = partial(TalosWork, session, aim=self.aim)
-        step = rollout(self, describe_waves(waves, self._work), lambda: waves, work)
-        covers = [f"{self.aim}-{node.name}" for node in survey.works]
-        steps.append(replace(step, covers=covers, needs_lease=bool(waves), expects_change=bool(waves)))
+        steps.append(self._rollout(found))
         if self.aim == "upgrade":
-            steps.append(Step.check(KubernetesUpgrade(session, self.nodes).plan, "\n   ".join(afterwards)))
-        return Plan(steps, (), survey.confirmations, heading=self.name.capitalize(), notes=survey.notes)
+            steps.append(Step.check(KubernetesUpgrade(session, self.nodes).plan, "\n   ".join(found.afterwards)))
+        return Plan(steps, (), found.confirmations, heading=self.name.capitalize(), notes=found.notes)
 
-    def result(self, report: Report) -> dict[str, Any]:
-        return {"steps": {node.name: steps for node, steps in self._work.items()}}
+    def _rollout(self, found: Preflight) -> Step:
+        work = {node: [RETURN] for node in found.returning} | {node: each.steps for node, each in found.works.items()}
+        self.returned["steps"] = {node.name: steps for node, steps in work.items()}
+        with_canary = bool(found.contract and found.contract.needs_canary)
+        waves = in_waves(self.session, found.state.record, list(work), with_canary=with_canary)
+        step = rollout(self, describe_waves(waves, work), lambda: waves, partial(TalosWork, self.session, aim=self.aim))
+        covers = [f"{self.aim}-{node.name}" for node in found.works]
+        return replace(step, covers=covers, needs_lease=bool(waves), expects_change=bool(waves))
 
 
 class Reboot(Upgrade):

@@ -15,14 +15,8 @@ from ..._cluster.record.format import ArmedImage
 from ..._cluster.record.maintenance import Maintenance, maintenance_of
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
-from ..._config.image_choice import (
-    Target,
-    extension_changes,
-    extension_problems,
-    path_problems,
-    replacement_problems,
-    running_image,
-)
+from ..._config import image_choice
+from ..._config.image_choice import Target, extension_changes, running_image
 from ..._config.impact import Impact
 from ..._contracts.guard import DisruptionKind
 from ..._engine.maintenance import LEFT_FOR_RERUN
@@ -154,7 +148,7 @@ def observe_steady(session: Session, node: Node) -> ClusterState:
 def work_problems(session: Session, work: Work) -> Iterator[Problem]:
     plan, problems = work.plan, list[Problem]()
     if work.upgrades:
-        problems += path_problems(plan.machine, work.target, session.talosctl.version)
+        problems += image_choice.path_problems(plan.machine, work.target, session.talosctl.version)
         problems += client_problems(session, plan.machine)
         problems += _losses(session, work)
         problems += installer_config_problems(session, plan)
@@ -202,21 +196,16 @@ def _losses(session: Session, work: Work) -> Iterator[Problem]:
     is_same = image.schematic_id == booted.schematic_id
     new = old if is_same else behind(image.schematic_id, image.to_register)
     if not session.cluster.allows("replace_image"):
-        yield from replacement_problems(machine, work.plan.node.settings, factory, old, new)
+        yield from image_choice.replacement_problems(machine, work.plan.node.settings, factory, old, new)
         if old is None and not is_same:
-            cause = (
-                f"neither the node nor the factory tells whether schematic {booted.schematic_id[:12]} has an overlay"
-            )
-            yield Problem(
-                "talos_schematic", cause, "Run again when the factory answers, or add replace_image to talos_allow."
-            )
-    if (
-        (is_same and booted.schematic_id != STOCK.id)
-        or not booted.extensions
-        or session.cluster.allows("drop_extensions")
-    ):
+            short_id = booted.schematic_id[:12]
+            cause = f"neither the node nor the factory tells whether schematic {short_id} has an overlay"
+            remedy = "Run again when the factory answers, or add replace_image to talos_allow."
+            yield Problem("talos_schematic", cause, remedy)
+    keeps_extensions = is_same and booted.schematic_id != STOCK.id
+    if keeps_extensions or not booted.extensions or session.cluster.allows("drop_extensions"):
         return
     if new:
-        yield from extension_problems(machine, new.extensions)
+        yield from image_choice.extension_problems(machine, new.extensions)
     else:
         session.warn(Problem(image.reference, "whether it keeps a node's extensions shows only once that has booted"))
