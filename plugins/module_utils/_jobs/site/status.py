@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._base.errors import Problem, Unreadable
-from ..._base.parallel import in_parallel
+from ..._base.errors import Problem, Unreachable, Unreadable
+from ..._base.parallel import in_parallel, read_each
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, ApiError
@@ -28,7 +28,7 @@ SHORT_ID = 12
 def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]:
     """A row for each node, with None for what could not be read."""
     probes = probe_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
-    machines = observe_all(session, probes, with_config=False)
+    machines = _read_machines(session, probes)
     registered: dict[str, Document] = {}
     etcd, record = None, None
     if members := [node for node in session.cluster.controlplanes if probes[node].access is Access.MEMBER]:
@@ -56,6 +56,21 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
         if row["armed"] and record and (armed := record.entry(row["host"]).armed):
             session.warn(Problem("its other boot slot", str(armed), armed.remedy, (row["host"],)))
     return rows
+
+
+def _read_machines(session: Session, probes: dict[Node, Probe]) -> dict[Node, Machine]:
+    """Read the machines. A node that has gone down since its probe becomes unreachable in `probes`."""
+    with suppress(Unreachable):
+        return observe_all(session, probes, with_config=False)
+
+    def read_alone(node: Node) -> Machine | None:
+        try:
+            return observe_all(session, {node: probes[node]}, with_config=False).get(node)
+        except Unreachable as error:
+            probes[node] = Probe(Access.UNREACHABLE, probes[node].address, detail=str(error))
+            return None
+
+    return read_each(read_alone, probes)
 
 
 def read_endpoint(session: Session) -> dict[str, Any]:
