@@ -16,7 +16,7 @@
       run_once: true
       register: _talos_info
 
-    - name: Give it to AWX as the job's artifact
+    - name: Keep the status as a job artifact
       ansible.builtin.set_stats:
         data: "{{ {'bronze_talos_' ~ upgrade_purpose: _talos_info.clusters} }}"
         aggregate: false

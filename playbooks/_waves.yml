@@ -8,7 +8,7 @@
   strategy: linear
   any_errors_fatal: true
   tasks:
-    - name: Roll
+    - name: Maintain the nodes of the wave
       block:
         - name: Take the node through its maintenance
           ansible.builtin.import_role:
@@ -21,7 +21,7 @@
             name: bronze.talos.upgrade
             tasks_from: stop
 
-- name: Catch up on the nodes that no longer fitted their waves
+- name: Maintain the deferred nodes, which no longer fitted their waves
   hosts: >-
     {{ hostvars.localhost._talos_run.waves | default([]) | flatten | map('extract', hostvars | default({}))
        | selectattr('_maintenance.deferred') | map(attribute='inventory_hostname') }}
@@ -30,7 +30,7 @@
   strategy: linear
   any_errors_fatal: true
   tasks:
-    - name: Roll
+    - name: Maintain the nodes of the wave
       block:
         - name: Take the node through its maintenance
           ansible.builtin.import_role:

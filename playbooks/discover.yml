@@ -8,11 +8,11 @@
       run_once: true
       tags: always
 
-    - name: Read them, and draft an inventory
+    - name: Read the machines, and draft an inventory
       bronze.talos.talos_discover:
       register: _discover
 
-    - name: Keep both as a job artifact
+    - name: Keep the machines and the draft as a job artifact
       ansible.builtin.set_stats:
         aggregate: false
         data:

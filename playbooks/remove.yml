@@ -17,7 +17,7 @@
       run_once: true
       register: _remove_unknown
 
-    - name: Let those that talos_nodes names take part in this run
+    - name: Add those that talos_nodes names to the inventory of this run
       ansible.builtin.add_host:
         name: "{{ item.name }}"
         groups: "{{ item.groups }}"

@@ -30,7 +30,7 @@
         - name: Take the cluster lock
           bronze.talos.talos_lock:
 
-        - name: Let pods and replicas back
+        - name: Uncordon the node, and restore its storage
           ansible.builtin.import_role:
             name: bronze.talos.node_evacuate
             tasks_from: resume

@@ -16,7 +16,7 @@
       run_once: true
       register: _talos_clusters
 
-    - name: Create the bundle unless there is one
+    - name: Create the secrets bundle unless there is one
       bronze.talos.talos_secrets:
         host: "{{ item }}"
         offline: true

@@ -19,7 +19,7 @@
   tasks:
     - name: Prepare
       block:
-        - name: Make sure of the secrets, and take the Lease
+        - name: Create the secrets bundle if needed, and take the cluster lock
           ansible.builtin.import_role:
             name: bronze.talos._run
             tasks_from: prepare
@@ -90,7 +90,7 @@
           ansible.builtin.import_role:
             name: bronze.talos.bootstrap
 
-        - name: Build on the running cluster
+        - name: Set up the network, GitOps and storage
           when: _bootstrap_result.running
           block:
             - name: Take the cluster lock

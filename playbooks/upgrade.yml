@@ -25,7 +25,7 @@
           run_once: true
           register: _run_found
 
-        - name: Pass the work on
+        - name: Tell the following plays which hosts have work
           ansible.builtin.import_role:
             name: bronze.talos._run
             tasks_from: publish

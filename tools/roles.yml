@@ -57,7 +57,7 @@ upgrade:
   variables: [ClusterVariables, ImageVariables, UpgradeVariables, EvacuationVariables, GuardVariables, RunVariables]
   options:
     upgrade_purpose:
-      description: What the node's turn is for. By default C(upgrade).
+      description: What the node's maintenance is for. By default C(upgrade).
       type: str
       choices: [upgrade, reboot, rollback, kubelet]
 linkerd:

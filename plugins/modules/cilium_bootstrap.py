@@ -71,7 +71,7 @@ import hashlib
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import network_blockers, serving_node_names
 from ..module_utils._config.render import ClusterInputs
-from ..module_utils._jobs.site.network.state import note_rollout, read_state
+from ..module_utils._jobs.site.network.state import read_state, record_rollout
 from ..module_utils._presets.cilium.preset import Cilium
 
 SCOPE: Scope = "cluster"
@@ -91,7 +91,7 @@ def run(params: Params, context: Context) -> Result:
         names = serving_node_names(session.records, context.targets(session, params["nodes"]))
         left = "The cluster runs. See: kubectl --namespace kube-system describe pods --selector k8s-app=cilium."
         session.wait("Cilium", lambda: network_blockers(session.kubernetes, Cilium.agent, names), left=left)
-        note_rollout(session)
+        record_rollout(session)
     return {
         "manifest": manifest,
         "sha256": hashlib.sha256(manifest.encode()).hexdigest(),

@@ -3,11 +3,12 @@
 
 DOCUMENTATION = r"""
 module: node_drain
-short_description: Cordon a node and evict its pods, within their budgets
+short_description: Cordon a node and evict its pods, within their PodDisruptionBudgets
 description:
   - Marks the node out of service in the cluster record, cordons it, evicts its pods concurrently, and waits for its
     volumes to detach. DaemonSet pods, mirror pods and finished pods stay. Data in C(emptyDir) volumes is lost.
-  - A budget's refusal is retried until the deadline. Then the task undoes its cordon, and fails naming pod and budget.
+  - An eviction that a PodDisruptionBudget refuses is retried until the deadline. Then the task undoes its cordon, and
+    fails with the names of the pod and the budget.
   - Refuses at once a pod under two budgets, and a pod without a controller unless C(talos_allow) has
     C(ownerless_pods).
   - A drain stops the node's Longhorn replicas, so it passes the same gate as M(bronze.talos.longhorn_evacuate).

@@ -3,10 +3,10 @@
 
 DOCUMENTATION = r"""
 module: node_guards
-short_description: Have every guard prepare for a node's outage, or take the node back
+short_description: Have every guard prepare for a node to stop, or take the node back
 description:
   - A guard is whatever has a say in stopping a node, such as etcd or Longhorn. Each finds its system by itself.
-  - It fails, with the node as it was, if one of them objects or cannot be read.
+  - It fails, with the node as it was, if one of them refuses or cannot be read.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:
   state:
@@ -24,7 +24,7 @@ options:
     type: str
     default: evacuate
   wait:
-    description: With O(state=restored), wait until all is whole again.
+    description: With O(state=restored), wait until every guard reports the node healthy.
     type: bool
     default: true
 """

@@ -50,7 +50,7 @@ def run(params: Params, context: Context) -> Result:
     if session.check_mode and not is_up:
         return {"changed": outcome != Outcome(), "bootstrapped": outcome.started_now, "running": False}
     if outcome.deferred:
-        session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is put off: {outcome.deferred}"))
+        session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is deferred: {outcome.deferred}"))
         return {"bootstrapped": False, "running": False}
     session.wait(
         "the Kubernetes API", lambda: api_blocker(session.kubernetes), left="etcd is bootstrapped. Run site.yml again."

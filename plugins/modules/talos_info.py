@@ -47,7 +47,7 @@ clusters:
   type: dict
   returned: success
 ailments:
-  description: What is not well, in words.
+  description: The health problems, in words.
   type: list
   elements: str
   returned: when it fails for O(fail_on_unhealthy)

@@ -28,7 +28,7 @@ options:
       [upgrade, contract_move, kubernetes, reboot, rollback, evacuate, remove, replace_disk, rotate, restore, destroy]
   defer_rollouts:
     description:
-      - Stop where nodes are to go down in turn, and return their waves. The playbooks then run the role C(upgrade)
+      - Stop where nodes are to go down in waves, and return their waves. The playbooks then run the role C(upgrade)
         or C(node_evacuate) on each node.
       - Otherwise this task takes the nodes through their maintenance itself, and runs no hooks.
     type: bool

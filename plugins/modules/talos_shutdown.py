@@ -7,7 +7,7 @@ short_description: Switch some nodes off, or a whole cluster
 description:
   - The hosts in C(talos_nodes) are evacuated and drained first, as far as every guard agrees.
   - The whole cluster needs its name in C(talos_confirm). It saves a snapshot, hibernates databases, stops the pods
-    with volumes past their budgets, stops Ceph, and switches off the workers and then the control planes.
+    with volumes despite their PodDisruptionBudgets, stops Ceph, and switches off the workers, then the control planes.
   - It fails if one of the machines stays on, such as one with another certificate authority or in maintenance mode.
   - Run it on one host of each cluster. M(bronze.talos.talos_startup) undoes it.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]

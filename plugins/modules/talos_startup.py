@@ -13,7 +13,7 @@ extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.node
 """
 
 EXAMPLES = r"""
-- name: Wait for the cluster, and wake it
+- name: Wait for the cluster, and resume its workloads
   bronze.talos.talos_startup:
   run_once: true
 """

@@ -12,8 +12,8 @@ description:
     Kubernetes, a talosctl older than the target, and the loss of Secure Boot or of an extension.
   - Checks etcd's quorum and Longhorn's replicas itself, before the drain and again right before the node goes down.
   - Afterwards it requires a new boot ID and the wanted version and schematic. Anything else is a failure.
-  - Used alone, it also waits for the node's turn, evacuates and drains the node, and returns it to service once it is
-    healthy. So it is safe with any number of forks and any strategy. A node that was out of service stays out.
+  - Used alone, it also waits until the node may go down, evacuates and drains it, and returns it to service once it
+    is healthy. So it is safe with any number of forks and any strategy. A node that was out of service stays out.
   - Used alone, it saves a snapshot of etcd in C(talos_backup_dir) before it upgrades the run's first control plane.
 extends_documentation_fragment: bronze.talos._common
 attributes: {diff_mode: {support: full}}

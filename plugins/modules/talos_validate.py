@@ -5,7 +5,7 @@ DOCUMENTATION = r"""
 module: talos_validate
 short_description: Check an inventory and its patches with no key and no node
 description:
-  - Renders every config with a throw-away bundle, has talosctl validate it, and says what it could not check.
+  - Renders every config with a throw-away secrets bundle, has talosctl validate it, and says what it could not check.
     Encrypted patches are left out.
   - With O(compare) it shows how the configs differ from another checkout's, and what that does to a node. It
     fails for a change or a version step that a cluster which runs the other checkout would refuse.

@@ -8,7 +8,7 @@ import ansible_runner
 import pytest
 import yaml
 
-from ansible_collections.bronze.talos.plugins.module_utils._cluster.durability import CONTAINER_MARKS
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.durability import CONTAINER_FILES
 from support.lab import Lab
 from support.offline import bundle_text
 from support.paths import ROOT
@@ -81,7 +81,7 @@ def test_jobs_that_share_only_the_bundle_build_and_check_a_cluster(job):
 def test_a_snapshot_goes_only_where_it_outlives_the_job(job, tmp_path):
     status, text, _ = job("backup")
     assert (status, "would vanish with this job" in text) == ("failed", True), text
-    if any(mark.exists() for mark in CONTAINER_MARKS) or "KUBERNETES_SERVICE_HOST" in os.environ:
+    if any(mark.exists() for mark in CONTAINER_FILES) or "KUBERNETES_SERVICE_HOST" in os.environ:
         pytest.skip("in a container, no folder that a test can make outlives the job")
     status, text, artifacts = job("backup", talos_backup_dir=str(tmp_path))
     assert status == "successful", text

@@ -26,7 +26,7 @@ class ApiServers:
             self._ports[node] = config.api_server_port
 
     def url(self, node: Node) -> str:
-        """With the usual port for as long as the node does not tell its own."""
+        """Return the URL of the node's API server. It has the default port until the node tells its own."""
         if node not in self._ports:
             with suppress(TalosError):
                 self._read_port(node)

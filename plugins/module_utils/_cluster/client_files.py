@@ -17,7 +17,7 @@ RENEW_BEFORE = timedelta(days=90)
 
 
 def ensure_admin_files(session: Session) -> dict[Path, bool]:
-    """Each file, and whether it changed."""
+    """Write the files, and return for each whether it changed."""
     cluster, bundle = session.cluster, session.bundle
     out = cluster.folder.out if session.check_mode else prepare_private(cluster.folder.out)
     talos = _identity(out / "talosconfig", talosconfig_identity, bundle.talos_ca, "os:admin")
@@ -34,7 +34,7 @@ def ensure_admin_files(session: Session) -> dict[Path, bool]:
 def _identity(
     path: Path, parse: Callable[[str, str], ClientIdentity], authority: Authority, group: str
 ) -> ClientIdentity:
-    """The file's own certificate while that is good, so that a second run changes nothing."""
+    """Keep the file's certificate while it is good, so that a second run changes nothing."""
     try:
         existing = parse(path.read_text(), str(path))
         if authority.has_issued(existing.certificate) and existing.expires - clock.now() > RENEW_BEFORE:

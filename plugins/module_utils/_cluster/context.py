@@ -68,7 +68,7 @@ class Context:
         return sessions
 
     def with_credentials(self, credentials: Credentials) -> "Context":
-        """The same task with sessions of its own, which are closed together with this one's."""
+        """Return the same task with sessions of its own, which are closed together with this one's."""
         return replace(self, credentials=credentials)
 
     def exempt_names(self, cluster: Cluster) -> None:
@@ -81,7 +81,7 @@ class Context:
 
     @property
     def session(self) -> Session:
-        """The session for the cluster of the task's host."""
+        """Return the session for the cluster of the task's host."""
         return next(each for each in self.sessions if any(node.name == self.host for node in each.cluster.nodes))
 
     @property
@@ -101,7 +101,7 @@ class Context:
         )
 
     def targets(self, session: Session, among: Sequence[str] | None = None) -> list[Node]:
-        """The cluster's nodes in the play, or among the given hosts, narrowed to `talos_nodes` when that is set."""
+        """Return the cluster's nodes in the play, or among the given hosts, narrowed to `talos_nodes` if that is set."""
         named = session.settings.nodes
         self.require_hosts("talos_nodes", named, self.controller.group_names())
         self.require_hosts("nodes", among or ())
@@ -109,7 +109,7 @@ class Context:
         return [node for node in session.cluster.nodes if node.name in hosts and (not named or node.is_among(named))]
 
     def named_targets(self) -> dict[Session, list[Node]]:
-        """For playbooks that must never act on all nodes by default."""
+        """Return the nodes in `talos_nodes`, for playbooks that must never act on all nodes by default."""
         named = {name for session in self.sessions for name in session.settings.nodes}
         if not named:
             raise Refusal(Problem("talos_nodes", "it must name the hosts to act on", "Add -e talos_nodes=w1,w2."))

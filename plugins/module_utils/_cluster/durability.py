@@ -5,7 +5,7 @@ from pathlib import Path
 from .._base.errors import Problem, Refusal
 from .session import Session
 
-CONTAINER_MARKS = (Path("/run/.containerenv"), Path("/var/run/secrets/kubernetes.io"))
+CONTAINER_FILES = (Path("/run/.containerenv"), Path("/var/run/secrets/kubernetes.io"))
 
 
 def require_durable(session: Session, path: Path, what: str, remedy: str) -> None:
@@ -24,5 +24,5 @@ def _vanishes(session: Session, path: Path) -> bool:
         # A volume that is mounted inside a job's folder outlives it.
         if path.is_relative_to(folder) and (mount == folder or not mount.is_relative_to(folder)):
             return True
-    in_container = "KUBERNETES_SERVICE_HOST" in environment or any(mark.exists() for mark in CONTAINER_MARKS)
+    in_container = "KUBERNETES_SERVICE_HOST" in environment or any(file.exists() for file in CONTAINER_FILES)
     return in_container and mount == Path("/")

@@ -22,7 +22,8 @@ from .record.service import GATE_LOCK, claim, release, saved
 from .session import Session
 from .state import disagreements, observe_cluster
 
-# In the record while the node is out of service for its reboot, so that a rerun finishes it.
+# A control plane tries to join etcd for only 30 minutes in each boot. Its journal has this key while it is out of
+# service for the reboot that lets it try again, so that a rerun finishes the work.
 JOINING = "join"
 
 
@@ -45,7 +46,7 @@ def ensure_record(session: Session) -> bool:
 
 
 def _store_fingerprint(session: Session) -> None:
-    """Only if the control planes confirm it. It is no change of the cluster, and is not reported as one."""
+    """Store the fingerprint if the control planes confirm it. This is not reported as a change."""
     annotations, bundle = session.records.annotations(), session.bundle
     if annotations.get(FINGERPRINT) == bundle.fingerprint:
         return
@@ -114,7 +115,7 @@ def await_member(session: Session, node: Node, machine: Machine, left: str = "")
 
 
 def _has_given_up(session: Session, address: str) -> bool:
-    """The service cannot be started through the API."""
+    """Whether the node has stopped trying to join etcd. Only a reboot starts the service again."""
     return session.talos.service_states(address).get("etcd") == "Failed" and not has_etcd_data(session, address)
 
 

@@ -18,7 +18,7 @@ class Drift:
 
 
 def live_object(kubernetes: Kubernetes, manifest: Document) -> Document | None:
-    """None also when its kind is not served."""
+    """Return None if the object does not exist, or if its kind is not served."""
     try:
         return kubernetes.get(*kubernetes.locate(manifest))
     except ApiError as error:
@@ -49,14 +49,14 @@ def delete(kubernetes: Kubernetes, references: Iterable[Reference]) -> bool:
 
 
 def _updated(wanted: Document, live: Document | None) -> Document | None:
-    """A whole update, because an apply would leave the fields that Talos set and the render no longer has."""
+    """Replace the whole object. An apply would leave the fields that Talos set and the render no longer has."""
     if live is None:
         return wanted
     return None if wanted["kind"] == "Job" else replacement(wanted, live)
 
 
 def _differences(kubernetes: Kubernetes, wanted: Document) -> list[str]:
-    """As the server sees them, with its defaults."""
+    """Compare the objects as the server sees them, with its defaults."""
     live = updated = None
     try:
         place = kubernetes.locate(wanted)

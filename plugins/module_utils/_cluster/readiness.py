@@ -1,4 +1,4 @@
-"""Waiting for nodes, and for the CNI on them."""
+"""Waiting for nodes, and for the CNI, kube-proxy and CoreDNS on them."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -20,7 +20,7 @@ DNS_DEPLOYMENT, DNS_PODS = "coredns", "k8s-app=kube-dns"
 
 
 def serving_node_names(records: Records, nodes: Sequence[Node]) -> list[str]:
-    """The Kubernetes names of those nodes that the record has in service."""
+    """Return the Kubernetes names of those nodes that the record has in service."""
     record = records.read()
     entries = (record.node(node.name) for node in nodes) if record else ()
     return [entry.node_name for entry in entries if entry and entry.node_name and entry.state == "in-service"]
@@ -38,7 +38,7 @@ def live_agent(kubernetes: Kubernetes, agent: Agent) -> Document | None:
 
 
 def ready_agents(kubernetes: Kubernetes, agent: Agent, names: Sequence[str]) -> list[Document]:
-    """The pods on these Nodes, and perhaps on others."""
+    """Return the ready agent pods on these Nodes, and perhaps on others."""
     only_node = f"spec.nodeName={names[0]}" if len(names) == 1 else ""
     return list(filter(is_ready, kubernetes.find(POD, agent.namespace, labels=agent.pods, fields=only_node)))
 
@@ -56,7 +56,7 @@ def network_blockers(kubernetes: Kubernetes, agent: Agent, names: Sequence[str])
 
 
 def stranded_pods(kubernetes: Kubernetes, namespace: str, labels: str) -> Iterator[str]:
-    """The pods for which the scheduler has found no node, although it has had the time."""
+    """Yield the pods for which the scheduler has found no node, although it has had the time."""
     for pod in kubernetes.find(POD, namespace, labels=labels, fields="status.phase=Pending"):
         scheduled = condition(pod, "PodScheduled")
         if scheduled.get("reason") == "Unschedulable":
@@ -67,7 +67,7 @@ def stranded_pods(kubernetes: Kubernetes, namespace: str, labels: str) -> Iterat
 
 
 def system_pods(session: Session, node_names: Collection[str | None]) -> Iterator[Document]:
-    """Yield the ones on these Nodes."""
+    """Yield the pods of the CNI, kube-proxy and CoreDNS on these Nodes."""
     selectors = [(SYSTEM, TALOS_PODS)]
     for agent in session.presets.agents:
         selectors += [(agent.namespace, agent.pods), (agent.namespace, agent.operator_pods)]
@@ -78,7 +78,7 @@ def system_pods(session: Session, node_names: Collection[str | None]) -> Iterato
 
 
 def system_pod_blockers(session: Session, node_names: Collection[str]) -> Iterator[str]:
-    """Block until the ones on these Nodes are Ready, and CoreDNS has a Ready pod somewhere."""
+    """Block until the system pods on these Nodes are Ready, and CoreDNS has a Ready pod somewhere."""
     for pod in system_pods(session, node_names):
         if not is_ready(pod) and not is_finished(pod):
             yield f"pod {full_name(pod)} is not Ready"

@@ -16,8 +16,8 @@ from .session import Session
 STATEFUL_SET = Kind("apps/v1", "statefulsets")
 # Only on what the collection itself created for a controller. The exported files lack it.
 OUR_LABEL = {"app.kubernetes.io/managed-by": "bronze-talos"}
-# Flux drives Helm, so its marks come before Helm's.
-OWNER_MARKS = {
+# Flux drives Helm, so its keys come before Helm's.
+OWNER_KEYS = {
     # Its annotation, and for its other ways of tracking, its field managers.
     **dict.fromkeys(
         ("argocd.argoproj.io/tracking-id", "argocd-controller", "argocd-application-controller"), "Argo CD"
@@ -40,27 +40,27 @@ def commit_reminder(session: Session, release: Release, gitops_release: GitOpsRe
 
 
 def sensed_apis(kubernetes: Kubernetes, release: HelmRelease) -> list[str]:
-    """Those of the kinds that the chart looks for which the cluster serves."""
+    """Return the kinds that the chart looks for and the cluster serves."""
     return [api for api in release.sensed_apis if kubernetes.serves(*api.rsplit("/", 1))]
 
 
 def other_owner(gitops: GitOps, live: Document | None) -> str | None:
-    """Who manages an object, if that is neither Talos nor the collection."""
-    marks = {**dig(live, "metadata", "labels", default={}), **dig(live, "metadata", "annotations", default={})}
-    marks |= {each["manager"]: "" for each in dig(live, "metadata", "managedFields", default=())}
-    owners = {gitops.tracking_keys[0]: gitops.name, **OWNER_MARKS}
-    tool = next((owner for mark, owner in owners.items() if mark in marks), None)
+    """Say who manages an object, if that is neither Talos nor the collection."""
+    keys = {**dig(live, "metadata", "labels", default={}), **dig(live, "metadata", "annotations", default={})}
+    keys |= {each["manager"]: "" for each in dig(live, "metadata", "managedFields", default=())}
+    owners = {gitops.tracking_keys[0]: gitops.name, **OWNER_KEYS}
+    tool = next((owner for key, owner in owners.items() if key in keys), None)
     return tool or controller_of(live or {}).get("kind")
 
 
 def served_apis(kubernetes: Kubernetes, release: HelmRelease) -> list[str]:
-    """What a controller tells a chart of the cluster."""
+    """Return the APIs that a GitOps controller would tell the chart about."""
     groups = kubernetes.request("GET", "/apis")["groups"]
     return [each["groupVersion"] for group in groups for each in group["versions"]] + sensed_apis(kubernetes, release)
 
 
 def adoption_differences(session: Session, running: list[Document], rendered: list[Document]) -> str | None:
-    """How the pods would change if the controller applied what it renders."""
+    """Say how the pods would change if the controller applied what it renders."""
     live, predicted = [], []
     for each in rendered:
         if each["kind"] in (*WORKLOAD_KINDS, "ConfigMap") and (current := live_object(session.kubernetes, each)):

@@ -44,12 +44,12 @@ from .record.format import Record
 from .record.journal import EVERY_OPERATION, ROTATION, exclusive_operations
 from .record.lease import Lease
 from .record.lease_keeper import LeaseKeeper
-from .record.relabel import is_in_doubt, relabel
+from .record.relabel import may_have_moved, relabel
 from .record.store import Records
 
 # A task's own certificates exist only in its memory, and must outlast the longest evacuation.
 TASK_CREDENTIAL_LIFETIME = timedelta(days=7)
-# While this file exists, the run knows the cluster to be new. Its control planes go silent as they install, and
+# While this file exists, the run knows the cluster to be new. Its control planes stop answering as they install, and
 # the other nodes' tasks could not tell that from a cluster that is out of reach.
 SEEN_NEW = "seen-new"
 
@@ -173,14 +173,14 @@ class Session:
         LeaseKeeper(self.cluster, self.controller).use(self.kubernetes_identity)
 
     def trusted(self, authority: str) -> bytes:
-        """The bundle's CA of that name. In a rotation, a node may show a certificate from the old one or the new."""
+        """Return the bundle's CA of that name. In a rotation, a node may show a certificate from the old or the new."""
         folder, others = self.cluster.folder, self._rotating
         if folder.is_rotating and not others:
             others = [self.read_bundle(each.secrets) for each in (folder.outgoing, folder.incoming)]
         return b"".join(dict.fromkeys(bundle.certificate(authority) for bundle in (self.bundle, *others)))
 
     def bundle_problem(self, *, ask_api: bool, configs: Configs | None = None) -> Problem | None:
-        """Why the secrets bundle is not the cluster's. `configs` are the control planes', if they were just read."""
+        """Say why the secrets bundle is not the cluster's. Pass the control planes' `configs` if they were just read."""
         uses_bundle = "bundle" in vars(self) or not (self.settings.talosconfig and self.settings.kubeconfig)
         if self._rotating or not (self.has_bundle and uses_bundle):
             return None
@@ -250,7 +250,7 @@ class Session:
         )
 
     def api_server_blocker(self, node: Node) -> str | None:
-        """Why this control plane's own API server is not ready; None if it is."""
+        """Say why this control plane's own API server is not ready, or return None if it is."""
         return self.kubernetes.unready_reason(self.api_servers.url(node))
 
     @cached_property
@@ -270,18 +270,18 @@ class Session:
         hosts, look = self.controller.host_names(), cache(lambda node: read_hardware(self.talos, node.address))
 
         def relabelled(record: Record) -> list[tuple[str, str]]:
-            needs_all = any(is_in_doubt(record, node) for node in self.cluster.nodes)
+            needs_all = any(may_have_moved(record, node) for node in self.cluster.nodes)
             return relabel(record, self.all_nodes() if needs_all else self.cluster.nodes, hosts, look)
 
         return Records(self.kubernetes, relabelled)
 
     def remember_charts(self) -> None:
-        """It is no change of the cluster, and is not reported as one."""
+        """Store the charts' digests in the record. This is not reported as a change."""
         if self.charts.learnt and not self.check_mode:
             self.records.update(lambda record: record.charts.update(self.charts.learnt))
 
     def before_write(self) -> None:
-        """The write barrier. The clients call it, and other code needs it only before another program writes."""
+        """This is the write barrier. The clients call it, and other code needs it only before another program writes."""
         if self.check_mode or _RULES.get().is_read_only:
             raise TalosError("A write was attempted in check mode or in planning. This is a bug in bronze.talos.")
         # Threads may write side by side, and must share one Lease.
@@ -308,7 +308,7 @@ class Session:
         return [*_RULES.get().runs_during, self.paused_operation]
 
     def without_lease(self, when: bool = True) -> AbstractContextManager[None]:
-        """For writes to machines while there may be no API to hold a Lease."""
+        """Allow writes to machines while there may be no API to hold a Lease."""
         return write_rules(needs_lease=False) if when else nullcontext()
 
     def assumes_done(self, step_id: str) -> bool:
@@ -324,14 +324,14 @@ class Session:
 
     @contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
-        """One fork and thread of this run at a time. The Lease keeps other runs out."""
+        """Let in one fork and thread of this run at a time. The Lease keeps other runs out."""
         thread_lock = self._thread_locks.setdefault(name, clock.current().lock())
         with thread_lock, self.run_file(f"{name}.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
     def run_file(self, name: str) -> Path:
-        """A file that the tasks of this run share for this cluster."""
+        """Return a file that the tasks of this run share for this cluster."""
         return self.controller.scratch / f"{self.cluster.name}.{name}"
 
     def wait(

@@ -41,7 +41,7 @@ class ClusterState:
 
     @property
     def controlplane_members(self) -> list[Node]:
-        """The control planes that answer with a config of this cluster."""
+        """Return the control planes that answer with a config of this cluster."""
         return [node for node, machine in self.machines.items() if node.is_controlplane and machine.config]
 
     def inputs_of(self, node: Node) -> NodeInputs:
@@ -55,7 +55,7 @@ class ClusterState:
 
 
 def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
-    """Refuses when the phase cannot be known. It does not judge the inventory: see `disagreements`."""
+    """Refuse if the phase cannot be known. Judging the inventory is left to `disagreements`."""
     seen_new = session.run_file(SEEN_NEW)
     known_to_be_new = seen_new.exists()
     controlplanes = [] if known_to_be_new else session.cluster.controlplanes
@@ -90,7 +90,7 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
 
 
 def cni_owner(session: Session) -> str | None:
-    """Who manages its agents, if that is neither Talos nor the collection."""
+    """Say who manages the CNI's agents, if that is neither Talos nor the collection."""
     agent = session.network.agent
     return other_owner(session.gitops, live_agent(session.kubernetes, agent)) if agent else None
 
@@ -132,13 +132,14 @@ def oldest_versions(configs: Sequence[MachineConfig]) -> dict[Component, Version
 
 
 def disagreements(session: Session, state: ClusterState, *, moves_contract: bool = False) -> Iterator[Problem]:
-    """What the inventory asks of a running cluster that cannot be changed, or not without consent."""
+    """Yield what the inventory asks of a running cluster that cannot be changed, or needs consent."""
     if state.phase is Phase.NEW:
         return
     record, settings = state.record, session.settings
-    yield from () if moves_contract else contract_problems(record, settings)
+    if not moves_contract:
+        yield from contract_problems(record, settings)
     actual, wanted = record.cni, settings.cni
-    if actual == "unmanaged" != wanted and session.network.agent:
+    if actual == "unmanaged" and wanted != "unmanaged" and session.network.agent:
         if not record.is_taken_over_by(settings):
             remedy = f"Set it back, or take the running one over with -e talos_confirm_cni={wanted}."
             yield Problem("talos_cni", f"the cluster's CNI is unmanaged, and the inventory says {wanted}", remedy)

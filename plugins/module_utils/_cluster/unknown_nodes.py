@@ -35,13 +35,13 @@ class UnknownNode:
     @property
     def remedy(self) -> str:
         if self.is_shadowed:
-            member = ", and its member with `talosctl etcd remove-member`" * self.is_controlplane
+            member = ", and its member with `talosctl etcd remove-member`" if self.is_controlplane else ""
             return f"If it is gone for good, delete it with `kubectl delete node {self.node_name}`{member}."
         return f"Put it back, or run remove.yml with -e talos_nodes={self.host} -e talos_confirm={self.host}."
 
 
 def find_unknown_nodes(session: Session) -> list[UnknownNode]:
-    """For a session that has all the hosts of its cluster."""
+    """The session must have all the hosts of its cluster."""
     nodes = session.cluster.nodes
     entries = {key: entry for key, entry in session.records.entries().items() if entry.state != "removed"}
     ours = {node_key(node.name) for node in nodes}
@@ -60,7 +60,8 @@ def find_unknown_nodes(session: Session) -> list[UnknownNode]:
         node_name = resource["metadata"]["name"] if resource else name
         address = _address(resource) or (member.addresses[0] if member else "")
         parts = [f"a Node that is {'Ready' if is_ready(resource) else 'not Ready'}"] if resource else []
-        parts += ["an etcd member"] if member else []
+        if member:
+            parts.append("an etcd member")
         is_controlplane = bool(member) or CONTROL_PLANE_LABEL in dig(resource, "metadata", "labels", default={})
         if address not in addresses:
             host = labels.get(name, node_name)
@@ -71,7 +72,7 @@ def find_unknown_nodes(session: Session) -> list[UnknownNode]:
 
 
 def warn_of_unknown_nodes(session: Session) -> list[UnknownNode]:
-    """Only a warning, since an autoscaler's nodes are in no inventory. A cluster that does not answer has none."""
+    """Only warn, since an autoscaler's nodes are in no inventory. A cluster that does not answer is skipped."""
     with suppress(Unreadable):
         unknown_nodes = find_unknown_nodes(session)
         session.warn_all(unknown.warning for unknown in unknown_nodes)

@@ -1,4 +1,4 @@
-"""Stops a roll of several nodes while a CSI driver may replicate across them, and nothing waits for its rebuilds."""
+"""A guard that stops a rollout while a CSI driver may replicate across the nodes, and nothing awaits its rebuilds."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -7,7 +7,7 @@ argument_specs:
       - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
     options:
       upgrade_purpose:
-        description: What the node's turn is for. By default C(upgrade).
+        description: What the node's maintenance is for. By default C(upgrade).
         type: str
         choices:
           - upgrade

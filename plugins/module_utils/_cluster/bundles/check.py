@@ -52,7 +52,7 @@ class BundleCheck:
         return Problem(bundle.source, cause, remedy)
 
     def untrusted_remedy(self, address: str) -> str:
-        """For a node whose certificate is not from the Talos CA of this run's bundle."""
+        """Return the remedy for a node whose certificate is not from the Talos CA of this run's secrets bundle."""
         try:
             listener = read_listener(self._transport, address)
         except Unreadable:

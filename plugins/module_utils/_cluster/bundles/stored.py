@@ -41,19 +41,19 @@ class StoredBundles:
         return bundle
 
     def readable(self, paths: Iterable[Path], problems: list[Problem] | None = None) -> Iterator[Bundle]:
-        """Why a file cannot be read is added to `problems`."""
+        """Yield the bundles that can be read, and add the others' problems to `problems`."""
         for path in paths:
             with collecting([] if problems is None else problems):
                 yield self.read(path)
 
     def copies(self) -> Iterator[Bundle]:
-        """Every bundle in `bundles/`, the newest first."""
+        """Return every bundle in `bundles/`, the newest first."""
         folder = self._folder
         folders = [folder.incoming, *folder.issued, folder.outgoing, *folder.retired]
         return self.readable(path for each in folders for path in each.secrets_files)
 
     def remedy(self, is_the_clusters: Callable[[Bundle], bool]) -> str:
-        """Tells a user whose bundle is not the cluster's where to find the one that is."""
+        """Tell a user whose secrets bundle is not the cluster's where to find the right one."""
         folder = self._folder
         for bundles in (self.readable(folder.secrets_files), self.copies()):
             if found := next(filter(is_the_clusters, bundles), None):

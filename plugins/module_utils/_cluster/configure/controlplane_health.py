@@ -45,7 +45,7 @@ def require_healthy_peers(session: Session, node: Node, node_name: str, can_cut_
 
 
 def static_pods(kubernetes: Kubernetes) -> dict[str, Document]:
-    """The API servers, controller managers and schedulers, by name."""
+    """Return the API servers, controller managers and schedulers, by name."""
     pods = kubernetes.find(POD, "kube-system", labels="tier=control-plane")
     return {pod["metadata"]["name"]: pod for pod in pods}
 

@@ -26,7 +26,7 @@ from ..record.secret_paths import store_secret_paths
 from ..session import Session
 from ..state import ClusterState, Phase
 from . import controlplane_health
-from .first_build import note_first_build
+from .first_build import remember_first_build
 from .inline_manifests import sync_inline_manifests
 from .plan import Action, NodePlan
 
@@ -36,7 +36,7 @@ ROLLBACK_GRACE = 60
 
 
 def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
-    """Whether the node was, or in check mode would be, changed."""
+    """Give the node its config. Return whether it was, or in check mode would be, changed."""
     if not plan.has_work:
         return False
     if problem := api_down_problem(session, state, plan.node):
@@ -76,7 +76,7 @@ def api_down_problem(session: Session, state: ClusterState, node: Node) -> Probl
 
 
 def register_image(session: Session, image: InstallerImage) -> None:
-    """Once a run, before the first node pulls the image."""
+    """Register the image's schematic once in a run, before the first node pulls the image."""
     if image.to_register is None:
         return
     registered = session.run_file(f"schematic-{image.schematic_id}")
@@ -95,7 +95,7 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
     session.talos.apply_config(plan.machine.probe, plan.rendered.config.text, "auto")
     left = "It has its config. Its console tells why it does not come up."
     if not joins and not node.is_controlplane:
-        note_first_build(session)
+        remember_first_build(session)
         session.wait(f"{node.name} to take its config", lambda: _still_in_maintenance(session, node), left=left)
         return
     session.wait(f"{node.name} to install and boot", lambda: _install_blocker(session, node), left=left)

@@ -1,4 +1,4 @@
-"""Workers are silent during a first build, so silence alone tells neither that they are new nor that they work."""
+"""Checks for a first build. Its workers do not answer, so an unreachable one may be new, working or broken."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,28 +15,30 @@ from ..session import Session
 from ..state import ClusterState
 
 
-def note_first_build(session: Session) -> None:
+def remember_first_build(session: Session) -> None:
     prepare_private(session.cluster.folder.out)
-    write_if_changed(_mark(session), "This cluster has not been bootstrapped yet.\n")
+    write_if_changed(_first_build_file(session), "This cluster has not been bootstrapped yet.\n")
 
 
 def forget_first_build(session: Session) -> None:
-    _mark(session).unlink(missing_ok=True)
+    _first_build_file(session).unlink(missing_ok=True)
     write_local_journal(session.cluster.folder, DESTROY, None)
 
 
-def _mark(session: Session) -> Path:
+def _first_build_file(session: Session) -> Path:
     return session.cluster.folder.out / "never-bootstrapped"
 
 
 def first_build_problems(session: Session, state: ClusterState) -> Iterator[Problem]:
-    """Every worker is asked, whatever --limit leaves."""
+    """Yield the reasons not to build a new cluster. Every worker is asked, whatever --limit leaves."""
     cluster = session.cluster
     probes = {**probe_all(session, [node for node in cluster.nodes if node not in state.probes]), **state.probes}
     yield from new_cluster_problems(session, probes)
     unreachable = [node.name for node in cluster.workers if probes[node].access is Access.UNREACHABLE]
     all_are_blank = all(probes[node].access is Access.MAINTENANCE for node in cluster.controlplanes)
-    is_known_to_be_first = not session.has_bundle or _mark(session).exists() or cluster.name in session.settings.confirm
+    is_known_to_be_first = (
+        not session.has_bundle or _first_build_file(session).exists() or cluster.name in session.settings.confirm
+    )
     if unreachable and all_are_blank and not is_known_to_be_first:
         names = name_some(unreachable)
         cause = f"every control plane is blank, and {names} cannot be asked whether the cluster has existed"

@@ -19,7 +19,7 @@ MANAGER = "talos"
 
 
 def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
-    """What a change of this node's manifests will not do."""
+    """Warn of the objects that a change of this node's inline manifests will not reach."""
     for name, live, wanted in _changed(session, plan):
         if wanted is None and other_owner(session.gitops, live):
             continue
@@ -44,7 +44,7 @@ def sync_inline_manifests(session: Session, plan: NodePlan) -> None:
 
 
 def _changed(session: Session, plan: NodePlan) -> Iterator[tuple[str, Document, Document | None]]:
-    """Each object that exists, with what it is to be. One that does not exist is Talos's to create."""
+    """Yield each changed object that exists, live and as wanted. Talos itself creates the missing ones."""
     if plan.node.is_controlplane and plan.machine.config and plan.concerns(MANIFESTS):
         old, new = (_objects(session, config) for config in (plan.machine.config, plan.rendered.config))
         # What a takeover moves into the preset's manifest has not left.
@@ -55,7 +55,7 @@ def _changed(session: Session, plan: NodePlan) -> Iterator[tuple[str, Document, 
 
 
 def _objects(session: Session, config: MachineConfig) -> dict[str, Document]:
-    """Without the preset's CNI, which has steps of its own."""
+    """Return the objects of the inline manifests, without the preset's CNI, which has steps of its own."""
     own = CNI_MANIFEST_NAME if session.network.agent else None
     manifests = (manifest_objects(text) or {} for name, text in config.inline_manifests.items() if name != own)
     return {str(item.name): each for objects in manifests for item, each in objects.items() if "apiVersion" in each}

@@ -80,7 +80,7 @@ class NodePlan:
 
     @property
     def has_work(self) -> bool:
-        """For site.yml, which drops a stale staged config even where the rest has to wait."""
+        """Whether site.yml has work. It drops a stale staged config even if the rest has to wait."""
         return self.action in (Action.INSTALL, Action.APPLY) or bool(self.stale)
 
     @property
@@ -89,7 +89,7 @@ class NodePlan:
 
     @property
     def extensions(self) -> set[str]:
-        """Those that it runs or is to get, by their short names."""
+        """Return the short names of the extensions that the node runs or will get."""
         image = self.rendered.image
         coming = (*image.unchecked, *(image.to_register.extensions if image.to_register else ()))
         return {*self.machine.booted.extensions, *(name.rpartition("/")[2] for name in coming)}
@@ -104,7 +104,7 @@ class NodePlan:
 
     @property
     def restarted_pods(self) -> list[str]:
-        """The static pods that Talos restarts when it gets the config without a reboot."""
+        """Return the static pods that Talos restarts when it gets the config without a reboot."""
         if not self.node.is_controlplane:
             return []
         differences, pods = [*self.differences, *self.rewritten], impact.STATIC_PODS
@@ -120,7 +120,7 @@ class NodePlan:
 
     @property
     def is_plain(self) -> bool:
-        """A worker's change that restarts nothing, so that any number of them may be made at once."""
+        """Whether this is a worker's change that restarts nothing. Any number of those may be made at once."""
         is_live = self.action is Action.APPLY and not self.is_risky and not self.concerns(impact.NODE_NAME)
         return is_live and not self.node.is_controlplane
 
@@ -148,7 +148,7 @@ def plan_nodes(
     inputs_by_node: Mapping[Node, NodeInputs] | None = None,
     move: ContractMove | None = None,
 ) -> ConfigPlan:
-    """Raises a Refusal with every problem. The bases replace what is running, for operations that move it."""
+    """Plan the nodes, or refuse with every problem. An operation passes render inputs to replace the running ones."""
     problems = list(disagreements(session, state, moves_contract=move is not None))
     if not move and state.phase is not Phase.NEW and not is_settled(state.record, session.settings):
         # Configs of two contracts differ everywhere, which would bury the cause.
@@ -157,9 +157,9 @@ def plan_nodes(
     node_inputs: dict[Node, NodeInputs] = {}
     for node in (node for node in nodes if node not in skipped):
         if machine := state.machines.get(node):
-            outsiders = [problem.on(node.name) for problem in identity_problems(state.record, node, machine)]
-            problems += outsiders
-            if not outsiders:
+            mismatches = [problem.on(node.name) for problem in identity_problems(state.record, node, machine)]
+            problems += mismatches
+            if not mismatches:
                 node_inputs[node] = (inputs_by_node or {}).get(node) or state.inputs_of(node)
         else:
             problems.append(probe_problem(session, node, state.probes[node]))
@@ -182,7 +182,7 @@ def plan_nodes(
     problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
     new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
     refuse_if_any([*problems, *new_node_problems(session, state, new)])
-    secret_paths.note()
+    secret_paths.keep_for_storing()
     return ConfigPlan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
 
 
@@ -224,7 +224,7 @@ def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | 
         return None
     if entry and entry.state == "out-of-service":
         return "out of service, and does not answer"
-    # A configured worker gets its API certificate from the cluster, so it is silent until that runs.
+    # A configured worker gets its API certificate from the cluster, so it is unreachable until that runs.
     is_first_build = state.phase is not Phase.RUNNING or not state.record.nodes
     if is_first_build and session.has_bundle and not node.is_controlplane:
         return "does not answer, like any configured worker until the cluster runs"
@@ -252,7 +252,7 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
 
 
 def _node_name_under(talos: TalosApi, machine: Machine, running: MachineConfig, config: MachineConfig) -> str | None:
-    """None if Talos would choose a new hostname."""
+    """Return the Node's name under this config, or None if Talos would choose a new hostname."""
     if config.hostname or running.hostname:
         return config.node_name(config.hostname or "") or None
     status = talos.spec(machine.address, "hostname", "hostname") or {}
@@ -260,7 +260,7 @@ def _node_name_under(talos: TalosApi, machine: Machine, running: MachineConfig, 
 
 
 def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
-    """What only upgrade.yml will do for this node."""
+    """Say what only upgrade.yml will do for this node."""
     machine, image = plan.machine, plan.rendered.image
     if machine.is_new and not machine.kept_disk:
         return
@@ -292,10 +292,11 @@ def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Nod
     for node in (node for node in wanted if node.is_controlplane and not session.cluster.allows("endpoint")):
         yield from (problem.on(node.name) for problem in token_problems(running[node], wanted[node]))
     # While no API server answers, none can answer there either, and a change must still be possible to take back.
+    if state.phase is not Phase.RUNNING or session.cluster.allows("untested"):
+        return
     moved = {config.endpoint for node, config in wanted.items() if config.endpoint != running[node].endpoint}
-    for endpoint in moved if state.phase is Phase.RUNNING and not session.cluster.allows("untested") else ():
+    for endpoint in moved:
         if reason := untrusted_reason(session.transport, endpoint, session.kubernetes_identity):
-            remedy = (
-                "Set up the VIP, load balancer or name first. If only the nodes reach it, add untested to talos_allow."
-            )
+            remedy = "Set up the VIP, load balancer or name first. "
+            remedy += "If only the nodes reach it, add untested to talos_allow."
             yield Problem("talos_endpoint", f"{endpoint} does not answer as this cluster ({reason})", remedy)

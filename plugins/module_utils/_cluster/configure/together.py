@@ -24,7 +24,7 @@ BATCH_SIZE = 25
 
 
 def converge_all(session: Session, plan: ConfigPlan, failures: dict[str, str]) -> list[Node]:
-    """The nodes that were changed: the plain ones side by side, after the others. None begins after a failure."""
+    """Return the changed nodes. Those that restart nothing go last, side by side. None begins after a failure."""
     may_batch = plan.state.phase is Phase.RUNNING and not session.check_mode
     plain = {node: each for node, each in plan.nodes.items() if may_batch and each.is_plain}
     work = _Work(session, plan.state, failures)
@@ -53,7 +53,7 @@ class _Work:
         return not self.failures and converge(self.session, self.state, plan)
 
     def batch(self, plans: Sequence[NodePlan]) -> list[Node]:
-        """A node that the shared read leaves in doubt is asked by itself."""
+        """Change the nodes side by side. A node that the shared read does not confirm is read by itself."""
         talos, record = self.session.talos, self.state.record
         links = self._read(plans, LINKS)
 

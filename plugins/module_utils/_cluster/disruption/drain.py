@@ -1,4 +1,4 @@
-"""Cordoning a node and evicting its pods, within their budgets."""
+"""Cordoning a node, evicting its pods within their PodDisruptionBudgets, and uncordoning it once it is back."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -51,7 +51,7 @@ def read_budgets(session: Session) -> list[Limit]:
 
 
 def pod_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Problem]:
-    """What `drain` would refuse at once for the pods of these nodes."""
+    """Yield what a drain would refuse at once for the pods of these nodes."""
     for node, name in names.items():
         eviction = _Eviction(session, name, session.kubernetes.now(), [])
         if not is_dead(session.kubernetes, name):
@@ -126,7 +126,7 @@ def uncordon_step(session: Session, node: Node, *, wait: bool) -> Step:
 
 
 def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
-    """A cordon that was there before ours stays.
+    """Undo the collection's cordon. A cordon that was there before it stays.
 
     With `wait`, the user is putting the node back by hand. That also ends its shutdown or its disk replacement.
     """
@@ -189,7 +189,7 @@ class _Eviction:
         return next(filter(None, (terms.holds(pod) for terms in self._terms)), None)
 
     def _attachments(self, staying: Sequence[Document]) -> Iterator[str]:
-        """The volumes that the node has not let go of, although no pod there needs them."""
+        """Yield the volumes that are still attached to the node although no pod there uses them."""
         kubernetes = self._session.kubernetes
         claims = {claim for pod in staying if not rules.is_finished(pod) for claim in rules.claims_of(pod)}
         needed = {dig(kubernetes.get(CLAIM, claim, namespace), "spec", "volumeName") for namespace, claim in claims}
@@ -258,7 +258,7 @@ def _lost_to_removal(session: Session, node: Node, name: str) -> str | None:
 
 
 def stop_pods(session: Session, find: Callable[[], list[Document]]) -> list[str]:
-    """One round of a wait. Each pod gets its own time to end, and one on a dead node never would."""
+    """Delete the pods without eviction, and return those still stopping. A pod on a dead node would never stop."""
     kubernetes, dead = session.kubernetes, dead_nodes(session.kubernetes)
     pods = {full_name(pod): pod for pod in find() if not is_finished(pod) and dig(pod, "spec", "nodeName") not in dead}
     running = [

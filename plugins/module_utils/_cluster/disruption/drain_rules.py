@@ -43,7 +43,7 @@ def must_leave(pod: Document, cordoned_since: datetime | None = None, place: Pod
 def eviction_problems(
     pods: Iterable[Document], budgets: Sequence[Document], allows_ownerless: bool
 ) -> Iterator[Problem]:
-    """What no amount of waiting would mend."""
+    """Yield the problems that waiting would not fix."""
     for pod in (each for each in pods if not is_terminating(each)):
         subject = f"pod {full_name(pod)}"
         if not _owner_kind(pod) and not allows_ownerless:
@@ -57,14 +57,14 @@ def eviction_problems(
 
 
 def budgets_of(pod: Document, budgets: Iterable[Document]) -> list[Document]:
-    """Those that an eviction of the pod consults."""
+    """Return the PodDisruptionBudgets that an eviction of the pod consults."""
     if dig(pod, "status", "phase") == "Pending":
         return []
     return [budget for budget in budgets if _selects(budget, pod)]
 
 
 def budget_blocker(pod: Document, budgets: Iterable[Document]) -> str | None:
-    """The budget that would refuse the pod's eviction now."""
+    """Name the PodDisruptionBudget that would refuse the pod's eviction now."""
     for budget in budgets_of(pod, budgets):
         status = budget.get("status", {})
         healthy, needed = status.get("currentHealthy", 0), status.get("desiredHealthy", 0)

@@ -15,8 +15,8 @@ from ..session import Session
 from .drain import read_budgets
 
 
-def disruption_of(records: Records, node: Node, reason: str, absence: DisruptionKind = "reboot") -> Disruption:
-    return Disruption({node: node_name(records, node)}, reason, [node] if absence == "removal" else ())
+def disruption_of(records: Records, node: Node, reason: str, kind: DisruptionKind = "reboot") -> Disruption:
+    return Disruption({node: node_name(records, node)}, reason, [node] if kind == "removal" else ())
 
 
 def limits(session: Session) -> list[Limit]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._base.errors import DeadlineExpired, Problem, Unreadable, refuse_if_any
 from ..._base.waiting import Blockers, blocker_of
@@ -21,25 +21,26 @@ class Question:
     name: str
     for_good: bool = False
     allows_downtime: bool = False
-    # Other Nodes that are out of service or go with it, and those of them that no roll will bring back.
+    # Other Nodes that are out of service or go with it, and those of them that no rollout will bring back.
     away: Collection[str] = ()
     staying_away: Collection[str] = ()
     # All Nodes that are cordoned, and those of them that the collection will not uncordon.
     cordoned: Collection[str] = ()
     cordoned_by_hand: Collection[str] = ()
-    # The collection is to bring it back into service.
+    # Whether the collection will bring the Node back into service.
     returns: bool = False
 
-    def absence(self, subject: str, what: str, node: str) -> "Finding":
-        is_lasting = node in self.staying_away
-        remedy = "Take one out at a time; resume.yml brings a node back." * is_lasting
-        return Finding(Problem(subject, f"{what} is on {node}, which is out of service", remedy), is_lasting)
+    def out_of_service_finding(self, subject: str, what: str, node: str) -> "Finding":
+        problem = Problem(subject, f"{what} is on {node}, which is out of service")
+        if node not in self.staying_away:
+            return Finding(problem)
+        return Finding(replace(problem, remedy="Take one out at a time; resume.yml brings a node back."), True)
 
 
 @dataclass(frozen=True)
 class Finding:
     problem: Problem
-    # Waiting would not mend it.
+    # Waiting would not fix it.
     is_lasting: bool = False
 
 
@@ -63,7 +64,7 @@ class JudgingGuard(Guard, ABC):
     def judge(self, question: Question) -> Iterable[Finding]: ...
 
     def recovery_blockers(self, name: str) -> Iterable[str]:
-        """For a Node that is back, and takes pods."""
+        """Say what the system still lacks on a Node that is back and takes pods."""
         return ()
 
     def is_present(self) -> bool:

@@ -23,11 +23,11 @@ def end_operation(session: Session, node: Node) -> None:
     _file(session, node).unlink(missing_ok=True)
 
 
-def requested_disruption(session: Session, node: Node, label: str, absence: DisruptionKind = "reboot") -> Disruption:
-    """The outage that a module's task asks for. Outside any operation, it is a plain evacuation."""
+def requested_disruption(session: Session, node: Node, label: str, kind: DisruptionKind = "reboot") -> Disruption:
+    """Return the disruption that a module's task asks for. Outside any operation, it is a plain evacuation."""
     file = _file(session, node)
     operation = file.read_text() if file.exists() else EVACUATE
-    return replace(disruption_of(session.records, node, operation, absence), label=label)
+    return replace(disruption_of(session.records, node, operation, kind), label=label)
 
 
 def _file(session: Session, node: Node) -> Path:

@@ -8,14 +8,14 @@ from ..._contracts.guard import Limit
 
 
 def wave_size(max_unavailable: str, workers: int) -> int:
-    """A percentage rounds down, but never to nothing."""
+    """A percentage rounds down, but never to zero."""
     if max_unavailable.endswith("%"):
         return max(1, workers * int(max_unavailable[:-1]) // 100)
     return int(max_unavailable)
 
 
 def clashes(node: str, down: Collection[str], limits: Iterable[Limit]) -> Iterator[str]:
-    """Why the node may not join those that are down."""
+    """Say why the node may not join those that are down."""
     for limit in limits:
         sharers = [other for other in down if other != node and other in limit.shares]
         if node in limit.shares and sharers and sum(limit.shares[each] for each in (node, *sharers)) > limit.allowed:

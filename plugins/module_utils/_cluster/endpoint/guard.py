@@ -16,7 +16,7 @@ class VipGuard(Guard):
         self._session = session
 
     def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
-        """A roll and a removal count their own outages, and etcd's guard speaks for an only control plane."""
+        """A rollout and a removal count their own outages, and etcd's guard covers an only control plane."""
         session = self._session
         if not disruption.is_together or len(session.cluster.controlplanes) == 1:
             return

@@ -32,7 +32,7 @@ def held_vips(talos: TalosApi, node: Node) -> set[str]:
 
 
 def vip_holders(talos: TalosApi, nodes: Sequence[Node]) -> list[Node]:
-    """Among the nodes that answer. Each VIP has an election of its own, so there may be several holders."""
+    """Return the holders among the nodes that answer. Each VIP has its own election, so there may be several."""
 
     return list(read_each(partial(held_vips, talos), nodes))
 
@@ -76,7 +76,7 @@ def hand_over_vip(
 
 
 def election_peers(session: Session, node: Node) -> list[Node]:
-    """The other control planes that can win the VIP, which are those with a healthy etcd."""
+    """Return the other control planes that can win the VIP, which are those with a healthy etcd."""
 
     def has_etcd(peer: Node) -> bool:
         services = session.talos.get(peer.address, "services", "etcd", timeout=READ_TIMEOUT)
@@ -162,7 +162,7 @@ def _move_blocker(resigning: list[Node], holders: list[Node]) -> str | None:
 
 
 def endpoint_addresses(endpoint: str) -> set[str]:
-    """Empty for a name that only the nodes can resolve."""
+    """Resolve the endpoint. The result is empty for a name that only the nodes can resolve."""
     return _resolve(certain(urlsplit(endpoint).hostname))
 
 

@@ -42,14 +42,14 @@ class Store:
         return self.folder / snapshot.file_name(cluster, now, encrypted=bool(self._recipients), label=label)
 
     def save(self, path: Path, sources: Sequence[Node]) -> Node:
-        """From the first of these control planes that gives a sound snapshot."""
+        """Save the snapshot of the first of these control planes that gives a sound one."""
         source, content = first_sound_snapshot(self._session.talos, sources)
         self.keep(path, content)
         self._session.say(f"saved {path} from {source.name}")
         return source
 
     def keep(self, path: Path, content: bytes) -> None:
-        """Writes a file of this folder: ignored by Git, and encrypted if there are recipients."""
+        """Write a file to this folder. Git ignores it, and it is encrypted if there are recipients."""
         if self.folder.is_relative_to(self._session.cluster.folder.out):
             prepare_private(self._session.cluster.folder.out)
         else:
@@ -71,7 +71,7 @@ class Store:
 
 
 def back_up(session: Session, label: str = "") -> Backup:
-    """It changes nothing in the cluster, so it needs no Lease. One with a label is put aside, and replaces none."""
+    """Save a snapshot, which needs no Lease. A snapshot with a label is put aside, and replaces no older one."""
     store, sources = Store(session), _healthy_members(session)
     path = store.new_path(label)
     source = sources[0] if session.check_mode else store.save(path, sources)
@@ -83,7 +83,7 @@ def names_in(folder: Path) -> list[str]:
 
 
 def _healthy_members(session: Session) -> list[Node]:
-    """Followers first, to spare the leader. A member that is cut off would give a snapshot too, but a stale one."""
+    """Return followers first, to spare the leader. A member that is cut off would give a stale snapshot."""
     statuses = own_statuses(session.talos, session.cluster.controlplanes)
     try:
         etcd = read_etcd(session, list(statuses))

@@ -61,7 +61,7 @@ def bootstrap(session: Session, in_play: Sequence[Node]) -> Outcome:
 
 
 def _start_etcd(session: Session, node: Node) -> None:
-    """It is only ever sent to this one node, where a second bootstrap merely starts the service anew."""
+    """Only this one node ever gets the bootstrap. On it, a second bootstrap merely restarts the service."""
     send = partial(session.talos.call, node.address, "bootstrap", timeout=120)
     send_again_at: float | None = None
 
@@ -94,7 +94,7 @@ def bootstrap_host_problems(session: Session) -> Iterator[Problem]:
 
 
 def new_cluster_problems(session: Session, probes: Mapping[Node, Probe]) -> Iterator[Problem]:
-    """Reasons not to bootstrap, even though no control plane has data."""
+    """Yield the reasons not to bootstrap, even though no control plane has data."""
     cluster = session.cluster
     yield from bootstrap_host_problems(session)
     if cluster.name in session.settings.confirm:
@@ -102,8 +102,8 @@ def new_cluster_problems(session: Session, probes: Mapping[Node, Probe]) -> Iter
     workers = [node for node, found in probes.items() if not node.is_controlplane and found.access is Access.MEMBER]
     joined = in_parallel(lambda node: _has_joined(session.talos, probes[node].address), workers)
     signs = []
-    if veterans := [node.name for node in workers if joined[node]]:
-        signs.append(f"{name_some(veterans)} once joined it")
+    if members := [node.name for node in workers if joined[node]]:
+        signs.append(f"{name_some(members)} once joined it")
     # Clusters may share the folder, and a file with a name of the operator's own may be anyone's.
     files = [path for path in cluster.backup_dir.glob("*") if path.is_file() and not path.name.startswith(".")]
     if destroyed := read_local_journal(cluster.folder).get(DESTROY):
@@ -145,7 +145,7 @@ def _holdings(session: Session) -> Holdings:
 
 
 def _settled_holdings(session: Session) -> Holdings:
-    """Waits for the control planes alone: workers and the VIP come only after the bootstrap."""
+    """Wait only for the control planes, since workers and the VIP come up after the bootstrap."""
     return session.wait(
         "every control plane to answer",
         partial(_holdings, session),
@@ -155,7 +155,7 @@ def _settled_holdings(session: Session) -> Holdings:
 
 
 def attempt_bootstrap(send: Callable[[], object]) -> str | None:
-    """Why it must be sent again, if it must. Raises Unreachable if it may have arrived."""
+    """Send the bootstrap, and say why it must be sent again, if so. Raise Unreachable if it may have arrived."""
     try:
         send()
     except NothingArrived as error:

@@ -21,7 +21,7 @@ class EtcdGuard(Guard):
     def problems_with(self, disruption: Disruption) -> Iterable[Problem]:
         session = self._session
         if disruption.is_rolling:
-            return _roll_problems(session, disruption)
+            return _rollout_problems(session, disruption)
         if disruption.reason == "shutdown":
             return _power_problems(session, disruption)
         if not disruption.is_together:
@@ -37,7 +37,7 @@ class EtcdGuard(Guard):
             self.clear(disruption)
 
     def prepare(self, disruption: Disruption) -> list[Step]:
-        """Someone may switch an evacuated node off. So that must not cost quorum, and a leader hands over first."""
+        """Someone may switch an evacuated node off. So its loss must not cost quorum, and a leader hands over first."""
         session, node = self._session, disruption.node
         if not node.is_controlplane or not disruption.is_together:
             return []
@@ -49,7 +49,7 @@ class EtcdGuard(Guard):
         return [Step("", partial(session.talos.call, node.address, "etcd", "forfeit-leadership"))]
 
     def clear(self, disruption: Disruption) -> None:
-        """A member that is removed is counted again with each attempt to take it out."""
+        """A removal is not checked here, since it counts the quorum again with each attempt to remove the member."""
         session, node = self._session, disruption.node
 
         def blockers(etcd: Etcd) -> Iterator[str]:
@@ -72,7 +72,7 @@ class EtcdGuard(Guard):
 
 
 def costs_quorum(session: Session, disruption: Disruption) -> bool:
-    """For a node that the guards have cleared, which then was with `downtime`."""
+    """Whether stopping the node costs etcd its quorum. The guards allow that only with `downtime`."""
     if not disruption.node.is_controlplane or not session.cluster.allows("downtime"):
         return False
     etcd = session.read_with_retries("etcd's members", partial(_read_beside, session, disruption.node))
@@ -80,12 +80,12 @@ def costs_quorum(session: Session, disruption: Disruption) -> bool:
 
 
 def _read_beside(session: Session, node: Node) -> Etcd:
-    """Through this node only if no other answers."""
+    """Read etcd through the other control planes, and through this one only if none of them answers."""
     return read_etcd(session, sorted(session.cluster.controlplanes, key=lambda each: each is node))
 
 
-def _roll_problems(session: Session, disruption: Disruption) -> Iterator[Problem]:
-    """A reboot may be the cure for a sick member, so there the gate at each node's turn decides."""
+def _rollout_problems(session: Session, disruption: Disruption) -> Iterator[Problem]:
+    """A reboot may cure an unhealthy member, so for reboots the gate before each node decides."""
     judge = (lambda _: None) if disruption.reason == "reboot" else Etcd.health_problems
     try:
         etcd = session.wait("etcd to be healthy", partial(read_etcd, session), judge, timeout=gate_timeout(session))
@@ -104,7 +104,7 @@ def _downtime_problems(session: Session, etcd: Etcd, node: Node, name: str) -> I
 
 
 def _leave_problems(session: Session, disruption: Disruption) -> Iterator[Problem]:
-    """They leave one after another. Workers are looked up too: the inventory may have moved a control plane."""
+    """The nodes leave one after another. Workers are looked up too, since the inventory may have changed a role."""
     record, etcd = read_record(session), read_etcd(session)
     for node, name in disruption.nodes.items():
         if member := member_of(session.talos, etcd, node, name, record.others_nodes(node.name), answers=True):
@@ -127,7 +127,7 @@ def _power_problems(session: Session, disruption: Disruption) -> Iterator[Proble
 
 
 def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Iterable[Node]) -> Iterator[Problem]:
-    """A cluster that cannot spare even one member has to be able to empty it all the same."""
+    """A cluster that cannot spare even one member must still be able to evacuate one."""
     leaving = {node: record.entry(node.name) for node in session.cluster.controlplanes}
     members = {node: etcd.member(entry.node_name, node.address) for node, entry in leaving.items()}
     sick = {member for member in etcd.voters if etcd.problem_with(member)}

@@ -14,17 +14,17 @@ DATA_FOLDER = "/var/lib/etcd"
 
 
 def gate_timeout(session: Session) -> float:
-    """Long enough to sit out a leader election or a restart, and short enough not to hang on a dead member."""
+    """The gate outlasts a leader election or a restart, but does not hang on a dead member."""
     return min(60, session.settings.wait_timeout)
 
 
 def read_etcd(session: Session, through: Sequence[Node] | None = None) -> Etcd:
-    """The live member list, and every member's own status."""
+    """Read the live member list, and every member's own status."""
     return _with_statuses(session.talos, *list_members(session, through))
 
 
 def list_members(session: Session, through: Sequence[Node] | None = None) -> tuple[str, list[EtcdMember]]:
-    """From the first control plane that gives the list, with its address."""
+    """Return the address of the first control plane that lists the members, and its list."""
     causes = []
     for node in through or session.cluster.controlplanes:
         try:
@@ -52,7 +52,7 @@ def _with_statuses(talos: TalosApi, via: str, members: Sequence[EtcdMember]) -> 
 
 
 def member_blocker(session: Session, node: Node, node_name: str | None) -> str | None:
-    """What keeps this control plane from being a healthy voting member."""
+    """Say what keeps this control plane from being a healthy voting member."""
     try:
         etcd = read_etcd(session, [node])
     except Unreachable as error:
@@ -64,7 +64,7 @@ def member_blocker(session: Session, node: Node, node_name: str | None) -> str |
 
 
 def has_etcd_data(session: Session, address: str) -> bool:
-    """Raises Unreachable when that cannot be known: an unmounted partition looks empty too."""
+    """Raise Unreachable if the answer cannot be known, since an unmounted partition looks empty too."""
     if session.talos.list_folder(address, DATA_FOLDER):
         return True
     if blocker := installed_blocker(session, address):
@@ -76,7 +76,7 @@ def has_etcd_data(session: Session, address: str) -> bool:
 
 
 def own_statuses(talos: TalosApi, nodes: Sequence[Node]) -> dict[Node, EtcdStatus]:
-    """Of those whose etcd answers, which it also does without quorum."""
+    """Return the status of each node whose etcd answers, which it also does without quorum."""
 
     return read_each(lambda node: talos.etcd_status(node.address, node.address), nodes)
 

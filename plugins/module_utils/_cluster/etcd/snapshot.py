@@ -26,7 +26,7 @@ def file_name(cluster: str, taken: datetime, *, encrypted: bool, label: str = ""
 
 
 def cluster_of(name: str) -> str | None:
-    """None for a file that a backup did not write."""
+    """Return the cluster's name, or None for a file that a backup did not write."""
     match = NAME.fullmatch(name)
     return match["cluster"] if match else None
 
@@ -37,7 +37,7 @@ def time_of(name: str) -> datetime | None:
 
 
 def backups(names: Iterable[str], cluster: str) -> list[str]:
-    """The cluster's regular snapshots, oldest first. One with a label was put aside, and is not among them."""
+    """Return the cluster's regular snapshots, oldest first. Snapshots with a label are not among them."""
     matches = filter(None, map(NAME.fullmatch, names))
     return sorted(match[0] for match in matches if match["cluster"] == cluster and not match["label"])
 
@@ -49,5 +49,5 @@ def expired(names: Iterable[str], cluster: str, newest: str, keep: int) -> list[
 
 
 def taken_at(path: Path) -> datetime:
-    """The time in the file's name, or else the time at which it was last written."""
+    """Return the time in the file's name, or else the time at which it was last written."""
     return time_of(path.name) or datetime.fromtimestamp(path.stat().st_mtime, UTC)

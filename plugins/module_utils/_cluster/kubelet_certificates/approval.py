@@ -1,4 +1,7 @@
-"""Approving the kubelets' requests for serving certificates."""
+"""Approving the kubelets' requests for serving certificates.
+
+A node's identity comes from the Talos API, the inventory and the record, and never from the Node, which it writes.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -137,7 +140,7 @@ def known_names(node: Node, record: Record | None) -> set[str]:
 
 
 def read_identities(session: Session, nodes: Sequence[Node], record: Record | None) -> list[NodeIdentity]:
-    """Of those that answer under the cluster's certificate authority."""
+    """Read the identities of the nodes that answer under the cluster's certificate authority."""
     probes = probe_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
     members = {node: found for node, found in probes.items() if found.access is Access.MEMBER}
     machines = observe_all(session, members, with_config=False)

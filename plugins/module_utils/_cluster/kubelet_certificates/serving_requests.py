@@ -52,7 +52,7 @@ def requesting_node(request: Document) -> str | None:
 
 
 def reasons_against(request: Document, identities: Sequence[NodeIdentity]) -> list[str]:
-    """None at all means that it may be approved."""
+    """Return all reasons not to approve the request. Without any, it may be approved."""
     spec, node_name = request["spec"], requesting_node(request)
     claimants = [each for each in identities if each.node_name == node_name]
     reasons = [*_purpose_reasons(spec), *_requester_reasons(spec, node_name, claimants)]

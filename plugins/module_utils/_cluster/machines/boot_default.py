@@ -37,7 +37,7 @@ def default_entry(talos: TalosApi, machine: Machine) -> str:
 
 
 def read_boot_default(talos: TalosApi, machine: Machine) -> BootDefault:
-    """For a node of which the record knows nothing suspect: only sd-boot's default of another version counts."""
+    """If the record suspects nothing of the node, only an sd-boot default of another version counts."""
     default = _entry(talos, machine, "LoaderEntryDefault")
     if default and default["version"] != str(machine.version) and _entry(talos, machine, "LoaderEntrySelected"):
         return BootDefault.OTHER

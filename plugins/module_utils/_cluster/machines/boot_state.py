@@ -38,7 +38,7 @@ def installed_blocker(session: Session, address: str) -> str | None:
 
 
 def unready_blocker(talos: TalosApi, address: str) -> str | None:
-    """Until it has been running and ready once, a new image gives way to the old one if its boot is cut short."""
+    """If a boot is cut short before Talos has been ready once, Talos falls back to the old image."""
     machine = talos.spec(address, *STATUS) or {}
     status = machine.get("status", {})
     if machine.get("stage") == "running" and status.get("ready"):
@@ -48,7 +48,7 @@ def unready_blocker(talos: TalosApi, address: str) -> str | None:
 
 
 def warn_of_other_images(session: Session, machines: Mapping[Node, Machine]) -> None:
-    """For nodes that have just taken their first config."""
+    """Warn of nodes that have just taken their first config, and run another image than it names."""
     for node, machine in machines.items():
         reference = machine.config.installer if machine.config else ""
         built = factory_image(reference)

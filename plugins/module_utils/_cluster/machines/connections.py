@@ -16,7 +16,7 @@ APID = "apid"
 
 
 def end_open_connections(session: Session, nodes: Sequence[Node], left: str) -> None:
-    """Restarts apid on the nodes, and returns once each of them answers from a new process. Pods are not affected.
+    """Restart apid on the nodes, and return once each of them answers from a new process. Pods are not affected.
 
     One node goes first, so that an apid which does not come back costs only that node's API. `left` is the advice
     with which a wait ends if it times out.
@@ -29,7 +29,7 @@ def end_open_connections(session: Session, nodes: Sequence[Node], left: str) -> 
 
 
 def _restart_apid(session: Session, node: Node, left: str) -> str:
-    """Returns the ID of the process that was told to end."""
+    """Return the ID of the process that was told to end."""
 
     def restart() -> str:
         pid = _apid_pid(session, node)

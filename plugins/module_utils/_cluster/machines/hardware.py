@@ -33,7 +33,7 @@ def read_macs(talos: TalosApi, target: str | Probe) -> list[str]:
 
 
 def read_hardware(talos: TalosApi, address: str) -> Hardware | None:
-    """None unless a member of this cluster answers there."""
+    """Return None unless a member of this cluster answers at the address."""
     try:
         if not read_listener(talos.transport, address).is_signed_by(talos.ca):
             return None

@@ -19,7 +19,7 @@ def _losses(disks: Sequence[Disk]) -> list[Loss]:
 
 
 def describe_install(wanted: str | DiskSelector | None, disks: Sequence[Disk]) -> str:
-    """For a plan. `wanted` is None where a patch selects the disk in a way that we cannot evaluate."""
+    """Describe the disk for a plan. `wanted` is None if a patch selects it in a way that cannot be evaluated."""
     found = install_candidates(wanted, disks) if wanted else _writable(disks)
     texts = [f"{disk}, which holds {disk.summary}" for disk in found if disk.is_physical or wanted]
     return texts[0] if len(texts) == 1 else f"one of {'; '.join(texts)}"

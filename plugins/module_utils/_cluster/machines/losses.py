@@ -185,7 +185,7 @@ class _Judge:
                 yield path
 
     def _system_folders(self) -> list[PurePosixPath]:
-        """With those of `machine.files`. Talos writes a file that is outside /var below it, and mounts that copy."""
+        """This includes `machine.files`. Talos writes a file that is outside /var below /var, and mounts that copy."""
         config = self.contents.config
         files = [_path(file["path"]) for file in dig(config and config.main, "machine", "files", default=[])]
         copies = (_path(f"/var/{file}") for file in files if not file.is_relative_to("/var"))
@@ -196,7 +196,7 @@ class _Judge:
         return {_path(folder): self._folder_kind(storage) for storage in self.storages for folder in storage.folders}
 
     def _agent_folders(self) -> set[PurePosixPath]:
-        """What DaemonSets and static pods mount. Mounting all of /var/lib accounts for nothing."""
+        """Return the folders that DaemonSets and static pods mount. Mounting all of /var/lib accounts for nothing."""
         volumes = (volume for volume in self.workloads.persistent_volumes if dig(volume, "spec", "csi"))
         if not all(map(self._is_vouched_for, volumes)):
             # Such a driver may keep its volumes in the folder of any DaemonSet, as LINSTOR's satellites do.
@@ -210,7 +210,7 @@ class _Judge:
         return {path for path in paths if not any(each.is_relative_to(path) for each in system)}
 
     def _storage_at(self, path: PurePosixPath) -> Storage | None:
-        """The storage system that uses this folder as a disk."""
+        """Return the storage system that uses this folder as a disk."""
         names = self.contents.list_folder(str(path))
         return next((storage for storage in self.storages if storage.disk_marker in names), None)
 
@@ -226,7 +226,7 @@ class _Judge:
         return next((each for each in self.workloads.nodes if each["metadata"]["name"] == name), None)
 
     def _mounts(self) -> dict[PurePosixPath, str]:
-        """The IDs of the volumes that are mounted from a partition, a disk or the hypervisor."""
+        """Return the IDs of the volumes that are mounted from a partition, a disk or the hypervisor."""
         mounts = {}
         for name, spec in self.contents.volumes.items():
             if name == EPHEMERAL or not (disk_of(spec) or spec.get("type") == "external"):
@@ -276,7 +276,7 @@ def _describe(volume: Document, source: str) -> str:
 
 
 def _is_node_agent(pod: Document) -> bool:
-    """A DaemonSet's pod or a static pod. What it keeps on a node is about that node."""
+    """Whether it is a DaemonSet's pod or a static pod. What such a pod keeps on a node is about that node."""
     return controller_of(pod).get("kind") == "DaemonSet" or MIRROR in dig(pod, "metadata", "annotations", default={})
 
 

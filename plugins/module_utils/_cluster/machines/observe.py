@@ -90,7 +90,7 @@ def _still_listens(talos: TalosApi, found: Probe) -> bool:
 
 
 def probe_problem(session: Session, node: Node, found: Probe) -> Problem:
-    """Why a machine that is not readable cannot be worked on."""
+    """Say why a machine that is not readable cannot be worked on."""
     if found.remedy:
         return Problem(found.address, found.detail, found.remedy, (node.name,))
     if found.access is Access.UNREACHABLE:
@@ -106,7 +106,7 @@ def probe_problem(session: Session, node: Node, found: Probe) -> Problem:
 
 
 def observe(session: Session, node: Node, *, with_config: bool = True) -> Machine:
-    """Raises Unreachable unless the node answers, with our certificate authority or in maintenance mode."""
+    """Read the machine. Raise Unreachable unless it answers with our certificate authority or in maintenance mode."""
     found = probe(session, node)
     if found.access in (Access.UNREACHABLE, Access.UNTRUSTED):
         raise Unreachable(f"{node.name}: {probe_problem(session, node, found).cause}")
@@ -116,7 +116,7 @@ def observe(session: Session, node: Node, *, with_config: bool = True) -> Machin
 
 
 def observe_all(session: Session, probes: Mapping[Node, Probe], *, with_config: bool = True) -> dict[Node, Machine]:
-    """Those that answer. Members are read in batches through a control plane, one process for each kind of resource."""
+    """Read the machines that answered. Members are read through a control plane, one process for each resource."""
     members = [node for node, found in probes.items() if found.access is Access.MEMBER]
     member_queries = (*OPEN_IN_MAINTENANCE, NODE_NAME, *([CONFIGS] if with_config else []))
     queries = dict.fromkeys(members, member_queries)
@@ -139,7 +139,7 @@ def observe_all(session: Session, probes: Mapping[Node, Probe], *, with_config: 
 
 
 def observe_blank(talos: TalosApi, found: Probe) -> Machine:
-    """One in maintenance mode, which takes no cluster to read."""
+    """Read a machine in maintenance mode, which needs no cluster."""
     return _machine(found, {query: talos.get(found, *query) for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK)})
 
 

@@ -39,7 +39,7 @@ class Wipe:
 
 
 def await_maintenance(session: Session, node: Node, machine: Machine, boot: str, again: str) -> bool:
-    """Whether the machine was seen in maintenance mode."""
+    """Wait for the reset, and return whether the machine was seen in maintenance mode."""
 
     def still_configured() -> str | None:
         found = probe(session, node)
@@ -60,7 +60,7 @@ def await_maintenance(session: Session, node: Node, machine: Machine, boot: str,
     with suppress(DeadlineExpired):
         session.wait(f"{node.name} to return in maintenance mode", away)
         return True
-    # A moment of silence is no reset.
+    # A node that was unreachable for a moment has not been reset.
     if still_configured():
         raise TalosError(f"{node.name} still runs with its config, so it was not wiped. {again}")
     # Without its config it takes an address from DHCP, which need not be one that the inventory knows.
@@ -96,7 +96,7 @@ def _data_volumes(volumes: Collection[Resource]) -> Iterator[tuple[str, str]]:
 
 
 def disk_of(status: Document) -> str | None:
-    """From the spec of a VolumeStatus. None for a volume that is a folder, or that was never provisioned."""
+    """Return the disk in a VolumeStatus's spec, or None for a volume that is a folder or was never provisioned."""
     if status.get("type") not in ("partition", "disk"):
         return None
     # An existing volume counts as a partition, also where it takes a whole disk and has no parent.

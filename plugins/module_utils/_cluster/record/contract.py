@@ -28,7 +28,7 @@ class ContractMove:
         return "upgrade.yml" if self.has_consent else f"upgrade.yml with -e talos_confirm_contract={self.target}"
 
     def __str__(self) -> str:
-        return f"contract {self.source} {'back ' * self.goes_back}to {self.target}"
+        return f"contract {self.source} {'back to' if self.goes_back else 'to'} {self.target}"
 
 
 def contract_move(record: Record, settings: ClusterSettings) -> ContractMove | None:
@@ -47,7 +47,7 @@ def is_settled(record: Record, settings: ClusterSettings) -> bool:
 
 
 def contract_problems(record: Record, settings: ClusterSettings) -> Iterator[Problem]:
-    """For all work but the move itself."""
+    """Yield the problems that stop all work but the contract move itself."""
     move, differs = contract_move(record, settings), f"the inventory says {settings.config_contract}"
     if record.moving_to:
         cause = f"the cluster's move from {record.contract} to {record.moving_to} is unfinished"

@@ -54,7 +54,7 @@ class ArmedImage(_Stored):
 
     @property
     def remedy(self) -> str:
-        back = " To stay on the old one, run rollback.yml." * self.confirmed
+        back = " To stay on the old one, run rollback.yml." if self.confirmed else ""
         return f"Run upgrade.yml, with that image in the inventory.{back}"
 
 
@@ -141,7 +141,7 @@ class Record(_Stored):
 
     @property
     def moving_to(self) -> str:
-        """The contract that some nodes may have already, while a move is unfinished."""
+        """Return the contract that some nodes may have already, while a move is unfinished."""
         return str(self.journal.get("contract_move", {}).get("target", ""))
 
     @property
@@ -160,11 +160,11 @@ class Record(_Stored):
         return self.nodes.get(node_key(host))
 
     def entry(self, host: str) -> NodeEntry:
-        """The host's entry, added if it has none."""
+        """Return the host's entry, and add one if it has none."""
         return self.nodes.setdefault(node_key(host), NodeEntry())
 
     def others_nodes(self, host: str) -> set[str]:
-        """The names of the other hosts' Nodes."""
+        """Return the names of the other hosts' Nodes."""
         others = (entry for key, entry in self.nodes.items() if key != node_key(host) and entry.state != "removed")
         return {entry.node_name for entry in others if entry.node_name}
 

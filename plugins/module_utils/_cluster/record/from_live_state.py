@@ -53,7 +53,7 @@ def _live_cni(session: Session, configs: Sequence[MachineConfig], api_is_up: boo
 
 
 def running_cni(session: Session, configs: Sequence[MachineConfig], api_is_up: bool) -> Version | None:
-    """The version of a CNI that the collection installs."""
+    """Return the version of a CNI that the collection installs."""
     if not (agent := session.network.agent):
         return None
     live = live_agent(session.kubernetes, agent) if api_is_up else None
@@ -61,7 +61,7 @@ def running_cni(session: Session, configs: Sequence[MachineConfig], api_is_up: b
 
 
 def version_anywhere(kubernetes: Kubernetes, agent: Agent) -> Version | None:
-    """Also of one that is not ours, which may be in any namespace."""
+    """Return the CNI's version even if the collection did not install it, so that it may be in any namespace."""
     found = kubernetes.find(DAEMON_SET, labels=agent.pods)
     return _version_of(found[0] if found else live_agent(kubernetes, agent))
 

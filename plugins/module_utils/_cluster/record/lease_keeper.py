@@ -69,7 +69,7 @@ class LeaseKeeper:
         self._pid_file.unlink(missing_ok=True)
 
     def _servers(self) -> list[str]:
-        """The API servers to try when the endpoint does not answer."""
+        """Return the API servers to try when the endpoint does not answer."""
         ports = dict.fromkeys([API_SERVER_PORT, urlsplit(self._cluster.settings.endpoint).port or API_SERVER_PORT])
         return [f"https://{url_host(node.address)}:{port}" for port in ports for node in self._cluster.controlplanes]
 

@@ -22,9 +22,9 @@ class Hardware:
 def relabel(
     record: Record, nodes: Sequence[Node], hosts: Collection[str], look: Callable[[Node], Hardware | None]
 ) -> list[tuple[str, str]]:
-    """Move entries to the hosts that stand for their machines now. Gives each old key with its new one.
+    """Move entries to the hosts that stand for their machines now. Return each old key with its new one.
 
-    `hosts` is the whole inventory. `look` asks a machine, and is called only for a host whose entry is in doubt.
+    `hosts` is the whole inventory. `look` asks a machine, and is called only for a host whose entry may have moved.
     """
     listed = set(map(node_key, hosts))
     moves = list(_merge_twins(record, nodes, listed))
@@ -44,8 +44,8 @@ def relabel(
     return moves
 
 
-def is_in_doubt(record: Record, node: Node) -> bool:
-    """Whether its entry may belong to another host now, which only the whole cluster's hosts can tell."""
+def may_have_moved(record: Record, node: Node) -> bool:
+    """Whether the node's entry may belong to another host now. Only the whole cluster's hosts can settle that."""
     entry = record.node(node.name)
     return entry is not None and node.hostname is not None and not _is_named_for(entry, node)
 
@@ -61,7 +61,7 @@ def _source(entries: dict[str, NodeEntry], node: Node, listed: set[str], hardwar
 
 
 def _merge_twins(record: Record, nodes: Sequence[Node], listed: set[str]) -> Iterator[tuple[str, str]]:
-    """Two entries for one machine, of which the host's keeps all that either has to restore."""
+    """Merge two entries for one machine. The host's entry keeps all that either has to restore."""
     by_node_name: dict[str, list[str]] = {}
     for key, entry in record.nodes.items():
         if entry.node_name and entry.state != "removed":
@@ -89,7 +89,7 @@ def _is_named_for(entry: NodeEntry, node: Node) -> bool:
 
 
 def _swap(entries: dict[str, NodeEntry], source: str, key: str, keeps_removed: bool) -> None:
-    """What the host had before is kept under the old label, so that no entry is ever lost."""
+    """The host's earlier entry is kept under the old key, so that no entry is ever lost."""
     displaced, entries[key] = entries.get(key), entries.pop(source)
     if displaced and (keeps_removed or displaced.state != "removed"):
         entries[source] = displaced

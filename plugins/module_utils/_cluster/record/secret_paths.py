@@ -34,7 +34,7 @@ class SecretPaths:
     def mark(
         self, node: Node, rendered: Rendered, differences: Sequence[Difference], *, is_new: bool = False
     ) -> list[Difference]:
-        """The differences, with each one whose old value may be secret as a FormerSecret."""
+        """Return the differences, with a FormerSecret for each one whose old value may be secret."""
         self._unseen.discard(node_key(node.name))
         if any(patch.origin.is_encrypted or patch.secrets for patch in rendered.patches):
             added = compare(rendered.base, rendered.config)
@@ -65,8 +65,8 @@ class SecretPaths:
                 marked.append(difference)
         return marked
 
-    def note(self) -> None:
-        """For `store_secret_paths`. A first list must cover every node, or it would vouch for those that it lacks."""
+    def keep_for_storing(self) -> None:
+        """Keep the paths for `store_secret_paths`. A first list must cover every node, or it would vouch for the rest."""
         is_news = not self._unseen if self._stored is None else not self._found <= self._stored
         if is_news and not self._session.check_mode:
             with self._session.exclusive(UNSTORED):
@@ -92,7 +92,7 @@ class SecretPaths:
 
 
 def store_secret_paths(session: Session) -> None:
-    """It is no change of the cluster, and is not reported as one."""
+    """Store the paths that this run has found. This is not reported as a change."""
 
     def add(record: Record) -> None:
         record.secret_paths = _as_text(_unstored(session) | (_stored_paths(record) or set()))

@@ -26,7 +26,7 @@ def node_name(records: Records, node: Node) -> str:
 
 
 def node_names(records: Records, nodes: Sequence[Node]) -> list[str]:
-    """Never guessed: under a wrong name, a node would seem to hold nothing."""
+    """Refuse rather than guess a name. Under a wrong name, a node would seem to hold nothing."""
     record = records.read()
     names = {node: record.entry(node.name).node_name if record else "" for node in nodes}
     unknown = Problem("the cluster record", "it does not know the node", "Run site.yml.")
@@ -71,7 +71,7 @@ def saved_by_any(records: Records, key: str) -> dict[str, Any] | None:
 
 
 def claim(session: Session, node: Node, reason: str, key: str, earlier: Mapping[str, Any], label: str = "") -> bool:
-    """Call this before the change. What is saved already wins: a rerun would take our own values for the earlier."""
+    """Call this before the change. Values that are saved already stay, since a rerun would save our own."""
 
     def take_out(record: Record) -> None:
         entry = record.entry(node.name)

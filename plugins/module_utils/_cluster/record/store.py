@@ -37,23 +37,23 @@ class Records:
         return self.entries().get(node_key(host))
 
     def as_stored(self) -> Record | None:
-        """For a reader that has no inventory to relabel it by."""
+        """Return the record without relabelling it, for a caller that has no inventory."""
         stored = self._kubernetes.get(CONFIG_MAP, NAME, NAMESPACE)
         return None if stored is None else Record.from_config_map(stored)
 
     def annotations(self) -> dict[str, str]:
-        """The record's annotations, such as the fingerprint of the secrets bundle."""
+        """Return the record's annotations, such as the fingerprint of the secrets bundle."""
         return dict(dig(self._kubernetes.get(CONFIG_MAP, NAME, NAMESPACE), "metadata", "annotations", default={}))
 
     def annotate(self, key: str, value: str | None) -> bool:
         return self.update(lambda _: None, {key: value})
 
     def set(self, host: str | None = None, **fields: Any) -> bool:
-        """Fields of a host's entry, or of the record itself."""
+        """Set fields of a host's entry, or of the record itself."""
         return self.update(lambda record: vars(record.entry(host) if host else record).update(fields))
 
     def journal(self) -> Journal:
-        """The unfinished work on the whole cluster."""
+        """Return the unfinished work on the whole cluster."""
         record = self.as_stored()
         return record.journal if record else {}
 
@@ -62,12 +62,12 @@ class Records:
         return self.update(lambda record: put(record.journal, name, saved))
 
     def create(self, record: Record) -> bool:
-        """False if there is one already."""
+        """Return False if the cluster has a record already."""
         body = {"metadata": {"name": NAME, "namespace": NAMESPACE}, "data": record.to_data()}
         return not self._kubernetes.update(CONFIG_MAP, NAME, NAMESPACE, lambda stored: None if stored else body)[0]
 
     def update(self, change: Callable[[Record], None], annotations: Mapping[str, str | None] | None = None) -> bool:
-        """Whether anything changed. `change` edits a fresh copy, runs again after a lost race, and may refuse."""
+        """Return whether anything changed. `change` edits a fresh copy, runs again after a lost race, and may refuse."""
 
         def edited(stored: Document | None) -> Document | None:
             if stored is None:

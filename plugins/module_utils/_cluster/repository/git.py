@@ -18,7 +18,7 @@ class Git:
         return self._ask(path.parent, "rev-parse", "--is-inside-work-tree").stdout.strip() == "true"
 
     def tracked_in(self, folder: Path) -> set[str]:
-        """The paths, relative to the folder."""
+        """Return the tracked paths, relative to the folder."""
         return set(self._ask(folder, "ls-files", "-z").stdout.split("\0")) - {""}
 
     def is_ignored(self, path: Path) -> bool:
@@ -26,7 +26,7 @@ class Git:
         return self._ask(path.parent, "check-ignore", "--quiet", "--no-index", "--", f"./{path.name}").code == 0
 
     def is_encrypted_on_commit(self, path: Path) -> bool:
-        """By a filter such as git-crypt, transcrypt or git-agecrypt."""
+        """Whether a filter such as git-crypt, transcrypt or git-agecrypt encrypts the file."""
         answer = self._ask(path.parent, "check-attr", "filter", "--", path.name).stdout
         return "crypt" in answer.rpartition(": filter: ")[2]
 

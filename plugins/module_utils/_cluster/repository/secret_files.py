@@ -19,7 +19,7 @@ CHECKED = "secret-files-checked"
 
 
 def protect_secret_files(session: Session) -> None:
-    """Once a run. It never fails the run, which may be an emergency in a read-only checkout."""
+    """This happens once in a run. It never fails the run, which may be an emergency in a read-only checkout."""
     try:
         session.run_file(CHECKED).touch(exist_ok=False)
     except FileExistsError:
@@ -34,7 +34,7 @@ def protect_secret_files(session: Session) -> None:
 
 
 def _secret_files(cluster: Cluster, git: Git) -> Iterator[Path]:
-    """Plain or encrypted. Some may not exist."""
+    """Yield the files that hold secrets, plain or encrypted. Some may not exist."""
     folder = cluster.folder
     yield from (folder.root / "secrets.yaml", folder.sops_secrets, *folder.root.glob("*-trust-anchor.pem"))
     for path in (*folder.group_patches.rglob("*"), *folder.host_patches.rglob("*")):

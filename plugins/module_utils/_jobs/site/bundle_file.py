@@ -2,7 +2,7 @@
 
 from ..._base.errors import Problem, refuse_if_any
 from ..._clients.files import write_secret
-from ..._cluster.configure.first_build import note_first_build
+from ..._cluster.configure.first_build import remember_first_build
 from ..._cluster.durability import require_durable
 from ..._cluster.machines.observe import probe_all, probe_problem
 from ..._cluster.session import Session
@@ -10,7 +10,7 @@ from ..._talos.machine import Access
 
 
 def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
-    """Whether it was, or in check mode would be, created. An existing one is read, to be sure that it can be."""
+    """Return whether the bundle was, or in check mode would be, created. An existing one is read as a check."""
     if session.has_bundle:
         _ = session.bundle.talos_ca, session.bundle.kubernetes_ca
         return False
@@ -25,7 +25,7 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
     content = (session.files.seal(text, path) if encryption == "sops" else text).encode()
     created = write_secret(path, session.controller.encrypt(content) if encryption is True else content)
     if created:
-        note_first_build(session)
+        remember_first_build(session)
     session.say(f"created {path}. Back it up: it is the only way into the cluster")
     return created
 

@@ -31,11 +31,11 @@ class Metadata:
 
     @property
     def wanted(self) -> dict[str, str]:
-        return _marks(self.labels, self.taints)
+        return _by_name(self.labels, self.taints)
 
     @property
     def present(self) -> dict[str, str]:
-        return _marks(dig(self.live, "metadata", "labels", default={}), dig(self.live, "spec", "taints", default=[]))
+        return _by_name(dig(self.live, "metadata", "labels", default={}), dig(self.live, "spec", "taints", default=[]))
 
     @property
     def changes(self) -> list[str]:
@@ -51,7 +51,7 @@ class Metadata:
             return None
         ours = {*self.entry.managed, *self.wanted}
         labels = {key: value for key, value in live["metadata"]["labels"].items() if f"label {key}" not in ours}
-        taints = [each for each in dig(live, "spec", "taints", default=[]) if _taint_mark(each) not in ours]
+        taints = [each for each in dig(live, "spec", "taints", default=[]) if _taint_name(each) not in ours]
         metadata = {**live["metadata"], "labels": labels | self.labels}
         return {**live, "metadata": metadata, "spec": {**live["spec"], "taints": [*taints, *self.taints]}}
 
@@ -61,10 +61,12 @@ def metadata_changes(session: Session, record: Record, nodes: Sequence[Node]) ->
 
 
 def eviction_problems(session: Session, record: Record, nodes: Sequence[Node]) -> Iterator[Problem]:
-    """A new NoExecute taint ends pods at once, past every budget and guard."""
-    for each in () if session.cluster.allows("downtime") else _read(session, record, nodes):
+    """A new NoExecute taint ends pods at once, past every PodDisruptionBudget and guard."""
+    if session.cluster.allows("downtime"):
+        return
+    for each in _read(session, record, nodes):
         for taint in as_taints(each.node.settings.node_taints):
-            if taint["effect"] != "NoExecute" or each.present.get(_taint_mark(taint)) == taint.get("value", ""):
+            if taint["effect"] != "NoExecute" or each.present.get(_taint_name(taint)) == taint.get("value", ""):
                 continue
             pods = session.kubernetes.find(POD, fields=f"spec.nodeName={each.entry.node_name}")
             if victims := [full_name(pod) for pod in pods if _is_evicted(pod, taint)]:
@@ -74,7 +76,7 @@ def eviction_problems(session: Session, record: Record, nodes: Sequence[Node]) -
 
 
 def align_metadata(session: Session, nodes: Sequence[Node]) -> list[Metadata]:
-    """Those that changed. What is ours is recorded before it is set, and forgotten only once it is gone."""
+    """Return the Nodes that changed. A managed label is recorded before it is set, and forgotten once it is gone."""
     record = session.records.read()
     if record is None:
         return []
@@ -82,10 +84,10 @@ def align_metadata(session: Session, nodes: Sequence[Node]) -> list[Metadata]:
     found = _read(session, record, nodes)
     changed = [each for each in found if each.changes]
     if found and not session.check_mode:
-        _note(session, {each.node: {*each.entry.managed, *each.wanted} for each in found})
+        _record_managed(session, {each.node: {*each.entry.managed, *each.wanted} for each in found})
         for each in changed:
             session.kubernetes.update(NODE, each.entry.node_name, None, each.applied_to)
-        _note(session, {each.node: set(each.wanted) for each in found})
+        _record_managed(session, {each.node: set(each.wanted) for each in found})
     return changed
 
 
@@ -100,21 +102,21 @@ def _read(session: Session, record: Record, nodes: Sequence[Node]) -> list[Metad
     return [Metadata(node, entry, live[entry.node_name]) for node, entry in entries.items() if entry.node_name in live]
 
 
-def _note(session: Session, marks: dict[Node, set[str]]) -> None:
-    def note(record: Record) -> None:
-        for node, own in marks.items():
+def _record_managed(session: Session, managed: dict[Node, set[str]]) -> None:
+    def change(record: Record) -> None:
+        for node, own in managed.items():
             record.entry(node.name).managed = sorted(own)
 
-    session.records.update(note)
+    session.records.update(change)
 
 
-def _marks(labels: dict[str, str], taints: list[Document]) -> dict[str, str]:
-    """Each one's value, by its name in the record."""
+def _by_name(labels: dict[str, str], taints: list[Document]) -> dict[str, str]:
+    """Return the value of each label and taint, by its name in the record."""
     named = {f"label {key}": value for key, value in labels.items()}
-    return named | {_taint_mark(taint): taint.get("value", "") for taint in taints}
+    return named | {_taint_name(taint): taint.get("value", "") for taint in taints}
 
 
-def _taint_mark(taint: Document) -> str:
+def _taint_name(taint: Document) -> str:
     return f"taint {taint['key']}:{taint['effect']}"
 
 

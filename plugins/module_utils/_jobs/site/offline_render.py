@@ -53,15 +53,16 @@ def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
 
 
 def write_renders(session: Session, renders: Renders) -> dict[Path, bool]:
-    """Each file, and whether it changed."""
+    """Write the files, and return for each whether it changed."""
     out = session.cluster.folder.out if session.check_mode else prepare_private(session.cluster.folder.out)
     contents = {out / "configs" / f"{node.name}.yaml": each.config.text for node, each in renders.configs.items()}
     contents |= {out / "userdata" / node.name: text for node, text in renders.userdata.items()}
     schematics = (each.image.to_register for each in renders.configs.values())
     contents |= {out / "schematics" / f"{each.id}.yaml": each.text for each in schematics if each and each != STOCK}
     # A machine must not boot from what an earlier run left.
-    for host in () if session.check_mode else renders.shortfalls:
-        (out / "userdata" / host).unlink(missing_ok=True)
+    if not session.check_mode:
+        for host in renders.shortfalls:
+            (out / "userdata" / host).unlink(missing_ok=True)
     return {path: write_if_changed(path, text, check_mode=session.check_mode) for path, text in contents.items()}
 
 

@@ -1,4 +1,4 @@
-"""A plan for people and for programs. Nodes with the same diff share an entry."""
+"""The plan as text, and as `out/plan.json` and `out/plan.md`. Nodes with the same diff share an entry."""
 
 import json
 from collections.abc import Iterator
@@ -149,7 +149,7 @@ def _erased_disk(session: Session, plan: NodePlan) -> str:
 
 
 def _endpoint_notes(session: Session, plan: ConfigPlan) -> list[str]:
-    """What site.yml does to the API endpoint."""
+    """Say what site.yml does to the API endpoint."""
     restarting = [node for node, each in plan.nodes.items() if each.restarts_api_server]
     changing = [each for node, each in plan.nodes.items() if node.is_controlplane and each.action is Action.APPLY]
     handing_over = [each.node for each in changing if each.restarts_api_server or each.can_cut_off]
@@ -187,6 +187,7 @@ def write_plan(folder: ClusterFolder, redactor: Redactor, content: dict[str, Any
 
 
 def write_failure(context: Context, message: str) -> None:
+    """A failed plan writes the files too, or a cron job would read the last good plan."""
     for name, folder in _folders(context).items():
         markdown = f"# Plan for cluster {name}\n\nIt could not be made.\n\n````text\n{message}\n````\n"
         # The error that is on its way matters more than one more.
@@ -195,7 +196,7 @@ def write_failure(context: Context, message: str) -> None:
 
 
 def _folders(context: Context) -> dict[str, ClusterFolder]:
-    """As far as an inventory tells that may be the very fault."""
+    """Find the cluster folders as far as possible, since the inventory may be the very cause of the failure."""
     roots = {}
     with suppress(TalosError):
         for host in context.hosts:

@@ -26,7 +26,7 @@ SHORT_ID = 12
 
 
 def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]:
-    """A row for each node, with None for what could not be read."""
+    """Return a row for each node, with None for what could not be read."""
     probes = probe_all(session, list(dict.fromkeys([*session.cluster.controlplanes, *nodes])))
     machines = _read_machines(session, probes)
     registered: dict[str, Document] = {}
@@ -94,11 +94,11 @@ def endpoint_line(endpoint: Mapping[str, Any]) -> str:
 def _credential_problems(
     session: Session, probes: Mapping[Node, Probe], has_members: bool, record: Record | None
 ) -> Iterator[Problem]:
-    if foreign := [node for node, found in probes.items() if found.access is Access.UNTRUSTED]:
+    if untrusted := [node for node, found in probes.items() if found.access is Access.UNTRUSTED]:
         remedy = "Check the address, and give this cluster's bundle, or talos_talosconfig and talos_kubeconfig."
         if session.has_bundle:
-            remedy = f"Check the address. {session.bundle_check.untrusted_remedy(probes[foreign[0]].address)}"
-        hosts = tuple(node.name for node in foreign)
+            remedy = f"Check the address. {session.bundle_check.untrusted_remedy(probes[untrusted[0]].address)}"
+        hosts = tuple(node.name for node in untrusted)
         yield Problem("the Talos API", "this run has no credentials for it", remedy, hosts)
     with suppress(Unreadable):
         if has_members and (problem := session.bundle_problem(ask_api=record is not None)):
@@ -139,7 +139,9 @@ def _etcd_role(etcd: Etcd, node: Node, name: str | None) -> str:
         return "absent"
     if member.learner:
         return "learner"
-    return "unhealthy" if etcd.problem_with(member) else "leader" if member == etcd.leader else "follower"
+    if etcd.problem_with(member):
+        return "unhealthy"
+    return "leader" if member == etcd.leader else "follower"
 
 
 def as_table(rows: Sequence[dict[str, Any]], headings: Mapping[str, str] = HEADINGS) -> str:
@@ -151,11 +153,13 @@ def as_table(rows: Sequence[dict[str, Any]], headings: Mapping[str, str] = HEADI
 def _cell(key: str, value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "-" if value is None else value[:SHORT_ID] if key == "schematic" else str(value)
+    if value is None:
+        return "-"
+    return value[:SHORT_ID] if key == "schematic" else str(value)
 
 
 def health_blockers(session: Session, rows: Sequence[dict[str, Any]], endpoint: Mapping[str, Any]) -> Iterator[str]:
-    """`rows` and `endpoint` are those of the status."""
+    """Say why the cluster is not healthy, from the status. What cannot be read counts against it."""
     if endpoint["problem"]:
         yield endpoint["problem"]
     for row in (row for row in rows if row["service"] != "removed"):

@@ -35,7 +35,7 @@ INSTALL_DISK = list(
 
 
 def survey(context: Context, *, to_apply: bool) -> dict[Session, ConfigPlan]:
-    """Raises one Refusal for the problems of all clusters."""
+    """Raise one Refusal for the problems of all clusters."""
     warn_of_unknown_variables(context)
     problems: list[Problem] = []
     plans = {}
@@ -109,7 +109,7 @@ def _broken_canaries(talos: TalosApi, plan: ConfigPlan) -> Iterator[Problem]:
 
 
 def delegate_of(session: Session, nodes: Sequence[Node]) -> Node:
-    """The host whose tasks stand for the whole cluster."""
+    """Return the host whose tasks stand for the whole cluster."""
     first = session.cluster.bootstrap_node
     return first if first in nodes else nodes[0]
 
@@ -131,7 +131,7 @@ def waves_of(session: Session, plan: ConfigPlan) -> list[list[Node]]:
 
 
 def together(plan: ConfigPlan, forks: int) -> list[Node]:
-    """Workers that one task changes much sooner than a task for each. As many as the forks gain nothing by it."""
+    """Return the workers that one task changes faster than a task for each. That needs more workers than forks."""
     plain = [node for node, each in plan.nodes.items() if each.is_plain]
     return plain if plan.state.phase is Phase.RUNNING and len(plain) > forks else []
 
@@ -142,6 +142,7 @@ def side_by_side(clusters: Sequence[list[list[Node]]]) -> list[list[str]]:
 
 
 def idle_change_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:
+    """Warn of changes that a running node stores, but that do less than they seem to."""
     if plan.machine.is_new:
         return
     for difference in plan.differences:

@@ -19,7 +19,7 @@ PRE_DELETE = (
 
 
 def application(release: Release, argocd_namespace: str) -> Document:
-    """It heals itself but never prunes, and has no finalizer: deleting it runs only a chart's pre-delete hooks."""
+    """The Application heals but never prunes. It has no finalizer, so deleting it runs only pre-delete hooks."""
     policy: Document = {"automated": {"selfHeal": True}, "syncOptions": ["ServerSideApply=true"]}
     spec: Document = {
         "project": "default",
@@ -60,7 +60,7 @@ def _helm_source(release: HelmRelease) -> Document:
 
 
 def root_application(cluster: Cluster) -> Document | None:
-    """It applies the exported folder, itself included."""
+    """The root Application applies the exported folder, itself included."""
     settings = cluster.settings
     if settings.gitops_repo is None:
         return None

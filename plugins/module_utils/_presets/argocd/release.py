@@ -136,7 +136,7 @@ class Application:
 
 
 def _verdict_on(live: Document | None, wanted: Document) -> Ensured:
-    """What ensuring it would come to. In Git, the project and the sync policy are the user's to choose."""
+    """Predict the outcome of `ensure`. In Git, the project and the sync policy are the user's to choose."""
     if live is None:
         return Ensured.CREATED
     # As the server has it, where every key is text.
@@ -159,7 +159,7 @@ def require_seamless(
 
 
 def _render(session: Session, release: HelmRelease, application: Document, kubernetes: Version) -> list[Document]:
-    """As Argo CD does: for the API server's version and APIs, and with the chart's CRDs."""
+    """Render as Argo CD does: for the API server's version and APIs, and with the chart's CRDs."""
     helm = dig(application, "spec", "source", "helm", default={})
     causes = list(_reasons_not_to_render(application, release.chart))
     if not causes:

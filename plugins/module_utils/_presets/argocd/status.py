@@ -16,7 +16,7 @@ from .application import THIS_CLUSTER
 MANAGER = "argocd-controller"
 TRACKING = "argocd.argoproj.io/tracking-id"
 # What Argo CD, in each of its tracking modes, and Flux put on the objects that they apply.
-GIT_MARKS = (TRACKING, "argocd.argoproj.io/instance", "app.kubernetes.io/instance", "kustomize.toolkit.fluxcd.io/name")
+GIT_KEYS = (TRACKING, "argocd.argoproj.io/instance", "app.kubernetes.io/instance", "kustomize.toolkit.fluxcd.io/name")
 ERROR_CONDITIONS = ("ComparisonError", "InvalidSpecError", "SyncError", "UnknownError")
 EXCLUDED = re.compile(r"Resource \S*/(\w+) (\S+) is excluded")
 # A sync says so, without limit, before a chart's post-install hook. Group, kind and name follow.
@@ -24,15 +24,15 @@ AWAITS_HEALTH = "waiting for healthy state of "
 
 
 def is_ours(live: Document) -> bool:
-    """False for one that somebody else created, and for ours once a root Application has adopted it."""
+    """An Application is not ours if somebody else created it, or once a root Application has adopted it."""
     metadata = live["metadata"]
-    marks = {**metadata.get("labels", {}), **metadata.get("annotations", {})}
-    is_claimed = bool(metadata.get("ownerReferences")) or any(mark in marks for mark in GIT_MARKS)
-    return OUR_LABEL.items() <= marks.items() and not is_claimed
+    keys = {**metadata.get("labels", {}), **metadata.get("annotations", {})}
+    is_claimed = bool(metadata.get("ownerReferences")) or any(key in keys for key in GIT_KEYS)
+    return OUR_LABEL.items() <= keys.items() and not is_claimed
 
 
 def as_stored(value: Any, in_values: bool = False) -> Any:
-    """Without what Argo CD loses on the way to its status: nulls, and outside Helm values all that is empty."""
+    """Drop what Argo CD loses on the way to its status: nulls, and outside Helm values all that is empty."""
     if isinstance(value, list):
         return [as_stored(each, in_values) for each in value]
     if not isinstance(value, dict):
@@ -42,7 +42,7 @@ def as_stored(value: Any, in_values: bool = False) -> Any:
 
 
 def meaning(source: Document | None) -> Document:
-    """With its Helm values parsed, in whichever of the two forms it has them. A null among them counts."""
+    """Return the source with its Helm values parsed, whichever form they have. A null among them counts."""
     helm = dict(dig(source, "helm", default={}))
     given, text = helm.pop("valuesObject", None), helm.pop("values", "")
     try:
@@ -63,7 +63,7 @@ def is_compared(live: Document) -> bool:
 
 
 def leftovers(live: Document) -> list[Document]:
-    """The objects that an earlier spec rendered and this one does not. A hook is marked alike, but may be at work."""
+    """Return the objects that only an earlier spec rendered. A hook looks the same, but may still be running."""
     # While it cannot render, Argo CD marks every object so.
     is_known = dig(live, "status", "sync", "status") != "Unknown"
     resources = dig(live, "status", "resources", default=[]) if is_known else []
@@ -71,7 +71,7 @@ def leftovers(live: Document) -> list[Document]:
 
 
 def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterator[str]:
-    """Nothing once it is Synced and Healthy for this very spec. Objects that only await pruning do not count."""
+    """Block until the Application is Synced and Healthy for this spec. Objects that await pruning do not count."""
     if live is None:
         yield "it does not exist"
         return
@@ -91,7 +91,7 @@ def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterato
 
 
 def stuck_reasons(live: Document) -> Iterator[str]:
-    """Why the cluster may not have this spec, and will not get it without help."""
+    """Say why the cluster may not have this spec, and will not get it without help."""
     yield from _errors(live)
     if live.get("operation") and dig(live, "status", "operationState", "retryCount"):
         yield f"its sync keeps failing: {dig(live, 'status', 'operationState', 'message')}"
@@ -150,7 +150,7 @@ def has_given_up(live: Document) -> bool:
 
 
 def reference_of(resource: Document) -> Reference:
-    """From an entry of an Application's status."""
+    """Convert an entry of an Application's status."""
     api_version = f"{resource.get('group', '')}/{resource['version']}".lstrip("/")
     return Reference(api_version, resource["kind"], resource.get("namespace", ""), resource["name"])
 

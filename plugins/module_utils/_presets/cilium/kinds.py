@@ -33,7 +33,7 @@ ALL_AT_V1, LATER_GATEWAY_KINDS = Minor(1, 20), {"TLSRoute": "tlsroutes", "Backen
 
 
 def gateway_kinds(release: HelmRelease) -> dict[str, str]:
-    """Those without which the operator leaves its gateway controller off, each with its plural."""
+    """Return the kinds, with their plurals, without which the operator leaves its gateway controller off."""
     if not _is_on(release, "gatewayAPI.enabled"):
         return {}
     return GATEWAY_KINDS | (LATER_GATEWAY_KINDS if release.chart.version.series >= ALL_AT_V1 else {})

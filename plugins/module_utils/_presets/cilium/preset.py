@@ -27,7 +27,7 @@ PINS = {
 NAMESPACE = "kube-system"
 CONFIG = "cilium-config"
 CERTIFICATE_JOB = "hubble-generate-certs"
-# Cilium gives its identities the labels of the pods that they stand for, a GitOps controller's marks included.
+# Cilium gives its identities the labels of the pods that they stand for, a GitOps controller's labels included.
 IDENTITIES = {"group": "cilium.io", "kind": "CiliumIdentity"}
 MONITORING = "monitoring.coreos.com/v1"
 GATEWAY_CLASS = "gateway.networking.k8s.io/v1/GatewayClass"
@@ -165,7 +165,7 @@ def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool
 
 
 def untested_pair(cilium: Version, kubernetes: Version) -> Problem | None:
-    """For a warning. None also for a Cilium of which nothing is known."""
+    """Return a warning if the two were not tested together. An unknown Cilium release gives none."""
     oldest, newest = TESTED_KUBERNETES.get(cilium.series, (kubernetes.series, kubernetes.series))
     if oldest <= kubernetes.series <= newest:
         return None

@@ -69,7 +69,7 @@ def _defaults(controlplanes: int) -> dict[str, Any]:
 
 
 def _owned(kube_proxy: KubeProxyMode, tunnel: str | None, service_mesh: bool) -> dict[str, Any]:
-    """None means that the key must be absent."""
+    """Return the keys that the preset owns. None means that the key must be absent."""
     owned: dict[str, Any] = {
         "ipam.mode": "kubernetes",
         "securityContext.capabilities.ciliumAgent": AGENT_CAPABILITIES.split(),

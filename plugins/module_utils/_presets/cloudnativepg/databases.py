@@ -14,7 +14,7 @@ DEFINITION = "clusters.postgresql.cnpg.io"
 INSTANCES = "cnpg.io/podRole=instance"
 CLUSTER_LABEL = "cnpg.io/cluster"
 HEALTHY = "Cluster in healthy state"
-WAYS_OUT = (
+REMEDY = (
     "Give it an instance on another node. Or accept its downtime: set its enablePDB to false or, "
     "with one instance, its nodeMaintenanceWindow to inProgress and reusePVC."
 )
@@ -48,7 +48,7 @@ class Database:
 
     @property
     def primaries(self) -> set[str]:
-        """Two names during a switchover."""
+        """Return the primary's name, or two names during a switchover."""
         return {dig(self.cluster, "status", key, default="") for key in ("currentPrimary", "targetPrimary")}
 
     @property
@@ -83,19 +83,21 @@ def findings(database: Database, question: Question, is_dead: bool) -> Iterator[
     if database.lives_only_on(question.name):
         if database.protects_primary:
             cause = "it has no instance on another node, so its budget would hold the drain up for ever"
-            yield Finding(Problem(subject, cause, WAYS_OUT), is_lasting=True)
+            yield Finding(Problem(subject, cause, REMEDY), is_lasting=True)
         return
     # A replica that does not serve is no loss, and a reboot may be its cure.
     if not any(each.is_ready or each.name in database.primaries for each in own):
         return
     others = [each for each in database.instances if each not in own]
     for each in (each for each in others if each.node in question.away):
-        yield question.absence(subject, f"its instance {each.name}", each.node)
+        yield question.out_of_service_finding(subject, f"its instance {each.name}", each.node)
     # One with a local volume waits for its node, and names none.
     if question.staying_away and (pending := [each for each in others if not each.node]):
-        yield question.absence(subject, f"the volume of {pending[0].name} probably", min(question.staying_away))
-    leads = any(each.name in database.primaries for each in own)
-    if leads and others and all(each.node in question.cordoned_by_hand for each in others):
+        yield question.out_of_service_finding(
+            subject, f"the volume of {pending[0].name} probably", min(question.staying_away)
+        )
+    has_primary = any(each.name in database.primaries for each in own)
+    if has_primary and others and all(each.node in question.cordoned_by_hand for each in others):
         cause = "its other instances are on cordoned nodes, to which it never switches over"
         yield Finding(Problem(subject, cause, "Uncordon one."), is_lasting=True)
     if (ready := sum(each.is_ready for each in others)) < database.wanted - len(own):

@@ -13,7 +13,7 @@ from ..._contracts.guard import Disruption, DrainTerms, Limit
 from .databases import CLUSTER, DEFINITION, HEALTHY, INSTANCES, Database, database_of, findings, read_databases
 
 HIBERNATION = "cnpg.io/hibernation"
-# Holds what the other annotation was before.
+# This annotation says that a shutdown has hibernated the database, and holds the earlier value of the other one.
 OURS = "bronze.talos/hibernated"
 
 
@@ -50,7 +50,7 @@ class CloudNativePgGuard(JudgingGuard):
         return unhealthy(self._session)
 
     def _switchover(self, pod: Document) -> str | None:
-        """Without a budget, nothing else keeps the eviction from overtaking it."""
+        """Without a PodDisruptionBudget, nothing else keeps the eviction from overtaking the switchover."""
         kubernetes, (namespace, name) = self._session.kubernetes, database_of(pod)
         if not name or not (cluster := kubernetes.get(CLUSTER, name, namespace)):
             return None
@@ -60,7 +60,9 @@ class CloudNativePgGuard(JudgingGuard):
 
 
 def hibernation_problems(session: Session) -> Iterator[Problem]:
-    for database in () if session.cluster.allows("downtime") else read_databases(session.kubernetes):
+    if session.cluster.allows("downtime"):
+        return
+    for database in read_databases(session.kubernetes):
         if _cannot_begin(database):
             phase = dig(database.cluster, "status", "phase")
             remedy = "Repair it, or add downtime to talos_allow to stop its pods like any others."
@@ -73,7 +75,7 @@ def hibernate(session: Session) -> None:
             if _cannot_begin(database) and session.cluster.allows("downtime"):
                 continue
             if _is_running(database):
-                _annotate(session, database, {HIBERNATION: "on", OURS: _notes(database).get(HIBERNATION, "")})
+                _annotate(session, database, {HIBERNATION: "on", OURS: _annotations(database).get(HIBERNATION, "")})
                 yield str(database)
             elif condition(database.cluster, HIBERNATION).get("status") != "True":
                 yield str(database)
@@ -82,14 +84,14 @@ def hibernate(session: Session) -> None:
 
 
 def end_hibernation(session: Session) -> None:
-    """In a wait, since the operator's webhook judges each change, and may not run yet."""
+    """Retry, since the operator's webhook judges each change and may not be running yet."""
 
     def attempt() -> None:
         for database in read_databases(session.kubernetes):
-            if OURS in (notes := _notes(database)):
-                _annotate(session, database, {HIBERNATION: notes[OURS] or None, OURS: None})
+            if OURS in (annotations := _annotations(database)):
+                _annotate(session, database, {HIBERNATION: annotations[OURS] or None, OURS: None})
 
-    session.wait("CloudNativePG to wake its databases", attempt, left="Run startup.yml again.")
+    session.wait("CloudNativePG to resume its databases", attempt, left="Run startup.yml again.")
 
 
 def unhealthy(session: Session) -> Iterator[str]:
@@ -98,7 +100,7 @@ def unhealthy(session: Session) -> Iterator[str]:
             yield f"{database} has {ready} of {database.wanted} instances ready"
 
 
-def _notes(database: Database) -> Document:
+def _annotations(database: Database) -> Document:
     return dict(dig(database.cluster, "metadata", "annotations", default={}))
 
 
@@ -109,9 +111,11 @@ def _cannot_begin(database: Database) -> bool:
 
 
 def _is_running(database: Database) -> bool:
-    return _notes(database).get(HIBERNATION) != "on"
+    return _annotations(database).get(HIBERNATION) != "on"
 
 
-def _annotate(session: Session, database: Database, notes: Document) -> None:
+def _annotate(session: Session, database: Database, annotations: Document) -> None:
     metadata = database.cluster["metadata"]
-    session.kubernetes.merge(CLUSTER, metadata["name"], metadata["namespace"], {"metadata": {"annotations": notes}})
+    session.kubernetes.merge(
+        CLUSTER, metadata["name"], metadata["namespace"], {"metadata": {"annotations": annotations}}
+    )

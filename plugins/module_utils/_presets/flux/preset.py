@@ -21,14 +21,14 @@ PINS = {"2.18.3": "3fb83376c55eb7df91062330efbe58238c1ed9702db298a4774f85ea0de26
 # The chart, the flux command and the Flux Operator all set these.
 COMPONENT = "app.kubernetes.io/part-of=flux,app.kubernetes.io/component"
 NEEDED = "(helm-controller,source-controller)"
-HELMS_MARKS = ("app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
+HELM_KEYS = ("app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
 
 
 class Flux:
     variables = FluxVariables
     name = "Flux"
     is_enabled = exports = True
-    tracking_keys: tuple[str, ...] = (status.NAME, status.NAMESPACE, *KEEP, *HELMS_MARKS)
+    tracking_keys: tuple[str, ...] = (status.NAME, status.NAMESPACE, *KEEP, *HELM_KEYS)
     field_manager = "helm-controller"
     if_orphaned = "its HelmRelease is not in this cluster"
     how_to_prune = "Delete them with kubectl."

@@ -79,17 +79,19 @@ class FluxRelease:
             cause = "its HelmReleases have no commonMetadata, without which a deleted one would uninstall its release"
             raise Refusal(Problem("Flux", cause, "Upgrade it to 2.7 or later."))
         outcome = Ensured.UPDATED if self.exists else Ensured.CREATED
-        for each in () if self._session.check_mode else self._wanted:
+        if self._session.check_mode:
+            return outcome
+        for each in self._wanted:
             # Asking anew makes the repository learn of a chart that is younger than its index.
             kubernetes.apply(merged(each, {"metadata": {"labels": OUR_LABEL, **self._request(each)}}))
         return outcome
 
     def retry(self) -> bool:
-        """It tries again by itself."""
+        """Flux tries again by itself."""
         return False
 
     def end_stale_work(self) -> bool:
-        """It waits for nothing, and begins afresh with each spec."""
+        """Flux waits for nothing, and begins afresh with each spec."""
         return False
 
     def require_seamless(self, running: list[Document], kubernetes: Version) -> None:
@@ -97,7 +99,7 @@ class FluxRelease:
         if not isinstance(release, HelmRelease):
             return
         adopter = self._live if self._live and self.is_external else self._wanted[-1]
-        unknowns = status.obscurities(adopter, self._wanted[-1])
+        unknowns = status.reasons_not_comparable(adopter, self._wanted[-1])
         causes = [f"{each}, so what it would change cannot be told" for each in unknowns]
         if (version := status.meaning(adopter)["version"]) != release.chart.version.bare and not causes:
             causes.append(f"it has version {version}, and the cluster has {release.chart.version.bare}")
@@ -116,8 +118,10 @@ class FluxRelease:
         refuse_if_any(Problem(self.title, cause, remedy) for cause in causes)
 
     def warnings(self) -> Iterable[str]:
-        yield from status.warnings(self._live) if self._live else ()
-        for each in self._rivals({}) if self._live else ():
+        if not self._live:
+            return
+        yield from status.warnings(self._live)
+        for each in self._rivals({}):
             if (place := (each["metadata"]["name"], each["metadata"]["namespace"])) != self._place:
                 yield f"HelmRelease {place[1]}/{place[0]} installs the same chart. Suspend one, and only then delete it"
 
@@ -127,8 +131,10 @@ class FluxRelease:
     def _see(self, live: Document | None) -> None:
         self._live, self.exists = live, live is not None
         self.is_external = live is not None and not status.is_ours(live)
-        is_obscure = live is not None and self.is_external and any(status.obscurities(live, self._wanted[-1]))
-        self.is_opaque = is_obscure or self._is_plain
+        is_unknown = (
+            live is not None and self.is_external and any(status.reasons_not_comparable(live, self._wanted[-1]))
+        )
+        self.is_opaque = is_unknown or self._is_plain
         is_done = not any(status.blockers(live))
         self.is_catching_up = self.exists and not is_done and not any(self.stuck_reasons())
         self.objects = list(status.inventory(live))

@@ -38,8 +38,10 @@ def resources(release: Release, name: str, namespace: str) -> list[Document]:
     repository = {"interval": "1h", "url": url, **({"type": "oci"} if url.startswith("oci://") else {})}
     first = [_object(SOURCE_API, "HelmRepository", name, namespace, repository)]
     if isinstance(release, HelmRelease):
-        spec |= {"dependsOn": [{"name": each} for each in release.after]} if release.after else {}
-        spec["install"] |= {} if release.namespace_labels is None else {"createNamespace": True}
+        if release.after:
+            spec["dependsOn"] = [{"name": each} for each in release.after]
+        if release.namespace_labels is not None:
+            spec["install"]["createNamespace"] = True
         if release.namespace_labels:
             metadata = {"name": release.namespace, "labels": dict(release.namespace_labels), "annotations": NO_PRUNE}
             first.insert(0, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
@@ -47,7 +49,7 @@ def resources(release: Release, name: str, namespace: str) -> list[Document]:
 
 
 def root_resources(cluster: Cluster) -> list[Document]:
-    """They apply the exported folder, themselves included."""
+    """These objects apply the exported folder, themselves included."""
     settings, revision = FluxVariables.of(cluster.settings), cluster.settings.gitops_revision
     if (url := cluster.settings.gitops_repo) is None:
         return []

@@ -15,20 +15,20 @@ OPAQUE = ("chartRef", "valuesFrom", "postRenderers", "kubeConfig")
 
 
 def is_ours(live: Document) -> bool:
-    """False for one that somebody else created, and for ours once a Kustomization has adopted it."""
+    """A HelmRelease is not ours if somebody else created it, or once a Kustomization has adopted it."""
     labels = dig(live, "metadata", "labels", default={})
     return OUR_LABEL.items() <= labels.items() and KUSTOMIZATION not in labels
 
 
 def helm_identity(release: Document) -> tuple[str, str, str]:
-    """The name, and the namespaces of its objects and of Helm's own record, with Flux's defaults."""
+    """Return the name, and the namespaces of its objects and of Helm's own record, with Flux's defaults."""
     spec, name, home = release["spec"], release["metadata"]["name"], release["metadata"]["namespace"]
     target = spec.get("targetNamespace")
     default_name = f"{target}-{name}" if target else name
     return spec.get("releaseName") or default_name, target or home, spec.get("storageNamespace") or home
 
 
-def obscurities(live: Document, wanted: Document) -> Iterator[str]:
+def reasons_not_comparable(live: Document, wanted: Document) -> Iterator[str]:
     if used := [key for key in OPAQUE if live["spec"].get(key)]:
         yield f"it uses {', '.join(used)}"
     if helm_identity(live) != helm_identity(wanted):
@@ -46,13 +46,15 @@ def warnings(live: Document) -> Iterator[str]:
         return
     install, upgrade = (dig(live, "spec", action, "remediation", default={}) for action in ("install", "upgrade"))
     causes = ["deleting it"]
-    causes += ["a failed install"] * bool(install.get("retries") or install.get("remediateLastFailure"))
-    causes += ["a failed upgrade"] * (upgrade.get("strategy") == "uninstall")
+    if install.get("retries") or install.get("remediateLastFailure"):
+        causes.append("a failed install")
+    if upgrade.get("strategy") == "uninstall":
+        causes.append("a failed upgrade")
     yield f"{' or '.join(causes)} would uninstall it all. Add helm.sh/resource-policy: keep to its commonMetadata"
 
 
 def current(live: Document, name: str) -> Document:
-    """The condition, unless it is about an earlier spec."""
+    """Return the condition, unless it is about an earlier spec."""
     found = condition(live, name)
     return found if found.get("observedGeneration") == live["metadata"]["generation"] else {}
 
@@ -82,7 +84,7 @@ def blockers(live: Document | None) -> Iterator[str]:
 
 
 def inventory(live: Document | None) -> Iterator[Reference]:
-    """Empty before Flux 2.8."""
+    """Flux lists these objects only from 2.8 on."""
     for entry in dig(live, "status", "inventory", "entries", default=()):
         namespace, _, rest = entry["id"].partition("_")
         name, group, kind = rest.rsplit("_", 2)

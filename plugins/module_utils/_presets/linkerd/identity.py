@@ -17,7 +17,7 @@ from . import pki
 from . import preset as linkerd
 from .pki import ec_key_pem
 
-CERT_MANAGER_MARK = "cert-manager.io/certificate-name"
+CERT_MANAGER_ANNOTATION = "cert-manager.io/certificate-name"
 WEBHOOK_NOTICE = timedelta(days=60)
 VARIABLE = "talos_linkerd_trust_anchor"
 VAULT_HEADER = b"$ANSIBLE_VAULT;"
@@ -69,7 +69,7 @@ def ensure_identity(session: Session) -> MeshIdentity:
 def _live_issuer(secret: Document | None) -> pki.LiveIssuer | None:
     if secret is None:
         return None
-    is_cert_managers = CERT_MANAGER_MARK in dig(secret, "metadata", "annotations", default={})
+    is_cert_managers = CERT_MANAGER_ANNOTATION in dig(secret, "metadata", "annotations", default={})
     return pki.LiveIssuer(secret["type"], _data(secret, "tls.crt"), _data(secret, "tls.key"), is_cert_managers)
 
 
@@ -150,6 +150,7 @@ def store_anchor(session: Session, anchor: Authority) -> None:
 
 
 def _must_encrypt(session: Session) -> bool:
+    """The trust anchor is never stored less safely than the secrets bundle."""
     if session.settings.encrypt_secrets is True:
         return True
     bundle, is_given = session.cluster.folder.secrets, session.settings.secrets is not None

@@ -82,7 +82,7 @@ def trust_problems(
 
 
 def is_due(anchor: Authority, issuer: LiveIssuer, now: datetime, lifetime: timedelta) -> bool:
-    """Once a third of the lifetime is left, unless the anchor ends too soon for a new issuer to last any longer."""
+    """Renew once a third of the lifetime is left, unless the anchor ends too soon for a new issuer to last longer."""
     try:
         expires = Authority.from_pem(issuer.certificate, issuer.key).expires
     except UNREADABLE_PEM:

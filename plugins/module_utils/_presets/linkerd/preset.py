@@ -60,7 +60,7 @@ class Linkerd(AddOn):
 
 
 def _new_in_each_render() -> list[Document]:
-    """The webhooks' certificates, the checksums over them, and a schedule that is taken from the clock."""
+    """Ignore the webhooks' certificates, the checksums over them, and a schedule that is taken from the clock."""
     checksum = "/spec/template/metadata/annotations/checksum~1config"
     return [
         *({"kind": "Secret", "name": name, "jsonPointers": ["/data"]} for name in WEBHOOK_SECRETS),

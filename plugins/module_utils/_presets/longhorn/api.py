@@ -16,14 +16,14 @@ def kind(plural: str) -> Kind:
 
 
 def read_longhorn(kubernetes: Kubernetes) -> Longhorn | None:
-    """None if it is not installed. Only a missing definition says so: any other failure is raised."""
+    """Return None if Longhorn is not installed. Only a missing CRD says so, and any other failure is raised."""
     if kubernetes.get(CRD, "volumes.longhorn.io") is None:
         return None
     return Longhorn.of({plural: kubernetes.find(kind(plural)) for plural in PLURALS})
 
 
 def set_flags(session: Session, name: str, flags: Mapping[str, bool]) -> bool:
-    """In one patch, since the webhook refuses a node that both takes replicas and evicts them."""
+    """Set the flags in one patch, since the webhook refuses a node that both takes replicas and evicts them."""
 
     def patch_for(node: Document) -> Document:
         spec = {**node["spec"], **flags}
@@ -48,7 +48,7 @@ def set_setting(session: Session, name: str, value: str, *, only_from: str | Non
 
 
 def _patch(session: Session, plural: str, name: str, patch_for: Callable[[Document], Document]) -> bool:
-    """Retried, because the webhook turns changes away while Longhorn syncs a node's disks."""
+    """Retry the patch, because the webhook turns changes away while Longhorn syncs a node's disks."""
     patched = []
 
     def attempt() -> None:

@@ -33,7 +33,7 @@ class DataVolume:
 
 
 def pending_problem(volume: DataVolume, settings: NodeSettings) -> Problem | None:
-    """What a later playbook brings."""
+    """Say what the disk still lacks that a later playbook will bring."""
     missing = [name for name in LonghornV1.extensions if name.rpartition("/")[2] not in volume.extensions]
     if missing:
         is_fixed = settings.installer_image or isinstance(settings.schematic, str)

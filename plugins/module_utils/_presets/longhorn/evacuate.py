@@ -1,4 +1,4 @@
-"""Moving replicas off a node."""
+"""Moving replicas off a node, and giving the node back to Longhorn."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from ..._inventory.cluster import Node
 from .api import delete_replicas, set_flags, set_setting, wait_for_longhorn
 from .gates import moving_step, pass_gate, problems_now, situation_in
 from .observed import DRAIN_POLICY, EVICT_LAST_ON_CORDON, REPLENISHMENT_WAIT, Longhorn
-from .verdicts import Situation, Verdict, judge_evacuation, rebuild_note, recovery_blockers, worthless_replicas
+from .verdicts import Situation, Verdict, judge_evacuation, rebuild_progress, recovery_blockers, worthless_replicas
 
 # Keys in the record: the flags of Longhorn's node, and what is borrowed while last replicas move.
 FLAGS = "longhorn"
@@ -26,14 +26,14 @@ DEAD_DISKS, SINCE = "deadDisks", "since"
 
 
 def evacuation_problems(session: Session, disruption: Disruption) -> list[Problem]:
-    """What `evacuate` would refuse at once, from one reading."""
+    """Return what an evacuation would refuse at once, from one reading."""
     together = frozenset[str]()
     if disruption.is_together:
         together = frozenset(disruption.nodes.values()) - service.names_out_of_service(session.records)
-    absences = {name: disruption.kind_for(node) for node, name in disruption.nodes.items()}
+    kinds = {name: disruption.kind_for(node) for node, name in disruption.nodes.items()}
 
     def judge(situation: Situation) -> Iterator[Problem]:
-        yield from (alone := _judge(session, absences[situation.node], situation).refusals)
+        yield from (alone := _judge(session, kinds[situation.node], situation).refusals)
         if not alone and (others := together - {situation.node}):
             without_others = replace(situation, others_out=situation.others_out | others)
             for each in _judge(session, "reboot", without_others).refusals:
@@ -109,7 +109,7 @@ def _start_moving_last_replicas(session: Session, node: Node, name: str, reason:
 
 
 def _await_move(session: Session, node: Node, name: str, last_replicas_of: tuple[str, ...] | None) -> None:
-    """Until no replica names the node, or until the given volumes have a healthy one elsewhere."""
+    """Wait until no replica names the node, or until the given volumes have a healthy replica elsewhere."""
 
     def replicas_left(longhorn: Longhorn) -> Iterator[str]:
         situation = situation_in(session, longhorn, name)
@@ -117,7 +117,7 @@ def _await_move(session: Session, node: Node, name: str, last_replicas_of: tuple
             delete_replicas(session.kubernetes, worthless_replicas(situation))
         for volume in situation.volumes:
             if last_replicas_of is None or (volume.name in last_replicas_of and situation.holds_last_replica(volume)):
-                yield f"{volume}{rebuild_note(volume)}"
+                yield f"{volume}{rebuild_progress(volume)}"
 
     try:
         timeout = session.settings.evacuation_timeout
@@ -152,7 +152,7 @@ def stop_moving_last_replicas(session: Session, host: str, name: str) -> bool:
 
 
 def _await_recovery(session: Session, node: Node, name: str, earlier: Document | None) -> None:
-    notes: list[Problem] = []
+    warnings: list[Problem] = []
     back = session.kubernetes.now()
     away = (back - datetime.fromisoformat(dig(earlier, SINCE, default=back.isoformat()))).total_seconds()
 
@@ -160,7 +160,7 @@ def _await_recovery(session: Session, node: Node, name: str, earlier: Document |
         # No disk can have died by our hand on a node that we never took out.
         excuses_all = earlier is None or session.cluster.allows("dead_disks")
         lost = dead_disks(longhorn, name) if excuses_all else dig(earlier, DEAD_DISKS, default=[])
-        notes[:] = _afterwords(longhorn, name, away)
+        warnings[:] = _recovery_warnings(longhorn, name, away)
         return list(recovery_blockers(longhorn, name, is_cordoned(session.kubernetes, name), lost))
 
     left = (
@@ -168,11 +168,11 @@ def _await_recovery(session: Session, node: Node, name: str, earlier: Document |
         "for a disk that has died, run replace_disk.yml or add dead_disks to talos_allow."
     )
     wait_for_longhorn(session, f"the disks and volumes of {node.name}", name, blockers_in, left=left)
-    session.warn_all(problem.on(node.name) for problem in notes)
+    session.warn_all(problem.on(node.name) for problem in warnings)
 
 
 def dead_disks(longhorn: Longhorn, name: str) -> dict[str, Problem]:
-    """By path."""
+    """Return a warning for each disk that is not Ready, by its path."""
     own = longhorn.nodes.get(name)
     if own is None or own.fault:
         return {}
@@ -180,7 +180,7 @@ def dead_disks(longhorn: Longhorn, name: str) -> dict[str, Problem]:
     return {path: Problem(f"disk {path}", f"it is not Ready ({dead[path]}), and is not waited for") for path in dead}
 
 
-def _afterwords(longhorn: Longhorn, name: str, away: float) -> Iterator[Problem]:
+def _recovery_warnings(longhorn: Longhorn, name: str, away: float) -> Iterator[Problem]:
     yield from dead_disks(longhorn, name).values()
     for volume in longhorn.volumes_on(name):
         if volume.is_in_use and len(longhorn.usable(volume)) < volume.wanted:

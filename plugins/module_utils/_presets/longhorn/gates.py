@@ -39,7 +39,7 @@ def problems_now(
 
 
 def last_replicas(session: Session, name: str) -> list[Volume]:
-    """The volumes that only this node can serve at this moment."""
+    """Return the volumes that only this node can serve at this moment."""
     if (longhorn := read_longhorn(session.kubernetes)) is None:
         return []
     situation = situation_in(session, longhorn, name)
@@ -47,14 +47,14 @@ def last_replicas(session: Session, name: str) -> list[Volume]:
 
 
 def moving_step(node: Node) -> str:
-    """The ID of the step that moves a node's replicas."""
+    """Return the ID of the step that moves a node's replicas."""
     return f"move-replicas-{node.name}"
 
 
 def pass_gate(
     session: Session, node: Node, name: str, judge: Callable[[Situation], Verdict]
 ) -> tuple[Longhorn | None, Verdict]:
-    """Refuses what cannot be done, and waits for what Longhorn mends. Hold GATE_LOCK until the node is claimed."""
+    """Refuse what cannot be done, and wait for what Longhorn repairs. Hold GATE_LOCK until the node is claimed."""
     seen: Longhorn | None = None
     verdict = Verdict()
 

@@ -56,7 +56,7 @@ class LonghornGuard(Guard):
             yield Limit.of_volume(name, holders)
 
     def problems_with(self, disruption: Disruption) -> list[Problem]:
-        # While a node is out, the volumes cannot be judged for the others. Each is judged again at its turn.
+        # While a node is out, the volumes cannot be judged for the others. Each is judged again as it begins.
         if not disruption.nodes or (disruption.is_rolling and in_maintenance(read_record(self._session))):
             return []
         return evacuation_problems(self._session, disruption)
@@ -152,8 +152,9 @@ def attachment_blockers(
     kubernetes: Kubernetes, name: str, kept_volumes: Collection[str], left: Collection[str]
 ) -> Iterator[str]:
     """A kept volume goes down with the node, so it may be attached nowhere."""
-    longhorn = read_longhorn(kubernetes)
-    for volume in longhorn.volumes if longhorn else ():
+    if (longhorn := read_longhorn(kubernetes)) is None:
+        return
+    for volume in longhorn.volumes:
         if volume.attached_to == name and volume.name not in left:
             yield f"{volume} is still attached"
         elif volume.name in kept_volumes:

@@ -38,7 +38,7 @@ DEFAULT_SETTINGS = {
 
 
 def _fault(status: Document, name: str) -> str:
-    """Longhorn's reason why the condition does not hold; empty if it does."""
+    """Return Longhorn's reason why the condition does not hold, or empty text if it does."""
     found = condition({"status": status}, name)
     if found.get("status") == "True":
         return ""
@@ -189,7 +189,7 @@ class Volume:
 
     @property
     def is_in_use(self) -> bool:
-        """Longhorn repairs no other. A volume that follows its pod to another node is detached for a moment."""
+        """Longhorn repairs only such volumes. One that follows its pod to another node is detached for a moment."""
         return not self.is_detached or self.has_pod
 
     def replicas_on(self, node: str) -> list[Replica]:
@@ -247,7 +247,7 @@ class Longhorn:
         )
 
     def holders(self) -> dict[str, frozenset[str]]:
-        """The nodes that hold a replica of each volume, healthy or not."""
+        """Return the nodes that hold a replica of each volume, healthy or not."""
         return {volume.name: frozenset(replica.node for replica in volume.replicas) for volume in self.volumes}
 
     def volumes_on(self, node: str) -> list[Volume]:
@@ -257,7 +257,7 @@ class Longhorn:
         return self._disks.get((replica.node, replica.disk))
 
     def dead_disk_of(self, replica: Replica) -> StorageDisk | None:
-        """On a node that is not Ready no disk is, which tells nothing."""
+        """On a node that is not Ready, no disk is Ready. That says nothing about the disk."""
         disk = self.disk_of(replica)
         return disk if disk and disk.fault and not self.nodes[replica.node].fault else None
 

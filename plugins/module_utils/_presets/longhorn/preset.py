@@ -120,7 +120,10 @@ class LonghornV1(LonghornClient):
 
 
 def taint_problems(kubernetes: Kubernetes, names: Mapping[str, Node]) -> Iterator[Problem]:
-    for manager in kubernetes.find(DAEMON_SET, fields=MANAGER) if names else ():
+    """Find the storage nodes on which Longhorn will never start."""
+    if not names:
+        return
+    for manager in kubernetes.find(DAEMON_SET, fields=MANAGER):
         tolerations = dig(manager, "spec", "template", "spec", "tolerations", default=[])
         pods = kubernetes.find(POD, manager["metadata"]["namespace"], labels="app=longhorn-manager")
         # A pod that was there before the taint stays.

@@ -14,12 +14,12 @@ SERVERS = ("app=longhorn-manager", "longhorn.io/component=instance-manager")
 
 def quiesce_problems(longhorn: Longhorn) -> Iterator[Problem]:
     for volume in longhorn.volumes:
-        if hold := lasting_hold(longhorn, volume, volume.attached_to) if volume.attached_to else None:
+        if volume.attached_to and (hold := lasting_hold(longhorn, volume, volume.attached_to)):
             yield hold
 
 
 def quiesce_blockers(longhorn: Longhorn) -> Iterator[str]:
-    """What nothing detaches was refused, or accepted, beforehand."""
+    """A volume that nothing will detach is not waited for. The plan has refused it, or the user has accepted it."""
     for volume in longhorn.volumes:
         node = longhorn.nodes.get(volume.attached_to)
         is_stuck = node is not None and bool(node.fault or lasting_hold(longhorn, volume, node.name))

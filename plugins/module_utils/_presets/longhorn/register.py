@@ -112,7 +112,7 @@ def _label(session: Session, names: Mapping[Node, str]) -> dict[str, Document]:
         live = _metadata_of_nodes(session.kubernetes)
     changes = {node: change for node, name in ours.items() if (change := _change(node, live.get(name, {})))}
     if changes and not session.check_mode:
-        refuse_if_any(_outsiders(session, {node: ours[node] for node in changes}))
+        refuse_if_any(_identity_problems(session, {node: ours[node] for node in changes}))
         in_parallel(lambda node: session.kubernetes.merge(NODE, ours[node], None, {"metadata": changes[node]}), changes)
     return {node.name: change for node, change in changes.items()}
 
@@ -131,7 +131,7 @@ def _change(node: Node, metadata: Document) -> Document:
     return {part: entries for part, entries in changes.items() if entries}
 
 
-def _outsiders(session: Session, names: Mapping[Node, str]) -> Iterator[Problem]:
+def _identity_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Problem]:
     """The disk that was checked must be that of the Node that is labelled."""
     for (node, _), answer in _read(session, list(names), NODE_NAME).items():
         if (found := next((each.spec["nodename"] for each in answer), "unnamed")) != names[node]:

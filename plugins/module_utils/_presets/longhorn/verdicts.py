@@ -49,7 +49,7 @@ class Situation:
         return Placement(self.longhorn, self.others_out | {self.node})
 
     def other_holders(self, volume: Volume) -> set[str]:
-        """The nodes that would serve the volume without this one."""
+        """Return the nodes that would serve the volume without this one."""
         return {replica.node for replica in self.longhorn.usable(volume)} - self.others_out - {self.node}
 
     def holds_last_replica(self, volume: Volume) -> bool:
@@ -59,7 +59,7 @@ class Situation:
 @dataclass
 class Verdict:
     refusals: list[Problem] = field(default_factory=list)
-    # What Longhorn mends by itself.
+    # The problems that Longhorn repairs by itself.
     waits: list[Problem] = field(default_factory=list)
     to_move: list[Volume] = field(default_factory=list)
     # Volumes that go down with the node, by consent.
@@ -129,7 +129,7 @@ def unmoved_problems(verdict: Verdict) -> Iterator[Problem]:
 
 
 def stop_problems(situation: Situation) -> Iterator[Problem]:
-    """Why the node may not go down at this moment."""
+    """Say why the node may not go down at this moment."""
     verdict = judge_disruption(situation)
     yield from (*verdict.refusals, *verdict.waits, *unmoved_problems(verdict))
     for volume in verdict.kept:
@@ -139,7 +139,7 @@ def stop_problems(situation: Situation) -> Iterator[Problem]:
 
 
 def wipe_problems(situation: Situation) -> Iterator[Problem]:
-    """Why the node's replicas may not be destroyed at this moment."""
+    """Say why the node's replicas may not be destroyed at this moment."""
     yield from _sharded_problems(situation)
     for volume in situation.volumes:
         if not situation.is_dead:
@@ -152,7 +152,7 @@ def wipe_problems(situation: Situation) -> Iterator[Problem]:
 def recovery_blockers(
     longhorn: Longhorn, name: str, is_cordoned: bool, lost_disks: Collection[str] = ()
 ) -> Iterator[str]:
-    """What a node that is back still lacks. A replica that Longhorn may not rebuild here is not waited for.
+    """Say what a node that is back still lacks. A replica that Longhorn may not rebuild here is not waited for.
 
     Nor are the disks at the paths in `lost_disks`, while they are not Ready.
     """
@@ -175,11 +175,11 @@ def recovery_blockers(
             if volume.status.get("robustness") in ("degraded", "faulted"):
                 yield f"{volume} is {volume.status['robustness']}"
         elif not is_cordoned and any(not longhorn.is_usable(each) and _may_be_rebuilt(longhorn, each) for each in own):
-            yield f"{volume} has {healthy} of {volume.wanted} healthy replicas{rebuild_note(volume)}"
+            yield f"{volume} has {healthy} of {volume.wanted} healthy replicas{rebuild_progress(volume)}"
 
 
 def worthless_replicas(situation: Situation) -> Iterator[Replica]:
-    """On a node that is being emptied, those that Longhorn would never evict and that their volumes can do without."""
+    """Yield the replicas on an emptied node that Longhorn would never evict, and that their volumes do not need."""
     longhorn = situation.longhorn
     for volume in situation.volumes:
         others = [each for each in longhorn.usable(volume) if each.node in situation.other_holders(volume)]
@@ -189,9 +189,11 @@ def worthless_replicas(situation: Situation) -> Iterator[Replica]:
 
 
 def _judge_beyond_replicas(situation: Situation) -> Verdict:
-    """Volumes that may have no replica on the node."""
+    """Judge the volumes that depend on the node even if they have no replica on it."""
     verdict = Verdict(list(_sharded_problems(situation)))
-    for volume in () if situation.is_dead else situation.longhorn.volumes:
+    if situation.is_dead:
+        return verdict
+    for volume in situation.longhorn.volumes:
         verdict.waits += passing_holds(volume, situation.node)
         if hold := lasting_hold(situation.longhorn, volume, situation.node):
             if situation.allows_downtime and volume.status.get("isStandby") and situation.other_holders(volume):
@@ -204,18 +206,20 @@ def _judge_beyond_replicas(situation: Situation) -> Verdict:
 def _sharded_problems(situation: Situation) -> Iterator[Problem]:
     """Its data is in shards, which have no Replica, so any node with a disk may hold some."""
     node = situation.longhorn.nodes.get(situation.node)
-    for volume in situation.longhorn.volumes if node and node.disks else ():
+    if node is None or not node.disks:
+        return
+    for volume in situation.longhorn.volumes:
         if volume.is_sharded:
             cause = "it is sharded, and the collection cannot tell whether it can do without the node"
             yield Problem(str(volume), cause, "Move its data to a replicated volume, and delete it.")
 
 
 def degradation(longhorn: Longhorn, volume: Volume) -> str | None:
-    """On any node."""
+    """Say why the volume is degraded, on whichever node."""
     return _degraded_elsewhere(Situation(longhorn, node=""), volume)
 
 
-def rebuild_note(volume: Volume) -> str:
+def rebuild_progress(volume: Volume) -> str:
     return "" if volume.rebuilt is None else f" (rebuilding, {volume.rebuilt}%)"
 
 
@@ -232,7 +236,7 @@ def _place_copy(situation: Situation, volume: Volume, placement: Placement) -> s
 
 
 def _cordoned_holders(situation: Situation, volume: Volume) -> str | None:
-    """Longhorn keeps the instance manager's budget until each volume has a healthy replica on an uncordoned node."""
+    """Longhorn blocks the instance manager's eviction until each volume is healthy on an uncordoned node."""
     longhorn, holders = situation.longhorn, situation.other_holders(volume)
     policy, node = longhorn.settings[DRAIN_POLICY], longhorn.nodes.get(situation.node)
     is_held = policy == HOLD_LAST or (policy == HOLD_LAST_IF_RUNNING and volume.is_in_use)
@@ -246,7 +250,7 @@ def _judge_last_replica(situation: Situation, volume: Volume, blocker: str | Non
     if not blocker:
         verdict.to_move.append(volume)
     elif not situation.allows_downtime:
-        remedy = "Give it somewhere to go, or accept its outage with `downtime` in talos_allow."
+        remedy = "Give it somewhere to go, or accept its downtime with `downtime` in talos_allow."
         verdict.refusals.append(Problem(str(volume), cause, remedy))
     elif volume.attached_to not in ("", situation.node):
         remedy = f"It is attached on {volume.attached_to}, which a drain would not end. Stop its workload first."
@@ -266,8 +270,8 @@ def _degraded_elsewhere(situation: Situation, volume: Volume) -> str | None:
     if len(sound) + len(own) >= volume.wanted:
         is_unexplained = volume.status.get("robustness") == "degraded" and all(map(longhorn.is_usable, own))
         return "Longhorn reports it degraded" if is_unexplained else None
-    if ailing := sorted({replica.node for replica in others if replica not in sound}):
-        return f"it is degraded: its replica on {', '.join(ailing)} is not healthy{rebuild_note(volume)}"
+    if unhealthy := sorted({replica.node for replica in others if replica not in sound}):
+        return f"it is degraded: its replica on {', '.join(unhealthy)} is not healthy{rebuild_progress(volume)}"
     has_place = situation.placement().place(volume, volume.replicas, 1) is None
     return "it is degraded: a replica is yet to be rebuilt" if has_place and longhorn.usable(volume) else None
 
@@ -287,7 +291,7 @@ def _immovable(situation: Situation, volume: Volume) -> str | None:
 
 
 def lasting_hold(longhorn: Longhorn, volume: Volume, node: str) -> Problem | None:
-    """A cordon ends neither."""
+    """A cordon detaches neither a standby volume nor one that was attached by hand."""
     if volume.attached_to == node and volume.status.get("isStandby"):
         remedy = "Activate or delete it, or add downtime to talos_allow to stop the node under it."
         return Problem(str(volume), "it is a standby volume, which stays attached to the node", remedy)

@@ -45,13 +45,15 @@ class RookGuard(JudgingGuard):
 
     def quiesce(self) -> None:
         """The cordon keeps the daemons from returning until all machines are there, so none is marked out."""
-        for apps in STOPPED if self.is_present() else ():
+        if not self.is_present():
+            return
+        for apps in STOPPED:
             selector = f"app in ({','.join(f'rook-ceph-{app}' for app in apps)})"
             stop = partial(stop_pods, self._session, partial(self._running, selector))
             self._session.wait("Ceph to stop", stop, left="Run shutdown.yml again, or startup.yml to undo it.")
 
     def _running(self, selector: str) -> list[Document]:
-        """One that tolerates the cordon would only come back."""
+        """A pod that tolerates the cordon would only come back."""
         pods = self._session.kubernetes.find(POD, labels=selector)
         return [pod for pod in pods if dig(pod, "spec", "nodeName") and not tolerates_cordon(pod)]
 
@@ -81,7 +83,7 @@ def _read(kubernetes: Kubernetes, cluster: Document, nodes: dict[str, Document])
     pools = [(f"{owner['kind']} {owner['metadata']['name']}", spec) for owner in owners for spec in pool_specs(owner)]
     level, pods = guarded_level([spec for _, spec in pools]), kubernetes.find(POD, namespace, labels=DAEMONS)
     budgets = kubernetes.get(CONFIG_MAP, "rook-ceph-pdbstatemap", namespace)
-    # Rook leaves its notes behind when it stops managing the budgets.
+    # Rook leaves this ConfigMap behind when it stops managing the PodDisruptionBudgets.
     manages_budgets = dig(cluster, "spec", "disruptionManagement", "managePodBudgets")
     return Ceph(
         name=f"{namespace}/{cluster['metadata']['name']}",

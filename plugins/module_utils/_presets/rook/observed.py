@@ -56,7 +56,7 @@ class Ceph:
 
 
 def pool_specs(owner: Document) -> Iterator[Document]:
-    """Of a block pool, a filesystem or an object store."""
+    """Yield the pools of a block pool, a filesystem or an object store."""
     spec = owner.get("spec", {})
     candidates = (spec, spec.get("metadataPool"), spec.get("dataPool"), *spec.get("dataPools", ()))
     return (each for each in candidates if dig(each, "replicated", "size") or dig(each, "erasureCoded", "dataChunks"))
@@ -74,8 +74,8 @@ def guarded_level(pools: Sequence[Document]) -> str:
 def daemon_of(deployment: Document, pods: Sequence[Document], nodes: Mapping[str, Document], level: str) -> Daemon:
     """`nodes` gives each Node by its hostname label, by which Rook pins."""
     labels = deployment["metadata"]["labels"]
-    marks = {key: labels.get(key) for key in ("app", "ceph_daemon_id")}
-    own = [pod for pod in pods if marks.items() <= pod["metadata"]["labels"].items()]
+    selector = {key: labels.get(key) for key in ("app", "ceph_daemon_id")}
+    own = [pod for pod in pods if selector.items() <= pod["metadata"]["labels"].items()]
     own = [pod for pod in own if "deletionTimestamp" not in pod["metadata"]]
     pin = dig(deployment, "spec", "template", "spec", "nodeSelector", HOSTNAME)
     containers = (each for pod in own for each in dig(pod, "status", "containerStatuses", default=()))

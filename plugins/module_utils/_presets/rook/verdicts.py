@@ -10,7 +10,7 @@ from .observed import LEVELS, Ceph, Daemon
 
 # The operator looks every minute, and never while it is down.
 OLDEST_HEALTH = timedelta(minutes=10)
-# What a daemon's absence explains.
+# The health checks that a stopped daemon explains.
 CAUSED_BY = {
     "mon": {"MON_DOWN"},
     "osd": {
@@ -39,7 +39,7 @@ def recovery_blockers(ceph: Ceph, node: str, ignored: Collection[str], now: date
         names = name_some(list(map(str, unready)))
         yield f"{names} of {ceph} is not ready; OSD_DOWN in talos_ceph_ignore gives an OSD up"
     elif ceph.on(node):
-        excused = DEGRADED * any(each.kind == "osd" and each.node != node for each in down)
+        excused = DEGRADED if any(each.kind == "osd" and each.node != node for each in down) else []
         yield from (str(each).rstrip(".") for each in health_problems(ceph, down, [*ignored, *excused], now))
 
 
@@ -59,7 +59,7 @@ def _disruption_findings(
         fatal += [each for each in monitors if each in absent]
     for daemon in fatal:
         if daemon.node in question.away:
-            yield question.absence(str(ceph), str(daemon), daemon.node)
+            yield question.out_of_service_finding(str(ceph), str(daemon), daemon.node)
         elif not is_given_up(daemon, ignored):
             yield Finding(Problem(str(ceph), f"{daemon} is on {daemon.node or 'no node'}, and is not ready"))
     if domains and ceph.draining_domain not in ("", *domains):
@@ -67,7 +67,8 @@ def _disruption_findings(
     expected = [each for each in absent if each in own or each.node in question.away or each.domain in domains]
     # An OSD that has merely crashed would hide another node's recovery behind its own.
     drained = [each for each in expected if each.kind == "osd" and each.node in {*question.away, *question.cordoned}]
-    yield from map(Finding, health_problems(ceph, expected, [*ignored, *DEGRADED * bool(drained)], now))
+    excused = [*ignored, *DEGRADED] if drained else ignored
+    yield from map(Finding, health_problems(ceph, expected, excused, now))
 
 
 def _downtimes(ceph: Ceph, own: list[Daemon], domains: set[str]) -> Iterator[str]:

@@ -205,5 +205,5 @@ def test_a_lasting_ticket_refuses_and_a_passing_one_is_waited_for(kind, node, de
     ("away", "wanted", "is_said"), [(700, "w1 w2", True), (500, "w1 w2", False), (700, "w1 w2 w3", False)]
 )
 def test_a_turn_that_outlasts_longhorns_patience_is_said_where_a_spare_node_gets_copies(away, wanted, is_said):
-    notes = evacuate._afterwords(three_nodes().volume("a", wanted, on="w2").read(), "w1", away)
+    notes = evacuate._recovery_warnings(three_nodes().volume("a", wanted, on="w2").read(), "w1", away)
     assert ("replica-replenishment-wait-interval" in text(notes)) is is_said

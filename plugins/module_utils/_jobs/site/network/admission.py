@@ -38,7 +38,7 @@ def ensure_guard(session: Session) -> bool:
 
 
 def is_enforced(kubernetes: Kubernetes) -> bool:
-    """Tried with a dry run, since a policy that exists may still lack a binding that works."""
+    """Try a deletion as a dry run, since a policy that exists may still lack a binding that works."""
     try:
         kubernetes.request("DELETE", CONFIG_MAP.path(record.NAME, record.NAMESPACE), query={"dryRun": "All"})
     except ApiError as error:
@@ -49,7 +49,7 @@ def is_enforced(kubernetes: Kubernetes) -> bool:
 
 
 def guard_objects() -> list[Document]:
-    """The policy and its binding, with the server's defaults written out so that they compare equal."""
+    """Return the policy and its binding, with the server's defaults written out so that they compare equal."""
     rule = {
         "apiGroups": [""],
         "apiVersions": ["v1"],

@@ -29,7 +29,7 @@ REDIRECTIONS = (
 
 
 def prepare_if_due(session: Session) -> dict[str, Any]:
-    """A module's result, with the arguments and the environment for kubernetes.core.helm if that must run."""
+    """Return the module's result. If helm must run, it has the arguments and environment for kubernetes.core.helm."""
     if not session.gitops.is_enabled:
         return {"deferred": []}
     is_unproven = _installing(session) in session.records.journal()
@@ -54,7 +54,7 @@ def verify(session: Session, helm_said: str) -> None:
 
 
 def install_problems(session: Session) -> Iterator[Problem]:
-    """Why this machine could not install the controller. A missing helm is raised."""
+    """Say why this machine could not install the controller. Raise if helm is missing."""
     session.helm.version()
     try:
         import_module("ansible_collections.kubernetes.core")
@@ -64,7 +64,7 @@ def install_problems(session: Session) -> Iterator[Problem]:
 
 
 def _prepare(session: Session) -> dict[str, Any]:
-    """What it returns holds no secret, and is empty in check mode."""
+    """The result holds no secret, and is empty in check mode."""
     release = session.gitops.own_release()
     refuse_if_any(install_problems(session))
     archive = session.charts.archive(release.chart)

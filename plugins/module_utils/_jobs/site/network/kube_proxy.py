@@ -148,7 +148,7 @@ def _create_kube_proxy(session: Session) -> None:
 
 
 def _delete_kube_proxy(session: Session) -> None:
-    """Talos never does."""
+    """Talos never deletes these objects itself."""
     settings = session.kubernetes.find(CONFIG_MAP, NAMESPACE, labels=f"k8s-app={NAME}")
     references = [*OBJECTS, *(Reference("v1", "ConfigMap", NAMESPACE, each["metadata"]["name"]) for each in settings)]
     talos_manifests.forget(session.kubernetes, references)

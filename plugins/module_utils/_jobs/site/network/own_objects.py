@@ -32,9 +32,9 @@ LEFT = "Check their apiVersion and kind, and the operator's log. The CNI runs; r
 FIRST = ("CustomResourceDefinition", "Namespace")
 
 
-def own_changes(session: Session, notes: Mapping[str, str]) -> list[str]:
+def own_changes(session: Session, annotations: Mapping[str, str]) -> list[str]:
     own = read_own_objects(session).values()
-    gone = (f"{each}: it has left the folder, and is deleted" for each in _dropped(session, notes, own))
+    gone = (f"{each}: it has left the folder, and is deleted" for each in _dropped(session, annotations, own))
     return [*(line for each in own for line in _differences(session.kubernetes, each)), *gone]
 
 
@@ -49,8 +49,8 @@ def apply_objects(session: Session, state: CniState) -> Outcome:
         return Outcome()
     refuse_if_any(session.network.object_problems(release, own))
     is_ours = not ownership(session, state).by_other
-    restarted = is_ours and _restart_blind_operator(session, release)
-    outcome, dropped = _apply(session, own), _dropped(session, state.notes, own.values())
+    restarted = is_ours and _restart_outdated_operators(session, release)
+    outcome, dropped = _apply(session, own), _dropped(session, state.annotations, own.values())
     if not session.check_mode:
         objects.delete(session.kubernetes, dropped)
         session.records.annotate(APPLIED, json.dumps(sorted(map(Reference.of, own.values()))) if own else None)
@@ -112,17 +112,17 @@ def _differences(kubernetes: Kubernetes, wanted: Document) -> list[str]:
     return difference_lines(reference, content(live), content(predicted)) if live else [f"{reference}: it is missing"]
 
 
-def _dropped(session: Session, notes: Mapping[str, str], own: Iterable[Document]) -> list[Reference]:
+def _dropped(session: Session, annotations: Mapping[str, str], own: Iterable[Document]) -> list[Reference]:
     """A CRD or a namespace would take others' objects along, and what Git has adopted is Git's to prune."""
     current = {Reference.of(each).identity for each in own}
-    known = (Reference(*each) for each in json.loads(notes.get(APPLIED, "[]")))
+    known = (Reference(*each) for each in json.loads(annotations.get(APPLIED, "[]")))
     gone = (each for each in known if each.identity not in current and each.kind not in FIRST)
     found = {each: objects.live_object(session.kubernetes, each.stub) for each in gone}
     return [each for each, live in found.items() if live and not other_owner(session.gitops, live)]
 
 
-def blind_operators(session: Session, release: HelmRelease) -> list[Document]:
-    """The pods that started before a CRD existed which they look for only once."""
+def outdated_operators(session: Session, release: HelmRelease) -> list[Document]:
+    """Return the operator's pods that started before a CRD which they look for only once."""
     kubernetes, agent = session.kubernetes, certain(session.network.agent)
     definitions = [kubernetes.get(CRD, name) for name in session.network.read_at_start(release)]
     if not definitions or not all(definitions):
@@ -133,8 +133,8 @@ def blind_operators(session: Session, release: HelmRelease) -> list[Document]:
     return [pod for pod in pods if dig(pod["status"]["containerStatuses"][0], *started) <= newest]
 
 
-def _restart_blind_operator(session: Session, release: HelmRelease) -> bool:
-    if (pods := blind_operators(session, release)) and not session.check_mode:
+def _restart_outdated_operators(session: Session, release: HelmRelease) -> bool:
+    if (pods := outdated_operators(session, release)) and not session.check_mode:
         # These times are in whole seconds, and the new pods must be seen to be younger.
         clock.sleep(1)
         for pod in pods:
@@ -159,7 +159,7 @@ def _await_addresses(session: Session, state: CniState, *, is_likely: bool) -> N
 
 
 def read_own_objects(session: Session) -> dict[str, Document]:
-    """By file and name. It asks no cluster."""
+    """Return the objects in the CNI's own folder, by file and name. No cluster is asked."""
     if session.network.folder is None:
         return {}
     root, problems = session.cluster.folder.root, list[Problem]()

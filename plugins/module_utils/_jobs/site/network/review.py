@@ -13,19 +13,20 @@ from ...._contracts.release import HelmRelease
 from ...._inventory.variables.fields import PREFIX
 from .export import wanted_files
 from .gitops_install import install_problems
-from .own_objects import blind_operators, defined_kinds, own_changes, read_own_objects
+from .own_objects import defined_kinds, outdated_operators, own_changes, read_own_objects
 from .state import CniState, crashes, live_network, ownership, read_state, state_of, wanted_release
 from .sync import pending_changes, restart_notes, takeover_notes
 from .through_gitops import warn_of_uninstall_risks
 
 
 def network_drift(session: Session, cluster: ClusterState) -> list[str]:
-    """It also warns of doubtful settings, and refuses now what a later step would."""
+    """Describe the drift. Also warn of risky settings, and refuse now what a later step would refuse."""
     is_running, gitops, own = cluster.phase is Phase.RUNNING, session.gitops, read_own_objects(session)
     problems: list[Problem] = []
     if isinstance(release := wanted_release(session, cluster.inputs), HelmRelease):
         problems += session.network.object_problems(release, own)
-        problems += _retired_objects(session, release, cluster.inputs.running_cni) if is_running else ()
+        if is_running:
+            problems += _retired_objects(session, release, cluster.inputs.running_cni)
         session.warn_all(_warnings(session, release, own, is_running))
     if gitops.is_enabled and (cluster.phase is Phase.NEW or (is_running and not gitops.controllers())):
         problems += install_problems(session)
@@ -40,7 +41,7 @@ def network_drift(session: Session, cluster: ClusterState) -> list[str]:
 
 
 def _retired_objects(session: Session, release: HelmRelease, running: Version | None) -> Iterator[Problem]:
-    """Whoever has made them."""
+    """Find objects of the kinds that the new version no longer reads, whoever has made them."""
     network, kubernetes, wanted = session.network, session.kubernetes, release.chart.version
     for kind in set(network.retired_kinds(wanted)) - set(network.retired_kinds(running or wanted)):
         if not kubernetes.serves(*kind):
@@ -86,9 +87,9 @@ def _chart_drift(session: Session, state: CniState, release: HelmRelease) -> Ite
         yield from restart_notes(session, state)
     if failing := list(crashes(session)):
         yield f"{name} does not start: {name_some(failing)}."
-    if changes := own_changes(session, state.notes):
+    if changes := own_changes(session, state.annotations):
         yield f"The cluster differs from {session.network.folder}/: {name_some(changes)}."
-    if not other and blind_operators(session, release):
+    if not other and outdated_operators(session, release):
         yield f"{name}'s operator will be restarted, since it is older than CRDs that it looks for only as it starts."
     if phase != "done" and other:
         yield f"{other} has taken {name} over, so its manifest will leave the control planes' configs."

@@ -38,29 +38,28 @@ class Outcome:
     differences: tuple[str, ...] = ()
 
     def report(self, session: Session, work: str) -> dict[str, Any]:
-        """A module's result."""
+        """Warn of deferred work, and return the module's result."""
         for reason in self.deferred:
-            session.warn(Problem(f"cluster {session.cluster.name}", f"{work} is put off: {reason}"))
+            session.warn(Problem(f"cluster {session.cluster.name}", f"{work} is deferred: {reason}"))
         return {"changed": self.changed, "deferred": list(self.deferred)}
 
 
 @dataclass(frozen=True)
 class CniState:
     record: Record
-    # The record's annotations.
-    notes: dict[str, str]
+    annotations: dict[str, str]
     inputs: ClusterInputs
 
     @property
     def is_switching(self) -> bool:
-        return CONSENT in self.notes
+        return CONSENT in self.annotations
 
     def with_mode(self, kube_proxy: KubeProxyMode) -> "CniState":
         return replace(self, inputs=replace(self.inputs, kube_proxy=kube_proxy))
 
 
 def read_state(session: Session) -> CniState:
-    """Refuses an inventory that contradicts the record. The basis has the kube-proxy mode that is due for the CNI."""
+    """Refuse an inventory that contradicts the record. The render inputs have the kube-proxy mode that is due."""
     settings = session.settings
     session.presets.network(settings)
     stored = session.kubernetes.get(CONFIG_MAP, record_place.NAME, record_place.NAMESPACE)
@@ -68,9 +67,9 @@ def read_state(session: Session) -> CniState:
         raise Refusal(NO_RECORD)
     record = Record.from_config_map(stored) if stored else record_from_inventory(settings)
     session.charts.recall(record.charts)
-    notes = dig(stored, "metadata", "annotations", default={})
+    annotations = dig(stored, "metadata", "annotations", default={})
     # The CNI is the first to take over from kube-proxy, and the last to give way to it.
-    takes_over = notes.get(CONSENT) == settings.kube_proxy_mode == "replaced"
+    takes_over = annotations.get(CONSENT) == "replaced" and settings.kube_proxy_mode == "replaced"
     follows_inventory = takes_over or record.is_taken_over_by(settings)
     inputs = ClusterInputs(
         kube_proxy=settings.kube_proxy_mode if follows_inventory else record.kube_proxy,
@@ -80,11 +79,11 @@ def read_state(session: Session) -> CniState:
         proven_cni=record.proven_cni,
     )
     refuse_if_any(disagreements(session, ClusterState(Phase.RUNNING, {}, {}, record, stored is not None, inputs)))
-    return CniState(record, notes, inputs)
+    return CniState(record, annotations, inputs)
 
 
 def state_of(session: Session, cluster: ClusterState) -> CniState:
-    """For a plan, which also has a cluster whose record is yet to be stored."""
+    """Return the state for a plan, which also covers a cluster whose record is not stored yet."""
     return CniState(cluster.record, session.records.annotations(), cluster.inputs)
 
 
@@ -94,14 +93,14 @@ def wanted_release(session: Session, inputs: ClusterInputs) -> Release | None:
 
 
 def rendered_objects(session: Session, inputs: ClusterInputs) -> list[Document]:
-    """As the chart renders for the APIs that the running cluster has."""
+    """Render the chart for the APIs that the running cluster has."""
     if not isinstance(release := wanted_release(session, inputs), HelmRelease):
         return []
     return session.manifests.objects(release, inputs.kubernetes, sensed_apis(session.kubernetes, release))
 
 
 def wanted_objects(session: Session, inputs: ClusterInputs) -> list[Document]:
-    """Those of them that it can take."""
+    """Return the rendered objects whose kinds the cluster serves."""
     return [each for each in rendered_objects(session, inputs) if _is_served(session.kubernetes, each)]
 
 
@@ -152,8 +151,8 @@ def crashes(session: Session) -> Iterator[str]:
                 yield f"{pod['metadata']['name']} on {dig(pod, 'spec', 'nodeName')}: {cause}"
 
 
-def note_rollout(session: Session) -> None:
-    """The version to which a failed upgrade may always return. It is no change of the cluster."""
+def record_rollout(session: Session) -> None:
+    """Record the running version, to which a failed upgrade may always return. This is not reported as a change."""
     if session.network.agent and not session.check_mode and not any(rollout_blockers(session, excuse_nodes_down=True)):
         session.records.set(cni_version=str(running_cni(session, [], api_is_up=True) or ""))
 
@@ -171,7 +170,7 @@ class Ownership:
 def ownership(session: Session, state: CniState) -> Ownership:
     release, agent = certain(wanted_release(session, state.inputs)), agent_daemon_set(session)
     gitops_release, other = session.gitops.gitops_release(release, agent or {}), other_owner(session.gitops, agent)
-    if earlier := other if state.record.is_taken_over_by(session.settings) else state.notes.get(HANDS_OFF):
+    if earlier := other if state.record.is_taken_over_by(session.settings) else state.annotations.get(HANDS_OFF):
         return Ownership(release, gitops_release, False, earlier)
     by_gitops = session.gitops.owns(agent) and not gitops_release.is_opaque
     return Ownership(release, gitops_release, by_gitops, None if by_gitops else other)

@@ -27,8 +27,8 @@ from .state import (
     Ownership,
     live_network,
     missing_kinds_blocker,
-    note_rollout,
     ownership,
+    record_rollout,
     wait_for_rollout,
     wanted_objects,
     wanted_release,
@@ -53,7 +53,7 @@ def hands_off(session: Session, owner: Ownership) -> str:
 
 
 def pending_changes(session: Session, state: CniState) -> list[str]:
-    """It only reads, and it refuses what keep_in_step would."""
+    """This only reads, and refuses what `keep_in_step` would refuse."""
     owner = ownership(session, state)
     if owner.by_other:
         session.warn(Problem(f"cluster {session.cluster.name}", hands_off(session, owner)))
@@ -65,7 +65,7 @@ def pending_changes(session: Session, state: CniState) -> list[str]:
 
 
 def restarting(session: Session, state: CniState) -> list[str]:
-    """The workloads whose pods the inventory's version and values would replace, by a dry run."""
+    """Return the workloads whose pods the inventory's version and values would replace, by a dry run."""
     workloads = [each for each in wanted_objects(session, state.inputs) if each["kind"] in WORKLOAD_KINDS]
     drifts = objects.drifted(session.kubernetes, workloads)
     return [each.wanted["metadata"]["name"] for each in drifts if ".spec.template." in " ".join(each.lines)]
@@ -85,7 +85,7 @@ def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome
     owner = ownership(session, state)
     if owner.by_other:
         return Outcome(deferred=(hands_off(session, owner),))
-    note_rollout(session)
+    record_rollout(session)
     if not owner.by_gitops:
         outcome = _directly(session, state, owner, left)
     elif owner.gitops_release.exists or session.gitops.is_enabled:
@@ -96,12 +96,12 @@ def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome
         reason = f"{session.gitops.name} owns {session.network.name}, and {session.gitops.if_orphaned}"
         return Outcome(deferred=(reason,) if changes else (), differences=changes)
     if outcome.changed:
-        note_rollout(session)
+        record_rollout(session)
     return outcome
 
 
 def known_objects(state: CniState) -> list[Reference]:
-    return [Reference(*each) for each in json.loads(state.notes.get(OBJECTS, "[]"))]
+    return [Reference(*each) for each in json.loads(state.annotations.get(OBJECTS, "[]"))]
 
 
 def _object_changes(
@@ -141,7 +141,7 @@ def _directly(session: Session, state: CniState, owner: Ownership, left: str) ->
 
 
 def takeover_notes(session: Session, state: CniState) -> Iterator[str]:
-    """It refuses what `take_over` would."""
+    """Describe the takeover, and refuse what `take_over` would refuse."""
     name, owner = session.network.name, _judged_owner(session, state)
     yield f"{name} comes under its preset."
     if owner:

@@ -18,12 +18,13 @@ from ...._cluster.state import observe_cluster
 from ...._inventory.cluster import Node
 
 INVENTORY = ("talos-bootstrap-manifests-inventory", "kube-system")
-INVENTORY_MARK = "config.k8s.io/owning-inventory"
+INVENTORY_ANNOTATION = "config.k8s.io/owning-inventory"
+# While one of these shares a field with the GitOps controller, no change of values can remove that field.
 BOOTSTRAP_MANAGERS = ("talos", "talosctl", FIELD_MANAGER)
 
 
 def rendered_objects(talos: TalosApi, address: str, manifest: str) -> list[Document]:
-    """What this control plane has made of its config, such as the manifest `10-kube-proxy`."""
+    """Return what this control plane has rendered from its config, such as the manifest `10-kube-proxy`."""
     return list(talos.spec(address, "manifests", manifest) or [])
 
 
@@ -38,7 +39,7 @@ def plan_with(session: Session, nodes: Sequence[Node], **inputs: Any) -> ConfigP
 
 
 def held_back(plan: ConfigPlan) -> Iterator[str]:
-    """The control planes that cannot take their config now."""
+    """Name the control planes that cannot take their config now."""
     yield from (f"{node.name} is {reason}" for node, reason in plan.skipped.items() if node.is_controlplane)
     for node, each in plan.nodes.items():
         if node.is_controlplane and each.action is Action.WAIT:
@@ -72,11 +73,12 @@ def forget(kubernetes: Kubernetes, references: Iterable[Reference]) -> None:
 
 
 def release_fields(session: Session, references: Iterable[Reference]) -> bool:
-    """Leave to the GitOps controller alone the objects that it has applied. Whether any changed."""
+    """Leave to the GitOps controller alone the objects that it has applied. Return whether any changed."""
     edit = partial(_released, session.gitops.field_manager)
     due = [each for each in sorted(references) if edit(live_object(session.kubernetes, each.stub))]
-    for reference in () if session.check_mode else due:
-        session.kubernetes.update(*session.kubernetes.locate(reference.stub), edit)
+    if not session.check_mode:
+        for reference in due:
+            session.kubernetes.update(*session.kubernetes.locate(reference.stub), edit)
     return bool(due)
 
 
@@ -87,6 +89,6 @@ def _released(controller: str, live: Document | None) -> Document | None:
     kept = [each for each in metadata.get("managedFields", []) if each["manager"] not in BOOTSTRAP_MANAGERS]
     if any(each["manager"] == controller for each in kept):
         metadata["managedFields"] = kept
-    if INVENTORY_MARK in (notes := metadata.get("annotations", {})):
-        metadata["annotations"] = {key: value for key, value in notes.items() if key != INVENTORY_MARK}
+    if INVENTORY_ANNOTATION in (annotations := metadata.get("annotations", {})):
+        metadata["annotations"] = {key: value for key, value in annotations.items() if key != INVENTORY_ANNOTATION}
     return None if metadata == live["metadata"] else {**live, "metadata": metadata}

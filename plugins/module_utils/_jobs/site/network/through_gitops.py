@@ -68,7 +68,7 @@ def warn_of_uninstall_risks(session: Session, gitops_release: GitOpsRelease) -> 
 
 
 def wait_for_release(session: Session, gitops_release: GitOpsRelease, left: str) -> None:
-    """Not for its health, which a Service without an address spoils. The workloads are waited for by themselves."""
+    """Do not wait for its health, which a Service without an address spoils. The workloads have their own wait."""
 
     def blockers() -> Iterable[str]:
         gitops_release.refresh()
@@ -95,7 +95,7 @@ def excluded_drifts(session: Session, state: CniState, gitops_release: GitOpsRel
 
 
 def supply_excluded(session: Session, state: CniState, gitops_release: GitOpsRelease) -> bool:
-    """Such as the placeholder endpoint without which Cilium's ingress gets no traffic."""
+    """Apply what the controller excludes, such as the endpoint without which Cilium's ingress gets no traffic."""
     drifts = excluded_drifts(session, state, gitops_release)
     for drift in drifts:
         cause = f"{session.gitops.name} excludes its kind, so the collection keeps it as the chart has it"

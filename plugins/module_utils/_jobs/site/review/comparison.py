@@ -86,7 +86,7 @@ class Comparison:
             yield from (f"    {line}" for line in entry.diff_lines())
 
     def blocks(self) -> Iterator[str]:
-        """Of Markdown."""
+        """Yield the report as blocks of Markdown."""
         yield from self._summary()
         yield from (f"**Refused on a running cluster:** {each}" for each in self.steps)
         for entry, hosts in self.entries.items():
@@ -131,6 +131,7 @@ def _entry(new: Checked, was: Node, before: Rendered, node: Node, after: Rendere
 
 
 def step_problems(presets: Presets, old: Cluster, new: Cluster) -> Iterator[Problem]:
+    """Yield the version steps between the two inventories that a running cluster would refuse."""
     before, after = old.settings, new.settings
     yield from kubernetes_step_problems(before.kubernetes_version, after.kubernetes_version)
     if after.kubernetes_version < before.kubernetes_version:

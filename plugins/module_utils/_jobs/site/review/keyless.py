@@ -52,7 +52,7 @@ def _without_secrets(variables: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[str, Version]) -> dict[str, Checked]:
-    """By the clusters' names. Two checkouts share the throw-away `bundles`, and are rendered for one `kubernetes`."""
+    """Check each cluster. Two checkouts share the throw-away `bundles`, and are rendered for one `kubernetes`."""
     problems: list[Problem] = []
     checked = {}
     hosts = [replace(host, variables=_without_secrets(host.variables)) for host in context.hosts]
@@ -94,7 +94,7 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
 
 
 def _check_charts(session: Session, checked: Checked) -> bool:
-    """Whether the CNI's chart, if it has one, is at hand."""
+    """Render the CNI's chart, if it has one, and return whether the chart is available."""
     cluster, settings = session.cluster, session.settings
     session.presets.releases(cluster)
     release = session.presets.network(settings).release(cluster, settings.kube_proxy_mode, None)

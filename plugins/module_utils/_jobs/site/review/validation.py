@@ -67,7 +67,7 @@ def _sources(context: Context) -> list[str]:
 def _check_other(
     context: Context, folder: Path, ours: dict[str, Checked], bundles: dict[str, Bundle]
 ) -> dict[str, Checked] | None:
-    """One that is broken must not fail the change that mends it."""
+    """A broken checkout must not fail the change that fixes it."""
     if not folder.is_dir():
         raise Refusal(Problem("talos_compare", f"{folder} is no folder", "Check the other revision out there."))
     copies = [counterpart(source, folder) for source in _sources(context)]

@@ -63,7 +63,7 @@ def remaining_problems(
 
 
 def _restart_managers(session: Session) -> None:
-    """They cache objects from after the snapshot. No volume is served by them, so no workload notices."""
+    """The managers cache objects from after the snapshot. They serve no volume, so no workload notices."""
     running = node_addresses(session)
     for pod in session.kubernetes.find(POD, labels=MANAGERS):
         if dig(pod, "spec", "nodeName") in running:

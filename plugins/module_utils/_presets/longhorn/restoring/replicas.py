@@ -57,7 +57,7 @@ class Folders:
         return Folder.PRESENT if replica["spec"]["dataDirectoryName"] in names else Folder.MISSING
 
     def of_volume(self, volume: str) -> list[str]:
-        """Every folder of the volume, whether or not a replica owns it. Longhorn adds a random suffix to its name."""
+        """List every folder of the volume, even one that no replica owns. Longhorn adds a random suffix to its name."""
         return sorted(
             f"{node}:{path}/replicas/{name}"
             for (node, path), names in self.names.items()
@@ -80,7 +80,7 @@ class Decision:
 
 
 def by_volume(replicas: Iterable[Document]) -> dict[str, list[Document]]:
-    """Those that have a place on a disk."""
+    """Group the replicas that have a place on a disk."""
     volumes = defaultdict(list)
     for replica in replicas:
         if replica["spec"].get("nodeID") and replica["spec"].get("dataDirectoryName"):
@@ -149,7 +149,7 @@ def _healthy(replicas: Sequence[Document]) -> list[Document]:
 
 
 def _usable(replicas: Sequence[Document], *, is_written: bool) -> list[Document]:
-    """Those from which Longhorn would start the volume. One that was never attached has no folders yet, and no need."""
+    """Return the replicas that Longhorn would start the volume from. One never attached needs no folders yet."""
     if with_data := [each for each in replicas if each["spec"].get("healthyAt")]:
         return _healthy(with_data) or with_data
     return [each for each in replicas if is_written and not each["spec"].get("failedAt")]
@@ -164,7 +164,7 @@ def place_of(replica: Document) -> Place:
 
 
 def node_addresses(session: Session) -> dict[str, str]:
-    """The address of each machine that answers, by the name of its Node."""
+    """Return the address of each machine that answers, by the name of its Node."""
     probes = probe_all(session, session.cluster.nodes)
     machines = observe_all(session, {node: each for node, each in probes.items() if each.access is Access.MEMBER})
     return {machine.node_name: machine.address for machine in machines.values() if machine.node_name}
