@@ -99,7 +99,8 @@ class NodeMaintenance:
         # This file tells the run's later tasks that the maintenance has begun, and whether its work is cancelled.
         self._state = work.session.run_file(f"maintenance-{work.node.name}")
 
-    def whole(self) -> Plan:
+    def whole(self, *, is_prepared: bool = False) -> Plan:
+        """`is_prepared` is true if the plan of the whole cluster has done the work's preparation."""
         if not self.work.is_needed():
             return Plan()
         return self.begin(
@@ -108,11 +109,12 @@ class NodeMaintenance:
             Step.wait(self._recover),
             Step.wait(self._approve_serving_certificate),
             Step.wait(self._end_or_defer),
+            is_prepared=is_prepared,
         )
 
-    def begin(self, *then: Step, is_planned: bool = False) -> Plan:
+    def begin(self, *then: Step, is_planned: bool = False, is_prepared: bool = False) -> Plan:
         """A node of a planned wave is prepared already. If it no longer fits its wave, it is deferred."""
-        preparation = [] if is_planned else self.work.preparation()
+        preparation = [] if is_planned or is_prepared else self.work.preparation()
         # The guards are asked before the drain, so that no workload moves for a reboot that is then refused.
         admit = Step.check(partial(self._admit, preparation))
         inside = Plan([admit, *then], on_failure=lambda _: self.abandon())

@@ -1,6 +1,7 @@
 """The one loop over nodes. Every operation that reboots nodes or upgrades kubelets does it through `rollout`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from .._base.errors import Problem
@@ -25,7 +26,7 @@ def rollout(operation: Operation, title: str, waves: Callable[[], Waves], work: 
     session, hosts = operation.session, [node.name for node in operation.nodes]
 
     def maintain(node: Node) -> Report:
-        return run_steps(session, Step.check(NodeMaintenance(work(node), hosts).whole))
+        return run_steps(session, Step.check(partial(NodeMaintenance(work(node), hosts).whole, is_prepared=True)))
 
     def apply() -> bool:
         has_changed = False
