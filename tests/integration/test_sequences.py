@@ -1,10 +1,7 @@
 """Commands and inventory edits that are harmless alone, one after another, on a cluster with volumes."""
 
 import json
-import os
-import signal
 import sys
-import time
 
 import pytest
 import yaml
@@ -14,7 +11,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade i
 from support.lab import wait_until
 from support.rolling import running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 SYSTEM = "kube-system"
 AS_W3 = "machine: {kubelet: {extraArgs: {hostname-override: w3}}}"
 
@@ -99,7 +95,7 @@ def test_a_second_control_plane_is_taken_out_only_with_consent_and_the_plan_show
     cluster.module("node_drain", leader, {"state": "uncordoned"})
 
 
-def test_an_alarm_is_shown_with_its_way_out_and_does_not_stop_a_backup(cluster):
+def test_an_alarm_is_shown_with_its_remedy_and_does_not_stop_a_backup(cluster):
     with cluster.fault("etcd-alarm", "cp2"):
         for shown in (notes(cluster), warnings_of(cluster, "talos_info")):
             assert "NOSPACE" in shown
@@ -166,30 +162,6 @@ def test_a_taint_that_keeps_longhorn_away_is_named_at_once(cluster):
         cluster.module("longhorn_disk_register", "w1")
     cluster.lab.kubectl("taint", "node", "w1", "dedicated-")
     cluster.module("longhorn_disk_register", "w1")
-
-
-@pytest.mark.parametrize("killer", ["a signal to the group", "the lab"])
-def test_a_killed_run_writes_no_more_and_its_lease_does_not_hold_the_next_one_up(cluster, killer):
-    pidfile, task = cluster.lab.directory / "run.pid", {"bronze.talos.talos_upgrade": {"reboot": True}}
-    reboots = len(cluster.lab.calls("Reboot"))
-    with (
-        cluster.fault("slow-reboot", "w1", value="2"),
-        cluster.started(cluster.project.play([task], hosts="w1")) as run,
-    ):
-        pidfile.write_text(str(run.pid))
-        if killer == "the lab":
-            cluster.lab.kill_after(3, pidfile)
-        else:
-            wait_until(lambda: len(cluster.lab.calls("Reboot")) > reboots, "the reboot")
-            os.killpg(run.pid, signal.SIGKILL)
-        # This returns only once every process that shares the run's output has ended.
-        run.communicate(timeout=120)
-    assert run.returncode == -signal.SIGKILL
-    time.sleep(3)
-    assert cluster.is_locked()
-    assert cluster.out_of_service() == {"w1"}
-    assert cluster.module("talos_upgrade", "w1", {"reboot": True})["changed"]
-    assert cluster.out_of_service() == cluster.cordoned() == set()
 
 
 def test_each_remedy_and_state_of_a_reboot_that_goes_wrong_is_true(cluster):

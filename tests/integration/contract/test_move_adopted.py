@@ -20,7 +20,9 @@ MOVE = {"talos_config_contract": "v1.14", "talos_confirm_contract": "v1.14"}
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("lab"), controlplanes=1, workers=2, talos_version="v1.14.0") as running:
+    with Lab(
+        tmp_path_factory.mktemp("lab"), controlplanes=1, workers=2, talos_version="v1.14.0", in_memory=False
+    ) as running:
         yield running
 
 
@@ -67,7 +69,7 @@ def test_awx_moves_it_once_a_checkout_has_written_the_files(lab, project, tmp_pa
     job = {**MOVE, "awx_job_id": 7, "talos_bootstrap_host": "alpha", "talos_backup_dir": str(tmp_path)}
     project.fail("upgrade", **job).says("the patches for contract v1.14 would vanish with this job")
     review = project.fail("upgrade", "-vvv", talos_config_contract="v1.14")
-    review.says("Review and commit these new files", "which needs consent", "cluster.contract-v1.14.secret.yaml")
+    review.says("for you to review and commit", "which needs consent", "cluster.contract-v1.14.secret.yaml")
     assert len(lab.writes()) == writes
 
     run = project.run("upgrade", "-vvv", **job)

@@ -8,6 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from support.lab import BIN
 from support.rolling import BARE, running_cluster
 
+pytestmark = pytest.mark.also_real
 CONSENT = {"talos_confirm_contract": "v1.12", "talos_allow": "downtime"}
 
 
@@ -92,7 +93,7 @@ def test_upgrade_moves_a_worker_first_and_a_second_run_has_nothing_to_do(cluster
     new.unlink()
     old.unlink()
     assert not cluster.module("talos_plan")["differs"]
-    assert cluster.module("talos_operation name=upgrade defer_rollouts=true")["busy"] == []
+    assert not cluster.module("talos_operation name=upgrade")["changed"]
     assert (cluster.out_of_service(), cluster.lab.audit()) == (set(), [])
     assert "a contract is never lowered" in refusal(
         cluster, talos_config_contract="v1.11", talos_confirm_contract="v1.11"

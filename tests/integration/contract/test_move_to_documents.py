@@ -1,5 +1,6 @@
 """From contract v1.12 to v1.13 and on to v1.14, on Talos 1.14. The tests tell one story, in order."""
 
+import json
 from base64 import b64encode
 
 import pytest
@@ -31,7 +32,8 @@ def cluster(tmp_path_factory):
     (patches / "own.yaml").write_text(PATCH)
     (patches / "key.secret.yaml").write_text(f"cluster: {{aescbcEncryptionSecret: {OLD_KEY}}}")
     variables = {"talos_config_contract": "v1.12", "talos_gitops": "none", "talos_kube_proxy": "enabled"}
-    with running_cluster(directory, variables, workers=2, spare=2, talos_version="v1.14.0") as running:
+    # Only the real API server can tell whether the new encryption providers read the old Secrets.
+    with running_cluster(directory, variables, workers=2, spare=2, talos_version="v1.14.0", in_memory=False) as running:
         running.lab.kubectl("create", "secret", "generic", "from-before", "--from-literal=a=b")
         running.nodes_before = node_marks(running)
         yield running
@@ -44,7 +46,7 @@ def node_marks(cluster):
 
 def record(cluster):
     data = cluster.lab.get("configmap", "bronze-talos", "kube-system")["data"]
-    return data["contract"], data.get("movingTo")
+    return data["contract"], json.loads(data.get("journal", "{}")).get("contract_move", {}).get("target")
 
 
 def applied(cluster):
@@ -70,12 +72,12 @@ def test_check_mode_lists_what_differs_and_writes_nothing(cluster):
     writes = cluster.lab.command("writes")
     run = cluster.project.run("upgrade", "--check", "-vvv", **CONSENT)
     run.says("w1, w2: machine.kubelet.extraMounts: KubeletConfig has no mounts", "in this order: w1, cp2, cp3, cp1, w2")
-    run.says("These files would be written", "group_patches/all/key.contract-v1.14.secret.yaml")
+    run.says("Write these new files", "group_patches/all/key.contract-v1.14.secret.yaml")
     assert OLD_KEY not in run.output
     assert (cluster.lab.command("writes"), list(cluster.lab.cluster_dir.rglob("*v1.14*"))) == (writes, [])
 
 
-def test_it_does_not_begin_while_a_member_is_silent(cluster):
+def test_it_does_not_begin_while_a_member_is_unreachable(cluster):
     cluster.project.set("w2", ansible_host=cluster.lab.address("spare2"))
     cluster.lab.fault("down", "spare2")
     try:
@@ -114,8 +116,8 @@ def test_a_limited_move_stays_unfinished_holds_all_else_up_and_can_be_taken_back
     for contract in ("v1.13", "v1.14"):
         with pytest.raises(Refusal, match=r"move from v1\.13 to v1\.14 is unfinished"):
             cluster.module("talos_patch", "w1", talos_config_contract=contract)
-    newer = {"options": {"part": "controlplane"}, "talos_kubernetes_version": "v1.34.4"}
-    assert not cluster.module("talos_kubernetes_upgrade", **newer)["changed"]
+    newer = {"limit": ["w1", "cp2"], "talos_kubernetes_version": "v1.34.4"}
+    assert not cluster.module("talos_operation name=kubernetes", **newer)["changed"]
     warnings, late = [], {"talos_window_end": "2000-01-01T00:00"}
     assert not cluster.module("talos_operation name=contract_move", warnings=warnings, **late)["changed"]
     assert any("not yet on contract" in each for each in warnings)
@@ -157,7 +159,7 @@ def test_later_runs_change_nothing_also_without_the_old_patches(cluster):
     assert any("group_patches/all/own.yaml: a newer form" in each for each in warnings)
     for name in ("own.yaml", "key.secret.yaml"):
         (cluster.lab.cluster_dir / "group_patches" / "all" / name).unlink()
-    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **CONSENT)["busy"] == []
+    assert not cluster.module("talos_operation name=upgrade", **CONSENT)["changed"]
     assert (cluster.project.run("site").changed, cluster.new_writes()) == (set(), [])
 
 

@@ -305,8 +305,9 @@ def test_the_new_form_of_a_patch_that_git_ignores_is_ignored_and_not_listed_for_
     before, session = cluster.configs(cluster.move.source), cluster.session(cluster.move.target)
     drafts = draft_files(session, cluster.move, {node: before[node.name] for node in session.cluster.nodes})
     plan = MovePlan(cluster.move, SimpleNamespace(nodes={}), drafts)
-    plan.write_files(session)
-    to_commit, _, to_copy = "\n".join(plan.lines(session)).partition("stay out of Git")
+    (step,) = plan.drafting(session)
+    step.apply()
+    to_commit, _, to_copy = step.title.partition("stay out of Git")
     assert "name.contract-v1.12.yaml" in to_commit
     assert "local" not in to_commit
     assert "local.contract-v1.12.yaml" in to_copy

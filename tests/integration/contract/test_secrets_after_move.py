@@ -9,7 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure im
 from support.lab import BIN, needs_talosctl
 from support.rolling import BARE, running_cluster
 
-pytestmark = needs_talosctl(14)
+pytestmark = [needs_talosctl(14), pytest.mark.extended]
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,8 @@ def cluster(tmp_path_factory):
     bundle = patches.parent.parent / "secrets.yaml"
     subprocess.run([BIN / "talosctl", "gen", "secrets", "--talos-version=v1.2", "--output-file", bundle], check=True)
     variables = {**BARE, "talos_config_contract": "v1.2"}
-    with running_cluster(directory, variables, controlplanes=1, workers=0, talos_version="v1.14.0") as running:
+    options = {"controlplanes": 1, "workers": 0, "talos_version": "v1.14.0", "in_memory": False}
+    with running_cluster(directory, variables, **options) as running:
         running.lab.kubectl("create", "secret", "generic", "from-before", "--from-literal=a=b")
         running.project.set(talos_config_contract="v1.14")
         yield running

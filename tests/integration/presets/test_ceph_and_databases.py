@@ -1,4 +1,4 @@
-"""Rolls of three workers that hold Ceph and databases, and the user's own gates."""
+"""Rollouts on three workers that hold Ceph and databases, and the user's own gates."""
 
 import json
 from dataclasses import replace
@@ -11,7 +11,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.registry imp
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 WORKERS = ["w1", "w2", "w3"]
 ROOK, DATABASES = "--namespace=rook-ceph", "clusters.postgresql.cnpg.io"
 CEPH_IS_WELL = {
@@ -65,7 +64,7 @@ def test_the_preset_makes_a_raw_partition_and_exports_rook_for_just_that(cluster
     assert (storage["useAllDevices"], storage["devices"]) == (False, [{"name": "/dev/disk/by-partlabel/r-osd"}])
 
 
-def test_a_roll_goes_one_failure_domain_at_a_time_and_does_no_harm(cluster):
+def test_a_rollout_goes_one_failure_domain_at_a_time_and_does_no_harm(cluster):
     variables = {"talos_nodes": ",".join(WORKERS), "talos_max_unavailable": 3, "talos_gates": [CEPH_IS_WELL]}
     assert "would wait" not in cluster.project.run("reboot", "--check", **variables).text
     cluster.project.run("reboot", **variables)

@@ -1,4 +1,4 @@
-"""What the collection gives Linkerd, on the real API server. No Linkerd runs: the lab has no chart for it."""
+"""What the collection gives Linkerd. No Linkerd runs: the lab has no chart for it."""
 
 from base64 import b64decode
 from datetime import UTC, datetime, timedelta

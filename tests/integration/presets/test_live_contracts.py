@@ -17,6 +17,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.g
     problems_with,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.guard import Guard, Limit
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.plan import Step
+from ansible_collections.bronze.talos.plugins.module_utils._engine.runner import run_steps
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.gitops_contract import assert_gitops_contract
 from support.in_process import open_context
@@ -31,7 +33,7 @@ def cluster(tmp_path_factory):
     with running_cluster(tmp_path_factory.mktemp("contracts"), {}, workers=3) as cluster:
         session = open_context(cluster.lab.directory).session
         # Before any system but etcd is there.
-        cluster.objections_at_first = problems_with(
+        cluster.problems_at_first = problems_with(
             session, disruption_of(session.records, session.cluster.node("w1"), "upgrade")
         )
         install_guarded_systems(cluster)
@@ -48,7 +50,7 @@ def asked(context, guard, reason="upgrade"):
 
 
 def test_a_guard_consents_where_its_system_is_absent(cluster):
-    assert cluster.objections_at_first == []
+    assert cluster.problems_at_first == []
 
 
 @every_guard
@@ -60,9 +62,11 @@ def test_a_guard_consents_to_a_healthy_cluster_and_its_questions_only_read(clust
         own.clear(disruption)
         assert [*own.problems_with(disruption), *own.health_blockers(disruption)] == []
         assert all(set(limit.shares) <= set(cluster.entries()) for limit in own.limits())
+        own, disruption = asked(context, guard, "evacuate")
+        assert all(isinstance(step, Step) for step in own.prepare(disruption))
     with opened(cluster, check_mode=True) as context:
         own, disruption = asked(context, guard, "evacuate")
-        own.prepare(disruption)
+        run_steps(context.session, *own.prepare(disruption))
         own.drain_terms(disruption)
         own.restore(disruption.node, wait=True)
     assert cluster.lab.command("writes") == writes
@@ -72,8 +76,8 @@ def test_a_guard_consents_to_a_healthy_cluster_and_its_questions_only_read(clust
 def test_a_guard_undoes_what_it_prepared_and_both_can_be_repeated(cluster, guard):
     with opened(cluster) as context:
         own, disruption = asked(context, guard, "evacuate")
-        own.prepare(disruption)
-        assert not own.prepare(disruption)
+        run_steps(context.session, *own.prepare(disruption))
+        assert not run_steps(context.session, *own.prepare(disruption)).changed
         assert set(cluster.entries()[disruption.node.name]["journal"]) <= {own.key}
         own.restore(disruption.node, wait=True)
         assert not own.restore(disruption.node, wait=True)
@@ -92,7 +96,7 @@ def test_a_guard_holds_a_node_back_while_its_system_is_unwell_or_unreadable(clus
                 own.clear(disruption)
 
 
-def test_a_volume_of_an_unknown_csi_driver_stops_a_roll_until_a_gate_names_it(cluster):
+def test_a_volume_of_an_unknown_csi_driver_stops_a_rollout_until_a_gate_names_it(cluster):
     source = {"driver": "linstor.csi.linbit.com", "volumeHandle": "pvc-1"}
     spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "csi": source}
     volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "drbd"}, "spec": spec}
@@ -122,7 +126,7 @@ class Veto(Guard):
 
     def answer(self, question):
         self.questions.append(question)
-        return [Problem("the veto", f"it says no to {question}")] * (question == self.no_to)
+        return [Problem("the veto", f"it says no to {question}")] if question == self.no_to else []
 
     def limits(self):
         return [Limit("the veto", 1, {"w1": 1, "w3": 1})]
@@ -135,7 +139,7 @@ class Veto(Guard):
 
     def prepare(self, disruption):
         refuse_if_any(self.answer("prepare"))
-        return False
+        return [Step("", lambda: refuse_if_any(self.answer("its step")))]
 
     def clear(self, disruption):
         refuse_if_any(self.answer("clear"))
@@ -157,47 +161,47 @@ def beside(veto):
     return {"presets": replace(PRESETS, guards=[*PRESETS.guards, lambda _: veto])}
 
 
-@pytest.mark.parametrize(
-    ("module", "options"),
-    [
-        ("talos_operation name=upgrade defer_rollouts=true", {}),
-        ("talos_operation name=upgrade defer_rollouts=true", {"purpose": "reboot"}),
-        ("talos_operation name=evacuate defer_rollouts=true", {}),
-        ("talos_operation name=remove defer_rollouts=true", {}),
-    ],
-)
-def test_every_plan_asks_a_new_guard(cluster, module, options):
+@pytest.mark.parametrize("operation", ["upgrade", "reboot", "evacuate", "remove"])
+def test_every_plan_asks_a_new_guard(cluster, operation):
+    module = f"talos_operation name={operation} defer_rollouts=true"
     variables = {"talos_nodes": "w3", "talos_confirm": "w3", "talos_version": "v1.12.7"}
     with pytest.raises(Refusal, match="says no to problems_with"):
-        cluster.module(module, None, options, check_mode=True, **variables, **beside(Veto("problems_with")))
+        cluster.module(module, check_mode=True, **variables, **beside(Veto("problems_with")))
 
 
 def test_the_waves_keep_a_new_guards_limits(cluster):
-    keywords = {"talos_nodes": "w1,w3", "talos_max_unavailable": 2, "options": {"purpose": "reboot"}}
-    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **keywords)["waves"] == [["w1", "w3"]]
-    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **keywords, **beside(Veto()))[
-        "waves"
-    ] == [["w1"], ["w3"]]
+    module = "talos_operation name=reboot defer_rollouts=true"
+    variables = {"talos_nodes": "w1,w3", "talos_max_unavailable": 2}
+    assert cluster.module(module, **variables)["waves"] == [["w1", "w3"]]
+    assert cluster.module(module, **variables, **beside(Veto()))["waves"] == [["w1"], ["w3"]]
 
 
-@pytest.mark.parametrize("question", ["admit", "prepare", "clear"])
+def test_check_mode_asks_a_new_guard_for_its_steps_and_takes_none(cluster):
+    veto = Veto()
+    assert cluster.module("node_guards", "w3", check_mode=True, **beside(veto))["changed"]
+    assert veto.questions == ["admit", "prepare"]
+
+
+@pytest.mark.parametrize("question", ["admit", "prepare", "its step", "clear"])
 def test_a_new_guards_no_leaves_the_node_up_and_in_service(cluster, question):
     with pytest.raises(Refusal, match=f"says no to {question}"):
         cluster.module("talos_upgrade", "w3", {"reboot": True}, **beside(Veto(question)))
     assert (cluster.restarted(), cluster.out_of_service(), cluster.cordoned()) == ([], set(), set())
 
 
-def test_an_evacuation_that_the_last_guard_refuses_is_undone_by_the_others(cluster):
-    with pytest.raises(Refusal, match="says no to prepare"):
-        cluster.module("node_guards", "w3", **beside(Veto("prepare")))
+@pytest.mark.parametrize("question", ["prepare", "its step"])
+def test_an_evacuation_that_the_last_guard_refuses_is_undone_by_the_others(cluster, question):
+    with pytest.raises(Refusal, match=f"says no to {question}"):
+        cluster.module("node_guards", "w3", **beside(Veto(question)))
     assert cluster.out_of_service() == set()
 
 
 def test_a_reboot_and_a_removal_put_their_questions_in_order(cluster):
-    in_turn, for_good = Veto(), Veto()
-    cluster.module("talos_upgrade", "w3", {"reboot": True}, **beside(in_turn))
+    for_a_reboot, for_good = Veto(), Veto()
+    cluster.module("talos_upgrade", "w3", {"reboot": True}, **beside(for_a_reboot))
     cluster.module("talos_remove", "w3", talos_confirm="w3", **beside(for_good))
-    assert list(dict.fromkeys(in_turn.questions)) == ["admit", "prepare", "clear", "health_blockers", "restore"]
+    in_order = ["admit", "prepare", "its step", "clear", "health_blockers", "restore"]
+    assert list(dict.fromkeys(for_a_reboot.questions)) == in_order
     assert for_good.questions == ["admit", "losses", "clear", "forget"]
     assert cluster.lab.audit() == []
 

@@ -1,18 +1,21 @@
 """Taking nodes out of service on three storage nodes. Each test leaves all of them in service."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.drain import read_budgets
+from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn import evacuate
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.gates import forget_node, problems_now
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.verdicts import stop_problems
+from ansible_collections.bronze.talos.plugins.modules import longhorn_evacuate
 from support.in_process import open_context, run_module
 from support.lab import Lab, wait_until
 from support.storage_site import CONTAINERS, LONGHORN, Site
+
+pytestmark = pytest.mark.also_real
 
 
 @pytest.fixture(scope="module")
@@ -94,11 +97,17 @@ def test_an_unreadable_longhorn_api_blocks(running):
 def test_only_one_of_two_forks_passes_the_gate(site):
     site.lab.volume("shared", "w1", "w2")
     first = open_context(site.lab.directory, "w1")
+    options = {"state": "evacuated", "purpose": "reboot", "reason": "test"}
     forks = [first, replace(first, host="w2", _opened=[])]
-    with ThreadPoolExecutor() as pool:
-        attempts = [pool.submit(evacuate, fork.session, fork.node, "reboot", "test") for fork in forks]
-    for fork in forks:
-        fork.close()
+
+    def task(fork):
+        try:
+            longhorn_evacuate.run(options, fork)
+        finally:
+            fork.close()
+
+    with site.lab.executor() as pool:
+        attempts = [pool.submit(task, fork) for fork in forks]
     refused = [str(attempt.exception()) for attempt in attempts if attempt.exception()]
     assert len(refused) == 1
     assert "which is out of service" in refused[0]
@@ -159,7 +168,7 @@ def test_the_drain_policy_that_a_killed_run_had_borrowed_is_drift_and_is_given_b
         raise KeyboardInterrupt
 
     site.lab.kube("longhorn-volume", f"orphan-{by[0]}", "w1", "detached")
-    monkeypatch.setattr(f"{evacuate.__module__}._await_move", killed)
+    monkeypatch.setattr(evacuate, "_await_move", killed)
     with pytest.raises(KeyboardInterrupt):
         site.evacuate("w1")
     assert site.drain_policy() == "block-for-eviction-if-contains-last-replica"
@@ -232,7 +241,7 @@ def test_a_drain_evicts_the_rest_while_it_retries_a_budget(site):
     site.deploy("other", "w2")
     site.deploy("tolerant", "w2", tolerations=[{"operator": "Exists"}])
     site.protect("for-now", {"app": "held"})
-    with ThreadPoolExecutor() as pool:
+    with site.lab.executor() as pool:
         draining = pool.submit(site.drain, "w2")
         wait_until(lambda: not site.lab.get("deployment", "other", "default")["status"].get("readyReplicas"), "other")
         assert not draining.done()
@@ -326,14 +335,14 @@ def test_emptying_deletes_the_replicas_of_a_dead_disk_unless_one_is_the_last(sit
 
 
 def test_emptying_deletes_a_failed_replica_once_its_volume_is_whole_elsewhere(site):
-    site.lab.volume("mended", "w2", "w1")
+    site.lab.volume("rebuilt", "w2", "w1")
     site.evacuate("w1")
     site.break_disk("w1")
-    wait_until(lambda: site.status("mended")["robustness"] == "degraded", "the replica to fail")
+    wait_until(lambda: site.status("rebuilt")["robustness"] == "degraded", "the replica to fail")
     site.lab.fault("clear", "w1")
     site.wait_for_disk("w1", "True")
     site.evacuate("w1", {"mode": "always", "timeout": 20})
-    assert site.holders("mended") == ["w2", "w3"]
+    assert site.holders("rebuilt") == ["w2", "w3"]
     site.resume("w1")
 
 

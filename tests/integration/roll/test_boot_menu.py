@@ -6,7 +6,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import D
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 NEW = "v1.12.7"
 SHORT_WAIT = {"talos_wait_timeout": 10}
 
@@ -154,6 +153,7 @@ def test_an_upgrade_by_another_tool_is_noticed_too(cluster):
 
 
 @needs_talosctl(13)
+@pytest.mark.also_real
 def test_an_image_that_was_installed_through_the_lifecycle_api_is_taken_back_too(tmp_path):
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True, talos_version="v1.13.0") as up:
         rescue_from_broken_upgrade(up, talos_version="v1.13.1")

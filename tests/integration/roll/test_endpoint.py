@@ -8,7 +8,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption i
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.extended
 CONTROLPLANES = ("cp1", "cp2", "cp3")
 PATCH = "group_patches/talos_controlplane/change.yaml"
 BAD_FLAG = {"cluster": {"apiServer": {"extraArgs": {"no-such-flag": "1"}}}}
@@ -190,14 +189,14 @@ def test_a_dead_endpoint_is_named_by_failures_and_by_status(cluster):
     assert writes(cluster)[:2] == [(first, "ServiceRestart"), (first, "ApplyConfiguration")]
 
 
-def test_a_kubelet_turn_does_not_move_the_vip_while_another_api_server_restarts(cluster, monkeypatch):
+def test_a_kubelet_upgrade_does_not_move_the_vip_while_another_api_server_restarts(cluster, monkeypatch):
     converge(cluster)
     first = holder(cluster)
     restarting = next(host for host in CONTROLPLANES if host != first)
     with pytest.raises(DeadlineExpired):
         cluster.module("talos_patch", restarting, talos_patches=[BAD_FLAG], talos_wait_timeout=3)
     cluster.new_writes()
-    # As within a turn, whose first task has named the operation.
+    # As within a node's maintenance, whose first task has named the operation.
     monkeypatch.setattr(operation, "EVACUATE", "kubelet")
     cluster.module("node_guards", first)
     new_kubelet = {"machine": {"kubelet": {"extraArgs": {"v": "3"}}}}

@@ -1,4 +1,4 @@
-"""What a roll does with a user's labels and patches, with a late rerun, and with a network change."""
+"""What a rollout does with a user's labels and patches, with a late rerun, and with a network change."""
 
 import pytest
 
@@ -7,7 +7,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api im
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption import guards
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 LATE = {"talos_window_end": "2001-01-01T00:00Z"}
 
 
@@ -63,14 +62,14 @@ def test_patches_that_need_a_reboot_are_reported_and_talos_upgrade_applies_them(
     cluster.module("talos_upgrade", "w1")
 
 
-@pytest.mark.parametrize("module", ["talos_upgrade", "talos_turn"])
+@pytest.mark.parametrize("module", ["talos_upgrade", "talos_maintenance phase=begin"])
 def test_a_control_plane_is_not_upgraded_without_a_snapshot(cluster, tmp_path, module):
     wanted = {"talos_schematic": cluster.new_schematic(), "talos_backup_dir": str(tmp_path)}
 
     cluster.module(module, "cp1", **wanted)
 
     assert len(list(tmp_path.glob("etcd-lab-*"))) == 1
-    # Back to the inventory's image, which also ends an open turn.
+    # Back to the inventory's image, which also ends an unfinished maintenance.
     cluster.module("talos_upgrade", "cp1", talos_schematic={}, talos_backup_dir=str(tmp_path))
 
 
@@ -111,7 +110,7 @@ def test_after_the_window_a_node_that_has_not_gone_down_is_returned_to_service(c
     assert (cluster.plan()["w1"]["action"], cluster.plan()["w1"]["staged"]) == ("none", [])
 
 
-def test_the_playbook_returns_it_too_and_runs_the_hook_that_ends_its_turn(cluster, monkeypatch):
+def test_the_playbook_returns_it_too_and_runs_the_hook_that_ends_its_maintenance(cluster, monkeypatch):
     upgrade_until(cluster, monkeypatch, "drained", talos_version="v1.12.7")
     hook = cluster.lab.directory / "after.yml"
     hook.write_text("- ansible.builtin.debug: {msg: 'alerts are on for {{ inventory_hostname }}'}")

@@ -63,7 +63,7 @@ def restore(cluster, snapshot):
 
 @needs_talosctl(13, 14)
 def test_six_nodes_with_volumes_go_from_1_12_to_1_14_and_change_their_members(tmp_path):
-    with running_cluster(tmp_path / "site", PATIENCE, spare=1) as cluster:
+    with running_cluster(tmp_path / "site", PATIENCE, spare=1, in_memory=False) as cluster:
         lab, project = cluster.lab, cluster.project
         lab.kube("longhorn-install")
         cluster.add_volume("db", "w1", "w2", "w3")
@@ -110,7 +110,7 @@ def test_six_nodes_with_volumes_go_from_1_12_to_1_14_and_change_their_members(tm
 def test_every_playbook_works_on_the_contract_of_a_newer_talos(tmp_path, version):
     variables = {"talos_kubelet_serving_certs": True, "talos_kube_proxy": "enabled", "talos_storage_register": "config"}
     with running_cluster(
-        tmp_path / "site", variables | PATIENCE, controlplanes=1, workers=2, talos_version=version
+        tmp_path / "site", variables | PATIENCE, controlplanes=1, workers=2, talos_version=version, in_memory=False
     ) as cluster:
         lab, project = cluster.lab, cluster.project
         lab.kube("longhorn-install")

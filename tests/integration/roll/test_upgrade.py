@@ -12,7 +12,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api im
 from support.lab import wait_until
 from support.rolling import SHORT_LEASE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 CONTROLPLANES, WORKERS = ["cp1", "cp2", "cp3"], ["w1", "w2", "w3"]
 NEEDS_A_REBOOT = "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: error}}"
 
@@ -77,7 +76,7 @@ def test_check_mode_shows_the_plan_and_writes_nothing(cluster):
     before = cluster.lab.command("writes")
     variables = {"talos_version": "v1.12.7", "talos_kubernetes_version": "v1.34.4"}
     run = cluster.project.run("upgrade", "--check", "--limit", "cp*,w1", **variables)
-    run.says("Wave 4: w1: Talos v1.12.6", "Then Kubernetes v1.34.3 to v1.34.4")
+    run.says("Wave 4: w1: Talos v1.12.6", "Kubernetes v1.34.3 to v1.34.4")
     assert run.changed == {*CONTROLPLANES, "w1"}
     assert cluster.lab.command("writes") == before
     assert not (cluster.lab.cluster_dir / "out" / "snapshots").exists()
@@ -202,7 +201,7 @@ def test_an_unhealthy_etcd_member_keeps_the_other_control_planes_up_and_undraine
     with fault(cluster, "etcd-unhealthy", "cp3"):
         with pytest.raises(Refusal, match="etcd member cp3 does not answer"):
             cluster.module("talos_operation name=upgrade defer_rollouts=true", **variables)
-        for module in ("talos_turn", "talos_upgrade"):
+        for module in ("talos_maintenance phase=begin", "talos_upgrade"):
             with pytest.raises(DeadlineExpired, match="etcd to do without cp1: etcd member cp3 does not answer"):
                 cluster.module(module, "cp1", **variables)
     assert cluster.new_writes() == []
@@ -233,7 +232,7 @@ def test_an_unreadable_longhorn_keeps_the_node_up(cluster):
     cluster.wait_for_volumes()
 
 
-def test_the_window_stops_the_roll_between_nodes(cluster):
+def test_the_window_stops_the_rollout_between_nodes(cluster):
     window, closer = cluster.lab.directory / "window", cluster.lab.directory / "close.yml"
     window.write_text("2999-01-01T00:00Z")
     closer.write_text(yaml.safe_dump([{"ansible.builtin.shell": f"echo 2001-01-01T00:00Z > {window}"}]))
@@ -242,7 +241,8 @@ def test_the_window_stops_the_roll_between_nodes(cluster):
     run.says("talos_window_end: it has passed, so w2 is left for the next run")
     assert cluster.restarted() == ["w1"]
     late = {"talos_window_end": "2001-01-01T00:00Z", "talos_version": "v1.12.8"}
-    assert cluster.module("talos_operation name=upgrade defer_rollouts=true", **late)["busy"] == []
+    planned = cluster.module("talos_operation name=upgrade defer_rollouts=true", **late)
+    assert (planned["waves"], planned["changed"], cluster.new_writes()) == ([], False, [])
 
 
 def test_a_node_that_no_longer_fits_its_wave_goes_afterwards(cluster):
@@ -251,7 +251,7 @@ def test_a_node_that_no_longer_fits_its_wave_goes_afterwards(cluster):
     waiter.write_text(yaml.safe_dump([wait]))
     variables = {"talos_nodes": "cp2,w1,w2", "talos_max_unavailable": 2, "talos_before_node_tasks": str(waiter)}
     with cluster.started("reboot", **variables) as process:
-        wait_until(lambda: process.poll() is not None or cluster.out_of_service() == {"cp2"}, "the first turn")
+        wait_until(lambda: process.poll() is not None or cluster.out_of_service() == {"cp2"}, "the first maintenance")
         cluster.add_volume("late", "w1", "w2")
         gate.touch()
         run = cluster.project.finish(process)

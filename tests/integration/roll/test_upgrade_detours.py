@@ -7,12 +7,13 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api im
 from support.lab import Lab, needs_talosctl
 from support.rolling import BARE, Rolling, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 MARK = "machine: {env: {MARK: staged}}"
 OLDER, NEWER = "v1.12.6", "v1.13.0"
-on_both = pytest.mark.parametrize("cluster", ["older", pytest.param("newer", marks=needs_talosctl(13))], indirect=True)
+# In memory an interpreter stands in for talosctl 1.13, so these tests also run with the real one.
+WITH_NEWER = pytest.param("newer", marks=[needs_talosctl(13), pytest.mark.also_real])
+on_both = pytest.mark.parametrize("cluster", ["older", WITH_NEWER], indirect=True)
 on_older = pytest.mark.parametrize("cluster", ["older"], indirect=True)
-on_newer = pytest.mark.parametrize("cluster", [pytest.param("newer", marks=needs_talosctl(13))], indirect=True)
+on_newer = pytest.mark.parametrize("cluster", [WITH_NEWER], indirect=True)
 
 
 def small_cluster(folders, version):
@@ -74,7 +75,7 @@ def test_a_node_that_cannot_pull_its_image_stays_in_service(cluster):
     with cluster.fault("no-mirror", "w2"):
         with pytest.raises(Refusal, match=r"^w2: .* it cannot be pulled: .*mirror\.lab"):
             cluster.module("talos_operation name=upgrade defer_rollouts=true", **wanted)
-        for module in ("talos_turn", "talos_upgrade"):
+        for module in ("talos_maintenance phase=begin", "talos_upgrade"):
             with pytest.raises(Refusal, match="it cannot be pulled"):
                 cluster.module(module, "w2", **wanted)
         mirror = "machine: {registries: {mirrors: {registry.example: {endpoints: ['https://mirror.example']}}}}"

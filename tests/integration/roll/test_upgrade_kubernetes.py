@@ -7,9 +7,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.versions import
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import TESTED_KUBERNETES
 from support.rolling import running_cluster
 
-pytestmark = pytest.mark.extended
+pytestmark = pytest.mark.also_real
 TARGET = "v1.35.2"
-CONTROL_PLANE = {"part": "controlplane"}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +39,7 @@ def test_an_unfinished_handover_and_a_cilium_that_is_too_old_are_refused(cluster
     set_handover(cluster, "adopted")
     try:
         with pytest.raises(Refusal, match=r"(?s)begun but not finished.*Cilium 1.20.90 is tested with"):
-            cluster.module("talos_kubernetes_upgrade", "cp1", CONTROL_PLANE, talos_kubernetes_version=TARGET)
+            cluster.module("talos_operation name=kubernetes", talos_kubernetes_version=TARGET)
     finally:
         set_handover(cluster, "done")
     assert cluster.new_writes() == []
@@ -48,7 +47,7 @@ def test_an_unfinished_handover_and_a_cilium_that_is_too_old_are_refused(cluster
 
 def test_no_kubelet_goes_before_the_control_plane(cluster):
     with pytest.raises(Refusal, match=r"the control plane is not at v1.35.2 yet"):
-        cluster.module("talos_kubernetes_upgrade", "w1", {"part": "kubelet"}, talos_kubernetes_version=TARGET)
+        cluster.module("talos_maintenance phase=begin purpose=kubelet", "w1", talos_kubernetes_version=TARGET)
     run = cluster.project.run("upgrade", "--limit", "w1", talos_kubernetes_version=TARGET)
     run.says("it is deferred, since all control planes go first and this run leaves out cp1")
     assert cluster.new_writes() == []
