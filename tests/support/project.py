@@ -30,6 +30,11 @@ class Run:
             host for host, count in re.findall(r"^(\S+) +: ok=\d+ +changed=(\d+)", self.output, re.M) if count != "0"
         }
 
+    def artifact(self, name):
+        """What `set_stats` has kept under this name. The run needs ANSIBLE_SHOW_CUSTOM_STATS."""
+        stats = self.output.partition("CUSTOM STATS")[2].partition("RUN: ")[2]
+        return json.JSONDecoder().raw_decode(stats)[0][name]
+
     def says(self, *phrases):
         for phrase in phrases:
             assert phrase in self.text, f"{phrase!r} is not in:\n{self.output}"

@@ -1,10 +1,10 @@
-"""Kubelet certificates and issued credentials, against the real API server and its signer."""
+"""Kubelet certificates and issued credentials."""
 
 import json
 import shutil
 import subprocess
 from base64 import b64decode
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import pytest
 import yaml
@@ -14,9 +14,12 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.kubelet_certificates.approval import review_requests
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status import read_status
 from support.in_process import open_context, run_module
-from support.lab import BIN, Lab, wait_until
+from support.lab import BIN, IN_MEMORY, Lab, wait_until
 from support.objects.signing_requests import node_subject, pkcs10, signing_request
 from support.project import Project
+
+pytestmark = pytest.mark.also_real
+needs_built_in_roles = pytest.mark.skipif(IN_MEMORY, reason="only the real API server has Kubernetes's built-in roles")
 
 
 @pytest.fixture(scope="module")
@@ -137,15 +140,19 @@ def may(folder, *action):
 
 def talosctl(lab, folder, *arguments, host="w1"):
     options = ("--talosconfig", folder / "talosconfig", "--nodes", lab.address(host))
-    return subprocess.run([BIN / "talosctl", *options, *arguments], capture_output=True, text=True)
+    return lab.talosctl(*options, *arguments)
 
 
+@needs_built_in_roles
 def test_a_reader_sees_the_cluster_but_no_kubernetes_secret_and_changes_nothing(lab, reader):
     wait_until(lambda: may(reader, "list", "pods", "--all-namespaces"), "the reader's rights")
     assert may(reader, "list", "nodes")
     assert not may(reader, "get", "secrets", "--namespace", "kube-system")
     assert not may(reader, "update", "configmap/bronze-talos", "--namespace", "kube-system")
     assert not may(reader, "patch", "nodes")
+
+
+def test_a_reader_can_neither_read_a_machine_config_nor_reboot(lab, reader):
     assert talosctl(lab, reader, "get", "hostname").returncode == 0
     assert "PermissionDenied" in talosctl(lab, reader, "get", "machineconfig").stderr
     assert "PermissionDenied" in talosctl(lab, reader, "reboot", "--wait=false").stderr
@@ -158,9 +165,18 @@ def test_a_readers_talosconfig_shows_the_bootstrap_token_so_the_default_has_none
     run_module(lab.directory, "talos_credentials", options={"user": "auditor"})
     auditor = reader.with_name("auditor")
     assert [path.name for path in auditor.glob("*config")] == ["kubeconfig"]
-    assert may(auditor, "list", "nodes")
 
 
+@needs_built_in_roles
+def test_a_kubeconfig_has_the_rights_of_its_role_whatever_the_user_is_called(lab, reader):
+    for options in ({"user": "auditor"}, {"role": "operator"}, {"role": "admin"}):
+        run_module(lab.directory, "talos_credentials", options=options, talos_kubeconfig="expired\nlong ago")
+    assert may(reader.with_name("auditor"), "list", "nodes")
+    assert not may(reader.with_name("operator"), "get", "secrets")
+    assert may(reader.with_name("admin"), "get", "secrets")
+
+
+@needs_built_in_roles
 def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):
     job = Project(tmp_path)
     job.cluster_dir.mkdir(parents=True)
@@ -191,7 +207,7 @@ def test_status_says_when_it_has_no_credentials(lab, tmp_path):
 
 def test_status_with_the_bundle_lists_every_authority_and_written_config(lab, reader):
     rows = run_module(lab.directory, "talos_info")["clusters"]["lab"]["certificates"]
-    left = {row["name"]: datetime.fromisoformat(row["expires"]) - datetime.now(UTC) for row in rows}
+    left = {row["name"]: datetime.fromisoformat(row["expires"]) - lab.clock.now() for row in rows}
     assert all(left[f"{name} CA"].days > 3600 for name in ("Talos", "Kubernetes", "Kubernetes aggregator", "etcd"))
     assert left["out/kubeconfig"].days == 364
     assert timedelta(hours=7) < left["out/credentials/reader/talosconfig"] <= timedelta(hours=8)
@@ -206,9 +222,7 @@ def test_credentials_are_issued_while_another_run_holds_the_lease_and_despite_gi
     finally:
         other.close()
     operator, admin = reader.with_name("operator"), reader.with_name("admin")
-    assert not may(operator, "get", "secrets")
     assert "PermissionDenied" in talosctl(lab, operator, "get", "machineconfig").stderr
-    assert may(admin, "get", "secrets")
     assert talosctl(lab, admin, "get", "machineconfig").returncode == 0
 
 

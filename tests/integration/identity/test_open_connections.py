@@ -22,13 +22,17 @@ from support.in_process import open_context
 from support.lab import BIN, wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.extended
+
+@pytest.fixture
+def cluster(tmp_path):
+    with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True) as running:
+        yield running
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("connections")
-    with running_cluster(folder, BARE, controlplanes=1, workers=1, no_storage=True) as running:
+@pytest.fixture
+def real_cluster(tmp_path):
+    """The lab in memory keeps no connection open."""
+    with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True, in_memory=False) as running:
         yield running
 
 
@@ -44,7 +48,9 @@ def watching_events(talosconfig, address):
             process.kill()
 
 
-def test_a_connection_outlasts_its_ca_until_apid_is_restarted(cluster, tmp_path):
+@pytest.mark.extended
+def test_a_connection_outlasts_its_ca_until_apid_is_restarted(real_cluster, tmp_path):
+    cluster = real_cluster
     with closing(open_context(cluster.lab.directory)) as context, ExitStack() as stack:
         session, nodes = context.session, context.session.cluster.nodes
         fresh = Bundle.parse(session.talosctl.generate_secrets(session.settings.config_contract), "fresh")

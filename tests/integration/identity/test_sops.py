@@ -11,6 +11,7 @@ from support.project import Project
 from support.repository.sops import SopsKey, files_with
 from support.rolling import BARE
 
+pytestmark = pytest.mark.also_real
 PATCH = "clusters/lab/group_patches/all/site.sops.yaml"
 # No name or look gives them away, and one is too short to be searched for.
 VALUES = "machine: {{nodeLabels: {{site: {}, pin: '{}'}}}}"

@@ -1,5 +1,6 @@
 """From blank machines to a cluster and back, twice."""
 
+import json
 from unittest import mock
 
 import pytest
@@ -26,6 +27,7 @@ def data_disks(cluster):
     return [disk["partition_labels"] for disk in found[cluster.lab.address("w1")] if disk["transport"] == "nvme"]
 
 
+@pytest.mark.also_real
 @pytest.mark.parametrize("version", EACH_TALOS)
 def test_a_draft_builds_a_cluster_and_destroy_makes_room_for_the_next(tmp_path, version):
     with Lab(tmp_path, controlplanes=1, workers=1, talos_version=version) as lab:
@@ -66,8 +68,13 @@ def test_a_draft_builds_a_cluster_and_destroy_makes_room_for_the_next(tmp_path, 
 
         lab.expect("quorum-lost", "reboot-without-a-drain")
         bundle = (lab.cluster_dir / "secrets.yaml").read_text()
-        project.run("destroy", talos_confirm="lab")
+        project.environment["ANSIBLE_SHOW_CUSTOM_STATS"] = "1"
+        artifact = project.run("destroy", talos_confirm="lab").artifact("bronze_talos_destroy")
 
+        assert artifact == {
+            "wiped": {host: ["STATE", "EPHEMERAL"] for host in (cp, worker)},
+            "lost": {cp: [], worker: []},
+        }
         assert [(call["rpc"], call["host"]) for call in cluster.new_writes()] == [("Reset", "w1"), ("Reset", "cp1")]
         assert [each["installed_on"] for each in discover(cluster)["machines"]] == ["/dev/sda"] * 2
         assert data_disks(cluster) == [["u-longhorn"]]
@@ -76,11 +83,11 @@ def test_a_draft_builds_a_cluster_and_destroy_makes_room_for_the_next(tmp_path, 
 
         project.run("site", **BARE)
         assert len(lab.get("nodes")) == 2
-        assert not (lab.cluster_dir / "out" / "destroyed").exists()
+        assert json.loads((lab.cluster_dir / "out" / "journal.json").read_text()) == {}
         assert lab.audit() == []
 
 
-def test_destroy_spares_strangers_waits_for_no_absentee_unasked_and_wipes_data_only_on_request(tmp_path):
+def test_destroy_spares_other_clusters_skips_no_unreachable_node_unasked_and_wipes_data_only_on_request(tmp_path):
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=2, spare=1) as cluster:
         lab, consent = cluster.lab, {"talos_confirm": "lab", "talos_wait_timeout": 60}
         lab.expect("quorum-lost", "reboot-without-a-drain")
@@ -94,10 +101,10 @@ def test_destroy_spares_strangers_waits_for_no_absentee_unasked_and_wipes_data_o
             lab.address("spare1"), "apply-config", "-i", "-f", lab.cluster_dir / "out/configs/twin.yaml"
         )
         lab.fault("down", "w2")
-        wait_until(lambda: cluster.rows()["twin"]["stage"] == "running", "the stranger")
+        wait_until(lambda: cluster.rows()["twin"]["stage"] == "running", "the other cluster's machine")
         cluster.new_writes()
 
-        with pytest.raises(Refusal, match="only destroyed whole, and the run leaves out w1"):
+        with pytest.raises(Refusal, match="only destroyed whole, and this run leaves out w1"):
             cluster.module("talos_operation name=destroy", limit=["cp1", "w2", "twin"], **consent)
         with pytest.raises(Refusal, match="w2: ansible_host: it cannot be wiped"):
             cluster.module("talos_operation name=destroy", **consent)

@@ -9,8 +9,6 @@ from support.lab import Lab
 from support.project import Project
 from support.rolling import BARE
 
-pytestmark = pytest.mark.extended
-
 
 def test_a_learner_is_named_as_one_and_is_waited_for(tmp_path):
     with Lab(tmp_path, controlplanes=1, workers=0, spare=1, no_storage=True) as lab:

@@ -10,15 +10,17 @@ from support.lab import EACH_TALOS, wait_until
 from support.rolling import BARE, running_cluster
 from support.storage_site import LONGHORN, Site
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
+pytestmark = pytest.mark.also_real
 WORKERS, CONTROLPLANES = ["w1", "w2", "w3"], ["cp1", "cp2", "cp3"]
 DATABASES, HIBERNATION = "clusters.postgresql.cnpg.io", "cnpg.io/hibernation"
+REPLACE_DISK = "talos_operation name=replace_disk"
 
 
 @pytest.fixture(scope="module", params=EACH_TALOS)
 def running(tmp_path_factory, request):
     variables = BARE | {"talos_wait_timeout": 120, "talos_drain_timeout": 120}
     with running_cluster(tmp_path_factory.mktemp("power"), variables, talos_version=request.param) as cluster:
+        cluster.project.environment["ANSIBLE_SHOW_CUSTOM_STATS"] = "1"
         cluster.lab.kube("longhorn-install")
         cluster.add_volume("wide", *WORKERS)
         cluster.add_volume("solo", "w2")
@@ -54,7 +56,7 @@ def disk_of(cluster, host):
 
 
 def replace_disk(cluster, host, **variables):
-    return cluster.module("talos_replace_disk", host, talos_confirm=host, **variables)
+    return cluster.module(REPLACE_DISK, talos_nodes=host, talos_confirm=host, **variables)
 
 
 @pytest.mark.parametrize(
@@ -62,11 +64,12 @@ def replace_disk(cluster, host, **variables):
     [
         ("talos_shutdown", {}, "the whole cluster would be shut down"),
         ("talos_shutdown", {"talos_nodes": "all"}, "the whole cluster would be shut down"),
-        ("talos_shutdown", {"talos_confirm": "lab", "limit": WORKERS}, "the run leaves out cp1, cp2, cp3"),
+        ("talos_shutdown", {"talos_confirm": "lab", "limit": WORKERS}, "this run leaves out cp1, cp2, cp3"),
         ("talos_shutdown", {"talos_nodes": "cp1,cp2"}, "1 of its 3 members would be left"),
         ("talos_shutdown", {"talos_nodes": "talos_worker"}, "That counts the other named nodes"),
-        ("talos_replace_disk", {"host": "w1"}, "talos_confirm: the data on the old disk is given up"),
-        ("talos_replace_disk", {"host": "cp1", "talos_confirm": "cp1"}, "only the disk of longhorn-v1"),
+        (REPLACE_DISK, {"talos_nodes": "w1,w2", "talos_confirm": "w1,w2"}, "disks are replaced one at a time"),
+        (REPLACE_DISK, {"talos_nodes": "w1"}, "talos_confirm: the data on the old disk is given up"),
+        (REPLACE_DISK, {"talos_nodes": "cp1", "talos_confirm": "cp1"}, "only the disk of longhorn-v1"),
     ],
 )
 def test_a_refusal_comes_before_the_first_write(cluster, module, keywords, cause):
@@ -79,7 +82,7 @@ def test_a_refusal_comes_before_the_first_write(cluster, module, keywords, cause
 @pytest.mark.parametrize("request_", [{"talos_nodes": "cp1,cp2"}, {"talos_confirm": "lab"}])
 def test_nothing_is_switched_off_past_the_guards_when_the_api_cannot_be_read(cluster, monkeypatch, request_):
     monkeypatch.setattr(shutdown, "api_blocker", lambda _: "it is not ready")
-    with pytest.raises(Refusal, match="Nothing can be brought to rest"):
+    with pytest.raises(Refusal, match="Nothing can be quiesced"):
         cluster.module("talos_shutdown", **request_)
     assert cluster.new_writes() == []
 
@@ -102,7 +105,7 @@ def test_a_live_disk_is_emptied_swapped_while_its_node_is_off_and_filled_again(c
     assert cluster.module("talos_shutdown", talos_nodes="w2")["stopped"] == ["w2"]
     cluster.lab.fault("swap-disk", "w2")
     switch_on(cluster, "w2")
-    assert cluster.module("talos_startup", talos_nodes="w2")["started"] == ["w2"]
+    assert cluster.project.run("startup", talos_nodes="w2").artifact("bronze_talos_startup") == {"started": ["w2"]}
     assert cluster.out_of_service() == cluster.cordoned() == {"w2"}
 
     assert replace_disk(cluster, "w2")["state"] == "replaced"
@@ -152,7 +155,7 @@ def test_a_disk_that_died_while_its_node_was_evacuated_is_replaced_after_the_fai
 
 
 def test_a_node_that_was_switched_off_is_named_until_it_is_back(cluster):
-    cluster.project.run("shutdown", talos_nodes="cp3")
+    assert cluster.project.run("shutdown", talos_nodes="cp3").artifact("bronze_talos_shutdown") == {"stopped": ["cp3"]}
     assert "run startup.yml -e talos_nodes=cp3" in cluster.module("talos_plan")["clusters"][0]["notes"][0]
     with pytest.raises(DeadlineExpired, match="the machines: cp3 is unreachable"):
         cluster.module("talos_startup", talos_wait_timeout=1)
@@ -160,7 +163,7 @@ def test_a_node_that_was_switched_off_is_named_until_it_is_back(cluster):
     assert cluster.module("talos_startup") == {"changed": True, "started": ["cp3"], "casualties": []}
 
 
-def test_what_cannot_come_to_rest_is_refused(cluster):
+def test_what_cannot_be_quiesced_is_refused(cluster):
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "none"}}]
     Site(cluster.lab).apply("v1", "Pod", "lone", {"containers": [{"name": "a", "image": "a"}], "volumes": volumes})
     cluster.lab.kube("longhorn-volume", "pinned", "w1", "by-hand")
@@ -182,7 +185,7 @@ def test_what_cannot_come_to_rest_is_refused(cluster):
     )
 
 
-def test_the_whole_cluster_sleeps_and_wakes_in_any_order_with_no_replica_rebuilt(cluster):
+def test_the_whole_cluster_is_shut_down_and_starts_in_any_order_with_no_replica_rebuilt(cluster):
     lab = cluster.lab
     lab.kube("cnpg-database", "dormant", "w2")
     lab.kubectl("annotate", DATABASES, "dormant", f"{HIBERNATION}=on")

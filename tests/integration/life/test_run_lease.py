@@ -19,9 +19,9 @@ ROTATION = {"talos_rotate": "kubernetes_ca", "talos_confirm": "lab", "talos_allo
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with running_cluster(
-        tmp_path_factory.mktemp("lease"), BARE, controlplanes=1, workers=1, no_storage=True
-    ) as cluster:
+    options = {"controlplanes": 1, "workers": 1, "no_storage": True}
+    # The process that renews the Lease exists only beside the real ansible-playbook.
+    with running_cluster(tmp_path_factory.mktemp("lease"), BARE, in_memory=False, **options) as cluster:
         yield cluster
 
 
@@ -30,7 +30,9 @@ def renewed(cluster):
 
 
 @pytest.mark.parametrize(
-    "before", [[], [{"bronze.talos.talos_rotate": {"nodes": ["cp1", "w1"]}, "vars": ROTATION}]], ids=["plain", "new CA"]
+    "before",
+    [[], [{"bronze.talos.talos_operation": {"name": "rotate", "nodes": ["cp1", "w1"]}, "vars": ROTATION}]],
+    ids=["plain", "new CA"],
 )
 def test_it_is_renewed_during_a_task_of_the_user_until_the_run_is_killed(cluster, tmp_path, before):
     waiting, done = tmp_path / "waiting", tmp_path / "done"

@@ -1,23 +1,22 @@
 """shutdown.yml succeeds only if the machines are off, and not merely out of its reach."""
 
-import os
-import socket
+import json
+from contextlib import closing
 
 import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._operations.power.reachability import KUBELET_PORT
+from lab.network import Connection
 from support.offline import bundle_text
 from support.rolling import BARE, running_cluster
-
-pytestmark = pytest.mark.extended
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     options = {"controlplanes": 1, "workers": 1, "spare": 1, "no_storage": True}
-    with running_cluster(tmp_path_factory.mktemp("reach"), BARE, **options) as cluster:
+    with running_cluster(tmp_path_factory.mktemp("reach"), BARE, in_memory=True, **options) as cluster:
         cluster.lab.expect("quorum-lost")
         yield cluster
 
@@ -55,19 +54,20 @@ def test_a_machine_in_maintenance_mode_fails_the_run_and_keeps_no_other_on(clust
         assert "spare1: the machine: it is in maintenance mode" in outcome["msg"]
 
 
-def test_silence_counts_as_off_only_after_a_shutdown_from_this_folder(cluster):
+def test_an_unreachable_cluster_counts_as_off_only_after_a_shutdown_from_this_folder(cluster):
     shut_down(cluster)
     assert shut_down(cluster) == {"changed": False, "stopped": []}
 
-    kubelet = socket.create_server((cluster.lab.address("w1"), KUBELET_PORT))
-    with kubelet, pytest.raises(Refusal, match="w1: the machine: it accepts connections on port 10250"):
+    kubelet = cluster.lab.world.block.listen(cluster.lab.address("w1"), KUBELET_PORT, Connection)
+    with closing(kubelet), pytest.raises(Refusal, match="w1: the machine: it accepts connections on port 10250"):
         shut_down(cluster)
 
-    marker = cluster.project.cluster_dir / "out" / "shut-down"
-    os.utime(marker, (0, 0))
+    journal = cluster.project.cluster_dir / "out" / "journal.json"
+    fresh = journal.read_text()
+    journal.write_text(json.dumps({"shutdown": {"time": json.loads(fresh)["shutdown"]["time"] - 3600}}))
     with pytest.raises(Refusal, match="within the last hour"):
         shut_down(cluster)
-    marker.touch()
+    journal.write_text(fresh)
 
     for host in ("cp1", "w1"):
         cluster.lab.fault("up", host)

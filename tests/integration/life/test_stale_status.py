@@ -3,11 +3,11 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired
-from ansible_collections.bronze.talos.plugins.module_utils._engine import maintenance as service
+from ansible_collections.bronze.talos.plugins.module_utils._engine import maintenance
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site import status as site_status
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 HOSTS = ("cp1", "w1")
 
 
@@ -89,16 +89,31 @@ def test_site_waits_for_the_present_boot_of_a_node_that_it_has_configured(cluste
 
 
 def test_a_rebooted_node_stays_cordoned_until_its_kubelet_has_reported(cluster, monkeypatch):
-    uncordon, was_stale = service.uncordon, []
+    uncordon, was_stale = maintenance.uncordon, []
 
     def look_and_uncordon(session, node, *, wait):
         was_stale.append(node_is_stale(cluster, node.name))
         return uncordon(session, node, wait=wait)
 
-    monkeypatch.setattr(service, "uncordon", look_and_uncordon)
+    monkeypatch.setattr(maintenance, "uncordon", look_and_uncordon)
     with cluster.fault("late-kubelet", "w1", value="12"):
         cluster.module("talos_upgrade", "w1", {"reboot": True})
         assert (was_stale, stale(cluster, "w1")) == ([False], [])
+
+
+def test_status_shows_a_node_that_goes_down_while_it_is_read_as_unreachable(cluster, monkeypatch):
+    observe_all = site_status.observe_all
+
+    def cut_power_and_observe(*arguments, **keywords):
+        cluster.lab.fault("down", "w1")
+        return observe_all(*arguments, **keywords)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(site_status, "observe_all", cut_power_and_observe)
+        rows = cluster.rows()
+    cluster.lab.fault("up", "w1")
+    cluster.module("talos_startup")
+    assert (rows["cp1"]["stage"], rows["w1"]["stage"]) == ("running", "unreachable")
 
 
 def restore(cluster, **variables):

@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.
 from support.lab import wait_until
 
 REQUEST = {"talos_confirm": "lab", "talos_allow": "downtime"}
-ERRAND = "bronze.talos/errand"
+KUBELET_PKI = "/var/lib/kubelet/pki"
 # What `downtime` consents to where a node holds only one key.
 GAPS = ("tokens-invalidated", "api-servers-disagree")
 
@@ -60,9 +60,8 @@ def writes(cluster):
     return int(cluster.lab.command("writes"))
 
 
-def errand(cluster):
-    record = cluster.lab.get("configmap", "bronze-talos", "kube-system")
-    return json.loads(record["metadata"].get("annotations", {}).get(ERRAND, "null"))
+def journal_of(cluster):
+    return json.loads(cluster.lab.get("configmap", "bronze-talos", "kube-system")["data"].get("journal", "{}"))
 
 
 def copy_of(cluster, name, folder):
@@ -115,6 +114,6 @@ def assert_settled(cluster):
     assert cluster.lab.audit() == []
     assert not cluster.module("talos_plan")["differs"]
     assert cluster.out_of_service() == cluster.cordoned() == set()
-    assert errand(cluster) is None
+    assert journal_of(cluster) == {}
     assert not cluster.is_locked()
     assert not (cluster.lab.cluster_dir / "bundles" / "rotating").exists()

@@ -114,6 +114,7 @@ def test_talos_signs_with_the_first_certificate_of_a_field_that_has_two(bundles)
     assert bundles.new.authority("etcd").has_issued(b64decode(issued))
 
 
+@pytest.mark.extended
 def test_every_member_serves_every_other_after_each_restart_of_the_three_passes(members, bundles, tmp_path):
     outsider, numbers = Member(tmp_path / "outsider", members[0].address, []), count()
     authority = Authority(outsider.folder, "old", Secrets.of(members[0].config.documents.values()).etcd)
@@ -131,6 +132,7 @@ def test_every_member_serves_every_other_after_each_restart_of_the_three_passes(
     assert outsider.ask(members[0], "get", "first") is None
 
 
+@pytest.mark.extended
 def test_a_member_that_signs_before_the_others_accept_is_shut_out(members, bundles):
     first, second, _ = members
     first.boot(edited(first.config, bundles, {"etcd_ca": Level.ISSUE}))

@@ -12,7 +12,6 @@ from support.repository.git import Checkout
 from support.repository.sops import SopsKey
 from support.rolling import Rolling
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 SWITCHED = "issue: cp1"
 
 

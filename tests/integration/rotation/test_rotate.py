@@ -4,14 +4,14 @@ from functools import partial
 
 import pytest
 from integration.rotation import rotating
-from integration.rotation.rotating import assert_settled, bundle_of, errand, is_refused, rotate, talos_error, writes
+from integration.rotation.rotating import assert_settled, bundle_of, is_refused, journal_of, rotate, talos_error, writes
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._engine import concurrency as turns
+from ansible_collections.bronze.talos.plugins.module_utils._engine import concurrency
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
+pytestmark = pytest.mark.also_real
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def refusal(cluster, secrets, **variables):
         ("secretbox", {}, "reads only one key"),
         ("kubernetes_ca", {"talos_allow": ""}, "without the API until it restarts. Add downtime"),
         ("tokens", {"talos_allow": ""}, "the Kubernetes API is away while this node is down"),
-        ("tokens", {"talos_before_node_tasks": "before.yml"}, "reboots nodes without these tasks"),
+        ("tokens", {"talos_before_node_tasks": "before.yml"}, "talos_before_node_tasks: there is no file"),
     ],
 )
 def test_a_refusal_comes_before_any_write(cluster, secrets, variables, words):
@@ -109,10 +109,10 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     assert not any(is_refused(cluster, *each) for each in bearers)
 
     # As if the window closed just before the first reboot.
-    monkeypatch.setattr(turns, "window_has_closed", lambda _: True)
+    monkeypatch.setattr(concurrency, "window_has_closed", lambda _: True)
     assert not rotate(cluster, "all")["finished"]
     monkeypatch.undo()
-    assert "issue" in errand(cluster)["saved"]["finished"]
+    assert "issue" in journal_of(cluster)["rotate"]["finished"]
     before, warnings = writes(cluster), []
     for module in ("talos_plan", "talos_lock", "talos_patch", "talos_render"):
         with pytest.raises(Refusal, match="a rotation of its secrets is unfinished"):

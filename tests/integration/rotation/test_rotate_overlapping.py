@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation 
 from support.lab import needs_talosctl, wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended, needs_talosctl(14)]
+pytestmark = needs_talosctl(14)
 PATIENCE = {"talos_wait_timeout": 180, "talos_drain_timeout": 180}
 
 
@@ -27,7 +27,10 @@ def test_every_secret_of_a_cluster_with_volumes_is_replaced_without_harm(tmp_pat
         run = cluster.project.run("rotate", talos_rotate="all", **rotating.REQUEST)
         assert "it is not rotated" not in run.text
         assert not rotating.values(old) & rotating.values(bundle_of(cluster))
-        assert cluster.restarted() == ["cp1", "cp2", "cp3", "w1", "w2", *["cp1", "cp2", "cp3"] * 3]
+        restarted = cluster.restarted()
+        assert (len(restarted), restarted[3:5]) == (14, ["w1", "w2"])
+        # Each pass takes etcd's leader last, so the order of the control planes varies.
+        assert [sorted(restarted[first : first + 3]) for first in (0, 5, 8, 11)] == [["cp1", "cp2", "cp3"]] * 4
         assert is_refused(cluster, "--token", token)
         assert rotating.secret_value(cluster, "treasure", "password") == "walnut"
         assert agents

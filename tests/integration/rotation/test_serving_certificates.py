@@ -8,8 +8,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation 
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
-
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
@@ -23,7 +21,7 @@ def cluster(tmp_path_factory):
 def without_certificate(cluster):
     lacking = []
     for host in ("cp1", "w1", "w2"):
-        files = cluster.project.talosctl(cluster.lab.address(host), "list", "/var/lib/kubelet/pki")
+        files = cluster.project.talosctl(cluster.lab.address(host), "list", rotating.KUBELET_PKI)
         if "kubelet-server-current.pem" not in files:
             lacking.append(host)
     return lacking

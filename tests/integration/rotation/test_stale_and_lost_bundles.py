@@ -4,13 +4,21 @@ import shutil
 
 import pytest
 from integration.rotation import rotating
-from integration.rotation.rotating import assert_settled, bundle_of, errand, rotate, rotate_until, talos_error, writes
+from integration.rotation.rotating import (
+    assert_settled,
+    bundle_of,
+    journal_of,
+    rotate,
+    rotate_until,
+    talos_error,
+    writes,
+)
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import rotate as rotation
 from support.rolling import BARE, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
+pytestmark = pytest.mark.long
 FINGERPRINT = "bronze.talos/secrets-fingerprint"
 LOST = {"talos_allow": "downtime,lost_bundle"}
 OLDER = "your secrets bundle is older than the cluster's"
@@ -192,7 +200,7 @@ def test_a_rotation_whose_new_bundle_is_lost_later_is_finished_from_the_nodes(cl
     go_back_to(cluster, backup)
     assert rotate(cluster, "", **LOST)["rotated"] == secrets.split(",")
     assert bundle_of(cluster)["certs"] == lost["certs"] != old["certs"]
-    assert errand(cluster) is None
+    assert journal_of(cluster) == {}
     assert_reachable(cluster)
 
 

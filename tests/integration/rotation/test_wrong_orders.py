@@ -1,6 +1,5 @@
-"""Each secret once with a pass left out, which really breaks the lab's cluster. The old config then mends it."""
+"""Each secret once with a pass left out, which really breaks the lab's cluster. The old config then fixes it."""
 
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -11,7 +10,6 @@ from integration.rotation.rotating import kubernetes_error, talos_error
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import kubernetes_admits
-from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.etcd.reading import own_statuses
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.edits import Level, edited
@@ -19,10 +17,10 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation.
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 from support.in_process import open_context
-from support.lab import wait_until
+from support.lab import IN_MEMORY, wait_until
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.extended
+pytestmark = pytest.mark.also_real
 HOUR = timedelta(hours=1)
 
 
@@ -48,8 +46,17 @@ class Operator:
         yield
         self.apply(host)
 
-    def log(self, program):
-        return (self.lab.directory / "lab" / "kubernetes" / "kubernetes" / f"{program}.log").read_text()
+    @contextmanager
+    def api_server_logs(self, words):
+        """The real API server logs this after the block. The one in memory has no log, and gets a minute instead."""
+        if IN_MEMORY:
+            yield
+            self.lab.sleep(60)
+            return
+        log = self.lab.directory / "lab" / "kubernetes" / "kubernetes" / "kube-apiserver.log"
+        seen = len(log.read_text())
+        yield
+        wait_until(lambda: words in log.read_text()[seen:], f"{words!r} in the log")
 
     def readiness(self, host):
         """Empty while the API is away."""
@@ -84,9 +91,10 @@ def test_a_talos_ca_that_signs_before_it_is_accepted_parts_the_nodes(operator):
 
 
 def test_a_secretbox_key_that_replaces_the_old_one_at_once_makes_secrets_unreadable(operator):
-    with operator.applying("cp1", secretbox=Level.DROP):
-        wait_until(lambda: "output array was not large enough" in operator.log("kube-apiserver"), "failed decryption")
-        assert not operator.lab.kubectl("get", "secret", "treasure", "--request-timeout=3s", check=False)
+    with operator.api_server_logs("output array was not large enough"):
+        operator.apply("cp1", secretbox=Level.DROP)
+    assert not operator.lab.kubectl("get", "secret", "treasure", "--request-timeout=3s", check=False)
+    operator.apply("cp1")
     operator.await_api()
     assert rotating.secret_value(operator.cluster, "treasure", "password") == "walnut"
 
@@ -98,7 +106,10 @@ def test_keys_that_are_dropped_before_their_holders_renew_shut_those_out(operato
     def proxy_gets_in():
         with suppress(Unreachable):
             return kubernetes_admits(
-                Transport(), server, replace(proxy, ca=operator.session.trusted("k8s")), {"X-Remote-User": "x"}
+                operator.lab.transport,
+                server,
+                replace(proxy, ca=operator.session.trusted("k8s")),
+                {"X-Remote-User": "x"},
             )
 
     assert proxy_gets_in()
@@ -117,9 +128,8 @@ def test_a_kubernetes_ca_that_signs_before_it_is_accepted_loses_the_kubelets(ope
         wait_until(lambda: "CERTIFICATE_VERIFY_FAILED" in operator.session.api_server_blocker(cp1), "a new certificate")
 
         # With a bootstrap token that the control planes do not have yet, the kubelet cannot join anew either.
-        seen = len(operator.log("kube-apiserver"))
-        operator.apply("w1", kubernetes_ca=Level.DROP, bootstrap_token=Level.DROP)
-        wait_until(lambda: "invalid bearer token" in operator.log("kube-apiserver")[seen:], "its attempt")
+        with operator.api_server_logs("invalid bearer token"):
+            operator.apply("w1", kubernetes_ca=Level.DROP, bootstrap_token=Level.DROP)
         assert operator.readiness("w1") == "Unknown"
         operator.apply("w1", kubernetes_ca=Level.DROP)
         wait_until(lambda: operator.readiness("w1") == "True", "w1 to join")
@@ -140,7 +150,7 @@ def test_a_worker_that_boots_with_another_trustd_token_has_no_api(operator):
     boot = operator.lab.get("node", "w1")["status"]["nodeInfo"]["bootID"]
     operator.apply("w1", "reboot", trustd_token=Level.DROP)
     wait_until(lambda: operator.readiness("w1") == "Unknown", "w1 to go down")
-    time.sleep(3)
+    operator.lab.clock.sleep(3)
     assert "connection refused" in talos_error(operator.cluster, operator.talosconfig, "w1")
     operator.apply("cp1", "reboot", trustd_token=Level.DROP)
     wait_until(lambda: not talos_error(operator.cluster, operator.talosconfig, "w1"), "w1 to answer")

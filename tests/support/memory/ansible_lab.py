@@ -10,7 +10,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from ansible.executor import task_executor
-from ansible.plugins.action import ActionBase, pause
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import ClientIdentity
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
@@ -29,7 +30,7 @@ def lab_attributes(lab, process):
     if lab is None:
         return attributes
     clock = Interruptible(lab.clock, process, ["sleep"])
-    # For `until` with its `delay`, and for the module `pause`.
+    # For `until` with its `delay`.
     ansible_time = SimpleNamespace(time=time.time, sleep=clock.sleep)
     keepers = LeaseKeepers(lab, process)
     return [
@@ -38,7 +39,8 @@ def lab_attributes(lab, process):
         (_action.TalosAction, "clock", clock),
         (lease_keeper, "subprocess", SimpleNamespace(**{**vars(subprocess), "run": keepers.start})),
         (task_executor, "time", ansible_time),
-        (pause, "time", ansible_time),
+        # For the module `pause`. Ansible loads a copy of its own of that plugin, which a patch would not reach.
+        (Display, "prompt_until", lambda *_, seconds=None, **__: clock.sleep(seconds or 0) or b""),
         (ActionBase, "_execute_module", _routing_helm(lab)),
     ]
 
