@@ -14,6 +14,8 @@ from support.offline import bundle_text
 from support.paths import ROOT
 from support.project import Project
 
+pytestmark = [pytest.mark.long, pytest.mark.extended]
+
 WRAPPERS = ROOT / "examples" / "awx" / "playbooks"
 BUNDLE = yaml.safe_load(bundle_text())
 SECRETS = [*(pair["key"][60:100] for pair in BUNDLE["certs"].values()), *BUNDLE["secrets"].values()]
@@ -21,7 +23,7 @@ SECRETS = [*(pair["key"][60:100] for pair in BUNDLE["certs"].values()), *BUNDLE[
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("awx"), controlplanes=1, workers=0) as lab:
+    with Lab(tmp_path_factory.mktemp("awx"), controlplanes=1, workers=0, in_memory=False) as lab:
         yield lab
         assert lab.audit() == []
 
@@ -76,6 +78,24 @@ def test_jobs_that_share_only_the_bundle_build_and_check_a_cluster(job):
     assert artifacts["bronze_talos_site"][0]["groups"][0]["action"] == "install"
     status, text, artifacts = job("plan", talos_fail_on_drift=True)
     assert (status, artifacts.get("bronze_talos_plan", {}).get("differs")) == ("successful", False), text
+
+
+def test_the_callback_progress_gives_awx_its_lines_and_its_artifacts(lab, tmp_path, monkeypatch):
+    environment = {**Project(tmp_path).environment, "ANSIBLE_STDOUT_CALLBACK": "bronze.talos.progress"}
+    monkeypatch.setenv("PATH", environment["PATH"])
+    runner = ansible_runner.run(
+        private_data_dir=str(tmp_path),
+        playbook="bronze.talos.plan",
+        inventory=str(lab.inventory),
+        envvars=environment,
+        extravars={"talos_cluster_dir": str(lab.cluster_dir), "talos_secrets": bundle_text()},
+        quiet=True,
+    )
+    events = list(runner.events)
+    lines = [line for event in events for line in event["stdout"].splitlines()]
+    assert runner.status == "successful", lines
+    assert (lines[0], lines[-1][:7], len(lines)) == ("Cluster lab is running.", "Done in", 3), lines
+    assert events[-1]["event_data"]["artifact_data"]["bronze_talos_plan"]["differs"] is False
 
 
 def test_a_snapshot_goes_only_where_it_outlives_the_job(job, tmp_path):

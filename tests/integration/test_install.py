@@ -96,9 +96,10 @@ def test_what_is_missing_is_named_with_what_to_install(tmp_path, environment, ta
     project.fail("render").says("talosctl was not found on PATH. Install talosctl")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("source", ["tarball", "git_url"])
 def test_an_installed_collection_builds_a_cluster(tmp_path, environment, source, request):
-    with Lab(tmp_path, controlplanes=1, workers=0) as lab:
+    with Lab(tmp_path, controlplanes=1, workers=0, in_memory=False) as lab:
         project = Project(tmp_path)
         collection = install(project, environment, request.getfixturevalue(source))
         pip(environment, "--requirement", collection / "requirements.txt")

@@ -8,7 +8,11 @@ from support.project import Project
 
 pytestmark = pytest.mark.long
 
-SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
+# `make test` runs the cheapest scenario, which proves that molecule works.
+SCENARIOS = [
+    pytest.param(name, marks=[] if name == "single_node" else [pytest.mark.extended])
+    for name in sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
+]
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

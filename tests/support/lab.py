@@ -28,8 +28,9 @@ MEMORY_LABS = {}
 
 
 def lab_in(directory):
-    """The in-memory lab of this directory, or None."""
-    return MEMORY_LABS.get(Path(directory).resolve())
+    """The in-memory lab of this directory or of one above it, or None."""
+    path = Path(directory).resolve()
+    return next((MEMORY_LABS[each] for each in (path, *path.parents) if each in MEMORY_LABS), None)
 
 
 def programs_of(directory):

@@ -14,6 +14,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.registry imp
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.modules import talos_import
 from support.in_process import PlainController, open_context
+from support.lab import lab_in
 from support.project import Project
 
 
@@ -28,13 +29,14 @@ class BareProject(Project):
 def migrate(directory, source, *, check_mode=False, environment=None, **variables):
     """The result of an adoption or an import, run in this folder, with the `warnings` that it gave."""
     Path(directory).mkdir(parents=True, exist_ok=True)
+    lab = lab_in(directory)
     with TemporaryDirectory() as scratch, chdir(directory):
         controller = PlainController(Path(scratch), [])
         controller.environment |= environment or {}
         context = Context(
             PRESETS,
             controller,
-            Transport(),
+            lab.transport if lab else Transport(),
             Redactor(),
             check_mode,
             False,

@@ -33,7 +33,8 @@ class Network(Project):
         """Run the module until it ends by itself. Each attempt stops after its writes, and then this yields."""
         before_write = Session.before_write
         for attempt in count():
-            budget = iter(range(writes(attempt)))
+            # The first call is the runner's claim of the Lease.
+            budget = iter(range(1 + writes(attempt)))
 
             def or_stop(session, budget=budget):
                 if next(budget, None) is None:

@@ -88,7 +88,7 @@ class Containers:
 
 
 def test_nothing_is_written_without_consent_or_while_a_machine_is_not_blank(tmp_path):
-    with Lab(tmp_path, controlplanes=1, workers=1, no_storage=True) as lab:
+    with Lab(tmp_path, controlplanes=1, workers=1, no_storage=True, in_memory=False) as lab:
         project = Project(tmp_path)
         project.set(talos_gitops="none", talos_wait_timeout=120)
         refused = conformance(project, tmp_path / "first", INVENTORY=lab.inventory, STEPS="site")
@@ -105,7 +105,7 @@ def test_nothing_is_written_without_consent_or_while_a_machine_is_not_blank(tmp_
 
 def test_a_gap_in_one_pod_fails_the_run_at_its_end_and_the_users_files_are_not_used(tmp_path):
     out = tmp_path / "run {{ 1 }}"
-    with Lab(tmp_path / "my project", controlplanes=1, workers=1, no_storage=True) as lab:
+    with Lab(tmp_path / "my project", controlplanes=1, workers=1, no_storage=True, in_memory=False) as lab:
         project = Project(lab.directory)
         project.set(talos_gitops="none")
         project.run("secrets")
@@ -147,7 +147,7 @@ def test_a_gap_in_one_pod_fails_the_run_at_its_end_and_the_users_files_are_not_u
 
 
 def test_pods_that_never_report_fail_a_run_with_an_inventory(tmp_path):
-    with Lab(tmp_path, controlplanes=1, workers=0) as lab:
+    with Lab(tmp_path, controlplanes=1, workers=0, in_memory=False) as lab:
         project = Project(tmp_path)
         project.set(talos_cni="flannel", talos_gitops="none", talos_wait_timeout=60)
         result = conformance(project, tmp_path / "run", INVENTORY=lab.inventory, CONFIRM="lab", STEPS="site")

@@ -7,6 +7,8 @@ import subprocess
 from base64 import b64encode
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 import yaml
@@ -74,22 +76,27 @@ class ByHand:
         self.lab, self.folder = lab, lab.cluster_dir
         self.talosconfig = self.folder / "talosconfig"
         endpoint = yaml.safe_load(lab.inventory.read_text())["all"]["vars"]["talos_endpoint"]
-        self.talosctl("gen", "secrets")
+        self.generate("secrets")
         versions = (f"--talos-version={contract}", "--kubernetes-version=1.34.3")
-        self.talosctl("gen", "config", "by-hand", endpoint, "--with-secrets=secrets.yaml", *versions, *options)
+        self.generate("config", "by-hand", endpoint, "--with-secrets=secrets.yaml", *versions, *options)
 
-    def talosctl(self, *arguments, host=None, check=True):
-        target = ["-e", self.lab.address(host), "-n", self.lab.address(host)] if host else []
+    def generate(self, *arguments):
         environment = {"TALOSCONFIG": str(self.talosconfig), "HOME": str(self.folder)}
-        done = subprocess.run(
-            [BIN / "talosctl", *arguments, *target], cwd=self.folder, env=environment, capture_output=True, text=True
-        )
+        subprocess.run([BIN / "talosctl", "gen", *arguments], cwd=self.folder, env=environment, check=True)
+
+    def talosctl(self, *arguments, host, check=True):
+        address = self.lab.address(host)
+        done = self.lab.talosctl(*arguments, "--talosconfig", self.talosconfig, "-e", address, "-n", address)
         assert not (check and done.returncode), done.stderr
         return done
 
+    def new_directory(self):
+        """It is inside the lab's, from where a run also reaches a lab in memory."""
+        return Path(mkdtemp(dir=self.lab.directory))
+
     def install(self, host, file, *patches):
         options = [f"--config-patch={json.dumps(patch)}" for patch in patches]
-        self.talosctl("apply-config", "--insecure", "--file", file, *options, host=host)
+        self.talosctl("apply-config", "--insecure", "--file", self.folder / file, *options, host=host)
 
     def bootstrap(self):
         def ready():
@@ -120,6 +127,11 @@ def planned(directory, **variables):
     return session, plan_nodes(session, observe_cluster(session, nodes), nodes)
 
 
+@pytest.fixture
+def directory(cluster):
+    return cluster.new_directory()
+
+
 class TestContract12WithItsOwnCni:
     @pytest.fixture(scope="class")
     @classmethod
@@ -136,8 +148,8 @@ class TestContract12WithItsOwnCni:
 
     @pytest.fixture(scope="class")
     @classmethod
-    def project(cls, cluster, tmp_path_factory):
-        project = BareProject(tmp_path_factory.mktemp("adopted"), "by-hand")
+    def project(cls, cluster):
+        project = BareProject(cluster.new_directory(), "by-hand")
         project.adoption = project.run("adopt", "-vvv", "--diff", **cluster.request)
         return project
 
@@ -200,22 +212,23 @@ class TestContract12WithItsOwnCni:
             assert set(each.config.kubernetes_versions.values()) == {newer}
             assert each.config.images["kubelet"] == "mirror.example/kubelet:v1.35.0"
 
-    def test_a_cluster_with_a_record_is_adopted_to_the_same_files(self, cluster, project, tmp_path):
-        directory = shutil.copytree(project.directory, tmp_path / "again", ignore=shutil.ignore_patterns("home", "tmp"))
+    def test_a_cluster_with_a_record_is_adopted_to_the_same_files(self, cluster, project, directory):
+        shutil.copytree(project.directory, directory, ignore=shutil.ignore_patterns("home", "tmp"), dirs_exist_ok=True)
         assert cluster.lab.get("configmap", "bronze-talos", "kube-system")
         assert cluster.adopt(directory)["changed"] is False
 
-    def test_a_node_that_does_not_answer_stops_it_with_nothing_written(self, cluster, tmp_path):
+    def test_a_node_that_does_not_answer_stops_it_with_nothing_written(self, cluster, directory):
         cluster.lab.fault("down", "w2")
         with pytest.raises(Refusal, match=f"Node gamma: it does not answer at {cluster.lab.address('w2')}"):
-            cluster.adopt(tmp_path)
-        assert not list(tmp_path.iterdir())
+            cluster.adopt(directory)
+        assert not list(directory.iterdir())
         cluster.lab.kubectl("delete", "node", "gamma")
-        [remark] = cluster.adopt(tmp_path)["leftovers"]
+        [remark] = cluster.adopt(directory)["leftovers"]
         assert remark.startswith("gamma: only Talos's discovery lists it")
-        assert list(host_variables(tmp_path)) == ["alpha", "beta"]
+        assert list(host_variables(directory)) == ["alpha", "beta"]
 
 
+@pytest.mark.also_real
 class TestContract11WrittenByHand:
     @pytest.fixture(scope="class")
     @classmethod
@@ -246,9 +259,9 @@ class TestContract11WrittenByHand:
             cluster.install("w1", "w1.yaml")
             yield cluster.bootstrap()
 
-    def test_plan_shows_no_difference_and_site_writes_to_no_node(self, cluster, tmp_path):
-        assert cluster.adopt(tmp_path)["leftovers"] == []
-        (first, controlplane), (second, worker) = host_variables(tmp_path).items()
+    def test_plan_shows_no_difference_and_site_writes_to_no_node(self, cluster, directory):
+        assert cluster.adopt(directory)["leftovers"] == []
+        (first, controlplane), (second, worker) = host_variables(directory).items()
         assert (first, controlplane["talos_hostname"]) == ("alpha", "alpha.lan.example")
         assert second.startswith("talos-")
         stated = {
@@ -259,43 +272,43 @@ class TestContract11WrittenByHand:
             "talos_schedule_on_controlplanes": True,
         }
         assert stated.items() <= worker.items()
-        session, plan = planned(tmp_path)
+        session, plan = planned(directory)
         assert [(each.changes, list(pending_upgrades(session, each))) for each in plan.nodes.values()] == [([], [])] * 2
-        BareProject(tmp_path, "by-hand").run("site")
+        BareProject(directory, "by-hand").run("site")
         assert cluster.lab.writes() == cluster.writes
 
-    def test_check_mode_writes_nothing(self, cluster, tmp_path):
-        assert cluster.adopt(tmp_path, check_mode=True)["changed"] is True
-        assert not list(tmp_path.iterdir())
+    def test_check_mode_writes_nothing(self, cluster, directory):
+        assert cluster.adopt(directory, check_mode=True)["changed"] is True
+        assert not list(directory.iterdir())
 
-    def test_a_worker_is_no_endpoint(self, cluster, tmp_path):
+    def test_a_worker_is_no_endpoint(self, cluster, directory):
         with pytest.raises(Refusal, match="is a worker"):
-            cluster.adopt(tmp_path, talos_adopt_endpoint=cluster.lab.address("w1"))
+            cluster.adopt(directory, talos_adopt_endpoint=cluster.lab.address("w1"))
 
-    def test_the_talosconfig_must_be_an_administrator_s_of_this_cluster(self, cluster, tmp_path):
-        reader, untrusted = str(tmp_path / "reader"), str(tmp_path / "stranger")
-        cluster.talosctl("config", "new", reader, "--roles=os:reader", host="cp1")
-        cluster.talosctl("gen", "config", "other", "https://192.0.2.1:6443", "-t", "talosconfig", "-o", untrusted)
+    def test_the_talosconfig_must_be_an_administrator_s_of_this_cluster(self, cluster, directory):
+        reader, untrusted = str(directory / "reader"), str(directory / "stranger")
+        cluster.generate("config", "other", "https://192.0.2.1:6443", "-t", "talosconfig", "-o", untrusted)
         authority = Bundle.parse((cluster.folder / "secrets.yaml").read_text(), "").talos_ca
-        expired = tmp_path / "expired"
+        Path(reader).write_text(talosconfig("reader", authority.issue("reader", "os:reader", timedelta(hours=1)), []))
+        expired = directory / "expired"
         expired.write_text(talosconfig("old", authority.issue("old", "os:admin", timedelta(minutes=-5)), []))
         for path, cause in ((reader, "role os:admin"), (untrusted, "not of the cluster"), (expired, "expired on")):
             with pytest.raises(Refusal, match=cause):
-                cluster.adopt(tmp_path, talos_adopt_talosconfig=path)
+                cluster.adopt(directory, talos_adopt_talosconfig=path)
 
-    def test_what_it_cannot_take_over_is_listed(self, cluster, tmp_path):
+    def test_what_it_cannot_take_over_is_listed(self, cluster, directory):
         label = {"machine": {"nodeLabels": {"node-role.kubernetes.io/worker": ""}}}
         for mode, patch in (("no-reboot", label), ("staged", {"machine": {"env": {"LATER": "1"}}})):
-            options = ("--file=w1.yaml", f"--mode={mode}", f"--config-patch={json.dumps(patch)}")
+            options = (f"--file={cluster.folder / 'w1.yaml'}", f"--mode={mode}", f"--config-patch={json.dumps(patch)}")
             cluster.talosctl("apply-config", *options, host="w1")
-        staged, refused = cluster.adopt(tmp_path)["leftovers"]
+        staged, refused = cluster.adopt(directory)["leftovers"]
         assert "another config waits for the next boot" in staged
         assert "node-role.kubernetes.io/worker: Kubernetes does not let a worker" in refused
-        assert f"# - {refused}" in (tmp_path / "inventory.yml").read_text()
+        assert f"# - {refused}" in (directory / "inventory.yml").read_text()
 
 
 def test_a_cluster_that_the_collection_built_keeps_its_cni_preset_and_its_host_names(tmp_path):
-    with Lab(tmp_path / "lab", controlplanes=1, workers=0) as lab:
+    with Lab(tmp_path, controlplanes=1, workers=0) as lab:
         original = Project(lab.directory)
         original.set(talos_gitops="none", talos_hostname="other-name", talos_extensions=["intel-ucode"])
         original.run("site")

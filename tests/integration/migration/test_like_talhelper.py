@@ -152,18 +152,18 @@ def test_talos_1_14_is_named_as_a_difference_that_no_talosctl_mends(tmp_path):
     assert "talosctl" not in line
 
 
-DOUBTFUL = """on y No ~ null 1 -1 1.5 1e3 0x1F 0o17 1_000 12:30 2026-01-02 .inf << = - -a ? a:b a,b [a] {a} *a &a
+AMBIGUOUS = """on y No ~ null 1 -1 1.5 1e3 0x1F 0o17 1_000 12:30 2026-01-02 .inf << = - -a ? a:b a,b [a] {a} *a &a
     !a %a @a `a` 'a' "a" a'b # a#b é 1.2.3 + . 1e 0b2 console=ttyS0,115200""".split()
 
 
 def generated_schematic(chance):
-    words = [*DOUBTFUL, "", " a", "a ", "a: b", "a #b", "two\nlines", "ends\n", "a\tb"]
+    words = [*AMBIGUOUS, "", " a", "a ", "a: b", "a #b", "two\nlines", "ends\n", "a\tb"]
     customization = {
         "extraKernelArgs": chance.sample(words, 12),
         "meta": [{"key": chance.choice([0, 10]), "value": chance.choice(words)}],
         "bootloader": chance.choice(["none", "GRUB", "sd-boot"]),
     }
-    options = {chance.choice(DOUBTFUL[:5]): chance.choice(words), "b": chance.choice([1, True, ["x"], {}])}
+    options = {chance.choice(AMBIGUOUS[:5]): chance.choice(words), "b": chance.choice([1, True, ["x"], {}])}
     overlay = {"image": "siderolabs/sbc-raspberrypi", "name": chance.choice(["", "rpi_generic"]), "options": options}
     return {"customization": customization, **({"overlay": overlay} if chance.random() < 0.5 else {})}
 
@@ -180,7 +180,7 @@ def generated_fields(chance, label):
     vlan = {"deviceSelector": {"driver": "igb"}, "mtu": 9000, "vlans": [{"vlanId": 7, "dhcp": True}]}
     fields = {
         "nodeLabels": chance.choice([{}, {"from": label, "n": chance.choice([1.10, 7, True, "007"])}]),
-        "nodeAnnotations": {"note": chance.choice(DOUBTFUL), "site": "${SITE}"},
+        "nodeAnnotations": {"note": chance.choice(AMBIGUOUS), "site": "${SITE}"},
         "certSANs": chance.choice([[], [f"{label}.example"]]),
         "patches": chance.choice([[], [f"machine: {{env: {{WHO: {label}}}}}"], ["@sysctl.yaml"]]),
         "nameservers": chance.choice([[], ["192.0.2.53"]]),

@@ -1,4 +1,4 @@
-"""Snapshots of the lab's real etcd, and the ways back from them. The tests share one cluster, in order."""
+"""Snapshots of etcd, and the ways back from them. The tests share one cluster, in order."""
 
 import json
 import subprocess
@@ -19,6 +19,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.prese
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until
 from support.project import Project
+
+pytestmark = pytest.mark.also_real
 
 CONTROLPLANES = ["cp1", "cp2", "cp3"]
 KEY = pyrage.x25519.Identity.generate()
@@ -79,7 +81,7 @@ def assert_recovered(lab, project, members):
     listed = project.talosctl(lab.address("cp1"), "etcd", "members").splitlines()[1:]
     assert sorted(line.split()[2] for line in listed) == members
     assert lab.get("lease", "bronze-talos", "kube-system") is None
-    assert UNFINISHED not in record(lab)["metadata"].get("annotations", {})
+    assert json.loads(record(lab)["data"].get("journal", "{}")) == {}
     assert lab.audit() == []
 
 
@@ -206,7 +208,6 @@ def test_an_inventory_that_misses_the_real_control_planes_is_refused(lab, projec
         project.inventory.write_text(original)
 
 
-@pytest.mark.extended
 def test_a_local_volume_is_not_wiped_unasked_and_is_found_without_the_api(lab, snapshot, tmp_path):
     pinned = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["cp1"]}]}
     volume = {
@@ -325,7 +326,6 @@ def test_a_working_cluster_is_rolled_back_with_consent_but_not_under_another_run
     assert json.loads(record(lab)["data"]["node.cp3"])["uuid"] == lab.machines()["spare1"]["uuid"]
 
 
-@pytest.mark.extended
 def test_a_control_plane_that_rejoins_the_old_etcd_after_its_wipe_is_wiped_again(tmp_path):
     with Lab(tmp_path, controlplanes=3, workers=0, no_storage=True) as lab:
         Project(lab.directory).set(talos_cni="flannel", talos_gitops="none")

@@ -14,6 +14,8 @@ from support.in_process import open_context, run_module
 from support.lab import Lab, wait_until
 from support.project import Project
 
+pytestmark = pytest.mark.also_real
+
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
@@ -97,7 +99,7 @@ def test_a_healthy_control_plane_stays_while_another_is_sick(lab):
     lab.fault("etcd-unhealthy", "cp3")
     try:
         assert "may not leave while etcd member cp3" in refusal_of(lab, remove, "cp1", talos_allow="downtime")
-        assert plan(lab, "cp1,cp3", talos_allow="downtime")["targets"] == ["cp3", "cp1"]
+        assert plan(lab, "cp1,cp3", talos_allow="downtime")["waves"] == [["cp3"], ["cp1"]]
     finally:
         lab.fault("clear", "cp3")
 
@@ -136,7 +138,7 @@ def test_a_worker_is_evacuated_and_wiped_but_keeps_its_data_disk(lab, project):
     assert_removed(lab, "w1")
     assert sorted(replica["spec"]["nodeID"] for replica in longhorn(lab, "replicas")) == ["w2", "w3"]
     assert {"u-longhorn", "EFI"} <= partitions(lab, "w1")
-    assert plan(lab, "w1")["targets"] == []
+    assert plan(lab, "w1")["waves"] == []
 
 
 def test_a_replica_with_nowhere_to_go_stops_the_removal_before_the_cordon(lab):

@@ -13,7 +13,6 @@ from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 from support.storage_site import LONGHORN, Site
 
-pytestmark = pytest.mark.extended
 WORKERS = ["w1", "w2", "w3"]
 
 
@@ -79,7 +78,7 @@ def test_replicas_that_have_moved_are_never_served_empty_even_if_the_run_is_cut_
 
     # The API is up, and the run has not written to it yet.
     with monkeypatch.context() as patched:
-        patched.setattr(restoring, "take_over", cut_off)
+        patched.setattr(restoring, "delete_old_lease", cut_off)
         with pytest.raises(TalosError, match="cut off"):
             restore(cluster, snapshot, talos_allow="downtime")
     wait_for(cluster, db="healthy", solo="faulted", still="healthy")

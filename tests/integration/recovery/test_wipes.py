@@ -10,8 +10,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from support.lab import Lab, wait_until
 from support.rolling import BARE, Rolling, running_cluster
 
-pytestmark = pytest.mark.extended
-
 NVME, TWIN = "disk.transport == 'nvme'", "disk.dev_path == '/dev/sdc'"
 LOCKED = {"provider": "luks2", "keys": [{"slot": 0, "nodeID": {}, "lockToState": True}]}
 CSI_DRIVER = "org.democratic-csi.local-hostpath"
@@ -99,7 +97,7 @@ def test_a_csi_volume_that_is_tied_to_the_node_stops_its_removal_and_its_rename(
 def test_a_pods_host_path_stops_a_removal_also_once_the_pod_is_gone(cluster):
     container = {"name": "db", "image": "db", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}
     spec = {"nodeName": "w1", "containers": [container], "volumes": [{"name": "data", "hostPath": {"path": "/var/db"}}]}
-    assert cluster.module("talos_operation name=remove defer_rollouts=true", **removing("w1"))["targets"] == ["w1"]
+    assert cluster.module("talos_operation name=remove defer_rollouts=true", **removing("w1"))["waves"] == [["w1"]]
     cluster.lab.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=privileged")
     cluster.lab.fault("file", "w1", "/var/db/table")
     with existing(cluster, "Pod", spec), pytest.raises(Refusal, match="the hostPath /var/db of pod default/db"):
@@ -136,15 +134,16 @@ def test_a_volume_that_is_locked_to_state_is_named_as_lost_and_is_so(cluster):
     assert volume_status(cluster, "w2")["phase"] == "failed"
 
 
-def test_the_marker_of_a_destroyed_cluster_does_not_count_for_its_successor(tmp_path):
+@pytest.mark.also_real
+def test_the_journal_of_a_destroyed_cluster_does_not_count_for_its_successor(tmp_path):
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True) as cluster:
-        lab, marker = cluster.lab, cluster.lab.cluster_dir / "out" / "destroyed"
+        lab, journal = cluster.lab, cluster.lab.cluster_dir / "out" / "journal.json"
         lab.expect("quorum-lost", "reboot-without-a-drain")
         cluster.module("talos_operation name=destroy", talos_confirm="lab")
-        # The rebuild deletes the marker, but only in the checkout that makes it.
-        stale = shutil.copy2(marker, tmp_path / "stale")
+        # The rebuild ends the journal's entry, but only in the checkout that makes it.
+        stale = shutil.copy2(journal, tmp_path / "stale")
         cluster.project.run("site")
-        shutil.copy2(stale, marker)
+        shutil.copy2(stale, journal)
         lab.fault("down", "w1")
         with pytest.raises(Refusal, match="w1: ansible_host: it cannot be wiped"):
             cluster.module("talos_operation name=destroy", talos_confirm="lab", talos_wait_timeout=3)
@@ -154,6 +153,6 @@ def test_the_marker_of_a_destroyed_cluster_does_not_count_for_its_successor(tmp_
         cluster.module("talos_operation name=destroy", talos_confirm="lab")
 
         assert len(list(lab.cluster_dir.glob("out/snapshots/*.before-destroy.snapshot"))) == 2
-        shutil.copy2(stale, marker)
+        shutil.copy2(stale, journal)
         with pytest.raises(Refusal, match=r"the cluster has existed: .* holds snapshots"):
             cluster.module("talos_plan")

@@ -98,7 +98,7 @@ def base(tmp_path_factory):
 @given(st.sampled_from(TEMPLATES), nodes)
 @example(TEMPLATES[0], plain_node(7) | {"word": "twin", "other": "twin"})
 @example(TEMPLATES[0], plain_node(7) | {"word": "on", "mac": "52:54:00:12:34:56"})
-def test_a_filled_stencil_is_byte_for_byte_what_talosctl_makes(talosctl, base, template, values):
+def test_a_filled_template_is_byte_for_byte_what_talosctl_makes(talosctl, base, template, values):
     def patches_of(values):
         return tuple(parse_patches(Origin("host", "patch"), template.format(**values)))
 
@@ -108,7 +108,7 @@ def test_a_filled_stencil_is_byte_for_byte_what_talosctl_makes(talosctl, base, t
         except ConfigRejected:
             return None
 
-    # Three like it, so that it gets a stencil however odd it is, and one unlike it in every value.
+    # Three like it, so that it gets a template however odd it is, and one unlike it in every value.
     group = [patches_of(values | {"b": f"10.9.9.{number}"}) for number in range(3)]
     own = patches_of(values)
     filling = find_templates({own, *group, patches_of(plain_node(1))}, base).get(own)

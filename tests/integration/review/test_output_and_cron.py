@@ -3,7 +3,6 @@
 import json
 import re
 
-import ansible_runner
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
@@ -49,27 +48,6 @@ def test_a_roll_shows_waves_steps_waits_and_the_users_own_tasks_and_fails_once(c
     assert "waiting for w2 to boot" in run.output
     assert (run.output.count("is not going down"), run.output.count("ERROR")) == (1, 1), run.output
     assert "skipping" not in run.output
-
-
-def test_awx_gets_the_same_lines_and_its_artifacts(cluster, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", cluster.project.environment["PATH"])
-    runner = ansible_runner.run(
-        private_data_dir=str(tmp_path),
-        playbook="bronze.talos.plan",
-        inventory=str(cluster.lab.inventory),
-        envvars=cluster.project.environment,
-        extravars={"talos_cluster_dir": str(cluster.lab.cluster_dir)},
-        quiet=True,
-    )
-    events = list(runner.events)
-    lines = [line for event in events for line in event["stdout"].splitlines()]
-    assert (runner.status, lines[0], lines[-1][:7], len(lines)) == (
-        "successful",
-        "Cluster lab is running.",
-        "Done in",
-        3,
-    ), lines
-    assert events[-1]["event_data"]["artifact_data"]["bronze_talos_plan"]["differs"] is False
 
 
 def test_the_plan_file_tells_clean_drift_and_error_apart(cluster):

@@ -9,8 +9,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients import snaps
 from support.lab import Lab, needs_talosctl
 from support.rolling import BARE, Rolling, running_cluster
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
-
 
 @contextmanager
 def blank(directory, **options):

@@ -44,7 +44,7 @@ def test_no_secrets_are_made_while_a_node_cannot_be_asked(lab):
     assert run_module(lab.directory, "talos_secrets")["changed"]
 
 
-def test_a_doubtful_disk_or_fingerprint_is_refused_before_the_apply(lab):
+def test_an_unsuitable_disk_or_fingerprint_is_refused_before_the_apply(lab):
     assert "is a USB disk" in refusal(lab, "talos_patch", "w1", talos_install_disk="/dev/sdb")
     message = refusal(lab, "talos_patch", "w1", talos_install_disk={"model": "none such"})
     assert all(words in message for words in ("matches no disk", "/dev/nvme0n1", "serial"))
@@ -54,7 +54,7 @@ def test_a_doubtful_disk_or_fingerprint_is_refused_before_the_apply(lab):
     assert lab.writes() == []
 
 
-def test_a_run_without_the_control_plane_installs_the_worker_and_puts_the_bootstrap_off(lab, project):
+def test_a_run_without_the_control_plane_installs_the_worker_and_defers_the_bootstrap(lab, project):
     final = lab.address("w1")
     lab.fault("iso-extension", "w1", "siderolabs/bnx2-bnx2x")
     leased = lab.fault("dhcp", "w1")
@@ -113,15 +113,17 @@ def test_a_cluster_that_once_ran_is_not_started_anew_without_consent(lab, projec
     assert run_module(lab.directory, "talos_bootstrap", check_mode=True, talos_confirm="lab")["bootstrapped"]
 
 
-def test_a_silent_worker_is_not_taken_for_a_new_one(lab, project):
+def test_an_unreachable_worker_is_not_taken_for_a_new_one(lab, project):
     (project.cluster_dir / "out" / "snapshots" / "etcd-1.snapshot").unlink()
     lab.fault("wipe", "cp1")
     wait_until(lambda: stages(lab)["cp1"] == "maintenance", "cp1")
     assert "w1 cannot be asked whether the cluster has existed" in refusal(lab, limit=["cp1"])
 
 
+@pytest.mark.extended
 def test_one_inventory_builds_two_one_node_clusters(tmp_path):
-    shape = {"controlplanes": 1, "workers": 0}
+    # A run in memory reaches only the lab of its own directory.
+    shape = {"controlplanes": 1, "workers": 0, "in_memory": False}
     with Lab(tmp_path / "a", name="east", **shape) as east, Lab(tmp_path / "b", name="west", **shape) as west:
         hosts = {}
         for name, lab in (("east", east), ("west", west)):

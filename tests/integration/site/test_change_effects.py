@@ -9,7 +9,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from support.lab import needs_talosctl
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.extended
 WORKERS = ("w1", "w2")
 LOGIN = {
     "apiVersion": "v1alpha1",

@@ -10,7 +10,6 @@ from support.lab import Lab, wait_until
 from support.network import SYSTEM, Network
 from support.objects.applications import values_of
 
-pytestmark = pytest.mark.extended
 GATEWAY = "gateway.networking.k8s.io"
 GATEWAY_CRDS = [
     open_crd(GATEWAY, kind, plural, ["v1"], "Cluster" if kind == "GatewayClass" else "Namespaced")

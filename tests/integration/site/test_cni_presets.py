@@ -9,7 +9,6 @@ from support.lab import Lab
 from support.network import SYSTEM, Network
 from support.real_charts import real_cilium_chart
 
-pytestmark = pytest.mark.extended
 ONE_MACHINE = {"controlplanes": 1, "workers": 0}
 LABELS = {"app": "acme-net"}
 ACME = {

@@ -12,8 +12,6 @@ from support.lab import Lab, wait_until
 from support.network import SYSTEM, TRACKING, Network
 from support.objects.applications import values_of
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
-
 AGENT, OPERATOR, ENVOY = "k8s-app=cilium", "name=cilium-operator", "k8s-app=cilium-envoy"
 # A null, and texts that Helm's YAML would take for something else.
 TEXTS = {"a": "y", "b": "1e3", "c": "0o17", "d": "off"}
@@ -57,7 +55,7 @@ def test_a_change_restarts_the_pods_that_read_it_and_the_plan_says_which(cluster
     assert cluster.pod_uids(ENVOY) != pods[ENVOY]
 
 
-def test_a_null_and_doubtful_texts_reach_the_cluster_and_the_sync_ends(cluster):
+def test_a_null_and_ambiguous_texts_reach_the_cluster_and_the_sync_ends(cluster):
     assert "affinity" not in cluster.lab.get("deployment", "cilium-operator", SYSTEM)["spec"]["template"]["spec"]
     assert TEXTS.items() <= cluster.cilium_config().items()
     assert operation(cluster)["phase"] == "Succeeded"

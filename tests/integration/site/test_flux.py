@@ -13,7 +13,6 @@ from support.lab import Lab, wait_until
 from support.network import SYSTEM, Network
 from support.real_charts import real_cilium_chart
 
-pytestmark = [pytest.mark.long, pytest.mark.extended]
 ONE_MACHINE = {"controlplanes": 1, "workers": 0, "gitops": "flux"}
 FLUX = "--namespace=flux-system"
 VALUES = {"operator": {"affinity": None}, "extraConfig": {"a": "y"}}

@@ -13,6 +13,8 @@ from support.lab import BIN, Lab, lab_in, wait_until
 from support.network import SYSTEM, Network
 from support.objects.applications import values_of
 
+pytestmark = pytest.mark.also_real
+
 CONTROLPLANES = ("cp1", "cp2")
 MARKER = "marker-7f3a9c"
 ARGOCD_VALUES = {"configs": {"cm": {"url": MARKER}}}

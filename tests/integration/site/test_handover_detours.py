@@ -8,7 +8,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import D
 from support.lab import Lab, wait_until
 from support.network import SYSTEM, Network
 
-pytestmark = pytest.mark.extended
 APPLICATION = ("application", "my-cni", "--namespace", "argocd")
 
 

@@ -8,6 +8,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import D
 from support.lab import Lab, wait_until
 from support.network import SYSTEM, Network
 
+pytestmark = pytest.mark.also_real
+
 CONSENT = "bronze.talos/confirm-kube-proxy"
 GUARD = "bronze-talos-record"
 RECORD = ("configmap", "bronze-talos", "--namespace", SYSTEM)

@@ -198,7 +198,7 @@ def test_a_file_that_would_fail_the_boot_is_blamed_on_the_patch_that_lists_it(cl
     assert refusal(cluster).startswith("w1: group_patches/all/bad.yaml: machine.files[/etc/hello]: Talos creates")
 
 
-def test_talosctls_complaints_name_the_files_own_line_and_the_talosctl_that_is_needed(cluster):
+def test_talosctls_errors_name_the_files_own_line_and_the_talosctl_that_is_needed(cluster):
     documents = [
         "apiVersion: v1alpha1\nkind: EnvironmentConfig\nvariables: {A: b}",
         "apiVersion: v1alpha1\nkind: VolumeConfig\nname: EPHEMERAL\ntrim: {enabled: true}",
@@ -219,7 +219,7 @@ def test_all_bad_patches_are_reported_together(cluster):
     assert "two.yaml: Talos does not know the key cluster.proxi" in message
 
 
-def test_doubtful_values_are_applied_as_written_with_a_warning(cluster):
+def test_ambiguous_values_are_applied_as_written_with_a_warning(cluster):
     file = "{path: /var/a, op: create, content: 'echo ${SHELL_OWN}', permissions: 644}"
     cluster.write(
         "host_patches/w1/a.yaml",

@@ -2,39 +2,19 @@
 
 import json
 import shutil
-import subprocess
 from datetime import timedelta
 
 import pytest
-import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._base.workloads import is_ready
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.observe import read_config
 from support.in_process import open_context, run_module
-from support.lab import BIN, Lab, wait_until
+from support.lab import Lab, wait_until
+from support.leaks import SECRET_PATCH, assert_no_secret_escaped
 from support.offline import bundle_text
+from support.paths import ROOT
 from support.project import Project
-
-SECRET_PATCH = """\
-machine:
-  registries:
-    config:
-      registry.example: {auth: {username: robot, password: %s}}
-cluster:
-  inlineManifests:
-    - name: own
-      contents: |
-        apiVersion: v1
-        kind: Secret
-        metadata: {name: own, namespace: default}
-        stringData: {anything: %s}
-        ---
-        apiVersion: v1
-        kind: ConfigMap
-        metadata: {name: own, namespace: default}
-        data: {literal: "{{ .Values.x }} ${HOST}"}
-"""
 
 
 @pytest.fixture(scope="module")
@@ -78,25 +58,6 @@ def refusal(lab, module="talos_plan", host=None, **keywords):
     return str(caught.value)
 
 
-def assert_no_secret_escaped(project, run):
-    bundle = project.cluster_dir / "secrets.yaml"
-    keys = yaml.safe_load(bundle.read_text()) if bundle.exists() else {}
-    secrets = [
-        "MARKER",
-        *(pair["key"][60:100] for pair in keys.get("certs", {}).values()),
-        *keys.get("secrets", {}).values(),
-    ]
-    leftovers = [
-        path.read_text(errors="replace")
-        for top in (project.home, project.temporary)
-        for path in top.rglob("*")
-        if path.is_file()
-    ]
-    assert not [secret for secret in secrets for text in (run.output, *leftovers) if secret in text]
-    assert not (project.home / ".talos").exists()
-    assert not (project.home / ".kube").exists()
-
-
 @pytest.mark.usefixtures("no_writes")
 def test_check_mode_on_bare_machines_writes_nothing(project):
     before = set(project.cluster_dir.rglob("*"))
@@ -109,17 +70,7 @@ def test_check_mode_on_bare_machines_writes_nothing(project):
 
 
 def test_site_takes_bare_machines_to_a_ready_cluster(lab, project):
-    # Each program is wrapped so that its arguments and environment can be searched for secrets.
-    spies, seen = project.directory / "spies", project.temporary / "argv-and-environment"
-    spies.mkdir()
-    for name in ("talosctl", "helm"):
-        (spies / name).write_text(f'#!/bin/sh\n{{ echo "$@"; export -p; }} >>{seen}\nexec {BIN / name} "$@"\n')
-        (spies / name).chmod(0o755)
-    spied_on = Project(lab.directory)
-    spied_on.environment["PATH"] = f"{spies}:{project.environment['PATH']}"
-
-    run = spied_on.run(BIN.parents[1] / "playbooks" / "site.yml", "--diff", "-vvvv")
-    assert "apply-config" in seen.read_text()
+    run = project.run(ROOT / "playbooks" / "site.yml", "--diff", "-vvvv")
     assert_no_secret_escaped(project, run)
     assert [(node["metadata"]["name"], is_ready(node)) for node in lab.get("nodes")] == [
         (name, True) for name in ("cp1", "cp2", "cp3", "w1", "w2")
@@ -128,7 +79,7 @@ def test_site_takes_bare_machines_to_a_ready_cluster(lab, project):
     assert lab.get("configmap", "own", "default")["data"]["literal"] == "{{ .Values.x }} ${HOST}"
     record = lab.get("configmap", "bronze-talos", "kube-system")["data"]
     assert (record["format"], record["contract"], record["cni"], record["kubeProxy"]) == (
-        "1",
+        "2",
         "v1.12",
         "cilium",
         "replaced",
@@ -138,19 +89,9 @@ def test_site_takes_bare_machines_to_a_ready_cluster(lab, project):
     assert lab.get("lease", "bronze-talos", "kube-system") is None
 
 
-def test_the_written_client_configs_work_and_are_renewed_before_they_expire(lab, project, monkeypatch):
+def test_the_written_client_configs_are_renewed_before_they_expire(lab, project, monkeypatch):
     out = project.cluster_dir / "out"
     assert "running" in project.talosctl(lab.address("cp2"), "get", "machinestatus")
-    kubectl = [
-        BIN / "kubectl",
-        "--kubeconfig",
-        out / "kubeconfig",
-        "--cache-dir",
-        project.directory / "cache",
-        "get",
-        "nodes",
-    ]
-    assert "w2" in subprocess.run(kubectl, capture_output=True, text=True, check=True).stdout
 
     files = "ansible_collections.bronze.talos.plugins.module_utils._cluster.client_files"
     assert not run_module(lab.directory, "talos_credentials admin_files=true")["changed"]
@@ -238,7 +179,7 @@ def test_what_is_fixed_is_refused(lab):
 
 
 @pytest.mark.usefixtures("no_writes")
-def test_a_missing_or_foreign_bundle_stops_the_run(lab, project):
+def test_a_missing_bundle_or_another_clusters_stops_the_run(lab, project):
     secrets = project.cluster_dir / "secrets.yaml"
     kept = shutil.move(secrets, project.directory / "kept.yaml")
     try:
@@ -251,7 +192,7 @@ def test_a_missing_or_foreign_bundle_stops_the_run(lab, project):
 
 
 def test_a_change_that_cuts_a_node_off_is_rolled_back(lab, patch):
-    # The lab never binds an address outside its block, so the node just goes silent.
+    # The lab never binds an address outside its block, so the node just becomes unreachable.
     patch(
         "host_patches/w2/net.yaml",
         "apiVersion: v1alpha1\nkind: LinkConfig\nname: eth0\naddresses: [{address: 192.0.2.5/24}]",

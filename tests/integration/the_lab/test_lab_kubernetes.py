@@ -203,7 +203,9 @@ class MemoryBench(Bench):
         self.loop.advance(seconds)
 
 
-@pytest.fixture(scope="module", params=[MemoryBench, Bench], ids=["memory", "real"])
+@pytest.fixture(
+    scope="module", params=[MemoryBench, pytest.param(Bench, marks=pytest.mark.extended)], ids=["memory", "real"]
+)
 def new_bench(request):
     return request.param
 

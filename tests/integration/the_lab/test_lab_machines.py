@@ -16,6 +16,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake im
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from support.lab import BIN, Lab, needs_talosctl, wait_until
 
+pytestmark = [pytest.mark.long, pytest.mark.extended]
+
 LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
 CONTROLPLANES = ("cp1", "cp2", "cp3")
 
@@ -84,7 +86,7 @@ class Admin:
 
 @pytest.fixture
 def admin(tmp_path):
-    with Lab(tmp_path, workers=1, reboot_seconds=0.3) as lab:
+    with Lab(tmp_path, workers=1, reboot_seconds=0.3, in_memory=False) as lab:
         yield Admin(lab)
 
 
@@ -149,7 +151,7 @@ def test_a_configured_machine_answers_as_a_real_one_does(admin):
 
 @pytest.mark.parametrize("minor", [pytest.param(minor, marks=needs_talosctl(minor)) for minor in (13, 14)])
 def test_a_newer_machine_in_maintenance_mode_serves_a_reader(tmp_path, minor):
-    with Lab(tmp_path, controlplanes=1, workers=0, talos_version=f"v1.{minor}.0") as lab:
+    with Lab(tmp_path, controlplanes=1, workers=0, talos_version=f"v1.{minor}.0", in_memory=False) as lab:
         admin = Admin(lab)
         assert f"v1.{minor}.0" in admin.on("cp1", "version", "-i").stdout
         assert "not authorized" in admin.refusal("cp1", "reset", "--insecure", "--wait=false")
@@ -188,7 +190,6 @@ def test_a_second_bootstrap_is_accepted_and_trips_the_audit(admin):
     assert [(harm["kind"], harm["host"]) for harm in harms] == [("second bootstrap", "cp2")]
 
 
-@pytest.mark.extended
 def test_the_vip_follows_the_election_and_not_the_api_servers(cluster):
     def holders():
         addresses = {host: cluster.on(host, "get", "addresses").stdout for host in CONTROLPLANES}
@@ -305,7 +306,7 @@ def test_kill_after_kills_a_process_group_at_the_nth_write(admin, tmp_path):
 
 def test_a_lab_that_was_started_without_standard_input_can_be_stopped(tmp_path):
     subprocess.run(["sh", "-c", '"$0" up "$1" --controlplanes 1 --workers 0 <&-', BIN / "lab", tmp_path], check=True)
-    lab = Lab(tmp_path)
+    lab = Lab(tmp_path, in_memory=False)
     lab.down()
     with pytest.raises(AssertionError, match="no lab is running"):
         lab.command("writes")
@@ -314,4 +315,4 @@ def test_a_lab_that_was_started_without_standard_input_can_be_stopped(tmp_path):
 @pytest.mark.skipif(len(socket.if_nameindex()) == 1, reason="this machine has only loopback")
 def test_the_real_argocd_is_refused_where_it_would_listen_beyond_loopback(tmp_path):
     with pytest.raises(AssertionError, match="a network namespace that has only loopback"):
-        Lab(tmp_path, controlplanes=1, workers=0, real_gitops=True).up()
+        Lab(tmp_path, controlplanes=1, workers=0, real_gitops=True, in_memory=False).up()
