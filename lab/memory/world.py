@@ -49,6 +49,13 @@ class MemoryJournal(Journal):
         super().__init__(layout)
         self.entries: dict[Path, list[dict[str, Any]]] = {layout.calls: [], layout.harms: []}
         self._kill_writer = kill
+        # Each is called right after a write, with its description.
+        self.observers: list[Callable[[str], None]] = []
+
+    def wrote(self, what: str) -> None:
+        super().wrote(what)
+        for observer in self.observers:
+            observer(what)
 
     def _append(self, path: Path, entry: dict[str, Any]) -> None:
         self.entries[path].append(entry)

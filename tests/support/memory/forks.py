@@ -22,31 +22,10 @@ class Checkpoint:
 
     def run(self, case, *arguments):
         """Return what `case(*arguments)` returns in a fork, which must be picklable. Its failure fails the caller."""
-        reader, writer = os.pipe()
-        _flush()
-        # A collection in the child would touch, and so copy, every page of the parent.
-        gc.freeze()
-        if not (child := os.fork()):
-            os.close(reader)
-            _run_in_child(case, arguments, writer)
-        gc.unfreeze()
-        os.close(writer)
-        try:
-            with os.fdopen(reader, "rb") as pipe:
-                report = pipe.read()
-        except BaseException:
-            os.kill(child, signal.SIGKILL)
-            raise
-        finally:
-            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-            self._restore()
-        assert report, f"the case ended with {code}, and without a result"
-        outcome, value = pickle.loads(report)
-        if outcome == "skipped":
-            pytest.skip(value)
-        if outcome == "failed":
-            raise AssertionError(value)
-        return value
+        fork = Fork(self)
+        if fork.is_child:
+            fork.end_with(case, *arguments)
+        return fork.result()
 
     def run_each(self, case, arguments):
         """Return `case(argument)` for each argument. All of them run, and one failure names all that failed."""
@@ -71,7 +50,7 @@ class Checkpoint:
         found.pop(self._log, None)
         return found
 
-    def _restore(self):
+    def restore(self):
         kept = set()
         for path, status in reversed(self._scan().items()):
             if path in self._saved and _is_same(status, self._saved[path][0]):
@@ -87,19 +66,56 @@ class Checkpoint:
                 self._saved[path] = path.lstat(), content
 
 
-def _run_in_child(case, arguments, writer):
-    try:
-        try:
-            report = pickle.dumps(("passed", case(*arguments)))
-        except pytest.skip.Exception as skip:
-            report = pickle.dumps(("skipped", skip.msg))
-        except BaseException:
-            report = pickle.dumps(("failed", traceback.format_exc()))
+class Fork:
+    """Forks this process. The child has to call `end_with`, and the parent `result`."""
+
+    def __init__(self, checkpoint):
+        self.checkpoint = checkpoint
+        self._reader, self._writer = os.pipe()
         _flush()
-        with os.fdopen(writer, "wb") as pipe:
-            pipe.write(report)
-    finally:
-        os._exit(0)
+        # A collection in the child would touch, and so copy, every page of the parent.
+        gc.freeze()
+        self._child = os.fork()
+        self.is_child = self._child == 0
+        if self.is_child:
+            os.close(self._reader)
+        else:
+            gc.unfreeze()
+            os.close(self._writer)
+
+    def end_with(self, case, *arguments):
+        """Send the outcome of `case(*arguments)` to the parent, and end the process."""
+        try:
+            try:
+                report = pickle.dumps(("passed", case(*arguments)))
+            except pytest.skip.Exception as skip:
+                report = pickle.dumps(("skipped", skip.msg))
+            except BaseException:
+                report = pickle.dumps(("failed", traceback.format_exc()))
+            _flush()
+            with os.fdopen(self._writer, "wb") as pipe:
+                pipe.write(report)
+        finally:
+            os._exit(0)
+
+    def result(self):
+        """Wait for the child, and put the lab's folder back."""
+        try:
+            with os.fdopen(self._reader, "rb") as pipe:
+                report = pipe.read()
+        except BaseException:
+            os.kill(self._child, signal.SIGKILL)
+            raise
+        finally:
+            code = os.waitstatus_to_exitcode(os.waitpid(self._child, 0)[1])
+            self.checkpoint.restore()
+        assert report, f"the case ended with {code}, and without a result"
+        outcome, value = pickle.loads(report)
+        if outcome == "skipped":
+            pytest.skip(value)
+        if outcome == "failed":
+            raise AssertionError(value)
+        return value
 
 
 def _flush():
