@@ -72,7 +72,7 @@ crash-sweep: setup
 	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/*/test_*_crashes.py --numprocesses 2 -rP
 
 histories: setup
-	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) .venv/bin/pytest tests/integration/test_histories.py --numprocesses 2
+	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) .venv/bin/pytest tests/integration/histories --numprocesses 2
 
 bench: setup
 	.venv/bin/python bench/waves.py
