@@ -16,7 +16,12 @@ BLOCK = re.compile(r"-----BEGIN .+?-----END [A-Z0-9 ]+-----", re.DOTALL)
 
 
 def _blocks(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(f"{block}\n" for text in texts for block in BLOCK.findall(text)))
+    return tuple(dict.fromkeys(block for text in texts for block in _blocks_in(text)))
+
+
+@functools.lru_cache(maxsize=128)
+def _blocks_in(text: str) -> tuple[str, ...]:
+    return tuple(f"{block}\n" for block in BLOCK.findall(text))
 
 
 def _decoded(text: str | None) -> str:

@@ -99,6 +99,7 @@ def is_secret(path: Path) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)
 def _is_secret_name(name: str) -> bool:
     return bool(SECRET_NAME.search(name) or SECRET_VARIABLE.fullmatch(name)) and not SECRET_REFERENCE.fullmatch(name)
 

@@ -3,6 +3,7 @@
 import ipaddress
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from os.path import lexists
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from .settings import ClusterSettings, NodeSettings
 from .variables.cluster import Override
 
 
+@cache
 def parse_ip(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(text)

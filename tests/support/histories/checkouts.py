@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from unittest import mock
 
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._clients.sops import Sops
 from support.repository.git import Checkout
 from support.repository.sops import SopsKey
 
@@ -13,10 +15,23 @@ BUNDLE = "secrets.sops.yaml"
 DISCARDING = (("restore", "clusters"), ("clean", "-fd", "clusters"), ("stash", "--include-untracked", "--", "clusters"))
 
 
+def decrypting_once():
+    """Return a patch with which sops decrypts each text only once. All runs of a history have the same key."""
+    decrypt, known = Sops.decrypt, {}
+
+    def remembering(sops, text, path):
+        if text not in known:
+            known[text] = decrypt(sops, text, path)
+        return known[text]
+
+    return mock.patch.object(Sops, "decrypt", remembering)
+
+
 class Checkouts:
     def __init__(self, directory):
         self.key, self._own = SopsKey(directory), Checkout.init(directory)
         self._teammate = None
+        self._decrypted = {}
 
     def share(self):
         self._own.commit_all()
@@ -31,11 +46,17 @@ class Checkouts:
     def bundles(self, pattern=f"**/{BUNDLE}"):
         """Of both checkouts."""
         paths = (path for is_teammate in (False, True) for path in self.folder(is_teammate).glob(pattern))
-        return [yaml.safe_load(self.key.decrypt(path)) for path in paths]
+        return [self._bundle(path) for path in paths]
+
+    def _bundle(self, path):
+        content = path.read_bytes()
+        if content not in self._decrypted:
+            self._decrypted[content] = yaml.load(self.key.decrypt(path), yaml.CSafeLoader)
+        return self._decrypted[content]
 
     def is_stale(self, is_teammate):
         """Whether a finished rotation, in either checkout, has replaced this one's bundle."""
-        own = yaml.safe_load(self.key.decrypt(self.folder(is_teammate) / BUNDLE))
+        own = self._bundle(self.folder(is_teammate) / BUNDLE)
         return own in self.bundles(f"bundles/until-*/{BUNDLE}")
 
     def commit(self):

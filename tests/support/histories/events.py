@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 from contextlib import suppress
 
 from support.histories.checkouts import DISCARDING
@@ -13,6 +12,10 @@ REBOOT_PATCH = "machine: {{env: {{BUILD: '{}'}}}}"
 FAULTS = ("down", "fallback", "dropped-reboot", "failing-installer", "no-mirror", "kubelet-down", "etcd-unhealthy")
 # A worker that is off or not Ready would fault the volume of one replica all by itself.
 FOR_CONTROLPLANES = ("down", "kubelet-down", "etcd-unhealthy")
+
+
+class NotPossible(Exception):
+    """The event has nothing to act on."""
 
 
 def _one_host(world, chance, *groups):
@@ -55,7 +58,7 @@ def swap_hosts(world, chance):
 def add_host(world, chance):
     address = next(address for address, name in world.machines.items() if name == "spare1")
     if address in [own["ansible_host"] for own in world.hosts().values()]:
-        return "no machine is left to add"
+        raise NotPossible("no machine is left to add")
     group = chance.choice([CONTROLPLANES, WORKERS, WORKERS])
     with world.editing() as top:
         top["children"][group]["hosts"]["extra"] = {"ansible_host": address}
@@ -64,7 +67,7 @@ def add_host(world, chance):
 
 def drop_host(world, chance):
     if len(world.hosts(WORKERS)) < 3:
-        return "no worker can be spared"
+        raise NotPossible("no worker can be spared")
     host = _one_host(world, chance, WORKERS)
     with world.editing() as top:
         del _members(top, host)[host]
@@ -119,7 +122,7 @@ def add_patch(world, chance):
 
 def take_back(world, _):
     if not world.earlier_inventories:
-        return "there is no edit to take back"
+        raise NotPossible("there is no edit to take back")
     world.project.inventory.write_text(world.earlier_inventories.pop())
     return "the last edit is taken back"
 
@@ -132,7 +135,7 @@ def break_something(world, chance):
     world.lab.fault(name, machine)
     world.faults.append((name, machine))
     # What the fault itself costs must be on record before the next run is judged.
-    time.sleep(1)
+    world.lab.sleep(1)
     return f"the machine {machine} gets the fault {name}"
 
 
@@ -199,9 +202,22 @@ WEIGHTS = {
 }
 
 
-def draw_event(world, chance):
+# Most edits of the inventory would keep every later rotation from beginning.
+GIT_WEIGHTS = {commit: 6, pull: 3, discard_changes: 8, rename_host: 1, change_talos: 1, add_patch: 1, take_back: 1}
+
+
+def happen(world, chance):
+    """Draw an event, and return what it did."""
     weights = WEIGHTS | ({raise_contract: 8} if world.with_moves else {})
+    if world.is_short:
+        # There are seven faults to reach.
+        weights[break_something] = 7
     if world.checkouts:
-        # Most edits of the inventory would keep every later rotation from beginning.
-        weights = {commit: 6, pull: 3, discard_changes: 8, rename_host: 1, change_talos: 1, add_patch: 1, take_back: 1}
-    return chance.choices(list(weights), list(weights.values()))[0]
+        weights = GIT_WEIGHTS
+    (event,) = chance.choices(list(weights), list(weights.values()))
+    try:
+        text = event(world, chance)
+    except NotPossible as reason:
+        return str(reason)
+    world.reached.add(("event", event.__name__))
+    return text

@@ -4,11 +4,12 @@ import re
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.one_run import LASTING_OVERRIDES
-from support.histories.runs import Command, judged_run
-from support.histories.world import VOLUMES
+from support.histories.commands import Command
+from support.histories.runs import judged_run
 from support.lab import wait_until
 
 ROUNDS = 10
+PATIENCE = 10
 
 
 def follow_remedies(world, tell):
@@ -16,13 +17,14 @@ def follow_remedies(world, tell):
     # After any power that went and came, this is what a user runs first.
     command, text = Command("startup") if world.lab.calls("Shutdown") else None, ""
     for _ in range(ROUNDS):
+        plan, inventory = None, world.inventory()
         if command is None:
-            text, waits = _complaints(world)
+            plan, text, waits = _problems(world)
             if not text:
                 return
             command = _remedy(world, text, Command("site")) or Command("upgrade" if waits else "site")
         tell(f"remedy: {command}")
-        run = judged_run(world, command)
+        run = judged_run(world, command, plan if world.inventory() == inventory and not world.checkouts else None)
         failures = re.split(r"fatal:|failed: \[", run.text)[1:]
         text = " ".join(failures)
         if run.code == 0:
@@ -35,7 +37,7 @@ def follow_remedies(world, tell):
 
 
 def assert_healthy(world):
-    wait_until(lambda: world.robustness() == dict.fromkeys(VOLUMES, "healthy"), "healthy volumes", 60)
+    wait_until(lambda: world.robustness() == dict.fromkeys(world.volumes, "healthy"), "healthy volumes", 60)
     nodes = {node["metadata"]["name"] for node in world.lab.get("nodes")}
     assert {replica["spec"]["nodeID"] for replica in world.lab.get("replicas.longhorn.io")} <= nodes
 
@@ -45,24 +47,26 @@ def assert_destroyable(world):
     assert {row["stage"] for row in world.rows().values()} == {"maintenance"}
 
 
-def _complaints(world):
-    """What the plan holds against the cluster, and whether only upgrade.yml can mend it."""
+def _problems(world):
+    """Return the plan, what it holds against the cluster, and whether only upgrade.yml can fix that."""
     try:
         plan = world.module("talos_plan")["clusters"][0]
     except TalosError as error:
-        return str(error), False
+        return None, str(error), False
     is_for_site = any(group["action"] in ("apply", "install") or group["staged"] for group in plan["groups"])
     waits = any(group["action"] == "wait" or group["waits_for_upgrade"] for group in plan["groups"])
     notes = [note for note in plan["notes"] if not note.startswith("Skipped")]
-    return " ".join(["It differs.", *notes]) if plan["differs"] else "", waits and not is_for_site
+    return plan, " ".join(["It differs.", *notes]) if plan["differs"] else "", waits and not is_for_site
 
 
-def _errand(world, text):
+def _unfinished_operation(world, text):
     if found := re.search(
         r"(?:never lowered\.|inventory says v1\.11\.) Set it to (v1\.12)|under contract (v1\.11) first", text
     ):
         world.project.set(talos_config_contract=found[1] or found[2])
         return Command("upgrade")
+    if "restore.yml" in text and world.last_restore:
+        return Command("restore", world.last_restore.variables)
     if "startup.yml" in text:
         return Command("startup")
     if "Finish it with rotate.yml" in text:
@@ -70,6 +74,8 @@ def _errand(world, text):
     if "talos_confirm_contract=v1.12" in text:
         return Command("upgrade", {"talos_confirm_contract": "v1.12"})
     if found := re.search(r"(\w+): the machine: [^.]*\. Run remove\.yml for it", text):
+        return Command("remove", {"talos_nodes": found[1], "talos_confirm": found[1]})
+    if found := re.search(r"(\w+): [^:]*the inventory lacks it\. Bring it back, or retire it with remove\.yml", text):
         return Command("remove", {"talos_nodes": found[1], "talos_confirm": found[1]})
     found = re.search(r"(\w+): it is out of service \(replace_disk\)", text)
     return found and Command("replace_disk", {"talos_nodes": found[1], "talos_confirm": found[1]})
@@ -88,6 +94,10 @@ def _remedy(world, text, failed):
 
 
 def _remedy_for_the_cluster(world, text, again):
+    if "nothing is done until it answers" in text:
+        # A killed run may have left it in a reboot.
+        world.lab.sleep(PATIENCE)
+        return again()
     if found := re.search(r"(talos_\w+): [^:]*never downgraded: set it to (v[\d.]*\d)", text):
         world.project.set(**{found[1]: found[2]})
         return again()
@@ -95,7 +105,7 @@ def _remedy_for_the_cluster(world, text, again):
         for host in set(re.findall(r"\w+", found[1])) & set(world.hosts()):
             world.project.set(host, talos_version=found[2])
         return again()
-    if command := _errand(world, text):
+    if command := _unfinished_operation(world, text):
         return command
     if found := re.search(r"[Ff]inish with (upgrade|site)\.yml", text):
         return Command(found[1])

@@ -6,29 +6,37 @@ from unittest import mock
 
 import yaml
 
-from support.histories.checkouts import Checkouts
+from support.histories.checkouts import Checkouts, decrypting_once
 from support.lab import Lab
 from support.rolling import SHORT_LEASE, Rolling
 
+FAMILIES = ("plain", "operators", "rotations", "git")
 VARIABLES = {"talos_gitops": "none", "talos_lock_timeout": SHORT_LEASE}
 VOLUMES = {"pair": ("w1", "w2"), "solo": ("w3",)}
 GROUPS = CONTROLPLANES, WORKERS = ("talos_controlplane", "talos_worker")
 
 
 class World(Rolling):
-    def __init__(self, lab):
+    def __init__(self, lab, family, is_short):
         super().__init__(lab)
+        self.family = family
+        # A short history calls the modules itself, and a long one runs the playbooks.
+        self.is_short = is_short
         # The lab's name for the machine at each address.
         self.machines = {machine["address"]: name for name, machine in lab.machines().items()}
         # Whether its secrets are rotated, and its contract is raised.
-        self.with_moves = False
+        self.with_moves = family in ("rotations", "git")
         # Set if the project is in Git, and a teammate has a checkout too.
         self.checkouts = None
+        self.volumes = VOLUMES
         self.faults = []
         self.earlier_inventories = []
+        self.last_command = self.last_restore = None
+        # Pairs such as ("killed", "upgrade") and ("fault", "down").
+        self.reached = set()
 
     def inventory(self):
-        return yaml.safe_load(self.project.inventory.read_text())
+        return yaml.load(self.project.inventory.read_text(), yaml.CSafeLoader)
 
     @contextmanager
     def editing(self):
@@ -36,11 +44,14 @@ class World(Rolling):
         self.earlier_inventories.append(self.project.inventory.read_text())
         inventory = self.inventory()
         yield inventory["all"]
-        self.project.inventory.write_text(yaml.safe_dump(inventory, sort_keys=False))
+        self.project.inventory.write_text(yaml.dump(inventory, Dumper=yaml.CSafeDumper, sort_keys=False))
 
     def hosts(self, *groups):
         children = self.inventory()["all"]["children"]
         return {name: own for group in groups or GROUPS for name, own in children[group]["hosts"].items()}
+
+    def contract(self):
+        return self.inventory()["all"]["vars"].get("talos_config_contract")
 
     def machine(self, host):
         return self.machines[self.hosts()[host]["ansible_host"]]
@@ -60,12 +71,14 @@ class World(Rolling):
 
 
 @contextmanager
-def new_world(directory, with_operators, with_moves, with_git):
-    with Lab(directory, workers=3, spare=1) as lab, mock.patch.dict(os.environ):
-        world = World(lab)
-        world.with_moves = with_moves
+def new_world(directory, family, is_short=False):
+    with_git = family == "git"
+    with Lab(directory, in_memory=True, workers=3, spare=1) as lab, mock.patch.dict(os.environ), decrypting_once():
+        world = World(lab, family, is_short)
         world.project.set(**VARIABLES)
-        if with_moves:
+        if is_short:
+            world.project.set(talos_cni="flannel")
+        if world.with_moves:
             world.project.set(talos_config_contract="v1.11")
         if with_git:
             world.checkouts = Checkouts(directory)
@@ -79,8 +92,17 @@ def new_world(directory, with_operators, with_moves, with_git):
         world.lab.kube("longhorn-install")
         for name, hosts in VOLUMES.items():
             world.add_volume(name, *hosts)
-        if with_operators:
+        if family == "operators":
             # On the control planes, since a history renames and drops only workers, and no remedy purges an OSD.
             world.lab.kube("rook-install", *world.hosts(CONTROLPLANES))
             world.lab.kube("cnpg-database", "db", "w1", "w2")
+        if is_short and family == "plain":
+            _upgrade_a_worker(world)
         yield world
+
+
+def _upgrade_a_worker(world):
+    """Two runs are too few to upgrade a node first and then roll it back."""
+    with world.editing() as top:
+        top["children"][WORKERS]["hosts"]["w1"]["talos_version"] = "v1.12.7"
+    world.module("talos_operation name=upgrade")
