@@ -101,7 +101,7 @@ class Context:
         )
 
     def targets(self, session: Session, among: Sequence[str] | None = None) -> list[Node]:
-        """Return the cluster's nodes in the play, or among the given hosts, narrowed to `talos_nodes` if that is set."""
+        """Return the cluster's nodes in the play, or among the given hosts, narrowed by `talos_nodes`."""
         named = session.settings.nodes
         self.require_hosts("talos_nodes", named, self.controller.group_names())
         self.require_hosts("nodes", among or ())

@@ -180,7 +180,7 @@ class Session:
         return b"".join(dict.fromkeys(bundle.certificate(authority) for bundle in (self.bundle, *others)))
 
     def bundle_problem(self, *, ask_api: bool, configs: Configs | None = None) -> Problem | None:
-        """Say why the secrets bundle is not the cluster's. Pass the control planes' `configs` if they were just read."""
+        """Say why the secrets bundle is not the cluster's. `configs` are the control planes', if already read."""
         uses_bundle = "bundle" in vars(self) or not (self.settings.talosconfig and self.settings.kubeconfig)
         if self._rotating or not (self.has_bundle and uses_bundle):
             return None
@@ -281,7 +281,7 @@ class Session:
             self.records.update(lambda record: record.charts.update(self.charts.learnt))
 
     def before_write(self) -> None:
-        """This is the write barrier. The clients call it, and other code needs it only before another program writes."""
+        """This is the write barrier. The clients call it. Other code calls it only before another program writes."""
         if self.check_mode or _RULES.get().is_read_only:
             raise TalosError("A write was attempted in check mode or in planning. This is a bug in bronze.talos.")
         # Threads may write side by side, and must share one Lease.

@@ -1,7 +1,7 @@
 """Telling a current status of a Node or pod from one that is left over from an earlier boot or from a snapshot.
 
-A status stays in etcd until someone replaces it. Kubernetes marks a Node unreachable only after most of a minute, and that
-time begins anew when the control plane starts. The checks here ask the machine, so they need no clocks that agree.
+A status stays in etcd until someone replaces it. Kubernetes marks a Node unreachable only after most of a minute, and
+that time begins anew when the control plane starts. The checks here ask the machine, so they need no clocks that agree.
 """
 
 from collections.abc import Iterator, Mapping

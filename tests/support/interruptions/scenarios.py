@@ -130,7 +130,12 @@ def kube_proxy_switch(before, after):
         clusters.PAIR_WITH_CILIUM.but(talos_kube_proxy=before),
         stories.KubeProxySwitch(talos_kube_proxy=after),
         {"talos_confirm_kube_proxy": after},
-        {"mode": after, "kube-proxy exists": {has_proxy}, "replacement": str(not has_proxy).lower(), "old agents": set()},
+        {
+            "mode": after,
+            "kube-proxy exists": {has_proxy},
+            "replacement": str(not has_proxy).lower(),
+            "old agents": set(),
+        },
     )
 
 
@@ -169,7 +174,9 @@ SCENARIOS = {
             expected={"kubernetes": {"v1.34.4"}, **BOTH},
             marks=EXTENDED,
         ),
-        Scenario("reboot", "reboot", STORAGE, stories.Story(), W1, {"disruptions": ["Reboot w1"], **BOTH}, repeats=True),
+        Scenario(
+            "reboot", "reboot", STORAGE, stories.Story(), W1, {"disruptions": ["Reboot w1"], **BOTH}, repeats=True
+        ),
         Scenario(
             "roll back",
             "rollback",

@@ -66,7 +66,9 @@ class Rotation(Story):
             "replaced": {name.removesuffix(".crt").removesuffix(".key") for name in old if old[name] != new[name]},
             "keeps the old bundle once": retired == [self._old],
             "old talosconfig works": {not rotating.talos_error(cluster, self._talosconfig, host) for host in hosts},
-            "talosconfig works": {not rotating.talos_error(cluster, folder / "out/talosconfig", host) for host in hosts},
+            "talosconfig works": {
+                not rotating.talos_error(cluster, folder / "out/talosconfig", host) for host in hosts
+            },
             "password": rotating.secret_value(cluster, "treasure", "password"),
         }
 

@@ -39,7 +39,7 @@ class Site:
         node, paths = session.cluster.node("w1"), SecretPaths(session, self.record)
         rendered = render_offline(session, [node]).configs[node]
         differences = paths.mark(node, rendered, compare(self.running or rendered.base, rendered.config))
-        paths.note()
+        paths.keep_for_storing()
         if applies:
             store_secret_paths(session)
             self.running = rendered.config

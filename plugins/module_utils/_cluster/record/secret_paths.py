@@ -66,7 +66,7 @@ class SecretPaths:
         return marked
 
     def keep_for_storing(self) -> None:
-        """Keep the paths for `store_secret_paths`. A first list must cover every node, or it would vouch for the rest."""
+        """Keep the paths for `store_secret_paths`. A first list vouches for every node, so it must cover them all."""
         is_news = not self._unseen if self._stored is None else not self._found <= self._stored
         if is_news and not self._session.check_mode:
             with self._session.exclusive(UNSTORED):

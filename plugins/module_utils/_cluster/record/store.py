@@ -67,7 +67,7 @@ class Records:
         return not self._kubernetes.update(CONFIG_MAP, NAME, NAMESPACE, lambda stored: None if stored else body)[0]
 
     def update(self, change: Callable[[Record], None], annotations: Mapping[str, str | None] | None = None) -> bool:
-        """Return whether anything changed. `change` edits a fresh copy, runs again after a lost race, and may refuse."""
+        """Return whether anything changed. `change` edits a fresh copy, again after a lost race. It may refuse."""
 
         def edited(stored: Document | None) -> Document | None:
             if stored is None:

@@ -3,8 +3,10 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder, Node
-from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import _unwipeable_problems
-from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import DestroyProgress
+from ansible_collections.bronze.talos.plugins.module_utils._operations.destroy.destroy import (
+    DestroyProgress,
+    _unwipeable_problems,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
 
 
