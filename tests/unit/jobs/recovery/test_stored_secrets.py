@@ -8,7 +8,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.s
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 
 KEY, OTHER, PLAIN = b"k" * 32, b"o" * 32, b"k8s\0" + b"\x0c" * 12
-BOXED = b"k8s:enc:secretbox:v1:key2:" + SecretBox(KEY).encrypt(PLAIN)
+BOXED = b"k8s:enc:secretbox:v1:key2:" + SecretBox(KEY).encrypt(PLAIN, nonce=bytes(24))
 CHAINED = (
     b"k8s:enc:aescbc:v1:key1:" + bytes(16) + Cipher(algorithms.AES(KEY), modes.CBC(bytes(16))).encryptor().update(PLAIN)
 )
