@@ -55,6 +55,8 @@ SEEN_NEW = "seen-new"
 
 # While the playbook runs a rollout for an operation, this file has that operation's name.
 PAUSED_OPERATION = "paused-operation"
+# This file exists once the run has worked on a rotation, which may void talos_talosconfig and talos_kubeconfig.
+HAS_ROTATED = "has-rotated"
 
 # What a task signs in with. `any`: talos_talosconfig and talos_kubeconfig if they are set, or else the secrets bundle.
 # `bundle`: only the secrets bundle. `throwaway`: as `any`, but a missing bundle is made up, and never stored.
@@ -115,7 +117,7 @@ class Session:
         self._thread_locks: dict[str, AbstractContextManager[Any]] = {}
         paused = self.run_file(PAUSED_OPERATION)
         self.paused_operation = paused.read_text() if paused.exists() else None
-        needs_bundle = credentials == "bundle" or self.paused_operation == ROTATION
+        needs_bundle = credentials == "bundle" or self.run_file(HAS_ROTATED).exists()
         self.uses_given_credentials = self.settings.has_given_credentials and not needs_bundle
         self._may_use_throwaway_bundle = credentials == "throwaway" or (check_mode and not needs_bundle)
         self.talosctl = Talosctl(controller.environment)
@@ -168,6 +170,7 @@ class Session:
         for name in ("renderer", "talos_identity", "kubernetes_identity"):
             vars(self).pop(name, None)
         self.bundle, self._rotating, self._bundle_is_checked = bundle, rotating, False
+        self.run_file(HAS_ROTATED).touch()
         self.talos.use(self.talos_identity)
         self.kubernetes.use(self.kubernetes_identity)
         LeaseKeeper(self.cluster, self.controller).use(self.kubernetes_identity)

@@ -1,11 +1,12 @@
 """Replacing a node's data disk: one run takes the node out, and the next finds the new disk and brings it back."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from .._base.errors import Problem, Refusal, certain
+from .._base.errors import Problem, Refusal, TalosError, certain
 from .._base.yaml_text import Document, dig
 from .._cluster.disruption import guards
 from .._cluster.disruption.drain import CORDON, pod_problems, uncordon
@@ -26,6 +27,7 @@ from .upgrade.preflight import observe_settled
 
 REASON = "replace_disk"
 SELECTOR = "talos_storage_disk_selector"
+SWAPPED_IN = "swappedIn"
 AGAIN = "run replace_disk.yml again"
 
 
@@ -98,27 +100,31 @@ class ReplaceDisk(Operation):
             Step("", partial(self._save, {"emptied": True})),
             Step.check(partial(self._plan_reboot, progress)),
         ]
-        return Plan(steps, [problem.on(node.name) for problem in problems], heading="Disk replacement")
+        problems = [*(problem.on(node.name) for problem in problems), *hook_problems(session)]
+        return Plan(steps, problems, heading="Disk replacement")
 
     def _plan_reboot(self, progress: dict[str, Any]) -> Plan:
         """Talos provisions a volume once in a boot, and the kubelet keeps the mount with which it started."""
         session, node = self.session, self._node
         if progress.get("mounted"):
             return self._plan_return(progress)
+        boot, is_interrupted = session.talos.boot_id(node.address), read_maintenance(session.records, node) is not None
         is_rebooted = session.paused_operation == REASON and done_file(session, node).exists()
-        if not (is_rebooted or read_maintenance(session.records, node) or self._is_swapped(progress)):
+        is_rebooted |= not is_interrupted and progress.get(SWAPPED_IN) not in (None, boot)
+        if not (is_rebooted or is_interrupted or self._is_swapped(progress)):
             return self._ask_for_disk()
         self.returned["msg"] = "It gets its new disk after a reboot."
         reboot = rollout(self, f"Reboot {node.name}.", lambda: [[node]], partial(TalosWork, session, aim="reboot"))
         steps = [
+            Step("", partial(self._save_swap, boot), is_done=lambda: is_rebooted or is_interrupted),
             replace(reboot, waves=partial(waves_to_pause_for, session, lambda: [[node]]), is_done=lambda: is_rebooted),
             Step.replan(partial(self._check_new_disk, progress), "Check the disk that it has mounted."),
         ]
-        return Plan(steps, list(hook_problems(session)), heading="Disk replacement")
+        return Plan(steps, list(hook_problems(session)), heading="Disk replacement", on_failure=self._forget_swap)
 
     def _check_new_disk(self, progress: dict[str, Any]) -> Plan:
         if self._mounted_volume()["partitionUUID"] == progress["partition"] and not self._swap.finds_new_filesystem():
-            return self._ask_for_disk()
+            return Plan([Step("", partial(self._save_swap, None)), Step.check(self._ask_for_disk)])
         return Plan([Step("", partial(self._save, {"mounted": True})), *self._plan_return(progress).steps])
 
     def _plan_return(self, progress: dict[str, Any]) -> Plan:
@@ -196,6 +202,16 @@ class ReplaceDisk(Operation):
 
     def _save(self, progress: dict[str, Any]) -> None:
         claim(self.session, self._node, REASON, DISK, progress)
+
+    def _save_swap(self, boot: str | None) -> None:
+        """Store the boot in which the new disk was seen, so that a resumed run does not reboot the node twice."""
+        name = self._node.name
+        self.session.records.update(lambda record: record.entry(name).journal[DISK].update({SWAPPED_IN: boot}))
+
+    def _forget_swap(self, _: TalosError) -> None:
+        """The disk that comes after an unusable one needs a reboot of its own."""
+        with suppress(TalosError):
+            self._save_swap(None)
 
     def _service(self) -> str:
         if read_record(self.session).entry(self._node.name).state == "in-service":

@@ -33,4 +33,4 @@ def test_the_same_command_finishes_a_killed_run(cluster, name, latest):
     assert process.returncode == -signal.SIGKILL, output
     cluster.rerun(playbook, **trial.request)
 
-    trial.assert_expected(trial.end_state())
+    trial.assert_expected(trial.end_state_after_a_kill())

@@ -1,8 +1,11 @@
 """replace_disk.yml reboots its node like any other playbook: between the user's hooks, and inside the window."""
 
+from unittest import mock
+
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Problem, Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._operations.disk_replacement import ReplaceDisk
 from support.hooks import around, failing_on, hooks_in, watch_hooks, write_hooks
 from support.memory.forks import Checkpoint
 from support.rolling import BARE, running_cluster
@@ -112,5 +115,21 @@ def test_a_closed_gate_or_a_missing_hook_stops_it_before_the_disk_is_emptied(clu
         with pytest.raises(Refusal, match="talos_after_node_tasks: there is no file"):
             replace_disk(cluster, talos_after_node_tasks="missing.yml")
         assert (Site(cluster.lab).holders("db"), cluster.out_of_service()) == (["w1", "w2"], set())
+
+    checkpoint.run(case)
+
+
+def test_the_disk_that_follows_an_unusable_one_gets_a_reboot_of_its_own(cluster, checkpoint):
+    def case():
+        empty_and_swap(cluster)
+        refusal = Refusal(Problem("u-longhorn", "Talos cannot provision it"))
+        with mock.patch.object(ReplaceDisk, "_mounted_volume", side_effect=refusal), pytest.raises(Refusal):
+            replace_disk(cluster)
+        assert cluster.restarted() == ["w2"]
+
+        assert replace_disk(cluster)["state"] == "replaced"
+
+        assert cluster.restarted() == ["w2"]
+        assert_replaced(cluster)
 
     checkpoint.run(case)

@@ -183,7 +183,13 @@ SCENARIOS = {
             STORAGE,
             stories.UpgradedWorker(),
             CONFIRMED_W1,
-            {"disruptions": ["Rollback w1"], "talos": dict.fromkeys(("cp1", "w1", "w2"), "v1.12.6"), "armed": None}
+            # The node's config still names the image that it has left, until site.yml runs.
+            {
+                "differs": True,
+                "disruptions": ["Rollback w1"],
+                "talos": dict.fromkeys(("cp1", "w1", "w2"), "v1.12.6"),
+                "armed": None,
+            }
             | BOTH,
         ),
         contract_move("v1.11", "v1.12", ["w1", "cp1"], by_reboot=True),

@@ -81,11 +81,12 @@ def _config_digest(config, secrets):
 
 
 def _storage(cluster):
-    """It fails unless every volume becomes healthy."""
+    """It fails unless every volume becomes healthy. While a node is out of service, its replicas may stay stopped."""
     lab = cluster.lab
     if not lab.get("namespace", "longhorn-system") or not lab.get("crd", "volumes.longhorn.io"):
         return {"closed to replicas": []}
-    cluster.wait_for_volumes()
+    if not any(each["state"] == "out-of-service" for each in cluster.entries().values()):
+        cluster.wait_for_volumes()
     nodes = lab.get("nodes.longhorn.io")
     closed = [each for each in nodes if not each["spec"]["allowScheduling"] or each["spec"]["evictionRequested"]]
     return {
@@ -103,10 +104,10 @@ def _kube_proxy_versions(lab):
 
 
 def _comparable(key, text):
-    """Boot IDs are random."""
+    """Boot IDs are random, and a rerun comes later."""
     if not key.startswith("node."):
         return text
-    return json.loads(re.sub(r'"(boot|diskReplacedIn)":"[^"]+"', r'"\1":"ID"', text))
+    return json.loads(re.sub(r'"(boot|diskReplacedIn|since)":"[^"]+"', r'"\1":"ID"', text))
 
 
 def _without_times(name):

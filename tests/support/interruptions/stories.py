@@ -22,6 +22,10 @@ class Story:
     def end_state(self, cluster, calls):
         return state_of(cluster, calls)
 
+    def without_repeated_work(self, disruptions):
+        """Leave out the disruptions that a run cannot avoid when it follows a killed one."""
+        return disruptions
+
 
 class NewImage(Story):
     def __init__(self, *hosts):
@@ -42,6 +46,10 @@ class UpgradedWorker(Story):
 
     def end_state(self, cluster, calls):
         return state_of(cluster, calls) | {"armed": cluster.entries()["w1"]["armed"]}
+
+    def without_repeated_work(self, disruptions):
+        """If the record cannot tell whether the toggle was sent, one plain reboot shows the default image."""
+        return disruptions[1:] if disruptions[0] == "Reboot w1" else disruptions
 
 
 class ContractMove(Story):
@@ -147,6 +155,10 @@ class Restore(Story):
             "data": {"treasure", "too-late"} & set(names(cluster.lab.get("configmaps", namespace="default"))),
             "keeps newer data": any(b"too-late" in path.read_bytes() for path in saved),
         }
+
+    def without_repeated_work(self, disruptions):
+        """Until the restored etcd has the journal's entry, a rerun begins again with the wipe."""
+        return sorted(set(disruptions))
 
 
 class Destruction(Story):

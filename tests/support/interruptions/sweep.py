@@ -37,6 +37,10 @@ class Trial:
     def end_state(self):
         return self.scenario.story.end_state(self.cluster, self.lab.writes()[self._earlier_calls :])
 
+    def end_state_after_a_kill(self):
+        state = self.end_state()
+        return state | {"disruptions": self.scenario.story.without_repeated_work(state["disruptions"])}
+
     def run_undisturbed(self):
         """Return the writes other than the Lease's, and the end state, which has to be what the scenario expects."""
         writes = []
@@ -95,7 +99,7 @@ def kill_after_each_write(trial, last, expected):
             trial.run_modules()
         # A run with nothing to write takes no Lease, so that of the dead run stays. It keeps no other run out.
         excused = {"locked": False} if lab.world.journal.writes == before and "locked" in expected else {}
-        assert_same(trial.end_state() | excused, expected)
+        assert_same(trial.end_state_after_a_kill() | excused, expected)
 
     ending = None
     try:
@@ -127,7 +131,7 @@ def kill_the_playbook(trial, number, expected):
     print(f"{playbook}.yml was killed after write {number} ({writes[-1]}).")
     lab.sleep(SECONDS_UNTIL_RERUN)
     trial.cluster.project.run(playbook, **trial.request)
-    assert_same(trial.end_state(), expected)
+    assert_same(trial.end_state_after_a_kill(), expected)
 
 
 @contextmanager

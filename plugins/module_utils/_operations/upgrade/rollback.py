@@ -139,5 +139,5 @@ def record_failed_boot(session: Session, rollback: Rollback) -> None:
 def record_rollback(session: Session, rollback: Rollback) -> None:
     """Record a finished rollback. Otherwise another run could not tell which of two unknown images is the old one."""
     plan = rollback.plan
-    slots = rollback.slots.model_copy(update={"before": SlotImage.of(plan.machine), "rolled_back": True})
-    session.records.set(plan.node.name, slots=slots)
+    known = {"before": SlotImage.of(plan.machine), "rolled_back": True, "default": "before"}
+    session.records.set(plan.node.name, slots=rollback.slots.model_copy(update=known), armed=None)
