@@ -11,6 +11,10 @@ breaking_changes:
     releases refuse it from then on, so upgrade the collection in every checkout and execution environment together.
     In a node's entry, ``restore`` is now ``journal``. ``out/destroyed`` becomes a part of ``out/journal.json``.
   - >-
+    destroy - the file ``out/destroyed`` does not tell which machines it speaks of. To finish a destruction that an earlier
+    release began, name the wiped hosts that no longer answer in ``talos_confirm``.
+  - talos_clusters - the return value ``leads`` is now ``delegates``.
+  - >-
     ``talos_operation`` with a ``name`` replaces the modules ``talos_upgrade_plan``, ``talos_kubernetes_upgrade``,
     ``talos_contract_move``, ``talos_evacuation_plan``, ``talos_removal_plan``, ``talos_replace_disk``, ``talos_rotate``,
     ``talos_restore`` and ``talos_destroy``. ``talos_maintenance`` replaces ``talos_turn``, and ``talos_clusters`` with

@@ -222,8 +222,8 @@ class Sequencer:
         if not staged:
             await self._drain()
         assert machine.config
-        if complaint := await installer.upgrade(self.site, machine, installer.with_arguments(image, machine.config)):
-            log.warning("%s: the installer failed: %s", machine.name, complaint)
+        if failure := await installer.upgrade(self.site, machine, installer.with_arguments(image, machine.config)):
+            log.warning("%s: the installer failed: %s", machine.name, failure)
         await self._shut_down()
         await self._start_again(by_kexec=not powercycle)
 

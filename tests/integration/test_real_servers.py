@@ -1,4 +1,4 @@
-"""A cluster's life by the real ansible-playbook, talosctl, etcd and API server. The tests share it, in order."""
+"""A cluster's life by the real ansible-playbook, talosctl, etcd and API server. The tests share one lab."""
 
 import subprocess
 from pathlib import Path
@@ -14,33 +14,42 @@ from support.rolling import Rolling
 pytestmark = pytest.mark.long
 
 HOSTS = ["cp1", "cp2", "cp3", "w1", "w2"]
+SEEN = "argv-and-environment"
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def first_site(tmp_path_factory):
+    """The lab, its project and the run that built it. Each program's arguments and environment are kept."""
     with Lab(tmp_path_factory.mktemp("real"), controlplanes=3, workers=2, in_memory=False) as lab:
-        cluster = Rolling(lab)
-        cluster.project.write("group_patches/all/secrets.yaml", SECRET_PATCH % ("MARKER-one", "MARKER-two"))
-        yield cluster
+        project = Project(lab.directory)
+        project.write("group_patches/all/secrets.yaml", SECRET_PATCH % ("MARKER-one", "MARKER-two"))
+        spies, seen = project.directory / "spies", project.temporary / SEEN
+        spies.mkdir()
+        for name in ("talosctl", "helm"):
+            (spies / name).write_text(f'#!/bin/sh\n{{ echo "$@"; export -p; }} >>{seen}\nexec {BIN / name} "$@"\n')
+            (spies / name).chmod(0o755)
+        project.environment["PATH"] = f"{spies}:{project.environment['PATH']}"
+        run = project.run("site", "--diff", "-vvvv")
+        lab.kube("longhorn-install")
+        Rolling(lab).add_volume("data", "w1", "w2")
+        yield lab, project, run
+
+
+@pytest.fixture
+def cluster(first_site):
+    cluster = Rolling(first_site[0])
+    yield cluster
+    assert (cluster.module("talos_plan")["differs"], cluster.is_locked(), cluster.lab.audit()) == (False, False, [])
 
 
 def ready_nodes(cluster):
     return [node["metadata"]["name"] for node in cluster.lab.get("nodes") if is_ready(node)]
 
 
-def test_site_builds_the_cluster_and_passes_no_secret_in_arguments_or_the_environment(cluster):
-    lab, project = cluster.lab, Project(cluster.lab.directory)
-    # Each program is wrapped so that its arguments and environment can be searched for secrets.
-    spies, seen = project.directory / "spies", project.temporary / "argv-and-environment"
-    spies.mkdir()
-    for name in ("talosctl", "helm"):
-        (spies / name).write_text(f'#!/bin/sh\n{{ echo "$@"; export -p; }} >>{seen}\nexec {BIN / name} "$@"\n')
-        (spies / name).chmod(0o755)
-    project.environment["PATH"] = f"{spies}:{project.environment['PATH']}"
+def test_site_builds_the_cluster_and_passes_no_secret_in_arguments_or_the_environment(first_site, cluster):
+    lab, project, run = first_site
 
-    run = project.run("site", "--diff", "-vvvv")
-
-    assert "apply-config" in seen.read_text()
+    assert "apply-config" in (project.temporary / SEEN).read_text()
     assert_no_secret_escaped(project, run)
     assert ready_nodes(cluster) == HOSTS
     assert [call["host"] for call in lab.calls("Bootstrap")] == ["cp1"]
@@ -58,8 +67,6 @@ def test_the_written_client_configs_work(cluster):
 
 
 def test_talos_and_kubernetes_are_upgraded_under_a_longhorn_volume(cluster):
-    cluster.lab.kube("longhorn-install")
-    cluster.add_volume("data", "w1", "w2")
     cluster.project.set(talos_version="v1.12.7", talos_kubernetes_version="v1.34.4")
     cluster.new_writes()
 
@@ -89,9 +96,3 @@ def test_a_restore_brings_back_what_the_backup_held(cluster):
     assert lab.get("configmap", "too-late", "default") is None
     assert ready_nodes(cluster) == HOSTS
     cluster.wait_for_volumes()
-
-
-def test_the_cluster_ends_without_drift_or_harm(cluster):
-    assert not cluster.module("talos_plan")["differs"]
-    assert not cluster.is_locked()
-    assert cluster.lab.audit() == []

@@ -69,7 +69,13 @@ class Project:
     def command(self, playbook, *options, **variables):
         name = playbook if str(playbook).endswith(".yml") else f"bronze.talos.{playbook}"
         extra = ["--extra-vars", json.dumps(variables)] if variables else []
-        return [str(self.bin / "ansible-playbook"), "--inventory", str(self.inventory), str(name), *options, *extra]
+        return [
+            str(self.bin / "ansible-playbook"),
+            "--inventory",
+            str(self.inventory),
+            *map(str, [name, *options]),
+            *extra,
+        ]
 
     def start(self, playbook, *options, **variables):
         """In the background, as the leader of its own process group. Its output is on `stdout`."""

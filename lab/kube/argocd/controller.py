@@ -224,10 +224,11 @@ class ArgoCD:
                 await self._state.apply(hook)
             if overall_health([await self._state.get(hook) for hook in hooks]) != "Healthy":
                 return
-        cascades = any(each.startswith(FINALIZER) for each in finalizers)
-        for live in await self._state.tracked(application) if cascades else ():
-            if not has_option(live, "Delete=false") and annotations_of(live).get("helm.sh/resource-policy") != "keep":
-                await self._state.delete(live)
+        if any(each.startswith(FINALIZER) for each in finalizers):
+            for live in await self._state.tracked(application):
+                is_kept = annotations_of(live).get("helm.sh/resource-policy") == "keep"
+                if not (is_kept or has_option(live, "Delete=false")):
+                    await self._state.delete(live)
         if others != finalizers:
             await self._store(application | {"metadata": application["metadata"] | {"finalizers": others}})
 

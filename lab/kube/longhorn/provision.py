@@ -59,7 +59,9 @@ async def provision(store: Store, request: Request) -> None:
     volume = await store.volumes.create(_volume(request))
     tickets = [kind for switch, kind in _TICKETS.items() if switch in request.options]
     await open_tickets(store, volume, tickets, request.nodes[0])
-    for placement in () if "sharded" in request.options else placements:
+    if "sharded" in request.options:
+        placements = []
+    for placement in placements:
         replica = new_replica(volume, placement, healthy=True)
         store.folders.create(store.machines[placement.node], data_path(replica))
         await store.replicas.create(replica)

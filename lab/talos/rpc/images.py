@@ -103,6 +103,6 @@ async def processes(call: Call) -> Reply:
 
 async def _run_installer(call: Call, image: Image, said: list[str]) -> int:
     await asyncio.sleep(call.machine.seconds_of("slow-install", INSTALL_SECONDS))
-    complaint = await installer.upgrade(call.site, call.machine, image)
-    said.append(f"Error: {complaint}" if complaint else f"installation of {image.version} complete")
-    return int(complaint is not None)
+    failure = await installer.upgrade(call.site, call.machine, image)
+    said.append(f"Error: {failure}" if failure else f"installation of {image.version} complete")
+    return int(failure is not None)

@@ -9,7 +9,7 @@
       run_once: true
       register: _run_found
 
-    - name: Pass the work on
+    - name: Publish the hosts that have work
       ansible.builtin.import_tasks: publish.yml
 
     - name: Hold the cluster lock through the waves

@@ -17,5 +17,5 @@
     aggregate: false
   run_once: true
 
-- name: Pass the work on
+- name: Publish the hosts that have work
   ansible.builtin.import_tasks: publish.yml

@@ -39,7 +39,7 @@ def test_the_tags_of_an_import_select_or_skip_it(project):
     ]
     (project.directory / "own.yml").write_text(yaml.safe_dump(imports))
 
-    run = project.run("own.yml", "--tags", "wanted").says("Create the bundle unless there is one")
+    run = project.run("own.yml", "--tags", "wanted").says("Create the secrets bundle unless there is one")
 
     assert run.text.count("nothing ran of the playbook") == 1
     assert not (project.cluster_dir / "out" / "configs").exists()

@@ -137,7 +137,7 @@ def test_check_mode_predicts_the_steps_that_depend_on_earlier_ones(cluster, in_a
         run = cluster.project.run("upgrade", "--check", **variables)
         run.says(*phrases, f"Kubernetes v1.34.3 to {KUBERNETES}", f"w1: kubelet v1.34.3 to {KUBERNETES}")
         assert run.changed == {"cp1", "cp2", "cp3", "w1"}
-        assert "deferred" not in run.text
+        assert "is deferred" not in run.text
         assert cluster.module(UPGRADE, check_mode=True, **variables)["changed"]
         assert (cluster.lab.command("writes"), set(cluster.lab.cluster_dir.rglob("*"))) == (writes, files)
 

@@ -38,9 +38,9 @@ def calling_after(step, action):
     """Calls `action` each time that a rotation in this process has finished that step."""
     finish = Rotation.finish
 
-    def finish_and_act(rotation, name):
-        finish(rotation, name)
-        if name == step:
+    def finish_and_act(rotation, pass_):
+        finish(rotation, pass_)
+        if pass_.name == step:
             action()
 
     with mock.patch.object(Rotation, "finish", finish_and_act):

@@ -64,7 +64,7 @@ def test_a_run_without_the_control_plane_installs_the_worker_and_defers_the_boot
     )
     fingerprint = lab.machines()["w1"]["fingerprint"]
     project.set("w1", talos_maintenance_address=leased, talos_cert_fingerprint=fingerprint)
-    project.run("site", "--limit", "w1", talos_allow="install_disk").says("the bootstrap is put off")
+    project.run("site", "--limit", "w1", talos_allow="install_disk").says("the bootstrap is deferred")
     assert [(call["host"], call["rpc"]) for call in lab.writes()] == [("w1", "ApplyConfiguration")]
 
 

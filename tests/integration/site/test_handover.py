@@ -154,7 +154,7 @@ def test_an_install_that_a_kill_left_pending_is_finished_without_showing_the_val
     folders = (cluster.cluster_dir, cluster.temporary, cluster.home)
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
     assert not [path for path in files if MARKER.encode() in path.read_bytes()]
-    run.says("the hand-over to Argo CD is put off", "this run leaves out cp2")
+    run.says("the hand-over to Argo CD is deferred", "this run leaves out cp2")
 
 
 def test_an_argocd_that_is_present_is_left_alone(cluster):

@@ -64,5 +64,6 @@ def site(cluster, **variables):
     run("cni step=hand_over", nodes=nodes)
     run("longhorn_disk_register allow_waiting=true", nodes=nodes)
     # site.yml stores this when it takes the Lease for the whole run, which a module alone does not do.
-    patch = json.dumps({"data": {"secretPaths": "[]"}})
-    cluster.lab.kubectl("patch", "configmap", "bronze-talos", "--namespace=kube-system", "--patch", patch)
+    if "secretPaths" not in cluster.lab.get("configmap", "bronze-talos", "kube-system")["data"]:
+        patch = json.dumps({"data": {"secretPaths": "[]"}})
+        cluster.lab.kubectl("patch", "configmap", "bronze-talos", "--namespace=kube-system", "--patch", patch)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ansible import cli, constants, context
 from ansible.config.manager import find_ini_config_file
+from ansible.module_utils._internal import _traceback
 from ansible.parsing.vault import VaultSecretsContext
 from ansible.plugins import loader
 from ansible.plugins.vars import host_group_vars
@@ -79,6 +80,8 @@ def fresh_ansible(stdin, output, scratch):
         (display, "verbosity", 0),
         (display, "_lock", threading.RLock()),
         *((display, seen, set()) for seen in ("_warns", "_deprecations", "_errors")),
+        # A crash of Ansible switches tracebacks on for the rest of its process.
+        (_traceback, "_is_traceback_enabled", _traceback._is_traceback_enabled),
         (cli, "init_plugin_loader", lambda paths: None),
         (context, "CLIARGS", CLIArgs({})),
         # The original is a singleton.

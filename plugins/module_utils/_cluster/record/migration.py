@@ -30,7 +30,7 @@ def migrate_format_1(data: Mapping[str, str], annotations: Mapping[str, str]) ->
         elif name.startswith(INSTALLING_PREFIX):
             journal[f"install_{name.removeprefix(INSTALLING_PREFIX)}"] = {"version": text}
     if "rotate" in journal:
-        # Format 1 had no such pass. Taking it now would discard the progress of the pass that was interrupted.
+        # Format 1 had no such pass, and it is of no use once the nodes have the new secrets.
         journal["rotate"]["finished"] = ["disconnect first", *journal["rotate"].get("finished", [])]
     for key, text in data.items():
         if key.startswith("node."):

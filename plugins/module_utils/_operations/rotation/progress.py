@@ -140,8 +140,10 @@ class Rotation:
         write = partial(session.records.write_journal, ROTATION, saved)
         session.read_with_retries("the cluster record", write, left=RUN_AGAIN)
 
-    def finish(self, name: str) -> None:
-        self.progress.finished.append(name)
-        self.progress.begin_next_step()
-        self.is_resumed = False
+    def finish(self, pass_: Pass) -> None:
+        self.progress.finished.append(pass_.name)
+        # Format 1 had no passes of this kind, so one may be taken while a later pass is half done.
+        if pass_.way != "disconnect":
+            self.progress.begin_next_step()
+            self.is_resumed = False
         self.save()

@@ -102,6 +102,9 @@ class Rotate(Operation):
             return self._plan_new(current, request or sorted(stored.secrets))
         if stored and current.fingerprint == stored.new.fingerprint:
             ended_as = bundle_files.ending_request(session)
+            if ended_as is None and FINGERPRINT not in session.records.annotations():
+                # Format 1 stored neither the fingerprint nor the request.
+                ended_as = ["all"] if "all" in request else sorted(stored.secrets)
             rotation = resuming.finished_rotation(session, stored, ended_as or [])
             self._describe(rotation)
             note = f"the nodes have finished the rotation of {', '.join(stored.secrets)}"
@@ -227,5 +230,5 @@ def _switch(rotation: Rotation) -> None:
 
 
 def _finish(rotation: Rotation, pass_: Pass) -> None:
-    rotation.finish(pass_.name)
+    rotation.finish(pass_)
     objects.approve_serving_certificates(rotation)

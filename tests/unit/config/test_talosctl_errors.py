@@ -24,7 +24,7 @@ def explain(error_text, text="debug: true\n---\nmachine: {}", source="p.yaml", c
         ('unmarshal errors:\n  line 3: key "a" already defined at line 2', 'line 4: key "a" already defined at line 3'),
     ],
 )
-def test_a_complaint_has_the_files_lines_and_no_value(error_text, words):
+def test_an_error_of_talosctl_has_the_files_lines_and_no_value(error_text, words):
     assert explain(PREAMBLE + error_text).startswith(f"p.yaml: {words}")
 
 
