@@ -5,10 +5,13 @@ export CONFORMANCE_USER_PATH := $(PATH)
 export PATH := $(VENV)/bin:$(PATH)
 # Each playbook run would compile the whole collection anew.
 unexport PYTHONDONTWRITEBYTECODE
-ON_THE_LAB := .venv/bin/pytest tests/integration --numprocesses 3 --dist loadfile --no-loadscope-reorder
+BY_FILE := --dist loadfile --no-loadscope-reorder
+# Labs in memory keep two cores busy with two workers. Real servers mostly wait, so they get three.
+IN_MEMORY := --numprocesses 2 $(BY_FILE)
+ON_SERVERS := --numprocesses 3 $(BY_FILE)
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
-.PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops crash-sample crash-sweep histories bench generate charts dist lint-dist sanity
+.PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops histories bench generate charts dist lint-dist sanity
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -38,16 +41,18 @@ lint: setup
 	.venv/bin/mypy
 	.venv/bin/ansible-lint --offline
 
-test: test-unit test-integration
+test: setup
+	.venv/bin/pytest tests $(IN_MEMORY) -m 'not extended'
 
 test-unit: setup
-	.venv/bin/pytest tests/unit
+	.venv/bin/pytest tests/unit $(IN_MEMORY)
 
 test-integration: setup
-	$(ON_THE_LAB) -m 'not extended'
+	.venv/bin/pytest tests/integration $(IN_MEMORY) -m 'not extended'
 
 test-extended: setup
-	$(ON_THE_LAB) -m extended
+	.venv/bin/pytest tests/integration $(ON_SERVERS) -m extended
+	BRONZE_REAL_LAB=1 .venv/bin/pytest tests/integration $(ON_SERVERS) -m 'also_real and not extended'
 
 demo: setup
 	tools/demo.sh $(TALOS)
@@ -64,12 +69,6 @@ test-real-gitops: setup
 	test -d .venv/programs/redis || .venv/bin/python tools/install_programs.py redis redis-server
 	BRONZE_REAL_GITOPS=1 unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		.venv/bin/pytest $(GITOPS_TESTS) --numprocesses 2 --dist loadfile
-
-crash-sample: setup
-	BRONZE_CRASH_SEED=$(SEED) .venv/bin/pytest tests/integration/*/test_*_crashes.py --numprocesses 2 -rP
-
-crash-sweep: setup
-	BRONZE_CRASH_SWEEP=all .venv/bin/pytest tests/integration/*/test_*_crashes.py --numprocesses 2 -rP
 
 histories: setup
 	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) .venv/bin/pytest tests/integration/histories --numprocesses 2

@@ -67,7 +67,7 @@ def pip(environment, *arguments):
 
 
 def install(project, environment, source):
-    project.bin = environment / "bin"
+    project.bin, project.in_process = environment / "bin", False
     project.environment["PATH"] = f"{project.bin}:{project.directory / 'programs'}"
     collections = project.home / ".ansible" / "collections" / "ansible_collections"
     # The one dependency, which would otherwise come from Galaxy.

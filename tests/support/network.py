@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import Session
+from ansible_collections.bronze.talos.plugins.module_utils._engine.runner import _Runner
 from ansible_collections.bronze.talos.plugins.module_utils._presets.argocd.status import sync_blockers
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.in_process import run_module
@@ -31,19 +32,26 @@ class Network(Project):
 
     def interrupted(self, name, writes=lambda attempt: 1):
         """Run the module until it ends by itself. Each attempt stops after its writes, and then this yields."""
-        before_write = Session.before_write
+        before_write, take_lease, claiming = Session.before_write, _Runner._take_lease, []
+
+        def claim(runner):
+            """The runner passes the write barrier to take the Lease, and no write follows from that."""
+            claiming.append(runner)
+            take_lease(runner)
+            claiming.pop()
+
         for attempt in count():
-            # The first call is the runner's claim of the Lease.
-            budget = iter(range(1 + writes(attempt)))
+            budget = iter(range(writes(attempt)))
 
             def or_stop(session, budget=budget):
-                if next(budget, None) is None:
+                if not claiming and next(budget, None) is None:
                     raise Interrupted
                 before_write(session)
 
             try:
                 with pytest.MonkeyPatch.context() as patch:
                     patch.setattr(Session, "before_write", or_stop)
+                    patch.setattr(_Runner, "_take_lease", claim)
                     self.module(name)
                 return
             except Interrupted:
