@@ -9,13 +9,16 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 300
+    timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
         command: [.ci/run, make test-extended]
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The test of the stored format runs the released commit.
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
