@@ -14,10 +14,17 @@ pytestmark = [pytest.mark.long, pytest.mark.extended]
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def built(tmp_path_factory):
     directory = tmp_path_factory.mktemp("kills")
     with STORAGE.built(directory, in_memory=False, site=lambda cluster: cluster.project.run("site")) as running:
         yield running
+
+
+@pytest.fixture
+def cluster(built):
+    yield built
+    if built.module("talos_plan")["differs"]:
+        built.project.run("site")
 
 
 # Each run has more writes than `latest`, since the real lab also counts those of the Lease.

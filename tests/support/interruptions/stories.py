@@ -22,9 +22,9 @@ class Story:
     def end_state(self, cluster, calls):
         return state_of(cluster, calls)
 
-    def without_repeated_work(self, disruptions):
-        """Leave out the disruptions that a run cannot avoid when it follows a killed one."""
-        return disruptions
+    def without_repeated_work(self, state):
+        """Leave out of the end state what a run cannot avoid when it follows a killed one."""
+        return state
 
 
 class NewImage(Story):
@@ -47,9 +47,11 @@ class UpgradedWorker(Story):
     def end_state(self, cluster, calls):
         return state_of(cluster, calls) | {"armed": cluster.entries()["w1"]["armed"]}
 
-    def without_repeated_work(self, disruptions):
+    def without_repeated_work(self, state):
         """If the record cannot tell whether the toggle was sent, one plain reboot shows the default image."""
-        return disruptions[1:] if disruptions[0] == "Reboot w1" else disruptions
+        if state["disruptions"] == ["Reboot w1", "Rollback w1"]:
+            return state | {"disruptions": ["Rollback w1"]}
+        return state
 
 
 class ContractMove(Story):
@@ -156,9 +158,10 @@ class Restore(Story):
             "keeps newer data": any(b"too-late" in path.read_bytes() for path in saved),
         }
 
-    def without_repeated_work(self, disruptions):
-        """Until the restored etcd has the journal's entry, a rerun begins again with the wipe."""
-        return sorted(set(disruptions))
+    def without_repeated_work(self, state):
+        """Until the restored etcd has the journal's entry, a rerun saves what databases are left, and wipes again."""
+        files = [name for name in state["files"] if not name.endswith(".db")]
+        return state | {"disruptions": sorted(set(state["disruptions"])), "files": files}
 
 
 class Destruction(Story):

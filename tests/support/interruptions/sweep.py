@@ -38,8 +38,7 @@ class Trial:
         return self.scenario.story.end_state(self.cluster, self.lab.writes()[self._earlier_calls :])
 
     def end_state_after_a_kill(self):
-        state = self.end_state()
-        return state | {"disruptions": self.scenario.story.without_repeated_work(state["disruptions"])}
+        return self.scenario.story.without_repeated_work(self.end_state())
 
     def run_undisturbed(self):
         """Return the writes other than the Lease's, and the end state, which has to be what the scenario expects."""
