@@ -103,6 +103,19 @@ def test_a_bundle_that_is_reverted_after_the_rotation_is_found_again(cluster, se
     assert_reachable(cluster)
 
 
+def test_a_checkout_that_knows_nothing_of_an_unfinished_rotation_is_told_of_it(cluster, tmp_path):
+    other = checkout(cluster, tmp_path / "other")
+    rotate_until(cluster, "issue", "tokens")
+    try:
+        for module in ("talos_plan", "talos_patch", "talos_operation name=upgrade"):
+            with pytest.raises(Refusal, match=r"is unfinished\. Finish it with rotate\.yml") as refusal:
+                cluster.module(module, "w1", **other)
+            assert "never changed" not in str(refusal.value)
+    finally:
+        rotate(cluster, "")
+    assert_reachable(cluster)
+
+
 def test_a_rotation_that_was_finished_elsewhere_does_not_replace_a_newer_bundle(cluster, tmp_path):
     rotate_until(cluster, "issue", "talos_ca")
     other, obsolete = checkout(cluster, tmp_path / "other"), bundle_of(cluster)

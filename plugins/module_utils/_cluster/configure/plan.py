@@ -28,6 +28,7 @@ from ..machines.observe import probe_problem
 from ..record.contract import ContractMove, is_settled
 from ..record.format import ArmedImage, Slots
 from ..record.identity import identity_problems
+from ..record.journal import ROTATION
 from ..record.secret_paths import SecretPaths
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs, disagreements
@@ -149,6 +150,9 @@ def plan_nodes(
     move: ContractMove | None = None,
 ) -> ConfigPlan:
     """Plan the nodes, or refuse with every problem. An operation passes render inputs to replace the running ones."""
+    if ROTATION in state.record.journal:
+        # No one bundle describes the nodes, and only the folder in which the rotation began shows that.
+        session.require_write_access()
     problems = list(disagreements(session, state, moves_contract=move is not None))
     if not move and state.phase is not Phase.NEW and not is_settled(state.record, session.settings):
         # Configs of two contracts differ everywhere, which would bury the cause.
