@@ -172,6 +172,16 @@ def test_a_removed_holder_hands_the_vip_over_before_it_leaves_etcd(cluster):
     cluster.project.run("site", talos_confirm=first)
 
 
+def test_the_vip_can_be_handed_over_right_after_a_removal(cluster):
+    """The removed node's key stays in the election's queue, and within two moves it would be the first."""
+    removed = next(host for host in CONTROLPLANES if host != holder(cluster))
+    cluster.module("talos_operation name=remove", talos_nodes=removed, talos_confirm=removed)
+    for _ in range(2):
+        cluster.module("node_guards", holder(cluster), talos_allow="downtime")
+    assert cluster.lab.audit() == []
+    cluster.project.run("site", talos_confirm=removed)
+
+
 def test_a_dead_endpoint_is_named_by_failures_and_by_status(cluster):
     """From here on the outage is declared."""
     cluster.lab.expect("endpoint-down")

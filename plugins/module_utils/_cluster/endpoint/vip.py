@@ -11,9 +11,10 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import urlsplit
 
+from ..._base import clock
 from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, name_some
 from ..._base.parallel import read_each
-from ..._base.waiting import blocker_of
+from ..._base.waiting import blocker_of, duration
 from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
 from ..machines.observe import probe
@@ -21,7 +22,9 @@ from ..session import Session
 
 # A control plane that is off must not hold up the search for the holder.
 READ_TIMEOUT = 10
-# Talos reads the pods' statuses every 15 s, and the key of a candidate that died stays in the queue for 60 s.
+# The key of a candidate that could not resign stays in the queue until its lease in etcd expires.
+KEY_LIFETIME = 60
+# Talos reads the pods' statuses every 15 s, and such a key may be the next in the queue.
 HAND_OVER_TIMEOUT = 90
 
 
@@ -73,6 +76,15 @@ def hand_over_vip(
         session.warn(Problem("the VIP", cause, hosts=(holder.name,)))
         return False
     return True
+
+
+def outwait_dead_key(session: Session, node: Node, left_at: float) -> None:
+    """Wait out the key of a node that left etcd at that monotonic time. A VIP that is passed to that key is gone."""
+    has_vip = vip_holders(session.talos, [peer for peer in session.cluster.controlplanes if peer.name != node.name])
+    remaining = left_at + min(KEY_LIFETIME, session.settings.wait_timeout) - clock.monotonic()
+    if has_vip and remaining > 0:
+        session.say(f"waiting {duration(remaining)} for the place of {node.name} in the VIP's election to expire")
+        clock.sleep(remaining)
 
 
 def election_peers(session: Session, node: Node) -> list[Node]:

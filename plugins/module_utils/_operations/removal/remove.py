@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..._base import clock
 from ..._base.errors import Problem, Unreachable, certain, collecting, name_some, refuse_if_any
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import Drain
 from ..._cluster.disruption.operation import begin_operation
-from ..._cluster.endpoint.vip import hand_over_vip, vip_holders
+from ..._cluster.endpoint.vip import hand_over_vip, outwait_dead_key, vip_holders
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.wipe import Wipe, await_maintenance
@@ -65,6 +66,8 @@ class NodeRemoval:
     def __init__(self, session: Session, node: Node) -> None:
         self._session, self._node = session, node
         self.result: dict[str, Any] = {"left_etcd": False, "wiped": [], "lost": []}
+        # If an earlier run made it leave etcd, that may have been a moment ago.
+        self._left_etcd_at = clock.monotonic()
 
     @property
     def step(self) -> Step:
@@ -84,15 +87,21 @@ class NodeRemoval:
             steps.append(Step("", partial(_require_empty, session, checks.disruption_of([removal]))))
         if removal.member:
             self.result["left_etcd"] = True
-            steps.append(Step("", partial(_leave_etcd, session, removal, removal.member)))
+            steps.append(Step("", partial(self._leave, removal, removal.member)))
         if removal.machine:
             wipe, lost = checks.plan_wipe(session, removal, removal.machine)
             self.result |= {"wiped": wipe.names, "lost": [loss.subject for loss in lost]}
             steps.append(Step("", partial(_wipe, session, removal, wipe, self.result["lost"])))
         else:
             steps.append(Step.wait(partial(_warn_of_unwiped_machine, session, removal)))
+        if node.is_controlplane:
+            steps.append(Step.wait(lambda: outwait_dead_key(session, node, self._left_etcd_at)))
         steps.append(Step("", partial(_forget, session, removal)))
         return Plan(steps, problems, list(checks.removal_confirmations(session, removal)))
+
+    def _leave(self, removal: Removal, member: EtcdMember) -> None:
+        _leave_etcd(self._session, removal, member)
+        self._left_etcd_at = clock.monotonic()
 
 
 def _require_empty(session: Session, disruption: Disruption) -> None:
