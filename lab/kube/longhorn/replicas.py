@@ -1,10 +1,9 @@
 """The life of a volume's replicas: failure, reuse, replacement, rebuilding and eviction."""
 
-import secrets
 from collections.abc import Callable
 from datetime import datetime
 
-from lab import clock
+from lab import chance, clock
 from lab.kube.longhorn.folders import data_path
 from lab.kube.longhorn.scheduler import Placement, choose_disk, disk_takes_replicas, takes_replicas
 from lab.kube.longhorn.store import (
@@ -37,14 +36,14 @@ def new_replica(volume: Object, placement: Placement, healthy: bool) -> Object:
         "nodeID": placement.node,
         "diskID": placement.disk_uuid,
         "diskPath": placement.path,
-        "dataDirectoryName": f"{name}-{secrets.token_hex(4)}",
+        "dataDirectoryName": f"{name}-{chance.token_hex(4)}",
         "hardNodeAffinity": placement.node if volume["spec"].get("dataLocality") == "strict-local" else "",
         "healthyAt": now() if healthy else "",
         "failedAt": "",
         "evictionRequested": False,
     }
     metadata = {"labels": labels, "ownerReferences": [reference_to(volume)]}
-    return custom("Replica", f"{name}-r-{secrets.token_hex(4)}", metadata=metadata, spec=spec)
+    return custom("Replica", f"{name}-r-{chance.token_hex(4)}", metadata=metadata, spec=spec)
 
 
 def _is_leaving(replica: Object) -> bool:
