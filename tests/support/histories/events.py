@@ -132,8 +132,7 @@ def break_something(world, chance):
     world.lift_faults()
     name = chance.choice(FAULTS)
     machine = world.machine(_one_host(world, chance, *([CONTROLPLANES] if name in FOR_CONTROLPLANES else [])))
-    world.lab.fault(name, machine)
-    world.faults.append((name, machine))
+    world.add_fault(name, machine)
     # What the fault itself costs must be on record before the next run is judged.
     world.lab.sleep(1)
     return f"the machine {machine} gets the fault {name}"

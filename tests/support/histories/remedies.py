@@ -94,7 +94,7 @@ def _remedy(world, text, failed):
 
 
 def _remedy_for_the_cluster(world, text, again):
-    if "nothing is done until it answers" in text:
+    if "nothing is done until it answers" in text or "If it is booting, run again" in text:
         # A killed run may have left it in a reboot.
         world.lab.sleep(PATIENCE)
         return again()

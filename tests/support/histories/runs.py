@@ -1,14 +1,17 @@
 """One run of a playbook, and the rules by which it is judged."""
 
 import json
+import math
 import signal
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
+from lab.talos.sequences import LOCKED_PHASES
 from support.histories.commands import READERS
 from support.histories.modules import run_modules
 from support.project import Run
@@ -17,6 +20,7 @@ from support.project import Run
 UNDER_A_FAULT, OTHERWISE = 15, 90
 COVERED_BY_DOWNTIME = {"quorum lost", "reboot without a drain", "Ceph unavailable", "database without a primary"}
 COVERED_BY_A_SHUTDOWN = {"quorum lost", "Ceph unavailable"}
+SENDING_DOWN = ("Reboot", "Upgrade", "Rollback", "Reset", "Shutdown")
 
 
 def judged_run(world, command, plan=None):
@@ -38,6 +42,7 @@ def _judged_once(world, command, plan):
         world.lift_faults()
     harms, footprint, writes = len(world.lab.audit()), _footprint(world), world.lab.command("writes")
     world.new_writes()
+    going_down = {name: kinds for name, kinds in world.consents.items() if world.phase(name) in LOCKED_PHASES}
 
     run = _execute(world, command)
 
@@ -50,7 +55,9 @@ def _judged_once(world, command, plan):
     world.faults += [("down", call["host"]) for call in calls if call["rpc"] == "Shutdown"]
     if command.playbook == "replace_disk" and "It is out of service. Swap" in run.text:
         world.lab.fault("swap-disk", world.machine(command.variables["talos_nodes"]))
+    world.consents |= {call["host"]: allowed for call in calls if call["rpc"] in SENDING_DOWN}
     harm = [each for each in world.lab.audit()[harms:] if each["kind"] not in allowed]
+    harm = [each for each in harm if not _is_late_effect(each, going_down, calls)]
     assert not harm, f"harm without consent: {harm}\n{run.output}"
     secrets = _secrets(world)
     assert not any(secret in run.text for secret in secrets), "a secret is in the output"
@@ -68,6 +75,12 @@ def _judged_once(world, command, plan):
     if run.code == 0 and plan and not world.faults and not command.by_teammate:
         _compare_with_plan(world, command, run, plan, calls)
     return run
+
+
+def _is_late_effect(harm: dict[str, Any], going_down: dict[str, set[str]], calls: list[dict[str, Any]]) -> bool:
+    """Whether a killed run had sent that machine down with consent to this harm, and this run had not written yet."""
+    first_write = min((call["time"] for call in calls), default=math.inf)
+    return harm["kind"] in going_down.get(harm["host"], ()) and harm["time"] < first_write
 
 
 def _note_coverage(world, command, run, has_written):

@@ -6,14 +6,18 @@ from unittest import mock
 
 import yaml
 
+from lab.talos.endpoint.vip import LEASE_SECONDS
+from lab.talos.machine import Phase
 from support.histories.checkouts import Checkouts, decrypting_once
-from support.lab import Lab
+from support.lab import Lab, wait_until
 from support.rolling import SHORT_LEASE, Rolling
 
 FAMILIES = ("plain", "operators", "rotations", "git")
 VARIABLES = {"talos_gitops": "none", "talos_lock_timeout": SHORT_LEASE}
 VOLUMES = {"pair": ("w1", "w2"), "solo": ("w3",)}
 GROUPS = CONTROLPLANES, WORKERS = ("talos_controlplane", "talos_worker")
+# A control plane with one of these cannot resign from the VIP's election.
+LEAVING_A_DEAD_KEY = ("down", "etcd-unhealthy")
 
 
 class World(Rolling):
@@ -30,6 +34,9 @@ class World(Rolling):
         self.checkouts = None
         self.volumes = VOLUMES
         self.faults = []
+        self._dead_key_expiry = 0.0
+        # For each machine, the kinds of harm that the last run to send it down had consent for.
+        self.consents = {}
         self.earlier_inventories = []
         self.last_command = self.last_restore = None
         # Pairs such as ("killed", "upgrade") and ("fault", "down").
@@ -64,7 +71,24 @@ class World(Rolling):
         finally:
             self.project.add_host(WORKERS, host, **variables)
 
+    def phase(self, machine: str) -> Phase:
+        return self.lab.world.site.machine(machine).phase
+
+    def add_fault(self, name: str, machine: str) -> None:
+        self.lab.fault(name, machine)
+        self.faults.append((name, machine))
+        if name in LEAVING_A_DEAD_KEY:
+            self._dead_key_expiry = self.lab.clock.monotonic() + LEASE_SECONDS
+
     def lift_faults(self):
+        """A fault's dead key goes with it. No run can see that key, and a VIP that is passed to it is gone."""
+        if (remaining := self._dead_key_expiry - self.lab.clock.monotonic()) > 0:
+            self.lab.sleep(remaining)
+        # A killed run does not wait for that, and a machine that is still on cannot be switched on.
+        wait_until(
+            lambda: all(self.phase(machine) is not Phase.SHUTTING_DOWN for _, machine in self.faults),
+            "the machines to go off",
+        )
         for name, machine in self.faults:
             self.lab.fault("up" if name == "down" else "clear", machine)
         self.faults = []
