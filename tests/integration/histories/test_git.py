@@ -7,7 +7,7 @@ from support.histories.history import short_histories, short_seeds, unless_repla
 
 pytestmark = pytest.mark.long
 
-SEEDS = short_seeds("git", "1301-1312")
+SEEDS = short_seeds("git", "1301-1312,1399")
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from support.histories.history import short_histories, short_seeds, unless_repla
 
 pytestmark = pytest.mark.long
 
-SEEDS = short_seeds("rotations", "1201-1212")
+SEEDS = short_seeds("rotations", "1201-1212,3293")
 
 
 @pytest.fixture(scope="module")

@@ -59,6 +59,11 @@ class Checkouts:
         own = self._bundle(self.folder(is_teammate) / BUNDLE)
         return own in self.bundles(f"bundles/until-*/{BUNDLE}")
 
+    def has_outdated_talosconfig(self) -> bool:
+        """Whether the user's own is from another CA than the bundle beside it, as after a teammate's rotation."""
+        folder = self.folder(is_teammate=False)
+        return self._bundle(folder / BUNDLE)["certs"]["os"]["crt"] not in (folder / "out" / "talosconfig").read_text()
+
     def commit(self):
         self._own.commit_all()
 

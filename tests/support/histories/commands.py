@@ -106,7 +106,8 @@ def _draw_command(world, chance, weights):
     if playbook == "upgrade" and world.with_moves and chance.random() < 0.7:
         command.variables = {"talos_confirm_contract": "v1.12"}
     if playbook == "discover":
-        command.variables = {"talos_addresses": ",".join(world.machines)}
+        draft = world.lab.directory / "discovered.yml"
+        command.variables = {"talos_addresses": ",".join(world.machines), "talos_draft_file": str(draft)}
     if playbook in ("remove", "replace_disk"):
         command.variables["talos_confirm"] = command.variables["talos_nodes"]
     if playbook == "restore":

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import signal
 from contextlib import suppress
 from dataclasses import replace
@@ -38,6 +39,7 @@ def _judged_once(world, command, plan):
     is_stale = world.checkouts and command.playbook != "rotate" and world.checkouts.is_stale(command.by_teammate)
     is_planned = command.playbook in ("site", "upgrade") and not command.check
     plan = (plan or _plan(world)) if is_planned else None
+    renews_files = command.playbook == "site" and world.checkouts and world.checkouts.has_outdated_talosconfig()
     if command.playbook == "startup":
         world.lift_faults()
     harms, footprint, writes = len(world.lab.audit()), _footprint(world), world.lab.command("writes")
@@ -73,7 +75,7 @@ def _judged_once(world, command, plan):
     if run.code > 0 and not world.faults and "Gave up" not in run.text:
         assert (calls, _footprint(world)) == ([], footprint), f"it refused after a write:\n{run.output}"
     if run.code == 0 and plan and not world.faults and not command.by_teammate:
-        _compare_with_plan(world, command, run, plan, calls)
+        _compare_with_plan(world, command, run, plan, calls, renews_files)
     return run
 
 
@@ -146,7 +148,7 @@ def _plan(world):
     return None
 
 
-def _compare_with_plan(world, command, run, plan, calls):
+def _compare_with_plan(world, command, run, plan, calls, renews_files):
     def machines(is_wanted):
         hosts = (host for group in plan["groups"] if is_wanted(group) for host in group["hosts"])
         return {world.machine(host) for host in hosts if host in (command.limit or [host])}
@@ -156,7 +158,10 @@ def _compare_with_plan(world, command, run, plan, calls):
 
     story = f"\nplan: {plan}\ncalls: {calls}\n{run.output}"
     if not plan["differs"]:
-        assert (calls, run.changed) == ([], set()), f"the plan was clean, and the run changed something{story}"
+        # A plan is about the cluster, and says nothing of the client configs that the run has to issue anew.
+        changes = sum(map(int, re.findall(r" : ok=\d+\s+changed=(\d+)", run.output))) if run.changed else 0
+        is_explained = not run.changed or (renews_files and changes == 1)
+        assert (calls, bool(is_explained)) == ([], True), f"the plan was clean, and the run changed something{story}"
     elif plan["notes"]:
         # A note is about the cluster, such as an earlier run to finish, and names no steps.
         return
