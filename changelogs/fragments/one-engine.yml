@@ -21,3 +21,8 @@ breaking_changes:
     ``find_unknown`` replaces ``talos_strays``. The playbooks, roles and variables are the same.
 bugfixes:
   - The cluster record holds 5,000 nodes. It used to outgrow its ConfigMap at about 1,400, in the middle of a run.
+  - >-
+    remove - a control plane's removal ends only once its place in the VIP's election has expired. A hand-over in the
+    following minute could take the endpoint down.
+  - replace_disk - a run that was killed just after the node's reboot no longer makes the next run reboot it again.
+  - A checkout that did not begin an unfinished rotation names that rotation, and no longer blames a patch.
