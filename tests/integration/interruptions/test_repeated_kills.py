@@ -17,7 +17,8 @@ def run_until_a_new_write(trial, seen):
     writes = [str(record["data"]), str(record["metadata"].get("annotations"))]
 
     def kill_if_new(write):
-        writes.append(write)
+        # A pod that is restarted again has another name.
+        writes.append(write.rpartition("-")[0] if " pods" in write else write)
         if tuple(writes) not in seen:
             seen.add(tuple(writes))
             lab.scheduler.current.kill()
