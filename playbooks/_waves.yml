@@ -24,7 +24,7 @@
 - name: Maintain the deferred nodes, which no longer fitted their waves
   hosts: >-
     {{ hostvars.localhost._talos_run.waves | default([]) | flatten | map('extract', hostvars | default({}))
-       | selectattr('_maintenance.deferred') | map(attribute='inventory_hostname') }}
+       | selectattr('_upgrade_maintenance.deferred') | map(attribute='inventory_hostname') }}
   serial: 1
   gather_facts: false
   strategy: linear

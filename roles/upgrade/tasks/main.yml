@@ -8,11 +8,11 @@
         phase: begin
         purpose: "{{ _upgrade_purpose }}"
         planned: "{{ _upgrade_planned | default(false) }}"
-      register: _maintenance
+      register: _upgrade_maintenance
 
     - name: Work on the node
       ansible.builtin.import_tasks: node.yml
-      when: _maintenance.begun
+      when: _upgrade_maintenance.begun
   rescue:
     - name: Stop the rollout, and uncordon the node unless it may be changing
       bronze.talos.talos_maintenance:

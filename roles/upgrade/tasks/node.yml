@@ -1,18 +1,18 @@
 ---
 - name: Run the tasks of talos_before_node_tasks
   ansible.builtin.include_tasks:
-    file: "{{ _maintenance.hooks.talos_before_node_tasks }}"
+    file: "{{ _upgrade_maintenance.hooks.talos_before_node_tasks }}"
     apply:
       delegate_to: localhost
-  when: _maintenance.hooks.talos_before_node_tasks is defined
+  when: _upgrade_maintenance.hooks.talos_before_node_tasks is defined
 
 - name: Move last replicas off the node, and drain it
   ansible.builtin.import_role:
     name: bronze.talos.node_evacuate
   vars:
     node_evacuate_reason: "{{ _upgrade_purpose if _upgrade_purpose in ['upgrade', 'kubelet'] else 'reboot' }}"
-    node_evacuate_purpose: "{{ _maintenance.evacuation | default('reboot', true) }}"
-  when: _maintenance.evacuation is not none
+    node_evacuate_purpose: "{{ _upgrade_maintenance.evacuation | default('reboot', true) }}"
+  when: _upgrade_maintenance.evacuation is not none
 
 - name: Upgrade, reboot or roll back the node, and confirm the result
   bronze.talos.talos_maintenance:
@@ -31,10 +31,10 @@
 
 - name: Run the tasks of talos_after_node_tasks
   ansible.builtin.include_tasks:
-    file: "{{ _maintenance.hooks.talos_after_node_tasks }}"
+    file: "{{ _upgrade_maintenance.hooks.talos_after_node_tasks }}"
     apply:
       delegate_to: localhost
-  when: _maintenance.hooks.talos_after_node_tasks is defined
+  when: _upgrade_maintenance.hooks.talos_after_node_tasks is defined
 
 - name: Let the next node begin
   bronze.talos.talos_maintenance:
