@@ -3,6 +3,8 @@
 Shipping a module costs a second or more for each host. This way the libraries are imported once, before Ansible forks.
 """
 
+from __future__ import annotations
+
 import traceback
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -44,8 +46,8 @@ class TalosAction(ActionBase):  # type: ignore[misc]
     module: ClassVar[ModuleType]
     missing_library: ClassVar[str | None] = MISSING_LIBRARY
     # The real network and the system's clock, unless others are given.
-    transport: ClassVar["Transport | None"] = None
-    clock: ClassVar["Clock | None"] = None
+    transport: ClassVar[Transport | None] = None
+    clock: ClassVar[Clock | None] = None
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -77,7 +79,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         masked: dict[str, Any] = redactor.mask(result)
         return masked
 
-    def _context(self, params: dict[str, Any], task_vars: dict[str, Any], redactor: "Redactor") -> "Context":
+    def _context(self, params: dict[str, Any], task_vars: dict[str, Any], redactor: Redactor) -> Context:
         # Options that stand for an inventory variable, and win over it.
         options = getattr(self.module, "OPTION_VARIABLES", {})
         overrides = {variable: params[option] for option, variable in options.items() if params[option] is not None}

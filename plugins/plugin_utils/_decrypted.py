@@ -97,7 +97,7 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
         is_secret = is_computed or self._is_secret(value) or str(value) in self.secrets
         return value if is_secret and not isinstance(value, bool) else None
 
-    def _notify(self, value: Any) -> None:
+    def _notify(self, value: Any) -> None:  # pylint: disable=arguments-renamed
         if not isinstance(value, (str, int, float)) or isinstance(value, bool):
             return
         origin = Origin.get_tag(value)
