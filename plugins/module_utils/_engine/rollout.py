@@ -57,7 +57,9 @@ def in_waves(session: Session, record: Record, nodes: Sequence[Node], *, with_ca
         etcd = read_etcd(session)
         controlplanes.sort(key=lambda name: etcd.member(name, others[name].address) == etcd.leader)
     workers, size = [name for name in others if name not in controlplanes], workers_at_once(session, record)
-    canary = [workers.pop(0)] if with_canary and workers else []
+    # An interrupted worker goes first anyway, so it is the canary.
+    lacks_canary = with_canary and all(node.is_controlplane for node in interrupted)
+    canary = [workers.pop(0)] if lacks_canary and workers else []
     limits = guards.limits(session) if size > 1 and workers else []
     named = [canary, *([name] for name in controlplanes), *plan_waves(workers, limits, size)]
     waves = [interrupted, *([others[name] for name in wave] for wave in named)]
