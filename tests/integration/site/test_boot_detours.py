@@ -122,7 +122,8 @@ def test_talosctl_1_14_finishes_the_removal_of_an_older_node_and_refuses_only_to
         assert (cluster.entries()["w1"]["state"], cluster.lab.get("node", "w1")) == ("removed", None)
         assert cluster.rows()["w1"]["stage"] == "maintenance"
         assert not cluster.module("talos_plan")["differs"]
-        assert cluster.module("talos_operation name=upgrade defer_rollouts=true")["busy"] == []
+        upgrade = cluster.module("talos_operation name=upgrade")
+        assert (upgrade["changed"], upgrade["steps"]) == (False, {})
         with pytest.raises(Refusal, match=r"w1: .* cannot be read .* or install talosctl v1\.13"):
             cluster.module("talos_plan", talos_confirm="w1")
         assert cluster.lab.audit() == []
