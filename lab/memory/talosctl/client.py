@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from grpclib import GRPCError, Status
 from lab import clock
 from lab.memory import tls
 from lab.memory.network import MemoryBlock, MemoryListener
-from lab.memory.talosctl.arguments import Arguments
+from lab.memory.talosctl.arguments import Arguments, NotSimulatedError
 from lab.network import Connection
 from lab.site import Site
 from lab.talos import descriptors
@@ -26,6 +26,9 @@ from lab.talos.call import Reply
 from lab.talos.machine import API_PORT, Machine
 
 MACHINE_SERVICE = "machine.MachineService"
+# From this minor version on, talosctl calls each node on its own, and names the node in its errors.
+CALLS_EACH_NODE = 14
+FROM_NODE = "error from node {node}"
 GO_ALERTS = {
     tls.Flaw.MISSING: "certificate required",
     tls.Flaw.UNKNOWN_ISSUER: "unknown certificate authority",
@@ -75,12 +78,13 @@ def command(name: str, *flags: str) -> Callable[[Handler], Handler]:
 
 @contextmanager
 def failing_as(prefix: str) -> Iterator[None]:
+    lead = f"{prefix}: " if prefix else ""
     try:
         yield
     except GRPCError as error:
-        raise CommandError(f"{prefix}: {describe(error)}") from None
+        raise CommandError(f"{lead}{describe(error)}") from None
     except CommandError as error:
-        raise CommandError(f"{prefix}: {error}") from None
+        raise CommandError(f"{lead}{error}") from None
 
 
 def multi_error(errors: Sequence[str]) -> CommandError:
@@ -103,6 +107,8 @@ class Client:
         self._config = Talosconfig() if self._is_insecure else _parse(arguments.read(arguments.text("talosconfig")))
         self.nodes = arguments.items("nodes") or list(self._config.nodes)
         self._endpoints = arguments.items("endpoints") or list(self._config.endpoints)
+        self.first_node = next(iter(self.nodes), "")
+        self.calls_each_node = self.minor >= CALLS_EACH_NODE
         # The maintenance client dials the nodes themselves, and names none in its calls.
         if self._is_insecure:
             self._endpoints, self.nodes = self.nodes, []
@@ -120,7 +126,11 @@ class Client:
             self.print("".join(map(str.ljust, row[:-1], widths)) + row[-1])
 
     def node_of(self, message: Any) -> str:
-        return str(message.metadata.hostname or self.peer)
+        return self.first_node if self.calls_each_node else str(message.metadata.hostname or self.peer)
+
+    def failing_as(self, older: str, newer: str = FROM_NODE) -> AbstractContextManager[None]:
+        """Word an error as this client does. `newer` is for one that calls each node."""
+        return failing_as(newer.format(node=self.first_node) if self.calls_each_node else older)
 
     async def replies(self, name: str, request: Any, node: str | None = None) -> list[Reply]:
         """Make a call to all the nodes, or to one. `request` is its fields, or a list of those for an upload."""
@@ -129,6 +139,10 @@ class Client:
         message = [kind(**each) for each in request] if method.client_streaming else kind(**request)
         listener, machine = self.connect()
         roles = tls.facts(self._config.certificate).organisations if machine.trusted else frozenset()
+        if node is None and self.calls_each_node:
+            if len(self.nodes) > 1:
+                raise NotSimulatedError(f"{name} on several nodes with talosctl {self.version}")
+            node = "".join(self.nodes)
         addressees = Addressees(node or None, self.nodes if node is None else [])
         gathered: list[Reply] = []
 
@@ -155,14 +169,19 @@ class Client:
     async def check_version(self) -> None:
         """Many commands first ask for the version, to warn of an older server. From 1.14 on, no answer is fatal."""
         replies: list[Reply] = []
-        if self.minor < 14:
+        errors = []
+        if not self.calls_each_node:
             with suppress(GRPCError):
                 replies = await self.replies("Version", {})
         else:
             for node in self.nodes or [""]:
-                with failing_as(f"{node}: error getting server version"):
+                name = node or self.first_node
+                try:
                     (reply,) = await self.replies("Version", {}, node)
-                replies.append({**reply, "metadata": {"hostname": node}})
+                except GRPCError as error:
+                    errors.append(f"{name}: error getting server version: {describe(error)}")
+                else:
+                    replies.append({**reply, "metadata": {"hostname": name}})
         older = [
             f"{each.get('metadata', {}).get('hostname', '')}: server version {each['version']['tag'][1:]}"
             f" is older than client version {self.version[1:]}"
@@ -171,6 +190,8 @@ class Client:
         ]
         if older:
             self.stderr += f"WARNING: {', '.join(older)}\n"
+        if errors:
+            raise CommandError("\n".join(errors))
 
     def connect(self) -> tuple[MemoryListener, Machine]:
         """A streaming command calls this first, because it words a failure to connect differently."""

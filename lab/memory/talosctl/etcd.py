@@ -35,7 +35,7 @@ async def snapshot(client: Client) -> None:
 
 @command("etcd members")
 async def members(client: Client) -> None:
-    with failing_as("error getting members"):
+    with client.failing_as("error getting members"):
         messages = await client.call("EtcdMemberList", {"query_local": True})
     rows = [["NODE", "ID", "HOSTNAME", "PEER URLS", "CLIENT URLS", "LEARNER"]]
     for message in messages:
@@ -47,7 +47,7 @@ async def members(client: Client) -> None:
 
 @command("etcd status")
 async def status(client: Client) -> None:
-    with failing_as("error getting status"):
+    with client.failing_as("error getting status"):
         messages = await client.call("EtcdStatus")
     rows = [["NODE", *STATUS_COLUMNS, "PROTOCOL", "STORAGE", "ERRORS"]]
     for message in messages:
@@ -61,7 +61,7 @@ async def status(client: Client) -> None:
 
 @command("etcd alarm list")
 async def alarms(client: Client) -> None:
-    with failing_as("error getting alarms"):
+    with client.failing_as("error getting alarms"):
         messages = await client.call("EtcdAlarmList")
     rows = [
         [client.node_of(message), f"{each.member_id:016x}", each.AlarmType.Name(each.alarm)]
@@ -79,12 +79,14 @@ async def leave(client: Client) -> None:
 
 @command("etcd remove-member")
 async def remove_member(client: Client) -> None:
-    await client.call("EtcdRemoveMemberByID", {"member_id": int(client.arguments.words[0], 16)})
+    with client.failing_as(""):
+        await client.call("EtcdRemoveMemberByID", {"member_id": int(client.arguments.words[0], 16)})
 
 
 @command("etcd forfeit-leadership")
 async def forfeit_leadership(client: Client) -> None:
-    await client.call("EtcdForfeitLeadership")
+    with client.failing_as(""):
+        await client.call("EtcdForfeitLeadership")
 
 
 def _word(value: bool) -> str:

@@ -7,7 +7,7 @@ from grpclib import GRPCError, Status
 from lab import clock
 from lab.factory import minor
 from lab.memory.talosctl.arguments import NotSimulatedError
-from lab.memory.talosctl.client import Client, CommandError, command, failing_as
+from lab.memory.talosctl.client import FROM_NODE, Client, CommandError, command, failing_as
 from lab.talos.apid import describe
 from lab.talos.call import Reply
 
@@ -25,20 +25,20 @@ async def _begin(client: Client) -> None:
 @command("reboot", "mode", "wait")
 async def reboot(client: Client) -> None:
     await _begin(client)
-    with failing_as("error executing reboot"):
+    with client.failing_as("error executing reboot", "error executing reboot on node {node}"):
         await client.call("Reboot", {"mode": client.arguments.text("mode", "default").upper()})
 
 
 @command("shutdown", "force", "wait")
 async def shutdown(client: Client) -> None:
     await _begin(client)
-    with failing_as("error executing shutdown"):
+    with client.failing_as("error executing shutdown", "error executing shutdown on node {node}"):
         await client.call("Shutdown", {"force": client.arguments.switch("force")})
 
 
 @command("rollback")
 async def rollback(client: Client) -> None:
-    with failing_as("error executing rollback"):
+    with client.failing_as("error executing rollback", "error executing rollback on node {node}"):
         await client.call("Rollback")
 
 
@@ -53,7 +53,7 @@ async def reset(client: Client) -> None:
         "system_partitions_to_wipe": [{"label": each, "wipe": True} for each in labels],
         "user_disks_to_wipe": arguments.items("user-disks-to-wipe"),
     }
-    with failing_as("error executing reset"):
+    with client.failing_as("error executing reset", "error executing reset on node {node}"):
         await client.call("Reset", request)
 
 
@@ -68,7 +68,7 @@ async def pull(client: Client) -> None:
                 raise _from_node(client, error) from None
         else:
             return
-    with failing_as("error pulling image"):
+    with client.failing_as("error pulling image", "error pulling image on node {node}"):
         await client.call("ImagePull", {"namespace": NAMESPACES[namespace], "reference": reference})
 
 
@@ -79,7 +79,10 @@ async def upgrade(client: Client) -> None:
         for flag in sorted(arguments.flags.keys() & {"legacy", "drain", "no-reboot"}):
             raise CommandError(f"unknown flag: --{flag}")
     elif not arguments.switch("legacy"):
-        with failing_as("error checking Talos version compatibility"):
+        with (
+            failing_as("error checking Talos version compatibility"),
+            client.failing_as("error getting server versions", "{node}: error getting server version"),
+        ):
             (node,) = await client.call("Version")
         if minor(node.version.tag) >= LIFECYCLE_API:
             await _install(client)
@@ -89,7 +92,7 @@ async def upgrade(client: Client) -> None:
     await _begin(client)
     request = {flag: arguments.switch(flag) for flag in ("force", "stage", "preserve")}
     mode = arguments.text("reboot-mode", "default").upper()
-    with failing_as("error performing upgrade"):
+    with client.failing_as("error performing upgrade", f"{FROM_NODE}: error performing upgrade"):
         messages = await client.call("Upgrade", {**request, "image": arguments.text("image"), "reboot_mode": mode})
     rows = [[client.node_of(each), each.ack, f"{clock.now():%F %T %z UTC}"] for each in messages]
     client.print_table([["NODE", "ACK", "STARTED"], *rows])

@@ -12,7 +12,7 @@ from grpclib import GRPCError, Status
 
 from lab.memory import memo
 from lab.memory.talosctl.arguments import NotSimulatedError
-from lab.memory.talosctl.client import Client, CommandError, command, failing_as, multi_error
+from lab.memory.talosctl.client import Client, CommandError, command, multi_error
 from lab.talos import descriptors
 from lab.talos.apid import describe
 from lab.talos.call import Reply
@@ -53,20 +53,23 @@ async def _fetch(client: Client, node: str, definition: Any, identifier: str) ->
 
 @command("get", "output", "namespace", "insecure", "cert-fingerprint")
 async def get(client: Client) -> None:
-    name, identifier = [*client.arguments.words, ""][:2]
+    kind, identifier = [*client.arguments.words, ""][:2]
     await client.check_version()
     nodes = client.nodes or [""]
-    definition = await _resolve(client, nodes[0], name)
+    definition = await _resolve(client, nodes[0], kind)
     found: list[tuple[str, Reply]] = []
     errors = []
     for node in nodes:
+        name = (node or client.first_node) if client.calls_each_node else node
         try:
-            found += [(node, each) for each in await _fetch(client, node, definition, identifier)]
+            found += [(name, each) for each in await _fetch(client, node, definition, identifier)]
         except GRPCError as error:
-            errors.append(describe(error))
+            action = "getting resource" if identifier else "listing resources"
+            lead = f"error {action} on node {name}: " if client.calls_each_node else ""
+            errors.append(lead + describe(error))
     _print_resources(client, definition, found)
     if errors:
-        raise multi_error(errors)
+        raise CommandError("\n".join(errors)) if client.calls_each_node else multi_error(errors)
 
 
 def _print_resources(client: Client, definition: Any, found: Sequence[tuple[str, Reply]]) -> None:
@@ -108,7 +111,7 @@ async def apply_config(client: Client) -> None:
         raise CommandError("no configuration data read")
     if patches := client.arguments.flags.get("config-patch"):
         config = _patched(client, config, patches)
-    with failing_as("error applying new configuration"):
+    with client.failing_as("error applying new configuration", "{node}: error applying configuration"):
         await _apply(client, config)
 
 

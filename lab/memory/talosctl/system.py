@@ -29,9 +29,9 @@ async def read(client: Client) -> None:
 
 @command("logs")
 async def logs(client: Client) -> None:
-    with failing_as("error fetching logs"):
+    with client.failing_as("error fetching logs"):
         client.connect()
-    with failing_as("error getting logs"):
+    with client.failing_as("error getting logs"):
         replies = await client.replies(
             "Logs", {"namespace": "system", "id": client.arguments.words[0], "tail_lines": -1}
         )
@@ -39,18 +39,18 @@ async def logs(client: Client) -> None:
         raise CommandError(f"ERROR: {error}")
     for reply in replies:
         for line in reply["bytes"].decode().splitlines():
-            client.print(f"{reply.get('metadata', {}).get('hostname', client.peer)}: {line}")
+            client.print(f"{client.first_node}: {line}")
 
 
 @command("list")
 async def list_files(client: Client) -> None:
     request = {"root": next(iter(client.arguments.words), "/"), "recursion_depth": 1}
-    with failing_as("error fetching logs"):
+    with client.failing_as("error fetching logs"):
         client.connect()
-    with failing_as("error streaming results"):
+    with client.failing_as("error streaming results"):
         replies = await client.replies("List", request)
     error, files = _stream_error(replies), [each for each in replies if "name" in each]
-    if client.minor < 14 and any("metadata" in each for each in files):
+    if any("metadata" in each for each in files):
         client.print_table(
             [["NODE", "NAME"], *([each["metadata"]["hostname"], each["relative_name"]] for each in files)]
         )
@@ -58,7 +58,7 @@ async def list_files(client: Client) -> None:
         for each in files:
             client.print(each["relative_name"])
         # Before 1.14 the header of the empty table follows the bare names.
-        if client.minor < 14:
+        if not client.calls_each_node:
             client.print_table([["NODE", "NAME"]])
     if error:
         raise CommandError(f"1 error occurred:\n {error}")
@@ -69,7 +69,7 @@ async def containers(client: Client) -> None:
     request = {"namespace": "system"}
     if client.arguments.switch("kubernetes"):
         request = {"namespace": "k8s.io", "driver": "CRI"}
-    with failing_as("error getting container list"):
+    with client.failing_as("error getting container list"):
         messages = await client.call("Containers", request)
     rows = [["NODE", "NAMESPACE", "ID", "IMAGE", "PID", "STATUS"]]
     for message in messages:
@@ -82,7 +82,9 @@ async def containers(client: Client) -> None:
 @command("processes")
 async def processes(client: Client) -> None:
     rows = [["NODE", "PID", "STATE", "THREADS", "CPU-TIME", "VIRTMEM", "RESMEM", "LABEL", "COMMAND"]]
-    for message in await client.call("Processes"):
+    with client.failing_as(""):
+        messages = await client.call("Processes")
+    for message in messages:
         for each in message.processes:
             rows.append([client.node_of(message), each.pid, each.state, "0", "0.00", "0 B", "0 B", "", each.args])
     client.print_table(rows, padding=2)
@@ -90,7 +92,7 @@ async def processes(client: Client) -> None:
 
 @command("restart")
 async def restart(client: Client) -> None:
-    with failing_as("error restarting process"):
+    with client.failing_as("error restarting process", "error restarting process on node {node}"):
         await client.call("Restart", {"namespace": "system", "id": client.arguments.words[0]})
 
 
@@ -100,7 +102,7 @@ async def service(client: Client) -> None:
         case []:
             await _list_services(client)
         case [name, "restart"]:
-            with failing_as("error starting service"):
+            with client.failing_as("error starting service"):
                 messages = await client.call("ServiceRestart", {"id": name})
             client.print_table([["NODE", "RESPONSE"], *([client.node_of(each), each.resp] for each in messages)])
         case words:
@@ -108,7 +110,7 @@ async def service(client: Client) -> None:
 
 
 async def _list_services(client: Client) -> None:
-    with failing_as("error listing services"):
+    with client.failing_as("error listing services"):
         messages = await client.call("ServiceList")
     rows = [["NODE", "SERVICE", "STATE", "HEALTH", "LAST CHANGE", "LAST EVENT"]]
     for message in messages:

@@ -15,11 +15,13 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import (
 )
 from ansible_collections.bronze.talos.plugins.module_utils._clients import handshake, snapshot_transfer
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError, TalosApi, parse_table
+from ansible_collections.bronze.talos.plugins.module_utils._clients.talosctl import Talosctl
 from ansible_collections.bronze.talos.plugins.module_utils._clients.web import HttpError, Web
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine import Access, Probe
+from lab import programs
 from support.in_process import open_context
-from support.lab import wait_until
+from support.lab import needs_talosctl, wait_until
 
 HOUR = timedelta(hours=1)
 INSTALLER = "ghcr.io/siderolabs/installer"
@@ -48,6 +50,14 @@ def site(cluster):
         api=api,
         talos=api(admin),
     )
+
+
+@pytest.fixture(params=[pytest.param(minor, marks=needs_talosctl(minor)) for minor in (13, 14)])
+def newer(request, site, tmp_path):
+    """A newer talosctl, for the same machines."""
+    (tmp_path / "talosctl").symlink_to(programs.own_talosctl(request.param))
+    program = Talosctl({"PATH": str(tmp_path)}).program
+    return SimpleNamespace(minor=request.param, talos=TalosApi(site.lab.transport, program, site.admin, lambda: None))
 
 
 @pytest.fixture
@@ -133,6 +143,64 @@ def test_nothing_arrives_at_an_address_where_no_machine_listens(site, command, p
     error = failure(NothingArrived, site.talos.call, site.nobody, *command.split())
     refused = f"transport: Error while dialing: dial tcp {site.nobody}:50000: connect: connection refused"
     assert str(error).partition(f"{site.nobody}: ")[2] == f'{prefix}connection error: desc = "{refused}"'
+
+
+def test_a_newer_client_says_in_its_own_words_that_nothing_arrived(site, newer):
+    from_node, version = "error from node {}: ", "{}: error getting server version: "
+    checking = "error checking Talos version compatibility: "
+    # The prefixes of talosctl 1.13 and 1.14.
+    prefixes = {
+        "get version": ("", version),
+        "read /proc/version": ("error reading file: ", "error reading file: "),
+        "list /var": ("error fetching logs: ", from_node),
+        "logs controller-runtime": ("error fetching logs: ", from_node),
+        "processes": ("", from_node),
+        "containers": ("error getting container list: ", from_node),
+        "service": ("error listing services: ", from_node),
+        "service kubelet restart": ("error starting service: ", from_node),
+        "etcd members": ("error getting members: ", from_node),
+        "etcd status": ("error getting status: ", from_node),
+        "etcd alarm list": ("error getting alarms: ", from_node),
+        "etcd leave": ("", ""),
+        "etcd remove-member ab": ("", from_node),
+        "etcd forfeit-leadership": ("", from_node),
+        "bootstrap": ("error executing bootstrap: ", "error executing bootstrap: "),
+        "reboot --wait=false": ("error executing reboot: ", version),
+        "shutdown --wait=false": ("error executing shutdown: ", version),
+        "reset --wait=false": ("error executing reset: ", version),
+        "rollback": ("error executing rollback: ", "error executing rollback on node {}: "),
+        "restart apid": ("error restarting process: ", "error restarting process on node {}: "),
+        "image pull pause": (from_node, from_node),
+        "upgrade --image=none --no-reboot": (f"{checking}error getting server versions: ", checking + version),
+    }
+    refused = f"transport: Error while dialing: dial tcp {site.nobody}:50000: connect: connection refused"
+    errors = {each: failure(NothingArrived, newer.talos.call, site.nobody, *each.split()) for each in prefixes}
+    assert {each: str(error).partition(f"{site.nobody}: ")[2] for each, error in errors.items()} == {
+        each: f'{words[newer.minor - 13].format(site.nobody)}connection error: desc = "{refused}"'
+        for each, words in prefixes.items()
+    }
+
+
+def test_a_newer_client_reads_a_node_and_passes_its_refusals_on(site, newer):
+    talos = newer.talos
+    assert talos.etcd_members(site.cp1) == site.talos.etcd_members(site.cp1)
+    assert talos.etcd_status(site.cp1, site.cp1) == site.talos.etcd_status(site.cp1, site.cp1)
+    assert talos.service_states(site.cp1)["etcd"] == "Running"
+    assert talos.get(site.w1, "disks", "sdz") == []
+    for address in (site.cp1, site.w1):
+        assert talos.list_folder(address, "/var/lib/kubelet") == ["pki"]
+        assert talos.list_folder(address, "/var/missing") == []
+    assert failure(RpcError, talos.etcd_members, site.w1).code == "Unimplemented"
+    assert failure(RpcError, talos.call, site.cp1, "etcd", "remove-member", "ab").code == "NotFound"
+    error = failure(RpcError, talos.apply_config, member(site.w1), "a: b", "auto")
+    words = {13: "error applying new configuration", 14: f"{site.w1}: error applying configuration"}
+    assert (error.code, words[newer.minor] in str(error)) == ("InvalidArgument", True)
+    failure(NothingArrived, talos.call, site.nobody, "containers", via=site.cp1)
+
+
+def test_talosctl_1_14_reads_no_node_if_one_does_not_tell_its_version(site, newer):
+    found = newer.talos.get_from_many(site.cp1, [site.nobody, site.w1], "hostname")
+    assert set(found) == {13: {site.cp1, site.w1}, 14: set()}[newer.minor]
 
 
 def test_files_and_logs_are_read(site):
