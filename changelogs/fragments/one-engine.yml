@@ -26,3 +26,6 @@ bugfixes:
     following minute could take the endpoint down.
   - replace_disk - a run that was killed just after the node's reboot no longer makes the next run reboot it again.
   - A checkout that did not begin an unfinished rotation names that rotation, and no longer blames a patch.
+  - >-
+    upgrade - a contract move that was killed during its canary's maintenance no longer moves a second worker before
+    the control planes.
