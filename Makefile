@@ -5,10 +5,10 @@ export CONFORMANCE_USER_PATH := $(PATH)
 export PATH := $(VENV)/bin:$(PATH)
 # Each playbook run would compile the whole collection anew.
 unexport PYTHONDONTWRITEBYTECODE
-BY_FILE := --dist loadfile --no-loadscope-reorder
-# Labs in memory keep two cores busy with two workers. Real servers mostly wait, so they get three.
-IN_MEMORY := --numprocesses 2 $(BY_FILE)
-ON_SERVERS := --numprocesses 3 $(BY_FILE)
+PYTEST := .venv/bin/pytest --dist loadfile --no-loadscope-reorder
+# A lab in memory keeps a core busy, and a third worker only slows the others. Real servers often wait.
+IN_MEMORY := --numprocesses 2
+ON_SERVERS := --numprocesses 3
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
 .PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops histories bench generate charts dist lint-dist sanity
@@ -42,17 +42,17 @@ lint: setup
 	.venv/bin/ansible-lint --offline
 
 test: setup
-	.venv/bin/pytest tests $(IN_MEMORY) -m 'not extended'
+	$(PYTEST) tests $(IN_MEMORY) -m 'not extended'
 
 test-unit: setup
-	.venv/bin/pytest tests/unit $(IN_MEMORY)
+	$(PYTEST) tests/unit $(IN_MEMORY)
 
 test-integration: setup
-	.venv/bin/pytest tests/integration $(IN_MEMORY) -m 'not extended'
+	$(PYTEST) tests/integration $(IN_MEMORY) -m 'not extended'
 
 test-extended: setup
-	.venv/bin/pytest tests/integration $(ON_SERVERS) -m extended
-	BRONZE_REAL_LAB=1 .venv/bin/pytest tests/integration $(ON_SERVERS) -m 'also_real and not extended'
+	$(PYTEST) tests/integration $(ON_SERVERS) -m extended
+	BRONZE_REAL_LAB=1 $(PYTEST) tests/integration $(ON_SERVERS) -m 'also_real and not extended'
 
 demo: setup
 	tools/demo.sh $(TALOS)
@@ -71,7 +71,7 @@ test-real-gitops: setup
 		.venv/bin/pytest $(GITOPS_TESTS) --numprocesses 2 --dist loadfile
 
 histories: setup
-	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) .venv/bin/pytest tests/integration/histories --numprocesses 2
+	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) $(PYTEST) tests/integration/histories $(IN_MEMORY)
 
 bench: setup
 	.venv/bin/python bench/waves.py

@@ -1,8 +1,12 @@
+import gc
 import os
 
 import pytest
 
 from lab.memory import memo
+
+# The labs in memory make many short-lived objects, and the default of 700 makes the collector run all the time.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(scope="session", autouse=True)

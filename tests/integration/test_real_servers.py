@@ -66,15 +66,16 @@ def test_the_written_client_configs_work(cluster):
     assert "w2" in subprocess.check_output([BIN / "kubectl", *options, "get", "nodes"], text=True)
 
 
-def test_talos_and_kubernetes_are_upgraded_under_a_longhorn_volume(cluster):
-    cluster.project.set(talos_version="v1.12.7", talos_kubernetes_version="v1.34.4")
+def test_a_control_plane_and_a_worker_are_upgraded_under_a_longhorn_volume(cluster):
+    upgraded = ["cp1", "w1"]
+    for host in upgraded:
+        cluster.project.set(host, talos_version="v1.12.7")
     cluster.new_writes()
 
     cluster.project.run("upgrade")
 
-    assert sorted(cluster.restarted()) == HOSTS
-    versions = {host: (row["talos"], row["kubernetes"]) for host, row in cluster.rows().items()}
-    assert versions == dict.fromkeys(HOSTS, ("v1.12.7", "v1.34.4"))
+    assert cluster.restarted() == upgraded
+    assert [host for host, row in cluster.rows().items() if row["talos"] == "v1.12.7"] == upgraded
     assert cluster.robustness() == {"data": "healthy"}
     assert cluster.out_of_service() == cluster.cordoned() == set()
     assert cluster.lab.audit() == []

@@ -3,7 +3,7 @@
 import pytest
 
 
-@pytest.fixture(scope="package", params=["memory", pytest.param("real", marks=pytest.mark.extended)])
+@pytest.fixture(scope="module", params=["memory", pytest.param("real", marks=pytest.mark.extended)])
 def cluster(request, tmp_path_factory):
     # A conftest is read before Ansible's collection loader is set up, so it must not import the collection yet.
     from support.rolling import BARE, running_cluster

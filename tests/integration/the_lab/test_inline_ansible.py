@@ -71,6 +71,7 @@ def normalised(run):
     ],
     ids=["render", "tags", "own tasks", "no password"],
 )
+@pytest.mark.extended
 def test_two_runs_in_process_each_give_the_output_and_the_exit_code_of_the_real_command(
     project, tmp_path, command, code
 ):

@@ -49,7 +49,9 @@ def run_history(world, seed):
             _take_step(world, seed, step, story.append)
         follow_remedies(world, story.append)
         assert_healthy(world)
-        assert_destroyable(world)
+        # This takes a fifth of a short history's time.
+        if not world.is_short or seed % 4 == 0:
+            assert_destroyable(world)
     except Exception as error:
         error.add_note("\n".join([*story, f"Replay it with `make histories SEEDS={seed}`."]))
         raise

@@ -200,9 +200,9 @@ SCENARIOS = {
         rotation("talos_ca", SECRETS["talos_ca"]),
         rotation("kubernetes_ca", SECRETS["kubernetes_ca"], ["cp1", "w1"]),
         rotation("aggregator_ca", SECRETS["aggregator_ca"]),
-        rotation("service_account", SECRETS["service_account"], ["cp1", "w1"]),
-        rotation("etcd_ca", SECRETS["etcd_ca"], ["cp1"] * 3),
-        rotation("tokens", SECRETS["tokens"], ["cp1", "w1"]),
+        rotation("service_account", SECRETS["service_account"], ["cp1", "w1"], marks=EXTENDED),
+        rotation("etcd_ca", SECRETS["etcd_ca"], ["cp1"] * 3, marks=EXTENDED),
+        rotation("tokens", SECRETS["tokens"], ["cp1", "w1"], marks=EXTENDED),
         rotation("discovery", SECRETS["discovery"]),
         rotation("all", ALL_SECRETS, ["w1", *["cp1"] * 4], marks=EXTENDED),
         rotation(

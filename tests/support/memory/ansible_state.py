@@ -105,9 +105,15 @@ def _load_collections():
         loader.init_plugin_loader()
 
 
+@cache
+def _manager(path, _content):
+    """A new one would parse the definitions of all settings again."""
+    return type(constants.config)(path)
+
+
 def _settings():
     config, path = constants.config, find_ini_config_file()
-    manager = type(config)(path) if path else config
+    manager = _manager(path, Path(path).read_bytes()) if path else config
     settings = {"CONFIG_FILE": path}
     for name, definition in manager.get_configuration_definitions().items():
         in_environment = any(each["name"] in os.environ for each in definition.get("env") or ())
