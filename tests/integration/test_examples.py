@@ -16,6 +16,8 @@ from support.lab import BIN
 from support.paths import ROOT
 from support.project import Project
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 AWX = ROOT / "examples" / "awx"
 
 

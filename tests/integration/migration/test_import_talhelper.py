@@ -18,6 +18,8 @@ from support.paths import ROOT
 from support.repository.git import committable, git
 from support.repository.sops import SopsKey, files_with
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 ORCHARD = ROOT / "tests" / "fixtures" / "talhelper"
 PASSWORD = 'marker:"pass"#word'
 LONGHORN_SCHEMATIC = "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"

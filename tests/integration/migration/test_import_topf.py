@@ -13,6 +13,8 @@ from support.offline import bundle_text
 from support.peers import differences_from_peer, has_peer
 from support.repository.sops import SopsKey, files_with
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 CONFIG = """\
 clusterName: grove
 clusterEndpoint: https://192.0.2.10:6443

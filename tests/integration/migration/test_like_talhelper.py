@@ -12,6 +12,8 @@ from support.migration import host_variables, migrate, rendered
 from support.offline import bundle_text
 from support.peers import differences_from_peer, has_peer
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 HEAD = """\
 clusterName: small
 talosVersion: v1.12.6

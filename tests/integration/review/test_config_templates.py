@@ -18,6 +18,8 @@ from support.in_process import run_module
 from support.lab import needs_talosctl
 from support.offline import PaperCluster
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 TEMPLATES = [
     """\
 machine:

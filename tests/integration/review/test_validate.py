@@ -6,6 +6,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from support.in_process import run_module
 from support.offline import PaperCluster
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 SOPS = "machine:\n  env:\n    TOKEN: ENC[AES256_GCM,data:{},type:str]\nsops:\n  version: 3.9.0\n"
 NO_KEY = "{{ lookup('ansible.builtin.file', 'no-such-bundle') }}"
 

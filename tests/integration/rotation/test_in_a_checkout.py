@@ -12,6 +12,8 @@ from support.repository.git import Checkout
 from support.repository.sops import SopsKey
 from support.rolling import Rolling
 
+pytestmark = pytest.mark.extended
+
 SWITCHED = "issue: cp1"
 
 

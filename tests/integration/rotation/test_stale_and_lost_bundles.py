@@ -18,7 +18,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import rotate as rotation
 from support.rolling import BARE, running_cluster
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.extended]
 FINGERPRINT = "bronze.talos/secrets-fingerprint"
 LOST = {"talos_allow": "downtime,lost_bundle"}
 OLDER = "your secrets bundle is older than the cluster's"

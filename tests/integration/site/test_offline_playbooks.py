@@ -9,6 +9,8 @@ import pytest
 from support.lab import BIN
 from support.offline import VARIABLES, PaperCluster, bundle_text
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 STRIPPING_HEADER = "#jinja2: lstrip_blocks: True"
 # The spaces before their tags break the first, and shift a line of text in the second.
 INDENTED_IN_MAPPING = "machine:\n  sysctls:\n    a: b\n    {% if true %}\n    c: d\n    {% endif %}\n"
