@@ -160,5 +160,5 @@ def test_the_whole_scenario_passes_on_the_lab(tmp_path):
     assert result.code == 0, result.output[-10_000:]
     rows = table(tmp_path / "run")
     assert {step: row[0] for step, row in rows.items()} == dict.fromkeys(STEPS, "passed") | {"contract": "skipped"}
-    assert rows["journal"][2].endswith(" s, announced")
+    assert rows["restore"][2].endswith(" s, announced")
     assert rows["patch"][3] == "not measured"
