@@ -109,11 +109,25 @@ def test_an_upgrade_is_finished_without_a_second_reboot(cluster, released):
     for host in ("w1", "w2"):
         cluster.project.set(host, talos_version="v1.12.7")
     with cluster.fault("slow-reboot", "w1", value=5):
-        released.kill_when(lambda: cluster.lab.calls("Upgrade"), "upgrade")
+        released.kill_when(lambda: cluster.lab.show("w1")["running"] is None, "upgrade")
     assert released.to_restore("w1")["turn"]["step"] == "changing"
     cluster.rerun("upgrade")
     assert cluster.restarted() == ["w1", "w2"]
     assert [cluster.rows()[host]["talos"] for host in ("w1", "w2")] == ["v1.12.7", "v1.12.7"]
+
+
+def test_an_upgrade_that_talos_dropped_during_the_pull_is_sent_again(cluster, released):
+    cluster.project.set("w1", talos_version="v1.12.8")
+    slot, calls = cluster.lab.show("w1")["running"], len(cluster.lab.calls("Upgrade"))
+    with cluster.fault("slow-pull", "w1", value=5):
+        released.kill_when(lambda: len(cluster.lab.calls("Upgrade")) > calls, "upgrade")
+    assert released.to_restore("w1")["turn"]["step"] == "changing"
+    cluster.new_writes()
+    cluster.rerun("upgrade")
+    assert cluster.restarted() == ["w1"]
+    # A second install would have gone back to the first slot.
+    assert cluster.lab.show("w1")["running"] != slot
+    assert cluster.rows()["w1"]["talos"] == "v1.12.8"
 
 
 def test_a_shutdown_is_finished_and_undone(cluster, released):
