@@ -22,7 +22,9 @@ DNS_DEPLOYMENT, DNS_PODS = "coredns", "k8s-app=kube-dns"
 def serving_node_names(records: Records, nodes: Sequence[Node]) -> list[str]:
     """Return the Kubernetes names of those nodes that the record has in service."""
     record = records.read()
-    entries = (record.node(node.name) for node in nodes) if record else ()
+    if record is None:
+        return []
+    entries = (record.node(node.name) for node in nodes)
     return [entry.node_name for entry in entries if entry and entry.node_name and entry.state == "in-service"]
 
 

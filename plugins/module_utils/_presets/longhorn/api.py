@@ -79,11 +79,14 @@ def wait_for_longhorn(
     def probe() -> list[str]:
         nonlocal is_done
         longhorn = read_longhorn(session.kubernetes)
-        blockers = list(blockers_in(longhorn)) if longhorn else []
+        if not longhorn:
+            is_done = True
+            return []
+        blockers = list(blockers_in(longhorn))
         is_done = not blockers
         stages = {
             (volume.name, sum(each.is_healthy and not each.is_leaving for each in volume.replicas), volume.rebuilt)
-            for volume in (longhorn.volumes_on(name) if longhorn else ())
+            for volume in longhorn.volumes_on(name)
         }
         has_progressed = not stages <= reached
         reached.update(stages)

@@ -71,7 +71,8 @@ class LonghornGuard(Guard):
         session, node, name = self._session, disruption.node, disruption.name
         is_assumed_empty = session.assumes_done(moving_step(node))
         longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_assumed_empty else _judge)
-        kept, volumes = [volume.name for volume in verdict.kept], longhorn.volumes if longhorn else ()
+        volumes = longhorn.volumes if longhorn else ()
+        kept = [volume.name for volume in verdict.kept]
         left = [volume.name for volume in verdict.left_attached]
         return DrainTerms(
             # Longhorn never lifts the budget of an instance manager that holds a last replica or serves a volume.
