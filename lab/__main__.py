@@ -62,6 +62,7 @@ def parser() -> argparse.ArgumentParser:
     up.add_argument("--spare", type=_count(0, 5000), default=0, metavar="N", help="machines left out of the inventory")
     up.add_argument("--name", type=_name, default="lab", help="the cluster's name")
     up.add_argument("--talos-version", type=_version, default="v1.12.6", metavar="VERSION")
+    up.add_argument("--network", choices=["ipv4", "ipv6", "dual-stack"], default="ipv4", help="the LAN's IP families")
     up.add_argument("--cilium-chart", type=_file, metavar="FILE", help="serve this chart instead of the stand-in")
     up.add_argument(
         "--storage", choices=["longhorn-v1", "rook-ceph"], default="longhorn-v1", help="the workers' preset"

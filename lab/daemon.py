@@ -45,7 +45,7 @@ class Control:
 
 async def _serve(options: dict[str, Any]) -> None:
     layout = Layout(options["directory"])
-    block = LoopbackBlock()
+    block = LoopbackBlock(options["network"])
     site = Site(layout, block, options["reboot_seconds"], Journal(layout))
     populate(site, options, Doorman(site))
     application = web.Application()

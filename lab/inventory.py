@@ -10,7 +10,7 @@ import yaml
 from lab import git, programs
 from lab.factory import minor
 from lab.layout import Layout
-from lab.network import Block
+from lab.network import Block, authority
 
 HEADER = "# Written by `lab up`.\n"
 DATA_DISK = "disk.transport == 'nvme' && !system_disk"
@@ -32,7 +32,7 @@ def write(
     repository = f"http://{block.http_authority}/charts"
     variables = {
         "talos_cluster_name": options["name"],
-        "talos_endpoint": f"https://{block.vip}:6443",
+        "talos_endpoint": f"https://{authority(block.vip, 6443)}",
         "talos_version": options["talos_version"],
         "talos_config_contract": _contract(options["talos_version"]),
         "talos_kubernetes_version": "v1.34.3",

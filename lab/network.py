@@ -20,28 +20,41 @@ HTTP_PORT = 18080
 HOSTS_PER_SUBNET = 250
 RETRY_SECONDS = 2
 LINGER_SECONDS = 5.0
+# The IP versions of each kind of LAN. The VIP and the inventory's addresses have the first.
+NETWORKS = {"ipv4": (4,), "ipv6": (6,), "dual-stack": (4, 6)}
+IPV6_BLOCKS = "fd00:1ab::/32"
 
 
 class Closable(Protocol):
     def close(self) -> None: ...
 
 
-class Block(ABC):
-    """The addresses 127.N.0.0/16."""
+def authority(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
-    def __init__(self, number: int) -> None:
-        self.network = ipaddress.IPv4Network(f"127.{number}.0.0/16")
-        self.http_authority = f"{self.network[1]}:{HTTP_PORT}"
-        self.api_server = str(self.network[2])
-        self.vip = str(self.network[10])
-        self._prefix = f"127.{number}."
+
+class Block(ABC):
+    """The addresses 127.N.0.0/16 and fd00:1ab:N::/64. The lab's own servers always listen on the former."""
+
+    def __init__(self, number: int, network: str) -> None:
+        ipv4, ipv6 = ipaddress.ip_network(f"127.{number}.0.0/16"), ipaddress.ip_network(f"fd00:1ab:{number}::/64")
+        self._networks = [ipv4 if version == 4 else ipv6 for version in NETWORKS[network]]
+        self.http_authority = f"{ipv4[1]}:{HTTP_PORT}"
+        self.api_server = str(ipv4[2])
+        self.vip = str(self._networks[0][10])
+        self._prefixes = tuple(f"127.{number}." if each is ipv4 else f"fd00:1ab:{number}:" for each in self._networks)
 
     def __contains__(self, address: str) -> bool:
-        return address.startswith(self._prefix)
+        return address.startswith(self._prefixes)
 
     def address(self, first_subnet: int, index: int) -> str:
         subnet, host = divmod(index, HOSTS_PER_SUBNET)
-        return str(self.network[(first_subnet + subnet) * 256 + host + 1])
+        return str(self._networks[0][(first_subnet + subnet) * 256 + host + 1])
+
+    def offered(self, lease: str, *, with_dhcp: bool) -> list[str]:
+        """Return the prefixes that the LAN gives to the holder of this lease: IPv4 by DHCP, and IPv6 by SLAAC."""
+        place = int(ipaddress.ip_address(lease)) - int(self._networks[0].network_address)
+        return [f"{each[place]}/{each.prefixlen}" for each in self._networks if with_dhcp or each.version == 6]
 
     @abstractmethod
     def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> Closable:
@@ -51,17 +64,34 @@ class Block(ABC):
 class LoopbackBlock(Block):
     """A block of the real loopback interface, which is ours for as long as we listen on its HTTP port."""
 
-    def __init__(self) -> None:
+    def __init__(self, network: str = "ipv4") -> None:
+        if 6 in NETWORKS[network]:
+            _require_ipv6_blocks()
         for number in random.sample(range(16, 250), k=234):
             with contextlib.suppress(OSError):
                 self.http_socket = socket.create_server((f"127.{number}.0.1", HTTP_PORT))
                 break
         else:
             raise LabError(f"no block of loopback addresses has port {HTTP_PORT} free")
-        super().__init__(number)
+        super().__init__(number, network)
 
     def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> Closable:
         return Listener(address, port, accept)
+
+
+def _require_ipv6_blocks() -> None:
+    """IPv6 has only one loopback address, so the lab's must be routed to `lo` where that disturbs nobody."""
+    if [name for _, name in socket.if_nameindex()] == ["lo"]:
+        with contextlib.suppress(OSError), socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as probe:
+            address = str(ipaddress.ip_network(IPV6_BLOCKS)[1])
+            probe.bind((address, 0))
+            # This sends nothing, and fails without a route.
+            probe.connect((address, HTTP_PORT))
+            return
+    raise LabError(
+        "IPv6 needs a network namespace that has only loopback: unshare --map-root-user --net, and then "
+        f"ip link set lo up, ip route add local {IPV6_BLOCKS} dev lo, and echo 1 >/proc/sys/net/ipv6/ip_nonlocal_bind"
+    )
 
 
 class Connection(asyncio.Protocol):
@@ -86,7 +116,8 @@ class Listener:
 
     def __init__(self, address: str, port: int, accept: Callable[[], Connection]) -> None:
         self._accept = accept
-        self._socket = socket.create_server((address, port), backlog=512)
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        self._socket = socket.create_server((address, port), family=family, backlog=512)
         self._socket.setblocking(False)
         self._connections: list[Connection] = []
         self._starting: set[asyncio.Task[None]] = set()

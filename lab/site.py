@@ -12,6 +12,7 @@ from typing import Any
 from lab.factory import Factory
 from lab.journal import Journal
 from lab.kube.cluster import KubernetesCluster
+from lab.kube.config import Config as KubeConfig
 from lab.kube.pki import write_private
 from lab.kube.trust import Trust
 from lab.layout import LabError, Layout
@@ -203,6 +204,9 @@ class Site:
         """Talos deletes a kubelet's certificate once the machine's own config no longer accepts its CA."""
         if not (machine.config and self.primary):
             return False
+        # Talos starts no kubelet without a node IP.
+        if machine.addresses and not KubeConfig(machine.documents).node_ips(machine.addresses):
+            return False
         own, server = machine.config.secrets.kubernetes, self.primary.config.secrets.kubernetes
         if not machine.has_joined:
             machine.kubelet_issuer = server.issuer
@@ -316,6 +320,7 @@ class Site:
         return {
             machine.name: {
                 "address": machine.address,
+                "addresses": machine.addresses,
                 "fingerprint": machine.maintenance_identity.fingerprint,
                 "uuid": machine.uuid,
                 "link": LINK,

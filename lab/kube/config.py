@@ -1,6 +1,6 @@
 """The parts of a machine config that concern Kubernetes, with Talos's defaults."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,13 @@ class Config:
     @property
     def pod_subnets(self) -> list[str]:
         return list(self.cluster("network", "podSubnets") or ["10.244.0.0/16"])
+
+    def node_ips(self, addresses: Sequence[str]) -> list[str]:
+        """The kubelet gets one address of each family that Talos's filter has. The lab's LAN stands for any subnet."""
+        subnets = self.machine("kubelet", "nodeIP", "validSubnets") or self.service_subnets
+        families = dict.fromkeys(":" in subnet for subnet in subnets if not subnet.startswith("!"))
+        found = (next((each for each in addresses if (":" in each) == is_ipv6), None) for is_ipv6 in families)
+        return [address for address in found if address]
 
     @property
     def kubelet_version(self) -> str:

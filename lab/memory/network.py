@@ -47,8 +47,8 @@ class MemoryListener:
 
 
 class MemoryBlock(Block):
-    def __init__(self) -> None:
-        super().__init__(NUMBER)
+    def __init__(self, network: str) -> None:
+        super().__init__(NUMBER, network)
         self._listeners: dict[tuple[str, int], MemoryListener] = {}
 
     def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> MemoryListener:

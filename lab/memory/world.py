@@ -85,7 +85,7 @@ class World:
         self.layout.state.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.loop = VirtualLoop()
         self.scheduler = Scheduler(self.loop)
-        self.block = MemoryBlock()
+        self.block = MemoryBlock(options["network"])
         self.journal = MemoryJournal(self.layout, lambda: self.scheduler.current.kill())
         self.site = self.scheduler.run(self._build(options))
         self._routes = [*self.site.factory.routes(), *git.Repository(self.layout).routes()]

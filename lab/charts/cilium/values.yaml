@@ -29,6 +29,11 @@ routingMode: ""
 tunnelProtocol: ""
 MTU: 0
 policyCIDRMatchMode: null
+underlayProtocol: ""
+ipv4:
+  enabled: true
+ipv6:
+  enabled: false
 ipam:
   mode: cluster-pool
 nodePort:

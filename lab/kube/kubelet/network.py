@@ -85,6 +85,11 @@ class Network:
             return "the kubernetes Service cannot be reached without a service proxy"
         if server in ("localhost", "127.0.0.1") and port != str(Config(host.documents).kube_prism_port):
             return f"nothing listens on {server}:{port}"
+        if dig(settings, "data", "ipam") == "kubernetes":
+            allocated = {6 if ":" in subnet else 4 for subnet in Config(host.documents).pod_subnets}
+            for version in {4, 6} - allocated:
+                if dig(settings, "data", f"enable-ipv{version}") == "true":
+                    return f"required IPv{version} PodCIDR not available"
         if dig(settings, "data", "kube-proxy-replacement") in ("true", "strict"):
             kernel.proxies.add(key)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 from typing import Any
 
 from lab.talos.call import Call
@@ -130,16 +131,21 @@ def links(call: Call) -> Specs:
 
 
 def _vips(call: Call) -> list[str]:
-    return [f"{call.site.block.vip}/32"] if call.site.gateway.election.holder is call.machine else []
+    is_holder = call.site.gateway.election.holder is call.machine
+    return [str(ipaddress.ip_interface(call.site.block.vip))] if is_holder else []
 
 
 @resource("AddressSpecs.net.talos.dev", "network", served_in="network-config")
 def address_specs(call: Call) -> Specs:
     """Before they are merged, each has an ID that begins with its source."""
-    leased = f"{call.machine.lease}/16"
+    offered = call.site.block.offered(call.machine.lease, with_dhcp=True)
     sources = {"127.0.0.1/8": ("default", "lo")}
     for prefix in call.machine.prefixes:
-        sources[prefix] = (f"dhcp4/{LINK}" if prefix == leased else "configuration", LINK)
+        if prefix not in offered:
+            sources[prefix] = ("configuration", LINK)
+        # The kernel does SLAAC, so such an address has a status and no spec.
+        elif ":" not in prefix:
+            sources[prefix] = (f"dhcp4/{LINK}", LINK)
     sources |= dict.fromkeys(_vips(call), (f"vip/{LINK}", LINK))
     return {
         f"{source}/{link}/{prefix}": {

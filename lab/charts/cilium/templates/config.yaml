@@ -8,6 +8,14 @@ data:
   cluster-id: {{ .Values.cluster.id | quote }}
   debug: {{ .Values.debug.enabled | quote }}
   ipam: {{ .Values.ipam.mode | quote }}
+  enable-ipv4: {{ .Values.ipv4.enabled | quote }}
+  enable-ipv6: {{ .Values.ipv6.enabled | quote }}
+  {{- with .Values.underlayProtocol }}
+  underlay-protocol: {{ . | quote }}
+  {{- end }}
+  {{- if and (semverCompare ">=1.20" .Chart.Version) (semverCompare ">=1.20" (default "1.20" .Values.upgradeCompatibility)) }}
+  envoy-xds-mode: ads
+  {{- end }}
   routing-mode: {{ .Values.routingMode | default "tunnel" | quote }}
   tunnel-protocol: {{ .Values.tunnelProtocol | default "vxlan" | quote }}
   kube-proxy-replacement: {{ .Values.kubeProxyReplacement | quote }}
