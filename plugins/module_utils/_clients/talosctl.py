@@ -8,6 +8,7 @@ from functools import cached_property
 from .._base.errors import TalosError, refuse_if_any
 from .._base.versions import RELEASE, Minor, Version
 from .._talos.bundle import Bundle
+from .._talos.empty_lists import with_empty_lists
 from .._talos.talosctl_fit import client_problems
 from .program import Output, Piped, Program
 
@@ -59,7 +60,8 @@ class Talosctl:
         for patch in patches or ["machine: {}"]:
             arguments += ["--patch", Piped(patch, prefix="@")]
         # It prints a newline of its own, which a block of text at the very end would swallow.
-        return self._run(arguments).stdout.removesuffix("\n")
+        result = self._run(arguments).stdout.removesuffix("\n")
+        return with_empty_lists(result, [config, *patches], self.version.series)
 
     def validation_errors(self, config: str) -> list[str]:
         output = self.program.run(["validate", "--mode", "metal", "--config", Piped(config)])

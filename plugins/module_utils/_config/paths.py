@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .._base.errors import Problem
 from .._talos.machine_config import MAIN
 
 
@@ -16,6 +17,8 @@ class Item:
 
 # A path into a whole config starts with the document's identity.
 Path = tuple[str | Item, ...]
+# Problems, each with the path at fault, so that the patch behind it can be named.
+Findings = Iterator[tuple[Path, Problem]]
 
 
 def show(path: Path) -> str:

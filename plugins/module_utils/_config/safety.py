@@ -1,8 +1,7 @@
 """Configs, and changes to them, that Talos would accept and that would hurt."""
 
-import ipaddress
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import product
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,9 +10,11 @@ from .._base.yaml_text import dig
 from .._inventory.cluster import Cluster, Node, parse_ip
 from .._talos.forms import is_restricted
 from .._talos.machine_config import MachineConfig
-from . import paths
+from . import paths, subnets
 from .compare import ABSENT, Difference
 from .impact import concerns
+from .paths import Findings
+from .required import missing_document_problems
 
 KEYS = paths.parse_all("""
     machine.ca machine.token cluster.ca cluster.aggregatorCA cluster.etcd.ca
@@ -31,12 +32,12 @@ NETWORK_PLAN = [
     for place in ("cluster.network", "KubeNetworkConfig")
     for key in ("podSubnets", "serviceSubnets", "dnsDomain")
 ]
+IS_FIXED = "it is fixed once the cluster runs", "Take back the patch that changes it."
 
 VIP_KINDS = ("Layer2VIPConfig", "HCloudVIPConfig")
-DEFAULT_SUBNETS = ("10.244.0.0/16", "10.96.0.0/12")
 
 
-def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iterator[tuple[paths.Path, Problem]]:
+def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Findings:
     """Yield each problem with the path at fault, so that the patch behind it can be named."""
     if (role := dig(config.main, "machine", "type")) != node.role:
         yield ROLE[0], Problem("machine.type", f"it is {role}, but the host is a {node.role}", "Remove it.")
@@ -47,12 +48,14 @@ def config_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iter
         cause = "it lists secrets twice, since a patch's entry comes after the generated one, and only the first counts"
         remedy = "To replace the entry, put a document of this kind with `$patch: delete` before yours."
         yield ("KubeEtcdEncryptionConfig",), Problem("KubeEtcdEncryptionConfig", cause, remedy)
-    network = paths.parse("KubeNetworkConfig" if config.has_documents_for_kubernetes else "cluster.network")
-    for key, problem in _subnet_problems(cluster, node, config):
-        yield (*network, key), problem
+    yield from missing_document_problems(config, node.settings.version.series)
+    for key in (subnets.PODS, subnets.SERVICES):
+        yield from subnets.syntax_problems(subnets.configured(config, key))
+    yield from subnets.dns_address_problems(config)
+    yield from _overlap_problems(cluster, node, config)
 
 
-def _worker_problems(config: MachineConfig) -> Iterator[tuple[paths.Path, Problem]]:
+def _worker_problems(config: MachineConfig) -> Findings:
     labels = paths.parse("KubeNodeConfig.labels" if config.has_documents_for_kubernetes else "machine.nodeLabels")
     for label in filter(is_restricted, map(str, config.node_labels)):
         cause = "Kubernetes does not let a worker give itself this label, and would then refuse all of its labels"
@@ -63,24 +66,25 @@ def _worker_problems(config: MachineConfig) -> Iterator[tuple[paths.Path, Proble
             yield (identity,), Problem(identity, cause, "Move it to group_patches/talos_controlplane.")
 
 
-def _subnet_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Iterator[tuple[str, Problem]]:
-    subnets = []
-    for key in ("podSubnets", "serviceSubnets"):
-        for text in config.network.get(key) or ():
-            try:
-                subnets.append((key, ipaddress.ip_network(text, strict=False)))
-            except ValueError:
-                yield key, Problem(key, f"{text} is not a subnet", "Write it as in 10.244.0.0/16.")
+def _overlap_problems(cluster: Cluster, node: Node, config: MachineConfig) -> Findings:
+    pods, services = subnets.configured(config, subnets.PODS), subnets.configured(config, subnets.SERVICES)
+    all_pods, all_services = [pods], [services]
+    if node.is_controlplane:
+        all_pods.append(subnets.pod_ranges(config))
+        all_services.append(subnets.service_ranges(config))
+    pod_subnets, service_subnets = (
+        {subnet: ranges for ranges in reversed(each) for subnet in ranges.subnets} for each in (all_pods, all_services)
+    )
     remedy = "Choose podSubnets and serviceSubnets apart from each other and from the nodes' network."
-    for (first_key, first), (key, second) in combinations(subnets, 2):
+    for (first, pods), (second, services) in product(pod_subnets.items(), service_subnets.items()):
         if first.version == second.version and first.overlaps(second):
-            blamed = key if str(first) in DEFAULT_SUBNETS else first_key
-            yield blamed, Problem("subnets", f"{first_key} {first} overlaps {key} {second}", remedy)
+            blamed = services if str(first) == subnets.DEFAULT_SUBNETS[subnets.PODS] else pods
+            yield blamed.path, Problem("subnets", f"{pods.name} {first} overlaps {services.name} {second}", remedy)
     endpoint = urlsplit(cluster.settings.endpoint).hostname or ""
-    for key, subnet in subnets:
+    for subnet, ranges in (*pod_subnets.items(), *service_subnets.items()):
         for what, address in (("the node's address", parse_ip(node.address)), ("talos_endpoint", parse_ip(endpoint))):
             if address and address in subnet:
-                yield key, Problem("subnets", f"{key} {subnet} overlaps {what}", remedy)
+                yield ranges.path, Problem("subnets", f"{ranges.name} {subnet} overlaps {what}", remedy)
 
 
 def change_problems(
@@ -106,6 +110,15 @@ def change_problems(
         cause = f"the node would be renamed from {old_name or 'its own choice'} to {new_name or 'its own choice'}"
         remedy = "Kubernetes would see a new node. Keep the old name, or add rename to talos_allow."
         yield Problem("talos_hostname", cause, remedy)
+
+
+def subnet_change_problems(
+    running: MachineConfig, wanted: MachineConfig, differences: Sequence[Difference]
+) -> Iterator[Problem]:
+    """A subnet with which the control plane cannot run is in nobody's use, so it may be taken back or corrected."""
+    for path in subnets.fixed_ranges(running, wanted):
+        sources = [source for each in differences if concerns(each, [path]) for source in each.sources]
+        yield Problem(": ".join([*sources, paths.show(path)]), *IS_FIXED)
 
 
 def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Problem]:
@@ -145,7 +158,7 @@ def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
             "Take back the patch or bundle that changes it. After rotating a CA, extract the bundle anew.",
         )
     if concerns(difference, NETWORK_PLAN) and not _only_adds(difference):
-        return "it is fixed once the cluster runs", "Take back the patch that changes it."
+        return IS_FIXED
     return None
 
 

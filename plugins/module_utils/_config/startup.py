@@ -2,15 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 
 from .._base.errors import Problem
 from .._base.versions import Minor
 from .._base.yaml_text import dig
 from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig
-from .paths import Item, Path
-
-Findings = Iterator[tuple[Path, Problem]]
+from . import subnets
+from .paths import Findings, Item
 
 # Talos does not start a component whose extraArgs hold one of its own flags.
 RESERVED_FLAGS: dict[Component, list[str]] = {
@@ -58,6 +56,7 @@ def startup_problems(config: MachineConfig, talos: Minor) -> Findings:
         yield from _flag_problems(config, "kubelet", talos)
         return
     yield from _probe_problems(config)
+    yield from subnets.start_problems(config, talos)
     for component in COMPONENTS:
         if component != "kube-proxy" or config.kube_proxy_enabled:
             yield from _flag_problems(config, component, talos)

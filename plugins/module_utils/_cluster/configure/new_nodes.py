@@ -1,6 +1,7 @@
 """Reasons not to install a machine that is in maintenance mode."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ..._base.errors import Problem
 from ..._base.parallel import in_parallel
@@ -12,13 +13,16 @@ from ..._config.image_choice import signer_problems
 from ..._config.safety import KEPT_DEFAULTS_HINT
 from ..._inventory.cluster import Node
 from ..._talos.forms import install_disk_of
+from ..._talos.links import uplinks
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
 from ..etcd.reading import read_etcd
+from ..machines.hardware import LINKS
 from ..machines.install_disk import install_disk_problems, kept_disk_problems
 from ..machines.observe import read_disks
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs
+from .link_checks import link_problems
 
 
 def new_node_problems(
@@ -56,6 +60,13 @@ def _machine_problems(session: Session, node: Node, machine: Machine, config: Ma
     if contract > machine.version.series:
         cause = f"the machine booted Talos {machine.version}, which cannot read a config of contract {contract}"
         yield Problem("talos_config_contract", cause, f"Boot it from an image of {contract} or later.")
+    if uplinks(config, {}):
+        links = {link.id: link.spec for link in session.talos.get(machine.probe, *LINKS)}
+        for problem in link_problems(node, config, links, session.warn):
+            if session.cluster.allows("untested"):
+                session.warn(replace(problem, remedy="").on(node.name))
+            else:
+                yield problem
     overridden = session.cluster.allows("install_disk")
     wanted = install_disk_of(config, node.settings.install_disk)
     if machine.kept_disk:

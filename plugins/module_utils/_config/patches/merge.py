@@ -1,5 +1,6 @@
 """Layering patches through talosctl, and finding the patch to blame when it objects."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -12,6 +13,7 @@ from ..._base.errors import Problem, Refusal, certain
 from ..._clients.talosctl import ConfigRejected, Talosctl
 from ..._talos.machine_config import MAIN, MachineConfig
 from .nodes import Composer, to_data, to_text
+from .older_sections import outdated_forms
 from .patch import Patch, is_empty
 from .talosctl_errors import explained, rejection, without_values
 
@@ -24,6 +26,7 @@ CAUSES: dict[type[Exception], str] = {
     jsonpatch.JsonPatchTestFailed: "the test does not hold",
 }
 
+BESIDE_ITS_DOCUMENT = re.compile("already set|conflict|incompatible")
 IDENTITY_KEYS = {"apiVersion", "kind", "name", "version"}
 
 
@@ -42,13 +45,20 @@ def validation_problems(
     errors = talosctl.validation_errors(result.text)
     if not errors:
         return []
-    culprits: dict[str, str] = {}
+    culprits: dict[str, Patch] = {}
     config = base
     for patch in patches:
         config = merge(talosctl, config, [patch])
         present = talosctl.validation_errors(config.text)
-        culprits = {error: culprits.get(error, patch.origin.source) for error in errors if error in present}
-    return [explained(culprits.get(error, "the rendered config"), error) for error in errors]
+        culprits = {error: culprits.get(error, patch) for error in errors if error in present}
+    return [problem for error in errors for problem in _explained(error, culprits.get(error), result)]
+
+
+def _explained(error: str, culprit: Patch | None, result: MachineConfig) -> list[Problem]:
+    if culprit is None:
+        return [explained("the rendered config", error)]
+    outdated = list(outdated_forms(culprit, result)) if BESIDE_ITS_DOCUMENT.search(error) else []
+    return outdated or [explained(culprit.origin.source, error)]
 
 
 def _apply(talosctl: Talosctl, config: MachineConfig, patches: Sequence[Patch]) -> MachineConfig:

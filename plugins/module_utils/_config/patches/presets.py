@@ -1,15 +1,21 @@
 """The patches that the inventory's variables and presets stand for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-from ..._base.versions import Minor
-from ..._base.yaml_text import Document
+from ..._base.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor
+from ..._base.yaml_text import Document, nest
 from ..._contracts.presets import Presets
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
 from ..._talos.forms import as_taints, is_restricted
+from ..._talos.machine_config import COMPONENTS
+from .older_sections import kinds_for, kinds_given_up
 from .patch import Origin, Patch, patches_from_value
+
+CUSTOM_DOCUMENTS = "talos_cni_custom.documents"
+LAST_WITH_SECTIONS = Minor(1, KUBERNETES_DOCUMENTS_CONTRACT.minor - 1)
 
 
 def preset_patches(
@@ -22,9 +28,39 @@ def preset_patches(
     kube_proxy: KubeProxyMode,
     cni_manifest: str | None,
     talos: Minor,
+    user_patches: Sequence[Patch] = (),
+) -> Iterator[Patch]:
+    under = partial(_patches_under, cluster, node, presets, image, hostname, kube_proxy, cni_manifest, talos)
+    yield from under(cluster.settings.config_contract)
+    # What the variables put into a document would be deleted with it, so it also goes into the document's section.
+    if cluster.settings.config_contract > LAST_WITH_SECTIONS and (given_up := kinds_given_up(user_patches)):
+        yield from _image_patches(cluster, node, given_up)
+        older = (patch for patch in under(LAST_WITH_SECTIONS) if kinds_for(patch) & given_up)
+        yield from (patch for patch in older if not patch.origin.source.startswith(CUSTOM_DOCUMENTS))
+
+
+def _image_patches(cluster: Cluster, node: Node, given_up: set[str]) -> Iterator[Patch]:
+    """Without an image, Talos would run the Kubernetes version that it was released with."""
+    for component, (section, kind) in COMPONENTS.items():
+        if kind in given_up and (node.is_controlplane or component == "kubelet"):
+            registry = "ghcr.io/siderolabs" if component == "kubelet" else "registry.k8s.io"
+            image = f"{registry}/{component}:{cluster.settings.kubernetes_version}"
+            yield Patch.from_data(Origin("preset", "talos_kubernetes_version"), nest(section, {"image": image}))
+
+
+def _patches_under(
+    cluster: Cluster,
+    node: Node,
+    presets: Presets,
+    image: str,
+    hostname: str | None,
+    kube_proxy: KubeProxyMode,
+    cni_manifest: str | None,
+    talos: Minor,
+    contract: Minor,
 ) -> Iterator[Patch]:
     settings, own = cluster.settings, node.settings
-    form = settings.config_contract, node.role
+    form = contract, node.role
 
     def from_variable(variable: str, documents: list[Document]) -> Iterator[Patch]:
         return (Patch.from_data(Origin("preset", variable), document) for document in documents)
@@ -37,7 +73,7 @@ def preset_patches(
     if labels:
         yield from from_variable("talos_node_labels", forms.NODE_LABELS.patches(*form, labels))
     if own.node_taints:
-        yield from from_variable("talos_node_taints", _taint_patches(settings.config_contract, node))
+        yield from from_variable("talos_node_taints", _taint_patches(contract, node))
     if settings.schedule_on_controlplanes:
         yield from from_variable("talos_schedule_on_controlplanes", forms.WORKLOADS_ON_CONTROLPLANES.patches(*form))
     if settings.kubelet_serving_certs:
@@ -46,7 +82,7 @@ def preset_patches(
     yield from from_variable("talos_cni", presets.network(settings).talos_patches(*form, kube_proxy))
     if settings.cni_custom:
         for index, document in enumerate(settings.cni_custom.documents):
-            yield from patches_from_value(Origin("preset", f"talos_cni_custom.documents[{index}]"), document)
+            yield from patches_from_value(Origin("preset", f"{CUSTOM_DOCUMENTS}[{index}]"), document)
     if cni_manifest:
         yield from from_variable("talos_cni", forms.INLINE_CNI.patches(*form, cni_manifest))
     if storage := presets.storage(own):
