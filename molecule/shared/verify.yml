@@ -40,11 +40,13 @@
       register: disk
       failed_when: disk is failed or disk is changed
 
-    - name: Argo CD owns Cilium
+    - name: The GitOps controller owns Cilium
+      vars:
+        controller: "{{ talos_gitops | default('argocd', true) | lower }}"
       when:
         - inventory_hostname in plan.delegates
-        - talos_gitops | default('argocd') == 'argocd'
-        - talos_cni | default('cilium') == 'cilium'
+        - controller != 'none'
+        - talos_cni | default('cilium', true) | lower == 'cilium'
       block:
         - name: Find the kubeconfig
           bronze.talos.talos_credentials:
@@ -52,19 +54,44 @@
           check_mode: true
           register: configs
 
-        - name: Read its Application
-          kubernetes.core.k8s_info:
-            kubeconfig: "{{ configs.kubeconfig }}"
-            api_version: argoproj.io/v1alpha1
-            kind: Application
-            name: cilium
-            namespace: "{{ talos_argocd_namespace | default('argocd') }}"
-          delegate_to: localhost
-          register: application
+        - name: Check Argo CD
+          when: controller == 'argocd'
+          block:
+            - name: Read the Application
+              kubernetes.core.k8s_info:
+                kubeconfig: "{{ configs.kubeconfig }}"
+                api_version: argoproj.io/v1alpha1
+                kind: Application
+                name: cilium
+                namespace: "{{ talos_argocd_namespace | default('argocd', true) }}"
+              delegate_to: localhost
+              register: application
 
-        - name: It is Synced and Healthy
-          ansible.builtin.assert:
-            that:
-              - application.resources[0].status.sync.status == 'Synced'
-              - application.resources[0].status.health.status == 'Healthy'
-            quiet: true
+            - name: The Application is Synced and Healthy
+              ansible.builtin.assert:
+                that:
+                  - application.resources[0].status.sync.status == 'Synced'
+                  - application.resources[0].status.health.status == 'Healthy'
+                quiet: true
+
+        - name: Check Flux
+          when: controller == 'flux'
+          block:
+            - name: Read the HelmRelease
+              kubernetes.core.k8s_info:
+                kubeconfig: "{{ configs.kubeconfig }}"
+                api_version: helm.toolkit.fluxcd.io/v2
+                kind: HelmRelease
+                name: cilium
+                namespace: "{{ talos_flux_namespace | default('flux-system', true) }}"
+              delegate_to: localhost
+              register: release
+
+            - name: The HelmRelease is Ready
+              vars:
+                ready: "{{ release.resources[0].status.conditions | selectattr('type', '==', 'Ready') | first }}"
+              ansible.builtin.assert:
+                that:
+                  - ready.status == 'True'
+                  - release.resources[0].status.observedGeneration == release.resources[0].metadata.generation
+                quiet: true

@@ -1,12 +1,12 @@
 ---
-# One machine that is the whole cluster.
+# One machine that is the whole cluster, with the hand-over to Flux.
 prerun: false
 dependency:
   name: galaxy
   enabled: false
 ansible:
   env:
-    LAB_OPTIONS: --controlplanes 1 --workers 0
+    LAB_OPTIONS: --controlplanes 1 --workers 0 --gitops flux
   executor:
     args:
       ansible_playbook:
