@@ -22,6 +22,11 @@ from typing import Any
 from ansible import constants
 from ansible.plugins.callback.default import CallbackModule as DefaultCallback
 
+from ..plugin_utils._ansible_version import require_supported
+
+# The imports below fail on the Python of an older ansible-core.
+require_supported()
+
 from ..module_utils._base.errors import name_some
 from ..module_utils._base.waiting import duration
 
@@ -148,6 +153,8 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             where = result.task.name if result.task.run_once else f"{result.host.name}: {result.task.name}"
             to_stderr = self.get_option("display_failed_stderr")
             self._display.display(f"ERROR in {where}\n{message}", color=constants.COLOR_ERROR, stderr=to_stderr)
+            if {"error", "always"} & set(constants.DISPLAY_TRACEBACK):
+                self._handle_exception(result.result, use_stderr=to_stderr)
 
     def _stamp(self, line: str, color: str) -> None:
         self._display.display(f"{time.strftime('%H:%M:%S')} {line}", color=color)

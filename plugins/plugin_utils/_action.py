@@ -5,9 +5,8 @@ Shipping a module costs a second or more for each host. This way the libraries a
 
 from __future__ import annotations
 
-import traceback
+import contextlib
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +18,7 @@ from ansible.plugins.action import ActionBase
 
 from ..doc_fragments._common import ModuleDocFragment
 from ..module_utils._base.errors import Refusal, TalosError
+from . import _ansible_version
 from ._libraries import library_message, outdated_library
 from ._orphan import end_with_the_run
 from ._quick_imports import quick_imports
@@ -26,8 +26,10 @@ from ._quick_imports import quick_imports
 COLLECTION = __name__.rpartition(".plugin_utils.")[0]
 
 
+# An older ansible-core, and the older Python under it, must get through this file to be told what they lack.
 try:
-    if not (MISSING_LIBRARY := outdated_library()):
+    MISSING_LIBRARY = outdated_library()
+    if _ansible_version.is_supported() and not MISSING_LIBRARY:
         with quick_imports():
             from ..module_utils._base import yaml_text
             from ..module_utils._base.clock import SYSTEM_CLOCK, Clock, using
@@ -35,6 +37,7 @@ try:
             from ..module_utils._cluster.context import Context
             from ..module_utils._config.redaction import Redactor
             from ..module_utils._presets.registry import PRESETS
+            from ._bugs import bug_result
             from ._controller import AnsibleController
             from ._inventory import Inventory, plain
 except ModuleNotFoundError as error:
@@ -51,6 +54,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        _ansible_version.require_supported()
         if self.missing_library:
             return {"failed": True, "msg": library_message(self.missing_library)}
         end_with_the_run()
@@ -60,9 +64,9 @@ class TalosAction(ActionBase):  # type: ignore[misc]
 
     def _run_module(self, params: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         redactor = Redactor()
-        context = self._context(params, task_vars, redactor)
         try:
-            result = {"changed": False, **self.module.run(plain(params), context)}
+            with contextlib.closing(self._context(params, task_vars, redactor)) as context:
+                result = {"changed": False, **self.module.run(plain(params), context)}
         except TalosError as error:
             result = {"failed": True, "msg": str(error)}
             if isinstance(error, Refusal):
@@ -70,12 +74,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         except AnsibleError:
             raise
         except Exception as error:
-            # Left to Ansible, its text would be printed unmasked.
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            bug = f"{type(error).__name__} in {Path(where.filename).name}, line {where.lineno}: {error}"
-            result = {"failed": True, "msg": f"This is a bug in bronze.talos. Please report it. {bug}"}
-        finally:
-            context.close()
+            return bug_result(error, redactor, no_log=bool(self._task.no_log))
         masked: dict[str, Any] = redactor.mask(result)
         return masked
 
@@ -90,11 +89,11 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         environment: dict[str, Any] = {}
         self._compute_environment_string(environment)
 
-        @contextmanager
+        @contextlib.contextmanager
         def elsewhere(folder: Path) -> Iterator[Context]:
             other = inventory.of_checkout(self._loader, folder)
             controller = AnsibleController(self._loader, other, environment, redactor)
-            with chdir(folder):
+            with contextlib.chdir(folder):
                 yield replace(context, controller=controller, play_hosts=other.play_hosts, read_hosts=other.hosts)
 
         context = Context(
@@ -128,7 +127,7 @@ def action_for(plugin: str) -> type[TalosAction]:
     name = f"{COLLECTION}.modules.{plugin.rpartition('.')[2]}"
     try:
         with quick_imports():
-            own = {} if MISSING_LIBRARY else {"module": import_module(name)}
+            own = {"module": import_module(name)} if _ansible_version.is_supported() and not MISSING_LIBRARY else {}
         return type("ActionModule", (TalosAction,), {"__module__": plugin, **own})
     except ModuleNotFoundError as error:
         return type("ActionModule", (TalosAction,), {"missing_library": str(error.name).partition(".")[0]})

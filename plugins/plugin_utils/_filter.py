@@ -5,11 +5,13 @@ from typing import Any
 
 from ansible.errors import AnsibleFilterError
 
+from ._ansible_version import require_supported
 from ._libraries import library_message
 
 
 def filter_module(name: str, file: str = "common") -> type:
     def apply(*arguments: Any, **keywords: Any) -> Any:
+        require_supported()
         try:
             common, code = (import_module(f"._filters.{each}", __package__) for each in ("common", file))
         except ModuleNotFoundError as error:

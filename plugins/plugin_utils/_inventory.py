@@ -10,6 +10,7 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.inventory.helpers import sort_groups
 from ansible.inventory.manager import InventoryManager
+from ansible.utils.display import Display
 from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
@@ -23,6 +24,7 @@ from ..module_utils._inventory.one_run import FOR_ONE_RUN, inventory_problems
 from ..module_utils._jobs.site.review.checkouts import counterpart
 from ..module_utils._presets.registry import PRESETS
 from ._decrypted import EncryptedFiles, Watch
+from ._unread_files import missing_sources, unread_sources, unread_variables
 
 # Names, versions, choices and paths steer the run, and stay readable even if their file is encrypted.
 FREE_TEXT = ("_values", "_patches", "_image", "_factory", "_repo", "_schematic", "_template")
@@ -162,6 +164,7 @@ class Inventory:
         controlplanes, workers = (self.groups.get(group, []) for group in ROLE_GROUPS)
         nodes = dict.fromkeys([*controlplanes, *workers])
         anchors = [name for name in (self.play_hosts if scope == "play" else [self._host]) if name in nodes]
+        self._check_files(has_nodes=bool(nodes), with_variables=scope == "play")
         self._refuse_misspelt_groups(has_nodes=bool(anchors))
         candidates = dict.fromkeys([*controlplanes, self._host]) if scope == "node" else nodes
         hosts = {name: self._inventory_host(name) for name in candidates}
@@ -174,6 +177,24 @@ class Inventory:
     def _inventory_host(self, name: str) -> InventoryHost:
         groups = tuple(str(group.name) for group in sort_groups(self._manager.get_host(name).get_groups()))
         return InventoryHost(str(name), groups, self.variables(name))
+
+    def _check_files(self, has_nodes: bool, with_variables: bool) -> None:
+        """Warn of files that Ansible has not read, or refuse if they are why the inventory has no nodes."""
+        sources = self.task_vars["ansible_inventory_sources"]
+        problems = list(unread_sources(sources, self._manager._inventory.processed_sources))
+        if not has_nodes:
+            refuse_if_any([*problems, *missing_sources(sources)])
+        if with_variables:
+            problems += self._unread_variables(sources)
+        for problem in problems:
+            Display().warning(str(problem))
+
+    def _unread_variables(self, sources: list[str]) -> Iterator[Problem]:
+        loader = self._variable_manager._loader
+        folders = [path if path.is_dir() else path.parent for path in map(Path, sources) if path.exists()]
+        for folder in dict.fromkeys([*folders, Path(loader.get_basedir())]):
+            yield from unread_variables(loader, folder / "group_vars", self.groups.keys())
+            yield from unread_variables(loader, folder / "host_vars", set(self.groups["all"]))
 
     def _refuse_misspelt_groups(self, has_nodes: bool) -> None:
         nodes = {name for group in ROLE_GROUPS for name in self.groups.get(group, [])}
