@@ -43,6 +43,7 @@ MACHINE_FAULTS = {
     "user-volume": "/dev/sda holds the user volume VALUE (data)",
     "foreign-disk": "/dev/sda holds the partitions of linux, zfs or mbr, or else the signature VALUE (bluestore)",
     "file": "a workload has left the file VALUE on EPHEMERAL",
+    "no-trim": "its disks are hard disks without TRIM, and zeroing one takes VALUE seconds (0)",
     "second-disk": "it gains /dev/sdc, a twin of /dev/sda",
     "pull-disk": "its data disk /dev/nvme0n1 is taken out",
     "swap-disk": "a blank data disk takes the place of /dev/nvme0n1",

@@ -173,6 +173,11 @@ def _file(site: Site, machine: Machine, value: str) -> None:
     machine.storage.files[value] = b"data"
 
 
+def _no_trim(site: Site, machine: Machine, value: str) -> None:
+    for disk in machine.storage.disks:
+        disk.discards, disk.seconds_to_zero = False, float(value or 0)
+
+
 def _second_disk(site: Site, machine: Machine, _: str) -> None:
     storage = machine.storage
     if (first := storage.find("/dev/sda")) and not storage.find("/dev/sdc"):
@@ -196,6 +201,7 @@ ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "up": _up,
     "boot-menu": _boot_menu,
     "wipe": _wipe,
+    "no-trim": _no_trim,
     "clear": lambda _site, machine, _value: machine.faults.clear(),
     "swap-address": _swap_address,
     "dhcp": _dhcp,

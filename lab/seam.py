@@ -60,7 +60,7 @@ class KubeError(Exception):
 
 
 class Host(Protocol):
-    """A machine, as the Kubernetes half sees it. It never writes to one."""
+    """A machine, as the Kubernetes half sees it. It writes nothing to one but an OSD."""
 
     @property
     def name(self) -> str:
@@ -73,6 +73,10 @@ class Host(Protocol):
     @property
     def address(self) -> str:
         """The current address."""
+
+    @property
+    def addresses(self) -> Sequence[str]:
+        """All at which the LAN reaches it, of either family."""
 
     @property
     def role(self) -> str:
@@ -121,6 +125,9 @@ class Host(Protocol):
     @property
     def faults(self) -> Collection[str]:
         """The faults in force."""
+
+    def prepare_osd(self, device: str) -> bool:
+        """Make an OSD on this `/dev/disk/by-partlabel` path, unless it is missing or has a BlueStore label."""
 
     def seconds_of(self, fault: str) -> float:
         """The value of a fault that takes a number of seconds."""

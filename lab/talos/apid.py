@@ -22,11 +22,12 @@ from lab.talos.rpc import containers as rpc_containers
 from lab.talos.rpc import etcd as rpc_etcd
 from lab.talos.rpc import images as rpc_images
 from lab.talos.rpc import resources as rpc_resources
+from lab.talos.rpc import storage as rpc_storage
 from lab.talos.rpc import system as rpc_system
 from lab.talos.tls import TlsConnection
 
 # Importing these fills the table of methods.
-HANDLER_MODULES = (rpc_config, rpc_containers, rpc_etcd, rpc_images, rpc_resources, rpc_system)
+HANDLER_MODULES = (rpc_config, rpc_containers, rpc_etcd, rpc_images, rpc_resources, rpc_storage, rpc_system)
 COSI = rpc_resources.SERVICE
 MAINTENANCE_ROLES = frozenset({"os:reader"})
 # What the journal puts before a method's name, which alone would be ambiguous.

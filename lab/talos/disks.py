@@ -52,13 +52,21 @@ class Disk:
     has_mbr: bool = False
     # For each volume whose keys are all locked to STATE, the salt that went into them.
     salts: dict[str, str] = field(default_factory=dict)
+    # Whether it supports TRIM, and how long it takes to overwrite.
+    discards: bool = True
+    seconds_to_zero: float = 0
+    # The partitions in whose place BlueStore has left copies of its label, from 1 GiB on. Talos does not see those.
+    label_copies: set[str] = field(default_factory=set)
 
     def clear(self) -> None:
         self.partitions, self.signatures, self.salts = {}, {}, {}
         self.signature, self.has_mbr = "", False
 
     def wipe(self) -> None:
+        """Talos's fast wipe asks for a discard, and overwrites only the first and the last MiB."""
         self.clear()
+        if self.discards:
+            self.label_copies.clear()
         self.wipes += 1
 
     @property
@@ -99,7 +107,7 @@ class Disk:
             "bus_path": f"/pci0000:00/{self.transport}/{self.name}" if self.transport else "/virtual",
             "sub_system": "/sys/class/block",
             "transport": self.transport,
-            "rotational": False,
+            "rotational": not self.discards,
             "symlinks": self.symlinks,
         }
 
@@ -204,6 +212,17 @@ class Storage:
             if label not in FIXED_PARTITIONS:
                 for table in (disk.partitions, disk.signatures, disk.salts):
                     table.pop(label, None)
+                if disk.discards:
+                    disk.label_copies.discard(label)
+
+    def prepare_osd(self, label: str) -> bool:
+        """ceph-volume takes a partition with any copy of a label for another cluster's OSD."""
+        disk = next((each for each in self.disks if label in each.partitions), None)
+        if not disk or label in disk.signatures or label in disk.label_copies:
+            return False
+        disk.signatures[label] = "bluestore"
+        disk.label_copies.add(label)
+        return True
 
     def provision(self, config: Config, stale: Mapping[str, Volume]) -> list[Volume]:
         """Make the partitions that the config asks for and that do not exist yet."""

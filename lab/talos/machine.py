@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import datetime
+import ipaddress
 import ssl
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -252,6 +253,9 @@ class Machine:
         readable = (each for each in self.provisioned if each.label not in self.boot.stale_volumes)
         return {volume.target: volume.uuid for volume in readable if volume.target in self.volumes}
 
+    def prepare_osd(self, device: str) -> bool:
+        return self.storage.prepare_osd(device.removeprefix("/dev/disk/by-partlabel/"))
+
     @property
     def system_disk_size(self) -> int:
         return self.storage.system.size if self.storage.system else 0
@@ -299,9 +303,10 @@ class Machine:
         """Take the addresses and mount the volumes that the active config asks for."""
         config = self.config
         static = config.static_addresses if config else []
-        leased = self.phase is not Phase.OFF and (not config or config.uses_dhcp)
-        self.prefixes = [prefix if "/" in prefix else f"{prefix}/32" for prefix in static]
-        self.prefixes += [f"{self.lease}/16"] if leased else []
+        self.prefixes = [str(ipaddress.ip_interface(prefix)) for prefix in static]
+        if self.phase is not Phase.OFF:
+            offered = self._block.offered(self.lease, with_dhcp=not config or config.uses_dhcp)
+            self.prefixes += [prefix for prefix in offered if prefix not in self.prefixes]
         self.provisioned = (
             self.storage.provision(config, self.boot.stale_volumes) if config and self.storage.system else []
         )

@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from lab import clock
 from lab.kube.objects import Object, dig, labels_of, new, now, workload
+from lab.kube.operators import rook_charts
 from lab.kube.operators.base import Operator
-from lab.kube.runtime import Runtime, until
+from lab.kube.runtime import Runtime, node_name, until
 from lab.seam import KubeError
 
-USAGE = "HOST... [no-budgets]"
+USAGE = "HOST... [no-budgets] | from GITOPS_FOLDER"
 NAMESPACE, OSD, MON, OPERATOR = "rook-ceph", "rook-ceph-osd", "rook-ceph-mon", "rook-ceph-operator"
 DOMAIN = "topology-location-host"
 # A list of codes on the CephCluster, for warnings that linger.
 WARNINGS = "lab.bronze.talos/warnings"
+# From these releases on, Ceph knows a better cipher than `aes`, and warns as long as that one is in use.
+_WARNS_OF_AES = {19: (19, 2, 6), 20: (20, 2, 4)}
+_AES_WARNINGS = ("AUTH_INSECURE_CLIENT_KEY_TYPE", "AUTH_INSECURE_KEYS_ALLOWED", "AUTH_INSECURE_KEYS_CREATABLE")
 # Upstream looks every 60 s, and a recovery takes what it takes.
 _STATUS_INTERVAL, _RECOVERY, _SLOW_RECOVERY = 2.0, 3.0, 600.0
 _SOON = 0.01
 _KINDS = {kind: f"{kind.lower()}s" for kind in ("CephCluster", "CephBlockPool", "CephFilesystem", "CephObjectStore")}
-_CONTAINERS = [{"name": "ceph", "image": "quay.io/ceph/ceph:v20"}]
 _ON_CONTROLPLANES = [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}]
 
 
@@ -52,19 +56,45 @@ class Rook(Operator):
         self._checked = 0.0
         self._draining: str | None = None
         self._is_available = False
+        # Rook's mutes are sticky: they last until a policy says `unmute`.
+        self._mutes: set[str] = set()
+        self._osd_hosts: set[str] = set()
 
     async def install(self, arguments: Sequence[str]) -> None:
-        nodes = [self.node_of(each) for each in arguments if each != "no-budgets"]
-        if not nodes:
+        if len(arguments) == 2 and arguments[0] == "from":
+            version, values = rook_charts.read_release(Path(arguments[1]))
+            spec = rook_charts.cluster_spec(version, values)
+            nodes, osds_per_node = self._prepare_osds(spec), 1
+        elif nodes := [self.node_of(each) for each in arguments if each != "no-budgets"]:
+            version, osds_per_node = "1.20.1", 2
+            budgets = {"disruptionManagement": {"managePodBudgets": "no-budgets" not in arguments}}
+            spec = rook_charts.cluster_spec(version, {"cephClusterSpec": budgets})
+        else:
             raise KubeError(f"it takes {USAGE}")
         await self.define()
-        for each in _objects(nodes, "no-budgets" not in arguments):
+        for each in _objects(version, spec, nodes, osds_per_node):
             await self.runtime.api.apply(each)
 
-        async def is_healthy() -> bool:
-            return any(dig(each, "status", "ceph", "health") == "HEALTH_OK" for each in self.owners)
+        async def has_settled() -> bool:
+            return any(self._has_settled(each) for each in self.owners)
 
-        await until("Ceph's health", is_healthy, 120)
+        await until("Ceph's health", has_settled, 120)
+
+    def _prepare_osds(self, spec: Object) -> list[str]:
+        """Return the nodes that have an OSD on one of the devices that the CephCluster names."""
+        devices = [each["name"] for each in dig(spec, "storage", "devices", default=[])]
+        for host in self.runtime.hosts:
+            if host.up and any(host.prepare_osd(device) for device in devices):
+                self._osd_hosts.add(node_name(host))
+        if not self._osd_hosts:
+            raise KubeError("Rook made no OSD: each device is missing, or belongs to a different Ceph cluster")
+        return sorted(self._osd_hosts)
+
+    def _has_settled(self, owner: Object) -> bool:
+        status = dig(owner, "status", "ceph", default={})
+        codes = set(status.get("details", ()))
+        health = "HEALTH_WARN" if codes - self._mutes else "HEALTH_OK"
+        return codes <= set(_AES_WARNINGS) and status.get("health") == health
 
     def object_changed(self, old: Object | None, new: Object | None) -> None:
         """Its own status tells it nothing new, and it reads the CephCluster again at its next check."""
@@ -83,10 +113,20 @@ class Rook(Operator):
             self._checked = clock.monotonic()
             if dig(owner, "spec", "disruptionManagement", "managePodBudgets") and state.has_quorum:
                 await self._manage_budgets(owner, state)
-            await self.owners.set_status(owner, {"ceph": _status(owner, state)})
+            await self.owners.set_status(owner, {"ceph": _status(owner, state, self._mutes)})
+            if state.has_quorum:
+                self._apply_mutes(owner)
         self.wake(
             max(self._checked + _STATUS_INTERVAL - clock.monotonic(), _SOON) if has_operator else _STATUS_INTERVAL
         )
+
+    def _apply_mutes(self, owner: Object) -> None:
+        """Rook does this after it has copied the status, so a new mute shows only at the next check."""
+        for code, entry in dig(owner, "spec", "healthCheck", "muteHealthWarning", default={}).items():
+            if entry["policy"] == "mute":
+                self._mutes.add(code)
+            else:
+                self._mutes.discard(code)
 
     def _state(self, pods: Sequence[Object]) -> _State:
         """A daemon is known by its pods, since its Deployment always has one."""
@@ -126,7 +166,8 @@ def _budget(unavailable: int, labels: Object) -> Object:
     return {"maxUnavailable": unavailable, "selector": {"matchLabels": labels}}
 
 
-def _status(owner: Object, state: _State) -> Object:
+def _status(owner: Object, state: _State, mutes: set[str]) -> Object:
+    """A muted check does not count towards the overall health. Rook lists it all the same, and drops its flag."""
     lingering = dig(owner, "metadata", "annotations", WARNINGS, default="").split()
     raised = {
         "OSD_DOWN": state.down,
@@ -134,29 +175,44 @@ def _status(owner: Object, state: _State) -> Object:
         "PG_DEGRADED": state.behind,
         "PG_AVAILABILITY": state.outage,
         "MON_DOWN": state.monitors_up < state.monitors,
+        **dict.fromkeys(_AES_WARNINGS, _warns_of_aes(owner["spec"])),
     }
     codes = [*(code for code, holds in raised.items() if holds), *lingering] if state.has_quorum else ["error"]
-    health = "HEALTH_ERR" if not state.has_quorum else "HEALTH_WARN" if codes else "HEALTH_OK"
-    details = {code: {"severity": health, "message": code.lower().replace("_", " ")} for code in codes}
+    severity = "HEALTH_WARN" if state.has_quorum else "HEALTH_ERR"
+    health = severity if set(codes) - mutes else "HEALTH_OK"
+    details = {code: {"severity": severity, "message": code.lower().replace("_", " ")} for code in codes}
     return {"health": health, "lastChecked": now(), **({"details": details} if details else {})}
 
 
-def _objects(nodes: Sequence[str], with_budgets: bool) -> Iterator[Object]:
-    def deployment(name: str, labels: dict[str, str], **pod: Object) -> Object:
-        spec = {"containers": _CONTAINERS, "tolerations": _ON_CONTROLPLANES, **pod}
+def _warns_of_aes(spec: Object) -> bool:
+    version = tuple(map(int, spec["cephVersion"]["image"].rpartition(":v")[2].split(".")))
+    uses_aes = dig(spec, "security", "cephx", "csi", "keyType") == "aes"
+    return uses_aes and version >= _WARNS_OF_AES.get(version[0], (21,))
+
+
+def _objects(version: str, cluster: Object, nodes: Sequence[str], osds_per_node: int) -> Iterator[Object]:
+    ceph = [{"name": "ceph", "image": cluster["cephVersion"]["image"]}]
+
+    def deployment(name: str, labels: dict[str, str], **pod: object) -> Object:
+        spec = {"containers": ceph, "tolerations": _ON_CONTROLPLANES, **pod}
         return workload("Deployment", name, NAMESPACE, labels, spec, strategy={"type": "Recreate"})
 
     yield new("v1", "Namespace", NAMESPACE)
     yield new("v1", "ServiceAccount", "default", NAMESPACE)
-    yield deployment(OPERATOR, {"app": OPERATOR})
+    containers = [{"name": OPERATOR, "image": f"docker.io/rook/ceph:v{version}"}]
+    operator = deployment(OPERATOR, {"app": OPERATOR}, containers=containers)
+    # The chart gives the label `app` only to the pods.
+    operator["metadata"]["labels"] = {"operator": "rook", "helm.sh/chart": f"rook-ceph-v{version}"}
+    yield operator
     daemons: list[tuple[str, str, str, Object]] = [
         (MON, name, node, {}) for name, node in zip("abc", nodes, strict=False)
     ]
-    daemons += [(OSD, str(number), node, {DOMAIN: node}) for number, node in enumerate(sorted([*nodes, *nodes]))]
+    daemons += [
+        (OSD, str(number), node, {DOMAIN: node}) for number, node in enumerate(sorted([*nodes] * osds_per_node))
+    ]
     for app, name, node, labels in daemons:
         pin = {"kubernetes.io/hostname": node}
         yield deployment(f"{app}-{name}", {"app": app, "ceph_daemon_id": name, **labels}, nodeSelector=pin)
     pool = {"failureDomain": "host", "replicated": {"size": 3}}
     yield new(Rook.api_version, "CephBlockPool", "ceph-blockpool", NAMESPACE, spec=pool)
-    spec = {"disruptionManagement": {"managePodBudgets": with_budgets}}
-    yield new(Rook.api_version, "CephCluster", NAMESPACE, NAMESPACE, spec=spec)
+    yield new(Rook.api_version, "CephCluster", NAMESPACE, NAMESPACE, spec=cluster)

@@ -57,6 +57,14 @@ async def reset(client: Client) -> None:
         await client.call("Reset", request)
 
 
+@command("wipe disk", "method", "insecure")
+async def wipe_disk(client: Client) -> None:
+    method = client.arguments.text("method", "FAST")
+    devices = [{"device": name, "method": method} for name in client.arguments.words]
+    with client.failing_as("error wiping device", "error wiping device on node {node}"):
+        await client.replies("storage.StorageService.BlockDeviceWipe", {"devices": devices})
+
+
 @command("image pull", "namespace")
 async def pull(client: Client) -> None:
     (reference,), namespace = client.arguments.words, client.arguments.text("namespace", "cri")

@@ -154,6 +154,8 @@ def _files(call: Call) -> dict[str, bytes | None]:
         files["/var/lib/kubelet/pki/kubelet-client-current.pem"] = b""
     if machine.booted:
         files |= call.site.kubernetes.folders.on(machine)
+    for disk in machine.storage.disks:
+        files[f"/sys/block/{disk.name}/queue/discard_max_bytes"] = b"2199023255040\n" if disk.discards else b"0\n"
     files |= boot_loader.efi_variables(machine)
     for path in list(files):
         while path != "/":
