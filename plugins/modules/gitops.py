@@ -28,7 +28,7 @@ options:
     required: true
   offline:
     description:
-      - For V(export), take Cilium's version and the kube-proxy mode from the inventory, and do not ask the cluster.
+      - For V(export), take the charts' versions and the kube-proxy mode from the inventory, and do not ask the cluster.
       - This is for a cluster that does not run yet. For one that does, committing the result bypasses the guards on
         both.
     type: bool
@@ -93,7 +93,7 @@ def _export(params: Params, context: Context) -> Result:
     if not session.gitops.exports:
         return {"files": []}
     if params["offline"]:
-        exported = export(session, ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version))
+        exported = export(session, ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version), offline=True)
     else:
         state = read_state(session)
         exported = export(session, state.inputs, ownership(session, state) if session.network.agent else None)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from .._base.errors import Problem, Refusal
+from .._clients.kubernetes import Kubernetes
 from .._inventory.cluster import Cluster, Node
 from .._inventory.settings import Schema, build_schema
 from .._inventory.variables.cni import CniName, CniVariables, GitopsName
@@ -79,6 +80,13 @@ class Presets:
     def storage(self, settings: StorageVariables) -> Storage | None:
         return self.storages[settings.storage_preset] if settings.storage_preset else None
 
-    def releases(self, cluster: Cluster) -> list[HelmRelease]:
+    def releases(self, cluster: Cluster, kubernetes: Kubernetes | None = None) -> list[HelmRelease]:
         """Return all releases but the CNI's."""
-        return [release for each in (*self.add_ons, *self.storages.values()) for release in each.releases(cluster)]
+        return [release for each in self._exporters for release in each.releases(cluster, kubernetes)]
+
+    def upgrade_problems(self, old: Cluster, new: Cluster) -> list[Problem]:
+        return [problem for each in self._exporters for problem in each.upgrade_problems(old, new)]
+
+    @property
+    def _exporters(self) -> list[AddOn]:
+        return [*self.add_ons, *self.storages.values()]

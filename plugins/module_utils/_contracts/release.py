@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from .._base.charts import Chart
+from .._base.errors import Problem
 from .._base.yaml_text import Document
 from .._clients.kubernetes import Kubernetes
 from .._inventory.cluster import Cluster
@@ -46,8 +47,15 @@ Release = HelmRelease | PassedSource
 class AddOn:
     """A system that runs on the cluster, and that the collection exports for the GitOps controller to install."""
 
-    def releases(self, cluster: Cluster) -> Iterable[HelmRelease]:
-        """Return its releases, or nothing for a cluster that does not use it."""
+    def releases(self, cluster: Cluster, kubernetes: Kubernetes | None = None) -> Iterable[HelmRelease]:
+        """Return its releases, or nothing for a cluster that does not use it.
+
+        With the API of a running cluster, versions default to what runs, and a step that would break it is refused.
+        """
+        return ()
+
+    def upgrade_problems(self, old: Cluster, new: Cluster) -> Iterable[Problem]:
+        """Return why a cluster that runs the versions of the old inventory cannot take those of the new one."""
         return ()
 
     def authorities(self, kubernetes: Kubernetes) -> Iterable[tuple[str, datetime]]:

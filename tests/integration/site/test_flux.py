@@ -142,7 +142,8 @@ def test_the_other_releases_are_exported_with_their_namespaces_and_order(cluster
     assert longhorn["spec"]["uninstall"] == {"disableHooks": True}
     documents = [longhorn, *exported(cluster, "linkerd-crds"), *exported(cluster, "linkerd-control-plane")]
     cluster.module("gitops step=export", talos_storage_preset="rook-ceph", **disk)
-    assert exported(cluster, "rook-ceph-cluster")[-1]["spec"]["dependsOn"] == [{"name": "rook-ceph"}]
+    earlier = exported(cluster, "rook-ceph-cluster")[-1]["spec"]["dependsOn"]
+    assert earlier == [{"name": "rook-ceph"}, {"name": "ceph-csi-drivers"}]
     documents += exported(cluster, "rook-ceph-cluster")
     cluster.lab.kubectl("apply", "--dry-run=server", "--validate=strict", "-f-", stdin=yaml.safe_dump_all(documents))
     with pytest.raises(Refusal, match="Flux takes only a URL"):

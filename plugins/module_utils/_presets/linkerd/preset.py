@@ -41,7 +41,7 @@ def namespace(anchor_expires: datetime, issuer_expires: datetime) -> Document:
 
 
 class Linkerd(AddOn):
-    def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
+    def releases(self, cluster: Cluster, kubernetes: Kubernetes | None = None) -> Iterator[HelmRelease]:
         settings = cluster.settings
         if (version := settings.linkerd_version) is None:
             return

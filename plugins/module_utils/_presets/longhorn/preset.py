@@ -15,6 +15,7 @@ from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.storage import StorageVariables
 from ..._talos import forms
 from ..._talos.machine_config import Role
+from . import versions
 from .variables import LonghornNodeVariables, LonghornVariables
 
 PRESET = "longhorn-v1"
@@ -92,17 +93,23 @@ class LonghornV1(LonghornClient):
         }
         return {key: json.dumps(value, separators=(",", ":")) for key, value in annotations.items() if value}
 
-    def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
+    def releases(self, cluster: Cluster, kubernetes: Kubernetes | None = None) -> Iterator[HelmRelease]:
         settings = LonghornVariables.of(cluster.settings)
-        if settings.longhorn_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes):
+        if _is_exported(cluster):
             if str(dig(settings.longhorn_values, *DELETION_FLAG.split("."))).lower() == "true":
                 cause = "with it, deleting the exported release would delete every volume"
                 raise Refusal(Problem(f"talos_longhorn_values.{DELETION_FLAG}", cause, "Remove it."))
-            chart = Chart("longhorn", settings.longhorn_version, settings.longhorn_repo, "talos_longhorn")
+            version = versions.chart_version(cluster, kubernetes, NAMESPACE)
+            chart = Chart("longhorn", version, settings.longhorn_repo, "talos_longhorn")
             # Talos enforces the baseline profile outside kube-system.
             labels = {"pod-security.kubernetes.io/enforce": "privileged"}
             values = merged(VALUES, settings.longhorn_values)
             yield HelmRelease(chart, "longhorn", NAMESPACE, values, namespace_labels=labels, uninstalls_on_delete=True)
+
+    def upgrade_problems(self, old: Cluster, new: Cluster) -> Iterator[Problem]:
+        before, after = (LonghornVariables.of(each.settings).longhorn_version for each in (old, new))
+        if after and _is_exported(old) and _is_exported(new):
+            yield from versions.step_problems(before, after)
 
     def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
         settings = LonghornVariables.of(cluster.settings)
@@ -117,6 +124,11 @@ class LonghornV1(LonghornClient):
 
     def live_problems(self, kubernetes: Kubernetes, nodes: Mapping[str, Node]) -> Iterator[Problem]:
         return taint_problems(kubernetes, nodes)
+
+
+def _is_exported(cluster: Cluster) -> bool:
+    is_used = any(node.settings.storage_preset == PRESET for node in cluster.nodes)
+    return is_used and LonghornVariables.of(cluster.settings).longhorn_export
 
 
 def taint_problems(kubernetes: Kubernetes, names: Mapping[str, Node]) -> Iterator[Problem]:

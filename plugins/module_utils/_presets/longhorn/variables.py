@@ -3,7 +3,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
 
-from ..._base.versions import Version
 from ..._inventory.variables.fields import AnyCase, FullVersion, Names, Url, Variables
 
 
@@ -48,8 +47,8 @@ class LonghornVariables(Variables):
 
     longhorn_export: bool = True
     """Export a release for Longhorn when a node has its preset. Turn it off if you install it yourself."""
-    longhorn_version: FullVersion = Version.parse("1.12.1")
-    """The chart version in that release."""
+    longhorn_version: FullVersion | None = None
+    """The chart version in that release. By default what the cluster runs, else 1.12.1."""
     longhorn_repo: Url = "https://charts.longhorn.io"
     """The chart repository in that release."""
     longhorn_values: dict[str, Any] = Field(default_factory=dict)

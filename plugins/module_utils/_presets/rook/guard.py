@@ -12,9 +12,8 @@ from ..._cluster.disruption.drain_rules import tolerates_cordon
 from ..._cluster.disruption.judging import Finding, JudgingGuard, Question
 from ..._contracts.guard import Limit
 from . import verdicts
-from .observed import APPS, HOSTNAME, Ceph, daemon_of, guarded_level, is_fragile, pool_specs
+from .observed import API_VERSION, APPS, HOSTNAME, Ceph, daemon_of, guarded_level, is_fragile, pool_specs
 
-API_VERSION = "ceph.rook.io/v1"
 DEFINITION = "cephclusters.ceph.rook.io"
 POOL_OWNERS = ("cephblockpools", "cephfilesystems", "cephobjectstores")
 # A canary only finds a node for a monitor to come.
@@ -85,6 +84,7 @@ def _read(kubernetes: Kubernetes, cluster: Document, nodes: dict[str, Document])
     budgets = kubernetes.get(CONFIG_MAP, "rook-ceph-pdbstatemap", namespace)
     # Rook leaves this ConfigMap behind when it stops managing the PodDisruptionBudgets.
     manages_budgets = dig(cluster, "spec", "disruptionManagement", "managePodBudgets")
+    policies = dig(cluster, "spec", "healthCheck", "muteHealthWarning", default={})
     return Ceph(
         name=f"{namespace}/{cluster['metadata']['name']}",
         status=dig(cluster, "status", "ceph", default={}),
@@ -93,4 +93,5 @@ def _read(kubernetes: Kubernetes, cluster: Document, nodes: dict[str, Document])
         ],
         draining_domain=dig(budgets, "data", "draining-failure-domain", default="") if manages_budgets else "",
         fragile_pools=sorted({name for name, spec in pools if is_fragile(spec)}),
+        mutes=[code for code, entry in policies.items() if dig(entry, "policy") == "mute"],
     )

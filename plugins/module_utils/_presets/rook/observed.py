@@ -7,6 +7,7 @@ from datetime import datetime
 from ..._base.workloads import condition, is_ready
 from ..._base.yaml_text import Document, dig
 
+API_VERSION = "ceph.rook.io/v1"
 HOSTNAME = "kubernetes.io/hostname"
 APPS = {"rook-ceph-osd": "osd", "rook-ceph-mon": "mon"}
 # Ceph's levels from the lowest up. Rook guards the lowest that any pool is spread over.
@@ -40,6 +41,8 @@ class Ceph:
     draining_domain: str = ""
     # The pools that may have all their copies on one node.
     fragile_pools: Sequence[str] = ()
+    # The codes of the health checks that the CephCluster mutes.
+    mutes: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"Ceph cluster {self.name}"

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 from ..._base.charts import Chart
 from ..._base.errors import Problem, Refusal
-from ..._base.versions import RELATIVE_SIZES, Minor
+from ..._base.versions import RELATIVE_SIZES, Minor, Version
 from ..._base.yaml_text import Document, merged
+from ..._clients.kubernetes import Kubernetes
 from ..._contracts.release import HelmRelease
 from ..._contracts.storage import Storage
 from ..._inventory.cluster import Cluster
 from ..._inventory.variables.storage import StorageVariables
 from ..._talos import forms
 from ..._talos.machine_config import Role
+from . import versions
+from .health_checks import KEY_TYPE_WARNINGS
 from .variables import RookVariables
 
 PRESET = NAMESPACE = OPERATOR = "rook-ceph"
@@ -24,7 +27,12 @@ STORAGE = {"useAllNodes": True, "useAllDevices": False, "devices": [{"name": f"/
 CSI_VALUES = {
     "operatorConfig": {
         "namespace": NAMESPACE,
-        "driverSpecDefaults": {"imageSet": {"name": "rook-csi-operator-image-set-configmap"}},
+        "driverSpecDefaults": {
+            "imageSet": {"name": "rook-csi-operator-image-set-configmap"},
+            # Under pressure and in a shutdown, the plugins must outlast the pods whose volumes they unmount.
+            "nodePlugin": {"priorityClassName": "system-node-critical"},
+            "controllerPlugin": {"priorityClassName": "system-cluster-critical"},
+        },
     },
     "drivers": {
         **{name: {"enabled": True, "name": f"{NAMESPACE}.{name}.csi.ceph.com"} for name in ("rbd", "cephfs")},
@@ -32,6 +40,8 @@ CSI_VALUES = {
     },
 }
 SPLIT_CSI = Minor(1, 20)
+# The chart asks for `aes` keys, with which Ceph would be HEALTH_WARN for good.
+MUTES = {"muteHealthWarning": {code: {"policy": "mute"} for code in KEY_TYPE_WARNINGS}}
 
 
 class RookCeph(Storage):
@@ -47,17 +57,39 @@ class RookCeph(Storage):
         provisioning = {"diskSelector": {"match": settings.storage_disk_selector}, **size}
         return [forms.document("RawVolumeConfig", name=VOLUME, provisioning=provisioning)]
 
-    def releases(self, cluster: Cluster) -> Iterator[HelmRelease]:
-        settings = RookVariables.of(cluster.settings)
-        if not (settings.rook_export and any(node.settings.storage_preset == PRESET for node in cluster.nodes)):
+    def releases(self, cluster: Cluster, kubernetes: Kubernetes | None = None) -> Iterator[HelmRelease]:
+        if not _is_exported(cluster):
             return
-        operator = Chart(OPERATOR, settings.rook_version, settings.rook_repo, "talos_rook")
-        ceph = Chart("rook-ceph-cluster", settings.rook_version, settings.rook_repo, "talos_rook")
+        settings, version = RookVariables.of(cluster.settings), versions.chart_version(cluster, kubernetes, NAMESPACE)
+        operator = Chart(OPERATOR, version, settings.rook_repo, "talos_rook")
         labels = {"pod-security.kubernetes.io/enforce": "privileged"}
         yield HelmRelease(operator, OPERATOR, NAMESPACE, settings.rook_values, namespace_labels=labels)
-        values = merged({"cephClusterSpec": {"storage": STORAGE}}, settings.rook_cluster_values)
-        yield HelmRelease(ceph, ceph.name, NAMESPACE, values, after=[OPERATOR])
-        if settings.rook_version.series >= SPLIT_CSI:
+
+        earlier = [OPERATOR]
+        if version.series >= SPLIT_CSI:
             drivers = Chart("ceph-csi-drivers", settings.rook_csi_version, settings.rook_csi_repo, "talos_rook_csi")
             values = merged(CSI_VALUES, settings.rook_csi_values)
             yield HelmRelease(drivers, drivers.name, NAMESPACE, values, after=[OPERATOR])
+            earlier.append(drivers.name)
+
+        ceph = Chart("rook-ceph-cluster", version, settings.rook_repo, "talos_rook")
+        spec: Document = {"storage": STORAGE}
+        if _can_mute(version):
+            spec["healthCheck"] = MUTES
+        values = merged({"cephClusterSpec": spec}, versions.ceph_image_values(cluster, kubernetes, NAMESPACE, version))
+        yield HelmRelease(ceph, ceph.name, NAMESPACE, merged(values, settings.rook_cluster_values), after=earlier)
+
+    def upgrade_problems(self, old: Cluster, new: Cluster) -> Iterator[Problem]:
+        before, after = (RookVariables.of(each.settings).rook_version for each in (old, new))
+        if after and _is_exported(old) and _is_exported(new):
+            yield from versions.step_problems(before, after, may_go_back=new.allows("downgrade"))
+
+
+def _is_exported(cluster: Cluster) -> bool:
+    is_used = any(node.settings.storage_preset == PRESET for node in cluster.nodes)
+    return is_used and RookVariables.of(cluster.settings).rook_export
+
+
+def _can_mute(version: Version) -> bool:
+    """An older CRD lacks the field, and a server-side apply would fail on it."""
+    return version >= Version(1, 20, 2) or Version(1, 19, 10) <= version < Version(1, 20, 0)

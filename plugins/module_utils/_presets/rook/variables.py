@@ -11,14 +11,14 @@ class RookVariables(Variables):
 
     rook_export: bool = True
     """Export Rook's releases when a node has its preset. Turn it off if you install it yourself."""
-    rook_version: FullVersion = Version.parse("1.20.6")
-    """The version of the charts `rook-ceph` and `rook-ceph-cluster`."""
+    rook_version: FullVersion | None = None
+    """The version of the charts `rook-ceph` and `rook-ceph-cluster`. By default what the cluster runs, else 1.20.6."""
     rook_repo: Url = "https://charts.rook.io/release"
     """Their repository."""
     rook_values: dict[str, Any] = Field(default_factory=dict)
     """Helm values for the operator."""
     rook_cluster_values: dict[str, Any] = Field(default_factory=dict)
-    """Helm values for the cluster, merged over those that give it the preset's partitions."""
+    """Helm values for the cluster, merged over the preset's. Ceph keeps its image unless you set `cephImage`."""
     rook_csi_version: FullVersion = Version.parse("1.0.4")
     """The version of the chart `ceph-csi-drivers`, which Rook needs from 1.20 on."""
     rook_csi_repo: Url = "https://ceph.github.io/ceph-csi-operator"

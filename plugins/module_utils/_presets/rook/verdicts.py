@@ -6,17 +6,15 @@ from datetime import datetime, timedelta
 from ..._base.errors import Problem, name_some
 from ..._base.yaml_text import dig
 from ..._cluster.disruption.judging import Finding, Question
-from .observed import LEVELS, Ceph, Daemon
+from .health_checks import DOMAIN_DOWN, harmless_codes, muted_codes
+from .observed import Ceph, Daemon
 
 # The operator looks every minute, and never while it is down.
 OLDEST_HEALTH = timedelta(minutes=10)
 # The health checks that a stopped daemon explains.
 CAUSED_BY = {
     "mon": {"MON_DOWN"},
-    "osd": {
-        *("OSD_DOWN", "OSD_FLAGS", "FS_DEGRADED", "MDS_INSUFFICIENT_STANDBY"),
-        *(f"OSD_{level.upper()}_DOWN" for level in LEVELS),
-    },
+    "osd": {"OSD_DOWN", "OSD_FLAGS", "FS_DEGRADED", "MDS_INSUFFICIENT_STANDBY", *DOMAIN_DOWN},
 }
 DEGRADED = ["PG_DEGRADED"]
 DOWNTIME = "Add downtime to talos_allow to accept that."
@@ -92,8 +90,11 @@ def health_problems(ceph: Ceph, absent: list[Daemon], ignored: Collection[str], 
         yield Problem(str(ceph), f"its health dates from {checked or 'no time'}", "Rook's operator has to renew it.")
         return
     details = dig(ceph.status, "details", default={})
-    excused = {*ignored, *(code for each in absent for code in CAUSED_BY[each.kind])}
-    if ceph.status.get("health") != "HEALTH_OK" and (not details or details.keys() - excused):
-        reasons = (f"{code} ({each.get('message')})" for code, each in details.items() if code not in excused)
-        cause = f"it is {ceph.status.get('health')}: {', '.join(reasons) or 'no reason given'}"
+    excused = {*ignored, *harmless_codes(ceph), *(code for each in absent for code in CAUSED_BY[each.kind])}
+    health, codes = ceph.status.get("health"), [code for code in details if code not in excused]
+    if codes or (health != "HEALTH_OK" and not details):
+        reasons = ", ".join(f"{code} ({details[code].get('message')})" for code in codes)
+        cause = f"it is {health}: {reasons or 'no reason given'}"
+        if muted := sorted(muted_codes(ceph) - excused):
+            cause += f". A mute does not excuse {name_some(muted)}, since data may be at risk"
         yield Problem(str(ceph), cause, "talos_ceph_ignore takes the codes that you accept.")

@@ -104,3 +104,35 @@ def test_the_lowest_level_of_any_pool_is_the_failure_domain():
     filesystem = {"spec": {"metadataPool": zones, "dataPools": [racks]}}
     assert observed.guarded_level(list(observed.pool_specs(filesystem))) == "rack"
     assert observed.guarded_level([zones, {"replicated": {"size": 3}}]) == "host"
+
+
+def all_muted(*codes, severity="HEALTH_WARN"):
+    """Ceph says HEALTH_OK then, whoever has set the mutes, and still lists the checks."""
+    details = {code: {"message": "so it is", "severity": severity} for code in codes}
+    return replace(ceph(), status=ceph().status | {"details": details})
+
+
+def test_warnings_about_the_type_of_keys_hold_no_node_back_even_unmuted():
+    assert judged(ceph("AUTH_INSECURE_CLIENT_KEY_TYPE", "AUTH_INSECURE_ROTATING_SERVICE_KEY_TYPE")) == ""
+
+
+def test_a_muted_check_stays_excused_while_the_nodes_own_absence_spoils_the_health():
+    half_drained = ceph("OSD_DOWN", "RECENT_CRASH", changed={"a0": STOPPED})
+    assert "RECENT_CRASH" in judged(half_drained)
+    assert judged(replace(half_drained, mutes=["RECENT_CRASH"])) == ""
+    assert judged(all_muted("RECENT_CRASH", "PG_NOT_DEEP_SCRUBBED")) == ""
+    assert judged(all_muted("AUTH_INSECURE_SERVICE_TICKETS", severity="HEALTH_ERR")) == ""
+
+
+@pytest.mark.parametrize(
+    ("cluster", "code"),
+    [
+        (all_muted("PG_DEGRADED"), "PG_DEGRADED"),
+        (all_muted("OSD_FULL", severity="HEALTH_ERR"), "OSD_FULL"),
+        (ceph("OSD_HOST_DOWN", mutes=["OSD_HOST_DOWN"]), "OSD_HOST_DOWN"),
+    ],
+)
+def test_no_mute_excuses_a_risk_to_data_and_only_the_inventory_can(cluster, code):
+    assert f"A mute does not excuse {code}" in judged(cluster)
+    assert code in " ".join(verdicts.recovery_blockers(cluster, "a", (), NOW))
+    assert judged(cluster, [code]) == ""

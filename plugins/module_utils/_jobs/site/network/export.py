@@ -7,6 +7,7 @@ from pathlib import Path
 from ...._base.errors import Problem, Refusal
 from ...._base.yaml_text import nest
 from ...._clients.files import PUBLIC, write_if_changed
+from ...._clients.kubernetes import Kubernetes
 from ...._cluster.session import Session
 from ...._config.kubernetes.export import HEADER, exported_files
 from ...._config.render import ClusterInputs
@@ -23,10 +24,12 @@ class Export:
     changed: dict[Path, tuple[str, str]]
 
 
-def wanted_files(session: Session, inputs: ClusterInputs, owner: Ownership | None = None) -> dict[str, str]:
+def wanted_files(
+    session: Session, inputs: ClusterInputs, owner: Ownership | None = None, kubernetes: Kubernetes | None = None
+) -> dict[str, str]:
     """Committed, a release for a CNI that another tool owns would fight that tool."""
     cni = None if owner and owner.by_other else wanted_release(session, inputs)
-    files = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster)])
+    files = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster, kubernetes)])
     if cni and owner:
         files[cni.name] = owner.gitops_release.documents()
     if own := read_own_objects(session):
@@ -42,11 +45,12 @@ def _is_input(session: Session, source: str) -> bool:
     return source.endswith(("_values", "_repo", "talos_cni_custom")) and not is_for_controller
 
 
-def export(session: Session, inputs: ClusterInputs, owner: Ownership | None = None) -> Export:
+def export(session: Session, inputs: ClusterInputs, owner: Ownership | None = None, *, offline: bool = False) -> Export:
     folder, cni = session.cluster.folder, wanted_release(session, inputs)
     if not folder.root.is_dir():
         raise Refusal(Problem("talos_cluster_dir", f"{folder.root} is not a folder", "Create it."))
-    wanted = {folder.gitops / name: text for name, text in wanted_files(session, inputs, owner).items()}
+    texts = wanted_files(session, inputs, owner, None if offline else session.kubernetes)
+    wanted = {folder.gitops / name: text for name, text in texts.items()}
     files = filter(Path.is_file, sorted(folder.gitops.glob("*.yaml")))
     present = {path: path.read_text(errors="replace") for path in files}
     # The user's own files stay.

@@ -32,7 +32,7 @@ def network_drift(session: Session, cluster: ClusterState) -> list[str]:
         problems += install_problems(session)
     refuse_if_any(problems)
     if gitops.exports:
-        wanted_files(session, cluster.inputs)
+        wanted_files(session, cluster.inputs, kubernetes=session.kubernetes if is_running else None)
     if is_running and cluster.record.is_taken_over_by(session.settings):
         return list(takeover_notes(session, state_of(session, cluster)))
     if is_running and cluster.record_is_stored:

@@ -1,0 +1,63 @@
+"""Which version of a chart a cluster gets, and which steps from the running one are refused."""
+
+import re
+from collections.abc import Iterator
+
+from .._base.errors import Problem, Refusal
+from .._base.versions import Minor, Version
+from .._base.yaml_text import Document, dig
+from .._clients.kubernetes import Kubernetes
+from .._inventory.cluster import Cluster
+from .._talos.machine_config import image_version
+
+# Helm writes the plus sign before build metadata, which Flux may add, as an underscore.
+CHART_LABEL = re.compile(r".+?-v?(\d+\.\d+\.\d+(?:-[0-9a-z.-]+)?)(?:_.*)?")
+
+
+def default_version(variable: str, workload: Document | None, for_new_cluster: Version) -> Version:
+    """Return the version of the chart that has installed this workload, if there is one."""
+    if workload is None:
+        return for_new_cluster
+    if version := _chart_version(workload) or running_version(workload):
+        return version
+    cause = f"it is not set, and neither the labels nor the image of {workload['metadata']['name']} show a version"
+    raise Refusal(Problem(variable, cause, "Set it to the version that runs."))
+
+
+def running_version(workload: Document | None) -> Version | None:
+    """The image decides, since Helm values can set it apart from the chart."""
+    containers = dig(workload, "spec", "template", "spec", "containers")
+    if not containers:
+        return None
+    return image_version(containers[0]["image"]) or _chart_version(workload)
+
+
+def _chart_version(workload: Document | None) -> Version | None:
+    match = CHART_LABEL.fullmatch(dig(workload, "metadata", "labels", "helm.sh/chart", default=""))
+    return Version.parse(match[1]) if match else None
+
+
+def version_step_problems(
+    system: str, variable: str, running: Version | None, wanted: Version, *, may_go_back: bool
+) -> Iterator[Problem]:
+    """Refuse a skipped minor version, and a downgrade without consent."""
+    if running is None:
+        return
+    cause = f"the cluster runs {system} {running.bare} and the inventory says {wanted.bare}"
+    if abs(steps := wanted.minor - running.minor) > 1 or wanted.major != running.major:
+        between = f"{running.major}.{running.minor + (1 if steps > 0 else -1)}"
+        yield Problem(variable, cause, f"{system} moves one minor version at a time: go to {between} first.")
+    elif wanted < running and not may_go_back:
+        yield Problem(variable, cause, f"Set it to {running.bare}, or add downgrade to talos_allow to go back.")
+
+
+def kubernetes_problems(
+    system: str, variable: str, wanted: Version, oldest: Minor, cluster: Cluster, kubernetes: Kubernetes | None
+) -> Iterator[Problem]:
+    """A running cluster's own version counts, since the inventory's may be an upgrade that is still to come."""
+    version = cluster.settings.kubernetes_version
+    if kubernetes:
+        version = Version.parse(kubernetes.request("GET", "/version")["gitVersion"])
+    if version.series < oldest:
+        cause = f"{system} {wanted.bare} needs Kubernetes {oldest} or later, and the cluster has {version}"
+        yield Problem(variable, cause, f"Set it to an older {system} until Kubernetes is upgraded.")
