@@ -1,4 +1,3 @@
-import re
 import subprocess
 
 import pytest
@@ -26,4 +25,5 @@ def test_the_scenario_converges_is_idempotent_and_verifies(scenario, tmp_path):
     assert result.returncode == 0, result.stdout[-20_000:] + result.stderr[-5000:]
     assert "The node serves, on the wanted versions" in result.stdout + result.stderr
     controller = "HelmRelease is Ready" if scenario == "single_node" else "Application is Synced and Healthy"
-    assert re.search(rf"{controller}\].*\n(?:.*skipping: .*\n)*.*ok: ", result.stdout + result.stderr)
+    results_of_task = (result.stdout + result.stderr).partition(controller)[2].partition("TASK [")[0]
+    assert "ok: [" in results_of_task
