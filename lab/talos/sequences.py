@@ -256,6 +256,7 @@ class Sequencer:
             machine.stored_config = None
         if system_disk or "EPHEMERAL" in labels:
             machine.etcd, machine.has_joined = None, False
+            machine.faults.pop("etcd-alarm", None)
             self.site.kubernetes.folders.wipe_ephemeral(machine)
         for label in labels:
             machine.storage.wipe_partition(label)

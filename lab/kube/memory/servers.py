@@ -91,6 +91,9 @@ class MemoryServers(Servers):
         self._policies.webhooks[url] = answer
         return url
 
+    def set_full(self, is_full: bool) -> None:
+        self._store.is_full = is_full
+
     async def snapshot(self) -> bytes:
         return database.snapshot(self._store)
 

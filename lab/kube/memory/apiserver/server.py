@@ -105,9 +105,12 @@ class ApiServer:
             return 200, self._list(target, request.query)
         if verb == "get":
             return 200, _in_version(self._get(target), target)
+        is_outsider = request.user != INSIDER and "system:nodes" not in request.user.groups
+        is_outside_write = is_outsider and "dryRun" not in request.query
+        if is_outside_write and self.store.has_alarm and not verb.startswith("delete"):
+            raise StatusError(500, "", "etcdserver: mvcc: database space exceeded")
         status, answer = self._write(verb, target, request)
-        is_reported = request.user != INSIDER and "system:nodes" not in request.user.groups
-        if self._on_write and is_reported and "dryRun" not in request.query:
+        if self._on_write and is_outside_write:
             name = target.name or dig(request.body, "metadata", "name", default="")
             self._on_write(f"{verb} {f'{kind.plural}/{target.subresource}'.rstrip('/')} {name}".strip())
         return status, _in_version(answer, target) if isinstance(answer, Entry) else answer

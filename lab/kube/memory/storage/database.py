@@ -12,9 +12,11 @@ from lab.kube.memory.storage.store import Entry, Store
 from lab.seam import KubeError
 
 _FOLDERS = {"nodes": "minions", "services": "services/specs", "endpoints": "services/endpoints", "ingresses": "ingress"}
-_EMPTY_BUCKETS = (b"alarm", b"auth", b"authRoles", b"authUsers", b"cluster", b"lease", b"members", b"members_removed")
+_EMPTY_BUCKETS = (b"auth", b"authRoles", b"authUsers", b"cluster", b"lease", b"members", b"members_removed")
 # The fields of mvccpb.KeyValue.
 _KEY, _CREATE_REVISION, _MOD_REVISION, _VERSION, _VALUE = range(1, 6)
+# An AlarmMember: member 1 has raised NOSPACE.
+_NOSPACE = protobuf.field(1, 1) + protobuf.field(2, 1)
 _CHECKSUM_SIZE = 32
 # The API server's compactor writes this key. Here it carries the last revision, which a delete may have made.
 _COMPACTION = b"compact_rev_key"
@@ -41,7 +43,8 @@ def dump(store: Store) -> bytes:
             key = _prefix(kind) + "/".join(filter(None, place)).encode()
             pairs.append(_pair(key, int(entry.obj["metadata"]["resourceVersion"]), entry.key.seal(plain)))
     meta = [(b"consistent_index", store.revision.to_bytes(8))]
-    return bolt.write({b"key": pairs, b"meta": meta, **{name: [] for name in _EMPTY_BUCKETS}})
+    alarms = [(_NOSPACE, b"")] if store.has_alarm else []
+    return bolt.write({b"key": pairs, b"meta": meta, b"alarm": alarms, **{name: [] for name in _EMPTY_BUCKETS}})
 
 
 def snapshot(store: Store) -> bytes:
@@ -59,6 +62,7 @@ def restore(store: Store, content: bytes) -> None:
         records = [protobuf.fields_of(message) for _, message in bolt.read(content, b"key")]
     except ValueError as error:
         raise KubeError(f"etcd cannot restore the snapshot: {error}") from error
+    store.was_restored_full = bool(bolt.read(content, b"alarm"))
     store.revision = max(record[_MOD_REVISION] for record in records)
     for kind in list(store.kinds.values()):
         _load(store, kind, records)

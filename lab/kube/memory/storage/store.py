@@ -51,6 +51,8 @@ class Store:
     def __init__(self, encryption: Encryption, seed: str) -> None:
         self.encryption = encryption
         self.revision = 1
+        # etcd's NOSPACE alarm, as a member has raised it, and as a snapshot has brought it along.
+        self.is_full = self.was_restored_full = False
         self.random = random.Random(seed)
         self.kinds = {kind.resource: kind for kind in BUILT_IN.values()}
         self.tables: defaultdict[str, dict[Place, Entry]] = defaultdict(dict)
@@ -58,6 +60,10 @@ class Store:
         self.listeners_to_all: list[Callable[[Kind, Object | None, Object | None], None]] = []
         self.by_uid: dict[str, tuple[str, Place]] = {}
         self._dependents: defaultdict[str, dict[tuple[str, Place], None]] = defaultdict(dict)
+
+    @property
+    def has_alarm(self) -> bool:
+        return self.is_full or self.was_restored_full
 
     def new_uid(self) -> str:
         return str(uuid.UUID(int=self.random.getrandbits(128), version=4))

@@ -5,18 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-MAGIC = 0xED0CDAED
-META = struct.Struct("<16xI4xI4xQ16xQQQ")  # magic, page size, root page, number of pages, transaction, checksum
-META_CHECKED = slice(16, META.size - 8)
-FNV_OFFSET, FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
-PAGE = struct.Struct("<8xHH4x")  # flags, number of elements
-BRANCH_ELEMENT = struct.Struct("<8xQ")  # child page
-LEAF_ELEMENT = struct.Struct("<4xIII")  # offset from the element, key size, value size
-BUCKET = struct.Struct("<Q8x")  # root page, or 0 if the only page follows inline
-IS_BRANCH = 1
+from .bbolt import Bytes, read_buckets, write_buckets
+
 # A revision that deletes its key has one byte more.
 REVISION_SIZE = 17
 KEY, MOD_REVISION, VALUE = 1, 3, 5
+ALARM_TYPE = 2
+ALARM_NAMES = {1: "NOSPACE", 2: "CORRUPT"}
+COMPACTION_MARKS = (b"scheduledCompactRev", b"finishedCompactRev")
 
 
 @dataclass(frozen=True)
@@ -63,6 +59,33 @@ def last_revision(snapshot: bytes) -> int:
         return max((int.from_bytes(revision[:8]) for revision, _ in _revisions(memoryview(snapshot))), default=0)
 
 
+def stored_alarms(snapshot: bytes) -> list[str]:
+    """Return the alarms with which an etcd would start from this file. Raise ValueError if it is no etcd database."""
+    with _well_formed():
+        alarms = read_buckets(memoryview(snapshot)).get(b"alarm", ())
+        kinds = {value for alarm, _ in alarms for number, value in fields(alarm) if number == ALARM_TYPE}
+    return [name for kind, name in ALARM_NAMES.items() if kind in kinds]
+
+
+def repaired(snapshot: bytes) -> bytes:
+    """Return the database as `compact`, `defrag` and `alarm disarm` would leave it. Every current value stays."""
+    with _well_formed():
+        buckets = read_buckets(memoryview(snapshot))
+        meta: dict[bytes, Bytes] = {bytes(key): value for key, value in buckets.get(b"meta", ())}
+        # An earlier compaction may have removed the last revision, if that deleted a key.
+        last = max([int.from_bytes(meta[mark][:8]) for mark in COMPACTION_MARKS if mark in meta], default=0)
+        current: dict[bytes, tuple[memoryview, memoryview]] = {}
+        for revision, message in buckets[b"key"]:
+            last = max(last, int.from_bytes(revision[:8]))
+            key = bytes(dict(blob_fields(message))[KEY])
+            # A key moves to the end, so that the result is still sorted by revision.
+            current.pop(key, None)
+            if len(revision) == REVISION_SIZE:
+                current[key] = revision, message
+        meta |= dict.fromkeys(COMPACTION_MARKS, last.to_bytes(8) + b"_" + bytes(8))
+        return write_buckets({**buckets, b"key": current.values(), b"meta": sorted(meta.items()), b"alarm": []})
+
+
 def blob_fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
     """Yield the strings and sub-messages of a protobuf message, each with its field number."""
     return ((number, value) for number, value in fields(message) if not isinstance(value, int))
@@ -76,47 +99,8 @@ def _well_formed() -> Iterator[None]:
         raise ValueError("its structure is not that of an etcd database") from error
 
 
-def _root(data: memoryview) -> tuple[int, int]:
-    """Return the page size and the root page. Commits go to the first two pages in turn, and the later one counts."""
-    magic, page_size, *_ = META.unpack_from(data)
-    if magic != MAGIC:
-        raise ValueError("it does not begin like an etcd database")
-    commits = []
-    for page in (data, data[page_size:]):
-        _, _, root, pages, transaction, checksum = META.unpack_from(page)
-        if checksum == _fnv(page[META_CHECKED]):
-            commits.append((transaction, root, pages))
-    if not commits:
-        raise ValueError("both of its header pages are damaged")
-    _, root, pages = max(commits)
-    if pages * page_size > len(data):
-        raise ValueError(f"it is cut short: it has {len(data)} of {pages * page_size} bytes")
-    return page_size, root
-
-
-def _fnv(data: memoryview) -> int:
-    digest = FNV_OFFSET
-    for byte in data:
-        digest = (digest ^ byte) * FNV_PRIME % 2**64
-    return digest
-
-
 def _revisions(data: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
-    page_size, root = _root(data)
-
-    def walk(page: memoryview) -> Iterator[tuple[memoryview, memoryview]]:
-        flags, count = PAGE.unpack_from(page)
-        for element in range(PAGE.size, PAGE.size + count * LEAF_ELEMENT.size, LEAF_ELEMENT.size):
-            if flags & IS_BRANCH:
-                yield from walk(data[BRANCH_ELEMENT.unpack_from(page, element)[0] * page_size :])
-            else:
-                offset, key_size, value_size = LEAF_ELEMENT.unpack_from(page, element)
-                pair = page[element + offset :]
-                yield pair[:key_size], pair[key_size : key_size + value_size]
-
-    bucket = {bytes(name): value for name, value in walk(data[root * page_size :])}[b"key"]
-    (top,) = BUCKET.unpack_from(bucket)
-    return walk(data[top * page_size :] if top else bucket[BUCKET.size :])
+    return read_buckets(data)[b"key"]
 
 
 def fields(message: memoryview) -> Iterator[tuple[int, int | memoryview]]:

@@ -25,6 +25,8 @@ class OldEtcd:
     members: Sequence[Node]
     # Those of them that see a leader. If there are any, the restore interrupts a cluster that works.
     in_quorum: Sequence[Node]
+    # With an alarm etcd takes no writes, so no run can hold the Lease.
+    has_alarm: bool = False
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Restore(Operation):
         self.returned["lost"] = {node.name: [loss.subject for loss in lost] for node, lost in found.lost.items()}
         self.returned["corrections"] = list(found.corrections)
         save = partial(self._save_old_etcd, snapshot, found, Store(session) if found.wipes else None)
-        steps = [Step("Save what etcd still holds.", save, needs_lease=api_is_up)]
+        steps = [Step("Save what etcd still holds.", save, needs_lease=api_is_up and not found.old.has_alarm)]
         # The wipe comes before any install, or the newcomer would join the old etcd.
         if found.wipes:
             steps.append(Step("Wipe etcd's data.", partial(self._wipe, found), needs_lease=False))
@@ -71,7 +71,7 @@ class Restore(Operation):
             steps.append(Step("Install the blank control planes.", partial(self._install, found), needs_lease=False))
         start = Step("Start etcd from the snapshot.", partial(self._start_etcd, snapshot, found), needs_lease=False)
         steps += [start, Step("", partial(self._begin_recovery, snapshot)), recovery]
-        notes = [f"etcd goes back to {snapshot}.", *_notes(found, revoked)]
+        notes = [f"etcd goes back to {snapshot}.", *_notes(snapshot, found, revoked)]
         return Plan(steps, (), found.confirmations, heading="Restore", notes=notes, has_api=api_is_up)
 
     def _save_old_etcd(self, snapshot: Snapshot, found: RestorePlan, store: Store | None) -> None:
@@ -136,7 +136,9 @@ def _is_unfinished(session: Session, snapshot: Snapshot) -> bool:
     return False
 
 
-def _notes(plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
+def _notes(snapshot: Snapshot, plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:
+    if alarms := " and ".join(snapshot.cleared_alarms):
+        yield f"It was taken under the alarm {alarms}, so etcd gets a compacted copy without the alarm."
     yield "The API endpoint will be down until etcd runs from the snapshot."
     yield from (f"{node.name} is left out: {reason}" for node, reason in plan.to_install.skipped.items())
     for node, wipe in plan.wipes.items():

@@ -1,7 +1,7 @@
 """Opening a snapshot file, and checking that it is intact and belongs to this secrets bundle."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +13,7 @@ from ..._cluster.etcd import snapshot as snapshots
 from ..._cluster.etcd.backup import names_in
 from ..._cluster.session import Session
 from ..._talos.bundle import Bundle
-from .etcd_database import last_revision
+from .etcd_database import last_revision, repaired, stored_alarms
 from .snapshot_contents import SnapshotContents, mismatches
 from .snapshot_objects import SnapshotObjects
 
@@ -22,11 +22,12 @@ GO_BACK = "erase every node, make {} the cluster's bundle, restore, and rotate a
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`data` ends in a valid checksum. A member's database file has none, and is given one."""
+    """`data` is what etcd gets: it has no alarm, and it ends in a valid checksum even if the file does not."""
 
     path: Path
     data: bytes = field(repr=False)
     contents: SnapshotContents
+    cleared_alarms: Sequence[str] = ()
 
     @property
     def digest(self) -> str:
@@ -64,18 +65,21 @@ def open_snapshot(session: Session, path: Path) -> Snapshot:
     if not is_database_file and (damage := snapshots.damage(data)):
         raise Refusal(Problem(str(path), damage, "Choose another snapshot."))
     try:
-        contents = SnapshotContents.read(data)
+        contents, alarms = SnapshotContents.read(data), stored_alarms(data)
     except ValueError as error:
         cause = str(error)
         if is_database_file:
             cause = f"{snapshots.damage(data)}. Nor is it a member's database file: {error}"
         raise Refusal(Problem(str(path), cause, "Choose another snapshot.")) from None
-    if is_database_file:
-        if not session.cluster.allows("unverified_snapshot"):
-            cause = "it has no checksum, like a copy of an etcd member's database file, so damage may go unnoticed"
-            raise Refusal(Problem(str(path), cause, "To use it all the same, add unverified_snapshot to talos_allow."))
+    if is_database_file and not session.cluster.allows("unverified_snapshot"):
+        cause = "it has no checksum, like a copy of an etcd member's database file, so damage may go unnoticed"
+        raise Refusal(Problem(str(path), cause, "To use it all the same, add unverified_snapshot to talos_allow."))
+    if alarms:
+        # etcd would start with them and take no writes. It would also raise NOSPACE again, since the file is as large.
+        data = repaired(data)
+    if alarms or is_database_file:
         data += hashlib.sha256(data).digest()
-    return Snapshot(path, data, contents)
+    return Snapshot(path, data, contents, alarms)
 
 
 def read_snapshot_file(session: Session, path: Path) -> bytes:
