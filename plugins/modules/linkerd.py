@@ -93,7 +93,9 @@ def ensure_releases(session: Session) -> dict[str, Ensured]:
     outcomes = {}
     for release in Linkerd().releases(session.cluster):
         gitops_release = session.gitops.gitops_release(release)
-        outcome = outcomes[release.name] = gitops_release.ensure()
+        left_to_git = gitops_release.release_fields()
+        outcome = gitops_release.ensure()
+        outcomes[release.name] = Ensured.UPDATED if left_to_git and outcome is Ensured.UNCHANGED else outcome
         if outcome is Ensured.AWAITS_COMMIT:
             session.warn(commit_reminder(session, release, gitops_release))
         elif outcome is Ensured.UNCHANGED and (blockers := list(gitops_release.blockers())):

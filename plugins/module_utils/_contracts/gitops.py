@@ -1,4 +1,4 @@
-"""What a GitOps preset answers. What the user's Git owns is only ever read."""
+"""What a GitOps preset answers. What the user's Git owns is never given a new value."""
 
 from collections.abc import Iterable
 from enum import Enum
@@ -55,6 +55,12 @@ class GitOpsRelease(Protocol):
 
     def ensure(self) -> Ensured:
         """Create or edit it, without waiting. In check mode this only predicts."""
+
+    def release_fields(self) -> bool:
+        """Once Git has adopted it, stop owning its fields, so that a commit can remove them.
+
+        Return whether there were any to give up. In check mode this only predicts.
+        """
 
     def retry(self) -> bool:
         """Have the controller try again if it has given up. Return whether it was, or would be, asked to."""

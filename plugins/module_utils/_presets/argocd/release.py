@@ -74,6 +74,10 @@ class Application:
             return Ensured.NO_CONTROLLER
         return _verdict_on(kubernetes.update(APPLICATION, name, namespace, edited)[0], wanted)
 
+    def release_fields(self) -> bool:
+        """The root Application applies on the client side, which removes a field whoever owns it."""
+        return False
+
     def retry(self) -> bool:
         if not self._live or self.is_external or not status.has_given_up(self._live):
             return False

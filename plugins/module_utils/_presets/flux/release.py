@@ -15,6 +15,7 @@ from ..._config.kubernetes.objects import difference_lines
 from ..._contracts.gitops import Ensured
 from ..._contracts.release import HelmRelease, Release
 from . import status
+from .ownership import reduced_apply
 from .resources import HELM_API, resources
 from .variables import FluxVariables
 
@@ -85,6 +86,15 @@ class FluxRelease:
             # Asking anew makes the repository learn of a chart that is younger than its index.
             kubernetes.apply(merged(each, {"metadata": {"labels": OUR_LABEL, **self._request(each)}}))
         return outcome
+
+    def release_fields(self) -> bool:
+        kubernetes = self._session.kubernetes
+        applies = [body for each in self._wanted if (body := reduced_apply(live_object(kubernetes, each), each))]
+        if applies and not self._session.check_mode:
+            for body in applies:
+                kubernetes.apply(body, force=False)
+            self.refresh()
+        return bool(applies)
 
     def retry(self) -> bool:
         """Flux tries again by itself."""

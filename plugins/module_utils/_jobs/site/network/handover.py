@@ -12,8 +12,9 @@ from ...._cluster.record.service import dead_nodes
 from ...._cluster.record.store import Records
 from ...._cluster.releases import commit_reminder, wording
 from ...._cluster.session import Session
-from ...._contracts.gitops import Ensured
+from ...._contracts.gitops import Ensured, GitOpsRelease
 from ...._contracts.plan import Plan, Step
+from ...._contracts.release import Release
 from ...._engine.operation import Operation
 from ...._talos.machine_config import CNI_MANIFEST_NAME
 from . import sync, talos_manifests
@@ -110,12 +111,16 @@ class HandOver(Operation):
         if not (session.gitops.controllers() or session.assumes_done(INSTALL_CONTROLLER)):
             self.deferred = (wording(session.gitops, Ensured.NO_CONTROLLER),)
             return Plan()
+        if gitops_release.is_external:
+            release_fields = Step("", gitops_release.release_fields, expects_change=False)
+            return Plan([release_fields, Step.check(partial(self._await_commit, release, gitops_release))])
         if gitops_release.exists and not gitops_release.differences():
             return Plan()
-        if gitops_release.is_external:
-            self.deferred = (str(commit_reminder(session, release, gitops_release)),)
-            return Plan()
         return Plan([Step("", gitops_release.ensure)])
+
+    def _await_commit(self, release: Release, gitops_release: GitOpsRelease) -> None:
+        if gitops_release.differences():
+            self.deferred = (str(commit_reminder(self.session, release, gitops_release)),)
 
 
 def _blockers(session: Session, state: CniState) -> Iterator[str]:

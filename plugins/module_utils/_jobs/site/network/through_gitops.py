@@ -26,12 +26,14 @@ def release_changes(session: Session, state: CniState, gitops_release: GitOpsRel
 
 
 def change_through_gitops(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
-    gitops_release, changes = owner.gitops_release, tuple(release_changes(session, state, owner.gitops_release))
+    gitops_release = owner.gitops_release
+    left_to_git = gitops_release.release_fields()
+    changes = tuple(release_changes(session, state, gitops_release))
     is_shared = bool(changes) and state.record.handover != "done"
     released = is_shared and talos_manifests.release_fields(session, gitops_release.objects)
     if gitops_release.is_external:
         swept = _rescue(session, state, owner) or _sweep(session, gitops_release)
-        if not changes and gitops_release.end_stale_work():
+        if not changes and (gitops_release.end_stale_work() or left_to_git):
             if not session.check_mode:
                 wait_for_release(session, gitops_release, left)
                 wait_for_rollout(session, left)
@@ -40,7 +42,7 @@ def change_through_gitops(session: Session, state: CniState, owner: Ownership, l
             return Outcome(swept, stuck(gitops_release))
         exported = bool(export(session, state.inputs, owner).changed)
         reminder = commit_reminder(session, owner.release, gitops_release)
-        return Outcome(released or swept or exported, (str(reminder),), changes)
+        return Outcome(left_to_git or released or swept or exported, (str(reminder),), changes)
     ensured = ensure_release(owner.release, gitops_release)
     if ensured is Ensured.NO_CONTROLLER:
         return Outcome(deferred=(f"{session.gitops.name} owns {session.network.name}, and is not installed",))
