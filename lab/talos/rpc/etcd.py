@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from grpclib import GRPCError, Status
 
+from lab.network import authority
 from lab.seam import KubeError
 from lab.talos.call import ADMIN, BACKUP, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.etcd import ETCD_VERSIONS, EtcdError, Member
@@ -148,8 +149,8 @@ async def member_list(call: Call) -> Reply:
         {
             "id": member.id,
             "hostname": member.hostname,
-            "peer_urls": [f"https://{member.address}:2380"],
-            "client_urls": [f"https://{member.address}:2379"],
+            "peer_urls": [f"https://{authority(member.address, 2380)}"],
+            "client_urls": [f"https://{authority(member.address, 2379)}"],
             "is_learner": member.learner,
         }
         for member in sorted(ring.members, key=lambda member: member.id)
