@@ -9,6 +9,7 @@ from .._base.yaml_text import dig, dump_all
 from .._talos.machine_config import MAIN, MachineConfig
 from . import paths
 from .compare import ABSENT, Difference, compare
+from .encryption_keys import changes_keys
 from .paths import Path, parse_all
 
 
@@ -25,11 +26,14 @@ NETWORK = parse_all("""
     NetworkDefaultActionConfig NetworkRuleConfig RoutingRuleConfig VLANConfig VRFConfig VethConfig WireguardConfig
     BGPInstanceConfig
 """)
+POD_SUBNETS = parse_all("cluster.network.podSubnets KubeNetworkConfig.podSubnets")
+SERVICE_SUBNETS = parse_all("cluster.network.serviceSubnets KubeNetworkConfig.serviceSubnets")
 # Talos renders the secrets of all three static pods together, and each pod carries their version.
 POD_SECRETS = parse_all("""
     cluster.clusterName cluster.controlPlane.endpoint cluster.apiServer.certSANs cluster.aggregatorCA
     cluster.acceptedCAs machine.features.kubePrism KubeClusterConfig KubeAPIServerConfig.certExtraSANs KubePrismConfig
     KubeAPIServerCAConfig KubeAggregatorCAConfig KubeEtcdEncryptionConfig KubeServiceAccountConfig
+    cluster.network.serviceSubnets KubeNetworkConfig.serviceSubnets
 """)
 CLOUD_PROVIDER = parse_all("cluster.externalCloudProvider.enabled")
 CONTROLLER_MANAGER = parse_all("cluster.controllerManager KubeControllerManagerConfig")
@@ -42,14 +46,14 @@ API_SERVER_SETTINGS = parse_all("""
 API_SERVER = POD_SECRETS + CLOUD_PROVIDER + SCHEDULER + API_SERVER_SETTINGS
 STATIC_PODS = {
     "kube-apiserver": API_SERVER,
-    "kube-controller-manager": POD_SECRETS + CLOUD_PROVIDER + CONTROLLER_MANAGER,
+    "kube-controller-manager": POD_SECRETS + CLOUD_PROVIDER + CONTROLLER_MANAGER + POD_SUBNETS,
     "kube-scheduler": POD_SECRETS + SCHEDULER,
 }
 # Its own settings, its way to the API server, and the taints with which it registers.
 KUBELET = parse_all("""
     machine.kubelet machine.features.kubePrism cluster.allowSchedulingOnControlPlanes cluster.controlPlane.endpoint
     cluster.externalCloudProvider KubeletConfig KubeClusterConfig.endpoint KubeCredentialProviderConfig KubeNodeConfig
-    KubePrismConfig
+    KubePrismConfig cluster.network.serviceSubnets KubeNetworkConfig.serviceSubnets
 """)
 CONTAINERD = parse_all("CRIBaseRuntimeSpecConfig CRICustomizationConfig")
 NODE_METADATA = parse_all("KubeNodeConfig.labels KubeNodeConfig.annotations")
@@ -115,6 +119,9 @@ def restarts_kubelet(difference: Difference, talos: Minor) -> bool:
 
 def impact_of(difference: Difference, talos: Minor) -> Impact:
     """Return the change's impact on a node that runs this version of Talos."""
+    # Talos changes a volume's keys as it opens the volume.
+    if changes_keys(difference) or _adds_subnet(difference):
+        return Impact.REBOOT
     if restarts_kubelet(difference, talos):
         return Impact.RESTART
     # Talos accepts these at once. But containerd keeps its credentials, and a module is never unloaded.
@@ -140,6 +147,12 @@ def relocates_volume(difference: Difference) -> bool:
     if concerns(difference, DISK_SELECTOR):
         return difference.document.get("volumeType") == "disk"
     return concerns(difference, VOLUME_SELECTOR)
+
+
+def _adds_subnet(difference: Difference) -> bool:
+    """Pods get an address in a new subnet only as they start. A bad subnet is taken back without a reboot."""
+    is_longer = len(_as_list(difference.after)) > len(_as_list(difference.before))
+    return is_longer and concerns(difference, POD_SUBNETS + SERVICE_SUBNETS)
 
 
 def _is_registry_credential(difference: Difference) -> bool:

@@ -252,6 +252,7 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     else:
         differences = with_sources(plan.differences, plan.rendered.patches)
         yield from safety.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
+        yield from safety.subnet_change_problems(machine.config, plan.rendered.config, differences)
         yield from volume_change_problems(session, machine, differences)
 
 
