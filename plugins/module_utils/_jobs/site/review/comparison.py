@@ -142,6 +142,7 @@ def step_problems(presets: Presets, old: Cluster, new: Cluster) -> Iterator[Prob
         yield Problem("talos_config_contract", cause, f"Set it to {before.config_contract}.")
     yield from _talos_problems(old, new)
     yield from _network_problems(presets, old, new)
+    yield from presets.upgrade_problems(old, new)
 
 
 def _talos_problems(old: Cluster, new: Cluster) -> Iterator[Problem]:
