@@ -5,8 +5,9 @@ DOCUMENTATION = r"""
 name: cilium_values
 short_description: Cilium's Helm values for Talos
 description:
-  - Merges your values over the preset's defaults and adds the keys that the preset owns, exactly as the playbooks do.
-  - Setting an owned key to another value is an error that names it.
+  - Merges your values over the preset's defaults, as the playbooks do for a new IPv4 cluster. For other clusters,
+    put C(ipv4.enabled), C(ipv6.enabled) and C(upgradeCompatibility) in your values.
+  - A value with which Cilium cannot work on Talos, or which contradicts an option, is an error that names it.
 author: The bronze.talos maintainers (!UNKNOWN)
 options:
   _input:

@@ -67,11 +67,13 @@ helm_values:
 """
 
 import hashlib
+from typing import cast
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import network_blockers, serving_node_names
 from ..module_utils._config.render import ClusterInputs
-from ..module_utils._jobs.site.network.state import read_state, record_rollout
+from ..module_utils._contracts.release import HelmRelease
+from ..module_utils._jobs.site.network.state import read_state, record_rollout, wanted_release
 from ..module_utils._presets.cilium.preset import Cilium
 
 SCOPE: Scope = "cluster"
@@ -85,7 +87,7 @@ def run(params: Params, context: Context) -> Result:
         return {"msg": f"The cluster's CNI is {settings.cni}."}
     offline = ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version)
     inputs = read_state(session).inputs if params["wait"] else offline
-    release = Cilium().release(session.cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni)
+    release = cast(HelmRelease, wanted_release(session, inputs))
     manifest = session.manifests.inline(release, inputs.kubernetes)
     if params["wait"] and not session.check_mode:
         names = serving_node_names(session.records, context.targets(session, params["nodes"]))

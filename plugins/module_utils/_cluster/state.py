@@ -18,6 +18,7 @@ from .readiness import live_agent
 from .record.contract import contract_problems
 from .record.format import Record
 from .record.from_live_state import record_from_inventory, record_from_live_state, running_cni
+from .record.installation import read_installation
 from .releases import other_owner
 from .session import SEEN_NEW, Session
 
@@ -79,12 +80,14 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
     record = stored or record_from_live_state(session, configs, api_is_up)
     session.charts.recall(record.charts)
     is_taken_over = record.is_taken_over_by(settings)
+    running = running_cni(session, configs, api_is_up)
     inputs = ClusterInputs(
         kube_proxy=record.kube_proxy if session.network.is_managed and not is_taken_over else settings.kube_proxy_mode,
         kubernetes=oldest_versions(configs).get("kube-apiserver", settings.kubernetes_version),
         inline_cni=not record.gitops_owns_cni and not (is_taken_over and (not api_is_up or cni_owner(session))),
-        running_cni=running_cni(session, configs, api_is_up),
+        running_cni=running,
         proven_cni=record.proven_cni,
+        cni_installation=read_installation(session, record, running, configs, api_is_up),
     )
     return ClusterState(phase, probes, machines, record, stored is not None, inputs)
 

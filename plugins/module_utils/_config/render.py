@@ -10,8 +10,9 @@ from .._base.parallel import CPU_WORKERS, in_parallel
 from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
 from .._base.yaml_text import nest
 from .._clients.talosctl import ConfigRejected, Talosctl
+from .._contracts.network import Installation, Network
 from .._contracts.presets import Presets
-from .._contracts.release import HelmRelease
+from .._contracts.release import HelmRelease, Release
 from .._inventory.cluster import Cluster, Node
 from .._inventory.variables.cni import KubeProxyMode
 from .._talos import forms
@@ -28,6 +29,7 @@ from .patches.merge import merge, validation_problems
 from .patches.origins import origins_of
 from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
+from .pod_families import pod_families
 from .redaction import Redactor
 from .secret_values import named_values
 from .sharing.templates import Merges
@@ -51,6 +53,18 @@ class ClusterInputs:
     # The CNI's version in its pod template, and the last one that rolled out.
     running_cni: Version | None = None
     proven_cni: Version | None = None
+    cni_installation: Installation = field(default_factory=Installation)
+
+    def with_families(self, cluster: Cluster, network: Network, patch_files: PatchFiles) -> "ClusterInputs":
+        """A CNI that is not installed yet gets the IP families of the pod subnets."""
+        if self.cni_installation.families or not network.agent:
+            return self
+        families = pod_families(patch_files.for_node(cluster.controlplanes[0]))
+        return replace(self, cni_installation=replace(self.cni_installation, families=families))
+
+    def cni_release(self, cluster: Cluster, network: Network, patch_files: PatchFiles) -> Release | None:
+        installation = self.with_families(cluster, network, patch_files).cni_installation
+        return network.release(cluster, self.kube_proxy, self.running_cni, self.proven_cni, installation)
 
 
 @dataclass(frozen=True)
@@ -116,7 +130,9 @@ class Renderer:
         self._check_contract()
         manifest = None
         with collecting(problems):
-            manifest = self._cni_manifest(inputs) if any(node.is_controlplane for node in nodes) else None
+            if any(node.is_controlplane for node in nodes):
+                inputs = inputs.with_families(self._cluster, self._network, self._patch_files)
+                manifest = self._cni_manifest(inputs)
         images: dict[Node, InstallerImage] = {}
         sharers: dict[Recipe, list[Node]] = {}
         for node, inputs_of in nodes.items():
@@ -163,7 +179,7 @@ class Renderer:
             raise Refusal(Problem("talos_config_contract", cause, f"Install talosctl {contract} or later."))
 
     def _cni_manifest(self, inputs: ClusterInputs) -> str | None:
-        release = self._network.release(self._cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni)
+        release = inputs.cni_release(self._cluster, self._network, self._patch_files)
         if isinstance(release, HelmRelease) and inputs.inline_cni:
             return self._manifests.inline(release, inputs.kubernetes)
         return None
@@ -264,9 +280,13 @@ class Renderer:
             cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
             for origin in origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
                 self._warn(Problem(origin.source, cause, "Move it to talos_node_taints."))
-        for warning in self._network.config_warnings(self._cluster, rendered.config, inputs.kube_proxy):
+        families = inputs.cni_installation.families
+        for warning in self._network.config_warnings(self._cluster, rendered.config, inputs.kube_proxy, families):
             self._warn(warning)
-        contradictions = self._network.config_problems(rendered.config, node.role, inputs.kube_proxy)
+        contradictions = (
+            *self._network.config_problems(rendered.config, node.role, inputs.kube_proxy),
+            *self._network.value_problems(self._cluster, rendered.config, inputs.kube_proxy, families),
+        )
         for path, problem in (
             *safety.config_problems(self._cluster, node, rendered.config),
             *startup_problems(rendered.config, node.settings.version.series),

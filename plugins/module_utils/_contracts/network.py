@@ -1,7 +1,7 @@
 """What a CNI preset answers. None of it asks the cluster: the jobs read, and the preset judges."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._base.errors import Problem
 from .._base.references import Reference
@@ -16,6 +16,8 @@ from .release import HelmRelease, Release
 
 # Of an API version and a kind.
 Serves = Callable[[str, str], bool]
+# IP versions: 4, 6 or both.
+Families = frozenset[int]
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,18 @@ class LiveNetwork:
     agent: Document | None = None
 
 
+@dataclass(frozen=True)
+class Installation:
+    """What is settled when a cluster gets its CNI, and must not change under running pods."""
+
+    # The oldest version that the cluster is known to have run.
+    first_version: Version | None = None
+    # Those in which pods get addresses. For a new cluster, they are those of the pod subnets.
+    families: Families | None = None
+    # The data of the agent's ConfigMap, where it can be read.
+    config: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
 class Network:
     """The answers of a CNI that Talos runs by itself. A preset overrides those that differ."""
 
@@ -62,7 +76,12 @@ class Network:
         return forms.NO_KUBE_PROXY.patches(contract, role) if is_replaced else []
 
     def release(
-        self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
+        self,
+        cluster: Cluster,
+        kube_proxy: KubeProxyMode,
+        running: Version | None,
+        proven: Version | None = None,
+        installation: Installation | None = None,
     ) -> Release | None:
         """Return the CNI's release. `running` is the cluster's version, and `proven` the last that rolled out."""
         return None
@@ -73,8 +92,20 @@ class Network:
             path = "KubeProxyConfig.enabled" if config.has_documents_for_kubernetes else "cluster.proxy.disabled"
             yield Problem(path, f"it contradicts the kube-proxy mode {kube_proxy}", "Use talos_kube_proxy instead.")
 
-    def config_warnings(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterable[Problem]:
+    def value_problems(
+        self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode, families: Families | None
+    ) -> Iterable[Problem]:
+        """Return where the config contradicts the release's values. Each subject is the config path at fault."""
         return ()
+
+    def config_warnings(
+        self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode, families: Families | None = None
+    ) -> Iterable[Problem]:
+        return ()
+
+    def families_in(self, agent_config: Mapping[str, str]) -> Families | None:
+        """Return the IP families that the agent's ConfigMap turns on, if it tells."""
+        return None
 
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterable[Problem]:
         """Return why some of these objects could not work with the release. The keys are their sources."""
@@ -101,7 +132,7 @@ class Network:
             remedy = f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}."
             yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy if self.can_replace_kube_proxy else "")
 
-    def replacement_blocker(self, config: MachineConfig) -> str | None:
+    def replacement_blocker(self, cluster: Cluster, config: MachineConfig) -> str | None:
         """Return why the CNI cannot replace kube-proxy on a node that runs this config."""
         return None
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from .._base.errors import Problem
 from .._base.versions import Version
 from .._base.yaml_text import dig
-from .._contracts.network import Network
+from .._contracts.network import Installation, Network
 from .._contracts.release import PassedSource, Release
 from .._inventory.cluster import Cluster
 from .._inventory.variables.cni import KubeProxyMode
@@ -17,7 +17,12 @@ class Custom(Network):
     can_replace_kube_proxy = True
 
     def release(
-        self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
+        self,
+        cluster: Cluster,
+        kube_proxy: KubeProxyMode,
+        running: Version | None,
+        proven: Version | None = None,
+        installation: Installation | None = None,
     ) -> Release | None:
         custom = cluster.settings.cni_custom
         if custom is None or custom.source is None:

@@ -155,9 +155,9 @@ def test_the_filters(cluster):
         {"set_fact": {"results": {name: f"{{{{ {each} }}}}" for name, each in expressions.items()}}},
         {"copy": {"content": "{{ results | to_json }}", "dest": str(results)}},
         {"debug": {"msg": "{{ '' | bronze.talos.userdata(lookup('file', 'escape.j2')) }}"}, "ignore_errors": True},
-        {"debug": {"msg": "{{ {'ipam': {'mode': 'x'}} | bronze.talos.cilium_values }}"}, "ignore_errors": True},
+        {"debug": {"msg": "{{ {'k8sServiceHost': 'auto'} | bronze.talos.cilium_values }}"}, "ignore_errors": True},
     ]
-    cluster.run(cluster.play(tasks, hosts="localhost")).says("is unsafe", "ipam.mode: the Cilium preset owns this key")
+    cluster.run(cluster.play(tasks, hosts="localhost")).says("is unsafe", "k8sServiceHost: auto reads the ConfigMap")
     found = json.loads(results.read_text())
     assert found["id"] == "613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245"
     assert found["image"].startswith("factory.talos.dev/metal-installer-secureboot/376567988ad3")

@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig
+from ..._contracts.network import Installation
 from ..._inventory.variables.cni import CniName, CniVariables, KubeProxyMode
 from ..._talos.machine import Machine
 from .migration import migrate_format_1
@@ -132,6 +133,9 @@ class Record(_Stored):
     handover: Handover = "pending"
     # The last version of the CNI that was seen on every node.
     cni_version: str = ""
+    # The oldest version of the CNI that the cluster is known to have run, and its IP families, as in `IPv4,IPv6`.
+    cni_first_version: str = ""
+    cni_families: str = Field(default="", pattern=r"^(IPv[46](,IPv[46])?)?$")
     # A JSON list of the config paths that have held a value from Vault or SOPS. Empty text means unknown.
     secret_paths: str = ""
     journal: Journal = Field(default_factory=dict, exclude=True)
@@ -151,6 +155,15 @@ class Record(_Stored):
     @property
     def proven_cni(self) -> Version | None:
         return Version.parse(self.cni_version) if self.cni_version else None
+
+    @property
+    def installation(self) -> Installation:
+        first = Version.parse(self.cni_first_version) if self.cni_first_version else None
+        return Installation(first, frozenset(each for each in (4, 6) if f"IPv{each}" in self.cni_families) or None)
+
+    def keep_installation(self, installation: Installation) -> None:
+        self.cni_first_version = str(installation.first_version or "")
+        self.cni_families = ",".join(f"IPv{family}" for family in sorted(installation.families or ()))
 
     def is_taken_over_by(self, settings: CniVariables) -> bool:
         """Whether this run has consent to bring an unmanaged CNI under the inventory's preset."""
@@ -196,7 +209,8 @@ class Record(_Stored):
         if sum(map(len, growing.values())) > LARGEST_PLAIN_SIZE:
             growing = {COMPRESSED: b64encode(zlib.compress(json.dumps(growing, sort_keys=True).encode())).decode()}
         charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
-        unknown = {key for key in ("cni_version", "secret_paths") if not getattr(self, key)}
+        optional = ("cni_version", "cni_first_version", "cni_families", "secret_paths")
+        unknown = {key for key in optional if not getattr(self, key)}
         return {**self.model_dump(by_alias=True, exclude=unknown), **growing, **charts}
 
 

@@ -7,6 +7,7 @@ from ..._base.versions import Minor
 from ..._base.yaml_text import Document, dig
 from ..._contracts.network import Serves
 from ..._contracts.release import HelmRelease
+from .value_checks import is_on
 
 STABLE, ALPHA = "cilium.io/v2", "cilium.io/v2alpha1"
 BGP = ("CiliumBGPClusterConfig", "CiliumBGPPeerConfig", "CiliumBGPAdvertisement", "CiliumBGPNodeConfigOverride")
@@ -34,7 +35,7 @@ ALL_AT_V1, LATER_GATEWAY_KINDS = Minor(1, 20), {"TLSRoute": "tlsroutes", "Backen
 
 def gateway_kinds(release: HelmRelease) -> dict[str, str]:
     """Return the kinds, with their plurals, without which the operator leaves its gateway controller off."""
-    if not _is_on(release, "gatewayAPI.enabled"):
+    if not is_on(release.values, "gatewayAPI.enabled"):
         return {}
     return GATEWAY_KINDS | (LATER_GATEWAY_KINDS if release.chart.version.series >= ALL_AT_V1 else {})
 
@@ -48,7 +49,7 @@ def problems(release: HelmRelease, objects: Mapping[str, Document]) -> Iterator[
             yield Problem(place, f"Cilium {version.bare} no longer reads this kind", MIGRATE)
         elif kind == L2 and each["apiVersion"] != ALPHA:
             yield Problem(place, f"Cilium serves this kind only as {ALPHA}", "Change its apiVersion.")
-        elif off := [value for value in needs if not _is_on(release, value)]:
+        elif off := [value for value in needs if not is_on(release.values, value)]:
             remedy = "Set talos_kube_proxy to replaced." if "kubeProxyReplacement" in off else ""
             yield Problem(place, f"it needs {' and '.join(off)}, which is off", remedy or "See talos_cilium_values.")
 
@@ -65,7 +66,3 @@ def warnings(release: HelmRelease, objects: Mapping[str, Document], serves: Serv
     if missing:
         cause = f"Cilium {release.chart.version.bare} runs no gateway without {', '.join(missing)} at {versions[0]}"
         yield Problem("talos_cilium_values.gatewayAPI.enabled", cause, "Put Gateway API's CRDs in the folder cilium/.")
-
-
-def _is_on(release: HelmRelease, value: str) -> bool:
-    return str(dig(release.values, *value.split("."))).lower() == "true"

@@ -7,14 +7,14 @@ from ..._base.versions import Minor, Version
 from ..._base.yaml_text import Document, dig
 from ..._config.paths import Item
 from ..._config.redaction import manifest_objects
-from ..._contracts.network import Agent, LiveNetwork, Network, Serves, talos_cni_problems
+from ..._contracts.network import Agent, Families, Installation, LiveNetwork, Network, Serves, talos_cni_problems
 from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Cluster
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig, Role, image_version
-from . import kinds
-from .values import KUBEPRISM_PORT, MODE_ANNOTATION, cilium_values
+from . import kinds, value_checks
+from .values import MODE_ANNOTATION, cilium_values
 from .variables import CiliumVariables
 
 DEFAULT_VERSION = Version(1, 20, 0)
@@ -52,7 +52,12 @@ class Cilium(Network):
         return [*forms.NO_TALOS_CNI.patches(contract, role), *super().talos_patches(contract, role, kube_proxy)]
 
     def release(
-        self, cluster: Cluster, kube_proxy: KubeProxyMode, running: Version | None, proven: Version | None = None
+        self,
+        cluster: Cluster,
+        kube_proxy: KubeProxyMode,
+        running: Version | None,
+        proven: Version | None = None,
+        installation: Installation | None = None,
     ) -> HelmRelease:
         settings = CiliumVariables.of(cluster.settings)
         chart = Chart(
@@ -71,6 +76,7 @@ class Cilium(Network):
             controlplanes=len(cluster.controlplanes),
             service_mesh=cluster.settings.linkerd_version is not None,
             version=chart.version,
+            installation=installation,
         )
         wanted = _own_image_version(values) or chart.version
         refuse_if_any(step_problems(running, wanted, may_go_back=wanted == proven or cluster.allows("downgrade")))
@@ -97,18 +103,34 @@ class Cilium(Network):
                 path = "KubeInlineManifestConfig" if config.has_documents_for_kubernetes else "cluster.inlineManifests"
                 cause = f"the manifest {name} holds a Cilium of its own, to which Talos would revert the preset's"
                 yield Problem(path, cause, "Take it out of the patch. Its objects stay.")
-        if kube_proxy == "replaced" and self.replacement_blocker(config):
-            path = "KubePrismConfig" if config.has_documents_for_kubernetes else "machine.features.kubePrism"
-            cause = f"without kube-proxy, Cilium reaches the API through KubePrism on port {KUBEPRISM_PORT}"
-            yield Problem(path, cause, "Leave KubePrism as it is, or set talos_kube_proxy to enabled.")
 
-    def config_warnings(self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode) -> Iterator[Problem]:
-        bpf = dig(CiliumVariables.of(cluster.settings).cilium_values, "bpf", default={})
+    def value_problems(
+        self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode, families: Families | None
+    ) -> Iterator[Problem]:
+        values = CiliumVariables.of(cluster.settings).cilium_values
+        if port := value_checks.unserved_port(values, config, replaces_kube_proxy=kube_proxy == "replaced"):
+            path = "KubePrismConfig" if config.has_documents_for_kubernetes else "machine.features.kubePrism"
+            cause = f"Cilium reaches the API through KubePrism on port {port}, and the node does not serve that port"
+            remedy = "Run KubePrism there, or name a way that works in k8sServiceHost and k8sServicePort"
+            yield Problem(path, cause, f"{remedy} of talos_cilium_values.")
+        if families:
+            yield from value_checks.family_problems(values, config, families)
+
+    def config_warnings(
+        self, cluster: Cluster, config: MachineConfig, kube_proxy: KubeProxyMode, families: Families | None = None
+    ) -> Iterator[Problem]:
+        values = CiliumVariables.of(cluster.settings).cilium_values
+        if families and config.is_controlplane:
+            yield from value_checks.family_warnings(values, config, families)
+        bpf = dig(values, "bpf", default={})
         routes_by_bpf = kube_proxy == "replaced" and dig(bpf, "masquerade") and not dig(bpf, "hostLegacyRouting")
         if routes_by_bpf and config.forwards_dns_to_host:
             cause = "it turns eBPF host routing on, with which CoreDNS may not reach Talos's host DNS"
             remedy = "Set bpf.hostLegacyRouting to true, or Talos's forwardKubeDNSToHost to false in a patch."
             yield Problem("talos_cilium_values.bpf.masquerade", cause, remedy)
+
+    def families_in(self, agent_config: Mapping[str, str]) -> Families | None:
+        return frozenset(family for family in (4, 6) if agent_config.get(f"enable-ipv{family}") == "true") or None
 
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterator[Problem]:
         return kinds.problems(release, objects)
@@ -124,9 +146,10 @@ class Cilium(Network):
     def read_at_start(self, release: HelmRelease) -> list[str]:
         return [f"{plural}.{kinds.GATEWAY_GROUP}" for plural in kinds.gateway_kinds(release).values()]
 
-    def replacement_blocker(self, config: MachineConfig) -> str | None:
-        is_served = config.kubeprism_port == KUBEPRISM_PORT
-        return None if is_served else f"the node does not run KubePrism on port {KUBEPRISM_PORT} yet"
+    def replacement_blocker(self, cluster: Cluster, config: MachineConfig) -> str | None:
+        values = CiliumVariables.of(cluster.settings).cilium_values
+        port = value_checks.unserved_port(values, config, replaces_kube_proxy=True)
+        return f"the node does not run KubePrism on port {port} yet" if port else None
 
     def mode_blockers(self, live: LiveNetwork, kube_proxy: KubeProxyMode) -> Iterator[str]:
         if configured_mode(live.config or {}) != kube_proxy:

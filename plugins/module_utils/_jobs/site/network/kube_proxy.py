@@ -101,7 +101,8 @@ def _problems(session: Session, plan: ConfigPlan, mode: KubeProxyMode) -> Iterat
             cause = f"{name} is not Ready, so {session.network.name} cannot be verified on it"
             yield Problem(subject, cause, "Repair or remove it.")
         for node, each in plan.nodes.items():
-            if each.machine.config and (blocker := session.network.replacement_blocker(each.machine.config)):
+            config = each.machine.config
+            if config and (blocker := session.network.replacement_blocker(session.cluster, config)):
                 yield Problem(subject, blocker, "Let it take its new config first.", (node.name,))
 
 

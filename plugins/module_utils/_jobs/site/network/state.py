@@ -14,6 +14,7 @@ from ...._cluster.readiness import live_agent
 from ...._cluster.record import format as record_place
 from ...._cluster.record.format import Record
 from ...._cluster.record.from_live_state import record_from_inventory, running_cni
+from ...._cluster.record.installation import read_installation
 from ...._cluster.record.store import NO_RECORD
 from ...._cluster.releases import other_owner, sensed_apis
 from ...._cluster.session import Session
@@ -71,12 +72,14 @@ def read_state(session: Session) -> CniState:
     # The CNI is the first to take over from kube-proxy, and the last to give way to it.
     takes_over = annotations.get(CONSENT) == "replaced" and settings.kube_proxy_mode == "replaced"
     follows_inventory = takes_over or record.is_taken_over_by(settings)
+    running = running_cni(session, [], api_is_up=True)
     inputs = ClusterInputs(
         kube_proxy=settings.kube_proxy_mode if follows_inventory else record.kube_proxy,
         kubernetes=Version.parse(session.kubernetes.request("GET", "/version")["gitVersion"]),
         inline_cni=not record.gitops_owns_cni,
-        running_cni=running_cni(session, [], api_is_up=True),
+        running_cni=running,
         proven_cni=record.proven_cni,
+        cni_installation=read_installation(session, record, running, [], api_is_up=True),
     )
     refuse_if_any(disagreements(session, ClusterState(Phase.RUNNING, {}, {}, record, stored is not None, inputs)))
     return CniState(record, annotations, inputs)
@@ -88,8 +91,7 @@ def state_of(session: Session, cluster: ClusterState) -> CniState:
 
 
 def wanted_release(session: Session, inputs: ClusterInputs) -> Release | None:
-    network = session.presets.network(session.settings)
-    return network.release(session.cluster, inputs.kube_proxy, inputs.running_cni, inputs.proven_cni)
+    return inputs.cni_release(session.cluster, session.presets.network(session.settings), session.patch_files)
 
 
 def rendered_objects(session: Session, inputs: ClusterInputs) -> list[Document]:
@@ -152,9 +154,21 @@ def crashes(session: Session) -> Iterator[str]:
 
 
 def record_rollout(session: Session) -> None:
-    """Record the running version, to which a failed upgrade may always return. This is not reported as a change."""
-    if session.network.agent and not session.check_mode and not any(rollout_blockers(session, excuse_nodes_down=True)):
-        session.records.set(cni_version=str(running_cni(session, [], api_is_up=True) or ""))
+    """Record how the CNI was installed, and the version to which a failed upgrade may always return.
+
+    This is not reported as a change.
+    """
+    if not session.network.agent or session.check_mode:
+        return
+    running = running_cni(session, [], api_is_up=True)
+    has_rolled_out = not any(rollout_blockers(session, excuse_nodes_down=True))
+
+    def change(record: Record) -> None:
+        record.keep_installation(read_installation(session, record, running, [], api_is_up=True))
+        if has_rolled_out:
+            record.cni_version = str(running or "")
+
+    session.records.update(change)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,115 @@
+"""Cilium's IP families, and the values that depend on a node's config."""
+
+import pytest
+import yaml
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
+from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
+from ansible_collections.bronze.talos.plugins.module_utils._config.pod_families import pod_families
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import Installation
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium import value_checks
+from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from support.offline import PaperCluster
+from support.real_charts import real_cilium_chart
+
+PODS = {4: "10.244.0.0/16", 6: "fd00:10::/56"}
+SERVICES = {4: "10.96.0.0/12", 6: "fd00:20::/112"}
+IPV6_PODS = "cluster: {network: {podSubnets: ['fd00:10::/56']}}"
+
+
+def network(pods, services):
+    return {"podSubnets": [PODS[each] for each in pods], "serviceSubnets": [SERVICES[each] for each in services]}
+
+
+def config(pods=(4,), services=(4,), role="controlplane", prism=7445):
+    machine = {"type": role, "features": {"kubePrism": {"enabled": bool(prism), "port": prism}}}
+    return MachineConfig(yaml.safe_dump({"machine": machine, "cluster": {"network": network(pods, services)}}))
+
+
+@pytest.mark.parametrize(
+    ("patches", "families"),
+    [
+        ("machine: {type: worker}", {4}),
+        (IPV6_PODS, {6}),
+        (f"{IPV6_PODS}\n---\ncluster: {{network: {{dnsDomain: a}}}}", {6}),
+        (f"{IPV6_PODS}\n---\ncluster: {{network: {{podSubnets: [10.0.0.0/16]}}}}", {4}),
+        (f"{IPV6_PODS}\n---\ncluster: {{network: {{podSubnets: {{$patch: delete}}}}}}", {4}),
+        ("[{op: remove, path: /debug}, {op: add, path: /cluster/network/podSubnets/-, value: 'fd00::/56'}]", {4, 6}),
+        ("{kind: KubeNetworkConfig, podSubnets: ['fd00::/56', 10.0.0.0/16]}", {4, 6}),
+    ],
+)
+def test_the_last_patch_that_sets_the_pod_subnets_gives_the_families(patches, families):
+    assert pod_families(parse_patches(Origin("host", "a.yaml"), patches)) == families
+
+
+def settings_of(manifest):
+    (found,) = (each for each in manifest if each["metadata"]["name"] == "cilium-config" and "data" in each)
+    return found["data"]
+
+
+@pytest.mark.parametrize(
+    ("version", "families", "wanted"),
+    [
+        ("1.20.0", (4, 6), ("true", "true", None)),
+        ("1.20.0", (6,), ("false", "true", None)),
+        ("1.18.0", (6,), ("false", "true", "ipv6")),
+    ],
+)
+def test_the_real_chart_gets_the_families_of_the_rendered_subnets(tmp_path, version, families, wanted):
+    chart = {"talos_cilium_version": version, "talos_cilium_chart": str(real_cilium_chart(version))}
+    patch = {"cluster": {"network": network(families, families)}}
+    rendered = PaperCluster(tmp_path, talos_cni="cilium", talos_patches=[patch], **chart).render("cp1")
+    settings = settings_of(yaml.load_all(rendered.inline_manifests["cni"], yaml.CSafeLoader))
+    assert tuple(map(settings.get, ("enable-ipv4", "enable-ipv6", "underlay-protocol"))) == wanted
+
+
+def test_with_the_real_chart_an_upgraded_cluster_keeps_envoys_mode_and_nothing_else_differs(tmp_path):
+    chart = str(real_cilium_chart("1.20.0"))
+    session = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_chart=chart).context().session
+
+    def settings(first):
+        release = session.network.release(session.cluster, "replaced", None, installation=Installation(first))
+        return settings_of(session.manifests.objects(release, session.settings.kubernetes_version))
+
+    assert settings(None) == settings(Version(1, 18, 0)) | {"envoy-xds-mode": "ads"}
+    assert "envoy-xds-mode" not in settings(Version(1, 18, 0))
+
+
+def test_native_routing_has_no_underlay():
+    ipv6_only = Installation(families=frozenset({6}))
+    values = cilium_values({"routingMode": "native"}, version=Version(1, 19, 6), installation=ipv6_only)
+    assert "underlayProtocol" not in values
+
+
+@pytest.mark.parametrize(
+    ("values", "rendered", "families", "cause"),
+    [
+        ({}, config((4, 6), (4, 6)), {4}, None),
+        ({"ipv6": {"enabled": False}}, config((4, 6), (4, 6)), {4, 6}, None),
+        ({"ipv6": {"enabled": True}, "ipam": {"mode": "cluster-pool"}}, config(), {4}, None),
+        ({"ipv6": {"enabled": True}}, config(), {4}, "no IPv6 subnet"),
+        ({"ipv6": {"enabled": False}}, config((6, 4), (6, 4)), {4, 6}, "no IPv6 address"),
+        ({}, config((6,), (4,)), {6}, "no IPv4 address"),
+        ({}, config(role="worker"), {6}, "no IPv4 address"),
+    ],
+)
+def test_families_that_contradict_the_subnets_are_refused(values, rendered, families, cause):
+    problems = value_checks.family_problems(values, rendered, frozenset(families))
+    assert [cause in each.cause for each in problems] == ([True] if cause else [])
+
+
+@pytest.mark.parametrize(
+    ("values", "rendered", "port"),
+    [
+        ({}, config(), None),
+        ({}, config(prism=None), "7445"),
+        ({}, config(prism=7446), "7445"),
+        ({"k8sServicePort": 7446}, config(prism=7446), None),
+        ({"k8sServicePort": 6443}, config(), None),
+        ({"k8sServicePort": 6443}, config(role="worker"), "6443"),
+        ({"k8sServiceHost": "api.example", "k8sServicePort": 6443}, config(role="worker", prism=None), None),
+    ],
+)
+def test_a_node_must_serve_the_port_at_which_cilium_looks_for_the_api_on_it(values, rendered, port):
+    assert value_checks.unserved_port(values, rendered, replaces_kube_proxy=True) == port
