@@ -20,6 +20,11 @@ def _physical(links: Iterable[Resource]) -> dict[str, Document]:
     return {link.id: link.spec for link in links if link.spec.get("type") == "ether" and not link.spec.get("kind")}
 
 
+def global_addresses(talos: TalosApi, target: str | Probe) -> list[Document]:
+    """Return each `address`, with its prefix length and `linkName`, that is neither loopback nor link-local."""
+    return [each.spec for each in talos.get(target, "addresses") if each.spec.get("scope") == "global"]
+
+
 def mac_of(link: Document) -> str:
     return str(link.get("permanentAddr") or link["hardwareAddr"])
 

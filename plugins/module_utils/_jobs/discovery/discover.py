@@ -16,7 +16,7 @@ from .draft import draft
 from .scan import scan
 
 VARIABLE = "talos_addresses"
-# A /20.
+# A /20 of IPv4, or a /116 of IPv6.
 MOST_ADDRESSES = 4096
 
 
@@ -75,7 +75,7 @@ def expand(written: Sequence[str]) -> list[str]:
             addresses |= dict.fromkeys(_hosts_of(text))
     refuse_if_any(problems)
     if len(addresses) > MOST_ADDRESSES:
-        cause = f"it names {len(addresses)} addresses, which is more than a /20"
+        cause = f"it names {len(addresses)} addresses, which is more than a /20 or a /116"
         raise Refusal(Problem(VARIABLE, cause, "Name fewer."))
     return list(addresses)
 
@@ -84,9 +84,15 @@ def _hosts_of(text: str) -> list[str]:
     try:
         interface = ip_interface(text)
     except ValueError:
-        remedy = "Write 192.0.2.11 or 192.0.2.0/24, with commas between several."
+        remedy = "Write 192.0.2.11, 192.0.2.0/24 or 2001:db8::11, with commas between several."
         raise Refusal(Problem(VARIABLE, f"{text!r} is neither an IP address nor a subnet", remedy)) from None
     network = interface.network
+    if interface.version == 6 and interface.ip.is_link_local:
+        remedy = "Name the machine's other address, which its console shows."
+        raise Refusal(Problem(VARIABLE, f"{text} is link-local, and no node can be reached there later", remedy))
+    if interface.version == 6 and network.num_addresses > MOST_ADDRESSES:
+        remedy = "Name the addresses that the machines' consoles show, or a part such as the DHCPv6 pool."
+        raise Refusal(Problem(VARIABLE, f"{text} is larger than a /116, and cannot be scanned", remedy))
     if network.num_addresses > MOST_ADDRESSES:
         raise Refusal(Problem(VARIABLE, f"{text} is larger than a /20", "Name a smaller subnet."))
     if interface.ip != network.network_address:
@@ -94,4 +100,5 @@ def _hosts_of(text: str) -> list[str]:
         raise Refusal(Problem(VARIABLE, f"{text} could mean one machine or many", remedy))
     if network.is_multicast or interface.ip.is_unspecified:
         raise Refusal(Problem(VARIABLE, f"{text} is no machine's address"))
-    return list(map(str, network.hosts()))
+    # IPv6 has no network address to leave out, and a DHCPv6 pool may begin with the subnet's first.
+    return list(map(str, network if network.version == 6 else network.hosts()))

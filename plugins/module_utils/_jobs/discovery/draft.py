@@ -9,6 +9,7 @@ from typing import Any
 from ..._base.versions import TALOS_SERIES, Minor, Version
 from ..._talos.disks import Disk
 from .scan import Blank
+from .subnets import subnet_lines
 
 TESTED_KUBERNETES = Version(1, 34, 3)
 SMALLEST_SYSTEM_DISK = 10 * 10**9
@@ -22,11 +23,11 @@ def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> s
     oldest = min(each.machine.version for each in blanks)
     series = TALOS_SERIES.get(oldest.series)
     newest = series.newest_kubernetes if series else TESTED_KUBERNETES.series
-    host = f"[{{{{ {FIRST} }}}}]" if ":" in blanks[0].machine.address else f"{{{{ {FIRST} }}}}"
+    contract = min(oldest.series, client)
     guesses = {
-        "talos_endpoint": f"https://{host}:6443",
+        "talos_endpoint": f"https://{_endpoint_host(blanks)}:6443",
         "talos_version": str(oldest),
-        "talos_config_contract": str(min(oldest.series, client)),
+        "talos_config_contract": str(contract),
         "talos_kubernetes_version": f"{newest}.0" if newest < TESTED_KUBERNETES.series else str(TESTED_KUBERNETES),
         "talos_schedule_on_controlplanes": "{{ groups.talos_worker | length == 0 }}",
     }
@@ -40,6 +41,7 @@ def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> s
         "all:",
         "  vars:",
         *(f"    {name}: {value}" for name, value in variables.items()),
+        *(f"    {line}" for line in subnet_lines(blanks, contract)),
         "  children:",
         "    talos_controlplane:",
         "      hosts:",
@@ -51,6 +53,14 @@ def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> s
     for name, blank in zip(names, blanks, strict=True):
         lines += [f"    {name}:", *(f"      {line}" for line in _host_lines(blank, oldest))]
     return "\n".join([*lines, ""])
+
+
+def _endpoint_host(blanks: Sequence[Blank]) -> str:
+    """Any of the machines may become the first control plane, and an IPv6 address needs brackets in a URL."""
+    is_ipv6 = {":" in each.machine.address for each in blanks}
+    if len(is_ipv6) > 1:
+        return f"{{{{ ('[%s]' if ':' in {FIRST} else '%s') % {FIRST} }}}}"
+    return f"[{{{{ {FIRST} }}}}]" if True in is_ipv6 else f"{{{{ {FIRST} }}}}"
 
 
 def _names(blanks: Sequence[Blank]) -> list[str]:

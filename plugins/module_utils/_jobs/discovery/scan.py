@@ -11,7 +11,7 @@ from ..._clients.handshake import read_listener
 from ..._clients.talos_api import TalosApi
 from ..._clients.talosctl import Talosctl
 from ..._clients.transport import Transport
-from ..._cluster.machines.hardware import mac_of, physical_links
+from ..._cluster.machines.hardware import global_addresses, mac_of, physical_links
 from ..._cluster.machines.observe import SYSTEM, classify, observe_blank, read_disks
 from ..._talos.bundle import Bundle
 from ..._talos.disks import Disk
@@ -104,7 +104,7 @@ def _read(talos: TalosApi, untrusted: Probe) -> Blank | str:
 
 
 def _links(talos: TalosApi, found: Probe) -> Iterator[Link]:
-    addresses = [each.spec for each in talos.get(found, "addresses") if each.spec.get("scope") == "global"]
+    addresses = global_addresses(talos, found)
     for name, link in physical_links(talos, found).items():
         own = [each["address"] for each in addresses if each["linkName"] == name]
         yield Link(name, mac_of(link), bool(link.get("linkState")), link.get("driver", ""), own)

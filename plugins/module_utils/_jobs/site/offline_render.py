@@ -10,6 +10,7 @@ from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._clients.files import prepare_private, write_if_changed
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import unused_patch_problems
+from ..._config.node_ips import SecondFamily, problems_without_machine
 from ..._config.render import ClusterInputs, NodeInputs, Rendered
 from ..._config.userdata import load_template, render_userdata
 from ..._contracts.release import HelmRelease
@@ -41,6 +42,13 @@ def render_offline(session: Session, nodes: Sequence[Node]) -> Renders:
     configs = {}
     with collecting(problems):
         configs = session.renderer.render(inputs, dict.fromkeys(nodes, NodeInputs()), problems)
+    for node, rendered in configs.items():
+        for problem in problems_without_machine(node, rendered.config):
+            # A running cluster may lack its second family, and nothing here tells whether this one runs.
+            if isinstance(problem, SecondFamily):
+                session.warn(problem.on(node.name))
+            else:
+                problems.append(problem.on(node.name))
     refuse_if_any(problems)
 
     renders = Renders(configs, list(_assumptions(session, inputs, configs)))

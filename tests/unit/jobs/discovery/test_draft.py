@@ -1,7 +1,9 @@
 from dataclasses import replace
+from ipaddress import ip_network
 
 import pytest
 import yaml
+from jinja2 import Template
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
@@ -37,7 +39,8 @@ def test_addresses_are_those_named_each_once():
     [
         ([], "it is required"),
         (["10.0.0.0/19"], "larger than a /20"),
-        (["2001:db8::/64"], "larger than a /20"),
+        (["2001:db8::/64"], "larger than a /116.* consoles"),
+        (["fe80::1%eth0"], "link-local"),
         (["10.0.0.0/20", "10.1.0.0/24"], "more than a /20"),
         (["192.0.2.17/24"], "could mean one machine or many"),
         (["192.0.2.1-9"], "neither an IP address nor a subnet"),
@@ -78,3 +81,32 @@ def test_versions_fit_the_oldest_machine_and_no_two_hosts_share_a_name():
         "node-aabbcc-1": None,
         "node-aabbcc-2": "v1.13.9",
     }
+
+
+def test_an_ipv6_range_includes_its_first_address():
+    assert expand(["2001:db8::10/127"]) == ["2001:db8::10", "2001:db8::11"]
+
+
+def test_machines_without_ipv4_get_ipv6_subnets_in_the_form_of_their_contract():
+    machines = [blank(SMALL, address="2001:db8::1", version="v1.14.0")]
+    (older,) = drafted(*machines)["vars"]["talos_patches"]
+    (newer,) = yaml.safe_load(draft(machines, Minor(1, 14), {}))["all"]["vars"]["talos_patches"]
+    subnets = older["cluster"]["network"]
+    assert newer == {"apiVersion": "v1alpha1", "kind": "KubeNetworkConfig", **subnets}
+    (pods,), (services,) = ([ip_network(each) for each in listed] for listed in subnets.values())
+    assert (pods.is_private, pods.prefixlen, services.prefixlen, pods.overlaps(services)) == (True, 52, 112, False)
+
+
+def test_dual_stack_is_only_offered():
+    machine = replace(blank(SMALL), links=[Link("eth0", "52:54:00:aa:bb:cc", True, "igb", ["2001:db8::1/64"])])
+    text = draft([machine], Minor(1, 13), {})
+    assert "talos_patches" not in drafted(machine)["vars"]
+    (patch,) = yaml.safe_load(text.replace("# talos_patches", "talos_patches"))["all"]["vars"]["talos_patches"]
+    assert [ip_network(each).version for each in patch["cluster"]["network"]["podSubnets"]] == [4, 6]
+
+
+@pytest.mark.parametrize(("first", "host"), [("192.0.2.1", "192.0.2.1"), ("2001:db8::1", "[2001:db8::1]")])
+def test_the_endpoint_fits_whichever_machine_becomes_the_first_control_plane(first, host):
+    endpoint = drafted(blank(SMALL), blank(SMALL, address="2001:db8::1"))["vars"]["talos_endpoint"]
+    inventory = {"groups": {"talos_controlplane": ["a"]}, "hostvars": {"a": {"ansible_host": first}}}
+    assert Template(endpoint).render(inventory) == f"https://{host}:6443"
