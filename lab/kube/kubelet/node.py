@@ -30,6 +30,10 @@ def extension_names(host: Host) -> set[str]:
     return {name.rpartition("/")[2] for name in host.extensions}
 
 
+def node_ips(host: Host) -> list[str]:
+    return Config(host.documents).node_ips(host.addresses) or [host.address]
+
+
 def registration(host: Host) -> Object:
     name = node_name(host)
     labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
@@ -60,7 +64,7 @@ def status(node: Object, host: Host | None, has_network: bool) -> Object:
         "capacity": capacity,
         "allocatable": capacity,
         "addresses": [
-            {"type": "InternalIP", "address": host.address},
+            *({"type": "InternalIP", "address": address} for address in node_ips(host)),
             {"type": "Hostname", "address": node_name(host)},
         ],
         "conditions": [condition(previous, "Ready", has_network, *(ready if has_network else waiting)) | heartbeat],

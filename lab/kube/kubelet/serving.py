@@ -5,6 +5,7 @@ import json
 
 from lab.kube.api import Resource
 from lab.kube.config import Config
+from lab.kube.kubelet.node import node_ips
 from lab.kube.longhorn.folders import Folders
 from lab.kube.objects import Object, dig, name_of, new
 from lab.kube.pki import signing_request
@@ -46,7 +47,7 @@ class ServingCertificates:
         spec = {
             "signerName": "kubernetes.io/kubelet-serving",
             "usages": ["digital signature", "server auth"],
-            "request": base64.b64encode(signing_request(user, "system:nodes", [name, host.address])).decode(),
+            "request": base64.b64encode(signing_request(user, "system:nodes", [name, *node_ips(host)])).decode(),
         }
         body = new(REQUESTS.api_version, "CertificateSigningRequest", "", metadata={"generateName": "csr-"}, spec=spec)
         api = self._servers.client(user, "system:nodes")

@@ -58,14 +58,15 @@ def find_unknown_nodes(session: Session) -> list[UnknownNode]:
     for name in sorted((registered.keys() | members.keys()) - names):
         resource, member = registered.get(name), members.get(name)
         node_name = resource["metadata"]["name"] if resource else name
-        address = _address(resource) or (member.addresses[0] if member else "")
+        own = _addresses(resource) or (member.addresses if member else [])
+        address = next(iter(own), "")
         parts = [f"a Node that is {'Ready' if is_ready(resource) else 'not Ready'}"] if resource else []
         if member:
             parts.append("an etcd member")
         is_controlplane = bool(member) or CONTROL_PLANE_LABEL in dig(resource, "metadata", "labels", default={})
-        if address not in addresses:
+        if addresses.isdisjoint(own):
             host = labels.get(name, node_name)
-            is_shadowed = host in hosts or not address or any(node.address == address for node in nodes)
+            is_shadowed = host in hosts or not address or any(node.address in own for node in nodes)
             found = UnknownNode(host, node_name, address, is_controlplane, " and ".join(parts), is_shadowed)
             unknown_nodes.append(found)
     return unknown_nodes
@@ -80,9 +81,10 @@ def warn_of_unknown_nodes(session: Session) -> list[UnknownNode]:
     return []
 
 
-def _address(resource: Document | None) -> str:
+def _addresses(resource: Document | None) -> list[str]:
+    """A dual-stack Node has two, and the inventory may name either."""
     addresses = dig(resource, "status", "addresses", default=[])
-    return str(next((each["address"] for each in addresses if each["type"] == "InternalIP"), ""))
+    return [each["address"] for each in addresses if each["type"] == "InternalIP"]
 
 
 def unused_patch_problems(session: Session) -> Iterator[Problem]:

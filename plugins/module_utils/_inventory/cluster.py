@@ -21,6 +21,11 @@ def parse_ip(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
+def canonical(host: str) -> str:
+    """Return an IP address in the spelling that Talos and Kubernetes use, and a DNS name as it is."""
+    return str(parse_ip(host) or host)
+
+
 def url_host(address: str) -> str:
     return f"[{address}]" if ":" in address else address
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from .._base.errors import Problem, collecting, did_you_mean, nearest, refuse_if_any
 from .._base.versions import pairing_problems
 from .._talos.machine_config import Role
-from .cluster import Cluster, Node, parse_ip
+from .cluster import Cluster, Node, canonical, parse_ip, url_host
 from .settings import ClusterSettings, Schema, parse_variables, variable_names
 from .variables.fields import PREFIX
 from .variables.node import HOSTNAME
@@ -116,9 +116,12 @@ def _load_node(
     is_dns_name = HOSTNAME.fullmatch(address.replace("_", "-")) and not address.rpartition(".")[2].isdigit()
     if not parse_ip(address) and not is_dns_name:
         cause = f"{address!r} is neither an IP address nor a DNS name"
-        problems.append(Problem("ansible_host", cause, "Write it without a port or prefix length.", (host.name,)))
+        remedy = "Write it without a port or prefix length, and an IPv6 address in quotes and without brackets."
+        problems.append(Problem("ansible_host", cause, remedy, (host.name,)))
     with collecting(problems, host.name):
         settings = parse_variables(schema.node, values)
+        if first := settings.maintenance_address:
+            settings = settings.model_copy(update={"maintenance_address": canonical(first)})
         return Node(host.name, host.roles[0], str(parse_ip(address) or resolve(address)), host.groups, settings)
     return None
 
@@ -188,10 +191,15 @@ def duplicate_problems(nodes: Sequence[Node], clusters: Sequence[Cluster]) -> It
     )
     for address, hosts in _shared(addresses):
         yield Problem("ansible_host", f"several hosts have the address {address}", "Give each its own.", hosts)
-    for endpoint, names in _shared((urlsplit(each.settings.endpoint).netloc, each.name) for each in clusters):
+    for endpoint, names in _shared((_authority(each.settings.endpoint), each.name) for each in clusters):
         yield Problem("talos_endpoint", f"clusters {', '.join(names)} share {endpoint}", "Give each its own.")
     for folder, names in _shared((str(each.folder.root.resolve()), each.name) for each in clusters):
         yield Problem("talos_cluster_dir", f"clusters {', '.join(names)} share {folder}", "Give each its own.")
+
+
+def _authority(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{url_host(canonical(parts.hostname or ''))}:{parts.port or 443}"
 
 
 def _shared(claims: Iterable[tuple[str | None, str]]) -> Iterator[tuple[str, tuple[str, ...]]]:

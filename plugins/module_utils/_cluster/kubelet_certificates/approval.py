@@ -14,7 +14,7 @@ from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import ApiError, Kind, Kubernetes
 from ..._clients.talos_api import Query, TalosApi
-from ..._inventory.cluster import Node
+from ..._inventory.cluster import Node, canonical
 from ..._talos.machine import Access, Machine
 from ..machines.observe import observe_all, probe_all
 from ..record.format import Record
@@ -177,7 +177,7 @@ def _reserved_against(session: Session, node: Node, record: Record | None) -> di
         for name in (other.address, *known_names(other, record))
     }
     if not node.is_controlplane:
-        reserved.setdefault(urlsplit(session.settings.endpoint).hostname or "", "the Kubernetes API")
+        reserved.setdefault(canonical(urlsplit(session.settings.endpoint).hostname or ""), "the Kubernetes API")
     return reserved
 
 
