@@ -124,6 +124,7 @@ class Config:
         return [
             self.get("machine.kubelet"),
             self.get("cluster.externalCloudProvider"),
+            self.get("cluster.network.serviceSubnets"),
             self.secrets.kubernetes.accepted,
             self.secrets.bootstrap_token,
             prism if prism.get("enabled") else self.get("cluster.controlPlane.endpoint"),

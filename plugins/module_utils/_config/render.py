@@ -22,6 +22,7 @@ from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig, 
 from . import paths, safety
 from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
+from .membership import Membership
 from .patches import lint as patch_lint
 from .patches.bundle_references import resolved
 from .patches.files import PatchFiles
@@ -155,8 +156,9 @@ class Renderer:
         for part in in_parallel(build, sharers, CPU_WORKERS).values():
             built |= part
         self._verdicts.save()
+        controlplane = next((rendered.config for node, rendered in built.items() if node.is_controlplane), None)
         for node, rendered in built.items():
-            problems += (problem.on(node.name) for problem in self._config_problems(node, rendered, inputs))
+            problems += (each.on(node.name) for each in self._config_problems(node, rendered, inputs, controlplane))
         return built
 
     def image(self, node: Node, inputs: NodeInputs) -> InstallerImage:
@@ -191,7 +193,8 @@ class Renderer:
         if not self._bundle.is_stand_in:
             refuse_if_any(self._patch_files.absent_files(node))
         user_patches = [resolved(patch, self._bundle) for patch in self._patch_files.for_node(node)]
-        refuse_if_any(problem for patch in user_patches for problem in self._inspect(patch))
+        for patch in user_patches:
+            self._inspect(patch)
         can_share = self._cluster.settings.config_contract >= HOSTNAME_DOCUMENT_CONTRACT and not any(
             patch.target == HOSTNAME_DOCUMENT for patch in user_patches
         )
@@ -203,6 +206,7 @@ class Renderer:
             hostname=ANY_HOSTNAME if node.hostname and can_share else node.hostname,
             kube_proxy=inputs.kube_proxy,
             cni_manifest=manifest,
+            user_patches=user_patches,
             talos=min(node.settings.version, own.talos or node.settings.version).series,
         )
         versions = tuple(own.components.get(component, inputs.kubernetes) for component in COMPONENTS)
@@ -216,14 +220,13 @@ class Renderer:
             return patch
         return replace(patch, secrets=self._redactor.encrypted_values_in(patch.data))
 
-    def _inspect_patch(self, patch: Patch) -> list[Problem]:
+    def _inspect_patch(self, patch: Patch) -> None:
         self._redactor.learn(patch.data)
         if patch.origin.is_encrypted and patch.origin.is_template:
             # Its values can be told apart only now that it is rendered.
             self._redactor.learn_encrypted(patch.origin.source, named_values(patch.data))
         for warning in patch_lint.warnings(patch):
             self._warn(warning)
-        return list(patch_lint.outdated_forms(patch, self._cluster.settings.config_contract))
 
     def _generate_base(self, role: Role, contract: Minor) -> MachineConfig:
         settings = self._cluster.settings
@@ -275,13 +278,18 @@ class Renderer:
             document = forms.document(kind, **fields) if has_document else nest(section, fields)
             yield Patch.from_data(RUNNING_VERSION, document)
 
-    def _config_problems(self, node: Node, rendered: Rendered, inputs: ClusterInputs) -> Iterator[Problem]:
+    def _config_problems(
+        self, node: Node, rendered: Rendered, inputs: ClusterInputs, controlplane: MachineConfig | None
+    ) -> Iterator[Problem]:
         if not node.is_controlplane:
             cause = "a worker may not taint itself: until the taint is set otherwise, none of its labels are applied"
             for origin in origins_of(paths.parse("machine.nodeTaints"), rendered.patches):
                 self._warn(Problem(origin.source, cause, "Move it to talos_node_taints."))
         families = inputs.cni_installation.families
         for warning in self._network.config_warnings(self._cluster, rendered.config, inputs.kube_proxy, families):
+            self._warn(warning)
+        membership = Membership(self._cluster, node, rendered.config, self._network, controlplane)
+        for warning in membership.warnings():
             self._warn(warning)
         contradictions = (
             *self._network.config_problems(rendered.config, node.role, inputs.kube_proxy),
@@ -290,6 +298,7 @@ class Renderer:
         for path, problem in (
             *safety.config_problems(self._cluster, node, rendered.config),
             *startup_problems(rendered.config, node.settings.version.series),
+            *membership.problems(),
             *((paths.parse(problem.subject), problem) for problem in contradictions),
         ):
             sources = [origin.source for origin in origins_of(path, rendered.patches)]

@@ -11,6 +11,7 @@ from .._inventory.cluster import Cluster
 from .._inventory.variables.cni import KubeProxyMode
 from .._inventory.variables.fields import Variables
 from .._talos import forms
+from .._talos.firewall import Port, flannel_ports
 from .._talos.machine_config import MachineConfig, Role
 from .release import HelmRelease, Release
 
@@ -106,6 +107,14 @@ class Network:
     def families_in(self, agent_config: Mapping[str, str]) -> Families | None:
         """Return the IP families that the agent's ConfigMap turns on, if it tells."""
         return None
+
+    def peer_ports(self, cluster: Cluster, controlplane: MachineConfig | None) -> Iterable[Port]:
+        """Return the ports on which each node's CNI must hear from the other nodes. A config may not be at hand."""
+        return flannel_ports(controlplane) if controlplane else ()
+
+    def uses_node_subnets(self, cluster: Cluster, controlplane: MachineConfig) -> bool:
+        """Return whether pods get their addresses from the subnet that the controller manager gives each Node."""
+        return controlplane.talos_cni == "flannel"
 
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterable[Problem]:
         """Return why some of these objects could not work with the release. The keys are their sources."""

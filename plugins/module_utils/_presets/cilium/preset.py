@@ -5,6 +5,7 @@ from ..._base.errors import Problem, refuse_if_any
 from ..._base.references import Reference
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import Document, dig
+from ..._cluster.chart_versions import version_step_problems
 from ..._config.paths import Item
 from ..._config.redaction import manifest_objects
 from ..._contracts.network import Agent, Families, Installation, LiveNetwork, Network, Serves, talos_cni_problems
@@ -12,6 +13,7 @@ from ..._contracts.release import HelmRelease
 from ..._inventory.cluster import Cluster
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
+from ..._talos.firewall import Port
 from ..._talos.machine_config import CNI_MANIFEST_NAME, MachineConfig, Role, image_version
 from . import kinds, value_checks
 from .values import MODE_ANNOTATION, cilium_values
@@ -31,6 +33,8 @@ CERTIFICATE_JOB = "hubble-generate-certs"
 IDENTITIES = {"group": "cilium.io", "kind": "CiliumIdentity"}
 MONITORING = "monitoring.coreos.com/v1"
 GATEWAY_CLASS = "gateway.networking.k8s.io/v1/GatewayClass"
+TUNNEL_PORTS = {"vxlan": 8472, "geneve": 6081}
+WIREGUARD_PORT = 51871
 # From each release's own list of the Kubernetes versions in its end-to-end tests.
 TESTED_KUBERNETES = {
     Minor(1, 18): (Minor(1, 30), Minor(1, 33)),
@@ -132,6 +136,18 @@ class Cilium(Network):
     def families_in(self, agent_config: Mapping[str, str]) -> Families | None:
         return frozenset(family for family in (4, 6) if agent_config.get(f"enable-ipv{family}") == "true") or None
 
+    def peer_ports(self, cluster: Cluster, controlplane: MachineConfig | None) -> Iterator[Port]:
+        settings = CiliumVariables.of(cluster.settings)
+        values = settings.cilium_values
+        protocol = settings.cilium_tunnel or values.get("tunnelProtocol") or "vxlan"
+        if values.get("routingMode") != "native" and protocol in TUNNEL_PORTS:
+            yield Port(int(values.get("tunnelPort") or TUNNEL_PORTS[protocol]), "udp", "Cilium's tunnel")
+        if dig(values, "encryption", "enabled") and dig(values, "encryption", "type") == "wireguard":
+            yield Port(WIREGUARD_PORT, "udp", "Cilium's WireGuard")
+
+    def uses_node_subnets(self, cluster: Cluster, controlplane: MachineConfig) -> bool:
+        return dig(CiliumVariables.of(cluster.settings).cilium_values, "ipam", "mode") in (None, "kubernetes")
+
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterator[Problem]:
         return kinds.problems(release, objects)
 
@@ -175,16 +191,7 @@ def _own_image_version(values: Document) -> Version | None:
 
 
 def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool = False) -> Iterator[Problem]:
-    if running is None:
-        return
-    cause = f"the cluster runs Cilium {running.bare} and the inventory says {wanted.bare}"
-    if abs(steps := wanted.minor - running.minor) > 1 or wanted.major != running.major:
-        between = f"{running.major}.{running.minor + (1 if steps > 0 else -1)}"
-        remedy = f"Cilium moves one minor version at a time: go to {between} first."
-        yield Problem("talos_cilium_version", cause, remedy)
-    elif wanted < running and not may_go_back:
-        remedy = f"Set it to {running.bare}, or add downgrade to talos_allow to go back."
-        yield Problem("talos_cilium_version", cause, remedy)
+    return version_step_problems("Cilium", "talos_cilium_version", running, wanted, may_go_back=may_go_back)
 
 
 def untested_pair(cilium: Version, kubernetes: Version) -> Problem | None:
