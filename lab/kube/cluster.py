@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.kube import drain
+from lab.kube import csi, drain
 from lab.kube.api import ApiError
 from lab.kube.argocd.controller import ArgoCD, announce_push
 from lab.kube.argocd.real import RealArgoCD
@@ -43,6 +43,7 @@ COMMANDS = {
     "flux-resume": "",
     "rook-install": rook.USAGE,
     "cnpg-database": cloudnativepg.USAGE,
+    "csi-volume": csi.USAGE,
     "longhorn-install": "[SETTING=VALUE]...",
     "longhorn-volume": provision.USAGE,
     "longhorn-api": "up|down",
@@ -54,6 +55,7 @@ class _Running:
     servers: Servers
     runtime: Runtime
     kubelets: Kubelets
+    volumes: csi.CsiVolumes
     manifests: ManifestController
     gitops: Mapping[str, ArgoCD | Flux | RealController]
     kustomizations: Kustomizations
@@ -105,7 +107,8 @@ class KubernetesCluster:
         write_private(self._directory / "kubeconfig", servers.kubeconfig("admin"))
         runtime = Runtime(servers.api, self._hosts, self._harm)
         self._cleanup.push_async_callback(runtime.close)
-        kubelets = Kubelets(runtime, servers, self.folders)
+        volumes = csi.CsiVolumes(runtime)
+        kubelets = Kubelets(runtime, servers, self.folders, volumes)
         Operator(runtime)
         sources = self._sources(servers)
         for_real = runtime, servers.home, self.address, self._directory / "kubeconfig", self._cleanup
@@ -118,7 +121,8 @@ class KubernetesCluster:
         operators = longhorn, rook.Rook(runtime), cloudnativepg.CloudNativePg(runtime)
         for operator in operators:
             await operator.resume()
-        self._running = _Running(servers, runtime, kubelets, ManifestController(runtime), gitops, git, *operators)
+        talos = ManifestController(runtime)
+        self._running = _Running(servers, runtime, kubelets, volumes, talos, gitops, git, *operators)
 
     def _sources(self, servers: Servers) -> Sources:
         return LocalSources(servers.home, self.locate) if self._in_memory else Sources(servers.home)
@@ -218,6 +222,8 @@ class KubernetesCluster:
                 await self._started().rook.install(args)
             case "cnpg-database":
                 await self._started().databases.add(args)
+            case "csi-volume":
+                await self._started().volumes.add(args)
             case "longhorn-install":
                 await self._started().longhorn.install(args)
             case "longhorn-volume":

@@ -3,8 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from lab.kube.api import NODES, PODS, ApiError
+from lab.kube.api import NODES, PODS, ApiError, Resource
 from lab.kube.kubelet.node import CORDONED_BY_TALOS
+from lab.kube.longhorn.store import NAMESPACE as LONGHORN
+from lab.kube.memory.objects.selectors import untolerated
 from lab.kube.objects import (
     UNSCHEDULABLE,
     Object,
@@ -13,15 +15,20 @@ from lab.kube.objects import (
     is_ready,
     is_terminating,
     is_workload,
+    labels_of,
     name_of,
     namespace_of,
     new,
+    owner_of,
 )
+from lab.kube.operators.rook import MON, OSD
+from lab.kube.operators.rook import NAMESPACE as ROOK
 from lab.kube.runtime import Runtime, node_name
 from lab.seam import Host
 
 # Talos gives a pod a minute and the drain five; the lab's clock runs faster.
 _PATIENCE = 20.0
+_BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 
 
 async def drain(runtime: Runtime, host: Host) -> None:
@@ -42,11 +49,12 @@ async def report_workloads_left(runtime: Runtime, host: Host, for_good: bool) ->
     """When the whole cluster goes off, pods have nowhere to go, and only those with volumes must stop first."""
     is_closing = for_good and all(node["spec"].get("unschedulable") or not is_ready(node) for node in runtime.nodes)
     cordoned = dig(runtime.nodes.get(node_name(host)), "spec", "unschedulable")
-    left = [
-        f"{namespace_of(pod)}/{name_of(pod)}"
-        for pod in await _workloads(runtime, host)
-        if not is_terminating(pod) and (has_claims(pod) if is_closing else not (cordoned and _ignores_cordons(pod)))
-    ]
+    left = []
+    for pod in await _workloads(runtime, host):
+        if is_terminating(pod) or (is_closing and not has_claims(pod)):
+            continue
+        if is_closing or not cordoned or not (_ignores_cordons(pod) or await _is_held_by_storage(runtime, pod)):
+            left.append(f"{namespace_of(pod)}/{name_of(pod)}")
     if left:
         runtime.harm("reboot without a drain", host.name, f"it still ran {', '.join(left)}")
 
@@ -66,6 +74,25 @@ async def _evict(runtime: Runtime, pod: Object) -> None:
             if error.status != 429:
                 return
         await asyncio.sleep(0.25)
+
+
+async def _is_held_by_storage(runtime: Runtime, pod: Object) -> bool:
+    """Whether it is a storage daemon that no drain could move. What its end does to the data is a harm of its own."""
+    node, namespace = pod["spec"]["nodeName"], namespace_of(pod)
+    if namespace not in (LONGHORN, ROOK):
+        return False
+    if owner_of(pod)[0] == "InstanceManager":
+        return await runtime.api.get(_BUDGETS.path(namespace=namespace, name=name_of(pod))) is not None
+    if namespace == ROOK:
+        osds, monitors = (_nodes_of(runtime, app) for app in (OSD, MON))
+        if set(osds) == {node} or 0 < len(monitors) <= 2 * monitors.count(node):
+            return True
+    tolerations = pod["spec"].get("tolerations", [])
+    return all(name_of(each) == node or untolerated(tolerations, each, "NoSchedule") for each in runtime.nodes)
+
+
+def _nodes_of(runtime: Runtime, app: str) -> list[str]:
+    return [pod["spec"].get("nodeName", "") for pod in runtime.pods if labels_of(pod).get("app") == app]
 
 
 def _ignores_cordons(pod: Object) -> bool:

@@ -86,8 +86,19 @@ def is_finished(pod: Object) -> bool:
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
+def claim_names(pod: Object) -> list[str]:
+    """The claim of a generic ephemeral volume is named after the pod and the volume."""
+    names = []
+    for volume in pod["spec"].get("volumes", ()):
+        if "persistentVolumeClaim" in volume:
+            names.append(volume["persistentVolumeClaim"]["claimName"])
+        elif "ephemeral" in volume:
+            names.append(f"{name_of(pod)}-{volume['name']}")
+    return names
+
+
 def has_claims(pod: Object) -> bool:
-    return any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", []))
+    return bool(claim_names(pod))
 
 
 def is_workload(pod: Object) -> bool:

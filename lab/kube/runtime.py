@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from lab.kube.api import DAEMON_SETS, NODES, PODS, Api, ApiError, Resource
-from lab.kube.objects import Object, dig, name_of, namespace_of
+from lab.kube.objects import Object, dig, is_ready, is_terminating, name_of, namespace_of
 from lab.seam import Harm, Host, KubeError
 
 log = logging.getLogger("lab.kube")
@@ -204,6 +204,13 @@ class Runtime:
         return next(
             (host for host in self.hosts if host.up and "kubelet-down" not in host.faults and node_name(host) == node),
             None,
+        )
+
+    def runs_app(self, app: str, label: str = "app") -> bool:
+        """Whether a pod with this value of the label is ready, on a machine that is up."""
+        pods = (pod for host in self.hosts if host.up for pod in self.pods.under(node_name(host)))
+        return any(
+            dig(pod, "metadata", "labels", label) == app and is_ready(pod) and not is_terminating(pod) for pod in pods
         )
 
     def inventory_name(self, node: str) -> str:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from lab import clock
 from lab.kube.api import ApiError
 from lab.kube.config import Config
+from lab.kube.csi import CsiVolumes
 from lab.kube.kubelet import node as nodes
 from lab.kube.kubelet import pod as pods
 from lab.kube.kubelet.lag import Lag
@@ -23,10 +24,11 @@ _LEASE_INTERVAL, _FAST_RENEWALS = 10.0, 10
 
 
 class Kubelets:
-    def __init__(self, runtime: Runtime, servers: Servers, folders: Folders) -> None:
+    def __init__(self, runtime: Runtime, servers: Servers, folders: Folders, volumes: CsiVolumes) -> None:
         self.drained_in_boot: dict[str, str] = {}
         self._runtime = runtime
         self._serving = ServingCertificates(runtime, servers, folders)
+        self._volumes = volumes
         self._lag = Lag()
         self._network = Network(runtime)
         self._static_pods = pods.StaticPods()
@@ -161,7 +163,9 @@ class Kubelets:
             return
         for pod in cache.under(name):
             if is_terminating(pod):
-                if pod["metadata"].get("deletionGracePeriodSeconds"):
+                if seconds := self._volumes.unmount_delay(pod):
+                    self._queue.add_later(name, seconds)
+                elif pod["metadata"].get("deletionGracePeriodSeconds"):
                     await cache.delete(pod)
             elif not is_finished(pod):
                 await self._report_pod(host, pod)

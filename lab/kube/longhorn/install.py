@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 
 from lab.kube.api import CRDS, Api
+from lab.kube.longhorn import sidecars
 from lab.kube.longhorn.nodes import MANAGER
 from lab.kube.longhorn.store import DEFAULT_SETTINGS, KINDS, NAMESPACE, custom, resource
 from lab.kube.objects import Object, new, open_crd, parse_objects, workload
@@ -31,6 +32,8 @@ async def install(api: Api, settings: Mapping[str, str]) -> None:
     await configure(api, {**DEFAULT_SETTINGS, "create-default-disk-labeled-nodes": "true", **settings})
     pod = {"containers": [{"name": MANAGER, "image": "longhornio/longhorn-manager:v1.12.1"}]}
     await api.apply(workload("DaemonSet", MANAGER, NAMESPACE, {"app": MANAGER}, pod))
+    for name in sidecars.SIDECARS:
+        await api.apply(sidecars.deployment(name))
 
 
 async def configure(api: Api, settings: Mapping[str, str]) -> None:

@@ -5,12 +5,12 @@ import functools
 from collections.abc import Sequence
 
 from lab.kube.api import ApiError
-from lab.kube.longhorn import install, provision, webhook
+from lab.kube.longhorn import install, provision, sidecars, webhook
 from lab.kube.longhorn.folders import Folders
 from lab.kube.longhorn.nodes import reconcile_node
 from lab.kube.longhorn.store import NAMESPACE, Store
 from lab.kube.longhorn.volumes import Volumes, claim_users
-from lab.kube.objects import Object, has_claims, name_of, namespace_of
+from lab.kube.objects import Object, dig, has_claims, name_of, namespace_of
 from lab.kube.runtime import Runtime, node_name, until
 from lab.kube.servers import Servers
 from lab.seam import KubeError
@@ -71,7 +71,8 @@ class Longhorn:
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         obj = new or old or {}
-        if obj["kind"] != "Pod" or namespace_of(obj) == NAMESPACE or has_claims(obj):
+        is_dns = dig(obj, "metadata", "labels", "k8s-app") == "kube-dns"
+        if obj["kind"] != "Pod" or namespace_of(obj) == NAMESPACE or has_claims(obj) or is_dns:
             self.wake()
 
     async def _has_settled(self, store: Store) -> bool:
@@ -91,6 +92,7 @@ class Longhorn:
         users = claim_users(list(self._runtime.pods))
         steps = [functools.partial(reconcile_node, store, name) for name in names]
         steps += [functools.partial(self._volumes.reconcile, volume, users) for volume in store.volumes]
+        steps.append(functools.partial(sidecars.keep_budgets, store))
         # One object's trouble must not hold the others up.
         failure = None
         for step in steps:

@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from lab.kube.csi import bound_volume
 from lab.kube.longhorn.folders import data_path
 from lab.kube.longhorn.replicas import new_replica
 from lab.kube.longhorn.scheduler import Placement
 from lab.kube.longhorn.store import NAMESPACE, Store, custom, holds
 from lab.kube.longhorn.tickets import BACKUP, BY_HAND, RESTORE, open_tickets
 from lab.kube.longhorn.volumes import DRIVER, SHARDS_ON
-from lab.kube.objects import Object, dig, is_ready, labels_of, new, workload
+from lab.kube.objects import Object, dig, is_ready, labels_of, workload
 from lab.kube.runtime import until
 from lab.seam import KubeError
 
@@ -126,18 +127,12 @@ def _volume(request: Request) -> Object:
 
 def _claim_and_user(request: Request, size: str) -> list[Object]:
     name = request.name
-    common = {"accessModes": ["ReadWriteOnce"], "storageClassName": "longhorn"}
     first_node = {
         "matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": request.nodes[:1]}]
     }
-    volume: Object = {
-        "capacity": {"storage": size},
-        "csi": {"driver": DRIVER, "volumeHandle": name},
-        "claimRef": {"namespace": "default", "name": name},
-    }
+    volume: Object = {"csi": {"driver": DRIVER, "volumeHandle": name}}
     if "strict-local" in request.options:
         volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [first_node]}}
-    claim = {"volumeName": name, "resources": {"requests": {"storage": size}}}
     preference = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": first_node}]}
     pod = {
         "affinity": {"nodeAffinity": preference},
@@ -146,7 +141,6 @@ def _claim_and_user(request: Request, size: str) -> list[Object]:
     }
     user = workload("Deployment", name, "default", {"app": name}, pod, strategy={"type": "Recreate"})
     return [
-        new("v1", "PersistentVolume", name, spec=common | volume),
-        new("v1", "PersistentVolumeClaim", name, "default", spec=common | claim),
+        *bound_volume(name, volume, size, "longhorn"),
         *([] if request.options.keys() & _WITHOUT_POD else [user]),
     ]

@@ -10,6 +10,7 @@ from lab.kube.runtime import Cache, Runtime, node_name
 from lab.seam import Host
 
 NAMESPACE = "longhorn-system"
+ATTACHER = "csi-attacher"
 API_VERSION = "longhorn.io/v1beta2"
 KINDS = ("Engine", "InstanceManager", "Node", "Replica", "Setting", "Volume", "VolumeAttachment")
 DEFAULT_SETTINGS: Mapping[str, str] = {
@@ -80,6 +81,7 @@ class Store:
         self._settings = runtime.cache(resource("Setting"))
         self.settings: dict[str, str] = dict(DEFAULT_SETTINGS)
         self.machines: dict[str, Host] = {}
+        self.has_attacher = False
 
     @property
     def caches(self) -> list[Cache]:
@@ -91,6 +93,8 @@ class Store:
             await cache.filled.wait()
         self.settings = {**DEFAULT_SETTINGS, **{name_of(each): each["value"] for each in self._settings}}
         self.machines = {node_name(host): host for host in self.runtime.hosts if host.up}
+        # The attacher calls the CSI plugin, which finds Longhorn's managers by the name of their Service.
+        self.has_attacher = self.runtime.runs_app(ATTACHER) and self.runtime.runs_app("kube-dns", "k8s-app")
 
     def replicas_on(self, node: str) -> list[Object]:
         return [replica for replica in self.replicas if node_of(replica) == node]

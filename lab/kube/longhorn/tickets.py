@@ -21,6 +21,9 @@ async def wanted_node(store: Store, volume: Object, pod_node: str) -> str:
     if not (attachment := store.tickets.get(name_of(volume), NAMESPACE)):
         return pod_node
     before = {kind: each["nodeID"] for kind, each in dig(attachment, "spec", "attachmentTickets", default={}).items()}
+    # Only the CSI attacher tells Longhorn that a pod has come or gone.
+    if not store.has_attacher:
+        pod_node = before.get(POD, "")
     nodes = before | {POD: pod_node}
     detaches = store.settings["detach-manually-attached-volumes-when-cordoned"] == "true"
     if detaches and store.is_cordoned(nodes.get(BY_HAND, "")):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from lab import clock
+from lab.kube import csi
 from lab.kube.longhorn.replicas import Replicas
 from lab.kube.longhorn.store import (
     NAMESPACE,
@@ -16,7 +17,7 @@ from lab.kube.longhorn.store import (
     verdict,
 )
 from lab.kube.longhorn.tickets import wanted_node
-from lab.kube.objects import Object, annotations_of, dig, digest, is_finished, name_of, namespace_of, new, reference_to
+from lab.kube.objects import Object, annotations_of, claim_names, dig, is_finished, name_of, namespace_of, reference_to
 
 DRIVER = "driver.longhorn.io"
 SHARDS_ON = "lab.bronze.talos/shards-on"
@@ -137,6 +138,8 @@ class Volumes:
         await update_status(engines, await update_spec(engines, engine, nodeID=node), status)
 
     async def _report_attachment(self, volume: Object, for_pod: bool) -> None:
+        if not self._store.has_attacher:
+            return
         attachments, node = self._store.attachments, volume["status"]["currentNodeID"]
         own = [each for each in attachments if dig(each, "spec", "source", "persistentVolumeName") == name_of(volume)]
         for attachment in own:
@@ -145,16 +148,14 @@ class Volumes:
             else:
                 await update_status(attachments, attachment, {"attached": True})
         if node and for_pod and not own:
-            spec = {"attacher": DRIVER, "nodeName": node, "source": {"persistentVolumeName": name_of(volume)}}
-            name = f"csi-{digest([name_of(volume), node])}"
-            await attachments.create(new("storage.k8s.io/v1", "VolumeAttachment", name, spec=spec))
+            await attachments.create(csi.attachment(name_of(volume), DRIVER, node))
 
 
 def claim_users(pods: list[Object]) -> dict[tuple[str, str], Object]:
     """The oldest pod keeps a claim, even while it terminates."""
     users: dict[tuple[str, str], Object] = {}
     for pod in sorted(pods, key=lambda each: each["metadata"]["creationTimestamp"]):
-        for volume in pod["spec"].get("volumes", []):
-            if "persistentVolumeClaim" in volume and pod["spec"].get("nodeName") and not is_finished(pod):
-                users.setdefault((namespace_of(pod), volume["persistentVolumeClaim"]["claimName"]), pod)
+        for claim in claim_names(pod):
+            if pod["spec"].get("nodeName") and not is_finished(pod):
+                users.setdefault((namespace_of(pod), claim), pod)
     return users

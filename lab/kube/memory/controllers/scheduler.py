@@ -18,6 +18,7 @@ from lab.kube.memory.storage.store import Place, place_of
 from lab.kube.objects import (
     UNSCHEDULABLE,
     Object,
+    claim_names,
     condition,
     dig,
     is_finished,
@@ -114,11 +115,6 @@ class Scheduler:
         eligible = [each for each in self._store.find(NODE) if wants_node(pod["spec"], each)]
         fewest = min(_near(pod, constraint, each, staying) for each in eligible if _domain(each, constraint))
         return bool(_near(pod, constraint, node, staying) + 1 - fewest > constraint["maxSkew"])
-
-
-def claim_names(pod: Object) -> list[str]:
-    volumes = pod["spec"].get("volumes", ())
-    return [each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each]
 
 
 def quantity(text: str | int) -> float:

@@ -2,11 +2,11 @@
 
 from lab.kube.memory.apiserver.admission import PROTECTION
 from lab.kube.memory.controllers.manager import Manager
-from lab.kube.memory.controllers.scheduler import claim_names, quantity
+from lab.kube.memory.controllers.scheduler import quantity
 from lab.kube.memory.errors import Unsupported
 from lab.kube.memory.objects.kinds import BUILT_IN, CLAIM, POD, VOLUME
 from lab.kube.memory.objects.selectors import selects
-from lab.kube.objects import Object, annotated, dig, is_terminating, name_of, namespace_of
+from lab.kube.objects import Object, annotated, claim_names, dig, is_terminating, name_of, namespace_of
 
 
 class Volumes:
