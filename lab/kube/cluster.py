@@ -178,6 +178,8 @@ class KubernetesCluster:
     def host_changed(self, host: Host) -> None:
         if running := self._running:
             running.servers.certify(_serving_names(host))
+            if isinstance(running.servers, MemoryServers):
+                running.servers.set_full(any("etcd-alarm" in each.faults for each in self._hosts))
             running.kubelets.host_changed(host)
             running.manifests.host_changed(host)
             running.longhorn.wake(0)
@@ -250,4 +252,4 @@ class KubernetesCluster:
 def _serving_names(host: Host) -> list[str]:
     if host.role != "controlplane":
         return []
-    return [host.address, *Config(host.documents).cluster("apiServer", "certSANs", default=[])]
+    return [host.address, *host.addresses, *Config(host.documents).cluster("apiServer", "certSANs", default=[])]
