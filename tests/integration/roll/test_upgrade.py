@@ -21,6 +21,12 @@ def running(tmp_path_factory):
     variables = {"talos_gitops": "none", "talos_kubelet_serving_certs": True}
     with running_cluster(tmp_path_factory.mktemp("upgrade"), variables) as cluster:
         cluster.lab.kube("longhorn-install")
+        # On the workers, the budgets of Longhorn's CSI sidecars would keep two of them from going down together.
+        role = "node-role.kubernetes.io/control-plane"
+        placement = {"nodeSelector": {role: ""}, "tolerations": [{"key": role, "operator": "Exists"}]}
+        patch = json.dumps({"spec": {"template": {"spec": placement}}})
+        for name in ("csi-attacher", "csi-provisioner"):
+            cluster.lab.kubectl("patch", "deployment", name, "-n", "longhorn-system", "--type=merge", "--patch", patch)
         cluster.add_volume("db", "w1", "w3")
         cluster.add_volume("logs", "w2", "w3")
         yield cluster

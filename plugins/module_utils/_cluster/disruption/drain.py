@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 
 from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.workloads import node_blocker
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD, ApiError, Kind
-from ..._contracts.guard import Disruption, DrainTerms, Limit, PodPlace
+from ..._contracts.guard import Disruption, DrainTerms, Limit
 from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
@@ -35,11 +35,9 @@ from ..session import Session
 from ..stale_status import stale_node_blocker, stale_pod_blocker
 from . import drain_rules as rules
 from .drain_rules import full_name, is_finished, is_terminating
+from .stop_order import Stage, StopOrder, detach_blockers, place_of
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
-ATTACHMENT = Kind("storage.k8s.io/v1", "volumeattachments")
-
-CLAIM = Kind("v1", "persistentvolumeclaims")
 CORDON = "cordon"
 FINISH_REMOVAL = "Run remove.yml for it, then site.yml."
 
@@ -47,7 +45,7 @@ FINISH_REMOVAL = "Run remove.yml for it, then site.yml."
 def read_budgets(session: Session) -> list[Limit]:
     budgets = session.kubernetes.find(BUDGET)
     pods = session.kubernetes.find(POD) if budgets else []
-    return rules.count_budgets((pod for pod in pods if _place_of(session, pod) != "last"), budgets)
+    return rules.count_budgets((pod for pod in pods if place_of(session, pod) != "last"), budgets)
 
 
 def pod_problems(session: Session, names: Mapping[Node, str]) -> Iterator[Problem]:
@@ -86,6 +84,7 @@ class Drain:
         pods = [] if self._is_dead else pods
         refuse_if_any(problem.on(node.name) for problem in eviction.problems(pods))
         self.evicted = list(map(full_name, pods))
+        self._stages = sorted({*eviction.order.groups(pods), Stage.LAST})
 
         def forecast() -> list[Problem]:
             blockers = [] if self._is_dead else eviction.forecast(pods)
@@ -105,7 +104,9 @@ class Drain:
         if self._is_dead:
             return False
         try:
-            session.wait(f"the drain of {node.name}", self._eviction.advance, timeout=session.settings.drain_timeout)
+            for stage in self._stages:
+                advance = partial(self._eviction.advance, stage)
+                session.wait(f"the drain of {node.name}", advance, timeout=session.settings.drain_timeout)
         except DeadlineExpired as expired:
             if self._earlier is not None:
                 left = "The node stays cordoned, as it was; resume.yml puts it back."
@@ -143,24 +144,33 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     return release(session.records, node.name, *((CORDON, POWER, DISK) if wait else (CORDON,)))
 
 
-def _place_of(session: Session, pod: Document) -> PodPlace:
-    return next((place for guard in session.guards if (place := guard.place_of(pod))), None)
-
-
 class _Eviction:
     def __init__(self, session: Session, name: str, since: datetime, terms: Sequence[DrainTerms]) -> None:
         self._session = session
         self._name = name
         self._since = since
         self._terms = terms
+        self.order = StopOrder(session)
         self.evicted: list[str] = []
 
     def pods(self) -> list[Document]:
         return self._session.kubernetes.find(POD, fields=f"spec.nodeName={self._name}")
 
     def leaving(self, pods: Sequence[Document]) -> list[Document]:
-        movable = (pod for pod in pods if rules.must_leave(pod, self._since, _place_of(self._session, pod)))
-        return [pod for pod in movable if not any(terms.spares(pod) for terms in self._terms)]
+        movable = (pod for pod in pods if rules.must_leave(pod, self._since, place_of(self._session, pod)))
+        return [pod for pod in movable if not self._is_spared(pod)]
+
+    def _is_spared(self, pod: Document) -> bool:
+        if any(terms.spares(pod) for terms in self._terms):
+            return True
+        # Servers that are pinned to several nodes are still evicted, so that their budget has its say.
+        if self.order.is_named_server(pod) and self.order.stage_of(pod) is not Stage.SERVERS:
+            return not rules.other_nodes_for(pod, self._nodes)
+        return False
+
+    @cached_property
+    def _nodes(self) -> list[Document]:
+        return self._session.kubernetes.find(NODE)
 
     def problems(self, pods: Sequence[Document]) -> list[Problem]:
         allows_ownerless = self._session.cluster.allows("ownerless_pods")
@@ -168,35 +178,26 @@ class _Eviction:
 
     def forecast(self, pods: Sequence[Document]) -> Iterator[str]:
         budgets = self._session.kubernetes.find(BUDGET)
-        free = (pod for pod in self._workloads(pods) if not self._hold_on(pod))
+        free = (pod for pod in pods if place_of(self._session, pod) != "last" and not self._hold_on(pod))
         yield from filter(None, (rules.budget_blocker(pod, budgets) for pod in free))
         yield from (blocker for terms in self._terms for blocker in terms.forecast)
 
-    def advance(self) -> list[str]:
+    def advance(self, until: Stage = Stage.LAST) -> list[str]:
+        """Evict the first stage that still has pods. Return what has to happen before the stage `until` is over."""
         pods = self.pods()
-        leaving = self.leaving(pods)
-        if workloads := self._workloads(leaving):
-            holds = [self._hold_on(pod) for pod in workloads]
-            free = [pod for pod, hold in zip(workloads, holds, strict=True) if not hold]
-            return [*filter(None, holds), *self._evict_all(free)]
-        held = [blocker for terms in self._terms for blocker in terms.blockers(leaving)]
-        return held or list(self._attachments(pods)) or self._evict_all(leaving)
-
-    def _workloads(self, pods: Sequence[Document]) -> list[Document]:
-        return [pod for pod in pods if _place_of(self._session, pod) != "last"]
+        stage, due = next(iter(self.order.groups(self.leaving(pods)).items()), (Stage.LAST, []))
+        if stage > until:
+            return []
+        if stage is Stage.LAST and (held := [blocker for terms in self._terms for blocker in terms.blockers(due)]):
+            return held
+        if stage > Stage.CLIENTS and (attached := list(detach_blockers(self._session.kubernetes, [self._name], pods))):
+            return attached
+        holds = [self._hold_on(pod) for pod in due]
+        free = [pod for pod, hold in zip(due, holds, strict=True) if not hold]
+        return [*filter(None, holds), *self._evict_all(free)]
 
     def _hold_on(self, pod: Document) -> str | None:
         return next(filter(None, (terms.holds(pod) for terms in self._terms)), None)
-
-    def _attachments(self, staying: Sequence[Document]) -> Iterator[str]:
-        """Yield the volumes that are still attached to the node although no pod there uses them."""
-        kubernetes = self._session.kubernetes
-        claims = {claim for pod in staying if not rules.is_finished(pod) for claim in rules.claims_of(pod)}
-        needed = {dig(kubernetes.get(CLAIM, claim, namespace), "spec", "volumeName") for namespace, claim in claims}
-        for attachment in kubernetes.find(ATTACHMENT):
-            source = dig(attachment, "spec", "source", "persistentVolumeName", default=attachment["metadata"]["name"])
-            if attachment["spec"]["nodeName"] == self._name and source not in needed:
-                yield f"volume {source} is still attached"
 
     def _evict_all(self, pods: Sequence[Document]) -> list[str]:
         if not pods:

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from ..._base.errors import Problem
-from ..._base.workloads import is_ready
+from ..._base.workloads import is_ready, selects_node, untolerated_taints
 from ..._base.yaml_text import Document, dig
 from ..._contracts.guard import Limit, PodPlace
 
 MIRROR = "kubernetes.io/config.mirror"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+# The network volumes that a pod can name in its own spec.
+NETWORK_SOURCES = ("nfs", "iscsi")
 
 
 def full_name(resource: Document) -> str:
@@ -26,8 +29,36 @@ def is_terminating(pod: Document) -> bool:
 
 
 def claims_of(pod: Document) -> set[tuple[str, str]]:
-    names = (dig(volume, "persistentVolumeClaim", "claimName") for volume in dig(pod, "spec", "volumes", default=[]))
-    return {(pod["metadata"]["namespace"], name) for name in names if name}
+    """Kubernetes names the claim of a generic ephemeral volume after the pod and the volume."""
+    names = set()
+    for volume in dig(pod, "spec", "volumes", default=[]):
+        if "persistentVolumeClaim" in volume:
+            names.add(volume["persistentVolumeClaim"]["claimName"])
+        elif "ephemeral" in volume:
+            names.add(f"{pod['metadata']['name']}-{volume['name']}")
+    return {(pod["metadata"]["namespace"], name) for name in names}
+
+
+def mounts_without_claim(pod: Document) -> bool:
+    return any(source in volume for volume in dig(pod, "spec", "volumes", default=[]) for source in NETWORK_SOURCES)
+
+
+def other_nodes_for(pod: Document, nodes: Iterable[Document]) -> list[Document]:
+    """Return the other Nodes whose taints the pod tolerates. Cordons and health pass, and so do not count."""
+    tolerations = dig(pod, "spec", "tolerations", default=[])
+    others = (node for node in nodes if node["metadata"]["name"] != pod["spec"]["nodeName"])
+    return [node for node in others if not untolerated_taints(node, tolerations)]
+
+
+def has_nowhere_to_go(pod: Document, nodes: Iterable[Document]) -> bool:
+    """Return whether taints, its node selector and its node affinity keep the pod from every other Node."""
+    selector = dig(pod, "spec", "nodeSelector", default={})
+    terms = dig(pod, "spec", "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
+    return not any(
+        selector.items() <= dig(node, "metadata", "labels", default={}).items()
+        and (not terms or selects_node(terms, node))
+        for node in other_nodes_for(pod, nodes)
+    )
 
 
 def must_leave(pod: Document, cordoned_since: datetime | None = None, place: PodPlace = None) -> bool:

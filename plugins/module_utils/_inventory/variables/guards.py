@@ -3,6 +3,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 
 from ..._base.expressions import compiled
+from ..._base.yaml_text import Document, dig
 from .fields import Names, Seconds, Shape, Text, Variables
 
 API_VERSION = Shape(r"^([a-z0-9.-]+/)?v[0-9][a-z0-9]*$", "a group and version, as in ceph.rook.io/v1")
@@ -38,14 +39,30 @@ class Gate(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
         return self
 
 
+class StorageServer(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
+    """The pods of a namespace that have all of these labels."""
+
+    namespace: Annotated[Text, NAMESPACE]
+    labels: dict[Text, Text] = {}
+
+    def selects(self, pod: Document) -> bool:
+        labels = dig(pod, "metadata", "labels", default={})
+        return bool(pod["metadata"]["namespace"] == self.namespace and self.labels.items() <= labels.items())
+
+
+def _listed(given: object) -> object:
+    return [given] if isinstance(given, dict) else given
+
+
 class GuardVariables(Variables):
     """What a node's maintenance waits for"""
 
-    gates: Annotated[
-        tuple[Gate, ...], BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
-    ] = ()
+    gates: Annotated[tuple[Gate, ...], BeforeValidator(_listed)] = ()
     """Conditions that must hold before each node is drained. Each has `name`, `that`, and either `api_version`
     and `kind` or `path`. It may have `namespace`, `selector`, `may_be_empty`, `timeout` and `csi_driver`."""
+    storage_servers: Annotated[tuple[StorageServer, ...], BeforeValidator(_listed)] = ()
+    """Pods that serve other pods' volumes, such as an NFS server. A drain and a shutdown stop them after their
+    clients. Each entry has `namespace`, and may have `labels`, a mapping that the pods' labels must include."""
     csi_ignore: Names = ()
     """CSI drivers that keep no replicas across the cluster's nodes, and so need no gate. Common ones are known."""
     ceph_ignore: Annotated[Names, AfterValidator(lambda codes: tuple(map(str.upper, codes)))] = ()

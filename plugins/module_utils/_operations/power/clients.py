@@ -5,11 +5,19 @@ from functools import partial
 
 from ..._base.errors import Problem
 from ..._base.references import Reference
-from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import POD, ApiError, Kubernetes
+from ..._base.yaml_text import Document
+from ..._clients.kubernetes import NODE, POD, ApiError, Kubernetes
 from ..._cluster import objects
-from ..._cluster.disruption.drain import ATTACHMENT, CLAIM, stop_pods
-from ..._cluster.disruption.drain_rules import claims_of, controller_of, full_name, is_finished
+from ..._cluster.disruption.drain import stop_pods
+from ..._cluster.disruption.drain_rules import (
+    NETWORK_SOURCES,
+    claims_of,
+    controller_of,
+    full_name,
+    is_finished,
+    mounts_without_claim,
+)
+from ..._cluster.disruption.stop_order import Stage, StopOrder, detach_blockers, has_server_label, server_labels
 from ..._cluster.record.service import dead_nodes
 from ..._cluster.session import Session
 from ..._contracts.plan import Confirmation
@@ -19,17 +27,25 @@ API_VERSION = "admissionregistration.k8s.io/v1"
 MESSAGE = "the cluster is shut down, and pods with volumes wait for bronze.talos.startup"
 SOURCES = ("persistentVolumeClaim", "ephemeral")
 RETRY_ANNOTATION = "bronze.talos/woken"
+STAGES = {
+    Stage.CLIENTS: "the pods with volumes",
+    Stage.SERVERS: "the storage servers",
+    Stage.LOCAL: "the pods with local volumes",
+}
 
 
 def client_pods(session: Session) -> list[Document]:
-    servers = set(_server_labels(session))
-    return [
-        pod
-        for pod in session.kubernetes.find(POD)
-        if any(source in volume for volume in dig(pod, "spec", "volumes", default=[]) for source in SOURCES)
-        and not servers & dig(pod, "metadata", "labels", default={}).keys()
-        and not is_finished(pod)
-    ]
+    pods = (pod for pod in session.kubernetes.find(POD) if not is_finished(pod) and not has_server_label(session, pod))
+    # A network mount alone is no reason to delete a pod that nothing would start again.
+    return [pod for pod in pods if claims_of(pod) or (mounts_without_claim(pod) and controller_of(pod))]
+
+
+def unmatched_servers(session: Session) -> Iterator[Problem]:
+    """A mistyped entry would leave its server to be stopped together with the clients."""
+    for server in session.settings.storage_servers:
+        if not any(map(server.selects, session.kubernetes.find(POD, server.namespace))):
+            cause = f"its entry for the namespace {server.namespace} matches no pod"
+            yield Problem("talos_storage_servers", cause, "Check that entry's namespace and labels.")
 
 
 def ownerless_confirmations(pods: Sequence[Document]) -> list[Confirmation]:
@@ -53,9 +69,14 @@ def stop_clients(session: Session, left: str) -> None:
     session.wait(
         "the API server to hold pods back", lambda: "" if _refusal(kubernetes) else "it admits them", left=left
     )
-    stop = partial(stop_pods, session, lambda: client_pods(session))
-    session.wait("the pods with volumes", stop, timeout=timeout, left=left)
-    session.wait("the volumes to detach", lambda: _attachments(session), timeout=timeout, left=left)
+    order = StopOrder(session)
+
+    def due(stage: Stage) -> list[Document]:
+        return [pod for pod in client_pods(session) if order.stage_of(pod) <= stage]
+
+    for stage, what in STAGES.items():
+        session.wait(what, partial(stop_pods, session, partial(due, stage)), timeout=timeout, left=left)
+        session.wait("the volumes to detach", partial(_attached, kubernetes), timeout=timeout, left=left)
 
 
 def start_clients(session: Session, owners: Sequence[Reference], left: str) -> None:
@@ -76,20 +97,10 @@ def start_clients(session: Session, owners: Sequence[Reference], left: str) -> N
                 session.warn(Problem(str(owner), f"it may be slow to start its pods: {error}"))
 
 
-def _attachments(session: Session) -> Iterator[str]:
-    """Yield the attached volumes that no remaining pod uses."""
-    kubernetes = session.kubernetes
-    dead = dead_nodes(kubernetes)
-    servers = (pod for label in _server_labels(session) for pod in kubernetes.find(POD, labels=label))
-    kept = {
-        dig(kubernetes.get(CLAIM, name, namespace), "spec", "volumeName")
-        for pod in servers
-        for namespace, name in claims_of(pod)
-    }
-    for attachment in kubernetes.find(ATTACHMENT):
-        volume = dig(attachment, "spec", "source", "persistentVolumeName", default=attachment["metadata"]["name"])
-        if attachment["spec"]["nodeName"] not in dead and volume not in kept:
-            yield f"volume {volume} is still attached"
+def _attached(kubernetes: Kubernetes) -> list[str]:
+    """A volume on a dead node would never detach."""
+    nodes = {each["metadata"]["name"] for each in kubernetes.find(NODE)} - set(dead_nodes(kubernetes))
+    return list(detach_blockers(kubernetes, nodes, kubernetes.find(POD)))
 
 
 def _refusal(kubernetes: Kubernetes) -> str:
@@ -106,15 +117,11 @@ def _refusal(kubernetes: Kubernetes) -> str:
     return ""
 
 
-def _server_labels(session: Session) -> list[str]:
-    return [guard.server_label for guard in session.guards if guard.server_label]
-
-
 def _policy(session: Session) -> list[Document]:
-    has_claim = " || ".join(f"has(volume.{source})" for source in SOURCES)
+    has_volume = " || ".join(f"has(volume.{source})" for source in (*SOURCES, *NETWORK_SOURCES))
     passes = [
-        f"!object.spec.?volumes.orValue([]).exists(volume, {has_claim})",
-        *(f"'{label}' in object.metadata.?labels.orValue({{}})" for label in _server_labels(session)),
+        f"!object.spec.?volumes.orValue([]).exists(volume, {has_volume})",
+        *(f"'{label}' in object.metadata.?labels.orValue({{}})" for label in server_labels(session)),
     ]
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
     specs = {

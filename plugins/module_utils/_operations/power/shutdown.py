@@ -86,6 +86,8 @@ class Shutdown(Operation):
         with collecting(problems):
             Store(session)
         progress = record.journal.get(SHUTDOWN)
+        if progress is None:
+            session.warn_all(clients.unmatched_servers(session))
         owners = clients.owners_of(pods) | {Reference(*each) for each in dig(progress, "owners", default=[])}
         names = [record.entry(node.name).node_name for node in running]
         cordon = partial(in_parallel, lambda name: set_cordon(session.kubernetes, name, True), names)

@@ -14,6 +14,7 @@ from ..._contracts.guard import Disruption, DisruptionKind
 from ..._contracts.plan import Plan, Step
 from ..._inventory.cluster import Node
 from .api import delete_replicas, set_flags, set_setting, wait_for_longhorn
+from .daemon_sets import daemon_set_users, undetachable_problems
 from .gates import moving_step, pass_gate, problems_now, situation_in
 from .observed import DRAIN_POLICY, EVICT_LAST_ON_CORDON, REPLENISHMENT_WAIT, Longhorn
 from .verdicts import Situation, Verdict, judge_evacuation, rebuild_progress, recovery_blockers, worthless_replicas
@@ -33,8 +34,11 @@ def evacuation_problems(session: Session, disruption: Disruption) -> list[Proble
     kinds = {name: disruption.kind_for(node) for node, name in disruption.nodes.items()}
 
     def judge(situation: Situation) -> Iterator[Problem]:
-        yield from (alone := _judge(session, kinds[situation.node], situation).refusals)
-        if not alone and (others := together - {situation.node}):
+        alone = _judge(session, kinds[situation.node], situation)
+        yield from alone.refusals
+        if alone.kept:
+            yield from undetachable_problems(alone.kept, daemon_set_users(session.kubernetes, situation.node))
+        if not alone.refusals and (others := together - {situation.node}):
             without_others = replace(situation, others_out=situation.others_out | others)
             for each in _judge(session, "reboot", without_others).refusals:
                 yield replace(each, remedy="That counts the other named nodes; name fewer.")

@@ -5,10 +5,10 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
-from ..._base.errors import Problem
+from ..._base.errors import Problem, refuse_if_any
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import POD, Kubernetes
-from ..._cluster.disruption.drain_rules import claims_of, full_name, is_finished, is_terminating
+from ..._clients.kubernetes import NODE, POD, Kubernetes
+from ..._cluster.disruption.drain_rules import claims_of, full_name, has_nowhere_to_go, is_finished, is_terminating
 from ..._cluster.record.maintenance import in_maintenance
 from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
 from ..._cluster.session import Session
@@ -17,6 +17,7 @@ from ..._contracts.plan import Step
 from ..._inventory.cluster import Node
 from . import quiesce as power
 from .api import read_longhorn
+from .daemon_sets import daemon_set_users, is_shared, undetachable_problems
 from .evacuate import FLAGS, LAST_REPLICAS, Evacuation, evacuation_problems, restore, stop_moving_last_replicas
 from .gates import forget_node, last_replicas, moving_step, pass_gate, problems_now
 from .observed import DRAIN_POLICY, Longhorn, Volume
@@ -30,6 +31,7 @@ PLACES: dict[str, PodPlace] = {
     "instance-manager": "last",
     "backing-image-manager": "bound",
 }
+SIDECARS = ("csi-attacher", "csi-provisioner")
 
 
 class LonghornGuard(Guard):
@@ -71,12 +73,24 @@ class LonghornGuard(Guard):
         session, node, name = self._session, disruption.node, disruption.name
         is_assumed_empty = session.assumes_done(moving_step(node))
         longhorn, verdict = pass_gate(session, node, name, (lambda _: Verdict()) if is_assumed_empty else _judge)
-        volumes = longhorn.volumes if longhorn else ()
+        if longhorn is None:
+            return DrainTerms()
+        volumes, nodes = longhorn.volumes, session.kubernetes.find(NODE)
+        users = daemon_set_users(session.kubernetes, name)
+        refuse_if_any(problem.on(node.name) for problem in undetachable_problems(verdict.kept, users))
         kept = [volume.name for volume in verdict.kept]
         left = [volume.name for volume in verdict.left_attached]
-        return DrainTerms(
+        left += [volume.name for volume in volumes if volume.claim in users and not is_shared(volume)]
+
+        def spares(pod: Document) -> bool:
             # Longhorn never lifts the budget of an instance manager that holds a last replica or serves a volume.
-            spares=lambda pod: bool(kept or left) and self.place_of(pod) == "last",
+            if self.place_of(pod) == "last":
+                return bool(kept or left)
+            # Nor those of its CSI sidecars, while any volume is attached.
+            return dig(pod, "metadata", "labels", "app") in SIDECARS and has_nowhere_to_go(pod, nodes)
+
+        return DrainTerms(
+            spares=spares,
             blockers=partial(drain_blockers, session, name, kept, left),
             forecast=[
                 f"{each} is attached without a pod"

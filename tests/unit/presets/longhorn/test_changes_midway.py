@@ -45,6 +45,7 @@ def session_with(objects, policy):
         return list(objects.nodes.values()) if is_longhorn_node else found.get(kind.plural, [])
 
     session = Mock(wait=lambda _, probe, **__: probe())
+    session.settings.storage_servers = ()
     session.kubernetes.configure_mock(find=find, get=lambda *_: {}, merge=lambda *call: policy.update(call[-1]))
     session.records.configure_mock(read=lambda: record, entries=lambda: record.nodes, entry=record.node)
     session.records.update = lambda change: change(record)
