@@ -10,6 +10,8 @@ class StorageVariables(Variables):
     """The storage preset; see docs/storage.md. Unset means no storage."""
     storage_disk_selector: Text | None = None
     """A CEL expression that picks the data disk. Required with a preset that has one."""
+    storage_zero_osd_disks: bool = True
+    """With `wipe_data_disks`, overwrite an OSD's disk that has no TRIM, so that Rook can use it again."""
 
 
 class EvacuationVariables(Variables):

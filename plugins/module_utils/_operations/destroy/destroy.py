@@ -16,6 +16,14 @@ from ..._cluster.machines.local_data import local_data_confirmations, read_conte
 from ..._cluster.machines.losses import Loss, LossKind, Workloads, losses
 from ..._cluster.machines.observe import STATUS, SYSTEM_DISK, observe_all, probe_all, probe_problem
 from ..._cluster.machines.wipe import Wipe, await_maintenance, retirement_wipe
+from ..._cluster.machines.zeroing import (
+    OsdDisk,
+    awaiting_zeroing,
+    describe_zeroing,
+    plan_zeroing,
+    remember_zeroing,
+    zero_disks,
+)
 from ..._cluster.record.journal import DESTROY, EVERY_OPERATION, read_local_journal, write_local_journal
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import UnknownNode
@@ -36,6 +44,7 @@ class PlannedWipe:
     # Each disk, and what goes from it.
     lines: Sequence[str]
     lost: Sequence[Loss]
+    to_zero: Sequence[OsdDisk]
 
 
 class Destroy(Operation):
@@ -58,7 +67,7 @@ class Destroy(Operation):
         node_ids = in_parallel(lambda node: _node_id(session, machines[node]), machines)
         progress = progress.for_cluster({node.name: node_id for node, node_id in node_ids.items()})
         workloads = read_workloads(session.kubernetes) if has_api else Workloads()
-        wipes = in_parallel(lambda node: _plan_wipe(session, machines[node], workloads), machines)
+        wipes = in_parallel(lambda node: _plan_wipe(session, node, machines[node], workloads), machines)
         problems = list(_unwipeable_problems(session, probes, machines, progress.sent))
         self.returned["wiped"] = {node.name: each.wipe.names for node, each in wipes.items()}
         self.returned["lost"] = {node.name: [loss.subject for loss in each.lost] for node, each in wipes.items()}
@@ -75,6 +84,10 @@ class Destroy(Operation):
                 steps.append(Step(f"Wipe {name_some([node.name for node in group])}.", wipe, needs_lease=False))
         if has_api:
             steps.append(Step.wait(session.lease.abandon))
+        reset_earlier = [node for node in probes if node not in wipes and awaiting_zeroing(session, node)]
+        if owners := [*reset_earlier, *(node for node, each in wipes.items() if each.to_zero)]:
+            title = f"Overwrite the OSD disks of {name_some([node.name for node in owners])}."
+            steps.append(Step(title, partial(zero_disks, session, owners), needs_lease=False))
         # Naming the cluster is the consent to lose what is wiped. It does not cover a volume that is meant to stay.
         locked = {node: [loss for loss in each.lost if loss.kind is LossKind.LOCKED] for node, each in wipes.items()}
         confirmations = [each for node, lost in locked.items() for each in local_data_confirmations(node, lost)]
@@ -176,7 +189,7 @@ def _unwipeable_problems(
             yield Problem("ansible_host", f"it cannot be wiped, as {found.detail}", remedy, (node.name,))
 
 
-def _plan_wipe(session: Session, machine: Machine, workloads: Workloads) -> PlannedWipe:
+def _plan_wipe(session: Session, node: Node, machine: Machine, workloads: Workloads) -> PlannedWipe:
     talos, address = session.talos, machine.address
     wipe = retirement_wipe(talos, address, with_data=session.cluster.allows("wipe_data_disks"))
     contents = read_contents(session, machine)
@@ -189,14 +202,16 @@ def _plan_wipe(session: Session, machine: Machine, workloads: Workloads) -> Plan
         wipe = replace(wipe, disks=sorted({*wipe.disks, *ceph_disks}))
     everyone = [node["metadata"]["name"] for node in workloads.nodes]
     lost = losses(wipe, contents, workloads, session.presets.storages.values(), wiped_too=everyone)
+    to_zero = plan_zeroing(session, node, machine, wipe)
     affected = {*wipe.disks, *(loss.disk for loss in lost)}
     lines = [
         f"{', '.join(wipe.partitions)} on {disks.get(system, system)} are wiped",
         *(f"{disks.get(path, path)} is wiped whole" for path in wipe.disks),
+        *describe_zeroing(to_zero),
         *(f"{loss.subject} will be lost" for loss in lost),
         *(f"{disk} keeps its data" for path, disk in others.items() if path not in affected),
     ]
-    return PlannedWipe(machine, wipe, lines, lost)
+    return PlannedWipe(machine, wipe, lines, lost, to_zero)
 
 
 def _save_snapshot(session: Session, store: Store, sources: Sequence[Node]) -> None:
@@ -211,6 +226,7 @@ def _wipe(session: Session, wipes: Mapping[Node, PlannedWipe], progress: Destroy
         return await_maintenance(session, node, wipes[node].machine, boots[node], RUN_AGAIN)
 
     boots = in_parallel(lambda node: session.talos.boot_id(wipes[node].machine.address), wipes)
+    remember_zeroing(session, {node: each.to_zero for node, each in wipes.items()})
     progress.sent.update(node.name for node in wipes)
     progress.write(session.cluster.folder)
     in_parallel(lambda node: wipes[node].wipe.send(session, wipes[node].machine.address), wipes)

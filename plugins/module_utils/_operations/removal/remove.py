@@ -15,6 +15,14 @@ from ..._cluster.endpoint.vip import hand_over_vip, outwait_dead_key, vip_holder
 from ..._cluster.enrolment import api_blocker
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.wipe import Wipe, await_maintenance
+from ..._cluster.machines.zeroing import (
+    OsdDisk,
+    awaiting_zeroing,
+    describe_zeroing,
+    plan_zeroing,
+    remember_zeroing,
+    zero_disks,
+)
 from ..._cluster.record.identity import confirm_identity
 from ..._cluster.session import Session
 from ..._contracts.guard import Disruption
@@ -91,11 +99,15 @@ class NodeRemoval:
         if removal.machine:
             wipe, lost = checks.plan_wipe(session, removal, removal.machine)
             self.result |= {"wiped": wipe.names, "lost": [loss.subject for loss in lost]}
-            steps.append(Step("", partial(_wipe, session, removal, wipe, self.result["lost"])))
+            to_zero = plan_zeroing(session, node, removal.machine, wipe)
+            steps.append(Step("", partial(_wipe, session, removal, wipe, self.result["lost"], to_zero)))
         else:
+            to_zero = awaiting_zeroing(session, node)
             steps.append(Step.wait(partial(_warn_of_unwiped_machine, session, removal)))
         if node.is_controlplane:
             steps.append(Step.wait(lambda: outwait_dead_key(session, node, self._left_etcd_at)))
+        if to_zero:
+            steps.append(Step("", partial(zero_disks, session, [node])))
         steps.append(Step("", partial(_forget, session, removal)))
         return Plan(steps, problems, list(checks.removal_confirmations(session, removal)))
 
@@ -112,11 +124,12 @@ def _require_empty(session: Session, disruption: Disruption) -> None:
     guards.clear(session, disruption)
 
 
-def _wipe(session: Session, removal: Removal, wipe: Wipe, lost: Sequence[str]) -> None:
+def _wipe(session: Session, removal: Removal, wipe: Wipe, lost: Sequence[str], to_zero: Sequence[OsdDisk]) -> None:
     node, machine = removal.node, certain(removal.machine)
     confirm_identity(session.talos, removal.record, node, machine)
     boot = session.talos.boot_id(machine.address)
     session.say(f"wiping {', '.join(wipe.names)} on {node.name}")
+    remember_zeroing(session, {node: to_zero})
     wipe.send(session, machine.address)
     await_maintenance(session, node, machine, boot, RUN_AGAIN)
     if lost:
@@ -195,11 +208,13 @@ def describe(session: Session, removal: Removal) -> str:
     """Return a line that says what the removal will do to the host."""
     node, machine, name = removal.node, removal.machine, removal.node_name
     wipe, lost = checks.plan_wipe(session, removal, machine) if machine else (None, [])
+    to_zero = plan_zeroing(session, node, machine, wipe) if machine and wipe else awaiting_zeroing(session, node)
     steps = [
         *(step for guard in session.guards if name for step in guard.removal_steps(name)),
         removal.member and machine and vip_holders(session.talos, [node]) and "it hands over the VIP",
         removal.member and "it leaves etcd",
         f"{', '.join(wipe.names)} are wiped" if wipe else f"it is {removal.probe.access.value}, so nothing is wiped",
+        *describe_zeroing(to_zero),
         lost and f"{', '.join(loss.subject for loss in lost)} will be lost",
         removal.registered and f"the Node {name} is deleted",
     ]

@@ -70,7 +70,7 @@ def _image_values(image: str, rook: Version) -> Document:
     if not parts:
         return {}
     if rook.series < CEPH_IMAGE_VALUES:
-        return nest(SPEC_IMAGE, image)
+        return dict(nest(SPEC_IMAGE, image))
     return {"cephImage": {"repository": parts[1], "tag": parts[2]}}
 
 
