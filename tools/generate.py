@@ -1,4 +1,7 @@
-"""Write the files that follow from the variable models: their page, a JSON Schema, role specs and the action group."""
+"""Write the files that follow from the variable models: their page, a JSON Schema, role specs and AWX's choices.
+
+It also writes the action group.
+"""
 
 import json
 from collections.abc import Iterator
@@ -9,6 +12,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import READ_ONCE
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.one_run import FOR_ONE_RUN
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.fields import PREFIX, Variables
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 
@@ -62,10 +66,14 @@ def ansible_type(name: str) -> str:
     return "raw" if others else ANSIBLE_TYPES.get(str(first.get("type")), "raw")
 
 
+def choices(name: str) -> list[str]:
+    return [choice for each in alternatives(name) for choice in each.get("items", each).get("enum", [])]
+
+
 def description(name: str) -> str:
     text = " ".join(PROPERTIES[name]["description"].split())
-    choices = [choice for each in alternatives(name) for choice in each.get("items", each).get("enum", [])]
-    return f"{text} Choices: {', '.join(f'`{choice}`' for choice in choices)}." if choices else text
+    listed = ", ".join(f"`{choice}`" for choice in choices(name))
+    return f"{text} Choices: {listed}." if listed else text
 
 
 def default(name: str) -> Any:
@@ -153,10 +161,16 @@ def runtime() -> str:
     return to_yaml({**current, "action_groups": {"talos": modules}})
 
 
+def survey_choices() -> str:
+    asked = sorted({*FOR_ONE_RUN, "talos_credentials_role"})
+    return to_yaml({"survey_choices": {name: choices(name) for name in asked if choices(name)}})
+
+
 def generated_files() -> dict[Path, str]:
     files = {
         "docs/variables.md": variables_page(),
         "docs/inventory.schema.json": json_schema(),
+        "examples/awx/survey-choices.yml": survey_choices(),
         "meta/runtime.yml": runtime(),
     }
     return {CHECKOUT / name: text for name, text in {**files, **dict(role_files())}.items()}

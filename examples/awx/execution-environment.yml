@@ -13,6 +13,8 @@ dependencies:
     collections:
       - name: collections/bronze-talos-0.1.0.tar.gz
         type: file
+      # For inventories that read files under SOPS with its lookup or vars plugin.
+      - name: community.sops
 additional_build_files:
   - src: bronze-talos-0.1.0.tar.gz
     dest: collections
@@ -20,7 +22,9 @@ additional_build_files:
     dest: scripts
 additional_build_steps:
   prepend_base:
-    - RUN dnf install --assumeyes python3 tar gzip && dnf clean all
+    - RUN dnf install --assumeyes python3 git-core tar gzip && dnf clean all
   append_final:
     - COPY _build/scripts/install-programs.sh /tmp/
     - RUN bash /tmp/install-programs.sh && rm /tmp/install-programs.sh
+    # ansible-runner replaces the stdout callback with its own, which extends the one that this variable names.
+    - ENV ORIGINAL_STDOUT_CALLBACK=bronze.talos.progress

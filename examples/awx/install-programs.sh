@@ -3,6 +3,7 @@
 set -euo pipefail
 talosctl=v1.13.9
 helm=v3.19.0
+sops=v3.13.1
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 cd "$(mktemp -d)"
 
@@ -15,3 +16,8 @@ archive=helm-$helm-linux-$arch.tar.gz
 curl --fail --location --remote-name-all "https://get.helm.sh/$archive" "https://get.helm.sh/$archive.sha256sum"
 sha256sum --check "$archive.sha256sum"
 tar --extract --file "$archive" --strip-components 1 --directory /usr/local/bin "linux-$arch/helm"
+
+release=https://github.com/getsops/sops/releases/download/$sops
+curl --fail --location --remote-name-all "$release/sops-$sops.linux.$arch" "$release/sops-$sops.checksums.txt"
+sha256sum --check --ignore-missing "sops-$sops.checksums.txt"
+install "sops-$sops.linux.$arch" /usr/local/bin/sops

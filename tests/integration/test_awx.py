@@ -9,10 +9,12 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.durability import CONTAINER_FILES
+from support.awx import configure, image_environment, injected
 from support.lab import Lab
 from support.offline import bundle_text
 from support.paths import ROOT
 from support.project import Project
+from support.repository.sops import SopsKey
 
 pytestmark = [pytest.mark.long, pytest.mark.extended]
 
@@ -30,11 +32,13 @@ def lab(tmp_path_factory):
 
 @pytest.fixture
 def job(lab, tmp_path_factory, monkeypatch):
-    def run(playbook, **variables):
+    def run(playbook, *, files=(), environment=(), limit=None, cmdline="--diff", **variables):
         private = tmp_path_factory.mktemp("job")
         shutil.copytree(WRAPPERS, private / "project" / "playbooks")
         (private / "project" / "clusters" / "lab").mkdir(parents=True)
-        environment = {**Project(private).environment, "AWX_PRIVATE_DATA_DIR": str(private)}
+        for path in files:
+            shutil.copy(path, private / "project" / "clusters" / "lab")
+        environment = {**Project(private).environment, **dict(environment), "AWX_PRIVATE_DATA_DIR": str(private)}
         monkeypatch.setenv("PATH", environment["PATH"])
         defaults = {"awx_job_id": 7, "talos_secrets": bundle_text(), "talos_bootstrap_host": "cp1"}
         runner = ansible_runner.run(
@@ -43,8 +47,9 @@ def job(lab, tmp_path_factory, monkeypatch):
             inventory=str(lab.inventory),
             envvars=environment,
             extravars={**defaults, **variables},
+            limit=limit,
             verbosity=3,
-            cmdline="--diff",
+            cmdline=cmdline,
             quiet=True,
             # A prompt would wait for ever.
             settings={"idle_timeout": 600},
@@ -80,8 +85,9 @@ def test_jobs_that_share_only_the_bundle_build_and_check_a_cluster(job):
     assert (status, artifacts.get("bronze_talos_plan", {}).get("differs")) == ("successful", False), text
 
 
-def test_the_callback_progress_gives_awx_its_lines_and_its_artifacts(lab, tmp_path, monkeypatch):
-    environment = {**Project(tmp_path).environment, "ANSIBLE_STDOUT_CALLBACK": "bronze.talos.progress"}
+def test_the_image_gives_awx_the_lines_of_the_callback_progress_and_its_artifacts(lab, tmp_path, monkeypatch):
+    environment = {**Project(tmp_path).environment, **image_environment()}
+    del environment["ANSIBLE_STDOUT_CALLBACK"]
     monkeypatch.setenv("PATH", environment["PATH"])
     runner = ansible_runner.run(
         private_data_dir=str(tmp_path),
@@ -112,3 +118,26 @@ def test_a_snapshot_goes_only_where_it_outlives_the_job(job, tmp_path):
 def test_a_job_makes_no_trust_anchor_that_would_vanish_with_it(job):
     status, text, _ = job("site", talos_linkerd_version="2026.7.1")
     assert (status, "trust anchor would vanish with this job" in text) == ("failed", True), text
+
+
+def test_a_job_opens_a_bundle_under_sops_with_the_key_of_its_credential(job, tmp_path):
+    project, key = Project(tmp_path, in_process=True), SopsKey(tmp_path)
+    bundle = key.encrypt(project.cluster_dir / "secrets.sops.yaml", bundle_text())
+    key_file = project.write("key.txt", key.environment["SOPS_AGE_KEY"])
+    objects = configure(project, cluster="lab", sops_key_file=str(key_file))
+    variables, environment = injected(objects, "lab startup", tmp_path)
+    assert variables == {}
+    status, text, _ = job("startup", files=[bundle], talos_secrets="")
+    assert (status, "no key at hand opens it" in text) == ("failed", True), text
+    answers = {"limit": "!w1", "talos_allow": ["downtime"]}
+    status, text, _ = job("startup", files=[bundle], environment=environment, talos_secrets="", **answers)
+    assert status == "successful", text
+
+
+def test_a_job_checks_a_restore_with_the_answers_of_its_survey(lab, job, tmp_path):
+    project = Project(lab.directory)
+    project.run("backup", talos_secrets=bundle_text(), talos_backup_dir=str(tmp_path))
+    (snapshot,) = tmp_path.rglob("etcd*")
+    answers = {"talos_snapshot": str(snapshot), "talos_confirm": "lab", "talos_allow": ["downtime"]}
+    status, text, _ = job("restore", cmdline="--check", talos_backup_dir=str(tmp_path), **answers)
+    assert status == "successful", text

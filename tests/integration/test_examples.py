@@ -114,42 +114,10 @@ def test_the_execution_environment_is_well_formed(tmp_path):
     run("python", ROOT / "tools" / "dist.py", tmp_path / "awx")
     run("ansible-builder", "create", cwd=tmp_path / "awx")
     (build_file,) = (tmp_path / "awx" / "context").glob("*file")
-    assert "install-programs.sh" in build_file.read_text()
+    final_stage = build_file.read_text().rpartition("\nFROM ")[2]
+    assert "install-programs.sh" in final_stage
+    assert "\nENV ORIGINAL_STDOUT_CALLBACK=bronze.talos.progress\n" in final_stage
 
     (tarball,) = (tmp_path / "awx" / "context" / "_build" / "collections").iterdir()
     shutil.unpack_archive(tarball, tmp_path / "ansible_collections" / "bronze" / "talos", filter="data")
     assert "pydantic" in run("ansible-builder", "introspect", tmp_path)
-
-
-def test_the_awx_playbook_gives_only_arguments_that_its_modules_take():
-    (play,) = yaml.safe_load((AWX / "configure-awx.yml").read_text())
-    calls = [(name, task[name]) for task in play["tasks"] for name in task if name.startswith("awx.awx.")]
-    documented = json.loads(run("ansible-doc", "--json", *(name for name, _ in calls)))
-
-    def check(arguments, options):
-        by_name = {name: option for key, option in options.items() for name in (key, *option.get("aliases", ()))}
-        assert {key for key, option in options.items() if option.get("required")} <= set(arguments)
-        for name, value in arguments.items():
-            option = by_name[name]
-            assert "choices" not in option or value in option["choices"]
-            for item in (value if isinstance(value, list) else [value]) if "suboptions" in option else ():
-                check(item, option["suboptions"])
-
-    assert len(calls) == len(play["tasks"]) - 1
-    for name, arguments in calls:
-        check(arguments, documented[name]["doc"]["options"])
-    wrappers, used = (
-        {path.stem for path in (AWX / "playbooks").iterdir()},
-        {job["playbook"] for job in play["vars"]["jobs"]},
-    )
-    # These templates take the bundle from a credential, where a rotation could not store the new one.
-    assert used == wrappers - {"rotate"}
-    run("ansible-playbook", "--syntax-check", *(AWX / "playbooks").iterdir(), AWX / "configure-awx.yml")
-
-
-def test_the_awx_playbook_finds_the_bundle_under_the_working_directory(tmp_path):
-    project = Project(tmp_path, cluster="prod", in_process=True)
-    project.inventory.write_text("all: {}")
-    project.fail(AWX / "configure-awx.yml", "--tags=bundle").says(f"{project.cluster_dir}/secrets.yaml is no file")
-    project.write("secrets.yaml", "")
-    project.run(AWX / "configure-awx.yml", "--tags=bundle")
