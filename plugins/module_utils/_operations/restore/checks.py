@@ -230,6 +230,7 @@ def _state_to_come(
         kubernetes=_kubernetes_version(session, contents, probes, machines),
         inline_cni=contents.talos_owns(session.network.agent, session.gitops.tracking_keys[0]),
         running_cni=contents.version_of(session.network.agent),
+        cni_installation=record.installation,
     )
     return ClusterState(Phase.NEW, probes, machines, record, False, inputs)
 
