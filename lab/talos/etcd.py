@@ -14,10 +14,17 @@ from lab.talos.machine import Machine, Phase
 
 JOIN_STEP_SECONDS = 0.3
 ETCD_VERSIONS = {11: "3.6.5", 12: "3.6.8", 13: "3.6.12", 14: "3.7.1"}
+# By Talos's minor version: each patch release that changed DefaultEtcdVersion.
+DEFAULT_VERSIONS = {
+    11: {0: "3.6.4", 3: "3.6.5"},
+    12: {0: "3.6.7", 5: "3.6.8", 7: "3.6.9", 8: "3.6.11"},
+    13: {0: "3.6.9", 1: "3.6.11", 4: "3.6.12"},
+    14: {0: "3.7.1"},
+}
 
 
 def etcd_series(talos_minor: int) -> str:
-    return ETCD_VERSIONS[talos_minor].rpartition(".")[0]
+    return DEFAULT_VERSIONS[talos_minor][0].rpartition(".")[0]
 
 
 class EtcdError(Exception):
@@ -38,6 +45,15 @@ class Member:
     @property
     def has_data(self) -> bool:
         return self.machine.etcd is self
+
+    @property
+    def version(self) -> str:
+        machine = self.machine
+        image = machine.config.get("cluster.etcd.image", "") if machine.config else ""
+        if pinned := re.search(r":v?(\d+\.\d+\.\d+)", image):
+            return pinned[1]
+        patch, defaults = int(re.split(r"[.-]", machine.talos_version)[2]), DEFAULT_VERSIONS[machine.minor]
+        return defaults[max(first for first in defaults if first <= patch)]
 
     @property
     def running(self) -> bool:

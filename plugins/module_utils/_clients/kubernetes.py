@@ -201,6 +201,16 @@ class Kubernetes:
     def text(self, path: str) -> str:
         return self._exchange("GET", path, None, "").decode()
 
+    def text_from(self, server: str, path: str) -> str:
+        """Ask this one API server, for what each of them keeps for itself."""
+        try:
+            response = self._pool.request("GET", server + path, timeout=TIMEOUT)
+        except urllib3.exceptions.HTTPError as error:
+            raise Unreachable(f"{server} does not answer ({_cause(error)})") from None
+        if response.status != 200:
+            raise ApiError(f"GET {path}", response.status, _status(response.data))
+        return response.data.decode()
+
     def unready_reason(self, server: str) -> str | None:
         """Return why this one API server is not ready, or None if it is."""
         try:

@@ -177,7 +177,8 @@ class TalosApi:
     def etcd_status(self, address: str, via: str) -> EtcdStatus:
         output = self.call(address, "etcd", "status", via=via, timeout=20)
         for row in parse_table(output.stdout):
-            return EtcdStatus(row["MEMBER"], row["LEADER"], row["ERRORS"], row.get("STORAGE", ""))
+            versions = row.get("STORAGE", ""), row.get("PROTOCOL", "")
+            return EtcdStatus(row["MEMBER"], row["LEADER"], row["ERRORS"], *versions)
         raise _failure(("etcd", "status"), address, output.stderr)
 
     def etcd_alarms(self, address: str) -> list[str]:

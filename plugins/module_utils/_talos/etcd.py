@@ -40,6 +40,8 @@ class EtcdStatus:
     errors: str
     # The version of its data. Empty before etcd 3.6.
     storage: str = ""
+    # The version of the program, which Talos calls the protocol.
+    version: str = ""
 
     @property
     def own_errors(self) -> str:

@@ -150,6 +150,16 @@ class MachineConfig:
         proxy = self.section(("cluster", "proxy"), "KubeProxyConfig")
         return bool(proxy.get("enabled", not proxy.get("disabled")))
 
+    def runs(self, component: Component) -> bool:
+        """Return whether this config starts the component. A control plane may turn some of them off."""
+        if component == "kubelet":
+            return True
+        if component == "kube-proxy":
+            return self.is_controlplane and self.kube_proxy_enabled
+        (_, name), kind = COMPONENTS[component]
+        is_disabled = dig(self.main, "machine", "controlPlane", name, "disabled")
+        return self.is_controlplane and bool(dig(self.documents, kind, "enabled", default=not is_disabled))
+
     @property
     def talos_cni(self) -> str:
         """Return the CNI that Talos itself installs: `flannel`, `custom` or `none`."""

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..._base.errors import Problem, name_some, refuse_if_any
+from ..._base.errors import Problem, merge_hosts, name_some, refuse_if_any
 from ..._base.versions import Version, pairing_problems
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
@@ -28,7 +28,8 @@ from ..._talos.machine_config import Component, image_version
 from ..contract.move import END_MOVE
 from ..upgrade.images import client_problems, pull
 from .manifests import sync_manifests
-from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, removed_api_warnings, step_problems
+from .removed import deprecated_api_warnings, removed_setting_problems, stored_object_problems
+from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, step_problems
 
 LEFT = "The next run carries on from here."
 LAST_STAGE = list(STAGES)[-1]
@@ -143,8 +144,8 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
         if node.name not in after_talos:
             yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
     yield from _network_problems(session, state)
-    for problem in removed_api_warnings(session.kubernetes.text("/metrics"), target):
-        session.warn(problem)
+    session.warn_all(merge_hosts(deprecated_api_warnings(session, controlplanes(state))))
+    yield from stored_object_problems(session.kubernetes, state.inputs.kubernetes, target)
 
 
 def _registered_problems(session: Session) -> Iterator[Problem]:
@@ -204,6 +205,7 @@ def plan_move(
         for plan in plans
         if plan.action is Action.WAIT
     )
+    refuse_if_any(removed_setting_problems(plans, session.settings.kubernetes_version))
     return plans
 
 

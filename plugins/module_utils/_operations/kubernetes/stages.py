@@ -1,10 +1,9 @@
 """The stages of a Kubernetes upgrade, and the checks that need no cluster."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from ..._base.errors import Problem
-from ..._base.versions import Minor, Version, kubernetes_step_problems
+from ..._base.versions import Version, kubernetes_step_problems
 from ..._cluster.record.format import Record
 from ..._talos.machine_config import Component
 
@@ -16,8 +15,6 @@ STAGES: dict[str, tuple[Component, ...]] = {
     "kube-proxy and manifests": ("kube-proxy",),
 }
 CONTROL_PLANE: tuple[Component, ...] = (*STATIC_PODS, "kube-proxy")
-
-DEPRECATED_API = re.compile(r"^apiserver_requested_deprecated_apis\{(.*)\} 1$", re.MULTILINE)
 
 
 def behind(running: Mapping[Component, Version], components: tuple[Component, ...], target: Version) -> list[Component]:
@@ -34,14 +31,3 @@ def handover_problems(record: Record, controller: str) -> Iterator[Problem]:
     if record.handover not in ("pending", "done"):
         cause = f"the hand-over of the CNI to {controller} is begun but not finished"
         yield Problem("talos_kubernetes_version", cause, "Run site.yml to finish it.")
-
-
-def removed_api_warnings(metrics: str, target: Version) -> Iterator[Problem]:
-    """An API server counts only the requests that it has had itself, since it started."""
-    for listed in DEPRECATED_API.findall(metrics):
-        labels = dict(re.findall(r'(\w+)="([^"]*)"', listed))
-        release = labels.get("removed_release")
-        if release and Minor(*map(int, release.split("."))) <= target.series:
-            api = "/".join(filter(None, (labels.get(key) for key in ("group", "version", "resource"))))
-            cause = f"a client still uses it, and Kubernetes {release} removes it"
-            yield Problem(f"API {api}", cause, "The API server's audit log names the client.")

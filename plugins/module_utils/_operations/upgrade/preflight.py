@@ -28,6 +28,7 @@ from ..._talos.machine import Access
 from ..._talos.machine_config import Component
 from ..contract.plan import plan_contract_move
 from ..kubernetes.control_plane import digest_notes, is_behind, kubernetes_problems, left_out_problem, versions_of
+from ..kubernetes.removed import removed_setting_problems
 from ..kubernetes.stages import STATIC_PODS, behind
 from .images import require_installer
 from .work import Aim, Work, observe_steady, work_for, work_problems
@@ -53,6 +54,7 @@ class Preflight:
         with collecting(self.problems):
             self._find_work(aim)
         self._moves_kubernetes = aim == "upgrade" and self._is_kubernetes_due()
+        self._plans = [work.plan for work in self.works.values()]
         self.works = {node: work for node, work in self.works.items() if work.steps}
         if self._moves_kubernetes and all(
             _is_for_kubelet(each) and len(each.steps) == 1 for each in self.works.values()
@@ -109,6 +111,7 @@ class Preflight:
                 Store(session)
         if self._moves_kubernetes:
             problems += kubernetes_problems(session, state, after_talos=self._hosts)
+            problems += removed_setting_problems(self._plans, session.settings.kubernetes_version)
 
     def _check_images(self) -> None:
         refused = {host for problem in self.problems for host in problem.hosts}

@@ -25,6 +25,7 @@ from ..._talos.machine import Access
 from ..._talos.schematic import STOCK, Schematic
 from ..contract.drafts import pretend_drafts
 from ..contract.plan import WRITE_DRAFTS
+from .etcd_step import etcd_step_problems
 from .images import client_problems
 from .installer_config import installer_config_problems
 from .network_first import network_problems
@@ -152,6 +153,8 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
         problems += client_problems(session, plan.machine)
         problems += _losses(session, work)
         problems += installer_config_problems(session, plan)
+    if plan.node.is_controlplane and (work.upgrades or work.reconfigures):
+        problems += etcd_step_problems(session, work.state, plan)
     if work.rollback:
         problems += rollback_problems(session, work.rollback)
     if work.restarts or work.rolls_back:

@@ -18,6 +18,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.playbooks import UpgradeVariables
 from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes import control_plane as kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes import stages as kubernetes_upgrade
+from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes.removed import removed_api_warnings
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.image import BootedImage, InstallerImage
@@ -148,7 +149,7 @@ def test_only_a_handover_under_way_stands_against_kubernetes(phase, count):
 def test_only_apis_that_the_target_removes_are_warned_of():
     line = 'apiserver_requested_deprecated_apis{{group="{}",removed_release="{}",resource="{}",version="v1beta1"}} 1\n'
     metrics = "".join(line.format(*each) for each in [("a.io", "1.35", "x"), ("b.io", "1.36", "y"), ("", "", "z")])
-    [warning] = kubernetes_upgrade.removed_api_warnings(metrics, v("1.35.0"))
+    [warning] = removed_api_warnings(metrics, v("1.35.0"))
     assert warning.subject == "API a.io/v1beta1/x"
 
 
