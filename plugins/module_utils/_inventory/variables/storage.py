@@ -22,4 +22,4 @@ class EvacuationVariables(Variables):
     evacuation_timeout: Seconds = 600
     """Seconds without progress after which an evacuation is given up."""
     drain_timeout: Seconds = 600
-    """Seconds in which a node's pods must leave and its volumes detach."""
+    """Seconds for each stage of a drain, in which its pods must leave or their volumes detach."""

@@ -8,9 +8,9 @@ from functools import partial
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, CRD, DEPLOYMENT, NODE, POD, Kind, Kubernetes
 from ..._cluster.disruption.drain import stop_pods
-from ..._cluster.disruption.drain_rules import tolerates_cordon
+from ..._cluster.disruption.drain_rules import has_nowhere_to_go, tolerates_cordon
 from ..._cluster.disruption.judging import Finding, JudgingGuard, Question
-from ..._contracts.guard import Limit
+from ..._contracts.guard import Disruption, DrainTerms, Limit
 from . import verdicts
 from .observed import API_VERSION, APPS, HOSTNAME, Ceph, daemon_of, guarded_level, is_fragile, pool_specs
 
@@ -20,6 +20,8 @@ POOL_OWNERS = ("cephblockpools", "cephfilesystems", "cephobjectstores")
 DAEMONS = f"app in ({','.join(APPS)}),!mon_canary"
 # In the order in which Rook's manual stops them.
 STOPPED = (["operator"], ["rgw", "mds", "nfs"], ["osd"], ["mon", "mgr"])
+# The operator lifts the OSDs' PodDisruptionBudgets and renews the health. The others have budgets of their own.
+SERVICES = tuple(f"rook-ceph-{app}" for app in ("operator", "mgr", "mds", "rgw", "nfs"))
 
 
 class RookGuard(JudgingGuard):
@@ -36,6 +38,22 @@ class RookGuard(JudgingGuard):
         kubernetes, ignored = self._session.kubernetes, self._session.settings.ceph_ignore
         for ceph in read_clusters(kubernetes):
             yield from verdicts.findings(ceph, question, ignored, kubernetes.now())
+
+    def drain_terms(self, disruption: Disruption) -> DrainTerms:
+        """Rook lifts its budgets only while Ceph runs, so a Ceph that goes down with the node keeps its daemons."""
+        super().drain_terms(disruption)
+        kubernetes = self._session.kubernetes
+        if not (clusters := read_clusters(kubernetes)):
+            return DrainTerms()
+        nodes = kubernetes.find(NODE)
+        going_down = {ceph.name.partition("/")[0] for ceph in clusters if ceph.depends_on(disruption.name)}
+
+        def spares(pod: Document) -> bool:
+            app = dig(pod, "metadata", "labels", "app")
+            is_needed = app in SERVICES or (app in APPS and pod["metadata"]["namespace"] in going_down)
+            return is_needed and has_nowhere_to_go(pod, nodes)
+
+        return DrainTerms(spares=spares)
 
     def recovery_blockers(self, name: str) -> Iterator[str]:
         kubernetes, ignored = self._session.kubernetes, self._session.settings.ceph_ignore

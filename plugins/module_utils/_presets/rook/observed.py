@@ -57,6 +57,12 @@ class Ceph:
     def quorum(self) -> int:
         return len(self.all("mon")) // 2 + 1
 
+    def depends_on(self, node: str) -> bool:
+        """Return whether the node has all OSDs, or monitors without which there is no quorum."""
+        monitors = [each.node for each in self.all("mon")]
+        loses_quorum = node in monitors and len(monitors) - monitors.count(node) < self.quorum
+        return loses_quorum or {each.node for each in self.all("osd")} == {node}
+
 
 def pool_specs(owner: Document) -> Iterator[Document]:
     """Yield the pools of a block pool, a filesystem or an object store."""
