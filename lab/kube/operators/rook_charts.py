@@ -5,6 +5,7 @@ Only the fields that the lab's Rook acts on have their defaults here.
 
 from pathlib import Path
 
+from lab.kube.memory.objects.merging import merge_patch
 from lab.kube.objects import Object, dig, parse_objects
 from lab.seam import KubeError
 
@@ -37,15 +38,7 @@ def cluster_spec(version: str, values: Object) -> Object:
     }
     if version in _WITH_AES_KEYS:
         defaults["security"] = {"cephx": {"csi": {"keyType": "aes"}}}
-    spec = _merged(defaults, values.get("cephClusterSpec", {}))
+    spec = merge_patch(defaults, values.get("cephClusterSpec", {}))
     if dig(spec, "healthCheck", "muteHealthWarning") and version not in _WITH_MUTES:
         raise KubeError(".spec.healthCheck.muteHealthWarning: field not declared in schema")
     return spec
-
-
-def _merged(base: Object, override: Object) -> Object:
-    result = dict(base)
-    for key, value in override.items():
-        both_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = _merged(base[key], value) if both_mappings else value
-    return result
