@@ -26,7 +26,7 @@ from lab.kube.memory.cli.kubectl import kubectl
 from lab.kube.memory.servers import MemoryServers
 from lab.kube.memory.sources import LocalSources
 from lab.kube.objects import Object, is_ready, name_of
-from lab.kube.operators import cloudnativepg, rook
+from lab.kube.operators import cloudnativepg, kubevirt, rook
 from lab.kube.pki import write_private
 from lab.kube.real_controller import RealController
 from lab.kube.real_servers import RealServers
@@ -43,6 +43,7 @@ COMMANDS = {
     "flux-resume": "",
     "rook-install": rook.USAGE,
     "cnpg-database": cloudnativepg.USAGE,
+    "kubevirt-machine": kubevirt.USAGE,
     "csi-volume": csi.USAGE,
     "longhorn-install": "[SETTING=VALUE]...",
     "longhorn-volume": provision.USAGE,
@@ -62,6 +63,7 @@ class _Running:
     longhorn: Longhorn
     rook: rook.Rook
     databases: cloudnativepg.CloudNativePg
+    virtual_machines: kubevirt.KubeVirt
 
 
 class KubernetesCluster:
@@ -118,7 +120,12 @@ class KubernetesCluster:
         }
         git = Kustomizations(runtime, sources)
         longhorn = Longhorn(runtime, servers, self.folders)
-        operators = longhorn, rook.Rook(runtime), cloudnativepg.CloudNativePg(runtime)
+        operators = (
+            longhorn,
+            rook.Rook(runtime),
+            cloudnativepg.CloudNativePg(runtime, servers),
+            kubevirt.KubeVirt(runtime),
+        )
         for operator in operators:
             await operator.resume()
         talos = ManifestController(runtime)
@@ -185,6 +192,7 @@ class KubernetesCluster:
             running.longhorn.wake(0)
             running.rook.wake()
             running.databases.wake()
+            running.virtual_machines.wake()
 
     async def snapshot(self) -> bytes:
         return await self._started().servers.snapshot()
@@ -224,6 +232,8 @@ class KubernetesCluster:
                 await self._started().rook.install(args)
             case "cnpg-database":
                 await self._started().databases.add(args)
+            case "kubevirt-machine":
+                await self._started().virtual_machines.add(args)
             case "csi-volume":
                 await self._started().volumes.add(args)
             case "longhorn-install":

@@ -79,6 +79,7 @@ GUARDS = {
     "VipGuard": ("cp2", []),
     "GatesGuard": ("w1", [_closed_gate]),
     "CsiDriverGuard": ("w1", []),
+    "KubeVirtGuard": ("w1", []),
     "FilesystemGuard": ("w1", []),
     "RookGuard": ("cp2", [_recovering_osds]),
     "CloudNativePgGuard": ("cp2", [_missing_replica]),

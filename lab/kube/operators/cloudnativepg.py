@@ -18,14 +18,17 @@ from lab.kube.objects import (
 )
 from lab.kube.operators.base import Operator
 from lab.kube.runtime import Runtime, until
+from lab.kube.servers import Servers
 from lab.seam import KubeError
 
-USAGE = "NAME HOST... [no-budgets] [local]"
+USAGE = "NAME HOST... [no-budgets] [local] [synchronous=N] [operator=VERSION]"
 CLUSTER, ROLE = "cnpg.io/cluster", "cnpg.io/instanceRole"
 HIBERNATION = "cnpg.io/hibernation"
 HEALTHY, WAITING = "Cluster in healthy state", "Waiting for the instances to become active"
 # On a database: its instances' nodes, and whether local volumes tie them to those.
 _NODES, _LOCAL = "lab.bronze.talos/nodes", "lab.bronze.talos/local"
+# On a database and its pods. Upstream writes it only to the pods.
+_VERSION = "cnpg.io/operatorVersion"
 _KINDS = {"Cluster": "clusters"}
 _PROMOTION = 1.5
 _HOSTNAME = "kubernetes.io/hostname"
@@ -35,19 +38,29 @@ class CloudNativePg(Operator):
     api_version = "postgresql.cnpg.io/v1"
     kinds = _KINDS
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, servers: Servers) -> None:
         super().__init__(runtime)
+        self._servers = servers
+        # By pod and boot: the API servers' CA as its instance manager started.
+        self._authorities: dict[tuple[str, str], bytes] = {}
+        # The databases that have had all their synchronous standbys since they last started.
+        self._committing: set[str] = set()
         # By database: when its promotion began, and the process that serves as its primary.
         self._promoting: dict[str, float] = {}
         self._serving: dict[str, str] = {}
 
     async def add(self, arguments: Sequence[str]) -> None:
-        if len(words := [each for each in arguments if each not in ("no-budgets", "local")]) < 2:
+        options = dict(each.split("=", 1) for each in arguments if "=" in each)
+        words = [each for each in arguments if each not in ("no-budgets", "local") and "=" not in each]
+        if len(words) < 2 or options.keys() - {"synchronous", "operator"}:
             raise KubeError(f"it takes {USAGE}")
         name, nodes = words[0], list(map(self.node_of, words[1:]))
         await self.define()
         notes = {_NODES: " ".join(nodes), **({_LOCAL: "true"} if "local" in arguments else {})}
-        spec = {"instances": len(nodes), "enablePDB": "no-budgets" not in arguments}
+        notes[_VERSION] = options.get("operator", "1.30.0")
+        spec: Object = {"instances": len(nodes), "enablePDB": "no-budgets" not in arguments}
+        if "synchronous" in options:
+            spec["postgresql"] = {"synchronous": {"method": "any", "number": int(options["synchronous"])}}
         await self.runtime.api.apply(
             new(self.api_version, "Cluster", name, "default", metadata={"annotations": notes}, spec=spec)
         )
@@ -66,8 +79,12 @@ class CloudNativePg(Operator):
         if await self._hibernate(owner, pods, current):
             return
         self._observe(owner, pods.get(current))
+        self._observe_commits(owner, current, ready)
+        cut_off = {name for name in ready if self._has_lost_the_api(pods[name])}
         if current != target and target in ready:
-            if clock.monotonic() - self._promoting.setdefault(uid, clock.monotonic()) >= _PROMOTION:
+            if cut_off & {current, target}:
+                self.wake(_PROMOTION)
+            elif clock.monotonic() - self._promoting.setdefault(uid, clock.monotonic()) >= _PROMOTION:
                 current = target
                 del self._promoting[uid]
             else:
@@ -99,6 +116,7 @@ class CloudNativePg(Operator):
         if annotations_of(owner).get(HIBERNATION) != "on" or status.get("phase") != HEALTHY:
             return False
         self._serving.pop(owner["metadata"]["uid"], None)
+        self._committing.discard(owner["metadata"]["uid"])
         for pod in [pods[primary]] if primary in pods else list(pods.values()):
             await self.runtime.pods.delete(pod)
         state = {"status": "False", "reason": "DeletingPods"} if pods else {"status": "True", "reason": "Hibernated"}
@@ -114,6 +132,24 @@ class CloudNativePg(Operator):
         is_replaced = former and primary and former != self._serving.get(uid) and former.split()[0] == name_of(primary)
         if former and (not runs or is_replaced):
             self.runtime.harm("database without a primary", "", f"{former.split()[0]} stopped while it was the primary")
+
+    def _observe_commits(self, owner: Object, primary: str, ready: list[str]) -> None:
+        """With `dataDurability: preferred`, the operator lowers the number to that of the standbys which are ready."""
+        uid, synchronous = owner["metadata"]["uid"], dig(owner, "spec", "postgresql", "synchronous", default={})
+        needed = 0 if synchronous.get("dataDurability") == "preferred" else synchronous.get("number", 0)
+        if len(ready) - 1 >= needed:
+            self._committing.add(uid)
+        elif uid in self._committing and primary in ready:
+            self._committing.remove(uid)
+            detail = f"{name_of(owner)} has {len(ready) - 1} of the {needed} standbys that a commit waits for"
+            self.runtime.harm("database commits hang", "", detail)
+
+    def _has_lost_the_api(self, pod: Object) -> bool:
+        """Its instance manager needs the API for a switchover, and before client-go 0.36 it reads the CA once."""
+        host, authority = self.host_of(pod), self._servers.authority.pem
+        first = self._authorities.setdefault((pod["metadata"]["uid"], host.boot_id if host else ""), authority)
+        version = tuple(map(int, annotations_of(pod)[_VERSION].split(".")))
+        return first != authority and (version < (1, 28, 3) or version == (1, 29, 0))
 
     def _next_primary(self, current: str, pods: Mapping[str, Object], ready: list[str], wanted: int) -> str | None:
         others = [name for name in ready if name != current]
@@ -159,5 +195,5 @@ def _pod(owner: Object, index: int, role: str) -> Object:
         **({"nodeSelector": {_HOSTNAME: home[0]}} if _LOCAL in notes else {"affinity": affinity}),
     }
     labels = {CLUSTER: name, ROLE: role, "cnpg.io/podRole": "instance"}
-    metadata = {"labels": labels, "ownerReferences": [reference_to(owner)]}
+    metadata = {"labels": labels, "annotations": {_VERSION: notes[_VERSION]}, "ownerReferences": [reference_to(owner)]}
     return new("v1", "Pod", f"{name}-{index + 1}", namespace_of(owner), metadata=metadata, spec=spec)

@@ -187,6 +187,20 @@ class Guard:
         """Return what has not recovered from the shutdown."""
         return ()
 
+    # These two are asked for a shutdown of some nodes too.
+
+    def manual_workloads(self) -> Mapping[str, Sequence[str]]:
+        """By Node, name what runs there and may not start again by itself. The record keeps the names."""
+        return {}
+
+    def not_restarted(self, manual_workloads: Collection[str]) -> Iterable[Problem]:
+        """Return what is off and waits for the user. After a power cut, no names were kept."""
+        return ()
+
+    def kubernetes_ca_problems(self) -> Iterable[Problem]:
+        """Return why the system would hold up the drains that follow a rotation of the Kubernetes CA."""
+        return ()
+
     # These two are asked when etcd is restored from a snapshot.
 
     def correct_snapshot(self, pending: PendingRestore) -> Corrections:

@@ -12,6 +12,7 @@ from .filesystem.system import FILESYSTEM
 from .flannel import Flannel
 from .flux.preset import Flux
 from .gates import GatesGuard
+from .kubevirt import KubeVirtGuard
 from .linkerd.preset import Linkerd
 from .longhorn.system import LONGHORN
 from .rook.system import ROOK
@@ -32,6 +33,7 @@ PRESETS = Presets(
         GatesGuard,
         CsiDriverGuard,
         CloudNativePgGuard,
+        KubeVirtGuard,
         *(each.guard for each in STORAGE_SYSTEMS),
     ],
 )

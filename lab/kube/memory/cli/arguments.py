@@ -15,7 +15,7 @@ _SWITCHES = (
 )
 _OPTIONS = (
     "--namespace -n,--output -o,--selector -l,--field-selector,--filename -f,--patch -p,--type,--wait,--cascade,"
-    "--dry-run,--validate,--replicas,--for,--timeout,--request-timeout,--raw,--as,--kubeconfig"
+    "--dry-run,--validate,--replicas,--for,--timeout,--request-timeout,--raw,--as,--kubeconfig,--field-manager"
 )
 
 

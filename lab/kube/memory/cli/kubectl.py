@@ -193,10 +193,12 @@ class _Command:
             path = await self._api.path_of(obj)
             if self._options.server_side:
                 force = {"force": "true"} if self._options.force_conflicts else {}
-                await self._api.request("PATCH", path, obj, APPLY, fieldManager="kubectl", **force, **self._query)
+                manager = self._options.field_manager or "kubectl"
+                await self._api.request("PATCH", path, obj, APPLY, fieldManager=manager, **force, **self._query)
                 self._tell(obj, "serverside-applied")
                 continue
-            marked, manager = annotated(obj, _LAST_APPLIED, json.dumps(obj)), "kubectl-client-side-apply"
+            marked = annotated(obj, _LAST_APPLIED, json.dumps(obj))
+            manager = self._options.field_manager or "kubectl-client-side-apply"
             if live := await self._api.get(path):
                 patch = with_deletions(json.loads(annotations_of(live).get(_LAST_APPLIED, "{}")), marked)
                 query = {"fieldManager": manager, "fieldValidation": "Strict", **self._query}

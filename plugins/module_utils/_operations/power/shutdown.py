@@ -119,7 +119,10 @@ class Shutdown(Operation):
 
         session, node = self.session, disruption.node
         guards.admit(session, disruption)
-        save = partial(claim, session, node, SHUTDOWN, POWER, {"inherited": list(record.entry(node.name).journal)})
+        power = {"inherited": list(record.entry(node.name).journal)}
+        if workloads := _manual_workloads(session).get(disruption.name):
+            power["workloads"] = workloads
+        save = partial(claim, session, node, SHUTDOWN, POWER, power)
         return Plan([Step("", save), take_out(session, disruption)], on_failure=explain)
 
     def _plan_without_api(self, probes: Mapping[Node, Probe], running: list[Node], blocker: str) -> Plan:
@@ -163,16 +166,27 @@ def _machine_problems(session: Session, record: Record, machines: Mapping[Node, 
             yield from (each.on(node.name) for each in identity_problems(record, node, machine, macs[node]))
 
 
+def _manual_workloads(session: Session) -> dict[str, list[str]]:
+    by_node: dict[str, list[str]] = {}
+    for guard in session.guards:
+        for name, workloads in guard.manual_workloads().items():
+            by_node.setdefault(name, []).extend(workloads)
+    return by_node
+
+
 def _write_journal(session: Session, nodes: Sequence[Node], owners: Sequence[Reference]) -> None:
     """Save all that startup.yml has to undo, in one write and before any of it is done."""
     registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
     since = session.kubernetes.now().isoformat(timespec="seconds")
+    workloads = _manual_workloads(session)
 
     def save(record: Record) -> None:
         for entry in map(record.entry, (node.name for node in nodes)):
             live = registered.get(entry.node_name)
             power = entry.journal.setdefault(POWER, {"inherited": list(entry.journal)})
             power |= {"boot": dig(live, "status", "nodeInfo", "bootID"), "since": since}
+            if running := workloads.get(entry.node_name):
+                power["workloads"] = sorted({*power.get("workloads", ()), *running})
             cordon = {"unschedulable": bool(dig(live, "spec", "unschedulable")), "since": since}
             entry.journal.setdefault(CORDON, cordon)
             entry.state, entry.reason = "out-of-service", entry.reason or SHUTDOWN

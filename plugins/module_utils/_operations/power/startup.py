@@ -73,6 +73,7 @@ class Startup(Operation):
         if shutdown:
             resume = partial(_resume, session, shutdown, stopped)
             steps.append(Step("Start the storage, and then the pods with volumes.", resume))
+        steps.append(Step.wait(partial(_name_what_stays_off, session, stopped)))
         if stopped:
             steps.append(
                 Step(f"Return {name_some(started)} to service.", partial(_return_to_service, session, stopped))
@@ -193,6 +194,16 @@ def _resume(session: Session, shutdown: Mapping[str, Any], stopped: Stopped) -> 
     start_clients(session, [Reference(*each) for each in shutdown["owners"]], left)
     for guard in reversed(session.guards):
         guard.unpause()
+
+
+def _name_what_stays_off(session: Session, stopped: Stopped) -> None:
+    """The record forgets the workloads as their nodes return to service."""
+    workloads = {each for entry in stopped.values() for each in entry.journal[POWER].get("workloads", ())}
+
+    def look() -> list[Problem]:
+        return [problem for guard in session.guards for problem in guard.not_restarted(workloads)]
+
+    session.warn_all(session.read_with_retries("the workloads that stay off", look, left=LEFT))
 
 
 def _return_to_service(session: Session, stopped: Stopped) -> None:

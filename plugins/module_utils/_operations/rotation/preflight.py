@@ -60,6 +60,8 @@ def propose(session: Session, request: list[str]) -> tuple[Rotation, dict[str, s
     if window_has_closed(session):
         problems.append(Problem("talos_window_end", "it has passed, and a rotation should not be left half done"))
     problems += _health_problems(session, state, plans, passes)
+    if "kubernetes_ca" in secrets:
+        problems += (problem for guard in session.guards for problem in guard.kubernetes_ca_problems())
     problems += _trial_problems(session, secrets, nodes[0])
     problems += _config_problems(session, state, plans, bundles, passes)
     with collecting(problems):

@@ -18,6 +18,12 @@ REMEDY = (
     "Give it an instance on another node. Or accept its downtime: set its enablePDB to false or, "
     "with one instance, its nodeMaintenanceWindow to inProgress and reusePVC."
 )
+COMMITS_HANG = (
+    "without its instance on the node it has too few synchronous standbys, so its commits hang until that is back"
+)
+SYNCHRONOUS_REMEDY = (
+    "Add an instance, set `dataDurability: preferred` in its postgresql.synchronous, or add downtime to talos_allow."
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,13 @@ class Instance:
     name: str
     node: str
     is_ready: bool
+    # The operator keeps this annotation current, and its pods run its own program.
+    operator_version: str = ""
+
+    @classmethod
+    def of(cls, pod: Document) -> "Instance":
+        version = dig(pod, "metadata", "annotations", "cnpg.io/operatorVersion", default="")
+        return cls(pod["metadata"]["name"], pod["spec"].get("nodeName", ""), is_ready(pod), version)
 
 
 @dataclass(frozen=True)
@@ -35,9 +48,7 @@ class Database:
     @classmethod
     def of(cls, cluster: Document, pods: Sequence[Document]) -> "Database":
         place = cluster["metadata"]["namespace"], cluster["metadata"]["name"]
-        own = [pod for pod in pods if database_of(pod) == place]
-        instances = [Instance(pod["metadata"]["name"], pod["spec"].get("nodeName", ""), is_ready(pod)) for pod in own]
-        return cls(cluster, instances)
+        return cls(cluster, [Instance.of(pod) for pod in pods if database_of(pod) == place])
 
     def __str__(self) -> str:
         return f"database {self.cluster['metadata']['namespace']}/{self.cluster['metadata']['name']}"
@@ -57,11 +68,29 @@ class Database:
         is_open = self.wanted == 1 and window.get("inProgress") and window.get("reusePVC", True)
         return dig(self.cluster, "spec", "enablePDB", default=True) and not is_open
 
+    @property
+    def is_replica_cluster(self) -> bool:
+        replica, name = dig(self.cluster, "spec", "replica", default={}), self.cluster["metadata"]["name"]
+        if "enabled" in replica:
+            return bool(replica["enabled"])
+        return bool(replica and replica.get("primary") != (replica.get("self") or name))
+
     def on(self, node: str) -> list[Instance]:
         return [each for each in self.instances if each.node == node]
 
     def lives_only_on(self, node: str) -> bool:
         return len(self.on(node)) >= self.wanted
+
+    def blocks_commits_without(self, node: str) -> bool:
+        """Standbys outside the cluster are taken to be there. `minSyncReplicas` gives way by itself."""
+        synchronous = dig(self.cluster, "spec", "postgresql", "synchronous")
+        if not synchronous or synchronous.get("dataDurability") == "preferred" or self.is_replica_cluster:
+            return False
+        if not self.on(node) or self.lives_only_on(node):
+            return False
+        inside = min(self.wanted - len(self.on(node)) - 1, synchronous.get("maxStandbyNamesFromCluster", self.wanted))
+        outside = sum(len(synchronous.get(key) or ()) for key in ("standbyNamesPre", "standbyNamesPost"))
+        return bool(inside + outside < synchronous["number"])
 
 
 def read_databases(kubernetes: Kubernetes) -> list[Database]:
@@ -88,6 +117,8 @@ def findings(database: Database, question: Question, is_dead: bool) -> Iterator[
     # A replica that does not serve is no loss, and a reboot may be its cure.
     if not any(each.is_ready or each.name in database.primaries for each in own):
         return
+    if database.blocks_commits_without(question.name) and not question.allows_downtime:
+        yield Finding(Problem(subject, COMMITS_HANG, SYNCHRONOUS_REMEDY), is_lasting=True)
     others = [each for each in database.instances if each not in own]
     for each in (each for each in others if each.node in question.away):
         yield question.out_of_service_finding(subject, f"its instance {each.name}", each.node)
