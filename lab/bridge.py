@@ -26,6 +26,7 @@ SHARED_POD_SETTINGS = (
     "cluster.clusterName",
     "cluster.controlPlane.endpoint",
     "cluster.apiServer.certSANs",
+    "cluster.network.serviceSubnets",
     "machine.features.kubePrism",
 )
 # The scheduler's settings are among the config files whose version the API server's pod carries.
@@ -37,7 +38,7 @@ OWN_POD_SETTINGS = {
         "cluster.scheduler",
         "machine.controlPlane.scheduler",
     ),
-    "controllerManager": ("cluster.externalCloudProvider.enabled",),
+    "controllerManager": ("cluster.externalCloudProvider.enabled", "cluster.network.podSubnets"),
     "scheduler": (),
 }
 FIELDS = {

@@ -1,6 +1,5 @@
 """Changes to the keys of an encrypted volume. Talos makes them when it next opens the volume, with a key that stays."""
 
-from .._base.yaml_text import Document, dig
 from . import paths
 from .compare import Difference
 
@@ -25,14 +24,9 @@ def drops_a_key(difference: Difference) -> bool:
     return any(key not in difference.after for key in difference.before)
 
 
-def repeats_a_slot(difference: Difference) -> bool:
-    slots = [dig(key, "slot", default=0) for key in difference.after]
-    return len(set(slots)) < len(slots)
-
-
 def volume_id(difference: Difference) -> str:
     """Return the ID of the volume's VolumeStatus."""
-    document: Document = dict(difference.document)
+    document = difference.document
     if "kind" not in document:
         return str(difference.path[-2]).upper()
     prefixes = {"UserVolumeConfig": "u-", "RawVolumeConfig": "r-", "SwapVolumeConfig": "s-"}

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import ip_network
 
 from .._base.errors import Problem, name_some
-from .._base.yaml_text import dig
+from .._base.yaml_text import Document, dig
 from .._contracts.network import Network
 from .._inventory.cluster import Cluster, Node, parse_ip
 from .._talos.firewall import DEFAULT_ACTION, EVERYWHERE, RULE, Firewall, Port, Subnet
 from .._talos.links import static_addresses
 from .._talos.machine_config import MachineConfig
 from . import subnets
+from .node_ips import valid_subnets
 from .paths import Findings, Path
 
 APID = Port(50000, "tcp", "apid")
@@ -74,7 +75,7 @@ class Membership:
         return Port(self.config.api_server_port, "tcp", "the API server")
 
     @property
-    def _kubespan(self) -> dict[str, object] | None:
+    def _kubespan(self) -> Document | None:
         settings = self.config.section(("machine", "network", "kubespan"), "KubeSpanConfig")
         return settings if settings.get("enabled") else None
 
@@ -88,9 +89,8 @@ class Membership:
                 yield tunnel
                 return
         controlplanes = [node for node in self._peers if node.is_controlplane]
-        node_subnets = self._node_subnets
         yield Need(APID, controlplanes)
-        yield Need(KUBELET, controlplanes, node_subnets)
+        yield Need(KUBELET, controlplanes, valid_subnets(self.config))
         if self.node.is_controlplane:
             yield Need(TRUSTD, self.cluster.workers)
             yield Need(self._api_server, self._peers)
@@ -99,22 +99,24 @@ class Membership:
         yield from (Need(port, self._peers) for port in self.network.peer_ports(self.cluster, controlplane))
 
     def _need_problems(self, firewall: Firewall, need: Need) -> Findings:
-        if not (clients := self._shut_out(firewall, need)):
+        if not need.clients:
             return
+        own, chosen = parse_ip(self.node.address), _included(need.chosen)
         if not firewall.admits_anybody(need.port):
             yield _closed(firewall, need.port, "the other nodes")
-            return
-        path, problem = _closed(firewall, need.port, name_some([f"{node.name} ({node.address})" for node in clients]))
-        remedy = f"{problem.remedy} If the nodes use another network, name it in the kubelet's nodeIP.validSubnets."
-        yield path, Problem(problem.subject, problem.cause, remedy)
+        elif own and chosen and not any(own in subnet for subnet in chosen):
+            if not any(firewall.admits_part_of(need.port, subnet) for subnet in chosen):
+                yield _closed(firewall, need.port, f"the other nodes in {', '.join(map(str, chosen))}")
+        elif clients := self._shut_out(firewall, need):
+            path, problem = _closed(
+                firewall, need.port, name_some([f"{each.name} ({each.address})" for each in clients])
+            )
+            remedy = f"{problem.remedy} If the nodes use another network, name it in the kubelet's nodeIP.validSubnets."
+            yield path, replace(problem, remedy=remedy)
 
     def _shut_out(self, firewall: Firewall, need: Need) -> list[Node]:
         """Return the clients that the firewall refuses at every address which they may come from."""
         own = parse_ip(self.node.address)
-        chosen = _included(need.chosen)
-        if own and chosen and not any(own in subnet for subnet in chosen):
-            is_open = any(firewall.admits_part_of(need.port, subnet) for subnet in chosen)
-            return [] if is_open else list(need.clients)
         others = [
             subnet
             for subnet in self._networks
@@ -133,16 +135,11 @@ class Membership:
     @property
     def _networks(self) -> list[Subnet]:
         """Return the networks that the config puts the node on. The inventory names each node's address on only one."""
-        networks = _included([*static_addresses(self.config), *self._node_subnets, *self._etcd_subnets])
+        networks = _included([*static_addresses(self.config), *valid_subnets(self.config), *self._etcd_subnets])
         own, services = parse_ip(self.node.address), subnets.service_ranges(self.config).subnets
         if own and services and own.version != services[0].version:
             networks += [subnet for subnet in EVERYWHERE if subnet.version != own.version]
         return networks
-
-    @property
-    def _node_subnets(self) -> list[str]:
-        section = self.config.section(("machine", "kubelet"), "KubeNodeConfig")
-        return list(dig(section, "nodeIP", "validSubnets", default=[]))
 
     @property
     def _etcd_subnets(self) -> list[str]:

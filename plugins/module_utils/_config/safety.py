@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
 from urllib.parse import urlsplit
 
 from .._base.errors import Problem, name_some
@@ -10,7 +9,7 @@ from .._base.yaml_text import dig
 from .._inventory.cluster import Cluster, Node, parse_ip
 from .._talos.forms import is_restricted
 from .._talos.machine_config import MachineConfig
-from . import paths, subnets
+from . import encryption_keys, paths, subnets
 from .compare import ABSENT, Difference
 from .impact import concerns
 from .paths import Findings
@@ -27,11 +26,7 @@ KEPT_DEFAULTS_HINT = "A cluster that has moved to its contract needs the folder 
 SYSTEM_ENCRYPTION = paths.parse_all("machine.systemDiskEncryption VolumeConfig.encryption")
 DATA_ENCRYPTION = paths.parse_all("UserVolumeConfig.encryption RawVolumeConfig.encryption")
 ROLE = [paths.parse("machine.type")]
-NETWORK_PLAN = [
-    paths.parse(f"{place}.{key}")
-    for place in ("cluster.network", "KubeNetworkConfig")
-    for key in ("podSubnets", "serviceSubnets", "dnsDomain")
-]
+DNS_DOMAIN = paths.parse_all("cluster.network.dnsDomain KubeNetworkConfig.dnsDomain")
 IS_FIXED = "it is fixed once the cluster runs", "Take back the patch that changes it."
 
 VIP_KINDS = ("Layer2VIPConfig", "HCloudVIPConfig")
@@ -113,10 +108,10 @@ def change_problems(
 
 
 def subnet_change_problems(
-    running: MachineConfig, wanted: MachineConfig, differences: Sequence[Difference]
+    running: MachineConfig, wanted: MachineConfig, differences: Sequence[Difference], use: subnets.Use | None = None
 ) -> Iterator[Problem]:
     """A subnet with which the control plane cannot run is in nobody's use, so it may be taken back or corrected."""
-    for path in subnets.fixed_ranges(running, wanted):
+    for path in subnets.fixed_places(running, wanted, use or subnets.Use(1)):
         sources = [source for each in differences if concerns(each, [path]) for source in each.sources]
         yield Problem(": ".join([*sources, paths.show(path)]), *IS_FIXED)
 
@@ -136,6 +131,13 @@ def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Pr
 
 def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
     """Return the cause and the remedy if a running node must keep this value."""
+    if encryption_keys.changes_keys(difference):
+        if encryption_keys.keeps_a_key(difference):
+            return None
+        return (
+            "no key stays as it is and in its slot, so Talos could not open the volume any more",
+            "Add the new key in a free slot, and run upgrade.yml. Then remove the old key, and run it again.",
+        )
     if concerns(difference, SYSTEM_ENCRYPTION) or _adds_or_drops_encrypted_volume(difference):
         return (
             "a system volume is encrypted when it is created, and on a running node that is never changed",
@@ -157,7 +159,7 @@ def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
             "a certificate authority or key of a running node is never changed",
             "Take back the patch or bundle that changes it. After rotating a CA, extract the bundle anew.",
         )
-    if concerns(difference, NETWORK_PLAN) and not _only_adds(difference):
+    if concerns(difference, DNS_DOMAIN):
         return IS_FIXED
     return None
 
@@ -172,8 +174,3 @@ def _adds_or_drops_encrypted_volume(difference: Difference) -> bool:
     is_system_volume = str(difference.path[0]).startswith("VolumeConfig/") and len(difference.path) == 1
     sides = [side for side in (difference.before, difference.after) if side is not ABSENT]
     return is_system_volume and any("encryption" in side for side in sides)
-
-
-def _only_adds(difference: Difference) -> bool:
-    before: Any = difference.before
-    return isinstance(before, list) and isinstance(difference.after, list) and difference.after[: len(before)] == before

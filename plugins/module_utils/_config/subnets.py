@@ -49,6 +49,15 @@ class Ranges:
         return [subnet for text in self.texts if (subnet := parse_subnet(text))]
 
 
+@dataclass(frozen=True)
+class Use:
+    """What is known of a running cluster's use of its pod subnets."""
+
+    nodes: int
+    # The subnets that its Nodes have been given.
+    held: Sequence[Subnet] = ()
+
+
 def parse_subnet(text: str) -> Subnet | None:
     """Python also reads a bare address and a netmask, which Go does not."""
     if re.fullmatch(r"[0-9a-fA-F.:]+/\d+", text):
@@ -84,7 +93,7 @@ def api_server_problems(config: MachineConfig) -> Findings:
     if problems := list(_list_problems(ranges, API_SERVER)):
         yield from problems
         return
-    most_bits = MOST_BITMAP_BITS if _keeps_bitmap(config) else MOST_SERVICE_BITS
+    most_bits = _most_service_bits(config)
     for subnet in ranges.subnets:
         if subnet.num_addresses > 2**most_bits:
             cause = f"{subnet} is too large for the {API_SERVER}"
@@ -156,46 +165,54 @@ def dns_address_problems(config: MachineConfig) -> Findings:
             yield ranges.path, Problem(SERVICES, cause, remedy)
 
 
-def fixed_ranges(running: MachineConfig, wanted: MachineConfig) -> Iterator[Path]:
-    """Yield the places that take away a subnet which the cluster may be using. Adding a subnet takes none away."""
-    pairs = [(configured(running, key), configured(wanted, key)) for key in (PODS, SERVICES)]
-    if wanted.is_controlplane:
-        pairs.append((service_ranges(running), service_ranges(wanted)))
-        if _allocates(running) and _allocates(wanted):
-            pairs.append((pod_ranges(running), pod_ranges(wanted)))
+def takes_away(running: MachineConfig, wanted: MachineConfig) -> bool:
+    """Return whether the change drops, replaces or reorders a subnet. Adding one at the end does none of these."""
+    return any(after.texts[: len(before.texts)] != before.texts for before, after in _pairs(running, wanted))
+
+
+def fixed_places(running: MachineConfig, wanted: MachineConfig, use: Use) -> list[Path]:
+    """Return the places that take away a subnet which the cluster may be using."""
     places = []
-    for before, after in pairs:
-        in_use = _in_use(running, before)
+    for before, after in _pairs(running, wanted):
+        in_use = _in_use(running, before, use)
         if after.subnets[: len(in_use)] != in_use:
-            places.append(after.path if after.name not in DEFAULT_SUBNETS else before.path)
-    yield from dict.fromkeys(places)
+            places.append(before.path if after.name in (PODS, SERVICES) else after.path)
+    return list(dict.fromkeys(places))
 
 
-def _in_use(config: MachineConfig, ranges: Ranges) -> Sequence[Subnet]:
-    """Return the subnets at the start of the list, up to the first with which the control plane cannot run."""
-    usable: list[Subnet] = []
-    for text in ranges.texts:
-        subnet = parse_subnet(text)
-        if subnet is None or any(subnet.version == other.version for other in usable):
+def _pairs(running: MachineConfig, wanted: MachineConfig) -> Iterator[tuple[Ranges, Ranges]]:
+    yield from ((configured(running, key), configured(wanted, key)) for key in (PODS, SERVICES))
+    if running.is_controlplane and wanted.is_controlplane:
+        yield service_ranges(running), service_ranges(wanted)
+        if _allocates(running) and _allocates(wanted):
+            yield pod_ranges(running), pod_ranges(wanted)
+
+
+def _in_use(config: MachineConfig, ranges: Ranges, use: Use) -> list[Subnet]:
+    """Return the subnets at the start of the list, up to the first that the control plane cannot have been using."""
+    found: list[Subnet] = []
+    for subnet in ranges.subnets:
+        if any(subnet.version == other.version for other in found):
             break
-        if not _is_usable(config, ranges, subnet, is_second=bool(usable)):
+        is_held = any(each.network_address in subnet for each in use.held)
+        if not is_held and not _is_usable(config, ranges, subnet, use.nodes, is_second=bool(found)):
             break
-        usable.append(subnet)
-    return usable
+        found.append(subnet)
+    return found
 
 
-def _is_usable(config: MachineConfig, ranges: Ranges, subnet: Subnet, *, is_second: bool) -> bool:
-    if is_second and not config.is_controlplane:
-        # Only a control plane's config has the flags that decide this, and the control planes are judged by them.
-        return False
+def _is_usable(config: MachineConfig, ranges: Ranges, subnet: Subnet, nodes: int, *, is_second: bool) -> bool:
     if ranges.name in (SERVICES, SERVICE_FLAG):
-        most_bits = MOST_BITMAP_BITS if _keeps_bitmap(config) else MOST_SERVICE_BITS
-        return bool(2**FEWEST_SERVICE_BITS <= subnet.num_addresses <= 2**most_bits)
+        return bool(2**FEWEST_SERVICE_BITS <= subnet.num_addresses <= 2 ** _most_service_bits(config))
+    if not config.is_controlplane:
+        # Only a control plane's config has the flags that can make a subnet fit or not.
+        return not is_second and _mask_size_fault(subnet, DEFAULT_MASKS[subnet.version]) is None
     if not _allocates(config):
         return True
-    if is_second and _mask_value(config, MASK_FLAG):
+    _, size = _node_mask(config, subnet)
+    if is_second and (_mask_value(config, MASK_FLAG) or 2 ** (size - subnet.prefixlen) < nodes):
         return False
-    return _mask_size_fault(subnet, _node_mask(config, subnet)[1]) is None
+    return _mask_size_fault(subnet, size) is None
 
 
 def _list_problems(ranges: Ranges, component: Component) -> Findings:
@@ -316,6 +333,10 @@ def _allocates(config: MachineConfig) -> bool:
     controllers = [name.strip() for name in config.flag(CONTROLLER_MANAGER, "controllers")]
     # The first entry that names the controller decides.
     return next((name[0] != "-" for name in controllers if name.removeprefix("-") in IPAM_CONTROLLERS), True)
+
+
+def _most_service_bits(config: MachineConfig) -> int:
+    return MOST_BITMAP_BITS if _keeps_bitmap(config) else MOST_SERVICE_BITS
 
 
 def _keeps_bitmap(config: MachineConfig) -> bool:

@@ -1,4 +1,4 @@
-"""We refuse a control plane's subnets exactly if the real API server or the leading controller manager fails on them."""
+"""We refuse subnets exactly if the real API server or the leading controller manager fails on them."""
 
 import os
 import random

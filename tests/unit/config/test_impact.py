@@ -128,7 +128,7 @@ def test_a_changed_value_names_the_last_patch_that_sets_it_and_a_list_item_the_p
         ("cluster: {secretboxEncryptionSecret: a}", "", "never changed"),
         ("---\nkind: VolumeConfig\nname: STATE\nencryption: {provider: luks2}", "", "never changed"),
         ("machine: {type: worker}", "machine: {type: controlplane}", "cannot change its role"),
-        ("cluster: {network: {podSubnets: [a]}}", "cluster: {network: {podSubnets: [b]}}", "fixed once"),
+        ("cluster: {network: {dnsDomain: a}}", "cluster: {network: {dnsDomain: b}}", "fixed once"),
     ],
 )
 def test_some_changes_are_always_refused(before, after, words):

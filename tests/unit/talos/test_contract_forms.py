@@ -7,8 +7,6 @@ from jsonschema import Draft202012Validator
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
 from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import dump_all, load_all, merged
-from ansible_collections.bronze.talos.plugins.module_utils._config.patches.lint import outdated_forms
-from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
 from ansible_collections.bronze.talos.plugins.module_utils._talos import forms
 from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import DiskSelector
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig, document_id
@@ -97,19 +95,3 @@ def test_the_disk_that_is_checked_is_the_one_in_the_config(contract):
 
 def test_an_older_contract_gets_only_the_main_document():
     assert not any("kind" in patch for patch in all_patches(Minor(1, 11), "controlplane"))
-
-
-@pytest.mark.parametrize(
-    ("text", "kind"),
-    [
-        ("cluster: {apiServer: {certSANs: [a]}}", "KubeAPIServerConfig"),
-        ("machine: {kubelet: {nodeIP: {validSubnets: [a]}}}", "KubeNodeConfig"),
-        ("- {op: add, path: /machine/kubelet/extraArgs, value: {a: b}}", "KubeletConfig"),
-    ],
-)
-def test_an_old_style_patch_on_contract_1_14_names_its_replacement(text, kind):
-    (patch,) = parse_patches(Origin("host", "old.yaml"), text)
-    assert [(each.subject, each.remedy) for each in outdated_forms(patch, V1_14)] == [
-        ("old.yaml", f"Use a {kind} document instead.")
-    ]
-    assert not list(outdated_forms(patch, Minor(1, 13)))

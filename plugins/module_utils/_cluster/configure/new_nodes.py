@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ..._base.errors import Problem
+from ..._base.errors import Problem, certain
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
 from ..._config.contract.api_server import ENCRYPTION
 from ..._config.contract.meaning import meaning
 from ..._config.image_choice import signer_problems
+from ..._config.membership import Membership
 from ..._config.safety import KEPT_DEFAULTS_HINT
 from ..._inventory.cluster import Node
 from ..._talos.forms import install_disk_of
@@ -36,6 +37,7 @@ def new_node_problems(
     if configs and state.phase is Phase.RUNNING:
         yield from _leftover_problems(session, state, configs)
         yield from _encryption_problems(state, configs)
+        yield from _membership_problems(session, state)
     elif configs and state.phase is Phase.API_DOWN:
         cause = "it does not answer, so there is no telling whether the cluster still lists this host"
         remedy = "Bring the API back first. If etcd has lost quorum, see restore.yml."
@@ -49,6 +51,22 @@ def _encryption_problems(state: ClusterState, configs: Mapping[Node, MachineConf
             cause = "they are not those of the running control planes, which might then not read each other's Secrets"
             remedy = f"Give it their patches. {KEPT_DEFAULTS_HINT}"
             yield Problem("its encryption providers", cause, remedy, (node.name,))
+
+
+def _membership_problems(session: Session, state: ClusterState) -> list[Problem]:
+    """With --limit, the control planes are not rendered, although it is their config that must let a new node in."""
+    closed = {
+        node: state.inputs_of(node)
+        for node in state.controlplane_members
+        if any(
+            Membership(session.cluster, node, certain(state.machines[node].config), session.network, None).problems()
+        )
+    }
+    # Their patches may already make room for it.
+    problems: list[Problem] = []
+    if closed:
+        session.renderer.render(state.inputs, closed, problems)
+    return problems
 
 
 def _machine_problems(session: Session, node: Node, machine: Machine, config: MachineConfig) -> Iterator[Problem]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ..._base.errors import Problem
+from ..._base.yaml_text import dig
+from ..._config import encryption_keys, paths
 from ..._config.compare import ABSENT, Difference
 from ..._config.impact import relocates_volume
 from ..._talos.machine import Machine
@@ -13,6 +15,7 @@ ID_PREFIXES = {"UserVolumeConfig": "u-", "ExistingVolumeConfig": "e-"}
 
 
 def volume_change_problems(session: Session, machine: Machine, differences: Sequence[Difference]) -> Iterator[Problem]:
+    yield from _key_problems(session, machine, differences)
     unreplicated = {name for storage in session.presets.storages.values() for name in storage.unreplicated_volumes}
     relocations = [each for each in differences if relocates_volume(each) or _dropped_volume(each) in unreplicated]
     if not relocations or session.cluster.allows("local_data"):
@@ -27,6 +30,20 @@ def volume_change_problems(session: Session, machine: Machine, differences: Sequ
             remedy = "Undo the change. Or save the data, add local_data to talos_allow, and run upgrade.yml."
             subject = ": ".join([*difference.sources, str(difference.path[0])])
             yield Problem(subject, relocation_effect(difference, place), remedy)
+
+
+def _key_problems(session: Session, machine: Machine, differences: Sequence[Difference]) -> Iterator[Problem]:
+    """Talos boots on when it cannot enrol a key, so a key that the config has had may not open the volume."""
+    for difference in differences:
+        if not encryption_keys.changes_keys(difference) or not encryption_keys.drops_a_key(difference):
+            continue
+        status = session.talos.spec(machine.address, "volumestatus", encryption_keys.volume_id(difference))
+        failures = " ".join(dig(status, "encryptionFailedSyncs", default=[]))
+        kept = [key.get("slot", 0) for key in difference.after if key in difference.before]
+        if kept and all(f"key slot {slot} " in failures for slot in kept):
+            cause = "Talos could not enrol the keys that stay, so nothing would open the volume"
+            remedy = "Keep the old key. See the cause with `talosctl get volumestatus -o yaml`, fix it, and reboot."
+            yield Problem(": ".join([*difference.sources, paths.show(difference.path)]), cause, remedy)
 
 
 def _dropped_volume(difference: Difference) -> str | None:

@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._base.errors import Problem
-from ..._base.versions import KUBERNETES_DOCUMENTS_CONTRACT, Minor
-from ..._talos.forms import REPLACED_SECTIONS
-from ..._talos.machine_config import MAIN
 from ..paths import Path, leaves, show
-from .origins import touches
 from .patch import Patch
 
 PLACEHOLDER = re.compile(r"\$\{[A-Za-z_][A-Za-z0-9_]*\}")
@@ -42,14 +38,3 @@ def _warning(patch: Patch, path: Path, value: Any) -> tuple[str, str] | None:
 def _looks_octal(value: Any) -> bool:
     # Ansible turns 0644 into 420 before we see it, and few people mean mode 0420.
     return isinstance(value, int) and bool(re.fullmatch(r"[4-7][0457][0457]", str(value)))
-
-
-def outdated_forms(patch: Patch, contract: Minor) -> Iterator[Problem]:
-    if contract < KUBERNETES_DOCUMENTS_CONTRACT:
-        return
-    found: list[str] = []
-    for section, kind in REPLACED_SECTIONS.items():
-        if touches(patch, (MAIN, *section.split("."))) and not any(each.startswith(f"{section}.") for each in found):
-            found.append(section)
-            cause = f"{section} is not part of contract {contract}"
-            yield Problem(patch.origin.source, cause, f"Use a {kind} document instead.")

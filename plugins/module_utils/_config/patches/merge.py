@@ -26,7 +26,7 @@ CAUSES: dict[type[Exception], str] = {
     jsonpatch.JsonPatchTestFailed: "the test does not hold",
 }
 
-BESIDE_ITS_DOCUMENT = re.compile("already set|conflict|incompatible")
+BESIDE_ITS_DOCUMENT = re.compile("already (set|configured)|conflict|incompatible")
 IDENTITY_KEYS = {"apiVersion", "kind", "name", "version"}
 
 

@@ -28,7 +28,7 @@ def preset_patches(
     kube_proxy: KubeProxyMode,
     cni_manifest: str | None,
     talos: Minor,
-    user_patches: Sequence[Patch] = (),
+    user_patches: Sequence[Patch],
 ) -> Iterator[Patch]:
     under = partial(_patches_under, cluster, node, presets, image, hostname, kube_proxy, cni_manifest, talos)
     yield from under(cluster.settings.config_contract)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...._base.errors import Problem, collecting, merge_hosts, name_some
 from ...._base.versions import kubernetes_step_problems, talos_pairing_problems, talos_step_problems
-from ...._config import safety
+from ...._config import safety, subnets
 from ...._config.changes import Change, FormerSecret, describe, sets_secret
 from ...._config.compare import compare
 from ...._config.impact import Impact
@@ -127,7 +127,9 @@ def _entry(new: Checked, was: Node, before: Rendered, node: Node, after: Rendere
         headline = "gets another image, by upgrade.yml"
     names = (each.config.node_name(each.config.hostname or "") for each in (before, after))
     problems = safety.change_problems(differences, next(names), next(names), new.cluster.allows("rename"))
-    return Entry(headline, changes, tuple(problems))
+    use = subnets.Use(len(new.cluster.nodes))
+    subnet_problems = safety.subnet_change_problems(before.config, after.config, differences, use)
+    return Entry(headline, changes, (*problems, *subnet_problems))
 
 
 def step_problems(presets: Presets, old: Cluster, new: Cluster) -> Iterator[Problem]:
