@@ -23,6 +23,7 @@ from ..machines.install_disk import install_disk_problems, kept_disk_problems
 from ..machines.observe import read_disks
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs
+from .address_families import family_problems
 from .link_checks import link_problems
 
 
@@ -30,7 +31,11 @@ def new_node_problems(
     session: Session, state: ClusterState, configs: Mapping[Node, MachineConfig]
 ) -> Iterator[Problem]:
     def check(node: Node) -> list[Problem]:
-        return [each.on(node.name) for each in _machine_problems(session, node, state.machines[node], configs[node])]
+        found = [
+            *_machine_problems(session, node, state.machines[node], configs[node]),
+            *family_problems(session, state, node, configs[node]),
+        ]
+        return [each.on(node.name) for each in found]
 
     for problems in in_parallel(check, configs).values():
         yield from problems

@@ -13,7 +13,7 @@ from ...._clients import sops
 from ...._cluster.context import Context
 from ...._cluster.session import Session
 from ...._config.patches.files import PatchFiles
-from ...._config.render import Rendered
+from ...._config.render import ClusterInputs, Rendered
 from ...._config.user_files import UserFile, UserFiles
 from ...._contracts.release import HelmRelease
 from ...._inventory.cluster import Cluster, Node
@@ -66,7 +66,10 @@ def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[
 def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kubernetes: Version | None) -> Checked:
     checked, settings = Checked(cluster, cluster.folder.root.resolve()), cluster.settings
     context.exempt_names(cluster)
-    has_chart = _check_charts(context.open(cluster, check_mode=True), checked)
+    files = _PlainFiles(context.controller, context.redactor)
+    files.sealed = checked.sealed
+    patch_files = PatchFiles(cluster, context.controller, files)
+    has_chart = _check_charts(context.open(cluster, check_mode=True), patch_files, checked)
     stage = settings.render_stage or ("joined" if cluster.folder.gitops.is_dir() else "bootstrap")
     kubernetes = kubernetes or settings.kubernetes_version
     changes = {"render_stage": stage if has_chart else "joined", "kubernetes_version": kubernetes}
@@ -75,9 +78,7 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
         bundles[cluster.name] = Bundle.stand_in(session.talosctl.generate_secrets(settings.config_contract))
         context.redactor.learn(bundles[cluster.name].data)
     session.bundle = bundles[cluster.name]
-    files = _PlainFiles(context.controller, context.redactor)
-    files.sealed = checked.sealed
-    session.patch_files = PatchFiles(session.cluster, context.controller, files)
+    session.patch_files = patch_files
     try:
         renders = render_offline(session, [node for node in cluster.nodes if node.name in context.play_hosts])
     except Refusal as refusal:
@@ -93,11 +94,15 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
     return checked
 
 
-def _check_charts(session: Session, checked: Checked) -> bool:
+def _check_charts(session: Session, patch_files: PatchFiles, checked: Checked) -> bool:
     """Render the CNI's chart, if it has one, and return whether the chart is available."""
     cluster, settings = session.cluster, session.settings
     session.presets.releases(cluster)
-    release = session.presets.network(settings).release(cluster, settings.kube_proxy_mode, None)
+    inputs = ClusterInputs(settings.kube_proxy_mode, settings.kubernetes_version)
+    # The render reports the problems of the patches, from which the CNI takes its IP families.
+    with collecting([]):
+        inputs = inputs.with_families(cluster, session.network, patch_files)
+    release = session.network.release(cluster, inputs.kube_proxy, None, installation=inputs.cni_installation)
     if not isinstance(release, HelmRelease):
         return True
     try:
