@@ -12,7 +12,7 @@ from grpclib import GRPCError, Status
 from lab.network import authority
 from lab.seam import KubeError
 from lab.talos.call import ADMIN, BACKUP, OPERATOR, READER, Call, Reply, rpc
-from lab.talos.etcd import ETCD_VERSIONS, EtcdError, Member
+from lab.talos.etcd import EtcdError, Member
 from lab.talos.machine import API_PORT, Phase
 from lab.talos.sequences import Sequencer
 
@@ -166,7 +166,7 @@ async def status(call: Call) -> Reply:
     return {
         "member_status": {
             "member_id": member.id,
-            "protocol_version": ETCD_VERSIONS[call.machine.minor],
+            "protocol_version": member.version,
             "storage_version": f"{ring.storage_version}.0",
             "db_size": 5_246_976,
             "db_size_in_use": 2_625_536,
