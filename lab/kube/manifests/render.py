@@ -3,6 +3,7 @@
 import copy
 import functools
 import ipaddress
+import json
 
 import yaml
 
@@ -24,12 +25,13 @@ def render(host: Host) -> dict[str, list[Object]]:
     manifests = {
         "01-csr-node-bootstrap": [
             _binding("system-bootstrap-node-bootstrapper", "system:node-bootstrapper", bootstrappers)
-        ]
+        ],
+        "11-kube-config-in-cluster": [_kubeconfig(config)],
     }
     if token := config.cluster("token"):
         manifests["00-kubelet-bootstrapping-token"] = [_bootstrap_token(token)]
     if config.cluster("network", "cni", "name", default="flannel") == "flannel":
-        manifests["05-flannel"] = _flannel()
+        manifests["05-flannel"] = _flannel(config, host)
     if not config.cluster("proxy", "disabled"):
         manifests["10-kube-proxy"] = _kube_proxy(config)
     if not config.cluster("coreDNS", "disabled"):
@@ -90,9 +92,26 @@ def _kube_proxy(config: Config) -> list[Object]:
     ]
 
 
-def _flannel() -> list[Object]:
+def _kubeconfig(config: Config) -> Object:
+    """kube-proxy's way to the API server."""
+    server = f"https://127.0.0.1:{config.kube_prism_port}" if config.kube_prism_port else config.endpoint
+    kubeconfig = yaml.safe_dump({"clusters": [{"name": "local", "cluster": {"server": server}}]})
+    return new("v1", "ConfigMap", "kubeconfig-in-cluster", SYSTEM, data={"kubeconfig": kubeconfig})
+
+
+def _flannel(config: Config, host: Host) -> list[Object]:
+    document = next((each for each in host.documents if each.get("kind") == "KubeFlannelCNIConfig"), {})
+    backend = {"Type": document.get("backendType", "vxlan"), "Port": document.get("backendPort", 4789)}
+    settings = new(
+        "v1", "ConfigMap", "kube-flannel-cfg", SYSTEM, data={"net-conf.json": json.dumps({"Backend": backend})}
+    )
+    extra = document.get("extraArgs") or config.cluster("network", "cni", "flannel", "extraArgs", default=[])
+    container = {"image": "ghcr.io/siderolabs/flannel:v0.27.4", "args": ["--ip-masq", "--kube-subnet-mgr", *extra]}
+    if port := config.kube_prism_port:
+        address = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(port)}
+        container["env"] = [{"name": name, "value": value} for name, value in address.items()]
     volumes = [{"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}]
-    return _node_agent("kube-flannel", "flannel", {"image": "ghcr.io/siderolabs/flannel:v0.27.4"}, volumes=volumes)
+    return [settings, *_node_agent("kube-flannel", "flannel", container, volumes=volumes)]
 
 
 def _core_dns(config: Config) -> list[Object]:

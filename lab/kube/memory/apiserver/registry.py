@@ -1,5 +1,6 @@
 """The verbs: what a read, a create, an update, a patch and a delete do to the store."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -38,8 +39,11 @@ class Registry:
         self._strategies = strategies
         self._admission = admission
         self._policies = policies
+        # Lets a controller bring an object up to date only when it is read.
+        self.before_get: Callable[[Kind, Place], None] = lambda _kind, _place: None
 
     def get(self, kind: Kind, place: Place) -> Entry:
+        self.before_get(kind, place)
         entry = self.store.tables[kind.resource].get(place)
         if not entry:
             raise errors.not_found(kind.resource, place[1])
