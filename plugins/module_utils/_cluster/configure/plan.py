@@ -33,6 +33,7 @@ from ..record.secret_paths import SecretPaths
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs, disagreements
 from .new_nodes import new_node_problems
+from .subnet_changes import subnet_change_problems
 from .volume_changes import volume_change_problems
 
 
@@ -252,7 +253,7 @@ def _change_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     else:
         differences = with_sources(plan.differences, plan.rendered.patches)
         yield from safety.change_problems(differences, *plan.node_names, session.cluster.allows("rename"))
-        yield from safety.subnet_change_problems(machine.config, plan.rendered.config, differences)
+        yield from subnet_change_problems(session, machine.config, plan.rendered.config, differences)
         yield from volume_change_problems(session, machine, differences)
 
 
