@@ -172,7 +172,7 @@ def test_talos_accepts_every_kind_of_document_that_fields_become(convert, tmp_pa
         wireguard: {privateKey: AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAE=, listenPort: 51820}
     ingressFirewall:
       defaultAction: block
-      rules: [{name: apid, portSelector: {ports: [50000], protocol: tcp}, ingress: [{subnet: 192.0.2.0/24}]}]
+      rules: [{name: apid, portSelector: {ports: [6443, 50000], protocol: tcp}, ingress: [{subnet: 192.0.2.0/24}]}]
     extensionServices: [{name: nut, environment: [UPS=one]}]
     volumes: [{name: EPHEMERAL, provisioning: {maxSize: 50GiB}}]
     extraManifests: [watchdog.yaml]

@@ -19,6 +19,7 @@ from ..._config.render import ClusterInputs, IgnoredTag, NodeInputs, Rendered
 from ..._config.user_files import UserFiles
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.hosts import load_clusters
+from ..._talos.machine_config import MachineConfig
 from .drafts import layout
 from .drafts.draft import Draft, Host, network_variables
 from .drafts.images import IMAGE_VARIABLES, variables_for_image
@@ -85,11 +86,29 @@ def complete(context: Context, draft: Draft, sequences: Sequences, tool: str, re
     controlplanes = [rendered[node].config for node in session.cluster.controlplanes if node in rendered]
     is_known = len(controlplanes) == len(session.cluster.controlplanes)
     draft.variables |= network_variables(controlplanes) if is_known else _assumed_network(sequences)
+    if is_known and not draft.variables["talos_schedule_on_controlplanes"]:
+        _follow_patched_scheduling(draft, controlplanes)
+
+
+def _follow_patched_scheduling(draft: Draft, controlplanes: Sequence[MachineConfig]) -> None:
+    """Checks and presets take from the variable whether control planes run workloads."""
+    if all(yaml_text.dig(each.main, "cluster", "allowSchedulingOnControlPlanes") for each in controlplanes):
+        draft.variables["talos_schedule_on_controlplanes"] = True
+    elif any(map(_lacks_controlplane_taint, controlplanes)):
+        # Talos fails on the second deletion of a key, so the variable cannot be set beside the patch.
+        cause = "it is false, although a patch takes the control planes' taint away"
+        remedy = "Set it to true, and take that deletion out of the patch."
+        draft.leftovers.append(Problem("talos_schedule_on_controlplanes", cause, remedy))
+
+
+def _lacks_controlplane_taint(config: MachineConfig) -> bool:
+    node = config.documents.get("KubeNodeConfig")
+    return node is not None and "node-role.kubernetes.io/control-plane" not in (node.get("taints") or {})
 
 
 def _follow_patched_image(session: Session, host: Host, node: Node, rendered: Rendered) -> Iterator[Problem]:
     """Upgrades take their image from the variables alone."""
-    image = yaml_text.dig(rendered.config.main, "machine", "install", "image", default=rendered.image.reference)
+    image = rendered.config.installer or rendered.image.reference
     if image == rendered.image.reference:
         return
     registry = urlsplit(session.settings.image_factory).netloc
@@ -98,7 +117,9 @@ def _follow_patched_image(session: Session, host: Host, node: Node, rendered: Re
         host.variables.pop(name, None)
     host.variables.update(variables)
     cause = "a patch sets it. The inventory now names the same image, and upgrades follow only the inventory"
-    yield from [*remarks, Problem("machine.install.image", cause, "Take it out of the patch.")]
+    has_document = "UnattendedInstallConfig" in rendered.config.documents
+    subject = "UnattendedInstallConfig.installer.image" if has_document else "machine.install.image"
+    yield from [*remarks, Problem(subject, cause, "Take it out of the patch.")]
 
 
 def _lay_out(session: Session, draft: Draft, sequences: Sequences, tool: str) -> None:
@@ -141,5 +162,11 @@ def _render(session: Session, valid: Mapping[Node, Rendered]) -> tuple[dict[Node
 def _assumed_network(sequences: Sequences) -> dict[str, Any]:
     """Guess for control planes that cannot be rendered. With `unmanaged`, neither variable changes a config."""
     patches = (patch for pieces in sequences.values() for each in pieces for patch in each.patches)
-    is_replaced = any(yaml_text.dig(patch.data, "cluster", "proxy", "disabled") for patch in patches)
+    is_replaced = any(map(_disables_kube_proxy, patches))
     return {"talos_kube_proxy": "replaced" if is_replaced else "enabled", "talos_gitops": "none"}
+
+
+def _disables_kube_proxy(patch: Patch) -> bool:
+    if patch.target == "KubeProxyConfig":
+        return yaml_text.dig(patch.data, "enabled") is False
+    return bool(yaml_text.dig(patch.data, "cluster", "proxy", "disabled"))

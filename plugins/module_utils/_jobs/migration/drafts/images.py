@@ -1,11 +1,12 @@
 """The variables that stand for an installer image."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...._base.errors import Problem
 from ...._base.versions import Version
 from ...._talos.image import METAL, factory_image, repository_of
-from ...._talos.schematic import Schematic
+from ...._talos.schematic import STOCK, Schematic
 
 IMAGE_VARIABLES = ("talos_schematic", "talos_secure_boot", "talos_platform", "talos_installer_image")
 
@@ -29,3 +30,11 @@ def variables_for_image(
         **({} if named.platform == METAL else {"talos_platform": named.platform}),
     }
     return variables, []
+
+
+def lost_schematic(schematic: Schematic | None, variables: Mapping[str, Any]) -> Iterator[Problem]:
+    """Name a schematic whose content these image variables do not hold."""
+    if schematic not in (None, STOCK) and not isinstance(variables.get("talos_schematic"), dict):
+        image = variables.get("talos_installer_image") or f"that of schematic {variables['talos_schematic']}"
+        cause = f"it is not carried over, because the installer image is {image}"
+        yield Problem("schematic", cause, "To change extensions, change that image.")

@@ -27,6 +27,9 @@ def draft_from_talhelper(context: Context, request: Request, sources: Sources) -
     project = Project(path, sources, context.controller.environment)
     config, texts = project.talconfig(), Texts(project)
     texts.leftovers += (Problem(path, NOT_CARRIED) for path in config.undeclared())
+    if config.worker.model_fields_set and all(node.control_plane for node in config.nodes):
+        cause = "no node is a worker, so these settings are not carried over"
+        texts.leftovers.append(Problem("worker", cause, "Write them as patches when you add a worker."))
     # talhelper's defaults for these move with its own version.
     version = required(config.talos_version or request.version, "talos_version", "VERSION, or set talosVersion")
     hint = "VERSION, or set kubernetesVersion"

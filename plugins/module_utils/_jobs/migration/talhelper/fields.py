@@ -13,11 +13,10 @@ from ...._base.yaml_text import Document
 from ...._inventory.settings import explain
 from ...._inventory.variables.node import HOSTNAME
 from ...._talos import forms
-from ...._talos.image import repository_of
 from ...._talos.machine_config import Role
 from ...._talos.schematic import STOCK, Schematic
 from ..drafts.draft import Host
-from ..drafts.images import variables_for_image
+from ..drafts.images import lost_schematic, variables_for_image
 from ..drafts.layout import Level, Piece, at, piece
 from ..drafts.parts import without_nulls
 from .links import Device, link_documents
@@ -88,6 +87,7 @@ class NodeFields:
         image, leftovers = image_variables(url, schematic, spec, self.config.image_factory, self.version)
         self.texts.leftovers += (problem.on(node.hostname) for problem in leftovers)
         labels = self.texts.plain_values(self._value("node_labels"), self._source("node_labels"))
+        self.texts.leftovers += (problem.on(node.hostname) for problem in self._labels_for_the_api(labels))
         variables = {
             "talos_hostname": node.hostname if self._hostname_is_a_variable else False,
             "talos_install_disk": without_nulls(node.install_disk_selector, depth=1) or node.install_disk,
@@ -120,6 +120,14 @@ class NodeFields:
         yield from texts.extra_manifests(node.extra_manifests, f"{self._own}.extraManifests", "node")
         if not node.overrides("extra_manifests"):
             yield from texts.extra_manifests(group.extra_manifests, f"{self._group_key}.extraManifests", "role")
+
+    def _labels_for_the_api(self, labels: Iterable[str]) -> Iterator[Problem]:
+        if self.role == "worker" and (restricted := sorted(filter(forms.is_restricted, labels))):
+            cause = (
+                f"a worker may not give itself {', '.join(restricted)}, "
+                "so site takes each such label out of the config and sets it through the Kubernetes API"
+            )
+            yield Problem("nodeLabels", cause, "Expect that change in the first plan.")
 
     def _machine(self) -> Iterator[Piece]:
         node = self.node
@@ -230,11 +238,7 @@ def image_variables(
         leftovers.append(Problem("imageFactory.installerURLTmpl", cause, "Set talos_installer_image."))
         reference = _from_template(factory.model_copy(update={"installer_template": None}), spec, schematic, version)
     variables, remarks = variables_for_image(reference, factory.registry_url, version, schematic)
-    leftovers += remarks
-    if schematic != STOCK and not isinstance(variables.get("talos_schematic"), dict):
-        cause = f"it is not carried over, because the installer image is {repository_of(reference)}"
-        leftovers.append(Problem("schematic", cause, "To change extensions, change that image."))
-    return variables, leftovers
+    return variables, [*leftovers, *remarks, *lost_schematic(schematic, variables)]
 
 
 def _from_template(factory: ImageFactory, spec: MachineSpec, schematic: Schematic, version: Version) -> str:

@@ -1,6 +1,7 @@
 """A draft that says what a topf project says, proved by rendering it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
@@ -8,19 +9,26 @@ from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
 from ...._base.yaml_text import dig
 from ...._clients.talosctl import Talosctl
 from ...._cluster.context import Context
+from ...._config.patches.introduced_in import release_needed
+from ...._config.patches.patch import Patch
+from ...._config.paths import leaves
 from ...._inventory.variables.node import HOSTNAME
 from ...._talos.image import PUBLIC_REGISTRY
 from ...._talos.schematic import Schematic
 from .. import proof
 from ..drafts.draft import Draft, Host, as_name
-from ..drafts.images import variables_for_image
+from ..drafts.images import lost_schematic, variables_for_image
 from ..drafts.layout import Level, Piece, at, piece
 from ..drafts.parts import NOT_CARRIED
 from ..drafts.sources import Sources, take_bundle
 from ..request import Request, passed_on, required
+from .install_disk import install_disk
 from .patches import Patches
 from .project import Node, Project, TopfConfig
 from .templates import Templates
+
+# topf 0.5 is built on Talos 1.13, and renders later versions in that layout.
+NEWEST_KNOWN_CONTRACT = Minor(1, 13)
 
 
 def draft_from_topf(context: Context, request: Request, sources: Sources) -> Draft:
@@ -28,10 +36,9 @@ def draft_from_topf(context: Context, request: Request, sources: Sources) -> Dra
     config = project.config
     # topf's default moves with its own version.
     version = required(config.talos_version or request.version, "talos_version", "VERSION, or set talosVersion")
-    leftovers = list(_not_carried(config))
-    contract = request.config_contract or _contract(context, _version(str(version)), leftovers)
-    variables = {**_cluster_variables(project, str(version), contract), **passed_on(context)}
-    draft = Draft(variables, [_host(project, node) for node in config.nodes], leftovers=leftovers)
+    series = _version(str(version)).series
+    variables = {**_cluster_variables(project, str(version), series), **passed_on(context)}
+    draft = Draft(variables, [_host(project, node) for node in config.nodes], leftovers=list(_not_carried(config)))
     refuse_if_any(proof.host_problems(draft.hosts, "role: control-plane"))
 
     topfs = {node.host: _topfs_view(config, node) for node in config.nodes}
@@ -44,9 +51,13 @@ def draft_from_topf(context: Context, request: Request, sources: Sources) -> Dra
         own = _version(node.talos_version or str(version))
         image, _ = variables_for_image(project.installer(node, str(identity), own), project.registry, own, known)
         host.variables.update(image)
+        draft.leftovers += (each.on(host.name) for each in lost_schematic(known, image))
 
     sequences = _sequences(context, project, draft, sources, templates)
-    if problems := [problem for host, pieces in sequences.items() for problem in _learn(host, pieces, contract)]:
+    patches = {host: [one for each in own for one in each.patches_for(host.name)] for host, own in sequences.items()}
+    contract = request.config_contract or _contract(context, series, chain(*patches.values()), draft.leftovers)
+    draft.variables["talos_config_contract"] = str(contract)
+    if problems := [problem for host in draft.hosts for problem in _learn(draft, host, patches[host], contract)]:
         # The disk may be in one of those.
         raise Refusal(*problems, *(each for each in draft.leftovers if ".y" in each.subject))
     proof.complete(context, draft, sequences, "topf", templates.as_ansible)
@@ -66,12 +77,21 @@ def _not_carried(config: TopfConfig) -> Iterator[Problem]:
         yield Problem("nodesProvider", "the import runs no program, so its nodes are missing", "Add them as hosts.")
 
 
-def _contract(context: Context, version: Version, leftovers: list[Problem]) -> Minor:
+def _contract(context: Context, series: Minor, patches: Iterable[Patch], leftovers: list[Problem]) -> Minor:
+    if series > NEWEST_KNOWN_CONTRACT and not any(map(_needs_newer_topf, patches)):
+        cause = f"it is {NEWEST_KNOWN_CONTRACT}, since topf 0.5 knows no later contract, and no patch needs one"
+        remedy = f"If a newer topf built the cluster, import again with -e talos_config_contract={series}."
+        leftovers.append(Problem("talos_config_contract", cause, remedy))
+        series = NEWEST_KNOWN_CONTRACT
     client = Talosctl(context.controller.environment).version
-    if client.series < version.series:
-        cause = f"it is {client.series}, and not topf's {version.series}, so the configs differ: talosctl is {client}"
-        leftovers.append(Problem("talos_config_contract", cause, f"Import again with talosctl {version.series}."))
-    return min(version.series, client.series)
+    if client.series < series:
+        cause = f"it is {client.series}, and not topf's {series}, so the configs differ: talosctl is {client}"
+        leftovers.append(Problem("talos_config_contract", cause, f"Import again with talosctl {series}."))
+    return min(series, client.series)
+
+
+def _needs_newer_topf(patch: Patch) -> bool:
+    return release_needed(patch.target, (path for path, _ in leaves(patch.data)), NEWEST_KNOWN_CONTRACT) is not None
 
 
 def _cluster_variables(project: Project, version: str, contract: Minor) -> dict[str, Any]:
@@ -135,7 +155,7 @@ def _sequences(
         for host, each in patches.of_folder(*folder):
             own[host].append(each)
     refuse_if_any(patches.problems)
-    draft.leftovers += patches.leftovers
+    draft.leftovers += [*patches.leftovers, *patches.unused_folders(folder for folder, _, hosts in folders if hosts)]
     if patches.expanded:
         reason = "they need what the inventory cannot give, such as encrypted data"
         context.controller.say(f"{name_some(patches.expanded)} became plain patches, since {reason}")
@@ -153,18 +173,15 @@ def _take_bundle(context: Context, project: Project, draft: Draft, sources: Sour
         yield from take_bundle(draft, sources.read(path).text, path, sources, context.redactor)
 
 
-def _learn(host: Host, pieces: Sequence[Piece], contract: Minor) -> Iterator[Problem]:
+def _learn(draft: Draft, host: Host, patches: Sequence[Patch], contract: Minor) -> Iterator[Problem]:
     """topf leaves the disk and the hostname to patches, and the inventory has to know both."""
-    documents = [patch.data for each in pieces for patch in each.patches_for(host.name)]
-
-    def last(*paths: str) -> Any:
-        found = (dig(each, *path.split(".")) for path in paths for each in reversed(documents))
-        return next(filter(None, found), None)
-
-    disk = last("machine.install.diskSelector", "machine.install.disk")
+    disk, remarks = install_disk(patches)
     if not disk:
-        yield Problem("machine.install", "no patch gives it a disk or a diskSelector", hosts=(host.name,))
-    name = last("hostname" if contract >= HOSTNAME_DOCUMENT_CONTRACT else "machine.network.hostname")
+        remedy = "Name it there, or in an UnattendedInstallConfig."
+        yield Problem("machine.install", "no patch gives it a disk or a diskSelector", remedy, (host.name,))
     host.variables["talos_install_disk"] = disk
+    draft.leftovers += (each.on(host.name) for each in remarks)
+    path = ("hostname",) if contract >= HOSTNAME_DOCUMENT_CONTRACT else ("machine", "network", "hostname")
+    name = next(filter(None, (dig(patch.data, *path) for patch in reversed(patches))), "")
     if name != host.name or not HOSTNAME.fullmatch(name):
-        host.variables["talos_hostname"] = name if HOSTNAME.fullmatch(str(name or "")) else False
+        host.variables["talos_hostname"] = name if HOSTNAME.fullmatch(str(name)) else False

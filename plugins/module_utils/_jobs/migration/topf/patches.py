@@ -1,7 +1,7 @@
 """topf's patch folders. A template stays one if the inventory can give it all that it needs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,6 +53,14 @@ class Patches:
             with collecting(self.problems):
                 convert = self._template if path.suffix == ".tpl" else self._plain
                 yield from ((host, piece) for host, piece in convert(path, source, level, hosts) if _counts(piece))
+
+    def unused_folders(self, used: Iterable[str]) -> Iterator[Problem]:
+        """Yield the folders of a role or a host that no node has, such as one from a nodes provider."""
+        folders = {self.root / "worker", *self.root.glob("node/*")} - {self.root / name for name in used}
+        for folder in sorted(folders):
+            if any(patch_files(folder)):
+                cause = "no node in topf.yaml gets these patches, so they are not carried over"
+                yield Problem(f"{folder.relative_to(self.root)}/", cause, "Copy them when you add such a host.")
 
     def _plain(self, path: Path, source: str, level: Level, hosts: Sequence[str]) -> Iterator[tuple[str, Piece]]:
         file = self.sources.read(path)
