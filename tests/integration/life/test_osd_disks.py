@@ -53,6 +53,22 @@ def test_a_disk_without_trim_is_overwritten(cluster, operation):
     Checkpoint(cluster.lab).run(case)
 
 
+def test_remove_leaves_the_cluster_to_other_runs_while_it_overwrites(cluster):
+    seen = []
+
+    def look(*_):
+        cluster.lab.sleep(600)
+        seen.append((cluster.lab.get("lease", "bronze-talos", "kube-system"), cluster.lab.get("node", "w1")))
+
+    def case():
+        cluster.lab.fault("no-trim", "w1")
+        with mock.patch.object(zeroing, "_zero", side_effect=look):
+            run(cluster, "remove")
+        assert seen == [(None, None)]
+
+    Checkpoint(cluster.lab).run(case)
+
+
 def test_a_disk_with_trim_needs_only_the_reset(cluster):
     def case():
         run(cluster, "destroy")

@@ -19,6 +19,7 @@ from ..._cluster.machines.local_data import local_data_confirmations, read_conte
 from ..._cluster.machines.losses import Loss, LossKind, losses
 from ..._cluster.machines.observe import observe_all, probe, probe_problem
 from ..._cluster.machines.wipe import Wipe, retirement_wipe
+from ..._cluster.machines.zeroing import awaiting_zeroing
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
 from ..._cluster.session import Session
@@ -58,10 +59,6 @@ class Removal:
         return entry is not None and entry.node_name == self.node_name
 
     @property
-    def is_complete(self) -> bool:
-        return self.state == "removed" and not (self.machine or self.registered or self.member)
-
-    @property
     def addresses(self) -> set[str]:
         """The inventory may know the machine by a name where others use a number, or the reverse."""
         reported = dig(self.registered, "status", "addresses", default=[])
@@ -85,7 +82,7 @@ def in_removal_order(session: Session, nodes: Sequence[Node]) -> tuple[list[Remo
         is_sick = bool(each.member and etcd.problem_with(each.member))
         return not is_sick, each.machine is not None, each.state == "in-service", each.node.is_controlplane
 
-    removals = sorted((each for each in found if not each.is_complete), key=urgency)
+    removals = sorted((each for each in found if not is_complete(session, each)), key=urgency)
     problems: list[Problem] = []
     for each in removals:
         problems += (problem.on(each.node.name) for problem in removal_problems(session, each, etcd))
@@ -94,6 +91,11 @@ def in_removal_order(session: Session, nodes: Sequence[Node]) -> tuple[list[Remo
     problems += guards.problems_with(session, disruption_of(removals))
     confirmations = [each for removal in removals for each in removal_confirmations(session, removal)]
     return removals, Plan(problems=problems, confirmations=confirmations)
+
+
+def is_complete(session: Session, removal: Removal) -> bool:
+    has_left = removal.state == "removed" and not (removal.machine or removal.registered or removal.member)
+    return has_left and not awaiting_zeroing(session, removal.node)
 
 
 def disruption_of(removals: Sequence[Removal]) -> Disruption:

@@ -85,7 +85,7 @@ class NodeRemoval:
         session, node = self._session, self._node
         record, etcd = checks.require_record(session), read_etcd(session)
         removal = checks.inspect(session, record, etcd, node)
-        if removal.is_complete:
+        if checks.is_complete(session, removal):
             return Plan()
         problems = [problem.on(node.name) for problem in checks.removal_problems(session, removal, etcd)]
         with collecting(problems):
@@ -106,9 +106,9 @@ class NodeRemoval:
             steps.append(Step.wait(partial(_warn_of_unwiped_machine, session, removal)))
         if node.is_controlplane:
             steps.append(Step.wait(lambda: outwait_dead_key(session, node, self._left_etcd_at)))
-        if to_zero:
-            steps.append(Step("", partial(zero_disks, session, [node])))
         steps.append(Step("", partial(_forget, session, removal)))
+        if to_zero:
+            steps.append(Step("", partial(_overwrite_osd_disks, session, node), needs_lease=False))
         return Plan(steps, problems, list(checks.removal_confirmations(session, removal)))
 
     def _leave(self, removal: Removal, member: EtcdMember) -> None:
@@ -202,6 +202,13 @@ def _forget(session: Session, removal: Removal) -> None:
     if name := removal.node_name:
         guards.delete_node(session, name)
     session.records.set(removal.node.name, state="removed", reason="", journal={})
+
+
+def _overwrite_osd_disks(session: Session, node: Node) -> None:
+    """This may take hours, and the node has left. So the Lease is released, and other runs can work on the cluster."""
+    session.lease.close()
+    session.lease.release()
+    zero_disks(session, [node])
 
 
 def describe(session: Session, removal: Removal) -> str:
