@@ -6,7 +6,7 @@ from contextlib import suppress
 from lab.kube.api import NODES, PODS, ApiError, Resource
 from lab.kube.kubelet.node import CORDONED_BY_TALOS
 from lab.kube.longhorn.store import NAMESPACE as LONGHORN
-from lab.kube.memory.objects.selectors import untolerated
+from lab.kube.memory.objects.selectors import untolerated, wants_node
 from lab.kube.objects import (
     UNSCHEDULABLE,
     Object,
@@ -87,8 +87,10 @@ async def _is_held_by_storage(runtime: Runtime, pod: Object) -> bool:
         osds, monitors = (_nodes_of(runtime, app) for app in (OSD, MON))
         if set(osds) == {node} or 0 < len(monitors) <= 2 * monitors.count(node):
             return True
-    tolerations = pod["spec"].get("tolerations", [])
-    return all(name_of(each) == node or untolerated(tolerations, each, "NoSchedule") for each in runtime.nodes)
+        if labels_of(pod).get("app") in (OSD, MON):
+            return False
+    others = (each for each in runtime.nodes if name_of(each) != node and wants_node(pod["spec"], each))
+    return all(untolerated(pod["spec"].get("tolerations", []), each, "NoSchedule") for each in others)
 
 
 def _nodes_of(runtime: Runtime, app: str) -> list[str]:

@@ -3,9 +3,10 @@
 import json
 
 from lab.kube.csi import bound_volume
+from lab.kube.longhorn.sidecars import SIDECARS
 from lab.kube.objects import is_ready, workload
 from support.lab import wait_until
-from support.storage_site import CONTAINERS
+from support.storage_site import CONTAINERS, LONGHORN
 
 NFS_SERVER = {"namespace": "default", "labels": {"app": "nfs"}}
 SCRATCH = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": {"storageClassName": "longhorn"}}}}
@@ -58,6 +59,13 @@ def add_nfs_on_mayastor(lab):
     run(lab, "nfs", csi_claim(lab, "export", "io.openebs.csi-mayastor", "attacher=attacher,etcd"))
     run(lab, "web", csi_claim(lab, "share", "nfs.csi.k8s.io", "server=nfs"))
     assert attached(lab) == {"export": "w1"}
+
+
+def place_longhorns_sidecars(lab, **placement):
+    patch = json.dumps({"spec": {"template": {"spec": placement}}})
+    for name in SIDECARS:
+        lab.kubectl("patch", "deployment", name, f"--namespace={LONGHORN}", "--type=merge", "--patch", patch)
+        lab.kubectl("rollout", "status", "deployment", name, f"--namespace={LONGHORN}")
 
 
 def attached(lab):

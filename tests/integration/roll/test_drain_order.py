@@ -1,5 +1,7 @@
 """Draining a node that also runs what its pods' volumes need: the only worker, or the node with all OSDs."""
 
+import json
+
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
@@ -21,6 +23,8 @@ from support.workloads import (
     start,
 )
 
+OPERATOR = ("deployment", "rook-ceph-operator", "--namespace=rook-ceph")
+ON_W1 = {"nodeSelector": {"kubernetes.io/hostname": "w1"}}
 VARIABLES = BARE | {"talos_drain_timeout": 30, "talos_wait_timeout": 60}
 
 
@@ -104,17 +108,47 @@ def two_workers(tmp_path_factory):
         yield cluster
 
 
+def daemons(lab):
+    return {pod["metadata"]["uid"] for pod in lab.get("pods", namespace="rook-ceph")}
+
+
+@pytest.mark.parametrize("shape", ["only_worker", "two_workers"])
+def test_the_node_with_all_osds_keeps_them_until_it_goes_down(request, shape):
+    cluster = request.getfixturevalue(shape)
+    lab = cluster.lab
+
+    def case():
+        lab.kube("rook-install", "w1")
+        # With one worker the operator has nowhere to go. With two, it runs on the one that stays up.
+        selector = {"kubernetes.io/hostname": "w2"} if shape == "two_workers" else None
+        patch = json.dumps({"spec": {"template": {"spec": {"tolerations": None, "nodeSelector": selector}}}})
+        lab.kubectl("patch", *OPERATOR, "--type=merge", "--patch", patch)
+        lab.kubectl("rollout", "status", *OPERATOR)
+        run(lab, "ctrlplugin", **ON_W1)
+        needs = "server=rook-ceph-osd,rook-ceph-mon", "attacher=ctrlplugin"
+        run(lab, "web", csi_claim(lab, "image", "rook-ceph.rbd.csi.ceph.com", *needs), **ON_W1)
+        lab.expect("ceph-unavailable")
+        before = daemons(lab)
+        reboot(cluster, talos_allow="downtime")
+        assert daemons(lab) == before
+        assert cluster.ceph_health() == "HEALTH_OK"
+
+    Checkpoint(lab).run(case)
+
+
 @pytest.mark.parametrize("driver", ["Longhorn", "another driver"])
 def test_the_ephemeral_volume_of_a_daemon_set_stays_attached(two_workers, driver):
     cluster, lab = two_workers, two_workers.lab
 
     def case():
         run(lab, "attacher")
-        name = start(lab, "agent", SCRATCH, kind="DaemonSet", nodeSelector={"kubernetes.io/hostname": "w1"})
+        name = start(lab, "agent", SCRATCH, kind="DaemonSet", **ON_W1)
         volume = f"{name}-scratch"
         if driver == "Longhorn":
             lab.kube("longhorn-volume", volume, "w1", "w2", "detached")
             cluster.wait_for_volumes()
+            # Their budgets last as long as a volume is attached.
+            workloads.place_longhorns_sidecars(lab, **ON_W1)
         else:
             csi_claim(lab, volume, "csi.san.synology.com", "attacher=attacher")
         wait_until(lambda: attached(lab) == {volume: "w1"}, "the volume to attach")

@@ -63,3 +63,6 @@ FULL = replace(STORAGE, controlplanes=3, variables=CILIUM).but(talos_kube_proxy=
 STORAGE_ON_CONTROLPLANES = replace(STORAGE, controlplanes=3, variables=CILIUM, replicas=("cp3", "w1")).but(
     talos_storage_preset="longhorn-v1", talos_storage_disk_selector=DATA_DISK, talos_schedule_on_controlplanes=True
 )
+SINGLE_NODE = Shape(workers=0, replicas=("cp1",)).but(
+    talos_storage_preset="longhorn-v1", talos_storage_disk_selector=DATA_DISK
+)

@@ -178,6 +178,17 @@ SCENARIOS = {
             "reboot", "reboot", STORAGE, stories.Story(), W1, {"disruptions": ["Reboot w1"], **BOTH}, repeats=True
         ),
         Scenario(
+            "reboot a single node with a volume",
+            "reboot",
+            clusters.SINGLE_NODE,
+            stories.Story(),
+            {"talos_nodes": "cp1", **DOWNTIME},
+            {"disruptions": ["Reboot cp1"], "replicas": ["cp1"]},
+            NO_QUORUM,
+            repeats=True,
+            marks=EXTENDED,
+        ),
+        Scenario(
             "roll back",
             "rollback",
             STORAGE,
