@@ -12,6 +12,7 @@ from lab.kube.argocd.controller import ArgoCD, announce_push
 from lab.kube.argocd.real import RealArgoCD
 from lab.kube.cilium import Operator
 from lab.kube.config import Config
+from lab.kube.elections import Elections
 from lab.kube.flux.controller import Flux
 from lab.kube.flux.kustomize import Kustomizations
 from lab.kube.flux.real import RealFlux
@@ -112,6 +113,7 @@ class KubernetesCluster:
         volumes = csi.CsiVolumes(runtime)
         kubelets = Kubelets(runtime, servers, self.folders, volumes)
         Operator(runtime)
+        Elections(runtime, servers)
         sources = self._sources(servers)
         for_real = runtime, servers.home, self.address, self._directory / "kubeconfig", self._cleanup
         gitops: Mapping[str, ArgoCD | Flux | RealController] = {
