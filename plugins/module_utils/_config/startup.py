@@ -1,13 +1,14 @@
 """Settings that pass validation, and then keep a node from booting or a component from starting."""
 
 import posixpath
-import re
 
 from .._base.errors import Problem
 from .._base.versions import Minor
 from .._base.yaml_text import dig
 from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig
 from . import subnets
+from .etcd_version import etcd_flag_problems, pinned_version
+from .kubernetes.removed_settings import removed_settings
 from .paths import Findings, Item
 
 # Talos does not start a component whose extraArgs hold one of its own flags.
@@ -52,6 +53,7 @@ def startup_problems(config: MachineConfig, talos: Minor) -> Findings:
     """Yield each problem with the path at fault, so that the patch behind it can be named."""
     yield from _file_problems(config, talos)
     yield from _disk_problems(config)
+    yield from removed_settings(config)
     if dig(config.main, "machine", "type") == "worker":
         yield from _flag_problems(config, "kubelet", talos)
         return
@@ -61,6 +63,7 @@ def startup_problems(config: MachineConfig, talos: Minor) -> Findings:
         if component != "kube-proxy" or config.kube_proxy_enabled:
             yield from _flag_problems(config, component, talos)
     yield from _etcd_problems(config, talos)
+    yield from etcd_flag_problems(config, talos)
 
 
 def _file_problems(config: MachineConfig, talos: Minor) -> Findings:
@@ -125,12 +128,10 @@ def _etcd_problems(config: MachineConfig, talos: Minor) -> Findings:
     for flag in dig(config.documents, *place, "extraArgs", default=()):
         if flag in reserved:
             yield (*place, "extraArgs", flag), _reserved(flag, "etcd", talos)
-    # Some registries' tags have no "v".
-    tag = re.search(r":v?(\d+)\.(\d+)\.[^/]*$", dig(config.documents, *place, "image", default=""))
-    pinned = tag and Minor(int(tag[1]), int(tag[2]))
+    pinned = pinned_version(config)
     oldest = max((etcd for since, etcd in OLDEST_ETCD.items() if talos >= since), default=None)
-    if pinned and oldest and pinned < oldest:
-        cause = f"Talos {talos} does not run etcd {pinned}"
+    if pinned and oldest and pinned.series < oldest:
+        cause = f"Talos {talos} does not run etcd {pinned.series}"
         yield (*place, "image"), Problem("cluster.etcd.image", cause, f"Move etcd to {oldest} first.")
 
 

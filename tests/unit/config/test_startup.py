@@ -29,7 +29,7 @@ NOT_ANONYMOUS = "kind: KubeAuthenticationConfig\nconfiguration: {anonymous: {ena
         (f"{NOT_ANONYMOUS}kind: KubeAPIServerConfig", [13, 14]),
         (f"{NOT_ANONYMOUS}kind: KubeAPIServerConfig\nstartupProbes: false", []),
         ("cluster: {etcd: {extraArgs: {listen-client-urls: a}}}", [13, 14]),
-        ("cluster: {etcd: {extraArgs: {experimental-initial-corrupt-check: a}}}", [13]),
+        ("cluster: {etcd: {extraArgs: {experimental-initial-corrupt-check: a}}}", [13, 14]),
         ("cluster: {etcd: {extraArgs: {feature-gates: a}}}", [14]),
         ("cluster: {etcd: {extraArgs: {listen-metrics-urls: a}}}", []),
     ],
