@@ -108,10 +108,10 @@ def change_problems(
 
 
 def subnet_change_problems(
-    running: MachineConfig, wanted: MachineConfig, differences: Sequence[Difference], use: subnets.Use | None = None
+    running: MachineConfig, wanted: MachineConfig, differences: Sequence[Difference], use: subnets.Use
 ) -> Iterator[Problem]:
     """A subnet with which the control plane cannot run is in nobody's use, so it may be taken back or corrected."""
-    for path in subnets.fixed_places(running, wanted, use or subnets.Use(1)):
+    for path in subnets.fixed_places(running, wanted, use):
         sources = [source for each in differences if concerns(each, [path]) for source in each.sources]
         yield Problem(": ".join([*sources, paths.show(path)]), *IS_FIXED)
 

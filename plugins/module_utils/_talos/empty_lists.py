@@ -31,9 +31,9 @@ def with_empty_lists(result: str, inputs: Sequence[str], talosctl: Minor) -> str
             wanted.pop(document_id(document), None)
     config = MachineConfig(result)
     for identity, path in wanted.items():
-        document = config.documents.get(identity)
-        if document and dig(document, *path) is None:
-            config = config.with_document(identity, merged(document, nest(path, [])))
+        written = config.documents.get(identity)
+        if written and dig(written, *path) is None:
+            config = config.with_document(identity, merged(written, nest(path, [])))
     return config.text
 
 
