@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from lab.kube.api import CONFIG_MAPS
+from lab.kube.api import CONFIG_MAPS, NODES
 from lab.kube.cilium import CRASHING_CILIUM
 from lab.kube.config import Config, tag_of
 from lab.kube.objects import Object, dig, is_terminating, name_of, namespace_of, owner_of
@@ -86,7 +86,8 @@ class Network:
         if server in ("localhost", "127.0.0.1") and port != str(Config(host.documents).kube_prism_port):
             return f"nothing listens on {server}:{port}"
         if dig(settings, "data", "ipam") == "kubernetes":
-            allocated = {6 if ":" in subnet else 4 for subnet in Config(host.documents).pod_subnets}
+            node = await self._runtime.api.get(NODES.path(name=node_name(host)))
+            allocated = {6 if ":" in cidr else 4 for cidr in dig(node, "spec", "podCIDRs", default=[])}
             for version in {4, 6} - allocated:
                 if dig(settings, "data", f"enable-ipv{version}") == "true":
                     return f"required IPv{version} PodCIDR not available"

@@ -1,5 +1,6 @@
 """What a machine's kubelet, Talos and the node lifecycle controller make of its Node."""
 
+import ipaddress
 import json
 from collections.abc import Mapping
 
@@ -40,14 +41,22 @@ def registration(host: Host) -> Object:
     config = Config(host.documents)
     taints = list(config.machine("kubelet", "extraConfig", "registerWithTaints", default=[]))
     node = new("v1", "Node", name, metadata={"labels": labels}, spec={"taints": taints})
-    wanted = talos_changes(node, host)
+    wanted, pod_cidrs = talos_changes(node, host), [_pod_cidr(host, subnet) for subnet in config.pod_subnets]
     labels |= wanted["metadata"]["labels"]
     annotations = {key: value for key, value in wanted["metadata"]["annotations"].items() if value is not None}
     return node | {
         "metadata": {"name": name, "labels": labels, "annotations": annotations},
-        "spec": wanted["spec"],
+        "spec": wanted["spec"] | {"podCIDR": pod_cidrs[0], "podCIDRs": pod_cidrs},
         "status": status(node, host, has_network=False),
     }
+
+
+def _pod_cidr(host: Host, pod_subnet: str) -> str:
+    """The controller manager gives a Node one range of each pod subnet, once. Nothing in the lab needs it unique."""
+    subnet = ipaddress.ip_network(pod_subnet, strict=False)
+    length = max(subnet.prefixlen, 24 if subnet.version == 4 else 64)
+    index = int(ipaddress.ip_address(host.address)) % 2 ** (length - subnet.prefixlen)
+    return f"{subnet[index << (subnet.max_prefixlen - length)]}/{length}"
 
 
 def status(node: Object, host: Host | None, has_network: bool) -> Object:

@@ -116,6 +116,12 @@ class Network:
         """Return whether pods get their addresses from the subnet that the controller manager gives each Node."""
         return controlplane.talos_cni == "flannel"
 
+    def node_problems(
+        self, release: HelmRelease, installation: Installation, nodes: Callable[[], list[Document]]
+    ) -> Iterable[Problem]:
+        """Return why the running cluster's Nodes cannot take this release. `nodes` lists them."""
+        return ()
+
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterable[Problem]:
         """Return why some of these objects could not work with the release. The keys are their sources."""
         return ()

@@ -163,12 +163,16 @@ def test_a_failed_upgrade_from_git_is_taken_back_by_a_commit(cluster):
 
 
 def test_cilium_goes_up_one_minor_version_and_by_consent_back(cluster):
+    assert "upgradeCompatibility" not in values_of(cluster.exported())
     cluster.set(**cluster.cilium("1.20.90"))
     push(cluster)
     cluster.wait_for_sync()
     cluster.module("cni step=sync")
     assert cluster.running_version() == "1.20.90"
     wait_until(lambda: cluster.module("cni step=sync") and cluster.record()["cniVersion"] == "v1.20.90", "the rollout")
+    assert values_of(cluster.exported())["upgradeCompatibility"] == "1.19"
+    assert "envoy-xds-mode" not in cluster.cilium_config()
+    assert not cluster.module("gitops step=export")["changed"]
 
     cluster.set(**cluster.cilium("1.19.90"))
     with pytest.raises(Refusal, match="add downgrade to talos_allow"):

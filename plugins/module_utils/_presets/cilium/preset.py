@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from ..._base.charts import Chart
 from ..._base.errors import Problem, refuse_if_any
@@ -147,6 +147,11 @@ class Cilium(Network):
 
     def uses_node_subnets(self, cluster: Cluster, controlplane: MachineConfig) -> bool:
         return dig(CiliumVariables.of(cluster.settings).cilium_values, "ipam", "mode") in (None, "kubernetes")
+
+    def node_problems(
+        self, release: HelmRelease, installation: Installation, nodes: Callable[[], list[Document]]
+    ) -> Iterator[Problem]:
+        return value_checks.pod_cidr_problems(release.values, self.families_in(installation.config), nodes)
 
     def object_problems(self, release: HelmRelease, objects: Mapping[str, Document]) -> Iterator[Problem]:
         return kinds.problems(release, objects)

@@ -1,9 +1,10 @@
 """The Helm values with which Cilium cannot work on Talos, or not with this cluster. All others are the user's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from ipaddress import ip_network
 from typing import Any
 
-from ..._base.errors import Problem
+from ..._base.errors import Problem, name_some
 from ..._base.yaml_text import Document, dig
 from ..._config import subnets
 from ..._contracts.network import Families, Installation
@@ -111,10 +112,29 @@ def family_warnings(user_values: Document, config: MachineConfig, families: Fami
         if subnet.version not in families and dig(user_values, *switch.split(".")) is None:
             cause = f"Cilium runs without IPv{subnet.version}, so pods get no address from {subnet}"
             remedy = (
-                "Set it to false to keep that. Set it to true if every Node has such a range in spec.podCIDRs: "
-                "the agents then restart, and pods get the second address when they are next created."
+                "Set it to false to keep that, or to true: "
+                "the agents then restart, and each pod gets its second address when it is next created."
             )
             yield Problem(f"{VARIABLE}.{switch}", cause, remedy)
+
+
+def pod_cidr_problems(
+    values: Document, running: Families | None, nodes: Callable[[], list[Document]]
+) -> Iterator[Problem]:
+    """A Node gets its pod CIDRs as it registers, so a subnet that was added later is not among them."""
+    if not running or dig(values, "ipam", "mode") != "kubernetes":
+        return
+    for family in {4, 6} - running:
+        if not is_on(values, _switch(family)):
+            continue
+        lacking = []
+        for node in nodes():
+            if family not in {ip_network(each).version for each in dig(node, "spec", "podCIDRs", default=[])}:
+                lacking.append(node["metadata"]["name"])
+        if lacking:
+            cause = f"the agents on {name_some(lacking)} would wait for ever for an IPv{family} range in spec.podCIDRs"
+            remedy = "Set it to false. A Node gets that range only as it joins: run remove.yml and site.yml for each."
+            yield Problem(f"{VARIABLE}.{_switch(family)}", cause, remedy)
 
 
 def _is_enabled(user_values: Document, families: Families, family: int) -> bool:

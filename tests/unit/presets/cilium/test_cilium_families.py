@@ -9,6 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.pod_families 
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import Installation
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium import value_checks
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values
+from ansible_collections.bronze.talos.plugins.module_utils._presets.flannel import Flannel
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.offline import PaperCluster
 from support.real_charts import real_cilium_chart
@@ -52,7 +53,6 @@ def settings_of(manifest):
     ("version", "families", "wanted"),
     [
         ("1.20.0", (4, 6), ("true", "true", None)),
-        ("1.20.0", (6,), ("false", "true", None)),
         ("1.18.0", (6,), ("false", "true", "ipv6")),
     ],
 )
@@ -76,9 +76,10 @@ def test_with_the_real_chart_an_upgraded_cluster_keeps_envoys_mode_and_nothing_e
     assert "envoy-xds-mode" not in settings(Version(1, 18, 0))
 
 
-def test_native_routing_has_no_underlay():
+@pytest.mark.parametrize(("version", "stated"), [("1.19.6", {"routingMode": "native"}), ("1.20.0", {})])
+def test_the_underlay_is_set_only_for_a_tunnel_that_would_take_ipv4(version, stated):
     ipv6_only = Installation(families=frozenset({6}))
-    values = cilium_values({"routingMode": "native"}, version=Version(1, 19, 6), installation=ipv6_only)
+    values = cilium_values(stated, version=Version.parse(version), installation=ipv6_only)
     assert "underlayProtocol" not in values
 
 
@@ -97,6 +98,20 @@ def test_native_routing_has_no_underlay():
 def test_families_that_contradict_the_subnets_are_refused(values, rendered, families, cause):
     problems = value_checks.family_problems(values, rendered, frozenset(families))
     assert [cause in each.cause for each in problems] == ([True] if cause else [])
+
+
+def test_flannel_needs_a_pod_subnet_in_the_first_family_of_the_services():
+    problems = (Flannel().config_problems(config(pods, (4,)), "controlplane", "enabled") for pods in ((6,), (6, 4)))
+    assert [[each.subject for each in found] for found in problems] == [["cluster.network.serviceSubnets"], []]
+
+
+def test_a_family_is_not_turned_on_while_a_node_has_no_range_of_it():
+    ranges = {"old": [PODS[4]], "new": list(PODS.values())}
+    nodes = [{"metadata": {"name": name}, "spec": {"podCIDRs": own}} for name, own in ranges.items()]
+    values = cilium_values({"ipv6": {"enabled": True}})
+    (problem,) = value_checks.pod_cidr_problems(values, frozenset({4}), lambda: nodes)
+    assert "the agents on old would wait" in problem.cause
+    assert not any(value_checks.pod_cidr_problems(values, frozenset({4}), lambda: nodes[1:]))
 
 
 @pytest.mark.parametrize(

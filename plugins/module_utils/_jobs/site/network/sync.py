@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
 
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.references import Reference
 from ...._base.workloads import WORKLOAD_KINDS
 from ...._base.yaml_text import Document, dig
-from ...._clients.kubernetes import ApiError, Kubernetes
+from ...._clients.kubernetes import NODE, ApiError, Kubernetes
 from ...._cluster import objects
 from ...._cluster.objects import Drift
 from ...._cluster.record.format import Record
@@ -58,10 +59,17 @@ def pending_changes(session: Session, state: CniState) -> list[str]:
     if owner.by_other:
         session.warn(Problem(f"cluster {session.cluster.name}", hands_off(session, owner)))
         return []
+    _check_nodes(session, state, owner)
     if owner.by_gitops and (owner.gitops_release.exists or session.gitops.is_enabled):
         changes = release_changes(session, state, owner.gitops_release) or list(stuck(owner.gitops_release))
         return changes or _lines(excluded_drifts(session, state, owner.gitops_release), ())
     return _lines(*_object_changes(session.kubernetes, state, wanted_objects(session, state.inputs)))
+
+
+def _check_nodes(session: Session, state: CniState, owner: Ownership) -> None:
+    if isinstance(owner.release, HelmRelease):
+        nodes = partial(session.kubernetes.find, NODE)
+        refuse_if_any(session.network.node_problems(owner.release, state.inputs.cni_installation, nodes))
 
 
 def restarting(session: Session, state: CniState) -> list[str]:
@@ -85,6 +93,7 @@ def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome
     owner = ownership(session, state)
     if owner.by_other:
         return Outcome(deferred=(hands_off(session, owner),))
+    _check_nodes(session, state, owner)
     record_rollout(session)
     if not owner.by_gitops:
         outcome = _directly(session, state, owner, left)
