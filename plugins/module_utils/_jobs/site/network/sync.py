@@ -210,5 +210,5 @@ def _changed_settings(session: Session, state: CniState, running: dict[str, str]
     before, after = ({key: value for key, value in each.items() if value} for each in (running, rendered))
     if lines := difference_lines(config, before, after):
         cause = "\n    ".join(["they would change its settings (running -> rendered):", *lines])
-        remedy = "\n  State the values that it was installed with. Where the preset owns the key, leave it unmanaged."
+        remedy = "\n  State the values that it was installed with."
         yield Problem(f"{variables}_values", cause, remedy)
