@@ -271,7 +271,8 @@ class Redactor:
 
 def _forms(value: str) -> Iterator[str]:
     yield value
-    # As Go, JSON and YAML quote it.
+    # As Python's exceptions, Go, JSON and YAML quote it.
+    yield repr(value)[1:-1]
     yield value.replace("\n", "\\n").replace('"', '\\"')
     yield json.dumps(value)[1:-1]
     yield value.replace("'", "''")

@@ -7,6 +7,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base import errors
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import Session
+from ansible_collections.bronze.talos.plugins.module_utils._config.redaction import Redactor
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site import bundle_file
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import Bundle
 from support.offline import PaperCluster, bundle_text
@@ -81,3 +82,9 @@ def test_a_bug_while_a_task_cleans_up_is_masked_too(cluster, monkeypatch, token)
     monkeypatch.setattr(Session, "close", lambda _session: {}[token])
     output = output_of(cluster)
     assert ("This is a bug in bronze.talos. KeyError" in output, token in output) == (True, False), output
+
+
+def test_a_secret_is_masked_as_an_exception_quotes_it():
+    redactor, secret = Redactor(), """it's "walnut\\grove" again"""
+    redactor.learn_values([secret])
+    assert redactor.mask(str(KeyError(secret))) == "'<redacted>'"
