@@ -4,7 +4,7 @@ import json
 
 from lab.kube.csi import bound_volume
 from lab.kube.longhorn.sidecars import SIDECARS
-from lab.kube.objects import is_ready, workload
+from lab.kube.objects import CONTROL_PLANE, is_ready, workload
 from support.lab import wait_until
 from support.storage_site import CONTAINERS, LONGHORN
 
@@ -66,6 +66,11 @@ def place_longhorns_sidecars(lab, **placement):
     for name in SIDECARS:
         lab.kubectl("patch", "deployment", name, f"--namespace={LONGHORN}", "--type=merge", "--patch", patch)
         lab.kubectl("rollout", "status", "deployment", name, f"--namespace={LONGHORN}")
+
+
+def move_longhorns_sidecars_to_controlplanes(lab):
+    tolerations = [{"key": CONTROL_PLANE, "operator": "Exists"}]
+    place_longhorns_sidecars(lab, nodeSelector={CONTROL_PLANE: ""}, tolerations=tolerations)
 
 
 def attached(lab):

@@ -11,7 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import D
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError, TalosApi
 from support.lab import wait_until
 from support.rolling import SHORT_LEASE, running_cluster
-from support.workloads import place_longhorns_sidecars
+from support.workloads import move_longhorns_sidecars_to_controlplanes
 
 CONTROLPLANES, WORKERS = ["cp1", "cp2", "cp3"], ["w1", "w2", "w3"]
 NEEDS_A_REBOOT = "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: error}}"
@@ -23,9 +23,7 @@ def running(tmp_path_factory):
     with running_cluster(tmp_path_factory.mktemp("upgrade"), variables) as cluster:
         cluster.lab.kube("longhorn-install")
         # On the workers, the budgets of Longhorn's CSI sidecars would keep two of them from going down together.
-        role = "node-role.kubernetes.io/control-plane"
-        tolerations = [{"key": role, "operator": "Exists"}]
-        place_longhorns_sidecars(cluster.lab, nodeSelector={role: ""}, tolerations=tolerations)
+        move_longhorns_sidecars_to_controlplanes(cluster.lab)
         cluster.add_volume("db", "w1", "w3")
         cluster.add_volume("logs", "w2", "w3")
         yield cluster

@@ -7,6 +7,7 @@ from lab.inventory import DATA_DISK
 from support.interruptions import commands
 from support.lab import Lab, wait_until
 from support.rolling import BARE, Rolling
+from support.workloads import move_longhorns_sidecars_to_controlplanes
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class Shape:
                 site(cluster)
             if self.replicas:
                 lab.kube("longhorn-install")
+                if self.controlplanes == 1 and self.workers:
+                    # Each eviction is one more write to kill at, and the other shapes have these.
+                    move_longhorns_sidecars_to_controlplanes(lab)
                 wait_until(lambda: set(self.replicas) <= set(names(lab.get("nodes.longhorn.io"))), "Longhorn's nodes")
                 cluster.add_volume("db", *self.replicas)
             yield cluster
