@@ -5,9 +5,11 @@ from ipaddress import ip_address
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.unknown_nodes import find_unknown_nodes
+from support.in_process import open_context
 from support.lab import EACH_TALOS, Lab
 from support.network import SYSTEM, Network
-from support.rolling import Rolling
+from support.rolling import BARE, Rolling
 
 SUBNETS = {"podSubnets": ["10.244.0.0/16", "fd00:10::/56"], "serviceSubnets": ["10.96.0.0/12", "fd00:20::/112"]}
 DUAL_STACK = {"cluster": {"network": SUBNETS}}
@@ -77,6 +79,18 @@ def test_a_subnet_that_is_added_later_blocks_no_new_node_and_is_not_given_to_cil
             with pytest.raises(Refusal, match=r"the agents on cp1.* would wait for ever for an IPv6 range"):
                 cluster.module(module)
         assert families(cluster) == [4]
+
+
+@pytest.mark.extended
+def test_a_host_that_is_not_on_record_is_known_by_its_nodes_second_address(tmp_path):
+    with Lab(tmp_path, controlplanes=1, workers=1, no_storage=True, network="dual-stack") as lab:
+        cluster = Network(lab)
+        cluster.set(talos_patches=[DUAL_STACK], **BARE)
+        cluster.set("w1", ansible_host=ipv6_of(lab, "w1"), talos_hostname=False)
+        cluster.run("site")
+        forget = '{"data": {"node.w1": null}}'
+        lab.kubectl("patch", "configmap", "bronze-talos", "--namespace", SYSTEM, "--type=merge", "--patch", forget)
+        assert find_unknown_nodes(open_context(tmp_path).session) == []
 
 
 @pytest.mark.extended

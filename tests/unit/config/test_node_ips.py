@@ -6,6 +6,9 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.kubelet_certificates.approval import (
+    _reserved_against,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._config.node_ips import (
     SecondFamily,
     problems_on_machine,
@@ -100,6 +103,11 @@ def test_validate_refuses_a_static_ipv6_node_with_the_default_subnets(tmp_path):
     paper.set("w1", ansible_host=IPV6, talos_patches=[link(f"{IPV6}/64")])
     with pytest.raises(Refusal, match=r"^w1: serviceSubnets: 10.96.0.0/12 is IPv4, .* kubelet would never start"):
         run_module(tmp_path, "talos_validate")
+
+
+def test_no_worker_gets_a_certificate_for_the_endpoint_in_another_spelling(tmp_path):
+    session = PaperCluster(tmp_path, talos_endpoint="https://[2001:db8:0::0010]:6443").context().session
+    assert _reserved_against(session, session.cluster.node("w1"), None)["2001:db8::10"] == "the Kubernetes API"
 
 
 def test_two_spellings_of_an_address_are_one_address(tmp_path):

@@ -11,6 +11,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium impor
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values
 from ansible_collections.bronze.talos.plugins.module_utils._presets.flannel import Flannel
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from support.in_process import run_module
 from support.offline import PaperCluster
 from support.real_charts import real_cilium_chart
 
@@ -128,3 +129,11 @@ def test_a_family_is_not_turned_on_while_a_node_has_no_range_of_it():
 )
 def test_a_node_must_serve_the_port_at_which_cilium_looks_for_the_api_on_it(values, rendered, port):
     assert value_checks.unserved_port(values, rendered, replaces_kube_proxy=True) == port
+
+
+def test_validate_renders_the_real_chart_for_the_families_of_the_subnets(tmp_path):
+    """With IPv4 on, the chart would refuse native routing without an IPv4 range."""
+    values = {"routingMode": "native", "ipv6NativeRoutingCIDR": PODS[6]}
+    paper = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_chart=str(real_cilium_chart("1.20.0")))
+    paper.set(talos_cilium_values=values, talos_patches=[{"cluster": {"network": network([6], [6])}}])
+    assert "are valid" in run_module(tmp_path, "talos_validate")["markdown"]
