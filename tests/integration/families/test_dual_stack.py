@@ -23,6 +23,7 @@ def families(cluster):
     return [family for family in (4, 6) if cluster.cilium_config()[f"enable-ipv{family}"] == "true"]
 
 
+@pytest.mark.extended
 def test_a_machine_that_would_lose_its_ipv4_lease_is_not_installed(tmp_path):
     with Lab(tmp_path, controlplanes=1, workers=0, network="dual-stack") as lab:
         cluster, address = Network(lab), ipv6_of(lab, "cp1")

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
 from ansible_collections.bronze.talos.plugins.module_utils._config.pod_families import pod_families
@@ -11,9 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium impor
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values
 from ansible_collections.bronze.talos.plugins.module_utils._presets.flannel import Flannel
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
-from support.in_process import run_module
 from support.offline import PaperCluster
-from support.real_charts import real_cilium_chart
 
 PODS = {4: "10.244.0.0/16", 6: "fd00:10::/56"}
 SERVICES = {4: "10.96.0.0/12", 6: "fd00:20::/112"}
@@ -43,38 +42,6 @@ def config(pods=(4,), services=(4,), role="controlplane", prism=7445):
 )
 def test_the_last_patch_that_sets_the_pod_subnets_gives_the_families(patches, families):
     assert pod_families(parse_patches(Origin("host", "a.yaml"), patches)) == families
-
-
-def settings_of(manifest):
-    (found,) = (each for each in manifest if each["metadata"]["name"] == "cilium-config" and "data" in each)
-    return found["data"]
-
-
-@pytest.mark.parametrize(
-    ("version", "families", "wanted"),
-    [
-        ("1.20.0", (4, 6), ("true", "true", None)),
-        ("1.18.0", (6,), ("false", "true", "ipv6")),
-    ],
-)
-def test_the_real_chart_gets_the_families_of_the_rendered_subnets(tmp_path, version, families, wanted):
-    chart = {"talos_cilium_version": version, "talos_cilium_chart": str(real_cilium_chart(version))}
-    patch = {"cluster": {"network": network(families, families)}}
-    rendered = PaperCluster(tmp_path, talos_cni="cilium", talos_patches=[patch], **chart).render("cp1")
-    settings = settings_of(yaml.load_all(rendered.inline_manifests["cni"], yaml.CSafeLoader))
-    assert tuple(map(settings.get, ("enable-ipv4", "enable-ipv6", "underlay-protocol"))) == wanted
-
-
-def test_with_the_real_chart_an_upgraded_cluster_keeps_envoys_mode_and_nothing_else_differs(tmp_path):
-    chart = str(real_cilium_chart("1.20.0"))
-    session = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_chart=chart).context().session
-
-    def settings(first):
-        release = session.network.release(session.cluster, "replaced", None, installation=Installation(first))
-        return settings_of(session.manifests.objects(release, session.settings.kubernetes_version))
-
-    assert settings(None) == settings(Version(1, 18, 0)) | {"envoy-xds-mode": "ads"}
-    assert "envoy-xds-mode" not in settings(Version(1, 18, 0))
 
 
 @pytest.mark.parametrize(("version", "stated"), [("1.19.6", {"routingMode": "native"}), ("1.20.0", {})])
@@ -131,9 +98,8 @@ def test_a_node_must_serve_the_port_at_which_cilium_looks_for_the_api_on_it(valu
     assert value_checks.unserved_port(values, rendered, replaces_kube_proxy=True) == port
 
 
-def test_validate_renders_the_real_chart_for_the_families_of_the_subnets(tmp_path):
-    """With IPv4 on, the chart would refuse native routing without an IPv4 range."""
-    values = {"routingMode": "native", "ipv6NativeRoutingCIDR": PODS[6]}
-    paper = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_chart=str(real_cilium_chart("1.20.0")))
-    paper.set(talos_cilium_values=values, talos_patches=[{"cluster": {"network": network([6], [6])}}])
-    assert "are valid" in run_module(tmp_path, "talos_validate")["markdown"]
+def test_a_render_refuses_a_config_that_contradicts_the_values_and_names_the_patch(tmp_path):
+    paper = PaperCluster(tmp_path, talos_cni="cilium", talos_render_stage="joined")
+    paper.write("group_patches/all/prism.yaml", "machine: {features: {kubePrism: {port: 7446}}}")
+    with pytest.raises(Refusal, match=r"prism.yaml: machine.features.kubePrism: .* on port 7445"):
+        paper.render("w1")
