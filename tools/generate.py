@@ -1,7 +1,4 @@
-"""Write the files that follow from the variable models: their page, a JSON Schema, role specs and AWX's choices.
-
-It also writes the action group.
-"""
+"""Write the files that follow from the variable models: page, JSON Schema, role specs, action group, survey choices."""
 
 import json
 from collections.abc import Iterator

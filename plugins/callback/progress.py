@@ -134,7 +134,8 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
 
     @property
     def _is_rolling(self) -> bool:
-        return bool(self._play.serial) and not self._is_check and not self._display.verbosity
+        """ansible-runner does not pass on the play of an ad hoc command."""
+        return bool(self._play and self._play.serial) and not self._is_check and not self._display.verbosity
 
     def _is_quiet(self, task: Any) -> bool:
         """Ansible's own check of a role's arguments has no file."""

@@ -141,3 +141,13 @@ def test_a_job_checks_a_restore_with_the_answers_of_its_survey(lab, job, tmp_pat
     answers = {"talos_snapshot": str(snapshot), "talos_confirm": "lab", "talos_allow": ["downtime"]}
     status, text, _ = job("restore", cmdline="--check", talos_backup_dir=str(tmp_path), **answers)
     assert status == "successful", text
+
+
+def test_an_ad_hoc_command_in_the_image_gives_no_warning_of_the_callback(tmp_path, monkeypatch):
+    environment = {**Project(tmp_path).environment, **image_environment()}
+    del environment["ANSIBLE_STDOUT_CALLBACK"]
+    monkeypatch.setenv("PATH", environment["PATH"])
+    options = {"module": "debug", "host_pattern": "localhost", "envvars": environment, "quiet": True}
+    runner = ansible_runner.run(private_data_dir=str(tmp_path), **options)
+    text = " ".join(event["stdout"] for event in runner.events)
+    assert (runner.status, "Hello world!" in text, "Callback dispatch" in text) == ("successful", True, False), text

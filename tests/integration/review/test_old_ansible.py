@@ -1,8 +1,8 @@
 """Every way into the collection tells an older ansible-core what it needs."""
 
-import runpy
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 from ansible.errors import AnsibleError
@@ -38,11 +38,12 @@ def test_a_playbook_fails_with_the_version_needed(tmp_path, request):
 
 
 @pytest.mark.usefixtures("old_ansible")
-def test_a_filter_and_the_callback_fail_with_the_version_needed():
+def test_a_filter_and_the_callback_fail_with_the_version_needed(monkeypatch):
     with pytest.raises(AnsibleError, match=MESSAGE):
         redact.FilterModule().filters()["redact"]("text")
+    monkeypatch.delitem(sys.modules, f"{COLLECTION}.callback.progress", raising=False)
     with pytest.raises(AnsibleError, match=MESSAGE):
-        runpy.run_module(f"{COLLECTION}.callback.progress", run_name="progress")
+        import_module(f"{COLLECTION}.callback.progress")
 
 
 def test_an_action_plugin_loads_without_what_only_a_newer_ansible_core_and_python_have():
