@@ -43,9 +43,10 @@ class Case:
         if self.talos >= 14:
             for subnet in self.pods.split():
                 flags |= {"node-cidr-mask-size-ipv6": "64"} if ":" in subnet else {"node-cidr-mask-size-ipv4": "24"}
-        added = filter(None, self.manager.get("service-cluster-ip-range", "").split(","))
-        services = ",".join(dict.fromkeys([*self.services.split(), *added]))
-        return {**flags, **self.manager, "service-cluster-ip-range": services}
+        services = self.services.split()
+        if SERVICE_FLAG in self.manager:
+            services = dict.fromkeys([*services, *self.manager[SERVICE_FLAG].split(",")])
+        return {**flags, **self.manager, SERVICE_FLAG: ",".join(services)}
 
 
 DUAL_PODS, DUAL_SERVICES = "10.244.0.0/16 fd00:10::/56", "10.96.0.0/12 fd00:96::/112"
@@ -79,6 +80,7 @@ MANAGER_FINDINGS = [
     (Case(manager={"cluster-cidr": "10.244.0.0/255.255.0.0"}), "is not a subnet"),
     (Case(manager={SERVICE_FLAG: "10.112.0.0/16"}), "Talos adds this flag's value"),
     (Case(manager={SERVICE_FLAG: "10.96.0.0/12"}), None),
+    (Case(services=f"{DUAL_SERVICES} 10.96.0.0/12", manager={"allocate-node-cidrs": "false"}), "more than one"),
     (Case(pods=DUAL_PODS), None),
     (Case(services=DUAL_SERVICES), None),
     (Case(pods="10.244.0.0/25"), "smaller than the /24"),

@@ -1,8 +1,13 @@
-from ipaddress import ip_network
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.subnet_changes import (
+    subnet_change_problems,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._config import paths, subnets
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.subnet_cases import (
@@ -61,8 +66,8 @@ def test_a_controller_manager_that_is_turned_off_refuses_nothing():
     assert not list(subnets.start_problems(MachineConfig(text % "false"), Minor(1, 14)))
 
 
-def fixed(before, after, role="controlplane", held=()):
-    use = subnets.Use(3, [ip_network(each) for each in held])
+def fixed(before, after, role="controlplane"):
+    use = subnets.Use(nodes=3)
     return list(map(paths.show, subnets.fixed_places(before.config(role), after.config(role), use)))
 
 
@@ -105,4 +110,11 @@ def test_a_subnet_in_use_stays(before, after, place):
 
 @pytest.mark.parametrize("role", ["controlplane", "worker"])
 def test_a_subnet_that_is_too_small_stays_while_a_node_has_part_of_it(role):
-    assert fixed(Case(pods="10.244.0.0/16 fd00:10::/63"), Case(), role, held=["fd00:10::/64"]) == [PODS]
+    def problems(find):
+        session = SimpleNamespace(kubernetes=SimpleNamespace(find=find), all_nodes=lambda: ["cp1", "w1", "w2"])
+        running = Case(pods="10.244.0.0/16 fd00:10::/63").config(role)
+        return [problem.subject for problem in subnet_change_problems(session, running, Case().config(role), [])]
+
+    assert problems(lambda kind: [{"spec": {"podCIDRs": ["10.244.0.0/24", "fd00:10::/64"]}}]) == [PODS]
+    assert problems(lambda kind: [{"spec": {"podCIDRs": ["10.244.0.0/24"]}}]) == []
+    assert problems(Mock(side_effect=Unreachable("the API is down"))) == []

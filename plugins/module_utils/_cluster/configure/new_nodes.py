@@ -60,13 +60,12 @@ def _encryption_problems(state: ClusterState, configs: Mapping[Node, MachineConf
 
 def _membership_problems(session: Session, state: ClusterState) -> list[Problem]:
     """With --limit, the control planes are not rendered, although it is their config that must let a new node in."""
-    closed = {
-        node: state.inputs_of(node)
-        for node in state.controlplane_members
-        if any(
-            Membership(session.cluster, node, certain(state.machines[node].config), session.network, None).problems()
-        )
-    }
+
+    def shuts_out(node: Node) -> bool:
+        running = certain(state.machines[node].config)
+        return any(Membership(session.cluster, node, running, session.network, running).problems())
+
+    closed = {node: state.inputs_of(node) for node in state.controlplane_members if shuts_out(node)}
     # Their patches may already make room for it.
     problems: list[Problem] = []
     if closed:
