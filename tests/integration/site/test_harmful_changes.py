@@ -90,7 +90,9 @@ def test_a_bad_subnet_is_taken_back_without_a_reboot(cluster, key, subnets):
         cluster.plan(talos_patches=[encrypted(OLD_KEY), {"cluster": {"network": {key: subnets[1:]}}}])
 
     for host in ("cp1", "w1"):
-        assert cluster.module("talos_patch", host)["action"] == "apply"
+        # The API server does not start with the second service subnet.
+        repair = {"talos_allow": ["api_down"], "talos_nodes": [host]}
+        assert cluster.module("talos_patch", host, **repair)["action"] == "apply"
         assert MachineConfig(cluster.config(host)).network[key] == subnets[:1]
     assert cluster.restarted() == []
 
