@@ -101,10 +101,12 @@ def _identity(host: Host, program: str) -> str:
 
 
 def _exits_as_leader(host: Host, program: str) -> bool:
-    """The controller manager reads these flags only as it starts the controller that gives Nodes their subnets."""
+    """The controller manager reads these flags only as it starts its controllers."""
     if program != "kube-controller-manager":
         return False
-    flags = Config(host.documents).cluster("controllerManager", "extraArgs", default={})
+    settings = Config(host.documents).cluster("controllerManager", default={})
+    flags = settings.get("extraArgs") or {}
     # Talos 1.14 always passes the mask size of a family, which may not be combined with the general one.
     has_both_masks = "node-cidr-mask-size" in flags and int(host.talos_version.split(".")[1]) >= 14
-    return has_both_masks or flags.get("cidr-allocator-type", "RangeAllocator") != "RangeAllocator"
+    lacks_template = "pv-recycler-pod-template-filepath-nfs" in flags and not settings.get("extraVolumes")
+    return has_both_masks or lacks_template

@@ -13,7 +13,6 @@ from lab.talos.config import Config
 from lab.talos.machine import Machine, Phase
 
 JOIN_STEP_SECONDS = 0.3
-ETCD_VERSIONS = {11: "3.6.5", 12: "3.6.8", 13: "3.6.12", 14: "3.7.1"}
 # By Talos's minor version: each patch release that changed DefaultEtcdVersion.
 DEFAULT_VERSIONS = {
     11: {0: "3.6.4", 3: "3.6.5"},

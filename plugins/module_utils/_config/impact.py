@@ -65,6 +65,7 @@ NODE_NAME = HOSTNAME + parse_all("""
 """)
 
 WORKLOADS = parse_all("machine.controlPlane machine.pods ContainerConfig ExtensionServiceConfig KubeStaticPodConfig")
+DNS_FORWARDING = parse_all("machine.features.hostDNS.forwardKubeDNSToHost ResolverConfig.hostDNS.forwardKubeDNSToHost")
 OTHER_LIVE_SETTINGS = parse_all("""
     debug machine.acceptedCAs machine.certSANs machine.kernel machine.logging machine.nodeAnnotations
     machine.nodeLabels machine.registries machine.seccompProfiles machine.sysctls machine.sysfs machine.time
@@ -76,19 +77,20 @@ OTHER_LIVE_SETTINGS = parse_all("""
     HTTPProbeConfig ImageCacheConfig ImageVerificationConfig KernelModuleConfig KmsgLogConfig KubeCoreDNSConfig
     KubeExternalManifestConfig KubeFlannelCNIConfig KubeInlineManifestConfig KubeProxyConfig
     KubeTalosAPIAccessConfig OOMConfig RegistryMirrorConfig RegistryTLSConfig ResolverConfig SideroLinkConfig
-    StaticHostConfig SysctlConfig SysfsConfig TCPProbeConfig TimeSyncConfig TrustedRootsConfig UdevRulesConfig
-    WatchdogTimerConfig ZswapConfig
+    StaticHostConfig SysctlConfig SysfsConfig TCPProbeConfig TimeSyncConfig UdevRulesConfig WatchdogTimerConfig
+    ZswapConfig
 """)
 # Services read these only as they start, and a device must not lose its driver under its users.
 READ_AT_START = parse_all("""
     DiscoveryIdentityConfig EnvironmentConfig KubeNetworkConfig PCIDriverRebindConfig SecurityProfileConfig
+    TrustedRootsConfig
 """)
 
 # The first match wins. A path that is not here counts as needing a reboot.
 IMPACTS = (
     (Impact.INSTALL, parse_all("machine.install UnattendedInstallConfig VolumeConfig")),
     *((Impact.RESTART, prefixes) for prefixes in STATIC_PODS.values()),
-    (Impact.RESTART, WORKLOADS),
+    (Impact.RESTART, WORKLOADS + DNS_FORWARDING),
     (Impact.LIVE, NETWORK + HOSTNAME + NODE_METADATA + TAINTS + OTHER_LIVE_SETTINGS),
     (Impact.REBOOT, READ_AT_START),
 )

@@ -12,6 +12,7 @@ from ..etcd.reading import gate_timeout, member_blocker, read_etcd
 from ..session import Session
 
 RESTART_NOTICE_TIMEOUT = 60
+LEFT = "It has its new config, and no further node was changed. Take the patch back and run site.yml again."
 
 
 def require_healthy_etcd(session: Session, newcomer: Node) -> None:
@@ -76,5 +77,4 @@ def wait_until_healthy(session: Session, node: Node, node_name: str, restarted: 
             pods = static_pods(session.kubernetes)
             yield from (f"{name} is not ready" for name in restarted if not is_ready(pods.get(name)))
 
-    left = "It has its new config, and no further node was changed. Take the patch back and run site.yml again."
-    session.wait(f"control plane {node.name} to be healthy", blockers, left=left)
+    session.wait(f"control plane {node.name} to be healthy", blockers, left=LEFT)

@@ -27,7 +27,9 @@ from ..session import Session
 from ..state import ClusterState, Phase
 from . import controlplane_health
 from .first_build import remember_first_build
+from .follow_ups import begin_follow_ups, finish_follow_ups, resume_follow_ups
 from .inline_manifests import sync_inline_manifests
+from .leaders import wait_for_leaders
 from .plan import Action, NodePlan
 
 # Talos changes its network a moment after it accepts the config, so one answer proves nothing.
@@ -52,9 +54,11 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
             _install(session, state, plan)
         elif plan.action is Action.APPLY:
             _apply(session, state, plan)
-        else:
+        elif plan.stale:
             confirm_identity(session.talos, state.record, plan.node, plan.machine)
             drop_staged(session.talos, plan.machine)
+        if plan.resumes:
+            resume_follow_ups(session, plan)
     return True
 
 
@@ -127,8 +131,9 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     is_running = state.phase is Phase.RUNNING
     runs_controlplane = node.is_controlplane and state.phase is not Phase.NEW
     restarting = [f"{name}-{node_name}" for name in plan.restarted_pods]
+    restarts_something = bool(restarting) or plan.has(Impact.RESTART) or plan.can_cut_off
     pods = {}
-    if runs_controlplane and is_running and (restarting or plan.has(Impact.RESTART) or plan.can_cut_off):
+    if runs_controlplane and is_running and restarts_something:
         controlplane_health.require_healthy_peers(session, node, node_name, plan.can_cut_off)
         # A component that the config turns off has no pod to wait for.
         running = controlplane_health.static_pods(session.kubernetes)
@@ -136,6 +141,7 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
     confirm_identity(session.talos, state.record, plan.node, plan.machine)
     if is_running:
         sync_inline_manifests(session, plan)
+    pending = begin_follow_ups(session, state, plan)
     if is_running and (plan.restarts_api_server or plan.can_cut_off):
         hand_over_vip(session, node)
 
@@ -156,6 +162,9 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
         session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session.talos, node), left=left)
     if state.record_is_stored and plan.concerns(impact.NODE_NAME):
         record_identities(session, {node: observe(session, node)})
+    finish_follow_ups(session, plan, pending, has_record=state.record_is_stored)
+    if is_running and runs_controlplane and restarts_something:
+        wait_for_leaders(session, config, left=controlplane_health.LEFT)
 
 
 def await_config(session: Session, plan: NodePlan, address: str) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from ..._base.errors import Problem
 from ..._base.yaml_text import Document
-from ..._clients.kubernetes import ApiError
 from ..._config import paths
 from ..._config.paths import Item
 from ..._config.redaction import manifest_objects
@@ -13,9 +12,9 @@ from ..objects import live_object
 from ..releases import other_owner
 from ..session import Session
 from .plan import NodePlan
+from .talos_objects import apply_change
 
 MANIFESTS = list(map(paths.parse, ("cluster.inlineManifests", "KubeInlineManifestConfig")))
-MANAGER = "talos"
 
 
 def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Problem]:
@@ -32,15 +31,8 @@ def inline_manifest_warnings(session: Session, plan: NodePlan) -> Iterator[Probl
 def sync_inline_manifests(session: Session, plan: NodePlan) -> None:
     """Call this before the node gets its config: afterwards a rerun could not tell what had changed."""
     for name, live, wanted in _changed(session, plan):
-        if wanted is None or other_owner(session.gitops, live):
-            continue
-        try:
-            _apply(session, live, wanted)
-        except ApiError as error:
-            # Someone else has set one of its fields since, or the field cannot be changed.
-            if error.status not in (409, 422):
-                raise
-            session.warn(Problem(name, f"the inline manifest's change does not reach it: {error}"))
+        if wanted is not None and not other_owner(session.gitops, live):
+            apply_change(session, name, live, wanted, source="the inline manifest")
 
 
 def _changed(session: Session, plan: NodePlan) -> Iterator[tuple[str, Document, Document | None]]:
@@ -59,13 +51,3 @@ def _objects(session: Session, config: MachineConfig) -> dict[str, Document]:
     own = CNI_MANIFEST_NAME if session.network.agent else None
     manifests = (manifest_objects(text) or {} for name, text in config.inline_manifests.items() if name != own)
     return {str(item.name): each for objects in manifests for item, each in objects.items() if "apiVersion" in each}
-
-
-def _apply(session: Session, live: Document, wanted: Document) -> None:
-    """Up to 1.12 Talos creates where later ones apply, and an apply neither changes nor drops what was created."""
-    kubernetes, metadata = session.kubernetes, live["metadata"]
-    owners = metadata.get("managedFields", [])
-    if {each["operation"] for each in owners if each["manager"] == MANAGER} == {"Update"}:
-        applied = [{**each, "operation": "Apply"} if each["manager"] == MANAGER else each for each in owners]
-        kubernetes.merge(*kubernetes.locate(wanted), {"metadata": {"managedFields": applied}})
-    kubernetes.apply(wanted, manager=MANAGER, force=False)

@@ -14,6 +14,7 @@ from ..._config import impact, safety
 from ..._config.changes import Change, describe
 from ..._config.compare import Difference, compare, compare_with_live, reencoded
 from ..._config.contract.proof import effective_differences, move_problems
+from ..._config.follow_ups import FollowUps, follow_ups_of
 from ..._config.image_choice import adopted_image_problems, extension_changes
 from ..._config.impact import Impact
 from ..._config.patches.origins import with_sources
@@ -33,6 +34,7 @@ from ..record.secret_paths import SecretPaths
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs, disagreements
 from .new_nodes import new_node_problems
+from .pending import pending_for
 from .subnet_changes import subnet_change_problems
 from .volume_changes import volume_change_problems
 
@@ -65,6 +67,9 @@ class NodePlan:
     boot_default: BootDefault = BootDefault.RUNNING
     # In a move, the differences in the text. Talos may restart a pod for them although they mean the same.
     rewritten: Sequence[Difference] = field(default=(), repr=False)
+    # What an interrupted run has left to do after it gave the node its config.
+    unfinished: FollowUps = field(default_factory=FollowUps)
+    cluster_runs: bool = False
 
     @property
     def action(self) -> Action:
@@ -83,7 +88,18 @@ class NodePlan:
     @property
     def has_work(self) -> bool:
         """Whether site.yml has work. It drops a stale staged config even if the rest has to wait."""
-        return self.action in (Action.INSTALL, Action.APPLY) or bool(self.stale)
+        return self.action in (Action.INSTALL, Action.APPLY) or bool(self.stale) or self.resumes
+
+    @property
+    def resumes(self) -> bool:
+        return self.action is Action.NONE and bool(self.unfinished)
+
+    @property
+    def follow_ups(self) -> FollowUps:
+        """What has to be done in Kubernetes once the node has this config. A move keeps every setting's meaning."""
+        if self.machine.config is None or self.move or not self.cluster_runs or not self.differences:
+            return FollowUps()
+        return follow_ups_of(self.machine.config, self.rendered.config, self.differences)
 
     @property
     def changes(self) -> list[Change]:
@@ -124,7 +140,7 @@ class NodePlan:
     def is_plain(self) -> bool:
         """Whether this is a worker's change that restarts nothing. Any number of those may be made at once."""
         is_live = self.action is Action.APPLY and not self.is_risky and not self.concerns(impact.NODE_NAME)
-        return is_live and not self.node.is_controlplane
+        return is_live and not self.node.is_controlplane and not (self.follow_ups or self.unfinished)
 
     def has(self, wanted: Impact) -> bool:
         return any(impact.impact_of(each, self.machine.version.series) is wanted for each in self.differences)
@@ -206,7 +222,8 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
     has_node, slots = bool(entry and entry.node_name), entry.slots if entry else None
     boot_default = default_after_upgrade(session.talos, machine, slots, is_armed=armed is not None)
     plan = NodePlan(node, machine, rendered, differences, stale, armed, (old_name, new_name), has_node, slots)
-    return replace(plan, boot_default=boot_default)
+    unfinished = pending_for(state.record.journal, node.name).follow_ups
+    return replace(plan, boot_default=boot_default, unfinished=unfinished, cluster_runs=state.phase is Phase.RUNNING)
 
 
 def _as_move(session: Session, plan: NodePlan, move: ContractMove) -> NodePlan:

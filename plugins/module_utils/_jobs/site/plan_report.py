@@ -12,6 +12,7 @@ from ..._base.certificates import timestamp
 from ..._base.errors import TalosError, name_some
 from ..._base.parallel import in_parallel
 from ..._clients.files import prepare_private, write_if_changed
+from ..._cluster.configure.leaders import leader_problems
 from ..._cluster.configure.plan import Action, ConfigPlan, NodePlan, pending_upgrades
 from ..._cluster.context import Context
 from ..._cluster.endpoint.restarts import sole_server
@@ -19,7 +20,7 @@ from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.machines.install_disk import describe_install
 from ..._cluster.machines.observe import read_disks
 from ..._cluster.session import Session
-from ..._cluster.state import Phase
+from ..._cluster.state import Phase, controlplane_configs
 from ..._config import impact
 from ..._config.changes import Change, describe
 from ..._config.redaction import Redactor
@@ -37,6 +38,8 @@ class Entry:
     # What a staged config that the inventory does not ask for would change at the next boot.
     stale: tuple[Change, ...]
     kept_disk: str | None
+    # What is done in Kubernetes once the node has its config.
+    follow_ups: tuple[str, ...]
 
     @classmethod
     def of(cls, session: Session, plan: NodePlan) -> "Entry":
@@ -46,20 +49,23 @@ class Entry:
         talos = plan.machine.version.series
         changes = tuple(describe(difference, plan.rendered.patches, talos) for difference in shown)
         stale = tuple(describe(difference, (), talos) for difference in plan.stale)
-        return cls(plan.action, changes, tuple(pending_upgrades(session, plan)), stale, plan.machine.kept_disk)
+        upgrades, follow_ups = tuple(pending_upgrades(session, plan)), (plan.follow_ups | plan.unfinished).in_words()
+        return cls(plan.action, changes, upgrades, stale, plan.machine.kept_disk, tuple(follow_ups))
 
     @property
     def differs(self) -> bool:
-        return self.action is not Action.NONE or bool(self.upgrades)
+        return self.action is not Action.NONE or bool(self.upgrades or self.follow_ups)
 
     @property
     def headline(self) -> str:
-        parts = ["config is up to date" if self.action is Action.NONE and self.upgrades else self.action.value]
+        parts = ["config is up to date" if self.action is Action.NONE and self.differs else self.action.value]
         if self.kept_disk:
             parts = [f"will be configured, but not installed: it keeps the Talos on {self.kept_disk}"]
         if self.stale:
             paths = name_some([change.path for change in self.stale])
             parts.append(f"a staged config that the next boot would apply is dropped ({paths})")
+        if self.follow_ups:
+            parts.append(f"then {'; '.join(self.follow_ups)}")
         if self.upgrades:
             parts.append(f"waiting for upgrade.yml: {'; '.join(self.upgrades)}")
         return "; ".join(parts)
@@ -110,6 +116,7 @@ class PlanReport:
                     "hosts": hosts,
                     "action": entry.action.name.lower(),
                     "waits_for_upgrade": list(entry.upgrades),
+                    "follow_ups": list(entry.follow_ups),
                     "staged": [change.path for change in entry.stale],
                     "changes": [change.as_result() for change in entry.changes],
                 }
@@ -174,6 +181,8 @@ def _pending_for_cluster(session: Session, plan: ConfigPlan) -> Iterator[str]:
     yield from network_drift(session, state)
     if state.phase is Phase.RUNNING:
         yield from cluster_warnings(session, state, [*plan.nodes, *plan.skipped])
+        for config in controlplane_configs(state.machines)[:1]:
+            yield from map(str, leader_problems(session, config))
 
 
 def stamped(content: dict[str, Any], result: str) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from ..._cluster.state import Phase, observe_cluster
 from ..._cluster.unknown_nodes import unused_patch_problems, warn_of_unknown_nodes
 from ..._config import paths
 from ..._config.compare import ABSENT
+from ..._config.follow_ups import unreached_warnings
 from ..._config.impact import PARTITIONS, concerns, relocates_volume
 from ..._config.userdata import load_template
 from ..._inventory.cluster import Node
@@ -85,6 +86,8 @@ def _warn(session: Session, plan: ConfigPlan) -> None:
         found = list(idle_change_warnings(session.talos, plan.nodes[node]))
         if is_running:
             found += inline_manifest_warnings(session, plan.nodes[node])
+            if running := plan.nodes[node].machine.config:
+                found += unreached_warnings(running, plan.nodes[node].rendered.config)
         return found
 
     if is_running := plan.state.phase is Phase.RUNNING:

@@ -1,17 +1,14 @@
 """Updating Talos's own manifests, such as kube-proxy and CoreDNS, which Talos creates once and never touches again."""
 
 import re
-from collections.abc import Iterator
 
-from ..._base.workloads import WORKLOAD_KINDS, count_excused, rollout_blocker
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import NODE, Kubernetes
+from ..._cluster.configure.talos_objects import MANAGER, rollout_blockers
 from ..._cluster.session import Session
 from ..._talos.machine import Machine
 
 # Inline and extra manifests begin with 99, or are named by a URL. They may hold the CNI, and have other owners.
 TALOS_OWN = re.compile(r"(?!99)\d\d-[a-z0-9-]+")
-MANAGER = "talos"
 LEFT = "No kubelet was upgraded. The next run carries on from here."
 
 
@@ -31,7 +28,7 @@ def sync_manifests(session: Session, controlplane: Machine) -> bool:
     objects = session.wait("Talos to render its manifests", rendered, stale, left=LEFT)
     session.redactor.learn(objects)
     updated = [each for each in objects if _update(session, each)]
-    session.wait("Talos's workloads to roll out", lambda: _rollout_blockers(session.kubernetes, objects), left=LEFT)
+    session.wait("Talos's workloads to roll out", lambda: rollout_blockers(session.kubernetes, objects), left=LEFT)
     return bool(updated)
 
 
@@ -49,12 +46,3 @@ def _update(session: Session, wanted: Document) -> bool:
 
 def _content(resource: Document) -> Document:
     return {key: value for key, value in resource.items() if key not in ("metadata", "status")}
-
-
-def _rollout_blockers(kubernetes: Kubernetes, objects: list[Document]) -> Iterator[str]:
-    down = count_excused(kubernetes.find(NODE))
-    for each in objects:
-        if each["kind"] in WORKLOAD_KINDS:
-            live = kubernetes.get(*kubernetes.locate(each))
-            if live and (blocker := rollout_blocker(live, nodes_down=down)):
-                yield blocker

@@ -49,7 +49,9 @@ def member_problems(subject: str, members: Sequence[Member], wanted: Minor) -> I
 def _remedy(member: Member, needed: Version, releases: Sequence[Version]) -> str:
     if member.talos is None:
         return f"First set cluster.etcd.image to {needed} or a later patch release there, and run upgrade.yml."
-    release = next((each for each in releases if each > member.talos), releases[-1])
+    release = next((each for each in releases if each > member.talos), None)
+    if release is None:
+        return f"Talos {member.talos} ships a newer etcd than that. Run reboot.yml for the node first."
     return f"First upgrade the control planes to Talos {release} or a later patch release of {release.series}."
 
 

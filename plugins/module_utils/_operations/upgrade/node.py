@@ -7,7 +7,9 @@ from functools import cached_property, partial
 from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
 from ..._clients.talos_api import RpcError
 from ..._cluster.configure.converge import converge
+from ..._cluster.configure.follow_ups import begin_follow_ups, resume_follow_ups
 from ..._cluster.configure.inline_manifests import sync_inline_manifests
+from ..._cluster.configure.leaders import wait_for_leaders
 from ..._cluster.etcd.backup import back_up
 from ..._cluster.machines.boot_default import BootDefault
 from ..._cluster.machines.boot_state import unready_blocker
@@ -121,6 +123,11 @@ def _carry_out(session: Session, work: Work) -> bool:
     if work.reconfigures:
         raise Refusal(Problem(node.name, "it came back without its new config", LEFT_FOR_RERUN))
     reconfigured = not work.only_reboot and converge(session, work.state, work.plan)
+    if not work.only_reboot:
+        resume_follow_ups(session, work.plan)
+    if node.is_controlplane and not work.only_reboot:
+        left = "It stays drained. Correct the patch and run upgrade.yml again, or run rollback.yml."
+        wait_for_leaders(session, work.plan.rendered.config, left=left)
     update_maintenance(session.records, node, step="changed", new_boot=boot)
     return restarts or renamed or reconfigured
 
@@ -160,6 +167,7 @@ def _restart(session: Session, work: Work, old_boot: str, *, is_second: bool) ->
         update_maintenance(session.records, node, renames=True)
     if not work.only_reboot:
         sync_inline_manifests(session, work.plan)
+        begin_follow_ups(session, work.state, work.plan)
     if is_second:
         _let_image_settle(session, node)
     with session.exclusive("controlplane") if node.is_controlplane else nullcontext():

@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+from typing import NamedTuple
+
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import TALOS_SERIES, Minor, Version
@@ -6,10 +9,18 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.etcd_version 
     etcd_flag_problems,
     etcd_version,
 )
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade import etcd_step
 from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.etcd_step import Member, member_problems
+from ansible_collections.bronze.talos.plugins.module_utils._talos.etcd import Etcd, EtcdMember, EtcdStatus
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 
 DEFAULT = MachineConfig("machine: {type: controlplane}")
+
+
+class Host(NamedTuple):
+    name: str
+    address: str
+    is_controlplane: bool = True
 
 
 def remedies(wanted, *releases):
@@ -62,3 +73,20 @@ def test_the_tables_know_every_supported_talos():
 def test_a_flag_is_refused_where_etcd_no_longer_has_it(etcd, refused_on):
     config = MachineConfig(f"cluster: {{etcd: {etcd}}}")
     assert [minor for minor in range(10, 15) if list(etcd_flag_problems(config, Minor(1, minor)))] == refused_on
+
+
+def test_the_version_that_a_member_reports_counts_before_that_of_its_talos(monkeypatch):
+    def machine(talos):
+        return SimpleNamespace(config=DEFAULT, version=Version.parse(talos), node_name=None)
+
+    cp1, cp2 = (Host(f"cp{index}", f"192.0.2.{index}") for index in (1, 2))
+    members = tuple(
+        EtcdMember(str(index), f"cp{index}", (f"https://192.0.2.{index}:2380",), False) for index in (1, 2, 3)
+    )
+    statuses = {"1": EtcdStatus("1", "1", "", version="3.6.10"), "3": EtcdStatus("3", "1", "", version="3.6.4")}
+    monkeypatch.setattr(etcd_step, "read_etcd", lambda _: Etcd(members, statuses))
+    state = SimpleNamespace(machines={cp1: machine("1.13.9"), cp2: machine("1.13.0")})
+    node = SimpleNamespace(settings=SimpleNamespace(version=Version(1, 14, 0)))
+    plan = SimpleNamespace(node=node, machine=state.machines[cp1], rendered=SimpleNamespace(config=DEFAULT))
+    causes = [each.cause.partition("etcd is at ")[2] for each in etcd_step.etcd_step_problems(None, state, plan)]
+    assert causes == ["v3.6.10 on cp1", "v3.6.9 on cp2", "v3.6.4 on cp3"]
