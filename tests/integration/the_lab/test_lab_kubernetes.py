@@ -52,6 +52,7 @@ class Machine:
     volumes: dict = field(default_factory=lambda: {"/var/mnt/longhorn": 500 * GIB})
     system_disk_size: int = 100 * GIB
     filesystems = property(lambda self: {mount: mount for mount in self.volumes})
+    addresses = property(lambda self: [self.address])
     faults: tuple = ()
 
 
