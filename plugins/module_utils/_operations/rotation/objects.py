@@ -81,7 +81,7 @@ def restarts_harmlessly(pod: Document) -> bool:
     volumes = dig(pod, "spec", "volumes", default=[])
     sources = (source for volume in volumes for source in dig(volume, "projected", "sources", default=[]))
     owners = {each["kind"] for each in dig(pod, "metadata", "ownerReferences", default=[])}
-    is_stateless = "ReplicaSet" in owners and not any(each.keys() & {"hostPath", "ephemeral"} for each in volumes)
+    is_stateless = "ReplicaSet" in owners and not any("hostPath" in each for each in volumes)
     has_token = any("serviceAccountToken" in source for source in sources)
     return has_token and ("DaemonSet" in owners or is_stateless) and not claims_of(pod) and not is_finished(pod)
 
