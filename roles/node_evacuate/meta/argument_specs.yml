@@ -62,13 +62,19 @@ argument_specs:
         type: int
         default: 600
       talos_drain_timeout:
-        description: Seconds in which a node's pods must leave and its volumes detach.
+        description: Seconds for each stage of a drain, in which its pods must leave or their volumes detach.
         type: int
         default: 600
       talos_gates:
         description: Conditions that must hold before each node is drained. Each has C(name), C(that), and either
           C(api_version) and C(kind) or C(path). It may have C(namespace), C(selector), C(may_be_empty), C(timeout)
           and C(csi_driver).
+        type: list
+        elements: raw
+      talos_storage_servers:
+        description: Pods that serve other pods' volumes, such as an NFS server. A drain and a shutdown stop them
+          after their clients. Each entry has C(namespace), and may have C(labels), a mapping that the pods' labels
+          must include.
         type: list
         elements: raw
       talos_csi_ignore:

@@ -47,6 +47,11 @@ argument_specs:
       talos_storage_disk_selector:
         description: A CEL expression that picks the data disk. Required with a preset that has one.
         type: str
+      talos_storage_zero_osd_disks:
+        description: With C(wipe_data_disks), overwrite an OSD's disk that has no TRIM, so that Rook can use it
+          again.
+        type: bool
+        default: true
       talos_storage_tags:
         description: Longhorn tags of the disk.
         type: list
