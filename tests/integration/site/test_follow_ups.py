@@ -9,6 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import D
 from support.lab import needs_talosctl
 from support.memory.forks import Checkpoint
 from support.memory.lab import Killed
+from support.offline import PaperCluster
 from support.rolling import BARE, running_cluster
 
 HOSTS = ("cp1", "w1")
@@ -179,7 +180,7 @@ def test_kube_proxy_and_flannel_follow_kubeprism_to_another_port(cluster):
 @in_fork
 def test_a_controller_manager_that_exits_as_it_leads_fails_the_change(cluster):
     for module, patches in (("talos_patch", []), ("talos_upgrade", [NEEDS_REBOOT])):
-        with pytest.raises(DeadlineExpired, match="no kube-controller-manager has kept renewing the Lease"):
+        with pytest.raises(DeadlineExpired, match="no kube-controller-manager has kept renewing its Lease"):
             cluster.module(module, "cp1", talos_patches=[FATAL_TO_THE_LEADER, *patches], talos_wait_timeout=40)
         notes = cluster.module("talos_plan", talos_wait_timeout=20)["clusters"][0]["notes"]
         assert any("no kube-controller-manager has kept renewing" in note for note in notes)
@@ -215,3 +216,28 @@ def test_flannel_is_restarted_for_a_change_of_its_config_map(tmp_path):
         )
         assert "8472" in up.lab.get("configmap", "kube-flannel-cfg", "kube-system")["data"]["net-conf.json"]
         assert len(pods(up, "flannel").keys() - before.keys()) == 1
+
+
+@pytest.mark.extended
+def test_the_real_api_server_takes_the_changes_whichever_way_talos_wrote_the_object(tmp_path):
+    with running_cluster(tmp_path, BARE, controlplanes=1, workers=0, no_storage=True, in_memory=False) as cluster:
+        cluster.project.set(talos_kubernetes_version="v1.34.4")
+        assert "cannot be asked" not in cluster.project.run("upgrade").text
+        old = pods(cluster, "kube-dns")
+        mirror = "cluster: {coreDNS: {image: 'registry.example/coredns:v1.13.2'}}"
+        cluster.module("talos_patch", "cp1", talos_patches=[NO_FORWARDING])
+        assert not old.keys() & pods(cluster, "kube-dns").keys()
+        cluster.module("talos_patch", "cp1", talos_patches=[NO_FORWARDING, PROXY_FLAG, mirror])
+        assert has_proxy_flag(cluster)
+        assert container(cluster, "deployment", "coredns")["image"].startswith("registry.example/")
+        cluster.module("talos_patch", "cp1")
+        assert not has_proxy_flag(cluster)
+        assert is_settled(cluster)
+
+
+def test_render_refuses_what_the_inventorys_versions_have_removed(tmp_path):
+    paper = PaperCluster(tmp_path)
+    paper.write("group_patches/all/gates.yaml", "machine: {kubelet: {extraConfig: {featureGates: {AppArmor: true}}}}")
+    assert paper.render(talos_kubernetes_version="v1.32.3").documents
+    with pytest.raises(Refusal, match=r"gates\.yaml: AppArmor: Kubernetes v1\.34 no longer has this feature gate"):
+        paper.render()

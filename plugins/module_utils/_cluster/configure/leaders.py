@@ -41,8 +41,9 @@ def wait_for_leaders(session: Session, config: MachineConfig, *, timeout: float 
             if lease.get("holderIdentity") != dig(first_seen, component, "holderIdentity"):
                 first_seen[component] = lease
             if not is_renewed(first_seen.get(component, {}), lease):
-                yield f"no {component} has kept renewing the Lease (one that exits as it leads says why in its log)"
+                yield f"no {component} has kept renewing its Lease yet"
 
+    left = f"One that exits as it leads says why in its pod's log. {left}"
     session.wait("the leaders of the control plane", blockers, timeout=timeout, left=left)
 
 
