@@ -53,8 +53,7 @@ def test_a_full_cluster_is_restored_from_its_own_snapshot_and_takes_writes_again
         assert stored_alarms(snapshot.read_bytes()) == ["NOSPACE"]
 
         quota = '{"cluster": {"etcd": {"extraArgs": {"quota-backend-bytes": "4096"}}}}'
-        Project(lab.directory).talosctl(lab.address("cp1"), "patch", "machineconfig", "--mode=reboot", "--patch", quota)
-        lab.sleep(120)
+        Project(lab.directory).talosctl(lab.address("cp1"), "patch", "machineconfig", "--patch", quota)
         before = lab.writes()
         with pytest.raises(Refusal, match="exceed etcd's quota of 4096"):
             run_module(lab.directory, "talos_operation name=restore", talos_snapshot=str(snapshot), talos_confirm="lab")

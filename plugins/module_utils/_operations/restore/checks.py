@@ -25,13 +25,12 @@ from ..._contracts.plan import Confirmation
 from ..._inventory.cluster import Node
 from ..._talos.etcd import ALARM
 from ..._talos.machine import Access, Machine, Probe
-from ..._talos.machine_config import MachineConfig
 from .old_etcd import OldEtcd, save_old_etcd
+from .quota import quota_problems
 from .snapshot_contents import SnapshotContents
 from .snapshot_file import Snapshot
 from .snapshot_objects import SnapshotObjects
 
-QUOTA_FLAG, DEFAULT_QUOTA = "quota-backend-bytes", 2 * 1024**3
 HAS_QUORUM = Problem(
     "etcd",
     "it has quorum, so a restore would stop the cluster and throw its current state away",
@@ -96,7 +95,9 @@ def plan_restore(session: Session, snapshot: Snapshot, api_is_up: bool) -> Resto
         problems.append(Problem("talos_bootstrap_host", f"{founder.name} is not there to start etcd", remedy))
     configs = {node: machines[node].config for node in configured}
     configs |= {node: plan.rendered.config for node, plan in to_install.nodes.items()}
-    problems += (each.on(node.name) for node, config in configs.items() for each in _quota_problems(snapshot, config))
+    for node, config in configs.items():
+        too_large = quota_problems(config, len(snapshot.data), is_compacted=bool(snapshot.cleared_alarms))
+        problems += (each.on(node.name) for each in too_large)
 
     newest = None
     if not problems:
@@ -156,20 +157,6 @@ def _identity_problems(node: Node, machine: Machine) -> Iterator[Problem]:
     if is_worker or (expected and expected != (machine.node_name or expected).partition(".")[0]):
         cause = f"the machine at {machine.address} is {machine.node_name}, not this control plane"
         yield Problem("ansible_host", cause, "Correct the address.")
-
-
-def _quota_problems(snapshot: Snapshot, config: MachineConfig | None) -> Iterator[Problem]:
-    stated = str(dig(config and config.main, "cluster", "etcd", "extraArgs", QUOTA_FLAG, default=""))
-    # A negative value turns the quota off, and 0 stands for the default.
-    quota = int(stated) if stated.isdecimal() and int(stated) else DEFAULT_QUOTA
-    if stated.startswith("-") or len(snapshot.data) < quota:
-        return
-    cause = f"its {len(snapshot.data)} bytes exceed etcd's quota of {quota}, so the new etcd would take no writes"
-    remedy = (
-        f"Raise {QUOTA_FLAG} in cluster.etcd.extraArgs with a patch, and give that patch to each configured control "
-        "plane with `talosctl patch machineconfig --mode reboot`."
-    )
-    yield Problem("talos_snapshot", cause, remedy)
 
 
 def _read_losses(
