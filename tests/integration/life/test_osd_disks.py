@@ -136,6 +136,24 @@ def test_after_a_kill_only_the_same_blank_disk_is_overwritten(cluster, operation
     Checkpoint(cluster.lab).run(case)
 
 
+def test_a_disk_that_was_in_use_again_is_not_overwritten_for_an_old_interrupted_run(cluster):
+    def case():
+        cluster.lab.fault("no-trim", "w1")
+        with mock.patch.object(zeroing, "_zero", side_effect=Killed), pytest.raises(Killed):
+            run(cluster, "remove")
+        cluster.lab.sleep(600)
+        warnings = []
+        # Another storage system takes the whole disk, and writes no signature that Talos knows.
+        cluster.module("talos_patch", "w1", warnings=warnings, talos_confirm="w1", talos_storage_preset="")
+        cluster.lab.fault("wipe", "w1")
+        cluster.lab.sleep(600)
+        run(cluster, "destroy")
+        assert zeroed(cluster) == []
+        assert "did not finish overwriting it" in " ".join(warnings)
+
+    Checkpoint(cluster.lab).run(case)
+
+
 @pytest.mark.extended
 def test_with_the_real_talosctl_rook_gets_its_osd_back_after_a_rebuild(tmp_path):
     options = {"controlplanes": 1, "workers": 1, "storage": "rook-ceph", "in_memory": False}

@@ -21,6 +21,7 @@ from ..endpoint.vip import hand_over_vip
 from ..etcd.reading import member_blocker
 from ..machines.boot_state import drop_staged, installed_blocker, warn_of_other_images
 from ..machines.observe import observe, probe, read_config
+from ..machines.zeroing import abandon_zeroing
 from ..record.identity import confirm_identity, record_identities
 from ..record.secret_paths import store_secret_paths
 from ..session import Session
@@ -96,6 +97,7 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
     if joins and node.is_controlplane:
         controlplane_health.require_healthy_etcd(session, node)
     confirm_identity(session.talos, state.record, plan.node, plan.machine)
+    abandon_zeroing(session, node)
     session.talos.apply_config(plan.machine.probe, plan.rendered.config.text, "auto")
     left = "It has its config. Its console tells why it does not come up."
     if not joins and not node.is_controlplane:

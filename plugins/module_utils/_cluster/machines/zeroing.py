@@ -26,6 +26,10 @@ SLOWEST_BYTES_PER_SECOND = 20_000_000
 # Each takes a talosctl process for hours.
 DISKS_AT_ONCE = 32
 LEFTOVER = "copies of its OSD's label remain, so Rook will make no OSD on it"
+BY_HAND = (
+    "In maintenance mode, look its name up with `talosctl get disks --insecure -n ADDRESS`, "
+    "and run `talosctl wipe disk NAME --method ZEROES --insecure -n ADDRESS`."
+)
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,18 @@ def zero_disks(session: Session, nodes: Sequence[Node]) -> None:
     remember_zeroing(session, dict.fromkeys(nodes, ()))
 
 
+def abandon_zeroing(session: Session, node: Node) -> None:
+    """Call it before an install. Afterwards the disk may get data without a signature, and would still look blank."""
+    with session.exclusive(ZEROING):
+        if not (unfinished := _listed(session).get(node.name)):
+            return
+        remember_zeroing(session, {node: ()})
+    for each in unfinished:
+        cause = "an earlier run did not finish overwriting it, so copies of its OSD's label may remain"
+        remedy = f"If Rook makes no OSD on it, remove the node. {BY_HAND}"
+        session.warn(Problem(each["description"], cause, remedy, (node.name,)))
+
+
 def _zero(session: Session, node: Node, wanted: OsdDisk) -> str | None:
     """Overwrite the disk, or return why that cannot be done."""
     found = probe(session, node)
@@ -134,8 +150,4 @@ def _listed(session: Session) -> dict[str, list[dict[str, Any]]]:
 
 
 def _warn(session: Session, node: Node, disk: OsdDisk, reason: str) -> None:
-    remedy = (
-        "In maintenance mode, look its name up with `talosctl get disks --insecure -n ADDRESS`, "
-        "and run `talosctl wipe disk NAME --method ZEROES --insecure -n ADDRESS`."
-    )
-    session.warn(Problem(disk.description, f"{LEFTOVER}. It is not overwritten: {reason}", remedy, (node.name,)))
+    session.warn(Problem(disk.description, f"{LEFTOVER}. It is not overwritten: {reason}", BY_HAND, (node.name,)))

@@ -92,6 +92,8 @@ class Destroy(Operation):
         locked = {node: [loss for loss in each.lost if loss.kind is LossKind.LOCKED] for node, each in wipes.items()}
         confirmations = [each for node, lost in locked.items() for each in local_data_confirmations(node, lost)]
         notes = [f"{node.name}: {line}." for node, each in wipes.items() for line in each.lines]
+        for node in reset_earlier:
+            notes += (f"{node.name}: {line}." for line in describe_zeroing(awaiting_zeroing(session, node)))
         return Plan(steps, problems, confirmations, heading="Destruction", notes=notes, has_api=has_api)
 
     def unknown_node_problem(self, unknown: UnknownNode) -> Problem | None:
