@@ -58,6 +58,9 @@ def kubernetes_problems(
     version = cluster.settings.kubernetes_version
     if kubernetes:
         version = Version.parse(kubernetes.request("GET", "/version")["gitVersion"])
+    elif cluster.folder.gitops.is_dir():
+        # The cluster may run this version already, and could not go back. A run that reaches the API judges it.
+        return
     if version.series < oldest:
         cause = f"{system} {wanted.bare} needs Kubernetes {oldest} or later, and the cluster has {version}"
         yield Problem(variable, cause, f"Set it to an older {system} until Kubernetes is upgraded.")

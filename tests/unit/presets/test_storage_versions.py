@@ -12,6 +12,7 @@ from support.offline import PaperCluster
 from support.preset_inputs import DISK
 
 CEPH_19 = "quay.io/ceph/ceph:v19.2.3"
+CEPH_WITHOUT_OPERATOR = {"rook-ceph-mgr-a": {"metadata": {"labels": {"rook-version": "v1.18.9"}}}}
 
 
 class Api:
@@ -84,6 +85,7 @@ def ceph_tag(tag):
         # What runs already is never refused.
         (rook("1.20.6", kubernetes="v1.30.9"), {}, "rook-ceph", "1.20.6"),
         (Api(workload("rook-ceph-operator", "rook/ceph:v1.19.9")), {}, "rook-ceph", "1.19.9"),
+        (Api(CEPH_WITHOUT_OPERATOR), {}, "rook-ceph", "1.18.9"),
     ],
 )
 def test_the_version_is_the_stated_one_or_else_what_runs(inventory, api, variables, name, version):
@@ -104,6 +106,7 @@ def test_the_version_is_the_stated_one_or_else_what_runs(inventory, api, variabl
         (longhorn("1.12.1", kubernetes="v1.33.5"), {"longhorn_version": "1.13.0"}, "needs Kubernetes v1.34"),
         (None, {"longhorn_version": "1.11.3", "kubernetes_version": "1.33.5"}, "needs Kubernetes v1.34"),
         (rook("1.18.9"), {"rook_version": "1.20.6"}, "go to 1.19 first"),
+        (Api(CEPH_WITHOUT_OPERATOR), {"rook_version": "1.20.6"}, "go to 1.19 first"),
         (rook("1.20.6"), {"rook_version": "1.20.5"}, "add downgrade to talos_allow"),
         (rook("1.19.4"), {"rook_version": "1.20.6"}, "Go to 1.19.5 or a later 1.19 first"),
         (rook("1.19.5"), {"rook_values": {"image": {"tag": "v1.21.0"}}}, "go to 1.20 first"),
@@ -134,6 +137,18 @@ def test_a_step_that_would_break_the_storage_is_refused(inventory, api, variable
 def test_ceph_keeps_its_image_unless_one_is_stated(inventory, api, variables, image):
     values = exported(inventory(**variables), api)["rook-ceph-cluster"].values
     assert ":".join(values["cephImage"].values()) == image
+
+
+def test_without_the_api_a_version_that_may_run_already_is_not_refused(inventory):
+    cluster = inventory(longhorn_version="1.11.3", kubernetes_version="1.30.9")
+    cluster.folder.gitops.mkdir(parents=True)
+    try:
+        releases = exported(cluster)
+        assert [releases[name].chart.version.bare for name in ("longhorn", "rook-ceph")] == ["1.11.3", "1.20.6"]
+        with pytest.raises(Refusal, match="needs Kubernetes"):
+            exported(cluster, Api({}, "v1.30.9"))
+    finally:
+        cluster.folder.gitops.rmdir()
 
 
 def test_an_older_chart_takes_cephs_image_in_its_own_place(inventory):

@@ -32,14 +32,21 @@ REPOSITORY_AND_TAG = re.compile(r"((?:.*/)?[^:]+):(.+)")
 def chart_version(cluster: Cluster, kubernetes: Kubernetes | None, namespace: str) -> Version:
     settings = RookVariables.of(cluster.settings)
     operator = kubernetes.get(DEPLOYMENT, "rook-ceph-operator", namespace) if kubernetes else None
-    chart = settings.rook_version or default_version(VARIABLE, operator, DEFAULT_VERSION)
-    wanted, running = image_version(f":{dig(settings.rook_values, 'image', 'tag')}") or chart, running_version(operator)
+    running = running_version(operator) or _last_operator_version(kubernetes, namespace)
+    chart = settings.rook_version or default_version(VARIABLE, operator, running or DEFAULT_VERSION)
+    wanted = image_version(f":{dig(settings.rook_values, 'image', 'tag')}") or chart
     if wanted != running:
         problems = list(step_problems(running, wanted, may_go_back=cluster.allows("downgrade")))
         if oldest := [needed for series, needed in OLDEST_KUBERNETES.items() if series <= wanted.series]:
             problems += kubernetes_problems("Rook", VARIABLE, wanted, max(oldest), cluster, kubernetes)
         refuse_if_any(problems)
     return chart
+
+
+def _last_operator_version(kubernetes: Kubernetes | None, namespace: str) -> Version | None:
+    """Ceph outlives its operator, which labels each daemon's Deployment with its own version."""
+    manager = kubernetes.get(DEPLOYMENT, "rook-ceph-mgr-a", namespace) if kubernetes else None
+    return image_version(f":{dig(manager, 'metadata', 'labels', 'rook-version')}")
 
 
 def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool) -> Iterator[Problem]:
