@@ -2,9 +2,7 @@
 breaking_changes:
   - >-
     A firewall that closes a port which the cluster's own nodes need is refused, also on a cluster that runs with it. Run
-    ``validate``, open the ports that it names, and run ``site``. If the nodes talk over another network than that of
-    ``ansible_host``, and no patch names it, also list their ``ansible_host`` addresses in the rules, or name that network in
-    the kubelet's ``nodeIP.validSubnets``.
+    ``plan``, open the ports that it names, and run ``site``.
   - >-
     ``wakeOnLan: []``, and with talosctl 1.14 an empty list of search domains, used to be dropped from the config. The next
     ``site`` applies them. Take them out of your patches if you do not mean them.

@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cache
 
-from .._base.errors import Problem, Refusal, Unreachable, refuse_if_any
+from .._base.errors import Problem, Refusal, Unreachable, Unreadable, refuse_if_any
 from .._base.parallel import in_parallel
 from .._base.versions import Version
 from .._clients.kubernetes import ApiError
+from .._config.membership import AddressReader
 from .._config.render import ClusterInputs, NodeInputs
 from .._inventory.cluster import Node
 from .._talos.machine import Access, Machine, Probe
 from .._talos.machine_config import COMPONENTS, Component, MachineConfig
 from .etcd.reading import has_etcd_data
+from .machines.hardware import global_addresses
 from .machines.observe import HALTING_ISO, observe_all, probe_all, probe_problem
 from .readiness import live_agent
 from .record.contract import contract_problems
@@ -88,8 +91,23 @@ def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
         running_cni=running,
         proven_cni=record.proven_cni,
         cni_installation=read_installation(session, record, running, configs, api_is_up),
+        addresses_of=_address_reader(session, machines),
     )
     return ClusterState(phase, probes, machines, record, stored is not None, inputs)
+
+
+def _address_reader(session: Session, machines: Mapping[Node, Machine]) -> AddressReader:
+    @cache
+    def addresses_of(node: Node) -> list[str] | None:
+        # A blank machine may get more addresses once it is installed.
+        if node not in machines or machines[node].is_new:
+            return None
+        try:
+            return [each["address"] for each in global_addresses(session.talos, machines[node].address)]
+        except Unreadable:
+            return None
+
+    return addresses_of
 
 
 def cni_owner(session: Session) -> str | None:

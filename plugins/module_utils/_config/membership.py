@@ -1,15 +1,15 @@
 """Whether a node's config lets the inventory's other nodes in: through its firewall, and into its pod subnets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from ipaddress import ip_network
+from ipaddress import IPv4Interface, IPv6Interface, ip_interface, ip_network
 
 from .._base.errors import Problem, name_some
 from .._base.yaml_text import Document, dig
 from .._contracts.network import Network
 from .._inventory.cluster import Cluster, Node, parse_ip
-from .._talos.firewall import DEFAULT_ACTION, EVERYWHERE, RULE, Firewall, Port, Subnet
+from .._talos.firewall import DEFAULT_ACTION, EVERYWHERE, RULE, Address, Firewall, Port, Subnet
 from .._talos.links import static_addresses
 from .._talos.machine_config import MachineConfig
 from . import subnets
@@ -21,6 +21,15 @@ TRUSTD = Port(50001, "tcp", "trustd")
 KUBELET = Port(10250, "tcp", "the kubelet")
 ETCD = (Port(2379, "tcp", "etcd's clients"), Port(2380, "tcp", "etcd's peers"))
 KUBESPAN = Port(51820, "udp", "KubeSpan")
+# By IP version, the prefix length within which addresses are taken to be on one network.
+LAN_PREFIX = {4: 24, 6: 64}
+
+# Gives the addresses that a running node holds, each with its prefix length, or None if it cannot be asked.
+AddressReader = Callable[[Node], Sequence[str] | None]
+
+
+def unknown_addresses(node: Node) -> None:
+    return None
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Membership:
     network: Network
     # A control plane's config, if one is at hand. Only that says which CNI Talos installs.
     controlplane: MachineConfig | None
+    addresses_of: AddressReader = unknown_addresses
 
     def problems(self) -> Findings:
         if self.node.is_controlplane and self.network.uses_node_subnets(self.cluster, self.config):
@@ -65,6 +75,10 @@ class Membership:
         if self._kubespan and firewall.blocks_by_default and self._shut_out(firewall, Need(KUBESPAN, self._peers)):
             cause = f"it closes {KUBESPAN}, so two such nodes connect only when both happen to dial at the same time"
             yield Problem("the firewall", cause, f"Open that port to the other nodes with a {RULE}.")
+        if ports := ", ".join(str(need.port) for need in self._needs(firewall) if self._is_in_doubt(firewall, need)):
+            cause = f"it closes {ports} to the ansible_host of some nodes, which could not be asked for other addresses"
+            remedy = "Unless they talk over a network that the rules admit, add their addresses to the rules."
+            yield Problem("the firewall", cause, remedy)
 
     @property
     def _peers(self) -> list[Node]:
@@ -101,36 +115,62 @@ class Membership:
     def _need_problems(self, firewall: Firewall, need: Need) -> Findings:
         if not need.clients:
             return
-        own, chosen = parse_ip(self.node.address), _included(need.chosen)
         if not firewall.admits_anybody(need.port):
             yield _closed(firewall, need.port, "the other nodes")
-        elif own and chosen and not any(own in subnet for subnet in chosen):
+        elif chosen := self._chosen_elsewhere(need):
             if not any(firewall.admits_part_of(need.port, subnet) for subnet in chosen):
                 yield _closed(firewall, need.port, f"the other nodes in {', '.join(map(str, chosen))}")
-        elif clients := self._shut_out(firewall, need):
+        elif clients := [each for each in self._shut_out(firewall, need) if self._is_certain(firewall, need, each)]:
             path, problem = _closed(
                 firewall, need.port, name_some([f"{each.name} ({each.address})" for each in clients])
             )
             remedy = f"{problem.remedy} If the nodes use another network, name it in the kubelet's nodeIP.validSubnets."
             yield path, replace(problem, remedy=remedy)
 
+    def _chosen_elsewhere(self, need: Need) -> list[Subnet]:
+        """Return the subnets that the config chooses for this traffic, unless ansible_host is in one of them."""
+        own, chosen = parse_ip(self.node.address), _included(need.chosen)
+        return chosen if own and not any(own in subnet for subnet in chosen) else []
+
+    def _is_in_doubt(self, firewall: Firewall, need: Need) -> bool:
+        if self._chosen_elsewhere(need):
+            return False
+        return not all(self._is_certain(firewall, need, client) for client in self._shut_out(firewall, need))
+
+    def _is_certain(self, firewall: Firewall, need: Need, client: Node) -> bool:
+        """A client that cannot be asked may be on any other network that the firewall admits, for example by DHCP."""
+        address = parse_ip(client.address)
+        if address is None or self.addresses_of(client) is not None:
+            return True
+        lan = ip_network(f"{address}/{LAN_PREFIX[address.version]}", strict=False)
+        return not firewall.admits_outside(need.port, lan)
+
     def _shut_out(self, firewall: Firewall, need: Need) -> list[Node]:
-        """Return the clients that the firewall refuses at every address which they may come from."""
-        own = parse_ip(self.node.address)
-        others = [
-            subnet
-            for subnet in self._networks
-            if not (own and own in subnet) and firewall.admits_part_of(need.port, subnet)
-        ]
+        """Return the clients that the firewall refuses at every address which they are known to come from."""
+        own, named = parse_ip(self.node.address), self._networks
+
+        def is_admitted_on(networks: Sequence[Subnet], address: Address) -> bool:
+            others = (subnet for subnet in networks if not (own and own in subnet) and address not in subnet)
+            return any(firewall.admits_part_of(need.port, subnet) for subnet in others)
 
         def is_admitted(client: Node) -> bool:
             address = parse_ip(client.address)
             # A run that works offline does not resolve names.
             if address is None:
                 return firewall.admits_anybody(need.port)
-            return firewall.admits(need.port, address) or any(address not in subnet for subnet in others)
+            if firewall.admits(need.port, address) or is_admitted_on(named, address):
+                return True
+            if self.addresses_of(client) is None:
+                return is_admitted_on([each.network for each in self._held_by(self.node, address.version)], address)
+            return any(firewall.admits(need.port, each.ip) for each in self._held_by(client, address.version))
 
         return [client for client in need.clients if not is_admitted(client)]
+
+    def _held_by(self, node: Node, family: int) -> list[IPv4Interface | IPv6Interface]:
+        """Return the node's addresses of that family, without those that the CNI and kube-proxy give it."""
+        inner = [*subnets.pod_ranges(self.config).subnets, *subnets.service_ranges(self.config).subnets]
+        held = map(ip_interface, self.addresses_of(node) or ())
+        return [each for each in held if each.version == family and not any(each.ip in subnet for subnet in inner)]
 
     @property
     def _networks(self) -> list[Subnet]:

@@ -22,7 +22,7 @@ from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig, 
 from . import paths, safety
 from .image_choice import choose_image
 from .kubernetes.manifests import Manifests
-from .membership import Membership
+from .membership import AddressReader, Membership, unknown_addresses
 from .patches import lint as patch_lint
 from .patches.bundle_references import resolved
 from .patches.files import PatchFiles
@@ -55,6 +55,8 @@ class ClusterInputs:
     running_cni: Version | None = None
     proven_cni: Version | None = None
     cni_installation: Installation = field(default_factory=Installation)
+    # Only the check of the firewall asks, and no config depends on the answer.
+    addresses_of: AddressReader = field(default=unknown_addresses, compare=False, repr=False)
 
     def with_families(self, cluster: Cluster, network: Network, patch_files: PatchFiles) -> "ClusterInputs":
         """A CNI that is not installed yet gets the IP families of the pod subnets."""
@@ -288,7 +290,7 @@ class Renderer:
         families = inputs.cni_installation.families
         for warning in self._network.config_warnings(self._cluster, rendered.config, inputs.kube_proxy, families):
             self._warn(warning)
-        membership = Membership(self._cluster, node, rendered.config, self._network, controlplane)
+        membership = Membership(self._cluster, node, rendered.config, self._network, controlplane, inputs.addresses_of)
         for warning in membership.warnings():
             self._warn(warning)
         contradictions = (

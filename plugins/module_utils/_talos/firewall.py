@@ -90,6 +90,12 @@ class Firewall:
         edges = [edge for rule in self.rules_for(port) for edge in rule.edges() if edge in subnet]
         return any(self.admits(port, source) for source in (subnet.network_address, *edges))
 
+    def admits_outside(self, port: Port, subnet: Subnet) -> bool:
+        """Return whether it admits any source of the subnet's family that is not in the subnet."""
+        wider = [subnet.supernet(new_prefix=length) for length in range(subnet.prefixlen)]
+        rest = (half for each in wider for half in each.subnets() if subnet.network_address not in half)
+        return any(self.admits_part_of(port, part) for part in rest)
+
     def admits_anybody(self, port: Port) -> bool:
         return any(self.admits_part_of(port, subnet) for subnet in EVERYWHERE)
 

@@ -71,6 +71,20 @@ def test_a_new_node_that_the_control_plane_shuts_out_is_refused_also_under_limit
     cluster.module("talos_patch", "cp1")
 
 
+def test_a_firewall_may_admit_a_node_on_a_network_that_only_that_node_knows(cluster):
+    cluster.project.set("cp1", talos_patches=[encrypted(OLD_KEY), rule("trustd", [50001], "198.51.100.0/24")])
+    with pytest.raises(Refusal, match=r"cp1: .* closes 50001/tcp \(trustd\) to w1"):
+        cluster.plan()
+
+    second = {"interface": "eth0", "dhcp": True, "addresses": ["198.51.100.21/24"]}
+    cluster.project.set("w1", talos_patches=[encrypted(OLD_KEY), {"machine": {"network": {"interfaces": [second]}}}])
+    cluster.module("talos_patch", "w1")
+    assert cluster.plan()["cp1"]["action"] == "apply"
+
+    cluster.project.set("w1", talos_patches=[encrypted(OLD_KEY)])
+    cluster.module("talos_patch", "w1")
+
+
 @pytest.mark.parametrize(
     ("key", "subnets"),
     [("podSubnets", ["10.244.0.0/16", "10.245.0.0/16"]), ("serviceSubnets", ["10.96.0.0/12", "10.112.0.0/16"])],

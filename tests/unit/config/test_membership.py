@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._config.membership import Membership
+from ansible_collections.bronze.talos.plugins.module_utils._config.membership import Membership, unknown_addresses
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from support.firewalls import ANYWHERE, BLOCK, LAN, recommended, rule
 from support.offline import PaperCluster
@@ -29,9 +29,14 @@ def membership(paper):
         node = session.cluster.node(host)
         own = {**(main or {}), "machine": {"type": node.role, **(main or {}).get("machine", {})}}
         config = MachineConfig("\n---\n".join(map(json.dumps, [own, *documents])))
-        return Membership(session.cluster, node, config, session.network, None)
+        return Membership(session.cluster, node, config, session.network, None, holding())
 
     return make
+
+
+def holding(*networks):
+    """Each node holds its ansible_host, and the address with the same last byte in each of these /24s."""
+    return lambda node: [f"{each.removesuffix('0/24')}{node.address.split('.')[-1]}/24" for each in (LAN, *networks)]
 
 
 def closed(membership):
@@ -121,6 +126,44 @@ def test_nodes_may_use_another_network_that_the_config_names(membership):
     advertised = {"cluster": {"etcd": {"advertisedSubnets": [ELSEWHERE]}}}
     assert closed(membership(rules, main=advertised)) == {}
     assert sorted(closed(membership(but(""), main=advertised))) == [2379, 2380]
+
+
+class TestANetworkThatNoPatchNames:
+    @pytest.fixture
+    def found(self, membership):
+        controlplanes = [address.replace("192.0.2", "198.51.100") for address in CONTROLPLANES]
+        return membership(recommended("controlplane", controlplanes, lan=ELSEWHERE))
+
+    def test_it_counts_if_the_nodes_are_on_it(self, found):
+        assert sorted(closed(found)) == [2379, 2380, 4789, 10250, 50001]
+        assert list(found.warnings()) == []
+        on_both = replace(found, addresses_of=holding(ELSEWHERE))
+        assert (closed(on_both), list(on_both.warnings())) == ({}, [])
+
+    def test_each_client_must_be_on_it(self, found):
+        but_cp3 = replace(
+            found, addresses_of=lambda node: (holding() if node.name == "cp3" else holding(ELSEWHERE))(node)
+        )
+        assert closed(but_cp3) == dict.fromkeys([2379, 2380, 4789, 10250], "cp3")
+
+    def test_the_node_stands_for_clients_that_cannot_be_asked(self, found):
+        alone = replace(found, addresses_of=lambda node: holding(ELSEWHERE)(node) if node.name == "cp1" else None)
+        assert (closed(alone), list(alone.warnings())) == ({}, [])
+
+    def test_without_machines_it_gets_a_warning(self, found):
+        offline = replace(found, addresses_of=unknown_addresses)
+        (warning,) = offline.warnings()
+        assert closed(offline) == {}
+        assert re.findall(r"(\d+)/", warning.cause) == ["10250", "50001", "2379", "2380", "4789"]
+
+    def test_rules_for_the_network_of_ansible_host_alone_need_no_machine(self, membership):
+        found = membership(but("etcd", rule("etcd", ["2379-2380"], "192.0.2.11/32", "192.0.2.12/32")))
+        offline = replace(found, addresses_of=unknown_addresses)
+        assert (closed(offline), list(offline.warnings())) == ({2379: "cp3", 2380: "cp3"}, [])
+
+    def test_an_address_from_the_cni_is_not_such_a_network(self, membership):
+        found = membership(but("api", rule("api", [6443], "192.0.2.0/28", "10.244.0.0/16")))
+        assert closed(replace(found, addresses_of=holding("10.244.0.0/24"))) == {6443: "w1, w2"}
 
 
 def test_a_client_with_an_unresolved_name_needs_only_some_rule(membership):

@@ -61,11 +61,12 @@ def _encryption_problems(state: ClusterState, configs: Mapping[Node, MachineConf
 def _membership_problems(session: Session, state: ClusterState) -> list[Problem]:
     """With --limit, the control planes are not rendered, although it is their config that must let a new node in."""
 
-    def shuts_out(node: Node) -> bool:
+    def may_shut_out(node: Node) -> bool:
         running = certain(state.machines[node].config)
-        return any(Membership(session.cluster, node, running, session.network, running).problems())
+        membership = Membership(session.cluster, node, running, session.network, running, state.inputs.addresses_of)
+        return any(membership.problems()) or any(membership.warnings())
 
-    closed = {node: state.inputs_of(node) for node in state.controlplane_members if shuts_out(node)}
+    closed = {node: state.inputs_of(node) for node in state.controlplane_members if may_shut_out(node)}
     # Their patches may already make room for it.
     problems: list[Problem] = []
     if closed:
