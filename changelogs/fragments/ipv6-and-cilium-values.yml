@@ -2,7 +2,7 @@
 minor_changes:
   - >-
     IPv6-only and dual-stack clusters work with Cilium, which takes its IP families from the pod subnets of a new cluster.
-    ``discover`` drafts IPv6 subnets for machines without IPv4.
+    ``discover`` drafts IPv6 subnets for machines without IPv4, and a new Ceph cluster follows the primary family.
   - >-
     ``talos_cilium_values`` may set every key of the chart, such as ``k8sServiceHost``, the agent's capabilities or, for
     a new cluster, ``ipam.mode``. Only a value with which Cilium cannot work is refused.

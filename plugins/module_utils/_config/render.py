@@ -30,12 +30,12 @@ from .patches.merge import merge, validation_problems
 from .patches.origins import origins_of
 from .patches.patch import Origin, Patch
 from .patches.presets import preset_patches
-from .pod_families import pod_families
 from .redaction import Redactor
 from .secret_values import named_values
 from .sharing.templates import Merges
 from .sharing.verdicts import Verdicts
 from .startup import startup_problems
+from .subnet_families import pod_families
 
 HOSTNAME_DOCUMENT = "HostnameConfig"
 # Stands in for the hostname, so that nodes which differ in nothing else share one render.

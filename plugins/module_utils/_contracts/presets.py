@@ -80,9 +80,15 @@ class Presets:
     def storage(self, settings: StorageVariables) -> Storage | None:
         return self.storages[settings.storage_preset] if settings.storage_preset else None
 
-    def releases(self, cluster: Cluster, kubernetes: Kubernetes | None = None) -> list[HelmRelease]:
+    def releases(
+        self, cluster: Cluster, kubernetes: Kubernetes | None = None, primary_family: Callable[[], int] = lambda: 4
+    ) -> list[HelmRelease]:
         """Return all releases but the CNI's."""
-        return [release for each in self._exporters for release in each.releases(cluster, kubernetes)]
+        return [
+            each.for_family(release, primary_family, kubernetes)
+            for each in self._exporters
+            for release in each.releases(cluster, kubernetes)
+        ]
 
     def upgrade_problems(self, old: Cluster, new: Cluster) -> list[Problem]:
         return [problem for each in self._exporters for problem in each.upgrade_problems(old, new)]

@@ -1,6 +1,6 @@
 """What a preset wants installed, in words that any GitOps controller understands."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -53,6 +53,12 @@ class AddOn:
         With the API of a running cluster, versions default to what runs, and a step that would break it is refused.
         """
         return ()
+
+    def for_family(
+        self, release: HelmRelease, primary_family: Callable[[], int], kubernetes: Kubernetes | None
+    ) -> HelmRelease:
+        """Return one of its releases as a cluster of that IP family needs it. `primary_family` reads the patches."""
+        return release
 
     def upgrade_problems(self, old: Cluster, new: Cluster) -> Iterable[Problem]:
         """Return why a cluster that runs the versions of the old inventory cannot take those of the new one."""

@@ -1,12 +1,13 @@
 """Ceph on a raw partition, and Rook's three charts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from ..._base.charts import Chart
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import RELATIVE_SIZES, Minor, Version
-from ..._base.yaml_text import Document, merged
-from ..._clients.kubernetes import Kubernetes
+from ..._base.yaml_text import Document, dig, merged, nest
+from ..._clients.kubernetes import Kind, Kubernetes
 from ..._contracts.release import HelmRelease
 from ..._contracts.storage import Storage
 from ..._inventory.cluster import Cluster
@@ -15,11 +16,14 @@ from ..._talos import forms
 from ..._talos.machine_config import Role
 from . import versions
 from .health_checks import KEY_TYPE_WARNINGS
+from .observed import API_VERSION
 from .variables import RookVariables
 
 PRESET = NAMESPACE = OPERATOR = "rook-ceph"
 # Ceph passes over a partition whose label has `ceph` in it.
 VOLUME = "osd"
+CLUSTER_CHART = "rook-ceph-cluster"
+IP_FAMILY = ("cephClusterSpec", "network", "ipFamily")
 FIRST_RAW_VOLUMES = Minor(1, 11)
 # The chart would take every empty disk, also one that is meant for another preset.
 STORAGE = {"useAllNodes": True, "useAllDevices": False, "devices": [{"name": f"/dev/disk/by-partlabel/r-{VOLUME}"}]}
@@ -72,12 +76,23 @@ class RookCeph(Storage):
             yield HelmRelease(drivers, drivers.name, NAMESPACE, values, after=[OPERATOR])
             earlier.append(drivers.name)
 
-        ceph = Chart("rook-ceph-cluster", version, settings.rook_repo, "talos_rook")
+        ceph = Chart(CLUSTER_CHART, version, settings.rook_repo, "talos_rook")
         spec: Document = {"storage": STORAGE}
         if _can_mute(version):
             spec["healthCheck"] = MUTES
         values = merged({"cephClusterSpec": spec}, versions.ceph_image_values(cluster, kubernetes, NAMESPACE, version))
         yield HelmRelease(ceph, ceph.name, NAMESPACE, merged(values, settings.rook_cluster_values), after=earlier)
+
+    def for_family(
+        self, release: HelmRelease, primary_family: Callable[[], int], kubernetes: Kubernetes | None
+    ) -> HelmRelease:
+        """Ceph binds only IPv4 unless it is told otherwise. A Ceph that runs keeps the family that it has."""
+        if release.name != CLUSTER_CHART or dig(release.values, *IP_FAMILY):
+            return release
+        name = release.values.get("clusterName") or NAMESPACE
+        live = kubernetes.get(Kind(API_VERSION, "cephclusters"), name, NAMESPACE) if kubernetes else None
+        uses_ipv6 = dig(live, "spec", "network", "ipFamily") == "IPv6" if live else primary_family() == 6
+        return replace(release, values=merged(release.values, nest(IP_FAMILY, "IPv6"))) if uses_ipv6 else release
 
     def upgrade_problems(self, old: Cluster, new: Cluster) -> Iterator[Problem]:
         before, after = (RookVariables.of(each.settings).rook_version for each in (old, new))

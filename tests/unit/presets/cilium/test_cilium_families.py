@@ -6,7 +6,7 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._config.patches.patch import Origin, parse_patches
-from ansible_collections.bronze.talos.plugins.module_utils._config.pod_families import pod_families
+from ansible_collections.bronze.talos.plugins.module_utils._config.subnet_families import pod_families
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.network import Installation
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium import value_checks
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.values import cilium_values

@@ -12,6 +12,7 @@ from ...._cluster.session import Session
 from ...._config.kubernetes.export import HEADER, exported_files
 from ...._config.render import ClusterInputs
 from ...._config.secret_values import deep_leaves, last_key
+from ...._config.subnet_families import primary_family
 from ...._contracts.release import HelmRelease
 from .own_objects import read_own_objects
 from .state import Ownership, wanted_release
@@ -29,12 +30,17 @@ def wanted_files(
 ) -> dict[str, str]:
     """Committed, a release for a CNI that another tool owns would fight that tool."""
     cni = None if owner and owner.by_other else wanted_release(session, inputs)
-    files = session.gitops.documents([*filter(None, [cni]), *session.presets.releases(session.cluster, kubernetes)])
+    others = session.presets.releases(session.cluster, kubernetes, partial(_primary_family, session))
+    files = session.gitops.documents([*filter(None, [cni]), *others])
     if cni and owner:
         files[cni.name] = owner.gitops_release.documents()
     if own := read_own_objects(session):
         files[f"{session.network.folder}-objects"] = list(map(session.gitops.for_git, own.values()))
     return exported_files(files, session.redactor, partial(_is_input, session))
+
+
+def _primary_family(session: Session) -> int:
+    return primary_family(session.patch_files.for_node(session.cluster.controlplanes[0]))
 
 
 def _is_input(session: Session, source: str) -> bool:
