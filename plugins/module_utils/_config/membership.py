@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from ipaddress import IPv4Interface, IPv6Interface, ip_interface, ip_network
 
 from .._base.errors import Problem, name_some
@@ -143,7 +144,12 @@ class Membership:
         if address is None or self.addresses_of(client) is not None:
             return True
         lan = ip_network(f"{address}/{LAN_PREFIX[address.version]}", strict=False)
-        return not firewall.admits_outside(need.port, lan)
+        # An entry for another node's own address cannot be meant for this client.
+        return not firewall.without(self._node_addresses).admits_outside(need.port, lan)
+
+    @cached_property
+    def _node_addresses(self) -> set[Subnet]:
+        return set(_included([node.address for node in self.cluster.nodes]))
 
     def _shut_out(self, firewall: Firewall, need: Need) -> list[Node]:
         """Return the clients that the firewall refuses at every address which they are known to come from."""

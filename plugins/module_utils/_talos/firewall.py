@@ -1,7 +1,7 @@
 """Talos's ingress firewall: which sources may open a connection to one of the node's own addresses."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 from typing import Literal
 
@@ -95,6 +95,11 @@ class Firewall:
         wider = [subnet.supernet(new_prefix=length) for length in range(subnet.prefixlen)]
         rest = (half for each in wider for half in each.subnets() if subnet.network_address not in half)
         return any(self.admits_part_of(port, part) for part in rest)
+
+    def without(self, entries: set[Subnet]) -> "Firewall":
+        """Return the firewall whose rules do not list these subnets."""
+        rules = (replace(rule, subnets=tuple(set(rule.subnets) - entries)) for rule in self.rules)
+        return replace(self, rules=tuple(rules))
 
     def admits_anybody(self, port: Port) -> bool:
         return any(self.admits_part_of(port, subnet) for subnet in EVERYWHERE)

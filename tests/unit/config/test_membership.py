@@ -161,6 +161,12 @@ class TestANetworkThatNoPatchNames:
         offline = replace(found, addresses_of=unknown_addresses)
         assert (closed(offline), list(offline.warnings())) == ({2379: "cp3", 2380: "cp3"}, [])
 
+    def test_nor_do_rules_that_list_only_other_nodes(self, membership):
+        found = membership(but("trustd", rule("trustd", [50001], "192.0.2.21/32")))
+        nodes = (replace(node, address="203.0.113.22") if node.name == "w2" else node for node in found.cluster.nodes)
+        offline = replace(found, cluster=replace(found.cluster, nodes=tuple(nodes)), addresses_of=unknown_addresses)
+        assert closed(offline) == {50001: "w2"}
+
     def test_an_address_from_the_cni_is_not_such_a_network(self, membership):
         found = membership(but("api", rule("api", [6443], "192.0.2.0/28", "10.244.0.0/16")))
         assert closed(replace(found, addresses_of=holding("10.244.0.0/24"))) == {6443: "w1, w2"}
