@@ -53,9 +53,18 @@ def test_the_cipher_stays_fixed(volume):
     assert "encrypted when it is created" in cause
 
 
+def may_drop_the_old_key(volume, **status):
+    talos = SimpleNamespace(spec=lambda address, kind, identity: {volume: status}[identity])
+    session, machine = SimpleNamespace(talos=talos, presets=PRESETS), SimpleNamespace(address="192.0.2.21")
+    return not any(volume_change_problems(session, machine, change(volume, [OLD, NEW], [NEW])))
+
+
 @pytest.mark.parametrize(("failed_slot", "is_refused"), [(1, True), (0, False), (11, False)])
 def test_the_old_key_stays_until_talos_has_enrolled_the_new(volume, failed_slot, is_refused):
-    statuses = {volume: {"encryptionFailedSyncs": [f"error adding key slot {failed_slot} *keys.KMSKeyHandler: EOF"]}}
-    talos = SimpleNamespace(spec=lambda address, kind, identity: statuses[identity])
-    session, machine = SimpleNamespace(talos=talos, presets=PRESETS), SimpleNamespace(address="192.0.2.21")
-    assert bool(list(volume_change_problems(session, machine, change(volume, [OLD, NEW], [NEW])))) is is_refused
+    failure = f"error adding key slot {failed_slot} *keys.KMSKeyHandler: EOF"
+    assert may_drop_the_old_key(volume, encryptionFailedSyncs=[failure]) is not is_refused
+
+
+def test_the_old_key_stays_until_talos_has_opened_the_volume_with_both(volume):
+    assert not may_drop_the_old_key(volume, configuredEncryptionKeys=["nodeID"])
+    assert may_drop_the_old_key(volume, configuredEncryptionKeys=["kms", "nodeID"])

@@ -39,11 +39,17 @@ def _key_problems(session: Session, machine: Machine, differences: Sequence[Diff
             continue
         status = session.talos.spec(machine.address, "volumestatus", encryption_keys.volume_id(difference))
         failures = " ".join(dig(status, "encryptionFailedSyncs", default=[]))
-        kept = [key.get("slot", 0) for key in difference.after if key in difference.before]
-        if kept and all(f"key slot {slot} " in failures for slot in kept):
+        kept = [key for key in difference.after if key in difference.before]
+        # Talos opens STATE with the keys of the boot before. The status names only the keys' types, such as `tpm`.
+        opened_with = dig(status, "configuredEncryptionKeys")
+        subject = ": ".join([*difference.sources, paths.show(difference.path)])
+        if kept and opened_with and not any(kind in key for key in kept for kind in opened_with):
+            cause = "Talos has not opened the volume since it got the keys that stay, so it has not enrolled them"
+            yield Problem(subject, cause, "Keep the old key, and reboot the node with reboot.yml. Then remove it.")
+        elif kept and all(f"key slot {key.get('slot', 0)} " in failures for key in kept):
             cause = "Talos could not enrol the keys that stay, so nothing would open the volume"
             remedy = "Keep the old key. See the cause with `talosctl get volumestatus -o yaml`, fix it, and reboot."
-            yield Problem(": ".join([*difference.sources, paths.show(difference.path)]), cause, remedy)
+            yield Problem(subject, cause, remedy)
 
 
 def _dropped_volume(difference: Difference) -> str | None:
