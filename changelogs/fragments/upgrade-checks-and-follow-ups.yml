@@ -5,7 +5,8 @@ minor_changes:
   - An upgrade that moves etcd to 3.7 is refused until every member runs 3.6.11, so take the control planes to Talos 1.12.8
     or 1.13.2 before 1.14. Likewise, take them to 1.10.9 before 1.11. Flags that the node's etcd has removed are refused.
   - After a change that restarts a control plane or its components, the controller manager and the scheduler must each have
-    a leader that keeps renewing its Lease.
+    a leader that keeps renewing its Lease. Without one, ``site`` fails once the nodes have their configs, and so does
+    ``status`` with ``talos_fail_on_unhealthy``.
 bugfixes:
   - A patch to kube-proxy, CoreDNS or Flannel now reaches their objects. It used to wait for the next Kubernetes upgrade. A
     patch that the nodes have already is not applied by surprise, and arrives with the next change to that object.

@@ -25,7 +25,8 @@ options:
       - V(switch_kube_proxy) moves the cluster to the mode in C(talos_kube_proxy), if C(talos_confirm_kube_proxy)
         names that mode. The new side is verified on every node before the old side goes down. No node reboots.
       - V(wait) waits until the nodes in service are Ready, and fails for one that never joined. With
-        C(talos_cni=unmanaged) they only have to register. It does not wait in check mode.
+        C(talos_cni=unmanaged) they only have to register. Then it waits until the controller manager and the
+        scheduler each have a leader. It does not wait in check mode.
       - V(apply_objects) applies the manifests in the cluster folder's C(cilium/), and deletes the objects that have
         left it, apart from CRDs and namespaces. It never writes an object that Git or Helm owns.
       - V(hand_over) moves Cilium from Talos to the controller in C(talos_gitops), and refuses if a pod would be
@@ -81,6 +82,7 @@ from dataclasses import replace
 
 from ..module_utils._base.errors import refuse_if_any
 from ..module_utils._cluster.configure.first_build import missing_node_problems
+from ..module_utils._cluster.configure.leaders import require_leaders
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.readiness import node_blockers, serving_node_names
 from ..module_utils._cluster.stale_status import StalePods, stale_node_blockers
@@ -133,6 +135,8 @@ def _wait(params: Params, context: Context) -> Result:
             session.wait("the kubelets", lambda: stale_node_blockers(session, restarted), left=left)
             session.wait("the pods' statuses", stale_pods.blockers, left=left)
         session.wait("the nodes", lambda: node_blockers(session.kubernetes, names, need_ready=need_ready), left=left)
+        # A control plane that an earlier run broke counts as up to date, and its Node is Ready.
+        require_leaders(session)
     return {"nodes": names}
 
 

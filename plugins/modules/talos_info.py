@@ -13,8 +13,8 @@ extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.node
 options:
   fail_on_unhealthy:
     description:
-      - Fail if a node is not running, Ready and in service, if the API endpoint or any API server is down, or if
-        etcd, a volume, Ceph or a database is not well.
+      - Fail if a node is not running, Ready and in service, if the API endpoint or any API server is down, if the
+        controller manager or the scheduler has no leader, or if etcd, a volume, Ceph or a database is not well.
       - A reader's credentials show only the nodes, the API and etcd.
     type: bool
     default: false

@@ -190,6 +190,36 @@ def test_a_controller_manager_that_exits_as_it_leads_fails_the_change(cluster):
     assert cluster.out_of_service() == set()
 
 
+def health(cluster):
+    return cluster.module("talos_info", options={"fail_on_unhealthy": True}, talos_wait_timeout=20).get("ailments", [])
+
+
+@in_fork
+def test_without_a_leader_status_and_each_rerun_fail_until_the_patch_is_taken_back(cluster):
+    cluster.project.set("cp1", talos_patches=[FATAL_TO_THE_LEADER])
+    with pytest.raises(DeadlineExpired):
+        cluster.module("talos_patch", "cp1", talos_wait_timeout=20)
+    [ailment] = health(cluster)
+    assert "no kube-controller-manager has kept renewing its Lease" in ailment
+    cluster.project.fail("site", talos_wait_timeout=20).says("no kube-controller-manager has kept renewing")
+    cluster.project.set("cp1", talos_patches=None)
+    cluster.project.run("site")
+    assert health(cluster) == []
+
+
+@in_fork
+def test_a_component_that_is_off_or_has_no_election_needs_no_leader(cluster):
+    patches = [
+        "cluster: {controllerManager: {extraArgs: {leader-elect: false}}}",
+        "machine: {controlPlane: {scheduler: {disabled: true}}}",
+    ]
+    assert cluster.module("talos_patch", "cp1", talos_patches=patches)["changed"]
+    # The Leases of the former leaders expire.
+    cluster.lab.sleep(60)
+    assert health(cluster) == []
+    assert cluster.module("cni step=wait", "cp1")["nodes"] == list(HOSTS)
+
+
 @in_fork
 def test_a_gate_that_the_next_kubernetes_lacks_stops_the_upgrade_before_its_first_write(cluster):
     gate = "machine: {kubelet: {extraConfig: {featureGates: {SizeMemoryBackedVolumes: true}}}}"

@@ -4,31 +4,41 @@ Some flags are fatal only to the instance that wins the election. The standbys a
 Lease one after another.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from ..._base.errors import DeadlineExpired, Problem
+from ..._base.errors import DeadlineExpired, Problem, Unreachable
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import LEASE
 from ..._config.kubernetes.removed_settings import FALSE
+from ..._talos.machine import Access
 from ..._talos.machine_config import Component, MachineConfig
 from ..etcd.reading import gate_timeout
+from ..machines.observe import probe_all, read_config
 from ..session import Session
 
 ELECTED: tuple[Component, ...] = ("kube-controller-manager", "kube-scheduler")
+NAMESPACE = "kube-system"
 # A leader starts its controllers within a few seconds of winning.
 PROVEN_AFTER = 10
 
 
-def leader_problems(session: Session, config: MachineConfig) -> Iterator[Problem]:
-    """Check a cluster that this run has not changed. One reading is enough for Leases that look sound."""
-    leases = (_read(session, place) for place in _leases(config).values())
-    if all(_looks_sound(lease, session.kubernetes.now()) for lease in leases):
-        return
+def leader_problems(session: Session) -> Iterator[Problem]:
+    """Give an election the time to finish, and report a leader that is still missing then."""
     try:
-        wait_for_leaders(session, config, timeout=gate_timeout(session))
+        require_leaders(session, timeout=gate_timeout(session))
     except DeadlineExpired as error:
-        yield Problem("the control plane", str(error), "Take back the patch that broke it, and run site.yml.")
+        yield Problem("the control plane", str(error))
+
+
+def require_leaders(session: Session, *, timeout: float = 0) -> None:
+    """Check a control plane that has not just been changed. One reading is enough for Leases that look sound."""
+    if _all_look_sound(session, ((component, NAMESPACE) for component in ELECTED)):
+        return
+    # The config may turn a component or its election off, or name another Lease.
+    config = _running_config(session)
+    if not _all_look_sound(session, _leases(config).values()):
+        wait_for_leaders(session, config, timeout=timeout, left="If a patch broke it, take that back and run site.yml.")
 
 
 def wait_for_leaders(session: Session, config: MachineConfig, *, timeout: float = 0, left: str = "") -> None:
@@ -43,13 +53,24 @@ def wait_for_leaders(session: Session, config: MachineConfig, *, timeout: float 
             if not is_renewed(first_seen.get(component, {}), lease):
                 yield f"no {component} has kept renewing its Lease yet"
 
-    left = f"One that exits as it leads says why in its pod's log. {left}"
+    left = f"If its leader exits, the log of that pod in {NAMESPACE} says why. {left}"
     session.wait("the leaders of the control plane", blockers, timeout=timeout, left=left)
 
 
 def is_renewed(earlier: Document, now: Document) -> bool:
     """Compare two readings of one holder's Lease. All the times are the holder's own, so no clocks have to agree."""
     return _is_long_held(now) and now["renewTime"] != earlier.get("renewTime")
+
+
+def _running_config(session: Session) -> MachineConfig:
+    for found in probe_all(session, session.cluster.controlplanes).values():
+        if found.access is Access.MEMBER:
+            return read_config(session.talos, found.address)
+    raise Unreachable("a leader's Lease is not being renewed, and no control plane answers the Talos API")
+
+
+def _all_look_sound(session: Session, places: Iterable[tuple[str, str]]) -> bool:
+    return all(_looks_sound(_read(session, place), session.kubernetes.now()) for place in places)
 
 
 def _looks_sound(lease: Document, now: datetime) -> bool:
@@ -85,4 +106,4 @@ def _lease_of(config: MachineConfig, component: Component) -> tuple[str, str]:
         in_file = dig(config.section(("cluster", "scheduler"), "KubeSchedulerConfig"), "config", "leaderElection") or {}
     names = config.flag(component, "leader-elect-resource-name") or [in_file.get("resourceName", component)]
     namespaces = config.flag(component, "leader-elect-resource-namespace")
-    return names[-1], namespaces[-1] if namespaces else in_file.get("resourceNamespace", "kube-system")
+    return names[-1], namespaces[-1] if namespaces else in_file.get("resourceNamespace", NAMESPACE)

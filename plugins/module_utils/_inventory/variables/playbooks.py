@@ -103,7 +103,7 @@ class ReviewVariables(Variables):
     compare: FilePath | None = None
     """For the validate playbook: another checkout, such as a pull request's base, whose configs to compare with."""
     fail_on_unhealthy: bool = False
-    """Make the status playbook fail when a node, etcd, a volume, Ceph or a database is not well."""
+    """Make the status playbook fail when a node, the control plane, etcd, a volume, Ceph or a database is not well."""
 
 
 class MigrationVariables(Variables):

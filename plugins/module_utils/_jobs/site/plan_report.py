@@ -20,7 +20,7 @@ from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.machines.install_disk import describe_install
 from ..._cluster.machines.observe import read_disks
 from ..._cluster.session import Session
-from ..._cluster.state import Phase, controlplane_configs
+from ..._cluster.state import Phase
 from ..._config import impact
 from ..._config.changes import Change, describe
 from ..._config.redaction import Redactor
@@ -181,8 +181,7 @@ def _pending_for_cluster(session: Session, plan: ConfigPlan) -> Iterator[str]:
     yield from network_drift(session, state)
     if state.phase is Phase.RUNNING:
         yield from cluster_warnings(session, state, [*plan.nodes, *plan.skipped])
-        for config in controlplane_configs(state.machines)[:1]:
-            yield from map(str, leader_problems(session, config))
+        yield from map(str, leader_problems(session))
 
 
 def stamped(content: dict[str, Any], result: str) -> dict[str, Any]:

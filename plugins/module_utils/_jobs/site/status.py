@@ -9,6 +9,7 @@ from ..._base.parallel import in_parallel, read_each
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, ApiError
+from ..._cluster.configure.leaders import leader_problems
 from ..._cluster.endpoint.restarts import endpoint_problem
 from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.etcd.reading import read_etcd
@@ -179,10 +180,13 @@ def health_blockers(session: Session, rows: Sequence[dict[str, Any]], endpoint: 
         if problem := session.bundle_problem(ask_api=True):
             yield str(problem)
 
-    for ask in (cluster_problems, *(guard.unrecovered for guard in session.guards)):
+    def missing_leaders() -> Iterator[str]:
+        return map(str, leader_problems(session))
+
+    for ask in (cluster_problems, missing_leaders, *(guard.unrecovered for guard in session.guards)):
         try:
             yield from ask()
         except Unreadable as error:
-            # A reader may see neither volumes nor databases.
+            # A reader may not see Leases, volumes or databases.
             if not (isinstance(error, ApiError) and error.status == 403 and session.uses_given_credentials):
                 yield str(error)
