@@ -14,6 +14,7 @@ Role = Literal["controlplane", "worker"]
 MAIN = "v1alpha1"
 CNI_MANIFEST_NAME = "cni"
 API_SERVER_PORT = 6443
+CONTROLPLANE_TAINT = "node-role.kubernetes.io/control-plane"
 
 Component = Literal["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"]
 # Where each image is: its section of the main document, and the document that replaces that section.
@@ -187,6 +188,13 @@ class MachineConfig:
     def node_labels(self) -> dict[str, Any]:
         in_main = dig(self.main, "machine", "nodeLabels", default={})
         return {**in_main, **dig(self.documents, "KubeNodeConfig", "labels", default={})}
+
+    @property
+    def allows_workloads(self) -> bool:
+        """Return whether this control plane's config leaves out the taint that keeps workloads off it."""
+        if "KubeNodeConfig" in self.documents:
+            return CONTROLPLANE_TAINT not in dig(self.documents, "KubeNodeConfig", "taints", default={})
+        return bool(dig(self.main, "cluster", "allowSchedulingOnControlPlanes"))
 
     @property
     def network(self) -> Document:

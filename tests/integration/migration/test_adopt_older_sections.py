@@ -8,6 +8,7 @@ import yaml
 from integration.migration.test_adopt import ByHand, named
 
 from ansible_collections.bronze.talos.plugins.module_utils._talos.forms import DELETE, document
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import CONTROLPLANE_TAINT
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK
 from lab import programs
 from support.in_process import run_module
@@ -25,13 +26,17 @@ class ByNewestTalosctl(ByHand):
         subprocess.run([programs.own_talosctl(14), "gen", *arguments], cwd=self.folder, env=environment, check=True)
 
 
-def test_it_is_adopted_and_then_has_a_clean_plan(tmp_path):
+@pytest.mark.parametrize("runs_workloads", [False, True])
+def test_it_is_adopted_and_then_has_a_clean_plan(tmp_path, runs_workloads):
     with Lab(tmp_path, controlplanes=1, workers=1, talos_version="v1.14.0") as lab:
         factory = yaml.safe_load(lab.inventory.read_text())["all"]["vars"]["talos_image_factory"].removeprefix(
             "http://"
         )
         patches = (document("KubeletConfig", **DELETE), {"machine": {"kubelet": KUBELET}})
         options = [f"--config-patch={json.dumps(patch)}" for patch in patches]
+        if runs_workloads:
+            untainted = document("KubeNodeConfig", taints={CONTROLPLANE_TAINT: DELETE})
+            options.append(f"--config-patch-control-plane={json.dumps(untainted)}")
         cluster = ByNewestTalosctl(
             lab, "v1.14", f"--install-image={factory}/metal-installer/{STOCK.id}:v1.14.0", *options
         )
@@ -44,7 +49,9 @@ def test_it_is_adopted_and_then_has_a_clean_plan(tmp_path):
 
         cluster.adopt(directory, environment={"PATH": programs_of(directory)})
 
-        assert host_variables(directory)["alpha"]["talos_config_contract"] == "v1.14"
+        variables = host_variables(directory)["alpha"]
+        assert variables["talos_config_contract"] == "v1.14"
+        assert variables["talos_schedule_on_controlplanes"] is runs_workloads
         groups = run_module(directory, "talos_plan")["clusters"][0]["groups"]
         assert {host: group["action"] for group in groups for host in group["hosts"]} == {
             "alpha": "none",

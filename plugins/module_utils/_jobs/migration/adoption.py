@@ -100,9 +100,7 @@ def _cluster_variables(found: Discovery, contract: Minor, kubernetes: Version) -
         "talos_endpoint": endpoint,
         "talos_config_contract": str(contract),
         "talos_kubernetes_version": str(kubernetes),
-        "talos_schedule_on_controlplanes": all(
-            dig(config.main, "cluster", "allowSchedulingOnControlPlanes") for config in controlplanes
-        ),
+        "talos_schedule_on_controlplanes": all(config.allows_workloads for config in controlplanes),
         **running.factory_variable([member.config for member in found.members]),
         **network_variables(controlplanes),
         **({"talos_cni": record.cni, "talos_kube_proxy": record.kube_proxy} if record else {}),

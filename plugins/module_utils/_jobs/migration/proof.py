@@ -94,16 +94,11 @@ def _follow_patched_scheduling(draft: Draft, controlplanes: Sequence[MachineConf
     """Checks and presets take from the variable whether control planes run workloads."""
     if all(yaml_text.dig(each.main, "cluster", "allowSchedulingOnControlPlanes") for each in controlplanes):
         draft.variables["talos_schedule_on_controlplanes"] = True
-    elif any(map(_lacks_controlplane_taint, controlplanes)):
+    elif any(each.allows_workloads for each in controlplanes if "KubeNodeConfig" in each.documents):
         # Talos fails on the second deletion of a key, so the variable cannot be set beside the patch.
         cause = "it is false, although a patch takes the control planes' taint away"
         remedy = "Set it to true, and take that deletion out of the patch."
         draft.leftovers.append(Problem("talos_schedule_on_controlplanes", cause, remedy))
-
-
-def _lacks_controlplane_taint(config: MachineConfig) -> bool:
-    node = config.documents.get("KubeNodeConfig")
-    return node is not None and "node-role.kubernetes.io/control-plane" not in (node.get("taints") or {})
 
 
 def _follow_patched_image(session: Session, host: Host, node: Node, rendered: Rendered) -> Iterator[Problem]:
