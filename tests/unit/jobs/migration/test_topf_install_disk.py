@@ -33,6 +33,11 @@ def test_the_expression_for_a_disk_gives_that_disk_back(disk):
     assert disk_of_expression(forms.disk_expression(parsed)) == disk
 
 
+def test_a_model_keeps_its_spaces():
+    disk, _ = install_disk(patches(selecting("disk.model  == 'WDC  WDS500G2B0A'\n&& !disk.rotational\n")))
+    assert disk == {"model": "WDC  WDS500G2B0A", "type": "ssd"}
+
+
 def test_sizes_keep_their_unit():
     assert disk_of_expression('disk.size < 2u * TiB && disk.serial=="S1"') == {"size": "< 2TiB", "serial": "S1"}
 

@@ -31,7 +31,7 @@ def install_disk(patches: Sequence[Patch]) -> tuple[Any, list[Problem]]:
     """Return the variable's value, or None if no patch names a disk, and what the user must know about it."""
     documents = _since_last_deletion([patch.data for patch in patches if patch.target == KIND])
     if expression := _last(documents, "provisioning", "diskSelector", "match"):
-        disk = disk_of_expression(" ".join(str(expression).replace("'", '"').split()))
+        disk = disk_of_expression(_on_one_line(str(expression)))
         return disk or NO_DISK, list(_remarks(documents, str(expression), disk))
     main = [patch.data for patch in patches if patch.target == MAIN]
     return _last(main, "machine", "install", "diskSelector") or _last(main, "machine", "install", "disk"), []
@@ -50,6 +50,11 @@ def disk_of_expression(expression: str) -> str | dict[str, str] | None:
             return None
         selector[entry[0]] = entry[1]
     return selector or None
+
+
+def _on_one_line(expression: str) -> str:
+    """Spaces within quotes stay as they are, since some disks have two in their model's name."""
+    return re.sub(r'("[^"]*")|\s+', lambda match: match[1] or " ", expression.replace("'", '"')).strip()
 
 
 def _selector_entry(term: str) -> tuple[str, str] | None:
