@@ -7,12 +7,15 @@ import re
 import subprocess
 
 import pytest
+import urllib3
 
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
-from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
+from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import Kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.leaders import is_renewed
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes import removals
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.removed_settings import removed_settings
+from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes.removed import stored_object_problems
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import COMPONENTS, MachineConfig
 from lab.kube.servers import kubeconfig_for
 from lab.programs import command
@@ -81,6 +84,44 @@ def servers(tmp_path_factory):
 def test_an_api_version_is_refused_exactly_if_the_real_api_server_exits_on_it(servers, api):
     flags = {"runtime-config": f"{api}=false"}
     assert is_refused("kube-apiserver", flags) == (servers.server_verdict(flags) == "exits")
+
+
+class ThroughToken:
+    """A transport for the collection's own client, which logs in with the test server's token."""
+
+    def __init__(self, api):
+        self._pool = urllib3.PoolManager(ca_certs=str(api.certificate), retries=False)
+
+    def https(self, _identity):
+        return self
+
+    def request(self, method, url, *, headers, **options):
+        return self._pool.request(method, url, headers={**headers, "Authorization": f"Bearer {TOKEN}"}, **options)
+
+
+def test_stored_objects_that_the_next_version_cannot_read_are_found_on_the_real_api_server(servers):
+    # Without its gate, podcertificaterequests is missing from an API version that is served.
+    migrations, certificates = "storagemigration.k8s.io/v1alpha1", "certificates.k8s.io/v1alpha1"
+    flags = {
+        "runtime-config": f"{migrations}=true,{certificates}=true",
+        "feature-gates": "StorageVersionMigrator=true,ClusterTrustBundle=true",
+    }
+    with servers.api_server(flags) as (server, api):
+        assert server.outcome(api.is_ready) is True
+        assert api.call("GET", f"/apis/{certificates}")[0] == 200
+        kubernetes = Kubernetes(ThroughToken(api), api.url, list, None, lambda: None)
+
+        def causes(target):
+            return [each.cause for each in stored_object_problems(kubernetes, Version(1, 34, 3), target)]
+
+        assert causes(Version(1, 35, 0)) == []
+        path = f"/apis/{migrations}/storageversionmigrations"
+        migration = {"metadata": {"name": "a"}, "spec": {"resource": {"version": "v1", "resource": "secrets"}}}
+        assert api.call("POST", path, migration)[0] == 201
+        assert causes(Version(1, 35, 0)) == ["Kubernetes v1.35 cannot read its stored objects: a"]
+        assert causes(Version(1, 34, 4)) == []
+        assert api.call("DELETE", f"{path}/a")[0] == 200
+        assert causes(Version(1, 35, 0)) == []
 
 
 def test_only_a_real_leader_that_stays_up_counts_as_renewing_its_lease(servers):
