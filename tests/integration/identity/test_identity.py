@@ -187,6 +187,8 @@ def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):
     run.says("Talos CA", "Kubernetes CA", "talos_talosconfig", "talos_kubeconfig", " 7h")
     assert "WARNING" not in run.output
     assert "LS0tLS1" not in run.output
+    # A reader may not see the leaders' Leases, which must not count against the cluster.
+    assert "ailments" not in run_module(tmp_path, "talos_info", options={"fail_on_unhealthy": True})
 
     with pytest.raises(Refusal, match="the node is already configured"):
         run_module(tmp_path, "talos_secrets")
