@@ -180,7 +180,7 @@ class Inventory:
 
     def _check_files(self, has_nodes: bool, with_variables: bool) -> None:
         """Warn of files that Ansible has not read, or refuse if they are why the inventory has no nodes."""
-        sources = self.task_vars["ansible_inventory_sources"]
+        sources = self.task_vars.get("ansible_inventory_sources", [])
         problems = list(unread_sources(sources, self._manager._inventory.processed_sources))
         if not has_nodes:
             refuse_if_any([*problems, *missing_sources(sources)])
