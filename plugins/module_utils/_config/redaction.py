@@ -60,7 +60,7 @@ ENCODED_PEM = re.compile(r"LS0tLS1CRUdJTi[A-Za-z0-9+/=]+")
 
 def redact(value: Any, path: Path = ()) -> Any:
     """Return the same structure with its secrets hidden. `path` is the value's place in its document."""
-    return _redact(value, path, is_secret(path), [])
+    return _redact(value, path, is_secret(path), None)
 
 
 def redact_whole(value: Any) -> Any:
@@ -124,7 +124,8 @@ def _object_name(manifest: dict[str, Any]) -> str:
     return "/".join(str(part) for part in (manifest["kind"], *place) if part)
 
 
-def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
+def _redact(value: Any, path: Path, hide: bool, found: list[str] | None) -> Any:
+    """With `found`, collect the hidden values in it. The result is then of no use, so text is not searched."""
     if isinstance(value, dict):
         if value.get("kind") == "Secret":
             path = (*path, Item(_object_name(value)))
@@ -142,9 +143,12 @@ def _redact(value: Any, path: Path, hide: bool, found: list[str]) -> Any:
             return yaml_text.dump_all(_redact(each, path, False, found) for each in objects.values())
         hide = bool(re.search(r"secret|token|passw|key", value, re.IGNORECASE))
     if hide:
-        found.append(str(value))
+        if found is not None:
+            found.append(str(value))
         return HIDDEN
-    return SECRET_LINE.sub(rf"\1{HIDDEN}", mask_patterns(value)) if isinstance(value, str) else value
+    if found is None and isinstance(value, str):
+        return SECRET_LINE.sub(rf"\1{HIDDEN}", mask_patterns(value))
+    return value
 
 
 def _key_is_a_name(mapping: dict[Any, Any], path: Path) -> bool:
@@ -152,7 +156,7 @@ def _key_is_a_name(mapping: dict[Any, Any], path: Path) -> bool:
     return is_item and isinstance(mapping.get("key"), str) and not PUBLIC_KEY_SIBLINGS.isdisjoint(mapping)
 
 
-def _redact_items(items: list[Any], path: Path, hide: bool, found: list[str]) -> Iterator[Any]:
+def _redact_items(items: list[Any], path: Path, hide: bool, found: list[str] | None) -> Iterator[Any]:
     for index, item in enumerate(items):
         name = item.get("name", index) if isinstance(item, dict) else index
         yield _redact(item, (*path, Item(str(name))), hide or (index > 0 and is_secret_flag(items[index - 1])), found)
@@ -163,10 +167,10 @@ def is_secret_flag(item: Any) -> bool:
     return isinstance(item, str) and bool(SECRET_FLAG.fullmatch(item))
 
 
-def _redact_child(child: Any, path: Path, parent_is_hidden: bool, found: list[str]) -> Any:
+def _redact_child(child: Any, path: Path, parent_is_hidden: bool, found: list[str] | None) -> Any:
     # A mapping under a secret-sounding name, such as `auth` or `secret`, is judged key by key.
-    by_own_keys = isinstance(child, dict) and not is_secret((*path, "any"))
-    return _redact(child, path, parent_is_hidden or (is_secret(path) and not by_own_keys), found)
+    hide = parent_is_hidden or (is_secret(path) and (not isinstance(child, dict) or is_secret((*path, "any"))))
+    return _redact(child, path, hide, found)
 
 
 def mask_patterns(text: str) -> str:
