@@ -13,6 +13,8 @@ SCENARIOS = [
     pytest.param(name, marks=[] if name == "single_node" else [pytest.mark.extended])
     for name in sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
 ]
+# The task of verify.yml that must have run. The scenario `upgrade` has no GitOps controller.
+GITOPS_CHECKS = {"default": "Application is Synced and Healthy", "single_node": "HelmRelease is Ready", "upgrade": None}
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
@@ -24,6 +26,6 @@ def test_the_scenario_converges_is_idempotent_and_verifies(scenario, tmp_path):
     )
     assert result.returncode == 0, result.stdout[-20_000:] + result.stderr[-5000:]
     assert "The node serves, on the wanted versions" in result.stdout + result.stderr
-    controller = "HelmRelease is Ready" if scenario == "single_node" else "Application is Synced and Healthy"
-    results_of_task = (result.stdout + result.stderr).partition(controller)[2].partition("TASK [")[0]
-    assert "ok: [" in results_of_task
+    if task := GITOPS_CHECKS[scenario]:
+        results_of_task = (result.stdout + result.stderr).partition(task)[2].partition("TASK [")[0]
+        assert "ok: [" in results_of_task

@@ -66,6 +66,9 @@ def open_snapshot(session: Session, path: Path) -> Snapshot:
         raise Refusal(Problem(str(path), damage, "Choose another snapshot."))
     try:
         contents, alarms = SnapshotContents.read(data), stored_alarms(data)
+        if alarms:
+            # etcd would start with them and take no writes. After a disarm it would raise NOSPACE again.
+            data = repaired(data)
     except ValueError as error:
         cause = str(error)
         if is_database_file:
@@ -74,9 +77,6 @@ def open_snapshot(session: Session, path: Path) -> Snapshot:
     if is_database_file and not session.cluster.allows("unverified_snapshot"):
         cause = "it has no checksum, like a copy of an etcd member's database file, so damage may go unnoticed"
         raise Refusal(Problem(str(path), cause, "To use it all the same, add unverified_snapshot to talos_allow."))
-    if alarms:
-        # etcd would start with them and take no writes. It would also raise NOSPACE again, since the file is as large.
-        data = repaired(data)
     if alarms or is_database_file:
         data += hashlib.sha256(data).digest()
     return Snapshot(path, data, contents, alarms)
