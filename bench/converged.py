@@ -15,7 +15,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import yaml
-from measuring import Cost, give_each_node_a_patch, measure, playbook, verdict
+from measuring import Cost, give_each_node_a_patch, make_room_for_nodes, measure, playbook, verdict
 
 HERE = Path(__file__).resolve().parent
 CONTROLPLANES = 3
@@ -31,6 +31,7 @@ class GrowingCluster:
         self._workers = list(self._group["hosts"].items())
         self._size = CONTROLPLANES + 1
         self._write_inventory()
+        make_room_for_nodes(Path("clusters/lab"))
         give_each_node_a_patch(Path("clusters/lab"))
         playbook("site")
 

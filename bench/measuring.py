@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+SUBNET_PATCH = "cluster: {network: {podSubnets: [10.240.0.0/13]}}\n"
 NODE_PATCH = """\
 apiVersion: v1alpha1
 kind: LinkConfig
@@ -40,6 +41,13 @@ def measure(*command: str | Path) -> Cost:
 
 def playbook(name: str, *options: str) -> Cost:
     return measure("ansible-playbook", f"bronze.talos.{name}", *options)
+
+
+def make_room_for_nodes(cluster_dir: Path) -> None:
+    """Talos's default pod subnet has room for only 256 nodes."""
+    patch = cluster_dir / "group_patches/all/subnets.yaml"
+    patch.parent.mkdir(parents=True, exist_ok=True)
+    patch.write_text(SUBNET_PATCH)
 
 
 def give_each_node_a_patch(cluster_dir: Path) -> None:

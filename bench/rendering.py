@@ -11,7 +11,16 @@ from functools import partial
 from pathlib import Path
 
 import yaml
-from measuring import NODE_PATCH, Cost, give_each_node_a_patch, measure, playbook, verdict
+from measuring import (
+    NODE_PATCH,
+    SUBNET_PATCH,
+    Cost,
+    give_each_node_a_patch,
+    make_room_for_nodes,
+    measure,
+    playbook,
+    verdict,
+)
 
 from lab import programs
 
@@ -39,6 +48,7 @@ def write_projects(size: int) -> None:
         "talconfig.yaml": {
             **common,
             "endpoint": ENDPOINT,
+            "patches": [SUBNET_PATCH],
             "nodes": [
                 {"hostname": name, "ipAddress": address, "controlPlane": leads, "installDisk": DISK}
                 | {"patches": [NODE_PATCH.format(address=address)]}
@@ -58,6 +68,8 @@ def write_projects(size: int) -> None:
         Path(name).write_text(yaml.safe_dump(content))
     Path("all").mkdir()
     Path("all/address.yaml.tpl").write_text(NODE_PATCH.format(address="{{ .Node.IP }}"))
+    Path("all/subnets.yaml").write_text(SUBNET_PATCH)
+    make_room_for_nodes(Path("clusters/bench"))
     give_each_node_a_patch(Path("clusters/bench"))
     measure("talosctl", "gen", "secrets", "--output-file", "secrets.yaml")
     for copy in ("talsecret.yaml", "clusters/bench/secrets.yaml"):
