@@ -46,7 +46,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
         self._waves: list[list[str]] = []
         self._wave = 0
         self._errors: set[str] = set()
-        self._changed: dict[str, None] = {}
+        self._changed: set[str] = set()
         self._is_check = False
 
     def v2_playbook_on_play_start(self, play: Any) -> None:
@@ -73,7 +73,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             together = set(result.result.get("together", ()))
             self._waves, self._wave = [wave for wave in result.result["waves"] if set(wave) - together], 0
         if is_changed:
-            self._changed[host] = None
+            self._changed.add(host)
         if not self._is_quiet(task):
             super().v2_runner_on_ok(result)
             return
@@ -124,7 +124,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             super().v2_playbook_on_stats(stats)
         has_failed = any(stats.failures.values()) or any(stats.dark.values())
         took = duration(time.monotonic() - self._began)
-        hosts = name_some(list(self._changed))
+        hosts = name_some(sorted(self._changed))
         changes = f"{'Would change' if self._is_check else 'Changed'}: {hosts}." if hosts else "Nothing changed."
         if has_failed:
             so_far = f" Until then: {changes}" if hosts else ""

@@ -13,7 +13,8 @@ attributes: {diff_mode: {support: full}}
 options:
   purpose:
     description:
-      - V(report) prints each diff, writes C(out/plan.json) and C(out/plan.md), and obeys C(talos_fail_on_drift).
+      - V(report) prints the diffs of running nodes, and in diff mode also those of new nodes. It writes all of them to
+        C(out/plan.json) and C(out/plan.md), and obeys C(talos_fail_on_drift).
         If it fails, the file's C(result) is V(error).
       - V(apply) prints a summary, and also refuses what could be planned but not applied.
     type: str
@@ -88,7 +89,8 @@ def run(params: Params, context: Context) -> Result:
         each: stamped(report.as_result(), "drift" if report.differs else "clean") for each, report in reports.items()
     }
     for session, report in reports.items():
-        context.controller.say(report.as_text(with_diffs=is_report or context.shows_diff))
+        text = report.as_text(with_changes=is_report or context.shows_diff, with_installs=context.shows_diff)
+        context.controller.say(text)
         if writes:
             write_plan(session.cluster.folder, context.redactor, contents[session], report.as_markdown())
     delegates = [delegate_of(session, context.targets(session)).name for session in plans]

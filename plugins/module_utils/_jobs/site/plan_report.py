@@ -124,14 +124,21 @@ class PlanReport:
             ],
         }
 
-    def as_text(self, with_diffs: bool) -> str:
+    def as_text(self, *, with_changes: bool, with_installs: bool) -> str:
+        """The flags select the diffs of running nodes and of new ones. A change that has to wait is always shown."""
         lines = [f"Cluster {self._session.cluster.name} is {self._plan.state.phase.value}.", *self.notes]
         lines += self._endpoint_notes
+        # Nodes whose diffs are left out share a line, if their headline is the same.
+        blocks: dict[tuple[str, tuple[str, ...]], list[str]] = {}
         for entry, hosts in self.entries.items():
-            lines.append(f"{name_some(hosts)}: {entry.headline}")
-            lines += (f"    {line}" for line in self._erasures(hosts))
-            if with_diffs or entry.action is Action.WAIT:
-                lines += (f"    {line}" for line in entry.diff_lines())
+            wanted = with_installs if entry.action is Action.INSTALL else with_changes
+            diff = tuple(entry.diff_lines()) if wanted or entry.action is Action.WAIT else ()
+            blocks.setdefault((entry.headline, diff), []).extend(hosts)
+        for (headline, diff), hosts in blocks.items():
+            lines.append(f"{name_some(hosts)}: {headline}")
+            lines += (f"    {line}" for line in [*self._erasures(hosts), *diff])
+        if with_changes and not with_installs and any(entry.action is Action.INSTALL for entry in self.entries):
+            lines.append("Add --diff to see the new nodes' configs.")
         return "\n".join(lines)
 
     def as_markdown(self) -> str:
@@ -174,6 +181,7 @@ def _pending_for_cluster(session: Session, plan: ConfigPlan) -> Iterator[str]:
     state, settings = plan.state, session.settings
     if state.phase is Phase.NEW:
         yield f"etcd will be bootstrapped on {session.cluster.bootstrap_node.name}."
+        yield f"Kubernetes {settings.kubernetes_version} will answer at {settings.endpoint}."
     if state.phase is Phase.API_DOWN:
         yield "The Kubernetes API does not answer, so only the nodes' configs were compared."
     if state.inputs.kube_proxy != settings.kube_proxy_mode:
