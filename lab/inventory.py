@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from lab import git, programs
+from lab import downloads, git, programs
 from lab.factory import minor
 from lab.layout import Layout
 from lab.network import Block, authority
@@ -39,6 +39,7 @@ def write(
         "talos_install_disk": "/dev/sda",
         **({} if groups["w"] else {"talos_schedule_on_controlplanes": True}),
         "talos_image_factory": f"http://{block.http_authority}",
+        **downloads.variables(block.http_authority),
         "talos_cilium_repo": repository,
         "talos_argocd_repo": repository,
         "talos_flux_repo": repository,

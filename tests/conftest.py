@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 
 import pytest
 
@@ -7,6 +8,33 @@ from lab.memory import memo
 
 # The labs in memory make many short-lived objects, and the default of 700 makes the collector run all the time.
 gc.set_threshold(100_000, 20, 100)
+# Where talosctl and helm are downloaded from by default.
+PUBLIC_HOSTS = ("github.com", "get.helm.sh")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_public_downloads():
+    """A test that names no repository for talosctl or helm finds the network down, and dials nobody.
+
+    Programs inherit a proxy for HTTPS, which is a port that this session holds closed. Code in this process may have
+    been given another environment, so it cannot look up the hosts' names either.
+    """
+    look_up = socket.getaddrinfo
+
+    def without_public_hosts(host, *arguments, **keywords):
+        if host in PUBLIC_HOSTS:
+            raise socket.gaierror(socket.EAI_NONAME, "Tests do not look up this name")
+        return look_up(host, *arguments, **keywords)
+
+    with socket.socket() as closed, pytest.MonkeyPatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            patch.delenv(name)
+        patch.setenv("https_proxy", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        # Go never takes a proxy to loopback, but kubectl and helm would take one to a lab's IPv6 addresses.
+        patch.setenv("no_proxy", "fd00:1ab::/32")
+        patch.setattr(socket, "getaddrinfo", without_public_hosts)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from .._base.errors import Problem, Refusal
-from .variables.cluster import ClusterVariables, RunVariables
+from .variables.cluster import ClusterVariables, ProgramVariables, RunVariables
 from .variables.cni import CniVariables, GitopsVariables
 from .variables.fields import PREFIX, AnyCase, Variables
 from .variables.guards import GuardVariables
@@ -41,6 +41,7 @@ EXPECTED = {
 
 class ClusterSettings(
     ClusterVariables,
+    ProgramVariables,
     RunVariables,
     CniVariables,
     GitopsVariables,

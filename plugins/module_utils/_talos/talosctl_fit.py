@@ -40,6 +40,17 @@ CLIENTS = (
     Clients("1.13.7 and later", Version(1, 13, 7), LEGACY, INSTALL_ONLY, reads_older_in_maintenance=True),
     Clients("1.14", Version(1, 14, 0, "beta.0"), LEGACY, INSTALL_ONLY, reads_older_in_maintenance=False),
 )
+# What is downloaded for a minor version if no node names a release, or if that release's talosctl is not supported.
+RELEASES = {
+    release.series: release for release in map(Version.parse, ("1.10.9", "1.11.6", "1.12.6", "1.13.9", "1.14.0"))
+}
+
+
+def release_for(talos: Version | Minor) -> Version:
+    """Return the release of talosctl to download for this version of Talos."""
+    if isinstance(talos, Minor):
+        return RELEASES.get(max(talos, min(RELEASES)), Version(talos.major, talos.minor, 0))
+    return RELEASES[talos.series] if any(client_problems(talos)) else talos
 
 
 def client_problems(client: Version) -> Iterator[Problem]:

@@ -3,6 +3,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, field_validator
 
+from ..._base.downloads import HELM_RELEASES, TALOS_RELEASES
 from ..._base.versions import OLDEST_KUBERNETES, Version
 from .fields import (
     PLAIN_NAME,
@@ -93,6 +94,19 @@ class ClusterVariables(Variables):
         if version.series < OLDEST_KUBERNETES:
             raise ValueError(f"Kubernetes {version} is too old: the collection needs {OLDEST_KUBERNETES} or later")
         return version
+
+
+class ProgramVariables(Variables):
+    """Programs on the controller"""
+
+    talosctl: Annotated[Literal["auto"], AnyCase] | FilePath = Field(default="auto", union_mode="left_to_right")
+    """With `auto`, each node gets a talosctl that fits it, from `PATH`, the cache or one verified download. A path
+    names the one talosctl to use for everything."""
+    talosctl_repo: Url = TALOS_RELEASES
+    """Where talosctl is downloaded from. A mirror needs `VERSION/talosctl-OS-ARCH` and `VERSION/sha256sum.txt`."""
+    helm_repo: Url = HELM_RELEASES
+    """Where helm is downloaded from if `PATH` has none. A mirror needs `helm-VERSION-OS-ARCH.tar.gz` and its
+    `.sha256sum` file."""
 
 
 class RunVariables(Variables):
