@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
+# A job's cache vanishes with it, so each job would download a talosctl or helm that the image lacks.
 # talosctl should have the minor version of your newest node, or of the version that you upgrade to.
 set -euo pipefail
-talosctl=v1.13.9
+talosctl=v1.14.0
 helm=v3.19.0
 sops=v3.13.1
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')

@@ -4,8 +4,8 @@ all:
   vars:
     talos_cluster_name: prod
     talos_endpoint: https://{{ vip }}:6443
-    talos_version: v1.13.9
-    talos_config_contract: v1.13
+    talos_version: v1.14.0
+    talos_config_contract: v1.14
     talos_kubernetes_version: v1.34.3
     talos_install_disk: {type: ssd, size: "<= 512GB"}
     talos_extensions: [siderolabs/intel-ucode]

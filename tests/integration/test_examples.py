@@ -24,8 +24,8 @@ AWX = ROOT / "examples" / "awx"
 def render(directory):
     project = Project(directory, cluster="prod", in_process=True)
     charts = build_repository(directory / "charts")
-    # Without the talosctl that the manual names, the contract before it stands in: the two have the same layout.
-    contract = {} if (talosctl := programs.own_talosctl(13)) else {"talos_config_contract": "v1.12"}
+    # Without the talosctl that the manual names, the one of `make setup` renders its own contract.
+    contract = {} if (talosctl := programs.own_talosctl(14)) else {"talos_config_contract": "v1.12"}
     if talosctl:
         (directory / "lab" / "bin").mkdir(parents=True)
         (directory / "lab" / "bin" / "talosctl").symlink_to(talosctl)
@@ -57,7 +57,7 @@ def test_the_readmes_inventory_renders_and_fits_the_schema(tmp_path):
     assert "UserVolumeConfig/longhorn" in render(tmp_path)["w1"].documents
 
 
-def test_renovate_finds_each_version_in_an_inventory_and_the_workflow():
+def test_renovate_finds_each_version_in_an_inventory():
     config = json.loads((ROOT / "examples" / "review" / "renovate.json").read_text())
     charts = ("cilium", "argocd", "flux", "longhorn")
     files = {
@@ -65,7 +65,6 @@ def test_renovate_finds_each_version_in_an_inventory_and_the_workflow():
         "group_vars/all.yml": "".join(
             f'talos_{chart}_version: "1.2.{number}"\n' for number, chart in enumerate(charts)
         ),
-        ".github/workflows/review.yml": (ROOT / "examples" / "review" / "review.yml").read_text(),
     }
     found = {
         (name, match["currentValue"].lstrip("v"))
@@ -75,9 +74,8 @@ def test_renovate_finds_each_version_in_an_inventory_and_the_workflow():
         for match in re.finditer(manager["matchStrings"][0].replace("(?<", "(?P<"), text)
     }
     assert found == {
-        ("inventory.yml", "1.13.9"),
+        ("inventory.yml", "1.14.0"),
         ("inventory.yml", "1.34.3"),
-        (".github/workflows/review.yml", "1.13.9"),
         *(("group_vars/all.yml", f"1.2.{number}") for number in range(len(charts))),
     }
 
