@@ -69,6 +69,7 @@ def parser() -> argparse.ArgumentParser:
     )
     up.add_argument("--no-storage", dest="storage", action="store_const", const="", help="give the workers none")
     up.add_argument("--git", action="store_true", help="set talos_gitops_repo to the lab's own repository")
+    up.add_argument("--private-git", action="store_true", help="as --git, but the repository asks for a password")
     up.add_argument("--gitops", choices=["argocd", "flux"], default="argocd", help="the inventory's controller")
     up.add_argument("--real-gitops", action="store_true", help="run the real one, from LAB_PROGRAMS")
     up.add_argument("--reboot-seconds", type=float, default=1.0, metavar="SECONDS")

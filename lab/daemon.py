@@ -13,6 +13,7 @@ from typing import Any
 
 from aiohttp import web
 
+from lab import downloads
 from lab.control import populate, run_command
 from lab.git import Repository
 from lab.journal import Journal
@@ -50,6 +51,7 @@ async def _serve(options: dict[str, Any]) -> None:
     populate(site, options, Doorman(site))
     application = web.Application()
     application.add_routes([*site.factory.routes(), *Repository(layout).routes(), web.static("/charts", layout.charts)])
+    application.add_routes(downloads.routes())
     runner = web.AppRunner(application)
     await runner.setup()
     await web.SockSite(runner, block.http_socket).start()

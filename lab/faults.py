@@ -93,6 +93,12 @@ def _require_blank(machine: Machine, fault: str) -> None:
         raise LabError(f"{fault} needs a machine without Talos on its disk, and {machine.name} has it")
 
 
+def _first_disk(machine: Machine) -> Disk:
+    if not (disk := machine.storage.find("/dev/sda")):
+        raise LabError(f"this fault acts on /dev/sda, and {machine.name} has no such disk")
+    return disk
+
+
 def _iso_extension(site: Site, machine: Machine, value: str) -> None:
     _require_blank(machine, "iso-extension")
     if not value:
@@ -108,8 +114,7 @@ def _disk_image(site: Site, machine: Machine, value: str) -> None:
     _require_blank(machine, "disk-image")
     if not RELEASE.fullmatch(version := value or machine.medium.version):
         raise LabError(f"the lab has no Talos {version}")
-    disk = machine.storage.find("/dev/sda")
-    assert disk
+    disk = _first_disk(machine)
     _down(site, machine, value)
     machine.storage.install(disk)
     machine.slots = Slots(site.factory.boot_medium(version, []))
@@ -149,15 +154,13 @@ def _etcd_gave_up(site: Site, machine: Machine, _: str) -> None:
 
 def _user_volume(site: Site, machine: Machine, value: str) -> None:
     _require_blank(machine, "user-volume")
-    disk = machine.storage.find("/dev/sda")
-    assert disk
+    disk = _first_disk(machine)
     disk.partitions[f"u-{value or 'data'}"] = disk.free // 2
 
 
 def _foreign_disk(site: Site, machine: Machine, value: str) -> None:
     _require_blank(machine, "foreign-disk")
-    disk = machine.storage.find("/dev/sda")
-    assert disk
+    disk = _first_disk(machine)
     disk.clear()
     if value in FOREIGN_PARTITIONS:
         disk.signatures = dict(FOREIGN_PARTITIONS[value])

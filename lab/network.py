@@ -36,6 +36,10 @@ def authority(address: str, port: int) -> str:
 class Block(ABC):
     """The addresses 127.N.0.0/16 and fd00:1ab:N::/64. The lab's own servers always listen on the former."""
 
+    # Without a VIP that the control planes elect, `vip` is the address of a load balancer.
+    has_vip = True
+    vip_port = 6443
+
     def __init__(self, number: int, network: str) -> None:
         ipv4, ipv6 = ipaddress.ip_network(f"127.{number}.0.0/16"), ipaddress.ip_network(f"fd00:1ab:{number}::/64")
         self._networks = [ipv4 if version == 4 else ipv6 for version in NETWORKS[network]]

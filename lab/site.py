@@ -18,7 +18,7 @@ from lab.kube.trust import Trust
 from lab.layout import LabError, Layout
 from lab.network import Block
 from lab.talos import pki
-from lab.talos.config import LINK, Config
+from lab.talos.config import Config
 from lab.talos.endpoint.gateway import Gateway
 from lab.talos.etcd import Ring
 from lab.talos.machine import Machine, Phase
@@ -127,7 +127,7 @@ class Site:
         self.gateway.route(serving, self._starting)
         holder = self.gateway.election.holder
         others = [each for each in serving if each is not holder and not each.boot.is_stopping_pods]
-        if not was_up or self.gateway.endpoint_answers or not others:
+        if not was_up or self.gateway.endpoint_answers or not others or not self.block.has_vip:
             return
         if holder:
             self.journal.harm(ENDPOINT_DOWN, holder.name, "it holds the VIP, and its API server does not answer")
@@ -323,7 +323,7 @@ class Site:
                 "addresses": machine.addresses,
                 "fingerprint": machine.maintenance_identity.fingerprint,
                 "uuid": machine.uuid,
-                "link": LINK,
+                "link": machine.links[0].name,
                 "mac": machine.mac,
             }
             for machine in self.machines

@@ -1,9 +1,10 @@
-"""Evaluates the part of CEL that disk selectors commonly use."""
+"""Evaluates the part of CEL that disk and link selectors commonly use."""
 
 from __future__ import annotations
 
 import ast
 import fnmatch
+import functools
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -37,6 +38,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "endsWith": str.endswith,
     "contains": operator.contains,
     "matches": lambda text, pattern: re.search(pattern, text) is not None,
+    # The lab keeps a MAC address as text.
+    "mac": str,
     "glob": lambda pattern, text: fnmatch.fnmatchcase(text, pattern),
 }
 
@@ -45,10 +48,23 @@ class Unsupported(Exception):
     """The expression may be valid CEL, but the lab cannot evaluate it."""
 
 
-def matches(expression: str, variables: Mapping[str, Any]) -> bool:
+@functools.lru_cache(maxsize=256)
+def parse(expression: str) -> ast.expr:
     python = TOKEN.sub(lambda token: token[1] or SPELLINGS.get(token[0], token[0]), expression)
     try:
-        return bool(_value(ast.parse(python.strip(), mode="eval").body, {**CONSTANTS, **variables}))
+        return ast.parse(python.strip(), mode="eval").body
+    except SyntaxError as error:
+        raise Unsupported(f"the lab cannot evaluate {expression!r}") from error
+
+
+def matches(expression: str, variables: Mapping[str, Any]) -> bool:
+    return bool(evaluate(parse(expression), variables, expression))
+
+
+def evaluate(term: ast.expr, variables: Mapping[str, Any], expression: str) -> Any:
+    """Return the value of one part of the expression."""
+    try:
+        return _value(term, {**CONSTANTS, **variables})
     except (SyntaxError, KeyError, TypeError, ZeroDivisionError, re.error) as error:
         raise Unsupported(f"the lab cannot evaluate {expression!r}") from error
 

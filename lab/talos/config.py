@@ -13,10 +13,6 @@ from lab.bridge import as_main_document
 from lab.kube.trust import Secrets
 
 KUBERNETES_PORT = 6443
-LINK = "eth0"
-LINK_ALTERNATIVE_NAME = "enp1s0"
-LINK_KINDS = ("LinkConfig", "BondConfig", "BridgeConfig", "VLANConfig", "DummyLinkConfig", "WireguardConfig")
-DHCP_KINDS = ("DHCPv4Config", "DHCPv6Config")
 
 # What Talos 1.12 and 1.13 change without a reboot, besides `debug`, `cluster` and every other document.
 LIVE_MACHINE_FIELDS = frozenset(
@@ -131,33 +127,6 @@ class Config:
             self.is_controlplane and self.get("cluster.allowSchedulingOnControlPlanes", False),
             minor >= 14 and self.get("machine.nodeTaints", {}),
         ]
-
-    @cached_property
-    def _link_names(self) -> set[str]:
-        derived = self.of_kind("LinkAliasConfig", "BondConfig", "BridgeConfig", "VLANConfig")
-        return {LINK, LINK_ALTERNATIVE_NAME, *(document["name"] for document in derived)}
-
-    @cached_property
-    def _legacy_interfaces(self) -> list[dict[str, Any]]:
-        return [
-            entry
-            for entry in self.get("machine.network.interfaces", [])
-            if entry.get("interface") in self._link_names or entry.keys() & {"deviceSelector", "bond", "bridge"}
-        ]
-
-    @cached_property
-    def static_addresses(self) -> list[str]:
-        """In CIDR form. An address on a link that the machine lacks is never assigned."""
-        links = [link for link in self.of_kind(*LINK_KINDS) if link["name"] in self._link_names]
-        modern = [entry["address"] for link in links for entry in link.get("addresses") or []]
-        return modern + [address for entry in self._legacy_interfaces for address in entry.get("addresses") or []]
-
-    @cached_property
-    def uses_dhcp(self) -> bool:
-        asked = any(document["name"] in self._link_names for document in self.of_kind("DHCPv4Config"))
-        if asked or any(entry.get("dhcp") for entry in self._legacy_interfaces):
-            return True
-        return not self._legacy_interfaces and not self.of_kind(*LINK_KINDS, *DHCP_KINDS)
 
     @cached_property
     def boot_settings(self) -> dict[str, Any]:

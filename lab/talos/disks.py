@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import re
 import uuid
 from collections.abc import Mapping
@@ -16,7 +15,14 @@ from lab.talos.config import Config, dig
 MIB = 1024**2
 FIXED_PARTITIONS = {"EFI": 2101 * MIB, "META": MIB, "STATE": 100 * MIB}
 EFI_SYSTEM, LINUX_DATA = "c12a7328-f81f-11d2-ba4b-00a0c93ec93b", "0fc63daf-8483-4772-8e79-3d69d8477de4"
-SELECTOR_FIELDS = {"model": "model", "serial": "serial", "wwid": "wwid", "uuid": "uuid", "busPath": "bus_path"}
+SELECTOR_FIELDS = {key: key for key in ("model", "serial", "modalias", "wwid", "uuid")} | {"busPath": "bus_path"}
+# What Talos makes of the selector's `type`.
+DISK_TYPES = {
+    "nvme": "disk.transport == 'nvme'",
+    "sd": "disk.transport == 'mmc'",
+    "hdd": "disk.rotational",
+    "ssd": "!disk.rotational",
+}
 
 
 def parse_size(size: object, whole: int) -> int:
@@ -32,6 +38,20 @@ def pretty_size(size: int) -> str:
     unit = next((unit for unit in ("TB", "GB", "MB") if size >= cel.UNITS[unit]), "KB")
     value = size / cel.UNITS[unit]
     return f"{value:.{0 if value >= 10 else 1}f} {unit.replace('K', 'k')}"
+
+
+def install_expression(selector: Mapping[str, Any]) -> str:
+    """Translate `machine.install.diskSelector` into CEL, as Talos does."""
+    terms = ["disk.transport != ''", "!disk.readonly"]
+    for key, name in SELECTOR_FIELDS.items():
+        if selector.get(key):
+            terms.append(f"glob({str(selector[key])!r}, disk.{name})")
+    if size := str(selector.get("size") or ""):
+        sign = re.findall(r"^\s*([<>=]*)", size)[0] or "=="
+        terms.append(f"disk.size {sign} {parse_size(size, 0)}")
+    if kind := selector.get("type"):
+        terms.append(DISK_TYPES.get(kind, "false"))
+    return " && ".join(terms)
 
 
 @dataclass(eq=False)
@@ -57,6 +77,8 @@ class Disk:
     seconds_to_zero: float = 0
     # The partitions in whose place BlueStore has left copies of its label, from 1 GiB on. Talos does not see those.
     label_copies: set[str] = field(default_factory=set)
+    # The fields of Talos's Disk resource in which it differs from the lab's usual disks.
+    traits: dict[str, Any] = field(default_factory=dict)
 
     def clear(self) -> None:
         self.partitions, self.signatures, self.salts = {}, {}, {}
@@ -80,6 +102,8 @@ class Disk:
 
     @property
     def symlinks(self) -> list[str]:
+        if "symlinks" in self.traits:
+            return list(self.traits["symlinks"])
         bus = "ata" if self.transport == "sata" else self.transport
         return [f"/dev/disk/by-id/{bus}-{self.model.replace(' ', '_')}_{self.serial}"] if self.serial else []
 
@@ -109,19 +133,12 @@ class Disk:
             "transport": self.transport,
             "rotational": not self.discards,
             "symlinks": self.symlinks,
+            **self.traits,
         }
 
     def fits(self, selector: Mapping[str, Any]) -> bool:
         """Whether `machine.install.diskSelector` takes this disk."""
-        spec = self.spec()
-        patterns = ((spec[name], str(selector[key])) for key, name in SELECTOR_FIELDS.items() if selector.get(key))
-        if self.readonly or not self.transport or not all(fnmatch.fnmatchcase(*pair) for pair in patterns):
-            return False
-        if size := str(selector.get("size") or ""):
-            sign = re.findall(r"^\s*([<>=]*)", size)[0] or "=="
-            if not cel.matches(f"{self.size} {sign} {parse_size(size, self.size)}", {}):
-                return False
-        return selector.get("type") in (None, "ssd", "nvme" if self.transport == "nvme" else None)
+        return cel.matches(install_expression(selector), {"disk": self.spec()})
 
 
 @dataclass(frozen=True)

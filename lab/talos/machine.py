@@ -19,6 +19,7 @@ from lab.network import Block, Connection, Port
 from lab.talos import pki
 from lab.talos.config import Config
 from lab.talos.disks import Storage, Volume
+from lab.talos.links import Addressing, usual_link
 from lab.talos.slots import Slots
 
 if TYPE_CHECKING:
@@ -111,7 +112,8 @@ class Machine:
         self.lease = lease
         self.uuid = str(identity)
         self.serial = identity.hex[:8].upper()
-        self.mac = "52:54:" + identity.bytes[-4:].hex(":")
+        # The first one is plugged into the LAN.
+        self.links = [usual_link("52:54:" + identity.bytes[-4:].hex(":"))]
         self.storage = Storage(self.serial)
         self.maintenance_identity = pki.issue(None, "maintenance")
         self.faults: dict[str, str] = {}
@@ -146,6 +148,10 @@ class Machine:
     @property
     def config(self) -> Config | None:
         return self.boot.config
+
+    @property
+    def mac(self) -> str:
+        return self.links[0].mac
 
     @property
     def installed(self) -> Image | None:
@@ -302,10 +308,11 @@ class Machine:
     def follow_config(self) -> None:
         """Take the addresses and mount the volumes that the active config asks for."""
         config = self.config
-        static = config.static_addresses if config else []
+        addressing = Addressing(config, self.links) if config else None
+        static = addressing.static_addresses if addressing else []
         self.prefixes = [str(ipaddress.ip_interface(prefix)) for prefix in static]
         if self.phase is not Phase.OFF:
-            offered = self._block.offered(self.lease, with_dhcp=not config or config.uses_dhcp)
+            offered = self._block.offered(self.lease, with_dhcp=not addressing or addressing.uses_dhcp)
             self.prefixes += [prefix for prefix in offered if prefix not in self.prefixes]
         self.provisioned = (
             self.storage.provision(config, self.boot.stale_volumes) if config and self.storage.system else []

@@ -11,7 +11,7 @@ from lab import programs
 from lab.bridge import static_pod_settings
 from lab.memory import memo
 from lab.network import Block, Port, Relay
-from lab.talos.config import KUBERNETES_PORT, Config
+from lab.talos.config import Config
 from lab.talos.endpoint.vip import Election
 from lab.talos.machine import Machine
 from lab.talos.tls import GrpcOnlyRelay
@@ -51,7 +51,7 @@ class Gateway:
         self._block = block
         self._changed = changed
         self._port = functools.partial(Port, block, accept=lambda: Relay(block.api_server, target_port))
-        self._vip = self._port(KUBERNETES_PORT)
+        self._vip = self._port(block.vip_port)
         self.election = Election(changed)
         self._endpoint_server: Machine | None = None
         self._ports: dict[Machine, Port] = {}
@@ -86,6 +86,9 @@ class Gateway:
         self.election.follow(candidates)
         holder = self.election.holder
         server = holder if holder in serving else None
+        if not self._block.has_vip:
+            # A load balancer takes any control plane that serves.
+            server = self._endpoint_server if self._endpoint_server in serving else next(iter(serving), None)
         if server is not self._endpoint_server:
             self._endpoint_server = server
             self._vip.close()

@@ -6,7 +6,7 @@ import ipaddress
 from typing import Any
 
 from lab.talos.call import Call
-from lab.talos.config import COMPONENTS, LINK, LINK_ALTERNATIVE_NAME
+from lab.talos.config import COMPONENTS
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources.types import Specs, resource
 
@@ -122,31 +122,32 @@ def links(call: Call) -> Specs:
         return {"index": index, "type": link_type, "kind": kind, "hardwareAddr": address, **state, **more}
 
     mac = call.machine.mac
-    hardware = {"permanentAddr": mac, "altNames": [LINK_ALTERNATIVE_NAME], "busPath": "0000:01:00.0", "driver": "igb"}
+    cards = enumerate(call.machine.links, start=8)
     return {
         "lo": link(1, "loopback", "", "00:00:00:00:00:00"),
         "dummy0": link(3, "ether", "dummy", f"de:ad{mac[5:]}", operationalState="down", linkState=False),
-        LINK: link(8, "ether", "", mac, **hardware),
+        **{card.name: link(index, "ether", "", card.mac, **card.hardware()) for index, card in cards},
     }
 
 
 def _vips(call: Call) -> list[str]:
     is_holder = call.site.gateway.election.holder is call.machine
-    return [str(ipaddress.ip_interface(call.site.block.vip))] if is_holder else []
+    return [str(ipaddress.ip_interface(call.site.block.vip))] if is_holder and call.site.block.has_vip else []
 
 
 @resource("AddressSpecs.net.talos.dev", "network", served_in="network-config")
 def address_specs(call: Call) -> Specs:
     """Before they are merged, each has an ID that begins with its source."""
     offered = call.site.block.offered(call.machine.lease, with_dhcp=True)
+    uplink = call.machine.links[0].name
     sources = {"127.0.0.1/8": ("default", "lo")}
     for prefix in call.machine.prefixes:
         if prefix not in offered:
-            sources[prefix] = ("configuration", LINK)
+            sources[prefix] = ("configuration", uplink)
         # The kernel does SLAAC, so such an address has a status and no spec.
         elif ":" not in prefix:
-            sources[prefix] = (f"dhcp4/{LINK}", LINK)
-    sources |= dict.fromkeys(_vips(call), (f"vip/{LINK}", LINK))
+            sources[prefix] = (f"dhcp4/{uplink}", uplink)
+    sources |= dict.fromkeys(_vips(call), (f"vip/{uplink}", uplink))
     return {
         f"{source}/{link}/{prefix}": {
             "address": prefix,
@@ -160,7 +161,10 @@ def address_specs(call: Call) -> Specs:
 @resource("AddressStatuses.net.talos.dev", "network", "address", "linkName", extra_aliases=("address", "addresses"))
 def addresses(call: Call) -> Specs:
     prefixes = [*call.machine.prefixes, *_vips(call)]
-    held = [("lo", 1, "127.0.0.1/8", "host"), *((LINK, 8, prefix, "global") for prefix in prefixes)]
+    held = [
+        ("lo", 1, "127.0.0.1/8", "host"),
+        *((call.machine.links[0].name, 8, prefix, "global") for prefix in prefixes),
+    ]
     return {
         f"{link}/{prefix}": {
             "address": prefix,
