@@ -18,7 +18,7 @@ setup: .venv/.programs .venv/.collections .venv/.wheels
 .venv/.packages: tools/requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed; name it with PYTHON=." if sys.version_info < (3, 11) else 0)'
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet --requirement $<
+	.venv/bin/python -m pip install --quiet --no-compile --requirement $<
 	@touch $@
 
 .venv/.programs: tools/install_programs.py .venv/.packages
