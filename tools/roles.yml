@@ -6,38 +6,38 @@ machine_config:
     main: Give a node its Talos config
   description:
     - Installs a node that is in maintenance mode, or changes a running one without a reboot. Run it on each node.
-  variables: [ClusterVariables, ImageVariables, NodeVariables, StorageVariables, CniVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, ImageVariables, NodeVariables, StorageVariables, CniVariables, RunVariables]
 bootstrap:
   entry_points:
     main: Start a cluster's etcd exactly once
   description:
     - Waits for the API, creates the cluster record and enters the nodes in it. Run it on one host of each cluster.
-  variables: [ClusterVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, RunVariables]
 cni:
   entry_points:
     main: Bring the CNI in line with the inventory
   description:
     - Waits for the network and for the nodes to be Ready. Run it on one host of each cluster.
-  variables: [ClusterVariables, CniVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, CniVariables, RunVariables]
 gitops:
   entry_points:
     main: Install Argo CD and hand the CNI over to it
   description:
     - Also exports the Applications to the cluster folder. Run it on one host of each cluster.
-  variables: [ClusterVariables, CniVariables, GitopsVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, CniVariables, GitopsVariables, RunVariables]
 storage:
   entry_points:
     main: Register the nodes' data disks for Longhorn
   description:
     - Longhorn need not be installed yet. Run it on one host of each cluster.
-  variables: [ClusterVariables, StorageVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, StorageVariables, RunVariables]
 node_evacuate:
   entry_points:
     main: Take a node out of service
     resume: Put a node back into service
   description:
     - Moves Longhorn replicas as needed and drains the node, or undoes both. Run it on each node to act on.
-  variables: [ClusterVariables, EvacuationVariables, GuardVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, EvacuationVariables, GuardVariables, RunVariables]
   options:
     node_evacuate_purpose:
       description: Whether the node comes back with its data. By default C(reboot).
@@ -54,7 +54,7 @@ upgrade:
     main: Upgrade, reboot or roll back a node safely
   description:
     - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
-  variables: [ClusterVariables, ImageVariables, UpgradeVariables, EvacuationVariables, GuardVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, ImageVariables, UpgradeVariables, EvacuationVariables, GuardVariables, RunVariables]
   options:
     upgrade_purpose:
       description: What the node's maintenance is for. By default C(upgrade).
@@ -65,7 +65,7 @@ linkerd:
     main: Prepare a cluster for Linkerd
   description:
     - Keeps its trust anchor and issuer, and gives Argo CD its Applications. Run it on one host of each cluster.
-  variables: [ClusterVariables, LinkerdVariables, GitopsVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, LinkerdVariables, GitopsVariables, RunVariables]
 _kubelet_certs:
   summary: Approve the serving certificates of verified kubelets
 _run:

@@ -40,6 +40,20 @@ argument_specs:
         description: The Image Factory that builds installer images.
         type: str
         default: https://factory.talos.dev
+      talos_talosctl:
+        description: With C(auto), each node gets a talosctl that fits it, from C(PATH), the cache or one verified
+          download. A path names the one talosctl to use for everything.
+        type: raw
+        default: auto
+      talos_talosctl_repo:
+        description: Where talosctl is downloaded from. A mirror needs C(VERSION/talosctl-OS-ARCH) and C(VERSION/sha256sum.txt).
+        type: str
+        default: https://github.com/siderolabs/talos/releases/download
+      talos_helm_repo:
+        description: Where helm is downloaded from if C(PATH) has none. A mirror needs C(helm-VERSION-OS-ARCH.tar.gz)
+          and its C(.sha256sum) file.
+        type: str
+        default: https://get.helm.sh
       talos_cni:
         description: 'The CNI preset. Fixed when the cluster is created, but for C(talos_confirm_cni). Choices:
           C(cilium), C(flannel), C(custom), C(unmanaged).'
