@@ -24,6 +24,8 @@
             defer_rollouts: true
           run_once: true
           register: _run_found
+          # The next play counts each change for its own node.
+          changed_when: false
 
         - name: Tell the following plays which hosts have work
           ansible.builtin.import_role:
@@ -34,6 +36,17 @@
           ansible.builtin.import_role:
             name: bronze.talos.upgrade
             tasks_from: stop
+
+- name: Count each change for the node that it was made to
+  hosts: "{{ hostvars.localhost._talos_run.result.changed_hosts | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Move the contract, or upgrade the control plane
+      ansible.builtin.assert:
+        that: true
+        quiet: true
+      changed_when: true
 
 - name: Upgrade the kubelets
   ansible.builtin.import_playbook: _waves.yml

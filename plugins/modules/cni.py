@@ -76,6 +76,11 @@ phase:
   type: str
   choices: [pending, started, adopted, done]
   returned: for V(hand_over)
+changed_hosts:
+  description: The control planes whose config changed.
+  type: list
+  elements: str
+  returned: for V(switch_kube_proxy) and V(hand_over)
 """
 
 from dataclasses import replace
@@ -116,7 +121,7 @@ def _switch_kube_proxy(params: Params, context: Context) -> Result:
     session = context.session
     operation = SwitchKubeProxy(session, context.targets(session, params["nodes"]))
     outcome = Outcome(runner.run(operation).changed, operation.deferred)
-    return outcome.report(session, "the rest of the kube-proxy switch")
+    return {"changed_hosts": [], **operation.returned, **outcome.report(session, "the rest of the kube-proxy switch")}
 
 
 def _wait(params: Params, context: Context) -> Result:
@@ -149,7 +154,8 @@ def _hand_over(params: Params, context: Context) -> Result:
     operation = HandOver(session, context.targets(session, params["nodes"]))
     outcome = Outcome(runner.run(operation).changed, operation.deferred)
     record = session.records.read() or read_state(session).record
-    return {**outcome.report(session, f"the hand-over to {session.gitops.name}"), "phase": record.handover}
+    result = outcome.report(session, f"the hand-over to {session.gitops.name}")
+    return {"changed_hosts": [], **operation.returned, **result, "phase": record.handover}
 
 
 def _with_differences(context: Context, outcome: Outcome, subject: str) -> Result:

@@ -45,10 +45,15 @@ left_alone:
   type: dict
   returned: success
   sample: {csr-x7m4d: ["it asks for the name 'cp1', which belongs to cp1"]}
+changed_hosts:
+  description: The hosts for which a request was approved.
+  type: list
+  elements: str
+  returned: success
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.kubelet_certificates.approval import review_requests
+from ..module_utils._cluster.kubelet_certificates.approval import known_names, review_requests
 
 SCOPE: Scope = "cluster"
 
@@ -58,4 +63,11 @@ def run(params: Params, context: Context) -> Result:
     nodes = context.targets(session, params["nodes"])
     context.require_hosts("restarted", params["restarted"])
     review = review_requests(session, nodes, [node for node in nodes if node.name in params["restarted"]])
-    return {"changed": bool(review.approved), "approved": review.approved, "left_alone": review.left_alone}
+    record = session.records.read() if review.approved else None
+    approved = set(review.approved.values())
+    return {
+        "changed": bool(approved),
+        "changed_hosts": [node.name for node in nodes if known_names(node, record) & approved],
+        "approved": review.approved,
+        "left_alone": review.left_alone,
+    }

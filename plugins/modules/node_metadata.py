@@ -24,6 +24,11 @@ changes:
   type: dict
   returned: success
   sample: {w1: [gets the label node-role.kubernetes.io/storage]}
+changed_hosts:
+  description: The hosts whose Node changed.
+  type: list
+  elements: str
+  returned: success
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
@@ -34,4 +39,5 @@ SCOPE: Scope = "cluster"
 
 def run(params: Params, context: Context) -> Result:
     changed = align_metadata(context.session, context.targets(context.session, params["nodes"]))
-    return {"changed": bool(changed), "changes": {each.node.name: each.changes for each in changed}}
+    changes = {each.node.name: each.changes for each in changed}
+    return {"changed": bool(changes), "changes": changes, "changed_hosts": list(changes)}

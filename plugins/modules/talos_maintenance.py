@@ -12,6 +12,7 @@ description:
   - No maintenance begins after C(talos_window_end), or once another node of the run has failed. After the window, an
     interrupted node that has not gone down is only returned to service.
   - Waiting for other nodes needs the free strategy or C(serial), since the linear one holds every host at this task.
+  - V(begin) and V(end) take and release a lock, so they report no change.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:
   phase:
@@ -90,11 +91,11 @@ def run(params: Params, context: Context) -> Result:
         return {"changed": maintenance.abandon()}
     if params["phase"] != "begin":
         steps = {"work": maintenance.work_step, "recover": maintenance.recovery_step, "end": maintenance.end_step}
-        return {"changed": run_steps(session, steps[params["phase"]]()).changed, **work.result}
+        report = run_steps(session, steps[params["phase"]]())
+        return {"changed": report.changed and params["phase"] != "end", **work.result}
     is_needed = params["planned"] or work.is_needed()
     begun = is_needed and run_steps(session, *maintenance.begin(is_planned=params["planned"]).steps).is_finished
     return {
-        "changed": begun,
         "begun": begun,
         "deferred": is_needed and not begun and not window_has_closed(session),
         "evacuation": work.drain_kind() if begun and not maintenance.is_cancelled() else None,

@@ -74,6 +74,11 @@ stages:
   type: list
   elements: str
   returned: for O(name=kubernetes)
+changed_hosts:
+  description: The hosts whose config changed. If only the cluster's own objects changed, it has one host of the cluster.
+  type: list
+  elements: str
+  returned: for O(name=kubernetes)
 moved:
   description: The hosts that moved to the new contract.
   type: list

@@ -8,6 +8,8 @@
         defer_rollouts: "{{ _run_defers | default(true) }}"
       run_once: true
       register: _run_found
+      # Before its waves, an upgrade only pulls the installer and saves a snapshot. That does not change this host.
+      changed_when: _run_found.changed and not (_run_operation == 'upgrade' and _run_found.paused)
 
     - name: Publish the hosts that have work
       ansible.builtin.import_tasks: publish.yml

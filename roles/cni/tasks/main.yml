@@ -14,6 +14,7 @@
     step: switch_kube_proxy
     nodes: "{{ _talos_targets | default(omit) }}"
   when: talos_confirm_kube_proxy | default('') | string | trim | lower == 'enabled'
+  register: _cni_restore_kube_proxy
 
 - name: Wait for Cilium's agents and operator
   bronze.talos.cilium_bootstrap:
@@ -30,6 +31,7 @@
   bronze.talos.cni:
     step: switch_kube_proxy
     nodes: "{{ _talos_targets | default(omit) }}"
+  register: _cni_switch_kube_proxy
 
 - name: Apply Cilium's own objects, such as address pools
   bronze.talos.cni:

@@ -35,8 +35,11 @@ LEFT = "The next run carries on from here."
 LAST_STAGE = list(STAGES)[-1]
 
 
-def plan_control_plane(session: Session, hosts: Collection[str]) -> Plan:
-    """Plan every stage, finished or not, for as long as any control plane has an old component or kubelet."""
+def plan_control_plane(session: Session, hosts: Collection[str], changed: set[Node]) -> Plan:
+    """Plan every stage, finished or not, for as long as any control plane has an old component or kubelet.
+
+    The steps add each control plane that they change to `changed`.
+    """
     target = session.settings.kubernetes_version
     state = observe_running(session)
     machines = controlplanes(state)
@@ -54,14 +57,15 @@ def plan_control_plane(session: Session, hosts: Collection[str]) -> Plan:
         return Plan()
     steps = []
     for stage, components in STAGES.items():
-        is_due = any(behind(versions_of(each), components, target) for each in machines.values())
-        steps.append(Step("", partial(_upgrade_stage, session, components), id=stage, expects_change=is_due))
+        due = [node for node, each in machines.items() if behind(versions_of(each), components, target)]
+        upgrade = partial(_upgrade_stage, session, components, changed)
+        steps += [Step("", upgrade, id=stage, expects_change=bool(due)), Step.check(partial(changed.update, due))]
     steps.append(Step("", partial(_sync_manifests, session), id=LAST_STAGE, expects_change=False))
     upgraded = [host for host in hosts if session.assumes_done(f"upgrade-{host}")]
     return Plan(steps, problems=list(kubernetes_problems(session, state, after_talos=upgraded)))
 
 
-def _upgrade_stage(session: Session, components: tuple[Component, ...]) -> bool:
+def _upgrade_stage(session: Session, components: tuple[Component, ...], changed: set[Node]) -> bool:
     target, state = session.settings.kubernetes_version, observe_running(session)
     sole = sole_server(session, state.controlplane_members)
     endpoint_node = sole and sole.node
@@ -75,6 +79,8 @@ def _upgrade_stage(session: Session, components: tuple[Component, ...]) -> bool:
         if node is endpoint_node and "kube-apiserver" in components:
             plan, moving = plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS
         steps.append(Step("", partial(_move, session, state, plan, moving), in_window=f"Kubernetes {target}"))
+        # The window may close before the stage ends.
+        steps.append(Step.check(partial(changed.add, node)))
     report = run_steps(session, *steps)
     if not report.is_finished:
         raise Deferred(has_changed=report.changed)

@@ -26,12 +26,18 @@ class KubernetesUpgrade(Operation):
 
     def plan(self) -> Plan:
         """Each part is planned only when it is reached, because replicas and pods move meanwhile."""
-        contract = MoveContract(self.session, self.nodes).plan
-        control_plane = partial(plan_control_plane, self.session, [node.name for node in self.nodes])
-        return Plan([Step.check(contract), Step.check(control_plane), Step.check(self._plan_kubelets)])
+        self._contract, self._upgraded = MoveContract(self.session, self.nodes), set[Node]()
+        control_plane = partial(plan_control_plane, self.session, [node.name for node in self.nodes], self._upgraded)
+        return Plan([Step.check(self._contract.plan), Step.check(control_plane), Step.check(self._plan_kubelets)])
 
     def result(self, report: Report) -> dict[str, Any]:
-        return {"stages": list(dict.fromkeys(step.id for step in report.changes if step.id in STAGES))}
+        moved = self._contract.returned.get("moved", [])
+        changed = [node.name for node in self.nodes if node in self._upgraded or node.name in moved]
+        if report.changed and not changed:
+            # Only the cluster's own objects or its record changed, for which its first host stands.
+            changed = [self.nodes[0].name]
+        stages = list(dict.fromkeys(step.id for step in report.changes if step.id in STAGES))
+        return {"stages": stages, "changed_hosts": changed}
 
     def _plan_kubelets(self) -> Plan:
         session, record = self.session, read_record(self.session)

@@ -52,20 +52,23 @@ class SwitchKubeProxy(Operation):
         if (owner := ownership(session, state)).by_other:
             cause = sync.hands_off(session, owner)
             raise Refusal(Problem("the kube-proxy switch", cause, "Set talos_kube_proxy back."))
-        configure = partial(talos_manifests.configure_controlplanes, session, configs)
+        configure = [
+            Step("", partial(talos_manifests.configure_controlplanes, session, configs)),
+            talos_manifests.report_controlplanes(self, configs),
+        ]
         record_mode = Step("", lambda: session.records.set(kube_proxy=mode))
         if mode == "replaced":
             steps = [
                 Step("", partial(self._set_cni, mode, f"kube-proxy still serves every node. {RESUME}")),
                 record_mode,
-                Step("", configure),
+                *configure,
                 Step.wait(partial(talos_manifests.wait_until_dropped, session, MANIFEST)),
                 Step("", partial(_delete_kube_proxy, session)),
             ]
         else:
             left = "kube-proxy serves every node. Correct the cause and run site.yml again."
             steps = [
-                Step("", configure),
+                *configure,
                 Step("", partial(_create_kube_proxy, session)),
                 record_mode,
                 Step("", partial(self._set_cni, mode, left)),

@@ -15,6 +15,8 @@ from ...._cluster.configure.plan import Action, ConfigPlan, plan_nodes
 from ...._cluster.objects import live_object
 from ...._cluster.session import Session
 from ...._cluster.state import observe_cluster
+from ...._contracts.plan import Step
+from ...._engine.operation import Operation
 from ...._inventory.cluster import Node
 
 INVENTORY = ("talos-bootstrap-manifests-inventory", "kube-system")
@@ -52,6 +54,12 @@ def configure_controlplanes(session: Session, plan: ConfigPlan) -> None:
     for node, each in plan.nodes.items():
         if node.is_controlplane:
             converge(session, plan.state, each)
+
+
+def report_controlplanes(operation: Operation, plan: ConfigPlan) -> Step:
+    """Return the step that follows `configure_controlplanes`, and names those that it changed in the result."""
+    changed = [node.name for node, each in plan.nodes.items() if node.is_controlplane and each.has_work]
+    return Step.check(partial(operation.returned.update, changed_hosts=changed))
 
 
 def wait_until_dropped(session: Session, manifest: str) -> None:
