@@ -68,4 +68,4 @@ def run(params: Params, context: Context) -> Result:
     nodes = [context.node] if params["nodes"] is None else context.targets(session, params["nodes"])
     outcome = register(session, nodes, params["allow_waiting"])
     diff = {"diff": {"prepared": yaml_text.dump(outcome.changes)}} if outcome.changes else {}
-    return {"changed": bool(outcome.changes), "disks": outcome.states, **diff}
+    return {"changed": bool(outcome.changes), "changed_hosts": list(outcome.changes), "disks": outcome.states, **diff}

@@ -75,7 +75,7 @@ stages:
   elements: str
   returned: for O(name=kubernetes)
 changed_hosts:
-  description: The hosts whose config changed. If only the cluster's own objects changed, it has one host of the cluster.
+  description: The hosts whose config changed. If only the cluster's own objects changed, one of its hosts.
   type: list
   elements: str
   returned: for O(name=kubernetes)

@@ -66,8 +66,11 @@ def _ensure_stored(session: Session) -> bool:
 def enrol(session: Session, nodes: Sequence[Node]) -> bool:
     record = session.records.read()
     newcomers = [node for node in nodes if record is None or not _is_enrolled(record, node)]
-    if not newcomers or session.check_mode:
-        return bool(newcomers)
+    if not newcomers:
+        return False
+    if session.check_mode:
+        # A blank machine is recorded by the task that installs it.
+        return any(found.access is Access.MEMBER for found in probe_all(session, newcomers).values())
     probes: dict[Node, Probe] = {}
 
     def missing_nodes() -> Iterator[str]:

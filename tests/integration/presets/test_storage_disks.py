@@ -54,10 +54,8 @@ def test_site_registers_the_disks_before_longhorn_exists(site):
         {"path": MOUNT_POINT, "allowScheduling": True, "storageReserved": 10 * 2**30, "tags": ["fast", "ssd"]}
     ]
     assert LABEL in metadata(site, "w2")["annotations"]["talos.dev/owned-labels"]
-    assert register(site, "cp1", {"nodes": ["w1", "w2", "w3"]}) == {
-        "changed": False,
-        "disks": {"w1": "registered", "w2": "registered", "w3": "skipped"},
-    }
+    result = register(site, "cp1", {"nodes": ["w1", "w2", "w3"]})
+    assert (result["changed"], result["disks"]) == (False, {"w1": "registered", "w2": "registered", "w3": "skipped"})
 
 
 def test_a_running_node_without_the_extensions_waits_for_the_upgrade(site):
