@@ -32,6 +32,7 @@ running:
   returned: success
 """
 
+from ..module_utils._base.commands import again
 from ..module_utils._base.errors import Problem
 from ..module_utils._base.waiting import blocker_of
 from ..module_utils._cluster.configure.first_build import forget_first_build
@@ -53,7 +54,9 @@ def run(params: Params, context: Context) -> Result:
         session.warn(Problem(f"cluster {session.cluster.name}", f"the bootstrap is deferred: {outcome.deferred}"))
         return {"bootstrapped": False, "running": False}
     session.wait(
-        "the Kubernetes API", lambda: api_blocker(session.kubernetes), left="etcd is bootstrapped. Run site.yml again."
+        "the Kubernetes API",
+        lambda: api_blocker(session.kubernetes),
+        left=f"etcd is bootstrapped. Run {again('site')}.",
     )
     if not session.check_mode:
         forget_first_build(session)

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
+from ansible import constants, context
 from ansible.errors import AnsibleError
 from ansible.parsing.vault import is_encrypted, match_encrypt_secret
 from ansible.template import trust_as_template
 from ansible.utils.display import Display
 
-from ..module_utils._base.errors import Problem, Refusal
+from ..module_utils._base.errors import Problem, Refusal, TalosError
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import named_values
 from ._decrypted import Watch
 from ._inventory import Inventory, plain
+from ._invocation import Invocation
 from ._orphan import run_pid
 from ._templates import substituted, with_null_checks
 
@@ -39,6 +40,8 @@ class AnsibleController:
         self.run_id = f"{owner} ({self.scratch.name})"
         self.pid = run_pid()
         self.forks = int(inventory.task_vars.get("ansible_forks", constants.DEFAULT_FORKS))
+        own_variables = inventory.variables(inventory.task_vars["inventory_hostname"])
+        self._invocation = Invocation(context.CLIARGS, own_variables, self.under_awx)
 
     def read(self, path: Path) -> bytes:
         try:
@@ -91,11 +94,14 @@ class AnsibleController:
     def host_names(self) -> set[str]:
         return set(self._inventory.groups["all"])
 
+    def explain(self, error: TalosError) -> str:
+        return self._invocation.explain(error)
+
     def say(self, message: str) -> None:
-        Display().display(self._redactor.mask(message))
+        Display().display(self._redactor.mask(self._invocation.complete(message)))
 
     def warn(self, message: str) -> None:
-        Display().warning(self._redactor.mask(message))
+        Display().warning(self._redactor.mask(self._invocation.complete(message)))
 
 
 def _secrets_of(rendered: str, template: str, watch: Watch) -> Iterator[tuple[str, str]]:

@@ -87,7 +87,8 @@ def test_a_second_control_plane_is_taken_out_only_with_consent_and_the_plan_show
     leader, other = roles["leader"], roles["follower"]
     cluster.module("node_drain", leader)
     assert cluster.rows()[leader]["etcd"] == "follower"
-    assert f"it is out of service (evacuate). Put it back with resume.yml -e talos_nodes={leader}" in notes(cluster)
+    resume = f"`ansible-playbook bronze.talos.resume -e talos_nodes={leader}`"
+    assert f"it is out of service (evacuate). Put it back with {resume}" in notes(cluster)
     for module in ("longhorn_evacuate", "node_drain"):
         with pytest.raises(Refusal, match="it would have no quorum"):
             cluster.module(module, other)
@@ -176,7 +177,7 @@ def test_each_remedy_and_state_of_a_reboot_that_goes_wrong_is_true(cluster):
     apply(cluster, apiVersion="v1", kind="Pod", metadata={"name": "stuck"}, spec=pod)
     with cluster.fault("kubelet-down", "w1"):
         wait_until(lambda: not cluster.rows()["w1"]["ready"], "w1 to be missed")
-        with pytest.raises(Refusal, match="add downtime to talos_allow"):
+        with pytest.raises(Refusal, match="add -e talos_allow=downtime"):
             cluster.module("talos_upgrade", "w1", {"reboot": True})
         assert cluster.module("node_drain", "w1", check_mode=True, talos_allow="downtime")["changed"]
     cluster.lab.kubectl("delete", "pod", "stuck")
@@ -215,7 +216,7 @@ def test_a_new_hostname_waits_for_upgrade_which_empties_and_deletes_the_old_node
         patched.setattr(restart, "_record_image", lambda *_, **__: sys.exit())
         with pytest.raises(SystemExit):
             cluster.module("talos_upgrade", "w2", talos_allow="rename")
-    with pytest.raises(Refusal, match=r"being renamed\. Run upgrade\.yml"):
+    with pytest.raises(Refusal, match=r"being renamed\. Run .*talos\.upgrade"):
         cluster.module("node_drain", "w2", {"state": "uncordoned"})
     cluster.project.run("upgrade").says("w2: Node w2: it is w2new now")
     assert (cluster.lab.get("node", "w2"), cluster.entries()["w2"]["nodeName"]) == (None, "w2new")
@@ -231,7 +232,7 @@ def test_a_stale_node_never_leads_to_the_wipe_of_a_living_machine(cluster):
     stale_node(cluster, "old", cluster.lab.address("w4"))
     warned = warnings_of(cluster, "talos_clusters find_unknown=true")
     assert "kubectl delete node w2" in warned
-    assert "remove.yml" not in warned
+    assert "talos.remove" not in warned
     cluster.project.drop_host("w4")
     try:
         cluster.project.fail("remove", talos_nodes="old", talos_confirm="old").says("is w4, not old")

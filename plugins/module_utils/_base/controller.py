@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
+from .errors import TalosError
+
 
 class Controller(Protocol):
     # The process's environment, with the task's `environment:` on top.
@@ -34,6 +36,9 @@ class Controller(Protocol):
 
     def host_names(self) -> set[str]:
         """Return the names of all hosts of the inventory."""
+
+    def explain(self, error: TalosError) -> str:
+        """Return the error's message. Here and in `say` and `warn`, commands get the options of this run."""
 
     def say(self, message: str) -> None:
         """Show progress at once."""

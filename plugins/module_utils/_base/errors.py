@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from .commands import for_hosts
+
 MOST_NAMES_SHOWN = 8
 T = TypeVar("T")
 
@@ -22,9 +24,12 @@ class Problem:
     def on(self, *hosts: str) -> "Problem":
         return replace(self, hosts=hosts)
 
+    def as_result(self) -> dict[str, object]:
+        return {**vars(self), "remedy": for_hosts(self.remedy, self.hosts), "hosts": list(self.hosts)}
+
     def __str__(self) -> str:
         where = f"{name_some(self.hosts)}: " if self.hosts else ""
-        return f"{where}{self.subject}: {self.cause.rstrip('.')}. {self.remedy}".rstrip()
+        return f"{where}{self.subject}: {self.cause.rstrip('.')}. {for_hosts(self.remedy, self.hosts)}".rstrip()
 
 
 class TalosError(Exception):

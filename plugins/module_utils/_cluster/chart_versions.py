@@ -48,7 +48,7 @@ def version_step_problems(
         between = f"{running.major}.{running.minor + (1 if steps > 0 else -1)}"
         yield Problem(variable, cause, f"{system} moves one minor version at a time: go to {between} first.")
     elif wanted < running and not may_go_back:
-        yield Problem(variable, cause, f"Set it to {running.bare}, or add downgrade to talos_allow to go back.")
+        yield Problem(variable, cause, f"Set it to {running.bare}, or add -e talos_allow=downgrade to go back.")
 
 
 def kubernetes_problems(

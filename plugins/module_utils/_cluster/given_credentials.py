@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .._base import clock
 from .._base.certificates import ClientIdentity
+from .._base.commands import command
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
 from .._base.text import decode
@@ -28,5 +29,5 @@ def read_given(
     redactor.learn_values([identity.key.decode(), b64encode(identity.key).decode()])
     if identity.expires <= clock.now():
         cause = f"its certificate expired at {identity.expires:%Y-%m-%d %H:%M} UTC"
-        raise Refusal(Problem(source, cause, "Issue another with credentials.yml."))
+        raise Refusal(Problem(source, cause, f"Issue another with {command('credentials')}."))
     return identity

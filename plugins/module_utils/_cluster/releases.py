@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._base.commands import again
 from .._base.errors import Problem, Refusal
 from .._base.workloads import WORKLOAD_KINDS, rollout_blocker
 from .._base.yaml_text import Document, dig
@@ -35,7 +36,7 @@ def wording(gitops: GitOps, outcome: Ensured) -> str:
 def commit_reminder(session: Session, release: Release, gitops_release: GitOpsRelease) -> Problem:
     exported = session.cluster.folder.gitops / f"{release.name}.yaml"
     cause = "it differs from the inventory, and is not edited because your Git owns it"
-    remedy = f"Commit {exported}, and run site.yml again once {session.gitops.name} has it."
+    remedy = f"Commit {exported}, and run {again('site')} once {session.gitops.name} has it."
     return Problem(gitops_release.title, cause, remedy)
 
 

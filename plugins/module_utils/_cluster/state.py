@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 
+from .._base.commands import command
 from .._base.errors import Problem, Refusal, Unreachable, Unreadable, refuse_if_any
 from .._base.parallel import in_parallel
 from .._base.versions import Version
@@ -183,5 +184,7 @@ def disagreements(session: Session, state: ClusterState, *, moves_contract: bool
 def observe_running(session: Session, nodes: Sequence[Node] = ()) -> ClusterState:
     state = observe_cluster(session, nodes)
     if state.phase is not Phase.RUNNING:
-        raise Refusal(Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", "Run site.yml first."))
+        raise Refusal(
+            Problem(f"cluster {session.cluster.name}", f"it is {state.phase.value}", f"Run {command('site')} first.")
+        )
     return state

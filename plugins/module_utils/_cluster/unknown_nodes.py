@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from .._base.commands import command
 from .._base.errors import Problem, Unreadable
 from .._base.workloads import is_ready
 from .._base.yaml_text import Document, dig
@@ -37,7 +38,7 @@ class UnknownNode:
         if self.is_shadowed:
             member = ", and its member with `talosctl etcd remove-member`" if self.is_controlplane else ""
             return f"If it is gone for good, delete it with `kubectl delete node {self.node_name}`{member}."
-        return f"Put it back, or run remove.yml with -e talos_nodes={self.host} -e talos_confirm={self.host}."
+        return f"Put it back, or run {command('remove', self.host, confirm=self.host)}."
 
 
 def find_unknown_nodes(session: Session) -> list[UnknownNode]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._base.commands import HOST, command
 from .._base.errors import Problem
 from .._base.yaml_text import dig
 from .._talos.machine_config import MachineConfig, image_version, retagged
@@ -70,7 +71,11 @@ def unreached_warnings(running: MachineConfig, wanted: MachineConfig) -> Iterato
     """Warn of what a change does not reach, because it is the user's and not ours to restart, update or delete."""
     if running.forwards_dns_to_host and not wanted.forwards_dns_to_host:
         cause = "other pods on the host network or with dnsPolicy Default resolve no names until they are replaced"
-        yield Problem("forwardKubeDNSToHost", cause, "Delete those pods afterwards, or run reboot.yml for the nodes.")
+        yield Problem(
+            "forwardKubeDNSToHost",
+            cause,
+            f"Delete those pods afterwards, or reboot the nodes with {command('reboot', HOST)}.",
+        )
     if not wanted.is_controlplane:
         return
     if runs_coredns(running) and not runs_coredns(wanted):

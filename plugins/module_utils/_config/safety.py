@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from urllib.parse import urlsplit
 
+from .._base.commands import HOST, command
 from .._base.errors import Problem, name_some
 from .._base.yaml_text import dig
 from .._inventory.cluster import Cluster, Node, parse_ip
@@ -88,8 +89,8 @@ def change_problems(
     # The other role has other keys, so all else follows from this.
     if role := next((each for each in differences if concerns(each, ROLE)), None):
         remedy = (
-            f"Put the host back in talos_{role.before}, and run remove.yml for it. "
-            "Then move it, and run site.yml with its name in talos_confirm."
+            f"Put the host back in talos_{role.before}, and run {command('remove', HOST)}. "
+            f"Then move it, and run {command('site', confirm=HOST)}."
         )
         yield Problem("machine.type", f"a running node cannot change its role to {role.after}", remedy)
         return
@@ -103,7 +104,7 @@ def change_problems(
         yield Problem(": ".join([*sources, name_some(list(places))]), *reason)
     if old_name != new_name and not may_rename:
         cause = f"the node would be renamed from {old_name or 'its own choice'} to {new_name or 'its own choice'}"
-        remedy = "Kubernetes would see a new node. Keep the old name, or add rename to talos_allow."
+        remedy = "Kubernetes would see a new node. Keep the old name, or add -e talos_allow=rename."
         yield Problem("talos_hostname", cause, remedy)
 
 
@@ -126,7 +127,7 @@ def token_problems(running: MachineConfig, wanted: MachineConfig) -> Iterator[Pr
     if "KubeServiceAccountConfig" in wanted.documents:
         keep = f"issuer.issuerURL of KubeServiceAccountConfig to {issuer}"
     cause = f"running pods hold tokens from {issuer}, and the API server would refuse them until each is replaced"
-    yield Problem("talos_endpoint", cause, f"Set {keep} for the control planes, or add endpoint to talos_allow.")
+    yield Problem("talos_endpoint", cause, f"Set {keep} for the control planes, or add -e talos_allow=endpoint.")
 
 
 def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
@@ -136,13 +137,13 @@ def _why_it_is_fixed(difference: Difference) -> tuple[str, str] | None:
             return None
         return (
             "no key stays as it is and in its slot, so Talos could not open the volume any more",
-            "Add the new key in a free slot, and run upgrade.yml. Then remove the old key, and run it again.",
+            f"Add the new key in a free slot, and run {command('upgrade')}. Then remove the old key, and run it again.",
         )
     if concerns(difference, SYSTEM_ENCRYPTION) or _adds_or_drops_encrypted_volume(difference):
         return (
             "a system volume is encrypted when it is created, and on a running node that is never changed",
-            "Undo the change and run remove.yml for the node. Then redo it, and run site.yml with the node's name in "
-            "talos_confirm.",
+            f"Undo the change and run {command('remove', HOST)}. "
+            f"Then redo it, and run {command('site', confirm=HOST)}.",
         )
     if concerns(difference, DATA_ENCRYPTION):
         return (

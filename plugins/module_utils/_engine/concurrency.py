@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from .._base.commands import command
 from .._base.errors import DeadlineExpired, Problem, Refusal, name_some
 from .._base.waiting import blocker_of, gist
 from .._cluster.disruption import guards
@@ -74,7 +75,11 @@ def stop_the_rollout(session: Session, node: Node) -> None:
 def unfinished_problem(record: Record, hosts: Collection[str]) -> Problem | None:
     """Name the nodes that are in maintenance and not among this run's hosts, so that nothing would finish them."""
     if left_out := sorted(set(in_maintenance(record)) - set(map(node_key, hosts))):
-        remedy = "Run upgrade.yml with it included, which finishes it first, or resume.yml or remove.yml for it."
+        names = ",".join(left_out)
+        remedy = (
+            f"Finish it with {command('upgrade', names)}, put it back with {command('resume', names)}, "
+            f"or retire it with {command('remove', names)}."
+        )
         return Problem(name_some(left_out), "an earlier run stopped in the middle of this node", remedy)
     return None
 
@@ -92,7 +97,7 @@ def _refuse_if_waiting_cannot_help(session: Session, node: Node, record: Record,
         cause = f"it stopped when {culprit} failed"
         raise Refusal(Problem("the rollout", cause, "This node is untouched.", (node.name,)))
     if record.node(node.name) is None:
-        raise Refusal(Problem(node.name, "it is not in the cluster record", "Run site.yml first."))
+        raise Refusal(Problem(node.name, "it is not in the cluster record", f"Run {command('site')} first."))
     if problem := unfinished_problem(record, hosts):
         raise Refusal(problem)
 

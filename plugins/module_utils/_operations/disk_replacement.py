@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from .._base.commands import again, command
 from .._base.errors import Problem, Refusal, TalosError, certain
 from .._base.yaml_text import Document, dig
 from .._cluster.disruption import guards
@@ -28,7 +29,7 @@ from .upgrade.preflight import observe_settled
 REASON = "replace_disk"
 SELECTOR = "talos_storage_disk_selector"
 SWAPPED_IN = "swappedIn"
-AGAIN = "run replace_disk.yml again"
+AGAIN = f"run {again('replace_disk')}"
 
 
 class ReplaceDisk(Operation):
@@ -83,10 +84,11 @@ class ReplaceDisk(Operation):
         problems = [*swap.problems_with(), *guards.problems_with(session, disruption)]
         problems += pod_problems(session, disruption.nodes)
         if self._is_on_system_disk(status):
-            problems.append(Problem(swap.volume, "it is on the system disk", "Replace the node with remove.yml."))
+            remedy = f"Replace the node with {command('remove', node.name)}."
+            problems.append(Problem(swap.volume, "it is on the system disk", remedy))
         if maintenance_of(entry):
             cause = "it stopped in the middle of this node"
-            problems.append(Problem("an earlier run", cause, "Run upgrade.yml first."))
+            problems.append(Problem("an earlier run", cause, f"Run {command('upgrade')} first."))
         # The end of the replacement also undoes what a shutdown did.
         earlier = dig(entry.journal, POWER, "inherited", default=entry.journal)
         inherited = [key for key in earlier if key not in (DISK, POWER, MAINTENANCE)]
@@ -143,7 +145,7 @@ class ReplaceDisk(Operation):
         is_out = saved(self.session.records, self._node.name, DISK) is not None
         state = "It is out of service" if is_out else "It would be emptied and drained"
         self.returned["state"] = "waiting"
-        return self._say(f"{state}. {swapping}, after shutdown.yml if need be, and {AGAIN}.")
+        return self._say(f"{state}. {swapping}, after {command('shutdown')} if need be, and {AGAIN}.")
 
     def _is_swapped(self, progress: dict[str, Any]) -> bool:
         disks = [disk for disk in read_disks(self.session.talos, probe(self.session, self._node)) if disk.is_physical]
@@ -158,7 +160,7 @@ class ReplaceDisk(Operation):
         def blocker(status: Document) -> str | None:
             if status.get("phase") in ("failed", "missing"):
                 cause = f"Talos cannot provision it ({status.get('errorMessage') or status['phase']})"
-                remedy = f"The disk must be blank, and match the selector that site.yml last applied. Then {AGAIN}."
+                remedy = f"The disk must be blank, and match the selector that was last applied. Then {AGAIN}."
                 raise Refusal(Problem(volume, cause, remedy, (node.name,)))
             if status.get("phase") != "ready":
                 return "it is not ready"
@@ -216,4 +218,4 @@ class ReplaceDisk(Operation):
     def _service(self) -> str:
         if read_record(self.session).entry(self._node.name).state == "in-service":
             return "It is in service."
-        return f"It was evacuated before, and stays out of service until resume.yml -e talos_nodes={self._node.name}."
+        return f"It was evacuated before, and stays out of service until {command('resume', self._node.name)}."

@@ -100,7 +100,7 @@ class CsiDriverGuard(Guard):
             remedy = (
                 f"Add a gate with `csi_driver: {driver}` to talos_gates; docs/guards.md has those for Mayastor and "
                 "LINSTOR. If it does not replicate across the nodes, list it in talos_csi_ignore. "
-                "Or add untested to talos_allow. For upgrade or reboot, you can also take one node in each run."
+                "Or add -e talos_allow=untested. For upgrade or reboot, you can also take one node in each run."
             )
             yield Problem(f"CSI driver {driver}", cause, remedy)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
+from .._base.commands import NAME, command
 from .._base.errors import Problem
 
 # Until it is promoted, a joining member gives its own status, and refuses to list the members or the alarms.
@@ -107,9 +108,12 @@ class Etcd:
 
 
 def alarm_problem(alarm: str) -> Problem:
-    remedy = "Replace that member with remove.yml."
+    remedy = f"Replace that member with {command('remove', NAME)}."
     if alarm.startswith("NOSPACE"):
-        remedy = "Run backup.yml, then `talosctl etcd defrag` on each control plane, and `talosctl etcd alarm disarm`."
+        remedy = (
+            f"Run {command('backup')}, then `talosctl etcd defrag` on each control plane, "
+            "and `talosctl etcd alarm disarm`."
+        )
     return Problem("etcd", f"it has the alarm {alarm}, and takes no writes", remedy)
 
 
@@ -121,7 +125,7 @@ def leave_problems(etcd: Etcd, member: EtcdMember, *, accepts_downtime: bool) ->
     """Yield the reasons why a member may not leave. Talos and etcd allow removals that cost the quorum."""
     rest = without(etcd, member)
     if not rest.voters:
-        yield Problem("etcd", "this is the last control plane", "Add another with site.yml first.")
+        yield Problem("etcd", "this is the last control plane", f"Add another with {command('site')} first.")
         return
     health_problems = [error_text for each in rest.members if (error_text := etcd.problem_with(each))]
     healthy = sum(not etcd.problem_with(each) for each in rest.voters)
@@ -132,7 +136,7 @@ def leave_problems(etcd: Etcd, member: EtcdMember, *, accepts_downtime: bool) ->
     elif not is_healthy and healthy < etcd.quorum:
         reasons = "; ".join(health_problems)
         cause = f"only {healthy} of its members are healthy, and a change needs {etcd.quorum}: {reasons}"
-        yield Problem("etcd", cause, "Bring a member back, or see restore.yml.")
+        yield Problem("etcd", cause, f"Bring a member back, or see {command('restore')}.")
     elif is_healthy and len(rest.voters) == 1 and not accepts_downtime:
         cause = "one member would be left, and every reboot of it would be an outage"
-        yield Problem("etcd", cause, "Add a control plane first, or add downtime to talos_allow.")
+        yield Problem("etcd", cause, "Add a control plane first, or add -e talos_allow=downtime.")

@@ -29,7 +29,7 @@ def refusal(cluster, module="talos_operation name=upgrade defer_rollouts=true", 
 
 def test_other_work_is_refused_and_told_how_to_move(cluster):
     for module, options in (("talos_plan", {"purpose": "apply"}), ("talos_patch", {}), ("talos_upgrade", {})):
-        assert "run upgrade.yml with -e talos_confirm_contract=v1.12" in refusal(cluster, module, options=options)
+        assert "bronze.talos.upgrade -e talos_confirm_contract=v1.12" in refusal(cluster, module, options=options)
 
 
 def test_a_move_takes_no_other_change_along(cluster):

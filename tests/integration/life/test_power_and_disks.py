@@ -146,7 +146,7 @@ def test_a_disk_that_died_while_its_node_was_evacuated_is_replaced_after_the_fai
     cluster.project.run("evacuate", talos_nodes="w2")
     cluster.lab.fault("swap-disk", "w2")
     Site(cluster.lab).wait_for_disk("w2", "False")
-    cluster.project.fail("resume", talos_nodes="w2", talos_wait_timeout=3).says("run replace_disk.yml")
+    cluster.project.fail("resume", talos_nodes="w2", talos_wait_timeout=3).says("bronze.talos.replace_disk")
 
     outcome = replace_disk(cluster, "w2")
 
@@ -156,7 +156,7 @@ def test_a_disk_that_died_while_its_node_was_evacuated_is_replaced_after_the_fai
 
 def test_a_node_that_was_switched_off_is_named_until_it_is_back(cluster):
     assert cluster.project.run("shutdown", talos_nodes="cp3").artifact("bronze_talos_shutdown") == {"stopped": ["cp3"]}
-    assert "run startup.yml -e talos_nodes=cp3" in cluster.module("talos_plan")["clusters"][0]["notes"][0]
+    assert "talos.startup -e talos_nodes=cp3" in cluster.module("talos_plan")["clusters"][0]["notes"][0]
     with pytest.raises(DeadlineExpired, match="the machines: cp3 is unreachable"):
         cluster.module("talos_startup", talos_wait_timeout=1)
     switch_on(cluster, "cp3")

@@ -313,7 +313,7 @@ def test_a_disk_that_was_dead_before_is_not_waited_for_and_one_that_died_meanwhi
 
     site.evacuate("w1")
     site.break_disk("w1")
-    with pytest.raises(DeadlineExpired, match=r"is not Ready.*add dead_disks to talos_allow"):
+    with pytest.raises(DeadlineExpired, match=r"is not Ready.*add -e talos_allow=dead_disks"):
         site.evacuate("w1", {"state": "restored"}, talos_wait_timeout=1)
     site.evacuate("w1", {"state": "restored"}, talos_allow="dead_disks")
     assert site.is_untouched("w1")

@@ -189,7 +189,7 @@ def test_another_clusters_snapshot_is_refused(lab, snapshot):
 
 def test_a_working_cluster_is_not_rolled_back_unasked(lab, snapshot):
     message = refusal_of(lab, snapshot, talos_confirm="cp1", limit=["cp1", "cp2"])
-    for reason in ("talos_confirm=lab", "leaves out cp3", "add downtime"):
+    for reason in ("talos_confirm=lab", "leaves out cp3", "add -e talos_allow=downtime"):
         assert reason in message
 
 
@@ -241,7 +241,7 @@ def test_a_local_volume_is_not_wiped_unasked_and_is_found_without_the_api(lab, s
     for host in CONTROLPLANES:
         lab.fault("etcd-unhealthy", host)
     try:
-        assert "add local_data to talos_allow" in refusal_of(lab, later, talos_allow="wipe_data_disks")
+        assert "add -e talos_allow=local_data" in refusal_of(lab, later, talos_allow="wipe_data_disks")
         assert restore(lab, later, talos_allow="local_data", check_mode=True)["lost"] == lost
     finally:
         for host in CONTROLPLANES:

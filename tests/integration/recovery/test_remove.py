@@ -183,7 +183,7 @@ def test_the_live_leader_is_removed_by_runs_that_are_cut_off_at_each_step(lab, m
             patched.setattr(*step, cut_off)
             with pytest.raises(TalosError, match="cut off"):
                 remove(lab, "cp1")
-        with pytest.raises(Refusal, match=rf"({loss}), so its removal has gone too far.*Run remove\.yml"):
+        with pytest.raises(Refusal, match=rf"({loss}), so its removal has gone too far.*talos\.remove"):
             run_module(lab.directory, "node_drain", "cp1", options={"state": "uncordoned"}, talos_wait_timeout=30)
     assert remove(lab, "cp1")["changed"]
 

@@ -95,7 +95,8 @@ def test_replicas_that_have_moved_are_never_served_empty_even_if_the_run_is_cut_
     assert site.status("solo")["state"] == "detached"
     assert new_folder in cluster.project.talosctl(lab.address(new_home), "list", "/var/mnt/longhorn/replicas")
     assert any("volume solo (default/solo): it stays down" in each for each in warnings)
-    assert [step.split()[1] for step in result["next_steps"]] == ["solo", "site.yml,", "reboot.yml"]
+    solo, site, reboot = result["next_steps"]
+    assert (solo.split()[1], "talos.site`" in site, "talos.reboot -e" in reboot) == ("solo", True, True)
     assert managers
     assert not managers & manager_pods(lab)
 
@@ -116,7 +117,7 @@ def test_after_a_power_cut_the_database_file_is_restored_and_volumes_wait_for_th
     # Without a control plane that works, they get no certificate for their API.
     lab.fault("up", "w1")
     lab.fault("up", "w2")
-    with pytest.raises(Refusal, match="add unverified_snapshot to talos_allow"):
+    with pytest.raises(Refusal, match="add -e talos_allow=unverified_snapshot"):
         restore(cluster, copy)
     assert "stays down until its folder is found on w1 or w2" in str(restore(cluster, snapshot, check_mode=True))
 

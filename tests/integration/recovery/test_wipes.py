@@ -65,7 +65,9 @@ def spare(cluster):
 )
 def test_a_disk_with_foreign_data_is_neither_installed_on_nor_drafted(cluster, spare, content, said):
     cluster.lab.fault("foreign-disk", "spare1", content)
-    with pytest.raises(Refusal, match=f"new: talos_install_disk: /dev/sda holds {said}.*add install_disk"):
+    with pytest.raises(
+        Refusal, match=f"new: talos_install_disk: /dev/sda holds {said}.*add -e talos_allow=install_disk"
+    ):
         cluster.module("talos_plan")
     draft = cluster.module("talos_discover", check_mode=True, talos_addresses=spare)["draft"]
     assert 'talos_install_disk: {"serial": "NV' in draft

@@ -72,10 +72,10 @@ def test_a_comparison_groups_equal_nodes_and_tells_the_impact(checkout, tmp_path
     page = (checkout.cluster_dir / "out" / "validate.md").read_text()
     assert [line for line in page.splitlines() if line.startswith("#")] == [
         "## Cluster lab",
-        "### cp1: goes from Talos v1.12.6 to v1.12.7, by upgrade.yml",
-        "### w1, w2: needs a reboot, by upgrade.yml",
+        "### cp1: goes from Talos v1.12.6 to v1.12.7, by the upgrade playbook",
+        "### w1, w2: needs a reboot, by the upgrade playbook",
         "### w4: is new",
-        "### w3: leaves the inventory, and stays in the cluster until remove.yml",
+        "### w3: leaves the inventory, and stays in the cluster until the remove playbook runs",
     ]
     for words in (
         "from v1.34.3 to v1.35.0",

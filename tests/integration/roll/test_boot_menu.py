@@ -49,7 +49,7 @@ def boots_what_it_runs(cluster):
 
 def assert_nothing_restarts_it(cluster, cause, **wanted):
     for options in ({}, {"reboot": True}):
-        with pytest.raises(Refusal, match=f"w1: its boot loader: {cause}.*rollback.yml"):
+        with pytest.raises(Refusal, match=f"w1: its boot loader: {cause}.*rollback -e talos_nodes=w1"):
             cluster.module("talos_upgrade", "w1", options, **wanted)
     with pytest.raises(Refusal, match=f"w1: its boot loader: {cause}"):
         cluster.module("talos_operation name=upgrade defer_rollouts=true", limit=["w1"], **wanted)
@@ -106,7 +106,7 @@ def test_where_grub_shows_nothing_a_boot_that_fails_shows_the_default(cluster):
     pick_old_image(cluster)
     assert_nothing_restarts_it(cluster, "its next boot may start", talos_version=NEW)
 
-    with pytest.raises(DeadlineExpired, match=r"boot menu.*rollback\.yml"):
+    with pytest.raises(DeadlineExpired, match=r"boot menu.*talos\.rollback"):
         roll_back(cluster, **SHORT_WAIT)
     pick_old_image(cluster)
     roll_back(cluster)

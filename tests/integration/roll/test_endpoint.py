@@ -150,10 +150,14 @@ def test_an_endpoint_on_one_control_plane_is_down_once_and_the_plan_says_so(clus
     assert plan["waves"][-1] == ["cp1"]
     converge(cluster, **own)
     cluster.project.set(**own, talos_kubernetes_version="v1.34.3")
-    with pytest.raises(Refusal, match=r"will be down 2 times, when cp1 reboots, and when it starts.* Add downtime"):
+    with pytest.raises(
+        Refusal, match=r"will be down 2 times, when cp1 reboots, and when it starts.* Add -e talos_allow=downtime"
+    ):
         cluster.module("talos_operation name=upgrade defer_rollouts=true", talos_schematic=cluster.new_schematic())
 
-    cluster.project.fail("shutdown", talos_nodes="cp1").says("will be down when cp1 is off", "Add downtime")
+    cluster.project.fail("shutdown", talos_nodes="cp1").says(
+        "will be down when cp1 is off", "Add -e talos_allow=downtime"
+    )
 
     cluster.new_writes()
     cluster.project.run("upgrade").says("The API endpoint will be down when cp1 starts the API server of Kubernetes")

@@ -46,7 +46,8 @@ def test_a_label_gets_no_node_past_the_gates_or_the_quorum_check(cluster, label)
                 cluster.module(module, "cp3", {"reason": label})
         assert cluster.entries()["cp2"]["reason"] == label
         notes = cluster.module("talos_plan")["clusters"][0]["notes"]
-        assert f"cp2: it is out of service ({label}). Put it back with resume.yml -e talos_nodes=cp2." in notes
+        resume = "`ansible-playbook bronze.talos.resume -e talos_nodes=cp2`"
+        assert f"cp2: it is out of service ({label}). Put it back with {resume}." in notes
     finally:
         cluster.module("node_drain", "cp2", {"state": "uncordoned"})
 
@@ -138,7 +139,7 @@ def test_a_control_plane_with_a_new_address_is_refused_before_the_drain(cluster)
     writes = cluster.lab.command("writes")
     try:
         for module, options in (("talos_upgrade", {}), ("talos_upgrade", {"reboot": True})):
-            with pytest.raises(Refusal, match=r"cp2: ansible_host: .*First .*site\.yml.*Then "):
+            with pytest.raises(Refusal, match=r"cp2: ansible_host: .*First .*talos\.site.*Then "):
                 cluster.module(module, "cp2", options)
     finally:
         cluster.project.set("cp2", ansible_host=address, talos_maintenance_address=None, talos_patches=None)

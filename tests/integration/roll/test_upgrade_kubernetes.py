@@ -72,7 +72,9 @@ def test_kubernetes_moves_by_a_minor_version_and_cilium_is_left_alone(cluster):
 def test_an_only_control_plane_is_upgraded_with_consent_to_downtime(cluster):
     cluster.project.set(talos_version="v1.12.7")
     for module in ("talos_operation name=upgrade defer_rollouts=true", "talos_upgrade"):
-        with pytest.raises(Refusal, match=r"the Kubernetes API is away while this node is down. Add downtime"):
+        with pytest.raises(
+            Refusal, match=r"the Kubernetes API is away while this node is down. Add -e talos_allow=downtime"
+        ):
             cluster.module(module, "cp1")
     assert cluster.new_writes() == []
 

@@ -41,7 +41,7 @@ def refusal(cluster, secrets, **variables):
         ("talos_ca", {"limit": ["cp1"]}, "leaves out w1"),
         ("talos_ca", {"talos_window_end": "2000-01-01T00:00:00Z"}, "talos_window_end: it has passed"),
         ("secretbox", {}, "reads only one key"),
-        ("kubernetes_ca", {"talos_allow": ""}, "without the API until it restarts. Add downtime"),
+        ("kubernetes_ca", {"talos_allow": ""}, "without the API until it restarts. Add -e talos_allow=downtime"),
         ("tokens", {"talos_allow": ""}, "the Kubernetes API is away while this node is down"),
         ("tokens", {"talos_before_node_tasks": "before.yml"}, "talos_before_node_tasks: there is no file"),
     ],
@@ -123,11 +123,11 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     with pytest.raises(Refusal, match="the nodes may trust either bundle"):
         cluster.module("talos_operation name=restore", talos_snapshot=str(snapshot), **rotating.REQUEST)
     (stored := lab.cluster_dir / "bundles").rename(tmp_path / "away")
-    with pytest.raises(Refusal, match=r"lacks the bundles that it began with.*add lost_bundle to talos_allow"):
+    with pytest.raises(Refusal, match=r"lacks the bundles that it began with.*add -e talos_allow=lost_bundle"):
         rotate(cluster, "all")
     (tmp_path / "away").rename(stored)
     cluster.module("talos_info", warnings=warnings)
-    assert any("rotate.yml -e talos_confirm=lab" in each for each in warnings)
+    assert any("talos.rotate -e talos_confirm=lab" in each for each in warnings)
     assert writes(cluster) == before
     assert not talos_error(cluster, lab.cluster_dir / "out" / "talosconfig", "w1")
 

@@ -108,7 +108,7 @@ def test_a_checkout_that_knows_nothing_of_an_unfinished_rotation_is_told_of_it(c
     rotate_until(cluster, "issue", "tokens")
     try:
         for module in ("talos_plan", "talos_patch", "talos_operation name=upgrade"):
-            with pytest.raises(Refusal, match=r"is unfinished\. Finish it with rotate\.yml") as refusal:
+            with pytest.raises(Refusal, match=r"is unfinished\. Finish it with .*talos\.rotate") as refusal:
                 cluster.module(module, "w1", **other)
             assert "never changed" not in str(refusal.value)
     finally:
@@ -192,7 +192,7 @@ def test_a_rotation_whose_new_bundle_is_lost_in_the_first_pass_is_abandoned(clus
     rotate_until(cluster, "accept", "talos_ca,kubernetes_ca")
     go_back_to(cluster, backup)
     before = writes(cluster)
-    with pytest.raises(Refusal, match="add lost_bundle to talos_allow"):
+    with pytest.raises(Refusal, match="add -e talos_allow=lost_bundle"):
         rotate(cluster, "")
     assert rotate(cluster, "", check_mode=True, **LOST)["steps"]
     assert writes(cluster) == before

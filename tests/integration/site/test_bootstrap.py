@@ -93,15 +93,15 @@ def test_a_patch_that_broke_the_only_api_server_can_be_taken_back(lab, project):
         run_module(
             lab.directory, "talos_patch", "cp1", talos_patches=broken, talos_wait_timeout=5, talos_lock_timeout=2
         )
-    assert "add api_down to talos_allow" in refusal(lab, options={"purpose": "apply"})
-    assert "add api_down to talos_allow" in refusal(lab, "talos_patch", "cp1", talos_allow="api_down")
+    assert "add -e talos_allow=api_down" in refusal(lab, options={"purpose": "apply"})
+    assert "add -e talos_allow=api_down" in refusal(lab, "talos_patch", "cp1", talos_allow="api_down")
     assert project.run("site", talos_allow="api_down", talos_nodes="cp1").changed == {"cp1"}
 
 
 def test_a_cluster_that_once_ran_is_not_started_anew_without_consent(lab, project):
     lab.fault("wipe", "cp1")
     wait_until(lambda: stages(lab)["cp1"] == "maintenance", "cp1")
-    assert all(words in refusal(lab) for words in ("w1 once joined it", "restore.yml", "talos_confirm=lab"))
+    assert all(words in refusal(lab) for words in ("w1 once joined it", "talos.restore", "talos_confirm=lab"))
     assert "w1 once joined it" in refusal(lab, limit=["cp1"])
     run_module(lab.directory, "talos_patch", "cp1")
     assert "w1 once joined it" in refusal(lab, "talos_bootstrap")

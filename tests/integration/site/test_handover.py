@@ -107,7 +107,7 @@ def test_a_chart_without_a_pin_keeps_the_digest_that_its_index_first_gave(cluste
 
 @pytest.mark.parametrize("module", ["talos_plan", "cni step=sync", "gitops step=export"])
 def test_a_downgrade_needs_consent(cluster, module):
-    with pytest.raises(Refusal, match=r"runs Cilium 1\.20\.90 .* add downgrade to talos_allow"):
+    with pytest.raises(Refusal, match=r"runs Cilium 1\.20\.90 .* add -e talos_allow=downgrade"):
         cluster.module(module, **cluster.cilium("1.19.90"))
 
 

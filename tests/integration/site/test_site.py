@@ -280,7 +280,7 @@ def test_a_wiped_first_control_plane_is_never_bootstrapped_again(lab, project):
     wait_until(
         lambda: run_module(lab.directory, "talos_info")["clusters"]["lab"]["nodes"][0]["stage"] == "maintenance", "cp1"
     )
-    project.fail("site").says("the Node cp1 and the etcd member cp1", "remove.yml")
+    project.fail("site").says("the Node cp1 and the etcd member cp1", "bronze.talos.remove", "-e talos_nodes=cp1`")
     assert not run_module(lab.directory, "talos_bootstrap")["bootstrapped"]
 
     for name in ("cp2", "cp3", "spare1", "spare2"):

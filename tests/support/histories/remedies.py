@@ -8,6 +8,9 @@ from support.histories.commands import Command
 from support.histories.runs import judged_run
 from support.lab import wait_until
 
+# A command up to its playbook's name, and then the options of the run that named it.
+PLAYBOOK = r"`ansible-playbook bronze\.talos\."
+OPTIONS = r"[^`]*"
 ROUNDS = 10
 PATIENCE = 10
 
@@ -48,7 +51,7 @@ def assert_destroyable(world):
 
 
 def _problems(world):
-    """Return the plan, what it holds against the cluster, and whether only upgrade.yml can fix that."""
+    """Return the plan, what it holds against the cluster, and whether only an upgrade can fix that."""
     try:
         plan = world.module("talos_plan")["clusters"][0]
     except TalosError as error:
@@ -65,17 +68,17 @@ def _unfinished_operation(world, text):
     ):
         world.project.set(talos_config_contract=found[1] or found[2])
         return Command("upgrade")
-    if "restore.yml" in text and world.last_restore:
+    if "bronze.talos.restore" in text and world.last_restore:
         return Command("restore", world.last_restore.variables)
-    if "startup.yml" in text:
+    if "bronze.talos.startup" in text:
         return Command("startup")
-    if "Finish it with rotate.yml" in text:
+    if re.search(rf"Finish it with {PLAYBOOK}rotate", text):
         return Command("rotate", {"talos_confirm": "lab"})
     if "talos_confirm_contract=v1.12" in text:
         return Command("upgrade", {"talos_confirm_contract": "v1.12"})
-    if found := re.search(r"(\w+): the machine: [^.]*\. Run remove\.yml for it", text):
+    if found := re.search(rf"the machine: [^.]*\. Run {PLAYBOOK}remove{OPTIONS} -e talos_nodes=([\w,]+)", text):
         return Command("remove", {"talos_nodes": found[1], "talos_confirm": found[1]})
-    if found := re.search(r"(\w+): [^:]*the inventory lacks it\. Bring it back, or retire it with remove\.yml", text):
+    if found := re.search(rf"(\w+): [^:]*the inventory lacks it\. Bring it back, or retire it with {PLAYBOOK}", text):
         return Command("remove", {"talos_nodes": found[1], "talos_confirm": found[1]})
     found = re.search(r"(\w+): it is out of service \(replace_disk\)", text)
     return found and Command("replace_disk", {"talos_nodes": found[1], "talos_confirm": found[1]})
@@ -107,11 +110,11 @@ def _remedy_for_the_cluster(world, text, again):
         return again()
     if command := _unfinished_operation(world, text):
         return command
-    if found := re.search(r"[Ff]inish with (upgrade|site)\.yml", text):
+    if found := re.search(rf"[Ff]inish (?:it )?with {PLAYBOOK}(upgrade|site)", text):
         return Command(found[1])
-    if found := re.search(r"resume\.yml -e talos_nodes=([\w,]*\w)", text):
+    if found := re.search(rf"[Pp]ut it back with {PLAYBOOK}resume{OPTIONS} -e talos_nodes=([\w,]*\w)", text):
         return Command("resume", {"talos_nodes": found[1]})
-    if found := re.search(r"[Aa]dd (\w+) to talos_allow", text):
+    if found := re.search(r"[Aa]dd -e talos_allow=(?:\w+,)*(\w+)", text):
         standing = world.inventory()["all"]["vars"].get("talos_allow", [])
         if found[1] == "downtime" or found[1] not in LASTING_OVERRIDES:
             return again(talos_allow=",".join([*standing, found[1]]))
@@ -120,6 +123,6 @@ def _remedy_for_the_cluster(world, text, again):
         return again()
     if found := re.search(r"talos_confirm=([\w,]*\w)", text):
         return again(talos_confirm=found[1])
-    if found := re.search(r"[Rr]un (site|upgrade)\.yml", text):
+    if found := re.search(rf"[Rr]un {PLAYBOOK}(site|upgrade)", text):
         return Command(found[1])
     return None

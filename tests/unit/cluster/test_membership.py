@@ -31,8 +31,8 @@ def test_a_member_may_leave(states):
         ("hhd", "cp3 does not answer"),
         ("hhhhd", "cp5 does not answer"),
         ("hhhl", "still a learner"),
-        ("dh", "restore.yml"),
-        ("ddhh", "restore.yml"),
+        ("dh", "bronze.talos.restore"),
+        ("ddhh", "bronze.talos.restore"),
     ],
 )
 def test_no_override_lets_a_member_leave(states, reason):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from ..._base.commands import NAME, again, command
 from ..._base.errors import DeadlineExpired
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
@@ -12,12 +13,12 @@ from ..etcd.reading import gate_timeout, member_blocker, read_etcd
 from ..session import Session
 
 RESTART_NOTICE_TIMEOUT = 60
-LEFT = "It has its new config, and no further node was changed. Take the patch back and run site.yml again."
+LEFT = f"It has its new config, and no further node was changed. Take the patch back and run {again('site')}."
 
 
 def require_healthy_etcd(session: Session, newcomer: Node) -> None:
     what = f"etcd to be healthy before {newcomer.name} joins"
-    left = f"{newcomer.name} is untouched. Retire a dead member with remove.yml first."
+    left = f"{newcomer.name} is untouched. Retire a dead member with {command('remove', NAME)} first."
     session.wait(what, lambda: read_etcd(session).health_problems(), timeout=gate_timeout(session), left=left)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..._base.commands import again, command
 from ..._base.errors import Problem, name_some
 from ..._clients.files import prepare_private, write_if_changed
 from ..._inventory.cluster import Node
@@ -43,7 +44,7 @@ def first_build_problems(session: Session, state: ClusterState) -> Iterator[Prob
         names = name_some(unreachable)
         cause = f"every control plane is blank, and {names} cannot be asked whether the cluster has existed"
         confirm = f"-e talos_confirm={cluster.name}"
-        remedy = f"Switch them on, recover with restore.yml, or start an empty one with {confirm}."
+        remedy = f"Switch them on, recover with {command('restore')}, or start an empty one with {confirm}."
         yield Problem(f"cluster {cluster.name}", cause, remedy)
 
 
@@ -52,5 +53,5 @@ def missing_node_problems(records: Records, nodes: Sequence[Node]) -> Iterator[P
     record = records.read()
     for node in nodes:
         if record is None or record.node(node.name) is None:
-            remedy = "If its install failed, its console tells why. Then run site.yml again."
+            remedy = f"If its install failed, its console tells why. Then run {again('site')}."
             yield Problem("the machine", "it has not joined the cluster", remedy, (node.name,))

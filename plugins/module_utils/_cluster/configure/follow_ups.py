@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 
+from ..._base.commands import again
 from ..._base.errors import DeadlineExpired, Problem
 from ..._base.references import Reference
 from ..._base.workloads import is_ready
@@ -24,7 +25,7 @@ from .talos_objects import apply_change, rollout_blockers
 # Talos renders its manifests a moment after it takes a config, and a patch that states a default changes none.
 RENDER_TIMEOUT = 10
 CONFIG_DIGEST = "bronze.talos/config-digest"
-LEFT = "The node has its new config. Run site.yml again to go on, or take the patch back first."
+LEFT = f"The node has its new config. Run {again('site')} to go on, or take the patch back first."
 
 Manifests = Mapping[str, list[Document]]
 

@@ -7,6 +7,7 @@ Lease one after another.
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, Unreachable
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import LEASE
@@ -38,7 +39,9 @@ def require_leaders(session: Session, *, timeout: float = 0) -> None:
     # The config may turn a component or its election off, or name another Lease.
     config = _running_config(session)
     if not _all_look_sound(session, _leases(config).values()):
-        wait_for_leaders(session, config, timeout=timeout, left="If a patch broke it, take that back and run site.yml.")
+        wait_for_leaders(
+            session, config, timeout=timeout, left=f"If a patch broke it, take that back and run {command('site')}."
+        )
 
 
 def wait_for_leaders(session: Session, config: MachineConfig, *, timeout: float = 0, left: str = "") -> None:

@@ -36,7 +36,7 @@ def link_problems(
             continue
         remedy = (
             "Correct it, and write MAC addresses in lower case. "
-            "If only the installed image has the link's driver, add untested to talos_allow."
+            "If only the installed image has the link's driver, add -e talos_allow=untested."
         )
         yield Problem(choice.place, f"{cause}. {effect}", remedy)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem, certain
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import dig
@@ -45,7 +46,7 @@ def new_node_problems(
         yield from _membership_problems(session, state)
     elif configs and state.phase is Phase.API_DOWN:
         cause = "it does not answer, so there is no telling whether the cluster still lists this host"
-        remedy = "Bring the API back first. If etcd has lost quorum, see restore.yml."
+        remedy = f"Bring the API back first. If etcd has lost quorum, see {command('restore')}."
         yield Problem("the Kubernetes API", cause, remedy, tuple(node.name for node in configs))
 
 
@@ -103,7 +104,7 @@ def _machine_problems(session: Session, node: Node, machine: Machine, config: Ma
         yield from install_disk_problems(wanted, list(read_disks(session.talos, machine.probe)), overridden)
     elif not overridden:
         cause = "a patch picks the install disk in a way that cannot be checked beforehand"
-        yield Problem("talos_install_disk", cause, "Use this variable alone, or add install_disk to talos_allow.")
+        yield Problem("talos_install_disk", cause, "Use this variable alone, or add -e talos_allow=install_disk.")
 
 
 def _leftover_problems(
@@ -124,4 +125,4 @@ def _leftover_problems(
             leftovers.append(f"the etcd member {member}")
         if leftovers:
             cause = f"it is in maintenance mode, but the cluster still has {' and '.join(leftovers)}"
-            yield Problem("the machine", cause, "Run remove.yml for it, then site.yml.", (node.name,))
+            yield Problem("the machine", cause, f"Run {command('remove', HOST)}, then {command('site')}.", (node.name,))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem
 from ..._base.yaml_text import dig
 from ..._config import encryption_keys, paths
@@ -27,7 +28,7 @@ def volume_change_problems(session: Session, machine: Machine, differences: Sequ
         place = "EPHEMERAL" if status.get("type") == "directory" else disk_of(status)
         # A volume that never got a disk has no data to leave behind.
         if place:
-            remedy = "Undo the change. Or save the data, add local_data to talos_allow, and run upgrade.yml."
+            remedy = f"Undo the change. Or save the data, add -e talos_allow=local_data, and run {command('upgrade')}."
             subject = ": ".join([*difference.sources, str(difference.path[0])])
             yield Problem(subject, relocation_effect(difference, place), remedy)
 
@@ -45,7 +46,9 @@ def _key_problems(session: Session, machine: Machine, differences: Sequence[Diff
         subject = ": ".join([*difference.sources, paths.show(difference.path)])
         if kept and opened_with and not any(kind in key for key in kept for kind in opened_with):
             cause = "Talos has not opened the volume since it got the keys that stay, so it has not enrolled them"
-            yield Problem(subject, cause, "Keep the old key, and reboot the node with reboot.yml. Then remove it.")
+            yield Problem(
+                subject, cause, f"Keep the old key, and reboot the node with {command('reboot', HOST)}. Then remove it."
+            )
         elif kept and all(f"key slot {key.get('slot', 0)} " in failures for key in kept):
             cause = "Talos could not enrol the keys that stay, so nothing would open the volume"
             remedy = "Keep the old key. See the cause with `talosctl get volumestatus -o yaml`, fix it, and reboot."

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property, partial
 
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.workloads import node_blocker
@@ -39,7 +40,6 @@ from .stop_order import Stage, StopOrder, detach_blockers, place_of
 
 BUDGET = Kind("policy/v1", "poddisruptionbudgets")
 CORDON = "cordon"
-FINISH_REMOVAL = "Run remove.yml for it, then site.yml."
 
 
 def read_budgets(session: Session) -> list[Limit]:
@@ -78,7 +78,7 @@ class Drain:
         pods = eviction.leaving(eviction.pods())
         self._is_dead = is_dead(session.kubernetes, name)
         if self._is_dead and pods and not (self._allow_dead or session.cluster.allows("downtime")):
-            remedy = "Bring it back, or add downtime to talos_allow to cordon it and leave its pods."
+            remedy = "Bring it back, or add -e talos_allow=downtime to cordon it and leave its pods."
             cause = "it is not Ready, so its pods cannot be stopped"
             raise Refusal(Problem(f"Node {name}", cause, remedy, (node.name,)))
         pods = [] if self._is_dead else pods
@@ -109,12 +109,13 @@ class Drain:
                 session.wait(f"the drain of {node.name}", advance, timeout=session.settings.drain_timeout)
         except DeadlineExpired as expired:
             if self._earlier is not None:
-                left = "The node stays cordoned, as it was; resume.yml puts it back."
+                left = f"The node stays cordoned, as it was; {command('resume', node.name)} puts it back."
                 raise DeadlineExpired(f"{expired} {left}") from None
             try:
                 uncordon(session, node, wait=False)
             except TalosError as error:
-                raise DeadlineExpired(f"{expired} Undoing the cordon failed too: {error}. Run resume.yml.") from None
+                left = f"Undoing the cordon failed too: {error}. Run {command('resume', node.name)}."
+                raise DeadlineExpired(f"{expired} {left}") from None
             raise DeadlineExpired(f"{expired} The drain's cordon is undone.") from None
         self.evicted = self._eviction.evicted
         return bool(self.evicted)
@@ -137,7 +138,7 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     if wait:
         if (maintenance := read_maintenance(session.records, node)) and maintenance.renames:
             cause = "a run stopped while it was being renamed"
-            raise Refusal(Problem(f"Node {name}", cause, "Run upgrade.yml.", (node.name,)))
+            raise Refusal(Problem(f"Node {name}", cause, f"Run {command('upgrade')}.", (node.name,)))
         await_return(session, node, name)
     if not earlier["unschedulable"]:
         set_cordon(session.kubernetes, name, False)
@@ -234,17 +235,19 @@ def await_return(session: Session, node: Node, name: str) -> None:
             or stale_pod_blocker(session, node, name)
         )
 
+    finish_removal = f"Run {command('remove', node.name)}, then {command('site')}."
+
     def half_removed() -> str | None:
         if lost := _lost_to_removal(session, node, name):
             cause = f"{lost}, so its removal has gone too far to be undone"
-            raise Refusal(Problem("the machine", cause, FINISH_REMOVAL, (node.name,)))
+            raise Refusal(Problem("the machine", cause, finish_removal, (node.name,)))
         # A Node stays Ready for up to a minute after its machine's wipe has begun.
         return unready() or unready_blocker(session.talos, node.address)
 
     if (entry := session.records.entry(node.name)) and entry.operation == "remove":
-        look, left = half_removed, f"It stays out of service, and may have been wiped already. {FINISH_REMOVAL}"
+        look, left = half_removed, f"It stays out of service, and may have been wiped already. {finish_removal}"
     else:
-        look, left = unready, "The node stays cordoned and out of service. Run resume.yml again."
+        look, left = unready, f"The node stays cordoned and out of service. Run {command('resume', node.name)}."
     session.wait(f"{node.name} to be Ready", look, left=left)
 
 

@@ -78,7 +78,7 @@ def eviction_problems(
     for pod in (each for each in pods if not is_terminating(each)):
         subject = f"pod {full_name(pod)}"
         if not _owner_kind(pod) and not allows_ownerless:
-            remedy = "Delete it yourself, or add ownerless_pods to talos_allow."
+            remedy = "Delete it yourself, or add -e talos_allow=ownerless_pods."
             yield Problem(subject, "it has no controller, so nothing would start it again", remedy)
         guards = budgets_of(pod, budgets)
         # An operator that swaps its budgets, as Rook does, has two for a moment.

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
+from ..._base.commands import command
 from ..._base.errors import Problem, TalosError, refuse_if_any
 from ..._clients.kubernetes import NODE
 from ..._contracts.guard import Disruption, DisruptionKind, Guard, Limit
@@ -47,7 +48,8 @@ def prepare(session: Session, disruption: Disruption, then: Sequence[Step] = ())
                 if guard.key in begun:
                     guard.restore(node, wait=False)
         except TalosError as second:
-            session.warn(Problem(node.name, f"its preparation could not be undone: {second}", "Run resume.yml for it."))
+            remedy = f"Run {command('resume', node.name)}."
+            session.warn(Problem(node.name, f"its preparation could not be undone: {second}", remedy))
 
     return Plan([*(Step.check(partial(steps_of, guard)) for guard in session.guards), *then], on_failure=undo)
 

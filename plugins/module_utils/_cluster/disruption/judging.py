@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, Unreadable, refuse_if_any
 from ..._base.waiting import Blockers, blocker_of
 from ..._clients.kubernetes import CRD
@@ -34,7 +35,8 @@ class Question:
         problem = Problem(subject, f"{what} is on {node}, which is out of service")
         if node not in self.staying_away:
             return Finding(problem)
-        return Finding(replace(problem, remedy="Take one out at a time; resume.yml brings a node back."), True)
+        remedy = f"Take one out at a time; {command('resume', node)} brings it back."
+        return Finding(replace(problem, remedy=remedy), True)
 
 
 @dataclass(frozen=True)

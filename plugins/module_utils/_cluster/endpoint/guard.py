@@ -25,7 +25,7 @@ class VipGuard(Guard):
             return
         announcement = sole.announcement(["is off"])
         if disruption.reason == "shutdown" and not session.cluster.allows("downtime"):
-            yield Problem("talos_endpoint", announcement, "Add downtime to talos_allow to accept that.")
+            yield Problem("talos_endpoint", announcement, "Add -e talos_allow=downtime to accept that.")
         else:
             session.say(announcement)
 

@@ -29,7 +29,7 @@ class SoleServer:
         """One outage cannot be avoided, and is only announced."""
         if len(occasions) < 2:
             return []
-        remedy = "Add downtime to talos_allow to accept more than one outage."
+        remedy = "Add -e talos_allow=downtime to accept more than one outage."
         return [Confirmation.allowing("downtime", Problem("talos_endpoint", self.announcement(occasions), remedy))]
 
 

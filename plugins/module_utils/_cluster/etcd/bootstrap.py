@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._base import clock
+from ..._base.commands import again, command
 from ..._base.errors import NothingArrived, Problem, Unreachable, Unreadable, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._clients.talos_api import RpcError, TalosApi
@@ -82,7 +83,7 @@ def _start_etcd(session: Session, node: Node) -> None:
             send_again_at = clock.monotonic() + LOST_REPLY_TIMEOUT
         return ["it has no data yet"]
 
-    left = "Run site.yml again: it asks every control plane first."
+    left = f"Run {again('site')}: it asks every control plane first."
     timeout = max(2 * LOST_REPLY_TIMEOUT, session.settings.wait_timeout)
     session.wait(f"etcd to start on {node.name}", blockers, timeout=timeout, left=left)
 
@@ -113,7 +114,7 @@ def new_cluster_problems(session: Session, probes: Mapping[Node, Probe]) -> Iter
         signs.append(f"{cluster.backup_dir} holds snapshots")
     if signs:
         cause = f"no control plane has etcd data, but the cluster has existed: {', and '.join(signs)}"
-        remedy = f"Recover it with restore.yml, or start an empty one with -e talos_confirm={cluster.name}."
+        remedy = f"Recover it with {command('restore')}, or start an empty one with -e talos_confirm={cluster.name}."
         yield Problem(f"cluster {cluster.name}", cause, remedy)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from ..._base.commands import NAME, command
 from ..._base.errors import DeadlineExpired, Problem, name_some, refuse_if_any
 from ..._contracts.guard import Disruption, Guard
 from ..._contracts.plan import Step
@@ -90,7 +91,7 @@ def _rollout_problems(session: Session, disruption: Disruption) -> Iterator[Prob
     try:
         etcd = session.wait("etcd to be healthy", partial(read_etcd, session), judge, timeout=gate_timeout(session))
     except DeadlineExpired as error:
-        yield Problem("etcd", str(error), "Repair it first, or retire a dead member with remove.yml.")
+        yield Problem("etcd", str(error), f"Repair it first, or retire a dead member with {command('remove', NAME)}.")
         return
     for node, name in disruption.nodes.items():
         if node.is_controlplane:
@@ -100,7 +101,7 @@ def _rollout_problems(session: Session, disruption: Disruption) -> Iterator[Prob
 def _downtime_problems(session: Session, etcd: Etcd, node: Node, name: str) -> Iterator[Problem]:
     if not etcd.can_spare(etcd.member(name, node.address)) and not session.cluster.allows("downtime"):
         cause = f"with {len(etcd.voters)} of them, the Kubernetes API is away while this node is down"
-        yield Problem("etcd members", cause, "Add downtime to talos_allow to accept that.", (node.name,))
+        yield Problem("etcd members", cause, "Add -e talos_allow=downtime to accept that.", (node.name,))
 
 
 def _leave_problems(session: Session, disruption: Disruption) -> Iterator[Problem]:
@@ -123,7 +124,7 @@ def _power_problems(session: Session, disruption: Disruption) -> Iterator[Proble
     away = {etcd.member(entries[node].node_name, node.address) for node in leaving}
     if (left := sum(each not in away and not etcd.problem_with(each) for each in etcd.voters)) < etcd.quorum:
         cause = f"{left} of its {len(etcd.voters)} members would be left, which is no quorum"
-        yield Problem("etcd", cause, "Name fewer, shut the whole cluster down, or add downtime to talos_allow.")
+        yield Problem("etcd", cause, "Name fewer, shut the whole cluster down, or add -e talos_allow=downtime.")
 
 
 def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Iterable[Node]) -> Iterator[Problem]:
@@ -137,5 +138,5 @@ def _quorum_problems(session: Session, record: Record, etcd: Etcd, nodes: Iterab
     loses_quorum = len(gone) > 1 and len(etcd.voters) - len(gone) < etcd.quorum
     if named and loses_quorum and not session.cluster.allows("downtime"):
         cause = f"without {name_some(sorted(map(str, gone)))} it would have no quorum"
-        remedy = "Take one out at a time, or add downtime to talos_allow."
+        remedy = "Take one out at a time, or add -e talos_allow=downtime."
         yield Problem("etcd", cause, remedy, tuple(node.name for node in named))

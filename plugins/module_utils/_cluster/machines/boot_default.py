@@ -7,6 +7,7 @@ the boot menu, which does not. The installer keeps only the default image, and a
 import re
 from enum import Enum
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._talos.machine import Machine
@@ -27,7 +28,9 @@ class BootDefault(Enum):
     @property
     def problem(self) -> Problem:
         cause = f"{self.value}, and an upgrade would erase the running one"
-        return Problem("its boot loader", cause, "Run rollback.yml for it, which makes the running image the default.")
+        return Problem(
+            "its boot loader", cause, f"Run {command('rollback', HOST)}, which makes the running image the default."
+        )
 
 
 def default_entry(talos: TalosApi, machine: Machine) -> str:

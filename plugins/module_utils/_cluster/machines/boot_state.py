@@ -5,6 +5,7 @@ Talos answers long before it is up, and keeps a staged config until the next boo
 
 from collections.abc import Mapping
 
+from ..._base.commands import command
 from ..._base.errors import Problem
 from ..._clients.talos_api import TalosApi
 from ..._config.image_choice import running_image
@@ -55,7 +56,7 @@ def warn_of_other_images(session: Session, machines: Mapping[Node, Machine]) -> 
         has_other_schematic = built and built.schematic_id != machine.booted.schematic_id
         if image_version(reference) not in (None, machine.version) or has_other_schematic:
             cause = f"it runs {running_image(machine)}, since it had Talos on a disk or boots from elsewhere"
-            session.warn(Problem(reference, cause, "upgrade.yml installs this image.", (node.name,)))
+            session.warn(Problem(reference, cause, f"{command('upgrade')} installs this image.", (node.name,)))
 
 
 def stage(talos: TalosApi, machine: Machine, config: MachineConfig) -> None:

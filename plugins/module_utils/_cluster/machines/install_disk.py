@@ -28,7 +28,7 @@ def describe_install(wanted: str | DiskSelector | None, disks: Sequence[Disk]) -
 def kept_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], kept: str) -> Iterator[Problem]:
     if kept not in (disk.dev_path for disk in install_candidates(wanted, disks)):
         cause = f"the machine has Talos on {kept}, so it would install nothing on {_name(wanted)}"
-        remedy = f"Name {kept}, or erase that disk first. With install_disk in talos_allow it runs from {kept}."
+        remedy = f"Name {kept}, or erase that disk first. With -e talos_allow=install_disk it runs from {kept}."
         yield Problem("talos_install_disk", cause, remedy)
 
 
@@ -39,7 +39,7 @@ def install_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], ove
         yield Problem("talos_install_disk", f"{_name(wanted)} matches no disk", listing)
     if overridden:
         return
-    remedy = f"{listing} Name another, or add install_disk to talos_allow."
+    remedy = f"{listing} Name another, or add -e talos_allow=install_disk."
     if len(found) > 1:
         yield Problem("talos_install_disk", f"{_name(wanted)} matches {len(found)} disks", remedy)
     for disk in found:

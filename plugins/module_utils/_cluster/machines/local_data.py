@@ -40,7 +40,7 @@ def read_losses(
 
 
 def local_data_confirmations(node: Node, lost: Iterable[Loss]) -> list[Confirmation]:
-    remedy = "Save it, then add local_data to talos_allow."
+    remedy = "Save it, then add -e talos_allow=local_data."
     return [
         Confirmation.allowing("local_data", Problem(each.subject, each.cause, remedy, (node.name,))) for each in lost
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..._base.commands import command
 from ..._base.errors import Problem
 from ..._base.versions import Minor, Version
 from ..._inventory.settings import ClusterSettings
@@ -25,7 +26,7 @@ class ContractMove:
 
     @property
     def command(self) -> str:
-        return "upgrade.yml" if self.has_consent else f"upgrade.yml with -e talos_confirm_contract={self.target}"
+        return command("upgrade") if self.has_consent else command("upgrade", confirm_contract=self.target)
 
     def __str__(self) -> str:
         return f"contract {self.source} {'back to' if self.goes_back else 'to'} {self.target}"
@@ -52,10 +53,10 @@ def contract_problems(record: Record, settings: ClusterSettings) -> Iterator[Pro
     if record.moving_to:
         cause = f"the cluster's move from {record.contract} to {record.moving_to} is unfinished"
         if move and not move.goes_back:
-            yield Problem(VARIABLE, cause, "Run upgrade.yml, which finishes it.")
+            yield Problem(VARIABLE, cause, f"Run {command('upgrade')}, which finishes it.")
         else:
             back = f"To go back, set it to {record.contract}, and add -e talos_confirm_contract={record.contract}."
-            remedy = f"Set it to {record.moving_to}, and run upgrade.yml. {back}"
+            remedy = f"Set it to {record.moving_to}, and run {command('upgrade')}. {back}"
             yield Problem(VARIABLE, f"{cause}, and {differs}", remedy)
     elif move:
         remedy = f"Set it to {record.contract}, or move the cluster: run {move.command}, first with --check."

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem, Refusal
 from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig
@@ -55,8 +56,8 @@ class ArmedImage(_Stored):
 
     @property
     def remedy(self) -> str:
-        back = " To stay on the old one, run rollback.yml." if self.confirmed else ""
-        return f"Run upgrade.yml, with that image in the inventory.{back}"
+        back = f" To stay on the old one, run {command('rollback', HOST)}." if self.confirmed else ""
+        return f"Run {command('upgrade')}, with that image in the inventory.{back}"
 
 
 class SlotImage(_Stored):

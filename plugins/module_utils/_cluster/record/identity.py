@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._clients.talos_api import TalosApi
@@ -29,7 +30,7 @@ def identity_problems(
         and other.uuid == machine.uuid
         and (set(macs or ()) & set(other.macs) or (is_known and macs is None))
     ]
-    remedy = "Correct the address. If the hardware was replaced, run remove.yml for the host first."
+    remedy = f"Correct the address. If the hardware was replaced, run {command('remove', HOST)} first."
     if owners:
         yield Problem("ansible_host", f"the machine at {machine.address} is {owners[0]}, not {node.name}", remedy)
     elif entry and is_known and not machine.is_new:

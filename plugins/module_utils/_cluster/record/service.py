@@ -7,6 +7,7 @@ back in service when the last key is released.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._base.workloads import is_ready
 from ..._clients.kubernetes import NODE, Kubernetes
@@ -29,7 +30,7 @@ def node_names(records: Records, nodes: Sequence[Node]) -> list[str]:
     """Refuse rather than guess a name. Under a wrong name, a node would seem to hold nothing."""
     record = records.read()
     names = {node: record.entry(node.name).node_name if record else "" for node in nodes}
-    unknown = Problem("the cluster record", "it does not know the node", "Run site.yml.")
+    unknown = Problem("the cluster record", "it does not know the node", f"Run {command('site')}.")
     refuse_if_any(unknown.on(node.name) for node, name in names.items() if not name)
     return list(names.values())
 
@@ -94,4 +95,4 @@ def release(records: Records, host: str, *keys: str) -> bool:
 def read_record(session: Session) -> Record:
     if record := session.records.read():
         return record
-    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record yet", "Run site.yml first."))
+    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record yet", f"Run {command('site')} first."))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..._base.commands import command
 from ..._base.errors import Problem, Refusal
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, Kubernetes
@@ -10,7 +11,7 @@ from .format import NAME, NAMESPACE, Journal, NodeEntry, Record, node_key
 from .journal import put
 from .migration import is_format_1_annotation
 
-NO_RECORD = Problem(f"ConfigMap {NAMESPACE}/{NAME}", "the cluster has no record", "Run site.yml.")
+NO_RECORD = Problem(f"ConfigMap {NAMESPACE}/{NAME}", "the cluster has no record", f"Run {command('site')}.")
 Relabel = Callable[[Record], list[tuple[str, str]]]
 
 

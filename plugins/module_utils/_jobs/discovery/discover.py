@@ -61,7 +61,7 @@ def _keep(context: Context, path: Path, text: str, folder: Path) -> bool:
     if not is_new and not (path.is_file() and path.read_bytes() == text.encode()):
         context.controller.warn(str(Problem(str(path), "it exists, and is kept", "Name another in talos_draft_file.")))
     if is_new and not context.check_mode:
-        context.controller.say(f"Wrote {path}. Give each host its role there, then run plan.yml with it.")
+        context.controller.say(f"Wrote {path}. Give each host its role there.")
     return is_new
 
 

@@ -1,5 +1,6 @@
 """Creating the secrets bundle, once."""
 
+from ..._base.commands import command
 from ..._base.errors import Problem, refuse_if_any
 from ..._clients.files import write_secret
 from ..._cluster.configure.first_build import remember_first_build
@@ -16,7 +17,9 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
         return False
     folder, encryption = session.cluster.folder, session.settings.encrypt_secrets
     path = folder.sops_secrets if encryption == "sops" else folder.secrets
-    require_durable(session, path, "the secrets bundle", "Run secrets.yml elsewhere, and pass it as talos_secrets.")
+    require_durable(
+        session, path, "the secrets bundle", f"Run {command('secrets')} elsewhere, and pass it as talos_secrets."
+    )
     if ask_nodes:
         refuse_if_any(reasons_against_new_secrets(session))
     if session.check_mode:
@@ -33,7 +36,7 @@ def ensure_bundle(session: Session, *, ask_nodes: bool) -> bool:
 def reasons_against_new_secrets(session: Session) -> list[Problem]:
     """Every node must be in maintenance mode, including those outside the run."""
     probes = probe_all(session, session.cluster.nodes)
-    remedy = "New secrets are made only when every node answers in maintenance mode, or by secrets.yml."
+    remedy = f"New secrets are made only when every node answers in maintenance mode, or by {command('secrets')}."
     return [
         Problem("ansible_host", found.detail, remedy, (node.name,))
         if found.access is Access.UNREACHABLE

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..._base.commands import HOST, command, for_hosts
 from ..._base.errors import Problem, Unreadable
 from ..._cluster.record.format import Record
 from ..._cluster.record.journal import exclusive_operations
@@ -14,7 +15,11 @@ from ..._talos.etcd import alarm_problem
 from ..._talos.machine import Access
 from .node_metadata import metadata_changes
 
-FINISHED_BY = {"remove": "remove.yml", "join": "site.yml", "replace_disk": "replace_disk.yml"}
+FINISHED_BY = {
+    "remove": command("remove", HOST),
+    "join": command("site"),
+    "replace_disk": command("replace_disk", HOST),
+}
 
 
 def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
@@ -37,12 +42,12 @@ def unfinished_operation_problems(session: Session) -> list[Problem]:
 def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[Problem]:
     for node in nodes:
         if record and (entry := record.node(node.name)) and entry.state == "out-of-service":
-            resume = f"resume.yml -e talos_nodes={node.name}"
-            finish = "upgrade.yml" if maintenance_of(entry) else FINISHED_BY.get(entry.operation)
+            resume = command("resume", node.name)
+            finish = command("upgrade") if maintenance_of(entry) else FINISHED_BY.get(entry.operation)
             remedy = f"Finish with {finish}, or put it back with {resume}." if finish else f"Put it back with {resume}."
             if POWER in entry.journal and not maintenance_of(entry):
-                remedy = f"Switch it on, and run startup.yml -e talos_nodes={node.name}."
-            yield Problem(node.name, f"it is out of service ({entry.reason})", remedy)
+                remedy = f"Switch it on, and run {command('startup', node.name)}."
+            yield Problem(node.name, f"it is out of service ({entry.reason})", for_hosts(remedy, (node.name,)))
 
 
 def _alarm_problems(session: Session, state: ClusterState) -> list[Problem]:

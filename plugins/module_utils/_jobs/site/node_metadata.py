@@ -71,7 +71,7 @@ def eviction_problems(session: Session, record: Record, nodes: Sequence[Node]) -
             pods = session.kubernetes.find(POD, fields=f"spec.nodeName={each.entry.node_name}")
             if victims := [full_name(pod) for pod in pods if _is_evicted(pod, taint)]:
                 cause = f"{taint['key']}:NoExecute would end {name_some(victims)} at once, whatever their budgets"
-                remedy = "Use NoSchedule, or evacuate the node and add downtime to talos_allow."
+                remedy = "Use NoSchedule, or evacuate the node and add -e talos_allow=downtime."
                 yield Problem("talos_node_taints", cause, remedy, (each.node.name,))
 
 

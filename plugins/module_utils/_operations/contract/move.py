@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, TalosError, certain, name_some
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
@@ -57,7 +58,7 @@ class MoveContract(Operation):
         session, move = self.session, proven.move
         pending = (each.node.name for each in proven.pending if each.node.name not in self.returned["moved"])
         if left := [name for name in pending if not session.assumes_done(f"upgrade-{name}")]:
-            remedy = "Run upgrade.yml for them. Until then, other playbooks change no config."
+            remedy = f"Run {command('upgrade')} for them. Until then, other playbooks change no config."
             session.warn(Problem(name_some(left), f"not yet on contract {move.target}", remedy))
             return Plan()
         self.returned["finished"] = True
@@ -95,7 +96,8 @@ def _revert(session: Session, plan: NodePlan) -> str:
 
 def _retry_or_revert(move: ContractMove) -> str:
     consent = f"-e talos_confirm_contract={move.source}"
-    return f"Run upgrade.yml to try again. To go back, set talos_config_contract to {move.source}, and add {consent}."
+    back = f"To go back, set talos_config_contract to {move.source}, and add {consent}."
+    return f"Run {command('upgrade')} to try again. {back}"
 
 
 def _await_health(session: Session, plan: NodePlan, left: str = "") -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..._base.commands import command
 from ..._base.errors import Problem, certain, collecting, name_some, refuse_if_any
 from ..._clients.files import ignore_file, write_new
 from ..._cluster.configure.plan import Action, ConfigPlan, NodePlan, plan_nodes
@@ -99,7 +100,7 @@ def plan_contract_move(session: Session, record: Record) -> MovePlan | None:
     problems: list[Problem] = []
     with collecting(problems):
         if drafts:
-            remedy = "Run upgrade.yml in a checkout, without talos_confirm_contract, and commit what it writes."
+            remedy = "Run the upgrade playbook in a checkout, without talos_confirm_contract. Commit what it writes."
             require_durable(session, session.cluster.folder.root, f"the patches for contract {move.target}", remedy)
     with collecting(problems):
         plan = plan_nodes(session, state, members, move=move)
@@ -117,7 +118,8 @@ def _missing_member_problems(session: Session, state: ClusterState, move: Contra
             continue
         reason = "it does not answer" if node else "the inventory lacks it"
         cause = f"all members move to contract {move.target}, and {reason}"
-        yield Problem(node.name if node else key, cause, "Bring it back, or retire it with remove.yml.")
+        host = node.name if node else key
+        yield Problem(host, cause, f"Bring it back, or retire it with {command('remove', host)}.")
 
 
 def _image_problems(plan: ConfigPlan, move: ContractMove) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Self
 
 from ..._base import clock
+from ..._base.commands import again
 from ..._base.errors import DeadlineExpired, Problem, Unreachable, certain, collecting, name_some
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
 from ..._base.waiting import blocker_of
@@ -34,7 +35,7 @@ from ..._talos.disks import CEPH_SIGNATURE
 from ..._talos.machine import Access, Machine, Probe
 from ..removal.checks import NOTICE_TIMEOUT
 
-RUN_AGAIN = "Run destroy.yml again to finish."
+RUN_AGAIN = f"Run {again('destroy')} to finish."
 
 
 @dataclass(frozen=True)
@@ -180,14 +181,14 @@ def _unwipeable_problems(
         elif found.access is Access.UNTRUSTED:
             # With a stale bundle, this cluster's own machines look the same.
             problem = probe_problem(session, node, found)
-            yield replace(problem, remedy=f"{problem.remedy} If it is another cluster's, add it to talos_confirm.")
+            yield replace(problem, remedy=f"{problem.remedy} If it is another cluster's, add -e talos_confirm=HOST.")
         elif found.is_on:
             yield probe_problem(session, node, found)
         elif is_named or (any_answers and node.name in sent):
             cause = "it does not answer, so its disk may still hold the cluster's keys"
             session.warn(Problem("the machine", cause, "Check its console.", (node.name,)))
         else:
-            remedy = "Switch it on, or go on without it by adding its name to talos_confirm."
+            remedy = "Switch it on, or go on without it with -e talos_confirm=HOST."
             yield Problem("ansible_host", f"it cannot be wiped, as {found.detail}", remedy, (node.name,))
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from ..._base.commands import command
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.versions import pairing_problems
 from ..._base.workloads import node_blocker
@@ -35,7 +36,9 @@ class KubeletWork(NodeWork):
         if not session.assumes_done(f"upgrade-{node.name}"):
             problems += pairing_problems(machine.version, target)
         if not control_plane.control_plane_has_moved(session, state):
-            problems.append(Problem("the kubelet", f"the control plane is not at {target} yet", "Run upgrade.yml."))
+            problems.append(
+                Problem("the kubelet", f"the control plane is not at {target} yet", f"Run {command('upgrade')}.")
+            )
         refuse_if_any(problem.on(node.name) for problem in problems)
         return True
 

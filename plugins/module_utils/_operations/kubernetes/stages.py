@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from ..._base.commands import command
 from ..._base.errors import Problem
 from ..._base.versions import Version, kubernetes_step_problems
 from ..._cluster.record.format import Record
@@ -30,4 +31,4 @@ def step_problems(oldest: Mapping[str, Version], target: Version) -> Iterator[Pr
 def handover_problems(record: Record, controller: str) -> Iterator[Problem]:
     if record.handover not in ("pending", "done"):
         cause = f"the hand-over of the CNI to {controller} is begun but not finished"
-        yield Problem("talos_kubernetes_version", cause, "Run site.yml to finish it.")
+        yield Problem("talos_kubernetes_version", cause, f"Run {command('site')} to finish it.")

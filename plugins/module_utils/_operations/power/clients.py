@@ -50,7 +50,7 @@ def unmatched_servers(session: Session) -> Iterator[Problem]:
 
 def ownerless_confirmations(pods: Sequence[Document]) -> list[Confirmation]:
     cause = "it has a volume, and no controller to start it again"
-    remedy = "Delete it yourself, or add ownerless_pods to talos_allow."
+    remedy = "Delete it yourself, or add -e talos_allow=ownerless_pods."
     problems = (Problem(f"pod {full_name(pod)}", cause, remedy) for pod in pods if not controller_of(pod))
     return [Confirmation.allowing("ownerless_pods", problem) for problem in problems]
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from ..._base.commands import again, command
 from ..._base.errors import Problem, Refusal, TalosError, Unreachable, collecting, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.references import Reference
@@ -34,7 +35,7 @@ from ..._talos.machine import Access, Machine, Probe
 from . import clients
 from .reachability import forget_shutdown, remember_shutdown, still_running, unreachable_problems, was_just_shut_down
 
-LEFT = "Run shutdown.yml again, or startup.yml to undo it."
+LEFT = f"Run {again('shutdown')}, or {command('startup')} to undo it."
 
 
 class Shutdown(Operation):
@@ -156,12 +157,14 @@ class Shutdown(Operation):
 
 def _machine_problems(session: Session, record: Record, machines: Mapping[Node, Machine]) -> Iterator[Problem]:
     if unfinished := sorted(in_maintenance(record)):
-        yield Problem(name_some(unfinished), "an earlier run stopped in the middle of this node", "Run upgrade.yml.")
+        yield Problem(
+            name_some(unfinished), "an earlier run stopped in the middle of this node", f"Run {command('upgrade')}."
+        )
     macs = in_parallel(lambda node: read_macs(session.talos, machines[node].probe), machines)
     for node, machine in machines.items():
         entry = record.node(node.name)
         if entry is None or entry.state == "removed":
-            yield Problem("the cluster record", "it does not know the node", "Run site.yml.", (node.name,))
+            yield Problem("the cluster record", "it does not know the node", f"Run {command('site')}.", (node.name,))
         else:
             yield from (each.on(node.name) for each in identity_problems(record, node, machine, macs[node]))
 
@@ -190,7 +193,7 @@ def _write_journal(session: Session, nodes: Sequence[Node], owners: Sequence[Ref
             cordon = {"unschedulable": bool(dig(live, "spec", "unschedulable")), "since": since}
             entry.journal.setdefault(CORDON, cordon)
             entry.state, entry.reason = "out-of-service", entry.reason or SHUTDOWN
-        remedy = "Run startup.yml, or shutdown.yml to finish."
+        remedy = f"Run {command('startup')}, or {command('shutdown')} to finish."
         record.journal[SHUTDOWN] = {"cause": "it is shut down, or on its way", "remedy": remedy, "owners": owners}
 
     session.records.update(save)

@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from ..._base.commands import again
 from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreadable, name_some
 from ..._base.parallel import in_parallel
 from ..._base.references import Reference
@@ -29,8 +30,8 @@ from ..._talos.machine import Access, Probe
 from .clients import start_clients
 from .reachability import forget_shutdown
 
-LEFT = "Run startup.yml again."
-WITHOUT = "Switch them on. To start without them, leave them out with --limit and add downtime to talos_allow."
+LEFT = f"Run {again('startup')}."
+WITHOUT = "Switch them on. To start without them, leave them out with --limit and add -e talos_allow=downtime."
 
 # The nodes that a shutdown has switched off, with their entries in the record.
 Stopped = Mapping[Node, NodeEntry]
@@ -123,7 +124,7 @@ def _left_out_confirmations(session: Session, record: Record, stopped: Stopped) 
     coming = {entry.node_name for entry in stopped.values()}
     if missing := [key for key, each in record.nodes.items() if POWER in each.journal and each.node_name not in coming]:
         cause = f"without {name_some(missing)}, volumes would lose their replicas there, or not start"
-        problem = Problem(f"cluster {session.cluster.name}", cause, "Include them, or add downtime to talos_allow.")
+        problem = Problem(f"cluster {session.cluster.name}", cause, "Include them, or add -e talos_allow=downtime.")
         yield Confirmation.allowing("downtime", problem)
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, Refusal
 from ..._base.waiting import blocker_of
 from ..._base.workloads import is_ready
@@ -32,7 +33,9 @@ from ..._talos.machine import Access, Machine, Probe
 # Kubernetes takes about a minute to notice that a node has died.
 NOTICE_TIMEOUT = 120
 REASON = "remove"
-REPOINT = "Point it elsewhere, keeping the tokens' issuer, and run site.yml first. Or add downtime to talos_allow."
+REPOINT = (
+    f"Point it elsewhere, keeping the tokens' issuer, and run {command('site')} first. Or add -e talos_allow=downtime."
+)
 WHOLE_DISKS = (LossKind.DISK, LossKind.OPERATING_SYSTEM)
 
 
@@ -105,11 +108,11 @@ def disruption_of(removals: Sequence[Removal]) -> Disruption:
 
 def require_record(session: Session) -> Record:
     if blocker := blocker_of(lambda: api_blocker(session.kubernetes)):
-        remedy = "No node can be removed without it. If etcd has lost quorum, see restore.yml."
+        remedy = f"No node can be removed without it. If etcd has lost quorum, see {command('restore')}."
         raise Refusal(Problem(f"cluster {session.cluster.name}", blocker, remedy))
     if record := session.records.read():
         return record
-    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record", "Run site.yml first."))
+    raise Refusal(Problem(f"cluster {session.cluster.name}", "it has no record", f"Run {command('site')} first."))
 
 
 def inspect(session: Session, record: Record, etcd: Etcd, node: Node) -> Removal:
@@ -148,7 +151,7 @@ def _name_at(kubernetes: Kubernetes, address: str) -> str | None:
 
 def removal_confirmations(session: Session, removal: Removal) -> Iterator[Confirmation]:
     node = removal.node
-    remedy = "Give it the same names as talos_nodes, and for a group each of its hosts."
+    remedy = "Add -e talos_confirm=HOST."
     cause = "removal wipes the machine, so it must name the host"
     yield Confirmation(Problem("talos_confirm", cause, remedy, (node.name,)), name=node.name)
     if removal.machine:
@@ -192,7 +195,7 @@ def plan_wipe(session: Session, removal: Removal, machine: Machine) -> tuple[Wip
 
 def _unknown_part_problems(session: Session, removal: Removal, machine: Machine, etcd: Etcd) -> Iterator[Problem]:
     """Under a wrong name, or with none, a machine would seem to hold no replica and no vote."""
-    node, remedy = removal.node, "Correct the address or talos_hostname, and run site.yml."
+    node, remedy = removal.node, f"Correct the address or talos_hostname, and run {command('site')}."
     wanted, entry = node.hostname, removal.record.node(node.name)
     is_unrecorded = entry is None or not (entry.uuid or entry.macs)
     is_misnamed = short_name(wanted or "") != short_name(removal.node_name or "")

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..._base import clock
+from ..._base.commands import HOST, again, command
 from ..._base.errors import Problem, Unreachable, certain, collecting, name_some, refuse_if_any
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.disruption import guards
@@ -36,7 +37,7 @@ from ..._talos.machine import Access
 from . import checks
 from .checks import Removal
 
-RUN_AGAIN = "Run remove.yml again to finish."
+RUN_AGAIN = f"Run {again('remove')} to finish."
 
 
 class Remove(Operation):
@@ -140,7 +141,7 @@ def _warn_of_unwiped_machine(session: Session, removal: Removal) -> None:
     hosts = (removal.node.name,)
     if removal.probe.access is Access.UNREACHABLE:
         cause = "it does not answer, so it was not wiped, and its disk may still hold the cluster's keys"
-        remedy = "Erase the disk. If the machine comes back, run remove.yml for it again."
+        remedy = f"Erase the disk. If the machine comes back, run {command('remove', HOST)}."
         session.warn(Problem("the machine", cause, remedy, hosts))
     elif removal.probe.access is Access.UNTRUSTED:
         cause = "it has another certificate authority than this bundle's, so it was not wiped"
@@ -172,7 +173,7 @@ def _leave_etcd(session: Session, removal: Removal, member: EtcdMember) -> None:
     session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
     if len(read_etcd(session, survivors).members) == 2:
         cause = "it has two members now, and stops when either does"
-        session.warn(Problem("etcd", cause, "Add a third control plane with site.yml soon."))
+        session.warn(Problem("etcd", cause, f"Add a third control plane with {command('site')} soon."))
 
 
 def _move_vip_to_a_survivor(session: Session, node: Node) -> None:

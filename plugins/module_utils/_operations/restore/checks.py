@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 
+from ..._base.commands import NAME, command
 from ..._base.errors import Problem, Refusal, Unreadable, collecting, name_some
 from ..._base.parallel import in_parallel
 from ..._base.versions import Version
@@ -34,7 +35,8 @@ from .snapshot_objects import SnapshotObjects
 HAS_QUORUM = Problem(
     "etcd",
     "it has quorum, so a restore would stop the cluster and throw its current state away",
-    "To replace a control plane, use remove.yml. To roll back all the same, add downtime to talos_allow.",
+    f"To replace a control plane, run {command('remove', NAME)}. "
+    "To roll back all the same, add -e talos_allow=downtime.",
 )
 
 
@@ -147,7 +149,9 @@ def _unreachable_problems(session: Session, node: Node, found: Probe) -> Iterato
         yield probe_problem(session, node, found)
     elif node.name not in session.settings.confirm:
         cause = "it does not answer, so it cannot be wiped, and could bring the old etcd back beside the new one"
-        yield Problem("the machine", cause, "Bring it up. If it stays off until it is erased, add it to talos_confirm.")
+        yield Problem(
+            "the machine", cause, "Bring it up. If it stays off until it is erased, add -e talos_confirm=HOST."
+        )
 
 
 def _identity_problems(node: Node, machine: Machine) -> Iterator[Problem]:
@@ -188,7 +192,7 @@ def _loss_confirmations(
     if snapshot.objects.encrypted:
         kinds = name_some(sorted(snapshot.objects.encrypted))
         cause = f"its {kinds} are encrypted, so the data of their volumes cannot be checked"
-        remedy = "Save the volumes' data, then add local_data to talos_allow."
+        remedy = "Save the volumes' data, then add -e talos_allow=local_data."
         yield Confirmation.allowing("local_data", Problem("talos_snapshot", cause, remedy))
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..._base.commands import again
 from ..._base.errors import Problem, Refusal, TalosError, Unreadable
 from ..._cluster.etcd.backup import NoSnapshot, Store, first_sound_snapshot, names_in
 from ..._cluster.etcd.reading import DATA_FOLDER
@@ -90,7 +91,7 @@ def _read_database(session: Session, node: Node) -> bytes | None:
             return None
         cause = f"it may hold the newest data, and it cannot be copied before the wipe: {error}"
         if not session.cluster.allows("local_data"):
-            remedy = "Run restore.yml again. If the disk cannot be read any more, add local_data to talos_allow."
+            remedy = f"Run {again('restore')}. If the disk cannot be read any more, add -e talos_allow=local_data."
             raise Refusal(Problem(DATABASE, cause, remedy, (node.name,))) from None
         session.warn(Problem(DATABASE, cause, hosts=(node.name,)))
         return None

@@ -5,6 +5,7 @@ from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from ..._base.commands import HOST, again, command
 from ..._base.errors import DeadlineExpired, Problem, Unreadable, certain
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
@@ -36,7 +37,7 @@ BOOTSTRAP_TOKENS = "type=bootstrap.kubernetes.io/token"
 TALOS_TOKEN_GROUP = b"system:bootstrappers:nodes"
 # Kubelets first report within a minute of the API's start. A broken worker must not hold a restore up for long.
 WORKER_TIMEOUT = 180
-LEFT = "etcd runs from the snapshot. Run restore.yml again, which only finishes this restore."
+LEFT = f"etcd runs from the snapshot. Run {again('restore')}, which only finishes this restore."
 
 
 def delete_old_lease(session: Session, snapshot: Snapshot) -> None:
@@ -187,7 +188,7 @@ def _await_workers_and_pods(
         timeout = min(WORKER_TIMEOUT, session.settings.wait_timeout)
         session.wait("the kubelets and the system pods", blockers, timeout=timeout)
     except DeadlineExpired as error:
-        return [Problem(f"cluster {session.cluster.name}", str(error), "See status.yml.")]
+        return [Problem(f"cluster {session.cluster.name}", str(error), f"See {command('status')}.")]
     return []
 
 
@@ -202,8 +203,8 @@ def _missing_node_problems(
             yield Problem("ansible_host", f"another node answers at {found.address}", "Correct it.", (node.name,))
         else:
             cause = f"the snapshot lists it, but it is {found.access.value}"
-            yield Problem("the machine", cause, "If it is gone for good, run remove.yml for it.", (node.name,))
+            yield Problem("the machine", cause, f"If it is gone for good, run {command('remove', HOST)}.", (node.name,))
     in_inventory = {node_key(node.name) for node in session.cluster.nodes}
     if gone := [key for key, entry in record.nodes.items() if key not in in_inventory and entry.state != "removed"]:
-        remedy = "Put it back in the inventory, and run remove.yml for it."
+        remedy = f"Put it back in the inventory, and run {command('remove', HOST)}."
         yield Problem("the host", "the snapshot lists it, and the inventory does not", remedy, tuple(gone))

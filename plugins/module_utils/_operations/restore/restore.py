@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from ..._base.commands import again, command
 from ..._base.errors import DeadlineExpired, Refusal, Unreachable, name_some
 from ..._base.parallel import in_parallel
 from ..._base.waiting import blocker_of
@@ -27,9 +28,9 @@ from .old_etcd import save_old_etcd
 from .recovery import delete_old_lease, other_tokens, revoke_replaced_secrets, settle
 from .snapshot_file import Snapshot, load_snapshot
 
-RUN_AGAIN = "Run restore.yml again."
-RUN_SITE = "Run site.yml, which repeats what the inventory has changed in the cluster since the snapshot."
-REBOOT_WORKERS = "Run reboot.yml for the workers, whose pods may still cache objects from after the snapshot."
+RUN_AGAIN = f"Run {again('restore')}."
+RUN_SITE = f"Run {command('site')}, which repeats what the inventory has changed in the cluster since the snapshot."
+REBOOT_WORKERS = f"Run {command('reboot', 'talos_worker')}: pods may still cache objects from after the snapshot."
 MOUNT_TIMEOUT = 120
 MOST_WIPES = 3
 

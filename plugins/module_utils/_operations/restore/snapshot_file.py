@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._clients import age
 from ..._cluster.etcd import snapshot as snapshots
@@ -76,7 +77,7 @@ def open_snapshot(session: Session, path: Path) -> Snapshot:
         raise Refusal(Problem(str(path), cause, "Choose another snapshot.")) from None
     if is_database_file and not session.cluster.allows("unverified_snapshot"):
         cause = "it has no checksum, like a copy of an etcd member's database file, so damage may go unnoticed"
-        raise Refusal(Problem(str(path), cause, "To use it all the same, add unverified_snapshot to talos_allow."))
+        raise Refusal(Problem(str(path), cause, "To use it all the same, add -e talos_allow=unverified_snapshot."))
     if alarms or is_database_file:
         data += hashlib.sha256(data).digest()
     return Snapshot(path, data, contents, alarms)
@@ -102,7 +103,7 @@ def _require_its_bundle(session: Session, contents: SnapshotContents) -> None:
     folder, bundle = session.cluster.folder, session.bundle
     if folder.is_rotating:
         cause = "a rotation of its secrets is unfinished, so the nodes may trust either bundle"
-        remedy = f"Finish it with rotate.yml. If etcd is lost, {GO_BACK.format(folder.outgoing.secrets)}"
+        remedy = f"Finish it with {command('rotate')}. If etcd is lost, {GO_BACK.format(folder.outgoing.secrets)}"
         raise Refusal(Problem(f"cluster {session.cluster.name}", cause, f"{remedy} Move {folder.outgoing.root} away."))
     if not contents.belongs_to(bundle):
         if needed := older_bundle_for(session, contents):

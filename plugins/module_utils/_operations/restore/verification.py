@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from ..._base import clock
+from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, name_some
 from ..._base.waiting import duration
 from ..._cluster.session import Session
@@ -45,7 +46,7 @@ def verify(session: Session, wanted: Path | str | None) -> tuple[Verification, l
     """Verify the snapshot. This asks no node, so it also works for a cluster that is gone."""
     if (path := wanted if isinstance(wanted, Path) else newest_backup(session)) is None:
         cause = f"{session.cluster.backup_dir} holds no snapshot of cluster {session.cluster.name}"
-        raise Refusal(Problem("talos_verify", cause, "Take one with backup.yml, or check talos_backup_dir."))
+        raise Refusal(Problem("talos_verify", cause, f"Take one with {command('backup')}, or check talos_backup_dir."))
     snapshot, bundle, etcd = open_snapshot(session, path), session.bundle, ScratchEtcd(session.controller.environment)
     served = _restored(session, etcd, snapshot) if etcd.is_installed else _read(snapshot)
     opened = {

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from ..._base.commands import command
 from ..._base.yaml_text import dig
 from ..._cluster.record.format import Record
 from ..._cluster.record.journal import ROTATION
@@ -135,7 +136,7 @@ class Rotation:
             "staged": sorted(progress.staged),
             "rebooted": sorted(progress.rebooted),
             "cause": "a rotation of its secrets is unfinished",
-            "remedy": f"Finish it with rotate.yml -e talos_confirm={session.cluster.name}.",
+            "remedy": f"Finish it with {command('rotate', confirm=session.cluster.name)}.",
         }
         write = partial(session.records.write_journal, ROTATION, saved)
         session.read_with_retries("the cluster record", write, left=RUN_AGAIN)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import permutations
 from typing import Any
 
+from ..._base.commands import again, command
 from ..._base.errors import Problem, Refusal, certain
 from ..._cluster.machines.observe import probe_all
 from ..._cluster.record.journal import ROTATION
@@ -52,7 +53,7 @@ def paused_rotation(session: Session, node: Node) -> Rotation:
     bundles = _pair_among([*at_hand, *session.stored_bundles.copies()], progress)
     if bundles is None:
         cause = "a bundle of the rotation has vanished from this folder"
-        raise Refusal(Problem(str(session.cluster.folder.outgoing.root), cause, "Run rotate.yml again."))
+        raise Refusal(Problem(str(session.cluster.folder.outgoing.root), cause, f"Run {again('rotate')}."))
     _act_with(session, bundles, progress)
     return Rotation(session, bundles, [node], progress)
 
@@ -101,7 +102,7 @@ def _require_one_bundle(session: Session, at_hand: Sequence[Bundle], progress: P
     remedy = COPY_FOLDER
     if known:
         remedy += (
-            f" If that folder is lost, add lost_bundle to talos_allow to end the rotation with {known.source} alone."
+            f" If that folder is lost, add -e talos_allow=lost_bundle to end the rotation with {known.source} alone."
         )
     raise Refusal(Problem(str(folder.outgoing.root), cause, remedy))
 
@@ -111,6 +112,6 @@ def without_dead_machines(session: Session, nodes: Sequence[Node]) -> list[Node]
     named = probe_all(session, [node for node in nodes if node.name in session.settings.confirm])
     gone = [node for node, found in named.items() if found.access is not Access.MEMBER]
     for node in gone:
-        remedy = "Retire it with remove.yml afterwards, and erase it before it returns."
+        remedy = f"Retire it with {command('remove', node.name)} afterwards, and erase it before it returns."
         session.warn(Problem(node.name, "it is left out of the rotation, and keeps the old secrets", remedy))
     return [node for node in nodes if node not in gone]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem, Unreadable, certain, name_some
 from ..._base.versions import Minor, Version
 from ..._cluster.configure.plan import NodePlan
@@ -48,10 +49,10 @@ def member_problems(subject: str, members: Sequence[Member], wanted: Minor) -> I
 
 def _remedy(member: Member, needed: Version, releases: Sequence[Version]) -> str:
     if member.talos is None:
-        return f"First set cluster.etcd.image to {needed} or a later patch release there, and run upgrade.yml."
+        return f"First set cluster.etcd.image to {needed} or a later patch release there, and run {command('upgrade')}."
     release = next((each for each in releases if each > member.talos), None)
     if release is None:
-        return f"Talos {member.talos} ships a newer etcd than that. Run reboot.yml for the node first."
+        return f"Talos {member.talos} ships a newer etcd than that. Run {command('reboot', HOST)} first."
     return f"First upgrade the control planes to Talos {release} or a later patch release of {release.series}."
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from ..._base.commands import command
 from ..._base.errors import Problem, collecting, name_some
 from ..._base.parallel import in_parallel
 from ..._base.versions import Version
@@ -71,7 +72,9 @@ class Preflight:
     def _find_work(self, aim: Aim) -> None:
         session, state, nodes = self._session, self.state, self._nodes
         if new := [node for node in nodes if state.probes[node].access is Access.MAINTENANCE]:
-            self.notes.append(f"Skipped {name_some([node.name for node in new])}: not installed, which site.yml does.")
+            self.notes.append(
+                f"Skipped {name_some([node.name for node in new])}: not installed, which {command('site')} does."
+            )
         installed = [node for node in nodes if node not in new]
         plan = self.contract.plan if self.contract else plan_nodes(session, state, installed)
         self.notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items() if node in nodes)
@@ -130,7 +133,9 @@ class Preflight:
             entry = self.state.record.node(node.name)
             if entry is None and node in self.works:
                 problems.append(
-                    Problem("the cluster record", "the node is not in it", "Run site.yml first.", (node.name,))
+                    Problem(
+                        "the cluster record", "the node is not in it", f"Run {command('site')} first.", (node.name,)
+                    )
                 )
             if entry is None or entry.state != "in-service":
                 continue

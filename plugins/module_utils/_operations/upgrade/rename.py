@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..._base.commands import command
 from ..._base.errors import Problem
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.plan import NodePlan
@@ -31,7 +32,7 @@ def rename_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
         if session.cluster.allows("local_data"):
             session.warn(Problem(loss.subject, loss.cause, REMAKE, (plan.node.name,)))
         else:
-            yield Problem(loss.subject, loss.cause, f"{REMAKE} To accept that, add local_data to talos_allow.")
+            yield Problem(loss.subject, loss.cause, f"{REMAKE} To accept that, add -e talos_allow=local_data.")
 
 
 def _losses(session: Session, old_name: str) -> list[Loss]:
@@ -55,5 +56,5 @@ def retire_old_name(session: Session, node: Node, machine: Machine) -> bool:
     update_maintenance(session.records, node, renames=False)
     if (storage := session.presets.storage(node.settings)) and storage.registers_disks:
         cause = f"it is {machine.node_name} now, and its disk is not registered under that name"
-        session.warn(Problem(f"Node {old}", cause, "Run site.yml.", (node.name,)))
+        session.warn(Problem(f"Node {old}", cause, f"Run {command('site')}.", (node.name,)))
     return True

@@ -75,13 +75,13 @@ def rollback_problems(session: Session, rollback: Rollback) -> Iterator[Problem]
         return
     if before is None and not session.cluster.allows("untested"):
         cause = "the record knows of no upgrade to the image that it runs, and Talos does not tell what is there"
-        remedy = "If it has been upgraded, set talos_version to the version before, and add untested to talos_allow."
+        remedy = "If it has been upgraded, set talos_version to the version before, and add -e talos_allow=untested."
         yield Problem("its other boot slot", cause, remedy)
         return
     lost = before and lost_extensions(plan.machine, before.extensions)
     if lost and not session.cluster.allows("drop_extensions"):
         cause = f"it lacks {', '.join(lost)}, which the node runs"
-        yield Problem("the old image", cause, "Add drop_extensions to talos_allow to accept that.")
+        yield Problem("the old image", cause, "Add -e talos_allow=drop_extensions to accept that.")
     if plan.node.settings.reboot_mode == "powercycle":
         cause = "a rollback has no such mode, and uses kexec unless the sysctl kernel.kexec_load_disabled is 1"
         session.warn(Problem("talos_reboot_mode", cause, hosts=(plan.node.name,)))

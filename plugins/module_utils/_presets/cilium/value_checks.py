@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from ipaddress import ip_network
 from typing import Any
 
+from ..._base.commands import NAME, command
 from ..._base.errors import Problem, name_some
 from ..._base.yaml_text import Document, dig
 from ..._config import subnets
@@ -133,7 +134,8 @@ def pod_cidr_problems(
                 lacking.append(node["metadata"]["name"])
         if lacking:
             cause = f"the agents on {name_some(lacking)} would wait for ever for an IPv{family} range in spec.podCIDRs"
-            remedy = "Set it to false. A Node gets that range only as it joins: run remove.yml and site.yml for each."
+            rejoin = f"run {command('remove', NAME)} and {command('site')} for each"
+            remedy = f"Set it to false. A Node gets that range only as it joins: {rejoin}."
             yield Problem(f"{VARIABLE}.{_switch(family)}", cause, remedy)
 
 

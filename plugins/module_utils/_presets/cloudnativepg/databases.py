@@ -22,7 +22,7 @@ COMMITS_HANG = (
     "without its instance on the node it has too few synchronous standbys, so its commits hang until that is back"
 )
 SYNCHRONOUS_REMEDY = (
-    "Add an instance, set `dataDurability: preferred` in its postgresql.synchronous, or add downtime to talos_allow."
+    "Add an instance, set `dataDurability: preferred` in its postgresql.synchronous, or add -e talos_allow=downtime."
 )
 
 

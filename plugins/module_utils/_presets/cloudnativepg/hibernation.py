@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..._base.commands import again, command
 from ..._base.errors import Problem
 from ..._base.workloads import condition
 from ..._base.yaml_text import Document, dig
@@ -21,11 +22,11 @@ def hibernation_problems(session: Session) -> Iterator[Problem]:
     for database in read_databases(session.kubernetes):
         if manager := _held_awake_by(database):
             cause = f"the field manager {manager} owns its annotation {HIBERNATION}, and would wake it again"
-            remedy = "Remove that annotation in Git, or add downtime to talos_allow to stop its pods like any others."
+            remedy = "Remove that annotation in Git, or add -e talos_allow=downtime to stop its pods like any others."
             yield Problem(str(database), cause, remedy)
         elif _cannot_begin(database):
             phase = dig(database.cluster, "status", "phase")
-            remedy = "Repair it, or add downtime to talos_allow to stop its pods like any others."
+            remedy = "Repair it, or add -e talos_allow=downtime to stop its pods like any others."
             yield Problem(str(database), f"only a healthy one hibernates, and its phase is: {phase}", remedy)
 
 
@@ -40,7 +41,11 @@ def hibernate(session: Session) -> None:
             elif condition(database.cluster, HIBERNATION).get("status") != "True":
                 yield str(database)
 
-    session.wait("the databases to hibernate", still_running, left="Run shutdown.yml again, or startup.yml to undo it.")
+    session.wait(
+        "the databases to hibernate",
+        still_running,
+        left=f"Run {again('shutdown')}, or {command('startup')} to undo it.",
+    )
 
 
 def end_hibernation(session: Session) -> None:
@@ -51,7 +56,7 @@ def end_hibernation(session: Session) -> None:
             if OURS in (annotations := _annotations(database)):
                 _annotate(session, database, {HIBERNATION: annotations[OURS] or None, OURS: None})
 
-    session.wait("CloudNativePG to resume its databases", attempt, left="Run startup.yml again.")
+    session.wait("CloudNativePG to resume its databases", attempt, left=f"Run {again('startup')}.")
 
 
 def unhealthy(session: Session) -> Iterator[str]:

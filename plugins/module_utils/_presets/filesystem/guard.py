@@ -16,7 +16,7 @@ from ..._contracts.guard import Corrections, Disruption, Guard, PendingRestore
 from ..._inventory.cluster import Node
 from .preset import MOUNT_POINT, PRESET
 
-REMEDY = "Save the data, then add local_data to talos_allow."
+REMEDY = "Save the data, then add -e talos_allow=local_data."
 
 
 class FilesystemGuard(Guard):
@@ -55,11 +55,11 @@ class FilesystemGuard(Guard):
             folders = self._session.talos.list_folder(node.address, MOUNT_POINT)
         except TalosError as error:
             cause = f"it cannot be read, and may hold volumes that the snapshot does not know ({error})"
-            yield Problem(MOUNT_POINT, cause, "Bring the node up, or add local_data to talos_allow.")
+            yield Problem(MOUNT_POINT, cause, "Bring the node up, or add -e talos_allow=local_data.")
             return
         if orphans := sorted(set(folders) - known):
             cause = f"the snapshot has no PersistentVolume for {name_some(orphans)}, so no pod would reach that data"
-            yield Problem(MOUNT_POINT, cause, "The folders stay on the disk. To go on, add local_data to talos_allow.")
+            yield Problem(MOUNT_POINT, cause, "The folders stay on the disk. To go on, add -e talos_allow=local_data.")
 
     def _volumes_on(self, name: str) -> Iterator[str]:
         """Describe the PersistentVolumes that have their folder on this Node's data disk."""

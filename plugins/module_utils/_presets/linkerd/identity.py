@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from ..._base.certificates import Authority, expiry_of, parse_anchor
+from ..._base.commands import again
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.files import write_secret
@@ -145,7 +146,7 @@ def store_anchor(session: Session, anchor: Authority) -> None:
     if session.check_mode:
         return
     if not write_secret(path, content):
-        raise Refusal(Problem(str(path), "another run has just created it", "Run site.yml again."))
+        raise Refusal(Problem(str(path), "another run has just created it", f"Run {again('site')}."))
     session.say(f"created {path}. Guard it and back it up like the secrets bundle")
 
 

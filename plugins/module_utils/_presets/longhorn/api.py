@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from ..._base.commands import NAME, command
 from ..._base.yaml_text import Document
 from ..._clients.kubernetes import CRD, Kind, Kubernetes
 from ..._cluster.session import Session
@@ -58,7 +59,7 @@ def _patch(session: Session, plural: str, name: str, patch_for: Callable[[Docume
             if patch := patch_for(found):
                 patched.append(session.kubernetes.merge(kind(plural), name, found["metadata"]["namespace"], patch))
 
-    left = "The node is recorded as out of service; resume.yml puts it back."
+    left = f"The node is recorded as out of service; {command('resume', NAME)} puts it back."
     session.wait(f"Longhorn to accept a change of {name}", attempt, left=left)
     return bool(patched)
 

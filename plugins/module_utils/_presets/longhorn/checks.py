@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem
 from ..._base.yaml_text import Document
 from ..._inventory.settings import NodeSettings
@@ -39,10 +40,14 @@ def pending_problem(volume: DataVolume, settings: NodeSettings) -> Problem | Non
         is_fixed = settings.installer_image or isinstance(settings.schematic, str)
         first = "Make sure that the image in the inventory has them, and run" if is_fixed else "Run"
         cause = f"it is not registered, since the node does not run {' and '.join(missing)}"
-        return Problem("the Longhorn disk", cause, f"{first} upgrade.yml, then site.yml.")
+        return Problem("the Longhorn disk", cause, f"{first} {command('upgrade')}, then {command('site')}.")
     if volume.status is None:
         cause = f"it is not registered, since the node's config has no volume {VOLUME} yet"
-        return Problem("the Longhorn disk", cause, "Run site.yml, after upgrade.yml if the config waits for a reboot.")
+        return Problem(
+            "the Longhorn disk",
+            cause,
+            f"Run {command('site')}, after {command('upgrade')} if the config waits for a reboot.",
+        )
     return None
 
 
@@ -50,7 +55,8 @@ def volume_problems(volume: DataVolume, settings: LonghornNodeVariables) -> Iter
     status = volume.status or {}
     if not volume.is_mounted:
         cause = f"it is not mounted ({status.get('errorMessage') or status.get('phase')})"
-        remedy = "Compare talos_storage_disk_selector with `talosctl get disks`; the disk must be empty. Run site.yml."
+        remedy = "Compare talos_storage_disk_selector with `talosctl get disks`; the disk must be empty. "
+        remedy += f"Run {command('site')}."
         yield Problem(MOUNT_POINT, cause, remedy)
     elif settings.storage_reserved and settings.storage_reserved >= volume.size * (1 - SIZE_TOLERANCE):
         cause = f"{_size(settings.storage_reserved)} would leave next to nothing of the disk's {_size(volume.size)}"
@@ -92,7 +98,7 @@ def size_problem(disk: StorageDisk, volume: DataVolume) -> Problem | None:
         f"Longhorn sees {_size(disk.maximum)} there, and the volume has {_size(volume.size)}, "
         "so replicas would land on the system disk"
     )
-    return Problem(MOUNT_POINT, cause, "Remove the disk in Longhorn, then run reboot.yml for the node.")
+    return Problem(MOUNT_POINT, cause, f"Remove the disk in Longhorn, then run {command('reboot', HOST)}.")
 
 
 def drift_problems(disk: StorageDisk, settings: LonghornNodeVariables) -> Iterator[Problem]:

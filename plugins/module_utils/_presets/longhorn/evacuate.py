@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, TalosError
 from ..._base.yaml_text import Document, dig
 from ..._cluster.record import service
@@ -168,8 +169,8 @@ def _await_recovery(session: Session, node: Node, name: str, earlier: Document |
         return list(recovery_blockers(longhorn, name, is_cordoned(session.kubernetes, name), lost))
 
     left = (
-        "The node stays out of service. Run resume.yml again; "
-        "for a disk that has died, run replace_disk.yml or add dead_disks to talos_allow."
+        f"The node stays out of service. Run {command('resume', node.name)}; "
+        f"for a disk that has died, run {command('replace_disk', node.name)} or add -e talos_allow=dead_disks."
     )
     wait_for_longhorn(session, f"the disks and volumes of {node.name}", name, blockers_in, left=left)
     session.warn_all(problem.on(node.name) for problem in warnings)

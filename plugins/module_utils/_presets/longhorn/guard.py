@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
+from ..._base.commands import again, command
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD, Kubernetes
@@ -43,7 +44,7 @@ class LonghornGuard(Guard):
     def leftovers(self) -> Iterator[Problem]:
         if saved_by_any(self._session.records, LAST_REPLICAS):
             cause = f"a run has borrowed its setting {DRAIN_POLICY}, so last replicas leave every cordoned node"
-            yield Problem("Longhorn", cause, "If that run has ended, run site.yml to give it back.")
+            yield Problem("Longhorn", cause, f"If that run has ended, run {command('site')} to give it back.")
 
     def tidy(self) -> None:
         # A move that is under way holds this lock.
@@ -125,7 +126,7 @@ class LonghornGuard(Guard):
         return [] if self._session.cluster.allows("downtime") else self._ask(power.quiesce_problems)
 
     def quiesce(self) -> None:
-        left = "Run shutdown.yml again, or startup.yml to undo it."
+        left = f"Run {again('shutdown')}, or {command('startup')} to undo it."
         self._session.wait("Longhorn's volumes to detach", partial(self._ask, power.quiesce_blockers), left=left)
 
     def resume_blockers(self, names: Mapping[str, datetime | None]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..._base.commands import HOST, again, command
 from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
 from ..._base.yaml_text import Document
 from ..._cluster.record.service import node_name
@@ -20,7 +21,7 @@ from .preset import MOUNT_POINT, VOLUME
 from .variables import LonghornNodeVariables
 from .verdicts import Situation, degradation, judge_disruption, judge_emptying
 
-LEFT = "The node stays out of service. Run replace_disk.yml again."
+LEFT = f"The node stays out of service. Run {again('replace_disk')}."
 
 
 class LonghornDiskSwap(DiskSwap):
@@ -99,7 +100,7 @@ class LonghornDiskSwap(DiskSwap):
     def _look(self) -> tuple[Situation, StorageDisk]:
         longhorn = read_longhorn(self._session.kubernetes)
         if not (disk := checks.own_disk(longhorn, self._name) if longhorn else None):
-            remedy = "Swap the disk, then run reboot.yml and site.yml."
+            remedy = f"Swap the disk, then run {command('reboot', HOST)} and {command('site')}."
             raise Refusal(Problem("Longhorn", f"it has no disk at {MOUNT_POINT}", remedy, (self._node.name,)))
         return situation_in(self._session, certain(longhorn), self._name), disk
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from ..._base.commands import HOST, NAME, command
 from ..._base.errors import Problem
 from ..._contracts.guard import DisruptionKind
 from .observed import (
@@ -85,7 +86,8 @@ def judge_disruption(situation: Situation) -> Verdict:
         absent = sorted(situation.others_out & {replica.node for replica in volume.replicas})
         if serves and absent:
             cause = f"it also has a replica on {', '.join(absent)}, which is out of service"
-            verdict.refusals.append(Problem(str(volume), cause, "Put that back first, with resume.yml."))
+            remedy = f"Put that back first, with {command('resume', NAME)}."
+            verdict.refusals.append(Problem(str(volume), cause, remedy))
         elif serves and (blocker := _degraded_elsewhere(situation, volume)):
             verdict.waits.append(Problem(str(volume), blocker))
         elif situation.holds_last_replica(volume):
@@ -124,7 +126,7 @@ def judge_emptying(situation: Situation) -> Verdict:
 
 def unmoved_problems(verdict: Verdict) -> Iterator[Problem]:
     for volume in verdict.to_move:
-        remedy = "Move it first, with evacuate.yml or longhorn_evacuate."
+        remedy = f"Move it first, with {command('evacuate', HOST)} or longhorn_evacuate."
         yield Problem(str(volume), "its last healthy replica is on the node", remedy)
 
 
@@ -250,7 +252,7 @@ def _judge_last_replica(situation: Situation, volume: Volume, blocker: str | Non
     if not blocker:
         verdict.to_move.append(volume)
     elif not situation.allows_downtime:
-        remedy = "Give it somewhere to go, or accept its downtime with `downtime` in talos_allow."
+        remedy = "Give it somewhere to go, or accept its downtime with -e talos_allow=downtime."
         verdict.refusals.append(Problem(str(volume), cause, remedy))
     elif volume.attached_to not in ("", situation.node):
         remedy = f"It is attached on {volume.attached_to}, which a drain would not end. Stop its workload first."
@@ -293,7 +295,7 @@ def _immovable(situation: Situation, volume: Volume) -> str | None:
 def lasting_hold(longhorn: Longhorn, volume: Volume, node: str) -> Problem | None:
     """A cordon detaches neither a standby volume nor one that was attached by hand."""
     if volume.attached_to == node and volume.status.get("isStandby"):
-        remedy = "Activate or delete it, or add downtime to talos_allow to stop the node under it."
+        remedy = "Activate or delete it, or add -e talos_allow=downtime to stop the node under it."
         return Problem(str(volume), "it is a standby volume, which stays attached to the node", remedy)
     if (BY_HAND, node) in volume.tickets and not longhorn.is_on(DETACH_ON_CORDON):
         remedy = f"Detach it in Longhorn, or turn its setting {DETACH_ON_CORDON} on."

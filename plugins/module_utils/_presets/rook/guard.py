@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import partial
 
+from ..._base.commands import again, command
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import CONFIG_MAP, CRD, DEPLOYMENT, NODE, POD, Kind, Kubernetes
 from ..._cluster.disruption.drain import stop_pods
@@ -67,7 +68,9 @@ class RookGuard(JudgingGuard):
         for apps in STOPPED:
             selector = f"app in ({','.join(f'rook-ceph-{app}' for app in apps)})"
             stop = partial(stop_pods, self._session, partial(self._running, selector))
-            self._session.wait("Ceph to stop", stop, left="Run shutdown.yml again, or startup.yml to undo it.")
+            self._session.wait(
+                "Ceph to stop", stop, left=f"Run {again('shutdown')}, or {command('startup')} to undo it."
+            )
 
     def _running(self, selector: str) -> list[Document]:
         """A pod that tolerates the cordon would only come back."""

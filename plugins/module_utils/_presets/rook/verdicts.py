@@ -17,7 +17,7 @@ CAUSED_BY = {
     "osd": {"OSD_DOWN", "OSD_FLAGS", "FS_DEGRADED", "MDS_INSUFFICIENT_STANDBY", *DOMAIN_DOWN},
 }
 DEGRADED = ["PG_DEGRADED"]
-DOWNTIME = "Add downtime to talos_allow to accept that."
+DOWNTIME = "Add -e talos_allow=downtime to accept that."
 
 
 def findings(ceph: Ceph, question: Question, ignored: Collection[str], now: datetime) -> Iterator[Finding]:

@@ -100,7 +100,7 @@ def _ceph_problems(
         elif wanted.major > running.major + 2:
             yield Problem(subject, cause, f"Ceph moves two releases at most: go to {running.major + 2} first.")
         elif wanted < running and not may_go_back:
-            yield Problem(subject, cause, f"Set it to {running}, or add downgrade to talos_allow to go back.")
+            yield Problem(subject, cause, f"Set it to {running}, or add -e talos_allow=downgrade to go back.")
     oldest = [needed for series, needed in OLDEST_CEPH.items() if series <= rook.series]
     if oldest and wanted < max(oldest):
         cause = f"Rook {rook.bare} needs Ceph {max(oldest).bare} or later, and would get {wanted.bare}"

@@ -16,7 +16,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.forma
         ("", 12, 14, None, None),
         ("", 11, 11, None, "never lowered"),
         ("", 14, 13, ("contract v1.12 to v1.14", False), "talos_confirm_contract=v1.14"),
-        ("", 14, 14, ("contract v1.12 to v1.14", True), "run upgrade.yml,"),
+        ("", 14, 14, ("contract v1.12 to v1.14", True), "bronze.talos.upgrade`,"),
         ("v1.14", 14, 0, ("contract v1.12 to v1.14", True), "which finishes it"),
         ("v1.14", 12, 14, ("contract v1.14 back to v1.12", False), "talos_confirm_contract=v1.12"),
         ("v1.14", 13, 13, None, "Set it to v1.14"),

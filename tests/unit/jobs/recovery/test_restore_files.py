@@ -83,7 +83,7 @@ def test_a_damaged_database_file_is_copied_too_and_a_missing_one_stops_nothing(t
 
 def test_a_database_file_that_cannot_be_copied_is_wiped_only_with_consent(tmp_path):
     files = [BEHIND, RpcError("input/output error", "Unknown")]
-    with pytest.raises(Refusal, match=r"cp2: .* add local_data"):
+    with pytest.raises(Refusal, match=r"cp2: .* add -e talos_allow=local_data"):
         save(tmp_path, files)
     saved, session = save(tmp_path, files, allow=["local_data"])
     assert (len(saved.databases), len(session.warnings)) == (1, 1)
@@ -114,7 +114,7 @@ def test_a_run_after_the_wipe_finds_what_the_one_before_has_saved(tmp_path):
 
 
 def test_a_database_file_is_opened_only_with_consent_and_gets_a_checksum(tmp_path):
-    with pytest.raises(Refusal, match="add unverified_snapshot to talos_allow"):
+    with pytest.raises(Refusal, match="add -e talos_allow=unverified_snapshot"):
         opened(tmp_path, AHEAD, allow=())
     assert opened(tmp_path, AHEAD).data == AHEAD + hashlib.sha256(AHEAD).digest()
 

@@ -75,7 +75,7 @@ def test_replace_image_overrides_only_a_default_that_no_upgrade_on_record_explai
 
     (problem,) = boot_default_problems(reimaged, may_replace_image=False)
 
-    assert "add replace_image" in problem.remedy
+    assert "add -e talos_allow=replace_image" in problem.remedy
     assert list(boot_default_problems(reimaged, may_replace_image=True)) == []
     assert list(boot_default_problems(rescued, may_replace_image=True)) == [BootDefault.OTHER.problem]
 

@@ -26,8 +26,8 @@ SOURCE = {"repoURL": "https://charts.example", "chart": "net", "targetRevision":
     [
         ("1.19.6", "1.19.6", None),
         ("1.19.6", "1.20.0", None),
-        ("1.19.6", "1.19.5", "add downgrade to talos_allow"),
-        ("1.20.0", "1.20.0-rc.1", "add downgrade to talos_allow"),
+        ("1.19.6", "1.19.5", "add -e talos_allow=downgrade"),
+        ("1.20.0", "1.20.0-rc.1", "add -e talos_allow=downgrade"),
         ("1.20.0", "1.18.12", "go to 1.19 first"),
         ("1.18.12", "1.20.0", "go to 1.19 first"),
     ],
@@ -126,7 +126,7 @@ def test_cilium_goes_back_to_what_last_rolled_out_or_by_consent(tmp_path, proven
     paper = PaperCluster(tmp_path, talos_cni="cilium", talos_cilium_version="1.19.6")
     cluster, running = paper.context(talos_allow=allow).session.cluster, Version(1, 20, 0)
     assert Cilium().release(cluster, "replaced", running, proven).chart.version == Version(1, 19, 6)
-    with pytest.raises(Refusal, match="add downgrade"):
+    with pytest.raises(Refusal, match="add -e talos_allow=downgrade"):
         Cilium().release(paper.context().session.cluster, "replaced", running, running)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
+from ...._base.commands import command
 from ...._base.errors import Problem, refuse_if_any
 from ...._base.versions import Minor, Version
 from ...._clients.talosctl import Talosctl
@@ -63,7 +64,7 @@ def _contract(context: Context, version: Version, texts: Texts) -> Minor:
     contract = min(version.series, client.series, NEWEST_CONTRACT)
     if version.series > NEWEST_CONTRACT:
         reason = f"talhelper writes the documents of an alpha of {version.series}, which the release has changed"
-        remedy = "For a running cluster, use adopt.yml."
+        remedy = f"For a running cluster, use {command('adopt')}."
     else:
         reason, remedy = f"talosctl {client} cannot render it", f"Import again with talosctl {version.series}."
     if contract != version.series:

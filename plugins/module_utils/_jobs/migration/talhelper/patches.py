@@ -8,6 +8,7 @@ from typing import Any
 
 from yaml import ScalarNode
 
+from ...._base.commands import command
 from ...._base.errors import Problem, Refusal, collecting
 from ...._clients.talosctl import ConfigRejected, Talosctl
 from ...._config import paths
@@ -78,7 +79,7 @@ class Texts:
             self.leftovers.append(Problem(source, cause, "Correct the patch if the nodes should get it whole."))
         elif not is_rewritten_alike(text):
             cause = f"talhelper writes {path.name} anew, and may lay out its folded texts, tags or symbols otherwise"
-            self.leftovers.append(Problem(source, cause, "Check it with plan.yml."))
+            self.leftovers.append(Problem(source, cause, f"Check it with {command('plan')}."))
         return self._project.substitution.in_text(bare, str(path))
 
     def plain_values(self, values: Mapping[str, str] | None, source: str) -> dict[str, str]:

@@ -69,7 +69,7 @@ def _selector_entry(term: str) -> tuple[str, str] | None:
 
 
 def _remarks(documents: Sequence[Any], expression: str, disk: str | dict[str, str] | None) -> Iterator[Problem]:
-    unchecked = "so an install cannot be checked beforehand, and needs install_disk in talos_allow"
+    unchecked = "so an install cannot be checked beforehand, and needs -e talos_allow=install_disk"
     if disk is None:
         cause = f"talos_install_disk cannot say the same and is only a placeholder, {unchecked}"
         yield Problem(MATCH, cause, "Name the disk in talos_install_disk, and take the selector out of the patch.")

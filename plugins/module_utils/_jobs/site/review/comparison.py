@@ -17,7 +17,7 @@ from ...._inventory.cluster import Cluster, Node
 from .keyless import Checked
 
 HEADLINES = {
-    Impact.REBOOT: "needs a reboot, by upgrade.yml",
+    Impact.REBOOT: "needs a reboot, by the upgrade playbook",
     Impact.RESTART: "restarts a component",
     Impact.LIVE: "changes live",
     Impact.INSTALL: "changes for its next install",
@@ -47,7 +47,7 @@ class Comparison:
             if entry:
                 self.entries.setdefault(entry, []).append(node.name)
         if gone := sorted(earlier.keys() - {node.name for node in new.cluster.nodes}):
-            self.entries[Entry("leaves the inventory, and stays in the cluster until remove.yml")] = gone
+            self.entries[Entry("leaves the inventory, and stays in the cluster until the remove playbook runs")] = gone
 
     @property
     def differs(self) -> bool:
@@ -122,9 +122,9 @@ def _entry(new: Checked, was: Node, before: Rendered, node: Node, after: Rendere
     changes = tuple(describe(each, after.patches, node.settings.version.series) for each in differences)
     headline = next(words for impact, words in HEADLINES.items() if any(each.impact is impact for each in changes))
     if was.settings.version != node.settings.version:
-        headline = f"goes from Talos {was.settings.version} to {node.settings.version}, by upgrade.yml"
+        headline = f"goes from Talos {was.settings.version} to {node.settings.version}, by the upgrade playbook"
     elif before.image.reference != after.image.reference:
-        headline = "gets another image, by upgrade.yml"
+        headline = "gets another image, by the upgrade playbook"
     names = (each.config.node_name(each.config.hostname or "") for each in (before, after))
     problems = safety.change_problems(differences, next(names), next(names), new.cluster.allows("rename"))
     use = subnets.Use(len(new.cluster.nodes))
@@ -176,5 +176,5 @@ def _network_problems(presets: Presets, old: Cluster, new: Cluster) -> list[Prob
     if before.kubernetes_version.series != after.kubernetes_version.series and not new.allows("untested"):
         untested = network.support_problem(wanted.chart.version, after.kubernetes_version, if_unknown=True)
         if untested:
-            problems.append(replace(untested, remedy=f"{untested.remedy} Or add untested to talos_allow."))
+            problems.append(replace(untested, remedy=f"{untested.remedy} Or add -e talos_allow=untested."))
     return problems

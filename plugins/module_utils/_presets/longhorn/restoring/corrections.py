@@ -53,7 +53,7 @@ def corrections(pending: PendingRestore, folders: Folders, gone: Collection[str]
         notes += (f"{label}: {note}" for note in _describe(decision, replicas, remaining.of_volume(volume)))
         if decision.stays_down and not decide(replicas, later.get(volume, []), folders, gone).stays_down:
             cause = "the wipe would destroy its last replica that is known to have the data"
-            losses.append(Problem(label, cause, "Save it, then add local_data to talos_allow."))
+            losses.append(Problem(label, cause, "Save it, then add -e talos_allow=local_data."))
     engines = _engines_without(pending.snapshot(kind("engines")), {each["metadata"]["name"] for each in changed})
     settings = list(_without_orphan_deletion(pending.snapshot(kind("settings"))))
     notes += (f"Longhorn's setting {each['metadata']['name']} stops deleting replica data." for each in settings)

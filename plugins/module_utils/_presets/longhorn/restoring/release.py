@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...._base import clock
 from ...._base.certificates import timestamp
+from ...._base.commands import again
 from ...._base.errors import Problem, name_some
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CRD, POD
@@ -28,7 +29,7 @@ from .replicas import (
 MANAGERS = "app=longhorn-manager"
 LEFT = (
     "etcd runs from the snapshot, and those volumes stay down. Bring the nodes up, or name those that are gone for "
-    "good in talos_confirm. Then run restore.yml again, which only finishes this restore."
+    f"good in talos_confirm. Then run {again('restore')}, which only finishes this restore."
 )
 
 
