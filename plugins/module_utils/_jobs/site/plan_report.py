@@ -67,7 +67,7 @@ class Entry:
         if self.follow_ups:
             parts.append(f"then {'; '.join(self.follow_ups)}")
         if self.upgrades:
-            parts.append(f"waiting for upgrade.yml: {'; '.join(self.upgrades)}")
+            parts.append(f"waiting for the upgrade playbook: {'; '.join(self.upgrades)}")
         return "; ".join(parts)
 
     def diff_lines(self) -> Iterator[str]:
