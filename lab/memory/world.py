@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from lab import chance, clock, control, git
+from lab import chance, clock, control, downloads, git
 from lab.journal import Journal
 from lab.layout import Layout
 from lab.memory import memo, tls
@@ -88,7 +88,7 @@ class World:
         self.block = MemoryBlock(options["network"])
         self.journal = MemoryJournal(self.layout, lambda: self.scheduler.current.kill())
         self.site = self.scheduler.run(self._build(options))
-        self._routes = [*self.site.factory.routes(), *git.Repository(self.layout).routes()]
+        self._routes = [*self.site.factory.routes(), *downloads.routes(), *git.Repository(self.layout).routes()]
 
     async def _build(self, options: dict[str, Any]) -> Site:
         site = Site(self.layout, self.block, options["reboot_seconds"], self.journal, in_memory=True)

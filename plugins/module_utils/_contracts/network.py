@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from .._base.commands import command
 from .._base.errors import Problem
 from .._base.references import Reference
 from .._base.versions import Minor, Version
@@ -144,7 +145,7 @@ class Network:
         """Yield where the running cluster contradicts the preset."""
         if self.is_managed and ("kube-proxy" in live.daemon_sets) != (kube_proxy == "enabled"):
             cause = f"it {'is missing' if kube_proxy == 'enabled' else 'exists'}, although kube-proxy is {kube_proxy}"
-            remedy = f"Run site.yml with -e talos_confirm_kube_proxy={kube_proxy}."
+            remedy = f"Run {command('site', confirm_kube_proxy=kube_proxy)}."
             yield Problem("DaemonSet kube-system/kube-proxy", cause, remedy if self.can_replace_kube_proxy else "")
 
     def replacement_blocker(self, cluster: Cluster, config: MachineConfig) -> str | None:

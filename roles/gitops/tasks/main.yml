@@ -16,3 +16,4 @@
   bronze.talos.cni:
     step: hand_over
     nodes: "{{ _talos_targets | default(omit) }}"
+  register: _gitops_hand_over

@@ -175,7 +175,7 @@ def test_cilium_goes_up_one_minor_version_and_by_consent_back(cluster):
     assert not cluster.module("gitops step=export")["changed"]
 
     cluster.set(**cluster.cilium("1.19.90"))
-    with pytest.raises(Refusal, match="add downgrade to talos_allow"):
+    with pytest.raises(Refusal, match="add -e talos_allow=downgrade"):
         cluster.module("gitops step=export")
     cluster.set(talos_allow="downgrade")
     push(cluster)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import get_args
 
+from ...._base.commands import again
 from ...._base.errors import certain, name_some
 from ...._base.references import Reference
 from ...._cluster.readiness import stranded_pods
@@ -32,7 +33,7 @@ from .state import (
 from .through_gitops import require_no_secrets, wait_for_release, warn_of_uninstall_risks
 
 PHASES = get_args(Handover)
-LEFT = "The CNI runs as before, and Talos keeps its manifest. Run site.yml again."
+LEFT = f"The CNI runs as before, and Talos keeps its manifest. Run {again('site')}."
 
 
 class HandOver(Operation):
@@ -63,6 +64,7 @@ class HandOver(Operation):
         release_from_talos = [
             Step("", partial(_advance, session.records, "adopted")),
             Step("", partial(talos_manifests.configure_controlplanes, session, configs)),
+            talos_manifests.report_controlplanes(self, configs),
             Step.wait(partial(talos_manifests.wait_until_dropped, session, f"99-{CNI_MANIFEST_NAME}")),
             Step("", partial(_disown, session, state)),
             Step("", partial(_advance, session.records, "done")),

@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from ...._base import clock, yaml_text
+from ...._base.commands import again
 from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, collecting, refuse_if_any
 from ...._base.references import Reference
 from ...._base.text import decode
@@ -27,7 +28,7 @@ from .state import CniState, Outcome, ownership, wait_for_rollout, wanted_object
 # On the record: what the folder held last time, so that what has left it can go.
 APPLIED = "bronze.talos/cni-own-objects"
 ADDRESS_TIMEOUT = 20
-LEFT = "Check their apiVersion and kind, and the operator's log. The CNI runs; run site.yml again."
+LEFT = f"Check their apiVersion and kind, and the operator's log. The CNI runs; run {again('site')}."
 # In the order in which they can be created; all other kinds follow.
 FIRST = ("CustomResourceDefinition", "Namespace")
 

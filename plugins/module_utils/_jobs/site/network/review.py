@@ -24,10 +24,7 @@ def network_drift(session: Session, cluster: ClusterState) -> list[str]:
     is_running, gitops, own = cluster.phase is Phase.RUNNING, session.gitops, read_own_objects(session)
     problems: list[Problem] = []
     if isinstance(release := wanted_release(session, cluster.inputs), HelmRelease):
-        problems += session.network.object_problems(release, own)
-        if is_running:
-            problems += _retired_objects(session, release, cluster.inputs.running_cni)
-        session.warn_all(_warnings(session, release, own, is_running))
+        problems += review_release(session, cluster, release, own)
     if gitops.is_enabled and (cluster.phase is Phase.NEW or (is_running and not gitops.controllers())):
         problems += install_problems(session)
     refuse_if_any(problems)
@@ -38,6 +35,18 @@ def network_drift(session: Session, cluster: ClusterState) -> list[str]:
     if is_running and cluster.record_is_stored:
         return list(_drift(session, read_state(session)))
     return [f"These will be applied: {name_some(list(own))}."] if own and cluster.phase is Phase.NEW else []
+
+
+def review_release(
+    session: Session, cluster: ClusterState, release: HelmRelease, own: Mapping[str, Document]
+) -> list[Problem]:
+    """Return the problems of the CNI's version and values, and warn of their risks. `own` are the user's objects."""
+    is_running = cluster.phase is Phase.RUNNING
+    problems = list(session.network.object_problems(release, own))
+    if is_running:
+        problems += _retired_objects(session, release, cluster.inputs.running_cni)
+    session.warn_all(_warnings(session, release, own, is_running))
+    return problems
 
 
 def _retired_objects(session: Session, release: HelmRelease, running: Version | None) -> Iterator[Problem]:

@@ -85,5 +85,5 @@ def _check_other(
             each.unchecked.append(f"the difference from {folder}, which is not valid itself: {refusal.problems[0]}")
         return None
     for name in others.keys() - ours.keys():
-        context.controller.warn(f"Cluster {name} is only in {folder}. It runs on until destroy.yml.")
+        context.controller.warn(f"Cluster {name} is only in {folder}. It runs on until the destroy playbook runs.")
     return others
