@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from . import clock
 from .errors import DeadlineExpired, Unreadable, name_some
+from .proxy import ProxyFailure
 
 # What still stands in the way, one reason or many. Nothing means done.
 Blockers = str | Iterable[str] | None
@@ -57,14 +58,20 @@ def wait_for(
     deadline = clock.monotonic() + timeout
     pause, said, said_at = FIRST_PAUSE, "", 0.0
     while True:
+        proxy_failure = None
         try:
             seen = look()
             if not (blocker := _worded(judge(seen) if judge else seen)):
                 return seen
         except Unreadable as error:
             blocker = str(error)
+        except ProxyFailure as error:
+            blocker, proxy_failure = str(error), error
         now = clock.monotonic()
         if now >= deadline:
+            # Callers draw conclusions about a node from an expired wait.
+            if proxy_failure:
+                raise proxy_failure
             raise DeadlineExpired(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker}. {left}".rstrip())
         if gist(blocker) != said or now - said_at > HEARTBEAT:
             waited = now - deadline + timeout

@@ -20,6 +20,7 @@ import urllib3
 from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.errors import TalosError, Unreachable, Unreadable
+from .._base.proxy import ProxyFailure
 from .._base.yaml_text import Document
 from .transport import Transport
 
@@ -243,17 +244,23 @@ class Kubernetes:
 
     def _send(self, method: str, url: str, payload: bytes | None, content_type: str) -> urllib3.BaseHTTPResponse:
         headers = {"User-Agent": FIELD_MANAGER, **({"Content-Type": content_type} if payload else {})}
-        causes = {}
+        causes, proxy_failure = {}, None
         for server in self._servers():
             try:
                 response = self._pool.request(method, server + url, body=payload, headers=headers, timeout=TIMEOUT)
             except urllib3.exceptions.HTTPError as error:
                 causes[server] = _cause(error)
                 continue
+            except ProxyFailure as error:
+                # It may refuse only this server, or fail to resolve only its name.
+                proxy_failure = error
+                continue
             self._last_answered = server
             if date := response.headers.get("Date"):
                 self._clock_offset = parsedate_to_datetime(date) - clock.now()
             return response
+        if proxy_failure:
+            raise proxy_failure
         listed = "; ".join(f"{server}: {cause}" for server, cause in sorted(causes.items()))
         raise Unreachable(f"the Kubernetes API does not answer ({listed})")
 

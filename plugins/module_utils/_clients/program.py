@@ -1,26 +1,23 @@
 """The one runner for external programs. Secrets travel in memory: never in argv, the environment or a file."""
 
-import ctypes
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from threading import Thread
 
 from .._base.errors import TalosError, Unreachable
+from .secret_paths import path_holding
 
-# Elsewhere there are only pipes, which are empty when talosctl opens its config a second time.
-CAN_BE_REREAD = sys.platform == "linux"
-CLOSE_ON_EXEC = 1
+CAN_BE_REREAD = True
 
 
 @dataclass(frozen=True)
 class Piped:
-    """An argument that becomes the path of a descriptor which holds this content."""
+    """An argument that becomes a path from which the program reads this content."""
 
     content: str | bytes = field(repr=False)
     prefix: str = ""
@@ -36,8 +33,10 @@ class Output:
 
 
 class Program:
-    def __init__(self, name: str, install_hint: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, name: str, install_hint: str, environment: Mapping[str, str], file: str | None = None) -> None:
+        """Without `file`, it is the first of that name on PATH."""
         self.name = name
+        self._file = file
         self._install_hint = install_hint
         self._environment = environment
 
@@ -52,9 +51,10 @@ class Program:
         raise TalosError(f"{self.name} was not found on PATH. {self._install_hint}")
 
     def _find(self) -> str | None:
-        # Beside Python too, for a virtual environment that was not activated.
-        folders = os.pathsep.join([self._environment.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-        return shutil.which(self.name, path=folders)
+        return self._file or shutil.which(self.name, path=os.pathsep.join(search_path(self._environment)))
+
+    def with_environment(self, more: Mapping[str, str]) -> "Program":
+        return Program(self.name, self._install_hint, {**self._environment, **more}, self.path)
 
     @contextmanager
     def serving(self, arguments: Sequence[str], folder: Path, log: Path) -> Iterator["subprocess.Popen[bytes]"]:
@@ -76,11 +76,13 @@ class Program:
 
     def run(self, arguments: Sequence[str | Piped], timeout: float = 60, folder: Path | None = None) -> Output:
         with ExitStack() as held:
-            argv, descriptors = [self.path], []
+            argv = [self.path]
+            descriptors: list[int] = []
             for argument in arguments:
                 if isinstance(argument, Piped):
-                    descriptors.append(held.enter_context(descriptor_holding(argument.content)))
-                    argv.append(f"{argument.prefix}/dev/fd/{descriptors[-1]}")
+                    secret = held.enter_context(path_holding(argument.content))
+                    descriptors.extend(secret.descriptors)
+                    argv.append(argument.prefix + secret.path)
                 else:
                     argv.append(argument)
             try:
@@ -102,35 +104,6 @@ class Program:
         return Output(done.returncode, stdout, stderr, done.stdout)
 
 
-@contextmanager
-def descriptor_holding(content: str | bytes) -> Iterator[int]:
-    """Yield a file descriptor that holds the content in memory, and has no name."""
-    data = content.encode() if isinstance(content, str) else content
-    descriptor = _memory_file(data) if CAN_BE_REREAD else _pipe(data)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _memory_file(data: bytes) -> int:
-    # Through libc, since portable builds of Python lack os.memfd_create.
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"bronze-talos", CLOSE_ON_EXEC)
-    if descriptor < 0:
-        raise TalosError(f"no file can be made in memory: {os.strerror(ctypes.get_errno())}")
-    with os.fdopen(descriptor, "wb", closefd=False) as stream:
-        stream.write(data)
-        stream.seek(0)
-    return descriptor
-
-
-def _pipe(data: bytes) -> int:
-    reader, writer = os.pipe()
-
-    def feed() -> None:
-        with suppress(BrokenPipeError), os.fdopen(writer, "wb") as stream:
-            stream.write(data)
-
-    # A pipe holds only 64 KiB, so writing must go on while the other end reads.
-    Thread(target=feed, daemon=True).start()
-    return reader
+def search_path(environment: Mapping[str, str]) -> list[str]:
+    # Beside Python too, for a virtual environment that was not activated.
+    return [*environment.get("PATH", os.defpath).split(os.pathsep), str(Path(sys.executable).parent)]

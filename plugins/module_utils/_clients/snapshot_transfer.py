@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .._base.errors import NothingArrived, TalosError, Unreachable
+from .private_folders import private_folder
 from .talos_api import TalosApi
 
 TIMEOUT = 3600
@@ -34,8 +35,8 @@ def bootstrap_from(talos: TalosApi, address: str, snapshot: bytes) -> None:
 def _temporary_path(name: str) -> Iterator[Path]:
     """Yield a path in a private folder. On Linux it links to a nameless file, which no kill leaves behind."""
     try:
-        with tempfile.TemporaryDirectory(prefix="bronze-talos-") as folder, tempfile.TemporaryFile() as nameless:
-            path, handle = Path(folder, name), Path(f"/proc/{os.getpid()}/fd/{nameless.fileno()}")
+        with private_folder() as folder, tempfile.TemporaryFile() as nameless:
+            path, handle = folder / name, Path(f"/proc/{os.getpid()}/fd/{nameless.fileno()}")
             if handle.exists():
                 path.symlink_to(handle)
             yield path

@@ -1,68 +1,119 @@
 """Every connection that the collection opens. The clients are given a Transport, and open none themselves."""
 
+import copy
 import socket
 import ssl
-from collections.abc import Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Literal
 
 import urllib3
-from urllib3.connection import HTTPConnection
 
 from .._base.certificates import ClientIdentity
-from .program import Output, Piped, Program, descriptor_holding
+from .._base.proxy import ProxyAddress
+from . import relay, sockets
+from .program import Output, Piped, Program
+from .proxy import Proxy
+from .secret_paths import path_holding
 
-# How long a request may go unacknowledged. A machine that is switched off leaves its connections open, and without
-# this limit the next request on one of them would wait for the whole read timeout.
-ACKNOWLEDGEMENT_TIMEOUT = 10
+# The CAs that macOS ships. The Python from python.org has none until a script of its own has been run.
+SYSTEM_CAS = Path("/etc/ssl/cert.pem")
 # What a client checks of the server's certificate: its issuer and its name, only its issuer, or nothing.
 Verify = Literal["name", "issuer", "nothing"]
 
 
 class Transport:
-    """The real network. A method that takes an address and a port raises OSError if the connection fails."""
+    """The real network. A method that takes an address and a port raises OSError if the connection fails.
+
+    With a proxy, every method but `web` goes through it, and raises ProxyFailure if the proxy is at fault.
+    """
+
+    _proxy: Proxy | None = None
+
+    def through(self, proxy: ProxyAddress) -> "Transport":
+        proxied = copy.copy(self)
+        proxied._proxy = Proxy(proxy)
+        return proxied
 
     def call_talos(self, talosctl: Program, arguments: Sequence[str | Piped], timeout: float) -> Output:
         """Run a talosctl command that connects to a node."""
+        if self._proxy:
+            return relay.call_through(self._proxy, talosctl, arguments, timeout)
         return talosctl.run(arguments, timeout)
 
     def https(self, identity: ClientIdentity, verify: Verify = "name") -> urllib3.PoolManager:
         """Return connections to API servers. An identity without a certificate only says which CAs to trust."""
-        options = list(HTTPConnection.default_socket_options)
-        # Only Linux has this option.
-        if hasattr(socket, "TCP_USER_TIMEOUT"):
-            options.append((socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, ACKNOWLEDGEMENT_TIMEOUT * 1000))
-        return urllib3.PoolManager(
+        manager = _ApiConnections(
+            self._proxy,
             ssl_context=_tls_context(identity, verify),
             assert_hostname=None if verify == "name" else False,
             retries=False,
             maxsize=16,
-            socket_options=options,
         )
+        return sockets.dialling_with(self._dial, manager)
 
     def web(self, proxy: str | None, proxy_headers: Mapping[str, str]) -> urllib3.PoolManager:
         """Return connections to public servers, which the system's CAs vouch for."""
-        return urllib3.ProxyManager(proxy, proxy_headers=proxy_headers) if proxy else urllib3.PoolManager()
+        own = ssl.get_default_verify_paths()
+        cas = str(SYSTEM_CAS) if not (own.cafile or own.capath) and SYSTEM_CAS.is_file() else None
+        if proxy:
+            manager: urllib3.PoolManager = urllib3.ProxyManager(proxy, proxy_headers=proxy_headers, ca_certs=cas)
+        else:
+            manager = urllib3.PoolManager(ca_certs=cas)
+        return sockets.dialling_with(sockets.dial, manager)
 
     def connect(self, address: str, port: int, timeout: float) -> None:
         """Open a TCP connection, and close it."""
-        socket.create_connection((address, port), timeout).close()
+        self._dial(address, port, timeout).close()
 
     def server_certificate(self, address: str, port: int, timeout: float) -> bytes:
         """Return the certificate that a gRPC server shows, as DER. Nothing is sent, and nothing is trusted."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-        context.set_alpn_protocols(["h2"])
-        with socket.create_connection((address, port), timeout) as plain, context.wrap_socket(plain) as tls:
+        with self._grpc_connection(address, port, context, timeout) as tls:
             return tls.getpeercert(binary_form=True) or b""
 
     def first_reply(self, address: str, port: int, identity: ClientIdentity, request: bytes, timeout: float) -> bytes:
         """Send bytes to a gRPC server over mutual TLS. Return the first byte of its reply, or none if it hangs up."""
-        context = _tls_context(identity, "issuer")
-        context.set_alpn_protocols(["h2"])
-        with socket.create_connection((address, port), timeout) as plain, context.wrap_socket(plain) as tls:
+        with self._grpc_connection(address, port, _tls_context(identity, "issuer"), timeout) as tls:
             tls.sendall(request)
-            return tls.recv(1)
+            reply = tls.recv(1)
+        if self._proxy and not reply:
+            self._proxy.require_working()
+        return reply
+
+    @contextmanager
+    def _grpc_connection(
+        self, address: str, port: int, context: ssl.SSLContext, timeout: float
+    ) -> Iterator[ssl.SSLSocket]:
+        context.set_alpn_protocols(["h2"])
+        with (
+            self._dial(address, port, timeout) as plain,
+            _suspecting(self._proxy, OSError),
+            context.wrap_socket(plain) as tls,
+        ):
+            yield tls
+
+    def _dial(self, address: str, port: int, timeout: float) -> socket.socket:
+        connection = self._proxy.dial(address, port, timeout) if self._proxy else sockets.dial(address, port, timeout)
+        sockets.limit_unacknowledged_time(connection)
+        return connection
+
+
+class _ApiConnections(urllib3.PoolManager):
+    def __init__(self, proxy: Proxy | None, **options: Any) -> None:
+        super().__init__(**options)
+        self._tunnel = proxy
+
+    def urlopen(self, *arguments: Any, **options: Any) -> urllib3.BaseHTTPResponse:  # type: ignore[override]
+        with _suspecting(self._tunnel, urllib3.exceptions.HTTPError):
+            return super().urlopen(*arguments, **options)
+
+
+def _suspecting(proxy: Proxy | None, error: type[Exception]) -> AbstractContextManager[None]:
+    return proxy.suspected(error) if proxy else nullcontext()
 
 
 def _tls_context(identity: ClientIdentity, verify: Verify) -> ssl.SSLContext:
@@ -72,6 +123,6 @@ def _tls_context(identity: ClientIdentity, verify: Verify) -> ssl.SSLContext:
     if verify == "nothing":
         context.verify_mode = ssl.CERT_NONE
     if identity.certificate:
-        with descriptor_holding(identity.certificate) as certificate, descriptor_holding(identity.key) as key:
-            context.load_cert_chain(f"/dev/fd/{certificate}", f"/dev/fd/{key}")
+        with path_holding(identity.certificate) as certificate, path_holding(identity.key) as key:
+            context.load_cert_chain(certificate.path, key.path)
     return context

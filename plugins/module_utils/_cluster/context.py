@@ -9,11 +9,14 @@ from typing import Any, Literal
 
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal, did_you_mean, refuse_if_any
+from .._base.proxy import ProxyAddress
 from .._clients.transport import Transport
 from .._config.redaction import Redactor
 from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
 from .._inventory.hosts import InventoryHost, load_clusters
+from .._inventory.settings import parse_variables
+from .._inventory.variables.proxy import ProxyVariable
 from .repository.secret_files import protect_secret_files
 from .session import Credentials, Session
 
@@ -66,6 +69,21 @@ class Context:
         for session in sessions:
             protect_secret_files(session)
         return sessions
+
+    @cached_property
+    def host_proxy(self) -> ProxyAddress | None:
+        """Return the `talos_proxy` of the task's host, for work that has no cluster yet."""
+        return parse_variables(ProxyVariable, {"talos_proxy": self.variables.get("talos_proxy")}).proxy
+
+    @cached_property
+    def host_transport(self) -> Transport:
+        return self._through(self.host_proxy)
+
+    def _through(self, proxy: ProxyAddress | None) -> Transport:
+        if proxy is None:
+            return self.transport
+        self.redactor.learn_values([proxy.password])
+        return self.transport.through(proxy)
 
     def with_credentials(self, credentials: Credentials) -> "Context":
         """Return the same task with sessions of its own, which are closed together with this one's."""

@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
-from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes, transport
+from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes, sockets
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.lease import Lease
 from ansible_collections.bronze.talos.plugins.module_utils._operations.power import shutdown
@@ -36,7 +36,7 @@ class GoesOffAfterOneAnswer(BaseHTTPRequestHandler):
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="it needs Linux")
 def test_an_open_connection_to_such_a_machine_is_given_up_long_before_the_read_timeout(tmp_path, monkeypatch):
-    monkeypatch.setattr(transport, "ACKNOWLEDGEMENT_TIMEOUT", 1)
+    monkeypatch.setattr(sockets, "ACKNOWLEDGEMENT_TIMEOUT", 1)
     identity = PaperCluster(tmp_path).context().session.kubernetes_identity
     with ThreadingHTTPServer(("127.0.0.1", 0), GoesOffAfterOneAnswer) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()

@@ -3,26 +3,18 @@ import sys
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._clients import program
+from ansible_collections.bronze.talos.plugins.module_utils._clients import secret_paths
 from ansible_collections.bronze.talos.plugins.module_utils._clients.program import Piped, Program
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talosctl import Talosctl
 
 SECRET = "marker " * 20_000
 
 
+@pytest.mark.skipif(not secret_paths.CAN_REOPEN_DESCRIPTORS, reason="it needs Linux")
 def test_a_secret_handed_to_a_program_can_be_read_twice_and_has_no_name():
     script = "import os, sys; p = sys.argv[1]; print(len(open(p).read()), len(open(p).read()), os.stat(p).st_nlink)"
     output = Program(sys.executable, "", os.environ).run(["-c", script, Piped(SECRET)])
     assert output.stdout.split() == [str(len(SECRET)), str(len(SECRET)), "0"]
-
-
-@pytest.mark.parametrize("on_linux", [True, False])
-def test_a_large_secret_arrives_whole_and_its_descriptor_is_closed(monkeypatch, on_linux):
-    monkeypatch.setattr(program, "CAN_BE_REREAD", on_linux)
-    with program.descriptor_holding(SECRET) as held, os.fdopen(held, closefd=False) as stream:
-        assert stream.read() == SECRET
-    with pytest.raises(OSError, match="Bad file descriptor"):
-        os.fstat(held)
 
 
 def test_talosctl_is_given_no_proxy(tmp_path):

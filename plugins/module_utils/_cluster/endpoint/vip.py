@@ -5,7 +5,6 @@ But it does resign when the status of the API server's pod is destroyed, which h
 kubelet restart passes the VIP to the next control plane in the election's queue, and leaves all pods running.
 """
 
-import socket
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from ..._base import clock
 from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, name_some
 from ..._base.parallel import read_each
 from ..._base.waiting import blocker_of, duration
+from ..._clients.sockets import addresses_of
 from ..._clients.talos_api import TalosApi
 from ..._inventory.cluster import Node
 from ..machines.observe import probe
@@ -189,6 +189,6 @@ def leads_only_to(endpoint: str, own: Collection[str]) -> bool:
 def _resolve(host: str) -> set[str]:
     """This also gives each IPv6 address one spelling."""
     try:
-        return {str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)}
+        return set(addresses_of(host))
     except OSError:
         return set()

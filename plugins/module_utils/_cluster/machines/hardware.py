@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ..._base.errors import TalosError
+from ..._base.proxy import ProxyFailure
 from ..._base.yaml_text import Document
 from ..._clients.handshake import read_listener
 from ..._clients.talos_api import Query, Resource, TalosApi
@@ -43,5 +44,7 @@ def read_hardware(talos: TalosApi, address: str) -> Hardware | None:
         if not read_listener(talos.transport, address).is_signed_by(talos.ca):
             return None
         return Hardware((talos.spec(address, "systeminformation") or {}).get("uuid", ""), read_macs(talos, address))
+    except ProxyFailure:
+        raise
     except TalosError:
         return None
