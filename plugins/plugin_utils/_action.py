@@ -6,7 +6,7 @@ Shipping a module costs a second or more for each host. This way the libraries a
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -64,13 +64,15 @@ class TalosAction(ActionBase):  # type: ignore[misc]
 
     def _run_module(self, params: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         redactor = Redactor()
+        explain: Callable[[TalosError], str] = str
         try:
             with contextlib.closing(self._context(params, task_vars, redactor)) as context:
+                explain = context.controller.explain
                 result = {"changed": False, **self.module.run(plain(params), context)}
         except TalosError as error:
-            result = {"failed": True, "msg": str(error)}
+            result = {"failed": True, "msg": explain(error)}
             if isinstance(error, Refusal):
-                result["problems"] = [{**vars(problem), "hosts": list(problem.hosts)} for problem in error.problems]
+                result["problems"] = [problem.as_result() for problem in error.problems]
         except AnsibleError:
             raise
         except Exception as error:

@@ -71,7 +71,7 @@ def hand_over_vip(
             return False
         cause = f"it cannot be handed over, so the API endpoint will be down while this node's API server is. {error}"
         if is_serving and not (accepts_downtime or session.cluster.allows("downtime")):
-            remedy = "Correct that, or add downtime to talos_allow."
+            remedy = "Correct that, or add -e talos_allow=downtime."
             raise Refusal(Problem("the VIP", cause, remedy, (holder.name,))) from None
         session.warn(Problem("the VIP", cause, hosts=(holder.name,)))
         return False

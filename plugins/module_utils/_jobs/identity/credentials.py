@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from ..._base.commands import again, command
 from ..._base.errors import Problem, Refusal, Unreachable, refuse_if_any
 from ..._base.yaml_text import Document
 from ..._clients.files import prepare_private, write_secret
@@ -39,7 +40,7 @@ def issue_credentials(session: Session) -> Issued:
     require_durable(session, parent / user, "the credentials", "Set talos_credentials_dir to a mounted volume.")
     if cluster.folder.is_rotating:
         cause = "a rotation of its secrets is unfinished, so new credentials might not outlast it"
-        remedy = f"Finish it with rotate.yml. Until then, use the client configs in {cluster.folder.out}."
+        remedy = f"Finish it with {command('rotate')}. Until then, use the client configs in {cluster.folder.out}."
         raise Refusal(Problem(f"cluster {cluster.name}", cause, remedy))
     _refuse_stale_bundle(session)
     if GROUPS[role] == READERS:
@@ -103,7 +104,7 @@ def _grant_reading(session: Session) -> None:
                 raise
             # Credentials are needed most during an outage. Without etcd, the API server answers with errors.
             cause = f"the rights of the group {READERS} could not be checked: {error}"
-            session.warn(Problem("the kubeconfig", cause, "If it is refused later, run credentials.yml again."))
+            session.warn(Problem("the kubeconfig", cause, f"If it is refused later, run {again('credentials')}."))
             return
         if live.get("roleRef", wanted.get("roleRef")) != wanted.get("roleRef"):
             cause = f"it binds the role {live['roleRef']['name']}, not {wanted['roleRef']['name']}"
