@@ -85,6 +85,7 @@ changed_hosts:
 
 from dataclasses import replace
 
+from ..module_utils._base.commands import command
 from ..module_utils._base.errors import refuse_if_any
 from ..module_utils._cluster.configure.first_build import missing_node_problems
 from ..module_utils._cluster.configure.leaders import require_leaders
@@ -131,7 +132,7 @@ def _wait(params: Params, context: Context) -> Result:
     if not session.check_mode:
         refuse_if_any(missing_node_problems(session.records, nodes))
         need_ready = session.network.comes_with_the_cluster
-        left = "They have their configs. See status.yml."
+        left = f"They have their configs. See {command('status')}."
         record = session.records.read()
         entries = {node: record.node(node.name) for node in nodes if record and node.name in params["restarted"]}
         restarted = {node: entry.node_name for node, entry in entries.items() if entry and entry.node_name in names}

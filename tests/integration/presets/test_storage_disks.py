@@ -60,8 +60,8 @@ def test_site_registers_the_disks_before_longhorn_exists(site):
 
 def test_a_running_node_without_the_extensions_waits_for_the_upgrade(site):
     site.project.set("w3", talos_storage_preset=None)
-    site.project.run("site").says("w3: the Longhorn disk: it is not registered", "Run upgrade.yml")
-    with pytest.raises(Refusal, match=r"siderolabs/iscsi-tools and siderolabs/util-linux-tools\. Run upgrade\.yml"):
+    site.project.run("site").says("w3: the Longhorn disk: it is not registered", "bronze.talos.upgrade")
+    with pytest.raises(Refusal, match=r"siderolabs/iscsi-tools and siderolabs/util-linux-tools\. Run .*upgrade`"):
         register(site, "w3")
     assert LABEL not in metadata(site, "w3")["labels"]
 
@@ -69,7 +69,7 @@ def test_a_running_node_without_the_extensions_waits_for_the_upgrade(site):
 def test_a_volume_that_is_not_mounted_is_not_registered(site):
     site.lab.kubectl("label", "node", "w1", f"{LABEL}-")
     site.lab.fault("unmounted", "w1")
-    with pytest.raises(Refusal, match=r"w1: /var/mnt/longhorn: it is not mounted .*site\.yml"):
+    with pytest.raises(Refusal, match=r"w1: /var/mnt/longhorn: it is not mounted .*talos\.site"):
         register(site, "w1", {"allow_waiting": True})
     site.lab.fault("clear", "w1")
     assert register(site, "w1", check_mode=True)["changed"]

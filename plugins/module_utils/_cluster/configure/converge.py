@@ -5,6 +5,7 @@ from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from ..._base import clock
+from ..._base.commands import again, command
 from ..._base.errors import ClockSkew, DeadlineExpired, Problem, Refusal, TalosError, Unreachable, certain
 from ..._base.waiting import blocker_of
 from ..._clients.image_factory import register_schematic
@@ -66,7 +67,11 @@ def converge(session: Session, state: ClusterState, plan: NodePlan) -> bool:
 def warn_if_deferred(session: Session, plan: NodePlan, *, has_own_patches: bool = False) -> None:
     """`has_own_patches` is true if the task's options hold patches, which upgrade.yml would not know."""
     if plan.action is Action.WAIT:
-        remedy = "Give talos_upgrade the same patches." if has_own_patches else "Run upgrade.yml, or talos_upgrade."
+        remedy = (
+            "Give talos_upgrade the same patches."
+            if has_own_patches
+            else f"Run {command('upgrade')}, or talos_upgrade."
+        )
         cause = "the change needs a reboot, so none of it is applied"
         session.warn(Problem("its config", cause, remedy, (plan.node.name,)))
 
@@ -76,7 +81,7 @@ def api_down_problem(session: Session, state: ClusterState, node: Node) -> Probl
     is_allowed = session.cluster.allows("api_down") and node.is_among(session.settings.nodes)
     if state.phase is not Phase.API_DOWN or is_allowed:
         return None
-    remedy = "To take back a patch that broke it, add api_down to talos_allow and name the hosts in talos_nodes."
+    remedy = "To take back a patch that broke it, add -e talos_allow=api_down and name the hosts in talos_nodes."
     return Problem("the Kubernetes API", "it does not answer, so the cluster cannot be locked", remedy, (node.name,))
 
 
@@ -160,7 +165,7 @@ def _apply(session: Session, state: ClusterState, plan: NodePlan) -> None:
         with reporting_dead_endpoint(session):
             controlplane_health.wait_until_healthy(session, node, node_name, pods)
     if is_running and plan.restarts_kubelet:
-        left = "It has its new config. Take the patch back and run site.yml again."
+        left = f"It has its new config. Take the patch back and run {again('site')}."
         session.wait(f"the kubelet of {node.name}", lambda: _kubelet_blockers(session.talos, node), left=left)
     if state.record_is_stored and plan.concerns(impact.NODE_NAME):
         record_identities(session, {node: observe(session, node)})

@@ -9,6 +9,7 @@ from ipaddress import ip_interface
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, Refusal
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
@@ -106,7 +107,7 @@ def _await_certificates(session: Session, nodes: Sequence[Node], restarted: Sequ
         timeout = min(SECONDS_TO_ASK, session.settings.wait_timeout)
         session.wait("kubelets to get a serving certificate", blockers, timeout=timeout)
     except DeadlineExpired as error:
-        remedy = "Run site.yml once they have asked for one."
+        remedy = f"Run {command('site')} once they have asked for one."
         session.warn(Problem("talos_kubelet_serving_certs", str(error), remedy))
 
 

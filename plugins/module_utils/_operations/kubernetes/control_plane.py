@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from ..._base.commands import command
 from ..._base.errors import Problem, merge_hosts, name_some, refuse_if_any
 from ..._base.versions import Version, pairing_problems
 from ..._base.workloads import is_ready
@@ -26,7 +27,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import Component, image_version
 from ..contract.move import END_MOVE
-from ..upgrade.images import client_problems, pull
+from ..upgrade.images import pull
 from .manifests import sync_manifests
 from .removed import deprecated_api_warnings, removed_setting_problems, stored_object_problems
 from .stages import CONTROL_PLANE, STAGES, STATIC_PODS, behind, handover_problems, step_problems
@@ -146,7 +147,6 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
         if node not in controlplanes(state) and _is_member(state, node):
             yield Problem("the control plane", "it does not answer, and each stage needs all of them", "", (node.name,))
     for node, machine in state.machines.items():
-        yield from (problem.on(node.name) for problem in client_problems(session, machine))
         if node.name not in after_talos:
             yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
     yield from _network_problems(session, state)
@@ -188,7 +188,7 @@ def _network_problems(session: Session, state: ClusterState) -> Iterator[Problem
             if state.inputs.kubernetes.series == target.series or session.cluster.allows("untested"):
                 session.warn(problem)
             else:
-                yield replace(problem, remedy=f"{problem.remedy} Or add untested to talos_allow.")
+                yield replace(problem, remedy=f"{problem.remedy} Or add -e talos_allow=untested.")
 
 
 def digest_notes(machines: Iterable[Machine]) -> list[str]:
@@ -205,7 +205,7 @@ def plan_move(
     running = {node: state.inputs_of(node) for node in nodes if node in state.machines}
     node_inputs = {node: replace(inputs, components={**inputs.components, **moved}) for node, inputs in running.items()}
     plans = list(plan_nodes(session, state, nodes, inputs_by_node=node_inputs).nodes.values()) if nodes else []
-    remedy = "Run upgrade.yml, which rolls that out first."
+    remedy = f"Run {command('upgrade')}, which rolls that out first."
     refuse_if_any(
         Problem("the config", "another change to it needs a reboot", remedy, (plan.node.name,))
         for plan in plans

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 
+from ..._base.commands import HOST, again, command
 from ..._base.errors import DeadlineExpired, Problem, Refusal, certain, refuse_if_any
 from ..._clients.talos_api import RpcError
 from ..._cluster.configure.converge import converge
@@ -126,7 +127,8 @@ def _carry_out(session: Session, work: Work) -> bool:
     if not work.only_reboot:
         resume_follow_ups(session, work.plan)
     if node.is_controlplane and not work.only_reboot:
-        left = "It stays drained. Correct the patch and run upgrade.yml again, or run rollback.yml."
+        left = f"It stays drained. Correct the patch and run {again('upgrade')}. "
+        left += f"To go back, run {command('rollback', node.name)}."
         wait_for_leaders(session, work.plan.rendered.config, left=left)
     update_maintenance(session.records, node, step="changed", new_boot=boot)
     return restarts or renamed or reconfigured
@@ -142,12 +144,15 @@ def _roll_back(session: Session, work: Work, boot: str) -> bool:
         work, boot = _restart(session, work, boot, is_second=False)
     if work.rolls_back:
         cause = f"the node came back with {running_image(work.plan.machine)}"
-        remedy = "Its console tells why. It stays drained until rollback.yml, upgrade.yml or resume.yml is run."
+        remedy = (
+            f"Its console tells why. It stays drained until you run {command('rollback', HOST)}, "
+            f"{command('upgrade')} or {command('resume', HOST)}."
+        )
         raise Refusal(Problem("the rollback", cause, remedy, (node.name,)))
     record_rollback(session, certain(work.rollback))
     if not work.target.is_running_on(work.plan.machine):
         cause = f"it asks for {work.target}, and the node runs {running_image(work.plan.machine)} now"
-        remedy = "Set it back, or upgrade.yml upgrades the node again."
+        remedy = "Set it back, or the upgrade playbook upgrades the node again."
         session.warn(Problem("the inventory", cause, remedy, (node.name,)))
     if not certain(read_maintenance(session.records, node)).has_rebooted(boot):
         update_maintenance(session.records, node, old_boot="", old_agent="")
@@ -222,5 +227,5 @@ def _let_image_settle(session: Session, node: Node) -> None:
 
 def _outcome_problems(session: Session, work: Work, returned: Machine) -> list[Problem]:
     problems = outcome_problems(work.plan.machine, returned, work.target, session.cluster.allows("drop_extensions"))
-    left = "It stays drained until upgrade.yml or resume.yml is run."
+    left = f"It stays drained until you run {command('upgrade')} or {command('resume', HOST)}."
     return [replace(problem, remedy=f"{problem.remedy} {left}").on(work.plan.node.name) for problem in problems]

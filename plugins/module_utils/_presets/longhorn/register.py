@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from ..._base.commands import again
 from ..._base.errors import Problem, merge_hosts, refuse_if_any
 from ..._base.parallel import in_parallel
 from ..._base.yaml_text import Document, dig
@@ -97,7 +98,7 @@ def _settled_volumes(session: Session, nodes: Sequence[Node]) -> dict[Node, Data
             else:
                 yield f"{node.name} has not mounted {MOUNT_POINT} (the volume is {dig(volume.status, 'phase')})"
 
-    session.wait("the data volumes", unsettled, left="No disk was registered. Run site.yml again.")
+    session.wait("the data volumes", unsettled, left=f"No disk was registered. Run {again('site')}.")
     return volumes
 
 

@@ -7,6 +7,7 @@ finishes an interrupted switch, or takes it back, by doing all steps for the mod
 from collections.abc import Iterator
 from functools import partial
 
+from ...._base.commands import again
 from ...._base.errors import Problem, Refusal, certain
 from ...._base.references import Reference
 from ...._base.workloads import rollout_blocker
@@ -32,7 +33,7 @@ OBJECTS = (
     Reference("v1", "ServiceAccount", NAMESPACE, NAME),
     Reference("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", NAME),
 )
-RESUME = "Correct the cause and run site.yml again, or set talos_kube_proxy back to undo the switch."
+RESUME = f"Correct the cause and run {again('site')}, or set talos_kube_proxy back to undo the switch."
 
 
 class SwitchKubeProxy(Operation):
@@ -66,7 +67,7 @@ class SwitchKubeProxy(Operation):
                 Step("", partial(_delete_kube_proxy, session)),
             ]
         else:
-            left = "kube-proxy serves every node. Correct the cause and run site.yml again."
+            left = f"kube-proxy serves every node. Correct the cause and run {again('site')}."
             steps = [
                 *configure,
                 Step("", partial(_create_kube_proxy, session)),

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 
+from ...._base.commands import command
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.references import Reference
 from ...._base.workloads import WORKLOAD_KINDS
@@ -46,7 +47,10 @@ from .through_gitops import (
 # On the record: what the values rendered last time, so that what they no longer render can go.
 OBJECTS = "bronze.talos/cni-objects"
 SYNC_CNI = "sync-cni"
-LEFT = "See: kubectl --namespace kube-system get pods. Correct the cause, or take the change back, and run site.yml."
+LEFT = (
+    "See: kubectl --namespace kube-system get pods. "
+    f"Correct the cause, or take the change back, and run {command('site')}."
+)
 
 
 def hands_off(session: Session, owner: Ownership) -> str:
@@ -130,7 +134,9 @@ def _directly(session: Session, state: CniState, owner: Ownership, left: str) ->
     drifts, dropped = _object_changes(session.kubernetes, state, wanted)
     changes = tuple(_lines(drifts, dropped))
     if lack := missing_kinds_blocker(session, state.inputs):
-        session.warn(Problem(session.network.name, lack, "They are left out until site.yml runs after that is there."))
+        session.warn(
+            Problem(session.network.name, lack, f"They are left out until {command('site')} runs after that is there.")
+        )
 
     def apply() -> bool:
         # Its first sync may come at any moment, and must not bring the old values back.

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ...._base.commands import again, command
 from ...._base.errors import name_some
 from ...._base.references import Reference
 from ...._base.yaml_text import Document, dig
@@ -45,7 +46,7 @@ def held_back(plan: ConfigPlan) -> Iterator[str]:
     yield from (f"{node.name} is {reason}" for node, reason in plan.skipped.items() if node.is_controlplane)
     for node, each in plan.nodes.items():
         if node.is_controlplane and each.action is Action.WAIT:
-            yield f"{node.name} waits for a reboot, which upgrade.yml does"
+            yield f"{node.name} waits for a reboot, which {command('upgrade')} does"
         elif node.is_controlplane and each.action is Action.INSTALL:
             yield f"{node.name} is not installed yet"
 
@@ -70,7 +71,7 @@ def wait_until_dropped(session: Session, manifest: str) -> None:
             if rendered_objects(session.talos, node.address, manifest):
                 yield f"{node.name} still has it"
 
-    session.wait(f"Talos to drop the manifest {manifest}", holders, left="Run site.yml again.")
+    session.wait(f"Talos to drop the manifest {manifest}", holders, left=f"Run {again('site')}.")
 
 
 def forget(kubernetes: Kubernetes, references: Iterable[Reference]) -> None:
