@@ -18,6 +18,7 @@ from .fields import (
     Url,
     Variables,
 )
+from .proxy import ProxyUrl
 
 PUBLIC_FACTORY = "https://factory.talos.dev"
 
@@ -78,6 +79,9 @@ class ClusterVariables(Variables):
     """Run workloads on control planes. False by default, but it must be stated when there are no workers."""
     image_factory: Url = PUBLIC_FACTORY
     """The Image Factory that builds installer images."""
+    proxy: ProxyUrl | None = Field(default=None, repr=False)
+    """An `http://` or `socks5://` proxy for every connection to the nodes and the Kubernetes API, such as the one that
+    `ssh -D` opens. It may hold `user:password@`. Downloads follow `https_proxy` instead."""
 
     @field_validator("endpoint")
     @classmethod
