@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import json
+import ipaddress
 import re
 import sys
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from typing import Any
 
 from lab import client
 from lab.fault_names import MACHINE_FAULTS
+from lab.journal import describe_harm
 from lab.layout import LabError, Layout
 from lab.seam import KUBE_FAULTS
 
@@ -47,6 +48,16 @@ def _name(text: str) -> str:
     return text
 
 
+def _add_rehearsal_options(rehearse: argparse.ArgumentParser) -> None:
+    add = rehearse.add_argument
+    add("-i", "--inventory", action="append", default=[], metavar="FILE", help="in DIR; by default COMMAND's own")
+    add("--cluster", metavar="NAME", help="the one to simulate, if the inventory has several")
+    add("--talos-version", type=_version, metavar="VERSION", help="what the machines boot; by default talos_version")
+    add("--blank", type=_count(0, 250), default=0, metavar="N", help="machines that the inventory does not have")
+    add("--subnet", type=ipaddress.ip_network, default="192.0.2.0/24", help="where those are (%(default)s)")
+    add("--keep", type=_absolute, metavar="FOLDER", help="leave the copy and the lab's logs in this new folder")
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="lab", description="A simulated data centre of Talos machines.")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -73,6 +84,9 @@ def parser() -> argparse.ArgumentParser:
     up.add_argument("--gitops", choices=["argocd", "flux"], default="argocd", help="the inventory's controller")
     up.add_argument("--real-gitops", action="store_true", help="run the real one, from LAB_PROGRAMS")
     up.add_argument("--reboot-seconds", type=float, default=1.0, metavar="SECONDS")
+    summary = "run a command on a copy of a project, against simulated machines at its inventory's addresses"
+    _add_rehearsal_options(command("rehearse", summary, usage="%(prog)s [OPTIONS] DIR -- COMMAND..."))
+    commands.add_parser("setup", help="install etcd, Kubernetes, talosctl and helm beside the lab, from conda-forge")
     command("down", "stop all that the lab started")
     command("commit", "commit clusters/*/gitops to the lab's repository, and tell the controller")
     command("calls", "print every Talos call so far, one JSON object a line")
@@ -110,8 +124,7 @@ def parser() -> argparse.ArgumentParser:
 def _audit(layout: Layout, as_json: bool) -> int:
     harms = client.read(layout, layout.harms)
     for line in harms:
-        harm = json.loads(line)
-        print(line if as_json else ": ".join(filter(None, (harm["kind"], harm["host"], harm["detail"]))))
+        print(line if as_json else describe_harm(line))
     return 1 if harms else 0
 
 
@@ -139,9 +152,40 @@ def _run(options: dict[str, Any]) -> int:
     return 0
 
 
+def _rehearse(arguments: list[str]) -> int:
+    # The other commands start faster without it.
+    from lab.rehearsal.run import Request, rehearse
+
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    options, unknown = parser().parse_known_args(arguments[:end])
+    if unknown and unknown[0].startswith("-"):
+        raise LabError(f"rehearse has no option {unknown[0]}")
+    if unknown or not arguments[end + 1 :]:
+        raise LabError("name the command after --, as in: lab rehearse . -- ansible-playbook site.yml")
+    request = Request(
+        project=Path(options.directory).resolve(),
+        command=arguments[end + 1 :],
+        inventories=options.inventory,
+        cluster=options.cluster,
+        talos_version=options.talos_version,
+        blank=options.blank,
+        subnet=options.subnet,
+        keep=Path(options.keep) if options.keep else None,
+    )
+    return rehearse(request)
+
+
 def main() -> int:
     try:
-        return _run(vars(parser().parse_args()))
+        if sys.argv[1:2] == ["rehearse"]:
+            return _rehearse(sys.argv[1:])
+        options = vars(parser().parse_args())
+        if options["command"] == "setup":
+            # Only this command needs rattler.
+            from lab.install import install_and_exit
+
+            install_and_exit()
+        return _run(options)
     except BrokenPipeError:
         return 0
     except (LabError, OSError) as error:

@@ -9,6 +9,7 @@ import os
 import resource
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -19,6 +20,8 @@ from lab.git import Repository
 from lab.journal import Journal
 from lab.layout import LabError, Layout
 from lab.network import LoopbackBlock
+from lab.rehearsal.blueprint import Blueprint
+from lab.rehearsal.lan import LanBlock
 from lab.seam import KubeError
 from lab.site import Site
 from lab.talos.apid import Doorman
@@ -46,9 +49,13 @@ class Control:
 
 async def _serve(options: dict[str, Any]) -> None:
     layout = Layout(options["directory"])
-    block = LoopbackBlock(options["network"])
+    blueprint = Blueprint.load(Path(options["blueprint"])) if "blueprint" in options else None
+    block = LanBlock(blueprint.lan) if blueprint else LoopbackBlock(options["network"])
     site = Site(layout, block, options["reboot_seconds"], Journal(layout))
-    populate(site, options, Doorman(site))
+    if blueprint:
+        blueprint.build(site, Doorman(site))
+    else:
+        populate(site, options, Doorman(site))
     application = web.Application()
     application.add_routes([*site.factory.routes(), *Repository(layout).routes(), web.static("/charts", layout.charts)])
     application.add_routes(downloads.routes())

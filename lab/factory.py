@@ -17,7 +17,7 @@ from lab.talos.config import dig
 
 PUBLIC_FACTORY = "factory.talos.dev"
 RELEASE = re.compile(r"v1\.1[1-4]\.(\d|1[01])(-rc\.\d)?")
-FACTORY_IMAGE = re.compile(r"([^/]+)/(?:metal-)?installer(-secureboot)?/([0-9a-f]{64}):(.+)")
+FACTORY_IMAGE = re.compile(r"([^/]+)/(?:[\w-]+-)?installer(-secureboot)?/([0-9a-f]{64}):(.+)")
 PLAIN_IMAGE = re.compile(r".+/siderolabs/installer:(v1\.1[1-3]\.\d+)")
 MANIFEST_TYPE = "application/vnd.oci.image.index.v1+json"
 
@@ -107,6 +107,7 @@ class Factory:
     def __init__(self, authority: str) -> None:
         self._authority = authority
         self._schematics: dict[str, str] = {}
+        self._own_images: dict[str, tuple[str, ...]] = {}
         self.registered = asyncio.Event()
         self.register({})
 
@@ -120,11 +121,23 @@ class Factory:
         self.registered.clear()
         return identifier
 
+    def assume(self, name: str, extensions: list[str]) -> None:
+        """Take a schematic's ID, or the repository of a user's own installer, to exist with these extensions."""
+        if "/" in name:
+            self._own_images[name] = tuple(each.removeprefix("siderolabs/") for each in extensions)
+        else:
+            like = self.register({"customization": {"systemExtensions": {"officialExtensions": extensions}}})
+            self._schematics.setdefault(name, self._schematics[like])
+
     def boot_medium(self, version: str, extensions: list[str], **more: Any) -> Image:
         identifier = self.register({"customization": {"systemExtensions": {"officialExtensions": extensions}}, **more})
         return self.pull(f"{self._authority}/metal-installer/{identifier}:{version}")
 
     def pull(self, reference: str) -> Image:
+        repository, _, tag = reference.partition("@")[0].rpartition(":")
+        if repository in self._own_images and RELEASE.fullmatch(tag):
+            schematic = re.search(r"/([0-9a-f]{64})$", repository)
+            return Image(tag, schematic[1] if schematic else "", extensions=self._own_images[repository])
         if (plain := PLAIN_IMAGE.fullmatch(reference)) and RELEASE.fullmatch(plain[1]):
             return Image(plain[1])
         if built := FACTORY_IMAGE.fullmatch(reference):

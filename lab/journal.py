@@ -48,6 +48,12 @@ def _canonical(kind: str) -> str:
     return kind.lower().replace("-", " ").replace("_", " ")
 
 
+def describe_harm(line: str) -> str:
+    """Put a line of the journal's file into words."""
+    harm = json.loads(line)
+    return ": ".join(filter(None, (harm["kind"], harm["host"], harm["detail"])))
+
+
 class Journal:
     """Writes to files, so that `lab calls` and `lab audit` also work once the lab is down."""
 

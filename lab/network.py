@@ -9,7 +9,7 @@ import logging
 import random
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol, cast
 
 from lab.layout import LabError
@@ -59,6 +59,10 @@ class Block(ABC):
         """Return the prefixes that the LAN gives to the holder of this lease: IPv4 by DHCP, and IPv6 by SLAAC."""
         place = int(ipaddress.ip_address(lease)) - int(self._networks[0].network_address)
         return [f"{each[place]}/{each.prefixlen}" for each in self._networks if with_dhcp or each.version == 6]
+
+    def follow_endpoint(self, endpoint: str, vips: Sequence[str], own_addresses: Iterable[str]) -> None:
+        """Learn the endpoint, the configs' VIPs and the machines' addresses. The lab's own VIP stays where it is."""
+        return
 
     @abstractmethod
     def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> Closable:

@@ -57,7 +57,7 @@ class Site:
             self.journal.wrote,
             in_memory=in_memory,
         )
-        self.gateway = Gateway(block, self.kubernetes.port, self.changed)
+        self.gateway = Gateway(block, self.machines, self.kubernetes.port, self.changed)
         # The CAs of the one etcd behind every member.
         self.etcd_trust = Trust()
         self._served: Ring | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,12 @@ def dig(value: Any, path: str, default: Any = None) -> Any:
     for key in path.split("."):
         value = value.get(key) if isinstance(value, Mapping) else None
     return default if value is None else value
+
+
+def vips_in(documents: Iterable[Mapping[str, Any]], interfaces: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The addresses of these Layer2VIPConfig documents, and the VIPs of these `machine.network.interfaces`."""
+    holders = (each for entry in interfaces for each in (entry, *(entry.get("vlans") or [])))
+    return list(filter(None, [*(each.get("name") for each in documents), *(dig(each, "vip.ip") for each in holders)]))
 
 
 class Config:
@@ -90,6 +96,10 @@ class Config:
     @cached_property
     def installer(self) -> str:
         return str(dig(self.unattended_install, "installer.image") or self.get("machine.install.image", ""))
+
+    @cached_property
+    def vips(self) -> list[str]:
+        return vips_in(self.of_kind("Layer2VIPConfig"), self.get("machine.network.interfaces", []))
 
     @cached_property
     def api_port(self) -> int:

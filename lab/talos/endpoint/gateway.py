@@ -47,8 +47,11 @@ def starts_api_server(config: Config, minor: int) -> bool:
 class Gateway:
     """Opens the way through each control plane whose own API server would be answering."""
 
-    def __init__(self, block: Block, target_port: int, changed: Callable[[Machine], None]) -> None:
+    def __init__(
+        self, block: Block, machines: Sequence[Machine], target_port: int, changed: Callable[[Machine], None]
+    ) -> None:
         self._block = block
+        self._machines = machines
         self._changed = changed
         self._port = functools.partial(Port, block, accept=lambda: Relay(block.api_server, target_port))
         self._vip = self._port(block.vip_port)
@@ -83,6 +86,7 @@ class Gateway:
             self._ports.pop(machine).close()
         for machine, number in serving.items():
             self._ports.setdefault(machine, self._port(number)).open_on(machine.addresses)
+        self._follow_endpoint(candidates)
         self.election.follow(candidates)
         holder = self.election.holder
         server = holder if holder in serving else None
@@ -92,7 +96,15 @@ class Gateway:
         if server is not self._endpoint_server:
             self._endpoint_server = server
             self._vip.close()
+            self._vip = self._port(self._block.vip_port)
             self._vip.open_on([self._block.vip] if server else [])
+
+    def _follow_endpoint(self, controlplanes: Sequence[Machine]) -> None:
+        configs = [each.config for each in controlplanes if each.config]
+        if configs and not self._endpoint_server:
+            vips = [vip for config in configs for vip in config.vips]
+            addresses = (address for each in self._machines for address in each.addresses)
+            self._block.follow_endpoint(configs[0].get("cluster.controlPlane.endpoint", ""), vips, addresses)
 
     def _etcd_relay(self, machine: Machine) -> Relay:
         """From Talos 1.14 on, etcd serves only gRPC on this port, and HTTP on another."""
