@@ -20,6 +20,7 @@ from ..doc_fragments._common import ModuleDocFragment
 from ..module_utils._base.errors import Refusal, TalosError
 from . import _ansible_version
 from ._libraries import library_message, outdated_library
+from ._open_files import raise_open_file_limit
 from ._orphan import end_with_the_run
 from ._quick_imports import quick_imports
 
@@ -58,6 +59,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         if self.missing_library:
             return {"failed": True, "msg": library_message(self.missing_library)}
         end_with_the_run()
+        raise_open_file_limit()
         _, params = self.validate_argument_spec(argument_spec(self.module))
         with using(self.clock or SYSTEM_CLOCK):
             return self._run_module(params, task_vars or {})

@@ -1,10 +1,11 @@
 """Writing files so that a crash leaves the old content or the new, and Git never picks up a plain secret."""
 
+import fcntl
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .._base.errors import TalosError
@@ -123,7 +124,7 @@ def _draft(path: Path, data: bytes, mode: int) -> Iterator[Path]:
             os.fchmod(descriptor, mode)
             stream.write(data)
             stream.flush()
-            os.fsync(descriptor)
+            _sync(descriptor)
         yield Path(name)
     finally:
         Path(name).unlink(missing_ok=True)
@@ -133,6 +134,14 @@ def _draft(path: Path, data: bytes, mode: int) -> Iterator[Path]:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    # On macOS, fsync leaves the data in the drive's cache. Not every file system there can do more.
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 @contextmanager

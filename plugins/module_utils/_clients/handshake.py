@@ -5,8 +5,6 @@ from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from ipaddress import IPv4Address, IPv6Address
 
 import urllib3
 from cryptography import x509
@@ -16,16 +14,12 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from .._base import clock
 from .._base.certificates import ClientIdentity
 from .._base.errors import ClockSkew, Unreachable, Unreadable
-from .._base.parallel import read_each
-from .._base.proxy import ProxyFailure
 from .program import Program
 from .talos_api import HungUp, TalosApi
-from .transport import Transport
+from .transport import TALOS_PORT, Transport
 
-TALOS_PORT = 50000
 TIMEOUT = 10
 ETCD_PORT = 2379
-LOCALHOST = ("127.0.0.1", "::1")
 # The first bytes of an HTTP/2 client: the fixed preface, and an empty SETTINGS frame (RFC 9113, section 3.4).
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes.fromhex("000000 04 00 00000000")
 # How Go reports that the server has rejected a certificate.
@@ -44,18 +38,6 @@ class Listener:
         """Return the fingerprint that the machine shows on its console."""
         key = self.certificate.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
         return b64encode(hashlib.sha256(key).digest()).decode()
-
-    @property
-    def addresses(self) -> list[IPv4Address | IPv6Address]:
-        """Return the addresses in the certificate at which another machine could reach this one."""
-        try:
-            names = self.certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-        except x509.ExtensionNotFound:
-            return []
-        listed = [
-            each for each in names.get_values_for_type(x509.IPAddress) if isinstance(each, IPv4Address | IPv6Address)
-        ]
-        return [each for each in listed if str(each) not in LOCALHOST and not each.is_link_local]
 
     def clock_skew(self, address: str) -> ClockSkew | None:
         """A node's certificate begins at its own "now", at each boot and change of address."""
@@ -81,34 +63,6 @@ def read_listener(transport: Transport, address: str, timeout: float = TIMEOUT) 
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise Unreachable(f"nothing answers at {address} on port {TALOS_PORT} ({cause})") from None
-
-
-def addresses_behind(transport: Transport, name: str) -> list[str]:
-    """Return the addresses of the machine that a proxy finds under a DNS name, or none if it does not answer.
-
-    A proxy does not tell what a name resolves to. But a node's certificate lists every address that the node has had,
-    and those that show the same certificate are still its own. IPv4 is preferred.
-    """
-
-    def listener_at(host: str) -> Listener | None:
-        try:
-            return read_listener(transport, host)
-        except Unreachable:
-            return None
-
-    def shows(listener: Listener, address: str) -> bool:
-        # The proxy may well be forbidden to reach a machine's other networks.
-        with suppress(ProxyFailure):
-            return listener_at(address) == listener
-        return False
-
-    if not (listener := listener_at(name)):
-        return []
-    for family in (4, 6):
-        listed = [str(address) for address in listener.addresses if address.version == family]
-        if own := list(read_each(partial(shows, listener), listed)):
-            return own
-    return []
 
 
 def talos_admits(transport: Transport, talosctl: Program, address: str, identity: ClientIdentity) -> bool:

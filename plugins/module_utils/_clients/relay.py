@@ -19,14 +19,15 @@ from . import sockets
 from .program import Output, Piped, Program
 from .proxy import TIMEOUT, Proxy
 
-TALOS_PORT = 50000
 CHUNK_SIZE = 65536
 
 
-def call_through(proxy: Proxy, talosctl: Program, arguments: Sequence[str | Piped], timeout: float) -> Output:
+def call_through(
+    proxy: Proxy, port: int, talosctl: Program, arguments: Sequence[str | Piped], timeout: float
+) -> Output:
     """Run a talosctl command whose `--endpoints` is one node's address."""
     endpoint = str(arguments[arguments.index("--endpoints") + 1])
-    relay = _Relay(proxy, endpoint)
+    relay = _Relay(proxy, endpoint, port)
     try:
         with proxy.suspected(Unreachable):
             output = relay.run(talosctl, arguments, timeout)
@@ -42,9 +43,9 @@ def call_through(proxy: Proxy, talosctl: Program, arguments: Sequence[str | Pipe
 class _Relay:
     """An HTTP proxy to talosctl. For a loopback address, which Go sends to no proxy, it is a forwarded port instead."""
 
-    def __init__(self, proxy: Proxy, node: str) -> None:
+    def __init__(self, proxy: Proxy, node: str, port: int) -> None:
         self._proxy = proxy
-        self._node = node
+        self._destination = node, port
         self._forwards_port = sockets.is_address(node) and ipaddress.ip_address(node).is_loopback
         # It keeps this machine's other users out.
         self._login = f"talosctl:{secrets.token_hex(16)}"
@@ -86,7 +87,7 @@ class _Relay:
             if self._is_closed or not (self._forwards_port or self._is_talosctl(client)):
                 return
             try:
-                node = self._proxy.dial(self._node, TALOS_PORT, TIMEOUT)
+                node = self._proxy.dial(*self._destination, TIMEOUT)
             except ProxyFailure as error:
                 self.proxy_failure = error
                 return

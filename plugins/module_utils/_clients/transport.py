@@ -11,12 +11,15 @@ from typing import Any, Literal
 import urllib3
 
 from .._base.certificates import ClientIdentity
+from .._base.errors import NothingArrived
 from .._base.proxy import ProxyAddress
 from . import relay, sockets
 from .program import Output, Piped, Program
-from .proxy import Proxy
+from .proxied_names import addresses_behind
+from .proxy import TIMEOUT, Proxy
 from .secret_paths import path_holding
 
+TALOS_PORT = 50000
 # The CAs that macOS ships. The Python from python.org has none until a script of its own has been run.
 SYSTEM_CAS = Path("/etc/ssl/cert.pem")
 # What a client checks of the server's certificate: its issuer and its name, only its issuer, or nothing.
@@ -36,10 +39,22 @@ class Transport:
         proxied._proxy = Proxy(proxy)
         return proxied
 
+    def addresses_of(self, name: str) -> list[str]:
+        """Ask the node that answers under a DNS name for its addresses."""
+        return addresses_behind(name, lambda host: self.server_certificate(host, TALOS_PORT, TIMEOUT))
+
+    def locate(self, node: str) -> str:
+        """Return an address in place of a name that only the proxy resolves. talosctl would look it up by itself."""
+        if not self._proxy or sockets.is_address(node):
+            return node
+        if addresses := self.addresses_of(node):
+            return addresses[0]
+        raise NothingArrived(f"nothing answers at {node} on port {TALOS_PORT}, through {self._proxy.address}")
+
     def call_talos(self, talosctl: Program, arguments: Sequence[str | Piped], timeout: float) -> Output:
         """Run a talosctl command that connects to a node."""
         if self._proxy:
-            return relay.call_through(self._proxy, talosctl, arguments, timeout)
+            return relay.call_through(self._proxy, TALOS_PORT, talosctl, arguments, timeout)
         return talosctl.run(arguments, timeout)
 
     def https(self, identity: ClientIdentity, verify: Verify = "name") -> urllib3.PoolManager:

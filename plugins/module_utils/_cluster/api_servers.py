@@ -7,7 +7,7 @@ from .._base.errors import TalosError
 from .._base.parallel import in_parallel
 from .._base.yaml_text import dig
 from .._clients.talos_api import RpcError, TalosApi
-from .._inventory.cluster import Node, url_host
+from .._inventory.cluster import Node, parse_ip, url_host
 from .._talos.machine_config import API_SERVER_PORT, MAIN, MachineConfig
 
 # A node that is off must not hold up the search for one that is on.
@@ -30,13 +30,17 @@ class ApiServers:
         if node not in self._ports:
             with suppress(TalosError):
                 self._read_port(node)
-        return self._known_url(node)
+        if not parse_ip(node.address):
+            # The API server's certificate has the node's addresses, and need not have the name in `ansible_host`.
+            with suppress(TalosError):
+                return self._url(node, self._talos().transport.locate(node.address))
+        return self._url(node, node.address)
 
     def urls(self) -> list[str]:
         if not self._has_asked_all:
             self._has_asked_all = True
             in_parallel(self.url, self._controlplanes)
-        return list(map(self._known_url, self._controlplanes))
+        return [self._url(node, node.address) for node in self._controlplanes]
 
     def _read_port(self, node: Node) -> None:
         talos = self._talos()
@@ -52,5 +56,5 @@ class ApiServers:
                 if port and node.address in member.spec["addresses"]:
                     self._ports[node] = port
 
-    def _known_url(self, node: Node) -> str:
-        return f"https://{url_host(node.address)}:{self._ports.get(node, API_SERVER_PORT)}"
+    def _url(self, node: Node, host: str) -> str:
+        return f"https://{url_host(host)}:{self._ports.get(node, API_SERVER_PORT)}"

@@ -1,5 +1,6 @@
 """The admin's talosconfig and kubeconfig in `out/`."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
@@ -9,7 +10,7 @@ from .._base import clock
 from .._base.certificates import Authority, ClientIdentity
 from .._base.errors import Refusal
 from .._clients.files import prepare_private, write_if_changed
-from .._talos.client_configs import kubeconfig, kubeconfig_identity, talosconfig, talosconfig_identity
+from .._talos.client_configs import kubeconfig, kubeconfig_identity, proxy_kubeconfig, talosconfig, talosconfig_identity
 from .session import Session
 
 LIFETIME = timedelta(days=365)
@@ -23,12 +24,33 @@ def ensure_admin_files(session: Session) -> dict[Path, bool]:
     talos = _identity(out / "talosconfig", talosconfig_identity, bundle.talos_ca, "os:admin")
     kubernetes = _identity(out / "kubeconfig", kubeconfig_identity, bundle.kubernetes_ca, "system:masters")
     talos, kubernetes = replace(talos, ca=session.trusted("os")), replace(kubernetes, ca=session.trusted("k8s"))
+    # Not the VIP, which is gone exactly when talosctl is needed most.
+    endpoints, proxy = [node.address for node in cluster.controlplanes], session.settings.proxy
     contents = {
-        # Not the VIP, which is gone exactly when talosctl is needed most.
-        out / "talosconfig": talosconfig(cluster.name, talos, [node.address for node in cluster.controlplanes]),
-        out / "kubeconfig": kubeconfig(cluster.name, kubernetes, session.settings.endpoint),
+        out / "talosconfig": talosconfig(cluster.name, talos, endpoints, proxy),
+        out / "kubeconfig": kubeconfig(cluster.name, kubernetes, session.settings.endpoint, proxy=proxy),
     }
     return {path: write_if_changed(path, text, check_mode=session.check_mode) for path, text in contents.items()}
+
+
+def helm_kubeconfig(session: Session) -> str:
+    """Return KUBECONFIG for a helm that another module runs. Ansible would put a password in it on a command line."""
+    admin, proxy = session.cluster.folder.out / "kubeconfig", session.settings.proxy
+    if not (proxy and proxy.has_credentials):
+        return str(admin)
+    identity = kubeconfig_identity(admin.read_text(), str(admin))
+    with_proxy = _proxy_file(session)
+    write_if_changed(with_proxy, proxy_kubeconfig(session.cluster.name, identity, session.settings.endpoint, proxy))
+    return f"{with_proxy}{os.pathsep}{admin}"
+
+
+def remove_helm_kubeconfig(session: Session) -> None:
+    _proxy_file(session).unlink(missing_ok=True)
+
+
+def _proxy_file(session: Session) -> Path:
+    """It is in `out/`, so that the next run finds what a killed one has left."""
+    return session.cluster.folder.out / "helm-proxy.kubeconfig"
 
 
 def _identity(

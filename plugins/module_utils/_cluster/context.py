@@ -14,9 +14,10 @@ from .._clients.transport import Transport
 from .._config.redaction import Redactor
 from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
-from .._inventory.hosts import InventoryHost, load_clusters
+from .._inventory.hosts import InventoryHost, duplicate_problems, load_clusters
 from .._inventory.settings import parse_variables
 from .._inventory.variables.proxy import ProxyVariable
+from .machines.names import with_addresses
 from .repository.secret_files import protect_secret_files
 from .session import Credentials, Session
 
@@ -56,19 +57,25 @@ class Context:
 
     @cached_property
     def sessions(self) -> list[Session]:
-        resolve = str if self.is_offline else self.controller.resolve
-        schema = self.presets.schema
-        clusters = load_clusters(self.hosts, schema, with_all_workers=self.scope != "node", resolve=resolve)
+        clusters = self._load(self.hosts, with_all_workers=self.scope != "node")
         for cluster in clusters:
             self.exempt_names(cluster)
         all_nodes = None
         if self.scope == "node":
-            all_nodes = cache(lambda: load_clusters(self.read_hosts("cluster"), schema, resolve=resolve)[0].nodes)
+            all_nodes = cache(lambda: self._load(self.read_hosts("cluster"), with_all_workers=True)[0].nodes)
         sessions = [self.open(cluster, self.check_mode, all_nodes=all_nodes) for cluster in clusters]
         self._opened.extend(sessions)
         for session in sessions:
             protect_secret_files(session)
         return sessions
+
+    def _load(self, hosts: Sequence[InventoryHost], *, with_all_workers: bool) -> list[Cluster]:
+        clusters = load_clusters(hosts, self.presets.schema, with_all_workers=with_all_workers)
+        if self.is_offline:
+            return clusters
+        clusters = [with_addresses(each, self._through(each.settings.proxy), self.controller) for each in clusters]
+        refuse_if_any(duplicate_problems([node for each in clusters for node in each.nodes], clusters))
+        return clusters
 
     @cached_property
     def host_proxy(self) -> ProxyAddress | None:
@@ -94,7 +101,7 @@ class Context:
         self.redactor.exempt([cluster.name, cluster.settings.endpoint, str(cluster.folder.root), *names])
 
     def open(self, cluster: Cluster, check_mode: bool, **options: Any) -> Session:
-        tools = self.presets, self.controller, self.transport, self.redactor
+        tools = self.presets, self.controller, self._through(cluster.settings.proxy), self.redactor
         return Session(cluster, *tools, check_mode, credentials=self.credentials, **options)
 
     @property

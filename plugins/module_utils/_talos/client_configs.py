@@ -9,32 +9,54 @@ import yaml
 from .._base import yaml_text
 from .._base.certificates import KEY_LABEL, TALOS_KEY_LABEL, ClientIdentity
 from .._base.errors import Problem, Refusal
+from .._base.proxy import ProxyAddress
 
 MALFORMED = (yaml.YAMLError, LookupError, TypeError, ValueError)
 
 
-def talosconfig(name: str, identity: ClientIdentity, endpoints: Sequence[str]) -> str:
+def talosconfig(
+    name: str, identity: ClientIdentity, endpoints: Sequence[str], proxy: ProxyAddress | None = None
+) -> str:
+    """Only talosctl 1.14 and later use the proxy. The others ignore it."""
     context = {
         "endpoints": list(endpoints),
         "ca": _encode(identity.ca),
         "crt": _encode(identity.certificate),
         "key": _encode(identity.key),
+        **_proxy_url(proxy),
     }
     return yaml_text.dump({"context": name, "contexts": {name: context}})
 
 
-def kubeconfig(name: str, identity: ClientIdentity, server: str, user: str = "admin") -> str:
+def kubeconfig(
+    name: str, identity: ClientIdentity, server: str, user: str = "admin", proxy: ProxyAddress | None = None
+) -> str:
     login = f"{user}@{name}"
     keys = {"client-certificate-data": _encode(identity.certificate), "client-key-data": _encode(identity.key)}
     config = {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": _encode(identity.ca)}}],
+        "clusters": [{"name": name, "cluster": {**_server(server, identity), **_proxy_url(proxy)}}],
         "users": [{"name": login, "user": keys}],
         "contexts": [{"name": login, "context": {"cluster": name, "user": login, "namespace": "default"}}],
         "current-context": login,
     }
     return yaml_text.dump(config)
+
+
+def proxy_kubeconfig(name: str, identity: ClientIdentity, server: str, proxy: ProxyAddress) -> str:
+    """Return a kubeconfig that adds the proxy with its password, if it stands before the admin's in KUBECONFIG."""
+    cluster = {**_server(server, identity), "proxy-url": proxy.secret_url}
+    return yaml_text.dump({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": name, "cluster": cluster}]})
+
+
+def _server(server: str, identity: ClientIdentity) -> dict[str, str]:
+    return {"server": server, "certificate-authority-data": _encode(identity.ca)}
+
+
+def _proxy_url(proxy: ProxyAddress | None) -> dict[str, str]:
+    """These files are handed on, so they get no password. The URL without it would override a working HTTPS_PROXY."""
+    return {"proxy-url": str(proxy)} if proxy and not proxy.has_credentials else {}
 
 
 def talosconfig_identity(text: str, source: str) -> ClientIdentity:

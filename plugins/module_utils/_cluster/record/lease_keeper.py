@@ -37,12 +37,14 @@ class LeaseKeeper:
 
     def start(self, identity: ClientIdentity) -> None:
         """A process that is running already gives way to the new one."""
+        proxy = self._cluster.settings.proxy
         request = {
             "pid_file": str(self._pid_file),
             "run_pid": self._controller.pid,
             "holder": self._controller.run_id,
             "duration": self._cluster.settings.lock_timeout,
             "endpoint": self._cluster.settings.endpoint,
+            "proxy": proxy.secret_url if proxy else None,
             "servers": self._servers(),
             "identity": {part: pem.decode() for part, pem in asdict(identity).items()},
         }

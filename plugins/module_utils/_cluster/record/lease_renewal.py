@@ -36,12 +36,14 @@ def _renew(request: dict[str, Any]) -> None:
     time.sleep(interval)
     # Most runs end before the first renewal, and need not spend half a second on these imports.
     from ..._base.certificates import ClientIdentity
+    from ..._base.proxy import ProxyAddress
     from ..._clients.kubernetes import Kubernetes
     from ..._clients.transport import Transport
     from .lease import Lease
 
     identity = ClientIdentity(**{part: pem.encode() for part, pem in request["identity"].items()})
-    kubernetes = Kubernetes(Transport(), request["endpoint"], lambda: request["servers"], identity, claim=lambda: None)
+    transport = Transport().through(ProxyAddress.parse(request["proxy"])) if request["proxy"] else Transport()
+    kubernetes = Kubernetes(transport, request["endpoint"], lambda: request["servers"], identity, claim=lambda: None)
     lease = Lease(kubernetes, request["holder"], request["run_pid"], request["duration"])
     while True:
         # The API is away while an only control plane reboots.

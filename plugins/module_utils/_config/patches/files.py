@@ -39,6 +39,7 @@ class PatchFiles:
         self._controller = controller
         self._files = files
         self._listings: dict[Path, list[Path]] = {}
+        self._names: dict[Path, set[str]] = {}
         self._absent: dict[Path, list[Path]] = {}
         self._contents: dict[Path, UserFile] = {}
         self._drafts: set[Path] = set()
@@ -97,6 +98,7 @@ class PatchFiles:
         self._drafts.update(drafts)
         self._contents.update(drafts)
         self._listings.clear()
+        self._names.clear()
         self._absent.clear()
 
     def unused(self) -> Iterator[tuple[Problem, bool]]:
@@ -110,7 +112,8 @@ class PatchFiles:
             (self._folder.group_patches, "group", groups),
             (self._folder.host_patches, "host", self._controller.host_names()),
         ):
-            for path in sorted(path for path in root.rglob("*") if MISNAMED.search(path.name)):
+            shown = (path for path in root.rglob("*") if not path.name.startswith("."))
+            for path in sorted(path for path in shown if MISNAMED.search(path.name)):
                 remedy = f"Its name must end in one of {', '.join(PATCH_SUFFIXES)}."
                 yield Problem(self._source(path), "this file is not applied", remedy), False
             for path in sorted(root.glob("*")):
@@ -133,11 +136,18 @@ class PatchFiles:
 
     def _files_in(self, folder: Path) -> list[Path]:
         if folder not in self._listings:
-            found = [path for path in folder.rglob("*") if _is_patch(path)]
+            found = [] if self._is_other_case(folder) else [path for path in folder.rglob("*") if _is_patch(path)]
             found += (path for path in self._drafts if path.is_relative_to(folder))
             shown = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
             self._listings[folder] = variants.in_force(shown, self._settings.config_contract)
         return self._listings[folder]
+
+    def _is_other_case(self, folder: Path) -> bool:
+        """macOS opens `web` under the name `Web`, which would give one group the patches of another."""
+        if folder.parent not in self._names:
+            self._names[folder.parent] = {path.name for path in folder.parent.glob("*")}
+        names = self._names[folder.parent]
+        return folder.name not in names and folder.name.lower() in map(str.lower, names)
 
     def load(self, node: Node, layer: str, path: Path) -> list[Patch]:
         origin = self._origin(layer, path)

@@ -49,12 +49,12 @@ def issue_credentials(session: Session) -> Issued:
     kubernetes = bundle.kubernetes_ca.issue(USER_PREFIX + user, GROUPS[role], lifetime)
     expires = min(kubernetes.expires, bundle.kubernetes_ca.expires)
     talosconfig, kubeconfig = parent / user / "talosconfig", parent / user / "kubeconfig"
-    files = {kubeconfig: client_configs.kubeconfig(cluster.name, kubernetes, settings.endpoint, user)}
+    files = {kubeconfig: client_configs.kubeconfig(cluster.name, kubernetes, settings.endpoint, user, settings.proxy)}
     if _includes_talosconfig(session):
         talos = bundle.talos_ca.issue(USER_PREFIX + user, f"os:{role}", lifetime)
         expires = min(expires, talos.expires, bundle.talos_ca.expires)
         endpoints = [node.address for node in cluster.controlplanes]
-        files[talosconfig] = client_configs.talosconfig(cluster.name, talos, endpoints)
+        files[talosconfig] = client_configs.talosconfig(cluster.name, talos, endpoints, settings.proxy)
     if not session.check_mode:
         if not settings.credentials_dir:
             prepare_private(cluster.folder.out)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from ..._base import clock
 from ..._base.errors import Problem, TalosError
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
-from ..._clients.handshake import TALOS_PORT, listens
+from ..._clients.handshake import listens
+from ..._clients.transport import TALOS_PORT
 from ..._cluster.machines.observe import probe_problem
 from ..._cluster.record.format import Record
 from ..._cluster.record.journal import SHUTDOWN, read_local_journal, write_local_journal
