@@ -48,6 +48,10 @@ argument_specs:
         description: The Image Factory that builds installer images.
         type: str
         default: https://factory.talos.dev
+      talos_proxy:
+        description: An C(http://) or C(socks5://) proxy for every connection to the nodes and the Kubernetes API,
+          such as the one that C(ssh -D) opens. It may hold C(user:password@). Downloads follow C(https_proxy) instead.
+        type: str
       talos_talosctl:
         description: With C(auto), each node gets a talosctl that fits it, from C(PATH), the cache or one verified
           download. A path names the one talosctl to use for everything.
