@@ -27,8 +27,11 @@ def for_playbooks(folder: RunFolder) -> dict[str, str]:
     environment = dict(os.environ)
     if USER_SETTINGS in environment:
         environment = _without_ansible(environment) | json.loads(environment[USER_SETTINGS])
+    if folder.lab.exists():
+        # What is downloaded from a lab is of no use once that lab is gone.
+        environment["XDG_CACHE_HOME"] = str(folder.root / "cache")
     return environment | {
-        "PATH": os.pathsep.join([str(folder.programs), str(VENV_BIN), environment.get("PATH", os.defpath)]),
+        "PATH": os.pathsep.join([str(VENV_BIN), environment.get("PATH", os.defpath)]),
         "ANSIBLE_NOCOLOR": "1",
         "ANSIBLE_FORCE_COLOR": "0",
         "PYTHONUNBUFFERED": "1",
@@ -36,7 +39,7 @@ def for_playbooks(folder: RunFolder) -> dict[str, str]:
 
 
 def users_talosctl(environment: Mapping[str, str]) -> Path:
-    """Return the first talosctl on the user's own PATH, or else that of the virtual environment."""
+    """Return the client for the scenario's own reads: the first on the user's PATH, or else that of `.venv`."""
     path = environment.get(USER_PATH) or environment.get("PATH", os.defpath)
     found = shutil.which("talosctl", path=os.pathsep.join([path, str(VENV_BIN)]))
     if not found:

@@ -21,8 +21,7 @@ def launch() -> int:
     folder.create()
     folder.save(chosen)
     environment.link_collection(folder, chosen.collection)
-    if not chosen.on_lab:
-        (folder.programs / "talosctl").symlink_to(environment.users_talosctl(os.environ))
+    (folder.programs / "talosctl").symlink_to(environment.users_talosctl(os.environ))
     print(f"To follow the playbooks: tail -f {shlex.quote(str(folder.log_file))}", flush=True)
     settings = {
         "CONFORMANCE_RUN": str(folder.root),

@@ -14,7 +14,6 @@ MACHINES = ("--controlplanes", "3", "--workers", "1", "--no-storage")
 
 def start(folder: RunFolder, options: Options) -> None:
     _lab("up", str(folder.lab), *MACHINES, *shlex.split(options.lab_options))
-    (folder.programs / "talosctl").symlink_to(folder.lab / "lab" / "bin" / "talosctl")
 
 
 def stop(folder: RunFolder) -> None:

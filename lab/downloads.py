@@ -36,7 +36,8 @@ def routes() -> list[web.RouteDef]:
 async def _talos_asset(request: web.Request) -> web.Response:
     """Every release of a minor version has the lab's one client of that minor version."""
     version, name = request.match_info["version"], request.match_info["name"]
-    client = programs.own_talosctl(minor(version)) if RELEASE.fullmatch(version) else None
+    is_served = RELEASE.fullmatch(version) and minor(version) >= programs.DEFAULT_TALOSCTL
+    client = programs.own_talosctl(minor(version)) if is_served else None
     if client and name == f"talosctl-{PLATFORM}":
         return web.Response(body=client.read_bytes())
     if client and name == "sha256sum.txt":

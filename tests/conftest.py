@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from lab import programs
 from lab.memory import memo
 
 # The labs in memory make many short-lived objects, and the default of 700 makes the collector run all the time.
@@ -43,3 +44,13 @@ def _memo(tmp_path_factory, worker_id):
     own = tmp_path_factory.getbasetemp()
     session = own if worker_id == "master" else own.parent
     os.environ.setdefault(memo.VARIABLE, str(session / "memo"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _newer_clients(tmp_path_factory):
+    """Folders for PATH with the clients of LAB_PROGRAMS, so that not every test downloads them from its lab."""
+    folders = []
+    for client in filter(None, map(programs.own_talosctl, programs.NEWER_TALOSCTLS)):
+        folders.append(tmp_path_factory.mktemp("client"))
+        (folders[-1] / "talosctl").symlink_to(client)
+    os.environ["BRONZE_NEWER_CLIENTS"] = os.pathsep.join(map(str, folders))

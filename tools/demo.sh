@@ -11,12 +11,9 @@ show() {
   kubectl --kubeconfig clusters/lab/out/kubeconfig --cache-dir cache "$@"
 }
 
-talos=${1:-v1.12.6}
-lab up "$directory" --talos-version "$talos"
-# Fails unless that version's own talosctl is at hand.
-lab talosctl "$directory" "$talos"
-export PATH=$directory/lab/bin:$PATH
-talosctl version --client --short
+lab up "$directory" --talos-version "${1:-v1.12.6}"
+# Keep what is downloaded from this lab out of your own cache.
+export XDG_CACHE_HOME=$directory/cache
 cd "$directory"
 ansible-playbook "$site"
 show get nodes --label-columns node.longhorn.io/create-default-disk

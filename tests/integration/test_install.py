@@ -68,7 +68,7 @@ def pip(environment, *arguments):
 
 def install(project, environment, source):
     project.bin, project.in_process = environment / "bin", False
-    project.environment["PATH"] = f"{project.bin}:{project.directory / 'programs'}"
+    project.environment["PATH"] = str(project.bin)
     collections = project.home / ".ansible" / "collections" / "ansible_collections"
     # The one dependency, which would otherwise come from Galaxy.
     shutil.copytree(
@@ -93,7 +93,7 @@ def test_what_is_missing_is_named_with_what_to_install(tmp_path, environment, ta
         "Failed to import the required Python library", f"pip install -r {collection}/requirements.txt"
     )
     pip(environment, "--requirement", collection / "requirements.txt")
-    project.fail("render").says("talosctl was not found on PATH. Install talosctl")
+    project.fail("render").says("PATH has none", "/releases/download/v1.12.6/talosctl-linux-", "save it as")
 
 
 @pytest.mark.extended
@@ -103,9 +103,6 @@ def test_an_installed_collection_builds_a_cluster(tmp_path, environment, source,
         project = Project(tmp_path)
         collection = install(project, environment, request.getfixturevalue(source))
         pip(environment, "--requirement", collection / "requirements.txt")
-        (tmp_path / "programs").mkdir()
-        for name in ("talosctl", "helm"):
-            (tmp_path / "programs" / name).symlink_to(BIN / name)
         project.environment["PATH"] += f":{os.defpath}"
 
         project.run("site", talos_gitops="argocd" if source == "tarball" else "none")

@@ -15,7 +15,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._config.redaction imp
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.plugin_utils._action import argument_spec
-from support.lab import lab_in, programs_of
+from support.lab import lab_in, programs_path
 
 
 class PlainController:
@@ -30,7 +30,7 @@ class PlainController:
         self.run_id = self.scratch.name
         self.environment = {
             **os.environ,
-            "PATH": programs_of(directory),
+            "PATH": programs_path(),
             "XDG_CACHE_HOME": str(directory / "home" / ".cache"),
         }
         self.hosts = hosts

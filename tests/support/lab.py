@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -15,6 +14,7 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.clock import SYSTEM_CLOCK
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from lab import programs
+from lab.factory import minor
 
 BIN = Path(sys.executable).parent
 # Puts every lab in memory whose test does not say otherwise.
@@ -33,9 +33,9 @@ def lab_in(directory):
     return next((MEMORY_LABS[each] for each in (path, *path.parents) if each in MEMORY_LABS), None)
 
 
-def programs_of(directory):
-    """A search path that begins with the talosctl of the lab in this folder, if there is one."""
-    return f"{directory}/lab/bin{os.pathsep}{BIN}"
+def programs_path():
+    """A search path with the programs of the virtual environment, and the newer clients that LAB_PROGRAMS has."""
+    return os.pathsep.join(filter(None, [str(BIN), os.environ.get("BRONZE_NEWER_CLIENTS")]))
 
 
 def needs_talosctl(*minors):
@@ -132,9 +132,6 @@ class Lab:
     def show(self, host):
         return json.loads(self.command("show", host))
 
-    def use_talosctl(self, version):
-        self.command("talosctl", version)
-
     def expect(self, *kinds):
         for kind in kinds:
             self.command("expect", kind)
@@ -173,9 +170,12 @@ class Lab:
         return done.stderr if done.returncode else ""
 
     def talosctl(self, *arguments):
-        """Runs the lab's talosctl with exactly these arguments, and returns the finished process."""
-        program = shutil.which("talosctl", path=programs_of(self.directory))
-        return _run(program, *arguments, check=False)
+        """Runs the talosctl of the machines' ISO with exactly these arguments, and returns the finished process."""
+        return _run(self._own_talosctl, *arguments, check=False)
+
+    @property
+    def _own_talosctl(self):
+        return programs.talosctl(minor(self._options.get("talos_version") or "v1.12"))
 
     def get(self, kind, name=None, namespace=None):
         """One object, or None if it is missing. Without a name, a list: from every namespace unless one is given."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from support.lab import BIN, lab_in, programs_of
+from support.lab import BIN, lab_in, programs_path
 from support.memory.ansible_process import InlineProcess
 
 
@@ -57,7 +57,7 @@ class Project:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "XDG_"))}
         self.environment = {
             **inherited,
-            "PATH": f"{programs_of(self.directory)}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{programs_path()}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(self.home),
             "TMPDIR": str(self.temporary),
             "ANSIBLE_NOCOLOR": "1",

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
+from glob import escape
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -12,15 +13,17 @@ from .._base import yaml_text
 from .._base.charts import Chart
 from .._base.errors import Problem, Refusal, TalosError
 from .._base.yaml_text import Document
-from .files import PUBLIC, cache_folder, write_if_changed
+from .cache import Cache
+from .files import PUBLIC, write_if_changed
 from .web import Web
 
 EMBEDDED = Path(__file__).parents[3] / "charts"
 
 
 class ChartStore:
-    def __init__(self, web: Web, environment: Mapping[str, str]) -> None:
-        self.cache = cache_folder(environment) / "charts"
+    def __init__(self, web: Web, environment: Mapping[str, str], scratch: Path | None = None) -> None:
+        self._cache = Cache(environment, scratch)
+        self.cache = self._cache.folder / "charts"
         self._web = web
         self._listings: dict[Chart, Document] = {}
         self._recalled: dict[str, str] = {}
@@ -45,12 +48,20 @@ class ChartStore:
                 raise Refusal(Problem(f"{chart.variables}_chart", f"{chart.archive} is not a file"))
             self._verify(chart, chart.archive.read_bytes(), f"{chart.variables}_chart", str(chart.archive))
             return chart.archive
-        cached = self.cache / chart.file_name
-        for path in (EMBEDDED / chart.file_name, cached):
-            if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest:
-                return path
-        write_if_changed(cached, self._download(chart), PUBLIC)
-        return cached
+        name = f"charts/{chart.file_name}"
+
+        def stored() -> Path | None:
+            paths = (path for path in (EMBEDDED / chart.file_name, *self._cache.find(escape(name))) if path.is_file())
+            return next((path for path in paths if hashlib.sha256(path.read_bytes()).hexdigest() == digest), None)
+
+        if found := stored():
+            return found
+        with self._cache.writing(name) as path:
+            # Another fork may have downloaded it while this one waited.
+            if found := stored():
+                return found
+            write_if_changed(path, self._download(chart), PUBLIC)
+        return path
 
     def _listing(self, chart: Chart) -> Document:
         if chart not in self._listings:

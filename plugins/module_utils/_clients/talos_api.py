@@ -8,12 +8,13 @@ from datetime import datetime
 from typing import Any, Literal
 
 from .._base.certificates import ClientIdentity
-from .._base.errors import ClockSkew, NothingArrived, TalosError, Unreachable, Unreadable, certain
+from .._base.errors import ClockSkew, NothingArrived, Refusal, TalosError, Unreachable, Unreadable, certain
 from .._base.parallel import in_parallel
 from .._talos.client_configs import talosconfig
 from .._talos.etcd import EtcdMember, EtcdStatus
 from .._talos.machine import Access, Probe
 from .program import Output, Piped, Program
+from .talosctl_choice import NodeClients
 from .transport import Transport
 
 # A kind of resource, and perhaps an ID.
@@ -34,6 +35,7 @@ READS = (
     "etcd snapshot",
 )
 NO_ANSWER = ("Unavailable", "DeadlineExceeded", "Canceled")
+UNIMPLEMENTED = "Unimplemented"
 NO_CONNECTION = ("Error while dialing", "authentication handshake failed")
 # With TLS 1.3 a server judges the client's certificate after the client has begun to send. If it refuses it, talosctl
 # may find the connection closed before it has read the alert that says why.
@@ -56,6 +58,15 @@ class RpcError(Unreadable):
         self.code = code
 
 
+class NoOlderClient(RpcError):
+    """A machine in maintenance mode needs an older talosctl, and none can be had."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        [problem] = refusal.problems
+        super().__init__(f"{problem.subject}: {problem.cause}", UNIMPLEMENTED)
+        self.remedy = problem.remedy
+
+
 class HungUp(Unreachable):
     """The node closed the connection without a reason. It may have refused the client certificate, or be restarting."""
 
@@ -68,7 +79,11 @@ class Resource:
 
 class TalosApi:
     def __init__(
-        self, transport: Transport, talosctl: Program, identity: ClientIdentity, before_write: Callable[[], None] | None
+        self,
+        transport: Transport,
+        talosctl: NodeClients | Program,
+        identity: ClientIdentity,
+        before_write: Callable[[], None] | None,
     ) -> None:
         """Without `before_write`, it only reads."""
         self.transport = transport
@@ -80,17 +95,42 @@ class TalosApi:
         self._talosconfig = talosconfig("run", identity, endpoints=[])
         self.ca = identity.ca
 
-    def call(self, target: str | Probe, *arguments: str | Piped, via: str | None = None, timeout: float = 60) -> Output:
+    def call(
+        self,
+        target: str | Probe,
+        *arguments: str | Piped,
+        via: str | None = None,
+        timeout: float = 60,
+        talosctl: Program | None = None,
+    ) -> Output:
         """Call a single node, since talosctl can hide a partial failure. Only maintenance mode uses `--insecure`."""
+        address, in_maintenance = _address(target), _is_insecure(target)
+        program = talosctl or self.program_for(address, in_maintenance=in_maintenance)
         if not _only_reads(arguments):
             certain(self._before_write)()
-        address = _address(target)
-        if _is_insecure(target):
+        if in_maintenance:
             arguments = (*arguments, "--insecure")
-        output = self._run(arguments, via or address, [address], timeout)
+        output = self._run(program, arguments, via or address, [address], timeout)
+        # Only a failure tells that a machine in maintenance mode is too old for this client.
+        is_too_old = output.code and in_maintenance and f"code = {UNIMPLEMENTED}" in output.stderr
+        if is_too_old and (older := self._older_client(address, program)):
+            output = self._run(older, arguments, address, [address], timeout)
         if output.code:
             raise _failure(arguments, address, output.stderr)
         return output
+
+    def program_for(self, address: str, *, in_maintenance: bool = False) -> Program:
+        if isinstance(self._talosctl, NodeClients):
+            return self._talosctl.program(address, in_maintenance=in_maintenance)
+        return self._talosctl
+
+    def _older_client(self, address: str, failed: Program) -> Program | None:
+        if not isinstance(self._talosctl, NodeClients):
+            return None
+        try:
+            return self._talosctl.switch_to_older(address, failed)
+        except Refusal as refusal:
+            raise NoOlderClient(refusal) from None
 
     def get(
         self, target: str | Probe, kind: str, resource_id: str | None = None, timeout: float = 60, namespace: str = ""
@@ -114,7 +154,7 @@ class TalosApi:
         """Read many nodes in one process, through a control plane. Nodes that did not answer are left out."""
         # talosctl looks the kind up on the first node, and gives nothing if that one is down.
         nodes = list(dict.fromkeys([via, *addresses]))
-        output = self._run(_get(kind, resource_id), via, nodes, timeout=60 + len(nodes))
+        output = self._run(self.program_for(via), _get(kind, resource_id), via, nodes, timeout=60 + len(nodes))
         found: dict[str, list[Resource]] = {address: [] for address in nodes} if output.code == 0 else {}
         for address, resource in _resources(output.stdout):
             found.setdefault(address, []).append(resource)
@@ -185,9 +225,11 @@ class TalosApi:
         rows = parse_table(self.call(address, "etcd", "alarm", "list", timeout=20).stdout)
         return [f"{row['ALARM']} on member {row['MEMBER']}" for row in rows]
 
-    def _run(self, arguments: Sequence[str | Piped], endpoint: str, nodes: Sequence[str], timeout: float) -> Output:
+    def _run(
+        self, talosctl: Program, arguments: Sequence[str | Piped], endpoint: str, nodes: Sequence[str], timeout: float
+    ) -> Output:
         connection = ("--talosconfig", Piped(self._talosconfig), "--endpoints", endpoint, "--nodes", ",".join(nodes))
-        return self.transport.call_talos(self._talosctl, [*arguments, *connection], timeout)
+        return self.transport.call_talos(talosctl, [*arguments, *connection], timeout)
 
 
 def parse_table(text: str) -> list[dict[str, str]]:

@@ -4,15 +4,15 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 
-from .._base.errors import TalosError, refuse_if_any
+from .._base.errors import TalosError
 from .._base.versions import RELEASE, Minor, Version
 from .._talos.bundle import Bundle
 from .._talos.empty_lists import with_empty_lists
-from .._talos.talosctl_fit import client_problems
 from .program import Output, Piped, Program
 
-INSTALL_HINT = "Install talosctl, at least as new as your newest node, on the machine that runs Ansible."
+INSTALL_HINT = "It must be an executable talosctl for this system and processor."
 
 # Most of a call is talosctl's start, which takes a quarter less on one thread and without collecting garbage.
 QUICK_START = {"GOMAXPROCS": "1", "GOGC": "off", "GOMEMLIMIT": "200MiB"}
@@ -23,20 +23,29 @@ class ConfigRejected(TalosError):
 
 
 class Talosctl:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        file: Path | None = None,
+        version: Version | None = None,
+        talos: Minor | None = None,
+    ) -> None:
+        """`file` is the first on PATH by default. It writes configs for `talos`, or else for its own version."""
+        self._version, self._talos = version, talos
         # A proxy is for the factory and the charts: nodes are probed directly, and talosctl must go the same way.
         direct = {name: value for name, value in environment.items() if not name.lower().endswith("_proxy")}
         # With TALOSCONFIG set, it never reads ~/.talos.
-        self.program = Program("talosctl", INSTALL_HINT, {**QUICK_START, **direct, "TALOSCONFIG": os.devnull})
+        own = {**QUICK_START, **direct, "TALOSCONFIG": os.devnull}
+        self.program = Program("talosctl", INSTALL_HINT, own, str(file) if file else None)
 
     @cached_property
     def version(self) -> Version:
-        match = RELEASE.search(self._run(["version", "--client", "--short"]).stdout)
-        if not match:
-            raise TalosError(f"{self.program.path} does not say its version. {INSTALL_HINT}")
-        version = Version.parse(match[0])
-        refuse_if_any(client_problems(version))
-        return version
+        if self._version:
+            return self._version
+        output = self.program.run(["version", "--client", "--short"])
+        if output.code or not (match := RELEASE.search(output.stdout)):
+            raise TalosError(f"{self.program.path} does not say its version")
+        return Version.parse(match[0])
 
     def generate_secrets(self, contract: Minor) -> str:
         return self._run(["gen", "secrets", "--talos-version", str(contract), "--output-file", "-"]).stdout
@@ -61,7 +70,7 @@ class Talosctl:
             arguments += ["--patch", Piped(patch, prefix="@")]
         # It prints a newline of its own, which a block of text at the very end would swallow.
         result = self._run(arguments).stdout.removesuffix("\n")
-        return with_empty_lists(result, [config, *patches], self.version.series)
+        return with_empty_lists(result, [config, *patches], self._talos or self.version.series)
 
     def validation_errors(self, config: str) -> list[str]:
         output = self.program.run(["validate", "--mode", "metal", "--config", Piped(config)])

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from .._base import clock
 from .._base.certificates import ClientIdentity
+from .._base.commands import command
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable, refuse_if_any
 from .._base.waiting import Judge, Seen, wait_for
@@ -19,8 +20,10 @@ from .._clients.chart_store import ChartStore
 from .._clients.files import cache_folder, write_new
 from .._clients.helm import Helm
 from .._clients.kubernetes import Kubernetes
+from .._clients.program_store import ProgramStore
 from .._clients.talos_api import TalosApi
 from .._clients.talosctl import Talosctl
+from .._clients.talosctl_choice import NodeClients, Talosctls
 from .._clients.transport import Transport
 from .._clients.web import Web
 from .._config.kubernetes.manifests import Manifests
@@ -33,6 +36,7 @@ from .._contracts.gitops import GitOps
 from .._contracts.guard import Guard
 from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
+from .._talos import talosctl_fit
 from .._talos.bundle import Bundle
 from .._talos.client_configs import kubeconfig_identity, talosconfig_identity
 from .api_servers import ApiServers
@@ -120,10 +124,11 @@ class Session:
         needs_bundle = credentials == "bundle" or self.run_file(HAS_ROTATED).exists()
         self.uses_given_credentials = self.settings.has_given_credentials and not needs_bundle
         self._may_use_throwaway_bundle = credentials == "throwaway" or (check_mode and not needs_bundle)
-        self.talosctl = Talosctl(controller.environment)
-        self.helm = Helm(controller.environment)
         self.web = Web(transport, controller.environment)
-        self.charts = ChartStore(self.web, controller.environment)
+        programs = ProgramStore(self.web, controller)
+        self.talosctls = Talosctls(self.settings, controller, programs)
+        self.helm = Helm(controller.environment, programs, self.settings.helm_repo)
+        self.charts = ChartStore(self.web, controller.environment, controller.scratch)
         self.manifests = Manifests(self.helm, self.charts, controller.scratch)
         self.api_servers = ApiServers(cluster.controlplanes, lambda: self.talos)
         self.files = UserFiles(controller, redactor)
@@ -134,6 +139,15 @@ class Session:
         # The bundles that a rotation holds in memory. Their files may change or vanish while it runs.
         self._rotating: Sequence[Bundle] = ()
         redactor.learn([value for name, value in self.settings if name.endswith("_values")])
+
+    @property
+    def talosctl(self) -> Talosctl:
+        """Return the client for offline work that concerns no one node, such as generating secrets."""
+        return self.talosctl_for(self.cluster.controlplanes[0])
+
+    def talosctl_for(self, node: Node) -> Talosctl:
+        """Return the client that renders, patches and validates this node's config."""
+        return self.talosctls.choose(talosctl_fit.to_render(self.settings.config_contract, node.settings.version))
 
     @property
     def has_bundle(self) -> bool:
@@ -157,7 +171,7 @@ class Session:
         elif self._may_use_throwaway_bundle:
             bundle = self._throwaway_bundle()
         else:
-            remedy = "Restore it or set talos_secrets. For a new cluster, run secrets.yml or site.yml."
+            remedy = f"Restore it or set talos_secrets. For a new cluster, run {command('site')}, which creates it."
             raise Refusal(Problem(str(path), "the secrets bundle does not exist", remedy))
         self.redactor.learn(bundle.data)
         return bundle
@@ -215,7 +229,7 @@ class Session:
         if self.cluster.folder.is_rotating and ROTATION not in _RULES.get().runs_during:
             name, stored = self.cluster.name, self.cluster.folder.outgoing.root
             cause = "a rotation of its secrets is unfinished, and no one bundle describes the nodes"
-            remedy = f"Finish it with rotate.yml -e talos_confirm={name}. If the cluster is gone, move {stored} away."
+            remedy = f"Finish it with {command('rotate', confirm=name)}. If the cluster is gone, move {stored} away."
             raise Refusal(Problem(f"cluster {name}", cause, remedy))
         if self.settings.talosconfig and not self.bundle.talos_ca.has_issued(self.talos_identity.certificate):
             cause = f"it was not issued from the bundle {self.bundle.source}"
@@ -223,9 +237,10 @@ class Session:
         return self.renderer_for(self.bundle)
 
     def renderer_for(self, bundle: Bundle) -> Renderer:
-        tools = self.talosctl, self.manifests, self.patch_files, self.redactor, self.warn
+        tools = self.talosctls, self.manifests, self.patch_files, self.redactor, self.warn
         may_write = self.has_bundle and not self.check_mode
-        verdicts = Verdicts(cache_folder(self.controller.environment) / "verdicts", bundle, self.talosctl, may_write)
+        folder = cache_folder(self.controller.environment) / "verdicts"
+        verdicts = cache(lambda client: Verdicts(folder, bundle, client, may_write))
         return Renderer(self.cluster, self.presets, bundle, *tools, verdicts)
 
     @cached_property
@@ -244,7 +259,14 @@ class Session:
 
     @cached_property
     def talos(self) -> TalosApi:
-        return TalosApi(self.transport, self.talosctl.program, self.talos_identity, self._before_talos_write)
+        versions = {
+            address: node.settings.version
+            for node in self.cluster.nodes
+            for address in (node.address, node.settings.maintenance_address)
+            if address
+        }
+        clients = NodeClients(self.talosctls, versions)
+        return TalosApi(self.transport, clients, self.talos_identity, self._before_talos_write)
 
     @cached_property
     def kubernetes(self) -> Kubernetes:

@@ -12,7 +12,6 @@ from .._talos.image import BootedImage, InstallerImage
 from .._talos.machine import Machine
 from .._talos.machine_config import MachineConfig, image_version
 from .._talos.schematic import STOCK, Schematic
-from .._talos.talosctl_fit import upgrade_problems
 from .patches.patch import Patch
 
 # The patch in which adopt.yml keeps the installer image that a node's config named.
@@ -33,7 +32,7 @@ def signer_problems(node: ImageVariables, factory: str, booted: BootedImage) -> 
         makers = {None: "no Image Factory", "": "a factory that does not name itself"}
         maker = makers.get(booted.factory, booted.factory)
         cause = f"the node uses Secure Boot with an image that {maker} built, so it may not trust the keys of {host}"
-        remedy = "Name an installer that it trusts. If it does trust those keys, add replace_image to talos_allow."
+        remedy = "Name an installer that it trusts. If it does trust those keys, add -e talos_allow=replace_image."
         yield Problem("talos_installer_image", cause, remedy)
 
 
@@ -112,13 +111,12 @@ def extension_changes(machine: Machine, image: InstallerImage) -> str:
     return changes and f", which {changes}"
 
 
-def path_problems(machine: Machine, target: Target, client: Version) -> Iterator[Problem]:
+def path_problems(machine: Machine, target: Target) -> Iterator[Problem]:
     running, wanted = machine.version, target.version
     yield from talos_step_problems(running, wanted)
     if (tagged := image_version(target.image.reference)) not in (None, wanted):
         cause = f"its tag is {tagged}, and talos_version is {wanted}"
         yield Problem("talos_installer_image", cause, "Leave the tag out, and it follows talos_version.")
-    yield from upgrade_problems(client, running, wanted)
     if machine.config:
         for kubernetes in sorted(set(machine.config.kubernetes_versions.values())):
             yield from talos_pairing_problems(wanted, kubernetes)
@@ -131,7 +129,7 @@ def replacement_problems(
     machine: Machine, settings: ImageVariables, factory: str, old: Schematic | None, new: Schematic | None
 ) -> Iterator[Problem]:
     """Yield why the machine might not boot its new image, which Talos does not check. None means unknown."""
-    booted, consent = machine.booted, "or add replace_image to talos_allow"
+    booted, consent = machine.booted, "or add -e talos_allow=replace_image"
     yield from signer_problems(settings, factory, booted)
     if booted.factory is None and not (settings.schematic or settings.installer_image or booted.secure_boot):
         cause = "no Image Factory built the node's image, so the factory's may lack an overlay or drivers that it needs"
@@ -153,7 +151,7 @@ def lost_extensions(machine: Machine, kept: Iterable[str]) -> list[str]:
 
 def extension_problems(machine: Machine, kept: Iterable[str]) -> Iterator[Problem]:
     if lost := lost_extensions(machine, kept):
-        remedy = "Add them to talos_extensions, or add drop_extensions to talos_allow."
+        remedy = "Add them to talos_extensions, or add -e talos_allow=drop_extensions."
         yield Problem("talos_schematic", f"the new image lacks {', '.join(lost)}, which the node runs", remedy)
 
 

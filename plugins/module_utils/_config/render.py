@@ -1,6 +1,6 @@
 """A node's config, as a pure function of the secrets bundle, the inventory, the patches and the render inputs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -10,12 +10,13 @@ from .._base.parallel import CPU_WORKERS, in_parallel
 from .._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
 from .._base.yaml_text import nest
 from .._clients.talosctl import ConfigRejected, Talosctl
+from .._clients.talosctl_choice import Talosctls
 from .._contracts.network import Installation, Network
 from .._contracts.presets import Presets
 from .._contracts.release import HelmRelease, Release
 from .._inventory.cluster import Cluster, Node
 from .._inventory.variables.cni import KubeProxyMode
-from .._talos import forms
+from .._talos import forms, talosctl_fit
 from .._talos.bundle import Bundle
 from .._talos.image import BootedImage, InstallerImage
 from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig, Role, image_version, retagged
@@ -101,21 +102,25 @@ class Recipe:
     versions: tuple[Version, ...]
 
 
+Sharers = dict[Recipe, list[Node]]
+
+
 @dataclass(repr=False)
 class Renderer:
     _cluster: Cluster
     _presets: Presets
     _bundle: Bundle
-    _talosctl: Talosctl
+    _talosctls: Talosctls
     _manifests: Manifests
     _patch_files: PatchFiles
     _redactor: Redactor
     _warn: Callable[[Problem], None]
-    _verdicts: Verdicts
+    # By the version of talosctl.
+    _verdicts: Callable[[Version], Verdicts]
 
     def __post_init__(self) -> None:
         self._network = self._presets.network(self._cluster.settings)
-        self._base = cache(lambda role: self._generate_base(role, self._cluster.settings.config_contract))
+        self._base = cache(self._generate_base)
         self._inspect = cache(self._inspect_patch)
         self._marked = cache(self._mark_secrets)
 
@@ -130,34 +135,22 @@ class Renderer:
 
         A config that equals the one in `accepted`, which the node already runs, is not validated again.
         """
-        self._check_contract()
         manifest = None
         with collecting(problems):
             if any(node.is_controlplane for node in nodes):
                 inputs = inputs.with_families(self._cluster, self._network, self._patch_files)
                 manifest = self._cni_manifest(inputs)
         images: dict[Node, InstallerImage] = {}
-        sharers: dict[Recipe, list[Node]] = {}
+        by_version: dict[Version, Sharers] = {}
         for node, inputs_of in nodes.items():
             with collecting(problems, node.name):
                 images[node] = self.image(node, inputs_of)
-                sharers.setdefault(self._recipe(node, inputs, inputs_of, images[node], manifest), []).append(node)
-        merges = {
-            role: Merges(self._talosctl, base, {recipe.patches for recipe in sharers if recipe.role == role})
-            for role, base in in_parallel(self._base, {recipe.role for recipe in sharers}, CPU_WORKERS).items()
-        }
-
-        def build(recipe: Recipe) -> dict[Node, Rendered]:
-            with collecting(problems, *(node.name for node in sharers[recipe])):
-                configs = self._build(recipe, merges[recipe.role], sharers[recipe], accepted or {})
-                base = self._base(recipe.role)
-                return {node: Rendered(config, base, recipe.patches, images[node]) for node, config in configs.items()}
-            return {}
-
+                recipe = self._recipe(node, inputs, inputs_of, images[node], manifest)
+                by_version.setdefault(node.settings.version, {}).setdefault(recipe, []).append(node)
         built: dict[Node, Rendered] = {}
-        for part in in_parallel(build, sharers, CPU_WORKERS).values():
-            built |= part
-        self._verdicts.save()
+        for talos, sharers in by_version.items():
+            with collecting(problems, *(node.name for group in sharers.values() for node in group)):
+                built |= self._render_for(talos, sharers, images, accepted or {}, problems)
         controlplane = next((rendered.config for node, rendered in built.items() if node.is_controlplane), None)
         for node, rendered in built.items():
             problems += (each.on(node.name) for each in self._config_problems(node, rendered, inputs, controlplane))
@@ -170,17 +163,74 @@ class Renderer:
 
     def defaults(self, role: Role, contract: Minor) -> MachineConfig:
         """Return the config on which the presets and the user's patches layer under that contract."""
-        self._check_contract()
-        return merge(self._talosctl, self._generate_base(role, contract), self._kept_defaults(role, contract))
+        talosctl = self._client(self._cluster.controlplanes[0].settings.version)
+        return merge(talosctl, self._generate_base(talosctl, role, contract), self._kept_defaults(role, contract))
+
+    def _client(self, talos: Version) -> Talosctl:
+        return self._talosctls.choose(talosctl_fit.to_render(self._cluster.settings.config_contract, talos))
+
+    def _render_for(
+        self,
+        talos: Version,
+        sharers: Sharers,
+        images: Mapping[Node, InstallerImage],
+        accepted: Mapping[Node, MachineConfig],
+        problems: list[Problem],
+    ) -> dict[Node, Rendered]:
+        """Render the nodes of one Talos version. A rejection is final only from that version's own talosctl."""
+        talosctl = self._client(talos)
+        built, rejections = self._render_with(talosctl, sharers, images, accepted)
+        if not rejections:
+            return built
+        try:
+            own = self._talosctls.own_release(talos)
+        except Refusal as refusal:
+            if talosctl.version.series < talos.series:
+                rejections += refusal.problems
+            else:
+                self._warn(refusal.problems[0])
+        else:
+            if own is not talosctl:
+                built, rejections = self._render_with(own, sharers, images, accepted)
+        problems += rejections
+        return built
+
+    def _render_with(
+        self,
+        talosctl: Talosctl,
+        sharers: Sharers,
+        images: Mapping[Node, InstallerImage],
+        accepted: Mapping[Node, MachineConfig],
+    ) -> tuple[dict[Node, Rendered], list[Problem]]:
+        contract, roles = self._cluster.settings.config_contract, {recipe.role for recipe in sharers}
+        bases = in_parallel(lambda role: self._base(talosctl, role, contract), roles, CPU_WORKERS)
+        merges = {
+            role: Merges(talosctl, base, {recipe.patches for recipe in sharers if recipe.role == role})
+            for role, base in bases.items()
+        }
+        verdicts, problems = self._verdicts(talosctl.version), list[Problem]()
+
+        def build(recipe: Recipe) -> dict[Node, Rendered]:
+            base, nodes = bases[recipe.role], sharers[recipe]
+            with collecting(problems, *(node.name for node in nodes)):
+                merged = merges[recipe.role].quick(recipe.patches) or merge(talosctl, base, recipe.patches)
+                shared = merge(talosctl, merged, list(self._version_patches(recipe, merged)))
+                configs = {node: self._named(shared, node) for node in nodes}
+                is_running = all(config == accepted.get(node) for node, config in configs.items())
+                if not is_running and shared.text not in verdicts:
+                    refuse_if_any(validation_problems(talosctl, base, recipe.patches, shared))
+                    verdicts.add(shared.text)
+                return {node: Rendered(config, base, recipe.patches, images[node]) for node, config in configs.items()}
+            return {}
+
+        built: dict[Node, Rendered] = {}
+        for part in in_parallel(build, sharers, CPU_WORKERS).values():
+            built |= part
+        verdicts.save()
+        return built, problems
 
     def _kept_defaults(self, role: Role, contract: Minor) -> list[Patch]:
         return [resolved(patch, self._bundle) for patch in self._patch_files.kept_defaults(role, contract)]
-
-    def _check_contract(self) -> None:
-        contract, client = self._cluster.settings.config_contract, self._talosctl.version
-        if contract > client.series:
-            cause = f"talosctl {client} cannot render contract {contract}, and would silently write {client.series}"
-            raise Refusal(Problem("talos_config_contract", cause, f"Install talosctl {contract} or later."))
 
     def _cni_manifest(self, inputs: ClusterInputs) -> str | None:
         release = inputs.cni_release(self._cluster, self._network, self._patch_files)
@@ -230,10 +280,10 @@ class Renderer:
         for warning in patch_lint.warnings(patch):
             self._warn(warning)
 
-    def _generate_base(self, role: Role, contract: Minor) -> MachineConfig:
+    def _generate_base(self, talosctl: Talosctl, role: Role, contract: Minor) -> MachineConfig:
         settings = self._cluster.settings
         try:
-            text = self._talosctl.generate_config(
+            text = talosctl.generate_config(
                 name=settings.cluster_name,
                 endpoint=settings.endpoint,
                 role=role,
@@ -244,19 +294,6 @@ class Renderer:
         except ConfigRejected as error:
             raise Refusal(Problem(f"{self._bundle.source} or talos_endpoint", str(error))) from None
         return MachineConfig(text)
-
-    def _build(
-        self, recipe: Recipe, merges: Merges, nodes: Sequence[Node], accepted: Mapping[Node, MachineConfig]
-    ) -> dict[Node, MachineConfig]:
-        base = self._base(recipe.role)
-        merged = merges.quick(recipe.patches) or merge(self._talosctl, base, recipe.patches)
-        shared = merge(self._talosctl, merged, list(self._version_patches(recipe, merged)))
-        configs = {node: self._named(shared, node) for node in nodes}
-        is_running = all(config == accepted.get(node) for node, config in configs.items())
-        if not is_running and shared.text not in self._verdicts:
-            refuse_if_any(validation_problems(self._talosctl, base, recipe.patches, shared))
-            self._verdicts.add(shared.text)
-        return configs
 
     def _named(self, config: MachineConfig, node: Node) -> MachineConfig:
         if config.documents.get(HOSTNAME_DOCUMENT, {}).get("hostname") != ANY_HOSTNAME:

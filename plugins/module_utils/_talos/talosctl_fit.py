@@ -1,9 +1,7 @@
 """Which talosctl can do what with which node. The manual prints this table."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .._base.errors import Problem
 from .._base.versions import LIFECYCLE_API, Minor, Version
 
 
@@ -46,18 +44,80 @@ RELEASES = {
 }
 
 
+@dataclass(frozen=True)
+class Need:
+    """What a job asks of talosctl."""
+
+    job: str
+    # The best client for it, which is downloaded if none at hand will do.
+    release: Version
+    oldest: Version | None = None
+    newest: Minor | None = None
+    # Plain calls also work with the releases that are not supported.
+    takes_unsupported: bool = False
+
+    def is_met_by(self, client: Version) -> bool:
+        if self.oldest and client < self.oldest:
+            return False
+        if self.newest and client.series > self.newest:
+            return False
+        return self.takes_unsupported or is_supported(client)
+
+    def rank(self, client: Version) -> tuple[bool, bool, bool, int, Version]:
+        """The highest is the release itself. Then come its minor version, the nearest newer and the nearest older."""
+        distance = abs(client.minor - self.release.minor)
+        return is_supported(client), client == self.release, client.series >= self.release.series, -distance, client
+
+    def __str__(self) -> str:
+        if self.oldest and self.newest:
+            return f"{self.job} needs talosctl {self.oldest} or a later {self.newest}"
+        if self.oldest:
+            return f"{self.job} needs talosctl {_first_supported(self.oldest.series)} or later"
+        if self.newest:
+            return f"{self.job} needs talosctl {self.newest} or older"
+        return f"{self.job} needs {'a' if self.takes_unsupported else 'a supported'} talosctl"
+
+
+def to_call(talos: Version | None) -> Need:
+    return Need("calling a node", release_for(talos or max(RELEASES)), takes_unsupported=True)
+
+
+def to_read_older_in_maintenance(talos: Version | None) -> Need:
+    """`talos` is the version that the machine is going to get, if that is known."""
+    newest = max(row.first.series for row in CLIENTS if row.reads_older_in_maintenance)
+    release = release_for(talos if talos and talos.series <= newest else newest)
+    return Need("reading an older Talos in maintenance mode", release, newest=newest, takes_unsupported=True)
+
+
+def to_read_configs(talos: Version) -> Need:
+    return Need("reading a config", release_for(talos))
+
+
+def to_render(contract: Minor, talos: Version) -> Need:
+    """An older talosctl would silently write its own contract."""
+    return Need(f"rendering contract {contract}", release_for(talos), oldest=_start_of(contract))
+
+
+def to_judge(talos: Version) -> Need:
+    """Even a patch release may add a key."""
+    release = release_for(talos)
+    return Need(f"checking a config for Talos {talos}", release, oldest=release, newest=release.series)
+
+
+def to_install(target: Version) -> Need:
+    return Need(f"installing Talos {target}", release_for(target), oldest=_start_of(target.series))
+
+
 def release_for(talos: Version | Minor) -> Version:
     """Return the release of talosctl to download for this version of Talos."""
     if isinstance(talos, Minor):
         return RELEASES.get(max(talos, min(RELEASES)), Version(talos.major, talos.minor, 0))
-    return RELEASES[talos.series] if any(client_problems(talos)) else talos
+    return talos if is_supported(talos) else RELEASES[talos.series]
 
 
-def client_problems(client: Version) -> Iterator[Problem]:
+def is_supported(client: Version) -> bool:
     """The first releases of a minor version may lack flags that its row relies on."""
-    for row in CLIENTS:
-        if client.series == row.first.series and client < row.first:
-            yield Problem("talosctl", f"{client} is not supported", _install(client.series))
+    return not any(client.series == row.first.series and client < row.first for row in CLIENTS)
 
 
 def upgrade_method(client: Version, node: Version) -> UpgradeMethod | None:
@@ -65,27 +125,10 @@ def upgrade_method(client: Version, node: Version) -> UpgradeMethod | None:
     return row.upgrades_newer if node.series >= LIFECYCLE_API else row.upgrades_older
 
 
-def upgrade_problems(client: Version, node: Version, target: Version) -> Iterator[Problem]:
-    if client.series < target.series:
-        yield Problem("talosctl", f"{client} is too old to install Talos {target}", _install(target.series))
-    elif upgrade_method(client, node) is None:
-        cause = f"{client} cannot install on a node with Talos {node} and leave the reboot to us"
-        yield Problem("talosctl", cause, _install(client.series))
+def _start_of(series: Minor) -> Version:
+    """Return a version that comes before every pre-release of the minor version."""
+    return Version(series.major, series.minor, 0, "0")
 
 
-def pipe_problems(client: Version, node: Version) -> Iterator[Problem]:
-    """Check a pull or an upgrade on a system that can hand talosctl its config only once."""
-    if client.series == LIFECYCLE_API or node.series < LIFECYCLE_API < client.series:
-        cause = f"{client} opens its config twice for a node with Talos {node}, which needs Linux"
-        yield Problem("talosctl", cause, "Run this playbook on Linux, in a container if need be.")
-
-
-def maintenance_remedy() -> str:
-    """Return the remedy for a machine in maintenance mode that did not report its version."""
-    reader = [row for row in CLIENTS if row.reads_older_in_maintenance][-1].first
-    return f"Boot it from an image of Talos {LIFECYCLE_API} or later, or install talosctl {reader.series} for this run."
-
-
-def _install(series: Minor) -> str:
-    first = next((row.first for row in CLIENTS if row.first.series == series and row.upgrades_newer), None)
-    return f"Install talosctl {first if first and not first.prerelease else series} or later."
+def _first_supported(series: Minor) -> Version | Minor:
+    return next((row.first for row in CLIENTS if row.first.series == series and not row.first.prerelease), series)

@@ -10,7 +10,7 @@ from integration.migration.test_adopt import FOR_ALL, FOR_CONTROLPLANES, PASSWOR
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK
 from support.in_process import run_module
-from support.lab import Lab, needs_talosctl, programs_of
+from support.lab import Lab, needs_talosctl
 from support.migration import BareProject
 
 pytestmark = [needs_talosctl(14), pytest.mark.long, pytest.mark.extended]
@@ -40,9 +40,7 @@ def project(lab, tmp_path_factory):
     lab.kubectl("create", "secret", "generic", "from-before", "--from-literal=a=b")
 
     directory = tmp_path_factory.mktemp("adopted")
-    (directory / "lab").mkdir()
-    (directory / "lab" / "bin").symlink_to(lab.directory / "lab" / "bin")
-    cluster.adopt(directory, environment={"PATH": programs_of(directory)})
+    cluster.adopt(directory)
     adopted = BareProject(directory, "by-hand")
     adopted.set(talos_image_factory=f"http://{factory}")
     return adopted
@@ -59,7 +57,7 @@ def is_settled(project, **variables):
 
 
 def test_a_cluster_without_a_record_is_sent_to_site_first(lab, project):
-    project.fail("upgrade", **MOVE).says("no record yet", "Run site.yml first")
+    project.fail("upgrade", **MOVE).says("no record yet", "bronze.talos.site` first")
     project.run("site")
 
 

@@ -100,8 +100,6 @@ class Moving(PaperCluster):
         super().__init__(directory, talos_version=f"v1.{target}.0", talos_config_contract=f"v1.{source}", **variables)
         self.move, self.secrets = ContractMove(Minor(1, source), Minor(1, target), True), {}
         self.talosctl_path = programs.own_talosctl(target) if target > 12 else BIN / "talosctl"
-        (directory / "lab" / "bin").mkdir(parents=True)
-        (directory / "lab" / "bin" / "talosctl").symlink_to(self.talosctl_path)
 
     def session(self, contract):
         context = self.context(talos_config_contract=str(contract))

@@ -53,7 +53,7 @@ def test_a_group_goes_back_once_and_the_plan_then_names_the_inventory(cluster):
     assert cluster.lab.command("writes") == writes
 
     request = {"talos_nodes": "talos_worker", "talos_version": NEW}
-    cluster.project.run("rollback", **request).says("Set it back, or upgrade.yml upgrades the node again")
+    cluster.project.run("rollback", **request).says("Set it back, or the upgrade playbook upgrades")
     assert not roll_back(cluster, "w1")["changed"]
 
     assert [(call["rpc"], call["host"]) for call in cluster.new_writes()] == [("Rollback", "w1"), ("Rollback", "w2")]
@@ -133,7 +133,6 @@ def test_a_taint_that_would_end_pods_is_refused_before_any_write(cluster):
 @needs_talosctl(13, 14)
 def test_an_older_talos_must_be_able_to_read_the_config_and_etcds_data(tmp_path):
     with running_cluster(tmp_path, BARE, workers=1, no_storage=True, talos_version="v1.13.9") as cluster:
-        cluster.lab.use_talosctl("v1.14")
         newer_field = "{apiVersion: v1alpha1, kind: SysctlConfig, params: {vm.swappiness: '1'}}"
         for host in ("w1", "cp1"):
             upgraded(cluster, host, "v1.14.0")

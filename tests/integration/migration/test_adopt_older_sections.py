@@ -12,7 +12,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config
 from ansible_collections.bronze.talos.plugins.module_utils._talos.schematic import STOCK
 from lab import programs
 from support.in_process import run_module
-from support.lab import Lab, needs_talosctl, programs_of
+from support.lab import Lab, needs_talosctl
 from support.migration import host_variables, rendered
 
 pytestmark = [needs_talosctl(14), pytest.mark.extended]
@@ -44,10 +44,8 @@ def test_it_is_adopted_and_then_has_a_clean_plan(tmp_path, runs_workloads):
         cluster.install("w1", "worker.yaml", named("beta"))
         cluster.bootstrap()
         directory = cluster.new_directory()
-        (directory / "lab").mkdir()
-        (directory / "lab" / "bin").symlink_to(lab.directory / "lab" / "bin")
 
-        cluster.adopt(directory, environment={"PATH": programs_of(directory)})
+        cluster.adopt(directory)
 
         variables = host_variables(directory)["alpha"]
         assert variables["talos_config_contract"] == "v1.14"

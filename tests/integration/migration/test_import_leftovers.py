@@ -1,15 +1,12 @@
 """What an import moves or drops is named, and topf projects for Talos 1.14 are imported."""
 
-import os
-
 import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._clients.files import write_new
 from ansible_collections.bronze.talos.plugins.module_utils._talos import forms
 from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import DiskSelector
-from lab import programs
-from support.lab import needs_talosctl, programs_of
+from support.lab import needs_talosctl
 from support.migration import host_variables, migrate, rendered
 from support.offline import bundle_text
 
@@ -26,9 +23,8 @@ DISK = {"machine": {"install": {"disk": "/dev/sda"}}}
 def imported(directory, source, files):
     for name, content in files.items():
         write_new(directory / "talos" / name, content if isinstance(content, str) else yaml.safe_dump(content))
-    environment = {"PATH": f"{programs_of(directory)}{os.pathsep}{os.environ['PATH']}"}
     project_file = f"talos/{next(iter(files))}"
-    return migrate(directory, source, environment=environment, talos_import_file=project_file)["leftovers"]
+    return migrate(directory, source, talos_import_file=project_file)["leftovers"]
 
 
 def from_talhelper(directory, **fields):
@@ -50,12 +46,6 @@ def unattended(expression, installer=None, **provisioning):
 
 def subjects(leftovers):
     return [line.split(": ")[1] if line.startswith(("oak", "elm")) else line.partition(":")[0] for line in leftovers]
-
-
-@pytest.fixture
-def talosctl_14(tmp_path):
-    (tmp_path / "lab" / "bin").mkdir(parents=True)
-    (tmp_path / "lab" / "bin" / "talosctl").symlink_to(programs.own_talosctl(14))
 
 
 def test_the_labels_that_leave_a_workers_config_are_named(tmp_path):
@@ -94,7 +84,6 @@ def test_with_an_older_talosctl_the_disk_and_kube_proxy_are_still_taken_from_the
 
 
 @needs_talosctl(14)
-@pytest.mark.usefixtures("talosctl_14")
 class TestTalos14:
     def test_a_disk_named_by_its_path_leaves_nothing_to_do(self, tmp_path):
         files = {"all/a.yaml": unattended('disk.dev_path == "/dev/sdb"', wipe=True)}

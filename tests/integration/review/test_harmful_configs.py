@@ -7,7 +7,6 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.yaml_text import dig, nest
 from ansible_collections.bronze.talos.plugins.module_utils._talos.forms import DELETE, REPLACED_SECTIONS, document
-from lab import programs
 from support.firewalls import ANYWHERE, BLOCK, recommended, rule
 from support.in_process import run_module
 from support.lab import needs_talosctl
@@ -38,9 +37,6 @@ def paper(tmp_path):
 
 @pytest.fixture
 def newest(tmp_path):
-    talosctl = tmp_path / "lab" / "bin" / "talosctl"
-    talosctl.parent.mkdir(parents=True)
-    talosctl.symlink_to(programs.own_talosctl(14))
     return PaperCluster(tmp_path, talos_version="v1.14.0", talos_config_contract="v1.14")
 
 

@@ -27,9 +27,7 @@ PRESETS = [
 @pytest.mark.parametrize("preset", PRESETS, ids=lambda preset: preset["talos_cni"])
 @pytest.mark.parametrize("minor", [pytest.param(minor, marks=needs_talosctl(minor)) for minor in (13, 14)])
 def test_a_rendered_config_passes_strict_validation(tmp_path, minor, preset):
-    talosctl = tmp_path / "lab" / "bin" / "talosctl"
-    talosctl.parent.mkdir(parents=True)
-    talosctl.symlink_to(programs.own_talosctl(minor))
+    talosctl = programs.own_talosctl(minor)
     versions = {"talos_version": f"v1.{minor}.0", "talos_config_contract": f"v1.{minor}"}
     charts = build_repository(tmp_path / "charts")
     charts["talos_cilium_chart"] = str(tmp_path / "charts" / f"cilium-{charts['talos_cilium_version']}.tgz")

@@ -12,7 +12,6 @@ def test_etcd_moves_only_once_its_members_report_the_patch_release_that_it_needs
     variables = {**BARE, "talos_allow": "downtime"}
     with running_cluster(tmp_path, variables, controlplanes=1, workers=0, no_storage=True) as cluster:
         cluster.lab.expect("quorum-lost")
-        cluster.lab.use_talosctl("v1.14")
         with pytest.raises(Refusal, match=r"etcd is at v3\.6\.8 on cp1\. First upgrade .* to Talos v1\.12\.8"):
             cluster.module("talos_operation name=upgrade", talos_version="v1.14.0")
         assert cluster.new_writes() == []

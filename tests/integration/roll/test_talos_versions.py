@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
-from support.lab import needs_talosctl, programs_of
+from lab import programs
+from lab.factory import minor
+from support.lab import needs_talosctl
 from support.migration import host_variables, migrate
 from support.rolling import running_cluster
 from support.storage_site import Site
@@ -47,7 +49,6 @@ def adopt_elsewhere(cluster, folder):
     migrate(
         folder,
         "cluster",
-        environment={"PATH": programs_of(cluster.lab.directory)},
         talos_adopt_talosconfig=str(talosconfig),
         talos_adopt_endpoint=cluster.lab.address("cp1"),
     )
@@ -69,13 +70,11 @@ def test_six_nodes_with_volumes_go_from_1_12_to_1_14_and_change_their_members(tm
         cluster.add_volume("db", "w1", "w2", "w3")
         cluster.add_volume("solo", "w2")
 
-        lab.use_talosctl("v1.13")
         project.set(talos_version="v1.13.9")
         project.run("upgrade")
         assert versions(cluster) == dict.fromkeys(HOSTS, "v1.13.9")
         assert_settled(cluster)
 
-        lab.use_talosctl("v1.14")
         for host in ("cp2", "w1"):
             project.set(host, talos_version="v1.14.0")
         project.run("upgrade")
@@ -122,7 +121,14 @@ def test_every_playbook_works_on_the_contract_of_a_newer_talos(tmp_path, version
         run_daily_playbooks(cluster, "w1")
         for host in ("cp1", "w1"):
             config = lab.cluster_dir / "out" / "configs" / f"{host}.yaml"
-            command = ["talosctl", "validate", "--strict", "--mode=metal", "--config", config]
+            command = [
+                programs.own_talosctl(minor(version)),
+                "validate",
+                "--strict",
+                "--mode=metal",
+                "--config",
+                config,
+            ]
             subprocess.run(command, env=project.environment, check=True, capture_output=True)
         adopted = adopt_elsewhere(cluster, tmp_path / "new")
         assert (sorted(adopted), adopted["cp1"]["talos_config_contract"]) == (["cp1", "w1", "w2"], version[:5])

@@ -9,7 +9,7 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError, TalosApi
-from support.lab import wait_until
+from support.lab import BIN, wait_until
 from support.rolling import SHORT_LEASE, running_cluster
 from support.workloads import move_longhorns_sidecars_to_controlplanes
 
@@ -63,8 +63,17 @@ def hook(cluster, word):
             ["registry.example/siderolabs/installer:v1.12.99: it cannot be pulled"],
         ),
         (
-            {"talos_version": "v1.13.1", "talos_kubernetes_version": "v1.36.0", "talos_after_node_tasks": "gone.yml"},
-            ["v1.12.6 is too old to install Talos v1.13.1", "more than one minor version ahead", "no file"],
+            {
+                "talos_version": "v1.13.1",
+                "talos_kubernetes_version": "v1.36.0",
+                "talos_after_node_tasks": "gone.yml",
+                "talos_talosctl": str(BIN / "talosctl"),
+            },
+            [
+                "installing Talos v1.13.1 needs talosctl v1.13.7 or later",
+                "more than one minor version ahead",
+                "no file",
+            ],
         ),
     ],
 )

@@ -147,7 +147,7 @@ def test_a_run_that_dies_after_the_install_reboots_next_time_and_installs_nothin
     cluster.project.run("resume", talos_nodes="w1").says(f"w1: its other boot slot: {armed}")
     assert cluster.rows()["w1"]["armed"] == armed
     for taken_back in ({"talos_version": NEWER}, {"talos_schematic": cluster.new_schematic()}):
-        with pytest.raises(Refusal, match=f"the inventory: it asks for .*, but {armed}.*rollback.yml"):
+        with pytest.raises(Refusal, match=f"the inventory: it asks for .*, but {armed}.*talos.rollback"):
             cluster.module("talos_upgrade", "w1", {"reboot": True}, **taken_back)
 
     cluster.module("talos_upgrade", "w1")
@@ -230,16 +230,12 @@ def test_a_running_config_that_the_next_talos_rejects_is_refused_before_the_drai
     cluster.module("talos_patch", "w1", **no_host_dns)
     cluster.module("talos_patch", "cp1", **old_tls)
     cluster.new_writes()
-    cluster.lab.use_talosctl("v1.14")
-    try:
-        with pytest.raises(Refusal, match=r"does not fit Talos v1\.13: .*forwardKubeDNSToHost"):
-            cluster.module("talos_upgrade", "w1", talos_version="v1.13.9")
-        with pytest.raises(Refusal, match=r"talos_patches\[0\]: tls-min-version: Talos v1\.14 sets this flag itself"):
-            cluster.module("talos_upgrade", "cp1", talos_version="v1.14.0", **old_tls)
-        with pytest.raises(Refusal, match=r"does not fit Talos v1\.14: tls-min-version"):
-            cluster.module("talos_upgrade", "cp1", talos_version="v1.14.0")
-    finally:
-        cluster.lab.use_talosctl(OLDER)
+    with pytest.raises(Refusal, match=r"does not fit Talos v1\.13: .*forwardKubeDNSToHost"):
+        cluster.module("talos_upgrade", "w1", talos_version="v1.13.9")
+    with pytest.raises(Refusal, match=r"talos_patches\[0\]: tls-min-version: Talos v1\.14 sets this flag itself"):
+        cluster.module("talos_upgrade", "cp1", talos_version="v1.14.0", **old_tls)
+    with pytest.raises(Refusal, match=r"does not fit Talos v1\.14: tls-min-version"):
+        cluster.module("talos_upgrade", "cp1", talos_version="v1.14.0")
     assert cluster.new_writes() == []
     for host in ("w1", "cp1"):
         cluster.module("talos_patch", host)

@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._clients import snapshot_transfer
+from lab import programs
 from support.lab import Lab, needs_talosctl
 from support.rolling import BARE, Rolling, running_cluster
 
@@ -116,7 +117,7 @@ def test_longhorn_gets_its_whole_disk_on_a_talos_that_knows_no_per_cent(tmp_path
 @needs_talosctl(14)
 def test_talosctl_1_14_finishes_the_removal_of_an_older_node_and_refuses_only_to_install_it(tmp_path):
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True) as cluster:
-        cluster.lab.use_talosctl("v1.14")
+        cluster.project.set(talos_talosctl=str(programs.own_talosctl(14)))
         for _ in range(2):
             cluster.project.run("remove", talos_nodes="w1", talos_confirm="w1")
         assert (cluster.entries()["w1"]["state"], cluster.lab.get("node", "w1")) == ("removed", None)
@@ -124,6 +125,6 @@ def test_talosctl_1_14_finishes_the_removal_of_an_older_node_and_refuses_only_to
         assert not cluster.module("talos_plan")["differs"]
         upgrade = cluster.module("talos_operation name=upgrade")
         assert (upgrade["changed"], upgrade["steps"]) == (False, {})
-        with pytest.raises(Refusal, match=r"w1: .* cannot be read .* or install talosctl v1\.13"):
+        with pytest.raises(Refusal, match=r"w1: .* cannot be read .*talos_talosctl: .* needs talosctl v1\.13 or older"):
             cluster.module("talos_plan", talos_confirm="w1")
         assert cluster.lab.audit() == []

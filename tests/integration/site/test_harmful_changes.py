@@ -133,7 +133,6 @@ def test_an_upgrade_to_talos_1_14_waits_until_the_old_mask_flag_is_replaced(tmp_
         tmp_path, variables, controlplanes=1, workers=1, no_storage=True, talos_version="v1.12.11"
     ) as cluster:
         cluster.lab.expect("quorum-lost")
-        cluster.lab.use_talosctl("v1.14")
         upgrade = {"talos_version": "v1.14.0", "talos_allow": ["downtime"]}
         cluster.project.fail("upgrade", **upgrade).says("Replace it with node-cidr-mask-size-ipv4")
         cluster.project.set(talos_patches=with_flag("node-cidr-mask-size-ipv4"))

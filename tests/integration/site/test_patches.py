@@ -9,7 +9,6 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._config.compare import compare
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.offline_render import render_offline
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
-from lab import programs
 from support.lab import BIN, needs_talosctl
 from support.offline import PaperCluster
 
@@ -198,7 +197,7 @@ def test_a_file_that_would_fail_the_boot_is_blamed_on_the_patch_that_lists_it(cl
     assert refusal(cluster).startswith("w1: group_patches/all/bad.yaml: machine.files[/etc/hello]: Talos creates")
 
 
-def test_talosctls_errors_name_the_files_own_line_and_the_talosctl_that_is_needed(cluster):
+def test_talosctls_errors_name_the_files_own_line_and_the_talos_that_is_needed(cluster):
     documents = [
         "apiVersion: v1alpha1\nkind: EnvironmentConfig\nvariables: {A: b}",
         "apiVersion: v1alpha1\nkind: VolumeConfig\nname: EPHEMERAL\ntrim: {enabled: true}",
@@ -206,8 +205,10 @@ def test_talosctls_errors_name_the_files_own_line_and_the_talosctl_that_is_neede
     ]
     cluster.write("host_patches/w1/a.yaml", "\n---\n".join(documents))
     first, second, third = refusal(cluster).splitlines()[1:]
-    assert "talosctl v1.12.6 is too old for the kind EnvironmentConfig. Install talosctl v1.13 or later" in first
-    assert "too old for the key trim.enabled, in the document at line 4. Install talosctl v1.14 or later" in second
+    assert "talosctl v1.12.6 is too old for the kind EnvironmentConfig" in first
+    assert "Use it only on nodes whose talos_version is v1.13 or later" in first
+    assert "too old for the key trim.enabled, in the document at line 4" in second
+    assert "talos_version is v1.14 or later" in second
     assert "a.yaml: line 11: cannot unmarshal" in third
 
 
@@ -257,8 +258,11 @@ def test_a_workers_taint_gets_a_warning(cluster):
     assert "may not taint itself" in warnings(cluster, talos_patches=["machine: {nodeTaints: {a: 'b:NoSchedule'}}"])
 
 
-def test_a_contract_newer_than_talosctl_is_refused(cluster):
-    assert "cannot render contract v1.14" in refusal(cluster, talos_config_contract="v1.14", talos_version="v1.14.0")
+def test_a_contract_newer_than_the_named_talosctl_is_refused(cluster):
+    said = refusal(
+        cluster, talos_config_contract="v1.14", talos_version="v1.14.0", talos_talosctl=str(BIN / "talosctl")
+    )
+    assert "is talosctl v1.12.6, and rendering contract v1.14 needs talosctl v1.14 or later" in said
 
 
 def test_a_patch_chooses_a_kubernetes_images_repository_but_not_its_version(cluster):
@@ -283,8 +287,6 @@ def test_a_plain_patch_may_embed_a_manifest_that_sops_has_encrypted(cluster):
 @needs_talosctl(14)
 def test_an_encryption_entry_is_refused_beside_the_generated_one_and_replaces_it_after_a_deletion(tmp_path):
     paper = PaperCluster(tmp_path, talos_version="v1.14.0", talos_config_contract="v1.14")
-    (tmp_path / "lab" / "bin").mkdir(parents=True)
-    (tmp_path / "lab" / "bin" / "talosctl").symlink_to(programs.own_talosctl(14))
     head = "apiVersion: v1alpha1\nkind: KubeEtcdEncryptionConfig\n"
     own = f"{head}config: {{resources: [{{resources: [secrets], providers: [{{identity: {{}}}}]}}]}}\n"
     paper.write("host_patches/cp1/own.yaml", own)

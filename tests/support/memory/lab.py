@@ -4,7 +4,6 @@ import argparse
 import fcntl
 import json
 import logging
-import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
@@ -13,14 +12,14 @@ from unittest import mock
 
 from ansible_collections.bronze.talos.plugins.module_utils._base import clock
 from ansible_collections.bronze.talos.plugins.module_utils._clients.program import Program
-from lab import client, control
+from lab import control
 from lab.__main__ import parser
 from lab.layout import LabError
 from lab.memory.killed import Killed
 from lab.memory.scheduler import Process
 from lab.memory.world import World
 from lab.seam import KubeError
-from support.lab import MEMORY_LABS, Lab, lab_in, programs_of
+from support.lab import MEMORY_LABS, Lab, lab_in
 from support.memory.ansible_process import step_unfinished_runs
 from support.memory.clock import Executor, VirtualClock, yielding_flock
 from support.memory.offline import remembering_run
@@ -55,11 +54,6 @@ class MemoryLab(Lab):
         self._cleanup.enter_context(mock.patch.object(Program, "run", remembering_run()))
         self._cleanup.enter_context(mock.patch.object(fcntl, "flock", yielding_flock(fcntl.flock, self.clock)))
         layout.lock.touch()
-        version = self.world.site.machines[0].talos_version
-        try:
-            client.link_talosctl(layout, version)
-        except LabError as error:
-            logging.getLogger("lab").warning("%s, so these machines validate and upgrade as older ones do", error)
         return self
 
     def down(self):
@@ -92,9 +86,6 @@ class MemoryLab(Lab):
         options = self._parse(name, *arguments)
         try:
             match name:
-                case "talosctl":
-                    client.link_talosctl(self.world.layout, options["talos_version"])
-                    return ""
                 case "calls":
                     return "\n".join(map(json.dumps, self.calls()))
                 case "writes":
@@ -131,7 +122,7 @@ class MemoryLab(Lab):
         return "" if status == HTTPStatus.OK else body.decode()
 
     def talosctl(self, *arguments):
-        program = Path(shutil.which("talosctl", path=programs_of(self.directory))).resolve()
+        program = self._own_talosctl.resolve()
         argv = [str(each) for each in arguments]
         code, stdout, stderr = self.run(self.world.talosctl(program, argv, {}), TALOSCTL_SECONDS)
         return subprocess.CompletedProcess(argv, code, stdout.decode(errors="replace"), stderr.decode())

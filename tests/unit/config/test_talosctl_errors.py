@@ -37,7 +37,7 @@ def test_a_line_that_is_not_the_files_own_is_not_passed_off_as_one():
 
 def test_a_newer_talosctl_is_asked_for_only_where_it_would_help():
     error_text, volume = "unknown keys found during decoding:\nmount:\n  secur: true", "kind: VolumeConfig\nname: STATE"
-    assert "Install talosctl v1.13" in explain(error_text, volume)
+    assert "talos_version is v1.13 or later" in explain(error_text, volume)
     assert "does not know the key mount.secur" in explain(error_text, volume, client="1.13.9")
     flags = "machine: {kubelet: {extraArgs: {a: [b, c]}}}"
-    assert "Install talosctl v1.13" in explain("line 1: cannot unmarshal !!seq into string", flags)
+    assert "talos_version is v1.13 or later" in explain("line 1: cannot unmarshal !!seq into string", flags)

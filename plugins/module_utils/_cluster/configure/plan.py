@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from ..._base.commands import command
 from ..._base.errors import Problem, collecting, refuse_if_any
 from ..._base.versions import RESTARTS_FOR_MORE
 from ..._clients.kubernetes import untrusted_reason
@@ -43,7 +44,7 @@ class Action(Enum):
     NONE = "up to date"
     INSTALL = "will be installed"
     APPLY = "will be changed without a reboot"
-    WAIT = "left as it is: the change needs a reboot, and waits for upgrade.yml"
+    WAIT = "left as it is: the change needs a reboot, and waits for the upgrade playbook"
 
 
 @dataclass(frozen=True)
@@ -211,7 +212,7 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
     machine, entry = state.machines[node], state.record.node(node.name)
     if machine.config is None:
         return NodePlan(node, machine, rendered, compare(rendered.base, rendered.config))
-    differences = compare_with_live(session.talosctl, machine.config, rendered.config)
+    differences = compare_with_live(session.talosctl_for(node), machine.config, rendered.config)
     staged = machine.staged
     stale = compare(machine.config, staged) if staged and compare(staged, rendered.config) else []
     armed = entry.armed_in(session.talos.boot_id(machine.address)) if entry and entry.armed else None
@@ -231,7 +232,7 @@ def _as_move(session: Session, plan: NodePlan, move: ContractMove) -> NodePlan:
         return plan
     running = plan.machine.config
     with suppress(ConfigRejected):
-        running = reencoded(session.talosctl, running)
+        running = reencoded(session.talosctl_for(plan.node), running)
     # Talos takes the same settings in other places at once, but up to 1.13 it goes by the place.
     by_reboot = plan.machine.version.series < RESTARTS_FOR_MORE and plan.has(Impact.REBOOT)
     differences = effective_differences(running, plan.rendered.config)
@@ -241,7 +242,7 @@ def _as_move(session: Session, plan: NodePlan, move: ContractMove) -> NodePlan:
 def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | None:
     entry = state.record.node(node.name)
     if entry and entry.state == "removed" and node.name not in session.settings.confirm:
-        return "removed from the cluster; name it in talos_confirm to add it again"
+        return f"removed from the cluster; add -e talos_confirm={node.name} to add it again"
     if state.probes[node].access is not Access.UNREACHABLE or state.probes[node].remedy:
         return None
     if entry and entry.state == "out-of-service":
@@ -292,7 +293,7 @@ def pending_upgrades(session: Session, plan: NodePlan) -> Iterator[str]:
     if plan.armed:
         yield str(plan.armed)
     elif plan.boot_default is not BootDefault.RUNNING:
-        yield f"{plan.boot_default.value}; run rollback.yml first"
+        yield f"{plan.boot_default.value}; run {command('rollback', plan.node.name)} first"
     undone = plan.slots.after if plan.slots and plan.slots.rolled_back else None
     if undone and undone.version == str(plan.node.settings.version) and undone.schematic in (None, image.schematic_id):
         yield "the inventory asks for the image that the node was rolled back from"
@@ -321,5 +322,5 @@ def endpoint_problems(session: Session, state: ClusterState, wanted: Mapping[Nod
     for endpoint in moved:
         if reason := untrusted_reason(session.transport, endpoint, session.kubernetes_identity):
             remedy = "Set up the VIP, load balancer or name first. "
-            remedy += "If only the nodes reach it, add untested to talos_allow."
+            remedy += "If only the nodes reach it, add -e talos_allow=untested."
             yield Problem("talos_endpoint", f"{endpoint} does not answer as this cluster ({reason})", remedy)

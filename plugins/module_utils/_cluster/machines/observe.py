@@ -8,11 +8,12 @@ import yaml
 from pydantic import ValidationError
 
 from ..._base import yaml_text
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem, Refusal, Unreachable
 from ..._base.parallel import SOCKET_WORKERS, in_parallel
-from ..._base.versions import Version
+from ..._base.versions import LIFECYCLE_API, Version
 from ..._clients.handshake import read_listener
-from ..._clients.talos_api import Query, Resource, RpcError, TalosApi
+from ..._clients.talos_api import NoOlderClient, Query, Resource, RpcError, TalosApi
 from ..._config.compare import compare
 from ..._inventory.cluster import Node
 from ..._talos.disks import Disk, Partition
@@ -20,7 +21,6 @@ from ..._talos.image import METAL, BootedImage
 from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MAIN, MachineConfig
 from ..._talos.schematic import Schematic
-from ..._talos.talosctl_fit import maintenance_remedy
 from ..session import Session
 
 STATUS: Query = ("machinestatus", "machine")
@@ -74,7 +74,9 @@ def classify(talos: TalosApi, found: Probe) -> Probe:
         talos.get(in_maintenance, *STATUS)
     except RpcError as error:
         # Only maintenance mode answers at all without a client certificate, so even an error is proof of it.
-        remedy = maintenance_remedy() if error.code == "Unimplemented" else "Its console may tell why."
+        remedy = "Its console may tell why."
+        if isinstance(error, NoOlderClient):
+            remedy = f"{error.remedy} Or boot it from an image of Talos {LIFECYCLE_API} or later."
         return replace(in_maintenance, detail=f"it is in maintenance mode but cannot be read ({error})", remedy=remedy)
     except Unreachable:
         restarting = Probe(Access.UNREACHABLE, found.address, detail=f"{found.address} is restarting its API")
@@ -94,11 +96,11 @@ def probe_problem(session: Session, node: Node, found: Probe) -> Problem:
     if found.remedy:
         return Problem(found.address, found.detail, found.remedy, (node.name,))
     if found.access is Access.UNREACHABLE:
-        remedy = "If it is booting, run again. Otherwise leave it out with --limit, or retire it with remove.yml."
+        remedy = f"If it is booting, run again. Otherwise leave it out with --limit, or run {command('remove', HOST)}."
         return Problem("ansible_host", found.detail, f"{remedy} {HALTING_ISO}", (node.name,))
     if not session.has_bundle:
         cause = "it does not exist, but the node is already configured"
-        remedy = "Restore the cluster's bundle, or recover it with adopt.yml. New secrets would never fit."
+        remedy = f"Restore the cluster's bundle, or recover it with {command('adopt')}. New secrets would never fit."
         return Problem(str(session.cluster.folder.secrets), cause, remedy, (node.name,))
     cause = "the node is configured with another certificate authority than this bundle's"
     remedy = f"Check that the address is this cluster's. {session.bundle_check.untrusted_remedy(found.address)}"

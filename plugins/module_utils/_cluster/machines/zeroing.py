@@ -10,11 +10,13 @@ from dataclasses import asdict, dataclass
 from pathlib import PurePosixPath
 from typing import Any, Self
 
-from ..._base.errors import Problem, Unreadable
+from ..._base.errors import Problem, Refusal, Unreadable
 from ..._base.parallel import in_parallel
+from ..._base.versions import LIFECYCLE_API
 from ..._inventory.cluster import Node
 from ..._talos.disks import CEPH_SIGNATURE, Disk
 from ..._talos.machine import Access, Machine
+from ..._talos.talosctl_fit import to_read_older_in_maintenance
 from ..record.journal import read_local_journal, write_local_journal
 from ..session import Session
 from .observe import probe, read_disks
@@ -68,6 +70,12 @@ def plan_zeroing(session: Session, node: Node, machine: Machine, wipe: Wipe) -> 
             planned.append(OsdDisk.of(disk))
         else:
             _warn(session, node, OsdDisk.of(disk), "talos_storage_zero_osd_disks is off")
+    if planned and machine.version.series < LIFECYCLE_API:
+        # Only the overwriting needs this client, so the node can leave without it.
+        try:
+            session.talosctls.choose(to_read_older_in_maintenance(node.settings.version))
+        except Refusal as refusal:
+            session.warn_all(refusal.problems)
     return planned
 
 

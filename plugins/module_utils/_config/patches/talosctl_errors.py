@@ -15,8 +15,8 @@ UNKNOWN_KEYS = "unknown keys found during decoding:"
 UNKNOWN_KIND = "not registered"
 REMEDIES = {
     "static hostname is already set": "Remove machine.network.hostname, and set talos_hostname instead.",
-    UNKNOWN_KIND: "Check the kind's spelling, and that talosctl is as new as the nodes.",
-    UNKNOWN_KEYS: "Check its spelling, and that talosctl is as new as the nodes.",
+    UNKNOWN_KIND: "Check the kind's spelling, and that the node's talos_version knows it.",
+    UNKNOWN_KEYS: "Check its spelling, and that the node's talos_version knows it.",
 }
 # talosctl 1.14 says "construct" where older ones say "unmarshal".
 PREAMBLE = re.compile(
@@ -41,7 +41,7 @@ def rejection(patch: Patch, error_text: str, client: Version, *, was_sent_verbat
     if newer_field := _newer_field(patch, error_text, client.series):
         what, release = newer_field
         cause = f"talosctl {client} is too old for {what}"
-        remedy = f"Install talosctl {release} or later. The node needs Talos {release} too."
+        remedy = f"Use it only on nodes whose talos_version is {release} or later."
     return Problem(problem.subject, _located(cause, patch, was_sent_verbatim), remedy)
 
 

@@ -4,15 +4,15 @@ import hmac
 from contextlib import suppress
 from pathlib import Path
 
-from ..._clients.talosctl import Talosctl
+from ..._base.versions import Version
 from ..._talos.bundle import Bundle
 
 MOST_KEPT = 20_000
 
 
 class Verdicts:
-    def __init__(self, cache: Path, bundle: Bundle, talosctl: Talosctl, may_write: bool) -> None:
-        self._key = f"{talosctl.version} {bundle.data['certs']['os']['key']}".encode()
+    def __init__(self, cache: Path, bundle: Bundle, client: Version, may_write: bool) -> None:
+        self._key = f"{client} {bundle.data['certs']['os']['key']}".encode()
         self._path, self._may_write = cache / self._digest("the file's name"), may_write
         self._known: set[str] = set()
         self._news: list[str] = []

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._base.versions import Minor, Version
@@ -69,13 +70,15 @@ def _contract(found: Discovery, kubernetes: Version) -> Minor:
     if found.record:
         return Version.parse(f"{found.record.contract}.0").series
     session, live = found.session, found.members[0].config
-    newest = min(session.talosctl.version.series, *(member.machine.version.series for member in found.members))
+    oldest = min(member.machine.version for member in found.members)
+    talosctl = session.talosctls.for_import(oldest)
+    newest = min(talosctl.version.series, oldest.series)
     bundle, (name, endpoint) = session.bundle, running.cluster_identity(live)
 
     def distance(contract: Minor) -> float:
         # An old bundle lacks secrets that newer contracts need.
         with suppress(ConfigRejected):
-            text = session.talosctl.generate_config(
+            text = talosctl.generate_config(
                 name=as_name(name),
                 endpoint=endpoint,
                 role="controlplane",
@@ -163,10 +166,13 @@ def _what_a_plan_shows(session: Session, state: ClusterState) -> list[Problem]:
     leftovers: list[Problem] = []
     with collecting(leftovers):
         for node, plan in plan_nodes(session, state, session.cluster.nodes).nodes.items():
-            cause, remedy = "it could not be reproduced, so site.yml would change it", "See plan.yml."
+            cause, remedy = (
+                "it could not be reproduced, so the site playbook would change it",
+                f"See {command('plan')}.",
+            )
             leftovers += (Problem(paths.show(each.path), cause, remedy, (node.name,)) for each in plan.differences)
             leftovers += (
-                Problem("upgrade.yml", f"it would take the node from {step}", hosts=(node.name,))
+                Problem("the upgrade playbook", f"it would take the node from {step}", hosts=(node.name,))
                 for step in pending_upgrades(session, plan)
             )
     return leftovers

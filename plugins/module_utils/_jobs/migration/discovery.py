@@ -1,21 +1,26 @@
 """From a talosconfig and one address to a running cluster's secrets and machines. It only reads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from ..._base import clock
 from ..._base.errors import Problem, Refusal, Unreachable, certain, refuse_if_any
 from ..._base.parallel import CPU_WORKERS, in_parallel
 from ..._base.text import decode
+from ..._base.versions import Version
 from ..._base.yaml_text import Document, dig
 from ..._clients.handshake import read_listener
 from ..._clients.kubernetes import NODE
 from ..._clients.program import Piped
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._clients.talosctl import ConfigRejected, Talosctl
+from ..._clients.talosctl_choice import NodeClients, Talosctls
 from ..._cluster.context import Context
-from ..._cluster.machines.observe import CONFIG, observe_all, probe_all
+from ..._cluster.machines.observe import CONFIG, VERSION, observe_all, probe_all
+from ..._cluster.programs import talosctls_of
 from ..._cluster.record.format import Record
 from ..._cluster.session import Session
 from ..._config.compare import reencoded
@@ -26,8 +31,11 @@ from ..._talos.client_configs import talosconfig_identity
 from ..._talos.etcd import LEARNER_REFUSAL, EtcdMember
 from ..._talos.machine import Access, Machine, Probe
 from ..._talos.machine_config import MachineConfig, Role
+from ..._talos.talosctl_fit import to_read_configs
 from .drafts.running import cluster_identity
 from .drafts.sources import with_one_key
+
+T = TypeVar("T")
 
 ENDPOINT = "talos_adopt_endpoint"
 CONTROLPLANE_LABEL = "node-role.kubernetes.io/control-plane"
@@ -59,12 +67,17 @@ class Discovery:
 
 
 def discover(context: Context, talosconfig: Path, address: str) -> Discovery:
-    talosctl = Talosctl(context.controller.environment)
-    config = _first_config(context, talosctl, talosconfig, address)
-    bundle = _recover_bundle(talosctl, config, address)
+    talosctls = talosctls_of(context)
+    config, version = _read_first(context, talosctls, talosconfig, address)
+    bundle = _with_fitting_client(talosctls, version, address, lambda talosctl: _recover_bundle(talosctl, config))
+    Bundle.parse(bundle, f"the secrets of {address}")
+    bundle = with_one_key(bundle)
     name, endpoint = cluster_identity(config)
-    settings = context.presets.schema.cluster.model_construct(cluster_name=name, endpoint=endpoint, secrets=bundle)  # type: ignore[call-arg]
-    cluster = Cluster(settings, (_node(address, "controlplane", address),))
+    settings = context.presets.schema.cluster.model_construct(
+        cluster_name=name, endpoint=endpoint, secrets=bundle, proxy=context.host_proxy, **dict(talosctls.settings)
+    )
+    first = Node(address, "controlplane", address, (), NodeSettings.model_construct(version=version))  # type: ignore[call-arg]
+    cluster = Cluster(settings, (first,))
     session = context.open(cluster, check_mode=True)
     try:
         listed = {node["metadata"]["name"]: node for node in session.kubernetes.find(NODE)}
@@ -73,7 +86,7 @@ def discover(context: Context, talosconfig: Path, address: str) -> Discovery:
         raise Refusal(Problem("the Kubernetes API", str(error), remedy)) from None
     leftovers: list[Problem] = []
     machines = _find_machines(session, address, listed, leftovers)
-    configs = in_parallel(lambda name: _readable(talosctl, name, machines[name]), machines, CPU_WORKERS)
+    configs = in_parallel(lambda name: _readable(talosctls, name, machines[name]), machines, CPU_WORKERS)
     members = sorted(
         (Member(name, machine, configs[name]) for name, machine in machines.items()),
         key=lambda member: (member.role, member.name),
@@ -92,10 +105,10 @@ def _etcd_members(session: Session, address: str) -> list[EtcdMember]:
         raise Refusal(Problem(address, "its etcd member is still a learner", remedy)) from None
 
 
-def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str) -> MachineConfig:
+def _read_first(context: Context, talosctls: Talosctls, path: Path, address: str) -> tuple[MachineConfig, Version]:
     identity = talosconfig_identity(decode(context.controller.read(path), str(path)), str(path))
     try:
-        expires, is_ours = identity.expires, read_listener(context.transport, address).is_signed_by(identity.ca)
+        expires, is_ours = identity.expires, read_listener(context.host_transport, address).is_signed_by(identity.ca)
     except ValueError:
         raise Refusal(Problem(str(path), "the certificates of its current context are damaged")) from None
     except Unreachable as error:
@@ -106,7 +119,7 @@ def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str
         cause = f"the machine at {address} is not of the cluster of this talosconfig's current context"
         raise Refusal(Problem(str(path), cause, "Check the address, and `talosctl config contexts`."))
     try:
-        talos = TalosApi(context.transport, talosctl.program, identity, None)
+        talos = TalosApi(context.host_transport, NodeClients(talosctls), identity, None)
         config = MachineConfig(talos.spec(address, *CONFIG) or "")
     except RpcError as error:
         if error.code != "PermissionDenied":
@@ -115,28 +128,33 @@ def _first_config(context: Context, talosctl: Talosctl, path: Path, address: str
     context.redactor.learn(list(config.documents.values()))
     if not config.is_controlplane:
         raise Refusal(Problem(ENDPOINT, f"{address} is a worker, which lacks the keys", "Name a control plane."))
-    return config
+    return config, Version.parse(talos.spec(address, *VERSION)["version"])
 
 
-def _recover_bundle(talosctl: Talosctl, config: MachineConfig, address: str) -> str:
+def _recover_bundle(talosctl: Talosctl, config: MachineConfig) -> str:
     arguments: list[str | Piped] = ["gen", "secrets", "--from-controlplane-config", Piped(config.text)]
     output = talosctl.program.run([*arguments, "--output-file", "-"])
     if output.code:
-        raise Refusal(_unreadable(talosctl).on(address))
-    Bundle.parse(output.stdout, f"the secrets of {address}")
-    return with_one_key(output.stdout)
+        raise ConfigRejected(output.stderr)
+    return output.stdout
 
 
-def _readable(talosctl: Talosctl, name: str, machine: Machine) -> MachineConfig:
+def _readable(talosctls: Talosctls, name: str, machine: Machine) -> MachineConfig:
+    config = certain(machine.config)
+    return _with_fitting_client(talosctls, machine.version, name, lambda talosctl: reencoded(talosctl, config))
+
+
+def _with_fitting_client(talosctls: Talosctls, talos: Version, host: str, read: Callable[[Talosctl], T]) -> T:
+    """Read a node's config with a client at hand, or else with that of the node's own release."""
+    with suppress(ConfigRejected):
+        return read(talosctls.choose(to_read_configs(talos)))
+    own = talosctls.own_release(talos)
     try:
-        return reencoded(talosctl, certain(machine.config))
+        return read(own)
     except ConfigRejected:
-        raise Refusal(_unreadable(talosctl).on(name)) from None
-
-
-def _unreadable(talosctl: Talosctl) -> Problem:
-    # Without talosctl's words, which quote the config.
-    return Problem("its config", f"talosctl {talosctl.version} cannot read it", "Use one as new as the newest node.")
+        # Without talosctl's words, which quote the config.
+        cause = f"talosctl {own.version} cannot read it"
+        raise Refusal(Problem("its config", cause, "Check it with `talosctl validate`.", (host,))) from None
 
 
 def _node(name: str, role: Role, address: str) -> Node:

@@ -65,7 +65,7 @@ def admits(session: Session, bundle: Bundle, node: Node, part: str) -> bool:
 
     if part == "talos_ca":
         reader = certificate("os", USER, "os:reader", "os")
-        return handshake.talos_admits(session.transport, session.talosctl.program, node.address, reader)
+        return handshake.talos_admits(session.transport, session.talos.program_for(node.address), node.address, reader)
     if part == "etcd_ca":
         return handshake.etcd_admits(session.transport, node.address, certificate("etcd", USER, USER, "etcd"))
     server = session.api_servers.url(node)

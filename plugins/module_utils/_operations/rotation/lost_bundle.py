@@ -146,7 +146,7 @@ def _configs(session: Session, known: Bundle, parts: PublicParts, nodes: Sequenc
 
     def rejects_us(node: Node) -> bool:
         with suppress(Unreadable):
-            talosctl, identity = session.talosctl.program, session.talos_identity
+            talosctl, identity = session.talos.program_for(node.address), session.talos_identity
             return not handshake.talos_admits(session.transport, talosctl, node.address, identity)
         return False
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from ..._base.commands import HOST, command
 from ..._base.errors import Problem, certain, collecting, name_some, refuse_if_any
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import NodePlan, plan_nodes
@@ -51,7 +52,7 @@ def propose(session: Session, request: list[str]) -> tuple[Rotation, dict[str, s
     found_gaps = gaps(secrets, overlaps, any(_has_kubespan(certain(plan.machine.config)) for plan in plans.values()))
     endpoint = _endpoint_outages(session, secrets, passes, nodes)
     notes = [*(f"Gap in service, for {name}: {gap}." for name, gap in found_gaps.items()), *endpoint.notes]
-    remedy = "Add downtime to talos_allow, or leave it out of talos_rotate."
+    remedy = "Add -e talos_allow=downtime, or leave it out of talos_rotate."
     confirmations = [Confirmation.allowing("downtime", Problem(name, gap, remedy)) for name, gap in found_gaps.items()]
     if "service_account" in secrets and (holders := list(map(full_name, token_secrets(session.kubernetes)))):
         remedy = "Afterwards, give the new ones to whatever uses them outside the cluster."
@@ -82,7 +83,7 @@ def fresh_bundle(session: Session) -> Bundle:
 
 def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
     state = observe_running(session, session.cluster.nodes)
-    nodes, remedy = members(session), "Bring it back, or retire it with remove.yml."
+    nodes, remedy = members(session), f"Bring it back, or retire it with {command('remove', HOST)}."
     problems = [
         Problem("the node", "it would be locked out, since it does not answer as a member", remedy, (node.name,))
         for node in nodes
@@ -130,9 +131,11 @@ def _health_problems(
         yield Problem("the cluster's health", blocker, "Repair the node first.")
     for node, plan in plans.items():
         if state.record.node(node.name) is None:
-            yield Problem("the cluster record", "the node is not in it", "Run site.yml first.", (node.name,))
+            yield Problem("the cluster record", "the node is not in it", f"Run {command('site')} first.", (node.name,))
         if plan.machine.staged:
-            yield Problem("its next boot", "it has another config staged", "Run site.yml first.", (node.name,))
+            yield Problem(
+                "its next boot", "it has another config staged", f"Run {command('site')} first.", (node.name,)
+            )
         if plan.armed and node in rebooted:
             yield Problem("its next boot", str(plan.armed), plan.armed.remedy, (node.name,))
         if plan.boot_default is not BootDefault.RUNNING and node in rebooted:
@@ -169,21 +172,21 @@ def _config_problems(
     node_inputs, levels = {node: state.inputs_of(node) for node in plans}, final_levels(bundles.secrets)
     for node, rendered in session.renderer_for(bundles.new).render(state.inputs, node_inputs, problems).items():
         rotated = edited(plans[node].rendered.config, bundles, levels)
-        for difference in compare_with_live(session.talosctl, rotated, rendered.config):
+        for difference in compare_with_live(session.talosctl_for(node), rotated, rendered.config):
             sources = [origin.source for origin in origins_of(difference.path, rendered.patches)]
-            cause = "it would not follow the new bundle, so the next site.yml would disagree with the node"
+            cause = "it would not follow the new bundle, so the next run of site would disagree with the node"
             subject = ": ".join([*sources, paths.show(difference.path)])
             remedy = "Take it out of the patch, or this secret out of talos_rotate."
             problems.append(Problem(subject, cause, remedy, (node.name,)))
     if problems:
         return problems
     for node in {node.role: node for node in plans}.values():
-        config = certain(plans[node].machine.config)
+        config, talosctl = certain(plans[node].machine.config), session.talosctl_for(node)
         # One that was installed by other means may lack what only an install needs.
-        known = set(session.talosctl.validation_errors(config.text))
+        known = set(talosctl.validation_errors(config.text))
         for pass_ in (pass_ for pass_ in passes if pass_.levels and node.role in pass_.roles):
             config = edited(config, bundles, pass_.levels)
-            for error in set(session.talosctl.validation_errors(config.text)) - known:
-                remedy = "Use a talosctl as new as the nodes."
+            for error in set(talosctl.validation_errors(config.text)) - known:
+                remedy = f"If talosctl {talosctl.version} is older than the node, put the node's own on PATH."
                 problems.append(Problem(f"the config of the step {pass_.name}", error, remedy, (node.name,)))
     return problems

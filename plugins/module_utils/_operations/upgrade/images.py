@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, Unreachable, collecting, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
-from ..._clients import program
 from ..._clients.image_factory import has_image
 from ..._clients.talos_api import RpcError
 from ..._cluster.configure.converge import register_image
@@ -15,13 +15,12 @@ from ..._contracts.plan import Step
 from ..._talos.image import InstallerImage
 from ..._talos.machine import Machine
 from ..._talos.schematic import STOCK
-from ..._talos.talosctl_fit import pipe_problems
 
 REMEDY = "Check the version, the schematic and the names of the extensions."
 CHECK_NODE = "Check the node's mirrors, DNS and registry credentials; a slow line needs a longer talos_wait_timeout."
 REGISTRIES_FIRST = (
     "It still has its old registry settings. Roll the new ones out first, with the image that it runs now: "
-    "run site.yml and upgrade.yml before you change talos_version or the schematic."
+    f"run {command('site')} and {command('upgrade')} before you change talos_version or the schematic."
 )
 
 
@@ -76,8 +75,3 @@ def pull(session: Session, machine: Machine, reference: str, namespace: str, rem
         session.talos.call(machine.address, *arguments, timeout=session.settings.wait_timeout)
     except (RpcError, Unreachable) as error:
         raise Refusal(Problem(reference, f"it cannot be pulled: {error}", remedy)) from None
-
-
-def client_problems(session: Session, machine: Machine) -> Iterator[Problem]:
-    if not program.CAN_BE_REREAD:
-        yield from pipe_problems(session.talosctl.version, machine.version)

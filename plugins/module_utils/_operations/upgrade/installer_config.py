@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..._base.commands import command
 from ..._base.errors import Problem, certain
 from ..._base.versions import LIFECYCLE_API
 from ..._base.yaml_text import dig
+from ..._clients.talosctl import Talosctl
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.session import Session
 from ..._config import paths
@@ -15,22 +17,29 @@ from ..._config.patches.talosctl_errors import without_values
 from ..._config.startup import startup_problems
 from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
+from ..._talos.talosctl_fit import to_install
 
 SECTION = [paths.parse("machine.install")]
 # The call names the image itself.
 IMAGE = [paths.parse("machine.install.image")]
 
 
+def installing_client(session: Session, plan: NodePlan) -> Talosctl:
+    return session.talosctls.choose(to_install(plan.node.settings.version))
+
+
 def installer_config_problems(session: Session, plan: NodePlan) -> Iterator[Problem]:
     machine, target = plan.machine, plan.node.settings.version.series
     yield from _dropped_kernel_arguments(session, plan)
-    # An older talosctl is refused for the upgrade, and could not judge for the target.
-    if not machine.version.series < target <= session.talosctl.version.series:
+    if machine.version.series >= target:
         return
-    config = _for_installer(session, plan)
-    causes = list(map(without_values, session.talosctl.validation_errors(config.text)))
+    config, talosctl = _for_installer(session, plan), installing_client(session, plan)
+    causes = list(map(without_values, talosctl.validation_errors(config.text)))
     causes += (f"{problem.subject}: {problem.cause}" for _, problem in startup_problems(config, target))
-    remedy = "Take that out of the patches, and roll it out with site.yml or upgrade.yml before raising talos_version."
+    remedy = (
+        f"Take that out of the patches, and roll it out with {command('site')} or {command('upgrade')} "
+        "before raising talos_version."
+    )
     yield from (Problem(f"the config that it runs does not fit Talos {target}", cause, remedy) for cause in causes)
 
 
@@ -41,7 +50,7 @@ def _dropped_kernel_arguments(session: Session, plan: NodePlan) -> Iterator[Prob
         cause = f"an upgrade from Talos {LIFECYCLE_API} or later would boot the node without these arguments"
         remedy = (
             "Move the arguments to customization.extraKernelArgs of talos_schematic, and set "
-            "machine.install.grubUseUKICmdline to true. To upgrade without them, add replace_image to talos_allow."
+            "machine.install.grubUseUKICmdline to true. To upgrade without them, add -e talos_allow=replace_image."
         )
         yield Problem("machine.install.extraKernelArgs", cause, remedy)
 
@@ -62,4 +71,4 @@ def _for_installer(session: Session, plan: NodePlan) -> MachineConfig:
     # Talos appends to lists, so the old section goes first.
     sections = ({"$patch": "delete"}, dig(plan.rendered.config.main, "machine", "install"))
     patches = [json.dumps({"machine": {"install": section}}) for section in sections if section]
-    return MachineConfig(session.talosctl.patch(active.text, patches))
+    return MachineConfig(session.talosctl_for(plan.node).patch(active.text, patches))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..._base.commands import command
 from ..._base.errors import Problem, certain
 from ..._cluster.configure.converge import converge
 from ..._cluster.configure.plan import Action, NodePlan
@@ -14,7 +15,8 @@ from ..._config.patches.introduced_in import unknown_to
 from ..._config.patches.talosctl_errors import without_values
 
 TWO_STEPS = (
-    "First apply the network change alone with site.yml, keeping every address that the running config still needs. "
+    f"First apply the network change alone with {command('site')}, "
+    "keeping every address that the running config still needs. "
     "Then add the rest, and run this again."
 )
 
@@ -49,11 +51,11 @@ def _why_not_alone(session: Session, plan: NodePlan) -> list[str]:
     alone = _network_plan(session, plan)
     if _has_new_address(plan) and any(unknown_to(alone.rendered.config, plan.machine.version.series)):
         return [f"Talos {plan.machine.version} does not know all of it"]
-    return list(map(without_values, session.talosctl.validation_errors(alone.rendered.config.text)))
+    return list(map(without_values, session.talosctl_for(plan.node).validation_errors(alone.rendered.config.text)))
 
 
 def _network_plan(session: Session, plan: NodePlan) -> NodePlan:
-    running = reencoded(session.talosctl, certain(plan.machine.config))
+    running = reencoded(session.talosctl_for(plan.node), certain(plan.machine.config))
     config = with_network_of(running, plan.rendered.config)
     name = plan.node_names[0]
     rendered = replace(plan.rendered, config=config)

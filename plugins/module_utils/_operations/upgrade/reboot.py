@@ -4,9 +4,11 @@ import re
 from functools import partial
 
 from ..._base import clock
+from ..._base.commands import command
 from ..._base.errors import DeadlineExpired, Problem, TalosError, Unreachable, Unreadable, certain
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._cluster.configure.converge import register_image
+from ..._cluster.configure.plan import NodePlan
 from ..._cluster.disruption import guards
 from ..._cluster.etcd.guard import costs_quorum
 from ..._cluster.machines.boot_default import default_entry
@@ -21,7 +23,7 @@ from ..._engine.node_health import agent_container
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.talosctl_fit import UpgradeMethod, upgrade_method
-from .installer_config import apply_install_section
+from .installer_config import apply_install_section, installing_client
 from .rollback import record_failed_boot
 from .work import Work
 
@@ -29,7 +31,7 @@ from .work import Work
 NOTICE_TIMEOUT = 45
 # talosctl's words for a failure that came after the pull.
 INSTALLER_FAILED = "error during upgrade"
-BOOT_MENU = "If its image does not boot, pick the old one in the boot menu, and then run rollback.yml for it."
+BOOT_MENU = "If its image does not boot, pick the old one in the boot menu, and then run"
 
 
 class StayedUp(TalosError):
@@ -39,7 +41,7 @@ class StayedUp(TalosError):
 def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Machine, str]:
     """Reboot the node, and return the machine and its new boot ID. An armed image is booted, never overwritten."""
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
-    method = upgrade_method(session.talosctl.version, machine.version) if work.upgrades and not armed else None
+    method = _method_for(session, work.plan) if work.upgrades and not armed else None
     if armed and not armed.confirmed:
         installing = partial(_installer_blocker, session.talos, node)
         session.wait(f"an earlier install on {node.name}", installing, left=LEFT_FOR_RERUN)
@@ -71,7 +73,7 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         if work.rollback:
             record_failed_boot(session, work.rollback)
         if method or armed or work.rollback:
-            raise DeadlineExpired(f"{error} {BOOT_MENU}") from None
+            raise DeadlineExpired(f"{error} {BOOT_MENU} {command('rollback', node.name)}.") from None
         raise
     except (Unreadable, StayedUp) as error:
         if toggles and isinstance(error, RpcError):
@@ -80,6 +82,10 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
         if armed:
             raise TalosError(f"{error}. {armed}, so {node.name} stays drained. {LEFT_FOR_RERUN}") from None
         raise
+
+
+def _method_for(session: Session, plan: NodePlan) -> UpgradeMethod:
+    return certain(upgrade_method(installing_client(session, plan).version, plan.machine.version))
 
 
 def _record_slots(session: Session, work: Work, boot: str) -> None:
@@ -127,7 +133,8 @@ def _installer_blocker(talos: TalosApi, node: Node) -> str | None:
 def _call_upgrade(session: Session, work: Work, flags: tuple[str, ...]) -> None:
     """The call lasts while the node pulls the image."""
     arguments = ("upgrade", "--image", work.target.image.reference, *flags)
-    session.talos.call(work.plan.machine.address, *arguments, timeout=session.settings.wait_timeout)
+    talosctl = installing_client(session, work.plan).program
+    session.talos.call(work.plan.machine.address, *arguments, timeout=session.settings.wait_timeout, talosctl=talosctl)
 
 
 def _stage_config(session: Session, work: Work, machine: Machine) -> None:
@@ -168,7 +175,7 @@ def _revert(session: Session, work: Work, armed: ArmedImage | None) -> None:
         if not work.stays_staged:
             drop_staged(session.talos, observe(session, node))
     except TalosError as error:
-        remedy = "The next site.yml, upgrade.yml or reboot.yml puts that right."
+        remedy = "The next run of site, upgrade or reboot puts that right."
         session.warn(Problem("its new config", f"it may still be staged: {error}", remedy, (node.name,)))
     if armed is work.plan.armed:
         session.records.set(node.name, armed=armed, slots=work.plan.slots)

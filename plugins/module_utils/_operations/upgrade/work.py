@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..._base.errors import Problem, Refusal, refuse_if_any
+from ..._base.commands import command
+from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._base.versions import Version
 from ..._clients.image_factory import read_schematic
 from ..._cluster.configure.plan import Action, NodePlan, plan_nodes
@@ -26,8 +27,7 @@ from ..._talos.schematic import STOCK, Schematic
 from ..contract.drafts import pretend_drafts
 from ..contract.plan import WRITE_DRAFTS
 from .etcd_step import etcd_step_problems
-from .images import client_problems
-from .installer_config import installer_config_problems
+from .installer_config import installer_config_problems, installing_client
 from .network_first import network_problems
 from .rename import rename_problems
 from .rollback import Rollback, rollback_problems
@@ -142,17 +142,19 @@ def observe_steady(session: Session, node: Node) -> ClusterState:
 
     state = session.wait(f"{node.name} to answer", look, blocker, left=LEFT_FOR_RERUN)
     if state.probes[node].access is Access.MAINTENANCE:
-        raise Refusal(Problem(node.name, "it is in maintenance mode", "Install it with site.yml."))
+        raise Refusal(Problem(node.name, "it is in maintenance mode", f"Install it with {command('site')}."))
     return state
 
 
 def work_problems(session: Session, work: Work) -> Iterator[Problem]:
     plan, problems = work.plan, list[Problem]()
     if work.upgrades:
-        problems += image_choice.path_problems(plan.machine, work.target, session.talosctl.version)
-        problems += client_problems(session, plan.machine)
+        problems += image_choice.path_problems(plan.machine, work.target)
         problems += _losses(session, work)
-        problems += installer_config_problems(session, plan)
+        with collecting(problems):
+            problems += installer_config_problems(session, plan)
+            # No node is drained before the client for every install is at hand.
+            installing_client(session, plan)
     if plan.node.is_controlplane and (work.upgrades or work.reconfigures):
         problems += etcd_step_problems(session, work.state, plan)
     if work.rollback:
@@ -176,7 +178,7 @@ def boot_default_problems(plan: NodePlan, *, may_replace_image: bool) -> Iterato
         yield problem
     elif not may_replace_image:
         # The firmware keeps the variable when the disk is imaged anew, and Talos ignores an entry without a file.
-        stale = "If its disk was imaged anew and holds no other image, add replace_image to talos_allow instead."
+        stale = "If its disk was imaged anew and holds no other image, add -e talos_allow=replace_image instead."
         yield replace(problem, remedy=f"{problem.remedy} {stale}")
 
 
@@ -184,7 +186,7 @@ def _unwanted_image(work: Work, armed: ArmedImage) -> Iterator[Problem]:
     """An upgrade goes on from the armed image to the inventory's, unless that would be a downgrade."""
     is_too_new = Version.parse(armed.version) > work.target.version
     if is_too_new or (work.only_reboot and armed.image != work.target.image.reference):
-        remedy = f"{armed.remedy} To boot it all the same, add replace_image to talos_allow."
+        remedy = f"{armed.remedy} To boot it all the same, add -e talos_allow=replace_image."
         yield Problem("the inventory", f"it asks for {work.target}, but {armed} ({armed.image})", remedy)
 
 
@@ -203,7 +205,7 @@ def _losses(session: Session, work: Work) -> Iterator[Problem]:
         if old is None and not is_same:
             short_id = booted.schematic_id[:12]
             cause = f"neither the node nor the factory tells whether schematic {short_id} has an overlay"
-            remedy = "Run again when the factory answers, or add replace_image to talos_allow."
+            remedy = "Run again when the factory answers, or add -e talos_allow=replace_image."
             yield Problem("talos_schematic", cause, remedy)
     keeps_extensions = is_same and booted.schematic_id != STOCK.id
     if keeps_extensions or not booted.extensions or session.cluster.allows("drop_extensions"):

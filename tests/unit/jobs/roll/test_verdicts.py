@@ -57,32 +57,31 @@ def test_a_node_needs_an_upgrade_when_its_version_or_its_schematic_differs():
 
 
 @pytest.mark.parametrize(
-    ("node", "wanted", "client", "cause"),
+    ("node", "wanted", "cause"),
     [
-        (machine(), target("1.12.5"), "1.12.6", "would be a downgrade"),
-        (machine("1.14.0"), target("1.14.0-rc.1"), "1.14.0", "would be a downgrade"),
-        (machine("1.11.5"), target("1.14.0"), "1.14.0", "can only be installed from v1.12 or later"),
-        (machine(), target("1.13.0"), "1.12.6", "v1.12.6 is too old to install Talos v1.13.0"),
-        (machine(kubernetes="1.31.4"), target("1.14.0"), "1.14.0", "does not support Kubernetes v1.31.4, which the"),
-        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7"), "1.12.6", "the node uses Secure Boot"),
-        (machine(), own_image("example/installer:v1.12.6"), "1.12.6", "its tag is v1.12.6"),
+        (machine(), target("1.12.5"), "would be a downgrade"),
+        (machine("1.14.0"), target("1.14.0-rc.1"), "would be a downgrade"),
+        (machine("1.11.5"), target("1.14.0"), "can only be installed from v1.12 or later"),
+        (machine(kubernetes="1.31.4"), target("1.14.0"), "does not support Kubernetes v1.31.4, which the"),
+        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7"), "the node uses Secure Boot"),
+        (machine(), own_image("example/installer:v1.12.6"), "its tag is v1.12.6"),
     ],
 )
-def test_an_unsafe_path_is_refused_for_its_one_cause(node, wanted, client, cause):
-    [problem] = upgrade.path_problems(node, wanted, v(client))
+def test_an_unsafe_path_is_refused_for_its_one_cause(node, wanted, cause):
+    [problem] = upgrade.path_problems(node, wanted)
     assert cause in str(problem)
 
 
 @pytest.mark.parametrize(
-    ("node", "wanted", "client"),
+    ("node", "wanted"),
     [
-        (machine(), target("1.12.9"), "1.12.0"),
-        (machine(), target("1.14.0"), "1.14.0"),
-        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7", secure_boot=True), "1.13.7"),
+        (machine(), target("1.12.9")),
+        (machine(), target("1.14.0")),
+        (machine(booted=BootedImage(secure_boot=True)), target("1.12.7", secure_boot=True)),
     ],
 )
-def test_a_supported_path_passes(node, wanted, client):
-    assert said(upgrade.path_problems(node, wanted, v(client))) == ""
+def test_a_supported_path_passes(node, wanted):
+    assert said(upgrade.path_problems(node, wanted)) == ""
 
 
 @pytest.mark.parametrize("booted", [WITH_ISCSI, BootedImage(extensions=("iscsi-tools",))])
@@ -226,7 +225,7 @@ def test_a_cilium_that_is_not_ours_is_judged_too(cilium, allow, words):
     state = SimpleNamespace(inputs=SimpleNamespace(running_cni=None, kubernetes=v("1.34.3")))
     found = said(kubernetes._network_problems(session, state))
     assert words in found
-    assert ("add untested to talos_allow" in found) == bool(words)
+    assert ("add -e talos_allow=untested" in found) == bool(words)
 
 
 def test_the_plan_says_that_a_digest_cannot_follow_an_upgrade():
