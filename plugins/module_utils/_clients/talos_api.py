@@ -110,11 +110,12 @@ class TalosApi:
             certain(self._before_write)()
         if in_maintenance:
             arguments = (*arguments, "--insecure")
-        output = self._run(program, arguments, via or address, [address], timeout)
+        nodes = [self.transport.locate(address)]
+        output = self._run(program, arguments, via or address, nodes, timeout)
         # Only a failure tells that a machine in maintenance mode is too old for this client.
         is_too_old = output.code and in_maintenance and f"code = {UNIMPLEMENTED}" in output.stderr
         if is_too_old and (older := self._older_client(address, program)):
-            output = self._run(older, arguments, address, [address], timeout)
+            output = self._run(older, arguments, address, nodes, timeout)
         if output.code:
             raise _failure(arguments, address, output.stderr)
         return output
@@ -228,6 +229,7 @@ class TalosApi:
     def _run(
         self, talosctl: Program, arguments: Sequence[str | Piped], endpoint: str, nodes: Sequence[str], timeout: float
     ) -> Output:
+        endpoint = self.transport.locate(endpoint)
         connection = ("--talosconfig", Piped(self._talosconfig), "--endpoints", endpoint, "--nodes", ",".join(nodes))
         return self.transport.call_talos(talosctl, [*arguments, *connection], timeout)
 
