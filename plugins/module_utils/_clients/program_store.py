@@ -105,7 +105,7 @@ class ProgramStore:
             digest = _listed_digest(download, as_text(self._web.fetch(download.checksums_url)))
         except HttpError as error:
             if error.status == 404:
-                raise TalosError(f"{error}, so the repository has no such release") from None
+                raise TalosError(f"{error}, so either the version is wrong or the repository lacks it") from None
             raise
         self._controller.say(f"Downloading {download.url}")
         content = self._web.fetch(download.url)

@@ -17,7 +17,6 @@ from .._base.versions import Minor, Version
 from .._inventory.variables.cluster import ProgramVariables
 from .._talos import talosctl_fit
 from .._talos.talosctl_fit import Need
-from .files import write_if_changed
 from .program import Program, search_path
 from .program_store import ProgramStore
 from .talosctl import Talosctl
@@ -158,9 +157,12 @@ class Talosctls:
             raise TalosError(f"{file} cannot be read: {error.strerror}") from None
         identity = os.fsencode(f"{file} {status.st_ino} {status.st_size} {status.st_mtime_ns}")
         answer = self._controller.scratch / f"talosctl-{hashlib.sha256(identity).hexdigest()[:16]}"
-        if not answer.exists():
-            write_if_changed(answer, str(Talosctl(self._controller.environment, file).version))
-        return Version.parse(answer.read_text())
+        # Another fork may be writing the answer, which is complete once it has its newline.
+        if answer.exists() and (line := answer.read_text()).endswith("\n"):
+            return Version.parse(line)
+        version = Talosctl(self._controller.environment, file).version
+        answer.write_text(f"{version}\n")
+        return version
 
 
 class NodeClients:

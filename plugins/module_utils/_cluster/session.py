@@ -142,8 +142,8 @@ class Session:
 
     @property
     def talosctl(self) -> Talosctl:
-        """Return the client for offline work that concerns no one node, such as generating secrets."""
-        return self.talosctl_for(self.cluster.controlplanes[0])
+        """Return a client for work that any version can do, such as generating secrets."""
+        return self.talosctls.for_calls(self.cluster.controlplanes[0].settings.version)
 
     def talosctl_for(self, node: Node) -> Talosctl:
         """Return the client that renders, patches and validates this node's config."""

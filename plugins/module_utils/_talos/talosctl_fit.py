@@ -79,7 +79,7 @@ class Need:
 
 
 def to_call(talos: Version | None) -> Need:
-    return Need("calling a node", release_for(talos or max(RELEASES)), takes_unsupported=True)
+    return Need("the collection", release_for(talos or max(RELEASES)), takes_unsupported=True)
 
 
 def to_read_older_in_maintenance(talos: Version | None) -> Need:

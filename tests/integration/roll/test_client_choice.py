@@ -65,6 +65,24 @@ def repository(cluster):
     return host_variables(cluster.lab.directory)["cp1"]["talos_talosctl_repo"]
 
 
+def test_the_jobs_of_an_emergency_need_no_download_while_any_client_is_at_hand(tmp_path, monkeypatch):
+    with running_cluster(tmp_path, BARE, talos_version="v1.14.0", **SMALL) as built:
+        monkeypatch.delenv("BRONZE_NEWER_CLIENTS")
+        cluster = Rolling(built.lab)
+        project = cluster.project
+        project.set(talos_talosctl_repo=f"{repository(cluster)}/empty")
+        project.fail("plan").says("rendering contract v1.14 needs talosctl v1.14 or later")
+
+        project.run("status").says("v1.14.0")
+        snapshot = cluster.module("talos_backup")["path"]
+        cluster.lab.expect("quorum-lost", "reboot-without-a-drain")
+        cluster.lab.kubectl("create", "configmap", "too-late")
+        project.run("restore", talos_snapshot=snapshot, talos_confirm="lab", talos_allow="downtime")
+        assert cluster.lab.get("configmap", "too-late", "default") is None
+        project.run("remove", talos_nodes="w2", talos_confirm="w2")
+        assert (cluster.lab.get("node", "w2"), cluster.lab.audit()) == (None, [])
+
+
 def test_a_machine_that_booted_an_older_iso_than_its_client_reads_is_installed(tmp_path):
     with Lab(tmp_path, **SMALL) as lab:
         cluster = Rolling(lab)

@@ -213,7 +213,7 @@ def test_twenty_forks_share_one_download_and_the_next_run_needs_none(laptop):
         ({ASSET: script("1.14.0")[:-3]}, None, "has the SHA-256 digest"),
         ({}, 20, "cannot be reached"),
         ({"sha256sum.txt": b"<html>Log in to the network</html>"}, None, f"does not list {ASSET}"),
-        ({"sha256sum.txt": None}, None, "has no such release"),
+        ({"sha256sum.txt": None}, None, "the repository lacks it"),
     ],
 )
 def test_a_download_that_does_not_match_its_checksum_is_neither_run_nor_kept(laptop, files, cut_at, cause):
@@ -240,7 +240,7 @@ def test_a_release_with_the_client_of_another_minor_version_is_not_kept(laptop):
 def test_what_one_repository_served_is_never_used_for_another(laptop):
     laptop.mirror.release("1.14.0", script("1.14.0-rc.1"))
     assert laptop.clients().choose(INSTALL).version == v("1.14.0-rc.1")
-    assert "no such release" in laptop.refusal(INSTALL, talos_talosctl_repo=f"{laptop.mirror.url}/other")
+    assert "the repository lacks it" in laptop.refusal(INSTALL, talos_talosctl_repo=f"{laptop.mirror.url}/other")
 
 
 def test_without_a_network_the_message_says_where_to_put_the_file_and_that_is_enough(laptop):
