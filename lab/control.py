@@ -9,7 +9,7 @@ from typing import Any
 
 from lab import faults, inventory
 from lab.factory import RELEASE
-from lab.git import Repository
+from lab.git import Repository, password_file
 from lab.kube.argocd import real as real_argocd
 from lab.kube.charts import build_repository
 from lab.kube.flux import real as real_flux
@@ -45,6 +45,11 @@ def populate(site: Site, options: dict[str, Any], doorman: Callable[[Machine], C
         machine.follow_config()
         machine.listen()
     site.write_machines()
+    is_private = bool(options.get("private_git"))
+    options = options | {"git": options["git"] or is_private}
+    password_file(layout.git).unlink(missing_ok=True)
+    if options["git"]:
+        Repository(layout).create(private=is_private)
     layout.charts.mkdir(exist_ok=True)
     chart = Path(options["cilium_chart"]) if options["cilium_chart"] else None
     inventory.write(layout, block, options, groups, build_repository(layout.charts, chart, flux_crds))

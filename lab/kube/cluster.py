@@ -120,7 +120,7 @@ class KubernetesCluster:
             "argocd": RealArgoCD(*for_real) if self.real_gitops == "argocd" else ArgoCD(runtime, sources),
             "flux": RealFlux(*for_real) if self.real_gitops == "flux" else Flux(runtime, sources),
         }
-        git = Kustomizations(runtime, sources)
+        git = Kustomizations(runtime, sources, self.real_gitops == "flux")
         longhorn = Longhorn(runtime, servers, self.folders)
         operators = (
             longhorn,

@@ -41,6 +41,16 @@ class Sources:
         except aiohttp.ClientError as error:
             raise KubeError(f"the repository at {host} did not answer") from error
 
+    async def git_status(self, url: str, authorization: str) -> int:
+        """Return the HTTP status with which the host answers a Git client's first request."""
+        host, headers = require_loopback(url), {"Authorization": authorization} if authorization else {}
+        references = f"{url.rstrip('/')}/info/refs?service=git-upload-pack"
+        try:
+            async with aiohttp.ClientSession(headers=headers) as session:
+                return (await session.get(references, allow_redirects=False)).status
+        except aiohttp.ClientError as error:
+            raise KubeError(f"the repository at {host} did not answer") from error
+
     def repository(self, url: str) -> str:
         """Return what git is to clone."""
         require_loopback(url)
@@ -51,26 +61,14 @@ class Sources:
 
 
 async def render(api: Api, application: Object, source: Object, sources: Sources) -> Rendered:
-    if source.get("chart"):
-        revision, objects = source["targetRevision"], await _template(api, application, source, sources)
-    elif source.get("path"):
-        revision, objects = await _read_folder(source, sources)
-    else:
+    if not source.get("chart"):
         raise KubeError("the lab renders only a single source that is a Helm chart or a folder of manifests")
+    return rendered(source["targetRevision"], await _template(api, application, source, sources))
+
+
+def rendered(revision: str, objects: list[Object]) -> Rendered:
     excluded = [obj for obj in objects if obj["kind"] in _EXCLUDED_KINDS]
     return Rendered(revision, [obj for obj in objects if obj not in excluded], excluded)
-
-
-async def _read_folder(source: Object, sources: Sources) -> tuple[str, list[Object]]:
-    repository = sources.repository(source["repoURL"])
-    with tempfile.TemporaryDirectory(dir=sources.home) as folder:
-        await sources.run("git", ["clone", "--", repository, folder])
-        await sources.run("git", ["-C", folder, "checkout", source.get("targetRevision") or "HEAD", "--"])
-        revision = await sources.run("git", ["-C", folder, "rev-parse", "HEAD"])
-        if not Path(folder, source["path"]).is_dir():
-            raise KubeError(f"{source['path']}: app path does not exist")
-        files = sorted(Path(folder, source["path"]).glob("*.y*ml"))
-        return revision.strip(), [obj for file in files for obj in parse_objects(file.read_text())]
 
 
 async def served_apis(api: Api) -> list[str]:

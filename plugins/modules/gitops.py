@@ -3,7 +3,7 @@
 
 DOCUMENTATION = r"""
 module: gitops
-short_description: Export a cluster's releases for Argo CD or Flux, and install the controller
+short_description: Export a cluster's releases, and start Argo CD or Flux with what it needs
 description:
   - Runs one step of the role C(bronze.talos.gitops), for the controller in C(talos_gitops).
   - Run it on one host of each cluster.
@@ -18,13 +18,19 @@ options:
         with a root when C(talos_gitops_repo) is set. It removes its own outdated files, and leaves yours alone. It
         refuses to write a Secret, a password, token or key, a URL with credentials, or a value from Vault or SOPS.
         It does nothing when C(talos_gitops) is V(none) and C(talos_gitops_repo) is not set.
+      - V(bootstrap) applies the manifests in C(bootstrap/) in the cluster folder, also without a controller. It deletes
+        nothing, and leaves alone what Git manages, apart from a Secret whose file was edited. The kinds that the
+        controller's chart brings are applied when the step runs again after the install.
       - V(prepare_install) finds out whether the controller must be installed. If so, it verifies the chart, clears an
         unfinished install, and returns the arguments for M(kubernetes.core.helm). A controller that is present is
         left alone, whoever installed it.
       - V(verify_install) follows that task. It removes the file of Helm values from C(out/), and fails unless the
         cluster has the release.
+      - V(root) creates the root Application or Kustomization for C(talos_gitops_repo), as C(talos_gitops_root) allows,
+        and waits for its first sync. It fails if the credential from C(bootstrap/) does not work, and only warns
+        while the export is not in Git.
     type: str
-    choices: [export, prepare_install, verify_install]
+    choices: [export, bootstrap, prepare_install, verify_install, root]
     required: true
   offline:
     description:
@@ -53,6 +59,11 @@ files:
   type: list
   elements: path
   returned: for V(export)
+changes:
+  description: The objects that were missing or differed, with the paths of their fields and without any value.
+  type: list
+  elements: str
+  returned: for V(bootstrap)
 helm:
   description: Arguments for M(kubernetes.core.helm).
   type: dict
@@ -62,14 +73,16 @@ helm_environment:
   type: dict
   returned: for V(prepare_install), when helm must run
 deferred:
-  description: Why the install was left for a later run. Each reason is also shown as a warning.
+  description: Why the install or the root was left for a later run. Each reason is also shown as a warning.
   type: list
   elements: str
-  returned: except for V(export)
+  returned: except for V(export) and V(bootstrap)
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._config.render import ClusterInputs
+from ..module_utils._jobs.site.gitops.bootstrap import apply_bootstrap
+from ..module_utils._jobs.site.gitops.root import start_root
 from ..module_utils._jobs.site.network import gitops_install
 from ..module_utils._jobs.site.network.export import export
 from ..module_utils._jobs.site.network.state import ownership, read_state
@@ -80,6 +93,11 @@ SCOPE: Scope = "cluster"
 def run(params: Params, context: Context) -> Result:
     if params["step"] == "export":
         return _export(params, context)
+    if params["step"] == "bootstrap":
+        changes = apply_bootstrap(context.session)
+        return {"changed": bool(changes), "changes": list(map(str, changes))}
+    if params["step"] == "root":
+        return start_root(context.session).report(context.session, "the root")
     if params["step"] == "prepare_install":
         return gitops_install.prepare_if_due(context.session)
     if not context.check_mode:

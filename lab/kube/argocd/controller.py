@@ -9,6 +9,7 @@ from lab.kube.api import Api, ApiError, Resource
 from lab.kube.argocd.compare import Item, LiveState, has_option, hook_phases
 from lab.kube.argocd.health import overall_health
 from lab.kube.argocd.policy import automatic_sync
+from lab.kube.argocd.repositories import render_folder
 from lab.kube.argocd.sync import Sync
 from lab.kube.objects import (
     Object,
@@ -36,6 +37,8 @@ _STALE = 0.7
 _BACKOFF = 3.0
 # A failed automatic sync is tried again after a pause that begins with these seconds and doubles.
 _FIRST_RETRY = 5
+# Seconds until Git is read again after an error. A changed Secret is no reason to, and a refresh is.
+_POLL = 180
 
 
 @dataclass
@@ -44,6 +47,8 @@ class _Memory:
 
     compared: str = ""
     renders: dict[str, Rendered] = field(default_factory=dict)
+    # The last error from Git: the digest of its source, when it came, and its message.
+    git_error: tuple[str, float, str] = ("", 0, "")
     sync: Sync | None = None
     synced_at: float = 0
 
@@ -109,10 +114,23 @@ class ArgoCD:
     async def _wanted(self, application: Object, source: Object, memory: _Memory) -> Rendered:
         inputs = digest([source, application["spec"].get("destination")])
         if inputs not in memory.renders:
-            rendered = await render(self._runtime.api, application, source, self._sources)
+            if source.get("path"):
+                rendered = await self._read_git(application, source, memory)
+            else:
+                rendered = await render(self._runtime.api, application, source, self._sources)
             objects = [await self._state.prepare(application, obj) for obj in rendered.objects]
             memory.renders[inputs] = replace(rendered, objects=objects)
         return memory.renders[inputs]
+
+    async def _read_git(self, application: Object, source: Object, memory: _Memory) -> Rendered:
+        failed_source, failed_at, message = memory.git_error
+        if failed_source == digest(source) and clock.monotonic() < failed_at + _POLL:
+            raise KubeError(message)
+        try:
+            return await render_folder(self._runtime.api, application, source, self._sources)
+        except KubeError as error:
+            memory.git_error = digest(source), clock.monotonic(), str(error)
+            raise
 
     async def _refresh(self, application: Object, memory: _Memory) -> bool:
         """Compare, and start an automatic sync if one is due. Returns whether to look again later."""
@@ -125,6 +143,7 @@ class ArgoCD:
         metadata = application["metadata"] | {"annotations": annotations_of(application)}
         if metadata["annotations"].pop(REFRESH, None):
             memory.renders.clear()
+            memory.git_error = ("", 0, "")
         problem, rendered, items = await self._compare(application, memory)
         operation = None
         if problem and problem["type"] == "InvalidSpecError":

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from lab import git
 from lab.kube.render import Sources, require_loopback
 from lab.memory import memo
 from lab.programs import command
@@ -23,6 +24,9 @@ class LocalSources(Sources):
         if not path.is_file():
             raise KubeError(f"the repository answered 404 for {urlsplit(url).path}")
         return path.read_bytes()
+
+    async def git_status(self, url: str, authorization: str) -> int:
+        return git.status_for(Path(self.repository(url)), authorization)
 
     def repository(self, url: str) -> str:
         host = require_loopback(url)

@@ -1,13 +1,24 @@
 """What a GitOps preset answers. What the user's Git owns is never given a new value."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from enum import Enum
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
 
+from .._base.errors import Problem
 from .._base.references import Reference
 from .._base.versions import Version
 from .._base.yaml_text import Document
 from .release import HelmRelease, Release
+
+# Both controllers read Git through go-git, and pass its errors on. A host answers "not found" to hide a repository.
+REJECTED = re.compile(
+    r"authentication required|authorization failed|repository not found|unable to authenticate|SSH agent"
+    r"|failed to get secret|failed to configure authentication"
+)
+UNPUSHED = re.compile(
+    r"path does not exist|path not found|repository is empty|unable to resolve '|couldn't find remote ref"
+)
 
 
 class Ensured(Enum):
@@ -78,6 +89,58 @@ class GitOpsRelease(Protocol):
         """Return why an external release will not adopt the running objects by itself."""
 
 
+class RootState(NamedTuple):
+    # `pending`: the controller has yet to read Git. `unpushed`: Git lacks the revision or the folder.
+    # `rejected`: the Git host wants another credential.
+    phase: Literal["pending", "syncing", "synced", "suspended", "unpushed", "rejected", "failed"]
+    detail: str = ""
+
+    @classmethod
+    def of_error(cls, message: str) -> "RootState":
+        if REJECTED.search(message):
+            return cls("rejected", message)
+        return cls("unpushed" if UNPUSHED.search(message) else "failed", message)
+
+
+class GitOpsRoot(Protocol):
+    """The objects that make the controller apply `gitops/` from Git. Each question reads them anew."""
+
+    title: str
+    # Describes the Secret that the controller would use for the repository.
+    credential_form: str
+
+    @property
+    def exists(self) -> bool: ...
+
+    @property
+    def is_ours(self) -> bool:
+        """The collection created it, and Git has not adopted it yet."""
+
+    @property
+    def is_outdated(self) -> bool:
+        """It is ours, and differs from the inventory."""
+
+    def ensure(self) -> None:
+        """Create or edit it, without waiting."""
+
+    def release_fields(self) -> None:
+        """Once Git has adopted it, stop owning its fields, so that a commit can remove them."""
+
+    def request_sync(self) -> None:
+        """Have the controller read Git now. The state is `pending` until it has."""
+
+    def state(self) -> RootState: ...
+
+    def credentials(self, objects: Iterable[Document]) -> list[Document]:
+        """Return those of the objects that the controller would use to read the repository. No cluster is asked."""
+
+    def credential_warnings(self, objects: Mapping[str, Document]) -> Iterable[Problem]:
+        """Warn of Secrets that look meant for the repository, and would not work. No cluster is asked."""
+
+    def warnings(self) -> Iterable[Problem]:
+        """Warn if a commit of the export could cut the live root off from Git."""
+
+
 class GitOps(Protocol):
     """The controller of one cluster."""
 
@@ -105,6 +168,9 @@ class GitOps(Protocol):
 
     def gitops_release(self, release: Release, sample: Document | None = None) -> GitOpsRelease:
         """Find the release. With a sample of its live objects, even an empty one, it may have another name."""
+
+    def root(self) -> GitOpsRoot | None:
+        """Return the root, or None without `talos_gitops_repo`. No cluster is contacted."""
 
     def own_release(self) -> HelmRelease:
         """Return the release that installs the controller itself."""

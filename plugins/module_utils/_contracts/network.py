@@ -72,6 +72,8 @@ class Network:
     agent: Agent | None = None
     # In the cluster folder, for manifests of the CNI's own kinds.
     folder: str | None = None
+    # The API group whose CRDs its operator creates as it starts.
+    api_group: str | None = None
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
         is_replaced = self.is_managed and kube_proxy == "replaced"

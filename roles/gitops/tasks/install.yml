@@ -23,3 +23,7 @@
   bronze.talos.gitops:
     step: verify_install
     helm_message: "{{ _gitops_helm.msg | default(omit) }}"
+
+- name: Apply the manifests in bootstrap/ that needed the controller's CRDs
+  bronze.talos.gitops:
+    step: bootstrap

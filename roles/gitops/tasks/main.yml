@@ -3,6 +3,10 @@
   bronze.talos.gitops:
     step: export
 
+- name: Apply the manifests in bootstrap/
+  bronze.talos.gitops:
+    step: bootstrap
+
 - name: Find out whether the controller must be installed
   bronze.talos.gitops:
     step: prepare_install
@@ -17,3 +21,7 @@
     step: hand_over
     nodes: "{{ _talos_targets | default(omit) }}"
   register: _gitops_hand_over
+
+- name: Start the sync from Git
+  bronze.talos.gitops:
+    step: root

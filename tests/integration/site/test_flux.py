@@ -24,7 +24,7 @@ def cluster(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("flux"), git=True, **ONE_MACHINE) as lab:
         network = Network(lab)
         network.set(**network.cilium("1.19.90"), talos_cilium_values=VALUES, talos_wait_timeout=120)
-        network.run("site", talos_gitops="none")
+        network.run("site", talos_gitops="none", talos_gitops_repo=None)
         yield network
 
 

@@ -21,6 +21,12 @@ class Git:
         """Return the tracked paths, relative to the folder."""
         return set(self._ask(folder, "ls-files", "-z").stdout.split("\0")) - {""}
 
+    def has_unpushed_edits(self, folder: Path) -> bool:
+        """Whether a file that the upstream branch has in this folder differs here. Without one, HEAD stands in."""
+        has_upstream = self._ask(folder, "rev-parse", "--verify", "--quiet", "@{upstream}").code == 0
+        base = "@{upstream}" if has_upstream else "HEAD"
+        return self._ask(folder, "diff", "--quiet", "--no-renames", "--diff-filter=MD", base, "--", ".").code == 1
+
     def is_ignored(self, path: Path) -> bool:
         """Whether a rule matches the path, tracked or not. The file need not exist."""
         return self._ask(path.parent, "check-ignore", "--quiet", "--no-index", "--", f"./{path.name}").code == 0

@@ -8,10 +8,12 @@ from shlex import quote
 from ..._base.errors import Problem, TalosError
 from ..._base.text import as_text
 from ..._clients import files
+from ..._config.kubernetes.secrets import holds_plain_secret
 from ..._config.patches import variants
 from ..._config.redaction import secrets_in
 from ..._config.secret_values import embedded_documents
 from ..._inventory.cluster import Cluster
+from ..bootstrap_folder import folder_of
 from ..session import Session
 from .git import Git
 
@@ -41,6 +43,12 @@ def _secret_files(cluster: Cluster, git: Git) -> Iterator[Path]:
         if path.name == ".gitignore":
             yield from files.ignored_files(path.parent)
         elif path.is_file() and not path.name.startswith(".") and _is_secret_patch(path, git):
+            yield path
+    for path in folder_of(cluster).rglob("*"):
+        if path.name == ".gitignore":
+            yield from files.ignored_files(path.parent)
+        # Whatever its name, since an editor's backup or a decrypted copy holds the same.
+        elif path.is_file() and holds_plain_secret(as_text(path.read_bytes()), is_template=".j2" in path.name):
             yield path
     # Where an import has written an inventory with credentials.
     yield from files.ignored_files(Path.cwd())

@@ -77,7 +77,10 @@ class GitopsVariables(Variables):
     gitops: Annotated[GitopsName, AnyCase] = "argocd"
     """The controller that is installed if it is absent, and that the CNI is handed over to."""
     gitops_repo: RepositoryUrl | None = None
-    """The Git repository of the root Application or Kustomization. Without it, none is exported."""
+    """The Git repository of the root Application or Kustomization. Without it, there is no root."""
+    gitops_root: bool | None = None
+    """Whether `site` creates the root when it is missing. By default it does so once: on a cluster whose controller it
+    installs, or whose `bootstrap/` has the credential for `talos_gitops_repo`."""
     gitops_path: Text | None = None
     """Where `gitops/` is in that repository. By default `clusters/<name>/gitops`."""
     gitops_revision: Text = "HEAD"

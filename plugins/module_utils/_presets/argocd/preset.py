@@ -9,11 +9,12 @@ from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import NODE
 from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
-from ..._contracts.gitops import GitOpsRelease
+from ..._contracts.gitops import GitOpsRelease, GitOpsRoot
 from ..._contracts.release import HelmRelease, Release
 from . import status
 from .application import API_VERSION, application, root_application
 from .release import Application
+from .root import RootApplication
 from .variables import ArgoCdVariables
 
 DEFAULT_VERSION = Version(10, 1, 1)
@@ -55,6 +56,10 @@ class ArgoCd:
 
     def gitops_release(self, release: Release, sample: Document | None = None) -> GitOpsRelease:
         return Application(self._session, release, sample)
+
+    def root(self) -> GitOpsRoot | None:
+        wanted = root_application(self._session.cluster)
+        return RootApplication(self._session, wanted) if wanted else None
 
     def own_release(self) -> HelmRelease:
         return argocd_release(self._variables)

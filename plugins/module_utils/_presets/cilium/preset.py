@@ -51,6 +51,7 @@ class Cilium(Network):
         NAMESPACE, "cilium", "cilium-operator", CONFIG, "k8s-app=cilium", "name=cilium-operator", ("cilium-envoy",)
     )
     folder = "cilium"
+    api_group = "cilium.io"
 
     def talos_patches(self, contract: Minor, role: Role, kube_proxy: KubeProxyMode) -> list[Document]:
         return [*forms.NO_TALOS_CNI.patches(contract, role), *super().talos_patches(contract, role, kube_proxy)]

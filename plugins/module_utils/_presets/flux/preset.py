@@ -9,11 +9,12 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
 from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
-from ..._contracts.gitops import GitOpsRelease
+from ..._contracts.gitops import GitOpsRelease, GitOpsRoot
 from ..._contracts.release import HelmRelease, Release
 from . import status
 from .release import FluxRelease
 from .resources import HELM_API, KEEP, SOURCE_API, resources, root_resources
+from .root import RootKustomization, git_secret
 from .variables import FluxVariables
 
 DEFAULT_VERSION = Version(2, 18, 3)
@@ -40,7 +41,7 @@ class Flux:
 
     def documents(self, releases: Iterable[Release]) -> dict[str, list[Document]]:
         files = {each.name: resources(each, each.name, self.pods[0]) for each in releases}
-        root = root_resources(self._session.cluster)
+        root = root_resources(self._session.cluster, git_secret(self._session))
         return files | ({"root": root} if root else {})
 
     def for_git(self, manifest: Document) -> Document:
@@ -51,6 +52,9 @@ class Flux:
 
     def gitops_release(self, release: Release, sample: Document | None = None) -> GitOpsRelease:
         return FluxRelease(self._session, release, sample)
+
+    def root(self) -> GitOpsRoot | None:
+        return RootKustomization(self._session) if self._session.settings.gitops_repo else None
 
     def own_release(self) -> HelmRelease:
         settings = self._variables

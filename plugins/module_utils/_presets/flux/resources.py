@@ -48,7 +48,7 @@ def resources(release: Release, name: str, namespace: str) -> list[Document]:
     return [*first, _object(HELM_API, "HelmRelease", name, namespace, spec)]
 
 
-def root_resources(cluster: Cluster) -> list[Document]:
+def root_resources(cluster: Cluster, git_secret: str | None) -> list[Document]:
     """These objects apply the exported folder, themselves included."""
     settings, revision = FluxVariables.of(cluster.settings), cluster.settings.gitops_revision
     if (url := cluster.settings.gitops_repo) is None:
@@ -56,7 +56,7 @@ def root_resources(cluster: Cluster) -> list[Document]:
     if not url.startswith(("http://", "https://", "ssh://")):
         raise Refusal(Problem("talos_gitops_repo", "Flux takes only a URL", "Write it as ssh://git@host/path.git."))
     kind = "commit" if re.fullmatch(r"[0-9a-f]{40}", revision) else "name" if revision.startswith("refs/") else "branch"
-    secret = {"secretRef": {"name": settings.flux_git_secret}} if settings.flux_git_secret else {}
+    secret = {"secretRef": {"name": git_secret}} if git_secret else {}
     repository = {"interval": "1m", "url": url, "ref": {kind: "main" if revision == "HEAD" else revision}, **secret}
     folder = {
         "interval": "10m",

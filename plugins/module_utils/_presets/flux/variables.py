@@ -21,4 +21,5 @@ class FluxVariables(Variables):
     flux_sha256: Sha256 | None = None
     """The digest of a chart version without a built-in pin. By default the record's, then the repository's."""
     flux_git_secret: Text | None = None
-    """The name of the Secret with which Flux reads a private `talos_gitops_repo`."""
+    """The name of the Secret with which Flux reads a private `talos_gitops_repo`. By default the one in `bootstrap/`
+    that holds an SSH key, or that holds a password or token and has `git` in its name or is named `flux-system`."""

@@ -17,6 +17,9 @@ from ...._contracts.release import HelmRelease
 from .own_objects import read_own_objects
 from .state import Ownership, wanted_release
 
+# This file exists once the run has changed an earlier export, which Git may still hold.
+REPLACED = "export-replaced"
+
 
 @dataclass(frozen=True)
 class Export:
@@ -70,6 +73,8 @@ def export(session: Session, inputs: ClusterInputs, owner: Ownership | None = No
     if isinstance(cni, HelmRelease) and folder.gitops / f"{cni.name}.yaml" in changed:
         # Values that helm rejects, or that render a Secret, must not reach Git.
         session.manifests.text(cni, inputs.kubernetes)
+    if any(before for before, _ in changed.values()):
+        session.run_file(REPLACED).touch()
     if not session.check_mode:
         for path in changed:
             if path in wanted:

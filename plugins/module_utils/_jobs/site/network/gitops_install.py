@@ -12,7 +12,7 @@ from ...._base.errors import Problem, TalosError, refuse_if_any
 from ...._base.yaml_text import Document, dig
 from ...._clients.files import write_if_changed
 from ...._clients.kubernetes import SECRET
-from ...._cluster.client_files import ensure_admin_files
+from ...._cluster.client_files import ensure_admin_files, helm_kubeconfig, remove_helm_kubeconfig
 from ...._cluster.session import Session
 from ...._config.paths import leaves
 from ...._contracts.plan import Step
@@ -20,6 +20,8 @@ from ...._engine.runner import run_steps
 from .state import Outcome
 
 INSTALL_CONTROLLER = "install-gitops-controller"
+# On the record: `due` from the controller's install until the cluster has had a root, and then `created`.
+ROOT = "bronze.talos/gitops-root"
 HELM_RELEASE = "meta.helm.sh/release-name"
 # Each of these would point helm at another cluster than the kubeconfig's.
 REDIRECTIONS = (
@@ -44,7 +46,7 @@ def prepare_if_due(session: Session) -> dict[str, Any]:
 
 
 def verify(session: Session, helm_said: str) -> None:
-    _values_file(session).unlink(missing_ok=True)
+    _remove_helm_files(session)
     if not _is_deployed(session):
         # helm may quote any of the values.
         session.redactor.learn_values(str(value) for _, value in leaves(session.gitops.own_release().values))
@@ -73,6 +75,7 @@ def _prepare(session: Session) -> dict[str, Any]:
     def prepare() -> None:
         ensure_admin_files(session)
         session.records.write_journal(_installing(session), {"version": release.chart.version.bare})
+        session.records.annotate(ROOT, "due")
         session.remember_charts()
         _drop_release(session)
         write_if_changed(_values_file(session), json.dumps(release.values))
@@ -98,7 +101,7 @@ def _helm_arguments(session: Session, archive: Path) -> dict[str, Any]:
         "helm_environment": {
             **dict.fromkeys(REDIRECTIONS, ""),
             # Given as an option, the admin's key would be copied to a temporary file.
-            "KUBECONFIG": str(session.cluster.folder.out / "kubeconfig"),
+            "KUBECONFIG": helm_kubeconfig(session),
             "KUBECACHEDIR": str(session.run_file("kube-cache")),
             "HELM_DRIVER": "secret",
         },
@@ -106,8 +109,13 @@ def _helm_arguments(session: Session, archive: Path) -> dict[str, Any]:
 
 
 def _conclude(session: Session) -> None:
-    _values_file(session).unlink(missing_ok=True)
+    _remove_helm_files(session)
     session.records.write_journal(_installing(session), None)
+
+
+def _remove_helm_files(session: Session) -> None:
+    _values_file(session).unlink(missing_ok=True)
+    remove_helm_kubeconfig(session)
 
 
 def _installing(session: Session) -> str:

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import yaml
-
-from ...._base import clock, yaml_text
+from ...._base import clock
 from ...._base.commands import again
 from ...._base.errors import DeadlineExpired, Problem, Refusal, certain, collecting, refuse_if_any
 from ...._base.references import Reference
@@ -19,6 +17,7 @@ from ...._cluster import objects
 from ...._cluster.releases import other_owner
 from ...._cluster.session import Session
 from ...._config.kubernetes.objects import content, difference_lines
+from ...._config.kubernetes.user_objects import DEFINITION, FIRST, by_place, defined_kinds, load_documents, objects_in
 from ...._config.secret_values import named_values
 from ...._config.user_files import is_vaulted
 from ...._contracts.release import HelmRelease
@@ -29,8 +28,6 @@ from .state import CniState, Outcome, ownership, wait_for_rollout, wanted_object
 APPLIED = "bronze.talos/cni-own-objects"
 ADDRESS_TIMEOUT = 20
 LEFT = f"Check their apiVersion and kind, and the operator's log. The CNI runs; run {again('site')}."
-# In the order in which they can be created; all other kinds follow.
-FIRST = ("CustomResourceDefinition", "Namespace")
 
 
 def own_changes(session: Session, annotations: Mapping[str, str]) -> list[str]:
@@ -41,7 +38,7 @@ def own_changes(session: Session, annotations: Mapping[str, str]) -> list[str]:
 
 def apply_definitions(session: Session) -> Outcome:
     own = read_own_objects(session)
-    return _apply(session, {place: each for place, each in own.items() if each["kind"] == FIRST[0]})
+    return _apply(session, {place: each for place, each in own.items() if each["kind"] == DEFINITION})
 
 
 def apply_objects(session: Session, state: CniState) -> Outcome:
@@ -80,12 +77,6 @@ def _apply(session: Session, own: Mapping[str, Document]) -> Outcome:
         for kind in defined_kinds(written):
             _await_kind(session, "a new CRD", *kind)
     return Outcome(bool(written), tuple(deferred), tuple(differences))
-
-
-def defined_kinds(own: Iterable[Document]) -> Iterator[tuple[str, str]]:
-    for spec in (dig(each, "spec", default={}) for each in own if each["kind"] == FIRST[0]):
-        versions = (each["name"] for each in spec.get("versions", ()) if each.get("served"))
-        yield from ((f"{spec.get('group')}/{version}", dig(spec, "names", "kind")) for version in versions)
 
 
 def _await_kind(session: Session, what: str, api_version: str, kind: str) -> None:
@@ -166,43 +157,24 @@ def read_own_objects(session: Session) -> dict[str, Document]:
     root, problems = session.cluster.folder.root, list[Problem]()
     files = (path.relative_to(root) for path in (root / session.network.folder).rglob("*"))
     paths = sorted(path for path in files if path.suffix.lower() in (".yaml", ".yml"))
-    found: dict[str, Document] = {}
-    sources: dict[tuple[str, ...], str] = {}
+    found: list[tuple[str, Document]] = []
     for path in paths:
         if any(part.startswith(".") for part in path.parts):
             continue
         with collecting(problems):
-            for each in _objects_in(session, root, path):
-                reference = Reference.of(each)
-                if earlier := sources.get(reference.identity):
-                    problems.append(Problem(f"{path}: {reference}", f"it is also in {earlier}", "Keep one."))
-                sources[reference.identity] = str(path)
-                namespace = f" in {reference.namespace}" if reference.namespace else ""
-                found[f"{path}: {reference}{namespace}"] = each
+            found += ((str(path), each) for each in _objects_in(session, root, path))
     refuse_if_any(problems)
-    return dict(sorted(found.items(), key=lambda item: (*FIRST, item[1]["kind"]).index(item[1]["kind"])))
+    return by_place(found)
 
 
 def _objects_in(session: Session, root: Path, path: Path) -> Iterator[Document]:
-    text = decode(session.controller.read(root / path), str(path))
-    try:
-        documents = yaml_text.load_all(text)
-    except yaml.YAMLError as error:
-        raise Refusal(Problem(str(path), yaml_text.describe_error(error))) from None
+    documents = load_documents(decode(session.controller.read(root / path), str(path)), str(path))
     if any(dig(document, "sops") for document in documents):
         cause = "it is encrypted with SOPS, and this folder is applied and exported as it is"
-        raise Refusal(Problem(str(path), cause, "Keep it with your other encrypted manifests."))
+        raise Refusal(Problem(str(path), cause, "Keep it with your other encrypted manifests, or in bootstrap/."))
     if is_vaulted(root / path):
         session.redactor.learn_encrypted(str(root / path), named_values(documents))
-    for number, document in enumerate(documents, 1):
-        for each in dig(document, "items", default=[]) if dig(document, "kind") == "List" else [document]:
-            fields = ("apiVersion", "kind", "metadata.name")
-            if missing := [name for name in fields if not isinstance(dig(each, *name.split(".")), str)]:
-                cause = f"document {number} lacks {' and '.join(missing)}, as text"
-                raise Refusal(Problem(str(path), cause, "This folder takes plain Kubernetes objects only."))
-            if each["kind"] == "Secret":
-                session.redactor.learn(each)
-            # As `kubectl get` leaves them, with what only the server may set.
-            metadata = each["metadata"]
-            kept = {key: metadata[key] for key in ("name", "namespace", "labels", "annotations") if metadata.get(key)}
-            yield {**{key: value for key, value in each.items() if key != "status"}, "metadata": kept}
+    for each in objects_in(documents, str(path)):
+        if each["kind"] == "Secret":
+            session.redactor.learn(each)
+        yield each

@@ -1,4 +1,4 @@
-"""What a plan says of the network."""
+"""What a plan says of the network, and of GitOps, which takes it over."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,11 +9,13 @@ from ...._base.yaml_text import Document
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase
 from ...._config.kubernetes.manifests import unknown_values
+from ...._config.kubernetes.user_objects import defined_kinds
 from ...._contracts.release import HelmRelease
 from ...._inventory.variables.fields import PREFIX
+from ..gitops.review import gitops_drift
 from .export import wanted_files
 from .gitops_install import install_problems
-from .own_objects import defined_kinds, outdated_operators, own_changes, read_own_objects
+from .own_objects import outdated_operators, own_changes, read_own_objects
 from .state import CniState, crashes, live_network, ownership, read_state, state_of, wanted_release
 from .sync import pending_changes, restart_notes, takeover_notes
 from .through_gitops import warn_of_uninstall_risks
@@ -21,6 +23,10 @@ from .through_gitops import warn_of_uninstall_risks
 
 def network_drift(session: Session, cluster: ClusterState) -> list[str]:
     """Describe the drift. Also warn of risky settings, and refuse now what a later step would refuse."""
+    return [*_cni_drift(session, cluster), *gitops_drift(session, cluster.phase)]
+
+
+def _cni_drift(session: Session, cluster: ClusterState) -> list[str]:
     is_running, gitops, own = cluster.phase is Phase.RUNNING, session.gitops, read_own_objects(session)
     problems: list[Problem] = []
     if isinstance(release := wanted_release(session, cluster.inputs), HelmRelease):

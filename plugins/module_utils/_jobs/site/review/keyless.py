@@ -19,6 +19,7 @@ from ...._contracts.release import HelmRelease
 from ...._inventory.cluster import Cluster, Node
 from ...._inventory.hosts import READ_ONCE, load_clusters
 from ...._talos.bundle import Bundle
+from ..gitops.review import validate_bootstrap
 from ..offline_render import render_offline
 
 VAULT = "$ANSIBLE_VAULT;"
@@ -89,6 +90,9 @@ def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kuber
     checked.configs = renders.configs
     for source in sorted(checked.sealed):
         checked.unchecked.append(f"{source}, which is encrypted, and was left out of the configs")
+    manifests = _PlainFiles(context.controller, context.redactor)
+    manifests.sealed = {}
+    checked.unchecked += validate_bootstrap(session, manifests, manifests.sealed)
     if not cluster.folder.root.is_dir():
         checked.unchecked.append(f"patch files, since {cluster.folder.root} does not exist")
     return checked
