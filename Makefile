@@ -21,7 +21,7 @@ setup: .venv/.programs .venv/.collections .venv/.wheels
 	.venv/bin/python -m pip install --quiet --no-compile --requirement $<
 	@touch $@
 
-.venv/.programs: tools/install_programs.py .venv/.packages
+.venv/.programs: tools/install_programs.py lab/install.py .venv/.packages
 	.venv/bin/python $<
 	@touch $@
 
@@ -33,6 +33,11 @@ setup: .venv/.programs .venv/.collections .venv/.wheels
 .venv/.wheels: requirements.txt .venv/.packages
 	.venv/bin/python -m pip download --quiet --dest .venv/wheels --constraint tools/requirements.txt \
 		--requirement requirements.txt ansible-core
+	@touch $@
+
+# The same for the extended test that installs the lab.
+.venv/.lab-wheels: pyproject.toml .venv/.wheels
+	.venv/bin/python -m pip download --quiet --dest .venv/wheels --constraint tools/requirements.txt hatchling .
 	@touch $@
 
 lint: setup
@@ -50,7 +55,7 @@ test-unit: setup
 test-integration: setup
 	$(PYTEST) tests/integration $(IN_MEMORY) -m 'not extended'
 
-test-extended: setup
+test-extended: setup .venv/.lab-wheels
 	$(PYTEST) tests/integration $(ON_SERVERS) -m extended
 	BRONZE_REAL_LAB=1 $(PYTEST) tests/integration $(ON_SERVERS) -m 'also_real and not extended'
 
