@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lab import client
+from lab import client, programs
 from lab.fault_names import MACHINE_FAULTS
 from lab.journal import describe_harm
 from lab.layout import LabError, Layout
@@ -97,8 +97,6 @@ def parser() -> argparse.ArgumentParser:
     command("show", "print what a machine does not tell: its slots, and settings in force").add_argument(
         "host", metavar="HOST"
     )
-    talosctl = command("talosctl", "make DIR/lab/bin/talosctl the client of a Talos version")
-    talosctl.add_argument("talos_version", type=_version, metavar="VERSION")
 
     volume = command("volume", "make an attached Longhorn volume with one replica on each host")
     volume.add_argument("name", metavar="NAME")
@@ -134,12 +132,9 @@ def _run(options: dict[str, Any]) -> int:
         case "up":
             client.up(layout, options)
             print(f"The lab is up; its inventory is {layout.inventory}")
-            try:
-                client.link_talosctl(layout, options["talos_version"])
-            except LabError as error:
-                print(f"lab: {error}, so these machines validate and upgrade as older ones do", file=sys.stderr)
-        case "talosctl":
-            client.link_talosctl(layout, options["talos_version"])
+            if not programs.own_talosctl(minor := int(options["talos_version"].split(".")[1])):
+                lack = f"{programs.folder()} (LAB_PROGRAMS) has no talosctl-1.{minor}"
+                print(f"lab: {lack}, so these machines validate and upgrade as older ones do", file=sys.stderr)
         case "down":
             client.down(layout)
         case "calls":

@@ -85,15 +85,13 @@ def fitted_to(hosts: Sequence[Host], booted_version: str | None, notes: list[str
     blueprint = Blueprint(Lan(hosts, notes))
     macs: set[str] = set()
     for host in hosts:
-        if not host.text("talos_version"):
-            raise LabError(f"talos_version is not set for {host.name}")
         for source in host.patches.unreadable:
             notes.append(f"The lab cannot read the patch {source}, so it has no part in the machines' hardware.")
         blueprint.machines.append(
             Hardware(
                 host.name,
                 blueprint.lan.lease_of(host),
-                _release(booted_version or host.text("talos_version")),
+                _release(booted_version or version_of(host)),
                 disks_of(host),
                 links_of(host, macs, notes),
                 # An image of the user's own has a signature that the lab cannot check.
@@ -106,6 +104,12 @@ def fitted_to(hosts: Sequence[Host], booted_version: str | None, notes: list[str
             if host.text("talos_storage_preset").startswith("longhorn"):
                 extensions[:] = LONGHORN_EXTENSIONS
     return blueprint
+
+
+def version_of(host: Host) -> str:
+    if not host.text("talos_version"):
+        raise LabError(f"talos_version is not set for {host.name}")
+    return _release(host.text("talos_version"))
 
 
 def _release(text: str) -> str:

@@ -91,6 +91,9 @@ def ansible_options(command: Sequence[str]) -> Iterator[str]:
     for option, spellings in OPTIONS.items():
         parser.add_argument(option, *spellings, action="append", default=[], dest=option)
     parser.add_argument("-J", "--ask-vault-password", "--ask-vault-pass", action="store_true", dest="asks")
+    # The other short options, so that a group such as `-vi` is understood.
+    parser.add_argument(*(f"-{letter}" for letter in "vbkKCD"), action="count")
+    parser.add_argument(*(f"-{letter}" for letter in "ltfucTMma"))
     given = vars(parser.parse_known_args(command[1:])[0])
     for option in OPTIONS:
         yield from (f"{option}={value}" for value in given[option])

@@ -132,7 +132,9 @@ class _Rehearsal:
         newest = next(each for each in BLANK_VERSIONS if programs.own_talosctl(minor(each)))
         usual = hosts[0].text("talos_version") if hosts else newest
         machines.add_blank(request.blank, request.subnet, request.talos_version or usual)
-        supplies.require_clients((minor(each.version) for each in machines.machines), self._user_programs)
+        # An upgrade leads from what the machines boot to talos_version.
+        versions = [*(each.version for each in machines.machines), *map(blueprint.version_of, hosts)]
+        supplies.require_clients(versions, self._user_programs)
         return machines
 
     def _override(self, hosts: Sequence[Host], found: inventory.Inventory) -> None:

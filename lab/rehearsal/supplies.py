@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lab import programs
+from lab.downloads import PLATFORM
+from lab.factory import minor
 from lab.kube.charts import build_repository
 from lab.layout import LabError
 from lab.rehearsal.inventory import CHART_VARIABLES, Host
@@ -17,6 +19,8 @@ from lab.rehearsal.inventory import CHART_VARIABLES, Host
 ARCHIVE = re.compile(r"(?P<chart>.+)-(?P<version>\d+\.\d+\.(?P<patch>\d+))\.tgz")
 # The lab's own charts have patch numbers from here on, and an earlier lab may have left them in the cache.
 FIRST_STAND_IN = 90
+SMALLEST_CLIENT = 20 * 1024**2
+RELEASES = "https://github.com/siderolabs/talos/releases/download"
 
 
 def publish_charts(folder: Path, sources: Sequence[Path], host: Host | None, notes: list[str]) -> dict[str, str]:
@@ -72,12 +76,17 @@ def gather_clients(folder: Path, cache: Path) -> None:
         (folder / path.name).symlink_to(path)
     on_path = (path for each in os.get_exec_path() for path in Path(each).glob("talosctl*"))
     candidates = dict.fromkeys(path.resolve() for path in (*on_path, *cache.rglob("talosctl*")))
-    links = {minor: folder / f"talosctl-1.{minor}" for minor in programs.NEWER_TALOSCTLS}
+    links = {each: folder / f"talosctl-1.{each}" for each in programs.NEWER_TALOSCTLS}
     for path in candidates:
         if all(link.exists() for link in links.values()):
             return
-        if (link := links.get(_client_minor(path))) and not link.is_symlink():
+        if _is_client(path) and (link := links.get(_client_minor(path))) and not link.is_symlink():
             link.symlink_to(path)
+
+
+def _is_client(path: Path) -> bool:
+    """The lab reads Talos's API from the compiled file, so a script or a version manager's shim is of no use."""
+    return path.name.startswith("talosctl") and path.is_file() and path.stat().st_size > SMALLEST_CLIENT
 
 
 def _client_minor(path: Path) -> int:
@@ -90,11 +99,11 @@ def _client_minor(path: Path) -> int:
     return int(version[1]) if version else 0
 
 
-def require_clients(minors: Iterable[int], user_folder: Path) -> None:
-    for minor in sorted(set(minors)):
-        if not programs.own_talosctl(minor):
+def require_clients(versions: Iterable[str], user_folder: Path) -> None:
+    for version in sorted(set(versions)):
+        if not programs.own_talosctl(minor(version)):
             raise LabError(
-                f"machines with Talos 1.{minor} need that version's talosctl, and a rehearsal cannot download it. "
-                "Run `ansible-playbook bronze.talos.validate` once, which caches it and contacts no machine, "
-                f"or put it on PATH, or save it as {user_folder / f'talosctl-1.{minor}'}"
+                f"machines with Talos {version} need that version's talosctl, and a rehearsal cannot download it. "
+                f"Save {RELEASES}/{version}/talosctl-{PLATFORM} as {user_folder / f'talosctl-1.{minor(version)}'}, "
+                "and make it executable"
             )

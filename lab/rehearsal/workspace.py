@@ -25,6 +25,7 @@ CLUSTER_STATE = ("secrets.yaml", "secrets.sops.yaml", "linkerd-trust-anchor.pem"
 # `adopt` writes this for a running node, and `site` refuses to install a machine with it.
 ADOPTED_IMAGE = "host_patches/*/installer-image.yaml"
 OUTPUT_FOLDERS = ("talos_backup_dir", "talos_credentials_dir")
+HIDDEN_IN_HOME = {".kube": {"config", "cache"}, ".talos": {"config"}, ".ansible": {"tmp", "cp", "pc"}}
 LARGEST_COPY = 16 * 1024**2
 
 
@@ -33,8 +34,9 @@ def enter_environment(scratch: Path) -> None:
     for name in [name for name in os.environ if DROPPED.fullmatch(name)]:
         del os.environ[name]
     home, temporary, commands = scratch / "home", scratch / "tmp", scratch / "bin"
-    _link_entries(Path.home(), home, but={".kube", ".talos", ".cache", ".ansible"})
-    _link_entries(Path.home() / ".ansible", home / ".ansible", but={"tmp", "cp", "pc"})
+    _link_entries(Path.home(), home, but={".cache", *HIDDEN_IN_HOME})
+    for name, hidden in HIDDEN_IN_HOME.items():
+        _link_entries(Path.home() / name, home / name, but=hidden)
     temporary.mkdir()
     # From the lab's own environment, for a user who has not activated it.
     own = Path(sys.prefix, "bin")

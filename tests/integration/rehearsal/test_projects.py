@@ -1,0 +1,109 @@
+"""Projects as users have them pass a rehearsal unchanged, with the real Ansible and real servers."""
+
+import shutil
+
+import pytest
+
+from lab import programs
+from support.lab import BIN
+from support.paths import ROOT
+from support.rehearsal import CLUSTER, NO_DRIFT, SITE, UserMachine, contents, needs_namespaces
+
+pytestmark = [needs_namespaces, pytest.mark.extended, pytest.mark.long]
+
+BOND = """\
+machine:
+  network:
+    interfaces:
+      - interface: bond0
+        bond:
+          mode: 802.3ad
+          deviceSelectors: [{hardwareAddr: "{{ mac }}"}, {driver: "mlx5*"}]
+        addresses: ["{{ address }}/64"]
+"""
+SUBNETS = {"podSubnets": ["fd00:10::/56", "10.244.0.0/16"], "serviceSubnets": ["fd00:20::/112", "10.96.0.0/12"]}
+SIMPLE = {"talos_cni": "flannel", "talos_gitops": "none"}
+
+
+@pytest.fixture
+def user(tmp_path):
+    return UserMachine(tmp_path)
+
+
+def test_the_bare_metal_example_with_a_client_from_the_users_cache(user):
+    if not (client := programs.own_talosctl(14)):
+        pytest.skip("LAB_PROGRAMS has no talosctl-1.14")
+    shutil.copytree(ROOT / "examples/bare-metal", user.project, dirs_exist_ok=True)
+    cached = user.home / ".cache/bronze-talos/talosctl/v1.14.0/talosctl"
+    cached.parent.mkdir(parents=True)
+    cached.symlink_to(client)
+    user.environment["LAB_PROGRAMS"] = str(user.root / "none")
+    before = contents(user.root)
+    labelled = "kubectl --kubeconfig clusters/prod/out/kubeconfig get nodes -l node.longhorn.io/create-default-disk"
+    run = user.rehearse(f"{SITE}; {NO_DRIFT}; {labelled} -o name")
+    run.says("cp1 (192.0.2.111)", "node/w1 node/w2 node/w3", "The rehearsal passed")
+    assert contents(user.root) == before
+
+
+def test_names_ipv6_a_load_balancer_vault_and_secrets_that_are_never_fetched(user):
+    def host(number):
+        own = {"mac": f"00:00:5e:00:53:0{number}", "address": f"2001:db8::{number}"}
+        return own | {"ansible_host": "{{ inventory_hostname }}.{{ domain }}", "talos_cert_fingerprint": f"{'A' * 43}="}
+
+    worker = {
+        "talos_storage_preset": "longhorn-v1",
+        "talos_storage_disk_selector": "disk.model.startsWith('WD') && disk.size > 3u * TB && disk.rotational",
+        "talos_install_disk": "/dev/disk/by-id/nvme-Samsung_1",
+        "talos_schematic": "ab" * 32,
+        "talos_maintenance_address": "2001:db8::102",
+    }
+    user.write_inventory(
+        {"cp1": host(1) | {"talos_secure_boot": True, "talos_maintenance_address": "2001:db8::101"}},
+        {"w1": host(2) | worker},
+        talos_endpoint="https://api.{{ domain }}:443",
+        talos_install_disk={"serial": "S4EV*", "type": "nvme"},
+        talos_secrets="{{ lookup('pipe', 'false') }}",
+        talos_proxy="socks5://127.0.0.1:1080",
+        talos_backup_dir=str(user.root / "backups"),
+        talos_patches=[{"cluster": {"network": SUBNETS}}, "apiVersion: v1alpha1\nkind: DHCPv4Config\nname: bond0"],
+        **SIMPLE,
+    )
+    user.write(user.home / ".password", "password")
+    user.write("ansible.cfg", "[defaults]\nvault_password_file = ~/.password\n")
+    secret = [user.write("group_vars/all.yml", {"domain": "example.test"})]
+    secret.append(user.write("clusters/prod/group_patches/all/bond.yaml.j2", BOND))
+    secret.append(user.write("bundle.vault", "trustdinfo: {token: real}"))
+    user.run(BIN / "ansible-vault", "encrypt", *secret)
+    before = contents(user.root)
+    nodes = "kubectl --kubeconfig clusters/prod/out/kubeconfig get nodes -o wide"
+    script = f"test ! -e bundle.vault; {SITE}; {NO_DRIFT}; ansible-playbook bronze.talos.backup; {nodes}"
+    run = user.rehearse(script, "--inventory", "inventory.yml")
+    run.says("cp1.example.test stands for 2001:db8::1.", "puts a load balancer there", "v1.34.3 2001:db8::2")
+    assert contents(user.root) == before
+
+
+def test_an_upgrade_after_a_build_and_harm_fails_a_command_that_succeeds(user):
+    user.write_inventory(talos_installer_image="registry.example.test/talos/installer", **SIMPLE)
+    upgrade = "ansible-playbook bronze.talos.upgrade -e talos_allow=downtime"
+    script = f"{SITE} -e talos_version=v1.12.5; {upgrade}; {NO_DRIFT}; echo all succeeded"
+    run = user.rehearse(script, "--talos-version=v1.12.5", code=1)
+    run.says("all succeeded", "Harm: quorum lost: cp1", "The rehearsal failed: the command did harm")
+
+
+def test_one_of_several_clusters_with_the_options_of_the_command(user):
+    other = {"ansible_host": "192.0.2.21", "talos_cluster_name": "test", "talos_endpoint": "https://192.0.2.21:6443"}
+    hosts = {"cp1": {"ansible_host": "192.0.2.11"}, "t1": other}
+    user.write("hosts.yml", {"talos_controlplane": {"hosts": hosts, "vars": CLUSTER | SIMPLE}})
+    (user.project / "clusters/test").mkdir(parents=True)
+    plan = [BIN / "ansible-playbook", "-vi", "hosts.yml", "bronze.talos.plan", "-etalos_install_disk=/dev/vdb", "-lt1"]
+    user.run(user.lab, "rehearse", ".", "--", *plan, code=2).says("has the clusters prod, test", "--cluster NAME")
+    user.run(user.lab, "rehearse", "--cluster=test", ".", "--", *plan).says("t1 erases /dev/vdb")
+
+
+def test_a_project_that_talhelper_had(user):
+    shutil.copytree(ROOT / "tests/fixtures/talhelper", user.project / "talos")
+    user.environment["REGISTRY_PASSWORD"] = "a-long-password"
+    user.run(BIN / "talosctl", "gen", "secrets", "--output-file", "talos/talsecret.yaml")
+    user.run(BIN / "ansible-playbook", "bronze.talos.import_talhelper", "-e", "talos_import_file=talos/talconfig.yaml")
+    run = user.rehearse(f"test ! -e talos/talsecret.yaml; {SITE}; {NO_DRIFT}", "-i", "inventory.yml")
+    run.says("serial 0012345", "The rehearsal passed")
