@@ -12,8 +12,6 @@ from pathlib import Path
 from .._base.errors import TalosError, Unreachable
 from .secret_paths import path_holding
 
-CAN_BE_REREAD = True
-
 
 @dataclass(frozen=True)
 class Piped:
