@@ -212,7 +212,7 @@ def _has_bundle(host: Host) -> bool:
 def _write_bundle(host: Host) -> None:
     """A project that has no secrets bundle yet gets one from `site`, as it would outside."""
     talosctl = programs.talosctl(minor(host.text("talos_version")))
-    generate = [talosctl, "gen", "secrets", "--output-file", host.folder / "secrets.yaml"]
+    generate = [str(talosctl), "gen", "secrets", f"--output-file={host.folder / 'secrets.yaml'}"]
     done = subprocess.run(generate, capture_output=True, text=True)
     if done.returncode:
         raise LabError(f"talosctl cannot make a secrets bundle: {done.stderr.strip()}")

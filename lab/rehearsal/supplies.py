@@ -26,7 +26,7 @@ RELEASES = "https://github.com/siderolabs/talos/releases/download"
 def publish_charts(folder: Path, sources: Sequence[Path], host: Host | None, notes: list[str]) -> dict[str, str]:
     """Build a Helm repository in the folder, and return the variables that select its charts."""
     stand_ins = build_repository(folder)
-    variables = {}
+    variables: dict[str, str] = {}
     for chart, prefix in CHART_VARIABLES.items():
         if host and host.text(f"{prefix}_chart"):
             _add_own(Path(host.text(f"{prefix}_chart")).expanduser(), folder / f"own-{chart}.tgz")
