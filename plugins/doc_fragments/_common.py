@@ -21,11 +21,23 @@ attributes:
     description: Shows what changed, with secrets redacted, when run with C(--diff).
     support: none
 requirements:
-  - talosctl
+  - talosctl, which is downloaded if none on C(PATH) fits
   - The Python packages in the collection's C(requirements.txt)
 notes:
   - The cluster is described by the C(talos_*) variables of the hosts in the groups C(talos_controlplane) and
     C(talos_worker).
+"""
+
+    INVENTORY = r"""
+options: {}
+notes:
+  - A host's address is C(ansible_host). Nodes have no SSH and no Python, so set C(gather_facts) to V(false).
+  - The notes below list the variables that this module reads. Set them in the inventory. Those that a cluster shares
+    must have the same value on all of its hosts.
+  - An option wins over its variable, also over C(-e). If an option or the task's C(vars) describe the cluster
+    differently from the inventory, the task warns and returns RV(inventory_drift), because the collection's playbooks
+    know only the inventory. Every guard applies to the task's values.
+  - A task that is refused returns C(problems), each with C(subject), C(cause), C(remedy) and C(hosts).
 """
 
     NODES = r"""

@@ -83,8 +83,6 @@ changed_hosts:
   returned: for V(switch_kube_proxy) and V(hand_over)
 """
 
-from dataclasses import replace
-
 from ..module_utils._base.commands import command
 from ..module_utils._base.errors import refuse_if_any
 from ..module_utils._cluster.configure.first_build import missing_node_problems
@@ -96,9 +94,9 @@ from ..module_utils._engine import runner
 from ..module_utils._jobs.site.network.admission import ensure_guard
 from ..module_utils._jobs.site.network.handover import HandOver
 from ..module_utils._jobs.site.network.kube_proxy import SwitchKubeProxy
-from ..module_utils._jobs.site.network.own_objects import apply_definitions, apply_objects
+from ..module_utils._jobs.site.network.own_objects import apply_objects
 from ..module_utils._jobs.site.network.state import Outcome, read_state
-from ..module_utils._jobs.site.network.sync import keep_in_step, take_over
+from ..module_utils._jobs.site.network.sync import sync_cni
 
 
 def _protect_record(params: Params, context: Context) -> Result:
@@ -107,15 +105,7 @@ def _protect_record(params: Params, context: Context) -> Result:
 
 def _sync(params: Params, context: Context) -> Result:
     session = context.session
-    state = read_state(session)
-    if is_taken_over := take_over(session, state):
-        state = read_state(session)
-    # The CRDs go first: the chart renders more for some kinds, and the operator looks for them only as it starts.
-    defined = apply_definitions(session).changed
-    outcome = keep_in_step(session, state) if session.network.agent else Outcome()
-    outcome = replace(outcome, changed=outcome.changed or defined or is_taken_over)
-    session.remember_charts()
-    return _with_differences(context, outcome, f"the change of {session.network.name}")
+    return _with_differences(context, sync_cni(session), f"the change of {session.network.name}")
 
 
 def _switch_kube_proxy(params: Params, context: Context) -> Result:

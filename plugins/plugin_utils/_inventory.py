@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,11 @@ from ansible.utils.display import Display
 from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
+from ..module_utils._base.commands import command
 from ..module_utils._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
 from ..module_utils._cluster.context import Scope
 from ..module_utils._config.redaction import Redactor
-from ..module_utils._config.secret_values import named_values
+from ..module_utils._config.secret_values import deep_leaves, named_values
 from ..module_utils._config.userdata import is_userdata_template
 from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost
 from ..module_utils._inventory.one_run import FOR_ONE_RUN, inventory_problems
@@ -74,6 +75,9 @@ class HostVariables(Mapping[str, Any]):
         else:
             self._redactor.learn_inline(watch.inline)
             self._redactor.learn_encrypted(name, named_values(plain(watch.secret_part(result))))
+            # A template can make a secret into a mapping's key, as it does with a private registry's name.
+            keys = {step for path, _ in deep_leaves(value) for step in path if isinstance(step, str)}
+            self._redactor.learn_encrypted(name, (("", key) for key in keys & watch.secrets))
         return value
 
     def __contains__(self, name: object) -> bool:
@@ -176,7 +180,17 @@ class Inventory:
 
     def _inventory_host(self, name: str) -> InventoryHost:
         groups = tuple(str(group.name) for group in sort_groups(self._manager.get_host(name).get_groups()))
-        return InventoryHost(str(name), groups, self.variables(name))
+        without_task = cache(partial(self._without_task, name))
+        return InventoryHost(str(name), groups, self.variables(name), self._set_by_task, without_task)
+
+    @cached_property
+    def _set_by_task(self) -> frozenset[str]:
+        """A task's `vars` include those of its blocks and includes."""
+        return frozenset(map(str, [*self._overrides, *self._task.get_vars()]))
+
+    def _without_task(self, name: str) -> HostVariables:
+        raw = self._variable_manager.get_vars(host=self._manager.get_host(name))
+        return HostVariables({**raw, **self._set_by_worker}, self._templar, self._encrypted_files, self._redactor)
 
     def _check_files(self, has_nodes: bool, with_variables: bool) -> None:
         """Warn of files that Ansible has not read, or refuse if they are why the inventory has no nodes."""
@@ -205,7 +219,16 @@ class Inventory:
         if not has_nodes:
             subject = self._host if nodes else "the inventory"
             cause = f"it {'is in neither of' if nodes else 'has no host in'} the groups {' and '.join(ROLE_GROUPS)}"
-            raise Refusal(Problem(subject, cause, "Check --inventory, the group names, and any warning above."))
+            raise Refusal(Problem(subject, cause, self._remedy_for_no_role(has_other_nodes=bool(nodes))))
+
+    def _remedy_for_no_role(self, has_other_nodes: bool) -> str:
+        """An inventory of init or of discover has both groups, and they are empty."""
+        if has_other_nodes or not all(group in self.groups for group in ROLE_GROUPS):
+            return "Check --inventory, the group names, and any warning above."
+        if self.groups["all"]:
+            return "Give each host its role: in a draft of discover, uncomment its name under one of the two."
+        discover = command("discover", addresses="SUBNET")
+        return f"Boot the machines from a Talos ISO and run {discover}, or list them there yourself."
 
 
 def plain(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """Differences as an operator sees them: redacted, with their origin and impact."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -89,8 +89,20 @@ def masked_values(difference: Difference, patches: Sequence[Patch]) -> tuple[str
     return _masked(difference, difference.before, difference.after, patches)
 
 
-def _masked(difference: Difference, before: Any, after: Any, patches: Sequence[Patch]) -> tuple[str | None, str | None]:
-    """`before` and `after` are the parts of the difference's values that are to be shown."""
+def masked_data(difference: Difference, patches: Sequence[Patch]) -> tuple[Any, Any]:
+    """Return the same as `masked_values`, but as data."""
+    return _masked(difference, difference.before, difference.after, patches, show=_as_data)
+
+
+def _masked(
+    difference: Difference,
+    before: Any,
+    after: Any,
+    patches: Sequence[Patch],
+    show: Callable[[Any, paths.Path], Any] | None = None,
+) -> tuple[Any, Any]:
+    """`before` and `after` are the parts of the difference's values that are to be shown, by default as YAML."""
+    show = show or _shown
     path = difference.path
     is_secret = sets_secret(replace(difference, after=after), patches)
     # What has left an encrypted file, or is overridden, no longer shows where it came from.
@@ -102,8 +114,8 @@ def _masked(difference: Difference, before: Any, after: Any, patches: Sequence[P
         or (bool(encrypted) and has_left_patches(difference, patches))
     )
     return (
-        HIDDEN if was_secret and before is not ABSENT else _shown(before, path),
-        HIDDEN if is_secret and after is not ABSENT else _shown(after, path),
+        HIDDEN if was_secret and before is not ABSENT else show(before, path),
+        HIDDEN if is_secret and after is not ABSENT else show(after, path),
     )
 
 
@@ -117,10 +129,14 @@ def _lacking(items: list[Any], others: list[Any]) -> list[Any]:
     return lacking
 
 
+def _as_data(value: Any, path: paths.Path) -> Any:
+    return None if value is ABSENT else _abridged(redact(value, path))
+
+
 def _shown(value: Any, path: paths.Path) -> str | None:
     if value is ABSENT:
         return None
-    lines = yaml_text.dump(_abridged(redact(value, path))).removesuffix("...\n").splitlines()
+    lines = yaml_text.dump(_as_data(value, path)).removesuffix("...\n").splitlines()
     shown = [line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]}..." for line in lines[:LONGEST_VALUE_LINES]]
     if len(lines) > LONGEST_VALUE_LINES:
         shown.append(f"... and {len(lines) - LONGEST_VALUE_LINES} more lines")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -30,6 +31,9 @@ class InventoryHost:
     groups: tuple[str, ...]
     # Reading a value evaluates it, and raises a Refusal if it cannot be.
     variables: Mapping[str, Any]
+    # The variables that the task's own options or `vars` set, and the host's variables as a bare playbook has them.
+    set_by_task: frozenset[str] = frozenset()
+    without_task: Callable[[], Mapping[str, Any]] = dict
 
     @property
     def roles(self) -> list[Role]:
@@ -46,9 +50,7 @@ def load_clusters(
     *,
     with_all_workers: bool = True,
     needs_folder: bool = True,
-    resolve: Callable[[str], str] = str,
 ) -> list[Cluster]:
-    """Talos knows a node by its addresses, not by what DNS calls it, so names go through `resolve`."""
     problems = list(_misspelt_variables(hosts, schema))
     members: dict[str, list[InventoryHost]] = defaultdict(list)
     for host in hosts:
@@ -58,7 +60,7 @@ def load_clusters(
     nodes: list[Node] = []
     for name, cluster_hosts in members.items():
         ordered = sorted(cluster_hosts, key=lambda host: "controlplane" not in host.roles)
-        own_nodes = [node for host in ordered if (node := _load_node(host, schema, resolve, problems))]
+        own_nodes = [node for host in ordered if (node := _load_node(host, schema, problems))]
         nodes += own_nodes
         if name and "controlplane" not in ordered[0].roles:
             cause = f"cluster {name} has no host in the group talos_controlplane"
@@ -104,9 +106,7 @@ def _read(host: InventoryHost, names: Iterable[str], problems: list[Problem]) ->
     return values
 
 
-def _load_node(
-    host: InventoryHost, schema: Schema, resolve: Callable[[str], str], problems: list[Problem]
-) -> Node | None:
+def _load_node(host: InventoryHost, schema: Schema, problems: list[Problem]) -> Node | None:
     if len(host.roles) != 1:
         cause = "a host must be in exactly one of talos_controlplane and talos_worker"
         problems.append(Problem("groups", cause, hosts=(host.name,)))
@@ -122,7 +122,7 @@ def _load_node(
         settings = parse_variables(schema.node, values)
         if first := settings.maintenance_address:
             settings = settings.model_copy(update={"maintenance_address": canonical(first)})
-        return Node(host.name, host.roles[0], str(parse_ip(address) or resolve(address)), host.groups, settings)
+        return Node(host.name, host.roles[0], str(parse_ip(address) or address), host.groups, settings)
     return None
 
 
@@ -184,17 +184,32 @@ def _node_problems(cluster: Cluster, schema: Schema, node: Node) -> Iterator[Pro
 
 
 def duplicate_problems(nodes: Sequence[Node], clusters: Sequence[Cluster]) -> Iterator[Problem]:
+    # Sites behind different proxies may use the same private addresses.
+    behind = {each.name: f" behind {each.settings.proxy}" if each.settings.proxy else "" for each in clusters}
+    node_behind = {node: behind[each.name] for each in clusters for node in each.nodes}
     addresses = (
-        (address, node.name)
+        (address + node_behind.get(node, ""), node.name)
         for node in nodes
         for address in dict.fromkeys([node.address, node.settings.maintenance_address])
+        if address
     )
     for address, hosts in _shared(addresses):
         yield Problem("ansible_host", f"several hosts have the address {address}", "Give each its own.", hosts)
-    for endpoint, names in _shared((_authority(each.settings.endpoint), each.name) for each in clusters):
+    endpoints = ((_authority(each.settings.endpoint) + behind[each.name], each.name) for each in clusters)
+    for endpoint, names in _shared(endpoints):
         yield Problem("talos_endpoint", f"clusters {', '.join(names)} share {endpoint}", "Give each its own.")
-    for folder, names in _shared((str(each.folder.root.resolve()), each.name) for each in clusters):
+    for folder, names in _shared(_folders(clusters)):
         yield Problem("talos_cluster_dir", f"clusters {', '.join(names)} share {folder}", "Give each its own.")
+
+
+def _folders(clusters: Sequence[Cluster]) -> Iterator[tuple[str, str]]:
+    """Yield each cluster's folder in one spelling, since on macOS `clusters/Prod` is `clusters/prod`."""
+    spellings: dict[str, Path] = {}
+    for cluster in clusters:
+        folder = cluster.folder.root.resolve()
+        first = spellings.setdefault(str(folder).lower(), folder)
+        is_same = folder.is_dir() and first.is_dir() and folder.samefile(first)
+        yield str(first if is_same else folder), cluster.name
 
 
 def _authority(url: str) -> str:

@@ -18,7 +18,7 @@
 
 - name: Wait for Cilium's agents and operator
   bronze.talos.cilium_bootstrap:
-    wait: true
+    state: running
     nodes: "{{ _talos_targets | default(omit) }}"
 
 - name: Wait for the nodes to be Ready

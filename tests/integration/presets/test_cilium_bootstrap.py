@@ -11,6 +11,8 @@ from support.lab import BIN
 from support.offline import PaperCluster
 from support.real_charts import real_cilium_chart
 
+RENDER = "cilium_bootstrap state=rendered"
+
 
 def with_chart(directory, version):
     if version != "stand-in":
@@ -37,7 +39,7 @@ def manifest_under(helm, cluster):
 @pytest.mark.parametrize("version", ["stand-in", "1.18.0", "1.18.12", "1.19.6", "1.20.0"])
 def test_the_manifest_is_the_same_every_time_and_under_helm_3_and_4(tmp_path, version):
     cluster = with_chart(tmp_path, version)
-    manifest = run_module(tmp_path, "cilium_bootstrap")["manifest"]
+    manifest = run_module(tmp_path, RENDER)["manifest"]
     assert manifest == manifest_under("helm", cluster) == manifest_under("helm4", cluster)
 
     objects = {(each["kind"], each["metadata"]["name"]): each for each in load_all(manifest)}
@@ -59,7 +61,7 @@ def test_the_manifest_is_the_same_every_time_and_under_helm_3_and_4(tmp_path, ve
 def test_values_that_would_put_a_secret_in_the_config_are_refused(tmp_path, version):
     with_chart(tmp_path, version)
     with pytest.raises(Refusal, match="put the Secret"):
-        run_module(tmp_path, "cilium_bootstrap", options={"values": {"hubble": {"tls": {"auto": {"method": "helm"}}}}})
+        run_module(tmp_path, RENDER, options={"values": {"hubble": {"tls": {"auto": {"method": "helm"}}}}})
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_values_that_would_put_a_secret_in_the_config_are_refused(tmp_path, vers
 def test_a_chart_with_the_wrong_digest_is_refused(tmp_path, variables, words):
     with_chart(tmp_path, "stand-in")
     with pytest.raises(Refusal, match=words):
-        run_module(tmp_path, "cilium_bootstrap", **variables)
+        run_module(tmp_path, RENDER, **variables)
 
 
 def test_only_control_planes_at_the_bootstrap_stage_hold_the_manifest(tmp_path):
@@ -97,5 +99,5 @@ def test_the_module_runs_alone_through_ansible(tmp_path, ansible_adhoc):
     cluster = with_chart(tmp_path, "stand-in")
     cluster.set(talos_cluster_dir=str(cluster.cluster_dir))
     hosts = ansible_adhoc(inventory=str(cluster.inventory), host_pattern="all")
-    (result,) = getattr(hosts.cp1, "bronze.talos.cilium_bootstrap")(tunnel="geneve").values()
+    (result,) = getattr(hosts.cp1, "bronze.talos.cilium_bootstrap")(state="rendered", tunnel="geneve").values()
     assert (result["changed"], result["helm_values"]["tunnelProtocol"]) == (False, "geneve")

@@ -1,10 +1,15 @@
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._inventory import hosts as inventory_hosts
-from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import InventoryHost, unknown_variables
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.hosts import (
+    InventoryHost,
+    duplicate_problems,
+    unknown_variables,
+)
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from support.offline import VARIABLES
 
@@ -146,9 +151,21 @@ def test_hosts_form_one_cluster_for_each_name(hosts, tmp_path):
     }
 
 
-def test_a_dns_name_stands_for_its_address(hosts):
-    (cluster,) = load_clusters(hosts(w1={"ansible_host": "W1.example"}), resolve={"w1.example": "192.0.2.77"}.get)
-    assert [node.address for node in cluster.nodes] == ["192.0.2.11", "192.0.2.77"]
+def test_sites_behind_different_proxies_may_use_the_same_addresses(hosts):
+    def site(proxy):
+        return load_clusters(hosts(talos_proxy=proxy))[0]
+
+    def subjects(*clusters):
+        return {
+            each.subject for each in duplicate_problems([node for each in clusters for node in each.nodes], clusters)
+        }
+
+    def renamed(cluster):
+        return replace(cluster, settings=cluster.settings.model_copy(update={"cluster_name": "other"}))
+
+    first, same, other = site("socks5://a.example"), site("socks5://a.example"), site("socks5://b.example")
+    assert subjects(first, renamed(same)) >= {"ansible_host", "talos_endpoint"}
+    assert not subjects(first, renamed(other)) & {"ansible_host", "talos_endpoint"}
 
 
 def test_a_variable_of_the_users_own_only_gets_a_warning(hosts):

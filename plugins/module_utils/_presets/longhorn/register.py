@@ -1,13 +1,15 @@
 """Offering data disks to Longhorn, through the label and annotation of their Nodes."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from ..._base.commands import again
 from ..._base.errors import Problem, merge_hosts, refuse_if_any
 from ..._base.parallel import in_parallel
-from ..._base.yaml_text import Document, dig
+from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import NODE, Kubernetes
 from ..._clients.talos_api import Query, Resource
 from ..._cluster.machines.observe import EXTENSIONS, NODE_NAME
@@ -20,7 +22,16 @@ from . import checks
 from .api import read_longhorn
 from .checks import DataVolume
 from .observed import Longhorn
-from .preset import MOUNT_POINT, PRESET, VOLUME, LonghornV1, taint_problems
+from .preset import (
+    DISK_LABEL,
+    DISKS_ANNOTATION,
+    MOUNT_POINT,
+    PRESET,
+    TAGS_ANNOTATION,
+    VOLUME,
+    LonghornV1,
+    taint_problems,
+)
 from .variables import LonghornNodeVariables
 
 VOLUME_STATUS: Query = ("volumestatus", f"u-{VOLUME}")
@@ -35,10 +46,14 @@ class Registration:
     states: dict[str, str] = field(default_factory=dict)
     # By host, the labels and annotations that were changed.
     changes: dict[str, Document] = field(default_factory=dict)
+    # By host, what its Node offers to Longhorn. It is empty for a host that is skipped or waiting.
+    before: dict[str, Document] = field(default_factory=dict)
+    after: dict[str, Document] = field(default_factory=dict)
 
 
 def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Registration:
     outcome = Registration({node.name: "skipped" for node in nodes})
+    outcome.before, outcome.after = ({node.name: {} for node in nodes} for _ in range(2))
     with_disk = [node for node in nodes if node.settings.storage_preset == PRESET]
     nodes = _in_service(session.records, with_disk, allow_waiting)
     if not nodes:
@@ -54,7 +69,11 @@ def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Re
     outcome.states |= {node.name: "waiting" if node in pending else "registered" for node in nodes}
 
     names = {node: known[node] for node in fit}
-    outcome.changes = _label(session, names)
+    metadata = _metadata_of(session, names)
+    outcome.changes = _label(session, names, metadata)
+    for node, live in metadata.items():
+        outcome.before[node.name] = _offer(live)
+        outcome.after[node.name] = _offer(merged(live, outcome.changes.get(node.name, {})))
     longhorn = read_longhorn(session.kubernetes) if fit else None
     # Definitions without a node mean that Longhorn has not started yet, which is fine: disks come first.
     if longhorn and longhorn.nodes:
@@ -102,16 +121,47 @@ def _settled_volumes(session: Session, nodes: Sequence[Node]) -> dict[Node, Data
     return volumes
 
 
-def _label(session: Session, names: Mapping[Node, str]) -> dict[str, Document]:
+def _to_label(names: Mapping[Node, str]) -> dict[Node, str]:
     """Talos itself labels the nodes that register through their config."""
-    ours = {node: name for node, name in names.items() if _variables(node).storage_register == "api"}
-    if not ours:
+    return {node: name for node, name in names.items() if _variables(node).storage_register == "api"}
+
+
+def _metadata_of(session: Session, names: Mapping[Node, str]) -> dict[Node, Document]:
+    """Read the Nodes, once those that have to be labelled exist."""
+    if not names:
         return {}
-    live = _metadata_of_nodes(session.kubernetes)
-    if not session.check_mode and not live.keys() >= set(ours.values()):
-        session.wait("the Nodes", lambda: node_blockers(session.kubernetes, list(ours.values()), need_ready=False))
+    live, needed = _metadata_of_nodes(session.kubernetes), list(_to_label(names).values())
+    if not session.check_mode and not live.keys() >= set(needed):
+        session.wait("the Nodes", lambda: node_blockers(session.kubernetes, needed, need_ready=False))
         live = _metadata_of_nodes(session.kubernetes)
-    changes = {node: change for node, name in ours.items() if (change := _change(node, live.get(name, {})))}
+    return {node: live.get(name, {}) for node, name in names.items()}
+
+
+def _offer(metadata: Document) -> Document:
+    """Return what a Node's label and annotations offer to Longhorn."""
+    disks = (each for each in _annotated_list(metadata, DISKS_ANNOTATION) if isinstance(each, dict))
+    disk = next((each for each in disks if each.get("path") == MOUNT_POINT), {})
+    return {
+        "registered": bool(disk) and dig(metadata, "labels", DISK_LABEL) == "config",
+        "path": disk.get("path"),
+        "tags": disk.get("tags", []),
+        "reserved": disk.get("storageReserved", 0),
+        "node_tags": _annotated_list(metadata, TAGS_ANNOTATION),
+    }
+
+
+def _annotated_list(metadata: Document, key: str) -> list[Any]:
+    """Longhorn ignores an annotation that is no JSON list, as one that was edited by hand may be."""
+    try:
+        value = json.loads(dig(metadata, "annotations", key, default="[]"))
+    except ValueError:
+        return []
+    return value if isinstance(value, list) else []
+
+
+def _label(session: Session, names: Mapping[Node, str], metadata: Mapping[Node, Document]) -> dict[str, Document]:
+    ours = _to_label(names)
+    changes = {node: change for node in ours if (change := _change(node, metadata[node]))}
     if changes and not session.check_mode:
         refuse_if_any(_identity_problems(session, {node: ours[node] for node in changes}))
         in_parallel(lambda node: session.kubernetes.merge(NODE, ours[node], None, {"metadata": changes[node]}), changes)

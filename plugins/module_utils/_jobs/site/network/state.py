@@ -72,7 +72,8 @@ def read_state(session: Session) -> CniState:
     # The CNI is the first to take over from kube-proxy, and the last to give way to it.
     takes_over = annotations.get(CONSENT) == "replaced" and settings.kube_proxy_mode == "replaced"
     follows_inventory = takes_over or record.is_taken_over_by(settings)
-    running = running_cni(session, [], api_is_up=True)
+    # If the agents' DaemonSet was deleted, it has to come back in the version that ran.
+    running = running_cni(session, [], api_is_up=True) or record.proven_cni
     inputs = ClusterInputs(
         kube_proxy=settings.kube_proxy_mode if follows_inventory else record.kube_proxy,
         kubernetes=Version.parse(session.kubernetes.request("GET", "/version")["gitVersion"]),
@@ -181,12 +182,15 @@ class Ownership:
     by_other: str | None
 
 
-def ownership(session: Session, state: CniState) -> Ownership:
+def ownership(session: Session, state: CniState, *, may_rescue: bool = True) -> Ownership:
+    """With `may_rescue`, agents that are missing after the hand-over count as ours, so that they are put back."""
     release, agent = certain(wanted_release(session, state.inputs)), agent_daemon_set(session)
     gitops_release, other = session.gitops.gitops_release(release, agent or {}), other_owner(session.gitops, agent)
     if earlier := other if state.record.is_taken_over_by(session.settings) else state.annotations.get(HANDS_OFF):
         return Ownership(release, gitops_release, False, earlier)
     by_gitops = session.gitops.owns(agent) and not gitops_release.is_opaque
+    if not (may_rescue or by_gitops or other) and state.record.handover != "pending":
+        by_gitops, other = not gitops_release.is_opaque, session.gitops.name
     return Ownership(release, gitops_release, by_gitops, None if by_gitops else other)
 
 

@@ -7,9 +7,9 @@ from functools import partial
 from http import HTTPStatus
 
 from ...._base.commands import command
-from ...._base.errors import Problem, Refusal, certain, refuse_if_any
+from ...._base.errors import Problem, Refusal, certain, name_some, refuse_if_any
 from ...._base.references import Reference
-from ...._base.workloads import WORKLOAD_KINDS
+from ...._base.workloads import WORKLOAD_KINDS, is_ready
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import NODE, ApiError, Kubernetes
 from ...._cluster import objects
@@ -22,14 +22,17 @@ from ...._contracts.release import HelmRelease
 from ...._engine.runner import run_steps
 from . import talos_manifests
 from .admission import TAKEOVER
+from .own_objects import apply_definitions
 from .state import (
     HANDS_OFF,
     CniState,
     Outcome,
     Ownership,
+    agent_daemon_set,
     live_network,
     missing_kinds_blocker,
     ownership,
+    read_state,
     record_rollout,
     wait_for_rollout,
     wanted_objects,
@@ -93,8 +96,24 @@ def restart_notes(session: Session, state: CniState) -> Iterator[str]:
         yield f"The values cannot be applied: {error}"
 
 
-def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome:
-    owner = ownership(session, state)
+def sync_cni(session: Session, *, may_rescue: bool = True, may_install: bool = False) -> Outcome:
+    """Bring the CNI in line with the inventory.
+
+    With `may_rescue`, it writes the controller's objects if the controller cannot, for want of a pod network.
+    With `may_install`, a takeover also accepts a cluster that has no CNI at all.
+    """
+    state = read_state(session)
+    if is_taken_over := take_over(session, state, may_install):
+        state = read_state(session)
+    # The CRDs go first: the chart renders more for some kinds, and the operator looks for them only as it starts.
+    defined = apply_definitions(session).changed
+    outcome = keep_in_step(session, state, may_rescue=may_rescue) if session.network.agent else Outcome()
+    session.remember_charts()
+    return replace(outcome, changed=outcome.changed or defined or is_taken_over)
+
+
+def keep_in_step(session: Session, state: CniState, left: str = LEFT, *, may_rescue: bool = True) -> Outcome:
+    owner = ownership(session, state, may_rescue=may_rescue)
     if owner.by_other:
         return Outcome(deferred=(hands_off(session, owner),))
     _check_nodes(session, state, owner)
@@ -102,7 +121,7 @@ def keep_in_step(session: Session, state: CniState, left: str = LEFT) -> Outcome
     if not owner.by_gitops:
         outcome = _directly(session, state, owner, left)
     elif owner.gitops_release.exists or session.gitops.is_enabled:
-        outcome = change_through_gitops(session, state, owner, left)
+        outcome = change_through_gitops(session, state, owner, left, may_rescue)
         outcome = replace(outcome, changed=supply_excluded(session, state, owner.gitops_release) or outcome.changed)
     else:
         changes = tuple(pending_changes(session, state))
@@ -165,12 +184,16 @@ def takeover_notes(session: Session, state: CniState) -> Iterator[str]:
         yield from list(restart_notes(session, state)) or ["No pod restarts."]
 
 
-def take_over(session: Session, state: CniState) -> bool:
+def take_over(session: Session, state: CniState, may_install: bool) -> bool:
     """Only the record changes, in one write. The steps that follow treat the CNI like any other."""
     settings = session.settings
     if not state.record.is_taken_over_by(settings):
         return False
-    owner = _judged_owner(session, state)
+    owner = None
+    if may_install and agent_daemon_set(session) is None:
+        refuse_if_any(_first_install_problems(session, state))
+    else:
+        owner = _judged_owner(session, state)
 
     def change(record: Record) -> None:
         record.cni, record.kube_proxy = settings.cni, settings.kube_proxy_mode
@@ -182,12 +205,23 @@ def take_over(session: Session, state: CniState) -> bool:
     return True
 
 
+def _first_install_problems(session: Session, state: CniState) -> Iterator[Problem]:
+    """A kubelet reports its Node Ready only once it has a CNI."""
+    if ready := [each["metadata"]["name"] for each in session.kubernetes.find(NODE) if is_ready(each)]:
+        cause = f"{name_some(ready)} is Ready, so the cluster has a CNI, and {session.network.name} would be a second"
+        yield Problem("talos_confirm_cni", cause, "Set talos_cni back to unmanaged.")
+    if ("kube-proxy" in live_network(session).daemon_sets) != (state.inputs.kube_proxy == "enabled"):
+        cause = f"the cluster does not run with kube-proxy {state.inputs.kube_proxy}"
+        yield Problem("talos_kube_proxy", cause, "Give it the mode that the cluster runs in.")
+
+
 def _judged_owner(session: Session, state: CniState) -> str | None:
     network, live = session.network, live_network(session)
     agent = certain(network.agent)
     if live.agent is None:
         cause = f"the cluster has no DaemonSet {agent.namespace}/{agent.name} to take over"
-        raise Refusal(Problem("talos_confirm_cni", cause, "Set talos_cni back to unmanaged."))
+        remedy = "Set talos_cni back to unmanaged. If the cluster has no CNI at all, cilium_bootstrap installs one."
+        raise Refusal(Problem("talos_confirm_cni", cause, remedy))
     remedy = "Give talos_kube_proxy the mode that the cluster runs in."
     refuse_if_any(replace(each, remedy=remedy) for each in network.live_problems(live, state.inputs.kube_proxy))
     if not (owner := ownership(session, state).by_other):

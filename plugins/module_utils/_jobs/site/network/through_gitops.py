@@ -25,14 +25,14 @@ def release_changes(session: Session, state: CniState, gitops_release: GitOpsRel
     return changes
 
 
-def change_through_gitops(session: Session, state: CniState, owner: Ownership, left: str) -> Outcome:
+def change_through_gitops(session: Session, state: CniState, owner: Ownership, left: str, may_rescue: bool) -> Outcome:
     gitops_release = owner.gitops_release
     left_to_git = gitops_release.release_fields()
     changes = tuple(release_changes(session, state, gitops_release))
     is_shared = bool(changes) and state.record.handover != "done"
     released = is_shared and talos_manifests.release_fields(session, gitops_release.objects)
     if gitops_release.is_external:
-        swept = _rescue(session, state, owner) or _sweep(session, gitops_release)
+        swept = (may_rescue and _rescue(session, state, owner)) or _sweep(session, gitops_release)
         if not changes and (gitops_release.end_stale_work() or left_to_git):
             if not session.check_mode:
                 wait_for_release(session, gitops_release, left)
@@ -46,7 +46,7 @@ def change_through_gitops(session: Session, state: CniState, owner: Ownership, l
     ensured = ensure_release(owner.release, gitops_release)
     if ensured is Ensured.NO_CONTROLLER:
         return Outcome(deferred=(f"{session.gitops.name} owns {session.network.name}, and is not installed",))
-    rescued = _rescue(session, state, owner)
+    rescued = may_rescue and _rescue(session, state, owner)
     changed = any([rescued, gitops_release.retry(), gitops_release.end_stale_work(), ensured.changed])
     if not session.check_mode and (changed or gitops_release.is_catching_up):
         wait_for_release(session, gitops_release, left)
