@@ -5,6 +5,8 @@ from unittest import mock
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import zeroing
+from lab import programs
+from support.lab import needs_talosctl
 from support.memory.forks import Checkpoint
 from support.memory.lab import Killed
 from support.rolling import BARE, running_cluster
@@ -169,3 +171,13 @@ def test_with_the_real_talosctl_rook_gets_its_osd_back_after_a_rebuild(tmp_path)
         cluster.module("gitops step=export", talos_gitops="argocd")
         lab.kube("rook-install", "from", lab.cluster_dir / "gitops")
         assert cluster.ceph_health() == "HEALTH_OK"
+
+
+@needs_talosctl(14)
+def test_the_plan_warns_if_no_client_could_overwrite_the_disk_in_maintenance_mode(cluster):
+    def case():
+        cluster.lab.fault("no-trim", "w1")
+        warnings = run(cluster, "remove", check_mode=True, talos_talosctl=str(programs.own_talosctl(14)))
+        assert "reading an older Talos in maintenance mode needs talosctl v1.13 or older" in warnings
+
+    Checkpoint(cluster.lab).run(case)
