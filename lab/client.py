@@ -14,7 +14,6 @@ import sys
 from pathlib import Path
 from typing import IO, Any
 
-from lab import programs
 from lab.layout import LabError, Layout
 
 
@@ -39,7 +38,6 @@ def up(layout: Layout, options: dict[str, Any]) -> None:
         shutil.rmtree(layout.kubernetes, ignore_errors=True)
         shutil.rmtree(layout.git, ignore_errors=True)
         layout.kubeconfig.unlink(missing_ok=True)
-        layout.talosctl.unlink(missing_ok=True)
         # Without a standard input, the lock has descriptor 0, which the daemon's own would replace.
         with layout.log.open("w") as log, os.fdopen(fcntl.fcntl(lock, fcntl.F_DUPFD, 3)) as held:
             daemon = subprocess.Popen(
@@ -58,17 +56,6 @@ def up(layout: Layout, options: dict[str, Any]) -> None:
     if (outcome := daemon.stdout.read().strip()) != "ready":
         daemon.wait()
         raise LabError(outcome or f"the lab did not start:\n{layout.log.read_text()}")
-
-
-def link_talosctl(layout: Layout, version: str) -> None:
-    if not layout.lock.exists():
-        raise LabError(f"there is no lab in {layout.root}")
-    minor = int(version.split(".")[1])
-    if not (program := programs.own_talosctl(minor)):
-        raise LabError(f"{programs.folder()} (LAB_PROGRAMS) has no talosctl-1.{minor}")
-    layout.talosctl.parent.mkdir(exist_ok=True)
-    layout.talosctl.unlink(missing_ok=True)
-    layout.talosctl.symlink_to(program)
 
 
 def down(layout: Layout) -> None:

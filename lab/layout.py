@@ -25,7 +25,6 @@ class Layout:
         self.kubeconfig = self.state / "kubeconfig"
         self.log = self.state / "lab.log"
         self.lock = self.state / "lab.pid"
-        self.talosctl = self.state / "bin" / "talosctl"
         self.charts = self.state / "charts"
         self.git = self.state / "git"
         self.kubernetes = self.state / "kubernetes"

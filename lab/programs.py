@@ -1,4 +1,4 @@
-"""Finds the real programs: those that `make setup` installed, and those in the folder LAB_PROGRAMS."""
+"""Finds the real programs: those that `lab setup` installed, and those in the folder LAB_PROGRAMS."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lab.layout import LabError
 
-# The minor version of the talosctl that `make setup` installs, and those that the folder may add.
+# The minor version of the talosctl that `lab setup` installs, and those that the folder may add.
 DEFAULT_TALOSCTL = 12
 NEWER_TALOSCTLS = (13, 14)
 
@@ -18,7 +18,7 @@ def command(name: str) -> Path:
     """The program to run, from this virtual environment if it has one."""
     found = shutil.which(name, path=str(Path(sys.prefix, "bin"))) or shutil.which(name)
     if not found:
-        raise LabError(f"{name} is not installed; run `make setup`")
+        raise LabError(f"{name} is not installed; run `lab setup`")
     return Path(found)
 
 

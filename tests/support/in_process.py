@@ -43,6 +43,9 @@ class PlainController:
     def resolve(self, address):
         return address
 
+    def default_inventories(self):
+        return []
+
     def group_names(self):
         return {group for host in self.hosts for group in host.groups}
 
