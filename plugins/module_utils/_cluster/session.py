@@ -39,6 +39,7 @@ from .._inventory.cluster import Cluster, Node
 from .._talos import talosctl_fit
 from .._talos.bundle import Bundle
 from .._talos.client_configs import kubeconfig_identity, talosconfig_identity
+from .._talos.machine import Machine
 from .api_servers import ApiServers
 from .bundles.check import FINGERPRINT, WORKERS_ASKED, BundleCheck, Configs, read_configs
 from .bundles.stored import StoredBundles
@@ -145,9 +146,10 @@ class Session:
         """Return a client for work that any version can do, such as generating secrets."""
         return self.talosctls.for_calls(self.cluster.controlplanes[0].settings.version)
 
-    def talosctl_for(self, node: Node) -> Talosctl:
-        """Return the client that renders, patches and validates this node's config."""
-        return self.talosctls.choose(talosctl_fit.to_render(self.settings.config_contract, node.settings.version))
+    def talosctl_for(self, node: Node, machine: Machine) -> Talosctl:
+        """Return the client that patches and validates the config of a running node, as it does in the render."""
+        talos = max(node.settings.version, machine.version)
+        return self.talosctls.choose(talosctl_fit.to_render(self.settings.config_contract, talos))
 
     @property
     def has_bundle(self) -> bool:

@@ -146,7 +146,11 @@ class Renderer:
             with collecting(problems, node.name):
                 images[node] = self.image(node, inputs_of)
                 recipe = self._recipe(node, inputs, inputs_of, images[node], manifest)
-                by_version.setdefault(node.settings.version, {}).setdefault(recipe, []).append(node)
+                talos = node.settings.version
+                # A node that was upgraded past its inventory may already use what only the newer Talos knows.
+                if accepted and node in accepted and inputs_of.talos:
+                    talos = max(talos, inputs_of.talos)
+                by_version.setdefault(talos, {}).setdefault(recipe, []).append(node)
         built: dict[Node, Rendered] = {}
         for talos, sharers in by_version.items():
             with collecting(problems, *(node.name for group in sharers.values() for node in group)):

@@ -212,7 +212,7 @@ def _plan_node(session: Session, state: ClusterState, node: Node, rendered: Rend
     machine, entry = state.machines[node], state.record.node(node.name)
     if machine.config is None:
         return NodePlan(node, machine, rendered, compare(rendered.base, rendered.config))
-    differences = compare_with_live(session.talosctl_for(node), machine.config, rendered.config)
+    differences = compare_with_live(session.talosctl_for(node, machine), machine.config, rendered.config)
     staged = machine.staged
     stale = compare(machine.config, staged) if staged and compare(staged, rendered.config) else []
     armed = entry.armed_in(session.talos.boot_id(machine.address)) if entry and entry.armed else None
@@ -232,7 +232,7 @@ def _as_move(session: Session, plan: NodePlan, move: ContractMove) -> NodePlan:
         return plan
     running = plan.machine.config
     with suppress(ConfigRejected):
-        running = reencoded(session.talosctl_for(plan.node), running)
+        running = reencoded(session.talosctl_for(plan.node, plan.machine), running)
     # Talos takes the same settings in other places at once, but up to 1.13 it goes by the place.
     by_reboot = plan.machine.version.series < RESTARTS_FOR_MORE and plan.has(Impact.REBOOT)
     differences = effective_differences(running, plan.rendered.config)

@@ -170,9 +170,11 @@ def _config_problems(
             cause = f"it also encrypts {name_some(others)}, and only Secrets would be encrypted anew"
             problems.append(Problem("secretbox", cause, "Leave it out of talos_rotate.", (node.name,)))
     node_inputs, levels = {node: state.inputs_of(node) for node in plans}, final_levels(bundles.secrets)
-    for node, rendered in session.renderer_for(bundles.new).render(state.inputs, node_inputs, problems).items():
+    running = {node: certain(plan.machine.config) for node, plan in plans.items()}
+    renderer = session.renderer_for(bundles.new)
+    for node, rendered in renderer.render(state.inputs, node_inputs, problems, running).items():
         rotated = edited(plans[node].rendered.config, bundles, levels)
-        for difference in compare_with_live(session.talosctl_for(node), rotated, rendered.config):
+        for difference in compare_with_live(session.talosctl_for(node, plans[node].machine), rotated, rendered.config):
             sources = [origin.source for origin in origins_of(difference.path, rendered.patches)]
             cause = "it would not follow the new bundle, so the next run of site would disagree with the node"
             subject = ": ".join([*sources, paths.show(difference.path)])
@@ -181,7 +183,7 @@ def _config_problems(
     if problems:
         return problems
     for node in {node.role: node for node in plans}.values():
-        config, talosctl = certain(plans[node].machine.config), session.talosctl_for(node)
+        config, talosctl = running[node], session.talosctl_for(node, plans[node].machine)
         # One that was installed by other means may lack what only an install needs.
         known = set(talosctl.validation_errors(config.text))
         for pass_ in (pass_ for pass_ in passes if pass_.levels and node.role in pass_.roles):

@@ -71,4 +71,4 @@ def _for_installer(session: Session, plan: NodePlan) -> MachineConfig:
     # Talos appends to lists, so the old section goes first.
     sections = ({"$patch": "delete"}, dig(plan.rendered.config.main, "machine", "install"))
     patches = [json.dumps({"machine": {"install": section}}) for section in sections if section]
-    return MachineConfig(session.talosctl_for(plan.node).patch(active.text, patches))
+    return MachineConfig(session.talosctl_for(plan.node, plan.machine).patch(active.text, patches))

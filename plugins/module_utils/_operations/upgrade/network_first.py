@@ -51,11 +51,12 @@ def _why_not_alone(session: Session, plan: NodePlan) -> list[str]:
     alone = _network_plan(session, plan)
     if _has_new_address(plan) and any(unknown_to(alone.rendered.config, plan.machine.version.series)):
         return [f"Talos {plan.machine.version} does not know all of it"]
-    return list(map(without_values, session.talosctl_for(plan.node).validation_errors(alone.rendered.config.text)))
+    talosctl = session.talosctl_for(plan.node, plan.machine)
+    return list(map(without_values, talosctl.validation_errors(alone.rendered.config.text)))
 
 
 def _network_plan(session: Session, plan: NodePlan) -> NodePlan:
-    running = reencoded(session.talosctl_for(plan.node), certain(plan.machine.config))
+    running = reencoded(session.talosctl_for(plan.node, plan.machine), certain(plan.machine.config))
     config = with_network_of(running, plan.rendered.config)
     name = plan.node_names[0]
     rendered = replace(plan.rendered, config=config)
