@@ -75,7 +75,8 @@ def test_the_inventory_says_whether_a_patch_allows_workloads_on_control_planes(t
     assert host_variables(tmp_path)["oak"]["talos_schedule_on_controlplanes"] is allows
 
 
-def test_with_an_older_talosctl_the_disk_and_kube_proxy_are_still_taken_from_the_documents(tmp_path):
+def test_with_an_older_talosctl_the_disk_and_kube_proxy_are_still_taken_from_the_documents(tmp_path, monkeypatch):
+    monkeypatch.delenv("BRONZE_NEWER_CLIENTS", raising=False)
     files = {"all/a.yaml": unattended('disk.dev_path == "/dev/sdb"', wipe=False)}
     files["control-plane/a.yaml"] = forms.document("KubeProxyConfig", enabled=False)
     assert "Import again with talosctl v1.14" in from_topf(tmp_path, files, talosVersion="1.14.0")[0]
