@@ -8,7 +8,10 @@ from ansible.playbook.task import Task
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._base.errors import nearest
+
 OWN_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
+PREFIX = "bronze.talos."
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -16,27 +19,50 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        variables = task_vars or {}
-        wanted, skipped = variables["ansible_run_tags"], variables["ansible_skip_tags"]
-        if self._sibling().evaluate_tags(set(wanted), set(skipped), variables):
-            return {"changed": False, "selected": True}
-        options = [f"--tags {','.join(sorted(wanted))}"] if list(wanted) != ["all"] else []
+        _, params = self.validate_argument_spec({"stages": {"type": "list", "elements": "str", "default": []}})
+        variables, stages = task_vars or {}, params["stages"]
+        wanted, skipped = set(variables["ansible_run_tags"]), set(variables["ansible_skip_tags"])
+        chosen = [stage for stage in stages if self._sibling([stage]).evaluate_tags(wanted, skipped, variables)]
+        selected = bool(chosen) if stages else self._sibling([]).evaluate_tags(wanted, skipped, variables)
+        result = {"changed": False, "selected": selected, "stages": chosen}
+
+        for tag in sorted((wanted | skipped) - set(stages)):
+            if (match := nearest(tag, stages)) and self._runs_only_own_playbooks():
+                return {**result, "failed": True, "msg": f"No stage has the tag {tag}. Did you mean {match}?"}
+        if chosen and chosen != stages:
+            Display().display(f"Of the plan below, only these stages are carried out: {', '.join(chosen)}.")
+        if selected:
+            return result
+        options = [f"--tags {','.join(sorted(wanted))}"] if wanted != {"all"} else []
         if skipped:
             options.append(f"--skip-tags {','.join(sorted(skipped))}")
         play = variables["ansible_play_name"]
         cause = f"With {' '.join(options)}, nothing ran of the playbook whose first play is '{play}'."
-        if all(map(_is_own_playbook, context.CLIARGS["args"])):
-            remedy = "The playbooks of bronze.talos have no tags. Leave the option out, and narrow a run with --limit."
-            return {"failed": True, "selected": False, "msg": f"{cause} {remedy}"}
-        Display().warning(cause)
-        return {"changed": False, "selected": False}
+        if not self._runs_only_own_playbooks():
+            Display().warning(cause)
+            return result
+        if stages:
+            remedy = f"Its tags are {', '.join(stages)}."
+        else:
+            remedy = "It has no tags. Leave the option out, and narrow a run with --limit."
+        return {**result, "failed": True, "msg": f"{cause} {remedy}"}
 
-    def _sibling(self) -> Task:
-        """A task with the tags that this one inherits, and without its own `always`."""
+    def _sibling(self, tags: list[str]) -> Task:
+        """A task with these tags and those that this one inherits, and without its own `always`."""
         sibling = Task(block=self._task._parent)
         sibling.set_loader(self._loader)
+        sibling.tags = tags
         return sibling
 
+    def _runs_only_own_playbooks(self) -> bool:
+        return all(map(self._is_own_playbook, context.CLIARGS["args"]))
 
-def _is_own_playbook(name: str) -> bool:
-    return name.startswith("bronze.talos.") or Path(name).resolve().parent == OWN_PLAYBOOKS
+    def _is_own_playbook(self, name: str) -> bool:
+        """A file that only imports one of ours counts too, as a project's site.yml does."""
+        if name.startswith(PREFIX) or Path(name).resolve().parent == OWN_PLAYBOOKS:
+            return True
+        entries = self._loader.load_from_file(str(Path(name).resolve())) if Path(name).is_file() else []
+        if len(entries) != 1 or "tags" in entries[0]:
+            return False
+        imported = entries[0].get("ansible.builtin.import_playbook") or entries[0].get("import_playbook")
+        return str(imported).startswith(PREFIX)

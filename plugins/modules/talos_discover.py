@@ -6,10 +6,13 @@ module: talos_discover
 short_description: Read the machines that wait in maintenance mode, and draft an inventory
 description:
   - Asks port 50000 at the named addresses and nowhere else, and prints each machine's identity, disks and links.
-  - Writes an inventory that lacks only the roles, and creates the empty cluster folder that goes with it. It takes
-    over C(talos_cluster_name), C(talos_cluster_dir), C(talos_endpoint), C(talos_kubernetes_version) and
-    C(talos_image_factory) if they are set.
-  - It writes to no machine, overwrites no file, and needs no inventory.
+  - Writes an inventory that lacks only the roles. It ties each host to its machine, and has all that a static address
+    needs. It takes over C(talos_cluster_name), C(talos_cluster_dir), C(talos_endpoint), C(talos_kubernetes_version),
+    C(talos_proxy), C(talos_image_factory), C(talos_talosctl_repo) and C(talos_helm_repo) if they are set.
+  - The draft goes to C(inventory.yml) if that is missing or unedited. Unless it replaced that file, it also goes to
+    C(discovered.yml). No other file is overwritten.
+  - It adds the cluster folder, C(site.yml), C(ansible.cfg), C(requirements.yml) and C(.gitignore) if they are missing.
+  - It writes to no machine, and needs no inventory.
 extends_documentation_fragment: bronze.talos._common
 options:
   addresses:
@@ -17,7 +20,7 @@ options:
     type: list
     elements: str
   path:
-    description: Where to write the draft. Replaces C(talos_draft_file).
+    description: The only file to write the draft to. Replaces C(talos_draft_file).
     type: path
 """
 
@@ -32,6 +35,7 @@ machines:
   description:
     - Each has C(address), C(talos), C(uuid), C(serial), C(product), C(fingerprint), C(disks) and C(links).
     - C(installed_on) is the disk that has Talos already, or null.
+    - C(network) has the variables for a static address, such as C(prefix_length), C(gateway) and C(nameservers).
   type: list
   elements: dict
   returned: success
@@ -44,8 +48,13 @@ draft:
   type: str
   returned: success
 path:
-  description: Its file.
+  description: Its file. If it is in two, this is C(discovered.yml).
   type: str
+  returned: success
+files:
+  description: The paths of the files that were written, or in check mode would be.
+  type: list
+  elements: str
   returned: success
 """
 

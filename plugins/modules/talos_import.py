@@ -7,7 +7,9 @@ short_description: Write an inventory and a cluster folder from a running cluste
 description:
   - Writes C(inventory.yml) to the working directory, with the secrets bundle and with patches that render to the same
     configs as the source has. It renders these files before it writes them, and lists what it could not carry over.
-  - It changes nothing in a cluster, overwrites no file, and writes all files or none. It needs no inventory.
+  - It changes nothing in a cluster, and writes all these files or none. It needs no inventory. The only file that it
+    replaces is an C(inventory.yml) of M(bronze.talos.talos_init) or M(bronze.talos.talos_discover) that was not edited.
+  - It adds C(site.yml), C(ansible.cfg), C(requirements.yml) and C(.gitignore) where they are missing.
 extends_documentation_fragment: bronze.talos._common
 options:
   source:

@@ -5,12 +5,18 @@ DOCUMENTATION = r"""
 module: talos_tags
 short_description: Fail when tags leave nothing of a playbook to run
 description:
-  - The collection's playbooks have no tags, so C(--tags) skips all of their tasks, and Ansible calls that a success.
-  - This module fails in that case, if the playbook was named on the command line. If a playbook of your own imports
-    it, the tags may be meant for your other tasks, so it only warns.
+  - When C(--tags) skips all tasks of a playbook, Ansible calls that a success.
+  - This module fails in that case, and for a misspelt stage. If a playbook of your own has more than the import, the
+    tags may be meant for your other tasks, so it only warns that nothing ran.
   - Tags that you put on C(import_playbook) work as usual.
 author: The bronze.talos maintainers (!UNKNOWN)
 extends_documentation_fragment: bronze.talos._common.internal
+options:
+  stages:
+    description: The tags of the playbook's stages, if it has any.
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
@@ -24,5 +30,10 @@ RETURN = r"""
 selected:
   description: Whether the playbook's other tasks run.
   type: bool
+  returned: always
+stages:
+  description: The stages that run.
+  type: list
+  elements: str
   returned: always
 """

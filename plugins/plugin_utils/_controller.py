@@ -14,6 +14,7 @@ from ansible.template import trust_as_template
 from ansible.utils.display import Display
 
 from ..module_utils._base.errors import Problem, Refusal, TalosError
+from ..module_utils._clients.sockets import addresses_of
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import named_values
 from ._decrypted import Watch
@@ -83,8 +84,8 @@ class AnsibleController:
 
     def resolve(self, address: str) -> str:
         try:
-            # IPv4 first, by the order of the address families.
-            return str(min(socket.getaddrinfo(address, None, type=socket.SOCK_STREAM))[4][0])
+            # IPv4 first.
+            return min(addresses_of(address), key=lambda each: (":" in each, each))
         except OSError:
             return address
 
@@ -93,6 +94,9 @@ class AnsibleController:
 
     def host_names(self) -> set[str]:
         return set(self._inventory.groups["all"])
+
+    def default_inventories(self) -> list[Path]:
+        return [Path(source).resolve() for source in constants.DEFAULT_HOST_LIST]
 
     def explain(self, error: TalosError) -> str:
         return self._invocation.explain(error)

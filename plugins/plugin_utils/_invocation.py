@@ -19,7 +19,8 @@ CONSENT = re.compile(r"-e (talos_allow|talos_confirm\w*)=([\w,.:-]*\w)")
 # These take lists, and a second -e would replace the first.
 LISTS = ("talos_allow", "talos_confirm")
 # A run is repeated with these. Any other extra variable may hold a secret, so only its name is shown.
-REPEATED = sorted(FOR_ONE_RUN | {"talos_bootstrap_host", "talos_max_unavailable", "talos_window_end"})
+PACING = {"talos_drain_timeout", "talos_max_unavailable", "talos_wait_timeout", "talos_window_end"}
+REPEATED = sorted(FOR_ONE_RUN | PACING | {"talos_bootstrap_host"})
 # They write files that must be kept, so AWX has no job template for them.
 IN_A_CHECKOUT = ("adopt", "init", "render", "rotate", "secrets")
 

@@ -37,6 +37,9 @@ class Controller(Protocol):
     def host_names(self) -> set[str]:
         """Return the names of all hosts of the inventory."""
 
+    def default_inventories(self) -> list[Path]:
+        """Return the inventory sources of a run without --inventory."""
+
     def explain(self, error: TalosError) -> str:
         """Return the error's message. Here and in `say` and `warn`, commands get the options of this run."""
 

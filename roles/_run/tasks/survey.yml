@@ -1,9 +1,4 @@
 ---
-- name: Make sure that the tags select this playbook
-  bronze.talos.talos_tags:
-  run_once: true
-  tags: always
-
 - name: Validate the inventory and compare it with the nodes
   bronze.talos.talos_plan:
     purpose: apply

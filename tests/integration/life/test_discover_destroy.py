@@ -9,6 +9,7 @@ import yaml
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.lease import Lease
 from lab.inventory import DATA_DISK
+from support.drafts import with_roles
 from support.lab import EACH_TALOS, Lab, wait_until
 from support.rolling import BARE, Rolling, running_cluster
 
@@ -42,11 +43,7 @@ def test_a_draft_builds_a_cluster_and_destroy_makes_room_for_the_next(tmp_path, 
 
         assert lab.writes() == []
         cp, worker = yaml.safe_load(draft.read_text())["all"]["hosts"]
-        edited = (
-            draft.read_text()
-            .replace(f"# {cp}:", f"{cp}:")
-            .replace("  hosts:\n  hosts:", f"  hosts: {{{worker}: }}\n  hosts:")
-        )
+        edited = with_roles(draft.read_text(), [cp], [worker])
         edited = "\n      talos_storage_preset: longhorn-v1\n      talos_storage_disk_selector".join(
             edited.rsplit("\n      # talos_storage_disk_selector", 1)
         )

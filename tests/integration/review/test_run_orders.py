@@ -29,7 +29,7 @@ def test_a_play_a_task_and_a_fact_may_give_them(project):
 
 
 def test_a_playbook_that_tags_reduce_to_nothing_fails(project):
-    project.fail("site", "--tags", "cni").says("With --tags cni, nothing ran")
+    project.fail("upgrade", "--tags", "cni").says("With --tags cni, nothing ran")
 
 
 def test_the_tags_of_an_import_select_or_skip_it(project):

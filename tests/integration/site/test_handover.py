@@ -205,6 +205,7 @@ def test_a_live_cilium_that_differs_from_the_render_is_refused(cluster):
 def test_check_mode_predicts_the_handover(cluster):
     assert cluster.module("cni step=hand_over", check_mode=True) == {
         "changed": True,
+        "changed_hosts": ["cp1", "cp2"],
         "deferred": [],
         "phase": "pending",
     }

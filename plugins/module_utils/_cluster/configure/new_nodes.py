@@ -25,6 +25,7 @@ from ..machines.observe import read_disks
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs
 from .address_families import family_problems
+from .expected_machine import unexpected_machine_problems
 from .link_checks import link_problems
 
 
@@ -76,10 +77,10 @@ def _membership_problems(session: Session, state: ClusterState) -> list[Problem]
 
 
 def _machine_problems(session: Session, node: Node, machine: Machine, config: MachineConfig) -> Iterator[Problem]:
-    expected = node.settings.cert_fingerprint
-    if expected and expected != machine.probe.fingerprint:
-        cause = f"the machine at {machine.address} shows the fingerprint {machine.probe.fingerprint}"
-        yield Problem("talos_cert_fingerprint", cause, "Compare with its console: each boot makes a new one.")
+    if unexpected := list(unexpected_machine_problems(session, node, machine)):
+        # The links and disks of another machine would only add confusing problems.
+        yield from unexpected
+        return
     contract = session.settings.config_contract
     if contract > machine.version.series:
         cause = f"the machine booted Talos {machine.version}, which cannot read a config of contract {contract}"

@@ -15,6 +15,8 @@ TAINT = Shape(
     r"^(?:(?:[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?)?:)?(?:NoSchedule|PreferNoSchedule|NoExecute)$",
     "NoSchedule, PreferNoSchedule or NoExecute, after a value and a colon if it has one, as in gpu:NoSchedule",
 )
+UUID = Shape(r"^[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$", "a UUID, as the discover playbook prints it")
+MAC = Shape(r"^[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}$", "a MAC address with colons, as in 00:00:5e:00:53:11")
 
 
 class ImageVariables(Variables):
@@ -30,6 +32,9 @@ class ImageVariables(Variables):
     """Use the Secure Boot installer. By default as the node booted."""
     platform: Annotated[Text, AnyCase] | None = None
     """The Talos platform whose installer to use, such as `nocloud`. By default as the node booted, else `metal`."""
+    architecture: Annotated[Literal["amd64", "arm64"], AnyCase] | None = None
+    """The machine's processor, for the boot media that `artifacts` lists. By default it lists both, and for a
+    schematic with an overlay `arm64`."""
     installer_image: Text | None = None
     """An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos version."""
 
@@ -67,7 +72,12 @@ class NodeVariables(ImageVariables):
     maintenance_address: Text | None = None
     """Where the node answers until its config gives it `ansible_host`, such as its DHCP address."""
     cert_fingerprint: Text | None = None
-    """The fingerprint on a new node's console. With it, the config goes to no other machine."""
+    """The fingerprint on a new node's console. With it, the config goes to no other machine, even one that lies. It
+    changes at each boot, with the node's addresses, and every 12 hours."""
+    machine_uuid: Annotated[Quoted, UUID, AnyCase] | None = None
+    """The SMBIOS UUID of the host's machine. A machine in maintenance mode that has another gets no config."""
+    machine_mac: Annotated[Quoted, MAC, AnyCase] | None = None
+    """The MAC address of one of its network cards. A machine in maintenance mode that lacks it gets no config."""
 
     @field_validator("patches", mode="before", json_schema_input_type=str | dict[str, Any] | list[Any])
     @classmethod

@@ -112,7 +112,8 @@ class MigrationVariables(Variables):
     addresses: Names = ()
     """The IP addresses and subnets in which to discover machines: 4,096 addresses at most."""
     draft_file: FilePath | None = None
-    """Where to write the inventory of the discovered machines. By default `discovered.yml` in the working directory."""
+    """Where to write the inventory of the discovered machines. By default `discovered.yml` in the working directory,
+    and `inventory.yml` if that is missing or unedited."""
     adopt_talosconfig: FilePath | None = None
     """An admin talosconfig of the cluster to adopt."""
     adopt_endpoint: Text | None = None

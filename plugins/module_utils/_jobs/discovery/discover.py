@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from ipaddress import ip_interface
-from pathlib import Path
 from typing import Annotated
 
-from ..._base.errors import Problem, Refusal, TalosError, collecting, refuse_if_any
-from ..._clients.files import PUBLIC, write_new
-from ..._clients.talosctl import Talosctl
+from ..._base.errors import Problem, Refusal, collecting, refuse_if_any
 from ..._cluster.context import Context, Result
+from ..._cluster.programs import talosctls_of
+from ..._cluster.project.folder import ProjectFolder
+from ..._cluster.project.proxy import proxy_variable
+from ..._cluster.project.skeleton import cluster_of_unedited
+from ..._inventory.cluster import ClusterFolder
 from ..._inventory.settings import parse_variables, variable_names
 from ..._inventory.variables.fields import PLAIN_NAME, FilePath, FullVersion, InventoryName, Url
 from ..._inventory.variables.playbooks import MigrationVariables
 from .draft import draft
+from .output import has_static_template, keep_draft
 from .scan import scan
 
 VARIABLE = "talos_addresses"
@@ -26,43 +29,47 @@ class Request(MigrationVariables):
     endpoint: Url | None = None
     kubernetes_version: FullVersion | None = None
     image_factory: Url | None = None
+    talosctl_repo: Url | None = None
+    helm_repo: Url | None = None
 
-    @property
-    def stated(self) -> dict[str, str]:
+    def stated(self, project: ProjectFolder) -> dict[str, str]:
         values = {f"talos_{name}": getattr(self, name) for name in Request.__annotations__}
+        if self.cluster_dir:
+            values["talos_cluster_dir"] = project.name_of(self.cluster_dir)
         return {name: str(value) for name, value in values.items() if value}
 
 
 def discover(context: Context) -> Result:
-    request = parse_variables(Request, {name: context.variables.get(name) for name in variable_names(Request)})
-    addresses, talosctl = expand(request.addresses), Talosctl(context.controller.environment)
-    blanks, others = scan(context.transport, talosctl, addresses)
+    request = _read_request(context)
+    addresses = expand(request.addresses)
+    blanks, others = scan(context.host_transport, talosctls_of(context), addresses)
     lines = [line for each in blanks for line in each.lines()]
     lines += (f"{address}: {why}" for address, why in others.items())
     lines.append(f"{len(blanks)} of {len(addresses)} addresses have a machine in maintenance mode.")
     # A terminal would obey the control characters in a machine's own words.
     context.controller.say("\n".join("".join(filter(str.isprintable, line)) for line in lines))
-    result = {"machines": [each.as_result() for each in blanks], "others": others, "draft": "", "path": None}
+    result = {"machines": [each.as_result() for each in blanks], "others": others}
     if not blanks:
-        return result
-    text = draft(blanks, talosctl.version.series, request.stated)
-    path = request.draft_file or Path.cwd() / "discovered.yml"
-    folder = request.cluster_dir or Path.cwd() / "clusters" / request.cluster_name
-    return {**result, "draft": text, "path": str(path), "changed": _keep(context, path, text, folder)}
+        return {**result, "draft": "", "path": None, "files": []}
+    project = ProjectFolder(context)
+    folder = ClusterFolder(request.cluster_dir or project.root / "clusters" / request.cluster_name)
+    stated = request.stated(project) | proxy_variable(context)
+    text = draft(blanks, stated, has_static_template(context, folder))
+    return {**result, "draft": text, **keep_draft(context, project, folder, text, request.draft_file)}
 
 
-def _keep(context: Context, path: Path, text: str, folder: Path) -> bool:
-    if not context.check_mode and not path.exists():
+def _read_request(context: Context) -> Request:
+    values = {}
+    for name in variable_names(Request):
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise TalosError(f"{folder} cannot be made: {error.strerror}") from None
-    is_new = not path.exists() if context.check_mode else write_new(path, text, PUBLIC)
-    if not is_new and not (path.is_file() and path.read_bytes() == text.encode()):
-        context.controller.warn(str(Problem(str(path), "it exists, and is kept", "Name another in talos_draft_file.")))
-    if is_new and not context.check_mode:
-        context.controller.say(f"Wrote {path}. Give each host its role there.")
-    return is_new
+            values[name] = context.variables.get(name)
+        except Refusal:
+            # An earlier draft's endpoint is that of the first control plane, and has no value until there is one.
+            if name != "talos_endpoint":
+                raise
+    # ansible.cfg may be missing or ignored, and then this run has not read the inventory that init wrote.
+    given = {name: value for name, value in values.items() if value is not None}
+    return parse_variables(Request, cluster_of_unedited(ProjectFolder(context).inventory) | given)
 
 
 def expand(written: Sequence[str]) -> list[str]:

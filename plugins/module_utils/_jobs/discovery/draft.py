@@ -4,10 +4,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
-from ..._base.versions import TALOS_SERIES, Minor, Version
+from ..._base.versions import TALOS_SERIES, Version
+from ..._cluster.project.skeleton import as_scalar
+from ..._inventory.variables.node import MAC, UUID
 from ..._talos.disks import Disk
+from .addressing import has_remote_gateway
 from .scan import Blank
 from .subnets import subnet_lines
 
@@ -16,14 +18,19 @@ SMALLEST_SYSTEM_DISK = 10 * 10**9
 # A machine's words are written only if they mean nothing to YAML, Jinja, CEL or a pattern.
 PLAIN = re.compile(r"[\w .:/@+,()?-]+", re.ASCII)
 FIRST = "hostvars[groups.talos_controlplane[0]].ansible_host"
+STATIC_SWITCH = (
+    "# With true, each node keeps its ansible_host as a static address, so take these out of the DHCP pool.",
+    "# To give a node another address, change its ansible_host, and put the old one in talos_maintenance_address.",
+    "static_addresses: false",
+)
 
 
-def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> str:
-    """`given` has the cluster's name, and whatever else the user has stated."""
+def draft(blanks: Sequence[Blank], given: Mapping[str, str], has_template: bool = False) -> str:
+    """`given` is what the user has stated. `has_template` is true if the cluster has the static address's patch."""
     oldest = min(each.machine.version for each in blanks)
     series = TALOS_SERIES.get(oldest.series)
     newest = series.newest_kubernetes if series else TESTED_KUBERNETES.series
-    contract = min(oldest.series, client)
+    contract = oldest.series
     guesses = {
         "talos_endpoint": f"https://{_endpoint_host(blanks)}:6443",
         "talos_version": str(oldest),
@@ -31,23 +38,29 @@ def draft(blanks: Sequence[Blank], client: Minor, given: Mapping[str, Any]) -> s
         "talos_kubernetes_version": f"{newest}.0" if newest < TESTED_KUBERNETES.series else str(TESTED_KUBERNETES),
         "talos_schedule_on_controlplanes": "{{ groups.talos_worker | length == 0 }}",
     }
-    variables = {name: json.dumps(value) for name, value in given.items()}
-    variables |= {name: json.dumps(value) for name, value in guesses.items() if name not in given}
+    # In one order, whichever were stated: a second scan finds the first one's guesses in the inventory.
+    variables = {name: as_scalar(value) for name, value in given.items() if name not in guesses}
+    variables |= {name: as_scalar(given[name]) if name in given else json.dumps(guesses[name]) for name in guesses}
     if "talos_endpoint" not in given:
         variables["talos_endpoint"] += "  # For HA: a VIP, a load balancer or a DNS name."
     names = _names(blanks)
+    candidates = [f"        # {name}:  # {_label(blank)}" for name, blank in zip(names, blanks, strict=True)]
     lines = [
-        "# Put each host's name under talos_controlplane or talos_worker. One without a role is left alone.",
+        "---",
+        "# Uncomment each host under talos_controlplane or under talos_worker. One without a role is left alone.",
         "all:",
         "  vars:",
         *(f"    {name}: {value}" for name, value in variables.items()),
         *(f"    {line}" for line in subnet_lines(blanks, contract)),
+        *(f"    {line}" for line in (STATIC_SWITCH if has_template else ())),
         "  children:",
         "    talos_controlplane:",
         "      hosts:",
-        f"        # {names[0]}:",
+        *candidates,
         "    talos_worker:",
         "      hosts:",
+        *candidates,
+        "  # Each host's config goes only to the machine that has its talos_machine_uuid and talos_machine_mac.",
         "  hosts:",
     ]
     for name, blank in zip(names, blanks, strict=True):
@@ -74,6 +87,8 @@ def _names(blanks: Sequence[Blank]) -> list[str]:
 def _host_lines(blank: Blank, usual: Version) -> Iterator[str]:
     machine, system = blank.machine, _system_disk(blank)
     yield f"ansible_host: {json.dumps(machine.address)}"
+    yield from _identity_lines(blank)
+    yield from _network_lines(blank)
     if machine.version != usual:
         yield f"talos_version: {machine.version}"
     if system and (selector := _selector(system, blank.disks)):
@@ -89,6 +104,30 @@ def _host_lines(blank: Blank, usual: Version) -> Iterator[str]:
         if disk is not system and disk.is_blank and disk.transport != "usb" and PLAIN.fullmatch(disk.bus_path):
             yield f"# For {_plain(str(disk))} as the disk of a talos_storage_preset:"
             yield f"# talos_storage_disk_selector: disk.bus_path == '{disk.bus_path}' && !system_disk"
+
+
+def _label(blank: Blank) -> str:
+    return ", ".join(filter(None, [blank.machine.address, _plain(blank.product), _plain(blank.serial)]))
+
+
+def _identity_lines(blank: Blank) -> Iterator[str]:
+    """These last through reboots and wipes. The certificate's fingerprint does not even last a day."""
+    if re.fullmatch(UUID.pattern, blank.machine.uuid):
+        yield f"talos_machine_uuid: {json.dumps(blank.machine.uuid)}"
+    links = [blank.uplink] if blank.uplink else blank.links
+    if mac := min((link.mac for link in links if re.fullmatch(MAC.pattern, link.mac)), default=None):
+        yield f"talos_machine_mac: {json.dumps(mac)}"
+
+
+def _network_lines(blank: Blank) -> Iterator[str]:
+    variables = blank.addressing.variables(blank.machine.address)
+    yield from (f"{name}: {json.dumps(value)}" for name, value in variables.items())
+    if not variables:
+        yield "# No physical link has that address, so a static one needs a patch of your own."
+    elif has_remote_gateway(blank.machine.address, variables):
+        yield "# The gateway is outside the subnet, so a static address also needs a route to it."
+    if variables and (others := [link.name for link in blank.links if link.addresses and link is not blank.uplink]):
+        yield f"# A static address also ends DHCP on {_plain(', '.join(others))}, unless a patch has a DHCPv4Config."
 
 
 def _system_disk(blank: Blank) -> Disk | None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal, TalosError, merge_hosts, refuse_if_any
-from ..._clients.files import PRIVATE, PUBLIC, stop_ignoring, write_new, write_secret
+from ..._clients.files import PRIVATE, PUBLIC, stop_ignoring, write_if_changed, write_new, write_secret
 from ..._cluster.context import Context, Result
+from ..._cluster.project.folder import INVENTORY_FILE, ProjectFolder
 from ..._config.secret_values import named_values
 from ..._config.user_files import UserFile, UserFiles
 from ..._inventory.cluster import ClusterFolder
@@ -17,7 +18,6 @@ from .drafts.sources import SEALED, Sources
 from .drafts.texts import holds_credentials, is_sensitive
 from .request import Request
 
-INVENTORY_FILE = "inventory.yml"
 MOVE_IT = "Move it away, or run this in an empty directory."
 
 
@@ -33,8 +33,9 @@ def open_sources(context: Context) -> Sources:
 
 def write_draft(context: Context, request: Request, draft: Draft, sources: Sources) -> Result:
     name = draft.variables["talos_cluster_name"]
-    inventory = Path.cwd() / INVENTORY_FILE
-    folder = ClusterFolder(request.cluster_dir or Path.cwd() / "clusters" / name)
+    project = ProjectFolder(context)
+    inventory = project.inventory
+    folder = ClusterFolder(request.cluster_dir or project.root / "clusters" / name)
     if origin := sources.origin_of("", [draft.variables, *(host.variables for host in draft.hosts)]):
         cause = f"it holds values from {origin.name}, and cannot be encrypted with SOPS"
         draft.leftovers.append(Problem(INVENTORY_FILE, cause, "Encrypt it with Ansible Vault before you commit it."))
@@ -45,8 +46,10 @@ def write_draft(context: Context, request: Request, draft: Draft, sources: Sourc
     for path, file in files.items():
         if not path.name.endswith(SEALED) and _reveals_secret(file.text, sources, context):
             files[path] = replace(file, is_private=True)
-    refuse_if_any(_blockers(sources, files, folder))
-    missing = {path: file for path, file in files.items() if not path.exists()}
+    replaced = inventory if project.has_unedited_inventory else None
+    refuse_if_any(_blockers(sources, {path: file for path, file in files.items() if path != replaced}, folder))
+    missing = {path: file for path, file in files.items() if path == replaced or not path.exists()}
+    project_files, check = project.missing_files(inventory), project.site_command(inventory, "--check")
 
     def content(path: Path, file: File) -> bytes:
         if path.name.endswith(SEALED):
@@ -56,7 +59,8 @@ def write_draft(context: Context, request: Request, draft: Draft, sources: Sourc
 
     contents = {path: (content(path, file), PRIVATE if file.is_private else PUBLIC) for path, file in missing.items()}
     if not context.check_mode:
-        _write_all(contents, folder.root)
+        _write_all(contents, folder.root, replaced)
+    added = project.add(project_files)
 
     private = [str(path) for path, file in files.items() if file.is_private]
     for private_path in private:
@@ -69,8 +73,11 @@ def write_draft(context: Context, request: Request, draft: Draft, sources: Sourc
     outcome = f"Left to you: {len(leftovers)}, listed in {INVENTORY_FILE}" if leftovers else "Nothing was left out"
     verb = "would write" if context.check_mode else "wrote"
     context.controller.say(f"[{name}] {verb} {len(missing)} files for {len(draft.hosts)} hosts. {outcome}.")
+    project.report(added)
+    if missing and not context.check_mode:
+        context.controller.say(f"Next, compare the inventory with the machines: {check}.")
     return {
-        "changed": bool(missing),
+        "changed": bool(missing or added),
         "inventory": str(inventory),
         "cluster_dir": str(folder.root),
         "files": list(map(str, files)),
@@ -127,7 +134,8 @@ def _holds(file: UserFile, text: str) -> bool:
     return yaml_text.load_all(file.text) == yaml_text.load_all(text) if file.ciphertext else file.text == text
 
 
-def _write_all(contents: Mapping[Path, tuple[bytes, int]], root: Path) -> None:
+def _write_all(contents: Mapping[Path, tuple[bytes, int]], root: Path, replaced: Path | None) -> None:
+    """`replaced` is the last file, so nothing can fail once its old content is gone."""
     folders = {root, *root.parents, *(folder for path in contents for folder in path.parents)}
     new_folders = sorted(folder for folder in folders if not folder.exists())
     written: list[Path] = []
@@ -135,7 +143,10 @@ def _write_all(contents: Mapping[Path, tuple[bytes, int]], root: Path) -> None:
         for folder in new_folders:
             _make(folder)
         for path, (content, mode) in contents.items():
-            is_new = write_secret(path, content) if mode == PRIVATE else write_new(path, content, mode)
+            if mode == PRIVATE:
+                is_new = write_secret(path, content, overwrite=path == replaced)
+            else:
+                is_new = (write_if_changed if path == replaced else write_new)(path, content, mode)
             if not is_new:
                 raise Refusal(Problem(str(path), "something else has just created it", MOVE_IT))
             written.append(path)

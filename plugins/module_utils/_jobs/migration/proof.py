@@ -56,7 +56,10 @@ def rehearse(
     """Open a session on the draft, in check mode. If the draft has no secrets bundle, a throw-away one is used."""
     # The cluster's own folder may not exist yet, and nothing is read from this one.
     folder = context.controller.scratch
-    hosts = draft.inventory_hosts({"talos_cluster_dir": str(folder), "talos_secrets": draft.bundle})
+    unwritten = {"talos_cluster_dir": str(folder), "talos_secrets": draft.bundle}
+    if context.host_proxy:
+        unwritten["talos_proxy"] = context.host_proxy.secret_url
+    hosts = draft.inventory_hosts(unwritten)
     [cluster] = load_clusters(hosts, context.presets.schema)
     return context.open(cluster, check_mode=True, warn=warn, patch_files=partial(_DraftPatches, draft, render))
 

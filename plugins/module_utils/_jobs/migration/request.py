@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from ..._base.errors import Problem, Refusal
 from ..._cluster.context import Context
+from ..._cluster.project.proxy import proxy_variable
 from ..._inventory.settings import explain, parse_variables, variable_names
 from ..._inventory.variables.cluster import Encryption
 from ..._inventory.variables.fields import Contract, FilePath, FullVersion
@@ -21,6 +22,9 @@ PASSED_ON = (
     "talos_config_contract",
     "talos_encrypt_secrets",
     "talos_image_factory",
+    "talos_talosctl",
+    "talos_talosctl_repo",
+    "talos_helm_repo",
     "talos_cni_custom",
     *(f"talos_cilium_{name}" for name in ("values", "tunnel", "chart", "repo", "sha256")),
 )
@@ -40,7 +44,7 @@ def read_request(context: Context) -> Request:
 
 def passed_on(context: Context) -> dict[str, Any]:
     values = {name: context.variables.get(name) for name in PASSED_ON}
-    return {name: value for name, value in values.items() if value not in (None, "")}
+    return {name: value for name, value in values.items() if value not in (None, "")} | proxy_variable(context)
 
 
 def required(value: T | None, variable: str, example: str) -> T:

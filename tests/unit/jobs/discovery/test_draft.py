@@ -6,7 +6,7 @@ import yaml
 from jinja2 import Template
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.discover import expand
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.draft import draft
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.scan import Blank, Link
@@ -26,7 +26,7 @@ def blank(*disks, address="192.0.2.1", version="v1.13.9", kept=None):
 
 
 def drafted(*blanks):
-    return yaml.safe_load(draft(blanks, Minor(1, 13), {"talos_cluster_name": "007"}))["all"]
+    return yaml.safe_load(draft(blanks, {"talos_cluster_name": "007"}))["all"]
 
 
 def test_addresses_are_those_named_each_once():
@@ -70,7 +70,8 @@ def test_too_many_or_unclear_addresses_are_refused(written, cause):
 )
 def test_the_system_disk_is_the_smallest_empty_one_by_a_name_that_lasts(machine, selector):
     (host,) = drafted(machine)["hosts"].values()
-    assert host == {"ansible_host": "192.0.2.1", **({"talos_install_disk": selector} if selector else {})}
+    assert host.get("talos_install_disk") == selector
+    assert set(host) <= {"ansible_host", "talos_machine_mac", "talos_install_disk"}
 
 
 def test_versions_fit_the_oldest_machine_and_no_two_hosts_share_a_name():
@@ -88,9 +89,10 @@ def test_an_ipv6_range_includes_its_first_address():
 
 
 def test_machines_without_ipv4_get_ipv6_subnets_in_the_form_of_their_contract():
-    machines = [blank(SMALL, address="2001:db8::1", version="v1.14.0")]
-    (older,) = drafted(*machines)["vars"]["talos_patches"]
-    (newer,) = yaml.safe_load(draft(machines, Minor(1, 14), {}))["all"]["vars"]["talos_patches"]
+    (older,), (newer,) = (
+        drafted(blank(SMALL, address="2001:db8::1", version=version))["vars"]["talos_patches"]
+        for version in ("v1.13.9", "v1.14.0")
+    )
     subnets = older["cluster"]["network"]
     assert newer == {"apiVersion": "v1alpha1", "kind": "KubeNetworkConfig", **subnets}
     (pods,), (services,) = ([ip_network(each) for each in listed] for listed in subnets.values())
@@ -99,7 +101,7 @@ def test_machines_without_ipv4_get_ipv6_subnets_in_the_form_of_their_contract():
 
 def test_dual_stack_is_only_offered():
     machine = replace(blank(SMALL), links=[Link("eth0", "52:54:00:aa:bb:cc", True, "igb", ["2001:db8::1/64"])])
-    text = draft([machine], Minor(1, 13), {})
+    text = draft([machine], {})
     assert "talos_patches" not in drafted(machine)["vars"]
     (patch,) = yaml.safe_load(text.replace("# talos_patches", "talos_patches"))["all"]["vars"]["talos_patches"]
     assert [ip_network(each).version for each in patch["cluster"]["network"]["podSubnets"]] == [4, 6]

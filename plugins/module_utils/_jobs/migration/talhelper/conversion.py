@@ -7,8 +7,8 @@ from typing import Any
 from ...._base.commands import command
 from ...._base.errors import Problem, refuse_if_any
 from ...._base.versions import Minor, Version
-from ...._clients.talosctl import Talosctl
 from ...._cluster.context import Context
+from ...._cluster.programs import talosctls_of
 from .. import proof
 from ..drafts.draft import Draft, Host, as_name
 from ..drafts.layout import Piece, at, piece
@@ -35,7 +35,8 @@ def draft_from_talhelper(context: Context, request: Request, sources: Sources) -
     version = required(config.talos_version or request.version, "talos_version", "VERSION, or set talosVersion")
     hint = "VERSION, or set kubernetesVersion"
     kubernetes = required(config.kubernetes_version or request.kubernetes_version, "talos_kubernetes_version", hint)
-    contract = request.config_contract or _contract(context, version, texts)
+    talosctl = talosctls_of(context).for_import(version)
+    contract = request.config_contract or _contract(talosctl.version, version, texts)
     variables = {**_cluster_variables(config, version, kubernetes, contract), **passed_on(context)}
     draft = Draft(variables, [], confidential=project.substitution.confidential, leftovers=texts.leftovers)
 
@@ -49,7 +50,6 @@ def draft_from_talhelper(context: Context, request: Request, sources: Sources) -
     first = list(_take_bundle(context, project, draft))
     if variables["talos_cluster_name"] != config.cluster_name:
         first += piece("clusterName", "cluster", [at("cluster.clusterName", config.cluster_name)])
-    talosctl = Talosctl(context.controller.environment)
     fixed = without_unknown_keys(talosctl, chain.from_iterable(own.values()), draft.leftovers)
     sequences = {
         host: [sources.marked(fixed.get(each, each)) for each in (*first, *pieces)] for host, pieces in own.items()
@@ -58,9 +58,8 @@ def draft_from_talhelper(context: Context, request: Request, sources: Sources) -
     return draft
 
 
-def _contract(context: Context, version: Version, texts: Texts) -> Minor:
+def _contract(client: Version, version: Version, texts: Texts) -> Minor:
     """talhelper takes it from talosVersion."""
-    client = Talosctl(context.controller.environment).version
     contract = min(version.series, client.series, NEWEST_CONTRACT)
     if version.series > NEWEST_CONTRACT:
         reason = f"talhelper writes the documents of an alpha of {version.series}, which the release has changed"

@@ -7,8 +7,8 @@ from typing import Any
 from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
 from ...._base.versions import HOSTNAME_DOCUMENT_CONTRACT, Minor, Version
 from ...._base.yaml_text import dig
-from ...._clients.talosctl import Talosctl
 from ...._cluster.context import Context
+from ...._cluster.programs import talosctls_of
 from ...._config.patches.introduced_in import release_needed
 from ...._config.patches.patch import Patch
 from ...._config.paths import leaves
@@ -83,7 +83,7 @@ def _contract(context: Context, series: Minor, patches: Iterable[Patch], leftove
         remedy = f"If a newer topf built the cluster, import again with -e talos_config_contract={series}."
         leftovers.append(Problem("talos_config_contract", cause, remedy))
         series = NEWEST_KNOWN_CONTRACT
-    client = Talosctl(context.controller.environment).version
+    client = talosctls_of(context).for_import(series).version
     if client.series < series:
         cause = f"it is {client.series}, and not topf's {series}, so the configs differ: talosctl is {client}"
         leftovers.append(Problem("talos_config_contract", cause, f"Import again with talosctl {series}."))

@@ -29,7 +29,8 @@ def patch_files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.is_dir():
             yield from patch_files(path)
-        elif PATCH_NAME.search(path.resolve().name):
+        # macOS keeps a file's attributes in `._NAME` on some volumes and in archives.
+        elif PATCH_NAME.search(path.resolve().name) and not path.name.startswith("._"):
             yield path
 
 

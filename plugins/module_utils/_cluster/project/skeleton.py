@@ -1,0 +1,53 @@
+"""The texts of a new project's files, from the collection's folder `skeleton`."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+
+from ..._base.text import as_text
+
+FOLDER = Path(__file__).resolve().parents[4] / "skeleton"
+CHECKSUM_NOTE = "# Until you edit this file, discover, adopt and the imports may replace it. Checksum: "
+CLUSTER_LINE = re.compile(r'^    (talos_cluster_(?:name|dir)): (?:!unsafe )?(".*")$', re.MULTILINE)
+
+
+def text_of(name: str) -> str:
+    return (FOLDER / name).read_text(encoding="utf-8")
+
+
+def ansible_cfg(inventory: str) -> str:
+    return Template(text_of("ansible.cfg.in")).substitute(inventory=inventory)
+
+
+def commented_inventory(variables: Mapping[str, str]) -> str:
+    lines = (f"    {name}: {as_scalar(value)}" for name, value in variables.items())
+    return with_checksum(Template(text_of("inventory.yml.in")).substitute(variables="\n".join(lines)))
+
+
+def as_scalar(value: str) -> str:
+    """Return YAML that Ansible reads as this text, and does not evaluate."""
+    quoted = json.dumps(value, ensure_ascii=False)
+    return f"!unsafe {quoted}" if "{" in value else quoted
+
+
+def with_checksum(text: str) -> str:
+    return f"{text}\n{CHECKSUM_NOTE}{hashlib.sha256(text.encode()).hexdigest()[:12]}\n"
+
+
+def is_unedited(path: Path) -> bool:
+    """Return whether the file is still as `with_checksum` made it. Other line ends or a BOM are no edit."""
+    try:
+        text = as_text(path.read_bytes())
+    except OSError:
+        return False
+    return not path.is_symlink() and text == with_checksum(text.rpartition(f"\n{CHECKSUM_NOTE}")[0])
+
+
+def cluster_of_unedited(inventory: Path) -> dict[str, str]:
+    """Return the name and the folder of the cluster in an unedited inventory."""
+    if not is_unedited(inventory):
+        return {}
+    return {name: json.loads(value) for name, value in CLUSTER_LINE.findall(as_text(inventory.read_bytes()))}
