@@ -86,6 +86,7 @@ bench: setup
 
 generate: setup
 	.venv/bin/python tools/generate.py
+	.venv/bin/python -m tools.doc_fragments
 
 charts: setup
 	.venv/bin/python tools/charts.py

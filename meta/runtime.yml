@@ -20,6 +20,7 @@ action_groups:
     - talos_discover
     - talos_import
     - talos_info
+    - talos_init
     - talos_lock
     - talos_maintenance
     - talos_operation

@@ -107,8 +107,12 @@ argument_specs:
         type: str
         default: argocd
       talos_gitops_repo:
-        description: The Git repository of the root Application or Kustomization. Without it, none is exported.
+        description: The Git repository of the root Application or Kustomization. Without it, there is no root.
         type: str
+      talos_gitops_root:
+        description: 'Whether C(site) creates the root when it is missing. By default it does so once: on a cluster
+          whose controller it installs, or whose C(bootstrap/) has the credential for C(talos_gitops_repo).'
+        type: bool
       talos_gitops_path:
         description: Where C(gitops/) is in that repository. By default C(clusters/<name>/gitops).
         type: str
@@ -158,7 +162,9 @@ argument_specs:
         description: The digest of a chart version without a built-in pin. By default the record's, then the repository's.
         type: str
       talos_flux_git_secret:
-        description: The name of the Secret with which Flux reads a private C(talos_gitops_repo).
+        description: The name of the Secret with which Flux reads a private C(talos_gitops_repo). By default the
+          one in C(bootstrap/) that holds an SSH key, or that holds a password or token and has C(git) in its name
+          or is named C(flux-system).
         type: str
       talos_nodes:
         description: The hosts, or groups of them, that a node playbook acts on. The inventory may not set it.

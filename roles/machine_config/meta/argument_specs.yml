@@ -76,6 +76,10 @@ argument_specs:
         description: The Talos platform whose installer to use, such as C(nocloud). By default as the node booted,
           else C(metal).
         type: str
+      talos_architecture:
+        description: 'The machine''s processor, for the boot media that C(artifacts) lists. By default it lists
+          both, and for a schematic with an overlay C(arm64). Choices: C(amd64), C(arm64).'
+        type: str
       talos_installer_image:
         description: An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos
           version.
@@ -108,7 +112,16 @@ argument_specs:
         description: Where the node answers until its config gives it C(ansible_host), such as its DHCP address.
         type: str
       talos_cert_fingerprint:
-        description: The fingerprint on a new node's console. With it, the config goes to no other machine.
+        description: The fingerprint on a new node's console. With it, the config goes to no other machine, even
+          one that lies. It changes at each boot, with the node's addresses, and every 12 hours.
+        type: str
+      talos_machine_uuid:
+        description: The SMBIOS UUID of the host's machine. A machine in maintenance mode that has another gets
+          no config.
+        type: str
+      talos_machine_mac:
+        description: The MAC address of one of its network cards. A machine in maintenance mode that lacks it gets
+          no config.
         type: str
       talos_storage_preset:
         description: 'The storage preset; see docs/storage.md. Unset means no storage. Choices: C(filesystem), C(longhorn-client),

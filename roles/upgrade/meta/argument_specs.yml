@@ -84,6 +84,10 @@ argument_specs:
         description: The Talos platform whose installer to use, such as C(nocloud). By default as the node booted,
           else C(metal).
         type: str
+      talos_architecture:
+        description: 'The machine''s processor, for the boot media that C(artifacts) lists. By default it lists
+          both, and for a schematic with an overlay C(arm64). Choices: C(amd64), C(arm64).'
+        type: str
       talos_installer_image:
         description: An installer image of your own, instead of the Image Factory's. Without a tag it gets the Talos
           version.
