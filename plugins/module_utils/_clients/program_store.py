@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import io
+import json
 import os
 import re
 import tarfile
@@ -23,9 +24,14 @@ from .web import HttpError, Web
 
 EXECUTABLE = 0o755
 CHECK_MIRROR = "Check what the repository holds."
+DAMAGED_REMEDY = "Nothing was kept. Run again, and if this repeats, do not use that file: name another repository."
 DAMAGED_ARCHIVE = (tarfile.TarError, KeyError, EOFError, OSError, zlib.error)
 # Says why a file is not the program that it should be, or returns None if it is.
 Check = Callable[[Path], str | None]
+
+
+class DamagedDownload(TalosError):
+    """The file is not the one that its release lists."""
 
 
 class ProgramStore:
@@ -89,16 +95,21 @@ class ProgramStore:
         if not failure.exists():
             try:
                 return self._download(download)
+            except DamagedDownload as error:
+                failure.write_text(json.dumps([str(error), DAMAGED_REMEDY]))
             except TalosError as error:
-                failure.write_text(str(error))
-        cause = f"{download.program} {download.version} could not be downloaded: {failure.read_text()}"
+                failure.write_text(json.dumps([str(error), self._by_hand(download)]))
+        reason, remedy = json.loads(failure.read_text())
+        cause = f"{download.program} {download.version} could not be downloaded: {reason}"
         for path in self._find(download, _program_name(download)):
             cause += f". The cached {path} {check(self._executable(path))}"
-        place = self._cache.folder / _entry(download, download.file_name)
-        remedy = f"Name a mirror, or get {download.url} elsewhere and save it as {place} (no chmod is needed)."
-        if self._controller.under_awx:
-            remedy = f"Name a mirror, or install {download.url} as {download.program} in the execution environment."
         raise Refusal(Problem(download.variable, cause, remedy))
+
+    def _by_hand(self, download: Download) -> str:
+        if self._controller.under_awx:
+            return f"Name a mirror, or install {download.url} as {download.program} in the execution environment."
+        place = self._cache.folder / _entry(download, download.file_name)
+        return f"Name a mirror, or get {download.url} elsewhere and save it as {place} (no chmod is needed)."
 
     def _download(self, download: Download) -> bytes:
         try:
@@ -110,7 +121,7 @@ class ProgramStore:
         self._controller.say(f"Downloading {download.url}")
         content = self._web.fetch(download.url)
         if (actual := hashlib.sha256(content).hexdigest()) != digest:
-            raise TalosError(f"{download.url} has the SHA-256 digest {actual}, but its release lists {digest}")
+            raise DamagedDownload(f"{download.url} has the SHA-256 digest {actual}, but its release lists {digest}")
         return content
 
 

@@ -220,7 +220,10 @@ def test_a_download_that_does_not_match_its_checksum_is_neither_run_nor_kept(lap
     laptop.mirror.release("1.14.0")
     laptop.mirror.files |= {f"/v1.14.0/{name}": content for name, content in files.items()}
     laptop.mirror.cut_at[f"/v1.14.0/{ASSET}"] = cut_at
-    assert cause in laptop.refusal(INSTALL)
+    said = laptop.refusal(INSTALL)
+    assert cause in said
+    # A file that is known to be wrong must not be put in the cache by hand either.
+    assert ("save it as" in said) == ("SHA-256" not in cause)
     assert laptop.cached() == []
 
 
