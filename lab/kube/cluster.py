@@ -83,6 +83,7 @@ class KubernetesCluster:
         self.real_gitops = ""
         self.folders = Folders()
         self.locate: Callable[[str], Path | None] = lambda _url: None
+        self.git_stand_in = ""
         self._in_memory = in_memory
         self._directory = directory.resolve()
         self._hosts = hosts
@@ -134,7 +135,9 @@ class KubernetesCluster:
         self._running = _Running(servers, runtime, kubelets, volumes, talos, gitops, git, *operators)
 
     def _sources(self, servers: Servers) -> Sources:
-        return LocalSources(servers.home, self.locate) if self._in_memory else Sources(servers.home)
+        if self._in_memory:
+            return LocalSources(servers.home, self.locate)
+        return Sources(servers.home, self.git_stand_in)
 
     async def restart(self, secrets: Secrets, etcd_trust: Trust) -> None:
         running = self._started()

@@ -44,6 +44,8 @@ async def read_folder(
     sources: "Sources", url: str, revision: str, path: str, authorization: str
 ) -> tuple[str, list[Object]]:
     """Return the commit and the objects. `authorization` is the HTTP header's value, or empty."""
+    if sources.git_stand_in:
+        url, revision = sources.git_stand_in, "HEAD"
     status = await sources.git_status(url, authorization)
     if status != 200:
         raise TransportError(_ERRORS.get(status, f"unexpected client error: status code {status}"))

@@ -28,8 +28,10 @@ class Rendered:
 class Sources:
     """The chart and Git repositories on the lab's network, and the programs that read them."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, git_stand_in: str = "") -> None:
+        """`git_stand_in` is the URL of a repository whose HEAD stands for every revision of every other."""
         self.home = home
+        self.git_stand_in = git_stand_in
 
     async def fetch(self, url: str) -> bytes:
         host = require_loopback(url)
