@@ -1,10 +1,11 @@
 """Reading `bootstrap/`, which holds what GitOps needs before it can start. No cluster is asked."""
 
+import re
 from collections.abc import Iterator
 from os.path import lexists
 from pathlib import Path
 
-from .._base.errors import Problem, Refusal, collecting, refuse_if_any
+from .._base.errors import Problem, Refusal, refuse_if_any
 from .._base.yaml_text import Document, dig
 from .._clients.files import ignored_files
 from .._config.kubernetes import secrets
@@ -15,14 +16,21 @@ from .._inventory.cluster import Cluster
 from .session import Session
 
 FOLDER = "bootstrap"
+# As Ansible and community.sops say that a value cannot be read.
+LACKS_KEY = re.compile(r"the template failed: .*(?:decrypt|sops)", re.IGNORECASE | re.DOTALL)
 
 
 def folder_of(cluster: Cluster) -> Path:
     return cluster.folder.root / FOLDER
 
 
-def read_bootstrap(session: Session, files: UserFiles | None = None) -> dict[str, Document]:
-    """Return the objects by file and name, in the order in which they are applied."""
+def read_bootstrap(
+    session: Session, files: UserFiles | None = None, locked: list[str] | None = None
+) -> dict[str, Document]:
+    """Return the objects by file and name, in the order in which they are applied.
+
+    With `locked`, a template that needs a key which this run lacks is added to that list, and is not refused.
+    """
     folder, problems = folder_of(session.cluster), list[Problem]()
     paths = [path for path in sorted(folder.rglob("*")) if _is_manifest(folder, path)]
     if paths and session.settings.gitops_repo:
@@ -31,8 +39,13 @@ def read_bootstrap(session: Session, files: UserFiles | None = None) -> dict[str
     found: list[tuple[str, Document]] = []
     for path in paths:
         source = _source(folder, path)
-        with collecting(problems):
+        try:
             found += ((source, each) for each in _read(session, files or session.files, path, source))
+        except Refusal as refusal:
+            if locked is not None and LACKS_KEY.match(refusal.problems[0].cause):
+                locked.append(source)
+            else:
+                problems += refusal.problems
     refuse_if_any(problems)
     return by_place(found)
 

@@ -42,6 +42,11 @@ class Site(Network):
         for kind in ["kustomization", "gitrepository"] if self.is_flux else ["application"]:
             self.lab.kubectl("delete", kind, "root", "--namespace", self.namespace)
 
+    def forget_root(self):
+        """Make the record that of a cluster which the release has built."""
+        patch = json.dumps({"metadata": {"annotations": {ROOT: None}}})
+        self.lab.kubectl("patch", "configmap", "bronze-talos", "--namespace", SYSTEM, "--type=merge", "--patch", patch)
+
     def git_owns_cilium(self):
         metadata = self.lab.get("helmrelease" if self.is_flux else "application", "cilium", self.namespace)["metadata"]
         return "kustomize.toolkit.fluxcd.io/name" in metadata["labels"] or TRACKING in metadata.get("annotations", {})
@@ -58,7 +63,7 @@ class Site(Network):
         return self.module("gitops step=bootstrap")
 
 
-@pytest.fixture(scope="module", params=["argocd", "flux"])
+@pytest.fixture(scope="module", params=["argocd", pytest.param("flux", marks=pytest.mark.extended)])
 def site(request, tmp_path_factory):
     options = {"controlplanes": 1, "workers": 0, "private_git": True, "gitops": request.param}
     with Lab(tmp_path_factory.mktemp("bootstrap"), **options) as lab:
@@ -156,22 +161,9 @@ class TestPrivateRepository:
         assert "pin-1" not in str(refusal.value)
         (site.cluster_dir / "bootstrap" / "a.yaml").write_text("")
 
-    def test_a_deleted_root_stays_deleted_and_a_cluster_of_the_release_gets_none_unasked(self, site):
+    def test_no_root_is_added_where_git_has_cilium_by_other_means(self, site):
         site.delete_root()
-        assert not site.module("gitops step=root")["changed"]
-        site.lab.kubectl(
-            "patch",
-            "configmap",
-            "bronze-talos",
-            "-n",
-            SYSTEM,
-            "--type=merge",
-            "-p",
-            json.dumps({"metadata": {"annotations": {ROOT: None}}}),
-        )
-        assert site.module("gitops step=root", check_mode=True)["changed"]
-        assert not site.module("gitops step=root", talos_gitops_root=False)["changed"]
-        site.write("bootstrap/git.yaml", "")
+        site.forget_root()
         assert not site.module("gitops step=root")["changed"]
         assert site.root() is None
 
@@ -225,7 +217,7 @@ def test_one_run_syncs_a_pushed_export_with_encrypted_files_and_a_large_crd(tmp_
         assert lab.audit() == []
 
 
-def test_it_works_without_a_controller_and_a_root_waits_for_the_hand_over(tmp_path):
+def test_it_works_without_a_controller_and_a_root_comes_once_after_the_hand_over(tmp_path):
     with Lab(tmp_path, controlplanes=1, workers=0, private_git=True) as lab:
         site = Site(lab, "argocd")
         site.write("bootstrap/first.yaml", text(secret(token=TOKEN)))
@@ -240,3 +232,14 @@ def test_it_works_without_a_controller_and_a_root_waits_for_the_hand_over(tmp_pa
         # As the release's manual has it, the credential may still come by hand.
         assert "Argo CD has no credential that" in site.warnings("gitops step=root")
         assert site.root()["spec"]["syncPolicy"] == {"automated": {"selfHeal": True}}
+
+        site.delete_root()
+        site.write("bootstrap/git.yaml", text(site.login()))
+        assert not site.module("gitops step=root")["changed"]
+        site.forget_root()
+        assert site.module("gitops step=root", check_mode=True)["changed"]
+        assert "Application argocd/root will be created" in site.plan_notes()
+        assert not site.module("gitops step=root", talos_gitops_root=False)["changed"]
+        site.write("bootstrap/git.yaml", "")
+        assert not site.module("gitops step=root")["changed"]
+        assert site.root() is None

@@ -47,8 +47,7 @@ def _secret_files(cluster: Cluster, git: Git) -> Iterator[Path]:
     for path in folder_of(cluster).rglob("*"):
         if path.name == ".gitignore":
             yield from files.ignored_files(path.parent)
-        # Whatever its name, since an editor's backup or a decrypted copy holds the same.
-        elif path.is_file() and holds_plain_secret(as_text(path.read_bytes()), is_template=".j2" in path.name):
+        elif path.is_file() and _is_secret_manifest(path):
             yield path
     # Where an import has written an inventory with credentials.
     yield from files.ignored_files(Path.cwd())
@@ -61,6 +60,13 @@ def _is_secret_patch(path: Path, git: Git) -> bool:
     # As an import leaves a patch with credentials: private, in a folder that is not.
     is_private = not path.stat().st_mode & 0o077 and bool(path.parent.stat().st_mode & 0o077)
     return is_private and bool(secrets_in(embedded_documents(as_text(path.read_bytes()))))
+
+
+def _is_secret_manifest(path: Path) -> bool:
+    """An editor's backup or a decrypted copy counts too. A README only has examples."""
+    if path.suffix.lower() == ".md":
+        return False
+    return holds_plain_secret(as_text(path.read_bytes()), is_template=".j2" in path.name)
 
 
 def _protect(session: Session, git: Git, path: Path) -> None:

@@ -10,11 +10,11 @@ import yaml
 from ..._base import yaml_text
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.yaml_text import Document, dig
+from .export import SECRET_IN_TEXT
 
 PARTS = ("data", "stringData")
 # Beside a credential, these say where it is used. They are no secret by themselves.
 PUBLIC_KEYS = {"url", "type", "name", "project", "username", "enableOCI", "known_hosts", "ca.crt"}
-NAMES_A_SECRET = re.compile(r"""\bkind["']?\s*:\s*["']?Secret\b""")
 EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
 STATEMENT = re.compile(r"[ \t]*(?:\{%.*?%\}|\{#.*?#\})", re.DOTALL)
 PLACEHOLDER = "from-the-template"
@@ -30,8 +30,8 @@ def with_data_only(secret: Document, source: str) -> Document:
         Problem(source, f"Secret/{secret['metadata']['name']}: {cause}", fix) for cause, fix in _flaws(secret)
     )
     texts = dig(secret, "stringData", default={})
-    data = {key: b64encode(_decoded(value)).decode() for key, value in dig(secret, "data", default={}).items()}
-    data |= {key: b64encode(value.encode()).decode() for key, value in texts.items()}
+    data = {str(key): b64encode(_decoded(value)).decode() for key, value in dig(secret, "data", default={}).items()}
+    data |= {str(key): b64encode(value.encode()).decode() for key, value in texts.items()}
     rest = {key: value for key, value in secret.items() if key not in PARTS}
     return {**rest, "data": data} if data else rest
 
@@ -66,7 +66,7 @@ def texts_of(secret: Document) -> dict[str, str]:
 
 def holds_plain_secret(text: str, *, is_template: bool) -> bool:
     """Return whether the text spells out a Secret's value. In doubt it does."""
-    if not NAMES_A_SECRET.search(text):
+    if not SECRET_IN_TEXT.search(text):
         return False
     if is_template:
         text = STATEMENT.sub("", EXPRESSION.sub(PLACEHOLDER, text))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ...._base.commands import again
-from ...._base.errors import Problem, Refusal, collecting, refuse_if_any
+from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
 from ...._base.references import Reference
 from ...._base.workloads import condition
 from ...._base.yaml_text import Document, dig, merged
@@ -34,11 +34,12 @@ LEFT = f"The objects before it are applied. Correct {FOLDER}/, and run {again('s
 class Change:
     place: str
     wanted: Document = field(repr=False)
-    # The paths that differ, or nothing for an object that is missing.
+    # The paths that differ, or nothing for an object that is missing or cannot be compared yet.
     paths: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{title_of(self.wanted)} {'differs in ' + ', '.join(self.paths) if self.paths else 'is missing'}"
+        title = title_of(self.wanted)
+        return f"{title} differs in {name_some(self.paths)}" if self.paths else f"{title} is missing"
 
 
 def apply_bootstrap(session: Session) -> list[Change]:
@@ -70,8 +71,14 @@ def pending_changes(session: Session, objects: Mapping[str, Document]) -> list[C
     """Compare by dry runs, and refuse what the API server would. The namespaces that nobody creates come first."""
     changes, problems = list(_missing_namespaces(session, objects)), list[Problem]()
     for place, wanted in objects.items():
-        with collecting(problems):
+        try:
             changes += filter(None, [_change(session, place, wanted)])
+        except ApiError as error:
+            # Its kind, its namespace or a new version of its CRD may be yet to come.
+            if error.status == 404 or kind_of(wanted) in defined_kinds(each.wanted for each in changes):
+                changes.append(Change(place, wanted))
+            else:
+                problems.append(_rejection(place, wanted, error))
     refuse_if_any(problems)
     return changes
 
@@ -88,13 +95,7 @@ def _change(session: Session, place: str, wanted: Document) -> Change | None:
     live = live_object(session.kubernetes, wanted)
     if live and other_owner(session.gitops, live) and not _overrides_owner(session, wanted, live):
         return None
-    try:
-        predicted = session.kubernetes.apply(wanted, dry_run=True)
-    except ApiError as error:
-        # Its kind or its namespace is yet to come, and so may be a change to its CRD.
-        if error.status == 404 or (live is None and "." in wanted["apiVersion"].removesuffix(".k8s.io/v1")):
-            return Change(place, wanted)
-        raise _refusal(place, wanted, error) from None
+    predicted = session.kubernetes.apply(wanted, dry_run=True)
     if live is None:
         return Change(place, wanted)
     found = tuple(
@@ -127,7 +128,7 @@ def _write(session: Session, change: Change) -> None:
     try:
         kubernetes.apply(wanted)
     except ApiError as error:
-        raise _refusal(change.place, wanted, error) from None
+        raise Refusal(_rejection(change.place, wanted, error)) from None
     if wanted["kind"] == DEFINITION:
         _await_definitions(session, {change.place: wanted})
 
@@ -144,14 +145,14 @@ def _await_definitions(session: Session, objects: Mapping[str, Document]) -> Non
     session.wait(f"the CRDs of {FOLDER}/", blockers, left=LEFT)
 
 
-def _refusal(place: str, wanted: Document, error: ApiError) -> Refusal:
+def _rejection(place: str, wanted: Document, error: ApiError) -> Problem:
     """The server's message quotes values, so for a Secret only the names of the fields are passed on."""
     if not is_secret(wanted):
-        return Refusal(Problem(place, str(error)))
+        return Problem(place, str(error))
     fields = sorted({str(each.get("field")) for each in dig(error.details, "details", "causes", default=())})
     cause = f"Kubernetes refused it ({error.status} {error.details.get('reason') or 'error'})"
     remedy = "The server's message could quote its data; `kubectl apply --server-side --dry-run=server` shows it."
-    return Refusal(Problem(place, f"{cause}, because of {', '.join(fields)}" if fields else cause, remedy))
+    return Problem(place, f"{cause}, because of {', '.join(fields)}" if fields else cause, remedy)
 
 
 def _leave_to_owner(session: Session, wanted: Document) -> None:

@@ -1,5 +1,6 @@
 """What can be said against the objects of `bootstrap/` before anything is written."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
@@ -32,6 +33,10 @@ CORE_KINDS = {
     *("ConfigMap", "Endpoints", "LimitRange", "Namespace", "Node", "PersistentVolume", "PersistentVolumeClaim"),
     *("Pod", "PodTemplate", "ReplicationController", "ResourceQuota", "Secret", "Service", "ServiceAccount"),
 }
+DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
+DNS_NAME = rf"{DNS_LABEL}(?:\.{DNS_LABEL})*"
+# Some kinds, such as roles, take any name that can be a part of a URL's path.
+PATH_SEGMENT = r"[^/%?#\s]+"
 MANIFEST_DOCUMENTS = ("KubeExternalManifestConfig", "KubeInlineManifestConfig")
 
 
@@ -82,7 +87,11 @@ class Checks:
         in_cni_folder = {Reference.of(each).identity: place for place, each in self._of_cni.items()}
         for place, each in self._objects.items():
             reference = Reference.of(each)
-            if reference.identity in in_chart:
+            if not re.fullmatch(DNS_NAME if reference.api_version == "v1" else PATH_SEGMENT, reference.name):
+                yield Problem(place, "Kubernetes does not take this name", "Use lower-case letters, digits and dashes.")
+            elif reference.namespace and not re.fullmatch(DNS_LABEL, reference.namespace):
+                yield Problem(place, "no namespace can have this name", "Use lower-case letters, digits and dashes.")
+            elif reference.identity in in_chart:
                 cause = f"the chart of {gitops.name} has it too, and helm does not install over an object that exists"
                 yield Problem(place, cause, f"Take it out of {FOLDER}/, and use {release.chart.variables}_values.")
             elif other := in_cni_folder.get(reference.identity):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from ...._base.errors import Refusal, name_some, refuse_if_any
 from ...._base.yaml_text import Document
 from ...._cluster.bootstrap_folder import FOLDER, read_bootstrap
+from ...._cluster.repository.secret_files import protect_secret_files
 from ...._cluster.session import Session
 from ...._cluster.state import Phase
 from ...._config.kubernetes.user_objects import title_of
@@ -62,11 +63,18 @@ def _creation(session: Session, title: str) -> str:
 def validate_bootstrap(session: Session, files: UserFiles, sealed: Mapping[str, str]) -> Iterator[str]:
     """Refuse what a new cluster would, and yield what could not be checked. `files` adds to `sealed` what it skips."""
     warn_of_unread_files(session)
-    objects = read_bootstrap(session, files)
+    locked: list[str] = []
+    objects = read_bootstrap(session, files, locked)
+    is_whole = not (sealed or locked)
+    yield from (f"{source}, which reads an encrypted value" for source in locked)
     yield from (f"{source}, which is encrypted" for source in sorted(sealed))
     if not objects:
         return
-    chart, knows_kinds = [], not sealed
+    protect_secret_files(session)
+    # The credential may be in a file that was left out.
+    if is_whole and (root := wanted_root(session)):
+        session.warn_all(root.credential_warnings(objects))
+    chart, knows_kinds = [], is_whole
     if session.gitops.is_enabled:
         try:
             session.charts.archive(session.gitops.own_release().chart)
@@ -77,9 +85,7 @@ def validate_bootstrap(session: Session, files: UserFiles, sealed: Mapping[str, 
             chart = controller_objects(session)
     checks = Checks(session, objects, None, chart, lambda _: _readable_cni_objects(session))
     unknown = list(checks.unknown_kinds())
-    if knows_kinds:
-        refuse_if_any([*checks.problems(), *unknown])
-    refuse_if_any(checks.problems())
+    refuse_if_any([*checks.problems(), *(unknown if knows_kinds else ())])
     yield from (f"the kind of {each.subject}" for each in unknown)
     yield f"the fields of the objects in {FOLDER}/, which only an API server knows"
 

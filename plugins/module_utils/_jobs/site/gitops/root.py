@@ -16,7 +16,7 @@ from ...._contracts.plan import Step
 from ...._engine.runner import run_steps
 from ..network.export import REPLACED
 from ..network.gitops_install import INSTALL_CONTROLLER, ROOT
-from ..network.state import Outcome
+from ..network.state import Outcome, ownership, read_state, wanted_release
 
 # A controller may take a moment to see a new Secret, and a Git host may have a bad moment.
 ATTEMPTS, PAUSE = 3, 10
@@ -34,7 +34,15 @@ def is_due(session: Session, root: GitOpsRoot, objects: Iterable[Document], *, i
     if session.settings.gitops_root:
         return True
     mark = session.records.annotations().get(ROOT)
-    return is_installing or mark == "due" or (mark is None and bool(root.credentials(objects)))
+    is_wanted = mark == "due" or (mark is None and bool(root.credentials(objects)))
+    return is_installing or (is_wanted and not _has_other_root(session))
+
+
+def _has_other_root(session: Session) -> bool:
+    """If the CNI's release comes from the user's Git already, a root would be its second owner."""
+    if not (session.network.agent and session.records.as_stored()):
+        return False
+    return ownership(session, read_state(session)).gitops_release.is_external
 
 
 def start_root(session: Session) -> Outcome:
@@ -45,6 +53,7 @@ def start_root(session: Session) -> Outcome:
         return Outcome()
     objects = list(read_bootstrap(session).values())
     if not root.exists and not is_due(session, root, objects, is_installing=is_installing):
+        session.say(f"{root.title} does not exist, and is created only if you set talos_gitops_root to true")
         return Outcome()
     is_written = not root.exists or root.is_outdated
     if session.check_mode:
@@ -57,7 +66,15 @@ def start_root(session: Session) -> Outcome:
     session.records.annotate(ROOT, "created")
     outcome = _follow(session, root, bool(root.credentials(objects)), is_written)
     root.release_fields()
+    if is_written:
+        _release_cni_fields(session)
     return outcome
+
+
+def _release_cni_fields(session: Session) -> None:
+    """The new root may have adopted the CNI's release. This would otherwise be left to the next run, as a change."""
+    if release := wanted_release(session, read_state(session).inputs):
+        session.gitops.gitops_release(release).release_fields()
 
 
 def _blocker(session: Session) -> str | None:
