@@ -1,7 +1,7 @@
 """What a preset wants installed, in words that any GitOps controller understands."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from .._base.charts import Chart
@@ -30,6 +30,8 @@ class HelmRelease:
     after: Sequence[str] = ()
     # Its pre-delete hook destroys data.
     uninstalls_on_delete: bool = False
+    # From its rendered objects, the images that it adds to other pods and that none of those objects spells out.
+    injected_images: Callable[[list[Document]], Iterable[str]] = field(default=lambda objects: (), compare=False)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from ..._base import yaml_text
 from ..._base.charts import Chart
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import Kind, Kubernetes
@@ -50,13 +51,24 @@ class Linkerd(AddOn):
             ("linkerd-control-plane", merged(settings.linkerd_values, IDENTITY_VALUES), _new_in_each_render()),
         ):
             chart = Chart(name, version, settings.linkerd_repo, "talos_linkerd")
-            yield HelmRelease(chart, name, NAMESPACE, values, volatile, namespace_labels={})
+            yield HelmRelease(
+                chart, name, NAMESPACE, values, volatile, namespace_labels={}, injected_images=_debug_image
+            )
 
     def authorities(self, kubernetes: Kubernetes) -> Iterator[tuple[str, datetime]]:
         live = kubernetes.get(Kind("v1", "namespaces"), NAMESPACE)
         for name, key in EXPIRY_ANNOTATIONS.items():
             if date := dig(live, "metadata", "annotations", key):
                 yield name, datetime.fromisoformat(date).astimezone(UTC)
+
+
+def _debug_image(objects: list[Document]) -> Iterator[str]:
+    """The proxy injector joins it from the chart's values, for a pod that asks for the debug sidecar."""
+    for each in objects:
+        if (each["kind"], each["metadata"]["name"]) == ("ConfigMap", "linkerd-config"):
+            values = yaml_text.load(dig(each, "data", "values", default=""))
+            if image := dig(values, "debugContainer", "image"):
+                yield f"{image['name']}:{image.get('version') or values['linkerdVersion']}"
 
 
 def _new_in_each_render() -> list[Document]:

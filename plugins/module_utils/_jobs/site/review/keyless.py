@@ -47,7 +47,7 @@ class _PlainFiles(UserFiles):
         return UserFile("", ciphertext=text)
 
 
-def _without_secrets(variables: Mapping[str, Any]) -> Mapping[str, Any]:
+def without_secrets(variables: Mapping[str, Any]) -> Mapping[str, Any]:
     """Hide the variables that hold secrets without reading them, since they are often lookups that decrypt."""
     return ChainMap({name: None for name in READ_ONCE if name in variables}, cast(dict[str, Any], variables))
 
@@ -56,7 +56,7 @@ def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[
     """Check each cluster. Two checkouts share the throw-away `bundles`, and are rendered for one `kubernetes`."""
     problems: list[Problem] = []
     checked = {}
-    hosts = [replace(host, variables=_without_secrets(host.variables)) for host in context.hosts]
+    hosts = [replace(host, variables=without_secrets(host.variables)) for host in context.hosts]
     for cluster in load_clusters(hosts, context.presets.schema, needs_folder=False):
         with collecting(problems):
             checked[cluster.name] = _check(context, cluster, bundles, kubernetes.get(cluster.name))
