@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lab.factory import RELEASE
+from lab.git import Repository
 from lab.layout import LabError
 from lab.rehearsal.disks import disks_of
 from lab.rehearsal.inventory import Host
@@ -78,6 +79,7 @@ class Blueprint:
             machine.listen()
         site.write_machines()
         site.layout.charts.mkdir()
+        Repository(site.layout).create(private=False)
         (site.layout.state / AUTHORITY_FILE).write_text(site.block.http_authority)
 
 

@@ -24,7 +24,7 @@ from lab.rehearsal.lan import Network
 NOT_FOUND, NOT_EXECUTABLE = 127, 126
 # What blank machines boot if there is no inventory: the newest of these whose client is at hand.
 BLANK_VERSIONS = ("v1.14.0", "v1.13.9", "v1.12.6")
-SERVERS = ("talosctl", "helm", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+PROGRAMS = ("git", "talosctl", "helm", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def rehearse(request: Request) -> int:
         raise LabError(f"{request.project} is not a folder")
     if running := os.environ.get("LAB_REHEARSAL"):
         return _join(request, Layout(running))
-    for name in SERVERS:
+    for name in PROGRAMS:
         programs.command(name)
     if request.keep:
         _make_kept_folder(request.keep, request.project)
