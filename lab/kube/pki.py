@@ -37,14 +37,17 @@ def _subject(name: str, group: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(oid, text) for oid, text in parts if text])
 
 
-def _alternative_names(names: Iterable[str]) -> x509.SubjectAlternativeName:
+def _alternative_names(names: Iterable[str]) -> x509.SubjectAlternativeName | None:
+    """cryptography 51 refuses an empty list of names."""
+
     def general(name: str) -> x509.GeneralName:
         try:
             return x509.IPAddress(ipaddress.ip_address(name))
         except ValueError:
             return x509.DNSName(name)
 
-    return x509.SubjectAlternativeName([general(name) for name in dict.fromkeys(names) if name])
+    listed = [general(name) for name in dict.fromkeys(names) if name]
+    return x509.SubjectAlternativeName(listed) if listed else None
 
 
 def naming_issuer(builder: x509.CertificateBuilder, issuer: x509.Certificate) -> x509.CertificateBuilder:
