@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lab import git
 from lab.factory import RELEASE
-from lab.git import Repository
 from lab.layout import LabError
 from lab.rehearsal.disks import disks_of
 from lab.rehearsal.inventory import Host
@@ -79,7 +79,8 @@ class Blueprint:
             machine.listen()
         site.write_machines()
         site.layout.charts.mkdir()
-        Repository(site.layout).create(private=False)
+        git.Repository(site.layout).create(private=False)
+        site.kubernetes.git_stand_in = f"http://{site.block.http_authority}{git.PATH}"
         (site.layout.state / AUTHORITY_FILE).write_text(site.block.http_authority)
 
 

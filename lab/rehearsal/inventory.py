@@ -28,7 +28,7 @@ VALUES = (
 # These are never evaluated, since a lookup in one of them would fetch a real secret.
 CREDENTIALS = ("talos_secrets", "talos_talosconfig", "talos_kubeconfig", "talos_linkerd_trust_anchor")
 FINGERPRINT = "talos_cert_fingerprint"
-FLAGS = (*CREDENTIALS, FINGERPRINT, "talos_gitops_repo")
+FLAGS = (*CREDENTIALS, FINGERPRINT, "talos_gitops_path")
 # The options of Ansible's commands that bear on the inventory, each with its other spellings.
 OPTIONS = {
     "--inventory": ("-i", "--inventory-file"),

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lab import client, downloads, git, programs
+from lab import client, downloads, programs
 from lab.factory import minor
 from lab.journal import describe_harm
 from lab.layout import LabError, Layout
@@ -113,8 +113,8 @@ class _Rehearsal:
         workspace.cover_with_copies(request.project, found, scratch, self._notes)
         workspace.publish_names(machines.lan.names, scratch)
         os.chdir(request.project)
-        if had_bundle and hosts[0].folder.is_dir():
-            _write_bundle(hosts[0])
+        if hosts and hosts[0].folder.is_dir():
+            self._prepare_cluster_folder(hosts[0], had_bundle)
         machines.save(scratch / "blueprint.pickle")
         client.up(self._layout, {"blueprint": str(scratch / "blueprint.pickle"), "reboot_seconds": 1.0})
         self._override(hosts, found)
@@ -137,6 +137,14 @@ class _Rehearsal:
         supplies.require_clients(versions, self._user_programs)
         return machines
 
+    def _prepare_cluster_folder(self, host: Host, had_bundle: bool) -> None:
+        # `lab commit` looks for the export there.
+        in_lab = self._layout.root / "clusters" / host.cluster
+        in_lab.mkdir(parents=True)
+        kernel.bind(host.folder, in_lab)
+        if had_bundle:
+            _write_bundle(host)
+
     def _override(self, hosts: Sequence[Host], found: inventory.Inventory) -> None:
         """Write the variables that lead every play to the lab's servers, and have Ansible load them."""
         authority = (self._layout.state / blueprint.AUTHORITY_FILE).read_text()
@@ -150,7 +158,7 @@ class _Rehearsal:
             **supplies.publish_charts(self._layout.charts, sources, next(iter(hosts), None), self._notes),
         }
         if hosts:
-            for_all |= self._cluster_overrides(hosts[0], authority)
+            for_all |= self._cluster_overrides(hosts[0])
         machines = json.loads(self._layout.machines.read_text())
         # No key can be made to have a given fingerprint.
         shown = {host.name: machines[host.name]["fingerprint"] for host in hosts if FINGERPRINT in host.flags}
@@ -159,18 +167,14 @@ class _Rehearsal:
         plugins = [str(Path(__file__).with_name("callback_plugins")), *found.callback_path]
         os.environ.update(ANSIBLE_CALLBACK_PLUGINS=os.pathsep.join(plugins), ANSIBLE_LOAD_CALLBACK_PLUGINS="1")
 
-    def _cluster_overrides(self, host: Host, authority: str) -> dict[str, Any]:
+    def _cluster_overrides(self, host: Host) -> dict[str, Any]:
         overrides: dict[str, Any] = {name: "" for name in CREDENTIALS if name in host.flags}
         overrides |= {name: str(self._scratch / name.removeprefix("talos_")) for name in workspace.output_folders(host)}
         # The rule in .sops.yaml may name a key service.
         if host.text("talos_encrypt_secrets").lower() == "sops":
             overrides["talos_encrypt_secrets"] = False
-        if "talos_gitops_repo" in host.flags and host.folder.is_dir():
-            overrides |= {"talos_gitops_repo": f"http://{authority}{git.PATH}", "talos_gitops_revision": "HEAD"}
-            overrides["talos_gitops_path"] = "clusters/rehearsed/gitops"
-            # `lab commit` looks for the export there.
-            (self._scratch / "clusters/rehearsed").mkdir(parents=True)
-            kernel.bind(host.folder, self._scratch / "clusters/rehearsed")
+        if "talos_gitops_path" in host.flags:
+            overrides["talos_gitops_path"] = ""
         return overrides
 
     def _announce(self, machines: blueprint.Blueprint) -> None:
@@ -186,7 +190,7 @@ class _Rehearsal:
         for harm in harms:
             _say(f"Harm: {describe_harm(harm)}")
         if code:
-            self._say_why_machines_are_stuck()
+            self._say_what_went_wrong_in_the_lab()
             _say(f"The rehearsal failed: the command exited with {code}.")
         elif harms:
             _say(
@@ -198,10 +202,13 @@ class _Rehearsal:
             _say(f"The copy is in {self._scratch / 'project'}, and the lab's log is {self._layout.log}.")
         return code or (1 if harms else 0)
 
-    def _say_why_machines_are_stuck(self) -> None:
-        reasons = re.findall(r"lab\.talos\.sequences: (.*)", self._layout.log.read_text())
-        for reason in dict.fromkeys(reasons):
+    def _say_what_went_wrong_in_the_lab(self) -> None:
+        """Its log goes with the rehearsal, and has what a real machine shows only on its console."""
+        log = self._layout.log.read_text()
+        for reason in dict.fromkeys(re.findall(r"lab\.talos\.sequences: (.*)", log)):
             _say(reason)
+        for error in dict.fromkeys(re.findall(r"^Traceback .*\n(?: .*\n)+(.*)", log, re.MULTILINE)):
+            _say(f"The lab itself had an error, and --keep keeps its log: {error}")
 
 
 def _has_bundle(host: Host) -> bool:

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from pyrage import x25519
 
 from lab import programs
 from support.lab import BIN
@@ -88,6 +89,29 @@ def test_an_upgrade_after_a_build_and_harm_fails_a_command_that_succeeds(user):
     script = f"{SITE} -e talos_version=v1.12.5; {upgrade}; {NO_DRIFT}; echo all succeeded"
     run = user.rehearse(script, "--talos-version=v1.12.5", code=1)
     run.says("all succeeded", "Harm: quorum lost: cp1", "The rehearsal failed: the command did harm")
+
+
+@pytest.mark.parametrize(("gitops", "root"), [("argocd", "Application argocd/root"), ("flux", "Kustomization")])
+def test_a_project_with_sops_and_a_private_repository(user, gitops, root):
+    identity, url = x25519.Identity.generate(), "ssh://git@git.example.test/homelab.git"
+    user.environment["SOPS_AGE_KEY"] = str(identity)
+    repository = {"talos_gitops_repo": url, "talos_gitops_revision": "prod", "talos_gitops_path": "talos/export"}
+    user.write_inventory(talos_gitops=gitops, talos_flux_git_secret="git", talos_encrypt_secrets="sops", **repository)
+    metadata = {"name": "git", "namespace": "argocd" if gitops == "argocd" else "flux-system"}
+    metadata["labels"] = {"argocd.argoproj.io/secret-type": "repository"}
+    login = {"url": url, "sshPrivateKey": "a private key", "identity": "a private key", "known_hosts": "a host key"}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": login}
+    install = {"machine": {"install": {"diskSelector": {"serial": "ONLY-IN-SOPS"}}}}
+    files = {"bootstrap/git": secret, "host_patches/cp1/disk": install, "secrets": {"trustdinfo": {"token": "real"}}}
+    for name, content in files.items():
+        path = user.write(f"clusters/prod/{name}.sops.yaml", content)
+        user.run(BIN / "sops", "--encrypt", "--in-place", "--age", identity.to_public(), path)
+    before = contents(user.root)
+    commit = 'lab commit "$LAB_REHEARSAL"'
+    run = user.rehearse(f"test ! -e clusters/prod/secrets.sops.yaml; {SITE}; {commit}; echo COMMITTED; {SITE}")
+    run.says(root, "@git.example.test/homelab.git", "The rehearsal passed")
+    assert "WARNING" not in run.output.partition("COMMITTED")[2]
+    assert contents(user.root) == before
 
 
 def test_one_of_several_clusters_with_the_options_of_the_command(user):
