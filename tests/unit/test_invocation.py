@@ -1,5 +1,7 @@
 """The commands in messages, as the user sees them."""
 
+import ast
+import re
 import shlex
 
 import pytest
@@ -10,7 +12,9 @@ from ansible.template import Templar
 from ansible_collections.bronze.talos.plugins.module_utils._base.commands import HOST, again, command, extra_variable
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Problem, Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.plugin_utils._invocation import Invocation
+from support.paths import ROOT
 
+PLAYBOOKS = {path.stem for path in (ROOT / "playbooks").glob("[!_]*.yml")}
 DOWNTIME = Problem("etcd", "it would stop", "Add -e talos_allow=downtime to accept that.")
 
 
@@ -73,3 +77,19 @@ def test_a_value_stays_text_for_the_shell_and_for_ansible(value):
     _, word = shlex.split(extra_variable("talos_snapshot", value))
     assert Templar().template(DataLoader().load(word)) == {"talos_snapshot": value}
     assert "`" not in word
+
+
+def test_messages_name_only_playbooks_that_exist_and_never_as_files():
+    named, as_files = set(), []
+    a_file = re.compile(rf"\b(?:[Rr]un|with|[Ss]ee|then) (?:{'|'.join(PLAYBOOKS)})\.yml")
+    for path in (ROOT / "plugins").rglob("*.py"):
+        source = path.read_text()
+        named |= set(re.findall(r"""[{( ](?:command|again)\(["'](\w+)["']""", source))
+        # The admission policy's messages are stored in clusters, and shown by kubectl.
+        if a_file.search(source) and path.name != "admission.py":
+            nodes = list(ast.walk(ast.parse(source)))
+            docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+            texts = (node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings)
+            as_files += [(path.name, text) for text in texts if a_file.search(str(text))]
+    assert {"site", "upgrade"} <= named <= PLAYBOOKS
+    assert not as_files

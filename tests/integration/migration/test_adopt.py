@@ -322,9 +322,13 @@ def test_a_cluster_that_the_collection_built_keeps_its_cni_preset_and_its_host_n
         )
     assert result["leftovers"] == []
     assert list(files_in(tmp_path / "adopted")) == [
+        ".gitignore",
+        "ansible.cfg",
         "clusters/lab/.gitignore",
         "clusters/lab/secrets.yaml",
         "inventory.yml",
+        "requirements.yml",
+        "site.yml",
     ]
     adopted = host_variables(tmp_path / "adopted")["cp1"]
     assert (adopted["talos_cni"], adopted["talos_hostname"]) == ("cilium", "other-name")

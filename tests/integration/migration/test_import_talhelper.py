@@ -221,7 +221,8 @@ def test_one_entry_with_several_addresses_becomes_several_hosts(convert, tmp_pat
     ]
 
 
-def test_what_is_not_carried_over_is_named(convert, tmp_path):
+def test_what_is_not_carried_over_is_named(convert, tmp_path, monkeypatch):
+    monkeypatch.delenv("BRONZE_NEWER_CLIENTS", raising=False)
     own = """
     filenameTmpl: x
     nodeLabel: {rack: a}
