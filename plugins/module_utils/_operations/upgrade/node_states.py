@@ -18,8 +18,13 @@ def state_before(session: Session, work: Work) -> NodeState:
 
 def state_after(session: Session, work: Work) -> NodeState:
     """Read the node again, once its work is done."""
-    machine = observe(session, work.plan.node, with_config=False)
-    return {**_booted(session, machine), "config": _config_after(session, work)}
+    node = work.plan.node
+
+    def read() -> NodeState:
+        return _booted(session, observe(session, node, with_config=False))
+
+    booted = session.read_with_retries(f"{node.name} to answer", read, left="Its work is done.")
+    return {**booted, "config": _config_after(session, work)}
 
 
 def predicted_state(session: Session, work: Work, before: NodeState) -> NodeState:
