@@ -67,6 +67,11 @@ CONCERNS = {
         "Cilium's release in Argo CD or Flux",
         ["GitopsVariables", "talos_argocd_namespace", "talos_flux_namespace", "talos_flux_git_secret"],
     ),
+    "export": Concern(
+        "the other releases, which are exported along with Cilium's if Git owns that",
+        ["LonghornVariables", "RookVariables", "LinkerdVariables"],
+        without=["talos_linkerd_trust_anchor", "talos_linkerd_issuer_lifetime"],
+    ),
     "storage": Concern(
         "a node's data disk", ["StorageVariables", "LonghornNodeVariables"], without=["talos_storage_zero_osd_disks"]
     ),

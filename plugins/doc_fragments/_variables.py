@@ -191,6 +191,48 @@ notes:
     or is named C(flux-system).
 """
 
+    EXPORT = r"""
+options: {}
+notes:
+  - >-
+    B(Variables for the other releases, which are exported along with Cilium's if Git owns that)
+  - >-
+    C(talos_longhorn_export) (bool, default C(true)): Export a release for Longhorn when a node has its preset. Turn it
+    off if you install it yourself.
+  - >-
+    C(talos_longhorn_version) (str): The chart version in that release. By default what the cluster runs, else 1.12.1.
+  - >-
+    C(talos_longhorn_repo) (str, default C(https://charts.longhorn.io)): The chart repository in that release.
+  - >-
+    C(talos_longhorn_values) (dict): Helm values, merged over those that Talos needs.
+  - >-
+    C(talos_rook_export) (bool, default C(true)): Export Rook's releases when a node has its preset. Turn it off if you
+    install it yourself.
+  - >-
+    C(talos_rook_version) (str): The version of the charts C(rook-ceph) and C(rook-ceph-cluster). By default what the
+    cluster runs, else 1.20.6.
+  - >-
+    C(talos_rook_repo) (str, default C(https://charts.rook.io/release)): Their repository.
+  - >-
+    C(talos_rook_values) (dict): Helm values for the operator.
+  - >-
+    C(talos_rook_cluster_values) (dict): Helm values for the cluster, merged over the preset's. Ceph keeps its image
+    unless you set C(cephImage).
+  - >-
+    C(talos_rook_csi_version) (str, default C(1.0.4)): The version of the chart C(ceph-csi-drivers), which Rook needs
+    from 1.20 on.
+  - >-
+    C(talos_rook_csi_repo) (str, default C(https://ceph.github.io/ceph-csi-operator)): Its repository.
+  - >-
+    C(talos_rook_csi_values) (dict): Helm values for the drivers, merged over those that Rook needs.
+  - >-
+    C(talos_linkerd_repo) (str, default C(https://helm.linkerd.io/edge)): The Helm repository, or a mirror of it.
+  - >-
+    C(talos_linkerd_values) (dict): Helm values for the C(linkerd-control-plane) chart.
+  - >-
+    C(talos_linkerd_crds_values) (dict): Helm values for the C(linkerd-crds) chart.
+"""
+
     STORAGE = r"""
 options: {}
 notes:

@@ -10,7 +10,7 @@ description:
     those of the site playbook.
   - After the hand-over to Argo CD or Flux, it never writes an object that the controller has applied. It edits the
     Application or HelmRelease if the collection created that. If your Git owns it, the task writes
-    C(gitops/cilium.yaml) in the cluster folder, and warns until you have committed that. A Cilium that Helm owns is
+    C(gitops/) in the cluster folder, and warns until you have committed that. A Cilium that Helm owns is
     left alone. If Cilium does not become ready, the task fails and says why.
   - Refuses a downgrade, a skipped minor version, a chart with the wrong digest, values with which Cilium cannot work
     on these nodes, and values that render a Secret.
@@ -29,6 +29,7 @@ extends_documentation_fragment:
   - bronze.talos._variables.gitops
   - bronze.talos._variables.config
   - bronze.talos._variables.storage
+  - bronze.talos._variables.export
   - bronze.talos._variables.consent
 attributes: {diff_mode: {support: full}}
 requirements:

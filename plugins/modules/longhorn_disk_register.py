@@ -159,7 +159,7 @@ def run(params: Params, context: Context) -> Result:
         cause = "the task's value has no effect, since talos_storage_register is config"
         session.warn(Problem(name, cause, "Set it in the inventory, and run talos_patch."))
     by_task = [node for node in examined if node not in by_talos]
-    result = {
+    result: Result = {
         "changed": bool(outcome.changes),
         "changed_hosts": list(outcome.changes),
         "disks": outcome.states,

@@ -168,10 +168,12 @@ def test_an_application_from_git_is_left_to_git(cluster, in_a_copy):
         hand_over(cluster)
         cluster.commit()
         cluster.set(talos_cilium_values=SMALL_MTU)
+        cluster.set("w1", talos_storage_preset="longhorn-v1", talos_storage_disk_selector="!system_disk")
         spec = cluster.application()["spec"]
         result, run = ensure(cluster)
         run.says("your Git owns it")
         assert (result["after"], cluster.application()["spec"]) == (result["before"], spec)
+        assert "MTU: 1400" in cluster.exported()["spec"]["source"]["helm"]["values"]
 
     in_a_copy(case)
 

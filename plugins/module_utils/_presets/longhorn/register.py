@@ -53,7 +53,8 @@ class Registration:
 
 def register(session: Session, nodes: Sequence[Node], allow_waiting: bool) -> Registration:
     outcome = Registration({node.name: "skipped" for node in nodes})
-    outcome.before, outcome.after = ({node.name: {} for node in nodes} for _ in range(2))
+    for node in nodes:
+        outcome.before[node.name], outcome.after[node.name] = {}, {}
     with_disk = [node for node in nodes if node.settings.storage_preset == PRESET]
     nodes = _in_service(session.records, with_disk, allow_waiting)
     if not nodes:
