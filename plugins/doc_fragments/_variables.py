@@ -102,6 +102,9 @@ notes:
     C(talos_platform) (str): The Talos platform whose installer to use, such as C(nocloud). By default as the node
     booted, else C(metal).
   - >-
+    C(talos_architecture) (str): The machine's processor, for the boot media that C(artifacts) lists. By default it
+    lists both, and for a schematic with an overlay C(arm64). Choices: C(amd64), C(arm64).
+  - >-
     C(talos_installer_image) (str): An installer image of your own, instead of the Image Factory's. Without a tag it
     gets the Talos version.
   - >-
@@ -114,7 +117,13 @@ notes:
     in C(gpu:NoSchedule).
   - >-
     C(talos_cert_fingerprint) (str): The fingerprint on a new node's console. With it, the config goes to no other
-    machine.
+    machine, even one that lies. It changes at each boot, with the node's addresses, and every 12 hours.
+  - >-
+    C(talos_machine_uuid) (str): The SMBIOS UUID of the host's machine. A machine in maintenance mode that has another
+    gets no config.
+  - >-
+    C(talos_machine_mac) (str): The MAC address of one of its network cards. A machine in maintenance mode that lacks it
+    gets no config.
   - >-
     C(talos_kubelet_serving_certs) (bool, default C(false)): Have kubelets ask for serving certificates, which the
     playbooks approve once the node is verified.

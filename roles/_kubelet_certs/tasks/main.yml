@@ -1,5 +1,5 @@
 ---
-- name: Approve the serving certificates of verified kubelets
+- name: Approve the serving certificates of verified kubelets  # noqa: var-naming[no-role-prefix]
   bronze.talos.kubelet_csr_approve:
     nodes: "{{ _talos_targets | default(omit) }}"
     restarted: "{{ hostvars.localhost._talos_run.waves | default([]) | flatten }}"
