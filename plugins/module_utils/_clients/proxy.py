@@ -40,6 +40,7 @@ class Proxy:
 
     def dial(self, host: str, port: int, timeout: float) -> socket.socket:
         """Raise OSError only if the proxy works and the destination does not answer, and otherwise ProxyFailure."""
+        sockets.require_dns_name(host)
         with self._handshakes:
             try:
                 return self._ask(host, port, timeout + EXTRA_SECONDS)

@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import urllib3
@@ -37,16 +36,23 @@ def is_address(host: str) -> bool:
     return True
 
 
+def require_dns_name(host: str) -> None:
+    try:
+        host.encode("idna")
+    except UnicodeError:
+        raise socket.gaierror(socket.EAI_NONAME, "it is not a valid DNS name") from None
+
+
 def addresses_of(host: str) -> list[str]:
     """Return the addresses in the resolver's order, or raise OSError."""
     if is_address(host):
         return [str(ipaddress.ip_address(host))]
+    require_dns_name(host)
     if sys.platform == "darwin":
         return _look_up_in_new_process(host)
     return [str(each[4][0]) for each in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
 
-@cache
 def _look_up_in_new_process(host: str) -> list[str]:
     """On macOS, getaddrinfo uses system frameworks that can crash a process which was forked without exec."""
     command = [sys.executable, "-I", "-S", "-c", LOOKUP_SCRIPT, host]

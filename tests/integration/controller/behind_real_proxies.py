@@ -19,6 +19,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.workloads impor
 from ansible_collections.bronze.talos.plugins.module_utils._clients import proxy as proxy_client
 from ansible_collections.bronze.talos.plugins.module_utils._clients.handshake import listens
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import TALOS_PORT, Transport
+from lab import programs
 from support.lab import BIN, Lab, wait_until
 from support.leaks import assert_no_secret_escaped
 from support.proxies import SITE, PrefixedProject, RealProxy, has_only_loopback, laptop
@@ -77,7 +78,7 @@ def test_the_direct_route_is_closed(site):
 
 def test_discover_finds_the_machines_and_site_builds_the_cluster(site):
     lab, project = site.lab, site.project
-    ranges = [str(ip_network(lab.address(host)).supernet(2)) for host in HOSTS]
+    ranges = [str(ip_network(lab.address(host)).supernet(4)) for host in HOSTS]
     found = project.run("discover", "-vvv", talos_addresses=ranges, talos_proxy=site.proxy.url())
     found.says(*(lab.machines()[host]["mac"] for host in HOSTS))
     draft = (project.directory / "discovered.yml").read_text()
@@ -106,6 +107,27 @@ def test_a_worker_whose_name_only_the_proxy_resolves_is_upgraded(site):
 
     assert site.cluster.restarted() == ["w1"]
     assert "v1.12.7" in site.lab.get("node", "w1")["status"]["nodeInfo"]["osImage"]
+
+
+def test_a_startup_outlasts_a_restart_of_the_proxy_and_finds_machines_that_were_off_by_name(site):
+    def read_until(run, words):
+        seen = []
+        while not seen or words not in seen[-1]:
+            seen.append(run.stdout.readline())
+            assert seen[-1], "".join(seen)
+
+    site.lab.expect("quorum-lost", "reboot-without-a-drain")
+    site.project.run("shutdown", talos_confirm="lab")
+    with site.project.start("startup") as run:
+        read_until(run, "waiting for the Kubernetes API")
+        site.proxy.stop()
+        read_until(run, "talos_proxy:")
+        site.proxy.start()
+        for host in HOSTS:
+            site.lab.fault("up", host)
+        done = site.project.finish(run)
+    assert done.code == 0, done.output
+    assert site.cluster.out_of_service() == set()
 
 
 def test_the_lease_is_renewed_between_tasks(site, tmp_path):
@@ -138,7 +160,7 @@ def test_adopt_reads_the_cluster(site, tmp_path):
     assert "MARKER" not in written
 
 
-def test_the_kubeconfig_works_on_the_laptop_through_a_proxy_without_a_password(site):
+def test_the_client_configs_work_on_the_laptop_through_a_proxy_without_a_password(site):
     project = site.project
     for host in HOSTS:
         project.set(host, ansible_host=site.lab.address(host))
@@ -148,6 +170,19 @@ def test_the_kubeconfig_works_on_the_laptop_through_a_proxy_without_a_password(s
     )
     options = ["--kubeconfig", project.cluster_dir / "out" / "kubeconfig", "--cache-dir", project.directory / "cache"]
     assert "w1" in subprocess.check_output([*project.prefix, BIN / "kubectl", *options, "get", "nodes"], text=True)
+    talosctl = [
+        "--talosconfig",
+        project.cluster_dir / "out" / "talosconfig",
+        "--nodes",
+        site.lab.address("w1"),
+        "version",
+    ]
+    # Before 1.14, talosctl ignores `proxy-url`, and Go takes no proxy from the environment to loopback.
+    if ":" in site.lab.address("cp1"):
+        older = ["env", f"HTTPS_PROXY={site.open_proxy.url()}", "no_proxy=", BIN / "talosctl"]
+        assert "v1.12.7" in subprocess.check_output([*project.prefix, *older, *talosctl], text=True)
+    if newer := programs.own_talosctl(14):
+        assert "v1.12.7" in subprocess.check_output([*project.prefix, newer, *talosctl], text=True)
 
 
 @pytest.mark.parametrize("playbook", ["shutdown", "startup", "remove"])

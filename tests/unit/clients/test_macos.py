@@ -23,8 +23,7 @@ def test_a_forked_worker_never_calls_getaddrinfo(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         Transport().connect("127.0.0.1", server.getsockname()[1], 10)
     assert "127.0.0.1" in sockets.addresses_of("localhost")
-    # No resolver is asked for a name with an empty label.
-    with pytest.raises(socket.gaierror, match="label empty"):
+    with pytest.raises(socket.gaierror, match="not a valid DNS name"):
         sockets.addresses_of("a..b")
 
 
