@@ -122,7 +122,7 @@ class _ApiConnections(urllib3.PoolManager):
         super().__init__(**options)
         self._tunnel = proxy
 
-    def urlopen(self, *arguments: Any, **options: Any) -> urllib3.BaseHTTPResponse:  # type: ignore[override]
+    def urlopen(self, *arguments: Any, **options: Any) -> urllib3.BaseHTTPResponse:
         with _suspecting(self._tunnel, urllib3.exceptions.HTTPError):
             return super().urlopen(*arguments, **options)
 
