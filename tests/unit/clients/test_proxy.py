@@ -147,6 +147,12 @@ def test_silence_means_a_machine_that_is_off_only_while_the_proxy_answers_other_
             listens(server.transport, NODE, 50000, timeout=0.05)
 
 
+@pytest.mark.usefixtures("impatient")
+def test_a_hang_up_means_a_closed_port_only_while_the_proxy_answers_other_requests():
+    with scripted("socks5", HANG_UP, SILENCE) as server, pytest.raises(ProxyFailure, match="has not answered"):
+        listens(server.transport, NODE, 50000)
+
+
 @pytest.fixture
 def gone():
     with scripted("socks5", 0) as server:
