@@ -1,4 +1,4 @@
-"""The examples and the README's inventory, as far as they run without machines. Their addresses are never dialled."""
+"""The examples, as far as they run without machines. Their addresses are never dialled."""
 
 import json
 import re
@@ -25,10 +25,7 @@ def render(directory):
     project = Project(directory, cluster="prod", in_process=True)
     charts = build_repository(directory / "charts")
     # Without the talosctl that the manual names, the one of `make setup` renders its own contract.
-    contract = {} if (talosctl := programs.own_talosctl(14)) else {"talos_config_contract": "v1.12"}
-    if talosctl:
-        (directory / "lab" / "bin").mkdir(parents=True)
-        (directory / "lab" / "bin" / "talosctl").symlink_to(talosctl)
+    contract = {} if programs.own_talosctl(14) else {"talos_config_contract": "v1.12"}
     project.run("secrets", **contract)
     project.run(
         "render", **contract, **charts, talos_cilium_chart=f"charts/cilium-{charts['talos_cilium_version']}.tgz"
@@ -40,6 +37,7 @@ def test_the_bare_metal_example_renders_static_addresses_and_a_vip(tmp_path):
     shutil.copytree(ROOT / "examples" / "bare-metal", tmp_path, dirs_exist_ok=True)
     configs = render(tmp_path)
     assert configs["w3"].documents["LinkConfig/lan"]["addresses"] == [{"address": "192.0.2.23/24"}]
+    assert "UserVolumeConfig/longhorn" in configs["w1"].documents
     assert sorted(name for name, each in configs.items() if "Layer2VIPConfig/192.0.2.10" in each.documents) == [
         "cp1",
         "cp2",
@@ -47,14 +45,9 @@ def test_the_bare_metal_example_renders_static_addresses_and_a_vip(tmp_path):
     ]
 
 
-def test_the_readmes_inventory_renders_and_fits_the_schema(tmp_path):
-    inventory = re.search(r"```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-    validate(
-        yaml.safe_load(inventory)["all"]["vars"], json.loads((ROOT / "docs" / "inventory.schema.json").read_text())
-    )
-    (tmp_path / "inventory.yml").write_text(inventory)
-    (tmp_path / "clusters" / "prod").mkdir(parents=True)
-    assert "UserVolumeConfig/longhorn" in render(tmp_path)["w1"].documents
+def test_the_bare_metal_example_fits_the_schema():
+    inventory = yaml.safe_load((ROOT / "examples" / "bare-metal" / "inventory.yml").read_text())
+    validate(inventory["all"]["vars"], json.loads((ROOT / "docs" / "inventory.schema.json").read_text()))
 
 
 def test_renovate_finds_each_version_in_an_inventory():
