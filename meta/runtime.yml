@@ -13,6 +13,7 @@ action_groups:
     - node_drain
     - node_guards
     - node_metadata
+    - talos_artifacts
     - talos_backup
     - talos_bootstrap
     - talos_clusters

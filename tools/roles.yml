@@ -21,7 +21,7 @@ cni:
   variables: [ClusterVariables, ProgramVariables, CniVariables, RunVariables]
 gitops:
   entry_points:
-    main: Install Argo CD and hand the CNI over to it
+    main: Apply bootstrap/, install Argo CD or Flux, hand the CNI over, and start the sync from Git
   description:
     - Also exports the Applications to the cluster folder. Run it on one host of each cluster.
   variables: [ClusterVariables, ProgramVariables, CniVariables, GitopsVariables, RunVariables]

@@ -6,6 +6,7 @@ jobs:
   - {name: plan, playbook: plan, survey: "{{ change_survey }}"}
   - {name: drift check, playbook: plan, variables: {talos_fail_on_drift: true}}
   - {name: validate, playbook: validate, credentials: []}
+  - {name: artifacts, playbook: artifacts}
   - {name: status, playbook: status}
   - {name: health check, playbook: status, variables: {talos_fail_on_unhealthy: true}}
   - {name: backup, playbook: backup}

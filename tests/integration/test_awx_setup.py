@@ -17,8 +17,8 @@ from support.paths import ROOT
 from support.project import Project
 
 # They write files that must be kept, which a job cannot do.
-NEED_A_CHECKOUT = {"adopt", "import_talhelper", "import_topf", "render", "rotate", "secrets"}
-READ_ONLY = {"validate", "status", "backup", "discover", "credentials"}
+NEED_A_CHECKOUT = {"adopt", "import_talhelper", "import_topf", "init", "render", "rotate", "secrets"}
+READ_ONLY = {"validate", "artifacts", "status", "backup", "discover", "credentials"}
 
 
 @pytest.fixture
