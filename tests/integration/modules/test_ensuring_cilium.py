@@ -75,6 +75,7 @@ def test_a_tasks_own_values_do_not_change_a_running_cilium_by_default(cluster, i
     in_a_copy(case)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("wait", [True, False])
 def test_a_task_with_wait_rolls_no_edit_of_the_inventory_out(cluster, in_a_copy, wait):
     def case():
@@ -85,6 +86,7 @@ def test_a_task_with_wait_rolls_no_edit_of_the_inventory_out(cluster, in_a_copy,
     in_a_copy(case)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -135,6 +137,7 @@ def test_agents_that_crash_fail_the_task_with_their_cause(cluster, in_a_copy):
     in_a_copy(case)
 
 
+@pytest.mark.extended
 def test_after_the_hand_over_it_writes_none_of_the_controllers_objects(cluster, in_a_copy):
     def case():
         hand_over(cluster)

@@ -26,6 +26,7 @@ def test_a_disk_and_a_taint_count_for_their_workers(cluster, in_a_copy):
     in_a_copy(case)
 
 
+@pytest.mark.extended
 def test_the_upgrade_of_a_worker_counts_for_no_control_plane(cluster, in_a_copy):
     def case():
         cluster.project.set("w2", talos_version="v1.12.7")

@@ -9,6 +9,8 @@ from support.memory.forks import Checkpoint
 from support.module_pages import run_task
 from support.rolling import BARE, running_cluster
 
+pytestmark = pytest.mark.extended
+
 NEEDS_REBOOT = {"machine": {"env": {"MARK": "one"}}}
 
 
@@ -90,7 +92,6 @@ def test_options_of_talos_upgrade_that_are_unsafe_or_without_effect_are_refused(
     in_a_copy(case)
 
 
-@pytest.mark.extended
 def test_a_disk_that_talos_registers_ignores_the_tasks_tags_and_says_so(cluster, in_a_copy):
     def case():
         cluster.project.set("w1", talos_storage_register="config")
