@@ -121,7 +121,9 @@ class TestPrivateRepository:
         ]
         with pytest.raises(Refusal, match=r"does not accept the credential from bootstrap/ .*authentication required"):
             site.module("gitops step=root")
+        assert "does not accept the credential" in site.warnings("talos_plan")
         site.write("bootstrap/git.yaml", text(site.login()))
+        assert "differs in data.password" in site.plan_notes()
         site.apply()
         assert site.warnings("gitops step=root") == ""
 
@@ -220,6 +222,9 @@ def test_one_run_syncs_a_pushed_export_with_encrypted_files_and_a_large_crd(tmp_
 def test_it_works_without_a_controller_and_a_root_comes_once_after_the_hand_over(tmp_path):
     with Lab(tmp_path, controlplanes=1, workers=0, private_git=True) as lab:
         site = Site(lab, "argocd")
+        site.write("bootstrap/first.yaml", text(secret(token=TOKEN), WIDGET))
+        with pytest.raises(Refusal, match="will not serve Widget"):
+            site.module("talos_plan", talos_gitops="none")
         site.write("bootstrap/first.yaml", text(secret(token=TOKEN)))
         site.run("site", talos_gitops="none")
         assert lab.get("secret", "first", "tools")

@@ -65,8 +65,8 @@ def texts_of(secret: Document) -> dict[str, str]:
 
 
 def holds_plain_secret(text: str, *, is_template: bool) -> bool:
-    """Return whether the text spells out a Secret's value. In doubt it does."""
-    if not SECRET_IN_TEXT.search(text):
+    """Return whether the text spells out a Secret's value. In doubt it does, as with a kind in the wrong case."""
+    if not re.search(SECRET_IN_TEXT.pattern, text, re.IGNORECASE):
         return False
     if is_template:
         text = STATEMENT.sub("", EXPRESSION.sub(PLACEHOLDER, text))
@@ -75,7 +75,7 @@ def holds_plain_secret(text: str, *, is_template: bool) -> bool:
     except yaml.YAMLError:
         return True
     items = (item for each in documents if isinstance(listed := dig(each, "items"), list) for item in listed)
-    secrets = (each for each in (*documents, *items) if dig(each, "kind") == "Secret")
+    secrets = (each for each in (*documents, *items) if str(dig(each, "kind")).lower() == "secret")
     return any(_is_spelt_out(secret.get(part)) for secret in secrets for part in PARTS)
 
 

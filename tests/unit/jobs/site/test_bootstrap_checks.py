@@ -141,6 +141,7 @@ def test_a_checkout_without_the_ignored_credential_does_not_export_a_root_withou
         (f"{SECRET}stringData:\n  username: a\n  password: {{{{ vault_password | to_json }}}}", True, False),
         (f"{SECRET}stringData:\n  {{% if a %}}\n  a: '{{{{ a }}}}'\n  {{% endif %}}\n  password: b", True, True),
         (f"{SECRET}stringData: {{", False, True),
+        ("kind: secret\nstringData: {password: b}", False, True),
         (text({"kind": "List", "items": [secret(token="a")]}), False, True),
         ("kind: HelmRelease\nspec: {valuesFrom: [{kind: Secret, name: a}]}", False, False),
     ],

@@ -13,7 +13,7 @@ from ...._config.user_files import UserFiles
 from ..network.own_objects import read_own_objects
 from .bootstrap import chart_to_come, pending_changes
 from .checks import Checks, controller_objects, warn_of_unread_files
-from .root import is_due, wanted_root
+from .root import is_due, root_problem, wanted_root
 
 
 def gitops_drift(session: Session, phase: Phase) -> list[str]:
@@ -23,7 +23,12 @@ def gitops_drift(session: Session, phase: Phase) -> list[str]:
     if root := wanted_root(session):
         session.warn_all(root.credential_warnings(objects))
     if phase is Phase.RUNNING:
-        return [*_bootstrap_drift(session, objects), *_root_drift(session, objects)]
+        notes = [*_bootstrap_drift(session, objects), *_root_drift(session, objects)]
+        # What is about to be applied may be the remedy.
+        if root and not notes and root.exists:
+            has_credential = bool(root.credentials(objects.values()))
+            session.warn_all(filter(None, [root_problem(session, root, root.state(), has_credential)]))
+        return notes
     if phase is not Phase.NEW:
         return []
     notes = []
