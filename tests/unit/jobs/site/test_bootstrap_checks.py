@@ -163,6 +163,7 @@ def test_an_error_from_git_is_sorted_by_its_remedy(message, phase):
     assert RootState.of_error(message).phase == phase
 
 
+@pytest.mark.extended
 def test_validate_needs_no_key_and_warns_of_a_plain_secret_in_git(paper):
     paper.set(talos_gitops="none")
     SopsKey(paper.directory).encrypt("clusters/lab/bootstrap/crds.yaml", text(WIDGETS))
