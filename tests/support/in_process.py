@@ -46,6 +46,9 @@ class PlainController:
     def default_inventories(self):
         return []
 
+    def explain(self, error):
+        return str(error)
+
     def group_names(self):
         return {group for host in self.hosts for group in host.groups}
 
