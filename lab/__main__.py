@@ -181,6 +181,8 @@ def main() -> int:
 
             install_and_exit()
         return _run(options)
+    except KeyboardInterrupt:
+        return 130
     except BrokenPipeError:
         return 0
     except (LabError, OSError) as error:

@@ -85,6 +85,17 @@ class Blueprint:
 
 
 def fitted_to(hosts: Sequence[Host], booted_version: str | None, notes: list[str]) -> Blueprint:
+    try:
+        return _fitted_to(hosts, booted_version, notes)
+    # Nothing has validated the patches yet, so any value may be of the wrong type.
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise LabError(
+            f"a disk, link or address in the inventory or its patches is malformed ({error}). "
+            "Run `ansible-playbook bronze.talos.validate`, which names the place and contacts no machine"
+        ) from None
+
+
+def _fitted_to(hosts: Sequence[Host], booted_version: str | None, notes: list[str]) -> Blueprint:
     blueprint = Blueprint(Lan(hosts, notes))
     macs: set[str] = set()
     for host in hosts:

@@ -74,7 +74,8 @@ def gather_clients(folder: Path, cache: Path) -> None:
     folder.mkdir()
     for path in programs.folder().glob("*"):
         (folder / path.name).symlink_to(path)
-    on_path = (path for each in os.get_exec_path() for path in Path(each).glob("talosctl*"))
+    readable = (Path(each) for each in os.get_exec_path() if os.access(each, os.R_OK | os.X_OK))
+    on_path = (path for each in readable for path in each.glob("talosctl*"))
     candidates = dict.fromkeys(path.resolve() for path in (*on_path, *cache.rglob("talosctl*")))
     links = {each: folder / f"talosctl-1.{each}" for each in programs.NEWER_TALOSCTLS}
     for path in candidates:

@@ -94,6 +94,13 @@ def test_nothing_starts_where_user_namespaces_are_forbidden(user):
     assert not (user.project / "ran").exists()
 
 
+def test_the_variable_of_a_rehearsal_does_not_let_a_command_run_outside_one(user):
+    user.environment["LAB_REHEARSAL"] = str(user.root)
+    (user.root / "project").symlink_to(user.project)
+    user.rehearse("touch ran", code=2)
+    assert not (user.project / "ran").exists()
+
+
 def processes_with(marker):
     found = []
     for path in Path("/proc").glob("[0-9]*/environ"):

@@ -118,10 +118,15 @@ def test_one_of_several_clusters_with_the_options_of_the_command(user):
     other = {"ansible_host": "192.0.2.21", "talos_cluster_name": "test", "talos_endpoint": "https://192.0.2.21:6443"}
     hosts = {"cp1": {"ansible_host": "192.0.2.11"}, "t1": other}
     user.write("hosts.yml", {"talos_controlplane": {"hosts": hosts, "vars": CLUSTER | SIMPLE}})
-    (user.project / "clusters/test").mkdir(parents=True)
+    # As Windows saves it.
+    link = "machine:\r\n  network:\r\n    interfaces: [{interface: eno7, addresses: [192.0.2.21/24]}]\r\n"
+    user.write("clusters/test/host_patches/t1/link.YAML", "").write_bytes(link.encode("utf-16"))
+    user.write("clusters/test/host_patches/t1/empty.yaml", "")
+    user.write("clusters/test/host_patches/t1/link.yaml~", "machine: [")
     plan = [BIN / "ansible-playbook", "-vi", "hosts.yml", "bronze.talos.plan", "-etalos_install_disk=/dev/vdb", "-lt1"]
     user.run(user.lab, "rehearse", ".", "--", *plan, code=2).says("has the clusters prod, test", "--cluster NAME")
-    user.run(user.lab, "rehearse", "--cluster=test", ".", "--", *plan).says("t1 erases /dev/vdb")
+    run = user.run(user.lab, "rehearse", "--cluster=test", ".", "--", *plan).says("t1 erases /dev/vdb")
+    assert "cannot read the patch" not in run.output
 
 
 def test_a_project_that_talhelper_had(user):

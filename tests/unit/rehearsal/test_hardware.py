@@ -147,6 +147,14 @@ def test_a_patch_that_cannot_be_parsed_is_named():
     assert notes == ["The lab cannot read the patch 0, so it has no part in the machines' hardware."]
 
 
+@pytest.mark.parametrize(
+    "patch", [interfaces({"interface": "eth0", "vlans": ["7"]}), volume("a", "true", minSize="big")]
+)
+def test_a_malformed_patch_is_refused_with_the_command_that_names_it(patch):
+    with pytest.raises(LabError, match=r"is malformed .*bronze\.talos\.validate"):
+        fitted_to([host(patch)], None, [])
+
+
 def test_the_options_that_bear_on_the_inventory_are_taken_from_ansibles_commands_only():
     options = ["-vi", "a.yml", "site.yml", "-l", "w1", "-ex=1", "--inventory=b", "--vault-id", "p@q", "-J", "--check"]
     assert list(ansible_options(["/venv/bin/ansible-playbook", *options])) == [
