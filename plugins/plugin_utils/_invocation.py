@@ -10,12 +10,12 @@ from ansible import constants
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.splitter import parse_kv
 
-from ..module_utils._base.commands import extra_variable, for_hosts
+from ..module_utils._base.commands import HOST, NAME, extra_variable, for_hosts
 from ..module_utils._base.errors import Problem, Refusal, TalosError
 from ..module_utils._inventory.one_run import FOR_ONE_RUN
 
 COMMAND = re.compile(r"`ansible-playbook bronze\.talos\.(?P<playbook>\w+)(?P<options>[^`\n]*)`(?P<again> again\b)?")
-CONSENT = re.compile(r"-e (talos_allow|talos_confirm\w*)=([\w,.:-]*\w)")
+CONSENT = re.compile(r"-e (talos_allow|talos_confirm\w*)=([\w@%+:,./-]*\w)")
 # These take lists, and a second -e would replace the first.
 LISTS = ("talos_allow", "talos_confirm")
 # A run is repeated with these. Any other extra variable may hold a secret, so only its name is shown.
@@ -46,7 +46,7 @@ class Invocation:
         if self._under_awx:
             return lines[0]
         if isinstance(error, Refusal) and (consent := self._consent_to(error.problems)):
-            lines.append(f"With that consent, the command is `{self._own_command(consent)}`.")
+            lines.append(f"If you mean to give that consent, run `{self._own_command(consent)}`.")
         if (len(lines) > 1 or COMMAND.search(str(error))) and (names := self._other_extra_variables()):
             lines.append(f"Add this run's -e for {', '.join(names)} to the command.")
         return "\n".join(lines)
@@ -80,7 +80,7 @@ class Invocation:
         consent: dict[str, str] = {}
         for problem in problems:
             found = CONSENT.search(COMMAND.sub("", for_hosts(problem.remedy, problem.hosts)))
-            if not found:
+            if not found or found[2] in (HOST, NAME):
                 return {}
             name, value = found.groups()
             consent[name] = _joined(consent.get(name) or self._value(name), value) if name in LISTS else value

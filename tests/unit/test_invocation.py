@@ -63,6 +63,7 @@ def test_consent_is_added_to_what_the_run_has_and_the_whole_command_follows():
 
 def test_no_whole_command_is_offered_if_consent_would_not_be_enough():
     assert "`" not in invocation().explain(Refusal(DOWNTIME, Problem("talos_version", "it is not set")))
+    assert "`" not in invocation().explain(Refusal(Problem("a node", "it is gone", "Add -e talos_confirm=NAME.")))
 
 
 def test_awx_is_told_of_jobs_and_variables():

@@ -25,7 +25,7 @@ def routes(call: Call) -> Specs:
     def add(family: str, dst: str, gateway: str, priority: int, **more: Any) -> None:
         spec = {"family": family, "dst": dst, "src": "", "gateway": gateway, "outLinkIndex": 8, "outLinkName": link}
         spec |= {"table": "main", "priority": priority, "scope": "global", "type": "unicast", "flags": "", **more}
-        parts = [spec["table"]] if spec["table"] != "main" else []
+        parts = [str(spec["table"])] if spec["table"] != "main" else []
         parts += [link] if family == "inet6" else []
         found["/".join([*parts, family, gateway, dst, str(priority)])] = spec
 

@@ -46,7 +46,7 @@ class _Work:
         try:
             return step(plan)
         except TalosError as error:
-            self.failures[plan.node.name] = str(error)
+            self.failures[plan.node.name] = self.session.controller.explain(error)
             return False
 
     def alone(self, plan: NodePlan) -> bool:

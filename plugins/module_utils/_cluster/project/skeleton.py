@@ -11,7 +11,7 @@ from ..._base.text import as_text
 
 FOLDER = Path(__file__).resolve().parents[4] / "skeleton"
 CHECKSUM_NOTE = "# Until you edit this file, discover, adopt and the imports may replace it. Checksum: "
-CLUSTER_LINE = re.compile(r'^    (talos_cluster_(?:name|dir)): (?:!unsafe )?(".*")$', re.MULTILINE)
+CLUSTER_LINE = re.compile(r'^    (talos_cluster_(?:name|dir)): (?:!unsafe )?(".*")', re.MULTILINE)
 
 
 def text_of(name: str) -> str:
@@ -38,9 +38,9 @@ def with_checksum(text: str) -> str:
 
 
 def is_unedited(path: Path) -> bool:
-    """Return whether the file is still as `with_checksum` made it. Other line ends or a BOM are no edit."""
+    """Return whether the file is still as `with_checksum` made it. A BOM or white space at line ends is no edit."""
     try:
-        text = as_text(path.read_bytes())
+        text = re.sub(r"[ \t]+$", "", as_text(path.read_bytes()), flags=re.MULTILINE).rstrip() + "\n"
     except OSError:
         return False
     return not path.is_symlink() and text == with_checksum(text.rpartition(f"\n{CHECKSUM_NOTE}")[0])

@@ -50,5 +50,5 @@ def _scenario(root: Path) -> dict[Path, str]:
     """Add nothing to a scenario of the user's. molecule.yml comes last, so that a killed run can be repeated."""
     if lexists(root / SCENARIO / "molecule.yml"):
         return {}
-    names = sorted((path.name for path in (skeleton.FOLDER / "scenario").glob("*")), key="molecule.yml".__eq__)
+    names = ("rehearsal.sh", "converge.yml", "molecule.yml")
     return {root / SCENARIO / name: skeleton.text_of(f"scenario/{name}") for name in names}

@@ -21,7 +21,7 @@ from .secrets import Bundles
 from .steps import plan_steps
 
 COPY_FOLDER = "Go on where it was begun, or copy the cluster folder from there."
-PUT_BACK = "Put it back in the inventory. If the machine is gone for good, also add its host to talos_confirm."
+PUT_BACK = "Put it back in the inventory. If the machine is gone for good, also add -e talos_confirm=NAME for it."
 
 
 def resume(session: Session, saved: Mapping[str, Any], own: Sequence[Bundle]) -> Rotation:

@@ -136,7 +136,7 @@ def test_discover_alone_writes_the_project_and_the_released_file(folder):
 def test_each_draft_replaces_an_inventory_that_nobody_has_edited(saved):
     Run().init()
     inventory = Path("inventory.yml")
-    inventory.write_text(inventory.read_text(), **saved)
+    inventory.write_text(inventory.read_text().replace("\n", " \n") + "\n", **saved)
     for text in (DRAFT, "all: {hosts: {a: , b: }}\n"):
         assert Run().discover(text)["path"] == str(inventory.absolute())
         assert inventory.read_text().startswith(text)

@@ -29,7 +29,7 @@ from .replicas import (
 MANAGERS = "app=longhorn-manager"
 LEFT = (
     "etcd runs from the snapshot, and those volumes stay down. Bring the nodes up, or name those that are gone for "
-    f"good in talos_confirm. Then run {again('restore')}, which only finishes this restore."
+    f"good with -e talos_confirm=NAME. Then run {again('restore')}, which only finishes this restore."
 )
 
 
