@@ -133,5 +133,6 @@ class Authority(Signer):
 
 def signing_request(name: str, group: str, hosts: Iterable[str]) -> bytes:
     builder = x509.CertificateSigningRequestBuilder().subject_name(_subject(name, group))
-    builder = builder.add_extension(_alternative_names(hosts), critical=False)
+    if names := _alternative_names(hosts):
+        builder = builder.add_extension(names, critical=False)
     return builder.sign(ec.generate_private_key(ec.SECP256R1()), hashes.SHA256()).public_bytes(PEM)

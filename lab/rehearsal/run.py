@@ -112,6 +112,7 @@ class _Rehearsal:
         had_bundle = bool(hosts) and _has_bundle(hosts[0])
         workspace.cover_with_copies(request.project, found, scratch, self._notes)
         workspace.publish_names(machines.lan.names, scratch)
+        # The working directory is still the original, beneath the copy.
         os.chdir(request.project)
         if hosts and hosts[0].folder.is_dir():
             self._prepare_cluster_folder(hosts[0], had_bundle)
