@@ -83,7 +83,7 @@ def test_a_rotation_ends_without_a_machine_that_has_died_only_if_that_is_confirm
     ) as cluster:
         switch = rotation._switch
         monkeypatch.setattr(rotation, "_switch", lambda *given: (switch(*given), cluster.lab.fault("down", "w2")))
-        with pytest.raises(DeadlineExpired, match=r"w2 to answer.*add its host to talos_confirm"):
+        with pytest.raises(DeadlineExpired, match=r"w2 to answer.*add -e talos_confirm=NAME"):
             rotate(cluster, "talos_ca", talos_wait_timeout=15)
         monkeypatch.undo()
         assert cluster.module("talos_backup")["changed"]

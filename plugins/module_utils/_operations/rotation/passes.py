@@ -38,7 +38,7 @@ from .objects import approve_serving_certificates
 from .progress import RUN_AGAIN, Rotation
 from .steps import RESTART_KUBELET, Pass
 
-IF_GONE = f"{RUN_AGAIN} If the machine is gone for good, add its host to talos_confirm."
+IF_GONE = f"{RUN_AGAIN} If the machine is gone for good, add -e talos_confirm=NAME for its host."
 
 
 @dataclass(frozen=True)
