@@ -7,7 +7,7 @@
   bronze.talos.gitops:
     step: bootstrap
 
-- name: Find out whether the controller must be installed
+- name: Prepare to install the controller, if it is missing
   bronze.talos.gitops:
     step: prepare_install
   register: _gitops_controller
