@@ -4,82 +4,23 @@ import base64
 import json
 
 import pytest
-import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from lab.kube.objects import new
 from support.lab import Lab, wait_until
-from support.network import SYSTEM, TRACKING, Network
-from support.objects.bootstrap import WIDGET, WIDGETS, argocd_login, flux_login, secret, text
+from support.network import SYSTEM
+from support.objects.bootstrap import WIDGET, WIDGETS, secret, text
+from support.private_git import TOKEN, PrivateGit
 from support.repository.git import Checkout, committable
 from support.repository.sops import SopsKey, files_with
-
-TOKEN = "first-token-Zq81xK"
-ROOT = "bronze.talos/gitops-root"
-
-
-class Site(Network):
-    def __init__(self, lab, controller):
-        super().__init__(lab)
-        self.is_flux = controller == "flux"
-        self.url = yaml.safe_load(self.inventory.read_text())["all"]["vars"]["talos_gitops_repo"]
-        self.password_file = lab.directory / "lab" / "git-password"
-        self.namespace, self.root_kind = ("flux-system", "kustomization") if self.is_flux else ("argocd", "application")
-
-    def login(self, password=None):
-        password = password or self.password_file.read_text().strip()
-        return flux_login(password) if self.is_flux else argocd_login(self.url, password)
-
-    def live_password(self):
-        live = self.lab.get("secret", self.login()["metadata"]["name"], self.namespace)
-        return base64.b64decode(live["data"]["password"]).decode()
-
-    def root(self):
-        return self.lab.get(self.root_kind, "root", self.namespace)
-
-    def delete_root(self):
-        for kind in ["kustomization", "gitrepository"] if self.is_flux else ["application"]:
-            self.lab.kubectl("delete", kind, "root", "--namespace", self.namespace)
-
-    def forget_root(self):
-        """Make the record that of a cluster which the release has built."""
-        patch = json.dumps({"metadata": {"annotations": {ROOT: None}}})
-        self.lab.kubectl("patch", "configmap", "bronze-talos", "--namespace", SYSTEM, "--type=merge", "--patch", patch)
-
-    def git_owns_cilium(self):
-        metadata = self.lab.get("helmrelease" if self.is_flux else "application", "cilium", self.namespace)["metadata"]
-        return "kustomize.toolkit.fluxcd.io/name" in metadata["labels"] or TRACKING in metadata.get("annotations", {})
-
-    def give_to_git(self, manifest):
-        """Apply it as the controller would."""
-        marks = {"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}} if self.is_flux else {}
-        metadata = manifest["metadata"] | marks
-        manager = "kustomize-controller" if self.is_flux else "argocd-controller"
-        options = ("--server-side", "--force-conflicts", f"--field-manager={manager}", "--filename=-")
-        self.lab.kubectl("apply", *options, stdin=json.dumps(manifest | {"metadata": metadata}))
-
-    def apply(self):
-        return self.module("gitops step=bootstrap")
 
 
 @pytest.fixture(scope="module", params=["argocd", pytest.param("flux", marks=pytest.mark.extended)])
 def site(request, tmp_path_factory):
     options = {"controlplanes": 1, "workers": 0, "private_git": True, "gitops": request.param}
     with Lab(tmp_path_factory.mktemp("bootstrap"), **options) as lab:
-        site = Site(lab, request.param)
-        site.write("bootstrap/git.yaml", text(site.login()))
-        site.write("bootstrap/a.yaml", text(WIDGET, secret(token=TOKEN)))
-        site.write("bootstrap/z/crds.yaml", text(WIDGETS))
-        # Only the controller's chart brings this kind.
-        if site.is_flux:
-            late = new("source.toolkit.fluxcd.io/v1", "HelmRepository", "late", "flux-system")
-            late["spec"] = {"url": site.url, "interval": "1h"}
-        else:
-            late = new("argoproj.io/v1alpha1", "Application", "late", "argocd")
-            late["spec"] = {"project": "default", "destination": {"server": "https://kubernetes.default.svc"}}
-        site.write("bootstrap/late.yaml", text(late))
-        site.late_kind = late["kind"].lower()
+        site = PrivateGit(lab, request.param)
+        site.write_bootstrap()
         yield site
 
 
@@ -90,7 +31,7 @@ class TestPrivateRepository:
         run = site.run("site", "-v", "--diff").says("bootstrap/ will be applied", "/root will be created")
         run.says("does not have clusters/lab/gitops yet", "Commit and push")
         assert site.lab.get("widget", "first", "tools")["spec"] == {"size": 1}
-        assert site.lab.get(site.late_kind, "late", site.namespace)
+        assert site.late_object()
         assert not site.git_owns_cilium()
 
         password = site.password_file.read_text().strip()
@@ -188,7 +129,7 @@ class TestPrivateRepository:
 @pytest.mark.parametrize("controller", ["argocd", "flux"])
 def test_one_run_syncs_a_pushed_export_with_encrypted_files_and_a_large_crd(tmp_path, controller):
     with Lab(tmp_path, controlplanes=1, workers=0, private_git=True, gitops=controller, in_memory=False) as lab:
-        site, key = Site(lab, controller), SopsKey(tmp_path)
+        site, key = PrivateGit(lab, controller), SopsKey(tmp_path)
         site.environment |= key.environment
         (tmp_path / "password").write_text("vault-password")
         site.environment["ANSIBLE_VAULT_PASSWORD_FILE"] = str(tmp_path / "password")
@@ -221,7 +162,7 @@ def test_one_run_syncs_a_pushed_export_with_encrypted_files_and_a_large_crd(tmp_
 
 def test_it_works_without_a_controller_and_a_root_comes_once_after_the_hand_over(tmp_path):
     with Lab(tmp_path, controlplanes=1, workers=0, private_git=True) as lab:
-        site = Site(lab, "argocd")
+        site = PrivateGit(lab, "argocd")
         site.write("bootstrap/first.yaml", text(secret(token=TOKEN), WIDGET))
         with pytest.raises(Refusal, match="will not serve Widget"):
             site.module("talos_plan", talos_gitops="none")

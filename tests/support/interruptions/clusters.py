@@ -22,6 +22,7 @@ class Shape:
     patch: str = ""
     # False for machines that are still in maintenance mode.
     is_installed: bool = True
+    lab_options: dict = field(default_factory=dict)
 
     def but(self, **variables):
         return replace(self, variables=self.variables | variables)
@@ -29,7 +30,7 @@ class Shape:
     @contextmanager
     def built(self, directory, in_memory=True, site=commands.site):
         options = {"controlplanes": self.controlplanes, "workers": self.workers, "talos_version": self.talos_version}
-        with Lab(directory, in_memory=in_memory, no_storage=not self.replicas, **options) as lab:
+        with Lab(directory, in_memory=in_memory, no_storage=not self.replicas, **options, **self.lab_options) as lab:
             cluster = Rolling(lab)
             cluster.project.set(**self.variables)
             if self.patch:

@@ -57,11 +57,19 @@ def site(cluster, **variables):
     run("cni step=apply_objects")
     run("node_metadata", nodes=nodes)
     run("gitops step=export")
+    # Without it, the steps for bootstrap/ and the root have nothing to do, and would only slow each sweep down.
+    has_bootstrap = (cluster.lab.cluster_dir / "bootstrap").is_dir()
+    if has_bootstrap:
+        run("gitops step=bootstrap")
     if helm := run("gitops step=prepare_install").get("helm"):
         values_files = [Path(each) for each in helm["values_files"]]
         cluster.lab.helm_install(Path(helm["chart_ref"]), helm["release_name"], helm["release_namespace"], values_files)
         run("gitops step=verify_install")
+        if has_bootstrap:
+            run("gitops step=bootstrap")
     run("cni step=hand_over", nodes=nodes)
+    if has_bootstrap:
+        run("gitops step=root")
     run("longhorn_disk_register allow_waiting=true", nodes=nodes)
     # site.yml stores this when it takes the Lease for the whole run, which a module alone does not do.
     if "secretPaths" not in cluster.lab.get("configmap", "bronze-talos", "kube-system")["data"]:

@@ -122,6 +122,14 @@ def hand_over(name, shape, marks=()):
     return Scenario(name, "handover", shape, stories.HandOver(), expected=expected, marks=marks)
 
 
+def first_sync(controller):
+    shape = Shape(workers=0, variables=clusters.CILIUM, lab_options={"private_git": True, "gitops": controller})
+    expected = dict.fromkeys(("git owns cilium", "same pods", "has all objects", "has digests"), True)
+    expected |= {"handover": "done", "root": "created"}
+    name = f"apply bootstrap/ and start the sync with {controller}"
+    return Scenario(name, "site", shape, stories.FirstSync(controller), expected=expected, marks=EXTENDED)
+
+
 def kube_proxy_switch(before, after):
     has_proxy = after == "enabled"
     return Scenario(
@@ -296,6 +304,8 @@ SCENARIOS = {
         first_site("build a cluster with two control planes", clusters.TWO_CONTROLPLANES, ["cp1", "cp2"], EXTENDED),
         hand_over("hand Cilium over", clusters.PAIR_WITH_CILIUM),
         hand_over("hand Cilium over with two control planes", clusters.TWO_CONTROLPLANES, EXTENDED),
+        first_sync("argocd"),
+        first_sync("flux"),
         kube_proxy_switch("enabled", "replaced"),
         kube_proxy_switch("replaced", "enabled"),
         restore("restore", PAIR, ["cp1"]),

@@ -6,6 +6,7 @@ from support.interruptions import commands
 from support.interruptions.clusters import names
 from support.interruptions.states import flattened, local_state, state_of
 from support.network import Network
+from support.private_git import ROOT, PrivateGit
 from support.storage_site import Site
 
 
@@ -189,6 +190,42 @@ class HandOver(FirstSite):
 
     def end_state(self, cluster, calls):
         return super().end_state(cluster, calls) | {"same pods": Network(cluster.lab).pod_uids() == self._pods}
+
+
+class FirstSync(FirstSite):
+    """The export is in the private repository, and the cluster has no controller yet."""
+
+    def __init__(self, controller):
+        self._controller = controller
+
+    def prepare(self, cluster):
+        cluster.project.set(talos_gitops=self._controller)
+        self._site = site = PrivateGit(cluster.lab, self._controller)
+        site.write_bootstrap()
+        site.module("gitops step=export")
+        cluster.lab.command("commit")
+        self._pods = site.pod_uids()
+
+    def end_state(self, cluster, calls):
+        site, lab = self._site, cluster.lab
+        secrets = [
+            lab.get("secret", "first", "tools"),
+            lab.get("secret", site.login()["metadata"]["name"], site.namespace),
+        ]
+        # This is read first, since the run must not end before the sync.
+        synced = {"git owns cilium": site.git_owns_cilium()}
+        return (
+            synced
+            | super().end_state(cluster, calls)
+            | {
+                "same pods": site.pod_uids() == self._pods,
+                "root": lab.get("configmap", "bronze-talos", "kube-system")["metadata"]["annotations"][ROOT],
+                "has all objects": all([*secrets, lab.get("widget", "first", "tools"), site.late_object()]),
+                "has digests": all(
+                    "bronze.talos/bootstrap-digest" in each["metadata"]["annotations"] for each in secrets
+                ),
+            }
+        )
 
 
 class KubeProxySwitch(Story):
