@@ -43,6 +43,9 @@ def write(
         "talos_cilium_repo": repository,
         "talos_argocd_repo": repository,
         "talos_flux_repo": repository,
+        # The lab has no such charts. These keep `artifacts`, which reads them, away from the internet.
+        "talos_longhorn_repo": repository,
+        "talos_rook_repo": repository,
         **({"talos_gitops": "flux"} if options["gitops"] == "flux" else {}),
         **({"talos_gitops_repo": f"http://{block.http_authority}{git.PATH}"} if options["git"] else {}),
         **chart_variables,

@@ -80,7 +80,7 @@ def test_only_what_the_configs_use_is_listed_and_what_is_out_of_reach_is_named(c
     cluster.write("group_patches/all/files.yaml", text({"machine": {"pods": [pod], "files": files}}))
     cluster.write("group_patches/talos_controlplane/own.yaml", text({"cluster": own}))
     SopsKey(cluster.directory).encrypt("clusters/lab/bootstrap/sealed.yaml", text(deployment("sealed:1")))
-    cluster.set(talos_cni="flannel", talos_gitops="none", talos_longhorn_repo=charts)
+    cluster.set(talos_cni="flannel", talos_gitops="none")
     cluster.set("cp1", talos_schematic=OVERLAY)
     disk = {"talos_storage_preset": "longhorn-v1", "talos_storage_disk_selector": "!system_disk"}
     cluster.set("w1", talos_installer_image="mirror.example/installer", **disk)
@@ -101,7 +101,7 @@ def test_only_what_the_configs_use_is_listed_and_what_is_out_of_reach_is_named(c
 def test_a_release_beyond_the_table_and_a_factory_that_does_not_answer_are_named(cluster):
     factory = yaml.safe_load(cluster.inventory.read_text())["all"]["vars"]["talos_image_factory"]
     cluster.set(talos_cni="flannel", talos_gitops="none", talos_version="v1.12.40", talos_image_factory=f"{factory}/x")
-    cluster.run("artifacts").says("The list for cluster lab does not tell the tags of etcd")
+    cluster.run("artifacts").says("Unknown for cluster lab: the tags of etcd")
     listing = json.loads((cluster.cluster_dir / "out" / "artifacts.json").read_text())
     assert [each["architecture"] for each in listing["boot_media"]] == ["amd64", "arm64"]
     tags, schematic = listing["unknown"]

@@ -133,4 +133,4 @@ def _report(context: Context, cluster: Cluster, data: Entry) -> None:
     lines += ["The list assumes that:", *(f"- {each}" for each in data["assumptions"])]
     context.controller.say("\n".join(lines))
     for each in data["unknown"]:
-        context.controller.warn(f"The list for cluster {cluster.name} does not tell {each.rstrip('.')}.")
+        context.controller.warn(f"Unknown for cluster {cluster.name}: {each.rstrip('.')}.")

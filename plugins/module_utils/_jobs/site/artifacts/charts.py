@@ -39,7 +39,7 @@ def list_charts(session: Session, listing: Listing, inputs: ClusterInputs) -> No
             defaulted.append(f"{chart.variables}_version")
     if defaulted:
         names = name_some(list(dict.fromkeys(defaulted)))
-        listing.assumptions.append(f"without {names}, the version is a new cluster's. A running one keeps its own")
+        listing.assumptions.append(f"the default of {names} applies. A running cluster keeps the version that it has")
     listing.unknown += _installed_by_the_user(session)
 
 

@@ -70,7 +70,9 @@ def list_media(session: Session, listing: Listing, configs: Mapping[Node, Render
         )
     settings = [node.settings for node in configs if not node.settings.installer_image]
     if any(each.schematic is None for each in settings):
-        listing.assumptions.append("hosts without talos_schematic boot these media. Others keep their own schematic")
+        listing.assumptions.append(
+            "hosts without talos_schematic boot these media. One that has booted other media keeps that schematic"
+        )
     if any(each.secure_boot is None for each in settings):
         listing.assumptions.append("hosts without talos_secure_boot need no Secure Boot installer")
 
