@@ -45,6 +45,14 @@ class TestPrivateRepository:
             "bootstrap/z/crds.yaml",
         }
 
+    def test_the_warning_tells_when_a_plain_push_would_not_help(self, site):
+        git_folder, play = site.directory / ".git", site.play([{"bronze.talos.gitops": {"step": "root"}}], hosts="cp1")
+        git_folder.rename(moved := site.directory / "clusters" / ".git")
+        site.run(play).says("set talos_gitops_path to lab/gitops")
+        moved.rename(moved := site.directory / "no-checkout")
+        site.run(play).says("Push a copy of")
+        moved.rename(git_folder)
+
     def test_the_push_hands_the_export_to_git_and_nothing_is_left_to_do(self, site):
         pods = site.pod_uids()
         site.lab.command("commit")

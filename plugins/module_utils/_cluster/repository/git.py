@@ -17,6 +17,10 @@ class Git:
     def is_in_repository(self, path: Path) -> bool:
         return self._ask(path.parent, "rev-parse", "--is-inside-work-tree").stdout.strip() == "true"
 
+    def path_in_repository(self, folder: Path) -> str | None:
+        """Return the folder's path from the top of its checkout, if it is in one."""
+        return self._ask(folder, "rev-parse", "--show-prefix").stdout.rstrip("/\n") or None
+
     def tracked_in(self, folder: Path) -> set[str]:
         """Return the tracked paths, relative to the folder."""
         return set(self._ask(folder, "ls-files", "-z").stdout.split("\0")) - {""}

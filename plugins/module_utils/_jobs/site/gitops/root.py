@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from pathlib import PurePosixPath
 
 from ...._base import clock
 from ...._base.commands import again
@@ -124,8 +125,7 @@ def root_problem(session: Session, root: GitOpsRoot, state: RootState, has_crede
     name, url = session.gitops.name, session.settings.gitops_repo
     if state.phase == "unpushed":
         cause = f"{url} does not have {session.cluster.gitops_path} yet ({state.detail})"
-        remedy = f"Commit and push {session.cluster.folder.gitops}, and {name} will sync it by itself."
-        return Problem(root.title, cause, f"{remedy} If you have, check talos_gitops_path and talos_gitops_revision.")
+        return Problem(root.title, cause, _how_to_push(session))
     if state.phase == "rejected" and has_credential:
         cause = f"{url} does not accept the credential from {FOLDER}/ ({state.detail})"
         return Problem(root.title, cause, f"Correct the credential or talos_gitops_repo, and run {again('site')}.")
@@ -133,5 +133,20 @@ def root_problem(session: Session, root: GitOpsRoot, state: RootState, has_crede
         cause = f"{name} has no credential that {url} accepts ({state.detail})"
         return Problem(root.title, cause, f"Put {root.credential_form} in {FOLDER}/, and run {again('site')}.")
     if state.phase == "failed":
-        return Problem(root.title, f"{name} cannot sync it from {url}: {state.detail}")
+        return Problem(root.title, f"{name} cannot sync it from {url}: {state.detail}", LEFT)
     return None
+
+
+def _how_to_push(session: Session) -> str:
+    """A plain push helps only if the checkout has the export where the root looks for it."""
+    folder, wanted = session.cluster.folder.gitops, session.cluster.gitops_path
+    found = Git(session.controller.environment).path_in_repository(folder)
+    result = f"and {session.gitops.name} will sync it by itself. If you have, check talos_gitops_revision."
+    if found is None:
+        return f"Push a copy of {folder} to that path, {result}"
+    if PurePosixPath(found) == PurePosixPath(wanted):
+        return f"Commit and push {folder}, {result}"
+    return (
+        f"This checkout has the export at {found}. If it is a clone of that repository, set talos_gitops_path to"
+        f" {found}, and run {again('site')}. Otherwise push a copy of the folder to {wanted}, {result}"
+    )
