@@ -8,6 +8,7 @@ minor_changes:
     ``talos_talosctl`` to keep using one, such as a wrapper script.
   - Forks share one download of a chart, and a run with a read-only home keeps its charts in Ansible's temporary folder.
 bugfixes:
+  - Secrets are generated only with talosctl 1.12 or later. An older one made the task fail, and left unused keys in a file named ``-``.
   - Whether an empty list of search domains is kept in a config now follows the node's ``talos_version``, and not the version of talosctl.
     If a patch sets such a list and your talosctl had another minor version than the node, ``plan`` may show that difference once.
 removed_features:

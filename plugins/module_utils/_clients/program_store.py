@@ -113,11 +113,13 @@ class ProgramStore:
 
     def _download(self, download: Download) -> bytes:
         try:
-            digest = _listed_digest(download, as_text(self._web.fetch(download.checksums_url)))
+            # Only the checksums vouch for the program.
+            checksums = self._web.fetch(download.checksums_url, stay_on_https=True)
         except HttpError as error:
             if error.status == 404:
                 raise TalosError(f"{error}, so either the version is wrong or the repository lacks it") from None
             raise
+        digest = _listed_digest(download, as_text(checksums))
         self._controller.say(f"Downloading {download.url}")
         content = self._web.fetch(download.url)
         if (actual := hashlib.sha256(content).hexdigest()) != digest:

@@ -55,6 +55,9 @@ class Talosctls:
         """Return a client for the API of a node. Without a version, the newest at hand is preferred."""
         return self.choose(talosctl_fit.to_call(talos))
 
+    def for_secrets(self, talos: Version | None = None) -> Talosctl:
+        return self.choose(talosctl_fit.to_generate_secrets(talos))
+
     def for_import(self, talos: Version | Minor) -> Talosctl:
         """Return a client that knows this version's contract. If none can be had, warn and return an older one."""
         release = talosctl_fit.release_for(talos)
@@ -106,7 +109,9 @@ class Talosctls:
         """A version manager's shim goes by the name that it is called with, so links are not followed to run it."""
         by_target: dict[str, Path] = {}
         for folder in search_path(self._controller.environment):
-            if found := shutil.which("talosctl", path=folder):
+            found = shutil.which("talosctl", path=folder)
+            # People put `.` last on PATH so that a file in a checkout cannot stand in for an installed program.
+            if found and (Path(folder).is_absolute() or not by_target):
                 by_target.setdefault(os.path.realpath(found), Path(found).absolute())
         return list(by_target.values())
 

@@ -29,7 +29,13 @@ class Web:
         }
 
     def fetch(
-        self, url: str, *, method: str = "GET", body: bytes | None = None, headers: Mapping[str, str] | None = None
+        self,
+        url: str,
+        *,
+        method: str = "GET",
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        stay_on_https: bool = False,
     ) -> bytes:
         # Redirects are followed here, because the next server may need another proxy, or none.
         location = url
@@ -38,6 +44,8 @@ class Web:
             if not (redirect := response.get_redirect_location()):
                 break
             location = urljoin(location, redirect)
+            if stay_on_https and urlsplit(url).scheme == "https" and urlsplit(location).scheme != "https":
+                raise TalosError(f"{url} redirects to an address without HTTPS, where anyone could change the file")
         if response.status >= 300:
             raise HttpError(url, response)
         return response.data

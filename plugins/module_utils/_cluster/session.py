@@ -143,8 +143,8 @@ class Session:
 
     @property
     def talosctl(self) -> Talosctl:
-        """Return a client for work that any version can do, such as generating secrets."""
-        return self.talosctls.for_calls(self.cluster.controlplanes[0].settings.version)
+        """Return the client that generates secrets."""
+        return self.talosctls.for_secrets(self.cluster.controlplanes[0].settings.version)
 
     def talosctl_for(self, node: Node, machine: Machine) -> Talosctl:
         """Return the client that patches and validates the config of a running node, as it does in the render."""

@@ -18,14 +18,14 @@ MEANINGFUL = {
 KEYS = ("searchDomains", "wakeOnLan")
 
 
-def with_empty_lists(result: str, inputs: Sequence[str], talosctl: Minor) -> str:
+def with_empty_lists(result: str, inputs: Sequence[str], talos: Minor) -> str:
     """Put back the empty lists that the inputs, which are a config and its patches, have set and not deleted."""
     if not any(key in text for text in inputs for key in KEYS):
         return result
     wanted: dict[str, tuple[str, ...]] = {}
     for document in _documents(inputs):
-        path, since = MEANINGFUL.get(document.get("kind") or MAIN, ((), talosctl))
-        if path and talosctl >= since and dig(document, *path) == []:
+        path, since = MEANINGFUL.get(document.get("kind") or MAIN, ((), talos))
+        if path and talos >= since and dig(document, *path) == []:
             wanted[document_id(document)] = path
         elif any(dig(document, *path[:depth], "$patch") for depth in range(len(path) + 1)):
             wanted.pop(document_id(document), None)

@@ -42,6 +42,7 @@ CLIENTS = (
 RELEASES = {
     release.series: release for release in map(Version.parse, ("1.10.9", "1.11.6", "1.12.6", "1.13.9", "1.14.0"))
 }
+PRINTS_SECRETS = Minor(1, 12)
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,12 @@ class Need:
     release: Version
     oldest: Version | None = None
     newest: Minor | None = None
-    # Plain calls also work with the releases that are not supported.
+    # Plain calls also work with the first releases of a minor version, which are not supported.
     takes_unsupported: bool = False
 
     def is_met_by(self, client: Version) -> bool:
+        if client.series < min(RELEASES):
+            return False
         if self.oldest and client < self.oldest:
             return False
         if self.newest and client.series > self.newest:
@@ -75,11 +78,19 @@ class Need:
             return f"{self.job} needs talosctl {_first_supported(self.oldest.series)} or later"
         if self.newest:
             return f"{self.job} needs talosctl {self.newest} or older"
-        return f"{self.job} needs {'a' if self.takes_unsupported else 'a supported'} talosctl"
+        return f"{self.job} needs a supported talosctl, {min(RELEASES)} or later"
 
 
 def to_call(talos: Version | None) -> Need:
     return Need("the collection", release_for(talos or max(RELEASES)), takes_unsupported=True)
+
+
+def to_generate_secrets(talos: Version | None) -> Need:
+    """An older talosctl would not print the keys, but write them to a file named `-`."""
+    release = to_call(talos).release
+    if release.series < PRINTS_SECRETS:
+        release = RELEASES[PRINTS_SECRETS]
+    return Need("generating secrets", release, oldest=_start_of(PRINTS_SECRETS), takes_unsupported=True)
 
 
 def to_read_older_in_maintenance(talos: Version | None) -> Need:

@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Thread
 
 import pytest
+from urllib3 import HTTPResponse
 
 from ansible_collections.bronze.talos.plugins.module_utils._base import downloads
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
@@ -169,6 +170,30 @@ def test_the_best_client_anywhere_on_path_is_chosen_and_nothing_is_downloaded(la
     assert laptop.mirror.requests == []
 
 
+@pytest.mark.parametrize(
+    ("need", "at_hand", "downloaded"),
+    [
+        (fit.to_generate_secrets(v("1.11.6")), "1.11.6", "1.12.6"),
+        (fit.to_generate_secrets(None), "1.11.6", "1.14.0"),
+        (fit.to_call(v("1.12.6")), "1.9.5", "1.12.6"),
+    ],
+)
+def test_a_client_that_is_too_old_for_the_job_is_passed_over(laptop, need, at_hand, downloaded):
+    laptop.install(at_hand)
+    laptop.mirror.release(downloaded)
+    assert laptop.clients().choose(need).version == v(downloaded)
+
+
+def test_a_client_in_the_current_folder_counts_only_if_a_shell_would_run_it(laptop, monkeypatch):
+    laptop.install("1.14.1")
+    monkeypatch.chdir(laptop.install("1.14.0").parent)
+    laptop.path[-1] = "."
+    assert laptop.clients().choose(INSTALL).version == v("1.14.1")
+    assert not Path("talosctl.asked").exists()
+    laptop.path.reverse()
+    assert laptop.clients().choose(INSTALL).version == v("1.14.0")
+
+
 def test_a_client_is_asked_for_its_version_once_in_a_run_and_only_until_the_best_is_found(laptop):
     laptop.install("1.12.6", "1.14.0", "1.13.9")
     run = laptop.new_run()
@@ -225,6 +250,18 @@ def test_a_download_that_does_not_match_its_checksum_is_neither_run_nor_kept(lap
     # A file that is known to be wrong must not be put in the cache by hand either.
     assert ("save it as" in said) == ("SHA-256" not in cause)
     assert laptop.cached() == []
+
+
+def test_checksums_are_not_taken_from_a_redirect_to_plain_http(laptop, monkeypatch):
+    asked = []
+
+    def request(_web, _method, url, *_):
+        asked.append(url)
+        return HTTPResponse(status=302, headers={"Location": f"{laptop.mirror.url}/v1.14.0/sha256sum.txt"})
+
+    monkeypatch.setattr(Web, "_request", request)
+    assert "redirects to an address without HTTPS" in laptop.refusal(INSTALL, talos_talosctl_repo="https://mirror.test")
+    assert asked == ["https://mirror.test/v1.14.0/sha256sum.txt"]
 
 
 def test_checksums_that_a_mirror_wrote_on_windows_are_read(laptop):

@@ -85,7 +85,7 @@ def scan(transport: Transport, talosctls: Talosctls, addresses: Sequence[str]) -
     if not (listening := list(filter(None, probes.values()))):
         return [], {}
     # talosctl wants a config even where it shows no certificate.
-    talosctl = talosctls.for_calls()
+    talosctl = talosctls.for_secrets()
     authority = Bundle.stand_in(talosctl.generate_secrets(talosctl.version.series)).talos_ca
     identity = authority.issue("bronze-talos", "os:reader", timedelta(hours=1))
     talos = TalosApi(transport, NodeClients(talosctls), identity, None)
