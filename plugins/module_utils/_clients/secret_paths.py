@@ -51,11 +51,13 @@ def _named_pipe(data: bytes) -> Iterator[SecretPath]:
         try:
             pipe = _RefillingPipe(held.enter_context(private_folder()) / "secret", data)
         except OSError as error:
-            raise TalosError(
-                f"{tempfile.gettempdir()} cannot hold a named pipe: {error.strerror}. Set TMPDIR."
-            ) from None
+            raise _pipe_failure(error) from None
         held.callback(pipe.close)
         yield SecretPath(str(pipe.path))
+
+
+def _pipe_failure(error: OSError) -> TalosError:
+    return TalosError(f"{tempfile.gettempdir()} cannot hold a named pipe: {error.strerror}. Set TMPDIR.")
 
 
 class _RefillingPipe:
@@ -66,11 +68,18 @@ class _RefillingPipe:
         self._data = data
         self._changing = Lock()
         self._is_closed = False
+        self._error: OSError | None = None
         os.mkfifo(path, 0o600)
         self._feeder = Thread(target=self._feed, daemon=True)
         self._feeder.start()
 
     def _feed(self) -> None:
+        try:
+            self._feed_until_closed()
+        except OSError as error:
+            self._error = error
+
+    def _feed_until_closed(self) -> None:
         while True:
             # Opening waits for a reader, which may leave before it has read all.
             with suppress(BrokenPipeError), self.path.open("wb") as stream:
@@ -95,3 +104,6 @@ class _RefillingPipe:
             self._feeder.join()
         finally:
             os.close(reader)
+        # The program has then read nothing, which it may have taken for an empty patch or empty values.
+        if self._error:
+            raise _pipe_failure(self._error)

@@ -1,5 +1,6 @@
 """How secrets reach programs on a system without /proc, such as macOS."""
 
+import errno
 import os
 import stat
 import subprocess
@@ -65,6 +66,15 @@ def test_a_missing_temporary_folder_is_named(temporary, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(temporary / "gone"))
     with pytest.raises(TalosError, match=r"gone cannot hold a named pipe: .*Set TMPDIR"):
         shell("true", Piped(SECRET))
+
+
+def test_a_program_that_got_nothing_from_a_full_disk_does_not_pass_for_successful(monkeypatch):
+    def replace(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(secret_paths._RefillingPipe, "_replace", replace)
+    with pytest.raises(TalosError, match="cannot hold a named pipe: No space left"):
+        shell('cat "$1"', Piped(SECRET))
 
 
 def test_the_next_run_removes_what_a_killed_run_left_and_spares_a_live_one(temporary):
