@@ -25,9 +25,12 @@ def addresses_behind(name: str, certificate_at: Callable[[str], bytes]) -> list[
         return []
 
     def is_same_machine(address: str) -> bool:
-        # The proxy may well be forbidden to reach a machine's other networks.
-        with suppress(OSError, ProxyFailure):
-            return certificate_at(address) == certificate
+        with suppress(OSError):
+            try:
+                return certificate_at(address) == certificate
+            except ProxyFailure:
+                # The proxy may be forbidden to reach the machine's other networks. If it has died, this raises again.
+                certificate_at(name)
         return False
 
     for family in (4, 6):

@@ -38,6 +38,12 @@ class Node:
     # In the order in which Ansible lets their variables win, `all` first.
     groups: tuple[str, ...]
     settings: NodeSettings
+    # The name in `ansible_host`, once `address` holds what it resolves to.
+    dns_name: str = ""
+
+    @property
+    def reached_as(self) -> list[str]:
+        return [self.address, self.dns_name] if self.dns_name else [self.address]
 
     @property
     def is_controlplane(self) -> bool:

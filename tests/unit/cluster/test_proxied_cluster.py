@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import NothingArrived, Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.proxy import ProxyAddress, ProxyFailure
+from ansible_collections.bronze.talos.plugins.module_utils._clients.proxied_names import addresses_behind
 from ansible_collections.bronze.talos.plugins.module_utils._clients.transport import Transport
 from ansible_collections.bronze.talos.plugins.module_utils._cluster import client_files
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.hardware import read_hardware
@@ -76,6 +77,13 @@ def test_the_name_of_a_machine_that_is_off_is_resolved_once_it_is_on(paper, mach
         transport.locate(NAME)
     machines.update(dict.fromkeys([NAME, OWN], certificate(OWN)))
     assert transport.locate(NAME) == OWN
+
+
+def test_an_address_is_left_out_if_the_proxy_forbids_it_but_not_if_the_proxy_has_died():
+    own, failure = certificate(VIP), ProxyFailure(ProxyAddress.parse(PROXY), "fails", "")
+    assert addresses_behind(NAME, mock.Mock(side_effect=[own, failure, own])) == []
+    with pytest.raises(ProxyFailure):
+        addresses_behind(NAME, mock.Mock(side_effect=[own, failure, failure]))
 
 
 def test_a_failed_proxy_does_not_pass_for_an_address_without_a_member():

@@ -38,7 +38,7 @@ def sole_server(session: Session, members: Sequence[Node]) -> SoleServer | None:
     if len(members) == 1:
         return SoleServer(members[0], "it is the only control plane")
     for node in members:
-        if leads_only_to(session.settings.endpoint, [node.address]):
+        if leads_only_to(session.settings.endpoint, node.reached_as):
             return SoleServer(node, "talos_endpoint is its own address")
     return None
 

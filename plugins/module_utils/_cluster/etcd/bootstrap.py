@@ -9,6 +9,7 @@ from ..._base import clock
 from ..._base.commands import again, command
 from ..._base.errors import NothingArrived, Problem, Unreachable, Unreadable, name_some, refuse_if_any
 from ..._base.parallel import in_parallel
+from ..._base.proxy import ProxyFailure
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Probe
@@ -79,7 +80,7 @@ def _start_etcd(session: Session, node: Node) -> None:
             if refusal := attempt_bootstrap(send):
                 return [refusal]
             send_again_at = math.inf
-        except Unreachable:
+        except (Unreachable, ProxyFailure):
             send_again_at = clock.monotonic() + LOST_REPLY_TIMEOUT
         return ["it has no data yet"]
 

@@ -20,7 +20,8 @@ def with_addresses(cluster: Cluster, transport: Transport, controller: Controlle
         found = in_parallel(lambda node: _behind_proxy(cluster, node, transport, controller), named, SOCKET_WORKERS)
     else:
         found = {node: controller.resolve(node.address) for node in named}
-    nodes = (replace(node, address=found[node]) if node in found else node for node in cluster.nodes)
+    resolved = {node: replace(node, address=found[node], dns_name=node.address.lower()) for node in named}
+    nodes = (resolved.get(node, node) for node in cluster.nodes)
     return replace(cluster, nodes=tuple(nodes))
 
 

@@ -66,7 +66,7 @@ class Removal:
         """The inventory may know the machine by a name where others use a number, or the reverse."""
         reported = dig(self.registered, "status", "addresses", default=[])
         own = (each["address"] for each in reported if each["type"] in ("InternalIP", "Hostname"))
-        return {each.lower() for each in (self.node.address, *own)}
+        return {each.lower() for each in (*self.node.reached_as, *own)}
 
     @property
     def signs_of_life(self) -> list[str]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from ..._base.commands import again, command
-from ..._base.errors import DeadlineExpired, Refusal, Unreachable, name_some
+from ..._base.errors import DeadlineExpired, Refusal, TalosError, Unreachable, name_some
 from ..._base.parallel import in_parallel
+from ..._base.proxy import ProxyFailure
 from ..._base.waiting import blocker_of
 from ..._clients import snapshot_transfer
 from ..._cluster.configure.converge import converge, register_image
@@ -193,9 +194,13 @@ def _send_snapshot(session: Session, founder: Node, snapshot: bytes) -> None:
     send = partial(snapshot_transfer.bootstrap_from, session.talos, founder.address, snapshot)
 
     def not_sent() -> str | None:
-        with suppress(Unreachable):
+        try:
             return attempt_bootstrap(send)
-        return None
+        except Unreachable:
+            return None
+        except ProxyFailure as error:
+            # The wait would outlast this failure, and send the snapshot again.
+            raise TalosError(f"{error} It is unknown whether the snapshot has arrived.") from None
 
     session.wait(f"{founder.name} to accept the snapshot", not_sent, left=RUN_AGAIN)
     session.wait(
