@@ -29,7 +29,7 @@ find "$TMPDIR"/bronze-talos-* -type f ! -name 'snapshot*' >>{files} 2>/dev/null"
         pytest.param(14, "v1.12.6", "v1.12.7", marks=needs_talosctl(14)),
     ],
 )
-def test_site_an_upgrade_and_a_backup_work_and_leave_no_secret(tmp_path, minor, start, target):
+def test_site_an_upgrade_and_a_restore_work_and_leave_no_secret(tmp_path, minor, start, target):
     if not shutil.which("unshare") or subprocess.run([*LIKE_MACOS, "true"], capture_output=True).returncode:
         pytest.skip("this machine gives no mount namespace")
     options = {"controlplanes": 1, "workers": 1, "no_storage": True, "talos_version": start}
@@ -43,10 +43,18 @@ def test_site_an_upgrade_and_a_backup_work_and_leave_no_secret(tmp_path, minor, 
         cluster.new_writes()
 
         assert_no_secret_escaped(project, project.run("upgrade", "--diff", "-vvvv"))
-        project.run("backup")
 
         assert cluster.restarted() == ["w1"]
         assert target in lab.get("node", "w1")["status"]["nodeInfo"]["osImage"]
+
+        lab.kubectl("create", "configmap", "treasure")
+        project.run("backup", talos_backup_dir=str(tmp_path / "backups"))
+        [snapshot] = (tmp_path / "backups").glob("*.snapshot")
+        lab.kubectl("delete", "configmap", "treasure")
+        lab.expect("quorum-lost", "reboot-without-a-drain")
+        project.run("restore", talos_snapshot=str(snapshot), talos_confirm="lab", talos_allow="downtime")
+
+        assert lab.get("configmap", "treasure", "default")
         assert lab.audit() == []
         assert f"--talosconfig {project.temporary}/bronze-talos-" in seen.read_text()
         assert "/dev/fd" not in seen.read_text()
