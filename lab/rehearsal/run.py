@@ -66,8 +66,11 @@ def _make_kept_folder(folder: Path, project: Path) -> None:
 
 def _join(request: Request, layout: Layout) -> int:
     """Within a rehearsal, as when it runs molecule, the command meets the machines that are there."""
-    isolation.require_only_loopback()
-    client.ask(layout, {"command": "writes"})
+    try:
+        isolation.require_only_loopback()
+        client.ask(layout, {"command": "writes"})
+    except (LabError, OSError) as error:
+        raise LabError(f"LAB_REHEARSAL is set, but this is no rehearsal ({error}); unset the variable") from None
     if not request.project.samefile(layout.root / "project"):
         raise LabError(f"this is a rehearsal already, of another project than {request.project}")
     return _run_command(request)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.paths import ROOT
 from support.rehearsal import UserMachine, contents, needs_namespaces
 
 pytestmark = needs_namespaces
@@ -97,7 +98,17 @@ def test_nothing_starts_where_user_namespaces_are_forbidden(user):
 def test_the_variable_of_a_rehearsal_does_not_let_a_command_run_outside_one(user):
     user.environment["LAB_REHEARSAL"] = str(user.root)
     (user.root / "project").symlink_to(user.project)
-    user.rehearse("touch ran", code=2)
+    user.rehearse("touch ran", code=2).says("this is no rehearsal", "unset the variable")
+    assert not (user.project / "ran").exists()
+
+
+@pytest.mark.parametrize("variable", ["", "/left/in/a/shell"])
+def test_the_script_of_the_molecule_scenario_runs_no_playbook_outside_a_rehearsal(user, variable):
+    stand_in = user.write("bin/ansible-playbook", "#!/bin/sh\ntouch ran\n")
+    stand_in.chmod(0o755)
+    user.environment |= {"LAB_REHEARSAL": variable, "PATH": f"{stand_in.parent}:{user.environment['PATH']}"}
+    with user.start("sh", ROOT / "skeleton/scenario/rehearsal.sh") as script:
+        assert "LAB_REHEARSAL" in script.communicate()[0]
     assert not (user.project / "ran").exists()
 
 
