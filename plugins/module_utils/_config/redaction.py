@@ -43,7 +43,8 @@ PUBLIC_KEY_PARENTS = re.compile(
 PUBLIC_KEY_SIBLINGS = {"effect", "operator", "values"}
 SECRET_TEXT = (
     re.compile(r"(-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----).*?(?:-----END [A-Z0-9 ]*PRIVATE KEY-----|\Z)", re.DOTALL),
-    re.compile(r"(://)[^/\s]+(?=@)"),
+    # A user name may be a token, but `git` is the one that everybody has at a Git host.
+    re.compile(r"(://)[^/\s]+(?<!://git)(?=@)"),
     # The same without a scheme, as proxies are often written. An image's digest is no host.
     re.compile(r"^([\w.-]+:)[^/\s]+(?=@(?!sha\d+:))"),
     re.compile(r"(--[\w-]*(?:token|secret|password) )(?!-)\S+"),
