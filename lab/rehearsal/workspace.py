@@ -25,7 +25,12 @@ CLUSTER_STATE = ("secrets.yaml", "secrets.sops.yaml", "linkerd-trust-anchor.pem"
 # `adopt` writes this for a running node, and `site` refuses to install a machine with it.
 ADOPTED_IMAGE = "host_patches/*/installer-image.yaml"
 OUTPUT_FOLDERS = ("talos_backup_dir", "talos_credentials_dir")
-HIDDEN_IN_HOME = {".kube": {"config", "cache"}, ".talos": {"config"}, ".ansible": {"tmp", "cp", "pc"}}
+# These are credentials, or files that a program has to write.
+HIDDEN_IN_HOME = {
+    ".kube": {"config", "cache"},
+    ".talos": {"config"},
+    ".ansible": {"tmp", "cp", "pc", "galaxy_cache", "galaxy_token"},
+}
 LARGEST_COPY = 16 * 1024**2
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible.constants import config
+from ansible import constants
 from ansible.errors import AnsibleActionFail, AnsibleError
 from ansible.inventory.helpers import sort_groups
 from ansible.plugins.action import ActionBase
@@ -36,12 +36,12 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         names = dict.fromkeys(name for group in ROLE_GROUPS for name in task_vars["groups"].get(group, []))
         hosts = [self._host(name, request) for name in names]
         folders = {Path.cwd(), *(Path(host["folder"]) for host in hosts)}
-        collections = [*config.get_config_value("COLLECTIONS_PATHS"), "collections", *sys.path]
+        collections = [*constants.COLLECTIONS_PATHS, "collections", *sys.path]
         answer = {
             "hosts": hosts,
             "bundles": [str(path) for folder in folders for path in self._bundles(folder)],
             "chart_folders": [Path(each, "ansible_collections/bronze/talos/charts") for each in collections],
-            "callback_path": config.get_config_value("DEFAULT_CALLBACK_PLUGIN_PATH"),
+            "callback_path": constants.DEFAULT_CALLBACK_PLUGIN_PATH,
         }
         Path(request["answer"]).write_text(json.dumps(answer, default=str))
         return {}

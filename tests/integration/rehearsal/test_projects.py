@@ -22,6 +22,15 @@ machine:
           deviceSelectors: [{hardwareAddr: "{{ mac }}"}, {driver: "mlx5*"}]
         addresses: ["{{ address }}/64"]
 """
+CALLBACK = """\
+from ansible.plugins.callback import CallbackBase
+
+class CallbackModule(CallbackBase):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "aggregate", "own"
+
+    def v2_playbook_on_play_start(self, play):
+        print("the user's callback ran")
+"""
 SUBNETS = {"podSubnets": ["fd00:10::/56", "10.244.0.0/16"], "serviceSubnets": ["fd00:20::/112", "10.96.0.0/12"]}
 SIMPLE = {"talos_cni": "flannel", "talos_gitops": "none"}
 
@@ -35,7 +44,7 @@ def test_the_bare_metal_example_with_a_client_from_the_users_cache(user):
     if not (client := programs.own_talosctl(14)):
         pytest.skip("LAB_PROGRAMS has no talosctl-1.14")
     shutil.copytree(ROOT / "examples/bare-metal", user.project, dirs_exist_ok=True)
-    cached = user.home / ".cache/bronze-talos/talosctl/v1.14.0/talosctl"
+    cached = user.home / ".cache/bronze-talos/downloads/github.com-89b78b83a170/v1.14.0/talosctl-linux-amd64"
     cached.parent.mkdir(parents=True)
     cached.symlink_to(client)
     user.environment["LAB_PROGRAMS"] = str(user.root / "none")
@@ -44,6 +53,19 @@ def test_the_bare_metal_example_with_a_client_from_the_users_cache(user):
     run = user.rehearse(f"{SITE}; {NO_DRIFT}; {labelled} -o name")
     run.says("cp1 (192.0.2.111)", "node/w1 node/w2 node/w3", "The rehearsal passed")
     assert contents(user.root) == before
+
+
+def test_ansibles_folder_in_the_users_home_gives_its_charts_and_callbacks_and_galaxy_can_write(user):
+    user.write_inventory()
+    ansible = user.home / ".ansible"
+    charts = ansible / "collections/ansible_collections/bronze/talos/charts"
+    user.write(user.root / "chart/Chart.yaml", {"apiVersion": "v2", "name": "cilium", "version": "1.19.1"})
+    user.run(BIN / "helm", "package", user.root / "chart", "--destination", charts)
+    user.write(ansible / "plugins/callback/own.py", CALLBACK)
+    (ansible / "galaxy_cache").mkdir()
+    user.write("requirements.yml", {"collections": []})
+    run = user.rehearse("ansible localhost -m debug; ansible-galaxy collection install -r requirements.yml")
+    run.says("The chart cilium has version 1.19.1", "the user's callback ran")
 
 
 def test_names_ipv6_a_load_balancer_vault_and_secrets_that_are_never_fetched(user):
@@ -109,7 +131,7 @@ def test_a_project_with_sops_and_a_private_repository(user, gitops, root):
     before = contents(user.root)
     commit = 'lab commit "$LAB_REHEARSAL"'
     run = user.rehearse(f"test ! -e clusters/prod/secrets.sops.yaml; {SITE}; {commit}; echo COMMITTED; {SITE}")
-    run.says(root, "@git.example.test/homelab.git", "The rehearsal passed")
+    run.says(root, url, "The rehearsal passed")
     assert "WARNING" not in run.output.partition("COMMITTED")[2]
     assert contents(user.root) == before
 
