@@ -41,7 +41,8 @@ class RealController(ABC):
     async def launch(
         self, name: str, program: Path, options: dict[str, object], environment: dict[str, str]
     ) -> asyncio.subprocess.Process:
-        search_path = ":".join(str(command(each).parent) for each in ("helm", "git"))
+        # git runs `argocd` to ask for a private repository's password.
+        search_path = ":".join(map(str, [command("helm").parent, command("git").parent, folder()]))
         flags = programs.flags(options)
         arguments = [part for flag in flags for part in flag.split("=")] if name == "redis" else flags
         with (self.home.parent / f"{name}.log").open("ab") as log:

@@ -46,8 +46,8 @@ class RealArgoCD(RealController):
         await self._argocd(
             "argocd-repo-server",
             shared | {"address": address, "port": _REPO_PORT, "metrics-address": address, "disable-tls": "true"},
-            # A socket's path is short, so this one is relative.
-            {"ARGOCD_ASK_PASS_SOCK": "askpass.sock", "TMPDIR": str(self.home)},
+            # A socket's path must be short, and git's helper runs in another folder. So this socket is abstract.
+            {"ARGOCD_ASK_PASS_SOCK": f"@askpass-{address}", "TMPDIR": str(self.home)},
         )
         self.process = await self._argocd(
             "argocd-application-controller",
