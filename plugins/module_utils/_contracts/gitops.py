@@ -12,9 +12,11 @@ from .._base.yaml_text import Document
 from .release import HelmRelease, Release
 
 # Both controllers read Git through go-git, and pass its errors on. A host answers "not found" to hide a repository.
+# The last line has the errors of the program git, which is all that Argo CD uses if the revision is a commit.
 REJECTED = re.compile(
     r"authentication required|authorization failed|repository not found|unable to authenticate|SSH agent"
     r"|failed to get secret|failed to configure authentication"
+    r"|Authentication failed for|could not read Username|Permission denied \(publickey"
 )
 UNPUSHED = re.compile(
     r"path does not exist|path not found|repository is empty|unable to resolve '|couldn't find remote ref"

@@ -16,6 +16,8 @@ from .release import APPLICATION
 SECRET_TYPE = "argocd.argoproj.io/secret-type"
 # Argo CD removes this annotation once it has compared anew.
 REFRESH = "argocd.argoproj.io/refresh"
+# The repo server's own message follows the last of these. What comes before it is the same for every error.
+RPC_ERROR = " desc = "
 SCP_LIKE = re.compile(r"[^/:]*@[^@]+")
 LOGIN_KEYS = ("password", "bearerToken", "sshPrivateKey", "tlsClientCertData", "githubAppPrivateKey")
 
@@ -71,7 +73,7 @@ class RootApplication:
         if REFRESH in dig(live, "metadata", "annotations", default={}):
             return RootState("pending", "Argo CD has not read the repository anew yet")
         if reason := next(status.stuck_reasons(live), None):
-            return RootState.of_error(reason)
+            return RootState.of_error(reason.rpartition(RPC_ERROR)[2])
         if not status.is_compared(live):
             return RootState("pending", "Argo CD has not read the repository yet")
         # An object that a webhook or a controller changes may keep it OutOfSync for good.

@@ -155,6 +155,7 @@ def test_only_a_value_that_is_spelt_out_keeps_a_file_from_git(content, is_templa
     [
         ("ssh: handshake failed: ssh: unable to authenticate, attempted methods [none publickey]", "rejected"),
         ("failed to list refs: repository not found", "rejected"),
+        ("failed exit status 128: fatal: Authentication failed for 'https://git.example/a.git/'", "rejected"),
         ("unable to resolve 'main' to a commit SHA", "unpushed"),
         ("ssh: handshake failed: knownhosts: key is unknown", "failed"),
     ],
