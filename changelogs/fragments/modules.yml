@@ -3,8 +3,8 @@ breaking_changes:
   - >-
     cilium_bootstrap - a task without ``state`` or ``wait`` now installs, repairs and updates Cilium as the inventory
     describes it, and fails if the cluster does not answer. Add ``state: rendered`` to a task that is only to render.
-    A task with ``wait``, or with a ``version``, ``values`` or ``tunnel`` that differ from the inventory, still changes
-    no running Cilium.
+    A task with ``wait``, or with its own ``version``, ``values`` or ``tunnel``, still neither installs nor changes
+    Cilium unless it has a ``state``.
 minor_changes:
   - >-
     The pages of ``talos_patch``, ``talos_upgrade``, ``cilium_bootstrap`` and ``longhorn_disk_register`` list the inventory

@@ -41,8 +41,8 @@ options:
       - V(running) installs Cilium if its agents' DaemonSet is missing, and waits for it. It changes no Cilium that is
         there.
       - V(rendered) only returns the manifest of a new cluster, and contacts no cluster.
-      - The default is V(present). It is V(running) if the task gives another O(version), O(values) or O(tunnel) than
-        the inventory, so these change a running Cilium only with an explicit V(present).
+      - The default is V(present), unless the task has O(wait) or its own O(version), O(values) or O(tunnel). Such a
+        task neither installs nor changes Cilium without a O(state). It only renders and waits.
     type: str
     choices: [present, running, rendered]
   version:
@@ -57,7 +57,7 @@ options:
     choices: [vxlan, geneve]
   wait:
     description:
-      - For a task without O(state), V(true) means O(state=running), and V(false) means O(state=rendered).
+      - For a task without O(state), V(true) means that it only waits, and V(false) means O(state=rendered).
       - Every state but V(rendered) waits, unless the task is in check mode.
     type: bool
 seealso:
@@ -190,12 +190,12 @@ from ..module_utils._cluster.session import Session
 from ..module_utils._config.render import ClusterInputs
 from ..module_utils._contracts.release import HelmRelease
 from ..module_utils._jobs.site.network import ensure
-from ..module_utils._jobs.site.network.state import Outcome, read_state, record_rollout, wanted_release
+from ..module_utils._jobs.site.network.state import CniState, Outcome, read_state, record_rollout, wanted_release
 from ..module_utils._jobs.site.network.sync import pending_changes
 
 SCOPE: Scope = "cluster"
 OPTION_VARIABLES = {"version": "talos_cilium_version", "values": "talos_cilium_values", "tunnel": "talos_cilium_tunnel"}
-NEEDS_STATE = "the task's own version, values or tunnel change a running Cilium only with state: present"
+NEEDS_STATE = "the task's own version, values or tunnel reach the cluster only with state: present"
 
 
 def run(params: Params, context: Context) -> Result:
@@ -207,7 +207,7 @@ def run(params: Params, context: Context) -> Result:
         return {"msg": f"The cluster's CNI is {settings.cni}."}
     if wanted != "rendered":
         if ensure.is_bootstrapped(session):
-            return _ensure(params, context, wanted)
+            return _ensure(params, context)
         remedy = "Run talos_patch and talos_bootstrap first. To render the manifest only, set state: rendered."
         problem = Problem(f"cluster {session.cluster.name}", "it is not bootstrapped, or has no secrets bundle", remedy)
         if wanted and not session.check_mode:
@@ -237,7 +237,22 @@ def _rendered(session: Session, inputs: ClusterInputs) -> Result:
     }
 
 
-def _ensure(params: Params, context: Context, wanted: str | None) -> Result:
+def _bring_about(params: Params, context: Context, state: CniState, is_installed: bool) -> Outcome:
+    """Without a state, a task with options of its own may be meant as a preview, and one with `wait` as a wait."""
+    session = context.session
+    if params["state"]:
+        is_due = params["state"] == "present" or not is_installed
+        return ensure.install_or_update(session) if is_due else Outcome()
+    if params["wait"]:
+        return Outcome()
+    has_options = any(params[name] is not None for name in OPTION_VARIABLES)
+    if has_options or task_overrides.overridden(context, [], task_overrides.CNI):
+        differences = tuple(pending_changes(session, state))
+        return Outcome(deferred=(NEEDS_STATE,) if differences else (), differences=differences)
+    return ensure.install_or_update(session)
+
+
+def _ensure(params: Params, context: Context) -> Result:
     session = context.session
     state = read_state(session)
     rendered = _rendered(session, state.inputs)
@@ -245,15 +260,7 @@ def _ensure(params: Params, context: Context, wanted: str | None) -> Result:
     if params["nodes"] is None and params["wait"] is None:
         names = sorted({*names, *ensure.answering_nodes(session)})
     before = after = ensure.read_status(session, state, names)
-    if wanted == "present" or not before["installed"]:
-        outcome = ensure.install_or_update(session)
-    elif wanted == "running":
-        outcome = Outcome()
-    elif task_overrides.overridden(context, [], task_overrides.CNI):
-        differences = tuple(pending_changes(session, state))
-        outcome = Outcome(deferred=(NEEDS_STATE,) if differences else (), differences=differences)
-    else:
-        outcome = ensure.install_or_update(session)
+    outcome = _bring_about(params, context, state, before["installed"])
     result = outcome.report(session, "the change of Cilium")
     drift = task_overrides.report_drift(context, [], task_overrides.CNI)
 

@@ -11,6 +11,21 @@ from support.network import SYSTEM, Network
 
 SMALL_MTU = {"MTU": 1400}
 NO_NETWORK = {"cluster": {"network": {"cni": {"name": "none"}}, "proxy": {"disabled": True}}}
+STARTING_CNI = {
+    "apiVersion": "apps/v1",
+    "kind": "DaemonSet",
+    "metadata": {"name": "calico-node", "namespace": "default"},
+    "spec": {
+        "selector": {"matchLabels": {"app": "calico"}},
+        "template": {
+            "metadata": {"labels": {"app": "calico"}},
+            "spec": {
+                "containers": [{"name": "node", "image": "calico/node"}],
+                "volumes": [{"name": "config", "hostPath": {"path": "/etc/cni/net.d"}}],
+            },
+        },
+    },
+}
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +86,19 @@ def test_a_tasks_own_values_do_not_change_a_running_cilium_by_default(cluster, i
         result, run = ensure(cluster, **task)
         run.says("only with state: present", "talos_cilium_values: only the task sets it")
         assert (result["changed"], result["helm_values"]["MTU"], cluster.pod_uids()) == (False, 1400, pods)
+
+    in_a_copy(case)
+
+
+@pytest.mark.extended
+def test_a_preview_or_a_wait_installs_nothing_and_rolls_no_edit_of_the_inventory_out(cluster, in_a_copy):
+    def case():
+        cluster.set(talos_cilium_values=SMALL_MTU)
+        assert not ensure(cluster, {"values": SMALL_MTU})[0]["changed"]
+        delete_agents(cluster)
+        for options in ({"values": {"MTU": 1300}}, {"wait": True}):
+            assert "DaemonSet kube-system/cilium is missing" in ensure(cluster, options)[0]["msg"]
+        assert "mtu" not in cluster.cilium_config()
 
     in_a_copy(case)
 
@@ -217,6 +245,10 @@ def test_it_installs_cilium_on_an_unmanaged_cluster_without_a_cni(tmp_path):
         cluster.set(talos_cni="cilium")
         assert "talos_confirm_cni=cilium" in ensure(cluster)[0]["msg"]
         assert ensure(cluster, None, "--check", "-e", "talos_confirm_cni=cilium")[0]["changed"]
+        (tmp_path / "calico.json").write_text(json.dumps(STARTING_CNI))
+        lab.kubectl("apply", "--filename", str(tmp_path / "calico.json"))
+        assert "may be a second CNI" in ensure(cluster, None, "-e", "talos_confirm_cni=cilium")[0]["msg"]
+        lab.kubectl("delete", "daemonset", "calico-node", "--namespace", "default")
 
         result, _ = ensure(cluster, None, "-e", "talos_confirm_cni=cilium")
 

@@ -11,7 +11,7 @@ from ...._base.errors import Problem, Refusal, certain, name_some, refuse_if_any
 from ...._base.references import Reference
 from ...._base.workloads import WORKLOAD_KINDS, is_ready
 from ...._base.yaml_text import Document, dig
-from ...._clients.kubernetes import NODE, ApiError, Kubernetes
+from ...._clients.kubernetes import DAEMON_SET, NODE, ApiError, Kubernetes
 from ...._cluster import objects
 from ...._cluster.objects import Drift
 from ...._cluster.record.format import Record
@@ -50,6 +50,7 @@ from .through_gitops import (
 # On the record: what the values rendered last time, so that what they no longer render can go.
 OBJECTS = "bronze.talos/cni-objects"
 SYNC_CNI = "sync-cni"
+CNI_CONFIG_FOLDER = "/etc/cni/net.d"
 LEFT = (
     "See: kubectl --namespace kube-system get pods. "
     f"Correct the cause, or take the change back, and run {command('site')}."
@@ -206,7 +207,13 @@ def take_over(session: Session, state: CniState, may_install: bool) -> bool:
 
 
 def _first_install_problems(session: Session, state: CniState) -> Iterator[Problem]:
-    """A kubelet reports its Node Ready only once it has a CNI."""
+    """A kubelet reports its Node Ready only once it has a CNI. One that does not work yet shows by its DaemonSet."""
+    for each in session.kubernetes.find(DAEMON_SET):
+        volumes = dig(each, "spec", "template", "spec", "volumes", default=[])
+        if any(dig(volume, "hostPath", "path", default="").startswith(CNI_CONFIG_FOLDER) for volume in volumes):
+            subject = f"DaemonSet {each['metadata']['namespace']}/{each['metadata']['name']}"
+            cause = f"it mounts {CNI_CONFIG_FOLDER}, so {session.network.name} may be a second CNI"
+            yield Problem(subject, cause, "Delete it first, or set talos_cni back to unmanaged.")
     if ready := [each["metadata"]["name"] for each in session.kubernetes.find(NODE) if is_ready(each)]:
         cause = f"{name_some(ready)} is Ready, so the cluster has a CNI, and {session.network.name} would be a second"
         yield Problem("talos_confirm_cni", cause, "Set talos_cni back to unmanaged.")
