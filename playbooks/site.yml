@@ -6,10 +6,12 @@
   gather_facts: false
   strategy: linear
   any_errors_fatal: true
+  vars:
+    _talos_stages: [config, bootstrap, cni, labels, certificates, gitops, storage, linkerd]
   tasks:
     - name: Find the stages that the tags select
       bronze.talos.talos_tags:
-        stages: &stages [config, bootstrap, cni, labels, certificates, gitops, storage, linkerd]
+        stages: "{{ _talos_stages }}"
       run_once: true
       register: _talos_tags
       tags: always
@@ -19,7 +21,8 @@
         msg: The checks and the cluster lock have the tag `always`, and no stage runs without them. Do not skip it.
       when: "'always' in ansible_skip_tags"
       run_once: true
-      tags: *stages
+      # With the tag of a skipped stage, this task would be skipped too.
+      tags: ["{{ _talos_stages | difference(ansible_skip_tags) }}"]
 
     - name: Survey the clusters
       ansible.builtin.import_role:

@@ -1,4 +1,7 @@
 ---
+breaking_changes:
+  - If your playbook imports ``site`` and your own tasks have a tag with the name of one of its stages, such as ``config``
+    or ``storage``, ``--tags`` and ``--skip-tags`` now apply to that stage too. Rename your tag to keep them apart.
 minor_changes:
   - The new playbook ``init`` writes a project that runs as ``ansible-playbook site.yml``. ``discover``, ``adopt`` and the
     imports add the project files that are missing, and replace an ``inventory.yml`` of ``init`` or ``discover`` that was

@@ -44,7 +44,7 @@ def stages_of(run):
         ("--tags upgrade", "Its tags are config, bootstrap, cni"),
         ("--tags always", "nothing ran"),
         ("--skip-tags storag", "Did you mean storage?"),
-        ("--tags config --skip-tags always", "no stage runs without them"),
+        ("--tags config --skip-tags always,storage", "no stage runs without them"),
     ],
 )
 def test_tags_that_select_nothing_or_skip_the_checks_fail_before_any_node_is_asked(blank, options, words):
