@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -55,13 +55,15 @@ class Invocation:
         playbook, again = found["playbook"], found["again"] or ""
         options = [found["options"].strip()] if found["options"] else []
         if again:
-            options += self._repeated({})
+            options += self._repeated(FOR_ONE_RUN, {})
         if self._under_awx:
             return _in_awx(playbook, " ".join(options)) + again
         words = ["ansible-playbook", f"bronze.talos.{playbook}", *self._sources()]
         # A command may act on no more hosts than this run does, unless it names them.
         if "talos_nodes" not in found["options"]:
             words += self._option("--limit", "subset")
+        if again and self._arguments.get("check"):
+            words.append("--check")
         return f"`{' '.join([*words, *options])}`{again}"
 
     def _own_command(self, consent: Mapping[str, str]) -> str:
@@ -71,7 +73,8 @@ class Invocation:
             words += self._option("--tags", "tags")
         words += self._option("--skip-tags", "skip_tags")
         words += (f"--{flag}" for flag in ("check", "diff") if self._arguments.get(flag))
-        return " ".join([*words, *self._repeated(consent)])
+        # The playbook and the inventory give their own variables again. As -e, one play's would apply to all.
+        return " ".join([*words, *self._repeated((), consent)])
 
     def _consent_to(self, problems: Sequence[Problem]) -> dict[str, str]:
         # An ad hoc command has no playbook to repeat.
@@ -111,10 +114,10 @@ class Invocation:
         given = self._arguments.get(key) or ()
         return [f"{flag} {shlex.quote(value)}" for value in ([given] if isinstance(given, str) else given)]
 
-    def _repeated(self, changed: Mapping[str, str]) -> list[str]:
-        names = FOR_ONE_RUN | set(self._inline_names())
+    def _repeated(self, from_anywhere: Iterable[str], changed: Mapping[str, str]) -> list[str]:
+        names = {*from_anywhere, *self._inline_names()}
         values = {name: self._value(name) for name in REPEATED if name in names} | dict(changed)
-        return [extra_variable(name, value) for name, value in values.items() if value]
+        return [extra_variable(name, value) for name, value in sorted(values.items()) if value]
 
     def _value(self, name: str) -> str:
         with suppress(Refusal):

@@ -51,7 +51,8 @@ def test_a_run_is_repeated_for_the_same_nodes_and_other_extra_variables_are_only
 
 
 def test_consent_is_added_to_what_the_run_has_and_the_whole_command_follows():
-    run = invocation({"talos_allow": ["rename"], "talos_nodes": "w1"}, check=True, skip_tags=("cni",))
+    variables = {"talos_allow": ["rename"], "talos_nodes": "w1"}
+    run = invocation(variables, check=True, skip_tags=("cni",), extra_vars=("talos_nodes=w1",))
     wipe = Problem("talos_confirm", "it wipes", "Add -e talos_confirm=HOST.", ("w1",))
     *problems, last = run.explain(Refusal(DOWNTIME, wipe)).splitlines()
     assert "Add -e talos_allow=rename,downtime to accept that." in problems[1]
@@ -59,6 +60,15 @@ def test_consent_is_added_to_what_the_run_has_and_the_whole_command_follows():
         "ansible-playbook site.yml --skip-tags cni --check "
         "-e talos_allow=rename,downtime -e talos_confirm=w1 -e talos_nodes=w1"
     )
+
+
+def test_the_nodes_of_one_play_are_not_forced_on_the_whole_playbook():
+    last = invocation({"talos_nodes": "w1"}).explain(Refusal(DOWNTIME)).splitlines()[-1]
+    assert words(last) == ["ansible-playbook", "site.yml", "-e", "talos_allow=downtime"]
+
+
+def test_a_check_is_repeated_as_a_check():
+    assert "--check" in words(invocation(check=True).complete(again("restore")))
 
 
 def test_no_whole_command_is_offered_if_consent_would_not_be_enough():

@@ -138,7 +138,7 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     if wait:
         if (maintenance := read_maintenance(session.records, node)) and maintenance.renames:
             cause = "a run stopped while it was being renamed"
-            raise Refusal(Problem(f"Node {name}", cause, f"Run {command('upgrade')}.", (node.name,)))
+            raise Refusal(Problem(f"Node {name}", cause, f"Run {command('upgrade', node.name)}.", (node.name,)))
         await_return(session, node, name)
     if not earlier["unschedulable"]:
         set_cordon(session.kubernetes, name, False)

@@ -43,7 +43,7 @@ def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[
     for node in nodes:
         if record and (entry := record.node(node.name)) and entry.state == "out-of-service":
             resume = command("resume", node.name)
-            finish = command("upgrade") if maintenance_of(entry) else FINISHED_BY.get(entry.operation)
+            finish = command("upgrade", node.name) if maintenance_of(entry) else FINISHED_BY.get(entry.operation)
             remedy = f"Finish with {finish}, or put it back with {resume}." if finish else f"Put it back with {resume}."
             if POWER in entry.journal and not maintenance_of(entry):
                 remedy = f"Switch it on, and run {command('startup', node.name)}."

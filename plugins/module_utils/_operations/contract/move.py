@@ -58,7 +58,7 @@ class MoveContract(Operation):
         session, move = self.session, proven.move
         pending = (each.node.name for each in proven.pending if each.node.name not in self.returned["moved"])
         if left := [name for name in pending if not session.assumes_done(f"upgrade-{name}")]:
-            remedy = f"Run {command('upgrade')} for them. Until then, other playbooks change no config."
+            remedy = f"Run {command('upgrade', ','.join(left))}. Until then, other playbooks change no config."
             session.warn(Problem(name_some(left), f"not yet on contract {move.target}", remedy))
             return Plan()
         self.returned["finished"] = True

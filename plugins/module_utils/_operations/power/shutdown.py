@@ -157,9 +157,8 @@ class Shutdown(Operation):
 
 def _machine_problems(session: Session, record: Record, machines: Mapping[Node, Machine]) -> Iterator[Problem]:
     if unfinished := sorted(in_maintenance(record)):
-        yield Problem(
-            name_some(unfinished), "an earlier run stopped in the middle of this node", f"Run {command('upgrade')}."
-        )
+        remedy = f"Run {command('upgrade', ','.join(unfinished))}."
+        yield Problem(name_some(unfinished), "an earlier run stopped in the middle of this node", remedy)
     macs = in_parallel(lambda node: read_macs(session.talos, machines[node].probe), machines)
     for node, machine in machines.items():
         entry = record.node(node.name)

@@ -31,7 +31,6 @@ from .snapshot_file import Snapshot, load_snapshot
 
 RUN_AGAIN = f"Run {again('restore')}."
 RUN_SITE = f"Run {command('site')}, which repeats what the inventory has changed in the cluster since the snapshot."
-REBOOT_WORKERS = f"Run {command('reboot', 'talos_worker')}: pods may still cache objects from after the snapshot."
 MOUNT_TIMEOUT = 120
 MOST_WIPES = 3
 
@@ -125,8 +124,9 @@ class Restore(Operation):
         # The snapshot may be from the middle of a rotation that has ended since.
         session.records.write_journal(ROTATION, None)
         left = self.returned["next_steps"] = [*map(str, settle(session, self.nodes)), RUN_SITE]
-        if session.cluster.workers:
-            left.append(REBOOT_WORKERS)
+        # By name, because the group talos_worker also has the workers of the inventory's other clusters.
+        if workers := ",".join(node.name for node in session.cluster.workers):
+            left.append(f"Run {command('reboot', workers)}: pods may still cache objects from after the snapshot.")
         session.records.write_journal(self.name, None)
         session.say("\n".join(["The cluster is restored. What is left to do:", *(f"- {step}" for step in left)]))
 

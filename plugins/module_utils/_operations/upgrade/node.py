@@ -146,7 +146,7 @@ def _roll_back(session: Session, work: Work, boot: str) -> bool:
         cause = f"the node came back with {running_image(work.plan.machine)}"
         remedy = (
             f"Its console tells why. It stays drained until you run {command('rollback', HOST)}, "
-            f"{command('upgrade')} or {command('resume', HOST)}."
+            f"{command('upgrade', HOST)} or {command('resume', HOST)}."
         )
         raise Refusal(Problem("the rollback", cause, remedy, (node.name,)))
     record_rollback(session, certain(work.rollback))
@@ -227,5 +227,5 @@ def _let_image_settle(session: Session, node: Node) -> None:
 
 def _outcome_problems(session: Session, work: Work, returned: Machine) -> list[Problem]:
     problems = outcome_problems(work.plan.machine, returned, work.target, session.cluster.allows("drop_extensions"))
-    left = f"It stays drained until you run {command('upgrade')} or {command('resume', HOST)}."
+    left = f"It stays drained until you run {command('upgrade', HOST)} or {command('resume', HOST)}."
     return [replace(problem, remedy=f"{problem.remedy} {left}").on(work.plan.node.name) for problem in problems]
