@@ -7,8 +7,9 @@ short_description: Write a project that runs as C(ansible-playbook site.yml)
 description:
   - Writes C(site.yml), C(ansible.cfg), C(requirements.yml), C(.gitignore), a commented C(inventory.yml), the cluster
     folder and a molecule scenario to the working directory.
-  - It overwrites nothing. It leaves out a file that the folder has under another usual name, and an C(ansible.cfg) that
-    would hide the one in use.
+  - It overwrites nothing. It leaves out a file that the folder has under another usual name.
+  - Ansible reads only one config file. So C(ansible.cfg) takes the collections' path and the Vault settings from the
+    one that it hides, such as C(~/.ansible.cfg), and nothing else.
   - It takes over C(talos_cluster_dir) if that is set. It needs no inventory and no network.
 extends_documentation_fragment: bronze.talos._common
 options:

@@ -8,11 +8,13 @@ from functools import cached_property
 from os.path import lexists
 from pathlib import Path
 
-from ..._base.errors import Problem
+from ..._base.errors import Problem, name_some
 from ..._base.text import as_text
 from ..._clients.files import PUBLIC, write_new
+from ..._inventory.cluster import ClusterFolder
 from ..context import Context
 from . import skeleton
+from .user_config import UserConfig, read_user_config
 
 INVENTORY_FILE = "inventory.yml"
 # Each file of the skeleton, and the names under which a project may have it already. The first is ours.
@@ -22,14 +24,17 @@ USUAL_NAMES = {
     "gitignore": (".gitignore",),
 }
 OTHER_INVENTORIES = re.compile(r"(?:inventory|inventories|hosts)(?:\.(?:ya?ml|ini|json|toml))?")
-SETTING = re.compile(r"^[ \t]*\w+[ \t]*[=:]", re.MULTILINE)
+# Each of these wins over the project's ansible.cfg.
+OVERRIDING = ("ANSIBLE_CONFIG", "ANSIBLE_INVENTORY")
 # ansible.cfg has no quoting. It splits this value at commas, and expands variables in it.
 FITS_ANSIBLE_CFG = re.compile(r"[\w.+-]+")
 
 
 class ProjectFolder:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, *, is_new: bool = False) -> None:
+        """With `is_new` the user has asked for a project, which then hides their usual config file and inventory."""
         self._context = context
+        self._is_new = is_new
         # Not `playbook_dir`, which is the collection's own folder.
         self.root = Path.cwd()
         self.inventory = self.root / INVENTORY_FILE
@@ -38,16 +43,39 @@ class ProjectFolder:
     @cached_property
     def has_other_inventory(self) -> bool:
         """Whether the user keeps an inventory under another name, beside which an inventory.yml would mislead."""
-        if self._context.controller.host_names() - {"localhost"} and self.inventory.resolve() not in self._sources:
+        controller, sources = self._context.controller, self._sources
+        if self._is_new and not lexists(self._config):
+            usual = controller.default_inventories()
+            sources = [each for each in sources if each not in usual or each.is_relative_to(self.root)]
+        if controller.host_names() - {"localhost"} and sources and self.inventory.resolve() not in sources:
             return True
         names = (path.name for path in self.root.iterdir())
         return not lexists(self.inventory) and any(map(OTHER_INVENTORIES.fullmatch, names))
 
     @property
     def has_unedited_inventory(self) -> bool:
-        """Whether inventory.yml may be replaced. It is in use once another source gives its hosts a role."""
+        """Whether inventory.yml may be replaced. It is in use once its hosts have roles or its cluster has keys."""
         groups = self._context.variables.get("groups") or {}
-        return skeleton.is_unedited(self.inventory) and not groups.get("talos_controlplane")
+        folder = self._drafted_cluster
+        return folder is not None and not folder.secrets_files and not groups.get("talos_controlplane")
+
+    def has_draft_of_other_cluster(self, folder: ClusterFolder) -> bool:
+        return self._drafted_cluster != folder and bool(skeleton.drafted_hosts(_content(self.inventory)))
+
+    @property
+    def _drafted_cluster(self) -> ClusterFolder | None:
+        """The folder of the cluster that an unedited inventory.yml describes."""
+        if not (stated := skeleton.cluster_of_unedited(self.inventory)):
+            return None
+        return ClusterFolder(self.root / stated.get("talos_cluster_dir", f"clusters/{stated['talos_cluster_name']}"))
+
+    def warn_of_dropped_hosts(self, new_inventory: str) -> None:
+        """Call this before inventory.yml is replaced."""
+        kept = skeleton.drafted_hosts(new_inventory)
+        if dropped := [name for name in skeleton.drafted_hosts(_content(self.inventory)) if name not in kept]:
+            cause = f"the new one lacks {name_some(dropped)} of the earlier draft"
+            remedy = "If you need them, run discover with their addresses too."
+            self._context.controller.warn(str(Problem(INVENTORY_FILE, cause, remedy)))
 
     def missing_files(self, inventory: Path) -> dict[Path, str]:
         """Return the files that make `ansible-playbook site.yml` run with this inventory, and that are not there."""
@@ -59,7 +87,9 @@ class ProjectFolder:
             if not any(lexists(self.root / name) for name in names)
         }
         if self._can_add_config(inventory):
-            files[self._config] = skeleton.ansible_cfg(inventory.name)
+            files[self._config] = skeleton.ansible_cfg(
+                inventory.name, self._user_config.needed if self._user_config else {}
+            )
         return files
 
     def add(self, files: Mapping[Path, str]) -> list[Path]:
@@ -73,12 +103,24 @@ class ProjectFolder:
         if written:
             verb = "Would write" if self._context.check_mode else "Wrote"
             self._context.controller.say(f"{verb} {', '.join(map(self.name_of, written))}.")
-        if self._config in written and self._is_world_writable:
+        if self._config in written:
+            self._report_config()
+        elif written and self._user_config and not lexists(self._config) and not self._is_new:
+            hidden = self._user_config.path
+            self._context.controller.say(f"There is no ansible.cfg here, because it would hide {hidden}.")
+
+    def _report_config(self) -> None:
+        if self._is_world_writable:
             cause = "Ansible ignores it, because anybody may write to its folder"
             remedy = f"Run `chmod o-w {shlex.quote(str(self.root))}`, or name the inventory with -i in every command."
             self._context.controller.warn(str(Problem("ansible.cfg", cause, remedy)))
-        if written and self._own_config and not lexists(self._config):
-            self._context.controller.say(f"There is no ansible.cfg here, because it would hide {self._own_config}.")
+        for name in filter(self._context.controller.environment.get, OVERRIDING):
+            remedy = f"Run `unset {name}`, or name the inventory with -i in every command."
+            self._context.controller.warn(str(Problem("ansible.cfg", f"{name} wins over it", remedy)))
+        if hidden := self._user_config:
+            kept = ", ".join(hidden.needed) or "none"
+            cause = f"Ansible reads it instead of {hidden.path} in this folder. Settings taken from there: {kept}"
+            self._context.controller.warn(str(Problem("ansible.cfg", cause, "Copy any others that you need.")))
 
     def name_of(self, path: Path) -> str:
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
@@ -100,17 +142,16 @@ class ProjectFolder:
             yield from ("-i", self.name_of(inventory))
 
     def _can_add_config(self, inventory: Path) -> bool:
-        if lexists(self._config) or self._own_config or self.has_other_inventory:
+        if lexists(self._config) or self.has_other_inventory:
             return False
-        if self._context.controller.environment.get("ANSIBLE_INVENTORY"):
+        if not self._is_new and (self._user_config or self._context.controller.environment.get("ANSIBLE_INVENTORY")):
             return False
         return inventory.parent == self.root and bool(FITS_ANSIBLE_CFG.fullmatch(inventory.name))
 
     @cached_property
-    def _own_config(self) -> str | None:
-        """Ansible reads one config file only. That of a distribution has nothing but comments."""
+    def _user_config(self) -> UserConfig | None:
         in_use = self._context.variables.get("ansible_config_file")
-        return in_use if in_use and SETTING.search(_content(Path(in_use))) else None
+        return read_user_config(Path(in_use)) if in_use else None
 
     @property
     def _sources(self) -> list[Path]:

@@ -12,14 +12,20 @@ from ..._base.text import as_text
 FOLDER = Path(__file__).resolve().parents[4] / "skeleton"
 CHECKSUM_NOTE = "# Until you edit this file, discover, adopt and the imports may replace it. Checksum: "
 CLUSTER_LINE = re.compile(r'^    (talos_cluster_(?:name|dir)): (?:!unsafe )?(".*")', re.MULTILINE)
+DRAFTED_HOST = re.compile(r"^    (node-[\w-]+):", re.MULTILINE)
+STATIC_TEMPLATE = "static-address.yaml.j2"
 
 
 def text_of(name: str) -> str:
     return (FOLDER / name).read_text(encoding="utf-8")
 
 
-def ansible_cfg(inventory: str) -> str:
-    return Template(text_of("ansible.cfg.in")).substitute(inventory=inventory)
+def ansible_cfg(inventory: str, settings: Mapping[str, str]) -> str:
+    """`settings` come from the config file that this one hides."""
+    text = Template(text_of("ansible.cfg.in")).substitute(inventory=inventory)
+    if settings:
+        text += "# From your own config file, which Ansible does not read in this folder.\n"
+    return text + "".join(f"{name} = {' '.join(value.splitlines())}\n" for name, value in settings.items())
 
 
 def commented_inventory(variables: Mapping[str, str]) -> str:
@@ -44,6 +50,10 @@ def is_unedited(path: Path) -> bool:
     except OSError:
         return False
     return not path.is_symlink() and text == with_checksum(text.rpartition(f"\n{CHECKSUM_NOTE}")[0])
+
+
+def drafted_hosts(inventory: str) -> list[str]:
+    return DRAFTED_HOST.findall(inventory)
 
 
 def cluster_of_unedited(inventory: Path) -> dict[str, str]:

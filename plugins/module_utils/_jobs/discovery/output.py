@@ -9,10 +9,10 @@ from ..._clients.files import PUBLIC, write_if_changed
 from ..._cluster.context import Context, Result
 from ..._cluster.project import skeleton
 from ..._cluster.project.folder import ProjectFolder
+from ..._cluster.project.skeleton import STATIC_TEMPLATE
 from ..._inventory.cluster import ClusterFolder
 
 DRAFT_FILE = "discovered.yml"
-STATIC_TEMPLATE = "static-address.yaml.j2"
 
 
 def has_static_template(context: Context, folder: ClusterFolder) -> bool:
@@ -29,7 +29,8 @@ def keep_draft(
     """`named` is the file that the user has asked for, if any."""
     as_inventory = skeleton.with_checksum(text)
     may_be_inventory = not named and not context.controller.under_awx and not project.has_other_inventory
-    replaces = may_be_inventory and project.has_unedited_inventory and not folder.secrets_files
+    is_replaceable = project.has_unedited_inventory and not project.has_draft_of_other_cluster(folder)
+    replaces = may_be_inventory and is_replaceable and not folder.secrets_files
     creates = may_be_inventory and not lexists(project.inventory) and not folder.secrets_files
     draft_file = named or project.root / DRAFT_FILE
     path = project.inventory if replaces or creates else draft_file
@@ -49,6 +50,7 @@ def keep_draft(
         _make(folder.root)
     written = project.add(files)
     if replaces and not _holds(path, as_inventory):
+        project.warn_of_dropped_hosts(as_inventory)
         write_if_changed(path, as_inventory, PUBLIC, check_mode=context.check_mode)
         written.insert(0, path)
     project.report(written)

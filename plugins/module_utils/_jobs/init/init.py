@@ -27,7 +27,7 @@ def init(context: Context) -> Result:
     request = parse_variables(Request, {name: context.variables.get(name) for name in variable_names(Request)})
     if not request.cluster_name:
         raise Refusal(Problem("talos_cluster_name", "it is required and not set", "Add -e talos_cluster_name=prod."))
-    project = ProjectFolder(context)
+    project = ProjectFolder(context, is_new=True)
     cluster_dir = request.cluster_dir or project.root / "clusters" / request.cluster_name
     files = project.missing_files(project.inventory) | _scenario(project.root)
     if not project.has_other_inventory:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from ..._base import yaml_text
 from ..._base.errors import Problem, Refusal, TalosError, merge_hosts, refuse_if_any
+from ..._base.text import as_text
 from ..._clients.files import PRIVATE, PUBLIC, stop_ignoring, write_if_changed, write_new, write_secret
 from ..._cluster.context import Context, Result
 from ..._cluster.project.folder import INVENTORY_FILE, ProjectFolder
+from ..._cluster.project.skeleton import STATIC_TEMPLATE, text_of
 from ..._config.secret_values import named_values
 from ..._config.user_files import UserFile, UserFiles
 from ..._inventory.cluster import ClusterFolder
@@ -58,6 +60,8 @@ def write_draft(context: Context, request: Request, draft: Draft, sources: Sourc
         return context.controller.encrypt(file.text.encode()) if is_encrypted else file.text.encode()
 
     contents = {path: (content(path, file), PRIVATE if file.is_private else PUBLIC) for path, file in missing.items()}
+    if replaced:
+        project.warn_of_dropped_hosts(files[inventory].text)
     if not context.check_mode:
         _write_all(contents, folder.root, replaced)
     added = project.add(project_files)
@@ -125,8 +129,13 @@ def _blockers(sources: Sources, files: Mapping[Path, File], folder: ClusterFolde
             yield Problem(str(path), "it exists, and nothing is overwritten", MOVE_IT)
     for root in (folder.group_patches, folder.host_patches):
         for path in sorted(root.rglob("*")):
-            if path not in files and not path.is_dir() and not path.name.startswith("."):
+            if path not in files and not path.is_dir() and not path.name.startswith(".") and not _is_idle(path):
                 yield Problem(str(path), "it would be applied together with the new patches", MOVE_IT)
+
+
+def _is_idle(patch: Path) -> bool:
+    """The template of discover renders nothing without `static_addresses`, which no import sets."""
+    return patch.name == STATIC_TEMPLATE and as_text(patch.read_bytes()) == text_of(STATIC_TEMPLATE)
 
 
 def _holds(file: UserFile, text: str) -> bool:

@@ -12,12 +12,13 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.project.skel
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import ClusterFolder
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.output import keep_draft
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.init.init import init
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.migration.output import _blockers
 from support.migration import files_in
 
 PROJECT = {".gitignore", "ansible.cfg", "inventory.yml", "requirements.yml", "site.yml"}
 SCENARIO = {f"molecule/default/{name}" for name in ("molecule.yml", "converge.yml", "rehearsal.sh")}
 TEMPLATE = "clusters/prod/group_patches/all/static-address.yaml.j2"
-DRAFT = "all: {hosts: {a: }}\n"
+DRAFT = 'all:\n  vars:\n    talos_cluster_name: "prod"\n  hosts:\n    node-a:\n'
 
 
 class Run:
@@ -39,8 +40,8 @@ class Run:
     def init(self):
         return init(self.context)
 
-    def discover(self, text=DRAFT, named=None):
-        folder = ClusterFolder(Path.cwd() / "clusters" / "prod")
+    def discover(self, text=DRAFT, named=None, cluster="prod"):
+        folder = ClusterFolder(Path.cwd() / "clusters" / cluster)
         return keep_draft(self.context, ProjectFolder(self.context), folder, text, named)
 
 
@@ -108,6 +109,61 @@ def test_no_ansible_cfg_hides_the_users_settings(tmp_path, text, is_added):
     assert ("site.yml -i inventory.yml --check" in run.said[-1]) is not is_added
 
 
+def test_init_hides_the_users_config_and_keeps_only_what_a_run_needs(tmp_path):
+    own = "[defaults]\ninventory = hosts\ncollections_path = mine:~/more ; both\nvault_password_file = 100%.txt\n"
+    write(tmp_path / "own.cfg", f"{own}vault_identity_list = a@x,\n  b@y\n[galaxy_server.hub]\ntoken = t0ken\n")
+    usual = tmp_path / "hosts"
+    run = Run(hosts=["nas"], ansible_config_file=str(tmp_path / "own.cfg"), ansible_inventory_sources=[str(usual)])
+    run.context.controller.default_inventories = lambda: [usual]
+
+    run.init()
+
+    assert Path("inventory.yml").exists()
+    assert Path("ansible.cfg").read_text().splitlines()[-3:] == [
+        f"collections_path = {tmp_path}/mine:~/more",
+        f"vault_password_file = {tmp_path}/100%.txt",
+        "vault_identity_list = a@x, b@y",
+    ]
+    assert "t0ken" not in Path("ansible.cfg").read_text()
+    assert f"instead of {tmp_path}/own.cfg" in run.said[1]
+
+
+def test_init_names_a_variable_that_wins_over_its_config():
+    run = Run(environment={"ANSIBLE_INVENTORY": "/hosts"})
+    run.init()
+    assert Path("ansible.cfg").exists()
+    assert "unset ANSIBLE_INVENTORY" in run.said[1]
+
+
+def test_a_scan_that_finds_fewer_machines_says_so():
+    Run().discover(f"{DRAFT}    node-b:\n")
+    run = Run()
+    run.discover()
+    assert "lacks node-b of the earlier draft" in run.said[0]
+
+
+def test_a_second_cluster_leaves_the_draft_of_the_first():
+    Run().init()
+    Run().discover()
+    Run().discover(DRAFT.replace("prod", "staging"), cluster="staging")
+    assert Path("inventory.yml").read_text().startswith(DRAFT)
+    assert "staging" in Path("discovered.yml").read_text()
+
+
+def test_the_template_of_discover_is_in_an_imports_way_only_once_it_is_edited(folder):
+    Run().discover()
+    cluster = ClusterFolder(folder / "clusters" / "prod")
+    assert not list(_blockers(None, {}, cluster))
+    write(TEMPLATE, "machine: {}")
+    assert list(_blockers(None, {}, cluster))
+
+
+def test_no_import_may_replace_a_draft_whose_cluster_has_keys():
+    Run().discover()
+    write("clusters/prod/secrets.yaml", "keys")
+    assert not ProjectFolder(Run().context).has_unedited_inventory
+
+
 def test_a_world_writable_folder_gets_a_warning_and_a_command_that_works_there(folder):
     folder.chmod(0o777)
     run = Run()
@@ -137,7 +193,7 @@ def test_each_draft_replaces_an_inventory_that_nobody_has_edited(saved):
     Run().init()
     inventory = Path("inventory.yml")
     inventory.write_text(inventory.read_text().replace("\n", " \n") + "\n", **saved)
-    for text in (DRAFT, "all: {hosts: {a: , b: }}\n"):
+    for text in (DRAFT, f"{DRAFT}    node-b:\n"):
         assert Run().discover(text)["path"] == str(inventory.absolute())
         assert inventory.read_text().startswith(text)
     assert not Path("discovered.yml").exists()
