@@ -32,8 +32,8 @@ def _no_public_downloads():
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
             patch.delenv(name)
         patch.setenv("https_proxy", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        # Go never takes a proxy to loopback, but kubectl and helm would take one to a lab's IPv6 addresses.
-        patch.setenv("no_proxy", "fd00:1ab::/32")
+        # kubectl, helm and the modules of kubernetes.core would take the proxy to a lab's addresses too.
+        patch.setenv("no_proxy", "127.0.0.0/8,fd00:1ab::/32")
         patch.setattr(socket, "getaddrinfo", without_public_hosts)
         yield
 

@@ -53,7 +53,7 @@ def test_site_gets_each_kubelet_a_certificate_for_its_own_name_and_address(lab):
 
 def test_nothing_pending_asks_no_node(lab):
     calls = len(lab.calls())
-    assert approve(lab) == {"changed": False, "approved": {}, "left_alone": {}}
+    assert approve(lab) == {"changed": False, "changed_hosts": [], "approved": {}, "left_alone": {}}
     assert len(lab.calls()) == calls
 
 
@@ -65,7 +65,7 @@ def test_a_restarted_kubelet_that_has_kept_its_certificate_is_not_waited_for(lab
 
 def test_a_renewal_is_approved_but_not_in_check_mode_nor_outside_the_limit(lab):
     submit(lab, "renewal", pkcs10(node_subject("w1"), ["w1"], [lab.address("w1")]))
-    assert approve(lab, limit=["cp1"]) == {"changed": False, "approved": {}, "left_alone": {}}
+    assert approve(lab, limit=["cp1"]) == {"changed": False, "changed_hosts": [], "approved": {}, "left_alone": {}}
     assert approve(lab, check_mode=True)["approved"] == {"renewal": "w1"}
     assert not lab.get("csr", "renewal")["status"]
     assert approve(lab)["approved"] == {"renewal": "w1"}
