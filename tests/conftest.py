@@ -17,7 +17,7 @@ PUBLIC_HOSTS = ("github.com", "get.helm.sh")
 def _no_public_downloads():
     """A test that names no repository for talosctl or helm finds the network down, and dials nobody.
 
-    Programs inherit a proxy for HTTPS, which is a port that this session holds closed. Code in this process may have
+    Programs inherit a proxy for HTTPS, which is a port that this fixture holds closed. Code in this process may have
     been given another environment, so it cannot look up the hosts' names either.
     """
     look_up = socket.getaddrinfo
