@@ -52,7 +52,10 @@ def draft(blanks: Sequence[Blank], given: Mapping[str, str], has_template: bool 
         "  vars:",
         *(f"    {name}: {value}" for name, value in variables.items()),
         *(f"    {line}" for line in subnet_lines(blanks, contract)),
-        *(f"    {line}" for line in (STATIC_SWITCH if has_template else ())),
+    ]
+    if has_template:
+        lines += [f"    {line}" for line in STATIC_SWITCH]
+    lines += [
         "  children:",
         "    talos_controlplane:",
         "      hosts:",
