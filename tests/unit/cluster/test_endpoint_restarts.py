@@ -3,8 +3,14 @@ from types import SimpleNamespace
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.endpoint.restarts import sole_server
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.cluster import Node
 
-CONTROLPLANES = [SimpleNamespace(name=f"cp{number}", address=f"127.0.0.{number}") for number in (1, 2, 3)]
+
+def controlplane(name, address):
+    return Node(name, "controlplane", address, groups=(), settings=None)
+
+
+CONTROLPLANES = [controlplane(f"cp{number}", f"127.0.0.{number}") for number in (1, 2, 3)]
 
 
 def session(endpoint="https://127.0.0.10:6443", allow=()):
@@ -28,7 +34,7 @@ def test_the_endpoint_depends_on_the_only_control_plane_or_on_the_one_at_its_add
 
 @pytest.mark.parametrize(("address", "endpoint"), [("localhost", "127.0.0.1"), ("::1", "[0:0::1]")])
 def test_a_control_plane_is_found_at_the_endpoint_however_the_inventory_spells_its_address(address, endpoint):
-    node = SimpleNamespace(name="cp1", address=address)
+    node = controlplane("cp1", address)
     assert sole_server(session(f"https://{endpoint}:6443"), [*CONTROLPLANES[1:], node]).node is node
 
 
