@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from google.protobuf import empty_pb2, json_format, message_factory
@@ -196,7 +197,12 @@ def _detail(method: Any, request: Any) -> dict[str, Any]:
         return {}
     if method.name == "ApplyConfiguration":
         return {"mode": rpc_config.mode_name(request), "dry_run": request.dry_run}
-    fields = json_format.MessageToDict(request, preserving_proto_field_name=True)
+    return _fields(type(request), request.SerializeToString())
+
+
+@lru_cache(maxsize=1024)
+def _fields(kind: Any, message: bytes) -> dict[str, Any]:
+    fields = json_format.MessageToDict(kind.FromString(message), preserving_proto_field_name=True)
     return {name: value for name, value in fields.items() if name != "options"}
 
 

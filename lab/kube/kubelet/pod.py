@@ -88,11 +88,18 @@ class StaticPods:
 
     def __init__(self) -> None:
         self._history: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
+        # For each host, its latest mirror pods and what they were made from.
+        self._latest: dict[str, tuple[object, list[Object]]] = {}
 
     def mirrors(self, host: Host, node: Object) -> list[Object]:
         if host.role != "controlplane":
             return []
-        return [self._mirror(host, node, program, section) for program, section in COMPONENTS.items()]
+        inputs = (host.documents, host.boot_id, reference_to(node))
+        made_from, mirrors = self._latest.get(host.name, (None, []))
+        if made_from != inputs:
+            mirrors = [self._mirror(host, node, program, section) for program, section in COMPONENTS.items()]
+            self._latest[host.name] = inputs, mirrors
+        return mirrors
 
     def _mirror(self, host: Host, node: Object, program: str, section: str) -> Object:
         config = Config(host.documents)

@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 import urllib3
 from cryptography import x509
@@ -49,11 +50,17 @@ class Listener:
         return None
 
     def is_signed_by(self, authorities: bytes) -> bool:
-        for authority in x509.load_pem_x509_certificates(authorities):
-            with suppress(ValueError, TypeError, InvalidSignature):
-                self.certificate.verify_directly_issued_by(authority)
-                return True
-        return False
+        return _is_signed_by(self.certificate, authorities)
+
+
+# A wait probes the same certificate again and again.
+@lru_cache(maxsize=256)
+def _is_signed_by(certificate: x509.Certificate, authorities: bytes) -> bool:
+    for authority in x509.load_pem_x509_certificates(authorities):
+        with suppress(ValueError, TypeError, InvalidSignature):
+            certificate.verify_directly_issued_by(authority)
+            return True
+    return False
 
 
 def read_listener(transport: Transport, address: str, timeout: float = TIMEOUT) -> Listener:

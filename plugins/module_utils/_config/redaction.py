@@ -141,7 +141,8 @@ def _redact(value: Any, path: Path, hide: bool, found: list[str] | None) -> Any:
         return value
     if not hide and isinstance(value, str) and path and path[-1] in MANIFEST_KEYS:
         if (objects := manifest_objects(value)) is not None:
-            return yaml_text.dump_all(_redact(each, path, False, found) for each in objects.values())
+            redacted = [_redact(each, path, False, found) for each in objects.values()]
+            return yaml_text.dump_all(redacted) if found is None else HIDDEN
         hide = bool(re.search(r"secret|token|passw|key", value, re.IGNORECASE))
     if hide:
         if found is not None:
