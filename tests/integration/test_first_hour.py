@@ -50,9 +50,13 @@ def test_the_readmes_steps_build_a_cluster_from_an_empty_folder(tmp_path):
     user = UserMachine(tmp_path)
     user.run(sys.executable, ROOT / "tools" / "dist.py", tmp_path / "dist")
     (tarball,) = (tmp_path / "dist").iterdir()
-    version = "v1.14.0" if programs.own_talosctl(14) else "v1.12.6"
+    steps, version = readme_steps(tarball), "v1.14.0"
+    if not programs.own_talosctl(14):
+        # Like a mirror with one release, the lab has only this client to serve, so discover must ask for it.
+        version = "v1.12.6"
+        steps = [f"{step} -e talos_version={version}" if "bronze.talos.discover" in step else step for step in steps]
     afterwards = ["ansible-playbook site.yml", 'find "${XDG_CACHE_HOME:-$HOME/.cache}/bronze-talos/downloads" -type f']
-    script = "\n".join([*laptop(user), *readme_steps(tarball), *afterwards])
+    script = "\n".join([*laptop(user), *steps, *afterwards])
 
     run = user.rehearse(script, "--blank", "6", "--talos-version", version)
 

@@ -31,9 +31,11 @@ class Request(MigrationVariables):
     image_factory: Url | None = None
     talosctl_repo: Url | None = None
     helm_repo: Url | None = None
+    # It only chooses the talosctl. The draft gets the version that the machines have booted.
+    version: FullVersion | None = None
 
     def stated(self, project: ProjectFolder) -> dict[str, str]:
-        values = {f"talos_{name}": getattr(self, name) for name in Request.__annotations__}
+        values = {f"talos_{name}": getattr(self, name) for name in Request.__annotations__ if name != "version"}
         if self.cluster_dir:
             values["talos_cluster_dir"] = project.name_of(self.cluster_dir)
         return {name: str(value) for name, value in values.items() if value}
@@ -42,7 +44,7 @@ class Request(MigrationVariables):
 def discover(context: Context) -> Result:
     request = _read_request(context)
     addresses = expand(request.addresses)
-    blanks, others = scan(context.host_transport, talosctls_of(context), addresses)
+    blanks, others = scan(context.host_transport, talosctls_of(context), addresses, request.version)
     lines = [line for each in blanks for line in each.lines()]
     lines += (f"{address}: {why}" for address, why in others.items())
     lines.append(f"{len(blanks)} of {len(addresses)} addresses have a machine in maintenance mode.")

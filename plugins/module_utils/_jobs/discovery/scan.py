@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._base.errors import Unreachable, Unreadable
 from ..._base.parallel import in_parallel
+from ..._base.versions import Version
 from ..._base.yaml_text import Document
 from ..._clients.handshake import read_listener
 from ..._clients.talos_api import TalosApi
@@ -79,16 +80,19 @@ class Blank:
         }
 
 
-def scan(transport: Transport, talosctls: Talosctls, addresses: Sequence[str]) -> tuple[list[Blank], dict[str, str]]:
+def scan(
+    transport: Transport, talosctls: Talosctls, addresses: Sequence[str], expected: Version | None
+) -> tuple[list[Blank], dict[str, str]]:
     """Return the machines in maintenance mode, and why each other one that listens was not read."""
     probes = in_parallel(lambda address: _probe(transport, address), addresses, AT_ONCE)
     if not (listening := list(filter(None, probes.values()))):
         return [], {}
     # talosctl wants a config even where it shows no certificate.
-    talosctl = talosctls.for_secrets()
+    talosctl = talosctls.for_secrets(expected)
     authority = Bundle.stand_in(talosctl.generate_secrets(talosctl.version.series)).talos_ca
     identity = authority.issue("bronze-talos", "os:reader", timedelta(hours=1))
-    talos = TalosApi(transport, NodeClients(talosctls), identity, None)
+    versions = dict.fromkeys(addresses, expected) if expected else None
+    talos = TalosApi(transport, NodeClients(talosctls, versions), identity, None)
     found = in_parallel(lambda probe: _read(talos, probe), listening)
     others = {probe.address: each for probe, each in found.items() if isinstance(each, str)}
     return [each for each in found.values() if isinstance(each, Blank)], others
