@@ -197,7 +197,7 @@ def _detail(method: Any, request: Any) -> dict[str, Any]:
         return {}
     if method.name == "ApplyConfiguration":
         return {"mode": rpc_config.mode_name(request), "dry_run": request.dry_run}
-    return _fields(type(request), request.SerializeToString())
+    return _fields(request.__class__, request.SerializeToString())
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections import defaultdict
+from copy import deepcopy
 from dataclasses import dataclass
 
 from lab.bridge import static_pod_settings
@@ -98,7 +99,7 @@ class StaticPods:
         made_from, mirrors = self._latest.get(host.name, (None, []))
         if made_from != inputs:
             mirrors = [self._mirror(host, node, program, section) for program, section in COMPONENTS.items()]
-            self._latest[host.name] = inputs, mirrors
+            self._latest[host.name] = deepcopy(inputs), mirrors
         return mirrors
 
     def _mirror(self, host: Host, node: Object, program: str, section: str) -> Object:
