@@ -99,7 +99,7 @@ questions:
     default: latest
     required: true
   snapshot:
-    question_name: The snapshot file to restore
+    question_name: The snapshot file to restore, or latest
     variable: talos_snapshot
     type: text
     required: true

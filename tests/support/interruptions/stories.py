@@ -148,9 +148,9 @@ class Restore(Story):
     def prepare(self, cluster):
         lab = cluster.lab
         lab.kubectl("create", "configmap", "treasure")
-        snapshot = cluster.module("talos_backup", options={"directory": str(lab.directory / "vault")})["path"]
+        cluster.module("talos_backup")
         lab.kubectl("create", "configmap", "too-late")
-        return {"talos_snapshot": snapshot}
+        return {"talos_snapshot": "latest"}
 
     def end_state(self, cluster, calls):
         saved = (cluster.lab.cluster_dir / "out" / "snapshots").glob("*.snapshot")

@@ -77,6 +77,39 @@ def test_without_a_snapshot_the_newest_is_suggested(tmp_path, given):
         load_snapshot(cluster.context(talos_snapshot=given).session)
 
 
+def latest_among(tmp_path, *names):
+    """Return the refusal, which names the chosen file because every file is empty."""
+    cluster = PaperCluster(tmp_path)
+    for each in names:
+        cluster.write(f"out/snapshots/{each}", "")
+    with pytest.raises(Refusal) as refused:
+        load_snapshot(cluster.context(talos_snapshot="latest").session)
+    return refused.value.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("later", "is_chosen"),
+    [
+        ("etcd-lab-20260309T000000Z.snapshot.age", True),
+        ("etcd-lab-20260309T000000Z.before-destroy.snapshot", True),
+        ("etcd-lab-20260309T000000Z.before-restore.snapshot", False),
+        ("etcd-lab-20260309T000000Z.before-restore.cp1.db", False),
+        ("etcd-lab-2-20260309T000000Z.snapshot", False),
+    ],
+)
+def test_latest_is_this_clusters_newest_snapshot_but_never_what_a_restore_replaced(tmp_path, later, is_chosen):
+    problem = latest_among(tmp_path, name(1), name(2), later)
+    assert problem.subject.endswith(later if is_chosen else name(2))
+
+
+def test_latest_needs_a_backup(tmp_path):
+    assert "holds no backup" in latest_among(tmp_path, "etcd-lab-20260309T000000Z.before-restore.snapshot").cause
+
+
+def test_latest_is_refused_if_a_wrong_clock_has_dated_a_snapshot(tmp_path):
+    assert "in the future" in latest_among(tmp_path, name(1), "etcd-lab-20990101T000000Z.snapshot").cause
+
+
 def test_ssh_keys_encrypt_and_decrypt(tmp_path):
     key = Ed25519PrivateKey.generate()
     public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)

@@ -9,6 +9,8 @@ from pathlib import Path
 DIGEST_SIZE = hashlib.sha256().digest_size
 SECTOR = 512
 NAME = re.compile(r"etcd-(?P<cluster>.+)-(?P<time>\d{8}T\d{6}Z)(?P<label>\.[a-z-]+)?\.snapshot(?:\.age)?")
+# The label of the state that a restore replaces.
+BEFORE_RESTORE = "before-restore"
 
 
 def damage(snapshot: bytes) -> str | None:
@@ -40,6 +42,12 @@ def backups(names: Iterable[str], cluster: str) -> list[str]:
     """Return the cluster's regular snapshots, oldest first. Snapshots with a label are not among them."""
     matches = filter(None, map(NAME.fullmatch, names))
     return sorted(match[0] for match in matches if match["cluster"] == cluster and not match["label"])
+
+
+def latest(names: Iterable[str], cluster: str) -> str | None:
+    """Return the cluster's newest snapshot. It is never one that a restore saved, or a rerun would bring that back."""
+    matches = (match for match in map(NAME.fullmatch, names) if match and match["cluster"] == cluster)
+    return max((match[0] for match in matches if match["label"] != f".{BEFORE_RESTORE}"), default=None)
 
 
 def expired(names: Iterable[str], cluster: str, newest: str, keep: int) -> list[str]:

@@ -84,8 +84,8 @@ class BackupVariables(Variables):
     """Public keys, of age or SSH, to encrypt snapshots to. Without any, snapshots are not encrypted."""
     backup_identity: Text | None = Field(default=None, repr=False)
     """The private key that decrypts `talos_snapshot`: the text of an age identity file, or of an SSH key."""
-    snapshot: FilePath | None = None
-    """The snapshot file that the restore playbook brings back."""
+    snapshot: Literal["latest"] | FilePath | None = Field(default=None, union_mode="left_to_right")
+    """The snapshot file that the restore playbook brings back, or `latest` for the cluster's newest."""
     verify: Literal["latest"] | FilePath | None = Field(default=None, union_mode="left_to_right")
     """A snapshot file, or `latest`, that the backup playbook checks instead of taking one."""
 

@@ -10,13 +10,13 @@ from ..._base.commands import again
 from ..._base.errors import Problem, Refusal, TalosError, Unreadable
 from ..._cluster.etcd.backup import NoSnapshot, Store, first_sound_snapshot, names_in
 from ..._cluster.etcd.reading import DATA_FOLDER
+from ..._cluster.etcd.snapshot import BEFORE_RESTORE
 from ..._cluster.session import Session
 from ..._inventory.cluster import Node
 from .etcd_database import last_revision
 from .snapshot_file import Snapshot, read_snapshot_file
 
 DATABASE = f"{DATA_FOLDER}/member/snap/db"
-LABEL = "before-restore"
 TIMEOUT = 3600
 
 
@@ -47,7 +47,7 @@ class Saved:
 
 def save_old_etcd(session: Session, old: OldEtcd, snapshot: Snapshot, store: Store | None) -> Saved:
     """Copy etcd's data into the store. Without a store, only read it."""
-    path = store.new_path(LABEL) if store else None
+    path = store.new_path(BEFORE_RESTORE) if store else None
     saved_snapshot, databases, newest = None, [], None
     for copy in _copies(session, old):
         newest = _newer(newest, copy.data)

@@ -109,7 +109,7 @@ class Restore(Operation):
             session.say(note)
         session.say(f"starting etcd on {founder.name} from {snapshot.path}")
         _send_snapshot(session, founder, snapshot.objects.snapshot_with(corrections.objects))
-        left = f"The snapshot was sent. `talosctl logs etcd` on {founder.name} tells why it does not run."
+        left = f"The snapshot was sent to {founder.name}."
         session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
         forget_first_build(session)
         delete_old_lease(session, snapshot)
@@ -206,5 +206,5 @@ def _send_snapshot(session: Session, founder: Node, snapshot: bytes) -> None:
     session.wait(
         f"{founder.name} to unpack the snapshot",
         lambda: None if has_etcd_data(session, founder.address) else "its data folder is empty",
-        left=f"`talosctl logs etcd` on it tells whether it is still at work. If not: {RUN_AGAIN}",
+        left=f"A large snapshot takes longer. If its etcd has failed, run {again('restore')}.",
     )

@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
+from ..._base import clock
 from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, refuse_if_any
 from ..._clients import age
@@ -19,6 +20,8 @@ from .snapshot_contents import SnapshotContents, mismatches
 from .snapshot_objects import SnapshotObjects
 
 GO_BACK = "erase every node, make {} the cluster's bundle, restore, and rotate again."
+# Another machine may take the backups.
+CLOCK_TOLERANCE = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,10 @@ class Snapshot:
 
 
 def load_snapshot(session: Session) -> Snapshot:
-    if (path := session.settings.snapshot) is None:
-        raise Refusal(Problem("talos_snapshot", "it must name the file to restore", _newest(session)))
+    wanted = session.settings.snapshot
+    if wanted is None:
+        raise Refusal(Problem("talos_snapshot", "it must name the file to restore, or be latest", _newest(session)))
+    path = wanted if isinstance(wanted, Path) else _require_latest(session)
     snapshot = open_snapshot(session, path)
     contents = snapshot.contents
     _require_its_bundle(session, contents)
@@ -135,5 +140,22 @@ def newest_backup(session: Session) -> Path | None:
     return folder / names[-1] if names else None
 
 
+def _latest(session: Session) -> Path | None:
+    folder = session.cluster.backup_dir
+    name = snapshots.latest(names_in(folder), session.cluster.name)
+    return folder / name if name else None
+
+
+def _require_latest(session: Session) -> Path:
+    path = _latest(session)
+    if path is None:
+        cause = f"{session.cluster.backup_dir} holds no backup of cluster {session.cluster.name}"
+        raise Refusal(Problem("talos_snapshot", cause, "Check talos_backup_dir, or name the file."))
+    if snapshots.taken_at(path) > clock.now() + CLOCK_TOLERANCE:
+        cause = f"{path} is dated in the future, so it cannot be told which snapshot is the latest"
+        raise Refusal(Problem("talos_snapshot", cause, "Check this machine's clock, or name the file."))
+    return path
+
+
 def _newest(session: Session) -> str:
-    return f"The newest is {path}." if (path := newest_backup(session)) else ""
+    return f"The newest is {path}." if (path := _latest(session)) else ""
