@@ -1,0 +1,108 @@
+"""What a diagnosis finds: one cause, with its evidence, its symptoms and the next command."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from .._base.commands import for_hosts
+from .._base.errors import Problem, name_some
+
+MOST_LINES_SHOWN = 6
+
+
+class Layer(IntEnum):
+    """The parts of a cluster, most basic first. A finding can explain only those that come after it."""
+
+    # This run's credentials, clock and proxy.
+    ACCESS = auto()
+    # Machines that were switched off on purpose.
+    POWER = auto()
+    MACHINE = auto()
+    # A machine's clock, disks and volumes, on which Talos's services depend.
+    SYSTEM = auto()
+    TALOS = auto()
+    ETCD = auto()
+    CONTROL_PLANE = auto()
+    ENDPOINT = auto()
+    KUBELET = auto()
+    NETWORK = auto()
+    # The conditions of a Node, which needs both its kubelet and its network.
+    NODE = auto()
+    GITOPS = auto()
+    # What the guards watch: volumes, Ceph, databases and the user's gates.
+    WORKLOADS = auto()
+    CERTIFICATES = auto()
+    OPERATIONS = auto()
+
+
+def layers(first: Layer, last: Layer = Layer.WORKLOADS) -> frozenset[Layer]:
+    """Return the layers from `first` to `last`. Certificates and operations follow from no fault below them."""
+    return frozenset(layer for layer in Layer if first <= layer <= last)
+
+
+@dataclass(frozen=True)
+class Finding:
+    # A stable name for the kind of cause, such as `machine-unreachable`. Users' scripts may match on it.
+    code: str
+    layer: Layer
+    # The inventory's names of the hosts at fault. Empty if it is the cluster as a whole.
+    hosts: tuple[str, ...]
+    # One clause, which follows the hosts' names: "its kubelet is not running".
+    cause: str
+    # What was read, one line each.
+    evidence: tuple[str, ...] = ()
+    # Whole sentences with the next command. In a `command`, HOST stands for `hosts`.
+    remedy: str = ""
+    # A warning leaves the cluster healthy.
+    is_warning: bool = False
+    # The layers that fail on these hosts as a result. Later findings there become its symptoms.
+    breaks: frozenset[Layer] = frozenset()
+    # The same, on every host and for the cluster as a whole.
+    breaks_everywhere: frozenset[Layer] = frozenset()
+    symptoms: tuple["Finding", ...] = ()
+
+    @classmethod
+    def of(cls, code: str, layer: Layer, problem: Problem, *, is_warning: bool = False) -> "Finding":
+        """Return the finding for a cause that a refusal or a warning has worded already."""
+        cause = f"{problem.subject}: {problem.cause}"
+        return cls(code, layer, problem.hosts, cause, remedy=problem.remedy, is_warning=is_warning)
+
+    @property
+    def headline(self) -> str:
+        where = f"{name_some(self.hosts)}: " if self.hosts else ""
+        return f"{where}{self.cause.rstrip('.')}"
+
+    @property
+    def next_step(self) -> str:
+        return for_hosts(self.remedy, self.hosts)
+
+    def concerns(self, host: str) -> bool:
+        """Return whether this may explain trouble on the host: it names the host, or it affects the whole cluster."""
+        return any(host in each.hosts or each.breaks_everywhere for each in (self, *self.symptoms)) or not self.hosts
+
+    def as_result(self) -> dict[str, object]:
+        return {
+            "code": self.code,
+            "layer": self.layer.name.lower(),
+            "severity": "warning" if self.is_warning else "problem",
+            "hosts": list(self.hosts),
+            "cause": self.cause,
+            "evidence": list(self.evidence),
+            "next": self.next_step,
+            "symptoms": [{"code": each.code, "hosts": list(each.hosts), "cause": each.cause} for each in self.symptoms],
+        }
+
+    def __str__(self) -> str:
+        lines = [f"{'Warning: ' if self.is_warning else ''}{self.headline}."]
+        lines += _labelled("Evidence", list(self.evidence))
+        lines += _labelled("Explains", list(dict.fromkeys(each.headline for each in self.symptoms)))
+        lines += _labelled("Next", [self.next_step] if self.remedy else [])
+        return "\n".join(lines)
+
+
+def _labelled(label: str, lines: list[str]) -> Iterator[str]:
+    if len(lines) > MOST_LINES_SHOWN:
+        lines = [*lines[: MOST_LINES_SHOWN - 1], f"and {len(lines) - MOST_LINES_SHOWN + 1} more"]
+    for number, line in enumerate(lines):
+        heading = "" if number else f"{label}:"
+        yield f"   {heading:<10}{line}"
