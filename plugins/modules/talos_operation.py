@@ -163,6 +163,7 @@ next_steps:
 
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.record.wave_numbers import number_waves
 from ..module_utils._engine.runner import run_all
 from ..module_utils._jobs.site.survey import delegate_of, side_by_side
 from ..module_utils._operations.registry import OPERATIONS
@@ -183,6 +184,8 @@ def run(params: Params, context: Context) -> Result:
         raise Refusal(Problem("the play", cause, "Choose one cluster's hosts with --limit."))
     reports = run_all(operations, defer_rollouts=params["defer_rollouts"])
 
+    for operation, report in reports.items():
+        number_waves(operation.session, report.waves or [])
     waves = side_by_side([report.waves or [] for report in reports.values()])
     if (largest := max(map(len, waves), default=0)) > context.controller.forks:
         cause = f"there are {context.controller.forks}, so the {largest} nodes of a wave stay drained for longer"

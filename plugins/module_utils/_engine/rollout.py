@@ -11,6 +11,7 @@ from .._cluster.disruption.waves import plan_waves
 from .._cluster.etcd.reading import read_etcd
 from .._cluster.record.format import Record
 from .._cluster.record.maintenance import maintenance_of, read_maintenance
+from .._cluster.record.wave_numbers import number_waves
 from .._cluster.session import Session
 from .._contracts.plan import Deferred, Step, Waves
 from .._inventory.cluster import Node
@@ -29,8 +30,9 @@ def rollout(operation: Operation, title: str, waves: Callable[[], Waves], work: 
         return run_steps(session, Step.check(partial(NodeMaintenance(work(node), hosts).whole, is_prepared=True)))
 
     def apply() -> bool:
-        has_changed = False
-        for wave in waves():
+        has_changed, planned = False, waves()
+        number_waves(session, planned)
+        for wave in planned:
             reports = in_parallel(maintain, wave, len(wave)).values()
             has_changed |= any(report.changed for report in reports)
             if not all(report.is_finished for report in reports):
