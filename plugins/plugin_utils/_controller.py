@@ -17,6 +17,7 @@ from ..module_utils._base.errors import Problem, Refusal, TalosError
 from ..module_utils._clients.sockets import addresses_of
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import named_values
+from ._bugs import bug_result
 from ._decrypted import Watch
 from ._inventory import Inventory, plain
 from ._invocation import Invocation
@@ -100,6 +101,14 @@ class AnsibleController:
 
     def explain(self, error: TalosError) -> str:
         return self._invocation.explain(error)
+
+    def as_failure(self, error: Exception) -> TalosError:
+        if isinstance(error, AnsibleError):
+            return TalosError(error.message)
+        report = bug_result(error, self._redactor, no_log=self._inventory.no_log)
+        failure = TalosError(report["msg"])
+        failure.result = {"exception": report["exception"]}
+        return failure
 
     def say(self, message: str) -> None:
         Display().display(self._redactor.mask(self._invocation.complete(message)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from ..module_utils._cluster.context import Scope
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import deep_leaves, named_values
 from ..module_utils._config.userdata import is_userdata_template
-from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost
+from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost, cluster_name_of
 from ..module_utils._inventory.one_run import FOR_ONE_RUN, inventory_problems
 from ..module_utils._jobs.site.review.checkouts import counterpart
 from ..module_utils._presets.registry import PRESETS
@@ -105,6 +106,7 @@ class Inventory:
         self.task_vars = task_vars
         self.groups: Mapping[str, list[str]] = task_vars["groups"]
         self.play_hosts = [str(name) for name in task_vars.get("ansible_play_hosts") or [host]]
+        self.no_log = bool(task.no_log)
         self._templar = templar
         self._task = task
         self._variable_manager = variable_manager or task.get_variable_manager()
@@ -172,11 +174,11 @@ class Inventory:
         self._refuse_misspelt_groups(has_nodes=bool(anchors))
         candidates = dict.fromkeys([*controlplanes, self._host]) if scope == "node" else nodes
         hosts = {name: self._inventory_host(name) for name in candidates}
-        clusters = {_cluster_name(hosts[name]) for name in anchors}
+        clusters = {cluster_name_of(hosts[name]) for name in anchors}
         # A host with no cluster name is kept, so that the mistake is reported rather than the host overlooked.
-        members = [host for host in hosts.values() if _cluster_name(host) in {*clusters, ""}]
-        refuse_stored_orders(self._variable_manager, {host.name: host.variables for host in members})
-        return members
+        members = [host for host in hosts.values() if cluster_name_of(host) in {*clusters, ""}]
+        orders = stored_order_problems(self._variable_manager, {host.name: host.variables for host in members})
+        return [replace(host, problems=tuple(each for each in orders if host.name in each.hosts)) for host in members]
 
     def _inventory_host(self, name: str) -> InventoryHost:
         groups = tuple(str(group.name) for group in sort_groups(self._manager.get_host(name).get_groups()))
@@ -247,18 +249,12 @@ def plain(value: Any) -> Any:
     return value
 
 
-def _cluster_name(host: InventoryHost) -> str:
-    with suppress(Refusal):
-        return host.cluster_name
-    return ""
-
-
-def refuse_stored_orders(run: Any, hosts: Mapping[str, Any]) -> None:
-    """Refuse variables for one run that come from the inventory. `run` is the run's variable manager."""
+def stored_order_problems(run: Any, hosts: Mapping[str, Any]) -> list[Problem]:
+    """Find variables for one run that come from the inventory. `run` is the run's variable manager."""
     candidates = sorted(FOR_ONE_RUN - run.extra_vars.keys())
     in_use = {host: [name for name in candidates if name in variables] for host, variables in hosts.items()}
     if not any(in_use.values()):
-        return
+        return []
     # A new manager knows the inventory with its group_vars and host_vars, and nothing that a task has set.
     inventory_only = VariableManager(run._loader, run._inventory)
     problems: list[Problem] = []
@@ -269,4 +265,4 @@ def refuse_stored_orders(run: Any, hosts: Mapping[str, Any]) -> None:
             if name in stored and stored[name] == effective[name]:
                 with collecting(problems, host):
                     refuse_if_any(inventory_problems(name, hosts[host][name]))
-    refuse_if_any(problems)
+    return problems

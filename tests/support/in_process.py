@@ -49,6 +49,9 @@ class PlainController:
     def explain(self, error):
         return str(error)
 
+    def as_failure(self, error):
+        raise error
+
     def group_names(self):
         return {group for host in self.hosts for group in host.groups}
 

@@ -43,6 +43,9 @@ class Controller(Protocol):
     def explain(self, error: TalosError) -> str:
         """Return the error's message. Here and in `say` and `warn`, commands get the options of this run."""
 
+    def as_failure(self, error: Exception) -> TalosError:
+        """Word an exception that no code expected as the action base would, for a task that goes on after it."""
+
     def say(self, message: str) -> None:
         """Show progress at once."""
 

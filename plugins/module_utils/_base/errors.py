@@ -1,9 +1,10 @@
 """Typed errors. The action base turns them into a task failure, in one place."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import TypeVar
 
 from .commands import for_hosts
@@ -34,6 +35,9 @@ class Problem:
 
 class TalosError(Exception):
     """A failure that is explained by its message alone."""
+
+    # What the task returns all the same, such as the results of the clusters that did not fail.
+    result: Mapping[str, object] = MappingProxyType({})
 
 
 class Refusal(TalosError):

@@ -14,7 +14,7 @@ from .._clients.transport import Transport
 from .._config.redaction import Redactor
 from .._contracts.presets import Presets
 from .._inventory.cluster import Cluster, Node
-from .._inventory.hosts import InventoryHost, duplicate_problems, load_clusters
+from .._inventory.hosts import InventoryHost, duplicate_problems, load_clusters, unknown_variables
 from .._inventory.settings import parse_variables
 from .._inventory.variables.proxy import ProxyVariable
 from .machines.names import with_addresses
@@ -57,17 +57,28 @@ class Context:
 
     @cached_property
     def sessions(self) -> list[Session]:
-        clusters = self._load(self.hosts, with_all_workers=self.scope != "node")
+        clusters = self.load(self.hosts)
         for cluster in clusters:
             self.exempt_names(cluster)
+        return [self.start(cluster) for cluster in clusters]
+
+    def load(self, hosts: Sequence[InventoryHost]) -> list[Cluster]:
+        return self._load(hosts, with_all_workers=self.scope != "node")
+
+    def start(self, cluster: Cluster) -> Session:
+        """Open a session that is closed with this task."""
+        self.exempt_names(cluster)
         all_nodes = None
         if self.scope == "node":
             all_nodes = cache(lambda: self._load(self.read_hosts("cluster"), with_all_workers=True)[0].nodes)
-        sessions = [self.open(cluster, self.check_mode, all_nodes=all_nodes) for cluster in clusters]
-        self._opened.extend(sessions)
-        for session in sessions:
-            protect_secret_files(session)
-        return sessions
+        session = self.open(cluster, self.check_mode, all_nodes=all_nodes)
+        self._opened.append(session)
+        protect_secret_files(session)
+        return session
+
+    def warn_of_unknown_variables(self) -> None:
+        for problem in unknown_variables(self.hosts, self.presets.schema):
+            self.controller.warn(str(problem))
 
     def _load(self, hosts: Sequence[InventoryHost], *, with_all_workers: bool) -> list[Cluster]:
         clusters = load_clusters(hosts, self.presets.schema, with_all_workers=with_all_workers)

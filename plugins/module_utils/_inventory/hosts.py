@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._base.errors import Problem, collecting, did_you_mean, nearest, refuse_if_any
+from .._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
 from .._base.versions import pairing_problems
 from .._talos.machine_config import Role
 from .cluster import Cluster, Node, canonical, parse_ip, url_host
@@ -34,6 +35,8 @@ class InventoryHost:
     # The variables that the task's own options or `vars` set, and the host's variables as a bare playbook has them.
     set_by_task: frozenset[str] = frozenset()
     without_task: Callable[[], Mapping[str, Any]] = dict
+    # What only Ansible can tell is wrong with the host's variables.
+    problems: tuple[Problem, ...] = ()
 
     @property
     def roles(self) -> list[Role]:
@@ -44,6 +47,24 @@ class InventoryHost:
         return str(self.variables.get("talos_cluster_name") or "").strip()
 
 
+def cluster_name_of(host: InventoryHost) -> str:
+    """Return the empty name if the host has none, or if it cannot be evaluated. `load_clusters` reports both."""
+    with suppress(Refusal):
+        return host.cluster_name
+    return ""
+
+
+def hosts_by_cluster(hosts: Sequence[InventoryHost]) -> dict[str, list[InventoryHost]]:
+    """Sort the hosts for a `load_clusters` of each cluster. With one cluster, a misnamed worker can only be its own."""
+    with_controlplane = {cluster_name_of(host) for host in hosts if "controlplane" in host.roles}
+    if len(with_controlplane) == 1:
+        return {with_controlplane.pop(): list(hosts)}
+    members = defaultdict(list)
+    for host in hosts:
+        members[cluster_name_of(host)].append(host)
+    return dict(members)
+
+
 def load_clusters(
     hosts: Sequence[InventoryHost],
     schema: Schema,
@@ -51,7 +72,7 @@ def load_clusters(
     with_all_workers: bool = True,
     needs_folder: bool = True,
 ) -> list[Cluster]:
-    problems = list(_misspelt_variables(hosts, schema))
+    problems = [*(problem for host in hosts for problem in host.problems), *_misspelt_variables(hosts, schema)]
     members: dict[str, list[InventoryHost]] = defaultdict(list)
     for host in hosts:
         with collecting(problems, host.name):
@@ -77,7 +98,8 @@ def load_clusters(
 def unknown_variables(hosts: Iterable[InventoryHost], schema: Schema) -> Iterator[Problem]:
     """Warn of unknown names that start with `talos_`. They may be the user's own, so they are not refused."""
     for name, holders in _strange_names(hosts, schema).items():
-        yield Problem(name, "the collection has no such variable", did_you_mean(name, schema.names), holders)
+        if name not in REMOVED_VARIABLES and not nearest(name, schema.names, SURELY_A_TYPO):
+            yield Problem(name, "the collection has no such variable", did_you_mean(name, schema.names), holders)
 
 
 def _strange_names(hosts: Iterable[InventoryHost], schema: Schema) -> dict[str, tuple[str, ...]]:
