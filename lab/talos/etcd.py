@@ -20,6 +20,7 @@ DEFAULT_VERSIONS = {
     13: {0: "3.6.9", 1: "3.6.11", 4: "3.6.12"},
     14: {0: "3.7.1"},
 }
+DEFAULT_QUOTA = 2 * 1024**3
 
 
 def etcd_series(talos_minor: int) -> str:
@@ -40,6 +41,30 @@ class Member:
     address: str
     learner: bool = False
     id: int = field(default_factory=lambda: chance.SOURCE.getrandbits(63) | 1 << 63)
+    # etcd gets its arguments as it starts, and Talos does not restart it for a new config.
+    started_in_boot: str = ""
+    extra_arguments: dict[str, str] = field(default_factory=dict)
+
+    def follow_boot(self) -> None:
+        machine = self.machine
+        if self.running and machine.config and self.started_in_boot != machine.boot_id:
+            self.started_in_boot = machine.boot_id
+            stated = machine.config.get("cluster.etcd.extraArgs", {})
+            self.extra_arguments = {
+                name: str(value[-1] if isinstance(value, list) else value) for name, value in stated.items()
+            }
+
+    @property
+    def command_line(self) -> str:
+        """Of Talos's own arguments, it has only those that tell this etcd from any other."""
+        own = {"cert-file": "/system/secrets/etcd/server.crt", "data-dir": "/var/lib/etcd", "name": self.hostname}
+        arguments = sorted((own | self.extra_arguments).items())
+        return " ".join(["/usr/local/bin/etcd", *(f"--{name}={value}" for name, value in arguments)])
+
+    @property
+    def quota(self) -> int:
+        """It is negative if there is none."""
+        return int(self.extra_arguments.get("quota-backend-bytes", "0"), 0) or DEFAULT_QUOTA
 
     @property
     def has_data(self) -> bool:
@@ -120,6 +145,8 @@ class Ring:
         return any(member.has_data for member in self.members)
 
     def elect(self, avoiding: Member | None = None) -> None:
+        for member in self.members:
+            member.follow_boot()
         if self.members and all(member.running for member in self.members):
             oldest = min(etcd_series(member.machine.minor) for member in self.members)
             self.storage_version = max(self.storage_version, oldest)

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Self
 from urllib.parse import urlsplit
 
 from .._base.commands import NAME, command
 from .._base.errors import Problem
+from .etcd_space import QUOTA_FLAG, parse_size
 
 # Until it is promoted, a joining member gives its own status, and refuses to list the members or the alarms.
 LEARNER_REFUSAL = "rpc not supported for learner"
 ALARM = re.compile(r"memberID:(\d+)\s+alarm:(\w+)[, ]*")
+RAISE_QUOTA = f"raise cluster.etcd.extraArgs.{QUOTA_FLAG} in a patch, and run {command('defrag')}"
 
 
 def short_name(hostname: str) -> str:
@@ -43,6 +46,16 @@ class EtcdStatus:
     storage: str = ""
     # The version of the program, which Talos calls the protocol.
     version: str = ""
+    # The size of its database, and how much of that is in use, in bytes.
+    size: int = 0
+    in_use: int = 0
+
+    @classmethod
+    def parse(cls, row: Mapping[str, str]) -> Self:
+        """Read a row of `talosctl etcd status`."""
+        versions = row.get("STORAGE", ""), row.get("PROTOCOL", "")
+        sizes = parse_size(row["DB SIZE"]), parse_size(row["IN USE"])
+        return cls(row["MEMBER"], row["LEADER"], row["ERRORS"], *versions, *sizes)
 
     @property
     def own_errors(self) -> str:
@@ -59,6 +72,12 @@ class Etcd:
     members: tuple[EtcdMember, ...]
     statuses: Mapping[str, EtcdStatus]
     alarms: tuple[str, ...] = ()
+    # The address of the control plane through which the members were read.
+    via: str = ""
+
+    @property
+    def is_full(self) -> bool:
+        return any(alarm.startswith("NOSPACE") for alarm in self.alarms)
 
     @property
     def voters(self) -> list[EtcdMember]:

@@ -48,7 +48,7 @@ def _with_statuses(talos: TalosApi, via: str, members: Sequence[EtcdMember]) -> 
         alarms = talos.etcd_alarms(via)
     except (Unreachable, RpcError) as error:
         alarms = [f"list unreadable ({error})"]
-    return Etcd(tuple(members), statuses, tuple(alarms))
+    return Etcd(tuple(members), statuses, tuple(alarms), via)
 
 
 def member_blocker(session: Session, node: Node, node_name: str | None) -> str | None:

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 
 from ..._base.errors import Problem
-from ..._base.yaml_text import dig
+from ..._talos.etcd_space import NO_QUOTA, QUOTA_FLAG, configured_quota
 from ..._talos.machine_config import MachineConfig
 
-FLAG, DEFAULT_QUOTA = "quota-backend-bytes", 2 * 1024**3
 # A compacted copy has no free pages, so it grows with the first writes of the restore itself.
 ROOM_TO_GROW = 0.1
 # Talos 1.14 has no `--mode reboot`, and etcd reads its flags only as it starts.
 REMEDY = (
-    f"Raise {FLAG} in cluster.etcd.extraArgs with a patch. Give that patch to each configured control plane "
+    f"Raise {QUOTA_FLAG} in cluster.etcd.extraArgs with a patch. Give that patch to each configured control plane "
     "with `talosctl patch machineconfig`, and then run `talosctl reboot --wait=false` for it."
 )
 
 
 def quota_problems(config: MachineConfig | None, size: int, *, is_compacted: bool) -> Iterator[Problem]:
-    if (quota := _quota(config)) is None:
+    if (quota := configured_quota(config)) == NO_QUOTA:
         return
     if size >= quota:
         cause = f"its {size} bytes exceed etcd's quota of {quota}, so the new etcd would take no writes"
@@ -28,15 +27,3 @@ def quota_problems(config: MachineConfig | None, size: int, *, is_compacted: boo
             "so the new etcd would soon be full again"
         )
         yield Problem("talos_snapshot", cause, REMEDY)
-
-
-def _quota(config: MachineConfig | None) -> int | None:
-    """A negative value turns the quota off, and 0 stands for the default. Of a list of values, the last one counts."""
-    stated = dig(config and config.main, "cluster", "etcd", "extraArgs", FLAG)
-    if isinstance(stated, list) and stated:
-        stated = stated[-1]
-    try:
-        quota = int(str(stated), 0)
-    except ValueError:
-        return DEFAULT_QUOTA
-    return None if quota < 0 else quota or DEFAULT_QUOTA
