@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from ..._base.commands import command
 from ..._base.errors import name_some
 from ..._contracts.guard import Limit
 from ..._inventory.cluster import Node
@@ -15,7 +16,7 @@ from .store import Records
 
 MAINTENANCE = "maintenance"
 
-Purpose = Literal["upgrade", "reboot", "kubelet"]
+Purpose = Literal["upgrade", "reboot", "kubelet", "reinstall"]
 # begun: the machine is untouched. changing: it was, or is about to be, told to change. changed: that is verified.
 Progress = Literal["begun", "changing", "changed"]
 
@@ -35,6 +36,20 @@ class Maintenance(BaseModel):
     renames: bool = False
     # Its staged config must stay even if the reboot does not happen.
     stays_staged: bool = False
+    # In a reinstall: Talos's node ID from before the reset, which a wipe of STATE replaces. It is empty if the machine
+    # was found wiped. And the user volumes that the new system has to find again.
+    old_node_id: str = ""
+    volumes: list[str] = []
+
+    @property
+    def is_reinstalling(self) -> bool:
+        """Whether a reinstall may have wiped the machine, and has not yet verified its new system."""
+        return self.purpose == "reinstall" and self.step == "changing"
+
+    def finishing_command(self, host: str) -> str:
+        if self.purpose == "reinstall":
+            return command("reinstall", host, confirm=host)
+        return command("upgrade", host)
 
     def has_rebooted(self, boot_id: str) -> bool:
         return self.old_boot not in ("", boot_id)
