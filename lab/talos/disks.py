@@ -63,6 +63,7 @@ class Disk:
     transport: str = ""
     readonly: bool = False
     partitions: dict[str, int] = field(default_factory=dict)
+    # How often its partition table was erased. The filesystems that are made on it afterwards have other UUIDs.
     wipes: int = 0
     # What Talos's prober finds on a disk without partitions, such as `bluestore`.
     signature: str = ""
@@ -70,8 +71,8 @@ class Disk:
     signatures: dict[str, str] = field(default_factory=dict)
     # Talos's prober does not know an MBR, so only the kernel sees the partitions of such a disk.
     has_mbr: bool = False
-    # For each volume whose keys are all locked to STATE, the salt that went into them.
-    salts: dict[str, str] = field(default_factory=dict)
+    # For each encrypted volume, the keys that open it: each one's passphrase or board, and its salt from STATE.
+    key_slots: dict[str, set[tuple[str, str]]] = field(default_factory=dict)
     # Whether it supports TRIM, and how long it takes to overwrite.
     discards: bool = True
     seconds_to_zero: float = 0
@@ -81,15 +82,15 @@ class Disk:
     traits: dict[str, Any] = field(default_factory=dict)
 
     def clear(self) -> None:
-        self.partitions, self.signatures, self.salts = {}, {}, {}
+        self.partitions, self.signatures, self.key_slots = {}, {}, {}
         self.signature, self.has_mbr = "", False
+        self.wipes += 1
 
     def wipe(self) -> None:
         """Talos's fast wipe asks for a discard, and overwrites only the first and the last MiB."""
         self.clear()
         if self.discards:
             self.label_copies.clear()
-        self.wipes += 1
 
     @property
     def path(self) -> str:
@@ -180,6 +181,8 @@ class Storage:
 
     def __init__(self, serial: str) -> None:
         self.system: Disk | None = None
+        # It stands for the board's UUID and TPM, to which every kind of key but a static one is tied.
+        self.board = serial
         # What workloads have written to EPHEMERAL, by path.
         self.files: dict[str, bytes] = {}
         # Talos finds a volume once in a boot, so a new selector moves none before the next.
@@ -220,6 +223,17 @@ class Storage:
         self.files.clear()
         self._renew_state()
 
+    def pull(self, disk: Disk) -> None:
+        """Linux names disks in the order in which it finds them, so the first data disk gets the free name."""
+        self.disks.remove(disk)
+        if heir := next((each for each in self.disks if each.partitions or each.signature), None):
+            heir.name = disk.name
+
+    @property
+    def osds(self) -> list[str]:
+        prepared = ((disk, label) for disk in self.disks for label in disk.signatures)
+        return [Volume(label, "", disk).uuid for disk, label in prepared if disk.signatures[label] == "bluestore"]
+
     def wipe_partition(self, label: str) -> None:
         if label == "STATE":
             self._renew_state()
@@ -227,7 +241,7 @@ class Storage:
             self.files.clear()
         for disk in self.disks:
             if label not in FIXED_PARTITIONS:
-                for table in (disk.partitions, disk.signatures, disk.salts):
+                for table in (disk.partitions, disk.signatures, disk.key_slots):
                     table.pop(label, None)
                 if disk.discards:
                     disk.label_copies.discard(label)
@@ -261,9 +275,13 @@ class Storage:
             volume.disk.signature = "luks"
         else:
             volume.disk.signatures[volume.label] = "luks"
-        is_locked_to_state = all(key.get("lockToState") for key in keys)
-        if is_locked_to_state and volume.disk.salts.setdefault(volume.label, self.salt) != self.salt:
+        at_hand = {
+            (dig(key, "static.passphrase", self.board), self.salt if key.get("lockToState") else "") for key in keys
+        }
+        if at_hand.isdisjoint(volume.disk.key_slots.get(volume.label, at_hand)):
             return Volume(volume.label, volume.target, error="error opening encrypted volume: no key opens it")
+        # Once it is open, Talos enrols the config's keys and drops the others.
+        volume.disk.key_slots[volume.label] = at_hand
         return volume
 
     def _take_whole_disk(self, label: str, target: str, matched: list[Disk]) -> Volume:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab import clock
+from lab.kube.longhorn.folders import Folders
 from lab.kube.objects import Object, dig, labels_of, new, now, workload
 from lab.kube.operators import rook_charts
 from lab.kube.operators.base import Operator
@@ -51,8 +52,9 @@ class Rook(Operator):
     api_version = "ceph.rook.io/v1"
     kinds = _KINDS
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, folders: Folders | None = None) -> None:
         super().__init__(runtime)
+        self._folders = folders or Folders()
         self._checked = 0.0
         self._draining: str | None = None
         self._is_available = False
