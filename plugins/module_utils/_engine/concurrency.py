@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from typing import Any
 
 from .._base.commands import command
 from .._base.errors import DeadlineExpired, Problem, Refusal, name_some
@@ -16,8 +17,10 @@ from .._cluster.record.maintenance import (
     concurrency_blockers,
     in_maintenance,
     maintenance_of,
+    update_maintenance,
 )
 from .._cluster.record.service import GATE_LOCK, claim, read_record
+from .._cluster.record.wave_numbers import wave_of
 from .._cluster.session import Session
 from .._inventory.cluster import Node
 from .window import warn_of_closed_window, window_has_closed
@@ -37,18 +40,21 @@ def enter_maintenance(session: Session, node: Node, purpose: Purpose, hosts: Col
     A node that a killed run left in maintenance stays in it. `hosts` are all hosts of the run.
     """
     has_entered = False
+    position: dict[str, Any] = {"run": session.controller.run_id, **wave_of(session, node)}
 
     def blockers() -> list[str]:
         nonlocal has_entered
         with session.exclusive(GATE_LOCK):
             record = read_record(session)
             has_entered = maintenance_of(record.node(node.name)) is not None
+            if has_entered:
+                update_maintenance(session.records, node, **position)
             if has_entered or window_has_closed(session):
                 return []
             _refuse_if_waiting_cannot_help(session, node, record, hosts)
             if found := list(_blockers(session, node, record)):
                 return found if wait else []
-            maintenance = Maintenance(purpose=purpose, inherited=list(record.entry(node.name).journal))
+            maintenance = Maintenance(purpose=purpose, inherited=list(record.entry(node.name).journal), **position)
             claim(session, node, purpose, MAINTENANCE, maintenance.model_dump(by_alias=True))
             has_entered = True
             return []

@@ -36,6 +36,10 @@ class Maintenance(BaseModel):
     renames: bool = False
     # Its staged config must stay even if the reboot does not happen.
     stays_staged: bool = False
+    # For status on other machines: the run that last worked on it, and in which of how many waves, or 0 for none.
+    run: str = ""
+    wave: int = 0
+    waves: int = 0
     # In a reinstall: Talos's node ID from before the reset, which a wipe of STATE replaces. It is empty if the machine
     # was found wiped. And the user volumes that the new system has to find again.
     old_node_id: str = ""
