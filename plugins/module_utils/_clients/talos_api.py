@@ -28,6 +28,8 @@ READS = (
     "read",
     "logs",
     "processes",
+    "mounts",
+    "dmesg",
     "containers",
     "etcd members",
     "etcd status",
@@ -161,6 +163,17 @@ class TalosApi:
             found.setdefault(address, []).append(resource)
         return found
 
+    def lines_from_many(self, via: str, addresses: Sequence[str], command: str) -> dict[str, list[str]]:
+        """Run a command that prints a table in one process. Return each node's rows, without the column NODE."""
+        nodes = {self.transport.locate(address): address for address in addresses}
+        output = self._run(self.program_for(via), [command], via, list(nodes), timeout=20 + len(nodes))
+        found: dict[str, list[str]] = {}
+        for line in output.stdout.splitlines():
+            node, _, row = line.partition(" ")
+            if node in nodes:
+                found.setdefault(nodes[node], []).append(row.strip())
+        return found
+
     def get_each(
         self, via: str | None, requests: Collection[tuple[str | Probe, Query]]
     ) -> dict[tuple[str | Probe, Query], list[Resource]]:
@@ -200,6 +213,11 @@ class TalosApi:
             lines = [row["NAME"] for row in parse_table(output.stdout)]
         return [name for name in lines if name not in ("", ".") and not LIST_HEADER.fullmatch(name)]
 
+    def list_on_many(self, via: str, addresses: Sequence[str], path: str) -> list[dict[str, str]]:
+        """Return the rows of `list --long` for many nodes, from one process. Nodes that did not answer have none."""
+        nodes = [self.transport.locate(address) for address in addresses]
+        return parse_table(self._run(self.program_for(via), ["list", path, "--long"], via, nodes, timeout=20).stdout)
+
     def running_containers(self, address: str) -> set[str]:
         """Return the IDs of the pods' running containers, which Talos cuts to SHORT_CONTAINER_ID characters."""
         return set(RUNNING_CONTAINER.findall(self.call(address, "containers", "--kubernetes").stdout))
@@ -218,8 +236,7 @@ class TalosApi:
     def etcd_status(self, address: str, via: str) -> EtcdStatus:
         output = self.call(address, "etcd", "status", via=via, timeout=20)
         for row in parse_table(output.stdout):
-            versions = row.get("STORAGE", ""), row.get("PROTOCOL", "")
-            return EtcdStatus(row["MEMBER"], row["LEADER"], row["ERRORS"], *versions)
+            return EtcdStatus.parse(row)
         raise _failure(("etcd", "status"), address, output.stderr)
 
     def etcd_alarms(self, address: str) -> list[str]:

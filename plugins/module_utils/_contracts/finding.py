@@ -59,6 +59,8 @@ class Finding:
     breaks: frozenset[Layer] = frozenset()
     # The same, on every host and for the cluster as a whole.
     breaks_everywhere: frozenset[Layer] = frozenset()
+    # It needs a remedy of its own even if an earlier finding explains it, so it never becomes a symptom.
+    stands_alone: bool = False
     symptoms: tuple["Finding", ...] = ()
 
     @classmethod

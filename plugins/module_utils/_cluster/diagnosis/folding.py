@@ -13,7 +13,7 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
     """Return the causes, most basic first, and warnings last. Within a layer, they keep the order that they came in."""
     causes: list[Finding] = []
     for finding in sorted(dict.fromkeys(findings), key=lambda each: each.layer):
-        explaining = _explaining(causes, finding)
+        explaining = [] if finding.stands_alone else _explaining(causes, finding)
         for index in explaining:
             causes[index] = replace(causes[index], symptoms=(*causes[index].symptoms, finding, *finding.symptoms))
         if not explaining:

@@ -45,11 +45,11 @@ def probe(session: Session, node: Node) -> Probe:
 
 def probe_all(session: Session, nodes: Sequence[Node]) -> dict[Node, Probe]:
     talos = session.talos
-    listening = in_parallel(lambda node: _probe_certificate(talos, node), nodes, SOCKET_WORKERS)
+    listening = in_parallel(lambda node: probe_certificate(talos, node), nodes, SOCKET_WORKERS)
     return in_parallel(lambda node: classify(talos, listening[node]), nodes)
 
 
-def _probe_certificate(talos: TalosApi, node: Node) -> Probe:
+def probe_certificate(talos: TalosApi, node: Node) -> Probe:
     causes = []
     for address in filter(None, dict.fromkeys([node.address, node.settings.maintenance_address])):
         try:
@@ -96,7 +96,10 @@ def probe_problem(session: Session, node: Node, found: Probe) -> Problem:
     if found.remedy:
         return Problem(found.address, found.detail, found.remedy, (node.name,))
     if found.access is Access.UNREACHABLE:
-        remedy = f"If it is booting, run again. Otherwise leave it out with --limit, or run {command('remove', HOST)}."
+        remedy = (
+            "If it is booting, run again. Otherwise leave it out with --limit. If its system disk has died, replace "
+            f"that and run {command('reinstall', HOST)}. If it is gone for good, run {command('remove', HOST)}."
+        )
         return Problem("ansible_host", found.detail, f"{remedy} {HALTING_ISO}", (node.name,))
     if not session.has_bundle:
         cause = "it does not exist, but the node is already configured"
@@ -128,7 +131,7 @@ def observe_all(session: Session, probes: Mapping[Node, Probe], *, with_config: 
     proxy = next((probes[node].address for node in members if node.is_controlplane), None)
     answers = session.talos.get_each(proxy, [(probes[node], query) for node in queries for query in queries[node]])
     machines = {
-        node: _machine(probes[node], {query: answers[probes[node], query] for query in asked})
+        node: machine_from(probes[node], {query: answers[probes[node], query] for query in asked})
         for node, asked in queries.items()
     }
     configs = (config for each in machines.values() for config in (each.config, each.staged) if config)
@@ -142,10 +145,10 @@ def observe_all(session: Session, probes: Mapping[Node, Probe], *, with_config: 
 
 def observe_blank(talos: TalosApi, found: Probe) -> Machine:
     """Read a machine in maintenance mode, which needs no cluster."""
-    return _machine(found, {query: talos.get(found, *query) for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK)})
+    return machine_from(found, {query: talos.get(found, *query) for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK)})
 
 
-def _machine(found: Probe, answers: Mapping[Query, list[Resource]]) -> Machine:
+def machine_from(found: Probe, answers: Mapping[Query, list[Resource]]) -> Machine:
     specs = {query: resources[0].spec for query, resources in answers.items() if resources}
     configs = {resource.id: MachineConfig(resource.spec) for resource in answers.get(CONFIGS, ())}
     specs[CONFIGS] = active = configs.get(MAIN)
