@@ -14,6 +14,7 @@ from ansible.template import trust_as_template
 from ansible.utils.display import Display
 
 from ..module_utils._base.errors import Problem, Refusal, TalosError
+from ..module_utils._base.runs import run_id
 from ..module_utils._clients.sockets import addresses_of
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import named_values
@@ -39,7 +40,8 @@ class AnsibleController:
         job = next((inventory.task_vars[name] for name in AWX_JOB_VARIABLES if name in inventory.task_vars), None)
         self.under_awx = job is not None or "AWX_PRIVATE_DATA_DIR" in os.environ
         owner = f"AWX job {job}" if job is not None else f"{os.environ.get('USER', 'ansible')}@{socket.gethostname()}"
-        self.run_id = f"{owner} ({self.scratch.name})"
+        is_ad_hoc = "module_name" in context.CLIARGS
+        self.run_id = run_id(owner, () if is_ad_hoc else context.CLIARGS.get("args") or (), self.scratch.name)
         self.pid = run_pid()
         self.forks = int(inventory.task_vars.get("ansible_forks", constants.DEFAULT_FORKS))
         own_variables = inventory.variables(inventory.task_vars["inventory_hostname"])
