@@ -69,10 +69,10 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         explain: Callable[[TalosError], str] = str
         try:
             with contextlib.closing(self._context(params, task_vars, redactor)) as context:
-                explain = context.controller.explain
+                explain = context.explain
                 result = {"changed": False, **self.module.run(plain(params), context)}
         except TalosError as error:
-            result = {"failed": True, "msg": explain(error)}
+            result = {**error.result, "failed": True, "msg": explain(error)}
             if isinstance(error, Refusal):
                 result["problems"] = [problem.as_result() for problem in error.problems]
         except AnsibleError:

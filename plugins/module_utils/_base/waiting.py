@@ -22,6 +22,13 @@ INCIDENTAL = re.compile(
 )
 
 
+class GaveUp(DeadlineExpired):
+    def __init__(self, wait: str, left: str) -> None:
+        """`wait` names what was waited for and what blocked it, and `left` the state that things are in."""
+        super().__init__(f"{wait}. {left}".rstrip())
+        self.wait = wait
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
@@ -72,7 +79,7 @@ def wait_for(
             # Callers draw conclusions about a node from an expired wait.
             if proxy_failure:
                 raise proxy_failure
-            raise DeadlineExpired(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker}. {left}".rstrip())
+            raise GaveUp(f"Gave up after {timeout:.0f} s waiting for {what}: {blocker.rstrip('.')}", left)
         if gist(blocker) != said or now - said_at > HEARTBEAT:
             waited = now - deadline + timeout
             progress = f" ({duration(waited)} of {duration(timeout)})" if waited >= 1 else ""

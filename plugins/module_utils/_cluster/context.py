@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .._base.controller import Controller
-from .._base.errors import Problem, Refusal, did_you_mean, refuse_if_any
+from .._base.errors import Problem, Refusal, TalosError, did_you_mean, refuse_if_any
 from .._base.proxy import ProxyAddress
 from .._clients.transport import Transport
 from .._config.redaction import Redactor
@@ -17,6 +17,7 @@ from .._inventory.cluster import Cluster, Node
 from .._inventory.hosts import InventoryHost, duplicate_problems, load_clusters, unknown_variables
 from .._inventory.settings import parse_variables
 from .._inventory.variables.proxy import ProxyVariable
+from .diagnosis.expired_waits import with_findings
 from .machines.names import with_addresses
 from .repository.secret_files import protect_secret_files
 from .session import Credentials, Session
@@ -113,7 +114,15 @@ class Context:
 
     def open(self, cluster: Cluster, check_mode: bool, **options: Any) -> Session:
         tools = self.presets, self.controller, self._through(cluster.settings.proxy), self.redactor
-        return Session(cluster, *tools, check_mode, credentials=self.credentials, **options)
+        return Session(
+            cluster, *tools, check_mode, credentials=self.credentials, with_findings=with_findings, **options
+        )
+
+    def explain(self, error: TalosError) -> str:
+        """Return the message with which the task fails. After a wait that has given up, it has the findings."""
+        for session in self._opened:
+            error.args = (session.with_findings(str(error)),)
+        return self.controller.explain(error)
 
     @property
     def session(self) -> Session:

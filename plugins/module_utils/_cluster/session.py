@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from .._base.certificates import ClientIdentity
 from .._base.commands import command
 from .._base.controller import Controller
 from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable, refuse_if_any
-from .._base.waiting import Judge, Seen, wait_for
+from .._base.waiting import GaveUp, Judge, Seen, wait_for
 from .._clients.chart_store import ChartStore
 from .._clients.files import cache_folder, write_new
 from .._clients.helm import Helm
@@ -105,6 +105,7 @@ class Session:
         all_nodes: Callable[[], Sequence[Node]] | None = None,
         warn: Callable[[Problem], None] | None = None,
         patch_files: Callable[[Cluster, Controller, UserFiles], PatchFiles] = PatchFiles,
+        with_findings: Callable[["Session", str], str] = lambda session, message: message,
     ) -> None:
         self.cluster = cluster
         self.settings = cluster.settings
@@ -115,7 +116,10 @@ class Session:
         self.controller = controller
         self.transport = transport
         self.redactor = redactor
-        self.warn = warn or (lambda problem: controller.warn(str(problem)))
+        # A message that repeats the words of one of these waits is given the findings of a diagnosis.
+        self.expired_waits: list[str] = []
+        self.with_findings = partial(with_findings, self)
+        self.warn = warn or (lambda problem: controller.warn(self.with_findings(str(problem))))
         self.check_mode = check_mode
         self._claiming = clock.current().lock()
         self._journal_checked_for: Collection[str | None] | None = None
@@ -364,7 +368,11 @@ class Session:
     def wait(
         self, what: str, look: Callable[[], Seen], judge: Judge | None = None, *, timeout: float = 0, left: str = ""
     ) -> Seen:
-        return wait_for(what, look, timeout or self.settings.wait_timeout, self.say, left, judge)
+        try:
+            return wait_for(what, look, timeout or self.settings.wait_timeout, self.say, left, judge)
+        except GaveUp as error:
+            self.expired_waits.append(error.wait)
+            raise
 
     def read_with_retries(self, what: str, read: Callable[[], Seen], *, left: str = "") -> Seen:
         """Call `read` until it gets an answer, and return that."""

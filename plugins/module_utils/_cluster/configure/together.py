@@ -46,6 +46,7 @@ class _Work:
         try:
             return step(plan)
         except TalosError as error:
+            error.args = (self.session.with_findings(str(error)),)
             self.failures[plan.node.name] = self.session.controller.explain(error)
             return False
 

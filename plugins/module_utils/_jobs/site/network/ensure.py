@@ -110,10 +110,9 @@ def predicted_status(session: Session, state: CniState, before: Status) -> Statu
 
 
 def wait_until_ready(session: Session, state: CniState, node_names: Sequence[str], owner: str) -> None:
-    agent = certain(session.network.agent)
-    left = f"See: kubectl --namespace {agent.namespace} describe pods --selector {agent.pods}."
+    left = ""
     if owner != OURS:
-        left = f"{owner} owns {session.network.name}, so this task wrote to none of its objects. {left}"
+        left = f"{owner} owns {session.network.name}, so this task wrote to none of its objects."
     if owner == session.gitops.name:
         left += f" If {owner} cannot work without the pod network, {command('site')} puts missing agents back."
     session.wait(session.network.name, lambda: _diagnosis(session, state, node_names), left=left)

@@ -51,10 +51,7 @@ from .through_gitops import (
 OBJECTS = "bronze.talos/cni-objects"
 SYNC_CNI = "sync-cni"
 CNI_CONFIG_FOLDER = "/etc/cni/net.d"
-LEFT = (
-    "See: kubectl --namespace kube-system get pods. "
-    f"Correct the cause, or take the change back, and run {command('site')}."
-)
+LEFT = f"Correct the cause, or take the change back, and run {command('site')}."
 
 
 def hands_off(session: Session, owner: Ownership) -> str:
