@@ -30,6 +30,7 @@ MACHINE_FAULTS = {
     "etcd-alarm": "its etcd member raises the NOSPACE alarm",
     "fragile-kubelet": "its kubelet does not come back when a change restarts it",
     "no-pod-status": "Talos cannot read its static pods from its kubelet, as when that has no serving certificate",
+    "old-kubelet-certificates": "the files of its kubelet's certificates are VALUE seconds old (350 days)",
     "clock-ahead": "its clock is VALUE seconds ahead (90)",
     "swap-address": "it trades DHCP leases with the host VALUE",
     "dhcp": "it gets another DHCP lease, which is printed",
@@ -45,10 +46,16 @@ MACHINE_FAULTS = {
     "file": "a workload has left the file VALUE on EPHEMERAL",
     "no-trim": "its disks are hard disks without TRIM, and zeroing one takes VALUE seconds (0)",
     "second-disk": "it gains /dev/sdc, a twin of /dev/sda",
+    "pull-system-disk": "its system disk is taken out, its data disk becomes /dev/sda, and it boots its ISO",
+    "new-board": "its disks move to a board with another UUID and MAC address",
     "pull-disk": "its data disk /dev/nvme0n1 is taken out",
     "swap-disk": "a blank data disk takes the place of /dev/nvme0n1",
     "no-kexec": "it hangs in a reboot or an upgrade that does not go through the firmware",
     "unmounted": "its user volumes fail to mount",
+    "full-disk": "its EPHEMERAL is 98% full",
+    "no-time-server": "its time server does not answer, so after a boot its services wait for the time",
+    "unplugged": "its cable is pulled, so connections to it time out",
+    "hung-api": "its Talos API accepts connections, and answers no call",
 }
 # Those whose value is a number of seconds, with its default.
 TIMED_FAULTS = {
@@ -58,4 +65,5 @@ TIMED_FAULTS = {
     "late-api": 15,
     "late-kubelet": 30,
     "clock-ahead": 90,
+    "old-kubelet-certificates": 350 * 24 * 3600,
 }

@@ -6,18 +6,21 @@ import dataclasses
 import re
 from collections.abc import Callable
 
-from lab import chance
+from lab import chance, clock
 from lab.factory import RELEASE, Image, PullError
 from lab.fault_names import MACHINE_FAULTS, TIMED_FAULTS
 from lab.layout import LabError
 from lab.seam import KUBE_FAULTS
 from lab.site import ENDPOINT_DOWN, QUORUM_LOST, Site
 from lab.talos.disks import Disk, data_disk
-from lab.talos.machine import Machine, Phase
+from lab.talos.endpoint.gateway import ETCD_PORT
+from lab.talos.links import usual_link
+from lab.talos.machine import API_PORT, Machine, Phase
 from lab.talos.sequences import Sequencer
 from lab.talos.slots import Slots
 
 DHCP_POOL_SUBNET = 200
+MACHINE_PORTS = (API_PORT, ETCD_PORT, 6443)
 # What other systems leave on a disk: the signature of each partition, by its label.
 FOREIGN_PARTITIONS = {
     "linux": {"EFI": "vfat", "boot": "extfs", "root": "lvm2-pv"},
@@ -33,14 +36,25 @@ def inject(site: Site, name: str, host: str, value: str) -> str:
     if name in TIMED_FAULTS and not re.fullmatch(r"(\d+(\.\d+)?)?", value):
         raise LabError(f"{name} takes a number of seconds, not {value!r}")
     machine = site.machine(host)
+    machine.fault_began[name] = clock.monotonic()
     # Whoever injects a fault has declared the outage that it causes by itself.
     with site.journal.expecting(QUORUM_LOST), site.journal.expecting(ENDPOINT_DOWN):
         if name in ACTIONS:
             ACTIONS[name](site, machine, value)
         else:
             machine.faults[name] = value
+        _drop_packets(site, but=machine)
         site.changed(machine)
+        _drop_packets(site)
     return machine.lease if name == "dhcp" else ""
+
+
+def _drop_packets(site: Site, but: Machine | None = None) -> None:
+    """A machine's own listeners have to close before its packets are dropped, and may open only afterwards."""
+    unplugged = [each for each in site.machines if "unplugged" in each.faults and each is not but]
+    site.block.drop_packets(
+        [address for each in unplugged for address in each.lan_addresses or [each.lease]], MACHINE_PORTS
+    )
 
 
 def _down(site: Site, machine: Machine, _: str) -> None:
@@ -199,6 +213,24 @@ def _swap_disk(site: Site, machine: Machine, value: str) -> None:
     machine.storage.disks.insert(1, data_disk(chance.token_hex(4).upper()))
 
 
+def _pull_system_disk(site: Site, machine: Machine, value: str) -> None:
+    if not (disk := machine.storage.system):
+        raise LabError(f"pull-system-disk needs a machine with Talos on a disk, and {machine.name} has none")
+    _down(site, machine, value)
+    Sequencer(site, machine).wipe(system_disk=True)
+    machine.storage.pull(disk)
+    _up(site, machine, value)
+
+
+def _new_board(site: Site, machine: Machine, value: str) -> None:
+    _down(site, machine, value)
+    identity = chance.uuid4()
+    machine.uuid = machine.storage.board = str(identity)
+    machine.links = [usual_link("52:54:" + identity.bytes[-4:].hex(":"))]
+    _up(site, machine, value)
+    site.write_machines()
+
+
 ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "down": _down,
     "up": _up,
@@ -218,6 +250,8 @@ ACTIONS: dict[str, Callable[[Site, Machine, str], None]] = {
     "foreign-disk": _foreign_disk,
     "file": _file,
     "second-disk": _second_disk,
+    "pull-system-disk": _pull_system_disk,
+    "new-board": _new_board,
     "pull-disk": _pull_disk,
     "swap-disk": _swap_disk,
 }

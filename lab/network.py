@@ -33,6 +33,10 @@ def authority(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 class Block(ABC):
     """The addresses 127.N.0.0/16 and fd00:1ab:N::/64. The lab's own servers always listen on the former."""
 
@@ -46,6 +50,9 @@ class Block(ABC):
         self.http_authority = f"{ipv4[1]}:{HTTP_PORT}"
         self.api_server = str(ipv4[2])
         self.vip = str(self._networks[0][10])
+        # The addresses at which packets are dropped.
+        self.silent: set[str] = set()
+        self._drains: list[Closable] = []
         self._prefixes = tuple(f"127.{number}." if each is ipv4 else f"fd00:1ab:{number}:" for each in self._networks)
 
     def __contains__(self, address: str) -> bool:
@@ -63,6 +70,18 @@ class Block(ABC):
     def follow_endpoint(self, endpoint: str, vips: Sequence[str], own_addresses: Iterable[str]) -> None:
         """Learn the endpoint, the configs' VIPs and the machines' addresses. The lab's own VIP stays where it is."""
         return
+
+    def drop_packets(self, addresses: Iterable[str], ports: Sequence[int]) -> None:
+        """From now on, a connection to these ports of exactly these addresses is neither accepted nor refused."""
+        while self._drains:
+            self._drains.pop().close()
+        self.silent = set(addresses)
+        self._drains = [each for address in self.silent for port in ports for each in self._drain(address, port)]
+
+    def _drain(self, address: str, port: int) -> list[Closable]:
+        """Linux drops a SYN while the listener's queue is full, and one connection fills this one."""
+        server = socket.create_server((address, port), family=_family(address), backlog=0)
+        return [server, socket.create_connection((address, port))]
 
     @abstractmethod
     def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> Closable:
@@ -124,8 +143,7 @@ class Listener:
 
     def __init__(self, address: str, port: int, accept: Callable[[], Connection]) -> None:
         self._accept = accept
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        self._socket = socket.create_server((address, port), family=family, backlog=512)
+        self._socket = socket.create_server((address, port), family=_family(address), backlog=512)
         self._socket.setblocking(False)
         self._connections: list[Connection] = []
         self._starting: set[asyncio.Task[None]] = set()

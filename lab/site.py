@@ -22,6 +22,7 @@ from lab.talos.config import Config
 from lab.talos.endpoint.gateway import Gateway
 from lab.talos.etcd import Ring
 from lab.talos.machine import Machine, Phase
+from lab.talos.services import unmet_services
 
 log = logging.getLogger(__name__)
 
@@ -188,7 +189,7 @@ class Site:
             # A member publishes its name each time that it starts.
             if machine.etcd and machine.etcd.running and not machine.boot.etcd_was_healthy:
                 machine.etcd.hostname = machine.hostname
-            machine.boot.etcd_was_healthy |= bool(machine.etcd and machine.etcd.healthy)
+            machine.note_etcd_health()
 
     def _refresh(self, machine: Machine, signers: list[Config]) -> None:
         machine.certify(signers)
@@ -229,16 +230,15 @@ class Site:
         if machine.phase is not Phase.RUNNING:
             return []
         unmet = {}
-        if machine.is_controlplane and not (machine.etcd and machine.etcd.healthy):
-            unmet["services"] = "etcd not healthy"
-        elif machine.is_controlplane and not self.gateway.serves(machine):
+        if not machine.is_time_synced:
+            unmet["time"] = "time is not synced"
+        if services := unmet_services(machine):
+            unmet["services"] = services
+        if machine.etcd and machine.boot.etcd_was_healthy and not self.gateway.serves(machine):
             unmet["staticPods"] = f"kube-system/kube-apiserver-{machine.hostname} not ready"
         if not machine.up or machine.hostname not in self._ready_nodes:
-            unmet["nodeReady"] = f'node "{machine.hostname}" is not ready'
-        if not machine.kubelet_is_healthy:
-            unmet["services"] = "kubelet not healthy"
-        if machine.boot.is_settling:
-            unmet["time"] = "time is not in sync"
+            state = "is not ready" if machine.up and machine.has_joined else "status is not available yet"
+            unmet["nodeReady"] = f'node "{machine.hostname}" {state}'
         return [{"name": name, "reason": reason} for name, reason in unmet.items()]
 
     def announce(self, machine: Machine) -> None:

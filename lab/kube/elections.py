@@ -67,7 +67,7 @@ class Elections:
     def _lease(self, program: str) -> Object | None:
         now = clock.now().replace(microsecond=0)
         candidates = [host for host in self._runtime.hosts if _competes(host, program)]
-        lasting = [_identity(host, program) for host in candidates if not _exits_as_leader(host, program)]
+        lasting = [_identity(host, program) for host in candidates if not exit_as_leader(host, program)]
         if lasting:
             if program not in self._terms or self._terms[program].identity not in lasting:
                 self._terms[program] = _Term(lasting[0], now - timedelta(seconds=LEASE_SECONDS))
@@ -100,13 +100,17 @@ def _identity(host: Host, program: str) -> str:
     return f"{host.hostname}_{digest([host.boot_id, static_pod_settings(host.documents, COMPONENTS[program])])}"
 
 
-def _exits_as_leader(host: Host, program: str) -> bool:
-    """The controller manager reads these flags only as it starts its controllers."""
+def exit_as_leader(host: Host, program: str) -> str:
+    """Why it exits, if it does. The controller manager reads these flags only as it starts its controllers."""
     if program != "kube-controller-manager":
-        return False
+        return ""
     settings = Config(host.documents).cluster("controllerManager", default={})
     flags = settings.get("extraArgs") or {}
     # Talos 1.14 always passes the mask size of a family, which may not be combined with the general one.
     has_both_masks = "node-cidr-mask-size" in flags and int(host.talos_version.split(".")[1]) >= 14
     lacks_template = "pv-recycler-pod-template-filepath-nfs" in flags and not settings.get("extraVolumes")
-    return has_both_masks or lacks_template
+    if has_both_masks:
+        return (
+            "Error starting controllers: usage of --node-cidr-mask-size-ipv4 is not allowed with --node-cidr-mask-size"
+        )
+    return "Error starting controllers: could not create NFS recycler pod from file" if lacks_template else ""

@@ -8,10 +8,12 @@ import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from lab.network import Block, Connection
+from lab.network import Block, Closable, Connection
 
 # Always the same, so that configs repeat and the memo knows them. No real lab takes this block.
 NUMBER = 10
+# How long Linux repeats a SYN that nobody answers.
+SYN_SECONDS = 127
 
 
 class MemoryListener:
@@ -56,6 +58,16 @@ class MemoryBlock(Block):
             raise _error(errno.EADDRINUSE)
         self._listeners[address, port] = MemoryListener(accept, lambda: self._listeners.pop((address, port)))
         return self._listeners[address, port]
+
+    def _drain(self, address: str, port: int) -> list[Closable]:
+        return []
+
+    async def reach(self, address: str, port: int) -> MemoryListener:
+        """Like `dial`, but it waits where packets are dropped."""
+        if address in self.silent:
+            await asyncio.sleep(SYN_SECONDS)
+            raise _error(errno.ETIMEDOUT)
+        return self.dial(address, port)
 
     def dial(self, address: str, port: int) -> MemoryListener:
         """Raises ConnectionRefusedError if nothing listens, as a loopback address does."""

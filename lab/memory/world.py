@@ -120,17 +120,17 @@ class World:
 
     async def connect(self, address: str, port: int) -> None:
         if f"{address}:{port}" != self.block.http_authority:
-            self.block.dial(address, port)
+            await self.block.reach(address, port)
 
     async def talos_certificate(self, address: str, port: int) -> bytes:
         """Return, as DER, the certificate that a machine's Talos API shows."""
-        door = self.block.dial(address, port).accept()
+        door = (await self.block.reach(address, port)).accept()
         assert isinstance(door, Door)
         return door.machine.api_identity(self.site.authorities).certificate.public_bytes(Encoding.DER)
 
     async def etcd_greeting(self, address: str, client: TlsClient) -> bytes:
         """Return the first byte that etcd sends to an HTTP/2 client. It has the CAs that the one real etcd would."""
-        self.block.dial(address, ETCD_PORT)
+        await self.block.reach(address, ETCD_PORT)
         trust = self.site.etcd_trust
         server = issue(
             Identity.from_pem(trust.issuer.encode(), trust.key.encode()), "etcd", names=[address]
@@ -146,7 +146,7 @@ class World:
         """One HTTPS request to the VIP or a control plane."""
         parts, cluster = urlsplit(url), self.site.kubernetes
         address = parts.hostname or ""
-        listener = self.block.dial(address, parts.port or 443)
+        listener = await self.block.reach(address, parts.port or 443)
         relay = listener.accept()
         if not isinstance(relay, Relay) or relay.target[1] != cluster.port:
             raise ConnectionResetError(104, "Connection reset by peer")

@@ -22,14 +22,17 @@ from lab.talos.rpc import config as rpc_config
 from lab.talos.rpc import containers as rpc_containers
 from lab.talos.rpc import etcd as rpc_etcd
 from lab.talos.rpc import images as rpc_images
+from lab.talos.rpc import logs as rpc_logs
 from lab.talos.rpc import resources as rpc_resources
 from lab.talos.rpc import storage as rpc_storage
 from lab.talos.rpc import system as rpc_system
 from lab.talos.tls import TlsConnection
 
 # Importing these fills the table of methods.
-HANDLER_MODULES = (rpc_config, rpc_containers, rpc_etcd, rpc_images, rpc_resources, rpc_storage, rpc_system)
+HANDLER_MODULES = (rpc_config, rpc_containers, rpc_etcd, rpc_images, rpc_logs, rpc_resources, rpc_storage, rpc_system)
 COSI = rpc_resources.SERVICE
+# How long grpc-go tries to connect.
+DIAL_SECONDS = 20
 MAINTENANCE_ROLES = frozenset({"os:reader"})
 # What the journal puts before a method's name, which alone would be ambiguous.
 PREFIXES = {COSI: "Resource", "machine.ImageService": "Image", "machine.LifecycleService": "Lifecycle"}
@@ -46,6 +49,11 @@ class Addressees(NamedTuple):
 def describe(error: GRPCError) -> str:
     """As Go prints a gRPC error."""
     return f"rpc error: code = {error.status.name.title().replace('_', '')} desc = {error.message}"
+
+
+def dial_error(address: str, is_silent: bool) -> str:
+    cause = "i/o timeout" if is_silent else "connect: connection refused"
+    return f"Error while dialing: dial tcp {address}:{API_PORT}: {cause}"
 
 
 class Apid:
@@ -102,6 +110,8 @@ class Apid:
         node, nodes = self._addressees(method, addressees)
 
         async def ask(target: str | None, metadata: Reply) -> None:
+            if target in self._site.block.silent:
+                await asyncio.sleep(DIAL_SECONDS)
             async for reply in self._answer(method, self._target(target), request, roles):
                 await deliver(reply | metadata)
 
@@ -138,7 +148,7 @@ class Apid:
         host = node.removesuffix(f":{API_PORT}")
         target, origin = self._site.answering_at(host), self._machine.config
         if not target or not origin:
-            problem = f"Error while dialing: dial tcp {host}:{API_PORT}: connect: connection refused"
+            problem = dial_error(host, host in self._site.block.silent)
         elif not target.boot.has_certificate or target.boot.api_authorities[0] not in origin.accepted_authorities:
             problem = (
                 "authentication handshake failed: tls: failed to verify certificate: "
@@ -157,6 +167,8 @@ class Apid:
             raise GRPCError(Status.UNIMPLEMENTED, f"unknown service {service}")
         name = PREFIXES.get(service, "") + method.name
         journal.call(target.name, name, known.write, _detail(method, request))
+        while "hung-api" in target.faults:
+            await asyncio.sleep(1)
         _authorise(target, known, roles)
         call = Call(self._site, target, request, roles if target.config else MAINTENANCE_ROLES)
         try:

@@ -19,7 +19,9 @@ UNBOOTABLE = "unbootable"
 async def pull(site: Site, machine: Machine, reference: str) -> None:
     """Only installers can be missing from their registry; the lab takes every other image to exist."""
     if "no-mirror" in machine.faults:
-        raise PullError(f'failed to pull image "{reference}": failed to resolve reference: mirror.lab: not found')
+        error = f'failed to pull image "{reference}": failed to resolve reference: mirror.lab: not found'
+        machine.log(f"retrying error: {error}")
+        raise PullError(error)
     if "installer" in reference:
         site.factory.pull(reference)
     await asyncio.sleep(machine.seconds_of("slow-pull", PULL_SECONDS))

@@ -56,6 +56,7 @@ class Boot:
     """What a machine forgets when it loses power."""
 
     id: str = field(default_factory=lambda: str(chance.uuid4()))
+    began: float = field(default_factory=clock.monotonic)
     config: Config | None = None
     config_version: int = 1
     applied: bool = False
@@ -71,6 +72,7 @@ class Boot:
     ephemeral: str = "ready"
     mounted: bool = False
     is_settling: bool = False
+    has_synced_time: bool = False
     # The volumes whose disks were pulled. They stay mounted, and are not provisioned again in this boot.
     stale_volumes: dict[str, Volume] = field(default_factory=dict)
     install_error: str = ""
@@ -87,9 +89,13 @@ class Boot:
     etcd_gave_up: bool = False
     etcd_start: asyncio.Task[None] | None = None
     etcd_was_healthy: bool = False
+    etcd_is_healthy: bool = False
+    etcd_health_changed: float = 0
     left_etcd: bool = False
     recovery_snapshot: bytes | None = None
     events: list[Event] = field(default_factory=list)
+    # What Talos has written to the kernel's log about single events, each with its moment.
+    messages: list[tuple[float, str]] = field(default_factory=list)
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -117,6 +123,8 @@ class Machine:
         self.storage = Storage(self.serial)
         self.maintenance_identity = pki.issue(None, "maintenance")
         self.faults: dict[str, str] = {}
+        # When each fault was last injected, on the lab's monotonic clock.
+        self.fault_began: dict[str, float] = {}
 
         self.medium = medium
         self.slots: Slots | None = None
@@ -166,6 +174,14 @@ class Machine:
     def clock(self) -> datetime.datetime:
         return clock.now() + datetime.timedelta(seconds=self.seconds_of("clock-ahead"))
 
+    def time_at(self, moment: float) -> datetime.datetime:
+        """What its clock showed at a moment of the lab's monotonic clock."""
+        return self.clock - datetime.timedelta(seconds=clock.monotonic() - moment)
+
+    @property
+    def is_time_synced(self) -> bool:
+        return self.boot.has_synced_time and not self.boot.is_settling
+
     def seconds_of(self, fault: str, usual: float = 0) -> float:
         """The value of a fault that takes a number of seconds."""
         return float(self.faults[fault] or TIMED_FAULTS[fault]) if fault in self.faults else usual
@@ -203,17 +219,21 @@ class Machine:
     @property
     def addresses(self) -> list[str]:
         """Those of its addresses at which the LAN reaches it."""
+        return [] if "unplugged" in self.faults else self.lan_addresses
+
+    @property
+    def lan_addresses(self) -> list[str]:
         held = (prefix.partition("/")[0] for prefix in self.prefixes)
         return [address for address in held if address in self._block]
 
     @property
     def address(self) -> str:
-        return next(iter(self.addresses), self.lease)
+        return next(iter(self.lan_addresses), self.lease)
 
     @property
     def booted(self) -> bool:
         """Whether the services of a configured machine run, and others can reach them."""
-        return self.boot.mounted and bool(self.addresses)
+        return self.boot.mounted and self.boot.has_synced_time and bool(self.addresses)
 
     @property
     def up(self) -> bool:
@@ -259,6 +279,10 @@ class Machine:
         readable = (each for each in self.provisioned if each.label not in self.boot.stale_volumes)
         return {volume.target: volume.uuid for volume in readable if volume.target in self.volumes}
 
+    @property
+    def osds(self) -> list[str]:
+        return self.storage.osds
+
     def prepare_osd(self, device: str) -> bool:
         return self.storage.prepare_osd(device.removeprefix("/dev/disk/by-partlabel/"))
 
@@ -271,7 +295,8 @@ class Machine:
         waits_for_etcd = self.is_controlplane and not self.boot.etcd_was_healthy
         if self.phase is Phase.INSTALLING and self.config and self.config.unattended_install:
             return "booting"
-        is_booting = self.phase is Phase.RUNNING and (waits_for_etcd or not self.boot.mounted)
+        has_started = self.boot.mounted and self.boot.has_synced_time
+        is_booting = self.phase is Phase.RUNNING and (waits_for_etcd or not has_started)
         return "booting" if is_booting else self.phase.value
 
     def activate(self, config: Config) -> None:
@@ -301,6 +326,15 @@ class Machine:
             self.restart_kubelet()
             self.boot.kubelet_settings, self.boot.kubelet_is_broken = settings, "fragile-kubelet" in self.faults
 
+    def log(self, message: str) -> None:
+        self.boot.messages.append((clock.monotonic(), message))
+
+    def note_etcd_health(self) -> None:
+        boot, is_healthy = self.boot, bool(self.etcd and self.etcd.healthy)
+        if is_healthy != boot.etcd_is_healthy:
+            boot.etcd_is_healthy, boot.etcd_health_changed = is_healthy, clock.monotonic()
+        boot.etcd_was_healthy |= is_healthy
+
     def emit(self, kind: str, actor: str = "", **fields: Any) -> None:
         self.boot.events.append(Event(kind, fields, actor))
         self.boot.wake_watchers()
@@ -308,6 +342,7 @@ class Machine:
     def follow_config(self) -> None:
         """Take the addresses and mount the volumes that the active config asks for."""
         config = self.config
+        self.boot.has_synced_time |= "no-time-server" not in self.faults
         addressing = Addressing(config, self.links) if config else None
         static = addressing.static_addresses if addressing else []
         self.prefixes = [str(ipaddress.ip_interface(prefix)) for prefix in static]

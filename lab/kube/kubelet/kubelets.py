@@ -142,12 +142,12 @@ class Kubelets:
         name, start = name_of(node), (host.boot_id, host.kubelet_started)
         if self._reporters.get(name) == start:
             return node
-        (ready,) = node["status"]["conditions"]
+        ready, *others = node["status"]["conditions"]
         if ready.get("lastHeartbeatTime") == (moment := now()):
             # The time has whole seconds, and no real kubelet restarts within one.
             self._queue.add_later(name, _HEARTBEAT)
             return node
-        status = {**node["status"], "conditions": [{**ready, "lastHeartbeatTime": moment}]}
+        status = {**node["status"], "conditions": [{**ready, "lastHeartbeatTime": moment}, *others]}
         node = await self._runtime.nodes.set_status(node, status)
         self._reporters[name] = start
         return node

@@ -22,6 +22,7 @@ from lab.seam import Host
 CORDONED_BY_TALOS = "talos.dev/cordoned"
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
+DISK_PRESSURE = "node.kubernetes.io/disk-pressure"
 _EXTENSION_VERSIONS = {"iscsi-tools": "v0.2.0", "util-linux-tools": "2.41.2"}
 _KUBELET_MAY_SET = ("kubernetes.io/hostname", "kubernetes.io/arch", "kubernetes.io/os")
 _KUBELET_DOMAINS = ("kubelet", "node", "topology", "beta", "failure-domain.beta")
@@ -67,6 +68,10 @@ def status(node: Object, host: Host | None, has_network: bool) -> Object:
         return {**previous, "conditions": [condition(previous, "Ready", "Unknown", *silent) | heartbeat]}
     ready = ("KubeletReady", "kubelet is posting ready status")
     waiting = ("KubeletNotReady", "container runtime network not ready: cni plugin not initialized")
+    conditions = [condition(previous, "Ready", has_network, *(ready if has_network else waiting)) | heartbeat]
+    if "full-disk" in host.faults:
+        pressure = ("KubeletHasDiskPressure", "kubelet has disk pressure")
+        conditions.append(condition(previous, "DiskPressure", True, *pressure))
     capacity = {"cpu": "16", "memory": "64Gi", "pods": "110", "ephemeral-storage": "100Gi"}
     return {
         **previous,
@@ -76,7 +81,7 @@ def status(node: Object, host: Host | None, has_network: bool) -> Object:
             *({"type": "InternalIP", "address": address} for address in node_ips(host)),
             {"type": "Hostname", "address": node_name(host)},
         ],
-        "conditions": [condition(previous, "Ready", has_network, *(ready if has_network else waiting)) | heartbeat],
+        "conditions": conditions,
         "nodeInfo": {
             **previous.get("nodeInfo", {}),
             "bootID": host.boot_id,
@@ -126,12 +131,14 @@ def talos_changes(node: Object, host: Host) -> Object:
 
 
 def with_lifecycle_taints(taints: list[Object], node: Object, cordoned: bool) -> list[Object]:
-    wanted = [each for each in taints if each["key"] not in (NOT_READY, UNREACHABLE, UNSCHEDULABLE)]
+    wanted = [each for each in taints if each["key"] not in (NOT_READY, UNREACHABLE, UNSCHEDULABLE, DISK_PRESSURE)]
     ready = condition_of(node.get("status"), "Ready")
     if ready.get("status") != "True":
         key = NOT_READY if ready.get("status") == "False" else UNREACHABLE
         since = {"timeAdded": ready["lastTransitionTime"]} if ready.get("lastTransitionTime") else {}
         wanted += [{"key": key, "effect": "NoSchedule"}, {"key": key, "effect": "NoExecute", **since}]
+    if condition_of(node.get("status"), "DiskPressure").get("status") == "True":
+        wanted.append({"key": DISK_PRESSURE, "effect": "NoSchedule"})
     if cordoned:
         wanted.append({"key": UNSCHEDULABLE, "effect": "NoSchedule"})
     return sorted(wanted, key=lambda each: (each["key"], each["effect"]))

@@ -19,7 +19,7 @@ SHORT_FLAGS = {
 }
 SWITCHES = frozenset(
     {"insecure", "kubernetes", "wait", "force", "graceful", "reboot", "dry-run", "stage", "preserve"}
-    | {"legacy", "drain", "no-reboot", "recover-skip-hash-check"}
+    | {"long", "legacy", "drain", "no-reboot", "recover-skip-hash-check"}
 )
 SECONDS_PER_UNIT = {"h": 3600, "m": 60, "s": 1}
 

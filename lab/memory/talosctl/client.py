@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import functools
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ from lab.memory.talosctl.arguments import Arguments, NotSimulatedError
 from lab.network import Connection
 from lab.site import Site
 from lab.talos import descriptors
-from lab.talos.apid import Addressees, Apid, describe
+from lab.talos.apid import DIAL_SECONDS, Addressees, Apid, describe, dial_error
 from lab.talos.call import Reply
 from lab.talos.machine import API_PORT, Machine
 
@@ -101,6 +102,8 @@ class Client:
         self.arguments = arguments
         self.stdout = bytearray()
         self.stderr = ""
+        # What fails the command once it has printed the rest.
+        self.late_errors: list[str] = []
         self._site = site
         self._block = block
         self._is_insecure = arguments.switch("insecure")
@@ -162,9 +165,32 @@ class Client:
         failed = [each["metadata"] for each in replies if "error" in each.get("metadata", {})]
         if failed:
             raise multi_error([f"{each['hostname']}: {each['error']}" for each in failed])
-        output = descriptors.pool().FindMethodByName(f"{MACHINE_SERVICE}.{name}").output_type
-        kind: Any = message_factory.GetMessageClass(output.fields_by_name["messages"].message_type)
-        return [kind(**each) for each in replies]
+        return [_message(name, each) for each in replies]
+
+    async def call_many(self, name: str, failure: str) -> list[tuple[str, Any]]:
+        """Return the message of each node that answers. The others are a warning, and from 1.14 on fail the command."""
+        if len(self.nodes) < 2:
+            with self.failing_as(failure):
+                return [(self.node_of(each), each) for each in await self.call(name)]
+        if not self.calls_each_node:
+            with failing_as(failure):
+                replies = await self.replies(name, {})
+                failed = [each["metadata"] for each in replies if "error" in each["metadata"]]
+                errors = multi_error([f"{each['hostname']}: {each['error']}" for each in failed])
+                if len(failed) == len(replies):
+                    raise errors
+            self.stderr += f"WARNING: {errors}" if failed else ""
+            answered = (each for each in replies if "error" not in each["metadata"])
+            return [(each["metadata"]["hostname"], _message(name, each)) for each in answered]
+
+        async def ask(node: str) -> list[tuple[str, Any]]:
+            try:
+                return [(node, _message(name, each)) for each in await self.replies(name, {}, node)]
+            except GRPCError as error:
+                self.late_errors.append(f"{FROM_NODE.format(node=node)}: {describe(error)}")
+                return []
+
+        return [each for answer in await asyncio.gather(*map(ask, self.nodes)) for each in answer]
 
     async def check_version(self) -> None:
         """Many commands first ask for the version, to warn of an older server. From 1.14 on, no answer is fatal."""
@@ -193,6 +219,12 @@ class Client:
         if errors:
             raise CommandError("\n".join(errors))
 
+    async def wait_for_silent_endpoints(self) -> None:
+        """Where packets are dropped, only the dial's own timeout ends it."""
+        addresses = {endpoint.removesuffix(f":{API_PORT}") for endpoint in self._endpoints}
+        if addresses and addresses <= self._block.silent:
+            await asyncio.sleep(DIAL_SECONDS)
+
     def connect(self) -> tuple[MemoryListener, Machine]:
         """A streaming command calls this first, because it words a failure to connect differently."""
         if self._connection and not self._connection[0].is_closed:
@@ -211,7 +243,7 @@ class Client:
         try:
             listener = self._block.dial(address, API_PORT)
         except OSError:
-            return f"transport: Error while dialing: dial tcp {address}:{API_PORT}: connect: connection refused"
+            return f"transport: {dial_error(address, address in self._block.silent)}"
         door = listener.accept()
         assert isinstance(door, Door)
         machine = door.machine
@@ -243,6 +275,12 @@ class Client:
             case _:
                 problem = "certificate signed by unknown authority"
         return f"tls: failed to verify certificate: x509: {problem}"
+
+
+def _message(method: str, reply: Reply) -> Any:
+    output = descriptors.pool().FindMethodByName(f"{MACHINE_SERVICE}.{method}").output_type
+    kind: Any = message_factory.GetMessageClass(output.fields_by_name["messages"].message_type)
+    return kind(**reply)
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,14 +11,14 @@ from grpclib import GRPCError
 
 from lab.memory import memo
 from lab.memory.network import MemoryBlock
-from lab.memory.talosctl import etcd, lifecycle, resources, system
+from lab.memory.talosctl import etcd, lifecycle, logs, resources, system
 from lab.memory.talosctl.arguments import Arguments, NotSimulatedError
 from lab.memory.talosctl.client import COMMANDS, Client, Command, CommandError
 from lab.site import Site
 from lab.talos.apid import describe
 
 # Importing these fills the table of commands.
-COMMAND_MODULES = (etcd, lifecycle, resources, system)
+COMMAND_MODULES = (etcd, lifecycle, logs, resources, system)
 
 
 async def run(
@@ -30,8 +30,10 @@ async def run(
     client = Client(site, block, program, _version(program), arguments)
     code = 1
     try:
+        await client.wait_for_silent_endpoints()
         await command.handler(client)
-        code = 0
+        client.stderr += "".join(f"{each}\n" for each in client.late_errors)
+        code = int(bool(client.late_errors))
     except GRPCError as error:
         client.stderr += f"{describe(error)}\n"
     except CommandError as error:

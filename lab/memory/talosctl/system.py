@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from lab.memory.talosctl.arguments import NotSimulatedError
+from datetime import datetime
+
+from grpclib import GRPCError
+
+from lab import clock
 from lab.memory.talosctl.client import Client, CommandError, command, failing_as
 from lab.talos.call import Reply
 
+HALF_YEAR = 6 * 30 * 24 * 3600
 
-def _stream_error(replies: list[Reply]) -> str:
+
+def stream_error(replies: list[Reply]) -> str:
     """apid reports a node's failure as a message of the stream."""
     return next((each["metadata"]["error"] for each in replies if "error" in each.get("metadata", {})), "")
 
@@ -17,7 +23,7 @@ async def download(client: Client, method: str, request: Reply) -> bytes:
         client.connect()
     with failing_as("error reading"):
         replies = await client.replies(method, request)
-        if error := _stream_error(replies):
+        if error := stream_error(replies):
             raise CommandError(error)
     return b"".join(each["bytes"] for each in replies)
 
@@ -27,29 +33,17 @@ async def read(client: Client) -> None:
     client.stdout += await download(client, "Read", {"path": client.arguments.words[0]})
 
 
-@command("logs")
-async def logs(client: Client) -> None:
-    with client.failing_as("error fetching logs"):
-        client.connect()
-    with client.failing_as("error getting logs"):
-        replies = await client.replies(
-            "Logs", {"namespace": "system", "id": client.arguments.words[0], "tail_lines": -1}
-        )
-    if error := _stream_error(replies):
-        raise CommandError(f"ERROR: {error}")
-    for reply in replies:
-        for line in reply["bytes"].decode().splitlines():
-            client.print(f"{client.first_node}: {line}")
-
-
-@command("list")
+@command("list", "long")
 async def list_files(client: Client) -> None:
     request = {"root": next(iter(client.arguments.words), "/"), "recursion_depth": 1}
+    if client.arguments.switch("long"):
+        await _list_long(client, request)
+        return
     with client.failing_as("error fetching logs"):
         client.connect()
     with client.failing_as("error streaming results"):
         replies = await client.replies("List", request)
-    error, files = _stream_error(replies), [each for each in replies if "name" in each]
+    error, files = stream_error(replies), [each for each in replies if "name" in each]
     if any("metadata" in each for each in files):
         client.print_table(
             [["NODE", "NAME"], *([each["metadata"]["hostname"], each["relative_name"]] for each in files)]
@@ -62,6 +56,32 @@ async def list_files(client: Client) -> None:
             client.print_table([["NODE", "NAME"]])
     if error:
         raise CommandError(f"1 error occurred:\n {error}")
+
+
+async def _list_long(client: Client, request: Reply) -> None:
+    """Each node's files are printed, whatever the others answer. Times are local, and have a year only when old."""
+    with client.failing_as("error fetching logs"):
+        client.connect()
+    rows, errors = [["NODE", "MODE", "UID", "GID", "SIZE(B)", "LASTMOD", "LABEL", "NAME"]], []
+    for node in client.nodes if client.calls_each_node else [None]:
+        try:
+            replies = await client.replies("List", request, node)
+        except GRPCError as error:
+            errors.append(f"error from node {node}: rpc error: {error.message}")
+            continue
+        errors += filter(None, [stream_error(replies)])
+        for each in (each for each in replies if "name" in each):
+            modified, is_recent = (
+                datetime.fromtimestamp(each["modified"]).astimezone(),
+                clock.timestamp() - each["modified"] < HALF_YEAR,
+            )
+            when = f"{modified:%b %e %H:%M:%S}" if is_recent else f"{modified:%b %e %Y %H:%M}"
+            host = each.get("metadata", {}).get("hostname") or node or client.first_node
+            mode = "drwx------" if each["is_dir"] else "-rwx------"
+            rows.append([host, mode, 0, 0, each["size"], when, "", each["relative_name"]])
+    client.print_table(rows)
+    if errors:
+        raise CommandError("\n".join(errors))
 
 
 @command("containers", "kubernetes")
@@ -94,29 +114,3 @@ async def processes(client: Client) -> None:
 async def restart(client: Client) -> None:
     with client.failing_as("error restarting process", "error restarting process on node {node}"):
         await client.call("Restart", {"namespace": "system", "id": client.arguments.words[0]})
-
-
-@command("service")
-async def service(client: Client) -> None:
-    match client.arguments.words:
-        case []:
-            await _list_services(client)
-        case [name, "restart"]:
-            with client.failing_as("error starting service"):
-                messages = await client.call("ServiceRestart", {"id": name})
-            client.print_table([["NODE", "RESPONSE"], *([client.node_of(each), each.resp] for each in messages)])
-        case words:
-            raise NotSimulatedError(f"talosctl service {' '.join(words)}")
-
-
-async def _list_services(client: Client) -> None:
-    with client.failing_as("error listing services"):
-        messages = await client.call("ServiceList")
-    rows = [["NODE", "SERVICE", "STATE", "HEALTH", "LAST CHANGE", "LAST EVENT"]]
-    for message in messages:
-        for each in message.services:
-            health = "OK" if each.health.healthy else "Fail"
-            if each.health.unknown:
-                health = "?"
-            rows.append([client.node_of(message), each.id, each.state, health, "0s ago", each.events.events[-1].msg])
-    client.print_table(rows)

@@ -34,14 +34,17 @@ def known_flags() -> frozenset[str]:
     return frozenset(re.findall(r"^\s+(?:-\w, )?--([\w-]+)", usage.stdout.decode(), re.MULTILINE))
 
 
+def denied_flags(minor: int) -> frozenset[str]:
+    return DENIED_FLAGS | {"tls-min-version"} if minor >= 14 else DENIED_FLAGS
+
+
 def starts_api_server(config: Config, minor: int) -> bool:
     flags = config.get("cluster.apiServer.extraArgs", {})
     subnets = config.get("cluster.network.serviceSubnets", [])
     if len({":" in subnet for subnet in subnets}) < len(subnets):
         # It takes at most one of each family.
         return False
-    denied = DENIED_FLAGS | {"tls-min-version"} if minor >= 14 else DENIED_FLAGS
-    return not flags or flags.keys() <= known_flags() - denied
+    return not flags or flags.keys() <= known_flags() - denied_flags(minor)
 
 
 class Gateway:

@@ -6,42 +6,8 @@ import ipaddress
 from typing import Any
 
 from lab.talos.call import Call
-from lab.talos.config import COMPONENTS
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources.types import Specs, resource
-
-EXTENSION_SERVICES = {"iscsi-tools": "ext-iscsid", "qemu-guest-agent": "ext-qemu-guest-agent"}
-
-
-def service_states(machine: Machine) -> dict[str, tuple[str, bool]]:
-    """Each service's state, and whether it is healthy."""
-    names = ["containerd", "machined", "udevd", *(["apid"] if machine.config else [])]
-    if machine.booted:
-        names += ["cri", "kubelet", *(["trustd"] if machine.is_controlplane else [])]
-        names += [EXTENSION_SERVICES[name] for name in machine.extensions if name in EXTENSION_SERVICES]
-    states = {name: ("Running", name != "kubelet" or machine.kubelet_is_healthy) for name in names}
-    if machine.booted and machine.is_controlplane:
-        member = machine.etcd
-        stopped = "Finished" if machine.boot.left_etcd else "Waiting" if member else "Preparing"
-        stopped = "Failed" if machine.boot.etcd_gave_up else stopped
-        states["etcd"] = ("Running", member.healthy) if member and member.running else (stopped, False)
-    return dict(sorted(states.items()))
-
-
-@resource("Services.v1alpha1.talos.dev", "runtime", "running", "healthy", "unknown", extra_aliases=("svc",))
-def services(call: Call) -> Specs:
-    # Talos publishes a service only while it runs.
-    return {
-        name: {"running": True, "healthy": healthy and name[:4] != "ext-", "unknown": name[:4] == "ext-"}
-        for name, (state, healthy) in service_states(call.machine).items()
-        if state == "Running"
-    }
-
-
-@resource("MachineStatuses.runtime.talos.dev", "runtime", "stage", "status.ready")
-def machine_status(call: Call) -> Specs:
-    unmet = call.site.unmet_conditions(call.machine)
-    return {"machine": {"stage": call.machine.stage, "status": {"ready": not unmet, "unmetConditions": unmet}}}
 
 
 @resource("Versions.runtime.talos.dev", "runtime", "version")
@@ -250,18 +216,3 @@ def members(call: Call) -> Specs:
 def manifests(call: Call) -> Specs:
     machine = call.machine
     return call.site.kubernetes.manifests(machine) if machine.config and machine.is_controlplane else {}
-
-
-@resource("StaticPodStatuses.kubernetes.talos.dev", "k8s", "phase", extra_aliases=("podstatus",))
-def static_pods(call: Call) -> Specs:
-    machine = call.machine
-    if not (machine.has_pod_statuses and machine.etcd):
-        return {}
-
-    def status(name: str) -> dict[str, Any]:
-        ready = name != "kube-apiserver" or call.site.gateway.serves(machine)
-        container = {"name": name, "image": call.config.images.get(name, ""), "ready": ready}
-        conditions = [{"type": "Ready", "status": str(ready)}]
-        return {"phase": "Running", "conditions": conditions, "containerStatuses": [container]}
-
-    return {f"kube-system/{name}-{machine.hostname}": status(name) for name in COMPONENTS}

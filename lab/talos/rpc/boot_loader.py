@@ -20,12 +20,5 @@ def efi_variables(machine: Machine) -> dict[str, bytes]:
     return found
 
 
-def controller_log(machine: Machine) -> bytes:
-    """Of all that Talos's controllers log, only the line about the boot loader."""
-    if machine.slots and machine.slots.dropped_fallback_in_this_boot:
-        return b'INFO removing fallback entry {"controller": "runtime.DropUpgradeFallbackController"}\n'
-    return b""
-
-
 def _encoded(entry: str) -> bytes:
     return f"{entry}\0".encode("utf-16-le")

@@ -6,6 +6,7 @@ import asyncio
 
 from grpclib import GRPCError, Status
 
+from lab.talos import pods
 from lab.talos.call import OPERATOR, READER, Call, Reply, rpc
 from lab.talos.machine import Boot, Machine
 
@@ -33,13 +34,11 @@ async def containers(call: Call) -> Reply:
 def _pod_containers(call: Call) -> list[Reply]:
     """Talos lists each pod's sandbox, and its containers with the first 12 characters of their IDs."""
     rows: dict[str, Reply] = {}
-    for pod, status in call.site.kubernetes.containers(call.machine):
-        pod_id = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
-        identity = f"{pod_id}:{status['name']}:{status['containerID'].removeprefix('containerd://')[:12]}"
-        state = "CONTAINER_RUNNING" if "running" in status["state"] else "CONTAINER_EXITED"
-        common = {"namespace": PODS_NAMESPACE, "pod_id": pod_id}
-        rows[pod_id] = {**common, "id": pod_id, "image": "registry.k8s.io/pause:3.10", "status": "SANDBOX_READY"}
-        rows[identity] = {**common, "id": identity, "image": status["image"], "status": state}
+    for each in pods.containers(call.site, call.machine):
+        state = "CONTAINER_EXITED" if each.crash and not each.is_ready else "CONTAINER_RUNNING"
+        common = {"namespace": PODS_NAMESPACE, "pod_id": each.pod}
+        rows[each.pod] = {**common, "id": each.pod, "image": "registry.k8s.io/pause:3.10", "status": "SANDBOX_READY"}
+        rows[each.display] = {**common, "id": each.display, "image": each.image, "status": state}
     return list(rows.values())
 
 

@@ -90,9 +90,11 @@ async def upgrade(call: Call) -> AsyncIterator[Reply]:
 
 @rpc("Processes", READER)
 async def processes(call: Call) -> Reply:
-    """Of all that run, only init and an installer."""
+    """Of all that run, only init, etcd and an installer."""
     running = call.machine.boot.installer
     commands = ["/sbin/init", *(["/bin/installer install --upgrade=true"] if running and not running.done() else [])]
+    if call.machine.etcd and call.machine.etcd.running:
+        commands.append(call.machine.etcd.command_line)
     return {
         "processes": [
             {"pid": pid, "state": "S", "executable": line.split()[0], "args": line}
@@ -104,5 +106,7 @@ async def processes(call: Call) -> Reply:
 async def _run_installer(call: Call, image: Image, said: list[str]) -> int:
     await asyncio.sleep(call.machine.seconds_of("slow-install", INSTALL_SECONDS))
     failure = await installer.upgrade(call.site, call.machine, image)
+    if failure:
+        call.machine.log("installer container exited with code 1")
     said.append(f"Error: {failure}" if failure else f"installation of {image.version} complete")
     return int(failure is not None)

@@ -13,11 +13,11 @@ from lab.talos import descriptors
 from lab.talos.call import ADMIN, READER, Call, Reply, rpc
 from lab.talos.resources import block as block_resources
 from lab.talos.resources import catalogue as resources
-from lab.talos.resources import routing
+from lab.talos.resources import health, routing
 from lab.talos.resources.types import TYPES, ResourceType
 
 # Importing these fills the table of types.
-PROVIDER_MODULES = (block_resources, resources, routing)
+PROVIDER_MODULES = (block_resources, health, resources, routing)
 SERVICE = "cosi.resource.State"
 DEFINITIONS = "ResourceDefinitions.meta.cosi.dev"
 

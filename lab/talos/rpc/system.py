@@ -16,16 +16,17 @@ from grpclib import GRPCError, Status
 
 from lab import clock
 from lab.factory import minor
+from lab.kube.config import Config as KubeConfig
 from lab.talos import descriptors, pki, validation
 from lab.talos.call import ADMIN, OPERATOR, READER, Call, Reply, rpc
 from lab.talos.disks import FIXED_PARTITIONS, Disk
 from lab.talos.etcd import etcd_series
 from lab.talos.machine import Machine, Phase
 from lab.talos.resources.block import folder_volumes
-from lab.talos.resources.catalogue import service_states
 from lab.talos.rpc import boot_loader
 from lab.talos.rpc.etcd import CHUNK, DATABASE, read_database
 from lab.talos.sequences import Sequencer
+from lab.talos.services import service_states
 
 
 @rpc("Version", READER)
@@ -64,7 +65,9 @@ async def client_configuration(call: Call) -> Reply:
 @rpc("Reboot", OPERATOR, write=True)
 async def reboot(call: Call) -> Reply:
     sequencer = Sequencer(call.site, call.machine)
+    call.machine.log(f"reboot via API received. actor id: {sequencer.actor}")
     if call.machine.faults.pop("dropped-reboot", None) is not None:
+        call.machine.log("reboot failed: locked")
         return {"actor_id": sequencer.actor}
     steps = functools.partial(sequencer.reboot, powercycle=call.request.mode != call.request.DEFAULT)
     return {"actor_id": sequencer.begin(Phase.REBOOTING, steps)}
@@ -152,6 +155,8 @@ def _files(call: Call) -> dict[str, bytes | None]:
         files |= {"/var/lib/etcd/member/snap/db": b"", "/var/lib/etcd/member/wal": None}
     if machine.booted and machine.has_joined:
         files["/var/lib/kubelet/pki/kubelet-client-current.pem"] = b""
+        if not KubeConfig(machine.documents).rotates_serving_certificate:
+            files["/var/lib/kubelet/pki/kubelet.crt"] = b""
     if machine.booted:
         files |= call.site.kubernetes.folders.on(machine)
     for disk in machine.storage.disks:
@@ -176,13 +181,6 @@ async def read(call: Call) -> AsyncIterator[Reply]:
         yield {"bytes": content[start : start + CHUNK]}
 
 
-@rpc("Logs", READER)
-async def logs(call: Call) -> AsyncIterator[Reply]:
-    if call.request.id != "controller-runtime":
-        raise GRPCError(Status.UNIMPLEMENTED, f"the lab keeps no log of {call.request.id}")
-    yield {"bytes": boot_loader.controller_log(call.machine)}
-
-
 @rpc("List", READER)
 async def list_files(call: Call) -> AsyncIterator[Reply]:
     files, request = _files(call), call.request
@@ -201,23 +199,12 @@ async def list_files(call: Call) -> AsyncIterator[Reply]:
                 "is_dir": is_directory,
                 "size": len(content or b""),
                 "mode": stat.S_IRWXU | is_directory << 31,
-                "modified": int(clock.timestamp()),
+                "modified": int(clock.timestamp() - _age(call.machine, path)),
             }
 
 
-@rpc("ServiceList", READER)
-async def service_list(call: Call) -> Reply:
-    return {
-        "services": [
-            {
-                "id": name,
-                "state": state,
-                "health": {"healthy": healthy, "unknown": state != "Running", "last_change": {}},
-                "events": {"events": [{"msg": state, "state": state, "ts": {"seconds": int(clock.timestamp())}}]},
-            }
-            for name, (state, healthy) in service_states(call.machine).items()
-        ]
-    }
+def _age(machine: Machine, path: str) -> float:
+    return machine.seconds_of("old-kubelet-certificates", 0) if path.startswith("/var/lib/kubelet/pki/") else 0
 
 
 @rpc("ServiceRestart", OPERATOR, write=True)
