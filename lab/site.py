@@ -194,6 +194,7 @@ class Site:
     def _refresh(self, machine: Machine, signers: list[Config]) -> None:
         machine.certify(signers)
         machine.in_cluster = machine.boot.has_certificate and self._kubelet_gets_in(machine)
+        machine.in_cluster &= not machine.kubelet_is_overdue
         if machine.up and self._served and not machine.boot.token_signer:
             machine.boot.token_signer = self._served.config.secrets.service_account.issuer
         machine.has_joined |= machine.up and self._served is not None
@@ -237,7 +238,7 @@ class Site:
         if machine.etcd and machine.boot.etcd_was_healthy and not self.gateway.serves(machine):
             unmet["staticPods"] = f"kube-system/kube-apiserver-{machine.hostname} not ready"
         if not machine.up or machine.hostname not in self._ready_nodes:
-            state = "is not ready" if machine.up and machine.has_joined else "status is not available yet"
+            state = "is not ready" if machine.booted and machine.has_joined else "status is not available yet"
             unmet["nodeReady"] = f'node "{machine.hostname}" {state}'
         return [{"name": name, "reason": reason} for name, reason in unmet.items()]
 

@@ -16,10 +16,14 @@ SLOT_ERASED = "running slot erased"
 UNBOOTABLE = "unbootable"
 
 
+def not_in_mirror(reference: str) -> str:
+    return f'failed to pull image "{reference}": failed to resolve reference: mirror.lab: not found'
+
+
 async def pull(site: Site, machine: Machine, reference: str) -> None:
     """Only installers can be missing from their registry; the lab takes every other image to exist."""
     if "no-mirror" in machine.faults:
-        error = f'failed to pull image "{reference}": failed to resolve reference: mirror.lab: not found'
+        error = not_in_mirror(reference)
         machine.log(f"retrying error: {error}")
         raise PullError(error)
     if "installer" in reference:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lab.talos.installer import not_in_mirror
 from lab.talos.logs import controller_entries
 from lab.talos.machine import Machine, Phase
 from lab.talos.services import service_events, service_states
@@ -37,7 +38,7 @@ def _of_kernel(machine: Machine) -> list[Message]:
         if volume.disk and volume.target:
             messages.append((boot.began, "kern", "info", f"XFS ({volume.location[5:]}): Ending clean mount"))
     for volume in boot.stale_volumes.values():
-        moment = max(machine.fault_began.get(fault, boot.began) for fault in ("pull-disk", "swap-disk"))
+        moment = max(boot.began, *(machine.fault_began.get(fault, 0) for fault in ("pull-disk", "swap-disk")))
         device = volume.location.removeprefix("/dev/")
         messages += [
             (moment, "kern", "err", f"I/O error, dev {device}, sector 2048 op 0x1:(WRITE) flags 0x29800 phys_seg 1"),
@@ -53,7 +54,9 @@ def _of_talos(machine: Machine) -> list[tuple[float, str]]:
     said += [(each.moment, each.text) for each in controller_entries(machine) if each.level != "DEBUG"]
     for name in states:
         said += [(at, f"service[{name}]({state}): {text}") for at, state, text in service_events(machine, name)]
-    if "etcd" in states and states["etcd"].state in ("Preparing", "Failed"):
+    if boot.lacks_images and machine.config:
+        said.append((boot.kubelet_started, f"retrying error: {not_in_mirror(machine.config.images['kubelet'])}"))
+    elif "etcd" in states and states["etcd"].state in ("Preparing", "Failed"):
         said += [(boot.began, WAITS_TO_JOIN), (boot.began, f"[{' '.join(machine.addresses)}]")]
     if machine.phase is Phase.INSTALLING and boot.install_error:
         said.append((boot.began, f"retrying error: {boot.install_error}"))

@@ -29,6 +29,8 @@ API_PORT = 50000
 CERTIFICATE_LIFETIME = datetime.timedelta(hours=24)
 # Talos asks the kubelet for its static pods at intervals, which really last 15 seconds.
 POD_STATUS_SECONDS = 1.5
+# How long Kubernetes waits for a kubelet's heartbeat.
+GRACE_SECONDS = 50
 
 
 class Phase(StrEnum):
@@ -73,6 +75,8 @@ class Boot:
     mounted: bool = False
     is_settling: bool = False
     has_synced_time: bool = False
+    # It began with an empty EPHEMERAL, and cannot pull the images of the kubelet and etcd.
+    lacks_images: bool = False
     # The volumes whose disks were pulled. They stay mounted, and are not provisioned again in this boot.
     stale_volumes: dict[str, Volume] = field(default_factory=dict)
     install_error: str = ""
@@ -101,6 +105,10 @@ class Boot:
     @property
     def has_certificate(self) -> bool:
         return bool(self.api_authorities)
+
+    @property
+    def has_started_services(self) -> bool:
+        return self.mounted and self.has_synced_time and not self.lacks_images
 
     def wake_watchers(self) -> None:
         self.news.set()
@@ -233,7 +241,7 @@ class Machine:
     @property
     def booted(self) -> bool:
         """Whether the services of a configured machine run, and others can reach them."""
-        return self.boot.mounted and self.boot.has_synced_time and bool(self.addresses)
+        return self.boot.has_started_services and bool(self.addresses)
 
     @property
     def up(self) -> bool:
@@ -246,6 +254,10 @@ class Machine:
     @property
     def kubelet_is_healthy(self) -> bool:
         return "kubelet-down" not in self.faults and not self.boot.kubelet_is_broken
+
+    @property
+    def kubelet_is_overdue(self) -> bool:
+        return self.boot.kubelet_is_broken and clock.monotonic() - self.boot.kubelet_started >= GRACE_SECONDS
 
     @property
     def has_pod_statuses(self) -> bool:
@@ -295,8 +307,7 @@ class Machine:
         waits_for_etcd = self.is_controlplane and not self.boot.etcd_was_healthy
         if self.phase is Phase.INSTALLING and self.config and self.config.unattended_install:
             return "booting"
-        has_started = self.boot.mounted and self.boot.has_synced_time
-        is_booting = self.phase is Phase.RUNNING and (waits_for_etcd or not has_started)
+        is_booting = self.phase is Phase.RUNNING and (waits_for_etcd or not self.boot.has_started_services)
         return "booting" if is_booting else self.phase.value
 
     def activate(self, config: Config) -> None:
@@ -308,6 +319,7 @@ class Machine:
     def start_services(self) -> None:
         assert self.config
         self.boot.mounted = True
+        self.boot.lacks_images = "no-mirror" in self.faults and not self.has_joined
         self.boot.etcd_trust = self.config.secrets.etcd
         self.boot.registry_credentials = self.config.registry_credentials
         self.boot.kubelet_settings = self.config.kubelet_settings(self.minor)
@@ -343,6 +355,7 @@ class Machine:
         """Take the addresses and mount the volumes that the active config asks for."""
         config = self.config
         self.boot.has_synced_time |= "no-time-server" not in self.faults
+        self.boot.lacks_images &= "no-mirror" in self.faults
         addressing = Addressing(config, self.links) if config else None
         static = addressing.static_addresses if addressing else []
         self.prefixes = [str(ipaddress.ip_interface(prefix)) for prefix in static]

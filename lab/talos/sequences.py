@@ -14,7 +14,7 @@ from lab.talos import installer
 from lab.talos.config import Config
 from lab.talos.disks import Disk
 from lab.talos.etcd import EtcdError
-from lab.talos.machine import Boot, Machine, Phase
+from lab.talos.machine import GRACE_SECONDS, Boot, Machine, Phase
 from lab.talos.slots import Slots
 
 log = logging.getLogger(__name__)
@@ -285,3 +285,5 @@ class Sequencer:
         self.machine.activate(config)
         # Soon rather than now: the reply has to leave from the address that the request came to.
         asyncio.get_running_loop().call_soon(self.site.changed, self.machine)
+        if self.machine.boot.kubelet_is_broken:
+            asyncio.get_running_loop().call_later(GRACE_SECONDS + 1, self.site.changed, self.machine)

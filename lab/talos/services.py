@@ -42,6 +42,8 @@ def service_states(machine: Machine) -> dict[str, Service]:
 
 
 def _kubelet(machine: Machine) -> Service:
+    if machine.boot.lacks_images:
+        return Service("Preparing")
     return Service("Waiting") if machine.boot.kubelet_is_broken else Service("Running", machine.kubelet_is_healthy)
 
 
