@@ -11,14 +11,16 @@
       run_once: true
       tags: always
 
-    - name: List the images, charts, clients and boot media
-      bronze.talos.talos_artifacts:
-      run_once: true
-      register: _talos_artifacts
-
-    - name: Keep the lists as a job artifact
-      ansible.builtin.set_stats:
-        data:
-          bronze_talos_artifacts: "{{ _talos_artifacts.clusters }}"
-        aggregate: false
-      run_once: true
+    - name: List
+      block:
+        - name: List the images, charts, clients and boot media
+          bronze.talos.talos_artifacts:
+          run_once: true
+          register: _talos_artifacts
+      always:
+        - name: Keep the lists as a job artifact
+          ansible.builtin.set_stats:
+            data:
+              bronze_talos_artifacts: "{{ _talos_artifacts.clusters | default({}) }}"
+            aggregate: false
+          run_once: true

@@ -11,16 +11,19 @@
       run_once: true
       tags: always
 
-    - name: Compare the clusters with the inventory
-      bronze.talos.talos_plan:
-      run_once: true
-      register: _talos_plan
-
-    - name: Keep the plan as a job artifact
-      ansible.builtin.set_stats:
-        data:
-          bronze_talos_plan:
-            differs: "{{ _talos_plan.differs }}"
-            clusters: "{{ _talos_plan.clusters }}"
-        aggregate: false
-      run_once: true
+    - name: Plan
+      block:
+        - name: Compare the clusters with the inventory
+          bronze.talos.talos_plan:
+          run_once: true
+          register: _talos_plan
+      always:
+        - name: Keep the plan as a job artifact
+          ansible.builtin.set_stats:
+            data:
+              bronze_talos_plan:
+                differs: "{{ _talos_plan.differs | default(true) }}"
+                clusters: "{{ _talos_plan.clusters | default([]) }}"
+                errors: "{{ _talos_plan.errors | default({'': _talos_plan.msg | default('')}) }}"
+            aggregate: false
+          run_once: true

@@ -13,6 +13,7 @@
 
     - name: Find the clusters
       bronze.talos.talos_clusters:
+        carry_on: true
       run_once: true
       register: _talos_clusters
 
@@ -20,5 +21,11 @@
       bronze.talos.talos_secrets:
         host: "{{ item }}"
         offline: true
-      loop: "{{ _talos_clusters.delegates }}"
+      loop: "{{ _talos_clusters.delegates | reject('in', _talos_clusters.errors) }}"
+      run_once: true
+
+    - name: Fail for the clusters whose variables are wrong
+      ansible.builtin.fail:
+        msg: "{{ _talos_clusters.errors.values() | join('\n') }}"
+      when: _talos_clusters.errors | length > 0
       run_once: true

@@ -37,6 +37,10 @@ clusters:
     - C(unknown) names what the list lacks, and C(assumptions) what it takes for granted.
   type: dict
   returned: success
+errors:
+  description: The message for each cluster that failed, by its name. The others still have their results.
+  type: dict
+  returned: when the inventory could be read
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope

@@ -52,6 +52,7 @@ deleted:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result
+from ..module_utils._cluster.each_cluster import own_session
 from ..module_utils._cluster.etcd.backup import back_up
 
 OPTION_VARIABLES = {
@@ -62,6 +63,6 @@ OPTION_VARIABLES = {
 
 
 def run(params: Params, context: Context) -> Result:
-    backup = back_up(context.session)
+    backup = back_up(own_session(context))
     deleted = list(map(str, backup.deleted))
     return {"changed": True, "path": str(backup.path), "source": backup.source.name, "deleted": deleted}

@@ -18,6 +18,12 @@ options:
       - Instead, warn of each Node and etcd member that the inventory lacks. A cluster that does not answer is skipped.
     type: bool
     default: false
+  carry_on:
+    description:
+      - Do not fail for a cluster whose variables are wrong, unless all are. It gets a delegate too, and the playbook
+        has to fail for it by RV(errors).
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -44,6 +50,10 @@ targets:
   type: list
   elements: str
   returned: without O(find_unknown)
+errors:
+  description: For the delegate of each cluster whose variables are wrong, the message.
+  type: dict
+  returned: with O(carry_on)
 unknown:
   description: The names by which the playbook C(remove) knows the nodes that the inventory lacks.
   type: list
@@ -59,10 +69,11 @@ hosts:
 from typing import Any
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.each_cluster import each_session
 from ..module_utils._cluster.session import Session
 from ..module_utils._cluster.unknown_nodes import UnknownNode, warn_of_unknown_nodes
-from ..module_utils._inventory.hosts import ROLE_GROUPS
-from ..module_utils._jobs.site.survey import delegate_of, warn_of_unknown_variables
+from ..module_utils._inventory.hosts import ROLE_GROUPS, hosts_by_cluster
+from ..module_utils._jobs.site.survey import delegate_of
 
 SCOPE: Scope = "play"
 
@@ -70,7 +81,9 @@ SCOPE: Scope = "play"
 def run(params: Params, context: Context) -> Result:
     if params["find_unknown"]:
         return _unknown_nodes(context)
-    warn_of_unknown_variables(context)
+    context.warn_of_unknown_variables()
+    if params["carry_on"]:
+        return _each_by_itself(context)
     if params["require_nodes"]:
         targets = context.named_targets()
     else:
@@ -78,6 +91,22 @@ def run(params: Params, context: Context) -> Result:
     return {
         "delegates": [delegate_of(session, nodes).name for session, nodes in targets.items() if nodes],
         "targets": [node.name for nodes in targets.values() for node in nodes],
+    }
+
+
+def _each_by_itself(context: Context) -> Result:
+    outcomes = each_session(context, lambda session: (session, context.targets(session)))
+    if not outcomes.results:
+        return outcomes.finish({})
+    hosts, errors = hosts_by_cluster(context.hosts), {}
+    for name, error in outcomes.failures.items():
+        in_play = [host.name for host in hosts[name] if host.name in context.play_hosts]
+        if in_play:
+            errors[in_play[0]] = context.controller.explain(error)
+    return {
+        "delegates": [*(delegate_of(*each).name for each in outcomes.results.values() if each[1]), *errors],
+        "targets": [node.name for _, nodes in outcomes.results.values() for node in nodes],
+        "errors": errors,
     }
 
 

@@ -15,7 +15,8 @@ options:
     description:
       - V(report) prints the diffs of running nodes, and in diff mode also those of new nodes. It writes all of them to
         C(out/plan.json) and C(out/plan.md), and obeys C(talos_fail_on_drift).
-        If it fails, the file's C(result) is V(error).
+      - A report goes on past a machine that cannot be read, and counts it as drift. It also goes on past a cluster
+        that cannot be planned, whose C(result) is V(error), and then fails the task.
       - V(apply) prints a summary, and also refuses what could be planned but not applied.
     type: str
     choices: [report, apply]
@@ -31,14 +32,20 @@ EXAMPLES = r"""
 
 RETURN = r"""
 differs:
-  description: Whether any cluster differs from the inventory.
+  description: False only if every node of every cluster was compared with the inventory, and nothing differs.
   type: bool
-  returned: success
+  returned: success, and when a report fails for drift or for a cluster
 clusters:
-  description: For each cluster, the content of C(out/plan.json), whose C(result) is V(clean) or V(drift).
+  description:
+    - For each cluster, the content of C(out/plan.json), whose C(result) is V(clean), V(drift) or V(error).
+    - C(not_compared) has the reason for each host that could not be compared.
   type: list
   elements: dict
-  returned: success
+  returned: success, and when a report fails for drift or for a cluster
+errors:
+  description: The message for each cluster that could not be planned, by its name.
+  type: dict
+  returned: for a report
 delegates:
   description: One host of the play for each cluster, to run cluster-wide tasks on.
   type: list
@@ -66,44 +73,54 @@ waves:
   returned: success
 """
 
-from ..module_utils._base.errors import TalosError
+from collections.abc import Sequence
+
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.site.plan_report import PlanReport, stamped, write_failure, write_plan
-from ..module_utils._jobs.site.survey import delegate_of, side_by_side, survey, together, waves_of
+from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.session import Session
+from ..module_utils._jobs.site.drift import content_of, drift_verdicts, record_failure, report_on
+from ..module_utils._jobs.site.plan_report import PlanReport
+from ..module_utils._jobs.site.survey import delegate_of, side_by_side, survey, together
 
 SCOPE: Scope = "play"
 
 
 def run(params: Params, context: Context) -> Result:
     context = context.with_credentials("throwaway")
-    is_report = params["purpose"] == "report"
-    writes = is_report and not context.check_mode
-    try:
-        plans = survey(context, to_apply=not is_report)
-        reports = {session: PlanReport(session, plan) for session, plan in plans.items()}
-    except Exception as error:
-        if writes:
-            write_failure(context, str(error) if isinstance(error, TalosError) else "See the run's output.")
-        raise
-    contents = {
-        each: stamped(report.as_result(), "drift" if report.differs else "clean") for each, report in reports.items()
-    }
-    for session, report in reports.items():
-        text = report.as_text(with_changes=is_report or context.shows_diff, with_installs=context.shows_diff)
-        context.controller.say(text)
-        if writes:
-            write_plan(session.cluster.folder, context.redactor, contents[session], report.as_markdown())
-    delegates = [delegate_of(session, context.targets(session)).name for session in plans]
-    result = {
-        "differs": any(report.differs for report in reports.values()),
-        "clusters": list(contents.values()),
+    context.warn_of_unknown_variables()
+    if params["purpose"] == "report":
+        return _report(context)
+    reports = [PlanReport(session, plan) for session, plan in survey(context).items()]
+    for report in reports:
+        context.controller.say(report.as_text(with_changes=context.shows_diff, with_installs=context.shows_diff))
+    return _result(context, reports)
+
+
+def _report(context: Context) -> Result:
+    def plan(session: Session) -> PlanReport | None:
+        nodes = context.targets(session)
+        return report_on(context, session, nodes) if nodes else None
+
+    outcomes = each_session(context, plan)
+    reports = [report for report in outcomes.results.values() if report]
+    result = _result(context, reports)
+    for name, error in outcomes.failures.items():
+        result["clusters"].append(record_failure(context, name, error))
+        result["differs"] = True
+    if verdicts := list(drift_verdicts(reports)):
+        result |= {"failed": True, "msg": "\n".join(verdicts)}
+    return outcomes.finish(result)
+
+
+def _result(context: Context, reports: Sequence[PlanReport]) -> Result:
+    sessions = [report.session for report in reports]
+    delegates = [delegate_of(session, context.targets(session)).name for session in sessions]
+    return {
+        "differs": any(report.differs for report in reports),
+        "clusters": list(map(content_of, reports)),
         "delegates": delegates,
         "leads": delegates,
-        "targets": [node.name for session in plans for node in context.targets(session)],
-        "together": [node.name for plan in plans.values() for node in together(plan, context.controller.forks)],
-        "waves": side_by_side([waves_of(session, plan) for session, plan in plans.items()]),
+        "targets": [node.name for session in sessions for node in context.targets(session)],
+        "together": [node.name for report in reports for node in together(report.plan, context.controller.forks)],
+        "waves": side_by_side([report.waves for report in reports]),
     }
-    drifted = [each.cluster.name for each, report in reports.items() if report.differs and each.settings.fail_on_drift]
-    if is_report and drifted:
-        return {**result, "failed": True, "msg": f"Drift: cluster {', '.join(drifted)} differs from the inventory."}
-    return result

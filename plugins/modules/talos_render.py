@@ -38,14 +38,18 @@ shortfalls:
   description: For each host without user data, the cause.
   type: dict
   returned: success, and when a template failed
+errors:
+  description: The message for each cluster that failed, by its name. The others still have their results.
+  type: dict
+  returned: when the inventory could be read
 """
 
 from pathlib import Path
 
-from ..module_utils._base.errors import Problem, collecting, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.site.offline_render import render_offline, write_renders
-from ..module_utils._jobs.site.survey import warn_of_unknown_variables
+from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.session import Session
+from ..module_utils._jobs.site.offline_render import Renders, render_offline, write_renders
 
 SCOPE: Scope = "play"
 OPTION_VARIABLES = {"stage": "talos_render_stage"}
@@ -53,27 +57,24 @@ OPTION_VARIABLES = {"stage": "talos_render_stage"}
 
 def run(params: Params, context: Context) -> Result:
     context.is_offline = True
-    warn_of_unknown_variables(context)
-    problems: list[Problem] = []
-    renders = {}
-    for session in context.sessions:
-        with collecting(problems):
-            renders[session] = render_offline(session, context.targets(session))
-    refuse_if_any(problems)
-
+    context.warn_of_unknown_variables()
     files: dict[Path, bool] = {}
-    for session, each in renders.items():
-        files |= write_renders(session, each)
-        session.say("\n- ".join([f"rendered to {session.cluster.folder.out}, assuming that:", *each.assumptions]))
-    shortfalls = {host: cause for each in renders.values() for host, cause in each.shortfalls.items()}
+
+    def render(session: Session) -> Renders:
+        renders = render_offline(session, context.targets(session))
+        files.update(write_renders(session, renders))
+        session.say("\n- ".join([f"rendered to {session.cluster.folder.out}, assuming that:", *renders.assumptions]))
+        return renders
+
+    outcomes = each_session(context, render)
+    shortfalls = {host: cause for each in outcomes.results.values() for host, cause in each.shortfalls.items()}
     result = {
         "changed": any(files.values()),
         "files": list(map(str, files)),
-        "assumptions": {session.cluster.name: each.assumptions for session, each in renders.items()},
+        "assumptions": {name: each.assumptions for name, each in outcomes.results.items()},
         "shortfalls": shortfalls,
     }
     if shortfalls:
         lines = (f"{host}: {cause}" for host, cause in shortfalls.items())
-        message = "\n- ".join(["All other hosts have their user data, but not:", *lines])
-        return {**result, "failed": True, "msg": message}
-    return result
+        result |= {"failed": True, "msg": "\n- ".join(["All other hosts have their user data, but not:", *lines])}
+    return outcomes.finish(result)

@@ -35,6 +35,10 @@ markdown:
   description: The report on all clusters.
   type: str
   returned: success
+errors:
+  description: The message for each cluster that failed, by its name. The others still have their results.
+  type: dict
+  returned: when the inventory could be read
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope

@@ -59,6 +59,7 @@ unchecked:
 
 from ..module_utils._base.errors import Refusal
 from ..module_utils._cluster.context import Context, Params, Result
+from ..module_utils._cluster.each_cluster import own_session
 from ..module_utils._operations.restore.verification import verify
 
 OPTION_VARIABLES = {"snapshot": "talos_verify"}
@@ -66,7 +67,7 @@ OPTION_VARIABLES = {"snapshot": "talos_verify"}
 
 def run(params: Params, context: Context) -> Result:
     context.is_offline = True
-    session = context.session
+    session = own_session(context)
     found, problems = verify(session, session.settings.verify)
     session.say(str(found))
     return {**vars(found), **({"failed": True, "msg": str(Refusal(*problems))} if problems else {})}

@@ -22,6 +22,15 @@ class Outcomes(Generic[T]):
     results: dict[str, T] = field(default_factory=dict)
     failures: dict[str, TalosError] = field(default_factory=dict)
 
+    @contextmanager
+    def isolating(self, context: Context, name: str) -> Iterator[None]:
+        """Take whatever the block raises for a failure of this cluster alone."""
+        try:
+            yield
+        except Exception as error:
+            self.failures[name] = error if isinstance(error, TalosError) else context.controller.as_failure(error)
+            self.results.pop(name, None)
+
     def finish(self, result: Result) -> Result:
         """Return the module's result, with `errors`. If a cluster has failed, fail the task with that result."""
         result = {**result, "errors": {name: str(error) for name, error in self.failures.items()}}
@@ -42,12 +51,8 @@ class Outcomes(Generic[T]):
             for problem in (error.problems if isinstance(error, Refusal) else [Problem(_title(name), str(error))])
         ]
         combined = Refusal(*problems)
-        combined.args = ("\n".join(failure_text(name, error) for name, error in self.failures.items()),)
+        combined.args = ("\n".join(f"Failed for {_title(name)}: {error}" for name, error in self.failures.items()),)
         return combined
-
-
-def failure_text(name: str, error: TalosError) -> str:
-    return f"Failed for {_title(name)}: {error}"
 
 
 def _title(name: str) -> str:
@@ -62,25 +67,15 @@ def each_session(context: Context, work: Callable[[Session], T]) -> Outcomes[T]:
 def each_cluster(context: Context, load: Loader, work: Callable[[Cluster], T]) -> Outcomes[T]:
     """Like `each_session`, for a job that loads its clusters and opens their sessions in a way of its own."""
     outcomes: Outcomes[T] = Outcomes()
-
-    @contextmanager
-    def isolated(name: str) -> Iterator[None]:
-        try:
-            yield
-        except TalosError as error:
-            outcomes.failures[name] = error
-        except Exception as error:
-            outcomes.failures[name] = context.controller.as_failure(error)
-
     clusters: list[Cluster] = []
     for name, hosts in hosts_by_cluster(context.hosts).items():
-        with isolated(name):
+        with outcomes.isolating(context, name):
             clusters += load(hosts)
     # One cluster's secret may be another's host name.
     for cluster in clusters:
         context.exempt_names(cluster)
     for cluster in clusters:
-        with isolated(cluster.name):
+        with outcomes.isolating(context, cluster.name):
             refuse_if_any(_shared_with_others(cluster, clusters))
             outcomes.results[cluster.name] = work(cluster)
     return outcomes

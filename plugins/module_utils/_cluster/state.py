@@ -59,12 +59,19 @@ class ClusterState:
         return NodeInputs(booted, {**oldest_versions(controlplane_configs(self.machines)), **own}, machine.version)
 
 
-def observe_cluster(session: Session, nodes: Sequence[Node]) -> ClusterState:
-    """Refuse if the phase cannot be known. Judging the inventory is left to `disagreements`."""
+def observe_cluster(
+    session: Session, nodes: Sequence[Node], given_up: Mapping[Node, Probe] | None = None
+) -> ClusterState:
+    """Refuse if the phase cannot be known. Judging the inventory is left to `disagreements`.
+
+    The nodes in `given_up` have failed a read, and are not asked again.
+    """
     seen_new = session.run_file(SEEN_NEW)
     known_to_be_new = seen_new.exists()
     controlplanes = [] if known_to_be_new else session.cluster.controlplanes
-    probes = probe_all(session, list(dict.fromkeys([*controlplanes, *nodes])))
+    asked, given_up = dict.fromkeys([*controlplanes, *nodes]), given_up or {}
+    answers = {**given_up, **probe_all(session, [node for node in asked if node not in given_up])}
+    probes = {node: answers[node] for node in asked}
     phase, stored = (Phase.NEW, None) if known_to_be_new else _phase(session, probes)
     settings = session.settings
     if phase is Phase.NEW:

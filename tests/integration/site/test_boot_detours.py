@@ -126,5 +126,5 @@ def test_talosctl_1_14_finishes_the_removal_of_an_older_node_and_refuses_only_to
         upgrade = cluster.module("talos_operation name=upgrade")
         assert (upgrade["changed"], upgrade["steps"]) == (False, {})
         with pytest.raises(Refusal, match=r"w1: .* cannot be read .*talos_talosctl: .* needs talosctl v1\.13 or older"):
-            cluster.module("talos_plan", talos_confirm="w1")
+            cluster.module("talos_plan purpose=apply", talos_confirm="w1")
         assert cluster.lab.audit() == []

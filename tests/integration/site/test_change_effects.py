@@ -119,7 +119,7 @@ def test_a_clock_that_differs_is_named(cluster):
         with pytest.raises(Refusal, match=r"cannot be confirmed, as the clocks of .* begins in (8|9)\d s"):
             cluster.module("talos_patch", "w1", talos_try_timeout=10)
         with pytest.raises(Refusal, match=r"w1: .* the clocks of .* differ.* Set both clocks by NTP"):
-            cluster.module("talos_plan")
+            cluster.module("talos_plan purpose=apply")
     cluster.project.set("w1", ansible_host=address, talos_maintenance_address=None, talos_patches=None)
     cluster.lab.fault("down", "w1")
     cluster.lab.fault("up", "w1")

@@ -1,33 +1,27 @@
-"""The plan as text, and as `out/plan.json` and `out/plan.md`. Nodes with the same diff share an entry."""
+"""The plan as text, as data and as Markdown. Nodes with the same diff share an entry."""
 
-import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from ..._base import clock
-from ..._base.certificates import timestamp
-from ..._base.errors import TalosError, name_some
+from ..._base.errors import name_some
 from ..._base.parallel import in_parallel
-from ..._clients.files import prepare_private, write_if_changed
 from ..._cluster.configure.leaders import leader_problems
 from ..._cluster.configure.plan import Action, ConfigPlan, NodePlan, pending_upgrades
-from ..._cluster.context import Context
 from ..._cluster.endpoint.restarts import sole_server
 from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.machines.install_disk import describe_install
 from ..._cluster.machines.observe import read_disks
 from ..._cluster.session import Session
-from ..._cluster.state import Phase
+from ..._cluster.state import ClusterState, Phase
 from ..._config import impact
 from ..._config.changes import Change, describe
-from ..._config.redaction import Redactor
-from ..._inventory.cluster import ClusterFolder
+from ..._inventory.cluster import Node
 from ..._talos.forms import install_disk_of
 from .cluster_warnings import cluster_warnings
 from .network.review import network_drift
+from .partial_plan import PartialPlan
+from .survey import waves_of
 
 
 @dataclass(frozen=True)
@@ -77,39 +71,51 @@ class Entry:
 
 class PlanReport:
     def __init__(self, session: Session, plan: ConfigPlan) -> None:
-        self._session = session
-        self._plan = plan
+        self.session = session
+        self.plan = plan
         self.entries: dict[Entry, list[str]] = {}
         for node, node_plan in plan.nodes.items():
             self.entries.setdefault(Entry.of(session, node_plan), []).append(node.name)
-        self._pending = list(_pending_for_cluster(session, plan))
+        not_compared = plan.not_compared if isinstance(plan, PartialPlan) else {}
+        self.not_compared = {node.name: reason for node, reason in not_compared.items()}
+        nodes = list(dict.fromkeys([*plan.nodes, *plan.skipped, *not_compared]))
+        self._pending = list(_pending_for_cluster(session, plan.state, nodes))
+        self.waves = waves_of(session, plan)
         self._endpoint_notes = _endpoint_notes(session, plan)
         blank = [node for node, each in plan.nodes.items() if each.machine.is_new and not each.machine.kept_disk]
         erased = in_parallel(lambda node: _erased_disk(session, plan.nodes[node]), blank)
         self._erased = {node.name: disk for node, disk in erased.items()}
 
     @property
-    def differs(self) -> bool:
+    def has_differences(self) -> bool:
         return bool(self._pending) or any(entry.differs for entry in self.entries)
 
     @property
+    def differs(self) -> bool:
+        """Unknown is not safe, so a node that was not compared counts."""
+        return self.has_differences or bool(self.not_compared)
+
+    @property
     def notes(self) -> list[str]:
-        notes = list(self._pending)
-        if not self._session.has_bundle:
+        unexplained = self.not_compared.keys() - {node.name for node in self.plan.skipped}
+        notes = [f"{host}: not compared: {why}" for host, why in self.not_compared.items() if host in unexplained]
+        notes += self._pending
+        if not self.session.has_bundle:
             notes.append("There is no secrets bundle yet, so this plan was made with a throw-away one.")
         skipped: dict[str, list[str]] = {}
-        for node, reason in self._plan.skipped.items():
+        for node, reason in self.plan.skipped.items():
             skipped.setdefault(reason, []).append(node.name)
         return [*notes, *(f"Skipped {name_some(names)}: {reason}." for reason, names in skipped.items())]
 
     def as_result(self) -> dict[str, Any]:
         return {
-            "cluster": self._session.cluster.name,
-            "phase": self._plan.state.phase.name.lower(),
+            "cluster": self.session.cluster.name,
+            "phase": self.plan.state.phase.name.lower(),
             "differs": self.differs,
             "notes": self.notes,
             "endpoint": self._endpoint_notes,
-            "skipped": {node.name: reason for node, reason in self._plan.skipped.items()},
+            "skipped": {node.name: reason for node, reason in self.plan.skipped.items()},
+            "not_compared": self.not_compared,
             "erased_disks": self._erased,
             "groups": [
                 {
@@ -126,7 +132,7 @@ class PlanReport:
 
     def as_text(self, *, with_changes: bool, with_installs: bool) -> str:
         """The flags select the diffs of running nodes and of new ones. A change that has to wait is always shown."""
-        lines = [f"Cluster {self._session.cluster.name} is {self._plan.state.phase.value}.", *self.notes]
+        lines = [f"Cluster {self.session.cluster.name} is {self.plan.state.phase.value}.", *self.notes]
         lines += self._endpoint_notes
         # Nodes whose diffs are left out share a line, if their headline is the same.
         blocks: dict[tuple[str, tuple[str, ...]], list[str]] = {}
@@ -142,8 +148,10 @@ class PlanReport:
         return "\n".join(lines)
 
     def as_markdown(self) -> str:
-        verdict = "The cluster differs from the inventory." if self.differs else "Nothing differs."
-        blocks = [f"# Plan for cluster {self._session.cluster.name}", verdict, *self.notes]
+        verdicts = ["The cluster differs from the inventory."] if self.has_differences else []
+        if self.not_compared:
+            verdicts.append(f"{name_some(list(self.not_compared))} could not be compared with the inventory.")
+        blocks = [f"# Plan for cluster {self.session.cluster.name}", *(verdicts or ["Nothing differs."]), *self.notes]
         blocks += self._endpoint_notes
         for entry, hosts in self.entries.items():
             blocks += [f"## {name_some(hosts)}", f"{entry.headline[0].upper()}{entry.headline[1:]}."]
@@ -177,8 +185,8 @@ def _endpoint_notes(session: Session, plan: ConfigPlan) -> list[str]:
     ]
 
 
-def _pending_for_cluster(session: Session, plan: ConfigPlan) -> Iterator[str]:
-    state, settings = plan.state, session.settings
+def _pending_for_cluster(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
+    settings = session.settings
     if state.phase is Phase.NEW:
         yield f"etcd will be bootstrapped on {session.cluster.bootstrap_node.name}."
         yield f"Kubernetes {settings.kubernetes_version} will answer at {settings.endpoint}."
@@ -188,35 +196,5 @@ def _pending_for_cluster(session: Session, plan: ConfigPlan) -> Iterator[str]:
         yield f"kube-proxy will be switched from {state.inputs.kube_proxy} to {settings.kube_proxy_mode}."
     yield from network_drift(session, state)
     if state.phase is Phase.RUNNING:
-        yield from cluster_warnings(session, state, [*plan.nodes, *plan.skipped])
+        yield from cluster_warnings(session, state, nodes)
         yield from map(str, leader_problems(session))
-
-
-def stamped(content: dict[str, Any], result: str) -> dict[str, Any]:
-    return {"time": timestamp(clock.now()), "result": result, **content}
-
-
-def write_plan(folder: ClusterFolder, redactor: Redactor, content: dict[str, Any], markdown: str) -> None:
-    out = prepare_private(folder.out)
-    write_if_changed(out / "plan.json", json.dumps(redactor.mask(content), indent=2) + "\n")
-    write_if_changed(out / "plan.md", redactor.mask(markdown))
-
-
-def write_failure(context: Context, message: str) -> None:
-    """A failed plan writes the files too, or a cron job would read the last good plan."""
-    for name, folder in _folders(context).items():
-        markdown = f"# Plan for cluster {name}\n\nIt could not be made.\n\n````text\n{message}\n````\n"
-        # The error that is on its way matters more than one more.
-        with suppress(TalosError):
-            write_plan(folder, context.redactor, stamped({"cluster": name, "error": message}, "error"), markdown)
-
-
-def _folders(context: Context) -> dict[str, ClusterFolder]:
-    """Find the cluster folders as far as possible, since the inventory may be the very cause of the failure."""
-    roots = {}
-    with suppress(TalosError):
-        for host in context.hosts:
-            with suppress(TalosError):
-                stated = str(host.variables.get("talos_cluster_dir") or "").strip()
-                roots[host.cluster_name] = Path(stated or f"clusters/{host.cluster_name}").expanduser().absolute()
-    return {name: ClusterFolder(root) for name, root in roots.items() if name and root.is_dir()}

@@ -1,7 +1,8 @@
 """Looking at whole clusters before anything is touched, and putting their work in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import zip_longest
+from typing import TypeVar
 
 from ..._base.errors import Problem, collecting, merge_hosts, refuse_if_any
 from ..._base.parallel import in_parallel
@@ -16,7 +17,7 @@ from ..._cluster.endpoint.restarts import in_restart_order
 from ..._cluster.machines.install_disk import install_disk_problems, kept_disk_problems
 from ..._cluster.machines.observe import SYSTEM_DISK, read_disks
 from ..._cluster.session import Session
-from ..._cluster.state import Phase, observe_cluster
+from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._cluster.unknown_nodes import unused_patch_problems, warn_of_unknown_nodes
 from ..._config import paths
 from ..._config.compare import ABSENT
@@ -24,61 +25,77 @@ from ..._config.follow_ups import unreached_warnings
 from ..._config.impact import PARTITIONS, concerns, relocates_volume
 from ..._config.userdata import load_template
 from ..._inventory.cluster import Node
-from ..._inventory.hosts import unknown_variables
 from ..._talos.forms import install_disk_of
+from ..._talos.machine import Probe
 from .bundle_file import reasons_against_new_secrets
 from .node_metadata import eviction_problems
 
+Plan = TypeVar("Plan", bound=ConfigPlan)
 CLUSTER_NAME = list(map(paths.parse, ("cluster.clusterName", "KubeClusterConfig.clusterName")))
 INSTALL_DISK = list(
     map(paths.parse, ("machine.install.disk", "machine.install.diskSelector", "UnattendedInstallConfig.provisioning"))
 )
 
 
-def survey(context: Context, *, to_apply: bool) -> dict[Session, ConfigPlan]:
-    """Raise one Refusal for the problems of all clusters."""
-    warn_of_unknown_variables(context)
+def survey(context: Context) -> dict[Session, ConfigPlan]:
+    """Plan what is about to be applied. Raise one Refusal for the problems of all clusters."""
     problems: list[Problem] = []
     plans = {}
     for session in context.sessions:
         with collecting(problems):
             if nodes := context.targets(session):
-                problems += unused_patch_problems(session)
-                plans[session] = _survey_cluster(session, nodes, to_apply, problems)
+                plans[session] = survey_cluster(session, nodes, plan_nodes, to_apply=True)
     refuse_if_any(problems)
     return plans
 
 
-def warn_of_unknown_variables(context: Context) -> None:
-    if context.sessions:
-        for problem in unknown_variables(context.hosts, context.presets.schema):
-            context.controller.warn(str(problem))
+def survey_cluster(
+    session: Session,
+    nodes: Sequence[Node],
+    make_plan: Callable[[Session, ClusterState, Sequence[Node]], Plan],
+    *,
+    to_apply: bool,
+    given_up: Mapping[Node, Probe] | None = None,
+) -> Plan:
+    """Return the plan, or refuse with all the cluster's problems."""
+    problems = list(unused_patch_problems(session))
+    with collecting(problems):
+        state = _observe(session, nodes, given_up, problems)
+        plan = make_plan(session, state, nodes)
+        problems += _plan_problems(session, nodes, plan, to_apply)
+    refuse_if_any(problems)
+    return plan
 
 
-def _survey_cluster(session: Session, nodes: Sequence[Node], to_apply: bool, problems: list[Problem]) -> ConfigPlan:
+def _observe(
+    session: Session, nodes: Sequence[Node], given_up: Mapping[Node, Probe] | None, problems: list[Problem]
+) -> ClusterState:
     # First, so that a reader's credentials are answered with what is missing, not with a refused call.
     _ = session.bundle
     for node in nodes:
         with collecting(problems, node.name):
             load_template(node.settings, session.controller)
-    state = observe_cluster(session, nodes)
+    state = observe_cluster(session, nodes, given_up)
     if state.phase is Phase.NEW:
         problems += first_build_problems(session, state)
-    plan = plan_nodes(session, state, nodes)
+    return state
+
+
+def _plan_problems(session: Session, nodes: Sequence[Node], plan: ConfigPlan, to_apply: bool) -> Iterator[Problem]:
+    state = plan.state
     if not session.has_bundle and len(state.probes) < len(session.cluster.nodes):
-        problems += reasons_against_new_secrets(session)
+        yield from reasons_against_new_secrets(session)
     if to_apply and state.phase is Phase.RUNNING:
-        problems += _broken_canaries(session.talos, plan)
+        yield from _broken_canaries(session.talos, plan)
     if state.phase is Phase.RUNNING:
-        problems += eviction_problems(session, state.record, nodes)
+        yield from eviction_problems(session, state.record, nodes)
     _warn(session, plan)
     for each in plan.nodes.values():
         if to_apply and each.action is Action.APPLY and (problem := api_down_problem(session, state, each.node)):
-            problems.append(problem)
+            yield problem
         if unchecked := each.machine.is_new and not each.machine.kept_disk and each.rendered.image.unchecked:
             cause = f"it cannot be told before the install whether this image has {', '.join(unchecked)}"
             session.warn(Problem("the installer image", cause))
-    return plan
 
 
 def _warn(session: Session, plan: ConfigPlan) -> None:

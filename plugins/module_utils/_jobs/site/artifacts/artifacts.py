@@ -2,25 +2,25 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ...._base.downloads import helm_download, talosctl_download, this_platform
-from ...._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
+from ...._base.errors import Problem, Refusal, name_some, refuse_if_any
 from ...._clients.files import is_encrypted, prepare_private, write_if_changed
 from ...._cluster.bootstrap_folder import absent_files, read_bootstrap
 from ...._cluster.context import Context, Result
+from ...._cluster.each_cluster import each_cluster
 from ...._cluster.session import Session
 from ...._config.kubernetes.images import images_in
 from ...._config.patches.files import PatchFiles
 from ...._config.render import ClusterInputs, NodeInputs
 from ...._config.user_files import UserFile, UserFiles
 from ...._inventory.cluster import Cluster
-from ...._inventory.hosts import load_clusters, unknown_variables
 from ...._talos.bundle import Bundle
 from ...._talos.talosctl_fit import release_for
 from ..network.own_objects import read_own_objects
-from ..review.keyless import without_secrets
+from ..review.keyless import load_without_secrets
 from .charts import list_charts
 from .configs import list_configs
 from .listing import Entry, Listing
@@ -46,21 +46,18 @@ class _FilesAtHand(UserFiles):
 
 def list_artifacts(context: Context) -> Result:
     """Each list covers its whole cluster, whatever `--limit` says, since it replaces the last one."""
-    hosts = [replace(host, variables=without_secrets(host.variables)) for host in context.hosts]
-    for problem in unknown_variables(context.hosts, context.presets.schema):
-        context.controller.warn(str(problem))
-    problems: list[Problem] = []
-    listings = {}
-    for cluster in load_clusters(hosts, context.presets.schema):
-        with collecting(problems):
-            listings[cluster] = _list(context, cluster)
-    refuse_if_any(problems)
+    context.warn_of_unknown_variables()
     files: dict[Path, bool] = {}
-    for cluster, listing in listings.items():
-        files |= _write(context, cluster, listing)
+
+    def list_one(cluster: Cluster) -> Entry:
+        listing = _list(context, cluster)
+        files.update(_write(context, cluster, listing))
         _report(context, cluster, listing.as_data())
-    clusters = {cluster.name: listing.as_data() for cluster, listing in listings.items()}
-    return {"changed": any(files.values()), "files": list(map(str, files)), "clusters": clusters}
+        return listing.as_data()
+
+    outcomes = each_cluster(context, partial(load_without_secrets, context, needs_folder=True), list_one)
+    result = {"changed": any(files.values()), "files": list(map(str, files)), "clusters": outcomes.results}
+    return outcomes.finish(result)
 
 
 def _list(context: Context, cluster: Cluster) -> Listing:

@@ -1,7 +1,7 @@
 """Rendering a checkout with no key at all. What is encrypted is left out and named, even where a key is at hand."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
@@ -17,7 +17,7 @@ from ...._config.render import ClusterInputs, Rendered
 from ...._config.user_files import UserFile, UserFiles
 from ...._contracts.release import HelmRelease
 from ...._inventory.cluster import Cluster, Node
-from ...._inventory.hosts import READ_ONCE, load_clusters
+from ...._inventory.hosts import READ_ONCE, InventoryHost, load_clusters
 from ...._talos.bundle import Bundle
 from ..gitops.review import validate_bootstrap
 from ..offline_render import render_offline
@@ -52,19 +52,13 @@ def without_secrets(variables: Mapping[str, Any]) -> Mapping[str, Any]:
     return ChainMap({name: None for name in READ_ONCE if name in variables}, cast(dict[str, Any], variables))
 
 
-def check_all(context: Context, bundles: dict[str, Bundle], kubernetes: Mapping[str, Version]) -> dict[str, Checked]:
-    """Check each cluster. Two checkouts share the throw-away `bundles`, and are rendered for one `kubernetes`."""
-    problems: list[Problem] = []
-    checked = {}
-    hosts = [replace(host, variables=without_secrets(host.variables)) for host in context.hosts]
-    for cluster in load_clusters(hosts, context.presets.schema, needs_folder=False):
-        with collecting(problems):
-            checked[cluster.name] = _check(context, cluster, bundles, kubernetes.get(cluster.name))
-    refuse_if_any(problems)
-    return checked
+def load_without_secrets(context: Context, hosts: Sequence[InventoryHost], needs_folder: bool = False) -> list[Cluster]:
+    keyless = [replace(host, variables=without_secrets(host.variables)) for host in hosts]
+    return load_clusters(keyless, context.presets.schema, needs_folder=needs_folder)
 
 
-def _check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kubernetes: Version | None) -> Checked:
+def check(context: Context, cluster: Cluster, bundles: dict[str, Bundle], kubernetes: Version | None = None) -> Checked:
+    """Two checkouts share the throw-away `bundles`, and are rendered for one `kubernetes`."""
     checked, settings = Checked(cluster, cluster.folder.root.resolve()), cluster.settings
     context.exempt_names(cluster)
     files = _PlainFiles(context.controller, context.redactor)
