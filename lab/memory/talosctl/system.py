@@ -78,7 +78,7 @@ async def _list_long(client: Client, request: Reply) -> None:
             when = f"{modified:%b %e %H:%M:%S}" if is_recent else f"{modified:%b %e %Y %H:%M}"
             host = each.get("metadata", {}).get("hostname") or node or client.first_node
             mode = "drwx------" if each["is_dir"] else "-rwx------"
-            rows.append([host, mode, 0, 0, each["size"], when, "", each["relative_name"]])
+            rows.append([host, mode, "0", "0", each["size"], when, "", each["relative_name"]])
     client.print_table(rows)
     if errors:
         raise CommandError("\n".join(errors))
