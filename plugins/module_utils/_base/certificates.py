@@ -104,6 +104,11 @@ def expiry_of(certificate: bytes) -> datetime:
     return x509.load_pem_x509_certificate(certificate).not_valid_after_utc
 
 
+def lifetime_of(certificate: bytes) -> timedelta:
+    loaded = x509.load_pem_x509_certificate(certificate)
+    return loaded.not_valid_after_utc - loaded.not_valid_before_utc
+
+
 def key_pem(key: SigningKey) -> bytes:
     return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
 

@@ -19,6 +19,18 @@ def is_ready(resource: Document | None) -> bool:
     return condition(resource, "Ready").get("status") == "True" and not dig(resource, "metadata", "deletionTimestamp")
 
 
+def container_statuses(pod: Document) -> list[Document]:
+    return [each for part in ("initContainerStatuses", "containerStatuses") for each in dig(pod, "status", part) or ()]
+
+
+def crash_of(pod: Document) -> str | None:
+    """Return why the kubelet backs off from starting one of the pod's containers, or from pulling its image."""
+    waits = (dig(each, "state", "waiting", default={}) for each in container_statuses(pod))
+    return next(
+        (each.get("message") or each["reason"] for each in waits if each.get("reason", "").endswith("BackOff")), None
+    )
+
+
 def node_blocker(name: str, node: Document | None) -> str | None:
     if node is None:
         return f"{name} has not registered"

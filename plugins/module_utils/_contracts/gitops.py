@@ -174,6 +174,12 @@ class GitOps(Protocol):
     def root(self) -> GitOpsRoot | None:
         """Return the root, or None without `talos_gitops_repo`. No cluster is contacted."""
 
+    def live_root(self) -> GitOpsRoot | None:
+        """Return the root if the cluster has it. It reads no file, so it needs no key for `bootstrap/`."""
+
+    def failing_releases(self) -> dict[str, list[str]]:
+        """Return why the controller fails to deliver each release, whoever made it, by its title."""
+
     def own_release(self) -> HelmRelease:
         """Return the release that installs the controller itself."""
 

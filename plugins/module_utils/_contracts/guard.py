@@ -7,12 +7,13 @@ questions stand in the order of a node's maintenance. Every operation asks them 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 from .._base.errors import Problem
 from .._base.yaml_text import Document
 from .._clients.kubernetes import Kind
 from .._inventory.cluster import Node
+from .finding import Finding
 from .plan import Step
 
 # Returns the stored objects of one kind.
@@ -112,6 +113,12 @@ class Guard:
     key = ""
     # A pod with this label serves volumes, so its own claims do not make it a client.
     server_label = ""
+    # What messages call the system. Without a name, a diagnosis does not ask for its `findings`.
+    system = ""
+
+    def findings(self) -> Iterable[Finding]:
+        """Return what is wrong with the system now. It neither writes nor waits. The hosts are names of Nodes."""
+        return ()
 
     def leftovers(self) -> Iterable[Problem]:
         """Report the cluster-wide changes that a killed run has left behind."""
@@ -210,3 +217,12 @@ class Guard:
     def after_restore(self) -> Iterable[Problem]:
         """The API is back. Restart what caches the old state, and return what the operator still has to repair."""
         return ()
+
+
+class GuardPreset(Protocol):
+    """The class of a `Guard`."""
+
+    @property
+    def system(self) -> str: ...
+
+    def __call__(self, session: Any) -> Guard: ...

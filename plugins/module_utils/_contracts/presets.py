@@ -13,7 +13,7 @@ from .._inventory.variables.cni import CniName, CniVariables, GitopsName
 from .._inventory.variables.fields import Variables
 from .._inventory.variables.storage import StorageVariables
 from .gitops import GitOps
-from .guard import Guard
+from .guard import GuardPreset
 from .network import Agent, Network
 from .release import AddOn, HelmRelease
 from .storage import DiskSwap, Storage, StorageSystem
@@ -35,7 +35,7 @@ class Presets:
     add_ons: Sequence[AddOn]
     # These work on a running cluster, so each is made from a session.
     gitops: Mapping[GitopsName, GitOpsPreset]
-    guards: Sequence[Callable[[Any], Guard]]
+    guards: Sequence[GuardPreset]
 
     @cached_property
     def schema(self) -> Schema:

@@ -15,13 +15,30 @@ from .._cluster.disruption.drain import CORDON
 from .._cluster.disruption.judging import wait_at_gate
 from .._cluster.record.service import is_dead, saved
 from .._cluster.session import Session
+from .._contracts.finding import Finding, Layer
 from .._contracts.guard import Disruption, Guard
 from .._inventory.variables.guards import Gate
 
 
 class GatesGuard(Guard):
+    system = "talos_gates"
+
     def __init__(self, session: Session) -> None:
         self._session, self._gates = session, session.settings.gates
+
+    def findings(self) -> Iterator[Finding]:
+        """These are warnings, since a gate may also be closed in normal work, as during a backup."""
+        for gate in self._gates:
+            try:
+                blockers = tuple(_blockers(self._session.kubernetes, gate))
+            except ApiError as error:
+                if error.status == HTTPStatus.FORBIDDEN:
+                    raise
+                blockers = (str(error),)
+            if blockers:
+                cause = f"gate {gate.name} is closed, so no node's maintenance can begin"
+                remedy = "Repair what it watches, or correct it in talos_gates."
+                yield Finding("gate-closed", Layer.WORKLOADS, (), cause, blockers, remedy, is_warning=True)
 
     def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
         if not disruption.nodes:

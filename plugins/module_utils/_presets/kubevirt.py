@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._base.errors import Problem
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import CRD, POD, Kind, Kubernetes
 from .._cluster.disruption.drain_rules import full_name, is_finished
 from .._cluster.session import Session
+from .._contracts.finding import Finding, Layer
 from .._contracts.guard import Guard
 
 DEFINITION = "virtualmachineinstances.kubevirt.io"
@@ -16,6 +17,15 @@ MACHINE = Kind("kubevirt.io/v1", "virtualmachines")
 INSTANCE = Kind("kubevirt.io/v1", "virtualmachineinstances")
 # On a launcher pod: the UID of its VirtualMachineInstance.
 CREATED_BY = "kubevirt.io/created-by"
+# The values of a VirtualMachine's `printableStatus` with which it should run, and does not.
+FAILING = (
+    "CrashLoopBackOff",
+    "ErrorUnschedulable",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrorPvcNotFound",
+    "DataVolumeError",
+)
 START = "Start it with `virtctl start`."
 REMEDIES = {
     "Manual": START,
@@ -50,8 +60,24 @@ class VirtualMachine:
 
 
 class KubeVirtGuard(Guard):
+    system = "KubeVirt"
+
     def __init__(self, session: Session) -> None:
         self._session = session
+
+    def findings(self) -> Iterator[Finding]:
+        """These are warnings, since a machine may fail for reasons of its guest's own."""
+        machines = read_machines(self._session.kubernetes)
+        for problem in self._stopped(machines, ()):
+            yield replace(
+                Finding.of("virtual-machine-off", Layer.WORKLOADS, problem, is_warning=True), stands_alone=True
+            )
+        for each in machines:
+            if (state := dig(each.machine, "status", "printableStatus")) in FAILING:
+                namespace, _, name = each.name.partition("/")
+                remedy = f"Read `kubectl -n {namespace} describe virtualmachine {name}`."
+                problem = Problem(str(each), f"it does not start ({state})", remedy)
+                yield Finding.of("virtual-machine-failing", Layer.WORKLOADS, problem, is_warning=True)
 
     def manual_workloads(self) -> dict[str, list[str]]:
         by_node = defaultdict(list)
@@ -61,9 +87,12 @@ class KubeVirtGuard(Guard):
         return by_node
 
     def not_restarted(self, manual_workloads: Collection[str]) -> Iterator[Problem]:
-        kubernetes = self._session.kubernetes
-        if not (machines := read_machines(kubernetes)):
+        return self._stopped(read_machines(self._session.kubernetes), manual_workloads)
+
+    def _stopped(self, machines: list[VirtualMachine], manual_workloads: Collection[str]) -> Iterator[Problem]:
+        if not machines:
             return
+        kubernetes = self._session.kubernetes
         pods = (pod for pod in kubernetes.find(POD, labels="kubevirt.io=virt-launcher") if not is_finished(pod))
         launched = {pod["metadata"]["labels"].get(CREATED_BY) for pod in pods}
         for each in machines:

@@ -22,6 +22,8 @@ RBAC = "rbac.authorization.k8s.io"
 USER_PREFIX = "bronze-talos:"
 READERS = "bronze-talos:readers"
 READER_ROLE = "bronze-talos:reader"
+# They tell which run is at work, and whether the control plane has its leaders.
+LEASES = [record.NAME, "kube-controller-manager", "kube-scheduler"]
 GROUPS: dict[CredentialsRole, str] = {"reader": READERS, "operator": READERS, "admin": "system:masters"}
 
 
@@ -118,6 +120,7 @@ def reader_access() -> list[Document]:
     rules = [
         {"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["get", "list", "watch"]},
         {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [record.NAME], "verbs": ["get"]},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": LEASES, "verbs": ["get"]},
     ]
     role = {"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": READER_ROLE}, "rules": rules}
     return [role, _binding(READER_ROLE, READER_ROLE), _binding("bronze-talos:view", "view")]

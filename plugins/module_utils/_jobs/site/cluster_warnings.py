@@ -2,24 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..._base.commands import HOST, command, for_hosts
 from ..._base.errors import Problem, Unreadable
-from ..._cluster.record.format import Record
 from ..._cluster.record.journal import exclusive_operations
-from ..._cluster.record.maintenance import maintenance_of
-from ..._cluster.record.service import POWER
+from ..._cluster.record.unfinished import left_out_problems
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
 from ..._inventory.cluster import Node
 from ..._talos.etcd import alarm_problem
 from ..._talos.machine import Access
 from .node_metadata import metadata_changes
-
-FINISHED_BY = {
-    "remove": command("remove", HOST),
-    "join": command("site"),
-    "replace_disk": command("replace_disk", HOST),
-}
 
 
 def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
@@ -37,17 +28,6 @@ def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node
 
 def unfinished_operation_problems(session: Session) -> list[Problem]:
     return list(exclusive_operations(session.records.journal()).values())
-
-
-def left_out_problems(record: Record | None, nodes: Sequence[Node]) -> Iterator[Problem]:
-    for node in nodes:
-        if record and (entry := record.node(node.name)) and entry.state == "out-of-service":
-            resume = command("resume", node.name)
-            finish = command("upgrade", node.name) if maintenance_of(entry) else FINISHED_BY.get(entry.operation)
-            remedy = f"Finish with {finish}, or put it back with {resume}." if finish else f"Put it back with {resume}."
-            if POWER in entry.journal and not maintenance_of(entry):
-                remedy = f"Switch it on, and run {command('startup', node.name)}."
-            yield Problem(node.name, f"it is out of service ({entry.reason})", for_hosts(remedy, (node.name,)))
 
 
 def _alarm_problems(session: Session, state: ClusterState) -> list[Problem]:

@@ -15,12 +15,13 @@ from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.observe import observe_all, probe_all, probe_problem
 from ..._cluster.record.format import Record
+from ..._cluster.record.unfinished import left_out_problems
 from ..._cluster.session import Session
 from ..._cluster.unknown_nodes import warn_of_unknown_nodes
 from ..._inventory.cluster import Node
 from ..._talos.etcd import Etcd, alarm_problem
 from ..._talos.machine import Access, Machine, Probe
-from .cluster_warnings import left_out_problems, unfinished_operation_problems
+from .cluster_warnings import unfinished_operation_problems
 
 HEADINGS = {key: key.upper() for key in "host role stage talos schematic kubernetes ready etcd api service".split()}
 SHORT_ID = 12
@@ -42,8 +43,8 @@ def read_status(session: Session, nodes: Sequence[Node]) -> list[dict[str, Any]]
             session.warn(Problem(f"cluster {session.cluster.name}", str(error)))
     unfinished = unfinished_operation_problems(session) if record else []
     session.warn_all(map(alarm_problem, etcd.alarms if etcd else ()))
-    session.warn_all(unfinished or left_out_problems(record, nodes))
     if record:
+        session.warn_all(unfinished or left_out_problems(record, nodes))
         warn_of_unknown_nodes(session)
         session.warn_all(problem for guard in session.guards for problem in guard.leftovers())
     session.warn_all(_credential_problems(session, {node: probes[node] for node in nodes}, bool(members), record))

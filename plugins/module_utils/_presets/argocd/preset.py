@@ -12,8 +12,8 @@ from ..._cluster.session import Session
 from ..._contracts.gitops import GitOpsRelease, GitOpsRoot
 from ..._contracts.release import HelmRelease, Release
 from . import status
-from .application import API_VERSION, application, root_application
-from .release import Application
+from .application import API_VERSION, application, root_application, title
+from .release import APPLICATION, Application
 from .root import RootApplication
 from .variables import ArgoCdVariables
 
@@ -60,6 +60,14 @@ class ArgoCd:
     def root(self) -> GitOpsRoot | None:
         wanted = root_application(self._session.cluster)
         return RootApplication(self._session, wanted) if wanted else None
+
+    def live_root(self) -> GitOpsRoot | None:
+        root = self.root()
+        return root if root and root.exists else None
+
+    def failing_releases(self) -> dict[str, list[str]]:
+        applications = self._session.kubernetes.find(APPLICATION, self.pods[0])
+        return {title(each): reasons for each in applications if (reasons := list(status.failures(each)))}
 
     def own_release(self) -> HelmRelease:
         return argocd_release(self._variables)

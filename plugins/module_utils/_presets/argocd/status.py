@@ -92,13 +92,27 @@ def sync_blockers(live: Document | None, *, need_health: bool = True) -> Iterato
 
 def stuck_reasons(live: Document) -> Iterator[str]:
     """Say why the cluster may not have this spec, and will not get it without help."""
+    yield from _sync_failures(live)
+    if is_compared(live) and not (_is_synced(live["status"]) or syncs_by_itself(live) or live.get("operation")):
+        yield "it is not Synced, and does not sync by itself"
+
+
+def failures(live: Document) -> Iterator[str]:
+    """An Application that only waits for somebody to sync it does not fail."""
+    reasons = list(_sync_failures(live))
+    if not reasons and has_given_up(live):
+        reasons.append(f"its sync has failed: {dig(live, 'status', 'operationState', 'message')}")
+    yield from reasons
+    if dig(live, "status", "health", "status") == "Degraded":
+        yield "its health is Degraded"
+
+
+def _sync_failures(live: Document) -> Iterator[str]:
     yield from _errors(live)
     if live.get("operation") and dig(live, "status", "operationState", "retryCount"):
         yield f"its sync keeps failing: {dig(live, 'status', 'operationState', 'message')}"
     elif hangs_on_another_source(live):
         yield f"the sync of an earlier spec does not end: {dig(live, 'status', 'operationState', 'message')}"
-    if is_compared(live) and not (_is_synced(live["status"]) or syncs_by_itself(live) or live.get("operation")):
-        yield "it is not Synced, and does not sync by itself"
 
 
 def _errors(live: Document) -> Iterator[str]:

@@ -7,14 +7,20 @@ from ..._base.yaml_text import Document
 from ..._clients.kubernetes import POD
 from ..._cluster.disruption.judging import Finding, JudgingGuard, Question
 from ..._cluster.record.service import is_dead
+from ..._contracts import finding
 from ..._contracts.guard import Disruption, DrainTerms, Limit
+from . import health
 from .ca_rotation import ca_problems
 from .databases import CLUSTER, COMMITS_HANG, DEFINITION, INSTANCES, Database, database_of, findings, read_databases
-from .hibernation import end_hibernation, hibernate, hibernation_problems, unhealthy
+from .hibernation import end_hibernation, hibernate, hibernation_problems, running_databases
 
 
 class CloudNativePgGuard(JudgingGuard):
     system, definition = "CloudNativePG", DEFINITION
+
+    def findings(self) -> Iterator[finding.Finding]:
+        for database in running_databases(self._session):
+            yield from health.findings(database)
 
     def limits(self) -> Iterator[Limit]:
         for database in read_databases(self._session.kubernetes):
@@ -45,7 +51,7 @@ class CloudNativePgGuard(JudgingGuard):
         end_hibernation(self._session)
 
     def unrecovered(self) -> Iterator[str]:
-        return unhealthy(self._session)
+        return (each.cause for each in self.findings())
 
     def kubernetes_ca_problems(self) -> Iterator[Problem]:
         for database in read_databases(self._session.kubernetes):

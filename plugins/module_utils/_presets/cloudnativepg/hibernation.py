@@ -59,10 +59,8 @@ def end_hibernation(session: Session) -> None:
     session.wait("CloudNativePG to resume its databases", attempt, left=f"Run {again('startup')}.")
 
 
-def unhealthy(session: Session) -> Iterator[str]:
-    for database in filter(_is_running, read_databases(session.kubernetes)):
-        if (ready := sum(each.is_ready for each in database.instances)) < database.wanted:
-            yield f"{database} has {ready} of {database.wanted} instances ready"
+def running_databases(session: Session) -> list[Database]:
+    return list(filter(_is_running, read_databases(session.kubernetes)))
 
 
 def _annotations(database: Database) -> Document:

@@ -3,15 +3,17 @@
 The core already asks for consent before a wipe erases them.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from ..._base.errors import Problem, TalosError, name_some
-from ..._base.workloads import selects_node
+from ..._base.workloads import is_ready, selects_node
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE
 from ..._cluster.machines.local_data import PERSISTENT_VOLUME
 from ..._cluster.session import Session
+from ..._contracts.finding import Finding, Layer
 from ..._contracts.guard import Corrections, Disruption, Guard, PendingRestore
 from ..._inventory.cluster import Node
 from .preset import MOUNT_POINT, PRESET
@@ -20,8 +22,28 @@ REMEDY = "Save the data, then add -e talos_allow=local_data."
 
 
 class FilesystemGuard(Guard):
+    system = "the local volumes"
+
     def __init__(self, session: Session) -> None:
         self._session = session
+
+    def findings(self) -> Iterator[Finding]:
+        """Report the claimed volumes that no pod can reach. They have no other copy, so they stand alone."""
+        if not any(node.settings.storage_preset == PRESET for node in self._session.cluster.nodes):
+            return
+        kubernetes, stranded = self._session.kubernetes, defaultdict(list)
+        nodes = kubernetes.find(NODE)
+        for volume in kubernetes.find(PERSISTENT_VOLUME):
+            if dig(volume, "status", "phase") != "Bound" or _folder_of(volume) is None or not _terms_of(volume):
+                continue
+            homes = [node for node in nodes if selects_node(_terms_of(volume), node)]
+            if not any(map(is_ready, homes)):
+                stranded[tuple(node["metadata"]["name"] for node in homes)].append(_describe(volume))
+        for names, volumes in stranded.items():
+            where = "is not Ready" if names else "no longer exists"
+            cause = f"the only copy of {name_some(volumes)} is on a Node that {where}"
+            remedy = "Bring the node back under its name, and do not wipe its data disk."
+            yield Finding("local-volume-unavailable", Layer.WORKLOADS, names, cause, remedy=remedy, stands_alone=True)
 
     def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
         """It asks only Kubernetes, so it also covers a machine that is removed while it is switched off."""
@@ -69,11 +91,18 @@ class FilesystemGuard(Guard):
         # The volumes outlast a Node that someone has deleted by hand.
         node = kubernetes.get(NODE, name) or {"metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}}}
         for volume in kubernetes.find(PERSISTENT_VOLUME):
-            terms = dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[])
-            if _folder_of(volume) is not None and selects_node(terms, node):
-                claim = dig(volume, "spec", "claimRef")
-                user = f" (claim {claim['namespace']}/{claim['name']})" if claim else ""
-                yield f"PersistentVolume {volume['metadata']['name']}{user}"
+            if _folder_of(volume) is not None and selects_node(_terms_of(volume), node):
+                yield _describe(volume)
+
+
+def _terms_of(volume: Document) -> list[Document]:
+    return list(dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[]))
+
+
+def _describe(volume: Document) -> str:
+    claim = dig(volume, "spec", "claimRef")
+    user = f" (claim {claim['namespace']}/{claim['name']})" if claim else ""
+    return f"PersistentVolume {volume['metadata']['name']}{user}"
 
 
 def _folder_of(volume: Document) -> str | None:

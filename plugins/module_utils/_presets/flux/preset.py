@@ -6,13 +6,15 @@ from ..._base.charts import Chart
 from ..._base.versions import Version
 from ..._base.workloads import has_room
 from ..._base.yaml_text import Document, dig
-from ..._clients.kubernetes import NODE
+from ..._clients.kubernetes import NODE, Kind
+from ..._cluster.disruption.drain_rules import full_name
+from ..._cluster.objects import live_object
 from ..._cluster.releases import controller_blockers, find_controllers
 from ..._cluster.session import Session
 from ..._contracts.gitops import GitOpsRelease, GitOpsRoot
 from ..._contracts.release import HelmRelease, Release
 from . import status
-from .release import FluxRelease
+from .release import RELEASE, FluxRelease
 from .resources import HELM_API, KEEP, SOURCE_API, resources, root_resources
 from .root import RootKustomization, git_secret
 from .variables import FluxVariables
@@ -21,6 +23,7 @@ DEFAULT_VERSION = Version(2, 18, 3)
 PINS = {"2.18.3": "3fb83376c55eb7df91062330efbe58238c1ed9702db298a4774f85ea0de2650d"}
 # The chart, the flux command and the Flux Operator all set these.
 COMPONENT = "app.kubernetes.io/part-of=flux,app.kubernetes.io/component"
+KUSTOMIZATION = Kind("kustomize.toolkit.fluxcd.io/v1", "kustomizations")
 NEEDED = "(helm-controller,source-controller)"
 HELM_KEYS = ("app.kubernetes.io/managed-by", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace")
 
@@ -54,7 +57,24 @@ class Flux:
         return FluxRelease(self._session, release, sample)
 
     def root(self) -> GitOpsRoot | None:
-        return RootKustomization(self._session) if self._session.settings.gitops_repo else None
+        session = self._session
+        return RootKustomization(session, git_secret(session)) if session.settings.gitops_repo else None
+
+    def live_root(self) -> GitOpsRoot | None:
+        wanted = root_resources(self._session.cluster, None)
+        source = live_object(self._session.kubernetes, wanted[0]) if wanted else None
+        return RootKustomization(self._session, dig(source, "spec", "secretRef", "name")) if source else None
+
+    def failing_releases(self) -> dict[str, list[str]]:
+        kubernetes, failing = self._session.kubernetes, {}
+        for kind, served in (("Kustomization", KUSTOMIZATION), ("HelmRelease", RELEASE)):
+            # Flux runs without kustomize-controller too.
+            if not kubernetes.serves(served.api_version, kind):
+                continue
+            for each in kubernetes.find(served):
+                if not each["spec"].get("suspend") and (failure := status.failure(each)):
+                    failing[f"{kind} {full_name(each)}"] = [failure]
+        return failing
 
     def own_release(self) -> HelmRelease:
         settings = self._variables

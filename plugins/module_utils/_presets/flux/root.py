@@ -51,8 +51,8 @@ def _is_login(manifest: Document, url: str, namespace: str) -> bool:
 
 
 class RootKustomization:
-    def __init__(self, session: Session) -> None:
-        self._session, self._secret = session, git_secret(session)
+    def __init__(self, session: Session, secret: str | None) -> None:
+        self._session, self._secret = session, secret
         self._wanted = root_resources(session.cluster, self._secret)
         self._url, self._namespace = self._wanted[0]["spec"]["url"], self._wanted[0]["metadata"]["namespace"]
         self.title = f"Kustomization {self._namespace}/root"

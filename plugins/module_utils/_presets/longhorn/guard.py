@@ -13,9 +13,11 @@ from ..._cluster.disruption.drain_rules import claims_of, full_name, has_nowhere
 from ..._cluster.record.maintenance import in_maintenance
 from ..._cluster.record.service import GATE_LOCK, is_dead, read_record, saved_by_any
 from ..._cluster.session import Session
+from ..._contracts.finding import Finding
 from ..._contracts.guard import Corrections, Disruption, DrainTerms, Guard, Limit, PendingRestore, PodPlace
 from ..._contracts.plan import Step
 from ..._inventory.cluster import Node
+from . import health
 from . import quiesce as power
 from .api import read_longhorn
 from .daemon_sets import daemon_set_users, is_shared, undetachable_problems
@@ -36,10 +38,13 @@ SIDECARS = ("csi-attacher", "csi-provisioner")
 
 
 class LonghornGuard(Guard):
-    key = FLAGS
+    key, system = FLAGS, "Longhorn"
 
     def __init__(self, session: Session) -> None:
         self._session = session
+
+    def findings(self) -> list[Finding]:
+        return self._ask(health.findings)
 
     def leftovers(self) -> Iterator[Problem]:
         if saved_by_any(self._session.records, LAST_REPLICAS):
@@ -134,7 +139,7 @@ class LonghornGuard(Guard):
         return self._ask(partial(power.resume_blockers, names=names, pods=pods))
 
     def unrecovered(self) -> list[str]:
-        return self._ask(power.unrecovered)
+        return self._ask(health.unrecovered)
 
     def correct_snapshot(self, pending: PendingRestore) -> Corrections:
         return correct_snapshot(self._session, pending)

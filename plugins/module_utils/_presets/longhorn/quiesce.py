@@ -7,7 +7,7 @@ from ..._base.errors import Problem
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from .observed import Longhorn
-from .verdicts import degradation, lasting_hold
+from .verdicts import lasting_hold
 
 SERVERS = ("app=longhorn-manager", "longhorn.io/component=instance-manager")
 
@@ -46,15 +46,3 @@ def _have_started(pods: Sequence[Document], node: str, since: datetime) -> bool:
     containers = (each for pod in own for each in dig(pod, "status", "containerStatuses", default=[]))
     starts = [dig(each, "state", "running", "startedAt") for each in containers]
     return len(own) >= len(SERVERS) and all(each and datetime.fromisoformat(each) >= since for each in starts)
-
-
-def unrecovered(longhorn: Longhorn) -> Iterator[str]:
-    for node in longhorn.nodes.values():
-        yield from (f"disk {disk.path} of {node.name} is not Ready ({disk.fault})" for disk in node.disks if disk.fault)
-    for volume in longhorn.volumes:
-        if volume.status.get("robustness") == "faulted":
-            yield f"{volume} is faulted"
-        elif blocker := degradation(longhorn, volume):
-            yield f"{volume}: {blocker}"
-        elif volume.has_pod and not volume.attached_to:
-            yield f"{volume} is not attached for its pod"

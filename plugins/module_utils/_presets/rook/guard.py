@@ -11,8 +11,9 @@ from ..._clients.kubernetes import CONFIG_MAP, CRD, DEPLOYMENT, NODE, POD, Kind,
 from ..._cluster.disruption.drain import stop_pods
 from ..._cluster.disruption.drain_rules import has_nowhere_to_go, tolerates_cordon
 from ..._cluster.disruption.judging import Finding, JudgingGuard, Question
+from ..._contracts import finding
 from ..._contracts.guard import Disruption, DrainTerms, Limit
-from . import verdicts
+from . import health, verdicts
 from .observed import API_VERSION, APPS, HOSTNAME, Ceph, daemon_of, guarded_level, is_fragile, pool_specs
 
 DEFINITION = "cephclusters.ceph.rook.io"
@@ -28,6 +29,11 @@ SERVICES = tuple(f"rook-ceph-{app}" for app in ("operator", "mgr", "mds", "rgw",
 class RookGuard(JudgingGuard):
     system, definition = "Ceph", DEFINITION
     server_label = "rook_cluster"
+
+    def findings(self) -> Iterator[finding.Finding]:
+        kubernetes, ignored = self._session.kubernetes, self._session.settings.ceph_ignore
+        for ceph in read_clusters(kubernetes):
+            yield from health.findings(ceph, ignored, kubernetes.now())
 
     def limits(self) -> Iterator[Limit]:
         for ceph in read_clusters(self._session.kubernetes):

@@ -83,11 +83,16 @@ def is_given_up(daemon: Daemon, ignored: Collection[str]) -> bool:
     return daemon.kind == "osd" and "OSD_DOWN" in ignored
 
 
-def health_problems(ceph: Ceph, absent: list[Daemon], ignored: Collection[str], now: datetime) -> Iterator[Problem]:
+def is_outdated(ceph: Ceph, now: datetime) -> bool:
     checked = ceph.status.get("lastChecked")
     moments = [now - OLDEST_HEALTH, *(each.changed for each in ceph.daemons if each.changed)]
-    if not checked or datetime.fromisoformat(checked) <= max(moments):
-        yield Problem(str(ceph), f"its health dates from {checked or 'no time'}", "Rook's operator has to renew it.")
+    return not checked or datetime.fromisoformat(checked) <= max(moments)
+
+
+def health_problems(ceph: Ceph, absent: list[Daemon], ignored: Collection[str], now: datetime) -> Iterator[Problem]:
+    if is_outdated(ceph, now):
+        checked = ceph.status.get("lastChecked") or "no time"
+        yield Problem(str(ceph), f"its health dates from {checked}", "Rook's operator has to renew it.")
         return
     details = dig(ceph.status, "details", default={})
     excused = {*ignored, *harmless_codes(ceph), *(code for each in absent for code in CAUSED_BY[each.kind])}

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from ...._base.commands import again
 from ...._base.errors import Refusal, name_some, refuse_if_any
 from ...._base.yaml_text import Document
 from ...._cluster.bootstrap_folder import FOLDER, read_bootstrap
+from ...._cluster.gitops_root import root_problem
 from ...._cluster.repository.secret_files import protect_secret_files
 from ...._cluster.session import Session
 from ...._cluster.state import Phase
@@ -13,7 +15,7 @@ from ...._config.user_files import UserFiles
 from ..network.own_objects import read_own_objects
 from .bootstrap import chart_to_come, pending_changes
 from .checks import Checks, controller_objects, warn_of_unread_files
-from .root import is_due, root_problem, wanted_root
+from .root import is_due, wanted_root
 
 
 def gitops_drift(session: Session, phase: Phase) -> list[str]:
@@ -27,7 +29,7 @@ def gitops_drift(session: Session, phase: Phase) -> list[str]:
         # What is about to be applied may be the remedy.
         if root and not notes and root.exists:
             has_credential = bool(root.credentials(objects.values()))
-            session.warn_all(filter(None, [root_problem(session, root, root.state(), has_credential)]))
+            session.warn_all(filter(None, [root_problem(session, root, root.state(), has_credential, again("site"))]))
         return notes
     if phase is not Phase.NEW:
         return []

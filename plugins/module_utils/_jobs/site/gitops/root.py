@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from functools import partial
-from pathlib import PurePosixPath
 
 from ...._base import clock
 from ...._base.commands import again
-from ...._base.errors import Problem, Refusal
+from ...._base.errors import Refusal
 from ...._base.yaml_text import Document
-from ...._cluster.bootstrap_folder import FOLDER, read_bootstrap
+from ...._cluster.bootstrap_folder import read_bootstrap
+from ...._cluster.gitops_root import goes_on_trying, root_problem
 from ...._cluster.readiness import stranded_pods
 from ...._cluster.repository.git import Git
 from ...._cluster.session import Session
@@ -21,7 +21,7 @@ from ..network.state import Outcome, ownership, read_state, wanted_release
 
 # A controller may take a moment to see a new Secret, and a Git host may have a bad moment.
 ATTEMPTS, PAUSE = 3, 10
-LEFT = f"The cluster runs, and the controller goes on trying. Run {again('site')} to see the outcome."
+LEFT = goes_on_trying(again("site"))
 
 
 def wanted_root(session: Session) -> GitOpsRoot | None:
@@ -98,7 +98,7 @@ def _follow(session: Session, root: GitOpsRoot, has_credential: bool, is_written
     is_behind = state.phase not in ("synced", "syncing") and (is_ours or has_credential)
     if is_written or (is_behind and not any(session.gitops.readiness_blockers())):
         state = _await_answer(session, root, ATTEMPTS if has_credential else 1)
-    if problem := root_problem(session, root, state, has_credential):
+    if problem := root_problem(session, root, state, has_credential, again("site")):
         if has_credential and (state.phase == "rejected" or (state.phase == "failed" and is_ours)):
             raise Refusal(problem)
         session.warn(problem)
@@ -119,34 +119,3 @@ def _await_answer(session: Session, root: GitOpsRoot, attempts: int) -> RootStat
         clock.sleep(PAUSE)
         root.request_sync()
     return wait()
-
-
-def root_problem(session: Session, root: GitOpsRoot, state: RootState, has_credential: bool) -> Problem | None:
-    name, url = session.gitops.name, session.settings.gitops_repo
-    if state.phase == "unpushed":
-        cause = f"{url} does not have {session.cluster.gitops_path} yet ({state.detail})"
-        return Problem(root.title, cause, _how_to_push(session))
-    if state.phase == "rejected" and has_credential:
-        cause = f"{url} does not accept the credential from {FOLDER}/ ({state.detail})"
-        return Problem(root.title, cause, f"Correct the credential or talos_gitops_repo, and run {again('site')}.")
-    if state.phase == "rejected":
-        cause = f"{name} has no credential that {url} accepts ({state.detail})"
-        return Problem(root.title, cause, f"Put {root.credential_form} in {FOLDER}/, and run {again('site')}.")
-    if state.phase == "failed":
-        return Problem(root.title, f"{name} cannot sync it from {url}: {state.detail}", LEFT)
-    return None
-
-
-def _how_to_push(session: Session) -> str:
-    """A plain push helps only if the checkout has the export where the root looks for it."""
-    folder, wanted = session.cluster.folder.gitops, session.cluster.gitops_path
-    found = Git(session.controller.environment).path_in_repository(folder)
-    result = f"and {session.gitops.name} will sync it by itself. If you have, check talos_gitops_revision."
-    if found is None:
-        return f"Push a copy of {folder} to that path, {result}"
-    if PurePosixPath(found) == PurePosixPath(wanted):
-        return f"Commit and push {folder}, {result}"
-    return (
-        f"This checkout has the export at {found}. If it is a clone of that repository, set talos_gitops_path to"
-        f" {found}, and run {again('site')}. Otherwise push a copy of the folder to {wanted}, {result}"
-    )

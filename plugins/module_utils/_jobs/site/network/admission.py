@@ -8,13 +8,12 @@ from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, ApiError, Kubernetes
 from ...._cluster import objects
 from ...._cluster.record import format as record
+from ...._cluster.record.unfinished import SWITCH_CONSENT
 from ...._cluster.session import Session
 from ...._inventory.variables.cni import CniName
 
 API_VERSION = "admissionregistration.k8s.io/v1"
 NAME = "bronze-talos-record"
-# On the record. It names the target mode, and stays for as long as the switch is unfinished.
-CONSENT = "bronze.talos/confirm-kube-proxy"
 # It names the preset that has taken an unmanaged CNI over.
 TAKEOVER = "bronze.talos/confirm-cni"
 
@@ -103,8 +102,8 @@ def _rules() -> list[tuple[str, str]]:
         ),
         (
             f"{mode} == {old_mode} || {is_taken_over} || "
-            f"object.metadata.?annotations[?'{CONSENT}'] == optional.of({mode})",
-            f"A kube-proxy switch needs the annotation {CONSENT} with the target mode. "
+            f"object.metadata.?annotations[?'{SWITCH_CONSENT}'] == optional.of({mode})",
+            f"A kube-proxy switch needs the annotation {SWITCH_CONSENT} with the target mode. "
             "Run site.yml with talos_confirm_kube_proxy instead.",
         ),
         (f"{ranks}[?{phase}].orValue(0) >= {ranks}[?{old_phase}].orValue(0)", "The hand-over never goes back."),

@@ -17,12 +17,12 @@ from ...._cluster import objects
 from ...._cluster.configure.plan import ConfigPlan
 from ...._cluster.readiness import agent_blockers
 from ...._cluster.record.service import dead_nodes
+from ...._cluster.record.unfinished import SWITCH_CONSENT
 from ...._cluster.session import Session
 from ...._contracts.plan import Deferred, Plan, Step
 from ...._engine.operation import Operation
 from ...._inventory.variables.cni import KubeProxyMode
 from . import sync, talos_manifests
-from .admission import CONSENT
 from .state import CniState, Outcome, live_network, ownership, read_state, rollout_blockers, wanted_objects
 from .through_gitops import wait_for_release
 
@@ -74,7 +74,7 @@ class SwitchKubeProxy(Operation):
                 record_mode,
                 Step("", partial(self._set_cni, mode, left)),
             ]
-        begin, end = (Step("", partial(session.records.annotate, CONSENT, value)) for value in (mode, None))
+        begin, end = (Step("", partial(session.records.annotate, SWITCH_CONSENT, value)) for value in (mode, None))
         return Plan([begin, *steps, end], list(_problems(session, configs, mode)))
 
     def _set_cni(self, mode: KubeProxyMode, left: str) -> bool:

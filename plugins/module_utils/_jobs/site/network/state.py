@@ -7,7 +7,7 @@ from typing import Any
 
 from ...._base.errors import Problem, Refusal, certain, refuse_if_any
 from ...._base.versions import Version
-from ...._base.workloads import count_excused, rollout_blocker
+from ...._base.workloads import count_excused, crash_of, rollout_blocker
 from ...._base.yaml_text import Document, dig
 from ...._clients.kubernetes import CONFIG_MAP, DAEMON_SET, DEPLOYMENT, NODE, POD, Kubernetes
 from ...._cluster.readiness import live_agent
@@ -16,6 +16,7 @@ from ...._cluster.record.format import Record
 from ...._cluster.record.from_live_state import record_from_inventory, running_cni
 from ...._cluster.record.installation import read_installation
 from ...._cluster.record.store import NO_RECORD
+from ...._cluster.record.unfinished import SWITCH_CONSENT
 from ...._cluster.releases import other_owner, sensed_apis
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase, disagreements
@@ -25,7 +26,6 @@ from ...._contracts.gitops import GitOpsRelease
 from ...._contracts.network import LiveNetwork
 from ...._contracts.release import HelmRelease, Release
 from ...._inventory.variables.cni import KubeProxyMode
-from .admission import CONSENT
 
 # On the record: who owned the CNI when it came under its preset. The inventory need not know that one's values.
 HANDS_OFF = "bronze.talos/cni-owner"
@@ -53,7 +53,7 @@ class CniState:
 
     @property
     def is_switching(self) -> bool:
-        return CONSENT in self.annotations
+        return SWITCH_CONSENT in self.annotations
 
     def with_mode(self, kube_proxy: KubeProxyMode) -> "CniState":
         return replace(self, inputs=replace(self.inputs, kube_proxy=kube_proxy))
@@ -70,7 +70,7 @@ def read_state(session: Session) -> CniState:
     session.charts.recall(record.charts)
     annotations = dig(stored, "metadata", "annotations", default={})
     # The CNI is the first to take over from kube-proxy, and the last to give way to it.
-    takes_over = annotations.get(CONSENT) == "replaced" and settings.kube_proxy_mode == "replaced"
+    takes_over = annotations.get(SWITCH_CONSENT) == "replaced" and settings.kube_proxy_mode == "replaced"
     follows_inventory = takes_over or record.is_taken_over_by(settings)
     # If the agents' DaemonSet was deleted, it has to come back in the version that ran.
     running = running_cni(session, [], api_is_up=True) or record.proven_cni
@@ -147,10 +147,7 @@ def crashes(session: Session) -> Iterator[str]:
     agent = certain(session.network.agent)
     for selector in (agent.pods, agent.operator_pods):
         for pod in session.kubernetes.find(POD, agent.namespace, labels=selector):
-            parts = ("initContainerStatuses", "containerStatuses")
-            waits = (dig(each, "state", "waiting") for part in parts for each in dig(pod, "status", part, default=[]))
-            if failure := next((each for each in waits if str(dig(each, "reason")).endswith("BackOff")), None):
-                cause = failure.get("message") or failure["reason"]
+            if cause := crash_of(pod):
                 yield f"{pod['metadata']['name']} on {dig(pod, 'spec', 'nodeName')}: {cause}"
 
 
