@@ -1,6 +1,6 @@
 """What the cluster has, and the inventory does not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from .._base.errors import Problem, Unreadable
 from .._base.workloads import is_ready
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import NODE
-from .._talos.etcd import short_name
+from .._talos.etcd import EtcdMember, short_name
 from .etcd.reading import list_members
 from .record.format import node_key
 from .session import Session
@@ -41,8 +41,8 @@ class UnknownNode:
         return f"Put it back, or run {command('remove', self.host, confirm=self.host)}."
 
 
-def find_unknown_nodes(session: Session) -> list[UnknownNode]:
-    """The session must have all the hosts of its cluster."""
+def find_unknown_nodes(session: Session, etcd_members: Sequence[EtcdMember] = ()) -> list[UnknownNode]:
+    """The session must have all the hosts of its cluster. etcd's members are read unless they are given."""
     nodes = session.cluster.nodes
     entries = {key: entry for key, entry in session.records.entries().items() if entry.state != "removed"}
     ours = {node_key(node.name) for node in nodes}
@@ -54,7 +54,7 @@ def find_unknown_nodes(session: Session) -> list[UnknownNode]:
     addresses = {node.address for node in newcomers}
 
     registered = {short_name(each["metadata"]["name"]): each for each in session.kubernetes.find(NODE)}
-    members = {short_name(each.hostname): each for each in list_members(session)[1] if each.hostname}
+    members = {short_name(each.hostname): each for each in etcd_members or list_members(session)[1] if each.hostname}
     unknown_nodes, hosts = [], session.controller.host_names()
     for name in sorted((registered.keys() | members.keys()) - names):
         resource, member = registered.get(name), members.get(name)

@@ -38,7 +38,7 @@ def require_leaders(session: Session, *, timeout: float = 0) -> None:
         return
     # The config may turn a component or its election off, or name another Lease.
     config = _running_config(session)
-    if not _all_look_sound(session, _leases(config).values()):
+    if not _all_look_sound(session, lease_places(config).values()):
         wait_for_leaders(
             session, config, timeout=timeout, left=f"If a patch broke it, take that back and run {command('site')}."
         )
@@ -49,8 +49,8 @@ def wait_for_leaders(session: Session, config: MachineConfig, *, timeout: float 
     first_seen: dict[Component, Document] = {}
 
     def blockers() -> Iterator[str]:
-        for component, place in _leases(config).items():
-            lease = _read(session, place)
+        for component, place in lease_places(config).items():
+            lease = read_lease(session, place)
             if lease.get("holderIdentity") != dig(first_seen, component, "holderIdentity"):
                 first_seen[component] = lease
             if not is_renewed(first_seen.get(component, {}), lease):
@@ -62,7 +62,7 @@ def wait_for_leaders(session: Session, config: MachineConfig, *, timeout: float 
 
 def is_renewed(earlier: Document, now: Document) -> bool:
     """Compare two readings of one holder's Lease. All the times are the holder's own, so no clocks have to agree."""
-    return _is_long_held(now) and now["renewTime"] != earlier.get("renewTime")
+    return is_long_held(now) and now["renewTime"] != earlier.get("renewTime")
 
 
 def _running_config(session: Session) -> MachineConfig:
@@ -73,28 +73,28 @@ def _running_config(session: Session) -> MachineConfig:
 
 
 def _all_look_sound(session: Session, places: Iterable[tuple[str, str]]) -> bool:
-    return all(_looks_sound(_read(session, place), session.kubernetes.now()) for place in places)
+    return all(_looks_sound(read_lease(session, place), session.kubernetes.now()) for place in places)
 
 
 def _looks_sound(lease: Document, now: datetime) -> bool:
-    if not _is_long_held(lease):
+    if not is_long_held(lease):
         return False
     age = now - datetime.fromisoformat(lease["renewTime"])
     return bool(age.total_seconds() <= lease.get("leaseDurationSeconds", 0))
 
 
-def _is_long_held(lease: Document) -> bool:
+def is_long_held(lease: Document) -> bool:
     if not all(lease.get(key) for key in ("holderIdentity", "acquireTime", "renewTime")):
         return False
     held = datetime.fromisoformat(lease["renewTime"]) - datetime.fromisoformat(lease["acquireTime"])
     return held.total_seconds() >= PROVEN_AFTER
 
 
-def _read(session: Session, place: tuple[str, str]) -> Document:
+def read_lease(session: Session, place: tuple[str, str]) -> Document:
     return dict(dig(session.kubernetes.get(LEASE, *place), "spec", default={}))
 
 
-def _leases(config: MachineConfig) -> dict[Component, tuple[str, str]]:
+def lease_places(config: MachineConfig) -> dict[Component, tuple[str, str]]:
     return {component: _lease_of(config, component) for component in ELECTED if _is_elected(config, component)}
 
 

@@ -1,21 +1,28 @@
-"""Finding out what is wrong with a cluster, and why."""
+"""Finding out what is wrong with a cluster, and why. The readers read, and the rules judge without reading."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ..._base.errors import TalosError
-from ..._clients.kubernetes import NODE
+from ..._base.parallel import PROCESS_WORKERS, in_parallel
 from ..._contracts.finding import Finding
 from ..._inventory.cluster import Node
-from ..machines.observe import probe_all
+from ..._talos.machine import Access, Probe
 from ..session import Session, write_rules
 from .folding import fold
+from .readers import etcd, kubernetes, logs, machines
+from .reading_session import ReadingSession
 from .readings import NodeReading, Readings
-from .rules.machines import machine_findings
+from .rules.access import cannot_start
+from .rules.judge import judge, unread_findings
 from .source import Source
-from .sources import SOURCES
+from .sources import sources_of
+
+# All reading ends after this time, which grows with the cluster.
+SECONDS, SECONDS_FOR_EACH_NODE = 23, 0.3
+NO_API = "the Kubernetes API does not answer"
 
 
 @dataclass(frozen=True)
@@ -25,12 +32,20 @@ class Diagnosis:
     readings: Readings
     # What each source has read, by its subject.
     source_readings: Mapping[str, Any] = field(default_factory=dict)
-    # Each subject that could not be read, with the reason.
-    unread: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def problems(self) -> list[Finding]:
         return [finding for finding in self.findings if not finding.is_warning]
+
+    @property
+    def unread(self) -> dict[str, str]:
+        """Return each subject that could not be read, with the reason."""
+        return dict(sorted(self.readings.unread.items()))
+
+    @property
+    def forbidden(self) -> list[str]:
+        """Return those of the unread subjects that this run's credentials may not read."""
+        return sorted(self.readings.denied)
 
     def about(self, host: str) -> list[Finding]:
         """Return the findings that name the host, and those that affect the whole cluster."""
@@ -40,40 +55,101 @@ class Diagnosis:
         """Return the content of diagnosis.json, which is not masked yet."""
         return {
             "cluster": self.readings.cluster,
+            "hosts": list(self.readings.nodes),
             "healthy": not self.problems and not self.unread,
             "findings": [finding.as_result() for finding in self.findings],
-            "unread": dict(self.unread),
+            "unread": self.unread,
         }
 
 
-def diagnose(session: Session, nodes: Sequence[Node], sources: Sequence[Source] = SOURCES) -> Diagnosis:
+def diagnose(session: Session, nodes: Sequence[Node], sources: Sequence[Source] | None = None) -> Diagnosis:
     """Examine these nodes and the control planes. It writes nothing, and raises nothing for what it cannot read."""
+    if sources is None:
+        sources = sources_of(session.presets)
+    examined = list({node.name: node for node in (*session.cluster.controlplanes, *nodes)}.values())
+    open_session = partial(ReadingSession, nodes=examined, seconds=SECONDS + SECONDS_FOR_EACH_NODE * len(examined))
     with write_rules(is_read_only=True):
-        readings = _read(session, nodes)
-        findings = list(machine_findings(readings))
-        seen, unread = {}, {}
-        for source in sources:
-            if source.needs_api and not readings.has_api:
-                unread[source.subject] = "the Kubernetes API does not answer"
-                continue
-            try:
-                seen[source.subject] = source.read(session, readings)
-            except TalosError as error:
-                unread[source.subject] = str(error)
-            else:
-                findings += source.judge(seen[source.subject], readings)
-    return Diagnosis(fold(findings), readings, seen, unread)
+        try:
+            # Opening the credentials or downloading talosctl may take long, and must not use up the time for reading.
+            prepared = open_session(session)
+            for node in examined:
+                prepared.talos.program_for(node.address)
+        except TalosError as error:
+            return _not_started(session, examined, error)
+        reader = open_session(prepared)
+        readings = _read_cluster(reader, examined)
+        seen = _read_details(reader, readings, sources)
+    findings = judge(readings)
+    for source in sources:
+        if source.subject in seen:
+            findings += source.judge(seen[source.subject], readings)
+    causes = fold(each for each in findings if not _is_about_others(each, reader, readings))
+    return Diagnosis([*unread_findings(readings, causes), *causes], readings, seen)
 
 
-def _read(session: Session, nodes: Sequence[Node]) -> Readings:
-    probes = probe_all(session, list({node.name: node for node in (*session.cluster.controlplanes, *nodes)}.values()))
-    readings = Readings(session.cluster.name, {node.name: NodeReading(node, found) for node, found in probes.items()})
-    with suppress(TalosError):
-        readings.registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
-        readings.has_api = True
-        readings.record = session.records.read()
-        for reading in readings.nodes.values():
-            reading.entry = readings.record.node(reading.host) if readings.record else None
-            name = reading.entry.node_name if reading.entry else reading.node.hostname
-            reading.registered = readings.registered.get(name or "")
+def _not_started(session: Session, nodes: Sequence[Node], error: TalosError) -> Diagnosis:
+    unasked = {node.name: NodeReading(node, Probe(Access.UNREACHABLE, node.address), error) for node in nodes}
+    readings = Readings(session.cluster.name, unasked, session.settings.endpoint, endpoint_blocker="it was not asked")
+    readings.unread["the cluster"] = str(error)
+    return Diagnosis([cannot_start(error)], readings)
+
+
+def _read_cluster(session: ReadingSession, nodes: Sequence[Node]) -> Readings:
+    """Read what every cluster has. The reads that may hang begin first, so that their timeouts overlap."""
+    readings = Readings(session.cluster.name, machines.find_machines(session, nodes), session.settings.endpoint)
+    batch = machines.call_machines(session, readings)
+    controlplanes = [each for each in readings.controlplanes if each.is_member]
+    _together(
+        [
+            partial(kubernetes.read_api, session, readings),
+            *(partial(etcd.read_own_member, session, each) for each in controlplanes),
+            *(partial(kubernetes.read_vip, session, readings, each) for each in controlplanes),
+            *machines.machine_jobs(session, readings, batch),
+        ]
+    )
+    machines.describe_machines(readings)
+    kubernetes.match_nodes(readings)
+    etcd.read_members(session, readings)
     return readings
+
+
+def _read_details(session: ReadingSession, readings: Readings, sources: Sequence[Source]) -> dict[str, Any]:
+    """Read what depends on the first readings. Return what each source has read."""
+    seen = {}
+
+    def read_source(source: Source) -> None:
+        with readings.attempt(source.subject):
+            seen[source.subject] = source.read(session, readings)
+
+    def check_bundle() -> None:
+        with readings.attempt("the cluster's secrets"):
+            readings.bundle_problem = session.bundle_problem(ask_api=readings.record is not None)
+
+    jobs: list[Callable[[], None]] = [partial(machines.find_moved_machines, session, readings)]
+    if readings.has_api:
+        jobs += [
+            partial(read, session, readings) for read in (kubernetes.read_elections, kubernetes.read_unknown_nodes)
+        ]
+    if readings.members:
+        jobs.append(check_bundle)
+    jobs.append(partial(etcd.read_earlier_cluster, session, readings))
+    jobs += (partial(logs.read_logs, session, readings, each) for each in logs.unwell_nodes(readings))
+    for source in sources:
+        if source.needs_api and not readings.has_api:
+            readings.unread[source.subject] = NO_API
+        else:
+            jobs.append(partial(read_source, source))
+    jobs += (partial(machines.read_boot_default, session, readings, each) for each in readings.members)
+    _together(jobs)
+    return seen
+
+
+def _together(jobs: Iterable[Callable[[], None]]) -> None:
+    # Some of the jobs wait for the Kubernetes API, and run no process.
+    in_parallel(lambda job: job(), jobs, PROCESS_WORKERS + 2)
+
+
+def _is_about_others(finding: Finding, session: Session, readings: Readings) -> bool:
+    """A source may see trouble on hosts that were not examined, and whose cause is therefore unknown."""
+    left_out = {node.name for node in session.cluster.nodes} - readings.nodes.keys()
+    return bool(finding.hosts) and left_out.issuperset(finding.hosts) and not finding.breaks_everywhere

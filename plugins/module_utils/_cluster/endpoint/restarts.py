@@ -74,8 +74,9 @@ def endpoint_problem(session: Session) -> Problem | None:
     remedy = ""
     for holder in vip_holders(session.talos, session.cluster.controlplanes):
         if len(session.cluster.controlplanes) > 1 and session.api_server_blocker(holder):
-            remedy = (
-                f"{holder.name} holds the VIP, and its API server is down. "
-                f"To move the VIP, run talosctl --nodes {holder.address} service kubelet restart."
-            )
+            remedy = f"{holder.name} holds the VIP, and its API server is down. {vip_remedy(holder)}"
     return Problem("the API endpoint is down", reason, remedy)
+
+
+def vip_remedy(holder: Node) -> str:
+    return f"To move the VIP, run talosctl --nodes {holder.address} service kubelet restart."

@@ -97,10 +97,14 @@ def bootstrap_host_problems(session: Session) -> Iterator[Problem]:
 
 def new_cluster_problems(session: Session, probes: Mapping[Node, Probe]) -> Iterator[Problem]:
     """Yield the reasons not to bootstrap, even though no control plane has data."""
-    cluster = session.cluster
     yield from bootstrap_host_problems(session)
-    if cluster.name in session.settings.confirm:
-        return
+    if session.cluster.name not in session.settings.confirm and (problem := earlier_cluster_problem(session, probes)):
+        yield problem
+
+
+def earlier_cluster_problem(session: Session, probes: Mapping[Node, Probe]) -> Problem | None:
+    """Look for signs that the cluster has existed, although no control plane has data."""
+    cluster = session.cluster
     workers = [node for node, found in probes.items() if not node.is_controlplane and found.access is Access.MEMBER]
     joined = in_parallel(lambda node: _has_joined(session.talos, probes[node].address), workers)
     signs = []
@@ -116,7 +120,8 @@ def new_cluster_problems(session: Session, probes: Mapping[Node, Probe]) -> Iter
     if signs:
         cause = f"no control plane has etcd data, but the cluster has existed: {', and '.join(signs)}"
         remedy = f"Recover it with {command('restore')}, or start an empty one with -e talos_confirm={cluster.name}."
-        yield Problem(f"cluster {cluster.name}", cause, remedy)
+        return Problem(f"cluster {cluster.name}", cause, remedy)
+    return None
 
 
 def _has_joined(talos: TalosApi, address: str) -> bool:

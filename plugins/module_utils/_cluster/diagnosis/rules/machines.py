@@ -1,21 +1,149 @@
-"""Whether each machine is there."""
+"""Whether each machine is there, is the right one, and boots the right image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from ...._base.commands import HOST, command
+from ...._base.errors import Problem
+from ...._base.workloads import condition, is_ready
+from ...._clients.talos_api import Resource
 from ...._contracts.finding import Finding, Layer, layers
 from ...._talos.machine import Access
-from ..readings import Readings
+from ...machines.boot_default import BootDefault
+from ...machines.hardware import LINKS, macs_among
+from ...machines.observe import HALTING_ISO
+from ...record.identity import identity_problems
+from ...record.maintenance import maintenance_of
+from ..readings import NodeReading, Readings
+from . import remedies
+from .access import is_shut_out
+from .evidence import said_by
+from .remedies import DIAGNOSE_AGAIN
+
+STATIC_ADDRESSES = "A static address or a DHCP reservation keeps this from happening again."
 
 
 def machine_findings(readings: Readings) -> Iterator[Finding]:
-    for reading in readings.nodes.values():
-        if reading.probe.access is Access.UNREACHABLE:
-            yield Finding(
-                "machine-unreachable",
-                Layer.MACHINE,
-                (reading.host,),
-                "the machine does not answer",
-                (reading.probe.detail,),
-                "Check its power, its cable and its console.",
-                breaks=layers(Layer.SYSTEM),
-            )
+    nodes = [each for each in readings.nodes.values() if not each.is_removed and not is_shut_out(readings, each)]
+    mixed_up = {each: problems for each in nodes if (problems := _identity_problems(readings, each))}
+    if mixed_up:
+        # Addresses are traded in pairs, which is one cause.
+        evidence = [line for each, found in mixed_up.items() for line in said_by(each, *(p.cause for p in found))]
+        remedy = f"Correct ansible_host. {DIAGNOSE_AGAIN} {STATIC_ADDRESSES}"
+        yield _absent("machine-mixed-up", list(mixed_up), "another machine answers at its address", evidence, remedy)
+    for reading in (each for each in nodes if each not in mixed_up):
+        if reading.is_member:
+            yield from _boot_findings(reading)
+        elif reading.probe.access is Access.MAINTENANCE:
+            yield _in_maintenance(readings, reading)
+        elif reading.probe.access is Access.UNTRUSTED:
+            yield _foreign(reading)
+        else:
+            yield _unreachable(readings, reading)
+
+
+def _absent(
+    code: str,
+    nodes: Sequence[NodeReading],
+    cause: str,
+    evidence: Sequence[str],
+    remedy: str,
+    layer: Layer = Layer.MACHINE,
+) -> Finding:
+    hosts = tuple(each.host for each in nodes)
+    return Finding(code, layer, hosts, cause, tuple(evidence), remedy, breaks=layers(Layer.SYSTEM))
+
+
+def _identity_problems(readings: Readings, reading: NodeReading) -> list[Problem]:
+    if not (readings.record and reading.machine):
+        return []
+    links = reading.resources.get(LINKS[0])
+    macs = None if links is None else macs_among(Resource(*each) for each in links.items())
+    return list(identity_problems(readings.record, reading.node, reading.machine, macs))
+
+
+def _foreign(reading: NodeReading) -> Finding:
+    cause = "the machine at its address belongs to another cluster"
+    evidence = said_by(reading, f"the certificate at {reading.probe.address} is not from this cluster's Talos CA")
+    return _absent("machine-foreign", [reading], cause, evidence, f"Correct ansible_host. {DIAGNOSE_AGAIN}")
+
+
+def _unreachable(readings: Readings, reading: NodeReading) -> Finding:
+    evidence = said_by(reading, reading.probe.detail)
+    if reading.moved_to:
+        remedy = f"Set its ansible_host to {reading.moved_to}, and run {command('diagnose')}. {STATIC_ADDRESSES}"
+        return _absent("machine-moved", [reading], f"the machine has moved to {reading.moved_to}", evidence, remedy)
+    if reading.probe.is_on:
+        cause = "its Talos API accepts connections, and answers no call"
+        remedy = f"Read its console, which may show a failing disk, and power-cycle it. {DIAGNOSE_AGAIN}"
+        return _absent("machine-hangs", [reading], cause, evidence, remedy)
+    if readings.lacks_etcd_data and not reading.node.is_controlplane and any(readings.members):
+        # A worker gets the certificate for its API from a control plane, which it finds through Kubernetes.
+        return _absent("machine-unreachable", [reading], "the machine does not answer", evidence, "", Layer.KUBELET)
+    if is_ready(reading.registered):
+        evidence += said_by(reading, "its Node is still Ready, so it has only just gone down or port 50000 is blocked")
+    elif since := condition(reading.registered, "Ready").get("lastTransitionTime"):
+        evidence += said_by(reading, f"its Node has not been Ready since {since}")
+    remedy = _unreachable_remedy(readings, reading)
+    return _absent("machine-unreachable", [reading], "the machine does not answer", evidence, remedy)
+
+
+def _unreachable_remedy(readings: Readings, reading: NodeReading) -> str:
+    steps = ["Check its power, its network and its console."]
+    if not any(each.probe.is_on for each in readings.nodes.values()):
+        steps.insert(0, "No machine answers, so check this machine's own route to them first.")
+    maintenance, entry = maintenance_of(reading.entry), reading.entry
+    if maintenance and maintenance.purpose == "upgrade" and maintenance.step == "changing":
+        steps.append("If its new image does not boot, pick the old one in the boot menu.")
+    elif entry:
+        steps.append("If its system disk has died, replace that and boot the Talos ISO.")
+    elif readings.record:
+        steps.append(HALTING_ISO)
+    steps.append(DIAGNOSE_AGAIN)
+    if entry and remedies.takes_writes(readings) and not is_ready(reading.registered):
+        steps.append(f"If it is gone for good, run {command('remove', HOST, confirm=HOST)}.")
+    elif reading.node.is_controlplane and not readings.has_quorum and not readings.lacks_etcd_data and readings.members:
+        steps.append(f"If most control planes are gone for good, {remedies.restore(readings)}.")
+    return " ".join(steps)
+
+
+def _in_maintenance(readings: Readings, reading: NodeReading) -> Finding:
+    evidence = said_by(reading, reading.probe.detail or f"{reading.probe.address} is in maintenance mode")
+    entry, machine = reading.entry, reading.machine
+    if machine and machine.kept_disk:
+        evidence += said_by(reading, f"{machine.kept_disk} has Talos, and no config")
+    if entry or reading.registered:
+        evidence += said_by(reading, f"the cluster still has it as {reading.node_name}")
+    if entry and machine and entry.uuid not in ("", machine.uuid):
+        evidence += said_by(reading, f"its UUID is {machine.uuid}, and the record has {entry.uuid}")
+        remedy = f"Correct ansible_host. If you have replaced its board, {remedies.reinstall(readings, reading)}."
+        return _absent("machine-replaced", [reading], "another, blank machine answers at its address", evidence, remedy)
+    if readings.lacks_etcd_data and readings.earlier_cluster:
+        remedy = remedies.sentence(remedies.restore(readings))
+    elif entry or reading.registered or not (readings.has_api or readings.lacks_etcd_data):
+        remedy = remedies.sentence(remedies.reinstall(readings, reading))
+    else:
+        remedy = f"{reading.probe.remedy} Install it with {command('site')}.".strip()
+        return _absent("machine-not-installed", [reading], "Talos is not installed on it yet", evidence, remedy)
+    return _absent("machine-wiped", [reading], "the machine has lost its system, and has no config", evidence, remedy)
+
+
+def _boot_findings(reading: NodeReading) -> Iterator[Finding]:
+    hosts, machine, entry = (reading.host,), reading.machine, reading.entry
+    if not (machine and entry and (slots := entry.slots) and slots.before):
+        return
+    if not slots.before.runs_on(machine) or slots.after.runs_on(machine):
+        return
+    images = f"it runs Talos {machine.version}, and its last upgrade installed another image ({slots.after.version})"
+    evidence = tuple(said_by(reading, images))
+    # Until the node has rebooted, it has not tried the new image.
+    has_rebooted = reading.boot_id not in ("", slots.boot) and not entry.armed_in(reading.boot_id)
+    if reading.boot_default in (BootDefault.OTHER, BootDefault.UNKNOWN):
+        problem = reading.boot_default.problem
+        yield Finding("boot-default", Layer.MACHINE, hosts, problem.cause, evidence, problem.remedy)
+    elif has_rebooted and not slots.rolled_back and str(reading.node.settings.version) == slots.after.version:
+        cause = "it has fallen back to the image from before its upgrade"
+        remedy = (
+            f"Watch its console while {command('upgrade', HOST)} tries again. "
+            f"To stay on the old image, set its talos_version to {machine.version}."
+        )
+        yield Finding("boot-fell-back", Layer.MACHINE, hosts, cause, evidence, remedy)

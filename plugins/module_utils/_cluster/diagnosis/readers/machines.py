@@ -1,0 +1,191 @@
+"""Reading the machines through the Talos API. The role os:reader may read all of it but the boot slots."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from ...._base.errors import TalosError, Unreadable
+from ...._base.parallel import SOCKET_WORKERS, in_parallel
+from ...._base.proxy import ProxyFailure
+from ...._base.yaml_text import dig
+from ...._clients.handshake import read_listener
+from ...._clients.talos_api import Query, Resource
+from ...._inventory.cluster import Node
+from ...._talos.etcd import short_name
+from ...._talos.machine import Access, Probe
+from ...._talos.tables import parse_filesystems, parse_services
+from ...machines.boot_default import default_after_upgrade
+from ...machines.hardware import LINKS
+from ...machines.observe import (
+    NODE_NAME,
+    OPEN_IN_MAINTENANCE,
+    STATUS,
+    SYSTEM_DISK,
+    classify,
+    machine_from,
+    probe_certificate,
+    probe_problem,
+)
+from ..reading_session import ReadingSession
+from ..readings import MOUNTS, NodeReading, Readings
+
+# A cluster of up to this many nodes has each of them called directly, so that all timeouts run side by side.
+CALLED_AT_ONCE = 12
+INSTALL: Query = ("unattendedinstallstatuses", "unattended-install")
+STATIC_PODS: Query = ("staticpodstatus", None)
+# The most telling come first, in case the time runs out.
+QUERIES: tuple[Query, ...] = (
+    *((kind, None) for kind in ("timestatus", "diagnostics", "volumestatus", MOUNTS, "discoveredvolumes")),
+    *(query for query in OPEN_IN_MAINTENANCE if query != STATUS),
+    NODE_NAME,
+    LINKS,
+)
+Job = Callable[[], None]
+
+
+def find_machines(session: ReadingSession, nodes: Sequence[Node]) -> dict[str, NodeReading]:
+    """Find out which machines answer, and what they are."""
+
+    def shake_hands(node: Node) -> NodeReading:
+        try:
+            return NodeReading(node, probe_certificate(session.talos, node))
+        except ProxyFailure as error:
+            return NodeReading(node, Probe(Access.UNREACHABLE, node.address, detail=str(error)), error)
+
+    return {node.name: reading for node, reading in in_parallel(shake_hands, nodes, SOCKET_WORKERS).items()}
+
+
+def call_machines(session: ReadingSession, readings: Readings) -> list[NodeReading]:
+    """Read each machine's status, which shows those that hang. Return the members that can be read in one process."""
+    nodes = list(readings.nodes.values())
+    first = nodes if len(nodes) <= CALLED_AT_ONCE else [each for each in nodes if each.node.is_controlplane]
+    _call_directly(session, first)
+    batch: list[NodeReading] = []
+    if via := _via(readings):
+        with suppress(TalosError):
+            statuses = session.talos.get_from_many(via, [each.probe.address for each in readings.members], *STATUS)
+            batch = [each for each in readings.members if statuses.get(each.probe.address)]
+            for reading in batch:
+                _keep(reading, STATUS, statuses[reading.probe.address])
+    _call_directly(session, [each for each in nodes if each not in first and each not in batch])
+    for reading in nodes:
+        if not reading.probe.is_readable:
+            reading.probe_problem = probe_problem(session, reading.node, reading.probe)
+        if not reading.is_member and reading.probe.access is not Access.MAINTENANCE:
+            session.transport.given_up.add(reading.probe.address)
+    return batch
+
+
+def _call_directly(session: ReadingSession, nodes: Sequence[NodeReading]) -> None:
+    def call(reading: NodeReading) -> None:
+        try:
+            reading.probe = classify(session.talos, reading.probe)
+            if reading.is_member:
+                _keep(reading, STATUS, session.talos.get(reading.probe, *STATUS))
+        except TalosError as error:
+            reading.probe = Probe(Access.UNREACHABLE, reading.probe.address, reading.probe.fingerprint, str(error))
+            reading.failure = error
+
+    in_parallel(call, nodes, CALLED_AT_ONCE)
+
+
+def _via(readings: Readings) -> str | None:
+    return next((each.probe.address for each in readings.members if each.node.is_controlplane), None)
+
+
+def _keep(reading: NodeReading, query: Query, resources: Sequence[Resource]) -> None:
+    reading.resources[query[0]] = {resource.id: resource.spec for resource in resources}
+
+
+def machine_jobs(session: ReadingSession, readings: Readings, batch: Collection[NodeReading]) -> Iterator[Job]:
+    """Yield the reads of all that the machines report: one for the batch, and one for each other machine."""
+    groups = [list(batch), *([each] for each in readings.members if each not in batch)]
+    for command in ("service", "mounts"):
+        yield from (partial(_read_table, session, readings, group, command) for group in groups)
+    for group in groups:
+        yield partial(_read_kind, session, readings, [each for each in group if each.node.is_controlplane], STATIC_PODS)
+    for query in QUERIES:
+        yield from (partial(_read_kind, session, readings, group, query) for group in groups)
+    # From Talos 1.14 on, a machine is `booting` while it installs. Earlier versions lack the kind, and return nothing.
+    for reading in (each for each in readings.members if each.stage == "booting"):
+        yield partial(_read_kind, session, readings, [reading], INSTALL)
+    for reading in readings.nodes.values():
+        if reading.probe.access is Access.MAINTENANCE and reading.probe.is_readable:
+            for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK):
+                yield partial(_read_kind, session, readings, [reading], query)
+
+
+def _read_kind(session: ReadingSession, readings: Readings, group: Sequence[NodeReading], query: Query) -> None:
+    found: dict[str, list[Resource]] = {}
+    if len(group) > 1 and (via := _via(readings)):
+        with suppress(TalosError):
+            found = session.talos.get_from_many(via, [each.probe.address for each in group], *query)
+    for reading in group:
+        with readings.attempt(f"{query[0]} on {reading.host}"):
+            batched = found.get(reading.probe.address)
+            _keep(reading, query, session.talos.get(reading.probe, *query) if batched is None else batched)
+
+
+def _read_table(session: ReadingSession, readings: Readings, group: Sequence[NodeReading], command: str) -> None:
+    found: dict[str, list[str]] = {}
+    if len(group) > 1 and (via := _via(readings)):
+        with suppress(TalosError):
+            found = session.talos.lines_from_many(via, [each.probe.address for each in group], command)
+    for reading in group:
+        with readings.attempt(f"{'services' if command == 'service' else command} on {reading.host}"):
+            if (rows := found.get(reading.probe.address)) is None:
+                lines = session.talos.call(reading.probe, command).stdout.splitlines()
+                rows = [line.partition(" ")[2].strip() for line in lines]
+            if command == "service":
+                reading.services = parse_services(rows)
+            else:
+                reading.filesystems = parse_filesystems(rows)
+
+
+def describe_machines(readings: Readings) -> None:
+    """Give a `machine` to each node whose version and image have been read."""
+    for reading in readings.nodes.values():
+        if not all(query[0] in reading.resources for query in OPEN_IN_MAINTENANCE):
+            continue
+        answers = {
+            query: [Resource(*each) for each in reading.resources.get(query[0], {}).items()]
+            for query in (*OPEN_IN_MAINTENANCE, NODE_NAME, SYSTEM_DISK)
+        }
+        with readings.attempt(f"the version of {reading.host}"):
+            reading.machine = machine_from(reading.probe, answers)
+
+
+def read_boot_default(session: ReadingSession, readings: Readings, reading: NodeReading) -> None:
+    """This calls only a machine that runs the image from before its last upgrade."""
+    if reading.is_member and reading.machine and reading.entry:
+        slots, is_armed = reading.entry.slots, reading.entry.armed is not None
+        with readings.attempt(f"the boot slots of {reading.host}"):
+            reading.boot_default = default_after_upgrade(session.talos, reading.machine, slots, is_armed=is_armed)
+
+
+def find_moved_machines(session: ReadingSession, readings: Readings) -> None:
+    """Look for each missing machine at the addresses that its Node and Talos's discovery have for it."""
+    missing = [each for each in readings.nodes.values() if not each.probe.is_on and not each.failure]
+    discovered: dict[str, list[str]] = {}
+    if missing and (via := _via(readings)):
+        with suppress(TalosError):
+            members = session.talos.get(via, "members")
+            discovered = {short_name(each.spec["hostname"]): each.spec["addresses"] for each in members}
+
+    def search(reading: NodeReading) -> None:
+        name = short_name(reading.node_name or "")
+        reported = dig(reading.registered, "status", "addresses", default=[])
+        # A machine that has moved no longer reports its old address. One that is off still does.
+        for addresses in ([each["address"] for each in reported if each["type"] == "InternalIP"], discovered.get(name)):
+            if addresses and reading.node.address not in addresses and _answers_as(session, addresses[0], name):
+                reading.moved_to = addresses[0]
+                return
+
+    in_parallel(search, missing)
+
+
+def _answers_as(session: ReadingSession, address: str, name: str) -> bool:
+    with suppress(Unreadable, ProxyFailure):
+        if read_listener(session.transport, address).is_signed_by(session.talos.ca):
+            return short_name(dig(session.talos.spec(address, *NODE_NAME), "nodename", default="")) == name
+    return False

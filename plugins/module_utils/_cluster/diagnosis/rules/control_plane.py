@@ -1,0 +1,127 @@
+"""The control plane's pods and leaders, and the endpoint in front of them."""
+
+from collections.abc import Iterator
+
+from ...._base.commands import command
+from ...._base.waiting import duration
+from ...._base.yaml_text import dig
+from ...._contracts.finding import Finding, Layer, layers
+from ...endpoint.restarts import vip_remedy
+from ..readings import API_SERVER, COMPONENTS, Election, NodeReading, Readings
+from . import remedies
+from .evidence import kernel_line, last_words, said_by
+from .remedies import DIAGNOSE_AGAIN, TAKE_BACK, WAIT
+from .services import PULL_REMEDY
+
+PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName")
+
+
+def control_plane_findings(readings: Readings) -> Iterator[Finding]:
+    for reading in readings.controlplanes:
+        if reading.api_blocker:
+            yield _api_server(readings, reading)
+    for reading in readings.controlplanes:
+        yield from (_pod_down(readings, reading, name) for name in COMPONENTS[1:] if reading.is_pod_down(name))
+        if reading.resources.get("staticpodstatus") == {} and reading.etcd_status and not reading.api_blocker:
+            yield _no_pod_status(reading)
+    if not readings.has_api:
+        hosts = tuple(each.host for each in readings.controlplanes)
+        cause, everything = "the Kubernetes API is down", layers(Layer.ENDPOINT)
+        yield Finding("api-down", Layer.CONTROL_PLANE, hosts, cause, breaks_everywhere=everything)
+    for component, election in readings.elections.items():
+        if election.is_expired or election.is_unstable:
+            yield _no_leader(readings, component, election)
+    if readings.endpoint_blocker:
+        yield _endpoint(readings)
+
+
+def _api_server(readings: Readings, reading: NodeReading) -> Finding:
+    hosts, blocker = (reading.host,), reading.api_blocker or ""
+    is_pod_ready = reading.static_pod(API_SERVER) is not None and not reading.is_pod_down(API_SERVER)
+    # Talos's status of a pod is up to half a minute old, so a refused connection counts for more.
+    if is_pod_ready and "does not answer" in blocker and "refused" not in blocker:
+        return Finding(
+            "api-server-unreachable",
+            Layer.CONTROL_PLANE,
+            hosts,
+            "its API server is ready, and cannot be reached from this machine",
+            tuple(said_by(reading, blocker)),
+            f"Check the firewalls between the two. {DIAGNOSE_AGAIN}",
+            is_warning=readings.endpoint_blocker is None,
+            breaks=layers(Layer.CONTROL_PLANE, Layer.ENDPOINT),
+        )
+    cause, evidence, remedy = _pod_trouble(readings, reading, API_SERVER, "its API server")
+    if reading.holds_vip and readings.has_api and readings.endpoint_blocker:
+        remedy += f" It holds the VIP. {vip_remedy(reading.node)}"
+    evidence += said_by(reading, blocker)
+    breaks = layers(Layer.CONTROL_PLANE, Layer.ENDPOINT)
+    return Finding("api-server-down", Layer.CONTROL_PLANE, hosts, cause, tuple(evidence), remedy, breaks=breaks)
+
+
+def _pod_down(readings: Readings, reading: NodeReading, name: str) -> Finding:
+    cause, evidence, remedy = _pod_trouble(readings, reading, name, f"its {name}")
+    return Finding("control-plane-pod-down", Layer.CONTROL_PLANE, (reading.host,), cause, tuple(evidence), remedy)
+
+
+def _pod_trouble(readings: Readings, reading: NodeReading, name: str, subject: str) -> tuple[str, list[str], str]:
+    """Return the cause, the evidence and the remedy."""
+    status = reading.static_pod(name)
+    container = next(iter(dig(status, "containerStatuses") or ()), {})
+    waiting = dig(container, "state", "waiting") or {}
+    evidence = last_words(reading, name)
+    if waiting.get("reason") in PULL_FAILURES:
+        return f"it cannot pull the image of {subject}", said_by(reading, waiting.get("message")), PULL_REMEDY
+    if waiting.get("reason") == "CrashLoopBackOff" or dig(container, "state", "terminated"):
+        ending = dig(container, "state", "terminated") or dig(container, "lastState", "terminated") or {}
+        restarts = f"{name} was restarted {container.get('restartCount', 0)} times"
+        evidence += said_by(reading, f"{restarts}, and last ended with the reason {ending.get('reason', 'Unknown')}")
+        return f"{subject} keeps exiting", evidence, f"{TAKE_BACK} Otherwise {remedies.reboot(readings, reading)}."
+    if status is None:
+        # Talos renders the pods, and refuses some flags itself.
+        evidence += kernel_line(reading, r"controller failed.*k8s\.(?:ControlPlaneStaticPod|Render)")
+    return f"{subject} is not ready", evidence, f"{WAIT} {TAKE_BACK}"
+
+
+def _no_pod_status(reading: NodeReading) -> Finding:
+    evidence = said_by(reading, "its API server is ready, and Talos has no status of that pod")
+    evidence += kernel_line(reading, "KubeletStaticPodController")
+    cause = "Talos cannot read its pods from the kubelet, so it cannot hand over a VIP"
+    remedy = f"If its kubelet lacks a serving certificate, set talos_kubelet_serving_certs and run {command('site')}."
+    hosts = (reading.host,)
+    return Finding("pod-status-missing", Layer.CONTROL_PLANE, hosts, cause, tuple(evidence), remedy, is_warning=True)
+
+
+def _no_leader(readings: Readings, component: str, election: Election) -> Finding:
+    """Any instance that runs could lead, so the control planes are the cause only if none has one."""
+    controlplanes = readings.controlplanes
+    unable = [each for each in controlplanes if each.api_blocker or each.is_pod_down(component)]
+    holder = readings.host_of(election.holder)
+    if election.is_unstable:
+        evidence = f"its Lease has changed hands twice within seconds, and {holder} has it now"
+    elif election.age is None:
+        evidence = "nobody has ever held its Lease"
+    else:
+        evidence = f"its Lease was last renewed {duration(election.age)} ago, by {holder}"
+    lines = (evidence, *(line for each in controlplanes for line in last_words(each, component)))
+    hosts = tuple(each.host for each in unable) if unable == controlplanes else ()
+    cause = f"{component} has no leader that stays up"
+    return Finding("no-leader", Layer.CONTROL_PLANE, hosts, cause, lines, f"{TAKE_BACK} {WAIT}")
+
+
+def _endpoint(readings: Readings) -> Finding:
+    down = [each for each in readings.controlplanes if each.api_blocker]
+    evidence = [readings.endpoint_blocker or "", *(f"{host} holds the VIP" for host in readings.vip_holders)]
+    remedy = f"Check the load balancer, the DNS name or the VIP in talos_endpoint. {DIAGNOSE_AGAIN}"
+    at_fault = [each for each in down if each.holds_vip or each.host == readings.endpoint_host]
+    if not at_fault and not readings.vip_holders:
+        # A VIP stays with a holder that has died until its key in etcd expires, and a load balancer may do the same.
+        at_fault = [each for each in down if not each.etcd_status]
+    return Finding(
+        "endpoint-down",
+        Layer.ENDPOINT,
+        tuple(each.host for each in at_fault),
+        f"the API endpoint {readings.endpoint} is down",
+        tuple(evidence),
+        remedy,
+        breaks_everywhere=frozenset({Layer.ENDPOINT}),
+    )
