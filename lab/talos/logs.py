@@ -8,11 +8,11 @@ from typing import NamedTuple
 from lab import clock
 from lab.talos.machine import Machine
 from lab.talos.pods import API_SERVER, Container
-from lab.talos.services import service_states
+from lab.talos.services import CONDITIONS, INVALID_CONFIGURATION, service_states
 
 CONTROLLERS = "controller-runtime"
 COLOURS = {"DEBUG": 35, "INFO": 34, "WARN": 33, "ERROR": 31}
-PODS_URL = 'Get "https://127.0.0.1:10250/pods/?timeout=30s"'
+PODS_UNREAD = 'error refreshing pod status: error fetching pod status: Get "https://127.0.0.1:10250/pods/?timeout=30s"'
 TIME_SERVER = "time.cloudflare.com"
 COMPACT = (",", ":")
 
@@ -32,7 +32,7 @@ def service_log(machine: Machine, name: str) -> list[str] | None:
             for moment, level, text in controller_entries(machine)
         ]
     service = service_states(machine).get(name)
-    waits_for_time = name in ("etcd", "kubelet", "trustd") and not machine.boot.has_synced_time
+    waits_for_time = name in CONDITIONS and not machine.boot.has_synced_time
     if not service or service.state in ("Preparing", "Failed") or waits_for_time:
         return None
     if name == "etcd":
@@ -76,14 +76,18 @@ def controller_entries(machine: Machine) -> list[Entry]:
     if machine.booted:
         refused = "dial tcp 127.0.0.1:7445: connect: connection refused"
         entries.append(failed(boot.began, "k8s.NodeApplyController", f"error getting node: {refused}"))
+    if machine.booted and machine.is_controlplane:
+        refused = "dial tcp 127.0.0.1:10250: connect: connection refused"
+        moment = now if boot.kubelet_is_broken else boot.kubelet_started
+        entries.append(failed(moment, "k8s.KubeletStaticPodController", f"{PODS_UNREAD}: {refused}"))
     if machine.slots and machine.slots.dropped_fallback_in_this_boot:
         entries.append(entry(boot.began, "INFO", "removing fallback entry", "runtime.DropUpgradeFallbackController"))
     if "no-time-server" in machine.faults:
         entries.append(time_query_failed(now, f"read udp {machine.address}:41123: i/o timeout"))
     if "no-pod-status" in machine.faults and machine.booted and machine.is_controlplane:
-        error = f"error refreshing pod status: error fetching pod status: {PODS_URL}: remote error: tls: internal error"
+        error = f"{PODS_UNREAD}: remote error: tls: internal error"
         entries.append(failed(now, "k8s.KubeletStaticPodController", error))
-    return entries
+    return sorted(entries, key=lambda each: each.moment)
 
 
 def _etcd(machine: Machine) -> list[str]:
@@ -127,9 +131,7 @@ def _kubelet(machine: Machine) -> list[str]:
         )
 
     if machine.boot.kubelet_is_broken:
-        return [
-            line(now, "command failed", err="failed to validate kubelet configuration, error: invalid configuration")
-        ]
+        return [line(now, "command failed", err=INVALID_CONFIGURATION)]
     no_network = "NetworkReady=false reason:NetworkPluginNotReady message:Network plugin returns error"
     lines = [
         line(started, "Started kubelet", v=0),

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from typing import NamedTuple
 
 from lab.talos.machine import Machine
 
 EXTENSION_SERVICES = {"iscsi-tools": "ext-iscsid", "qemu-guest-agent": "ext-qemu-guest-agent"}
 EARLY_SERVICES = ("auditd", "containerd", "dashboard", "machined", "syslogd", "udevd")
+# What the services that need the time wait for at first.
+CONDITIONS = {
+    "etcd": 'volumes /var/lib, ETCD to be mounted, service "cri" to be "up", time sync, network, etcd spec',
+    "kubelet": 'volumes /var/lib, /var/lib/kubelet to be mounted, service "cri" to be "up", time sync, network',
+    "trustd": 'service "containerd" to be "up", time sync, network',
+}
+INVALID_CONFIGURATION = "failed to validate kubelet configuration, error: invalid configuration"
 KUBELET_SILENT = 'Get "http://127.0.0.1:10248/healthz": context deadline exceeded'
 KUBELET_STARTING = 'Get "http://127.0.0.1:10248/healthz": dial tcp 127.0.0.1:10248: connect: connection refused'
 NO_PEER = "failed to build initial etcd cluster: failed to build cluster arguments: 2 error(s) occurred:"
@@ -24,7 +32,7 @@ class ServiceEvent(NamedTuple):
 
 class Service(NamedTuple):
     state: str
-    # None for a service that does not run, or has no health check.
+    # None for a service that has not run, or has no health check.
     healthy: bool | None = None
 
 
@@ -44,7 +52,7 @@ def service_states(machine: Machine) -> dict[str, Service]:
 def _kubelet(machine: Machine) -> Service:
     if machine.boot.lacks_images:
         return Service("Preparing")
-    return Service("Waiting") if machine.boot.kubelet_is_broken else Service("Running", machine.kubelet_is_healthy)
+    return Service("Waiting" if machine.boot.kubelet_is_broken else "Running", machine.kubelet_is_healthy)
 
 
 def _etcd(machine: Machine) -> Service:
@@ -62,7 +70,7 @@ def unmet_services(machine: Machine) -> str:
     """The reason of the machine's condition `services`, or nothing if that is met."""
     states = service_states(machine)
     required = ("kubelet", "etcd", "trustd") if machine.is_controlplane else ("kubelet",)
-    unhealthy = [f"{name} not healthy" for name, service in states.items() if service.healthy is False]
+    unhealthy = [f"{name} not healthy" for name, service in states.items() if service == Service("Running", False)]
     missing = [f"{name} not running" for name in required if name not in states or states[name].state != "Running"]
     return ", ".join([*unhealthy, *missing])
 
@@ -72,7 +80,7 @@ def health_message(machine: Machine, name: str) -> str:
     if service_states(machine)[name].healthy is not False:
         return ""
     if name == "kubelet":
-        return KUBELET_SILENT
+        return KUBELET_STARTING if machine.boot.kubelet_is_broken else KUBELET_SILENT
     is_learner = machine.etcd and machine.etcd.responds and machine.etcd.learner
     return "etcdserver: rpc not supported for learner" if is_learner else "context deadline exceeded"
 
@@ -86,8 +94,8 @@ def service_events(machine: Machine, name: str) -> list[ServiceEvent]:
     def add(state: str, message: str, moment: float = start) -> None:
         events.append(ServiceEvent(max(moment, start), state, message))
 
-    if name in ("etcd", "kubelet", "trustd"):
-        add("Waiting", "Waiting for time sync, network")
+    if name in CONDITIONS:
+        add("Waiting", f"Waiting for {CONDITIONS[name]}")
         if not boot.has_synced_time:
             add("Waiting", "Waiting for time sync")
             return events
@@ -102,6 +110,9 @@ def service_events(machine: Machine, name: str) -> list[ServiceEvent]:
         add("Running", f"Health check failed: {KUBELET_STARTING}")
     if service.state == "Waiting":
         exited = f'task "{name}" failed: exit code 1'
+        if name == "kubelet":
+            last_line = json.dumps({"msg": "command failed", "err": INVALID_CONFIGURATION}, separators=(",", ":"))
+            exited += f" (last log {json.dumps(last_line)})"
         add("Waiting", f"Error running Containerd({name}), going to restart forever: {exited}")
     elif service.state == "Finished":
         add("Finished", "Service finished successfully", boot.etcd_health_changed)
