@@ -109,11 +109,7 @@ def service_events(machine: Machine, name: str) -> list[ServiceEvent]:
     if name == "kubelet":
         add("Running", f"Health check failed: {KUBELET_STARTING}")
     if service.state == "Waiting":
-        exited = f'task "{name}" failed: exit code 1'
-        if name == "kubelet":
-            last_line = json.dumps({"msg": "command failed", "err": INVALID_CONFIGURATION}, separators=(",", ":"))
-            exited += f" (last log {json.dumps(last_line)})"
-        add("Waiting", f"Error running Containerd({name}), going to restart forever: {exited}")
+        add("Waiting", f"Error running Containerd({name}), going to restart forever: {_exit(name)}")
     elif service.state == "Finished":
         add("Finished", "Service finished successfully", boot.etcd_health_changed)
     elif service.healthy:
@@ -124,6 +120,13 @@ def service_events(machine: Machine, name: str) -> list[ServiceEvent]:
         since = boot.etcd_health_changed if name == "etcd" else machine.fault_began.get("kubelet-down", start)
         add("Running", f"Health check failed: {health_message(machine, name)}", since)
     return events
+
+
+def _exit(name: str) -> str:
+    """Talos quotes the last line of the service's log."""
+    last = {"msg": "command failed", "err": INVALID_CONFIGURATION} if name == "kubelet" else {"msg": "server error"}
+    line = json.dumps(last, separators=(",", ":"))
+    return f'task "{name}" failed: exit code 1 (last log {json.dumps(line)})'
 
 
 def _started(name: str) -> str:
