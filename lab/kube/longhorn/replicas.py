@@ -127,11 +127,11 @@ class Replicas:
                     await self._store.replicas.delete(replica)
 
     async def salvage(self, volume: Object) -> None:
-        """Bring a faulted volume back from the replica that failed last."""
-        with_data = [replica for replica in self.of(volume) if replica["spec"].get("healthyAt")]
+        """Bring a faulted volume back from the replica that failed last. Those on nodes that are down are ignored."""
+        with_data = [each for each in self.of(volume) if each["spec"].get("healthyAt") and self.can_run(each)]
         last = max((replica["spec"]["failedAt"] for replica in with_data), default="")
         for replica in with_data:
-            if replica["spec"]["failedAt"] == last and self.can_run(replica):
+            if replica["spec"]["failedAt"] == last:
                 await update_spec(self._store.replicas, replica, failedAt="")
                 return
 

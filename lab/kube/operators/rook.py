@@ -14,6 +14,7 @@ from lab.seam import KubeError
 
 USAGE = "HOST... [no-budgets] | from GITOPS_FOLDER"
 NAMESPACE, OSD, MON, OPERATOR = "rook-ceph", "rook-ceph-osd", "rook-ceph-mon", "rook-ceph-operator"
+DATA_FOLDER = "/var/lib/rook"
 DOMAIN = "topology-location-host"
 # A list of codes on the CephCluster, for warnings that linger.
 WARNINGS = "lab.bronze.talos/warnings"
@@ -55,12 +56,15 @@ class Rook(Operator):
     def __init__(self, runtime: Runtime, folders: Folders | None = None) -> None:
         super().__init__(runtime)
         self._folders = folders or Folders()
+        # The monitors that have had a store.
+        self._stores: set[str] = set()
         self._checked = 0.0
         self._draining: str | None = None
         self._is_available = False
         # Rook's mutes are sticky: they last until a policy says `unmute`.
         self._mutes: set[str] = set()
-        self._osd_hosts: set[str] = set()
+        # By Node, the OSDs that were prepared on its disks.
+        self._prepared: dict[str, set[str]] = {}
 
     async def install(self, arguments: Sequence[str]) -> None:
         if len(arguments) == 2 and arguments[0] == "from":
@@ -87,10 +91,10 @@ class Rook(Operator):
         devices = [each["name"] for each in dig(spec, "storage", "devices", default=[])]
         for host in self.runtime.hosts:
             if host.up and any(host.prepare_osd(device) for device in devices):
-                self._osd_hosts.add(node_name(host))
-        if not self._osd_hosts:
+                self._prepared[node_name(host)] = set(host.osds)
+        if not self._prepared:
             raise KubeError("Rook made no OSD: each device is missing, or belongs to a different Ceph cluster")
-        return sorted(self._osd_hosts)
+        return sorted(self._prepared)
 
     def _has_settled(self, owner: Object) -> bool:
         status = dig(owner, "status", "ceph", default={})
@@ -105,6 +109,7 @@ class Rook(Operator):
 
     async def reconcile(self, owner: Object) -> None:
         pods = [pod for pod in self.runtime.pods if pod["metadata"]["namespace"] == NAMESPACE]
+        self._fill_folders(pods)
         if not (state := self._state(pods)).domains:
             return
         if state.outage and self._is_available:
@@ -121,6 +126,27 @@ class Rook(Operator):
         self.wake(
             max(self._checked + _STATUS_INTERVAL - clock.monotonic(), _SOON) if has_operator else _STATUS_INTERVAL
         )
+
+    def uptime(self, pod: Object | None) -> float | None:
+        """An OSD's pod activates the OSD that its Deployment names, from whichever disk has it, or does not start."""
+        host = self.host_of(pod) if pod and labels_of(pod)["app"] == OSD else None
+        if host and not self._prepared.get(node_name(host), set()) <= set(host.osds):
+            return None
+        return super().uptime(pod)
+
+    def _fill_folders(self, pods: Sequence[Object]) -> None:
+        """Each daemon's init container makes its folder on EPHEMERAL. A monitor's store starts empty."""
+        running = [(pod, host) for pod in pods if self.uptime(pod) is not None and (host := self.host_of(pod))]
+        for pod, host in running:
+            app, name = labels_of(pod)["app"], labels_of(pod).get("ceph_daemon_id", "")
+            if app == OSD:
+                self._folders.create(host, f"{DATA_FOLDER}/{NAMESPACE}/osd-{name}/keyring", b"")
+            if app != MON:
+                continue
+            is_empty = self._folders.create(host, f"{DATA_FOLDER}/mon-{name}/data/store.db")
+            if is_empty and self._stores == {name}:
+                self.runtime.harm("Ceph's maps lost", host.name, "no other monitor has a store to copy")
+            self._stores.add(name)
 
     def _apply_mutes(self, owner: Object) -> None:
         """Rook does this after it has copied the status, so a new mute shows only at the next check."""
