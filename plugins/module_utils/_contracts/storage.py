@@ -1,7 +1,7 @@
 """What a storage preset answers. Whether its volumes can do without a node is a question for a Guard."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from .._inventory.cluster import Cluster, Node
 from .._inventory.variables.fields import Variables
 from .._inventory.variables.storage import StorageVariables
 from .._talos.machine_config import Role
-from .guard import Guard
+from .guard import GuardPreset
 from .plan import Plan
 from .release import AddOn
 
@@ -46,6 +46,39 @@ class DiskSwap(ABC):
     @abstractmethod
     def await_repair(self) -> None:
         """Wait until the replicas are rebuilt, once the node is back in service."""
+
+
+@dataclass(frozen=True)
+class NewSystem:
+    """A machine that is about to get a new system under the same Node, and keeps its data disks."""
+
+    # The name of its Node.
+    name: str
+    # Whether its old system is gone already.
+    is_wiped: bool
+    # Whether the new system will be without the data at this path.
+    is_lost: Callable[[str], bool]
+    # The Nodes that the run reinstalls before this one.
+    returning: Collection[str] = ()
+
+
+class DataReuse(ABC):
+    """How a storage system takes up a machine's data again after a reinstall. It finds the system by itself.
+
+    Every method only reads. Whether the node may stop meanwhile is a question for the system's guard.
+    """
+
+    def refilled_folders(self) -> Sequence[str]:
+        """Return the folders on the system disk that the system fills again, so that their loss needs no consent."""
+        return ()
+
+    @abstractmethod
+    def review(self, new: NewSystem) -> Plan:
+        """Return the problems and confirmations of a reinstall, and as notes what the system gets back."""
+
+    def return_blockers(self, name: str) -> Iterable[str]:
+        """Say why the Node, which is Ready and cordoned, may not take pods yet. This may refuse."""
+        return ()
 
 
 class Storage(AddOn, ABC):
@@ -87,9 +120,10 @@ class StorageSystem:
 
     # By the value of talos_storage_preset.
     presets: Mapping[str, Storage]
-    # It is made from a session.
-    guard: Callable[[Any], Guard]
+    guard: GuardPreset
     cluster_variables: type[Variables] | None = None
     node_variables: type[Variables] | None = None
     # By preset, for those that can have their disk replaced.
     disk_swaps: Mapping[str, Callable[[Any, Node], DiskSwap]] = field(default_factory=dict)
+    # It is made from a session. A system that keeps nothing but a mounted volume needs none.
+    data_reuse: Callable[[Any], DataReuse] | None = None

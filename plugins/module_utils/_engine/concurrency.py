@@ -1,6 +1,6 @@
 """Limits on how many nodes are in maintenance at once. The record enforces them for every fork and run."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -34,10 +34,13 @@ def workers_at_once(session: Session, record: Record) -> int:
     return wave_size(session.settings.max_unavailable, len(present - _controlplane_keys(session)))
 
 
-def enter_maintenance(session: Session, node: Node, purpose: Purpose, hosts: Collection[str], *, wait: bool) -> bool:
+def enter_maintenance(
+    session: Session, node: Node, purpose: Purpose, hosts: Collection[str], *, wait: bool, is_down: bool = False
+) -> bool:
     """Return False if the window has closed, or if other nodes block this one and `wait` is false.
 
-    A node that a killed run left in maintenance stays in it. `hosts` are all hosts of the run.
+    A node that a killed run left in maintenance stays in it. `hosts` are all hosts of the run. A node that
+    `is_down` takes nothing more away, so it waits for no other.
     """
     has_entered = False
     position: dict[str, Any] = {"run": session.controller.run_id, **wave_of(session, node)}
@@ -46,14 +49,18 @@ def enter_maintenance(session: Session, node: Node, purpose: Purpose, hosts: Col
         nonlocal has_entered
         with session.exclusive(GATE_LOCK):
             record = read_record(session)
-            has_entered = maintenance_of(record.node(node.name)) is not None
+            unfinished = maintenance_of(record.node(node.name))
+            if unfinished and unfinished.purpose == "reinstall" and purpose != "reinstall":
+                raise Refusal(_reinstall_problem([node.name]))
+            has_entered = unfinished is not None
             if has_entered:
                 update_maintenance(session.records, node, **position)
             if has_entered or window_has_closed(session):
                 return []
-            _refuse_if_waiting_cannot_help(session, node, record, hosts)
-            if found := list(_blockers(session, node, record)):
-                return found if wait else []
+            if not is_down:
+                _refuse_if_waiting_cannot_help(session, node, record, hosts, purpose)
+                if found := list(_blockers(session, node, record)):
+                    return found if wait else []
             maintenance = Maintenance(purpose=purpose, inherited=list(record.entry(node.name).journal), **position)
             claim(session, node, purpose, MAINTENANCE, maintenance.model_dump(by_alias=True))
             has_entered = True
@@ -78,9 +85,13 @@ def stop_the_rollout(session: Session, node: Node) -> None:
         file.write(node.name)
 
 
-def unfinished_problem(record: Record, hosts: Collection[str]) -> Problem | None:
-    """Name the nodes that are in maintenance and not among this run's hosts, so that nothing would finish them."""
-    if left_out := sorted(set(in_maintenance(record)) - set(map(node_key, hosts))):
+def unfinished_problem(record: Record, hosts: Collection[str], purpose: Purpose = "upgrade") -> Problem | None:
+    """Name the nodes in maintenance that this run would not finish. Only a reinstall finishes a reinstall."""
+    unfinished, own = in_maintenance(record), set(map(node_key, hosts))
+    reinstalls = {key for key, each in unfinished.items() if each.purpose == "reinstall"}
+    if left_out := sorted(reinstalls - own if purpose == "reinstall" else reinstalls):
+        return _reinstall_problem(left_out)
+    if left_out := sorted(unfinished.keys() - own):
         names = ",".join(left_out)
         remedy = (
             f"Finish it with {command('upgrade', names)}, put it back with {command('resume', names)}, "
@@ -90,6 +101,12 @@ def unfinished_problem(record: Record, hosts: Collection[str]) -> Problem | None
     return None
 
 
+def _reinstall_problem(hosts: Sequence[str]) -> Problem:
+    names = ",".join(hosts)
+    remedy = f"Finish it with {command('reinstall', names, confirm=names)}."
+    return Problem(name_some(hosts), "an earlier run stopped in the middle of its reinstall", remedy)
+
+
 def _blockers(session: Session, node: Node, record: Record) -> Iterator[str]:
     holders, size = list(in_maintenance(record)), workers_at_once(session, record)
     names = {key: entry.node_name for key, entry in record.nodes.items()}
@@ -97,14 +114,16 @@ def _blockers(session: Session, node: Node, record: Record) -> Iterator[str]:
     return concurrency_blockers(node_key(node.name), holders, _controlplane_keys(session), size, names, limits)
 
 
-def _refuse_if_waiting_cannot_help(session: Session, node: Node, record: Record, hosts: Collection[str]) -> None:
+def _refuse_if_waiting_cannot_help(
+    session: Session, node: Node, record: Record, hosts: Collection[str], purpose: Purpose
+) -> None:
     failed = session.run_file(FAILED)
     if failed.exists() and (culprit := failed.read_text()) != node.name:
         cause = f"it stopped when {culprit} failed"
         raise Refusal(Problem("the rollout", cause, "This node is untouched.", (node.name,)))
     if record.node(node.name) is None:
         raise Refusal(Problem(node.name, "it is not in the cluster record", f"Run {command('site')} first."))
-    if problem := unfinished_problem(record, hosts):
+    if problem := unfinished_problem(record, hosts, purpose):
         raise Refusal(problem)
 
 

@@ -43,6 +43,15 @@ class NodeWork(ABC):
         # The module's own return values.
         self.result: dict[str, Any] = {}
 
+    @property
+    def reason(self) -> str:
+        """What the guards are told. To them a reinstall is a reboot, since the Node returns with its data disks."""
+        return "reboot" if self.purpose == "reinstall" else self.purpose
+
+    def is_down(self) -> bool:
+        """Return whether the node serves nothing until the work is done. Then no gate or other node holds it up."""
+        return False
+
     @abstractmethod
     def is_needed(self) -> bool:
         """Return whether the node has work, or raise a Refusal if that work is not allowed. It must not write."""
@@ -186,10 +195,11 @@ class NodeMaintenance:
     def _enter(self, wait: bool) -> None:
         session, node = self._session, self._node
         done_file(session, node).unlink(missing_ok=True)
-        if not enter_maintenance(session, node, self.work.purpose, self._hosts, wait=wait):
+        is_down = self.work.is_down()
+        if not enter_maintenance(session, node, self.work.purpose, self._hosts, wait=wait, is_down=is_down):
             raise Deferred
         maintenance = read_maintenance(session.records, node) if window_has_closed(session) else None
-        if maintenance and not self._state.exists() and is_still_up(session, node, maintenance):
+        if maintenance and not is_down and not self._state.exists() and is_still_up(session, node, maintenance):
             if maintenance.step == "changing" and not maintenance.stays_staged:
                 drop_staged(session.talos, observe(session, node))
             update_maintenance(session.records, node, step="begun", old_boot="", old_agent="")
@@ -198,17 +208,17 @@ class NodeMaintenance:
         self._state.touch()
 
     def _admit(self, preparation: list[Step]) -> Plan:
-        begin_operation(self._session, self._node, self.work.purpose)
-        if self.is_cancelled():
+        begin_operation(self._session, self._node, self.work.reason)
+        if self.is_cancelled() or self.work.is_down():
             return Plan()
-        guards.admit(self._session, guards.disruption_of(self._session.records, self._node, self.work.purpose))
+        guards.admit(self._session, guards.disruption_of(self._session.records, self._node, self.work.reason))
         return Plan(preparation)
 
     def _take_out(self) -> Plan:
         session, kind = self._session, self.work.drain_kind()
         if kind is None:
             return Plan()
-        disruption = guards.disruption_of(session.records, self._node, self.work.purpose, kind)
+        disruption = guards.disruption_of(session.records, self._node, self.work.reason, kind)
         return Plan([take_out(session, disruption, allow_dead=kind == "removal")])
 
     def _approve_serving_certificate(self) -> None:

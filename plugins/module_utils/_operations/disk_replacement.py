@@ -86,9 +86,9 @@ class ReplaceDisk(Operation):
         if self._is_on_system_disk(status):
             remedy = f"Replace the node with {command('remove', node.name)}."
             problems.append(Problem(swap.volume, "it is on the system disk", remedy))
-        if maintenance_of(entry):
+        if maintenance := maintenance_of(entry):
             cause = "it stopped in the middle of this node"
-            problems.append(Problem("an earlier run", cause, f"Run {command('upgrade')} first."))
+            problems.append(Problem("an earlier run", cause, f"Run {maintenance.finishing_command(node.name)} first."))
         # The end of the replacement also undoes what a shutdown did.
         earlier = dig(entry.journal, POWER, "inherited", default=entry.journal)
         inherited = [key for key in earlier if key not in (DISK, POWER, MAINTENANCE)]

@@ -107,7 +107,7 @@ def _comparable(key, text):
     """Boot IDs are random, and a rerun comes later."""
     if not key.startswith("node."):
         return text
-    return json.loads(re.sub(r'"(boot|diskReplacedIn|since)":"[^"]+"', r'"\1":"ID"', text))
+    return json.loads(re.sub(r'"(boot|diskReplacedIn|reinstalledIn|since)":"[^"]+"', r'"\1":"ID"', text))
 
 
 def _without_times(name):

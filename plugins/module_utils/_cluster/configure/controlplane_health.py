@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from ..._base.commands import NAME, again, command
+from ..._base.commands import again
 from ..._base.errors import DeadlineExpired
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import POD, Kubernetes
 from ..._inventory.cluster import Node
+from ..etcd.guard import DEAD_MEMBER
 from ..etcd.reading import gate_timeout, member_blocker, read_etcd
 from ..session import Session
 
@@ -18,7 +19,7 @@ LEFT = f"It has its new config, and no further node was changed. Take the patch 
 
 def require_healthy_etcd(session: Session, newcomer: Node) -> None:
     what = f"etcd to be healthy before {newcomer.name} joins"
-    left = f"{newcomer.name} is untouched. Retire a dead member with {command('remove', NAME)} first."
+    left = f"{newcomer.name} is untouched. {DEAD_MEMBER}"
     session.wait(what, lambda: read_etcd(session).health_problems(), timeout=gate_timeout(session), left=left)
 
 

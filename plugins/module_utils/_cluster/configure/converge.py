@@ -109,7 +109,7 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
         remember_first_build(session)
         session.wait(f"{node.name} to take its config", lambda: _still_in_maintenance(session, node), left=left)
         return
-    session.wait(f"{node.name} to install and boot", lambda: _install_blocker(session, node), left=left)
+    await_installed(session, node, left)
     if joins:
         machine = observe(session, node)
         warn_of_other_images(session, {node: machine})
@@ -117,6 +117,10 @@ def _install(session: Session, state: ClusterState, plan: NodePlan) -> None:
             session.wait(f"{node.name} to join etcd", lambda: member_blocker(session, node, machine.node_name))
         if state.record_is_stored:
             record_identities(session, {node: machine})
+
+
+def await_installed(session: Session, node: Node, left: str) -> None:
+    session.wait(f"{node.name} to install and boot", lambda: _install_blocker(session, node), left=left)
 
 
 def _still_in_maintenance(session: Session, node: Node) -> str | None:

@@ -12,7 +12,7 @@ from ..session import Session
 def unexpected_machine_problems(session: Session, node: Node, machine: Machine) -> Iterator[Problem]:
     """Every call to the machine pins the certificate of its probe, so the config goes to the one that is read here."""
     expected = node.settings.cert_fingerprint
-    if expected and expected != machine.probe.fingerprint:
+    if expected and machine.is_new and expected != machine.probe.fingerprint:
         cause = f"the machine at {machine.address} shows the fingerprint {machine.probe.fingerprint}"
         remedy = "Compare with its console: Talos makes a new one at each boot, for a new address, and every 12 hours."
         yield Problem("talos_cert_fingerprint", cause, remedy)

@@ -20,8 +20,10 @@ from ..._talos.machine import Machine
 from ..._talos.machine_config import MachineConfig
 from ..etcd.reading import read_etcd
 from ..machines.hardware import LINKS
-from ..machines.install_disk import install_disk_problems, kept_disk_problems
+from ..machines.install_disk import data_disk_problems, install_disk_problems, kept_disk_problems
 from ..machines.observe import read_disks
+from ..record.format import NodeEntry
+from ..record.maintenance import maintenance_of
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs
 from .address_families import family_problems
@@ -30,11 +32,13 @@ from .link_checks import link_problems
 
 
 def new_node_problems(
-    session: Session, state: ClusterState, configs: Mapping[Node, MachineConfig]
+    session: Session, state: ClusterState, configs: Mapping[Node, MachineConfig], *, reinstalls: bool = False
 ) -> Iterator[Problem]:
+    """A reinstall expects the cluster to list its hosts, and also asks before it wipes a machine that runs."""
+
     def check(node: Node) -> list[Problem]:
         found = [
-            *_machine_problems(session, node, state.machines[node], configs[node]),
+            *_machine_problems(session, node, state.machines[node], configs[node], _member_entry(state, node)),
             *family_problems(session, state, node, configs[node]),
         ]
         return [each.on(node.name) for each in found]
@@ -42,13 +46,19 @@ def new_node_problems(
     for problems in in_parallel(check, configs).values():
         yield from problems
     if configs and state.phase is Phase.RUNNING:
-        yield from _leftover_problems(session, state, configs)
+        if not reinstalls:
+            yield from _leftover_problems(session, state, configs)
         yield from _encryption_problems(state, configs)
         yield from _membership_problems(session, state)
     elif configs and state.phase is Phase.API_DOWN:
         cause = "it does not answer, so there is no telling whether the cluster still lists this host"
         remedy = f"Bring the API back first. If etcd has lost quorum, see {command('restore')}."
         yield Problem("the Kubernetes API", cause, remedy, tuple(node.name for node in configs))
+
+
+def _member_entry(state: ClusterState, node: Node) -> NodeEntry | None:
+    entry = state.record.node(node.name)
+    return entry if entry and entry.is_member else None
 
 
 def _encryption_problems(state: ClusterState, configs: Mapping[Node, MachineConfig]) -> Iterator[Problem]:
@@ -76,7 +86,10 @@ def _membership_problems(session: Session, state: ClusterState) -> list[Problem]
     return problems
 
 
-def _machine_problems(session: Session, node: Node, machine: Machine, config: MachineConfig) -> Iterator[Problem]:
+def _machine_problems(
+    session: Session, node: Node, machine: Machine, config: MachineConfig, entry: NodeEntry | None
+) -> Iterator[Problem]:
+    """`entry` is set if the record has the host as a member."""
     if unexpected := list(unexpected_machine_problems(session, node, machine)):
         # The links and disks of another machine would only add confusing problems.
         yield from unexpected
@@ -92,17 +105,30 @@ def _machine_problems(session: Session, node: Node, machine: Machine, config: Ma
                 session.warn(replace(problem, remedy="").on(node.name))
             else:
                 yield problem
+    maintenance = maintenance_of(entry)
+    was_reset = bool(machine.kept_disk and maintenance and maintenance.old_node_id)
+    # A machine that a reinstall resets goes on with the system disk that it has.
+    if machine.is_new and not was_reset:
+        yield from _install_problems(session, node, machine, config, may_hold_data=entry is not None)
+
+
+def _install_problems(
+    session: Session, node: Node, machine: Machine, config: MachineConfig, *, may_hold_data: bool
+) -> Iterator[Problem]:
+    disks = list(read_disks(session.talos, machine.probe))
     overridden = session.cluster.allows("install_disk")
     wanted = install_disk_of(config, node.settings.install_disk)
     if machine.kept_disk:
         if wanted and not overridden:
-            yield from kept_disk_problems(wanted, list(read_disks(session.talos, machine.probe)), machine.kept_disk)
+            yield from kept_disk_problems(wanted, disks, machine.kept_disk)
         return
     # An install that does not start loses nothing, so a factory that does not name itself passes.
     if machine.booted.factory != "" and not session.cluster.allows("replace_image"):
         yield from signer_problems(node.settings, session.settings.image_factory, machine.booted)
-    if wanted:
-        yield from install_disk_problems(wanted, list(read_disks(session.talos, machine.probe)), overridden)
+    if may_hold_data and (problems := list(data_disk_problems(wanted, disks))):
+        yield from problems
+    elif wanted:
+        yield from install_disk_problems(wanted, disks, overridden)
     elif not overridden:
         cause = "a patch picks the install disk in a way that cannot be checked beforehand"
         yield Problem("talos_install_disk", cause, "Use this variable alone, or add -e talos_allow=install_disk.")
@@ -126,4 +152,11 @@ def _leftover_problems(
             leftovers.append(f"the etcd member {member}")
         if leftovers:
             cause = f"it is in maintenance mode, but the cluster still has {' and '.join(leftovers)}"
-            yield Problem("the machine", cause, f"Run {command('remove', HOST)}, then {command('site')}.", (node.name,))
+            remedy = f"Run {command('remove', HOST)}, then {command('site')}."
+            # A removal that was cut off has moved the data away already.
+            if entry and entry.is_member and entry.operation != "remove":
+                remedy = (
+                    f"Run {command('reinstall', HOST, confirm=HOST)}, which keeps the data on its data disks. "
+                    f"To give that data up instead, run {command('remove', HOST)}."
+                )
+            yield Problem("the machine", cause, remedy, (node.name,))

@@ -31,6 +31,7 @@ from ..record.contract import ContractMove, is_settled
 from ..record.format import ArmedImage, Slots
 from ..record.identity import identity_problems
 from ..record.journal import ROTATION
+from ..record.maintenance import maintenance_of
 from ..record.secret_paths import SecretPaths
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs, disagreements
@@ -166,8 +167,12 @@ def plan_nodes(
     inputs: ClusterInputs | None = None,
     inputs_by_node: Mapping[Node, NodeInputs] | None = None,
     move: ContractMove | None = None,
+    reinstalls: bool = False,
 ) -> ConfigPlan:
-    """Plan the nodes, or refuse with every problem. An operation passes render inputs to replace the running ones."""
+    """Plan the nodes, or refuse with every problem. An operation passes render inputs to replace the running ones.
+
+    With `reinstalls`, the nodes are members that get a new system.
+    """
     if ROTATION in state.record.journal:
         # No one bundle describes the nodes, and only the folder in which the rotation began shows that.
         session.require_write_access()
@@ -175,7 +180,7 @@ def plan_nodes(
     if not move and state.phase is not Phase.NEW and not is_settled(state.record, session.settings):
         # Configs of two contracts differ everywhere, which would bury the cause.
         refuse_if_any(problems)
-    skipped = {node: reason for node in nodes if (reason := _reason_to_skip(session, state, node))}
+    skipped = {node: reason for node in nodes if not reinstalls and (reason := _reason_to_skip(session, state, node))}
     node_inputs: dict[Node, NodeInputs] = {}
     for node in (node for node in nodes if node not in skipped):
         if machine := state.machines.get(node):
@@ -202,8 +207,8 @@ def plan_nodes(
                 plans[node] = replace(plans[node], differences=marked)
     problems += (problem.on(node.name) for node, plan in plans.items() for problem in _change_problems(session, plan))
     problems += endpoint_problems(session, state, {node: plan.rendered.config for node, plan in plans.items()})
-    new = {node: plans[node].rendered.config for node in plans if plans[node].machine.is_new}
-    refuse_if_any([*problems, *new_node_problems(session, state, new)])
+    new = {node: plans[node].rendered.config for node in plans if reinstalls or plans[node].machine.is_new}
+    refuse_if_any([*problems, *new_node_problems(session, state, new, reinstalls=reinstalls)])
     secret_paths.keep_for_storing()
     return ConfigPlan(state, {node: plans[node] for node in nodes if node in plans}, skipped)
 
@@ -243,6 +248,8 @@ def _reason_to_skip(session: Session, state: ClusterState, node: Node) -> str | 
     entry = state.record.node(node.name)
     if entry and entry.state == "removed" and node.name not in session.settings.confirm:
         return f"removed from the cluster; add -e talos_confirm={node.name} to add it again"
+    if (maintenance := maintenance_of(entry)) and maintenance.purpose == "reinstall":
+        return f"its reinstall is unfinished; finish it with {maintenance.finishing_command(node.name)}"
     if state.probes[node].access is not Access.UNREACHABLE or state.probes[node].remedy:
         return None
     if entry and entry.state == "out-of-service":

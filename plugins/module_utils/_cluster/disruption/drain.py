@@ -91,13 +91,8 @@ class Drain:
             return [Problem("the drain would wait", blocker, hosts=(node.name,)) for blocker in blockers]
 
         expects_change = earlier is None or bool(pods)
-        return Plan([Step("", partial(self._cordon, since), expects_change=expects_change, forecast=forecast)])
-
-    def _cordon(self, since: datetime) -> bool:
-        session, disruption = self._session, self._disruption
-        cordon = {"unschedulable": is_cordoned(session.kubernetes, disruption.name), "since": since.isoformat()}
-        is_claimed = claim(session, disruption.node, disruption.reason, CORDON, cordon, disruption.label)
-        return set_cordon(session.kubernetes, disruption.name, True) or is_claimed
+        close = partial(cordon, session, self._disruption, since)
+        return Plan([Step("", close, expects_change=expects_change, forecast=forecast)])
 
     def evict(self) -> bool:
         session, node = self._session, self._disruption.node
@@ -121,6 +116,14 @@ class Drain:
         return bool(self.evicted)
 
 
+def cordon(session: Session, disruption: Disruption, since: datetime | None = None) -> bool:
+    """Cordon the Node without asking any guard, and save in the record whether it was cordoned before."""
+    since = since or session.kubernetes.now().replace(microsecond=0)
+    earlier = {"unschedulable": is_cordoned(session.kubernetes, disruption.name), "since": since.isoformat()}
+    is_claimed = claim(session, disruption.node, disruption.reason, CORDON, earlier, disruption.label)
+    return set_cordon(session.kubernetes, disruption.name, True) or is_claimed
+
+
 def uncordon_step(session: Session, node: Node, *, wait: bool) -> Step:
     keys = {CORDON, POWER, DISK} if wait else {CORDON}
     is_out = not keys.isdisjoint(read_record(session).entry(node.name).journal)
@@ -133,10 +136,14 @@ def uncordon(session: Session, node: Node, wait: bool = True) -> bool:
     With `wait`, the user is putting the node back by hand. That also ends its shutdown or its disk replacement.
     """
     name, earlier = node_name(session.records, node), saved(session.records, node.name, CORDON)
+    maintenance = read_maintenance(session.records, node) if wait else None
+    if maintenance and maintenance.is_reinstalling:
+        remedy = f"Finish it with {maintenance.finishing_command(node.name)}."
+        raise Refusal(Problem(f"Node {name}", "its reinstall has gone too far to be undone", remedy, (node.name,)))
     if earlier is None:
         return wait and release(session.records, node.name, POWER, DISK)
     if wait:
-        if (maintenance := read_maintenance(session.records, node)) and maintenance.renames:
+        if maintenance and maintenance.renames:
             cause = "a run stopped while it was being renamed"
             raise Refusal(Problem(f"Node {name}", cause, f"Run {command('upgrade', node.name)}.", (node.name,)))
         await_return(session, node, name)

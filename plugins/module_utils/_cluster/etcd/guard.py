@@ -14,6 +14,10 @@ from ..record.service import read_record
 from ..session import Session
 from .reading import gate_timeout, member_blocker, member_of, read_etcd
 
+DEAD_MEMBER = (
+    f"Bring a wiped member back with {command('reinstall', NAME)}, or retire a dead one with {command('remove', NAME)}."
+)
+
 
 class EtcdGuard(Guard):
     def __init__(self, session: Session) -> None:
@@ -91,7 +95,7 @@ def _rollout_problems(session: Session, disruption: Disruption) -> Iterator[Prob
     try:
         etcd = session.wait("etcd to be healthy", partial(read_etcd, session), judge, timeout=gate_timeout(session))
     except DeadlineExpired as error:
-        yield Problem("etcd", str(error), f"Repair it first, or retire a dead member with {command('remove', NAME)}.")
+        yield Problem("etcd", str(error), f"Repair it first. {DEAD_MEMBER}")
         return
     for node, name in disruption.nodes.items():
         if node.is_controlplane:

@@ -50,6 +50,20 @@ def install_disk_problems(wanted: str | DiskSelector, disks: Sequence[Disk], ove
             yield Problem("talos_install_disk", loss.cause, remedy)
 
 
+def data_disk_problems(wanted: str | DiskSelector | None, disks: Sequence[Disk]) -> Iterator[Problem]:
+    """A recorded machine may have the cluster's data on any disk, so no override lets an install erase one."""
+    at_risk = [disk for disk in (install_candidates(wanted, disks) if wanted else _writable(disks)) if disk.holds_data]
+    at_risk = [disk for disk in at_risk if wanted or (disk.is_physical and disk.transport != "usb")]
+    free = [disk for disk in _writable(disks) if disk.is_physical and disk.transport != "usb" and not disk.holds_data]
+    if free:
+        remedy = f"Name the new system disk by its serial number. Without data are: {'; '.join(map(str, free))}."
+    else:
+        remedy = "The machine has no disk without data. Put a blank one in, and name it by its serial number."
+    for disk in at_risk:
+        selects = f"{_name(wanted)} selects" if wanted else "a patch that cannot be checked beforehand may select"
+        yield Problem("talos_install_disk", f"{selects} {disk}, which holds {disk.summary}", remedy)
+
+
 def _writable(disks: Sequence[Disk]) -> list[Disk]:
     return [disk for disk in disks if not disk.readonly and not disk.cdrom]
 

@@ -68,6 +68,8 @@ class Contents:
     volumes: Mapping[str, Document] = field(default_factory=dict)
     # The names in a folder of the machine, and none if there is no such folder.
     list_folder: Callable[[str], Sequence[str]] = lambda path: ()
+    # Whether its disks have moved to another board since their volumes were made.
+    has_new_board: bool = False
 
 
 def losses(
@@ -78,23 +80,51 @@ def losses(
     *,
     wiped_too: Collection[str] = (),
     renames: bool = False,
+    refilled: Collection[str] = (),
 ) -> list[Loss]:
     """`wiped_too` names the other Nodes that are wiped with this one, and so keep no copy of a volume.
 
     A rename erases nothing. With `renames`, the volumes that are tied to the Node's present name count as lost.
+    `refilled` names the storage systems' folders that they fill again on a machine that keeps its Node.
     """
-    judge = _Judge(wipe, contents, workloads, storages, wiped_too, renames)
+    judge = _Judge(wipe, contents, workloads, storages, wiped_too, renames, refilled)
     return list(dict.fromkeys([*judge.disks(), *judge.locked_volumes(), *judge.data()]))
+
+
+def is_lost(wipe: Wipe, contents: Contents, path: str) -> bool:
+    """Return whether the wipe destroys what is at this path."""
+    return _Judge(wipe, contents).is_lost(_path(path))
+
+
+def locked_volumes(wipe: Wipe, contents: Contents) -> dict[str, str]:
+    """Return the IDs of the volumes that no key opens after the wipe, each with the reason.
+
+    Talos mixes a salt from STATE into each key with lockToState. Every kind of key but a static one also comes from
+    the board: from its UUID or its TPM. One key that is left still opens the volume.
+    """
+    if CONFIG_PARTITION not in wipe.partitions or contents.config is None:
+        return {}
+    locked = {}
+    for kind, prefix in VOLUME_PREFIXES.items():
+        for document in contents.config.of_kind(kind):
+            name, keys = f"{prefix}{document['name']}", dig(document, "encryption", "keys", default=[])
+            left = [key for key in keys if not key.get("lockToState")]
+            if keys and not left:
+                locked[name] = "all its keys have lockToState, so it cannot be decrypted once STATE is wiped"
+            elif keys and contents.has_new_board and not any("static" in key for key in left):
+                locked[name] = "its keys come from the old board's UUID or TPM, so only that board can decrypt it"
+    return locked
 
 
 @dataclass(frozen=True)
 class _Judge:
     wipe: Wipe
     contents: Contents
-    workloads: Workloads
-    storages: Collection[Storage]
-    wiped_too: Collection[str]
-    renames: bool
+    workloads: Workloads = field(default_factory=Workloads)
+    storages: Collection[Storage] = ()
+    wiped_too: Collection[str] = ()
+    renames: bool = False
+    refilled: Collection[str] = ()
 
     def disks(self) -> Iterator[Loss]:
         for disk in self.contents.disks:
@@ -107,8 +137,7 @@ class _Judge:
                 yield Loss(LossKind.DISK, f"the volume {name}")
 
     def locked_volumes(self) -> Iterator[Loss]:
-        cause = "all its keys have lockToState, so it cannot be decrypted once STATE is wiped"
-        for name in self._locked():
+        for name, cause in locked_volumes(self.wipe, self.contents).items():
             if not self._is_wiped(name):
                 # One whose disk is missing at the moment is lost just the same.
                 disk = self._disk(name)
@@ -136,9 +165,9 @@ class _Judge:
     def _loses_local_volume(self, volume: Document, path: PurePosixPath) -> bool:
         node, terms = self._node(), _terms(volume)
         if node and terms:
-            return selects_node(terms, node) and (self.renames or self._is_lost(path))
+            return selects_node(terms, node) and (self.renames or self.is_lost(path))
         # One that is tied to no node has its data wherever its pod has run.
-        return self._is_lost(path) and bool(self.contents.list_folder(str(path)))
+        return self.is_lost(path) and bool(self.contents.list_folder(str(path)))
 
     def _is_tied_here(self, volume: Document) -> bool:
         terms = _terms(volume)
@@ -159,7 +188,7 @@ class _Judge:
             for path in _written_paths(pod):
                 if any(path.is_relative_to(each) or each.is_relative_to(path) for each in recognised):
                     continue
-                if self._volume_at(path) == EPHEMERAL and self._is_lost(path) and not self._storage_at(path):
+                if self._volume_at(path) == EPHEMERAL and self.is_lost(path) and not self._storage_at(path):
                     yield Loss(LossKind.VOLUME, f"the hostPath {path} of pod {full_name(pod)}"), path
 
     def _folders(self, named: Sequence[PurePosixPath]) -> Iterator[Loss]:
@@ -172,6 +201,8 @@ class _Judge:
             for path in self._unrecognised(root, {USER_VOLUMES, *recognised}):
                 candidates[path] = self._folder_kind(self._storage_at(path))
         for path, kind in sorted(candidates.items()):
+            if str(path) in self.refilled:
+                continue
             if self._volume_at(path) == EPHEMERAL and self.contents.list_folder(str(path)):
                 yield Loss(kind, f"the folder {path}")
 
@@ -240,25 +271,15 @@ class _Judge:
         mounts = {**dict.fromkeys(ON_EPHEMERAL, EPHEMERAL), **self._mounts()}
         return next((mounts[each] for each in (path, *path.parents) if each in mounts), None)
 
-    def _is_lost(self, path: PurePosixPath) -> bool:
+    def is_lost(self, path: PurePosixPath) -> bool:
         name = self._volume_at(path)
-        return name is not None and (self._is_wiped(name) or name in self._locked())
+        return name is not None and (self._is_wiped(name) or name in locked_volumes(self.wipe, self.contents))
 
     def _is_wiped(self, name: str) -> bool:
         return name in self.wipe.partitions or self._disk(name) in self.wipe.disks
 
     def _disk(self, name: str) -> str | None:
         return disk_of(self.contents.volumes.get(name, {}))
-
-    def _locked(self) -> Iterator[str]:
-        """Talos mixes a salt from STATE into each key with lockToState. One key without it still opens the volume."""
-        if CONFIG_PARTITION not in self.wipe.partitions or self.contents.config is None:
-            return
-        for kind, prefix in VOLUME_PREFIXES.items():
-            for document in self.contents.config.of_kind(kind):
-                name, keys = f"{prefix}{document['name']}", dig(document, "encryption", "keys", default=[])
-                if keys and all(key.get("lockToState") for key in keys):
-                    yield name
 
 
 def _path(text: str) -> PurePosixPath:

@@ -109,12 +109,18 @@ class NodeEntry(_Stored):
     managed: list[str] = Field(default_factory=list)
     # The boot in which it got a new data disk, so that a repeated run does not begin another replacement.
     disk_replaced_in: str = ""
+    # The boot in which it got a new system, so that a repeated run does not wipe it again.
+    reinstalled_in: str = ""
 
     @model_validator(mode="after")
     def _forget_finished_operation(self) -> Self:
         if self.state != "out-of-service":
             self.operation = ""
         return self
+
+    @property
+    def is_member(self) -> bool:
+        return bool(self.node_name) and self.state != "removed"
 
     def end(self, *keys: str) -> None:
         """Drop these entries of its journal. Without any left, the node is in service again."""

@@ -30,7 +30,7 @@ def identity_problems(
         and other.uuid == machine.uuid
         and (set(macs or ()) & set(other.macs) or (is_known and macs is None))
     ]
-    remedy = f"Correct the address. If the hardware was replaced, run {command('remove', HOST)} first."
+    remedy = f"Correct the address. If the hardware was replaced, run {command('reinstall', HOST)}."
     if owners:
         yield Problem("ansible_host", f"the machine at {machine.address} is {owners[0]}, not {node.name}", remedy)
     elif entry and is_known and not machine.is_new:

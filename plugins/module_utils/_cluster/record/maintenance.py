@@ -94,9 +94,9 @@ def read_maintenance(records: Records, node: Node) -> Maintenance | None:
 
 
 def update_maintenance(records: Records, node: Node, **changes: Any) -> None:
-    def edit(record: Record) -> None:
-        entry = record.entry(node.name)
-        if maintenance := maintenance_of(entry):
-            entry.journal[MAINTENANCE] = maintenance.model_copy(update=changes).model_dump(by_alias=True)
+    records.update(lambda record: edit_maintenance(record.entry(node.name), **changes))
 
-    records.update(edit)
+
+def edit_maintenance(entry: NodeEntry, **changes: Any) -> None:
+    if maintenance := maintenance_of(entry):
+        entry.journal[MAINTENANCE] = maintenance.model_copy(update=changes).model_dump(by_alias=True)

@@ -156,9 +156,9 @@ class Shutdown(Operation):
 
 
 def _machine_problems(session: Session, record: Record, machines: Mapping[Node, Machine]) -> Iterator[Problem]:
-    if unfinished := sorted(in_maintenance(record)):
-        remedy = f"Run {command('upgrade', ','.join(unfinished))}."
-        yield Problem(name_some(unfinished), "an earlier run stopped in the middle of this node", remedy)
+    for host, maintenance in sorted(in_maintenance(record).items()):
+        remedy = f"Run {maintenance.finishing_command(host)}."
+        yield Problem(host, "an earlier run stopped in the middle of this node", remedy)
     macs = in_parallel(lambda node: read_macs(session.talos, machines[node].probe), machines)
     for node, machine in machines.items():
         entry = record.node(node.name)

@@ -7,13 +7,12 @@ from typing import Any
 
 from ..._base import clock
 from ..._base.commands import HOST, again, command
-from ..._base.errors import Problem, Unreachable, certain, collecting, name_some, refuse_if_any
-from ..._clients.talos_api import RpcError, TalosApi
+from ..._base.errors import Problem, certain, collecting, name_some
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import Drain
 from ..._cluster.disruption.operation import begin_operation
-from ..._cluster.endpoint.vip import hand_over_vip, outwait_dead_key, vip_holders
-from ..._cluster.enrolment import api_blocker
+from ..._cluster.endpoint.vip import outwait_dead_key, vip_holders
+from ..._cluster.etcd.leaving import leave_etcd
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.machines.wipe import Wipe, await_maintenance
 from ..._cluster.machines.zeroing import (
@@ -32,7 +31,7 @@ from ..._engine.maintenance import evacuate
 from ..._engine.operation import Operation
 from ..._engine.runner import run_steps
 from ..._inventory.cluster import Node
-from ..._talos.etcd import EtcdMember, leave_problems
+from ..._talos.etcd import EtcdMember
 from ..._talos.machine import Access
 from . import checks
 from .checks import Removal
@@ -151,51 +150,11 @@ def _warn_of_unwiped_machine(session: Session, removal: Removal) -> None:
 def _leave_etcd(session: Session, removal: Removal, member: EtcdMember) -> None:
     node = removal.node
     survivors = [peer for peer in session.cluster.controlplanes if peer is not node]
-
-    def still_listed() -> str | None:
-        # Each attempt checks the quorum again: a drain can take long, and etcd refuses a change soon after another.
-        etcd = read_etcd(session, survivors)
-        if all(each.id != member.id for each in etcd.members):
-            return None
-        problems = leave_problems(etcd, member, accepts_downtime=session.cluster.allows("downtime"))
-        refuse_if_any(problem.on(node.name) for problem in problems)
-        if removal.machine and not etcd.problem_with(member):
-            _move_vip_to_a_survivor(session, node)
-            if etcd.leader == member:
-                session.talos.call(removal.machine.address, "etcd", "forfeit-leadership")
-            session.talos.call(removal.machine.address, "etcd", "leave")
-        else:
-            _remove_through(session.talos, survivors, member)
-        return f"etcd still lists {member}"
-
-    session.wait(f"{node.name} to leave etcd", still_listed, left=f"It has not been wiped. {RUN_AGAIN}")
-    left = f"{node.name} has left etcd. {RUN_AGAIN}"
-    session.wait("the Kubernetes API", lambda: api_blocker(session.kubernetes), left=left)
+    later = [peer for peer in survivors if peer.is_among(session.settings.nodes)]
+    leave_etcd(session, node, member, removal.machine.address if removal.machine else None, RUN_AGAIN, later)
     if len(read_etcd(session, survivors).members) == 2:
         cause = "it has two members now, and stops when either does"
         session.warn(Problem("etcd", cause, f"Add a third control plane with {command('site')} soon."))
-
-
-def _move_vip_to_a_survivor(session: Session, node: Node) -> None:
-    """A node that has left etcd cannot resign from the VIP's election, so its key blocks the queue for a minute.
-
-    If the run removes more control planes, the VIP leaves all of them now, before there is such a key.
-    """
-    named = session.settings.nodes
-    later = [peer for peer in session.cluster.controlplanes if peer is not node and peer.is_among(named)]
-    for holder in (node, *vip_holders(session.talos, later)):
-        hand_over_vip(session, holder, leaving=[node, *later])
-
-
-def _remove_through(talos: TalosApi, survivors: list[Node], member: EtcdMember) -> None:
-    causes = []
-    for survivor in survivors:
-        try:
-            talos.call(survivor.address, "etcd", "remove-member", member.id)
-            return
-        except (Unreachable, RpcError) as error:
-            causes.append(str(error))
-    raise Unreachable("; ".join(causes))
 
 
 def _forget(session: Session, removal: Removal) -> None:

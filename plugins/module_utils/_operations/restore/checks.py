@@ -35,7 +35,8 @@ from .snapshot_objects import SnapshotObjects
 HAS_QUORUM = Problem(
     "etcd",
     "it has quorum, so a restore would stop the cluster and throw its current state away",
-    f"To replace a control plane, run {command('remove', NAME)}. "
+    f"To give a control plane a new system, run {command('reinstall', NAME)}. "
+    f"To retire one, run {command('remove', NAME)}. "
     "To roll back all the same, add -e talos_allow=downtime.",
 )
 

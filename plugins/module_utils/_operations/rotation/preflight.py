@@ -83,7 +83,10 @@ def fresh_bundle(session: Session) -> Bundle:
 
 def _survey(session: Session) -> tuple[ClusterState, dict[Node, NodePlan]]:
     state = observe_running(session, session.cluster.nodes)
-    nodes, remedy = members(session), f"Bring it back, or retire it with {command('remove', HOST)}."
+    nodes = members(session)
+    remedy = (
+        f"Bring it back, with {command('reinstall', HOST)} if it is wiped, or retire it with {command('remove', HOST)}."
+    )
     problems = [
         Problem("the node", "it would be locked out, since it does not answer as a member", remedy, (node.name,))
         for node in nodes

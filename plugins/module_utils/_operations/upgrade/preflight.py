@@ -32,7 +32,7 @@ from ..kubernetes.control_plane import digest_notes, is_behind, kubernetes_probl
 from ..kubernetes.removed import removed_setting_problems
 from ..kubernetes.stages import STATIC_PODS, behind
 from .images import require_installer
-from .work import Aim, Work, observe_steady, work_for, work_problems
+from .work import Aim, Work, installer, observe_steady, work_for, work_problems
 
 
 class Preflight:
@@ -71,10 +71,13 @@ class Preflight:
 
     def _find_work(self, aim: Aim) -> None:
         session, state, nodes = self._session, self.state, self._nodes
-        if new := [node for node in nodes if state.probes[node].access is Access.MAINTENANCE]:
-            self.notes.append(
-                f"Skipped {name_some([node.name for node in new])}: not installed, which {command('site')} does."
-            )
+        new = [node for node in nodes if state.probes[node].access is Access.MAINTENANCE]
+        by_command: dict[str, list[str]] = {}
+        for node in new:
+            by_command.setdefault(installer(state, node), []).append(node.name)
+        self.notes += (
+            f"Skipped {name_some(hosts)}: not installed, which {how} does." for how, hosts in by_command.items()
+        )
         installed = [node for node in nodes if node not in new]
         plan = self.contract.plan if self.contract else plan_nodes(session, state, installed)
         self.notes += (f"Skipped {node.name}: {reason}." for node, reason in plan.skipped.items() if node in nodes)
@@ -187,8 +190,10 @@ def observe_settled(session: Session, nodes: Sequence[Node]) -> ClusterState:
         # An only control plane that is in its reboot takes the API with it.
         session.read_with_retries("the Kubernetes API", session.records.read, left="Nothing was changed.")
         record = read_record(session)
-        for node in (node for node in nodes if maintenance_of(record.node(node.name))):
-            observe_steady(session, node)
+        for node in nodes:
+            maintenance = maintenance_of(record.node(node.name))
+            if maintenance and maintenance.purpose != "reinstall":
+                observe_steady(session, node)
     return observe_running(session, nodes)
 
 

@@ -142,8 +142,14 @@ def observe_steady(session: Session, node: Node) -> ClusterState:
 
     state = session.wait(f"{node.name} to answer", look, blocker, left=LEFT_FOR_RERUN)
     if state.probes[node].access is Access.MAINTENANCE:
-        raise Refusal(Problem(node.name, "it is in maintenance mode", f"Install it with {command('site')}."))
+        raise Refusal(Problem(node.name, "it is in maintenance mode", f"Install it with {installer(state, node)}."))
     return state
+
+
+def installer(state: ClusterState, node: Node) -> str:
+    """Return the command that installs a machine in maintenance mode."""
+    entry = state.record.node(node.name)
+    return command("reinstall", node.name, confirm=node.name) if entry and entry.is_member else command("site")
 
 
 def work_problems(session: Session, work: Work) -> Iterator[Problem]:

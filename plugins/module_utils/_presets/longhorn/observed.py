@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Self
 
@@ -129,6 +130,7 @@ class Replica:
     has_data: bool
     is_failed: bool
     is_leaving: bool
+    failed_at: datetime | None = None
 
     @classmethod
     def of(cls, replica: Document) -> Self:
@@ -141,6 +143,7 @@ class Replica:
             has_data=bool(spec.get("healthyAt")) and not is_deleted,
             is_failed=bool(spec.get("failedAt")) or is_deleted,
             is_leaving=bool(spec.get("evictionRequested")),
+            failed_at=datetime.fromisoformat(spec["failedAt"]) if spec.get("failedAt") else None,
         )
 
     @property
