@@ -18,6 +18,7 @@ action_groups:
     - talos_bootstrap
     - talos_clusters
     - talos_credentials
+    - talos_diagnose
     - talos_discover
     - talos_import
     - talos_info
