@@ -19,6 +19,7 @@ jobs:
   - {name: evacuate, playbook: evacuate, survey: [nodes, allow]}
   - {name: resume, playbook: resume, survey: [nodes, allow]}
   - {name: remove, playbook: remove, survey: [nodes, hosts_again, allow]}
+  - {name: reinstall, playbook: reinstall, survey: [nodes, hosts_again, allow]}
   - {name: replace disk, playbook: replace_disk, survey: [nodes, hosts_again, allow]}
   - {name: shut nodes down, playbook: shutdown, survey: [nodes, allow]}
   - {name: start nodes up, playbook: startup, survey: [nodes, allow]}

@@ -27,9 +27,9 @@ options:
     choices: [begin, work, recover, end, abandon]
     required: true
   purpose:
-    description: The work. V(rotate) is only for the waves that M(bronze.talos.talos_operation) returns in a rotation.
+    description: The work. V(rotate) and V(reinstall) are only for the waves of M(bronze.talos.talos_operation).
     type: str
-    choices: [upgrade, reboot, rollback, kubelet, rotate]
+    choices: [upgrade, reboot, rollback, kubelet, rotate, reinstall]
     default: upgrade
   planned:
     description:

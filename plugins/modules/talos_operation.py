@@ -19,13 +19,15 @@ options:
       - V(kubernetes) does V(contract_move), and then upgrades the control plane and the kubelets.
       - V(contract_move) moves the nodes to C(talos_config_contract) that need no reboot for it.
       - V(reboot), V(rollback), V(evacuate), V(remove) and V(replace_disk) act on O(nodes), or on C(talos_nodes).
+      - V(reinstall) gives those nodes a new system, and keeps their names and data disks.
       - V(rotate) replaces the secrets in C(talos_rotate).
       - V(restore) replaces etcd with C(talos_snapshot).
       - V(destroy) returns every node to maintenance mode.
     type: str
     required: true
     choices:
-      [upgrade, contract_move, kubernetes, reboot, rollback, evacuate, remove, replace_disk, rotate, restore, destroy]
+      [upgrade, contract_move, kubernetes, reboot, rollback, evacuate, remove, reinstall, replace_disk, rotate, restore,
+       destroy]
   defer_rollouts:
     description:
       - Stop where nodes are to go down in waves, and return their waves. The playbooks then run the role C(upgrade)
@@ -66,7 +68,9 @@ waves:
   elements: list
   returned: success
 steps:
-  description: By host, what an upgrade, a reboot or a rollback does to it. For a rotation, the passes that were left.
+  description:
+    - By host, what an upgrade, a reboot, a rollback or a reinstall does to it.
+    - For a rotation, the passes that were left.
   type: raw
   returned: for those operations
 stages:

@@ -13,6 +13,8 @@ from .disk_replacement import ReplaceDisk
 from .evacuation import Evacuate
 from .kubernetes.kubelet import KubeletWork
 from .kubernetes.upgrade import KubernetesUpgrade
+from .reinstall.reinstall import Reinstall
+from .reinstall.work import ReinstallWork
 from .removal.remove import Remove
 from .restore.restore import Restore
 from .rotation.passes import RotationWork
@@ -31,6 +33,7 @@ OPERATIONS: dict[str, type[Operation]] = {
         RollBack,
         Evacuate,
         Remove,
+        Reinstall,
         ReplaceDisk,
         Rotate,
         Restore,
@@ -44,4 +47,5 @@ NODE_WORK: dict[str, Callable[[Session, Node], NodeWork]] = {
     "rollback": partial(TalosWork, aim="rollback"),
     "kubelet": KubeletWork,
     "rotate": lambda session, node: RotationWork(session, node, partial(paused_rotation, session, node)),
+    "reinstall": ReinstallWork,
 }

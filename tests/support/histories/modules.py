@@ -159,7 +159,7 @@ TASKS = {
     "site": _site,
     "restore": _restore,
     "resume": _resume,
-    **{name: partial(_rollout, name) for name in ("upgrade", "reboot", "rollback")},
+    **{name: partial(_rollout, name) for name in ("upgrade", "reboot", "rollback", "reinstall")},
     **{name: partial(_operation, name) for name in ("evacuate", "remove", "replace_disk", "rotate", "destroy")},
     **{name: partial(_power, f"talos_{name}") for name in ("shutdown", "startup")},
     **{name: partial(_single_task, f"talos_{name}") for name in ("plan", "backup", "discover")},

@@ -76,6 +76,8 @@ def _unfinished_operation(world, text):
         return Command("rotate", {"talos_confirm": "lab"})
     if "talos_confirm_contract=v1.12" in text:
         return Command("upgrade", {"talos_confirm_contract": "v1.12"})
+    if found := re.search(rf"the machine: [^.]*\. Run {PLAYBOOK}reinstall{OPTIONS} -e talos_nodes=([\w,]+)", text):
+        return Command("reinstall", {"talos_nodes": found[1], "talos_confirm": found[1]})
     if found := re.search(rf"the machine: [^.]*\. Run {PLAYBOOK}remove{OPTIONS} -e talos_nodes=([\w,]+)", text):
         return Command("remove", {"talos_nodes": found[1], "talos_confirm": found[1]})
     if found := re.search(rf"(\w+): [^:]*the inventory lacks it\. Bring it back, or retire it with {PLAYBOOK}", text):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 from integration.rotation.rotating import GAPS
 
-from support.interruptions import clusters, commands, stories
+from support.interruptions import clusters, commands, reinstalls, stories
 from support.interruptions.clusters import PAIR, STORAGE, Shape
 from support.lab import needs_talosctl
 
@@ -110,6 +110,17 @@ def restore(name, shape, controlplanes, marks=()):
     expected["disruptions"] = [f"Reset {host}" for host in controlplanes]
     request = CONFIRMED | DOWNTIME
     return Scenario(name, "restore", shape, stories.Restore(), request, expected, WIPED, marks=marks)
+
+
+def reinstall(host, shape, *, is_wiped, marks=()):
+    name = f"reinstall the {'wiped' if is_wiped else 'live'} host {host}"
+    story = reinstalls.Reinstall(host, is_wiped=is_wiped)
+    expected = {"disruptions": [] if is_wiped else [f"Reset {host}"], "installs": [host], **reinstalls.KEPT}
+    if shape.controlplanes == 3:
+        expected["etcd"] = ["cp1", "cp2", "cp3"]
+    return Scenario(
+        name, "reinstall", shape, story, {"talos_nodes": host, "talos_confirm": host}, expected, marks=marks
+    )
 
 
 def first_site(name, shape, controlplanes, marks=()):
@@ -298,6 +309,10 @@ SCENARIOS = {
                 "replicas": ["cp1", "w1"],
             },
         ),
+        reinstall("w1", STORAGE, is_wiped=False),
+        reinstall("w1", STORAGE, is_wiped=True),
+        reinstall("cp3", clusters.STORAGE_ON_CONTROLPLANES, is_wiped=False, marks=EXTENDED),
+        reinstall("cp3", clusters.STORAGE_ON_CONTROLPLANES, is_wiped=True, marks=EXTENDED),
     ],
     "clusters": [
         first_site("build a cluster", clusters.PAIR_WITH_CILIUM, ["cp1"]),
