@@ -1,19 +1,17 @@
 """The Lease that names the one run which may write to a cluster."""
 
 from contextlib import suppress
-from datetime import datetime, timedelta
 
 from ..._base import clock
 from ..._base.errors import Problem, Refusal, TalosError
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import DELETED, LEASE, Kubernetes
-from ..._clients.processes import describe_process, has_ended
+from ..._clients.processes import describe_process
 from .format import NAME, NAMESPACE
+from .holder import PROCESS, RENEWALS, Holder
 
 # Set while the playbook holds the Lease. Without it, the task that took the Lease gives it back.
 WHOLE_RUN = "bronze.talos/whole-run"
-# Lets a later run on the same machine see that the holder is dead, without waiting for the Lease to expire.
-PROCESS = "bronze.talos/process"
 # No other run can take a Lease that was claimed a moment ago, so the writes of one burst share a claim.
 SECONDS_FRESH = 1
 
@@ -34,7 +32,7 @@ class Lease:
             self._claim(whole_run)
             self._claimed_at = began
         if self._renewer is None:
-            self._renewer = clock.current().repeat(self._duration / 3, self._claim_again)
+            self._renewer = clock.current().repeat(self._duration / RENEWALS, self._claim_again)
 
     def renew(self) -> None:
         """Extend it if this run holds it. A Lease that was released, or that another run took, stays as it is."""
@@ -91,14 +89,10 @@ class Lease:
         }
 
     def _refuse_unless_expired(self, lease: Document) -> None:
-        spec = lease.get("spec", {})
-        if not spec.get("holderIdentity") or has_ended(dig(lease, "metadata", "annotations", PROCESS)):
-            return
-        renewed = datetime.fromisoformat(spec.get("renewTime") or lease["metadata"]["creationTimestamp"])
-        duration = timedelta(seconds=spec.get("leaseDurationSeconds") or self._duration)
-        if (remaining := (renewed + duration - self._kubernetes.now()).total_seconds()) > 0:
-            cause = f"another run is at work on this cluster: {spec['holderIdentity']}"
-            remedy = f"Let it finish. If it has died, its Lease expires in {remaining:.0f} s."
+        holder = Holder.of(lease, self._kubernetes.now(), self._duration)
+        if holder and holder.seconds_left:
+            cause = f"another run is at work on this cluster: {holder.identity}"
+            remedy = f"Let it finish. If it has died, its Lease expires in {holder.seconds_left:.0f} s."
             raise Refusal(Problem(f"Lease {NAMESPACE}/{NAME}", cause, remedy))
 
     def _claim_again(self) -> None:
