@@ -13,6 +13,8 @@ The Talos half owns the machines and calls `lab.kube.cluster.KubernetesCluster`:
     cluster.host_changed(host)                     # after any change to a Host attribute; returns at once
     await cluster.snapshot()                       # bytes: the etcd database and its SHA-256
     cluster.database_file()                        # bytes: etcd's member/snap/db, which has no checksum
+    await cluster.database()                       # its sizes and alarms, or None if no cluster has been started
+    await cluster.defragment(); await cluster.disarm()
     cluster.folders.on(host)                       # Longhorn's and the kubelet's files, which outlast stop()
     cluster.containers(host)                       # [(pod, container status), ...] for what this boot has started
     await cluster.drain(host)                      # a legacy upgrade's own drain; uncordons after the next boot
@@ -32,7 +34,8 @@ With `in_memory`, no server runs and nothing listens. These take the place of th
     await cluster.helm_install(chart, release, namespace, values_files)   # raises KubeError
 
 `hosts` is read again on every use, so a list that grows is fine. Only `restart`, `watch_readiness`, `drain`,
-`snapshot`, `database_file`, `add_volume` and `command` need a started cluster; the rest does nothing without one.
+`snapshot`, `database_file`, `defragment`, `disarm`, `add_volume` and `command` need a started cluster; the rest does
+nothing without one.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -57,6 +60,16 @@ KUBE_FAULTS: Mapping[str, str] = {
 
 class KubeError(Exception):
     """A request that the Kubernetes half cannot carry out; the message is meant for the user."""
+
+
+class EtcdMember(Protocol):
+    @property
+    def running(self) -> bool:
+        """Whether its process runs."""
+
+    @property
+    def quota(self) -> int:
+        """The one with which it was started."""
 
 
 class Host(Protocol):
@@ -125,6 +138,14 @@ class Host(Protocol):
     @property
     def faults(self) -> Collection[str]:
         """The faults in force."""
+
+    @property
+    def etcd(self) -> EtcdMember | None:
+        """The member whose data it holds."""
+
+    @property
+    def osds(self) -> Collection[str]:
+        """An ID for each OSD on its disks. A disk that is wiped and prepared again has another."""
 
     def prepare_osd(self, device: str) -> bool:
         """Make an OSD on this `/dev/disk/by-partlabel` path, unless it is missing or has a BlueStore label."""

@@ -13,6 +13,7 @@ from lab.kube.argocd.real import RealArgoCD
 from lab.kube.cilium import Operator
 from lab.kube.config import Config
 from lab.kube.elections import Elections
+from lab.kube.etcd import ALARM_FAULTS, Database
 from lab.kube.flux.controller import Flux
 from lab.kube.flux.kustomize import Kustomizations
 from lab.kube.flux.real import RealFlux
@@ -49,6 +50,7 @@ COMMANDS = {
     "longhorn-install": "[SETTING=VALUE]...",
     "longhorn-volume": provision.USAGE,
     "longhorn-api": "up|down",
+    "etcd-size": "BYTES BYTES_IN_USE",
 }
 
 
@@ -125,7 +127,7 @@ class KubernetesCluster:
         longhorn = Longhorn(runtime, servers, self.folders)
         operators = (
             longhorn,
-            rook.Rook(runtime),
+            rook.Rook(runtime, self.folders),
             cloudnativepg.CloudNativePg(runtime, servers),
             kubevirt.KubeVirt(runtime),
         )
@@ -190,14 +192,30 @@ class KubernetesCluster:
     def host_changed(self, host: Host) -> None:
         if running := self._running:
             running.servers.certify(_serving_names(host))
-            if isinstance(running.servers, MemoryServers):
-                running.servers.set_full(any("etcd-alarm" in each.faults for each in self._hosts))
+            if host.role == "controlplane":
+                self._follow_members(running.servers)
             running.kubelets.host_changed(host)
             running.manifests.host_changed(host)
             running.longhorn.wake(0)
             running.rook.wake()
             running.databases.wake()
             running.virtual_machines.wake()
+
+    def _follow_members(self, servers: Servers) -> None:
+        """Each member checks every write against its own quota, so the smallest one decides. A negative one is none."""
+        quotas = [host.etcd.quota for host in self._hosts if host.etcd and host.etcd.running]
+        limits = [quota for quota in quotas if quota >= 0]
+        alarms = (kind for fault, kind in ALARM_FAULTS.items() if any(fault in host.faults for host in self._hosts))
+        servers.follow_members(min(limits or quotas, default=servers.quota), frozenset(alarms))
+
+    async def database(self) -> Database | None:
+        return await self._running.servers.database() if self._running else None
+
+    async def defragment(self) -> None:
+        await self._started().servers.defragment()
+
+    async def disarm(self) -> None:
+        await self._started().servers.disarm()
 
     async def snapshot(self) -> bytes:
         return await self._started().servers.snapshot()
@@ -247,6 +265,8 @@ class KubernetesCluster:
                 await self._started().longhorn.add_volume(args)
             case "longhorn-api":
                 await self._started().longhorn.set_api(args)
+            case "etcd-size":
+                self._memory().resize(*map(int, args))
             case _:
                 known = "".join(f"\n  {command} {usage}".rstrip() for command, usage in COMMANDS.items())
                 raise KubeError(f"there is no command {name}; the commands are:{known}")

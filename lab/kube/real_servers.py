@@ -15,9 +15,11 @@ import aiohttp
 from lab.kube import programs
 from lab.kube.api import Api, HttpApi
 from lab.kube.config import Config
+from lab.kube.etcd import QUOTA_FLAG, Database
 from lab.kube.hooks import Hook, write_reporter
 from lab.kube.objects import Object
 from lab.kube.pki import Authority, write_private
+from lab.kube.real_etcd import Maintenance
 from lab.kube.runtime import until
 from lab.kube.servers import INSIDERS, PORT, Servers, kubeconfig_for
 from lab.kube.trust import Secrets, Trust
@@ -58,6 +60,10 @@ class RealServers(Servers):
         self._processes: dict[str, asyncio.subprocess.Process] = {}
         self._audit: dict[str, object] = {}
         self._etcd_trust = config.secrets.etcd
+        # Held while etcd is restarted, or its alarms are changed.
+        self._etcd_lock = asyncio.Lock()
+        self._following: set[asyncio.Task[None]] = set()
+        self._injected_alarms: frozenset[str] = frozenset()
         self._take(config.secrets)
         self.tls = self.authority.client_context(INSIDERS, "system:masters")
         self.api = HttpApi(self.url, self.tls)
@@ -95,12 +101,47 @@ class RealServers(Servers):
         self._take(secrets)
         self._renew_serving_certificate()
         self.authority.equip(self.tls, self.authority.issue(INSIDERS, "system:masters"))
-        if etcd_trust.accepted != self._etcd_trust.accepted or "etcd" not in self._processes:
-            # It does not sync its writes, so it has to end in good order.
-            await self._end("etcd", how=signal.SIGTERM)
-            self._etcd_trust = etcd_trust
-            await self._start_etcd(None)
+        async with self._etcd_lock:
+            if etcd_trust.accepted != self._etcd_trust.accepted or "etcd" not in self._processes:
+                await self._restart_etcd(etcd_trust)
         await self._start_kubernetes()
+
+    async def _restart_etcd(self, trust: Trust) -> None:
+        # It does not sync its writes, so it has to end in good order.
+        await self._end("etcd", how=signal.SIGTERM)
+        self._etcd_trust = trust
+        await self._start_etcd(None)
+        await self._until_listening("etcd", 2379)
+
+    async def database(self) -> Database:
+        async with self._etcd_lock:
+            return await self._maintenance().database()
+
+    async def defragment(self) -> None:
+        async with self._etcd_lock:
+            await self._maintenance().defragment()
+
+    async def disarm(self) -> None:
+        async with self._etcd_lock:
+            await self._maintenance().disarm()
+
+    def follow_members(self, quota: int, injected_alarms: frozenset[str]) -> None:
+        if (quota, injected_alarms) == (self.quota, self._injected_alarms):
+            return
+        task = asyncio.create_task(self._follow(has_new_quota=quota != self.quota))
+        self.quota, self._injected_alarms = quota, injected_alarms
+        self._following.add(task)
+        task.add_done_callback(self._following.discard)
+
+    async def _follow(self, has_new_quota: bool) -> None:
+        async with self._etcd_lock:
+            if has_new_quota:
+                await self._restart_etcd(self._etcd_trust)
+            await self._maintenance().inject(self._injected_alarms)
+
+    def _maintenance(self) -> Maintenance:
+        tls = self._etcd_authority.equip(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), self._etcd)
+        return Maintenance(self._address, tls)
 
     async def accepts_token(self, token: str) -> bool:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -130,6 +171,8 @@ class RealServers(Servers):
             del self._processes[name]
 
     async def stop(self) -> None:
+        for task in self._following:
+            task.cancel()
         await self.api.close()
         await self._end(*self._processes)
         for hook in self._hooks:
@@ -180,6 +223,7 @@ class RealServers(Servers):
             "client-cert-auth": "true",
             "enable-grpc-gateway": "false",
             "unsafe-no-fsync": "true",
+            QUOTA_FLAG: self.quota,
             "heartbeat-interval": 50,
             "election-timeout": 250,
         }

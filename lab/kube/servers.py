@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from lab.kube.api import Api
 from lab.kube.config import Config
+from lab.kube.etcd import Database, first_quota
 from lab.kube.objects import Object
 from lab.kube.pki import Signer
 from lab.kube.trust import Secrets, Trust
@@ -33,6 +34,7 @@ class Servers(ABC):
         self._address = address
         self._config = config
         self._names: set[str] = set()
+        self.quota = first_quota(config)
 
     @abstractmethod
     async def start(self, names: Iterable[str], snapshot: bytes | None) -> None: ...
@@ -59,6 +61,19 @@ class Servers(ABC):
 
     @abstractmethod
     def database_file(self) -> bytes: ...
+
+    @abstractmethod
+    async def database(self) -> Database: ...
+
+    @abstractmethod
+    async def defragment(self) -> None: ...
+
+    @abstractmethod
+    async def disarm(self) -> None: ...
+
+    @abstractmethod
+    def follow_members(self, quota: int, injected_alarms: frozenset[str]) -> None:
+        """Enforce the smallest quota of the running members, and the alarms of their faults."""
 
     @abstractmethod
     def _renew_serving_certificate(self) -> None: ...

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from lab import chance
+from lab.kube.etcd import ALARM_FAULTS, NOSPACE, QUOTA_FLAG, Database, quota_of
 from lab.kube.trust import Trust
 from lab.talos.config import Config
 from lab.talos.machine import Machine, Phase
@@ -20,7 +21,6 @@ DEFAULT_VERSIONS = {
     13: {0: "3.6.9", 1: "3.6.11", 4: "3.6.12"},
     14: {0: "3.7.1"},
 }
-DEFAULT_QUOTA = 2 * 1024**3
 
 
 def etcd_series(talos_minor: int) -> str:
@@ -44,8 +44,11 @@ class Member:
     # etcd gets its arguments as it starts, and Talos does not restart it for a new config.
     started_in_boot: str = ""
     extra_arguments: dict[str, str] = field(default_factory=dict)
+    # All members share one database. This is the size that it had before another member defragmented it.
+    undefragmented_size: int = 0
 
     def follow_boot(self) -> None:
+        """Take the arguments of a new start, and raise the alarm if this member alone is over its quota."""
         machine = self.machine
         if self.running and machine.config and self.started_in_boot != machine.boot_id:
             self.started_in_boot = machine.boot_id
@@ -53,6 +56,8 @@ class Member:
             self.extra_arguments = {
                 name: str(value[-1] if isinstance(value, list) else value) for name, value in stated.items()
             }
+        if self.running and 0 <= self.quota <= self.undefragmented_size:
+            machine.faults["etcd-alarm"] = ""
 
     @property
     def command_line(self) -> str:
@@ -64,7 +69,11 @@ class Member:
     @property
     def quota(self) -> int:
         """It is negative if there is none."""
-        return int(self.extra_arguments.get("quota-backend-bytes", "0"), 0) or DEFAULT_QUOTA
+        return quota_of(self.extra_arguments.get(QUOTA_FLAG))
+
+    @property
+    def size(self) -> int:
+        return max(self.ring.database.size, self.undefragmented_size)
 
     @property
     def has_data(self) -> bool:
@@ -123,6 +132,8 @@ class Ring:
         self.members: list[Member] = []
         self.leader: Member | None = self._add(founder, learner=False)
         self.term = 2
+        # As it was last read.
+        self.database = Database()
         # It rises once every member runs a newer etcd, and never falls.
         self.storage_version = etcd_series(founder.minor)
         self._changed = changed
@@ -143,6 +154,22 @@ class Ring:
     @property
     def has_data(self) -> bool:
         return any(member.has_data for member in self.members)
+
+    @property
+    def alarms(self) -> list[tuple[Member, str]]:
+        """An alarm of the shared database is that of the member with the least room."""
+        injected = [
+            (each, kind)
+            for each in self.members
+            for fault, kind in ALARM_FAULTS.items()
+            if fault in each.machine.faults
+        ]
+        tightest = min(self.members, key=lambda member: (member.quota < 0, member.quota))
+        return list(dict.fromkeys([*injected, *((tightest, kind) for kind in sorted(self.database.alarms))]))
+
+    @property
+    def is_full(self) -> bool:
+        return any(kind == NOSPACE for _, kind in self.alarms)
 
     def elect(self, avoiding: Member | None = None) -> None:
         for member in self.members:

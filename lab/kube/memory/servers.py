@@ -1,11 +1,13 @@
 """The stand-in for `lab.kube.real_servers.RealServers`."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from lab import clock
 from lab.kube.api import Api
 from lab.kube.config import Config
+from lab.kube.etcd import NOSPACE, Database
 from lab.kube.memory.apiserver.access import AUTHENTICATED, Access
 from lab.kube.memory.apiserver.admission import Admission
 from lab.kube.memory.apiserver.call import User
@@ -58,6 +60,7 @@ class MemoryServers(Servers):
         self.api = LocalApi(self.api_server)
         self._manager = Manager(self.api_server)
         self._serving: bytes | None = None
+        self._sizes = Database()
 
     async def start(self, names: Iterable[str], snapshot: bytes | None) -> None:
         self.certify([*self._own_names(), *names])
@@ -91,8 +94,29 @@ class MemoryServers(Servers):
         self._policies.webhooks[url] = answer
         return url
 
-    def set_full(self, is_full: bool) -> None:
-        self._store.is_full = is_full
+    async def database(self) -> Database:
+        return replace(self._sizes, alarms=self._store.own_alarms)
+
+    async def defragment(self) -> None:
+        self.resize(self._sizes.in_use, self._sizes.in_use)
+
+    async def disarm(self) -> None:
+        self._store.own_alarms = frozenset()
+        self._enforce_quota()
+
+    def follow_members(self, quota: int, injected_alarms: frozenset[str]) -> None:
+        self.quota, self._store.injected_alarms = quota, injected_alarms
+        self._enforce_quota()
+
+    def resize(self, size: int, in_use: int) -> None:
+        """The sizes do not follow what is stored."""
+        self._sizes = Database(size, in_use)
+        self._enforce_quota()
+
+    def _enforce_quota(self) -> None:
+        """It takes a write to raise the alarm, and in a real cluster the next one is never far."""
+        if 0 <= self.quota <= self._sizes.size:
+            self._store.own_alarms |= {NOSPACE}
 
     async def snapshot(self) -> bytes:
         return database.snapshot(self._store)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from lab.memory.talosctl.client import Client, CommandError, command, failing_as
 from lab.memory.talosctl.system import download
@@ -52,8 +53,8 @@ async def status(client: Client) -> None:
     rows = [["NODE", *STATUS_COLUMNS, "PROTOCOL", "STORAGE", "ERRORS"]]
     for message in messages:
         own = message.member_status
-        in_use = f"{own.db_size_in_use / 1e6:.1f} MB ({own.db_size_in_use / own.db_size:.2%})"
-        row = [client.node_of(message), f"{own.member_id:016x}", f"{own.db_size / 1e6:.1f} MB", in_use]
+        in_use = f"{_size(own.db_size_in_use)} ({own.db_size_in_use / own.db_size:.2%})"
+        row = [client.node_of(message), f"{own.member_id:016x}", _size(own.db_size), in_use]
         row += [f"{own.leader:016x}", own.raft_index, own.raft_term, own.raft_applied_index, _word(own.is_learner)]
         rows.append([*row, own.protocol_version, own.storage_version, ", ".join(own.errors)])
     client.print_table(rows)
@@ -62,7 +63,21 @@ async def status(client: Client) -> None:
 @command("etcd alarm list")
 async def alarms(client: Client) -> None:
     with client.failing_as("error getting alarms"):
-        messages = await client.call("EtcdAlarmList")
+        _print_alarms(client, await client.call("EtcdAlarmList"))
+
+
+@command("etcd alarm disarm")
+async def disarm(client: Client) -> None:
+    with client.failing_as("error disarming alarms"):
+        _print_alarms(client, await client.call("EtcdAlarmDisarm"))
+
+
+@command("etcd defrag")
+async def defragment(client: Client) -> None:
+    await client.call("EtcdDefragment")
+
+
+def _print_alarms(client: Client, messages: list[Any]) -> None:
     rows = [
         [client.node_of(message), f"{each.member_id:016x}", each.AlarmType.Name(each.alarm)]
         for message in messages
@@ -87,6 +102,13 @@ async def remove_member(client: Client) -> None:
 async def forfeit_leadership(client: Client) -> None:
     with client.failing_as(""):
         await client.call("EtcdForfeitLeadership")
+
+
+def _size(size: int) -> str:
+    """As go-humanize: decimal units, and one decimal place only below 10."""
+    power = (len(str(size)) - 1) // 3
+    value = int(size / 1000**power * 10 + 0.5) / 10
+    return f"{value:.{int(value < 10)}f} {('B', 'kB', 'MB', 'GB')[power]}"
 
 
 def _word(value: bool) -> str:

@@ -46,6 +46,9 @@ class Election:
         for machine in members:
             if machine.boot.is_stopping_pods or any(key.machine is machine and not key.expiry for key in self._queue):
                 continue
+            # A candidate needs a new lease and a new key, and a full etcd gives neither.
+            if machine.etcd and machine.etcd.ring.is_full:
+                continue
             # A machine that finds its own name in the lead resigns from that earlier election.
             if self._queue and self._queue[0].machine is machine:
                 self._drop(self._queue[0])

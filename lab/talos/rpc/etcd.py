@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from grpclib import GRPCError, Status
 
+from lab.kube.etcd import ALARM_FAULTS, CORRUPT
 from lab.network import authority
 from lab.seam import KubeError
 from lab.talos.call import ADMIN, BACKUP, OPERATOR, READER, Call, Reply, rpc
-from lab.talos.etcd import EtcdError, Member
+from lab.talos.etcd import EtcdError, Member, Ring
 from lab.talos.machine import API_PORT, Phase
 from lab.talos.sequences import Sequencer
 
@@ -158,18 +159,30 @@ async def member_list(call: Call) -> Reply:
     return {"members": members, "legacy_members": [member["hostname"] for member in members]}
 
 
+async def _read_database(call: Call, ring: Ring) -> None:
+    """While the servers are being replaced, the last reading stands."""
+    if ring is call.site.primary:
+        with suppress(KubeError):
+            ring.database = await call.site.kubernetes.database() or ring.database
+
+
+def _alarm_reply(ring: Ring) -> Reply:
+    return {"member_alarms": [{"member_id": member.id, "alarm": kind} for member, kind in ring.alarms]}
+
+
 @rpc("EtcdStatus", READER | BACKUP)
 async def status(call: Call) -> Reply:
     member = _local(call, "etcd status")
     ring, index = member.ring, 1000 + call.site.journal.writes
-    alarms = [f"memberID:{each.id} alarm:NOSPACE " for each in ring.members if "etcd-alarm" in each.machine.faults]
+    await _read_database(call, ring)
+    alarms = [f"memberID:{each.id} alarm:{kind} " for each, kind in ring.alarms]
     return {
         "member_status": {
             "member_id": member.id,
             "protocol_version": member.version,
             "storage_version": f"{ring.storage_version}.0",
-            "db_size": 5_246_976,
-            "db_size_in_use": 2_625_536,
+            "db_size": member.size,
+            "db_size_in_use": ring.database.in_use,
             "leader": ring.leader.id if ring.leader else 0,
             "raft_index": index,
             "raft_term": ring.term,
@@ -187,8 +200,49 @@ async def alarm_list(call: Call) -> Reply:
     with _failing_as("failed to list etcd alarms: "):
         _require_voter(asked)
         ring.require_leader()
-    alarmed = (member for member in ring.members if "etcd-alarm" in member.machine.faults)
-    return {"member_alarms": [{"member_id": member.id, "alarm": "NOSPACE"} for member in alarmed]}
+    await _read_database(call, ring)
+    return _alarm_reply(ring)
+
+
+@rpc("EtcdAlarmDisarm", OPERATOR, write=True)
+async def alarm_disarm(call: Call) -> Reply:
+    """Talos names no alarm, so etcd's client clears those of every kind and member."""
+    asked = _local(call, "etcd alarm disarm")
+    ring = asked.ring
+    with _failing_as("failed to disarm etcd alarm: "):
+        _require_voter(asked)
+        ring.require_leader()
+        await _read_database(call, ring)
+        cleared = _alarm_reply(ring)
+        for member, kind in ring.alarms:
+            if kind == CORRUPT:
+                call.site.journal.harm("corruption disarmed", member.machine.name, "its member serves its data again")
+        await (await call.site.started_kubernetes()).disarm()
+    for member in ring.members:
+        for fault in ALARM_FAULTS:
+            member.machine.faults.pop(fault, None)
+    await _read_database(call, ring)
+    call.site.changed(call.machine)
+    return cleared
+
+
+@rpc("EtcdDefragment", OPERATOR, write=True)
+async def defragment(call: Call) -> Reply:
+    """Neither Talos nor etcd asks whether the others can do without this member."""
+    member = _local(call, "etcd defragment")
+    ring = member.ring
+    with _failing_as("failed to defragment etcd: "):
+        _require_voter(member)
+        others = [each for each in ring.active if each is not member]
+        if ring.has_quorum and len(others) <= len(ring.voters) // 2:
+            detail = f"{len(others)} of {len(ring.voters)} etcd members serve while it is defragmented"
+            call.site.journal.harm("quorum lost", call.machine.name, detail)
+        await _read_database(call, ring)
+        for each in ring.members:
+            each.undefragmented_size = 0 if each is member else each.size
+        await (await call.site.started_kubernetes()).defragment()
+    await _read_database(call, ring)
+    return {}
 
 
 @rpc("EtcdLeaveCluster", ADMIN, write=True)

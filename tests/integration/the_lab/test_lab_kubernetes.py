@@ -54,6 +54,7 @@ class Machine:
     filesystems = property(lambda self: {mount: mount for mount in self.volumes})
     addresses = property(lambda self: [self.address])
     faults: tuple = ()
+    etcd: None = None
 
 
 def run(program, *arguments, stdin=None):

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from lab import clock
 from lab.kube.api import APPLY
+from lab.kube.etcd import CORRUPT, NOSPACE
 from lab.kube.memory import errors
 from lab.kube.memory.apiserver import discovery
 from lab.kube.memory.apiserver.access import Access
@@ -101,13 +102,15 @@ class ApiServer:
         if not target.name:
             verb = {"get": "list", "delete": "deletecollection"}.get(verb, verb)
         self.access.authorize(request.user, verb, kind, target.subresource, target.namespace, target.name)
+        is_outsider = request.user != INSIDER and "system:nodes" not in request.user.groups
+        if is_outsider and CORRUPT in self.store.alarms:
+            raise StatusError(500, "", "etcdserver: corrupt cluster")
         if verb == "list":
             return 200, self._list(target, request.query)
         if verb == "get":
             return 200, _in_version(self._get(target), target)
-        is_outsider = request.user != INSIDER and "system:nodes" not in request.user.groups
         is_outside_write = is_outsider and "dryRun" not in request.query
-        if is_outside_write and self.store.has_alarm and not verb.startswith("delete"):
+        if is_outside_write and NOSPACE in self.store.alarms and not verb.startswith("delete"):
             raise StatusError(500, "", "etcdserver: mvcc: database space exceeded")
         status, answer = self._write(verb, target, request)
         if self._on_write and is_outside_write:

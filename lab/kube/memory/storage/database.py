@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any
 
+from lab.kube.etcd import ALARM_NUMBERS
 from lab.kube.memory.errors import Unsupported
 from lab.kube.memory.objects.kinds import API_SERVICE, CRD, Kind
 from lab.kube.memory.objects.ownership import parse_managed_fields
@@ -15,8 +16,8 @@ _FOLDERS = {"nodes": "minions", "services": "services/specs", "endpoints": "serv
 _EMPTY_BUCKETS = (b"auth", b"authRoles", b"authUsers", b"cluster", b"lease", b"members", b"members_removed")
 # The fields of mvccpb.KeyValue.
 _KEY, _CREATE_REVISION, _MOD_REVISION, _VERSION, _VALUE = range(1, 6)
-# An AlarmMember: member 1 has raised NOSPACE.
-_NOSPACE = protobuf.field(1, 1) + protobuf.field(2, 1)
+# Each as an AlarmMember of member 1.
+_ALARMS = {kind: protobuf.field(1, 1) + protobuf.field(2, number) for kind, number in ALARM_NUMBERS.items()}
 _CHECKSUM_SIZE = 32
 # The API server's compactor writes this key. Here it carries the last revision, which a delete may have made.
 _COMPACTION = b"compact_rev_key"
@@ -43,7 +44,7 @@ def dump(store: Store) -> bytes:
             key = _prefix(kind) + "/".join(filter(None, place)).encode()
             pairs.append(_pair(key, int(entry.obj["metadata"]["resourceVersion"]), entry.key.seal(plain)))
     meta = [(b"consistent_index", store.revision.to_bytes(8))]
-    alarms = [(_NOSPACE, b"")] if store.has_alarm else []
+    alarms = [(alarm, b"") for kind, alarm in _ALARMS.items() if kind in store.alarms]
     return bolt.write({b"key": pairs, b"meta": meta, b"alarm": alarms, **{name: [] for name in _EMPTY_BUCKETS}})
 
 
@@ -62,7 +63,8 @@ def restore(store: Store, content: bytes) -> None:
         records = [protobuf.fields_of(message) for _, message in bolt.read(content, b"key")]
     except ValueError as error:
         raise KubeError(f"etcd cannot restore the snapshot: {error}") from error
-    store.was_restored_full = bool(bolt.read(content, b"alarm"))
+    stored = [alarm for alarm, _ in bolt.read(content, b"alarm")]
+    store.own_alarms = frozenset(kind for kind, alarm in _ALARMS.items() if alarm in stored)
     store.revision = max(record[_MOD_REVISION] for record in records)
     for kind in list(store.kinds.values()):
         _load(store, kind, records)

@@ -6,7 +6,7 @@ upstream does not have, and is read back from there. So a real API server must n
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lab.kube.memory.errors import Unsupported
@@ -57,13 +57,16 @@ def field(number: int, value: bytes | int) -> bytes:
 
 def fields_of(message: bytes) -> dict[int, Any]:
     """Return the last value of each field: bytes, or a number."""
-    found, position = {}, 0
+    return dict(all_fields(message))
+
+
+def all_fields(message: bytes) -> Iterator[tuple[int, Any]]:
+    position = 0
     while position < len(message):
         tag, position = _read_varint(message, position)
         number, position = _read_varint(message, position)
-        found[tag >> 3] = message[position : position + number] if tag & 7 else number
+        yield tag >> 3, message[position : position + number] if tag & 7 else number
         position += number if tag & 7 else 0
-    return found
 
 
 def encode(entry: Entry) -> bytes:

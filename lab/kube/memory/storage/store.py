@@ -51,8 +51,9 @@ class Store:
     def __init__(self, encryption: Encryption, seed: str) -> None:
         self.encryption = encryption
         self.revision = 1
-        # etcd's NOSPACE alarm, as a member has raised it, and as a snapshot has brought it along.
-        self.is_full = self.was_restored_full = False
+        # etcd's alarms: those that it has raised or a snapshot has brought along, and those of faults.
+        self.own_alarms: frozenset[str] = frozenset()
+        self.injected_alarms: frozenset[str] = frozenset()
         self.random = random.Random(seed)
         self.kinds = {kind.resource: kind for kind in BUILT_IN.values()}
         self.tables: defaultdict[str, dict[Place, Entry]] = defaultdict(dict)
@@ -62,8 +63,8 @@ class Store:
         self._dependents: defaultdict[str, dict[tuple[str, Place], None]] = defaultdict(dict)
 
     @property
-    def has_alarm(self) -> bool:
-        return self.is_full or self.was_restored_full
+    def alarms(self) -> frozenset[str]:
+        return self.own_alarms | self.injected_alarms
 
     def new_uid(self) -> str:
         return str(uuid.UUID(int=self.random.getrandbits(128), version=4))
