@@ -100,7 +100,7 @@ def test_an_alarm_is_shown_with_its_remedy_and_does_not_stop_a_backup(cluster):
     with cluster.fault("etcd-alarm", "cp2"):
         for shown in (notes(cluster), warnings_of(cluster, "talos_info")):
             assert "NOSPACE" in shown
-            assert "talosctl etcd alarm disarm" in shown
+            assert "bronze.talos.defrag" in shown
         snapshot = cluster.module("talos_backup")["path"]
     run = cluster.project.run(
         "restore", "--check", talos_snapshot=snapshot, talos_confirm="lab", talos_allow="downtime"

@@ -19,7 +19,8 @@ import urllib3
 
 from .._base import clock
 from .._base.certificates import ClientIdentity
-from .._base.errors import TalosError, Unreachable, Unreadable
+from .._base.commands import command
+from .._base.errors import Problem, Refusal, TalosError, Unreachable, Unreadable
 from .._base.proxy import ProxyFailure
 from .._base.yaml_text import Document
 from .transport import Transport
@@ -35,6 +36,7 @@ PAUSES_BEFORE_RETRY = (0.5, 2, 4)
 LONGEST_RETRY_AFTER = 15
 MOST_LOST_RACES = 50
 PAGE_SIZE = 200
+NO_SPACE = "mvcc: database space exceeded"
 # From the live object, or None, to the one to write. None leaves things as they are, and DELETED deletes it.
 Edit = Callable[[Document | None], Document | None]
 DELETED: Document = {}
@@ -67,6 +69,14 @@ class ApiError(Unreadable):
         super().__init__(f"Kubernetes refused {operation} ({status}): {details.get('message', 'no reason given')}")
         self.status = status
         self.details = details
+
+
+class EtcdIsFull(Refusal):
+    """No retry and no wait helps, since etcd keeps its alarm until it is disarmed."""
+
+    def __init__(self) -> None:
+        cause = "it is full, and has the alarm NOSPACE, so the Kubernetes API takes no writes"
+        super().__init__(Problem("etcd", cause, f"Make room with {command('defrag')}, and then repeat this run."))
 
 
 class Kubernetes:
@@ -229,6 +239,8 @@ class Kubernetes:
             if response.status < 300:
                 return response.data
             details = _status(response.data)
+            if NO_SPACE in details.get("message", ""):
+                raise EtcdIsFull
             is_passing = response.status in (502, 503, 504) or "etcdserver" in details.get("message", "")
             # For an eviction, 429 means that a PodDisruptionBudget forbids it.
             is_busy = response.status == 429 and "/eviction" not in url

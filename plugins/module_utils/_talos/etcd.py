@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import urlsplit
 
-from .._base.commands import NAME, command
+from .._base.commands import command
 from .._base.errors import Problem
-from .etcd_space import QUOTA_FLAG, parse_size
+from .etcd_space import parse_size
 
 # Until it is promoted, a joining member gives its own status, and refuses to list the members or the alarms.
 LEARNER_REFUSAL = "rpc not supported for learner"
 ALARM = re.compile(r"memberID:(\d+)\s+alarm:(\w+)[, ]*")
-RAISE_QUOTA = f"raise cluster.etcd.extraArgs.{QUOTA_FLAG} in a patch, and run {command('defrag')}"
+NOSPACE = "NOSPACE"
+# If the alarms cannot be read, one that begins with these words stands in for them.
+UNREADABLE = "list unreadable"
 
 
 def short_name(hostname: str) -> str:
@@ -77,7 +79,7 @@ class Etcd:
 
     @property
     def is_full(self) -> bool:
-        return any(alarm.startswith("NOSPACE") for alarm in self.alarms)
+        return any(alarm.startswith(NOSPACE) for alarm in self.alarms)
 
     @property
     def voters(self) -> list[EtcdMember]:
@@ -111,7 +113,9 @@ class Etcd:
         yield from filter(None, map(self.problem_with, self.members))
         if self.leader is None:
             yield "the etcd members do not agree on a leader"
-        yield from (f"etcd has the alarm {alarm}" for alarm in self.alarms)
+        for alarm in self.alarms:
+            advice = f", so it is full until you run {command('defrag')}" if alarm.startswith(NOSPACE) else ""
+            yield f"etcd has the alarm {alarm}{advice}"
 
     def can_spare(self, member: EtcdMember | None) -> bool:
         """Return whether the other voters, if healthy, are a quorum. That takes at least three voters."""
@@ -127,12 +131,14 @@ class Etcd:
 
 
 def alarm_problem(alarm: str) -> Problem:
-    remedy = f"Replace that member with {command('remove', NAME)}."
-    if alarm.startswith("NOSPACE"):
-        remedy = (
-            f"Run {command('backup')}, then `talosctl etcd defrag` on each control plane, "
-            "and `talosctl etcd alarm disarm`."
-        )
+    """`alarm` is one of `Etcd.alarms`."""
+    if alarm.startswith(UNREADABLE):
+        return Problem("etcd", f"its alarm {alarm}, so it may have any", "Run again when it answers.")
+    if alarm.startswith(NOSPACE):
+        cause = f"it has the alarm {alarm}, so it is full and takes no writes"
+        return Problem("etcd", cause, f"Make room with {command('defrag')}.")
+    # No playbook that needs the Lease can run, and the alarm outlasts the removal of its member.
+    remedy = f"Do not disarm it. Restore a snapshot from before the alarm with {command('restore')}."
     return Problem("etcd", f"it has the alarm {alarm}, and takes no writes", remedy)
 
 

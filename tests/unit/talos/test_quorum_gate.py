@@ -46,7 +46,10 @@ def test_an_unhealthy_member_keeps_the_others_up_but_may_go_down_itself():
 
 def test_an_alarm_and_a_disputed_leader_both_block():
     etcd = ring(3, alarms=("NOSPACE",), leaders={2: "a2"})
-    assert blockers(etcd, 3) == ["the etcd members do not agree on a leader", "etcd has the alarm NOSPACE"]
+    assert blockers(etcd, 3) == [
+        "the etcd members do not agree on a leader",
+        "etcd has the alarm NOSPACE, so it is full until you run `ansible-playbook bronze.talos.defrag`",
+    ]
 
 
 @pytest.mark.parametrize("size", range(1, 6))

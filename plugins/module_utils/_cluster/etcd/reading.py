@@ -6,7 +6,7 @@ from ..._base.errors import Unreachable
 from ..._base.parallel import read_each
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
-from ..._talos.etcd import LEARNER_REFUSAL, Etcd, EtcdMember, EtcdStatus, short_name
+from ..._talos.etcd import LEARNER_REFUSAL, UNREADABLE, Etcd, EtcdMember, EtcdStatus, short_name
 from ..machines.boot_state import installed_blocker, mount_blocker
 from ..session import Session
 
@@ -47,7 +47,7 @@ def _with_statuses(talos: TalosApi, via: str, members: Sequence[EtcdMember]) -> 
     try:
         alarms = talos.etcd_alarms(via)
     except (Unreachable, RpcError) as error:
-        alarms = [f"list unreadable ({error})"]
+        alarms = [f"{UNREADABLE} ({error})"]
     return Etcd(tuple(members), statuses, tuple(alarms), via)
 
 

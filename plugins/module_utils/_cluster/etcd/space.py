@@ -6,8 +6,8 @@ from ..._base.commands import command
 from ..._base.errors import Problem, Unreadable
 from ..._base.parallel import in_parallel
 from ..._clients.talos_api import TalosApi
-from ..._talos.etcd import RAISE_QUOTA, Etcd, EtcdMember
-from ..._talos.etcd_space import Space, running_quota
+from ..._talos.etcd import Etcd, EtcdMember
+from ..._talos.etcd_space import QUOTA_FLAG, Space, running_quota
 
 # From this share of the quota on, a member is reported.
 NEARLY_FULL = 0.8
@@ -32,11 +32,16 @@ def read_quota(talos: TalosApi, address: str, via: str = "") -> int | None:
 
 def space_warnings(spaces: Mapping[EtcdMember, Space]) -> Iterator[Problem]:
     """Warn of members that are near their quota. Once etcd has the alarm, report `alarm_problem` instead."""
-    for member, space in spaces.items():
+    for space in dict.fromkeys(spaces.values()):
         if not space.limit or space.size < space.limit * NEARLY_FULL:
             continue
-        cause = f"the database of {member} has {space}, and etcd takes no writes once it is full"
+        members = ", ".join(str(member) for member in spaces if spaces[member] == space)
+        cause = f"the database of {members} has {space}, and etcd takes no writes once it is full"
         if space.in_use < space.limit * NEARLY_FULL:
             yield Problem("etcd", cause, f"Free the rest with {command('defrag')}.")
         else:
-            yield Problem("etcd", cause, f"Delete objects that you do not need, or make room: {RAISE_QUOTA}.")
+            remedy = (
+                f"Delete objects that you do not need, and run {command('defrag')} ten minutes later. "
+                f"Or raise cluster.etcd.extraArgs.{QUOTA_FLAG} in a patch, and run {command('upgrade')}."
+            )
+            yield Problem("etcd", cause, remedy)

@@ -1,0 +1,175 @@
+"""Defragmenting etcd member by member, and disarming NOSPACE.
+
+No step needs the Lease as far as the runner knows, since a full etcd gives none. Each takes it if it can.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+
+from ..._base.commands import again, command
+from ..._base.errors import Problem, refuse_if_any
+from ..._cluster.etcd.backup import back_up
+from ..._cluster.etcd.reading import read_etcd
+from ..._cluster.etcd.space import read_space, space_warnings
+from ..._cluster.record.journal import EVERY_OPERATION
+from ..._cluster.session import Session
+from ..._contracts.plan import Confirmation, Plan, Step
+from ..._engine.operation import Operation
+from ..._inventory.cluster import Node
+from ..._talos.etcd import EtcdMember
+from ..._talos.etcd_space import Space, size_text
+from .alarm import disarm, fits, no_room_problem, verify_writes
+from .disk import disk_problems
+from .larger_quota import LargerQuota
+from .lease import lease_if_possible
+from .members import Members, read_steady_members, wait_until_steady
+
+# Below both of these, a defragmentation is not worth the time for which the member serves nothing.
+LEAST_SHARE_FREE, LEAST_BYTES_FREE = 0.1, 1_000_000
+
+
+class Defrag(Operation):
+    name = "defrag"
+    # Any operation may have been stopped by a full etcd, and can only be finished after this one.
+    runs_during = (EVERY_OPERATION,)
+
+    def __init__(self, session: Session, nodes: Sequence[Node]) -> None:
+        super().__init__(session, nodes)
+        self.returned = {"sizes": {}, "snapshots": [], "defragmented": [], "rebooted": [], "disarmed": []}
+        self._larger_quota: LargerQuota | None = None
+
+    def request(self) -> Plan:
+        if any(node.is_controlplane for node in self.nodes):
+            return Plan()
+        cause = "etcd runs on the control planes, and this run leaves them all out"
+        return Plan(problems=[Problem(f"cluster {self.session.cluster.name}", cause, "Check --limit and talos_nodes.")])
+
+    def plan(self) -> Plan:
+        session = self.session
+        members = self._members = read_steady_members(session)
+        is_full = members.etcd.is_full
+        for member, space in members.spaces.items():
+            self.returned["sizes"][members.name(member)] = {"before": asdict(space), "after": None}
+        reachable = {member: members.nodes[member] for member in members.healthy if member in members.nodes}
+        chosen = {member: node for member, node in reachable.items() if node in self.nodes}
+        session.warn_all(_left_out_warnings(members, reachable))
+        due = {member: node for member, node in chosen.items() if is_due(members.spaces[member], is_full=is_full)}
+        notes = [f"{members.name(member)}: {space}" for member, space in members.spaces.items()]
+        if is_full:
+            notes.append("etcd has the alarm NOSPACE, so this run can take the Lease only after it has disarmed that.")
+        elif not due:
+            return Plan([Step.wait(self._report)], heading="Defragmentation", notes=notes, has_api=False)
+
+        problems = [
+            each for member, node in due.items() for each in disk_problems(session.talos, node, members.spaces[member])
+        ]
+        confirmations: list[Confirmation] = members.quorum_confirmations() if due else []
+        steps = [Step("Save a snapshot.", self._save_snapshot, needs_lease=False)]
+        for member, node in due.items():
+            title = f"Defragment {node.name}{', the leader' if member == members.etcd.leader else ''}."
+            steps.append(Step(title, partial(self._defragment, member), needs_lease=False, in_window=node.name))
+        overfull = {member: node for member, node in due.items() if is_full and _is_overfull(members.spaces[member])}
+        if overfull:
+            self._larger_quota = LargerQuota(session, members, overfull)
+        # Reboots that leave one member full would be for nothing.
+        if self._larger_quota and self._larger_quota.plans.keys() == overfull.keys():
+            problems += self._larger_quota.problems()
+            confirmations += self._larger_quota.confirmations()
+            steps += self._larger_quota.steps()
+            overfull = {}
+        if is_full:
+            problems += _unreachable_room_problems(members, chosen)
+        still_full = [no_room_problem(node.name, members.spaces[member]) for member, node in overfull.items()]
+        steps += [
+            Step(
+                "Disarm the alarm NOSPACE, if every member has room." if is_full else "",
+                self._disarm,
+                needs_lease=False,
+                expects_change=is_full,
+                forecast=lambda: still_full,
+            ),
+            Step.wait(self._report),
+        ]
+        return Plan(steps, problems, confirmations, "Defragmentation", notes, has_api=not is_full)
+
+    def _save_snapshot(self) -> None:
+        with lease_if_possible(self.session, is_full=self._members.etcd.is_full):
+            self.returned["snapshots"].append(str(back_up(self.session).path))
+
+    def _defragment(self, member: EtcdMember) -> None:
+        session, node = self.session, self._members.nodes[member]
+        gate = partial(wait_until_steady, session, self._members, node, left=f"Run {again('defrag')} to go on.")
+        etcd = gate(f"etcd to do without {node.name}")
+        before = read_space(session.talos, etcd)[member]
+        refuse_if_any(disk_problems(session.talos, node, before))
+        with lease_if_possible(session, is_full=etcd.is_full):
+            session.talos.call(node.address, "etcd", "defrag", timeout=session.settings.wait_timeout)
+        self.returned["defragmented"].append(node.name)
+        after = gate(f"the etcd member of {node.name}").statuses[member.id]
+        session.say(f"{node.name}: {size_text(before.size)} before, {size_text(after.size)} after")
+
+    def _disarm(self) -> bool:
+        """This is part of every plan, since etcd may also fill up during the run."""
+        session = self.session
+        if not session.read_with_retries("etcd's alarms", partial(read_etcd, session)).alarms:
+            return False
+        disarm(session)
+        self.returned["disarmed"].append(session.cluster.name)
+        verify_writes(session)
+        if self._larger_quota and self._larger_quota.rebooted:
+            self.returned["rebooted"] += [node.name for node in self._larger_quota.rebooted]
+            self._larger_quota.wait_for_nodes()
+        elif session.cluster.allows("no_drain"):
+            session.say(f"etcd takes writes without a reboot, so {command('upgrade')} can roll out a larger quota")
+        return True
+
+    def _report(self) -> None:
+        session, before = self.session, self._members
+        after = before.spaces
+        if self.returned["snapshots"]:
+            after = read_space(session.talos, session.read_with_retries("etcd", partial(read_etcd, session)))
+        lines = ["Sizes:"]
+        for member, space in after.items():
+            if member in before.spaces:
+                self.returned["sizes"][before.name(member)]["after"] = asdict(space)
+                lines.append(f"{before.name(member)}: {size_text(before.spaces[member].size)} before, now {space}")
+        if self.returned["snapshots"]:
+            session.say("\n".join(lines))
+        session.warn_all(space_warnings(after))
+
+
+def is_due(space: Space, *, is_full: bool) -> bool:
+    """A full member is always tried, since pages that are half empty count as in use."""
+    if is_full and not fits(space.size, space.quota):
+        return True
+    return space.size - space.in_use >= max(space.size * LEAST_SHARE_FREE, LEAST_BYTES_FREE)
+
+
+def _is_overfull(space: Space) -> bool:
+    return space.quota is not None and not fits(space.in_use, space.quota)
+
+
+def _left_out_warnings(members: Members, reachable: Mapping[EtcdMember, Node]) -> Iterator[Problem]:
+    for member in members.etcd.members:
+        if member not in reachable:
+            reason = members.etcd.problem_with(member) or f"no control plane of the inventory answers for {member}"
+            remedy = (
+                f"Run {command('defrag')} once more when that is over, since a full member raises the alarm for all."
+            )
+            yield Problem("etcd", f"{reason}, so it is not defragmented", remedy)
+
+
+def _unreachable_room_problems(members: Members, chosen: Mapping[EtcdMember, Node]) -> Iterator[Problem]:
+    """Yield the members that would keep the alarm standing whatever this run does."""
+    for member, space in members.spaces.items():
+        if space.quota is None:
+            yield no_room_problem(members.name(member), space)
+        elif member not in chosen and not fits(space.size, space.quota):
+            cause = f"its database has {space}, so it would raise the alarm again, and this run cannot work on it"
+            remedy = (
+                "It must be a healthy voting member, answer at its address in the inventory, and be part of the run."
+            )
+            if member.learner:
+                remedy = "etcd defragments no learner. Wait until it is promoted, or switch its machine off."
+            yield Problem("etcd", cause, remedy, (members.name(member),))

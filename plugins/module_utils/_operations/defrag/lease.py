@@ -1,0 +1,32 @@
+"""The Lease of a run that has to work while etcd takes no writes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..._base.errors import Unreadable
+from ..._clients.kubernetes import EtcdIsFull
+from ..._cluster.session import Session, write_rules
+
+
+def take_lease(session: Session) -> None:
+    """Pass the whole write barrier from within a step that does not need the Lease."""
+    with write_rules(needs_lease=True):
+        session.before_write()
+
+
+@contextmanager
+def lease_if_possible(session: Session, *, is_full: bool) -> Iterator[None]:
+    """Take the Lease if etcd lets us, and let the block write to machines either way.
+
+    A claim reads the Lease before it writes, so another run's live Lease is a refusal even if etcd is full. If the
+    API of a full etcd does not answer at all, no other run can pass its write barrier.
+    """
+    try:
+        take_lease(session)
+    except EtcdIsFull:
+        pass
+    except Unreadable:
+        if not is_full:
+            raise
+    with session.without_lease():
+        yield
