@@ -28,6 +28,7 @@ MACHINE_FAULTS = {
     "etcd-gave-up": "it has waited 30 minutes for a bootstrap, so its etcd service has failed",
     "etcd-unhealthy": "its etcd member stops answering",
     "etcd-alarm": "its etcd member raises the NOSPACE alarm",
+    "etcd-corrupt": "its etcd member raises the CORRUPT alarm, so the API neither reads nor writes",
     "fragile-kubelet": "its kubelet does not come back when a change restarts it",
     "no-pod-status": "Talos cannot read its static pods from its kubelet, as when that has no serving certificate",
     "old-kubelet-certificates": "the files of its kubelet's certificates are VALUE seconds old (350 days)",
