@@ -9,7 +9,7 @@ jobs:
   - {name: artifacts, playbook: artifacts}
   - {name: status, playbook: status}
   - {name: health check, playbook: status, variables: {talos_fail_on_unhealthy: true}}
-  - {name: diagnose, playbook: diagnose}
+  - {name: diagnose, playbook: diagnose, survey: [support_file]}
   - {name: backup, playbook: backup}
   - {name: verify backup, playbook: backup, survey: [verify], reads_snapshots: true}
   - {name: restore, playbook: restore, survey: [snapshot, cluster_and_hosts, bootstrap_host, allow], reads_snapshots: true}
@@ -92,6 +92,11 @@ questions:
   window:
     question_name: The time after which no further node begins, such as 2030-01-31T05:30+01:00
     variable: talos_window_end
+    type: text
+    required: false
+  support_file:
+    question_name: A file on a mounted volume, to get an archive for a bug report
+    variable: talos_support_file
     type: text
     required: false
   verify:

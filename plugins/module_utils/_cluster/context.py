@@ -17,7 +17,7 @@ from .._inventory.cluster import Cluster, Node
 from .._inventory.hosts import InventoryHost, duplicate_problems, load_clusters, unknown_variables
 from .._inventory.settings import parse_variables
 from .._inventory.variables.proxy import ProxyVariable
-from .diagnosis.expired_waits import with_findings
+from .diagnosis.failures import add_findings, with_findings
 from .machines.names import with_addresses
 from .repository.secret_files import protect_secret_files
 from .session import Credentials, Session
@@ -119,9 +119,9 @@ class Context:
         )
 
     def explain(self, error: TalosError) -> str:
-        """Return the message with which the task fails. After a wait that has given up, it has the findings."""
+        """Return the message with which the task fails. If a diagnosis can tell why, it ends with the findings."""
         for session in self._opened:
-            error.args = (session.with_findings(str(error)),)
+            add_findings(session, error)
         return self.controller.explain(error)
 
     @property

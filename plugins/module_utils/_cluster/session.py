@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -118,8 +118,7 @@ class Session:
         self.redactor = redactor
         # A message that repeats the words of one of these waits is given the findings of a diagnosis.
         self.expired_waits: list[str] = []
-        self.with_findings = partial(with_findings, self)
-        self.warn = warn or (lambda problem: controller.warn(self.with_findings(str(problem))))
+        self.warn = warn or (lambda problem: controller.warn(with_findings(self, str(problem))))
         self.check_mode = check_mode
         self._claiming = clock.current().lock()
         self._journal_checked_for: Collection[str | None] | None = None

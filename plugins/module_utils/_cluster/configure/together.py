@@ -11,6 +11,7 @@ from ..._config.compare import compare
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.machine_config import MachineConfig
+from ..diagnosis.failures import add_findings
 from ..machines.hardware import LINKS, macs_among
 from ..machines.observe import CONFIG
 from ..record.identity import confirm_identity, identity_problems
@@ -46,7 +47,7 @@ class _Work:
         try:
             return step(plan)
         except TalosError as error:
-            error.args = (self.session.with_findings(str(error)),)
+            add_findings(self.session, error)
             self.failures[plan.node.name] = self.session.controller.explain(error)
             return False
 
