@@ -13,6 +13,7 @@ jobs:
   - {name: backup, playbook: backup}
   - {name: verify backup, playbook: backup, survey: [verify], reads_snapshots: true}
   - {name: restore, playbook: restore, survey: [snapshot, cluster_and_hosts, bootstrap_host, allow], reads_snapshots: true}
+  - {name: defrag, playbook: defrag, survey: [allow]}
   - {name: upgrade, playbook: upgrade, survey: "{{ upgrade_survey }}"}
   - {name: reboot, playbook: reboot, survey: [nodes, allow, window]}
   - {name: rollback, playbook: rollback, survey: [nodes, allow, window]}

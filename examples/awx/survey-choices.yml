@@ -17,6 +17,7 @@ survey_choices:
     - dead_disks
     - lost_bundle
     - unverified_snapshot
+    - no_drain
   talos_confirm_cni:
     - cilium
     - flannel

@@ -80,7 +80,7 @@ notes:
     C(downgrade), C(drop_extensions), C(endpoint), C(rename) and C(replace_image). Choices: C(rename),
     C(drop_extensions), C(install_disk), C(ownerless_pods), C(downtime), C(wipe_data_disks), C(api_down),
     C(replace_image), C(endpoint), C(untested), C(local_data), C(downgrade), C(dead_disks), C(lost_bundle),
-    C(unverified_snapshot).
+    C(unverified_snapshot), C(no_drain).
   - >-
     C(talos_confirm) (list): Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory
     may not set it.

@@ -22,12 +22,13 @@ options:
       - V(reinstall) gives those nodes a new system, and keeps their names and data disks.
       - V(rotate) replaces the secrets in C(talos_rotate).
       - V(restore) replaces etcd with C(talos_snapshot).
+      - V(defrag) defragments etcd, and disarms its alarm C(NOSPACE). It takes the Lease only if etcd takes writes.
       - V(destroy) returns every node to maintenance mode.
     type: str
     required: true
     choices:
       [upgrade, contract_move, kubernetes, reboot, rollback, evacuate, remove, reinstall, replace_disk, rotate, restore,
-       destroy]
+       defrag, destroy]
   defer_rollouts:
     description:
       - Stop where nodes are to go down in waves, and return their waves. The playbooks then run the role C(upgrade)
@@ -163,6 +164,32 @@ next_steps:
   type: list
   elements: str
   returned: for O(name=restore)
+sizes:
+  description:
+    - By host, its etcd member's C(size), C(in_use) and C(quota) in bytes, under C(before) and C(after).
+    - The sizes have two significant digits. C(quota) is -1 if there is none. In check mode, C(after) is null.
+  type: dict
+  returned: for O(name=defrag)
+snapshots:
+  description: The snapshot that was saved first, for each cluster that had work.
+  type: list
+  elements: str
+  returned: for O(name=defrag)
+defragmented:
+  description: The hosts whose member was defragmented, in order.
+  type: list
+  elements: str
+  returned: for O(name=defrag)
+rebooted:
+  description: The hosts that were rebooted into a larger quota.
+  type: list
+  elements: str
+  returned: for O(name=defrag)
+disarmed:
+  description: The clusters whose alarm C(NOSPACE) was disarmed.
+  type: list
+  elements: str
+  returned: for O(name=defrag)
 """
 
 from ..module_utils._base.errors import Problem, Refusal

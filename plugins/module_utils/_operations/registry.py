@@ -8,6 +8,7 @@ from .._engine.maintenance import NodeWork
 from .._engine.operation import Operation
 from .._inventory.cluster import Node
 from .contract.move import MoveContract
+from .defrag.defrag import Defrag
 from .destroy.destroy import Destroy
 from .disk_replacement import ReplaceDisk
 from .evacuation import Evacuate
@@ -37,6 +38,7 @@ OPERATIONS: dict[str, type[Operation]] = {
         ReplaceDisk,
         Rotate,
         Restore,
+        Defrag,
         Destroy,
     )
 }

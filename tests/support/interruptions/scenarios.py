@@ -8,6 +8,7 @@ from integration.rotation.rotating import GAPS
 
 from support.interruptions import clusters, commands, reinstalls, stories
 from support.interruptions.clusters import PAIR, STORAGE, Shape
+from support.interruptions.full_etcd import TAKES_WRITES, FullEtcd
 from support.lab import needs_talosctl
 
 
@@ -325,6 +326,17 @@ SCENARIOS = {
         kube_proxy_switch("replaced", "enabled"),
         restore("restore", PAIR, ["cp1"]),
         restore("restore three control planes", clusters.THREE_CONTROLPLANES, ["cp1", "cp2", "cp3"], EXTENDED),
+        Scenario("defragment a full etcd", "defrag", PAIR, FullEtcd(in_use=0.3), DOWNTIME, TAKES_WRITES, NO_QUORUM),
+        Scenario(
+            "give a full etcd a larger quota",
+            "defrag",
+            clusters.THREE_CONTROLPLANES,
+            FullEtcd(in_use=1, new_quota=2**32),
+            {"talos_allow": "no_drain"},
+            {"disruptions": ["Reboot cp1", "Reboot cp2", "Reboot cp3"], **TAKES_WRITES},
+            ("reboot-without-a-drain", "endpoint-down"),
+            marks=EXTENDED,
+        ),
         Scenario(
             "destroy",
             "destroy",

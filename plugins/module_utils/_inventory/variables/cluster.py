@@ -48,6 +48,7 @@ Override = Literal[
     "dead_disks",
     "lost_bundle",
     "unverified_snapshot",
+    "no_drain",
 ]
 
 
