@@ -19,6 +19,11 @@ options:
       - Fail if a cluster has a problem. A warning is none, and neither is a subject that the credentials may not read.
     type: bool
     default: false
+  support_file:
+    description:
+      - Also write an archive for a public bug report to this file, with mode 0600. It is a zip file if the name ends in
+        C(.zip), and else a gzipped tar file. It replaces only an earlier archive. By default C(talos_support_file).
+    type: path
 """
 
 EXAMPLES = r"""
@@ -45,6 +50,11 @@ errors:
   description: For each cluster that could not be diagnosed at all, as for a wrong variable, the reason.
   type: dict
   returned: always
+support_files:
+  description: The archives that were written, or in check mode would be.
+  type: list
+  elements: path
+  returned: always
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
@@ -52,14 +62,19 @@ from ..module_utils._cluster.diagnosis.diagnose import Diagnosis, diagnose
 from ..module_utils._cluster.diagnosis.report import as_text, save
 from ..module_utils._cluster.each_cluster import each_session
 from ..module_utils._cluster.session import Session
+from ..module_utils._jobs.support.archive import write_support_files
+from ..module_utils._presets.registry import REPORTED
 
 SCOPE: Scope = "play"
+OPTION_VARIABLES = {"support_file": "talos_support_file"}
 
 
 def run(params: Params, context: Context) -> Result:
     context.require_hosts("nodes", params["nodes"] or ())
+    sessions = {}
 
     def examine(session: Session) -> Diagnosis:
+        sessions[session.cluster.name] = session
         diagnosis = diagnose(session, context.targets(session, params["nodes"] or None))
         context.controller.say(as_text(diagnosis))
         save(session, diagnosis)
@@ -70,4 +85,5 @@ def run(params: Params, context: Context) -> Result:
     problems = [f"{name}: {finding.headline}" for name, each in outcomes.results.items() for finding in each.problems]
     if problems and params["fail_on_unhealthy"]:
         result |= {"failed": True, "msg": "\n- ".join(["Not healthy:", *problems])}
+    result |= write_support_files(context, sessions, outcomes, REPORTED)
     return outcomes.finish(result)

@@ -1,20 +1,27 @@
 """Under AWX a job's files vanish with it, so what cannot be made again must not be written there."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Protocol
 
+from .._base.controller import Controller
 from .._base.errors import Problem, Refusal
-from .session import Session
 
 CONTAINER_FILES = (Path("/run/.containerenv"), Path("/var/run/secrets/kubernetes.io"))
 
 
-def require_durable(session: Session, path: Path, what: str, remedy: str) -> None:
-    if session.controller.under_awx and _vanishes(session, path.resolve()):
+class Run(Protocol):
+    """A session, or the context of a task that may have none."""
+
+    controller: Controller
+
+
+def require_durable(run: Run, path: Path, what: str, remedy: str) -> None:
+    if run.controller.under_awx and _vanishes(run.controller.environment, path.resolve()):
         raise Refusal(Problem(str(path), f"{what} would vanish with this job", remedy))
 
 
-def _vanishes(session: Session, path: Path) -> bool:
-    environment = session.controller.environment
+def _vanishes(environment: Mapping[str, str], path: Path) -> bool:
     job_folders = [
         Path.cwd(),
         *(Path(environment[name]) for name in ("AWX_PRIVATE_DATA_DIR", "HOME") if name in environment),

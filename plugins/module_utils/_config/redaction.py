@@ -196,6 +196,8 @@ class Redactor:
         # What came from Vault or SOPS, by its variable or file: each value with the key that it stands under.
         self._encrypted: dict[str, set[tuple[str, str]]] = {}
         self._inline: set[str] = set()
+        # The secrets as they are, for a stricter search than this one's.
+        self.known: set[str] = set()
         self._public = STEERING_WORDS
 
     def exempt(self, names: Iterable[str]) -> None:
@@ -210,7 +212,9 @@ class Redactor:
     def learn_values(self, values: Iterable[str]) -> None:
         for value in values:
             if len(value.strip()) >= SHORTEST_SEARCHED and value.strip() not in self._public:
-                self._secrets.update(_forms(value.strip()))
+                self._secrets.update(quoted_forms(value.strip()))
+                self._secrets.add(b64encode(value.strip().encode(errors="replace")).decode())
+                self.known.add(value.strip())
 
     def learn_encrypted(self, source: str, values: Iterable[tuple[str, str]]) -> None:
         """Learn values from Vault or SOPS, each with its key. A common word is masked only in quotes."""
@@ -239,6 +243,7 @@ class Redactor:
     def learn_inline(self, values: Iterable[str]) -> None:
         """Learn values that were encrypted one by one, and so are secret however common they look."""
         self._inline.update(values)
+        self.known.update(self._inline)
 
     def source_of(self, text: str, is_input: Callable[[str], bool], key: str = "") -> str | None:
         """Return the encrypted variable or file that this text reveals, among those that `is_input` accepts.
@@ -275,14 +280,13 @@ class Redactor:
         return REPLACED_SECRET.sub(rf"\1{HIDDEN}\2", mask_patterns(value))
 
 
-def _forms(value: str) -> Iterator[str]:
+def quoted_forms(value: str) -> Iterator[str]:
     yield value
     # As Python's exceptions, Go, JSON and YAML quote it.
     yield repr(value)[1:-1]
     yield value.replace("\n", "\\n").replace('"', '\\"')
     yield json.dumps(value)[1:-1]
     yield value.replace("'", "''")
-    yield b64encode(value.encode(errors="replace")).decode()
 
 
 def _hide(secret: str, text: str) -> str:

@@ -4,6 +4,7 @@ from .._cluster.endpoint.guard import VipGuard
 from .._cluster.etcd.guard import EtcdGuard
 from .._contracts.presets import Presets
 from .argocd.preset import ArgoCd
+from .argocd.reported import REPORTED as OF_ARGOCD
 from .cilium.preset import Cilium
 from .cloudnativepg.guard import CloudNativePgGuard
 from .csi_drivers import CsiDriverGuard
@@ -11,14 +12,19 @@ from .custom import Custom
 from .filesystem.system import FILESYSTEM
 from .flannel import Flannel
 from .flux.preset import Flux
+from .flux.reported import REPORTED as OF_FLUX
 from .gates import GatesGuard
 from .kubevirt import KubeVirtGuard
 from .linkerd.preset import Linkerd
+from .longhorn.reported import REPORTED as OF_LONGHORN
 from .longhorn.system import LONGHORN
+from .rook.reported import REPORTED as OF_ROOK
 from .rook.system import ROOK
 from .unmanaged import Unmanaged
 
 STORAGE_SYSTEMS = [FILESYSTEM, ROOK, LONGHORN]
+# The presets' objects in a support archive.
+REPORTED = [*OF_ARGOCD, *OF_FLUX, *OF_LONGHORN, *OF_ROOK]
 
 PRESETS = Presets(
     networks={"cilium": Cilium(), "flannel": Flannel(), "custom": Custom(), "unmanaged": Unmanaged()},

@@ -27,7 +27,7 @@ class SecretPaths:
 
     def __init__(self, session: Session, record: Record) -> None:
         self._session = session
-        self._stored = _stored_paths(record)
+        self._stored = stored_paths(record)
         self._found: set[str] = set()
         self._unseen = {key for key, entry in record.nodes.items() if entry.state != "removed"}
 
@@ -95,7 +95,7 @@ def store_secret_paths(session: Session) -> None:
     """Store the paths that this run has found. This is not reported as a change."""
 
     def add(record: Record) -> None:
-        record.secret_paths = _as_text(_unstored(session) | (_stored_paths(record) or set()))
+        record.secret_paths = _as_text(_unstored(session) | (stored_paths(record) or set()))
 
     if session.run_file(UNSTORED).exists():
         with session.exclusive(UNSTORED):
@@ -104,7 +104,7 @@ def store_secret_paths(session: Session) -> None:
                 session.run_file(UNSTORED).unlink()
 
 
-def _stored_paths(record: Record) -> set[str] | None:
+def stored_paths(record: Record) -> set[str] | None:
     with suppress(ValueError, TypeError):
         return {str(path) for path in json.loads(record.secret_paths)}
     return None
