@@ -63,7 +63,7 @@ def refusal(cluster, *hosts, **variables):
     return str(raised.value)
 
 
-def kill_reinstall(cluster, host, rpc):
+def kill_reinstall(cluster, host, rpc, pause=30):
     """Kill a run just after this call to Talos."""
     lab, earlier = cluster.lab, len(cluster.lab.calls(rpc))
 
@@ -74,4 +74,4 @@ def kill_reinstall(cluster, host, rpc):
 
     with after_each_write(lab, kill), as_an_ended_process(), pytest.raises(Killed):
         reinstall(cluster, host)
-    lab.sleep(30)
+    lab.sleep(pause)

@@ -12,6 +12,7 @@ from .._clients.kubernetes import Kubernetes
 from .._inventory.cluster import Cluster, Node
 from .._inventory.variables.fields import Variables
 from .._inventory.variables.storage import StorageVariables
+from .._talos.disks import Disk
 from .._talos.machine_config import Role
 from .guard import GuardPreset
 from .plan import Plan
@@ -60,6 +61,9 @@ class NewSystem:
     is_lost: Callable[[str], bool]
     # The Nodes that the run reinstalls before this one.
     returning: Collection[str] = ()
+    # The disks that its install may erase, and whether the inventory names its disk by an ID that no other can have.
+    erased: Sequence[Disk] = ()
+    names_disk_by_id: bool = False
 
 
 class DataReuse(ABC):

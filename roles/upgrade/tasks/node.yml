@@ -14,7 +14,7 @@
     node_evacuate_purpose: "{{ _upgrade_maintenance.evacuation | default('reboot', true) }}"
   when: _upgrade_maintenance.evacuation is not none
 
-- name: Upgrade, reboot or roll back the node, and confirm the result
+- name: Upgrade, reboot, roll back or reinstall the node, and confirm the result
   bronze.talos.talos_maintenance:
     phase: work
     purpose: "{{ _upgrade_purpose }}"

@@ -14,6 +14,13 @@ def install_candidates(wanted: str | DiskSelector, disks: Sequence[Disk]) -> lis
     return [disk for disk in _writable(disks) if wanted.matches(disk)]
 
 
+def names_by_id(wanted: str | DiskSelector | None) -> bool:
+    """Return whether only one disk can ever match. A device's name passes to another when a disk is missing."""
+    if isinstance(wanted, DiskSelector):
+        return any(value and "*" not in value for value in (wanted.serial, wanted.wwid, wanted.uuid))
+    return wanted is not None and wanted.startswith("/dev/disk/by-id/")
+
+
 def _losses(disks: Sequence[Disk]) -> list[Loss]:
     return losses(Wipe((), [disk.dev_path for disk in disks]), Contents(disks=disks), Workloads())
 

@@ -10,7 +10,7 @@ from ..._base.errors import Problem, collecting
 from ..._base.versions import Version, talos_step_problems
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import plan_nodes
-from ..._cluster.machines.install_disk import describe_install
+from ..._cluster.machines.install_disk import describe_install, install_candidates, names_by_id
 from ..._cluster.machines.local_data import read_contents, read_workloads
 from ..._cluster.machines.losses import EPHEMERAL, Contents, Loss, LossKind, is_lost, locked_volumes, losses
 from ..._cluster.machines.observe import read_disks
@@ -18,7 +18,7 @@ from ..._cluster.machines.wipe import CONFIG_PARTITION, Wipe, retirement_wipe
 from ..._cluster.record.maintenance import maintenance_of
 from ..._cluster.session import Session
 from ..._config.image_choice import describe_image
-from ..._contracts.plan import Confirmation
+from ..._contracts.plan import Confirmation, Plan
 from ..._contracts.storage import DataReuse, NewSystem
 from ..._talos.forms import install_disk_of
 from ..upgrade.images import require_installer
@@ -50,6 +50,7 @@ class Review:
         # What happens to the host, in words.
         self.steps: list[str] = []
         self._declared = declared_volumes(self.plan.rendered.config)
+        self._install_disk = install_disk_of(self.plan.rendered.config, node.settings.install_disk)
         if target.stage is Stage.RUNNING:
             self.wipe = retirement_wipe(session.talos, target.machine.address, with_data=False)
             contents = self._review_running()
@@ -64,9 +65,13 @@ class Review:
             self.volumes = [name for name in self.volumes if name in target.begun.volumes]
         if self.volumes:
             self.steps.append(f"it keeps {', '.join(self.volumes)}")
-        # An earlier run has had the consent, and what was lost then is gone.
+        storage = self._storage_verdicts(contents, returning)
+        self.problems += (problem for verdict in storage for problem in verdict.problems)
+        # If an earlier run has had the consent, what was lost then is gone.
         if target.stage is Stage.RUNNING or not target.begun or target.has_new_board:
-            self._review_losses(contents, returning)
+            self._review_losses(contents)
+            self.confirmations += (each for verdict in storage for each in verdict.confirmations)
+        self.steps += (note for verdict in storage for note in verdict.notes)
         self.problems = [problem.on(node.name) for problem in self.problems]
         self.confirmations = [replace(each, problem=each.problem.on(node.name)) for each in self.confirmations]
 
@@ -88,7 +93,7 @@ class Review:
 
     def _review_running(self) -> Contents:
         session, target, plan = self._session, self._target, self.plan
-        self.steps.append(f"it is drained, {', '.join(self.wipe.names)} are wiped, and it gets its config again")
+        self.steps.append(f"it is drained; {', '.join(self.wipe.names)} are wiped; it gets its config again")
         if (maintenance := maintenance_of(target.entry)) and maintenance.renames:
             cause = "it stopped while it was renaming the node"
             self.problems.append(Problem("an earlier run", cause, f"Run {command('upgrade', HOST)} first."))
@@ -118,8 +123,7 @@ class Review:
                 self.problems.append(Problem(f"{EPHEMERAL} on {machine.kept_disk}", cause, remedy))
         else:
             image = describe_image(target.node.settings.version, self.plan.rendered.image.schematic_id)
-            disk = describe_install(install_disk_of(config, target.node.settings.install_disk), disks)
-            self.steps.append(f"{image} is installed, which erases {disk}")
+            self.steps.append(f"it gets {image}, and erases {describe_install(self._install_disk, disks)}")
             with collecting(self.problems):
                 require_installer(session, self.plan.rendered.image)
             self._review_image()
@@ -155,9 +159,18 @@ class Review:
                 Confirmation.allowing("drop_extensions", Problem("talos_schematic", cause, remedy))
             )
 
-    def _review_losses(self, contents: Contents, returning: Collection[str]) -> None:
-        session, target, reuses = self._session, self._target, data_reuses(self._session)
-        refilled = [folder for reuse in reuses for folder in reuse.refilled_folders()]
+    def _storage_verdicts(self, contents: Contents, returning: Collection[str]) -> list[Plan]:
+        target, wanted = self._target, self._install_disk
+        is_wiped, erased = target.stage is Stage.WIPED, []
+        if is_wiped and not target.machine.kept_disk:
+            erased = install_candidates(wanted, contents.disks) if wanted else list(contents.disks)
+        loses = partial(is_lost, self.wipe, contents)
+        new_system = NewSystem(target.name, is_wiped, loses, returning, erased, names_by_id(wanted))
+        return [reuse.review(new_system) for reuse in data_reuses(self._session)]
+
+    def _review_losses(self, contents: Contents) -> None:
+        session, target = self._session, self._target
+        refilled = [folder for reuse in data_reuses(session) for folder in reuse.refilled_folders()]
         storages = session.presets.storages.values()
         lost = losses(self.wipe, contents, read_workloads(session.kubernetes), storages, refilled=refilled)
         if lost:
@@ -165,12 +178,6 @@ class Review:
         is_wiped = target.stage is Stage.WIPED
         for loss in lost:
             self._needs_local_data(_past_loss(loss) if is_wiped else _coming_loss(loss))
-        new_system = NewSystem(target.name, is_wiped, partial(is_lost, self.wipe, contents), returning)
-        for reuse in reuses:
-            verdict = reuse.review(new_system)
-            self.problems += verdict.problems
-            self.confirmations += verdict.confirmations
-            self.steps += verdict.notes
 
     def _needs_local_data(self, problem: Problem) -> None:
         self.confirmations.append(Confirmation.allowing("local_data", problem))

@@ -8,7 +8,7 @@ from functools import partial
 
 from ..._base.commands import NAME, command
 from ..._base.errors import Problem, collecting, name_some
-from ..._base.workloads import condition
+from ..._base.workloads import condition, is_ready
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import pod_problems
 from ..._cluster.endpoint.vip import leads_only_to
@@ -141,9 +141,11 @@ def _in_order(targets: Sequence[Target]) -> list[Target]:
     Of the wiped machines, the one that died last goes first, because it has the newest data.
     """
 
-    def died(target: Target) -> str:
-        since = condition(target.registered, "Ready").get("lastTransitionTime", "")
-        return str(since) if target.stage is Stage.WIPED else ""
+    def died(target: Target) -> tuple[bool, str]:
+        if target.stage is not Stage.WIPED:
+            return False, ""
+        # A Node that is still Ready has died within the last minute.
+        return is_ready(target.registered), condition(target.registered, "Ready").get("lastTransitionTime", "")
 
     def urgency(target: Target) -> tuple[bool, bool, bool]:
         is_untouched = maintenance_of(target.entry) is None

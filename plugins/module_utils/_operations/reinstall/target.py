@@ -10,7 +10,7 @@ from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document
 from ..._clients.kubernetes import NODE
 from ..._cluster.enrolment import api_blocker
-from ..._cluster.machines.boot_state import GOING_DOWN
+from ..._cluster.machines.boot_state import GOING_DOWN, installed_blocker
 from ..._cluster.machines.hardware import read_macs
 from ..._cluster.machines.observe import HALTING_ISO, observe, probe_problem
 from ..._cluster.record.format import NodeEntry, Record
@@ -85,7 +85,7 @@ def find_target(session: Session, node: Node) -> Target:
     maintenance = maintenance_of(entry)
     if maintenance and maintenance.is_reinstalling:
         left = f"Its console tells why. {NEW_ADDRESS} {RUN_AGAIN}"
-        session.wait(f"{node.name} to answer", lambda: _transition(session, node), left=left)
+        session.wait(f"{node.name} to answer", lambda: _transition(session, node, maintenance), left=left)
     state = observe_running(session, [node])
     if node not in state.machines:
         raise Refusal(_absence_problem(session, node, state))
@@ -110,14 +110,15 @@ def read_node_id(session: Session, machine: Machine) -> str:
     return str(identity["nodeId"])
 
 
-def _transition(session: Session, node: Node) -> str | None:
+def _transition(session: Session, node: Node, maintenance: Maintenance) -> str | None:
     """Block while the machine is in the reset or the install that an earlier run has started."""
     machine = observe(session, node, with_config=False)
     if machine.stage in ("resetting", "installing", *GOING_DOWN):
         return f"it is {machine.stage}"
-    if not machine.is_new:
-        read_node_id(session, machine)
-    return None
+    if machine.is_new or read_node_id(session, machine) == maintenance.old_node_id:
+        return None
+    # From 1.13 on, Talos answers during the install, and then reboots.
+    return installed_blocker(session, machine.address)
 
 
 def _stage(session: Session, machine: Machine, entry: NodeEntry) -> Stage:

@@ -186,6 +186,10 @@ def describe(session: Session, removal: Removal) -> str:
         removal.registered and f"the Node {name} is deleted",
     ]
     text = f"{node.name}: {'; '.join(step for step in steps if isinstance(step, str))}."
+    if removal.probe.access is Access.MAINTENANCE and removal.registered and removal.state == "in-service":
+        return (
+            f"{text} To bring it back with the data on its data disks, run {command('reinstall', node.name)} instead."
+        )
     if removal.member and checks.is_the_endpoint(session, removal):
         return f"{text} The API endpoint will be down until talos_endpoint leads to another control plane."
     return text

@@ -4,7 +4,7 @@ A disk carries its UUID in a file, and each replica names that UUID and a folder
 finds both again by itself. It resumes or repairs a replica in place, and salvages the last one of a faulted volume.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from ..._base.commands import HOST, command
@@ -36,7 +36,7 @@ class LonghornReuse(DataReuse):
         volumes = longhorn.volumes_on(new.name)
         kept = [str(each) for each in volumes if longhorn.disk_of(each.replicas_on(new.name)[0]) not in lost]
         notes = [f"Longhorn gets back its replicas of {name_some(kept)}"] if kept else []
-        return Plan(confirmations=confirmations, notes=notes)
+        return Plan([], list(block_disk_problems(longhorn.nodes[new.name].disks, new)), confirmations, notes=notes)
 
     def return_blockers(self, name: str) -> Iterator[str]:
         longhorn = read_longhorn(self._session.kubernetes)
@@ -53,6 +53,17 @@ class LonghornReuse(DataReuse):
                 cause = "the disk that is mounted there is not the one that has the node's replicas"
                 remedy = f"The node stays cordoned. Put the right disk in, and run again. Or {WITHOUT_DISK}."
                 raise Refusal(Problem(f"Longhorn's disk {disk.path}", cause, remedy))
+
+
+def block_disk_problems(disks: Sequence[StorageDisk], new: NewSystem) -> Iterator[Problem]:
+    """Talos knows no signature of the v2 data engine, so it takes such a disk for a blank one."""
+    erased = {name for disk in new.erased for name in (disk.dev_path, *disk.symlinks)}
+    for disk in (disk for disk in disks if disk.is_block_device and erased):
+        # A name like /dev/sdb is from the old system, and may belong to another disk now.
+        is_selected = disk.path in erased and disk.path.startswith("/dev/disk/by-id/")
+        if is_selected or not new.names_disk_by_id:
+            cause = f"it may select Longhorn's block device {disk.path}, which looks blank to Talos"
+            yield Problem("talos_install_disk", cause, "Name the new system disk by its whole serial number.")
 
 
 def _lost_disk_confirmations(longhorn: Longhorn, name: str, disk: StorageDisk) -> Iterator[Confirmation]:

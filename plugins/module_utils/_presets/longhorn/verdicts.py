@@ -147,7 +147,10 @@ def wipe_problems(situation: Situation) -> Iterator[Problem]:
         if not situation.is_dead:
             yield Problem(str(volume), "it still has a replica on the node", "Evacuate the node for removal first.")
         elif situation.holds_last_replica(volume):
-            remedy = "Bring the node back, or delete the volume if its data is lost."
+            remedy = (
+                f"Bring the node back, with {command('reinstall', HOST)} if it needs a new system. "
+                "Or delete the volume if its data is lost."
+            )
             yield Problem(str(volume), "its last replica is on the node, which is not Ready", remedy)
 
 
