@@ -12,7 +12,7 @@ UUID = re.compile(r"(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 MAC = re.compile(r"(?i)(?<![\da-f])(?<![\da-f]{2}:)[\da-f]{2}([:-])[\da-f]{2}(?:\1[\da-f]{2}){4}(?!\1?[\da-f])")
 IPV4 = re.compile(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
 IPV6 = re.compile(r"(?i)(?<![\da-z])(?:[\da-f]{0,4}:){2,7}[\da-f]{0,4}(?![\da-z])")
-ACCOUNT = re.compile(r"\b\w[\w.+-]*@(?!sha\d+:)[A-Za-z][\w.-]*\w")
+ACCOUNT = re.compile(r"\b\w[\w.+-]*@(?!sha\d+:|v\d+\.)[A-Za-z][\w.-]*\w")
 # Any two letters are a country's, apart from the endings of source files and libraries.
 ENDINGS = (
     r"com|net|org|edu|gov|info|biz|dev|app|xyz|cloud|tech|site|online|local|lan|home|internal|corp|arpa|example|test"
