@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lab import clock
 from lab.talos.machine import Machine
-from lab.talos.pods import API_SERVER, Container
+from lab.talos.pods import API_SERVER, Container, denied_flag
 from lab.talos.services import CONDITIONS, INVALID_CONFIGURATION, service_states
 
 CONTROLLERS = "controller-runtime"
@@ -82,6 +82,8 @@ def controller_entries(machine: Machine) -> list[Entry]:
         entries.append(failed(moment, "k8s.KubeletStaticPodController", f"{PODS_UNREAD}: {refused}"))
     if machine.slots and machine.slots.dropped_fallback_in_this_boot:
         entries.append(entry(boot.began, "INFO", "removing fallback entry", "runtime.DropUpgradeFallbackController"))
+    if flag := denied_flag(machine):
+        entries.append(failed(now, "k8s.ControlPlaneStaticPodController", f'extra arg "{flag}" is not allowed'))
     if "no-time-server" in machine.faults:
         entries.append(time_query_failed(now, f"read udp {machine.address}:41123: i/o timeout"))
     if "no-pod-status" in machine.faults and machine.booted and machine.is_controlplane:

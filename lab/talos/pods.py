@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lab.kube.elections import exit_as_leader
 from lab.kube.objects import digest
@@ -12,6 +12,7 @@ from lab.talos.endpoint.gateway import denied_flags, known_flags, starts_api_ser
 from lab.talos.machine import Machine
 
 API_SERVER = "kube-apiserver"
+TOO_EARLY = "unable to load configmap based request-header-client-ca-file: connection refused"
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,15 @@ class Container:
 
 
 def containers(site: Site, machine: Machine) -> list[Container]:
+    """The controller manager and the scheduler exit once before the API answers, and those containers stay listed."""
+    static = static_containers(site, machine)
+    exited = [
+        replace(each, id=digest([each.id, "exited"]), crash=each.crash or TOO_EARLY, is_ready=False)
+        for each in static
+        if each.name != API_SERVER
+    ]
     own = {f"kube-system/{name}-{machine.hostname}" for name in COMPONENTS}
-    return [*static_containers(site, machine), *(each for each in _scheduled(site, machine) if each.pod not in own)]
+    return [*static, *exited, *(each for each in _scheduled(site, machine) if each.pod not in own)]
 
 
 def _scheduled(site: Site, machine: Machine) -> list[Container]:
@@ -57,6 +65,8 @@ def static_containers(site: Site, machine: Machine) -> list[Container]:
     mirrored = {each.pod: each.id for each in _scheduled(site, machine)}
     found = []
     for name in COMPONENTS:
+        if name == API_SERVER and denied_flag(machine):
+            continue
         pod = f"kube-system/{name}-{machine.hostname}"
         crash = _api_server_crash(machine) if name == API_SERVER else exit_as_leader(machine, name)
         is_ready = site.gateway.serves(machine) if name == API_SERVER else True
@@ -65,14 +75,17 @@ def static_containers(site: Site, machine: Machine) -> list[Container]:
     return found
 
 
+def denied_flag(machine: Machine) -> str:
+    """A flag for which Talos renders no API server."""
+    flags = machine.config.get("cluster.apiServer.extraArgs", {}) if machine.config else {}
+    return min(denied_flags(machine.minor) & flags.keys(), default="")
+
+
 def _api_server_crash(machine: Machine) -> str:
     config = machine.config
     assert config
     if starts_api_server(config, machine.minor):
         return ""
-    flags = config.get("cluster.apiServer.extraArgs", {}).keys()
-    if denied := flags & denied_flags(machine.minor):
-        return f'Error: extra arg "{min(denied)}" is not allowed'
-    if unknown := flags - known_flags():
+    if unknown := config.get("cluster.apiServer.extraArgs", {}).keys() - known_flags():
         return f"Error: unknown flag: --{min(unknown)}"
     return "Error: --service-cluster-ip-range[0] and --service-cluster-ip-range[1] must be of different IP family"

@@ -82,8 +82,9 @@ def _pod_status(call: Call, container: pods.Container) -> dict[str, Any]:
         "state": {"running": {"startedAt": started}},
         "lastState": {},
     }
-    if container.crash:
-        status |= {"restartCount": 5, "lastState": {"terminated": {"exitCode": 1, "reason": "Error"}}}
+    if container.crash or container.name != pods.API_SERVER:
+        status["restartCount"] = 5 if container.crash else 1
+        status["lastState"] = {"terminated": {"exitCode": 1, "reason": "Error"}}
     # A controller manager that exits only as it leads is running most of the time.
     if container.crash and not container.is_ready:
         message = f"back-off 2m40s restarting failed container={container.name}"
