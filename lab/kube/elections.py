@@ -39,6 +39,8 @@ class Elections:
     def __init__(self, runtime: Runtime, servers: Servers) -> None:
         self._runtime = runtime
         self._terms: dict[str, _Term] = {}
+        # For each program, every holder that its Lease has shown.
+        self._holders: dict[str, set[str]] = {program: set() for program in PROGRAMS}
         if isinstance(servers, MemoryServers):
             # Hours pass on the virtual clock, so a Lease is renewed only as somebody reads it.
             self._registry = servers.api_server.registry
@@ -78,11 +80,15 @@ class Elections:
             renewed = min(now, term.since + timedelta(seconds=CRASH_SECONDS))
         else:
             return None
+        self._holders[program].add(term.identity)
+        # A leader that keeps exiting has had a predecessor, whether or not anybody read the Lease then.
+        transitions = max(len(self._holders[program]) - 1, 0 if lasting else 1)
         spec = {
             "holderIdentity": term.identity,
             "leaseDurationSeconds": LEASE_SECONDS,
             "acquireTime": f"{term.since:%Y-%m-%dT%H:%M:%S.%fZ}",
             "renewTime": f"{renewed:%Y-%m-%dT%H:%M:%S.%fZ}",
+            "leaseTransitions": transitions,
         }
         return new("coordination.k8s.io/v1", "Lease", program, NAMESPACE, spec=spec)
 
