@@ -11,15 +11,16 @@
       run_once: true
       tags: always
 
-    - name: Read the nodes
-      bronze.talos.talos_info:
-        fail_on_unhealthy: "{{ talos_fail_on_unhealthy | default(false, true) }}"
+    - name: Show the clusters
       run_once: true
-      register: _talos_info
-
-    - name: Keep the table as a job artifact
-      ansible.builtin.set_stats:
-        data:
-          bronze_talos_status: "{{ _talos_info.clusters }}"
-        aggregate: false
-      run_once: true
+      block:
+        - name: Read the nodes
+          bronze.talos.talos_info:
+            fail_on_unhealthy: "{{ talos_fail_on_unhealthy | default(false, true) }}"
+          register: _talos_info
+      always:
+        - name: Keep the status as a job artifact
+          ansible.builtin.set_stats:
+            data:
+              bronze_talos_status: "{{ _talos_info.clusters | default({}) }}"
+            aggregate: false

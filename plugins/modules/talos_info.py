@@ -3,25 +3,29 @@
 
 DOCUMENTATION = r"""
 module: talos_info
-short_description: Show the nodes of each cluster, and when its certificates expire
+short_description: Show the state of each cluster, and say whether it is healthy
 description:
-  - Prints both as tables for each cluster in the play, and returns their rows. A node or an API that does not answer
-    is shown as such, and is no error.
+  - For each cluster in the play, it prints the nodes, etcd's size, the newest snapshot, the run that is at work, the
+    certificates, and each finding of a diagnosis in one line. It also returns all of that.
+  - A node or an API that does not answer is shown as such, and is no error.
   - A reader's C(talos_talosconfig) and C(talos_kubeconfig) are enough; it needs no secrets bundle.
   - Run it once for the play.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 options:
   fail_on_unhealthy:
     description:
-      - Fail if a node is not running, Ready and in service, if the API endpoint or any API server is down, if the
-        controller manager or the scheduler has no leader, or if etcd, a volume, Ceph or a database is not well.
-      - A reader's credentials show only the nodes, the API and etcd.
+      - Fail if a cluster is not healthy, which means that it has a finding that is more than a warning.
+      - What is read, printed and returned is the same without this option.
     type: bool
     default: false
   certificates:
     description: Whether to print the table of certificates too.
     type: bool
     default: true
+  brief:
+    description: Print only the nodes, the endpoint and the findings. The result is the same.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -38,24 +42,36 @@ EXAMPLES = r"""
 RETURN = r"""
 clusters:
   description:
-    - For each cluster by name, its C(nodes), C(endpoint) and C(certificates).
+    - For each cluster by name, its C(nodes), C(endpoint), C(etcd), C(snapshot), C(run), C(certificates),
+      C(findings), C(unread) and whether it is C(healthy).
     - Each node has C(host), C(role), C(address), C(stage), C(talos), C(schematic), C(kubernetes), C(ready), C(etcd),
       C(api) and C(service). What could not be read is null. A control plane's C(api) is V(ready) or V(down).
     - The endpoint has C(url), C(ready), its C(problem) if it is down, and in C(vip) the hosts that hold a VIP.
     - A node's C(armed) tells of an image that was installed and that its next reboot starts, and is otherwise null.
     - Each certificate has C(name), C(expires) in UTC, and the time C(left) as text.
+    - C(etcd) lists each C(member) with its C(size), the part that is C(in_use), and its C(quota), in bytes.
+    - The snapshot has a C(state) of V(found), V(none) or V(unknown), and its C(file), C(taken) and C(age_seconds).
+    - The run has a C(state) of V(running), V(dead), V(idle) or V(unknown), its C(owner), C(playbook) and C(since),
+      the C(hosts) that it has in maintenance, and their C(wave) out of C(waves).
+    - Each finding has C(code), C(layer), C(severity), C(hosts), C(cause), C(evidence), C(next) and C(symptoms).
+    - C(unread) has each subject that could not be read, with the reason.
   type: dict
-  returned: success
+  returned: always
 ailments:
   description: The health problems, in words.
   type: list
   elements: str
-  returned: when it fails for O(fail_on_unhealthy)
+  returned: when a cluster is not healthy
+errors:
+  description: By name, why a cluster could not be shown at all, as for a wrong variable. The task then fails.
+  type: dict
+  returned: always
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._jobs.identity import expiry
-from ..module_utils._jobs.site.status import as_table, endpoint_line, health_blockers, read_endpoint, read_status
+from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.session import Session
+from ..module_utils._jobs.site.status.report import Status, read_status
 
 SCOPE: Scope = "play"
 
@@ -63,19 +79,24 @@ SCOPE: Scope = "play"
 def run(params: Params, context: Context) -> Result:
     context = context.with_credentials("throwaway")
     context.require_hosts("nodes", params["nodes"] or ())
-    clusters, faults = {}, list[str]()
-    for session in context.sessions:
+
+    def show(session: Session) -> Status:
         named = [node for node in session.cluster.nodes if node.name in (params["nodes"] or ())]
-        rows = read_status(session, named if params["nodes"] else context.in_play(session))
-        certificates = expiry.read_expiries(session, ask_kubernetes=any(row["ready"] is not None for row in rows))
-        endpoint = read_endpoint(session)
-        tables = [f"{as_table(rows)}\n{endpoint_line(endpoint)}"]
-        if certificates and params["certificates"]:
-            tables.append(as_table(certificates, expiry.HEADINGS))
-        context.controller.say(f"Cluster {session.cluster.name}\n" + "\n\n".join(tables))
-        clusters[session.cluster.name] = {"nodes": rows, "endpoint": endpoint, "certificates": certificates}
-        if params["fail_on_unhealthy"]:
-            faults += dict.fromkeys(health_blockers(session, rows, endpoint))
-    if faults:
-        return {"clusters": clusters, "ailments": faults, "failed": True, "msg": "\n- ".join(["Not healthy:", *faults])}
-    return {"clusters": clusters}
+        shown = named if params["nodes"] else context.in_play(session)
+        status = read_status(session, shown, with_certificates=params["certificates"], is_brief=params["brief"])
+        context.controller.say(status.text)
+        return status
+
+    outcomes = each_session(context, show)
+    statuses = outcomes.results
+    result: Result = {"clusters": {name: status.result for name, status in statuses.items()}}
+    ailments = [
+        f"cluster {name}: {problem}" if len(statuses) + len(outcomes.failures) > 1 else problem
+        for name, status in statuses.items()
+        for problem in status.problems
+    ]
+    if ailments:
+        result["ailments"] = ailments
+    if ailments and params["fail_on_unhealthy"]:
+        result |= {"failed": True, "msg": "\n- ".join(["Not healthy:", *ailments])}
+    return outcomes.finish(result)

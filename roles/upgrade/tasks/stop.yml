@@ -2,7 +2,7 @@
 - name: Show the state of each node
   bronze.talos.talos_info:
     nodes: "{{ hostvars.localhost._talos_run.targets }}"
-    certificates: false
+    brief: true
   run_once: true
   failed_when: false
 

@@ -12,7 +12,6 @@ from cryptography import x509
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.kubelet_certificates.approval import review_requests
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status import read_status
 from support.in_process import open_context, run_module
 from support.lab import BIN, IN_MEMORY, Lab, wait_until
 from support.objects.signing_requests import node_subject, pkcs10, signing_request
@@ -187,7 +186,8 @@ def test_status_needs_only_a_readers_credentials(lab, reader, tmp_path):
     run.says("Talos CA", "Kubernetes CA", "talos_talosconfig", "talos_kubeconfig", " 7h")
     assert "WARNING" not in run.output
     assert "LS0tLS1" not in run.output
-    # A reader may not see the leaders' Leases, which must not count against the cluster.
+    # What a reader may not see must not count against the cluster.
+    run.says("No run is at work", "kubelet client", "these credentials may not read it", "healthy, as far as")
     assert "ailments" not in run_module(tmp_path, "talos_info", options={"fail_on_unhealthy": True})
 
     with pytest.raises(Refusal, match="the node is already configured"):
@@ -201,10 +201,9 @@ def test_status_can_show_hosts_outside_the_play(lab):
 
 
 def test_status_says_when_it_has_no_credentials(lab, tmp_path):
-    context = open_context(lab.directory, check_mode=True, talos_cluster_dir=str(tmp_path))
-    assert {row["stage"] for row in read_status(context.session, context.session.cluster.nodes)} == {"foreign"}
-    (warning,) = context.controller.warnings
-    assert "this run has no credentials for it" in warning
+    status = run_module(lab.directory, "talos_info", talos_cluster_dir=str(tmp_path))["clusters"]["lab"]
+    assert {row["stage"] for row in status["nodes"]} == {"foreign"}
+    assert [each["code"] for each in status["findings"]] == ["wrong-bundle"]
 
 
 def test_status_with_the_bundle_lists_every_authority_and_written_config(lab, reader):

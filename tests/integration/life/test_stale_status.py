@@ -3,8 +3,8 @@
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import DeadlineExpired
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.diagnosis.readers import machines
 from ansible_collections.bronze.talos.plugins.module_utils._engine import maintenance
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.site import status as site_status
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
@@ -102,14 +102,14 @@ def test_a_rebooted_node_stays_cordoned_until_its_kubelet_has_reported(cluster, 
 
 
 def test_status_shows_a_node_that_goes_down_while_it_is_read_as_unreachable(cluster, monkeypatch):
-    observe_all = site_status.observe_all
+    call_machines = machines.call_machines
 
     def cut_power_and_observe(*arguments, **keywords):
         cluster.lab.fault("down", "w1")
-        return observe_all(*arguments, **keywords)
+        return call_machines(*arguments, **keywords)
 
     with monkeypatch.context() as patched:
-        patched.setattr(site_status, "observe_all", cut_power_and_observe)
+        patched.setattr(machines, "call_machines", cut_power_and_observe)
         rows = cluster.rows()
     cluster.lab.fault("up", "w1")
     cluster.module("talos_startup")

@@ -72,7 +72,7 @@ def test_status_fails_on_request_and_only_then(cluster):
         wait_until(lambda: not cluster.rows()["w3"]["ready"], "the Node")
         assert "failed" not in cluster.module("talos_info")
         cluster.project.fail("status", talos_fail_on_unhealthy="yes").says(
-            "- w3: its Node is not Ready", "- etcd has the alarm NOSPACE"
+            "- w3: its kubelet", "etcd's database has reached its quota"
         )
 
 

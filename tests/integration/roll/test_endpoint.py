@@ -72,7 +72,8 @@ def test_a_bad_flag_stops_at_a_control_plane_without_the_vip(cluster):
     assert "endpoint is down" not in str(failure.value)
     ((canary, _),) = writes(cluster)
     assert canary != first
-    assert status(cluster)["ailments"] == [f"{canary}: its API server is down"]
+    [ailment] = status(cluster)["ailments"]
+    assert ailment.startswith(f"{canary}: its API server ")
     converge(cluster)
     assert "failed" not in status(cluster)
 
@@ -195,7 +196,7 @@ def test_a_dead_endpoint_is_named_by_failures_and_by_status(cluster):
     with cluster.fault("no-pod-status", first), pytest.raises(DeadlineExpired, match=dead):
         cluster.module("talos_patch", first, **forced)
     run = cluster.project.fail("status", talos_fail_on_unhealthy=True)
-    run.says("the API endpoint is down", f"{first}: its API server is down", "service kubelet restart")
+    run.says(f"is down, and {first} holds the VIP", f"{first}: its API server", "service kubelet restart")
 
     # The repair begins with the broken node, and brings the endpoint back before that node's API server.
     cluster.new_writes()

@@ -113,7 +113,7 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     assert not rotate(cluster, "all")["finished"]
     monkeypatch.undo()
     assert "issue" in journal_of(cluster)["rotate"]["finished"]
-    before, warnings = writes(cluster), []
+    before = writes(cluster)
     for module in ("talos_plan", "talos_lock", "talos_patch", "talos_render"):
         with pytest.raises(Refusal, match="a rotation of its secrets is unfinished"):
             cluster.module(module)
@@ -126,8 +126,7 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     with pytest.raises(Refusal, match=r"lacks the bundles that it began with.*add -e talos_allow=lost_bundle"):
         rotate(cluster, "all")
     (tmp_path / "away").rename(stored)
-    cluster.module("talos_info", warnings=warnings)
-    assert any("talos.rotate -e talos_confirm=lab" in each for each in warnings)
+    assert any("talos.rotate -e talos_confirm=lab" in each for each in cluster.module("talos_info")["ailments"])
     assert writes(cluster) == before
     assert not talos_error(cluster, lab.cluster_dir / "out" / "talosconfig", "w1")
 

@@ -73,7 +73,7 @@ def test_a_stale_bundle_writes_nothing_and_status_says_so(cluster, tmp_path, has
     if not has_fingerprint:
         forget_fingerprint(cluster)
     cluster.project.add_host("talos_worker", "new", ansible_host=cluster.lab.address("spare1"))
-    before, warnings = writes(cluster), []
+    before = writes(cluster)
     try:
         cluster.project.fail("site", "--limit=new", **stale).says(OLDER, "No file in")
         with pytest.raises(Refusal, match=OLDER):
@@ -84,9 +84,8 @@ def test_a_stale_bundle_writes_nothing_and_status_says_so(cluster, tmp_path, has
         cluster.module("node_drain", "w1", **stale)
     with pytest.raises(Refusal, match=OLDER):
         rotate(cluster, "talos_ca", **stale)
-    status = cluster.module("talos_info", options={"fail_on_unhealthy": True}, warnings=warnings, **stale)
+    status = cluster.module("talos_info", options={"fail_on_unhealthy": True}, **stale)
     assert OLDER in status["msg"]
-    assert any(OLDER in each for each in warnings)
     assert writes(cluster) == before
 
 

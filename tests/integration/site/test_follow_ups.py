@@ -200,7 +200,7 @@ def test_without_a_leader_status_and_each_rerun_fail_until_the_patch_is_taken_ba
     with pytest.raises(DeadlineExpired):
         cluster.module("talos_patch", "cp1", talos_wait_timeout=20)
     [ailment] = health(cluster)
-    assert "no kube-controller-manager has kept renewing its Lease" in ailment
+    assert "kube-controller-manager has no leader" in ailment
     cluster.project.fail("site", talos_wait_timeout=20).says("no kube-controller-manager has kept renewing")
     cluster.project.set("cp1", talos_patches=None)
     cluster.project.run("site")

@@ -8,8 +8,6 @@ from .cluster.network import NETWORK
 from .cluster.operations import ACTIVITY, LOCAL_SHUTDOWN
 from .source import Source
 
-SOURCES: tuple[Source, ...] = ()
-
 
 def sources_of(presets: Presets) -> list[Source]:
     guards = [guard_source(guard) for guard in presets.guards if guard.system]

@@ -15,7 +15,8 @@ from .node_metadata import metadata_changes
 
 def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node]) -> Iterator[str]:
     yield from (f"The record will follow the machine of {old} to its name {new}." for old, new in session.records.moves)
-    yield from map(str, unfinished_operation_problems(session) or left_out_problems(state.record, nodes))
+    unfinished = exclusive_operations(session.records.journal()).values()
+    yield from map(str, unfinished or left_out_problems(state.record, nodes))
     yield from map(str, _alarm_problems(session, state))
     yield from (str(problem) for guard in session.guards for problem in guard.leftovers())
     yield from (f"{change}." for change in metadata_changes(session, state.record, nodes))
@@ -24,10 +25,6 @@ def cluster_warnings(session: Session, state: ClusterState, nodes: Sequence[Node
     for storage in session.presets.storages.values():
         own = {name: node for name, node in serving.items() if session.presets.storage(node.settings) is storage}
         yield from map(str, storage.live_problems(session.kubernetes, own))
-
-
-def unfinished_operation_problems(session: Session) -> list[Problem]:
-    return list(exclusive_operations(session.records.journal()).values())
 
 
 def _alarm_problems(session: Session, state: ClusterState) -> list[Problem]:

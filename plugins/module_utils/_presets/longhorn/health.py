@@ -78,7 +78,8 @@ def _node_findings(node: StorageNode) -> Iterator[Finding]:
         )
         return
     for disk in (disk for disk in node.disks if disk.fault):
-        remedy = f"Check that the disk is there and mounted. If it has died, run {command('replace_disk', HOST)}."
+        replace_disk = command("replace_disk", HOST, confirm=HOST)
+        remedy = f"Check that the disk is there and mounted. If it has died, run {replace_disk}."
         cause = f"Longhorn's disk {disk.path} is not Ready"
         yield Finding(
             "longhorn-disk-not-ready", Layer.WORKLOADS, hosts, cause, (disk.fault,), remedy, breaks=ITS_VOLUMES

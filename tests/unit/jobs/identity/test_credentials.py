@@ -10,9 +10,14 @@ from cryptography import x509
 from ansible_collections.bronze.talos.plugins.module_utils._base.certificates import ClientIdentity
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import ApiError, Kubernetes
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.diagnosis.cluster.certificates import (
+    certificate_findings,
+    read_certificates,
+)
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.diagnosis.readings import Readings
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines import observe
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.credentials import issue_credentials
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.identity.expiry import read_expiries, time_left
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status.text import hours_or_days
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.pki import new_anchor
 from ansible_collections.bronze.talos.plugins.module_utils._talos import client_configs
 from support.in_process import run_module
@@ -167,14 +172,14 @@ def test_given_credentials_are_never_paired_with_a_throwaway_bundle(cluster):
 def test_an_authority_that_ends_soon_causes_a_warning(cluster):
     old = new_anchor(datetime.now(UTC) - timedelta(days=3640))
     context = cluster.context(talos_talosconfig=talosconfig(old.issue("me", "os:reader", timedelta(hours=1))))
-    assert read_expiries(context.session, ask_kubernetes=False)[0]["left"] == "9d"
-    (warning,) = context.controller.warnings
-    assert "the Talos CA is valid only until" in warning
+    readings = Readings("lab", {})
+    (warning,) = certificate_findings(read_certificates(context.session, readings), readings)
+    assert "the Talos CA is valid only until" in warning.cause
 
 
-@pytest.mark.parametrize(("minutes", "text"), [(-1, "expired"), (65, "1h05m"), (2879, "47h59m"), (2880, "2d")])
+@pytest.mark.parametrize(("minutes", "text"), [(-1, "0h00m"), (65, "1h05m"), (2879, "47h59m"), (2880, "2d")])
 def test_time_left_is_readable(minutes, text):
-    assert time_left(timedelta(minutes=minutes)) == text
+    assert hours_or_days(timedelta(minutes=minutes)) == text
 
 
 def test_the_admin_files_refuse_an_option_that_would_not_limit_them(tmp_path):

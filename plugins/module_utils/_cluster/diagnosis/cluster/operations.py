@@ -45,6 +45,11 @@ class Activity:
     def running(self) -> Holder | None:
         return self.holder if self.holder and self.holder.is_running else None
 
+    @property
+    def is_own(self) -> bool:
+        """Whether the run that asks is the one at work. Its own work must not explain away what has gone wrong."""
+        return self.running is not None and self.running.identity == self.own_run
+
     def works_on(self, maintenance: Maintenance) -> bool:
         return self.running is not None and maintenance.run == self.running.identity
 
@@ -81,7 +86,8 @@ def operation_findings(activity: Activity, readings: Readings) -> Iterator[Findi
 
 def armed_image(reading: NodeReading) -> ArmedImage | None:
     """The boot ID is the Node's, since a reader may not ask the machine for it."""
-    return reading.entry and reading.entry.armed_in(dig(reading.registered, "status", "nodeInfo", "bootID"))
+    boot = dig(reading.registered, "status", "nodeInfo", "bootID")
+    return reading.entry.armed_in(boot) if reading.entry else None
 
 
 def describe_run(holder: Holder) -> str:
@@ -99,7 +105,7 @@ def _exclusive_findings(record: Record, activity: Activity) -> Iterator[Finding]
         if holder := activity.running:
             finding = replace(finding, evidence=(describe_run(holder),), remedy="Let that run finish.")
         # Every Node is cordoned, so pods stay away. That does not explain what a startup of this run is waiting for.
-        if name == SHUTDOWN and not (holder and holder.identity == activity.own_run):
+        if name == SHUTDOWN and not activity.is_own:
             finding = replace(finding, layer=Layer.POWER, breaks_everywhere=layers(Layer.NETWORK))
         yield finding
 
@@ -107,10 +113,13 @@ def _exclusive_findings(record: Record, activity: Activity) -> Iterator[Finding]
 def _node_findings(reading: NodeReading, entry: NodeEntry, record: Record, activity: Activity) -> Iterator[Finding]:
     hosts, maintenance = (reading.host,), maintenance_of(entry)
     if maintenance and activity.running and activity.works_on(maintenance):
-        yield _in_maintenance(reading.host, maintenance, activity.running, activity.own_run)
+        yield _in_maintenance(reading.host, maintenance, activity.running, activity.is_own)
         return
     if entry.state == "out-of-service":
-        yield from _left_out_findings(reading, entry, record)
+        finding = _left_out(reading, entry, activity)
+        # An unfinished shutdown or rotation has taken it out, and the command that finishes it also puts it back.
+        if finding.layer is Layer.POWER or not exclusive_operations(record.journal):
+            yield finding
     elif reading.registered and dig(reading.registered, "spec", "unschedulable"):
         remedy = f"If that is not on purpose, run `kubectl uncordon {reading.registered['metadata']['name']}`."
         cause = "its Node is cordoned, and not by a playbook"
@@ -120,27 +129,33 @@ def _node_findings(reading: NodeReading, entry: NodeEntry, record: Record, activ
         yield Finding.of("image-armed", Layer.OPERATIONS, problem, is_warning=True)
 
 
-def _in_maintenance(host: str, maintenance: Maintenance, holder: Holder, own_run: str) -> Finding:
+def _in_maintenance(host: str, maintenance: Maintenance, holder: Holder, is_own: bool) -> Finding:
     cause = f"it is in maintenance ({', '.join(filter(None, [maintenance.purpose, describe_wave(maintenance)]))})"
     finding = Finding("node-in-maintenance", Layer.OPERATIONS, (host,), cause, (describe_run(holder),))
-    # This run asks because something has gone wrong, which its own work must not explain away.
-    if holder.identity == own_run:
+    if is_own:
         return finding
     first_affected = Layer.WORKLOADS if maintenance.step == "begun" else Layer.MACHINE
     return replace(finding, layer=Layer.POWER, remedy="Let that run finish.", breaks=layers(first_affected))
 
 
-def _left_out_findings(reading: NodeReading, entry: NodeEntry, record: Record) -> Iterator[Finding]:
+def _left_out(reading: NodeReading, entry: NodeEntry, activity: Activity) -> Finding:
     problem, maintenance = left_out_problem(reading.host, entry), maintenance_of(entry)
     finding = Finding("node-out-of-service", Layer.OPERATIONS, (reading.host,), problem.cause, remedy=problem.remedy)
-    if POWER in entry.journal and not reading.probe.is_on:
+    if POWER in entry.journal:
+        if reading.probe.is_on:
+            return finding
         cause = f"it was shut down at {entry.journal[POWER].get('since', 'an unknown time')}"
-        yield replace(finding, code="node-shut-down", layer=Layer.POWER, cause=cause, breaks=layers(Layer.MACHINE))
-    elif maintenance and maintenance.run:
+        return replace(finding, code="node-shut-down", layer=Layer.POWER, cause=cause, breaks=layers(Layer.MACHINE))
+    if maintenance and maintenance.run:
         stopped = " at ".join(filter(None, [f"the run of {maintenance.run} stopped", describe_wave(maintenance)]))
-        yield replace(finding, evidence=(stopped,))
-    elif not exclusive_operations(record.journal):
-        yield finding
+        finding = replace(finding, evidence=(stopped,))
+    # A removal and a reinstall can be finished without the node's old system.
+    if not (reading.is_member or entry.operation in ("remove", "reinstall")):
+        finding = replace(finding, remedy=f"Once it answers, {problem.remedy[0].lower()}{problem.remedy[1:]}")
+    if activity.is_own:
+        return finding
+    # Its replicas and daemons are away because it is drained. Whatever else is wrong, it still has to be put back.
+    return replace(finding, layer=Layer.WORKLOADS, breaks=layers(Layer.WORKLOADS), stands_alone=True)
 
 
 def _unfinished_findings(record: Record, activity: Activity) -> Iterator[Finding]:

@@ -1,0 +1,81 @@
+"""A cluster at a glance: a diagnosis on one screen. A reader's credentials are enough for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...._base import clock
+from ...._base.commands import command
+from ...._cluster.diagnosis.cluster.operations import ACTIVITY
+from ...._cluster.diagnosis.diagnose import Diagnosis, diagnose
+from ...._cluster.diagnosis.report import unchecked_lines
+from ...._cluster.session import Session
+from ...._contracts.finding import Finding
+from ...._inventory.cluster import Node
+from . import certificates, nodes
+from .facts import endpoint_fact, etcd_fact, run_fact, snapshot_fact
+from .text import as_table
+
+MOST_FINDINGS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Status:
+    text: str
+    result: dict[str, Any]
+    # Why the cluster is not healthy, one line each.
+    problems: Sequence[str]
+
+
+def read_status(session: Session, shown: Sequence[Node], *, with_certificates: bool, is_brief: bool) -> Status:
+    diagnosis = diagnose(session, shown)
+    _require_access(diagnosis)
+    readings, now = diagnosis.readings, clock.now()
+    node_rows = [nodes.node_row(readings.nodes[node.name], readings) for node in shown]
+    certificate_rows = certificates.certificate_rows(diagnosis, now)
+    facts = {
+        "endpoint": endpoint_fact(readings),
+        "etcd": etcd_fact(readings),
+        "snapshot": snapshot_fact(session, now),
+        "run": run_fact(diagnosis.source_readings.get(ACTIVITY.subject), readings, now),
+    }
+    lines = [f"Cluster {session.cluster.name}", as_table(node_rows, nodes.HEADINGS), facts["endpoint"].line]
+    if not is_brief:
+        lines += [facts["etcd"].line, facts["snapshot"].line, facts["run"].line, ""]
+        if certificate_rows and with_certificates:
+            lines += [as_table(certificate_rows, certificates.HEADINGS), ""]
+    return Status(
+        text="\n".join([*lines, *_verdict(diagnosis)]),
+        result={
+            "nodes": node_rows,
+            "certificates": certificate_rows,
+            **{key: fact.value for key, fact in facts.items()},
+            "healthy": not diagnosis.problems,
+            "findings": [finding.as_result() for finding in diagnosis.findings],
+            "unread": diagnosis.unread,
+        },
+        problems=[_line(finding) for finding in diagnosis.problems],
+    )
+
+
+def _require_access(diagnosis: Diagnosis) -> None:
+    """Without credentials, talosctl or its proxy, a run has asked no node. The table must not call them unreachable."""
+    if any(finding.code in ("cannot-start", "proxy-failed") for finding in diagnosis.findings):
+        raise next(reading.failure for reading in diagnosis.readings.nodes.values() if reading.failure)
+
+
+def _verdict(diagnosis: Diagnosis) -> Iterator[str]:
+    name, findings = diagnosis.readings.cluster, diagnosis.findings
+    verdict = "healthy, as far as it could be read" if diagnosis.unread else "healthy"
+    yield from unchecked_lines(diagnosis)
+    yield f"Cluster {name} is {'NOT healthy' if diagnosis.problems else verdict}{':' if findings else '.'}"
+    for finding in findings[:MOST_FINDINGS_SHOWN]:
+        yield f"- {'Warning: ' if finding.is_warning else ''}{_line(finding)}"
+    if more := len(findings[MOST_FINDINGS_SHOWN:]):
+        yield f"{command('diagnose')} shows {more} more, and the evidence."
+    elif diagnosis.problems:
+        yield f"{command('diagnose')} shows the evidence."
+
+
+def _line(finding: Finding) -> str:
+    return " ".join(f"{finding.headline}. {finding.next_step}".split())
