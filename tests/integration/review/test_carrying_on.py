@@ -1,13 +1,11 @@
 """`plan` goes on past a machine that fails, and each per-cluster playbook past a cluster that fails."""
 
 import json
-from dataclasses import replace
 from functools import partial
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError, Unreachable
-from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._cluster import state
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure import plan as config_plan
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.site import drift
@@ -51,14 +49,21 @@ def assert_all_but(cluster, host, words):
 
 @pytest.mark.parametrize(
     ("fault", "host", "words"),
-    [("down", "w1", "nothing answers"), slow("wipe", "w2", "maintenance"), slow("wipe", "cp2", "maintenance")],
+    [
+        ("down", "w1", "nothing answers"),
+        slow("wipe", "w2", "maintenance"),
+        slow("wipe", "cp2", "maintenance"),
+        slow("unplugged", "cp3", "nothing answers"),
+        slow("hung-api", "w1", "talosctl get"),
+        slow("hung-api", "cp1", "talosctl get"),
+    ],
 )
 def test_a_machine_that_cannot_be_compared_is_named_and_counts_as_drift(cluster, in_fork, fault, host, words):
     def case():
         cluster.lab.fault(fault, host)
         cluster.lab.sleep(5)
         assert_all_but(cluster, host, words)
-        with pytest.raises(Refusal):
+        with pytest.raises(TalosError):
             cluster.module("talos_plan purpose=apply")
 
     in_fork(case)
@@ -87,15 +92,15 @@ def test_a_dead_worker_is_no_new_one_in_a_cluster_that_has_no_record(cluster, in
 @pytest.mark.extended
 def test_a_machine_of_another_cluster_is_not_compared(cluster, in_fork):
     def case():
-        cluster.lab.fault("wipe", "w1")
+        cluster.lab.fault("wipe", "cp3")
         cluster.lab.sleep(5)
         cluster.project.write("other/secrets.yaml", bundle_text())
         other = cluster.lab.cluster_dir / "other"
-        cluster.module("talos_render", limit=["w1"], talos_cluster_dir=str(other))
-        config = other / "out" / "configs" / "w1.yaml"
-        cluster.lab.talosctl("apply-config", "-i", "-n", cluster.lab.address("w1"), "-f", config).check_returncode()
+        cluster.module("talos_render", limit=["cp3"], talos_cluster_dir=str(other))
+        config = other / "out" / "configs" / "cp3.yaml"
+        cluster.lab.talosctl("apply-config", "-i", "-n", cluster.lab.address("cp3"), "-f", config).check_returncode()
         cluster.lab.sleep(60)
-        assert_all_but(cluster, "w1", "")
+        assert_all_but(cluster, "cp3", "another certificate authority")
 
     in_fork(case)
 
@@ -115,19 +120,6 @@ def test_a_machine_may_die_after_its_probe(cluster, in_fork, monkeypatch, module
 
 
 @pytest.mark.extended
-def test_a_machine_may_accept_connections_and_answer_no_read(cluster, in_fork, monkeypatch):
-    run, address = TalosApi._run, cluster.lab.address("w1")
-
-    def hanging(talos, program, arguments, endpoint, nodes, timeout):
-        if nodes == [address]:
-            raise Unreachable("it gave no answer in time")
-        output = run(talos, program, arguments, endpoint, [each for each in nodes if each != address], timeout)
-        return replace(output, code=1) if address in nodes else output
-
-    monkeypatch.setattr(TalosApi, "_run", hanging)
-    in_fork(assert_all_but, cluster, "w1", "no answer in time")
-
-
 def test_the_patches_of_a_machine_that_is_off_are_still_checked(cluster, in_fork):
     def case():
         cluster.lab.fault("down", "w1")

@@ -6,6 +6,7 @@ import stat
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import SECRET, ApiError, Kubernetes
 from support.lab import Lab
 from support.leaks import leaks_in, unpack
 from support.memory.forks import Checkpoint
@@ -119,6 +120,23 @@ def test_a_reader_cannot_know_the_configs_secrets_and_so_gets_no_log(site, in_fo
     assert "slow fdatasync" not in files["lab/findings.yaml"]
     assert "etcd" in files["lab/nodes/cp1/status.yaml"]
     assert "config and logs of cp1" in files["README.md"]
+
+
+@pytest.mark.extended
+def test_a_run_that_may_not_read_secrets_gets_no_messages(site, in_fork, monkeypatch):
+    pages = Kubernetes.pages
+
+    def forbidding(kubernetes, kind, **options):
+        if kind == SECRET:
+            raise ApiError("GET secrets", 403, {})
+        return pages(kubernetes, kind, **options)
+
+    monkeypatch.setattr(Kubernetes, "pages", forbidding)
+    files = in_fork(lambda: archive_of(site)[1])
+
+    assert "name: planted" in files["lab/kubernetes/events.yaml"]
+    assert leaks_in({name: text for name, text in files.items() if name.endswith(".yaml")}, site.secrets) == {}
+    assert "the messages of objects and events" in files["README.md"]
 
 
 @pytest.mark.extended

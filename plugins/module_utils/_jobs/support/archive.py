@@ -93,7 +93,7 @@ def _write(
         name = report.session.cluster.name
         files |= {f"{name}/{file}": content for file, content in sorted(report.files.items())}
         gaps[name] = report.gaps
-        if not report.knows_kubernetes:
+        if not report.knows_kubernetes and (report.readings.members or report.readings.has_api):
             context.controller.warn(
                 f"The Secrets of cluster {name} could not be read. If a log or a message in the archive quotes one, "
                 "it is masked only if it looks like a secret. Read them before you publish it."

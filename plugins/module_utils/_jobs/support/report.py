@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._base.errors import TalosError
-from ..._cluster.diagnosis.readings import Readings
+from ..._cluster.diagnosis.readings import Readings, is_denied
 from ..._cluster.session import Session
 from .known_secrets import KnownSecrets
 
@@ -30,4 +30,4 @@ class ClusterReport:
         try:
             yield
         except TalosError as error:
-            self.gaps[subject] = reason or str(error)
+            self.gaps[subject] = reason or ("these credentials may not read that" if is_denied(error) else str(error))
