@@ -79,6 +79,7 @@ def test_the_holder_of_the_endpoint_may_be_off(cluster, in_fork):
     in_fork(case)
 
 
+@pytest.mark.extended
 def test_a_dead_worker_is_no_new_one_in_a_cluster_that_has_no_record(cluster, in_fork):
     def case():
         cluster.lab.kubectl("delete", "validatingadmissionpolicybinding", "bronze-talos-record")
@@ -146,7 +147,7 @@ def test_the_playbook_fails_for_a_dead_worker_only_on_request_and_keeps_its_arti
     [
         slow({}, {}, "nothing answers"),
         slow({}, {"secrets.yaml": "certs: 1"}, "secrets.yaml"),
-        ({"talos_version": "new"}, {}, "talos_version"),
+        slow({"talos_version": "new"}, {}, "talos_version"),
         slow({"talos_endpoint": None}, {}, "talos_endpoint"),
     ],
 )
@@ -201,7 +202,7 @@ def test_a_bug_in_one_clusters_plan_is_reported_as_one_and_the_other_has_its_art
     ("variables", "words"),
     [
         slow({}, "no member is healthy"),
-        ({"talos_cluster_name": None}, "talos_cluster_name"),
+        slow({"talos_cluster_name": None}, "talos_cluster_name"),
         slow({"talos_nodes": "a"}, "-e"),
     ],
 )
