@@ -55,7 +55,9 @@ def write_support_files(
             if not context.check_mode:
                 _write(context, path, {name: sessions.get(name) for name in names}, outcomes, reported)
         except TalosError as error:
-            outcomes.failures |= {name: outcomes.failures.get(name, error) for name in names}
+            if all(name in outcomes.failures for name in names):
+                context.controller.warn(str(error))
+            outcomes.failures |= {name: error for name in names if name not in outcomes.failures}
             continue
         written.append(str(path))
         verb = "Would write" if context.check_mode else "Wrote"
