@@ -216,7 +216,7 @@ def test_the_whole_cluster_is_shut_down_and_starts_in_any_order_with_no_replica_
     run = cluster.project.fail("startup", talos_wait_timeout=15)
 
     # Its daemons cannot return to the node that the user has cordoned.
-    run.says("this has not recovered", "MON_DOWN")
+    run.says("this has not recovered", "MON_DOWN", "A diagnosis found:")
     assert cluster.cordoned() == {"cp2"}
     lab.kubectl("uncordon", "cp2")
     assert cluster.module("talos_startup") == {"changed": False, "started": [], "casualties": []}

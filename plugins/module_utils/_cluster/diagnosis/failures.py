@@ -29,7 +29,7 @@ def with_findings(session: Session, message: str) -> str:
     Callers put such a wait's words into errors, refusals and warnings of their own, or go on without a word.
     """
     if waits := [wait for wait in session.expired_waits if wait in message]:
-        return _diagnosed(session, message, " ".join(waits))
+        return diagnosed(session, message, " ".join(waits))
     return message
 
 
@@ -41,12 +41,13 @@ def add_findings(session: Session, error: TalosError) -> None:
     lacks_an_answer = isinstance(error, Unreachable) or API_IS_DOWN in message
     is_this_cluster = f"cluster {session.cluster.name}:" in message or hosts_named(message, session.cluster.nodes)
     if lacks_an_answer and is_this_cluster:
-        error.args = (_diagnosed(session, message, message),)
+        error.args = (diagnosed(session, message, message),)
     else:
         error.args = (with_findings(session, message),)
 
 
-def _diagnosed(session: Session, message: str, subject: str) -> str:
+def diagnosed(session: Session, message: str, subject: str) -> str:
+    """Return the message, and the findings for the hosts that `subject` names."""
     try:
         nodes = session.all_nodes()
         diagnosis = diagnose(session, nodes)

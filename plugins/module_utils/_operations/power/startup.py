@@ -12,6 +12,7 @@ from ..._base.references import Reference
 from ..._base.waiting import blocker_of
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
+from ..._cluster.diagnosis.failures import diagnosed
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import CORDON
 from ..._cluster.enrolment import api_blocker
@@ -117,7 +118,7 @@ class Startup(Operation):
             failures += _left_after_waiting(session, "everything to recover", unrecovered)
         if failures:
             message = "\n- ".join(["The cluster runs, but this has not recovered:", *failures])
-            self.returned.update(casualties=failures, failed=True, msg=message)
+            self.returned.update(casualties=failures, failed=True, msg=diagnosed(session, message, message))
 
 
 def _left_out_confirmations(session: Session, record: Record, stopped: Stopped) -> Iterator[Confirmation]:
