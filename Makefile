@@ -83,6 +83,7 @@ bench: setup
 	.venv/bin/python bench/upgrade_overhead.py
 	.venv/bin/python bench/converged.py
 	.venv/bin/python bench/rendering.py
+	.venv/bin/python bench/diagnose.py
 
 generate: setup
 	.venv/bin/python tools/generate.py

@@ -93,7 +93,7 @@ class Target:
         return describe_image(self.version, self.image.schematic_id)
 
 
-def describe_image(version: Version, schematic_id: str | None) -> str:
+def describe_image(version: Version | str, schematic_id: str | None) -> str:
     return f"Talos {version}" + (f" with schematic {schematic_id[:12]}" if schematic_id else "")
 
 

@@ -1,6 +1,6 @@
 """What a diagnosis finds: one cause, with its evidence, its symptoms and the next command."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
@@ -29,6 +29,8 @@ class Layer(IntEnum):
     # The conditions of a Node, which needs both its kubelet and its network.
     NODE = auto()
     GITOPS = auto()
+    # A storage system's nodes and disks. A drain does not affect them, but it does affect the replicas on them.
+    STORAGE = auto()
     # What the guards watch: volumes, Ceph, databases and the user's gates.
     WORKLOADS = auto()
     CERTIFICATES = auto()
@@ -61,6 +63,8 @@ class Finding:
     breaks_everywhere: frozenset[Layer] = frozenset()
     # It needs a remedy of its own even if an earlier finding explains it, so it never becomes a symptom.
     stands_alone: bool = False
+    # It does no harm by itself, so it is reported only if it explains another finding.
+    needs_symptoms: bool = False
     symptoms: tuple["Finding", ...] = ()
 
     @classmethod
@@ -89,17 +93,28 @@ class Finding:
             "severity": "warning" if self.is_warning else "problem",
             "hosts": list(self.hosts),
             "cause": self.cause,
-            "evidence": list(self.evidence),
+            "evidence": self._shortened(self.evidence),
             "next": self.next_step,
             "symptoms": [{"code": each.code, "hosts": list(each.hosts), "cause": each.cause} for each in self.symptoms],
         }
 
     def __str__(self) -> str:
         lines = [f"{'Warning: ' if self.is_warning else ''}{self.headline}."]
-        lines += _labelled("Evidence", list(self.evidence))
-        lines += _labelled("Explains", list(dict.fromkeys(each.headline for each in self.symptoms)))
+        # What the whole cluster suffers must not be among the lines that are left out.
+        symptoms = sorted(self.symptoms, key=lambda each: not each.breaks_everywhere)
+        lines += _labelled("Evidence", self._shortened(self.evidence))
+        lines += _labelled("Explains", self._shortened(each._as_symptom() for each in symptoms))
         lines += _labelled("Next", [self.next_step] if self.remedy else [])
         return "\n".join(lines)
+
+    def _shortened(self, lines: Iterable[str]) -> list[str]:
+        """A finding for a single host need not name it on each line."""
+        own = f"{self.hosts[0]}: " if len(self.hosts) == 1 else ""
+        return list(dict.fromkeys(line.removeprefix(own) for line in lines))
+
+    def _as_symptom(self) -> str:
+        """The hosts of a symptom that the whole cluster has are those of its causes, which are named already."""
+        return self.cause.rstrip(".") if self.breaks_everywhere else self.headline
 
 
 def _labelled(label: str, lines: list[str]) -> Iterator[str]:

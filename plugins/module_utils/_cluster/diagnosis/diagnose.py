@@ -77,7 +77,9 @@ def diagnose(session: Session, nodes: Sequence[Node], sources: Sequence[Source] 
         except TalosError as error:
             return _not_started(session, examined, error)
         reader = open_session(prepared)
-        readings = _read_cluster(reader, examined)
+        readings = Readings(session.cluster.name, machines.find_machines(reader, examined), session.settings.endpoint)
+        machines.call_machines(reader, readings)
+        _read_cluster(reader, readings)
         seen = _read_details(reader, readings, sources)
     findings = judge(readings)
     for source in sources:
@@ -94,23 +96,20 @@ def _not_started(session: Session, nodes: Sequence[Node], error: TalosError) -> 
     return Diagnosis([cannot_start(error)], readings)
 
 
-def _read_cluster(session: ReadingSession, nodes: Sequence[Node]) -> Readings:
+def _read_cluster(session: ReadingSession, readings: Readings) -> None:
     """Read what every cluster has. The reads that may hang begin first, so that their timeouts overlap."""
-    readings = Readings(session.cluster.name, machines.find_machines(session, nodes), session.settings.endpoint)
-    batch = machines.call_machines(session, readings)
     controlplanes = [each for each in readings.controlplanes if each.is_member]
     _together(
         [
             partial(kubernetes.read_api, session, readings),
             *(partial(etcd.read_own_member, session, each) for each in controlplanes),
             *(partial(kubernetes.read_vip, session, readings, each) for each in controlplanes),
-            *machines.machine_jobs(session, readings, batch),
+            *machines.machine_jobs(session, readings),
         ]
     )
-    machines.describe_machines(readings)
+    machines.describe_machines(session, readings)
     kubernetes.match_nodes(readings)
     etcd.read_members(session, readings)
-    return readings
 
 
 def _read_details(session: ReadingSession, readings: Readings, sources: Sequence[Source]) -> dict[str, Any]:
@@ -125,23 +124,26 @@ def _read_details(session: ReadingSession, readings: Readings, sources: Sequence
         with readings.attempt("the cluster's secrets"):
             readings.bundle_problem = session.bundle_problem(ask_api=readings.record is not None)
 
-    jobs: list[Callable[[], None]] = [partial(machines.find_moved_machines, session, readings)]
+    reads = [machines.read_filesystems, machines.find_moved_machines, etcd.read_earlier_cluster]
     if readings.has_api:
-        jobs += [
-            partial(read, session, readings) for read in (kubernetes.read_elections, kubernetes.read_unknown_nodes)
-        ]
+        reads += [_read_leaders, kubernetes.read_unknown_nodes]
+    jobs: list[Callable[[], None]] = [partial(read, session, readings) for read in reads]
     if readings.members:
         jobs.append(check_bundle)
-    jobs.append(partial(etcd.read_earlier_cluster, session, readings))
     jobs += (partial(logs.read_logs, session, readings, each) for each in logs.unwell_nodes(readings))
     for source in sources:
         if source.needs_api and not readings.has_api:
             readings.unread[source.subject] = NO_API
         else:
             jobs.append(partial(read_source, source))
-    jobs += (partial(machines.read_boot_default, session, readings, each) for each in readings.members)
+    jobs += (partial(machines.read_boot, session, readings, each) for each in readings.members)
     _together(jobs)
     return seen
+
+
+def _read_leaders(session: ReadingSession, readings: Readings) -> None:
+    kubernetes.read_elections(session, readings)
+    logs.read_leaders_logs(session, readings)
 
 
 def _together(jobs: Iterable[Callable[[], None]]) -> None:

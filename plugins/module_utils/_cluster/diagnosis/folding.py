@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ..._contracts.finding import Finding
+from ..._contracts.finding import Finding, Layer
 
-# This many hosts with the same cause are reported together.
+# This many hosts with the same cause are reported together, and so are two that have cost etcd its quorum together.
 MERGED_FROM = 3
 
 
@@ -18,6 +18,7 @@ def fold(findings: Iterable[Finding]) -> list[Finding]:
             causes[index] = replace(causes[index], symptoms=(*causes[index].symptoms, finding, *finding.symptoms))
         if not explaining:
             causes.append(finding)
+    causes = [each for each in causes if each.symptoms or not each.needs_symptoms]
     return sorted(_merged(causes), key=lambda each: each.is_warning)
 
 
@@ -46,14 +47,16 @@ def _merged(causes: Sequence[Finding]) -> list[Finding]:
     merged = []
     for cause in causes:
         group = alike[kind(cause)]
-        if len(group) < MERGED_FROM:
+        shared = set(group[0].symptoms) & set(group[-1].symptoms)
+        if len(group) < MERGED_FROM and not any(each.layer is Layer.ETCD for each in shared):
             merged.append(cause)
         elif cause is group[0]:
-            merged.append(_as_one(group))
+            merged.append(as_one(group))
     return merged
 
 
-def _as_one(group: Sequence[Finding]) -> Finding:
+def as_one(group: Sequence[Finding]) -> Finding:
+    """Return the first finding, with the hosts, the evidence and the symptoms of all."""
     return replace(
         group[0],
         hosts=tuple(dict.fromkeys(host for each in group for host in each.hosts)),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from http import HTTPStatus
 
 from ..._base.errors import Problem, TalosError
@@ -31,18 +32,27 @@ class NodeReading:
     # A machine that shows our certificate and then answers no call is unreachable here, and has a `failure`.
     probe: Probe
     failure: TalosError | None = None
-    # For a machine that is not readable, the reason and the remedy.
-    probe_problem: Problem | None = None
+    # For a machine with another certificate authority: what is wrong with this run's credentials, if they are at fault.
+    trust_problem: Problem | None = None
     # The address at which it answers instead of the inventory's.
     moved_to: str = ""
+    # For a machine that refuses connections to its Talos API: whether it takes them on the kubelet's port.
+    kubelet_listens: bool = False
+    # Whether a control plane passes calls on to it, so that one process can read it together with the others.
+    is_batched: bool = False
     machine: Machine | None = None
     # The specs of Talos's resources, by kind and ID.
     resources: dict[str, dict[str, Document]] = field(default_factory=dict)
     services: dict[str, Service] = field(default_factory=dict)
-    filesystems: list[Filesystem] = field(default_factory=list)
+    mounts: list[Filesystem] = field(default_factory=list)
     # The last lines of each log, masked. Logs are read only for what is unwell.
     logs: dict[str, list[str]] = field(default_factory=dict)
+    logs_read_at: datetime | None = None
     boot_default: BootDefault | None = None
+    # The extensions that its storage preset needs.
+    needed_extensions: tuple[str, ...] = ()
+    # Whether its Node still has the status of an earlier boot.
+    has_stale_status: bool = False
     entry: NodeEntry | None = None
     # Its Node.
     registered: Document | None = None
@@ -58,6 +68,10 @@ class NodeReading:
     @property
     def host(self) -> str:
         return self.node.name
+
+    @property
+    def filesystems(self) -> list[Filesystem]:
+        return self.mounts
 
     @property
     def is_member(self) -> bool:
@@ -117,8 +131,12 @@ class Election:
     # How long ago that was renewed, or None if it never was.
     age: float | None
     is_expired: bool
-    # The holder has changed again while the diagnosis watched a new one.
+    # A new holder has stopped renewing it within seconds.
     is_unstable: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return self.is_expired or self.is_unstable
 
 
 @dataclass

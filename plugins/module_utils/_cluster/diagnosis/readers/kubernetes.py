@@ -1,6 +1,7 @@
 """Reading the API servers, the endpoint, and what Kubernetes knows of the nodes and of its own leaders."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -9,7 +10,7 @@ from ...._base.errors import TalosError
 from ...._base.parallel import in_parallel
 from ...._base.yaml_text import Document
 from ...._clients.kubernetes import NODE
-from ...configure.leaders import ELECTED, NAMESPACE, PROVEN_AFTER, is_long_held, lease_places, read_lease
+from ...configure.leaders import ELECTED, NAMESPACE, is_long_held, lease_places, read_lease
 from ...endpoint.vip import held_vips, leads_only_to
 from ...machines.observe import read_config
 from ...unknown_nodes import find_unknown_nodes
@@ -17,6 +18,8 @@ from ..reading_session import ReadingSession
 from ..readings import Election, NodeReading, Readings
 
 POLL_SECONDS = 2
+# A leader renews its Lease every two seconds.
+LATE_SECONDS = 8
 # A standby looks at an expired Lease within this time.
 TAKEOVER_SECONDS = 5
 
@@ -88,19 +91,21 @@ def read_elections(session: ReadingSession, readings: Readings) -> None:
 def _watch(session: ReadingSession, place: tuple[str, str]) -> Election:
     """Some flags are fatal only to the instance that wins. So a new leader is watched until it has lasted a while."""
     first = lease = read_lease(session, place)
-    until = clock.monotonic() + min(PROVEN_AFTER + POLL_SECONDS, session.transport.seconds_left - 2 * POLL_SECONDS)
-    while lease.get("leaseTransitions") and not is_long_held(lease) and clock.monotonic() < until:
-        if _election(session, lease).is_expired or lease.get("holderIdentity") != first.get("holderIdentity"):
+    while not is_long_held(lease) and session.transport.seconds_left > 2 * POLL_SECONDS:
+        election = _election(session, lease)
+        if election.is_expired:
             break
+        if (election.age or 0) > LATE_SECONDS or lease.get("acquireTime") != first.get("acquireTime"):
+            return replace(election, is_unstable=True)
         clock.sleep(POLL_SECONDS)
         lease = read_lease(session, place)
-    return _election(session, lease, is_unstable=lease.get("holderIdentity") != first.get("holderIdentity"))
+    return _election(session, lease)
 
 
-def _election(session: ReadingSession, lease: Document, *, is_unstable: bool = False) -> Election:
+def _election(session: ReadingSession, lease: Document) -> Election:
     # An identity is the host name, an underscore and a random ID.
     holder = (lease.get("holderIdentity") or "").rpartition("_")[0]
     if not lease.get("renewTime"):
         return Election(holder, None, is_expired=True)
     age = (session.kubernetes.now() - datetime.fromisoformat(lease["renewTime"])).total_seconds()
-    return Election(holder, age, age > lease.get("leaseDurationSeconds", 0) + TAKEOVER_SECONDS, is_unstable)
+    return Election(holder, age, age > lease.get("leaseDurationSeconds", 0) + TAKEOVER_SECONDS)

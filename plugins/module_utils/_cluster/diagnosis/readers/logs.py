@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from ...._base import clock
 from ...._base.errors import TalosError
 from ...._base.workloads import is_ready
 from ...machines.observe import read_config
@@ -11,7 +12,8 @@ from ..reading_session import ReadingSession
 from ..readings import API_SERVER, COMPONENTS, KERNEL_LOG, NodeReading, Readings
 
 LINES = 100
-KERNEL_LINES = 500
+# dmesg has no option for its last lines.
+KERNEL_LINES = 2000
 # When many nodes are unwell, they are so for few reasons.
 MOST_NODES = 8
 ESCAPE_SEQUENCE = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
@@ -49,32 +51,54 @@ def _sick_pods(readings: Readings, reading: NodeReading) -> list[str]:
 
 
 def read_logs(session: ReadingSession, readings: Readings, reading: NodeReading) -> None:
-    """A log is only evidence, and a service that has never started has none. So no error here is reported."""
-    address = reading.probe.address
+    _prepare(session, reading)
+    for name in _sick_services(readings, reading):
+        reading.logs[name] = _read(session, reading, "logs", name, "--tail", str(LINES))
+    _read_pods(session, reading, _sick_pods(readings, reading))
+    reading.logs[KERNEL_LOG] = _read(session, reading, "dmesg")
+
+
+def read_leaders_logs(session: ReadingSession, readings: Readings) -> None:
+    """A component that exits only when it leads is Ready in between, so its pods do not look unwell."""
+    if leaderless := [name for name, election in readings.elections.items() if election.has_failed]:
+        for reading in (each for each in readings.controlplanes if each.is_member):
+            _prepare(session, reading)
+            _read_pods(session, reading, leaderless)
+
+
+def _prepare(session: ReadingSession, reading: NodeReading) -> None:
+    reading.logs_read_at = clock.now()
     # A log may quote a secret of the node's config.
     with suppress(TalosError):
-        session.redactor.learn(list(read_config(session.talos, address).documents.values()))
+        session.redactor.learn(list(read_config(session.talos, reading.probe.address).documents.values()))
 
-    def read(name: str, *arguments: str, most: int = LINES) -> None:
-        with suppress(TalosError):
-            lines = session.talos.call(address, *arguments).stdout.splitlines()[-most:]
-            reading.logs[name] = _cleaned(session, lines)
 
-    for name in _sick_services(readings, reading):
-        read(name, "logs", name, "--tail", str(LINES))
-    if pods := _sick_pods(readings, reading):
-        with suppress(TalosError):
-            containers = session.talos.call(address, "containers", "--kubernetes").stdout
-            for name in pods:
-                if container := last_container(containers, name):
-                    read(name, "logs", "--kubernetes", container, "--tail", str(LINES))
-    read(KERNEL_LOG, "dmesg", most=KERNEL_LINES)
+def _read_pods(session: ReadingSession, reading: NodeReading, components: Sequence[str]) -> None:
+    if not components:
+        return
+    with suppress(TalosError):
+        listing = session.talos.call(reading.probe, "containers", "--kubernetes").stdout
+        for name in components:
+            logs = (("logs", "--kubernetes", each, "--tail", str(LINES)) for each in containers_of(listing, name))
+            reading.logs[name] = [line for arguments in logs for line in _read(session, reading, *arguments)]
+
+
+def containers_of(listing: str, component: str) -> list[str]:
+    """Return the IDs of a static pod's container that has exited, which says why, and then of the one that runs."""
+    rows = re.findall(rf" (kube-system/{component}-\S+:{component}:\w+) .* (CONTAINER_\w+) *$", listing, re.MULTILINE)
+    return [identity for identity, _ in sorted(rows, key=lambda row: row[1] == "CONTAINER_RUNNING")][-2:]
 
 
 def last_container(listing: str, component: str) -> str | None:
-    """Return the ID of a static pod's container. One that runs is newer than one that has exited."""
-    rows = re.findall(rf" (kube-system/{component}-\S+:{component}:\w+) .* (CONTAINER_\w+) *$", listing, re.MULTILINE)
-    return str(max(rows, key=lambda row: row[1] == "CONTAINER_RUNNING")[0]) if rows else None
+    return next(reversed(containers_of(listing, component)), None)
+
+
+def _read(session: ReadingSession, reading: NodeReading, *arguments: str) -> list[str]:
+    """A log is only evidence, and a service that has never started has none. So an error here is not reported."""
+    try:
+        return _cleaned(session, session.talos.call(reading.probe, *arguments).stdout.splitlines()[-KERNEL_LINES:])
+    except TalosError:
+        return []
 
 
 def _cleaned(session: ReadingSession, lines: Sequence[str]) -> list[str]:

@@ -1,14 +1,15 @@
 """Reading the machines through the Talos API. The role os:reader may read all of it but the boot slots."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
 from ...._base.errors import TalosError, Unreadable
 from ...._base.parallel import SOCKET_WORKERS, in_parallel
 from ...._base.proxy import ProxyFailure
+from ...._base.workloads import is_ready
 from ...._base.yaml_text import dig
-from ...._clients.handshake import read_listener
+from ...._clients.handshake import listens, read_listener
 from ...._clients.talos_api import Query, Resource
 from ...._inventory.cluster import Node
 from ...._talos.etcd import short_name
@@ -26,11 +27,13 @@ from ...machines.observe import (
     probe_certificate,
     probe_problem,
 )
+from ...stale_status import stale_node_blocker
 from ..reading_session import ReadingSession
 from ..readings import MOUNTS, NodeReading, Readings
 
 # A cluster of up to this many nodes has each of them called directly, so that all timeouts run side by side.
 CALLED_AT_ONCE = 12
+KUBELET_PORT = 10250
 INSTALL: Query = ("unattendedinstallstatuses", "unattended-install")
 STATIC_PODS: Query = ("staticpodstatus", None)
 # The most telling come first, in case the time runs out.
@@ -48,32 +51,48 @@ def find_machines(session: ReadingSession, nodes: Sequence[Node]) -> dict[str, N
 
     def shake_hands(node: Node) -> NodeReading:
         try:
-            return NodeReading(node, probe_certificate(session.talos, node))
+            found = probe_certificate(session.talos, node)
+            is_on = "refused" in found.detail and listens(session.transport, node.address, KUBELET_PORT)
+            return NodeReading(node, found, kubelet_listens=is_on)
         except ProxyFailure as error:
             return NodeReading(node, Probe(Access.UNREACHABLE, node.address, detail=str(error)), error)
 
     return {node.name: reading for node, reading in in_parallel(shake_hands, nodes, SOCKET_WORKERS).items()}
 
 
-def call_machines(session: ReadingSession, readings: Readings) -> list[NodeReading]:
-    """Read each machine's status, which shows those that hang. Return the members that can be read in one process."""
+def call_machines(session: ReadingSession, readings: Readings) -> None:
+    """Read each machine's status, which shows those that hang, and those that can be read in one process."""
     nodes = list(readings.nodes.values())
     first = nodes if len(nodes) <= CALLED_AT_ONCE else [each for each in nodes if each.node.is_controlplane]
     _call_directly(session, first)
-    batch: list[NodeReading] = []
+    _call_in_batch(session, readings)
+    members = readings.members
+    _call_directly(session, [each for each in nodes if each not in first and not each.is_batched])
+    if not _batch(readings) and readings.members != members:
+        # One node that hangs holds up the whole batch.
+        _call_in_batch(session, readings)
+    untrusted = [each for each in nodes if each.probe.access is Access.UNTRUSTED]
+    if untrusted and not (session.uses_given_credentials and session.settings.talosconfig):
+        with suppress(TalosError):
+            untrusted[0].trust_problem = probe_problem(session, untrusted[0].node, untrusted[0].probe)
+    for reading in nodes:
+        if reading.probe.access in (Access.UNREACHABLE, Access.UNTRUSTED):
+            session.transport.given_up.add(reading.probe.address)
+
+
+def _call_in_batch(session: ReadingSession, readings: Readings) -> None:
+    statuses: dict[str, list[Resource]] = {}
     if via := _via(readings):
         with suppress(TalosError):
             statuses = session.talos.get_from_many(via, [each.probe.address for each in readings.members], *STATUS)
-            batch = [each for each in readings.members if statuses.get(each.probe.address)]
-            for reading in batch:
-                _keep(reading, STATUS, statuses[reading.probe.address])
-    _call_directly(session, [each for each in nodes if each not in first and each not in batch])
-    for reading in nodes:
-        if not reading.probe.is_readable:
-            reading.probe_problem = probe_problem(session, reading.node, reading.probe)
-        if not reading.is_member and reading.probe.access is not Access.MAINTENANCE:
-            session.transport.given_up.add(reading.probe.address)
-    return batch
+    for reading in readings.members:
+        if status := statuses.get(reading.probe.address):
+            reading.is_batched = True
+            _keep(reading, STATUS, status)
+
+
+def _batch(readings: Readings) -> list[NodeReading]:
+    return [each for each in readings.members if each.is_batched]
 
 
 def _call_directly(session: ReadingSession, nodes: Sequence[NodeReading]) -> None:
@@ -97,11 +116,10 @@ def _keep(reading: NodeReading, query: Query, resources: Sequence[Resource]) -> 
     reading.resources[query[0]] = {resource.id: resource.spec for resource in resources}
 
 
-def machine_jobs(session: ReadingSession, readings: Readings, batch: Collection[NodeReading]) -> Iterator[Job]:
+def machine_jobs(session: ReadingSession, readings: Readings) -> Iterator[Job]:
     """Yield the reads of all that the machines report: one for the batch, and one for each other machine."""
-    groups = [list(batch), *([each] for each in readings.members if each not in batch)]
-    for command in ("service", "mounts"):
-        yield from (partial(_read_table, session, readings, group, command) for group in groups)
+    groups = [_batch(readings), *([each] for each in readings.members if not each.is_batched)]
+    yield partial(_read_services, session, readings)
     for group in groups:
         yield partial(_read_kind, session, readings, [each for each in group if each.node.is_controlplane], STATIC_PODS)
     for query in QUERIES:
@@ -126,25 +144,40 @@ def _read_kind(session: ReadingSession, readings: Readings, group: Sequence[Node
             _keep(reading, query, session.talos.get(reading.probe, *query) if batched is None else batched)
 
 
-def _read_table(session: ReadingSession, readings: Readings, group: Sequence[NodeReading], command: str) -> None:
-    found: dict[str, list[str]] = {}
-    if len(group) > 1 and (via := _via(readings)):
+def _read_services(session: ReadingSession, readings: Readings) -> None:
+    for reading, rows in _read_table(session, readings, "service").items():
+        reading.services = parse_services(rows)
+
+
+def read_filesystems(session: ReadingSession, readings: Readings) -> None:
+    """This hangs on a node with a stuck mount, so nothing else may wait for it."""
+    for reading, rows in _read_table(session, readings, "mounts").items():
+        reading.mounts = parse_filesystems(rows)
+
+
+def _read_table(session: ReadingSession, readings: Readings, command: str) -> dict[NodeReading, list[str]]:
+    """Return each member's rows, without the column NODE."""
+    batched: dict[str, list[str]] = {}
+    if len(batch := _batch(readings)) > 1 and (via := _via(readings)):
         with suppress(TalosError):
-            found = session.talos.lines_from_many(via, [each.probe.address for each in group], command)
-    for reading in group:
-        with readings.attempt(f"{'services' if command == 'service' else command} on {reading.host}"):
-            if (rows := found.get(reading.probe.address)) is None:
-                lines = session.talos.call(reading.probe, command).stdout.splitlines()
-                rows = [line.partition(" ")[2].strip() for line in lines]
-            if command == "service":
-                reading.services = parse_services(rows)
-            else:
-                reading.filesystems = parse_filesystems(rows)
+            batched = session.talos.lines_from_many(via, [each.probe.address for each in batch], command)
+
+    def rows(reading: NodeReading) -> list[str]:
+        if reading.probe.address in batched:
+            return batched[reading.probe.address]
+        with readings.attempt(f"the {command.removesuffix('s')}s of {reading.host}"):
+            lines = session.talos.call(reading.probe, command).stdout.splitlines()
+            return [line.partition(" ")[2].strip() for line in lines]
+        return []
+
+    return in_parallel(rows, readings.members)
 
 
-def describe_machines(readings: Readings) -> None:
+def describe_machines(session: ReadingSession, readings: Readings) -> None:
     """Give a `machine` to each node whose version and image have been read."""
     for reading in readings.nodes.values():
+        if storage := session.presets.storage(reading.node.settings):
+            reading.needed_extensions = storage.extensions
         if not all(query[0] in reading.resources for query in OPEN_IN_MAINTENANCE):
             continue
         answers = {
@@ -155,9 +188,13 @@ def describe_machines(readings: Readings) -> None:
             reading.machine = machine_from(reading.probe, answers)
 
 
-def read_boot_default(session: ReadingSession, readings: Readings, reading: NodeReading) -> None:
-    """This calls only a machine that runs the image from before its last upgrade."""
-    if reading.is_member and reading.machine and reading.entry:
+def read_boot(session: ReadingSession, readings: Readings, reading: NodeReading) -> None:
+    """This calls only a machine that has just booted, or that runs the image from before its last upgrade."""
+    machined = reading.services.get("machined")
+    if is_ready(reading.registered) and machined and "h" not in machined.age:
+        with readings.attempt(f"the boot ID of {reading.host}"):
+            reading.has_stale_status = bool(stale_node_blocker(session, reading.node, reading.registered))
+    if reading.machine and reading.entry:
         slots, is_armed = reading.entry.slots, reading.entry.armed is not None
         with readings.attempt(f"the boot slots of {reading.host}"):
             reading.boot_default = default_after_upgrade(session.talos, reading.machine, slots, is_armed=is_armed)

@@ -17,6 +17,7 @@ from .remedies import DIAGNOSE_AGAIN
 # What our client reports when it does not trust an API server, or is not let in.
 REJECTED = re.compile(r"CERTIFICATE_VERIFY_FAILED|Unauthorized|ALERT_|\(401\)")
 NEW_CREDENTIALS = f"Check that they are this cluster's, or issue new ones with {command('credentials')}."
+GIVEN_CREDENTIALS = Problem("talos_talosconfig", "the nodes have another certificate authority", NEW_CREDENTIALS)
 
 
 def cannot_start(error: TalosError) -> Finding:
@@ -31,21 +32,23 @@ def access_findings(readings: Readings) -> Iterator[Finding]:
     if behind_proxy := [each for each in nodes if isinstance(each.failure, ProxyFailure)]:
         reasons = tuple(dict.fromkeys(str(each.failure) for each in behind_proxy))
         cause = "the proxy fails, so nothing is known of what is behind it"
-        yield _shut_out(readings, "proxy-failed", behind_proxy, cause, reasons, f"Repair the proxy. {DIAGNOSE_AGAIN}")
+        yield _shut_out("proxy-failed", behind_proxy, cause, reasons, f"Repair the proxy. {DIAGNOSE_AGAIN}")
     if skewed := [each for each in nodes if _has_skew(each)]:
         cause = "its clock and this machine's differ, so its certificate is not valid here"
         remedy = "Check its time server, and this machine's clock."
         if len(skewed) > 1 and not readings.members:
             cause, remedy = "this machine's clock differs from all of theirs", "Set this machine's clock by NTP."
         evidence = [line for each in skewed for line in said_by(each, each.probe.detail)]
-        yield _shut_out(readings, "clock-skew", skewed, cause, evidence, f"{remedy} {DIAGNOSE_AGAIN}")
+        yield _shut_out("clock-skew", skewed, cause, evidence, f"{remedy} {DIAGNOSE_AGAIN}")
     if refusing := [each for each in nodes if _refuses(each)]:
         evidence = [line for each in refusing for line in said_by(each, each.failure)]
         cause = "the Talos API does not accept this run's credentials"
-        yield _shut_out(readings, "credentials-refused", refusing, cause, evidence, NEW_CREDENTIALS)
-    if (untrusted := _untrusted(readings)) and (problem := untrusted[0].probe_problem):
-        cause = "this run's secrets bundle or credentials are not this cluster's"
-        yield _shut_out(readings, "wrong-bundle", untrusted, cause, [_statement(problem)], problem.remedy)
+        yield _shut_out("credentials-refused", refusing, cause, evidence, NEW_CREDENTIALS)
+    if untrusted := _untrusted(readings):
+        cause = "this run has no secrets bundle or credentials that the Talos API accepts"
+        problem = untrusted[0].trust_problem or GIVEN_CREDENTIALS
+        evidence = [f"{problem.subject}: {problem.cause}"]
+        yield _shut_out("wrong-bundle", untrusted, cause, evidence, problem.remedy)
     yield from _kubernetes_access(readings)
 
 
@@ -86,22 +89,6 @@ def _refuses(reading: NodeReading) -> bool:
     return error is not None and (is_denied(error) or isinstance(error, HungUp) or GO_ALERT in str(error))
 
 
-def _statement(problem: Problem) -> str:
-    return f"{problem.subject}: {problem.cause}"
-
-
-def _shut_out(
-    readings: Readings, code: str, nodes: Sequence[NodeReading], cause: str, evidence: Sequence[str], remedy: str
-) -> Finding:
+def _shut_out(code: str, nodes: Sequence[NodeReading], cause: str, evidence: Sequence[str], remedy: str) -> Finding:
     hosts = tuple(each.host for each in nodes)
-    everywhere = frozenset() if readings.members else layers(Layer.ETCD)
-    return Finding(
-        code,
-        Layer.ACCESS,
-        hosts,
-        cause,
-        tuple(evidence),
-        remedy,
-        breaks=layers(Layer.MACHINE),
-        breaks_everywhere=everywhere,
-    )
+    return Finding(code, Layer.ACCESS, hosts, cause, tuple(evidence), remedy, breaks=layers(Layer.MACHINE))

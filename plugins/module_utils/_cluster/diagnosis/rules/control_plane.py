@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...._base.commands import command
 from ...._base.waiting import duration
-from ...._base.yaml_text import dig
+from ...._base.yaml_text import Document, dig
 from ...._contracts.finding import Finding, Layer, layers
 from ...endpoint.restarts import vip_remedy
 from ..readings import API_SERVER, COMPONENTS, Election, NodeReading, Readings
@@ -18,19 +18,21 @@ PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName")
 
 def control_plane_findings(readings: Readings) -> Iterator[Finding]:
     for reading in readings.controlplanes:
-        if reading.api_blocker:
+        # Talos starts no API server before the machine has joined etcd, which is a finding of its own.
+        if reading.api_blocker and not (readings.has_api and reading.has_etcd_data is False):
             yield _api_server(readings, reading)
+    leaderless = {name: each for name, each in readings.elections.items() if each.has_failed}
     for reading in readings.controlplanes:
-        yield from (_pod_down(readings, reading, name) for name in COMPONENTS[1:] if reading.is_pod_down(name))
+        # Any instance could lead. So a component without a leader fails everywhere, which is one cause.
+        down = [name for name in COMPONENTS[1:] if reading.is_pod_down(name) and name not in leaderless]
+        yield from (_pod_down(readings, reading, name) for name in down)
         if reading.resources.get("staticpodstatus") == {} and reading.etcd_status and not reading.api_blocker:
             yield _no_pod_status(reading)
     if not readings.has_api:
         hosts = tuple(each.host for each in readings.controlplanes)
         cause, everything = "the Kubernetes API is down", layers(Layer.ENDPOINT)
         yield Finding("api-down", Layer.CONTROL_PLANE, hosts, cause, breaks_everywhere=everything)
-    for component, election in readings.elections.items():
-        if election.is_expired or election.is_unstable:
-            yield _no_leader(readings, component, election)
+    yield from (_no_leader(readings, component, election) for component, election in leaderless.items())
     if readings.endpoint_blocker:
         yield _endpoint(readings)
 
@@ -66,7 +68,7 @@ def _pod_down(readings: Readings, reading: NodeReading, name: str) -> Finding:
 def _pod_trouble(readings: Readings, reading: NodeReading, name: str, subject: str) -> tuple[str, list[str], str]:
     """Return the cause, the evidence and the remedy."""
     status = reading.static_pod(name)
-    container = next(iter(dig(status, "containerStatuses") or ()), {})
+    container: Document = next(iter(dig(status, "containerStatuses") or ()), {})
     waiting = dig(container, "state", "waiting") or {}
     evidence = last_words(reading, name)
     if waiting.get("reason") in PULL_FAILURES:
@@ -92,20 +94,17 @@ def _no_pod_status(reading: NodeReading) -> Finding:
 
 
 def _no_leader(readings: Readings, component: str, election: Election) -> Finding:
-    """Any instance that runs could lead, so the control planes are the cause only if none has one."""
     controlplanes = readings.controlplanes
-    unable = [each for each in controlplanes if each.api_blocker or each.is_pod_down(component)]
     holder = readings.host_of(election.holder)
     if election.is_unstable:
-        evidence = f"its Lease has changed hands twice within seconds, and {holder} has it now"
+        evidence = "its last leader stopped renewing the Lease within seconds of winning it"
     elif election.age is None:
         evidence = "nobody has ever held its Lease"
     else:
         evidence = f"its Lease was last renewed {duration(election.age)} ago, by {holder}"
-    lines = (evidence, *(line for each in controlplanes for line in last_words(each, component)))
-    hosts = tuple(each.host for each in unable) if unable == controlplanes else ()
+    lines = (evidence, *(line for each in controlplanes for line in _pod_trouble(readings, each, component, "")[1]))
     cause = f"{component} has no leader that stays up"
-    return Finding("no-leader", Layer.CONTROL_PLANE, hosts, cause, lines, f"{TAKE_BACK} {WAIT}")
+    return Finding("no-leader", Layer.CONTROL_PLANE, (), cause, lines, TAKE_BACK)
 
 
 def _endpoint(readings: Readings) -> Finding:
@@ -115,7 +114,7 @@ def _endpoint(readings: Readings) -> Finding:
     at_fault = [each for each in down if each.holds_vip or each.host == readings.endpoint_host]
     if not at_fault and not readings.vip_holders:
         # A VIP stays with a holder that has died until its key in etcd expires, and a load balancer may do the same.
-        at_fault = [each for each in down if not each.etcd_status]
+        at_fault = [each for each in down if not each.etcd_status and each.has_etcd_data is not False]
     return Finding(
         "endpoint-down",
         Layer.ENDPOINT,
@@ -123,5 +122,6 @@ def _endpoint(readings: Readings) -> Finding:
         f"the API endpoint {readings.endpoint} is down",
         tuple(evidence),
         remedy,
-        breaks_everywhere=frozenset({Layer.ENDPOINT}),
+        # Machines join through the endpoint, and so do kubelets that have no KubePrism.
+        breaks_everywhere=frozenset({Layer.KUBELET}),
     )

@@ -1,16 +1,17 @@
 """etcd: whether it has been started, each member, the quorum, and its space."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from ...._base.commands import HOST, command
+from ...._base.commands import command
 from ...._contracts.finding import Finding, Layer, layers
-from ...._talos.etcd import Etcd, EtcdMember, alarm_problem
+from ...._talos.etcd import NOSPACE, Etcd, EtcdMember, alarm_problem
 from ...etcd.space import space_warnings
 from ..readings import NodeReading, Readings
 from . import remedies
 from .evidence import last_words, said_by
 from .remedies import DIAGNOSE_AGAIN, TAKE_BACK
-from .services import PULL_REMEDY, failed_pull
+from .services import PULL_REMEDY, failed_pull, service_evidence
 
 # An API server talks only to the member on its own machine.
 ON_ITS_HOST = layers(Layer.ETCD, Layer.ENDPOINT)
@@ -56,7 +57,7 @@ def _never_started(readings: Readings) -> Finding:
 
 def _member_findings(readings: Readings, reading: NodeReading) -> Iterator[Finding]:
     status, service = reading.etcd_status, reading.services.get("etcd")
-    evidence = [*said_by(reading, service), *last_words(reading, "etcd")]
+    evidence = service_evidence(reading, "etcd")
     member = _member_of(readings, reading)
     if status is None and reading.has_etcd_data is False:
         remedy = f"{PEER_PORT} It cannot join while another member is down, and keeps trying for 30 minutes."
@@ -64,7 +65,10 @@ def _member_findings(readings: Readings, reading: NodeReading) -> Iterator[Findi
             remedy = f"To let it try again, {remedies.reboot(readings, reading)}."
             if reading.entry is None:
                 remedy = f"Run {command('site')}, which lets it try again."
-        yield _of_member("etcd-not-joined", reading, "it has not joined etcd", evidence, remedy)
+        finding = _of_member("etcd-not-joined", reading, "it has not joined etcd", evidence, remedy)
+        # Without discovery, it finds the other members through the endpoint.
+        waits_for_endpoint = readings.has_api and readings.endpoint_blocker
+        yield replace(finding, layer=Layer.KUBELET) if waits_for_endpoint else finding
     elif readings.etcd and member is None and reading.has_etcd_data:
         remedy = f"To let it join anew, {remedies.reinstall(readings, reading)}."
         yield _of_member("etcd-not-a-member", reading, "it has etcd data, and is not a member", evidence, remedy)
@@ -152,9 +156,10 @@ def _alarms(readings: Readings, etcd: Etcd) -> Iterator[Finding]:
         hosts = tuple(hosts_by_id[each] for each in ids if each in hosts_by_id)
         evidence = [f"etcd has the alarm {alarm}" for alarm in alarms]
         code, cause = "etcd-corrupt", "its etcd member has corrupt data, so etcd takes no writes"
-        if kind == "NOSPACE":
+        remedy = f"Do not disarm it, but {remedies.restore(readings)}. The snapshot must predate the alarm."
+        if kind == NOSPACE:
+            remedy = alarm_problem(alarms[0]).remedy
             code, cause = "etcd-no-space", "etcd's database has reached its quota, so it takes no writes"
             evidence += (f"the database of {member} has {space}" for member, space in readings.etcd_space.items())
-        remedy = alarm_problem(alarms[0]).remedy.replace("=NAME", f"={HOST}" if hosts else "=NAME")
         stalled = layers(Layer.CONTROL_PLANE, Layer.NODE)
         yield Finding(code, Layer.ETCD, hosts, cause, tuple(evidence), remedy, breaks_everywhere=stalled)

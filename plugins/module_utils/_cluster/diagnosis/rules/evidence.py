@@ -4,32 +4,45 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
+from ...._base.waiting import duration
 from ..readings import KERNEL_LOG, NodeReading
 
 LONGEST_LINE = 300
+# Longer than the five minutes for which the kubelet lets a crashing container wait.
+RECENT_SECONDS = 600
+# Talos keeps UTC. The kubelet gives the time in milliseconds.
+TIME = re.compile(r'(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)|"ts":(\d{10})\d{3}\b')
 # What the container runtime and talosctl dmesg put before a message.
 PREFIX = re.compile(r"^(?:\S+Z std(?:out|err) [FP] |\w+: +\w+: \[[^\]]+\]: (?:\[talos\] )?)")
 FATAL = re.compile(r'^(?:Error:|panic:|F\d{4} )|"level":"(?:fatal|panic)"|command failed')
 ERROR = re.compile(r'^E\d{4} |"level":"(?:warn|error)"|"err":|\b(?:error|failed)\b', re.IGNORECASE)
-FAILED_PULL = re.compile(r"(?:retrying|failed to pull).*(?:pull|resolve|image)|failed to pull", re.IGNORECASE)
+# Talos logs the error of a pull that it retries only once. containerd logs each failed fetch.
+FAILED_PULL = re.compile(r"retrying.*(?:pull|resolve|image)|failed to pull|fetch failed", re.IGNORECASE)
+# Healthy programs log these errors as they start, or under load.
+HARMLESS = re.compile(
+    "Container runtime network not ready|Image garbage collection failed once|apply request took too long"
+    "|Error removing old endpoints"
+)
 # Fields of a JSON line that tell nothing about the cause.
 NOISE = ("ts", "time", "caller", "level", "logger", "v", "stacktrace")
 
 
 def last_words(reading: NodeReading, log: str) -> list[str]:
-    """Quote a log's last fatal error, or else its last error, or else its last line."""
-    lines = _messages(reading.logs.get(log, ()))
-    for pattern in (FATAL, ERROR):
-        if matching := [line for line in lines if pattern.search(line)]:
-            return _quoted(reading, log, matching)
-    return _quoted(reading, log, lines)
+    """Quote a log's last fatal error, or else its last error, or else its last line.
+
+    Every program logs errors as it starts, so an old line counts only if it is fatal.
+    """
+    lines = reading.logs.get(log, [])
+    recent = [line for line in lines if (_age(reading, line) or 0) < RECENT_SECONDS and not HARMLESS.search(line)]
+    errors = _matching(lines, FATAL) or _matching(recent, ERROR)
+    return _quoted(reading, f"the last {'error' if errors else 'line'} of {log}", errors or recent)
 
 
 def kernel_line(reading: NodeReading, pattern: re.Pattern[str] | str) -> list[str]:
     """Quote the last line of the kernel's log that matches, if any does. Talos writes its own messages there too."""
-    lines = _messages(reading.logs.get(KERNEL_LOG, ()))
-    return _quoted(reading, KERNEL_LOG, [line for line in lines if re.search(pattern, line)])
+    return _quoted(reading, "dmesg", _matching(reading.logs.get(KERNEL_LOG, ()), pattern))
 
 
 def said_by(reading: NodeReading, *statements: object) -> list[str]:
@@ -46,13 +59,27 @@ def shortened(text: str) -> str:
     return f"{beginning} [...] {text[-LONGEST_LINE // 2 :]}".strip()
 
 
-def _messages(lines: Iterable[str]) -> list[str]:
-    return [PREFIX.sub("", line) for line in lines]
+def _matching(lines: Iterable[str], pattern: re.Pattern[str] | str) -> list[str]:
+    return [line for line in lines if re.search(pattern, PREFIX.sub("", line))]
 
 
-def _quoted(reading: NodeReading, log: str, lines: Sequence[str]) -> list[str]:
-    name = "dmesg" if log == KERNEL_LOG else f"the log of {log}"
-    return [f"{reading.host}, {name}: {shortened(_plain(line))}" for line in lines[-1:]]
+def _quoted(reading: NodeReading, origin: str, lines: Sequence[str]) -> list[str]:
+    if not lines:
+        return []
+    if (age := _age(reading, lines[-1])) is not None and age >= 0:
+        origin += f", {duration(age)} ago"
+    return [f"{reading.host}: {origin}: {shortened(_plain(PREFIX.sub('', lines[-1])))}"]
+
+
+def _age(reading: NodeReading, line: str) -> float | None:
+    found = TIME.search(line)
+    if not (found and reading.logs_read_at):
+        return None
+    try:
+        written = datetime.fromisoformat(f"{found[1]}Z").timestamp() if found[1] else int(found[2])
+    except ValueError:
+        return None
+    return reading.logs_read_at.timestamp() - written
 
 
 def _plain(line: str) -> str:

@@ -29,10 +29,16 @@ RULES = (
 
 def judge(readings: Readings) -> list[Finding]:
     """Return causes and symptoms alike, for `fold` to tell apart."""
+    if not (readings.members or readings.has_api) and (denials := list(access_findings(readings))):
+        # A run that is let in nowhere cannot tell whether anything is down.
+        return [*denials, *machine_findings(readings)]
     findings = [finding for rule in RULES for finding in rule(readings)]
-    explained = {host for finding in findings if not finding.is_warning for host in finding.hosts}
-    verdicts = (unready_finding(readings, each) for each in readings.members if not each.is_removed)
-    return [*findings, *(each for each in verdicts if each and each.hosts[0] not in explained)]
+    explained = {host for each in findings if not (each.is_warning or each.needs_symptoms) for host in each.hosts}
+    verdicts = (unready_finding(readings, each) for each in readings.members)
+    findings += (each for each in verdicts if each and each.hosts[0] not in explained)
+    # A host that was removed may stay in the inventory, and is off or blank on purpose.
+    removed = {host for host, reading in readings.nodes.items() if reading.is_removed}
+    return [each for each in findings if not (each.hosts and removed.issuperset(each.hosts))]
 
 
 def unread_findings(readings: Readings, causes: Sequence[Finding]) -> list[Finding]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from ...._base.commands import HOST, command
-from ...._base.errors import Problem
+from ...._base.errors import Problem, certain
 from ...._base.workloads import condition, is_ready
 from ...._clients.talos_api import Resource
+from ...._config.image_choice import describe_image, running_image
 from ...._contracts.finding import Finding, Layer, layers
 from ...._talos.machine import Access
 from ...machines.boot_default import BootDefault
@@ -13,6 +14,7 @@ from ...machines.hardware import LINKS, macs_among
 from ...machines.observe import HALTING_ISO
 from ...record.identity import identity_problems
 from ...record.maintenance import maintenance_of
+from ..folding import as_one
 from ..readings import NodeReading, Readings
 from . import remedies
 from .access import is_shut_out
@@ -20,37 +22,42 @@ from .evidence import said_by
 from .remedies import DIAGNOSE_AGAIN
 
 STATIC_ADDRESSES = "A static address or a DHCP reservation keeps this from happening again."
+# These have one cause however many hosts show them: addresses are traded in pairs, and `site` installs all machines.
+ONE_CAUSE = ("machine-mixed-up", "machine-not-installed")
 
 
 def machine_findings(readings: Readings) -> Iterator[Finding]:
     nodes = [each for each in readings.nodes.values() if not each.is_removed and not is_shut_out(readings, each)]
-    mixed_up = {each: problems for each in nodes if (problems := _identity_problems(readings, each))}
-    if mixed_up:
-        # Addresses are traded in pairs, which is one cause.
-        evidence = [line for each, found in mixed_up.items() for line in said_by(each, *(p.cause for p in found))]
-        remedy = f"Correct ansible_host. {DIAGNOSE_AGAIN} {STATIC_ADDRESSES}"
-        yield _absent("machine-mixed-up", list(mixed_up), "another machine answers at its address", evidence, remedy)
-    for reading in (each for each in nodes if each not in mixed_up):
-        if reading.is_member:
-            yield from _boot_findings(reading)
-        elif reading.probe.access is Access.MAINTENANCE:
-            yield _in_maintenance(readings, reading)
-        elif reading.probe.access is Access.UNTRUSTED:
-            yield _foreign(reading)
-        else:
-            yield _unreachable(readings, reading)
+    findings = [finding for reading in nodes for finding in _findings_of(readings, reading)]
+    for code in ONE_CAUSE:
+        if alike := [each for each in findings if each.code == code]:
+            yield as_one(alike)
+    yield from (each for each in findings if each.code not in ONE_CAUSE)
+
+
+def _findings_of(readings: Readings, reading: NodeReading) -> Iterator[Finding]:
+    if problems := _identity_problems(readings, reading):
+        yield _other_machine(readings, reading, said_by(reading, *(each.cause for each in problems)))
+    elif reading.is_member:
+        yield from _boot_findings(reading)
+        yield from _missing_extensions(reading)
+    elif reading.probe.access is Access.MAINTENANCE:
+        yield _in_maintenance(readings, reading)
+    elif reading.probe.access is Access.UNTRUSTED:
+        yield _foreign(reading)
+    else:
+        yield _unreachable(readings, reading)
 
 
 def _absent(
     code: str,
-    nodes: Sequence[NodeReading],
+    reading: NodeReading,
     cause: str,
     evidence: Sequence[str],
     remedy: str,
     layer: Layer = Layer.MACHINE,
 ) -> Finding:
-    hosts = tuple(each.host for each in nodes)
-    return Finding(code, layer, hosts, cause, tuple(evidence), remedy, breaks=layers(Layer.SYSTEM))
+    return Finding(code, layer, (reading.host,), cause, tuple(evidence), remedy, breaks=layers(Layer.SYSTEM))
 
 
 def _identity_problems(readings: Readings, reading: NodeReading) -> list[Problem]:
@@ -61,30 +68,51 @@ def _identity_problems(readings: Readings, reading: NodeReading) -> list[Problem
     return list(identity_problems(readings.record, reading.node, reading.machine, macs))
 
 
+def _other_machine(readings: Readings, reading: NodeReading, evidence: Sequence[str]) -> Finding:
+    if reading.machine and reading.entry and reading.machine.node_name == reading.entry.node_name:
+        cause = "its system runs on other hardware than the record has"
+        return _absent("machine-replaced", reading, cause, evidence, _new_board_remedy(readings, reading))
+    remedy = f"Correct ansible_host. {DIAGNOSE_AGAIN} {STATIC_ADDRESSES}"
+    return _absent("machine-mixed-up", reading, "another machine answers at its address", evidence, remedy)
+
+
+def _new_board_remedy(readings: Readings, reading: NodeReading) -> str:
+    named = f"set its talos_machine_uuid to {certain(reading.machine).uuid}"
+    return (
+        f"If you have moved its disks to another board, {named} and {remedies.reinstall(readings, reading)}. "
+        "Otherwise correct ansible_host."
+    )
+
+
 def _foreign(reading: NodeReading) -> Finding:
     cause = "the machine at its address belongs to another cluster"
     evidence = said_by(reading, f"the certificate at {reading.probe.address} is not from this cluster's Talos CA")
-    return _absent("machine-foreign", [reading], cause, evidence, f"Correct ansible_host. {DIAGNOSE_AGAIN}")
+    return _absent("machine-foreign", reading, cause, evidence, f"Correct ansible_host. {DIAGNOSE_AGAIN}")
 
 
 def _unreachable(readings: Readings, reading: NodeReading) -> Finding:
     evidence = said_by(reading, reading.probe.detail)
     if reading.moved_to:
         remedy = f"Set its ansible_host to {reading.moved_to}, and run {command('diagnose')}. {STATIC_ADDRESSES}"
-        return _absent("machine-moved", [reading], f"the machine has moved to {reading.moved_to}", evidence, remedy)
+        return _absent("machine-moved", reading, f"the machine has moved to {reading.moved_to}", evidence, remedy)
     if reading.probe.is_on:
         cause = "its Talos API accepts connections, and answers no call"
         remedy = f"Read its console, which may show a failing disk, and power-cycle it. {DIAGNOSE_AGAIN}"
-        return _absent("machine-hangs", [reading], cause, evidence, remedy)
-    if readings.lacks_etcd_data and not reading.node.is_controlplane and any(readings.members):
-        # A worker gets the certificate for its API from a control plane, which it finds through Kubernetes.
-        return _absent("machine-unreachable", [reading], "the machine does not answer", evidence, "", Layer.KUBELET)
+        return _absent("machine-hangs", reading, cause, evidence, remedy)
+    # A worker gets the certificate for its API from a control plane, which it finds through the endpoint.
+    may_wait = not reading.node.is_controlplane and bool(readings.endpoint_blocker and readings.members)
+    if reading.kubelet_listens or (may_wait and readings.lacks_etcd_data):
+        cause = "its Talos API has not started, or is blocked"
+        evidence += said_by(reading, reading.kubelet_listens and "its kubelet's port is open, so the machine is on")
+        remedy = f"Read its console, and check the firewalls before its port 50000. {DIAGNOSE_AGAIN}"
+        layer = Layer.KUBELET if may_wait else Layer.MACHINE
+        return _absent("talos-api-closed", reading, cause, evidence, remedy, layer)
     if is_ready(reading.registered):
         evidence += said_by(reading, "its Node is still Ready, so it has only just gone down or port 50000 is blocked")
     elif since := condition(reading.registered, "Ready").get("lastTransitionTime"):
         evidence += said_by(reading, f"its Node has not been Ready since {since}")
     remedy = _unreachable_remedy(readings, reading)
-    return _absent("machine-unreachable", [reading], "the machine does not answer", evidence, remedy)
+    return _absent("machine-unreachable", reading, "the machine does not answer", evidence, remedy)
 
 
 def _unreachable_remedy(readings: Readings, reading: NodeReading) -> str:
@@ -115,16 +143,43 @@ def _in_maintenance(readings: Readings, reading: NodeReading) -> Finding:
         evidence += said_by(reading, f"the cluster still has it as {reading.node_name}")
     if entry and machine and entry.uuid not in ("", machine.uuid):
         evidence += said_by(reading, f"its UUID is {machine.uuid}, and the record has {entry.uuid}")
-        remedy = f"Correct ansible_host. If you have replaced its board, {remedies.reinstall(readings, reading)}."
-        return _absent("machine-replaced", [reading], "another, blank machine answers at its address", evidence, remedy)
+        remedy = _new_board_remedy(readings, reading)
+        return _absent("machine-replaced", reading, "another, blank machine answers at its address", evidence, remedy)
     if readings.lacks_etcd_data and readings.earlier_cluster:
         remedy = remedies.sentence(remedies.restore(readings))
-    elif entry or reading.registered or not (readings.has_api or readings.lacks_etcd_data):
+    elif entry or reading.registered or _is_missed_by_etcd(readings, reading):
         remedy = remedies.sentence(remedies.reinstall(readings, reading))
+    elif readings.registered is None and not readings.lacks_etcd_data:
+        remedy = f"Only the cluster knows whether it is new or was wiped, so repair the API first. {DIAGNOSE_AGAIN}"
+        return _absent("machine-in-maintenance", reading, "the machine has no config", evidence, remedy)
     else:
         remedy = f"{reading.probe.remedy} Install it with {command('site')}.".strip()
-        return _absent("machine-not-installed", [reading], "Talos is not installed on it yet", evidence, remedy)
-    return _absent("machine-wiped", [reading], "the machine has lost its system, and has no config", evidence, remedy)
+        return _absent("machine-not-installed", reading, "Talos is not installed on it yet", evidence, remedy)
+    return _absent("machine-wiped", reading, "the machine has lost its system, and has no config", evidence, remedy)
+
+
+def _is_missed_by_etcd(readings: Readings, reading: NodeReading) -> bool:
+    has_data = any(each.has_etcd_data for each in readings.controlplanes)
+    return reading.node.is_controlplane and has_data and not readings.has_quorum
+
+
+def _missing_extensions(reading: NodeReading) -> Iterator[Finding]:
+    """Until storage fails on the node, this is only an upgrade that is still to come."""
+    if not (machine := reading.machine):
+        return
+    if missing := [
+        name for name in reading.needed_extensions if name.rpartition("/")[2] not in machine.booted.extensions
+    ]:
+        yield Finding(
+            "image-lacks-extensions",
+            Layer.MACHINE,
+            (reading.host,),
+            "it runs an image without the extensions that its storage needs",
+            tuple(said_by(reading, f"it runs {running_image(machine)}, which lacks {', '.join(missing)}")),
+            f"If it boots from the network or an ISO, correct that. Otherwise run {command('upgrade', HOST)}.",
+            breaks=layers(Layer.STORAGE),
+            needs_symptoms=True,
+        )
 
 
 def _boot_findings(reading: NodeReading) -> Iterator[Finding]:
@@ -133,8 +188,8 @@ def _boot_findings(reading: NodeReading) -> Iterator[Finding]:
         return
     if not slots.before.runs_on(machine) or slots.after.runs_on(machine):
         return
-    images = f"it runs Talos {machine.version}, and its last upgrade installed another image ({slots.after.version})"
-    evidence = tuple(said_by(reading, images))
+    installed = describe_image(slots.after.version, slots.after.schematic)
+    evidence = tuple(said_by(reading, f"it runs {running_image(machine)}, and its last upgrade was to {installed}"))
     # Until the node has rebooted, it has not tried the new image.
     has_rebooted = reading.boot_id not in ("", slots.boot) and not entry.armed_in(reading.boot_id)
     if reading.boot_default in (BootDefault.OTHER, BootDefault.UNKNOWN):
@@ -144,6 +199,8 @@ def _boot_findings(reading: NodeReading) -> Iterator[Finding]:
         cause = "it has fallen back to the image from before its upgrade"
         remedy = (
             f"Watch its console while {command('upgrade', HOST)} tries again. "
-            f"To stay on the old image, set its talos_version to {machine.version}."
+            "To stay on the old image, name that in the inventory again."
         )
-        yield Finding("boot-fell-back", Layer.MACHINE, hosts, cause, evidence, remedy)
+        # The upgrade has left it drained, so its replicas are stopped.
+        breaks = layers(Layer.WORKLOADS) if maintenance_of(entry) else frozenset()
+        yield Finding("boot-fell-back", Layer.MACHINE, hosts, cause, evidence, remedy, breaks=breaks)

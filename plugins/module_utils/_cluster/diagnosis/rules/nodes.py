@@ -15,7 +15,7 @@ PRESSURES = {"DiskPressure": "disk space", "MemoryPressure": "memory", "PIDPress
 def node_findings(readings: Readings) -> Iterator[Finding]:
     if readings.registered is None:
         return
-    for reading in (each for each in readings.nodes.values() if not each.is_removed):
+    for reading in readings.nodes.values():
         if reading.registered:
             yield from _conditions(readings, reading)
         elif reading.is_member and not reading.spec("nodename").get("skipNodeRegistration"):
@@ -25,15 +25,16 @@ def node_findings(readings: Readings) -> Iterator[Finding]:
 
 
 def _silent_kubelet(readings: Readings, reading: NodeReading, code: str, cause: str) -> Finding:
-    ready = condition(reading.registered, "Ready")
-    status = f"Kubernetes has not heard from it since {ready.get('lastHeartbeatTime')}" if ready else "it has no Node"
+    status = "it has no Node"
+    if reading.has_stale_status:
+        status = f"its Node has the status of the earlier boot {reading.boot_id}"
+    elif since := condition(reading.registered, "Ready").get("lastTransitionTime"):
+        status = f"the state of its Node has been unknown since {since}"
     evidence = (*said_by(reading, status), *last_words(reading, "kubelet"))
     remedy = f"{WAIT} Check that it reaches the API servers."
     if reading.registered:
         remedy += f" Otherwise {remedies.reboot(readings, reading)}."
-    # A kubelet joins through the endpoint, and then goes to any API server.
-    layer = Layer.ENDPOINT if readings.endpoint_blocker and not reading.registered else Layer.KUBELET
-    return Finding(code, layer, (reading.host,), cause, evidence, remedy, breaks=layers(Layer.NETWORK))
+    return Finding(code, Layer.KUBELET, (reading.host,), cause, evidence, remedy, breaks=layers(Layer.NETWORK))
 
 
 def _conditions(readings: Readings, reading: NodeReading) -> Iterator[Finding]:
@@ -41,12 +42,16 @@ def _conditions(readings: Readings, reading: NodeReading) -> Iterator[Finding]:
     if ready.get("status") == "Unknown":
         yield _silent_kubelet(readings, reading, "kubelet-not-reporting", "its kubelet has stopped reporting")
         return
+    if reading.has_stale_status:
+        cause = "its kubelet has not reported since the machine booted, so its Node only seems Ready"
+        yield _silent_kubelet(readings, reading, "kubelet-not-reporting", cause)
+        return
     for name, resource in PRESSURES.items():
         if (pressure := condition(reading.registered, name)).get("status") == "True":
             evidence = tuple(said_by(reading, f"its Node has {name}: {pressure.get('message', 'no reason given')}"))
             cause = f"its kubelet evicts pods, since it is short of {resource}"
             remedy = f"`kubectl describe node {reading.node_name}` shows its pods. Limit or move those that use most."
-            yield Finding("node-pressure", Layer.KUBELET, hosts, cause, evidence, remedy, breaks=layers(Layer.NETWORK))
+            yield Finding("node-pressure", Layer.NODE, hosts, cause, evidence, remedy, breaks=layers(Layer.NODE))
     if ready.get("status") != "True":
         evidence = tuple(said_by(reading, ready.get("message", "its kubelet has given no reason")))
         remedy = f"{WAIT} Otherwise {remedies.reboot(readings, reading)}."

@@ -1,6 +1,7 @@
 """Advice that several findings share. Each names a playbook only in a state in which that playbook would run."""
 
 from ...._base.commands import HOST, command
+from ...._base.workloads import is_ready
 from ..readings import NodeReading, Readings
 
 DIAGNOSE_AGAIN = f"Then run {command('diagnose')}."
@@ -23,7 +24,9 @@ def reboot(readings: Readings, reading: NodeReading) -> str:
     if not takes_writes(readings) or is_needed_for_quorum or is_unrecorded:
         return "restart the machine from its console or BMC"
     if reading.node.is_controlplane and len(others) < 2:
-        return f"run {command('reboot', HOST, allow='downtime')}"
+        return f"run {command('reboot', HOST, allow='downtime')}, during which the API is down"
+    if not is_ready(reading.registered):
+        return f"run {command('reboot', HOST, allow='downtime')}, which cannot drain a Node that is not Ready"
     return f"run {command('reboot', HOST)}"
 
 
@@ -37,7 +40,7 @@ def reinstall(readings: Readings, reading: NodeReading) -> str:
 
 
 def restore(readings: Readings) -> str:
-    return f"restore etcd with {command('restore', snapshot='latest', confirm=readings.cluster)}"
+    return f"restore a snapshot of etcd with {command('restore', snapshot='latest', confirm=readings.cluster)}"
 
 
 def sentence(clause: str) -> str:

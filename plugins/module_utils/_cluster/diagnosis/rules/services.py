@@ -16,7 +16,7 @@ DEPENDANTS = {
     "containerd": layers(Layer.TALOS),
     "cri": layers(Layer.TALOS),
     "kubelet": layers(Layer.CONTROL_PLANE),
-    "ext-iscsid": layers(Layer.WORKLOADS),
+    "ext-iscsid": layers(Layer.STORAGE),
 }
 PULL_REMEDY = f"Check its registry mirror, its DNS and its credentials. {TAKE_BACK}"
 
@@ -56,6 +56,13 @@ def service_findings(readings: Readings) -> Iterator[Finding]:
             yield Finding(f"talos-{name}", Layer.TALOS, (reading.host,), cause, evidence, remedy)
 
 
+def service_evidence(reading: NodeReading, name: str) -> list[str]:
+    """While a service is being prepared, its log is that of the process before."""
+    service = reading.services.get(name)
+    is_preparing = service is not None and service.state == "Preparing"
+    return [*said_by(reading, service), *([] if is_preparing else last_words(reading, name))]
+
+
 def failed_pull(reading: NodeReading, service: Service) -> list[str]:
     """Return the evidence that a service waits for its image, if it does."""
     if FAILED_PULL.search(service.event):
@@ -68,7 +75,7 @@ def failed_pull(reading: NodeReading, service: Service) -> list[str]:
 def _sick_service(readings: Readings, reading: NodeReading, service: Service) -> Finding:
     subject = "its kubelet" if service.name == "kubelet" else f"its service {service.name}"
     code = "kubelet-down" if service.name == "kubelet" else "service-down"
-    evidence = [*said_by(reading, service), *last_words(reading, service.name)]
+    evidence = service_evidence(reading, service.name)
     remedy = f"{TAKE_BACK} Otherwise {remedies.reboot(readings, reading)}."
     if pull := failed_pull(reading, service):
         code, cause, evidence, remedy = "image-pull-failed", f"it cannot pull the image of {subject}", pull, PULL_REMEDY

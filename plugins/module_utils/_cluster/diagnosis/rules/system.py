@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...._base.commands import HOST, command
 from ...._base.workloads import condition
@@ -42,7 +43,12 @@ def _network_and_clock(reading: NodeReading) -> Iterator[Finding]:
     if "network" in unmet:
         evidence = said_by(reading, f"its network is {unmet['network']}")
         remedy = f"Check its links, its default route and its DHCP server. {TAKE_BACK}"
-        yield _finding("network-not-ready", reading, "its network is not ready", evidence, remedy, EVERYTHING)
+        finding = _finding("network-not-ready", reading, "its network is not ready", evidence, remedy, EVERYTHING)
+        if unmet["network"] == "waiting on: connectivity":
+            # No service waits for this, so it is no cause of other findings.
+            cause = "it has no default route, or fails its network probes"
+            finding = replace(finding, layer=Layer.NODE, cause=cause, breaks=frozenset(), stands_alone=True)
+        yield finding
     if "time" in unmet or reading.spec("timestatus").get("synced") is False:
         evidence = said_by(reading, unmet.get("time", "time is not synced"))
         evidence += kernel_line(reading, "time query error|failed looking up")
@@ -53,7 +59,7 @@ def _network_and_clock(reading: NodeReading) -> Iterator[Finding]:
 
 def _volume_findings(readings: Readings, reading: NodeReading, name: str, volume: Document) -> Iterator[Finding]:
     is_system = name in SYSTEM_VOLUMES
-    breaks = EVERYTHING if is_system else frozenset({Layer.WORKLOADS})
+    breaks = EVERYTHING if is_system else layers(Layer.STORAGE)
     phase, location = volume.get("phase"), volume.get("location", "")
     if phase == "ready" and (errors := _disk_errors(reading, volume)):
         if is_system:
@@ -110,7 +116,7 @@ def _full_disks(reading: NodeReading) -> Iterator[Finding]:
     paths = {"/var": "EPHEMERAL"} | {path: name for path, name in volumes.items() if name.startswith(MOUNTED)}
     paths |= {path: name for path, name in volumes.items() if name in SYSTEM_VOLUMES}
     has_pressure = condition(reading.registered, "DiskPressure").get("status") == "True"
-    for filesystem in {each.path: each for each in reading.filesystems if each.path in paths}.values():
+    for filesystem in {each.path: each for each in reading.mounts if each.path in paths}.values():
         is_system = paths[filesystem.path] in SYSTEM_VOLUMES
         if filesystem.percent_used < NEARLY_FULL:
             continue
@@ -129,5 +135,5 @@ def _full_disks(reading: NodeReading) -> Iterator[Finding]:
             tuple(said_by(reading, filesystem)),
             remedy,
             is_warning=not is_full,
-            breaks=layers(Layer.TALOS if is_system else Layer.WORKLOADS),
+            breaks=layers(Layer.TALOS if is_system else Layer.STORAGE),
         )
