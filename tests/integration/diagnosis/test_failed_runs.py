@@ -47,7 +47,7 @@ def test_a_sick_etcd_is_not_reported_as_a_refused_connection_alone(on_a_cluster)
             cluster.lab.fault("etcd-unhealthy", host)
         for playbook in ("evacuate", "remove"):
             run = cluster.project.fail(playbook, talos_nodes="w1", talos_confirm="w1")
-            assert run.says("1. cp2: its etcd member")
+            assert run.says("1. cp2, cp3: its etcd member")
 
     on_a_cluster(case)
 
