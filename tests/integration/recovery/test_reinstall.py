@@ -188,7 +188,6 @@ def test_no_other_playbook_undoes_or_trips_over_an_unfinished_reinstall(cluster)
     assert_back(cluster, "w2", data)
 
 
-@extended
 @in_a_fork
 def test_a_reboot_is_not_taken_for_the_wipe(cluster):
     lab, old_id = cluster.lab, node_id(cluster, "w3")
@@ -363,7 +362,6 @@ def test_a_deleted_node_registers_again_with_its_replicas(cluster):
     assert longhorn_data(cluster, "w1")["replicas"] == data["replicas"]
 
 
-@extended
 @in_a_fork
 def test_after_the_window_no_reinstall_begins_and_a_begun_one_is_finished(cluster):
     closed = {"talos_window_end": "2020-01-01T00:00:00Z"}

@@ -57,12 +57,7 @@ class Review:
         else:
             self.wipe = Wipe([CONFIG_PARTITION, EPHEMERAL])
             contents = self._review_wiped()
-        # The volumes that the new system has to find again.
-        self.volumes = sorted(
-            self._declared.keys() & contents.volumes.keys() - set(locked_volumes(self.wipe, contents))
-        )
-        if target.begun and target.stage is Stage.WIPED:
-            self.volumes = [name for name in self.volumes if name in target.begun.volumes]
+        self.volumes = self._kept_volumes(contents)
         if self.volumes:
             self.steps.append(f"it keeps {', '.join(self.volumes)}")
         storage = self._storage_verdicts(contents, returning)
@@ -74,6 +69,14 @@ class Review:
         self.steps += (note for verdict in storage for note in verdict.notes)
         self.problems = [problem.on(node.name) for problem in self.problems]
         self.confirmations = [replace(each, problem=each.problem.on(node.name)) for each in self.confirmations]
+
+    def _kept_volumes(self, contents: Contents) -> list[str]:
+        """Return the IDs of the volumes that the new system has to find again."""
+        target = self._target
+        kept = self._declared.keys() & contents.volumes.keys()
+        if target.begun and target.stage is Stage.WIPED:
+            kept &= set(target.begun.volumes)
+        return sorted(kept - locked_volumes(self.wipe, contents).keys())
 
     def _name_problems(self) -> Iterator[Problem]:
         """Replicas, OSDs and local volumes are all tied to the Node's name."""

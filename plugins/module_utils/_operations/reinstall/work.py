@@ -64,7 +64,7 @@ class ReinstallWork(NodeWork):
         if was_running:
             self._reset(target)
             target = find_target(session, node)
-        wiped_at = clock.monotonic()
+        left_etcd_by = clock.monotonic()
         if target.stage is Stage.WIPED:
             self._install(target)
         else:
@@ -75,7 +75,7 @@ class ReinstallWork(NodeWork):
             record_identities(session, {node: machine})
         self._verify()
         if node.is_controlplane and was_running:
-            outwait_dead_key(session, node, wiped_at)
+            outwait_dead_key(session, node, left_etcd_by)
         return True
 
     def _reset(self, target: Target) -> None:

@@ -203,7 +203,10 @@ def _missing_node_problems(
             yield Problem("ansible_host", f"another node answers at {found.address}", "Correct it.", (node.name,))
         else:
             cause = f"the snapshot lists it, but it is {found.access.value}"
-            yield Problem("the machine", cause, f"If it is gone for good, run {command('remove', HOST)}.", (node.name,))
+            remedy = f"If it is gone for good, run {command('remove', HOST)}."
+            if found.access is Access.MAINTENANCE:
+                remedy = f"To bring it back with its data disks, run {command('reinstall', HOST)}. {remedy}"
+            yield Problem("the machine", cause, remedy, (node.name,))
     in_inventory = {node_key(node.name) for node in session.cluster.nodes}
     if gone := [key for key, entry in record.nodes.items() if key not in in_inventory and entry.state != "removed"]:
         remedy = f"Put it back in the inventory, and run {command('remove', HOST)}."
