@@ -23,11 +23,15 @@ class Cause(Enum):
     NEVER_INSTALLED = auto()
     ANOTHER_MACHINE = auto()
     ANOTHER_ADDRESS = auto()
-    ANOTHER_IMAGE = auto()
+    ADDRESSES_SWAPPED = auto()
+    FELL_BACK = auto()
+    NOT_THE_DEFAULT_IMAGE = auto()
+    IMAGE_LACKS_EXTENSIONS = auto()
     STUCK_GOING_DOWN = auto()
     CLOCK_IS_WRONG = auto()
     TIME_NOT_SYNCED = auto()
     VOLUME_NOT_MOUNTED = auto()
+    VOLUME_FAILED = auto()
     DISK_IS_GONE = auto()
     DISK_IS_FULL = auto()
     CANNOT_PULL = auto()
@@ -36,6 +40,7 @@ class Cause(Enum):
     ETCD_MEMBER_IS_DOWN = auto()
     ETCD_LEARNER = auto()
     ETCD_IS_FULL = auto()
+    ETCD_IS_CORRUPT = auto()
     API_SERVER_IS_DOWN = auto()
     PODS_UNREADABLE = auto()
     KUBELET_IS_DOWN = auto()
@@ -57,7 +62,7 @@ class Case:
     shape: Shape = RUNNING
     # Why a diagnosis cannot tell the fault itself. `cause` is then only what it looks like from outside.
     hidden: str = ""
-    # Other hosts that are at fault as well.
+    # Other hosts that it affects in the same way.
     others: tuple = ()
 
     @property
@@ -71,12 +76,12 @@ class Case:
         return self.then(cluster, self.host)
 
 
-def _first_build(fault, cause, host="w1", value="", hidden=""):
-    return Case(fault, cause, host, value, then=do.site, shape=BLANK, hidden=hidden)
+def _first_build(fault, cause, host="w1", value="", hidden="", others=()):
+    return Case(fault, cause, host, value, then=do.site, shape=BLANK, hidden=hidden, others=others)
 
 
 ONLY_ITS_CONSOLE = "only its console shows why it does not boot"
-SITE_NAMES_IT = "site refuses the disk and names it, so the machine stays in maintenance mode"
+SITE_NAMES_IT = "site refuses the disk and names it, so all machines stay in maintenance mode"
 
 _ALL = [
     # Power, cables and hardware.
@@ -86,11 +91,11 @@ _ALL = [
     Case("wipe", Cause.LOST_ITS_SYSTEM),
     Case("pull-system-disk", Cause.LOST_ITS_SYSTEM),
     Case("new-board", Cause.ANOTHER_MACHINE),
-    Case("swap-address", Cause.ANOTHER_MACHINE, value="w2", others=("w2",)),
+    Case("swap-address", Cause.ADDRESSES_SWAPPED, value="w2", others=("w2",)),
     Case("dhcp", Cause.ANOTHER_ADDRESS),
     # Boots.
     Case("iso-first", Cause.NO_ANSWER, then=do.power_cycle, hidden=ONLY_ITS_CONSOLE),
-    Case("pxe", Cause.ANOTHER_IMAGE, then=do.power_cycle),
+    Case("pxe", Cause.IMAGE_LACKS_EXTENSIONS, then=do.power_cycle),
     Case("slow-mount", Cause.VOLUME_NOT_MOUNTED, value=FOR_GOOD, then=do.power_cycle),
     Case("slow-ready", Cause.TIME_NOT_SYNCED, value=FOR_GOOD, then=do.power_cycle),
     Case("no-time-server", Cause.TIME_NOT_SYNCED, then=do.power_cycle),
@@ -100,10 +105,11 @@ _ALL = [
     Case("full-disk", Cause.DISK_IS_FULL),
     Case("pull-disk", Cause.DISK_IS_GONE),
     Case("swap-disk", Cause.DISK_IS_GONE),
-    Case("unmounted", Cause.VOLUME_NOT_MOUNTED, then=do.power_cycle),
+    Case("unmounted", Cause.VOLUME_FAILED, then=do.power_cycle),
     # etcd.
     Case("etcd-unhealthy", Cause.ETCD_MEMBER_IS_DOWN, "cp2"),
     Case("etcd-alarm", Cause.ETCD_IS_FULL, "cp2"),
+    Case("etcd-corrupt", Cause.ETCD_IS_CORRUPT, "cp2"),
     Case("etcd-learner", Cause.ETCD_LEARNER, "cp3", then=do.wipe_ephemeral),
     Case("etcd-gave-up", Cause.ETCD_CANNOT_JOIN, "cp3", before=do.wait_to_join_etcd),
     # Kubelets, the CNI and Longhorn.
@@ -132,11 +138,11 @@ _ALL = [
     # The run that meets this one or `broken-upgrade` fails, and puts the node back in service as it was.
     Case("dropped-reboot", Cause.NONE, then=do.reboot),
     # Upgrades.
-    Case("fallback", Cause.ANOTHER_IMAGE, then=do.upgrade),
-    Case("boot-menu", Cause.ANOTHER_IMAGE, before=do.upgrade),
+    Case("fallback", Cause.FELL_BACK, then=do.upgrade),
+    Case("boot-menu", Cause.NOT_THE_DEFAULT_IMAGE, before=do.upgrade),
     Case("broken-image", Cause.NO_ANSWER, then=do.upgrade, hidden=ONLY_ITS_CONSOLE),
     Case("broken-upgrade", Cause.NONE, then=do.upgrade),
-    Case("failing-installer", Cause.ANOTHER_IMAGE, then=do.upgrade, hidden="the reboot has erased the log"),
+    Case("failing-installer", Cause.FELL_BACK, then=do.upgrade, hidden="the reboot has erased the log"),
     Case("slow-pull", Cause.NONE, then=do.upgrade),
     # First builds.
     _first_build("slow-install", Cause.NO_ANSWER, "cp1", FOR_GOOD, "before Talos 1.13, an install closes the API"),
@@ -146,7 +152,7 @@ _ALL = [
     _first_build("closed-at-bootstrap", Cause.NONE, "cp1"),
     _first_build("iso-extension", Cause.NONE, value="siderolabs/intel-ucode"),
     _first_build("disk-image", Cause.NONE),
-    _first_build("user-volume", Cause.NEVER_INSTALLED, hidden=SITE_NAMES_IT),
-    _first_build("foreign-disk", Cause.NEVER_INSTALLED, hidden=SITE_NAMES_IT),
+    _first_build("user-volume", Cause.NEVER_INSTALLED, hidden=SITE_NAMES_IT, others=("cp1",)),
+    _first_build("foreign-disk", Cause.NEVER_INSTALLED, hidden=SITE_NAMES_IT, others=("cp1",)),
 ]
 CASES = {case.fault: case for case in _ALL}

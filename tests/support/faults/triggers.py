@@ -37,14 +37,6 @@ def site(cluster, host):
     return _attempt(commands.site, cluster)
 
 
-def configure(cluster, host):
-    """The first config of every machine, and no bootstrap."""
-    cluster.module("talos_secrets")
-    cluster.module("talos_credentials admin_files=true")
-    for name in cluster.lab.machines():
-        cluster.module("talos_patch", name)
-
-
 def change_kubelet(cluster, host):
     """With talosctl, since `site` would put the old config back."""
     patch = {"machine": {"kubelet": {"extraArgs": {"max-pods": "150"}}}}

@@ -53,15 +53,21 @@ class MemoryTransport(Transport):
         return Connections(self._run, lambda method, url, _, body: self._world.web(method, url, body or b""))
 
     def connect(self, address, port, timeout):
-        self._run(self._world.connect(address, port), REQUEST_SECONDS, timeout)
+        self._dial(self._world.connect(address, port), timeout)
 
     def server_certificate(self, address, port, timeout):
-        return self._run(self._world.talos_certificate(address, port), REQUEST_SECONDS, timeout)
+        return self._dial(self._world.talos_certificate(address, port), timeout)
 
     def first_reply(self, address, port, identity, request, timeout):
         assert port == ETCD_PORT, "only etcd's port is simulated"
         client = TlsClient(identity.ca, identity.certificate, "issuer")
-        return self._run(self._world.etcd_greeting(address, client), REQUEST_SECONDS, timeout)
+        return self._dial(self._world.etcd_greeting(address, client), timeout)
+
+    def _dial(self, work, timeout):
+        try:
+            return self._run(work, REQUEST_SECONDS, timeout)
+        except TimeoutError:
+            raise TimeoutError("timed out") from None
 
 
 class Connections:
