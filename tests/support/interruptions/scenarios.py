@@ -310,7 +310,7 @@ SCENARIOS = {
                 "replicas": ["cp1", "w1"],
             },
         ),
-        reinstall("w1", STORAGE, is_wiped=False),
+        reinstall("w1", STORAGE, is_wiped=False, marks=EXTENDED),
         reinstall("w1", STORAGE, is_wiped=True),
         reinstall("cp3", clusters.STORAGE_ON_CONTROLPLANES, is_wiped=False, marks=EXTENDED),
         reinstall("cp3", clusters.STORAGE_ON_CONTROLPLANES, is_wiped=True, marks=EXTENDED),
