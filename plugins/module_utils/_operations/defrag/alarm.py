@@ -1,6 +1,7 @@
 """Disarming NOSPACE, once every member has room."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from ..._base.commands import again, command
@@ -11,7 +12,7 @@ from ..._cluster.session import Session
 from ..._talos.etcd import NOSPACE
 from ..._talos.etcd_space import QUOTA_FLAG, Space, size_text
 from .lease import lease_if_possible, take_lease
-from .members import Members, read_members, refuse_other_alarms
+from .members import Members, is_full_now, read_members, refuse_other_alarms
 
 # talosctl rounds a size by up to 5%, so only one that is this far below the quota is sure to be below it.
 MOST_OF_QUOTA = 0.95
@@ -63,14 +64,13 @@ def disarm(session: Session) -> None:
 
 
 def verify_writes(session: Session) -> None:
-    """The claim of the Lease is the first write, and so the proof."""
-    try:
-        session.wait("the Kubernetes API", partial(take_lease, session), left="The alarm is disarmed.")
-    except EtcdIsFull:
+    """Take the Lease, which is a write. A follower without room lets a write succeed, and raises the alarm after it."""
+    left = "The alarm is disarmed."
+    with suppress(EtcdIsFull):
+        session.wait("the Kubernetes API", partial(take_lease, session), left=left)
+    if is_full_now(session, left):
         cause = "the alarm NOSPACE has returned, so something still fills the database"
-        raise Refusal(
-            Problem("etcd", cause, f"Find and stop what writes so much, and run {command('defrag')} again.")
-        ) from None
+        raise Refusal(Problem("etcd", cause, f"Find and stop what writes so much, and run {again('defrag')}."))
 
 
 def _room_problems(members: Members) -> Iterator[Problem]:

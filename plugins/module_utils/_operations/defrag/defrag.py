@@ -4,28 +4,29 @@ No step needs the Lease as far as the runner knows, since a full etcd gives none
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from ..._base.commands import again, command
-from ..._base.errors import Problem, refuse_if_any
+from ..._base.errors import Problem, merge_hosts, refuse_if_any
 from ..._cluster.etcd.backup import back_up
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.etcd.space import read_space, space_warnings
 from ..._cluster.record.journal import EVERY_OPERATION
 from ..._cluster.session import Session
-from ..._contracts.plan import Confirmation, Plan, Step
+from ..._contracts.plan import Plan, Step
 from ..._engine.operation import Operation
 from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember
 from ..._talos.etcd_space import Space, size_text
 from .alarm import disarm, fits, no_room_problem, verify_writes
 from .disk import disk_problems
-from .larger_quota import LargerQuota
+from .larger_quota import LargerQuota, plan_larger_quota
 from .lease import lease_if_possible
-from .members import Members, read_steady_members, wait_until_steady
+from .members import Members, is_full_now, read_steady_members, wait_until_steady
 
-# Below both of these, a defragmentation is not worth the time for which the member serves nothing.
+HEADING = "Defragmentation"
+# Below either of these, a defragmentation is not worth the time for which the member serves nothing.
 LEAST_SHARE_FREE, LEAST_BYTES_FREE = 0.1, 1_000_000
 
 
@@ -33,6 +34,8 @@ class Defrag(Operation):
     name = "defrag"
     # Any operation may have been stopped by a full etcd, and can only be finished after this one.
     runs_during = (EVERY_OPERATION,)
+    # As the plan has found them.
+    _members: Members
 
     def __init__(self, session: Session, nodes: Sequence[Node]) -> None:
         super().__init__(session, nodes)
@@ -48,50 +51,50 @@ class Defrag(Operation):
     def plan(self) -> Plan:
         session = self.session
         members = self._members = read_steady_members(session)
-        is_full = members.etcd.is_full
-        for member, space in members.spaces.items():
+        spaces, is_full = members.spaces, members.etcd.is_full
+        for member, space in spaces.items():
             self.returned["sizes"][members.name(member)] = {"before": asdict(space), "after": None}
         reachable = {member: members.nodes[member] for member in members.healthy if member in members.nodes}
-        chosen = {member: node for member, node in reachable.items() if node in self.nodes}
         session.warn_all(_left_out_warnings(members, reachable))
-        due = {member: node for member, node in chosen.items() if is_due(members.spaces[member], is_full=is_full)}
-        notes = [f"{members.name(member)}: {space}" for member, space in members.spaces.items()]
-        if is_full:
-            notes.append("etcd has the alarm NOSPACE, so this run can take the Lease only after it has disarmed that.")
-        elif not due:
-            return Plan([Step.wait(self._report)], heading="Defragmentation", notes=notes, has_api=False)
+        chosen = {member: node for member, node in reachable.items() if node in self.nodes}
+        due = {member: node for member, node in chosen.items() if is_due(spaces[member], is_full=is_full)}
+        notes = sorted(f"{members.name(member)}: {space}" for member, space in spaces.items())
+        if not due and not is_full:
+            return Plan([Step.wait(self._report)], heading=HEADING, notes=notes, has_api=False)
 
-        problems = [
-            each for member, node in due.items() for each in disk_problems(session.talos, node, members.spaces[member])
-        ]
-        confirmations: list[Confirmation] = members.quorum_confirmations() if due else []
         steps = [Step("Save a snapshot.", self._save_snapshot, needs_lease=False)]
+        problems: list[Problem] = []
         for member, node in due.items():
+            problems += disk_problems(session.talos, node, spaces[member])
             title = f"Defragment {node.name}{', the leader' if member == members.etcd.leader else ''}."
             steps.append(Step(title, partial(self._defragment, member), needs_lease=False, in_window=node.name))
-        overfull = {member: node for member, node in due.items() if is_full and _is_overfull(members.spaces[member])}
-        if overfull:
-            self._larger_quota = LargerQuota(session, members, overfull)
-        # Reboots that leave one member full would be for nothing.
-        if self._larger_quota and self._larger_quota.plans.keys() == overfull.keys():
-            problems += self._larger_quota.problems()
-            confirmations += self._larger_quota.confirmations()
-            steps += self._larger_quota.steps()
-            overfull = {}
+        confirmations = members.quorum_confirmations() if due else []
         if is_full:
-            problems += _unreachable_room_problems(members, chosen)
+            notes.append("etcd has the alarm NOSPACE, so this run can take the Lease only after it has disarmed that.")
+            ending = self._plan_for_alarm(chosen)
+        else:
+            # etcd may also fill up during the run.
+            ending = Plan([Step("", self._disarm, needs_lease=False, expects_change=False)])
+        return Plan(
+            steps=[*steps, *ending.steps, Step.wait(self._report)],
+            problems=[*problems, *ending.problems],
+            confirmations=[*confirmations, *ending.confirmations],
+            heading=HEADING,
+            notes=notes,
+            has_api=not is_full,
+        )
+
+    def _plan_for_alarm(self, chosen: Mapping[EtcdMember, Node]) -> Plan:
+        """Plan what follows the defragmentation of a full etcd."""
+        members = self._members
+        problems = list(_unreachable_room_problems(members, chosen))
+        overfull = {member: node for member, node in chosen.items() if _is_overfull(members.spaces[member])}
+        last = Step("Disarm the alarm NOSPACE, if every member has room.", self._disarm, needs_lease=False)
+        larger = self._larger_quota = plan_larger_quota(self.session, members, overfull)
+        if larger:
+            return Plan([*larger.steps(), last], [*problems, *larger.problems()], list(larger.confirmations()))
         still_full = [no_room_problem(node.name, members.spaces[member]) for member, node in overfull.items()]
-        steps += [
-            Step(
-                "Disarm the alarm NOSPACE, if every member has room." if is_full else "",
-                self._disarm,
-                needs_lease=False,
-                expects_change=is_full,
-                forecast=lambda: still_full,
-            ),
-            Step.wait(self._report),
-        ]
-        return Plan(steps, problems, confirmations, "Defragmentation", notes, has_api=not is_full)
+        return Plan([replace(last, forecast=lambda: merge_hosts(still_full))], problems)
 
     def _save_snapshot(self) -> None:
         with lease_if_possible(self.session, is_full=self._members.etcd.is_full):
@@ -110,9 +113,8 @@ class Defrag(Operation):
         session.say(f"{node.name}: {size_text(before.size)} before, {size_text(after.size)} after")
 
     def _disarm(self) -> bool:
-        """This is part of every plan, since etcd may also fill up during the run."""
         session = self.session
-        if not session.read_with_retries("etcd's alarms", partial(read_etcd, session)).alarms:
+        if not is_full_now(session):
             return False
         disarm(session)
         self.returned["disarmed"].append(session.cluster.name)
@@ -126,16 +128,14 @@ class Defrag(Operation):
 
     def _report(self) -> None:
         session, before = self.session, self._members
-        after = before.spaces
-        if self.returned["snapshots"]:
-            after = read_space(session.talos, session.read_with_retries("etcd", partial(read_etcd, session)))
-        lines = ["Sizes:"]
+        after = read_space(session.talos, session.read_with_retries("etcd", partial(read_etcd, session)))
+        lines = []
         for member, space in after.items():
             if member in before.spaces:
                 self.returned["sizes"][before.name(member)]["after"] = asdict(space)
                 lines.append(f"{before.name(member)}: {size_text(before.spaces[member].size)} before, now {space}")
         if self.returned["snapshots"]:
-            session.say("\n".join(lines))
+            session.say("\n".join(["Sizes:", *sorted(lines)]))
         session.warn_all(space_warnings(after))
 
 

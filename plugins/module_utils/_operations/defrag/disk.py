@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from ..._base.commands import command
+from ..._base.commands import again
 from ..._base.errors import Problem, Unreadable
 from ..._clients.talos_api import TalosApi, parse_table
 from ..._cluster.etcd.reading import DATA_FOLDER
@@ -23,7 +23,7 @@ def disk_problems(talos: TalosApi, node: Node, space: Space) -> Iterator[Problem
     needed = space.in_use * COPY_FACTOR + LOG_RESERVE
     if free < needed:
         cause = f"it has {size_text(free)} free, and a second copy of etcd's database needs {size_text(needed)}"
-        remedy = f"Free some space there, and run {command('defrag')} again."
+        remedy = f"Free some space there, and run {again('defrag')}."
         yield Problem(mount, cause, remedy, (node.name,))
 
 

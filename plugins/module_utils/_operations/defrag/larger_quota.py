@@ -10,7 +10,7 @@ from copy import deepcopy
 from functools import partial
 
 from ..._base.commands import again
-from ..._base.errors import DeadlineExpired, Problem, Refusal, Unreachable, certain
+from ..._base.errors import DeadlineExpired, Problem, Refusal, TalosError, Unreachable, certain
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import NodePlan, plan_nodes
 from ..._cluster.etcd.guard import EtcdGuard
@@ -103,7 +103,7 @@ class LargerQuota:
         space = read_space(session.talos, gate(f"etcd to do without {node.name}"))[member]
         if space.quota is None or fits(space.size, space.quota):
             return False
-        if self._state.phase is Phase.RUNNING and not session.cluster.allows("downtime"):
+        if self._state.phase is Phase.RUNNING:
             self._ask_guards(node)
             gate(f"etcd to do without {node.name}")
         machine = observe(session, node)
@@ -128,12 +128,15 @@ class LargerQuota:
         return True
 
     def _ask_guards(self, node: Node) -> None:
-        try:
-            for guard in self._guards:
+        """What a guard waits for may need etcd to take writes, so the user must be able to overrule it."""
+        for guard in self._guards:
+            try:
                 guard.admit(Disruption({node: self._node_name(node)}, "reboot"))
-        except DeadlineExpired as error:
-            remedy = "If that cannot recover while etcd is full, add -e talos_allow=downtime."
-            raise DeadlineExpired(f"{error} {remedy}") from None
+            except (DeadlineExpired, Refusal) as error:
+                if not self._session.cluster.allows("downtime"):
+                    remedy = "If that cannot recover while etcd is full, add -e talos_allow=downtime."
+                    raise TalosError(f"{error} {remedy}") from None
+                self._session.warn(Problem("a guard", f"it is overruled by downtime: {error}", hosts=(node.name,)))
 
     def _wait_for_api_server(self, node: Node) -> None:
         """It is worth keeping the API readable, but not worth leaving etcd full."""
@@ -143,6 +146,19 @@ class LargerQuota:
             session.wait(f"the API server of {node.name}", partial(session.api_server_blocker, node), timeout=timeout)
         except DeadlineExpired as error:
             session.warn(Problem(node.name, str(error), "The run goes on, since it may need etcd to take writes."))
+
+
+def plan_larger_quota(session: Session, members: Members, full: Mapping[EtcdMember, Node]) -> LargerQuota | None:
+    """Return None unless the inventory makes room for all of these members, since the reboots would be for nothing."""
+    if not full:
+        return None
+    try:
+        larger = LargerQuota(session, members, full)
+    except Refusal as refusal:
+        # The defragmentation needs no config, and may yet be enough.
+        session.warn(Problem("the inventory's quota", f"it cannot be rolled out, since no config renders: {refusal}"))
+        return None
+    return larger if larger.plans.keys() == full.keys() else None
 
 
 def with_quota_of(live: MachineConfig, rendered: MachineConfig) -> MachineConfig:

@@ -78,6 +78,13 @@ def read_steady_members(session: Session) -> Members:
     return members
 
 
+def is_full_now(session: Session, left: str = "") -> bool:
+    """Wait until the alarms can be read, since only then is one absent. Refuse any alarm but NOSPACE."""
+    etcd = session.wait("etcd's alarms", partial(read_etcd, session), _alarm_blockers, left=left)
+    refuse_other_alarms(etcd.alarms)
+    return etcd.is_full
+
+
 def refuse_other_alarms(alarms: Sequence[str], tolerated: str = NOSPACE) -> None:
     refuse_if_any(alarm_problem(alarm) for alarm in alarms if not alarm.startswith((NOSPACE, tolerated)))
 
@@ -104,4 +111,8 @@ def _health_blockers(etcd: Etcd, members: Sequence[EtcdMember]) -> Iterator[str]
     yield from filter(None, map(etcd.problem_with, members))
     if etcd.leader is None:
         yield "the etcd members do not agree on a leader"
+    yield from _alarm_blockers(etcd)
+
+
+def _alarm_blockers(etcd: Etcd) -> Iterator[str]:
     yield from (f"etcd's alarm {alarm}" for alarm in etcd.alarms if alarm.startswith(UNREADABLE))

@@ -1,0 +1,187 @@
+"""defrag on three control planes in memory. Each test runs in a fork of one cluster."""
+
+import json
+from unittest import mock
+
+import pytest
+
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError, TalosApi
+from ansible_collections.bronze.talos.plugins.module_utils._operations.defrag import alarm
+from support.interruptions.clusters import Shape
+from support.interruptions.full_etcd import fill, quota_patch
+from support.memory.forks import Checkpoint
+
+QUOTA = 2 * 1024**3
+ORDER = ["cp2", "cp3", "cp1"]
+DEFRAGMENTED = [f"EtcdDefragment {host}" for host in ORDER]
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with (
+        Shape(controlplanes=3, workers=0)
+        .but(talos_schedule_on_controlplanes=True)
+        .built(tmp_path_factory.mktemp("lab")) as cluster
+    ):
+        cluster.new_writes()
+        yield cluster, Checkpoint(cluster.lab)
+
+
+def forked(case):
+    def test(shared):
+        cluster, checkpoint = shared
+        checkpoint.run(case, cluster)
+
+    return test
+
+
+def defrag(cluster, **keywords):
+    return cluster.module("talos_operation name=defrag", **keywords)
+
+
+def writes(cluster):
+    return [f"{call['rpc']} {call['host']}" for call in cluster.new_writes()]
+
+
+def refusal(cluster, **keywords):
+    """Return the message of a run that is refused before its first write."""
+    with pytest.raises(Refusal) as caught:
+        defrag(cluster, **keywords)
+    assert writes(cluster) == []
+    return str(caught.value)
+
+
+@forked
+def test_the_followers_go_first_under_the_lease_and_a_second_run_changes_nothing(cluster):
+    seen = []
+    cluster.lab.world.journal.observers.append(seen.append)
+    assert defrag(cluster, check_mode=True)["changed"]
+    assert seen == []
+
+    result = defrag(cluster)
+
+    assert (writes(cluster), result["defragmented"]) == (DEFRAGMENTED, ORDER)
+    assert seen[0] == "create leases bronze-talos"
+    assert result["sizes"]["cp1"] == {
+        "before": {"size": 5_200_000, "in_use": 2_600_000, "quota": QUOTA},
+        "after": {"size": 2_600_000, "in_use": 2_600_000, "quota": QUOTA},
+    }
+    assert not defrag(cluster)["changed"]
+    assert [str(path) for path in cluster.lab.cluster_dir.rglob("*.snapshot")] == result["snapshots"]
+    assert (cluster.is_locked(), cluster.lab.audit()) == (False, [])
+
+
+@forked
+def test_a_full_etcd_takes_writes_again(cluster):
+    fill(cluster, in_use=0.3)
+    with pytest.raises(Refusal, match=r"it is full.*bronze\.talos\.defrag"):
+        cluster.module("talos_lock")
+    assert "cp2: etcd: its database has 2.1 GB" in refusal(cluster, talos_nodes="cp1")
+
+    run = cluster.project.run("defrag")
+
+    assert writes(cluster) == [*DEFRAGMENTED, "EtcdAlarmDisarm cp1"]
+    assert "cp3: 2.1 GB before, now 644 MB with 644 MB in use, 30% of its quota of 2.1 GB" in run.text
+    cluster.lab.kubectl("create", "configmap", "afterwards")
+
+
+@forked
+def test_a_live_lease_keeps_it_out_although_etcd_is_full(cluster):
+    now = cluster.lab.clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    lease = {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": "bronze-talos", "namespace": "kube-system"},
+        "spec": {"holderIdentity": "a colleague", "leaseDurationSeconds": 300, "renewTime": now},
+    }
+    cluster.lab.kubectl("create", "--filename=-", stdin=json.dumps(lease))
+    fill(cluster, in_use=0.3)
+    assert "another run is at work on this cluster: a colleague" in refusal(cluster)
+
+    cluster.lab.sleep(301)
+    assert defrag(cluster)["disarmed"] == ["lab"]
+
+
+@forked
+def test_corrupt_is_never_disarmed(cluster):
+    fill(cluster, in_use=0.3)
+    with cluster.fault("etcd-corrupt", "cp3"):
+        assert "CORRUPT" in refusal(cluster)
+
+    claim = alarm.lease_if_possible
+
+    def corrupt_at_the_last_moment(*arguments, **keywords):
+        cluster.lab.fault("etcd-corrupt", "cp3")
+        return claim(*arguments, **keywords)
+
+    with (
+        mock.patch.object(alarm, "lease_if_possible", corrupt_at_the_last_moment),
+        pytest.raises(Refusal, match="has the alarm CORRUPT"),
+    ):
+        defrag(cluster)
+    assert (writes(cluster), cluster.lab.audit()) == (DEFRAGMENTED, [])
+
+
+@forked
+def test_alarms_that_cannot_be_read_are_not_absent(cluster):
+    with mock.patch.object(TalosApi, "etcd_alarms", side_effect=RpcError("timed out", "Unknown")):
+        assert "alarm list unreadable (timed out), so it may have any" in refusal(cluster, talos_wait_timeout=1)
+
+
+@forked
+def test_beside_a_dead_member_it_costs_quorum_only_with_consent(cluster):
+    fill(cluster, in_use=0.3)
+    cluster.lab.fault("down", "cp3")
+    assert "cp3 does not answer. Also, a member serves nothing" in refusal(cluster, talos_wait_timeout=1)
+
+    warnings = []
+    result = defrag(cluster, talos_allow="downtime", talos_wait_timeout=20, warnings=warnings)
+
+    assert (result["defragmented"], result["disarmed"]) == (["cp2", "cp1"], ["lab"])
+    assert "cp3 does not answer, so it is not defragmented" in str(warnings)
+    cluster.lab.fault("up", "cp3")
+    assert defrag(cluster)["defragmented"] == ["cp3"]
+
+
+@forked
+def test_it_stops_at_a_member_that_does_not_come_back(cluster):
+    def fail(write):
+        if "EtcdDefragment" in write:
+            cluster.lab.world.site.machine("cp2").faults["etcd-unhealthy"] = ""
+
+    cluster.lab.world.journal.observers.append(fail)
+    with pytest.raises(TalosError, match="waiting for the etcd member of cp2"):
+        defrag(cluster, talos_wait_timeout=2)
+    assert writes(cluster) == DEFRAGMENTED[:1]
+
+
+@forked
+def test_the_disk_must_hold_a_second_copy(cluster):
+    cluster.lab.kube("etcd-size", str(9 * 10**9), str(6 * 10**9))
+    cluster.lab.fault("full-disk", "cp1")
+    assert "a second copy of etcd's database needs 6.7 GB" in refusal(cluster)
+
+
+@forked
+def test_data_that_fills_the_quota_keeps_the_alarm_until_a_larger_quota_runs(cluster):
+    fill(cluster, in_use=1)
+    with pytest.raises(Refusal, match=r'data itself fills the quota.*"4294967296".*-e talos_allow=no_drain'):
+        defrag(cluster)
+    assert writes(cluster) == DEFRAGMENTED
+
+    cluster.project.write("group_patches/talos_controlplane/etcd.yaml", quota_patch(2 * QUOTA))
+    cluster.project.write("group_patches/all/other.yaml", "machine: {sysctls: {vm.swappiness: '7'}}")
+    assert "Add -e talos_allow=no_drain" in refusal(cluster)
+    gate = {"name": "closed", "api_version": "v1", "kind": "Node", "that": "1 == 2", "timeout": 1}
+    with pytest.raises(TalosError, match="gate closed"):
+        defrag(cluster, talos_allow="no_drain", talos_gates=[gate])
+    assert writes(cluster) == DEFRAGMENTED
+
+    cluster.lab.expect("reboot-without-a-drain", "endpoint-down")
+    result = defrag(cluster, talos_allow="no_drain")
+
+    assert (result["rebooted"], result["sizes"]["cp1"]["after"]["quota"]) == (ORDER, 2 * QUOTA)
+    assert "swappiness" not in cluster.config("cp1")
+    assert (cluster.lab.audit(), cluster.is_locked()) == ([], False)
+    cluster.lab.kubectl("create", "configmap", "afterwards")
