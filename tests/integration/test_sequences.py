@@ -98,7 +98,7 @@ def test_a_second_control_plane_is_taken_out_only_with_consent_and_the_plan_show
 
 def test_an_alarm_is_shown_with_its_remedy_and_does_not_stop_a_backup(cluster):
     with cluster.fault("etcd-alarm", "cp2"):
-        for shown in (notes(cluster), warnings_of(cluster, "talos_info")):
+        for shown in (notes(cluster), " ".join(cluster.module("talos_info")["ailments"])):
             assert "NOSPACE" in shown
             assert "bronze.talos.defrag" in shown
         snapshot = cluster.module("talos_backup")["path"]

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from support.interruptions.full_etcd import quota_patch
-from support.lab import BIN, Lab, wait_until
+from support.lab import BIN, Lab
 from support.rolling import BARE, Rolling
 
 pytestmark = [pytest.mark.extended, pytest.mark.long]
@@ -63,7 +63,6 @@ def test_a_defragmentation_frees_what_has_been_compacted(cluster):
 
     # This is what etcd does by itself if auto-compaction-retention is set.
     etcdctl(lab, "compact", "--physical", str(status(lab)["header"]["revision"]))
-    wait_until(lambda: status(lab)["dbSizeInUse"] < QUOTA / 2, "the pages to be free")
     run = project.run("defrag")
     print(run.output)
 

@@ -140,7 +140,7 @@ class Defrag(Operation):
 
 
 def is_due(space: Space, *, is_full: bool) -> bool:
-    """A full member is always tried, since pages that are half empty count as in use."""
+    """A full member is always tried. Half-empty pages count as in use, and so do freed ones until etcd writes again."""
     if is_full and not fits(space.size, space.quota):
         return True
     return space.size - space.in_use >= max(space.size * LEAST_SHARE_FREE, LEAST_BYTES_FREE)
