@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
+from lab.kube.objects import new
 from support.in_process import open_context
 from support.lab import Lab
 from support.memory.forks import Checkpoint
@@ -29,14 +30,10 @@ class Cluster(Rolling):
         session.close()
         self.lab.sleep(20)
 
-    def delete_agent(self, host):
-        pods = self.lab.get("pods", namespace="kube-system")
-        [name] = (
-            pod["metadata"]["name"]
-            for pod in pods
-            if pod["metadata"].get("labels", {}).get("k8s-app") == "cilium" and pod["spec"]["nodeName"] == host
-        )
-        self.lab.kubectl("delete", "pod", name, "--namespace", "kube-system")
+    def delete_pods(self, app, host=None):
+        for pod in self.lab.get("pods", namespace="kube-system"):
+            if pod["metadata"].get("labels", {}).get("k8s-app") == app and host in (None, pod["spec"]["nodeName"]):
+                self.lab.kubectl("delete", "pod", pod["metadata"]["name"], "--namespace", "kube-system")
 
 
 def start(directory, controller):
@@ -110,7 +107,7 @@ def test_a_crashing_agent_explains_its_node_and_a_missing_daemon_set_is_named(on
     def case(cluster):
         cluster.lab.kube("argocd-pause")
         cluster.lab.fault("cni-crash", "w3")
-        cluster.delete_agent("w3")
+        cluster.delete_pods("cilium", "w3")
         cluster.lab.sleep(20)
         [finding] = cluster.status()["findings"]
         assert (finding["code"], finding["hosts"]) == ("cni-crashing", ["w3"])
@@ -122,6 +119,7 @@ def test_a_crashing_agent_explains_its_node_and_a_missing_daemon_set_is_named(on
     on_a_copy(case)
 
 
+@pytest.mark.extended
 def test_warnings_leave_the_cluster_healthy(on_a_copy):
     def case(cluster):
         cluster.lab.kubectl("cordon", "w3")
@@ -144,6 +142,10 @@ def revoked_credential(cluster):
     [finding] = cluster.status()["findings"]
     assert (finding["code"], finding["severity"]) == ("gitops-root-rejected", "problem")
     assert " again" not in finding["next"]
+    cluster.lab.fault("down", "w1")
+    cluster.lab.fault("down", "w2")
+    cluster.lab.sleep(60)
+    assert ("gitops-root-rejected",) in cluster.findings()
 
 
 def test_a_git_credential_that_argo_cd_is_refused_with_is_a_problem(on_a_copy):
@@ -171,11 +173,11 @@ def test_a_release_that_fails_is_a_warning_with_its_reason(on_a_copy):
 def test_a_run_is_shown_at_its_wave_until_it_dies(on_a_copy):
     def case(cluster):
         cluster.lab.fault("slow-reboot", "w3", 60)
-        with cluster.started("reboot", talos_nodes="w3") as process:
-            assert any("waiting for w3" in line for line in process.stdout)
+        with cluster.started("reboot", talos_nodes="w2,w3") as process:
+            assert any("waiting for w3 to boot" in line for line in process.stdout)
             status = cluster.status()
         run = {key: status["run"][key] for key in ("state", "playbook", "wave", "waves", "hosts")}
-        assert run == {"state": "running", "playbook": "reboot", "wave": 1, "waves": 1, "hosts": ["w3"]}
+        assert run == {"state": "running", "playbook": "reboot", "wave": 2, "waves": 2, "hosts": ["w3"]}
         assert [each["code"] for each in status["findings"]] == ["node-in-maintenance"]
 
         cluster.lab.sleep(160)
@@ -183,7 +185,7 @@ def test_a_run_is_shown_at_its_wave_until_it_dies(on_a_copy):
         assert (status["run"]["state"], status["run"]["hosts"]) == ("dead", [])
         [finding] = status["findings"]
         assert (finding["code"], finding["hosts"]) == ("node-out-of-service", ["w3"])
-        assert finding["evidence"][0].endswith("stopped at wave 1 of 1")
+        assert finding["evidence"][0].endswith("stopped at wave 2 of 2")
 
     on_a_copy(case)
 
@@ -213,6 +215,77 @@ def test_ceph_and_a_database_fold_under_their_node_unless_they_are_down(on_a_cop
         off, database = cluster.status()["findings"]
         assert {"ceph-daemon-down", "database-degraded"} <= {each["code"] for each in off["symptoms"]}
         assert (database["code"], database["hosts"]) == ("database-down", ["w3"])
+
+    on_a_copy(case)
+
+
+@pytest.mark.extended
+def test_a_drained_node_explains_a_degraded_volume_but_not_a_dead_disk(on_a_copy):
+    def case(cluster):
+        cluster.project.run("evacuate", talos_nodes="w2")
+        cluster.lab.sleep(30)
+        assert cluster.findings() == [("node-out-of-service", "w2")]
+        cluster.lab.fault("disk-not-ready", "w2")
+        cluster.lab.sleep(30)
+        assert cluster.findings() == [("longhorn-disk-not-ready", "w2"), ("node-out-of-service", "w2")]
+
+    on_a_copy(case)
+
+
+@pytest.mark.extended
+def test_unfinished_work_in_the_record_and_dns_without_a_pod_are_found(on_a_copy):
+    def case(cluster):
+        session = open_context(cluster.lab.directory).session
+        session.records.write_journal("contract_move", {"target": "v1.12"})
+        session.records.write_journal("restore", {"snapshot": "digest"})
+        # This session still holds the Lease, so the work may be its own.
+        assert cluster.findings() == []
+        session.close()
+        assert cluster.findings() == [("restore-unfinished",), ("work-unfinished",)]
+
+        for host in ("cp1", "w1", "w2", "w3"):
+            cluster.lab.kubectl("cordon", host)
+        cluster.delete_pods("kube-dns")
+        cluster.lab.sleep(60)
+        dns = cluster.status()["findings"][0]
+        assert (dns["code"], "has no node" in dns["evidence"][0]) == ("dns-down", True)
+
+    on_a_copy(case)
+
+
+@pytest.mark.extended
+def test_a_local_volume_and_a_virtual_machine_are_not_folded_under_their_node(on_a_copy):
+    def case(cluster):
+        cluster.project.set("w3", talos_storage_preset="filesystem")
+        here = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["w3"]}]}
+        size = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        volume = new("v1", "PersistentVolume", "local", spec={**size, "capacity": {"storage": "1Gi"}})
+        volume["spec"]["hostPath"] = {"path": "/var/mnt/local-path-provisioner/local"}
+        volume["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": [here]}}
+        volume["spec"]["claimRef"] = {"namespace": "default", "name": "local"}
+        claim = new("v1", "PersistentVolumeClaim", "local", "default", spec={**size, "volumeName": "local"})
+        claim["spec"]["resources"] = {"requests": {"storage": "1Gi"}}
+        for each in (volume, claim):
+            cluster.lab.kubectl("apply", "--filename=-", stdin=json.dumps(each))
+        cluster.lab.kube("kubevirt-machine", "guest", "Manual", "local")
+        cluster.lab.sleep(30)
+        assert cluster.findings() == []
+        cluster.lab.fault("down", "w3")
+        cluster.lab.sleep(60)
+        assert cluster.findings() == [("machine-unreachable", "w3"), ("local-volume-unavailable", "w3")]
+        cluster.lab.fault("up", "w3")
+        cluster.lab.sleep(120)
+        assert cluster.findings() == [("virtual-machine-off",)]
+
+    on_a_copy(case)
+
+
+@pytest.mark.extended
+def test_the_job_artifact_is_kept_when_the_run_fails(on_a_copy):
+    def case(cluster):
+        cluster.lab.fault("down", "w3")
+        run = cluster.project.fail("status", "-v", talos_fail_on_unhealthy=True)
+        run.says("Keep the status as a job artifact", "bronze_talos_status", "machine-unreachable")
 
     on_a_copy(case)
 

@@ -73,17 +73,13 @@ def _node_findings(node: StorageNode) -> Iterator[Finding]:
     if node.fault:
         remedy = f"Look at its pods: `kubectl -n {node.namespace} get pods --field-selector spec.nodeName={node.name}`."
         cause = "Longhorn's node is not Ready"
-        yield Finding(
-            "longhorn-node-not-ready", Layer.WORKLOADS, hosts, cause, (node.fault,), remedy, breaks=ITS_VOLUMES
-        )
+        yield Finding("longhorn-node-not-ready", Layer.STORAGE, hosts, cause, (node.fault,), remedy, breaks=ITS_VOLUMES)
         return
     for disk in (disk for disk in node.disks if disk.fault):
         replace_disk = command("replace_disk", HOST, confirm=HOST)
         remedy = f"Check that the disk is there and mounted. If it has died, run {replace_disk}."
         cause = f"Longhorn's disk {disk.path} is not Ready"
-        yield Finding(
-            "longhorn-disk-not-ready", Layer.WORKLOADS, hosts, cause, (disk.fault,), remedy, breaks=ITS_VOLUMES
-        )
+        yield Finding("longhorn-disk-not-ready", Layer.STORAGE, hosts, cause, (disk.fault,), remedy, breaks=ITS_VOLUMES)
 
 
 def _trouble_with(longhorn: Longhorn, volume: Volume) -> Trouble | None:

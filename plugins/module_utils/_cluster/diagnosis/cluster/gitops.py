@@ -15,8 +15,6 @@ from ..readings import Readings
 from ..source import Source
 from .pods import describe, hosts_of, how_to_inspect, unready
 
-ALL_OF_GITOPS = frozenset({Layer.GITOPS})
-
 
 @dataclass(frozen=True)
 class Controller:
@@ -41,8 +39,9 @@ def read_controller(session: Session, readings: Readings) -> Controller | None:
     namespace, labels = gitops.pods
     if blockers := list(gitops.readiness_blockers()):
         pods = unready(session.kubernetes.find(POD, namespace, labels=labels))
-        return Controller(gitops.name, blockers=blockers, unready_pods=pods)
-    found = Controller(gitops.name, failing=gitops.failing_releases())
+        found = Controller(gitops.name, blockers=blockers, unready_pods=pods)
+    else:
+        found = Controller(gitops.name, failing=gitops.failing_releases())
     if (root := gitops.live_root()) is None:
         return found
     state = root.state()
@@ -68,7 +67,8 @@ def gitops_findings(controller: Controller | None, readings: Readings) -> Iterat
             (*map(describe, pods), *controller.blockers),
             how_to_inspect(pods[0]) if pods else f"Run {command('site')}.",
         )
-    if controller.root:
+    # A controller that is not ready accounts for any error of its root, but not for the Git host's refusal.
+    if controller.root and (not controller.blockers or controller.root.phase == "rejected"):
         yield from _root_findings(controller, controller.root)
     if failing := controller.failing:
         # They may be anybody's applications. If the CNI or the storage suffers from it, that is a finding of its own.
@@ -92,7 +92,7 @@ def _root_findings(controller: Controller, root: RootState) -> Iterator[Finding]
         # A new cluster's export has yet to be pushed.
         finding = Finding.of(f"gitops-root-{root.phase}", Layer.GITOPS, problem, is_warning=root.phase == "unpushed")
         if root.phase == "rejected":
-            finding = replace(finding, breaks_everywhere=ALL_OF_GITOPS)
+            finding = replace(finding, breaks_everywhere=frozenset({Layer.GITOPS}), stands_alone=True)
         elif root.phase == "failed":
             finding = replace(finding, remedy=f"Read {_describe_command(controller.root_title)}.")
         yield finding

@@ -45,7 +45,7 @@ def read_status(session: Session, shown: Sequence[Node], *, with_certificates: b
         if certificate_rows and with_certificates:
             lines += [as_table(certificate_rows, certificates.HEADINGS), ""]
     return Status(
-        text="\n".join([*lines, *_verdict(diagnosis)]),
+        text="\n".join([*lines, *_verdict(diagnosis, len(session.cluster.nodes))]),
         result={
             "nodes": node_rows,
             "certificates": certificate_rows,
@@ -64,9 +64,11 @@ def _require_access(diagnosis: Diagnosis) -> None:
         raise next(reading.failure for reading in diagnosis.readings.nodes.values() if reading.failure)
 
 
-def _verdict(diagnosis: Diagnosis) -> Iterator[str]:
+def _verdict(diagnosis: Diagnosis, size: int) -> Iterator[str]:
     name, findings = diagnosis.readings.cluster, diagnosis.findings
     verdict = "healthy, as far as it could be read" if diagnosis.unread else "healthy"
+    if (examined := len(diagnosis.readings.nodes)) < size:
+        verdict += f" ({examined} of {size} nodes examined)"
     yield from unchecked_lines(diagnosis)
     yield f"Cluster {name} is {'NOT healthy' if diagnosis.problems else verdict}{':' if findings else '.'}"
     for finding in findings[:MOST_FINDINGS_SHOWN]:
