@@ -47,6 +47,7 @@ def test_what_is_normal_on_a_healthy_machine_is_no_finding(readings):
         "EPHEMERAL": {"type": "partition", "phase": "ready", "location": "/dev/sda4", "parentLocation": "/dev/sda"},
     }
     w1.logs[KERNEL_LOG] = ["I/O error, dev sdab, sector 0", "XFS (sdc): Filesystem has been shut down"]
+    w1.logs[KERNEL_LOG].append("kern:     err: [2026-12-01T00:00:00.1Z]: I/O error, dev sda, sector 0")
     set_unmet(w1, "nodeReady", "Talos has not heard of it yet")
     assert findings_of(readings) == []
 
@@ -104,7 +105,8 @@ def test_members_that_all_run_without_a_leader_point_at_the_network_between_them
     assert "2380" in findings_of(readings)[0].remedy
 
 
-def test_a_member_that_alone_sees_no_leader_is_cut_off(readings):
+def test_a_member_that_alone_sees_no_leader_is_cut_off_and_so_is_the_kubelet_beside_it(readings):
+    readings.nodes["cp3"].registered["status"] = ready("Unknown")
     readings.nodes["cp3"].etcd_status = EtcdStatus("a3", NO_LEADER, "etcdserver: no leader")
     assert causes_of(readings) == [("etcd-member-cut-off", "cp3")]
 

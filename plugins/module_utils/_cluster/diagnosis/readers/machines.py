@@ -11,6 +11,7 @@ from ...._base.workloads import is_ready
 from ...._base.yaml_text import dig
 from ...._clients.handshake import listens, read_listener
 from ...._clients.talos_api import Query, Resource
+from ...._config.membership import KUBELET
 from ...._inventory.cluster import Node
 from ...._talos.etcd import short_name
 from ...._talos.machine import Access, Probe
@@ -33,7 +34,6 @@ from ..readings import MOUNTS, NodeReading, Readings
 
 # A cluster of up to this many nodes has each of them called directly, so that all timeouts run side by side.
 CALLED_AT_ONCE = 12
-KUBELET_PORT = 10250
 INSTALL: Query = ("unattendedinstallstatuses", "unattended-install")
 STATIC_PODS: Query = ("staticpodstatus", None)
 # The most telling come first, in case the time runs out.
@@ -51,11 +51,14 @@ def find_machines(session: ReadingSession, nodes: Sequence[Node]) -> dict[str, N
 
     def shake_hands(node: Node) -> NodeReading:
         try:
-            found = probe_certificate(session.talos, node)
-            is_on = "refused" in found.detail and listens(session.transport, node.address, KUBELET_PORT)
-            return NodeReading(node, found, kubelet_listens=is_on)
+            reading = NodeReading(node, probe_certificate(session.talos, node))
         except ProxyFailure as error:
             return NodeReading(node, Probe(Access.UNREACHABLE, node.address, detail=str(error)), error)
+        if "refused" in reading.probe.detail:
+            # A proxy need not allow this port.
+            with suppress(ProxyFailure):
+                reading.kubelet_listens = listens(session.transport, node.address, KUBELET.number)
+        return reading
 
     return {node.name: reading for node, reading in in_parallel(shake_hands, nodes, SOCKET_WORKERS).items()}
 

@@ -56,7 +56,7 @@ def _api_server(readings: Readings, reading: NodeReading) -> Finding:
     if reading.holds_vip and readings.has_api and readings.endpoint_blocker:
         remedy += f" It holds the VIP. {vip_remedy(reading.node)}"
     evidence += said_by(reading, blocker)
-    breaks = layers(Layer.CONTROL_PLANE, Layer.ENDPOINT)
+    breaks = layers(Layer.CONTROL_PLANE, Layer.KUBELET)
     return Finding("api-server-down", Layer.CONTROL_PLANE, hosts, cause, tuple(evidence), remedy, breaks=breaks)
 
 

@@ -13,8 +13,8 @@ from .evidence import last_words, said_by
 from .remedies import DIAGNOSE_AGAIN, TAKE_BACK
 from .services import PULL_REMEDY, failed_pull, service_evidence
 
-# An API server talks only to the member on its own machine.
-ON_ITS_HOST = layers(Layer.ETCD, Layer.ENDPOINT)
+# An API server talks only to the member on its own machine, and the kubelet there may be stuck on that API server.
+ON_ITS_HOST = layers(Layer.ETCD, Layer.KUBELET)
 ALL_OF_KUBERNETES = layers(Layer.CONTROL_PLANE)
 PEER_PORT = "Check that the control planes reach each other on TCP port 2380."
 

@@ -35,14 +35,15 @@ def last_words(reading: NodeReading, log: str) -> list[str]:
     Every program logs errors as it starts, so an old line counts only if it is fatal.
     """
     lines = reading.logs.get(log, [])
-    recent = [line for line in lines if (_age(reading, line) or 0) < RECENT_SECONDS and not HARMLESS.search(line)]
+    recent = [line for line in _recent(reading, lines) if not HARMLESS.search(line)]
     errors = _matching(lines, FATAL) or _matching(recent, ERROR)
     return _quoted(reading, f"the last {'error' if errors else 'line'} of {log}", errors or recent)
 
 
-def kernel_line(reading: NodeReading, pattern: re.Pattern[str] | str) -> list[str]:
+def kernel_line(reading: NodeReading, pattern: re.Pattern[str] | str, *, only_recent: bool = False) -> list[str]:
     """Quote the last line of the kernel's log that matches, if any does. Talos writes its own messages there too."""
-    return _quoted(reading, "dmesg", _matching(reading.logs.get(KERNEL_LOG, ()), pattern))
+    lines = _matching(reading.logs.get(KERNEL_LOG, ()), pattern)
+    return _quoted(reading, "dmesg", _recent(reading, lines) if only_recent else lines)
 
 
 def said_by(reading: NodeReading, *statements: object) -> list[str]:
@@ -61,6 +62,10 @@ def shortened(text: str) -> str:
 
 def _matching(lines: Iterable[str], pattern: re.Pattern[str] | str) -> list[str]:
     return [line for line in lines if re.search(pattern, PREFIX.sub("", line))]
+
+
+def _recent(reading: NodeReading, lines: Iterable[str]) -> list[str]:
+    return [line for line in lines if (_age(reading, line) or 0) < RECENT_SECONDS]
 
 
 def _quoted(reading: NodeReading, origin: str, lines: Sequence[str]) -> list[str]:

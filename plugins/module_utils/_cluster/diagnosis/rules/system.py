@@ -94,17 +94,16 @@ def _is_unmounted(reading: NodeReading, name: str) -> bool:
 
 def _disk_errors(reading: NodeReading, volume: Document) -> list[str]:
     """Talos keeps calling a volume ready when its disk goes. Errors of other devices, such as iSCSI's, do not count."""
-    location = volume.get("location", "")
+    if not (location := volume.get("location")):
+        return []
     paths = filter(None, (location, volume.get("mountLocation"), volume.get("parentLocation")))
     devices = "|".join(re.escape(path.removeprefix("/dev/")) for path in paths)
-    if not devices:
-        return []
-    errors = kernel_line(
-        reading, rf"I/O error, dev (?:{devices}),|XFS \((?:{devices})\): .*(?:[Ss]hut\w* down|Corrupt)"
-    )
-    present = {each.get("dev_path"): each for each in reading.resources.get("discoveredvolumes", {}).values()}
-    is_blank = volume.get("filesystem") not in (None, "none") and present.get(location, {}).get("name") == ""
-    if present and (location not in present or is_blank):
+    # A filesystem stays shut down, but a disk may have recovered from an error long ago.
+    errors = kernel_line(reading, rf"XFS \((?:{devices})\): .*[Ss]hut\w* down")
+    errors = errors or kernel_line(reading, rf"I/O error, dev (?:{devices}),", only_recent=True)
+    present = reading.resources.get("discoveredvolumes", {}).values()
+    names = {each.get(key) for each in present for key in ("dev_path", "partition_uuid")} - {None, ""}
+    if names and names.isdisjoint((location, volume.get("partitionUUID"))):
         return [*said_by(reading, f"the volume was on {location}, and is no longer there"), *errors]
     return errors
 
