@@ -63,13 +63,15 @@ def static_containers(site: Site, machine: Machine) -> list[Container]:
     if not (config and machine.booted and machine.etcd and machine.boot.etcd_was_healthy):
         return []
     mirrored = {each.pod: each.id for each in _scheduled(site, machine)}
+    # The other two use the API server of their own machine, and outlast only its restarts.
+    has_api_server = machine.etcd.healthy and starts_api_server(config, machine.minor)
     found = []
     for name in COMPONENTS:
         if name == API_SERVER and denied_flag(machine):
             continue
         pod = f"kube-system/{name}-{machine.hostname}"
         crash = _api_server_crash(machine) if name == API_SERVER else exit_as_leader(machine, name)
-        is_ready = site.gateway.serves(machine) if name == API_SERVER else True
+        is_ready = site.gateway.serves(machine) if name == API_SERVER else has_api_server
         identity = mirrored.get(pod) or digest([pod, machine.boot_id])
         found.append(Container(pod, name, identity, config.images.get(name, ""), crash, is_ready))
     return found
