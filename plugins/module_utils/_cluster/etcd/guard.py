@@ -5,6 +5,7 @@ from functools import partial
 
 from ..._base.commands import NAME, command
 from ..._base.errors import DeadlineExpired, Problem, name_some, refuse_if_any
+from ..._clients.kubernetes import EtcdIsFull
 from ..._contracts.guard import Disruption, Guard
 from ..._contracts.plan import Step
 from ..._inventory.cluster import Node
@@ -73,7 +74,7 @@ class EtcdGuard(Guard):
             yield blocker
 
     def unrecovered(self) -> Iterator[str]:
-        return read_etcd(self._session).health_problems()
+        return _read_unless_full(self._session).health_problems()
 
 
 def costs_quorum(session: Session, disruption: Disruption) -> bool:
@@ -82,6 +83,14 @@ def costs_quorum(session: Session, disruption: Disruption) -> bool:
         return False
     etcd = session.read_with_retries("etcd's members", partial(_read_beside, session, disruption.node))
     return not etcd.can_spare(etcd.member(disruption.name, disruption.node.address))
+
+
+def _read_unless_full(session: Session) -> Etcd:
+    """No wait outlasts NOSPACE."""
+    etcd = read_etcd(session)
+    if etcd.is_full:
+        raise EtcdIsFull
+    return etcd
 
 
 def _read_beside(session: Session, node: Node) -> Etcd:
@@ -93,7 +102,8 @@ def _rollout_problems(session: Session, disruption: Disruption) -> Iterator[Prob
     """A reboot may cure an unhealthy member, so for reboots the gate before each node decides."""
     judge = (lambda _: None) if disruption.reason == "reboot" else Etcd.health_problems
     try:
-        etcd = session.wait("etcd to be healthy", partial(read_etcd, session), judge, timeout=gate_timeout(session))
+        look = partial(_read_unless_full, session)
+        etcd = session.wait("etcd to be healthy", look, judge, timeout=gate_timeout(session))
     except DeadlineExpired as error:
         yield Problem("etcd", str(error), f"Repair it first. {DEAD_MEMBER}")
         return
