@@ -103,6 +103,7 @@ def test_a_faulted_volume_is_not_folded_away_and_the_option_only_sets_the_exit_c
     on_a_copy(case)
 
 
+@pytest.mark.extended
 def test_a_crashing_agent_explains_its_node_and_a_missing_daemon_set_is_named(on_a_copy):
     def case(cluster):
         cluster.lab.kube("argocd-pause")
