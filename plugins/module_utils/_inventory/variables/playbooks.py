@@ -103,7 +103,7 @@ class ReviewVariables(Variables):
     compare: FilePath | None = None
     """For the validate playbook: another checkout, such as a pull request's base, whose configs to compare with."""
     fail_on_unhealthy: bool = False
-    """Make status and diagnose fail when a node, the control plane, etcd, a volume, Ceph or a database is not well."""
+    """Make status and diagnose fail when they find that a cluster is not healthy. It changes nothing else."""
     support_file: FilePath | None = None
     """Where the diagnose playbook writes an archive for a public bug report: a zip file if the name ends in `.zip`,
     and else a gzipped tar file. Under AWX it must be on a mounted volume."""
