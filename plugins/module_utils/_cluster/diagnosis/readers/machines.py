@@ -132,7 +132,7 @@ def machine_jobs(session: ReadingSession, readings: Readings) -> Iterator[Job]:
         yield partial(_read_kind, session, readings, [reading], INSTALL)
     for reading in readings.nodes.values():
         if reading.probe.access is Access.MAINTENANCE and reading.probe.is_readable:
-            for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK):
+            for query in (*OPEN_IN_MAINTENANCE, SYSTEM_DISK, LINKS):
                 yield partial(_read_kind, session, readings, [reading], query)
 
 

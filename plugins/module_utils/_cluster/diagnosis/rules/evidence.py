@@ -37,7 +37,9 @@ def last_words(reading: NodeReading, log: str) -> list[str]:
     lines = reading.logs.get(log, [])
     recent = [line for line in _recent(reading, lines) if not HARMLESS.search(line)]
     errors = _matching(lines, FATAL) or _matching(recent, ERROR)
-    return _quoted(reading, f"the last {'error' if errors else 'line'} of {log}", errors or recent)
+    if errors:
+        return _quoted(reading, f"the last error of {log}", errors)
+    return _quoted(reading, f"the last line of {log}", [line for line in lines[-1:] if line in recent])
 
 
 def kernel_line(reading: NodeReading, pattern: re.Pattern[str] | str, *, only_recent: bool = False) -> list[str]:

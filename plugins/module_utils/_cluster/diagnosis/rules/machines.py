@@ -63,9 +63,12 @@ def _absent(
 def _identity_problems(readings: Readings, reading: NodeReading) -> list[Problem]:
     if not (readings.record and reading.machine):
         return []
+    return list(identity_problems(readings.record, reading.node, reading.machine, _macs(reading)))
+
+
+def _macs(reading: NodeReading) -> list[str] | None:
     links = reading.resources.get(LINKS[0])
-    macs = None if links is None else macs_among(Resource(*each) for each in links.items())
-    return list(identity_problems(readings.record, reading.node, reading.machine, macs))
+    return None if links is None else macs_among(Resource(*each) for each in links.items())
 
 
 def _other_machine(readings: Readings, reading: NodeReading, evidence: Sequence[str]) -> Finding:
@@ -77,11 +80,10 @@ def _other_machine(readings: Readings, reading: NodeReading, evidence: Sequence[
 
 
 def _new_board_remedy(readings: Readings, reading: NodeReading) -> str:
-    named = f"set its talos_machine_uuid to {certain(reading.machine).uuid}"
-    return (
-        f"If you have moved its disks to another board, {named} and {remedies.reinstall(readings, reading)}. "
-        "Otherwise correct ansible_host."
-    )
+    macs = " or ".join(_macs(reading) or ["its MAC address"])
+    named = f"set talos_machine_uuid to {certain(reading.machine).uuid or 'nothing'} and talos_machine_mac to {macs}"
+    steps = f"{named} for this host, and {remedies.reinstall(readings, reading)}"
+    return f"If you have moved its disks to another board, {steps}. Otherwise correct ansible_host."
 
 
 def _foreign(reading: NodeReading) -> Finding:
