@@ -42,7 +42,7 @@ class Space:
 def parse_size(text: str) -> int:
     """Read a cell of `talosctl etcd status`, such as `21 MB` or `6.0 MB (29.08%)`."""
     number, unit, *_ = text.split()
-    return round(float(number) * 10 ** (3 * UNITS.index(unit)))
+    return round(float(number) * 1000.0 ** UNITS.index(unit))
 
 
 def size_text(size: float) -> str:

@@ -8,9 +8,11 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError, TalosApi
 from ansible_collections.bronze.talos.plugins.module_utils._operations.defrag import alarm
-from support.interruptions.clusters import Shape
+from support.interruptions.clusters import STORAGE_ON_CONTROLPLANES, Shape
 from support.interruptions.full_etcd import fill, quota_patch
+from support.lab import EACH_TALOS
 from support.memory.forks import Checkpoint
+from support.rolling import BARE, running_cluster
 
 QUOTA = 2 * 1024**3
 ORDER = ["cp2", "cp3", "cp1"]
@@ -185,3 +187,83 @@ def test_data_that_fills_the_quota_keeps_the_alarm_until_a_larger_quota_runs(clu
     assert "swappiness" not in cluster.config("cp1")
     assert (cluster.lab.audit(), cluster.is_locked()) == ([], False)
     cluster.lab.kubectl("create", "configmap", "afterwards")
+
+
+@pytest.mark.extended
+@forked
+def test_a_corrupt_alarm_that_talos_has_cleared_along_with_nospace_fails_the_run(cluster):
+    fill(cluster, in_use=0.3)
+    call = TalosApi.call
+
+    def corrupt_during_the_call(talos, target, *arguments, **keywords):
+        if "disarm" in arguments:
+            cluster.lab.fault("etcd-corrupt", "cp3")
+        return call(talos, target, *arguments, **keywords)
+
+    with mock.patch.object(TalosApi, "call", corrupt_during_the_call), pytest.raises(Refusal, match="cleared both"):
+        defrag(cluster)
+
+
+@pytest.mark.extended
+@forked
+def test_an_alarm_that_returns_fails_the_run(cluster):
+    fill(cluster, in_use=0.3)
+
+    def fill_again(write):
+        if write == "create leases bronze-talos":
+            cluster.lab.world.site.machine("cp2").faults["etcd-alarm"] = ""
+
+    cluster.lab.world.journal.observers.append(fill_again)
+    with pytest.raises(Refusal, match="NOSPACE has returned"):
+        defrag(cluster)
+
+
+@pytest.mark.extended
+@forked
+def test_a_learner_is_left_out_and_does_not_count_for_the_quorum(cluster):
+    cluster.lab.fault("etcd-learner", "cp3")
+    cluster.lab.world.site.machine("cp3").etcd.learner = True
+    assert "leaves 1 of the 2 that a quorum needs" in refusal(cluster)
+    assert defrag(cluster, talos_allow="downtime")["defragmented"] == ["cp2", "cp1"]
+
+    fill(cluster, in_use=0.3)
+    cluster.new_writes()
+    assert "etcd defragments no learner" in refusal(cluster, talos_allow="downtime")
+
+
+@pytest.mark.extended
+def test_storage_on_the_control_planes_needs_consent_to_downtime(tmp_path):
+    with STORAGE_ON_CONTROLPLANES.built(tmp_path) as cluster:
+        fill(cluster, in_use=1)
+        cluster.project.write("group_patches/talos_controlplane/etcd.yaml", quota_patch(2 * QUOTA))
+        cluster.new_writes()
+        assert "its volumes may become unavailable" in refusal(cluster, talos_allow="no_drain")
+
+        assert len(defrag(cluster, talos_allow="no_drain,downtime")["rebooted"]) == 3
+        cluster.wait_for_volumes()
+
+
+@pytest.mark.extended
+@pytest.mark.also_real
+@pytest.mark.parametrize("version", EACH_TALOS[1:])
+def test_an_only_member_is_disarmed_with_each_talosctl(tmp_path, version):
+    with running_cluster(tmp_path, BARE, controlplanes=1, workers=0, no_storage=True, talos_version=version) as cluster:
+        cluster.lab.expect("quorum-lost")
+        cluster.lab.fault("etcd-alarm", "cp1")
+        result = defrag(cluster, talos_allow="downtime")
+        assert (result["disarmed"], result["sizes"]["cp1"]["after"]["quota"]) == (["lab"], QUOTA)
+        cluster.lab.kubectl("create", "configmap", "afterwards")
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("version", EACH_TALOS)
+def test_an_only_member_gets_a_larger_quota_under_each_contract(tmp_path, version):
+    shape = Shape(workers=0, talos_version=version).but(talos_schedule_on_controlplanes=True)
+    with shape.built(tmp_path) as cluster:
+        fill(cluster, in_use=1)
+        cluster.project.write("group_patches/all/etcd.yaml", quota_patch(2 * QUOTA))
+        cluster.new_writes()
+        assert "Add -e talos_allow=downtime" in refusal(cluster, talos_allow="no_drain")
+
+        assert defrag(cluster, talos_allow="no_drain,downtime")["rebooted"] == ["cp1"]
+        assert not cluster.module("talos_plan")["differs"]
