@@ -7,7 +7,7 @@ from typing import TypeVar
 from ..._base.errors import Problem, Refusal, Unreadable
 from ..._base.parallel import in_parallel
 from ..._cluster.configure.plan import ConfigPlan, plan_nodes
-from ..._cluster.machines.observe import observe_all, probe_all, probe_problem
+from ..._cluster.machines.observe import STATUS, observe_all, probe_all, probe_problem
 from ..._cluster.record.identity import identity_problems
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase
@@ -17,6 +17,8 @@ from ..._talos.machine import Access, Probe
 T = TypeVar("T")
 # A node that fails again and again, and answers in between, must not keep the plan going for ever.
 MOST_ATTEMPTS = 4
+# A read has failed already, perhaps by its timeout. Finding the machine that hangs need not take as long again.
+SECONDS_TO_ANSWER = 15
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ def _failing_nodes(session: Session, nodes: Sequence[Node]) -> dict[Node, Probe]
         if probes[node].access is Access.UNREACHABLE:
             return probes[node]
         try:
+            if probes[node].access is Access.MEMBER:
+                session.talos.get(probes[node], *STATUS, timeout=SECONDS_TO_ANSWER)
             observe_all(session, {node: probes[node]})
         except Unreadable as error:
             return replace(probes[node], access=Access.UNREACHABLE, detail=str(error))
