@@ -1,7 +1,7 @@
 """A running cluster with a marker in every kind of secret.
 
-The markers are plain words, which no pattern recognises. So only an allow-list keeps one out of a config or an object,
-and only knowing it keeps it out of a log.
+The markers are words that a log may show, and that no pattern recognises. So only an allow-list keeps one out of a config
+or an object, and only knowing it keeps it out of a log.
 """
 
 import json
@@ -19,7 +19,10 @@ from support.repository.sops import SopsKey
 IN_CONFIGS = "registry luks manifest mapped file env kernel flag kubelet label extension vaulted sopsed inline former"
 IN_KUBERNETES = "bootstrap git cilium secret podenv podarg annotation nodenote application termination"
 IN_INPUTS = "argo longhorn proxy unapplied"
-MARKERS = {kind: f"walnut-{kind}-grove" for kind in f"{IN_CONFIGS} {IN_KUBERNETES} {IN_INPUTS}".split()}
+KINDS = f"{IN_CONFIGS} {IN_KUBERNETES} {IN_INPUTS}".split()
+MARKERS = {kind: f"leader-{number}-gateway" for number, kind in enumerate(KINDS, 100)}
+# Like a probe's output or a deleted Secret, this one is only ever quoted.
+MARKERS["unknowable"] = "walnut-grove"
 WIREGUARD = {name: b64encode(f"walnut {name} grove".ljust(32, ".").encode()).decode() for name in ("private", "shared")}
 VAULT = VaultLib([("default", VaultSecret(b"open sesame"))])
 

@@ -84,7 +84,8 @@ def test_the_archive_has_no_marker_and_is_of_use(site, in_fork):
 @pytest.mark.extended
 def test_with_the_api_down_a_node_off_and_a_second_cluster_it_has_the_rest(site, in_fork):
     def case():
-        site.quote_in_log("cp1", [site.secrets[kind] for kind in ("registry", "manifest", "bootstrap", "unapplied")])
+        kinds = "registry", "manifest", "bootstrap", "unapplied", "unknowable"
+        site.quote_in_log("cp1", [site.secrets[kind] for kind in kinds])
         site.lab.fault("etcd-unhealthy", "cp1")
         site.lab.fault("unplugged", "w1")
         add_second_cluster(site, site.lab, talos_version=MARKERS["secret"])
@@ -94,7 +95,6 @@ def test_with_the_api_down_a_node_off_and_a_second_cluster_it_has_the_rest(site,
     run, files, seconds = in_fork(case)
 
     assert (run.code, seconds < 60) == (2, True)
-    run.says("The Secrets of cluster lab could not be read")
     assert leaks_in(files, site.secrets) == {}
     assert "slow fdatasync" in files["lab/nodes/cp1/etcd.log"]
     assert yaml.safe_load(files["lab/findings.yaml"])["findings"][0]["hosts"] == ["w1"]

@@ -14,14 +14,51 @@ from ansible_collections.bronze.talos.plugins.module_utils._jobs.support.fields 
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.support.known_secrets import KnownSecrets
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.support.pseudonyms import Pseudonyms
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.support.scrubbing import Scrubber
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.support.vocabulary import Vocabulary
 from support.leaks import leaks_in, unpack
 
 
-def scrubbed(text, *possible, certain=()):
+def scrubber(*possible, certain=()):
     secrets = KnownSecrets()
     secrets.add_possible(possible)
     secrets.add(certain)
-    return Scrubber(secrets.search(), Pseudonyms({"w1"}, {"acme.museum"}), {"/home/ann": "~"}).text(text)
+    words = Vocabulary({"w1": {"extraArgs": {"max-pdos": "<redacted>"}, "message": "walnut"}})
+    return Scrubber(secrets.search(), Pseudonyms({"w1"}, {"acme.museum"}), {"/home/ann": "~"}, words)
+
+
+def scrubbed(text, *possible, certain=()):
+    return scrubber(*possible, certain=certain).text(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ('"Probe failed" output="login with walnut grove"', '"Probe failed" output="login with <redacted> <redacted>"'),
+        ('"cmd":["mysql","-pwalnut","cluster-walnut-node"]', '"cmd":["<redacted>","<redacted>","<redacted>"]'),
+        ("invalid value: map[key:Pod2027]", "invalid value: map[key:<redacted>"),
+        ("https://127.0.0.1:7445/api/walnut/pods failed", "https://127.0.0.1:7445/api/<redacted> failed"),
+        (r"error:\nwalnut\tx7(K;p2=Zq пароль 493817", r"error:\n<redacted>\t<redacted> <redacted> <redacted>"),
+        ("user: warning: kern: walnut", "user: warning: <redacted> <redacted>"),
+    ],
+)
+def test_a_secret_that_nobody_can_know_is_masked_in_a_log_and_in_a_message(text, left):
+    assert scrubber().free_text(text) == left
+    finding = {"cause": text, "evidence": [text], "conditions": [{"message": text}]}
+    assert scrubber().data(finding) == {"cause": left, "evidence": [left], "conditions": [{"message": left}]}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'E0102 10:16:25.670990    1265 run.go:72] "command failed" err="unknown flag: --max-pdos"',
+        '{"ts":1798885192139.95,"msg":"RunPodSandbox failed on w1","size":2097152,"took":"1m0.5s"}',
+        "2027-01-02T10:19:36.465747284Z stderr F x509: certificate has expired or is not yet valid",
+        "kern:     err: [2027-01-02T10:26:48Z]: ixgbe 0000:01:00.0: Detected Tx Unit Hang",
+        "run `ansible-playbook bronze.talos.site`",
+    ],
+)
+def test_a_log_keeps_technical_words_the_names_in_the_archive_and_the_kernels_lines(line):
+    assert scrubber().free_text(line) == line
 
 
 @pytest.mark.parametrize(

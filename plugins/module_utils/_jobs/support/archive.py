@@ -1,7 +1,8 @@
 """`talos_support_file`: an archive for a public bug report.
 
-Three steps keep secrets out. Only fields on an allow-list are taken. All that those lists leave out is masked wherever
-a log or a message quotes it. And what this run cannot know is masked by its form.
+Four steps keep secrets out. Only fields on an allow-list are taken. All that those lists leave out is masked wherever
+a log or a message quotes it. Whatever has the form of a secret is masked too. And of what then remains of a log or a
+message, only the words on another allow-list stay.
 """
 
 import re
@@ -36,6 +37,7 @@ from .machines import add_configs, add_logs, add_machines
 from .pseudonyms import Pseudonyms
 from .report import ClusterReport
 from .scrubbing import Scrubber, unused_name
+from .vocabulary import Vocabulary
 
 VARIABLE = "talos_support_file"
 # The reading for one cluster ends after this time.
@@ -95,13 +97,9 @@ def _write(
         name = report.session.cluster.name
         files |= {f"{name}/{file}": content for file, content in sorted(report.files.items())}
         gaps[name] = report.gaps
-        if not report.knows_kubernetes and (report.readings.members or report.readings.has_api):
-            context.controller.warn(
-                f"The Secrets of cluster {name} could not be read. If a log or a message in the archive quotes one, "
-                "it is masked only if it looks like a secret. Read them before you publish it."
-            )
     secrets.add(context.redactor.known)
-    scrubber = Scrubber(secrets.search(), _pseudonyms(context, reports), _folders(context))
+    words = Vocabulary({name: content for name, content in files.items() if not _is_log(name)})
+    scrubber = Scrubber(secrets.search(), _pseudonyms(context, reports), _folders(context), words)
     write_archive(path, index_text(scrubber.data(gaps)), _as_texts(files, scrubber))
 
 
@@ -163,11 +161,15 @@ def _folders(context: Context) -> dict[str, str]:
     return {folder: short for folder, short in folders.items() if folder.strip("/")}
 
 
+def _is_log(name: str) -> bool:
+    return name.endswith(".log")
+
+
 def _as_texts(files: Mapping[str, Any], scrubber: Scrubber) -> dict[str, str]:
     texts: dict[str, str] = {}
     for name, content in files.items():
         safe_name = "/".join(re.sub(r"[^\w.-]", "", scrubber.text(part)) for part in name.split("/"))
-        scrubbed = scrubber.data(content)
+        scrubbed = scrubber.data(content, is_free_text=_is_log(name))
         if name.endswith("/config.yaml"):
             scrubbed = yaml_text.dump_all(scrubbed)
         texts[unused_name(safe_name, texts)] = scrubbed if isinstance(scrubbed, str) else yaml_text.dump(scrubbed)

@@ -21,9 +21,12 @@ GUIDE = """
 Only fields on an allow-list were taken. The archive has no key or certificate, Secret, ConfigMap, Helm value, inline
 manifest, machine file, kernel argument, environment, command line or annotation, and no log of a workload or extension.
 
-`<redacted>` stands for a value that was left out or masked. Public IP addresses, domains, MAC addresses, UUIDs and all
-that looks random have pseudonyms such as `<ipv4-1>` or `<id-7>`, which are the same throughout this archive. Private IP
-addresses and the names of clusters, hosts, namespaces and objects are real.
+`<redacted>` stands for a value that was left out or masked. In logs and messages, it also stands for any word that is
+neither a common technical one nor a name from these files.
+
+Public IP addresses, domains, MAC addresses, UUIDs and all that looks random have pseudonyms such as `<ipv4-1>` or
+`<id-7>`, which are the same throughout this archive. Private IP addresses and the names of clusters, hosts, namespaces
+and objects are real.
 """
 
 

@@ -21,10 +21,11 @@ DOMAIN = re.compile(
     rf"(?<![\w-])(?:[A-Za-z\d][A-Za-z\d-]*\.)+(?:{ENDINGS}|(?!go|sh|so|ko|db|gz|md)[a-z]{{2}})(?![\w-]|\.\w)"
 )
 # Those of the projects that a cluster is made of, of public registries, and of Kubernetes's own DNS.
+# The playbook `site` only looks like a domain.
 PUBLIC_DOMAINS = re.compile(
     r"""(?x) (?:.+\.)? (?:(?:x-)?k8s|kubernetes|cilium|argoproj|fluxcd|longhorn|rook|ceph|cnpg|kubevirt|linkerd
     | containerd|etcd|ghcr|gcr|quay|docker)\.io | (?:.+\.)?(?:talos\.dev|cluster\.local|ntp\.org|golang\.org)
-    | github\.com | time\.cloudflare\.com"""
+    | github\.com | time\.cloudflare\.com | bronze\.talos\.site"""
 )
 
 

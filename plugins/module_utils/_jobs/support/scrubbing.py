@@ -1,4 +1,4 @@
-"""The last step for everything in an archive: masking secrets, and then giving pseudonyms."""
+"""The last step for everything in an archive: masking secrets, giving pseudonyms, and masking unknown words."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,12 +9,13 @@ from ..._config.redaction import HIDDEN
 from .known_secrets import Search
 from .patterns import secret_spans
 from .pseudonyms import Pseudonyms
+from .vocabulary import FREE_TEXT, Vocabulary
 
 
 class Scrubber:
-    def __init__(self, known: Search, pseudonyms: Pseudonyms, folders: Mapping[str, str]) -> None:
+    def __init__(self, known: Search, pseudonyms: Pseudonyms, folders: Mapping[str, str], words: Vocabulary) -> None:
         """`folders` are the controller's, which often have the user's name in them, each with its replacement."""
-        self._known, self._pseudonyms, self._folders = known, pseudonyms, folders
+        self._known, self._pseudonyms, self._folders, self._words = known, pseudonyms, folders, words
         self.text = cache(self._text)
 
     def _text(self, text: str) -> str:
@@ -24,15 +25,20 @@ class Scrubber:
             text = re.sub(rf"(?<![\w/]){re.escape(folder)}(?![\w-])", replacement, text)
         return self._pseudonyms.replace(text)
 
-    def data(self, value: Any) -> Any:
+    def free_text(self, text: str) -> str:
+        return self._words.filter(self.text(text))
+
+    def data(self, value: Any, is_free_text: bool = False) -> Any:
         if isinstance(value, dict):
             scrubbed: dict[str, Any] = {}
             for key, child in value.items():
-                scrubbed[unused_name(self.text(str(key)), scrubbed)] = self.data(child)
+                scrubbed[unused_name(self.text(str(key)), scrubbed)] = self.data(child, key in FREE_TEXT)
             return scrubbed
         if isinstance(value, (list, tuple)):
-            return [self.data(item) for item in value]
-        return value if value is None or isinstance(value, (int, float)) else self.text(str(value))
+            return [self.data(item, is_free_text) for item in value]
+        if value is None or isinstance(value, (int, float)):
+            return value
+        return self.free_text(str(value)) if is_free_text else self.text(str(value))
 
 
 def _without(text: str, spans: Iterable[tuple[int, int]]) -> str:
