@@ -1,7 +1,7 @@
 """A running cluster with a marker in every kind of secret.
 
-The markers are words that a log may show, and that no pattern recognises. So only an allow-list keeps one out of a config
-or an object, and only knowing it keeps it out of a log.
+The markers are words that a log may show, and that no pattern recognises. So only an allow-list keeps one out of a
+config or an object, and only knowing it keeps it out of a log.
 """
 
 import json

@@ -57,7 +57,7 @@ def _status(report: ClusterReport, reading: NodeReading) -> dict[str, Any]:
         name: pick(vars(each), "state health age" if name.startswith("ext-") else "state health age event")
         for name, each in reading.services.items()
     }
-    status["filesystems"] = [str(each) for each in reading.filesystems if each.path.count("/") <= 3]
+    status["filesystems"] = [str(each) for each in reading.mounts if each.path.count("/") <= 3]
     return {key: value for key, value in status.items() if value not in ({}, [])}
 
 

@@ -99,21 +99,21 @@ WORDS = """
     pickfirstleaf pid pidfd pids pipe pipeline pipelining pkg pki plain plane planes platform playbook please pleg
     plugin pluginmanager plugins pod podcidr poddisruptionbudgets podresources podruntime pods podtemplates pointer
     policies policy poll poly pool populate populating population populator port positive possibly post postgresql
-    posting power pre predate preempt preemption prefer preferred prefix prepare preparing present press pressure
-    prevented previous previously primary priority priorityclasses prioritylevelconfigurations prism private probably
-    probe probed prober probes probing problem problems process processing production profile profiles progress project
-    projected projection promote promoted promotes properly protect proto provided provider proxy proxyfrom proxying
-    public publickey publish published publisher pull pulled pulling pulls purge purpose put puts pv pvc qos qps
-    qualified quantity query querying queue queues quorum quota raft rafthttp raid random range rate ratelimit rbac rbd
-    rc re reach reached reaches read reader readiness reading readonly reads ready real reason reasons rebalancing
-    reboot rebuild rebuilding rebuilds rebuilt receive received recently reclaim recognized recommended reconcile
-    reconciler reconciliation reconciling reconstruct record recovered recovering recovery recurring recursive redacted
-    redundancy ref reference references reflector refresh refreshing refused register registered registering
-    registration registries registry reinstall rejected rejections related release releases releasing reload reloading
-    remaining remote removal remove removed removing rename render rendered renew renewal renewed renewing repair
-    repairip replace replaced replica replicas replicaset replicasets replicated repo reported reporting reports
-    repository request requested requestheader requesting requests required requires reservation reserved reset
-    resetting resigning resolution resolv resolve resolver resolvers resolving resource resourceclaims
+    posting poststarthook poststarthooks power pre predate preempt preemption prefer preferred prefix prepare preparing
+    present press pressure prevented previous previously primary priority priorityclasses prioritylevelconfigurations
+    prism private probably probe probed prober probes probing problem problems process processing production profile
+    profiles progress project projected projection promote promoted promotes properly protect proto provided provider
+    proxy proxyfrom proxying public publickey publish published publisher pull pulled pulling pulls purge purpose put
+    puts pv pvc qos qps qualified quantity query querying queue queues quorum quota raft rafthttp raid random range rate
+    ratelimit rbac rbd rc re reach reached reaches read reader readiness reading readonly reads ready readyz real reason
+    reasons rebalancing reboot rebuild rebuilding rebuilds rebuilt receive received recently reclaim recognized
+    recommended reconcile reconciler reconciliation reconciling reconstruct record recovered recovering recovery
+    recurring recursive redacted redundancy ref reference references reflector refresh refreshing refused register
+    registered registering registration registries registry reinstall rejected rejections related release releases
+    releasing reload reloading remaining remote removal remove removed removing rename render rendered renew renewal
+    renewed renewing repair repairip replace replaced replica replicas replicaset replicasets replicated repo reported
+    reporting reports repository request requested requestheader requesting requests required requires reservation
+    reserved reset resetting resigning resolution resolv resolve resolver resolvers resolving resource resourceclaims
     resourceclaimtemplates resourcequotas resources resourceslices resp response rest restart restarted restarting
     restore restored restoring result resume retention retrieve retry retrying return returned returns reuse rev revert
     revision revoking right risk rlimit robustness role rolebindings roles roll rollback rook room root roots rotate
@@ -131,21 +131,21 @@ WORDS = """
     statefulsets static staticpodstatus stats status statuscode statuses stay stays std stderr stdin stdout step steps
     still stop stopped stopping storage storageclasses store stored storing strategy stream streaming streams strict
     string structural structure sts stuck sub subject subjectaccessreviews subnet subresource succeeded succeeding
-    success successful successfully such sufficient suffix suites sum summary supplemental support supported suspend
-    suspended swap switch switched switches switchover symlink sync synced synchronised synchronization synchronous
-    syncing system systemd table tables tag tail taint taints take takes talos talosconfig talosctl target task tasks
-    tcp tcp4 teardown tearing tell template temporary term terminated termination terms test text than that the theirs
-    them then there these they this those threshold thresholds throttling through throwaway tib tick ticks time timed
-    timeout timeouts times timestamp timestatus tls tmpfs to together token tokens tolerate tolerations tombstone toml
-    too took toolbox topology topologymanager torn total tpm trace traceutil tracing tracker tracking traffic
-    transaction transform transformer transformers transition transport tree tries trigger triggered trim tripper true
-    trust trustd trusted try trying ts ttl tuf tunnel turn twice two txn type typed types udev udevd udp udp4 udp6 uid
-    uki umount unable unary unattached unattended unattendedinstallstatuses unauthorized unavailable uncordon under
-    undersized undesired unexpected unexpectedly unfinished unfound unhandled unhealthy unicast unimplemented union
-    unique unix unknown unless unmarshal unmarshaling unmarshalling unmet unmount unmounted unmounting unpack unpushed
-    unreachable unread unreadable unready unrecognized unsafe unschedulable unsealed unstable unstructured unsupported
-    until untolerated up update updated updates updating upgrade upstream url urls us usage use used user username using
-    usr usually utc utf util uuid v3rpc valid validate validating validatingadmissionpolicy
+    success successful successfully such sufficient suffix suites sum summary supplemental support supported supports
+    suspend suspended swap switch switched switches switchover symlink sync synced synchronised synchronization
+    synchronous syncing system systemd table tables tag tail taint taints take takes talos talosconfig talosctl target
+    task tasks tcp tcp4 teardown tearing tell template temporary term terminated termination terms test text than that
+    the theirs them then there these they this those threshold thresholds throttling through throwaway tib tick ticks
+    time timed timeout timeouts times timestamp timestatus tls tmpfs to together token tokens tolerate tolerations
+    tombstone toml too took toolbox topology topologymanager torn total tpm trace traceutil tracing tracker tracking
+    traffic transaction transform transformer transformers transition transport tree tries trigger triggered trim
+    tripper true trust trustd trusted try trying ts ttl tuf tunnel turn twice two txn type typed types udev udevd udp
+    udp4 udp6 uid uki umount unable unary unattached unattended unattendedinstallstatuses unauthorized unavailable
+    uncordon under undersized undesired unexpected unexpectedly unfinished unfound unhandled unhealthy unicast
+    unimplemented union unique unix unknown unless unmarshal unmarshaling unmarshalling unmet unmount unmounted
+    unmounting unpack unpushed unreachable unread unreadable unready unrecognized unsafe unschedulable unsealed unstable
+    unstructured unsupported until untolerated up update updated updates updating upgrade upstream url urls us usage use
+    used user username using usr usually utc utf util uuid v3rpc valid validate validating validatingadmissionpolicy
     validatingadmissionpolicybindings validatingwebhookconfigurations validation validator value values var variable
     variables vars vault verb verification verified verifier verify version very veth via victims vip virt vlan vm
     volume volumeattachments volumeattributesclasses volumemanager volumes volumestatus vote voters votes vrf wait
