@@ -121,6 +121,28 @@ def test_a_machine_may_die_after_its_probe(cluster, in_fork, monkeypatch, module
 
 
 @pytest.mark.extended
+def test_with_the_api_down_the_plan_is_incomplete_and_claims_no_difference(cluster, in_fork):
+    def case():
+        for host in ("cp1", "cp2"):
+            cluster.lab.fault("etcd-unhealthy", host)
+        result = cluster.module("talos_plan", talos_fail_on_drift=True)
+        assert (written(cluster.lab.cluster_dir)["result"], result["failed"]) == ("drift", True)
+        assert result["msg"] == "Possible drift: in cluster lab, the objects in Kubernetes could not be compared."
+        assert "differs" not in (cluster.lab.cluster_dir / "out" / "plan.md").read_text()
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_a_backup_with_a_stale_bundle_does_not_blame_etcd(cluster, in_fork):
+    def case():
+        cluster.project.write("secrets.yaml", bundle_text())
+        cluster.project.fail("backup").says("secrets.yaml", "another certificate authority")
+
+    in_fork(case)
+
+
+@pytest.mark.extended
 def test_the_patches_of_a_machine_that_is_off_are_still_checked(cluster, in_fork):
     def case():
         cluster.lab.fault("down", "w1")

@@ -11,7 +11,9 @@ from ..._clients.age import Recipients
 from ..._clients.files import SNAPSHOT_FILES, ignore_pattern, prepare_private, write_if_changed
 from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
+from ..._talos.machine import Access
 from ..durability import require_durable
+from ..machines.observe import probe_all, probe_problem
 from ..session import Session
 from . import snapshot
 from .reading import own_statuses, read_etcd
@@ -88,6 +90,7 @@ def _healthy_members(session: Session) -> list[Node]:
     try:
         etcd = read_etcd(session, list(statuses))
     except Unreachable as error:
+        _refuse_foreign_bundle(session)
         causes = [str(error)]
     else:
         healthy = {member.id for member in etcd.members if not etcd.problem_with(member)}
@@ -96,6 +99,13 @@ def _healthy_members(session: Session) -> list[Node]:
         causes = list(etcd.health_problems())
     cause = f"no member is healthy enough to give a current snapshot: {'; '.join(causes)}"
     raise Refusal(Problem("etcd", cause, "Earlier snapshots are untouched."))
+
+
+def _refuse_foreign_bundle(session: Session) -> None:
+    """etcd is not to blame if no control plane trusts this run."""
+    probes = probe_all(session, session.cluster.controlplanes)
+    if all(found.access is Access.UNTRUSTED for found in probes.values()):
+        raise Refusal(*(probe_problem(session, node, found) for node, found in probes.items()))
 
 
 def first_sound_snapshot(talos: TalosApi, sources: Sequence[Node]) -> tuple[Node, bytes]:

@@ -9,7 +9,7 @@ from typing import Any
 from ..._base import clock
 from ..._base.certificates import timestamp
 from ..._base.commands import command
-from ..._base.errors import TalosError, name_some
+from ..._base.errors import TalosError
 from ..._clients.files import prepare_private, write_if_changed
 from ..._cluster.context import Context
 from ..._cluster.session import Session
@@ -28,10 +28,9 @@ def report_on(context: Context, session: Session, nodes: Sequence[Node]) -> Plan
 
     report = despite_failing_nodes(session, nodes, attempt)
     context.controller.say(report.as_text(with_changes=True, with_installs=context.shows_diff))
-    if report.not_compared:
-        hosts = name_some(list(report.not_compared))
+    if report.unknown:
         context.controller.warn(
-            f"The plan for cluster {session.cluster.name} is incomplete, since {hosts} could not be compared. "
+            f"The plan for cluster {session.cluster.name} is incomplete, since {report.unknown} could not be compared. "
             f"To find out why, run {command('diagnose')}."
         )
     _write(context, session.cluster.folder, content_of(report), report.as_markdown())
@@ -48,9 +47,8 @@ def drift_verdicts(reports: Sequence[PlanReport]) -> Iterator[str]:
     if drifted := [report.session.cluster.name for report in failing if report.has_differences]:
         yield f"Drift: cluster {', '.join(drifted)} differs from the inventory."
     for report in failing:
-        if report.not_compared:
-            hosts = name_some(list(report.not_compared))
-            yield f"Possible drift: in cluster {report.session.cluster.name}, {hosts} could not be compared."
+        if report.unknown:
+            yield f"Possible drift: in cluster {report.session.cluster.name}, {report.unknown} could not be compared."
 
 
 def record_failure(context: Context, name: str, error: TalosError) -> dict[str, Any]:

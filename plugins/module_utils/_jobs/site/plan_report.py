@@ -91,14 +91,24 @@ class PlanReport:
         return bool(self._pending) or any(entry.differs for entry in self.entries)
 
     @property
+    def unknown(self) -> str:
+        """Name all that could not be compared, if anything."""
+        parts = [name_some(list(self.not_compared))] if self.not_compared else []
+        if self.plan.state.phase is Phase.API_DOWN:
+            parts.append("the objects in Kubernetes")
+        return " and ".join(parts)
+
+    @property
     def differs(self) -> bool:
-        """Unknown is not safe, so a node that was not compared counts."""
-        return self.has_differences or bool(self.not_compared)
+        """Unknown is not safe, so what was not compared counts."""
+        return self.has_differences or bool(self.unknown)
 
     @property
     def notes(self) -> list[str]:
         unexplained = self.not_compared.keys() - {node.name for node in self.plan.skipped}
         notes = [f"{host}: not compared: {why}" for host, why in self.not_compared.items() if host in unexplained]
+        if self.plan.state.phase is Phase.API_DOWN:
+            notes.append("The Kubernetes API does not answer, so only the nodes' configs were compared.")
         notes += self._pending
         if not self.session.has_bundle:
             notes.append("There is no secrets bundle yet, so this plan was made with a throw-away one.")
@@ -149,8 +159,8 @@ class PlanReport:
 
     def as_markdown(self) -> str:
         verdicts = ["The cluster differs from the inventory."] if self.has_differences else []
-        if self.not_compared:
-            verdicts.append(f"{name_some(list(self.not_compared))} could not be compared with the inventory.")
+        if self.unknown:
+            verdicts.append(f"The plan is incomplete, since {self.unknown} could not be compared with the inventory.")
         blocks = [f"# Plan for cluster {self.session.cluster.name}", *(verdicts or ["Nothing differs."]), *self.notes]
         blocks += self._endpoint_notes
         for entry, hosts in self.entries.items():
@@ -190,8 +200,6 @@ def _pending_for_cluster(session: Session, state: ClusterState, nodes: Sequence[
     if state.phase is Phase.NEW:
         yield f"etcd will be bootstrapped on {session.cluster.bootstrap_node.name}."
         yield f"Kubernetes {settings.kubernetes_version} will answer at {settings.endpoint}."
-    if state.phase is Phase.API_DOWN:
-        yield "The Kubernetes API does not answer, so only the nodes' configs were compared."
     if state.inputs.kube_proxy != settings.kube_proxy_mode:
         yield f"kube-proxy will be switched from {state.inputs.kube_proxy} to {settings.kube_proxy_mode}."
     yield from network_drift(session, state)
