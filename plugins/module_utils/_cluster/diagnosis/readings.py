@@ -70,10 +70,6 @@ class NodeReading:
         return self.node.name
 
     @property
-    def filesystems(self) -> list[Filesystem]:
-        return self.mounts
-
-    @property
     def is_member(self) -> bool:
         """Whether it answers, and lets this run in."""
         return self.probe.access is Access.MEMBER

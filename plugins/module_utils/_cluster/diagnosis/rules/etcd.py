@@ -155,11 +155,11 @@ def _alarms(readings: Readings, etcd: Etcd) -> Iterator[Finding]:
         ids = (alarm.split()[-1] for alarm in alarms)
         hosts = tuple(hosts_by_id[each] for each in ids if each in hosts_by_id)
         evidence = [f"etcd has the alarm {alarm}" for alarm in alarms]
-        code, cause = "etcd-corrupt", "its etcd member has corrupt data, so etcd takes no writes"
+        code, cause = "etcd-corrupt", "its etcd member has corrupt data (CORRUPT), so etcd takes no writes"
         remedy = f"Do not disarm it, but {remedies.restore(readings)}. The snapshot must predate the alarm."
         if kind == NOSPACE:
             remedy = alarm_problem(alarms[0]).remedy
-            code, cause = "etcd-no-space", "etcd's database has reached its quota, so it takes no writes"
+            code, cause = "etcd-no-space", "etcd's database has reached its quota (NOSPACE), so it takes no writes"
             evidence += (f"the database of {member} has {space}" for member, space in readings.etcd_space.items())
         stalled = layers(Layer.CONTROL_PLANE, Layer.NODE)
         yield Finding(code, Layer.ETCD, hosts, cause, tuple(evidence), remedy, breaks_everywhere=stalled)
