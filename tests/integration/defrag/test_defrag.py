@@ -147,13 +147,13 @@ def test_beside_a_dead_member_it_costs_quorum_only_with_consent(cluster):
 
 
 @forked
-def test_it_stops_at_a_member_that_does_not_come_back(cluster):
+def test_it_stops_when_a_member_fails_during_the_run(cluster):
     def fail(write):
         if "EtcdDefragment" in write:
-            cluster.lab.world.site.machine("cp2").faults["etcd-unhealthy"] = ""
+            cluster.lab.world.site.machine("cp1").faults["etcd-unhealthy"] = ""
 
     cluster.lab.world.journal.observers.append(fail)
-    with pytest.raises(TalosError, match="waiting for the etcd member of cp2"):
+    with pytest.raises(TalosError, match="waiting for the etcd member of cp2: etcd member cp1 does not answer"):
         defrag(cluster, talos_wait_timeout=2)
     assert writes(cluster) == DEFRAGMENTED[:1]
 
@@ -267,3 +267,15 @@ def test_an_only_member_gets_a_larger_quota_under_each_contract(tmp_path, versio
 
         assert defrag(cluster, talos_allow="no_drain,downtime")["rebooted"] == ["cp1"]
         assert not cluster.module("talos_plan")["differs"]
+
+
+@pytest.mark.extended
+@forked
+def test_the_reboots_are_planned_at_the_edge_and_left_out_if_the_defragmentation_is_enough(cluster):
+    fill(cluster, in_use=0.93)
+    cluster.project.write("group_patches/talos_controlplane/etcd.yaml", quota_patch(2 * QUOTA))
+    assert "Add -e talos_allow=no_drain" in refusal(cluster)
+
+    defrag(cluster, talos_allow="no_drain")
+
+    assert writes(cluster) == [*DEFRAGMENTED, "EtcdAlarmDisarm cp1"]

@@ -29,11 +29,18 @@ def fits(size: int, quota: int | None) -> bool:
     return quota < 0 or size <= quota * MOST_OF_QUOTA
 
 
+def may_stay_full(space: Space) -> bool:
+    """A defragmented file is a little larger than its size in use, and talosctl may round the two apart by a tenth."""
+    if space.quota is None or fits(space.size, space.quota):
+        return False
+    return not fits(round(space.in_use * 1.1), space.quota)
+
+
 def no_room_problem(host: str, space: Space) -> Problem:
     """Say why a member would raise the alarm again."""
     if space.quota is None:
         return Problem("etcd", "the quota that it runs with cannot be read", "Run again.", (host,))
-    if fits(space.in_use, space.quota):
+    if not may_stay_full(space):
         cause = f"its database has {space}, so it would raise the alarm again"
         return Problem("etcd", cause, f"Run {again('defrag')}.", (host,))
     cause = (

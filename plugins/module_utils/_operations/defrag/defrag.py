@@ -19,7 +19,7 @@ from ..._engine.operation import Operation
 from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember
 from ..._talos.etcd_space import Space, size_text
-from .alarm import disarm, fits, no_room_problem, verify_writes
+from .alarm import disarm, fits, may_stay_full, no_room_problem, verify_writes
 from .disk import disk_problems
 from .larger_quota import LargerQuota, plan_larger_quota
 from .lease import lease_if_possible
@@ -88,12 +88,13 @@ class Defrag(Operation):
         """Plan what follows the defragmentation of a full etcd."""
         members = self._members
         problems = list(_unreachable_room_problems(members, chosen))
-        overfull = {member: node for member, node in chosen.items() if _is_overfull(members.spaces[member])}
+        overfull = {member: node for member, node in chosen.items() if may_stay_full(members.spaces[member])}
         last = Step("Disarm the alarm NOSPACE, if every member has room.", self._disarm, needs_lease=False)
         larger = self._larger_quota = plan_larger_quota(self.session, members, overfull)
         if larger:
             return Plan([*larger.steps(), last], [*problems, *larger.problems()], list(larger.confirmations()))
-        still_full = [no_room_problem(node.name, members.spaces[member]) for member, node in overfull.items()]
+        spaces = {node.name: members.spaces[member] for member, node in overfull.items()}
+        still_full = [no_room_problem(host, each) for host, each in spaces.items() if not fits(each.in_use, each.quota)]
         return Plan([replace(last, forecast=lambda: merge_hosts(still_full))], problems)
 
     def _save_snapshot(self) -> None:
@@ -144,10 +145,6 @@ def is_due(space: Space, *, is_full: bool) -> bool:
     if is_full and not fits(space.size, space.quota):
         return True
     return space.size - space.in_use >= max(space.size * LEAST_SHARE_FREE, LEAST_BYTES_FREE)
-
-
-def _is_overfull(space: Space) -> bool:
-    return space.quota is not None and not fits(space.in_use, space.quota)
 
 
 def _left_out_warnings(members: Members, reachable: Mapping[EtcdMember, Node]) -> Iterator[Problem]:

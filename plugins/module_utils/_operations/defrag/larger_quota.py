@@ -37,7 +37,7 @@ GO_ON = f"The alarm stands. Run {again('defrag')} to go on."
 
 class LargerQuota:
     def __init__(self, session: Session, members: Members, full: Mapping[EtcdMember, Node]) -> None:
-        """`full` has the members whose data fills their quota, in the order of their reboots."""
+        """`full` has the members whose data may fill their quota, in the order of their reboots."""
         self._session, self._members = session, members
         self._state = observe_cluster(session, list(full.values()))
         plans = plan_nodes(session, self._state, list(full.values())).nodes
@@ -45,7 +45,7 @@ class LargerQuota:
         self.plans = {
             member: plans[node]
             for member, node in full.items()
-            if node in plans and fits(members.spaces[member].in_use, configured_quota(plans[node].rendered.config))
+            if node in plans and fits(members.spaces[member].size, configured_quota(plans[node].rendered.config))
         }
         self.rebooted: list[Node] = []
         self._guards = [guard for guard in session.guards if not isinstance(guard, EtcdGuard)]
