@@ -56,6 +56,18 @@ def test_ceph_stays_degraded_without_the_old_disk(cluster):
 
 
 @in_a_fork
+def test_no_override_wipes_the_last_monitor_that_has_a_store(cluster):
+    """Ceph's guard has no say once the node's daemons have stopped."""
+    cluster.lab.expect("Ceph-unavailable")
+    for host in ("w1", "w2"):
+        cluster.lab.fault("wipe", host)
+    cluster.lab.sleep(90)
+    cluster.lab.kubectl("cordon", "w3")
+    cluster.lab.kubectl("delete", "pods", "--namespace=rook-ceph", "--field-selector=spec.nodeName=w3")
+    assert "Bring mon.a, mon.b back first" in refusal(cluster, "w3", talos_allow=EVERY_OVERRIDE)
+
+
+@in_a_fork
 def test_no_override_wipes_the_only_monitor(cluster):
     cluster.lab.expect("Ceph-unavailable")
     cluster.lab.kubectl("delete", "deployments", "rook-ceph-mon-b", "rook-ceph-mon-c", "--namespace=rook-ceph")

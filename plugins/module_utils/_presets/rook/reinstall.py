@@ -33,11 +33,15 @@ class RookReuse(DataReuse):
                 continue
             names = name_some(list(map(str, monitors)))
             cause = f"the store of {names} goes with the old system, and the other monitors are no quorum"
-            if new.is_wiped and sum(each.is_ready or each.node in new.returning for each in others) < ceph.quorum:
+            # A monitor that is down may have lost its store too.
+            down = [each for each in others if not each.is_ready and each.node not in new.returning]
+            if len(others) - len(down) >= ceph.quorum:
+                notes.append(f"{names} copies its store from the other monitors")
+            elif new.is_wiped:
                 remedy = "The OSDs keep their data. If the quorum does not return, follow Rook's disaster recovery."
                 self._session.warn(Problem(str(ceph), cause, remedy))
             elif len(others) < ceph.quorum:
                 problems.append(Problem(str(ceph), cause, "Give it three monitors on three nodes first."))
             else:
-                notes.append(f"{names} copies its store from the other monitors")
+                problems.append(Problem(str(ceph), cause, f"Bring {name_some(list(map(str, down)))} back first."))
         return Plan(problems=problems, notes=notes)
