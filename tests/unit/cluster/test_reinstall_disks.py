@@ -6,14 +6,19 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.ins
     data_disk_problems,
     names_by_id,
 )
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.losses import Contents, is_lost
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.machines.wipe import Wipe
 from ansible_collections.bronze.talos.plugins.module_utils._contracts.storage import NewSystem
 from ansible_collections.bronze.talos.plugins.module_utils._operations.reinstall.volumes import (
+    declared_volumes,
     duplicate_problems,
     found_volumes,
+    old_etcd_problems,
 )
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.observed import StorageDisk
 from ansible_collections.bronze.talos.plugins.module_utils._presets.longhorn.reinstall import block_disk_problems
 from ansible_collections.bronze.talos.plugins.module_utils._talos.disks import Disk, DiskSelector, Partition
+from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 
 BLANK = Disk("/dev/sdb", serial="NEW", transport="sata", symlinks=["/dev/disk/by-id/ata-NEW"])
 STICK = Disk("/dev/sdc", transport="usb", content="iso9660")
@@ -48,6 +53,31 @@ def test_a_partition_is_found_by_its_label_and_a_whole_disk_by_having_a_filesyst
 
 def test_one_filesystem_does_not_stand_for_two_whole_disk_volumes():
     assert found_volumes(DECLARED | {"u-more": {"name": "more", "volumeType": "disk"}}, [WHOLE]) == {}
+
+
+def loses(config, disks, path):
+    found = found_volumes(declared_volumes(MachineConfig(config)), disks)
+    return is_lost(Wipe(["STATE", "EPHEMERAL"]), Contents(volumes=found), path)
+
+
+@pytest.mark.parametrize(("device", "is_kept"), [("/dev/sda", True), ("/dev/sdb", False), ("/dev/sdx", False)])
+def test_a_partition_of_machine_disks_is_kept_if_its_device_still_has_it(device, is_kept):
+    disk = f"{{device: {device}, partitions: [{{mountpoint: /var/lib/longhorn}}]}}"
+    data = Disk("/dev/sda", content="gpt", partitions=[Partition("", "xfs")])
+    assert loses(f"{{version: v1alpha1, machine: {{disks: [{disk}]}}}}", [data, BLANK], "/var/lib/longhorn") != is_kept
+
+
+def test_an_existing_volume_is_kept_if_any_disk_has_data():
+    config = "{version: v1alpha1, machine: {}}\n---\n{apiVersion: v1alpha1, kind: ExistingVolumeConfig, name: old}"
+    assert not loses(config, [BLANK, WHOLE], "/var/mnt/old")
+    assert loses(config, [BLANK], "/var/mnt/old")
+
+
+@pytest.mark.parametrize("label", ["EPHEMERAL", "ETCD"])
+def test_etcds_old_data_is_refused_on_a_disk_of_its_own(label):
+    (problem,) = old_etcd_problems([BLANK, Disk("/dev/sde", partitions=[Partition(label, "xfs")])], "192.0.2.1")
+    assert problem.subject == f"{label} on /dev/sde"
+    assert list(old_etcd_problems([LONGHORN, Disk("/dev/sde", partitions=[Partition(label)])], "192.0.2.1")) == []
 
 
 def test_a_volume_on_two_disks_is_refused():

@@ -1,7 +1,7 @@
 """What a reinstall does to one host, what it would lose, and the problems that forbid it."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -20,11 +20,12 @@ from ..._cluster.session import Session
 from ..._config.image_choice import describe_image
 from ..._contracts.plan import Confirmation, Plan
 from ..._contracts.storage import DataReuse, NewSystem
+from ..._talos.disks import Disk
 from ..._talos.forms import install_disk_of
 from ..upgrade.images import require_installer
 from ..upgrade.work import boot_default_problems
 from .target import Stage, Target
-from .volumes import declared_volumes, duplicate_problems, found_volumes
+from .volumes import MACHINE_DISK, declared_volumes, duplicate_problems, found_volumes, old_etcd_problems
 
 CONTROL_PLANE_LABEL = "node-role.kubernetes.io/control-plane"
 EXTENSION_PREFIX = "extensions.talos.dev/"
@@ -118,24 +119,23 @@ class Review:
         disks, machine = list(read_disks(session.talos, target.machine.probe)), target.machine
         if machine.kept_disk:
             self.steps.append(f"it has Talos {machine.version} on {machine.kept_disk}, and gets its config")
-            system_disk = next(disk for disk in disks if disk.dev_path == machine.kept_disk)
-            has_old_data = any(each.label == EPHEMERAL and each.content for each in system_disk.partitions)
-            if has_old_data and target.node.is_controlplane and not target.begun:
-                cause = "it was not wiped with STATE, so etcd would start with the data of its old member"
-                remedy = "Find its partition with `talosctl get discoveredvolumes --insecure`, and wipe only that."
-                self.problems.append(Problem(f"{EPHEMERAL} on {machine.kept_disk}", cause, remedy))
         else:
             image = describe_image(target.node.settings.version, self.plan.rendered.image.schematic_id)
             self.steps.append(f"it gets {image}, and erases {describe_install(self._install_disk, disks)}")
             with collecting(self.problems):
                 require_installer(session, self.plan.rendered.image)
             self._review_image()
+        if target.node.is_controlplane:
+            erased = self._erased(disks)
+            self.problems += old_etcd_problems([disk for disk in disks if disk not in erased], machine.address)
         found = found_volumes(self._declared, disks)
         self.problems += duplicate_problems(self._declared, disks)
         expected = target.begun.volumes if target.begun else self._declared
         for name in (name for name in expected if name in self._declared and name not in found):
-            cause = "no disk of the machine has it, so Talos would make an empty one"
-            self._needs_local_data(Problem(f"the volume {name}", cause, f"Connect its disk. {ACCEPT}"))
+            cause, remedy = "no disk of the machine has it, so Talos would make an empty one", "Connect its disk."
+            if self._declared[name].get("kind") == MACHINE_DISK:
+                remedy = "Connect its disk, or correct its device in machine.disks."
+            self._needs_local_data(Problem(f"the volume {name}", cause, f"{remedy} {ACCEPT}"))
         return Contents(target.name, config, disks, found, has_new_board=target.has_new_board)
 
     def _review_image(self) -> None:
@@ -162,13 +162,16 @@ class Review:
                 Confirmation.allowing("drop_extensions", Problem("talos_schematic", cause, remedy))
             )
 
+    def _erased(self, disks: Sequence[Disk]) -> list[Disk]:
+        """Return the disks that the install may erase."""
+        if self._target.stage is not Stage.WIPED or self._target.machine.kept_disk:
+            return []
+        return install_candidates(self._install_disk, disks) if self._install_disk else list(disks)
+
     def _storage_verdicts(self, contents: Contents, returning: Collection[str]) -> list[Plan]:
-        target, wanted = self._target, self._install_disk
-        is_wiped, erased = target.stage is Stage.WIPED, []
-        if is_wiped and not target.machine.kept_disk:
-            erased = install_candidates(wanted, contents.disks) if wanted else list(contents.disks)
-        loses = partial(is_lost, self.wipe, contents)
-        new_system = NewSystem(target.name, is_wiped, loses, returning, erased, names_by_id(wanted))
+        target, erased = self._target, self._erased(contents.disks)
+        is_wiped, loses = target.stage is Stage.WIPED, partial(is_lost, self.wipe, contents)
+        new_system = NewSystem(target.name, is_wiped, loses, returning, erased, names_by_id(self._install_disk))
         return [reuse.review(new_system) for reuse in data_reuses(self._session)]
 
     def _review_losses(self, contents: Contents) -> None:
