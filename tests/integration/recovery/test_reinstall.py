@@ -1,6 +1,7 @@
 """Reinstalling workers with Longhorn or a plain filesystem, alive or wiped."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -51,6 +52,7 @@ def encrypt_a_second_disk(cluster, host, *keys):
     cluster.lab.fault("second-disk", host)
     cluster.project.write(f"host_patches/{host}/vault.yaml", yaml.safe_dump(volume))
     cluster.module("talos_patch", host)
+    return yaml.safe_dump(volume)
 
 
 def add_local_volume(lab, name, path):
@@ -124,7 +126,9 @@ def test_a_machine_without_its_data_disk_or_on_another_board_is_refused(cluster)
 def test_it_needs_the_hosts_name_a_record_and_the_same_node_name(cluster):
     with pytest.raises(Refusal, match="w2: talos_confirm: a reinstall erases"):
         cluster.module("talos_operation name=reinstall", talos_nodes="w2", talos_confirm="lab")
-    assert "the last control plane" in refusal(cluster, "cp1", talos_allow=EVERY_OVERRIDE)
+    last = refusal(cluster, "cp1", talos_allow=EVERY_OVERRIDE)
+    assert "the last control plane" in last
+    assert "restore -e talos_snapshot=latest -e talos_confirm=lab -e talos_allow=downtime" in last
     cluster.project.set("w2", talos_hostname="other")
     assert "its Node is w2, and its config would name it other" in refusal(cluster, "w2", talos_allow="rename")
     cluster.project.add_host("talos_worker", "w9", ansible_host=cluster.lab.address("w3").rpartition(".")[0] + ".250")
@@ -309,6 +313,36 @@ def test_a_node_whose_volume_does_not_come_back_stays_cordoned(cluster):
     assert cluster.cordoned() == {"w2"}
     reinstall(cluster, "w2")
     assert_back(cluster, "w2", data)
+
+
+@extended
+@in_a_fork
+def test_a_rerun_gives_the_new_system_a_corrected_config(cluster):
+    cluster.lab.fault("wipe", "w3")
+    kill_reinstall(cluster, "w3", "ApplyConfiguration")
+    cluster.project.write("host_patches/w3/kubelet.yaml", "machine: {kubelet: {extraArgs: {max-pods: 150}}}")
+    assert cluster.module("talos_patch", "w3")["action"] == "skip"
+    reinstall(cluster, "w3")
+    assert cluster.new_rpcs() == ["ApplyConfiguration"] * 2
+    assert not cluster.module("talos_plan")["differs"]
+
+
+@extended
+@in_a_fork
+def test_a_new_system_with_the_wrong_passphrase_is_finished_by_the_remedy_that_is_named(cluster):
+    patch = encrypt_a_second_disk(cluster, "w3", {"static": {"passphrase": "the right one"}})
+    cluster.lab.fault("wipe", "w3")
+    cluster.project.write("host_patches/w3/vault.yaml", patch.replace("right", "wrong"))
+    with pytest.raises(TalosError, match="u-vault is not ready"):
+        reinstall(cluster, "w3", talos_wait_timeout=30)
+    cluster.project.write("host_patches/w3/vault.yaml", patch)
+    with pytest.raises(Refusal) as refused:
+        reinstall(cluster, "w3")
+    address, *reset = re.search(r"`talosctl --nodes (.*?)`", str(refused.value))[1].split()
+    cluster.project.talosctl(address, *reset)
+    cluster.lab.sleep(30)
+    reinstall(cluster, "w3")
+    assert (talos_spec(cluster, "w3", "volumestatus", "u-vault")["phase"], cluster.cordoned()) == ("ready", set())
 
 
 @extended

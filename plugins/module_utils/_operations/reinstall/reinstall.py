@@ -155,7 +155,7 @@ def _in_order(targets: Sequence[Target]) -> list[Target]:
 
 
 def _last_controlplane_problem(session: Session) -> Problem:
-    restore = command("restore", snapshot="latest", confirm=session.cluster.name)
+    restore = command("restore", snapshot="latest", confirm=session.cluster.name, allow="downtime")
     remedy = f"Add another with {command('site')} first. Or run {command('backup')}, and then {restore}."
     return Problem("etcd", "this is the last control plane, so the cluster's data would go with it", remedy)
 

@@ -7,6 +7,7 @@ from ..._base import clock
 from ..._base.commands import HOST
 from ..._base.errors import Problem, Refusal, TalosError, certain, refuse_if_any
 from ..._cluster.configure.converge import await_installed, converge
+from ..._cluster.configure.plan import Action, plan_nodes
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import cordon
 from ..._cluster.endpoint.vip import outwait_dead_key
@@ -15,7 +16,7 @@ from ..._cluster.etcd.leaving import leave_etcd
 from ..._cluster.etcd.reading import member_of, read_etcd
 from ..._cluster.machines.boot_state import mount_blocker
 from ..._cluster.machines.observe import observe, probe
-from ..._cluster.machines.wipe import await_maintenance
+from ..._cluster.machines.wipe import await_maintenance, retirement_wipe
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import confirm_identity, record_identities
 from ..._cluster.record.maintenance import edit_maintenance, read_maintenance
@@ -69,6 +70,7 @@ class ReinstallWork(NodeWork):
             self._install(target)
         else:
             await_installed(session, node, f"Its console tells why. {RUN_AGAIN}")
+            self._correct_config(find_target(session, node))
             machine = observe(session, node)
             if node.is_controlplane:
                 await_member(session, node, machine, RUN_AGAIN)
@@ -102,6 +104,21 @@ class ReinstallWork(NodeWork):
         if node.is_controlplane:
             remove_member(session, target)
         converge(session, target.state, review.plan)
+
+    def _correct_config(self, target: Target) -> None:
+        """A patch may be why the new system does not come up, and `site` skips the host until it has."""
+        session, node = self.session, self.node
+        reset = f"talosctl --nodes {node.address} reset --graceful=false --reboot --wait=false"
+        labels = ",".join(retirement_wipe(session.talos, node.address, with_data=False).partitions)
+        remedy = f"If it cannot finish without the change, run `{reset} --system-labels-to-wipe {labels}`. {RUN_AGAIN}"
+        unapplied = Problem("its new system", "it cannot take the inventory's config as it runs", remedy, (node.name,))
+        try:
+            plan = plan_nodes(session, target.state, [node], reinstalls=True).nodes[node]
+        except Refusal as refusal:
+            raise Refusal(*refusal.problems, unapplied) from None
+        if plan.action is Action.WAIT:
+            session.warn(unapplied)
+        converge(session, target.state, plan)
 
     def _passed_review(self, target: Target) -> Review:
         review = Review(self.session, target)
@@ -174,5 +191,5 @@ def _volume_blockers(session: Session, node: Node, volumes: Sequence[str]) -> It
         status = session.talos.spec(node.address, "volumestatus", volume) or {}
         if status.get("phase") != "ready":
             yield f"{volume} is not ready ({status.get('errorMessage') or status.get('phase') or 'it has no status'})"
-        elif volume.startswith("u-") and (blocker := mount_blocker(session.talos, node.address, volume)):
+        elif volume.startswith(("u-", "e-")) and (blocker := mount_blocker(session.talos, node.address, volume)):
             yield blocker
