@@ -110,11 +110,16 @@ class Finding:
     def _shortened(self, lines: Iterable[str]) -> list[str]:
         """A finding for a single host need not name it on each line."""
         own = f"{self.hosts[0]}: " if len(self.hosts) == 1 else ""
-        return list(dict.fromkeys(line.removeprefix(own) for line in lines))
+        return list(dict.fromkeys(_printable(line).removeprefix(own) for line in lines))
 
     def _as_symptom(self) -> str:
         """The hosts of a symptom that the whole cluster has are those of its causes, which are named already."""
         return self.cause.rstrip(".") if self.breaks_everywhere else self.headline
+
+
+def _printable(line: str) -> str:
+    """Evidence quotes what workloads have written, and a terminal would obey its control characters."""
+    return "".join(each if each.isprintable() else " " for each in line)
 
 
 def _labelled(label: str, lines: list[str]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.diagnosis.ru
     LONGEST_LINE,
     last_words,
 )
+from ansible_collections.bronze.talos.plugins.module_utils._contracts.finding import Finding, Layer
 from ansible_collections.bronze.talos.plugins.module_utils._talos.tables import parse_filesystems, parse_services
 from support.readings import NOW, healthy_node
 
@@ -57,6 +58,35 @@ def test_a_long_line_keeps_its_end_where_go_puts_the_reason():
     assert line.startswith("error of it: failed to run")
     assert line.endswith("no space left on device")
     assert len(line) < LONGEST_LINE + 30
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        kubelet_line(1, '"msg":"Unhandled Error","err":"&Container{Env:[{Name:DSN,Value:MARKER}]} start failed: no"'),
+        'fetch failed: Get "https://bucket.test/blob?X-Amz-Signature=MARKER": EOF',
+        'failed to parse {"username":"me","password":"MARKER"}',
+        r'error="bad config {\"identityToken\": \"MARKER\"}"',
+        "failed with {Username:me Password:MARKER}",
+        "request failed with Bearer MARKER-and-more",
+        'Error: invalid argument "MARKER" for "--client-secret" flag',
+        f"failed: {'a ' * 200}token={'b' * 200}MARKER",
+    ],
+)
+def test_a_secret_that_the_run_does_not_know_is_masked_by_its_form(line):
+    (shown,) = quoted(line)
+    assert "MARKER" not in shown
+
+
+def test_the_reason_of_a_failed_login_is_not_taken_for_a_secret():
+    line = "failed to authorize: failed to fetch anonymous token: lookup registry.test: no such host"
+    assert quoted(line) == [f"error of it: {line}"]
+
+
+def test_control_characters_that_json_has_escaped_do_not_reach_the_terminal():
+    evidence = quoted(kubelet_line(1, r'"msg":"failed \u001b[2J\u0007\u009b"'))
+    finding = Finding("kubelet-down", Layer.TALOS, ("w1",), "it is down", tuple(evidence))
+    assert all(map(str.isprintable, [*str(finding).split("\n"), *finding.as_result()["evidence"]]))
 
 
 def test_the_container_that_has_exited_comes_before_the_one_that_runs():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ..._config.log_secrets import LOGGED_SECRETS
 from ..._config.redaction import SECRET_LINE, SECRET_TEXT
 
 # The first group of each stays.
@@ -10,18 +11,6 @@ SECRETS = tuple(
     re.compile(pattern)
     for pattern in (
         r"(?s)()-----BEGIN [A-Z0-9 ]+-----.*?-----END [A-Z0-9 ]+-----",
-        r"()\beyJ[\w-]+\.[\w-]+\.[\w-]*",
-        r"(?i)()AGE-SECRET-KEY-\w+",
-        # The tokens of Talos and of a kubelet's bootstrap.
-        r"()\b[a-z0-9]{6}\.[a-z0-9]{16}\b",
-        r"(?i)(\b(?:bearer|basic) )[^\s\"\\]{8,}",
-        r"(?i)(\b(?:authorization|cookie|credentials?|psk|pwd|pass|auth)\\?[\"']?[:=] ?)\S.*",
-        r"(?i)(\bpass(?:word|phrase) (?:is )?\\?[\"'`])[^\"'`]+",
-        r"(://[^\s?\"]+\?)[^\s\"\\]+",
-        # The kernel and init repeat their arguments and environment, and the kubelet a container that fails to start.
-        r"(?i)((?:command line|cmdline)(?: parameters)?\W).*",
-        r"(with (?:arguments|environment):).*(?:\n.*\]: {3,}\S.*)*",
-        r"(&(?:Ephemeral)?Container\{).*?(?=\} start failed|\n|$)",
         r"(?i)(\b(?:serial(?:[ _]?(?:number|no))?|s/n|wwid|wwn)\\?\"? ?(?:[:=]+|in) ?)\S.*",
         r"(?i)(\bserial )[\w-]*\d[\w-]*",
         r"(/dev/disk/by-(?:id|uuid|partuuid)/)[^\s\"\\]+",
@@ -44,7 +33,7 @@ LONGEST_WITHOUT_JUDGING = 11
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    for pattern in (*SECRETS, *SECRET_TEXT, SECRET_LINE):
+    for pattern in (*SECRETS, *LOGGED_SECRETS, *SECRET_TEXT, SECRET_LINE):
         yield from ((found.end(1), found.end()) for found in pattern.finditer(text) if found.end() > found.end(1))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from ...._base.waiting import duration
+from ...._config.log_secrets import mask_log_line
 from ..readings import KERNEL_LOG, NodeReading
 
 LONGEST_LINE = 300
@@ -54,7 +55,8 @@ def said_by(reading: NodeReading, *statements: object) -> list[str]:
 
 
 def shortened(text: str) -> str:
-    text = " ".join(text.split())
+    """Secrets are masked first, since the cut could take away the words by which they are known."""
+    text = mask_log_line(" ".join(text.split()))
     if len(text) <= LONGEST_LINE:
         return text
     # Go wraps errors from the left, so the reason is at the end.
