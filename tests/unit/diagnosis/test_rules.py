@@ -194,7 +194,7 @@ def test_a_blank_worker_is_called_neither_new_nor_wiped_while_the_api_is_down(re
     cut_off(readings, "w1", access=Access.MAINTENANCE)
     assert causes_of(readings) == [("machine-wiped", "w1")]
     lose_api(readings)
-    assert causes_of(readings)[0] == ("machine-in-maintenance", "w1")
+    assert causes_of(readings) == [("api-server-down", "cp1 cp2 cp3"), ("machine-in-maintenance", "w1")]
 
 
 def test_reboot_is_advised_only_in_a_form_and_a_state_in_which_it_runs(readings):

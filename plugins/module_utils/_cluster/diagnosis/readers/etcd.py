@@ -22,8 +22,19 @@ def read_own_member(session: ReadingSession, reading: NodeReading) -> None:
             reading.has_etcd_data = has_etcd_data(session, address)
 
 
+def note_unread_members(readings: Readings) -> None:
+    """An API server is ready only while the member beside it serves. A failed call then says nothing about that."""
+    for reading in readings.controlplanes:
+        service = reading.services.get("etcd")
+        serves = readings.has_api and not reading.api_blocker and (service is None or service.is_well)
+        if reading.etcd_error and serves:
+            readings.unread[f"the etcd member of {reading.host}"] = reading.etcd_error
+            reading.etcd_error = ""
+
+
 def read_members(session: ReadingSession, readings: Readings) -> None:
     """Read the member list, the alarms and the sizes. The leader is asked, which is neither cut off nor a learner."""
+    note_unread_members(readings)
     own = {each: each.etcd_status for each in readings.controlplanes if each.etcd_status}
     following = [each for each, status in own.items() if status.leader_id.strip("0")]
     if not following:

@@ -41,7 +41,10 @@ def _api_server(readings: Readings, reading: NodeReading) -> Finding:
     hosts, blocker = (reading.host,), reading.api_blocker or ""
     is_pod_ready = reading.static_pod(API_SERVER) is not None and not reading.is_pod_down(API_SERVER)
     # Talos's status of a pod is up to half a minute old, so a refused connection counts for more.
-    if is_pod_ready and "does not answer" in blocker and "refused" not in blocker:
+    is_filtered = "does not answer" in blocker and "refused" not in blocker
+    # A load balancer may be the only way to them. They cannot all be down while it serves.
+    only_endpoint_serves = not readings.endpoint_blocker and all(each.api_blocker for each in readings.controlplanes)
+    if is_pod_ready and (is_filtered or only_endpoint_serves):
         return Finding(
             "api-server-unreachable",
             Layer.CONTROL_PLANE,
@@ -77,7 +80,7 @@ def _pod_trouble(readings: Readings, reading: NodeReading, name: str, subject: s
         ending = dig(container, "state", "terminated") or dig(container, "lastState", "terminated") or {}
         restarts = f"{name} was restarted {container.get('restartCount', 0)} times"
         evidence += said_by(reading, f"{restarts}, and last ended with the reason {ending.get('reason', 'Unknown')}")
-        return f"{subject} keeps exiting", evidence, f"{TAKE_BACK} Otherwise {remedies.reboot(readings, reading)}."
+        return f"{subject} keeps exiting", evidence, remedies.take_back_or_reboot(readings, reading)
     if status is None:
         # Talos renders the pods, and refuses some flags itself.
         evidence += kernel_line(reading, r"controller failed.*k8s\.(?:ControlPlaneStaticPod|Render)")

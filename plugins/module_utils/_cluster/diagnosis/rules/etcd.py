@@ -28,7 +28,8 @@ def etcd_findings(readings: Readings) -> Iterator[Finding]:
         yield _never_started(readings)
         return
     for reading in answering:
-        yield from _member_findings(readings, reading)
+        if reading.etcd_status or reading.etcd_error:
+            yield from _member_findings(readings, reading)
     if not readings.has_quorum:
         yield _lost_quorum(readings)
     if readings.etcd:
@@ -50,7 +51,7 @@ def _never_started(readings: Readings) -> Finding:
     evidence = [line for each in controlplanes for line in said_by(each, each.services.get("etcd"))]
     code, cause, remedy = "etcd-not-bootstrapped", "etcd has never been bootstrapped", f"Run {command('site')}."
     if problem := readings.earlier_cluster:
-        code, cause, remedy = "etcd-data-lost", problem.cause, remedies.sentence(remedies.restore(readings))
+        code, cause, remedy = "etcd-data-lost", problem.cause, remedies.sentence(remedies.recover_etcd(readings))
     hosts = tuple(each.host for each in missing or controlplanes)
     return Finding(code, Layer.ETCD, hosts, cause, tuple(evidence), remedy, breaks_everywhere=ALL_OF_KUBERNETES)
 
@@ -73,7 +74,7 @@ def _member_findings(readings: Readings, reading: NodeReading) -> Iterator[Findi
         remedy = f"To let it join anew, {remedies.reinstall(readings, reading)}."
         yield _of_member("etcd-not-a-member", reading, "it has etcd data, and is not a member", evidence, remedy)
     elif status is None and not _only_waits_for_quorum(readings, reading):
-        remedy = f"{TAKE_BACK} Otherwise {remedies.reboot(readings, reading)}."
+        remedy = remedies.take_back_or_reboot(readings, reading)
         if readings.has_quorum:
             remedy += f" If that does not help, {remedies.reinstall(readings, reading)}."
         else:

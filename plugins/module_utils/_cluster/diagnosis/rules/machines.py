@@ -1,6 +1,7 @@
 """Whether each machine is there, is the right one, and boots the right image."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...._base.commands import HOST, command
 from ...._base.errors import Problem, certain
@@ -99,8 +100,7 @@ def _unreachable(readings: Readings, reading: NodeReading) -> Finding:
         return _absent("machine-moved", reading, f"the machine has moved to {reading.moved_to}", evidence, remedy)
     if reading.probe.is_on:
         cause = "its Talos API accepts connections, and answers no call"
-        remedy = f"Read its console, which may show a failing disk, and power-cycle it. {DIAGNOSE_AGAIN}"
-        return _absent("machine-hangs", reading, cause, evidence, remedy)
+        return _absent("machine-hangs", reading, cause, evidence, _hanging_remedy(readings))
     # A worker gets the certificate for its API from a control plane, which it finds through the endpoint.
     may_wait = not reading.node.is_controlplane and bool(readings.endpoint_blocker and readings.members)
     if reading.kubelet_listens or (may_wait and readings.lacks_etcd_data):
@@ -117,6 +117,16 @@ def _unreachable(readings: Readings, reading: NodeReading) -> Finding:
     return _absent("machine-unreachable", reading, "the machine does not answer", evidence, remedy)
 
 
+def _hanging_remedy(readings: Readings) -> str:
+    """A connection that is slow, or that drops large packets, looks the same from here."""
+    if not readings.members:
+        return "No machine answers a call, so check this machine's own connection and its MTU, and then their consoles."
+    return (
+        f"Run {command('diagnose')} once more, since a slow connection looks the same. If it still hangs, read its "
+        "console, which may show a failing disk, and power-cycle it, one machine at a time."
+    )
+
+
 def _unreachable_remedy(readings: Readings, reading: NodeReading) -> str:
     steps = ["Check its power, its network and its console."]
     if not any(each.probe.is_on for each in readings.nodes.values()):
@@ -131,9 +141,15 @@ def _unreachable_remedy(readings: Readings, reading: NodeReading) -> str:
     steps.append(DIAGNOSE_AGAIN)
     if entry and remedies.takes_writes(readings) and not is_ready(reading.registered):
         steps.append(f"If it is gone for good, run {command('remove', HOST, confirm=HOST)}.")
-    elif reading.node.is_controlplane and not readings.has_quorum and not readings.lacks_etcd_data and readings.members:
+    elif reading.node.is_controlplane and _is_quorum_seen_lost(readings):
         steps.append(f"If most control planes are gone for good, {remedies.restore(readings)}.")
     return " ".join(steps)
+
+
+def _is_quorum_seen_lost(readings: Readings) -> bool:
+    """If no control plane answers, only this run's way to them may be broken."""
+    is_seen = any(each.is_member for each in readings.controlplanes)
+    return is_seen and not readings.has_quorum and not readings.lacks_etcd_data
 
 
 def _in_maintenance(readings: Readings, reading: NodeReading) -> Finding:
@@ -148,12 +164,14 @@ def _in_maintenance(readings: Readings, reading: NodeReading) -> Finding:
         remedy = _new_board_remedy(readings, reading)
         return _absent("machine-replaced", reading, "another, blank machine answers at its address", evidence, remedy)
     if readings.lacks_etcd_data and readings.earlier_cluster:
-        remedy = remedies.sentence(remedies.restore(readings))
+        remedy = remedies.sentence(remedies.recover_etcd(readings))
     elif entry or reading.registered or _is_missed_by_etcd(readings, reading):
         remedy = remedies.sentence(remedies.reinstall(readings, reading))
     elif readings.registered is None and not readings.lacks_etcd_data:
         remedy = f"Only the cluster knows whether it is new or was wiped, so repair the API first. {DIAGNOSE_AGAIN}"
-        return _absent("machine-in-maintenance", reading, "the machine has no config", evidence, remedy)
+        finding = _absent("machine-in-maintenance", reading, "the machine has no config", evidence, remedy)
+        # A worker is not why the API is down, so it comes after that cause.
+        return finding if reading.node.is_controlplane else replace(finding, layer=Layer.KUBELET, stands_alone=True)
     else:
         remedy = f"{reading.probe.remedy} Install it with {command('site')}.".strip()
         return _absent("machine-not-installed", reading, "Talos is not installed on it yet", evidence, remedy)

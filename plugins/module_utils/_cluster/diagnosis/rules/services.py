@@ -76,7 +76,7 @@ def _sick_service(readings: Readings, reading: NodeReading, service: Service) ->
     subject = "its kubelet" if service.name == "kubelet" else f"its service {service.name}"
     code = "kubelet-down" if service.name == "kubelet" else "service-down"
     evidence = service_evidence(reading, service.name)
-    remedy = f"{TAKE_BACK} Otherwise {remedies.reboot(readings, reading)}."
+    remedy = remedies.take_back_or_reboot(readings, reading)
     if pull := failed_pull(reading, service):
         code, cause, evidence, remedy = "image-pull-failed", f"it cannot pull the image of {subject}", pull, PULL_REMEDY
     elif service.state == "Running":
