@@ -5,7 +5,7 @@ which any role may list, for all nodes in one call.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -18,6 +18,8 @@ CLIENT_CERTIFICATE, SELF_SIGNED = "kubelet-client-current.pem", "kubelet.crt"
 YEAR = timedelta(days=365)
 SIGNING_DURATION = re.compile(r"--cluster-signing-duration=(\S+)")
 SECONDS_PER_UNIT = {"h": 3600, "m": 60, "s": 1}
+# talosctl prints these in every locale. strptime would expect those of the user's, which Ansible selects.
+MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 
 
 @dataclass(frozen=True)
@@ -34,26 +36,31 @@ class KubeletCertificate:
 
 
 def kubelet_certificates(
-    rows: Iterable[Mapping[str, str]], hosts: Mapping[str, str], signed_for: timedelta, now: datetime
+    rows: Iterable[Mapping[str, str]], hosts: Mapping[str, str], signed_for: timedelta | None, now: datetime
 ) -> Iterator[KubeletCertificate]:
-    """`rows` are those of `talosctl list --long` for the kubelets' PKI folder, and `hosts` has each address's host."""
+    """`rows` are those of `talosctl list --long` for the kubelets' PKI folder, and `hosts` has each address's host.
+
+    Without `signed_for`, only the certificates that the kubelets have signed themselves have a date.
+    """
     files: dict[str, dict[str, str]] = {host: {} for host in hosts.values()}
     for row in rows:
         if row.get("NODE") in hosts:
             # A kubelet makes the link to its current certificate anew with each renewal.
             files[hosts[row["NODE"]]][row["NAME"].partition(" -> ")[0]] = row["LASTMOD"]
     for host, written in files.items():
-        if CLIENT_CERTIFICATE in written:
+        if signed_for and CLIENT_CERTIFICATE in written:
             yield KubeletCertificate(host, "client", _time_of(written[CLIENT_CERTIFICATE], now), signed_for)
         # Talos deletes this file before it starts a kubelet, so it is no leftover. A signed one may be.
         if SELF_SIGNED in written:
             yield KubeletCertificate(host, "serving", _time_of(written[SELF_SIGNED], now), YEAR, is_self_signed=True)
-        elif SERVING_CERTIFICATE in written:
+        elif signed_for and SERVING_CERTIFICATE in written:
             yield KubeletCertificate(host, "serving", _time_of(written[SERVING_CERTIFICATE], now), signed_for)
 
 
-def signing_duration(controller_managers: Iterable[Document]) -> timedelta:
-    """Return for how long these pods sign the kubelets' certificates."""
+def signing_duration(controller_managers: Sequence[Document]) -> timedelta | None:
+    """Return for how long these pods sign the kubelets' certificates, or None if there is no pod to tell."""
+    if not controller_managers:
+        return None
     containers = (each for pod in controller_managers for each in dig(pod, "spec", "containers", default=[]))
     flags = " ".join(word for each in containers for word in (*each.get("command", ()), *each.get("args", ())))
     stated = SIGNING_DURATION.search(flags)
@@ -63,12 +70,14 @@ def signing_duration(controller_managers: Iterable[Document]) -> timedelta:
 
 def _time_of(text: str, now: datetime) -> datetime:
     """talosctl prints this machine's local time, and leaves the year out for the last six months."""
+    month, _, rest = text.partition(" ")
+    text = f"{MONTHS.index(month) + 1} {rest}"
     if text.count(":") == 1:
-        return datetime.strptime(text, "%b %d %Y %H:%M").astimezone(UTC)
+        return datetime.strptime(text, "%m %d %Y %H:%M").astimezone(UTC)
     candidates = []
     for year in (now.year - 1, now.year, now.year + 1):
         try:
-            candidates.append(datetime.strptime(f"{year} {text}", "%Y %b %d %H:%M:%S").astimezone(UTC))
+            candidates.append(datetime.strptime(f"{year} {text}", "%Y %m %d %H:%M:%S").astimezone(UTC))
         except ValueError:
             continue  # February 29
     return min(candidates, key=lambda time: abs(time - now))

@@ -56,18 +56,25 @@ def kubelet_findings(dated: Dated[KubeletCertificate], readings: Readings) -> It
         reading = readings.nodes[each.host]
         finding = _finding(f"its kubelet's {each.use} certificate", each.expires, dated.now, _remedy(each, reading))
         finding = replace(finding, hosts=(each.host,), evidence=(f"it was written on {each.written:%Y-%m-%d}",))
-        if each.use == "client" and not finding.is_warning and not is_ready(reading.registered):
-            finding = replace(finding, layer=Layer.KUBELET, breaks=layers(Layer.KUBELET))
-        yield finding
+        if finding.is_warning or each.is_self_signed:
+            yield finding
+        elif each.use == "client" and reading.registered and not is_ready(reading.registered):
+            yield replace(finding, layer=Layer.KUBELET, breaks=layers(Layer.KUBELET))
+        else:
+            # It may have been signed under a longer duration than today's, so its date alone proves nothing.
+            # Talos itself reports a kubelet that is left without a serving certificate.
+            cause = f"its kubelet's {each.use} certificate is older than the cluster-signing-duration"
+            remedy = f"If that was longer on {each.written:%Y-%m-%d}, it may still be valid. {finding.remedy}"
+            yield replace(finding, code="certificate-expiring", cause=cause, remedy=remedy, is_warning=True)
 
 
 def _remedy(certificate: KubeletCertificate, reading: NodeReading) -> str:
     if certificate.is_self_signed:
         # `talosctl service kubelet restart` bypasses the controller that deletes the old one.
-        return f"It makes a new one at a reboot or a kubelet upgrade. Run {command('reboot', HOST)}."
+        return f"The kubelet makes a new one at a reboot or a kubelet upgrade. Run {command('reboot', HOST)}."
     if certificate.use == "serving":
-        return f"Its request for a new one waits for approval. Run {command('site')}."
-    return f"It should have renewed it. Read why it has not, in `talosctl -n {reading.probe.address} logs kubelet`."
+        return f"Run {command('site')}, which approves the kubelet's request for a new one."
+    return f"Read why the kubelet has not renewed it, in `talosctl -n {reading.probe.address} logs kubelet`."
 
 
 def _finding(subject: str, expires: datetime, now: datetime, remedy: str) -> Finding:
