@@ -15,9 +15,11 @@
         brief: true
       run_once: true
       register: _talos_info
+      # The work is done, so a status that cannot be shown must not fail the run.
+      ignore_errors: true
 
     - name: Keep the status as a job artifact
       ansible.builtin.set_stats:
-        data: "{{ {'bronze_talos_' ~ upgrade_purpose: _talos_info.clusters} }}"
+        data: "{{ {'bronze_talos_' ~ upgrade_purpose: _talos_info.clusters | default({})} }}"
         aggregate: false
       run_once: true
