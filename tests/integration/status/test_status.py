@@ -2,11 +2,15 @@
 
 import json
 import shutil
+from unittest.mock import patch
 
 import pytest
 import yaml
 
+from ansible_collections.bronze.talos.plugins.module_utils._base import clock
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import TalosApi
+from ansible_collections.bronze.talos.plugins.module_utils._jobs.site.status import report
 from lab.kube.objects import new
 from support.in_process import open_context
 from support.lab import Lab
@@ -94,6 +98,7 @@ def test_a_faulted_volume_is_not_folded_away_and_the_option_only_sets_the_exit_c
         plain, strict = (cluster.module("talos_info", options={"fail_on_unhealthy": each}) for each in (False, True))
         assert ("failed" in plain, strict["failed"]) == (False, True)
         assert plain["ailments"] == strict["ailments"]
+        assert ("longhorn-volume-faulted", "w2") in cluster.findings(limit=["w1"])
         symptoms = {each["code"] for each in plain["clusters"]["lab"]["findings"][0]["symptoms"]}
         assert "longhorn-volume-degraded" in symptoms
         cluster.project.run("status").says(
@@ -300,5 +305,29 @@ def test_a_cluster_that_cannot_be_shown_does_not_cost_another_its_status(on_a_co
         with pytest.raises(TalosError, match="Failed for cluster other") as caught:
             cluster.module("talos_info")
         assert caught.value.result["clusters"]["lab"]["healthy"]
+
+    on_a_copy(case)
+
+
+def test_a_slow_download_of_talosctl_does_not_use_up_the_time_for_reading(on_a_copy):
+    def case(cluster):
+        program_for, delays = TalosApi.program_for, [60]
+
+        def slow_at_first(*arguments, **keywords):
+            if delays:
+                clock.sleep(delays.pop())
+            return program_for(*arguments, **keywords)
+
+        with patch.object(TalosApi, "program_for", slow_at_first):
+            assert cluster.findings() == []
+
+    on_a_copy(case)
+
+
+@pytest.mark.extended
+def test_a_status_that_cannot_be_shown_does_not_fail_the_reboot_that_it_ends(on_a_copy):
+    def case(cluster):
+        with patch.object(report, "diagnose", side_effect=TalosError("nothing can be shown")):
+            cluster.project.run("reboot", talos_nodes="w3").says("nothing can be shown")
 
     on_a_copy(case)

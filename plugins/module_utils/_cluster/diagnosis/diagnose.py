@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._base.errors import TalosError
 from ..._base.parallel import PROCESS_WORKERS, in_parallel
-from ..._contracts.finding import Finding
+from ..._contracts.finding import Finding, Layer
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Probe
 from ..session import Session, write_rules
@@ -153,5 +153,8 @@ def _together(jobs: Iterable[Callable[[], None]]) -> None:
 
 def _is_about_others(finding: Finding, session: Session, readings: Readings) -> bool:
     """A source may see trouble on hosts that were not examined, and whose cause is therefore unknown."""
+    # Volumes, Ceph and databases belong to the whole cluster, wherever their data is.
+    if finding.layer in (Layer.STORAGE, Layer.WORKLOADS):
+        return False
     left_out = {node.name for node in session.cluster.nodes} - readings.nodes.keys()
     return bool(finding.hosts) and left_out.issuperset(finding.hosts) and not finding.breaks_everywhere

@@ -9,6 +9,7 @@ from ..._base.errors import TalosError
 from ..._base.waiting import Judge, Seen, wait_for
 from ..._clients.bounded_transport import BoundedTransport
 from ..._clients.kubernetes import Kubernetes
+from ..._clients.transport import Transport
 from ..._inventory.cluster import Node
 from ..session import Session
 
@@ -26,11 +27,13 @@ class ReadingSession(Session):
         with suppress(TalosError):
             known = session.all_nodes()
         by_name = {node.name: node for node in (*known, *session.cluster.nodes, *nodes)}
+        # The deadline of an earlier reading must not end this one.
+        self._unbounded: Transport = session._unbounded if isinstance(session, ReadingSession) else session.transport
         super().__init__(
             replace(session.cluster, nodes=tuple(by_name.values())),
             session.presets,
             session.controller,
-            BoundedTransport(session.transport, seconds),
+            BoundedTransport(self._unbounded, seconds),
             session.redactor,
             session.check_mode,
             credentials="throwaway",

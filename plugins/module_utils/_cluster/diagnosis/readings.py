@@ -22,6 +22,7 @@ from ..unknown_nodes import UnknownNode
 API_SERVER = "kube-apiserver"
 COMPONENTS = (API_SERVER, "kube-controller-manager", "kube-scheduler")
 KERNEL_LOG = "dmesg"
+NODES = "the Nodes"
 # Talos has two kinds of this name.
 MOUNTS = "mountstatuses.block.talos.dev"
 

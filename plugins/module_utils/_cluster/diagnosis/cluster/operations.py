@@ -124,7 +124,8 @@ def _node_findings(reading: NodeReading, entry: NodeEntry, record: Record, activ
         remedy = f"If that is not on purpose, run `kubectl uncordon {reading.registered['metadata']['name']}`."
         cause = "its Node is cordoned, and not by a playbook"
         yield Finding("node-cordoned", Layer.OPERATIONS, hosts, cause, remedy=remedy, is_warning=True)
-    if armed := armed_image(reading):
+    # A node that does not answer may have rebooted into the image, and no playbook could work on it.
+    if reading.is_member and (armed := armed_image(reading)):
         problem = Problem("its other boot slot", str(armed), armed.remedy, hosts)
         yield Finding.of("image-armed", Layer.OPERATIONS, problem, is_warning=True)
 

@@ -15,7 +15,7 @@ from ...endpoint.vip import held_vips, leads_only_to
 from ...machines.observe import read_config
 from ...unknown_nodes import find_unknown_nodes
 from ..reading_session import ReadingSession
-from ..readings import Election, NodeReading, Readings
+from ..readings import NODES, Election, NodeReading, Readings
 
 POLL_SECONDS = 2
 # A leader renews its Lease every two seconds.
@@ -46,7 +46,7 @@ def read_api(session: ReadingSession, readings: Readings) -> None:
     if ready := [url for url, blocker in answers.values() if blocker is None]:
         readings.has_api = True
         session.use_api_servers(ready)
-        with readings.attempt("the Nodes"):
+        with readings.attempt(NODES):
             readings.registered = {each["metadata"]["name"]: each for each in session.kubernetes.find(NODE)}
         with readings.attempt("the cluster record"):
             readings.record = session.records.read()

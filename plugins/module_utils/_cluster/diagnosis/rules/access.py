@@ -10,7 +10,7 @@ from ...._clients.handshake import GO_ALERT
 from ...._clients.talos_api import HungUp
 from ...._contracts.finding import Finding, Layer, layers
 from ...._talos.machine import Access
-from ..readings import NodeReading, Readings, is_denied
+from ..readings import NODES, NodeReading, Readings, is_denied
 from .evidence import said_by
 from .remedies import DIAGNOSE_AGAIN
 
@@ -65,6 +65,11 @@ def _kubernetes_access(readings: Readings) -> Iterator[Finding]:
         yield Finding(
             "kubeconfig-refused", Layer.ACCESS, (), cause, evidence, NEW_CREDENTIALS, breaks_everywhere=hidden
         )
+    elif NODES in readings.denied:
+        # Every role that `credentials` issues may read them, and no verdict is worth anything without them.
+        cause = "this run's credentials may not read the Nodes"
+        remedy = f"Run {command('credentials')} with the secrets bundle, which grants a reader's rights."
+        yield Finding("kubeconfig-refused", Layer.ACCESS, (), cause, (readings.unread[NODES],), remedy)
 
 
 def is_shut_out(readings: Readings, reading: NodeReading) -> bool:
