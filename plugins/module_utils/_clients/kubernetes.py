@@ -267,7 +267,8 @@ class Kubernetes:
                 # It may refuse only this server, or fail to resolve only its name.
                 proxy_failure = error
                 continue
-            self._last_answered = server
+            # An API server that has lost its etcd member goes on answering, with these errors.
+            self._last_answered = self._endpoint if response.status in (500, 504) else server
             if date := response.headers.get("Date"):
                 self._clock_offset = parsedate_to_datetime(date) - clock.now()
             return response

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 from urllib3 import HTTPResponse
+from urllib3.exceptions import ProtocolError
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.clock import Clock
 from ansible_collections.bronze.talos.plugins.module_utils._clients import kubernetes
@@ -70,3 +71,25 @@ def test_a_long_error_page_is_cut_between_words(tmp_path):
     client._send = lambda *_: HTTPResponse(b"proxy\nerror\n" * 50, status=400)
     with pytest.raises(ApiError, match=r"\(400\): ((proxy|error) )+\.\.\.$"):
         client.find(POD)
+
+
+def test_a_run_returns_to_the_endpoint_when_its_fallback_server_loses_etcd(tmp_path):
+    """The VIP's hand-over resets the connection, and the first control plane is the one that then leaves etcd."""
+    identity = PaperCluster(tmp_path).context().session.kubernetes_identity
+    client = Kubernetes(Transport(), "vip", lambda: ["cp1"], identity, lambda: None)
+    answers = {
+        "vip/readyz": [ProtocolError("Connection reset by peer"), HTTPResponse(b"ok", status=200)],
+        "cp1/readyz": [HTTPResponse(b"ok", status=200), *[HTTPResponse(READYZ, status=500)] * 2],
+    }
+
+    def request(_method, url, **_):
+        answer = answers[url].pop(0)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    client._pool = SimpleNamespace(request=request)
+    assert client.text("/readyz") == "ok"
+    with pytest.raises(ApiError, match="etcd-readiness"):
+        client.text("/readyz")
+    assert client.text("/readyz") == "ok"
