@@ -2,7 +2,7 @@
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
 from support.interruptions.clusters import Shape
 from support.memory.forks import Checkpoint
 from support.reinstalling import EVERY_OVERRIDE, in_a_fork, kill_reinstall, order, refusal, reinstall
@@ -105,3 +105,18 @@ def test_one_of_two_control_planes_needs_downtime_and_etcd_keeps_its_quorum(tmp_
         assert "one member would be left" in refusal(cluster, "cp2")
         reinstall(cluster, "cp2", talos_allow="downtime")
         assert_renewed(cluster, before, "cp2")
+
+
+@pytest.mark.extended
+@in_a_fork
+def test_a_control_plane_is_not_finished_until_its_api_server_serves(cluster):
+    before, patch = members(cluster), "host_patches/cp3/api-server.yaml"
+    cluster.lab.fault("wipe", "cp3")
+    cluster.project.write(patch, "cluster: {apiServer: {extraArgs: {no-such-flag: x}}}")
+    with pytest.raises(TalosError, match="waiting for the API server of cp3"):
+        reinstall(cluster, "cp3", talos_wait_timeout=120)
+    assert cluster.cordoned() == {"cp3"}
+
+    cluster.project.write(patch, "cluster: {apiServer: {extraArgs: {v: '2'}}}")
+    reinstall(cluster, "cp3")
+    assert_renewed(cluster, before, "cp3")

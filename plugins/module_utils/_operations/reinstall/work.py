@@ -153,6 +153,11 @@ class ReinstallWork(NodeWork):
             missing = partial(_volume_blockers, session, node, maintenance.volumes)
             session.wait(f"{node.name} to find its volumes", missing, left=left)
         session.wait(f"{node.name} to be Ready", partial(ready_blocker, session, name, maintenance), left=LEFT_CORDONED)
+        if node.is_controlplane:
+            # Talos calls a machine ready while it has no status of its static pods yet.
+            session.wait(
+                f"the API server of {node.name}", partial(session.api_server_blocker, node), left=LEFT_CORDONED
+            )
         for reuse in data_reuses(session):
             session.wait(f"the disks of {node.name}", partial(reuse.return_blockers, name), left=LEFT_CORDONED)
 
