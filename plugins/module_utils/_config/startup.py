@@ -1,10 +1,12 @@
 """Settings that pass validation, and then keep a node from booting or a component from starting."""
 
 import posixpath
+import re
 
 from .._base.errors import Problem
 from .._base.versions import Minor
 from .._base.yaml_text import dig
+from .._talos.etcd_space import QUOTA_FLAG
 from .._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig
 from . import subnets
 from .etcd_version import etcd_flag_problems, pinned_version
@@ -42,6 +44,7 @@ OLDER_ETCD_FLAGS = """
 """.split()
 NEWER_ETCD_FLAGS = "feature-gates listen-client-http-urls tls-min-version watch-progress-notify-interval".split()
 OLDEST_ETCD = {Minor(1, 14): Minor(3, 6)}
+GO_INTEGER = re.compile(r"[+-]?(\d+(_\d+)*|0[xX](_?[\da-fA-F])+)")
 
 FILE_OPERATIONS = ("create", "overwrite", "append")
 STATIC_PODS = "/etc/kubernetes/manifests"
@@ -128,6 +131,11 @@ def _etcd_problems(config: MachineConfig, talos: Minor) -> Findings:
     for flag in dig(config.documents, *place, "extraArgs", default=()):
         if flag in reserved:
             yield (*place, "extraArgs", flag), _reserved(flag, "etcd", talos)
+    stated = dig(config.documents, *place, "extraArgs", QUOTA_FLAG, default=[])
+    for quota in stated if isinstance(stated, list) else [stated]:
+        if not GO_INTEGER.fullmatch(str(quota)):
+            cause = f'etcd takes only a number of bytes, and would not start with "{quota}"'
+            yield (*place, "extraArgs", QUOTA_FLAG), Problem(QUOTA_FLAG, cause, f'For 8 GiB, write "{8 * 1024**3}".')
     pinned = pinned_version(config)
     oldest = max((etcd for since, etcd in OLDEST_ETCD.items() if talos >= since), default=None)
     if pinned and oldest and pinned.series < oldest:

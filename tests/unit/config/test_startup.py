@@ -32,6 +32,13 @@ NOT_ANONYMOUS = "kind: KubeAuthenticationConfig\nconfiguration: {anonymous: {ena
         ("cluster: {etcd: {extraArgs: {experimental-initial-corrupt-check: a}}}", [13, 14]),
         ("cluster: {etcd: {extraArgs: {feature-gates: a}}}", [14]),
         ("cluster: {etcd: {extraArgs: {listen-metrics-urls: a}}}", []),
+        ("cluster: {etcd: {extraArgs: {quota-backend-bytes: 8Gi}}}", [13, 14]),
+        ("cluster: {etcd: {extraArgs: {quota-backend-bytes: '8e9'}}}", [13, 14]),
+        ("cluster: {etcd: {extraArgs: {quota-backend-bytes: ['1', 8GB]}}}", [13, 14]),
+        ("cluster: {etcd: {extraArgs: {quota-backend-bytes: 8589934592}}}", []),
+        ("cluster: {etcd: {extraArgs: {quota-backend-bytes: '8_589_934_592'}}}", []),
+        ("cluster: {etcd: {extraArgs: {quota-backend-bytes: '0'}}}", []),
+        ("cluster: {etcd: {extraArgs: {quota-backend-bytes: '-1'}}}", []),
     ],
 )
 def test_what_would_keep_a_component_from_starting_is_found(text, refused_on):
