@@ -1,13 +1,17 @@
 """defrag on three control planes in memory. Each test runs in a fork of one cluster."""
 
 import json
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal, TalosError, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._clients.talos_api import RpcError, TalosApi
-from ansible_collections.bronze.talos.plugins.module_utils._operations.defrag import alarm
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.format import ArmedImage
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.record.store import Records
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import Session
+from ansible_collections.bronze.talos.plugins.module_utils._operations.defrag import alarm, larger_quota, lease
 from support.interruptions.clusters import STORAGE_ON_CONTROLPLANES, Shape
 from support.interruptions.full_etcd import fill, quota_patch
 from support.lab import EACH_TALOS
@@ -103,6 +107,61 @@ def test_a_live_lease_keeps_it_out_although_etcd_is_full(cluster):
 
     cluster.lab.sleep(301)
     assert defrag(cluster)["disarmed"] == ["lab"]
+
+
+@forked
+def test_only_a_full_etcd_is_defragmented_during_a_shutdown(cluster):
+    journal = {"shutdown": {"cause": "it is shut down, or on its way", "remedy": "Start it."}}
+    with mock.patch.object(Records, "journal", return_value=journal):
+        assert "it is shut down" in refusal(cluster)
+        fill(cluster, in_use=0.3)
+        assert defrag(cluster)["disarmed"] == ["lab"]
+
+
+@pytest.mark.extended
+@forked
+def test_it_waits_for_an_api_server_that_was_away_with_its_member(cluster):
+    claims = [None, None, Unreachable("the API does not answer"), None, None]
+    with mock.patch.object(lease, "take_lease", side_effect=claims):
+        assert defrag(cluster)["defragmented"] == ORDER
+
+
+@pytest.mark.extended
+@forked
+def test_a_rerun_with_downtime_waits_for_the_control_plane_that_is_still_rebooting(cluster):
+    fill(cluster, in_use=1)
+    cluster.project.write("group_patches/talos_controlplane/etcd.yaml", quota_patch(2 * QUOTA))
+    cluster.lab.expect("reboot-without-a-drain", "endpoint-down")
+    cluster.lab.fault("slow-reboot", "cp2", "300")
+    with pytest.raises(TalosError, match="cp2 to boot"):
+        defrag(cluster, talos_allow="no_drain,downtime", talos_wait_timeout=30)
+
+    assert defrag(cluster, talos_allow="no_drain,downtime", talos_wait_timeout=900)["rebooted"] == ["cp3", "cp1"]
+    assert cluster.lab.audit() == []
+
+
+@pytest.mark.extended
+@forked
+def test_the_plan_names_an_armed_image_and_the_reboot_waits_for_its_installer(cluster):
+    fill(cluster, in_use=1)
+    cluster.project.write("group_patches/talos_controlplane/etcd.yaml", quota_patch(2 * QUOTA))
+    armed = ArmedImage(image="installer:v1.12.0", version="v1.12.0", boot="this one")
+    plan_nodes = larger_quota.plan_nodes
+
+    def with_armed_image(*arguments):
+        found = plan_nodes(*arguments)
+        return replace(found, nodes={node: replace(plan, armed=armed) for node, plan in found.nodes.items()})
+
+    with (
+        mock.patch.object(larger_quota, "plan_nodes", with_armed_image),
+        mock.patch.object(larger_quota, "installer_blocker", return_value="its installer is still at work"),
+        mock.patch.object(Session, "say") as say,
+    ):
+        assert "talos_allow=replace_image" in refusal(cluster, talos_allow="no_drain")
+        with pytest.raises(TalosError, match="an earlier install on cp2"):
+            defrag(cluster, talos_allow="no_drain,replace_image", talos_wait_timeout=20)
+    assert f"if it still has no room. {armed}." in str(say.call_args_list)
+    assert writes(cluster) == DEFRAGMENTED
 
 
 @forked

@@ -12,7 +12,7 @@ from ..._base.errors import Problem, merge_hosts, refuse_if_any
 from ..._cluster.etcd.backup import back_up
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.etcd.space import read_space, space_warnings
-from ..._cluster.record.journal import EVERY_OPERATION
+from ..._cluster.record.journal import EVERY_OPERATION, exclusive_operations
 from ..._cluster.session import Session
 from ..._contracts.plan import Plan, Step
 from ..._engine.operation import Operation
@@ -33,6 +33,7 @@ LEAST_SHARE_FREE, LEAST_BYTES_FREE = 0.1, 1_000_000
 class Defrag(Operation):
     name = "defrag"
     # Any operation may have been stopped by a full etcd, and can only be finished after this one.
+    # The plan refuses them if etcd is not full.
     runs_during = (EVERY_OPERATION,)
     # As the plan has found them.
     _members: Members
@@ -64,6 +65,8 @@ class Defrag(Operation):
 
         steps = [Step("Save a snapshot.", self._save_snapshot, needs_lease=False)]
         problems: list[Problem] = []
+        if not is_full:
+            problems += exclusive_operations(session.read_with_retries("the record", session.records.journal)).values()
         for member, node in due.items():
             problems += disk_problems(session.talos, node, spaces[member])
             title = f"Defragment {node.name}{', the leader' if member == members.etcd.leader else ''}."
@@ -104,10 +107,9 @@ class Defrag(Operation):
     def _defragment(self, member: EtcdMember) -> None:
         session, node = self.session, self._members.nodes[member]
         gate = partial(wait_until_steady, session, self._members, node, left=f"Run {again('defrag')} to go on.")
-        etcd = gate(f"etcd to do without {node.name}")
-        before = read_space(session.talos, etcd)[member]
-        refuse_if_any(disk_problems(session.talos, node, before))
-        with lease_if_possible(session, is_full=etcd.is_full):
+        with lease_if_possible(session, is_full=self._members.etcd.is_full):
+            before = read_space(session.talos, gate(f"etcd to do without {node.name}"))[member]
+            refuse_if_any(disk_problems(session.talos, node, before))
             session.talos.call(node.address, "etcd", "defrag", timeout=session.settings.wait_timeout)
         self.returned["defragmented"].append(node.name)
         after = gate(f"the etcd member of {node.name}").statuses[member.id]

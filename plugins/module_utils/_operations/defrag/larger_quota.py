@@ -26,6 +26,7 @@ from ..._inventory.cluster import Node
 from ..._talos.etcd import EtcdMember
 from ..._talos.etcd_space import NO_QUOTA, QUOTA_FLAG, configured_quota, size_text
 from ..._talos.machine_config import MAIN, MachineConfig
+from ..upgrade.reboot import installer_blocker
 from ..upgrade.work import work_for, work_problems
 from .alarm import fits
 from .lease import lease_if_possible
@@ -85,6 +86,8 @@ class LargerQuota:
             quota = configured_quota(plan.rendered.config)
             target = "no quota" if quota == NO_QUOTA else f"a quota of {size_text(quota)}"
             title = f"Reboot {plan.node.name} without a drain, into {target}, if it still has no room."
+            if plan.armed:
+                title += f" {plan.armed}."
             yield Step(title, partial(self._reboot, member, plan), needs_lease=False, in_window=plan.node.name)
 
     def wait_for_nodes(self) -> None:
@@ -103,6 +106,9 @@ class LargerQuota:
         space = read_space(session.talos, gate(f"etcd to do without {node.name}"))[member]
         if space.quota is None or fits(space.size, space.quota):
             return False
+        if plan.armed and not plan.armed.confirmed:
+            installing = partial(installer_blocker, session.talos, node)
+            session.wait(f"an earlier install on {node.name}", installing, left=GO_ON)
         if self._state.phase is Phase.RUNNING:
             self._ask_guards(node)
             gate(f"etcd to do without {node.name}")

@@ -1,7 +1,8 @@
 """The Lease of a run that has to work while etcd takes no writes."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from ..._base.errors import Unreadable
 from ..._clients.kubernetes import EtcdIsFull
@@ -21,12 +22,12 @@ def lease_if_possible(session: Session, *, is_full: bool) -> Iterator[None]:
     A claim reads the Lease before it writes, so another run's live Lease is a refusal even if etcd is full. If the
     API of a full etcd does not answer at all, no other run can pass its write barrier.
     """
-    try:
-        take_lease(session)
-    except EtcdIsFull:
-        pass
-    except Unreadable:
-        if not is_full:
-            raise
+    if is_full:
+        with suppress(EtcdIsFull, Unreadable):
+            take_lease(session)
+    else:
+        # An API server uses only its own node's member, so it is away for as long as that one is defragmented.
+        with suppress(EtcdIsFull):
+            session.wait("the Kubernetes API", partial(take_lease, session))
     with session.without_lease():
         yield

@@ -1,6 +1,6 @@
 """The members as a defragmentation sees them, and the gate that it passes before and after each one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -63,10 +63,14 @@ def read_steady_members(session: Session) -> Members:
 
     def blockers(etcd: Etcd) -> Iterator[str]:
         refuse_other_alarms(etcd.alarms, tolerated=UNREADABLE)
-        return _health_blockers(etcd, etcd.voters)
+        yield from _health_blockers(etcd, etcd.voters)
+        yield from _going_down(session, session.cluster.controlplanes)
 
+    # A killed run may have left a control plane in its reboot. If that one passed for dead, `downtime` would let this
+    # run reboot a second one beside it.
+    timeout = session.settings.wait_timeout if session.cluster.allows("no_drain") else gate_timeout(session)
     with suppress(DeadlineExpired):
-        session.wait("etcd to be healthy", partial(read_etcd, session), blockers, timeout=gate_timeout(session))
+        session.wait("etcd to be healthy", partial(read_etcd, session), blockers, timeout=timeout)
     remedy = f"{command('diagnose')} tells why."
     try:
         members = read_members(session)
@@ -100,11 +104,15 @@ def wait_until_steady(session: Session, planned: Members, through: Node, what: s
         if etcd.voters != planned.etcd.voters:
             raise Refusal(Problem("etcd", "its members have changed since the plan was made", "Run again."))
         yield from _health_blockers(etcd, planned.healthy)
-        # etcd still answers while Talos stops the pods.
-        statuses = read_each(lambda node: session.talos.spec(node.address, *STATUS), planned.nodes.values())
-        yield from (f"{node.name} is {each['stage']}" for node, each in statuses.items() if each["stage"] in GOING_DOWN)
+        yield from _going_down(session, planned.nodes.values())
 
     return session.wait(what, partial(read_etcd, session, [through]), blockers, left=left)
+
+
+def _going_down(session: Session, nodes: Iterable[Node]) -> Iterator[str]:
+    """etcd still answers while Talos stops the pods."""
+    statuses = read_each(lambda node: session.talos.spec(node.address, *STATUS), list(nodes))
+    yield from (f"{node.name} is {each['stage']}" for node, each in statuses.items() if each["stage"] in GOING_DOWN)
 
 
 def _health_blockers(etcd: Etcd, members: Sequence[EtcdMember]) -> Iterator[str]:

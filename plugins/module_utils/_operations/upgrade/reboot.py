@@ -43,7 +43,7 @@ def go_down_and_return(session: Session, work: Work, old_boot: str) -> tuple[Mac
     node, machine, armed = work.plan.node, work.plan.machine, work.plan.armed
     method = _method_for(session, work.plan) if work.upgrades and not armed else None
     if armed and not armed.confirmed:
-        installing = partial(_installer_blocker, session.talos, node)
+        installing = partial(installer_blocker, session.talos, node)
         session.wait(f"an earlier install on {node.name}", installing, left=LEFT_FOR_RERUN)
     # The guards are asked again, since a drain takes long. From 1.13 on, talosctl checks nothing itself.
     disruption = guards.disruption_of(session.records, node, "reboot" if work.only_reboot else "upgrade", work.purpose)
@@ -124,7 +124,7 @@ def _install(session: Session, work: Work, method: UpgradeMethod, boot: str) -> 
     return armed
 
 
-def _installer_blocker(talos: TalosApi, node: Node) -> str | None:
+def installer_blocker(talos: TalosApi, node: Node) -> str | None:
     """An installer outlives its caller, and a reboot could interrupt it as it writes the boot loader."""
     is_running = re.search(r"/bin/installer install\b", talos.call(node.address, "processes").stdout)
     return "its installer is still at work" if is_running else None
