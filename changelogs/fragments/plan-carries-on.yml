@@ -1,8 +1,9 @@
 ---
-minor_changes:
+breaking_changes:
   - >-
     ``plan`` goes on past a machine that is off, hangs, was wiped or is not trusted. It names the host in ``not_compared``, and
     reports ``drift``. Such a run now fails only with ``talos_fail_on_drift``; set that if you relied on the failure.
+minor_changes:
   - >-
     ``plan``, ``validate``, ``render``, ``artifacts``, ``backup``, ``secrets`` and ``credentials`` finish all other clusters before
     they fail for one. The artifacts of ``plan`` and ``backup`` name the failures in ``errors``.
