@@ -230,11 +230,18 @@ class Relay(_RelayEnd):
 
     def __init__(self, address: str, port: int) -> None:
         self.target = (address, port)
+        # What arrives while it dials. Early releases of Python 3.11 cannot pause reading in connection_made.
+        self._early = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        self.transport.pause_reading()
         self._dialling = asyncio.create_task(self._dial())
+
+    def data_received(self, data: bytes) -> None:
+        if self.peer:
+            super().data_received(data)
+        else:
+            self._early += data
 
     async def _dial(self) -> None:
         far_end = _RelayEnd()
@@ -248,4 +255,4 @@ class Relay(_RelayEnd):
         if self.ended:
             far_end.hang_up()
         else:
-            self.transport.resume_reading()
+            self.data_received(self._early)

@@ -110,5 +110,6 @@ def test_the_execution_environment_is_well_formed(tmp_path):
     assert "\nENV ORIGINAL_STDOUT_CALLBACK=bronze.talos.progress\n" in final_stage
 
     (tarball,) = (tmp_path / "awx" / "context" / "_build" / "collections").iterdir()
-    shutil.unpack_archive(tarball, tmp_path / "ansible_collections" / "bronze" / "talos", filter="data")
+    (installed := tmp_path / "ansible_collections" / "bronze" / "talos").mkdir(parents=True)
+    subprocess.run(["tar", "--extract", "--file", tarball, "--directory", installed], check=True)
     assert "pydantic" in run("ansible-builder", "introspect", tmp_path)
