@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._cluster import context
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.diagnosis import failures
 from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.fields import PREFIX, Variables
 from ansible_collections.bronze.talos.plugins.plugin_utils._action import TalosAction
 
@@ -65,7 +66,7 @@ def watching():
     """
     results, faults = {name: [] for name in MODULES}, set()
     running = ContextVar("module", default=None)
-    run_module, load_clusters = TalosAction._run_module, context.load_clusters
+    run_module = TalosAction._run_module
 
     def watched_run(action, *arguments):
         name = action.module.__name__.rpartition(".")[2]
@@ -80,13 +81,15 @@ def watching():
                 faults.update(f"{name}: {fault}" for fault in mismatches(page_of(name).returns, result))
         return result
 
-    def unwatched_load(*arguments, **options):
-        """Every module validates the whole inventory, which is no use of a variable."""
-        token = running.set(None)
-        try:
-            return load_clusters(*arguments, **options)
-        finally:
-            running.reset(token)
+    def unwatched(function):
+        def call(*arguments, **options):
+            token = running.set(None)
+            try:
+                return function(*arguments, **options)
+            finally:
+                running.reset(token)
+
+        return call
 
     def watched_read(settings, attribute):
         name = running.get()
@@ -97,7 +100,10 @@ def watching():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(TalosAction, "_run_module", watched_run)
-        patch.setattr(context, "load_clusters", unwatched_load)
+        # Every module validates the whole inventory, and diagnoses the whole cluster when a wait gives up.
+        # Neither decides what the module does.
+        patch.setattr(context, "load_clusters", unwatched(context.load_clusters))
+        patch.setattr(failures, "diagnose", unwatched(failures.diagnose))
         patch.setattr(Variables, "__getattribute__", watched_read, raising=False)
         yield results
     assert not faults, "\n".join(sorted(faults))
