@@ -90,13 +90,13 @@ def run(params: Params, context: Context) -> Result:
     outcomes = each_session(context, show)
     statuses = outcomes.results
     result: Result = {"clusters": {name: status.result for name, status in statuses.items()}}
-    ailments = [
+    problems = [
         f"cluster {name}: {problem}" if len(statuses) + len(outcomes.failures) > 1 else problem
         for name, status in statuses.items()
         for problem in status.problems
     ]
-    if ailments:
-        result["ailments"] = ailments
-    if ailments and params["fail_on_unhealthy"]:
-        result |= {"failed": True, "msg": "\n- ".join(["Not healthy:", *ailments])}
+    if problems:
+        result["ailments"] = problems
+    if problems and params["fail_on_unhealthy"]:
+        result |= {"failed": True, "msg": "\n- ".join(["Not healthy:", *problems])}
     return outcomes.finish(result)

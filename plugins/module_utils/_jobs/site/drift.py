@@ -64,7 +64,9 @@ def record_failure(context: Context, name: str, error: TalosError) -> dict[str, 
 
 def _folder_of(context: Context, name: str) -> ClusterFolder | None:
     """Find the cluster folder as far as possible, since the inventory may be the very cause of the failure."""
-    for host in hosts_by_cluster(context.hosts)[name] if name else ():
+    if not name:
+        return None
+    for host in hosts_by_cluster(context.hosts)[name]:
         with suppress(TalosError):
             stated = str(host.variables.get("talos_cluster_dir") or "").strip()
             root = Path(stated or f"clusters/{name}").expanduser().absolute()
