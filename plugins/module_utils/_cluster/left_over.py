@@ -1,0 +1,28 @@
+"""The work that a successful run leaves for a later one, as when the maintenance window closes."""
+
+import json
+from typing import Literal, NamedTuple
+
+from .session import Session
+
+LEFT_OVER = "left-over"
+
+# `commit`: Git owns a chart that has to move first. `fleet`: an earlier cluster is unfinished.
+Reason = Literal["window", "pause", "commit", "fleet"]
+
+
+class LeftOver(NamedTuple):
+    reason: Reason
+    # A host's name, or the work in words.
+    work: str
+
+
+def leave_for_later(session: Session, reason: Reason, work: str) -> None:
+    with session.run_file(LEFT_OVER).open("a") as file:
+        file.write(json.dumps([reason, work]) + "\n")
+
+
+def left_over(session: Session) -> list[LeftOver]:
+    path = session.run_file(LEFT_OVER)
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [LeftOver(*json.loads(line)) for line in dict.fromkeys(lines)]
