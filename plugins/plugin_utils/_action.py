@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
+from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
@@ -36,7 +37,9 @@ try:
             from ..module_utils._base.clock import SYSTEM_CLOCK, Clock, using
             from ..module_utils._clients.transport import Transport
             from ..module_utils._cluster.context import Context
+            from ..module_utils._cluster.task_log import TaskLog
             from ..module_utils._config.redaction import Redactor
+            from ..module_utils._inventory.hosts import cluster_name_in
             from ..module_utils._presets.registry import PRESETS
             from ._bugs import bug_result
             from ._controller import AnsibleController
@@ -62,7 +65,11 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         raise_open_file_limit()
         _, params = self.validate_argument_spec(argument_spec(self.module))
         with using(self.clock or SYSTEM_CLOCK):
-            return self._run_module(params, task_vars or {})
+            result = self._run_module(params, task_vars or {})
+        # With no_log, the user wants even a masked message to stay hidden.
+        if result.get("failed") and not self._task.no_log:
+            TaskLog(Path(constants.DEFAULT_LOCAL_TMP)).add_failure(str(result.get("msg")))
+        return result
 
     def _run_module(self, params: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         redactor = Redactor()
@@ -71,6 +78,8 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             with contextlib.closing(self._context(params, task_vars, redactor)) as context:
                 explain = context.explain
                 result = {"changed": False, **self.module.run(plain(params), context)}
+                if result["changed"]:
+                    _log_change(context)
         except TalosError as error:
             result = {**error.result, "failed": True, "msg": explain(error)}
             if isinstance(error, Refusal):
@@ -115,6 +124,11 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             elsewhere=elsewhere,
         )
         return context
+
+
+def _log_change(context: Context) -> None:
+    cluster = cluster_name_in(context.variables)
+    TaskLog(context.controller.scratch).add("would-change" if context.check_mode else "changed", cluster)
 
 
 def argument_spec(module: ModuleType) -> dict[str, Any]:

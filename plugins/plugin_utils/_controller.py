@@ -98,6 +98,12 @@ class AnsibleController:
     def host_names(self) -> set[str]:
         return set(self._inventory.groups["all"])
 
+    def hosts_in(self, group: str) -> list[str]:
+        return list(map(str, self._inventory.groups.get(group, ())))
+
+    def variables(self, host: str) -> Mapping[str, Any]:
+        return self._inventory.variables(host)
+
     def default_inventories(self) -> list[Path]:
         return [Path(source).resolve() for source in constants.DEFAULT_HOST_LIST]
 

@@ -58,6 +58,12 @@ class PlainController:
     def host_names(self):
         return {host.name for host in self.hosts}
 
+    def hosts_in(self, group):
+        return [host.name for host in self.hosts if group in host.groups]
+
+    def variables(self, host):
+        return next(each.variables for each in self.hosts if each.name == host)
+
 
 def read_inventory(path, overrides):
     """An inventory of `all.vars` and one level of groups, as the lab writes it."""

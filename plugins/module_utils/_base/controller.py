@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from .errors import TalosError
 
@@ -36,6 +36,12 @@ class Controller(Protocol):
 
     def host_names(self) -> set[str]:
         """Return the names of all hosts of the inventory."""
+
+    def hosts_in(self, group: str) -> list[str]:
+        """Return the hosts of a group. One that does not exist has none."""
+
+    def variables(self, host: str) -> Mapping[str, Any]:
+        """Return a host's variables. Reading a value evaluates it, and raises a Refusal if it cannot be."""
 
     def default_inventories(self) -> list[Path]:
         """Return the inventory sources of a run without --inventory."""

@@ -1,9 +1,10 @@
 """The work that a successful run leaves for a later one, as when the maintenance window closes."""
 
 import json
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from .session import Session
+from .session import Session, run_file
 
 LEFT_OVER = "left-over"
 
@@ -23,6 +24,10 @@ def leave_for_later(session: Session, reason: Reason, work: str) -> None:
 
 
 def left_over(session: Session) -> list[LeftOver]:
-    path = session.run_file(LEFT_OVER)
+    return left_over_of(session.controller.scratch, session.cluster.name)
+
+
+def left_over_of(scratch: Path, cluster: str) -> list[LeftOver]:
+    path = run_file(scratch, cluster, LEFT_OVER)
     lines = path.read_text().splitlines() if path.exists() else []
     return [LeftOver(*json.loads(line)) for line in dict.fromkeys(lines)]

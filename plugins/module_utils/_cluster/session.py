@@ -51,6 +51,7 @@ from .record.lease import Lease
 from .record.lease_keeper import LeaseKeeper
 from .record.relabel import may_have_moved, relabel
 from .record.store import Records
+from .task_log import TaskLog
 
 # A task's own certificates exist only in its memory, and must outlast the longest evacuation.
 TASK_CREDENTIAL_LIFETIME = timedelta(days=7)
@@ -89,6 +90,10 @@ def write_rules(**changes: Any) -> Iterator[None]:
         yield
     finally:
         _RULES.reset(token)
+
+
+def run_file(scratch: Path, cluster: str, name: str) -> Path:
+    return scratch / f"{cluster}.{name}"
 
 
 class Session:
@@ -140,6 +145,7 @@ class Session:
         self.stored_bundles = StoredBundles(cluster.folder, self.files, redactor, self.run_file)
         self.bundle_check = BundleCheck(transport, self.stored_bundles, self.patch_files)
         self._bundle_is_checked = False
+        self._has_written = False
         # The bundles that a rotation holds in memory. Their files may change or vanish while it runs.
         self._rotating: Sequence[Bundle] = ()
         redactor.learn([value for name, value in self.settings if name.endswith("_values")])
@@ -316,11 +322,14 @@ class Session:
             raise TalosError("A write was attempted in check mode or in planning. This is a bug in bronze.talos.")
         # Threads may write side by side, and must share one Lease.
         with self._claiming:
-            if not _RULES.get().needs_lease:
+            if _RULES.get().needs_lease:
+                self.require_write_access()
+                self.lease.hold()
+            else:
                 self.require_current_bundle(ask_api=False)
-                return
-            self.require_write_access()
-            self.lease.hold()
+            if not self._has_written:
+                TaskLog(self.controller.scratch).add("wrote", self.cluster.name)
+                self._has_written = True
 
     def require_write_access(self) -> None:
         """Refuse while an exclusive operation is unfinished, or if the secrets bundle is not the cluster's."""
@@ -362,7 +371,7 @@ class Session:
 
     def run_file(self, name: str) -> Path:
         """Return a file that the tasks of this run share for this cluster."""
-        return self.controller.scratch / f"{self.cluster.name}.{name}"
+        return run_file(self.controller.scratch, self.cluster.name, name)
 
     def wait(
         self, what: str, look: Callable[[], Seen], judge: Judge | None = None, *, timeout: float = 0, left: str = ""

@@ -15,6 +15,7 @@ from .cluster import Cluster, Node, canonical, parse_ip, url_host
 from .settings import ClusterSettings, Schema, parse_variables, variable_names
 from .variables.fields import PREFIX
 from .variables.node import HOSTNAME
+from .variables.run_hooks import GIVEN_TO_HOOKS
 
 ROLE_GROUPS: dict[str, Role] = {"talos_controlplane": "controlplane", "talos_worker": "worker"}
 # Often a lookup that decrypts, so one host's value stands for the cluster's.
@@ -44,13 +45,21 @@ class InventoryHost:
 
     @property
     def cluster_name(self) -> str:
-        return str(self.variables.get("talos_cluster_name") or "").strip()
+        return _cluster_name(self.variables)
+
+
+def _cluster_name(variables: Mapping[str, Any]) -> str:
+    return str(variables.get("talos_cluster_name") or "").strip()
 
 
 def cluster_name_of(host: InventoryHost) -> str:
+    return cluster_name_in(host.variables)
+
+
+def cluster_name_in(variables: Mapping[str, Any]) -> str:
     """Return the empty name if the host has none, or if it cannot be evaluated. `load_clusters` reports both."""
     with suppress(Refusal):
-        return host.cluster_name
+        return _cluster_name(variables)
     return ""
 
 
@@ -106,7 +115,7 @@ def _strange_names(hosts: Iterable[InventoryHost], schema: Schema) -> dict[str, 
     holders = defaultdict(list)
     for host in hosts:
         for name in host.variables:
-            if name.lower().startswith(PREFIX) and name not in schema.names:
+            if name.lower().startswith(PREFIX) and name not in schema.names and name not in GIVEN_TO_HOOKS:
                 holders[name].append(host.name)
     return {name: tuple(names) for name, names in holders.items()}
 

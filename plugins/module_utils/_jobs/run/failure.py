@@ -1,0 +1,39 @@
+"""A playbook's failure, without secrets.
+
+A user's task can put anything in its name and its message: a value from Vault, from the environment or from a lookup,
+in any encoding. No masking finds all of those. So text is kept only if it is known to be harmless.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..._base.text import as_text
+from ..._cluster.context import Context
+from ..._cluster.task_log import TaskLog
+
+COLLECTION = Path(__file__).parents[4]
+WITHHELD_TASK = "a task of your own"
+WITHHELD_MESSAGE = "Its message may hold a secret, so only the run's output has it."
+
+
+def without_secrets(context: Context, failure: Mapping[str, Any], hooks: Iterable[Path]) -> dict[str, Any]:
+    """`hooks` are the user's task files. What they say literally is no secret, unless they are encrypted."""
+    own_files = [*COLLECTION.glob("playbooks/*.yml"), *COLLECTION.glob("roles/*/tasks/*.yml")]
+    plain_text = "\n".join(map(_text_of, [*own_files, *hooks]))
+    task, message = (str(failure.get(key) or "").strip() for key in ("task", "msg"))
+    is_masked = TaskLog(context.controller.scratch).has_failure(message)
+    known_hosts = context.controller.host_names() | {"localhost"}
+    return {
+        "task": task if task and task in plain_text else WITHHELD_TASK,
+        "msg": message if is_masked or (message and message in plain_text) else WITHHELD_MESSAGE,
+        "hosts": [host for host in failure.get("hosts") or () if host in known_hosts],
+        "problems": list(failure.get("problems") or ()) if is_masked else [],
+    }
+
+
+def _text_of(path: Path) -> str:
+    with suppress(OSError):
+        return as_text(path.read_bytes())
+    return ""

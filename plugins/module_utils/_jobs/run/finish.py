@@ -1,0 +1,37 @@
+"""The end of a playbook that changes clusters. It reads only the run's own files."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..._base import clock
+from ..._cluster.context import Context
+from ..._cluster.left_over import left_over_of
+from ..._cluster.task_log import TaskLog
+from .clusters import cluster_of
+from .failure import without_secrets
+from .result import ClusterResult, PlaybookResult, cluster_outcome
+from .start import Start
+
+
+def read_result(
+    context: Context, start: Start, failure: Mapping[str, Any], completed: Sequence[str] | None, current: str | None
+) -> PlaybookResult:
+    """`completed` and `current` are hosts that stand for their clusters."""
+    names = [cluster.name for cluster in start.clusters]
+    hooks = [path for cluster in start.clusters if (path := cluster.start_tasks)]
+    safe_failure = without_secrets(context, failure, hooks) if failure else {}
+    done = [cluster_of(context, host) for host in completed or ()]
+    if completed is None and not failure:
+        done = names
+    # A failure before the first cluster has begun, as of the inventory, is that of all.
+    failed = [cluster_of(context, current)] if current else [name for name in names if name not in done]
+    log = TaskLog(context.controller.scratch)
+    changed = log.subjects("would-change" if start.check_mode else "changed")
+    if failure:
+        # A task that fails does not report what it had changed by then.
+        changed |= log.subjects("wrote") & set(failed)
+    clusters = {}
+    for name in names:
+        left = left_over_of(context.controller.scratch, name)
+        clusters[name] = ClusterResult(cluster_outcome(name, left, safe_failure, done, failed), name in changed, left)
+    return PlaybookResult(start, clock.now(), clusters, safe_failure)

@@ -1,0 +1,136 @@
+"""How a playbook has ended, for the finish hook, the job's artifact and the metrics."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from ..._base.commands import again, command
+from ..._base.errors import name_some
+from ..._cluster.left_over import LeftOver, Reason
+from .start import Start, timestamp
+
+# `skipped`: the playbook ended before it came to this cluster.
+Outcome = Literal["succeeded", "unfinished", "refused", "failed", "skipped"]
+
+LONGEST_CAUSE = 200
+REASONS: dict[Reason, str] = {
+    "window": "the maintenance window has no time for it",
+    "pause": "the cluster is paused",
+    "commit": "Git owns a chart that has to move first",
+    "fleet": "an earlier cluster is unfinished",
+}
+
+
+@dataclass(frozen=True)
+class ClusterResult:
+    outcome: Outcome
+    changed: bool
+    left: Sequence[LeftOver]
+
+    def work_by_reason(self) -> dict[Reason, list[str]]:
+        grouped: dict[Reason, list[str]] = {}
+        for reason, work in self.left:
+            grouped.setdefault(reason, []).append(work)
+        return grouped
+
+
+@dataclass(frozen=True)
+class PlaybookResult:
+    start: Start
+    finished: datetime
+    clusters: dict[str, ClusterResult]
+    # Empty, or as `without_secrets` returns it.
+    failure: dict[str, Any]
+
+    @property
+    def outcome(self) -> Outcome:
+        if outcome := failure_outcome(self.failure):
+            return outcome
+        return "unfinished" if any(cluster.left for cluster in self.clusters.values()) else "succeeded"
+
+    @property
+    def changed(self) -> bool:
+        return any(cluster.changed for cluster in self.clusters.values())
+
+    def as_result(self) -> dict[str, Any]:
+        return {
+            **self.start.as_result(),
+            "outcome": self.outcome,
+            "changed": self.changed,
+            "finished": timestamp(self.finished),
+            "seconds": round((self.finished - self.start.time).total_seconds()),
+            "summary": self.summary(),
+            "failure": self.failure,
+            "clusters": {
+                name: {"outcome": each.outcome, "changed": each.changed, "left": [one._asdict() for one in each.left]}
+                for name, each in self.clusters.items()
+                if name
+            },
+        }
+
+    def summary(self) -> str:
+        names: dict[str, list[str]] = {}
+        for name, cluster in self.clusters.items():
+            names.setdefault(_in_words(cluster, self.start.check_mode), []).append(name or "the inventory")
+        title = f"{self.start.playbook} --check" if self.start.check_mode else self.start.playbook
+        line = f"{title}: {'; '.join(f'{name_some(each)} {words}' for words, each in names.items())}."
+        return f"{line} {_cause(self.failure)}" if self.failure else line
+
+    def left_over_text(self) -> str:
+        lines = list(self._left_over_lines())
+        if not lines:
+            return ""
+        return "\n- ".join(["This work would be left:" if self.start.check_mode else "This work is left:", *lines])
+
+    def _left_over_lines(self) -> Iterator[str]:
+        for name, cluster in self.clusters.items():
+            for reason, work in cluster.work_by_reason().items():
+                remedy = _remedy(reason, self.start.playbook, name, is_alone=len(self.clusters) == 1)
+                yield f"{name}: {name_some(work)}, because {REASONS[reason]}. {remedy}"
+
+
+def failure_outcome(failure: dict[str, Any]) -> Outcome | None:
+    if not failure:
+        return None
+    return "refused" if failure["problems"] else "failed"
+
+
+def cluster_outcome(
+    name: str, left: Sequence[LeftOver], failure: dict[str, Any], completed: Collection[str], failed: Collection[str]
+) -> Outcome:
+    if name in failed and (outcome := failure_outcome(failure)):
+        return outcome
+    if left:
+        return "unfinished"
+    return "succeeded" if name in completed else "skipped"
+
+
+def _in_words(cluster: ClusterResult, check_mode: bool) -> str:
+    if cluster.outcome == "succeeded":
+        changes = "changes to make" if check_mode else "changes"
+        return f"succeeded with {changes}" if cluster.changed else "succeeded with nothing to change"
+    if cluster.outcome == "unfinished":
+        return f"unfinished, because {' and '.join(REASONS[reason] for reason in cluster.work_by_reason())}"
+    return cluster.outcome
+
+
+def _cause(failure: dict[str, Any]) -> str:
+    message = " ".join(failure["msg"].split())
+    if len(message) > LONGEST_CAUSE:
+        message = f"{message[:LONGEST_CAUSE].rpartition(' ')[0]} ..."
+    where = f" on {name_some(failure['hosts'])}" if failure["hosts"] else ""
+    return message if failure["problems"] else f'It stopped at "{failure["task"]}"{where}: {message}'
+
+
+def _remedy(reason: Reason, playbook: str, cluster: str, is_alone: bool) -> str:
+    match reason:
+        case "window":
+            return f"Run {again(playbook)} in the next window."
+        case "pause":
+            only = {} if is_alone else {"clusters": cluster}
+            return f"Lift the pause with {command('pause', paused='false', **only)}, and run {again(playbook)}."
+        case "commit":
+            return f"Commit and push that change, and run {again(playbook)}."
+        case "fleet":
+            return f"It follows when you run {again(playbook)}."

@@ -1,0 +1,109 @@
+"""The start of a playbook that changes clusters, and what its end needs to know of it."""
+
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from ..._base import clock
+from ..._base.errors import Problem, collecting
+from ..._cluster.context import Context
+from ..._cluster.left_over import LEFT_OVER
+from ..._cluster.task_log import TaskLog
+from ..._engine.concurrency import FAILED
+from ..._inventory.settings import parse_variables
+from ..._inventory.variables.fields import PREFIX, Variables
+from ..._inventory.variables.metrics import MetricsVariables
+from ..._inventory.variables.run_hooks import RunHookVariables
+from .clusters import find_delegates
+
+FILE = "playbook.json"
+# These run files last for one playbook. The others last as long as the ansible-playbook process.
+PLAYBOOK_FILES = (LEFT_OVER, FAILED)
+
+
+class SelectedCluster(BaseModel):
+    # Empty if the inventory is too wrong to tell.
+    name: str
+    delegate: str
+    start_tasks: Path | None = None
+    finish_tasks: Path | None = None
+    metrics_file: Path | None = None
+
+
+class Start(BaseModel):
+    playbook: str
+    check_mode: bool
+    time: datetime
+    clusters: list[SelectedCluster]
+
+    @classmethod
+    def read(cls, context: Context, playbook: str, problems: list[Problem]) -> Self:
+        """A file that is named wrongly is left out, and added to the problems."""
+        clusters = [_select(context, name, host, problems) for name, host in find_delegates(context).items()]
+        return cls(playbook=playbook, check_mode=context.check_mode, time=clock.now(), clusters=clusters)
+
+    @classmethod
+    def load(cls, context: Context, playbook: str) -> Self:
+        """The tags may have skipped the start."""
+        with suppress(FileNotFoundError):
+            start = cls.model_validate_json((context.controller.scratch / FILE).read_bytes())
+            if start.playbook == playbook:
+                return start
+        return cls.read(context, playbook, [])
+
+    def save(self, context: Context) -> None:
+        (context.controller.scratch / FILE).write_text(self.model_dump_json())
+
+    def as_result(self) -> dict[str, Any]:
+        return {
+            "playbook": self.playbook,
+            "clusters": [cluster.name for cluster in self.clusters if cluster.name],
+            "check_mode": self.check_mode,
+            "started": timestamp(self.time),
+        }
+
+
+def timestamp(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def forget_earlier_playbook(scratch: Path) -> None:
+    TaskLog(scratch).clear()
+    for name in PLAYBOOK_FILES:
+        for path in scratch.glob(f"*.{name}"):
+            path.unlink()
+
+
+def once_each(hooks: dict[str, Path | None]) -> dict[str, str]:
+    """Keep each file for the first delegate that names it."""
+    first: dict[Path, tuple[str, str]] = {}
+    for delegate, path in hooks.items():
+        if path:
+            first.setdefault(path.resolve(), (delegate, str(path)))
+    return dict(first.values())
+
+
+def _select(context: Context, name: str, delegate: str, problems: list[Problem]) -> SelectedCluster:
+    def path(group: type[Variables], field: str) -> Any:
+        with collecting(problems, delegate):
+            value = context.controller.variables(delegate).get(PREFIX + field)
+            return getattr(parse_variables(group, {PREFIX + field: value}), field) if value is not None else None
+        return None
+
+    def hook(field: str) -> Any:
+        if (file := path(RunHookVariables, field)) and not file.is_file():
+            remedy = "A relative path starts at the working directory."
+            problems.append(Problem(PREFIX + field, f"there is no file {file}", remedy))
+            return None
+        return file
+
+    return SelectedCluster(
+        name=name,
+        delegate=delegate,
+        start_tasks=hook("start_tasks"),
+        finish_tasks=hook("finish_tasks"),
+        metrics_file=path(MetricsVariables, "metrics_file"),
+    )
