@@ -16,13 +16,15 @@ from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
 from ..module_utils._base.commands import command
-from ..module_utils._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
+from ..module_utils._base.errors import Problem, Refusal, collecting, did_you_mean, name_some, nearest, refuse_if_any
 from ..module_utils._cluster.context import Scope
 from ..module_utils._config.redaction import Redactor
 from ..module_utils._config.secret_values import deep_leaves, named_values
 from ..module_utils._config.userdata import is_userdata_template
 from ..module_utils._inventory.hosts import READ_ONCE, ROLE_GROUPS, InventoryHost, cluster_name_of
 from ..module_utils._inventory.one_run import FOR_ONE_RUN, inventory_problems
+from ..module_utils._inventory.selection import VARIABLE as SELECTION
+from ..module_utils._inventory.selection import Selection
 from ..module_utils._jobs.site.review.checkouts import counterpart
 from ..module_utils._presets.registry import PRESETS
 from ._decrypted import EncryptedFiles, Watch
@@ -32,6 +34,7 @@ from ._unread_files import missing_sources, unread_sources, unread_variables
 FREE_TEXT = ("_values", "_patches", "_image", "_factory", "_repo", "_schematic", "_template")
 PLAIN_SETTINGS = {name for name in PRESETS.schema.names if not name.endswith(FREE_TEXT)}
 PLAIN_SETTINGS |= {"ansible_host", "talos_gitops_repo"}
+CONTROLPLANES = "talos_controlplane"
 
 
 class HostVariables(Mapping[str, Any]):
@@ -102,6 +105,7 @@ class Inventory:
         overrides: Mapping[str, Any],
         redactor: Redactor,
         variable_manager: Any = None,
+        selection: Selection | None = None,
     ) -> None:
         self.task_vars = task_vars
         self.groups: Mapping[str, list[str]] = task_vars["groups"]
@@ -115,6 +119,8 @@ class Inventory:
         self._host = host
         self._overrides = overrides
         self._redactor = redactor
+        # Another checkout is read with the selection of the run's own, whose clusters it need not have.
+        self._given_selection = selection
         self._variables: dict[str, HostVariables] = {}
 
     def of_checkout(self, loader: Any, folder: Path) -> "Inventory":
@@ -128,7 +134,9 @@ class Inventory:
         task_vars = {"groups": groups, "inventory_hostname": None, "ansible_play_hosts": nodes}
         task_vars |= {"ansible_play_batch": nodes, "ansible_play_hosts_all": nodes}
         task_vars |= {"ansible_inventory_sources": manager._sources, **self._set_by_worker}
-        return Inventory(task_vars, self._templar, self._task, "", self._overrides, self._redactor, variable_manager)
+        selection = Selection.of([self._inventory_host(name) for name in self.groups.get(CONTROLPLANES, [])])
+        tools = self._overrides, self._redactor, variable_manager
+        return Inventory(task_vars, self._templar, self._task, "", *tools, selection)
 
     def variables(self, host: str) -> HostVariables:
         if host not in self._variables:
@@ -175,10 +183,29 @@ class Inventory:
         candidates = dict.fromkeys([*controlplanes, self._host]) if scope == "node" else nodes
         hosts = {name: self._inventory_host(name) for name in candidates}
         clusters = {cluster_name_of(hosts[name]) for name in anchors}
+        selection = self._given_selection or self._select(list(hosts.values()), clusters, scope)
         # A host with no cluster name is kept, so that the mistake is reported rather than the host overlooked.
-        members = [host for host in hosts.values() if cluster_name_of(host) in {*clusters, ""}]
+        members = [host for host in selection.apply(list(hosts.values())) if cluster_name_of(host) in {*clusters, ""}]
         orders = stored_order_problems(self._variable_manager, {host.name: host.variables for host in members})
         return [replace(host, problems=tuple(each for each in orders if host.name in each.hosts)) for host in members]
+
+    def _select(self, hosts: list[InventoryHost], clusters: set[str], scope: Scope) -> Selection:
+        """Read talos_clusters, and refuse it if it contradicts the task, which is for these clusters."""
+        selection = Selection.of(hosts)
+        if not selection.named:
+            return selection
+        refuse_if_any(selection.unknown_names())
+        if scope == "play":
+            is_order = SELECTION in self._variable_manager.extra_vars
+            limit = {host.name for host in self._manager.get_hosts("all", ignore_restrictions=True)}
+            refuse_if_any(selection.conflicts(hosts, limit, is_order))
+            if selection.left_out and not is_order:
+                cause = f"it leaves out {name_some(selection.left_out)}, which this run does not touch"
+                Display().warning(str(Problem(SELECTION, cause)))
+        if clusters.issubset(selection.left_out):
+            cause = f"it leaves out {name_some(sorted(clusters))}, which this task is for"
+            raise Refusal(Problem(SELECTION, cause, "Add that cluster, or leave its hosts out of the play."))
+        return selection
 
     def _inventory_host(self, name: str) -> InventoryHost:
         groups = tuple(str(group.name) for group in sort_groups(self._manager.get_host(name).get_groups()))

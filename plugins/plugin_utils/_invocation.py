@@ -16,11 +16,12 @@ from ..module_utils._inventory.one_run import FOR_ONE_RUN
 
 COMMAND = re.compile(r"`ansible-playbook bronze\.talos\.(?P<playbook>\w+)(?P<options>[^`\n]*)`(?P<again> again\b)?")
 CONSENT = re.compile(r"-e (talos_allow|talos_confirm\w*)=([\w@%+:,./-]*\w)")
+NAMES_ITS_TARGET = re.compile(r"talos_(nodes|clusters)\b")
 # These take lists, and a second -e would replace the first.
 LISTS = ("talos_allow", "talos_confirm")
 # A run is repeated with these. Any other extra variable may hold a secret, so only its name is shown.
-PACING = {"talos_drain_timeout", "talos_max_unavailable", "talos_wait_timeout", "talos_window_end"}
-REPEATED = sorted(FOR_ONE_RUN | PACING | {"talos_bootstrap_host"})
+PACING = {"talos_drain_timeout", "talos_max_unavailable", "talos_soak", "talos_wait_timeout", "talos_window_end"}
+REPEATED = sorted(FOR_ONE_RUN | PACING | {"talos_bootstrap_host", "talos_clusters"})
 # They write files that must be kept, so AWX has no job template for them.
 IN_A_CHECKOUT = ("adopt", "init", "render", "rotate", "secrets")
 
@@ -56,6 +57,8 @@ class Invocation:
         options = [found["options"].strip()] if found["options"] else []
         if again:
             options += self._repeated(FOR_ONE_RUN, {})
+        elif "talos_clusters" in self._inline_names() and not NAMES_ITS_TARGET.search(found["options"]):
+            options.append(extra_variable("talos_clusters", self._value("talos_clusters")))
         if self._under_awx:
             return _in_awx(playbook, " ".join(options)) + again
         words = ["ansible-playbook", f"bronze.talos.{playbook}", *self._sources()]

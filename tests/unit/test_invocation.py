@@ -104,3 +104,10 @@ def test_messages_name_only_playbooks_that_exist_and_never_as_files():
             as_files += [(path.name, text) for text in texts if a_file.search(str(text))]
     assert {"site", "upgrade"} <= named <= PLAYBOOKS
     assert not as_files
+
+
+def test_a_command_keeps_the_runs_clusters_unless_it_names_its_own_target():
+    run = invocation({"talos_clusters": "staging"}, extra_vars=("talos_clusters=staging",))
+    for message in (command("site"), again("site")):
+        assert words(run.complete(message))[2:] == ["-e", "talos_clusters=staging"]
+    assert words(run.complete(command("site", clusters="prod")))[2:] == ["-e", "talos_clusters=prod"]

@@ -1,0 +1,49 @@
+# Copyright: the bronze.talos maintainers
+# GNU General Public License v3.0+ (see COPYING)
+
+DOCUMENTATION = r"""
+module: talos_soak
+short_description: Watch a cluster before the next one begins
+description:
+  - It waits until the host's cluster is healthy, watches it for C(talos_soak), and fails if it does not stay healthy.
+  - A soak that has passed is stored in the cluster record, and counts until a node or the CNI changes.
+  - If the cluster has work left or is paused, the later clusters are left for a later run, and the task succeeds.
+  - Run it once after each cluster's work, without the cluster lock. It never reports a change.
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
+options:
+  later:
+    description: The names of the clusters that follow in this run. Their hosts must be in the play.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Watch staging before production begins
+  bronze.talos.talos_soak:
+    host: staging-cp1
+    later: [production]
+  run_once: true
+  register: soak
+"""
+
+RETURN = r"""
+may_go_on:
+  description: Whether the next cluster may begin.
+  type: bool
+  returned: success
+"""
+
+from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.left_over import leave_for_later, left_over
+
+SCOPE: Scope = "play"
+
+
+def run(params: Params, context: Context) -> Result:
+    if not left_over(context.session):
+        return {"may_go_on": True}
+    for session in context.sessions:
+        if session.cluster.name in params["later"]:
+            leave_for_later(session, "fleet", "all of its work")
+    return {"may_go_on": False}
