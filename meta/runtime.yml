@@ -31,8 +31,10 @@ action_groups:
     - talos_plan
     - talos_remove
     - talos_render
+    - talos_run
     - talos_secrets
     - talos_shutdown
+    - talos_soak
     - talos_startup
     - talos_tags
     - talos_upgrade

@@ -14,6 +14,7 @@ from .variables.cni import CniVariables, GitopsVariables
 from .variables.fields import PREFIX, AnyCase, Variables
 from .variables.guards import GuardVariables
 from .variables.identity import IdentityVariables, LinkerdVariables
+from .variables.metrics import MetricsVariables
 from .variables.node import NodeVariables, UserdataVariables
 from .variables.playbooks import (
     BackupVariables,
@@ -22,6 +23,7 @@ from .variables.playbooks import (
     RotationVariables,
     UpgradeVariables,
 )
+from .variables.run_hooks import RunHookVariables
 from .variables.storage import EvacuationVariables, StorageVariables
 
 V = TypeVar("V", bound=Variables)
@@ -48,6 +50,8 @@ class ClusterSettings(
     EvacuationVariables,
     GuardVariables,
     UpgradeVariables,
+    RunHookVariables,
+    MetricsVariables,
     BackupVariables,
     IdentityVariables,
     RotationVariables,
