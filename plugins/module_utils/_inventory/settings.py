@@ -12,6 +12,7 @@ from .._base.errors import Problem, Refusal
 from .variables.cluster import ClusterVariables, ProgramVariables, RunVariables
 from .variables.cni import CniVariables, GitopsVariables
 from .variables.fields import PREFIX, AnyCase, Variables
+from .variables.fleet import FleetVariables
 from .variables.guards import GuardVariables
 from .variables.identity import IdentityVariables, LinkerdVariables
 from .variables.metrics import MetricsVariables
@@ -45,6 +46,7 @@ class ClusterSettings(
     ClusterVariables,
     ProgramVariables,
     RunVariables,
+    FleetVariables,
     CniVariables,
     GitopsVariables,
     EvacuationVariables,
