@@ -56,7 +56,7 @@ CONCERNS = {
             "talos_try_timeout",
             "talos_confirm_contract",
         ],
-        without=["talos_reboot_mode"],
+        without=["talos_reboot_mode", "talos_power_on_tasks"],
     ),
     "cni": Concern(
         "the CNI",
@@ -85,6 +85,7 @@ CONCERNS = {
             "GuardVariables",
             "talos_backup_keep",
             "talos_backup_recipients",
+            "talos_after_backup_tasks",
         ],
     ),
 }

@@ -305,4 +305,7 @@ notes:
   - >-
     C(talos_backup_recipients) (list): Public keys, of age or SSH, to encrypt snapshots to. Without any, snapshots are
     not encrypted.
+  - >-
+    C(talos_after_backup_tasks) (str): A file of tasks to run for each snapshot that a playbook saves, such as an
+    upload. They see C(talos_snapshot_file) and C(talos_snapshot_checksum).
 """

@@ -108,6 +108,9 @@ argument_specs:
           kexec. Choices: C(default), C(powercycle).'
         type: str
         default: default
+      talos_power_on_tasks:
+        description: A file of tasks that switch the machine on. The startup playbook runs them if it is off.
+        type: str
       talos_maintenance_address:
         description: Where the node answers until its config gives it C(ansible_host), such as its DHCP address.
         type: str

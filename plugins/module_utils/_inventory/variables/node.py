@@ -69,6 +69,8 @@ class NodeVariables(ImageVariables):
     """Kubernetes taints of the node: for each key its effect, after a value if it has one, as in `gpu:NoSchedule`."""
     reboot_mode: Annotated[Literal["default", "powercycle"], AnyCase] = "default"
     """`powercycle` takes reboots and upgrades through the firmware, for a machine that hangs in kexec."""
+    power_on_tasks: FilePath | None = None
+    """A file of tasks that switch the machine on. The startup playbook runs them if it is off."""
     maintenance_address: Text | None = None
     """Where the node answers until its config gives it `ansible_host`, such as its DHCP address."""
     cert_fingerprint: Text | None = None

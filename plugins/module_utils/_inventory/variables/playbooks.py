@@ -82,6 +82,9 @@ class BackupVariables(Variables):
     """How many of the cluster's snapshots stay after a backup. 0 keeps all."""
     backup_recipients: Annotated[tuple[Text, ...], BeforeValidator(_split_keys)] = ()
     """Public keys, of age or SSH, to encrypt snapshots to. Without any, snapshots are not encrypted."""
+    after_backup_tasks: FilePath | None = None
+    """A file of tasks to run for each snapshot that a playbook saves, such as an upload. They see `talos_snapshot_file`
+    and `talos_snapshot_checksum`."""
     backup_identity: Text | None = Field(default=None, repr=False)
     """The private key that decrypts `talos_snapshot`: the text of an age identity file, or of an SSH key."""
     snapshot: Literal["latest"] | FilePath | None = Field(default=None, union_mode="left_to_right")
