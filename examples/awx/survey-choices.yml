@@ -18,6 +18,7 @@ survey_choices:
     - lost_bundle
     - unverified_snapshot
     - no_drain
+    - multi_step
   talos_confirm_cni:
     - cilium
     - flannel

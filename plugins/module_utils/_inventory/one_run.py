@@ -23,6 +23,8 @@ LASTING_OVERRIDES = frozenset(
         "endpoint",
         "rename",
         "replace_image",
+        # An unattended job needs this in every run. It switches no guard off, since each step passes them all.
+        "multi_step",
     }
 )
 

@@ -177,9 +177,10 @@ argument_specs:
         elements: raw
       talos_allow:
         description: 'Guards to override. The inventory may hold only C(downtime), C(ownerless_pods), C(untested),
-          C(downgrade), C(drop_extensions), C(endpoint), C(rename) and C(replace_image). Choices: C(rename), C(drop_extensions),
-          C(install_disk), C(ownerless_pods), C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint),
-          C(untested), C(local_data), C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain).'
+          C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets
+          C(upgrade) follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
+          C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
+          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step).'
         type: list
         elements: raw
       talos_lock_timeout:

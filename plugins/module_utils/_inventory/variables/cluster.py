@@ -49,6 +49,7 @@ Override = Literal[
     "lost_bundle",
     "unverified_snapshot",
     "no_drain",
+    "multi_step",
 ]
 
 
@@ -123,7 +124,7 @@ class RunVariables(Variables):
     """Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory may not set it."""
     allow: Annotated[tuple[Annotated[Override, AnyCase], ...], CommaSeparated] = ()
     """Guards to override. The inventory may hold only `downtime`, `ownerless_pods`, `untested`, `downgrade`,
-    `drop_extensions`, `endpoint`, `rename` and `replace_image`."""
+    `drop_extensions`, `endpoint`, `rename`, `replace_image` and `multi_step`, which lets `upgrade` follow a route."""
     lock_timeout: Seconds = 300
     """Seconds after which the Lease of a job that has stopped renewing it expires."""
     wait_timeout: Seconds = 900
