@@ -145,6 +145,10 @@ class Record(_Stored):
     cni_families: str = Field(default="", pattern=r"^(IPv[46](,IPv[46])?)?$")
     # A JSON list of the config paths that have held a value from Vault or SOPS. Empty text means unknown.
     secret_paths: str = ""
+    # JSON: who has paused the cluster, and when.
+    paused: str = ""
+    # JSON: how long the latest nodes took, by the kind of work.
+    durations: str = ""
     journal: Journal = Field(default_factory=dict, exclude=True)
     nodes: dict[str, NodeEntry] = Field(default_factory=dict, exclude=True)
     # The digests of charts without a pin, by the archive's name.
@@ -216,7 +220,7 @@ class Record(_Stored):
         if sum(map(len, growing.values())) > LARGEST_PLAIN_SIZE:
             growing = {COMPRESSED: b64encode(zlib.compress(json.dumps(growing, sort_keys=True).encode())).decode()}
         charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
-        optional = ("cni_version", "cni_first_version", "cni_families", "secret_paths")
+        optional = ("cni_version", "cni_first_version", "cni_families", "secret_paths", "paused", "durations")
         unknown = {key for key in optional if not getattr(self, key)}
         return {**self.model_dump(by_alias=True, exclude=unknown), **growing, **charts}
 
