@@ -84,31 +84,6 @@ LIFECYCLE_API = Minor(1, 13)
 RESTARTS_FOR_MORE = Minor(1, 14)
 
 
-def talos_step_problems(running: Version, wanted: Version) -> Iterator[Problem]:
-    series = TALOS_SERIES.get(wanted.series)
-    if wanted < running:
-        cause = f"the node runs Talos {running}, so {wanted} would be a downgrade"
-        yield Problem("talos_version", cause, f"Set it to {running} or later.")
-    elif series and running.series < series.upgrades_from:
-        oldest = series.upgrades_from
-        cause = f"Talos {wanted} can only be installed from {oldest} or later, and the node runs {running}"
-        yield Problem("talos_version", cause, "Upgrade one minor version at a time.")
-
-
-def talos_pairing_problems(wanted: Version, running_kubernetes: Version) -> Iterator[Problem]:
-    """Talos is upgraded before Kubernetes, and its installer does not look at the Kubernetes version."""
-    for problem in pairing_problems(wanted, running_kubernetes):
-        remedy = f"{problem.remedy} Upgrade Kubernetes first, with the Talos version that runs now."
-        yield Problem("talos_version", f"{problem.cause}, which the node runs", remedy)
-
-
-def kubernetes_step_problems(running: Version, wanted: Version) -> Iterator[Problem]:
-    if wanted.minor > running.minor + 1:
-        cause = f"the node runs Kubernetes {running}, and {wanted} is more than one minor version ahead"
-        remedy = f"Upgrade to {Minor(running.major, running.minor + 1)} first."
-        yield Problem("talos_kubernetes_version", cause, remedy)
-
-
 def pairing_problems(talos: Version, kubernetes: Version) -> Iterator[Problem]:
     series = TALOS_SERIES.get(talos.series)
     if series is None:

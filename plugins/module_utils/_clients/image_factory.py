@@ -7,10 +7,13 @@ import yaml
 
 from .._base import yaml_text
 from .._base.errors import Problem, Refusal, TalosError
+from .._base.versions import Version
 from .._talos.schematic import Schematic
 from .web import HttpError, Web
 
 MANIFEST_TYPES = "application/vnd.oci.image.index.v1+json, application/vnd.docker.distribution.manifest.list.v2+json"
+# A list of releases is optional, and a rollback must not wait long for it.
+LIST_TIMEOUT = 10
 
 
 def register_schematic(web: Web, factory: str, schematic: Schematic) -> None:
@@ -47,3 +50,21 @@ def has_image(web: Web, factory: str, reference: str) -> bool | None:
     except TalosError as error:
         return False if isinstance(error, HttpError) and error.status in (400, 404) else None
     return True
+
+
+def read_releases(web: Web, factory: str, *, withdrawn: bool = False) -> set[Version] | None:
+    """Return the Talos releases that the factory offers, or those that it calls broken. None if it does not tell."""
+    offered = _read_versions(web, f"{factory}/versions")
+    if offered is None or not withdrawn:
+        return offered
+    broken = _read_versions(web, f"{factory}/versions?broken=true")
+    # An older factory ignores the parameter, and lists all that it offers. A newer one offers no broken release.
+    return None if broken is None else broken - offered
+
+
+def _read_versions(web: Web, url: str) -> set[Version] | None:
+    try:
+        # Go writes an empty list as null.
+        return {Version.parse(str(each)) for each in json.loads(web.fetch(url, timeout=LIST_TIMEOUT)) or ()}
+    except (TalosError, ValueError, TypeError):
+        return None

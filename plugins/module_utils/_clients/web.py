@@ -36,11 +36,12 @@ class Web:
         body: bytes | None = None,
         headers: Mapping[str, str] | None = None,
         stay_on_https: bool = False,
+        timeout: float = TIMEOUT,
     ) -> bytes:
         # Redirects are followed here, because the next server may need another proxy, or none.
-        location = url
+        location, headers = url, {"User-Agent": "bronze-talos", **(headers or {})}
         for _ in range(MOST_REDIRECTS):
-            response = self._request(method, location, body, {"User-Agent": "bronze-talos", **(headers or {})})
+            response = self._request(method, location, body, headers, timeout)
             if not (redirect := response.get_redirect_location()):
                 break
             location = urljoin(location, redirect)
@@ -50,13 +51,15 @@ class Web:
             raise HttpError(url, response)
         return response.data
 
-    def _request(self, method: str, url: str, body: bytes | None, headers: dict[str, str]) -> urllib3.BaseHTTPResponse:
+    def _request(
+        self, method: str, url: str, body: bytes | None, headers: dict[str, str], timeout: float
+    ) -> urllib3.BaseHTTPResponse:
         if urlsplit(url).scheme not in ("http", "https"):
             raise TalosError(f"{url} is not an HTTP address")
         try:
             with self._connections(url) as pool:
                 return pool.request(
-                    method, url, body=body, headers=headers, timeout=TIMEOUT, retries=False, redirect=False
+                    method, url, body=body, headers=headers, timeout=timeout, retries=False, redirect=False
                 )
         except urllib3.exceptions.HTTPError as error:
             raise Unreachable(f"{url} cannot be reached: {error.__cause__ or error}") from None

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from .._base.compatibility.charts import REQUIRED_BEFORE, oldest_kubernetes
 from .._base.errors import Problem, Refusal
-from .._base.versions import Minor, Version
+from .._base.versions import Version
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import Kubernetes
 from .._inventory.cluster import Cluster
@@ -49,13 +50,18 @@ def version_step_problems(
         yield Problem(variable, cause, f"{system} moves one minor version at a time: go to {between} first.")
     elif wanted < running and not may_go_back:
         yield Problem(variable, cause, f"Set it to {running.bare}, or add -e talos_allow=downgrade to go back.")
+    elif (needed := REQUIRED_BEFORE.get((system, wanted.series))) and running < needed:
+        cause = f"the cluster runs {system} {running.bare}, which Helm cannot upgrade to {wanted.bare}"
+        yield Problem(variable, cause, f"Go to {needed.bare} or a later {needed.major}.{needed.minor} first.")
 
 
 def kubernetes_problems(
-    system: str, variable: str, wanted: Version, oldest: Minor, cluster: Cluster, kubernetes: Kubernetes | None
+    system: str, variable: str, wanted: Version, cluster: Cluster, kubernetes: Kubernetes | None
 ) -> Iterator[Problem]:
     """A running cluster's own version counts, since the inventory's may be an upgrade that is still to come."""
-    version = cluster.settings.kubernetes_version
+    oldest, version = oldest_kubernetes(system, wanted), cluster.settings.kubernetes_version
+    if oldest is None:
+        return
     if kubernetes:
         version = Version.parse(kubernetes.request("GET", "/version")["gitVersion"])
     elif cluster.folder.gitops.is_dir():

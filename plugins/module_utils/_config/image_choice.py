@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from .._base.errors import Problem, Refusal
-from .._base.versions import Version, talos_pairing_problems, talos_step_problems
+from .._base.version_steps import talos_pairing_problems, talos_step_problems
+from .._base.versions import Version
 from .._inventory.variables.node import ImageVariables
 from .._talos.image import BootedImage, InstallerImage
 from .._talos.machine import Machine

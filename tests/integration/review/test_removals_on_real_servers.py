@@ -10,10 +10,10 @@ import pytest
 import urllib3
 
 from ansible_collections.bronze.talos.plugins.module_utils._base import yaml_text
+from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility import removals
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
 from ansible_collections.bronze.talos.plugins.module_utils._clients.kubernetes import Kubernetes
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.configure.leaders import is_renewed
-from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes import removals
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.removed_settings import removed_settings
 from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes.removed import stored_object_problems
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import COMPONENTS, MachineConfig

@@ -2,9 +2,9 @@
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.charts import CHART_SERIES, ChartSeries
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor
-from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import TESTED_KUBERNETES
 from support.rolling import running_cluster
 
 pytestmark = pytest.mark.also_real
@@ -35,7 +35,7 @@ def cilium(cluster):
 
 
 def test_an_unfinished_handover_and_a_cilium_that_is_too_old_are_refused(cluster, monkeypatch):
-    monkeypatch.setitem(TESTED_KUBERNETES, Minor(1, 20), (Minor(1, 31), Minor(1, 34)))
+    monkeypatch.setitem(CHART_SERIES["Cilium"], Minor(1, 20), ChartSeries(Minor(1, 31), Minor(1, 34), None, ""))
     set_handover(cluster, "adopted")
     try:
         with pytest.raises(Refusal, match=r"(?s)begun but not finished.*Cilium 1.20.90 is tested with"):

@@ -1,6 +1,7 @@
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.versions import TALOS_SERIES, Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.talos import TALOS_SERIES
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
 from ansible_collections.bronze.talos.plugins.module_utils._talos.talosctl_fit import (
     CLIENTS,
     is_supported,

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
+from ..._base.compatibility import removals
 from ..._base.errors import Problem
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import dig
 from ..._talos.machine_config import COMPONENTS, MAIN, Component, MachineConfig
 from ..paths import Path
-from . import removals
 
 Findings = Iterator[tuple[Path, Problem]]
 
@@ -38,7 +38,7 @@ def _flag_problems(config: MachineConfig, component: Component, version: Minor) 
 def _gate_problems(config: MachineConfig, component: Component, version: Minor) -> Findings:
     # A component that emulates an older version has that version's locks.
     has_locks = not config.flag(component, "emulated-version")
-    for path, gate, value in _gates(config, component):
+    for path, gate, value in feature_gates(config, component):
         is_locked_on = value in FALSE and _applies(removals.LOCKED_ON, gate, version)
         is_locked_off = value in TRUE and _applies(removals.LOCKED_OFF, gate, version)
         if _applies(removals.GATES, gate, version):
@@ -49,7 +49,7 @@ def _gate_problems(config: MachineConfig, component: Component, version: Minor) 
             yield path, Problem(gate, cause, "Remove it.")
 
 
-def _gates(config: MachineConfig, component: Component) -> Iterator[tuple[Path, str, str]]:
+def feature_gates(config: MachineConfig, component: Component) -> Iterator[tuple[Path, str, str]]:
     """Yield the path, name and value of each gate in the component's flag and in its configuration file."""
     place = _place(config, component)
     for setting in config.flag(component, "feature-gates"):

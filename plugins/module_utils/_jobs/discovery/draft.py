@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..._base.versions import TALOS_SERIES, Version
+from ..._base.compatibility.talos import TALOS_SERIES
+from ..._base.versions import Version
 from ..._cluster.project.skeleton import as_scalar
 from ..._inventory.variables.node import MAC, UUID
 from ..._talos.disks import Disk

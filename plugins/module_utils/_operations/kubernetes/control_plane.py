@@ -6,7 +6,8 @@ from functools import partial
 
 from ..._base.commands import command
 from ..._base.errors import Problem, merge_hosts, name_some, refuse_if_any
-from ..._base.versions import Version, pairing_problems
+from ..._base.version_steps import pairing_problems
+from ..._base.versions import Version
 from ..._base.workloads import is_ready
 from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD

@@ -4,7 +4,7 @@ from functools import partial
 
 from ..._base.commands import command
 from ..._base.errors import Problem, refuse_if_any
-from ..._base.versions import pairing_problems
+from ..._base.version_steps import pairing_problems
 from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.converge import converge

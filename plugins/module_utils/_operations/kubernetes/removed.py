@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from ..._base.compatibility.removals import STORED_RESOURCES
 from ..._base.errors import Problem, Unreadable, name_some
 from ..._base.versions import Minor, Version
 from ..._clients.kubernetes import Kind, Kubernetes
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.session import Session
-from ..._config.kubernetes.removals import STORED_RESOURCES
 from ..._config.kubernetes.removed_settings import removed_settings
 from ..._config.patches.origins import origins_of
 from ..._inventory.cluster import Node

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from ..._base.commands import command
 from ..._base.errors import Problem
-from ..._base.versions import Version, kubernetes_step_problems
+from ..._base.version_steps import kubernetes_step_problems
+from ..._base.versions import Version
 from ..._cluster.record.format import Record
 from ..._talos.machine_config import Component
 

@@ -7,7 +7,8 @@ from functools import partial
 
 from ..._base.commands import HOST, command
 from ..._base.errors import Problem, collecting
-from ..._base.versions import Version, talos_step_problems
+from ..._base.version_steps import talos_step_problems
+from ..._base.versions import Version
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import plan_nodes
 from ..._cluster.machines.install_disk import describe_install, install_candidates, names_by_id

@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..._base.commands import HOST, command
+from ..._base.compatibility.etcd import REQUIRED
 from ..._base.errors import Problem, Unreadable, certain, name_some
 from ..._base.versions import Minor, Version
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState
-from ..._config.etcd_version import REQUIRED, etcd_version, pinned_image
+from ..._config.etcd_version import etcd_version, pinned_image
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ..._base.compatibility.talos import TALOS_SERIES
 from ..._base.errors import Problem, TalosError, Unreadable, certain, name_some
-from ..._base.versions import TALOS_SERIES, Minor, Version, pairing_problems
+from ..._base.version_steps import pairing_problems
+from ..._base.versions import Minor, Version
 from ..._base.yaml_text import dig
 from ..._cluster.configure.plan import NodePlan
 from ..._cluster.etcd.reading import read_etcd

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from ..._base.charts import Chart
+from ..._base.compatibility.charts import CHART_SERIES
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.references import Reference
 from ..._base.versions import Minor, Version
@@ -35,12 +36,6 @@ MONITORING = "monitoring.coreos.com/v1"
 GATEWAY_CLASS = "gateway.networking.k8s.io/v1/GatewayClass"
 TUNNEL_PORTS = {"vxlan": 8472, "geneve": 6081}
 WIREGUARD_PORT = 51871
-# From each release's own list of the Kubernetes versions in its end-to-end tests.
-TESTED_KUBERNETES = {
-    Minor(1, 18): (Minor(1, 30), Minor(1, 33)),
-    Minor(1, 19): (Minor(1, 31), Minor(1, 34)),
-    Minor(1, 20): (Minor(1, 33), Minor(1, 36)),
-}
 
 
 class Cilium(Network):
@@ -202,7 +197,10 @@ def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool
 
 def untested_pair(cilium: Version, kubernetes: Version) -> Problem | None:
     """Return a warning if the two were not tested together. An unknown Cilium release gives none."""
-    oldest, newest = TESTED_KUBERNETES.get(cilium.series, (kubernetes.series, kubernetes.series))
+    tested = CHART_SERIES["Cilium"].get(cilium.series)
+    if tested is None:
+        return None
+    oldest, newest = tested.oldest_kubernetes, tested.newest_kubernetes or kubernetes.series
     if oldest <= kubernetes.series <= newest:
         return None
     cause = f"Cilium {cilium.bare} is tested with Kubernetes {oldest} to {newest}, and not with {kubernetes}"
@@ -211,7 +209,7 @@ def untested_pair(cilium: Version, kubernetes: Version) -> Problem | None:
 
 
 def unknown_release(cilium: Version) -> Problem | None:
-    if cilium.series in TESTED_KUBERNETES:
+    if cilium.series in CHART_SERIES["Cilium"]:
         return None
     cause = f"the collection does not know with which Kubernetes Cilium {cilium.bare} is tested"
     return Problem("the running Cilium", cause, "Look it up in Cilium's requirements.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..._base.errors import Problem, refuse_if_any
-from ..._base.versions import Minor, Version
+from ..._base.versions import Version
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import DAEMON_SET, Kubernetes
 from ..._cluster.chart_versions import default_version, kubernetes_problems, running_version, version_step_problems
@@ -27,7 +27,7 @@ def chart_version(cluster: Cluster, kubernetes: Kubernetes | None, namespace: st
     if wanted != running:
         # Managers that refuse an upgrade leave the data's version as it was, so the way back to it stays open.
         current = stored or _data_version(kubernetes, namespace) or running
-        too_old = kubernetes_problems("Longhorn", VARIABLE, wanted, _oldest_kubernetes(wanted), cluster, kubernetes)
+        too_old = kubernetes_problems("Longhorn", VARIABLE, wanted, cluster, kubernetes)
         refuse_if_any([*step_problems(current, wanted), *too_old])
     return chart
 
@@ -43,10 +43,3 @@ def step_problems(running: Version | None, wanted: Version) -> Iterator[Problem]
 def _data_version(kubernetes: Kubernetes | None, namespace: str) -> Version | None:
     setting = kubernetes.get(kind("settings"), "current-longhorn-version", namespace) if kubernetes else None
     return image_version(f":{dig(setting, 'value')}")
-
-
-def _oldest_kubernetes(version: Version) -> Minor:
-    """The charts' `kubeVersion`. The release notes of 1.11.3 ask for more than its chart does."""
-    if version.series >= Minor(1, 13) or version == Version(1, 11, 3):
-        return Minor(1, 34)
-    return Minor(1, 25)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ..._base.compatibility.charts import OLDEST_CEPH
 from ..._base.errors import Problem, refuse_if_any
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import Document, dig, merged, nest
@@ -17,11 +18,6 @@ VARIABLE = "talos_rook_version"
 DEFAULT_VERSION = Version(1, 20, 6)
 # That chart's own image. The first export names it, so that the export stays the same once Ceph runs.
 DEFAULT_CEPH_IMAGE = "quay.io/ceph/ceph:v20.2.4"
-# From each release's prerequisites. A later release needs at least as much as the last of these.
-OLDEST_KUBERNETES = {Minor(1, 19): Minor(1, 30), Minor(1, 20): Minor(1, 31)}
-OLDEST_CEPH = {Minor(1, 16): Version(18, 2, 0), Minor(1, 19): Version(19, 2, 0)}
-# Helm can take an older 1.19 to 1.20 only by way of this release.
-BEFORE_1_20 = Version(1, 19, 5)
 # From here on the chart takes the image from `cephImage`, and before that from the CephCluster's own field.
 CEPH_IMAGE_VALUES = Minor(1, 19)
 SPEC_IMAGE = ("cephClusterSpec", "cephVersion", "image")
@@ -37,8 +33,7 @@ def chart_version(cluster: Cluster, kubernetes: Kubernetes | None, namespace: st
     wanted = image_version(f":{dig(settings.rook_values, 'image', 'tag')}") or chart
     if wanted != running:
         problems = list(step_problems(running, wanted, may_go_back=cluster.allows("downgrade")))
-        if oldest := [needed for series, needed in OLDEST_KUBERNETES.items() if series <= wanted.series]:
-            problems += kubernetes_problems("Rook", VARIABLE, wanted, max(oldest), cluster, kubernetes)
+        problems += kubernetes_problems("Rook", VARIABLE, wanted, cluster, kubernetes)
         refuse_if_any(problems)
     return chart
 
@@ -50,10 +45,7 @@ def _last_operator_version(kubernetes: Kubernetes | None, namespace: str) -> Ver
 
 
 def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool) -> Iterator[Problem]:
-    yield from version_step_problems("Rook", VARIABLE, running, wanted, may_go_back=may_go_back)
-    if running and running.series == BEFORE_1_20.series and running < BEFORE_1_20 and wanted.series == Minor(1, 20):
-        cause = f"the cluster runs Rook {running.bare}, which Helm cannot upgrade to {wanted.bare}"
-        yield Problem(VARIABLE, cause, f"Go to {BEFORE_1_20.bare} or a later 1.19 first.")
+    return version_step_problems("Rook", VARIABLE, running, wanted, may_go_back=may_go_back)
 
 
 def ceph_image_values(cluster: Cluster, kubernetes: Kubernetes | None, namespace: str, rook: Version) -> Document:

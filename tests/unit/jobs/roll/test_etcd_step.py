@@ -3,9 +3,10 @@ from typing import NamedTuple
 
 import pytest
 
-from ansible_collections.bronze.talos.plugins.module_utils._base.versions import TALOS_SERIES, Minor, Version
+from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.etcd import REQUIRED
+from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.talos import TALOS_SERIES
+from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Minor, Version
 from ansible_collections.bronze.talos.plugins.module_utils._config.etcd_version import (
-    REQUIRED,
     etcd_flag_problems,
     etcd_version,
 )

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.etcd import SHIPPED
 from ansible_collections.bronze.talos.plugins.module_utils._base.versions import Version
-from ansible_collections.bronze.talos.plugins.module_utils._config.etcd_version import SHIPPED
 from ansible_collections.bronze.talos.plugins.module_utils._config.kubernetes.images import images_in
 from ansible_collections.bronze.talos.plugins.module_utils._presets.linkerd.preset import _debug_image
 from ansible_collections.bronze.talos.plugins.module_utils._talos.default_images import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...._base.errors import Problem, collecting, merge_hosts, name_some
-from ...._base.versions import kubernetes_step_problems, talos_pairing_problems, talos_step_problems
+from ...._base.version_steps import kubernetes_step_problems, talos_pairing_problems, talos_step_problems
 from ...._config import safety, subnets
 from ...._config.changes import Change, FormerSecret, describe, sets_secret
 from ...._config.compare import compare

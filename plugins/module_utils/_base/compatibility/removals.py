@@ -3,12 +3,13 @@
 The keys are the minor versions of Kubernetes 1. The oldest, 30, also has well-known names that went before it.
 The gates are from `versioned_feature_list.yaml` of each release, which has Go's names where the two differ. The rest
 is from the components' options, `pkg/kubeapiserver/options/plugins.go` and `pkg/apis`.
+
+Source: https://github.com/kubernetes/kubernetes, at each minor version's tag.
 """
 
 from collections.abc import Mapping
 
-from ..._base.versions import Minor
-from ..._talos.machine_config import Component
+from ..versions import Minor
 
 
 def _by_name(names: Mapping[int, str]) -> dict[str, Minor]:
@@ -136,7 +137,7 @@ LOCKED_OFF = _by_name({
     36: "GitRepoVolumeDriver SeparateCacheWatchRPC",
     37: "DeclarativeValidationTakeover",
 })
-FLAGS: dict[Component, dict[str, Minor]] = {
+FLAGS: dict[str, dict[str, Minor]] = {
     "kube-apiserver": _by_name({
         30: "master-service-namespace service-account-api-audiences",
         31: "cloud-provider-gce-l7lb-src-cidrs cloud-provider-gce-lb-src-cidrs",
