@@ -61,6 +61,7 @@ from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.diagnosis.diagnose import Diagnosis, diagnose
 from ..module_utils._cluster.diagnosis.report import as_text, save
 from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.fleet.summary import Row, say_summary
 from ..module_utils._cluster.session import Session
 from ..module_utils._jobs.support.archive import write_support_files
 from ..module_utils._presets.registry import REPORTED
@@ -86,4 +87,16 @@ def run(params: Params, context: Context) -> Result:
     if problems and params["fail_on_unhealthy"]:
         result |= {"failed": True, "msg": "\n- ".join(["Not healthy:", *problems])}
     result |= write_support_files(context, sessions, outcomes, REPORTED)
+    say_summary(context, outcomes, _summary_row)
     return outcomes.finish(result)
+
+
+def _summary_row(diagnosis: Diagnosis) -> Row:
+    problems = diagnosis.problems
+    return {
+        "result": "NOT healthy" if problems else "healthy",
+        "problems": len(problems),
+        "warnings": len(diagnosis.findings) - len(problems),
+        "unread": len(diagnosis.unread),
+        "first_cause": problems[0].code if problems else None,
+    }

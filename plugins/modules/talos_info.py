@@ -7,6 +7,7 @@ short_description: Show the state of each cluster, and say whether it is healthy
 description:
   - For each cluster in the play, it prints the nodes, etcd's size, the newest snapshot, the run that is at work, the
     certificates, and each finding of a diagnosis in one line. It also returns all of that.
+  - It reads several clusters side by side, and ends with one table for all of them.
   - A node or an API that does not answer is shown as such, and is no error.
   - A reader's C(talos_talosconfig) and C(talos_kubeconfig) are enough; it needs no secrets bundle.
   - Run it once for the play.
@@ -70,6 +71,7 @@ errors:
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.fleet.summary import say_summary
 from ..module_utils._cluster.session import Session
 from ..module_utils._jobs.site.status.report import Status, read_status
 
@@ -88,6 +90,7 @@ def run(params: Params, context: Context) -> Result:
         return status
 
     outcomes = each_session(context, show)
+    say_summary(context, outcomes, Status.summary_row)
     statuses = outcomes.results
     result: Result = {"clusters": {name: status.result for name, status in statuses.items()}}
     problems = [

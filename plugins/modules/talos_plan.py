@@ -75,8 +75,11 @@ waves:
 
 from collections.abc import Sequence
 
+from ..module_utils._base.errors import certain
+from ..module_utils._cluster.configure.plan import Action
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.fleet.summary import Row, say_summary
 from ..module_utils._cluster.session import Session
 from ..module_utils._jobs.site.drift import content_of, drift_verdicts, record_failure, report_on
 from ..module_utils._jobs.site.plan_report import PlanReport
@@ -102,6 +105,7 @@ def _report(context: Context) -> Result:
         return report_on(context, session, nodes) if nodes else None
 
     outcomes = each_session(context, plan)
+    say_summary(context, outcomes, lambda report: _summary_row(certain(report)))
     reports = [report for report in outcomes.results.values() if report]
     result = _result(context, reports)
     for name, error in outcomes.failures.items():
@@ -110,6 +114,17 @@ def _report(context: Context) -> Result:
     if verdicts := list(drift_verdicts(reports)):
         result |= {"failed": True, "msg": "\n".join(verdicts)}
     return outcomes.finish(result)
+
+
+def _summary_row(report: PlanReport) -> Row:
+    entries = [entry for entry, hosts in report.entries.items() for _ in hosts]
+    return {
+        "result": content_of(report)["result"],
+        "nodes": len(entries) + len(report.not_compared),
+        "to_configure": sum(entry.action not in (Action.NONE, Action.WAIT) for entry in entries),
+        "to_upgrade": sum(bool(entry.upgrades) or entry.action is Action.WAIT for entry in entries),
+        "not_compared": len(report.not_compared),
+    }
 
 
 def _result(context: Context, reports: Sequence[PlanReport]) -> Result:

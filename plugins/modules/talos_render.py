@@ -47,7 +47,7 @@ errors:
 from pathlib import Path
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.each_cluster import each_cluster
 from ..module_utils._cluster.session import Session
 from ..module_utils._jobs.site.offline_render import Renders, render_offline, write_renders
 
@@ -66,7 +66,7 @@ def run(params: Params, context: Context) -> Result:
         session.say("\n- ".join([f"rendered to {session.cluster.folder.out}, assuming that:", *renders.assumptions]))
         return renders
 
-    outcomes = each_session(context, render)
+    outcomes = each_cluster(context, context.load, lambda cluster: render(context.start(cluster)))
     shortfalls = {host: cause for each in outcomes.results.values() for host, cause in each.shortfalls.items()}
     result = {
         "changed": any(files.values()),

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from threading import RLock, get_ident
 from typing import Any
 
 import yaml
@@ -27,6 +28,8 @@ from ..module_utils._config.secret_values import embedded_documents, named_value
 DECRYPTING_PLUGIN = re.compile(
     r"""\b(?:lookup|query|q)\(\s*["'][\w.]*(?:sops|unvault)\b|\|\s*[\w.]*(?:sops\.decrypt|unvault)\b"""
 )
+# Ansible's templating is not made for threads, and an evaluation replaces the loader's Vault while it lasts.
+EVALUATION = RLock()
 
 
 class EncryptedFiles:
@@ -75,7 +78,7 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
         return self._decryptions > 0
 
     def evaluate(self, templar: Any, raw: Any, **options: Any) -> Any:
-        with self, _on_decryption(self._files.loader, self):
+        with EVALUATION, self, _on_decryption(self._files.loader, self):
             self._notify(raw)
             result = templar.template(raw, **options)
             self._notify(result)
@@ -133,11 +136,13 @@ class Watch(NotifiableAccessContextBase):  # type: ignore[misc]
 class _ReportingVault(VaultLib):  # type: ignore[misc]
     def __init__(self, secrets: Any, watch: Watch) -> None:
         super().__init__(secrets)
-        self._watch = watch
+        self._watch, self._thread = watch, get_ident()
 
     def decrypt(self, vaulttext: Any) -> Any:
         content = super().decrypt(vaulttext)
-        self._watch.record_file(content.decode(errors="replace"))
+        # Another thread may read a cluster's encrypted file meanwhile.
+        if get_ident() == self._thread:
+            self._watch.record_file(content.decode(errors="replace"))
         return content
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from .._base.errors import Problem, Refusal, TalosError, refuse_if_any
+from .._base.parallel import in_parallel
 from .._inventory.cluster import Cluster
 from .._inventory.hosts import InventoryHost, duplicate_problems, hosts_by_cluster
 from .context import Context, Result
@@ -13,6 +14,8 @@ from .session import Session
 
 T = TypeVar("T")
 Loader = Callable[[Sequence[InventoryHost]], list[Cluster]]
+# Each cluster runs up to ten programs at once, and a diagnosis that they slow down would miss its deadline.
+MOST_CLUSTERS_AT_ONCE = 4
 
 
 @dataclass
@@ -30,6 +33,10 @@ class Outcomes(Generic[T]):
         except Exception as error:
             self.failures[name] = error if isinstance(error, TalosError) else context.controller.as_failure(error)
             self.results.pop(name, None)
+
+    def in_order(self, names: Sequence[str]) -> "Outcomes[T]":
+        results = {name: self.results[name] for name in names if name in self.results}
+        return Outcomes(results, {name: self.failures[name] for name in names if name in self.failures})
 
     def finish(self, result: Result) -> Result:
         """Return the module's result, with `errors`. If a cluster has failed, fail the task with that result."""
@@ -60,12 +67,24 @@ def _title(name: str) -> str:
 
 
 def each_session(context: Context, work: Callable[[Session], T]) -> Outcomes[T]:
-    """Use this in place of `context.sessions`, and end the module with `finish`."""
-    return each_cluster(context, context.load, lambda cluster: work(context.start(cluster)))
+    """Use this in place of `context.sessions`, and end the module with `finish`. `work` runs in several threads."""
+    opened = each_cluster(context, context.load, context.start)
+    outcomes: Outcomes[T] = Outcomes(failures=opened.failures)
+
+    def work_on(name: str) -> None:
+        with outcomes.isolating(context, name):
+            outcomes.results[name] = work(opened.results[name])
+
+    if len(opened.results) > 1:
+        in_parallel(work_on, opened.results, min(context.controller.forks, MOST_CLUSTERS_AT_ONCE))
+    else:
+        for name in opened.results:
+            work_on(name)
+    return outcomes.in_order(list(hosts_by_cluster(context.hosts)))
 
 
 def each_cluster(context: Context, load: Loader, work: Callable[[Cluster], T]) -> Outcomes[T]:
-    """Like `each_session`, for a job that loads its clusters and opens their sessions in a way of its own."""
+    """Like `each_session`, but one after another, for a job that loads its clusters and asks no node."""
     outcomes: Outcomes[T] = Outcomes()
     clusters: list[Cluster] = []
     for name, hosts in hosts_by_cluster(context.hosts).items():

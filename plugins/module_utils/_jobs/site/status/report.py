@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from ...._base import clock
 from ...._base.commands import command
+from ...._base.table import as_table
 from ...._cluster.diagnosis.cluster.operations import ACTIVITY
 from ...._cluster.diagnosis.diagnose import Diagnosis, diagnose
 from ...._cluster.diagnosis.report import unchecked_lines
+from ...._cluster.fleet.summary import Row, distinct
 from ...._cluster.session import Session
 from ...._contracts.finding import Finding
 from ...._inventory.cluster import Node
 from . import certificates, nodes
 from .facts import endpoint_fact, etcd_fact, run_fact, snapshot_fact
-from .text import as_table
+from .text import hours_or_days
 
 MOST_FINDINGS_SHOWN = 8
+SHORT_ID = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,18 @@ class Status:
     result: dict[str, Any]
     # Why the cluster is not healthy, one line each.
     problems: Sequence[str]
+
+    def summary_row(self) -> Row:
+        rows, age = self.result["nodes"], self.result["snapshot"]["age_seconds"]
+        return {
+            "result": "NOT healthy" if self.problems else "healthy",
+            "ready": f"{sum(bool(row['ready']) for row in rows)}/{len(rows)}",
+            "talos": distinct(row["talos"] for row in rows),
+            "kubernetes": distinct(row["kubernetes"] for row in rows),
+            "warnings": len(self.result["findings"]) - len(self.problems),
+            "snapshot": self.result["snapshot"]["state"] if age is None else hours_or_days(timedelta(seconds=age)),
+            "run": self.result["run"]["state"],
+        }
 
 
 def read_status(session: Session, shown: Sequence[Node], *, with_certificates: bool, is_brief: bool) -> Status:
@@ -39,7 +55,8 @@ def read_status(session: Session, shown: Sequence[Node], *, with_certificates: b
         "snapshot": snapshot_fact(session, now),
         "run": run_fact(diagnosis.source_readings.get(ACTIVITY.subject), readings, now),
     }
-    lines = [f"Cluster {session.cluster.name}", as_table(node_rows, nodes.HEADINGS), facts["endpoint"].line]
+    shown_rows = [{**row, "schematic": row["schematic"] and row["schematic"][:SHORT_ID]} for row in node_rows]
+    lines = [f"Cluster {session.cluster.name}", as_table(shown_rows, nodes.HEADINGS), facts["endpoint"].line]
     if not is_brief:
         lines += [facts["etcd"].line, facts["snapshot"].line, facts["run"].line, ""]
         if certificate_rows and with_certificates:
