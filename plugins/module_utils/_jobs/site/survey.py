@@ -1,8 +1,8 @@
 """Looking at whole clusters before anything is touched, and putting their work in order."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..._base.errors import Problem, collecting, merge_hosts, refuse_if_any
 from ..._base.parallel import in_parallel
@@ -24,6 +24,7 @@ from ..._config.compare import ABSENT
 from ..._config.follow_ups import unreached_warnings
 from ..._config.impact import PARTITIONS, concerns, relocates_volume
 from ..._config.userdata import load_template
+from ..._contracts.plan import Waves
 from ..._inventory.cluster import Node
 from ..._talos.forms import install_disk_of
 from ..._talos.machine import Probe
@@ -154,6 +155,30 @@ def together(plan: ConfigPlan, forks: int) -> list[Node]:
     """Return the workers that one task changes faster than a task for each. That needs more workers than forks."""
     plain = [node for node, each in plan.nodes.items() if each.is_plain]
     return plain if plan.state.phase is Phase.RUNNING and len(plain) > forks else []
+
+
+def in_batches(targets: Mapping[Session, Sequence[Node]], busy: Collection[str] | None = None) -> dict[str, Any]:
+    """Return what a play needs to take one cluster at a time.
+
+    A cluster's batch has its delegate, and then its other targets, or only those that are `busy`.
+    """
+    chosen = {session: nodes for session, nodes in targets.items() if nodes}
+    batches = []
+    for session, nodes in chosen.items():
+        delegate = delegate_of(session, nodes)
+        others = [node.name for node in nodes if node != delegate and (busy is None or node.name in busy)]
+        batches.append([delegate.name, *others])
+    return {
+        "names": [session.cluster.name for session in chosen],
+        "delegates": [batch[0] for batch in batches],
+        "targets": [node.name for nodes in chosen.values() for node in nodes],
+        "batches": batches,
+    }
+
+
+def wave_names(clusters: Iterable[Waves]) -> list[list[str]]:
+    """Return the waves of one cluster after those of the other."""
+    return [[node.name for node in wave] for waves in clusters for wave in waves]
 
 
 def side_by_side(clusters: Sequence[list[list[Node]]]) -> list[list[str]]:
