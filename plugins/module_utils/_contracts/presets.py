@@ -1,10 +1,11 @@
 """All presets, as the registry fills this in and the action base hands it down."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
+from .._base.compatibility.risks import Feature
 from .._base.errors import Problem, Refusal
 from .._clients.kubernetes import Kubernetes
 from .._inventory.cluster import Cluster, Node
@@ -36,6 +37,8 @@ class Presets:
     # These work on a running cluster, so each is made from a session.
     gitops: Mapping[GitopsName, GitOpsPreset]
     guards: Sequence[GuardPreset]
+    # For each feature that a known risk depends on: how to name the objects by which a cluster uses it.
+    feature_readers: Mapping[Feature, Callable[[Kubernetes], Iterable[str]]] = field(default_factory=dict)
 
     @cached_property
     def schema(self) -> Schema:
