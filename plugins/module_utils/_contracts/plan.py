@@ -35,8 +35,12 @@ class Step:
     needs_lease: bool = True
     # The name of a lock that is held during the step, and during the plan that it returns.
     lock: str = ""
-    # If set, the step does not begin after talos_window_end. The text names the work in the warning.
+    # If set, the step begins neither outside the window nor during a pause. The text names the work that is left.
     in_window: str = ""
+    # The kind of work under which its duration is measured, so that it begins only if the window has time for it.
+    timed_as: str = ""
+    # True if it repairs what is out of service already. Then only talos_window_end holds it back.
+    is_repair: bool = False
     # A rollout's waves, which a playbook may run with the user's hooks. If it returns None, the step runs as it is.
     waves: Callable[[], Waves | None] = lambda: None
     # What check mode reports in place of the step: whether it would change anything, and warnings.
