@@ -49,8 +49,8 @@ class MemoryListener:
 
 
 class MemoryBlock(Block):
-    def __init__(self, network: str) -> None:
-        super().__init__(NUMBER, network)
+    def __init__(self, network: str, number: int = NUMBER) -> None:
+        super().__init__(number, network)
         self._listeners: dict[tuple[str, int], MemoryListener] = {}
 
     def listen(self, address: str, port: int, accept: Callable[[], Connection]) -> MemoryListener:

@@ -18,7 +18,7 @@ from lab.journal import Journal
 from lab.layout import Layout
 from lab.memory import memo, tls
 from lab.memory.loop import VirtualLoop
-from lab.memory.network import MemoryBlock
+from lab.memory.network import NUMBER, MemoryBlock
 from lab.memory.scheduler import Scheduler
 from lab.memory.talosctl import main as talosctl
 from lab.memory.talosctl.client import Door
@@ -79,14 +79,14 @@ class _WebRequest:
 class World:
     """Run its coroutines through `scheduler.run`. Like sockets, they raise OSError if a connection fails."""
 
-    def __init__(self, options: dict[str, Any], seed: int = 0) -> None:
-        """The options are those of `lab up`."""
+    def __init__(self, options: dict[str, Any], seed: int = 0, beside: World | None = None) -> None:
+        """The options are those of `lab up`. Beside another lab, it shares that one's time and takes the next block."""
         chance.SOURCE.seed(seed)
         self.layout = Layout(options["directory"])
         self.layout.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.loop = VirtualLoop()
-        self.scheduler = Scheduler(self.loop)
-        self.block = MemoryBlock(options["network"])
+        self.loop: VirtualLoop = beside.loop if beside else VirtualLoop()
+        self.scheduler: Scheduler = beside.scheduler if beside else Scheduler(self.loop)
+        self.block = MemoryBlock(options["network"], NUMBER + 1 if beside else NUMBER)
         self.journal = MemoryJournal(self.layout, lambda: self.scheduler.current.kill())
         self.site = self.scheduler.run(self._build(options))
         self._routes = [*self.site.factory.routes(), *downloads.routes(), *git.Repository(self.layout).routes()]

@@ -8,6 +8,7 @@ description:
   - For each cluster in the play, it prints the nodes, etcd's size, the newest snapshot, the run that is at work, the
     certificates, and each finding of a diagnosis in one line. It also returns all of that.
   - It reads several clusters side by side, and ends with one table for all of them.
+  - With O(nodes), it leaves out the clusters that have none of them.
   - A node or an API that does not answer is shown as such, and is no error.
   - A reader's C(talos_talosconfig) and C(talos_kubeconfig) are enough; it needs no secrets bundle.
   - Run it once for the play.
@@ -82,8 +83,10 @@ def run(params: Params, context: Context) -> Result:
     context = context.with_credentials("throwaway")
     context.require_hosts("nodes", params["nodes"] or ())
 
-    def show(session: Session) -> Status:
+    def show(session: Session) -> Status | None:
         named = [node for node in session.cluster.nodes if node.name in (params["nodes"] or ())]
+        if params["nodes"] and not named:
+            return None
         shown = named if params["nodes"] else context.in_play(session)
         status = read_status(session, shown, with_certificates=params["certificates"], is_brief=params["brief"])
         context.controller.say(status.text)
@@ -91,7 +94,7 @@ def run(params: Params, context: Context) -> Result:
 
     outcomes = each_session(context, show)
     say_summary(context, outcomes, Status.summary_row)
-    statuses = outcomes.results
+    statuses = {name: status for name, status in outcomes.results.items() if status}
     result: Result = {"clusters": {name: status.result for name, status in statuses.items()}}
     problems = [
         f"cluster {name}: {problem}" if len(statuses) + len(outcomes.failures) > 1 else problem

@@ -75,7 +75,6 @@ waves:
 
 from collections.abc import Sequence
 
-from ..module_utils._base.errors import certain
 from ..module_utils._cluster.configure.plan import Action
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.each_cluster import each_session
@@ -105,7 +104,7 @@ def _report(context: Context) -> Result:
         return report_on(context, session, nodes) if nodes else None
 
     outcomes = each_session(context, plan)
-    say_summary(context, outcomes, lambda report: _summary_row(certain(report)))
+    say_summary(context, outcomes, _summary_row)
     reports = [report for report in outcomes.results.values() if report]
     result = _result(context, reports)
     for name, error in outcomes.failures.items():

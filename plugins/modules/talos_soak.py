@@ -12,10 +12,16 @@ description:
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
 options:
   later:
-    description: The names of the clusters that follow in this run. Their hosts must be in the play.
+    description:
+      - The names of the clusters that follow in this run. Their hosts must be in the play.
+      - Without any, there is a soak only with C(talos_soak_last).
     type: list
     elements: str
     default: []
+  always_check:
+    description: Whether the cluster has to be healthy even if C(talos_soak) is 0.
+    type: bool
+    default: true
 """
 
 EXAMPLES = r"""
@@ -35,15 +41,18 @@ may_go_on:
 """
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
-from ..module_utils._cluster.left_over import leave_for_later, left_over
+from ..module_utils._cluster.fleet.soak import Soak
+from ..module_utils._cluster.fleet.workflow import leave_to_next_run
+from ..module_utils._cluster.left_over import left_over
 
 SCOPE: Scope = "play"
 
 
 def run(params: Params, context: Context) -> Result:
-    if not left_over(context.session):
-        return {"may_go_on": True}
-    for session in context.sessions:
-        if session.cluster.name in params["later"]:
-            leave_for_later(session, "fleet", "all of its work")
-    return {"may_go_on": False}
+    session, later = context.session, params["later"]
+    may_go_on = not left_over(session)
+    if may_go_on and (later or session.settings.soak_last):
+        may_go_on = Soak(session, context.in_play(session), later).run(always_check=params["always_check"])
+    if not may_go_on:
+        leave_to_next_run([each for each in context.sessions if each.cluster.name in later])
+    return {"may_go_on": may_go_on}

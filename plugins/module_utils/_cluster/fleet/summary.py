@@ -12,7 +12,7 @@ T = TypeVar("T")
 Row = Mapping[str, object]
 
 
-def say_summary(context: Context, outcomes: Outcomes[T], row_of: Callable[[T], Row]) -> None:
+def say_summary(context: Context, outcomes: Outcomes[T] | Outcomes[T | None], row_of: Callable[[T], Row]) -> None:
     """Print one row for each cluster, if there are several. A row's keys are its columns, and the first is `result`."""
     rows = {name: row_of(result) for name, result in outcomes.results.items() if result is not None}
     rows |= {name: {"result": "failed"} for name in outcomes.failures}

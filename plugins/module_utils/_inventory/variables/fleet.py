@@ -1,7 +1,12 @@
-from pydantic import Field
+from datetime import timedelta
+
+from pydantic import Field, field_validator
 
 from .durations import Duration
 from .fields import InventoryName, InventoryNames, Variables
+
+# A soak is one task, and a task's certificates last a week.
+LONGEST_SOAK = timedelta(days=6)
 
 
 class FleetVariables(Variables):
@@ -11,10 +16,19 @@ class FleetVariables(Variables):
     """The clusters that a playbook acts on, in this order. By default all, in the order of their control planes in the
     inventory. All clusters must share its value."""
     soak: Duration = Field(default="0", validate_default=True)  # type: ignore[assignment]
-    """How long this cluster must stay healthy after its work before the next cluster begins, as in `30m`. With 0, it
-    must be found healthy once."""
+    """How long this cluster must stay healthy after its work before the next cluster begins, as in `30m`. With 0,
+    `upgrade`, `reboot` and `rotate` still check its health once."""
     soak_last: bool = False
     """Soak the run's last cluster too, because the next cluster has a job of its own, as in an AWX workflow."""
     after_cluster: InventoryName | None = None
     """In an AWX workflow, the cluster of the previous job. This job begins only if that job's artifact
     `bronze_talos_result` shows that cluster as finished."""
+
+    @field_validator("soak")
+    @classmethod
+    def _fits_a_task(cls, soak: timedelta) -> timedelta:
+        if soak > LONGEST_SOAK:
+            raise ValueError(
+                f"it may be {LONGEST_SOAK.days}d at most. For a longer wait, give each cluster its own run"
+            )
+        return soak
