@@ -51,6 +51,16 @@ delegates:
   type: list
   elements: str
   returned: success
+names:
+  description: The name of each delegate's cluster.
+  type: list
+  elements: str
+  returned: success
+batches:
+  description: For each cluster, its delegate and then its other hosts that need work.
+  type: list
+  elements: list
+  returned: success
 leads:
   description: Another name for RV(delegates).
   type: list
@@ -67,7 +77,7 @@ together:
   elements: str
   returned: success
 waves:
-  description: The hosts that need work. Those of one wave can be configured together.
+  description: The hosts that need work, cluster by cluster. Those of one wave can be configured together.
   type: list
   elements: list
   returned: success
@@ -79,10 +89,11 @@ from ..module_utils._cluster.configure.plan import Action
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.each_cluster import each_session
 from ..module_utils._cluster.fleet.summary import Row, say_summary
+from ..module_utils._cluster.fleet.workflow import may_begin
 from ..module_utils._cluster.session import Session
 from ..module_utils._jobs.site.drift import content_of, drift_verdicts, record_failure, report_on
 from ..module_utils._jobs.site.plan_report import PlanReport
-from ..module_utils._jobs.site.survey import delegate_of, side_by_side, survey, together
+from ..module_utils._jobs.site.survey import in_batches, survey, together, wave_names
 
 SCOPE: Scope = "play"
 
@@ -92,6 +103,8 @@ def run(params: Params, context: Context) -> Result:
     context.warn_of_unknown_variables()
     if params["purpose"] == "report":
         return _report(context)
+    if not may_begin(context, context.sessions):
+        return _result(context, [])
     reports = [PlanReport(session, plan) for session, plan in survey(context).items()]
     for report in reports:
         context.controller.say(report.as_text(with_changes=context.shows_diff, with_installs=context.shows_diff))
@@ -127,14 +140,14 @@ def _summary_row(report: PlanReport) -> Row:
 
 
 def _result(context: Context, reports: Sequence[PlanReport]) -> Result:
-    sessions = [report.session for report in reports]
-    delegates = [delegate_of(session, context.targets(session)).name for session in sessions]
+    waves = wave_names(report.waves for report in reports)
+    targets = {report.session: context.targets(report.session) for report in reports}
+    found = in_batches(targets, busy={name for wave in waves for name in wave})
     return {
+        **found,
         "differs": any(report.differs for report in reports),
         "clusters": list(map(content_of, reports)),
-        "delegates": delegates,
-        "leads": delegates,
-        "targets": [node.name for session in sessions for node in context.targets(session)],
+        "leads": found["delegates"],
         "together": [node.name for report in reports for node in together(report.plan, context.controller.forks)],
-        "waves": side_by_side([report.waves for report in reports]),
+        "waves": waves,
     }
