@@ -20,7 +20,7 @@ def _cron(value: Any) -> str:
     if not isinstance(value, str) or len(value.split()) != 5:
         raise ValueError(f"it must be {CRON}")
     try:
-        next(CronSim(value, datetime(2000, 1, 1)))
+        next(CronSim(value, datetime(2000, 1, 1, tzinfo=UTC)))
     except CronSimError as error:
         field = str(error).removeprefix("Bad ").replace("-", " ")
         raise ValueError(f"the {field} of {value!r} is not valid. It must be {CRON}") from None
