@@ -9,7 +9,7 @@ description:
   - Workers whose change restarts nothing get it side by side, as many as the forks and eight at most. Any other node
     goes before them, alone.
   - Run it once for the play.
-extends_documentation_fragment: bronze.talos._common
+extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 """
 
 EXAMPLES = r"""
@@ -40,7 +40,8 @@ SCOPE: Scope = "play"
 
 
 def run(params: Params, context: Context) -> Result:
-    targets = {session: nodes for session in context.sessions if (nodes := context.targets(session))}
+    among = params["nodes"]
+    targets = {session: nodes for session in context.sessions if (nodes := context.targets(session, among))}
     plans = {session: plan_nodes(session, observe_cluster(session, nodes), nodes) for session, nodes in targets.items()}
     for session, plan in plans.items():
         for each in plan.nodes.values():
