@@ -8,6 +8,8 @@ description:
   - Takes the snapshot from a healthy member, verifies its checksum, and writes it atomically with mode 0600.
   - Old snapshots of the cluster are deleted only after the new one is safe. No other file is ever deleted.
   - Under AWX it refuses a folder that would vanish with the job.
+  - If a control plane has C(talos_power_on_tasks), it also saves the machines' MAC addresses in that folder.
+  - It does not run C(talos_after_backup_tasks), as the playbook does. In a play of your own, use RV(path).
   - It changes nothing in the cluster and takes no Lease. It always reports a change.
   - Run it on one host of each cluster.
 extends_documentation_fragment: bronze.talos._common
@@ -54,6 +56,7 @@ deleted:
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.each_cluster import own_session
 from ..module_utils._cluster.etcd.backup import back_up
+from ..module_utils._cluster.machines.machine_list import save_machine_list
 
 OPTION_VARIABLES = {
     "directory": "talos_backup_dir",
@@ -63,6 +66,10 @@ OPTION_VARIABLES = {
 
 
 def run(params: Params, context: Context) -> Result:
-    backup = back_up(own_session(context))
+    session = own_session(context)
+    backup = back_up(session)
+    # A power cut comes without a shutdown. The list is read only while the control planes are off.
+    if not context.check_mode and any(node.settings.power_on_tasks for node in session.cluster.controlplanes):
+        save_machine_list(session)
     deleted = list(map(str, backup.deleted))
     return {"changed": True, "path": str(backup.path), "source": backup.source.name, "deleted": deleted}

@@ -16,6 +16,7 @@ from ..durability import require_durable
 from ..machines.observe import probe_all, probe_problem
 from ..session import Session
 from . import snapshot
+from .after_backup import missing_tasks, note_new_snapshot
 from .reading import own_statuses, read_etcd
 
 
@@ -38,6 +39,8 @@ class Store:
         self.folder = session.cluster.backup_dir
         self._recipients = Recipients(session.settings.backup_recipients)
         require_durable(session, self.folder, "the snapshot", "Set talos_backup_dir to a mounted volume.")
+        # It fails the run later. As a refusal, it would cost the snapshot.
+        session.warn_all(missing_tasks(session.settings.after_backup_tasks))
 
     def new_path(self, label: str = "") -> Path:
         cluster, now = self._session.cluster.name, clock.now()
@@ -52,11 +55,10 @@ class Store:
 
     def keep(self, path: Path, content: bytes) -> None:
         """Write a file to this folder. Git ignores it, and it is encrypted if there are recipients."""
-        if self.folder.is_relative_to(self._session.cluster.folder.out):
-            prepare_private(self._session.cluster.folder.out)
-        else:
-            ignore_pattern(self.folder, SNAPSHOT_FILES)
-        write_if_changed(path, self._recipients.encrypt(content) if self._recipients else content)
+        prepare_backup_dir(self._session)
+        stored = self._recipients.encrypt(content) if self._recipients else content
+        write_if_changed(path, stored)
+        note_new_snapshot(self._session, path, stored)
 
     def prune(self, newest: Path) -> list[Path]:
         session = self._session
@@ -70,6 +72,14 @@ class Store:
             self._session.warn(Problem(str(path), f"this old snapshot cannot be deleted: {error.strerror}"))
             return False
         return True
+
+
+def prepare_backup_dir(session: Session) -> None:
+    cluster = session.cluster
+    if cluster.backup_dir.is_relative_to(cluster.folder.out):
+        prepare_private(cluster.folder.out)
+    else:
+        ignore_pattern(cluster.backup_dir, SNAPSHOT_FILES)
 
 
 def back_up(session: Session, label: str = "") -> Backup:

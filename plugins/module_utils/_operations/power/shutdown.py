@@ -19,6 +19,7 @@ from ..._cluster.etcd.backup import Store, back_up
 from ..._cluster.etcd.reading import own_statuses
 from ..._cluster.machines.boot_state import drop_staged
 from ..._cluster.machines.hardware import read_macs
+from ..._cluster.machines.machine_list import save_machine_list
 from ..._cluster.machines.observe import observe_all, probe_all
 from ..._cluster.record.format import Record
 from ..._cluster.record.identity import identity_problems
@@ -72,6 +73,7 @@ class Shutdown(Operation):
         problems += unreachable_problems(session, record, [node for node in self.nodes if node not in running], stuck)
         steps = [
             Step.wait(partial(forget_shutdown, session)),
+            Step.wait(partial(save_machine_list, session)),
             *plan.steps,
             Step.wait(partial(in_parallel, lambda node: drop_staged(session.talos, machines[node]), machines)),
             *self._switching_off([node for node in running if not node.is_controlplane]),
