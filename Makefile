@@ -11,7 +11,7 @@ IN_MEMORY := --numprocesses 2
 ON_SERVERS := --numprocesses 3
 GITOPS_TESTS := $(wildcard $(addprefix tests/integration/site/test_,day_two.py flux.py handover*.py cni_presets.py kube_proxy_switch.py))
 
-.PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops histories bench generate charts dist lint-dist sanity
+.PHONY: setup demo conformance lint test test-unit test-integration test-extended test-newest test-real-gitops test-hook-examples histories bench generate charts dist lint-dist sanity
 
 setup: .venv/.programs .venv/.collections .venv/.wheels
 
@@ -74,6 +74,13 @@ test-real-gitops: setup
 	test -d .venv/programs/redis || .venv/bin/python tools/install_programs.py redis redis-server
 	BRONZE_REAL_GITOPS=1 unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		.venv/bin/pytest $(GITOPS_TESTS) --numprocesses 2 --dist loadfile
+
+.venv/.hook-servers: tools/hook_servers.py .venv/.packages
+	.venv/bin/python -m tools.hook_servers
+	@touch $@
+
+test-hook-examples: setup .venv/.hook-servers
+	.venv/bin/pytest tests/integration/hooks -m extended
 
 histories: setup
 	BRONZE_SEEDS=$(SEEDS) BRONZE_STEPS=$(STEPS) $(PYTEST) tests/integration/histories $(IN_MEMORY)

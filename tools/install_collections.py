@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -18,16 +19,16 @@ COMMUNITY_PACKAGE = os.environ.get("COMMUNITY_PACKAGE", "ansible==13.8.0")
 BORROWED = ("kubernetes/core", "awx/awx")
 
 
-def unpack_borrowed_collections() -> None:
+def unpack_collections(names: Sequence[str], destination: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         # The package asks for a newer Python because of its ansible-core, which is not installed.
         download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "--ignore-requires-python"]
         subprocess.run([sys.executable, "-m", "pip", *download, "--dest", scratch, COMMUNITY_PACKAGE], check=True)
-        for name in BORROWED:
-            shutil.rmtree(COLLECTIONS / name, ignore_errors=True)
-        wanted = tuple(f"ansible_collections/{name}/" for name in BORROWED)
+        wanted = tuple(f"ansible_collections/{name}/" for name in names)
+        for folder in wanted:
+            shutil.rmtree(destination / folder, ignore_errors=True)
         with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
-            wheel.extractall(SITE_PACKAGES, [name for name in wheel.namelist() if name.startswith(wanted)])
+            wheel.extractall(destination, [name for name in wheel.namelist() if name.startswith(wanted)])
 
 
 def link_checkout() -> None:
@@ -49,6 +50,6 @@ def link_lab() -> None:
 
 
 if __name__ == "__main__":
-    unpack_borrowed_collections()
+    unpack_collections(BORROWED, SITE_PACKAGES)
     link_checkout()
     link_lab()

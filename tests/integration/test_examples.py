@@ -9,6 +9,7 @@ import pytest
 import yaml
 from jsonschema import validate
 
+from ansible_collections.bronze.talos.plugins.module_utils._inventory.variables.run_hooks import GIVEN_TO_HOOKS
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab import programs
 from lab.kube.charts import build_repository
@@ -78,6 +79,7 @@ def test_links_and_variables_in_the_manual_exist():
     known |= {path.stem for path in (ROOT / "plugins" / "modules").iterdir()} | {"talos_controlplane", "talos_worker"}
     # A value of talos_rotate.
     known.add("talos_ca")
+    known |= GIVEN_TO_HOOKS
     for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
         text = page.read_text()
         assert set(re.findall(r"\btalos_[a-z0-9_]*[a-z0-9]\b", text)) <= known, page
