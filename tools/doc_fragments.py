@@ -80,6 +80,7 @@ CONCERNS = {
         [
             "talos_max_unavailable",
             "talos_window_end",
+            "talos_windows",
             "talos_reboot_mode",
             "EvacuationVariables",
             "GuardVariables",

@@ -54,7 +54,7 @@ upgrade:
     main: Upgrade, reboot or roll back a node safely
   description:
     - Evacuates, drains, upgrades and verifies the node, and waits until it serves again. Run it on each node.
-  variables: [ClusterVariables, ProgramVariables, ImageVariables, UpgradeVariables, EvacuationVariables, GuardVariables, RunVariables]
+  variables: [ClusterVariables, ProgramVariables, ImageVariables, UpgradeVariables, WindowVariables, EvacuationVariables, GuardVariables, RunVariables]
   options:
     upgrade_purpose:
       description: What the node's maintenance is for. By default C(upgrade).

@@ -19,6 +19,8 @@ survey_choices:
     - unverified_snapshot
     - no_drain
     - multi_step
+    - outside_window
+    - while_paused
   talos_confirm_cni:
     - cilium
     - flannel

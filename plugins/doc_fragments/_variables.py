@@ -80,7 +80,8 @@ notes:
     C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets C(upgrade)
     follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods), C(downtime),
     C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data), C(downgrade),
-    C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step).
+    C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
+    C(while_paused).
   - >-
     C(talos_confirm) (list): Consent to destroy data, naming the hosts or the cluster that it destroys. The inventory
     may not set it.
@@ -276,6 +277,10 @@ notes:
     C(talos_window_end) (str): No further node is begun after this: an ISO 8601 date and time, or C(HH:MM) for the next
     such time after the run began, which must be within 12 hours. Without an offset, it is in the time zone of the
     machine that runs Ansible.
+  - >-
+    C(talos_windows) (list): Recurring maintenance windows, outside which no node begins. Each has a C(start) in cron's
+    five fields, a C(duration) such as C(4h), and a C(timezone) such as C(Europe/Berlin), which is UTC if it is left
+    out.
   - >-
     C(talos_reboot_mode) (str, default C(default)): C(powercycle) takes reboots and upgrades through the firmware, for a
     machine that hangs in kexec. Choices: C(default), C(powercycle).

@@ -72,7 +72,7 @@ def test_every_playbook_that_can_run_in_a_job_has_a_template_and_a_wrapper(objec
 
 def test_every_order_and_consent_is_asked_for(objects):
     asked = {variable for template in objects["job_template"].values() for variable in questions(template)}
-    assert FOR_ONE_RUN - asked == {"talos_rotate"}
+    assert FOR_ONE_RUN - asked == {"talos_paused", "talos_rotate"}
     assert asked <= set(PRESETS.schema.names)
 
 

@@ -7,7 +7,7 @@ from .._base.errors import Problem
 from .settings import ClusterSettings, parse_variables, variable_names
 from .variables.cluster import RunVariables
 
-ORDERS = frozenset({"talos_nodes", "talos_rotate", "talos_snapshot", "talos_verify"})
+ORDERS = frozenset({"talos_nodes", "talos_paused", "talos_rotate", "talos_snapshot", "talos_verify"})
 CONSENTS = frozenset(name for name in variable_names(ClusterSettings) if name.startswith("talos_confirm"))
 FOR_ONE_RUN = ORDERS | CONSENTS | {"talos_allow"}
 # These overrides erase no disk, and more than one run needs them.

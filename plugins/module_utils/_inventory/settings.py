@@ -26,6 +26,7 @@ from .variables.playbooks import (
 )
 from .variables.run_hooks import RunHookVariables
 from .variables.storage import EvacuationVariables, StorageVariables
+from .variables.windows import WindowVariables
 
 V = TypeVar("V", bound=Variables)
 
@@ -52,6 +53,7 @@ class ClusterSettings(
     EvacuationVariables,
     GuardVariables,
     UpgradeVariables,
+    WindowVariables,
     RunHookVariables,
     MetricsVariables,
     BackupVariables,

@@ -110,6 +110,16 @@ argument_specs:
       talos_confirm_contract:
         description: Consent to move a running cluster to another C(talos_config_contract), naming that contract.
         type: raw
+      talos_windows:
+        description: Recurring maintenance windows, outside which no node begins. Each has a C(start) in cron's
+          five fields, a C(duration) such as C(4h), and a C(timezone) such as C(Europe/Berlin), which is UTC if
+          it is left out.
+        type: list
+        elements: raw
+      talos_paused:
+        description: 'For the pause playbook: C(false) lifts the pause. The inventory may not set it.'
+        type: bool
+        default: true
       talos_evacuation:
         description: 'Before a reboot, move only last healthy replicas off the node (C(auto)), or all of them. Choices:
           C(auto), C(always).'
@@ -158,7 +168,8 @@ argument_specs:
           C(downgrade), C(drop_extensions), C(endpoint), C(rename), C(replace_image) and C(multi_step), which lets
           C(upgrade) follow a route. Choices: C(rename), C(drop_extensions), C(install_disk), C(ownerless_pods),
           C(downtime), C(wipe_data_disks), C(api_down), C(replace_image), C(endpoint), C(untested), C(local_data),
-          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step).'
+          C(downgrade), C(dead_disks), C(lost_bundle), C(unverified_snapshot), C(no_drain), C(multi_step), C(outside_window),
+          C(while_paused).'
         type: list
         elements: raw
       talos_lock_timeout:

@@ -50,6 +50,8 @@ Override = Literal[
     "unverified_snapshot",
     "no_drain",
     "multi_step",
+    "outside_window",
+    "while_paused",
 ]
 
 
