@@ -72,6 +72,7 @@ result:
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._jobs.run.finish import read_result
+from ..module_utils._jobs.run.metrics import write_finish_metrics, write_start_metrics
 from ..module_utils._jobs.run.start import Start, forget_earlier_playbook, once_each
 
 
@@ -84,6 +85,7 @@ def _start(params: Params, context: Context) -> Result:
     problems: list[Problem] = []
     start = Start.read(context, params["playbook"], problems)
     start.save(context)
+    write_start_metrics(context, start)
     result = {
         "delegates": [cluster.delegate for cluster in start.clusters],
         "hooks": once_each({cluster.delegate: cluster.start_tasks for cluster in start.clusters}),
@@ -100,6 +102,7 @@ def _start(params: Params, context: Context) -> Result:
 def _finish(params: Params, context: Context) -> Result:
     start = Start.load(context, params["playbook"])
     result = read_result(context, start, params["failure"] or {}, params["completed"], params["current"])
+    write_finish_metrics(context, result)
     if text := result.left_over_text():
         context.controller.say(text)
     return {

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._base.errors import Problem, Refusal, collecting, did_you_mean, nearest, refuse_if_any
-from .._base.versions import pairing_problems
+from .._base.version_steps import pairing_problems
 from .._talos.machine_config import Role
 from .cluster import Cluster, Node, canonical, parse_ip, url_host
 from .settings import ClusterSettings, Schema, parse_variables, variable_names

@@ -3,7 +3,9 @@
 from .fields import FilePath, Variables
 
 # The playbooks set these for a hook. They are no settings, and no misspelt ones either.
-GIVEN_TO_HOOKS = frozenset({"talos_run", "talos_result", "talos_snapshot_file", "talos_snapshot_checksum"})
+GIVEN_TO_HOOKS = frozenset(
+    {"talos_run", "talos_result", "talos_snapshot_file", "talos_snapshot_checksum", "talos_mac_addresses"}
+)
 
 
 class RunHookVariables(Variables):

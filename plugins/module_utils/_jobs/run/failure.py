@@ -4,23 +4,26 @@ A user's task can put anything in its name and its message: a value from Vault, 
 in any encoding. No masking finds all of those. So text is kept only if it is known to be harmless.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..._base.errors import Refusal
 from ..._base.text import as_text
 from ..._cluster.context import Context
 from ..._cluster.task_log import TaskLog
+from .start import Start
 
 COLLECTION = Path(__file__).parents[4]
 WITHHELD_TASK = "a task of your own"
 WITHHELD_MESSAGE = "Its message may hold a secret, so only the run's output has it."
 
 
-def without_secrets(context: Context, failure: Mapping[str, Any], hooks: Iterable[Path]) -> dict[str, Any]:
-    """`hooks` are the user's task files. What they say literally is no secret, unless they are encrypted."""
+def without_secrets(context: Context, failure: Mapping[str, Any], start: Start) -> dict[str, Any]:
     own_files = [*COLLECTION.glob("playbooks/*.yml"), *COLLECTION.glob("roles/*/tasks/*.yml")]
+    hooks = {path for cluster in start.clusters for path in _hook_files(context, cluster.delegate)}
+    # What a task file says literally is no secret. An encrypted file is not opened here.
     plain_text = "\n".join(map(_text_of, [*own_files, *hooks]))
     task, message = (str(failure.get(key) or "").strip() for key in ("task", "msg"))
     is_masked = TaskLog(context.controller.scratch).has_failure(message)
@@ -33,7 +36,16 @@ def without_secrets(context: Context, failure: Mapping[str, Any], hooks: Iterabl
     }
 
 
+def _hook_files(context: Context, host: str) -> Iterator[Path]:
+    variables = context.controller.variables(host)
+    for name in context.presets.schema.names:
+        if name.endswith("_tasks"):
+            with suppress(Refusal, RuntimeError):
+                yield Path(str(variables.get(name)).strip()).expanduser()
+
+
 def _text_of(path: Path) -> str:
     with suppress(OSError):
-        return as_text(path.read_bytes())
+        if path.is_file():
+            return as_text(path.read_bytes())
     return ""

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..._base import clock
 from ..._cluster.context import Context
+from ..._cluster.delegates import cluster_of
 from ..._cluster.left_over import left_over_of
 from ..._cluster.task_log import TaskLog
-from .clusters import cluster_of
 from .failure import without_secrets
 from .result import ClusterResult, PlaybookResult, cluster_outcome
 from .start import Start
@@ -18,8 +18,7 @@ def read_result(
 ) -> PlaybookResult:
     """`completed` and `current` are hosts that stand for their clusters."""
     names = [cluster.name for cluster in start.clusters]
-    hooks = [path for cluster in start.clusters if (path := cluster.start_tasks)]
-    safe_failure = without_secrets(context, failure, hooks) if failure else {}
+    safe_failure = without_secrets(context, failure, start) if failure else {}
     done = [cluster_of(context, host) for host in completed or ()]
     if completed is None and not failure:
         done = names

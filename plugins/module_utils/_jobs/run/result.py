@@ -3,15 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
+from ..._base.certificates import timestamp
 from ..._base.commands import again, command
 from ..._base.errors import name_some
 from ..._cluster.left_over import LeftOver, Reason
-from .start import Start, timestamp
-
-# `skipped`: the playbook ended before it came to this cluster.
-Outcome = Literal["succeeded", "unfinished", "refused", "failed", "skipped"]
+from ..._cluster.metrics.runs import Outcome
+from .start import Start
 
 LONGEST_CAUSE = 200
 REASONS: dict[Reason, str] = {
@@ -86,7 +85,7 @@ class PlaybookResult:
     def _left_over_lines(self) -> Iterator[str]:
         for name, cluster in self.clusters.items():
             for reason, work in cluster.work_by_reason().items():
-                remedy = _remedy(reason, self.start.playbook, name, is_alone=len(self.clusters) == 1)
+                remedy = _remedy(reason, self.start.playbook, name)
                 yield f"{name}: {name_some(work)}, because {REASONS[reason]}. {remedy}"
 
 
@@ -123,13 +122,13 @@ def _cause(failure: dict[str, Any]) -> str:
     return message if failure["problems"] else f'It stopped at "{failure["task"]}"{where}: {message}'
 
 
-def _remedy(reason: Reason, playbook: str, cluster: str, is_alone: bool) -> str:
+def _remedy(reason: Reason, playbook: str, cluster: str) -> str:
     match reason:
         case "window":
             return f"Run {again(playbook)} in the next window."
         case "pause":
-            only = {} if is_alone else {"clusters": cluster}
-            return f"Lift the pause with {command('pause', paused='false', **only)}, and run {again(playbook)}."
+            lift = command("pause", paused="false", clusters=cluster)
+            return f"Lift the pause with {lift}, and run {again(playbook)}."
         case "commit":
             return f"Commit and push that change, and run {again(playbook)}."
         case "fleet":

@@ -1,5 +1,6 @@
 """The start of a playbook that changes clusters, and what its end needs to know of it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -8,16 +9,17 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from ..._base import clock
-from ..._base.errors import Problem, collecting
+from ..._base.certificates import timestamp
+from ..._base.errors import Problem, Refusal, collecting
 from ..._cluster.context import Context
+from ..._cluster.delegates import find_delegates
 from ..._cluster.left_over import LEFT_OVER
+from ..._cluster.metrics.file import metrics_file_of
 from ..._cluster.task_log import TaskLog
 from ..._engine.concurrency import FAILED
 from ..._inventory.settings import parse_variables
-from ..._inventory.variables.fields import PREFIX, Variables
-from ..._inventory.variables.metrics import MetricsVariables
+from ..._inventory.variables.fields import PREFIX
 from ..._inventory.variables.run_hooks import RunHookVariables
-from .clusters import find_delegates
 
 FILE = "playbook.json"
 # These run files last for one playbook. The others last as long as the ansible-playbook process.
@@ -66,10 +68,6 @@ class Start(BaseModel):
         }
 
 
-def timestamp(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
-
-
 def forget_earlier_playbook(scratch: Path) -> None:
     TaskLog(scratch).clear()
     for name in PLAYBOOK_FILES:
@@ -87,23 +85,25 @@ def once_each(hooks: dict[str, Path | None]) -> dict[str, str]:
 
 
 def _select(context: Context, name: str, delegate: str, problems: list[Problem]) -> SelectedCluster:
-    def path(group: type[Variables], field: str) -> Any:
+    def hook(field: str) -> Path | None:
         with collecting(problems, delegate):
-            value = context.controller.variables(delegate).get(PREFIX + field)
-            return getattr(parse_variables(group, {PREFIX + field: value}), field) if value is not None else None
+            return _hook_file(context.controller.variables(delegate), field)
         return None
-
-    def hook(field: str) -> Any:
-        if (file := path(RunHookVariables, field)) and not file.is_file():
-            remedy = "A relative path starts at the working directory."
-            problems.append(Problem(PREFIX + field, f"there is no file {file}", remedy))
-            return None
-        return file
 
     return SelectedCluster(
         name=name,
         delegate=delegate,
         start_tasks=hook("start_tasks"),
         finish_tasks=hook("finish_tasks"),
-        metrics_file=path(MetricsVariables, "metrics_file"),
+        metrics_file=metrics_file_of(context, delegate),
     )
+
+
+def _hook_file(variables: Mapping[str, Any], field: str) -> Path | None:
+    name = PREFIX + field
+    if name not in variables:
+        return None
+    path: Path | None = getattr(parse_variables(RunHookVariables, {name: variables[name]}), field)
+    if path and not path.is_file():
+        raise Refusal(Problem(name, f"there is no file {path}", "A relative path starts at the working directory."))
+    return path

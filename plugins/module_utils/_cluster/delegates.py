@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 
-from ..._base.errors import Refusal
-from ..._cluster.context import Context
-from ..._inventory.hosts import ROLE_GROUPS, cluster_name_in
-from ..._inventory.settings import parse_variables
-from ..._inventory.variables.fields import InventoryNames, Variables
+from .._base.errors import Refusal
+from .._inventory.hosts import ROLE_GROUPS, cluster_name_in
+from .._inventory.settings import parse_variables
+from .._inventory.variables.fields import InventoryNames, Variables
+from .context import Context
 
 
 class _Selection(Variables):
@@ -20,15 +20,21 @@ def cluster_of(context: Context, host: str) -> str:
     return cluster_name_in(context.controller.variables(host))
 
 
-def find_delegates(context: Context) -> dict[str, str]:
-    """Return one host of the play for each selected cluster, in the clusters' order. Without any, the task's host."""
+def find_delegates(context: Context, *, by_talos_nodes: bool = True) -> dict[str, str]:
+    """Return one host of the play for each selected cluster, in the clusters' order.
+
+    If there is none, the task's host stands in. Its cluster's name is empty if that is unknown or not selected.
+    """
     controlplanes, workers = map(context.controller.hosts_in, ROLE_GROUPS)
     selection = _selection(context)
     names = dict.fromkeys(cluster_of(context, host) for host in controlplanes)
     wanted = [name for name in selection.clusters or names if name in names]
-    targets = _targets(context, selection.nodes)
+    targets = _targets(context, selection.nodes if by_talos_nodes else ())
     found = _first_hosts(context, wanted, (host for host in chain(controlplanes, workers) if host in targets))
-    return {name: found[name] for name in wanted if name in found} or {cluster_of(context, context.host): context.host}
+    if delegates := {name: found[name] for name in wanted if name in found}:
+        return delegates
+    own = cluster_of(context, context.host)
+    return {own if own in selection.clusters or not selection.clusters else "": context.host}
 
 
 def _selection(context: Context) -> _Selection:
