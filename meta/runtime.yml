@@ -24,7 +24,10 @@ action_groups:
     - talos_info
     - talos_init
     - talos_lock
+    - talos_machines_off
     - talos_maintenance
+    - talos_metrics
+    - talos_new_snapshots
     - talos_operation
     - talos_patch
     - talos_patch_together
