@@ -12,10 +12,12 @@ import yaml
 from .._base import yaml_text
 from .._base.charts import Chart
 from .._base.errors import Problem, Refusal, TalosError
+from .._base.versions import RELEASE, Version
 from .._base.yaml_text import Document
 from .cache import Cache
 from .files import PUBLIC, write_if_changed
-from .web import Web
+from .image_factory import LIST_TIMEOUT
+from .web import TIMEOUT, Web
 
 EMBEDDED = Path(__file__).parents[3] / "charts"
 
@@ -63,10 +65,25 @@ class ChartStore:
             write_if_changed(path, self._download(chart), PUBLIC)
         return path
 
+    def versions(self, chart: Chart) -> set[Version]:
+        """Return the versions that the chart's repository lists. Raise a TalosError if it lists none."""
+        try:
+            entries = self._entries(chart, LIST_TIMEOUT)
+        except yaml.YAMLError:
+            raise TalosError(f"{_index_url(chart)} is not YAML") from None
+        listed = (str(yaml_text.dig(each, "version")) for each in entries if yaml_text.dig(each, "urls"))
+        if versions := {Version.parse(each) for each in listed if RELEASE.fullmatch(each)}:
+            return versions
+        raise TalosError(f"{_index_url(chart)} does not list the chart {chart.name}")
+
+    def _entries(self, chart: Chart, timeout: float = TIMEOUT) -> list[Document]:
+        index = yaml_text.load(self._web.fetch(_index_url(chart), timeout=timeout).decode(errors="replace"))
+        entries = yaml_text.dig(index, "entries", chart.name)
+        return entries if isinstance(entries, list) else []
+
     def _listing(self, chart: Chart) -> Document:
         if chart not in self._listings:
-            index = yaml_text.load(self._web.fetch(_index_url(chart)).decode(errors="replace"))
-            releases = yaml_text.dig(index, "entries", chart.name, default=[])
+            releases = self._entries(chart)
             listed = [each for each in releases if each.get("version") == chart.version.bare and each.get("urls")]
             if not listed:
                 raise TalosError(f"{_index_url(chart)} does not list it")

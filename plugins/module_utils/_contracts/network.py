@@ -14,7 +14,7 @@ from .._inventory.variables.fields import Variables
 from .._talos import forms
 from .._talos.firewall import Port, flannel_ports
 from .._talos.machine_config import MachineConfig, Role
-from .release import HelmRelease, Release
+from .release import HelmRelease, InstalledChart, Release
 
 # Of an API version and a kind.
 Serves = Callable[[str, str], bool]
@@ -160,6 +160,10 @@ class Network:
 
     def support_problem(self, version: Version, kubernetes: Version, *, if_unknown: bool = False) -> Problem | None:
         """Return why this version of the CNI is not known to work with that of Kubernetes."""
+        return None
+
+    def installed(self, cluster: Cluster, workload: Document) -> InstalledChart | None:
+        """Describe the chart of the agents' DaemonSet, which the cluster may also run without this preset."""
         return None
 
     def is_spent(self, leftover: Reference) -> bool:

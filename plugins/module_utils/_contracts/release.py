@@ -6,6 +6,7 @@ from datetime import datetime
 
 from .._base.charts import Chart
 from .._base.errors import Problem
+from .._base.versions import Version
 from .._base.yaml_text import Document
 from .._clients.kubernetes import Kubernetes
 from .._inventory.cluster import Cluster
@@ -46,6 +47,22 @@ class PassedSource:
 Release = HelmRelease | PassedSource
 
 
+@dataclass(frozen=True)
+class InstalledChart:
+    """A chart that must keep step with Kubernetes, as a cluster runs it, whoever has installed it."""
+
+    # Its key in `CHART_SERIES`.
+    system: str
+    # In the version that the workload has.
+    chart: Chart
+    # The DaemonSet or Deployment whose image tells that version.
+    workload: Document
+    # None if the inventory does not set the version that runs.
+    wanted: Version | None
+    # Why this cluster cannot take a release, apart from the versions of the chart and of Kubernetes.
+    problems_with: Callable[[Version], Iterable[Problem]] = lambda release: ()
+
+
 class AddOn:
     """A system that runs on the cluster, and that the collection exports for the GitOps controller to install."""
 
@@ -65,6 +82,10 @@ class AddOn:
     def upgrade_problems(self, old: Cluster, new: Cluster) -> Iterable[Problem]:
         """Return why a cluster that runs the versions of the old inventory cannot take those of the new one."""
         return ()
+
+    def installed(self, cluster: Cluster, kubernetes: Kubernetes) -> InstalledChart | None:
+        """Return its chart, if the cluster runs it and a route has to mind its version."""
+        return None
 
     def authorities(self, kubernetes: Kubernetes) -> Iterable[tuple[str, datetime]]:
         """Return its certificate authorities with their expiry, as far as a reader's credentials can tell."""

@@ -6,8 +6,7 @@ from typing import Literal
 
 from ..._base.errors import Problem
 from ..._base.versions import Version
-
-TALOS, KUBERNETES = "Talos", "Kubernetes"
+from ..risks.judge import KUBERNETES, TALOS, Exposure
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,10 @@ class RouteStep:
     owner: str | None = None
     # The name of a chart's release, which its exported file also has.
     release: str = ""
+    # Whether some nodes or pods run the target already. A chart then needs only the rest of its rollout.
+    is_begun: bool = False
+    # The known risks that the step has for this cluster.
+    risks: tuple[Exposure, ...] = ()
 
     @property
     def kind(self) -> Literal["talos", "kubernetes", "chart"]:
@@ -61,3 +64,5 @@ class Route:
     problems: Sequence[Problem] = ()
     # What the user should know of a route that can be followed.
     warnings: Sequence[Problem] = ()
+    # The steps that `untested` would allow, if its lack is the only problem.
+    untested_steps: Sequence[RouteStep] = ()

@@ -9,7 +9,8 @@ from ..._base.versions import RELATIVE_SIZES, Minor
 from ..._base.workloads import untolerated_taints
 from ..._base.yaml_text import Document, dig, merged
 from ..._clients.kubernetes import DAEMON_SET, NODE, POD, Kubernetes
-from ..._contracts.release import HelmRelease
+from ..._cluster.chart_versions import running_version
+from ..._contracts.release import HelmRelease, InstalledChart
 from ..._contracts.storage import Storage
 from ..._inventory.cluster import Cluster, Node
 from ..._inventory.variables.storage import StorageVariables
@@ -110,6 +111,16 @@ class LonghornV1(LonghornClient):
         before, after = (LonghornVariables.of(each.settings).longhorn_version for each in (old, new))
         if after and _is_exported(old) and _is_exported(new):
             yield from versions.step_problems(before, after)
+
+    def installed(self, cluster: Cluster, kubernetes: Kubernetes) -> InstalledChart | None:
+        settings = LonghornVariables.of(cluster.settings)
+        manager = next(iter(kubernetes.find(DAEMON_SET, fields=MANAGER)), {})
+        if not (running := running_version(manager)):
+            return None
+        has_own_image = dig(settings.longhorn_values, "image", "longhorn", "manager", "tag")
+        wanted = settings.longhorn_version if _is_exported(cluster) and not has_own_image else None
+        chart = Chart("longhorn", running, settings.longhorn_repo, "talos_longhorn")
+        return InstalledChart("Longhorn", chart, manager, wanted)
 
     def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
         settings = LonghornVariables.of(cluster.settings)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache, partial
 
 from ..._base.charts import Chart
-from ..._base.errors import Problem, Refusal
+from ..._base.errors import Problem, Refusal, collecting
 from ..._base.versions import RELATIVE_SIZES, Minor, Version
 from ..._base.yaml_text import Document, dig, merged, nest
-from ..._clients.kubernetes import Kind, Kubernetes
-from ..._contracts.release import HelmRelease
+from ..._clients.kubernetes import DEPLOYMENT, Kind, Kubernetes
+from ..._cluster.chart_versions import running_version
+from ..._contracts.release import HelmRelease, InstalledChart
 from ..._contracts.storage import Storage
 from ..._inventory.cluster import Cluster
 from ..._inventory.variables.storage import StorageVariables
@@ -98,6 +100,24 @@ class RookCeph(Storage):
         before, after = (RookVariables.of(each.settings).rook_version for each in (old, new))
         if after and _is_exported(old) and _is_exported(new):
             yield from versions.step_problems(before, after, may_go_back=new.allows("downgrade"))
+
+    def installed(self, cluster: Cluster, kubernetes: Kubernetes) -> InstalledChart | None:
+        settings = RookVariables.of(cluster.settings)
+        operator = next(iter(kubernetes.find(DEPLOYMENT, fields="metadata.name=rook-ceph-operator")), {})
+        if not (running := running_version(operator)):
+            return None
+        has_own_image = dig(settings.rook_values, "image", "tag")
+        wanted = settings.rook_version if _is_exported(cluster) and not has_own_image else None
+        chart = Chart(OPERATOR, running, settings.rook_repo, "talos_rook")
+        return InstalledChart("Rook", chart, operator, wanted, cache(partial(_ceph_problems, cluster, kubernetes)))
+
+
+def _ceph_problems(cluster: Cluster, kubernetes: Kubernetes, rook: Version) -> list[Problem]:
+    """Return why the export of this release would be refused for its Ceph."""
+    problems: list[Problem] = []
+    with collecting(problems):
+        versions.ceph_image_values(cluster, kubernetes, NAMESPACE, rook)
+    return problems
 
 
 def _is_exported(cluster: Cluster) -> bool:
