@@ -1,6 +1,6 @@
 """All presets, as the registry fills this in and the action base hands it down."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -13,6 +13,7 @@ from .._inventory.settings import Schema, build_schema
 from .._inventory.variables.cni import CniName, CniVariables, GitopsName
 from .._inventory.variables.fields import Variables
 from .._inventory.variables.storage import StorageVariables
+from .features import FeatureReader
 from .gitops import GitOps
 from .guard import GuardPreset
 from .network import Agent, Network
@@ -37,8 +38,8 @@ class Presets:
     # These work on a running cluster, so each is made from a session.
     gitops: Mapping[GitopsName, GitOpsPreset]
     guards: Sequence[GuardPreset]
-    # For each feature that a known risk depends on: how to name the objects by which a cluster uses it.
-    feature_readers: Mapping[Feature, Callable[[Kubernetes], Iterable[str]]] = field(default_factory=dict)
+    # One for each feature that a known risk depends on.
+    feature_readers: Mapping[Feature, FeatureReader] = field(default_factory=dict)
 
     @cached_property
     def schema(self) -> Schema:
