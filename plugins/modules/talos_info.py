@@ -11,6 +11,7 @@ description:
   - With O(nodes), it leaves out the clusters that have none of them.
   - A node or an API that does not answer is shown as such, and is no error.
   - A reader's C(talos_talosconfig) and C(talos_kubeconfig) are enough; it needs no secrets bundle.
+  - It updates C(talos_metrics_file), if that is set.
   - Run it once for the play.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 options:
@@ -70,10 +71,14 @@ errors:
   returned: always
 """
 
+from functools import partial
+
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.each_cluster import each_session
 from ..module_utils._cluster.fleet.summary import say_summary
+from ..module_utils._cluster.metrics.runs import read_with_metrics
 from ..module_utils._cluster.session import Session
+from ..module_utils._jobs.site.status.metrics import status_metrics
 from ..module_utils._jobs.site.status.report import Status, read_status
 
 SCOPE: Scope = "play"
@@ -92,7 +97,8 @@ def run(params: Params, context: Context) -> Result:
         context.controller.say(status.text)
         return status
 
-    outcomes = each_session(context, show)
+    write_metrics = partial(status_metrics, is_brief=params["brief"])
+    outcomes = read_with_metrics(context, partial(each_session, context, show), write_metrics)
     say_summary(context, outcomes, Status.summary_row)
     statuses = {name: status for name, status in outcomes.results.items() if status}
     result: Result = {"clusters": {name: status.result for name, status in statuses.items()}}

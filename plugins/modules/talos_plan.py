@@ -14,7 +14,7 @@ options:
   purpose:
     description:
       - V(report) prints the diffs of running nodes, and in diff mode also those of new nodes. It writes all of them to
-        C(out/plan.json) and C(out/plan.md), and obeys C(talos_fail_on_drift).
+        C(out/plan.json) and C(out/plan.md), updates C(talos_metrics_file), and obeys C(talos_fail_on_drift).
       - A report goes on past a machine that cannot be read, and counts it as drift. It also goes on past a cluster
         that cannot be planned, whose C(result) is V(error), and then fails the task.
       - V(apply) prints a summary, and also refuses what could be planned but not applied.
@@ -84,14 +84,17 @@ waves:
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from ..module_utils._cluster.configure.plan import Action
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.each_cluster import each_session
 from ..module_utils._cluster.fleet.summary import Row, say_summary
 from ..module_utils._cluster.fleet.workflow import may_begin
+from ..module_utils._cluster.metrics.runs import read_with_metrics
 from ..module_utils._cluster.session import Session
 from ..module_utils._jobs.site.drift import content_of, drift_verdicts, record_failure, report_on
+from ..module_utils._jobs.site.drift_metrics import drift_metrics
 from ..module_utils._jobs.site.plan_report import PlanReport
 from ..module_utils._jobs.site.survey import in_batches, survey, together, wave_names
 
@@ -116,7 +119,7 @@ def _report(context: Context) -> Result:
         nodes = context.targets(session)
         return report_on(context, session, nodes) if nodes else None
 
-    outcomes = each_session(context, plan)
+    outcomes = read_with_metrics(context, partial(each_session, context, plan), partial(drift_metrics, context))
     say_summary(context, outcomes, _summary_row)
     reports = [report for report in outcomes.results.values() if report]
     result = _result(context, reports)

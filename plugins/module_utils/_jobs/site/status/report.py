@@ -29,6 +29,9 @@ class Status:
     result: dict[str, Any]
     # Why the cluster is not healthy, one line each.
     problems: Sequence[str]
+    diagnosis: Diagnosis
+    # Whether every node of the cluster was examined.
+    is_whole: bool
 
     def summary_row(self) -> Row:
         rows, age = self.result["nodes"], self.result["snapshot"]["age_seconds"]
@@ -72,6 +75,8 @@ def read_status(session: Session, shown: Sequence[Node], *, with_certificates: b
             "unread": diagnosis.unread,
         },
         problems=[_line(finding) for finding in diagnosis.problems],
+        diagnosis=diagnosis,
+        is_whole=len(readings.nodes) == len(session.cluster.nodes),
     )
 
 
