@@ -16,11 +16,16 @@ def say_summary(context: Context, outcomes: Outcomes[T] | Outcomes[T | None], ro
     """Print one row for each cluster, if there are several. A row's keys are its columns, and the first is `result`."""
     rows = {name: row_of(result) for name, result in outcomes.results.items() if result is not None}
     rows |= {name: {"result": "failed"} for name in outcomes.failures}
+    say_rows(context, {name: rows[name] for name in hosts_by_cluster(context.hosts) if name in rows})
+
+
+def say_rows(context: Context, rows: Mapping[str, Row]) -> None:
+    """Like `say_summary`, for a job that has each cluster's row by its name."""
     if len(rows) < 2:
         return
-    ordered = [{"cluster": name or None, **rows[name]} for name in hosts_by_cluster(context.hosts) if name in rows]
-    headings = {key: key.replace("_", " ").upper() for row in ordered for key in row}
-    context.controller.say(f"\n{as_table(ordered, headings)}")
+    named = [{"cluster": name or None, **row} for name, row in rows.items()]
+    headings = {key: key.replace("_", " ").upper() for row in named for key in row}
+    context.controller.say(f"\n{as_table(named, headings)}")
 
 
 def distinct(values: Iterable[str | None]) -> str | None:
