@@ -1,4 +1,4 @@
-"""The module that watches staging before production begins."""
+"""Two running clusters: the soak, the order of their upgrades, and the table of the reading jobs."""
 
 import pytest
 
@@ -164,3 +164,35 @@ def test_work_that_is_left_in_staging_leaves_production_too(fleet, in_fork):
         return {each.cluster.name: [left.reason for left in left_over(each)] for each in context.sessions}
 
     assert in_fork(case) == {"prod": ["fleet"], "staging": ["window"]}
+
+
+def table_of(run):
+    lines = run.output.rpartition("\nCLUSTER ")[2].partition("\nok: ")[0].partition("\nfatal: ")[0].splitlines()
+    return [line.split() for line in lines[1:3]]
+
+
+def test_status_reads_the_clusters_side_by_side_and_ends_with_a_table(fleet, in_fork):
+    def case():
+        fleet.staging.lab.fault("hung-api", "w1")
+        clock, seconds = fleet.staging.lab.clock, []
+        for _ in range(2):
+            began = clock.monotonic()
+            run = fleet.project.run("status")
+            seconds.append(clock.monotonic() - began)
+            fleet.prod.lab.fault("hung-api", "w1")
+        assert 5 < seconds[0] <= seconds[1] + 1 < 1.5 * seconds[0]
+        assert [row[:4] for row in table_of(run)] == [[name, "NOT", "healthy", "2/2"] for name in ("staging", "prod")]
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(("playbook", "result"), [("plan", "clean"), ("diagnose", "healthy"), ("backup", "saved")])
+def test_a_cluster_that_fails_has_its_row_in_the_table(fleet, in_fork, playbook, result):
+    def case():
+        fleet.project.set("staging-cp1", talos_version="one")
+        run = fleet.project.fail(playbook)
+        assert dict(row[:2] for row in table_of(run)) == {"staging": "failed", "prod": result}
+        assert "\nCLUSTER " not in fleet.project.run(playbook, talos_clusters="prod").output
+
+    in_fork(case)
