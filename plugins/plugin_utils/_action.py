@@ -68,7 +68,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
             result = self._run_module(params, task_vars or {})
         # With no_log, the user wants even a masked message to stay hidden.
         if result.get("failed") and not self._task.no_log:
-            TaskLog(Path(constants.DEFAULT_LOCAL_TMP)).add_failure(str(result.get("msg")))
+            _log_failure(result)
         return result
 
     def _run_module(self, params: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
@@ -129,6 +129,12 @@ class TalosAction(ActionBase):  # type: ignore[misc]
 def _log_change(context: Context) -> None:
     cluster = cluster_name_in(context.variables)
     TaskLog(context.controller.scratch).add("would-change" if context.check_mode else "changed", cluster)
+
+
+def _log_failure(result: dict[str, Any]) -> None:
+    """A module that works on many hosts also returns a message for each, with which the playbook fails that host."""
+    for message in (result.get("msg"), *result.get("failures", {}).values()):
+        TaskLog(Path(constants.DEFAULT_LOCAL_TMP)).add_failure(str(message))
 
 
 def argument_spec(module: ModuleType) -> dict[str, Any]:

@@ -7,9 +7,10 @@ from ..._base import clock
 from ..._cluster.context import Context
 from ..._cluster.delegates import cluster_of
 from ..._cluster.left_over import left_over_of
+from ..._cluster.metrics.runs import Outcome
 from ..._cluster.task_log import TaskLog
 from .failure import without_secrets
-from .result import ClusterResult, PlaybookResult, cluster_outcome
+from .result import ClusterResult, PlaybookResult
 from .start import Start
 
 
@@ -32,5 +33,13 @@ def read_result(
     clusters = {}
     for name in names:
         left = left_over_of(context.controller.scratch, name)
-        clusters[name] = ClusterResult(cluster_outcome(name, left, safe_failure, done, failed), name in changed, left)
+        if failure and name in failed:
+            # `refused` promises that the cluster is untouched, so a refusal midway is a failure.
+            is_untouched = start.check_mode or name not in changed
+            outcome: Outcome = "refused" if safe_failure["problems"] and is_untouched else "failed"
+        elif left:
+            outcome = "unfinished"
+        else:
+            outcome = "succeeded" if name in done else "skipped"
+        clusters[name] = ClusterResult(outcome, name in changed, left)
     return PlaybookResult(start, clock.now(), clusters, safe_failure)

@@ -1,6 +1,6 @@
 """How a playbook has ended, for the finish hook, the job's artifact and the metrics."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -44,9 +44,10 @@ class PlaybookResult:
 
     @property
     def outcome(self) -> Outcome:
-        if outcome := failure_outcome(self.failure):
-            return outcome
-        return "unfinished" if any(cluster.left for cluster in self.clusters.values()) else "succeeded"
+        outcomes = {cluster.outcome for cluster in self.clusters.values()}
+        if self.failure:
+            return "refused" if "refused" in outcomes and "failed" not in outcomes else "failed"
+        return "unfinished" if "unfinished" in outcomes else "succeeded"
 
     @property
     def changed(self) -> bool:
@@ -87,22 +88,6 @@ class PlaybookResult:
             for reason, work in cluster.work_by_reason().items():
                 remedy = _remedy(reason, self.start.playbook, name)
                 yield f"{name}: {name_some(work)}, because {REASONS[reason]}. {remedy}"
-
-
-def failure_outcome(failure: dict[str, Any]) -> Outcome | None:
-    if not failure:
-        return None
-    return "refused" if failure["problems"] else "failed"
-
-
-def cluster_outcome(
-    name: str, left: Sequence[LeftOver], failure: dict[str, Any], completed: Collection[str], failed: Collection[str]
-) -> Outcome:
-    if name in failed and (outcome := failure_outcome(failure)):
-        return outcome
-    if left:
-        return "unfinished"
-    return "succeeded" if name in completed else "skipped"
 
 
 def _in_words(cluster: ClusterResult, check_mode: bool) -> str:
