@@ -15,6 +15,7 @@ action_groups:
     - node_metadata
     - talos_artifacts
     - talos_backup
+    - talos_backup_summary
     - talos_bootstrap
     - talos_clusters
     - talos_credentials

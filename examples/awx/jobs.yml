@@ -15,6 +15,10 @@ jobs:
   - {name: restore, playbook: restore, survey: [snapshot, cluster_and_hosts, bootstrap_host, allow], reads_snapshots: true}
   - {name: defrag, playbook: defrag, survey: [allow]}
   - {name: upgrade, playbook: upgrade, survey: "{{ upgrade_survey }}"}
+  - name: upgrade in a fleet
+    playbook: upgrade
+    survey: "{{ fleet_survey + ['after_cluster'] }}"
+    variables: {talos_clusters: "{{ cluster }}", talos_soak_last: true}
   - {name: reboot, playbook: reboot, survey: [nodes, allow, window]}
   - {name: rollback, playbook: rollback, survey: [nodes, allow, window]}
   - {name: evacuate, playbook: evacuate, survey: [nodes, allow]}
@@ -33,6 +37,8 @@ jobs:
 # A plan refuses what the change itself would refuse, so it takes the same consent.
 change_survey: [some_nodes, allow, consent, cni, kube_proxy, contract]
 upgrade_survey: "{{ change_survey + ['window'] }}"
+# The workflow of configure-fleet.yml asks these once, for all clusters.
+fleet_survey: [allow, window]
 
 questions:
   nodes:
@@ -93,6 +99,11 @@ questions:
   window:
     question_name: The time after which no further node begins, such as 2030-01-31T05:30+01:00
     variable: talos_window_end
+    type: text
+    required: false
+  after_cluster:
+    question_name: The cluster of the workflow's previous job, which the workflow fills in
+    variable: talos_after_cluster
     type: text
     required: false
   support_file:

@@ -45,7 +45,9 @@ def run(*command):
     return result.stdout
 
 
-def test_the_modules_get_only_arguments_that_they_take(objects):
+def test_the_modules_get_only_arguments_that_they_take(objects, project):
+    fleet = configure(project, "configure-fleet.yml")
+    objects = {module: calls | fleet.get(module, {}) for module, calls in objects.items()}
     documented = json.loads(run(BIN / "ansible-doc", "--json", *(PREFIX + module for module in objects)))
 
     def check(arguments, options):
