@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from aiohttp import web
 from cryptography.hazmat.primitives.serialization import Encoding
@@ -70,6 +70,7 @@ class _WebRequest:
 
     match_info: Mapping[str, str]
     body: bytes
+    query: Mapping[str, str]
     headers: Mapping[str, str] = field(default_factory=dict)
 
     async def read(self) -> bytes:
@@ -167,7 +168,7 @@ class World:
             if match and route.method == method.replace("HEAD", "GET"):
                 handler: Any = route.handler
                 try:
-                    response = await handler(_WebRequest(match.groupdict(), body))
+                    response = await handler(_WebRequest(match.groupdict(), body, dict(parse_qsl(parts.query))))
                 except web.HTTPException as refusal:
                     response = refusal
                 return response.status, dict(response.headers), response.body
