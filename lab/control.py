@@ -27,7 +27,7 @@ def populate(site: Site, options: dict[str, Any], doorman: Callable[[Machine], C
     """Add the machines that the options of `lab up` ask for, and write the charts and the inventory."""
     layout, block = site.layout, site.block
     if not RELEASE.fullmatch(options["talos_version"]):
-        raise LabError(f"the lab has no Talos {options['talos_version']}; it knows v1.11.0 to v1.14.11")
+        raise LabError(f"the lab has no Talos {options['talos_version']}; it knows v1.11.0 to v1.15.11")
     real_gitops = options["gitops"] if options["real_gitops"] else ""
     if real_gitops == "argocd":
         real_argocd.require_usable()

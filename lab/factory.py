@@ -16,7 +16,9 @@ from aiohttp import web
 from lab.talos.config import dig
 
 PUBLIC_FACTORY = "factory.talos.dev"
-RELEASE = re.compile(r"v1\.1[1-4]\.(\d|1[01])(-rc\.\d)?")
+# Talos 1.15 is not released. Its machines take what upstream's main branch allows, and otherwise behave as 1.14.
+RELEASE = re.compile(r"v1\.1[1-5]\.(\d|1[01])(-rc\.\d)?")
+LISTED = [f"v1.{minor}.{patch}" for minor in range(11, 15) for patch in range(12)]
 FACTORY_IMAGE = re.compile(r"([^/]+)/(?:[\w-]+-)?installer(-secureboot)?/([0-9a-f]{64}):(.+)")
 PLAIN_IMAGE = re.compile(r".+/siderolabs/installer:(v1\.1[1-3]\.\d+)")
 MANIFEST_TYPE = "application/vnd.oci.image.index.v1+json"
@@ -108,6 +110,8 @@ class Factory:
         self._authority = authority
         self._schematics: dict[str, str] = {}
         self._own_images: dict[str, tuple[str, ...]] = {}
+        # The releases that it calls broken. It neither lists them nor serves their images.
+        self.broken = {"v1.13.1"}
         self.registered = asyncio.Event()
         self.register({})
 
@@ -143,7 +147,8 @@ class Factory:
         if built := FACTORY_IMAGE.fullmatch(reference):
             registry, secure_boot, identifier, version = built.groups()
             text = self._schematics.get(identifier)
-            if text and registry in (self._authority, PUBLIC_FACTORY) and RELEASE.fullmatch(version):
+            is_offered = RELEASE.fullmatch(version) and version not in self.broken
+            if text and registry in (self._authority, PUBLIC_FACTORY) and is_offered:
                 names = dig(yaml.safe_load(text), "customization.systemExtensions.officialExtensions", [])
                 if all(str(name).startswith("siderolabs/") for name in names):
                     extensions = tuple(dict.fromkeys(name.removeprefix("siderolabs/") for name in names))
@@ -153,10 +158,16 @@ class Factory:
 
     def routes(self) -> list[web.RouteDef]:
         return [
+            web.get("/versions", self._versions),
             web.post("/schematics", self._create),
             web.get("/schematics/{id}", self._show),
             web.get("/v2/{repository}/{id}/manifests/{tag}", self._manifest),
         ]
+
+    async def _versions(self, request: web.Request) -> web.Response:
+        if request.query.get("broken") == "true":
+            return web.json_response(sorted(self.broken) or None)
+        return web.json_response([each for each in LISTED if each not in self.broken])
 
     async def _create(self, request: web.Request) -> web.Response:
         try:

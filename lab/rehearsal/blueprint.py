@@ -129,7 +129,7 @@ def version_of(host: Host) -> str:
 def _release(text: str) -> str:
     version = f"v{text.removeprefix('v')}"
     if not RELEASE.fullmatch(version):
-        raise LabError(f"the lab has no Talos {version}; it knows v1.11.0 to v1.14.11")
+        raise LabError(f"the lab has no Talos {version}; it knows v1.11.0 to v1.15.11")
     return version
 
 

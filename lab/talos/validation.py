@@ -14,7 +14,7 @@ from lab.talos.config import Config, dig
 from lab.talos.endpoint.gateway import starts_api_server
 from lab.talos.machine import Machine
 
-KUBERNETES_MINORS = {11: range(29, 35), 12: range(30, 36), 13: range(31, 37), 14: range(32, 38)}
+KUBERNETES_MINORS = {11: range(29, 35), 12: range(30, 36), 13: range(31, 37), 14: range(32, 38), 15: range(33, 39)}
 
 
 class Invalid(Exception):

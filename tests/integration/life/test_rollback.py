@@ -156,7 +156,7 @@ def test_an_image_that_is_installed_and_not_booted_is_taken_back(tmp_path):
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True, talos_version="v1.13.0") as up:
         up.lab.fault("dropped-reboot", "w1")
         with pytest.raises(TalosError, match="any reboot starts it"):
-            up.module("talos_upgrade", "w1", talos_version="v1.13.1", talos_wait_timeout=6)
+            up.module("talos_upgrade", "w1", talos_version="v1.13.2", talos_wait_timeout=6)
 
         roll_back(up, "w1")
 

@@ -156,11 +156,11 @@ def test_an_upgrade_by_another_tool_is_noticed_too(cluster):
 @pytest.mark.also_real
 def test_an_image_that_was_installed_through_the_lifecycle_api_is_taken_back_too(tmp_path):
     with running_cluster(tmp_path, BARE, controlplanes=1, workers=1, no_storage=True, talos_version="v1.13.0") as up:
-        rescue_from_broken_upgrade(up, talos_version="v1.13.1")
-        assert_nothing_restarts_it(up, "its next boot starts another image", talos_version="v1.13.1")
+        rescue_from_broken_upgrade(up, talos_version="v1.13.2")
+        assert_nothing_restarts_it(up, "its next boot starts another image", talos_version="v1.13.2")
 
         roll_back(up)
 
         assert boots_what_it_runs(up)
-        assert up.module("talos_upgrade", "w1", talos_version="v1.13.1")["changed"]
+        assert up.module("talos_upgrade", "w1", talos_version="v1.13.2")["changed"]
         assert up.lab.audit() == []

@@ -64,13 +64,13 @@ def hook(cluster, word):
         ),
         (
             {
-                "talos_version": "v1.13.1",
+                "talos_version": "v1.13.2",
                 "talos_kubernetes_version": "v1.36.0",
                 "talos_after_node_tasks": "gone.yml",
                 "talos_talosctl": str(BIN / "talosctl"),
             },
             [
-                "installing Talos v1.13.1 needs talosctl v1.13.7 or later",
+                "installing Talos v1.13.2 needs talosctl v1.13.7 or later",
                 "more than one minor version ahead",
                 "no file",
             ],

@@ -140,9 +140,9 @@ def test_a_new_image_is_not_rebooted_or_left_before_talos_calls_it_ready(cluster
 
 @on_newer
 def test_a_run_that_dies_after_the_install_reboots_next_time_and_installs_nothing(cluster, monkeypatch):
-    cluster.project.set("w1", talos_version="v1.13.1")
+    cluster.project.set("w1", talos_version="v1.13.2")
     upgrade_until(cluster, monkeypatch, "reboot")
-    armed = "Talos v1.13.1 is installed, and any reboot starts it"
+    armed = "Talos v1.13.2 is installed, and any reboot starts it"
     assert armed in cluster.plan()["w1"]["waits_for_upgrade"]
     cluster.project.run("resume", talos_nodes="w1").says(f"w1: its other boot slot: {armed}")
     assert cluster.rows()["w1"]["armed"] == armed
@@ -155,8 +155,8 @@ def test_a_run_that_dies_after_the_install_reboots_next_time_and_installs_nothin
         "LifecycleUpgrade",
         "Reboot",
     ]
-    assert (cluster.rows()["w1"]["talos"], cluster.entries()["w1"]["armed"]) == ("v1.13.1", None)
-    assert sorted(image.split()[0] for image in cluster.lab.show("w1")["slots"].values()) == [NEWER, "v1.13.1"]
+    assert (cluster.rows()["w1"]["talos"], cluster.entries()["w1"]["armed"]) == ("v1.13.2", None)
+    assert sorted(image.split()[0] for image in cluster.lab.show("w1")["slots"].values()) == [NEWER, "v1.13.2"]
 
 
 @on_newer
@@ -204,7 +204,7 @@ def test_a_dropped_reboot_after_the_install_keeps_the_node_drained(cluster):
 @on_newer
 def test_an_only_control_plane_is_upgraded_although_the_api_goes_away_with_it(cluster):
     cluster.lab.expect("quorum-lost")
-    assert cluster.module("talos_upgrade", "cp1", talos_version="v1.13.1", talos_allow="downtime")["changed"]
+    assert cluster.module("talos_upgrade", "cp1", talos_version="v1.13.2", talos_allow="downtime")["changed"]
     assert cluster.entries()["cp1"]["armed"] is None
 
 
@@ -217,7 +217,7 @@ def test_the_audit_catches_a_second_install_in_one_boot(tmp_path):
             own.module(module)
         for _ in range(2):
             own.project.talosctl(
-                lab.address("cp1"), "upgrade", "--no-reboot", "--image", "ghcr.io/siderolabs/installer:v1.13.1"
+                lab.address("cp1"), "upgrade", "--no-reboot", "--image", "ghcr.io/siderolabs/installer:v1.13.2"
             )
         assert [harm["kind"] for harm in lab.audit()] == ["running slot erased"]
 
