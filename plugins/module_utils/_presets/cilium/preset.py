@@ -6,11 +6,11 @@ from ..._base.errors import Problem, refuse_if_any
 from ..._base.references import Reference
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import Document, dig
-from ..._cluster.chart_versions import version_step_problems
+from ..._cluster.chart_versions import running_version, version_step_problems
 from ..._config.paths import Item
 from ..._config.redaction import manifest_objects
 from ..._contracts.network import Agent, Families, Installation, LiveNetwork, Network, Serves, talos_cni_problems
-from ..._contracts.release import HelmRelease
+from ..._contracts.release import HelmRelease, InstalledChart
 from ..._inventory.cluster import Cluster
 from ..._inventory.variables.cni import KubeProxyMode
 from ..._talos import forms
@@ -176,6 +176,14 @@ class Cilium(Network):
 
     def support_problem(self, version: Version, kubernetes: Version, *, if_unknown: bool = False) -> Problem | None:
         return untested_pair(version, kubernetes) or (unknown_release(version) if if_unknown else None)
+
+    def installed(self, cluster: Cluster, workload: Document) -> InstalledChart | None:
+        settings = CiliumVariables.of(cluster.settings)
+        if not (running := running_version(workload)):
+            return None
+        is_set_here = cluster.settings.cni == "cilium" and not _own_image_version(settings.cilium_values)
+        chart = Chart("cilium", running, settings.cilium_repo, "talos_cilium")
+        return InstalledChart(self.name, chart, workload, settings.cilium_version if is_set_here else None)
 
     def is_spent(self, leftover: Reference) -> bool:
         """The certificate Job is named after its content, so a change of values leaves the old one behind."""
