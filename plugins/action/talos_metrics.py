@@ -1,3 +1,0 @@
-from ..plugin_utils._action import action_for
-
-ActionModule = action_for(__name__)
