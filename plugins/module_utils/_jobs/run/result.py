@@ -14,10 +14,10 @@ from .start import Start
 
 LONGEST_CAUSE = 200
 REASONS: dict[Reason, str] = {
-    "window": "the maintenance window has no time for it",
-    "pause": "the cluster is paused",
+    "window": "its maintenance window has no time left",
+    "pause": "it is paused",
     "commit": "Git owns a chart that has to move first",
-    "fleet": "an earlier cluster is unfinished",
+    "fleet": "it waits for an earlier cluster",
 }
 
 
@@ -72,9 +72,10 @@ class PlaybookResult:
     def summary(self) -> str:
         names: dict[str, list[str]] = {}
         for name, cluster in self.clusters.items():
-            names.setdefault(_in_words(cluster, self.start.check_mode), []).append(name or "the inventory")
+            names.setdefault(_in_words(cluster, self.start.check_mode), []).append(name or "the run")
+        parts = (f"{_as_subject(each)} {words}" for words, each in names.items())
         title = f"{self.start.playbook} --check" if self.start.check_mode else self.start.playbook
-        line = f"{title}: {'; '.join(f'{name_some(each)} {words}' for words, each in names.items())}."
+        line = f"{title}: {'; '.join(parts)}."
         return f"{line} {_cause(self.failure)}" if self.failure else line
 
     def left_over_text(self) -> str:
@@ -90,13 +91,17 @@ class PlaybookResult:
                 yield f"{name}: {name_some(work)}, because {REASONS[reason]}. {remedy}"
 
 
+def _as_subject(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"each of {name_some(names)}"
+
+
 def _in_words(cluster: ClusterResult, check_mode: bool) -> str:
     if cluster.outcome == "succeeded":
         changes = "changes to make" if check_mode else "changes"
         return f"succeeded with {changes}" if cluster.changed else "succeeded with nothing to change"
     if cluster.outcome == "unfinished":
-        return f"unfinished, because {' and '.join(REASONS[reason] for reason in cluster.work_by_reason())}"
-    return cluster.outcome
+        return f"is unfinished, because {' and '.join(REASONS[reason] for reason in cluster.work_by_reason())}"
+    return "failed" if cluster.outcome == "failed" else f"was {cluster.outcome}"
 
 
 def _cause(failure: dict[str, Any]) -> str:
