@@ -27,7 +27,6 @@ action_groups:
     - talos_lock
     - talos_machines_off
     - talos_maintenance
-    - talos_metrics
     - talos_new_snapshots
     - talos_operation
     - talos_patch
