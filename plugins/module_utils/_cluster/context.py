@@ -20,6 +20,7 @@ from .._inventory.variables.proxy import ProxyVariable
 from .diagnosis.failures import add_findings, with_findings
 from .machines.names import with_addresses
 from .repository.secret_files import protect_secret_files
+from .route_pins import Pins, read_pins
 from .session import Credentials, Session
 
 Params = dict[str, Any]
@@ -67,12 +68,21 @@ class Context:
         return self._load(hosts, with_all_workers=self.scope != "node")
 
     def start(self, cluster: Cluster) -> Session:
-        """Open a session that is closed with this task."""
+        """Open a session that is closed with this task. During a route, it has the versions of the present step."""
+        return self.start_with(cluster, read_pins(self.controller, cluster))
+
+    def start_with(self, cluster: Cluster, pins: Pins | None) -> Session:
         self.exempt_names(cluster)
-        all_nodes = None
+
+        def pinned(loaded: Cluster) -> Cluster:
+            return pins.applied_to(loaded) if pins else loaded
+
+        options: dict[str, Any] = {"patch_files": pins.patch_files} if pins else {}
         if self.scope == "node":
-            all_nodes = cache(lambda: self._load(self.read_hosts("cluster"), with_all_workers=True)[0].nodes)
-        session = self.open(cluster, self.check_mode, all_nodes=all_nodes)
+            options["all_nodes"] = cache(
+                lambda: pinned(self._load(self.read_hosts("cluster"), with_all_workers=True)[0]).nodes
+            )
+        session = self.open(pinned(cluster), self.check_mode, **options)
         self._opened.append(session)
         protect_secret_files(session)
         return session
