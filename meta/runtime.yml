@@ -34,6 +34,7 @@ action_groups:
     - talos_plan
     - talos_remove
     - talos_render
+    - talos_route
     - talos_run
     - talos_secrets
     - talos_shutdown

@@ -47,6 +47,7 @@ from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.enrolment import api_blocker
 from ..module_utils._cluster.record.lease_keeper import LeaseKeeper
 from ..module_utils._cluster.record.secret_paths import store_secret_paths
+from ..module_utils._cluster.route_pins import unpin
 from ..module_utils._cluster.session import SEEN_NEW, Session
 
 HELD = "lease-held"
@@ -78,6 +79,8 @@ def hold_for_run(session: Session) -> bool:
 
 
 def release_for_run(session: Session) -> None:
+    # A route ends here, also after a failure and in check mode.
+    unpin(session.controller, session.cluster)
     if not session.run_file(HELD).exists():
         return
     LeaseKeeper(session.cluster, session.controller).stop()
