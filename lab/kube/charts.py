@@ -22,6 +22,11 @@ CILIUM_VERSIONS = ("1.19.90", "1.20.90", "1.20.91", CRASHING_CILIUM)
 DEFAULT_CILIUM = "1.20.90"
 ARGOCD_VERSION = "10.1.90"
 FLUX_VERSION = "2.18.90"
+# The index lists these as upstream's do, Rook's with a "v". The lab has no archive of them, and so no digest.
+LISTED_ONLY = {
+    "longhorn": ("1.12.1", "1.12.0", "1.11.3", "1.11.2", "1.11.1", "1.11.0", "1.10.2"),
+    "rook-ceph": ("v1.20.6", "v1.19.10", "v1.18.11"),
+}
 
 
 def build_repository(
@@ -41,8 +46,10 @@ def build_repository(
     flux = _publish(
         directory, _package("flux2", FLUX_VERSION, {}, crds | {"crds/git.yaml": _open_crds(KUSTOMIZATIONS)})
     )
-    index = {"apiVersion": "v1", "entries": {"cilium": cilium[::-1], "argo-cd": [argocd], "flux2": [flux]}}
-    (directory / "index.yaml").write_text(yaml.safe_dump(index))
+    entries = {"cilium": cilium[::-1], "argo-cd": [argocd], "flux2": [flux]}
+    for name, versions in LISTED_ONLY.items():
+        entries[name] = [{"name": name, "version": each, "urls": [f"{name}-{each}.tgz"]} for each in versions]
+    (directory / "index.yaml").write_text(yaml.safe_dump({"apiVersion": "v1", "entries": entries}))
     default = next((entry for entry in cilium if entry["version"] == DEFAULT_CILIUM), cilium[0])
     return {
         "talos_cilium_version": default["version"],
