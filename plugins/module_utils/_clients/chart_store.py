@@ -83,8 +83,9 @@ class ChartStore:
 
     def _listing(self, chart: Chart) -> Document:
         if chart not in self._listings:
-            releases = self._entries(chart)
-            listed = [each for each in releases if each.get("version") == chart.version.bare and each.get("urls")]
+            # Some repositories, such as Rook's, write their versions with a "v".
+            spellings = (chart.version.bare, str(chart.version))
+            listed = [each for each in self._entries(chart) if each.get("version") in spellings and each.get("urls")]
             if not listed:
                 raise TalosError(f"{_index_url(chart)} does not list it")
             self._listings[chart] = listed[0]
