@@ -66,10 +66,16 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         _, params = self.validate_argument_spec(argument_spec(self.module))
         with using(self.clock or SYSTEM_CLOCK):
             result = self._run_module(params, task_vars or {})
-        # With no_log, the user wants even a masked message to stay hidden.
-        if result.get("failed") and not self._task.no_log:
+        # A user's task may pass a secret in any option, and a message may quote that option.
+        if result.get("failed") and self._is_own_task() and not self._task.no_log:
             _log_failure(result)
         return result
+
+    def _is_own_task(self) -> bool:
+        """Return whether the task is written in one of the collection's playbooks or roles."""
+        file = Path(str(self._task.get_path()).rpartition(":")[0]).resolve()
+        root = Path(__file__).resolve().parents[2]
+        return file.is_relative_to(root / "playbooks") or file.is_relative_to(root / "roles")
 
     def _run_module(self, params: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         redactor = Redactor()

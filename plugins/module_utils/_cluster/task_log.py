@@ -27,7 +27,7 @@ class TaskLog:
         self.add("failed", _digest(masked_message))
 
     def has_failure(self, message: str) -> bool:
-        """Return whether one of our modules failed with this message, which then has its secrets masked."""
+        """Return whether a task of our playbooks or roles failed with this message, whose secrets are then masked."""
         return _digest(message) in self.subjects("failed")
 
     def clear(self) -> None:
