@@ -169,7 +169,8 @@ from ..module_utils._cluster.configure.config_states import config_states
 from ..module_utils._cluster.configure.converge import converge, warn_if_deferred
 from ..module_utils._cluster.configure.plan import plan_nodes
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._cluster.state import observe_cluster
+from ..module_utils._cluster.disruption.holds import is_stopped_by_pause
+from ..module_utils._cluster.state import Phase, observe_cluster
 from ..module_utils._jobs.site.plan_report import Entry
 
 OPTION_VARIABLES = {"patches": "talos_patches"}
@@ -180,8 +181,10 @@ def run(params: Params, context: Context) -> Result:
     state = observe_cluster(session, [node])
     plan = plan_nodes(session, state, [node])
     if node in plan.skipped:
-        reason = plan.skipped[node]
-        return {"action": "skip", "msg": reason, "changes": [], "waits_for_upgrade": [], "inventory_drift": []}
+        return _skipped(plan.skipped[node])
+    changes_running_cluster = state.phase is Phase.RUNNING and plan.nodes[node].has_work
+    if changes_running_cluster and is_stopped_by_pause(session, [node.name], state.record):
+        return _skipped("the cluster is paused")
     warn_if_deferred(session, plan.nodes[node], has_own_patches=params["patches"] is not None)
     drift = task_overrides.report_drift(context, [node], (*task_overrides.CONFIG, *task_overrides.CNI))
     entry = Entry.of(session, plan.nodes[node])
@@ -196,3 +199,7 @@ def run(params: Params, context: Context) -> Result:
         "inventory_drift": drift,
         "diff": {"prepared": "\n".join([f"{node.name}: {entry.headline}", *entry.diff_lines()])},
     }
+
+
+def _skipped(reason: str) -> Result:
+    return {"action": "skip", "msg": reason, "changes": [], "waits_for_upgrade": [], "inventory_drift": []}

@@ -162,7 +162,7 @@ after:
   returned: unless the node is removed, or out of service and off
   contains: *state
 steps:
-  description: What the node needed, in words. If nothing changed all the same, C(talos_window_end) had passed.
+  description: What the node needed, in words. If nothing changed all the same, a window or a pause has held it back.
   type: list
   elements: str
   returned: success
@@ -184,10 +184,10 @@ from collections.abc import Iterator
 from ..module_utils._base.errors import Problem, refuse_if_any
 from ..module_utils._cluster import task_overrides
 from ..module_utils._cluster.context import Context, Params, Result
+from ..module_utils._cluster.disruption.holds import is_held_back
 from ..module_utils._contracts.plan import Step
 from ..module_utils._engine.maintenance import NodeMaintenance
 from ..module_utils._engine.runner import run_steps
-from ..module_utils._engine.window import warn_of_closed_window, window_has_closed
 from ..module_utils._inventory.cluster import Node
 from ..module_utils._operations.upgrade.node import TalosWork
 from ..module_utils._operations.upgrade.node_states import predicted_state, state_after, state_before
@@ -215,9 +215,8 @@ def run(params: Params, context: Context) -> Result:
         drift = task_overrides.report_drift(context, [node], task_overrides.CONFIG)
     before = after = state_before(session, work)
     result = {**talos_work.result, "inventory_drift": drift, "before": before, "after": before}
-    # Check mode does not enter the maintenance, which is where a real run finds the window closed.
-    if work.steps and not work.maintenance and window_has_closed(session):
-        warn_of_closed_window(session, node.name)
+    # Check mode does not enter the maintenance, which is where a real run finds that it may not begin.
+    if session.check_mode and work.steps and not work.maintenance and is_held_back(session, node.name):
         return result
     report = run_steps(session, Step.check(NodeMaintenance(talos_work, context.play_hosts).whole))
     if params["patches"] and not work.steps and work.plan.differences:

@@ -1,8 +1,8 @@
 """Limits on how many nodes are in maintenance at once. The record enforces them for every fork and run."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from .._base.commands import command
 from .._base.errors import DeadlineExpired, Problem, Refusal, name_some
@@ -23,7 +23,6 @@ from .._cluster.record.service import GATE_LOCK, claim, read_record
 from .._cluster.record.wave_numbers import wave_of
 from .._cluster.session import Session
 from .._inventory.cluster import Node
-from .window import warn_of_closed_window, window_has_closed
 
 # This file names the first node that failed. Under the free strategy, Ansible would not stop the other hosts.
 FAILED = "rollout-failed"
@@ -35,27 +34,34 @@ def workers_at_once(session: Session, record: Record) -> int:
 
 
 def enter_maintenance(
-    session: Session, node: Node, purpose: Purpose, hosts: Collection[str], *, wait: bool, is_down: bool = False
-) -> bool:
-    """Return False if the window has closed, or if other nodes block this one and `wait` is false.
+    session: Session,
+    node: Node,
+    purpose: Purpose,
+    hosts: Collection[str],
+    is_held_back: Callable[[Record], bool],
+    *,
+    wait: bool,
+    is_down: bool = False,
+) -> Literal["begun", "resumed"] | None:
+    """Return None if the node `is_held_back`, or if other nodes block it and `wait` is false.
 
     A node that a killed run left in maintenance stays in it. `hosts` are all hosts of the run. A node that
     `is_down` takes nothing more away, so it waits for no other.
     """
-    has_entered = False
+    entry: Literal["begun", "resumed"] | None = None
     position: dict[str, Any] = {"run": session.controller.run_id, **wave_of(session, node)}
 
     def blockers() -> list[str]:
-        nonlocal has_entered
+        nonlocal entry
         with session.exclusive(GATE_LOCK):
             record = read_record(session)
             unfinished = maintenance_of(record.node(node.name))
             if unfinished and unfinished.purpose == "reinstall" and purpose != "reinstall":
                 raise Refusal(_reinstall_problem([node.name]))
-            has_entered = unfinished is not None
-            if has_entered:
+            if unfinished:
                 update_maintenance(session.records, node, **position)
-            if has_entered or window_has_closed(session):
+                entry = "resumed"
+            if unfinished or is_held_back(record):
                 return []
             if not is_down:
                 _refuse_if_waiting_cannot_help(session, node, record, hosts, purpose)
@@ -63,7 +69,7 @@ def enter_maintenance(
                     return found if wait else []
             maintenance = Maintenance(purpose=purpose, inherited=list(record.entry(node.name).journal), **position)
             claim(session, node, purpose, MAINTENANCE, maintenance.model_dump(by_alias=True))
-            has_entered = True
+            entry = "begun"
             return []
 
     # The queue may be long, so the wait fails only if the queue has not moved at all.
@@ -75,9 +81,7 @@ def enter_maintenance(
         except DeadlineExpired:
             if gist(blocker_of(blockers)) == gist(at_first):
                 raise
-    if not has_entered and window_has_closed(session):
-        warn_of_closed_window(session, node.name)
-    return has_entered
+    return entry
 
 
 def stop_the_rollout(session: Session, node: Node) -> None:

@@ -5,21 +5,33 @@ The role `upgrade` runs the same phases as `NodeMaintenance.whole`, with the use
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from functools import partial
+from datetime import datetime
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from .._base import clock
 from .._base.errors import Problem, TalosError
 from .._base.yaml_text import dig
 from .._clients.kubernetes import NODE
 from .._cluster.disruption import guards
 from .._cluster.disruption.drain import CORDON, Drain, uncordon
+from .._cluster.disruption.holds import Hold, hold_on, leave
 from .._cluster.disruption.operation import begin_operation, end_operation
 from .._cluster.kubelet_certificates.approval import review_requests
 from .._cluster.machines.boot_state import GOING_DOWN, drop_staged
 from .._cluster.machines.observe import observe
-from .._cluster.record.maintenance import MAINTENANCE, Maintenance, Purpose, read_maintenance, update_maintenance
-from .._cluster.record.service import node_name, read_record, release
+from .._cluster.record.durations import measure, store_durations
+from .._cluster.record.format import Record
+from .._cluster.record.maintenance import (
+    MAINTENANCE,
+    Maintenance,
+    Purpose,
+    maintenance_of,
+    read_maintenance,
+    update_maintenance,
+)
+from .._cluster.record.service import DISK, node_name, read_record, release
 from .._cluster.session import Session
 from .._contracts.guard import Disruption, DisruptionKind
 from .._contracts.plan import Deferred, Plan, Step
@@ -27,7 +39,6 @@ from .._inventory.cluster import Node
 from .concurrency import enter_maintenance, stop_the_rollout
 from .node_health import health_blockers, ready_blocker
 from .runner import run_steps
-from .window import warn_of_closed_window, window_has_closed
 
 LEFT_FOR_RERUN = "No further node is begun, and the next run finishes this one first."
 CANCELLED = "cancelled"
@@ -47,6 +58,12 @@ class NodeWork(ABC):
     def reason(self) -> str:
         """What the guards are told. To them a reinstall is a reboot, since the Node returns with its data disks."""
         return "reboot" if self.purpose == "reinstall" else self.purpose
+
+    @cached_property
+    def kind(self) -> str:
+        """The name under which durations are kept. A kubelet's patch release needs no drain, and so is far quicker."""
+        is_patch = self.purpose == "kubelet" and self.drain_kind() is None
+        return f"{'kubelet-patch' if is_patch else self.purpose}/{self.node.role}"
 
     def is_down(self) -> bool:
         """Return whether the node serves nothing until the work is done. Then no gate or other node holds it up."""
@@ -107,6 +124,10 @@ class NodeMaintenance:
         self._session, self._node = work.session, work.node
         # This file tells the run's later tasks that the maintenance has begun, and whether its work is cancelled.
         self._state = work.session.run_file(f"maintenance-{work.node.name}")
+        # This one has the kind of work and the time at which it began, unless an earlier run began it.
+        self._began = work.session.run_file(f"began-{work.node.name}")
+        # Whether a window or a pause has kept the node from beginning in this task.
+        self.is_left_for_later = False
 
     def whole(self, *, is_prepared: bool = False) -> Plan:
         """`is_prepared` is true if the plan of the whole cluster has done the work's preparation."""
@@ -140,7 +161,7 @@ class NodeMaintenance:
         return Step("", self._end, expects_change=read_maintenance(self._session.records, self._node) is not None)
 
     def is_cancelled(self) -> bool:
-        """After the window, an interrupted node that has not gone down is only returned to service."""
+        """While no node may begin, an interrupted node that has not gone down is only returned to service."""
         return self._state.exists() and self._state.read_text() == CANCELLED
 
     def _recover(self) -> bool:
@@ -162,19 +183,28 @@ class NodeMaintenance:
         end_operation(session, node)
         if self._state.exists() and not self.is_cancelled():
             done_file(session, node).touch()
+            if self._began.exists():
+                kind, time = self._began.read_text().split()
+                measure(session, kind, datetime.fromisoformat(time))
+        self._began.unlink(missing_ok=True)
         self._state.unlink(missing_ok=True)
         entry = read_record(session).node(node.name)
         if entry and entry.armed:
             boot = dig(session.kubernetes.get(NODE, entry.node_name), "status", "nodeInfo", "bootID")
             if armed := entry.armed_in(boot):
                 session.warn(Problem("its other boot slot", str(armed), armed.remedy, (node.name,)))
-        return entry is not None and release(session.records, node.name, MAINTENANCE)
+        return entry is not None and MAINTENANCE in entry.journal and session.records.update(self._release)
+
+    def _release(self, record: Record) -> None:
+        record.entry(self._node.name).end(MAINTENANCE)
+        store_durations(self._session, record)
 
     def abandon(self) -> bool:
         """Stop the rollout after a failure, and undo the drain unless the machine may be in the middle of a change."""
         session, node = self._session, self._node
         stop_the_rollout(session, node)
         end_operation(session, node)
+        self._began.unlink(missing_ok=True)
         if not self._state.exists():
             return False
         self._state.unlink()
@@ -196,16 +226,40 @@ class NodeMaintenance:
         session, node = self._session, self._node
         done_file(session, node).unlink(missing_ok=True)
         is_down = self.work.is_down()
-        if not enter_maintenance(session, node, self.work.purpose, self._hosts, wait=wait, is_down=is_down):
+        is_held_back = partial(self._is_held_back, is_down)
+        entry = enter_maintenance(
+            session, node, self.work.purpose, self._hosts, is_held_back, wait=wait, is_down=is_down
+        )
+        if entry is None:
             raise Deferred
-        maintenance = read_maintenance(session.records, node) if window_has_closed(session) else None
-        if maintenance and not is_down and not self._state.exists() and is_still_up(session, node, maintenance):
+        if entry == "begun":
+            self._began.write_text(f"{self.work.kind} {clock.now().isoformat()}")
+        # This also catches a pause that came while the node was being claimed.
+        if not is_down and not self._state.exists():
+            self._cancel_if_held_back()
+        self._state.touch()
+
+    def _is_held_back(self, is_down: bool, record: Record) -> bool:
+        if hold := self._hold(record, is_down=is_down):
+            leave(self._session, hold, [self._node.name])
+        self.is_left_for_later = hold is not None
+        return self.is_left_for_later
+
+    def _hold(self, record: Record, *, is_down: bool = False) -> Hold | None:
+        entry = record.node(self._node.name)
+        has_lost_disk = entry is not None and DISK in entry.journal
+        return hold_on(self._session, self.work.kind, is_repair=is_down or has_lost_disk, record=record)
+
+    def _cancel_if_held_back(self) -> None:
+        session, node = self._session, self._node
+        record = session.read_with_retries("the cluster record", partial(read_record, session))
+        hold, maintenance = self._hold(record), maintenance_of(record.node(node.name))
+        if hold and maintenance and is_still_up(session, node, maintenance):
             if maintenance.step == "changing" and not maintenance.stays_staged:
                 drop_staged(session.talos, observe(session, node))
             update_maintenance(session.records, node, step="begun", old_boot="", old_agent="")
             self._state.write_text(CANCELLED)
-            warn_of_closed_window(session, node.name)
-        self._state.touch()
+            leave(session, hold, [node.name])
 
     def _admit(self, preparation: list[Step]) -> Plan:
         begin_operation(self._session, self._node, self.work.reason)

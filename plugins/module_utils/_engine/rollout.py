@@ -7,6 +7,7 @@ from pathlib import Path
 from .._base.errors import Problem
 from .._base.parallel import in_parallel
 from .._cluster.disruption import guards
+from .._cluster.disruption.holds import hold_on, leave
 from .._cluster.disruption.waves import plan_waves
 from .._cluster.etcd.reading import read_etcd
 from .._cluster.record.format import Record
@@ -19,7 +20,6 @@ from .concurrency import workers_at_once
 from .maintenance import NodeMaintenance, NodeWork
 from .operation import Operation, Report
 from .runner import run_steps
-from .window import window_has_closed
 
 
 def rollout(operation: Operation, title: str, waves: Callable[[], Waves], work: Callable[[Node], NodeWork]) -> Step:
@@ -32,20 +32,22 @@ def rollout(operation: Operation, title: str, waves: Callable[[], Waves], work: 
     def apply() -> bool:
         has_changed, planned = False, waves()
         number_waves(session, planned)
-        for wave in planned:
+        for number, wave in enumerate(planned, 1):
             reports = in_parallel(maintain, wave, len(wave)).values()
             has_changed |= any(report.changed for report in reports)
             if not all(report.is_finished for report in reports):
+                if hold := hold_on(session):
+                    leave(session, hold, [node.name for later in planned[number:] for node in later])
                 raise Deferred(has_changed=has_changed)
         return has_changed
 
     return Step(title, apply, waves=waves)
 
 
-def waves_to_pause_for(session: Session, waves: Callable[[], Waves]) -> Waves | None:
+def waves_to_pause_for(session: Session, waves: Callable[[], Waves], *, is_repair: bool = False) -> Waves | None:
     """Return None if no node could begin, since an operation that is planned again would then pause for ever."""
     left = waves()
-    if left and (not window_has_closed(session) or read_maintenance(session.records, left[0][0])):
+    if left and (not hold_on(session, is_repair=is_repair) or read_maintenance(session.records, left[0][0])):
         return left
     return None
 

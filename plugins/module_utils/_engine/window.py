@@ -1,23 +1,11 @@
 """The maintenance window, which `talos_window_end` closes."""
 
-from datetime import datetime
-
-from .._base import clock
-from .._base.errors import Problem
-from .._clients.files import write_new
+from .._cluster.disruption.holds import is_held_back
+from .._cluster.disruption.window_end import window_has_closed
 from .._cluster.session import Session
 
-# A time of day refers to the start of the run, which the first task that asks writes to this file.
-BEGAN = "began"
-
-
-def window_has_closed(session: Session) -> bool:
-    began = session.run_file(BEGAN)
-    if not began.exists():
-        write_new(began, clock.now().isoformat())
-    closes = session.settings.window_closes(datetime.fromisoformat(began.read_text()))
-    return closes is not None and clock.now() >= closes
+__all__ = ["warn_of_closed_window", "window_has_closed"]
 
 
 def warn_of_closed_window(session: Session, left: str) -> None:
-    session.warn(Problem("talos_window_end", f"it has passed, so {left} is left for the next run"))
+    is_held_back(session, left)

@@ -11,6 +11,7 @@ from .._base.errors import Problem, Refusal, TalosError, certain
 from .._base.yaml_text import Document, dig
 from .._cluster.disruption import guards
 from .._cluster.disruption.drain import CORDON, pod_problems, uncordon
+from .._cluster.disruption.holds import pause_problems
 from .._cluster.machines.boot_state import mount_blocker
 from .._cluster.machines.observe import SYSTEM_DISK, probe, read_disks
 from .._cluster.record.format import NodeEntry, Record
@@ -89,6 +90,8 @@ class ReplaceDisk(Operation):
         if maintenance := maintenance_of(entry):
             cause = "it stopped in the middle of this node"
             problems.append(Problem("an earlier run", cause, f"Run {maintenance.finishing_command(node.name)} first."))
+        if DISK not in entry.journal:
+            problems += pause_problems(session)
         # The end of the replacement also undoes what a shutdown did.
         earlier = dig(entry.journal, POWER, "inherited", default=entry.journal)
         inherited = [key for key in earlier if key not in (DISK, POWER, MAINTENANCE)]
@@ -117,9 +120,10 @@ class ReplaceDisk(Operation):
             return self._ask_for_disk()
         self.returned["msg"] = "It gets its new disk after a reboot."
         reboot = rollout(self, f"Reboot {node.name}.", lambda: [[node]], partial(TalosWork, session, aim="reboot"))
+        waves = partial(waves_to_pause_for, session, lambda: [[node]], is_repair=True)
         steps = [
             Step("", partial(self._save_swap, boot), is_done=lambda: is_rebooted or is_interrupted),
-            replace(reboot, waves=partial(waves_to_pause_for, session, lambda: [[node]]), is_done=lambda: is_rebooted),
+            replace(reboot, waves=waves, is_done=lambda: is_rebooted),
             Step.replan(partial(self._check_new_disk, progress), "Check the disk that it has mounted."),
         ]
         return Plan(steps, list(hook_problems(session)), heading="Disk replacement", on_failure=self._forget_swap)

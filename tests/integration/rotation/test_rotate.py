@@ -7,7 +7,8 @@ from integration.rotation import rotating
 from integration.rotation.rotating import assert_settled, bundle_of, is_refused, journal_of, rotate, talos_error, writes
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
-from ansible_collections.bronze.talos.plugins.module_utils._engine import concurrency
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption.holds import Hold
+from ansible_collections.bronze.talos.plugins.module_utils._engine import maintenance
 from support.lab import wait_until
 from support.rolling import BARE, running_cluster
 
@@ -109,7 +110,7 @@ def test_a_rotation_that_pauses_keeps_other_jobs_out_and_ends_with_the_old_secre
     assert not any(is_refused(cluster, *each) for each in bearers)
 
     # As if the window closed just before the first reboot.
-    monkeypatch.setattr(concurrency, "window_has_closed", lambda _: True)
+    monkeypatch.setattr(maintenance, "hold_on", lambda *_, **__: Hold("window", "talos_window_end", "it has passed"))
     assert not rotate(cluster, "all")["finished"]
     monkeypatch.undo()
     assert "issue" in journal_of(cluster)["rotate"]["finished"]

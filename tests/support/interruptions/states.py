@@ -30,6 +30,8 @@ def state_of(cluster, calls):
     lab = cluster.lab
     record, rows = lab.get("configmap", "bronze-talos", "kube-system"), cluster.rows()
     serving = {host: row for host, row in rows.items() if row["stage"] != "maintenance"}
+    # An interrupted node leaves no duration.
+    record["data"].pop("durations", None)
     secrets = flattened(yaml.safe_load((lab.cluster_dir / "secrets.yaml").read_text()))
     members = cluster.project.talosctl(lab.address("cp1"), "etcd", "members").splitlines()[1:]
     return {

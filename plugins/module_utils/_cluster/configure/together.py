@@ -12,6 +12,7 @@ from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.machine_config import MachineConfig
 from ..diagnosis.failures import add_findings
+from ..disruption.holds import is_stopped_by_pause
 from ..machines.hardware import LINKS, macs_among
 from ..machines.observe import CONFIG
 from ..record.identity import confirm_identity, identity_problems
@@ -31,7 +32,7 @@ def converge_all(session: Session, plan: ConfigPlan, failures: dict[str, str]) -
     work = _Work(session, plan.state, failures)
     changed = [node for node, each in plan.nodes.items() if node not in plain and work.attempt(work.alone, each)]
     waiting = list(plain.values())
-    while waiting and not failures:
+    while waiting and not failures and not work.is_paused_before(waiting):
         changed += work.batch(waiting[:BATCH_SIZE])
         del waiting[:BATCH_SIZE]
     return changed
@@ -52,7 +53,13 @@ class _Work:
             return False
 
     def alone(self, plan: NodePlan) -> bool:
-        return not self.failures and converge(self.session, self.state, plan)
+        if self.failures or (plan.has_work and self.is_paused_before([plan])):
+            return False
+        return converge(self.session, self.state, plan)
+
+    def is_paused_before(self, plans: Sequence[NodePlan]) -> bool:
+        hosts = [plan.node.name for plan in plans]
+        return self.state.phase is Phase.RUNNING and is_stopped_by_pause(self.session, hosts)
 
     def batch(self, plans: Sequence[NodePlan]) -> list[Node]:
         """Change the nodes side by side. A node that the shared read does not confirm is read by itself."""

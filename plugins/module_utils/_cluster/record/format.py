@@ -24,6 +24,7 @@ FORMAT = "2"
 NODE_PREFIX = "node."
 CHART_PREFIX = "chart."
 JOURNAL = "journal"
+PAUSED = "paused"
 # A ConfigMap holds 1 MiB. Once the nodes' entries and the journal pass this size, they are compressed into one key.
 LARGEST_PLAIN_SIZE = 256 * 1024
 COMPRESSED = "compressed"
@@ -220,7 +221,7 @@ class Record(_Stored):
         if sum(map(len, growing.values())) > LARGEST_PLAIN_SIZE:
             growing = {COMPRESSED: b64encode(zlib.compress(json.dumps(growing, sort_keys=True).encode())).decode()}
         charts = {CHART_PREFIX + name: digest for name, digest in self.charts.items()}
-        optional = ("cni_version", "cni_first_version", "cni_families", "secret_paths", "paused", "durations")
+        optional = ("cni_version", "cni_first_version", "cni_families", "secret_paths", PAUSED, "durations")
         unknown = {key for key in optional if not getattr(self, key)}
         return {**self.model_dump(by_alias=True, exclude=unknown), **growing, **charts}
 

@@ -50,7 +50,8 @@ class MoveContract(Operation):
             moved = (each for each in proven.plan.nodes.values() if not each.move)
             steps += (Step.wait(partial(_await_health, session, each, left)) for each in moved)
         for each in proven.live_order(session, self.nodes):
-            steps.append(Step("", partial(_move_node, session, proven, each), in_window=f"contract {move.target}"))
+            apply = partial(_move_node, session, proven, each)
+            steps.append(Step("", apply, in_window=f"contract {move.target}", timed_as=f"contract/{each.node.role}"))
             steps.append(Step.check(partial(self.returned["moved"].append, each.node.name)))
         return Plan(steps)
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from ..._base.commands import again, command
 from ..._base.errors import Problem, merge_hosts, refuse_if_any
+from ..._cluster.disruption.holds import hold_on, leave
 from ..._cluster.etcd.backup import back_up
 from ..._cluster.etcd.reading import read_etcd
 from ..._cluster.etcd.space import read_space, space_warnings
@@ -63,6 +64,10 @@ class Defrag(Operation):
         if not due and not is_full:
             return Plan([Step.wait(self._report)], heading=HEADING, notes=notes, has_api=False)
 
+        if not is_full and (hold := hold_on(session)):
+            leave(session, hold, [node.name for node in due.values()])
+            return Plan([Step.wait(self._report)], heading=HEADING, notes=notes, has_api=False)
+
         steps = [Step("Save a snapshot.", self._save_snapshot, needs_lease=False)]
         problems: list[Problem] = []
         if not is_full:
@@ -70,7 +75,8 @@ class Defrag(Operation):
         for member, node in due.items():
             problems += disk_problems(session.talos, node, spaces[member])
             title = f"Defragment {node.name}{', the leader' if member == members.etcd.leader else ''}."
-            steps.append(Step(title, partial(self._defragment, member), needs_lease=False, in_window=node.name))
+            step = Step(title, partial(self._defragment, member), needs_lease=False, in_window=node.name)
+            steps.append(replace(step, timed_as=self.name, is_repair=is_full))
         confirmations = members.quorum_confirmations() if due else []
         if is_full:
             notes.append("etcd has the alarm NOSPACE, so this run can take the Lease only after it has disarmed that.")

@@ -88,7 +88,8 @@ class LargerQuota:
             title = f"Reboot {plan.node.name} without a drain, into {target}, if it still has no room."
             if plan.armed:
                 title += f" {plan.armed}."
-            yield Step(title, partial(self._reboot, member, plan), needs_lease=False, in_window=plan.node.name)
+            reboot = partial(self._reboot, member, plan)
+            yield Step(title, reboot, needs_lease=False, in_window=plan.node.name, is_repair=True)
 
     def wait_for_nodes(self) -> None:
         """A Node can only report, and so become ready, once etcd takes writes."""

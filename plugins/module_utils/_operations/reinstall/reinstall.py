@@ -79,6 +79,7 @@ class Reinstall(Operation):
                 f"Remove the dead etcd member of {each.node.name}.",
                 partial(remove_member, session, each),
                 in_window=each.node.name,
+                is_repair=True,
             )
             for each in dead_members
         ]

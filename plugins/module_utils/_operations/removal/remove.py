@@ -10,6 +10,7 @@ from ..._base.commands import HOST, again, command
 from ..._base.errors import Problem, certain, collecting, name_some
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import Drain
+from ..._cluster.disruption.holds import is_stopped_by_pause, pause_problems
 from ..._cluster.disruption.operation import begin_operation
 from ..._cluster.endpoint.vip import outwait_dead_key, vip_holders
 from ..._cluster.etcd.leaving import leave_etcd
@@ -54,7 +55,8 @@ class Remove(Operation):
             Step.check(partial(self._begin, removals)),
             Step(title, partial(self._remove_all, removals), waves=lambda: [[each.node] for each in removals]),
         ]
-        return replace(plan, steps=steps, heading="Removal", notes=[describe(self.session, each) for each in removals])
+        notes = [describe(self.session, each) for each in removals]
+        return replace(plan, steps=steps, problems=pause_problems(self.session), heading="Removal", notes=notes)
 
     def _begin(self, removals: Sequence[Removal]) -> None:
         """Only once the plan is accepted may the run's later drains count as part of a removal."""
@@ -63,6 +65,8 @@ class Remove(Operation):
 
     def _remove_all(self, removals: Sequence[Removal]) -> None:
         for each in removals:
+            if is_stopped_by_pause(self.session, [each.node.name]):
+                continue
             if each.is_recorded:
                 evacuate(self.session, checks.disruption_of([each]))
             run_steps(self.session, NodeRemoval(self.session, each.node).step)

@@ -19,7 +19,9 @@ from ..._cluster.etcd.bootstrap import attempt_bootstrap, bootstrap_host_problem
 from ..._cluster.etcd.reading import has_etcd_data
 from ..._cluster.machines.boot_state import drop_staged, mount_blocker
 from ..._cluster.machines.wipe import Wipe
+from ..._cluster.record.format import Record
 from ..._cluster.record.journal import EVERY_OPERATION, ROTATION
+from ..._cluster.record.pause import lifting_command, read_pause
 from ..._cluster.session import Session
 from ..._contracts.plan import Plan, Step
 from ..._engine.operation import Operation
@@ -27,6 +29,7 @@ from ..._inventory.cluster import Node
 from .checks import RestorePlan, correct, plan_restore
 from .old_etcd import save_old_etcd
 from .recovery import delete_old_lease, other_tokens, revoke_replaced_secrets, settle
+from .snapshot_contents import SnapshotContents
 from .snapshot_file import Snapshot, load_snapshot
 
 RUN_AGAIN = f"Run {again('restore')}."
@@ -116,6 +119,9 @@ class Restore(Operation):
 
     def _begin_recovery(self, snapshot: Snapshot) -> None:
         ensure_record(self.session)
+        # A restore neither lifts a pause, nor brings back one that has been lifted since the snapshot.
+        if latest := _record_in(self._newest):
+            self.session.records.set(paused=latest.paused)
         self.session.records.write_journal(self.name, {"snapshot": snapshot.digest})
 
     def _recover(self) -> None:
@@ -124,6 +130,8 @@ class Restore(Operation):
         # The snapshot may be from the middle of a rotation that has ended since.
         session.records.write_journal(ROTATION, None)
         left = self.returned["next_steps"] = [*map(str, settle(session, self.nodes)), RUN_SITE]
+        if pause := read_pause(session):
+            left.insert(0, f"The cluster is {pause}. Lift that with {lifting_command(session)}.")
         # By name, because the group talos_worker also has the workers of the inventory's other clusters.
         if workers := ",".join(node.name for node in session.cluster.workers):
             left.append(f"Run {command('reboot', workers)}: pods may still cache objects from after the snapshot.")
@@ -136,6 +144,12 @@ def _is_unfinished(session: Session, snapshot: Snapshot) -> bool:
     with suppress(Refusal):
         return session.records.journal().get(Restore.name) == {"snapshot": snapshot.digest}
     return False
+
+
+def _record_in(database: bytes | None) -> Record | None:
+    with suppress(Refusal, ValueError):
+        return SnapshotContents.read(database).record if database else None
+    return None
 
 
 def _notes(snapshot: Snapshot, plan: RestorePlan, revoked: Sequence[str]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from ..._cluster.configure.plan import NodePlan, plan_nodes
 from ..._cluster.disruption import guards
 from ..._cluster.disruption.drain import pod_problems
 from ..._cluster.disruption.drain_rules import full_name
+from ..._cluster.disruption.holds import rotation_hold
 from ..._cluster.endpoint.restarts import sole_server
 from ..._cluster.endpoint.vip import vip_holders
 from ..._cluster.etcd.backup import Store
@@ -24,7 +25,6 @@ from ..._config.patches.origins import origins_of
 from ..._contracts.guard import Disruption
 from ..._contracts.plan import Confirmation, Plan
 from ..._engine.concurrency import unfinished_problem
-from ..._engine.window import window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.bundle import PLACES, Bundle
 from ..._talos.machine_config import MachineConfig
@@ -58,8 +58,9 @@ def propose(session: Session, request: list[str]) -> tuple[Rotation, dict[str, s
         remedy = "Afterwards, give the new ones to whatever uses them outside the cluster."
         session.warn(Problem(name_some(holders), "the tokens in these Secrets are replaced", remedy))
 
-    if window_has_closed(session):
-        problems.append(Problem("talos_window_end", "it has passed, and a rotation should not be left half done"))
+    reboots = sum(len(pass_.nodes(nodes)) for pass_ in passes if pass_.way == "reboot")
+    if hold := rotation_hold(session, state.record, reboots):
+        problems.append(hold.problem("and a rotation should not be left half done"))
     problems += _health_problems(session, state, plans, passes)
     if "kubernetes_ca" in secrets:
         problems += (problem for guard in session.guards for problem in guard.kubernetes_ca_problems())

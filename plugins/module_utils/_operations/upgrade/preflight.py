@@ -10,6 +10,8 @@ from ..._base.workloads import node_blocker
 from ..._clients.kubernetes import NODE
 from ..._cluster.configure.plan import plan_nodes
 from ..._cluster.disruption import guards
+from ..._cluster.disruption.holds import Hold, hold_on, leave
+from ..._cluster.disruption.window_end import window_has_closed
 from ..._cluster.endpoint.restarts import sole_server
 from ..._cluster.etcd.backup import Store
 from ..._cluster.machines.observe import probe_all
@@ -23,7 +25,6 @@ from ..._contracts.plan import Confirmation
 from ..._engine.concurrency import unfinished_problem
 from ..._engine.maintenance import is_still_up
 from ..._engine.rollout import hook_problems
-from ..._engine.window import warn_of_closed_window, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..._talos.machine_config import Component
@@ -42,12 +43,13 @@ class Preflight:
         self._session, self._nodes, self._hosts = session, nodes, [node.name for node in nodes]
         self.problems, self.notes = list(unused_patch_problems(session)), list[str]()
         self.confirmations: list[Confirmation] = []
-        # The nodes whose maintenance was interrupted before they went down, if the window has closed since.
+        # The nodes whose maintenance was interrupted before they went down, if no node may begin now.
         self.returning: list[Node] = []
         self.works: dict[Node, Work] = {}
         # What happens to the contract and to Kubernetes after the waves, in words.
         self.afterwards: list[str] = []
-        is_closed = window_has_closed(session)
+        # A talos_window_end that is too far ahead is refused before anything is read.
+        window_has_closed(session)
         self.state = observe_settled(session, nodes)
         self.contract = plan_contract_move(session, self.state.record) if aim == "upgrade" else None
         if self.contract and not self.contract.move.has_consent:
@@ -62,8 +64,8 @@ class Preflight:
         ):
             # Only interrupted kubelet upgrades are left, and the kubelets' own rollout begins with them.
             self.works = {}
-        if is_closed and (self.works or self._moves_kubernetes):
-            self._keep_only_interrupted_work()
+        if (self.works or self._moves_kubernetes) and (hold := hold_on(session, record=self.state.record)):
+            self._keep_only_interrupted_work(hold)
         # A node that a contract move has harmed must not block the move back.
         if self.works or self._moves_kubernetes or (self.contract and not self.contract.move.goes_back):
             self._check()
@@ -94,8 +96,13 @@ class Preflight:
             self._session.warn(problem)
         return problem is None
 
-    def _keep_only_interrupted_work(self) -> None:
-        warn_of_closed_window(self._session, "all that is not begun")
+    def _keep_only_interrupted_work(self, hold: Hold) -> None:
+        left = [node.name for node, work in self.works.items() if not work.maintenance]
+        if self._moves_kubernetes:
+            left.append(f"Kubernetes {self._session.settings.kubernetes_version}")
+        if left:
+            leave(self._session, hold, left)
+            self.notes.append(f"Not begun: {name_some(left)}.")
         interrupted = {node: work.maintenance for node, work in self.works.items() if work.maintenance}
         self.returning = [node for node, each in interrupted.items() if is_still_up(self._session, node, each)]
         self.works = {node: self.works[node] for node in interrupted if node not in self.returning}

@@ -13,7 +13,7 @@ from .node import TalosWork, save_snapshot
 from .preflight import Preflight
 from .work import Aim
 
-RETURN = "return to service without a reboot, since talos_window_end has passed"
+RETURN = "return to service without a reboot, since no node may begin now"
 
 
 class Upgrade(Operation):

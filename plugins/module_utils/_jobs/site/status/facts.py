@@ -12,6 +12,7 @@ from ...._cluster.diagnosis.cluster.operations import Activity, describe_run, de
 from ...._cluster.diagnosis.readings import Readings
 from ...._cluster.etcd import snapshot
 from ...._cluster.record.maintenance import in_maintenance
+from ...._cluster.record.pause import Pause, lifting_command
 from ...._cluster.session import Session
 from .text import hours_or_days
 
@@ -66,6 +67,14 @@ def snapshot_fact(session: Session, now: datetime) -> Fact:
         f"The newest snapshot is {hours_or_days(now - taken)} old: {name}.",
         {"state": "found", "file": str(folder / name), "taken": timestamp(taken), "age_seconds": age},
     )
+
+
+def pause_fact(session: Session, readings: Readings) -> Fact:
+    """A cluster that is not paused has no line."""
+    if pause := Pause.of(readings.record):
+        line = f"The cluster is {pause}, so no node begins. Lift that with {lifting_command(session)}."
+        return Fact(line, pause.as_result())
+    return Fact("", None)
 
 
 def run_fact(activity: Activity | None, readings: Readings, now: datetime) -> Fact:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from cronsim import CronSim
 
-from .._inventory.variables.windows import LONGEST_WINDOW, Window
+from ..._inventory.variables.windows import LONGEST_WINDOW, Window
 
 # Windows may adjoin for ever. They are joined only this far ahead, which is longer than any node takes.
 HORIZON = timedelta(days=3)
