@@ -31,6 +31,8 @@ action_groups:
     - talos_operation
     - talos_patch
     - talos_patch_together
+    - talos_pause
+    - talos_pause_check
     - talos_plan
     - talos_remove
     - talos_render
@@ -44,3 +46,4 @@ action_groups:
     - talos_upgrade
     - talos_validate
     - talos_verify_snapshot
+    - talos_versions

@@ -19,6 +19,8 @@ jobs:
     playbook: upgrade
     survey: "{{ fleet_survey + ['after_cluster'] }}"
     variables: {talos_clusters: "{{ cluster }}", talos_soak_last: true}
+  - {name: pause, playbook: pause}
+  - {name: lift pause, playbook: pause, variables: {talos_paused: false}}
   - {name: reboot, playbook: reboot, survey: [nodes, allow, window]}
   - {name: rollback, playbook: rollback, survey: [nodes, allow, window]}
   - {name: evacuate, playbook: evacuate, survey: [nodes, allow]}

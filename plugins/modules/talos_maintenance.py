@@ -9,8 +9,9 @@ description:
     binds all forks, and a later run finishes an interrupted maintenance before it begins another.
   - A control plane is in maintenance alone, and only while etcd can do without it. Workers go together up to
     C(talos_max_unavailable), unless they share a volume or more pods than a PodDisruptionBudget allows.
-  - No maintenance begins after C(talos_window_end), or once another node of the run has failed. After the window, an
-    interrupted node that has not gone down is only returned to service.
+  - No maintenance begins after C(talos_window_end), outside C(talos_windows) or while the cluster is paused. An
+    interrupted node that has not gone down is then only returned to service.
+  - Nor does one begin once another node of the run has failed.
   - Waiting for other nodes needs the free strategy or C(serial), since the linear one holds every host at this task.
   - V(begin) and V(end) take and release a lock, so they report no change.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
@@ -56,7 +57,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 begun:
-  description: It is false if the node has no work or is deferred, or if the window has closed.
+  description: It is false if the node has no work or is deferred, or if a window or a pause holds it back.
   type: bool
   returned: for O(phase=begin)
 deferred:
@@ -79,7 +80,6 @@ from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._engine.maintenance import NodeMaintenance
 from ..module_utils._engine.rollout import hook_files
 from ..module_utils._engine.runner import run_steps
-from ..module_utils._engine.window import window_has_closed
 from ..module_utils._operations.registry import NODE_WORK
 
 
@@ -97,7 +97,7 @@ def run(params: Params, context: Context) -> Result:
     begun = is_needed and run_steps(session, *maintenance.begin(is_planned=params["planned"]).steps).is_finished
     return {
         "begun": begun,
-        "deferred": is_needed and not begun and not window_has_closed(session),
+        "deferred": is_needed and not begun and not maintenance.is_left_for_later,
         "evacuation": work.drain_kind() if begun and not maintenance.is_cancelled() else None,
         "hooks": {name: str(path) for name, path in hook_files(session).items()},
     }

@@ -82,7 +82,7 @@ def test_every_job_that_changes_a_cluster_takes_every_override_and_a_limit(objec
     for name, template in objects["job_template"].items():
         playbook = template["playbook"].removeprefix("playbooks/").removesuffix(".yml")
         assert template["ask_limit_on_launch"] is (playbook != "discover")
-        if playbook not in READ_ONLY and name != "prod drift check":
+        if playbook not in {*READ_ONLY, "pause"} and name != "prod drift check":
             choices = questions(template)["talos_allow"]["choices"]
             assert choices == list(get_args(Override)), "run `make generate`"
 

@@ -5,13 +5,15 @@ from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import cast
 
+from .._base import clock
 from .._base.errors import Problem, Refusal, TalosError, Unreadable, collecting, refuse_if_any
 from .._base.parallel import in_parallel
+from .._cluster.disruption.holds import is_held_back
+from .._cluster.record.durations import measure
 from .._cluster.session import PAUSED_OPERATION, Session, write_rules
 from .._cluster.unknown_nodes import find_unknown_nodes
 from .._contracts.plan import Deferred, Plan, Step
 from .operation import Operation, Report
-from .window import warn_of_closed_window, window_has_closed
 
 
 def run(operation: Operation, *, defer_rollouts: bool = False) -> Report:
@@ -122,8 +124,7 @@ class _Runner:
 
     def _take(self, step: Step, announce: bool) -> None:
         session = self._session
-        if step.in_window and window_has_closed(session):
-            warn_of_closed_window(session, step.in_window)
+        if step.in_window and is_held_back(session, step.in_window, step.timed_as, is_repair=step.is_repair):
             raise Deferred
         if step.takes_lease:
             self._take_lease()
@@ -169,7 +170,10 @@ class _Runner:
         if step.kind == "replan":
             self._replan(step)
             return
+        began = clock.now()
         with self._session.without_lease(when=not step.needs_lease):
             outcome = step.apply()
+        if step.timed_as:
+            measure(self._session, step.timed_as, began)
         if step.kind == "change" and outcome is not False:
             self.report.changes.append(step)
