@@ -10,6 +10,7 @@ jobs:
   - {name: status, playbook: status}
   - {name: health check, playbook: status, variables: {talos_fail_on_unhealthy: true}}
   - {name: diagnose, playbook: diagnose, survey: [support_file]}
+  - {name: versions, playbook: versions}
   - {name: backup, playbook: backup}
   - {name: verify backup, playbook: backup, survey: [verify], reads_snapshots: true}
   - {name: restore, playbook: restore, survey: [snapshot, cluster_and_hosts, bootstrap_host, allow], reads_snapshots: true}

@@ -18,7 +18,7 @@ from support.project import Project
 
 # They write files that must be kept, which a job cannot do.
 NEED_A_CHECKOUT = {"adopt", "import_talhelper", "import_topf", "init", "render", "rotate", "secrets"}
-READ_ONLY = {"validate", "artifacts", "status", "diagnose", "backup", "discover", "credentials"}
+READ_ONLY = {"validate", "artifacts", "status", "diagnose", "versions", "backup", "discover", "credentials"}
 
 
 @pytest.fixture
