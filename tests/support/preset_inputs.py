@@ -77,6 +77,7 @@ def install_guarded_systems(cluster):
 GUARDS = {
     "EtcdGuard": ("cp2", [_sick_member]),
     "VipGuard": ("cp2", []),
+    "TupprGuard": ("w1", []),
     "GatesGuard": ("w1", [_closed_gate]),
     "CsiDriverGuard": ("w1", []),
     "KubeVirtGuard": ("w1", []),

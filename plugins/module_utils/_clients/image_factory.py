@@ -39,11 +39,15 @@ def read_schematic(web: Web, factory: str, schematic_id: str) -> Schematic | Non
         return None
 
 
+def is_served_by(factory: str, reference: str) -> bool:
+    return reference.partition("/")[0] == urlsplit(factory).netloc
+
+
 def has_image(web: Web, factory: str, reference: str) -> bool | None:
     """Return None if the image is not this factory's, or the factory gives no clear answer."""
-    registry, _, name = reference.partition("/")
+    name = reference.partition("/")[2]
     repository, _, tag = name.rpartition(":")
-    if registry != urlsplit(factory).netloc or "@" in name:
+    if not is_served_by(factory, reference) or "@" in name:
         return None
     try:
         web.fetch(f"{factory}/v2/{repository}/manifests/{tag}", headers={"Accept": MANIFEST_TYPES})

@@ -25,9 +25,14 @@ def pinned_version(config: MachineConfig) -> Version | None:
 
 
 def etcd_version(config: MachineConfig, talos: Version) -> Version | None:
-    """Return the etcd that this Talos starts with the config, or None if neither the image nor our table tells."""
+    """Return the etcd that this Talos starts with the config, or None if neither the image nor our table tells.
+
+    A Talos beyond the table gets the newest etcd in it, since it ships no older one.
+    """
     if pinned_image(config):
         return pinned_version(config)
+    if talos.series > max(SHIPPED).series:
+        return SHIPPED[max(SHIPPED)]
     of_series = [release for release in SHIPPED if release.series == talos.series]
     if not of_series:
         return None

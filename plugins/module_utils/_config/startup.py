@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from .._base.compatibility.etcd import OLDEST_ETCD
 from .._base.errors import Problem
 from .._base.versions import Minor
 from .._base.yaml_text import dig
@@ -43,7 +44,6 @@ OLDER_ETCD_FLAGS = """
     experimental-watch-progress-notify-interval
 """.split()
 NEWER_ETCD_FLAGS = "feature-gates listen-client-http-urls tls-min-version watch-progress-notify-interval".split()
-OLDEST_ETCD = {Minor(1, 14): Minor(3, 6)}
 GO_INTEGER = re.compile(r"[+-]?(\d+(_\d+)*|0[xX](_?[\da-fA-F])+)")
 
 FILE_OPERATIONS = ("create", "overwrite", "append")

@@ -5,6 +5,7 @@ from .._cluster.etcd.guard import EtcdGuard
 from .._contracts.presets import Presets
 from .argocd.preset import ArgoCd
 from .argocd.reported import REPORTED as OF_ARGOCD
+from .cilium.features import FEATURES as FEATURES_OF_CILIUM
 from .cilium.preset import Cilium
 from .cloudnativepg.guard import CloudNativePgGuard
 from .csi_drivers import CsiDriverGuard
@@ -18,8 +19,10 @@ from .kubevirt import KubeVirtGuard
 from .linkerd.preset import Linkerd
 from .longhorn.reported import REPORTED as OF_LONGHORN
 from .longhorn.system import LONGHORN
+from .nvidia import device_plugins
 from .rook.reported import REPORTED as OF_ROOK
 from .rook.system import ROOK
+from .tuppr import TupprGuard
 from .unmanaged import Unmanaged
 
 STORAGE_SYSTEMS = [FILESYSTEM, ROOK, LONGHORN]
@@ -36,10 +39,12 @@ PRESETS = Presets(
     guards=[
         EtcdGuard,
         VipGuard,
+        TupprGuard,
         GatesGuard,
         CsiDriverGuard,
         CloudNativePgGuard,
         KubeVirtGuard,
         *(each.guard for each in STORAGE_SYSTEMS),
     ],
+    feature_readers={**FEATURES_OF_CILIUM, "nvidia-device-plugin": device_plugins},
 )

@@ -51,7 +51,7 @@ def test_every_problem_is_reported_at_once_and_each_only_once(hosts):
         ({"talos_config_contract": 1.10}, "may have been 1.10"),
         ({"talos_kubernetes_version": "1.29.4"}, "too old"),
         ({"talos_kubernetes_version": "1.36.0"}, "Talos v1.12.6 does not support Kubernetes v1.36.0"),
-        ({"talos_version": "v1.99.0"}, "unknown to this release"),
+        ({"talos_version": "v1.99.0"}, "not expected to support Kubernetes"),
         ({"talos_config_contract": "v1.13"}, "newer than Talos v1.12.6"),
         ({"talos_cni": "calico"}, "'calico' is not a choice"),
         ({"talos_allow": "rename,everything"}, "'everything' is not a choice"),

@@ -33,3 +33,7 @@ REMOVED_FLAGS = {
 }
 # Talos passes experimental flags of its own to etcd before this version.
 WITHOUT_EXPERIMENTAL_FLAGS = Minor(1, 14)
+
+# The oldest etcd that a config may pin, from each of these versions of Talos on.
+# Source: https://github.com/siderolabs/talos/blob/v1.14.0-rc.1/hack/release.toml
+OLDEST_ETCD = {Minor(1, 14): Minor(3, 6)}

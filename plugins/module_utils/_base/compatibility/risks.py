@@ -65,6 +65,7 @@ VERIFIER_FAULT = "a fault in the BPF verifier of Talos 1.12.2 has taken down the
 VERIFIER_ISSUE = "https://github.com/cilium/cilium/issues/44216"
 
 CILIUM_1_20 = since("1.20.0-pre.0")
+GATEWAY_API_FOR_CILIUM_1_20 = Version(1, 6, 1)
 CILIUM_NOTES = "https://github.com/cilium/cilium/blob/1c47b4ba565f/Documentation/operations/upgrade-current.inc"
 
 RISKS = (
@@ -143,7 +144,7 @@ RISKS = (
         "Cilium",
         into=CILIUM_1_20,
         feature="old-gateway-api",
-        cause="from 1.20 on, Cilium's gateways need Gateway API v1.6.1 or later",
+        cause=f"from 1.20 on, Cilium's gateways need Gateway API {GATEWAY_API_FOR_CILIUM_1_20} or later",
         remedy="Upgrade Gateway API's CRDs first.",
         source=CILIUM_NOTES,
     ),

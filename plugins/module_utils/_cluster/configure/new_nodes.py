@@ -1,11 +1,13 @@
 """Reasons not to install a machine that is in maintenance mode."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from ..._base.commands import HOST, command
 from ..._base.errors import Problem, certain
 from ..._base.parallel import in_parallel
+from ..._base.version_steps import pairing_problems
+from ..._base.versions import CHECKS_KUBERNETES
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
 from ..._config.contract.api_server import ENCRYPTION
@@ -24,6 +26,8 @@ from ..machines.install_disk import data_disk_problems, install_disk_problems, k
 from ..machines.observe import read_disks
 from ..record.format import NodeEntry
 from ..record.maintenance import maintenance_of
+from ..risks.consent import risk_problems
+from ..risks.judge import KUBERNETES, TALOS, Exposure, VersionStep, release_risks
 from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs
 from .address_families import family_problems
@@ -45,6 +49,7 @@ def new_node_problems(
 
     for problems in in_parallel(check, configs).values():
         yield from problems
+    yield from risk_problems(session, _version_risks(session, state, configs))
     if configs and state.phase is Phase.RUNNING:
         if not reinstalls:
             yield from _leftover_problems(session, state, configs)
@@ -54,6 +59,17 @@ def new_node_problems(
         cause = "it does not answer, so there is no telling whether the cluster still lists this host"
         remedy = f"Bring the API back first. If etcd has lost quorum, see {command('restore')}."
         yield Problem("the Kubernetes API", cause, remedy, tuple(node.name for node in configs))
+
+
+def _version_risks(session: Session, state: ClusterState, nodes: Collection[Node]) -> Iterator[Exposure]:
+    """A node may join at a version that the control planes run, whatever is known of it."""
+    running = {state.machines[node].version for node in state.controlplane_members}
+    for node in nodes:
+        wanted = node.settings.version
+        alike = max((each for each in running if each.series == wanted.series), default=None)
+        yield from release_risks(VersionStep(TALOS, wanted if wanted in running else alike, wanted, (node.name,)))
+    if nodes and not running:
+        yield from release_risks(VersionStep(KUBERNETES, None, session.settings.kubernetes_version))
 
 
 def _member_entry(state: ClusterState, node: Node) -> NodeEntry | None:
@@ -98,6 +114,8 @@ def _machine_problems(
     if contract > machine.version.series:
         cause = f"the machine booted Talos {machine.version}, which cannot read a config of contract {contract}"
         yield Problem("talos_config_contract", cause, f"Boot it from an image of {contract} or later.")
+    if machine.is_new and machine.version.series >= CHECKS_KUBERNETES:
+        yield from _boot_image_problems(node, machine, config)
     if uplinks(config, {}):
         links = {link.id: link.spec for link in session.talos.get(machine.probe, *LINKS)}
         for problem in link_problems(node, config, links, session.warn):
@@ -110,6 +128,14 @@ def _machine_problems(
     # A machine that a reinstall resets goes on with the system disk that it has.
     if machine.is_new and not was_reset:
         yield from _install_problems(session, node, machine, config, may_hold_data=entry is not None)
+
+
+def _boot_image_problems(node: Node, machine: Machine, config: MachineConfig) -> Iterator[Problem]:
+    """The Talos that the machine has booted judges the config, and not the one that it is going to install."""
+    for kubernetes in sorted(set(config.kubernetes_versions.values())):
+        for problem in pairing_problems(machine.version, kubernetes):
+            remedy = f"Boot it from an image of Talos {node.settings.version}."
+            yield Problem("the image that the machine booted", f"{problem.cause}, and would reject the config", remedy)
 
 
 def _install_problems(

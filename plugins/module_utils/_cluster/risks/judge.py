@@ -19,15 +19,16 @@ NEWEST_KNOWN = {TALOS: NEWEST_TALOS, KUBERNETES: NEWEST_KUBERNETES}
 class VersionStep:
     # Talos, Kubernetes, or a chart's system as `CHART_SERIES` names it.
     system: str
-    running: Version
+    # None for a new cluster.
+    running: Version | None
     wanted: Version
     # The nodes that take a step of Talos. Empty means all.
     hosts: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        if self.system in NEWEST_KNOWN:
-            return f"{self.system} {self.running} to {self.wanted}"
-        return f"{self.system} {self.running.bare} to {self.wanted.bare}"
+        versions = dict.fromkeys(filter(None, (self.running, self.wanted)))
+        names = (str(each) if self.system in NEWEST_KNOWN else each.bare for each in versions)
+        return f"{self.system} {' to '.join(names)}"
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,14 @@ def risks_of(step: VersionStep, facts: Facts) -> list[Exposure]:
     if step.running == step.wanted:
         return []
     known = (_exposure(risk, step, facts) for risk in possible_risks(step.system, step.running, step.wanted))
-    return [*_release_risks(step, facts), *filter(None, known)]
+    return [*release_risks(step, facts.withdrawn), *filter(None, known)]
 
 
 @cache
-def possible_risks(system: str, running: Version, wanted: Version) -> tuple[Risk, ...]:
+def possible_risks(system: str, running: Version | None, wanted: Version) -> tuple[Risk, ...]:
     """Return the risks that the step has for some cluster."""
+    if running is None:
+        return ()
     return tuple(
         risk
         for risk in RISKS
@@ -92,16 +95,18 @@ def possible_risks(system: str, running: Version, wanted: Version) -> tuple[Risk
     )
 
 
-def _release_risks(step: VersionStep, facts: Facts) -> Iterator[Exposure]:
-    if step.system == TALOS and step.wanted in facts.withdrawn:
+def release_risks(step: VersionStep, withdrawn: Mapping[Version, str] = WITHDRAWN) -> Iterator[Exposure]:
+    """Yield the risks that a release has for every cluster."""
+    if step.system == TALOS and step.wanted in withdrawn:
         problem = Problem(str(step), f"{step.wanted} was withdrawn as broken", "Use another release.", step.hosts)
-        yield Exposure("withdrawn", problem, facts.withdrawn[step.wanted], refuses=True)
+        yield Exposure("withdrawn", problem, withdrawn[step.wanted], refuses=step.wanted != step.running)
     newest = NEWEST_KNOWN.get(step.system)
     if newest and step.wanted.series > newest:
         cause = f"the collection knows {step.system} up to {newest}, and cannot check what {step.wanted.series} changes"
         problem = Problem(str(step), cause, "Update the collection, or read the release notes.", step.hosts)
-        # A patch release or a step back takes the cluster no further from what is known.
-        yield Exposure("unknown-version", problem, "", refuses=step.wanted.series > step.running.series)
+        # A patch release takes the cluster no further from what is known.
+        is_new = step.running is None or step.wanted.series != step.running.series
+        yield Exposure("unknown-version", problem, "", refuses=is_new)
 
 
 def _exposure(risk: Risk, step: VersionStep, facts: Facts) -> Exposure | None:

@@ -8,6 +8,7 @@ from ..._base.compatibility.risks import RISKS, Feature
 from ..._base.compatibility.talos import WITHDRAWN
 from ..._base.errors import Unreadable
 from ..._base.versions import Version
+from ..._base.yaml_text import Document
 from ..._clients.files import write_new
 from ..._clients.image_factory import read_releases
 from ..._inventory.cluster import Node
@@ -17,14 +18,22 @@ from ..session import Session
 from .judge import Facts, NodeFacts, VersionStep, possible_risks
 
 
-def read_facts(session: Session, nodes: Mapping[str, NodeFacts], steps: Iterable[VersionStep] | None = None) -> Facts:
-    """Without `steps`, read what any step could need. The Image Factory is left to `withdrawn_releases`."""
+def read_facts(
+    session: Session,
+    nodes: Mapping[str, NodeFacts],
+    steps: Iterable[VersionStep] | None = None,
+    definitions: Sequence[Document] = (),
+) -> Facts:
+    """Without `steps`, read what any step could need. The Image Factory is left to `withdrawn_releases`.
+
+    `definitions` are the CRDs that the run applies before the steps.
+    """
     risks = list(RISKS)
     if steps is not None:
         risks = [risk for step in steps for risk in possible_risks(step.system, step.running, step.wanted)]
     extensions = {name for node in nodes.values() for name in node.extensions}
     risks = [risk for risk in risks if not risk.extension or any(x.startswith(risk.extension) for x in extensions)]
-    features = _read_features(session, {risk.feature for risk in risks if risk.feature})
+    features = _read_features(session, {risk.feature for risk in risks if risk.feature}, definitions)
     return Facts(nodes, _read_networks(session, {risk.beside[0] for risk in risks if risk.beside}), features)
 
 
@@ -47,12 +56,14 @@ def withdrawn_releases(session: Session) -> dict[Version, str]:
     return {**dict.fromkeys(of_factory, f"{factory}/versions?broken=true"), **WITHDRAWN}
 
 
-def _read_features(session: Session, features: Collection[Feature]) -> dict[Feature, Sequence[str]]:
+def _read_features(
+    session: Session, features: Collection[Feature], definitions: Sequence[Document]
+) -> dict[Feature, Sequence[str]]:
     found: dict[Feature, Sequence[str]] = {}
-    for feature, read in getattr(session.presets, "feature_readers", {}).items():
+    for feature, read in session.presets.feature_readers.items():
         if feature in features:
             with suppress(Unreadable):
-                found[feature] = sorted(read(session.kubernetes))
+                found[feature] = sorted(set(read(session.kubernetes, definitions)))
     return found
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..._base.compatibility.talos import TALOS_SERIES
+from ..._base.compatibility.talos import TALOS_SERIES, supported_kubernetes
 from ..._base.versions import Version
 from ..._cluster.project.skeleton import as_scalar
 from ..._inventory.variables.node import MAC, UUID
@@ -29,14 +29,12 @@ STATIC_SWITCH = (
 def draft(blanks: Sequence[Blank], given: Mapping[str, str], has_template: bool = False) -> str:
     """`given` is what the user has stated. `has_template` is true if the cluster has the static address's patch."""
     oldest = min(each.machine.version for each in blanks)
-    series = TALOS_SERIES.get(oldest.series)
-    newest = series.newest_kubernetes if series else TESTED_KUBERNETES.series
     contract = oldest.series
     guesses = {
         "talos_endpoint": f"https://{_endpoint_host(blanks)}:6443",
         "talos_version": str(oldest),
         "talos_config_contract": str(contract),
-        "talos_kubernetes_version": f"{newest}.0" if newest < TESTED_KUBERNETES.series else str(TESTED_KUBERNETES),
+        "talos_kubernetes_version": str(_kubernetes_for(oldest)),
         "talos_schedule_on_controlplanes": "{{ groups.talos_worker | length == 0 }}",
     }
     # In one order, whichever were stated: a second scan finds the first one's guesses in the inventory.
@@ -78,6 +76,14 @@ def _endpoint_host(blanks: Sequence[Blank]) -> str:
     if len(is_ipv6) > 1:
         return f"{{{{ ('[%s]' if ':' in {FIRST} else '%s') % {FIRST} }}}}"
     return f"[{{{{ {FIRST} }}}}]" if True in is_ipv6 else f"{{{{ {FIRST} }}}}"
+
+
+def _kubernetes_for(talos: Version) -> Version:
+    """Return the version that the collection is tested with, or the nearest that this Talos supports."""
+    tested = TESTED_KUBERNETES.series
+    oldest, newest = supported_kubernetes(max(talos.series, min(TALOS_SERIES)))
+    series = max(oldest, min(newest or tested, tested))
+    return TESTED_KUBERNETES if series == tested else Version(series.major, series.minor, 0)
 
 
 def _names(blanks: Sequence[Blank]) -> list[str]:

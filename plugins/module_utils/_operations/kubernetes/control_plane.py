@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..._base.commands import command
+from ..._base.compatibility.charts import oldest_kubernetes
 from ..._base.errors import Problem, merge_hosts, name_some, refuse_if_any
 from ..._base.version_steps import pairing_problems
 from ..._base.versions import Version
@@ -18,6 +19,8 @@ from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import node_key
 from ..._cluster.record.from_live_state import version_anywhere
 from ..._cluster.record.identity import confirm_identity
+from ..._cluster.risks.consent import risk_problems
+from ..._cluster.risks.judge import KUBERNETES, VersionStep, release_risks
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, observe_running
 from ..._cluster.unknown_nodes import find_unknown_nodes
@@ -150,6 +153,9 @@ def kubernetes_problems(session: Session, state: ClusterState, after_talos: Coll
     for node, machine in state.machines.items():
         if node.name not in after_talos:
             yield from (problem.on(node.name) for problem in pairing_problems(machine.version, target))
+    # Once one component has the new version, the step is begun, and has to be finished.
+    newest = max((max(versions_of(each).values()) for each in controlplanes(state).values()), default=target)
+    yield from risk_problems(session, release_risks(VersionStep(KUBERNETES, newest, target)))
     yield from _network_problems(session, state)
     session.warn_all(merge_hosts(deprecated_api_warnings(session, controlplanes(state))))
     yield from stored_object_problems(session.kubernetes, state.inputs.kubernetes, target)
@@ -185,8 +191,10 @@ def _network_problems(session: Session, state: ClusterState) -> Iterator[Problem
         running = state.inputs.running_cni if network is session.network else None
         running = running or (version_anywhere(session.kubernetes, network.agent) if network.agent else None)
         if running and (problem := network.support_problem(running, target, if_unknown=True)):
-            # A patch release makes the pair no worse than it is.
-            if state.inputs.kubernetes.series == target.series or session.cluster.allows("untested"):
+            # A patch release makes the pair no worse, and a step towards the tested versions makes it better.
+            oldest = oldest_kubernetes(network.name, running)
+            is_no_worse = state.inputs.kubernetes.series == target.series or (oldest and target.series < oldest)
+            if is_no_worse or session.cluster.allows("untested"):
                 session.warn(problem)
             else:
                 yield replace(problem, remedy=f"{problem.remedy} Or add -e talos_allow=untested.")

@@ -50,14 +50,15 @@ class TalosWork(NodeWork):
         return self._assess()
 
     def is_needed(self) -> bool:
-        if self.assessed and self.assessed.upgrades:
+        if self.assessed and self.assessed.installs:
             require_installer(self.session, self.assessed.target.image)
         return bool(self.assessed and self.assessed.steps)
 
     def preparation(self) -> list[Step]:
         if not (self.assessed and self.assessed.upgrades):
             return []
-        return [pull_step(self.session, [self.assessed.plan]), Step("", self._save_first_snapshot)]
+        pull = [pull_step(self.session, [self.assessed.plan])] if self.assessed.installs else []
+        return [*pull, Step("", self._save_first_snapshot)]
 
     def drain_kind(self) -> DisruptionKind | None:
         session = self.session

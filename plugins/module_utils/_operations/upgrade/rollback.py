@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ..._base.compatibility.talos import TALOS_SERIES
-from ..._base.errors import Problem, TalosError, Unreadable, certain, name_some
+from ..._base.compatibility.talos import NEWEST_TALOS, TALOS_SERIES
+from ..._base.errors import Problem, Refusal, TalosError, Unreadable, certain, name_some
 from ..._base.version_steps import pairing_problems
 from ..._base.versions import Minor, Version
 from ..._base.yaml_text import dig
@@ -16,10 +16,12 @@ from ..._cluster.record.format import Record, SlotImage, Slots
 from ..._cluster.session import Session
 from ..._config.image_choice import describe_image, lost_extensions, running_image
 from ..._config.patches.introduced_in import unknown_to
+from ..._config.patches.talosctl_errors import without_values
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 
 UNKNOWN_VERSION = "unknown"
+TAKE_IT_OUT = "Take that out of the patches and roll it out first. A newer contract has no way back."
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ def rollback_problems(session: Session, rollback: Rollback) -> Iterator[Problem]
         session.warn(Problem("talos_reboot_mode", cause, hosts=(plan.node.name,)))
     if rollback.version.series < plan.machine.version.series:
         yield from _config_problems(plan.machine, rollback.version)
+        if plan.machine.version.series > NEWEST_TALOS:
+            yield from _rejected_config_problems(session, plan.machine, rollback.version)
         if plan.node.is_controlplane:
             yield from _etcd_problems(session, plan, rollback.version)
 
@@ -96,11 +100,26 @@ def rollback_problems(session: Session, rollback: Rollback) -> Iterator[Problem]
 def _config_problems(machine: Machine, old: Version) -> Iterator[Problem]:
     config = certain(machine.config)
     if unknown := list(dict.fromkeys(unknown_to(config, old.series))):
-        remedy = "Take that out of the patches and roll it out first. A newer contract has no way back."
-        yield Problem(f"Talos {old}", f"it cannot read the node's config, which has {name_some(unknown)}", remedy)
+        yield Problem(f"Talos {old}", f"it cannot read the node's config, which has {name_some(unknown)}", TAKE_IT_OUT)
     for kubernetes in sorted(set(config.kubernetes_versions.values())):
         for problem in pairing_problems(old, kubernetes):
             yield Problem(f"Talos {old}", f"{problem.cause}, which the node runs", "Kubernetes is never downgraded.")
+
+
+def _rejected_config_problems(session: Session, machine: Machine, old: Version) -> Iterator[Problem]:
+    """Our tables do not say what a newer Talos has added to the config, so the old version's talosctl is asked."""
+    try:
+        errors = session.talosctls.own_release(old).validation_errors(certain(machine.config).text)
+    except Refusal as refusal:
+        [lack] = refusal.problems
+        problem = Problem(f"Talos {old}", f"it is not known to read the node's config: {lack.cause}", lack.remedy)
+        if session.cluster.allows("untested"):
+            session.warn(problem)
+        else:
+            yield replace(problem, remedy=f"{problem.remedy} Or add -e talos_allow=untested.")
+        return
+    for error in errors:
+        yield Problem(f"Talos {old}", f"it cannot read the node's config: {without_values(error)}", TAKE_IT_OUT)
 
 
 def _etcd_problems(session: Session, plan: NodePlan, old: Version) -> Iterator[Problem]:

@@ -1,6 +1,6 @@
 """The work that an upgrade, a reboot or a rollback has on one node, and the problems that forbid it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,6 +14,8 @@ from ..._cluster.machines.boot_state import GOING_DOWN
 from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import ArmedImage
 from ..._cluster.record.maintenance import Maintenance, maintenance_of
+from ..._cluster.risks import consent
+from ..._cluster.risks.judge import Exposure
 from ..._cluster.session import Session
 from ..._cluster.state import ClusterState, Phase, observe_cluster
 from ..._config import image_choice
@@ -30,6 +32,7 @@ from .etcd_step import etcd_step_problems
 from .installer_config import installer_config_problems, installing_client
 from .network_first import network_problems
 from .rename import rename_problems
+from .risks import rollback_risks, upgrade_risks
 from .rollback import Rollback, rollback_problems
 
 Aim = Literal["upgrade", "reboot", "rollback"]
@@ -63,6 +66,12 @@ class Work:
     @property
     def upgrades(self) -> bool:
         return not self.only_reboot and not self.target.is_running_on(self.plan.machine)
+
+    @property
+    def installs(self) -> bool:
+        """An image that is armed already needs only a reboot, even if its registry has withdrawn it since."""
+        armed = self.plan.armed
+        return self.upgrades and not (armed and armed.confirmed and armed.image == self.target.image.reference)
 
     @property
     def reconfigures(self) -> bool:
@@ -122,6 +131,7 @@ def assess(session: Session, node: Node, aim: Aim) -> Work | None:
         return None
     work = work_for(session, state, plan, aim)
     refuse_if_any(work_problems(session, work))
+    warn_of_risks(session, [work])
     return work
 
 
@@ -154,6 +164,7 @@ def installer(state: ClusterState, node: Node) -> str:
 
 def work_problems(session: Session, work: Work) -> Iterator[Problem]:
     plan, problems = work.plan, list[Problem]()
+    problems += consent.refusals(session.cluster, _risks(session, work))
     if work.upgrades:
         problems += image_choice.path_problems(plan.machine, work.target)
         problems += _losses(session, work)
@@ -174,6 +185,23 @@ def work_problems(session: Session, work: Work) -> Iterator[Problem]:
     if plan.armed and work.restarts and not session.cluster.allows("replace_image"):
         problems += _unwanted_image(work, plan.armed)
     return (problem.on(plan.node.name) for problem in problems)
+
+
+def warn_of_risks(session: Session, works: Collection[Work]) -> None:
+    """Print each risk that does not refuse once in a run, for all of these nodes together."""
+    found = []
+    for work in works:
+        printed = session.run_file(f"risks-{work.plan.node.name}-{work.plan.machine.version}")
+        if not printed.exists() and (exposures := _risks(session, work)):
+            found += exposures
+            printed.touch()
+    session.warn_all(consent.warnings(session.cluster, found))
+
+
+def _risks(session: Session, work: Work) -> list[Exposure]:
+    if work.rollback:
+        return rollback_risks(session, work.rollback)
+    return upgrade_risks(session, work.plan, work.maintenance) if work.upgrades else []
 
 
 def boot_default_problems(plan: NodePlan, *, may_replace_image: bool) -> Iterator[Problem]:

@@ -6,10 +6,13 @@ from ...._base.errors import Problem, name_some, refuse_if_any
 from ...._base.references import Reference
 from ...._base.versions import Version
 from ...._base.yaml_text import Document
+from ...._cluster.risks.consent import risk_problems
+from ...._cluster.risks.judge import VersionStep, risks_of
+from ...._cluster.risks.reading import node_facts, read_facts
 from ...._cluster.session import Session
 from ...._cluster.state import ClusterState, Phase
 from ...._config.kubernetes.manifests import unknown_values
-from ...._config.kubernetes.user_objects import defined_kinds
+from ...._config.kubernetes.user_objects import DEFINITION, defined_kinds
 from ...._contracts.release import HelmRelease
 from ...._inventory.variables.fields import PREFIX
 from ..gitops.review import gitops_drift
@@ -51,8 +54,18 @@ def review_release(
     problems = list(session.network.object_problems(release, own))
     if is_running:
         problems += _retired_objects(session, release, cluster.inputs.running_cni)
+        problems += _known_risks(session, cluster, release.chart.version, own)
     session.warn_all(_warnings(session, release, own, is_running))
     return problems
+
+
+def _known_risks(
+    session: Session, cluster: ClusterState, wanted: Version, own: Mapping[str, Document]
+) -> list[Problem]:
+    step = VersionStep(session.network.name, cluster.inputs.running_cni, wanted)
+    definitions = [each for each in own.values() if each["kind"] == DEFINITION]
+    facts = read_facts(session, node_facts(cluster.machines), [step], definitions)
+    return risk_problems(session, risks_of(step, facts))
 
 
 def _retired_objects(session: Session, release: HelmRelease, running: Version | None) -> Iterator[Problem]:

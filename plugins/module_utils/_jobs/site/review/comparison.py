@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...._base.compatibility.charts import oldest_kubernetes
 from ...._base.errors import Problem, collecting, merge_hosts, name_some
 from ...._base.version_steps import kubernetes_step_problems, talos_pairing_problems, talos_step_problems
+from ...._cluster.risks.consent import refusals
+from ...._cluster.risks.judge import KUBERNETES, TALOS, VersionStep, release_risks
 from ...._config import safety, subnets
 from ...._config.changes import Change, FormerSecret, describe, sets_secret
 from ...._config.compare import compare
@@ -142,6 +145,8 @@ def step_problems(presets: Presets, old: Cluster, new: Cluster) -> Iterator[Prob
     if after.config_contract < before.config_contract:
         cause = f"a contract is never lowered, as from {before.config_contract} to {after.config_contract}"
         yield Problem("talos_config_contract", cause, f"Set it to {before.config_contract}.")
+    step = VersionStep(KUBERNETES, before.kubernetes_version, after.kubernetes_version)
+    yield from refusals(new, release_risks(step))
     yield from _talos_problems(old, new)
     yield from _network_problems(presets, old, new)
     yield from presets.upgrade_problems(old, new)
@@ -154,6 +159,7 @@ def _talos_problems(old: Cluster, new: Cluster) -> Iterator[Problem]:
         if running and running != wanted:
             pairing = talos_pairing_problems(wanted, old.settings.kubernetes_version)
             yield from (problem.on(node.name) for problem in (*talos_step_problems(running, wanted), *pairing))
+            yield from refusals(new, release_risks(VersionStep(TALOS, running, wanted, (node.name,))))
 
 
 def _network_problems(presets: Presets, old: Cluster, new: Cluster) -> list[Problem]:
@@ -175,6 +181,7 @@ def _network_problems(presets: Presets, old: Cluster, new: Cluster) -> list[Prob
             network.release(new, after.kube_proxy_mode, running.chart.version)
     if before.kubernetes_version.series != after.kubernetes_version.series and not new.allows("untested"):
         untested = network.support_problem(wanted.chart.version, after.kubernetes_version, if_unknown=True)
-        if untested:
+        oldest = oldest_kubernetes(network.name, wanted.chart.version) if untested else None
+        if untested and not (oldest and after.kubernetes_version.series < oldest):
             problems.append(replace(untested, remedy=f"{untested.remedy} Or add -e talos_allow=untested."))
     return problems

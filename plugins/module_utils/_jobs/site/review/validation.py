@@ -7,6 +7,8 @@ from ...._base.errors import Problem, Refusal, certain, name_some, refuse_if_any
 from ...._clients.files import prepare_private, write_if_changed
 from ...._cluster.context import Context, Result
 from ...._cluster.each_cluster import Outcomes, each_cluster
+from ...._cluster.risks.consent import warnings
+from ...._cluster.risks.judge import KUBERNETES, TALOS, VersionStep, release_risks
 from ...._inventory.cluster import Cluster
 from ...._talos.bundle import Bundle
 from .checkouts import counterpart, is_shared
@@ -32,12 +34,22 @@ def validate(context: Context) -> Result:
             comparison = None
             if folder and others and name not in others.failures:
                 comparison = _compare(context, folder, others.results.get(name), own)
+            _warn_of_releases(context, own.cluster)
             unchecked = [*ALWAYS_UNCHECKED, *own.unchecked]
             clusters[name] = {"unchecked": unchecked, **(comparison.as_result() if comparison else {})}
             pages.append(_report(context, own, comparison, unchecked))
             # Last, so that the report of a change that fails is there to read.
             refuse_if_any(comparison.refusals if comparison else ())
     return outcomes.finish({"clusters": clusters, "markdown": "\n".join(pages)})
+
+
+def _warn_of_releases(context: Context, cluster: Cluster) -> None:
+    """These are warnings, since the cluster may run such a release already."""
+    wanted = cluster.settings.kubernetes_version
+    steps = [VersionStep(TALOS, node.settings.version, node.settings.version, (node.name,)) for node in cluster.nodes]
+    steps.append(VersionStep(KUBERNETES, wanted, wanted))
+    for problem in warnings(cluster, (each for step in steps for each in release_risks(step))):
+        context.controller.warn(str(problem))
 
 
 def _report(context: Context, own: Checked, comparison: Comparison | None, unchecked: list[str]) -> str:

@@ -1,0 +1,115 @@
+"""tuppr, which upgrades Talos and Kubernetes from inside the cluster, and knows nothing of our Lease.
+
+The phases are those of `api/v1alpha1` in https://github.com/home-operations/tuppr, as of its release 0.5.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from .._base.errors import Problem, Unreadable
+from .._base.yaml_text import Document, dig
+from .._clients.kubernetes import CRD, Kind
+from .._cluster.disruption.drain import CORDON
+from .._cluster.disruption.drain_rules import full_name
+from .._cluster.disruption.judging import wait_at_gate
+from .._cluster.record.service import saved
+from .._cluster.session import Session
+from .._contracts.guard import Disruption, Guard
+
+GROUP = "tuppr.home-operations.com"
+SUSPEND = f"{GROUP}/suspend"
+KINDS = {
+    "TalosUpgrade": Kind(f"{GROUP}/v1alpha1", "talosupgrades"),
+    "KubernetesUpgrade": Kind(f"{GROUP}/v1alpha1", "kubernetesupgrades"),
+}
+JOB, ITS_JOBS = Kind("batch/v1", "jobs"), "app.kubernetes.io/part-of=tuppr"
+# In any other phase it is running, also in one that we do not know. Without a phase, no controller has seen it.
+AT_REST = ("", "Completed", "Failed", "MaintenanceWindow")
+# It is in these before and between its nodes, and has none in hand.
+BETWEEN_NODES = ("Pending", "HealthChecking")
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    kind: str
+    resource: Document
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.resource['metadata']['name']}"
+
+    @property
+    def phase(self) -> str:
+        return str(dig(self.resource, "status", "phase", default=""))
+
+    @property
+    def is_suspended(self) -> bool:
+        """The annotation counts whatever its value is."""
+        return SUSPEND in dig(self.resource, "metadata", "annotations", default={})
+
+    @property
+    def how_to_suspend(self) -> str:
+        return f"`kubectl annotate {self.kind.lower()} {self.resource['metadata']['name']} {SUSPEND}=true`"
+
+
+class TupprGuard(Guard):
+    """It holds back only rolling work. A shutdown or a removal may be what a stuck upgrade needs."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def problems_with(self, disruption: Disruption) -> list[Problem]:
+        try:
+            if not disruption.is_rolling or not self._is_installed:
+                return []
+            if disruption.reason == "upgrade":
+                self._session.warn_all(self._contradictions(disruption))
+            return list(self._problems(disruption))
+        except Unreadable as error:
+            return [Problem("tuppr", f"it cannot be read: {error}", "Run again when it answers.")]
+
+    def admit(self, disruption: Disruption) -> None:
+        if disruption.is_rolling:
+            wait_at_gate(self._session, disruption.node, "tuppr to finish", partial(self._blockers, disruption))
+
+    clear = admit
+
+    @cached_property
+    def _is_installed(self) -> bool:
+        return self._session.kubernetes.get(CRD, f"talosupgrades.{GROUP}") is not None
+
+    def _upgrades(self) -> list[Upgrade]:
+        return [Upgrade(name, each) for name, kind in KINDS.items() for each in self._session.kubernetes.find(kind)]
+
+    def _blockers(self, disruption: Disruption) -> list[str]:
+        return [str(each).rstrip(".") for each in self._problems(disruption)] if self._is_installed else []
+
+    def _problems(self, disruption: Disruption) -> Iterator[Problem]:
+        records, nodes = self._session.records, disruption.nodes
+        is_drained = bool(nodes) and all(saved(records, node.name, CORDON) is not None for node in nodes)
+        jobs = self._session.kubernetes.find(JOB, labels=ITS_JOBS)
+        return running_problems(self._upgrades(), jobs, is_drained=is_drained)
+
+    def _contradictions(self, disruption: Disruption) -> Iterator[Problem]:
+        """Even a completed TalosUpgrade begins again for a node that runs another version than its own."""
+        wanted = {str(node.settings.version) for node in disruption.nodes}
+        for each in self._upgrades():
+            version = dig(each.resource, "spec", "talos", "version")
+            if version and wanted - {version} and each.phase != "Failed" and not each.is_suspended:
+                cause = f"{each} asks for Talos {version}, and will take the nodes that it selects to that version"
+                yield Problem("tuppr", cause, f"Give it the inventory's version, or run {each.how_to_suspend}.")
+
+
+def running_problems(upgrades: Sequence[Upgrade], jobs: Sequence[Document], *, is_drained: bool) -> Iterator[Problem]:
+    """tuppr's health checks may be waiting for a node that we have drained, so that node does not wait for them."""
+    harmless = (*AT_REST, *BETWEEN_NODES) if is_drained else AT_REST
+    running = [each for each in upgrades if each.phase not in harmless and not each.is_suspended]
+    for each in running:
+        remedy = f"Let it finish, or suspend it with {each.how_to_suspend}."
+        yield Problem("tuppr", f"{each} is running, in the phase {each.phase}", remedy)
+    if running:
+        return
+    # A suspension does not stop a Job that has begun.
+    for job in jobs:
+        if dig(job, "status", "active"):
+            yield Problem("tuppr", f"its Job {full_name(job)} is still running", "Let it finish.")
