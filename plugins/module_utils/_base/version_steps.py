@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator
 
+from .commands import command
 from .compatibility.talos import NEWEST_TALOS, TALOS_SERIES, installs_over, supported_kubernetes
 from .errors import Problem
 from .versions import Minor, Version
+
+FOLLOW_THE_ROUTE = (
+    f"Or follow the route that {command('versions')} shows, with {command('upgrade', allow='multi_step')}."
+)
+
+
+class SkippedVersion(Problem):
+    """A step that is too long, or comes too early. A route gets there by several."""
 
 
 def talos_step_problems(running: Version, wanted: Version) -> Iterator[Problem]:
@@ -14,21 +23,21 @@ def talos_step_problems(running: Version, wanted: Version) -> Iterator[Problem]:
         yield Problem("talos_version", cause, f"Set it to {running} or later.")
     elif running.series < oldest:
         cause = f"Talos {wanted} can only be installed from {oldest} or later, and the node runs {running}"
-        yield Problem("talos_version", cause, "Upgrade one minor version at a time.")
+        yield SkippedVersion("talos_version", cause, f"Upgrade one minor version at a time. {FOLLOW_THE_ROUTE}")
 
 
 def talos_pairing_problems(wanted: Version, running_kubernetes: Version) -> Iterator[Problem]:
     """Talos is upgraded before Kubernetes, and its installer does not look at the Kubernetes version."""
     for problem in pairing_problems(wanted, running_kubernetes):
-        remedy = f"{problem.remedy} Upgrade Kubernetes first, with the Talos version that runs now."
-        yield Problem("talos_version", f"{problem.cause}, which the node runs", remedy)
+        remedy = f"{problem.remedy} Upgrade Kubernetes first, with the Talos version that runs now. {FOLLOW_THE_ROUTE}"
+        yield SkippedVersion("talos_version", f"{problem.cause}, which the node runs", remedy)
 
 
 def kubernetes_step_problems(running: Version, wanted: Version) -> Iterator[Problem]:
     if wanted.minor > running.minor + 1:
         cause = f"the node runs Kubernetes {running}, and {wanted} is more than one minor version ahead"
-        remedy = f"Upgrade to {Minor(running.major, running.minor + 1)} first."
-        yield Problem("talos_kubernetes_version", cause, remedy)
+        remedy = f"Upgrade to {Minor(running.major, running.minor + 1)} first. {FOLLOW_THE_ROUTE}"
+        yield SkippedVersion("talos_kubernetes_version", cause, remedy)
 
 
 def pairing_problems(talos: Version, kubernetes: Version) -> Iterator[Problem]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from .._base.compatibility.charts import REQUIRED_BEFORE, oldest_kubernetes
 from .._base.errors import Problem, Refusal
+from .._base.version_steps import FOLLOW_THE_ROUTE, SkippedVersion
 from .._base.versions import Version
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import Kubernetes
@@ -47,12 +48,17 @@ def version_step_problems(
     cause = f"the cluster runs {system} {running.bare} and the inventory says {wanted.bare}"
     if abs(steps := wanted.minor - running.minor) > 1 or wanted.major != running.major:
         between = f"{running.major}.{running.minor + (1 if steps > 0 else -1)}"
-        yield Problem(variable, cause, f"{system} moves one minor version at a time: go to {between} first.")
+        remedy = f"{system} moves one minor version at a time: go to {between} first."
+        if wanted > running and wanted.major == running.major:
+            yield SkippedVersion(variable, cause, f"{remedy} {FOLLOW_THE_ROUTE}")
+        else:
+            yield Problem(variable, cause, remedy)
     elif wanted < running and not may_go_back:
         yield Problem(variable, cause, f"Set it to {running.bare}, or add -e talos_allow=downgrade to go back.")
     elif (needed := REQUIRED_BEFORE.get((system, wanted.series))) and running < needed:
         cause = f"the cluster runs {system} {running.bare}, which Helm cannot upgrade to {wanted.bare}"
-        yield Problem(variable, cause, f"Go to {needed.bare} or a later {needed.major}.{needed.minor} first.")
+        remedy = f"Go to {needed.bare} or a later {needed.major}.{needed.minor} first. {FOLLOW_THE_ROUTE}"
+        yield SkippedVersion(variable, cause, remedy)
 
 
 def kubernetes_problems(

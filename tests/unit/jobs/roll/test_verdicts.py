@@ -136,7 +136,9 @@ def test_an_image_is_replaced_unasked_only_by_one_that_is_known_to_boot(booted, 
 
 def test_kubernetes_moves_one_minor_version_at_a_time():
     [problem] = kubernetes_upgrade.step_problems({"w1": v("1.33.9"), "w2": v("1.34.0")}, v("1.35.0"))
-    assert (problem.hosts, problem.remedy) == (("w1",), "Upgrade to v1.34 first.")
+    assert problem.hosts == ("w1",)
+    assert problem.remedy.startswith("Upgrade to v1.34 first. Or follow the route")
+    assert "-e talos_allow=multi_step" in problem.remedy
 
 
 @pytest.mark.parametrize(("phase", "count"), [("pending", 0), ("started", 1), ("adopted", 1), ("done", 0)])

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from ...._base.errors import Problem, Refusal, certain, name_some, refuse_if_any
+from ...._base.version_steps import SkippedVersion
 from ...._clients.files import prepare_private, write_if_changed
 from ...._cluster.context import Context, Result
 from ...._cluster.each_cluster import Outcomes, each_cluster
@@ -76,6 +77,8 @@ def _compare(context: Context, folder: Path, old: Checked | None, new: Checked) 
             raise Refusal(Problem("talos_compare", cause, remedy))
         shared.append(f"the patches in {new.root}")
     steps = list(step_problems(context.presets, old.cluster, new.cluster)) if old else []
+    if new.cluster.allows("multi_step"):
+        steps = [problem for problem in steps if not isinstance(problem, SkippedVersion)]
     return Comparison(old, new, steps, shared)
 
 
