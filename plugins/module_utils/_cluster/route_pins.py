@@ -18,6 +18,8 @@ from .._inventory.cluster import Cluster, Node
 from .._inventory.variables.fields import PREFIX
 from .._talos.machine_config import retagged
 
+ROUTE_PINS = "route-pins"
+
 
 @dataclass(frozen=True)
 class Pins:
@@ -94,4 +96,4 @@ def unpin(controller: Controller, cluster: Cluster) -> None:
 
 
 def _file(controller: Controller, cluster: Cluster) -> Path:
-    return controller.scratch / f"{cluster.name}.route-pins"
+    return controller.scratch / f"{cluster.name}.{ROUTE_PINS}"
