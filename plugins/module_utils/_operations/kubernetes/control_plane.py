@@ -14,6 +14,7 @@ from ..._base.yaml_text import Document, dig
 from ..._clients.kubernetes import NODE, POD
 from ..._cluster.configure.converge import converge
 from ..._cluster.configure.plan import Action, NodePlan, plan_nodes
+from ..._cluster.disruption.holds import is_held_back
 from ..._cluster.endpoint.restarts import in_restart_order, sole_server
 from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import node_key
@@ -26,7 +27,6 @@ from ..._cluster.state import ClusterState, observe_running
 from ..._cluster.unknown_nodes import find_unknown_nodes
 from ..._contracts.plan import Deferred, Plan, Step
 from ..._engine.runner import run_steps
-from ..._engine.window import warn_of_closed_window, window_has_closed
 from ..._inventory.cluster import Node
 from ..._talos.machine import Machine
 from ..._talos.machine_config import Component, image_version
@@ -57,8 +57,7 @@ def plan_control_plane(session: Session, hosts: Collection[str], changed: set[No
     if move and move.has_consent and not session.assumes_done(END_MOVE):
         session.warn(Problem(f"Kubernetes {target}", f"it is deferred until all nodes have moved from {move}"))
         return Plan()
-    if window_has_closed(session):
-        warn_of_closed_window(session, f"Kubernetes {target}")
+    if is_held_back(session, f"Kubernetes {target}"):
         return Plan()
     steps = []
     for stage, components in STAGES.items():
@@ -83,8 +82,9 @@ def _upgrade_stage(session: Session, components: tuple[Component, ...], changed:
         # This node upgrades all three pods at once, so that the endpoint's API server restarts only once.
         if node is endpoint_node and "kube-apiserver" in components:
             plan, moving = plan_move(session, state, [node], STATIC_PODS)[0], STATIC_PODS
-        steps.append(Step("", partial(_move, session, state, plan, moving), in_window=f"Kubernetes {target}"))
-        # The window may close before the stage ends.
+        move = partial(_move, session, state, plan, moving)
+        steps.append(Step("", move, in_window=f"Kubernetes {target}", timed_as="control-plane"))
+        # The run may stop before the stage ends. Kubernetes's version skew policy allows that after any node.
         steps.append(Step.check(partial(changed.add, node)))
     report = run_steps(session, *steps)
     if not report.is_finished:
