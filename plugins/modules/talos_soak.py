@@ -6,7 +6,7 @@ module: talos_soak
 short_description: Watch a cluster before the next one begins
 description:
   - It waits until the host's cluster is healthy, watches it for C(talos_soak), and fails if it does not stay healthy.
-  - A soak that has passed is stored in the cluster record, and counts until a node or the CNI changes.
+  - A soak that has passed is stored in the cluster record, and counts until a node, a config or a chart changes.
   - If the cluster has work left or is paused, the later clusters are left for a later run, and the task succeeds.
   - Run it once after each cluster's work, without the cluster lock. It never reports a change.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]

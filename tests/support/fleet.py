@@ -55,6 +55,15 @@ class Fleet:
     staging: Rolling
     prod: Rolling
 
+    def give_workers_a_new_image(self):
+        schematic = self.staging.new_schematic()
+        for host in ("staging-w1", "prod-w1"):
+            self.project.set(host, talos_schematic=schematic)
+
+    def writes_to_prod(self):
+        """The number of writes so far, to Talos and to Kubernetes."""
+        return int(self.prod.lab.command("writes"))
+
 
 @contextmanager
 def running_fleet(directory, variables=BARE, *, in_memory=IN_MEMORY, **lab_options):

@@ -15,6 +15,7 @@ from ..diagnosis.readings import NodeReading
 from ..machines.observe import observe_all
 from ..record.format import Record
 from ..record.maintenance import maintenance_of
+from ..route.charts import installed_charts
 from ..session import Session
 
 
@@ -44,9 +45,9 @@ def check_health(session: Session, nodes: Sequence[Node], *, with_running: bool)
         return HealthCheck(problems, record)
     members = [each for each in diagnosis.readings.members if each.host not in left_out]
     try:
-        return HealthCheck([], record, _on_nodes(session, members) | _in_kubernetes(diagnosis))
+        return HealthCheck([], record, _on_nodes(session, members) | _in_kubernetes(session, diagnosis))
     except Unreadable as error:
-        unreadable = Finding("unreadable", Layer.ACCESS, (), "the nodes' configs could not be read", (str(error),))
+        unreadable = Finding("unreadable", Layer.ACCESS, (), "its configs and charts could not be read", (str(error),))
         return HealthCheck([unreadable], record)
 
 
@@ -72,10 +73,11 @@ def _on_nodes(session: Session, members: Sequence[NodeReading]) -> dict[str, str
     return running
 
 
-def _in_kubernetes(diagnosis: Diagnosis) -> dict[str, str]:
+def _in_kubernetes(session: Session, diagnosis: Diagnosis) -> dict[str, str]:
     network: PodNetwork = diagnosis.source_readings.get(NETWORK.subject, PodNetwork())
     workloads = (each for each in (network.agents, network.operator, network.kube_proxy, network.dns) if each)
-    return {f"the pods of {each.name} have changed": _digest(dig(each.live, "spec", "template")) for each in workloads}
+    pods = {f"the pods of {each.name} have changed": _digest(dig(each.live, "spec", "template")) for each in workloads}
+    return pods | {f"{each.system} has another version": str(each.chart.version) for each in installed_charts(session)}
 
 
 def _digest(value: object) -> str:

@@ -15,7 +15,7 @@ class FleetVariables(Variables):
     clusters: InventoryNames = ()
     """The clusters that a playbook acts on, in this order. By default all, in the order of their control planes in the
     inventory. All clusters must share its value."""
-    soak: Duration = Field(default="0", validate_default=True)  # type: ignore[assignment]
+    soak: Duration = Field(default="0", validate_default=True)
     """How long this cluster must stay healthy after its work before the next cluster begins, as in `30m`. With 0,
     `upgrade`, `reboot` and `rotate` still check its health once."""
     soak_last: bool = False
