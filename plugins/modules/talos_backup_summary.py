@@ -24,6 +24,10 @@ options:
     type: list
     elements: dict
     required: true
+  failed:
+    description: For each of them, whether anything has failed. C(talos_after_backup_tasks) may, after a good snapshot.
+    type: list
+    elements: bool
 """
 
 EXAMPLES = r"""
@@ -49,15 +53,17 @@ from ..module_utils._cluster.fleet.summary import Row, say_rows
 
 
 def run(params: Params, context: Context) -> Result:
-    results = zip(params["clusters"], params["saved"], params["verified"], strict=True)
-    rows = {name: _row(saved, verified, context.check_mode) for name, saved, verified in results}
+    failures = params["failed"] or [False] * len(params["clusters"])
+    results = zip(params["clusters"], params["saved"], params["verified"], failures, strict=True)
+    rows = {name: _row(saved, verified, failed, context.check_mode) for name, saved, verified, failed in results}
     say_rows(context, rows)
     return {"rows": rows}
 
 
-def _row(saved: Result, verified: Result, check_mode: bool) -> Row:
+def _row(saved: Result, verified: Result, has_failed: bool, check_mode: bool) -> Row:
     if saved.get("path") and not saved.get("failed"):
-        return {"result": "would be saved" if check_mode else "saved", "snapshot": Path(saved["path"]).name}
+        result = "would be saved" if check_mode else "saved"
+        return {"result": "saved, but its hook failed" if has_failed else result, "snapshot": Path(saved["path"]).name}
     if verified.get("path") and not verified.get("failed"):
         return {"result": "verified", "snapshot": Path(verified["path"]).name}
     return {"result": "failed"}
