@@ -33,7 +33,7 @@ from ..kubernetes.control_plane import digest_notes, is_behind, kubernetes_probl
 from ..kubernetes.removed import removed_setting_problems
 from ..kubernetes.stages import STATIC_PODS, behind
 from .images import require_installer
-from .work import Aim, Work, installer, observe_steady, work_for, work_problems
+from .work import Aim, Work, installer, observe_steady, warn_of_risks, work_for, work_problems
 
 
 class Preflight:
@@ -112,6 +112,7 @@ class Preflight:
         session, state, works, problems = self._session, self.state, self.works, self.problems
         only_reboot = any(work.only_reboot for work in works.values())
         problems += (problem for work in works.values() for problem in work_problems(session, work))
+        warn_of_risks(session, works.values())
         self._check_images()
         problems += filter(None, [unfinished_problem(state.record, self._hosts)])
         problems += hook_problems(session)
@@ -130,7 +131,7 @@ class Preflight:
         refused = {host for problem in self.problems for host in problem.hosts}
         by_image: dict[str, list[Work]] = {}
         for node, work in self.works.items():
-            if work.upgrades and node.name not in refused:
+            if work.installs and node.name not in refused:
                 by_image.setdefault(work.target.image.reference, []).append(work)
         for alike in by_image.values():
             with collecting(self.problems, *(work.plan.node.name for work in alike)):

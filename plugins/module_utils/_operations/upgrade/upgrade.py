@@ -27,7 +27,7 @@ class Upgrade(Operation):
         if found.contract and not found.contract.move.has_consent:
             return found.contract.proposal(session)
         steps = found.contract.drafting(session) if found.contract else []
-        if to_upgrade := [work.plan for work in found.works.values() if work.upgrades]:
+        if to_upgrade := [work.plan for work in found.works.values() if work.installs]:
             steps.append(pull_step(session, to_upgrade))
         if self.aim == "upgrade" and (found.works or found.returning or found.afterwards):
             steps.append(Step("Save a snapshot of etcd.", partial(save_snapshot, session)))
