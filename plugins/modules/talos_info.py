@@ -45,8 +45,8 @@ EXAMPLES = r"""
 RETURN = r"""
 clusters:
   description:
-    - For each cluster by name, its C(nodes), C(endpoint), C(etcd), C(snapshot), C(run), C(certificates),
-      C(findings), C(unread) and whether it is C(healthy).
+    - For each cluster by name, its C(nodes), C(endpoint), C(etcd), C(snapshot), C(run), C(pause),
+      C(certificates), C(findings), C(unread) and whether it is C(healthy).
     - Each node has C(host), C(role), C(address), C(stage), C(talos), C(schematic), C(kubernetes), C(ready), C(etcd),
       C(api) and C(service). What could not be read is null. A control plane's C(api) is V(ready) or V(down).
     - The endpoint has C(url), C(ready), its C(problem) if it is down, and in C(vip) the hosts that hold a VIP.
@@ -56,6 +56,7 @@ clusters:
     - The snapshot has a C(state) of V(found), V(none) or V(unknown), and its C(file), C(taken) and C(age_seconds).
     - The run has a C(state) of V(running), V(dead), V(idle) or V(unknown), its C(owner), C(playbook) and C(since),
       the C(hosts) that it has in maintenance, and their C(wave) out of C(waves).
+    - C(pause) says C(by) whom and C(since) when the cluster is paused, and is otherwise null.
     - Each finding has C(code), C(layer), C(severity), C(hosts), C(cause), C(evidence), C(next) and C(symptoms).
     - C(unread) has each subject that could not be read, with the reason.
   type: dict

@@ -16,7 +16,7 @@ from ...._cluster.session import Session
 from ...._contracts.finding import Finding
 from ...._inventory.cluster import Node
 from . import certificates, nodes
-from .facts import endpoint_fact, etcd_fact, run_fact, snapshot_fact
+from .facts import endpoint_fact, etcd_fact, pause_fact, run_fact, snapshot_fact
 from .text import hours_or_days
 
 MOST_FINDINGS_SHOWN = 8
@@ -42,7 +42,7 @@ class Status:
             "kubernetes": distinct(row["kubernetes"] for row in rows),
             "warnings": len(self.result["findings"]) - len(self.problems),
             "snapshot": self.result["snapshot"]["state"] if age is None else hours_or_days(timedelta(seconds=age)),
-            "run": self.result["run"]["state"],
+            "run": self.result["run"]["state"] + (", paused" if self.result["pause"] else ""),
         }
 
 
@@ -57,9 +57,12 @@ def read_status(session: Session, shown: Sequence[Node], *, with_certificates: b
         "etcd": etcd_fact(readings),
         "snapshot": snapshot_fact(session, now),
         "run": run_fact(diagnosis.source_readings.get(ACTIVITY.subject), readings, now),
+        "pause": pause_fact(session, readings),
     }
     shown_rows = [{**row, "schematic": row["schematic"] and row["schematic"][:SHORT_ID]} for row in node_rows]
     lines = [f"Cluster {session.cluster.name}", as_table(shown_rows, nodes.HEADINGS), facts["endpoint"].line]
+    if facts["pause"].line:
+        lines.append(facts["pause"].line)
     if not is_brief:
         lines += [facts["etcd"].line, facts["snapshot"].line, facts["run"].line, ""]
         if certificate_rows and with_certificates:
