@@ -1,28 +1,48 @@
 ---
-- name: Check the cluster, and follow the plan
-  # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
-  hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
+- name: Start
+  ansible.builtin.import_playbook: _start.yml
+  vars:
+    _run_playbook: destroy
+
+- name: Check
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    _run_operation: destroy
+
+- name: Destroy the cluster
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
+  serial: 1
+  order: inventory
   gather_facts: false
   strategy: linear
   any_errors_fatal: true
+  vars:
+    _run_is_for_cluster: true
   tasks:
-    - name: Read the inventory
-      ansible.builtin.import_role:
-        name: bronze.talos._run
-        tasks_from: find
+    - name: Work on the cluster
+      block:
+        - name: Wipe the workers, and then the control planes
+          bronze.talos.talos_operation:
+            name: destroy
+            nodes: "{{ hostvars.localhost._talos_run.targets }}"
+          run_once: true
+          register: _destroy
 
-    - name: Wipe the workers, and then the control planes
-      ansible.builtin.import_role:
-        name: bronze.talos._run
-        tasks_from: operate
-      vars:
-        _run_operation: destroy
+        - name: Keep the result as a job artifact
+          ansible.builtin.set_stats:
+            aggregate: false
+            data:
+              bronze_talos_destroy:
+                wiped: "{{ _destroy.wiped }}"
+                lost: "{{ _destroy.lost }}"
+          run_once: true
+      rescue:
+        - name: Stop the run
+          ansible.builtin.include_role:
+            name: bronze.talos._run
+            tasks_from: stop
 
-    - name: Keep the result as a job artifact
-      ansible.builtin.set_stats:
-        aggregate: false
-        data:
-          bronze_talos_destroy:
-            wiped: "{{ hostvars.localhost._talos_run.result.wiped }}"
-            lost: "{{ hostvars.localhost._talos_run.result.lost }}"
-      run_once: true
+- name: Finish
+  ansible.builtin.import_playbook: _finish.yml
+  vars:
+    _run_playbook: destroy

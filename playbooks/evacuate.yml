@@ -1,50 +1,53 @@
 ---
-- name: Find the nodes that talos_nodes names
-  # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
-  hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
-  gather_facts: false
-  strategy: linear
-  any_errors_fatal: true
-  tasks:
-    - name: Read the inventory
-      ansible.builtin.import_role:
-        name: bronze.talos._run
-        tasks_from: find
-      vars:
-        _run_needs_named_nodes: true
+- name: Start
+  ansible.builtin.import_playbook: _start.yml
+  vars:
+    _run_playbook: evacuate
 
-    - name: Check that the cluster can do without all of them together
-      ansible.builtin.import_role:
-        name: bronze.talos._run
-        tasks_from: operate
-      vars:
-        _run_operation: evacuate
+- name: Check
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    _run_operation: evacuate
+    _run_needs_named_nodes: true
 
-- name: Take the nodes out of service, one at a time
-  hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
-  serial: 1
+- name: Take the nodes out of service
+  hosts: "{{ hostvars.localhost._talos_run.batches | default([]) | flatten }}"
+  serial: "{{ hostvars.localhost._talos_run.batches | default([]) | map('length') }}"
   order: inventory
   gather_facts: false
   strategy: linear
   any_errors_fatal: true
+  vars:
+    _run_is_for_cluster: true
+    _run_operation: evacuate
   tasks:
-    - name: Evacuate
+    - name: Work on the cluster
       block:
-        - name: Move replicas and pods off the node
-          ansible.builtin.import_role:
-            name: bronze.talos.node_evacuate
-          vars:
-            node_evacuate_allow_dead: true
-      rescue:
-        - name: Stop the run
+        - name: Check that the cluster can do without all of them together
           ansible.builtin.import_role:
             name: bronze.talos._run
-            tasks_from: abort
+            tasks_from: operate
+
+        - name: Evacuate the nodes, one at a time
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: waves
+          vars:
+            _run_waves: "{{ _run_result.targets | batch(1) | list }}"
+            _run_node_role: bronze.talos._run
+            _run_node_tasks: evacuate_node
+
+        - name: Release the lock, and let the cluster soak
+          ansible.builtin.import_role:
+            name: bronze.talos._run
+            tasks_from: end_cluster
+      rescue:
+        - name: Stop the run
+          ansible.builtin.include_role:
+            name: bronze.talos._run
+            tasks_from: stop
 
 - name: Finish
-  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
-  gather_facts: false
-  tasks:
-    - name: Release the cluster lock
-      bronze.talos.talos_lock:
-        state: released
+  ansible.builtin.import_playbook: _finish.yml
+  vars:
+    _run_playbook: evacuate

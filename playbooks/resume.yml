@@ -1,22 +1,13 @@
 ---
-- name: Find the nodes that talos_nodes names
-  # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
-  hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
-  gather_facts: false
-  strategy: linear
-  any_errors_fatal: true
-  tasks:
-    - name: Read the inventory
-      ansible.builtin.import_role:
-        name: bronze.talos._run
-        tasks_from: find
-      vars:
-        _run_needs_named_nodes: true
+- name: Start
+  ansible.builtin.import_playbook: _start.yml
+  vars:
+    _run_playbook: resume
 
-    - name: Name the nodes that the inventory lacks
-      bronze.talos.talos_clusters:
-        find_unknown: true
-      run_once: true
+- name: Check
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    _run_needs_named_nodes: true
 
 - name: Put the nodes back into service
   hosts: "{{ hostvars.localhost._talos_run.targets | default([]) }}"
@@ -27,6 +18,11 @@
   tasks:
     - name: Resume
       block:
+        - name: Name the nodes that the inventory lacks
+          bronze.talos.talos_clusters:
+            find_unknown: true
+          run_once: true
+
         - name: Take the cluster lock
           bronze.talos.talos_lock:
 
@@ -38,16 +34,18 @@
         - name: End the maintenance of an upgrade that stopped here
           bronze.talos.talos_maintenance:
             phase: end
+
+        - name: Release the cluster lock
+          bronze.talos.talos_lock:
+            state: released
+          when: inventory_hostname in hostvars.localhost._talos_run.delegates
       rescue:
         - name: Stop the run
-          ansible.builtin.import_role:
+          ansible.builtin.include_role:
             name: bronze.talos._run
-            tasks_from: abort
+            tasks_from: stop
 
 - name: Finish
-  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
-  gather_facts: false
-  tasks:
-    - name: Release the cluster lock
-      bronze.talos.talos_lock:
-        state: released
+  ansible.builtin.import_playbook: _finish.yml
+  vars:
+    _run_playbook: resume

@@ -1,59 +1,52 @@
 ---
-- name: Check and plan
-  ansible.builtin.import_playbook: _preflight.yml
+- name: Start
+  ansible.builtin.import_playbook: _start.yml
   vars:
-    upgrade_purpose: upgrade
+    _run_playbook: upgrade
 
-- name: Roll out Talos, and config that needs a reboot
-  ansible.builtin.import_playbook: _waves.yml
+- name: Check
+  ansible.builtin.import_playbook: _check.yml
   vars:
-    upgrade_purpose: upgrade
+    _run_operation: upgrade
 
-- name: Move to a newer contract, and upgrade Kubernetes
-  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
+- name: Upgrade one cluster at a time
+  hosts: "{{ hostvars.localhost._talos_run.batches | default([]) | flatten }}"
+  serial: "{{ hostvars.localhost._talos_run.batches | default([]) | map('length') }}"
+  order: inventory
   gather_facts: false
   strategy: linear
   any_errors_fatal: true
+  vars:
+    _run_is_for_cluster: true
   tasks:
-    - name: Upgrade
+    - name: Work on the cluster
       block:
-        - name: Move the contract, upgrade the control plane, and plan the kubelets' waves
-          bronze.talos.talos_operation:
-            name: kubernetes
-            nodes: "{{ _run_found.targets }}"
-            defer_rollouts: true
+        # This comes before the checks, which would take another run's work for ill health.
+        - name: Take the cluster lock
+          bronze.talos.talos_lock:
           run_once: true
-          register: _run_found
-          # The next play counts each change for its own node.
-          changed_when: false
 
-        - name: Tell the following plays which hosts have work
+        - name: Upgrade Talos and Kubernetes
           ansible.builtin.import_role:
             name: bronze.talos._run
-            tasks_from: publish
-      rescue:
-        - name: Report and stop
+            tasks_from: upgrade
+
+        - name: Release the lock, and let the cluster soak
           ansible.builtin.import_role:
-            name: bronze.talos.upgrade
+            name: bronze.talos._run
+            tasks_from: end_cluster
+      rescue:
+        - name: Stop the run
+          ansible.builtin.include_role:
+            name: bronze.talos._run
             tasks_from: stop
 
-- name: Count each change for the node that it was made to
-  hosts: "{{ hostvars.localhost._talos_run.result.changed_hosts | default([]) }}"
-  gather_facts: false
-  strategy: linear
-  tasks:
-    - name: Move the contract, or upgrade the control plane
-      ansible.builtin.assert:
-        that: true
-        quiet: true
-      changed_when: true
-
-- name: Upgrade the kubelets
-  ansible.builtin.import_playbook: _waves.yml
+- name: Show the result
+  ansible.builtin.import_playbook: _show_nodes.yml
   vars:
-    upgrade_purpose: kubelet
+    _run_playbook: upgrade
 
 - name: Finish
-  ansible.builtin.import_playbook: _finish_roll.yml
+  ansible.builtin.import_playbook: _finish.yml
   vars:
-    upgrade_purpose: upgrade
+    _run_playbook: upgrade

@@ -62,7 +62,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
         self._starts[host.name] = time.monotonic()
         number = next((number for number, wave in enumerate(self._waves, 1) if host.name in wave), 0)
-        if self._is_rolling and number > self._wave:
+        if self._is_node_step(task) and number > self._wave:
             self._wave = number
             hosts = name_some(self._waves[number - 1])
             self._stamp(f"Wave {number} of {len(self._waves)}: {hosts}", constants.COLOR_HIGHLIGHT)
@@ -78,8 +78,7 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             super().v2_runner_on_ok(result)
             return
         self._handle_warnings(result.result)
-        is_step = self._is_rolling and task.action.startswith(COLLECTION)
-        if not self._is_check and (is_changed or is_step):
+        if not self._is_check and (is_changed or self._is_node_step(task)):
             took = duration(time.monotonic() - self._starts.get(host, self._began))
             self._stamp(f"{host}: {task.name} ({took})", constants.COLOR_CHANGED if is_changed else constants.COLOR_OK)
 
@@ -132,10 +131,10 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
         else:
             self._display.display(f"Done in {took}. {changes}", color=constants.COLOR_OK)
 
-    @property
-    def _is_rolling(self) -> bool:
+    def _is_node_step(self, task: Any) -> bool:
         """ansible-runner does not pass on the play of an ad hoc command."""
-        return bool(self._play and self._play.serial) and not self._is_check and not self._display.verbosity
+        is_rolling = bool(self._play and self._play.serial) and not self._is_check and not self._display.verbosity
+        return is_rolling and task.action.startswith(COLLECTION) and not task.run_once
 
     def _is_quiet(self, task: Any) -> bool:
         """Ansible's own check of a role's arguments has no file."""

@@ -50,6 +50,16 @@ targets:
   type: list
   elements: str
   returned: without O(find_unknown)
+names:
+  description: The name of each delegate's cluster.
+  type: list
+  elements: str
+  returned: without O(find_unknown) and O(carry_on)
+batches:
+  description: Each cluster's targets, with its delegate first.
+  type: list
+  elements: list
+  returned: without O(find_unknown) and O(carry_on)
 errors:
   description: For the delegate of each cluster whose variables are wrong, the message.
   type: dict
@@ -70,10 +80,11 @@ from typing import Any
 
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.each_cluster import each_session
+from ..module_utils._cluster.fleet.workflow import may_begin
 from ..module_utils._cluster.session import Session
 from ..module_utils._cluster.unknown_nodes import UnknownNode, warn_of_unknown_nodes
 from ..module_utils._inventory.hosts import ROLE_GROUPS, hosts_by_cluster
-from ..module_utils._jobs.site.survey import delegate_of
+from ..module_utils._jobs.site.survey import delegate_of, in_batches
 
 SCOPE: Scope = "play"
 
@@ -88,10 +99,7 @@ def run(params: Params, context: Context) -> Result:
         targets = context.named_targets()
     else:
         targets = {each: context.targets(each) for each in context.sessions}
-    return {
-        "delegates": [delegate_of(session, nodes).name for session, nodes in targets.items() if nodes],
-        "targets": [node.name for nodes in targets.values() for node in nodes],
-    }
+    return in_batches(targets if may_begin(context, list(targets)) else {})
 
 
 def _each_by_itself(context: Context) -> Result:

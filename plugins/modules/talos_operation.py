@@ -3,14 +3,14 @@
 
 DOCUMENTATION = r"""
 module: talos_operation
-short_description: Plan and run an operation on whole clusters
+short_description: Plan and run an operation on a whole cluster
 description:
-  - Plans the operation for every cluster of the play, and prints the plan. If anything speaks against it, or a
+  - Plans the operation, and prints the plan. If anything speaks against it, or a
     confirmation is missing, it fails with all problems at once and changes nothing.
   - Then takes the cluster's Lease, and carries the plan out. After an interruption, the same task goes on from where
     the earlier one stopped.
   - Each operation takes the variables, and needs the confirmations, that the manual lists for the playbook of its name.
-  - Run it once for the play.
+  - It works on one cluster. Run it once for the play, or with O(nodes) once for each cluster.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.nodes]
 options:
   name:
@@ -36,6 +36,11 @@ options:
       - Otherwise this task takes the nodes through their maintenance itself, and runs no hooks.
     type: bool
     default: false
+  plan_only:
+    description:
+      - Only check the plan, for every cluster of the play, and take no Lease. It reports all their problems.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -49,11 +54,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-delegates:
-  description: One host of the play for each cluster, to run cluster-wide tasks on.
+idle:
+  description: The names of the clusters that have no work.
   type: list
   elements: str
-  returned: success
+  returned: with O(plan_only), instead of all other values
 targets:
   description: The hosts that the operation is about.
   type: list
@@ -171,7 +176,7 @@ sizes:
   type: dict
   returned: for O(name=defrag)
 snapshots:
-  description: The snapshot that was saved first, for each cluster that had work.
+  description: The snapshot that was saved first, if there was work.
   type: list
   elements: str
   returned: for O(name=defrag)
@@ -186,17 +191,20 @@ rebooted:
   elements: str
   returned: for O(name=defrag)
 disarmed:
-  description: The clusters whose alarm C(NOSPACE) was disarmed.
+  description: The cluster's name, if its alarm C(NOSPACE) was disarmed.
   type: list
   elements: str
   returned: for O(name=defrag)
 """
 
+from collections.abc import Sequence
+
 from ..module_utils._base.errors import Problem, Refusal
 from ..module_utils._cluster.context import Context, Params, Result, Scope
 from ..module_utils._cluster.record.wave_numbers import number_waves
-from ..module_utils._engine.runner import run_all
-from ..module_utils._jobs.site.survey import delegate_of, side_by_side
+from ..module_utils._engine import runner
+from ..module_utils._engine.operation import Operation
+from ..module_utils._jobs.site.survey import wave_names
 from ..module_utils._operations.registry import OPERATIONS
 
 SCOPE: Scope = "play"
@@ -210,34 +218,35 @@ def run(params: Params, context: Context) -> Result:
     else:
         targets = {session: context.targets(session, params["nodes"]) for session in context.sessions}
     operations = [kind(session, nodes) for session, nodes in targets.items() if nodes]
-    if kind.takes_one_cluster and len(operations) > 1:
-        cause = f"{kind.name}.yml works on one cluster at a time"
-        raise Refusal(Problem("the play", cause, "Choose one cluster's hosts with --limit."))
-    reports = run_all(operations, defer_rollouts=params["defer_rollouts"])
+    if len(operations) > 1 and (kind.takes_one_cluster or not params["plan_only"]):
+        cause = f"{kind.name} works on one cluster at a time"
+        raise Refusal(Problem("the play", cause, "Choose one with -e talos_clusters=NAME."))
+    if params["plan_only"]:
+        return _check(operations, context)
+    if not operations:
+        return {"targets": [], "paused": False, "waves": []}
+    return _carry_out(operations[0], context, params["defer_rollouts"])
 
-    for operation, report in reports.items():
-        number_waves(operation.session, report.waves or [])
-    waves = side_by_side([report.waves or [] for report in reports.values()])
+
+def _check(operations: Sequence[Operation], context: Context) -> Result:
+    with_work = runner.check_all(operations)
+    idle = [each.session.cluster.name for each in operations if each not in with_work]
+    names = (each.session.cluster.name + ("" if each in with_work else " (nothing to do)") for each in operations)
+    context.controller.say(f"Every plan has passed. The clusters go in this order: {', '.join(names)}.")
+    return {"idle": idle}
+
+
+def _carry_out(operation: Operation, context: Context, defer_rollouts: bool) -> Result:
+    report = runner.run(operation, defer_rollouts=defer_rollouts)
+    waves = report.waves or []
+    number_waves(operation.session, waves)
     if (largest := max(map(len, waves), default=0)) > context.controller.forks:
         cause = f"there are {context.controller.forks}, so the {largest} nodes of a wave stay drained for longer"
         context.controller.warn(str(Problem("forks", cause, f"Add --forks {largest}.")))
-    result: Result = {
-        "changed": any(report.changed for report in reports.values()),
-        "delegates": [delegate_of(each.session, each.nodes).name for each in operations],
-        "targets": [node.name for each in operations for node in each.nodes],
-        "paused": any(report.waves is not None for report in reports.values()),
-        "waves": waves,
+    return {
+        "changed": report.changed,
+        "targets": [node.name for node in operation.nodes],
+        "paused": report.waves is not None,
+        "waves": wave_names([waves]),
+        **operation.result(report),
     }
-    for operation, report in reports.items():
-        for key, value in operation.result(report).items():
-            result[key] = _merged(result.get(key), value)
-    return result
-
-
-def _merged(earlier: object, value: object) -> object:
-    """Several clusters share one result."""
-    if isinstance(earlier, dict) and isinstance(value, dict):
-        return earlier | value
-    if isinstance(earlier, list) and isinstance(value, list):
-        return earlier + value
-    return value

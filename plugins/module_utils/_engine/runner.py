@@ -1,14 +1,14 @@
 """The runner. It alone handles check mode, consent, the Lease, the window, resuming, and the text of a plan."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import cast
 
 from .._base import clock
 from .._base.errors import Problem, Refusal, TalosError, Unreadable, collecting, refuse_if_any
-from .._base.parallel import in_parallel
 from .._cluster.disruption.holds import is_held_back
+from .._cluster.left_over import LEFT_OVER
 from .._cluster.record.durations import measure
 from .._cluster.session import PAUSED_OPERATION, Session, write_rules
 from .._cluster.unknown_nodes import find_unknown_nodes
@@ -17,23 +17,34 @@ from .operation import Operation, Report
 
 
 def run(operation: Operation, *, defer_rollouts: bool = False) -> Report:
-    return run_all([operation], defer_rollouts=defer_rollouts)[operation]
+    """With `defer_rollouts`, it stops at the first rollout, and its report has the waves for the playbook."""
+    with operation.session.exclusive("operation"):
+        return _carry_out(operation, _checked_plan(operation), defer_rollouts)
 
 
-def run_all(operations: Sequence[Operation], *, defer_rollouts: bool = False) -> dict[Operation, Report]:
-    """Run one operation for each cluster, side by side. No cluster is touched unless every plan passes.
-
-    With `defer_rollouts`, each stops at its first rollout, and its report has the waves for the playbook.
-    """
+def check_all(operations: Sequence[Operation]) -> list[Operation]:
+    """Refuse with the problems of every cluster's plan, or return the operations that have work."""
     plans, problems = {}, list[Problem]()
-    with ExitStack() as locks:
-        for operation in operations:
-            locks.enter_context(operation.session.exclusive("operation"))
-            with collecting(problems):
-                plans[operation] = _checked_plan(operation)
-        refuse_if_any(problems)
-        proposals = [each for each in operations if plans[each].is_proposal]
-        return in_parallel(lambda each: _carry_out(each, plans[each], defer_rollouts), proposals or operations)
+    for operation in operations:
+        with collecting(problems):
+            with suppress(Unreadable):
+                operation.session.lease.refuse_if_taken()
+            plans[operation] = _checked_plan(operation, is_quiet=True)
+    refuse_if_any(problems)
+    for operation, plan in plans.items():
+        if plan.is_proposal:
+            _show(operation.session, plan)
+            _carry_out(operation, plan, defer_rollouts=False)
+    return [operation for operation, plan in plans.items() if _has_work(operation.session, plan)]
+
+
+def _has_work(session: Session, plan: Plan) -> bool:
+    """Work that a closed window holds back now may be due when its cluster begins, so it is not left over yet."""
+    held_back = session.run_file(LEFT_OVER)
+    if held_back.exists():
+        held_back.unlink()
+        return True
+    return any(step.kind == "change" and step.expects_change and not step.is_done() for step in plan.steps)
 
 
 def run_steps(session: Session, *steps: Step) -> Report:
@@ -43,7 +54,7 @@ def run_steps(session: Session, *steps: Step) -> Report:
     return runner.report
 
 
-def _checked_plan(operation: Operation) -> Plan:
+def _checked_plan(operation: Operation, *, is_quiet: bool = False) -> Plan:
     """Plan the operation and print the plan. Refuse with every problem at once."""
     session = operation.session
     with write_rules(is_read_only=True, runs_during=operation.runs_during):
@@ -62,9 +73,10 @@ def _checked_plan(operation: Operation) -> Plan:
                 raise
             raise Refusal(*wrong, Problem(f"cluster {session.cluster.name}", str(error))) from None
         # The user has to see a plan in order to consent to it.
-        if not problems:
+        unconfirmed = [*_unconfirmed(session, request), *_unconfirmed(session, plan)]
+        if not problems and (unconfirmed or not is_quiet):
             _show(session, plan)
-    refuse_if_any([*_unconfirmed(session, request), *_unconfirmed(session, plan), *problems])
+    refuse_if_any([*unconfirmed, *problems])
     return plan
 
 

@@ -1,9 +1,4 @@
 ---
-- name: Make sure that the tags select this playbook
-  bronze.talos.talos_tags:
-  run_once: true
-  tags: always
-
 - name: Validate the inventory
   bronze.talos.talos_clusters:
     require_nodes: "{{ _run_needs_named_nodes | default(false) }}"

@@ -24,3 +24,4 @@
     - name: Stop after the failed drain
       ansible.builtin.fail:
         msg: "{{ _node_evacuate_drain.msg }}"
+      when: _node_evacuate_drain is failed

@@ -19,5 +19,4 @@
         phase: abandon
 
     - name: Stop after the failure above
-      ansible.builtin.fail:
-        msg: "{{ ansible_failed_result.msg | default('Another node of this wave has failed.') }}"
+      ansible.builtin.include_tasks: fail.yml

@@ -1,9 +1,8 @@
 ---
 - name: Run the tasks of talos_before_node_tasks
-  ansible.builtin.include_tasks:
-    file: "{{ _upgrade_maintenance.hooks.talos_before_node_tasks }}"
-    apply:
-      delegate_to: localhost
+  ansible.builtin.include_tasks: hook.yml
+  vars:
+    _upgrade_hook: "{{ _upgrade_maintenance.hooks.talos_before_node_tasks }}"
   when: _upgrade_maintenance.hooks.talos_before_node_tasks is defined
 
 - name: Move last replicas off the node, and drain it
@@ -30,10 +29,9 @@
   when: talos_kubelet_serving_certs | default(false) | bool
 
 - name: Run the tasks of talos_after_node_tasks
-  ansible.builtin.include_tasks:
-    file: "{{ _upgrade_maintenance.hooks.talos_after_node_tasks }}"
-    apply:
-      delegate_to: localhost
+  ansible.builtin.include_tasks: hook.yml
+  vars:
+    _upgrade_hook: "{{ _upgrade_maintenance.hooks.talos_after_node_tasks }}"
   when: _upgrade_maintenance.hooks.talos_after_node_tasks is defined
 
 - name: Let the next node begin

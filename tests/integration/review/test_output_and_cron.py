@@ -84,7 +84,7 @@ def test_more_workers_than_forks_get_a_label_in_one_task_and_each_counts_its_cha
 
     run = cluster.project.run("site", "--forks=2", "-v", **labels)
 
-    run.says("TASK [Apply the machine configs]", "Changed: w1, w2, w3.")
+    run.says("Apply the machine configs]", "Changed: w1, w2, w3.")
     assert "Install the node" not in run.output
     cluster.project.run("plan", talos_fail_on_drift=True, **labels)
 

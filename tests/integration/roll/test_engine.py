@@ -108,12 +108,14 @@ def test_no_cluster_is_touched_if_the_plan_of_another_is_refused(cluster, in_a_c
         cluster.module("talos_secrets", "other1", limit=["other1"])
         writes = cluster.lab.command("writes")
         with pytest.raises(Refusal) as refusal:
-            cluster.module(UPGRADE, talos_version=TALOS)
+            cluster.module(f"{UPGRADE} plan_only=true", talos_version=TALOS)
         assert [problem.subject for problem in refusal.value.problems] == [f"cluster {other}"]
+        with pytest.raises(Refusal, match="one cluster at a time"):
+            cluster.module(UPGRADE, talos_version=TALOS)
         assert (cluster.lab.command("writes"), snapshots(cluster)) == (writes, [])
 
         with pytest.raises(Refusal) as refusal:
-            cluster.module(UPGRADE, talos_version="v1.12.5")
+            cluster.module(f"{UPGRADE} plan_only=true", talos_version="v1.12.5")
         assert f"cluster {other}" in str(refusal.value)
         assert "would be a downgrade" in str(refusal.value)
 

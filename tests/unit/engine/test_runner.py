@@ -22,7 +22,7 @@ def world(tmp_path, monkeypatch):
     def operation(plan, **keywords):
         session = cluster.context(**keywords).session
         session.records = SimpleNamespace(journal=lambda: world.journal)
-        session.lease = SimpleNamespace(hold=lambda: world.events.append("lease"))
+        session.lease = SimpleNamespace(hold=lambda: world.events.append("lease"), refuse_if_taken=lambda: None)
         session.bundle_problem = lambda **_: None
         world.session = session
         planner = plan if callable(plan) else lambda: plan
@@ -161,7 +161,9 @@ def test_a_deferred_rollout_hands_its_waves_to_the_playbook(world):
 
 def test_no_cluster_is_touched_if_the_plan_of_another_is_refused(world):
     with pytest.raises(Refusal):
-        runner.run_all([world.operation(Plan([world.step("a")])), world.operation(Plan(problems=[Problem("x", "y")]))])
+        runner.check_all(
+            [world.operation(Plan([world.step("a")])), world.operation(Plan(problems=[Problem("x", "y")]))]
+        )
     assert world.events == []
 
 
@@ -169,7 +171,7 @@ def test_no_cluster_is_touched_beside_a_proposal(world):
     refusal = Step.check(lambda: Plan(problems=[Problem("x", "y")]))
     proposal = Plan([world.step("draft", needs_lease=False), refusal], is_proposal=True)
     with pytest.raises(Refusal):
-        runner.run_all([world.operation(Plan([world.step("a")])), world.operation(proposal)])
+        runner.check_all([world.operation(Plan([world.step("a")])), world.operation(proposal)])
     assert world.events == ["draft"]
 
 

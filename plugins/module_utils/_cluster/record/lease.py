@@ -34,6 +34,12 @@ class Lease:
         if self._renewer is None:
             self._renewer = clock.current().repeat(self._duration / RENEWALS, self._claim_again)
 
+    def refuse_if_taken(self) -> None:
+        """Refuse if another run holds it, without taking it."""
+        current = self._kubernetes.get(LEASE, NAME, NAMESPACE)
+        if current and not self._is_ours(current):
+            self._refuse_unless_expired(current)
+
     def renew(self) -> None:
         """Extend it if this run holds it. A Lease that was released, or that another run took, stays as it is."""
 

@@ -1,7 +1,6 @@
 """Looking at whole clusters before anything is touched, and putting their work in order."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any, TypeVar
 
 from ..._base.errors import Problem, collecting, merge_hosts, refuse_if_any
@@ -179,11 +178,6 @@ def in_batches(targets: Mapping[Session, Sequence[Node]], busy: Collection[str] 
 def wave_names(clusters: Iterable[Waves]) -> list[list[str]]:
     """Return the waves of one cluster after those of the other."""
     return [[node.name for node in wave] for waves in clusters for wave in waves]
-
-
-def side_by_side(clusters: Sequence[list[list[Node]]]) -> list[list[str]]:
-    """Clusters do not wait for each other: each one's first wave runs together, then each one's second."""
-    return [[node.name for wave in waves for node in wave or ()] for waves in zip_longest(*clusters)]
 
 
 def idle_change_warnings(talos: TalosApi, plan: NodePlan) -> Iterator[Problem]:

@@ -1,14 +1,10 @@
 ---
-# The last part of upgrade.yml, reboot.yml and rollback.yml, which set upgrade_purpose.
-- name: Finish
+# It follows the work of upgrade.yml, reboot.yml, rollback.yml and reinstall.yml, which set _run_playbook.
+- name: Show the result
   hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
   strategy: linear
   tasks:
-    - name: Release the cluster lock
-      bronze.talos.talos_lock:
-        state: released
-
     - name: Show the state of each node
       bronze.talos.talos_info:
         nodes: "{{ hostvars.localhost._talos_run.targets }}"
@@ -20,6 +16,6 @@
 
     - name: Keep the status as a job artifact
       ansible.builtin.set_stats:
-        data: "{{ {'bronze_talos_' ~ upgrade_purpose: _talos_info.clusters | default({})} }}"
+        data: "{{ {'bronze_talos_' ~ _run_playbook: _talos_info.clusters | default({})} }}"
         aggregate: false
       run_once: true

@@ -1,0 +1,26 @@
+---
+# The waves that talos_operation has passed on, for the work that upgrade_purpose names.
+- name: Take the nodes through their maintenance
+  vars:
+    _run_node_role: bronze.talos.upgrade
+    _run_shows_state: true
+  block:
+    - name: Work through the waves
+      ansible.builtin.import_tasks: waves.yml
+      vars:
+        _run_waves: "{{ _run_result.waves }}"
+        _upgrade_planned: true
+
+    - name: Maintain the deferred nodes one at a time, since they no longer fitted their waves
+      ansible.builtin.include_tasks: wave.yml
+      loop: "{{ [[inventory_hostname]] if _is_deferred else [] }}"
+      loop_control:
+        loop_var: _run_wave
+      vars:
+        _is_deferred: "{{ inventory_hostname in _run_result.waves | flatten and _upgrade_maintenance.deferred | default(false) }}"
+
+    - name: Stop if a hook could not reach its host
+      ansible.builtin.fail:
+        msg: A hook of {{ _run_lost | join(', ') }} could not reach the host that it delegates to.
+      when: _run_lost | length > 0
+      run_once: true

@@ -1,0 +1,16 @@
+---
+- name: Apply the machine configs
+  bronze.talos.talos_patch_together:
+    nodes: "{{ hostvars.localhost._talos_run.together | intersect(_run_nodes) }}"
+  run_once: true
+  # The next task gives each host its own result.
+  changed_when: false
+  failed_when: _run_together.failures is not defined
+  register: _run_together
+
+- name: Change the node without a reboot
+  ansible.builtin.assert:
+    that: inventory_hostname not in _run_together.failures
+    fail_msg: "{{ _run_together.failures[inventory_hostname] | default('It failed.') }}"
+    quiet: true
+  changed_when: inventory_hostname in _run_together.hosts
