@@ -1,6 +1,6 @@
 ---
 # The first part of every playbook that changes a cluster. The importing playbook gives its name in _run_playbook.
-- name: Start {{ _run_playbook }}
+- name: Start {{ _run_playbook | default('the run') }}
   # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
   hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
   gather_facts: false

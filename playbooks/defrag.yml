@@ -38,7 +38,7 @@
                 rebooted: "{{ _results | map(attribute='rebooted') | flatten }}"
                 disarmed: "{{ _results | map(attribute='disarmed') | flatten }}"
           vars:
-            _done: "{{ ansible_play_hosts_all[:ansible_play_hosts_all.index(inventory_hostname) + 1] }}"
+            _done: "{{ ansible_play_hosts_all[: ansible_play_hosts_all.index(inventory_hostname) + 1] }}"
             _results: "{{ _done | map('extract', hostvars, '_run_result') }}"
 
         - name: Release the lock, and let the cluster soak
