@@ -15,6 +15,7 @@ from ..._cluster.context import Context
 from ..._cluster.delegates import find_delegates
 from ..._cluster.left_over import LEFT_OVER
 from ..._cluster.metrics.file import metrics_file_of
+from ..._cluster.route_pins import ROUTE_PINS
 from ..._cluster.task_log import TaskLog
 from ..._engine.concurrency import FAILED
 from ..._inventory.settings import parse_variables
@@ -23,7 +24,7 @@ from ..._inventory.variables.run_hooks import RunHookVariables
 
 FILE = "playbook.json"
 # These run files last for one playbook. The others last as long as the ansible-playbook process.
-PLAYBOOK_FILES = (LEFT_OVER, FAILED)
+PLAYBOOK_FILES = (LEFT_OVER, FAILED, ROUTE_PINS)
 
 
 class SelectedCluster(BaseModel):
