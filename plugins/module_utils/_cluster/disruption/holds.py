@@ -1,7 +1,9 @@
 """What keeps a node from beginning: `talos_window_end`, a pause, or `talos_windows`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import astuple, dataclass
 from datetime import timedelta
 
@@ -22,6 +24,8 @@ from .window_end import window_has_closed
 STOPPED_BY = "stopped-by"
 IGNORE_WINDOWS = "To begin now all the same, add -e talos_allow=outside_window."
 IGNORE_PAUSE = "To let one run through, add -e talos_allow=while_paused to it."
+
+_IS_PLANNING_AHEAD = ContextVar("planning ahead", default=False)
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,22 @@ def leave(session: Session, hold: Hold, work: Sequence[str]) -> None:
         for each in new:
             leave_for_later(session, hold.reason, each)
     left = f"{name_some(new)} {'is' if len(new) == 1 else 'are'} left for the next run"
+    if _IS_PLANNING_AHEAD.get():
+        return
     if is_first:
         session.warn(hold.problem(f"so {left}, and nothing further begins"))
     else:
         session.say(left)
+
+
+@contextmanager
+def planning_ahead() -> Iterator[None]:
+    """Announce no work as left, in a plan for a cluster that begins later. Its window may be open by then."""
+    token = _IS_PLANNING_AHEAD.set(True)
+    try:
+        yield
+    finally:
+        _IS_PLANNING_AHEAD.reset(token)
 
 
 def pause_problems(session: Session) -> list[Problem]:
