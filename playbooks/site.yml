@@ -86,10 +86,17 @@
                     msg: The Kubernetes API does not answer, and the tags leave out the bootstrap. Run again without them.
                   when: not _talos_cluster.running
 
-            - name: Set up the network, GitOps and storage
+            - name: Ask whether the cluster is paused
+              bronze.talos.talos_pause_check:
+                work: all that follows the machine configs
               when:
                 - _talos_later_stages | length > 0
                 - "'bootstrap' not in _talos_tags.stages or _bootstrap_result.running"
+              register: _talos_pause_check
+              tags: always
+
+            - name: Set up the network, GitOps and storage
+              when: _talos_pause_check is not skipped and not _talos_pause_check.stopped
               block:
                 - name: Take the cluster lock
                   bronze.talos.talos_lock:

@@ -7,7 +7,7 @@ from typing import cast
 
 from .._base import clock
 from .._base.errors import Problem, Refusal, TalosError, Unreadable, collecting, refuse_if_any
-from .._cluster.disruption.holds import is_held_back
+from .._cluster.disruption.holds import is_held_back, planning_ahead
 from .._cluster.left_over import LEFT_OVER
 from .._cluster.record.durations import measure
 from .._cluster.session import PAUSED_OPERATION, Session, write_rules
@@ -26,7 +26,7 @@ def check_all(operations: Sequence[Operation]) -> list[Operation]:
     """Refuse with the problems of every cluster's plan, or return the operations that have work."""
     plans, problems = {}, list[Problem]()
     for operation in operations:
-        with collecting(problems):
+        with collecting(problems), planning_ahead():
             with suppress(Unreadable):
                 operation.session.lease.refuse_if_taken()
             plans[operation] = _checked_plan(operation, is_quiet=True)
