@@ -1,5 +1,30 @@
 ---
 # The last part of every playbook that begins with _start.yml. It also runs after a failure, which it then reports.
+- name: Hand the remaining snapshots to talos_after_backup_tasks
+  hosts: "{{ _delegates if talos_after_backup_tasks is defined or _with_hook | length > 0 else [] }}"
+  gather_facts: false
+  strategy: linear
+  tags: always
+  vars:
+    _delegates: "{{ hostvars.localhost._talos_start.delegates | default([]) }}"
+    _with_hook: "{{ _delegates | map('extract', hostvars | default({})) | selectattr('talos_after_backup_tasks', 'defined') }}"
+  tasks:
+    - name: Run the after-backup hook
+      block:
+        - name: Hand the snapshots over
+          ansible.builtin.include_role:
+            name: bronze.talos._run
+            tasks_from: after_backup
+      rescue:
+        - name: Let the other clusters go on
+          ansible.builtin.set_fact:
+            _run_has_failed: true
+
+    - name: Stop the run if a cluster has failed
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: stop_if_failed
+
 - name: Finish
   hosts: "{{ hostvars.localhost._talos_start.delegates | default([]) }}"
   gather_facts: false

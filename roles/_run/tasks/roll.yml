@@ -10,5 +10,10 @@
   # Before its waves, an upgrade only pulls the installer and saves a snapshot. That does not change this host.
   changed_when: _run_result.changed and not (_run_operation == 'upgrade' and _run_result.paused)
 
+- name: Hand the snapshot to talos_after_backup_tasks before any node goes down
+  ansible.builtin.include_tasks: after_backup.yml
+  when: talos_after_backup_tasks | default('') is truthy
+  run_once: true
+
 - name: Maintain the nodes
   ansible.builtin.import_tasks: maintain.yml

@@ -6,7 +6,8 @@
     _run: "{{ hostvars.localhost._talos_run | default({}) }}"
     _is_in_cluster: "{{ _run_is_for_cluster | default(false) }}"
     _failed: >-
-      {{ _run_wave | default(ansible_play_batch) | map('extract', hostvars) | selectattr('ansible_failed_task.name', 'defined') | list }}
+      {{ _run_failed | default(_run_wave) | default(ansible_play_batch) | map('extract', hostvars)
+         | selectattr('ansible_failed_task.name', 'defined') | list }}
   run_once: true
   block:
     - name: Show the state of each node
@@ -27,13 +28,14 @@
       ansible.builtin.set_fact:
         _talos_run:
           current: "{{ _run_nodes[0] if _is_in_cluster else '' }}"
-          completed: "{{ _run.delegates[:_run_position] if _is_in_cluster else [] }}"
+          completed: "{{ _run.delegates[:_run_position] if _is_in_cluster else _others }}"
           failure:
             hosts: "{{ _failed | map(attribute='inventory_hostname') | list or [inventory_hostname] }}"
             task: "{{ _first._upgrade_failed_task | default(_first.ansible_failed_task.name) | default('a failure on another host') }}"
             msg: "{{ _result.msg | default('') }}"
             problems: "{{ _result.problems | default([]) }}"
       vars:
+        _others: "{{ ansible_play_batch | difference(_run_failed) if _run_failed is defined else [] }}"
         _first: "{{ _failed | first | default({}) }}"
         _result: "{{ {} if _first.ansible_failed_task.no_log | default(true) else _first.ansible_failed_result }}"
       delegate_to: localhost
