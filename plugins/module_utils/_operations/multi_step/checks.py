@@ -11,6 +11,7 @@ from ..._cluster.etcd.backup import Store
 from ..._cluster.record.contract import VARIABLE as CONTRACT
 from ..._cluster.record.contract import contract_move
 from ..._cluster.record.maintenance import in_maintenance
+from ..._cluster.risks import consent
 from ..._cluster.route.route import RouteStep
 from ..._cluster.route_pins import Pins, cni_variable
 from ..._cluster.session import Session
@@ -24,6 +25,7 @@ from ..contract.drafts import pretend_drafts
 from ..kubernetes.removed import removed_setting_problems, stored_object_problems
 from ..upgrade.images import require_installer
 from ..upgrade.installer_config import installer_config_problems, installing_client
+from ..upgrade.risks import upgrade_risks
 from ..upgrade.work import Work, work_for, work_problems
 from .steps import RunStep
 
@@ -153,6 +155,7 @@ class Forecast:
                     refuse_if_any(work_problems(session, work_for(session, state, work.plan, "upgrade")))
                 else:
                     refuse_if_any(path_problems(work.plan.machine, work.target))
+                    refuse_if_any(consent.refusals(session.cluster, upgrade_risks(session, work.plan, None)))
                     installing_client(session, work.plan)
                     refuse_if_any(installer_config_problems(session, work.plan))
         for image in {work.target.image.reference: work.target.image for work in works}.values():
