@@ -29,7 +29,7 @@
         - name: Upgrade Talos and Kubernetes
           ansible.builtin.import_role:
             name: bronze.talos._run
-            tasks_from: upgrade
+            tasks_from: route
 
         - name: Release the lock, and let the cluster soak
           ansible.builtin.import_role:
