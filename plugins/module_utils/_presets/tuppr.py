@@ -6,10 +6,11 @@ The phases are those of `api/v1alpha1` in https://github.com/home-operations/tup
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from http import HTTPStatus
 
 from .._base.errors import Problem, Unreadable
 from .._base.yaml_text import Document, dig
-from .._clients.kubernetes import CRD, Kind
+from .._clients.kubernetes import ApiError, Kind
 from .._cluster.disruption.drain import CORDON
 from .._cluster.disruption.drain_rules import full_name
 from .._cluster.disruption.judging import wait_at_gate
@@ -18,11 +19,9 @@ from .._cluster.session import Session
 from .._contracts.guard import Disruption, Guard
 
 GROUP = "tuppr.home-operations.com"
+API_VERSION = f"{GROUP}/v1alpha1"
+KINDS = {"talosupgrades": "TalosUpgrade", "kubernetesupgrades": "KubernetesUpgrade"}
 SUSPEND = f"{GROUP}/suspend"
-KINDS = {
-    "TalosUpgrade": Kind(f"{GROUP}/v1alpha1", "talosupgrades"),
-    "KubernetesUpgrade": Kind(f"{GROUP}/v1alpha1", "kubernetesupgrades"),
-}
 JOB, ITS_JOBS = Kind("batch/v1", "jobs"), "app.kubernetes.io/part-of=tuppr"
 # In any other phase it is running, also in one that we do not know. Without a phase, no controller has seen it.
 AT_REST = ("", "Completed", "Failed", "MaintenanceWindow")
@@ -60,7 +59,7 @@ class TupprGuard(Guard):
 
     def problems_with(self, disruption: Disruption) -> list[Problem]:
         try:
-            if not disruption.is_rolling or not self._is_installed:
+            if not disruption.is_rolling or not self._served:
                 return []
             if disruption.reason == "upgrade":
                 self._session.warn_all(self._contradictions(disruption))
@@ -75,14 +74,22 @@ class TupprGuard(Guard):
     clear = admit
 
     @cached_property
-    def _is_installed(self) -> bool:
-        return self._session.kubernetes.get(CRD, f"talosupgrades.{GROUP}") is not None
+    def _served(self) -> list[str]:
+        """The plurals of those of its kinds that the cluster has."""
+        try:
+            resources = self._session.kubernetes.request("GET", f"/apis/{API_VERSION}")["resources"]
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return []
+            raise
+        return [each["name"] for each in resources if each["name"] in KINDS]
 
     def _upgrades(self) -> list[Upgrade]:
-        return [Upgrade(name, each) for name, kind in KINDS.items() for each in self._session.kubernetes.find(kind)]
+        find = self._session.kubernetes.find
+        return [Upgrade(KINDS[plural], each) for plural in self._served for each in find(Kind(API_VERSION, plural))]
 
     def _blockers(self, disruption: Disruption) -> list[str]:
-        return [str(each).rstrip(".") for each in self._problems(disruption)] if self._is_installed else []
+        return [str(each).rstrip(".") for each in self._problems(disruption)] if self._served else []
 
     def _problems(self, disruption: Disruption) -> Iterator[Problem]:
         records, nodes = self._session.records, disruption.nodes

@@ -89,8 +89,7 @@ def test_a_running_tuppr_blocks_an_upgrade_and_a_finished_one_does_not(cluster):
         spec = {"talos": {"version": "v1.12.6"}}
         apply(cluster, new(f"{TUPPR}/v1alpha1", "TalosUpgrade", "cluster", spec=spec, status={"phase": phase}))
 
-    for kind in ("TalosUpgrade", "KubernetesUpgrade"):
-        apply(cluster, definition(TUPPR, "v1alpha1", kind, f"{kind.lower()}s"))
+    apply(cluster, definition(TUPPR, "v1alpha1", "TalosUpgrade", "talosupgrades"))
     request = {"limit": ["w2"], "talos_version": "v1.12.8", "talos_wait_timeout": 5}
     upgrade_in("Rebooting")
     with pytest.raises(Refusal, match="TalosUpgrade cluster is running, in the phase Rebooting"):
@@ -102,6 +101,12 @@ def test_a_running_tuppr_blocks_an_upgrade_and_a_finished_one_does_not(cluster):
 
     upgrade_in("Completed")
     assert "asks for Talos v1.12.6, and will take" in warned(cluster, PLAN, check_mode=True, **request)
+
+    apply(cluster, definition(TUPPR, "v1alpha1", "KubernetesUpgrade", "kubernetesupgrades"))
+    apply(cluster, new(f"{TUPPR}/v1alpha1", "KubernetesUpgrade", "all", status={"phase": "Upgrading"}))
+    with pytest.raises(Refusal, match="KubernetesUpgrade all is running"):
+        cluster.module(PLAN, talos_kubernetes_version="v1.34.4", talos_allow="downtime")
+    cluster.lab.kubectl("delete", "kubernetesupgrades", "all")
 
 
 def test_cilium_1_20_is_refused_for_the_objects_that_it_would_break(cluster):
@@ -203,7 +208,6 @@ def talosctl_1_15(tmp_path):
 
 
 @pytest.mark.extended
-@pytest.mark.also_real
 @needs_talosctl(14)
 def test_talos_1_15_and_kubernetes_1_38_need_untested_once_and_are_no_dead_end(tmp_path, talosctl_1_15):
     variables = BARE | {"talos_kubernetes_version": "v1.37.0", "talos_allow": ["downtime"], "talos_wait_timeout": 120}
@@ -231,6 +235,21 @@ def test_talos_1_15_and_kubernetes_1_38_need_untested_once_and_are_no_dead_end(t
         project.set(talos_version="v1.15.1")
         for playbook in ("upgrade", "site", "status", "backup", "artifacts"):
             project.run(playbook)
+        project.set(talos_config_contract="v1.15")
+        project.run("upgrade", talos_confirm_contract="v1.15")
         project.run("plan", talos_fail_on_drift=True)
         assert {row["talos"] for row in cluster.rows().values()} == {"v1.15.1"}
         assert lab.audit() == []
+
+
+@pytest.mark.extended
+@needs_talosctl(14)
+def test_a_new_cluster_on_talos_1_15_needs_untested(tmp_path, talosctl_1_15):
+    with Lab(tmp_path / "lab", controlplanes=1, workers=0, no_storage=True, talos_version="v1.15.0") as lab:
+        project = Rolling(lab).project
+        project.environment["PATH"] = f"{talosctl_1_15.parent}:{project.environment['PATH']}"
+        project.set(**BARE, talos_config_contract="v1.15", talos_kubernetes_version="v1.38.0")
+        project.fail("site").says("knows Talos up to v1.14", "knows Kubernetes up to v1.37")
+        assert lab.writes() == []
+        project.run("site", **UNTESTED)
+        project.run("plan", talos_fail_on_drift=True)

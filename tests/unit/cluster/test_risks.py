@@ -13,7 +13,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.c
 from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.kubernetes import NEWEST_KUBERNETES
 from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.risks import RISKS, Feature
 from ansible_collections.bronze.talos.plugins.module_utils._base.compatibility.talos import TALOS_SERIES, WITHDRAWN
-from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Unreachable
+from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Problem, Refusal, Unreachable
 from ansible_collections.bronze.talos.plugins.module_utils._base.version_steps import (
     pairing_problems,
     talos_step_problems,
@@ -28,6 +28,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._cluster.risks.judge 
 )
 from ansible_collections.bronze.talos.plugins.module_utils._config.etcd_version import etcd_version
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.discovery.draft import _kubernetes_for
+from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.rollback import _rejected_config_problems
 from ansible_collections.bronze.talos.plugins.module_utils._presets.registry import PRESETS
 from ansible_collections.bronze.talos.plugins.module_utils._presets.tuppr import SUSPEND, Upgrade, running_problems
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
@@ -162,6 +163,25 @@ def test_only_a_clear_answer_of_the_factory_withdraws_a_release(broken, expected
         return broken
 
     assert read_releases(SimpleNamespace(fetch=fetch), "https://factory.example", withdrawn=True) == expected
+
+
+def test_a_rollback_from_beyond_the_tables_needs_the_old_talosctls_word():
+    def problems(own_release, allowed=()):
+        cluster = SimpleNamespace(allows=lambda name: name in allowed)
+        session = SimpleNamespace(talosctls=SimpleNamespace(own_release=own_release), cluster=cluster, warn=said.append)
+        machine = SimpleNamespace(config=MachineConfig("machine: {}"))
+        return [each.cause for each in _rejected_config_problems(session, machine, v("1.14.0"))]
+
+    def rejecting(_):
+        return SimpleNamespace(validation_errors=lambda _: ["unknown keys found"])
+
+    def missing(_):
+        raise Refusal(Problem("talosctl", "it cannot be downloaded"))
+
+    said = []
+    assert problems(rejecting, ["untested"]) == ["it cannot read the node's config: unknown keys found"]
+    assert problems(missing) == ["it is not known to read the node's config: it cannot be downloaded"]
+    assert (problems(missing, ["untested"]), len(said)) == ([], 1)
 
 
 def tuppr_blocks(phase, *, annotations=None, jobs=(), is_drained=False):
