@@ -1,17 +1,13 @@
 ---
-- name: Find the clusters
-  # With no control plane, as when the inventory did not parse, localhost is there to fail the run.
-  hosts: talos_*{{ '' if groups.talos_controlplane | default([]) else ':localhost' }}
-  gather_facts: false
-  strategy: linear
-  any_errors_fatal: true
-  tasks:
-    - name: Read the inventory
-      ansible.builtin.import_role:
-        name: bronze.talos._run
-        tasks_from: find
-      vars:
-        _run_carries_on: true
+- name: Start
+  ansible.builtin.import_playbook: _start.yml
+  vars:
+    _run_playbook: "{{ 'verify' if talos_verify | default('', true) else 'backup' }}"
+
+- name: Check
+  ansible.builtin.import_playbook: _check.yml
+  vars:
+    _run_carries_on: true
 
 # A cluster that fails does not cost the others their backup.
 - name: Back each cluster up
@@ -36,7 +32,33 @@
           bronze.talos.talos_verify_snapshot:
           when: _backup is skipped
           register: _verified
-      always:
+
+        - name: Hand the snapshot to talos_after_backup_tasks
+          ansible.builtin.include_role:
+            name: bronze.talos._run
+            tasks_from: after_backup
+          when: talos_after_backup_tasks | default('') is truthy
+      rescue:
+        - name: Let the other clusters go on
+          ansible.builtin.set_fact:
+            _run_has_failed: true
+
+    - name: Report
+      run_once: true
+      vars:
+        _hosts: "{{ ansible_play_hosts_all | map('extract', hostvars) }}"
+        _backups: "{{ _hosts | map(attribute='_backup', default={'skipped': true}) }}"
+        _checks: "{{ _hosts | map(attribute='_verified', default={'skipped': true}) }}"
+        _failed: "{{ _hosts | selectattr('_run_has_failed', 'defined') }}"
+      block:
+        - name: Show all clusters in one table
+          bronze.talos.talos_backup_summary:
+            clusters: "{{ _hosts | map(attribute='talos_cluster_name', default='') }}"
+            saved: "{{ _backups }}"
+            verified: "{{ _checks }}"
+            failed: "{{ _hosts | map(attribute='_run_has_failed', default=false) }}"
+          when: ansible_play_hosts_all | length > 1
+
         - name: Leave the files' names as a job artifact
           ansible.builtin.set_stats:
             aggregate: false
@@ -45,11 +67,15 @@
                 snapshots: "{{ _backups | select('succeeded') | reject('skipped') | map(attribute='path') }}"
                 verified: "{{ _checks | select('succeeded') | reject('skipped') }}"
                 errors: >-
-                  {{ _run_found.errors | combine(
-                       dict(_hosts | zip(_backups | map(attribute='msg', default='')) | selectattr('1')),
-                       dict(_hosts | zip(_checks | map(attribute='msg', default='')) | selectattr('1'))) }}
-          vars:
-            _hosts: "{{ ansible_play_hosts_all }}"
-            _backups: "{{ _hosts | map('extract', hostvars) | map(attribute='_backup', default={'skipped': true}) }}"
-            _checks: "{{ _hosts | map('extract', hostvars) | map(attribute='_verified', default={'skipped': true}) }}"
-          run_once: true
+                  {{ dict(_failed | map(attribute='inventory_hostname')
+                          | zip(_failed | map(attribute='ansible_failed_result.msg', default=''))) }}
+
+    - name: Stop the run if a cluster has failed
+      ansible.builtin.import_role:
+        name: bronze.talos._run
+        tasks_from: stop_if_failed
+
+- name: Finish
+  ansible.builtin.import_playbook: _finish.yml
+  vars:
+    _run_playbook: "{{ 'verify' if talos_verify | default('', true) else 'backup' }}"

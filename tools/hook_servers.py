@@ -20,6 +20,7 @@ def unpack_alertmanager() -> None:
         subprocess.run(["apt-get", "download", ALERTMANAGER], cwd=scratch, check=True)
         subprocess.run(["dpkg-deb", "--extract", next(Path(scratch).glob("*.deb")), scratch], check=True)
         shutil.copy(Path(scratch) / "usr" / "bin" / ALERTMANAGER, FOLDER / "bin")
+        shutil.copytree(Path(scratch) / "usr" / "share", FOLDER / "share", dirs_exist_ok=True)
 
 
 if __name__ == "__main__":
@@ -29,4 +30,4 @@ if __name__ == "__main__":
     if shutil.which("apt-get"):
         unpack_alertmanager()
     else:
-        print(f"There is no apt-get. For the silence's tests, copy Alertmanager to {FOLDER / 'bin' / ALERTMANAGER}.")
+        print("There is no apt-get, so the tests with Alertmanager will skip.")

@@ -1,9 +1,11 @@
 ---
-# For talos_finish_tasks: post how the run has ended. A run that succeeded and changed nothing posts nothing.
+# For talos_finish_tasks: post how the run has ended. A good backup, or a good run that changed nothing, posts nothing.
 #
 #   chat_webhook_url  An incoming webhook that takes Slack's format, as Mattermost and Rocket.Chat do. It is a secret
 - name: Tell the chat
-  when: not talos_result.check_mode and (talos_result.changed or talos_result.outcome != 'succeeded')
+  when:
+    - not talos_result.check_mode
+    - talos_result.outcome != 'succeeded' or (talos_result.changed and talos_result.playbook != 'backup')
   block:
     - name: Post the summary
       ansible.builtin.uri:

@@ -57,6 +57,7 @@ from ..module_utils._cluster.context import Context, Params, Result
 from ..module_utils._cluster.each_cluster import own_session
 from ..module_utils._cluster.etcd.backup import back_up
 from ..module_utils._cluster.machines.machine_list import save_machine_list
+from ..module_utils._cluster.metrics.runs import write_backup_metrics
 
 OPTION_VARIABLES = {
     "directory": "talos_backup_dir",
@@ -68,6 +69,7 @@ OPTION_VARIABLES = {
 def run(params: Params, context: Context) -> Result:
     session = own_session(context)
     backup = back_up(session)
+    write_backup_metrics(context, session, backup.path)
     # A power cut comes without a shutdown. The list is read only while the control planes are off.
     if not context.check_mode and any(node.settings.power_on_tasks for node in session.cluster.controlplanes):
         save_machine_list(session)

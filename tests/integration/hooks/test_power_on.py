@@ -1,5 +1,6 @@
-"""Which machines talos_power_on_tasks is for, and where their MAC addresses come from."""
+"""talos_power_on_tasks: which machines it is for, where their MAC addresses come from, and how startup runs it."""
 
+import re
 import shutil
 from contextlib import closing
 
@@ -8,11 +9,18 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._operations.power.reachability import KUBELET_PORT
 from lab.network import Connection
+from support.hook_files import write_tasks
 from support.memory.forks import Checkpoint
+from support.project import Run
 from support.rolling import BARE, running_cluster
+from support.second_cluster import add_second_cluster
 
 HOSTS = ("cp1", "w1", "w2")
 OTHER_MAC = "00:00:5e:00:53:01"
+SWITCH_ON = (
+    {"ansible.builtin.fail": {"msg": "the BMC is dead"}, "when": "bmc | default('') == 'dead'"},
+    {"ansible.builtin.debug": {"msg": "switch on {{ inventory_hostname }} {{ talos_mac_addresses | join }}"}},
+)
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +28,8 @@ def cluster(tmp_path_factory):
     options = {"controlplanes": 1, "workers": 2, "no_storage": True}
     with running_cluster(tmp_path_factory.mktemp("off"), BARE, in_memory=True, **options) as cluster:
         cluster.lab.expect("quorum-lost")
-        hook = cluster.project.home / "power-on.yml"
-        hook.write_text("[]")
-        cluster.project.set(talos_power_on_tasks=str(hook))
+        cluster.project.set(talos_power_on_tasks=write_tasks(cluster.project, "power-on", *SWITCH_ON))
+        cluster.project.environment["ANSIBLE_SHOW_CUSTOM_STATS"] = "1"
         yield cluster
 
 
@@ -127,5 +134,80 @@ def test_a_missing_file_is_refused_before_any_machine_is_off(cluster, in_fork):
     def case():
         with pytest.raises(Refusal, match=r"talos_power_on_tasks: there is no file \S+/typo.yml"):
             off(cluster, talos_power_on_tasks="typo.yml")
+
+    in_fork(case)
+
+
+def start_up(cluster, *options, **variables):
+    """Run the playbook, and do what its hook asks for. Return the run, and the MAC addresses that the hook saw."""
+    lines, seen = [], {}
+    with cluster.started("startup", *options, **variables) as process:
+        for line in process.stdout:
+            lines.append(line)
+            if found := re.search(r'"msg": "switch on (\S+) (\S*)"', line):
+                seen[found[1]] = [found[2]]
+                if found[1] in HOSTS:
+                    cluster.lab.fault("up", found[1])
+    return Run(process.wait(), "".join(lines)), seen
+
+
+def test_a_bmc_that_fails_keeps_no_other_machine_off(cluster, in_fork):
+    def case():
+        cluster.module("talos_backup")
+        cut_power(cluster, "cp1", "w1")
+        cluster.project.set("cp1", bmc="dead")
+        run, seen = start_up(cluster, talos_wait_timeout=60)
+        assert seen == macs(cluster, "w1")
+        assert run.says("the BMC is dead").code != 0
+        assert run.artifact("bronze_talos_startup")["power_on_failed"] == ["cp1"]
+        assert "no answer from cp1" in run.artifact("bronze_talos_result")["failure"]["msg"]
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_startup_switches_on_what_is_off_and_only_once(cluster, in_fork):
+    def case():
+        cluster.module("talos_shutdown", talos_confirm="lab")
+        checked, seen = start_up(cluster, "--check")
+        assert (checked.says("talos_power_on_tasks would run for cp1, w1, w2").code, seen) == (0, {})
+
+        run, seen = start_up(cluster)
+        assert (run.code, seen) == (0, macs(cluster, *HOSTS)), run.output
+        hosts = list(HOSTS)
+        assert run.artifact("bronze_talos_startup") == {"started": hosts, "were_off": hosts, "power_on_failed": []}
+        assert cluster.out_of_service() == set()
+
+        again, seen = start_up(cluster)
+        assert (again.code, seen) == (0, {})
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_a_dead_bmc_does_not_fail_a_startup_that_can_do_without_its_machine(cluster, in_fork):
+    def case():
+        cut_power(cluster, "w2")
+        cluster.lab.sleep(120)
+        cluster.module("talos_shutdown", talos_confirm="lab")
+        cluster.project.set("w2", bmc="dead")
+        run, seen = start_up(cluster)
+        assert (run.code, list(seen)) == (0, ["cp1", "w1"]), run.output
+        assert run.artifact("bronze_talos_startup")["power_on_failed"] == ["w2"]
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("variables", [{"talos_wait_timeout": 20}, {"talos_power_on_tasks": "typo.yml"}])
+def test_a_cluster_that_fails_does_not_keep_another_off(cluster, in_fork, variables):
+    def case():
+        cluster.module("talos_shutdown", talos_confirm="lab")
+        add_second_cluster(cluster.project, cluster.lab, **variables)
+        run, _ = start_up(cluster)
+        outcomes = {name: each["outcome"] for name, each in run.artifact("bronze_talos_result")["clusters"].items()}
+        assert (run.code, outcomes["lab"]) == (2, "succeeded")
+        assert outcomes["edge"] in ("failed", "refused")
+        assert cluster.out_of_service() == set()
 
     in_fork(case)
