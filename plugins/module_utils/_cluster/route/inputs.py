@@ -1,7 +1,7 @@
 """What a route is planned from: what runs, what the inventory asks for, and which releases exist."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._base.errors import Problem
 from ..._base.versions import Minor, Version
@@ -64,3 +64,11 @@ class RouteInputs:
     facts: Facts
     releases: Releases
     allows_untested: bool = False
+
+    def without_repeats(self) -> "RouteInputs":
+        """Keep one of the workers that are alike. The route is the same, and its search does not grow with them."""
+        kinds: dict[object, str] = {}
+        for host, node in self.nodes.items():
+            facts = self.facts.nodes[host]
+            kinds[host if facts.is_controlplane else (node.running, node.wanted, repr(facts))] = host
+        return replace(self, nodes={host: self.nodes[host] for host in kinds.values()})

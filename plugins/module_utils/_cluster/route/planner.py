@@ -16,7 +16,7 @@ from ..._base.versions import Version
 from ..risks.judge import TALOS
 from .inputs import ChartComponent, RouteInputs
 from .route import Route, RouteStep
-from .rules import Verdict, distance, judge, moved_hosts, present_warnings
+from .rules import Verdict, judge, lack_of_support, moved_hosts, present_warnings
 from .state import Move, State
 
 
@@ -52,7 +52,7 @@ class Path:
     order: tuple[int, ...]
     cost: Cost = field(compare=False)
     state: State = field(compare=False)
-    edges: tuple[Edge, ...] = field(compare=False)
+    moves: tuple[Move, ...] = field(compare=False)
 
 
 def plan_route(inputs: RouteInputs) -> Route:
@@ -60,7 +60,9 @@ def plan_route(inputs: RouteInputs) -> Route:
     warnings = merge_hosts(present_warnings(start))
     if problems := merge_hosts(_backward_problems(inputs)):
         return Route(problems=problems, warnings=warnings)
-    edges = _cheapest(start)
+    edges: list[Edge] = []
+    for move in _cheapest(State.at_start(inputs.without_repeats())):
+        edges.append(_edge(edges[-1].after if edges else start, move))
     if problems := next((list(edge.verdict.problems) for edge in edges if edge.verdict.problems), []):
         return Route(problems=problems, warnings=warnings)
     steps = [_step(edge) for edge in edges]
@@ -91,7 +93,7 @@ def _new_major(system: str, variable: str, running: Version, wanted: Version) ->
     return Problem(variable, cause, "Check the version, or update the collection.")
 
 
-def _cheapest(start: State) -> Sequence[Edge]:
+def _cheapest(start: State) -> Sequence[Move]:
     queue, seen = [Path(Cost(), (), Cost(), start, ())], set[State]()
     while (path := heapq.heappop(queue)).state.remaining:
         if path.state in seen:
@@ -100,8 +102,8 @@ def _cheapest(start: State) -> Sequence[Edge]:
         for rank, edge in enumerate(_edges(path.state)):
             cost = path.cost.plus(edge.cost)
             estimate = cost.plus(Cost(steps=edge.after.fewest_steps_left))
-            heapq.heappush(queue, Path(estimate, (*path.order, rank), cost, edge.after, (*path.edges, edge)))
-    return path.edges
+            heapq.heappush(queue, Path(estimate, (*path.order, rank), cost, edge.after, (*path.moves, edge.move)))
+    return path.moves
 
 
 def _edges(state: State) -> list[Edge]:
@@ -130,7 +132,7 @@ def _edge(before: State, move: Move, *, is_last_patch: bool = True) -> Edge:
         impossible_steps=int(bool(verdict.problems)),
         untested_steps=int(verdict.needs_untested),
         steps=1,
-        unsupported=sum(distance(each, after.newest(each.system), after.api_server) for each in before.inputs.charts),
+        unsupported=lack_of_support(after),
         warnings=len({risk.name for risk in verdict.risks}),
         older_patches=int(not is_last_patch),
     )

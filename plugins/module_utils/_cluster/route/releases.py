@@ -36,6 +36,13 @@ def known_releases(system: str) -> list[Version]:
     return [Version(last.major, last.minor, patch) for last in last_releases for patch in range(last.patch + 1)]
 
 
+def releases_of(system: str, series: Minor, listed: Sequence[Version]) -> list[Version]:
+    """Where nothing is known of a minor version, its first release is the one that has to exist."""
+    of_series = [each for each in listed if each.series == series]
+    of_series = of_series or [each for each in known_releases(system) if each.series == series]
+    return of_series or [Version(series.major, series.minor, 0)]
+
+
 class Catalog:
     """Each source is asked only when it is needed, and once in a run, so that a route stays the same while it runs."""
 
@@ -55,11 +62,7 @@ class Catalog:
         return self._listings[system]
 
     def releases(self, system: str, series: Minor) -> list[Version]:
-        """Where nothing is known of a minor version, its first release is the one that has to exist."""
-        for releases in (self.listing(system).releases, known_releases(system)):
-            if of_series := [each for each in releases if each.series == series]:
-                return of_series
-        return [Version(series.major, series.minor, 0)]
+        return releases_of(system, series, self.listing(system).releases)
 
     def warning_for(self, system: str, release: Version) -> Problem | None:
         """Say if a release on the way could not be looked up."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..._base.compatibility.charts import CHART_SERIES, oldest_kubernetes
 from ..._base.compatibility.etcd import REQUIRED
+from ..._base.compatibility.talos import NEWEST_TALOS
 from ..._base.errors import Problem, merge_hosts
 from ..._base.version_steps import kubernetes_step_problems, pairing_problems
 from ..._base.versions import Minor, Version
@@ -82,11 +83,13 @@ def _kubernetes_problems(before: State, move: Move) -> Iterator[Problem]:
     for talos in dict.fromkeys(before.talos.values()):
         for problem in pairing_problems(talos, move.target):
             yield problem.on(*(host for host, version in before.talos.items() if version == talos))
-    for name, kubelet in before.inputs.kubernetes.left_behind.items():
+    left_behind = before.inputs.kubernetes.left_behind
+    for kubelet in sorted(set(left_behind.values())):
         if any(kubernetes_step_problems(kubelet, move.target)):
+            names = tuple(name for name, version in left_behind.items() if version == kubelet)
             cause = f"this run does not upgrade the kubelet {kubelet}, which is too old for Kubernetes {move.target}"
             remedy = "Switch the node on and include it in the run, or remove it."
-            yield Problem("talos_kubernetes_version", cause, remedy, (name,))
+            yield Problem("talos_kubernetes_version", cause, remedy, names)
 
 
 def _kubernetes_risks(before: State, move: Move) -> Iterator[Exposure]:
@@ -99,8 +102,8 @@ def _kubernetes_risks(before: State, move: Move) -> Iterator[Exposure]:
             cause = f"the collection does not know whether {chart.system} {version.bare} is tested with {move.target}"
             remedy = f"Look it up in {chart.system}'s requirements."
             yield Exposure("unknown-pair", Problem(f"Kubernetes {move.target}", cause, remedy), "", refuses=True)
-        elif distance(chart, version, move.target) > distance(chart, version, before.api_server):
-            yield untested_pair(chart, version, move.target)
+        elif _distance(chart, version, move.target) > _distance(chart, version, before.api_server):
+            yield _untested_pair(chart, version, move.target)
 
 
 def _chart_problems(before: State, chart: ChartComponent, move: Move) -> Iterator[Problem]:
@@ -123,7 +126,7 @@ def _chart_risks(before: State, chart: ChartComponent, move: Move) -> Iterator[E
         problem = Problem(str(step), cause, "Update the collection, or read the release notes.")
         yield Exposure("unknown-version", problem, "", refuses=True)
     if _lacking(chart, move.target, before.api_server) > _lacking(chart, running, before.api_server):
-        yield untested_pair(chart, move.target, before.api_server)
+        yield _untested_pair(chart, move.target, before.api_server)
 
 
 def _lacking(chart: ChartComponent, version: Version, kubernetes: Version) -> int:
@@ -137,7 +140,7 @@ def _tested_range(chart: ChartComponent, version: Version) -> tuple[Minor | None
     return oldest_kubernetes(chart.system, version), row.newest_kubernetes if row else None
 
 
-def distance(chart: ChartComponent, version: Version, kubernetes: Version) -> int:
+def _distance(chart: ChartComponent, version: Version, kubernetes: Version) -> int:
     """Return by how many minor versions Kubernetes is outside the range that the chart is known to be tested with.
 
     A step that does not increase this makes nothing worse, so a cluster can always leave an unsupported pair.
@@ -146,7 +149,7 @@ def distance(chart: ChartComponent, version: Version, kubernetes: Version) -> in
     return max(_lacking(chart, version, kubernetes), kubernetes.minor - newest.minor if newest else 0)
 
 
-def untested_pair(chart: ChartComponent, version: Version, kubernetes: Version) -> Exposure:
+def _untested_pair(chart: ChartComponent, version: Version, kubernetes: Version) -> Exposure:
     oldest, newest = _tested_range(chart, version)
     tested = f"{oldest} to {newest}" if newest else f"{oldest} or later"
     cause = f"{chart.system} {version.bare} is tested with Kubernetes {tested}, and not with {kubernetes}"
@@ -162,10 +165,19 @@ def untested_pair(chart: ChartComponent, version: Version, kubernetes: Version) 
     return Exposure("untested-pair", Problem(chart.variable, cause, remedy), row.source if row else "", refuses=True)
 
 
+def lack_of_support(state: State) -> int:
+    """Return 0 if the state is known to be supported, and more the further it is from that."""
+    lack = int(max(state.talos.values()).series > NEWEST_TALOS)
+    for chart in state.inputs.charts:
+        version = state.newest(chart.system)
+        lack += _distance(chart, version, state.api_server) + int(version.series > max(CHART_SERIES[chart.system]))
+    return lack
+
+
 def present_warnings(state: State) -> Iterator[Problem]:
     """Yield the pairs that are unsupported before the route begins."""
     for host, talos in state.talos.items():
         yield from (replace(problem, hosts=(host,)) for problem in pairing_problems(talos, state.api_server))
     for chart in state.inputs.charts:
-        if distance(chart, chart.newest, state.api_server):
-            yield replace(untested_pair(chart, chart.newest, state.api_server).problem, remedy="")
+        if _distance(chart, chart.newest, state.api_server):
+            yield replace(_untested_pair(chart, chart.newest, state.api_server).problem, remedy="")
