@@ -13,7 +13,7 @@ options:
   phase:
     description:
       - V(start) notes the time, and forgets what an earlier playbook of the same process has left. It refuses a hook
-        file that does not exist, and returns all its values then too.
+        file that is missing or that Ansible cannot parse, and returns all its values then too.
       - V(finish) prints the work that is left, and updates C(talos_metrics_file). It never fails.
     type: str
     choices: [start, finish]

@@ -23,6 +23,7 @@ from ._decrypted import Watch
 from ._inventory import Inventory, plain
 from ._invocation import Invocation
 from ._orphan import run_pid
+from ._task_files import task_file_error
 from ._templates import substituted, with_null_checks
 
 AWX_JOB_VARIABLES = ("awx_job_id", "tower_job_id")
@@ -84,6 +85,9 @@ class AnsibleController:
         if watch.saw_secret:
             self._redactor.learn_encrypted(source, _secrets_of(rendered, text, watch))
         return rendered
+
+    def task_file_error(self, path: Path) -> str | None:
+        return task_file_error(self._loader, path)
 
     def resolve(self, address: str) -> str:
         try:

@@ -40,6 +40,9 @@ class PlainController:
     def read(self, path):
         return path.read_bytes()
 
+    def task_file_error(self, path):
+        return None
+
     def resolve(self, address):
         return address
 

@@ -28,6 +28,9 @@ class Controller(Protocol):
     def template(self, host: str, text: str, source: str) -> str:
         """Render with the host's variables. An undefined or null value raises a Refusal."""
 
+    def task_file_error(self, path: Path) -> str | None:
+        """Say why Ansible could not include this file of tasks."""
+
     def resolve(self, address: str) -> str:
         """Return a DNS name's IP address. An address, or a name that is unknown, is returned as it is."""
 

@@ -1,6 +1,5 @@
 """The start of a playbook that changes clusters, and what its end needs to know of it."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import BaseModel
 
 from ..._base import clock
 from ..._base.certificates import timestamp
+from ..._base.controller import Controller
 from ..._base.errors import Problem, Refusal, collecting
 from ..._cluster.context import Context
 from ..._cluster.delegates import find_delegates
@@ -88,7 +88,7 @@ def once_each(hooks: dict[str, Path | None]) -> dict[str, str]:
 def _select(context: Context, name: str, delegate: str, problems: list[Problem]) -> SelectedCluster:
     def hook(field: str) -> Path | None:
         with collecting(problems, delegate):
-            return _hook_file(context.controller.variables(delegate), field)
+            return _hook_file(context.controller, delegate, field)
         return None
 
     return SelectedCluster(
@@ -100,11 +100,13 @@ def _select(context: Context, name: str, delegate: str, problems: list[Problem])
     )
 
 
-def _hook_file(variables: Mapping[str, Any], field: str) -> Path | None:
-    name = PREFIX + field
+def _hook_file(controller: Controller, host: str, field: str) -> Path | None:
+    name, variables = PREFIX + field, controller.variables(host)
     if name not in variables:
         return None
     path: Path | None = getattr(parse_variables(RunHookVariables, {name: variables[name]}), field)
     if path and not path.is_file():
         raise Refusal(Problem(name, f"there is no file {path}", "A relative path starts at the working directory."))
+    if path and (error := controller.task_file_error(path)):
+        raise Refusal(Problem(name, f"{path}: {error}"))
     return path
