@@ -76,6 +76,12 @@ def test_an_unfinished_step_is_finished_first_even_if_a_later_patch_release_has_
     assert route("1.12.6>1.13.9", STAYS, Cilium="1.19.6+1.20.0>1.20.0") == ["Cilium 1.20.0", "Talos 1.13.9"]
 
 
+def test_a_step_of_which_only_one_install_is_done_is_finished_too():
+    inputs = route_inputs("1.12.6>1.14.0", STAYS)
+    nodes = {**inputs.nodes, "cp1": replace(inputs.nodes["cp1"], armed=Version(1, 13, 11))}
+    assert targets(plan_route(replace(inputs, nodes=nodes)).steps) == ["Talos 1.13.11", "Talos 1.14.0"]
+
+
 def test_no_node_follows_another_to_a_withdrawn_release():
     assert route({"cp1": "1.13.1>1.14.0", "w1": "1.12.6>1.14.0"}, STAYS) == ["Talos 1.13.9", "Talos 1.14.0"]
 

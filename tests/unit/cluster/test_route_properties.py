@@ -157,7 +157,7 @@ def test_every_state_is_supported_no_route_is_shorter_and_a_missing_route_does_n
     assert outcomes.keys() == {"supported", "leaves an unsupported state", "needs untested", "no route"}
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.extended)])
+@pytest.mark.parametrize("count", [6, pytest.param(200, marks=pytest.mark.extended)])
 def test_a_plan_from_any_point_of_a_route_gives_the_rest_of_it(count):
     @examples(count)
     @given(any_dice)

@@ -1,21 +1,24 @@
 """Reading a running cluster, and planning its route to the inventory's versions. Nothing here writes."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
 from ..._base.commands import command
-from ..._base.errors import Problem, certain, merge_hosts, name_some
+from ..._base.errors import Problem, Refusal, certain, merge_hosts, name_some
 from ..._base.versions import Version
 from ..._base.yaml_text import dig
 from ..._clients.kubernetes import NODE
 from ..._config.etcd_version import etcd_version
+from ..._config.image_choice import choose_image, lost_extensions
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access, Machine
 from ..._talos.machine_config import Component
+from ..._talos.schematic import STOCK
 from ..machines.observe import probe_problem
-from ..risks.judge import KUBERNETES
-from ..risks.reading import node_facts, read_facts, withdrawn_releases
+from ..risks.judge import KUBERNETES, NodeFacts
+from ..risks.reading import read_facts, withdrawn_releases
 from ..session import Session
 from ..state import ClusterState, observe_running
 from .charts import chart_component, installed_charts
@@ -32,7 +35,7 @@ def find_route(session: Session, nodes: Sequence[Node], state: ClusterState | No
 
 class RouteFinder:
     def __init__(self, session: Session, nodes: Sequence[Node], state: ClusterState) -> None:
-        self._session, self._nodes, self._state = session, nodes, state
+        self._session, self._nodes, self._state = session, dict.fromkeys(nodes), state
         self.machines = {
             node: each for node, each in state.machines.items() if each.config and not self._is_removed(node)
         }
@@ -49,7 +52,7 @@ class RouteFinder:
     def inputs(self) -> RouteInputs:
         session = self._session
         nodes = {node.name: self._talos_node(node, machine) for node, machine in self.machines.items()}
-        facts = read_facts(session, node_facts(self.machines))
+        facts = read_facts(session, {node.name: self._facts_of(node) for node in self.machines})
         if any(node.running < node.wanted for node in nodes.values()):
             facts = replace(facts, withdrawn=withdrawn_releases(session))
         charts = [chart_component(session, each) for each in self.charts]
@@ -70,7 +73,25 @@ class RouteFinder:
 
     def _talos_node(self, node: Node, machine: Machine) -> TalosNode:
         talos = TalosNode(machine.version, node.settings.version if node in self._nodes else machine.version)
-        return replace(talos, etcd=partial(etcd_version, certain(machine.config))) if node.is_controlplane else talos
+        if node.is_controlplane:
+            talos = replace(talos, etcd=partial(etcd_version, certain(machine.config)))
+        entry = self._state.record.node(node.name)
+        if entry and entry.armed and entry.armed_in(self._session.talos.boot_id(machine.address)):
+            talos = replace(talos, armed=Version.parse(entry.armed.version))
+        return talos
+
+    def _facts_of(self, node: Node) -> NodeFacts:
+        """An extension that the inventory drops is gone with the first step, and exposes the node to nothing."""
+        session, machine, lost = self._session, self.machines[node], list[str]()
+        storage, booted = session.presets.storage(node.settings), self._state.inputs_of(node).booted
+        # The upgrade itself refuses a schematic that does not fit.
+        with suppress(Refusal):
+            required = storage.extensions if storage else ()
+            image = choose_image(node.settings, session.settings.image_factory, booted, required)
+            if schematic := STOCK if image.schematic_id == STOCK.id else image.to_register:
+                lost = [name.rpartition("/")[2] for name in lost_extensions(machine, schematic.extensions)]
+        kept = [name for name in machine.booted.extensions if name not in lost]
+        return NodeFacts(machine.version, node.is_controlplane, kept)
 
     def _kubernetes(self) -> KubernetesComponent:
         """The configs tell each component's version. A kubelet also has to report its own."""

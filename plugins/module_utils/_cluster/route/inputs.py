@@ -18,6 +18,8 @@ class TalosNode:
     wanted: Version
     # The etcd that it would run under a release of Talos. None on a worker, and where that is unknown.
     etcd: Callable[[Version], Version | None] = lambda talos: None
+    # The release that an interrupted upgrade has installed, and that its next reboot starts.
+    armed: Version | None = None
 
     def at(self, target: Version) -> Version:
         """Return what it runs after a step of the cluster to this release."""
@@ -70,5 +72,5 @@ class RouteInputs:
         kinds: dict[object, str] = {}
         for host, node in self.nodes.items():
             facts = self.facts.nodes[host]
-            kinds[host if facts.is_controlplane else (node.running, node.wanted, repr(facts))] = host
+            kinds[host if facts.is_controlplane else (node.running, node.wanted, node.armed, repr(facts))] = host
         return replace(self, nodes={host: self.nodes[host] for host in kinds.values()})

@@ -95,7 +95,8 @@ class State:
         nodes = self.inputs.nodes
         on_the_way = (version for host, version in self.talos.items() if version < nodes[host].wanted)
         arrived = (version for version in self.talos.values() if version == way.target)
-        return max(each for each in (*on_the_way, *arrived) if each.series <= _next(way.source.series))
+        armed = (node.armed for node in nodes.values() if node.armed and node.armed <= min(node.wanted, way.target))
+        return max(each for each in (*on_the_way, *arrived, *armed) if each.series <= _next(way.source.series))
 
     def choices(self, system: str) -> Iterator[list[Move]]:
         """Yield the possible steps into the next minor version, and those within this one, each newest first."""
