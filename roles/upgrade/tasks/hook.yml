@@ -13,5 +13,10 @@
       ansible.builtin.set_fact:
         ansible_failed_task: {}
   rescue:
-    - name: Stop the whole wave after the hook's failure
-      ansible.builtin.import_tasks: fail.yml
+    - name: Wait for the other nodes of the wave
+      ansible.builtin.meta: noop
+
+# Outside the block, all nodes of the wave are at the same place, and so reach the role's rescue section together.
+- name: Stop the whole wave after the hook's failure
+  ansible.builtin.include_tasks: fail.yml
+  when: ansible_failed_task.name is defined
