@@ -16,7 +16,7 @@ from conformance.inventory import Inventory
 # These would bring in the user's secrets, write to their folders, or wait for workloads that this cluster lacks.
 UNSET = """talos_secrets talos_talosconfig talos_kubeconfig talos_linkerd_trust_anchor talos_backup_dir
 talos_backup_recipients talos_backup_identity talos_credentials_dir talos_before_node_tasks talos_after_node_tasks
-talos_gates talos_window_end""".split()
+talos_gates talos_window_end talos_windows""".split()
 LINES_SHOWN = 15
 
 

@@ -23,7 +23,7 @@ from .window_end import window_has_closed
 # This file has the hold that has stopped the run.
 STOPPED_BY = "stopped-by"
 IGNORE_WINDOWS = "To begin now all the same, add -e talos_allow=outside_window."
-IGNORE_PAUSE = "To let one run through, add -e talos_allow=while_paused to it."
+IGNORE_PAUSE = "To exempt one run, add -e talos_allow=while_paused to it."
 
 _IS_PLANNING_AHEAD = ContextVar("planning ahead", default=False)
 

@@ -66,7 +66,7 @@ class Defrag(Operation):
 
         if not is_full and (hold := hold_on(session)):
             leave(session, hold, [node.name for node in due.values()])
-            return Plan([Step.wait(self._report)], heading=HEADING, notes=notes, has_api=False)
+            return Plan([Step.wait(self._report)], has_api=False)
 
         steps = [Step("Save a snapshot.", self._save_snapshot, needs_lease=False)]
         problems: list[Problem] = []

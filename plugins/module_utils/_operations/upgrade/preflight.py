@@ -45,6 +45,7 @@ class Preflight:
         self.confirmations: list[Confirmation] = []
         # The nodes whose maintenance was interrupted before they went down, if no node may begin now.
         self.returning: list[Node] = []
+        self.is_held_back = False
         self.works: dict[Node, Work] = {}
         # What happens to the contract and to Kubernetes after the waves, in words.
         self.afterwards: list[str] = []
@@ -100,9 +101,8 @@ class Preflight:
         left = [node.name for node, work in self.works.items() if not work.maintenance]
         if self._moves_kubernetes:
             left.append(f"Kubernetes {self._session.settings.kubernetes_version}")
-        if left:
-            leave(self._session, hold, left)
-            self.notes.append(f"Not begun: {name_some(left)}.")
+        leave(self._session, hold, left)
+        self.is_held_back = True
         interrupted = {node: work.maintenance for node, work in self.works.items() if work.maintenance}
         self.returning = [node for node, each in interrupted.items() if is_still_up(self._session, node, each)]
         self.works = {node: self.works[node] for node in interrupted if node not in self.returning}

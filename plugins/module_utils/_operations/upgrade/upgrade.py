@@ -34,7 +34,10 @@ class Upgrade(Operation):
         steps.append(self._rollout(found))
         if self.aim == "upgrade":
             steps.append(Step.check(KubernetesUpgrade(session, self.nodes).plan, "\n   ".join(found.afterwards)))
-        return Plan(steps, (), found.confirmations, heading=self.name.capitalize(), notes=found.notes)
+        # An empty plan would be printed as "Nothing to do".
+        is_shown = not found.is_held_back or any(step.title for step in steps)
+        heading = self.name.capitalize() if is_shown else ""
+        return Plan(steps, (), found.confirmations, heading=heading, notes=found.notes)
 
     def _rollout(self, found: Preflight) -> Step:
         work = {node: [RETURN] for node in found.returning} | {node: each.steps for node, each in found.works.items()}
