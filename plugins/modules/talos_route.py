@@ -148,6 +148,7 @@ def _begin(params: Params, context: Context) -> Result:
     if step.action == "commit":
         _stop_for_commit(session, step)
         return {"changed": True, "action": "none", "configure": []}
+    route_steps.remember_cni_chart(session, state)
     holders = session.cluster.controlplanes if state.inputs.inline_cni else []
     return {"changed": True, "action": "chart", "configure": [node.name for node in holders]}
 

@@ -45,6 +45,13 @@ def unfinished_cni_step(
     return RouteStep(session.network.name, variable, proven, version, after, release=owner.release.name, is_begun=True)
 
 
+def remember_cni_chart(session: Session, state: ClusterState) -> None:
+    """Store the chart's digest before its rollout. After a kill at its end, no step would come back to it."""
+    if isinstance(release := wanted_release(session, state.inputs), HelmRelease):
+        session.charts.digest(release.chart)
+        session.remember_charts()
+
+
 def settle_cni(session: Session, state: ClusterState) -> None:
     """Wait for a new version of the CNI to roll out, as after the commit that a route has asked for."""
     if state.inputs.running_cni != state.inputs.proven_cni and not session.check_mode:
