@@ -23,6 +23,8 @@ def cluster_with(tmp_path):
         ({}, {"talos_kubernetes_version": "v1.36.0", "talos_version": "v1.13.9"}, "more than one minor version ahead"),
         ({}, {"talos_kubernetes_version": "v1.34.2"}, "never downgraded"),
         ({}, {"talos_version": "v1.12.5"}, "would be a downgrade"),
+        ({}, {"talos_version": "v1.13.1"}, "was withdrawn"),
+        ({"talos_version": "v1.14.0"}, {"talos_version": "v1.15.0"}, "knows Talos up to v1.14"),
         ({}, {"talos_config_contract": "v1.11"}, "never lowered"),
         ({}, CILIUM, "fixed once the cluster runs"),
         (
@@ -49,6 +51,11 @@ def test_a_step_that_a_running_cluster_would_refuse_is_a_problem(cluster_with, o
     [
         ({}, {"talos_kubernetes_version": "v1.35.0", "talos_version": "v1.13.9"}),
         ({"talos_cni": "unmanaged"}, CILIUM),
+        ({"talos_version": "v1.14.0"}, {"talos_version": "v1.15.0", "talos_allow": "untested"}),
+        (
+            CILIUM | {"talos_cilium_version": "1.20.0", "talos_kubernetes_version": "v1.31.0"},
+            CILIUM | {"talos_cilium_version": "1.20.0", "talos_kubernetes_version": "v1.32.0"},
+        ),
         (CILIUM, CILIUM | {"talos_kubernetes_version": "v1.35.0", "talos_cilium_version": "1.20.0"}),
         (CILIUM, CILIUM | {"talos_cilium_version": "1.19.0", "talos_allow": "downgrade"}),
     ],
