@@ -20,6 +20,7 @@ from ..._cluster.record.contract import contract_move
 from ..._cluster.record.format import node_key
 from ..._cluster.record.from_live_state import version_anywhere
 from ..._cluster.record.identity import confirm_identity
+from ..._cluster.record.maintenance import in_maintenance
 from ..._cluster.risks.consent import risk_problems
 from ..._cluster.risks.judge import KUBERNETES, VersionStep, release_risks
 from ..._cluster.session import Session
@@ -64,7 +65,10 @@ def plan_control_plane(session: Session, hosts: Collection[str], changed: set[No
         due = [node for node, each in machines.items() if behind(versions_of(each), components, target)]
         upgrade = partial(_upgrade_stage, session, components, changed)
         steps += [Step("", upgrade, id=stage, expects_change=bool(due)), Step.check(partial(changed.update, due))]
-    steps.append(Step("", partial(_sync_manifests, session), id=LAST_STAGE, expects_change=False))
+    # The manifests came before an interrupted kubelet, and its drain may have left their pods no node to run on.
+    was_at_kubelets = any(each.purpose == "kubelet" for each in in_maintenance(state.record).values())
+    if not (was_at_kubelets and control_plane_has_moved(session, state)):
+        steps.append(Step("", partial(_sync_manifests, session), id=LAST_STAGE, expects_change=False))
     upgraded = [host for host in hosts if session.assumes_done(f"upgrade-{host}")]
     return Plan(steps, problems=list(kubernetes_problems(session, state, after_talos=upgraded)))
 
