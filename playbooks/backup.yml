@@ -32,17 +32,58 @@
           bronze.talos.talos_verify_snapshot:
           when: _backup is skipped
           register: _verified
-
-        - name: Hand the snapshot to talos_after_backup_tasks
-          ansible.builtin.include_role:
-            name: bronze.talos._run
-            tasks_from: after_backup
-          when: talos_after_backup_tasks | default('') is truthy
       rescue:
         - name: Let the other clusters go on
           ansible.builtin.set_fact:
             _run_has_failed: true
 
+# Ansible drops a host whose hook cannot reach the machine that it delegates to, such as a NAS, and ends a playbook that
+# has lost all hosts of a play. So this play has one spare host, which brings those hosts back for the finish hook.
+- name: Hand each snapshot to talos_after_backup_tasks
+  hosts: "{{ _delegates + _spare if _delegates | length > 0 and _has_hook else [] }}"
+  gather_facts: false
+  strategy: linear
+  vars:
+    _delegates: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
+    _spare: "{{ (hostvars.localhost._talos_run.targets | reject('in', _delegates) | list + ['localhost'])[:1] }}"
+    _has_hook: >-
+      {{ talos_after_backup_tasks is defined
+         or _delegates | map('extract', hostvars) | selectattr('talos_after_backup_tasks', 'defined') | list | length > 0 }}
+  tasks:
+    - name: Run the hook
+      when: inventory_hostname in _delegates
+      block:
+        - name: Hand the snapshot over
+          ansible.builtin.include_role:
+            name: bronze.talos._run
+            tasks_from: after_backup
+      rescue:
+        - name: Let the other clusters go on
+          ansible.builtin.set_fact:
+            _run_has_failed: true
+
+    - name: Note the hosts that Ansible has dropped
+      ansible.builtin.set_fact:
+        _run_has_failed: true
+        ansible_failed_task: {name: Run the tasks of talos_after_backup_tasks, no_log: false}
+        ansible_failed_result:
+          msg: The hook could not reach the host that it delegates to. The snapshot is kept in talos_backup_dir.
+      delegate_to: "{{ item }}"
+      delegate_facts: true
+      loop: "{{ _delegates | difference(ansible_play_batch) }}"
+      run_once: true
+
+    - name: Bring them back
+      ansible.builtin.meta: clear_host_errors
+
+    - name: Keep them from going on with their hooks
+      ansible.builtin.meta: end_play
+
+- name: Report
+  hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
     - name: Report
       run_once: true
       vars:

@@ -8,6 +8,7 @@
 #   alertmanager_matchers  What to silence (alerts whose label `cluster` has the cluster's name, except Watchdog)
 - name: Silence the cluster's alerts
   run_once: true
+  when: not ansible_check_mode
   vars:
     _headers: "{{ {'Authorization': 'Bearer ' ~ alertmanager_token | trim} if alertmanager_token is defined else {} }}"
     _minutes: "{{ _silence_minutes | default(alertmanager_minutes) | default(30) }}"

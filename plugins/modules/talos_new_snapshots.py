@@ -6,7 +6,7 @@ module: talos_new_snapshots
 short_description: List the snapshots for which to run talos_after_backup_tasks
 description:
   - Returns the cluster's snapshots that this run has saved since the module last ran.
-  - It fails if there are any, and C(talos_after_backup_tasks) names no file.
+  - It fails if there are any, and C(talos_after_backup_tasks) names no file that Ansible can load.
   - It loads no cluster and asks no node, so it also works after a failure.
   - Run it on one host of each cluster.
 extends_documentation_fragment: [bronze.talos._common, bronze.talos._common.internal]
@@ -33,11 +33,13 @@ from pathlib import Path
 
 from ..module_utils._base.errors import refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result
-from ..module_utils._cluster.etcd.after_backup import collect_new_snapshots, missing_tasks
+from ..module_utils._cluster.etcd.after_backup import HOOK, collect_new_snapshots
+from ..module_utils._cluster.hook_files import hook_file_problems
 from ..module_utils._inventory.hosts import cluster_name_in
 
 
 def run(params: Params, context: Context) -> Result:
     snapshots = collect_new_snapshots(context.controller.scratch, cluster_name_in(context.variables))
-    refuse_if_any(problem for each in snapshots for problem in missing_tasks(Path(each.tasks)))
+    for tasks in {each.tasks for each in snapshots}:
+        refuse_if_any(hook_file_problems(context.controller, HOOK, Path(tasks)))
     return {"snapshots": [each._asdict() for each in snapshots]}

@@ -69,14 +69,35 @@ def test_the_hook_can_verify_the_snapshot_and_a_verification_does_not_run_it(clu
     in_fork(case)
 
 
-@pytest.mark.parametrize(("hook", "words"), [(FAIL, "The snapshot is kept"), (None, "there is no file")])
-def test_a_hook_that_fails_or_is_missing_fails_the_run_and_keeps_the_snapshot(cluster, in_fork, hook, words):
+@pytest.mark.parametrize(
+    ("hook", "words"),
+    [(FAIL, "The snapshot is kept"), (None, "there is no file"), ({"not.installed.upload": None}, "cannot load it")],
+)
+def test_a_hook_that_fails_or_cannot_run_fails_the_run_and_keeps_the_snapshot(cluster, in_fork, hook, words):
     def case():
         cluster.project.set(talos_after_backup_tasks=write_tasks(cluster.project, "bad", hook) if hook else "typo.yml")
         run = cluster.project.fail("backup")
         assert run.artifact("bronze_talos_backup")["snapshots"] == [file for _, file in snapshots(cluster)]
         assert words in run.artifact("bronze_talos_backup")["errors"]["cp1"]
         assert words in run.artifact("bronze_talos_result")["failure"]["msg"]
+
+    in_fork(case)
+
+
+@pytest.mark.parametrize("limit", [[], ["--limit", "cp1,w1"]])
+def test_a_backup_whose_hook_cannot_reach_its_nas_still_runs_the_finish_hook(cluster, in_fork, limit):
+    def case():
+        if not limit:
+            cluster.project.set(talos_schedule_on_controlplanes=True)
+            for host in ("w1", "w2"):
+                cluster.project.drop_host(host)
+        # Ansible calls a host unreachable if it cannot make its temporary folder there. So nothing is dialled.
+        copy = {"content": "", "dest": str(cluster.project.home / "copy")}
+        use_hook(cluster, {"ansible.builtin.copy": copy, "vars": {"ansible_remote_tmp": "/dev/null/nas"}}, UPLOAD)
+        finish = write_tasks(cluster.project, "finish", {"ansible.builtin.debug": {"var": "talos_result.summary"}})
+        run = cluster.project.fail("backup", *limit, talos_finish_tasks=finish)
+        assert uploads(run.says("UNREACHABLE", '"talos_result.summary": "backup: lab failed.')) == []
+        assert "could not reach" in run.artifact("bronze_talos_result")["failure"]["msg"]
 
     in_fork(case)
 

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..._base.errors import Problem
 from ..session import Session, run_file
 
+HOOK = "talos_after_backup_tasks"
 WAITING = "new-snapshots"
 
 
@@ -16,12 +15,6 @@ class NewSnapshot(NamedTuple):
     file: str
     checksum: str
     tasks: str
-
-
-def missing_tasks(tasks: Path | None) -> Iterator[Problem]:
-    if tasks and not tasks.is_file():
-        remedy = "A relative path starts at the working directory."
-        yield Problem("talos_after_backup_tasks", f"there is no file {tasks}", remedy)
 
 
 def note_new_snapshot(session: Session, path: Path, content: bytes) -> None:

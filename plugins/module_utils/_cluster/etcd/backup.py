@@ -13,10 +13,11 @@ from ..._clients.talos_api import RpcError, TalosApi
 from ..._inventory.cluster import Node
 from ..._talos.machine import Access
 from ..durability import require_durable
+from ..hook_files import hook_file_problems
 from ..machines.observe import probe_all, probe_problem
 from ..session import Session
 from . import snapshot
-from .after_backup import missing_tasks, note_new_snapshot
+from .after_backup import HOOK, note_new_snapshot
 from .reading import own_statuses, read_etcd
 
 
@@ -39,8 +40,8 @@ class Store:
         self.folder = session.cluster.backup_dir
         self._recipients = Recipients(session.settings.backup_recipients)
         require_durable(session, self.folder, "the snapshot", "Set talos_backup_dir to a mounted volume.")
-        # It fails the run later. As a refusal, it would cost the snapshot.
-        session.warn_all(missing_tasks(session.settings.after_backup_tasks))
+        # A bad hook file fails the run later. As a refusal, it would cost the snapshot.
+        session.warn_all(hook_file_problems(session.controller, HOOK, session.settings.after_backup_tasks))
 
     def new_path(self, label: str = "") -> Path:
         cluster, now = self._session.cluster.name, clock.now()

@@ -1,11 +1,12 @@
 """Finding the machines for which startup runs talos_power_on_tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from ..._base.errors import DeadlineExpired, Problem, Unreadable, refuse_if_any
 from ..._base.waiting import blocker_of, wait_for
 from ..._cluster.enrolment import api_blocker
+from ..._cluster.hook_files import hook_file_problems
 from ..._cluster.machines.machine_list import ListedMachine, machines_in, read_machine_list
 from ..._cluster.machines.observe import probe_all
 from ..._cluster.record.format import Record, node_key
@@ -21,13 +22,9 @@ NODE_GRACE = 120
 
 def machines_to_switch_on(session: Session, nodes: Sequence[Node]) -> dict[Node, list[str]]:
     """Return the MAC addresses of each machine that has the hook and is off."""
-    hooks = {node: path for node in nodes if (path := node.settings.power_on_tasks)}
-    refuse_if_any(
-        Problem("talos_power_on_tasks", f"there is no file {path}", hosts=(node.name,))
-        for node, path in hooks.items()
-        if not path.is_file()
-    )
-    if not hooks or not (unanswered := _without_answer(session, list(hooks))):
+    with_hook = [node for node in nodes if node.settings.power_on_tasks]
+    refuse_if_any(_file_problems(session, with_hook))
+    if not with_hook or not (unanswered := _without_answer(session, with_hook)):
         return {}
     if record := _record_if_readable(session):
         machines, off = machines_in(record), _without_ready_node(session, record, unanswered)
@@ -39,6 +36,13 @@ def machines_to_switch_on(session: Session, nodes: Sequence[Node]) -> dict[Node,
         cause = "it was removed from the cluster, so it is left off"
         session.warn(Problem("the machine", cause, "Delete the host from the inventory.", removed))
     return {node: _macs(node, machine) for node, machine in listed.items() if not machine.removed}
+
+
+def _file_problems(session: Session, nodes: Sequence[Node]) -> Iterator[Problem]:
+    for path in dict.fromkeys(node.settings.power_on_tasks for node in nodes):
+        hosts = [node.name for node in nodes if node.settings.power_on_tasks == path]
+        for problem in hook_file_problems(session.controller, "talos_power_on_tasks", path):
+            yield problem.on(*hosts)
 
 
 def _without_answer(session: Session, nodes: Sequence[Node]) -> list[Node]:
