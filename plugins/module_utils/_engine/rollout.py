@@ -91,3 +91,5 @@ def hook_problems(session: Session) -> Iterator[Problem]:
     for name, path in hook_files(session).items():
         if not path.is_file():
             yield Problem(name, f"there is no file {path}")
+        elif error := session.controller.task_file_error(path):
+            yield Problem(name, f"{path}: {error}")
