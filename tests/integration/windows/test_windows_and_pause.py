@@ -94,6 +94,8 @@ def test_outside_the_window_nothing_begins_and_one_warning_says_when_it_opens(cl
     preview = cluster.module("talos_operation name=upgrade", check_mode=True, warnings=warnings, **variables)
     assert list(preview["steps"]) == ["cp1", "w1", "w2", "w3"]
     assert ["no node would begin now" in each for each in warnings] == [True]
+    # A fleet's plans are checked long before a cluster begins, so its window may still open in time.
+    assert operate(cluster, "reboot plan_only=true", talos_nodes="w1", **closed(cluster)) == []
     operate(cluster, "reboot", talos_nodes="w1", talos_allow="outside_window", **closed(cluster))
     assert cluster.restarted() == ["w1"]
 
@@ -117,6 +119,7 @@ def test_a_node_begins_only_if_the_window_has_time_for_it_also_in_a_later_run(cl
     assert cluster.restarted() == ["w1"]
 
 
+@extended
 @in_a_fork
 def test_a_quick_worker_does_not_overtake_a_control_plane_that_had_no_time(cluster, monkeypatch):
     now = int(cluster.lab.clock.now().timestamp())
@@ -130,6 +133,7 @@ def test_a_quick_worker_does_not_overtake_a_control_plane_that_had_no_time(clust
     assert (cluster.restarted(), run.output.count("[WARNING]: talos_windows")) == ([], 1)
 
 
+@extended
 @in_a_fork
 def test_an_interrupted_node_is_returned_to_service_and_leaves_no_duration(cluster, monkeypatch):
     kill_after_the_drain(cluster, monkeypatch, "w1")
@@ -158,6 +162,7 @@ def test_a_pause_stops_the_run_that_holds_the_lease_after_its_node(cluster, monk
     assert (cluster.cordoned(), cluster.out_of_service(), cluster.is_locked()) == (set(), set(), False)
 
 
+@extended
 @in_a_fork
 def test_a_pause_lasts_until_it_is_lifted(cluster, monkeypatch):
     assert pause(cluster, check_mode=True)["changed"]
@@ -190,6 +195,7 @@ def test_a_pause_that_comes_as_a_node_is_claimed_stops_that_node(cluster, monkey
     assert (cluster.restarted(), cluster.out_of_service()) == ([], set())
 
 
+@extended
 @in_a_fork
 def test_on_a_paused_cluster_no_config_changes_and_no_hardware_work_begins(cluster, monkeypatch):
     pause(cluster)
