@@ -103,7 +103,7 @@ def _finish(params: Params, context: Context) -> Result:
     start = Start.load(context, params["playbook"])
     result = read_result(context, start, params["failure"] or {}, params["completed"], params["current"])
     write_finish_metrics(context, result)
-    if text := result.left_over_text():
+    if text := result.left_over_text(context.controller.host_names()):
         context.controller.say(text)
     return {
         "delegates": [cluster.delegate for cluster in start.clusters],

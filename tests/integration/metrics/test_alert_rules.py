@@ -22,6 +22,7 @@ def test_the_rules_use_only_metrics_that_exist_and_each_has_a_test():
     assert fired == {rule["alert"] for rule in group["rules"]}
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("arguments", ["check rules alerts.yml", "test rules alerts.test.yml"])
 def test_promtool_passes_the_rules(arguments):
     command = [program("promtool"), *arguments.split()]

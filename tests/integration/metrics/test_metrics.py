@@ -102,6 +102,7 @@ def test_a_part_of_the_cluster_can_only_give_bad_news(case):
     case(body)
 
 
+@pytest.mark.extended
 def test_clusters_share_a_file(case):
     def body(cluster):
         before = read_metrics(cluster.file)

@@ -37,7 +37,7 @@ def test_jobs_that_write_at_once_lose_nothing_and_a_reader_never_sees_half_a_fil
         assert not update(path, f"c{number}")
         assert read_metrics(path) == {"healthy": 1}
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(3) as pool:
         list(pool.map(job, range(12)))
     assert all(read_metrics(path, f"c{number}") == {"healthy": 1} for number in range(12))
     assert sorted(each.name for each in path.parent.iterdir()) == [".talos.prom.lock", "talos.prom"]

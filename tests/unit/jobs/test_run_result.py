@@ -5,10 +5,11 @@ import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.left_over import leave_for_later, left_over
+from ansible_collections.bronze.talos.plugins.module_utils._cluster.route_pins import ROUTE_PINS
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.session import HAS_ROTATED
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.task_log import TaskLog
+from ansible_collections.bronze.talos.plugins.module_utils._engine.concurrency import FAILED
 from ansible_collections.bronze.talos.plugins.module_utils._jobs.run.failure import WITHHELD_MESSAGE, WITHHELD_TASK
-from ansible_collections.bronze.talos.plugins.module_utils._jobs.run.start import PLAYBOOK_FILES
 from ansible_collections.bronze.talos.plugins.modules import talos_run
 from support.in_process import open_context
 from support.metrics import outcomes_in, read_metrics
@@ -117,13 +118,13 @@ def test_a_wrong_start_hook_is_refused_and_the_finish_hook_still_runs(tmp_path, 
 def test_a_later_playbook_forgets_what_was_for_the_earlier_one(tmp_path):
     playbook = started(tmp_path)
     session = playbook.session("prod")
-    for name in (*PLAYBOOK_FILES, HAS_ROTATED):
+    for name in (FAILED, ROUTE_PINS, HAS_ROTATED):
         session.run_file(name).touch()
     leave_for_later(session, "window", "prod-w")
     playbook.log.add("changed", "prod")
     playbook.start()
     assert not left_over(session)
-    assert [name for name in (*PLAYBOOK_FILES, HAS_ROTATED) if session.run_file(name).exists()] == [HAS_ROTATED]
+    assert [name for name in (FAILED, ROUTE_PINS, HAS_ROTATED) if session.run_file(name).exists()] == [HAS_ROTATED]
     assert not playbook.finish()["result"]["changed"]
 
 
@@ -152,6 +153,15 @@ def test_work_that_is_left_is_printed_once_with_its_remedy(tmp_path):
     playbook.start()
     playbook.finish()
     assert read_metrics(file, "staging")["work_left upgrade"] == 0
+
+
+def test_the_remedy_for_a_reboot_names_only_the_nodes_that_are_left(tmp_path):
+    playbook = started(tmp_path, "reboot", talos_nodes="dev-cp,dev-w")
+    leave_for_later(playbook.session("dev"), "window", "dev-w")
+    playbook.finish()
+    assert playbook.context.controller.said[0].endswith(
+        "run `ansible-playbook bronze.talos.reboot -e talos_nodes=dev-w`."
+    )
 
 
 @pytest.mark.parametrize(

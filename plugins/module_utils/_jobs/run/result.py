@@ -1,12 +1,12 @@
 """How a playbook has ended, for the finish hook, the job's artifact and the metrics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from ..._base.certificates import timestamp
-from ..._base.commands import again, command
+from ..._base.commands import NAME, again, command
 from ..._base.errors import name_some
 from ..._cluster.left_over import LeftOver, Reason
 from ..._cluster.metrics.runs import Outcome
@@ -78,16 +78,16 @@ class PlaybookResult:
         line = f"{title}: {'; '.join(parts)}."
         return f"{line} {_cause(self.failure)}" if self.failure else line
 
-    def left_over_text(self) -> str:
-        lines = list(self._left_over_lines())
+    def left_over_text(self, hosts: Collection[str]) -> str:
+        lines = list(self._left_over_lines(hosts))
         if not lines:
             return ""
         return "\n- ".join(["This work would be left:" if self.start.check_mode else "This work is left:", *lines])
 
-    def _left_over_lines(self) -> Iterator[str]:
+    def _left_over_lines(self, hosts: Collection[str]) -> Iterator[str]:
         for name, cluster in self.clusters.items():
             for reason, work in cluster.work_by_reason().items():
-                remedy = _remedy(reason, self.start.playbook, name)
+                remedy = _remedy(reason, name, _next_run(self.start.playbook, [each for each in work if each in hosts]))
                 yield f"{name}: {name_some(work)}, because {REASONS[reason]}. {remedy}"
 
 
@@ -112,14 +112,20 @@ def _cause(failure: dict[str, Any]) -> str:
     return message if failure["problems"] else f'It stopped at "{failure["task"]}"{where}: {message}'
 
 
-def _remedy(reason: Reason, playbook: str, cluster: str) -> str:
+def _next_run(playbook: str, hosts: Sequence[str]) -> str:
+    """Other playbooks skip what is done, but the same command would reboot every named node again."""
+    if playbook != "reboot":
+        return again(playbook)
+    return command(playbook, ",".join(hosts)) if hosts else f"{command(playbook, NAME)} for the nodes that are left"
+
+
+def _remedy(reason: Reason, cluster: str, next_run: str) -> str:
     match reason:
         case "window":
-            return f"Run {again(playbook)} in the next window."
+            return f"In the next window, run {next_run}."
         case "pause":
-            lift = command("pause", paused="false", clusters=cluster)
-            return f"Lift the pause with {lift}, and run {again(playbook)}."
+            return f"Lift the pause with {command('pause', paused='false', clusters=cluster)}, and run {next_run}."
         case "commit":
-            return f"Commit and push that change, and run {again(playbook)}."
+            return f"Commit and push that change, and run {next_run}."
         case "fleet":
-            return f"It follows when you run {again(playbook)}."
+            return f"Once that one is finished, run {next_run}."
