@@ -55,10 +55,6 @@ hooks:
   description: The absolute path of this phase's hook, by delegate. A file that several clusters name is there once.
   type: dict
   returned: always
-has_finish_work:
-  description: Whether a cluster has a finish hook or a metrics file.
-  type: bool
-  returned: at the start
 run:
   description: What the start hook sees as C(talos_run).
   type: dict
@@ -89,7 +85,6 @@ def _start(params: Params, context: Context) -> Result:
     result = {
         "delegates": [cluster.delegate for cluster in start.clusters],
         "hooks": once_each({cluster.delegate: cluster.start_tasks for cluster in start.clusters}),
-        "has_finish_work": any(cluster.finish_tasks or cluster.metrics_file for cluster in start.clusters),
         "run": start.as_result(),
     }
     if problems:

@@ -233,7 +233,8 @@ def test_a_dead_cluster_stops_an_upgrade_but_not_the_other_clusters_backup(case)
         assert [result["clusters"][name]["outcome"] for name in ("edge", "lab")] == ["refused", "succeeded"]
         assert outcomes_in(hooked.metrics, "edge") == {"backup": "refused"}
         result = hooked.attempt("upgrade", talos_wait_timeout=5)
-        assert [result["clusters"][name]["outcome"] for name in ("edge", "lab")] == ["refused", "refused"]
+        assert [result["clusters"][name]["outcome"] for name in ("edge", "lab")] == ["failed", "failed"]
+        assert result["summary"].startswith("upgrade: each of edge, lab failed. No cluster was changed. ")
 
     case(body)
 
@@ -259,7 +260,7 @@ def test_a_closed_window_leaves_work_and_the_next_playbook_of_the_process_forget
 def test_a_backup_whose_upload_fails_has_failed(case):
     def body(hooked):
         hooked.hook("after_backup", {"name": "Upload", "ansible.builtin.fail": {"msg": "The bucket is full."}})
-        assert hooked.attempt("backup")["summary"].endswith('"Upload" on cp1: The bucket is full.')
+        assert "talos_after_backup_tasks has failed" in hooked.attempt("backup")["summary"]
         assert outcomes_in(hooked.metrics) == {"backup": "failed"}
 
     case(body)

@@ -76,6 +76,8 @@ class PlaybookResult:
         parts = (f"{_as_subject(each)} {words}" for words, each in names.items())
         title = f"{self.start.playbook} --check" if self.start.check_mode else self.start.playbook
         line = f"{title}: {'; '.join(parts)}."
+        if self.outcome == "failed" and not self.changed:
+            line += " No cluster was changed."
         return f"{line} {_cause(self.failure)}" if self.failure else line
 
     def left_over_text(self, hosts: Collection[str]) -> str:
