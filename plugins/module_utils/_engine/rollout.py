@@ -10,6 +10,7 @@ from .._cluster.disruption import guards
 from .._cluster.disruption.holds import hold_on, leave
 from .._cluster.disruption.waves import plan_waves
 from .._cluster.etcd.reading import read_etcd
+from .._cluster.hook_files import hook_file_problems
 from .._cluster.record.format import Record
 from .._cluster.record.maintenance import maintenance_of, read_maintenance
 from .._cluster.record.wave_numbers import number_waves
@@ -89,7 +90,4 @@ def hook_files(session: Session) -> dict[str, Path]:
 
 def hook_problems(session: Session) -> Iterator[Problem]:
     for name, path in hook_files(session).items():
-        if not path.is_file():
-            yield Problem(name, f"there is no file {path}")
-        elif error := session.controller.task_file_error(path):
-            yield Problem(name, f"{path}: {error}")
+        yield from hook_file_problems(session.controller, name, path)
