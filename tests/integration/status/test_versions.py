@@ -138,6 +138,12 @@ def test_nodes_that_are_left_out_or_do_not_answer(cluster, in_fork):
         cluster.lab.fault("down", "w1")
         silent = versions(cluster)
         assert (silent["state"], silent["problems"][0]["hosts"]) == ("no-route", ["w1"])
+        cluster.lab.fault("up", "w1")
+        cluster.lab.sleep(120)
+        cluster.project.run("shutdown", talos_nodes="w1")
+        off = versions(cluster, talos_version="v1.13.9")
+        assert [step["hosts"] for step in off["steps"]] == [["cp1"]]
+        assert [warning["hosts"] for warning in off["warnings"]] == [["w1"]]
 
     in_fork(case)
 

@@ -162,6 +162,14 @@ def test_no_consent_opens_an_impossible_route(ways, options, words):
     assert words in refusal(*ways, untested=True, **options)
 
 
+def test_a_chart_step_has_the_risks_of_what_the_cluster_uses():
+    inputs = route_inputs("1.13.9", STAYS, Cilium="1.19.6>1.20.0")
+    features = {**inputs.facts.features, "proxylib-policies": ["CiliumNetworkPolicy default/kafka"]}
+    found = plan_route(replace(inputs, facts=replace(inputs.facts, features=features)))
+    assert "CiliumNetworkPolicy default/kafka" in str(found.problems[0])
+    assert targets(found.untested_steps) == targets(plan_route(inputs).steps) == ["Cilium 1.20.0"]
+
+
 def test_a_preset_can_rule_a_release_out():
     inputs = route_inputs("1.13.9", STAYS, Rook="1.18.11>1.19.10")
     problem = Problem("talos_rook_version", "it needs a newer Ceph")

@@ -130,6 +130,10 @@ class RouteFinder:
         ]
 
     def _warnings(self, route: Route) -> Iterator[Problem]:
+        if unread := tuple(
+            node.name for node in self._nodes if node not in self.machines and not self._is_removed(node)
+        ):
+            yield Problem("the route", "it passes over a node that is off or not installed", hosts=unread)
         if left_out := self._controlplanes_left_out:
             cause = f"it is deferred, since all control planes go first and this run leaves out {name_some(left_out)}"
             yield Problem(f"Kubernetes {self._session.settings.kubernetes_version}", cause)

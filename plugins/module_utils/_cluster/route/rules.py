@@ -1,4 +1,4 @@
-"""What speaks against one step of a route. Whatever an upgrade or a chart's preset would refuse is among it."""
+"""What speaks against one step of a route. It has every refusal that depends on versions alone."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -160,7 +160,7 @@ def _untested_pair(chart: ChartComponent, version: Version, kubernetes: Version)
     elif chart.wanted:
         remedy = f"Raise {chart.variable}."
     else:
-        remedy = f"Upgrade {chart.system} first."
+        remedy = f"Set {chart.variable} to a later version. If you install {chart.system} yourself, upgrade it first."
     row = CHART_SERIES[chart.system].get(version.series)
     return Exposure("untested-pair", Problem(chart.variable, cause, remedy), row.source if row else "", refuses=True)
 
@@ -177,7 +177,7 @@ def lack_of_support(state: State) -> int:
 def present_warnings(state: State) -> Iterator[Problem]:
     """Yield the pairs that are unsupported before the route begins."""
     for host, talos in state.talos.items():
-        yield from (replace(problem, hosts=(host,)) for problem in pairing_problems(talos, state.api_server))
+        yield from (problem.on(host) for problem in pairing_problems(talos, state.api_server))
     for chart in state.inputs.charts:
         if _distance(chart, chart.newest, state.api_server):
             yield replace(_untested_pair(chart, chart.newest, state.api_server).problem, remedy="")
