@@ -10,9 +10,10 @@ from pydantic import BaseModel
 from ..._base import clock
 from ..._base.certificates import timestamp
 from ..._base.controller import Controller
-from ..._base.errors import Problem, Refusal, collecting
+from ..._base.errors import Problem, collecting, refuse_if_any
 from ..._cluster.context import Context
 from ..._cluster.delegates import find_delegates
+from ..._cluster.hook_files import hook_file_problems
 from ..._cluster.left_over import LEFT_OVER
 from ..._cluster.metrics.file import metrics_file_of
 from ..._cluster.route_pins import ROUTE_PINS
@@ -105,8 +106,5 @@ def _hook_file(controller: Controller, host: str, field: str) -> Path | None:
     if name not in variables:
         return None
     path: Path | None = getattr(parse_variables(RunHookVariables, {name: variables[name]}), field)
-    if path and not path.is_file():
-        raise Refusal(Problem(name, f"there is no file {path}", "A relative path starts at the working directory."))
-    if path and (error := controller.task_file_error(path)):
-        raise Refusal(Problem(name, f"{path}: {error}"))
+    refuse_if_any(hook_file_problems(controller, name, path))
     return path
