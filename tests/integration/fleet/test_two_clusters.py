@@ -1,13 +1,17 @@
 """Two running clusters: the soak, the order of their upgrades, and the table of the reading jobs."""
 
+from datetime import timedelta
+
 import pytest
 
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import TalosError
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.left_over import leave_for_later, left_over
 from ansible_collections.bronze.talos.plugins.modules import talos_soak
+from support.awx import configure, workflow_variables
 from support.fleet import running_fleet
 from support.in_process import open_context
 from support.memory.forks import Checkpoint
+from support.project import Project
 
 SOAK = 120
 
@@ -194,5 +198,156 @@ def test_a_cluster_that_fails_has_its_row_in_the_table(fleet, in_fork, playbook,
         run = fleet.project.fail(playbook)
         assert dict(row[:2] for row in table_of(run)) == {"staging": "failed", "prod": result}
         assert "\nCLUSTER " not in fleet.project.run(playbook, talos_clusters="prod").output
+
+    in_fork(case)
+
+
+def outcomes(run):
+    return {name: each["outcome"] for name, each in run.artifact("bronze_talos_result")["clusters"].items()}
+
+
+def upgraded_at(cluster):
+    return cluster.lab.calls("Upgrade")[-1]["time"]
+
+
+def test_a_failure_in_staging_leaves_production_untouched(fleet, in_fork):
+    def case():
+        fleet.give_workers_a_new_image()
+        fleet.staging.lab.fault("fallback", "w1")
+        before = fleet.writes_to_prod()
+        run = fleet.project.fail("upgrade")
+        assert (fleet.staging.restarted(), fleet.writes_to_prod()) == (["w1"], before)
+        assert outcomes(run) == {"staging": "failed", "prod": "skipped"}
+        assert not fleet.staging.is_locked()
+
+    in_fork(case)
+
+
+def read_until(process, words):
+    assert any(words in line for line in process.stdout), f"the run ended without saying {words!r}"
+
+
+@pytest.mark.extended
+def test_production_follows_the_soak_even_if_the_run_is_killed_in_it(fleet, in_fork):
+    def case():
+        fleet.give_workers_a_new_image()
+        before = fleet.writes_to_prod()
+        with fleet.staging.started("upgrade", talos_soak="5m") as process:
+            read_until(process, "soaking for 5 min")
+            assert not fleet.staging.is_locked()
+        assert (fleet.staging.restarted(), fleet.writes_to_prod()) == (["w1"], before)
+        began = fleet.staging.lab.clock.now().timestamp()
+        run = fleet.project.run("upgrade", talos_soak="5m")
+        assert (fleet.staging.restarted(), fleet.prod.restarted()) == ([], ["w1"])
+        assert upgraded_at(fleet.prod) > began + 300
+        assert "[prod] soaking" not in run.output
+        assert fleet.staging.lab.audit() == fleet.prod.lab.audit() == []
+        assert "soaking" not in fleet.project.run("upgrade", talos_soak="1h").output, "no cluster has work"
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_staging_that_falls_ill_in_its_soak_keeps_every_later_run_from_production(fleet, in_fork):
+    def case():
+        fleet.give_workers_a_new_image()
+        before = fleet.writes_to_prod()
+        with fleet.staging.started("upgrade", talos_soak="5m") as process:
+            read_until(process, "soaking for 5 min")
+            fleet.staging.lab.fault("kubelet-down", "w1")
+            run = fleet.project.finish(process)
+        assert run.says("Cluster staging became unhealthy in its soak").code != 0
+        fleet.project.fail("upgrade", talos_wait_timeout=10)
+        assert fleet.writes_to_prod() == before
+        fleet.project.run("upgrade", talos_clusters="prod")
+        assert fleet.prod.restarted() == ["w1"]
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_a_soak_that_uses_up_the_window_lets_production_begin_in_the_next(fleet, in_fork):
+    def in_one_window():
+        end = fleet.staging.lab.clock.now() + timedelta(minutes=10)
+        return fleet.project.run("upgrade", talos_soak="10m", talos_window_end=end.isoformat())
+
+    def case():
+        fleet.give_workers_a_new_image()
+        assert outcomes(in_one_window()) == {"staging": "succeeded", "prod": "unfinished"}
+        assert fleet.prod.restarted() == []
+        in_one_window().says("it has passed a soak of 10 min, and has not changed since")
+        assert fleet.prod.restarted() == ["w1"]
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("playbook", "variables"),
+    [
+        ("upgrade", {"talos_kubernetes_version": "v1.34.4", "talos_allow": "downtime"}),
+        ("upgrade", {"talos_kubernetes_version": "v1.35.0", "talos_allow": "downtime,multi_step"}),
+        ("reboot", {"talos_nodes": "prod-w1,staging-w1"}),
+        ("site", {"talos_patches": [{"machine": {"sysctls": {"vm.swappiness": "1"}}}]}),
+    ],
+)
+def test_every_kind_of_work_reaches_production_only_after_the_soak(fleet, in_fork, playbook, variables):
+    def case():
+        before = fleet.writes_to_prod()
+        with fleet.staging.started(playbook, talos_soak="1m", **variables) as process:
+            read_until(process, "[staging] soaking for 1 min")
+            assert fleet.staging.new_writes()
+            assert fleet.writes_to_prod() == before
+            run = fleet.project.finish(process)
+        assert (run.code, bool(fleet.prod.new_writes())) == (0, True), run.output
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_a_paused_staging_leaves_production_for_later(fleet, in_fork):
+    def case():
+        fleet.give_workers_a_new_image()
+        pause(fleet)
+        before = fleet.writes_to_prod()
+        run = fleet.project.run("upgrade").says("prod: all of its work,")
+        assert outcomes(run) == {"staging": "unfinished", "prod": "unfinished"}
+        assert (fleet.staging.restarted(), fleet.writes_to_prod()) == ([], before)
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_in_the_awx_workflow_production_begins_only_after_staging_has_finished(fleet, in_fork, tmp_path):
+    setup = Project(tmp_path, in_process=True)
+    nodes = configure(setup, "configure-fleet.yml")["workflow_job_template"]["fleet upgrade"]["workflow_nodes"]
+    templates = {}
+    for name in ("staging", "prod"):
+        Project(tmp_path, cluster=name).write("secrets.yaml", "the bundle")
+        templates |= configure(setup, cluster=name, backup_dir=str(tmp_path / name))["job_template"]
+
+    def job(node, artifacts, *options):
+        variables = workflow_variables(node, templates[node["unified_job_template"]["name"]], artifacts)
+        run = fleet.project.attempt("upgrade", *options, **variables)
+        return run, {"bronze_talos_result": run.artifact("bronze_talos_result")}
+
+    def case():
+        fleet.give_workers_a_new_image()
+        fleet.project.set(talos_soak="1m")
+        before = fleet.writes_to_prod()
+        job(nodes[1], {})[0].says("this job has no artifact bronze_talos_result")
+        job(nodes[1], job(nodes[0], {}, "--check")[1])[0].says("was only a check")
+
+        fleet.project.set(talos_window_end="2000-01-01T00:00+00:00")
+        run, artifacts = job(nodes[0], {})
+        assert (run.code, outcomes(run)) == (0, {"staging": "unfinished"})
+        fleet.project.set(talos_window_end=None)
+        run, _ = job(nodes[1], artifacts)
+        assert (run.code, outcomes(run), fleet.writes_to_prod()) == (0, {"prod": "unfinished"}, before)
+
+        run, artifacts = job(nodes[0], {})
+        run.says("[staging] it has stayed healthy for 1 min")
+        assert outcomes(job(nodes[1], artifacts)[0]) == {"prod": "succeeded"}
+        assert fleet.prod.restarted() == ["w1"]
 
     in_fork(case)

@@ -17,7 +17,7 @@ class FleetVariables(Variables):
     inventory. All clusters must share its value."""
     soak: Duration = Field(default="0", validate_default=True)
     """How long this cluster must stay healthy after its work before the next cluster begins, as in `30m`. With 0,
-    `upgrade`, `reboot` and `rotate` still check its health once."""
+    `upgrade` and `reboot` still check its health once."""
     soak_last: bool = False
     """Soak the run's last cluster too, because the next cluster has a job of its own, as in an AWX workflow."""
     after_cluster: InventoryName | None = None
