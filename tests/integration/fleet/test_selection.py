@@ -1,6 +1,8 @@
 """`talos_clusters`, with Ansible's own inventory and options. No node is asked."""
 
 import json
+import re
+import shutil
 
 import pytest
 import yaml
@@ -81,3 +83,17 @@ def test_a_task_of_the_users_own_refuses_a_cluster_that_is_left_out(project):
     play = project.play([{"bronze.talos.talos_secrets": {"offline": True}}], hosts="prod-cp")
     project.fail(play, "-e", json.dumps({"talos_clusters": ["staging"]})).says("it leaves out prod, which this task")
     assert not list((project.directory / "clusters" / "prod").iterdir())
+
+
+@pytest.mark.extended
+def test_a_comparison_follows_it_even_if_the_other_checkout_lacks_a_cluster(project, tmp_path):
+    base = Project(tmp_path / "base")
+    shutil.copy(project.inventory, base.inventory)
+    for host in ("edge-cp", "edge-w"):
+        base.drop_host(host)
+    project.set(talos_cni="flannel", talos_gitops="none")
+    base.set(talos_cni="flannel", talos_gitops="none")
+    run = project.run("validate", talos_clusters="edge,staging", talos_compare=str(base.directory))
+    assert re.findall(r"^Cluster (\w+)", run.output, re.M) == ["edge", "staging"]
+    assert "is only in" not in run.text
+    assert "not valid itself" not in run.text

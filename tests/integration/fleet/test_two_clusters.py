@@ -1,5 +1,6 @@
 """Two running clusters: the soak, the order of their upgrades, and the table of the reading jobs."""
 
+import shutil
 from datetime import timedelta
 
 import pytest
@@ -99,6 +100,7 @@ def test_a_fault_fails_the_soak_with_its_findings(fleet, in_fork):
     in_fork(case)
 
 
+@pytest.mark.extended
 def test_one_failed_check_is_forgiven_but_a_reboot_between_two_checks_is_not(fleet, in_fork):
     lab = fleet.staging.lab
     assert in_fork(lambda: waits(fleet, meanwhile=lambda: outage(lab, 25, "w1")))
@@ -126,6 +128,7 @@ def test_a_fault_that_comes_and_goes_fails_the_soak(fleet, in_fork):
     in_fork(case)
 
 
+@pytest.mark.extended
 def test_without_a_soak_the_cluster_has_to_be_healthy_once(fleet, in_fork):
     def case():
         fleet.staging.lab.fault("down", "w1")
@@ -175,6 +178,7 @@ def table_of(run):
     return [line.split() for line in lines[1:3]]
 
 
+@pytest.mark.extended
 def test_status_reads_the_clusters_side_by_side_and_ends_with_a_table(fleet, in_fork):
     def case():
         fleet.staging.lab.fault("hung-api", "w1")
@@ -349,5 +353,20 @@ def test_in_the_awx_workflow_production_begins_only_after_staging_has_finished(f
         run.says("[staging] it has stayed healthy for 1 min")
         assert outcomes(job(nodes[1], artifacts)[0]) == {"prod": "succeeded"}
         assert fleet.prod.restarted() == ["w1"]
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    "playbook", "validate render secrets status plan diagnose versions backup site upgrade defrag startup pause".split()
+)
+def test_a_playbook_needs_nothing_of_a_cluster_that_is_left_out(fleet, in_fork, playbook):
+    def case():
+        fleet.project.set("prod-cp1", talos_secrets="{{ undefined_secret }}", talos_version="one")
+        shutil.rmtree(fleet.project.directory / "clusters" / "prod")
+        calls = len(fleet.prod.lab.calls())
+        run = fleet.project.run(playbook, talos_clusters="staging", talos_allow="downtime")
+        assert (len(fleet.prod.lab.calls()), "[prod]" in run.output) == (calls, False)
 
     in_fork(case)
