@@ -51,31 +51,26 @@ class Selection:
                 yield Problem(VARIABLE, f"the inventory has no cluster {name}", remedy)
 
     def conflicts(self, hosts: Sequence[InventoryHost], limit: Collection[str], is_order: bool) -> Iterator[Problem]:
-        """Yield the contradictions with --limit and talos_nodes. `hosts` are all nodes of the inventory.
-
-        They may narrow a list that stands in the inventory to some of its clusters, but not an order given with -e.
-        """
+        """Yield the contradictions with --limit and talos_nodes. `hosts` are all nodes of the inventory."""
         selected = [host for host in hosts if cluster_name_of(host) in self.named]
-        if not selected:
-            return
-        narrowed = {"--limit": [host for host in selected if host.name in limit]}
-        if nodes := {name for host in selected if "controlplane" in host.roles for name in _nodes_of(host)}:
-            narrowed["talos_nodes"] = [host for host in selected if nodes & {host.name, *host.groups}]
-        for name in sorted(nodes - {name for host in selected for name in (host.name, *host.groups)}):
-            owners = (cluster_name_of(host) for host in hosts if name in (host.name, *host.groups))
-            if owner := next((each for each in owners if each in self.left_out), None):
-                cause = f"{name} belongs to cluster {owner}, which {VARIABLE} leaves out"
-                yield Problem("talos_nodes", cause, f"Select that cluster with -e {VARIABLE}={owner}.")
-                return
-        for option, remaining in narrowed.items():
-            reached = set(map(cluster_name_of, remaining))
-            missed = [name for name in self.named if name not in reached]
-            # Names in talos_nodes that match no host at all are reported with a suggestion later.
-            if missed and (is_order or not reached) and (reached or option == "--limit"):
-                cause = f"it selects {name_some(missed)}, of which {option} leaves no host"
-                yield Problem(
-                    VARIABLE, cause, f"Change {option}, or name the clusters that you mean with -e {VARIABLE}."
-                )
+        yield from self._missed_by("--limit", [host for host in selected if host.name in limit], is_order)
+        nodes = {name for host in selected if "controlplane" in host.roles for name in _nodes_of(host)}
+        for name in sorted(nodes):
+            owners = [cluster_name_of(host) for host in hosts if name in (host.name, *host.groups)]
+            if owners and set(owners).issubset(self.left_out):
+                cause = f"{name} belongs to cluster {owners[0]}, which {VARIABLE} leaves out"
+                yield Problem("talos_nodes", cause, f"Select that cluster with -e {VARIABLE}={owners[0]}.")
+        # A name that matches no host at all is reported later, with a suggestion.
+        if named := [host for host in selected if nodes & {host.name, *host.groups}]:
+            yield from self._missed_by("talos_nodes", named, is_order)
+
+    def _missed_by(self, option: str, remaining: Sequence[InventoryHost], is_order: bool) -> Iterator[Problem]:
+        """An option may narrow a list that stands in the inventory to some of its clusters, but not one from -e."""
+        reached = set(map(cluster_name_of, remaining))
+        missed = [name for name in self.named if name not in reached]
+        if missed and (is_order or not reached):
+            remedy = f"Change {option}, or name the clusters that you mean with -e {VARIABLE}."
+            yield Problem(VARIABLE, f"it selects {name_some(missed)}, of which {option} leaves no host", remedy)
 
 
 def _named_by(host: InventoryHost) -> tuple[str, ...]:
