@@ -15,11 +15,11 @@
     nightly_utc: ""
 
     # Nothing below needs editing.
-    order: "{{ clusters.split(',') | map('trim') | select if clusters is string else clusters }}"
+    names: "{{ clusters.split(',') | map('trim') | select if clusters is string else clusters }}"
     # A job that a window or a pause has ended succeeds, and so starts the next. That one then reads the artifact of
     # the cluster in talos_after_cluster, and does not begin.
     nodes: >-
-      {% set nodes = [] %}{% for name in order %}{% set _ = nodes.append({
+      {% set nodes = [] %}{% for name in names %}{% set _ = nodes.append({
         'identifier': name | string,
         'unified_job_template': {
           'name': name ~ ' upgrade in a fleet', 'type': 'job_template', 'organization': {'name': organization}},
@@ -29,7 +29,7 @@
   tasks:
     - name: Make sure that each cluster is named once
       ansible.builtin.assert:
-        that: order | length > 0 and order | unique | length == order | length
+        that: names | length > 0 and names | unique | length == names | length
         fail_msg: clusters must name each cluster once, in the order of their upgrades.
         quiet: true
 

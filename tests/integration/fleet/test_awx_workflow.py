@@ -5,6 +5,8 @@ import pytest
 from support.awx import configure, recording_playbook
 from support.project import Project
 
+pytestmark = pytest.mark.extended
+
 PLAYBOOK = "configure-fleet.yml"
 
 
@@ -24,7 +26,6 @@ def test_each_job_follows_the_success_of_the_one_before_and_is_told_its_cluster(
     assert objects["schedule"]["nightly fleet upgrade"]["enabled"] is False
 
 
-@pytest.mark.extended
 def test_it_runs_unattended_only_if_a_time_is_given(project):
     (schedule,) = configure(project, PLAYBOOK, nightly_utc="0130")["schedule"].values()
     assert (schedule["enabled"], schedule["rrule"][:24]) == (True, "DTSTART:20260101T013000Z")

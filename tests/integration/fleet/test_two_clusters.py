@@ -62,6 +62,7 @@ def pause(fleet):
     fleet.staging.lab.kubectl("patch", "configmap", "bronze-talos", "-n", "kube-system", "--type=merge", "-p", patch)
 
 
+@pytest.mark.extended
 def test_a_soak_that_has_passed_counts_until_a_node_reboots(fleet, in_fork):
     def case():
         assert waits(fleet, talos_soak="30s") is False
@@ -152,6 +153,7 @@ def test_a_node_that_was_evacuated_is_no_ill_health(fleet, in_fork):
     in_fork(case)
 
 
+@pytest.mark.extended
 def test_a_pause_ends_the_soak_and_it_is_not_remembered(fleet, in_fork):
     def case():
         may_go_on, seconds = soak(fleet, lambda: pause(fleet))
