@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, Literal, Protocol
 
 from .._base.errors import Problem
+from .._base.versions import Version
 from .._base.yaml_text import Document
 from .._clients.kubernetes import Kind
 from .._inventory.cluster import Node
@@ -56,6 +57,8 @@ class Disruption:
     for_good: Collection[Node] = ()
     # The user's own words for it. They are stored and shown, and decide nothing.
     label: str = ""
+    # In the plan of a rollback, the versions of Talos that the nodes go back to.
+    rolls_back_to: Collection[Version] = ()
 
     @property
     def node(self) -> Node:

@@ -3,12 +3,13 @@
 The phases are those of `api/v1alpha1` in https://github.com/home-operations/tuppr, as of its release 0.5.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from http import HTTPStatus
 
 from .._base.errors import Problem, Unreadable
+from .._base.versions import Version
 from .._base.yaml_text import Document, dig
 from .._clients.kubernetes import ApiError, Kind
 from .._cluster.disruption.drain import CORDON
@@ -48,7 +49,13 @@ class Upgrade:
 
     @property
     def how_to_suspend(self) -> str:
-        return f"`kubectl annotate {self.kind.lower()} {self.resource['metadata']['name']} {SUSPEND}=true`"
+        return f"`kubectl annotate {str(self).lower()} {SUSPEND}=true`"
+
+    @property
+    def how_to_fail(self) -> str:
+        """tuppr's webhook rejects the annotation while its pod is down. It is not asked about the status."""
+        status = '{"status":{"phase":"Failed"}}'
+        return f"`kubectl patch {str(self).lower()} --subresource=status --type=merge --patch='{status}'`"
 
 
 class TupprGuard(Guard):
@@ -61,8 +68,7 @@ class TupprGuard(Guard):
         try:
             if not disruption.is_rolling or not self._served:
                 return []
-            if disruption.reason == "upgrade":
-                self._session.warn_all(self._contradictions(disruption))
+            self._warn_of_contradictions(disruption)
             return list(self._problems(disruption))
         except Unreadable as error:
             return [Problem("tuppr", f"it cannot be read: {error}", "Run again when it answers.")]
@@ -97,14 +103,24 @@ class TupprGuard(Guard):
         jobs = self._session.kubernetes.find(JOB, labels=ITS_JOBS)
         return running_problems(self._upgrades(), jobs, is_drained=is_drained)
 
-    def _contradictions(self, disruption: Disruption) -> Iterator[Problem]:
-        """Even a completed TalosUpgrade begins again for a node that runs another version than its own."""
-        wanted = {str(node.settings.version) for node in disruption.nodes}
-        for each in self._upgrades():
-            version = dig(each.resource, "spec", "talos", "version")
-            if version and wanted - {version} and each.phase != "Failed" and not each.is_suspended:
-                cause = f"{each} asks for Talos {version}, and will take the nodes that it selects to that version"
-                yield Problem("tuppr", cause, f"Give it the inventory's version, or run {each.how_to_suspend}.")
+    def _warn_of_contradictions(self, disruption: Disruption) -> None:
+        session = self._session
+        if disruption.rolls_back_to:
+            session.warn_all(contradictions(self._upgrades(), "Talos", disruption.rolls_back_to))
+        elif disruption.reason == "upgrade":
+            upgrades = self._upgrades()
+            session.warn_all(contradictions(upgrades, "Talos", {node.settings.version for node in disruption.nodes}))
+            session.warn_all(contradictions(upgrades, "Kubernetes", [session.settings.kubernetes_version]))
+
+
+def contradictions(upgrades: Sequence[Upgrade], system: str, versions: Collection[Version]) -> Iterator[Problem]:
+    """Even a completed upgrade begins again for a node that runs another version than its own."""
+    for each in upgrades:
+        its_version = dig(each.resource, "spec", system.lower(), "version")
+        others = [str(version) for version in sorted(versions) if str(version) != its_version]
+        if its_version and others and each.phase != "Failed" and not each.is_suspended:
+            cause = f"{each} asks for {system} {its_version}, and will take the nodes that it selects to that version"
+            yield Problem("tuppr", cause, f"Set it to {others[-1]}, or suspend it with {each.how_to_suspend}.")
 
 
 def running_problems(upgrades: Sequence[Upgrade], jobs: Sequence[Document], *, is_drained: bool) -> Iterator[Problem]:
@@ -112,11 +128,16 @@ def running_problems(upgrades: Sequence[Upgrade], jobs: Sequence[Document], *, i
     harmless = (*AT_REST, *BETWEEN_NODES) if is_drained else AT_REST
     running = [each for each in upgrades if each.phase not in harmless and not each.is_suspended]
     for each in running:
-        remedy = f"Let it finish, or suspend it with {each.how_to_suspend}."
+        remedy = (
+            f"Let it finish, or suspend it with {each.how_to_suspend}. "
+            f"If tuppr itself is down, mark it as failed with {each.how_to_fail}."
+        )
         yield Problem("tuppr", f"{each} is running, in the phase {each.phase}", remedy)
     if running:
         return
     # A suspension does not stop a Job that has begun.
     for job in jobs:
         if dig(job, "status", "active"):
-            yield Problem("tuppr", f"its Job {full_name(job)} is still running", "Let it finish.")
+            delete = f"kubectl delete job --namespace {job['metadata']['namespace']} {job['metadata']['name']}"
+            remedy = f"Let it finish. If its pod is stuck, run `{delete}`."
+            yield Problem("tuppr", f"its Job {full_name(job)} is still running", remedy)

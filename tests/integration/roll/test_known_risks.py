@@ -103,10 +103,23 @@ def test_a_running_tuppr_blocks_an_upgrade_and_a_finished_one_does_not(cluster):
     assert "asks for Talos v1.12.6, and will take" in warned(cluster, PLAN, check_mode=True, **request)
 
     apply(cluster, definition(TUPPR, "v1alpha1", "KubernetesUpgrade", "kubernetesupgrades"))
-    apply(cluster, new(f"{TUPPR}/v1alpha1", "KubernetesUpgrade", "all", status={"phase": "Upgrading"}))
-    with pytest.raises(Refusal, match="KubernetesUpgrade all is running"):
-        cluster.module(PLAN, talos_kubernetes_version="v1.34.4", talos_allow="downtime")
+    spec, warnings = {"kubernetes": {"version": "v1.34.3"}}, []
+    apply(cluster, new(f"{TUPPR}/v1alpha1", "KubernetesUpgrade", "all", spec=spec, status={"phase": "Upgrading"}))
+    with pytest.raises(Refusal, match=r"KubernetesUpgrade all is running.*patch kubernetesupgrade all --subresource"):
+        cluster.module(PLAN, talos_kubernetes_version="v1.34.4", talos_allow="downtime", warnings=warnings)
+    assert "asks for Kubernetes v1.34.3, and will take" in "".join(warnings)
     cluster.lab.kubectl("delete", "kubernetesupgrades", "all")
+
+
+def test_a_rollback_warns_of_a_tuppr_that_would_undo_it(cluster):
+    cluster.module("talos_upgrade", "w2", talos_version="v1.12.8")
+    apply(cluster, definition(TUPPR, "v1alpha1", "TalosUpgrade", "talosupgrades"))
+    spec = {"talos": {"version": "v1.12.8"}}
+    apply(cluster, new(f"{TUPPR}/v1alpha1", "TalosUpgrade", "cluster", spec=spec, status={"phase": "Completed"}))
+    printed = warned(cluster, "talos_operation name=rollback", talos_nodes="w2", talos_version="v1.12.8")
+    assert "TalosUpgrade cluster asks for Talos v1.12.8, and will take" in printed
+    assert "Set it to v1.12.6" in printed
+    cluster.lab.kubectl("delete", "talosupgrades", "cluster")
 
 
 def test_cilium_1_20_is_refused_for_the_objects_that_it_would_break(cluster):

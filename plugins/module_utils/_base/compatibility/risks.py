@@ -115,7 +115,8 @@ RISKS = (
         extension="nvidia-container-toolkit",
         feature="nvidia-device-plugin",
         cause="from v1.13 on, Talos serves GPUs through CDI and NVIDIA's GPU operator, and not the device plugin",
-        remedy="Uninstall the device plugin's chart, and delete the RuntimeClass nvidia.",
+        remedy="Uninstall the device plugin's chart, and delete the RuntimeClass nvidia. "
+        "After the upgrade, install the GPU operator.",
         source="https://docs.siderolabs.com/talos/v1.13/configure-your-talos-cluster/lifecycle-management/upgrading-talos",
     ),
     Risk(

@@ -118,7 +118,9 @@ class Preflight:
         problems += hook_problems(session)
         names = {node: state.machines[node].node_name or "" for node in works}
         renamed = [node for node, work in works.items() if work.renames]
-        problems += guards.problems_with(session, Disruption(names, "reboot" if only_reboot else "upgrade", renamed))
+        older = {work.rollback.version for work in works.values() if work.rollback}
+        disruption = Disruption(names, "reboot" if only_reboot else "upgrade", renamed, rolls_back_to=older)
+        problems += guards.problems_with(session, disruption)
         self._check_nodes(must_be_ready=[] if only_reboot else self._nodes)
         if not only_reboot:
             with collecting(problems):
