@@ -62,6 +62,7 @@ from functools import partial
 
 from ..module_utils._base.errors import Problem, collecting, refuse_if_any
 from ..module_utils._cluster.context import Context, Params, Result, Scope
+from ..module_utils._cluster.disruption.holds import is_held_back
 from ..module_utils._cluster.left_over import leave_for_later
 from ..module_utils._cluster.route.find import find_route
 from ..module_utils._cluster.route_pins import pin, unpin
@@ -126,6 +127,9 @@ def _begin(params: Params, context: Context) -> Result:
     number, steps = params["number"], kept_steps(context.session)
     step = steps[number - 1]
     if progress.leave_if_stopped(context.session, step):
+        return {"action": "none", "configure": []}
+    # The first step asks for itself, since it may have to return an interrupted node to service.
+    if number > 1 and is_held_back(context.session, step.title):
         return {"action": "none", "configure": []}
     session = context.start_with(context.session.cluster, step.pins)
     pin(context.controller, context.session.cluster, step.pins)

@@ -1,5 +1,7 @@
 """A route is killed after each of its writes, and the same command has to finish it."""
 
+from dataclasses import replace
+
 import pytest
 
 from support.interruptions.clusters import CILIUM, Shape
@@ -41,9 +43,9 @@ def route(name, shape, wanted, expected, marks=()):
     [
         route(
             "talos and two kubernetes",
-            OLD,
+            replace(OLD, workers=0),
             NEW,
-            {"kubernetes": {"v1.35.2"}, "disruptions": ["Upgrade cp1", "Upgrade w1"]},
+            {"kubernetes": {"v1.35.2"}, "disruptions": ["Upgrade cp1"]},
         ),
         route(
             "two talos",

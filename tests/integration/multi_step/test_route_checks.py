@@ -43,6 +43,11 @@ def test_what_a_later_step_would_refuse_is_refused_before_the_first(cluster, var
         follow_route(cluster, **FOLLOW, **variables)
 
 
+def test_without_multi_step_a_skipped_version_is_refused_with_the_way_to_the_route(cluster):
+    with refused(cluster, r"bronze.talos.versions` shows, with `.*upgrade -e talos_allow=multi_step`"):
+        cluster.module("talos_operation name=upgrade", talos_allow="downtime")
+
+
 def test_a_cluster_without_multi_step_gets_no_route(cluster):
     assert ModuleRun(cluster).plan() == []
 

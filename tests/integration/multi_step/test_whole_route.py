@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from support.hooks import watch_hooks, write_hooks
-from support.interruptions.clusters import CILIUM, STORAGE
+from support.interruptions.clusters import CILIUM, SINGLE_NODE, STORAGE
 from support.lab import IN_MEMORY, needs_talosctl
 from support.routes import NEW, OLD, snapshots, steps_begun, versions
 
@@ -42,7 +42,7 @@ def assert_at_rest(cluster):
     ("shape", "wanted", "route"),
     [
         pytest.param(
-            replace(STORAGE, talos_version=OLD.talos_version, variables=OLD.variables),
+            replace(OLD, replicas=("cp1", "w1")).but(**SINGLE_NODE.variables, talos_schedule_on_controlplanes=True),
             # The only control plane takes the API down with it.
             {**NEW, "talos_allow": ["multi_step", "downtime"]},
             ["Talos v1.12", "Kubernetes v1.34", "Kubernetes v1.35"],
