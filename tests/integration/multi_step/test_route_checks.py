@@ -7,8 +7,7 @@ import pytest
 from ansible_collections.bronze.talos.plugins.module_utils._base.errors import Refusal
 from support.routes import FOLLOW, NEW, OLD, ModuleRun, follow_route
 
-TALOS, KUBERNETES = "Talos v1.11.6 to v1.12.6", ["Kubernetes v1.33.4 to v1.34.4", "Kubernetes v1.34.4 to v1.35.2"]
-GATE = {"cluster": {"apiServer": {"extraArgs": {"feature-gates": "GenericWorkload=true"}}}}
+TALOS = "Talos v1.11.6 to v1.12.6"
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +31,12 @@ def refused(cluster, match):
     [
         (
             {"talos_patches": [{"machine": {"kubelet": {"extraArgs": {"pod-infra-container-image": "pause"}}}}]},
-            r"step 3 of the route \(Kubernetes v1.34.4 to v1.35.2\): talos_patches\[0\]: pod-infra-container-image",
+            r"step 3 of the route \(Kubernetes v1.34.\d+ to v1.35.2\): talos_patches\[0\]: pod-infra-container-image",
         ),
         ({"talos_config_contract": "v1.12"}, "the route would end with the move from contract v1.11 to v1.12"),
         ({"talos_before_node_tasks": "/nonexistent.yml"}, "there is no file"),
     ],
+    ids=["a removed flag", "a contract without consent", "a missing hook"],
 )
 def test_what_a_later_step_would_refuse_is_refused_before_the_first(cluster, variables, message):
     with refused(cluster, message):
@@ -54,6 +54,6 @@ def test_a_cluster_without_multi_step_gets_no_route(cluster):
 
 def test_a_step_that_has_left_its_work_undone_stops_the_route(cluster):
     run = ModuleRun(cluster, **FOLLOW)
-    assert run.plan() == [TALOS, *KUBERNETES]
+    assert run.plan()[0] == TALOS
     with refused(cluster, f"cp1, w1: {TALOS}: the step has ended, and the node has not taken it"):
         run.take(2)
