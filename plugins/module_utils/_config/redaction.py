@@ -220,16 +220,17 @@ class Redactor:
         """Learn values from Vault or SOPS, each with its key. A common word is masked only in quotes."""
         known = self._encrypted.setdefault(source, set())
         for key, value in set(values) - known:
-            known.add((key, value))
             if not is_common(value):
                 self.learn_values([value])
             elif len(value) >= SHORTEST_SEARCHED and value not in self._public:
                 self._secrets.add(f'"{value}"')
                 self._secrets.add(f"`{value}`")
+            # This comes last, or another thread could skip the value and print it before it is masked.
+            known.add((key, value))
 
     def encrypted_values_in(self, data: Any) -> frozenset[str]:
         """Return the values of a document that came from Vault or SOPS, or contain one that did."""
-        known = {pair for pairs in tuple(self._encrypted.values()) for pair in pairs}
+        known = {pair for pairs in tuple(self._encrypted.values()) for pair in tuple(pairs)}
         if not known:
             return frozenset()
         searched = {value for _, value in known if value in self._secrets}
@@ -256,7 +257,7 @@ class Redactor:
                 continue
             if counts_if_common and (key, text) in values and text not in ("True", "False"):
                 return source
-            if any(value in self._secrets and _hide(value, text) != text for _, value in values):
+            if any(value in self._secrets and _hide(value, text) != text for _, value in tuple(values)):
                 return source
         return None
 
