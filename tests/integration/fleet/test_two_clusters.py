@@ -143,6 +143,27 @@ def test_without_a_soak_the_cluster_has_to_be_healthy_once(fleet, in_fork):
 
 
 @pytest.mark.extended
+def test_a_gate_may_close_for_a_while_but_the_soak_begins_and_ends_only_while_it_is_open(fleet, in_fork):
+    lab = fleet.staging.lab
+    gate = {"name": "quiet", "api_version": "v1", "kind": "Node", "that": "'alert' not in object.metadata.labels"}
+
+    def alert(seconds):
+        lab.kubectl("patch", "node", "staging-w1", "--type=merge", "-p", '{"metadata": {"labels": {"alert": "on"}}}')
+        lab.sleep(seconds)
+        lab.kubectl("patch", "node", "staging-w1", "--type=merge", "-p", '{"metadata": {"labels": {"alert": null}}}')
+
+    def case():
+        with pytest.raises(TalosError, match=r"(?s)did not become healthy.*gate quiet is closed"):
+            soak(fleet, talos_soak=0, talos_gates=[{**gate, "that": "false"}])
+        with pytest.raises(TalosError, match=r"(?s)had a gate closed for over 1 min in its soak.*gate quiet"):
+            soak(fleet, lambda: alert(200), talos_gates=[{**gate, "timeout": 60}])
+        may_go_on, seconds = soak(fleet, lambda: alert(200), talos_gates=[{**gate, "timeout": 600}])
+        assert (may_go_on, seconds > 220) == (True, True)
+
+    in_fork(case)
+
+
+@pytest.mark.extended
 def test_a_node_that_was_evacuated_is_no_ill_health(fleet, in_fork):
     def case():
         fleet.project.run("evacuate", talos_nodes="staging-w1", talos_allow="downtime")
@@ -169,7 +190,7 @@ def test_work_that_is_left_in_staging_leaves_production_too(fleet, in_fork):
     def case():
         context = open_context(fleet.project.directory, "staging-cp1")
         leave_for_later(context.session, "window", "staging-w1")
-        assert talos_soak.run({"later": ["prod"], "always_check": True}, context) == {"may_go_on": False}
+        assert talos_soak.run({"later": ["prod"], "watch": None, "always_check": True}, context) == {"may_go_on": False}
         return {each.cluster.name: [left.reason for left in left_over(each)] for each in context.sessions}
 
     assert in_fork(case) == {"prod": ["fleet"], "staging": ["window"]}

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._base.errors import Unreadable
 from ..._base.yaml_text import dig
@@ -26,6 +26,12 @@ class HealthCheck:
     record: Record | None
     # A digest of each thing that runs, by the words that say that it has changed.
     running: Mapping[str, str] = field(default_factory=dict)
+    # Those of `talos_gates`, which are only warnings to `status`.
+    closed_gates: Sequence[Finding] = ()
+
+    @property
+    def blockers(self) -> list[Finding]:
+        return [*self.problems, *self.closed_gates]
 
     @property
     def digest(self) -> str:
@@ -41,11 +47,12 @@ def check_health(session: Session, nodes: Sequence[Node], *, with_running: bool)
     record = diagnosis.readings.record
     left_out = {host for host, reading in diagnosis.readings.nodes.items() if _is_out_on_purpose(reading)}
     problems = [each for each in diagnosis.problems if not _is_only_about(each, left_out)]
+    closed_gates = [replace(each, is_warning=False) for each in diagnosis.findings if each.code == "gate-closed"]
     if problems or not with_running:
-        return HealthCheck(problems, record)
+        return HealthCheck(problems, record, closed_gates=closed_gates)
     members = [each for each in diagnosis.readings.members if each.host not in left_out]
     try:
-        return HealthCheck([], record, _on_nodes(session, members) | _in_kubernetes(session, diagnosis))
+        return HealthCheck([], record, _on_nodes(session, members) | _in_kubernetes(session, diagnosis), closed_gates)
     except Unreadable as error:
         unreadable = Finding("unreadable", Layer.ACCESS, (), "its configs and charts could not be read", (str(error),))
         return HealthCheck([unreadable], record)

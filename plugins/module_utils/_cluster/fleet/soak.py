@@ -29,6 +29,7 @@ class Soak:
     def __init__(self, session: Session, nodes: Sequence[Node], later: Sequence[str]) -> None:
         self._session, self._nodes, self._later = session, nodes, later
         self._seconds = session.settings.soak.total_seconds()
+        self._timeout = max([session.settings.wait_timeout, *(gate.timeout or 0 for gate in session.settings.gates)])
         self._latest = HealthCheck([], None)
 
     def run(self, *, always_check: bool) -> bool:
@@ -63,21 +64,21 @@ class Soak:
         """Right after the last node, replicas may still be rebuilding and pods starting."""
 
         def blockers(check: HealthCheck) -> list[str]:
-            return [] if self._pause(check.record) else [finding.headline for finding in check.problems]
+            return [] if self._pause(check.record) else [finding.headline for finding in check.blockers]
 
-        timeout = self._session.settings.wait_timeout
+        timeout = self._timeout
         try:
             return wait_for("the cluster to be healthy", self._check, timeout, self._session.say, judge=blockers)
         except GaveUp:
-            raise self._failure(f"did not become healthy within {duration(timeout)}", self._latest.problems) from None
+            raise self._failure(f"did not become healthy within {duration(timeout)}", self._latest.blockers) from None
 
     def _watch(self, first: HealthCheck) -> bool:
-        began, reported = clock.monotonic(), 0.0
-        failures = deque([False], RECENT_CHECKS)
+        began, reported, last_open = clock.monotonic(), 0.0, 0.0
+        check, failures = first, deque([False], RECENT_CHECKS)
         self._session.say(f"soaking for {duration(self._seconds)}")
         # Only a check that has passed ends the soak.
-        while (left := began + self._seconds - clock.monotonic()) > 0 or failures[-1]:
-            clock.sleep(SECONDS_BETWEEN_CHECKS if failures[-1] else min(SECONDS_BETWEEN_CHECKS, left))
+        while (left := began + self._seconds - clock.monotonic()) > 0 or check.blockers:
+            clock.sleep(SECONDS_BETWEEN_CHECKS if check.blockers else min(SECONDS_BETWEEN_CHECKS, left))
             check, elapsed = self._check(), clock.monotonic() - began
             if self._stops_for_pause(check.record):
                 return False
@@ -88,12 +89,22 @@ class Soak:
                 self._session.say(f"a health check has failed: {name_some([each.headline for each in check.problems])}")
             elif changes := check.changes_since(first):
                 raise self._failure(f"did not stay the same in its soak: {name_some(changes)}")
-            elif elapsed - reported >= SECONDS_BETWEEN_REPORTS and elapsed < self._seconds:
-                self._session.say(f"still healthy ({duration(elapsed)} of {duration(self._seconds)})")
-                reported = elapsed
+            elif check.closed_gates:
+                self._bear_with(check.closed_gates, elapsed - last_open)
+            else:
+                last_open = elapsed
+                if elapsed - reported >= SECONDS_BETWEEN_REPORTS and elapsed < self._seconds:
+                    self._session.say(f"still healthy ({duration(elapsed)} of {duration(self._seconds)})")
+                    reported = elapsed
         self._session.say(f"it has stayed healthy for {duration(self._seconds)}")
         self._remember(first)
         return True
+
+    def _bear_with(self, closed_gates: Sequence[Finding], seconds: float) -> None:
+        """A gate also closes in normal work, as during a backup, so it has time to open again."""
+        if seconds > self._timeout:
+            raise self._failure(f"had a gate closed for over {duration(self._timeout)} in its soak", closed_gates)
+        self._session.say(name_some([each.headline for each in closed_gates]))
 
     def _pause(self, record: Record | None) -> Pause | None:
         return None if "while_paused" in self._session.settings.allow else Pause.of(record)
