@@ -45,7 +45,7 @@ def hold_on(session: Session, kind: str = "", *, is_repair: bool = False, record
     Only talos_window_end holds back the repair of what is out of service already. Pass the `record` if it is at hand.
     """
     if window_has_closed(session):
-        return Hold("window", "talos_window_end", "it has passed")
+        return Hold("window", "talos_window_end", "it has passed", "Give the next run a later one.")
     if is_repair:
         return None
     record = record or session.read_with_retries("the cluster record", session.records.as_stored)
