@@ -247,8 +247,8 @@ class NodeMaintenance:
 
     def _hold(self, record: Record, *, is_down: bool = False) -> Hold | None:
         entry = record.node(self._node.name)
-        has_lost_disk = entry is not None and DISK in entry.journal
-        return hold_on(self._session, self.work.kind, is_repair=is_down or has_lost_disk, record=record)
+        mounts_new_disk = self.work.purpose == "reboot" and entry is not None and DISK in entry.journal
+        return hold_on(self._session, self.work.kind, is_repair=is_down or mounts_new_disk, record=record)
 
     def _cancel_if_held_back(self) -> None:
         session, node = self._session, self._node

@@ -96,6 +96,21 @@ def test_after_the_window_the_reboot_is_left_for_the_next_run(cluster, checkpoin
     checkpoint.run(case)
 
 
+@pytest.mark.extended
+def test_a_pause_lets_a_begun_replacement_end_but_holds_back_an_upgrade_of_its_node(cluster, checkpoint):
+    def case():
+        empty_and_swap(cluster)
+        cluster.module("talos_pause")
+        cluster.module("talos_upgrade", "w2", talos_version="v1.12.7")
+        assert cluster.restarted() == []
+        assert replace_disk(cluster)["state"] == "replaced"
+        assert_replaced(cluster)
+        with pytest.raises(Refusal, match="it is paused by"):
+            cluster.module("talos_operation name=replace_disk", talos_nodes="w1", talos_confirm="w1")
+
+    checkpoint.run(case)
+
+
 def test_check_mode_runs_no_hook(cluster, checkpoint):
     def case():
         empty_and_swap(cluster)
