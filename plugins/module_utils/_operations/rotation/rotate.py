@@ -73,7 +73,12 @@ class Rotate(Operation):
         reboots = rollout(self, title, waves, partial(passes.RotationWork, session, rotation=lambda: rotation))
         # While one task runs the whole rotation, both bundles are also in its memory. Only hooks need the playbook.
         pause = partial(waves_to_pause_for, session, waves) if hook_files(session) else lambda: None
-        return [Step("", partial(passes.stage_token, rotation, pass_)), replace(reboots, waves=pause)]
+        staging = Step("", partial(passes.stage_token, rotation, pass_))
+        has_workers = any(not node.is_controlplane for node in rotation.nodes)
+        if "trustd_token" in pass_.levels and has_workers and not rotation.progress.staged:
+            # A worker that boots with the new token has no API until a control plane has been rebooted with it.
+            staging = replace(staging, in_window="the rotation's reboot of every node")
+        return [staging, replace(reboots, waves=pause)]
 
     def _plan_new(self, bundle: Bundle, request: list[str]) -> Plan:
         if not request:
@@ -123,10 +128,7 @@ class Rotate(Operation):
 
     def result(self, report: Report) -> dict[str, Any]:
         if not report.is_finished:
-            cause, remedy = "it is unfinished, and the old secrets may still be accepted", RUN_AGAIN
-            if "trustd_token" in certain(self._rotation).passes_left[0].levels:
-                remedy += " Run it within 12 hours, or a worker may need a power cycle to answer."
-            self.session.warn(Problem("the rotation", cause, remedy))
+            self.session.warn(_unfinished_problem(certain(self._rotation)))
         return self.returned
 
     def _describe(self, rotation: Rotation) -> None:
@@ -169,6 +171,16 @@ class Rotate(Operation):
         needed = old_file or "the old bundle, so look for it in your backups if you may have to restore one"
         kept = f"Back up {session.cluster.folder.secrets}, and hand it on. Older snapshots need {needed}."
         session.say("\n".join([*proof, kept]))
+
+
+def _unfinished_problem(rotation: Rotation) -> Problem:
+    cause, remedy = "it is unfinished, and the old secrets may still be accepted", RUN_AGAIN
+    stopped_in = rotation.passes_left[0]
+    if stopped_in.name == "reboot" and "restart pods" in rotation.progress.finished:
+        cause += ". Pods that have not restarted since it began may be without the Kubernetes API"
+    if "trustd_token" in stopped_in.levels:
+        remedy += " Run it within 12 hours, or a worker may need a power cycle to answer."
+    return Problem("the rotation", cause, remedy)
 
 
 def _hook_problems(rotation: Rotation) -> Iterator[Problem]:
