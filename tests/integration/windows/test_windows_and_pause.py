@@ -10,6 +10,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._base.errors import R
 from ansible_collections.bronze.talos.plugins.module_utils._cluster.disruption import guards
 from ansible_collections.bronze.talos.plugins.module_utils._engine import concurrency
 from ansible_collections.bronze.talos.plugins.module_utils._operations.kubernetes import control_plane
+from ansible_collections.bronze.talos.plugins.module_utils._operations.rotation import rotate
 from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.node import TalosWork
 from lab.memory.killed import Killed
 from support.hooks import around, hooks_in, watch_hooks, write_hooks
@@ -76,6 +77,14 @@ def stored(cluster, key):
     return json.loads(cluster.lab.get("configmap", "bronze-talos", "kube-system")["data"].get(key, "null"))
 
 
+def store_durations(cluster, seconds):
+    """`seconds` has the durations of each kind of work."""
+    now = int(cluster.lab.clock.now().timestamp())
+    durations = {kind: [[now - age, each] for age, each in enumerate(seen)] for kind, seen in seconds.items()}
+    patch = json.dumps({"data": {"durations": json.dumps(durations)}})
+    cluster.lab.kubectl("patch", "configmap", "bronze-talos", "-n", "kube-system", "--type=merge", "-p", patch)
+
+
 def pause(cluster, paused=True, **variables):
     return cluster.module("talos_pause", options={"paused": paused}, **variables)
 
@@ -122,15 +131,37 @@ def test_a_node_begins_only_if_the_window_has_time_for_it_also_in_a_later_run(cl
 @extended
 @in_a_fork
 def test_a_quick_worker_does_not_overtake_a_control_plane_that_had_no_time(cluster, monkeypatch):
-    now = int(cluster.lab.clock.now().timestamp())
-    durations = json.dumps({"reboot/controlplane": [[now, 3000]], "reboot/worker": [[now, 60]]})
-    patch = json.dumps({"data": {"durations": durations}})
-    cluster.lab.kubectl("patch", "configmap", "bronze-talos", "-n", "kube-system", "--type=merge", "-p", patch)
+    store_durations(cluster, {"reboot/controlplane": [3000], "reboot/worker": [60]})
 
     run = cluster.project.run("reboot", talos_nodes="cp1,w1", **nightly(cluster, "1h", opens_in=-30))
 
     run.says("cp1 is left for the next run", "w1 is left for the next run")
     assert (cluster.restarted(), run.output.count("[WARNING]: talos_windows")) == ([], 1)
+
+
+@extended
+@in_a_fork
+def test_a_run_outside_the_window_replaces_the_durations_that_fit_no_window(cluster, monkeypatch):
+    store_durations(cluster, {"reboot/worker": [5000, 5000, 2000], "reboot/controlplane": [5000]})
+    (warning,) = operate(cluster, "reboot", talos_nodes="w1", **nightly(cluster, "1h"))
+    assert "no window of cluster lab is long enough" in warning
+
+    operate(cluster, "reboot", talos_nodes="w1", talos_allow="outside_window", **nightly(cluster, "1h"))
+    operate(cluster, "reboot", talos_nodes="w2", **nightly(cluster, "1h"))
+
+    assert cluster.restarted() == ["w1", "w2"]
+    longest = {kind: max(seconds for _, seconds in seen) for kind, seen in stored(cluster, "durations").items()}
+    assert longest == {"reboot/worker": 2000, "reboot/controlplane": 5000}
+
+
+@extended
+@in_a_fork
+def test_the_first_kubelet_that_needs_a_drain_is_judged_by_other_drains(cluster, monkeypatch):
+    store_durations(cluster, {"upgrade/worker": [1500]})
+    late = nightly(cluster, "1h", opens_in=-45)
+    (warning,) = operate(cluster, "upgrade", talos_kubernetes_version="v1.35.2", **late)
+    assert "the work takes 25 min" in warning
+    assert {row["kubernetes"] for row in cluster.rows().values()} == {"v1.34.3"}
 
 
 @extended
@@ -292,6 +323,30 @@ def test_a_rotation_begins_only_in_a_window_and_is_finished_outside_it(cluster, 
     assert (cluster.restarted(), cluster.cordoned()) == (["cp1"], set())
     pause(cluster, False)
     assert cluster.module("talos_operation name=rotate", **request, **closed(cluster))["finished"]
+
+
+@extended
+@in_a_fork
+def test_a_rotation_is_refused_if_the_window_has_no_time_for_all_its_reboots(cluster, monkeypatch):
+    store_durations(cluster, {"reboot/worker": [1200, 1200]})
+    with pytest.raises(Refusal, match="the work takes 1 h 20 min, and a rotation should not be left half done"):
+        operate(cluster, "rotate", talos_rotate="tokens", talos_confirm="lab", **nightly(cluster, "1h"))
+    assert cluster.new_writes() == []
+
+
+@extended
+@in_a_fork
+def test_a_pause_before_the_first_reboot_of_a_rotation_stages_nothing_and_names_the_outage(cluster, monkeypatch):
+    request, switch = {"talos_rotate": "kubernetes_ca,tokens", "talos_confirm": "lab"}, rotate._switch
+    monkeypatch.setattr(rotate, "_switch", lambda rotation: switch(rotation) or pause(cluster))
+
+    paused, unfinished = operate(cluster, "rotate", **request)
+
+    assert "it is paused by" in paused
+    assert "may be without the Kubernetes API" in unfinished
+    assert {call["detail"].get("mode") for call in cluster.new_writes()} == {"no-reboot"}
+    pause(cluster, False)
+    assert (operate(cluster, "rotate", **request), cluster.restarted()) == ([], ["cp1", "w1", "w2", "w3"])
 
 
 @extended

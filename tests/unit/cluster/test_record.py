@@ -165,10 +165,14 @@ def large_record(count):
 
     names = [f"fra1-rack{number // 40:03}-worker{number:04}" for number in range(count)]
     journal = {"rotate": {"staged": names, "rebooted": names}}
+    works = ("upgrade", "reboot", "reinstall", "kubelet", "kubelet-patch", "contract")
+    kinds = ["control-plane", "defrag", *(f"{work}/{role}" for work in works for role in ("controlplane", "worker"))]
     return Record(
         contract="v1.12",
         cni="cilium",
         kube_proxy="replaced",
+        paused=json.dumps({"by": "ansible@bastion.example.com", "since": since}),
+        durations=json.dumps({kind: [[1800000000, 10000]] * 10 for kind in kinds}),
         journal=journal,
         nodes={name: entry(name) for name in names},
     )

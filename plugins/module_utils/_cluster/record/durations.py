@@ -17,8 +17,13 @@ MEASURED = "durations"
 MOST_KEPT = 10
 # For how long the only duration of its kind counts in full. If it fits no window, no other can come to correct it.
 LONE_DURATION_COUNTS = timedelta(days=3)
-# The work whose durations stand in until the work itself has been seen. Each has a reboot in it.
-SIMILAR = {"upgrade": "reboot", "reboot": "upgrade", "reinstall": "upgrade"}
+# The work whose durations stand in until the work itself has been seen. Each has a drain in it.
+SIMILAR = {
+    "upgrade": ("reboot",),
+    "reboot": ("upgrade",),
+    "reinstall": ("upgrade", "reboot"),
+    "kubelet": ("upgrade", "reboot"),
+}
 
 
 class Measurement(NamedTuple):
@@ -44,7 +49,7 @@ def durations_of(session: Session, record: Record, kind: str) -> list[Measuremen
     known, work = _latest(session, record), kind.partition("/")[0]
     if kind in known:
         return known[kind]
-    for wanted in (work, SIMILAR.get(work)):
+    for wanted in (work, *SIMILAR.get(work, ())):
         if found := [each for name in known if name.partition("/")[0] == wanted for each in known[name]]:
             return found
     return []
@@ -65,7 +70,23 @@ def _latest(session: Session, record: Record) -> dict[str, list[Measurement]]:
     # Damaged durations must stop no run. The next node replaces them.
     with suppress(ValidationError):
         known = TypeAdapter(dict[str, list[Measurement]]).validate_json(record.durations or "{}")
+    for kind, new in _measured_in_this_run(session).items():
+        known[kind] = [*_still_counting(session, known.get(kind, [])), *new]
+    return {kind: sorted(set(seen))[-MOST_KEPT:] for kind, seen in known.items() if seen}
+
+
+def _measured_in_this_run(session: Session) -> dict[str, list[Measurement]]:
+    measured: dict[str, list[Measurement]] = {}
     path = session.run_file(MEASURED)
     for kind, *values in map(json.loads, path.read_text().splitlines() if path.exists() else []):
-        known.setdefault(kind, []).append(Measurement(*values))
-    return {kind: sorted(set(seen))[-MOST_KEPT:] for kind, seen in known.items() if seen}
+        measured.setdefault(kind, []).append(Measurement(*values))
+    return measured
+
+
+def _still_counting(session: Session, earlier: list[Measurement]) -> list[Measurement]:
+    """A run with outside_window replaces the durations that fit no window. They keep every other run from measuring."""
+    windows = session.settings.windows
+    if not windows or not session.cluster.allows("outside_window"):
+        return earlier
+    longest_window = max(window.duration for window in windows)
+    return [each for each in earlier if each.seconds < longest_window.total_seconds()]
