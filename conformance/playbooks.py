@@ -16,6 +16,7 @@ from conformance.inventory import Inventory
 # These would bring in the user's secrets, write to their folders, or wait for workloads that this cluster lacks.
 UNSET = """talos_secrets talos_talosconfig talos_kubeconfig talos_linkerd_trust_anchor talos_backup_dir
 talos_backup_recipients talos_backup_identity talos_credentials_dir talos_before_node_tasks talos_after_node_tasks
+talos_start_tasks talos_finish_tasks talos_after_backup_tasks talos_power_on_tasks talos_metrics_file talos_clusters
 talos_gates talos_window_end talos_windows""".split()
 LINES_SHOWN = 15
 

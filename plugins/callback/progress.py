@@ -132,9 +132,9 @@ class CallbackModule(DefaultCallback):  # type: ignore[misc]
             self._display.display(f"Done in {took}. {changes}", color=constants.COLOR_OK)
 
     def _is_node_step(self, task: Any) -> bool:
-        """ansible-runner does not pass on the play of an ad hoc command."""
-        is_rolling = bool(self._play and self._play.serial) and not self._is_check and not self._display.verbosity
-        return is_rolling and task.action.startswith(COLLECTION) and not task.run_once
+        """The role `_run` sets this variable for the tasks of a wave."""
+        is_shown = not self._is_check and not self._display.verbosity
+        return is_shown and task.action.startswith(COLLECTION) and not task.run_once and "_run_wave" in task.get_vars()
 
     def _is_quiet(self, task: Any) -> bool:
         """Ansible's own check of a role's arguments has no file."""
