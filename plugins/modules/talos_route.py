@@ -106,7 +106,9 @@ def _plan(params: Params, context: Context) -> Result:
             routes[session.cluster.name] = [step.title for step in steps]
             note = ["Check mode follows only the first step."] if context.check_mode else []
             session.say("\n".join(["Route:", *describe(steps), *note]))
-    count = 1 if context.check_mode else len(planned.get(context.session, [None]))
+    count = 1
+    if context.session in planned and not context.check_mode:
+        count = len(planned[context.session])
     return {"routes": routes, "numbers": list(range(1, count + 1))}
 
 

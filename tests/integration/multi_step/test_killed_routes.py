@@ -1,6 +1,7 @@
 """A route is killed after each of its writes, and the same command has to finish it."""
 
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 
@@ -19,6 +20,10 @@ class RouteScenario(Scenario):
 
 
 class Route(Story):
+    def end_state(self, cluster, calls):
+        restarted = (call["host"] for call in calls if call["rpc"] in ("Upgrade", "Reboot"))
+        return super().end_state(cluster, calls) | {"order": [host for host, _ in groupby(restarted)]}
+
     def without_repeated_work(self, state):
         """These two follow from a kill in any upgrade from Talos 1.13 on, where the install is a call of its own."""
         for key, entry in state["record"].items():
@@ -53,6 +58,7 @@ def route(name, shape, wanted, expected, marks=()):
             {"talos_version": "v1.14.0"},
             {
                 "talos": {"cp1": "v1.14.0", "w1": "v1.14.0"},
+                "order": ["cp1", "w1", "cp1", "w1"],
                 "disruptions": ["Reboot cp1", "Reboot w1", "Upgrade cp1", "Upgrade w1"],
             },
             marks=needs_talosctl(13, 14),

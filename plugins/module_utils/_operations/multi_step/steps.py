@@ -90,7 +90,8 @@ def newest_kubernetes(state: ClusterState) -> Version:
 def _must_finish_first(session: Session, state: ClusterState, first: RouteStep) -> bool:
     """Whether a run was killed at the end of a step, when every node had its version but one was not back in service.
 
-    The next step would take that maintenance for its own, and so begin with that node, without a drain.
+    The next step would take that maintenance for its own, and so give a worker the next version before the
+    control planes, or move Kubernetes or a chart while that node is still out of service.
     """
     if state.record.moving_to:
         return True
