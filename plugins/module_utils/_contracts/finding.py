@@ -57,6 +57,8 @@ class Finding:
     remedy: str = ""
     # A warning leaves the cluster healthy.
     is_warning: bool = False
+    # For a warning that keeps the next node or cluster from beginning, the seconds that it has to clear.
+    timeout: float = 0
     # The layers that fail on these hosts as a result. Later findings there become its symptoms.
     breaks: frozenset[Layer] = frozenset()
     # The same, on every host and for the cluster as a whole.

@@ -26,6 +26,10 @@ class GatesGuard(Guard):
     def __init__(self, session: Session) -> None:
         self._session, self._gates = session, session.settings.gates
 
+    @property
+    def _timeout(self) -> float:
+        return max(gate.timeout or self._session.settings.wait_timeout for gate in self._gates)
+
     def findings(self) -> Iterator[Finding]:
         """These are warnings, since a gate may also be closed in normal work, as during a backup."""
         for gate in self._gates:
@@ -38,7 +42,9 @@ class GatesGuard(Guard):
             if blockers:
                 cause = f"gate {gate.name} is closed, so no node's maintenance can begin"
                 remedy = "Repair what it watches, or correct it in talos_gates."
-                yield Finding("gate-closed", Layer.WORKLOADS, (), cause, blockers, remedy, is_warning=True)
+                yield Finding(
+                    "gate-closed", Layer.WORKLOADS, (), cause, blockers, remedy, is_warning=True, timeout=self._timeout
+                )
 
     def problems_with(self, disruption: Disruption) -> Iterator[Problem]:
         if not disruption.nodes:
@@ -56,8 +62,7 @@ class GatesGuard(Guard):
             return
         # What a drained or dead node lacks, such as its OSDs, may be just what a gate asks for.
         if saved(session.records, node.name, CORDON) is None and not is_dead(session.kubernetes, disruption.name):
-            timeout = max(gate.timeout or session.settings.wait_timeout for gate in self._gates)
-            wait_at_gate(session, node, f"the gates before {node.name}", self._closed, timeout)
+            wait_at_gate(session, node, f"the gates before {node.name}", self._closed, self._timeout)
 
     clear = admit
 

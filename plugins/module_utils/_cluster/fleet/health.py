@@ -26,7 +26,7 @@ class HealthCheck:
     record: Record | None
     # A digest of each thing that runs, by the words that say that it has changed.
     running: Mapping[str, str] = field(default_factory=dict)
-    # Those of `talos_gates`, which are only warnings to `status`.
+    # They are only warnings to `status`, and each has a timeout.
     closed_gates: Sequence[Finding] = ()
 
     @property
@@ -47,7 +47,7 @@ def check_health(session: Session, nodes: Sequence[Node], *, with_running: bool)
     record = diagnosis.readings.record
     left_out = {host for host, reading in diagnosis.readings.nodes.items() if _is_out_on_purpose(reading)}
     problems = [each for each in diagnosis.problems if not _is_only_about(each, left_out)]
-    closed_gates = [replace(each, is_warning=False) for each in diagnosis.findings if each.code == "gate-closed"]
+    closed_gates = [replace(each, is_warning=False) for each in diagnosis.findings if each.timeout]
     if problems or not with_running:
         return HealthCheck(problems, record, closed_gates=closed_gates)
     members = [each for each in diagnosis.readings.members if each.host not in left_out]

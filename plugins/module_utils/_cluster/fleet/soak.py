@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ..._base import clock
@@ -29,7 +29,6 @@ class Soak:
     def __init__(self, session: Session, nodes: Sequence[Node], later: Sequence[str]) -> None:
         self._session, self._nodes, self._later = session, nodes, later
         self._seconds = session.settings.soak.total_seconds()
-        self._timeout = max([session.settings.wait_timeout, *(gate.timeout or 0 for gate in session.settings.gates)])
         self._latest = HealthCheck([], None)
 
     def run(self, *, always_check: bool) -> bool:
@@ -46,7 +45,10 @@ class Soak:
             length = f"stay healthy for {duration(self._seconds)}" if self._seconds else "be healthy"
             self._session.say(f"it would have to {length} before the next cluster begins")
             return True
-        first = self._await_health()
+        # Right after the last node, replicas may still be rebuilding and pods starting.
+        first = self._await(lambda check: check.problems, self._session.settings.wait_timeout)
+        if first.closed_gates:
+            first = self._await(lambda check: check.blockers, _timeout_of(first.closed_gates))
         if self._stops_for_pause(first.record):
             return False
         if not self._seconds:
@@ -60,17 +62,14 @@ class Soak:
         self._latest = check_health(self._session, self._nodes, with_running=bool(self._seconds))
         return self._latest
 
-    def _await_health(self) -> HealthCheck:
-        """Right after the last node, replicas may still be rebuilding and pods starting."""
-
+    def _await(self, findings: Callable[[HealthCheck], Sequence[Finding]], timeout: float) -> HealthCheck:
         def blockers(check: HealthCheck) -> list[str]:
-            return [] if self._pause(check.record) else [finding.headline for finding in check.blockers]
+            return [] if self._pause(check.record) else [finding.headline for finding in findings(check)]
 
-        timeout = self._timeout
         try:
             return wait_for("the cluster to be healthy", self._check, timeout, self._session.say, judge=blockers)
         except GaveUp:
-            raise self._failure(f"did not become healthy within {duration(timeout)}", self._latest.blockers) from None
+            raise self._failure(f"did not become healthy within {duration(timeout)}", findings(self._latest)) from None
 
     def _watch(self, first: HealthCheck) -> bool:
         began, reported, last_open = clock.monotonic(), 0.0, 0.0
@@ -102,8 +101,8 @@ class Soak:
 
     def _bear_with(self, closed_gates: Sequence[Finding], seconds: float) -> None:
         """A gate also closes in normal work, as during a backup, so it has time to open again."""
-        if seconds > self._timeout:
-            raise self._failure(f"had a gate closed for over {duration(self._timeout)} in its soak", closed_gates)
+        if seconds > (timeout := _timeout_of(closed_gates)):
+            raise self._failure(f"had a gate closed for over {duration(timeout)} in its soak", closed_gates)
         self._session.say(name_some([each.headline for each in closed_gates]))
 
     def _pause(self, record: Record | None) -> Pause | None:
@@ -136,3 +135,7 @@ class Soak:
             only_later = f"-e talos_clusters={','.join(self._later)}"
             lines.append(f"This run leaves {name_some(self._later)} untouched. To go on regardless, add {only_later}.")
         return TalosError("\n".join(lines))
+
+
+def _timeout_of(closed_gates: Sequence[Finding]) -> float:
+    return max(each.timeout for each in closed_gates)
