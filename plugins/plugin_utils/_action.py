@@ -67,7 +67,7 @@ class TalosAction(ActionBase):  # type: ignore[misc]
         with using(self.clock or SYSTEM_CLOCK):
             result = self._run_module(params, task_vars or {})
         # A user's task may pass a secret in any option, and a message may quote that option.
-        if result.get("failed") and self._is_own_task() and not self._task.no_log:
+        if (result.get("failed") or result.get("errors")) and self._is_own_task() and not self._task.no_log:
             _log_failure(result)
         return result
 
@@ -138,8 +138,8 @@ def _log_change(context: Context) -> None:
 
 
 def _log_failure(result: dict[str, Any]) -> None:
-    """A module that works on many hosts also returns a message for each, with which the playbook fails that host."""
-    for message in (result.get("msg"), *result.get("failures", {}).values()):
+    """A module for many hosts or clusters also returns a message for each, with which the playbook fails that one."""
+    for message in (result.get("msg"), *result.get("failures", {}).values(), *result.get("errors", {}).values()):
         TaskLog(Path(constants.DEFAULT_LOCAL_TMP)).add_failure(str(message))
 
 

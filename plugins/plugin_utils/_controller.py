@@ -87,7 +87,7 @@ class AnsibleController:
         return rendered
 
     def task_file_error(self, path: Path) -> str | None:
-        return task_file_error(self._loader, path)
+        return task_file_error(self._inventory.task, self._loader, path)
 
     def resolve(self, address: str) -> str:
         try:

@@ -112,7 +112,7 @@ class Inventory:
         self.play_hosts = [str(name) for name in task_vars.get("ansible_play_hosts") or [host]]
         self.no_log = bool(task.no_log)
         self._templar = templar
-        self._task = task
+        self.task = task
         self._variable_manager = variable_manager or task.get_variable_manager()
         self._manager = self._variable_manager._inventory
         self._encrypted_files = EncryptedFiles(self._variable_manager._loader, task_vars)
@@ -136,7 +136,7 @@ class Inventory:
         task_vars |= {"ansible_inventory_sources": manager._sources, **self._set_by_worker}
         selection = Selection.of([self._inventory_host(name) for name in self.groups.get(CONTROLPLANES, [])])
         tools = self._overrides, self._redactor, variable_manager
-        return Inventory(task_vars, self._templar, self._task, "", *tools, selection)
+        return Inventory(task_vars, self._templar, self.task, "", *tools, selection)
 
     def variables(self, host: str) -> HostVariables:
         if host not in self._variables:
@@ -148,7 +148,7 @@ class Inventory:
 
     def trace_option(self, option: str, variable: str) -> None:
         """Ansible has evaluated the task's options unwatched, so one that may hold a secret is evaluated again."""
-        written = (self._task.get_ds() or {}).get(self._task.action)
+        written = (self.task.get_ds() or {}).get(self.task.action)
         if variable.endswith(FREE_TEXT) and isinstance(written, Mapping) and option in written:
             with suppress(AnsibleError):
                 self.variables(self.task_vars["inventory_hostname"]).evaluate(variable, written[option])
@@ -158,9 +158,9 @@ class Inventory:
         if (host := self._manager.get_host(name)) is None:
             return {}
         variables: Mapping[str, Any] = self._variable_manager.get_vars(
-            play=self._task.get_play(),
+            play=self.task.get_play(),
             host=host,
-            task=self._task,
+            task=self.task,
             # Or else the play's pattern is matched anew for each host.
             _hosts=self.task_vars.get("ansible_play_batch"),
             _hosts_all=self.task_vars.get("ansible_play_hosts_all"),
@@ -215,7 +215,7 @@ class Inventory:
     @cached_property
     def _set_by_task(self) -> frozenset[str]:
         """A task's `vars` include those of its blocks and includes."""
-        return frozenset(map(str, [*self._overrides, *self._task.get_vars()]))
+        return frozenset(map(str, [*self._overrides, *self.task.get_vars()]))
 
     def _without_task(self, name: str) -> HostVariables:
         raw = self._variable_manager.get_vars(host=self._manager.get_host(name))

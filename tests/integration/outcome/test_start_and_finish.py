@@ -144,7 +144,13 @@ def test_a_node_hook_that_fails_is_named_without_its_secret(case, task, name, me
     [
         ("- name: [\n", "YAML parsing failed"),
         ("name: Post\n", "must be a list of tasks"),
-        ("- block: []\n  rescue:\n", "must be a list of tasks"),
+        ("- Post\n", "must be a list of tasks"),
+        ("- block: []\n  rescue:\n", "malformed block"),
+        ("- block: []\n  wehn: true\n", "at line 2: 'wehn'"),
+        ("- import_tasks: start.yml\n- no.such.module:\n", "no.such.module"),
+        ("- import_tasks: missing.yml\n", "it imports missing.yml, which does not exist"),
+        ("- import_tasks: broken.yml\n", "it imports itself"),
+        (VAULT.encrypt("[]").decode(), "needs a Vault password"),
         ("- hosts: localhost\n  tasks: []\n", "without a play around them"),
         ("- block: []\n  always: [{no.such.module: {}}]\n", "no.such.module"),
         ("- ansible.builtin.debug:\n  wehn: true\n", "wehn"),
@@ -162,12 +168,29 @@ def test_a_hook_that_ansible_cannot_parse_is_refused_before_any_change(case, tex
 
 
 @pytest.mark.extended
+@pytest.mark.parametrize("text", [f"- shell: curl {SECRET} '", f"- uri: {{password: !{SECRET} }}", f"- - {SECRET}"])
+def test_a_mistake_in_an_encrypted_hook_shows_the_finish_hook_no_secret(case, text):
+    def body(hooked):
+        hooked.plant_secret()
+        (encrypted := hooked.project.home / "encrypted.yml").write_bytes(VAULT.encrypt(text))
+        (importing := hooked.project.home / "importing.yml").write_text("- import_tasks: encrypted.yml")
+        for hook in (encrypted, importing):
+            result = hooked.attempt("reboot", talos_before_node_tasks=str(hook), **W1)
+            assert result["outcome"] == "refused"
+            assert SECRET not in hooked.run.output
+
+    case(body)
+
+
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "text",
     [
         "",
         "\ufeff- debug: msg=hello\r\n",
         "- import_tasks: start.yml\n",
+        "- debug:\n- # debug:\n",
+        "- import_tasks: \"{{ 'start.yml' if talos_run.playbook }}\"\n",
         "- talos_clusters:\n",
         "- local_action: debug\n  with_items: [1]\n  when: not talos_run.check_mode\n",
         "- meta: noop\n- block: [{debug: {msg: !unsafe '{{'}}]\n",
@@ -235,6 +258,8 @@ def test_a_dead_cluster_stops_an_upgrade_but_not_the_other_clusters_backup(case)
         result = hooked.attempt("upgrade", talos_wait_timeout=5)
         assert [result["clusters"][name]["outcome"] for name in ("edge", "lab")] == ["failed", "failed"]
         assert result["summary"].startswith("upgrade: each of edge, lab failed. No cluster was changed. ")
+        hooked.project.set("edge-w", talos_version="nonsense")
+        assert "talos_version" in hooked.attempt("backup")["summary"]
 
     case(body)
 
