@@ -95,7 +95,7 @@ def _plan(params: Params, context: Context) -> Result:
     for session in context.sessions:
         nodes = context.targets(session, params["nodes"])
         if nodes and session.cluster.allows("multi_step"):
-            with collecting(problems), write_rules(is_read_only=True):
+            with collecting(problems), session.noting_failed_check(), write_rules(is_read_only=True):
                 planned[session] = _steps_of(context, session, nodes)
     refuse_if_any(problems)
     routes = {}

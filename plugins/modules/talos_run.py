@@ -32,7 +32,9 @@ options:
     type: list
     elements: str
   current:
-    description: A host of the cluster that failed. By default, all that are not completed have failed.
+    description:
+      - A host of the cluster that failed.
+      - By default, the clusters whose check has failed, or else all that are not completed.
     type: str
 """
 

@@ -369,6 +369,15 @@ class Session:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
+    @contextmanager
+    def noting_failed_check(self) -> Iterator[None]:
+        """In a task that checks all clusters, tell the playbook's result that an error is this cluster's."""
+        try:
+            yield
+        except Exception:
+            TaskLog(self.controller.scratch).add("failed-check", self.cluster.name)
+            raise
+
     def run_file(self, name: str) -> Path:
         """Return a file that the tasks of this run share for this cluster."""
         return run_file(self.controller.scratch, self.cluster.name, name)

@@ -8,7 +8,8 @@ from typing import Literal
 FILE = "task-log"
 
 # `would-change` is a change in check mode, and `wrote` is any write that passed the write barrier.
-Event = Literal["changed", "would-change", "wrote", "failed"]
+# `failed-check` names a cluster that has stopped a task which checks all clusters.
+Event = Literal["changed", "would-change", "wrote", "failed", "failed-check"]
 
 
 class TaskLog:

@@ -186,6 +186,19 @@ def test_only_a_cluster_that_is_untouched_counts_as_refused(tmp_path, event, whe
     assert [outcomes_in(file, name)["upgrade"] for name in NAMES] == expected.split()[1:]
 
 
+def test_a_failed_check_of_the_fleet_is_the_failure_of_its_own_cluster(tmp_path):
+    playbook = started(tmp_path)
+    playbook.log.add_failure(REFUSAL["msg"])
+    of_inventory = {**REFUSAL, "problems": [{"hosts": ["prod-w"]}]}
+    assert outcomes(playbook.finish(of_inventory)["result"]) == ["refused", "skipped", "skipped", "refused"]
+    side_by_side = {**of_inventory, "hosts": [f"{name}-cp" for name in NAMES]}
+    assert set(outcomes(playbook.finish(side_by_side)["result"])) == {"refused"}
+    with pytest.raises(Refusal), playbook.session("staging").noting_failed_check():
+        raise Refusal
+    leave_for_later(playbook.session("dev"), "window", "dev-w")
+    assert outcomes(playbook.finish(REFUSAL)["result"]) == ["refused", "skipped", "refused", "skipped"]
+
+
 def test_text_of_unknown_origin_is_withheld(tmp_path):
     failure = {"task": "Post hunter2", "msg": "hunter2", "hosts": ["hunter2"], "problems": [{"cause": "hunter2"}]}
     result = started(tmp_path).finish(failure)["result"]

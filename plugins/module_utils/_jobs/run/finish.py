@@ -23,9 +23,14 @@ def read_result(
     done = [cluster_of(context, host) for host in completed or ()]
     if completed is None and not failure:
         done = names
-    # A failure before the first cluster has begun, as of the inventory, is that of all.
-    failed = [cluster_of(context, current)] if current else [name for name in names if name not in done]
     log = TaskLog(context.controller.scratch)
+    failed = [name for name in names if name not in done]
+    if current:
+        failed = [cluster_of(context, current)]
+    elif failure and not done and len(safe_failure["hosts"]) < 2:
+        # One task has stopped all clusters. If it names none of them, as the start hook does, all have failed.
+        at_fault = log.subjects("failed-check") or _clusters_with(context, safe_failure["problems"])
+        failed = [name for name in names if name in at_fault] or failed
     changed = log.subjects("would-change" if start.check_mode else "changed")
     if failure:
         # A task that fails does not report what it had changed by then.
@@ -37,9 +42,16 @@ def read_result(
             # `refused` promises that the cluster is untouched, so a refusal midway is a failure.
             is_untouched = start.check_mode or name not in changed
             outcome: Outcome = "refused" if safe_failure["problems"] and is_untouched else "failed"
-        elif left:
+        elif left and (name in done or not failure):
             outcome = "unfinished"
         else:
             outcome = "succeeded" if name in done else "skipped"
         clusters[name] = ClusterResult(outcome, name in changed, left)
     return PlaybookResult(start, clock.now(), clusters, safe_failure)
+
+
+def _clusters_with(context: Context, problems: Sequence[Mapping[str, Any]]) -> set[str]:
+    """Return the clusters whose hosts the problems name, or none if any problem names no host."""
+    if not all(problem.get("hosts") for problem in problems):
+        return set()
+    return {cluster_of(context, host) for problem in problems for host in problem["hosts"]}
