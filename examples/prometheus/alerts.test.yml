@@ -9,14 +9,16 @@ tests:
     input_series:
       - series: bronze_talos_last_run_timestamp_seconds{cluster="prod", playbook="status"}
         values: 0+1800x2
+      - series: bronze_talos_last_run_timestamp_seconds{cluster="prod", playbook="backup"}
+        values: 0+0x6
     alert_rule_test:
       - {alertname: TalosMetricsMissing, eval_time: 2h}
       - alertname: TalosMetricsMissing
         eval_time: 3h
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {playbook: status, severity: warning}
             exp_annotations:
-              summary: No metrics of bronze.talos reach Prometheus.
+              summary: No metrics of the job status reach Prometheus.
 
   - name: TalosClusterUnhealthy
     interval: 30m

@@ -3,13 +3,14 @@
 groups:
   - name: bronze-talos
     rules:
+      # Until status has written to the file, neither TalosClusterUnhealthy nor TalosJobNotRunning can fire.
       - alert: TalosMetricsMissing
-        expr: absent(bronze_talos_last_run_timestamp_seconds)
+        expr: absent(bronze_talos_last_run_timestamp_seconds{playbook="status"})
         for: 1h
         labels:
           severity: warning
         annotations:
-          summary: No metrics of bronze.talos reach Prometheus.
+          summary: No metrics of the job status reach Prometheus.
 
       # A node in maintenance makes its cluster unhealthy too, so silence this for long upgrades.
       - alert: TalosClusterUnhealthy
