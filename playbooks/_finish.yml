@@ -50,15 +50,33 @@
         aggregate: false
       run_once: true
 
-    - name: Run the tasks of talos_finish_tasks
-      ansible.builtin.include_tasks:
-        file: "{{ _run_finished.hooks[inventory_hostname] }}"
-        apply:
+- name: Run the finish hook
+  hosts: "{{ hostvars[_delegate]._run_finished.hooks | default({}) | list }}"
+  serial: 1
+  gather_facts: false
+  strategy: linear
+  tags: always
+  vars:
+    _delegate: "{{ hostvars.localhost._talos_start.delegates[0] | default('localhost') }}"
+  tasks:
+    - name: Run the finish hook
+      block:
+        - name: Run the tasks of talos_finish_tasks
+          ansible.builtin.include_tasks:
+            file: "{{ _run_finished.hooks[inventory_hostname] }}"
+            apply:
+              delegate_to: localhost
+          vars:
+            talos_run: "{{ hostvars.localhost._talos_start.run | default({}) }}"
+            talos_result: "{{ _run_finished.result }}"
+      rescue:
+        - name: Let the other clusters' hooks run before the failure is reported
+          ansible.builtin.set_fact:
+            _talos_run: "{{ {'failure': _failure} | combine(hostvars.localhost._talos_run) }}"
+          vars:
+            _failure: {hosts: ["{{ inventory_hostname }}"], task: talos_finish_tasks}
           delegate_to: localhost
-      vars:
-        talos_run: "{{ hostvars.localhost._talos_start.run | default({}) }}"
-        talos_result: "{{ _run_finished.result }}"
-      when: inventory_hostname in _run_finished.hooks
+          delegate_facts: true
 
 - name: Report the failure
   hosts: "{{ hostvars.localhost._talos_run.failure.hosts | default([]) }}"

@@ -33,6 +33,11 @@
           run_once: true
           register: _run_started
 
+        - name: Forget the failures that earlier plays have rescued
+          ansible.builtin.set_fact:
+            ansible_failed_task: {}
+          run_once: true
+
         # A fact on localhost rather than groups: --limit cannot hide it, and the next playbook replaces it whole.
         - name: Tell the following plays that the run has started
           ansible.builtin.set_fact:

@@ -5,6 +5,7 @@ breaking_changes:
     work on clusters side by side, start a run for each with ``-e talos_clusters=NAME``.
   - >-
     In a node's hook, ``ansible_play_batch`` has all the cluster's hosts of the run, and no longer only those of the wave.
+    So a task with ``run_once`` that fails there stops the rollout even if the hook rescues it. Give it ``ignore_errors`` instead.
   - >-
     Every playbook that changes clusters refuses ``--skip-tags always``, as ``site`` does. To skip tasks of your own, give
     them another tag.

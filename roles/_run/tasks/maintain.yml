@@ -19,8 +19,7 @@
       vars:
         _is_deferred: "{{ inventory_hostname in _run_result.waves | flatten and _upgrade_maintenance.deferred | default(false) }}"
 
-    - name: Stop if a hook could not reach its host
-      ansible.builtin.fail:
-        msg: A hook of {{ _run_lost | join(', ') }} could not reach the host that it delegates to.
+    - name: Stop if Ansible has dropped a node during a hook
+      ansible.builtin.include_tasks: lost_nodes.yml
       when: _run_lost | length > 0
       run_once: true

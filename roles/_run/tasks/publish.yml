@@ -3,6 +3,7 @@
   ansible.builtin.set_fact:
     _talos_run:
       clusters: "{{ _run_found.names | default([]) }}"
+      hosts: "{{ ansible_play_hosts_all }}"
       delegates: "{{ _run_found.delegates }}"
       targets: "{{ _run_found.targets }}"
       batches: "{{ _run_found.batches | default([]) }}"

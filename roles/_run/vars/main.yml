@@ -6,5 +6,6 @@ _run_position: "{{ hostvars.localhost._talos_run.batches.index(_run_nodes) }}"
 _run_later: >-
   {{ hostvars.localhost._talos_run.clusters[_run_position + 1:]
      | reject('in', hostvars.localhost._talos_run.idle | default([])) | list }}
-# A host leaves the batch without a failure if a hook finds the machine that it delegates to unreachable.
+# A host leaves the batch without a failure of its own if its hook cannot reach the machine that it delegates to, or if
+# a task with run_once fails on another host.
 _run_lost: "{{ _run_nodes | difference(ansible_play_batch) }}"

@@ -13,8 +13,12 @@
       ansible.builtin.set_fact:
         ansible_failed_task: {}
   rescue:
-    - name: Wait for the other nodes of the wave
-      ansible.builtin.meta: noop
+    # Ansible also sends a node here when a task with run_once fails on another node, even if the hook rescues that.
+    - name: Stop a node whose hook was cut short  # noqa: var-naming[no-role-prefix]
+      ansible.builtin.set_fact:
+        ansible_failed_task: {name: a task with run_once in a hook, no_log: false}
+        ansible_failed_result: {msg: The hook of this node was cut short by a failure on another node.}
+      when: ansible_failed_task.name is undefined
 
 # Outside the block, all nodes of the wave are at the same place, and so reach the role's rescue section together.
 - name: Stop the whole wave after the hook's failure

@@ -61,8 +61,31 @@ def test_a_hook_that_cannot_reach_its_host_stops_the_rollout(cluster, in_a_copy)
         remote = {"ansible.builtin.raw": "true", "vars": connection, "when": "inventory_hostname == 'w2'"}
         hooks = write_hooks(cluster.project, before=[remote])
         run = cluster.project.fail("reboot", talos_nodes=WORKERS, talos_max_unavailable=1, **hooks)
-        run.says("A hook of w2 could not reach the host")
+        run.says("Ansible has dropped w2. Either a hook could not reach the host")
+        assert cluster.out_of_service() == set()
         assert (cluster.restarted(), hooks_in(run)) == (["w1"], ["before w1", "after w1"])
         assert not cluster.is_locked()
+
+    in_a_copy(case)
+
+
+@pytest.mark.extended
+def test_no_node_goes_down_whose_hook_a_task_with_run_once_has_cut_short(cluster, in_a_copy):
+    def case():
+        once = {**RESCUED, "block": [{"ansible.builtin.fail": {}, "run_once": True}]}
+        hooks = write_hooks(cluster.project, before=[once])
+        cluster.project.fail("reboot", talos_nodes=WORKERS, talos_max_unavailable=3, **hooks).says("was cut short")
+        assert (cluster.restarted(), cluster.out_of_service()) == ([], set())
+
+    in_a_copy(case)
+
+
+@pytest.mark.extended
+def test_a_failure_that_an_earlier_play_has_rescued_is_not_blamed(cluster, in_a_copy):
+    def case():
+        playbook = cluster.project.play([RESCUED], hosts="w1")
+        playbook.write_text(f"{playbook.read_text()}- import_playbook: bronze.talos.reboot\n")
+        cluster.lab.fault("dropped-reboot", "w2")
+        assert failed_hosts(cluster.project.fail(playbook, talos_nodes=WORKERS, talos_max_unavailable=3)) == ["w2"]
 
     in_a_copy(case)
