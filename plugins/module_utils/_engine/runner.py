@@ -26,7 +26,7 @@ def check_all(operations: Sequence[Operation]) -> list[Operation]:
     """Refuse with the problems of every cluster's plan, or return the operations that have work."""
     plans, problems = {}, list[Problem]()
     for operation in operations:
-        with collecting(problems), planning_ahead():
+        with collecting(problems), operation.session.noting_failed_check(), planning_ahead():
             with suppress(Unreadable):
                 operation.session.lease.refuse_if_taken()
             plans[operation] = _checked_plan(operation, is_quiet=True)

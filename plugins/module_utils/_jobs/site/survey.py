@@ -42,7 +42,7 @@ def survey(context: Context) -> dict[Session, ConfigPlan]:
     problems: list[Problem] = []
     plans = {}
     for session in context.sessions:
-        with collecting(problems):
+        with collecting(problems), session.noting_failed_check():
             if nodes := context.targets(session):
                 plans[session] = survey_cluster(session, nodes, plan_nodes, to_apply=True)
     refuse_if_any(problems)
