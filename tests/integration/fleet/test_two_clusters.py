@@ -332,6 +332,30 @@ def test_every_kind_of_work_reaches_production_only_after_the_soak(fleet, in_for
 
 
 @pytest.mark.extended
+def test_the_soak_of_site_watches_a_worker_that_has_no_work(fleet, in_fork):
+    def case():
+        fleet.staging.lab.fault("kubelet-down", "w1")
+        fleet.staging.lab.sleep(120)
+        before, variables = fleet.writes_to_prod(), {"talos_soak": "30s", "talos_wait_timeout": 10}
+        fleet.project.fail("site", "--tags", "config", **variables).says("staging did not become healthy", "staging-w1")
+        assert fleet.writes_to_prod() == before
+        fleet.project.run("site", "--tags", "config", "--limit", "!staging-w1", **variables)
+
+    in_fork(case)
+
+
+@pytest.mark.extended
+def test_a_finish_hook_that_fails_keeps_the_users_later_plays_from_running(fleet, in_fork):
+    def case():
+        hook = fleet.project.write("finish.yml", "- ansible.builtin.fail:")
+        playbook = fleet.project.play([{"ansible.builtin.debug": {"msg": "a later play"}}])
+        playbook.write_text(f"- import_playbook: bronze.talos.upgrade\n{playbook.read_text()}")
+        assert "a later play" not in fleet.project.fail(playbook, talos_finish_tasks=str(hook)).output
+
+    in_fork(case)
+
+
+@pytest.mark.extended
 def test_a_paused_staging_leaves_production_for_later(fleet, in_fork):
     def case():
         fleet.give_workers_a_new_image()
