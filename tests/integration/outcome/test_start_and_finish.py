@@ -256,8 +256,9 @@ def test_a_dead_cluster_stops_an_upgrade_but_not_the_other_clusters_backup(case)
         assert [result["clusters"][name]["outcome"] for name in ("edge", "lab")] == ["refused", "succeeded"]
         assert outcomes_in(hooked.metrics, "edge") == {"backup": "refused"}
         result = hooked.attempt("upgrade", talos_wait_timeout=5)
-        assert [result["clusters"][name]["outcome"] for name in ("edge", "lab")] == ["failed", "failed"]
-        assert result["summary"].startswith("upgrade: each of edge, lab failed. No cluster was changed. ")
+        assert [result["clusters"][name]["outcome"] for name in ("edge", "lab")] == ["failed", "skipped"]
+        assert result["summary"].startswith("upgrade: edge failed; lab was skipped. No cluster was changed. ")
+        assert hooked.attempt("site", talos_wait_timeout=5)["clusters"]["lab"]["outcome"] == "skipped"
         hooked.project.set("edge-w", talos_version="nonsense")
         assert "talos_version" in hooked.attempt("backup")["summary"]
 
