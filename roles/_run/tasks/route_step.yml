@@ -16,6 +16,17 @@
   vars:
     _talos_targets: "{{ _run_nodes }}"
   block:
+    - name: Hand the snapshot to talos_after_backup_tasks before the chart moves
+      ansible.builtin.include_tasks: after_backup.yml
+      when: talos_after_backup_tasks | default('') is truthy
+      run_once: true
+
+    - name: Stop if the hook could not reach its host
+      ansible.builtin.fail:
+        msg: The hook could not reach the host that it delegates to. The snapshot is kept in talos_backup_dir.
+      when: _run_lost | length > 0
+      run_once: true
+
     - name: Update the chart in the control planes' configs
       ansible.builtin.include_role:
         name: bronze.talos.machine_config
