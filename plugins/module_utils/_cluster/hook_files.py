@@ -11,7 +11,12 @@ def hook_file_problems(controller: Controller, variable: str, path: Path | None)
     """Ansible would end the whole run at a file that it cannot parse, without a rescue and without the finish hook."""
     if path is None:
         return
-    if not path.is_file():
+    try:
+        is_file = path.is_file()
+    except OSError as closed:
+        yield Problem(variable, f"{path} cannot be read: {closed.strerror}")
+        return
+    if not is_file:
         yield Problem(variable, f"there is no file {path}", "A relative path starts at the working directory.")
     elif error := controller.task_file_error(path):
         yield Problem(variable, f"{path}: {error}")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyrage
 import pytest
+from integration.rotation import rotating
 
 from support.hook_files import write_tasks
 from support.memory.forks import Checkpoint
@@ -84,6 +85,15 @@ def test_a_hook_that_fails_or_cannot_run_fails_the_run_and_keeps_the_snapshot(cl
     in_fork(case)
 
 
+def test_a_hook_whose_path_cannot_be_looked_up_does_not_cost_the_snapshot(cluster, in_fork):
+    def case():
+        # Root may read every folder, so a name that is too long stands in for a folder that is closed.
+        cluster.module("talos_backup", talos_after_backup_tasks="x" * 300)
+        assert len(snapshots(cluster)) == 1
+
+    in_fork(case)
+
+
 @pytest.mark.parametrize("limit", [[], ["--limit", "cp1,w1"]])
 def test_a_backup_whose_hook_cannot_reach_its_nas_still_runs_the_finish_hook(cluster, in_fork, limit):
     def case():
@@ -158,5 +168,15 @@ def test_the_snapshot_of_a_playbook_that_fails_is_handed_over_too(cluster, in_fo
         run = cluster.project.fail("shutdown", talos_wait_timeout=30, **CONSENT)
         assert uploads(run) == snapshots(cluster)
         assert "the machines to go off" in run.artifact("bronze_talos_result")["failure"]["msg"]
+
+    in_fork(case)
+
+
+def test_a_rotation_hands_over_the_snapshots_from_before_and_after(cluster, in_fork):
+    def case():
+        cluster.lab.expect(*rotating.GAPS)
+        seen = uploads(cluster.project.run("rotate", talos_rotate="all", **CONSENT))
+        assert seen == snapshots(cluster)
+        assert [".before-rotation." in file for _, file in seen] == [True, False]
 
     in_fork(case)
