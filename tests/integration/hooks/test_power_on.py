@@ -130,8 +130,12 @@ def test_a_removed_machine_is_left_off(cluster, in_fork):
     in_fork(case)
 
 
-def test_a_missing_file_is_refused_before_any_machine_is_off(cluster, in_fork):
+def test_a_missing_file_is_a_warning_until_a_machine_needs_it(cluster, in_fork):
     def case():
+        warnings = []
+        assert off(cluster, warnings=warnings, talos_power_on_tasks="typo.yml") == {}
+        assert "talos_power_on_tasks: there is no file" in warnings[0]
+        cut_power(cluster, "w1")
         with pytest.raises(Refusal, match=r"talos_power_on_tasks: there is no file \S+/typo.yml"):
             off(cluster, talos_power_on_tasks="typo.yml")
 

@@ -23,8 +23,15 @@ NODE_GRACE = 120
 def machines_to_switch_on(session: Session, nodes: Sequence[Node]) -> dict[Node, list[str]]:
     """Return the MAC addresses of each machine that has the hook and is off."""
     with_hook = [node for node in nodes if node.settings.power_on_tasks]
-    refuse_if_any(_file_problems(session, with_hook))
-    if not with_hook or not (unanswered := _without_answer(session, with_hook)):
+    off = _machines_off(session, with_hook) if with_hook else {}
+    refuse_if_any(_file_problems(session, list(off)))
+    # A file that no machine needs must not keep the cluster out of service.
+    session.warn_all(_file_problems(session, [node for node in with_hook if node not in off]))
+    return off
+
+
+def _machines_off(session: Session, nodes: Sequence[Node]) -> dict[Node, list[str]]:
+    if not (unanswered := _without_answer(session, nodes)):
         return {}
     if record := _record_if_readable(session):
         machines, off = machines_in(record), _without_ready_node(session, record, unanswered)
@@ -34,7 +41,8 @@ def machines_to_switch_on(session: Session, nodes: Sequence[Node]) -> dict[Node,
     # A machine that was dead when it was removed still has its config, and a control plane also its old etcd.
     if removed := tuple(node.name for node, machine in listed.items() if machine.removed):
         cause = "it was removed from the cluster, so it is left off"
-        session.warn(Problem("the machine", cause, "Delete the host from the inventory.", removed))
+        remedy = "Delete the host from the inventory. If it has joined again, switch it on yourself."
+        session.warn(Problem("the machine", cause, remedy, removed))
     return {node: _macs(node, machine) for node, machine in listed.items() if not machine.removed}
 
 
