@@ -71,6 +71,7 @@
       delegate_to: "{{ item }}"
       delegate_facts: true
       loop: "{{ _delegates | difference(ansible_play_batch) }}"
+      when: hostvars[item]._run_has_failed is undefined
       run_once: true
 
     - name: Bring them back

@@ -52,6 +52,10 @@
           ansible.builtin.set_fact:
             _startup_hook_failed: true
 
+    # Ansible drops a host whose hook includes a missing file, although it is rescued, and would end the run with success.
+    - name: Keep all hosts in the run
+      ansible.builtin.meta: clear_host_errors
+
 - name: Start each cluster up
   hosts: "{{ hostvars.localhost._talos_run.delegates | default([]) }}"
   gather_facts: false
