@@ -8,15 +8,16 @@ from ..._cluster.configure.plan import NodePlan
 from ..._cluster.route_pins import Pins
 from ..._cluster.session import Session
 from ..._config import paths
-from ..._config.compare import ABSENT
+from ..._config.compare import ABSENT, Difference
 from ..._config.impact import concerns
 from ..._config.kubernetes.removed_settings import feature_gates
 from ..._config.patches.introduced_in import release_needed
-from ..._config.patches.origins import origins_of
+from ..._config.patches.origins import origins_of, touches
+from ..._config.patches.patch import Patch
 from ..._inventory.cluster import Node
 from ..._talos.machine_config import COMPONENTS, MachineConfig
 
-# The inventory's variables change these, and no patch that is held back does.
+# The inventory's variables also change these.
 FROM_VARIABLES = [paths.parse(each) for each in ("machine.install.image", "cluster.inlineManifests")]
 
 # By host, the sources of patches.
@@ -57,11 +58,19 @@ def joined(*several: Sources) -> Sources:
     return {host: sorted({each for sources in several for each in sources.get(host, ())}) for host in sorted(hosts)}
 
 
-def loss_problems(plan: NodePlan, sources: Sequence[str]) -> Iterator[Problem]:
-    """`plan` is for the running versions, without these patches. They may be all that replaces a setting."""
-    lost = [each for each in plan.differences if each.before is not ABSENT and not concerns(each, FROM_VARIABLES)]
-    if sources and lost:
+def loss_problems(session: Session, plan: NodePlan, sources: Sequence[str]) -> Iterator[Problem]:
+    """`plan` is for the running versions, without the patches from these sources. `session` still has them."""
+    patches = session.patch_files.for_node(session.cluster.node(plan.node.name))
+    held_back = [patch for patch in patches if patch.origin.source in sources]
+    if held_back and (lost := [each for each in plan.differences if _may_be_for_lack_of(held_back, each)]):
         names = name_some([paths.show(each.path) for each in lost])
         cause = f"it has to wait for a later step of the route, and without it the node's {names} would change"
         remedy = "Put what is new in a patch of its own, and leave all other settings as they are until the route ends."
         yield Problem(name_some(sources), cause, remedy, (plan.node.name,))
+
+
+def _may_be_for_lack_of(patches: Sequence[Patch], difference: Difference) -> bool:
+    """A default that they delete would come back. They may also replace a setting, in another place of the config."""
+    if any(touches(patch, difference.path) for patch in patches):
+        return True
+    return difference.before is not ABSENT and not concerns(difference, FROM_VARIABLES)

@@ -62,7 +62,7 @@ def _holding_back(
     if at_first := steps[0].pins.held_back:
         # The running Talos may be too old for a further patch, which the first step brings along.
         plans = forecast.plans(replace(running, held_back=joined(at_first, too_new_for_talos(session, nodes, running))))
-        refuse_if_any(each for plan in plans for each in loss_problems(plan, at_first.get(plan.node.name, ())))
+        refuse_if_any(each for plan in plans for each in loss_problems(session, plan, at_first.get(plan.node.name, ())))
     return steps
 
 
