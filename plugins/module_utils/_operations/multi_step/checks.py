@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ..._base.commands import command
 from ..._base.errors import Problem, Refusal, collecting, name_some, refuse_if_any
 from ..._base.versions import Version
 from ..._cluster.configure.plan import NodePlan, plan_nodes
@@ -20,6 +21,7 @@ from ..._config.image_choice import path_problems
 from ..._contracts.guard import Disruption
 from ..._engine.rollout import hook_problems
 from ..._inventory.cluster import Node
+from ..._talos.machine import Access
 from ..._talos.machine_config import COMPONENTS, image_version
 from ..contract.drafts import pretend_drafts
 from ..kubernetes.removed import removed_setting_problems, stored_object_problems
@@ -43,6 +45,7 @@ def route_problems(
     yield from _contract_problems(session, state)
     yield from _fixed_image_problems(nodes, route)
     yield from _left_out_problems(session, state, nodes, route)
+    yield from _blank_machine_problems(state, route)
     yield from stored_object_problems(session.kubernetes, state.inputs.kubernetes, session.settings.kubernetes_version)
     moved = {host for step in route for host in step.hosts}
     # A first step of Talos asks the guards itself. They would take an interrupted maintenance for ill health.
@@ -88,6 +91,18 @@ def _left_out_problems(
     if charts and (left_out := [node.name for node in members if node not in nodes]):
         cause = f"its step {charts[0]} is for the whole cluster, and this run leaves out {name_some(left_out)}"
         yield Problem("the route", cause, "Run without --limit and talos_nodes.")
+
+
+def _blank_machine_problems(state: ClusterState, route: Sequence[RouteStep]) -> Iterator[Problem]:
+    """The CNI's step gives every control plane its config, which would install one that is in maintenance mode."""
+    step = next((each for each in route if each.kind == "chart" and not each.owner), None)
+    for node, found in state.probes.items():
+        entry = state.record.node(node.name)
+        is_removed = entry is not None and entry.state == "removed"
+        if step and node.is_controlplane and found.access is Access.MAINTENANCE and not is_removed:
+            cause = f"its step {step} needs every control plane, and this one is not installed"
+            remedy = f"Install it with {command('site')}, or take it out of the inventory until the route has ended."
+            yield Problem("the route", cause, remedy, (node.name,))
 
 
 def _is_in_service(state: ClusterState, node: Node) -> bool:
