@@ -32,6 +32,7 @@ from ..session import Session
 from ..state import ClusterState, Phase, controlplane_configs
 from .address_families import family_problems
 from .expected_machine import unexpected_machine_problems
+from .joining_versions import joining_version_problems
 from .link_checks import link_problems
 
 
@@ -53,6 +54,7 @@ def new_node_problems(
     if configs and state.phase is Phase.RUNNING:
         if not reinstalls:
             yield from _leftover_problems(session, state, configs)
+        yield from joining_version_problems(state, configs)
         yield from _encryption_problems(state, configs)
         yield from _membership_problems(session, state)
     elif configs and state.phase is Phase.API_DOWN:

@@ -1,9 +1,11 @@
 """What a plan says of the network, and of GitOps, which takes it over."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ...._base.errors import Problem, name_some, refuse_if_any
 from ...._base.references import Reference
+from ...._base.version_steps import FOLLOW_THE_ROUTE
 from ...._base.versions import Version
 from ...._base.yaml_text import Document
 from ...._cluster.risks.consent import risk_problems
@@ -55,8 +57,26 @@ def review_release(
     if is_running:
         problems += _retired_objects(session, release, cluster.inputs.running_cni)
         problems += _known_risks(session, cluster, release.chart.version, own)
+        problems += _ahead_of_kubernetes(session, cluster, release.chart.version)
     session.warn_all(_warnings(session, release, own, is_running))
     return problems
+
+
+def _ahead_of_kubernetes(session: Session, cluster: ClusterState, wanted: Version) -> list[Problem]:
+    """Find a step that fits the inventory's Kubernetes, but not yet the running one.
+
+    With `multi_step` the step is the route's, which takes it in time. Otherwise an untested pair is only a warning.
+    """
+    network, running = session.network, cluster.inputs.running_cni
+    is_step = running is not None and running.series < wanted.series
+    if not is_step or network.support_problem(wanted, session.settings.kubernetes_version):
+        return []
+    if not (problem := network.support_problem(wanted, cluster.inputs.kubernetes)):
+        return []
+    if session.cluster.allows("multi_step") and not session.cluster.allows("untested"):
+        return [replace(problem, remedy=f"{problem.remedy} {FOLLOW_THE_ROUTE}")]
+    session.warn(problem)
+    return []
 
 
 def _known_risks(
