@@ -240,7 +240,9 @@ def _objects(version: str, cluster: Object, nodes: Sequence[str], osds_per_node:
     ]
     for app, name, node, labels in daemons:
         pin = {"kubernetes.io/hostname": node}
-        yield deployment(f"{app}-{name}", {"app": app, "ceph_daemon_id": name, **labels}, nodeSelector=pin)
+        daemon = deployment(f"{app}-{name}", {"app": app, "ceph_daemon_id": name, **labels}, nodeSelector=pin)
+        daemon["metadata"]["labels"] = {**daemon["metadata"]["labels"], "rook-version": f"v{version}"}
+        yield daemon
     pool = {"failureDomain": "host", "replicated": {"size": 3}}
     yield new(Rook.api_version, "CephBlockPool", "ceph-blockpool", NAMESPACE, spec=pool)
     yield new(Rook.api_version, "CephCluster", NAMESPACE, NAMESPACE, spec=cluster)

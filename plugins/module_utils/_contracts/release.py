@@ -61,6 +61,8 @@ class InstalledChart:
     wanted: Version | None
     # Why this cluster cannot take a release, apart from the versions of the chart and of Kubernetes.
     problems_with: Callable[[Version], Iterable[Problem]] = lambda release: ()
+    # The version of its data or daemons, if the workload's new pods have yet to upgrade those.
+    upgraded_to: Version | None = None
 
 
 class AddOn:

@@ -156,6 +156,12 @@ def test_an_older_chart_takes_cephs_image_in_its_own_place(inventory):
     assert (values["cephClusterSpec"]["cephVersion"], values.get("cephImage")) == ({"image": CEPH_19}, None)
 
 
+def test_ceph_keeps_its_image_under_a_chart_that_ignores_the_stated_one(inventory):
+    cluster = inventory(rook_version="1.18.11", **ceph_tag("v20.2.4"))
+    values = exported(cluster, rook("1.17.9", "ceph:v19.2.6"))["rook-ceph-cluster"].values
+    assert values["cephClusterSpec"]["cephVersion"] == {"image": "ceph:v19.2.6"}
+
+
 @pytest.mark.parametrize(("version", "count"), [("1.19.9", 0), ("1.19.10", 4), ("1.20.1", 0), ("1.20.2", 4)])
 def test_only_a_rook_that_knows_mutes_gets_them(inventory, version, count):
     values = exported(inventory(rook_version=version))["rook-ceph-cluster"].values

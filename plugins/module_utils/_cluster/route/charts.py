@@ -32,7 +32,7 @@ def chart_component(session: Session, installed: InstalledChart) -> ChartCompone
     is_cni = any(network.name == installed.system for network in session.presets.networks.values())
     # A route never goes back, so it leaves such a chart to site.yml.
     wanted = installed.wanted if installed.wanted and installed.wanted >= chart.version else None
-    oldest = _oldest_pod(session, installed) if wanted else chart.version
+    oldest = _oldest_part(session, installed) if wanted else chart.version
     is_due = wanted is not None and oldest < wanted
     return ChartComponent(
         installed.system,
@@ -47,13 +47,13 @@ def chart_component(session: Session, installed: InstalledChart) -> ChartCompone
     )
 
 
-def _oldest_pod(session: Session, installed: InstalledChart) -> Version:
+def _oldest_part(session: Session, installed: InstalledChart) -> Version:
     """Pods of an older version show an unfinished rollout. Those on nodes that are off are not Ready."""
     workload = installed.workload
     labels = ",".join(map("=".join, dig(workload, "spec", "selector", "matchLabels", default={}).items()))
     pods = session.kubernetes.find(POD, workload["metadata"]["namespace"], labels=labels) if labels else []
     versions = (image_version(pod["spec"]["containers"][0]["image"]) for pod in pods if is_ready(pod))
-    return min([installed.chart.version, *filter(None, versions)])
+    return min([installed.chart.version, *filter(None, [*versions, installed.upgraded_to])])
 
 
 def _owner(session: Session, installed: InstalledChart, *, is_cni: bool) -> str | None:

@@ -120,7 +120,8 @@ class LonghornV1(LonghornClient):
         has_own_image = dig(settings.longhorn_values, "image", "longhorn", "manager", "tag")
         wanted = settings.longhorn_version if _is_exported(cluster) and not has_own_image else None
         chart = Chart("longhorn", running, settings.longhorn_repo, "talos_longhorn")
-        return InstalledChart("Longhorn", chart, manager, wanted)
+        data = versions.data_version(kubernetes, manager["metadata"]["namespace"])
+        return InstalledChart("Longhorn", chart, manager, wanted, upgraded_to=data)
 
     def warnings(self, cluster: Cluster, extensions: Mapping[Node, Collection[str]]) -> Iterator[Problem]:
         settings = LonghornVariables.of(cluster.settings)

@@ -20,13 +20,13 @@ def chart_version(cluster: Cluster, kubernetes: Kubernetes | None, namespace: st
     settings = LonghornVariables.of(cluster.settings)
     manager = kubernetes.get(DAEMON_SET, "longhorn-manager", namespace) if kubernetes else None
     # Its data outlives its managers.
-    stored = _data_version(kubernetes, namespace) if manager is None else None
+    stored = data_version(kubernetes, namespace) if manager is None else None
     chart = settings.longhorn_version or default_version(VARIABLE, manager, stored or DEFAULT_VERSION)
     own_tag = dig(settings.longhorn_values, "image", "longhorn", "manager", "tag")
     wanted, running = image_version(f":{own_tag}") or chart, running_version(manager)
     if wanted != running:
         # Managers that refuse an upgrade leave the data's version as it was, so the way back to it stays open.
-        current = stored or _data_version(kubernetes, namespace) or running
+        current = stored or data_version(kubernetes, namespace) or running
         too_old = kubernetes_problems("Longhorn", VARIABLE, wanted, cluster, kubernetes)
         refuse_if_any([*step_problems(current, wanted), *too_old])
     return chart
@@ -40,6 +40,6 @@ def step_problems(running: Version | None, wanted: Version) -> Iterator[Problem]
         yield from version_step_problems("Longhorn", VARIABLE, running, wanted, may_go_back=True)
 
 
-def _data_version(kubernetes: Kubernetes | None, namespace: str) -> Version | None:
+def data_version(kubernetes: Kubernetes | None, namespace: str) -> Version | None:
     setting = kubernetes.get(kind("settings"), "current-longhorn-version", namespace) if kubernetes else None
     return image_version(f":{dig(setting, 'value')}")

@@ -109,7 +109,9 @@ class RookCeph(Storage):
         has_own_image = dig(settings.rook_values, "image", "tag")
         wanted = settings.rook_version if _is_exported(cluster) and not has_own_image else None
         chart = Chart(OPERATOR, running, settings.rook_repo, "talos_rook")
-        return InstalledChart("Rook", chart, operator, wanted, cache(partial(_ceph_problems, cluster, kubernetes)))
+        problems_with = cache(partial(_ceph_problems, cluster, kubernetes))
+        daemons = versions.oldest_daemon(kubernetes, operator["metadata"]["namespace"])
+        return InstalledChart("Rook", chart, operator, wanted, problems_with, upgraded_to=daemons)
 
 
 def _ceph_problems(cluster: Cluster, kubernetes: Kubernetes, rook: Version) -> list[Problem]:

@@ -41,7 +41,17 @@ def chart_version(cluster: Cluster, kubernetes: Kubernetes | None, namespace: st
 def _last_operator_version(kubernetes: Kubernetes | None, namespace: str) -> Version | None:
     """Ceph outlives its operator, which labels each daemon's Deployment with its own version."""
     manager = kubernetes.get(DEPLOYMENT, "rook-ceph-mgr-a", namespace) if kubernetes else None
-    return image_version(f":{dig(manager, 'metadata', 'labels', 'rook-version')}")
+    return _deployed_by(manager)
+
+
+def oldest_daemon(kubernetes: Kubernetes, namespace: str) -> Version | None:
+    """A new operator updates Ceph's daemons one by one, and its upgrade has ended once all have its version."""
+    daemons = kubernetes.find(DEPLOYMENT, namespace, labels="app in (rook-ceph-mon, rook-ceph-mgr, rook-ceph-osd)")
+    return min(filter(None, map(_deployed_by, daemons)), default=None)
+
+
+def _deployed_by(daemon: Document | None) -> Version | None:
+    return image_version(f":{dig(daemon, 'metadata', 'labels', 'rook-version')}")
 
 
 def step_problems(running: Version | None, wanted: Version, *, may_go_back: bool) -> Iterator[Problem]:
@@ -55,7 +65,8 @@ def ceph_image_values(cluster: Cluster, kubernetes: Kubernetes | None, namespace
     live = kubernetes.get(Kind(API_VERSION, "cephclusters"), name, namespace) if kubernetes else None
     running = dig(live, "spec", "cephVersion", "image", default="")
     image = running or (DEFAULT_CEPH_IMAGE if rook == DEFAULT_VERSION else "")
-    is_stated = dig(own, "cephImage", "tag") or dig(own, *SPEC_IMAGE)
+    # An older chart, as on the way to the inventory's, ignores `cephImage` and would bring a Ceph of its own.
+    is_stated = dig(own, *SPEC_IMAGE) or (rook.series >= CEPH_IMAGE_VALUES and dig(own, "cephImage", "tag"))
     values = {} if is_stated else _image_values(image, rook)
     wanted = _ceph_version(merged(values, own), rook)
     # The status names the last image that the operator has accepted, so a refused one can be taken back.

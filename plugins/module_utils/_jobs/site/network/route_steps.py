@@ -63,7 +63,7 @@ def wait_for_chart(session: Session, component: str, version: Version) -> None:
     def blockers() -> Iterator[str]:
         for installed in installed_charts(session):
             if installed.system == component and (oldest := chart_component(session, installed).oldest) < version:
-                yield f"some of its pods still run {oldest.bare}"
+                yield f"a part of it is still at {oldest.bare}"
 
     if not session.check_mode:
         session.wait(f"{component} {version.bare} to roll out", blockers, left=LEFT)
@@ -71,7 +71,8 @@ def wait_for_chart(session: Session, component: str, version: Version) -> None:
 
 def ask_for_commit(session: Session, component: str, version: Version, release: str, owner: str) -> str:
     """Export the releases with the session's versions, and return what the user has to do with them."""
-    file, files = session.cluster.folder.gitops / f"{release}.yaml", []
+    folder, files = session.cluster.folder.gitops, []
+    file = folder / f"{release}.yaml"
     if session.gitops.exports:
         state = read_state(session)
         files = export(session, state.inputs, ownership(session, state) if session.network.agent else None).files
@@ -79,7 +80,22 @@ def ask_for_commit(session: Session, component: str, version: Version, release: 
     if owner != "Git" or file not in files:
         return f"Set the chart's version to {version.bare} where {owner} has it. {then}"
     written = "would write" if session.check_mode else "has written"
+    if len(names := _released_together(session, release)) > 1:
+        listed = ", ".join(f"{name}.yaml" for name in names)
+        return (
+            f"This run {written} the releases of {component} {version.bare} to {listed} in {folder}. Commit and push "
+            f"these files together, or make the same changes in the releases that your Git has instead. {then}"
+        )
     return (
         f"This run {written} {version.bare} to {file}. Commit and push that file, or set the chart's version "
         f"to {version.bare} in the release that your Git has instead. {then}"
     )
+
+
+def _released_together(session: Session, release: str) -> list[str]:
+    """A storage system may have several charts, and a new version may add one."""
+    for storage in session.presets.storages.values():
+        names = [each.name for each in storage.releases(session.cluster, session.kubernetes)]
+        if release in names:
+            return names
+    return [release]
