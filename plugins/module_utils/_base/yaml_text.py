@@ -5,6 +5,7 @@ PyYAML follows YAML 1.1, where `on` is true and a MAC address can be a number. T
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -20,7 +21,7 @@ PLAIN_SCALARS = {
     "float": r"[-+]?(?:(?:\.[0-9]+|[0-9]+\.[0-9]*)(?:[eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
     "merge": r"<<",
 }
-DOCUMENT_START = re.compile(r"^(?=---(?:[ \t]|$))", re.MULTILINE)
+DOCUMENT_START = re.compile(r"\n(---)(?=[ \t]|$)", re.MULTILINE)
 NEVER_WRAP = 2**30
 # A password that starts with `!` is read as a tag, which PyYAML then quotes.
 QUOTED_TAG = re.compile(r"""tag ['"].*""", re.DOTALL)
@@ -70,7 +71,8 @@ def dump_all(documents: Iterable[Any]) -> str:
 
 def split_documents(text: str) -> list[str]:
     """Return the text of each document. YAML forbids a line that starts with `---` inside a value."""
-    return [part for part in DOCUMENT_START.split(text) if part]
+    cuts = [0, *(match.start(1) for match in DOCUMENT_START.finditer(text)), len(text)]
+    return [text[start:end] for start, end in pairwise(cuts) if start < end]
 
 
 def describe_error(error: yaml.YAMLError, first_line: int = 1) -> str:

@@ -84,6 +84,7 @@ def secrets_in(value: Any) -> list[str]:
     return found
 
 
+@lru_cache(maxsize=4096)
 def is_secret(path: Path) -> bool:
     keys = [step for step in path if isinstance(step, str)]
     if not keys:
