@@ -1,6 +1,7 @@
 import gc
 import os
 import socket
+import tempfile
 
 import pytest
 
@@ -11,6 +12,14 @@ from lab.memory import memo
 gc.set_threshold(100_000, 20, 100)
 # Where talosctl and helm are downloaded from by default.
 PUBLIC_HOSTS = ("github.com", "get.helm.sh")
+
+
+def pytest_configure(config):
+    """One memo of offline calls for the session and its workers, unless LAB_MEMO names one that outlasts it."""
+    if not os.environ.get(memo.VARIABLE):
+        folder = tempfile.TemporaryDirectory(prefix="lab-memo-")
+        config.add_cleanup(folder.cleanup)
+        os.environ[memo.VARIABLE] = folder.name
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,12 +47,13 @@ def _no_public_downloads():
         yield
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _memo(tmp_path_factory, worker_id):
-    """One memo of offline calls for the whole session, unless LAB_MEMO names one that outlasts it."""
-    own = tmp_path_factory.getbasetemp()
-    session = own if worker_id == "master" else own.parent
-    os.environ.setdefault(memo.VARIABLE, str(session / "memo"))
+@pytest.fixture
+def offline_memo(monkeypatch):
+    """Each distinct offline call of talosctl or helm runs once in a session, as it does for a lab in memory."""
+    # A conftest is read before Ansible's collection loader is set up, so it must not import the collection yet.
+    from support.memory.offline import Program, remembering_run
+
+    monkeypatch.setattr(Program, "run", remembering_run())
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,11 +5,13 @@ Nothing is remembered until the environment variable LAB_MEMO names a folder. Th
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import marshal
 import os
 import subprocess
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 VARIABLE = "LAB_MEMO"
@@ -46,13 +48,21 @@ def remembered(key: Iterable[str | bytes], compute: Callable[[], Outcome], *, ma
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}")
     partial.write_bytes(marshal.dumps(None if varies else outcome))
-    partial.replace(path)
-    return outcome
+    # If two processes have each made a secrets bundle, both go on with the first, and so share what follows from it.
+    with suppress(FileExistsError):
+        path.hardlink_to(partial)
+    partial.unlink()
+    return marshal.loads(path.read_bytes()) or outcome
 
 
 def program_key(program: str | Path) -> str:
     status = Path(program).stat()
-    return f"{Path(program).resolve().name} {status.st_size} {status.st_mtime_ns}"
+    return f"{_real_name(program)} {status.st_size} {status.st_mtime_ns}"
+
+
+@functools.cache
+def _real_name(program: str | Path) -> str:
+    return Path(program).resolve().name
 
 
 def argument_key(argument: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Iterator
 
@@ -15,6 +16,8 @@ from lab.talos.endpoint.gateway import starts_api_server
 from lab.talos.machine import Machine
 
 KUBERNETES_MINORS = {11: range(29, 35), 12: range(30, 36), 13: range(31, 37), 14: range(32, 38), 15: range(33, 39)}
+# Most of a validation is talosctl's start, which takes less on one thread and without collecting garbage.
+QUICK_START = {"GOMAXPROCS": "1", "GOGC": "off"}
 
 
 class Invalid(Exception):
@@ -26,7 +29,7 @@ def load(data: bytes, minor: int, installed: bool) -> tuple[Config, list[str]]:
     """Validate with the real talosctl of that version, and parse. This blocks, so it runs in a thread."""
     # The cloud mode differs from metal in needing no install section, and neither does an installed machine.
     arguments = ["validate", "--mode", "cloud" if installed else "metal", "--config", "/dev/stdin"]
-    result = memo.run([programs.talosctl(minor), *arguments], data)
+    result = memo.run([programs.talosctl(minor), *arguments], data, env=os.environ | QUICK_START)
     report = result.stderr.decode(errors="replace").strip()
     if result.returncode:
         raise Invalid(report)

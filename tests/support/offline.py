@@ -6,6 +6,7 @@ from functools import cache
 import yaml
 
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
+from lab.memory import memo
 from support.in_process import open_context, run_module
 from support.lab import BIN
 from support.project import Project
@@ -21,9 +22,13 @@ VARIABLES = {
 
 
 @cache
-def bundle_text():
-    command = [BIN / "talosctl", "gen", "secrets", "--output-file", "-"]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def bundle_text(number=0):
+    """Each number has a bundle of its own, which no lab has. Its RSA key takes a second, so all tests share it."""
+
+    def generate():
+        return 0, subprocess.check_output([BIN / "talosctl", "gen", "secrets", "--output-file", "-"]), b""
+
+    return memo.remembered(["secrets bundle", str(number)], generate)[1].decode()
 
 
 class PaperCluster(Project):

@@ -27,6 +27,8 @@ from support.offline import PaperCluster, bundle_text
 from support.repository.git import committable, git
 from support.repository.sops import SopsKey, files_with
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 TO_14 = needs_talosctl(14)
 OTHER_KEY = b64encode(b"k" * 32).decode()
 EVERYTHING = """

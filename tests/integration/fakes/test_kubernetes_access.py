@@ -1,7 +1,6 @@
 """Who gets in, what admission refuses, and what a snapshot holds."""
 
 import json
-import subprocess
 from base64 import b64decode, b64encode
 from contextlib import nullcontext
 from dataclasses import replace
@@ -31,15 +30,14 @@ from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import 
 from lab.kube.objects import dig, name_of, new, open_crd
 from lab.kube.pki import signing_request
 from support.lab import BIN, wait_until
+from support.offline import bundle_text
 
 RECORD = CONFIG_MAP.path("bronze-talos", "kube-system")
 
 
 @pytest.fixture(scope="module")
-def other_bundle(tmp_path_factory):
-    path = tmp_path_factory.mktemp("other") / "secrets.yaml"
-    subprocess.run([BIN / "talosctl", "gen", "secrets", "--output-file", path], check=True, capture_output=True)
-    return Bundle.parse(path.read_text(), "another cluster")
+def other_bundle():
+    return Bundle.parse(bundle_text(), "another cluster")
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.restore.s
 from ansible_collections.bronze.talos.plugins.module_utils._presets.cilium.preset import Cilium
 from support.in_process import open_context, run_module
 from support.lab import BIN, Lab, wait_until
+from support.offline import bundle_text
 from support.project import Project
 
 pytestmark = pytest.mark.also_real
@@ -181,9 +182,8 @@ def test_a_truncated_snapshot_is_refused_with_nothing_changed(lab, snapshot, tmp
 
 
 def test_another_clusters_snapshot_is_refused(lab, snapshot):
-    bundle = subprocess.run([BIN / "talosctl", "gen", "secrets", "-o", "-"], capture_output=True, check=True).stdout
     ours = yaml.safe_load((lab.cluster_dir / "secrets.yaml").read_text())
-    ours["certs"]["k8s"] = yaml.safe_load(bundle)["certs"]["k8s"]
+    ours["certs"]["k8s"] = yaml.safe_load(bundle_text())["certs"]["k8s"]
     assert "another certificate authority" in refusal_of(lab, snapshot, talos_secrets=ours, talos_allow="downtime")
 
 

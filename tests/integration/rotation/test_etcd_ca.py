@@ -32,7 +32,7 @@ def generated(bundle, kind):
 
 @pytest.fixture(scope="module")
 def bundles():
-    fresh = Bundle.parse(talosctl("gen", "secrets", "--output-file=-"), "fresh")
+    fresh = Bundle.parse(bundle_text(1), "fresh")
     return Bundles.replacing(Bundle.parse(bundle_text(), "old"), fresh, ["etcd_ca", "talos_ca"])
 
 

@@ -12,6 +12,8 @@ from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config
 from support.lab import BIN, needs_talosctl
 from support.offline import PaperCluster
 
+pytestmark = pytest.mark.usefixtures("offline_memo")
+
 SPELLINGS = """\
 machine:
   nodeLabels: {a: on, b: 1.30, c: 0644}

@@ -16,7 +16,7 @@ OLD = Bundle.parse(bundle_text(), "old")
 
 @pytest.fixture(scope="module")
 def fresh():
-    return Bundle.parse(bundle_text.__wrapped__(), "fresh")
+    return Bundle.parse(bundle_text(1), "fresh")
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ ROLES = {"cp1": "controlplane", "w1": "worker"}
 def paper(tmp_path_factory):
     cluster = PaperCluster(tmp_path_factory.mktemp("paper"))
     session = cluster.context().session
-    fresh, later = (Bundle.parse(bundle_text.__wrapped__(), "fresh") for _ in range(2))
+    fresh, later = (Bundle.parse(bundle_text(number), "fresh") for number in (1, 2))
     bundles = Bundles.replacing(session.bundle, fresh, PLACES)
     progress = Progress(request=["all"], bundles="", overlaps=True)
     progress.describe(bundles)

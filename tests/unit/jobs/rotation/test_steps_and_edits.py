@@ -18,7 +18,7 @@ from ansible_collections.bronze.talos.plugins.module_utils._operations.upgrade.w
 from ansible_collections.bronze.talos.plugins.module_utils._talos.bundle import PLACES, Bundle
 from ansible_collections.bronze.talos.plugins.module_utils._talos.machine_config import MachineConfig
 from lab.kube.trust import Secrets
-from support.offline import PaperCluster
+from support.offline import PaperCluster, bundle_text
 
 CHOICES = [chosen for size in (1, 2, len(PLACES)) for chosen in combinations(PLACES, size)]
 AESCBC = "bGFiLWFlc2NiYy1rZXktb2YtMzItY2hhcmFjdGVycyE="
@@ -28,7 +28,7 @@ AESCBC = "bGFiLWFlc2NiYy1rZXktb2YtMzItY2hhcmFjdGVycyE="
 def paper(tmp_path_factory):
     cluster = PaperCluster(tmp_path_factory.mktemp("paper"))
     session = cluster.context().session
-    fresh = Bundle.parse(session.talosctl.generate_secrets(session.settings.config_contract), "fresh")
+    fresh = Bundle.parse(bundle_text(1), "fresh")
     cluster.bundles = Bundles.replacing(session.bundle, fresh, PLACES)
     cluster.before = {host: cluster.render(host) for host in ("cp1", "w1")}
     cluster.after = {host: cluster.render(host, talos_secrets=cluster.bundles.new.text) for host in ("cp1", "w1")}
