@@ -51,10 +51,14 @@ class Config:
         self.documents: list[dict[str, Any]] = [d for d in yaml.load_all(self.text, yaml.CSafeLoader) if d]
         self.main = next((document for document in self.documents if "kind" not in document), {})
         self._bridged = as_main_document(self.documents)
+        self._settings: dict[str, Any] = {}
 
     def get(self, path: str, default: Any = None) -> Any:
         """A setting of the main document, also where a later contract keeps it in a document of its own."""
-        return dig(self._bridged, path, default)
+        if path not in self._settings:
+            self._settings[path] = dig(self._bridged, path)
+        value = self._settings[path]
+        return default if value is None else value
 
     def of_kind(self, *kinds: str) -> list[dict[str, Any]]:
         return [document for document in self.documents if document.get("kind") in kinds]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import uuid
 from collections.abc import Mapping
@@ -165,11 +166,12 @@ class Volume:
 
     @property
     def uuid(self) -> str:
-        return (
-            str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self.disk.serial} {self.disk.wipes} {self.label}"))
-            if self.disk
-            else ""
-        )
+        return _uuid_of(f"{self.disk.serial} {self.disk.wipes} {self.label}") if self.disk else ""
+
+
+@functools.cache
+def _uuid_of(name: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, name))
 
 
 def data_disk(serial: str) -> Disk:

@@ -1,5 +1,6 @@
 """The disks that Longhorn gives a node by itself, and what it reports of each."""
 
+import functools
 import json
 import posixpath
 import re
@@ -20,8 +21,13 @@ _TAG = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 def filesystem(host: Host, path: str) -> tuple[str, int]:
     """The mount point and size of the filesystem that holds the path: the system disk's, unless a volume is there."""
-    mounts = [mount for mount in host.volumes if PurePosixPath(path).is_relative_to(mount)]
+    mounts = [mount for mount in host.volumes if _is_within(path, mount)]
     return (mounts[0], host.volumes[mounts[0]]) if mounts else ("/var", host.system_disk_size)
+
+
+@functools.cache
+def _is_within(path: str, folder: str) -> bool:
+    return PurePosixPath(path).is_relative_to(folder)
 
 
 def default_disk(host: Host, settings: Mapping[str, str]) -> dict[str, Object]:

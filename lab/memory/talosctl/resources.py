@@ -24,15 +24,15 @@ NO_TIME = "1970-01-01T00:00:00Z"
 
 
 @functools.cache
-def _definition(spec: bytes) -> Any:
-    return descriptors.message("cosi.resource.meta.ResourceDefinitionSpec").FromString(spec)
+def _definitions_named(name: str, specs: tuple[bytes, ...]) -> list[Any]:
+    definitions = map(descriptors.message("cosi.resource.meta.ResourceDefinitionSpec").FromString, specs)
+    return [each for each in definitions if name in (each.resource_type.lower(), *each.all_aliases)]
 
 
 async def _resolve(client: Client, node: str, name: str) -> Any:
     """talosctl asks the first node which type a name stands for."""
     listed = await client.replies(f"{SERVICE}.List", {"namespace": "meta", "type": DEFINITIONS}, node)
-    definitions = (_definition(each["resource"]["spec"]["proto_spec"]) for each in listed)
-    matched = [each for each in definitions if name.lower() in (each.resource_type.lower(), *each.all_aliases)]
+    matched = _definitions_named(name.lower(), tuple([each["resource"]["spec"]["proto_spec"] for each in listed]))
     if not matched:
         raise GRPCError(Status.NOT_FOUND, f'resource "{name}" is not registered')
     if len(matched) > 1:

@@ -49,7 +49,7 @@ def _definitions(minor: int) -> dict[str, dict[str, Any]]:
     return {kind.name.lower(): _definition(kind) for kind in (itself, *TYPES.values()) if kind.since <= minor}
 
 
-def _find(call: Call) -> dict[str, dict[str, Any]]:
+def _find(call: Call, only: str | None = None) -> dict[str, dict[str, Any]]:
     request = call.request
     if request.type == DEFINITIONS:
         return _definitions(call.machine.minor)
@@ -59,7 +59,8 @@ def _find(call: Call) -> dict[str, dict[str, Any]]:
         raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
     specs = kind.provide(call) if request.namespace == (kind.served_in or kind.namespace) else {}
     version = call.machine.boot.config_version
-    found = {name: _resource(request.namespace, kind.name, name, spec, version) for name, spec in sorted(specs.items())}
+    names = sorted(name for name in specs if only in (None, name))
+    found = {name: _resource(request.namespace, kind.name, name, specs[name], version) for name in names}
     if kind.singular == "MachineConfig":
         for resource in found.values():
             resource["metadata"]["annotations"] = {"talos.dev/yaml-spec": "1"}
@@ -69,7 +70,7 @@ def _find(call: Call) -> dict[str, dict[str, Any]]:
 @rpc("Get", READER, in_maintenance=True, service=SERVICE)
 async def get(call: Call) -> Reply:
     request = call.request
-    if resource := _find(call).get(request.id):
+    if resource := _find(call, request.id).get(request.id):
         return {"resource": resource}
     name = f"{request.type}({request.namespace}/{request.id}@undefined)"
     raise GRPCError(Status.NOT_FOUND, f"resource {name} doesn't exist")

@@ -32,7 +32,7 @@ def state_of(cluster, calls):
     serving = {host: row for host, row in rows.items() if row["stage"] != "maintenance"}
     # An interrupted node leaves no duration.
     record["data"].pop("durations", None)
-    secrets = flattened(yaml.safe_load((lab.cluster_dir / "secrets.yaml").read_text()))
+    secrets = flattened(yaml.load((lab.cluster_dir / "secrets.yaml").read_text(), yaml.CSafeLoader))
     members = cluster.project.talosctl(lab.address("cp1"), "etcd", "members").splitlines()[1:]
     return {
         **local_state(cluster, calls),

@@ -1,9 +1,10 @@
-"""Work that Ansible repeats in every run, with the same result: loading the collection's files, compiling templates.
+"""Work that Ansible repeats in every run, with the same result: loading files and plugins, compiling templates.
 
 A user's own files are read anew in each run.
 """
 
 import copy
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,8 @@ from ansible.executor import playbook_executor
 from ansible.parsing.dataloader import DataLoader
 from ansible.playbook import Playbook
 from ansible.playbook.base import FieldAttributeBase
+from ansible.plugins.loader import Jinja2Loader, PluginLoader, connection_loader
+from ansible.vars import clean
 from ansible.vars.manager import VariableManager
 
 import ansible_collections.bronze.talos as collection
@@ -21,10 +24,11 @@ OWN_FOLDERS = tuple(f"{Path(collection.__path__[0], name)}/" for name in ("playb
 # Other options, such as --check and --tags, may end up in a loaded play.
 OPTIONS_THAT_LOADING_IGNORES = ("extra_vars", "inventory", "subset", "vault_ids", "vault_password_files")
 COMPILE, LOAD_FILE = _jinja_bits.AnsibleEnvironment.compile, DataLoader.load_from_file
+FIND_PLUGIN, GET_JINJA_PLUGIN = PluginLoader.find_plugin_with_context, Jinja2Loader.get_with_context
 
 CLONED = (FieldAttributeBase, dict, list, set, DataLoader, VariableManager)
 
-_playbooks, _files, _code = {}, {}, {}
+_playbooks, _files, _code, _plugins, _jinja_plugins = {}, {}, {}, {}, {}
 
 
 def caches():
@@ -33,6 +37,10 @@ def caches():
         (playbook_executor, "Playbook", SimpleNamespace(load=_load_playbook)),
         (DataLoader, "load_from_file", _load_file),
         (_jinja_bits.AnsibleEnvironment, "compile", _compile),
+        (PluginLoader, "find_plugin_with_context", _find_plugin),
+        (Jinja2Loader, "get_with_context", _get_jinja_plugin),
+        # Ansible lists the connection plugins whenever it gathers a host's variables.
+        (clean, "connection_loader", SimpleNamespace(all=_connection_plugins)),
     ]
 
 
@@ -87,3 +95,33 @@ def _compile(environment, source, *arguments, **keywords):
     if key not in _code:
         _code[key] = COMPILE(environment, source)
     return _code[key]
+
+
+def _find_plugin(loader, *arguments, **keywords):
+    """No run in this process can add a folder of plugins, so a name always leads to the same one."""
+    key = (loader, repr(arguments), repr(keywords))
+    if key not in _plugins:
+        found = FIND_PLUGIN(loader, *arguments, **keywords)
+        if not _is_found_without_warning(found):
+            return found
+        _plugins[key] = found
+    return copy.copy(_plugins[key])
+
+
+def _get_jinja_plugin(loader, name, *arguments, **keywords):
+    key = (loader, name, repr(arguments), repr(keywords))
+    if key not in _jinja_plugins:
+        result = GET_JINJA_PLUGIN(loader, name, *arguments, **keywords)
+        if not _is_found_without_warning(result.plugin_load_context):
+            return result
+        _jinja_plugins[key] = result
+    return _jinja_plugins[key]
+
+
+def _is_found_without_warning(found):
+    return found.resolved and not found.deprecated and not found.raw_error_list
+
+
+@cache
+def _connection_plugins(**options):
+    return list(connection_loader.all(**options))

@@ -17,8 +17,8 @@ class Checkpoint:
     """The state of an in-memory lab and of its folder. Change neither in this process while it is in use."""
 
     def __init__(self, lab):
-        self._root, self._log = lab.world.layout.root, lab.world.layout.log
-        self._saved = {path: (status, _content(path, status)) for path, status in self._scan().items()}
+        self._root, self._log = str(lab.world.layout.root), str(lab.world.layout.log)
+        self._saved = {path: (status, _content(Path(path), status)) for path, status in self._scan().items()}
 
     def run(self, case, *arguments):
         """Return what `case(*arguments)` returns in a fork, which must be picklable. Its failure fails the caller."""
@@ -43,10 +43,7 @@ class Checkpoint:
 
     def _scan(self):
         """Folders come before what they hold. The lab's log stays, so that it tells of every case."""
-        found = {}
-        for folder, folders, files in os.walk(self._root):
-            for name in (*folders, *files):
-                found[Path(folder, name)] = os.lstat(Path(folder, name))
+        found = dict(_entries(self._root))
         found.pop(self._log, None)
         return found
 
@@ -57,13 +54,13 @@ class Checkpoint:
                 kept.add(path)
             elif stat.S_ISDIR(status.st_mode):
                 shutil.rmtree(path)
-                kept -= {each for each in kept if each.is_relative_to(path)}
+                kept -= {each for each in kept if each.startswith(f"{path}/")}
             else:
-                path.unlink()
+                Path(path).unlink()
         for path, (status, content) in self._saved.items():
             if path not in kept:
-                _create(path, status, content)
-                self._saved[path] = path.lstat(), content
+                _create(Path(path), status, content)
+                self._saved[path] = os.lstat(path), content
 
 
 class Fork:
@@ -116,6 +113,14 @@ class Fork:
         if outcome == "failed":
             raise AssertionError(value)
         return value
+
+
+def _entries(folder):
+    """Yield each path with its status. The paths are text, since hashing and comparing a `Path` is slow."""
+    for entry in os.scandir(folder):
+        yield entry.path, entry.stat(follow_symlinks=False)
+        if entry.is_dir(follow_symlinks=False):
+            yield from _entries(entry.path)
 
 
 def _flush():

@@ -20,6 +20,7 @@ from lab.memory.scheduler import Process
 from lab.memory.world import World
 from lab.seam import KubeError
 from support.lab import MEMORY_LABS, Lab, lab_in
+from support.memory import pure_calls
 from support.memory.ansible_process import step_unfinished_runs
 from support.memory.clock import Executor, VirtualClock, yielding_flock
 from support.memory.offline import remembering_run
@@ -53,6 +54,8 @@ class MemoryLab(Lab):
         self._cleanup.enter_context(clock.using(self.clock))
         self._cleanup.enter_context(mock.patch.object(Program, "run", remembering_run()))
         self._cleanup.enter_context(mock.patch.object(fcntl, "flock", yielding_flock(fcntl.flock, self.clock)))
+        for owner, name, value in pure_calls.CACHED:
+            self._cleanup.enter_context(mock.patch.object(owner, name, value))
         layout.lock.touch()
         return self
 

@@ -1,6 +1,9 @@
 """The collection's transport, leading into an in-memory lab."""
 
+import json
 import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
@@ -90,8 +93,24 @@ class Connections:
             raise urllib3.exceptions.ReadTimeoutError(None, url, "Read timed out.") from TimeoutError("timed out")
         except OSError as error:
             raise urllib3.exceptions.ProtocolError("Connection aborted.", error) from error
-        content = b"" if method == "HEAD" else data
-        response = urllib3.HTTPResponse(content, fields, status, reason=HTTPStatus(status).phrase, request_url=url)
-        # An empty body would count as one that has not been read.
-        response._body = content
-        return response
+        return Response(status, fields, b"" if method == "HEAD" else data)
+
+
+@dataclass
+class Response:
+    """As much of `urllib3.HTTPResponse` as the collection uses. No server of the lab redirects."""
+
+    status: int
+    headers: Mapping[str, str]
+    data: bytes
+
+    @property
+    def reason(self):
+        return HTTPStatus(self.status).phrase
+
+    def json(self):
+        return json.loads(self.data)
+
+    def get_redirect_location(self):
+        assert self.status not in urllib3.HTTPResponse.REDIRECT_STATUSES
+        return False

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from email.utils import formatdate
+from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -84,11 +85,7 @@ class ApiServer:
         except StatusError as error:
             status, answer = error.status, error.document()
         media = "text/plain; charset=utf-8" if isinstance(answer, str) else "application/json"
-        return (
-            status,
-            {"Content-Type": media, "Date": formatdate(clock.timestamp(), usegmt=True)},
-            _text(answer).encode(),
-        )
+        return status, {"Content-Type": media, "Date": _http_date(int(clock.timestamp()))}, _text(answer).encode()
 
     def handle(self, request: Request) -> tuple[int, Entry | Listing | Object | str]:
         if self.failure and request.user != INSIDER:
@@ -202,6 +199,11 @@ class ApiServer:
             gone = [registry.delete(kind, place_of(each.obj), body or {}, call).obj for each in listing.entries]
             return 200, {**listing.head, "items": gone}
         raise StatusError(405, "MethodNotAllowed", "the server does not allow this method on the requested resource")
+
+
+@lru_cache(maxsize=1)
+def _http_date(second: int) -> str:
+    return formatdate(second, usegmt=True)
 
 
 def _parsed(body: bytes | None) -> Any:
