@@ -25,6 +25,16 @@
         name: bronze.talos._run
         tasks_from: stop_if_failed
 
+    # Ansible drops a host whose hook includes a missing file, although it is rescued, and would end the run with success.
+    - name: Go on to the finish of a run that had failed before
+      when: hostvars.localhost._talos_run.failure is defined
+      block:
+        - name: Bring the hosts back
+          ansible.builtin.meta: clear_host_errors
+
+        - name: Keep them from going on with their hooks
+          ansible.builtin.meta: end_play
+
 - name: Finish
   hosts: "{{ hostvars.localhost._talos_start.delegates | default([]) }}"
   gather_facts: false

@@ -13,6 +13,13 @@
       ansible.builtin.set_fact:
         ansible_failed_task: {}
   rescue:
+    - name: Note a file that the hook could not include, since Ansible does not  # noqa: var-naming[no-role-prefix]
+      ansible.builtin.set_fact:
+        ansible_failed_task: {name: Run the hook, no_log: false}
+        ansible_failed_result:
+          msg: The hook includes a file that Ansible cannot load.
+      when: ansible_failed_task.name is undefined
+
     # Ansible also sends a node here when a task with run_once fails on another node, even if the hook rescues that.
     - name: Stop a node whose hook was cut short  # noqa: var-naming[no-role-prefix]
       ansible.builtin.set_fact:
