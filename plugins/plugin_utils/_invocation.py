@@ -16,6 +16,7 @@ from ..module_utils._inventory.one_run import FOR_ONE_RUN
 
 COMMAND = re.compile(r"`ansible-playbook bronze\.talos\.(?P<playbook>\w+)(?P<options>[^`\n]*)`(?P<again> again\b)?")
 CONSENT = re.compile(r"-e (talos_allow|talos_confirm\w*)=([\w@%+:,./-]*\w)")
+ALLOW = re.compile(r"-e talos_allow=([\w,]+)")
 NAMES_ITS_TARGET = re.compile(r"talos_(nodes|clusters)\b")
 # These take lists, and a second -e would replace the first.
 LISTS = ("talos_allow", "talos_confirm")
@@ -54,7 +55,7 @@ class Invocation:
 
     def _command(self, found: re.Match[str]) -> str:
         playbook, again = found["playbook"], found["again"] or ""
-        options = [found["options"].strip()] if found["options"] else []
+        options = [self._with_stored_overrides(found["options"].strip())] if found["options"] else []
         if again:
             options += self._repeated(FOR_ONE_RUN, {})
         elif "talos_clusters" in self._inline_names() and not NAMES_ITS_TARGET.search(found["options"]):
@@ -100,6 +101,11 @@ class Invocation:
             return f"{name}={value}" if self._under_awx else extra_variable(name, value)
 
         return CONSENT.sub(replacement, text)
+
+    def _with_stored_overrides(self, options: str) -> str:
+        """A command's own talos_allow replaces the inventory's, such as the `downtime` of a single control plane."""
+        stored = "" if "talos_allow" in self._inline_names() else self._value("talos_allow")
+        return ALLOW.sub(lambda found: extra_variable("talos_allow", _joined(stored, found[1])), options)
 
     def _sources(self) -> Iterator[str]:
         """Yield the options without which a run would have another inventory, or could not open it."""

@@ -35,6 +35,14 @@ def test_a_command_gets_the_options_that_select_and_open_the_inventory():
     ]
 
 
+@pytest.mark.parametrize(
+    ("extra_vars", "allowed"), [((), "downtime,multi_step"), (("talos_allow=downtime",), "multi_step")]
+)
+def test_another_command_keeps_the_inventorys_overrides_and_not_those_of_this_run(extra_vars, allowed):
+    run = invocation({"talos_allow": ["downtime"]}, extra_vars=extra_vars)
+    assert words(run.complete(command("upgrade", allow="multi_step")))[2:] == ["-e", f"talos_allow={allowed}"]
+
+
 def test_a_command_for_named_hosts_has_those_of_its_problem_and_no_limit():
     problem = Problem("the machine", "it is gone", f"Run {command('remove', HOST)}.")
     refusal = Refusal(problem.on("w1"), problem.on("w2"))
