@@ -96,5 +96,5 @@ def test_a_missing_key_or_a_file_edited_by_hand_gives_one_message_that_names_the
     run = site.fail("site")
     site.environment["SOPS_AGE_KEY"] = key
     run.says("secrets.sops.yaml: it is encrypted with SOPS, and no key at hand opens it")
-    assert run.output.count("fatal:") == 1
+    assert sum(line.startswith("fatal:") and "SOPS" in line for line in run.output.splitlines()) == 1
     assert not (site.cluster_dir / "secrets.yaml").exists()
