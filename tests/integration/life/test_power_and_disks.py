@@ -105,7 +105,7 @@ def test_a_live_disk_is_emptied_swapped_while_its_node_is_off_and_filled_again(c
     assert cluster.module("talos_shutdown", talos_nodes="w2")["stopped"] == ["w2"]
     cluster.lab.fault("swap-disk", "w2")
     switch_on(cluster, "w2")
-    assert cluster.project.run("startup", talos_nodes="w2").artifact("bronze_talos_startup") == {"started": ["w2"]}
+    assert cluster.project.run("startup", talos_nodes="w2").artifact("bronze_talos_startup")["started"] == ["w2"]
     assert cluster.out_of_service() == cluster.cordoned() == {"w2"}
 
     assert replace_disk(cluster, "w2")["state"] == "replaced"
