@@ -5,6 +5,8 @@ import pytest
 from conformance.gaps import Notice
 from support.rolling import BARE, running_cluster
 
+pytestmark = pytest.mark.extended
+
 CONSENT = {"talos_allow": "downtime", "talos_confirm": "lab"}
 RESTARTS = {
     "reboot": ("reboot", {"talos_nodes": "cp1"}),

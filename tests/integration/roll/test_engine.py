@@ -41,6 +41,7 @@ def talos_writes(cluster):
     return sorted(writes[:first]) + writes[first:]
 
 
+@pytest.mark.extended
 def test_one_task_upgrades_talos_and_then_kubernetes_with_the_writes_of_the_playbook(cluster, in_a_copy):
     def outcome():
         assert {(row["talos"], row["kubernetes"]) for row in cluster.rows().values()} == {(TALOS, KUBERNETES)}

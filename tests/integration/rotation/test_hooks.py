@@ -91,6 +91,7 @@ def test_a_hook_that_fails_stops_the_rotation_and_the_next_run_finishes_it(
     assert_settled(cluster)
 
 
+@pytest.mark.extended
 def test_a_window_that_closes_leaves_the_other_nodes_and_their_hooks_to_the_next_run(cluster):
     closes = (cluster.lab.clock.now() + timedelta(hours=1)).isoformat()
     variables = request(cluster, "tokens", after=[pause(3600)])
@@ -108,6 +109,7 @@ def test_a_window_that_closes_leaves_the_other_nodes_and_their_hooks_to_the_next
     assert_settled(cluster)
 
 
+@pytest.mark.extended
 def test_a_hook_may_restore_the_tracked_bundle_from_git(tmp_path):
     key = SopsKey(tmp_path)
     with Lab(tmp_path, **SMALL) as lab:
@@ -140,6 +142,7 @@ def test_a_hook_may_restore_the_tracked_bundle_from_git(tmp_path):
 
 
 @pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.extended
 def test_given_credentials_are_not_used_although_the_rotation_voids_them(cluster, tmp_path, fails):
     given = {f"talos_{name}": str(rotating.copy_of(cluster, name, tmp_path)) for name in ("talosconfig", "kubeconfig")}
     variables = request(cluster, "talos_ca,kubernetes_ca", after=[failing_on("w1")] if fails else [])
