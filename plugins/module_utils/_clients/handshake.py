@@ -114,14 +114,16 @@ def etcd_admits(transport: Transport, address: str, identity: ClientIdentity) ->
 
     It speaks HTTP/2, because from Talos 1.14 on the port serves only gRPC and hangs up on other clients.
     """
-    try:
-        if transport.first_reply(address, ETCD_PORT, identity, HTTP2_PREFACE, TIMEOUT):
-            return True
-        cause = "it hung up"
-    except OSError as error:
-        if any(alert in str(error) for alert in ALERTS):
-            return False
-        cause = error.strerror or str(error)
+    cause = "it hung up"
+    for _ in range(ATTEMPTS):
+        try:
+            if transport.first_reply(address, ETCD_PORT, identity, HTTP2_PREFACE, TIMEOUT):
+                return True
+        except OSError as error:
+            if any(alert in str(error) for alert in ALERTS):
+                return False
+            cause = error.strerror or str(error)
+            break
     raise Unreachable(f"etcd does not answer at {address} on port {ETCD_PORT} ({cause})")
 
 

@@ -5,6 +5,7 @@ import socket
 import subprocess
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import pytest
 
@@ -81,6 +82,11 @@ def test_the_probe_tells_a_trusted_certificate_from_another(relay, block, bundle
     foreign = replace(new_anchor(datetime.now(UTC)).issue("me", "me", HOUR), ca=trusted.ca)
     assert through(relay, block, lambda address: etcd_admits(Transport(), address, trusted))
     assert not through(relay, block, lambda address: etcd_admits(Transport(), address, foreign))
+
+
+def test_the_probe_asks_again_if_etcd_hangs_up_before_its_alert_arrives():
+    transport = Mock(**{"first_reply.side_effect": [b"", OSError("TLSV1_ALERT_UNKNOWN_CA")]})
+    assert not etcd_admits(transport, "127.0.0.1", None)
 
 
 @pytest.mark.parametrize("protocols", [[], ["http/1.1"]])
