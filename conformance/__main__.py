@@ -19,7 +19,7 @@ PHASES = {
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m conformance", description="See docs/conformance.md.")
+    parser = argparse.ArgumentParser(prog="python -m conformance", description="See docs/guides/conformance.md.")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("launch")
     for name in (*PHASES, "step"):

@@ -34,7 +34,7 @@ PAGE_INTRO = f"""\
 
 Hosts belong to the group `talos_controlplane` or `talos_worker`, and `ansible_host` is a node's address. Set these
 variables in the inventory or with `-e`. A null or blank value means unset, and a list can be given as text with commas.
-`inventory.schema.json` in this folder describes them to editors, for files in `group_vars/` and `host_vars/`.
+Editors can check `group_vars/` and `host_vars/` against the [JSON Schema](../inventory.schema.json).
 """
 
 
@@ -165,7 +165,7 @@ def survey_choices() -> str:
 
 def generated_files() -> dict[Path, str]:
     files = {
-        "docs/variables.md": variables_page(),
+        "docs/reference/variables.md": variables_page(),
         "docs/inventory.schema.json": json_schema(),
         "examples/awx/survey-choices.yml": survey_choices(),
         "meta/runtime.yml": runtime(),
