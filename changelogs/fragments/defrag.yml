@@ -1,8 +1,0 @@
----
-minor_changes:
-  - The playbook ``defrag`` is new. It defragments etcd member by member and disarms ``NOSPACE``, but never ``CORRUPT``.
-    With ``talos_allow=no_drain`` it rolls out a larger ``quota-backend-bytes`` while etcd is full.
-bugfixes:
-  - A ``quota-backend-bytes`` that is no number of bytes, such as ``8Gi``, is refused, since etcd would not start with it.
-  - A playbook that meets a full etcd says so and names ``defrag``. It used to fail on the Lease with etcd's raw error.
-  - The remedy for etcd's alarm ``CORRUPT`` is now ``restore``, since ``remove`` cannot take the Lease under that alarm.
