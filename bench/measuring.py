@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +44,11 @@ def playbook(name: str, *options: str) -> Cost:
     return measure("ansible-playbook", f"bronze.talos.{name}", *options)
 
 
+def fastest(costs: Iterable[Cost]) -> Cost:
+    """Return the run that other work on the machine has disturbed least."""
+    return min(costs, key=lambda cost: cost.seconds)
+
+
 def make_room_for_nodes(cluster_dir: Path) -> None:
     """Talos's default pod subnet has room for only 256 nodes."""
     patch = cluster_dir / "group_patches/all/subnets.yaml"
@@ -57,6 +63,6 @@ def give_each_node_a_patch(cluster_dir: Path) -> None:
 
 
 def verdict(what: str, ratio: float, most: float) -> list[str]:
-    """The miss, if it is one."""
+    """Print the ratio, and return a message if it misses its target."""
     print(f"{what}: {ratio:.2f} (at most {most})", flush=True)
-    return [f"Missed: {what}"] * (ratio > most)
+    return [f"Missed: {what}"] if ratio > most else []
